@@ -1,0 +1,28 @@
+"""Fast, validated OpenCL and CUDA kernels from a short spec."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from opsmith.errors import BuildError, DeviceError, OpsmithError, SpecError
+
+if TYPE_CHECKING:
+    from opsmith.api import build, compile, explain, generate
+
+__version__ = "0.1.0"
+__all__ = [
+    "BuildError",
+    "DeviceError",
+    "OpsmithError",
+    "SpecError",
+    "build",
+    "compile",
+    "explain",
+    "generate",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `opsmith --help` does not wait for Pydantic and Mako.
+    if name in __all__:
+        return getattr(import_module("opsmith.api"), name)
+    raise AttributeError(f"module 'opsmith' has no attribute {name!r}")

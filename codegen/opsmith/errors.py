@@ -1,0 +1,29 @@
+"""The errors that Opsmith reports to its user, as opposed to its own bugs."""
+
+
+class OpsmithError(Exception):
+    """Something the user can put right; the message says how."""
+
+
+class SpecError(OpsmithError, ValueError):
+    """A spec that cannot be served."""
+
+
+class UsageError(OpsmithError, ValueError):
+    """A bad argument other than the spec."""
+
+
+class DeviceError(OpsmithError, RuntimeError):
+    """A device, driver or compiler is missing."""
+
+
+class BuildError(OpsmithError, RuntimeError):
+    """A compiler rejected generated code."""
+
+
+class BadKeyError(ValueError):
+    """A fault in one key, raised where the file and the kernel's name are not known."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key

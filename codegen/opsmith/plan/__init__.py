@@ -1,0 +1,1 @@
+"""What to launch, as immutable data that knows no op and no backend."""

@@ -1,0 +1,221 @@
+"""The plan: all that templates see of a kernel spec."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from opsmith.dtypes import INT32, DType
+from opsmith.plan.expr import Symbol, Value, product, total
+
+# Facts that every stub knows at a call.
+UNITS = Symbol("units")  # the device's compute units
+IN_PLACE = Symbol("in_place")  # the output is the input that it may replace; never sizes scratch
+NARROW_LIMIT = Symbol("narrow_limit")  # 2^31 - 1, unless a test forces the 64-bit kernels
+FACTS = (UNITS, IN_PLACE, NARROW_LIMIT)
+
+
+def run_time(name: str) -> Symbol:
+    """The symbol for a name in a spec. The suffix keeps it apart from every name of ours."""
+    automatic = name[0] in "di" and name[1:].isdigit()
+    return Symbol(name if automatic else f"{name}_")
+
+
+def spec_name(symbol: Symbol) -> str:
+    return symbol.name.removesuffix("_")
+
+
+def size_of(entry: int | str) -> Value:
+    return run_time(entry) if isinstance(entry, str) else entry
+
+
+def dense_strides(shape: tuple[Value, ...]) -> tuple[Value, ...]:
+    return tuple(product(shape[dim + 1 :]) for dim in range(len(shape)))
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    dtype: DType
+    shape: tuple[Value, ...]
+    view: tuple[Value, ...] | None = None  # strides in elements, where it is not dense
+
+    @property
+    def strides(self) -> tuple[Value, ...]:
+        return dense_strides(self.shape) if self.view is None else self.view
+
+    @property
+    def count(self) -> Value:
+        return product(self.shape)
+
+    @property
+    def span(self) -> Value:
+        """One past the largest element offset."""
+        if self.view is None:
+            return self.count
+        return total((n - 1) * step for n, step in zip(self.shape, self.view, strict=True)) + 1
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A run-time value that no input shows."""
+
+    symbol: Symbol
+    about: str
+    least: int | None = 0
+
+    @property
+    def name(self) -> str:
+        return spec_name(self.symbol)
+
+
+@dataclass(frozen=True)
+class Requirement:
+    condition: Value
+    key: str  # the spec key to blame when the condition is baked and false
+    message: str  # with a {} for each of `shown`
+    shown: tuple[Value, ...] = ()
+    status: Literal["shape", "value", "width"] = "shape"
+
+
+@dataclass(frozen=True)
+class Binding:
+    """Where the stub reads a run-time name."""
+
+    symbol: Symbol
+    tensor: int
+    source: Literal["extent", "stride"]
+    dim: int
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    parameters: tuple[Parameter, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+    replaces_input: bool = False  # the first output may be exactly the first input
+    checks_indices: bool = False
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self.inputs + self.outputs
+
+    @property
+    def names(self) -> list[str]:
+        """Every run-time value, as the spec names it."""
+        shown = [spec_name(binding.symbol) for binding in self.bindings]
+        return shown + [parameter.name for parameter in self.parameters]
+
+    @property
+    def bindings(self) -> tuple[Binding, ...]:
+        found: dict[Symbol, Binding] = {}
+        for source in ("extent", "stride"):
+            for position, tensor in enumerate(self.inputs):
+                for dim, size in enumerate(
+                    tensor.shape if source == "extent" else tensor.view or ()
+                ):
+                    if isinstance(size, Symbol):
+                        found.setdefault(size, Binding(size, position, source, dim))
+        return tuple(found.values())
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A kernel's pointer parameter: a tensor, a scratch array or the bad-index flag."""
+
+    name: str
+    dtype: DType
+    written: bool = False
+    aliased: bool = False
+
+
+BAD_INDEX = Buffer("bad_index", INT32, written=True)
+
+
+@dataclass(frozen=True)
+class Scratch:
+    name: str
+    dtype: DType
+    count: Value
+
+    @property
+    def read(self) -> Buffer:
+        return Buffer(self.name, self.dtype)
+
+    @property
+    def write(self) -> Buffer:
+        return Buffer(self.name, self.dtype, written=True)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One device function. The run-time sizes that its body mentions follow its buffers."""
+
+    name: str
+    template: str  # "family/file.mako:def"
+    about: str
+    buffers: tuple[Buffer, ...]
+    group_size: int
+    context: Mapping[str, Any] = field(default_factory=dict)
+    width: int = 0
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: Kernel
+    groups: Value  # none: the launch is skipped
+    reach: Value = 0  # the largest value of any counter in it
+
+
+@dataclass(frozen=True)
+class Repeat:
+    counter: Symbol
+    times: Value
+    launches: tuple[Launch, ...]
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One way to serve a call. The first whose guard holds is taken."""
+
+    name: str
+    guard: Value
+    why: str
+    steps: tuple[Launch | Repeat, ...] = ()
+    scratch: tuple[Scratch, ...] = ()
+    dims: str = ""  # the merged dims, for people
+    width: int = 0
+    fits: Value = True  # where this is false at a call, the 64-bit twin that follows is taken
+    requirements: tuple[Requirement, ...] = ()
+
+    @property
+    def launches(self) -> Iterator[Launch]:
+        for step in self.steps:
+            yield from step.launches if isinstance(step, Repeat) else (step,)
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    value: int
+    origin: Literal["default", "spec"]
+    about: str
+
+
+@dataclass(frozen=True)
+class Schedule:
+    name: str
+    variants: tuple[Variant, ...]
+    settings: tuple[Setting, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    op: str
+    summary: str
+    signature: Signature
+    schedules: tuple[Schedule, ...]
+    nodes: tuple[str, ...] = ()

@@ -1,0 +1,100 @@
+"""Expressions as Python, as overflow-checked host C, and as kernel C."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import ClassVar
+
+from opsmith.plan.expr import Apply, Expr, Local, Named, Symbol, Value
+
+# Binding strength, weakest first.
+SELECT, OR, AND, NOT, COMPARE, SUM, PRODUCT, ATOM = range(8)
+
+_COMPARISONS = {
+    name: (sign, COMPARE)
+    for name, sign in zip(
+        ("lt", "le", "gt", "ge", "eq", "ne"), ("<", "<=", ">", ">=", "==", "!="), strict=True
+    )
+}
+_ARITHMETIC = {"add": ("+", SUM), "sub": ("-", SUM), "mul": ("*", PRODUCT), "mod": ("%", PRODUCT)}
+
+
+class Printer:
+    """Prints Python. Subclasses override the spellings that differ."""
+
+    infix: ClassVar[dict[str, tuple[str, int]]] = {
+        **_COMPARISONS,
+        **_ARITHMETIC,
+        "div": ("//", PRODUCT),
+        "and": ("and", AND),
+        "or": ("or", OR),
+    }
+
+    def __call__(self, value: Value, binding: int = SELECT) -> str:
+        text, strength = self._print(value)
+        return f"({text})" if strength < binding else text
+
+    def name(self, value: Symbol | Named | Local) -> str:
+        return value.name
+
+    def constant(self, value: int) -> str:
+        return str(int(value))
+
+    def function(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
+        if name == "select":
+            test, yes, no = (self(operand, OR) for operand in operands)
+            return f"{yes} if {test} else {no}", SELECT
+        if name == "not":
+            return f"not {self(operands[0], ATOM)}", NOT
+        return f"{name}({', '.join(map(self, operands))})", ATOM
+
+    def _print(self, value: Value) -> tuple[str, int]:
+        if isinstance(value, Symbol | Named | Local):
+            return self.name(value), ATOM
+        if not isinstance(value, Apply):
+            assert not isinstance(value, Expr)
+            return self.constant(value), ATOM
+        if value.operator not in self.infix:
+            return self.function(value.operator, value.operands)
+        sign, strength = self.infix[value.operator]
+        # Comparisons chain in Python, and C compilers warn of a bare && inside ||.
+        first = {COMPARE: SUM, OR: NOT}.get(strength, strength)
+        head, *tail = value.operands
+        parts = [self(head, first), *(self(item, max(first, strength + 1)) for item in tail)]
+        return f" {sign} ".join(parts), strength
+
+
+class _CPrinter(Printer):
+    def function(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
+        if name == "select":
+            test, yes, no = (self(operand, OR) for operand in operands)
+            return f"{test} ? {yes} : {no}", SELECT
+        if name == "not":
+            return f"!{self(operands[0], ATOM)}", NOT
+        return self.call(name, operands)
+
+    def call(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
+        raise NotImplementedError
+
+
+class KernelPrinter(_CPrinter):
+    """Prints kernel C, where nothing that is divided is negative."""
+
+    infix: ClassVar[dict[str, tuple[str, int]]] = {
+        **_COMPARISONS,
+        **_ARITHMETIC,
+        "div": ("/", PRODUCT),
+        "and": ("&&", AND),
+        "or": ("||", OR),
+    }
+
+    def __init__(self, suffix: str = "") -> None:
+        self.suffix = suffix  # min and max are overloaded, so their literals need the index type
+
+    def call(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
+        if name == "ceil_div":
+            a, b = operands
+            return self._print((a + (b - 1)) // b)
+        assert name in ("min", "max"), f"{name} is computed on the host: give it a name"
+        parts = [self(item) + (self.suffix if isinstance(item, int) else "") for item in operands]
+        return reduce(lambda a, b: f"{name}({a}, {b})", parts), ATOM

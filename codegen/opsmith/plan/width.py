@@ -1,0 +1,66 @@
+"""Choosing the width of offset arithmetic for each variant."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from opsmith.dtypes import at_width
+from opsmith.plan.expr import Value, maximum, named
+from opsmith.plan.model import NARROW_LIMIT, Launch, Repeat, Requirement, Signature, Variant
+
+INT32_MAX = 2**31 - 1
+
+
+def with_widths(
+    variants: Iterable[Variant], signature: Signature, index_width: int | str
+) -> Iterator[Variant]:
+    """Each variant at 32 bits, at 64, or at both with a guard between them."""
+    sizes = [size for tensor in signature.tensors for size in (tensor.count, tensor.span)]
+    largest_tensor = named("largest_tensor", maximum(*sizes))
+    for variant in variants:
+        if not variant.steps:
+            yield variant
+            continue
+        reach = _reach(variant, largest_tensor)
+        if index_width == 32:
+            fits = Requirement(
+                reach <= INT32_MAX,
+                "index_width",
+                "offsets reach {}, but 32 bits serve only offsets below 2^31: "
+                "set index_width to auto or 64",
+                (reach,),
+                "width",
+            )
+            yield replace(_at_width(variant, 32), requirements=(fits,))
+        elif index_width == 64:
+            yield _at_width(variant, 64)
+        elif isinstance(reach, int):
+            yield _at_width(variant, 32 if reach <= INT32_MAX else 64)
+        else:
+            yield replace(_at_width(variant, 32), fits=named("narrow", reach <= NARROW_LIMIT))
+            yield _at_width(variant, 64)
+
+
+def _reach(variant: Variant, largest_tensor: Value) -> Value:
+    counters = (launch.reach for launch in variant.launches)
+    arrays = (scratch.count for scratch in variant.scratch)
+    return maximum(largest_tensor, *(size for size in (*counters, *arrays) if size != 0))
+
+
+def _at_width(variant: Variant, width: int) -> Variant:
+    def launch_at(launch: Launch) -> Launch:
+        kernel = launch.kernel
+        buffers = tuple(replace(item, dtype=at_width(item.dtype, width)) for item in kernel.buffers)
+        name = f"{kernel.name}_i{width}"
+        return replace(launch, kernel=replace(kernel, name=name, buffers=buffers, width=width))
+
+    steps = tuple(
+        replace(step, launches=tuple(map(launch_at, step.launches)))
+        if isinstance(step, Repeat)
+        else launch_at(step)
+        for step in variant.steps
+    )
+    scratch = tuple(replace(item, dtype=at_width(item.dtype, width)) for item in variant.scratch)
+    name = f"{variant.name}_i{width}"
+    return replace(variant, name=name, steps=steps, scratch=scratch, width=width)

@@ -1,0 +1,1 @@
+"""Reading specs as people type them, and the keys that every op shares."""

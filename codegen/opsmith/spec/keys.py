@@ -1,0 +1,121 @@
+"""The keys that every op takes."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, PlainValidator, model_validator
+
+from opsmith.dtypes import DType
+from opsmith.errors import BadKeyError
+from opsmith.spec import fields
+from opsmith.spec.fields import MAX_RANK, ElementType, Flag, Sizes, quote
+
+
+def _parse_name(value: object) -> str:
+    name = fields.parse_identifier(value)
+    if name.lower() in ("opsmith", "__init__") or name.lower().startswith(("opsmith_", "_opsmith")):
+        raise ValueError(f"{name!r} is kept for the support files: choose another name")
+    return name
+
+
+def _parse_rank(value: object) -> int:
+    rank = fields.parse_integer(value, 0)
+    if rank > MAX_RANK:
+        raise ValueError(f"rank {rank} is over the limit of rank {MAX_RANK}: merge some dims")
+    return rank
+
+
+def _parse_width(value: object) -> int | str:
+    word = fields.choose(str(value), ("32", "64", "auto"))
+    return word if word == "auto" else int(word)
+
+
+def _parse_coalesce(value: object) -> bool | tuple[tuple[int, ...], ...]:
+    if not isinstance(value, list | tuple):
+        return fields.parse_flag(value)
+    if not all(isinstance(group, list | tuple) for group in value):
+        raise ValueError(f"{quote(value)} is not a list of groups: write [[0, 1], [2]]")
+    return fields.parse_list(value, lambda group: fields.parse_list(group, fields.parse_integer))
+
+
+def _parse_examples(value: object) -> tuple[dict[str, Any], ...]:
+    def entry(item: object) -> int | tuple[int, ...]:
+        if isinstance(item, list | tuple):
+            return fields.parse_list(item, fields.parse_integer)
+        return fields.parse_integer(item)
+
+    tables = value if isinstance(value, list | tuple) else [value]
+    return tuple(fields.parse_table(table, entry, lower=False) for table in tables)
+
+
+def _parse_nodes(value: object) -> tuple[str, ...]:
+    names = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError('node names are text: write ["first", "second"]')
+    return tuple(map(str, names))
+
+
+Rank = Annotated[int, PlainValidator(_parse_rank)]
+
+
+class KernelKeys(BaseModel):
+    """One kernel's keys, checked, with any lists of dtypes already expanded."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    name: Annotated[str, PlainValidator(_parse_name)]
+    op: str
+    shape: Sizes | None = None
+    rank: Rank | None = None
+    dtype: ElementType
+    index_width: Annotated[int | str, PlainValidator(_parse_width)] = "auto"
+    coalesce: Annotated[bool | tuple[tuple[int, ...], ...], PlainValidator(_parse_coalesce)] = True
+    thread_work: Annotated[int, fields.integer(1, 64)] | None = None
+    knobs: Annotated[
+        dict[str, int],
+        PlainValidator(lambda table: fields.parse_table(table, fields.parse_integer)),
+    ] = {}
+    deterministic: Flag = False
+    examples: Annotated[tuple[dict[str, Any], ...], PlainValidator(_parse_examples)] = ()
+    nodes: Annotated[tuple[str, ...], PlainValidator(_parse_nodes)] = ()
+
+    @model_validator(mode="after")
+    def _has_one_shape(self) -> Self:
+        keys = [key for key in ("shape", "rank", "max_rank") if key in type(self).model_fields]
+        given = [key for key in keys if getattr(self, key) is not None]
+        if not given:
+            raise BadKeyError("shape", f"it is missing: give one of {', '.join(keys)}")
+        if len(given) > 1:
+            raise BadKeyError(given[1], f"it conflicts with {given[0]}: keep only one of them")
+        return self
+
+    @property
+    def extents(self) -> tuple[int | str, ...]:
+        """The main tensor's shape, whether `shape` or `rank` gave it."""
+        if self.shape is not None:
+            return self.shape
+        return tuple(f"d{dim}" for dim in range(self.rank or 0))
+
+
+class StridedKeys(KernelKeys):
+    """For ops that work on any layout of any dims."""
+
+    views: Annotated[
+        dict[str, tuple[int | str, ...]],
+        PlainValidator(lambda table: fields.parse_table(table, fields.parse_sizes)),
+    ] = {}
+
+
+def check_arithmetic(
+    dtype: DType, user: str, floats_only: bool = False, takes_bool: bool = False
+) -> None:
+    """Refuses a dtype that `user`, an op or a reduction, cannot compute with."""
+    if dtype.kind == "bits":
+        message = f"{user} does arithmetic, so the size class {dtype} cannot serve it"
+        raise BadKeyError("dtype", f"{message}: name a type, such as float32")
+    if floats_only and not dtype.is_float:
+        message = f"{user} takes floats only, not {dtype}"
+        raise BadKeyError("dtype", f"{message}: use float16, bfloat16, float32 or float64")
+    if dtype.kind == "bool" and not takes_bool:
+        raise BadKeyError("dtype", f"{user} does not take bool: use uint8 or a wider integer")
