@@ -1,0 +1,245 @@
+"""What the host templates need in order to print any plan."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+from opsmith.emit.layout import WIDTH, wrap
+from opsmith.emit.source import Entry, Source
+from opsmith.plan.expr import Apply, Local, Named, Symbol, Value, negate, select
+from opsmith.plan.model import (
+    BAD_INDEX,
+    FACTS,
+    Buffer,
+    Launch,
+    Repeat,
+    Requirement,
+    Schedule,
+    Scratch,
+    Variant,
+    spec_name,
+)
+from opsmith.plan.printing import Printer
+
+_PYTHON_BUILT_IN = {*Printer.infix, "not", "select", "min", "max"}
+
+
+class _PythonPrinter(Printer):
+    def __init__(self, names: dict[Named, str]) -> None:
+        self._names = names
+
+    def name(self, value: Symbol | Named | Local) -> str:
+        return self._names[value] if isinstance(value, Named) else value.name
+
+
+class Scope:
+    """A block of host code, which defines each named intermediate before its first use."""
+
+    def __init__(
+        self, printer: Callable[[dict[Named, str]], Printer], names: dict[Named, str]
+    ) -> None:
+        self._make_printer = printer
+        self._names = names
+        self._print = printer(names)
+
+    @classmethod
+    def python(cls) -> Scope:
+        return cls(_PythonPrinter, {})
+
+    def __call__(self, value: Value) -> str:
+        return self._print(value)
+
+    def negated(self, value: Value) -> str:
+        return self(negate(value))
+
+    def child(self) -> Scope:
+        return Scope(self._make_printer, dict(self._names))
+
+    def define(self, *values: Value) -> Iterator[tuple[str, Value]]:
+        for value in values:
+            if isinstance(value, Apply):
+                yield from self.define(*value.operands)
+            elif isinstance(value, Named) and value not in self._names:
+                yield from self.define(value.value)
+                taken = set(self._names.values())
+                names = (value.name + (str(n) if n > 1 else "") for n in range(1, len(taken) + 2))
+                self._names[value] = next(name for name in names if name not in taken)
+                yield self._names[value], value.value
+
+
+@dataclass(frozen=True)
+class Call:
+    """A launch. Its entries are one kernel, or that kernel at 32 and then at 64 bits."""
+
+    launch: Launch
+    entries: tuple[Entry, ...]
+
+    @property
+    def same_sizes(self) -> bool:
+        return self.entries[0].sizes == self.entries[-1].sizes
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A variant and its 64-bit twin, if it has one, which share all but their kernels."""
+
+    twins: tuple[Variant, ...]
+    steps: tuple[tuple[Repeat | None, tuple[Call, ...]], ...]
+
+    @property
+    def variant(self) -> Variant:
+        return self.twins[0]
+
+    @property
+    def comment(self) -> str:
+        return f"{self.variant.why[0].upper()}{self.variant.why[1:]}."
+
+    @property
+    def scratch(self) -> Iterator[tuple[Scratch, Value]]:
+        """Each array, and the size of its elements."""
+        for narrow, wide in zip(self.twins[0].scratch, self.twins[-1].scratch, strict=True):
+            yield narrow, select(self.variant.fits, narrow.dtype.size, wide.dtype.size)
+
+
+class Stub:
+    """Facts about one source's host code that do not depend on the language."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.signature = source.plan.signature
+        self._bindings = self.signature.bindings
+
+    def branches(self, schedule: Schedule) -> Iterator[Branch]:
+        variants = iter(schedule.variants)
+        for variant in variants:
+            twins = (variant,) if variant.fits is True else (variant, next(variants))
+            calls = (
+                Call(
+                    same[0], tuple(self.source.entries[schedule.name, x.kernel.name] for x in same)
+                )
+                for same in zip(*(twin.launches for twin in twins), strict=True)
+            )
+            steps = (
+                (step, tuple(islice(calls, len(step.launches))))
+                if isinstance(step, Repeat)
+                else (None, (next(calls),))
+                for step in variant.steps
+            )
+            yield Branch(twins, tuple(steps))
+
+    def buffer(self, buffer: Buffer) -> str:
+        is_tensor = any(tensor.name == buffer.name for tensor in self.signature.tensors)
+        return buffer.name.upper() if is_tensor or buffer == BAD_INDEX else f"{buffer.name}_array"
+
+    def function(self, entry: Entry) -> str:
+        return entry.symbol.removeprefix(f"{self.source.plan.name}_").upper()
+
+    def bound_names(self, slot: int, source: str) -> list[str | None]:
+        """For each dim of an input, the name that the stub reads there and goes on to use."""
+        names: list[str | None] = [None] * len(self.signature.inputs[slot].shape)
+        for binding in self._bindings:
+            if (binding.tensor, binding.source) == (slot, source):
+                names[binding.dim] = binding.symbol.name
+        return names
+
+    def needs_check(self, slot: int) -> bool:
+        """False if the input has no view and each of its extents is simply read."""
+        names = self.bound_names(slot, "extent")
+        return self.signature.inputs[slot].view is not None or not names or not all(names)
+
+    @cached_property
+    def extents(self) -> dict[str, tuple[int, int]]:
+        found: dict[str, tuple[int, int]] = {}
+        for slot, tensor in enumerate(self.signature.tensors):
+            for dim, extent in enumerate(tensor.shape):
+                if isinstance(extent, Symbol):
+                    found.setdefault(spec_name(extent), (slot, dim))
+        return found
+
+    @cached_property
+    def facts(self) -> list[Symbol]:
+        return [fact for fact in FACTS if fact in self._nodes]
+
+    @cached_property
+    def python_imports(self) -> list[str]:
+        used = {node.operator for node in self._nodes if isinstance(node, Apply)}
+        kernels = [entry.kernel for entry in self.source.entries.values()]
+        return [
+            *(["BAD_INDEX"] if any(BAD_INDEX in kernel.buffers for kernel in kernels) else []),
+            *(["Function"] if kernels else []),
+            "Signature",
+            "Tensor",
+            *sorted(used - _PYTHON_BUILT_IN),
+        ]
+
+    @cached_property
+    def _nodes(self) -> set[Value]:
+        nodes: set[Value] = set()
+        pending = list(self._values())
+        while pending:
+            value = pending.pop()
+            if value not in nodes:
+                nodes.add(value)
+                pending += value.operands if isinstance(value, Apply) else ()
+                pending += [value.value] if isinstance(value, Named) else ()
+        return nodes
+
+    def _values(self) -> Iterator[Value]:
+        requirements = list(self.signature.requirements)
+        for tensor in self.signature.tensors:
+            yield from (*tensor.shape, *(tensor.view or ()))
+        for schedule in self.source.schedules:
+            for variant in schedule.variants:
+                requirements += variant.requirements
+                yield from (variant.guard, variant.fits)
+                yield from (scratch.count for scratch in variant.scratch)
+                yield from (step.times for step in variant.steps if isinstance(step, Repeat))
+                for launch in variant.launches:
+                    yield launch.groups
+                    yield from self.source.entries[schedule.name, launch.kernel.name].sizes
+        for requirement in requirements:
+            yield from (requirement.condition, *requirement.shown)
+
+
+def python_tuple(items: Iterable[str]) -> str:
+    items = list(items)
+    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+
+
+def python_call(
+    margin: str, head: str, *items: str, value: str = "", brackets: str = "()", bare: bool = False
+) -> str:
+    """`head(items)` or `head value`, over several lines if it is long."""
+    opening, closing = brackets[0], brackets[-1]
+    flat = value or ", ".join(items) + "," * (len(brackets) == 3 and len(items) == 1)
+    line = margin + head + (flat if value or bare else opening + flat + closing)
+    if len(line) < WIDTH:
+        return line
+    breaks = (", ", " if ", " else ", " or ", " and ", " + ", " - ", " * ")
+    pieces = [value] if value else [f"{item}," for item in items]
+    if len(margin) + len(flat) + 4 <= WIDTH:
+        pieces = [flat]
+    body = [row for piece in pieces for row in wrap(piece, len(margin) + 4, breaks)]
+    return "\n".join([margin + head + opening, *body, margin + closing])
+
+
+def python_message(margin: str, requirement: Requirement, scope: Scope) -> str:
+    text = requirement.message.replace("{}", "\0")
+    shown = (f"{{{scope(value)}}}" for value in requirement.shown)
+    rows = textwrap.wrap(text, WIDTH - len(margin) - 30, drop_whitespace=False)
+    literals = [
+        ("f" if "\0" in row else "")
+        + '"'
+        + "".join(next(shown) if x == "\0" else x for x in row)
+        + '"'
+        for row in rows
+    ]
+    if len(literals) == 1:
+        return f"{margin}raise ValueError({literals[0]})"
+    return "\n".join(
+        [f"{margin}raise ValueError(", *(f"{margin}    {x}" for x in literals), f"{margin})"]
+    )

@@ -1,0 +1,99 @@
+"""A plan's kernels as one source file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from opsmith.emit import templates
+from opsmith.emit.dialect import FP64, Dialect
+from opsmith.emit.layout import WIDTH, lay_out
+from opsmith.emit.writer import NO_LINE, Function, Writer
+from opsmith.plan.expr import Expr
+from opsmith.plan.model import Kernel, Plan, Schedule
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A rendered kernel. Its parameters and a stub's arguments are both printed from this."""
+
+    symbol: str
+    schedule: str
+    kernel: Kernel
+    sizes: tuple[Expr, ...]
+    extension: str | None  # beyond what the whole file needs
+    text: str
+
+
+@dataclass(frozen=True)
+class Source:
+    plan: Plan
+    dialect: Dialect
+    schedules: tuple[Schedule, ...]
+    entries: Mapping[tuple[str, str], Entry]  # by schedule and kernel name
+    extension: str | None
+    text: str
+
+
+def render_source(plan: Plan, dialect: Dialect, only: Sequence[str] | None = None) -> Source:
+    wanted = [name for name in dialect.schedules if only is None or name in only]
+    schedules = tuple(schedule for schedule in plan.schedules if schedule.name in wanted)
+    entries: dict[tuple[str, str], Entry] = {}
+    sections: dict[str, list[Function]] = {}
+    for schedule in schedules:
+        helpers: dict[str, Function] = {}
+        kernels: list[Function] = []
+        for launch in (launch for variant in schedule.variants for launch in variant.launches):
+            entry, features = _render_kernel(plan, schedule.name, launch.kernel, dialect, helpers)
+            known = entries.setdefault((schedule.name, launch.kernel.name), entry)
+            assert known.text == entry.text, f"two kernels are both named {entry.symbol}"
+            if known is entry:
+                kernels.append(Function(entry.symbol, entry.text, features))
+        for helper in helpers.values():
+            helper.text = _tidy(helper.text)
+        sections[schedule.name] = [*helpers.values(), *kernels]
+    uses_double = any(FP64 in item.features for items in sections.values() for item in items)
+    extension = FP64 if uses_double else None
+    context = {"plan": plan, "d": dialect, "sections": sections, "extension": extension}
+    text = templates.render("kernels/file.mako", context).rstrip() + "\n"
+    return Source(plan, dialect, schedules, entries, extension, text)
+
+
+def _tidy(text: str) -> str:
+    return lay_out("\n".join(line for line in text.splitlines() if line.strip() != NO_LINE))
+
+
+def _render_kernel(
+    plan: Plan, schedule: str, kernel: Kernel, d: Dialect, helpers: dict[str, Function]
+) -> tuple[Entry, set[str]]:
+    c = Writer(d, kernel.width, schedule, helpers)
+    context = {"c": c, "d": d, "group": kernel.group_size, **kernel.context}
+    body = templates.render(f"kernels/{kernel.template}", context, in_kernel=True).strip()
+
+    parameters, offsets = [], []
+    for buffer in kernel.buffers:
+        qualifiers = f"{d.global_}{'' if buffer.written else 'const '}"
+        restrict = "" if buffer.aliased else f"{d.restrict} "
+        parameters.append(f"{qualifiers}{c.type(buffer.dtype)} *{restrict}{buffer.name}")
+        if d.takes_offsets:
+            parameters[-1] += f", const ulong {buffer.name}_start"
+            offsets.append(f"{buffer.name} += {buffer.name}_start;")
+    sizes = tuple(c.sizes.values())
+    parameters += _packed([f"const {c.index} {size.name}" for size in sizes])
+
+    symbol = "_".join([plan.name, *([schedule] if len(d.schedules) > 1 else []), kernel.name])
+    head = f"// {kernel.about}\n{d.kernel.format(group=kernel.group_size)}\nvoid {symbol}(\n"
+    block = _tidy("\n".join(["{", *offsets, "", body, "}"]))
+    text = head + ",\n".join(f"    {line}" for line in parameters) + ")\n" + block
+    extension = min(c.features - {FP64}, default=None)
+    return Entry(symbol, schedule, kernel, sizes, extension, text), c.features
+
+
+def _packed(declarations: list[str]) -> list[str]:
+    lines: list[str] = []
+    for declaration in declarations:
+        if lines and len(lines[-1]) + len(declaration) + 7 <= WIDTH:
+            lines[-1] += f", {declaration}"
+        else:
+            lines.append(declaration)
+    return lines

@@ -1,0 +1,102 @@
+"""Turning a kernel's flat counter into coordinates and tensor offsets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from opsmith.plan.dims import Dim, Span
+from opsmith.plan.expr import Apply, Local, Value, same, total
+
+
+@dataclass(frozen=True, eq=False)
+class Derived(Local):
+    """A kernel variable that is declared only if something uses it."""
+
+    value: Value
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+
+def derived_in(value: Value) -> Iterator[Derived]:
+    """Each after those that it depends on."""
+    if isinstance(value, Derived):
+        yield from derived_in(value.value)
+        yield value
+    elif isinstance(value, Apply):
+        for operand in value.operands:
+            yield from derived_in(operand)
+
+
+class Walk:
+    """The coordinates of `flat` over some spans, in row-major order.
+
+    `walk[name]` is the count within one span, and `walk.offset(tensor)` is the element's offset.
+    """
+
+    def __init__(
+        self,
+        flat: Value,
+        spans: Sequence[Span],
+        divide: Callable[[Value, Value], Value],
+        prefix: str,
+    ) -> None:
+        self._fused = all(span.fused for span in spans)
+        self._dims: list[tuple[Span, Dim, str]] = [
+            (span, dim, prefix + _singular(span.name) + (str(n) if len(span.dims) > 1 else ""))
+            for span in spans
+            for n, dim in enumerate(span.dims)
+        ]
+        self._coordinates: list[Value] = []
+        self._prefixes: list[Value] = []  # the count over each dim and all those before it
+        for n in reversed(range(len(self._dims))):
+            _, dim, label = self._dims[n]
+            self._prefixes.insert(0, flat)
+            if n == 0:
+                self._coordinates.insert(0, flat)
+            elif dim.extent in (0, 1) or flat == 0:
+                self._coordinates.insert(0, 0)
+            else:
+                name = self._dims[n - 1][2] + ("" if n == 1 else "_flat")
+                quotient = Derived(name, divide(flat, dim.extent))
+                rest = (
+                    flat % dim.extent
+                    if isinstance(dim.extent, int)
+                    else flat - quotient * dim.extent
+                )
+                self._coordinates.insert(0, Derived(label, rest))
+                flat = quotient
+
+    def __getitem__(self, name: str) -> Value:
+        count: Value = 0
+        for n, (span, dim, _) in enumerate(self._dims):
+            if span.name == name:
+                leads = self._dims[0][0] is span
+                count = self._prefixes[n] if leads else count * dim.extent + self._coordinates[n]
+        return count
+
+    def coordinates(self, name: str) -> list[Value]:
+        pairs = zip(self._dims, self._coordinates, strict=True)
+        return [coordinate for (span, _, _), coordinate in pairs if span.name == name]
+
+    def offset(self, tensor: str) -> Value:
+        extents = [dim.extent for _, dim, _ in self._dims]
+        strides = [dim.strides.get(tensor, 0) for _, dim, _ in self._dims]
+        if not strides:
+            return 0
+        last = 0  # the leading dims that are contiguous in this tensor need no coordinates
+        while (
+            self._fused
+            and last + 1 < len(strides)
+            and same(strides[last], strides[last + 1] * extents[last + 1])
+        ):
+            last += 1
+        rest = zip(self._coordinates[last + 1 :], strides[last + 1 :], strict=True)
+        return total([self._prefixes[last] * strides[last], *(n * stride for n, stride in rest)])
+
+
+def _singular(name: str) -> str:
+    """A coordinate's name, given the name of its extent."""
+    special = {"outer": "block", "inner": "column", "length": "row"}
+    return special.get(name, name[:-1] if name.endswith("s") else f"{name}_at")

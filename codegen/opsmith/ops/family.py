@@ -1,0 +1,74 @@
+"""What a family of ops provides. The rest of Opsmith sees families only through this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any
+
+from opsmith.errors import BadKeyError
+from opsmith.plan.model import Signature, Tensor, Variant, size_of
+from opsmith.spec import fields
+from opsmith.spec.keys import KernelKeys
+
+
+@dataclass(frozen=True)
+class Knob:
+    name: str
+    default: int
+    choices: tuple[int, ...]
+    about: str
+
+
+@dataclass(frozen=True)
+class Scheduler:
+    """One schedule family: its variants, most specific first, from keys and knob settings."""
+
+    variants: Callable[[Any, Signature, Mapping[str, int]], Iterable[Variant]]
+    knobs: tuple[Knob, ...]
+    thread_work: int
+
+
+@dataclass(frozen=True)
+class Family:
+    """Generating needs only the fields. The oracle and the peers load when they are asked for."""
+
+    package: str
+    keys: Mapping[str, type[KernelKeys]]  # by op
+    signature: Callable[[Any], Signature]
+    summary: Callable[[Any], str]
+    schedulers: Mapping[str, Scheduler]
+
+    @property
+    def oracle(self) -> Any:
+        """The module with `propose`, `values` and `reference`."""
+        return import_module(f"{self.package}.oracle")
+
+    @property
+    def peers(self) -> Any:
+        """The module with `pytorch`, `onnx` and `bytes_moved`."""
+        return import_module(f"{self.package}.peers")
+
+
+def with_views(
+    inputs: Iterable[Tensor], views: Mapping[str, tuple[int | str, ...]]
+) -> tuple[Tensor, ...]:
+    by_name = {tensor.name: tensor for tensor in inputs}
+    for name, strides in views.items():
+        if name not in by_name:
+            raise BadKeyError("views", f"{name!r} is no input: {fields.suggest(name, by_name)}")
+        rank = len(by_name[name].shape)
+        if len(strides) != rank:
+            raise BadKeyError(
+                "views", f"{name} has rank {rank}: give {rank} strides, not {len(strides)}"
+            )
+        by_name[name] = replace(by_name[name], view=tuple(map(size_of, strides)))
+    return tuple(by_name.values())
+
+
+def wrap_axis(key: str, axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        fix = f"use {-rank} to {rank - 1}" if rank else "a scalar has no axis"
+        raise BadKeyError(key, f"axis {axis} is out of range for rank {rank}: {fix}")
+    return axis % rank

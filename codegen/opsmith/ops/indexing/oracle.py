@@ -1,0 +1,170 @@
+"""Gather and scatter in plain NumPy, and inputs to try them on. Shares nothing with the plans."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys, ScatterKeys
+from opsmith.ops.oracle import (
+    Array,
+    Chance,
+    Expected,
+    Flavour,
+    Reference,
+    Sizes,
+    leaves_range,
+    random_values,
+    resolved,
+    rounded,
+)
+from opsmith.plan.model import Tensor
+
+_UFUNCS: dict[str, Any] = {
+    "add": np.add,
+    "mean": np.add,
+    "mul": np.multiply,
+    "min": np.minimum,
+    "max": np.maximum,
+}
+
+
+def propose(
+    keys: IndexingKeys, sizes: dict[str, Any], fixed: Collection[str], chance: Chance | None
+) -> None:
+    """Adjusts the `sizes` that are not `fixed` to make a valid call: a usual one, or by chance."""
+    if not keys.by_element:
+        return
+    rank = len(keys.extents)
+    narrow = chance and chance.pick(False, False, True)
+    indices = keys.indices_shape or tuple(f"i{dim}" for dim in range(rank))
+    for dim, (extent, picked) in enumerate(zip(keys.extents, indices, strict=True)):
+        margin = chance.pick(0, 1, 2) if chance and narrow else 0
+        if dim == keys.axis % rank or extent == picked:
+            continue
+        if isinstance(extent, str) and extent not in fixed:
+            sizes[extent] = resolved([picked], sizes)[0] + margin
+        elif isinstance(picked, str):
+            sizes[picked] = max(resolved([extent], sizes)[0] - margin, 0)
+
+
+def values(
+    keys: IndexingKeys,
+    tensor: Tensor,
+    count: int,
+    sizes: Sizes,
+    rng: np.random.Generator,
+    flavour: Flavour,
+) -> Array:
+    dtype = tensor.dtype
+    if tensor.name != "indices":
+        made = random_values(dtype, count, rng, flavour)
+        if (
+            getattr(keys, "reduction", "") == "mul"
+        ):  # so that long products neither vanish nor overflow
+            return np.exp(made / 512).astype(dtype.numpy) if dtype.is_float else made | 1
+        return made
+    length = resolved(keys.extents, sizes)[keys.axis]
+    low = 0 if flavour == "plain" else int(max(-length, dtype.least))
+    high = int(max(min(length - 1, dtype.greatest), low))
+    indices = rng.integers(low, high, count, dtype.numpy, endpoint=True)
+    if flavour == "special" and count and rng.random() < 0.5:
+        indices[rng.random(count) < 0.8] = indices[0]  # most updates contend for one row
+    if flavour == "bad index" and count:
+        wrong = [length, -length - 1, 2**32, -(2**32), int(dtype.least), int(dtype.greatest)]
+        fitting = [index for index in wrong if dtype.least <= index <= dtype.greatest]
+        indices[rng.integers(0, count, len(fitting))] = fitting
+    return indices
+
+
+def reference(keys: IndexingKeys, inputs: Sequence[Array], sizes: Sizes) -> Reference:
+    if isinstance(keys, GatherKeys):
+        data, indices = inputs
+        places, valid = _places(keys, data.shape, indices, keys.axis)
+        out = np.zeros(places.shape, data.dtype)
+        out[valid] = data.reshape(-1)[places[valid]]
+        return Reference((Expected(out, bitwise=True),), not valid.all())
+    if isinstance(keys, ScatterKeys):
+        data, indices, updates = inputs
+        how, include_self = keys.reduction, keys.include_self
+    else:
+        updates, indices = inputs
+        data, how, include_self = (
+            np.zeros(resolved(keys.extents, sizes), updates.dtype),
+            "add",
+            True,
+        )
+    places, valid = _places(keys, data.shape, indices, keys.axis)
+    places, updates = places[valid], updates[valid]
+    if how == "none":
+        expected = _assign(data, places, updates, keys.by_element and not keys.deterministic)
+    else:
+        with np.errstate(all="ignore"):
+            expected = _reduce(keys, data, places, updates, how, include_self)
+    return Reference((expected,), not valid.all())
+
+
+def _places(
+    keys: IndexingKeys, shape: tuple[int, ...], indices: Array, axis: int
+) -> tuple[Array, Array]:
+    """The flat place in the data of each picked element, and whether it has one."""
+    axis %= len(shape)
+    length = shape[axis]
+    valid = (indices >= -length) & (indices < length)
+    rows = np.where(valid, indices, 0).astype(np.int64) % max(length, 1)
+    if keys.by_element:
+        coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))
+        coordinates[axis] = rows
+    else:
+        before, after = shape[:axis], shape[axis + 1 :]
+        grid = np.indices((*before, *indices.shape, *after), sparse=True)
+        spread = (*indices.shape, *[1] * len(after))
+        rows, valid = rows.reshape(spread), np.reshape(valid, spread)
+        coordinates = [*grid[:axis], rows, *grid[axis + indices.ndim :]]
+    places: Any = 0
+    for coordinate, extent in zip(coordinates, shape, strict=True):
+        places = places * extent + coordinate
+    return np.asarray(places), np.broadcast_to(valid, np.shape(places))
+
+
+def _assign(data: Array, places: Array, updates: Array, any_may_win: bool) -> Expected:
+    winner = np.full(data.size, -1)
+    np.maximum.at(winner, places, np.arange(places.size))
+    out = data.flatten()
+    out[winner >= 0] = updates[winner[winner >= 0]]
+
+    def is_some_update(got: Array) -> Array:
+        bits = f"u{got.itemsize}"
+        found = np.zeros(got.size, bool)
+        found[places[got.reshape(-1).view(bits)[places] == updates.view(bits)]] = True
+        return found.reshape(got.shape)
+
+    return Expected(out.reshape(data.shape), None, is_some_update if any_may_win else None, True)
+
+
+def _reduce(
+    keys: IndexingKeys, data: Array, places: Array, updates: Array, how: str, include_self: bool
+) -> Expected:
+    dtype = keys.dtype
+    wide: Any = np.float64 if dtype.is_float else np.int64 if dtype.kind == "int" else np.uint64
+    hits = np.bincount(places, minlength=data.size)
+    start, updates = data.astype(wide).reshape(-1), updates.astype(wide)
+    if not include_self:
+        start[hits > 0] = {"mul": 1, "min": dtype.greatest, "max": dtype.least}.get(how, 0)
+    total = start.copy()
+    _UFUNCS[how].at(total, places, updates)
+    count = np.maximum(hits + include_self, 1).astype(wide) if how == "mean" else wide(1)
+    if not dtype.is_float or how in ("min", "max"):
+        exact = total // count if how == "mean" else total
+        return Expected(exact.astype(data.dtype).reshape(data.shape))
+    magnitude = np.abs(start)
+    _UFUNCS[how].at(magnitude, places, np.abs(updates))
+    parts = (part.reshape(data.shape) for part in (total / count, magnitude / count, hits + 1))
+    expected = rounded(next(parts), dtype, *parts)
+    if how != "mul":
+        return expected
+    free = leaves_range(updates, lambda weights: np.bincount(places, weights, data.size))
+    return replace(expected, also_right=lambda got: free.reshape(data.shape))

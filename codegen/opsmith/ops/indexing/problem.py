@@ -1,0 +1,128 @@
+"""Every gather and scatter as outer x positions x inner, over merged dims."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from opsmith.dtypes import DType
+from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
+from opsmith.plan.dims import Dim, Span, check_groups, coalesce
+from opsmith.plan.expr import Value, all_of, equal, named, product
+from opsmith.plan.model import BAD_INDEX, Buffer, Signature, Tensor
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One element moves for each (outer, position, inner).
+
+    `inner` is the last dim after the axis and `outer` is every other dim off it. The data's
+    stride over `positions` is zero: a kernel adds `index * axis_stride` in its place.
+    A gradient's `grad` goes by the name "updates" in the strides.
+    """
+
+    form: str
+    guard: Value
+    outer: Span
+    positions: Span
+    inner: Span
+    length: Value  # of the indexed axis
+    axis_stride: Mapping[str, Value]
+    by_element: bool
+    index_dtype: DType
+    covered: Value  # the indices span all of the data off the axis
+    whole: Span  # all of a scatter's data and output, for copying one to the other
+
+    @property
+    def count(self) -> Value:
+        return named("count", self.outer.size * self.positions.size * self.inner.size)
+
+    @property
+    def cells(self) -> Value:
+        """How many destinations the updates could reach."""
+        return named("cells", self.outer.size * self.length * self.inner.size)
+
+    @property
+    def indices(self) -> tuple[Buffer, Buffer]:
+        return Buffer("indices", self.index_dtype), BAD_INDEX
+
+    def label(self, name: str) -> str:
+        return f"{name}_{self.form}" if self.form else name
+
+    def describe(self) -> str:
+        return " x ".join(span.describe() for span in (self.outer, self.positions, self.inner))
+
+
+def problems(keys: IndexingKeys, signature: Signature) -> Iterator[Problem]:
+    """The merged form, then the general one if merging depends on run-time extents."""
+    merged = _problem(keys, signature, hopeful=True)
+    yield merged
+    if merged.guard is not True:
+        yield _problem(keys, signature, hopeful=False)
+
+
+def _problem(keys: IndexingKeys, signature: Signature, hopeful: bool) -> Problem:
+    tensors = {"updates" if t.name == "grad" else t.name: t for t in signature.tensors}
+    indexed = {
+        name: tensor
+        for name, tensor in tensors.items()
+        if name == "data" or (name == "out" and not isinstance(keys, GatherKeys))
+    }
+    shape = next(iter(indexed.values())).shape
+    axis = keys.axis % len(shape)
+    roles = ["the axis" if dim == axis else "its neighbour" for dim in range(len(shape))]
+    check_groups(keys.coalesce, roles)
+
+    dims = list(_picked_dims(keys, tensors, indexed, axis))
+    merged = [
+        coalesce([dim for dim in dims if dim.source in sources], keys.coalesce, hopeful)
+        for sources in (range(axis), [axis], range(axis + 1, len(shape)))
+    ]
+    before, positions, after = (group for group, _ in merged)
+    whole = [
+        Dim(extent, {name: tensor.strides[dim] for name, tensor in indexed.items()}, dim)
+        for dim, extent in enumerate(shape)
+    ]
+    picked = tensors["indices"].shape if keys.by_element else shape
+    fused = keys.coalesce is True
+    return Problem(
+        form="" if hopeful else "general",
+        guard=all_of(*(guard for _, guard in merged)),
+        outer=Span.of("outer", before + after[:-1], fused),
+        positions=Span.of("positions", positions, fused),
+        inner=Span.of("inner", after[-1:], fused),
+        length=named("length", shape[axis]),
+        axis_stride={
+            name: named(f"{name}_axis_stride", tensor.strides[axis])
+            for name, tensor in indexed.items()
+        },
+        by_element=keys.by_element,
+        index_dtype=keys.index_dtype,
+        covered=all_of(*(equal(picked[n], shape[n]) for n in range(len(shape)) if n != axis)),
+        whole=Span.of("whole", coalesce(whole, True, hopeful=False)[0]),
+    )
+
+
+def _picked_dims(
+    keys: IndexingKeys, tensors: Mapping[str, Tensor], indexed: Mapping[str, Tensor], axis: int
+) -> Iterator[Dim]:
+    """The dims of what the indices pick, each with its stride in every tensor."""
+    picked = tensors.get("updates", tensors["out"])
+    axis_dims = 1 if keys.by_element else len(tensors["indices"].shape)
+    for dim, extent in enumerate(picked.shape):
+        on_axis = axis <= dim < axis + axis_dims
+        source = axis if on_axis else dim if dim < axis else dim - axis_dims + 1
+        strides: dict[str, Value] = {}
+        for name, tensor in tensors.items():
+            if name in indexed:
+                strides[name] = 0 if on_axis else tensor.strides[source]
+            elif name == "indices" and not keys.by_element:
+                strides[name] = tensor.strides[dim - axis] if on_axis else 0
+            else:
+                strides[name] = tensor.strides[dim]
+        yield Dim(extent, strides, source)
+
+
+def picked_count(signature: Signature, keys: IndexingKeys) -> Value:
+    names = ("out",) if isinstance(keys, GatherKeys) else ("updates", "grad")
+    return product(next(tensor for tensor in signature.tensors if tensor.name in names).shape)

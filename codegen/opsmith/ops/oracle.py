@@ -1,0 +1,87 @@
+"""What the families' oracles share: random values, and the form of an expected result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from opsmith.dtypes import DType
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Sizes: TypeAlias = Mapping[str, Any]  # run-time values by their names in the spec
+Flavour: TypeAlias = Literal["plain", "special", "bad index"]
+
+
+@dataclass(frozen=True)
+class Expected:
+    """One output. With no `slack` it must match exactly."""
+
+    values: Array
+    slack: Array | None = None  # the most that each element may differ
+    also_right: Callable[[Array], Array] | None = None  # where the contract leaves a choice
+    bitwise: bool = False  # NaN payloads and the sign of zero count too
+
+
+@dataclass(frozen=True)
+class Reference:
+    outputs: tuple[Expected, ...]
+    bad_index: bool = False
+
+
+@dataclass(frozen=True)
+class Chance:
+    rng: np.random.Generator
+    extent: Callable[[], int]  # draws one that is likely to be at an edge of the plan
+
+    def pick(self, *choices: Any) -> Any:
+        return choices[self.rng.integers(len(choices))]
+
+
+def resolved(entries: Iterable[int | str], sizes: Sizes) -> tuple[int, ...]:
+    return tuple(sizes[entry] if isinstance(entry, str) else entry for entry in entries)
+
+
+def random_values(dtype: DType, count: int, rng: np.random.Generator, flavour: Flavour) -> Array:
+    """Floats are standard normal. "special" mixes in NaN, infinities, zeros and type limits."""
+    if dtype.kind == "bool":
+        return rng.integers(0, 2, count, np.uint8).view(np.bool_)
+    values: Array
+    specials: list[float]
+    if dtype.is_float:
+        values = rng.standard_normal(count, np.float64 if dtype.size == 8 else np.float32)
+        values = values.astype(dtype.numpy, copy=False)
+        specials = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0]
+    else:
+        values = rng.integers(int(dtype.least), int(dtype.greatest), count, dtype.numpy, True)
+        specials = [dtype.least, dtype.greatest, 0, 1]
+    if flavour == "special" and count:
+        # From a few to many, since one NaN hides everything else in its sum.
+        places = rng.integers(0, count, int(count ** rng.random()) + 1)
+        kinds = rng.permutation(np.array(specials, dtype.numpy))[
+            : rng.integers(1, len(specials) + 1)
+        ]
+        values[places] = rng.choice(kinds, len(places))
+    return values
+
+
+def leaves_range(factors: Array, add_up: Callable[[Array], Array]) -> Array:
+    """Which products could overflow or vanish part-way in float32, as the contract allows."""
+    with np.errstate(all="ignore"):
+        exponents = np.nan_to_num(np.log2(np.abs(factors)), nan=0, posinf=0, neginf=0)
+    return np.maximum(add_up(np.maximum(exponents, 0)), add_up(np.maximum(-exponents, 0))) > 100
+
+
+def rounded(exact: Array, dtype: DType, magnitude: Any, roundings: Any) -> Expected:
+    """Allows `roundings` rounding errors of the accumulator at `magnitude`, and a last one."""
+    stored = ml_dtypes.finfo(dtype.numpy)
+    working = np.finfo(np.float64 if dtype.size == 8 else np.float32)
+    with np.errstate(all="ignore"):
+        slack = float(working.eps) * roundings * magnitude + float(stored.eps) * np.abs(exact)
+        slack = slack + max(float(working.tiny), float(stored.smallest_subnormal))
+        return Expected(
+            np.asarray(exact).astype(dtype.numpy), np.nan_to_num(slack, nan=0, posinf=0)
+        )

@@ -1,0 +1,171 @@
+"""From a spec to plans."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from opsmith.errors import BadKeyError, UsageError
+from opsmith.ops import FAMILY_OF, MODELS
+from opsmith.ops.family import Family, Scheduler
+from opsmith.plan.expr import Symbol, factors, symbols
+from opsmith.plan.model import (
+    Parameter,
+    Plan,
+    Requirement,
+    Schedule,
+    Setting,
+    Signature,
+    Variant,
+)
+from opsmith.plan.printing import Printer
+from opsmith.plan.width import with_widths
+from opsmith.spec import fields
+from opsmith.spec.keys import KernelKeys
+from opsmith.spec.reader import Faults, parse_spec, read_document
+
+SpecSource: TypeAlias = str | PathLike[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Planned:
+    keys: KernelKeys
+    family: Family
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class Library:
+    """Every kernel of one spec."""
+
+    kernels: tuple[Planned, ...]
+
+    def only(self, names: Sequence[str]) -> tuple[Planned, ...]:
+        """The kernels with these names; all of them if there are no names."""
+        by_name = {kernel.plan.name: kernel for kernel in self.kernels}
+        for name in (name for name in names if name not in by_name):
+            raise UsageError(f"the spec has no kernel {name!r}: {fields.suggest(name, by_name)}")
+        return tuple(by_name[name] for name in dict.fromkeys(names or by_name))
+
+
+def load(source: SpecSource) -> Library:
+    """Plans a spec file, a whole spec as a mapping, or one kernel's keys."""
+    if isinstance(source, Mapping):
+        faults, document = Faults("spec"), _as_document(source)
+    else:
+        faults, document = Faults(str(source)), read_document(Path(source))
+    spec = parse_spec(document, MODELS, faults)
+    kernels = []
+    for keys in spec.kernels:
+        family = FAMILY_OF[keys.op]
+        try:
+            kernels.append(Planned(keys, family, _plan(keys, family)))
+        except BadKeyError as error:
+            faults.add(repr(keys.name), error.key, str(error))
+    faults.raise_any()
+    return Library(tuple(kernels))
+
+
+def _as_document(source: Mapping[str, Any]) -> object:
+    lowered = {str(key).strip().lower(): value for key, value in source.items()}
+    if "kernel" in lowered:
+        return source
+    if "name" in lowered:
+        return {"kernel": [source]}
+    ops = {fields.fold(op): op for op in MODELS}
+    return {"kernel": [{**source, "name": ops.get(fields.fold(str(lowered.get("op"))), "kernel")}]}
+
+
+def _plan(keys: KernelKeys, family: Family) -> Plan:
+    signature = _completed(family.signature(keys))
+    _check_examples(keys, signature)
+    _check_knobs(keys, family)
+    schedules = tuple(
+        _schedule(name, scheduler, keys, signature) for name, scheduler in family.schedulers.items()
+    )
+    return Plan(keys.name, keys.op, family.summary(keys), signature, schedules, keys.nodes)
+
+
+def _completed(signature: Signature) -> Signature:
+    """Adds a parameter for each name that no input shows, and settles what is baked."""
+    for tensor in signature.tensors:
+        span = tensor.span if isinstance(tensor.span, int) else 0
+        if max(factors(tensor.count)[1], span) >= 2**63:
+            raise BadKeyError("shape", f"{tensor.name} is over the limit of 2^63 elements")
+    shown = {binding.symbol for binding in signature.bindings}
+    parameters = {item.symbol: item for item in signature.parameters if item.symbol not in shown}
+    for tensor in signature.tensors:
+        for dim, extent in enumerate(tensor.shape):
+            if isinstance(extent, Symbol) and extent not in shown:
+                parameters.setdefault(extent, Parameter(extent, f"extent {dim} of {tensor.name}"))
+            assert symbols(extent) <= shown | parameters.keys()
+    ranges = [
+        Requirement(
+            item.symbol >= item.least,
+            item.name,
+            f"{item.name} must be at least {item.least}, not {{}}",
+            (item.symbol,),
+            "value",
+        )
+        for item in parameters.values()
+        if item.least is not None
+    ]
+    requirements = _left_to_run_time([*ranges, *signature.requirements])
+    return replace(signature, parameters=tuple(parameters.values()), requirements=requirements)
+
+
+def _left_to_run_time(requirements: Iterable[Requirement]) -> tuple[Requirement, ...]:
+    requirements = tuple(requirements)
+    for item in requirements:
+        if item.condition is False:
+            raise BadKeyError(item.key, item.message.format(*map(Printer(), item.shown)))
+    return tuple(item for item in requirements if item.condition is not True)
+
+
+def _check_examples(keys: KernelKeys, signature: Signature) -> None:
+    names = signature.names
+    for name in (name for example in keys.examples for name in example if name not in names):
+        fix = fields.suggest(name, names) if names else "this kernel has none, so remove it"
+        raise BadKeyError("examples", f"{fields.quote(name)} is no run-time value: {fix}")
+
+
+def _check_knobs(keys: KernelKeys, family: Family) -> None:
+    knobs = {knob.name: knob for item in family.schedulers.values() for knob in item.knobs}
+    for name, value in keys.knobs.items():
+        if name not in knobs:
+            raise BadKeyError("knobs", f"{name!r} is no knob: {fields.suggest(name, knobs)}")
+        if value not in knobs[name].choices:
+            choices = ", ".join(map(str, knobs[name].choices))
+            raise BadKeyError("knobs", f"{name} cannot be {value}: use one of {choices}")
+
+
+def _schedule(name: str, scheduler: Scheduler, keys: KernelKeys, signature: Signature) -> Schedule:
+    given = {**keys.knobs, **({"thread_work": keys.thread_work} if keys.thread_work else {})}
+    declared = [
+        ("thread_work", scheduler.thread_work, "elements that a work-item handles in one step"),
+        *((knob.name, knob.default, knob.about) for knob in scheduler.knobs),
+    ]
+    settings = tuple(
+        Setting(knob, given.get(knob, default), "spec" if knob in given else "default", about)
+        for knob, default, about in declared
+    )
+    chosen = {setting.name: setting.value for setting in settings}
+    reachable = _reachable(scheduler.variants(keys, signature, chosen))
+    variants = tuple(
+        replace(variant, requirements=_left_to_run_time(variant.requirements))
+        for variant in with_widths(reachable, signature, keys.index_width)
+    )
+    return Schedule(name, variants, settings)
+
+
+def _reachable(variants: Iterable[Variant]) -> Iterator[Variant]:
+    for variant in variants:
+        if variant.guard is not False:
+            steps = tuple(step for step in variant.steps if getattr(step, "groups", 1) != 0)
+            yield replace(variant, steps=steps)
+        if variant.guard is True:
+            return
+    raise AssertionError("a schedule's last variant must serve every call")

@@ -1,0 +1,184 @@
+<%!
+    from opsmith.emit.describe import BANNER, tensor_lines
+    from opsmith.emit.host import Scope, python_call, python_message, python_tuple
+    from opsmith.plan.model import Repeat
+%>\
+<%def name="define(scope, margin, *values)">\
+% for name, value in scope.define(*values):
+${python_call(margin, f"{name} = ", value=scope(value))}
+% endfor
+</%def>\
+<%def name="require(scope, margin, requirement)">\
+${define(scope, margin, requirement.condition, *requirement.shown)}\
+${margin}if ${scope.negated(requirement.condition)}:
+${python_message(margin + "    ", requirement, scope)}
+</%def>\
+<%def name="launch(scope, margin, call, function, entry)">\
+<% buffers = python_tuple(map(stub.buffer, entry.kernel.buffers)) %>\
+${define(scope, margin, *entry.sizes)}\
+<% sizes = [python_tuple(map(scope, entry.sizes))] if entry.sizes else [] %>\
+${python_call(margin, "call.launch", function, scope(call.launch.groups), buffers, *sizes)}
+</%def>\
+<%def name="launch_either(scope, margin, call)">\
+<% narrow, wide = call.entries[0], call.entries[-1] %>\
+${define(scope, margin, call.launch.groups, *(size for size in narrow.sizes if size in wide.sizes))}\
+% if call.same_sizes:
+${launch(scope, margin, call, " if narrow else ".join(map(stub.function, call.entries)), narrow)}\
+% else:
+${margin}if narrow:
+${launch(scope.child(), margin + "    ", call, stub.function(narrow), narrow)}\
+${margin}else:
+${launch(scope.child(), margin + "    ", call, stub.function(wide), wide)}\
+% endif
+</%def>\
+<%def name="variants(outer, margin, schedule)">\
+% for branch in stub.branches(schedule):
+<%
+    variant = branch.variant
+    inner = margin if variant.guard is True else margin + "    "
+%>\
+% if not loop.first:
+
+% endif
+${define(outer, margin, variant.guard)}\
+${margin}# ${branch.comment}
+% if variant.guard is not True:
+${python_call(margin, "if ", value=outer(variant.guard))}:
+% endif
+<% scope = outer.child() %>\
+${define(scope, inner, variant.fits)}\
+${inner}call.variant = ${" if narrow else ".join(f'"{twin.name}"' for twin in branch.twins)}
+% for requirement in variant.requirements:
+${require(scope, inner, requirement)}\
+% endfor
+% for scratch, size in branch.scratch:
+${define(scope, inner, scratch.count)}\
+${python_call(inner, f"{scratch.name}_array = call.scratch", scope(scratch.count), scope(size))}
+% endfor
+% for repeat, calls in branch.steps:
+% if repeat:
+${define(scope, inner, repeat.times)}\
+${inner}for ${repeat.counter.name} in range(${scope(repeat.times)}):
+% endif
+<% body = scope.child() if repeat else scope %>\
+% for call in calls:
+${launch_either(body, inner + "    " if repeat else inner, call)}\
+% endfor
+% endfor
+% if variant.guard is not True or margin != "    ":
+${inner}return
+% endif
+% endfor
+</%def>\
+<%
+    plan, signature, backend = source.plan, source.plan.signature, source.dialect.name
+    top = Scope.python()
+%>\
+"""${plan.name}: ${plan.summary}.
+
+% for line in tensor_lines(signature):
+    ${line}
+% endfor
+
+${BANNER}
+"""
+
+from pathlib import Path
+
+% if backend == "opencl":
+from ._opsmith_opencl import OpenCLKernel
+% else:
+from ._opsmith_cuda import CudaKernel
+% endif
+${python_call("", "from ._opsmith_plan import ", *stub.python_imports, bare=True)}
+
+SIGNATURE = Signature(
+    name="${plan.name}",
+    summary="${plan.summary}",
+    schedules=${python_tuple(f'"{schedule.name}"' for schedule in source.schedules)},
+% for side in ("inputs", "outputs"):
+    ${side}=(
+% for tensor in getattr(signature, side):
+        Tensor("${tensor.name}", "${tensor.dtype}", ${tensor.dtype.size}),
+% endfor
+    ),
+% endfor
+% if signature.parameters:
+${python_call("    ", "values=", *(f'"{item.name}"' for item in signature.parameters), brackets="(,)")},
+% endif
+% if stub.extents:
+${python_call("    ", "extents=", *(f'"{name}": {place}' for name, place in stub.extents.items()), brackets="{}")},
+% endif
+% for flag in ("replaces_input", "checks_indices"):
+% if getattr(signature, flag):
+    ${flag}=True,
+% endif
+% endfor
+% if source.extension:
+    extension="${source.extension}",
+% endif
+)
+${", ".join(tensor.name.upper() for tensor in signature.tensors)} = range(${len(signature.tensors)})
+
+% for entry in source.entries.values():
+${python_call("", f"{stub.function(entry)} = Function", f'"{entry.symbol}"', str(entry.kernel.group_size), str(entry.kernel.width), *([f'"{entry.extension}"'] if entry.extension else []))}
+% endfor
+
+
+def plan(call):
+    """Checks the shapes, picks a variant and lists its launches."""
+% for slot, tensor in enumerate(signature.inputs):
+<% names = stub.bound_names(slot, "extent") %>\
+% if any(names):
+    ${", ".join(name or "_" for name in names)}${"," * (len(names) == 1)} = call.extents(${tensor.name.upper()}, rank=${len(tensor.shape)})
+% elif any(stub.bound_names(slot, "stride")):
+    call.extents(${tensor.name.upper()}, rank=${len(tensor.shape)})
+% endif
+% for dim, name in enumerate(stub.bound_names(slot, "stride")):
+% if name:
+    ${name} = call.strides[${tensor.name.upper()}][${dim}]
+% endif
+% endfor
+% endfor
+% for item in signature.parameters:
+    ${item.symbol.name} = call.values["${item.name}"]
+% endfor
+% for fact in stub.facts:
+    ${fact.name} = call.${fact.name}
+% endfor
+% for requirement in signature.requirements:
+${require(top, "    ", requirement)}\
+% endfor
+% for slot, tensor in enumerate(signature.inputs):
+% if stub.needs_check(slot):
+${define(top, "    ", *tensor.shape, *(tensor.view or ()))}\
+<% view = [] if tensor.view is None else [f"view={python_tuple(map(top, tensor.view))}"] %>\
+${python_call("    ", "call.expect", tensor.name.upper(), python_tuple(map(top, tensor.shape)), *view)}
+% endif
+% endfor
+% for tensor in signature.outputs:
+${define(top, "    ", *tensor.shape)}\
+${python_call("    ", "call.output", python_tuple(map(top, tensor.shape)))}
+% endfor
+% for schedule in source.schedules:
+
+% if loop.last:
+${variants(top, "    ", schedule)}\
+% else:
+    if call.schedule == "${schedule.name}":
+${variants(top.child(), "        ", schedule)}\
+% endif
+% endfor
+
+
+% if backend == "opencl":
+def load(queue, schedule=None, source=None):
+    """Builds the kernel for a PyOpenCL queue. The schedule defaults to the device's own."""
+    source = source or Path(__file__).with_suffix(".cl").read_text(encoding="utf-8")
+    return OpenCLKernel(SIGNATURE, plan, source, queue, schedule)
+% else:
+def load(driver=None, source=None):
+    """Builds the kernel for the current CUDA context, or else for the first device."""
+    source = source or Path(__file__).with_suffix(".cu").read_text(encoding="utf-8")
+    return CudaKernel(SIGNATURE, plan, source, driver)
+% endif

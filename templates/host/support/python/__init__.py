@@ -1,0 +1,1 @@
+"""Support files for the Python stubs. `opsmith generate` copies them beside the stubs."""

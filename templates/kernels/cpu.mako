@@ -1,0 +1,111 @@
+## The loop of a `task_launch`, and helpers for the `cpu` schedules.
+<%! from opsmith.plan.expr import minimum %>
+
+## Runs its body for each of the work-item's tasks.
+<%def name="each_task()">\
+% if tasks == 1:
+    ${capture(caller.body).strip()}
+% else:
+    const ${c.index} first_task = get_group_id(0) * ${share};
+    const ${c.index} end_task = first_task + ${minimum(share, tasks - c.var("first_task"))};
+    for (${c.index} task = first_task; task < end_task; ++task) {\
+        ${caller.body()}\
+    }
+% endif
+</%def>
+
+## Runs its body for `name` from `start` to `end`; with no loop if that is only zero.
+<%def name="over(name, end, start=0, unroll=None)">\
+% if end == 1 and start == 0:
+    ${capture(caller.body, 0).strip()}
+% else:
+    % if unroll:
+    #pragma unroll ${unroll}
+    % endif
+    for (${c.index} ${name} = ${start}; ${name} < ${end}; ++${name}) {\
+        ${caller.body(c.var(name))}\
+    }
+% endif
+</%def>
+
+## Prefetches `size` bytes of the row of `pointer` that comes a few after `at`.
+<%def name="fetch_ahead(at, end, pointer, offset_of, size, lead=4)">\
+% if not isinstance(end, int) or end > lead:
+    if (${at + lead} < ${end}) {
+        ${c.call("cpu:fetch", c.at(pointer, offset_of(at + lead)), size)};
+    }
+% endif
+</%def>
+
+## Writes `count` elements from `space` memory, past the cache if the output is large.
+<%def name="write(of, to, source, count, space='private')">\
+% if streaming is False:
+    ${c.call("cpu:copy", to, source, count, space=space, of=of.size_class if of.is_half else of)};
+% elif streaming is True:
+    ${c.call("cpu:stream", to, source, count, space=space, of=of.size_class if of.is_half else of)};
+% else:
+    if (${streaming}) {
+        ${c.call("cpu:stream", to, source, count, space=space, of=of.size_class if of.is_half else of)};
+    } else {
+        ${c.call("cpu:copy", to, source, count, space=space, of=of.size_class if of.is_half else of)};
+    }
+% endif
+</%def>
+
+<%def name="builtins()">
+// Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
+#if defined(__has_builtin) && !defined(__SPIR__)
+#if __has_builtin(__builtin_prefetch) && __has_builtin(__builtin_nontemporal_store)
+#define LIKELY(condition) __builtin_expect(condition, 1)
+#define PREFETCH(address) __builtin_prefetch(address)
+#define STREAM(value, address) __builtin_nontemporal_store(value, address)
+#endif
+#endif
+#ifndef STREAM
+#define LIKELY(condition) (condition)
+#define PREFETCH(address) ((void)(address))
+#define STREAM(value, address) (*(address) = (value))
+#endif
+</%def>
+
+<%def name="fetch()">
+<% c.helper("cpu:builtins") %>
+${d.function} void ${name}(__global const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH((__global const char *)start + done);
+    }
+}
+</%def>
+
+<%def name="copy()">
+${d.function} void ${name}(__global ${of} *restrict to, __${space} const ${of} *restrict from, const size_t count)
+{
+    for (size_t n = 0; n < count; ++n) {
+        to[n] = from[n];
+    }
+}
+</%def>
+
+<%def name="stream()">
+<%
+    c.helper("cpu:builtins")
+    lanes, line = min(16, 32 // of.size), 64 // of.size
+%>
+// Copies without first reading the destination's cache lines, wherever it fills them whole.
+${d.function} void ${name}(__global ${of} *restrict to, __${space} const ${of} *restrict from, const size_t count)
+{
+    size_t n = 0;
+    for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
+        to[n] = from[n];
+    }
+    for (; n + ${line} <= count; n += ${line}) {
+    % for part in range(line // lanes):
+        STREAM(vload${lanes}(${part}, from + n), (__global ${of}${lanes} *)(to + n)${f" + {part}" if part else ""});
+    % endfor
+    }
+    for (; n < count; ++n) {
+        to[n] = from[n];
+    }
+}
+</%def>

@@ -1,0 +1,357 @@
+<%namespace name="cpu" file="/kernels/cpu.mako"/>
+<%namespace name="common" file="common.mako"/>
+<%!
+    from opsmith.plan.expr import all_of, minimum, named
+
+    def bases(c, p, at, names, left=0):
+        """Where a task starts in each tensor."""
+        return {
+            name: c.let(f"{name}_base", at.offset(name) + left * p.inner.stride(name))
+            for name in names
+        }
+
+    def in_row(p, base, name, row, column):
+        """An offset in the data or the output."""
+        return base[name] + row * p.axis_stride[name] + column * p.inner.stride(name)
+%>
+
+## Combines an update into `target`, which has the type `held`.
+<%def name="step(target, held, offset)">\
+% if held == u.accumulator:
+    ${c.update(u.how, held, target, common.update_at(offset))}
+% else:
+    ${target} = ${c.convert(c.combine(u.how, u.accumulator, c.convert(target, held, u.accumulator), common.update_at(offset)), u.accumulator, held)};
+% endif
+</%def>
+
+## Applies the updates at one position to `totals` and `hits`, whose rows are `pitch` apart.
+<%def name="apply_position(position, base, width, pitch, held, totals, hits)">\
+<%
+    at = c.walk(position, p.positions)
+    index, update = (base[name] + at.offset(name) for name in ("indices", "updates"))
+    row = c.var("row")
+%>\
+    ${c.declare(index, update)}
+% if p.inner.stride("indices") == 0:
+    const ${c.index} row = ${common.row_at(index)};
+    if (row < 0) {
+        *bad_index = 1;
+        continue;
+    }
+% endif
+    <%cpu:over name="n" end="${width}" unroll="${None if p.inner.stride('indices') == 0 else unroll}" args="n">
+    % if p.inner.stride("indices") != 0:
+        const ${c.index} row = ${common.row_at(index + n * p.inner.stride("indices"))};
+        if (row < 0) {
+            *bad_index = 1;
+            continue;
+        }
+    % endif
+        ${step(f"{totals}[{c(row * pitch + n)}]", held, update + n * p.inner.stride("updates"))}\
+    % if u.counts:
+        ++${hits}[${row * pitch + n}];
+    % endif
+    </%cpu:over>\
+</%def>
+
+<%def name="copy()">
+    <%cpu:each_task>
+        <% begin, size = c.piece("begin", "size", task, chunk, whole.size) %>\
+        ${c.declare(begin, size)}
+        <%cpu:over name="n" end="${size}" args="n">
+            <% source = c.walk(begin + n, whole).offset("data") %>\
+            ${c.declare(source)}
+            out[${begin + n}] = ${f"data[{c(source)}]" if u.has_data else 0};
+        </%cpu:over>\
+    </%cpu:each_task>
+</%def>
+
+<%def name="partial()">
+    <%cpu:each_task>
+<%
+    at = c.walk(task, p.outer, ("parts", parts))
+    begin, size = c.piece("begin", "size", at["parts"], part_size, p.positions.size)
+    base = bases(c, p, at, ("indices", "updates"))
+    table = task * pitch
+%>\
+        ${c.declare(begin, size, *base.values())}
+        __global ${u.accumulator} *own_totals = ${c.at("totals", table)};
+    % if u.counts:
+        __global ${c.index} *own_hits = ${c.at("hits", table)};
+    % endif
+        for (${c.index} cell = 0; cell < ${p.length * p.inner.size}; ++cell) {
+            own_totals[cell] = ${c.identity(u.how, u.accumulator, u.dtype)};
+        % if u.counts:
+            own_hits[cell] = 0;
+        % endif
+        }
+    % if p.inner.size == 1:
+        #pragma unroll ${unroll}
+    % endif
+        for (${c.index} position = ${begin}; position < ${begin + size}; ++position) {
+        % if uncached is not False:
+<%
+            c.helper("cpu:builtins")
+            soon = c.var("position") + lead
+            index = base["indices"] + c.walk(soon, p.positions).offset("indices")
+%>\
+            if (${all_of(uncached, soon < p.positions.size)}) {
+                <%cpu:over name="n" end="${p.inner.size}" args="n">
+                    const ${c.index} row = ${common.row_at(index + n * p.inner.stride("indices"))};
+                    PREFETCH(own_totals + ${c.var("row") * p.inner.size + n});
+                </%cpu:over>\
+            }
+        % endif
+            ${apply_position(c.var("position"), base, p.inner.size, p.inner.size, u.accumulator, "own_totals", "own_hits")}\
+        }
+    </%cpu:each_task>
+</%def>
+
+<%def name="merge()">
+    <%cpu:each_task>
+<%
+    at = c.walk(task, p.outer, ("length", p.length))
+    base, row = bases(c, p, at, p.axis_stride), at["length"]
+%>\
+        ${c.declare(row, at["outer"], *base.values())}
+        <%cpu:over name="n" end="${p.inner.size}" args="n">
+            ${u.accumulator} total = ${c.identity(u.how, u.accumulator, u.dtype)};
+        % if u.counts:
+            ${c.index} landed = 0;
+        % endif
+            <%cpu:over name="part" end="${parts}" args="part">
+                const ${c.index} cell = ${(at["outer"] * parts + part) * pitch + row * p.inner.size + n};
+            % if u.how == "none":
+                total = hits[cell] ? totals[cell] : total;
+            % else:
+                ${c.update(u.how, u.accumulator, "total", "totals[cell]")}
+            % endif
+            % if u.counts:
+                landed += hits[cell];
+            % endif
+            </%cpu:over>\
+            out[${in_row(p, base, "out", row, n)}] = ${common.result(u.has_data and f"data[{c(in_row(p, base, 'data', row, n))}]", "total", "landed")};
+        </%cpu:over>\
+    </%cpu:each_task>
+</%def>
+
+<%def name="tiles()">
+<% tiles = context["tiles"] %>
+    ${cell} totals[${capacity}];
+% if u.counts:
+    ${c.index} hits[${capacity}];
+% endif
+    <%cpu:each_task>
+<%
+    at = c.walk(task, p.outer, ("tiles", tiles))
+    left, width = c.piece("left", "width", at["tiles"], columns, p.inner.size)
+    base = bases(c, p, at, (*p.axis_stride, "indices", "updates"), left)
+    old = lambda row, n: u.has_data and f"data[{c(in_row(p, base, 'data', row, n))}]"
+    at_position = lambda name: lambda position: base[name] + position * p.positions.stride(name)
+    whole = p.inner.size == 1 and p.axis_stride["out"] == 1
+%>\
+        ${c.declare(width, *base.values())}
+        <%cpu:over name="row" end="${p.length}" args="row">
+        % if u.stepwise and u.has_data and tiles != 1 and p.inner.stride("data") == 1:
+            ${cpu.fetch_ahead(row, p.length, "data", lambda at: in_row(p, base, "data", at, 0), width * u.dtype.size)}\
+        % endif
+            <%cpu:over name="n" end="${width}" args="n">
+                totals[${row * columns + n}] = ${old(row, n) if u.stepwise and u.has_data else c.identity(u.how, cell, u.dtype)};
+            % if u.counts:
+                hits[${row * columns + n}] = 0;
+            % endif
+            </%cpu:over>\
+        </%cpu:over>\
+    % if p.inner.size == 1:
+        #pragma unroll ${unroll}
+    % endif
+        for (${c.index} position = 0; position < ${p.positions.size}; ++position) {
+        % for name, pointer, size in (("indices", "indices", p.index_dtype.size), ("updates", u.updates_name, u.dtype.size)):
+            % if tiles != 1 and p.inner.stride(name) == 1:
+            ${cpu.fetch_ahead(c.var("position"), p.positions.size, pointer, at_position(name), width * size)}\
+            % endif
+        % endfor
+            ${apply_position(c.var("position"), base, width, columns, cell, "totals", "hits")}\
+        }
+    % if u.stepwise and whole:
+        ${cpu.write(u.dtype, c.at("out", base["out"]), "totals", p.length)}\
+    % else:
+        <%cpu:over name="row" end="${p.length}" args="row">
+        % if u.stepwise and p.inner.stride("out") == 1:
+            ${cpu.write(u.dtype, c.at("out", in_row(p, base, "out", row, 0)), c.at("totals", row * columns), width)}\
+        % else:
+            <%cpu:over name="n" end="${width}" args="n">
+                <% total, hits = (f"{name}[{c(row * columns + n)}]" for name in ("totals", "hits")) %>\
+                out[${in_row(p, base, "out", row, n)}] = ${total if u.stepwise else common.result(old(row, n), total, hits)};
+            </%cpu:over>\
+        % endif
+        </%cpu:over>\
+    % endif
+    </%cpu:each_task>
+</%def>
+
+<%def name="ranges()">
+<% tiles = context["tiles"] %>
+    <%cpu:each_task>
+<%
+    at = c.walk(task, p.outer, ("tiles", tiles), ("parts", parts))
+    left, width = c.piece("left", "width", at["tiles"], columns, p.inner.size)
+    top, height = c.piece("top", "height", at["parts"], part_rows, p.length)
+    base = bases(c, p, at, (*p.axis_stride, "indices", "updates"), left)
+    old = lambda row, n: u.has_data and f"data[{c(in_row(p, base, 'data', row, n))}]"
+    table = c.let("table", at["outer"] * p.length * p.inner.size + left)
+    cell = lambda row, n: in_row(p, base, "out", row, n) if u.stepwise else table + row * p.inner.size + n
+    batch = named("batch", block // columns)
+%>\
+        ${c.declare(width, top, height, *base.values(), cell(0, 0))}
+    % if u.stepwise and u.has_data:
+        if (data != out) {
+    % endif
+        <%cpu:over name="row" start="${top}" end="${top + height}" args="row">
+            <%cpu:over name="n" end="${width}" args="n">
+            % if u.stepwise:
+                out[${cell(row, n)}] = ${old(row, n) or 0};
+            % else:
+                totals[${cell(row, n)}] = ${c.identity(u.how, u.accumulator, u.dtype)};
+            % endif
+            % if u.counts:
+                hits[${cell(row, n)}] = 0;
+            % endif
+            </%cpu:over>\
+        </%cpu:over>\
+    % if u.stepwise and u.has_data:
+        }
+    % endif
+
+        for (${c.index} begin = 0; begin < ${p.positions.size}; begin += ${batch}) {
+            // Listing this range's updates first leaves no branch to mispredict.
+            ${c.index} targets[${block}], sources[${block}];
+            int found = 0;
+            const ${c.index} end = ${minimum(c.var("begin") + batch, p.positions.size)};
+            for (${c.index} position = begin; position < end; ++position) {
+                <% here = c.walk("position", p.positions) %>\
+                ${c.declare(here.offset("indices"), here.offset("updates"))}
+                <%cpu:over name="n" end="${width}" args="n">
+                    const ${c.index} row = ${common.row_at(base["indices"] + here.offset("indices") + n * p.inner.stride("indices"))};
+                    if (row < 0) {
+                        *bad_index = 1;
+                        continue;
+                    }
+                    targets[found] = ${cell(c.var("row"), n)};
+                    sources[found] = ${base["updates"] + here.offset("updates") + n * p.inner.stride("updates")};
+                    found += ${1 if parts == 1 else f"(row >= {c(top)}) & (row < {c(top + height)})"};
+                </%cpu:over>\
+            }
+            #pragma unroll ${unroll}
+            for (int n = 0; n < found; ++n) {
+                ${step("out[targets[n]]" if u.stepwise else "totals[targets[n]]", u.dtype if u.stepwise else u.accumulator, "sources[n]")}\
+            % if u.counts:
+                ++hits[targets[n]];
+            % endif
+            }
+        }
+    % if not u.stepwise:
+
+        <%cpu:over name="row" start="${top}" end="${top + height}" args="row">
+            <%cpu:over name="n" end="${width}" args="n">
+                out[${in_row(p, base, "out", row, n)}] = ${common.result(old(row, n), f"totals[{c(cell(row, n))}]", f"hits[{c(cell(row, n))}]")};
+            </%cpu:over>\
+        </%cpu:over>\
+    % endif
+    </%cpu:each_task>
+</%def>
+
+<%def name="link()">
+    <%cpu:each_task>
+        <% top, height = c.piece("top", "height", task, part_rows, p.length) %>\
+        ${c.declare(top, height)}
+        <%cpu:over name="row" start="${top}" end="${top + height}" args="row">
+            heads[${row}] = -1;
+        </%cpu:over>\
+    % if u.how == "none":
+        for (${c.index} position = 0; position < ${p.positions.size}; ++position) {
+    % else:
+        // Backwards, so that each chain runs forwards.
+        for (${c.index} position = ${p.positions.size - 1}; position >= 0; --position) {
+    % endif
+            <% index = c.walk("position", p.positions).offset("indices") %>\
+            ${c.declare(index)}
+            const ${c.index} row = ${common.row_at(index)};
+            if (row < 0) {
+                *bad_index = 1;
+            } else ${"" if tasks == 1 else f"if (row >= {c(top)} && row < {c(top + height)}) "}{
+            % if u.how != "none":
+                links[position] = heads[row];
+            % endif
+                heads[row] = position;
+            }
+        }
+    </%cpu:each_task>
+</%def>
+
+<%def name="slices()">
+    <%cpu:each_task>
+<%
+    at = c.walk(task, p.outer, ("length", p.length), ("chunks", chunks))
+    left, width = c.piece("left", "width", at["chunks"], chunk, p.inner.size)
+    base, row = bases(c, p, at, (*p.axis_stride, "updates"), left), at["length"]
+    old = lambda n: u.has_data and f"data[{c(in_row(p, base, 'data', row, n))}]"
+    start_of = lambda position: base["updates"] + c.walk(position, p.positions).offset("updates")
+    update = start_of("position")
+    apart = p.inner.stride("updates")
+    size = width if isinstance(width, int) else chunk
+%>\
+        ${c.declare(row, width, *base.values())}
+    % if apart == 1 and chunks == 1 and p.length != 1 and start_of("soon") != base["updates"]:
+        if (${row + 2} < ${p.length} && heads[${row + 2}] >= 0) {
+            const ${c.index} soon = heads[${row + 2}];
+            <% soon = start_of("soon") %>\
+            ${c.declare(soon)}
+            ${c.call("cpu:fetch", c.at(u.updates_name, soon), width * u.dtype.size)};
+        }
+    % endif
+        ${c.index} position = heads[${row}];
+    % if u.has_data:
+        if (position < 0 && data == out) {
+            ${"return" if tasks == 1 else "continue"};
+        }
+    % endif
+        ${u.dtype} staged[${size}];
+        if (position < 0) {
+            <%cpu:over name="n" end="${width}" args="n">
+                staged[${n}] = ${old(n) or 0};
+            </%cpu:over>\
+        } else {
+        % if u.how == "none":
+            ${c.declare(update)}
+            <%cpu:over name="n" end="${width}" args="n">
+                staged[${n}] = updates[${update + n * apart}];
+            </%cpu:over>\
+        % else:
+            ${u.accumulator} totals[${size}];
+            <%cpu:over name="n" end="${width}" args="n">
+                totals[${n}] = ${c.identity(u.how, u.accumulator, u.dtype)};
+            </%cpu:over>\
+            % if u.counts:
+            ${c.index} hits = 0;
+            % endif
+            for (; position >= 0; position = links[position]${", ++hits" if u.counts else ""}) {
+                ${c.declare(update)}
+                <%cpu:over name="n" end="${width}" args="n">
+                    ${step(f"totals[{c(n)}]", u.accumulator, update + n * apart)}\
+                </%cpu:over>\
+            }
+            <%cpu:over name="n" end="${width}" args="n">
+                staged[${n}] = ${common.result(old(n), f"totals[{c(n)}]", "hits")};
+            </%cpu:over>\
+        % endif
+        }
+    % if p.inner.stride("out") == 1:
+        ${cpu.write(u.dtype, c.at("out", in_row(p, base, "out", row, 0)), "staged", width)}\
+    % else:
+        <%cpu:over name="n" end="${width}" args="n">
+            out[${in_row(p, base, "out", row, n)}] = staged[${n}];
+        </%cpu:over>\
+    % endif
+    </%cpu:each_task>
+</%def>
