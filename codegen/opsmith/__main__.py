@@ -1,0 +1,3 @@
+from opsmith.cli import main
+
+main()

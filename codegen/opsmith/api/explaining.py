@@ -1,0 +1,103 @@
+"""A plan in words."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+
+from opsmith import planner
+from opsmith.emit.describe import SpecPrinter, tensor_lines
+from opsmith.plan.expr import Apply, Named, Value, all_of
+from opsmith.plan.model import Launch, Repeat, Schedule, Variant
+
+_show = SpecPrinter()
+
+
+def explain(spec: planner.SpecSource) -> str:
+    """For each kernel: merged dims, index width, variants, launch sizes and scratch, and why."""
+    blocks = ["\n".join(map(_wrapped, _kernel(item))) for item in planner.load(spec).kernels]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _wrapped(line: str) -> str:
+    margin = " " * (len(line) - len(line.lstrip()) + 4)
+    return textwrap.fill(line, 100, subsequent_indent=margin, break_on_hyphens=False)
+
+
+def _kernel(item: planner.Planned) -> Iterator[str]:
+    plan, keys = item.plan, item.keys
+    yield f"{plan.name}: {plan.summary}"
+    yield from (f"  {line}" for line in tensor_lines(plan.signature))
+    buffers = (
+        buffer
+        for schedule in plan.schedules
+        for variant in schedule.variants
+        for launch in variant.launches
+        for buffer in launch.kernel.buffers
+    )
+    if any(buffer.dtype.kind == "bits" for buffer in buffers):
+        yield f"  size class: {keys.dtype.size_class}, since only bits move"
+    yield f"  coalesce: {str(keys.coalesce).lower()}"
+    widths = {variant.width for schedule in plan.schedules for variant in schedule.variants} - {0}
+    yield f"  index width: {_width_choice(keys.index_width, widths)}"
+    for requirement in plan.signature.requirements:
+        yield f"  requires {_show(requirement.condition)}"
+    for schedule in plan.schedules:
+        yield from _schedule(schedule)
+
+
+def _width_choice(asked: int | str, widths: set[int]) -> str:
+    if asked != "auto":
+        return f"{asked}, as the spec says"
+    if len(widths) > 1:
+        return "32 where every offset is below 2^31 (narrow_limit), else 64; chosen at each call"
+    return (
+        "64, since offsets reach 2^31" if 64 in widths else "32, since all offsets are below 2^31"
+    )
+
+
+def _schedule(schedule: Schedule) -> Iterator[str]:
+    yield ""
+    yield f"  {schedule.name} schedule"
+    for setting in schedule.settings:
+        yield f"    {setting.name} = {setting.value} ({setting.origin}): {setting.about}"
+    known: set[Named] = set()
+    for variant in schedule.variants:
+        yield from _variant(variant, known)
+
+
+def _variant(variant: Variant, known: set[Named]) -> Iterator[str]:
+    yield f"    variant {variant.name}: {variant.why}"
+    guard = all_of(variant.guard, variant.fits)
+    used = [guard, *(scratch.count for scratch in variant.scratch)]
+    if guard is not True:
+        yield f"      when {_show(guard)}"
+    if variant.dims:
+        yield f"      merged dims: {variant.dims}"
+    for step in variant.steps:
+        if isinstance(step, Repeat):
+            used.append(step.times)
+            yield f"      {_show(step.times)} times:"
+            yield from (f"        {_launch(launch)}" for launch in step.launches)
+        else:
+            yield f"      {_launch(step)}"
+    arrays = [f"{item.name} {item.dtype}[{_show(item.count)}]" for item in variant.scratch]
+    yield f"      scratch: {', '.join(arrays) or 'none'}"
+    for value in (*used, *(launch.groups for launch in variant.launches)):
+        yield from _definitions(value, known)
+
+
+def _launch(launch: Launch) -> str:
+    return (
+        f"launch {launch.kernel.name}: {_show(launch.groups)} groups of {launch.kernel.group_size}"
+    )
+
+
+def _definitions(value: Value, known: set[Named]) -> Iterator[str]:
+    if isinstance(value, Apply):
+        for operand in value.operands:
+            yield from _definitions(operand, known)
+    elif isinstance(value, Named) and value not in known:
+        known.add(value)
+        yield from _definitions(value.value, known)
+        yield f"      where {value.name} = {_show(value.value)}"

@@ -1,0 +1,38 @@
+"""From a spec to an output tree."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+
+from opsmith import planner
+from opsmith.api.progress import Progress, silently
+from opsmith.api.targets import BACKENDS, SCHEDULES, option, refuse_cpu_on_cuda
+from opsmith.emit import output
+from opsmith.emit.dialect import DIALECTS
+from opsmith.emit.tree import render_tree
+
+
+def generate(
+    spec: planner.SpecSource,
+    out: str | PathLike[str],
+    backend: str | None = None,
+    schedule: str | None = None,
+    *,
+    check: bool = False,
+    progress: Progress = silently,
+) -> output.Changes:
+    """Writes kernels and stubs under `out`; with `check`, only reports what would change."""
+    backend, schedule = (
+        option("backend", backend, BACKENDS),
+        option("schedule", schedule, SCHEDULES),
+    )
+    refuse_cpu_on_cuda(backend, schedule)
+    backends = [
+        name
+        for name, dialect in DIALECTS.items()
+        if (backend or name).startswith(name) and schedule in (None, *dialect.schedules)
+    ]
+    plans = [kernel.plan for kernel in planner.load(spec).kernels]
+    files = render_tree(progress(plans, "Generating"), backends, [schedule] if schedule else None)
+    return output.compare(Path(out), files) if check else output.write(Path(out), files)

@@ -1,0 +1,141 @@
+"""A benchmark: for each kernel of a spec, check the result and then time it beside the peers."""
+
+from __future__ import annotations
+
+import statistics
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from opsmith import planner
+from opsmith.api.compiling import load_plan
+from opsmith.api.progress import Progress, silently
+from opsmith.api.targets import Target, choose_target
+from opsmith.bench.contenders import Peers
+from opsmith.bench.stage import stage_for
+from opsmith.bench.timing import Timed, interleave, medians, quieten_process
+from opsmith.errors import UsageError
+from opsmith.ops.oracle import Array, Expected, Sizes
+from opsmith.validate import cases
+from opsmith.validate.compare import mismatch
+
+OURS, COPY = "Opsmith", "copy"
+_TYPICAL_ELEMENTS = 2**22
+
+
+@dataclass
+class Row:
+    name: str
+    device: str
+    sizes: dict[str, Any]
+    variant: str = ""
+    bytes_moved: int = 0
+    scratch_bytes: int = 0
+    seconds: dict[str, float] = field(default_factory=dict)  # medians, by contender
+    absent: dict[str, str] = field(default_factory=dict)  # why a peer has no time
+    failure: str | None = None
+
+    @property
+    def ratio(self) -> float | None:
+        """How many times faster than the fastest peer."""
+        peers = [time for name, time in self.seconds.items() if name not in (OURS, COPY)]
+        return min(peers) / self.seconds[OURS] if peers else None
+
+
+def geometric_mean(rows: Iterable[Row]) -> float | None:
+    ratios = [row.ratio for row in rows if row.ratio]
+    return statistics.geometric_mean(ratios) if ratios else None
+
+
+def bench(
+    spec: planner.SpecSource,
+    backend: str | None = None,
+    schedule: str | None = None,
+    *,
+    kernels: Sequence[str] = (),
+    seconds: float = 2,
+    peers: bool = True,
+    progress: Progress = silently,
+) -> list[Row]:
+    """A row for each example of each kernel. `seconds` is the least time spent timing a row."""
+    items = planner.load(spec).only(kernels)
+    quieten_process()
+    target = choose_target(backend, schedule)
+    calls = [(item, sizes) for item in items for sizes in timed_sizes(item)]
+    return [_row(*call, target, seconds, peers) for call in progress(calls, "Timing")]
+
+
+def timed_sizes(item: planner.Planned) -> list[dict[str, Any]]:
+    """The spec's examples, or else a call of a few million elements."""
+    if item.keys.examples:
+        return list(cases.examples(item))
+    extent = 2
+    while extent < _TYPICAL_ELEMENTS:
+        if cases.elements(item, cases.completed(item, {}, extent * 2)) > _TYPICAL_ELEMENTS:
+            break
+        extent *= 2
+    return [cases.completed(item, {}, extent)]
+
+
+def _row(item: planner.Planned, sizes: Sizes, target: Target, seconds: float, peers: bool) -> Row:
+    kernel = load_plan(item.plan, target)
+    stage = stage_for(kernel)
+    call = cases.select(item, kernel, sizes)
+    if call is None:
+        raise UsageError(f"{item.plan.name} refuses {sizes}: give a valid call in `examples`")
+    row = Row(item.plan.name, kernel.device_name, dict(sizes), call.variant)
+    row.scratch_bytes = call.workspace_bytes
+    inputs = cases.make_inputs(item, cases.Case(sizes))
+    expected = item.family.oracle.reference(item.keys, inputs, sizes).outputs
+    sources = [stage.place(array) for array in inputs]
+    targets = [
+        stage.place(np.empty(want.values.shape, want.values.dtype), False) for want in expected
+    ]
+    arguments, out = [source.array for source in sources], [target.array for target in targets]
+    values = cases.keywords(item.plan, sizes)
+
+    def run() -> None:
+        kernel(*arguments, out=out, check=False, **values)
+
+    run()
+    for memory, want in zip(targets, expected, strict=True):
+        got = memory.read()
+        if wrong := "memory outside it was written" if got is None else mismatch(got, want):
+            row.failure = f"the result is wrong: {wrong}"
+            return row
+
+    first = expected[0]
+    row.bytes_moved = item.family.peers.bytes_moved(item.keys, inputs, first.values)
+    contenders: dict[str, Timed] = {OURS: stage.time_kernel(run)}
+    builders = Peers(item, stage, inputs, first.values, sizes).builders() if peers else {}
+    for name, build in builders.items():
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                peer, result = build()
+        except Exception as error:  # a peer may fail in any way; the row goes on without it
+            row.absent[name] = (str(error).strip() or repr(error)).splitlines()[0][:160]
+            continue
+        if _resembles(result, first):
+            contenders[name] = stage.time_peer(peer)
+        else:
+            row.absent[name] = "its result differs"
+    if copy := stage.time_copy(row.bytes_moved // 2):
+        contenders[COPY] = copy
+    row.seconds = medians(interleave(contenders, seconds))
+    return row
+
+
+def _resembles(result: Array, expected: Expected) -> bool:
+    """Only that a peer computes the same op: it is not held to our accuracy."""
+    if expected.bitwise:
+        return not mismatch(result, expected)
+    step = result.size // 100_000 + 1
+    got, want = (
+        array.reshape(-1)[::step].astype(np.float64) for array in (result, expected.values)
+    )
+    return result.size == expected.values.size and bool(
+        np.linalg.norm(got - want) <= 0.05 * np.linalg.norm(want)
+    )

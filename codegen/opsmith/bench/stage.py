@@ -1,0 +1,172 @@
+"""The device that a benchmark runs on: its memory, its clock and its plain copy."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from opsmith.bench.timing import Timed, wall_clock
+from opsmith.devices import opencl
+from opsmith.errors import UsageError
+from opsmith.ops.oracle import Array
+from opsmith.validate.guarded import Guarded
+
+_FLUSH_BYTES = 256 << 20  # several times any GPU's last cache
+
+_COPY = """
+__kernel void copy(__global const uint8 *from, __global uint8 *to, ulong count, ulong run)
+{
+    const ulong first = get_global_id(0) * run, end = min(first + run, count);
+    for (ulong i = first; i < end; ++i) {
+#if defined(__x86_64__) && defined(__clang__)
+        __builtin_nontemporal_store(from[i], to + i);
+#else
+        to[i] = from[i];
+#endif
+    }
+}
+"""
+
+
+def to_torch(array: Array, device: str) -> Any:
+    """A copy in PyTorch's own memory, with the same strides."""
+    import torch
+
+    bits = torch.from_numpy(array.view(f"i{array.itemsize}"))
+    flat = bits.as_strided((_span(array),), (1,)).to(device, copy=True)
+    return flat.as_strided(bits.shape, bits.stride()).view(getattr(torch, array.dtype.name))
+
+
+def from_torch(tensor: Any, dtype: np.dtype[Any]) -> Array:
+    import torch
+
+    bits = tensor.contiguous().view(getattr(torch, f"int{8 * tensor.element_size()}"))
+    return np.asarray(bits.cpu().numpy()).view(dtype)
+
+
+def _span(array: Array) -> int:
+    steps = zip(array.shape, array.strides, strict=True)
+    return sum((n - 1) * step for n, step in steps) // array.itemsize + 1 if array.size else 0
+
+
+class Stage:
+    """Holds a kernel's arrays on its device."""
+
+    torch_device = "cpu"
+
+    def __init__(self, kernel: Any) -> None:
+        self.kernel = kernel
+
+    def place(self, array: Array, filled: bool = True) -> Guarded:
+        return Guarded(self.kernel, array, filled)
+
+    def time_kernel(self, run: Callable[[], object]) -> Timed:
+        raise NotImplementedError
+
+    def time_peer(self, run: Callable[[], object]) -> Timed:
+        return wall_clock(run)
+
+    def time_copy(self, size: int) -> Timed | None:
+        return None
+
+
+class _OpenCLStage(Stage):
+    def __init__(self, kernel: Any) -> None:
+        import pyopencl
+
+        super().__init__(kernel)
+        self._cl, self._queue = pyopencl, kernel.queue
+        self._on_cpu = opencl.is_cpu(kernel.queue.device)
+
+    def time_kernel(self, run: Callable[[], object]) -> Timed:
+        cl, queue = self._cl, self._queue
+        if self._on_cpu:
+            return wall_clock(lambda: (run(), queue.finish()))
+        flushed = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, _FLUSH_BYTES)
+
+        def timed() -> float:
+            before = cl.enqueue_fill_buffer(queue, flushed, np.uint32(0), 0, _FLUSH_BYTES)
+            run()
+            after = cl.enqueue_marker(queue)
+            after.wait()
+            return float(after.profile.end - before.profile.end) * 1e-9
+
+        return timed
+
+    def time_copy(self, size: int) -> Timed:
+        cl, queue, count = self._cl, self._queue, size // 32 + 1
+        source, target = (
+            cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, count * 32) for _ in "ab"
+        )
+        cl.enqueue_fill_buffer(queue, source, np.uint32(1), 0, count * 32)
+        if not self._on_cpu:
+            return self.time_kernel(lambda: cl.enqueue_copy(queue, target, source))
+        # A CPU runtime's own copy uses one core.
+        items, copy = 8 * queue.device.max_compute_units, _copy_kernel(queue.context)
+        sizes = np.uint64(count), np.uint64(count // items + 1)
+        return self.time_kernel(lambda: copy(queue, (items,), (1,), source, target, *sizes))
+
+
+@cache
+def _copy_kernel(context: Any) -> Any:
+    import pyopencl
+
+    return pyopencl.Program(context, _COPY).build().copy
+
+
+class _CudaStage(Stage):
+    torch_device = "cuda"
+
+    def __init__(self, kernel: Any) -> None:
+        if kernel.driver.emulated:
+            raise UsageError("the emulator's speed says nothing of a GPU's, so it is not timed")
+        super().__init__(kernel)
+
+    def time_kernel(self, run: Callable[[], object]) -> Timed:
+        from cuda.bindings import driver as cuda
+
+        context = self.kernel.driver
+        flushed = self.kernel.to_device(np.zeros(_FLUSH_BYTES, np.uint8))
+        with context:
+            (_, before), (_, after) = cuda.cuEventCreate(0), cuda.cuEventCreate(0)
+
+        def timed() -> float:
+            with context:
+                cuda.cuMemsetD32Async(_address(flushed), 0, _FLUSH_BYTES // 4, 0)
+                cuda.cuEventRecord(before, 0)
+                run()
+                cuda.cuEventRecord(after, 0)
+                cuda.cuEventSynchronize(after)
+                status, milliseconds = cuda.cuEventElapsedTime(before, after)
+            if int(status):
+                raise RuntimeError(f"CUDA failed with {status.name}")
+            return float(milliseconds) * 1e-3
+
+        return timed
+
+    def time_peer(self, run: Callable[[], object]) -> Timed:
+        return self.time_kernel(run)  # PyTorch's default stream is CUDA's
+
+    def time_copy(self, size: int) -> Timed:
+        from cuda.bindings import driver as cuda
+
+        source, target = (self.kernel.to_device(np.ones(size + 1, np.uint8)) for _ in "ab")
+        return self.time_kernel(
+            lambda: cuda.cuMemcpyDtoDAsync(_address(target), _address(source), size, 0)
+        )
+
+
+def _address(array: Any) -> int:
+    return int(array.__cuda_array_interface__["data"][0])
+
+
+def stage_for(kernel: Any) -> Stage:
+    return _OpenCLStage(kernel) if hasattr(kernel, "queue") else _CudaStage(kernel)
+
+
+def is_installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None

@@ -1,0 +1,166 @@
+"""The commands' arguments. Each imports what it needs, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import opsmith
+
+app = typer.Typer(
+    help="Generate, build, validate and time OpenCL and CUDA kernels from a short spec.",
+    epilog="Start with: opsmith generate spec.toml --out kernels",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Spec = Annotated[Path, typer.Argument(help="A spec, in TOML or JSON.", show_default=False)]
+Backend = Annotated[
+    str | None, typer.Option(help="opencl, cuda or cuda-emulator.", show_default=False)
+]
+Schedule = Annotated[str | None, typer.Option(help="cpu (OpenCL only) or gpu.", show_default=False)]
+Kernels = Annotated[
+    list[str] | None, typer.Option("--kernel", "-k", help="Only this kernel; may be repeated.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"opsmith {opsmith.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def generate(
+    spec: Spec,
+    out: Annotated[Path, typer.Option("--out", "-o", help="The directory to write.")],
+    backend: Backend = None,
+    schedule: Schedule = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Write nothing, and fail if the directory differs.")
+    ] = False,
+) -> None:
+    """Write kernels and stubs. Needs no device, driver or compiler.
+
+    Files left by an earlier run are replaced or removed, and no other file is touched.
+    """
+    from opsmith.cli import printing
+
+    changes = opsmith.generate(
+        spec, out, backend, schedule, check=check, progress=printing.progress
+    )
+    printing.changes(out, changes, check)
+    raise typer.Exit(int(check and bool(changes)))
+
+
+@app.command()
+def build(
+    directory: Annotated[Path, typer.Argument(help="A directory that `generate` wrote.")],
+    backend: Annotated[str | None, typer.Option(help="Only opencl, or only cuda.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "-o", help="Where products go. [default: DIRECTORY/build]"),
+    ] = None,
+) -> None:
+    """Compile a generated directory.
+
+    OpenCL is built on a device, and CUDA to cubins for sm_75, 80, 90 and 100, with no GPU needed.
+    """
+    from opsmith.cli import printing
+
+    built = opsmith.build(directory, backend, out=out, progress=printing.progress)
+    printing.built(built)
+    raise typer.Exit(int(any(item.problem for item in built)))
+
+
+@app.command()
+def validate(
+    spec: Spec,
+    backend: Backend = None,
+    schedule: Schedule = None,
+    kernel: Kernels = None,
+    seed: Annotated[int, typer.Option(min=0, help="Chooses the shapes and values.")] = 0,
+    timeout: Annotated[float, typer.Option(min=0.1, help="Seconds before a call is a hang.")] = 120,
+    as_json: Json = False,
+) -> None:
+    """Run every variant against the reference and across backends.
+
+    With no GPU, CUDA runs on the CPU emulator, and the table says so.
+    """
+    from opsmith.cli import printing
+    from opsmith.validate import validate
+
+    results = validate(
+        spec,
+        backend,
+        schedule,
+        kernels=kernel or (),
+        seed=seed,
+        timeout=timeout,
+        progress=printing.progress,
+    )
+    printing.validated(results, as_json)
+    raise typer.Exit(int(not all(result.passed for result in results)))
+
+
+@app.command()
+def explain(spec: Spec) -> None:
+    """Show each kernel's plan, and why.
+
+    That is its merged dims, index width, variants and guards, launch sizes, scratch and knobs.
+    """
+    print(opsmith.explain(spec), end="")
+
+
+@app.command()
+def devices() -> None:
+    """List what can run here, and how to get what cannot."""
+    from opsmith.cli import printing
+    from opsmith.devices.inventory import inventory
+
+    printing.devices(inventory())
+
+
+@app.command()
+def bench(
+    spec: Spec,
+    backend: Backend = None,
+    schedule: Schedule = None,
+    kernel: Kernels = None,
+    seconds: Annotated[float, typer.Option(min=0, help="The least time spent on a row.")] = 2,
+    peers: Annotated[bool, typer.Option(help="Time the peers that are installed.")] = True,
+    as_json: Json = False,
+) -> None:
+    """Time each kernel beside PyTorch, torch.compile, ONNX Runtime and a plain copy.
+
+    The result is checked first. Contenders take turns, and each time is a median.
+    """
+    from opsmith.bench import bench
+    from opsmith.cli import printing
+
+    rows = bench(
+        spec,
+        backend,
+        schedule,
+        kernels=kernel or (),
+        seconds=seconds,
+        peers=peers,
+        progress=printing.progress,
+    )
+    printing.timed(rows, as_json)
+    raise typer.Exit(int(any(row.failure for row in rows)))

@@ -1,0 +1,1 @@
+"""Finding devices and compilers, and running CUDA without a GPU."""

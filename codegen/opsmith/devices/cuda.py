@@ -1,0 +1,82 @@
+"""Finding a CUDA device, and compiling for one with NVRTC, which needs no driver."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from opsmith.devices.support import support
+from opsmith.errors import BuildError, DeviceError
+
+ARCHITECTURES = (75, 80, 90, 100)
+HOW_TO_GET = 'install Opsmith with its `cuda` extra: `pip install ".[cuda]"` in its checkout'
+
+
+@dataclass(frozen=True)
+class Usage:
+    registers: int
+    spilled_bytes: int
+    shared_bytes: int
+
+
+@dataclass(frozen=True)
+class Cubin:
+    image: bytes
+    warnings: tuple[str, ...]
+    usage: dict[str, Usage]  # by kernel
+
+
+@cache
+def gpu_driver(device: int | None = None) -> Any:
+    failures = []
+    for library in ("cuda-bindings", "pycuda"):  # only the first can launch on any stream
+        try:
+            return support("drivers").open_driver(device, library)
+        except ModuleNotFoundError:
+            continue
+        except Exception as error:  # each library has its own errors for "no driver"
+            failures.append(str(error).strip().splitlines()[0][:120])
+    reason = f"no NVIDIA GPU and driver answered ({failures[0]})" if failures else HOW_TO_GET
+    raise DeviceError(f"CUDA cannot run here: {reason}. `cuda-emulator` runs it on the CPU")
+
+
+@cache
+def has_gpu() -> bool:
+    try:
+        gpu_driver()
+    except DeviceError:
+        return False
+    return True
+
+
+def nvrtc_version() -> str:
+    try:
+        from cuda.bindings import nvrtc
+
+        _, major, minor = nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError):
+        raise DeviceError(f"NVRTC is missing: {HOW_TO_GET}") from None
+    return f"{major}.{minor}"
+
+
+def compile_cubin(source: str, name: str, architecture: int) -> Cubin:
+    nvrtc_version()
+    try:
+        options = ["--ptxas-options=-v"]
+        image, log = support("drivers").compile_cubin(source, name, architecture, options)
+    except RuntimeError as error:
+        raise BuildError(str(error)) from None
+    usage = {}
+    for report in log.split("Compiling entry function '")[1:]:
+        numbers = (
+            _number(unit, report) for unit in ("registers", "bytes spill stores", "bytes smem")
+        )
+        usage[report.partition("'")[0]] = Usage(*numbers)
+    return Cubin(image, tuple(line for line in log.splitlines() if "warning" in line), usage)
+
+
+def _number(unit: str, report: str) -> int:
+    found = re.search(rf"(\d+) {unit}", report)
+    return int(found[1]) if found else 0

@@ -1,0 +1,1 @@
+"""Runs unmodified CUDA source on the CPU. It checks results, and says nothing of speed."""

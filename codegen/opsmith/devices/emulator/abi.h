@@ -1,0 +1,27 @@
+// What an emulated module and the stand-in driver know of each other.
+#pragma once
+
+namespace emulator {
+
+struct Index {
+    unsigned x, y, z;
+};
+
+// The thread that is running, and the services that the scheduler gives it.
+struct Thread {
+    Index thread, block, block_size, grid_size;
+    void (*barrier)();
+    unsigned long long (*shuffle)(unsigned mask, unsigned long long value, unsigned source_lane);
+};
+
+struct Entry {
+    const char *name;  // null at the end of a module's table
+    unsigned max_threads;
+    unsigned parameter_count;
+    const unsigned char *parameter_sizes;
+    void (*run)(void **parameters);
+};
+
+using Attach = const Entry *(*)(Thread *);
+
+}  // namespace emulator

@@ -1,0 +1,75 @@
+"""Compiling the emulator, and CUDA source for it, with the host's C++ compiler."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from opsmith.errors import BuildError, DeviceError
+from opsmith.paths import cache_directory
+
+HERE = Path(__file__).parent
+HOW_TO_GET = "install a C++ compiler, as with `sudo apt-get install g++`, or name one in CXX"
+
+_FLAGS = ("-std=c++17", "-O1", "-shared", "-fPIC", "-fno-strict-aliasing", "-ffp-contract=off")
+_KERNEL = re.compile(r"__global__\s+(?:__launch_bounds__\((\d+)\)\s+)?void\s+(\w+)")
+
+
+def compiler() -> str:
+    for name in filter(None, (os.environ.get("CXX"), "g++", "clang++")):
+        if path := shutil.which(name):
+            return path
+    raise DeviceError(f"the CUDA emulator has no compiler: {HOW_TO_GET}")
+
+
+@cache
+def _fingerprint() -> bytes:
+    version = subprocess.run([compiler(), "--version"], capture_output=True, check=False).stdout
+    sources = sorted(path for path in HERE.iterdir() if path.suffix in (".h", ".cpp"))
+    return hashlib.sha256(version + b"".join(path.read_bytes() for path in sources)).digest()
+
+
+def shared_library(name: str, arguments: Sequence[str], source: str = "") -> Path:
+    """Compiles once for each compiler, flags and text; processes may race to do so."""
+    key = hashlib.sha256(_fingerprint() + repr((arguments, source)).encode()).hexdigest()[:32]
+    target = cache_directory(f"emulator/{key}") / name
+    if not target.exists():
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            built = Path(scratch, name)
+            command = [compiler(), *_FLAGS, *arguments, "-o", str(built)]
+            done = subprocess.run(
+                command, input=source, capture_output=True, text=True, check=False
+            )
+            if done.returncode:
+                raise BuildError(f"the emulator could not compile {name}:\n{done.stderr}")
+            built.replace(target)
+    return target
+
+
+def runtime() -> Path:
+    sources = [str(HERE / name) for name in ("scheduler.cpp", "direct.cpp")]
+    return shared_library("libemulator.so", ["-O2", *sources, "-ldl"])
+
+
+def module(source: str, name: str) -> Path:
+    """The source, followed by a table through which the emulator calls its kernels."""
+    entries = "".join(
+        f'emulator::Caller<{symbol}>::entry("{symbol}", {bound or 1024}),\n'
+        for bound, symbol in _KERNEL.findall(source)
+    )
+    table = (
+        'extern "C" __attribute__((visibility("default")))\n'
+        "const emulator::Entry *emulator_attach(emulator::Thread *thread) {\n"
+        f"static constexpr emulator::Entry entries[] = {{\n{entries}{{}}}};\n"
+        "emulator::current = thread;\nreturn entries;\n}\n"
+    )
+    # Hidden, or the loader would merge same-named kernels of different modules.
+    arguments = ["-include", str(HERE / "prelude.h"), "-fvisibility=hidden", "-x", "c++", "-"]
+    return shared_library(f"{name}.so", arguments, f'#line 1 "{name}.cu"\n{source}\n{table}')

@@ -1,0 +1,44 @@
+"""What this machine can compile and run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from opsmith.devices import cuda, opencl
+from opsmith.devices.emulator import toolchain
+from opsmith.errors import DeviceError
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    present: bool
+    detail: str  # what it is, or how to get it
+
+
+def _probe(name: str, describe: Callable[[], str]) -> Item:
+    try:
+        return Item(name, True, describe())
+    except DeviceError as error:
+        return Item(name, False, str(error))
+
+
+def _gpu() -> str:
+    driver = cuda.gpu_driver()
+    return f"{driver.name}, sm_{driver.architecture}, {driver.units} units"
+
+
+def inventory() -> Iterator[Item]:
+    found = opencl.devices()
+    for number, device in enumerate(found):
+        schedule = "cpu" if opencl.is_cpu(device) else "gpu"
+        detail = f"{opencl.label(device)}, {device.max_compute_units} units, {schedule} schedule"
+        yield Item(f"opencl {number}", True, detail)
+    if not found:
+        yield Item("opencl", False, opencl.HOW_TO_GET)
+    yield _probe("cuda", _gpu)
+    yield _probe(
+        "cuda-emulator", lambda: f"runs CUDA on the CPU, built with {toolchain.compiler()}"
+    )
+    yield _probe("NVRTC", lambda: f"version {cuda.nvrtc_version()}, compiles CUDA with no GPU")

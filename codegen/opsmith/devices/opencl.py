@@ -1,0 +1,75 @@
+"""Finding an OpenCL device."""
+
+from __future__ import annotations
+
+import os
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from opsmith.errors import DeviceError
+
+HOW_TO_GET = (
+    "install your GPU's OpenCL driver, or a CPU runtime: `sudo apt-get install pocl-opencl-icd`, "
+    "or on x86-64 without root `pip install intel-opencl-rt intel-cmplr-lib-rt`"
+)
+
+
+def _pyopencl() -> Any:
+    # The ICD loader does not look inside a Python environment, where Intel's wheels install.
+    from_wheels = Path(sys.prefix, "lib", "libintelocl.so")
+    if from_wheels.exists():
+        os.environ.setdefault("OCL_ICD_FILENAMES", str(from_wheels))
+    import pyopencl
+
+    return pyopencl
+
+
+def devices() -> list[Any]:
+    """Every usable device, GPUs first."""
+    cl = _pyopencl()
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        return []
+    found = []
+    for platform in platforms:
+        try:
+            found += [device for device in platform.get_devices() if device.compiler_available]
+        except cl.Error:
+            continue
+    return sorted(found, key=is_cpu)
+
+
+def is_cpu(device: Any) -> bool:
+    return bool(device.type & _pyopencl().device_type.CPU)
+
+
+def label(device: Any) -> str:
+    return f"{device.name.strip()} ({device.platform.name.strip()})"
+
+
+def find_device(wanted: int | str | None = None) -> Any:
+    """By its number or part of its name in `opsmith devices`; by default the first."""
+    found = devices()
+    if not found:
+        raise DeviceError(f"there is no OpenCL device: {HOW_TO_GET}")
+    wanted = os.environ.get("OPSMITH_OPENCL_DEVICE", "0") if wanted is None else str(wanted)
+    for number, device in enumerate(found):
+        if wanted == str(number) if wanted.isdigit() else wanted.lower() in label(device).lower():
+            return device
+    listed = "; ".join(f"{number}: {label(device)}" for number, device in enumerate(found))
+    raise DeviceError(f"no OpenCL device matches {wanted!r}. There are: {listed}")
+
+
+@cache
+def _queue_on(device: Any) -> Any:
+    cl = _pyopencl()
+    profiling = 0 if is_cpu(device) else cl.command_queue_properties.PROFILING_ENABLE
+    return cl.CommandQueue(cl.Context([device]), properties=profiling)
+
+
+def shared_queue(wanted: int | str | None = None) -> Any:
+    """One queue for each device, so that one kernel's output can be another's input."""
+    return _queue_on(find_device(wanted))

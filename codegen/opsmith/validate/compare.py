@@ -1,0 +1,34 @@
+"""Comparing an output with what was expected."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from opsmith.ops.oracle import Array, Expected
+
+
+def mismatch(got: Array, expected: Expected) -> str | None:
+    """The first wrong element, in words; None if all are right."""
+    want = expected.values
+    if got.shape != want.shape or got.dtype != want.dtype:
+        return f"is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}"
+    right = _agree(got, expected)
+    if expected.also_right and not right.all():
+        right = right | expected.also_right(got)
+    if right.all():
+        return None
+    at = tuple(map(int, np.unravel_index(np.argmin(right), want.shape)))
+    slack = "" if expected.slack is None else f" within {float(expected.slack[at]):.3g}"
+    wrong = f"{right.size - np.count_nonzero(right):,} of {right.size:,} are wrong"
+    return f"{list(at)} is {got[at]}, not {want[at]}{slack}; {wrong}"
+
+
+def _agree(got: Array, expected: Expected) -> Array:
+    want = expected.values
+    same_bits: Array = np.asarray(got.view(f"u{got.itemsize}") == want.view(f"u{got.itemsize}"))
+    if expected.bitwise or got.dtype.kind in "iub" or same_bits.all():
+        return same_bits
+    with np.errstate(all="ignore"):
+        a, b = got.astype(np.float64), want.astype(np.float64)
+        slack = 0 if expected.slack is None else expected.slack
+        return np.asarray((a == b) | (np.isnan(a) & np.isnan(b)) | (np.abs(a - b) <= slack))

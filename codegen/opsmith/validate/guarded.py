@@ -1,0 +1,64 @@
+"""Device arrays between poisoned guard bands, which show a stray write or a missed one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from opsmith.ops.oracle import Array
+
+# As any float this is huge, and as an index it is far out of range.
+POISON = 0x7B
+_BAND = 256
+
+
+class _CudaView:
+    def __init__(self, base: Any, offset: int, like: Array) -> None:
+        self.dtype = like.dtype
+        interface = base.__cuda_array_interface__
+        self.__cuda_array_interface__ = {
+            **interface,
+            "shape": like.shape,
+            "typestr": like.dtype.str,
+            "strides": like.strides,
+            "data": (interface["data"][0] + offset, False),
+        }
+
+
+class Guarded:
+    """Holds `like` on the kernel's device; or, if not `filled`, poison of the same layout."""
+
+    def __init__(self, kernel: Any, like: Array, filled: bool, misaligned: bool = False) -> None:
+        self._like = like
+        steps = zip(like.shape, like.strides, strict=True)
+        span = sum((n - 1) * step for n, step in steps) + like.itemsize if like.size else 0
+        self._start = _BAND + misaligned * like.itemsize
+        self._end = self._start + span
+        self._before = np.full(self._end + _BAND, POISON, np.uint8)
+        if filled:
+            self._view(self._before)[...] = like.view(f"u{like.itemsize}")
+        if hasattr(kernel, "queue"):
+            import pyopencl.array as cl_array
+
+            self._memory = cl_array.to_device(kernel.queue, self._before)
+            where = {"data": self._memory.data, "offset": self._start, "strides": like.strides}
+            self.array: Any = cl_array.Array(kernel.queue, like.shape, like.dtype, **where)
+        else:
+            self._memory = kernel.to_device(self._before)
+            self.array = _CudaView(self._memory, self._start, like)
+
+    def _view(self, raw: Array) -> Array:
+        elements = raw[self._start : self._end].view(f"u{self._like.itemsize}")
+        return as_strided(elements, self._like.shape, self._like.strides)
+
+    def is_unchanged(self) -> bool:
+        return bool(np.array_equal(self._memory.get(), self._before))
+
+    def read(self) -> Array | None:
+        """The contents, or None if a guard band was written."""
+        raw = self._memory.get()
+        if (raw[: self._start] != POISON).any() or (raw[self._end :] != POISON).any():
+            return None
+        return self._view(raw).view(self._like.dtype)
