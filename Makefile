@@ -1,0 +1,53 @@
+# Every target sets up what it needs, in a local environment with locked versions.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
+
+.PHONY: build generate test test-all lint bench gpu-check opencl lock clean
+
+build: generate opencl  ## Generate the stock library, compile it and validate it
+	$(BIN)/opsmith build generated --out build
+	$(BIN)/opsmith validate specs/stock.toml
+
+generate: $(VENV)/.base  ## Bring generated/ up to date
+	$(BIN)/opsmith generate specs/stock.toml --out generated
+
+test: $(VENV)/.test opencl
+	$(PYTEST)
+
+test-all: $(VENV)/.test opencl  ## Also the slow tests, and more random cases
+	EFFORT=5 $(PYTEST) -m ""
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/opsmith generate specs/stock.toml --out generated --check
+
+bench: $(VENV)/.test opencl
+	$(BIN)/opsmith bench specs/workloads.toml
+
+gpu-check: $(VENV)/.test  ## Validate and benchmark on a GPU, into build/gpu-report.md
+	$(BIN)/python scripts/gpu_check.py build/gpu-report.md
+
+opencl: $(VENV)/.base
+	@$(BIN)/python scripts/ensure_opencl.py
+
+lock: $(VENV)/.test  ## Record the environment's versions
+	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
+
+clean:
+	rm -rf build $(VENV)
+
+$(VENV)/.base: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Opsmith needs Python 3.11 or later: run make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --editable ".[cuda]"
+	@touch $@
+
+$(VENV)/.test: $(VENV)/.base
+	$(PIP) --editable ".[cuda,onnx,torch,dev]"
+	@touch $@

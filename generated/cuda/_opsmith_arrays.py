@@ -1,0 +1,90 @@
+"""Arrays as a kernel sees them, and laying NumPy arrays out the way it needs."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from ._opsmith_plan import Shape, dense_strides
+
+
+@dataclass(slots=True)
+class Operand:
+    array: Any
+    shape: Shape
+    strides: Shape  # in bytes
+    dtype: np.dtype[Any]
+    memory: Any = None  # the backend's handle, or None for a NumPy array
+    offset: int = 0  # in bytes; on CUDA, the address
+
+    @classmethod
+    def of_host(cls, array: Any) -> Operand:
+        array = np.asarray(array)
+        return cls(array, array.shape, array.strides, array.dtype.newbyteorder("="))
+
+    @property
+    def element_strides(self) -> Shape | None:
+        """None where the kernels could not follow them."""
+        size = self.dtype.itemsize
+        if any(n > 1 and (step < 0 or step % size) for n, step in self._dims):
+            return None
+        return tuple(max(step // size, 0) for step in self.strides)
+
+    @property
+    def bytes_spanned(self) -> int:
+        if 0 in self.shape:
+            return 0
+        return sum((n - 1) * step for n, step in self._dims) + self.dtype.itemsize
+
+    @property
+    def _dims(self) -> zip[tuple[int, int]]:
+        return zip(self.shape, self.strides, strict=True)
+
+    def has_strides(self, wanted: Shape) -> bool:
+        size = self.dtype.itemsize
+        return 0 in self.shape or all(
+            n == 1 or step == goal * size
+            for (n, step), goal in zip(self._dims, wanted, strict=True)
+        )
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        import ml_dtypes  # noqa: F401 (makes the name known to NumPy)
+    return np.dtype(name)
+
+
+def is_ready(operand: Operand, strides: Shape) -> bool:
+    """Whether a kernel can use a NumPy array's memory as it is."""
+    array = operand.array
+    return bool(operand.has_strides(strides) and array.flags.aligned and array.dtype.isnative)
+
+
+def flat_memory(operand: Operand, name: str, view: Shape | None) -> np.ndarray[Any, Any]:
+    """A NumPy array's elements, flat and at the kernel's strides; a copy only if need be."""
+    array, shape, dtype = operand.array, operand.shape, operand.dtype
+    strides = dense_strides(shape) if view is None else view
+    if 0 in shape:
+        return np.empty(0, dtype)
+    bits = np.dtype(f"u{dtype.itemsize}")  # as_strided loses extension types such as bfloat16
+    span = sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) + 1
+    if is_ready(operand, strides):
+        if view is None:
+            return np.asarray(array.reshape(-1))
+        return as_strided(array.view(bits), (span,), (bits.itemsize,))
+    values = np.array(array, dtype, order="C").view(bits)
+    if view is None:
+        return values.reshape(math.prod(shape))
+    flat = np.zeros(span, bits)
+    laid_out = as_strided(flat, shape, tuple(step * bits.itemsize for step in strides))
+    laid_out[...] = values
+    if not np.array_equal(laid_out, values):
+        raise ValueError(
+            f"{name} is declared with strides {list(strides)}, under which some elements share "
+            "memory, but this array has different values there"
+        )
+    return flat

@@ -1,0 +1,364 @@
+"""The callable that `load` returns: checks a call, plans it once, and has a backend run it."""
+
+from __future__ import annotations
+
+import operator
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ._opsmith_arrays import Operand, flat_memory, is_ready, numpy_dtype
+from ._opsmith_plan import (
+    NARROW_LIMIT,
+    SCRATCH_ALIGNMENT,
+    Call,
+    Shape,
+    Signature,
+    Tensor,
+    dense_strides,
+)
+
+Region = tuple[Any, int]  # device memory, and a byte offset into it
+
+CACHED_PLANS = 256
+_HOST_ARRAYS = (np.ndarray, np.generic)
+
+
+@dataclass
+class Prepared:
+    """A checked call, which any later one with the same shapes, types and values reuses."""
+
+    call: Call
+    output_dtypes: list[np.dtype[Any]]
+    bytes_spanned: list[int]  # by each operand
+    on_device: list[int]  # the slots of the operands that are
+    launches: Any  # in the backend's own form
+
+
+class Kernel(ABC):
+    """Call it with the inputs in order, and any run-time values as keywords.
+
+    NumPy arrays in give NumPy arrays out; device arrays give device arrays, with no copy.
+    `out=` takes the output, `workspace=` a device array for scratch, and `check=False` skips
+    waiting to learn whether an index was out of range.
+    """
+
+    def __init__(
+        self,
+        signature: Signature,
+        plan: Callable[[Call], None],
+        source: str,
+        schedule: str,
+        device_name: str,
+        units: int,
+    ) -> None:
+        self.signature = signature
+        self.source = source
+        self.schedule = schedule
+        self.device_name = device_name
+        self.units = units
+        self._plan = plan
+        self._narrow_limit = NARROW_LIMIT
+        self._prepared: dict[Any, Prepared] = {}
+        self._lock = threading.Lock()
+
+    def __repr__(self) -> str:
+        signature = self.signature
+        arguments = [f"{tensor.name}: {tensor.dtype}" for tensor in signature.inputs]
+        arguments += [f"{name}=..." for name in signature.values]
+        where = f"{self.device_name}, {self.schedule} schedule"
+        return f"<kernel {signature.name}({', '.join(arguments)}): {signature.summary}, on {where}>"
+
+    def pretend(self, units: int | None = None, wide: bool = False) -> None:
+        """For tests: plans for another number of compute units, or with 64-bit offsets."""
+        self.units = units or self.units
+        self._narrow_limit = -1 if wide else NARROW_LIMIT
+        self._prepared.clear()
+
+    def plan(
+        self,
+        shapes: Sequence[Sequence[int]],
+        values: Mapping[str, Any] | None = None,
+        strides: Sequence[Shape] | None = None,
+        in_place: bool = False,
+    ) -> Call:
+        """The variant, output shapes, scratch and launches for inputs of these shapes."""
+        extents = [tuple(shape) for shape in shapes]
+        strides = strides or [dense_strides(shape) for shape in extents]
+        facts = (self.schedule, self.units, in_place, self._narrow_limit)
+        call = Call(self.signature, extents, strides, values or {}, *facts)
+        try:
+            self._plan(call)
+        except ValueError as error:
+            raise ValueError(f"{self.signature.name}: {error}") from None
+        return call
+
+    def workspace_bytes(self, *shapes: Sequence[int], **values: Any) -> int:
+        """How large `workspace=` must be for inputs of these shapes."""
+        return _with_slack(self.plan(shapes, _whole_numbers(values)).workspace_bytes)
+
+    def __call__(
+        self,
+        *inputs: Any,
+        out: Any = None,
+        check: bool = True,
+        stream: Any = None,
+        workspace: Any = None,
+        **values: Any,
+    ) -> Any:
+        signature = self.signature
+        count = len(signature.inputs)
+        outs = () if out is None else tuple(out) if isinstance(out, (tuple, list)) else (out,)
+        if len(inputs) != count or (outs and len(outs) != len(signature.outputs)):
+            takes, gives = (
+                ", ".join(tensor.name for tensor in side)
+                for side in (signature.inputs, signature.outputs)
+            )
+            raise TypeError(f"{signature.name} takes ({takes}) and gives ({gives})")
+        operands = [
+            Operand.of_host(array)
+            if isinstance(array, _HOST_ARRAYS)
+            else self._device_operand(array)
+            for array in inputs + outs
+        ]
+        in_place = bool(outs) and signature.replaces_input and _same(operands[0], operands[count])
+        if values:
+            values = _whole_numbers(values)
+        layouts = [(item.shape, item.strides, item.dtype, item.memory is None) for item in operands]
+        key = (in_place, *layouts, *values.items())
+        with self._lock:
+            prepared = self._prepared.get(key)
+            if prepared is None:
+                prepared = self._prepare(operands, values, in_place)
+                if len(self._prepared) >= CACHED_PLANS:
+                    self._prepared.clear()
+                self._prepared[key] = prepared
+            if outs:
+                self._refuse_overlap(operands, prepared, in_place)
+            checks = check and signature.checks_indices
+            bad_index = self._run(prepared, operands, checks, stream, workspace)
+        if bad_index:
+            raise IndexError(f"{signature.name}: an index is out of range for its axis")
+        if len(operands) == count + 1:
+            return outs[0] if outs else operands[count].array
+        return outs or tuple(operand.array for operand in operands[count:])
+
+    def _prepare(self, operands: list[Operand], values: dict[str, Any], in_place: bool) -> Prepared:
+        signature = self.signature
+        tensors, count = signature.tensors, len(signature.inputs)
+        dtypes = self._dtypes(operands)
+        inputs = operands[:count]
+        strides = [item.element_strides or dense_strides(item.shape) for item in inputs]
+        in_place = in_place and is_dense(operands[0])
+        shapes = [item.shape for item in inputs]
+        call = self.plan(shapes, self._completed(values, operands), strides, in_place)
+        for slot, operand in enumerate(operands):
+            name = f"{signature.name}: {tensors[slot].name}"
+            if slot >= count and operand.shape != call.output_shapes[slot - count]:
+                shape = list(call.output_shapes[slot - count])
+                raise ValueError(f"{name} must have shape {shape}, not {list(operand.shape)}")
+            wanted = call.views.get(slot) or dense_strides(operand.shape)
+            if operand.memory is not None and not operand.has_strides(wanted):
+                found = [step // operand.dtype.itemsize for step in operand.strides]
+                raise ValueError(
+                    f"{name} must have strides {list(wanted)}, in elements, not {found}: "
+                    "pass a dense copy, or declare its strides with `views`"
+                )
+        spans = [operand.bytes_spanned for operand in operands]
+        on_device = [slot for slot, operand in enumerate(operands) if operand.memory is not None]
+        return Prepared(call, dtypes[count:], spans, on_device, self._bind(call))
+
+    def _dtypes(self, operands: list[Operand]) -> list[np.dtype[Any]]:
+        """Every tensor's type. Those of a size class all follow the first of them."""
+        chosen: dict[str, np.dtype[Any]] = {}
+        dtypes = []
+        for slot, tensor in enumerate(self.signature.tensors):
+            given = operands[slot].dtype if slot < len(operands) else None
+            if _is_size_class(tensor) and tensor.dtype not in chosen:
+                assert given is not None
+                if given.itemsize != tensor.size or given.hasobject:
+                    needs = f"elements of {tensor.size} bytes, not {given}"
+                    raise TypeError(f"{self.signature.name}: {tensor.name} must have {needs}")
+                chosen[tensor.dtype] = given
+            wanted = chosen[tensor.dtype] if _is_size_class(tensor) else numpy_dtype(tensor.dtype)
+            if given is not None and given != wanted:
+                raise TypeError(
+                    f"{self.signature.name}: {tensor.name} must be {wanted}, not {given}"
+                )
+            dtypes.append(wanted)
+        return dtypes
+
+    def _completed(self, values: dict[str, Any], operands: list[Operand]) -> dict[str, Any]:
+        """The keywords, checked against the extents that the arrays show and filled from them."""
+        signature = self.signature
+        shown = {
+            name: operands[slot].shape[dim]
+            for name, (slot, dim) in signature.extents.items()
+            if slot < len(operands) and dim < len(operands[slot].shape)
+        }
+        for name, value in values.items():
+            if name not in signature.values and name not in signature.extents:
+                takes = ", ".join(signature.values) or "none"
+                raise TypeError(f"{signature.name}: {name} is no run-time value; it takes {takes}")
+            if shown.get(name, value) != value:
+                raise ValueError(
+                    f"{signature.name}: {name} is {value}, but an array shows {shown[name]}"
+                )
+        values = {**shown, **values}
+        if missing := [f"{name}=" for name in signature.values if name not in values]:
+            raise TypeError(f"{signature.name}: no input shows these, so pass {', '.join(missing)}")
+        return values
+
+    def _refuse_overlap(self, operands: list[Operand], prepared: Prepared, in_place: bool) -> None:
+        signature, spans = self.signature, prepared.bytes_spanned
+        for slot in range(len(signature.inputs), len(operands)):
+            target = operands[slot]
+            if target.memory is None and not target.array.flags.writeable:
+                raise ValueError(f"{signature.name}: {signature.tensors[slot].name} is read-only")
+            for earlier in range(in_place, slot):
+                other = operands[earlier]
+                if target.memory is None or other.memory is None:
+                    on_host = target.memory is other.memory
+                    overlaps = on_host and np.shares_memory(target.array, other.array)
+                else:
+                    overlaps = target.memory == other.memory and (
+                        max(target.offset, other.offset)
+                        < min(target.offset + spans[slot], other.offset + spans[earlier])
+                    )
+                if overlaps:
+                    names = " overlaps ".join(signature.tensors[n].name for n in (slot, earlier))
+                    raise ValueError(f"{signature.name}: {names}: give it memory of its own")
+
+    def _run(
+        self, prepared: Prepared, operands: list[Operand], check: bool, stream: Any, workspace: Any
+    ) -> bool:
+        """Appends any outputs that it makes to `operands`. Returns whether an index was bad."""
+        call, on_device = prepared.call, prepared.on_device
+        through_host = len(on_device) < len(operands)
+        stream = self._stream(stream, operands)
+        scratch = self._scratch(call.workspace_bytes, workspace, stream)
+        if len(operands) == len(self.signature.inputs):
+            for shape, dtype in zip(call.output_shapes, prepared.output_dtypes, strict=True):
+                if on_device:
+                    operands.append(self._empty(shape, dtype, operands[on_device[0]], stream))
+                else:
+                    operands.append(Operand.of_host(np.empty(shape, dtype)))
+        regions = [(operand.memory, operand.offset) for operand in operands]
+        regions.append(scratch)
+        if not through_host:
+            return self._launch(prepared, regions, operands, check, False, stream)
+
+        staged = self._stage(call, operands, regions)
+        bad_index = self._launch(prepared, regions, operands, check, True, stream)
+        for slot, flat in staged.items():
+            if slot >= len(self.signature.inputs) and flat.size:
+                self._give_back(regions[slot], flat.view(np.uint8))
+                if not is_dense(operands[slot]):
+                    operands[slot].array[...] = flat.reshape(operands[slot].shape)
+        return bad_index
+
+    def _stage(
+        self, call: Call, operands: list[Operand], regions: list[Region]
+    ) -> dict[int, np.ndarray[Any, Any]]:
+        """Gives each NumPy array a region. Returns the host memory behind them, by slot."""
+        count, staged = len(self.signature.inputs), {}
+        for slot, operand in enumerate(operands):
+            if operand.memory is not None:
+                continue
+            if slot < count:
+                name = f"{self.signature.name}: {self.signature.inputs[slot].name}"
+                staged[slot] = flat_memory(operand, name, call.views.get(slot))
+            elif is_dense(operand):
+                staged[slot] = operand.array.reshape(-1)
+            else:
+                staged[slot] = np.empty(operand.array.size, operand.dtype)
+            if call.in_place and slot == count:
+                regions[slot] = regions[0]
+            else:
+                written = slot >= count or (call.in_place and slot == 0)
+                regions[slot] = self._borrow(staged[slot].view(np.uint8), slot < count, written)
+        return staged
+
+    def _scratch(self, size: int, workspace: Any, stream: Any) -> Region:
+        if workspace is None:
+            return self._own_workspace(size, stream)
+        given = self._device_operand(workspace)
+        if given.bytes_spanned < _with_slack(size) or not is_dense(given):
+            needs = f"{_with_slack(size)} contiguous bytes, not {given.bytes_spanned}"
+            raise ValueError(f"{self.signature.name}: the workspace must have {needs}")
+        return given.memory, given.offset + -given.offset % SCRATCH_ALIGNMENT
+
+    @abstractmethod
+    def _device_operand(self, array: Any) -> Operand:
+        """Describes a device array, or raises TypeError."""
+
+    @abstractmethod
+    def _stream(self, stream: Any, operands: list[Operand]) -> Any:
+        """Where this call's work is to be enqueued."""
+
+    @abstractmethod
+    def _bind(self, call: Call) -> Any:
+        """The call's launches with all that does not depend on the arrays looked up."""
+
+    @abstractmethod
+    def _empty(self, shape: Shape, dtype: np.dtype[Any], like: Operand, stream: Any) -> Operand:
+        """A new device array of the same kind as `like`."""
+
+    @abstractmethod
+    def _own_workspace(self, size: int, stream: Any) -> Region: ...
+
+    @abstractmethod
+    def _borrow(self, host: np.ndarray[Any, Any], read: bool, written: bool) -> Region:
+        """Device memory that stands for some host bytes during one call."""
+
+    @abstractmethod
+    def _give_back(self, region: Region, host: np.ndarray[Any, Any]) -> None:
+        """Makes what a kernel wrote to borrowed memory visible in `host`."""
+
+    @abstractmethod
+    def _launch(
+        self,
+        prepared: Prepared,
+        regions: list[Region],
+        operands: list[Operand],
+        check: bool,
+        wait: bool,
+        stream: Any,
+    ) -> bool:
+        """Enqueues the launches; if `check`, waits and says whether an index was bad."""
+
+
+def is_dense(operand: Operand) -> bool:
+    strides = dense_strides(operand.shape)
+    return is_ready(operand, strides) if operand.memory is None else operand.has_strides(strides)
+
+
+def _is_size_class(tensor: Tensor) -> bool:
+    return tensor.dtype == f"b{tensor.size}"
+
+
+def _with_slack(size: int) -> int:
+    return size and size + SCRATCH_ALIGNMENT
+
+
+def _same(a: Operand, b: Operand) -> bool:
+    if a.memory is None and b.memory is None:
+        same_start = a.array.ctypes.data == b.array.ctypes.data
+        return bool(same_start and a.shape == b.shape and a.strides == b.strides)
+    if a.memory is None or b.memory is None:
+        return False
+    return bool(a.offset == b.offset and a.memory == b.memory and is_dense(a))
+
+
+def _whole_numbers(values: Mapping[str, Any]) -> dict[str, Any]:
+    whole = {}
+    for name, value in values.items():
+        try:
+            whole[name] = operator.index(value)
+        except TypeError:
+            raise TypeError(f"{name} must be a whole number, not {value!r}") from None
+    return whole

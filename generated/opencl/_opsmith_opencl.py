@@ -1,0 +1,215 @@
+"""Runs a stub's launches through PyOpenCL."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cl_array
+
+from ._opsmith_arrays import Operand
+from ._opsmith_kernel import CACHED_PLANS, Kernel, Prepared, Region
+from ._opsmith_plan import Call, Function, Launch, Place, Shape, Signature
+
+_MEMORY = cl.mem_flags
+
+
+def build_program(queue: Any, source: str, schedule: str) -> Any:
+    options = ["-cl-std=CL1.2", "-w", *(["-DSCHEDULE_CPU"] if schedule == "cpu" else [])]
+    return cl.Program(queue.context, source).build(options, [queue.device])
+
+
+class _Function:
+    """Sets numbers only when they change, since that is most of a small launch's cost."""
+
+    def __init__(self, kernel: Any, width: int) -> None:
+        self.kernel = kernel
+        self._size_type = np.int32 if width == 32 else np.int64
+        self._numbers: tuple[list[int], Shape] | None = None
+
+    def set_arguments(
+        self, buffers: tuple[Place, ...], regions: list[Region], sizes: Shape
+    ) -> None:
+        set_argument, starts = self.kernel.set_arg, []
+        for number, (slot, offset, size) in enumerate(buffers):
+            memory, start = regions[slot]
+            set_argument(2 * number, memory)
+            starts.append((start + offset) // size)
+        if (starts, sizes) != self._numbers:
+            for number, start in enumerate(starts):
+                set_argument(2 * number + 1, np.uint64(start))
+            for number, size in enumerate(sizes, start=2 * len(starts)):
+                set_argument(number, self._size_type(size))
+            self._numbers = starts, sizes
+
+
+class OpenCLKernel(Kernel):
+    def __init__(
+        self,
+        signature: Signature,
+        plan: Callable[[Call], None],
+        source: str,
+        queue: Any,
+        schedule: str | None = None,
+    ) -> None:
+        device = queue.device
+        self._shares_memory = bool(device.type & cl.device_type.CPU)
+        if schedule is None:
+            suits = "cpu" if self._shares_memory else "gpu"
+            schedule = suits if suits in signature.schedules else signature.schedules[0]
+        if schedule not in signature.schedules:
+            has = " or ".join(signature.schedules)
+            raise ValueError(f"{signature.name} has no {schedule!r} schedule: use {has}")
+        super().__init__(
+            signature, plan, source, schedule, device.name.strip(), device.max_compute_units
+        )
+        self.queue = queue
+        self._context = queue.context
+        self._largest_buffer = device.max_mem_alloc_size
+        unordered = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        self._unordered = bool(queue.properties & unordered)
+        self._require(signature.extension)
+        self._program = build_program(queue, source, schedule)
+        self._functions: dict[str, Any] = {}
+        self._prototypes: dict[Any, Any] = {}
+        self._workspace: Any = None
+        # The flag is zero between calls. Unchecked calls get one that nobody reads.
+        self._flag_value = np.zeros(1, np.int32)
+        self._flag, self._unread_flag = (
+            cl.Buffer(self._context, _MEMORY.COPY_HOST_PTR, hostbuf=self._flag_value)
+            for _ in range(2)
+        )
+
+    def _require(self, extension: str | None) -> None:
+        if extension and extension not in self.queue.device.extensions.split():
+            raise RuntimeError(
+                f"{self.signature.name} needs {extension}, which {self.device_name} lacks"
+            )
+
+    def _fit(self, what: str, size: int) -> None:
+        if size > self._largest_buffer:
+            raise ValueError(
+                f"{self.signature.name}: {what} takes {size:,} bytes, but {self.device_name} "
+                f"allows {self._largest_buffer:,} bytes in one buffer: split the call"
+            )
+
+    def _device_operand(self, array: Any) -> Operand:
+        if not isinstance(array, cl_array.Array):
+            kind = type(array).__name__
+            raise TypeError(f"{self.signature.name} takes NumPy and PyOpenCL arrays, not {kind}")
+        if array.context is not self._context and array.context != self._context:
+            raise ValueError(f"{self.signature.name}: an array is in another OpenCL context")
+        if array.offset % array.dtype.itemsize:
+            raise ValueError(f"{self.signature.name}: an array's offset splits an element")
+        memory = array.base_data if array.size else self._unread_flag  # an empty array has none
+        return Operand(array, array.shape, array.strides, array.dtype, memory, array.offset)
+
+    def _stream(self, stream: Any, operands: list[Operand]) -> Any:
+        if stream is not None:
+            raise TypeError("stream= is for CUDA: an OpenCL kernel runs on its own .queue")
+        return self.queue
+
+    def _bind(self, call: Call) -> Any:
+        for tensor, shape in zip(self.signature.outputs, call.output_shapes, strict=True):
+            self._fit(tensor.name, math.prod(shape) * tensor.size)
+        self._fit("the workspace", call.workspace_bytes)
+        return [
+            (
+                self._function(launch),
+                (launch.groups * launch.function.group_size,),
+                (launch.function.group_size,),
+                launch.buffers,
+                launch.sizes,
+            )
+            for launch in call.launches
+        ]
+
+    def _function(self, launch: Launch) -> Any:
+        function: Function = launch.function
+        if function.symbol not in self._functions:
+            self._require(function.extension)
+            kernel = cl.Kernel(self._program, function.symbol)
+            info = cl.kernel_work_group_info.WORK_GROUP_SIZE
+            limit = kernel.get_work_group_info(info, self.queue.device)
+            if function.group_size > limit:
+                raise RuntimeError(
+                    f"{function.symbol} uses groups of {function.group_size}, but "
+                    f"{self.device_name} allows it {limit}: lower the group_size knob"
+                )
+            self._functions[function.symbol] = _Function(kernel, function.width)
+        return self._functions[function.symbol]
+
+    def _empty(self, shape: Shape, dtype: np.dtype[Any], like: Operand, stream: Any) -> Operand:
+        # Copying a prototype's description is several times quicker than making a new one.
+        key = (shape, dtype, like.array.allocator)
+        if (prototype := self._prototypes.get(key)) is None:
+            if len(self._prototypes) >= CACHED_PLANS:
+                self._prototypes.clear()
+            prototype = cl_array.Array(self.queue, shape, dtype, allocator=key[2], data=self._flag)
+            self._prototypes[key] = prototype
+        array = cl_array.empty_like(prototype)
+        return Operand(array, shape, array.strides, dtype, array.base_data or self._unread_flag)
+
+    def _own_workspace(self, size: int, stream: Any) -> Region:
+        if size and (self._workspace is None or self._workspace.size < size):
+            self._workspace = cl.Buffer(self._context, _MEMORY.READ_WRITE, size)
+        return self._workspace, 0
+
+    def _borrow(self, host: np.ndarray[Any, Any], read: bool, written: bool) -> Region:
+        if not host.size:
+            return None, 0
+        self._fit("an input", host.size)
+        access = _MEMORY.READ_WRITE if written else _MEMORY.READ_ONLY
+        if self._shares_memory or read:
+            filling = _MEMORY.USE_HOST_PTR if self._shares_memory else _MEMORY.COPY_HOST_PTR
+            return cl.Buffer(self._context, access | filling, hostbuf=host), 0
+        return cl.Buffer(self._context, access, host.size), 0
+
+    def _give_back(self, region: Region, host: np.ndarray[Any, Any]) -> None:
+        if self._shares_memory:
+            read = cl.map_flags.READ
+            mapped, _ = cl.enqueue_map_buffer(self.queue, region[0], read, 0, host.shape, np.uint8)
+            mapped.base.release(self.queue).wait()
+        else:
+            cl.enqueue_copy(self.queue, host, region[0])
+
+    def _launch(
+        self,
+        prepared: Prepared,
+        regions: list[Region],
+        operands: list[Operand],
+        check: bool,
+        wait: bool,
+        stream: Any,
+    ) -> bool:
+        queue = self.queue
+        regions.append((self._flag if check else self._unread_flag, 0))
+        pending = [
+            event for item in operands if item.memory is not None for event in item.array.events
+        ]
+        last = None
+        for function, global_size, group_size, buffers, sizes in prepared.launches:
+            function.set_arguments(buffers, regions, sizes)
+            last = cl.enqueue_nd_range_kernel(
+                queue, function.kernel, global_size, group_size, None, pending
+            )
+            pending = []
+            if self._unordered:
+                cl.enqueue_barrier(queue)
+        if last is None:
+            return False
+        for operand in operands[len(self.signature.inputs) :]:
+            if operand.memory is not None:
+                operand.array.events[:] = [last]  # which itself waited for the earlier ones
+        if not check:
+            if wait:
+                last.wait()
+            return False
+        cl.enqueue_copy(queue, self._flag_value, self._flag)
+        if not self._flag_value[0]:
+            return False
+        cl.enqueue_copy(queue, self._flag, np.zeros(1, np.int32))
+        return True

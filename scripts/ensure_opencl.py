@@ -1,0 +1,39 @@
+"""Makes sure that there is an OpenCL device, installing a CPU runtime if there is none."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+
+from opsmith.devices.opencl import HOW_TO_GET
+
+INTEL_WHEELS = ["intel-opencl-rt==2025.3.3", "intel-cmplr-lib-rt==2025.3.3"]
+
+
+def has_device() -> bool:
+    # In a new process each time: the loader looks for runtimes only once.
+    probe = "from opsmith.devices import opencl; raise SystemExit(not opencl.devices())"
+    return subprocess.run([sys.executable, "-c", probe], capture_output=True).returncode == 0
+
+
+def main() -> None:
+    if has_device():
+        return
+    if os.geteuid() == 0 and shutil.which("apt-get"):
+        print("No OpenCL device: installing PoCL")
+        quiet = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+        subprocess.run(["apt-get", "update", "-qq"])
+        subprocess.run(["apt-get", "install", "-y", "-qq", "pocl-opencl-icd"], env=quiet)
+        if has_device():
+            return
+    if (platform.system(), platform.machine()) == ("Linux", "x86_64"):
+        print("No OpenCL device: installing Intel's CPU runtime from wheels (about 900 MB)")
+        subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", *INTEL_WHEELS])
+        if has_device():
+            return
+    sys.exit(f"There is no OpenCL device: {HOW_TO_GET}")
+
+
+if __name__ == "__main__":
+    main()

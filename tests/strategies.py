@@ -1,0 +1,57 @@
+"""Hypothesis strategies for the keys that every op shares."""
+
+import random
+
+from hypothesis import strategies as st
+
+from opsmith.dtypes import DTYPES
+from opsmith.ops import FAMILY_OF
+
+FLOATS = [name for name, dtype in DTYPES.items() if dtype.is_float]
+INTEGERS = [name for name, dtype in DTYPES.items() if dtype.is_integer]
+SIZE_CLASSES = ["b1", "b2", "b4", "b8"]
+
+# Hypothesis favours small and repeated choices, which would leave most schedules untried.
+randoms = st.integers(0, 2**32).map(random.Random)
+
+
+def extents(rng, rank, budget=6000):
+    """Baked extents, some of them long, and now and then an empty one."""
+    shape = []
+    for _ in range(rank):
+        choices = [n for n in (1, 1, 2, 3, 4, 5, 8, 17, 32, 40, 130, 700, 5000) if n <= budget]
+        shape.append(rng.choice(choices))
+        budget //= shape[-1]
+    rng.shuffle(shape)
+    if shape and rng.random() < 0.04:
+        shape[rng.randrange(rank)] = 0
+    return shape
+
+
+def partly_named(rng, shape, prefix, share):
+    return [f"{prefix}{dim}" if rng.random() < share else n for dim, n in enumerate(shape)]
+
+
+def strides_of(rng, shape):
+    """A view: permuted, padded and broadcast dims."""
+    strides, step = [0] * len(shape), rng.choice([1, 1, 2])
+    for dim in (
+        rng.sample(range(len(shape)), len(shape))
+        if rng.random() < 0.5
+        else reversed(range(len(shape)))
+    ):
+        if rng.random() < 0.8:
+            strides[dim], step = step, step * max(shape[dim], 1) + rng.choice([0, 0, 3])
+    return strides
+
+
+def common_keys(rng, op):
+    knobs = [knob for item in FAMILY_OF[op].schedulers.values() for knob in item.knobs]
+    keys = {
+        "op": op,
+        "index_width": rng.choice(["auto", 32, 32, 64]),
+        "coalesce": rng.random() < 0.8,
+        "deterministic": rng.random() < 0.4,
+        "knobs": {knob.name: rng.choice(knob.choices) for knob in knobs if rng.random() < 0.3},
+    }
+    return keys | ({"thread_work": rng.choice([1, 2, 3, 8])} if rng.random() < 0.5 else {})

@@ -1,0 +1,60 @@
+import json
+
+import pytest
+
+from harness import run_cli, write_spec
+
+TAKE = {"name": "take", "op": "gather", "shape": ["rows", 40], "dtype": "float32"}
+
+
+def test_generate_build_and_validate(tmp_path):
+    spec, out = write_spec(tmp_path, TAKE), tmp_path / "out"
+    assert run_cli("generate", spec, "--out", out).returncode == 0
+    assert run_cli("build", out).returncode == 0
+    cubins = sorted(out.glob("build/cuda/*.cubin"))
+    assert [path.read_bytes()[:4] for path in cubins] == [b"\x7fELF"] * 4
+    assert run_cli("generate", spec, "--out", out, "--check").returncode == 0
+
+    done = run_cli("validate", spec, "--json", "--backend", "cuda-emulator")
+    (result,) = json.loads(done.stdout)["results"]
+    assert (done.returncode, result["level"], result["unreached"]) == (0, "emulated", [])
+
+    with (out / "cuda/take.cu").open("a") as file:
+        file.write("__global__ void careless() { int unused; }")
+    done = run_cli("build", out, "--backend", "cuda")
+    assert done.returncode == 1
+    assert "never referenced" in done.stdout
+
+
+def test_bench_checks_and_times_every_contender(tmp_path):
+    spec = write_spec(tmp_path, TAKE | {"examples": [{"rows": 100, "i0": 50}]})
+    done = run_cli("bench", spec, "--json", "--seconds", 0, "--backend", "opencl")
+    (row,) = json.loads(done.stdout)["rows"]
+    assert set(row["seconds"]) == {"Opsmith", "PyTorch", "torch.compile", "ONNX Runtime", "copy"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["explain", "missing.toml"], "cannot read"),
+        (["build", "."], "opsmith generate"),
+        (["validate", "SPEC", "--backend", "opencll"], "did you mean 'opencl'"),
+        (["validate", "SPEC", "--kernel", "tak"], "did you mean 'take'"),
+        (["bench", "SPEC", "--backend", "cuda-emulator"], "not timed"),
+        (["generate", "SPEC", "--out", "SPEC"], "directory"),
+    ],
+)
+def test_a_mistake_exits_2_with_no_traceback(arguments, message, tmp_path):
+    spec = write_spec(tmp_path, TAKE)
+    done = run_cli(*(spec if word == "SPEC" else word for word in arguments))
+    assert done.returncode == 2
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_a_missing_device_is_explained_and_never_passes(tmp_path):
+    no_opencl = {"OPSMITH_OPENCL_DEVICE": "no such device"}
+    done = run_cli("validate", write_spec(tmp_path, TAKE), "--backend", "opencl", **no_opencl)
+    assert done.returncode == 1
+    assert "not run" in done.stdout
+    assert "cuda-emulator" in run_cli("devices").stdout

@@ -1,0 +1,42 @@
+"""ONNX's own node tests, loaded from its package."""
+
+import warnings
+
+import numpy as np
+import pytest
+from onnx import helper
+from onnx.backend.test.case.node import collect_testcases
+
+from harness import compiled
+
+
+def indexing(op, attributes, inputs):
+    op = "ScatterElements" if op == "Scatter" else op
+    shapes = {"rank": inputs[0].ndim, "indices_shape": [f"i{n}" for n in range(inputs[1].ndim)]}
+    return {"op": op, **attributes, **shapes, "index_dtype": inputs[1].dtype.name}, inputs
+
+
+TRANSLATIONS = dict.fromkeys(["Gather", "GatherElements", "Scatter", "ScatterElements"], indexing)
+
+with warnings.catch_warnings(action="ignore"):
+    CASES = [
+        case
+        for case in collect_testcases(None)
+        if len(case.model.graph.node) == 1 and case.model.graph.node[0].op_type in TRANSLATIONS
+    ]
+
+
+def test_every_op_has_cases():
+    assert {case.model.graph.node[0].op_type for case in CASES} == TRANSLATIONS.keys()
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_node(case, target):
+    (node,) = case.model.graph.node
+    attributes = {item.name: helper.get_attribute_value(item) for item in node.attribute}
+    attributes = {key: x.decode() if isinstance(x, bytes) else x for key, x in attributes.items()}
+    for inputs, outputs in case.data_sets:
+        spec, inputs = TRANSLATIONS[node.op_type](node.op_type, attributes, list(inputs))
+        got = compiled({**spec, "dtype": inputs[0].dtype.name, "index_width": 32}, target)(*inputs)
+        for result, want in zip(got if len(outputs) > 1 else [got], outputs, strict=True):
+            np.testing.assert_allclose(result, want, rtol=case.rtol, atol=case.atol, strict=True)
