@@ -10,6 +10,7 @@ _INSTALLED = _PACKAGE / "_templates"
 
 TEMPLATES = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent.parent / "templates"
 PYTHON_SUPPORT = TEMPLATES / "host" / "support" / "python"
+C_SUPPORT = TEMPLATES / "host" / "support" / "c"
 
 
 def cache_directory(name: str) -> Path:

@@ -42,6 +42,7 @@ class Library:
     """Every kernel of one spec."""
 
     kernels: tuple[Planned, ...]
+    prefix: str
 
     def only(self, names: Sequence[str]) -> tuple[Planned, ...]:
         """The kernels with these names; all of them if there are no names."""
@@ -66,7 +67,7 @@ def load(source: SpecSource) -> Library:
         except BadKeyError as error:
             faults.add(repr(keys.name), error.key, str(error))
     faults.raise_any()
-    return Library(tuple(kernels))
+    return Library(tuple(kernels), spec.prefix)
 
 
 def _as_document(source: Mapping[str, Any]) -> object:
@@ -98,7 +99,7 @@ def _completed(signature: Signature) -> Signature:
     shown = {binding.symbol for binding in signature.bindings}
     parameters = {item.symbol: item for item in signature.parameters if item.symbol not in shown}
     for tensor in signature.tensors:
-        for dim, extent in enumerate(tensor.shape):
+        for dim, extent in enumerate(tensor.dims):
             if isinstance(extent, Symbol) and extent not in shown:
                 parameters.setdefault(extent, Parameter(extent, f"extent {dim} of {tensor.name}"))
             assert symbols(extent) <= shown | parameters.keys()

@@ -12,7 +12,8 @@ import numpy as np
 from ._opsmith_arrays import Operand, numpy_dtype
 from ._opsmith_drivers import Driver, open_driver
 from ._opsmith_kernel import Kernel, Prepared, Region
-from ._opsmith_plan import Call, Launch, Shape, Signature, dense_strides
+from ._opsmith_plan import Call, Launch, Signature
+from ._opsmith_sizes import Shape, dense_strides
 
 _DEVICE = "device"  # CUDA has one address space, so every array's `memory` is the same
 _LEGACY_STREAM = 1  # how the array interface names the default stream

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ._opsmith_plan import Shape, dense_strides
+from ._opsmith_sizes import Shape, dense_strides
 
 
 @dataclass(slots=True)

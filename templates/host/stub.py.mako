@@ -91,6 +91,9 @@ from ._opsmith_opencl import OpenCLKernel
 from ._opsmith_cuda import CudaKernel
 % endif
 ${python_call("", "from ._opsmith_plan import ", *stub.python_imports, bare=True)}
+% if stub.python_functions:
+${python_call("", "from ._opsmith_sizes import ", *stub.python_functions, bare=True)}
+% endif
 
 SIGNATURE = Signature(
     name="${plan.name}",
@@ -128,20 +131,19 @@ ${python_call("", f"{stub.function(entry)} = Function", f'"{entry.symbol}"', str
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
 % for slot, tensor in enumerate(signature.inputs):
-<% names = stub.bound_names(slot, "extent") %>\
-% if any(names):
-    ${", ".join(name or "_" for name in names)}${"," * (len(names) == 1)} = call.extents(${tensor.name.upper()}, rank=${len(tensor.shape)})
-% elif any(stub.bound_names(slot, "stride")):
-    call.extents(${tensor.name.upper()}, rank=${len(tensor.shape)})
+<% place, names = tensor.name.upper(), stub.unpacked(slot) %>\
+% for binding in stub.bindings(slot, "shape"):
+    ${binding.symbol.name} = call.shapes[${place}]
+% endfor
+% if stub.reads_dims(slot):
+    ${", ".join(names)}${"," * (len(names) == 1)} = call.extents(${place}, rank=${len(names)})
 % endif
-% for dim, name in enumerate(stub.bound_names(slot, "stride")):
-% if name:
-    ${name} = call.strides[${tensor.name.upper()}][${dim}]
-% endif
+% for binding in stub.bindings(slot, "stride"):
+    ${binding.symbol.name} = call.strides[${place}][${binding.dim}]
 % endfor
 % endfor
 % for item in signature.parameters:
-    ${item.symbol.name} = call.values["${item.name}"]
+    ${item.symbol.name} = call.${item.kind}("${item.name}")
 % endfor
 % for fact in stub.facts:
     ${fact.name} = call.${fact.name}
@@ -151,14 +153,16 @@ ${require(top, "    ", requirement)}\
 % endfor
 % for slot, tensor in enumerate(signature.inputs):
 % if stub.needs_check(slot):
-${define(top, "    ", *tensor.shape, *(tensor.view or ()))}\
-<% view = [] if tensor.view is None else [f"view={python_tuple(map(top, tensor.view))}"] %>\
-${python_call("    ", "call.expect", tensor.name.upper(), python_tuple(map(top, tensor.shape)), *view)}
+${define(top, "    ", tensor.shape_value)}\
+${python_call("    ", "call.expect", tensor.name.upper(), top(tensor.shape_value))}
+% endif
+% if tensor.view is not None:
+    call.views[${tensor.name.upper()}] = ${top(tensor.view_value)}
 % endif
 % endfor
 % for tensor in signature.outputs:
-${define(top, "    ", *tensor.shape)}\
-${python_call("    ", "call.output", python_tuple(map(top, tensor.shape)))}
+${define(top, "    ", tensor.shape_value)}\
+${python_call("    ", "call.output", top(tensor.shape_value))}
 % endfor
 % for schedule in source.schedules:
 

@@ -8,12 +8,12 @@ from opsmith import planner
 from opsmith.api.targets import Target, choose_target
 from opsmith.devices import cuda, opencl
 from opsmith.devices.emulator.driver import emulator_driver
-from opsmith.devices.support import import_stub
 from opsmith.emit.dialect import DIALECTS
 from opsmith.emit.source import render_source
 from opsmith.emit.tree import python_stub
 from opsmith.errors import SpecError, UsageError
 from opsmith.plan.model import Plan
+from opsmith.support import import_stub
 
 
 def compile(

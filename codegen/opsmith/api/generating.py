@@ -33,6 +33,9 @@ def generate(
         for name, dialect in DIALECTS.items()
         if (backend or name).startswith(name) and schedule in (None, *dialect.schedules)
     ]
-    plans = [kernel.plan for kernel in planner.load(spec).kernels]
-    files = render_tree(progress(plans, "Generating"), backends, [schedule] if schedule else None)
+    library = planner.load(spec)
+    plans = [kernel.plan for kernel in library.kernels]
+    files = render_tree(
+        progress(plans, "Generating"), library.prefix, backends, [schedule] if schedule else None
+    )
     return output.compare(Path(out), files) if check else output.write(Path(out), files)

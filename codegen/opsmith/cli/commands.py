@@ -76,14 +76,31 @@ def build(
         Path | None,
         typer.Option("--out", "-o", help="Where products go. [default: DIRECTORY/build]"),
     ] = None,
+    arch: Annotated[
+        list[int] | None, typer.Option(help="A CUDA architecture, such as 86; may be repeated.")
+    ] = None,
+    embed_cubins: Annotated[
+        bool,
+        typer.Option(
+            "--embed-cubins", help="Put cubins in the CUDA library, so that it needs no NVRTC."
+        ),
+    ] = False,
 ) -> None:
     """Compile a generated directory.
 
     OpenCL is built on a device, and CUDA to cubins for sm_75, 80, 90 and 100, with no GPU needed.
+    The C stubs become a static library for each backend.
     """
     from opsmith.cli import printing
 
-    built = opsmith.build(directory, backend, out=out, progress=printing.progress)
+    built = opsmith.build(
+        directory,
+        backend,
+        out=out,
+        architectures=arch or (),
+        embed_cubins=embed_cubins,
+        progress=printing.progress,
+    )
     printing.built(built)
     raise typer.Exit(int(any(item.problem for item in built)))
 

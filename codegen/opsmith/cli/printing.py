@@ -69,9 +69,8 @@ def built(items: Sequence[Built]) -> None:
     _by_kernel(
         (item.kernel, item.target, "FAILED" if item.problem else "compiled") for item in items
     )
-    for item in items:
-        if item.problem:
-            print(f"{item.kernel} for {item.target}: {item.problem}")
+    for problem, item in {item.problem: item for item in reversed(items) if item.problem}.items():
+        print(f"{item.kernel} for {item.target}: {problem}")
 
 
 def _verdict(result: Result) -> str:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from opsmith.devices.support import support
 from opsmith.errors import BuildError, DeviceError
+from opsmith.support import support
 
 ARCHITECTURES = (75, 80, 90, 100)
 HOW_TO_GET = 'install Opsmith with its `cuda` extra: `pip install ".[cuda]"` in its checkout'

@@ -14,6 +14,7 @@ from opsmith.plan.expr import Apply, Local, Named, Symbol, Value, negate, select
 from opsmith.plan.model import (
     BAD_INDEX,
     FACTS,
+    Binding,
     Buffer,
     Launch,
     Repeat,
@@ -25,7 +26,7 @@ from opsmith.plan.model import (
 )
 from opsmith.plan.printing import Printer
 
-_PYTHON_BUILT_IN = {*Printer.infix, "not", "select", "min", "max"}
+_PYTHON_BUILT_IN = {*Printer.infix, "not", "select", "min", "max", "shape_of"}
 
 
 class _PythonPrinter(Printer):
@@ -138,24 +139,32 @@ class Stub:
     def function(self, entry: Entry) -> str:
         return entry.symbol.removeprefix(f"{self.source.plan.name}_").upper()
 
-    def bound_names(self, slot: int, source: str) -> list[str | None]:
-        """For each dim of an input, the name that the stub reads there and goes on to use."""
-        names: list[str | None] = [None] * len(self.signature.inputs[slot].shape)
-        for binding in self._bindings:
-            if (binding.tensor, binding.source) == (slot, source):
-                names[binding.dim] = binding.symbol.name
-        return names
+    def bindings(self, slot: int, source: str) -> list[Binding]:
+        return [item for item in self._bindings if (item.tensor, item.source) == (slot, source)]
+
+    def used_bindings(self, slot: int) -> list[Binding]:
+        return [
+            item for item in self._bindings if item.tensor == slot and item.symbol in self._nodes
+        ]
+
+    def unpacked(self, slot: int) -> list[str]:
+        """For each dim of an input, the name that it shows, or _."""
+        names = {item.dim: item.symbol.name for item in self.bindings(slot, "extent")}
+        return [names.get(dim, "_") for dim in range(len(self.signature.inputs[slot].dims))]
+
+    def reads_dims(self, slot: int) -> bool:
+        return bool(self.bindings(slot, "extent") or self.bindings(slot, "stride"))
 
     def needs_check(self, slot: int) -> bool:
-        """False if the input has no view and each of its extents is simply read."""
-        names = self.bound_names(slot, "extent")
-        return self.signature.inputs[slot].view is not None or not names or not all(names)
+        """False if all of the input's shape is simply read."""
+        names = self.unpacked(slot)
+        return not self.bindings(slot, "shape") and (not names or "_" in names)
 
     @cached_property
-    def extents(self) -> dict[str, tuple[int, int]]:
-        found: dict[str, tuple[int, int]] = {}
+    def extents(self) -> dict[str, tuple[int, int | None]]:
+        found: dict[str, tuple[int, int | None]] = {}
         for slot, tensor in enumerate(self.signature.tensors):
-            for dim, extent in enumerate(tensor.shape):
+            for dim, extent in [*enumerate(tensor.dims), (None, tensor.shape)]:
                 if isinstance(extent, Symbol):
                     found.setdefault(spec_name(extent), (slot, dim))
         return found
@@ -166,15 +175,19 @@ class Stub:
 
     @cached_property
     def python_imports(self) -> list[str]:
-        used = {node.operator for node in self._nodes if isinstance(node, Apply)}
         kernels = [entry.kernel for entry in self.source.entries.values()]
         return [
             *(["BAD_INDEX"] if any(BAD_INDEX in kernel.buffers for kernel in kernels) else []),
             *(["Function"] if kernels else []),
             "Signature",
             "Tensor",
-            *sorted(used - _PYTHON_BUILT_IN),
         ]
+
+    @cached_property
+    def python_functions(self) -> list[str]:
+        return sorted(
+            {node.operator for node in self._nodes if isinstance(node, Apply)} - _PYTHON_BUILT_IN
+        )
 
     @cached_property
     def _nodes(self) -> set[Value]:
@@ -190,8 +203,10 @@ class Stub:
 
     def _values(self) -> Iterator[Value]:
         requirements = list(self.signature.requirements)
-        for tensor in self.signature.tensors:
-            yield from (*tensor.shape, *(tensor.view or ()))
+        for slot, tensor in enumerate(self.signature.tensors):
+            yield from tensor.view or ()
+            if slot >= len(self.signature.inputs) or self.needs_check(slot):
+                yield tensor.shape_value
         for schedule in self.source.schedules:
             for variant in schedule.variants:
                 requirements += variant.requirements

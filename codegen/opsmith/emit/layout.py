@@ -14,8 +14,7 @@ def lay_out(source: str) -> str:
     lines: list[str] = []
     depth = 0
     for line in map(str.strip, source.splitlines()):
-        is_comment = line.startswith("//")
-        code = "" if is_comment else line.partition("//")[0]
+        code = "" if line.startswith("/*") else line.partition("//")[0]
         closes = code.startswith("}")
         if closes and lines and not lines[-1]:
             lines.pop()
@@ -26,7 +25,7 @@ def lay_out(source: str) -> str:
             lines.append(line)
         else:
             indent = _INDENT * (depth - closes)
-            lines += [" " * indent + line] if "//" in line else wrap(line, indent)
+            lines += [" " * indent + line] if code != line else wrap(line, indent)
             depth += code.count("{") - code.count("}")
     return "\n".join(lines).strip() + "\n"
 
@@ -51,6 +50,8 @@ def _places(line: str, depth: int, breaks: tuple[str, ...]) -> Iterator[tuple[in
     """The nesting depth, rank and position of each place where the line could break."""
     quoted = False
     for at, letter in enumerate(line):
+        if not quoted and line.startswith(' "', at) and line[at - 1] == '"':
+            yield depth, len(breaks), at + 1  # between two parts of one string
         quoted ^= letter == '"'
         if quoted:
             continue

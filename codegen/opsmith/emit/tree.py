@@ -3,50 +3,88 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from opsmith.emit import templates
 from opsmith.emit.describe import BANNER, SpecPrinter
 from opsmith.emit.dialect import DIALECTS
 from opsmith.emit.host import Stub
+from opsmith.emit.host_c import source_digest
 from opsmith.emit.source import Source, render_source
-from opsmith.paths import PYTHON_SUPPORT
+from opsmith.paths import C_SUPPORT, PYTHON_SUPPORT
 from opsmith.plan.model import Plan, Tensor
 
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = 1
 
-_SHARED_PYTHON = ("_opsmith_plan.py", "_opsmith_arrays.py", "_opsmith_kernel.py")
+_SHARED_PYTHON = ("sizes", "plan", "arrays", "kernel")
 _PYTHON_FILES = {
-    "opencl": (*_SHARED_PYTHON, "_opsmith_opencl.py"),
-    "cuda": (*_SHARED_PYTHON, "_opsmith_cuda.py", "_opsmith_drivers.py"),
+    "opencl": (*_SHARED_PYTHON, "opencl"),
+    "cuda": (*_SHARED_PYTHON, "cuda", "drivers"),
 }
+_SHARED_C = (".h", "_sizes.h", "_plan.h", "_checks.h", "_calls.inc")
 
 
 def python_stub(source: Source) -> str:
     return templates.render("host/stub.py.mako", {"source": source, "stub": Stub(source)})
 
 
+def embedded_cubins(name: str, source: str, images: Mapping[int, bytes], prefix: str) -> str:
+    context = {"name": name, "digest": source_digest(source), "images": images, "prefix": prefix}
+    return templates.render("host/cubins.inc.mako", context)
+
+
+def _support_files(backend: str, prefix: str, names: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each backend's folder has all that it needs, so that it can be vendored alone."""
+    api = DIALECTS[backend].extension
+    yield "__init__.py", f'"""A module for each kernel. {BANNER}"""\n'
+    for name in (f"_opsmith_{stem}.py" for stem in _PYTHON_FILES[backend]):
+        yield name, (PYTHON_SUPPORT / name).read_text(encoding="utf-8")
+    for ending in (*_SHARED_C, f"_{api}.h", f"_{api}.c"):
+        text = (C_SUPPORT / f"opsmith{ending}").read_text(encoding="utf-8")
+        yield (
+            prefix + ending,
+            re.sub(
+                "opsmith|OPSMITH",
+                lambda word: prefix if word[0].islower() else prefix.upper(),
+                text,
+            ),
+        )
+    context = {"prefix": prefix, "api": api, "names": names}
+    yield f"{prefix}_{api}_table.c", templates.render("host/table.c.mako", context)
+
+
+def _kernel_files(source: Source, prefix: str) -> Iterator[tuple[str, str]]:
+    name, api = source.plan.name, source.dialect.extension
+    context = {"source": source, "stub": Stub(source), "prefix": prefix, "api": api}
+    yield f"{name}.{api}", source.text
+    for language in ("py", "h", "c"):
+        yield f"{name}.{language}", templates.render(f"host/stub.{language}.mako", context)
+
+
 def render_tree(
-    plans: Iterable[Plan], backends: Sequence[str], schedules: Sequence[str] | None
+    plans: Iterable[Plan], prefix: str, backends: Sequence[str], schedules: Sequence[str] | None
 ) -> dict[str, str]:
     files = {"__init__.py": f'"""Kernels, in a package for each backend. {BANNER}"""\n'}
-    for backend in backends:
-        files[f"{backend}/__init__.py"] = f'"""A module for each kernel. {BANNER}"""\n'
-        for name in _PYTHON_FILES[backend]:
-            files[f"{backend}/{name}"] = (PYTHON_SUPPORT / name).read_text(encoding="utf-8")
     kernels = []
     for plan in plans:
         sources = {name: render_source(plan, DIALECTS[name], schedules) for name in backends}
         for backend, source in sources.items():
-            stem = f"{backend}/{plan.name}"
-            files[f"{stem}.{source.dialect.extension}"] = source.text
-            files[f"{stem}.py"] = python_stub(source)
+            files |= {f"{backend}/{name}": text for name, text in _kernel_files(source, prefix)}
         kernels.append(_manifest_entry(plan, sources))
+    names = [kernel["name"] for kernel in kernels]
+    for backend in backends:
+        files |= {
+            f"{backend}/{name}": text for name, text in _support_files(backend, prefix, names)
+        }
+    context = {"prefix": prefix, "backends": backends, "names": names}
+    files["CMakeLists.txt"] = templates.render("host/CMakeLists.txt.mako", context)
     manifest = {
         "format": MANIFEST_FORMAT,
         "generator": "opsmith",
+        "prefix": prefix,
         "backends": list(backends),
         "kernels": kernels,
         "files": sorted(files),
@@ -70,5 +108,9 @@ def _manifest_entry(plan: Plan, sources: dict[str, Source]) -> dict[str, Any]:
 
 
 def _tensor_entry(tensor: Tensor) -> dict[str, Any]:
-    shape = [size if isinstance(size, int) else SpecPrinter()(size) for size in tensor.shape]
-    return {"name": tensor.name, "dtype": tensor.dtype.name, "shape": shape}
+    shape = [size if isinstance(size, int) else SpecPrinter()(size) for size in tensor.dims]
+    return {
+        "name": tensor.name,
+        "dtype": tensor.dtype.name,
+        "shape": shape if isinstance(tensor.shape, tuple) else None,
+    }

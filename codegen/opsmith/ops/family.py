@@ -58,7 +58,7 @@ def with_views(
     for name, strides in views.items():
         if name not in by_name:
             raise BadKeyError("views", f"{name!r} is no input: {fields.suggest(name, by_name)}")
-        rank = len(by_name[name].shape)
+        rank = len(by_name[name].dims)
         if len(strides) != rank:
             raise BadKeyError(
                 "views", f"{name} has rank {rank}: give {rank} strides, not {len(strides)}"

@@ -41,6 +41,18 @@ class Chance:
         return choices[self.rng.integers(len(choices))]
 
 
+def any_shape(
+    least_rank: int, max_rank: int, extent: int, chance: Chance | None
+) -> tuple[int, ...]:
+    """A shape for a kernel of any rank; with no chance, a matrix of `extent` if it may be."""
+    if chance is None:
+        return (extent,) * max(min(2, max_rank), least_rank)
+    rank = chance.pick(*range(least_rank, max_rank + 1))
+    return tuple(
+        chance.extent() if rank < 5 else chance.pick(1, 2, 3, chance.extent()) for _ in range(rank)
+    )
+
+
 def resolved(entries: Iterable[int | str], sizes: Sizes) -> tuple[int, ...]:
     return tuple(sizes[entry] if isinstance(entry, str) else entry for entry in entries)
 

@@ -6,12 +6,15 @@ structure, so `inner == 1` asks "is it baked to 1?"; `equal(inner, 1)` builds th
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
+
+from opsmith.support import support
 
 Value: TypeAlias = "int | Expr"
 
@@ -94,25 +97,12 @@ class Apply(Expr):
     operands: tuple[Value, ...]
 
 
-def _ceil_log2(n: int) -> int:
-    return max(n - 1, 0).bit_length()
-
-
-def _reciprocal(divisor: int) -> int:
-    """The multiplier that divides 31-bit numbers by `divisor`, as a signed 32-bit argument."""
-    if not 0 < divisor < 2**31:
-        return 0
-    bits = (((1 << _ceil_log2(divisor)) - divisor) << 32) // divisor + 1
-    return bits - (bits >> 31 << 32)
-
-
 OPERATORS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": lambda *factors: math.prod(factors),
     "div": operator.floordiv,
     "mod": operator.mod,
-    "ceil_div": lambda a, b: -(-a // b) if b else 0,
     "min": min,
     "max": max,
     "lt": operator.lt,
@@ -125,10 +115,32 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "or": lambda *terms: any(terms),
     "not": operator.not_,
     "select": lambda test, yes, no: yes if test else no,
-    "ceil_log2": _ceil_log2,
-    "reciprocal": _reciprocal,
-    "power_of_two": lambda exponent: 1 << exponent,
+    "shape_of": lambda *extents: extents,
+    # The stubs' own functions, so that folding cannot disagree with them.
+    **dict(inspect.getmembers(support("sizes"), inspect.isfunction)),
 }
+_SHAPE_VALUED = {
+    "shape_of",
+    "dense_strides",
+    "keep_dims",
+    "drop_dims",
+    "ones_at",
+    "joined",
+    "merge_runs",
+}
+
+
+def shape_of(extents: Iterable[Value]) -> Expr:
+    return Apply("shape_of", tuple(extents))
+
+
+def is_shape(value: Value) -> bool:
+    """Whether it stands for a list of extents, and not for one number."""
+    if isinstance(value, Named):
+        return is_shape(value.value)
+    if isinstance(value, Apply):
+        return value.operator in _SHAPE_VALUED
+    return isinstance(value, Symbol) and value.name.endswith("_shape")
 
 
 def apply(name: str, *operands: Value) -> Value:

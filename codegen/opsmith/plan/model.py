@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from itertools import accumulate
+from typing import Any, Literal, TypeAlias
 
 from opsmith.dtypes import INT32, DType
-from opsmith.plan.expr import Symbol, Value, product, total
+from opsmith.plan.expr import Expr, Symbol, Value, apply, product, shape_of, total
+
+# Extents, or under `max_rank` one expression for them all.
+Shape: TypeAlias = tuple[Value, ...] | Expr
 
 # Facts that every stub knows at a call.
 UNITS = Symbol("units")  # the device's compute units
@@ -19,6 +23,7 @@ FACTS = (UNITS, IN_PLACE, NARROW_LIMIT)
 def run_time(name: str) -> Symbol:
     """The symbol for a name in a spec. The suffix keeps it apart from every name of ours."""
     automatic = name[0] in "di" and name[1:].isdigit()
+    automatic |= name in ("data_shape", "indices_shape", "out_shape", "x_shape")
     return Symbol(name if automatic else f"{name}_")
 
 
@@ -38,23 +43,38 @@ def dense_strides(shape: tuple[Value, ...]) -> tuple[Value, ...]:
 class Tensor:
     name: str
     dtype: DType
-    shape: tuple[Value, ...]
+    shape: Shape
     view: tuple[Value, ...] | None = None  # strides in elements, where it is not dense
 
     @property
+    def dims(self) -> tuple[Value, ...]:
+        """The extents; none if the rank is not fixed."""
+        return self.shape if isinstance(self.shape, tuple) else ()
+
+    @property
     def strides(self) -> tuple[Value, ...]:
-        return dense_strides(self.shape) if self.view is None else self.view
+        return dense_strides(self.dims) if self.view is None else self.view
+
+    @property
+    def shape_value(self) -> Expr:
+        return shape_of(self.shape) if isinstance(self.shape, tuple) else self.shape
+
+    @property
+    def view_value(self) -> Expr:
+        return shape_of(self.strides)
 
     @property
     def count(self) -> Value:
-        return product(self.shape)
+        return (
+            product(self.shape) if isinstance(self.shape, tuple) else apply("count_of", self.shape)
+        )
 
     @property
     def span(self) -> Value:
         """One past the largest element offset."""
         if self.view is None:
             return self.count
-        return total((n - 1) * step for n, step in zip(self.shape, self.view, strict=True)) + 1
+        return total((n - 1) * step for n, step in zip(self.dims, self.view, strict=True)) + 1
 
 
 @dataclass(frozen=True)
@@ -64,6 +84,8 @@ class Parameter:
     symbol: Symbol
     about: str
     least: int | None = 0
+    kind: Literal["integer", "axes", "shape"] = "integer"
+    max_rank: int = 0  # of a shape
 
     @property
     def name(self) -> str:
@@ -76,7 +98,7 @@ class Requirement:
     key: str  # the spec key to blame when the condition is baked and false
     message: str  # with a {} for each of `shown`
     shown: tuple[Value, ...] = ()
-    status: Literal["shape", "value", "width"] = "shape"
+    status: Literal["rank", "shape", "value", "width"] = "shape"
 
 
 @dataclass(frozen=True)
@@ -85,7 +107,7 @@ class Binding:
 
     symbol: Symbol
     tensor: int
-    source: Literal["extent", "stride"]
+    source: Literal["shape", "extent", "stride"]
     dim: int
 
 
@@ -103,6 +125,15 @@ class Signature:
         return self.inputs + self.outputs
 
     @property
+    def value_positions(self) -> list[int]:
+        """Where each parameter starts in C's `values`, and then where they end."""
+        return list(accumulate((1 + item.max_rank for item in self.parameters), initial=0))
+
+    @property
+    def value_count(self) -> int:
+        return self.value_positions[-1]
+
+    @property
     def names(self) -> list[str]:
         """Every run-time value, as the spec names it."""
         shown = [spec_name(binding.symbol) for binding in self.bindings]
@@ -111,10 +142,13 @@ class Signature:
     @property
     def bindings(self) -> tuple[Binding, ...]:
         found: dict[Symbol, Binding] = {}
+        for position, tensor in enumerate(self.inputs):
+            if isinstance(tensor.shape, Symbol):
+                found.setdefault(tensor.shape, Binding(tensor.shape, position, "shape", 0))
         for source in ("extent", "stride"):
             for position, tensor in enumerate(self.inputs):
                 for dim, size in enumerate(
-                    tensor.shape if source == "extent" else tensor.view or ()
+                    tensor.dims if source == "extent" else tensor.view or ()
                 ):
                     if isinstance(size, Symbol):
                         found.setdefault(size, Binding(size, position, source, dim))

@@ -10,7 +10,7 @@ from opsmith.plan.expr import Apply, Expr, Local, Named, Symbol, Value
 # Binding strength, weakest first.
 SELECT, OR, AND, NOT, COMPARE, SUM, PRODUCT, ATOM = range(8)
 
-_COMPARISONS = {
+COMPARISONS = {
     name: (sign, COMPARE)
     for name, sign in zip(
         ("lt", "le", "gt", "ge", "eq", "ne"), ("<", "<=", ">", ">=", "==", "!="), strict=True
@@ -23,7 +23,7 @@ class Printer:
     """Prints Python. Subclasses override the spellings that differ."""
 
     infix: ClassVar[dict[str, tuple[str, int]]] = {
-        **_COMPARISONS,
+        **COMPARISONS,
         **_ARITHMETIC,
         "div": ("//", PRODUCT),
         "and": ("and", AND),
@@ -46,6 +46,8 @@ class Printer:
             return f"{yes} if {test} else {no}", SELECT
         if name == "not":
             return f"not {self(operands[0], ATOM)}", NOT
+        if name == "shape_of":
+            return f"({', '.join(map(self, operands))}{',' * (len(operands) == 1)})", ATOM
         return f"{name}({', '.join(map(self, operands))})", ATOM
 
     def _print(self, value: Value) -> tuple[str, int]:
@@ -64,7 +66,7 @@ class Printer:
         return f" {sign} ".join(parts), strength
 
 
-class _CPrinter(Printer):
+class CPrinter(Printer):
     def function(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
         if name == "select":
             test, yes, no = (self(operand, OR) for operand in operands)
@@ -77,11 +79,11 @@ class _CPrinter(Printer):
         raise NotImplementedError
 
 
-class KernelPrinter(_CPrinter):
+class KernelPrinter(CPrinter):
     """Prints kernel C, where nothing that is divided is negative."""
 
     infix: ClassVar[dict[str, tuple[str, int]]] = {
-        **_COMPARISONS,
+        **COMPARISONS,
         **_ARITHMETIC,
         "div": ("/", PRODUCT),
         "and": ("&&", AND),

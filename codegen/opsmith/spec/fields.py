@@ -110,6 +110,8 @@ def parse_size(value: object, least: int = 0) -> int | str:
         raise ValueError(f"{quote(value)} is text: write the number without quotes")
     if value in RESERVED_VALUES:
         raise ValueError(f"{value!r} is a keyword argument of every kernel: choose another name")
+    if value in ("data_shape", "indices_shape", "out_shape", "x_shape"):
+        raise ValueError(f"{value!r} stands for a whole shape: choose another name")
     return parse_identifier(value)
 
 

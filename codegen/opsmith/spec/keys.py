@@ -14,7 +14,7 @@ from opsmith.spec.fields import MAX_RANK, ElementType, Flag, Sizes, quote
 
 def _parse_name(value: object) -> str:
     name = fields.parse_identifier(value)
-    if name.lower() in ("opsmith", "__init__") or name.lower().startswith(("opsmith_", "_opsmith")):
+    if name == "__init__" or name.lower().startswith("_opsmith"):
         raise ValueError(f"{name!r} is kept for the support files: choose another name")
     return name
 
@@ -101,10 +101,24 @@ class KernelKeys(BaseModel):
 class StridedKeys(KernelKeys):
     """For ops that work on any layout of any dims."""
 
+    max_rank: Rank | None = None
     views: Annotated[
         dict[str, tuple[int | str, ...]],
         PlainValidator(lambda table: fields.parse_table(table, fields.parse_sizes)),
     ] = {}
+
+    @model_validator(mode="after")
+    def _suits_max_rank(self) -> Self:
+        if self.max_rank is not None:
+            if self.views:
+                raise BadKeyError("views", "strides need a fixed rank: use rank, or remove them")
+            if not isinstance(self.coalesce, bool):
+                raise BadKeyError("coalesce", "groups need a fixed rank: use true or false")
+        return self
+
+    def check_run_time_axes(self, key: str, axes: object) -> None:
+        if isinstance(axes, str) and self.max_rank is None:
+            raise BadKeyError(key, f"a name such as {axes!r} needs max_rank: use that, or a number")
 
 
 def check_arithmetic(

@@ -23,7 +23,9 @@ MAX_BYTES = 4 << 20
 MAX_KERNELS = 10_000
 _MAX_REPORTED = 50
 _LIST_KEYS = ("dtype", "index_dtype", "reduction")
-_TOP_KEYS = ("format", "kernel")
+_TOP_KEYS = ("format", "prefix", "kernel")
+_DEFAULT_PREFIX = "opsmith"
+_SUPPORT_STEMS = ("", "_plan", "_sizes", "_checks", "_cl", "_cu", "_cl_table", "_cu_table")
 
 Models = Mapping[str, type[KernelKeys]]
 
@@ -50,6 +52,7 @@ class Faults:
 @dataclass(frozen=True)
 class Spec:
     kernels: tuple[KernelKeys, ...]
+    prefix: str = _DEFAULT_PREFIX
 
 
 def read_document(path: Path) -> object:
@@ -97,6 +100,12 @@ def parse_spec(document: object, models: Models, faults: Faults) -> Spec:
         found = quote(top["format"])
         faults.add(None, "format", f"this release reads format = {FORMAT}, not {found}")
         faults.raise_any()
+    prefix = _DEFAULT_PREFIX
+    try:
+        prefix = fields.parse_identifier(top.get("prefix", prefix))
+    except ValueError as error:
+        faults.add(None, "prefix", str(error))
+    reserved = {prefix.lower() + stem for stem in _SUPPORT_STEMS}
     tables = top.get("kernel")
     tables = [tables] if isinstance(tables, Mapping) else tables
     if not isinstance(tables, list | tuple) or not tables:
@@ -109,10 +118,12 @@ def parse_spec(document: object, models: Models, faults: Faults) -> Spec:
     kernels: dict[str, KernelKeys] = {}
     for number, table in enumerate(tables, start=1):
         for keys in _parse_kernel(table, f"number {number}", models, faults):
+            if keys.name.lower() in reserved:
+                faults.add(quote(keys.name), "name", "a support file has it: choose another name")
             # Names become file names, and some file systems ignore case.
             if (first := kernels.setdefault(keys.name.lower(), keys)) is not keys:
                 faults.add(quote(keys.name), "name", f"{first.name!r} is taken: rename one of them")
-    return Spec(tuple(kernels.values()))
+    return Spec(tuple(kernels.values()), prefix)
 
 
 def _combinations(table: object) -> int:

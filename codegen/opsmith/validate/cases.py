@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from opsmith.ops.oracle import Array, Chance, Flavour, Sizes
-from opsmith.plan.expr import Apply, Named, Value, evaluate
+from opsmith.plan.expr import Apply, Named, Value, apply, evaluate
 from opsmith.plan.model import Plan, Tensor, run_time
 from opsmith.planner import Planned
 
@@ -41,11 +41,14 @@ def _known(sizes: Sizes) -> dict[str, Any]:
 
 
 def shape_of(tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:
-    return tuple(evaluate(extent, _known(sizes)) for extent in tensor.shape)
+    return tuple(evaluate(tensor.shape_value, _known(sizes)))
 
 
 def view_of(tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:
-    return tuple(evaluate(stride, _known(sizes)) for stride in tensor.strides)
+    strides = (
+        apply("dense_strides", tensor.shape_value) if tensor.view is None else tensor.view_value
+    )
+    return tuple(evaluate(strides, _known(sizes)))
 
 
 def keywords(plan: Plan, sizes: Sizes) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from opsmith.api.targets import Target
 from opsmith.devices import cuda
 from opsmith.errors import BuildError, DeviceError
 from opsmith.ops.oracle import Array, Reference
+from opsmith.plan.model import Plan
 from opsmith.planner import Planned
 from opsmith.validate.cases import Case, choose_cases, keywords, make_inputs, select
 from opsmith.validate.compare import mismatch
@@ -31,6 +32,7 @@ class WrongResultError(Exception):
 class Options:
     seed: int = 0
     cases_per_variant: int = 3
+    load: Callable[[Plan, Target], Any] = load_plan
 
 
 def check_kernel(
@@ -41,7 +43,7 @@ def check_kernel(
     for target, result in results.items():
         announce(target, "compiling")
         try:
-            kernels[target] = _load(item, target, result)
+            kernels[target] = _load(item, target, options, result)
         except (DeviceError, BuildError, RuntimeError) as error:
             result.failure = str(error)
     loaded = list(kernels.values())
@@ -61,8 +63,8 @@ def check_kernel(
     return list(results.values())
 
 
-def _load(item: Planned, target: Target, result: Result) -> Any:
-    kernel = load_plan(item.plan, target)
+def _load(item: Planned, target: Target, options: Options, result: Result) -> Any:
+    kernel = options.load(item.plan, target)
     result.level, result.device = "compiled", kernel.device_name
     if target.backend == "cuda-emulator":
         try:  # the emulator's compiler accepts some code that NVIDIA's does not

@@ -14,11 +14,16 @@ struct Thread {
     unsigned long long (*shuffle)(unsigned mask, unsigned long long value, unsigned source_lane);
 };
 
+struct Parameter {
+    unsigned char size;
+    bool is_pointer;
+};
+
 struct Entry {
     const char *name;  // null at the end of a module's table
     unsigned max_threads;
     unsigned parameter_count;
-    const unsigned char *parameter_sizes;
+    const Parameter *parameters;
     void (*run)(void **parameters);
 };
 

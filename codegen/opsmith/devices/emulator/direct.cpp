@@ -1,4 +1,5 @@
-// The entry points that Opsmith's own emulator backend calls.
+#include "direct.h"
+
 #include <dlfcn.h>
 
 #include <cstring>
@@ -20,7 +21,6 @@ extern "C" const Entry *emulator_find(const char *module_path, const char *name)
     return nullptr;
 }
 
-// `sizes` is the grid and then the block. Returns what went wrong, or null.
 extern "C" const char *emulator_launch(
     const Entry *kernel, const unsigned *sizes, const char *arguments, size_t argument_bytes)
 {
@@ -36,7 +36,7 @@ extern "C" const char *emulator_launch(
     void *parameters[sizeof copy / 4];
     size_t end = 0;
     for (unsigned n = 0; n < kernel->parameter_count && end < sizeof copy; ++n) {
-        const size_t size = kernel->parameter_sizes[n];
+        const size_t size = kernel->parameters[n].size;
         end = (end + size - 1) / size * size + size;
         parameters[n] = copy + end - size;
     }

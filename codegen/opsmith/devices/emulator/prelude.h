@@ -29,9 +29,12 @@ template <class T> inline T shuffle(unsigned mask, T value, unsigned source_lane
     return bit_cast<T>(current->shuffle(mask, bit_cast<unsigned long long>(value), source_lane));
 }
 
+template <class T> constexpr bool is_pointer = false;
+template <class T> constexpr bool is_pointer<T *> = true;
+
 template <auto kernel> struct Caller;
 template <class... Parameters, void (*kernel)(Parameters...)> struct Caller<kernel> {
-    static constexpr unsigned char sizes[] = {sizeof(Parameters)...};
+    static constexpr Parameter list[] = {{sizeof(Parameters), is_pointer<Parameters>}...};
 
     template <size_t... n> static void call(void **given)
     {
@@ -44,7 +47,7 @@ template <class... Parameters, void (*kernel)(Parameters...)> struct Caller<kern
 
     static constexpr Entry entry(const char *name, unsigned max_threads)
     {
-        return {name, max_threads, sizeof...(Parameters), sizes, call<>};
+        return {name, max_threads, sizeof...(Parameters), list, call<>};
     }
 };
 

@@ -3,30 +3,25 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import re
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from opsmith.errors import BuildError, DeviceError
+from opsmith.devices import host_compiler
 from opsmith.paths import cache_directory
 
 HERE = Path(__file__).parent
-HOW_TO_GET = "install a C++ compiler, as with `sudo apt-get install g++`, or name one in CXX"
+RUNTIME_SOURCES = ("scheduler.cpp", "direct.cpp")
 
 _FLAGS = ("-std=c++17", "-O1", "-shared", "-fPIC", "-fno-strict-aliasing", "-ffp-contract=off")
 _KERNEL = re.compile(r"__global__\s+(?:__launch_bounds__\((\d+)\)\s+)?void\s+(\w+)")
 
 
 def compiler() -> str:
-    for name in filter(None, (os.environ.get("CXX"), "g++", "clang++")):
-        if path := shutil.which(name):
-            return path
-    raise DeviceError(f"the CUDA emulator has no compiler: {HOW_TO_GET}")
+    return host_compiler.tool("CXX")
 
 
 @cache
@@ -43,18 +38,13 @@ def shared_library(name: str, arguments: Sequence[str], source: str = "") -> Pat
     if not target.exists():
         with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
             built = Path(scratch, name)
-            command = [compiler(), *_FLAGS, *arguments, "-o", str(built)]
-            done = subprocess.run(
-                command, input=source, capture_output=True, text=True, check=False
-            )
-            if done.returncode:
-                raise BuildError(f"the emulator could not compile {name}:\n{done.stderr}")
+            host_compiler.run([compiler(), *_FLAGS, *arguments, "-o", built], source)
             built.replace(target)
     return target
 
 
 def runtime() -> Path:
-    sources = [str(HERE / name) for name in ("scheduler.cpp", "direct.cpp")]
+    sources = [str(HERE / name) for name in RUNTIME_SOURCES]
     return shared_library("libemulator.so", ["-O2", *sources, "-ldl"])
 
 

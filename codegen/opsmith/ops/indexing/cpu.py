@@ -10,7 +10,8 @@ from opsmith.dtypes import INDEX
 from opsmith.ops.family import Knob, Scheduler
 from opsmith.ops.indexing.combiner import Combiner
 from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
-from opsmith.ops.indexing.problem import Problem, picked_count, problems
+from opsmith.ops.indexing.problem import Problem, picked_count
+from opsmith.ops.indexing.signature import problems
 from opsmith.ops.launching import (
     ITEMS_PER_CORE,
     MIN_ITEM_ELEMENTS,
@@ -157,7 +158,7 @@ def _gathers(b: _Builder, keys: GatherKeys) -> Iterator[Variant]:
         chunks=chunks,
         dtype=bits,
     )
-    worthwhile = all_of(not p.form, fits, p.length <= positions * 8, inner >= 16)
+    worthwhile = all_of(not p.general, fits, p.length <= positions * 8, inner >= 16)
     yield b.variant("tiles", worthwhile, "the rows are read often and fit a tile", launch)
     launch = b.launch(
         "gather:columns",
@@ -192,7 +193,7 @@ def _copy(b: _Builder, combiner: Combiner, covered: Value) -> Launch:
 def _scatters(b: _Builder, u: Combiner) -> Iterator[Variant]:
     p = b.problem
     copy = _copy(b, u, p.covered)
-    if not p.form:
+    if not p.general:
         yield _split(b, u, copy)
         if not p.by_element and p.inner.size != 1:
             yield _linked(b, u)

@@ -10,7 +10,8 @@ from opsmith.dtypes import INDEX
 from opsmith.ops.family import Scheduler
 from opsmith.ops.indexing.combiner import Combiner
 from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
-from opsmith.ops.indexing.problem import Problem, picked_count, problems
+from opsmith.ops.indexing.problem import Problem, picked_count
+from opsmith.ops.indexing.signature import problems
 from opsmith.ops.indexing.sorting import radix_sort
 from opsmith.ops.launching import GROUP_SIZE, PACK_BYTES, flat_launch
 from opsmith.plan.expr import Value, all_of, any_of, clamp, equal, maximum, named
@@ -163,7 +164,7 @@ def _atomics(b: _Builder, u: Combiner) -> Iterator[Variant]:
     )
     launch = Launch(kernel, groups, reach=p.count + groups * group * work)
     crowded = all_of(
-        not p.form, p.length > 0, p.cells <= capacity, p.positions.size >= p.length * 32
+        not p.general, p.length > 0, p.cells <= capacity, p.positions.size >= p.length * 32
     )
     why = "many updates contend for a table that fits local memory"
     yield b.variant("privatized", crowded, why, *before, launch, *after, scratch=tables)

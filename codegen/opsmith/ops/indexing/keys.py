@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Annotated, Self
 
 from pydantic import PlainValidator, model_validator
 
 from opsmith.dtypes import INT64
 from opsmith.errors import BadKeyError
+from opsmith.ops.family import wrap_axis
 from opsmith.spec import fields
 from opsmith.spec.fields import ElementType, Flag, Sizes
 from opsmith.spec.keys import StridedKeys, check_arithmetic
@@ -16,7 +18,7 @@ _REDUCTIONS = fields.one_of("none", "add", "mul", "min", "max", "mean")
 
 
 class IndexingKeys(StridedKeys):
-    axis: Annotated[int, PlainValidator(fields.parse_integer)] = 0
+    axis: Annotated[int | str, PlainValidator(lambda axis: fields.parse_size(axis, -(2**63)))] = 0
     indices_shape: Sizes | None = None
     index_dtype: ElementType = INT64
 
@@ -26,6 +28,17 @@ class IndexingKeys(StridedKeys):
             message = f"{self.index_dtype} is not an integer type: use int64, int32 or the like"
             raise BadKeyError("index_dtype", message)
         return self
+
+    @model_validator(mode="after")
+    def _axis_can_exist(self) -> Self:
+        self.check_run_time_axes("axis", self.axis)
+        rank = len(self.extents) if self.max_rank is None else self.max_rank
+        wrap_axis("axis", self.axis if isinstance(self.axis, int) else 0, rank)
+        return self
+
+    def axis_in(self, rank: int, sizes: Mapping[str, int] | None = None) -> int:
+        """The axis counted from the start. `sizes` has its value if it is a name."""
+        return (self.axis if isinstance(self.axis, int) else (sizes or {})[self.axis]) % rank
 
     @property
     def by_element(self) -> bool:
@@ -57,7 +70,10 @@ class ScatterKeys(IndexingKeys):
 
 
 def summary(keys: IndexingKeys) -> str:
-    text = f"{keys.op} along axis {keys.axis}"
+    axis = "a run-time axis" if isinstance(keys.axis, str) else f"axis {keys.axis}"
+    text = f"{keys.op} along {axis}"
+    if keys.max_rank:
+        text += f", up to rank {keys.max_rank}"
     if isinstance(keys, ScatterKeys) and keys.reduction != "none":
         text += f" with {keys.reduction}" + ("" if keys.include_self else " of the updates alone")
     if keys.deterministic and not isinstance(keys, GatherKeys):

@@ -16,6 +16,7 @@ from opsmith.ops.oracle import (
     Flavour,
     Reference,
     Sizes,
+    any_shape,
     leaves_range,
     random_values,
     resolved,
@@ -36,14 +37,49 @@ def propose(
     keys: IndexingKeys, sizes: dict[str, Any], fixed: Collection[str], chance: Chance | None
 ) -> None:
     """Adjusts the `sizes` that are not `fixed` to make a valid call: a usual one, or by chance."""
-    if not keys.by_element:
-        return
+    if keys.max_rank is not None:
+        _propose_any_rank(keys, keys.max_rank, sizes, fixed, chance)
+    elif keys.by_element:
+        _propose_extents(keys, sizes, fixed, chance)
+
+
+def _propose_any_rank(
+    keys: IndexingKeys,
+    max_rank: int,
+    sizes: dict[str, Any],
+    fixed: Collection[str],
+    chance: Chance | None,
+) -> None:
+    data = "data_shape" if "data_shape" in sizes else "out_shape"
+    least = 1 if isinstance(keys.axis, str) else max(keys.axis + 1, -keys.axis)
+    shape = sizes[data] if data in fixed else any_shape(least, max_rank, sizes[data], chance)
+    if isinstance(keys.axis, str) and keys.axis not in fixed:
+        sizes[keys.axis] = chance.pick(*range(-len(shape), len(shape))) if chance else 0
+    if "indices_shape" in sizes.keys() - fixed:
+        indices = list(any_shape(0, 2, sizes["indices_shape"], chance))
+        if keys.by_element:
+            narrow = chance and chance.pick(False, True)
+            indices = [max(n - chance.pick(0, 0, 1), 1) if chance and narrow else n for n in shape]
+            indices[keys.axis_in(len(shape), sizes)] = sizes["indices_shape"]
+        sizes["indices_shape"] = tuple(indices)
+    sizes[data] = shape
+
+
+def _data_shape(keys: IndexingKeys, sizes: Sizes) -> tuple[int, ...]:
+    if keys.max_rank is None:
+        return resolved(keys.extents, sizes)
+    return tuple(sizes["data_shape" if "data_shape" in sizes else "out_shape"])
+
+
+def _propose_extents(
+    keys: IndexingKeys, sizes: dict[str, Any], fixed: Collection[str], chance: Chance | None
+) -> None:
     rank = len(keys.extents)
     narrow = chance and chance.pick(False, False, True)
     indices = keys.indices_shape or tuple(f"i{dim}" for dim in range(rank))
     for dim, (extent, picked) in enumerate(zip(keys.extents, indices, strict=True)):
         margin = chance.pick(0, 1, 2) if chance and narrow else 0
-        if dim == keys.axis % rank or extent == picked:
+        if dim == keys.axis_in(rank) or extent == picked:
             continue
         if isinstance(extent, str) and extent not in fixed:
             sizes[extent] = resolved([picked], sizes)[0] + margin
@@ -67,7 +103,8 @@ def values(
         ):  # so that long products neither vanish nor overflow
             return np.exp(made / 512).astype(dtype.numpy) if dtype.is_float else made | 1
         return made
-    length = resolved(keys.extents, sizes)[keys.axis]
+    shape = _data_shape(keys, sizes)
+    length = shape[keys.axis_in(len(shape), sizes)]
     low = 0 if flavour == "plain" else int(max(-length, dtype.least))
     high = int(max(min(length - 1, dtype.greatest), low))
     indices = rng.integers(low, high, count, dtype.numpy, endpoint=True)
@@ -83,7 +120,7 @@ def values(
 def reference(keys: IndexingKeys, inputs: Sequence[Array], sizes: Sizes) -> Reference:
     if isinstance(keys, GatherKeys):
         data, indices = inputs
-        places, valid = _places(keys, data.shape, indices, keys.axis)
+        places, valid = _places(keys, data.shape, indices, keys.axis_in(data.ndim, sizes))
         out = np.zeros(places.shape, data.dtype)
         out[valid] = data.reshape(-1)[places[valid]]
         return Reference((Expected(out, bitwise=True),), not valid.all())
@@ -93,11 +130,11 @@ def reference(keys: IndexingKeys, inputs: Sequence[Array], sizes: Sizes) -> Refe
     else:
         updates, indices = inputs
         data, how, include_self = (
-            np.zeros(resolved(keys.extents, sizes), updates.dtype),
+            np.zeros(_data_shape(keys, sizes), updates.dtype),
             "add",
             True,
         )
-    places, valid = _places(keys, data.shape, indices, keys.axis)
+    places, valid = _places(keys, data.shape, indices, keys.axis_in(data.ndim, sizes))
     places, updates = places[valid], updates[valid]
     if how == "none":
         expected = _assign(data, places, updates, keys.by_element and not keys.deterministic)
@@ -111,7 +148,6 @@ def _places(
     keys: IndexingKeys, shape: tuple[int, ...], indices: Array, axis: int
 ) -> tuple[Array, Array]:
     """The flat place in the data of each picked element, and whether it has one."""
-    axis %= len(shape)
     length = shape[axis]
     valid = (indices >= -length) & (indices < length)
     rows = np.where(valid, indices, 0).astype(np.int64) % max(length, 1)

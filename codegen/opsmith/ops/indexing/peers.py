@@ -28,7 +28,7 @@ def pytorch(
     import torch
 
     shape = inputs[0].shape if isinstance(keys, GatherKeys) else out.shape
-    axis, out_shape = keys.axis % len(shape), out.shape
+    axis, out_shape = keys.axis_in(len(shape), sizes), out.shape
     slices = (*shape[:axis], -1, *shape[axis + 1 :])
     if isinstance(keys, GatherKeys) and keys.by_element:
         return TorchOp(
@@ -69,7 +69,7 @@ def pytorch(
 
 
 def onnx(keys: IndexingKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -> OnnxNode | None:
-    axis = {"axis": keys.axis}
+    axis = {"axis": sizes[keys.axis] if isinstance(keys.axis, str) else keys.axis}
     if isinstance(keys, GatherKeys):
         return OnnxNode("GatherElements" if keys.by_element else "Gather", (0, 1), axis)
     how = getattr(keys, "reduction", "add")
@@ -81,7 +81,7 @@ def onnx(keys: IndexingKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) 
         return OnnxNode(
             "ScatterElements", (data, 1, updates), {**axis, "reduction": how}, constants
         )
-    if keys.axis % out.ndim:
+    if keys.axis_in(out.ndim, sizes):
         return None
     constants["rows"] = inputs[1][..., None]
     return OnnxNode("ScatterND", (data, "rows", updates), {"reduction": how}, constants)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from opsmith.dtypes import DType
 from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
 from opsmith.plan.dims import Dim, Span, check_groups, coalesce
-from opsmith.plan.expr import Value, all_of, equal, named, product
+from opsmith.plan.expr import Value, all_of, equal, named
 from opsmith.plan.model import BAD_INDEX, Buffer, Signature, Tensor
 
 
@@ -22,6 +22,7 @@ class Problem:
     """
 
     form: str
+    general: bool  # dims may be unmerged, so only the plainest schedule is emitted
     guard: Value
     outer: Span
     positions: Span
@@ -53,7 +54,7 @@ class Problem:
         return " x ".join(span.describe() for span in (self.outer, self.positions, self.inner))
 
 
-def problems(keys: IndexingKeys, signature: Signature) -> Iterator[Problem]:
+def fixed_rank_problems(keys: IndexingKeys, signature: Signature) -> Iterator[Problem]:
     """The merged form, then the general one if merging depends on run-time extents."""
     merged = _problem(keys, signature, hopeful=True)
     yield merged
@@ -68,8 +69,8 @@ def _problem(keys: IndexingKeys, signature: Signature, hopeful: bool) -> Problem
         for name, tensor in tensors.items()
         if name == "data" or (name == "out" and not isinstance(keys, GatherKeys))
     }
-    shape = next(iter(indexed.values())).shape
-    axis = keys.axis % len(shape)
+    shape = next(iter(indexed.values())).dims
+    axis = keys.axis_in(len(shape))
     roles = ["the axis" if dim == axis else "its neighbour" for dim in range(len(shape))]
     check_groups(keys.coalesce, roles)
 
@@ -83,10 +84,11 @@ def _problem(keys: IndexingKeys, signature: Signature, hopeful: bool) -> Problem
         Dim(extent, {name: tensor.strides[dim] for name, tensor in indexed.items()}, dim)
         for dim, extent in enumerate(shape)
     ]
-    picked = tensors["indices"].shape if keys.by_element else shape
+    picked = tensors["indices"].dims if keys.by_element else shape
     fused = keys.coalesce is True
     return Problem(
         form="" if hopeful else "general",
+        general=not hopeful,
         guard=all_of(*(guard for _, guard in merged)),
         outer=Span.of("outer", before + after[:-1], fused),
         positions=Span.of("positions", positions, fused),
@@ -108,8 +110,8 @@ def _picked_dims(
 ) -> Iterator[Dim]:
     """The dims of what the indices pick, each with its stride in every tensor."""
     picked = tensors.get("updates", tensors["out"])
-    axis_dims = 1 if keys.by_element else len(tensors["indices"].shape)
-    for dim, extent in enumerate(picked.shape):
+    axis_dims = 1 if keys.by_element else len(tensors["indices"].dims)
+    for dim, extent in enumerate(picked.dims):
         on_axis = axis <= dim < axis + axis_dims
         source = axis if on_axis else dim if dim < axis else dim - axis_dims + 1
         strides: dict[str, Value] = {}
@@ -125,4 +127,4 @@ def _picked_dims(
 
 def picked_count(signature: Signature, keys: IndexingKeys) -> Value:
     names = ("out",) if isinstance(keys, GatherKeys) else ("updates", "grad")
-    return product(next(tensor for tensor in signature.tensors if tensor.name in names).shape)
+    return next(tensor for tensor in signature.tensors if tensor.name in names).count

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from opsmith.errors import BadKeyError
-from opsmith.ops.family import with_views, wrap_axis
-from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys, ScatterKeys
-from opsmith.plan.expr import Value
-from opsmith.plan.model import Requirement, Signature, Tensor, size_of
-from opsmith.spec.fields import MAX_RANK
+from collections.abc import Iterator
 
-Shape = tuple[Value, ...]
+from opsmith.errors import BadKeyError
+from opsmith.ops.family import with_views
+from opsmith.ops.indexing.any_rank import AnyRank
+from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys, ScatterKeys
+from opsmith.ops.indexing.problem import Problem, fixed_rank_problems
+from opsmith.plan.model import Parameter, Requirement, Shape, Signature, Tensor, size_of
+from opsmith.spec.fields import MAX_RANK
 
 
 def signature(keys: IndexingKeys) -> Signature:
-    data_shape, indices_shape, picked_shape, requirements = _shapes(keys)
+    data_shape: Shape
+    indices_shape: Shape
+    picked_shape: Shape
+    parameters: tuple[Parameter, ...] = ()
+    if keys.max_rank is None:
+        data_shape, indices_shape, picked_shape, requirements = _shapes(keys)
+    else:
+        call = AnyRank(keys, keys.max_rank)
+        data_shape, indices_shape, picked_shape = call.data, call.indices, call.picked
+        parameters, requirements = tuple(call.parameters), tuple(call.requirements)
     data = Tensor("data", keys.dtype, data_shape)
     indices = Tensor("indices", keys.index_dtype, indices_shape)
     inputs: tuple[Tensor, ...]
@@ -26,6 +36,7 @@ def signature(keys: IndexingKeys) -> Signature:
     return Signature(
         with_views(inputs, keys.views),
         (Tensor("out", keys.dtype, out_shape),),
+        parameters=parameters,
         requirements=requirements,
         replaces_input=isinstance(keys, ScatterKeys),
         checks_indices=True,
@@ -35,7 +46,7 @@ def signature(keys: IndexingKeys) -> Signature:
 def _shapes(keys: IndexingKeys) -> tuple[Shape, Shape, Shape, tuple[Requirement, ...]]:
     """The shapes of the data, the indices and what they pick."""
     data = tuple(map(size_of, keys.extents))
-    axis = wrap_axis("axis", keys.axis, len(data))
+    axis = keys.axis_in(len(data))
     default = tuple(f"i{dim}" for dim in range(len(data) if keys.by_element else 1))
     indices = tuple(map(size_of, default if keys.indices_shape is None else keys.indices_shape))
     if not keys.by_element:
@@ -58,3 +69,9 @@ def _shapes(keys: IndexingKeys) -> tuple[Shape, Shape, Shape, tuple[Requirement,
         if dim != axis
     )
     return data, indices, indices, requirements
+
+
+def problems(keys: IndexingKeys, signature: Signature) -> Iterator[Problem]:
+    if keys.max_rank is None:
+        return fixed_rank_problems(keys, signature)
+    return AnyRank(keys, keys.max_rank).problems()

@@ -12,15 +12,8 @@ from typing import Any
 import numpy as np
 
 from ._opsmith_arrays import Operand, flat_memory, is_ready, numpy_dtype
-from ._opsmith_plan import (
-    NARROW_LIMIT,
-    SCRATCH_ALIGNMENT,
-    Call,
-    Shape,
-    Signature,
-    Tensor,
-    dense_strides,
-)
+from ._opsmith_plan import NARROW_LIMIT, SCRATCH_ALIGNMENT, Call, Signature, Tensor
+from ._opsmith_sizes import Shape, dense_strides
 
 Region = tuple[Any, int]  # device memory, and a byte offset into it
 
@@ -196,9 +189,9 @@ class Kernel(ABC):
         """The keywords, checked against the extents that the arrays show and filled from them."""
         signature = self.signature
         shown = {
-            name: operands[slot].shape[dim]
+            name: operands[slot].shape if dim is None else operands[slot].shape[dim]
             for name, (slot, dim) in signature.extents.items()
-            if slot < len(operands) and dim < len(operands[slot].shape)
+            if slot < len(operands) and (dim is None or dim < len(operands[slot].shape))
         }
         for name, value in values.items():
             if name not in signature.values and name not in signature.extents:
@@ -355,10 +348,13 @@ def _same(a: Operand, b: Operand) -> bool:
 
 
 def _whole_numbers(values: Mapping[str, Any]) -> dict[str, Any]:
-    whole = {}
+    whole: dict[str, Any] = {}
     for name, value in values.items():
         try:
-            whole[name] = operator.index(value)
+            is_list = isinstance(value, (tuple, list, range)) or np.ndim(value) > 0
+            whole[name] = tuple(map(operator.index, value)) if is_list else operator.index(value)
         except TypeError:
-            raise TypeError(f"{name} must be a whole number, not {value!r}") from None
+            raise TypeError(
+                f"{name} must be a whole number or a list of them, not {value!r}"
+            ) from None
     return whole

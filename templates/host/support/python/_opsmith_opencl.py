@@ -12,7 +12,8 @@ import pyopencl.array as cl_array
 
 from ._opsmith_arrays import Operand
 from ._opsmith_kernel import CACHED_PLANS, Kernel, Prepared, Region
-from ._opsmith_plan import Call, Function, Launch, Place, Shape, Signature
+from ._opsmith_plan import Call, Function, Launch, Place, Signature
+from ._opsmith_sizes import Shape
 
 _MEMORY = cl.mem_flags
 

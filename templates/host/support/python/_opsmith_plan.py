@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-Shape = tuple[int, ...]
+from ._opsmith_sizes import Shape, ceil_div
 
 # A launch names each buffer by its slot: the inputs, the outputs, and then these two.
 WORKSPACE, BAD_INDEX = -2, -1
@@ -29,7 +29,8 @@ class Signature:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     values: tuple[str, ...] = ()
-    extents: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # the slot and dim of each
+    # The slot and dim at which an array shows each name; no dim for a whole shape.
+    extents: Mapping[str, tuple[int, int | None]] = field(default_factory=dict)
     replaces_input: bool = False
     checks_indices: bool = False
     extension: str | None = None
@@ -84,12 +85,30 @@ class Call:
             raise ValueError(f"{name} must have rank {rank}, but its shape is {list(shape)}")
         return shape
 
-    def expect(self, slot: int, shape: Shape, view: Shape | None = None) -> None:
+    def integer(self, name: str) -> int:
+        value = self.values[name]
+        if not isinstance(value, int):
+            raise TypeError(f"{name} must be a whole number, not {value!r}")
+        return value
+
+    def shape(self, name: str) -> Shape:
+        value = self.values[name]
+        return (value,) if isinstance(value, int) else tuple(value)
+
+    def axes(self, name: str) -> int:
+        """A list of the first input's axes, as a bit mask."""
+        rank, axes = len(self.shapes[0]), self.shape(name)
+        for axis in axes:
+            if not -rank <= axis < rank:
+                raise ValueError(f"axis {axis} is out of range for rank {rank}")
+        if len({axis % rank for axis in axes}) < len(axes):
+            raise ValueError(f"{name} {list(axes)} repeats an axis")
+        return sum(1 << axis % rank for axis in axes)
+
+    def expect(self, slot: int, shape: Shape) -> None:
         if self.shapes[slot] != shape:
             name, found = self.signature.inputs[slot].name, list(self.shapes[slot])
             raise ValueError(f"{name} must have shape {list(shape)}, not {found}")
-        if view is not None:
-            self.views[slot] = view
 
     def output(self, shape: Shape) -> None:
         if math.prod(shape) >= 2**63:
@@ -112,27 +131,3 @@ class Call:
         if isinstance(buffer, Place):
             return buffer
         return Place(buffer, 0, 4 if buffer == BAD_INDEX else self.signature.tensors[buffer].size)
-
-
-def dense_strides(shape: Shape) -> Shape:
-    return tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b) if b else 0
-
-
-def ceil_log2(n: int) -> int:
-    return max(n - 1, 0).bit_length()
-
-
-def power_of_two(exponent: int) -> int:
-    return 1 << exponent
-
-
-def reciprocal(divisor: int) -> int:
-    """The multiplier that divides 31-bit numbers by `divisor`, as a signed 32-bit argument."""
-    if not 0 < divisor < 2**31:
-        return 0
-    bits = (((1 << ceil_log2(divisor)) - divisor) << 32) // divisor + 1
-    return bits - (bits >> 31 << 32)

@@ -1,0 +1,12 @@
+// The emulator's entry points, for its Python driver and for the stand-in libcuda.
+#pragma once
+
+#include <cstddef>
+
+#include "abi.h"
+
+extern "C" const emulator::Entry *emulator_find(const char *module_path, const char *name);
+
+// `sizes` is the grid and then the block. Returns what went wrong, or null.
+extern "C" const char *emulator_launch(
+    const emulator::Entry *kernel, const unsigned *sizes, const char *arguments, size_t argument_bytes);

@@ -1,0 +1,73 @@
+"""Spelling a plan in host C, where all size arithmetic is checked for overflow."""
+
+from __future__ import annotations
+
+import hashlib
+import textwrap
+from collections.abc import Iterator
+from functools import partial, reduce
+from typing import ClassVar
+
+from opsmith.emit.host import Scope
+from opsmith.plan.expr import Local, Named, Symbol, Value, is_shape
+from opsmith.plan.model import Requirement
+from opsmith.plan.printing import AND, ATOM, COMPARISONS, OR, CPrinter
+
+_CAN_OVERFLOW = {"add", "sub", "mul", "count_of", "dense_strides", "run_ends", "merge_runs"}
+
+
+class HostPrinter(CPrinter):
+    infix: ClassVar[dict[str, tuple[str, int]]] = {
+        **COMPARISONS,
+        "and": ("&&", AND),
+        "or": ("||", OR),
+    }
+
+    def __init__(self, prefix: str, names: dict[Named, str]) -> None:
+        self._prefix, self._names = prefix, names
+
+    def name(self, value: Symbol | Named | Local) -> str:
+        return self._names[value] if isinstance(value, Named) else value.name
+
+    def call(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
+        parts = list(map(self, operands))
+        if name == "shape_of":
+            return f"{self._prefix.upper()}_SHAPE({len(parts)}, {', '.join(parts) or 0})", ATOM
+        head = f"{self._prefix}_{name}({'overflowed, ' * (name in _CAN_OVERFLOW)}"
+        if name in ("mul", "min", "max"):
+            return reduce(lambda a, b: f"{head}{a}, {b})", parts), ATOM
+        return f"{head}{', '.join(parts)})", ATOM
+
+
+def c_scope(prefix: str) -> Scope:
+    return Scope(partial(HostPrinter, prefix), {})
+
+
+def declaration(prefix: str, name: str, value: Value) -> str:
+    return f"const {f'{prefix}_shape' if is_shape(value) else 'int64_t'} {name}"
+
+
+def message_arguments(requirement: Requirement, scope: Scope, prefix: str) -> tuple[list[str], str]:
+    """Statements that turn any shapes into text, and then a format with its arguments."""
+    statements, arguments, formats = [], [], []
+    for number, value in enumerate(requirement.shown):
+        if is_shape(value):
+            statements.append(
+                f"const {prefix}_text text{number} = {prefix}_shape_text({scope(value)});"
+            )
+        formats.append("%s" if is_shape(value) else '%" PRId64 "')
+        cast = "(int64_t)" if isinstance(value, int) else ""
+        arguments.append(f"text{number}.text" if is_shape(value) else cast + scope(value))
+    rows = textwrap.wrap(requirement.message.replace("%", "%%"), 64, drop_whitespace=False)
+    literal = " ".join(f'"{row}"' for row in rows).format(*formats).replace(' ""', "")
+    return statements, ", ".join([literal, *arguments])
+
+
+def string_lines(text: str) -> Iterator[str]:
+    for line in text.splitlines():
+        escaped = line.replace("\\", "\\\\").replace('"', '\\"').replace("??", "?\\?")
+        yield f'"{escaped}\\n"'
+
+
+def source_digest(text: str) -> str:
+    return f"0x{hashlib.sha256(text.encode()).hexdigest()[:15]}"

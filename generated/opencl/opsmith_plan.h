@@ -1,0 +1,189 @@
+/* What a stub's `plan` function works with: a call's shapes in, its launches out. Internal. */
+#ifndef OPSMITH_PLAN_H
+#define OPSMITH_PLAN_H
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "opsmith_sizes.h"
+
+#define OPSMITH_MAX_TENSORS 16
+#define OPSMITH_MAX_BUFFERS 16
+#define OPSMITH_MAX_SIZES 160
+#define OPSMITH_MAX_LAUNCHES 32
+#define OPSMITH_SCRATCH_ALIGNMENT 128
+
+/* A launch names each buffer by its slot: the inputs, the outputs, the flag, then scratch. */
+enum { OPSMITH_BAD_INDEX = OPSMITH_MAX_TENSORS, OPSMITH_FIRST_SCRATCH };
+
+/* An array and its length, as two arguments. */
+#define OPSMITH_LIST(type, ...) \
+    (const type[]){__VA_ARGS__}, (int)(sizeof((const type[]){__VA_ARGS__}) / sizeof(type))
+#define OPSMITH_BUFFERS(...) OPSMITH_LIST(int, __VA_ARGS__)
+#define OPSMITH_SIZES(...) OPSMITH_LIST(int64_t, __VA_ARGS__)
+
+typedef struct {
+    const char *name;
+    int size; /* of an element, in bytes */
+} opsmith_tensor_info;
+
+typedef struct {
+    const char *symbol;
+    int group_size, width;
+    const char *extension; /* or NULL */
+} opsmith_function;
+
+typedef struct {
+    int function, buffer_count, size_count;
+    int64_t groups;
+    int buffers[OPSMITH_MAX_BUFFERS];
+    int64_t sizes[OPSMITH_MAX_SIZES];
+} opsmith_launch;
+
+typedef struct {
+    int architecture;
+    const unsigned char *image;
+} opsmith_cubin;
+
+typedef struct opsmith_call opsmith_call;
+
+typedef struct opsmith_stub {
+    const opsmith_tensor_info *tensors;
+    int input_count, output_count, value_count;
+    int replaces_input, checks_indices, has_cpu, has_gpu;
+    const char *extension; /* or NULL */
+    const opsmith_function *functions;
+    int function_count;
+    const char *const *lines; /* the kernel source, ending in NULL */
+    const opsmith_cubin *cubins; /* in place of `lines`, ending in a NULL image */
+    int (*plan)(opsmith_call *call);
+} opsmith_stub;
+
+struct opsmith_call {
+    const opsmith_stub *stub;
+    int on_cpu;
+    int64_t units, narrow_limit, in_place;
+    const int64_t *values;
+    opsmith_shape shapes[OPSMITH_MAX_TENSORS];  /* the stub fills in the outputs' */
+    const int64_t *strides[OPSMITH_MAX_TENSORS]; /* as given: NULL for dense */
+
+    int overflowed;
+    const char *variant;
+    int has_view[OPSMITH_MAX_TENSORS];
+    opsmith_shape views[OPSMITH_MAX_TENSORS];
+    int scratch_count, scratch_sizes[OPSMITH_MAX_BUFFERS];
+    int64_t scratch_offsets[OPSMITH_MAX_BUFFERS], scratch_bytes;
+    int launch_count;
+    opsmith_launch launches[OPSMITH_MAX_LAUNCHES];
+    char message[512];
+};
+
+/* Sets the message and returns the status. After an overflow, no other complaint can be trusted. */
+#if defined(__GNUC__)
+__attribute__((format(printf, 3, 4)))
+#endif
+static inline int opsmith_refuse(opsmith_call *call, int status, const char *format, ...)
+{
+    va_list arguments;
+    if (call->overflowed) {
+        snprintf(call->message, sizeof call->message, "a size is over the limit of 2^63");
+        return OPSMITH_ERROR_OVERFLOW;
+    }
+    va_start(arguments, format);
+    vsnprintf(call->message, sizeof call->message, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+typedef struct {
+    char text[OPSMITH_MAX_RANK * 22 + 3];
+} opsmith_text;
+
+static inline opsmith_text opsmith_shape_text(opsmith_shape shape)
+{
+    opsmith_text result = {"["};
+    size_t end = 1;
+    for (int dim = 0; dim < shape.rank; ++dim) {
+        end += (size_t)snprintf(result.text + end, sizeof result.text - end, "%s%" PRId64,
+                dim ? ", " : "", shape.extents[dim]);
+    }
+    snprintf(result.text + end, sizeof result.text - end, "]");
+    return result;
+}
+
+static inline int opsmith_wrong_rank(opsmith_call *call, int slot, int rank)
+{
+    return opsmith_refuse(call, OPSMITH_ERROR_RANK, "%s must have rank %d, not %d",
+            call->stub->tensors[slot].name, rank, call->shapes[slot].rank);
+}
+
+static inline int opsmith_expect(
+        opsmith_call *call, int slot, opsmith_shape found, opsmith_shape wanted)
+{
+    if (opsmith_same_shape(found, wanted)) {
+        return OPSMITH_OK;
+    }
+    const opsmith_text right = opsmith_shape_text(wanted), wrong = opsmith_shape_text(found);
+    return opsmith_refuse(call, found.rank == wanted.rank ? OPSMITH_ERROR_SHAPE : OPSMITH_ERROR_RANK,
+            "%s must have shape %s, not %s", call->stub->tensors[slot].name, right.text, wrong.text);
+}
+
+static inline void opsmith_view(opsmith_call *call, int slot, opsmith_shape strides)
+{
+    call->has_view[slot] = 1;
+    call->views[slot] = strides;
+}
+
+/* The stride that the caller gave. A negative one reads as 0, and is refused later. */
+static inline int64_t opsmith_given_stride(opsmith_call *call, int slot, int dim)
+{
+    if (call->strides[slot]) {
+        return opsmith_max(call->strides[slot][dim], 0);
+    }
+    return opsmith_dense_strides(&call->overflowed, call->shapes[slot]).extents[dim];
+}
+
+/* A shape among the values: its rank, then its extents. A bad rank gives a negative extent. */
+static inline opsmith_shape opsmith_shape_value(const int64_t *values, int max_rank)
+{
+    opsmith_shape shape = {1, {-1}};
+    if (values[0] >= 0 && values[0] <= max_rank) {
+        shape.rank = (int)values[0];
+        memcpy(shape.extents, values + 1, sizeof *values * (size_t)shape.rank);
+    }
+    return shape;
+}
+
+/* Reserves an array in the workspace, and returns its slot. */
+static inline int opsmith_scratch(opsmith_call *call, int64_t count, int64_t size)
+{
+    int *overflowed = &call->overflowed;
+    const int64_t bytes = opsmith_mul(overflowed, count, size);
+    const int64_t blocks = opsmith_ceil_div(bytes, OPSMITH_SCRATCH_ALIGNMENT);
+    call->scratch_sizes[call->scratch_count] = (int)size;
+    call->scratch_offsets[call->scratch_count] = call->scratch_bytes;
+    call->scratch_bytes = opsmith_add(overflowed, call->scratch_bytes,
+            opsmith_mul(overflowed, blocks, OPSMITH_SCRATCH_ALIGNMENT));
+    return OPSMITH_FIRST_SCRATCH + call->scratch_count++;
+}
+
+static inline void opsmith_add_launch(opsmith_call *call, int function, int64_t groups,
+        const int *buffers, int buffer_count, const int64_t *sizes, int size_count)
+{
+    if (groups <= 0) {
+        return;
+    }
+    opsmith_launch *launch = &call->launches[call->launch_count++];
+    launch->function = function;
+    launch->groups = groups;
+    launch->buffer_count = buffer_count;
+    launch->size_count = size_count;
+    memcpy(launch->buffers, buffers, sizeof *buffers * (size_t)buffer_count);
+    for (int n = 0; n < size_count; ++n) {
+        launch->sizes[n] = sizes[n];
+    }
+}
+
+#endif

@@ -1,0 +1,237 @@
+<%!
+    from opsmith.emit.describe import BANNER
+    from opsmith.emit.host_c import c_scope, declaration, message_arguments, source_digest, string_lines
+    from opsmith.emit.layout import lay_out
+    from opsmith.plan.model import BAD_INDEX
+%>\
+<%def name="define(scope, *values)">\
+% for name, value in scope.define(*values):
+    ${declaration(prefix, name, value)} = ${scope(value)};
+% endfor
+</%def>\
+<%def name="require(scope, requirement)">\
+    ${define(scope, requirement.condition)}\
+    if (${scope.negated(requirement.condition)}) {
+<% inner = scope.child() %>\
+        ${define(inner, *requirement.shown)}\
+<% texts, arguments = message_arguments(requirement, inner, prefix) %>\
+    % for text in texts:
+        ${text}
+    % endfor
+        return ${prefix}_refuse(call, ${prefix.upper()}_ERROR_${requirement.status.upper()}, ${arguments});
+    }
+</%def>\
+<%def name="launch(scope, call, function, entry)">\
+<%
+    P = prefix.upper()
+    buffers = ", ".join(f"{P}_BAD_INDEX" if x == BAD_INDEX else stub.buffer(x) for x in entry.kernel.buffers)
+%>\
+    ${define(scope, *entry.sizes)}\
+<% sizes = f"{P}_SIZES({', '.join(map(scope, entry.sizes))})" if entry.sizes else "NULL, 0" %>\
+    ${prefix}_add_launch(call, ${function}, ${scope(call.launch.groups)}, ${P}_BUFFERS(${buffers}), ${sizes});
+</%def>\
+<%def name="launch_either(scope, call)">\
+<% narrow, wide = call.entries[0], call.entries[-1] %>\
+    ${define(scope, call.launch.groups, *(size for size in narrow.sizes if size in wide.sizes))}\
+% if call.same_sizes:
+    ${launch(scope, call, either(map(stub.function, call.entries)), narrow)}\
+% else:
+    if (narrow) {
+        ${launch(scope.child(), call, stub.function(narrow), narrow)}\
+    } else {
+        ${launch(scope.child(), call, stub.function(wide), wide)}\
+    }
+% endif
+</%def>\
+<%def name="either(choices)" buffered="True">\
+<% first, *second = choices %>${f"narrow ? {first} : {second[0]}" if second else first}\
+</%def>\
+<%def name="variants(outer, schedule)">\
+% for branch in stub.branches(schedule):
+<% variant = branch.variant %>\
+
+    ${define(outer, variant.guard)}\
+    /* ${branch.comment} */
+% if variant.guard is not True:
+    if (${outer(variant.guard)}) {
+% endif
+<% scope = outer.child() %>\
+        ${define(scope, variant.fits)}\
+        call->variant = ${either(f'"{twin.name}"' for twin in branch.twins)};
+    % for requirement in variant.requirements:
+        ${require(scope, requirement)}\
+    % endfor
+    % for scratch, size in branch.scratch:
+        ${define(scope, scratch.count)}\
+        const int ${scratch.name}_array = ${prefix}_scratch(call, ${scope(scratch.count)}, ${scope(size)});
+    % endfor
+    % for repeat, calls in branch.steps:
+    % if repeat:
+        ${define(scope, repeat.times)}\
+        for (int64_t ${repeat.counter.name} = 0; ${repeat.counter.name} < ${scope(repeat.times)}; ++${repeat.counter.name}) {
+    % endif
+<% body = scope.child() if repeat else scope %>\
+        % for call in calls:
+            ${launch_either(body, call)}\
+        % endfor
+    % if repeat:
+        }
+    % endif
+    % endfor
+        return ${prefix.upper()}_OK;
+% if variant.guard is not True:
+    }
+% endif
+% endfor
+</%def>\
+<%def name="checks(top)">\
+<% signature = source.plan.signature %>\
+% for slot, tensor in enumerate(signature.inputs):
+<% place = tensor.name.upper() %>\
+    % if stub.reads_dims(slot):
+    if (call->shapes[${place}].rank != ${len(tensor.dims)}) {
+        return ${prefix}_wrong_rank(call, ${place}, ${len(tensor.dims)});
+    }
+    % endif
+    % for binding in stub.used_bindings(slot):
+    % if binding.source == "shape":
+    const ${prefix}_shape ${binding.symbol.name} = call->shapes[${place}];
+    % elif binding.source == "extent":
+    const int64_t ${binding.symbol.name} = call->shapes[${place}].extents[${binding.dim}];
+    % else:
+    const int64_t ${binding.symbol.name} = ${prefix}_given_stride(call, ${place}, ${binding.dim});
+    % endif
+    % endfor
+% endfor
+% for item, position in zip(signature.parameters, signature.value_positions):
+    % if item.kind == "shape":
+    const ${prefix}_shape ${item.symbol.name} = ${prefix}_shape_value(&call->values[${position}], ${item.max_rank});
+    % else:
+    const int64_t ${item.symbol.name} = call->values[${position}];
+    % endif
+% endfor
+% for fact in stub.facts:
+    const int64_t ${fact.name} = call->${fact.name};
+% endfor
+% for requirement in signature.requirements:
+    ${require(top, requirement)}\
+% endfor
+% for slot, tensor in enumerate(signature.inputs):
+<% place = tensor.name.upper() %>\
+    % if stub.needs_check(slot):
+    ${define(top, tensor.shape_value)}\
+    if ((status = ${prefix}_expect(call, ${place}, call->shapes[${place}], ${top(tensor.shape_value)})) != 0) {
+        return status;
+    }
+    % endif
+    % if tensor.view is not None:
+    ${define(top, tensor.view_value)}\
+    ${prefix}_view(call, ${place}, ${top(tensor.view_value)});
+    % endif
+% endfor
+% for tensor in signature.outputs:
+    ${define(top, tensor.shape_value)}\
+    call->shapes[${tensor.name.upper()}] = ${top(tensor.shape_value)};
+% endfor
+</%def>\
+<%def name="plan_body()" buffered="True">\
+<% top = c_scope(prefix) %>\
+    ${checks(top)}\
+% for schedule in source.schedules:
+    % if loop.last:
+    ${variants(top, schedule)}\
+    % else:
+
+    if (call->on_cpu) {
+        ${variants(top.child(), schedule)}\
+    }
+    % endif
+% endfor
+</%def>\
+<%
+    plan, signature, P = source.plan, source.plan.signature, prefix.upper()
+    schedules = [schedule.name for schedule in source.schedules]
+    body = plan_body()
+    locals = ["int *const overflowed = &call->overflowed;"] * ("(overflowed," in body)
+    locals += ["int status;"] * any(map(stub.needs_check, range(len(signature.inputs))))
+%>\
+/* ${plan.name}: ${plan.summary}.
+ *
+ * ${BANNER}
+ */
+#include "${plan.name}.h"
+
+#include "${prefix}_plan.h"
+
+enum { ${", ".join(tensor.name.upper() for tensor in signature.tensors)} };
+
+static const ${prefix}_tensor_info tensor_table[] = {
+% for tensor in signature.tensors:
+    {"${tensor.name}", ${tensor.dtype.size}},
+% endfor
+};
+% if source.entries:
+
+enum {
+% for entry in source.entries.values():
+    ${stub.function(entry)},
+% endfor
+};
+
+static const ${prefix}_function function_table[] = {
+% for entry in source.entries.values():
+    {"${entry.symbol}", ${entry.kernel.group_size}, ${entry.kernel.width}, ${f'"{entry.extension}"' if entry.extension else "NULL"}},
+% endfor
+};
+% endif
+
+/* Checks the shapes, picks a variant and lists its launches. */
+${lay_out("\n".join([f"static int plan({prefix}_call *call)", "{", *locals, body, "}"]))}
+% if api == "cu":
+#ifdef ${P}_EMBED_CUBINS
+#include "${plan.name}.cubins.inc"
+#if SOURCE_DIGEST != ${source_digest(source.text)}
+#error "${plan.name}.cubins.inc is stale: run opsmith build --embed-cubins again"
+#endif
+#else
+% endif
+/* ${plan.name}.${source.dialect.extension}, a line at a time: C99 limits the length of one string. */
+static const char *const source_lines[] = {
+% for line in string_lines(source.text):
+    ${line},
+% endfor
+    NULL,
+};
+% if api == "cu":
+#endif
+% endif
+
+static const ${prefix}_stub stub = {
+    .tensors = tensor_table,
+    .input_count = ${len(signature.inputs)},
+    .output_count = ${len(signature.outputs)},
+    .value_count = ${signature.value_count},
+    .replaces_input = ${int(signature.replaces_input)},
+    .checks_indices = ${int(signature.checks_indices)},
+    .has_cpu = ${int("cpu" in schedules)},
+    .has_gpu = ${int("gpu" in schedules)},
+% if source.extension:
+    .extension = "${source.extension}",
+% endif
+% if source.entries:
+    .functions = function_table,
+    .function_count = ${len(source.entries)},
+% endif
+% if api == "cu":
+#ifdef ${P}_EMBED_CUBINS
+    .cubins = cubin_table,
+#else
+    .lines = source_lines,
+#endif
+% else:
+    .lines = source_lines,
+% endif
+    .plan = plan,
+};
+
+const ${prefix}_${api}_op ${plan.name}_${api} = {"${plan.name}", ${len(signature.inputs)}, ${len(signature.outputs)}, ${signature.value_count}, &stub};

@@ -1,0 +1,142 @@
+/* The part of the interface that no backend changes. Each backend's .c file includes it after
+ * defining API(name), the types `tensor_t`, `buffer_t` and `kernel_t`, `region_of` and `prepare`. */
+
+static int plan(kernel_t *kernel, const tensor_t *inputs, const tensor_t *outputs,
+        const int64_t *values, int64_t *spans)
+{
+    opsmith_call *call = &kernel->call;
+    const opsmith_stub *stub = call->stub;
+    for (int slot = 0; slot < stub->input_count; ++slot) {
+        call->shapes[slot] = inputs[slot].shape;
+        call->strides[slot] = inputs[slot].strides;
+    }
+    for (int n = 0; n < stub->output_count; ++n) {
+        call->strides[stub->input_count + n] = NULL;
+    }
+    int status = opsmith_plan_call(call, values, spans);
+    for (int n = 0; !status && outputs && n < stub->output_count; ++n) {
+        const int slot = stub->input_count + n;
+        status = opsmith_check_shape(call, slot, &outputs[n].shape);
+        status = status ? status : opsmith_expect(call, slot, outputs[n].shape, call->shapes[slot]);
+        call->strides[slot] = outputs[n].strides;
+        status = status ? status : opsmith_check_strides(call, slot, &spans[slot]);
+    }
+    for (int n = 0; !status && n < call->launch_count; ++n) {
+        status = prepare(kernel, &call->launches[n]);
+    }
+    return status;
+}
+
+static void begin(kernel_t *kernel)
+{
+    kernel->call.overflowed = 0;
+    kernel->call.in_place = 0;
+    kernel->call.message[0] = '\0';
+}
+
+/* Makes every check of a `run`, and fills in `regions`. */
+static int admit(kernel_t *kernel, const tensor_t *inputs, const tensor_t *outputs,
+        const int64_t *values, buffer_t workspace, opsmith_region *regions)
+{
+    opsmith_call *call = &kernel->call;
+    const opsmith_stub *stub = call->stub;
+    const int count = stub->input_count + stub->output_count;
+    int64_t spans[OPSMITH_MAX_TENSORS + 1];
+    begin(kernel);
+    if (!inputs || !outputs) {
+        return opsmith_refuse(call, OPSMITH_ERROR_ARGUMENT, "inputs or outputs is NULL");
+    }
+    for (int slot = 0; slot < count; ++slot) {
+        const int n = slot - stub->input_count;
+        regions[slot] = region_of(n < 0 ? inputs[slot].buffer : outputs[n].buffer);
+    }
+    regions[count] = region_of(workspace);
+    call->in_place = opsmith_is_in_place(stub, regions);
+    const int status = plan(kernel, inputs, outputs, values, spans);
+    return status ? status : opsmith_check_regions(call, regions, spans);
+}
+
+static int start_check(kernel_t *kernel, buffer_t workspace)
+{
+    if (!kernel) {
+        return OPSMITH_ERROR_ARGUMENT;
+    }
+    begin(kernel);
+    const uint64_t needed = 2 * opsmith_flag_bytes(kernel->call.stub);
+    return opsmith_check_workspace(&kernel->call, region_of(workspace).bytes, needed);
+}
+
+static int finish_check(kernel_t *kernel, int32_t flag)
+{
+    if (!flag) {
+        return OPSMITH_OK;
+    }
+    return opsmith_refuse(&kernel->call, OPSMITH_ERROR_INDEX, "an index is out of range for its axis");
+}
+
+/* Clears the results, and returns the options to use. */
+static const opsmith_options *start_create(const opsmith_options *options, kernel_t **kernel)
+{
+    static const opsmith_options defaults = {0, 0, 0, NULL, 0};
+    if (kernel) {
+        *kernel = NULL;
+    }
+    if (options && options->error_bytes) {
+        options->error[0] = '\0';
+    }
+    return options ? options : &defaults;
+}
+
+/* Hands over a new handle, or else its message. */
+static int finish_create(int status, kernel_t *made, const opsmith_options *options, kernel_t **kernel)
+{
+    if (!status) {
+        *kernel = made;
+        return OPSMITH_OK;
+    }
+    if (options->error_bytes && !options->error[0]) {
+        snprintf(options->error, options->error_bytes, "%s",
+                made ? made->call.message : opsmith_status_message(status));
+    }
+    API(destroy)(made);
+    return status;
+}
+
+int API(query)(kernel_t *kernel, const tensor_t *inputs, const int64_t *values,
+        opsmith_shape *output_shapes, size_t *workspace_bytes)
+{
+    int64_t spans[OPSMITH_MAX_TENSORS];
+    if (!kernel) {
+        return OPSMITH_ERROR_ARGUMENT;
+    }
+    opsmith_call *call = &kernel->call;
+    begin(kernel);
+    if (!inputs) {
+        return opsmith_refuse(call, OPSMITH_ERROR_ARGUMENT, "inputs is NULL");
+    }
+    const int status = plan(kernel, inputs, NULL, values, spans);
+    if (status) {
+        return status;
+    }
+    const uint64_t bytes = opsmith_workspace_bytes(call);
+    if (bytes != (size_t)bytes) {
+        return opsmith_refuse(call, OPSMITH_ERROR_OVERFLOW, "the workspace's size overflows size_t");
+    }
+    for (int n = 0; output_shapes && n < call->stub->output_count; ++n) {
+        output_shapes[n] = call->shapes[call->stub->input_count + n];
+    }
+    if (workspace_bytes) {
+        *workspace_bytes = (size_t)bytes;
+    }
+    return OPSMITH_OK;
+}
+
+const char *API(last_error)(const kernel_t *kernel)
+{
+    return kernel ? kernel->call.message : "the handle is NULL";
+}
+
+const char *API(last_variant)(const kernel_t *kernel)
+{
+    return kernel ? kernel->call.variant : "";
+}
