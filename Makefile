@@ -37,7 +37,7 @@ opencl: $(VENV)/.base
 	@$(BIN)/python scripts/ensure_opencl.py
 
 lock: $(VENV)/.test  ## Record the environment's versions
-	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
+	$(BIN)/python -m pip freeze --exclude-editable --exclude pycuda | sed 's/+cpu$$//' > constraints.txt
 
 clean:
 	rm -rf build $(VENV)
@@ -48,6 +48,7 @@ $(VENV)/.base: pyproject.toml constraints.txt
 	$(PIP) --editable ".[cuda]"
 	@touch $@
 
-$(VENV)/.test: $(VENV)/.base
+$(VENV)/.test: $(VENV)/.base scripts/install_pycuda.py
 	$(PIP) --editable ".[cuda,onnx,torch,dev]"
+	$(BIN)/python scripts/install_pycuda.py
 	@touch $@

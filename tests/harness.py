@@ -9,8 +9,9 @@ from pathlib import Path
 
 import hypothesis
 
-import opsmith
+import hosts
 from opsmith import planner
+from opsmith.api.compiling import load_plan
 from opsmith.api.targets import every_target
 from opsmith.devices import cuda
 from opsmith.emit.dialect import CUDA
@@ -18,7 +19,14 @@ from opsmith.emit.source import render_source
 from opsmith.validate.checking import Options, check_kernel
 
 ROOT = Path(__file__).parent.parent
-TARGETS = every_target(None)
+
+# test_other_hosts.py runs the conformance tests again with this set.
+THROUGH = os.environ.get("THROUGH")
+TARGETS = every_target("cuda" if THROUGH in ("pycuda", "cuda-bindings") else None)
+
+
+def load(plan, target):
+    return hosts.load(plan, target, THROUGH) if THROUGH else load_plan(plan, target)
 
 
 def examples(count):
@@ -28,7 +36,7 @@ def examples(count):
 
 @cache
 def _compiled(text, target):
-    return opsmith.compile(json.loads(text), target.backend, target.schedule)
+    return load(planned(json.loads(text)).plan, target)
 
 
 def compiled(spec, target):
@@ -43,7 +51,9 @@ def planned(spec):
 def assert_conforms(spec, seed=0, cases_per_variant=2):
     """On every target, against the reference and each other; and NVRTC has no complaint."""
     item = planned(spec)
-    results = check_kernel(item, TARGETS, Options(seed, cases_per_variant), lambda *step: None)
+    results = check_kernel(
+        item, TARGETS, Options(seed, cases_per_variant, load), lambda *step: None
+    )
     failures = [f"{result.target}: {result.failure}" for result in results if not result.passed]
     assert not failures, failures
     warnings = cuda.compile_cubin(render_source(item.plan, CUDA).text, "k", 75).warnings

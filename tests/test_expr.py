@@ -1,12 +1,16 @@
+import contextlib
+import ctypes
 import operator
 
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from opsmith.devices.support import support
+import hosts
+from opsmith.emit.host_c import c_scope
 from opsmith.plan import expr
 from opsmith.plan.printing import Printer
+from opsmith.support import support
 
 NAMES = "abc"
 BUILDERS = [
@@ -53,7 +57,30 @@ def worked_out(tree, known):
 def test_folding_evaluating_and_python_agree(tree, known):
     want, value = worked_out(tree, known), build(tree, SYMBOLS)
     assert expr.evaluate(value, known) == want
-    assert eval(Printer()(value), vars(support("plan")), known) == want
+    assert eval(Printer()(value), vars(support("sizes")), known) == want
+
+
+@settings(max_examples=3)
+@given(st.lists(trees, min_size=60, max_size=60), st.lists(values, min_size=10, max_size=10))
+def test_c_agrees_with_the_evaluator(forest, samples):
+    bodies, kept = [], []
+    for tree in forest:
+        with contextlib.suppress(ZeroDivisionError):
+            value = build(tree, SYMBOLS)
+            kept.append(tree)
+            bodies.append(f"*results++ = {c_scope('opsmith')(value)};")
+    function = hosts.compile_c(
+        '#include "opsmith_sizes.h"\n'
+        "int f(int64_t a, int64_t b, int64_t c, int64_t *results) {"
+        f"int flag = 0, *overflowed = &flag; {' '.join(bodies)} return flag; }}",
+        "-w",
+    ).f
+    for known in samples:
+        results = (ctypes.c_int64 * len(kept))()
+        assert function(*(ctypes.c_int64(known[name]) for name in NAMES), results) == 0
+        for tree, got in zip(kept, results, strict=True):
+            with contextlib.suppress(ZeroDivisionError):
+                assert got == build(tree, known)
 
 
 @given(st.integers(1, 2**31 - 1), st.integers(0, 2**31 - 1))

@@ -39,6 +39,9 @@ def random_spec(rng):
             dtypes if how == "none" else FLOATS * 2 + INTEGERS + ["bool"] * (how in ("min", "max"))
         )
         tensors["updates"] = picked
+    if rng.random() < 0.2:
+        spec |= {"max_rank": rng.randint(2, 6), "axis": rng.choice(["axis", "axis", -1, 1])}
+        return spec | {"dtype": rng.choice(dtypes), "index_width": rng.choice([32, 64])}
     share = rng.choice([0, 0, 0.5, 1])
     if rng.random() < 0.3:
         tensors["indices"] = indices
@@ -81,6 +84,27 @@ def test_every_scatter_variant_is_reached_and_right(op, reduction, dtype, keys):
         "index_width": 32,
     }
     assert [result.unreached for result in assert_conforms(spec | keys)] == [[], [], []]
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_any_rank(op):
+    spec = {"op": op, "max_rank": 8, "axis": "axis", "dtype": "float32", "index_width": 32}
+    assert_conforms(spec, cases_per_variant=3)
+
+
+def test_any_rank_takes_the_fast_variants_wherever_dims_merge(target):
+    kernel = compiled({"op": "gather_elements", "max_rank": 8, "axis": "a", "dtype": "b4"}, target)
+
+    def form(data, indices, axis):
+        variant = kernel.plan([data, indices], {"a": axis}).variant
+        return next((word for word in ("last", "general") if word in variant), "merged")
+
+    assert form((2, 3, 4, 5, 1), (1, 3, 4, 9, 1), -2) == "last"
+    assert form((2, 3, 4, 5, 6), (2, 1, 7, 4, 6), 2) == "merged"
+    assert form((2, 3, 4, 5), (2, 2, 4, 5), 2) == "general"
+    for data, axis, message in [((1,) * 9, 0, "max_rank is 8"), ((2, 2), 2, "out of range")]:
+        with pytest.raises(ValueError, match=message):
+            form(data, data, axis)
 
 
 @pytest.mark.parametrize("op", ["gather_elements", "scatter_elements", "gather", "gather_grad"])

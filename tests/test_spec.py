@@ -48,6 +48,8 @@ def test_lists_make_a_kernel_for_each_combination():
         ({"dtype": "float24"}, "dtype", "float32"),
         ({"dtype": []}, "dtype", "at least one"),
         ({"axis": 3}, "axis", "-3 to 2"),
+        ({"axis": "axis"}, "axis", "max_rank"),
+        ({"rank": None, "max_rank": 3, "views": {"data": [1]}}, "views", "fixed rank"),
         ({"axis": 1.5}, "axis", "whole number"),
         ({"rank": 13}, "rank", "rank 12"),
         ({"rank": None}, "shape", "missing"),

@@ -1,0 +1,46 @@
+"""The conformance tests again: through the C stubs under sanitizers, and through real PyCUDA."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from harness import ROOT
+from opsmith.devices import cuda, host_compiler
+from opsmith.devices.emulator import standin
+
+CONFORMANCE = ["test_cases.py", "test_onnx_nodes.py", "test_indexing.py"]
+
+
+def rerun(files, tmp_path, **environment):
+    if not cuda.has_gpu():
+        environment |= standin.environment([], tmp_path)
+    command = [sys.executable, "-m", "pytest", "-q", "-x", "-s", "-p", "no:cacheprovider", *files]
+    done = subprocess.run(
+        command, cwd=ROOT / "tests", env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    assert " passed" in done.stdout
+
+
+def runtime_library(name):
+    command = [host_compiler.tool("CC"), f"-print-file-name={name}"]
+    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+
+
+@pytest.mark.parametrize("file", CONFORMANCE)
+def test_through_c_under_asan_and_ubsan(file, tmp_path):
+    rerun(
+        [file],
+        tmp_path,
+        THROUGH="c",
+        LD_PRELOAD=" ".join(map(runtime_library, ["libasan.so", "libstdc++.so"])),
+        # Leaks are test_c_interface.py's to find: Python itself has many.
+        ASAN_OPTIONS="detect_leaks=0:protect_shadow_gap=0:malloc_context_size=0:quarantine_size_mb=16",
+    )
+
+
+@pytest.mark.parametrize("library", ["pycuda", "cuda-bindings"])
+def test_through_a_real_cuda_library(library, tmp_path):
+    rerun(["test_cases.py", "test_calls.py", "-k", "not opencl"], tmp_path, THROUGH=library)
