@@ -25,6 +25,12 @@ if(OPSMITH_OPENCL AND TARGET OpenCL::OpenCL)
     opencl/index_add.c
     opencl/gather_elements_b4.c
     opencl/gather_b4.c
+    opencl/bias_grad_float32.c
+    opencl/bias_grad_bfloat16.c
+    opencl/logits_argmax.c
+    opencl/logits_log_sum_exp.c
+    opencl/channel_variance.c
+    opencl/reduce_mean.c
   )
   add_library(opsmith::opencl ALIAS opsmith_opencl)
   target_compile_features(opsmith_opencl PRIVATE c_std_99)
@@ -54,6 +60,12 @@ if(OPSMITH_CUDA AND TARGET CUDA::cuda_driver)
     cuda/index_add.c
     cuda/gather_elements_b4.c
     cuda/gather_b4.c
+    cuda/bias_grad_float32.c
+    cuda/bias_grad_bfloat16.c
+    cuda/logits_argmax.c
+    cuda/logits_log_sum_exp.c
+    cuda/channel_variance.c
+    cuda/reduce_mean.c
   )
   add_library(opsmith::cuda ALIAS opsmith_cuda)
   target_compile_features(opsmith_cuda PRIVATE c_std_99)

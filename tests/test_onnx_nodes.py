@@ -16,7 +16,25 @@ def indexing(op, attributes, inputs):
     return {"op": op, **attributes, **shapes, "index_dtype": inputs[1].dtype.name}, inputs
 
 
+def reduction(op, attributes, inputs):
+    axes = [attributes.pop("axis", 0)] if op.startswith("Arg") else attributes.pop("axes", [])
+    axes = inputs[1].tolist() if len(inputs) > 1 else axes
+    if not attributes.pop("noop_with_empty_axes", 0):
+        axes = axes or None
+    return {
+        "op": "reduce",
+        "reduction": op,
+        "shape": inputs[0].shape,
+        "axes": axes,
+        **attributes,
+    }, inputs[:1]
+
+
+REDUCE = ["Sum", "Mean", "Prod", "Min", "Max", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"]
 TRANSLATIONS = dict.fromkeys(["Gather", "GatherElements", "Scatter", "ScatterElements"], indexing)
+TRANSLATIONS |= dict.fromkeys(
+    ["ArgMax", "ArgMin", *(f"Reduce{name}" for name in REDUCE)], reduction
+)
 
 with warnings.catch_warnings(action="ignore"):
     CASES = [

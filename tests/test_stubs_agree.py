@@ -75,7 +75,7 @@ def test_plans_agree(name, seed, schedule, units, in_place):
         shapes = [cases.shape_of(tensor, sizes) for tensor in signature.inputs]
     except ZeroDivisionError:
         return
-    if rng.random() < 0.1:
+    if rng.random() < 0.1 and "axes" not in sizes:  # C has axes as a mask, which cannot follow
         shapes[-1] = tuple(n + 1 for n in shapes[-1])[: rng.integers(1, 6)]
     if any(abs(n) >= 2**62 for shape in shapes for n in shape):
         return

@@ -13,6 +13,12 @@
 #include "index_add.h"
 #include "gather_elements_b4.h"
 #include "gather_b4.h"
+#include "bias_grad_float32.h"
+#include "bias_grad_bfloat16.h"
+#include "logits_argmax.h"
+#include "logits_log_sum_exp.h"
+#include "channel_variance.h"
+#include "reduce_mean.h"
 
 const opsmith_cu_op *const opsmith_cu_ops[] = {
     &take_along_b2_cu,
@@ -27,6 +33,12 @@ const opsmith_cu_op *const opsmith_cu_ops[] = {
     &index_add_cu,
     &gather_elements_b4_cu,
     &gather_b4_cu,
+    &bias_grad_float32_cu,
+    &bias_grad_bfloat16_cu,
+    &logits_argmax_cu,
+    &logits_log_sum_exp_cu,
+    &channel_variance_cu,
+    &reduce_mean_cu,
     NULL,
 };
 

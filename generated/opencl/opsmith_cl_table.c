@@ -13,6 +13,12 @@
 #include "index_add.h"
 #include "gather_elements_b4.h"
 #include "gather_b4.h"
+#include "bias_grad_float32.h"
+#include "bias_grad_bfloat16.h"
+#include "logits_argmax.h"
+#include "logits_log_sum_exp.h"
+#include "channel_variance.h"
+#include "reduce_mean.h"
 
 const opsmith_cl_op *const opsmith_cl_ops[] = {
     &take_along_b2_cl,
@@ -27,6 +33,12 @@ const opsmith_cl_op *const opsmith_cl_ops[] = {
     &index_add_cl,
     &gather_elements_b4_cl,
     &gather_b4_cl,
+    &bias_grad_float32_cl,
+    &bias_grad_bfloat16_cl,
+    &logits_argmax_cl,
+    &logits_log_sum_exp_cl,
+    &channel_variance_cl,
+    &reduce_mean_cl,
     NULL,
 };
 

@@ -25,9 +25,9 @@ ${d.function} ${of} ${name}(void)
 
 <%def name="extreme()">
 // Unlike f${how}, this keeps a NaN.
-${d.function} ${of} ${name}(const ${of} a, const ${of} b)
+${d.function} ${v.type(of)} ${name}(const ${v.type(of)} a, const ${v.type(of)} b)
 {
-    const ${of} winner = a ${">" if how == "max" else "<"} b ? a : b;
+    const ${v.type(of)} winner = a ${">" if how == "max" else "<"} b ? a : b;
     return a != a ? a : winner;
 }
 </%def>
@@ -108,5 +108,22 @@ ${d.function} void ${name}(${d.global_}${of} *to, const ${pack} values)
     for (int n = 0; n < ${lanes}; ++n) {
         to[n] = values.at[n];
     }
+}
+</%def>
+
+<%def name="load_up_to()">
+<% pack = c.helper("dialect:pack", of=of, lanes=lanes) %>
+// A pack of which only the first `count` elements may exist.
+${d.function} ${pack} ${name}(${d.global_}const ${of} *from, const ${DTYPES["int64"]} count)
+{
+    if (count >= ${lanes}) {
+        return ${c.call("common:load_pack", "from", of=of, lanes=lanes)};
+    }
+    ${pack} values;
+    #pragma unroll
+    for (int n = 0; n < ${lanes}; ++n) {
+        values.at[n] = n < count ? from[n] : 0;
+    }
+    return values;
 }
 </%def>

@@ -109,3 +109,72 @@ ${d.function} void ${name}(__global ${of} *restrict to, __${space} const ${of} *
     }
 }
 </%def>
+
+<%def name="load_strided()">
+${d.function} ${v.type(of)} ${name}(__global const ${of} *from, const size_t stride)
+{
+    return ${v.of(of, lambda n: f"from[{c(c.var('stride') * n)}]")};
+}
+</%def>
+
+<%def name="fold()">
+<% half = c.lanes(v.count // 2) %>
+${d.function} ${of} ${name}(const ${v.type(of)} lanes)
+{
+    return ${half.fold(how, of, half.combine(how, of, "lanes.lo", "lanes.hi"))};
+}
+</%def>
+
+<%def name="from_float16()">
+${d.function} float${v.count} ${name}(const ushort${v.count} bits)
+{
+    return vload_half${v.count}(0, (const half *)&bits);
+}
+</%def>
+
+<%def name="to_float16()">
+${d.function} ushort${v.count} ${name}(const float${v.count} values)
+{
+    ushort${v.count} bits;
+    vstore_half${v.count}(values, 0, (half *)&bits);
+    return bits;
+}
+</%def>
+
+<%def name="from_bfloat16()">
+${d.function} float${v.count} ${name}(const ushort${v.count} bits)
+{
+    return as_float${v.count}(convert_uint${v.count}(bits) << 16);
+}
+</%def>
+
+<%def name="to_bfloat16()">
+// Rounds to nearest, ties to even.
+${d.function} ushort${v.count} ${name}(const float${v.count} values)
+{
+    const uint${v.count} bits = as_uint${v.count}(values);
+    const uint${v.count} rounded = (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+    return convert_ushort${v.count}(values != values ? (uint${v.count})(0x7fc0u) : rounded);
+}
+</%def>
+
+<%def name="unzip()">
+<% type = v.type(of) %>
+// Member `n` of each of ${v.count} packed groups of ${ways}. With `n` constant, this is only shuffles.
+${d.function} ${type} ${name}(__global const ${of} *from, const int n)
+{
+% for way in range(ways):
+    const ${type} part${way} = vload${v.count}(${way}, from);
+% endfor
+% for n in range(ways):
+<% picked = v.of(of, lambda lane: f"part{(lane * ways + n) // v.count}.s{(lane * ways + n) % v.count}") %>\
+    % if loop.last:
+    return ${picked};
+    % else:
+    if (n == ${n}) {
+        return ${picked};
+    }
+    % endif
+% endfor
+}
+</%def>

@@ -108,7 +108,7 @@ def _row(item: planner.Planned, sizes: Sizes, target: Target, seconds: float, pe
             return row
 
     first = expected[0]
-    row.bytes_moved = item.family.peers.bytes_moved(item.keys, inputs, first.values)
+    row.bytes_moved = bytes_moved(item, inputs, first.values)
     contenders: dict[str, Timed] = {OURS: stage.time_kernel(run)}
     builders = Peers(item, stage, inputs, first.values, sizes).builders() if peers else {}
     for name, build in builders.items():
@@ -126,6 +126,13 @@ def _row(item: planner.Planned, sizes: Sizes, target: Target, seconds: float, pe
         contenders[COPY] = copy
     row.seconds = medians(interleave(contenders, seconds))
     return row
+
+
+def bytes_moved(item: planner.Planned, inputs: Sequence[Array], out: Array) -> int:
+    """All of every tensor, unless the family knows that less is read."""
+    if counted := getattr(item.family.peers, "bytes_moved", None):
+        return int(counted(item.keys, inputs, out))
+    return sum(array.nbytes for array in inputs) + out.nbytes
 
 
 def _resembles(result: Array, expected: Expected) -> bool:

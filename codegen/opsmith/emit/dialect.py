@@ -23,6 +23,8 @@ class Dialect:
     group_id: str
     local_id: str
     barrier: str
+    warp: int  # lanes that can shuffle; 1 where none can
+    shuffle_down: str
     popcount: str
     multiply_high: str
     long_suffix: str
@@ -53,6 +55,8 @@ OPENCL = Dialect(
     group_id="get_group_id(0)",
     local_id="get_local_id(0)",
     barrier="barrier(CLK_LOCAL_MEM_FENCE)",
+    warp=1,
+    shuffle_down="",
     popcount="popcount",
     multiply_high="mul_hi",
     long_suffix="L",
@@ -92,6 +96,8 @@ CUDA = Dialect(
     group_id="blockIdx.x",
     local_id="threadIdx.x",
     barrier="__syncthreads()",
+    warp=32,
+    shuffle_down="__shfl_down_sync(0xffffffffu, {}, {})",
     popcount="__popc",
     multiply_high="__umulhi",
     long_suffix="LL",

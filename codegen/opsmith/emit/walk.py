@@ -98,5 +98,5 @@ class Walk:
 
 def _singular(name: str) -> str:
     """A coordinate's name, given the name of its extent."""
-    special = {"outer": "block", "inner": "column", "length": "row"}
+    special = {"outer": "block", "inner": "column", "length": "row", "rows": "line"}
     return special.get(name, name[:-1] if name.endswith("s") else f"{name}_at")

@@ -9,10 +9,14 @@ from typing import Any
 from opsmith.dtypes import DTYPES, FLOAT32, DType, at_width
 from opsmith.emit import templates
 from opsmith.emit.dialect import Dialect
+from opsmith.emit.lanes import Lanes
 from opsmith.emit.walk import Derived, Walk, derived_in
 from opsmith.plan.dims import Dim, Span
 from opsmith.plan.expr import Apply, Expr, Local, Named, Symbol, Value, apply, is_multiple, minimum
 from opsmith.plan.printing import ATOM, KernelPrinter
+
+# Printed where there is nothing to say, so that no blank line is left.
+NO_LINE = "\0"
 
 
 @dataclass
@@ -50,6 +54,8 @@ class _Printer(KernelPrinter):
 
 
 class Writer:
+    nothing = NO_LINE
+
     def __init__(
         self, dialect: Dialect, width: int, schedule: str, helpers: dict[str, Function]
     ) -> None:
@@ -125,7 +131,7 @@ class Writer:
         if how == "none":
             return b
         if dtype.is_float:
-            return self.call("common:extreme", a, b, how=how, of=dtype)
+            return self.lanes(1).combine(how, dtype, a, b)
         return f"{how}({a}, {b})"
 
     def update(self, how: str, dtype: DType, target: str, value: str) -> str:
@@ -144,9 +150,14 @@ class Writer:
             return f"{native}({pointer}, {value})"
         return self.call("common:atomic", pointer, value, how=how, space=space, of=dtype)
 
+    def math_name(self, name: str, dtype: DType) -> str:
+        return name if dtype.size == 8 else self.d.math.format(name=name)
+
     def math(self, name: str, dtype: DType, *arguments: str) -> str:
-        spelled = name if dtype.size == 8 else self.d.math.format(name=name)
-        return f"{spelled}({', '.join(arguments)})"
+        return f"{self.math_name(name, dtype)}({', '.join(arguments)})"
+
+    def lanes(self, count: int) -> Lanes:
+        return Lanes(self, count)
 
     # Offsets
 
@@ -204,10 +215,27 @@ class Writer:
 
     # Helper functions
 
+    def include(self, path: str, **context: Any) -> str:
+        """Renders a def of another template in place."""
+        return templates.render(
+            f"kernels/{path}", {"c": self, "d": self.d, **context}, True
+        ).strip()
+
+    def _short(self, parameter: object) -> str:
+        """A parameter's part in a helper's name."""
+        if not isinstance(parameter, DType):
+            return str(parameter)
+        name = at_width(parameter, self.width).name
+        for long, short in (("bfloat", "bf"), ("float", "f"), ("uint", "u"), ("int", "i")):
+            name = name.replace(long, short)
+        return name
+
     def helper(self, path: str, **parameters: Any) -> str:
         """Defines "file:def" once for each set of parameters, and returns its name."""
         file, _, role = path.partition(":")
-        name = "_".join([role, *map(_short, parameters.values())])
+        name = "_".join(filter(None, [role, *map(self._short, parameters.values())]))
+        if any(getattr(item, "counts_offsets", False) for item in parameters.values()):
+            name += f"_i{self.width}"
         if name not in self._helpers:
             folder = f"dialects/{self.d.name}" if file == "dialect" else f"kernels/{file}"
             outer, self.features = self.features, set()
@@ -220,19 +248,6 @@ class Writer:
 
     def call(self, path: str, *arguments: object, **parameters: Any) -> str:
         return f"{self.helper(path, **parameters)}({', '.join(map(self, arguments))})"
-
-
-# What `declare` prints when there is nothing to define, so that no blank line is left.
-NO_LINE = "\0"
-
-
-def _short(parameter: object) -> str:
-    if not isinstance(parameter, DType):
-        return str(parameter)
-    for long, short in (("bfloat", "bf"), ("float", "f"), ("uint", "u"), ("int", "i")):
-        if parameter.name.startswith(long):
-            return parameter.name.replace(long, short)
-    return parameter.name
 
 
 def _grouped(text: str) -> str:

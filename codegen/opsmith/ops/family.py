@@ -47,7 +47,7 @@ class Family:
 
     @property
     def peers(self) -> Any:
-        """The module with `pytorch`, `onnx` and `bytes_moved`."""
+        """The module with `pytorch` and `onnx`."""
         return import_module(f"{self.package}.peers")
 
 

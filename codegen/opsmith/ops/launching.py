@@ -18,6 +18,7 @@ STREAM_KIB = Knob(
     "outputs of at least this size bypass the cache",
 )
 
+LANES = 8  # of a `cpu` schedule's vectors
 PACK_BYTES = 16  # the widest load that a GPU makes in one instruction
 
 # Below this many elements, waking another core costs more than it saves.

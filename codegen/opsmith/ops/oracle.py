@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -85,6 +86,11 @@ def leaves_range(factors: Array, add_up: Callable[[Array], Array]) -> Array:
     with np.errstate(all="ignore"):
         exponents = np.nan_to_num(np.log2(np.abs(factors)), nan=0, posinf=0, neginf=0)
     return np.maximum(add_up(np.maximum(exponents, 0)), add_up(np.maximum(-exponents, 0))) > 100
+
+
+def sum_roundings(count: int) -> float:
+    """The error allowed to a sum that keeps its accuracy: it grows with the log of its length."""
+    return min(count + 1, 8 + 4 * math.log2(count + 1))
 
 
 def rounded(exact: Array, dtype: DType, magnitude: Any, roundings: Any) -> Expected:

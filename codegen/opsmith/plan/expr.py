@@ -285,6 +285,21 @@ def is_multiple(value: Value, divisor: int) -> bool:
     return factors(value)[1] % divisor == 0
 
 
+def upper_bound(value: Value) -> float:
+    """The most that a size can be, judged from its baked parts. Sizes are never negative."""
+    if isinstance(value, Named):
+        return upper_bound(value.value)
+    if not isinstance(value, Apply):
+        return value if isinstance(value, int) else math.inf
+    bounds = [upper_bound(operand) for operand in value.operands]
+    if value.operator in ("min", "max", "add", "mul"):
+        return float(OPERATORS[value.operator](*bounds))
+    if value.operator in ("div", "ceil_div"):
+        divisor = value.operands[1]
+        return bounds[0] / divisor + 1 if isinstance(divisor, int) and divisor > 0 else bounds[0]
+    return max(bounds[1:]) if value.operator == "select" else math.inf
+
+
 def symbols(value: Value) -> set[Symbol]:
     if isinstance(value, Named):
         return symbols(value.value)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any, Literal, TypeAlias
 
@@ -201,6 +201,9 @@ class Launch:
     kernel: Kernel
     groups: Value  # none: the launch is skipped
     reach: Value = 0  # the largest value of any counter in it
+
+    def renamed(self, name: str) -> Launch:
+        return replace(self, kernel=replace(self.kernel, name=name))
 
 
 @dataclass(frozen=True)

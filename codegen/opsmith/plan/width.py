@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from opsmith.dtypes import at_width
-from opsmith.plan.expr import Value, maximum, named
+from opsmith.plan.expr import Value, maximum, named, upper_bound
 from opsmith.plan.model import NARROW_LIMIT, Launch, Repeat, Requirement, Signature, Variant
 
 INT32_MAX = 2**31 - 1
@@ -24,8 +24,10 @@ def with_widths(
             continue
         reach = _reach(variant, largest_tensor)
         if index_width == 32:
+            # A baked tensor that is too large is refused at once, whatever else the reach holds.
+            reach = largest_tensor if (largest_tensor > INT32_MAX) is True else reach
             fits = Requirement(
-                reach <= INT32_MAX,
+                upper_bound(reach) <= INT32_MAX or reach <= INT32_MAX,
                 "index_width",
                 "offsets reach {}, but 32 bits serve only offsets below 2^31: "
                 "set index_width to auto or 64",
@@ -35,8 +37,10 @@ def with_widths(
             yield replace(_at_width(variant, 32), requirements=(fits,))
         elif index_width == 64:
             yield _at_width(variant, 64)
-        elif isinstance(reach, int):
-            yield _at_width(variant, 32 if reach <= INT32_MAX else 64)
+        elif upper_bound(reach) <= INT32_MAX:
+            yield _at_width(variant, 32)
+        elif max(n if isinstance(n, int) else 0 for n in (reach, largest_tensor)) > INT32_MAX:
+            yield _at_width(variant, 64)
         else:
             yield replace(_at_width(variant, 32), fits=named("narrow", reach <= NARROW_LIMIT))
             yield _at_width(variant, 64)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from opsmith.ops.oracle import Array, Chance, Flavour, Sizes
-from opsmith.plan.expr import Apply, Named, Value, apply, evaluate
+from opsmith.plan.expr import Apply, Named, Value, apply, evaluate, is_shape
 from opsmith.plan.model import Plan, Tensor, run_time
 from opsmith.planner import Planned
 
@@ -37,7 +37,15 @@ class Case:
 
 
 def _known(sizes: Sizes) -> dict[str, Any]:
-    return {run_time(name).name: value for name, value in sizes.items()}
+    """Values as a plan sees them: under their symbols, and with a list of axes as a mask."""
+    known = {run_time(name): value for name, value in sizes.items()}
+    rank = next((len(value) for symbol, value in known.items() if is_shape(symbol)), 1) or 1
+    return {
+        symbol.name: value
+        if is_shape(symbol) or isinstance(value, int)
+        else sum(1 << axis % rank for axis in value)
+        for symbol, value in known.items()
+    }
 
 
 def shape_of(tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:

@@ -1,0 +1,230 @@
+"""Every reduction as kept dims by reduced dims, merged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from opsmith.ops.family import with_views
+from opsmith.ops.reduce.keys import ReduceKeys
+from opsmith.ops.reduce.reductions import REDUCTIONS, Reducer
+from opsmith.plan import any_rank
+from opsmith.plan.dims import Coalesce, Dim, Span, check_groups, coalesce
+from opsmith.plan.expr import (
+    Named,
+    Value,
+    all_of,
+    apply,
+    equal,
+    maximum,
+    named,
+    product,
+    select,
+    total,
+)
+from opsmith.plan.model import (
+    Buffer,
+    Parameter,
+    Requirement,
+    Scratch,
+    Shape,
+    Signature,
+    Tensor,
+    run_time,
+    size_of,
+)
+
+_X_SHAPE = run_time("x_shape")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Outputs are `outer` x `width`, and each has `rows` x `run` inputs.
+
+    `width` is the last kept dim and `run` the last reduced one; the others may have several dims.
+    """
+
+    reducer: Reducer
+    outer: Span
+    width: Span
+    rows: Span
+    run: Span
+    form: str = ""
+    guard: Value = True
+    correction: int = 0
+    post_ops: Any = None  # for global pooling
+
+    @classmethod
+    def of(
+        cls, reducer: Reducer, kept: Sequence[Dim], reduced: Sequence[Dim], fused: bool, **more: Any
+    ) -> Problem:
+        outer, width = Span.of("outer", kept[:-1], fused), Span.of("width", kept[-1:], fused)
+        rows, run = Span.of("rows", reduced[:-1], fused), Span.of("run", reduced[-1:], fused)
+        return cls(reducer, outer, width, rows, run, **more)
+
+    @property
+    def outputs(self) -> Value:
+        return named("outputs", self.outer.size * self.width.size)
+
+    @property
+    def inputs(self) -> Value:
+        """Of one output."""
+        return named("inputs", self.rows.size * self.run.size)
+
+    @property
+    def divisor(self) -> Value:
+        return (
+            named("divisor", maximum(self.inputs - self.correction, 0))
+            if self.correction
+            else self.inputs
+        )
+
+    @property
+    def across(self) -> bool:
+        """Whether it is neighbouring outputs, and not inputs, that lie together in memory."""
+        steps = self.width.stride("x"), self.run.stride("x")
+        if not self.run.dims or not self.width.dims:
+            return not self.run.dims
+        both = all(isinstance(step, int) for step in steps)
+        return steps[1] != 1 and (
+            steps[0] == 1 or bool(both and (steps[1] == 0 or 0 < steps[0] < steps[1]))
+        )
+
+    @property
+    def results(self) -> tuple[Buffer, ...]:
+        operands = self.post_ops.buffers if self.post_ops else ()
+        return (*operands, Buffer("out", self.reducer.result_dtype, written=True))
+
+    def partials(self, parts: Value) -> tuple[Scratch, ...]:
+        """A state for each part of each output, if there is more than one part."""
+        count = named("partials", select(parts > 1, parts * self.outputs, 0))
+        fields = self.reducer.fields.items() if parts != 1 else ()
+        return tuple(Scratch(f"part_{name}", dtype, count) for name, dtype in fields)
+
+    def label(self, name: str) -> str:
+        return f"{name}_{self.form}" if self.form else name
+
+    def describe(self) -> str:
+        kept, reduced = (
+            " x ".join(span.describe() for span in side)
+            for side in ((self.outer, self.width), (self.rows, self.run))
+        )
+        return f"kept {kept}, reduced {reduced}"
+
+
+def _reducer(keys: ReduceKeys) -> Reducer:
+    return Reducer(REDUCTIONS[keys.reduction], keys.dtype, keys.select_last_index)
+
+
+def _reduced_dims(keys: ReduceKeys) -> list[int]:
+    rank = len(keys.extents)
+    return [int(axis) % rank for axis in (range(rank) if keys.axes is None else keys.axes)]
+
+
+def signature(keys: ReduceKeys) -> Signature:
+    shape: Shape
+    out: Shape
+    requirements: list[Requirement]
+    parameters: tuple[Parameter, ...] = ()
+    if keys.max_rank is None:
+        shape, dims = tuple(map(size_of, keys.extents)), _reduced_dims(keys)
+        out = tuple(
+            1 if dim in dims else n
+            for dim, n in enumerate(shape)
+            if keys.keepdims or dim not in dims
+        )
+        requirements, inputs = [], product(shape[dim] for dim in dims)
+    else:
+        mask, requirements = _mask(keys)
+        requirements.insert(0, any_rank.rank_limit("x", _X_SHAPE, keys.max_rank))
+        shape, inputs = _X_SHAPE, any_rank.count_of(any_rank.keep_dims(_X_SHAPE, mask))
+        kept = apply("ones_at" if keys.keepdims else "drop_dims", _X_SHAPE, mask)
+        assert not isinstance(kept, int)
+        out = Named("kept", kept)
+        if isinstance(keys.axes, str):
+            parameters = (Parameter(run_time(keys.axes), "the axes to reduce", None, "axes"),)
+    reducer = _reducer(keys)
+    if reducer.reduction.kind == "arg":
+        message = f"{keys.reduction} of nothing has no answer, but a reduced axis is empty"
+        requirements.append(Requirement(inputs > 0, "shape", message))
+    x = with_views([Tensor("x", keys.dtype, shape)], keys.views)
+    return Signature(
+        x, (Tensor("out", reducer.result_dtype, out),), parameters, tuple(requirements)
+    )
+
+
+def _mask(keys: ReduceKeys) -> tuple[Value, list[Requirement]]:
+    """The reduced dims under `max_rank`, and what the call must satisfy for them to exist."""
+    rank = named("rank", any_rank.rank_of(_X_SHAPE))
+    every = any_rank.dims_before(rank)
+    if keys.axes is None:
+        return named("axes", every), []
+    if isinstance(keys.axes, str):
+        mask = run_time(keys.axes)
+        message = "the axes' mask {} is out of range for rank {}"
+        return mask, [
+            Requirement(all_of(mask >= 0, mask <= every), "axes", message, (mask, rank), "value")
+        ]
+    if not keys.axes:
+        return 0, []
+    bits = [any_rank.only_dim(any_rank.wrapped(axis, rank)) for axis in keys.axes]
+    union = named("axes", reduce(lambda a, b: apply("bit_or", a, b), bits))
+    least = max(max(axis + 1, -axis) for axis in keys.axes)
+    message = f"axes {list(keys.axes)} are out of range or repeated for rank {{}}"
+    sound = all_of(rank >= least, equal(union, total(bits)))
+    return union, [Requirement(sound, "axes", message, (rank,), "rank")]
+
+
+def split_dims(x: Tensor, reduced: Sequence[int], groups: Coalesce) -> tuple[list[Dim], list[Dim]]:
+    """The kept dims and the reduced ones, each merged."""
+    dims = [Dim(extent, {"x": x.strides[dim]}, dim) for dim, extent in enumerate(x.dims)]
+    kept, rest = (
+        [dim for dim in dims if (dim.source in reduced) == side] for side in (False, True)
+    )
+    return coalesce(kept, groups, hopeful=False)[0], coalesce(rest, groups, hopeful=False)[0]
+
+
+def problems(keys: ReduceKeys, signature: Signature) -> Iterator[Problem]:
+    reducer, fused = _reducer(keys), keys.coalesce is True
+    if keys.max_rank is None:
+        dims = _reduced_dims(keys)
+        check_groups(
+            keys.coalesce,
+            ["a reduced dim" if dim in dims else "a kept one" for dim in range(len(keys.extents))],
+        )
+        yield Problem.of(
+            reducer,
+            *split_dims(signature.inputs[0], dims, keys.coalesce),
+            fused,
+            correction=keys.correction,
+        )
+        return
+
+    mask, strides = _mask(keys)[0], named("x_strides", apply("dense_strides", _X_SHAPE))
+    kept, reduced = (
+        any_rank.Merged.of(name, pick(_X_SHAPE, mask), {"x": pick(strides, mask)}, fused)
+        for name, pick in (("kept", any_rank.drop_dims), ("reduced", any_rank.keep_dims))
+    )
+
+    def form(name: str, guard: Value, kept: list[Dim], reduced: list[Dim]) -> Problem:
+        return Problem.of(
+            reducer, kept, reduced, fused, form=name, guard=guard, correction=keys.correction
+        )
+
+    if fused:
+        guard, pair = _innermost(reduced, kept)
+        yield form("last", all_of(guard, reduced.rank >= 1), kept.padded(1), pair)
+        guard, pair = _innermost(kept, reduced)
+        yield form("inner", guard, pair, reduced.padded(1))
+    # Merged dims alternate between kept and reduced.
+    slots = max((keys.max_rank + 1) // 2 if fused else keys.max_rank, 1)
+    yield form("general", True, kept.padded(slots), reduced.padded(slots))
+
+
+def _innermost(side: any_rank.Merged, other: any_rank.Merged) -> tuple[Value, list[Dim]]:
+    """When `side` holds the contiguous dim, and at most one more on the far side of `other`."""
+    first, last = side.padded(2)
+    guard = all_of(side.rank <= 2, other.rank <= 1, equal(last.strides["x"], 1))
+    return guard, [first, Dim(last.extent, {"x": 1})]
