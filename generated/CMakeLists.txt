@@ -31,6 +31,9 @@ if(OPSMITH_OPENCL AND TARGET OpenCL::OpenCL)
     opencl/logits_log_sum_exp.c
     opencl/channel_variance.c
     opencl/reduce_mean.c
+    opencl/col2im_3x3.c
+    opencl/col2im_any.c
+    opencl/im2col_3x3.c
   )
   add_library(opsmith::opencl ALIAS opsmith_opencl)
   target_compile_features(opsmith_opencl PRIVATE c_std_99)
@@ -66,6 +69,9 @@ if(OPSMITH_CUDA AND TARGET CUDA::cuda_driver)
     cuda/logits_log_sum_exp.c
     cuda/channel_variance.c
     cuda/reduce_mean.c
+    cuda/col2im_3x3.c
+    cuda/col2im_any.c
+    cuda/im2col_3x3.c
   )
   add_library(opsmith::cuda ALIAS opsmith_cuda)
   target_compile_features(opsmith_cuda PRIVATE c_std_99)

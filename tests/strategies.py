@@ -55,3 +55,28 @@ def common_keys(rng, op):
         "knobs": {knob.name: rng.choice(knob.choices) for knob in knobs if rng.random() < 0.3},
     }
     return keys | ({"thread_work": rng.choice([1, 2, 3, 8])} if rng.random() < 0.5 else {})
+
+
+def window(rng, ranks=(1, 2, 2, 3)):
+    """Spatial extents, and keys for a window that fits them."""
+    count = rng.choice(ranks)
+    keys = {
+        "kernel_shape": [
+            rng.choice([1, 2, 2, 3, 3, 4, *[5, 20][: 3 - count]]) for _ in range(count)
+        ],
+        "strides": [rng.choice([1, 1, 2, 2, 3]) for _ in range(count)],
+        "dilations": [rng.choice([1, 1, 1, 2, 3]) for _ in range(count)],
+        "pads": [rng.choice([0, 0, 1, 1, 2, 4]) for _ in range(2 * count)],
+    }
+    if rng.random() < 0.4:
+        keys |= {
+            "pads": [0],
+            "auto_pad": rng.choice(["notset", "valid", "same_upper", "same_lower"]),
+        }
+    spans = zip(keys["kernel_shape"], keys["dilations"], strict=True)
+    spatial = [(taps - 1) * dilation + rng.choice([1, 2, 5]) for taps, dilation in spans]
+    spatial[-1] += rng.choice([0, 7, 16, 45, 130, 5000 // count**5])
+    for key in ("kernel_shape", "strides", "dilations", "pads"):
+        if rng.random() < 0.15 and len(keys[key]) >= count and "auto_pad" not in keys:
+            keys[key] = partly_named(rng, keys[key], key[0] * 2, 0.7)
+    return spatial, keys

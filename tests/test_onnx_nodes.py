@@ -30,11 +30,18 @@ def reduction(op, attributes, inputs):
     }, inputs[:1]
 
 
+def col2im(op, attributes, inputs):
+    columns, image, block = inputs
+    shape = ["batch", "channels", *image.tolist()]
+    return {"op": op, "shape": shape, "kernel_shape": block.tolist(), **attributes}, [columns]
+
+
 REDUCE = ["Sum", "Mean", "Prod", "Min", "Max", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"]
 TRANSLATIONS = dict.fromkeys(["Gather", "GatherElements", "Scatter", "ScatterElements"], indexing)
 TRANSLATIONS |= dict.fromkeys(
     ["ArgMax", "ArgMin", *(f"Reduce{name}" for name in REDUCE)], reduction
 )
+TRANSLATIONS["Col2Im"] = col2im
 
 with warnings.catch_warnings(action="ignore"):
     CASES = [

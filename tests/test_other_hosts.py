@@ -10,7 +10,13 @@ from harness import ROOT
 from opsmith.devices import cuda, host_compiler
 from opsmith.devices.emulator import standin
 
-CONFORMANCE = ["test_cases.py", "test_onnx_nodes.py", "test_indexing.py", "test_reduce.py"]
+CONFORMANCE = [
+    "test_cases.py",
+    "test_onnx_nodes.py",
+    "test_indexing.py",
+    "test_reduce.py",
+    "test_columns.py",
+]
 
 
 def rerun(files, tmp_path, **environment):

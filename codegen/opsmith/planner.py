@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from opsmith.errors import BadKeyError, UsageError
 from opsmith.ops import FAMILY_OF, MODELS
 from opsmith.ops.family import Family, Scheduler
-from opsmith.plan.expr import Symbol, factors, symbols
+from opsmith.plan.expr import Symbol, factors
 from opsmith.plan.model import (
     Parameter,
     Plan,
@@ -96,13 +96,12 @@ def _completed(signature: Signature) -> Signature:
         span = tensor.span if isinstance(tensor.span, int) else 0
         if max(factors(tensor.count)[1], span) >= 2**63:
             raise BadKeyError("shape", f"{tensor.name} is over the limit of 2^63 elements")
-    shown = {binding.symbol for binding in signature.bindings}
+    shown = set(signature.shown)
     parameters = {item.symbol: item for item in signature.parameters if item.symbol not in shown}
     for tensor in signature.tensors:
         for dim, extent in enumerate(tensor.dims):
             if isinstance(extent, Symbol) and extent not in shown:
                 parameters.setdefault(extent, Parameter(extent, f"extent {dim} of {tensor.name}"))
-            assert symbols(extent) <= shown | parameters.keys()
     ranges = [
         Requirement(
             item.symbol >= item.least,
@@ -111,7 +110,8 @@ def _completed(signature: Signature) -> Signature:
             (item.symbol,),
             "value",
         )
-        for item in parameters.values()
+        # A name that an input shows too must still be in range.
+        for item in dict.fromkeys([*signature.parameters, *parameters.values()])
         if item.least is not None
     ]
     requirements = _left_to_run_time([*ranges, *signature.requirements])

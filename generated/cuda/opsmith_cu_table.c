@@ -19,6 +19,9 @@
 #include "logits_log_sum_exp.h"
 #include "channel_variance.h"
 #include "reduce_mean.h"
+#include "col2im_3x3.h"
+#include "col2im_any.h"
+#include "im2col_3x3.h"
 
 const opsmith_cu_op *const opsmith_cu_ops[] = {
     &take_along_b2_cu,
@@ -39,6 +42,9 @@ const opsmith_cu_op *const opsmith_cu_ops[] = {
     &logits_log_sum_exp_cu,
     &channel_variance_cu,
     &reduce_mean_cu,
+    &col2im_3x3_cu,
+    &col2im_any_cu,
+    &im2col_3x3_cu,
     NULL,
 };
 

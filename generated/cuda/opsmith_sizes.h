@@ -80,6 +80,12 @@ static inline int64_t opsmith_reciprocal(int64_t divisor)
     return bits - (bits >> 31 << 32);
 }
 
+/* Of two positive numbers. */
+static inline int64_t opsmith_gcd(int64_t a, int64_t b)
+{
+    return b ? opsmith_gcd(b, a % b) : a;
+}
+
 static inline int64_t opsmith_bit_or(int64_t a, int64_t b)
 {
     return a | b;

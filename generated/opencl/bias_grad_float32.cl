@@ -256,14 +256,14 @@ void bias_grad_float32_cpu_across_i32(
             states[vector] = no_inputs_x8();
         }
         // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        const int apart = max(end - begin, 0) / 4;
+        const int apart = max(end - begin, 0) / 8;
         for (int first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
             for (int vector = 0; vector < (size + 7) / 8; ++vector) {
                 const int column = min(left + vector * 8, width - 8);
                 float8 total = (float8)(0.0f);
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 8; ++n) {
                     const float8 value = vload8(0, &x[column + (first + n * apart) * x_run_stride]);
                     total += value;
                 }
@@ -271,7 +271,7 @@ void bias_grad_float32_cpu_across_i32(
                 states[vector] = merge_x8(states[vector], summary);
             }
         }
-        const int first = begin + apart * 4;
+        const int first = begin + apart * 8;
         if (first < end) {
             for (int vector = 0; vector < (size + 7) / 8; ++vector) {
                 const int column = min(left + vector * 8, width - 8);
@@ -351,14 +351,14 @@ void bias_grad_float32_cpu_across_i64(
             states[vector] = no_inputs_x8();
         }
         // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        const long apart = max(end - begin, 0L) / 4;
+        const long apart = max(end - begin, 0L) / 8;
         for (long first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
             for (long vector = 0; vector < (size + 7) / 8; ++vector) {
                 const long column = min(left + vector * 8, width - 8);
                 float8 total = (float8)(0.0f);
                 #pragma unroll
-                for (long n = 0; n < 4; ++n) {
+                for (long n = 0; n < 8; ++n) {
                     const float8 value = vload8(0, &x[column + (first + n * apart) * x_run_stride]);
                     total += value;
                 }
@@ -366,7 +366,7 @@ void bias_grad_float32_cpu_across_i64(
                 states[vector] = merge_x8(states[vector], summary);
             }
         }
-        const long first = begin + apart * 4;
+        const long first = begin + apart * 8;
         if (first < end) {
             for (long vector = 0; vector < (size + 7) / 8; ++vector) {
                 const long column = min(left + vector * 8, width - 8);

@@ -344,7 +344,7 @@ void channel_variance_cpu_across_i32(
             states[vector] = no_inputs_x8_i32();
         }
         // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        const int apart = max(end - begin, 0) / 4;
+        const int apart = max(end - begin, 0) / 8;
         for (int first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
             for (int vector = 0; vector < (size + 7) / 8; ++vector) {
@@ -353,7 +353,7 @@ void channel_variance_cpu_across_i32(
                 const float8 origin = load_strided_f32_x8(&x[source], x_width_stride);
                 float8 sum = (float8)(0.0f);
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 8; ++n) {
                     const int line = (first + n * apart) / run;
                     const int run_at = first + n * apart - line * run;
                     const float8 value =
@@ -361,10 +361,10 @@ void channel_variance_cpu_across_i32(
                             x_width_stride) - origin;
                     sum += value;
                 }
-                const float8 mean = sum / (float)(4);
+                const float8 mean = sum / (float)(8);
                 float8 total = (float8)(0.0f);
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 8; ++n) {
                     const int line = (first + n * apart) / run;
                     const int run_at = first + n * apart - line * run;
                     const float8 value =
@@ -372,11 +372,11 @@ void channel_variance_cpu_across_i32(
                             x_width_stride) - origin;
                     total += (value - mean) * (value - mean);
                 }
-                const partial_x8_i32 summary = {mean, total, (int8)(4)};
+                const partial_x8_i32 summary = {mean, total, (int8)(8)};
                 states[vector] = merge_x8_i32(states[vector], summary);
             }
         }
-        const int first = begin + apart * 4;
+        const int first = begin + apart * 8;
         if (first < end) {
             for (int vector = 0; vector < (size + 7) / 8; ++vector) {
                 const int column = min(left + vector * 8, width - 8);
@@ -477,7 +477,7 @@ void channel_variance_cpu_across_i64(
             states[vector] = no_inputs_x8_i64();
         }
         // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        const long apart = max(end - begin, 0L) / 4;
+        const long apart = max(end - begin, 0L) / 8;
         for (long first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
             for (long vector = 0; vector < (size + 7) / 8; ++vector) {
@@ -486,7 +486,7 @@ void channel_variance_cpu_across_i64(
                 const float8 origin = load_strided_f32_x8(&x[source], x_width_stride);
                 float8 sum = (float8)(0.0f);
                 #pragma unroll
-                for (long n = 0; n < 4; ++n) {
+                for (long n = 0; n < 8; ++n) {
                     const long line = (first + n * apart) / run;
                     const long run_at = first + n * apart - line * run;
                     const float8 value =
@@ -494,10 +494,10 @@ void channel_variance_cpu_across_i64(
                             x_width_stride) - origin;
                     sum += value;
                 }
-                const float8 mean = sum / (float)(4);
+                const float8 mean = sum / (float)(8);
                 float8 total = (float8)(0.0f);
                 #pragma unroll
-                for (long n = 0; n < 4; ++n) {
+                for (long n = 0; n < 8; ++n) {
                     const long line = (first + n * apart) / run;
                     const long run_at = first + n * apart - line * run;
                     const float8 value =
@@ -505,11 +505,11 @@ void channel_variance_cpu_across_i64(
                             x_width_stride) - origin;
                     total += (value - mean) * (value - mean);
                 }
-                const partial_x8_i64 summary = {mean, total, (long8)(4)};
+                const partial_x8_i64 summary = {mean, total, (long8)(8)};
                 states[vector] = merge_x8_i64(states[vector], summary);
             }
         }
-        const long first = begin + apart * 4;
+        const long first = begin + apart * 8;
         if (first < end) {
             for (long vector = 0; vector < (size + 7) / 8; ++vector) {
                 const long column = min(left + vector * 8, width - 8);

@@ -19,6 +19,9 @@
 #include "logits_log_sum_exp.h"
 #include "channel_variance.h"
 #include "reduce_mean.h"
+#include "col2im_3x3.h"
+#include "col2im_any.h"
+#include "im2col_3x3.h"
 
 const opsmith_cl_op *const opsmith_cl_ops[] = {
     &take_along_b2_cl,
@@ -39,6 +42,9 @@ const opsmith_cl_op *const opsmith_cl_ops[] = {
     &logits_log_sum_exp_cl,
     &channel_variance_cl,
     &reduce_mean_cl,
+    &col2im_3x3_cl,
+    &col2im_any_cl,
+    &im2col_3x3_cl,
     NULL,
 };
 

@@ -277,7 +277,7 @@ void reduce_mean_cpu_across_last_i32(
             states[vector] = no_inputs_x8();
         }
         // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        const int apart = max(end - begin, 0) / 4;
+        const int apart = max(end - begin, 0) / 8;
         for (int first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
             for (int vector = 0; vector < (size + 7) / 8; ++vector) {
@@ -285,7 +285,7 @@ void reduce_mean_cpu_across_last_i32(
                 const int source = column * x_width_stride;
                 float8 total = (float8)(0.0f);
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 8; ++n) {
                     const int line = (first + n * apart) / run;
                     const int run_at = first + n * apart - line * run;
                     const float8 value =
@@ -297,7 +297,7 @@ void reduce_mean_cpu_across_last_i32(
                 states[vector] = merge_x8(states[vector], summary);
             }
         }
-        const int first = begin + apart * 4;
+        const int first = begin + apart * 8;
         if (first < end) {
             for (int vector = 0; vector < (size + 7) / 8; ++vector) {
                 const int column = min(left + vector * 8, width - 8);
@@ -382,7 +382,7 @@ void reduce_mean_cpu_across_last_i64(
             states[vector] = no_inputs_x8();
         }
         // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        const long apart = max(end - begin, 0L) / 4;
+        const long apart = max(end - begin, 0L) / 8;
         for (long first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
             for (long vector = 0; vector < (size + 7) / 8; ++vector) {
@@ -390,7 +390,7 @@ void reduce_mean_cpu_across_last_i64(
                 const long source = column * x_width_stride;
                 float8 total = (float8)(0.0f);
                 #pragma unroll
-                for (long n = 0; n < 4; ++n) {
+                for (long n = 0; n < 8; ++n) {
                     const long line = (first + n * apart) / run;
                     const long run_at = first + n * apart - line * run;
                     const float8 value =
@@ -402,7 +402,7 @@ void reduce_mean_cpu_across_last_i64(
                 states[vector] = merge_x8(states[vector], summary);
             }
         }
-        const long first = begin + apart * 4;
+        const long first = begin + apart * 8;
         if (first < end) {
             for (long vector = 0; vector < (size + 7) / 8; ++vector) {
                 const long column = min(left + vector * 8, width - 8);
@@ -752,7 +752,7 @@ void reduce_mean_cpu_across_inner_i32(
             states[vector] = no_inputs_x8();
         }
         // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        const int apart = max(end - begin, 0) / 4;
+        const int apart = max(end - begin, 0) / 8;
         for (int first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
             for (int vector = 0; vector < (size + 7) / 8; ++vector) {
@@ -760,7 +760,7 @@ void reduce_mean_cpu_across_inner_i32(
                 const int source = base + column;
                 float8 total = (float8)(0.0f);
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 8; ++n) {
                     const float8 value = vload8(0, &x[source + (first + n * apart) * x_run_stride]);
                     total += value;
                 }
@@ -768,7 +768,7 @@ void reduce_mean_cpu_across_inner_i32(
                 states[vector] = merge_x8(states[vector], summary);
             }
         }
-        const int first = begin + apart * 4;
+        const int first = begin + apart * 8;
         if (first < end) {
             for (int vector = 0; vector < (size + 7) / 8; ++vector) {
                 const int column = min(left + vector * 8, width - 8);
@@ -855,7 +855,7 @@ void reduce_mean_cpu_across_inner_i64(
             states[vector] = no_inputs_x8();
         }
         // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
-        const long apart = max(end - begin, 0L) / 4;
+        const long apart = max(end - begin, 0L) / 8;
         for (long first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
             for (long vector = 0; vector < (size + 7) / 8; ++vector) {
@@ -863,7 +863,7 @@ void reduce_mean_cpu_across_inner_i64(
                 const long source = base + column;
                 float8 total = (float8)(0.0f);
                 #pragma unroll
-                for (long n = 0; n < 4; ++n) {
+                for (long n = 0; n < 8; ++n) {
                     const float8 value = vload8(0, &x[source + (first + n * apart) * x_run_stride]);
                     total += value;
                 }
@@ -871,7 +871,7 @@ void reduce_mean_cpu_across_inner_i64(
                 states[vector] = merge_x8(states[vector], summary);
             }
         }
-        const long first = begin + apart * 4;
+        const long first = begin + apart * 8;
         if (first < end) {
             for (long vector = 0; vector < (size + 7) / 8; ++vector) {
                 const long column = min(left + vector * 8, width - 8);

@@ -110,6 +110,10 @@
     const int64_t ${item.symbol.name} = call->values[${position}];
     % endif
 % endfor
+% for item in signature.derivations:
+    ${define(top, item.divisor)}\
+    const int64_t ${item.symbol.name} = call->shapes[${signature.inputs[item.tensor].name.upper()}].extents[${item.dim}] / ${top(item.divisor)};
+% endfor
 % for fact in stub.facts:
     const int64_t ${fact.name} = call->${fact.name};
 % endfor

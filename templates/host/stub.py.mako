@@ -145,6 +145,10 @@ def plan(call):
 % for item in signature.parameters:
     ${item.symbol.name} = call.${item.kind}("${item.name}")
 % endfor
+% for item in signature.derivations:
+${define(top, "    ", item.divisor)}\
+    ${item.symbol.name} = call.shapes[${signature.inputs[item.tensor].name.upper()}][${item.dim}] // ${top(item.divisor)}
+% endfor
 % for fact in stub.facts:
     ${fact.name} = call.${fact.name}
 % endfor

@@ -178,3 +178,25 @@ ${d.function} ${type} ${name}(__global const ${of} *from, const int n)
 % endfor
 }
 </%def>
+
+## As `each_task`, for tasks whose outputs follow each other in `pointer`. They are collected in
+## `staged`, so that short rows still leave as whole cache lines and vectors may overrun them.
+<%def name="staged_tasks(of, pointer)">\
+<% inside = caller.body %>\
+    ${of} staged[${stage}];
+    ${c.index} filled = 0, staged_from = 0;
+    <%self:each_task>${inside()}</%self:each_task>\
+    ${write(of, f"&{pointer}[staged_from]", "staged", "filled")}\
+</%def>
+
+## Makes room for the `size` outputs from `start`, and `slack` more; the body puts them at `filled`.
+<%def name="stage_run(of, pointer, start, size, slack)">\
+    if (${c.var("filled") + size + slack} > ${stage}) {
+        ${write(of, f"&{pointer}[staged_from]", "staged", "filled")}\
+        filled = 0;
+    }
+    ${c.declare(start)}
+    staged_from = ${start - c.var("filled")};\
+    ${caller.body()}\
+    filled += ${size};
+</%def>

@@ -153,7 +153,8 @@ class Stub:
         return [names.get(dim, "_") for dim in range(len(self.signature.inputs[slot].dims))]
 
     def reads_dims(self, slot: int) -> bool:
-        return bool(self.bindings(slot, "extent") or self.bindings(slot, "stride"))
+        derives = any(item.tensor == slot for item in self.signature.derivations)
+        return bool(derives or self.bindings(slot, "extent") or self.bindings(slot, "stride"))
 
     def needs_check(self, slot: int) -> bool:
         """False if all of the input's shape is simply read."""
@@ -203,6 +204,7 @@ class Stub:
 
     def _values(self) -> Iterator[Value]:
         requirements = list(self.signature.requirements)
+        yield from (item.divisor for item in self.signature.derivations)
         for slot, tensor in enumerate(self.signature.tensors):
             yield from tensor.view or ()
             if slot >= len(self.signature.inputs) or self.needs_check(slot):

@@ -42,6 +42,7 @@ class Walk:
         divide: Callable[[Value, Value], Value],
         prefix: str,
     ) -> None:
+        self._order = {span.name: n for n, span in enumerate(spans)}
         self._fused = all(span.fused for span in spans)
         self._dims: list[tuple[Span, Dim, str]] = [
             (span, dim, prefix + _singular(span.name) + (str(n) if len(span.dims) > 1 else ""))
@@ -76,9 +77,14 @@ class Walk:
                 count = self._prefixes[n] if leads else count * dim.extent + self._coordinates[n]
         return count
 
-    def coordinates(self, name: str) -> list[Value]:
-        pairs = zip(self._dims, self._coordinates, strict=True)
-        return [coordinate for (span, _, _), coordinate in pairs if span.name == name]
+    def before(self, name: str) -> Value:
+        """The count over all of the spans that come before this one."""
+        earlier = [
+            n
+            for n, (span, _, _) in enumerate(self._dims)
+            if self._order[span.name] < self._order[name]
+        ]
+        return self._prefixes[earlier[-1]] if earlier else 0
 
     def offset(self, tensor: str) -> Value:
         extents = [dim.extent for _, dim, _ in self._dims]
@@ -98,5 +104,7 @@ class Walk:
 
 def _singular(name: str) -> str:
     """A coordinate's name, given the name of its extent."""
+    if name in ("x", "y", "z") or name.startswith(("tap_", "window_")):
+        return name  # which is already a coordinate's
     special = {"outer": "block", "inner": "column", "length": "row", "rows": "line"}
     return special.get(name, name[:-1] if name.endswith("s") else f"{name}_at")

@@ -48,6 +48,8 @@ class _Printer(KernelPrinter):
         return value.name
 
     def call(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
+        if name.startswith("helper "):
+            return f"{name.split()[1]}({', '.join(map(self, operands))})", ATOM
         if name == "fast_div":
             return self._writer.call("common:divide", *operands), ATOM
         return super().call(name, operands)
@@ -63,6 +65,7 @@ class Writer:
         self.width = width
         self.schedule = schedule
         self.index_dtype = DTYPES[f"int{width}"]
+        self.unsigned_index = DTYPES[f"uint{width}"]
         self.sizes: dict[str, Symbol | Named] = {}
         self.features: set[str] = set()
         self._helpers = helpers
@@ -245,6 +248,10 @@ class Writer:
             self.features = outer
         self.features |= self._helpers[name].features
         return name
+
+    def applied(self, path: str, *arguments: Value, **parameters: Any) -> Value:
+        """As `call`, for a helper whose result is an offset."""
+        return Apply(f"helper {self.helper(path, **parameters)}", arguments)
 
     def call(self, path: str, *arguments: object, **parameters: Any) -> str:
         return f"{self.helper(path, **parameters)}({', '.join(map(self, arguments))})"

@@ -81,6 +81,13 @@ def random_values(dtype: DType, count: int, rng: np.random.Generator, flavour: F
     return values
 
 
+def plain_values(
+    keys: object, tensor: Any, count: int, sizes: Sizes, rng: np.random.Generator, flavour: Flavour
+) -> Array:
+    """An oracle's `values`, where any will do."""
+    return random_values(tensor.dtype, count, rng, flavour)
+
+
 def leaves_range(factors: Array, add_up: Callable[[Array], Array]) -> Array:
     """Which products could overflow or vanish part-way in float32, as the contract allows."""
     with np.errstate(all="ignore"):

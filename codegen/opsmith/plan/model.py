@@ -112,6 +112,16 @@ class Binding:
 
 
 @dataclass(frozen=True)
+class Derivation:
+    """A run-time name that an input shows only as a multiple: one of its extents, divided."""
+
+    symbol: Symbol
+    tensor: int
+    dim: int
+    divisor: Value
+
+
+@dataclass(frozen=True)
 class Signature:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
@@ -119,6 +129,7 @@ class Signature:
     requirements: tuple[Requirement, ...] = ()
     replaces_input: bool = False  # the first output may be exactly the first input
     checks_indices: bool = False
+    derivations: tuple[Derivation, ...] = ()
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -134,10 +145,14 @@ class Signature:
         return self.value_positions[-1]
 
     @property
+    def shown(self) -> list[Symbol]:
+        """The run-time values that the inputs show."""
+        return [item.symbol for item in self.bindings] + [item.symbol for item in self.derivations]
+
+    @property
     def names(self) -> list[str]:
         """Every run-time value, as the spec names it."""
-        shown = [spec_name(binding.symbol) for binding in self.bindings]
-        return shown + [parameter.name for parameter in self.parameters]
+        return [*map(spec_name, self.shown)] + [parameter.name for parameter in self.parameters]
 
     @property
     def bindings(self) -> tuple[Binding, ...]:

@@ -137,9 +137,9 @@ def _constants(value: Value) -> Iterator[int]:
 
 
 def elements(item: Planned, sizes: Sizes) -> int:
-    """The size of a call's largest tensor."""
+    """The size of a call's largest tensor. An empty one can still cost its oracle dearly."""
     return max(
-        max(math.prod(shape_of(tensor, sizes)), span_of(tensor, sizes))
+        max(math.prod(max(n, 1) for n in shape_of(tensor, sizes)), span_of(tensor, sizes))
         for tensor in item.plan.signature.tensors
     )
 
@@ -150,7 +150,7 @@ def choose_cases(
     """The spec's examples, and some calls for each variant of each kernel, small to large."""
     valid = [sizes for sizes in proposals(item, seed) if select(item, kernels[0], sizes)]
     weighed = sorted(((elements(item, sizes), n) for n, sizes in enumerate(valid)))
-    least = next((count for count, _ in weighed if count), 0)
+    least = weighed[0][0] if weighed else 0
     affordable = [valid[n] for count, n in weighed if count <= max(limit, least * 4)]
 
     by_variant: dict[tuple[str, str], list[tuple[Sizes, bool]]] = defaultdict(list)
@@ -163,7 +163,7 @@ def choose_cases(
                 by_variant[kernel.schedule, forced.variant].append((sizes, True))
     chosen: list[tuple[Sizes, bool]] = []
     for calls in by_variant.values():
-        # Evenly through the sizes, and never the smallest alone: it is often empty.
+        # Evenly through the sizes, and never the smallest alone.
         chosen += [calls[(len(calls) * (n + 1) - 1) // per_variant] for n in range(per_variant)]
     chosen += [(sizes, False) for sizes in examples(item)]
     if len(valid) == 1 and weighed[0][0] > limit:

@@ -40,8 +40,7 @@
 %>\
     ${f"#pragma unroll {unrolled}" if unrolled else c.nothing}
     for (${c.index} vector = 0; vector < ${ceil_div(size, LANES)}; ++vector) {
-        ${c.declare(column)}\
-        ${caller.body(column)}\
+        ${capture(caller.body, column).strip()}
     }
 </%def>
 
@@ -57,7 +56,7 @@
     % endif
         <%call expr="each_vector(left, size, unroll)" args="column">
             <% source = c.let("source", at.offset("x") + column * p.width.stride("x")) %>\
-            ${c.declare(source)}
+            ${c.declare(column, source)}
             ${st.origin(v, source, p.width.stride("x"))}\
             ${st.summarise(v, p.inputs, partial(fold_across, source, 0, p.inputs, 1))}\
             ${st.finish(v, "summary", at["outer"] * p.width.size + column, merged=False, into=streaming is not False and ("staged", column - left + LANES))}\
@@ -107,6 +106,7 @@
         }
     % endif
         <%call expr="each_vector(left, size)" args="column">
+            ${c.declare(column)}
             ${st.deliver(v, "states[vector]", at["outer"] * p.width.size + column, at["parts"])}\
         </%call>\
     </%cpu:each_task>

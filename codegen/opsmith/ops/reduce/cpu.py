@@ -25,7 +25,7 @@ from opsmith.plan.expr import (
 from opsmith.plan.model import UNITS, Buffer, Launch, Signature, Variant
 
 BLOCK = Knob("block", 1024, (256, 512, 1024, 2048, 4096), "inputs of a run summarised at a time")
-PASS_ROWS = Knob("pass_rows", 4, (2, 4, 8, 16), "rows that one pass over a tile of columns adds")
+PASS_ROWS = Knob("pass_rows", 8, (2, 4, 8, 16), "rows that one pass over a tile of columns adds")
 TILE_COLUMNS = Knob("tile_columns", 4096, (256, 1024, 2048, 4096), "the most outputs in a tile")
 KNOBS = (ITEMS_PER_CORE, STREAM_KIB, BLOCK, PASS_ROWS, TILE_COLUMNS)
 
@@ -150,7 +150,7 @@ def _streams(p: Problem, settings: Mapping[str, int]) -> Variant:
         p,
         settings,
         "streams",
-        f"Reduces {ways} outputs at once, far apart, so that the hardware prefetches each as a stream.",
+        f"Reduces {ways} far-apart outputs at once, each a stream that the hardware prefetches.",
         (Buffer("x", p.reducer.dtype),),
         tasks=tasks,
         task_elements=p.inputs * ways,

@@ -27,6 +27,10 @@ def reciprocal(divisor: int) -> int:
     return bits - (bits >> 31 << 32)
 
 
+def gcd(a: int, b: int) -> int:
+    return math.gcd(a, b)
+
+
 def bit_or(a: int, b: int) -> int:
     return a | b
 

@@ -1,0 +1,12 @@
+"""im2col and col2im."""
+
+from opsmith.ops.columns import problem, schedules
+from opsmith.ops.family import Family
+
+FAMILY = Family(
+    package=__name__,
+    keys={"col2im": problem.ColumnKeys, "im2col": problem.ColumnKeys},
+    signature=problem.signature,
+    summary=problem.summary,
+    schedulers={"cpu": schedules.CPU, "gpu": schedules.GPU},
+)

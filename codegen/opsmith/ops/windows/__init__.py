@@ -1,0 +1,1 @@
+"""The window geometry that col2im, pooling and convolution share. Their oracles do not use it."""
