@@ -34,6 +34,11 @@ if(OPSMITH_OPENCL AND TARGET OpenCL::OpenCL)
     opencl/col2im_3x3.c
     opencl/col2im_any.c
     opencl/im2col_3x3.c
+    opencl/max_pool_3x3.c
+    opencl/max_pool_3x3_grad.c
+    opencl/avg_pool_nhwc.c
+    opencl/adaptive_avg_pool_grad.c
+    opencl/global_lp_pool.c
   )
   add_library(opsmith::opencl ALIAS opsmith_opencl)
   target_compile_features(opsmith_opencl PRIVATE c_std_99)
@@ -72,6 +77,11 @@ if(OPSMITH_CUDA AND TARGET CUDA::cuda_driver)
     cuda/col2im_3x3.c
     cuda/col2im_any.c
     cuda/im2col_3x3.c
+    cuda/max_pool_3x3.c
+    cuda/max_pool_3x3_grad.c
+    cuda/avg_pool_nhwc.c
+    cuda/adaptive_avg_pool_grad.c
+    cuda/global_lp_pool.c
   )
   add_library(opsmith::cuda ALIAS opsmith_cuda)
   target_compile_features(opsmith_cuda PRIVATE c_std_99)

@@ -36,7 +36,9 @@ def run(spec, target, inputs, out, far_end_only=False, **values):
     if far_end_only and target.schedule == "gpu":
         kernel = last_groups_only(kernel, target, [array.shape for array in inputs])
     wrap = InPlace if isinstance(getattr(kernel, "driver", None), EmulatorDriver) else np.asarray
-    kernel(*map(wrap, inputs), out=wrap(out), **values)
+    kernel(
+        *map(wrap, inputs), out=list(map(wrap, out if isinstance(out, list) else [out])), **values
+    )
     return kernel.plan([array.shape for array in inputs], values).variant
 
 
@@ -109,3 +111,19 @@ def test_a_tensor_over_the_allocation_limit_gives_both_sizes(target):
     limit = f"{kernel.queue.device.max_mem_alloc_size:,}"
     with pytest.raises(ValueError, match=f"takes {2**20 * (2**20 + 1):,} bytes.*{limit} bytes"):
         kernel(np.zeros((1, 1, 2**21), np.uint8))
+
+
+def test_pool(target):
+    x = np.zeros((1, 1, SIZES[0] // ROW, ROW), np.uint8)
+    x[0, 0, -1, -1] = 9
+    window = {"kernel_shape": 2, "dilations": 1023, "strides": 1024, "ceil_mode": True}
+    spec = {
+        "op": "max_pool",
+        "rank": 4,
+        "pads": [1008, 0, 0, 0],
+        "indices": "plane",
+        "dtype": "uint8",
+    }
+    out = [np.empty((1, 1, 33, 64), dtype) for dtype in (np.uint8, np.int64)]
+    assert run(spec | window, target, [x], out).endswith("i64")
+    assert (out[0].sum(), out[1][0, 0, -1, -1]) == (9, x.size - 1)

@@ -36,18 +36,31 @@ def col2im(op, attributes, inputs):
     return {"op": op, "shape": shape, "kernel_shape": block.tolist(), **attributes}, [columns]
 
 
+def pool(op, attributes, inputs):
+    name = op.removeprefix("Global").replace("Average", "Avg")
+    window = {"output_shape": 1} if op.startswith("Global") else {}
+    return {"op": name, "shape": inputs[0].shape, **window, **attributes}, inputs
+
+
 REDUCE = ["Sum", "Mean", "Prod", "Min", "Max", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"]
 TRANSLATIONS = dict.fromkeys(["Gather", "GatherElements", "Scatter", "ScatterElements"], indexing)
 TRANSLATIONS |= dict.fromkeys(
     ["ArgMax", "ArgMin", *(f"Reduce{name}" for name in REDUCE)], reduction
 )
 TRANSLATIONS["Col2Im"] = col2im
+TRANSLATIONS |= {
+    scope + op: pool for scope in ("", "Global") for op in ("MaxPool", "AveragePool", "LpPool")
+}
+# It counts what ceil_mode adds beyond the pads, which ONNX Runtime and Opsmith do not.
+DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 with warnings.catch_warnings(action="ignore"):
     CASES = [
         case
         for case in collect_testcases(None)
-        if len(case.model.graph.node) == 1 and case.model.graph.node[0].op_type in TRANSLATIONS
+        if len(case.model.graph.node) == 1
+        and case.model.graph.node[0].op_type in TRANSLATIONS
+        and case.name != DISPUTED
     ]
 
 
@@ -62,6 +75,7 @@ def test_node(case, target):
     attributes = {key: x.decode() if isinstance(x, bytes) else x for key, x in attributes.items()}
     for inputs, outputs in case.data_sets:
         spec, inputs = TRANSLATIONS[node.op_type](node.op_type, attributes, list(inputs))
+        spec |= {"indices": "flat"} if len(outputs) > 1 else {}
         got = compiled({**spec, "dtype": inputs[0].dtype.name, "index_width": 32}, target)(*inputs)
         for result, want in zip(got if len(outputs) > 1 else [got], outputs, strict=True):
             np.testing.assert_allclose(result, want, rtol=case.rtol, atol=case.atol, strict=True)

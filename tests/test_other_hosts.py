@@ -16,6 +16,7 @@ CONFORMANCE = [
     "test_indexing.py",
     "test_reduce.py",
     "test_columns.py",
+    "test_pool.py",
 ]
 
 

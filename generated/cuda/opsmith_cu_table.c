@@ -22,6 +22,11 @@
 #include "col2im_3x3.h"
 #include "col2im_any.h"
 #include "im2col_3x3.h"
+#include "max_pool_3x3.h"
+#include "max_pool_3x3_grad.h"
+#include "avg_pool_nhwc.h"
+#include "adaptive_avg_pool_grad.h"
+#include "global_lp_pool.h"
 
 const opsmith_cu_op *const opsmith_cu_ops[] = {
     &take_along_b2_cu,
@@ -45,6 +50,11 @@ const opsmith_cu_op *const opsmith_cu_ops[] = {
     &col2im_3x3_cu,
     &col2im_any_cu,
     &im2col_3x3_cu,
+    &max_pool_3x3_cu,
+    &max_pool_3x3_grad_cu,
+    &avg_pool_nhwc_cu,
+    &adaptive_avg_pool_grad_cu,
+    &global_lp_pool_cu,
     NULL,
 };
 

@@ -44,6 +44,15 @@ static inline ushort8 to_bfloat16_x8(const float8 values)
     return convert_ushort8(values != values ? (uint8)(0x7fc0u) : rounded);
 }
 
+// One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.
+static inline void store_private_b2_x8(__private ushort *to, const ushort8 values)
+{
+    typedef struct __attribute__((packed)) {
+        ushort8 values;
+    } unaligned;
+    ((__private unaligned *)to)->values = values;
+}
+
 // Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
 #if defined(__has_builtin) && !defined(__SPIR__)
 #if __has_builtin(__builtin_prefetch) && __has_builtin(__builtin_nontemporal_store)
@@ -105,6 +114,15 @@ static inline float8 corrected_x8(const partial_x8 sum)
     return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
 }
 
+// One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.
+static inline void store_global_b2_x8(__global ushort *to, const ushort8 values)
+{
+    typedef struct __attribute__((packed)) {
+        ushort8 values;
+    } unaligned;
+    ((__global unaligned *)to)->values = values;
+}
+
 static inline partial merge(partial a, const partial b)
 {
     // The sum's rounding error is kept, so that a long sum does not stall.
@@ -121,7 +139,7 @@ static inline float corrected(const partial sum)
     return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
 }
 
-static inline ushort8 load_strided_bf16_x8(__global const ushort *from, const size_t stride)
+static inline ushort8 load_strided_global_bf16_x8(__global const ushort *from, const size_t stride)
 {
     return (ushort8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
             from[stride * 5], from[stride * 6], from[stride * 7]);
@@ -205,7 +223,7 @@ void bias_grad_bfloat16_cpu_few_i32(
                 total += value;
             }
             const partial_x8 summary = {total, (float8)(0.0f)};
-            vstore8(to_bfloat16_x8(summary.total), 0, &staged[column - left + 8]);
+            store_private_b2_x8(&staged[column - left + 8], to_bfloat16_x8(summary.total));
         }
         if (streaming) {
             stream_private_b2(&out[left], &staged[8], size);
@@ -241,7 +259,7 @@ void bias_grad_bfloat16_cpu_few_i64(
                 total += value;
             }
             const partial_x8 summary = {total, (float8)(0.0f)};
-            vstore8(to_bfloat16_x8(summary.total), 0, &staged[column - left + 8]);
+            store_private_b2_x8(&staged[column - left + 8], to_bfloat16_x8(summary.total));
         }
         if (streaming) {
             stream_private_b2(&out[left], &staged[8], size);
@@ -315,7 +333,7 @@ void bias_grad_bfloat16_cpu_across_i32(
         for (int vector = 0; vector < (size + 7) / 8; ++vector) {
             const int column = min(left + vector * 8, width - 8);
             if (parts == 1) {
-                vstore8(to_bfloat16_x8(corrected_x8(states[vector])), 0, &out[column]);
+                store_global_b2_x8(&out[column], to_bfloat16_x8(corrected_x8(states[vector])));
             } else {
                 vstore8(states[vector].total, 0, &part_total[part * outputs + column]);
                 vstore8(states[vector].carry, 0, &part_carry[part * outputs + column]);
@@ -413,7 +431,7 @@ void bias_grad_bfloat16_cpu_across_i64(
         for (long vector = 0; vector < (size + 7) / 8; ++vector) {
             const long column = min(left + vector * 8, width - 8);
             if (parts == 1) {
-                vstore8(to_bfloat16_x8(corrected_x8(states[vector])), 0, &out[column]);
+                store_global_b2_x8(&out[column], to_bfloat16_x8(corrected_x8(states[vector])));
             } else {
                 vstore8(states[vector].total, 0, &part_total[part * outputs + column]);
                 vstore8(states[vector].carry, 0, &part_carry[part * outputs + column]);
@@ -477,19 +495,19 @@ void bias_grad_bfloat16_cpu_along_i32(
             float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
             for (; total_at + 32 <= count; total_at += 32) {
                 const float8 value =
-                        from_bfloat16_x8(load_strided_bf16_x8(&x[source + total_at * x_run_stride],
-                        x_run_stride));
+                        from_bfloat16_x8(load_strided_global_bf16_x8(&x[source
+                        + total_at * x_run_stride], x_run_stride));
                 total0 += value;
                 const float8 value1 =
-                        from_bfloat16_x8(load_strided_bf16_x8(&x[source
+                        from_bfloat16_x8(load_strided_global_bf16_x8(&x[source
                         + (total_at + 8) * x_run_stride], x_run_stride));
                 total1 += value1;
                 const float8 value2 =
-                        from_bfloat16_x8(load_strided_bf16_x8(&x[source
+                        from_bfloat16_x8(load_strided_global_bf16_x8(&x[source
                         + (total_at + 16) * x_run_stride], x_run_stride));
                 total2 += value2;
                 const float8 value3 =
-                        from_bfloat16_x8(load_strided_bf16_x8(&x[source
+                        from_bfloat16_x8(load_strided_global_bf16_x8(&x[source
                         + (total_at + 24) * x_run_stride], x_run_stride));
                 total3 += value3;
             }
@@ -498,8 +516,8 @@ void bias_grad_bfloat16_cpu_along_i32(
             total0 += total3;
             for (; total_at + 8 <= count; total_at += 8) {
                 const float8 value =
-                        from_bfloat16_x8(load_strided_bf16_x8(&x[source + total_at * x_run_stride],
-                        x_run_stride));
+                        from_bfloat16_x8(load_strided_global_bf16_x8(&x[source
+                        + total_at * x_run_stride], x_run_stride));
                 total0 += value;
             }
             float total = fold_add_f32_x8(total0);
@@ -574,19 +592,19 @@ void bias_grad_bfloat16_cpu_along_i64(
             float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
             for (; total_at + 32 <= count; total_at += 32) {
                 const float8 value =
-                        from_bfloat16_x8(load_strided_bf16_x8(&x[source + total_at * x_run_stride],
-                        x_run_stride));
+                        from_bfloat16_x8(load_strided_global_bf16_x8(&x[source
+                        + total_at * x_run_stride], x_run_stride));
                 total0 += value;
                 const float8 value1 =
-                        from_bfloat16_x8(load_strided_bf16_x8(&x[source
+                        from_bfloat16_x8(load_strided_global_bf16_x8(&x[source
                         + (total_at + 8) * x_run_stride], x_run_stride));
                 total1 += value1;
                 const float8 value2 =
-                        from_bfloat16_x8(load_strided_bf16_x8(&x[source
+                        from_bfloat16_x8(load_strided_global_bf16_x8(&x[source
                         + (total_at + 16) * x_run_stride], x_run_stride));
                 total2 += value2;
                 const float8 value3 =
-                        from_bfloat16_x8(load_strided_bf16_x8(&x[source
+                        from_bfloat16_x8(load_strided_global_bf16_x8(&x[source
                         + (total_at + 24) * x_run_stride], x_run_stride));
                 total3 += value3;
             }
@@ -595,8 +613,8 @@ void bias_grad_bfloat16_cpu_along_i64(
             total0 += total3;
             for (; total_at + 8 <= count; total_at += 8) {
                 const float8 value =
-                        from_bfloat16_x8(load_strided_bf16_x8(&x[source + total_at * x_run_stride],
-                        x_run_stride));
+                        from_bfloat16_x8(load_strided_global_bf16_x8(&x[source
+                        + total_at * x_run_stride], x_run_stride));
                 total0 += value;
             }
             float total = fold_add_f32_x8(total0);

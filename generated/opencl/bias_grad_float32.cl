@@ -101,7 +101,7 @@ static inline float corrected(const partial sum)
     return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
 }
 
-static inline float8 load_strided_f32_x8(__global const float *from, const size_t stride)
+static inline float8 load_strided_global_f32_x8(__global const float *from, const size_t stride)
 {
     return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
             from[stride * 5], from[stride * 6], from[stride * 7]);
@@ -446,18 +446,19 @@ void bias_grad_float32_cpu_along_i32(
             float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
             for (; total_at + 32 <= count; total_at += 32) {
                 const float8 value =
-                        load_strided_f32_x8(&x[source + total_at * x_run_stride], x_run_stride);
+                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
+                        x_run_stride);
                 total0 += value;
                 const float8 value1 =
-                        load_strided_f32_x8(&x[source + (total_at + 8) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 8) * x_run_stride],
                         x_run_stride);
                 total1 += value1;
                 const float8 value2 =
-                        load_strided_f32_x8(&x[source + (total_at + 16) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 16) * x_run_stride],
                         x_run_stride);
                 total2 += value2;
                 const float8 value3 =
-                        load_strided_f32_x8(&x[source + (total_at + 24) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 24) * x_run_stride],
                         x_run_stride);
                 total3 += value3;
             }
@@ -466,7 +467,8 @@ void bias_grad_float32_cpu_along_i32(
             total0 += total3;
             for (; total_at + 8 <= count; total_at += 8) {
                 const float8 value =
-                        load_strided_f32_x8(&x[source + total_at * x_run_stride], x_run_stride);
+                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
+                        x_run_stride);
                 total0 += value;
             }
             float total = fold_add_f32_x8(total0);
@@ -541,18 +543,19 @@ void bias_grad_float32_cpu_along_i64(
             float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
             for (; total_at + 32 <= count; total_at += 32) {
                 const float8 value =
-                        load_strided_f32_x8(&x[source + total_at * x_run_stride], x_run_stride);
+                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
+                        x_run_stride);
                 total0 += value;
                 const float8 value1 =
-                        load_strided_f32_x8(&x[source + (total_at + 8) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 8) * x_run_stride],
                         x_run_stride);
                 total1 += value1;
                 const float8 value2 =
-                        load_strided_f32_x8(&x[source + (total_at + 16) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 16) * x_run_stride],
                         x_run_stride);
                 total2 += value2;
                 const float8 value3 =
-                        load_strided_f32_x8(&x[source + (total_at + 24) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 24) * x_run_stride],
                         x_run_stride);
                 total3 += value3;
             }
@@ -561,7 +564,8 @@ void bias_grad_float32_cpu_along_i64(
             total0 += total3;
             for (; total_at + 8 <= count; total_at += 8) {
                 const float8 value =
-                        load_strided_f32_x8(&x[source + total_at * x_run_stride], x_run_stride);
+                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
+                        x_run_stride);
                 total0 += value;
             }
             float total = fold_add_f32_x8(total0);

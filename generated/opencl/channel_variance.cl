@@ -42,7 +42,7 @@ static inline float average_i64(const float total, const long count)
     return total / (float)count;
 }
 
-static inline float8 load_strided_f32_x8(__global const float *from, const size_t stride)
+static inline float8 load_strided_global_f32_x8(__global const float *from, const size_t stride)
 {
     return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
             from[stride * 5], from[stride * 6], from[stride * 7]);
@@ -229,13 +229,13 @@ void channel_variance_cpu_few_i32(
         for (int vector = 0; vector < (size + 7) / 8; ++vector) {
             const int column = min(left + vector * 8, width - 8);
             const int source = column * x_width_stride;
-            const float8 origin = load_strided_f32_x8(&x[source], x_width_stride);
+            const float8 origin = load_strided_global_f32_x8(&x[source], x_width_stride);
             float8 sum = (float8)(0.0f);
             for (int n = 0; n < inputs; ++n) {
                 const int line = n / run;
                 const int run_at = n - line * run;
                 const float8 value =
-                        load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                        load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                         x_width_stride) - origin;
                 sum += value;
             }
@@ -245,7 +245,7 @@ void channel_variance_cpu_few_i32(
                 const int line = n / run;
                 const int run_at = n - line * run;
                 const float8 value =
-                        load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                        load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                         x_width_stride) - origin;
                 total += (value - mean) * (value - mean);
             }
@@ -281,13 +281,13 @@ void channel_variance_cpu_few_i64(
         for (long vector = 0; vector < (size + 7) / 8; ++vector) {
             const long column = min(left + vector * 8, width - 8);
             const long source = column * x_width_stride;
-            const float8 origin = load_strided_f32_x8(&x[source], x_width_stride);
+            const float8 origin = load_strided_global_f32_x8(&x[source], x_width_stride);
             float8 sum = (float8)(0.0f);
             for (long n = 0; n < inputs; ++n) {
                 const long line = n / run;
                 const long run_at = n - line * run;
                 const float8 value =
-                        load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                        load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                         x_width_stride) - origin;
                 sum += value;
             }
@@ -297,7 +297,7 @@ void channel_variance_cpu_few_i64(
                 const long line = n / run;
                 const long run_at = n - line * run;
                 const float8 value =
-                        load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                        load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                         x_width_stride) - origin;
                 total += (value - mean) * (value - mean);
             }
@@ -350,14 +350,14 @@ void channel_variance_cpu_across_i32(
             for (int vector = 0; vector < (size + 7) / 8; ++vector) {
                 const int column = min(left + vector * 8, width - 8);
                 const int source = column * x_width_stride;
-                const float8 origin = load_strided_f32_x8(&x[source], x_width_stride);
+                const float8 origin = load_strided_global_f32_x8(&x[source], x_width_stride);
                 float8 sum = (float8)(0.0f);
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     const int line = (first + n * apart) / run;
                     const int run_at = first + n * apart - line * run;
                     const float8 value =
-                            load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride) - origin;
                     sum += value;
                 }
@@ -368,7 +368,7 @@ void channel_variance_cpu_across_i32(
                     const int line = (first + n * apart) / run;
                     const int run_at = first + n * apart - line * run;
                     const float8 value =
-                            load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride) - origin;
                     total += (value - mean) * (value - mean);
                 }
@@ -381,13 +381,13 @@ void channel_variance_cpu_across_i32(
             for (int vector = 0; vector < (size + 7) / 8; ++vector) {
                 const int column = min(left + vector * 8, width - 8);
                 const int source = column * x_width_stride;
-                const float8 origin = load_strided_f32_x8(&x[source], x_width_stride);
+                const float8 origin = load_strided_global_f32_x8(&x[source], x_width_stride);
                 float8 sum = (float8)(0.0f);
                 for (int n = 0; n < end - first; ++n) {
                     const int line = (first + n) / run;
                     const int run_at = first + n - line * run;
                     const float8 value =
-                            load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride) - origin;
                     sum += value;
                 }
@@ -397,7 +397,7 @@ void channel_variance_cpu_across_i32(
                     const int line = (first + n) / run;
                     const int run_at = first + n - line * run;
                     const float8 value =
-                            load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride) - origin;
                     total += (value - mean) * (value - mean);
                 }
@@ -483,14 +483,14 @@ void channel_variance_cpu_across_i64(
             for (long vector = 0; vector < (size + 7) / 8; ++vector) {
                 const long column = min(left + vector * 8, width - 8);
                 const long source = column * x_width_stride;
-                const float8 origin = load_strided_f32_x8(&x[source], x_width_stride);
+                const float8 origin = load_strided_global_f32_x8(&x[source], x_width_stride);
                 float8 sum = (float8)(0.0f);
                 #pragma unroll
                 for (long n = 0; n < 8; ++n) {
                     const long line = (first + n * apart) / run;
                     const long run_at = first + n * apart - line * run;
                     const float8 value =
-                            load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride) - origin;
                     sum += value;
                 }
@@ -501,7 +501,7 @@ void channel_variance_cpu_across_i64(
                     const long line = (first + n * apart) / run;
                     const long run_at = first + n * apart - line * run;
                     const float8 value =
-                            load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride) - origin;
                     total += (value - mean) * (value - mean);
                 }
@@ -514,13 +514,13 @@ void channel_variance_cpu_across_i64(
             for (long vector = 0; vector < (size + 7) / 8; ++vector) {
                 const long column = min(left + vector * 8, width - 8);
                 const long source = column * x_width_stride;
-                const float8 origin = load_strided_f32_x8(&x[source], x_width_stride);
+                const float8 origin = load_strided_global_f32_x8(&x[source], x_width_stride);
                 float8 sum = (float8)(0.0f);
                 for (long n = 0; n < end - first; ++n) {
                     const long line = (first + n) / run;
                     const long run_at = first + n - line * run;
                     const float8 value =
-                            load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride) - origin;
                     sum += value;
                 }
@@ -530,7 +530,7 @@ void channel_variance_cpu_across_i64(
                     const long line = (first + n) / run;
                     const long run_at = first + n - line * run;
                     const float8 value =
-                            load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride) - origin;
                     total += (value - mean) * (value - mean);
                 }

@@ -101,6 +101,15 @@ static inline ushort8 to_float16_x8(const float8 values)
     return bits;
 }
 
+// One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.
+static inline void store_private_b2_x8(__private ushort *to, const ushort8 values)
+{
+    typedef struct __attribute__((packed)) {
+        ushort8 values;
+    } unaligned;
+    ((__private unaligned *)to)->values = values;
+}
+
 // The first tap that lands on a padded coordinate, or `taps` if none does.
 static inline long first_tap_i64(const long padded, const long stride, const long dilation,
         const long taps)
@@ -210,7 +219,7 @@ void col2im_any_cpu_rows_i32(
                     }
                 }
                 ushort lanes[8];
-                vstore8(to_float16_x8(sum0), 0, lanes);
+                store_private_b2_x8(lanes, to_float16_x8(sum0));
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     staged[filled + (j + n) * stride_x + phase] = lanes[n];
@@ -304,7 +313,7 @@ void col2im_any_cpu_rows_i64(
                     }
                 }
                 ushort lanes[8];
-                vstore8(to_float16_x8(sum0), 0, lanes);
+                store_private_b2_x8(lanes, to_float16_x8(sum0));
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     staged[filled + (j + n) * stride_x + phase] = lanes[n];

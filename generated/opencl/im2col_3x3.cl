@@ -51,11 +51,11 @@ static inline void copy_private_b4(__global uint *restrict to, __private const u
 static inline void zero_b4(uint *to, const size_t count)
 {
     for (size_t n = 0; n < count; n += 8) {
-        vstore8((uint8)(0), 0, to + n);
+        vstore8((uint8)(0), 0, &to[n]);
     }
 }
 
-static inline uint8 load_strided_b4_x8(__global const uint *from, const size_t stride)
+static inline uint8 load_strided_global_b4_x8(__global const uint *from, const size_t stride)
 {
     return (uint8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
             from[stride * 5], from[stride * 6], from[stride * 7]);
@@ -72,8 +72,8 @@ static inline void take_b4_1(uint *to, __global const uint *from, const size_t c
     }
     for (size_t done = 0; done < count; done += 8) {
         const size_t n = min(done, count - 8);  // the last vector overlaps the one before
-        vstore8(stride == 1 ? vload8(0, &from[n]) : load_strided_b4_x8(&from[n * stride], stride),
-                0, &to[n]);
+        vstore8(stride == 1 ? vload8(0, &from[n])
+                : load_strided_global_b4_x8(&from[n * stride], stride), 0, &to[n]);
     }
 }
 

@@ -8,7 +8,7 @@
 
 #ifdef SCHEDULE_CPU
 
-static inline float8 load_strided_f32_x8(__global const float *from, const size_t stride)
+static inline float8 load_strided_global_f32_x8(__global const float *from, const size_t stride)
 {
     return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
             from[stride * 5], from[stride * 6], from[stride * 7]);
@@ -206,12 +206,12 @@ void logits_argmax_cpu_few_i32(
             const int source = column * x_width_stride;
             float8 peak = (float8)(-infinity_f32());
             for (int n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_f32_x8(&x[source + n], x_width_stride);
+                const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
                 peak = extreme_max_f32_x8(peak, value);
             }
             int8 total = (int8)(2147483647);
             for (int n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_f32_x8(&x[source + n], x_width_stride);
+                const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
                 total = min(total, (value == peak || value != value)
                         ? (int8)(n) : (int8)(2147483647));
             }
@@ -249,12 +249,12 @@ void logits_argmax_cpu_few_i64(
             const long source = column * x_width_stride;
             float8 peak = (float8)(-infinity_f32());
             for (long n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_f32_x8(&x[source + n], x_width_stride);
+                const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
                 peak = extreme_max_f32_x8(peak, value);
             }
             long8 total = (long8)(9223372036854775807L);
             for (long n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_f32_x8(&x[source + n], x_width_stride);
+                const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
                 total = min(total, convert_long8((value == peak || value != value))
                         ? (long8)(n) : (long8)(9223372036854775807L));
             }

@@ -24,7 +24,7 @@ static inline partial no_inputs(void)
     return none;
 }
 
-static inline float8 load_strided_f32_x8(__global const float *from, const size_t stride)
+static inline float8 load_strided_global_f32_x8(__global const float *from, const size_t stride)
 {
     return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
             from[stride * 5], from[stride * 6], from[stride * 7]);
@@ -219,12 +219,12 @@ void logits_log_sum_exp_cpu_few_i32(
             const int source = column * x_width_stride;
             float8 peak = (float8)(-infinity_f32());
             for (int n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_f32_x8(&x[source + n], x_width_stride);
+                const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
                 peak = extreme_max_f32_x8(peak, value);
             }
             float8 total = (float8)(0.0f);
             for (int n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_f32_x8(&x[source + n], x_width_stride);
+                const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
                 total += decay_x8(value - peak);
             }
             const partial_x8 summary = {peak, total};
@@ -262,12 +262,12 @@ void logits_log_sum_exp_cpu_few_i64(
             const long source = column * x_width_stride;
             float8 peak = (float8)(-infinity_f32());
             for (long n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_f32_x8(&x[source + n], x_width_stride);
+                const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
                 peak = extreme_max_f32_x8(peak, value);
             }
             float8 total = (float8)(0.0f);
             for (long n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_f32_x8(&x[source + n], x_width_stride);
+                const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
                 total += decay_x8(value - peak);
             }
             const partial_x8 summary = {peak, total};

@@ -22,6 +22,11 @@
 #include "col2im_3x3.h"
 #include "col2im_any.h"
 #include "im2col_3x3.h"
+#include "max_pool_3x3.h"
+#include "max_pool_3x3_grad.h"
+#include "avg_pool_nhwc.h"
+#include "adaptive_avg_pool_grad.h"
+#include "global_lp_pool.h"
 
 const opsmith_cl_op *const opsmith_cl_ops[] = {
     &take_along_b2_cl,
@@ -45,6 +50,11 @@ const opsmith_cl_op *const opsmith_cl_ops[] = {
     &col2im_3x3_cl,
     &col2im_any_cl,
     &im2col_3x3_cl,
+    &max_pool_3x3_cl,
+    &max_pool_3x3_grad_cl,
+    &avg_pool_nhwc_cl,
+    &adaptive_avg_pool_grad_cl,
+    &global_lp_pool_cl,
     NULL,
 };
 

@@ -25,7 +25,7 @@ static inline float average(const float total, const long count)
     return total / (float)count;
 }
 
-static inline float8 load_strided_f32_x8(__global const float *from, const size_t stride)
+static inline float8 load_strided_global_f32_x8(__global const float *from, const size_t stride)
 {
     return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
             from[stride * 5], from[stride * 6], from[stride * 7]);
@@ -191,7 +191,7 @@ void reduce_mean_cpu_few_last_i32(
                 const int line = n / run;
                 const int run_at = n - line * run;
                 const float8 value =
-                        load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                        load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                         x_width_stride);
                 total += value;
             }
@@ -232,7 +232,7 @@ void reduce_mean_cpu_few_last_i64(
                 const long line = n / run;
                 const long run_at = n - line * run;
                 const float8 value =
-                        load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                        load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                         x_width_stride);
                 total += value;
             }
@@ -289,7 +289,7 @@ void reduce_mean_cpu_across_last_i32(
                     const int line = (first + n * apart) / run;
                     const int run_at = first + n * apart - line * run;
                     const float8 value =
-                            load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
                     total += value;
                 }
@@ -307,7 +307,7 @@ void reduce_mean_cpu_across_last_i32(
                     const int line = (first + n) / run;
                     const int run_at = first + n - line * run;
                     const float8 value =
-                            load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
                     total += value;
                 }
@@ -394,7 +394,7 @@ void reduce_mean_cpu_across_last_i64(
                     const long line = (first + n * apart) / run;
                     const long run_at = first + n * apart - line * run;
                     const float8 value =
-                            load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
                     total += value;
                 }
@@ -412,7 +412,7 @@ void reduce_mean_cpu_across_last_i64(
                     const long line = (first + n) / run;
                     const long run_at = first + n - line * run;
                     const float8 value =
-                            load_strided_f32_x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
                     total += value;
                 }
@@ -961,18 +961,19 @@ void reduce_mean_cpu_along_inner_i32(
             float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
             for (; total_at + 32 <= count; total_at += 32) {
                 const float8 value =
-                        load_strided_f32_x8(&x[source + total_at * x_run_stride], x_run_stride);
+                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
+                        x_run_stride);
                 total0 += value;
                 const float8 value1 =
-                        load_strided_f32_x8(&x[source + (total_at + 8) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 8) * x_run_stride],
                         x_run_stride);
                 total1 += value1;
                 const float8 value2 =
-                        load_strided_f32_x8(&x[source + (total_at + 16) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 16) * x_run_stride],
                         x_run_stride);
                 total2 += value2;
                 const float8 value3 =
-                        load_strided_f32_x8(&x[source + (total_at + 24) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 24) * x_run_stride],
                         x_run_stride);
                 total3 += value3;
             }
@@ -981,7 +982,8 @@ void reduce_mean_cpu_along_inner_i32(
             total0 += total3;
             for (; total_at + 8 <= count; total_at += 8) {
                 const float8 value =
-                        load_strided_f32_x8(&x[source + total_at * x_run_stride], x_run_stride);
+                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
+                        x_run_stride);
                 total0 += value;
             }
             float total = fold_add_f32_x8(total0);
@@ -1061,18 +1063,19 @@ void reduce_mean_cpu_along_inner_i64(
             float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
             for (; total_at + 32 <= count; total_at += 32) {
                 const float8 value =
-                        load_strided_f32_x8(&x[source + total_at * x_run_stride], x_run_stride);
+                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
+                        x_run_stride);
                 total0 += value;
                 const float8 value1 =
-                        load_strided_f32_x8(&x[source + (total_at + 8) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 8) * x_run_stride],
                         x_run_stride);
                 total1 += value1;
                 const float8 value2 =
-                        load_strided_f32_x8(&x[source + (total_at + 16) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 16) * x_run_stride],
                         x_run_stride);
                 total2 += value2;
                 const float8 value3 =
-                        load_strided_f32_x8(&x[source + (total_at + 24) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 24) * x_run_stride],
                         x_run_stride);
                 total3 += value3;
             }
@@ -1081,7 +1084,8 @@ void reduce_mean_cpu_along_inner_i64(
             total0 += total3;
             for (; total_at + 8 <= count; total_at += 8) {
                 const float8 value =
-                        load_strided_f32_x8(&x[source + total_at * x_run_stride], x_run_stride);
+                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
+                        x_run_stride);
                 total0 += value;
             }
             float total = fold_add_f32_x8(total0);
@@ -1171,18 +1175,19 @@ void reduce_mean_cpu_along_general_i32(
             float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
             for (; total_at + 32 <= count; total_at += 32) {
                 const float8 value =
-                        load_strided_f32_x8(&x[source + total_at * x_run_stride], x_run_stride);
+                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
+                        x_run_stride);
                 total0 += value;
                 const float8 value1 =
-                        load_strided_f32_x8(&x[source + (total_at + 8) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 8) * x_run_stride],
                         x_run_stride);
                 total1 += value1;
                 const float8 value2 =
-                        load_strided_f32_x8(&x[source + (total_at + 16) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 16) * x_run_stride],
                         x_run_stride);
                 total2 += value2;
                 const float8 value3 =
-                        load_strided_f32_x8(&x[source + (total_at + 24) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 24) * x_run_stride],
                         x_run_stride);
                 total3 += value3;
             }
@@ -1191,7 +1196,8 @@ void reduce_mean_cpu_along_general_i32(
             total0 += total3;
             for (; total_at + 8 <= count; total_at += 8) {
                 const float8 value =
-                        load_strided_f32_x8(&x[source + total_at * x_run_stride], x_run_stride);
+                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
+                        x_run_stride);
                 total0 += value;
             }
             float total = fold_add_f32_x8(total0);
@@ -1281,18 +1287,19 @@ void reduce_mean_cpu_along_general_i64(
             float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
             for (; total_at + 32 <= count; total_at += 32) {
                 const float8 value =
-                        load_strided_f32_x8(&x[source + total_at * x_run_stride], x_run_stride);
+                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
+                        x_run_stride);
                 total0 += value;
                 const float8 value1 =
-                        load_strided_f32_x8(&x[source + (total_at + 8) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 8) * x_run_stride],
                         x_run_stride);
                 total1 += value1;
                 const float8 value2 =
-                        load_strided_f32_x8(&x[source + (total_at + 16) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 16) * x_run_stride],
                         x_run_stride);
                 total2 += value2;
                 const float8 value3 =
-                        load_strided_f32_x8(&x[source + (total_at + 24) * x_run_stride],
+                        load_strided_global_f32_x8(&x[source + (total_at + 24) * x_run_stride],
                         x_run_stride);
                 total3 += value3;
             }
@@ -1301,7 +1308,8 @@ void reduce_mean_cpu_along_general_i64(
             total0 += total3;
             for (; total_at + 8 <= count; total_at += 8) {
                 const float8 value =
-                        load_strided_f32_x8(&x[source + total_at * x_run_stride], x_run_stride);
+                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
+                        x_run_stride);
                 total0 += value;
             }
             float total = fold_add_f32_x8(total0);

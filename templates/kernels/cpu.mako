@@ -111,9 +111,27 @@ ${d.function} void ${name}(__global ${of} *restrict to, __${space} const ${of} *
 </%def>
 
 <%def name="load_strided()">
-${d.function} ${v.type(of)} ${name}(__global const ${of} *from, const size_t stride)
+${d.function} ${v.type(of)} ${name}(__${space} const ${of} *from, const size_t stride)
 {
     return ${v.of(of, lambda n: f"from[{c(c.var('stride') * n)}]")};
+}
+</%def>
+
+<%def name="store()">
+// One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.
+${d.function} void ${name}(__${space} ${of} *to, const ${v.type(of)} values)
+{
+    typedef struct __attribute__((packed)) {
+        ${v.type(of)} values;
+    } unaligned;
+    ((__${space} unaligned *)to)->values = values;
+}
+</%def>
+
+<%def name="load_even()">
+${d.function} ${v.type(of)} ${name}(const ${of} *from)
+{
+    return (${v.type(of)})(vload${v.count}(0, from).even, vload${v.count}(1, from).even);
 }
 </%def>
 

@@ -41,23 +41,29 @@ ${d.function} ${of} ${name}(const ${of} padded, const ${of} stride, const ${of} 
 % endfor
 </%def>
 
-## As `nest`, with a copy that is unrolled for the interior, where each count is its usual one.
-<%def name="split_nest(axes, ranges)">\
+## Runs its body with the ranges' counts, in a second copy for the interior, where they are baked.
+<%def name="split(ranges)">\
 <%
-    inside = caller.body
     usual = [steps.most for steps in ranges]
     splits = None not in usual and is_baked(*usual) and product(usual) <= 32
     interior = splits and all_of(*(equal(steps.count, steps.most) for steps in ranges))
 %>\
-% if not isinstance(interior, bool):
+% if isinstance(interior, bool):
+    ${capture(caller.body, None).strip()}
+% else:
     if (${interior}) {
-        <%call expr="nest(axes, ranges, usual)" args="numbers">${inside(numbers)}</%call>\
+        ${capture(caller.body, usual).strip()}
     } else {
-% endif
-        <%call expr="nest(axes, ranges)" args="numbers">${inside(numbers)}</%call>\
-% if not isinstance(interior, bool):
+        ${capture(caller.body, None).strip()}
     }
 % endif
+</%def>
+
+<%def name="split_nest(axes, ranges)">\
+<% inside = caller.body %>\
+    <%call expr="split(ranges)" args="counts">
+        <%call expr="nest(axes, ranges, counts)" args="numbers">${inside(numbers)}</%call>\
+    </%call>\
 </%def>
 
 <%def name="load_within()">
@@ -116,7 +122,7 @@ ${d.function} ${v.type(to)} ${name}(__global const ${of} *from, const ${c.index}
 % if not unrolled and stride != 1:
     for (${c.index} phase = 0; phase < ${stride}; ++phase) {
 % endif
-    ${c.nothing if unrolled else c.declare(*hits.values, hits.tap)}
+    ${c.nothing if unrolled else c.declare(*hits.values, hits.tap if bordered else 0)}
     ${f"#pragma unroll {unroll}" if unroll > 1 else c.nothing}
     for (${c.index} j = 0; j < ${vectors}; j += ${LANES}) {
     % for target in sums:

@@ -46,7 +46,10 @@ class Peers:
             raise UnavailableError("it is not installed")
         device = self.stage.torch_device
         self._tensors = self._tensors or [to_torch(array, device) for array in self.inputs]
-        return self._described("pytorch")
+        import torch
+
+        with torch.device(device):
+            return self._described("pytorch")
 
     def _eager(self) -> Ready:
         op = self._torch_op()

@@ -47,20 +47,51 @@ class Lanes:
             return self.call(f"cpu:to_{target}", self.convert(text, source, FLOAT32))
         return text if c.type(source) == c.type(target) else f"convert_{self.type(target)}({text})"
 
-    def load(self, pointer: str, offset: Value, stored: DType, to: DType, stride: Value = 1) -> str:
+    def load(
+        self,
+        pointer: str,
+        offset: Value,
+        stored: DType,
+        to: DType,
+        stride: Value = 1,
+        space: str = "global",
+    ) -> str:
         c = self._c
         if self.count == 1 or stride == 0:
             return self.splat(to, c.convert(f"{pointer}[{c(offset)}]", stored, to))
         if stride == 1:
             raw = f"vload{self.count}(0, {c.at(pointer, offset)})"
+        elif stride == 2 and space == "private":  # which has room to read one element too many
+            raw = self.call("cpu:load_even", c.at(pointer, offset), of=stored)
         else:
-            raw = self.call("cpu:load_strided", c.at(pointer, offset), stride, of=stored)
+            raw = self.call(
+                "cpu:load_strided", c.at(pointer, offset), stride, space=space, of=stored
+            )
         return self.convert(raw, stored, to)
 
-    def store(self, pointer: str, offset: Value, value: str, source: DType, stored: DType) -> str:
+    def store(
+        self,
+        pointer: str,
+        offset: Value,
+        value: str,
+        source: DType,
+        stored: DType,
+        space: str = "private",
+    ) -> str:
         c, value = self._c, self.convert(value, source, stored)
         if self.count == 1:
             return f"{pointer}[{c(offset)}] = {value};"
+        if stored.size in (1, 2):
+            return (
+                self.call(
+                    "cpu:store",
+                    c.at(pointer, offset),
+                    value,
+                    space=space,
+                    of=stored.size_class if stored.is_half else stored,
+                )
+                + ";"
+            )
         return f"vstore{self.count}({value}, 0, {c.at(pointer, offset)});"
 
     def combine(self, how: str, dtype: DType, a: str, b: str) -> str:

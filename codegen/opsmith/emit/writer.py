@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,8 @@ from opsmith.emit.walk import Derived, Walk, derived_in
 from opsmith.plan.dims import Dim, Span
 from opsmith.plan.expr import Apply, Expr, Local, Named, Symbol, Value, apply, is_multiple, minimum
 from opsmith.plan.printing import ATOM, KernelPrinter
+
+_LARGEST_FLOAT32 = 3.4028235e38
 
 # Printed where there is nothing to say, so that no blank line is left.
 NO_LINE = "\0"
@@ -98,7 +101,8 @@ class Writer:
 
     def literal(self, dtype: DType, value: float) -> str:
         if dtype.is_float:
-            if math.isfinite(value):
+            if abs(value) <= (_LARGEST_FLOAT32 if dtype.size < 8 else sys.float_info.max):
+                value = value if dtype.size == 8 or abs(value) > 1e-45 else 0
                 return f"{float(value)!r}{'f' if dtype.size < 8 else ''}"
             if math.isnan(value):
                 return self.call("common:not_a_number", of=dtype)

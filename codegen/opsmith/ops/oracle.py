@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from opsmith.dtypes import DType
+from opsmith.ops.post_ops import PostOp, applied
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Sizes: TypeAlias = Mapping[str, Any]  # run-time values by their names in the spec
@@ -110,3 +111,30 @@ def rounded(exact: Array, dtype: DType, magnitude: Any, roundings: Any) -> Expec
         return Expected(
             np.asarray(exact).astype(dtype.numpy), np.nan_to_num(slack, nan=0, posinf=0)
         )
+
+
+def after_post_ops(
+    steps: Sequence[PostOp], exact: Array, error: Array, operands: Sequence[Array]
+) -> tuple[Array, Array]:
+    """The result after the steps, and a bound on its error in roundings of the accumulator."""
+    remaining = (operand.astype(np.float64) for operand in operands)
+    with np.errstate(all="ignore"):
+        for step in steps:
+            given = [next(remaining)] if step.operand else []
+            slope = (
+                np.abs(given[0])
+                if step.kind == "mul"
+                else abs(step.numbers[0])
+                if step.kind == "linear"
+                else 1.2
+            )
+            before, exact = exact, applied([step], exact, given, np)
+            # OpenCL allows erf 16 units in the last place, and the others fewer.
+            own = (
+                16 * (1 + np.abs(before))
+                if step.kind in ("gelu", "tanh", "sigmoid")
+                else np.abs(before) * slope
+            )
+            finite = np.nan_to_num(error * slope + own, nan=0, posinf=0)
+            error = finite + np.abs(exact) + 8 * (step.kind in ("tanh", "sigmoid"))
+    return exact, error

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import keyword
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, TypeVar
@@ -84,6 +85,12 @@ def parse_integer(value: object, least: int = -(2**63), most: int = 2**63 - 1) -
         bound = f"at least {least}" if number < least else f"at most {most}"
         raise ValueError(f"the value must be {bound.replace(str(2**63 - 1), '2^63 - 1')}")
     return number
+
+
+def parse_number(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or value != value:
+        raise ValueError(f"{quote(value)} is not a number: write one, without quotes")
+    return float(value) if abs(value) < 1e308 else math.inf * (1 if value > 0 else -1)
 
 
 def integer(least: int, most: int = 2**63 - 1) -> PlainValidator:

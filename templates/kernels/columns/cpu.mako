@@ -106,7 +106,7 @@
 ${d.function} void ${name}(${of} *to, const size_t count)
 {
     for (size_t n = 0; n < count; n += ${LANES}) {
-        vstore${LANES}((${of}${LANES})(0), 0, to + n);
+        ${c.lanes(LANES).store("to", c.var("n"), c.lanes(LANES).constant(of, 0), of, of)}
     }
 }
 </%def>

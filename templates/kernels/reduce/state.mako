@@ -3,6 +3,15 @@
 <%!
     from opsmith.dtypes import DTYPES, INDEX, INT64
 
+    class Number:
+        """Spells {number:1.5} in a formula."""
+
+        def __init__(self, v, dtype):
+            self.v, self.dtype = v, dtype
+
+        def __format__(self, text):
+            return self.v.constant(self.dtype, float(text))
+
     class Spellings(dict):
         """Fills a Reduction's formulas, defining only the helpers that they name."""
 
@@ -12,6 +21,8 @@
 
         def __missing__(self, name):
             wide = self.r.accumulator
+            if name == "number":
+                return Number(self.v, wide)
             if name == "mean" or (name == "abs" and not wide.is_float):
                 return self.v.helper(f"reduce/state:{'average' if name == 'mean' else 'magnitude'}", r=self.r)
             return self.c.math_name({"abs": "fabs"}.get(name, name), wide)
@@ -169,8 +180,12 @@ ${d.function} ${type} ${name}(const ${type} total, const ${INT64} count)
     const ${v.helper("reduce/state:partial", r=r)} summary = {${", ".join(values)}};
 </%def>
 
+<%def name="formula(v, text, **known)" buffered="True" filter="trim">
+    ${text.format_map(Spellings(c, v, p.reducer, **known))}
+</%def>
+
 <%def name="term(v, value)" buffered="True" filter="trim">
-    ${p.reducer.reduction.term.format_map(Spellings(c, v, p.reducer, x=value))}
+    ${formula(v, p.reducer.reduction.term, x=value)}
 </%def>
 
 ## What a fold starts from.
@@ -210,7 +225,7 @@ ${d.function} ${type} ${name}(const ${type} total, const ${INT64} count)
     ${c.include("post_ops.mako:apply", v=v, ops=p.post_ops, value=result, output=output)}
     <% result = "result" %>\
 % endif
-    ${v.store(*(into or ("out", output)), result, source, r.result_dtype)}
+    ${v.store(*(into or ("out", output)), result, source, r.result_dtype, "private" if into else "global")}
 </%def>
 
 ## Writes an output, or one part of it for the second pass.

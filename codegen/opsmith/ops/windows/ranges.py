@@ -45,9 +45,9 @@ def _ceil_div(c: Any, a: Value, b: Value) -> Value:
     return quotient
 
 
-def points_of(c: Any, axis: Axis, window: Value) -> Steps:
-    """The points of one window that lie inside the input."""
-    name = axis.name
+def points_of(c: Any, axis: Axis, window: Value, tag: str = "") -> Steps:
+    """The points of one window that lie inside the input. `tag` keeps its variables apart."""
+    name = tag + axis.name
     if axis.adaptive:
         first = c.let(f"first_{name}", c.divide(window * axis.size, axis.windows))
         end = _ceil_div(c, (window + 1) * axis.size, axis.windows)

@@ -1,0 +1,175 @@
+"""The `cpu` schedules: a row at a time, with vectors along whichever dim is contiguous."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from opsmith.ops.family import Scheduler
+from opsmith.ops.launching import LANES, STAGE, streams, task_launch
+from opsmith.ops.pool.keys import PoolKeys
+from opsmith.ops.pool.problem import Pool
+from opsmith.ops.reduce import cpu as reduce
+from opsmith.ops.windows.rows import phase_chunks
+from opsmith.plan.expr import (
+    Value,
+    all_of,
+    ceil_div,
+    clamp,
+    equal,
+    maximum,
+    minimum,
+    named,
+    product,
+    upper_bound,
+)
+from opsmith.plan.model import Signature, Variant
+
+_ROW = 4096  # elements of a private row that stay in the first cache
+_LONGEST_ROW = 32768
+_BAND = 65536  # points of a gradient that one work-item holds
+_LONG_WINDOW = 16
+
+
+@dataclass(frozen=True)
+class _Builder:
+    p: Pool
+    settings: Mapping[str, int]
+
+    def variant(self, name: str, guard: Value, why: str, about: str, **more: Any) -> Variant:
+        p = self.p
+        launch = task_launch(
+            name,
+            f"pool/{more.pop('template')}",
+            about,
+            p.buffers,
+            reach=more.pop("reach", 0),
+            settings=self.settings,
+            p=p,
+            g=p.g,
+            unroll=self.settings["thread_work"],
+            streaming=streams(p.outputs * p.dtype.size, self.settings),
+            **more,
+        )
+        return p.variant(guard, why, launch)
+
+    def room(self, size: Value, most: int) -> int:
+        """The length of a private array: what is baked, or else the most that a guard allows."""
+        return int(min(upper_bound(size), most))
+
+
+def _rows(b: _Builder, doubling: bool) -> Variant:
+    p, (*leading, last) = b.p, b.p.g.axes
+    room = maximum(_ROW // p.channels, last.extent * 2)
+    chunk = named("chunk_size", minimum(last.windows, (room - last.extent) // last.stride + 1))
+    chunks = named("chunks", ceil_div(last.windows, chunk))
+    # A vector of windows may read past the last one.
+    slack = LANES * (last.stride + 1) if p.channels == 1 else LANES
+    row = ((chunk - 1) * last.stride + last.extent) * p.channels + slack
+    results = b.room(chunk * p.channels, _LONGEST_ROW) + LANES
+    is_long = all_of(equal(last.stride, 1), last.taps >= _LONG_WINDOW) if doubling else True
+    return b.variant(
+        "long_rows" if doubling else "rows",
+        all_of(is_long, row <= _LONGEST_ROW),
+        "long windows a step apart are built by doubling"
+        if doubling
+        else "the window is separable",
+        "Pools the rows under a row of windows into one private row, and then pools along that.",
+        template="cpu_forward.mako:rows",
+        tasks=p.planes.size * product(axis.windows for axis in leading) * chunks,
+        task_elements=chunk * p.channels * product(axis.taps for axis in leading) * last.stride,
+        chunk=chunk,
+        chunks=chunks,
+        capacity=b.room(row, _LONGEST_ROW),
+        results=results,
+        stage=max(results, b.settings["stage"]),
+        doubling=doubling,
+    )
+
+
+def _channels(b: _Builder) -> Variant:
+    p = b.p
+    chunks = named("chunks", ceil_div(p.channels, 512))
+    return b.variant(
+        "channels",
+        all_of(p.channels >= LANES, p.channels <= 2**16),
+        "vectors run along the channels",
+        "Gathers every channel of one output at a time.",
+        template="cpu_points.mako:channels",
+        tasks=p.outputs // p.channels * chunks,
+        task_elements=minimum(p.channels, 512) * 4,
+        chunk=named("chunk_size", ceil_div(p.channels, chunks)),
+        chunks=chunks,
+        stage=max(512, b.settings["stage"]),
+    )
+
+
+def _bands(b: _Builder) -> Variant:
+    p, (first, *rest) = b.p, b.p.g.axes
+    slab = named("slab", product(axis.size for axis in rest))
+    band = named("band_size", clamp(_BAND // 4 // slab, 1, first.size))
+    bands = named("bands", ceil_div(first.size, band))
+    return b.variant(
+        "bands",
+        slab <= _BAND,
+        "a work-item owns a band of points, so the order of its sums is fixed",
+        "Adds the gradients of the windows over a band of points, in order, and writes it once.",
+        template="cpu_gradient.mako:bands",
+        tasks=p.planes.size * bands,
+        task_elements=band * slab,
+        slab=slab,
+        band=band,
+        bands=bands,
+        capacity=b.room(band * slab, _BAND),
+    )
+
+
+def _spread(b: _Builder) -> Variant:
+    p, (*leading, last) = b.p, b.p.g.axes
+    fits, chunking = phase_chunks(last, b.settings["stage"])
+    row = (minimum(chunking["chunk"], last.size) + last.extent) // last.stride + 2 * LANES
+    return b.variant(
+        "rows",
+        all_of(fits, row <= _LONGEST_ROW),
+        "the window is separable",
+        "Sums the rows of windows over a row of points into one private row, and spreads that.",
+        template="cpu_gradient.mako:rows",
+        tasks=p.planes.size * product(axis.size for axis in leading) * chunking["chunks"],
+        task_elements=minimum(chunking["chunk"], last.size) * 2,
+        capacity=b.room(row, _LONGEST_ROW),
+        **chunking,
+    )
+
+
+def _variants(
+    keys: PoolKeys, signature: Signature, settings: Mapping[str, int]
+) -> Iterator[Variant]:
+    p = Pool.of(keys)
+    if problem := p.as_reduction():
+        yield from reduce.reduce_variants([problem], settings)
+        return
+    yield Variant("empty", equal(p.outputs, 0), "there is nothing to write")
+    b, last = _Builder(p, settings), p.g.axes[-1]
+    if not p.is_gradient and not last.adaptive:
+        if not p.tracks:
+            yield _rows(b, doubling=True)
+        yield _rows(b, doubling=False)
+    if p.channels != 1:
+        yield _channels(b)
+    elif p.is_gradient and p.tracks:
+        yield _bands(b)
+    elif p.is_gradient and not last.adaptive:
+        yield _spread(b)
+    yield b.variant(
+        "points",
+        True,
+        "any size: one output at a time",
+        "Sums the windows that hold each point." if p.is_gradient else "Pools one window.",
+        template="cpu_points.mako:points",
+        tasks=p.outputs,
+        task_elements=4,
+    )
+
+
+SCHEDULER = Scheduler(_variants, (*reduce.KNOBS, STAGE), thread_work=4)

@@ -1,0 +1,131 @@
+"""Every layout as planes x points x channels, where `nchw` has one channel to a plane."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from opsmith.dtypes import INT64, DType
+from opsmith.ops.pool.keys import ForwardKeys, LpKeys, PoolKeys
+from opsmith.ops.post_ops import PostOps
+from opsmith.ops.reduce import problem as reduce
+from opsmith.ops.reduce.reductions import REDUCTIONS, Reducer, Reduction
+from opsmith.ops.windows.geometry import Geometry, adaptive, planes_of, sliding
+from opsmith.plan.dims import Dim, Span, coalesce
+from opsmith.plan.expr import Value, equal, maximum, named
+from opsmith.plan.model import Buffer, Launch, Requirement, Signature, Tensor, Variant, size_of
+
+
+@dataclass(frozen=True)
+class Pool:
+    keys: PoolKeys
+    g: Geometry
+    planes: Span
+    channels: Value  # that lie together at each point
+    groups: Value  # planes in one sample
+    post_ops: PostOps
+
+    @classmethod
+    def of(cls, keys: PoolKeys) -> Pool:
+        shape, dims = [size_of(extent) for extent in keys.extents], keys.spatial_dims
+        if keys.kernel_shape is None:
+            g = adaptive(keys, keys.output_shape or ())
+        else:
+            g = sliding(keys, keys.kernel_shape, keys.ceil_mode)
+        channels = keys.block or (named("channels", shape[-1]) if keys.layout == "nhwc" else 1)
+        groups = 1 if keys.layout == "nhwc" else named("channel_planes", shape[1])
+        pooled = (*shape[: dims.start], *(axis.windows for axis in g.axes), *shape[dims.stop :])
+        steps = keys.post_ops if isinstance(keys, ForwardKeys) else ()
+        post_ops = PostOps(steps, keys.dtype, groups * channels, pooled)
+        return cls(keys, g, planes_of(keys, shape[: dims.start]), channels, groups, post_ops)
+
+    @property
+    def kind(self) -> str:
+        return self.keys.op.partition("_")[0]
+
+    @property
+    def is_gradient(self) -> bool:
+        return not isinstance(self.keys, ForwardKeys)
+
+    @property
+    def tracks(self) -> bool:
+        """Whether it reads or writes the place of each maximum."""
+        return getattr(self.keys, "indices", "none") != "none"
+
+    @property
+    def reducer(self) -> Reducer:
+        """What is done to the points of one window."""
+        if not isinstance(self.keys, LpKeys):
+            return Reducer(REDUCTIONS["max" if self.kind == "max" else "mean"], self.keys.dtype)
+        p = self.keys.p
+        if p in (1, 2):
+            return Reducer(REDUCTIONS[f"l{p:.0f}"], self.keys.dtype)
+        term, result = (
+            f"{{pow}}({{abs}}({{x}}), {{number:{p}}})",
+            f"{{pow}}({{total}}, {{number:{1 / p}}})",
+        )
+        return Reducer(Reduction("add", term, result), self.keys.dtype)
+
+    @property
+    def dtype(self) -> DType:
+        return self.keys.dtype
+
+    @property
+    def wide(self) -> DType:
+        return self.reducer.accumulator
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        indices = [Buffer("indices", INT64, written=not self.is_gradient)] * self.tracks
+        source = Buffer("grad" if self.is_gradient else "x", self.dtype)
+        return (source, *self.post_ops.buffers, Buffer("out", self.dtype, written=True), *indices)
+
+    @property
+    def outputs(self) -> Value:
+        places = self.g.points if self.is_gradient else self.g.windows
+        return named("count", self.planes.size * places * self.channels)
+
+    def as_reduction(self) -> reduce.Problem | None:
+        """Global pooling is a reduction over the points."""
+        whole = all(
+            axis.windows == 1 and (axis.adaptive or (axis.taps == axis.size and not axis.is_padded))
+            for axis in self.g.axes
+        )
+        if not whole or self.tracks or self.is_gradient:
+            return None
+        step = self.g.points * self.channels
+        dims = [Dim(dim.extent, {"x": dim.strides["plane"] * step}) for dim in self.planes.dims]
+        kept, _ = coalesce([*dims, Dim(self.channels, {"x": 1})], True, hopeful=False)
+        kept = (
+            kept
+            if self.planes.fused
+            else [*dims, *([Dim(self.channels, {"x": 1})] * (self.channels != 1))]
+        )
+        reduced = [Dim(self.g.points, {"x": self.channels})] * (self.g.points != 1)
+        return reduce.Problem.of(
+            self.reducer, kept, reduced, self.planes.fused, post_ops=self.post_ops
+        )
+
+    def variant(self, guard: Value, why: str, launch: Launch) -> Variant:
+        launch = replace(launch, reach=maximum(launch.reach, self.g.reach))
+        channels = self.channels if isinstance(self.channels, int) else "channels"
+        dims = f"{self.planes.describe()} x {self.g.describe()} x channels [{channels}]"
+        return Variant(launch.kernel.name, guard, why, (launch,), dims=dims)
+
+
+def signature(keys: PoolKeys) -> Signature:
+    pool, shape = Pool.of(keys), tuple(map(size_of, keys.extents))
+    pooled, requirements = pool.post_ops.shape, pool.g.requirements
+    if keys.block:
+        message = f"in layout {keys.layout} the last extent must be {keys.block}, not {{}}"
+        requirements += (Requirement(equal(shape[-1], keys.block), "shape", message, (shape[-1],)),)
+    indices = [Tensor("indices", INT64, pooled)] * pool.tracks
+    if pool.is_gradient:
+        inputs, outputs = (
+            (Tensor("grad", keys.dtype, pooled), *indices),
+            (Tensor("out", keys.dtype, shape),),
+        )
+        return Signature(inputs, outputs, pool.g.parameters, requirements)
+    inputs = (Tensor("x", keys.dtype, shape), *pool.post_ops.tensors)
+    return Signature(
+        inputs, (Tensor("out", keys.dtype, pooled), *indices), pool.g.parameters, requirements
+    )

@@ -1,0 +1,111 @@
+"""Element-wise steps that are fused after an op, before its one rounding."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import PlainValidator
+
+from opsmith.dtypes import DType
+from opsmith.plan.expr import Value, named
+from opsmith.plan.model import Buffer, Tensor
+from opsmith.spec import fields
+
+MAX_POST_OPS = 8
+_BINARY = ("add", "mul", "min", "max")
+_NUMBERS: dict[str, dict[str, float]] = {
+    "relu": {},
+    "sigmoid": {},
+    "tanh": {},
+    "gelu": {},
+    "clip": {"min": -math.inf, "max": math.inf},
+    "linear": {"alpha": 1.0, "beta": 0.0},
+}
+
+
+@dataclass(frozen=True)
+class PostOp:
+    kind: str
+    operand: str | None = None  # "channel" or "full", for a binary kind
+    numbers: tuple[float, ...] = ()
+
+
+def _parse_one(entry: object) -> PostOp:
+    table = fields.parse_table({"kind": entry} if isinstance(entry, str) else entry, lambda x: x)
+    kind = fields.choose(table.pop("kind", None), [*_NUMBERS, *_BINARY])
+    takes = _NUMBERS.get(kind, {"operand": 0})
+    for key in table.keys() - takes.keys():
+        raise ValueError(
+            f"{kind} has no {fields.quote(key)}: it takes {', '.join(takes) or 'nothing'}"
+        )
+    if kind not in _BINARY:
+        return PostOp(
+            kind, None, tuple(fields.parse_number(table.get(key, takes[key])) for key in takes)
+        )
+    if "operand" not in table:
+        raise ValueError(f'{kind} needs an operand: add operand = "channel" or "full"')
+    return PostOp(kind, fields.choose(table["operand"], ("channel", "full")))
+
+
+def _parse(value: object) -> tuple[PostOp, ...]:
+    entries = value if isinstance(value, list | tuple) else [value]
+    if len(entries) > MAX_POST_OPS:
+        raise ValueError(f"{len(entries)} are over the limit of {MAX_POST_OPS} post-ops")
+    return tuple(map(_parse_one, entries))
+
+
+PostOpList = Annotated[tuple[PostOp, ...], PlainValidator(_parse)]
+
+
+@dataclass(frozen=True)
+class PostOps:
+    steps: tuple[PostOp, ...]
+    dtype: DType
+    channels: Value
+    shape: tuple[Value, ...]  # of the output
+
+    def __bool__(self) -> bool:
+        return bool(self.steps)
+
+    @property
+    def channel_count(self) -> Value:
+        return named("channel_count", self.channels)
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        """The further inputs, each named for its step."""
+        return tuple(
+            Tensor(
+                f"operand{n}",
+                self.dtype,
+                (self.channels,) if step.operand == "channel" else self.shape,
+            )
+            for n, step in enumerate(self.steps)
+            if step.operand
+        )
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return tuple(Buffer(tensor.name, self.dtype) for tensor in self.tensors)
+
+
+def applied(steps: Sequence[PostOp], x: Any, operands: Sequence[Any], library: Any) -> Any:
+    """The steps in NumPy or in PyTorch, with `operands` already shaped to broadcast."""
+    remaining = iter(operands)
+    for step in steps:
+        if step.operand:
+            name = {"add": "add", "mul": "multiply", "min": "minimum", "max": "maximum"}[step.kind]
+            x = getattr(library, name)(x, next(remaining))
+        elif step.kind in ("relu", "clip"):
+            x = library.clip(x, *(step.numbers or (0, None)))
+        elif step.kind == "linear":
+            x = step.numbers[0] * x + step.numbers[1]
+        elif step.kind == "gelu":
+            erf = getattr(library, "erf", None) or library.vectorize(math.erf, otypes=[float])
+            x = 0.5 * x * (1 + erf(x / math.sqrt(2)))
+        else:
+            x = library.tanh(x) if step.kind == "tanh" else 1 / (1 + library.exp(-x))
+    return x

@@ -1,0 +1,201 @@
+import numpy as np
+import pytest
+from hypothesis import given
+
+import opsmith
+import strategies
+from harness import assert_conforms, compiled, examples, planned
+from opsmith.validate import cases
+from opsmith.validate.checking import check_call
+from strategies import FLOATS, INTEGERS
+
+POST_OPS = [
+    *({"kind": kind} for kind in ("relu", "sigmoid", "tanh", "gelu")),
+    {"kind": "clip", "min": -0.5, "max": 1},
+    {"kind": "linear", "alpha": -2, "beta": 0.25},
+    *(
+        {"kind": kind, "operand": operand}
+        for kind in ("add", "mul", "min", "max")
+        for operand in ("channel", "full")
+    ),
+]
+
+
+def laid_out(layout, batch, channels, spatial):
+    if layout in ("nchw", "nhwc"):
+        return [batch, channels, *spatial] if layout == "nchw" else [batch, *spatial, channels]
+    return [batch, channels // 8 % 3 + 1, *spatial, int(layout[4:-1])]
+
+
+def random_spec(rng):
+    op = rng.choice(
+        ["max_pool", "max_pool", "avg_pool", "lp_pool", "max_pool_grad", "avg_pool_grad"]
+    )
+    spatial, spec = strategies.window(rng)
+    spec["ceil_mode"] = rng.random() < 0.4
+    if rng.random() < 0.3:
+        spec = {"output_shape": rng.choice([[1], [rng.choice([1, 2, 3, 7, "o"]) for _ in spatial]])}
+    layout = rng.choice(["nchw", "nchw", "nchw", "nhwc", "nhwc", "nchw8c", "nchw16c"])
+    shape = laid_out(layout, rng.choice([1, 2]), rng.choice([1, 3, 8, 20]), spatial)
+    spec |= {
+        "layout": layout,
+        "shape": strategies.partly_named(rng, shape, "n", rng.choice([0, 0, 0.5, 1])),
+    }
+    spec["dtype"] = rng.choice(FLOATS * 3 + INTEGERS * (op == "max_pool"))
+    if op == "max_pool":
+        spec |= rng.choice(
+            [{}, {}, {"indices": "plane"}, {"indices": "flat", "storage_order": rng.randrange(2)}]
+        )
+    elif op == "lp_pool":
+        spec["p"] = rng.choice([1, 2, 3, 1.5])
+    elif "avg" in op:
+        spec["count_include_pad"] = rng.random() < 0.5
+    if "grad" not in op and spec["dtype"] in FLOATS and rng.random() < 0.4:
+        spec["post_ops"] = rng.sample(POST_OPS, rng.randint(1, 3))
+    return strategies.common_keys(rng, op) | spec
+
+
+@examples(30)
+@given(strategies.randoms.map(random_spec))
+def test_random_specs_conform(spec):
+    assert_conforms(spec, cases_per_variant=3)
+
+
+@pytest.mark.parametrize(("op", "layout"), [("max_pool", "nchw"), ("avg_pool", "nhwc")])
+def test_long_windows_take_the_sharing_schedules(op, layout):
+    spec = {
+        "op": op,
+        "layout": layout,
+        "kernel_shape": [2, 37],
+        "pads": [0, 18],
+        "dtype": "float32",
+    }
+    results = assert_conforms(spec | {"shape": laid_out(layout, 1, 3, [3, 4500])})
+    assert [result.reached for result in results] == [
+        ["long_rows_i32"],
+        ["sliding_i32"],
+        ["sliding_i32"],
+    ]
+
+
+def test_all_layouts_agree(target):
+    rng = np.random.default_rng(0)
+    x, bias = (
+        rng.integers(-3, 3, (2, 16, 9, 11)).astype(np.float32),
+        np.arange(16, dtype=np.float32),
+    )
+    spec = {
+        "op": "max_pool",
+        "kernel_shape": 3,
+        "strides": 2,
+        "pads": 1,
+        "indices": "flat",
+        "dtype": "float32",
+    }
+    spec["post_ops"] = [{"kind": "add", "operand": "channel"}]
+    moves = {
+        "nchw": lambda a: a,
+        "nhwc": lambda a: np.moveaxis(a, 1, -1),
+        "nchw8c": lambda a: np.moveaxis(a.reshape(2, 2, 8, *a.shape[2:]), 2, -1),
+        "nchw16c": lambda a: np.moveaxis(a.reshape(2, 1, 16, *a.shape[2:]), 2, -1),
+    }
+    results = {
+        name: compiled(spec | {"layout": name, "shape": move(x).shape}, target)(move(x), bias)
+        for name, move in moves.items()
+    }
+    for name, move in moves.items():
+        for got, want in zip(results[name], results["nchw"], strict=True):
+            np.testing.assert_array_equal(got, move(want))
+
+
+@pytest.mark.parametrize(
+    ("function", "keys", "arguments"),
+    [
+        (
+            "max_pool2d",
+            {"kernel_shape": 3, "strides": 2, "pads": 1, "dilations": 2, "ceil_mode": True},
+            (3, 2, 1, 2, True),
+        ),
+        (
+            "avg_pool3d",
+            {
+                "kernel_shape": 3,
+                "strides": 2,
+                "pads": 1,
+                "ceil_mode": True,
+                "count_include_pad": True,
+            },
+            (3, 2, 1, True, True),
+        ),
+        ("avg_pool1d", {"kernel_shape": 4, "pads": 2}, (4, 1, 2, False, False)),
+        ("adaptive_avg_pool2d", {"output_shape": [4, 13]}, ((4, 13),)),
+        ("adaptive_max_pool3d", {"output_shape": 3}, (3,)),
+    ],
+)
+def test_gradients_match_autograd(function, keys, arguments, target):
+    import torch
+
+    x = torch.randn(
+        2, 3, *[10, 11, 8][: int(function[-2])], dtype=torch.float64, requires_grad=True
+    )
+    y = getattr(torch.nn.functional, function)(x, *arguments)
+    grad = torch.randn_like(y)
+    y.backward(grad)
+    op, spec = (
+        "max_pool" if "max" in function else "avg_pool",
+        keys | {"shape": x.shape, "dtype": "float64"},
+    )
+    if op == "max_pool":
+        got, *indices = compiled(spec | {"op": op, "indices": "plane"}, target)(x.detach().numpy())
+    else:
+        got, indices = compiled(spec | {"op": op}, target)(x.detach().numpy()), []
+    np.testing.assert_allclose(got, y.detach().numpy(), atol=1e-14)
+    got = compiled(spec | {"op": f"{op}_grad"}, target)(grad.numpy(), *indices)
+    np.testing.assert_allclose(got, x.grad.numpy(), atol=1e-14)
+
+
+def test_a_wild_index_touches_no_other_memory(target):
+    kernel = compiled(
+        {"op": "max_pool_grad", "shape": [1, 2, 4], "kernel_shape": 2, "dtype": "float32"}, target
+    )
+    got = kernel(
+        np.ones((1, 2, 3), np.float32), np.array([[[4, 2**40 + 1, -(2**63)], [-1, 1, -1]]])
+    )
+    assert got[0, 1].tolist() == [0, 1, 0, 0]
+
+
+@pytest.mark.parametrize("units", [1, 3, 7, 64, 1000])
+def test_scratch_follows_the_core_count(units, target):
+    spec = {
+        "op": "avg_pool",
+        "shape": [1, 700, 800, 9],
+        "layout": "nhwc",
+        "output_shape": 1,
+        "dtype": "float32",
+    }
+    item, kernel, case = planned(spec), compiled(spec, target), cases.Case({})
+    inputs = cases.make_inputs(item, case)
+    kernel.pretend(units=units)
+    assert 0 < kernel.plan([spec["shape"]]).workspace_bytes < inputs[0].nbytes // 100
+    check_call(item, kernel, case, inputs, item.family.oracle.reference(item.keys, inputs, {}))
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"output_shape": 1}, "'output_shape': it conflicts with kernel_shape"),
+        ({"kernel_shape": None, "output_shape": 1, "strides": 2}, "conflicts with strides"),
+        ({"kernel_shape": None}, "output_shape"),
+        ({"auto_pad": "valid", "pads": 1}, "'pads'.*auto_pad"),
+        ({"layout": "nchw8c"}, "nchw8c.*must be 8, not 4"),
+        ({"op": "avg_pool", "dtype": "int8"}, "floats only"),
+        ({"dtype": "int8", "post_ops": [{"kind": "relu"}]}, "'post_ops'"),
+        ({"post_ops": [{"kind": "add"}]}, "operand"),
+        ({"post_ops": [{"kind": "clip", "low": 0}]}, "min, max"),
+    ],
+)
+def test_bad_specs(keys, message):
+    with pytest.raises(opsmith.SpecError, match=message):
+        planned(
+            {"op": "max_pool", "shape": [1, 1, 4, 4], "kernel_shape": 2, "dtype": "float32"} | keys
+        )
