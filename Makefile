@@ -4,8 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
+CONFORMANCE := $(patsubst %,tests/test_%.py,cases onnx_nodes indexing reduce columns pool)
 
-.PHONY: build generate test test-all lint bench gpu-check opencl lock clean
+.PHONY: build generate test test-all sanitize test-intel lint bench gpu-check opencl lock clean
 
 build: generate opencl  ## Generate the stock library, compile it and validate it
 	$(BIN)/opsmith build generated --out build
@@ -17,8 +18,20 @@ generate: $(VENV)/.base  ## Bring generated/ up to date
 test: $(VENV)/.test opencl
 	$(PYTEST)
 
-test-all: $(VENV)/.test opencl  ## Also the slow tests, and more random cases
-	EFFORT=5 $(PYTEST) -m ""
+test-all: $(VENV)/.test sanitize test-intel  ## Also more random cases
+	EFFORT=5 $(PYTEST)
+
+sanitize: opencl  ## The stock library under Oclgrind, ASan and the other checkers
+	@command -v oclgrind >/dev/null || { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq oclgrind; } || true
+	$(BIN)/opsmith validate specs/stock.toml --sanitize
+
+test-intel: $(VENV)/.test  ## The conformance tests on a second OpenCL implementation
+ifeq ($(shell uname -sm),Linux x86_64)
+	$(BIN)/python scripts/ensure_opencl.py --intel $(VENV)/intel
+	OCL_ICD_FILENAMES=$(abspath $(VENV))/intel/lib/libintelocl.so OPSMITH_OPENCL_DEVICE="Intel(R) OpenCL" $(PYTEST) $(CONFORMANCE)
+else
+	@echo "Intel's CPU runtime needs Linux on x86-64: skipped"
+endif
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check

@@ -35,5 +35,16 @@ def main() -> None:
     sys.exit(f"There is no OpenCL device: {HOW_TO_GET}")
 
 
+def install_intel(folder: str) -> None:
+    """Into an environment of its own, so that it is used only when it is asked for."""
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run(
+        [f"{folder}/bin/python", "-m", "pip", "install", "--quiet", *INTEL_WHEELS], check=True
+    )
+
+
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:2] == ["--intel"]:
+        install_intel(sys.argv[2])
+    else:
+        main()

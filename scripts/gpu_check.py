@@ -16,6 +16,9 @@ def steps() -> list[list[str]]:
     for backend in backends:
         target = ["--backend", backend, "--schedule", "gpu"]
         commands += [["opsmith", "validate", "specs/stock.toml", *target]]
+        commands += [["opsmith", "validate", "specs/stock.toml", "--sanitize", *target]] * (
+            backend == "cuda"
+        )
         commands += [["opsmith", "bench", "specs/workloads.toml", *target]]
     return commands and [["opsmith", "devices"], *commands, ["pytest", "-q", "-n", "4"]]
 

@@ -16,7 +16,8 @@ from opsmith.api.targets import every_target
 from opsmith.devices import cuda
 from opsmith.emit.dialect import CUDA
 from opsmith.emit.source import render_source
-from opsmith.validate.checking import Options, check_kernel
+from opsmith.validate.checking import check_kernel
+from opsmith.validate.options import Options
 
 ROOT = Path(__file__).parent.parent
 

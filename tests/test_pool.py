@@ -55,10 +55,10 @@ def random_spec(rng):
     return strategies.common_keys(rng, op) | spec
 
 
-@examples(30)
+@examples(18)
 @given(strategies.randoms.map(random_spec))
 def test_random_specs_conform(spec):
-    assert_conforms(spec, cases_per_variant=3)
+    assert_conforms(spec)
 
 
 @pytest.mark.parametrize(("op", "layout"), [("max_pool", "nchw"), ("avg_pool", "nhwc")])

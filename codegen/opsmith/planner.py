@@ -70,6 +70,12 @@ def load(source: SpecSource) -> Library:
     return Library(tuple(kernels), spec.prefix)
 
 
+def replan(item: Planned, **changes: Any) -> Planned:
+    """The same kernel with some keys changed. They are taken as already checked."""
+    keys = item.keys.model_copy(update=changes)
+    return Planned(keys, item.family, _plan(keys, item.family))
+
+
 def _as_document(source: Mapping[str, Any]) -> object:
     lowered = {str(key).strip().lower(): value for key, value in source.items()}
     if "kernel" in lowered:

@@ -232,8 +232,9 @@ class Kernel(ABC):
         """Appends any outputs that it makes to `operands`. Returns whether an index was bad."""
         call, on_device = prepared.call, prepared.on_device
         through_host = len(on_device) < len(operands)
-        stream = self._stream(stream, operands)
-        scratch = self._scratch(call.workspace_bytes, workspace, stream)
+        lent = [] if workspace is None else [self._device_operand(workspace)]
+        stream = self._stream(stream, operands + lent)
+        scratch = self._scratch(call.workspace_bytes, lent[0] if lent else None, stream)
         if len(operands) == len(self.signature.inputs):
             for shape, dtype in zip(call.output_shapes, prepared.output_dtypes, strict=True):
                 if on_device:
@@ -265,6 +266,9 @@ class Kernel(ABC):
             if slot < count:
                 name = f"{self.signature.name}: {self.signature.inputs[slot].name}"
                 staged[slot] = flat_memory(operand, name, call.views.get(slot))
+                # OpenCL leaves it undefined for two buffers to borrow the same host memory.
+                if any(np.may_share_memory(staged[slot], staged[n]) for n in staged if n < slot):
+                    staged[slot] = staged[slot].copy()
             elif is_dense(operand):
                 staged[slot] = operand.array.reshape(-1)
             else:
@@ -276,10 +280,9 @@ class Kernel(ABC):
                 regions[slot] = self._borrow(staged[slot].view(np.uint8), slot < count, written)
         return staged
 
-    def _scratch(self, size: int, workspace: Any, stream: Any) -> Region:
-        if workspace is None:
+    def _scratch(self, size: int, given: Operand | None, stream: Any) -> Region:
+        if given is None:
             return self._own_workspace(size, stream)
-        given = self._device_operand(workspace)
         if given.bytes_spanned < _with_slack(size) or not is_dense(given):
             needs = f"{_with_slack(size)} contiguous bytes, not {given.bytes_spanned}"
             raise ValueError(f"{self.signature.name}: the workspace must have {needs}")

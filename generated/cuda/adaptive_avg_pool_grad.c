@@ -120,7 +120,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "adaptive_avg_pool_grad.cubins.inc"
-#if SOURCE_DIGEST != 0x9c8ba4aa0c1fddc
+#if SOURCE_DIGEST != 0x1fb53c6bf0d54f2
 #error "adaptive_avg_pool_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -144,7 +144,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Sums the windows that hold each point.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void adaptive_avg_pool_grad_points_i32(\n",
     "    const float *__restrict__ grad,\n",
     "    float *__restrict__ out,\n",
@@ -197,7 +197,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Sums the windows that hold each point.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void adaptive_avg_pool_grad_points_i64(\n",
     "    const float *__restrict__ grad,\n",
     "    float *__restrict__ out,\n",

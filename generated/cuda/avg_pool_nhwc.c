@@ -155,7 +155,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "avg_pool_nhwc.cubins.inc"
-#if SOURCE_DIGEST != 0x6f331ef677ae193
+#if SOURCE_DIGEST != 0x27f1333deb7476d
 #error "avg_pool_nhwc.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -227,7 +227,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Pools one window.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void avg_pool_nhwc_packs_i32(\n",
     "    const unsigned short *__restrict__ x,\n",
     "    const unsigned short *__restrict__ operand0,\n",
@@ -278,7 +278,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Pools one window.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void avg_pool_nhwc_packs_i64(\n",
     "    const unsigned short *__restrict__ x,\n",
     "    const unsigned short *__restrict__ operand0,\n",
@@ -328,7 +328,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Pools one window.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void avg_pool_nhwc_points_i32(\n",
     "    const unsigned short *__restrict__ x,\n",
     "    const unsigned short *__restrict__ operand0,\n",
@@ -370,7 +370,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Pools one window.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void avg_pool_nhwc_points_i64(\n",
     "    const unsigned short *__restrict__ x,\n",
     "    const unsigned short *__restrict__ operand0,\n",

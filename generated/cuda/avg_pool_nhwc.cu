@@ -64,7 +64,7 @@ static __device__ __forceinline__ void store_pack_bf16_8(unsigned short *to,
 }
 
 // Pools one window.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void avg_pool_nhwc_packs_i32(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ operand0,
@@ -115,7 +115,7 @@ void avg_pool_nhwc_packs_i32(
 }
 
 // Pools one window.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void avg_pool_nhwc_packs_i64(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ operand0,
@@ -165,7 +165,7 @@ void avg_pool_nhwc_packs_i64(
 }
 
 // Pools one window.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void avg_pool_nhwc_points_i32(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ operand0,
@@ -207,7 +207,7 @@ void avg_pool_nhwc_points_i32(
 }
 
 // Pools one window.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void avg_pool_nhwc_points_i64(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ operand0,

@@ -125,7 +125,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "bias_grad_bfloat16.cubins.inc"
-#if SOURCE_DIGEST != 0x89b77faee20ac3f
+#if SOURCE_DIGEST != 0x24f59b143b2097e
 #error "bias_grad_bfloat16.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -184,7 +184,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Writes the result over no inputs.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void bias_grad_bfloat16_identity_i32(\n",
     "    unsigned short *__restrict__ out,\n",
     "    const int outputs)\n",
@@ -197,7 +197,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Writes the result over no inputs.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void bias_grad_bfloat16_identity_i64(\n",
     "    unsigned short *__restrict__ out,\n",
     "    const long long outputs)\n",
@@ -210,7 +210,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Each work-item summarises a few loads at a time, and then its team merges.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void bias_grad_bfloat16_across_i32(\n",
     "    const unsigned short *__restrict__ x,\n",
     "    float *__restrict__ part_total,\n",
@@ -277,7 +277,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Merges each output's parts, always in the same order.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void bias_grad_bfloat16_merge_i32(\n",
     "    const float *__restrict__ part_total,\n",
     "    const float *__restrict__ part_carry,\n",
@@ -319,7 +319,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Each work-item summarises a few loads at a time, and then its team merges.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void bias_grad_bfloat16_across_i64(\n",
     "    const unsigned short *__restrict__ x,\n",
     "    float *__restrict__ part_total,\n",
@@ -387,7 +387,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Merges each output's parts, always in the same order.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void bias_grad_bfloat16_merge_i64(\n",
     "    const float *__restrict__ part_total,\n",
     "    const float *__restrict__ part_carry,\n",

@@ -51,7 +51,7 @@ static __device__ __forceinline__ float corrected(const partial sum)
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_bfloat16_identity_i32(
     unsigned short *__restrict__ out,
     const int outputs)
@@ -64,7 +64,7 @@ void bias_grad_bfloat16_identity_i32(
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_bfloat16_identity_i64(
     unsigned short *__restrict__ out,
     const long long outputs)
@@ -77,7 +77,7 @@ void bias_grad_bfloat16_identity_i64(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_bfloat16_across_i32(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
@@ -144,7 +144,7 @@ void bias_grad_bfloat16_across_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_bfloat16_merge_i32(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
@@ -186,7 +186,7 @@ void bias_grad_bfloat16_merge_i32(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_bfloat16_across_i64(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
@@ -254,7 +254,7 @@ void bias_grad_bfloat16_across_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_bfloat16_merge_i64(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,

@@ -125,7 +125,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "bias_grad_float32.cubins.inc"
-#if SOURCE_DIGEST != 0xc6e8f9a727130a0
+#if SOURCE_DIGEST != 0xae70a43f9979123
 #error "bias_grad_float32.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -172,7 +172,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Writes the result over no inputs.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void bias_grad_float32_identity_i32(\n",
     "    float *__restrict__ out,\n",
     "    const int outputs)\n",
@@ -185,7 +185,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Writes the result over no inputs.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void bias_grad_float32_identity_i64(\n",
     "    float *__restrict__ out,\n",
     "    const long long outputs)\n",
@@ -198,7 +198,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Each work-item summarises a few loads at a time, and then its team merges.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void bias_grad_float32_across_i32(\n",
     "    const float *__restrict__ x,\n",
     "    float *__restrict__ part_total,\n",
@@ -265,7 +265,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Merges each output's parts, always in the same order.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void bias_grad_float32_merge_i32(\n",
     "    const float *__restrict__ part_total,\n",
     "    const float *__restrict__ part_carry,\n",
@@ -307,7 +307,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Each work-item summarises a few loads at a time, and then its team merges.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void bias_grad_float32_across_i64(\n",
     "    const float *__restrict__ x,\n",
     "    float *__restrict__ part_total,\n",
@@ -375,7 +375,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Merges each output's parts, always in the same order.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void bias_grad_float32_merge_i64(\n",
     "    const float *__restrict__ part_total,\n",
     "    const float *__restrict__ part_carry,\n",

@@ -39,7 +39,7 @@ static __device__ __forceinline__ float corrected(const partial sum)
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_float32_identity_i32(
     float *__restrict__ out,
     const int outputs)
@@ -52,7 +52,7 @@ void bias_grad_float32_identity_i32(
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_float32_identity_i64(
     float *__restrict__ out,
     const long long outputs)
@@ -65,7 +65,7 @@ void bias_grad_float32_identity_i64(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_float32_across_i32(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -132,7 +132,7 @@ void bias_grad_float32_across_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_float32_merge_i32(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
@@ -174,7 +174,7 @@ void bias_grad_float32_merge_i32(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_float32_across_i64(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -242,7 +242,7 @@ void bias_grad_float32_across_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_float32_merge_i64(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,

@@ -136,7 +136,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "channel_variance.cubins.inc"
-#if SOURCE_DIGEST != 0xfb395188cad5df8
+#if SOURCE_DIGEST != 0x59bbf492d5905d2
 #error "channel_variance.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -243,7 +243,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Writes the result over no inputs.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void channel_variance_identity_i32(\n",
     "    float *__restrict__ out,\n",
     "    const int outputs, const int inputs)\n",
@@ -256,7 +256,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Writes the result over no inputs.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void channel_variance_identity_i64(\n",
     "    float *__restrict__ out,\n",
     "    const long long outputs, const long long inputs)\n",
@@ -269,7 +269,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Each work-item summarises a few loads at a time, and then its team merges.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void channel_variance_along_i32(\n",
     "    const float *__restrict__ x,\n",
     "    float *__restrict__ part_mean,\n",
@@ -360,7 +360,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Merges each output's parts, always in the same order.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void channel_variance_merge_i32(\n",
     "    const float *__restrict__ part_mean,\n",
     "    const float *__restrict__ part_total,\n",
@@ -404,7 +404,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Each work-item summarises a few loads at a time, and then its team merges.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void channel_variance_along_i64(\n",
     "    const float *__restrict__ x,\n",
     "    float *__restrict__ part_mean,\n",
@@ -496,7 +496,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Merges each output's parts, always in the same order.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void channel_variance_merge_i64(\n",
     "    const float *__restrict__ part_mean,\n",
     "    const float *__restrict__ part_total,\n",

@@ -99,7 +99,7 @@ static __device__ __forceinline__ partial_i64 merge_i64(partial_i64 a, const par
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_identity_i32(
     float *__restrict__ out,
     const int outputs, const int inputs)
@@ -112,7 +112,7 @@ void channel_variance_identity_i32(
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_identity_i64(
     float *__restrict__ out,
     const long long outputs, const long long inputs)
@@ -125,7 +125,7 @@ void channel_variance_identity_i64(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_along_i32(
     const float *__restrict__ x,
     float *__restrict__ part_mean,
@@ -216,7 +216,7 @@ void channel_variance_along_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_merge_i32(
     const float *__restrict__ part_mean,
     const float *__restrict__ part_total,
@@ -260,7 +260,7 @@ void channel_variance_merge_i32(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_along_i64(
     const float *__restrict__ x,
     float *__restrict__ part_mean,
@@ -352,7 +352,7 @@ void channel_variance_along_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_merge_i64(
     const float *__restrict__ part_mean,
     const float *__restrict__ part_total,

@@ -114,7 +114,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "col2im_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0x793697d5ee1def2
+#if SOURCE_DIGEST != 0xde318f223d9cc6b
 #error "col2im_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -136,7 +136,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Sums the taps that hit each point.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void col2im_3x3_points_i32(\n",
     "    const float *__restrict__ columns,\n",
     "    float *__restrict__ image,\n",
@@ -185,7 +185,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Sums the taps that hit each point.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void col2im_3x3_points_i64(\n",
     "    const float *__restrict__ columns,\n",
     "    float *__restrict__ image,\n",

@@ -14,7 +14,7 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 }
 
 // Sums the taps that hit each point.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void col2im_3x3_points_i32(
     const float *__restrict__ columns,
     float *__restrict__ image,
@@ -63,7 +63,7 @@ void col2im_3x3_points_i32(
 }
 
 // Sums the taps that hit each point.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void col2im_3x3_points_i64(
     const float *__restrict__ columns,
     float *__restrict__ image,

@@ -14,11 +14,15 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
+    PHASES_I32,
+    PHASES_I64,
     POINTS_I32,
     POINTS_I64,
 };
 
 static const opsmith_function function_table[] = {
+    {"col2im_any_phases_i32", 256, 32, NULL},
+    {"col2im_any_phases_i64", 256, 64, NULL},
     {"col2im_any_points_i32", 256, 32, NULL},
     {"col2im_any_points_i64", 256, 64, NULL},
 };
@@ -159,6 +163,71 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    /* Points a long stride apart read adjacent windows. */
+    if (stride_x >= 8 && windows_x >= 32) {
+        const int64_t largest_tensor =
+                opsmith_max(opsmith_mul(overflowed,
+                opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), taps),
+                windows), opsmith_mul(overflowed,
+                opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
+                width_));
+        const int64_t spans = opsmith_ceil_div(width, opsmith_mul(overflowed, stride_x, 32));
+        const int64_t phase_count =
+                opsmith_mul(overflowed,
+                opsmith_mul(overflowed,
+                opsmith_mul(overflowed, opsmith_mul(overflowed, planes, height), spans), stride_x),
+                32);
+        const int64_t narrow =
+                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
+                opsmith_add(overflowed, phase_count, 512)),
+                opsmith_add(overflowed,
+                opsmith_add(overflowed, opsmith_add(overflowed, height, pad_y), end_pad_y),
+                opsmith_mul(overflowed, opsmith_add(overflowed, stride_y, dilation_y), 16))),
+                opsmith_add(overflowed,
+                opsmith_add(overflowed, opsmith_add(overflowed, width, pad_x), end_pad_x),
+                opsmith_mul(overflowed, opsmith_add(overflowed, stride_x, dilation_x),
+                16))) <= narrow_limit;
+        call->variant = narrow ? "phases_i32" : "phases_i64";
+        const int64_t tap_step_y = opsmith_div(stride_y, opsmith_gcd(stride_y, dilation_y));
+        const int64_t window_step_y = opsmith_div(dilation_y, opsmith_gcd(stride_y, dilation_y));
+        const int64_t tap_step_x = opsmith_div(stride_x, opsmith_gcd(stride_x, dilation_x));
+        const int64_t window_step_x = opsmith_div(dilation_x, opsmith_gcd(stride_x, dilation_x));
+        if (narrow) {
+            const int64_t stride_x_magic = opsmith_reciprocal(stride_x);
+            const int64_t stride_x_shift = opsmith_ceil_log2(stride_x);
+            const int64_t spans_magic = opsmith_reciprocal(spans);
+            const int64_t spans_shift = opsmith_ceil_log2(spans);
+            const int64_t width_magic = opsmith_reciprocal(width);
+            const int64_t width_shift = opsmith_ceil_log2(width);
+            const int64_t height_magic = opsmith_reciprocal(height);
+            const int64_t height_shift = opsmith_ceil_log2(height);
+            const int64_t tap_step_y_magic = opsmith_reciprocal(tap_step_y);
+            const int64_t tap_step_y_shift = opsmith_ceil_log2(tap_step_y);
+            const int64_t window_step_y_magic = opsmith_reciprocal(window_step_y);
+            const int64_t window_step_y_shift = opsmith_ceil_log2(window_step_y);
+            const int64_t tap_step_x_magic = opsmith_reciprocal(tap_step_x);
+            const int64_t tap_step_x_shift = opsmith_ceil_log2(tap_step_x);
+            const int64_t window_step_x_magic = opsmith_reciprocal(window_step_x);
+            const int64_t window_step_x_shift = opsmith_ceil_log2(window_step_x);
+            opsmith_add_launch(call, PHASES_I32, opsmith_ceil_div(phase_count, 512),
+                    OPSMITH_BUFFERS(COLUMNS, IMAGE),
+                    OPSMITH_SIZES(phase_count, stride_x_magic, stride_x_shift, spans_magic,
+                    spans_shift, spans, stride_x, width, width_magic, width_shift, height_magic,
+                    height_shift, height, pad_y, stride_y, dilation_y, taps_y, tap_step_y,
+                    tap_step_y_magic, tap_step_y_shift, windows_y, window_step_y,
+                    window_step_y_magic, window_step_y_shift, pad_x, dilation_x, taps_x,
+                    tap_step_x, tap_step_x_magic, tap_step_x_shift, windows_x, window_step_x,
+                    window_step_x_magic, window_step_x_shift, taps, windows));
+        } else {
+            opsmith_add_launch(call, PHASES_I64, opsmith_ceil_div(phase_count, 512),
+                    OPSMITH_BUFFERS(COLUMNS, IMAGE),
+                    OPSMITH_SIZES(phase_count, stride_x, spans, width, height, pad_y, stride_y,
+                    dilation_y, taps_y, tap_step_y, windows_y, window_step_y, pad_x, dilation_x,
+                    taps_x, tap_step_x, windows_x, window_step_x, taps, windows));
+        }
+        return OPSMITH_OK;
+    }
+
     /* Each work-item gathers whole sums. */
     const int64_t largest_tensor =
             opsmith_max(opsmith_mul(overflowed,
@@ -215,7 +284,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "col2im_any.cubins.inc"
-#if SOURCE_DIGEST != 0xef74cadf731d3c7
+#if SOURCE_DIGEST != 0xeaf11f057730d8c
 #error "col2im_any.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -240,6 +309,12 @@ static const char *const source_lines[] = {
     "//\n",
     "// Generated by Opsmith. Change the spec, not this file.\n",
     "\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
+    "}\n",
+    "\n",
     "// The first tap that lands on a padded coordinate, or `taps` if none does.\n",
     "static __device__ __forceinline__ int first_tap_i32(const int padded, const int stride,\n",
     "        const int dilation, const int taps)\n",
@@ -250,12 +325,6 @@ static const char *const source_lines[] = {
     "        }\n",
     "    }\n",
     "    return taps;\n",
-    "}\n",
-    "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
     "}\n",
     "\n",
     "static __device__ __forceinline__ float from_float16(const unsigned short bits)\n",
@@ -304,7 +373,150 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Sums the taps that hit each point.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
+    "void col2im_any_phases_i32(\n",
+    "    const unsigned short *__restrict__ columns,\n",
+    "    unsigned short *__restrict__ image,\n",
+    "    const int phase_count, const int stride_x_magic, const int stride_x_shift,\n",
+    "    const int spans_magic, const int spans_shift, const int spans, const int stride_x,\n",
+    "    const int width, const int width_magic, const int width_shift, const int height_magic,\n",
+    "    const int height_shift, const int height, const int pad_y, const int stride_y,\n",
+    "    const int dilation_y, const int taps_y, const int tap_step_y, const int tap_step_y_magic,\n",
+    "    const int tap_step_y_shift, const int windows_y, const int window_step_y,\n",
+    "    const int window_step_y_magic, const int window_step_y_shift, const int pad_x,\n",
+    "    const int dilation_x, const int taps_x, const int tap_step_x, const int tap_step_x_magic,\n",
+    "    const int tap_step_x_shift, const int windows_x, const int window_step_x,\n",
+    "    const int window_step_x_magic, const int window_step_x_shift, const int taps, const int windows)\n",
+    "{\n",
+    "    const int first = (int)blockIdx.x * 512 + threadIdx.x;\n",
+    "    #pragma unroll\n",
+    "    for (int n = 0; n < 2; ++n) {\n",
+    "        const int i = first + n * 256;\n",
+    "        if (i < phase_count) {\n",
+    "            const int offset_flat = i / 32;\n",
+    "            const int span_flat = divide(offset_flat, stride_x_magic, stride_x_shift);\n",
+    "            const int line_y_at_flat = divide(span_flat, spans_magic, spans_shift);\n",
+    "            const int span = span_flat - line_y_at_flat * spans;\n",
+    "            const int seat = i % 32;\n",
+    "            const int offset = offset_flat - span_flat * stride_x;\n",
+    "            const int across = (span * 32 + seat) * stride_x + offset;\n",
+    "            const int point = line_y_at_flat * width + across;\n",
+    "            if (across < width) {\n",
+    "                const int y_flat = divide(point, width_magic, width_shift);\n",
+    "                const int plane = divide(y_flat, height_magic, height_shift);\n",
+    "                const int y = y_flat - plane * height;\n",
+    "                const int padded_y = y + pad_y;\n",
+    "                const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);\n",
+    "                const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,\n",
+    "                        tap_step_y_shift);\n",
+    "                const int last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
+    "                const int skipped_y =\n",
+    "                        divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),\n",
+    "                        window_step_y_magic, window_step_y_shift);\n",
+    "                const int count_y = min(hits_y,\n",
+    "                        divide(max(last_y + window_step_y, 0), window_step_y_magic,\n",
+    "                        window_step_y_shift)) - skipped_y;\n",
+    "                const int first_y = last_y - skipped_y * window_step_y;\n",
+    "                const int tap_y = phase_y + skipped_y * tap_step_y;\n",
+    "                const int x = point - y_flat * width;\n",
+    "                const int padded_x = x + pad_x;\n",
+    "                const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);\n",
+    "                const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,\n",
+    "                        tap_step_x_shift);\n",
+    "                const int last_x = (padded_x - phase_x * dilation_x) / stride_x;\n",
+    "                const int skipped_x =\n",
+    "                        divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),\n",
+    "                        window_step_x_magic, window_step_x_shift);\n",
+    "                const int count_x = min(hits_x,\n",
+    "                        divide(max(last_x + window_step_x, 0), window_step_x_magic,\n",
+    "                        window_step_x_shift)) - skipped_x;\n",
+    "                const int first_x = last_x - skipped_x * window_step_x;\n",
+    "                const int tap_x = phase_x + skipped_x * tap_step_x;\n",
+    "                float sum = 0;\n",
+    "                for (int ny = 0; ny < count_y; ++ny) {\n",
+    "                    for (int nx = 0; nx < count_x; ++nx) {\n",
+    "                        sum += from_float16(columns[(plane * taps\n",
+    "                                + (tap_y + ny * tap_step_y) * taps_x + tap_x\n",
+    "                                + nx * tap_step_x) * windows\n",
+    "                                + (first_y - ny * window_step_y) * windows_x\n",
+    "                                + (first_x - nx * window_step_x)]);\n",
+    "                    }\n",
+    "                }\n",
+    "                image[point] = to_float16(sum);\n",
+    "            }\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Sums the taps that hit each point.\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
+    "void col2im_any_phases_i64(\n",
+    "    const unsigned short *__restrict__ columns,\n",
+    "    unsigned short *__restrict__ image,\n",
+    "    const long long phase_count, const long long stride_x, const long long spans,\n",
+    "    const long long width, const long long height, const long long pad_y, const long long stride_y,\n",
+    "    const long long dilation_y, const long long taps_y, const long long tap_step_y,\n",
+    "    const long long windows_y, const long long window_step_y, const long long pad_x,\n",
+    "    const long long dilation_x, const long long taps_x, const long long tap_step_x,\n",
+    "    const long long windows_x, const long long window_step_x, const long long taps,\n",
+    "    const long long windows)\n",
+    "{\n",
+    "    const long long first = (long long)blockIdx.x * 512 + threadIdx.x;\n",
+    "    #pragma unroll\n",
+    "    for (int n = 0; n < 2; ++n) {\n",
+    "        const long long i = first + n * 256;\n",
+    "        if (i < phase_count) {\n",
+    "            const long long offset_flat = i / 32;\n",
+    "            const long long span_flat = offset_flat / stride_x;\n",
+    "            const long long line_y_at_flat = span_flat / spans;\n",
+    "            const long long span = span_flat - line_y_at_flat * spans;\n",
+    "            const long long seat = i % 32;\n",
+    "            const long long offset = offset_flat - span_flat * stride_x;\n",
+    "            const long long across = (span * 32 + seat) * stride_x + offset;\n",
+    "            const long long point = line_y_at_flat * width + across;\n",
+    "            if (across < width) {\n",
+    "                const long long y_flat = point / width;\n",
+    "                const long long plane = y_flat / height;\n",
+    "                const long long y = y_flat - plane * height;\n",
+    "                const long long padded_y = y + pad_y;\n",
+    "                const long long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);\n",
+    "                const long long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
+    "                const long long last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
+    "                const long long skipped_y =\n",
+    "                        (max(last_y - (windows_y - 1), 0LL) + (window_step_y - 1)) / window_step_y;\n",
+    "                const long long count_y =\n",
+    "                        min(hits_y, max(last_y + window_step_y, 0LL) / window_step_y) - skipped_y;\n",
+    "                const long long first_y = last_y - skipped_y * window_step_y;\n",
+    "                const long long tap_y = phase_y + skipped_y * tap_step_y;\n",
+    "                const long long x = point - y_flat * width;\n",
+    "                const long long padded_x = x + pad_x;\n",
+    "                const long long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);\n",
+    "                const long long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;\n",
+    "                const long long last_x = (padded_x - phase_x * dilation_x) / stride_x;\n",
+    "                const long long skipped_x =\n",
+    "                        (max(last_x - (windows_x - 1), 0LL) + (window_step_x - 1)) / window_step_x;\n",
+    "                const long long count_x =\n",
+    "                        min(hits_x, max(last_x + window_step_x, 0LL) / window_step_x) - skipped_x;\n",
+    "                const long long first_x = last_x - skipped_x * window_step_x;\n",
+    "                const long long tap_x = phase_x + skipped_x * tap_step_x;\n",
+    "                float sum = 0;\n",
+    "                for (long long ny = 0; ny < count_y; ++ny) {\n",
+    "                    for (long long nx = 0; nx < count_x; ++nx) {\n",
+    "                        sum += from_float16(columns[(plane * taps\n",
+    "                                + (tap_y + ny * tap_step_y) * taps_x + tap_x\n",
+    "                                + nx * tap_step_x) * windows\n",
+    "                                + (first_y - ny * window_step_y) * windows_x\n",
+    "                                + (first_x - nx * window_step_x)]);\n",
+    "                    }\n",
+    "                }\n",
+    "                image[point] = to_float16(sum);\n",
+    "            }\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Sums the taps that hit each point.\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void col2im_any_points_i32(\n",
     "    const unsigned short *__restrict__ columns,\n",
     "    unsigned short *__restrict__ image,\n",
@@ -368,7 +580,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Sums the taps that hit each point.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void col2im_any_points_i64(\n",
     "    const unsigned short *__restrict__ columns,\n",
     "    unsigned short *__restrict__ image,\n",
@@ -435,7 +647,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 2,
+    .function_count = 4,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

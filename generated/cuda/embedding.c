@@ -107,7 +107,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding.cubins.inc"
-#if SOURCE_DIGEST != 0xff8a82fe020c1a1
+#if SOURCE_DIGEST != 0xbd21344a4f77962
 #error "embedding.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -174,7 +174,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Copies slices 16 bytes at a time.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void embedding_packs_i32(\n",
     "    const unsigned short *__restrict__ data,\n",
     "    unsigned short *__restrict__ out,\n",
@@ -213,7 +213,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Copies slices 16 bytes at a time.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void embedding_packs_i64(\n",
     "    const unsigned short *__restrict__ data,\n",
     "    unsigned short *__restrict__ out,\n",
@@ -252,7 +252,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void embedding_elements_i32(\n",
     "    const unsigned short *__restrict__ data,\n",
     "    unsigned short *__restrict__ out,\n",
@@ -288,7 +288,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void embedding_elements_i64(\n",
     "    const unsigned short *__restrict__ data,\n",
     "    unsigned short *__restrict__ out,\n",

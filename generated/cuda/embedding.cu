@@ -59,7 +59,7 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 }
 
 // Copies slices 16 bytes at a time.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_packs_i32(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,
@@ -98,7 +98,7 @@ void embedding_packs_i32(
 }
 
 // Copies slices 16 bytes at a time.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_packs_i64(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,
@@ -137,7 +137,7 @@ void embedding_packs_i64(
 }
 
 // Reads all of a work-item's elements before it writes any, so that the loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_elements_i32(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,
@@ -173,7 +173,7 @@ void embedding_elements_i32(
 }
 
 // Reads all of a work-item's elements before it writes any, so that the loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_elements_i64(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,

@@ -179,7 +179,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "gather_b4.cubins.inc"
-#if SOURCE_DIGEST != 0x851410d1fa4fc44
+#if SOURCE_DIGEST != 0x572feca117544b3
 #error "gather_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -247,7 +247,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_b4_elements_last_i32(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
@@ -283,7 +283,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_b4_elements_last_i64(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
@@ -319,7 +319,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Copies slices 16 bytes at a time.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_b4_packs_i32(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
@@ -363,7 +363,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Copies slices 16 bytes at a time.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_b4_packs_i64(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
@@ -407,7 +407,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_b4_elements_i32(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
@@ -446,7 +446,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_b4_elements_i64(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",

@@ -60,7 +60,7 @@ static __device__ __forceinline__ void store_pack_b4_4(unsigned *to, const pack_
 }
 
 // Reads all of a work-item's elements before it writes any, so that the loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_b4_elements_last_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -96,7 +96,7 @@ void gather_b4_elements_last_i32(
 }
 
 // Reads all of a work-item's elements before it writes any, so that the loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_b4_elements_last_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -132,7 +132,7 @@ void gather_b4_elements_last_i64(
 }
 
 // Copies slices 16 bytes at a time.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_b4_packs_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -176,7 +176,7 @@ void gather_b4_packs_i32(
 }
 
 // Copies slices 16 bytes at a time.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_b4_packs_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -220,7 +220,7 @@ void gather_b4_packs_i64(
 }
 
 // Reads all of a work-item's elements before it writes any, so that the loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_b4_elements_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -259,7 +259,7 @@ void gather_b4_elements_i32(
 }
 
 // Reads all of a work-item's elements before it writes any, so that the loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_b4_elements_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,

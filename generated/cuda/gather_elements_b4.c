@@ -287,7 +287,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "gather_elements_b4.cubins.inc"
-#if SOURCE_DIGEST != 0xe94f05aa5b7e48c
+#if SOURCE_DIGEST != 0x0019803b5b5abfb
 #error "gather_elements_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -324,7 +324,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_elements_b4_elements_last_i32(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
@@ -359,7 +359,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_elements_b4_elements_last_i64(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
@@ -394,7 +394,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_elements_b4_elements_i32(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
@@ -432,7 +432,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_elements_b4_elements_i64(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
@@ -469,7 +469,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_elements_b4_elements_general_i32(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
@@ -544,7 +544,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_elements_b4_elements_general_i64(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",

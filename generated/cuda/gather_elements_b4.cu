@@ -29,7 +29,7 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 }
 
 // Reads all of a work-item's elements before it writes any, so that the loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_elements_b4_elements_last_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -64,7 +64,7 @@ void gather_elements_b4_elements_last_i32(
 }
 
 // Reads all of a work-item's elements before it writes any, so that the loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_elements_b4_elements_last_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -99,7 +99,7 @@ void gather_elements_b4_elements_last_i64(
 }
 
 // Reads all of a work-item's elements before it writes any, so that the loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_elements_b4_elements_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -137,7 +137,7 @@ void gather_elements_b4_elements_i32(
 }
 
 // Reads all of a work-item's elements before it writes any, so that the loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_elements_b4_elements_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -174,7 +174,7 @@ void gather_elements_b4_elements_i64(
 }
 
 // Reads all of a work-item's elements before it writes any, so that the loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_elements_b4_elements_general_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -249,7 +249,7 @@ void gather_elements_b4_elements_general_i32(
 }
 
 // Reads all of a work-item's elements before it writes any, so that the loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_elements_b4_elements_general_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,

@@ -143,7 +143,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "global_lp_pool.cubins.inc"
-#if SOURCE_DIGEST != 0x221a8341017c69c
+#if SOURCE_DIGEST != 0xf7c5656fd9d4654
 #error "global_lp_pool.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -256,7 +256,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Writes the result over no inputs.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void global_lp_pool_identity_i32(\n",
     "    unsigned short *__restrict__ out,\n",
     "    const int outputs)\n",
@@ -269,7 +269,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Writes the result over no inputs.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void global_lp_pool_identity_i64(\n",
     "    unsigned short *__restrict__ out,\n",
     "    const long long outputs)\n",
@@ -282,7 +282,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Each work-item summarises a few loads at a time, and then its team merges.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void global_lp_pool_along_i32(\n",
     "    const unsigned short *__restrict__ x,\n",
     "    float *__restrict__ part_total,\n",
@@ -355,7 +355,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Merges each output's parts, always in the same order.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void global_lp_pool_merge_i32(\n",
     "    const float *__restrict__ part_total,\n",
     "    const float *__restrict__ part_carry,\n",
@@ -397,7 +397,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Each work-item summarises a few loads at a time, and then its team merges.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void global_lp_pool_along_i64(\n",
     "    const unsigned short *__restrict__ x,\n",
     "    float *__restrict__ part_total,\n",
@@ -471,7 +471,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Merges each output's parts, always in the same order.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void global_lp_pool_merge_i64(\n",
     "    const float *__restrict__ part_total,\n",
     "    const float *__restrict__ part_carry,\n",

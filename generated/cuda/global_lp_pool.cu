@@ -105,7 +105,7 @@ static __device__ __forceinline__ float corrected(const partial sum)
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void global_lp_pool_identity_i32(
     unsigned short *__restrict__ out,
     const int outputs)
@@ -118,7 +118,7 @@ void global_lp_pool_identity_i32(
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void global_lp_pool_identity_i64(
     unsigned short *__restrict__ out,
     const long long outputs)
@@ -131,7 +131,7 @@ void global_lp_pool_identity_i64(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void global_lp_pool_along_i32(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
@@ -204,7 +204,7 @@ void global_lp_pool_along_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void global_lp_pool_merge_i32(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
@@ -246,7 +246,7 @@ void global_lp_pool_merge_i32(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void global_lp_pool_along_i64(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
@@ -320,7 +320,7 @@ void global_lp_pool_along_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void global_lp_pool_merge_i64(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,

@@ -102,7 +102,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "im2col_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0x52a51f604941d0e
+#if SOURCE_DIGEST != 0x30ea4ff4f232e74
 #error "im2col_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -122,7 +122,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Copies up to 8 neighbouring taps of one window.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void im2col_3x3_taps_i32(\n",
     "    const unsigned *__restrict__ image,\n",
     "    unsigned *__restrict__ columns,\n",
@@ -154,7 +154,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Copies up to 8 neighbouring taps of one window.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void im2col_3x3_taps_i64(\n",
     "    const unsigned *__restrict__ image,\n",
     "    unsigned *__restrict__ columns,\n",

@@ -12,7 +12,7 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 }
 
 // Copies up to 8 neighbouring taps of one window.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void im2col_3x3_taps_i32(
     const unsigned *__restrict__ image,
     unsigned *__restrict__ columns,
@@ -44,7 +44,7 @@ void im2col_3x3_taps_i32(
 }
 
 // Copies up to 8 neighbouring taps of one window.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void im2col_3x3_taps_i64(
     const unsigned *__restrict__ image,
     unsigned *__restrict__ columns,

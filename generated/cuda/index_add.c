@@ -190,7 +190,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "index_add.cubins.inc"
-#if SOURCE_DIGEST != 0x2c676feea86f1c9
+#if SOURCE_DIGEST != 0x98ba30bc6b672b1
 #error "index_add.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -259,7 +259,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Starts the output as a copy of the data.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void index_add_copy_i32(\n",
     "    const unsigned short *data,\n",
     "    unsigned short *out,\n",
@@ -276,7 +276,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Starts the output as a copy of the data.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void index_add_copy_i64(\n",
     "    const unsigned short *data,\n",
     "    unsigned short *out,\n",
@@ -293,7 +293,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Empties the accumulators.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void index_add_seed_i32(\n",
     "    float *__restrict__ totals,\n",
     "    const int cells)\n",
@@ -309,7 +309,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Accumulates in local memory, so that few atomics reach global memory.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void index_add_privatized_i32(\n",
     "    const unsigned short *__restrict__ updates,\n",
     "    float *__restrict__ totals,\n",
@@ -347,7 +347,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Combines the accumulators with the data, and rounds once.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void index_add_finish_i32(\n",
     "    const float *__restrict__ totals,\n",
     "    const unsigned short *data,\n",
@@ -373,7 +373,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Empties the accumulators.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void index_add_seed_i64(\n",
     "    float *__restrict__ totals,\n",
     "    const long long cells)\n",
@@ -389,7 +389,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Accumulates in local memory, so that few atomics reach global memory.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void index_add_privatized_i64(\n",
     "    const unsigned short *__restrict__ updates,\n",
     "    float *__restrict__ totals,\n",
@@ -426,7 +426,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Combines the accumulators with the data, and rounds once.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void index_add_finish_i64(\n",
     "    const float *__restrict__ totals,\n",
     "    const unsigned short *data,\n",
@@ -452,7 +452,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Applies each update atomically.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void index_add_atomic_i32(\n",
     "    const unsigned short *__restrict__ updates,\n",
     "    float *__restrict__ totals,\n",
@@ -482,7 +482,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Applies each update atomically.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void index_add_atomic_i64(\n",
     "    const unsigned short *__restrict__ updates,\n",
     "    float *__restrict__ totals,\n",

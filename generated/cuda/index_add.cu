@@ -61,7 +61,7 @@ static __device__ __forceinline__ long long resolve_i32_i64(const int index, con
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void index_add_copy_i32(
     const unsigned short *data,
     unsigned short *out,
@@ -78,7 +78,7 @@ void index_add_copy_i32(
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void index_add_copy_i64(
     const unsigned short *data,
     unsigned short *out,
@@ -95,7 +95,7 @@ void index_add_copy_i64(
 }
 
 // Empties the accumulators.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void index_add_seed_i32(
     float *__restrict__ totals,
     const int cells)
@@ -111,7 +111,7 @@ void index_add_seed_i32(
 }
 
 // Accumulates in local memory, so that few atomics reach global memory.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void index_add_privatized_i32(
     const unsigned short *__restrict__ updates,
     float *__restrict__ totals,
@@ -149,7 +149,7 @@ void index_add_privatized_i32(
 }
 
 // Combines the accumulators with the data, and rounds once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void index_add_finish_i32(
     const float *__restrict__ totals,
     const unsigned short *data,
@@ -175,7 +175,7 @@ void index_add_finish_i32(
 }
 
 // Empties the accumulators.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void index_add_seed_i64(
     float *__restrict__ totals,
     const long long cells)
@@ -191,7 +191,7 @@ void index_add_seed_i64(
 }
 
 // Accumulates in local memory, so that few atomics reach global memory.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void index_add_privatized_i64(
     const unsigned short *__restrict__ updates,
     float *__restrict__ totals,
@@ -228,7 +228,7 @@ void index_add_privatized_i64(
 }
 
 // Combines the accumulators with the data, and rounds once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void index_add_finish_i64(
     const float *__restrict__ totals,
     const unsigned short *data,
@@ -254,7 +254,7 @@ void index_add_finish_i64(
 }
 
 // Applies each update atomically.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void index_add_atomic_i32(
     const unsigned short *__restrict__ updates,
     float *__restrict__ totals,
@@ -284,7 +284,7 @@ void index_add_atomic_i32(
 }
 
 // Applies each update atomically.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void index_add_atomic_i64(
     const unsigned short *__restrict__ updates,
     float *__restrict__ totals,

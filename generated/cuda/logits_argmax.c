@@ -112,7 +112,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "logits_argmax.cubins.inc"
-#if SOURCE_DIGEST != 0x006486be978ddaa
+#if SOURCE_DIGEST != 0x006301d47d1275f
 #error "logits_argmax.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -219,7 +219,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Each work-item summarises a few loads at a time, and then its team merges.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void logits_argmax_along_i32(\n",
     "    const float *__restrict__ x,\n",
     "    float *__restrict__ part_peak,\n",
@@ -302,7 +302,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Merges each output's parts, always in the same order.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void logits_argmax_merge_i32(\n",
     "    const float *__restrict__ part_peak,\n",
     "    const int *__restrict__ part_total,\n",
@@ -344,7 +344,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Each work-item summarises a few loads at a time, and then its team merges.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void logits_argmax_along_i64(\n",
     "    const float *__restrict__ x,\n",
     "    float *__restrict__ part_peak,\n",
@@ -428,7 +428,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Merges each output's parts, always in the same order.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void logits_argmax_merge_i64(\n",
     "    const float *__restrict__ part_peak,\n",
     "    const long long *__restrict__ part_total,\n",

@@ -99,7 +99,7 @@ static __device__ __forceinline__ partial_i64 merge_i64(partial_i64 a, const par
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_argmax_along_i32(
     const float *__restrict__ x,
     float *__restrict__ part_peak,
@@ -182,7 +182,7 @@ void logits_argmax_along_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_argmax_merge_i32(
     const float *__restrict__ part_peak,
     const int *__restrict__ part_total,
@@ -224,7 +224,7 @@ void logits_argmax_merge_i32(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_argmax_along_i64(
     const float *__restrict__ x,
     float *__restrict__ part_peak,
@@ -308,7 +308,7 @@ void logits_argmax_along_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_argmax_merge_i64(
     const float *__restrict__ part_peak,
     const long long *__restrict__ part_total,

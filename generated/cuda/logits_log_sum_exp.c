@@ -123,7 +123,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "logits_log_sum_exp.cubins.inc"
-#if SOURCE_DIGEST != 0x5ab6b49afa5d151
+#if SOURCE_DIGEST != 0x4d13216253fbfb8
 #error "logits_log_sum_exp.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -214,7 +214,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Writes the result over no inputs.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void logits_log_sum_exp_identity_i32(\n",
     "    float *__restrict__ out,\n",
     "    const int outputs)\n",
@@ -227,7 +227,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Writes the result over no inputs.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void logits_log_sum_exp_identity_i64(\n",
     "    float *__restrict__ out,\n",
     "    const long long outputs)\n",
@@ -240,7 +240,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Each work-item summarises a few loads at a time, and then its team merges.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void logits_log_sum_exp_along_i32(\n",
     "    const float *__restrict__ x,\n",
     "    float *__restrict__ part_peak,\n",
@@ -320,7 +320,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Merges each output's parts, always in the same order.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void logits_log_sum_exp_merge_i32(\n",
     "    const float *__restrict__ part_peak,\n",
     "    const float *__restrict__ part_total,\n",
@@ -362,7 +362,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Each work-item summarises a few loads at a time, and then its team merges.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void logits_log_sum_exp_along_i64(\n",
     "    const float *__restrict__ x,\n",
     "    float *__restrict__ part_peak,\n",
@@ -443,7 +443,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Merges each output's parts, always in the same order.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void logits_log_sum_exp_merge_i64(\n",
     "    const float *__restrict__ part_peak,\n",
     "    const float *__restrict__ part_total,\n",

@@ -83,7 +83,7 @@ static __device__ __forceinline__ partial merge(partial a, const partial b)
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_log_sum_exp_identity_i32(
     float *__restrict__ out,
     const int outputs)
@@ -96,7 +96,7 @@ void logits_log_sum_exp_identity_i32(
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_log_sum_exp_identity_i64(
     float *__restrict__ out,
     const long long outputs)
@@ -109,7 +109,7 @@ void logits_log_sum_exp_identity_i64(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_log_sum_exp_along_i32(
     const float *__restrict__ x,
     float *__restrict__ part_peak,
@@ -189,7 +189,7 @@ void logits_log_sum_exp_along_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_log_sum_exp_merge_i32(
     const float *__restrict__ part_peak,
     const float *__restrict__ part_total,
@@ -231,7 +231,7 @@ void logits_log_sum_exp_merge_i32(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_log_sum_exp_along_i64(
     const float *__restrict__ x,
     float *__restrict__ part_peak,
@@ -312,7 +312,7 @@ void logits_log_sum_exp_along_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_log_sum_exp_merge_i64(
     const float *__restrict__ part_peak,
     const float *__restrict__ part_total,

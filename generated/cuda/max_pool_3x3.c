@@ -106,7 +106,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "max_pool_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0x08656af6cad9e68
+#if SOURCE_DIGEST != 0x4a39d06fab8379f
 #error "max_pool_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -139,7 +139,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Pools one window.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void max_pool_3x3_points_i32(\n",
     "    const float *__restrict__ x,\n",
     "    float *__restrict__ out,\n",
@@ -197,7 +197,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Pools one window.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void max_pool_3x3_points_i64(\n",
     "    const float *__restrict__ x,\n",
     "    float *__restrict__ out,\n",

@@ -25,7 +25,7 @@ static __device__ __forceinline__ float extreme_max_f32(const float a, const flo
 }
 
 // Pools one window.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void max_pool_3x3_points_i32(
     const float *__restrict__ x,
     float *__restrict__ out,
@@ -83,7 +83,7 @@ void max_pool_3x3_points_i32(
 }
 
 // Pools one window.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void max_pool_3x3_points_i64(
     const float *__restrict__ x,
     float *__restrict__ out,

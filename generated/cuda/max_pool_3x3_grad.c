@@ -121,7 +121,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "max_pool_3x3_grad.cubins.inc"
-#if SOURCE_DIGEST != 0xcec31b62d51fe3d
+#if SOURCE_DIGEST != 0x596e94b7b5cdec0
 #error "max_pool_3x3_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -144,7 +144,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Sums the windows that hold each point.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void max_pool_3x3_grad_points_i32(\n",
     "    const float *__restrict__ grad,\n",
     "    float *__restrict__ out,\n",
@@ -192,7 +192,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Sums the windows that hold each point.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void max_pool_3x3_grad_points_i64(\n",
     "    const float *__restrict__ grad,\n",
     "    float *__restrict__ out,\n",

@@ -136,7 +136,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "put_along.cubins.inc"
-#if SOURCE_DIGEST != 0x3a3c695cb69d70a
+#if SOURCE_DIGEST != 0xd820a5a6a88b940
 #error "put_along.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -173,7 +173,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Starts the output as a copy of the data.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void put_along_copy_i32(\n",
     "    const unsigned *data,\n",
     "    unsigned *out,\n",
@@ -190,7 +190,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Starts the output as a copy of the data.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void put_along_copy_i64(\n",
     "    const unsigned *data,\n",
     "    unsigned *out,\n",
@@ -207,7 +207,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Resets the winner of each index in use.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void put_along_reset_i32(\n",
     "    int *__restrict__ winners,\n",
     "    const long long *__restrict__ indices,\n",
@@ -233,7 +233,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Finds the last position to hold each index.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void put_along_claim_i32(\n",
     "    int *__restrict__ winners,\n",
     "    const long long *__restrict__ indices,\n",
@@ -259,7 +259,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Stores the updates that won.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void put_along_store_i32(\n",
     "    const unsigned *__restrict__ updates,\n",
     "    const int *__restrict__ winners,\n",
@@ -289,7 +289,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Resets the winner of each index in use.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void put_along_reset_i64(\n",
     "    long long *__restrict__ winners,\n",
     "    const long long *__restrict__ indices,\n",
@@ -314,7 +314,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Finds the last position to hold each index.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void put_along_claim_i64(\n",
     "    long long *__restrict__ winners,\n",
     "    const long long *__restrict__ indices,\n",
@@ -339,7 +339,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Stores the updates that won.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void put_along_store_i64(\n",
     "    const unsigned *__restrict__ updates,\n",
     "    const long long *__restrict__ winners,\n",

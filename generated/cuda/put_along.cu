@@ -29,7 +29,7 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void put_along_copy_i32(
     const unsigned *data,
     unsigned *out,
@@ -46,7 +46,7 @@ void put_along_copy_i32(
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void put_along_copy_i64(
     const unsigned *data,
     unsigned *out,
@@ -63,7 +63,7 @@ void put_along_copy_i64(
 }
 
 // Resets the winner of each index in use.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void put_along_reset_i32(
     int *__restrict__ winners,
     const long long *__restrict__ indices,
@@ -89,7 +89,7 @@ void put_along_reset_i32(
 }
 
 // Finds the last position to hold each index.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void put_along_claim_i32(
     int *__restrict__ winners,
     const long long *__restrict__ indices,
@@ -115,7 +115,7 @@ void put_along_claim_i32(
 }
 
 // Stores the updates that won.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void put_along_store_i32(
     const unsigned *__restrict__ updates,
     const int *__restrict__ winners,
@@ -145,7 +145,7 @@ void put_along_store_i32(
 }
 
 // Resets the winner of each index in use.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void put_along_reset_i64(
     long long *__restrict__ winners,
     const long long *__restrict__ indices,
@@ -170,7 +170,7 @@ void put_along_reset_i64(
 }
 
 // Finds the last position to hold each index.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void put_along_claim_i64(
     long long *__restrict__ winners,
     const long long *__restrict__ indices,
@@ -195,7 +195,7 @@ void put_along_claim_i64(
 }
 
 // Stores the updates that won.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void put_along_store_i64(
     const unsigned *__restrict__ updates,
     const long long *__restrict__ winners,

@@ -78,7 +78,7 @@ static __device__ __forceinline__ float corrected(const partial sum)
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_identity_i32(
     float *__restrict__ out,
     const int outputs, const int inputs)
@@ -91,7 +91,7 @@ void reduce_mean_identity_i32(
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_identity_i64(
     float *__restrict__ out,
     const long long outputs, const long long inputs)
@@ -104,7 +104,7 @@ void reduce_mean_identity_i64(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_along_last_i32(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -181,7 +181,7 @@ void reduce_mean_along_last_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_merge_last_i32(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
@@ -223,7 +223,7 @@ void reduce_mean_merge_last_i32(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_along_last_i64(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -301,7 +301,7 @@ void reduce_mean_along_last_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_merge_last_i64(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
@@ -343,7 +343,7 @@ void reduce_mean_merge_last_i64(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_across_inner_i32(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -414,7 +414,7 @@ void reduce_mean_across_inner_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_merge_inner_i32(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
@@ -456,7 +456,7 @@ void reduce_mean_merge_inner_i32(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_across_inner_i64(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -528,7 +528,7 @@ void reduce_mean_across_inner_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_merge_inner_i64(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
@@ -570,7 +570,7 @@ void reduce_mean_merge_inner_i64(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_along_general_i32(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -652,7 +652,7 @@ void reduce_mean_along_general_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_merge_general_i32(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
@@ -694,7 +694,7 @@ void reduce_mean_merge_general_i32(
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_along_general_i64(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -776,7 +776,7 @@ void reduce_mean_along_general_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_merge_general_i64(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,

@@ -180,7 +180,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "segment_max.cubins.inc"
-#if SOURCE_DIGEST != 0x1a597273702f623
+#if SOURCE_DIGEST != 0xb32d89c2f96919e
 #error "segment_max.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -301,7 +301,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Starts the output as a copy of the data.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_max_copy_i32(\n",
     "    const float *data,\n",
     "    float *out,\n",
@@ -318,7 +318,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Starts the output as a copy of the data.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_max_copy_i64(\n",
     "    const float *data,\n",
     "    float *out,\n",
@@ -335,7 +335,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Empties the accumulators.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_max_seed_i32(\n",
     "    float *__restrict__ totals,\n",
     "    int *__restrict__ hits,\n",
@@ -353,7 +353,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Accumulates in local memory, so that few atomics reach global memory.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_max_privatized_i32(\n",
     "    const float *__restrict__ updates,\n",
     "    float *__restrict__ totals,\n",
@@ -393,7 +393,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Combines the accumulators with the data, and rounds once.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_max_finish_i32(\n",
     "    const float *__restrict__ totals,\n",
     "    const int *__restrict__ hits,\n",
@@ -416,7 +416,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Empties the accumulators.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_max_seed_i64(\n",
     "    float *__restrict__ totals,\n",
     "    long long *__restrict__ hits,\n",
@@ -434,7 +434,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Accumulates in local memory, so that few atomics reach global memory.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_max_privatized_i64(\n",
     "    const float *__restrict__ updates,\n",
     "    float *__restrict__ totals,\n",
@@ -474,7 +474,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Combines the accumulators with the data, and rounds once.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_max_finish_i64(\n",
     "    const float *__restrict__ totals,\n",
     "    const long long *__restrict__ hits,\n",
@@ -497,7 +497,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Applies each update atomically.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_max_atomic_i32(\n",
     "    const float *__restrict__ updates,\n",
     "    float *__restrict__ totals,\n",
@@ -527,7 +527,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Applies each update atomically.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_max_atomic_i64(\n",
     "    const float *__restrict__ updates,\n",
     "    float *__restrict__ totals,\n",

@@ -113,7 +113,7 @@ static __device__ __forceinline__ void atomic_add_global_i64(long long *cell, co
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_copy_i32(
     const float *data,
     float *out,
@@ -130,7 +130,7 @@ void segment_max_copy_i32(
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_copy_i64(
     const float *data,
     float *out,
@@ -147,7 +147,7 @@ void segment_max_copy_i64(
 }
 
 // Empties the accumulators.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_seed_i32(
     float *__restrict__ totals,
     int *__restrict__ hits,
@@ -165,7 +165,7 @@ void segment_max_seed_i32(
 }
 
 // Accumulates in local memory, so that few atomics reach global memory.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_privatized_i32(
     const float *__restrict__ updates,
     float *__restrict__ totals,
@@ -205,7 +205,7 @@ void segment_max_privatized_i32(
 }
 
 // Combines the accumulators with the data, and rounds once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_finish_i32(
     const float *__restrict__ totals,
     const int *__restrict__ hits,
@@ -228,7 +228,7 @@ void segment_max_finish_i32(
 }
 
 // Empties the accumulators.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_seed_i64(
     float *__restrict__ totals,
     long long *__restrict__ hits,
@@ -246,7 +246,7 @@ void segment_max_seed_i64(
 }
 
 // Accumulates in local memory, so that few atomics reach global memory.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_privatized_i64(
     const float *__restrict__ updates,
     float *__restrict__ totals,
@@ -286,7 +286,7 @@ void segment_max_privatized_i64(
 }
 
 // Combines the accumulators with the data, and rounds once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_finish_i64(
     const float *__restrict__ totals,
     const long long *__restrict__ hits,
@@ -309,7 +309,7 @@ void segment_max_finish_i64(
 }
 
 // Applies each update atomically.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_atomic_i32(
     const float *__restrict__ updates,
     float *__restrict__ totals,
@@ -339,7 +339,7 @@ void segment_max_atomic_i32(
 }
 
 // Applies each update atomically.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_atomic_i64(
     const float *__restrict__ updates,
     float *__restrict__ totals,

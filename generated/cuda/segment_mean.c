@@ -180,7 +180,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "segment_mean.cubins.inc"
-#if SOURCE_DIGEST != 0x1e27c66b109d263
+#if SOURCE_DIGEST != 0xcb313bb7b7491b8
 #error "segment_mean.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -253,7 +253,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Starts the output as a copy of the data.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_mean_copy_i32(\n",
     "    const float *data,\n",
     "    float *out,\n",
@@ -270,7 +270,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Starts the output as a copy of the data.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_mean_copy_i64(\n",
     "    const float *data,\n",
     "    float *out,\n",
@@ -287,7 +287,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Empties the accumulators.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_mean_seed_i32(\n",
     "    float *__restrict__ totals,\n",
     "    int *__restrict__ hits,\n",
@@ -305,7 +305,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Accumulates in local memory, so that few atomics reach global memory.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_mean_privatized_i32(\n",
     "    const float *__restrict__ updates,\n",
     "    float *__restrict__ totals,\n",
@@ -345,7 +345,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Combines the accumulators with the data, and rounds once.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_mean_finish_i32(\n",
     "    const float *__restrict__ totals,\n",
     "    const int *__restrict__ hits,\n",
@@ -368,7 +368,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Empties the accumulators.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_mean_seed_i64(\n",
     "    float *__restrict__ totals,\n",
     "    long long *__restrict__ hits,\n",
@@ -386,7 +386,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Accumulates in local memory, so that few atomics reach global memory.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_mean_privatized_i64(\n",
     "    const float *__restrict__ updates,\n",
     "    float *__restrict__ totals,\n",
@@ -426,7 +426,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Combines the accumulators with the data, and rounds once.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_mean_finish_i64(\n",
     "    const float *__restrict__ totals,\n",
     "    const long long *__restrict__ hits,\n",
@@ -449,7 +449,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Applies each update atomically.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_mean_atomic_i32(\n",
     "    const float *__restrict__ updates,\n",
     "    float *__restrict__ totals,\n",
@@ -479,7 +479,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Applies each update atomically.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_mean_atomic_i64(\n",
     "    const float *__restrict__ updates,\n",
     "    float *__restrict__ totals,\n",

@@ -65,7 +65,7 @@ static __device__ __forceinline__ void atomic_add_global_i64(long long *cell, co
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_copy_i32(
     const float *data,
     float *out,
@@ -82,7 +82,7 @@ void segment_mean_copy_i32(
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_copy_i64(
     const float *data,
     float *out,
@@ -99,7 +99,7 @@ void segment_mean_copy_i64(
 }
 
 // Empties the accumulators.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_seed_i32(
     float *__restrict__ totals,
     int *__restrict__ hits,
@@ -117,7 +117,7 @@ void segment_mean_seed_i32(
 }
 
 // Accumulates in local memory, so that few atomics reach global memory.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_privatized_i32(
     const float *__restrict__ updates,
     float *__restrict__ totals,
@@ -157,7 +157,7 @@ void segment_mean_privatized_i32(
 }
 
 // Combines the accumulators with the data, and rounds once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_finish_i32(
     const float *__restrict__ totals,
     const int *__restrict__ hits,
@@ -180,7 +180,7 @@ void segment_mean_finish_i32(
 }
 
 // Empties the accumulators.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_seed_i64(
     float *__restrict__ totals,
     long long *__restrict__ hits,
@@ -198,7 +198,7 @@ void segment_mean_seed_i64(
 }
 
 // Accumulates in local memory, so that few atomics reach global memory.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_privatized_i64(
     const float *__restrict__ updates,
     float *__restrict__ totals,
@@ -238,7 +238,7 @@ void segment_mean_privatized_i64(
 }
 
 // Combines the accumulators with the data, and rounds once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_finish_i64(
     const float *__restrict__ totals,
     const long long *__restrict__ hits,
@@ -261,7 +261,7 @@ void segment_mean_finish_i64(
 }
 
 // Applies each update atomically.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_atomic_i32(
     const float *__restrict__ updates,
     float *__restrict__ totals,
@@ -291,7 +291,7 @@ void segment_mean_atomic_i32(
 }
 
 // Applies each update atomically.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_atomic_i64(
     const float *__restrict__ updates,
     float *__restrict__ totals,

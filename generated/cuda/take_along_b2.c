@@ -93,7 +93,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "take_along_b2.cubins.inc"
-#if SOURCE_DIGEST != 0x34c57472f4a0922
+#if SOURCE_DIGEST != 0x4183f223edc570f
 #error "take_along_b2.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -129,7 +129,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void take_along_b2_elements_i32(\n",
     "    const unsigned short *__restrict__ data,\n",
     "    unsigned short *__restrict__ out,\n",
@@ -168,7 +168,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void take_along_b2_elements_i64(\n",
     "    const unsigned short *__restrict__ data,\n",
     "    unsigned short *__restrict__ out,\n",

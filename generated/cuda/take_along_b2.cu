@@ -28,7 +28,7 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 }
 
 // Reads all of a work-item's elements before it writes any, so that the loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void take_along_b2_elements_i32(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,
@@ -67,7 +67,7 @@ void take_along_b2_elements_i32(
 }
 
 // Reads all of a work-item's elements before it writes any, so that the loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void take_along_b2_elements_i64(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,

@@ -93,7 +93,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "take_along_b4.cubins.inc"
-#if SOURCE_DIGEST != 0x5d8e937cb252a52
+#if SOURCE_DIGEST != 0xbba229d43f30a93
 #error "take_along_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -129,7 +129,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void take_along_b4_elements_i32(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
@@ -168,7 +168,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void take_along_b4_elements_i64(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",

@@ -143,7 +143,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "take_along_grad.cubins.inc"
-#if SOURCE_DIGEST != 0xd00e1dfdb0aefd4
+#if SOURCE_DIGEST != 0x36a3c8449eed3d5
 #error "take_along_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -181,7 +181,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Starts the output as zeros.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void take_along_grad_clear_i32(\n",
     "    float *__restrict__ out,\n",
     "    const int whole)\n",
@@ -197,7 +197,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Starts the output as zeros.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void take_along_grad_clear_i64(\n",
     "    float *__restrict__ out,\n",
     "    const long long whole)\n",
@@ -213,7 +213,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Accumulates in local memory, so that few atomics reach global memory.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void take_along_grad_privatized_i32(\n",
     "    const float *__restrict__ grad,\n",
     "    float *__restrict__ out,\n",
@@ -250,7 +250,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Accumulates in local memory, so that few atomics reach global memory.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void take_along_grad_privatized_i64(\n",
     "    const float *__restrict__ grad,\n",
     "    float *__restrict__ out,\n",
@@ -286,7 +286,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Applies each update atomically.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void take_along_grad_atomic_i32(\n",
     "    const float *__restrict__ grad,\n",
     "    float *__restrict__ out,\n",
@@ -313,7 +313,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Applies each update atomically.\n",
-    "extern \"C\" __global__ __launch_bounds__(256)\n",
+    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void take_along_grad_atomic_i64(\n",
     "    const float *__restrict__ grad,\n",
     "    float *__restrict__ out,\n",

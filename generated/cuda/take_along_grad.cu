@@ -30,7 +30,7 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 }
 
 // Starts the output as zeros.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void take_along_grad_clear_i32(
     float *__restrict__ out,
     const int whole)
@@ -46,7 +46,7 @@ void take_along_grad_clear_i32(
 }
 
 // Starts the output as zeros.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void take_along_grad_clear_i64(
     float *__restrict__ out,
     const long long whole)
@@ -62,7 +62,7 @@ void take_along_grad_clear_i64(
 }
 
 // Accumulates in local memory, so that few atomics reach global memory.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void take_along_grad_privatized_i32(
     const float *__restrict__ grad,
     float *__restrict__ out,
@@ -99,7 +99,7 @@ void take_along_grad_privatized_i32(
 }
 
 // Accumulates in local memory, so that few atomics reach global memory.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void take_along_grad_privatized_i64(
     const float *__restrict__ grad,
     float *__restrict__ out,
@@ -135,7 +135,7 @@ void take_along_grad_privatized_i64(
 }
 
 // Applies each update atomically.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void take_along_grad_atomic_i32(
     const float *__restrict__ grad,
     float *__restrict__ out,
@@ -162,7 +162,7 @@ void take_along_grad_atomic_i32(
 }
 
 // Applies each update atomically.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void take_along_grad_atomic_i64(
     const float *__restrict__ grad,
     float *__restrict__ out,

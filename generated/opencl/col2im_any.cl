@@ -437,6 +437,12 @@ void col2im_any_cpu_points_i64(
 
 #else  // SCHEDULE_CPU
 
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+}
+
 // The first tap that lands on a padded coordinate, or `taps` if none does.
 static inline int first_tap_i32(const int padded, const int stride, const int dilation,
         const int taps)
@@ -447,12 +453,6 @@ static inline int first_tap_i32(const int padded, const int stride, const int di
         }
     }
     return taps;
-}
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 static inline float from_float16(const ushort bits)
@@ -485,6 +485,153 @@ static inline long first_tap_i64(const long padded, const long stride, const lon
         }
     }
     return taps;
+}
+
+// Sums the taps that hit each point.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void col2im_any_gpu_phases_i32(
+    __global const ushort *restrict columns, const ulong columns_start,
+    __global ushort *restrict image, const ulong image_start,
+    const int phase_count, const int stride_x_magic, const int stride_x_shift,
+    const int spans_magic, const int spans_shift, const int spans, const int stride_x,
+    const int width, const int width_magic, const int width_shift, const int height_magic,
+    const int height_shift, const int height, const int pad_y, const int stride_y,
+    const int dilation_y, const int taps_y, const int tap_step_y, const int tap_step_y_magic,
+    const int tap_step_y_shift, const int windows_y, const int window_step_y,
+    const int window_step_y_magic, const int window_step_y_shift, const int pad_x,
+    const int dilation_x, const int taps_x, const int tap_step_x, const int tap_step_x_magic,
+    const int tap_step_x_shift, const int windows_x, const int window_step_x,
+    const int window_step_x_magic, const int window_step_x_shift, const int taps, const int windows)
+{
+    columns += columns_start;
+    image += image_start;
+
+    const int first = (int)get_group_id(0) * 512 + get_local_id(0);
+    #pragma unroll
+    for (int n = 0; n < 2; ++n) {
+        const int i = first + n * 256;
+        if (i < phase_count) {
+            const int offset_flat = i / 32;
+            const int span_flat = divide(offset_flat, stride_x_magic, stride_x_shift);
+            const int line_y_at_flat = divide(span_flat, spans_magic, spans_shift);
+            const int span = span_flat - line_y_at_flat * spans;
+            const int seat = i % 32;
+            const int offset = offset_flat - span_flat * stride_x;
+            const int across = (span * 32 + seat) * stride_x + offset;
+            const int point = line_y_at_flat * width + across;
+            if (across < width) {
+                const int y_flat = divide(point, width_magic, width_shift);
+                const int plane = divide(y_flat, height_magic, height_shift);
+                const int y = y_flat - plane * height;
+                const int padded_y = y + pad_y;
+                const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);
+                const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
+                        tap_step_y_shift);
+                const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
+                const int skipped_y =
+                        divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),
+                        window_step_y_magic, window_step_y_shift);
+                const int count_y = min(hits_y,
+                        divide(max(last_y + window_step_y, 0), window_step_y_magic,
+                        window_step_y_shift)) - skipped_y;
+                const int first_y = last_y - skipped_y * window_step_y;
+                const int tap_y = phase_y + skipped_y * tap_step_y;
+                const int x = point - y_flat * width;
+                const int padded_x = x + pad_x;
+                const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);
+                const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
+                        tap_step_x_shift);
+                const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
+                const int skipped_x =
+                        divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),
+                        window_step_x_magic, window_step_x_shift);
+                const int count_x = min(hits_x,
+                        divide(max(last_x + window_step_x, 0), window_step_x_magic,
+                        window_step_x_shift)) - skipped_x;
+                const int first_x = last_x - skipped_x * window_step_x;
+                const int tap_x = phase_x + skipped_x * tap_step_x;
+                float sum = 0;
+                for (int ny = 0; ny < count_y; ++ny) {
+                    for (int nx = 0; nx < count_x; ++nx) {
+                        sum += from_float16(columns[(plane * taps
+                                + (tap_y + ny * tap_step_y) * taps_x + tap_x
+                                + nx * tap_step_x) * windows
+                                + (first_y - ny * window_step_y) * windows_x
+                                + (first_x - nx * window_step_x)]);
+                    }
+                }
+                image[point] = to_float16(sum);
+            }
+        }
+    }
+}
+
+// Sums the taps that hit each point.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void col2im_any_gpu_phases_i64(
+    __global const ushort *restrict columns, const ulong columns_start,
+    __global ushort *restrict image, const ulong image_start,
+    const long phase_count, const long stride_x, const long spans, const long width,
+    const long height, const long pad_y, const long stride_y, const long dilation_y,
+    const long taps_y, const long tap_step_y, const long windows_y, const long window_step_y,
+    const long pad_x, const long dilation_x, const long taps_x, const long tap_step_x,
+    const long windows_x, const long window_step_x, const long taps, const long windows)
+{
+    columns += columns_start;
+    image += image_start;
+
+    const long first = (long)get_group_id(0) * 512 + get_local_id(0);
+    #pragma unroll
+    for (int n = 0; n < 2; ++n) {
+        const long i = first + n * 256;
+        if (i < phase_count) {
+            const long offset_flat = i / 32;
+            const long span_flat = offset_flat / stride_x;
+            const long line_y_at_flat = span_flat / spans;
+            const long span = span_flat - line_y_at_flat * spans;
+            const long seat = i % 32;
+            const long offset = offset_flat - span_flat * stride_x;
+            const long across = (span * 32 + seat) * stride_x + offset;
+            const long point = line_y_at_flat * width + across;
+            if (across < width) {
+                const long y_flat = point / width;
+                const long plane = y_flat / height;
+                const long y = y_flat - plane * height;
+                const long padded_y = y + pad_y;
+                const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);
+                const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
+                const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
+                const long skipped_y =
+                        (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
+                const long count_y =
+                        min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
+                const long first_y = last_y - skipped_y * window_step_y;
+                const long tap_y = phase_y + skipped_y * tap_step_y;
+                const long x = point - y_flat * width;
+                const long padded_x = x + pad_x;
+                const long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);
+                const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
+                const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
+                const long skipped_x =
+                        (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
+                const long count_x =
+                        min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
+                const long first_x = last_x - skipped_x * window_step_x;
+                const long tap_x = phase_x + skipped_x * tap_step_x;
+                float sum = 0;
+                for (long ny = 0; ny < count_y; ++ny) {
+                    for (long nx = 0; nx < count_x; ++nx) {
+                        sum += from_float16(columns[(plane * taps
+                                + (tap_y + ny * tap_step_y) * taps_x + tap_x
+                                + nx * tap_step_x) * windows
+                                + (first_y - ny * window_step_y) * windows_x
+                                + (first_x - nx * window_step_x)]);
+                    }
+                }
+                image[point] = to_float16(sum);
+            }
+        }
+    }
 }
 
 // Sums the taps that hit each point.

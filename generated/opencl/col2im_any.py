@@ -56,6 +56,8 @@ CPU_ROWS_I32 = Function("col2im_any_cpu_rows_i32", 1, 32)
 CPU_ROWS_I64 = Function("col2im_any_cpu_rows_i64", 1, 64)
 CPU_POINTS_I32 = Function("col2im_any_cpu_points_i32", 1, 32)
 CPU_POINTS_I64 = Function("col2im_any_cpu_points_i64", 1, 64)
+GPU_PHASES_I32 = Function("col2im_any_gpu_phases_i32", 256, 32)
+GPU_PHASES_I64 = Function("col2im_any_gpu_phases_i64", 256, 64)
 GPU_POINTS_I32 = Function("col2im_any_gpu_points_i32", 256, 32)
 GPU_POINTS_I64 = Function("col2im_any_gpu_points_i64", 256, 64)
 
@@ -209,6 +211,63 @@ def plan(call):
     # There is nothing to write.
     if planes == 0:
         call.variant = "empty"
+        return
+
+    # Points a long stride apart read adjacent windows.
+    if stride_x >= 8 and windows_x >= 32:
+        largest_tensor = (
+            max(batch_ * channels_ * taps * windows, batch_ * channels_ * height_ * width_)
+        )
+        spans = ceil_div(width, stride_x * 32)
+        phase_count = planes * height * spans * stride_x * 32
+        narrow = (
+            max(largest_tensor, phase_count + 512,
+                    height + pad_y + end_pad_y + (stride_y + dilation_y) * 16,
+                    width + pad_x + end_pad_x + (stride_x + dilation_x) * 16) <= narrow_limit
+        )
+        call.variant = "phases_i32" if narrow else "phases_i64"
+        tap_step_y = stride_y // gcd(stride_y, dilation_y)
+        window_step_y = dilation_y // gcd(stride_y, dilation_y)
+        tap_step_x = stride_x // gcd(stride_x, dilation_x)
+        window_step_x = dilation_x // gcd(stride_x, dilation_x)
+        if narrow:
+            stride_x_magic = reciprocal(stride_x)
+            stride_x_shift = ceil_log2(stride_x)
+            spans_magic = reciprocal(spans)
+            spans_shift = ceil_log2(spans)
+            width_magic = reciprocal(width)
+            width_shift = ceil_log2(width)
+            height_magic = reciprocal(height)
+            height_shift = ceil_log2(height)
+            tap_step_y_magic = reciprocal(tap_step_y)
+            tap_step_y_shift = ceil_log2(tap_step_y)
+            window_step_y_magic = reciprocal(window_step_y)
+            window_step_y_shift = ceil_log2(window_step_y)
+            tap_step_x_magic = reciprocal(tap_step_x)
+            tap_step_x_shift = ceil_log2(tap_step_x)
+            window_step_x_magic = reciprocal(window_step_x)
+            window_step_x_shift = ceil_log2(window_step_x)
+            call.launch(
+                GPU_PHASES_I32,
+                ceil_div(phase_count, 512),
+                (COLUMNS, IMAGE),
+                (phase_count, stride_x_magic, stride_x_shift, spans_magic, spans_shift, spans,
+                        stride_x, width, width_magic, width_shift, height_magic, height_shift,
+                        height, pad_y, stride_y, dilation_y, taps_y, tap_step_y, tap_step_y_magic,
+                        tap_step_y_shift, windows_y, window_step_y, window_step_y_magic,
+                        window_step_y_shift, pad_x, dilation_x, taps_x, tap_step_x,
+                        tap_step_x_magic, tap_step_x_shift, windows_x, window_step_x,
+                        window_step_x_magic, window_step_x_shift, taps, windows),
+            )
+        else:
+            call.launch(
+                GPU_PHASES_I64,
+                ceil_div(phase_count, 512),
+                (COLUMNS, IMAGE),
+                (phase_count, stride_x, spans, width, height, pad_y, stride_y, dilation_y, taps_y,
+                        tap_step_y, windows_y, window_step_y, pad_x, dilation_x, taps_x,
+                        tap_step_x, windows_x, window_step_x, taps, windows),
+            )
         return
 
     # Each work-item gathers whole sums.

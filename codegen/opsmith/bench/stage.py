@@ -13,6 +13,7 @@ from opsmith.bench.timing import Timed, wall_clock
 from opsmith.devices import opencl
 from opsmith.errors import UsageError
 from opsmith.ops.oracle import Array
+from opsmith.support import support
 from opsmith.validate.guarded import Guarded
 
 _FLUSH_BYTES = 256 << 20  # several times any GPU's last cache
@@ -91,9 +92,10 @@ class _OpenCLStage(Stage):
         def timed() -> float:
             before = cl.enqueue_fill_buffer(queue, flushed, np.uint32(0), 0, _FLUSH_BYTES)
             run()
-            after = cl.enqueue_marker(queue)
+            # Not a marker: some drivers stamp one before the work ahead of it has ended.
+            after = cl.enqueue_fill_buffer(queue, flushed, np.uint32(0), 0, 4)
             after.wait()
-            return float(after.profile.end - before.profile.end) * 1e-9
+            return float(after.profile.start - before.profile.end) * 1e-9
 
         return timed
 
@@ -129,22 +131,19 @@ class _CudaStage(Stage):
     def time_kernel(self, run: Callable[[], object]) -> Timed:
         from cuda.bindings import driver as cuda
 
-        context = self.kernel.driver
+        context, checked = self.kernel.driver, support("drivers").checked
         flushed = self.kernel.to_device(np.zeros(_FLUSH_BYTES, np.uint8))
         with context:
-            (_, before), (_, after) = cuda.cuEventCreate(0), cuda.cuEventCreate(0)
+            before, after = (checked(cuda.cuEventCreate(0)) for _ in range(2))
 
         def timed() -> float:
             with context:
-                cuda.cuMemsetD32Async(_address(flushed), 0, _FLUSH_BYTES // 4, 0)
-                cuda.cuEventRecord(before, 0)
+                checked(cuda.cuMemsetD32Async(_address(flushed), 0, _FLUSH_BYTES // 4, 0))
+                checked(cuda.cuEventRecord(before, 0))
                 run()
-                cuda.cuEventRecord(after, 0)
-                cuda.cuEventSynchronize(after)
-                status, milliseconds = cuda.cuEventElapsedTime(before, after)
-            if int(status):
-                raise RuntimeError(f"CUDA failed with {status.name}")
-            return float(milliseconds) * 1e-3
+                checked(cuda.cuEventRecord(after, 0))
+                checked(cuda.cuEventSynchronize(after))
+                return float(checked(cuda.cuEventElapsedTime(before, after))) * 1e-3
 
         return timed
 
@@ -156,7 +155,9 @@ class _CudaStage(Stage):
 
         source, target = (self.kernel.to_device(np.ones(size + 1, np.uint8)) for _ in "ab")
         return self.time_kernel(
-            lambda: cuda.cuMemcpyDtoDAsync(_address(target), _address(source), size, 0)
+            lambda: support("drivers").checked(
+                cuda.cuMemcpyDtoDAsync(_address(target), _address(source), size, 0)
+            )
         )
 
 

@@ -1,11 +1,13 @@
 """The commands' arguments. Each imports what it needs, so that `--help` is quick."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import opsmith
+from opsmith.errors import UsageError
 
 app = typer.Typer(
     help="Generate, build, validate and time OpenCL and CUDA kernels from a short spec.",
@@ -25,6 +27,17 @@ Kernels = Annotated[
     list[str] | None, typer.Option("--kernel", "-k", help="Only this kernel; may be repeated.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")]
+
+
+def _parse_sizes(entries: Iterable[str]) -> dict[str, int | tuple[int, ...]]:
+    sizes: dict[str, int | tuple[int, ...]] = {}
+    for entry in entries:
+        name, _, text = entry.partition("=")
+        try:
+            sizes[name] = tuple(map(int, text.split(","))) if "," in text else int(text)
+        except ValueError:
+            raise UsageError(f"{entry!r} is no size: write NAME=8 or NAME=8,64") from None
+    return sizes
 
 
 def _print_version(asked: bool) -> None:
@@ -85,6 +98,13 @@ def build(
             "--embed-cubins", help="Put cubins in the CUDA library, so that it needs no NVRTC."
         ),
     ] = False,
+    report: Annotated[
+        bool, typer.Option("--report", help="Show CUDA registers, spills, loads and sector use.")
+    ] = False,
+    size: Annotated[
+        list[str] | None,
+        typer.Option(help="For --report: NAME=8 for a run-time value, or TENSOR=8,64 for a shape."),
+    ] = None,
 ) -> None:
     """Compile a generated directory.
 
@@ -93,6 +113,7 @@ def build(
     """
     from opsmith.cli import printing
 
+    sizes = _parse_sizes(size or ())
     built = opsmith.build(
         directory,
         backend,
@@ -102,6 +123,10 @@ def build(
         progress=printing.progress,
     )
     printing.built(built)
+    if report:
+        from opsmith.validate import quality
+
+        printing.quality(quality.report(directory, sizes, printing.progress))
     raise typer.Exit(int(any(item.problem for item in built)))
 
 
@@ -113,6 +138,13 @@ def validate(
     kernel: Kernels = None,
     seed: Annotated[int, typer.Option(min=0, help="Chooses the shapes and values.")] = 0,
     timeout: Annotated[float, typer.Option(min=0.1, help="Seconds before a call is a hang.")] = 120,
+    sanitize: Annotated[
+        bool,
+        typer.Option("--sanitize", help="Also run under Oclgrind, ASan and the other checkers."),
+    ] = False,
+    tree: Annotated[
+        Path | None, typer.Option(help="Check the files in this generated directory.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Run every variant against the reference and across backends.
@@ -129,6 +161,8 @@ def validate(
         kernels=kernel or (),
         seed=seed,
         timeout=timeout,
+        sanitize=sanitize,
+        tree=tree,
         progress=printing.progress,
     )
     printing.validated(results, as_json)

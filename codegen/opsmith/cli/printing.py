@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from opsmith.devices.inventory import Item
     from opsmith.emit.output import Changes
     from opsmith.validate import Result
+    from opsmith.validate.quality import Quality
 
 T = TypeVar("T")
 REPORT_FORMAT = 1
@@ -77,7 +78,7 @@ def _verdict(result: Result) -> str:
     if not result.passed:
         return f"FAILED, {result.level}"
     variants = f"{len(result.reached)}/{len(result.reached) + len(result.unreached)} variants"
-    return f"passed, {result.level}, {variants}"
+    return f"passed, {result.level}, {variants}" + ", scaled down" * result.scaled
 
 
 def validated(results: Sequence[Result], as_json: bool) -> None:
@@ -87,16 +88,56 @@ def validated(results: Sequence[Result], as_json: bool) -> None:
         report = {"format": REPORT_FORMAT, "passed": passed == len(results), "results": entries}
         print(json.dumps(report, indent=1))
         return
-    _by_kernel((result.kernel, result.target, _verdict(result)) for result in results)
-    notes = [f"{result.target}: on {result.device}" for result in results if result.device]
+    for checker in dict.fromkeys(result.checker for result in results):
+        print(f"With {checker}:" if checker else "", end="")
+        _by_kernel(
+            (item.kernel, item.target, _verdict(item))
+            for item in results
+            if item.checker == checker
+        )
+    notes = [f"{result.where}: on {result.device}" for result in results if result.device]
     for line in dict.fromkeys([*notes, *(result.note for result in results if result.note)]):
         print(line)
     for result in results:
         if result.failure:
-            print(f"{result.kernel} on {result.target}: {result.failure}")
-        elif result.unreached:
+            print(
+                f"{result.kernel} on {result.where}: {result.failure}\n  To repeat: {result.repeat}"
+            )
+        elif result.unreached and not result.checker:
             print(f"{result.kernel} on {result.target}: never ran {', '.join(result.unreached)}")
     print(f"validate: {passed} passed, {len(results) - passed} failed")
+
+
+def quality(functions: Sequence[Quality]) -> None:
+    def cells(item: Quality) -> list[str]:
+        usage, counts = item.usage, item.instructions
+        numbers = (usage.registers, usage.spilled_bytes, usage.shared_bytes, counts.inner_divisions)
+        sectors = (
+            f"{access.buffer} {access.kind} "
+            + (
+                "by index"
+                if access.depends_on_indices
+                else f"{access.by_warp:.0%} ({access.by_group:.0%})"
+            )
+            for access in item.accesses
+        )
+        return [
+            item.symbol,
+            *map(str, numbers),
+            f"{counts.vector_loads}/{counts.loads}",
+            "; ".join(sectors),
+        ]
+
+    header = [
+        "registers",
+        "spills",
+        "shared bytes",
+        "inner divisions",
+        "vector loads",
+        "sector use",
+    ]
+    table(["sm_90 function", *header], map(cells, functions))
+    print("Sector use is by a warp's request (and by a whole group), where the sizes are known.")
 
 
 def devices(items: Iterable[Item]) -> None:

@@ -22,6 +22,13 @@ class Usage:
 
 
 @dataclass(frozen=True)
+class Instructions:
+    loads: int  # from global memory
+    vector_loads: int
+    inner_divisions: int  # of integers, in a loop that holds no other
+
+
+@dataclass(frozen=True)
 class Cubin:
     image: bytes
     warnings: tuple[str, ...]
@@ -75,6 +82,30 @@ def compile_cubin(source: str, name: str, architecture: int) -> Cubin:
         )
         usage[report.partition("'")[0]] = Usage(*numbers)
     return Cubin(image, tuple(line for line in log.splitlines() if "warning" in line), usage)
+
+
+def count_instructions(source: str, name: str, architecture: int) -> dict[str, Instructions]:
+    """By kernel, from the PTX."""
+    ptx, _ = support("drivers").compile_cubin(source, name, architecture, form="PTX")
+    counts = {}
+    for entry in ptx.decode().split(".entry ")[1:]:
+        labels = {
+            label[1]: label.start() for label in re.finditer(r"^(\$\w+):", entry, re.MULTILINE)
+        }
+        jumps = (
+            (labels[jump[1]], jump.start())
+            for jump in re.finditer(r"bra(?:\.uni)?\s+(\$\w+)", entry)
+        )
+        loops = [(start, end) for start, end in jumps if start < end]
+        inner = [
+            entry[a:b] for a, b in loops if not any(a < start and end < b for start, end in loops)
+        ]
+        counts[entry.partition("(")[0]] = Instructions(
+            entry.count("ld.global"),
+            len(re.findall(r"ld\.global\S*\.v[248]", entry)),
+            sum(len(re.findall(r"\b(?:div|rem)\.[su]\d", body)) for body in inner),
+        )
+    return counts
 
 
 def _number(unit: str, report: str) -> int:

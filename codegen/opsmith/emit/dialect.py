@@ -14,7 +14,7 @@ class Dialect:
     name: str
     extension: str  # of a source file
     schedules: tuple[str, ...]
-    kernel: str  # with {group} for the group size
+    kernel: str  # with {group} for the group size, and {resident} for how many must fit a unit
     function: str
     global_: str
     local: str  # in a pointer's type
@@ -87,7 +87,7 @@ CUDA = Dialect(
     name="cuda",
     extension="cu",
     schedules=("gpu",),
-    kernel='extern "C" __global__ __launch_bounds__({group})',
+    kernel='extern "C" __global__ __launch_bounds__({group}, {resident})',
     function="static __device__ __forceinline__",
     global_="",
     local="",

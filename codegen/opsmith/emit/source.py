@@ -82,7 +82,9 @@ def _render_kernel(
     parameters += _packed([f"const {c.index} {size.name}" for size in sizes])
 
     symbol = "_".join([plan.name, *([schedule] if len(d.schedules) > 1 else []), kernel.name])
-    head = f"// {kernel.about}\n{d.kernel.format(group=kernel.group_size)}\nvoid {symbol}(\n"
+    # Left to itself, NVIDIA's assembler spills a little to fit more groups.
+    qualifiers = d.kernel.format(group=kernel.group_size, resident=max(512 // kernel.group_size, 1))
+    head = f"// {kernel.about}\n{qualifiers}\nvoid {symbol}(\n"
     block = _tidy("\n".join(["{", *offsets, "", body, "}"]))
     text = head + ",\n".join(f"    {line}" for line in parameters) + ")\n" + block
     extension = min(c.features - {FP64}, default=None)

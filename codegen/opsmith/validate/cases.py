@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,10 @@ from opsmith.ops.oracle import Array, Chance, Flavour, Sizes
 from opsmith.plan.expr import Apply, Named, Value, apply, evaluate, is_shape
 from opsmith.plan.model import Plan, Tensor, run_time
 from opsmith.planner import Planned
+from opsmith.validate.options import Options
 
 _PROPOSALS = 600
-_ELEMENTS = 2**18  # in any tensor of a proposed call, unless the baked extents need more
+_LARGEST_EDGE = 2**18
 _FLAVOURS: tuple[Flavour, ...] = ("plain", "special", "bad index", "special")
 
 
@@ -123,7 +124,7 @@ def _edges(plan: Plan) -> set[int]:
         for launch in variant.launches:
             found.update(_constants(launch.groups))
             found.update(n for n in launch.kernel.context.values() if isinstance(n, int))
-    return {edge for edge in found if 4 <= edge <= _ELEMENTS}
+    return {edge for edge in found if 4 <= edge <= _LARGEST_EDGE}
 
 
 def _constants(value: Value) -> Iterator[int]:
@@ -144,14 +145,17 @@ def elements(item: Planned, sizes: Sizes) -> int:
     )
 
 
-def choose_cases(
-    item: Planned, kernels: Sequence[Any], seed: int, per_variant: int, limit: int = _ELEMENTS
-) -> list[Case]:
+def choose_cases(item: Planned, kernels: Sequence[Any], options: Options) -> list[Case]:
     """The spec's examples, and some calls for each variant of each kernel, small to large."""
+    seed, per_variant, limit = options.seed, options.cases_per_variant, options.elements
     valid = [sizes for sizes in proposals(item, seed) if select(item, kernels[0], sizes)]
     weighed = sorted(((elements(item, sizes), n) for n, sizes in enumerate(valid)))
     least = weighed[0][0] if weighed else 0
-    affordable = [valid[n] for count, n in weighed if count <= max(limit, least * 4)]
+    affordable = [
+        valid[n]
+        for count, n in weighed
+        if count <= min(max(limit, least * 4), options.most_elements)
+    ]
 
     by_variant: dict[tuple[str, str], list[tuple[Sizes, bool]]] = defaultdict(list)
     for kernel in {kernel.schedule: kernel for kernel in kernels}.values():
@@ -165,10 +169,14 @@ def choose_cases(
     for calls in by_variant.values():
         # Evenly through the sizes, and never the smallest alone.
         chosen += [calls[(len(calls) * (n + 1) - 1) // per_variant] for n in range(per_variant)]
-    chosen += [(sizes, False) for sizes in examples(item)]
+    chosen += [
+        (sizes, False) for sizes in examples(item) if elements(item, sizes) <= options.most_elements
+    ]
     if len(valid) == 1 and weighed[0][0] > limit:
         chosen = chosen[:2]  # one baked shape, and each run of it is long
 
+    if options.short_ints:
+        chosen = [(sizes, True) for sizes, _ in chosen]
     signature = item.plan.signature
     can_replace = signature.replaces_input and signature.inputs[0].view is None
     cases = [
@@ -188,3 +196,15 @@ def completed(item: Planned, given: Sizes, default: int) -> dict[str, Any]:
     sizes = {**dict.fromkeys(item.plan.signature.names, default), **given}
     item.family.oracle.propose(item.keys, sizes, given.keys(), None)
     return {**sizes, **given}
+
+
+def smaller(case: Case) -> Iterator[Case]:
+    """Cases with one extent, or all of one value, cut down."""
+    extents = {
+        name: size for name, size in case.sizes.items() if isinstance(size, int) and size > 1
+    }
+    for name, size in extents.items():
+        twins = [other for other in extents if extents[other] == size]
+        for cut in dict.fromkeys([1, size // 2, size - 1]):
+            for names in dict.fromkeys([(*twins,), (name,)]):
+                yield replace(case, sizes={**case.sizes, **dict.fromkeys(names, cut)})

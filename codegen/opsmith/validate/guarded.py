@@ -11,7 +11,6 @@ from opsmith.ops.oracle import Array
 
 # As any float this is huge, and as an index it is far out of range.
 POISON = 0x7B
-_BAND = 256
 
 
 class _CudaView:
@@ -30,13 +29,15 @@ class _CudaView:
 class Guarded:
     """Holds `like` on the kernel's device; or, if not `filled`, poison of the same layout."""
 
-    def __init__(self, kernel: Any, like: Array, filled: bool, misaligned: bool = False) -> None:
+    def __init__(
+        self, kernel: Any, like: Array, filled: bool, misaligned: bool = False, band: int = 256
+    ) -> None:
         self._like = like
         steps = zip(like.shape, like.strides, strict=True)
         span = sum((n - 1) * step for n, step in steps) + like.itemsize if like.size else 0
-        self._start = _BAND + misaligned * like.itemsize
+        self._start = band + misaligned * like.itemsize
         self._end = self._start + span
-        self._before = np.full(self._end + _BAND, POISON, np.uint8)
+        self._before = np.full(max(self._end + band, 1), POISON, np.uint8)
         if filled:
             self._view(self._before)[...] = like.view(f"u{like.itemsize}")
         if hasattr(kernel, "queue"):

@@ -90,6 +90,7 @@ class Worker:
 
 
 def serve(descriptor: int) -> None:
+    os.environ.pop("LD_PRELOAD", None)  # a checker is for this process, and not for its compilers
     pipe: Connection[Any, Any] = Connection(descriptor)
     while True:
         try:

@@ -11,6 +11,22 @@
     </%gpu:elements>
 </%def>
 
+<%def name="fold_phases()">
+    <%gpu:elements>
+<%
+    *leading, last = g.axes
+    rows = [(f"line_{axis.name}", axis.size) for axis in leading]
+    at = c.walk("i", ("sheets", planes.size), *rows, ("spans", spans), ("offsets", last.stride), ("seats", warp))
+    across = c.let("across", (at["spans"] * warp + at["seats"]) * last.stride + at["offsets"])
+    point = c.let("point", at.before("spans") * last.size + across)
+%>\
+        ${c.declare(point)}
+        if (${across < last.size}) {
+            ${common.fold_point(point)}\
+        }
+    </%gpu:elements>
+</%def>
+
 <%def name="unfold()">
     <%gpu:elements>
 <%

@@ -12,6 +12,8 @@ struct Thread {
     Index thread, block, block_size, grid_size;
     void (*barrier)();
     unsigned long long (*shuffle)(unsigned mask, unsigned long long value, unsigned source_lane);
+    // Called before each memory access of a module that is compiled to be traced.
+    void (*touch)(const void *site, const void *address, unsigned long bytes, bool writes);
 };
 
 struct Parameter {

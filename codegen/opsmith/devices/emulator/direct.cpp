@@ -51,3 +51,9 @@ extern "C" const char *emulator_launch(
     failure = run_grid(*kernel, grid, block, parameters);
     return failure.empty() ? nullptr : failure.c_str();
 }
+
+extern "C" void emulator_configure(int thread_order, unsigned blocks)
+{
+    order = static_cast<Order>(thread_order);
+    sampled_blocks = blocks;
+}

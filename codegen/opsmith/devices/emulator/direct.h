@@ -10,3 +10,6 @@ extern "C" const emulator::Entry *emulator_find(const char *module_path, const c
 // `sizes` is the grid and then the block. Returns what went wrong, or null.
 extern "C" const char *emulator_launch(
     const emulator::Entry *kernel, const unsigned *sizes, const char *arguments, size_t argument_bytes);
+
+// See scheduler.h.
+extern "C" void emulator_configure(int thread_order, unsigned blocks);

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -15,13 +16,43 @@ from opsmith.devices.emulator import toolchain
 _ALIGNMENT = 256  # as cuMemAlloc gives
 
 
+_ORDERS = ("forward", "reverse", "shuffled")
+_LIBC = ctypes.CDLL(None)
+
+
+class _Traffic(ctypes.Structure):
+    _fields_ = tuple(
+        (name, ctypes.c_uint64)
+        for name in ("warp_used", "warp_moved", "block_used", "block_moved", "addresses")
+    )
+
+
+class Watched(ctypes.Structure):
+    """As in traffic.h."""
+
+    _fields_ = (
+        ("start", ctypes.c_uint64),
+        ("end", ctypes.c_uint64),
+        ("reads", _Traffic),
+        ("writes", _Traffic),
+    )
+
+
 class _Memory:
+    """Exactly `size` bytes, so that ASan's red zone starts where they end."""
+
     def __init__(self, size: int) -> None:
-        self._bytes = np.empty(size + _ALIGNMENT, np.uint8)
-        self._address = -(-self._bytes.ctypes.data // _ALIGNMENT) * _ALIGNMENT
+        self._address, self._free = ctypes.c_void_p(), _LIBC.free
+        if _LIBC.posix_memalign(
+            ctypes.byref(self._address), ctypes.c_size_t(_ALIGNMENT), ctypes.c_size_t(size)
+        ):
+            raise MemoryError(f"the emulator cannot allocate {size:,} bytes")
 
     def __int__(self) -> int:
-        return int(self._address)
+        return self._address.value or 0
+
+    def __del__(self) -> None:
+        self._free(self._address)
 
 
 class EmulatorDriver:
@@ -31,8 +62,9 @@ class EmulatorDriver:
     architecture = 80
     emulated = True
 
-    def __init__(self) -> None:
-        library = ctypes.CDLL(str(toolchain.runtime()))
+    def __init__(self, mode: str) -> None:
+        self._mode = mode
+        self._library = library = ctypes.CDLL(str(toolchain.runtime(mode)))
         self._find, self._launch = library.emulator_find, library.emulator_launch
         self._find.restype, self._launch.restype = ctypes.c_void_p, ctypes.c_char_p
         self._launch.argtypes = [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_size_t]
@@ -43,8 +75,22 @@ class EmulatorDriver:
     def __exit__(self, *error: object) -> None:
         """Nor one to restore."""
 
+    def order_threads(self, order: str) -> None:
+        self._library.emulator_configure(_ORDERS.index(order), 0)
+
+    @contextmanager
+    def watching(self, buffers: Any, count: int, blocks: int) -> Iterator[None]:
+        """Runs only some blocks of each launch, and counts their traffic to `buffers`."""
+        self._library.emulator_configure(0, blocks)
+        self._library.emulator_watch(buffers, ctypes.c_size_t(count))
+        try:
+            yield
+        finally:
+            self._library.emulator_watch(None, ctypes.c_size_t(0))
+            self.order_threads("forward")
+
     def load(self, source: str, name: str) -> bytes:
-        return bytes(toolchain.module(source, name))
+        return bytes(toolchain.module(source, name, self._mode))
 
     def function(self, module: bytes, symbol: str, types: str) -> Any:
         entry = self._find(module, symbol.encode())
@@ -74,5 +120,5 @@ class EmulatorDriver:
 
 
 @cache
-def emulator_driver() -> EmulatorDriver:
-    return EmulatorDriver()
+def emulator_driver(mode: str = "plain") -> EmulatorDriver:
+    return EmulatorDriver(mode)

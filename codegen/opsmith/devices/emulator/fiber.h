@@ -57,6 +57,11 @@ public:
         }
     }
 
+    bool holds(const void *address) const
+    {
+        return address >= stack_ && address < static_cast<char *>(stack_) + size_;
+    }
+
     void switch_to(Fiber &other)
     {
         left_ = this;

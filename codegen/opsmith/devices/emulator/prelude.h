@@ -16,9 +16,14 @@ template <class To, class From> inline To bit_cast(From value)
     return result;
 }
 
+#define EMULATOR_UNTRACED __attribute__((no_sanitize("thread"), noinline))
+
 // Threads take turns, so a read-modify-write with no turn inside it is atomic.
-template <class T, class Change> inline T exchange(T *cell, Change change)
+template <class T, class Change> EMULATOR_UNTRACED T exchange(T *cell, Change change)
 {
+#ifdef EMULATOR_TRACED
+    current->touch(__builtin_return_address(0), cell, sizeof(T), true);
+#endif
     const T old = *cell;
     *cell = change(old);
     return old;
@@ -52,6 +57,24 @@ template <class... Parameters, void (*kernel)(Parameters...)> struct Caller<kern
 };
 
 }  // namespace emulator
+
+#ifdef EMULATOR_TRACED
+// ThreadSanitizer's instrumentation, with these in place of its runtime.
+#define EMULATOR_HOOK(name, writes, bytes, ...) \
+    extern "C" EMULATOR_UNTRACED void __tsan_##name(void *address, ##__VA_ARGS__) \
+    { \
+        if (emulator::current) { \
+            emulator::current->touch(__builtin_return_address(0), address, bytes, writes); \
+        } \
+    }
+#define EMULATOR_HOOKS(bytes) \
+    EMULATOR_HOOK(read##bytes, false, bytes) EMULATOR_HOOK(write##bytes, true, bytes)
+EMULATOR_HOOKS(1) EMULATOR_HOOKS(2) EMULATOR_HOOKS(4) EMULATOR_HOOKS(8) EMULATOR_HOOKS(16)
+EMULATOR_HOOK(read_range, false, bytes, long bytes) EMULATOR_HOOK(write_range, true, bytes, long bytes)
+extern "C" EMULATOR_UNTRACED void __tsan_init() {}
+extern "C" EMULATOR_UNTRACED void __tsan_func_entry(void *) {}
+extern "C" EMULATOR_UNTRACED void __tsan_func_exit(void *) {}
+#endif
 
 #define __global__
 #define __device__

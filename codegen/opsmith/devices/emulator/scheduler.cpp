@@ -1,13 +1,13 @@
 #include "scheduler.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdint>
-#include <cstdlib>
+#include <numeric>
+#include <random>
 #include <vector>
 
 #include "fiber.h"
+#include "traffic.h"
 
 namespace emulator {
 namespace {
@@ -24,7 +24,9 @@ struct Lane {
 std::vector<Lane> lanes;
 std::vector<Fiber *> idle;
 Fiber scheduler;
-unsigned now;
+std::vector<unsigned> turns;  // the threads, in the order that they run
+std::minstd_rand chance;
+unsigned now, turn;
 const Entry *kernel;
 void **parameters;
 std::string failure;
@@ -45,8 +47,8 @@ void work()
         Fiber *self = lanes[now].fiber;
         kernel->run(parameters);
         lanes[now].state = State::finished;
-        if (now + 1 < lanes.size() && lanes[now + 1].state == State::unstarted) {
-            enter(now + 1);
+        if (turn + 1 < turns.size() && lanes[turns[turn + 1]].state == State::unstarted) {
+            enter(turns[++turn]);
             lanes[now].fiber = self;
         } else {
             idle.push_back(self);
@@ -63,6 +65,17 @@ void wait(State state)
 
 void barrier() { wait(State::at_barrier); }
 
+void touch(const void *site, const void *address, unsigned long bytes, bool writes)
+{
+    if (!kernel) {
+        return;
+    }
+    note_access(now, site, reinterpret_cast<uint64_t>(address), bytes, writes);
+    if (order == Order::shuffled && writes && !lanes[now].fiber->holds(address) && chance() % 4) {
+        wait(State::ready);
+    }
+}
+
 unsigned long long shuffle(unsigned mask, unsigned long long value, unsigned source)
 {
     Lane &lane = lanes[now];
@@ -74,9 +87,8 @@ unsigned long long shuffle(unsigned mask, unsigned long long value, unsigned sou
 }
 
 // Completes each shuffle that all the lanes in its mask have reached.
-bool release_shuffles()
+void release_shuffles()
 {
-    bool released = false;
     for (unsigned thread = 0; thread < lanes.size(); ++thread) {
         if (lanes[thread].state != State::at_shuffle) {
             continue;
@@ -86,7 +98,7 @@ bool release_shuffles()
         Lane *warp = &lanes[first];
         if (!(mask >> thread % 32 & 1)) {
             failure = "a lane shuffles with a mask that leaves it out";
-            return false;
+            return;
         }
         bool complete = true;
         for (unsigned n = 0; n < count; ++n) {
@@ -98,14 +110,12 @@ bool release_shuffles()
             }
             if (warp[n].source >= count || !(mask >> warp[n].source & 1)) {
                 failure = "a shuffle reads a lane outside its mask";
-                return false;
+                return;
             }
             warp[n].received = warp[warp[n].source].offered;
             warp[n].state = State::ready;
-            released = true;
         }
     }
-    return released;
 }
 
 void run_block()
@@ -114,7 +124,11 @@ void run_block()
         lane.state = State::unstarted;
     }
     for (;;) {
-        for (unsigned thread = 0; thread < lanes.size(); ++thread) {
+        if (order == Order::shuffled) {
+            std::shuffle(turns.begin(), turns.end(), chance);
+        }
+        for (turn = 0; turn < turns.size(); ++turn) {
+            const unsigned thread = turns[turn];
             Lane &lane = lanes[thread];
             if (lane.state == State::unstarted) {
                 if (idle.empty()) {
@@ -128,7 +142,9 @@ void run_block()
             enter(thread);
             scheduler.switch_to(*lane.fiber);
         }
-        if (release_shuffles()) {
+        const auto is_ready = [](Lane &lane) { return lane.state == State::ready; };
+        release_shuffles();
+        if (failure.empty() && std::any_of(lanes.begin(), lanes.end(), is_ready)) {
             continue;
         }
         const auto all_are = [](State state) {
@@ -149,7 +165,9 @@ void run_block()
 
 }  // namespace
 
-Thread running = {{}, {}, {}, {}, barrier, shuffle};
+Thread running = {{}, {}, {}, {}, barrier, shuffle, touch};
+Order order;
+unsigned sampled_blocks;
 
 std::string run_grid(const Entry &entry, Index grid, Index block, void **given)
 {
@@ -160,10 +178,20 @@ std::string run_grid(const Entry &entry, Index grid, Index block, void **given)
     lanes.resize(block.x * block.y * block.z);
     failure.clear();
     const uint64_t blocks = uint64_t{grid.x} * grid.y * grid.z;
-    for (uint64_t n = 0; n < blocks && failure.empty(); ++n) {
+    turns.resize(lanes.size());
+    std::iota(turns.begin(), turns.end(), 0);
+    if (order == Order::reverse) {
+        std::reverse(turns.begin(), turns.end());
+    }
+    const uint64_t count = sampled_blocks ? std::min<uint64_t>(sampled_blocks, blocks) : blocks;
+    for (uint64_t step = 0; step < count && failure.empty(); ++step) {
+        const uint64_t spread = count < blocks ? step * (blocks - 1) / (count - 1) : step;
+        const uint64_t n = order == Order::forward ? spread : blocks - 1 - spread;
         running.block = {unsigned(n % grid.x), unsigned(n / grid.x % grid.y), unsigned(n / grid.x / grid.y)};
         run_block();
+        end_block();
     }
+    kernel = nullptr;
     if (!failure.empty()) {
         for (Lane &lane : lanes) {
             if (lane.state != State::finished) {

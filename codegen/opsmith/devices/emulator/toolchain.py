@@ -14,10 +14,14 @@ from opsmith.devices import host_compiler
 from opsmith.paths import cache_directory
 
 HERE = Path(__file__).parent
-RUNTIME_SOURCES = ("scheduler.cpp", "direct.cpp")
+RUNTIME_SOURCES = ("scheduler.cpp", "direct.cpp", "traffic.cpp")
 
 _FLAGS = ("-std=c++17", "-O1", "-shared", "-fPIC", "-fno-strict-aliasing", "-ffp-contract=off")
-_KERNEL = re.compile(r"__global__\s+(?:__launch_bounds__\((\d+)\)\s+)?void\s+(\w+)")
+_SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g1")
+_TRACING = ("-fsanitize=thread", "-DEMULATOR_TRACED", "-w")
+# Accesses are counted without optimisation, which would split a wide load into narrow ones.
+MODES = {"plain": (), "sanitized": _SANITIZERS, "traced": _TRACING, "counted": (*_TRACING, "-O0")}
+_KERNEL = re.compile(r"__global__\s+(?:__launch_bounds__\((\d+)[^)]*\)\s+)?void\s+(\w+)")
 
 
 def compiler() -> str:
@@ -38,17 +42,25 @@ def shared_library(name: str, arguments: Sequence[str], source: str = "") -> Pat
     if not target.exists():
         with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
             built = Path(scratch, name)
-            host_compiler.run([compiler(), *_FLAGS, *arguments, "-o", built], source)
+            command = [compiler(), *_FLAGS, *arguments]
+            if (
+                _TRACING[0] in arguments
+            ):  # linked apart, or ThreadSanitizer's runtime would come too
+                host_compiler.run([*command, "-c", "-o", f"{built}.o"], source)
+                command = [compiler(), "-shared", f"{built}.o"]
+            host_compiler.run([*command, "-o", built], source)
             built.replace(target)
     return target
 
 
-def runtime() -> Path:
+def runtime(mode: str) -> Path:
     sources = [str(HERE / name) for name in RUNTIME_SOURCES]
-    return shared_library("libemulator.so", ["-O2", *sources, "-ldl"])
+    return shared_library(
+        "libemulator.so", ["-O2", *_SANITIZERS * (mode == "sanitized"), *sources, "-ldl"]
+    )
 
 
-def module(source: str, name: str) -> Path:
+def module(source: str, name: str, mode: str = "plain") -> Path:
     """The source, followed by a table through which the emulator calls its kernels."""
     entries = "".join(
         f'emulator::Caller<{symbol}>::entry("{symbol}", {bound or 1024}),\n'
@@ -61,5 +73,13 @@ def module(source: str, name: str) -> Path:
         "emulator::current = thread;\nreturn entries;\n}\n"
     )
     # Hidden, or the loader would merge same-named kernels of different modules.
-    arguments = ["-include", str(HERE / "prelude.h"), "-fvisibility=hidden", "-x", "c++", "-"]
+    arguments = [
+        "-include",
+        str(HERE / "prelude.h"),
+        "-fvisibility=hidden",
+        *MODES[mode],
+        "-x",
+        "c++",
+        "-",
+    ]
     return shared_library(f"{name}.so", arguments, f'#line 1 "{name}.cu"\n{source}\n{table}')

@@ -20,9 +20,10 @@ from opsmith.ops.launching import (
 )
 from opsmith.ops.windows.geometry import Geometry, planes_of
 from opsmith.ops.windows.rows import phase_chunks
-from opsmith.plan.expr import Value, ceil_div, equal, maximum, minimum, named, product
+from opsmith.plan.expr import Value, all_of, ceil_div, equal, maximum, minimum, named, product
 from opsmith.plan.model import Buffer, Launch, Signature, Variant, size_of
 
+_WARP = 32
 _TAP_RUN = 8  # of the last axis, for one work-item of a GPU's im2col
 
 
@@ -117,6 +118,21 @@ def _gpu(keys: ColumnKeys, signature: Signature, settings: Mapping[str, int]) ->
     shared |= {"settings": settings, "work": settings["thread_work"]}
     if keys.op == "col2im":
         about = "Sums the taps that hit each point."
+        *leading, last = g.axes
+        spans = named("spans", ceil_div(last.size, last.stride * _WARP))
+        rows = planes * product(axis.size for axis in leading)
+        count = named("phase_count", rows * spans * last.stride * _WARP)
+        by_phase = flat_launch(
+            "phases",
+            "columns/gpu.mako:fold_phases",
+            about,
+            count=count,
+            spans=spans,
+            warp=_WARP,
+            **shared,
+        )
+        far = all_of(last.stride >= 8, last.windows >= _WARP)
+        yield _variant("phases", far, "points a long stride apart read adjacent windows", by_phase)
         count = named("count", planes * g.points)
         launch = flat_launch("points", "columns/gpu.mako:fold", about, count=count, **shared)
         yield _variant("points", True, "each work-item gathers whole sums", launch)

@@ -96,6 +96,8 @@ def values(
         windows = Windows(keys, sizes)
         taps = rng.integers(0, windows.points.shape[1], (windows.planes, len(windows.points)))
         picked = windows.points[np.arange(len(windows.points)), taps]
+        if flavour == "plain":  # -1 only for a window that is wholly in the padding
+            picked = np.where(picked < 0, windows.points.max(1), picked)
         return windows.lay_out(picked, windows.pooled).reshape(-1)
     made = random_values(tensor.dtype, count, rng, flavour)
     if flavour == "special" and getattr(keys, "indices", "none") != "none":  # many ties

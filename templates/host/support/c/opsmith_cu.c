@@ -98,7 +98,7 @@ static void copy_compile_log(nvrtcProgram program, const opsmith_options *option
     free(text);
 }
 
-/* To a cubin and not to PTX, so that a driver older than NVRTC loads it. */
+/* To a cubin and not to PTX, so that any driver of NVRTC's major version loads it. */
 static nvrtcResult compile(
         const char *source, int architecture, const opsmith_options *options, char **cubin)
 {
@@ -217,7 +217,6 @@ int opsmith_cu_check(opsmith_cu_kernel *kernel, CUstream stream, opsmith_cu_buff
         return status;
     }
     if (kernel->call.stub->checks_indices) {
-        /* A copy to pageable memory returns only when it is complete. */
         TRY(cuMemcpyDtoHAsync, &flag, opsmith_aligned(region_of(workspace).start), sizeof flag, stream);
     }
     TRY(cuStreamSynchronize, stream);

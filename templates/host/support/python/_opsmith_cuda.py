@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,7 @@ from ._opsmith_plan import Call, Launch, Signature
 from ._opsmith_sizes import Shape, dense_strides
 
 _DEVICE = "device"  # CUDA has one address space, so every array's `memory` is the same
+_PER_THREAD_STREAM = 2
 _LEGACY_STREAM = 1  # how the array interface names the default stream
 
 
@@ -25,6 +27,9 @@ class DeviceArray:
     def __init__(self, driver: Driver, shape: Shape, dtype: Any, stream: int = 0) -> None:
         self.shape, self.dtype, self.stream = tuple(shape), np.dtype(dtype), stream
         self.nbytes = math.prod(shape) * self.dtype.itemsize
+        self.stream_owner: Any = (
+            None  # keeps the stream alive for as long as its handle is exported
+        )
         self._driver = driver
         with driver:
             self._memory = driver.allocate(self.nbytes) if self.nbytes else 0
@@ -75,7 +80,9 @@ class CudaKernel(Kernel):
         self.driver = driver = driver or open_driver()
         super().__init__(signature, plan, source, "gpu", driver.name, driver.units)
         self._functions: dict[str, Any] = {}
-        self._workspaces: dict[int, DeviceArray] = {}  # by stream, since streams run at once
+        self._workspaces: dict[tuple[int, int], DeviceArray] = {}
+        self._crosses_streams = False
+        self._stream_owner: Any = None
         with driver:
             self._module = driver.load(source, signature.name)
         # The first flag is zero between calls. Unchecked calls get the second, which nobody reads.
@@ -98,6 +105,8 @@ class CudaKernel(Kernel):
         interface = getattr(array, "__cuda_array_interface__", None)
         if interface is None:
             raise TypeError(f"{name} takes NumPy and CUDA arrays, not {type(array).__name__}")
+        if interface.get("mask") is not None:
+            raise TypeError(f"{name} does not take masked arrays")
         # The interface has no name for bfloat16, so an array's own dtype comes first.
         own = getattr(array, "dtype", None)
         dtype = own if isinstance(own, np.dtype) else np.dtype(interface["typestr"])
@@ -112,11 +121,22 @@ class CudaKernel(Kernel):
     def _stream(self, stream: Any, operands: list[Operand]) -> int:
         if stream is None and any(_is_torch(operand.array) for operand in operands):
             stream = sys.modules["torch"].cuda.current_stream(self.driver.ordinal)
+        for operand in operands[len(self.signature.inputs) :]:
+            interface = (
+                {}
+                if _is_torch(operand.array)
+                else getattr(operand.array, "__cuda_array_interface__", {})
+            )
+            if interface.get("data", (0, False))[1]:
+                raise ValueError(f"{self.signature.name}: an output or the workspace is read-only")
         handle = _stream_handle(stream)
+        # Whoever made an array may be using another stream: wait for it, and then for ours.
+        self._crosses_streams, self._stream_owner = False, stream
         for operand in operands:
             if not _is_torch(operand.array):
                 producer = getattr(operand.array, "__cuda_array_interface__", {}).get("stream")
                 if producer is not None and producer != (handle or _LEGACY_STREAM):
+                    self._crosses_streams = True
                     with self.driver:
                         self.driver.synchronize(producer)
         return handle
@@ -144,9 +164,11 @@ class CudaKernel(Kernel):
         return self._device_operand(DeviceArray(self.driver, shape, dtype, stream))
 
     def _own_workspace(self, size: int, stream: Any) -> Region:
-        if stream not in self._workspaces or self._workspaces[stream].nbytes < size:
-            self._workspaces[stream] = DeviceArray(self.driver, (size,), np.uint8)
-        return _DEVICE, self._workspaces[stream].__cuda_array_interface__["data"][0]
+        # Streams run at once, and one handle names a different stream in each thread.
+        key = (stream, threading.get_ident() * (stream == _PER_THREAD_STREAM))
+        if key not in self._workspaces or self._workspaces[key].nbytes < size:
+            self._workspaces[key] = DeviceArray(self.driver, (size,), np.uint8)
+        return _DEVICE, self._workspaces[key].__cuda_array_interface__["data"][0]
 
     def _borrow(self, host: np.ndarray[Any, Any], read: bool, written: bool) -> Region:
         array = self.to_device(host) if read else DeviceArray(self.driver, host.shape, host.dtype)
@@ -169,12 +191,12 @@ class CudaKernel(Kernel):
         regions.append((_DEVICE, self._flag if check else self._flag + 4))
         for operand in operands[len(self.signature.inputs) :]:
             if isinstance(operand.array, DeviceArray):
-                operand.array.stream = stream
+                operand.array.stream, operand.array.stream_owner = stream, self._stream_owner
         with driver:
             for function, groups, group_size, buffers, sizes in prepared.launches:
                 pointers = [regions[slot][1] + offset for slot, offset, _ in buffers]
                 driver.launch(function, groups, group_size, (*pointers, *sizes), stream)
-            if check or wait:
+            if check or wait or self._crosses_streams:
                 driver.synchronize(stream)
         if not check or not self._flags.get()[0]:
             return False

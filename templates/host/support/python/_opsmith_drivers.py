@@ -6,6 +6,7 @@ import ctypes
 import importlib.util
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ def open_driver(device: int | None = None, library: str | None = None) -> Driver
     return driver
 
 
-def _checked(result: tuple[Any, ...]) -> Any:
+def checked(result: tuple[Any, ...]) -> Any:
     """The value from a cuda-bindings call, whose first result is a status."""
     if int(result[0]):
         raise RuntimeError(f"CUDA failed with {result[0].name}")
@@ -75,22 +76,22 @@ def _checked(result: tuple[Any, ...]) -> Any:
 
 
 def compile_cubin(
-    source: str, name: str, architecture: int, options: Sequence[str] = ()
+    source: str, name: str, architecture: int, options: Sequence[str] = (), form: str = "CUBIN"
 ) -> tuple[bytes, str]:
-    """The cubin and the compiler's log. Unlike PTX, a cubin loads on an older driver too."""
+    """The cubin and the log. Unlike PTX, a cubin loads on any driver of NVRTC's major version."""
     from cuda.bindings import nvrtc
 
-    program = _checked(nvrtc.nvrtcCreateProgram(source.encode(), f"{name}.cu".encode(), 0, [], []))
+    program = checked(nvrtc.nvrtcCreateProgram(source.encode(), f"{name}.cu".encode(), 0, [], []))
     try:
         flags = [flag.encode() for flag in (f"--gpu-architecture=sm_{architecture}", *options)]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
-        log = bytes(_checked(nvrtc.nvrtcGetProgramLogSize(program)))
-        _checked(nvrtc.nvrtcGetProgramLog(program, log))
+        log = bytes(checked(nvrtc.nvrtcGetProgramLogSize(program)))
+        checked(nvrtc.nvrtcGetProgramLog(program, log))
         messages = log.rstrip(b"\0").decode(errors="replace")
         if int(status):
             raise RuntimeError(f"NVRTC could not compile {name} for sm_{architecture}:\n{messages}")
-        cubin = bytes(_checked(nvrtc.nvrtcGetCUBINSize(program)))
-        _checked(nvrtc.nvrtcGetCUBIN(program, cubin))
+        cubin = bytes(checked(getattr(nvrtc, f"nvrtcGet{form}Size")(program)))
+        checked(getattr(nvrtc, f"nvrtcGet{form}")(program, cubin))
         return cubin, messages
     finally:
         nvrtc.nvrtcDestroyProgram(program)
@@ -106,6 +107,14 @@ def _has_nvrtc() -> bool:
     return True
 
 
+@cache
+def _primary_context(ordinal: int) -> Any:
+    """Kept for good: when PyCUDA collects a primary context, it leaves it current."""
+    import pycuda.driver as cuda
+
+    return cuda.Device(ordinal).retain_primary_context()
+
+
 class PyCudaDriver(Driver):
     def __init__(self, device: int | None = None) -> None:
         import pycuda.driver as cuda
@@ -113,9 +122,12 @@ class PyCudaDriver(Driver):
         cuda.init()
         self._cuda = cuda
         current = cuda.Context.get_current() if device is None else None
-        found = current.get_device() if current else cuda.Device(device or 0)
-        self._context = current or found.retain_primary_context()
+        try:  # PyCUDA knows only its own contexts, but this sees another library's device too
+            found = cuda.Context.get_device() if device is None else cuda.Device(device)
+        except cuda.LogicError:
+            found = cuda.Device(device or 0)
         self.ordinal = next(n for n in range(cuda.Device.count()) if cuda.Device(n) == found)
+        self._context = current or _primary_context(self.ordinal)
         self.name = found.name()
         self.units = found.get_attribute(cuda.device_attribute.MULTIPROCESSOR_COUNT)
         major, minor = found.compute_capability()
@@ -164,7 +176,7 @@ class PyCudaDriver(Driver):
 class _Owned:
     """A driver handle that is released with this object."""
 
-    def __init__(self, driver: Driver, handle: Any, release: Any) -> None:
+    def __init__(self, driver: BindingsDriver, handle: Any, release: Any) -> None:
         self.handle, self._driver, self._release = handle, driver, release
 
     def __int__(self) -> int:
@@ -172,6 +184,7 @@ class _Owned:
 
     def __del__(self) -> None:
         with self._driver:
+            self._driver.synchronize_all()  # a kernel may still be using it
             self._release(self.handle)
 
 
@@ -180,37 +193,41 @@ class BindingsDriver(Driver):
         from cuda.bindings import driver as cuda
 
         self._cuda = cuda
-        _checked(cuda.cuInit(0))
-        self._context = _checked(cuda.cuCtxGetCurrent())
+        checked(cuda.cuInit(0))
+        if checked(cuda.cuDriverGetVersion()) < 13000:
+            raise RuntimeError(
+                "the NVIDIA driver is too old for CUDA 13: install release 580 or later"
+            )
+        self._context = checked(cuda.cuCtxGetCurrent())
         if device is None and int(self._context):
-            found = _checked(cuda.cuCtxGetDevice())
+            found = checked(cuda.cuCtxGetDevice())
         else:
-            found = _checked(cuda.cuDeviceGet(device or 0))
-            self._context = _checked(cuda.cuDevicePrimaryCtxRetain(found))
+            found = checked(cuda.cuDeviceGet(device or 0))
+            self._context = checked(cuda.cuDevicePrimaryCtxRetain(found))
 
         def attribute(name: str) -> int:
             key = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-            return int(_checked(cuda.cuDeviceGetAttribute(key, found)))
+            return int(checked(cuda.cuDeviceGetAttribute(key, found)))
 
         self.ordinal = int(found)
-        self.name = _checked(cuda.cuDeviceGetName(256, found)).partition(b"\0")[0].decode()
+        self.name = checked(cuda.cuDeviceGetName(256, found)).partition(b"\0")[0].decode()
         self.units = attribute("MULTIPROCESSOR_COUNT")
         major, minor = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
         self.architecture = major * 10 + minor
 
     def __enter__(self) -> None:
-        self._cuda.cuCtxPushCurrent(self._context)
+        checked(self._cuda.cuCtxPushCurrent(self._context))
 
     def __exit__(self, *error: object) -> None:
         self._cuda.cuCtxPopCurrent()
 
     def load(self, source: str, name: str) -> Any:
         cubin, _ = compile_cubin(source, name, self.architecture)
-        return _Owned(self, _checked(self._cuda.cuModuleLoadData(cubin)), self._cuda.cuModuleUnload)
+        return _Owned(self, checked(self._cuda.cuModuleLoadData(cubin)), self._cuda.cuModuleUnload)
 
     def function(self, module: Any, symbol: str, types: str) -> Any:
         kinds = {"P": ctypes.c_void_p, "i": ctypes.c_int32, "q": ctypes.c_int64}
-        handle = _checked(self._cuda.cuModuleGetFunction(module.handle, symbol.encode()))
+        handle = checked(self._cuda.cuModuleGetFunction(module.handle, symbol.encode()))
         return handle, tuple(kinds[letter] for letter in types)
 
     def launch(
@@ -218,16 +235,19 @@ class BindingsDriver(Driver):
     ) -> None:
         handle, types = function
         sizes = (groups, 1, 1, group_size, 1, 1)
-        _checked(self._cuda.cuLaunchKernel(handle, *sizes, 0, stream, (tuple(arguments), types), 0))
+        checked(self._cuda.cuLaunchKernel(handle, *sizes, 0, stream, (tuple(arguments), types), 0))
 
     def allocate(self, size: int) -> Any:
-        return _Owned(self, _checked(self._cuda.cuMemAlloc(size)), self._cuda.cuMemFree)
+        return _Owned(self, checked(self._cuda.cuMemAlloc(size)), self._cuda.cuMemFree)
 
     def upload(self, address: int, host: np.ndarray[Any, Any]) -> None:
-        _checked(self._cuda.cuMemcpyHtoD(address, host.ctypes.data, host.nbytes))
+        checked(self._cuda.cuMemcpyHtoD(address, host.ctypes.data, host.nbytes))
 
     def download(self, host: np.ndarray[Any, Any], address: int) -> None:
-        _checked(self._cuda.cuMemcpyDtoH(host.ctypes.data, address, host.nbytes))
+        checked(self._cuda.cuMemcpyDtoH(host.ctypes.data, address, host.nbytes))
 
     def synchronize(self, stream: int) -> None:
-        _checked(self._cuda.cuStreamSynchronize(stream))
+        checked(self._cuda.cuStreamSynchronize(stream))
+
+    def synchronize_all(self) -> None:
+        self._cuda.cuCtxSynchronize()

@@ -1,0 +1,117 @@
+"""The ways of running a kernel: plainly, and under each tool of `--sanitize`."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from opsmith.api.targets import Target
+from opsmith.devices import host_compiler
+from opsmith.errors import DeviceError
+from opsmith.validate.options import Options
+
+LOG = "{log}"  # in a prefix: the file that the tool writes its findings to
+
+
+@dataclass(frozen=True)
+class Checker:
+    name: str
+    targets: Sequence[Target]
+    options: Options
+    prefix: Sequence[str] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+    missing: str | None = None  # how to install it
+
+
+def checkers(targets: Sequence[Target], options: Options, sanitize: bool) -> Iterator[Checker]:
+    yield Checker("", targets, options)
+    if sanitize:
+        yield from (checker for checker in _sanitizers(targets, options) if checker.targets)
+
+
+def _sanitizers(targets: Sequence[Target], options: Options) -> Iterator[Checker]:
+    def on(backend: str) -> list[Target]:
+        return [target for target in targets if target.backend == backend]
+
+    # Guard bands would hide a stray read from the tools.
+    exact = replace(
+        options, guard_bytes=0, cases_per_variant=2, elements=2**15, most_elements=2**19
+    )
+    yield Checker(
+        "Oclgrind",
+        on("opencl"),
+        replace(exact, elements=2**12, most_elements=2**15, findings=r"\S"),
+        [
+            "oclgrind",
+            "--data-races",
+            # It cannot run an intrinsic that the optimiser adds when it inlines.
+            "--build-options",
+            "-cl-opt-disable",
+            "--local-mem-size",
+            "32768",
+            "--max-errors",
+            "3",
+            "--log",
+            LOG,
+        ],
+        {"OPSMITH_OPENCL_DEVICE": "oclgrind", "PYOPENCL_NO_CACHE": "1"},
+        _unless_found("oclgrind", "run `sudo apt-get install oclgrind`"),
+    )
+    asan, missing = _asan_runtime()
+    settings = "detect_leaks=0:redzone=2048:malloc_context_size=0:quarantine_size_mb=16"
+    environment = {"LD_PRELOAD": asan, "ASAN_OPTIONS": settings}
+    emulated = on("cuda-emulator")
+    sanitized = replace(exact, emulation="sanitized", orders=("forward", "reverse"))
+    yield Checker("ASan", emulated, sanitized, (), environment, missing)
+    yield Checker("interleaved", emulated, replace(exact, emulation="traced", orders=("shuffled",)))
+    fix = "install the CUDA toolkit, and put its bin folder on PATH"
+    for tool in ("memcheck", "racecheck", "synccheck"):
+        yield Checker(
+            tool,
+            on("cuda"),
+            replace(exact, findings=r"========= (Invalid|Error|Barrier|Warp|Race|Misaligned)"),
+            ["compute-sanitizer", "--tool", tool, "--log-file", LOG],
+            missing=_unless_found("compute-sanitizer", fix),
+        )
+    # One target for each schedule is enough, since the dialects share their kernels.
+    by_schedule = list({target.schedule: target for target in targets}.values())
+    yield Checker(
+        "short ints",
+        by_schedule,
+        replace(options, short_ints=True, cases_per_variant=1, elements=2**21),
+    )
+
+
+def _unless_found(program: str, fix: str) -> str | None:
+    return None if shutil.which(program) else f"{program} is missing: {fix}"
+
+
+def _asan_runtime() -> tuple[str, str | None]:
+    try:
+        compiler = host_compiler.tool("CXX")
+    except DeviceError as error:
+        return "", str(error)
+    paths = [
+        subprocess.run(
+            [compiler, f"-print-file-name={name}"], capture_output=True, text=True
+        ).stdout.strip()
+        for name in ("libasan.so", "libstdc++.so")
+    ]
+    found = Path(paths[0]).is_absolute()
+    return " ".join(paths), None if found else "ASan is missing: run `sudo apt-get install g++`"
+
+
+def with_short_ints(source: str) -> str:
+    """Narrows each `int` in the 64-bit kernels to 16 bits.
+
+    An offset that passes through one then wraps at 2^15, and not only past 2^31.
+    """
+
+    def narrowed(kernel: re.Match[str]) -> str:
+        return kernel[1] + re.sub(r"(?<!shared__ )(?<!local )\bint\b(?! \*)", "short", kernel[2])
+
+    return re.sub(r"(\nvoid \w+_i64\(\n[^{]*)(.*?\n}\n)", narrowed, source, flags=re.DOTALL)

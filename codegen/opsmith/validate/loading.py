@@ -1,0 +1,66 @@
+"""Getting a kernel ready for one checker, and a stand-in for one that is too large to run."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from opsmith import planner
+from opsmith.api.compiling import load_stub
+from opsmith.api.targets import Target
+from opsmith.devices.emulator.driver import emulator_driver
+from opsmith.dtypes import INT32
+from opsmith.emit.dialect import DIALECTS
+from opsmith.emit.source import render_source
+from opsmith.emit.tree import python_stub
+from opsmith.errors import BuildError
+from opsmith.plan.model import Plan
+from opsmith.support import import_stub
+from opsmith.validate.checkers import with_short_ints
+from opsmith.validate.options import Options
+
+
+def load(plan: Plan, target: Target, options: Options) -> Any:
+    if options.load:
+        return options.load(plan, target)
+    dialect = DIALECTS[target.dialect]
+    if options.tree is None:
+        rendered = render_source(plan, dialect, [target.schedule])
+        stub, source = python_stub(rendered), rendered.text
+    else:
+        paths = (
+            options.tree / dialect.name / f"{plan.name}.{end}" for end in ("py", dialect.extension)
+        )
+        try:
+            stub, source = (path.read_text(encoding="utf-8") for path in paths)
+        except OSError as error:
+            raise BuildError(f"{error}: generate the tree again") from None
+    # Where values are held in `int` too, narrowing it would change them.
+    dtype = plan.signature.inputs[0].dtype
+    if options.short_ints and not (dtype.kind == "int" and dtype.size == INT32.size):
+        source = with_short_ints(source)
+    if target.backend == "cuda-emulator":
+        return import_stub(plan.name, stub).load(emulator_driver(options.emulation), source)
+    return load_stub(plan.name, stub, source, target)
+
+
+def as_planned(kernel: Any, plan: Plan, target: Target) -> Any:
+    """`kernel` with a fresh stub's choices, so that a damaged stub cannot hide its own cases."""
+    fresh = copy.copy(kernel)
+    source = render_source(plan, DIALECTS[target.dialect], [target.schedule])
+    fresh._plan = import_stub(plan.name, python_stub(source)).plan
+    return fresh
+
+
+def with_run_time_extents(item: planner.Planned) -> planner.Planned:
+    """The same kernel for any extents, at the index width that its own need."""
+    keys = item.keys
+    renamed = {
+        key: tuple(
+            f"{key}{dim}" if isinstance(n, int) and n > 16 else n for dim, n in enumerate(shape)
+        )
+        for key in ("shape", "indices_shape")
+        if (shape := getattr(keys, key, None))
+    }
+    width = max(variant.width for schedule in item.plan.schedules for variant in schedule.variants)
+    return planner.replan(item, index_width=width or 32, examples=(), **renamed)
