@@ -32,7 +32,7 @@ def load(plan, target):
 
 def examples(count):
     """Hypothesis settings. `make test-all` sets EFFORT to try more."""
-    return hypothesis.settings(max_examples=int(count * float(os.environ.get("EFFORT", 1))))
+    return hypothesis.settings(max_examples=round(count * float(os.environ.get("EFFORT", 1))))
 
 
 @cache

@@ -204,7 +204,9 @@ def _driver(library):
 
 def load(plan, target, through):
     backend, folder = target.dialect, new_folder()
-    for name, text in render_tree([plan], "opsmith", [backend], [target.schedule]).items():
+    for name, text in render_tree(
+        [{backend: plan}], "opsmith", [backend], [target.schedule]
+    ).items():
         (folder / Path(name).name).write_text(text)
     stub = import_stub(plan.name, (folder / f"{plan.name}.py").read_text())
     if backend == "opencl":

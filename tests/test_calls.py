@@ -125,7 +125,8 @@ def test_opencl_offsets_strides_and_contexts():
         kernel(data.T, INDICES)
     with pytest.raises(ValueError, match="overlaps"):
         kernel(data[:3], INDICES[2:], out=data[2:3])
-    queue = cl.CommandQueue(cl.Context([kernel.queue.device]))
+    context = cl.Context([kernel.queue.device])
+    queue = cl.CommandQueue(context)
     with pytest.raises(ValueError, match="context"):
         kernel(cl_array.to_device(queue, DATA), INDICES)
     assert opsmith.compile(GATHER, queue=queue).queue is queue

@@ -99,7 +99,8 @@ import sys
 sys.modules.update(opsmith=None, mako=None, pydantic=None)
 import numpy as np, pyopencl as cl
 from kernels.opencl import take
-kernel = take.load(cl.CommandQueue(cl.create_some_context(interactive=False)))
+context = cl.create_some_context(interactive=False)
+kernel = take.load(cl.CommandQueue(context))
 print(kernel(np.eye(2, dtype=np.int32), np.array([1])).tolist())
 """
     done = subprocess.run(

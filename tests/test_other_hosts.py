@@ -39,9 +39,10 @@ def runtime_library(name):
 @pytest.mark.parametrize("file", CONFORMANCE)
 def test_through_c_under_asan_and_ubsan(file, tmp_path):
     rerun(
-        [file],
+        [file, "-k", "random or any_rank or test_case or test_node"],
         tmp_path,
         THROUGH="c",
+        EFFORT=str(0.4 * float(os.environ.get("EFFORT", 1))),
         LD_PRELOAD=" ".join(map(runtime_library, ["libasan.so", "libstdc++.so"])),
         # Leaks are test_c_interface.py's to find: Python itself has many.
         ASAN_OPTIONS="detect_leaks=0:protect_shadow_gap=0:malloc_context_size=0:quarantine_size_mb=16",

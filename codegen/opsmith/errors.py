@@ -21,6 +21,10 @@ class BuildError(OpsmithError, RuntimeError):
     """A compiler rejected generated code."""
 
 
+class TuningWarning(UserWarning):
+    """A tuning file, or an entry in one, is being ignored."""
+
+
 class BadKeyError(ValueError):
     """A fault in one key, raised where the file and the kernel's name are not known."""
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from opsmith.errors import BadKeyError, UsageError
 from opsmith.ops import FAMILY_OF, MODELS
-from opsmith.ops.family import Family, Scheduler
+from opsmith.ops.family import Family, Knob, Scheduler
 from opsmith.plan.expr import Symbol, factors
 from opsmith.plan.model import (
     Parameter,
@@ -35,6 +35,12 @@ class Planned:
     keys: KernelKeys
     family: Family
     plan: Plan
+
+
+@dataclass(frozen=True)
+class Tuned:
+    settings: Mapping[str, int]
+    origin: str
 
 
 @dataclass(frozen=True)
@@ -63,17 +69,17 @@ def load(source: SpecSource) -> Library:
     for keys in spec.kernels:
         family = FAMILY_OF[keys.op]
         try:
-            kernels.append(Planned(keys, family, _plan(keys, family)))
+            kernels.append(Planned(keys, family, _plan(keys, family, {})))
         except BadKeyError as error:
             faults.add(repr(keys.name), error.key, str(error))
     faults.raise_any()
     return Library(tuple(kernels), spec.prefix)
 
 
-def replan(item: Planned, **changes: Any) -> Planned:
-    """The same kernel with some keys changed. They are taken as already checked."""
+def replan(item: Planned, tuned: Mapping[str, Tuned] | None = None, **changes: Any) -> Planned:
+    """The same kernel with settings by schedule, or with changed keys that are known good."""
     keys = item.keys.model_copy(update=changes)
-    return Planned(keys, item.family, _plan(keys, item.family))
+    return Planned(keys, item.family, _plan(keys, item.family, tuned or {}))
 
 
 def _as_document(source: Mapping[str, Any]) -> object:
@@ -86,12 +92,14 @@ def _as_document(source: Mapping[str, Any]) -> object:
     return {"kernel": [{**source, "name": ops.get(fields.fold(str(lowered.get("op"))), "kernel")}]}
 
 
-def _plan(keys: KernelKeys, family: Family) -> Plan:
+def _plan(keys: KernelKeys, family: Family, tuned: Mapping[str, Tuned]) -> Plan:
     signature = _completed(family.signature(keys))
     _check_examples(keys, signature)
-    _check_knobs(keys, family)
+    knobs = {knob.name: knob for item in family.schedulers.values() for knob in item.knobs}
+    _check_knobs(keys.knobs, knobs)
     schedules = tuple(
-        _schedule(name, scheduler, keys, signature) for name, scheduler in family.schedulers.items()
+        _schedule(name, scheduler, keys, signature, tuned.get(name))
+        for name, scheduler in family.schedulers.items()
     )
     return Plan(keys.name, keys.op, family.summary(keys), signature, schedules, keys.nodes)
 
@@ -139,9 +147,8 @@ def _check_examples(keys: KernelKeys, signature: Signature) -> None:
         raise BadKeyError("examples", f"{fields.quote(name)} is no run-time value: {fix}")
 
 
-def _check_knobs(keys: KernelKeys, family: Family) -> None:
-    knobs = {knob.name: knob for item in family.schedulers.values() for knob in item.knobs}
-    for name, value in keys.knobs.items():
+def _check_knobs(settings: Mapping[str, int], knobs: Mapping[str, Knob]) -> None:
+    for name, value in settings.items():
         if name not in knobs:
             raise BadKeyError("knobs", f"{name!r} is no knob: {fields.suggest(name, knobs)}")
         if value not in knobs[name].choices:
@@ -149,16 +156,17 @@ def _check_knobs(keys: KernelKeys, family: Family) -> None:
             raise BadKeyError("knobs", f"{name} cannot be {value}: use one of {choices}")
 
 
-def _schedule(name: str, scheduler: Scheduler, keys: KernelKeys, signature: Signature) -> Schedule:
+def _schedule(
+    name: str, scheduler: Scheduler, keys: KernelKeys, signature: Signature, tuned: Tuned | None
+) -> Schedule:
     given = {**keys.knobs, **({"thread_work": keys.thread_work} if keys.thread_work else {})}
-    declared = [
-        ("thread_work", scheduler.thread_work, "elements that a work-item handles in one step"),
-        *((knob.name, knob.default, knob.about) for knob in scheduler.knobs),
-    ]
-    settings = tuple(
-        Setting(knob, given.get(knob, default), "spec" if knob in given else "default", about)
-        for knob, default, about in declared
-    )
+    knobs = {knob.name: knob for knob in scheduler.all_knobs}
+    found = {knob.name: (knob.default, "default") for knob in knobs.values()}
+    if tuned:
+        _check_knobs(tuned.settings, knobs)
+        found |= {knob: (value, tuned.origin) for knob, value in tuned.settings.items()}
+    found |= {knob: (value, "spec") for knob, value in given.items() if knob in knobs}
+    settings = tuple(Setting(knob, *found[knob], knobs[knob].about) for knob in knobs)
     chosen = {setting.name: setting.value for setting in settings}
     reachable = _reachable(scheduler.variants(keys, signature, chosen))
     variants = tuple(

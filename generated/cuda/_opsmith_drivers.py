@@ -22,6 +22,7 @@ class Driver(ABC):
     ordinal: int
     units: int
     architecture: int  # 90 for sm_90
+    version: int  # 13000 for CUDA 13.0
     emulated = False
 
     @abstractmethod
@@ -128,7 +129,7 @@ class PyCudaDriver(Driver):
             found = cuda.Device(device or 0)
         self.ordinal = next(n for n in range(cuda.Device.count()) if cuda.Device(n) == found)
         self._context = current or _primary_context(self.ordinal)
-        self.name = found.name()
+        self.name, self.version = found.name(), cuda.get_driver_version()
         self.units = found.get_attribute(cuda.device_attribute.MULTIPROCESSOR_COUNT)
         major, minor = found.compute_capability()
         self.architecture = major * 10 + minor
@@ -194,7 +195,8 @@ class BindingsDriver(Driver):
 
         self._cuda = cuda
         checked(cuda.cuInit(0))
-        if checked(cuda.cuDriverGetVersion()) < 13000:
+        self.version = checked(cuda.cuDriverGetVersion())
+        if self.version < 13000:
             raise RuntimeError(
                 "the NVIDIA driver is too old for CUDA 13: install release 580 or later"
             )

@@ -14,8 +14,6 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    IDENTITY_I32,
-    IDENTITY_I64,
     ALONG_I32,
     MERGE_I32,
     ALONG_I64,
@@ -23,8 +21,6 @@ enum {
 };
 
 static const opsmith_function function_table[] = {
-    {"global_lp_pool_identity_i32", 256, 32, NULL},
-    {"global_lp_pool_identity_i64", 256, 64, NULL},
     {"global_lp_pool_along_i32", 256, 32, NULL},
     {"global_lp_pool_merge_i32", 256, 32, NULL},
     {"global_lp_pool_along_i64", 256, 64, NULL},
@@ -65,28 +61,14 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    const int64_t points = opsmith_mul(overflowed, height, width);
-    const int64_t run = points;
-    const int64_t inputs = run;
-    /* A reduced axis is empty. */
-    if (inputs == 0) {
-        const int64_t largest_tensor =
-                opsmith_max(opsmith_mul(overflowed,
-                opsmith_mul(overflowed, opsmith_mul(overflowed, d0, d1), d2), d3),
-                opsmith_mul(overflowed, d0, d1));
-        const int64_t narrow =
-                opsmith_max(largest_tensor, opsmith_add(overflowed, outputs, 256)) <= narrow_limit;
-        call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
-        opsmith_add_launch(call, narrow ? IDENTITY_I32 : IDENTITY_I64,
-                opsmith_ceil_div(outputs, 256), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(outputs));
-        return OPSMITH_OK;
-    }
-
     /* A thread, a warp or a group runs along each output's inputs, by their number. */
     const int64_t largest_tensor =
             opsmith_max(opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, d0, d1), d2), d3),
             opsmith_mul(overflowed, d0, d1));
+    const int64_t points = opsmith_mul(overflowed, height, width);
+    const int64_t run = points;
+    const int64_t inputs = run;
     const int64_t packs = opsmith_ceil_div(run, 8);
     const int64_t loads = packs;
     const int64_t team =
@@ -143,7 +125,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "global_lp_pool.cubins.inc"
-#if SOURCE_DIGEST != 0xf7c5656fd9d4654
+#if SOURCE_DIGEST != 0xfcf1947c6d7a466
 #error "global_lp_pool.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -161,35 +143,16 @@ static const char *const source_lines[] = {
     "    float carry;\n",
     "} partial;\n",
     "\n",
-    "static __device__ __forceinline__ partial no_inputs(void)\n",
-    "{\n",
-    "    const partial none = {0.0f, 0.0f};\n",
-    "    return none;\n",
-    "}\n",
-    "\n",
-    "static __device__ __forceinline__ unsigned short to_float16(const float value)\n",
-    "{\n",
-    "#ifdef __CUDA_ARCH__\n",
-    "    unsigned short bits;\n",
-    "    asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));\n",
-    "    return bits;\n",
-    "#else\n",
-    "    const unsigned sign = __float_as_uint(value) >> 16 & 0x8000u;\n",
-    "    const unsigned rest = __float_as_uint(value) & 0x7fffffffu;\n",
-    "    if (rest >= 0x47800000u) {\n",
-    "        return sign | (rest > 0x7f800000u ? 0x7e00u : 0x7c00u);\n",
-    "    }\n",
-    "    if (rest < 0x38800000u) {  // subnormal: adding one half rounds at the right bit\n",
-    "        return sign | (__float_as_uint(__uint_as_float(rest) + 0.5f) - 0x3f000000u);\n",
-    "    }\n",
-    "    return sign | (rest - 0x38000000u + 0xfffu + (rest >> 13 & 1u)) >> 13;\n",
-    "#endif\n",
-    "}\n",
-    "\n",
     "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
     "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
     "{\n",
     "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
+    "}\n",
+    "\n",
+    "static __device__ __forceinline__ partial no_inputs(void)\n",
+    "{\n",
+    "    const partial none = {0.0f, 0.0f};\n",
+    "    return none;\n",
     "}\n",
     "\n",
     "struct __align__(16) pack_f16_8 {\n",
@@ -255,30 +218,23 @@ static const char *const source_lines[] = {
     "    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;\n",
     "}\n",
     "\n",
-    "// Writes the result over no inputs.\n",
-    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
-    "void global_lp_pool_identity_i32(\n",
-    "    unsigned short *__restrict__ out,\n",
-    "    const int outputs)\n",
+    "static __device__ __forceinline__ unsigned short to_float16(const float value)\n",
     "{\n",
-    "    const int i = (int)blockIdx.x * 256 + threadIdx.x;\n",
-    "    if (i < outputs) {\n",
-    "        const partial state = no_inputs();\n",
-    "        out[i] = to_float16(sqrtf(state.total));\n",
+    "#ifdef __CUDA_ARCH__\n",
+    "    unsigned short bits;\n",
+    "    asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(value));\n",
+    "    return bits;\n",
+    "#else\n",
+    "    const unsigned sign = __float_as_uint(value) >> 16 & 0x8000u;\n",
+    "    const unsigned rest = __float_as_uint(value) & 0x7fffffffu;\n",
+    "    if (rest >= 0x47800000u) {\n",
+    "        return sign | (rest > 0x7f800000u ? 0x7e00u : 0x7c00u);\n",
     "    }\n",
-    "}\n",
-    "\n",
-    "// Writes the result over no inputs.\n",
-    "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
-    "void global_lp_pool_identity_i64(\n",
-    "    unsigned short *__restrict__ out,\n",
-    "    const long long outputs)\n",
-    "{\n",
-    "    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;\n",
-    "    if (i < outputs) {\n",
-    "        const partial state = no_inputs();\n",
-    "        out[i] = to_float16(sqrtf(state.total));\n",
+    "    if (rest < 0x38800000u) {  // subnormal: adding one half rounds at the right bit\n",
+    "        return sign | (__float_as_uint(__uint_as_float(rest) + 0.5f) - 0x3f000000u);\n",
     "    }\n",
+    "    return sign | (rest - 0x38000000u + 0xfffu + (rest >> 13 & 1u)) >> 13;\n",
+    "#endif\n",
     "}\n",
     "\n",
     "// Each work-item summarises a few loads at a time, and then its team merges.\n",
@@ -525,7 +481,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 6,
+    .function_count = 4,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

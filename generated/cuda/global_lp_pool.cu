@@ -10,35 +10,16 @@ typedef struct {
     float carry;
 } partial;
 
-static __device__ __forceinline__ partial no_inputs(void)
-{
-    const partial none = {0.0f, 0.0f};
-    return none;
-}
-
-static __device__ __forceinline__ unsigned short to_float16(const float value)
-{
-#ifdef __CUDA_ARCH__
-    unsigned short bits;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-    return bits;
-#else
-    const unsigned sign = __float_as_uint(value) >> 16 & 0x8000u;
-    const unsigned rest = __float_as_uint(value) & 0x7fffffffu;
-    if (rest >= 0x47800000u) {
-        return sign | (rest > 0x7f800000u ? 0x7e00u : 0x7c00u);
-    }
-    if (rest < 0x38800000u) {  // subnormal: adding one half rounds at the right bit
-        return sign | (__float_as_uint(__uint_as_float(rest) + 0.5f) - 0x3f000000u);
-    }
-    return sign | (rest - 0x38000000u + 0xfffu + (rest >> 13 & 1u)) >> 13;
-#endif
-}
-
 // n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
 static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
 {
     return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
+}
+
+static __device__ __forceinline__ partial no_inputs(void)
+{
+    const partial none = {0.0f, 0.0f};
+    return none;
 }
 
 struct __align__(16) pack_f16_8 {
@@ -104,30 +85,23 @@ static __device__ __forceinline__ float corrected(const partial sum)
     return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
 }
 
-// Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256, 2)
-void global_lp_pool_identity_i32(
-    unsigned short *__restrict__ out,
-    const int outputs)
+static __device__ __forceinline__ unsigned short to_float16(const float value)
 {
-    const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i < outputs) {
-        const partial state = no_inputs();
-        out[i] = to_float16(sqrtf(state.total));
+#ifdef __CUDA_ARCH__
+    unsigned short bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+#else
+    const unsigned sign = __float_as_uint(value) >> 16 & 0x8000u;
+    const unsigned rest = __float_as_uint(value) & 0x7fffffffu;
+    if (rest >= 0x47800000u) {
+        return sign | (rest > 0x7f800000u ? 0x7e00u : 0x7c00u);
     }
-}
-
-// Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256, 2)
-void global_lp_pool_identity_i64(
-    unsigned short *__restrict__ out,
-    const long long outputs)
-{
-    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i < outputs) {
-        const partial state = no_inputs();
-        out[i] = to_float16(sqrtf(state.total));
+    if (rest < 0x38800000u) {  // subnormal: adding one half rounds at the right bit
+        return sign | (__float_as_uint(__uint_as_float(rest) + 0.5f) - 0x3f000000u);
     }
+    return sign | (rest - 0x38000000u + 0xfffu + (rest >> 13 & 1u)) >> 13;
+#endif
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.

@@ -26,8 +26,6 @@ SIGNATURE = Signature(
 )
 X, OUT = range(2)
 
-IDENTITY_I32 = Function("global_lp_pool_identity_i32", 256, 32)
-IDENTITY_I64 = Function("global_lp_pool_identity_i64", 256, 64)
 ALONG_I32 = Function("global_lp_pool_along_i32", 256, 32)
 MERGE_I32 = Function("global_lp_pool_merge_i32", 256, 32)
 ALONG_I64 = Function("global_lp_pool_along_i64", 256, 64)
@@ -55,21 +53,11 @@ def plan(call):
         call.variant = "empty"
         return
 
+    # A thread, a warp or a group runs along each output's inputs, by their number.
+    largest_tensor = max(d0 * d1 * d2 * d3, d0 * d1)
     points = height * width
     run = points
     inputs = run
-    # A reduced axis is empty.
-    if inputs == 0:
-        largest_tensor = max(d0 * d1 * d2 * d3, d0 * d1)
-        narrow = max(largest_tensor, outputs + 256) <= narrow_limit
-        call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-        call.launch(
-            IDENTITY_I32 if narrow else IDENTITY_I64, ceil_div(outputs, 256), (OUT,), (outputs,)
-        )
-        return
-
-    # A thread, a warp or a group runs along each output's inputs, by their number.
-    largest_tensor = max(d0 * d1 * d2 * d3, d0 * d1)
     packs = ceil_div(run, 8)
     loads = packs
     team = min(power_of_two(ceil_log2(max(ceil_div(loads, 8), min(loads, 2)))), 256)

@@ -161,6 +161,13 @@ static inline partial_i64 merge_i64(partial_i64 a, const partial_i64 b)
     return a;
 }
 
+static inline void fetch(__global const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH((__global const char *)start + done);
+    }
+}
+
 static inline float fold_add_f32_x2(const float2 lanes)
 {
     return lanes.lo + lanes.hi;
@@ -612,6 +619,7 @@ void channel_variance_cpu_along_i32(
             const int run_at = first - line * run;
             const int source = base + line * x_rows_stride + run_at;
             count = min(min(end - first, run - run_at), 1024);
+            fetch(x + source + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512));
             int sum_at = 0;
             float8 sum0 = (float8)(0.0f), sum1 = sum0, sum2 = sum0, sum3 = sum0;
             for (; sum_at + 32 <= count; sum_at += 32) {
@@ -736,6 +744,7 @@ void channel_variance_cpu_along_i64(
             const long run_at = first - line * run;
             const long source = base + line * x_rows_stride + run_at;
             count = min(min(end - first, run - run_at), 1024L);
+            fetch(x + source + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512L));
             long sum_at = 0;
             float8 sum0 = (float8)(0.0f), sum1 = sum0, sum2 = sum0, sum3 = sum0;
             for (; sum_at + 32 <= count; sum_at += 32) {

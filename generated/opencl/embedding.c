@@ -76,11 +76,12 @@ static int plan(opsmith_call *call)
         const int64_t out_positions_stride = features_;
         const int64_t streaming =
                 opsmith_mul(overflowed, opsmith_mul(overflowed, tokens_, features_), 2) >= 8388608;
+        const int64_t streams_runs = streaming && opsmith_mul(overflowed, inner, 2) >= 512;
         opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
                 opsmith_ceil_div(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(tasks_per_item, tasks, inner, length, data_axis_stride,
-                out_positions_stride, streaming));
+                out_positions_stride, streams_runs));
         return OPSMITH_OK;
     }
 
@@ -232,7 +233,7 @@ static const char *const source_lines[] = {
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
     "    const int tasks_per_item, const int tasks, const int inner, const int length,\n",
-    "    const int data_axis_stride, const int out_positions_stride, const int streaming)\n",
+    "    const int data_axis_stride, const int out_positions_stride, const int streams_runs)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -257,7 +258,7 @@ static const char *const source_lines[] = {
     "                out[target + n] = 0;\n",
     "            }\n",
     "        } else {\n",
-    "            if (streaming) {\n",
+    "            if (streams_runs) {\n",
     "                stream_global_b2(&out[target], &data[row * data_axis_stride], inner);\n",
     "            } else {\n",
     "                copy_global_b2(&out[target], &data[row * data_axis_stride], inner);\n",
@@ -274,7 +275,7 @@ static const char *const source_lines[] = {
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
     "    const long tasks_per_item, const long tasks, const long inner, const long length,\n",
-    "    const long data_axis_stride, const long out_positions_stride, const long streaming)\n",
+    "    const long data_axis_stride, const long out_positions_stride, const long streams_runs)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -299,7 +300,7 @@ static const char *const source_lines[] = {
     "                out[target + n] = 0;\n",
     "            }\n",
     "        } else {\n",
-    "            if (streaming) {\n",
+    "            if (streams_runs) {\n",
     "                stream_global_b2(&out[target], &data[row * data_axis_stride], inner);\n",
     "            } else {\n",
     "                copy_global_b2(&out[target], &data[row * data_axis_stride], inner);\n",

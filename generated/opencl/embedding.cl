@@ -83,7 +83,7 @@ void embedding_cpu_slices_i32(
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
     const int tasks_per_item, const int tasks, const int inner, const int length,
-    const int data_axis_stride, const int out_positions_stride, const int streaming)
+    const int data_axis_stride, const int out_positions_stride, const int streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -108,7 +108,7 @@ void embedding_cpu_slices_i32(
                 out[target + n] = 0;
             }
         } else {
-            if (streaming) {
+            if (streams_runs) {
                 stream_global_b2(&out[target], &data[row * data_axis_stride], inner);
             } else {
                 copy_global_b2(&out[target], &data[row * data_axis_stride], inner);
@@ -125,7 +125,7 @@ void embedding_cpu_slices_i64(
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
     const long tasks_per_item, const long tasks, const long inner, const long length,
-    const long data_axis_stride, const long out_positions_stride, const long streaming)
+    const long data_axis_stride, const long out_positions_stride, const long streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -150,7 +150,7 @@ void embedding_cpu_slices_i64(
                 out[target + n] = 0;
             }
         } else {
-            if (streaming) {
+            if (streams_runs) {
                 stream_global_b2(&out[target], &data[row * data_axis_stride], inner);
             } else {
                 copy_global_b2(&out[target], &data[row * data_axis_stride], inner);

@@ -63,12 +63,13 @@ def plan(call):
         data_axis_stride = features_
         out_positions_stride = features_
         streaming = tokens_ * features_ * 2 >= 8388608
+        streams_runs = streaming and inner * 2 >= 512
         call.launch(
             CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
             ceil_div(tasks, tasks_per_item),
             (DATA, OUT, INDICES, BAD_INDEX),
             (tasks_per_item, tasks, inner, length, data_axis_stride, out_positions_stride,
-                    streaming),
+                    streams_runs),
         )
         return
 

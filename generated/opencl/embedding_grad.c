@@ -192,11 +192,12 @@ static int plan(opsmith_call *call)
             const int64_t streaming =
                     opsmith_mul(overflowed, opsmith_mul(overflowed, vocabulary_, features_),
                     2) >= 8388608;
+            const int64_t streams_runs = streaming && opsmith_mul(overflowed, inner, 2) >= 512;
             opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
                     opsmith_ceil_div(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(GRAD, heads_array, links_array, OUT),
                     OPSMITH_SIZES(tasks_per_item2, tasks2, chunks, inner, updates_positions_stride,
-                    out_axis_stride, streaming));
+                    out_axis_stride, streams_runs));
             return OPSMITH_OK;
         }
 
@@ -623,7 +624,7 @@ static const char *const source_lines[] = {
     "    __global const int *restrict links, const ulong links_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
     "    const int tasks_per_item, const int tasks, const int chunks, const int inner,\n",
-    "    const int updates_positions_stride, const int out_axis_stride, const int streaming)\n",
+    "    const int updates_positions_stride, const int out_axis_stride, const int streams_runs)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    heads += heads_start;\n",
@@ -658,7 +659,7 @@ static const char *const source_lines[] = {
     "                staged[n] = to_bfloat16(totals[n]);\n",
     "            }\n",
     "        }\n",
-    "        if (streaming) {\n",
+    "        if (streams_runs) {\n",
     "            stream_private_b2(&out[left + row * out_axis_stride], staged, width);\n",
     "        } else {\n",
     "            copy_private_b2(&out[left + row * out_axis_stride], staged, width);\n",
@@ -710,7 +711,7 @@ static const char *const source_lines[] = {
     "    __global const long *restrict links, const ulong links_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
     "    const long tasks_per_item, const long tasks, const long chunks, const long inner,\n",
-    "    const long updates_positions_stride, const long out_axis_stride, const long streaming)\n",
+    "    const long updates_positions_stride, const long out_axis_stride, const long streams_runs)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    heads += heads_start;\n",
@@ -745,7 +746,7 @@ static const char *const source_lines[] = {
     "                staged[n] = to_bfloat16(totals[n]);\n",
     "            }\n",
     "        }\n",
-    "        if (streaming) {\n",
+    "        if (streams_runs) {\n",
     "            stream_private_b2(&out[left + row * out_axis_stride], staged, width);\n",
     "        } else {\n",
     "            copy_private_b2(&out[left + row * out_axis_stride], staged, width);\n",

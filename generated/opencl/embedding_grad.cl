@@ -290,7 +290,7 @@ void embedding_grad_cpu_slices_i32(
     __global const int *restrict links, const ulong links_start,
     __global ushort *restrict out, const ulong out_start,
     const int tasks_per_item, const int tasks, const int chunks, const int inner,
-    const int updates_positions_stride, const int out_axis_stride, const int streaming)
+    const int updates_positions_stride, const int out_axis_stride, const int streams_runs)
 {
     grad += grad_start;
     heads += heads_start;
@@ -325,7 +325,7 @@ void embedding_grad_cpu_slices_i32(
                 staged[n] = to_bfloat16(totals[n]);
             }
         }
-        if (streaming) {
+        if (streams_runs) {
             stream_private_b2(&out[left + row * out_axis_stride], staged, width);
         } else {
             copy_private_b2(&out[left + row * out_axis_stride], staged, width);
@@ -377,7 +377,7 @@ void embedding_grad_cpu_slices_i64(
     __global const long *restrict links, const ulong links_start,
     __global ushort *restrict out, const ulong out_start,
     const long tasks_per_item, const long tasks, const long chunks, const long inner,
-    const long updates_positions_stride, const long out_axis_stride, const long streaming)
+    const long updates_positions_stride, const long out_axis_stride, const long streams_runs)
 {
     grad += grad_start;
     heads += heads_start;
@@ -412,7 +412,7 @@ void embedding_grad_cpu_slices_i64(
                 staged[n] = to_bfloat16(totals[n]);
             }
         }
-        if (streaming) {
+        if (streams_runs) {
             stream_private_b2(&out[left + row * out_axis_stride], staged, width);
         } else {
             copy_private_b2(&out[left + row * out_axis_stride], staged, width);

@@ -158,12 +158,13 @@ def plan(call):
             updates_positions_stride = features_
             out_axis_stride = features_
             streaming = vocabulary_ * features_ * 2 >= 8388608
+            streams_runs = streaming and inner * 2 >= 512
             call.launch(
                 CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (GRAD, heads_array, links_array, OUT),
                 (tasks_per_item2, tasks2, chunks, inner, updates_positions_stride, out_axis_stride,
-                        streaming),
+                        streams_runs),
             )
             return
 

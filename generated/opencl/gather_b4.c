@@ -102,7 +102,10 @@ static int plan(opsmith_call *call)
             const int64_t tasks = opsmith_mul(overflowed, outer, chunks);
             const int64_t tasks_per_item =
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384, opsmith_max(opsmith_min(positions, 4096), 1)));
+                    opsmith_ceil_div(16384,
+                    opsmith_max(opsmith_mul(overflowed, opsmith_min(positions, 4096),
+                    opsmith_mul(overflowed, length, 4) <= opsmith_mul(overflowed, positions, 64)
+                    && positions <= 4096 ? 1 : 8), 1)));
             const int64_t data_outer_stride = opsmith_extent_at(data_shape, axis);
             const int64_t out_outer_stride = opsmith_count_of(overflowed, indices_shape);
             const int64_t fetch_rows =
@@ -110,11 +113,12 @@ static int plan(opsmith_call *call)
                     && positions <= 4096;
             const int64_t streaming =
                     opsmith_mul(overflowed, opsmith_count_of(overflowed, picked), 4) >= 8388608;
+            const int64_t streams_runs = streaming && opsmith_mul(overflowed, positions, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_ROWS_LAST_I32 : CPU_ROWS_LAST_I64,
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(tasks_per_item, tasks, chunks, positions, data_outer_stride,
-                    out_outer_stride, length, fetch_rows, streaming));
+                    out_outer_stride, length, fetch_rows, streams_runs));
             return OPSMITH_OK;
         }
 
@@ -146,11 +150,12 @@ static int plan(opsmith_call *call)
                 opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
         const int64_t streaming =
                 opsmith_mul(overflowed, opsmith_count_of(overflowed, picked), 4) >= 8388608;
+        const int64_t streams_runs = streaming && opsmith_mul(overflowed, inner, 4) >= 512;
         opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
                 opsmith_ceil_div(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(tasks_per_item, tasks, positions, inner, length, data_outer_stride,
-                axis_stride, out_positions_stride, streaming));
+                axis_stride, out_positions_stride, streams_runs));
         return OPSMITH_OK;
     }
 
@@ -380,7 +385,7 @@ static const char *const source_lines[] = {
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
     "    const int tasks_per_item, const int tasks, const int chunks, const int positions,\n",
     "    const int data_outer_stride, const int out_outer_stride, const int length, const int fetch_rows,\n",
-    "    const int streaming)\n",
+    "    const int streams_runs)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -414,7 +419,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streaming) {\n",
+    "            if (streams_runs) {\n",
     "                stream_private_b4(&out[out_base + begin + done], staged, run);\n",
     "            } else {\n",
     "                copy_private_b4(&out[out_base + begin + done], staged, run);\n",
@@ -432,7 +437,7 @@ static const char *const source_lines[] = {
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
     "    const long tasks_per_item, const long tasks, const long chunks, const long positions,\n",
     "    const long data_outer_stride, const long out_outer_stride, const long length,\n",
-    "    const long fetch_rows, const long streaming)\n",
+    "    const long fetch_rows, const long streams_runs)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -466,7 +471,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streaming) {\n",
+    "            if (streams_runs) {\n",
     "                stream_private_b4(&out[out_base + begin + done], staged, run);\n",
     "            } else {\n",
     "                copy_private_b4(&out[out_base + begin + done], staged, run);\n",
@@ -484,7 +489,7 @@ static const char *const source_lines[] = {
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
     "    const int tasks_per_item, const int tasks, const int positions, const int inner,\n",
     "    const int length, const int data_outer_stride, const int axis_stride,\n",
-    "    const int out_positions_stride, const int streaming)\n",
+    "    const int out_positions_stride, const int streams_runs)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -513,7 +518,7 @@ static const char *const source_lines[] = {
     "                out[target + n] = 0;\n",
     "            }\n",
     "        } else {\n",
-    "            if (streaming) {\n",
+    "            if (streams_runs) {\n",
     "                stream_global_b4(&out[target],\n",
     "                        &data[block * data_outer_stride + row * axis_stride], inner);\n",
     "            } else {\n",
@@ -533,7 +538,7 @@ static const char *const source_lines[] = {
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
     "    const long tasks_per_item, const long tasks, const long positions, const long inner,\n",
     "    const long length, const long data_outer_stride, const long axis_stride,\n",
-    "    const long out_positions_stride, const long streaming)\n",
+    "    const long out_positions_stride, const long streams_runs)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -562,7 +567,7 @@ static const char *const source_lines[] = {
     "                out[target + n] = 0;\n",
     "            }\n",
     "        } else {\n",
-    "            if (streaming) {\n",
+    "            if (streams_runs) {\n",
     "                stream_global_b4(&out[target],\n",
     "                        &data[block * data_outer_stride + row * axis_stride], inner);\n",
     "            } else {\n",

@@ -110,7 +110,7 @@ void gather_b4_cpu_rows_last_i32(
     __global int *restrict bad_index, const ulong bad_index_start,
     const int tasks_per_item, const int tasks, const int chunks, const int positions,
     const int data_outer_stride, const int out_outer_stride, const int length, const int fetch_rows,
-    const int streaming)
+    const int streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -144,7 +144,7 @@ void gather_b4_cpu_rows_last_i32(
                     *bad_index = 1;
                 }
             }
-            if (streaming) {
+            if (streams_runs) {
                 stream_private_b4(&out[out_base + begin + done], staged, run);
             } else {
                 copy_private_b4(&out[out_base + begin + done], staged, run);
@@ -162,7 +162,7 @@ void gather_b4_cpu_rows_last_i64(
     __global int *restrict bad_index, const ulong bad_index_start,
     const long tasks_per_item, const long tasks, const long chunks, const long positions,
     const long data_outer_stride, const long out_outer_stride, const long length,
-    const long fetch_rows, const long streaming)
+    const long fetch_rows, const long streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -196,7 +196,7 @@ void gather_b4_cpu_rows_last_i64(
                     *bad_index = 1;
                 }
             }
-            if (streaming) {
+            if (streams_runs) {
                 stream_private_b4(&out[out_base + begin + done], staged, run);
             } else {
                 copy_private_b4(&out[out_base + begin + done], staged, run);
@@ -214,7 +214,7 @@ void gather_b4_cpu_slices_i32(
     __global int *restrict bad_index, const ulong bad_index_start,
     const int tasks_per_item, const int tasks, const int positions, const int inner,
     const int length, const int data_outer_stride, const int axis_stride,
-    const int out_positions_stride, const int streaming)
+    const int out_positions_stride, const int streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -243,7 +243,7 @@ void gather_b4_cpu_slices_i32(
                 out[target + n] = 0;
             }
         } else {
-            if (streaming) {
+            if (streams_runs) {
                 stream_global_b4(&out[target],
                         &data[block * data_outer_stride + row * axis_stride], inner);
             } else {
@@ -263,7 +263,7 @@ void gather_b4_cpu_slices_i64(
     __global int *restrict bad_index, const ulong bad_index_start,
     const long tasks_per_item, const long tasks, const long positions, const long inner,
     const long length, const long data_outer_stride, const long axis_stride,
-    const long out_positions_stride, const long streaming)
+    const long out_positions_stride, const long streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -292,7 +292,7 @@ void gather_b4_cpu_slices_i64(
                 out[target + n] = 0;
             }
         } else {
-            if (streaming) {
+            if (streams_runs) {
                 stream_global_b4(&out[target],
                         &data[block * data_outer_stride + row * axis_stride], inner);
             } else {

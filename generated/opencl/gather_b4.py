@@ -95,18 +95,21 @@ def plan(call):
             chunks = ceil_div(positions, 4096)
             tasks = outer * chunks
             tasks_per_item = (
-                max(ceil_div(tasks, units * 16), ceil_div(16384, max(min(positions, 4096), 1)))
+                max(ceil_div(tasks, units * 16),
+                        ceil_div(16384, max(min(positions, 4096)
+                        * (1 if length * 4 <= positions * 64 and positions <= 4096 else 8), 1)))
             )
             data_outer_stride = extent_at(data_shape, axis)
             out_outer_stride = count_of(indices_shape)
             fetch_rows = length * 4 <= positions * 64 and positions <= 4096
             streaming = count_of(picked) * 4 >= 8388608
+            streams_runs = streaming and positions * 4 >= 512
             call.launch(
                 CPU_ROWS_LAST_I32 if narrow else CPU_ROWS_LAST_I64,
                 ceil_div(tasks, tasks_per_item),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (tasks_per_item, tasks, chunks, positions, data_outer_stride, out_outer_stride,
-                        length, fetch_rows, streaming),
+                        length, fetch_rows, streams_runs),
             )
             return
 
@@ -126,12 +129,13 @@ def plan(call):
         axis_stride = count_of(drop_dims(data_shape, through_axis))
         out_positions_stride = count_of(drop_dims(data_shape, through_axis))
         streaming = count_of(picked) * 4 >= 8388608
+        streams_runs = streaming and inner * 4 >= 512
         call.launch(
             CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
             ceil_div(tasks, tasks_per_item),
             (DATA, OUT, INDICES, BAD_INDEX),
             (tasks_per_item, tasks, positions, inner, length, data_outer_stride, axis_stride,
-                    out_positions_stride, streaming),
+                    out_positions_stride, streams_runs),
         )
         return
 

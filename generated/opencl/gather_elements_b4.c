@@ -119,7 +119,10 @@ static int plan(opsmith_call *call)
             const int64_t tasks = opsmith_mul(overflowed, outer, chunks);
             const int64_t tasks_per_item =
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384, opsmith_max(opsmith_min(positions, 4096), 1)));
+                    opsmith_ceil_div(16384,
+                    opsmith_max(opsmith_mul(overflowed, opsmith_min(positions, 4096),
+                    opsmith_mul(overflowed, length, 4) <= opsmith_mul(overflowed, positions, 64)
+                    && positions <= 4096 ? 1 : 8), 1)));
             const opsmith_shape data_outer_strides =
                     opsmith_keep_dims(opsmith_keep_dims(data_strides, before_axis), outer_ends);
             const int64_t data_outer_stride =
@@ -132,11 +135,12 @@ static int plan(opsmith_call *call)
             const int64_t streaming =
                     opsmith_mul(overflowed, opsmith_count_of(overflowed, indices_shape),
                     4) >= 8388608;
+            const int64_t streams_runs = streaming && opsmith_mul(overflowed, positions, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_ROWS_LAST_I32 : CPU_ROWS_LAST_I64,
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(tasks_per_item, tasks, chunks, positions, data_outer_stride,
-                    out_outer_stride, length, fetch_rows, streaming));
+                    out_outer_stride, length, fetch_rows, streams_runs));
             return OPSMITH_OK;
         }
 
@@ -196,12 +200,13 @@ static int plan(opsmith_call *call)
             const int64_t streaming =
                     opsmith_mul(overflowed, opsmith_count_of(overflowed, indices_shape),
                     4) >= 8388608;
+            const int64_t streams_runs = streaming && opsmith_mul(overflowed, inner, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(tasks_per_item, tasks, tiles, columns, inner, chunks, chunk_size,
                     positions, data_outer_stride, out_outer_stride, out_positions_stride, length,
-                    axis_stride, streaming));
+                    axis_stride, streams_runs));
             return OPSMITH_OK;
         }
 
@@ -648,7 +653,7 @@ static const char *const source_lines[] = {
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
     "    const int tasks_per_item, const int tasks, const int chunks, const int positions,\n",
     "    const int data_outer_stride, const int out_outer_stride, const int length, const int fetch_rows,\n",
-    "    const int streaming)\n",
+    "    const int streams_runs)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -683,7 +688,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streaming) {\n",
+    "            if (streams_runs) {\n",
     "                stream_private_b4(&out[out_base + begin + done], staged, run);\n",
     "            } else {\n",
     "                copy_private_b4(&out[out_base + begin + done], staged, run);\n",
@@ -701,7 +706,7 @@ static const char *const source_lines[] = {
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
     "    const long tasks_per_item, const long tasks, const long chunks, const long positions,\n",
     "    const long data_outer_stride, const long out_outer_stride, const long length,\n",
-    "    const long fetch_rows, const long streaming)\n",
+    "    const long fetch_rows, const long streams_runs)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -736,7 +741,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streaming) {\n",
+    "            if (streams_runs) {\n",
     "                stream_private_b4(&out[out_base + begin + done], staged, run);\n",
     "            } else {\n",
     "                copy_private_b4(&out[out_base + begin + done], staged, run);\n",
@@ -755,7 +760,7 @@ static const char *const source_lines[] = {
     "    const int tasks_per_item, const int tasks, const int tiles, const int columns, const int inner,\n",
     "    const int chunks, const int chunk_size, const int positions, const int data_outer_stride,\n",
     "    const int out_outer_stride, const int out_positions_stride, const int length,\n",
-    "    const int axis_stride, const int streaming)\n",
+    "    const int axis_stride, const int streams_runs)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -801,7 +806,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streaming) {\n",
+    "            if (streams_runs) {\n",
     "                stream_private_b4(&out[out_base + position * out_positions_stride], staged, width);\n",
     "            } else {\n",
     "                copy_private_b4(&out[out_base + position * out_positions_stride], staged, width);\n",
@@ -820,7 +825,7 @@ static const char *const source_lines[] = {
     "    const long tasks_per_item, const long tasks, const long tiles, const long columns,\n",
     "    const long inner, const long chunks, const long chunk_size, const long positions,\n",
     "    const long data_outer_stride, const long out_outer_stride, const long out_positions_stride,\n",
-    "    const long length, const long axis_stride, const long streaming)\n",
+    "    const long length, const long axis_stride, const long streams_runs)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -866,7 +871,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streaming) {\n",
+    "            if (streams_runs) {\n",
     "                stream_private_b4(&out[out_base + position * out_positions_stride], staged, width);\n",
     "            } else {\n",
     "                copy_private_b4(&out[out_base + position * out_positions_stride], staged, width);\n",

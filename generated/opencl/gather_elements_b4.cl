@@ -85,7 +85,7 @@ void gather_elements_b4_cpu_rows_last_i32(
     __global int *restrict bad_index, const ulong bad_index_start,
     const int tasks_per_item, const int tasks, const int chunks, const int positions,
     const int data_outer_stride, const int out_outer_stride, const int length, const int fetch_rows,
-    const int streaming)
+    const int streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -120,7 +120,7 @@ void gather_elements_b4_cpu_rows_last_i32(
                     *bad_index = 1;
                 }
             }
-            if (streaming) {
+            if (streams_runs) {
                 stream_private_b4(&out[out_base + begin + done], staged, run);
             } else {
                 copy_private_b4(&out[out_base + begin + done], staged, run);
@@ -138,7 +138,7 @@ void gather_elements_b4_cpu_rows_last_i64(
     __global int *restrict bad_index, const ulong bad_index_start,
     const long tasks_per_item, const long tasks, const long chunks, const long positions,
     const long data_outer_stride, const long out_outer_stride, const long length,
-    const long fetch_rows, const long streaming)
+    const long fetch_rows, const long streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -173,7 +173,7 @@ void gather_elements_b4_cpu_rows_last_i64(
                     *bad_index = 1;
                 }
             }
-            if (streaming) {
+            if (streams_runs) {
                 stream_private_b4(&out[out_base + begin + done], staged, run);
             } else {
                 copy_private_b4(&out[out_base + begin + done], staged, run);
@@ -192,7 +192,7 @@ void gather_elements_b4_cpu_tiles_i32(
     const int tasks_per_item, const int tasks, const int tiles, const int columns, const int inner,
     const int chunks, const int chunk_size, const int positions, const int data_outer_stride,
     const int out_outer_stride, const int out_positions_stride, const int length,
-    const int axis_stride, const int streaming)
+    const int axis_stride, const int streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -238,7 +238,7 @@ void gather_elements_b4_cpu_tiles_i32(
                     *bad_index = 1;
                 }
             }
-            if (streaming) {
+            if (streams_runs) {
                 stream_private_b4(&out[out_base + position * out_positions_stride], staged, width);
             } else {
                 copy_private_b4(&out[out_base + position * out_positions_stride], staged, width);
@@ -257,7 +257,7 @@ void gather_elements_b4_cpu_tiles_i64(
     const long tasks_per_item, const long tasks, const long tiles, const long columns,
     const long inner, const long chunks, const long chunk_size, const long positions,
     const long data_outer_stride, const long out_outer_stride, const long out_positions_stride,
-    const long length, const long axis_stride, const long streaming)
+    const long length, const long axis_stride, const long streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -303,7 +303,7 @@ void gather_elements_b4_cpu_tiles_i64(
                     *bad_index = 1;
                 }
             }
-            if (streaming) {
+            if (streams_runs) {
                 stream_private_b4(&out[out_base + position * out_positions_stride], staged, width);
             } else {
                 copy_private_b4(&out[out_base + position * out_positions_stride], staged, width);

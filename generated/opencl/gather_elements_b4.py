@@ -106,19 +106,22 @@ def plan(call):
             chunks = ceil_div(positions, 4096)
             tasks = outer * chunks
             tasks_per_item = (
-                max(ceil_div(tasks, units * 16), ceil_div(16384, max(min(positions, 4096), 1)))
+                max(ceil_div(tasks, units * 16),
+                        ceil_div(16384, max(min(positions, 4096)
+                        * (1 if length * 4 <= positions * 64 and positions <= 4096 else 8), 1)))
             )
             data_outer_strides = keep_dims(keep_dims(data_strides, before_axis), outer_ends)
             data_outer_stride = extent_at(data_outer_strides, rank_of(outer_extents) - 1)
             out_outer_stride = extent_at(indices_shape, axis)
             fetch_rows = length * 4 <= positions * 64 and positions <= 4096
             streaming = count_of(indices_shape) * 4 >= 8388608
+            streams_runs = streaming and positions * 4 >= 512
             call.launch(
                 CPU_ROWS_LAST_I32 if narrow else CPU_ROWS_LAST_I64,
                 ceil_div(tasks, tasks_per_item),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (tasks_per_item, tasks, chunks, positions, data_outer_stride, out_outer_stride,
-                        length, fetch_rows, streaming),
+                        length, fetch_rows, streams_runs),
             )
             return
 
@@ -157,13 +160,14 @@ def plan(call):
             out_positions_stride = count_of(drop_dims(indices_shape, through_axis))
             axis_stride = row_size
             streaming = count_of(indices_shape) * 4 >= 8388608
+            streams_runs = streaming and inner * 4 >= 512
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tasks, tasks_per_item),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (tasks_per_item, tasks, tiles, columns, inner, chunks, chunk_size, positions,
                         data_outer_stride, out_outer_stride, out_positions_stride, length,
-                        axis_stride, streaming),
+                        axis_stride, streams_runs),
             )
             return
 

@@ -14,8 +14,6 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    CPU_IDENTITY_I32,
-    CPU_IDENTITY_I64,
     CPU_FEW_I32,
     CPU_FEW_I64,
     CPU_STREAMS_I32,
@@ -24,8 +22,6 @@ enum {
     CPU_ALONG_MERGE_I32,
     CPU_ALONG_I64,
     CPU_ALONG_MERGE_I64,
-    GPU_IDENTITY_I32,
-    GPU_IDENTITY_I64,
     GPU_ALONG_I32,
     GPU_MERGE_I32,
     GPU_ALONG_I64,
@@ -33,8 +29,6 @@ enum {
 };
 
 static const opsmith_function function_table[] = {
-    {"global_lp_pool_cpu_identity_i32", 1, 32, NULL},
-    {"global_lp_pool_cpu_identity_i64", 1, 64, NULL},
     {"global_lp_pool_cpu_few_i32", 1, 32, NULL},
     {"global_lp_pool_cpu_few_i64", 1, 64, NULL},
     {"global_lp_pool_cpu_streams_i32", 1, 32, NULL},
@@ -43,8 +37,6 @@ static const opsmith_function function_table[] = {
     {"global_lp_pool_cpu_along_merge_i32", 1, 32, NULL},
     {"global_lp_pool_cpu_along_i64", 1, 64, NULL},
     {"global_lp_pool_cpu_along_merge_i64", 1, 64, NULL},
-    {"global_lp_pool_gpu_identity_i32", 256, 32, NULL},
-    {"global_lp_pool_gpu_identity_i64", 256, 64, NULL},
     {"global_lp_pool_gpu_along_i32", 256, 32, NULL},
     {"global_lp_pool_gpu_merge_i32", 256, 32, NULL},
     {"global_lp_pool_gpu_along_i64", 256, 64, NULL},
@@ -89,25 +81,6 @@ static int plan(opsmith_call *call)
         const int64_t points = opsmith_mul(overflowed, height, width);
         const int64_t run = points;
         const int64_t inputs = run;
-        /* A reduced axis is empty. */
-        if (inputs == 0) {
-            const int64_t largest_tensor =
-                    opsmith_max(opsmith_mul(overflowed,
-                    opsmith_mul(overflowed, opsmith_mul(overflowed, d0, d1), d2), d3),
-                    opsmith_mul(overflowed, d0, d1));
-            const int64_t narrow =
-                    opsmith_max(largest_tensor,
-                    opsmith_add(overflowed, opsmith_max(inputs, outputs), 4096)) <= narrow_limit;
-            call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
-            const int64_t tasks = outputs;
-            const int64_t tasks_per_item =
-                    opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)), 16384);
-            opsmith_add_launch(call, narrow ? CPU_IDENTITY_I32 : CPU_IDENTITY_I64,
-                    opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
-                    OPSMITH_SIZES(tasks_per_item, tasks));
-            return OPSMITH_OK;
-        }
-
         /* Each output has few inputs. */
         if (inputs <= 16 && width2 >= 8) {
             const int64_t largest_tensor =
@@ -204,28 +177,14 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    const int64_t points = opsmith_mul(overflowed, height, width);
-    const int64_t run = points;
-    const int64_t inputs = run;
-    /* A reduced axis is empty. */
-    if (inputs == 0) {
-        const int64_t largest_tensor =
-                opsmith_max(opsmith_mul(overflowed,
-                opsmith_mul(overflowed, opsmith_mul(overflowed, d0, d1), d2), d3),
-                opsmith_mul(overflowed, d0, d1));
-        const int64_t narrow =
-                opsmith_max(largest_tensor, opsmith_add(overflowed, outputs, 256)) <= narrow_limit;
-        call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
-        opsmith_add_launch(call, narrow ? GPU_IDENTITY_I32 : GPU_IDENTITY_I64,
-                opsmith_ceil_div(outputs, 256), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(outputs));
-        return OPSMITH_OK;
-    }
-
     /* A thread, a warp or a group runs along each output's inputs, by their number. */
     const int64_t largest_tensor =
             opsmith_max(opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, d0, d1), d2), d3),
             opsmith_mul(overflowed, d0, d1));
+    const int64_t points = opsmith_mul(overflowed, height, width);
+    const int64_t run = points;
+    const int64_t inputs = run;
     const int64_t packs = opsmith_ceil_div(run, 8);
     const int64_t loads = packs;
     const int64_t team =
@@ -291,28 +250,6 @@ static const char *const source_lines[] = {
     "// Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.\n",
     "\n",
     "#ifdef SCHEDULE_CPU\n",
-    "\n",
-    "typedef struct {\n",
-    "    float total;\n",
-    "    float carry;\n",
-    "} partial;\n",
-    "\n",
-    "static inline partial no_inputs(void)\n",
-    "{\n",
-    "    const partial none = {0.0f, 0.0f};\n",
-    "    return none;\n",
-    "}\n",
-    "\n",
-    "static inline ushort to_float16(const float value)\n",
-    "{\n",
-    "    ushort bits;\n",
-    "#if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)\n",
-    "    __builtin_store_halff(value, (half *)&bits);\n",
-    "#else\n",
-    "    vstore_half(value, 0, (half *)&bits);\n",
-    "#endif\n",
-    "    return bits;\n",
-    "}\n",
     "\n",
     "static inline ushort8 load_strided_global_f16_x8(__global const ushort *from, const size_t stride)\n",
     "{\n",
@@ -385,6 +322,17 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
+    "typedef struct {\n",
+    "    float total;\n",
+    "    float carry;\n",
+    "} partial;\n",
+    "\n",
+    "static inline partial no_inputs(void)\n",
+    "{\n",
+    "    const partial none = {0.0f, 0.0f};\n",
+    "    return none;\n",
+    "}\n",
+    "\n",
     "static inline float fold_add_f32_x2(const float2 lanes)\n",
     "{\n",
     "    return lanes.lo + lanes.hi;\n",
@@ -425,36 +373,15 @@ static const char *const source_lines[] = {
     "    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;\n",
     "}\n",
     "\n",
-    "// Writes the result over no inputs.\n",
-    "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
-    "void global_lp_pool_cpu_identity_i32(\n",
-    "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks)\n",
+    "static inline ushort to_float16(const float value)\n",
     "{\n",
-    "    out += out_start;\n",
-    "\n",
-    "    const int first_task = get_group_id(0) * tasks_per_item;\n",
-    "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
-    "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const partial state = no_inputs();\n",
-    "        out[task] = to_float16(sqrt(state.total));\n",
-    "    }\n",
-    "}\n",
-    "\n",
-    "// Writes the result over no inputs.\n",
-    "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
-    "void global_lp_pool_cpu_identity_i64(\n",
-    "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks)\n",
-    "{\n",
-    "    out += out_start;\n",
-    "\n",
-    "    const long first_task = get_group_id(0) * tasks_per_item;\n",
-    "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
-    "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const partial state = no_inputs();\n",
-    "        out[task] = to_float16(sqrt(state.total));\n",
-    "    }\n",
+    "    ushort bits;\n",
+    "#if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)\n",
+    "    __builtin_store_halff(value, (half *)&bits);\n",
+    "#else\n",
+    "    vstore_half(value, 0, (half *)&bits);\n",
+    "#endif\n",
+    "    return bits;\n",
     "}\n",
     "\n",
     "// Reduces 8 neighbouring outputs at a time, each of a few inputs.\n",
@@ -848,27 +775,16 @@ static const char *const source_lines[] = {
     "    float carry;\n",
     "} partial;\n",
     "\n",
-    "static inline partial no_inputs(void)\n",
-    "{\n",
-    "    const partial none = {0.0f, 0.0f};\n",
-    "    return none;\n",
-    "}\n",
-    "\n",
-    "static inline ushort to_float16(const float value)\n",
-    "{\n",
-    "    ushort bits;\n",
-    "#if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)\n",
-    "    __builtin_store_halff(value, (half *)&bits);\n",
-    "#else\n",
-    "    vstore_half(value, 0, (half *)&bits);\n",
-    "#endif\n",
-    "    return bits;\n",
-    "}\n",
-    "\n",
     "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
     "static inline int divide(const int n, const int magic, const int shift)\n",
     "{\n",
     "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
+    "}\n",
+    "\n",
+    "static inline partial no_inputs(void)\n",
+    "{\n",
+    "    const partial none = {0.0f, 0.0f};\n",
+    "    return none;\n",
     "}\n",
     "\n",
     "typedef struct __attribute__((aligned(16))) {\n",
@@ -928,34 +844,15 @@ static const char *const source_lines[] = {
     "    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;\n",
     "}\n",
     "\n",
-    "// Writes the result over no inputs.\n",
-    "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
-    "void global_lp_pool_gpu_identity_i32(\n",
-    "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const int outputs)\n",
+    "static inline ushort to_float16(const float value)\n",
     "{\n",
-    "    out += out_start;\n",
-    "\n",
-    "    const int i = (int)get_group_id(0) * 256 + get_local_id(0);\n",
-    "    if (i < outputs) {\n",
-    "        const partial state = no_inputs();\n",
-    "        out[i] = to_float16(sqrt(state.total));\n",
-    "    }\n",
-    "}\n",
-    "\n",
-    "// Writes the result over no inputs.\n",
-    "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
-    "void global_lp_pool_gpu_identity_i64(\n",
-    "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const long outputs)\n",
-    "{\n",
-    "    out += out_start;\n",
-    "\n",
-    "    const long i = (long)get_group_id(0) * 256 + get_local_id(0);\n",
-    "    if (i < outputs) {\n",
-    "        const partial state = no_inputs();\n",
-    "        out[i] = to_float16(sqrt(state.total));\n",
-    "    }\n",
+    "    ushort bits;\n",
+    "#if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)\n",
+    "    __builtin_store_halff(value, (half *)&bits);\n",
+    "#else\n",
+    "    vstore_half(value, 0, (half *)&bits);\n",
+    "#endif\n",
+    "    return bits;\n",
     "}\n",
     "\n",
     "// Each work-item summarises a few loads at a time, and then its team merges.\n",
@@ -1200,7 +1097,7 @@ static const opsmith_stub stub = {
     .has_cpu = 1,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 16,
+    .function_count = 12,
     .lines = source_lines,
     .plan = plan,
 };

@@ -8,28 +8,6 @@
 
 #ifdef SCHEDULE_CPU
 
-typedef struct {
-    float total;
-    float carry;
-} partial;
-
-static inline partial no_inputs(void)
-{
-    const partial none = {0.0f, 0.0f};
-    return none;
-}
-
-static inline ushort to_float16(const float value)
-{
-    ushort bits;
-#if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
-    __builtin_store_halff(value, (half *)&bits);
-#else
-    vstore_half(value, 0, (half *)&bits);
-#endif
-    return bits;
-}
-
 static inline ushort8 load_strided_global_f16_x8(__global const ushort *from, const size_t stride)
 {
     return (ushort8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
@@ -101,6 +79,17 @@ static inline void copy_private_b2(__global ushort *restrict to,
     }
 }
 
+typedef struct {
+    float total;
+    float carry;
+} partial;
+
+static inline partial no_inputs(void)
+{
+    const partial none = {0.0f, 0.0f};
+    return none;
+}
+
 static inline float fold_add_f32_x2(const float2 lanes)
 {
     return lanes.lo + lanes.hi;
@@ -141,36 +130,15 @@ static inline float corrected(const partial sum)
     return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
 }
 
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void global_lp_pool_cpu_identity_i32(
-    __global ushort *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks)
+static inline ushort to_float16(const float value)
 {
-    out += out_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const partial state = no_inputs();
-        out[task] = to_float16(sqrt(state.total));
-    }
-}
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void global_lp_pool_cpu_identity_i64(
-    __global ushort *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks)
-{
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const partial state = no_inputs();
-        out[task] = to_float16(sqrt(state.total));
-    }
+    ushort bits;
+#if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
+    __builtin_store_halff(value, (half *)&bits);
+#else
+    vstore_half(value, 0, (half *)&bits);
+#endif
+    return bits;
 }
 
 // Reduces 8 neighbouring outputs at a time, each of a few inputs.
@@ -564,27 +532,16 @@ typedef struct {
     float carry;
 } partial;
 
-static inline partial no_inputs(void)
-{
-    const partial none = {0.0f, 0.0f};
-    return none;
-}
-
-static inline ushort to_float16(const float value)
-{
-    ushort bits;
-#if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
-    __builtin_store_halff(value, (half *)&bits);
-#else
-    vstore_half(value, 0, (half *)&bits);
-#endif
-    return bits;
-}
-
 // n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
 static inline int divide(const int n, const int magic, const int shift)
 {
     return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+}
+
+static inline partial no_inputs(void)
+{
+    const partial none = {0.0f, 0.0f};
+    return none;
 }
 
 typedef struct __attribute__((aligned(16))) {
@@ -644,34 +601,15 @@ static inline float corrected(const partial sum)
     return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
 }
 
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void global_lp_pool_gpu_identity_i32(
-    __global ushort *restrict out, const ulong out_start,
-    const int outputs)
+static inline ushort to_float16(const float value)
 {
-    out += out_start;
-
-    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i < outputs) {
-        const partial state = no_inputs();
-        out[i] = to_float16(sqrt(state.total));
-    }
-}
-
-// Writes the result over no inputs.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void global_lp_pool_gpu_identity_i64(
-    __global ushort *restrict out, const ulong out_start,
-    const long outputs)
-{
-    out += out_start;
-
-    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i < outputs) {
-        const partial state = no_inputs();
-        out[i] = to_float16(sqrt(state.total));
-    }
+    ushort bits;
+#if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
+    __builtin_store_halff(value, (half *)&bits);
+#else
+    vstore_half(value, 0, (half *)&bits);
+#endif
+    return bits;
 }
 
 // Each work-item summarises a few loads at a time, and then its team merges.

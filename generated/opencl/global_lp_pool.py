@@ -26,8 +26,6 @@ SIGNATURE = Signature(
 )
 X, OUT = range(2)
 
-CPU_IDENTITY_I32 = Function("global_lp_pool_cpu_identity_i32", 1, 32)
-CPU_IDENTITY_I64 = Function("global_lp_pool_cpu_identity_i64", 1, 64)
 CPU_FEW_I32 = Function("global_lp_pool_cpu_few_i32", 1, 32)
 CPU_FEW_I64 = Function("global_lp_pool_cpu_few_i64", 1, 64)
 CPU_STREAMS_I32 = Function("global_lp_pool_cpu_streams_i32", 1, 32)
@@ -36,8 +34,6 @@ CPU_ALONG_I32 = Function("global_lp_pool_cpu_along_i32", 1, 32)
 CPU_ALONG_MERGE_I32 = Function("global_lp_pool_cpu_along_merge_i32", 1, 32)
 CPU_ALONG_I64 = Function("global_lp_pool_cpu_along_i64", 1, 64)
 CPU_ALONG_MERGE_I64 = Function("global_lp_pool_cpu_along_merge_i64", 1, 64)
-GPU_IDENTITY_I32 = Function("global_lp_pool_gpu_identity_i32", 256, 32)
-GPU_IDENTITY_I64 = Function("global_lp_pool_gpu_identity_i64", 256, 64)
 GPU_ALONG_I32 = Function("global_lp_pool_gpu_along_i32", 256, 32)
 GPU_MERGE_I32 = Function("global_lp_pool_gpu_merge_i32", 256, 32)
 GPU_ALONG_I64 = Function("global_lp_pool_gpu_along_i64", 256, 64)
@@ -69,21 +65,6 @@ def plan(call):
         points = height * width
         run = points
         inputs = run
-        # A reduced axis is empty.
-        if inputs == 0:
-            largest_tensor = max(d0 * d1 * d2 * d3, d0 * d1)
-            narrow = max(largest_tensor, max(inputs, outputs) + 4096) <= narrow_limit
-            call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-            tasks = outputs
-            tasks_per_item = max(ceil_div(tasks, units * 16), 16384)
-            call.launch(
-                CPU_IDENTITY_I32 if narrow else CPU_IDENTITY_I64,
-                ceil_div(tasks, tasks_per_item),
-                (OUT,),
-                (tasks_per_item, tasks),
-            )
-            return
-
         # Each output has few inputs.
         if inputs <= 16 and width2 >= 8:
             largest_tensor = max(d0 * d1 * d2 * d3, d0 * d1)
@@ -160,24 +141,11 @@ def plan(call):
         call.variant = "empty"
         return
 
+    # A thread, a warp or a group runs along each output's inputs, by their number.
+    largest_tensor = max(d0 * d1 * d2 * d3, d0 * d1)
     points = height * width
     run = points
     inputs = run
-    # A reduced axis is empty.
-    if inputs == 0:
-        largest_tensor = max(d0 * d1 * d2 * d3, d0 * d1)
-        narrow = max(largest_tensor, outputs + 256) <= narrow_limit
-        call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-        call.launch(
-            GPU_IDENTITY_I32 if narrow else GPU_IDENTITY_I64,
-            ceil_div(outputs, 256),
-            (OUT,),
-            (outputs,),
-        )
-        return
-
-    # A thread, a warp or a group runs along each output's inputs, by their number.
-    largest_tensor = max(d0 * d1 * d2 * d3, d0 * d1)
     packs = ceil_div(run, 8)
     loads = packs
     team = min(power_of_two(ceil_log2(max(ceil_div(loads, 8), min(loads, 2)))), 256)

@@ -200,12 +200,13 @@ static int plan(opsmith_call *call)
             const int64_t streaming =
                     opsmith_mul(overflowed,
                     opsmith_mul(overflowed, opsmith_mul(overflowed, d0, d1), d2), 2) >= 8388608;
+            const int64_t streams_runs = streaming && opsmith_mul(overflowed, inner, 2) >= 512;
             opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
                     opsmith_ceil_div(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, heads_array, links_array, DATA, OUT),
                     OPSMITH_SIZES(tasks_per_item2, tasks2, chunks, length, inner,
                     data_outer_stride, updates_outer_stride, data_axis_stride,
-                    updates_positions_stride, out_axis_stride, streaming));
+                    updates_positions_stride, out_axis_stride, streams_runs));
             return OPSMITH_OK;
         }
 
@@ -709,7 +710,7 @@ static const char *const source_lines[] = {
     "    __global ushort *out, const ulong out_start,\n",
     "    const int tasks_per_item, const int tasks, const int chunks, const int length, const int inner,\n",
     "    const int data_outer_stride, const int updates_outer_stride, const int data_axis_stride,\n",
-    "    const int updates_positions_stride, const int out_axis_stride, const int streaming)\n",
+    "    const int updates_positions_stride, const int out_axis_stride, const int streams_runs)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    heads += heads_start;\n",
@@ -754,7 +755,7 @@ static const char *const source_lines[] = {
     "                        + totals[n]);\n",
     "            }\n",
     "        }\n",
-    "        if (streaming) {\n",
+    "        if (streams_runs) {\n",
     "            stream_private_b2(&out[out_base + row * out_axis_stride], staged, width);\n",
     "        } else {\n",
     "            copy_private_b2(&out[out_base + row * out_axis_stride], staged, width);\n",
@@ -809,7 +810,7 @@ static const char *const source_lines[] = {
     "    const long tasks_per_item, const long tasks, const long chunks, const long length,\n",
     "    const long inner, const long data_outer_stride, const long updates_outer_stride,\n",
     "    const long data_axis_stride, const long updates_positions_stride, const long out_axis_stride,\n",
-    "    const long streaming)\n",
+    "    const long streams_runs)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    heads += heads_start;\n",
@@ -854,7 +855,7 @@ static const char *const source_lines[] = {
     "                        + totals[n]);\n",
     "            }\n",
     "        }\n",
-    "        if (streaming) {\n",
+    "        if (streams_runs) {\n",
     "            stream_private_b2(&out[out_base + row * out_axis_stride], staged, width);\n",
     "        } else {\n",
     "            copy_private_b2(&out[out_base + row * out_axis_stride], staged, width);\n",

@@ -329,7 +329,7 @@ void index_add_cpu_slices_i32(
     __global ushort *out, const ulong out_start,
     const int tasks_per_item, const int tasks, const int chunks, const int length, const int inner,
     const int data_outer_stride, const int updates_outer_stride, const int data_axis_stride,
-    const int updates_positions_stride, const int out_axis_stride, const int streaming)
+    const int updates_positions_stride, const int out_axis_stride, const int streams_runs)
 {
     updates += updates_start;
     heads += heads_start;
@@ -374,7 +374,7 @@ void index_add_cpu_slices_i32(
                         + totals[n]);
             }
         }
-        if (streaming) {
+        if (streams_runs) {
             stream_private_b2(&out[out_base + row * out_axis_stride], staged, width);
         } else {
             copy_private_b2(&out[out_base + row * out_axis_stride], staged, width);
@@ -429,7 +429,7 @@ void index_add_cpu_slices_i64(
     const long tasks_per_item, const long tasks, const long chunks, const long length,
     const long inner, const long data_outer_stride, const long updates_outer_stride,
     const long data_axis_stride, const long updates_positions_stride, const long out_axis_stride,
-    const long streaming)
+    const long streams_runs)
 {
     updates += updates_start;
     heads += heads_start;
@@ -474,7 +474,7 @@ void index_add_cpu_slices_i64(
                         + totals[n]);
             }
         }
-        if (streaming) {
+        if (streams_runs) {
             stream_private_b2(&out[out_base + row * out_axis_stride], staged, width);
         } else {
             copy_private_b2(&out[out_base + row * out_axis_stride], staged, width);

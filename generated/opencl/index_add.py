@@ -165,13 +165,14 @@ def plan(call):
             updates_positions_stride = d2
             out_axis_stride = d2
             streaming = d0 * d1 * d2 * 2 >= 8388608
+            streams_runs = streaming and inner * 2 >= 512
             call.launch(
                 CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (UPDATES, heads_array, links_array, DATA, OUT),
                 (tasks_per_item2, tasks2, chunks, length, inner, data_outer_stride,
                         updates_outer_stride, data_axis_stride, updates_positions_stride,
-                        out_axis_stride, streaming),
+                        out_axis_stride, streams_runs),
             )
             return
 

@@ -17,8 +17,6 @@ static const opsmith_tensor_info tensor_table[] = {
 enum {
     CPU_ROWS_I32,
     CPU_ROWS_I64,
-    CPU_POINTS_I32,
-    CPU_POINTS_I64,
     GPU_POINTS_I32,
     GPU_POINTS_I64,
 };
@@ -26,8 +24,6 @@ enum {
 static const opsmith_function function_table[] = {
     {"max_pool_3x3_cpu_rows_i32", 1, 32, NULL},
     {"max_pool_3x3_cpu_rows_i64", 1, 64, NULL},
-    {"max_pool_3x3_cpu_points_i32", 1, 32, NULL},
-    {"max_pool_3x3_cpu_points_i64", 1, 64, NULL},
     {"max_pool_3x3_gpu_points_i32", 256, 32, NULL},
     {"max_pool_3x3_gpu_points_i64", 256, 64, NULL},
 };
@@ -84,38 +80,7 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
-        const int64_t chunk_size = opsmith_min(windows_x, 2047);
         /* The window is separable. */
-        if (opsmith_add(overflowed,
-                opsmith_mul(overflowed, opsmith_sub(overflowed, chunk_size, 1), 2), 27) <= 32768) {
-            const int64_t largest_tensor =
-                    opsmith_max(opsmith_mul(overflowed,
-                    opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
-                    width_), opsmith_mul(overflowed,
-                    opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows_y),
-                    windows_x));
-            const int64_t narrow =
-                    opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                    opsmith_add(overflowed, height, 50)), opsmith_add(overflowed, width, 50)),
-                    4096) <= narrow_limit;
-            call->variant = narrow ? "rows_i32" : "rows_i64";
-            const int64_t chunks = opsmith_ceil_div(windows_x, chunk_size);
-            const int64_t tasks =
-                    opsmith_mul(overflowed, opsmith_mul(overflowed, planes, windows_y), chunks);
-            const int64_t tasks_per_item =
-                    opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384,
-                    opsmith_max(opsmith_mul(overflowed, chunk_size, 6), 1)));
-            const int64_t points = opsmith_mul(overflowed, height, width);
-            const int64_t streaming = opsmith_mul(overflowed, count, 4) >= 8388608;
-            opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
-                    opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(X, OUT, INDICES),
-                    OPSMITH_SIZES(tasks_per_item, tasks, chunks, windows_y, chunk_size, windows_x,
-                    width, points, height, streaming));
-            return OPSMITH_OK;
-        }
-
-        /* Any size: one output at a time. */
         const int64_t largest_tensor =
                 opsmith_max(opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
@@ -126,14 +91,20 @@ static int plan(opsmith_call *call)
                 opsmith_max(opsmith_max(opsmith_max(largest_tensor,
                 opsmith_add(overflowed, height, 50)), opsmith_add(overflowed, width, 50)),
                 4096) <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
-        const int64_t tasks = count;
+        call->variant = narrow ? "rows_i32" : "rows_i64";
+        const int64_t chunk_size = opsmith_min(windows_x, 2047);
+        const int64_t chunks = opsmith_ceil_div(windows_x, chunk_size);
+        const int64_t tasks =
+                opsmith_mul(overflowed, opsmith_mul(overflowed, planes, windows_y), chunks);
         const int64_t tasks_per_item =
-                opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)), 4096);
+                opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+                opsmith_ceil_div(16384, opsmith_max(opsmith_mul(overflowed, chunk_size, 6), 1)));
         const int64_t points = opsmith_mul(overflowed, height, width);
-        opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
+        const int64_t streaming = opsmith_mul(overflowed, count, 4) >= 8388608;
+        opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
                 opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(X, OUT, INDICES),
-                OPSMITH_SIZES(tasks_per_item, tasks, windows_x, windows_y, height, width, points));
+                OPSMITH_SIZES(tasks_per_item, tasks, chunks, windows_y, chunk_size, windows_x,
+                width, points, height, streaming));
         return OPSMITH_OK;
     }
 
@@ -276,8 +247,8 @@ static const char *const source_lines[] = {
     "    out += out_start;\n",
     "    indices += indices_start;\n",
     "\n",
-    "    float row[32768];\n",
-    "    int lines[32768], spots[2055];\n",
+    "    float row[4119];\n",
+    "    int lines[4119], spots[2055];\n",
     "    float pooled[2055];\n",
     "    float staged[2055];\n",
     "    int filled = 0, staged_from = 0;\n",
@@ -410,8 +381,8 @@ static const char *const source_lines[] = {
     "    out += out_start;\n",
     "    indices += indices_start;\n",
     "\n",
-    "    float row[32768];\n",
-    "    long lines[32768], spots[2055];\n",
+    "    float row[4119];\n",
+    "    long lines[4119], spots[2055];\n",
     "    float pooled[2055];\n",
     "    float staged[2055];\n",
     "    long filled = 0, staged_from = 0;\n",
@@ -529,122 +500,6 @@ static const char *const source_lines[] = {
     "        stream_private_f32(&out[staged_from], staged, filled);\n",
     "    } else {\n",
     "        copy_private_f32(&out[staged_from], staged, filled);\n",
-    "    }\n",
-    "}\n",
-    "\n",
-    "// Pools one window.\n",
-    "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
-    "void max_pool_3x3_cpu_points_i32(\n",
-    "    __global const float *restrict x, const ulong x_start,\n",
-    "    __global float *restrict out, const ulong out_start,\n",
-    "    __global long *restrict indices, const ulong indices_start,\n",
-    "    const int tasks_per_item, const int tasks, const int windows_x, const int windows_y,\n",
-    "    const int height, const int width, const int points)\n",
-    "{\n",
-    "    x += x_start;\n",
-    "    out += out_start;\n",
-    "    indices += indices_start;\n",
-    "\n",
-    "    const int first_task = get_group_id(0) * tasks_per_item;\n",
-    "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
-    "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int window_y_flat = task / windows_x;\n",
-    "        const int plane = window_y_flat / windows_y;\n",
-    "        const int window_y = window_y_flat - plane * windows_y;\n",
-    "        const int start_y = window_y * 2 - 1;\n",
-    "        const int skipped_y = max(1 - window_y * 2, 0);\n",
-    "        const int count_y = max(min(max(height - start_y, 0), 3) - skipped_y, 0);\n",
-    "        const int first_y = start_y + skipped_y;\n",
-    "        const int window_x = task - window_y_flat * windows_x;\n",
-    "        const int start_x = window_x * 2 - 1;\n",
-    "        const int skipped_x = max(1 - window_x * 2, 0);\n",
-    "        const int count_x = max(min(max(width - start_x, 0), 3) - skipped_x, 0);\n",
-    "        const int first_x = start_x + skipped_x;\n",
-    "        float total = -infinity_f32();\n",
-    "        int spot = -1;\n",
-    "        if (count_y == 3 && count_x == 3) {\n",
-    "            #pragma unroll\n",
-    "            for (int ny = 0; ny < 3; ++ny) {\n",
-    "                #pragma unroll\n",
-    "                for (int nx = 0; nx < 3; ++nx) {\n",
-    "                    const int place = (first_y + ny) * width + first_x + nx;\n",
-    "                    const float value = x[plane * points + place];\n",
-    "                    spot = (value > total || (value != value && total == total)) ? place : spot < 0\n",
-    "                            ? place : spot;\n",
-    "                    total = extreme_max_f32(total, value);\n",
-    "                }\n",
-    "            }\n",
-    "        } else {\n",
-    "            for (int ny = 0; ny < count_y; ++ny) {\n",
-    "                for (int nx = 0; nx < count_x; ++nx) {\n",
-    "                    const int place = (first_y + ny) * width + first_x + nx;\n",
-    "                    const float value = x[plane * points + place];\n",
-    "                    spot = (value > total || (value != value && total == total)) ? place : spot < 0\n",
-    "                            ? place : spot;\n",
-    "                    total = extreme_max_f32(total, value);\n",
-    "                }\n",
-    "            }\n",
-    "        }\n",
-    "        out[task] = total;\n",
-    "        indices[task] = spot;\n",
-    "    }\n",
-    "}\n",
-    "\n",
-    "// Pools one window.\n",
-    "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
-    "void max_pool_3x3_cpu_points_i64(\n",
-    "    __global const float *restrict x, const ulong x_start,\n",
-    "    __global float *restrict out, const ulong out_start,\n",
-    "    __global long *restrict indices, const ulong indices_start,\n",
-    "    const long tasks_per_item, const long tasks, const long windows_x, const long windows_y,\n",
-    "    const long height, const long width, const long points)\n",
-    "{\n",
-    "    x += x_start;\n",
-    "    out += out_start;\n",
-    "    indices += indices_start;\n",
-    "\n",
-    "    const long first_task = get_group_id(0) * tasks_per_item;\n",
-    "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
-    "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long window_y_flat = task / windows_x;\n",
-    "        const long plane = window_y_flat / windows_y;\n",
-    "        const long window_y = window_y_flat - plane * windows_y;\n",
-    "        const long start_y = window_y * 2 - 1;\n",
-    "        const long skipped_y = max(1 - window_y * 2, 0L);\n",
-    "        const long count_y = max(min(max(height - start_y, 0L), 3L) - skipped_y, 0L);\n",
-    "        const long first_y = start_y + skipped_y;\n",
-    "        const long window_x = task - window_y_flat * windows_x;\n",
-    "        const long start_x = window_x * 2 - 1;\n",
-    "        const long skipped_x = max(1 - window_x * 2, 0L);\n",
-    "        const long count_x = max(min(max(width - start_x, 0L), 3L) - skipped_x, 0L);\n",
-    "        const long first_x = start_x + skipped_x;\n",
-    "        float total = -infinity_f32();\n",
-    "        long spot = -1;\n",
-    "        if (count_y == 3 && count_x == 3) {\n",
-    "            #pragma unroll\n",
-    "            for (long ny = 0; ny < 3; ++ny) {\n",
-    "                #pragma unroll\n",
-    "                for (long nx = 0; nx < 3; ++nx) {\n",
-    "                    const long place = (first_y + ny) * width + first_x + nx;\n",
-    "                    const float value = x[plane * points + place];\n",
-    "                    spot = (value > total || (value != value && total == total)) ? place : spot < 0\n",
-    "                            ? place : spot;\n",
-    "                    total = extreme_max_f32(total, value);\n",
-    "                }\n",
-    "            }\n",
-    "        } else {\n",
-    "            for (long ny = 0; ny < count_y; ++ny) {\n",
-    "                for (long nx = 0; nx < count_x; ++nx) {\n",
-    "                    const long place = (first_y + ny) * width + first_x + nx;\n",
-    "                    const float value = x[plane * points + place];\n",
-    "                    spot = (value > total || (value != value && total == total)) ? place : spot < 0\n",
-    "                            ? place : spot;\n",
-    "                    total = extreme_max_f32(total, value);\n",
-    "                }\n",
-    "            }\n",
-    "        }\n",
-    "        out[task] = total;\n",
-    "        indices[task] = spot;\n",
     "    }\n",
     "}\n",
     "\n",
@@ -805,7 +660,7 @@ static const opsmith_stub stub = {
     .has_cpu = 1,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 6,
+    .function_count = 4,
     .lines = source_lines,
     .plan = plan,
 };

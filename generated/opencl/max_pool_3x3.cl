@@ -96,8 +96,8 @@ void max_pool_3x3_cpu_rows_i32(
     out += out_start;
     indices += indices_start;
 
-    float row[32768];
-    int lines[32768], spots[2055];
+    float row[4119];
+    int lines[4119], spots[2055];
     float pooled[2055];
     float staged[2055];
     int filled = 0, staged_from = 0;
@@ -230,8 +230,8 @@ void max_pool_3x3_cpu_rows_i64(
     out += out_start;
     indices += indices_start;
 
-    float row[32768];
-    long lines[32768], spots[2055];
+    float row[4119];
+    long lines[4119], spots[2055];
     float pooled[2055];
     float staged[2055];
     long filled = 0, staged_from = 0;
@@ -349,122 +349,6 @@ void max_pool_3x3_cpu_rows_i64(
         stream_private_f32(&out[staged_from], staged, filled);
     } else {
         copy_private_f32(&out[staged_from], staged, filled);
-    }
-}
-
-// Pools one window.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void max_pool_3x3_cpu_points_i32(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict out, const ulong out_start,
-    __global long *restrict indices, const ulong indices_start,
-    const int tasks_per_item, const int tasks, const int windows_x, const int windows_y,
-    const int height, const int width, const int points)
-{
-    x += x_start;
-    out += out_start;
-    indices += indices_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int window_y_flat = task / windows_x;
-        const int plane = window_y_flat / windows_y;
-        const int window_y = window_y_flat - plane * windows_y;
-        const int start_y = window_y * 2 - 1;
-        const int skipped_y = max(1 - window_y * 2, 0);
-        const int count_y = max(min(max(height - start_y, 0), 3) - skipped_y, 0);
-        const int first_y = start_y + skipped_y;
-        const int window_x = task - window_y_flat * windows_x;
-        const int start_x = window_x * 2 - 1;
-        const int skipped_x = max(1 - window_x * 2, 0);
-        const int count_x = max(min(max(width - start_x, 0), 3) - skipped_x, 0);
-        const int first_x = start_x + skipped_x;
-        float total = -infinity_f32();
-        int spot = -1;
-        if (count_y == 3 && count_x == 3) {
-            #pragma unroll
-            for (int ny = 0; ny < 3; ++ny) {
-                #pragma unroll
-                for (int nx = 0; nx < 3; ++nx) {
-                    const int place = (first_y + ny) * width + first_x + nx;
-                    const float value = x[plane * points + place];
-                    spot = (value > total || (value != value && total == total)) ? place : spot < 0
-                            ? place : spot;
-                    total = extreme_max_f32(total, value);
-                }
-            }
-        } else {
-            for (int ny = 0; ny < count_y; ++ny) {
-                for (int nx = 0; nx < count_x; ++nx) {
-                    const int place = (first_y + ny) * width + first_x + nx;
-                    const float value = x[plane * points + place];
-                    spot = (value > total || (value != value && total == total)) ? place : spot < 0
-                            ? place : spot;
-                    total = extreme_max_f32(total, value);
-                }
-            }
-        }
-        out[task] = total;
-        indices[task] = spot;
-    }
-}
-
-// Pools one window.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void max_pool_3x3_cpu_points_i64(
-    __global const float *restrict x, const ulong x_start,
-    __global float *restrict out, const ulong out_start,
-    __global long *restrict indices, const ulong indices_start,
-    const long tasks_per_item, const long tasks, const long windows_x, const long windows_y,
-    const long height, const long width, const long points)
-{
-    x += x_start;
-    out += out_start;
-    indices += indices_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long window_y_flat = task / windows_x;
-        const long plane = window_y_flat / windows_y;
-        const long window_y = window_y_flat - plane * windows_y;
-        const long start_y = window_y * 2 - 1;
-        const long skipped_y = max(1 - window_y * 2, 0L);
-        const long count_y = max(min(max(height - start_y, 0L), 3L) - skipped_y, 0L);
-        const long first_y = start_y + skipped_y;
-        const long window_x = task - window_y_flat * windows_x;
-        const long start_x = window_x * 2 - 1;
-        const long skipped_x = max(1 - window_x * 2, 0L);
-        const long count_x = max(min(max(width - start_x, 0L), 3L) - skipped_x, 0L);
-        const long first_x = start_x + skipped_x;
-        float total = -infinity_f32();
-        long spot = -1;
-        if (count_y == 3 && count_x == 3) {
-            #pragma unroll
-            for (long ny = 0; ny < 3; ++ny) {
-                #pragma unroll
-                for (long nx = 0; nx < 3; ++nx) {
-                    const long place = (first_y + ny) * width + first_x + nx;
-                    const float value = x[plane * points + place];
-                    spot = (value > total || (value != value && total == total)) ? place : spot < 0
-                            ? place : spot;
-                    total = extreme_max_f32(total, value);
-                }
-            }
-        } else {
-            for (long ny = 0; ny < count_y; ++ny) {
-                for (long nx = 0; nx < count_x; ++nx) {
-                    const long place = (first_y + ny) * width + first_x + nx;
-                    const float value = x[plane * points + place];
-                    spot = (value > total || (value != value && total == total)) ? place : spot < 0
-                            ? place : spot;
-                    total = extreme_max_f32(total, value);
-                }
-            }
-        }
-        out[task] = total;
-        indices[task] = spot;
     }
 }
 

@@ -30,8 +30,6 @@ X, OUT, INDICES = range(3)
 
 CPU_ROWS_I32 = Function("max_pool_3x3_cpu_rows_i32", 1, 32)
 CPU_ROWS_I64 = Function("max_pool_3x3_cpu_rows_i64", 1, 64)
-CPU_POINTS_I32 = Function("max_pool_3x3_cpu_points_i32", 1, 32)
-CPU_POINTS_I64 = Function("max_pool_3x3_cpu_points_i64", 1, 64)
 GPU_POINTS_I32 = Function("max_pool_3x3_gpu_points_i32", 256, 32)
 GPU_POINTS_I64 = Function("max_pool_3x3_gpu_points_i64", 256, 64)
 
@@ -71,45 +69,24 @@ def plan(call):
             call.variant = "empty"
             return
 
-        chunk_size = min(windows_x, 2047)
         # The window is separable.
-        if (chunk_size - 1) * 2 + 27 <= 32768:
-            largest_tensor = (
-                max(batch_ * channels_ * height_ * width_,
-                        batch_ * channels_ * windows_y * windows_x)
-            )
-            narrow = max(largest_tensor, height + 50, width + 50, 4096) <= narrow_limit
-            call.variant = "rows_i32" if narrow else "rows_i64"
-            chunks = ceil_div(windows_x, chunk_size)
-            tasks = planes * windows_y * chunks
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16), ceil_div(16384, max(chunk_size * 6, 1)))
-            )
-            points = height * width
-            streaming = count * 4 >= 8388608
-            call.launch(
-                CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
-                ceil_div(tasks, tasks_per_item),
-                (X, OUT, INDICES),
-                (tasks_per_item, tasks, chunks, windows_y, chunk_size, windows_x, width, points,
-                        height, streaming),
-            )
-            return
-
-        # Any size: one output at a time.
         largest_tensor = (
             max(batch_ * channels_ * height_ * width_, batch_ * channels_ * windows_y * windows_x)
         )
         narrow = max(largest_tensor, height + 50, width + 50, 4096) <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
-        tasks = count
-        tasks_per_item = max(ceil_div(tasks, units * 16), 4096)
+        call.variant = "rows_i32" if narrow else "rows_i64"
+        chunk_size = min(windows_x, 2047)
+        chunks = ceil_div(windows_x, chunk_size)
+        tasks = planes * windows_y * chunks
+        tasks_per_item = max(ceil_div(tasks, units * 16), ceil_div(16384, max(chunk_size * 6, 1)))
         points = height * width
+        streaming = count * 4 >= 8388608
         call.launch(
-            CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
+            CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
             ceil_div(tasks, tasks_per_item),
             (X, OUT, INDICES),
-            (tasks_per_item, tasks, windows_x, windows_y, height, width, points),
+            (tasks_per_item, tasks, chunks, windows_y, chunk_size, windows_x, width, points,
+                    height, streaming),
         )
         return
 

@@ -195,12 +195,13 @@ static int plan(opsmith_call *call)
             const int64_t out_axis_stride = d1;
             const int64_t streaming =
                     opsmith_mul(overflowed, opsmith_mul(overflowed, d0, d1), 4) >= 8388608;
+            const int64_t streams_runs = streaming && opsmith_mul(overflowed, inner, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     opsmith_ceil_div(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(tasks_per_item2, tasks2, columns, inner, length,
                     data_axis_stride, positions, indices_positions_stride, out_axis_stride,
-                    streaming));
+                    streams_runs));
             return OPSMITH_OK;
         }
 
@@ -613,7 +614,7 @@ static const char *const source_lines[] = {
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
     "    const int tasks_per_item, const int tasks, const int columns, const int inner, const int length,\n",
     "    const int data_axis_stride, const int positions, const int indices_positions_stride,\n",
-    "    const int out_axis_stride, const int streaming)\n",
+    "    const int out_axis_stride, const int streams_runs)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    data += data_start;\n",
@@ -654,7 +655,7 @@ static const char *const source_lines[] = {
     "            }\n",
     "        }\n",
     "        for (int row = 0; row < length; ++row) {\n",
-    "            if (streaming) {\n",
+    "            if (streams_runs) {\n",
     "                stream_private_b4(&out[left + row * out_axis_stride], &totals[row * columns],\n",
     "                        width);\n",
     "            } else {\n",
@@ -674,7 +675,7 @@ static const char *const source_lines[] = {
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
     "    const long tasks_per_item, const long tasks, const long columns, const long inner,\n",
     "    const long length, const long data_axis_stride, const long positions,\n",
-    "    const long indices_positions_stride, const long out_axis_stride, const long streaming)\n",
+    "    const long indices_positions_stride, const long out_axis_stride, const long streams_runs)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    data += data_start;\n",
@@ -715,7 +716,7 @@ static const char *const source_lines[] = {
     "            }\n",
     "        }\n",
     "        for (long row = 0; row < length; ++row) {\n",
-    "            if (streaming) {\n",
+    "            if (streams_runs) {\n",
     "                stream_private_b4(&out[left + row * out_axis_stride], &totals[row * columns],\n",
     "                        width);\n",
     "            } else {\n",

@@ -294,7 +294,7 @@ void put_along_cpu_tiles_i32(
     __global int *restrict bad_index, const ulong bad_index_start,
     const int tasks_per_item, const int tasks, const int columns, const int inner, const int length,
     const int data_axis_stride, const int positions, const int indices_positions_stride,
-    const int out_axis_stride, const int streaming)
+    const int out_axis_stride, const int streams_runs)
 {
     updates += updates_start;
     data += data_start;
@@ -335,7 +335,7 @@ void put_along_cpu_tiles_i32(
             }
         }
         for (int row = 0; row < length; ++row) {
-            if (streaming) {
+            if (streams_runs) {
                 stream_private_b4(&out[left + row * out_axis_stride], &totals[row * columns],
                         width);
             } else {
@@ -355,7 +355,7 @@ void put_along_cpu_tiles_i64(
     __global int *restrict bad_index, const ulong bad_index_start,
     const long tasks_per_item, const long tasks, const long columns, const long inner,
     const long length, const long data_axis_stride, const long positions,
-    const long indices_positions_stride, const long out_axis_stride, const long streaming)
+    const long indices_positions_stride, const long out_axis_stride, const long streams_runs)
 {
     updates += updates_start;
     data += data_start;
@@ -396,7 +396,7 @@ void put_along_cpu_tiles_i64(
             }
         }
         for (long row = 0; row < length; ++row) {
-            if (streaming) {
+            if (streams_runs) {
                 stream_private_b4(&out[left + row * out_axis_stride], &totals[row * columns],
                         width);
             } else {

@@ -166,12 +166,13 @@ def plan(call):
             indices_positions_stride = i1
             out_axis_stride = d1
             streaming = d0 * d1 * 4 >= 8388608
+            streams_runs = streaming and inner * 4 >= 512
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
                 (tasks_per_item2, tasks2, columns, inner, length, data_axis_stride, positions,
-                        indices_positions_stride, out_axis_stride, streaming),
+                        indices_positions_stride, out_axis_stride, streams_runs),
             )
             return
 

@@ -118,6 +118,13 @@ static inline float corrected(const partial sum)
     return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
 }
 
+static inline void fetch(__global const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH((__global const char *)start + done);
+    }
+}
+
 static inline float fold_add_f32_x2(const float2 lanes)
 {
     return lanes.lo + lanes.hi;
@@ -488,6 +495,7 @@ void reduce_mean_cpu_along_last_i32(
             const int run_at = first - line * run;
             const int source = base + line * x_rows_stride + run_at;
             count = min(min(end - first, run - run_at), 1024);
+            fetch(x + source + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512));
             int total_at = 0;
             float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
             for (; total_at + 32 <= count; total_at += 32) {
@@ -579,6 +587,7 @@ void reduce_mean_cpu_along_last_i64(
             const long run_at = first - line * run;
             const long source = base + line * x_rows_stride + run_at;
             count = min(min(end - first, run - run_at), 1024L);
+            fetch(x + source + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512L));
             long total_at = 0;
             float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
             for (; total_at + 32 <= count; total_at += 32) {

@@ -105,12 +105,13 @@ static int plan(opsmith_call *call)
             const int64_t streaming =
                     opsmith_mul(overflowed,
                     opsmith_mul(overflowed, opsmith_mul(overflowed, i0, i1), i2), 2) >= 8388608;
+            const int64_t streams_runs = streaming && opsmith_mul(overflowed, inner, 2) >= 512;
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(tasks_per_item, tasks, tiles, columns, inner, chunks, chunk_size,
                     positions, data_outer_stride, indices_outer_stride, indices_positions_stride,
-                    length, data_axis_stride, streaming));
+                    length, data_axis_stride, streams_runs));
             return OPSMITH_OK;
         }
 
@@ -266,7 +267,7 @@ static const char *const source_lines[] = {
     "    const int tasks_per_item, const int tasks, const int tiles, const int columns, const int inner,\n",
     "    const int chunks, const int chunk_size, const int positions, const int data_outer_stride,\n",
     "    const int indices_outer_stride, const int indices_positions_stride, const int length,\n",
-    "    const int data_axis_stride, const int streaming)\n",
+    "    const int data_axis_stride, const int streams_runs)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -314,7 +315,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streaming) {\n",
+    "            if (streams_runs) {\n",
     "                stream_private_b2(&out[out_base + position * indices_positions_stride], staged,\n",
     "                        width);\n",
     "            } else {\n",
@@ -336,7 +337,7 @@ static const char *const source_lines[] = {
     "    const long inner, const long chunks, const long chunk_size, const long positions,\n",
     "    const long data_outer_stride, const long indices_outer_stride,\n",
     "    const long indices_positions_stride, const long length, const long data_axis_stride,\n",
-    "    const long streaming)\n",
+    "    const long streams_runs)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -385,7 +386,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streaming) {\n",
+    "            if (streams_runs) {\n",
     "                stream_private_b2(&out[out_base + position * indices_positions_stride], staged,\n",
     "                        width);\n",
     "            } else {\n",

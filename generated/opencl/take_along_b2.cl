@@ -85,7 +85,7 @@ void take_along_b2_cpu_tiles_i32(
     const int tasks_per_item, const int tasks, const int tiles, const int columns, const int inner,
     const int chunks, const int chunk_size, const int positions, const int data_outer_stride,
     const int indices_outer_stride, const int indices_positions_stride, const int length,
-    const int data_axis_stride, const int streaming)
+    const int data_axis_stride, const int streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -133,7 +133,7 @@ void take_along_b2_cpu_tiles_i32(
                     *bad_index = 1;
                 }
             }
-            if (streaming) {
+            if (streams_runs) {
                 stream_private_b2(&out[out_base + position * indices_positions_stride], staged,
                         width);
             } else {
@@ -155,7 +155,7 @@ void take_along_b2_cpu_tiles_i64(
     const long inner, const long chunks, const long chunk_size, const long positions,
     const long data_outer_stride, const long indices_outer_stride,
     const long indices_positions_stride, const long length, const long data_axis_stride,
-    const long streaming)
+    const long streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -204,7 +204,7 @@ void take_along_b2_cpu_tiles_i64(
                     *bad_index = 1;
                 }
             }
-            if (streaming) {
+            if (streams_runs) {
                 stream_private_b2(&out[out_base + position * indices_positions_stride], staged,
                         width);
             } else {

@@ -84,13 +84,14 @@ def plan(call):
             indices_positions_stride = i2
             data_axis_stride = d2
             streaming = i0 * i1 * i2 * 2 >= 8388608
+            streams_runs = streaming and inner * 2 >= 512
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tasks, tasks_per_item),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (tasks_per_item, tasks, tiles, columns, inner, chunks, chunk_size, positions,
                         data_outer_stride, indices_outer_stride, indices_positions_stride, length,
-                        data_axis_stride, streaming),
+                        data_axis_stride, streams_runs),
             )
             return
 

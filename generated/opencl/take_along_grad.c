@@ -177,11 +177,12 @@ static int plan(opsmith_call *call)
             const int64_t updates_outer_stride = i1;
             const int64_t streaming =
                     opsmith_mul(overflowed, opsmith_mul(overflowed, d0, d1), 4) >= 8388608;
+            const int64_t streams_runs = streaming && opsmith_mul(overflowed, length, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     opsmith_ceil_div(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(tasks_per_item2, tasks2, out_outer_stride, updates_outer_stride,
-                    length, positions, streaming));
+                    length, positions, streams_runs));
             return OPSMITH_OK;
         }
 
@@ -561,7 +562,7 @@ static const char *const source_lines[] = {
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
     "    const int tasks_per_item, const int tasks, const int out_outer_stride,\n",
-    "    const int updates_outer_stride, const int length, const int positions, const int streaming)\n",
+    "    const int updates_outer_stride, const int length, const int positions, const int streams_runs)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
@@ -587,7 +588,7 @@ static const char *const source_lines[] = {
     "            }\n",
     "            totals[row] += grad[updates_base + position];\n",
     "        }\n",
-    "        if (streaming) {\n",
+    "        if (streams_runs) {\n",
     "            stream_private_f32(&out[out_base], totals, length);\n",
     "        } else {\n",
     "            copy_private_f32(&out[out_base], totals, length);\n",
@@ -603,7 +604,8 @@ static const char *const source_lines[] = {
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
     "    const long tasks_per_item, const long tasks, const long out_outer_stride,\n",
-    "    const long updates_outer_stride, const long length, const long positions, const long streaming)\n",
+    "    const long updates_outer_stride, const long length, const long positions,\n",
+    "    const long streams_runs)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
@@ -629,7 +631,7 @@ static const char *const source_lines[] = {
     "            }\n",
     "            totals[row] += grad[updates_base + position];\n",
     "        }\n",
-    "        if (streaming) {\n",
+    "        if (streams_runs) {\n",
     "            stream_private_f32(&out[out_base], totals, length);\n",
     "        } else {\n",
     "            copy_private_f32(&out[out_base], totals, length);\n",

@@ -258,7 +258,7 @@ void take_along_grad_cpu_tiles_i32(
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
     const int tasks_per_item, const int tasks, const int out_outer_stride,
-    const int updates_outer_stride, const int length, const int positions, const int streaming)
+    const int updates_outer_stride, const int length, const int positions, const int streams_runs)
 {
     grad += grad_start;
     out += out_start;
@@ -284,7 +284,7 @@ void take_along_grad_cpu_tiles_i32(
             }
             totals[row] += grad[updates_base + position];
         }
-        if (streaming) {
+        if (streams_runs) {
             stream_private_f32(&out[out_base], totals, length);
         } else {
             copy_private_f32(&out[out_base], totals, length);
@@ -300,7 +300,8 @@ void take_along_grad_cpu_tiles_i64(
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
     const long tasks_per_item, const long tasks, const long out_outer_stride,
-    const long updates_outer_stride, const long length, const long positions, const long streaming)
+    const long updates_outer_stride, const long length, const long positions,
+    const long streams_runs)
 {
     grad += grad_start;
     out += out_start;
@@ -326,7 +327,7 @@ void take_along_grad_cpu_tiles_i64(
             }
             totals[row] += grad[updates_base + position];
         }
-        if (streaming) {
+        if (streams_runs) {
             stream_private_f32(&out[out_base], totals, length);
         } else {
             copy_private_f32(&out[out_base], totals, length);

@@ -155,12 +155,13 @@ def plan(call):
             out_outer_stride = d1
             updates_outer_stride = i1
             streaming = d0 * d1 * 4 >= 8388608
+            streams_runs = streaming and length * 4 >= 512
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (GRAD, OUT, INDICES, BAD_INDEX),
                 (tasks_per_item2, tasks2, out_outer_stride, updates_outer_stride, length,
-                        positions, streaming),
+                        positions, streams_runs),
             )
             return
 

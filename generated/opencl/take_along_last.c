@@ -73,7 +73,10 @@ static int plan(opsmith_call *call)
         const int64_t tasks = opsmith_mul(overflowed, outer, chunks);
         const int64_t tasks_per_item =
                 opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                opsmith_ceil_div(16384, opsmith_max(opsmith_min(positions, 4096), 1)));
+                opsmith_ceil_div(16384,
+                opsmith_max(opsmith_mul(overflowed, opsmith_min(positions, 4096),
+                opsmith_mul(overflowed, length, 4) <= opsmith_mul(overflowed, positions, 64)
+                && positions <= 4096 ? 1 : 8), 1)));
         const int64_t data_outer_stride = d1;
         const int64_t indices_outer_stride = i1;
         const int64_t fetch_rows =
@@ -81,11 +84,12 @@ static int plan(opsmith_call *call)
                 && positions <= 4096;
         const int64_t streaming =
                 opsmith_mul(overflowed, opsmith_mul(overflowed, i0, i1), 4) >= 8388608;
+        const int64_t streams_runs = streaming && opsmith_mul(overflowed, positions, 4) >= 512;
         opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
                 opsmith_ceil_div(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(tasks_per_item, tasks, chunks, positions, data_outer_stride,
-                indices_outer_stride, length, fetch_rows, streaming));
+                indices_outer_stride, length, fetch_rows, streams_runs));
         return OPSMITH_OK;
     }
 
@@ -208,7 +212,7 @@ static const char *const source_lines[] = {
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
     "    const int tasks_per_item, const int tasks, const int chunks, const int positions,\n",
     "    const int data_outer_stride, const int indices_outer_stride, const int length,\n",
-    "    const int fetch_rows, const int streaming)\n",
+    "    const int fetch_rows, const int streams_runs)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -243,7 +247,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streaming) {\n",
+    "            if (streams_runs) {\n",
     "                stream_private_b4(&out[out_base + begin + done], staged, run);\n",
     "            } else {\n",
     "                copy_private_b4(&out[out_base + begin + done], staged, run);\n",
@@ -261,7 +265,7 @@ static const char *const source_lines[] = {
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
     "    const long tasks_per_item, const long tasks, const long chunks, const long positions,\n",
     "    const long data_outer_stride, const long indices_outer_stride, const long length,\n",
-    "    const long fetch_rows, const long streaming)\n",
+    "    const long fetch_rows, const long streams_runs)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -296,7 +300,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streaming) {\n",
+    "            if (streams_runs) {\n",
     "                stream_private_b4(&out[out_base + begin + done], staged, run);\n",
     "            } else {\n",
     "                copy_private_b4(&out[out_base + begin + done], staged, run);\n",

@@ -84,7 +84,7 @@ void take_along_last_cpu_rows_i32(
     __global int *restrict bad_index, const ulong bad_index_start,
     const int tasks_per_item, const int tasks, const int chunks, const int positions,
     const int data_outer_stride, const int indices_outer_stride, const int length,
-    const int fetch_rows, const int streaming)
+    const int fetch_rows, const int streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -119,7 +119,7 @@ void take_along_last_cpu_rows_i32(
                     *bad_index = 1;
                 }
             }
-            if (streaming) {
+            if (streams_runs) {
                 stream_private_b4(&out[out_base + begin + done], staged, run);
             } else {
                 copy_private_b4(&out[out_base + begin + done], staged, run);
@@ -137,7 +137,7 @@ void take_along_last_cpu_rows_i64(
     __global int *restrict bad_index, const ulong bad_index_start,
     const long tasks_per_item, const long tasks, const long chunks, const long positions,
     const long data_outer_stride, const long indices_outer_stride, const long length,
-    const long fetch_rows, const long streaming)
+    const long fetch_rows, const long streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -172,7 +172,7 @@ void take_along_last_cpu_rows_i64(
                     *bad_index = 1;
                 }
             }
-            if (streaming) {
+            if (streams_runs) {
                 stream_private_b4(&out[out_base + begin + done], staged, run);
             } else {
                 copy_private_b4(&out[out_base + begin + done], staged, run);

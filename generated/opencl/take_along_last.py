@@ -64,18 +64,21 @@ def plan(call):
         chunks = ceil_div(positions, 4096)
         tasks = outer * chunks
         tasks_per_item = (
-            max(ceil_div(tasks, units * 16), ceil_div(16384, max(min(positions, 4096), 1)))
+            max(ceil_div(tasks, units * 16),
+                    ceil_div(16384, max(min(positions, 4096)
+                    * (1 if length * 4 <= positions * 64 and positions <= 4096 else 8), 1)))
         )
         data_outer_stride = d1
         indices_outer_stride = i1
         fetch_rows = length * 4 <= positions * 64 and positions <= 4096
         streaming = i0 * i1 * 4 >= 8388608
+        streams_runs = streaming and positions * 4 >= 512
         call.launch(
             CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
             ceil_div(tasks, tasks_per_item),
             (DATA, OUT, INDICES, BAD_INDEX),
             (tasks_per_item, tasks, chunks, positions, data_outer_stride, indices_outer_stride,
-                    length, fetch_rows, streaming),
+                    length, fetch_rows, streams_runs),
         )
         return
 

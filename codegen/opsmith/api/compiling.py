@@ -6,6 +6,7 @@ from typing import Any
 
 from opsmith import planner
 from opsmith.api.targets import Target, choose_target
+from opsmith.api.tuned import Tuning, TuningSource
 from opsmith.devices import cuda, opencl
 from opsmith.devices.emulator.driver import emulator_driver
 from opsmith.emit.dialect import DIALECTS
@@ -23,12 +24,14 @@ def compile(
     *,
     device: int | str | None = None,
     queue: Any = None,
+    tuning: TuningSource = None,
 ) -> Any:
     """Builds one kernel and returns it, ready to call.
 
     `backend` is "opencl", "cuda" or "cuda-emulator", and by default the best device present.
     `schedule` is "cpu" or "gpu", and by default the device's own. `device` is a number from
     `opsmith devices` or, for OpenCL, part of a name. `queue` is a PyOpenCL queue of your own.
+    `tuning` is a file from `opsmith tune`, of which only this device's entries count.
     """
     kernels = planner.load(spec).kernels
     if len(kernels) != 1:
@@ -41,7 +44,25 @@ def compile(
         if backend not in (None, "opencl") or device is not None:
             raise UsageError("queue= already names an OpenCL device: leave out device and backend")
         backend, schedule = "opencl", schedule or ("cpu" if opencl.is_cpu(queue.device) else "gpu")
-    return load_plan(kernels[0].plan, choose_target(backend, schedule, device), device, queue)
+    item, target = kernels[0], choose_target(backend, schedule, device)
+    if (tuned := Tuning(tuning)) and target.backend != "cuda-emulator":
+        item = tuned.apply(item, target.dialect, *identity(target, device, queue))
+    return load_plan(item.plan, target, device, queue)
+
+
+def identity(target: Target, device: int | str | None = None, queue: Any = None) -> tuple[str, str]:
+    """The names of a real device and of its driver."""
+    if target.backend == "opencl":
+        found = (queue or opencl.shared_queue(device)).device
+        return found.name.strip(), f"{found.platform.name} {found.driver_version}".strip()
+    driver = _gpu_driver(device)
+    return driver.name, f"CUDA {driver.version}"
+
+
+def _gpu_driver(device: int | str | None) -> Any:
+    if not (device is None or str(device).isdigit()):
+        raise UsageError(f"a CUDA device is chosen by its number, not by {device!r}")
+    return cuda.gpu_driver(None if device is None else int(device))
 
 
 def load_plan(
@@ -62,10 +83,5 @@ def load_stub(
     if target.backend == "opencl":
         queue = queue or opencl.shared_queue(device)
         return import_stub(name, stub).load(queue, target.schedule, source)
-    if not (device is None or str(device).isdigit()):
-        raise UsageError(f"a CUDA device is chosen by its number, not by {device!r}")
-    if target.backend == "cuda":
-        driver = cuda.gpu_driver(None if device is None else int(device))
-    else:
-        driver = emulator_driver()
+    driver = _gpu_driver(device) if target.backend == "cuda" else emulator_driver()
     return import_stub(name, stub).load(driver, source)

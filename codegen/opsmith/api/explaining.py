@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 
 from opsmith import planner
+from opsmith.api.tuned import Tuning, TuningSource
 from opsmith.emit.describe import SpecPrinter, tensor_lines
 from opsmith.plan.expr import Apply, Named, Value, all_of
 from opsmith.plan.model import Launch, Repeat, Schedule, Variant
@@ -13,9 +15,19 @@ from opsmith.plan.model import Launch, Repeat, Schedule, Variant
 _show = SpecPrinter()
 
 
-def explain(spec: planner.SpecSource) -> str:
+def explain(
+    spec: planner.SpecSource, *, tuning: TuningSource = None, tuned_for: str | None = None
+) -> str:
     """For each kernel: merged dims, index width, variants, launch sizes and scratch, and why."""
-    blocks = ["\n".join(map(_wrapped, _kernel(item))) for item in planner.load(spec).kernels]
+    tuned, blocks = Tuning(tuning), []
+    for item in planner.load(spec).kernels:
+        on_opencl, on_cuda = (
+            tuned.apply(item, backend, tuned_for) for backend in ("opencl", "cuda")
+        )
+        lines = list(_kernel(on_opencl))
+        if (gpu := on_cuda.plan.schedules[-1]).settings != on_opencl.plan.schedules[-1].settings:
+            lines += _schedule(replace(gpu, name="on CUDA, gpu"))
+        blocks.append("\n".join(map(_wrapped, lines)))
     return "\n\n".join(blocks) + "\n"
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from opsmith import planner
 from opsmith.api.progress import Progress, silently
 from opsmith.api.targets import BACKENDS, SCHEDULES, option, refuse_cpu_on_cuda
+from opsmith.api.tuned import Tuning, TuningSource
 from opsmith.emit import output
 from opsmith.emit.dialect import DIALECTS
 from opsmith.emit.tree import render_tree
@@ -20,9 +21,14 @@ def generate(
     schedule: str | None = None,
     *,
     check: bool = False,
+    tuning: TuningSource = None,
+    tuned_for: str | None = None,
     progress: Progress = silently,
 ) -> output.Changes:
-    """Writes kernels and stubs under `out`; with `check`, only reports what would change."""
+    """Writes kernels and stubs under `out`; with `check`, only reports what would change.
+
+    Where the `tuning` files cover several devices, `tuned_for` is part of the name of one.
+    """
     backend, schedule = (
         option("backend", backend, BACKENDS),
         option("schedule", schedule, SCHEDULES),
@@ -34,7 +40,11 @@ def generate(
         if (backend or name).startswith(name) and schedule in (None, *dialect.schedules)
     ]
     library = planner.load(spec)
-    plans = [kernel.plan for kernel in library.kernels]
+    tuned = Tuning(tuning)
+    plans = [
+        {name: tuned.apply(item, name, tuned_for).plan for name in backends}
+        for item in library.kernels
+    ]
     files = render_tree(
         progress(plans, "Generating"), library.prefix, backends, [schedule] if schedule else None
     )

@@ -26,6 +26,12 @@ Schedule = Annotated[str | None, typer.Option(help="cpu (OpenCL only) or gpu.", 
 Kernels = Annotated[
     list[str] | None, typer.Option("--kernel", "-k", help="Only this kernel; may be repeated.")
 ]
+TuningFiles = Annotated[
+    list[Path] | None, typer.Option(help="A file from `tune`; may be repeated.")
+]
+TunedFor = Annotated[
+    str | None, typer.Option(help="Part of a device's name, if the files cover several.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")]
 
 
@@ -64,6 +70,8 @@ def generate(
     out: Annotated[Path, typer.Option("--out", "-o", help="The directory to write.")],
     backend: Backend = None,
     schedule: Schedule = None,
+    tuning: TuningFiles = None,
+    tuned_for: TunedFor = None,
     check: Annotated[
         bool, typer.Option("--check", help="Write nothing, and fail if the directory differs.")
     ] = False,
@@ -75,7 +83,14 @@ def generate(
     from opsmith.cli import printing
 
     changes = opsmith.generate(
-        spec, out, backend, schedule, check=check, progress=printing.progress
+        spec,
+        out,
+        backend,
+        schedule,
+        check=check,
+        tuning=tuning,
+        tuned_for=tuned_for,
+        progress=printing.progress,
     )
     printing.changes(out, changes, check)
     raise typer.Exit(int(check and bool(changes)))
@@ -170,12 +185,12 @@ def validate(
 
 
 @app.command()
-def explain(spec: Spec) -> None:
+def explain(spec: Spec, tuning: TuningFiles = None, tuned_for: TunedFor = None) -> None:
     """Show each kernel's plan, and why.
 
     That is its merged dims, index width, variants and guards, launch sizes, scratch and knobs.
     """
-    print(opsmith.explain(spec), end="")
+    print(opsmith.explain(spec, tuning=tuning, tuned_for=tuned_for), end="")
 
 
 @app.command()
@@ -195,6 +210,8 @@ def bench(
     kernel: Kernels = None,
     seconds: Annotated[float, typer.Option(min=0, help="The least time spent on a row.")] = 2,
     peers: Annotated[bool, typer.Option(help="Time the peers that are installed.")] = True,
+    out: Annotated[Path | None, typer.Option("--out", "-o", help="Also write JSON here.")] = None,
+    chart: Annotated[Path | None, typer.Option(help="Also write an SVG chart here.")] = None,
     as_json: Json = False,
 ) -> None:
     """Time each kernel beside PyTorch, torch.compile, ONNX Runtime and a plain copy.
@@ -202,6 +219,7 @@ def bench(
     The result is checked first. Contenders take turns, and each time is a median.
     """
     from opsmith.bench import bench
+    from opsmith.bench.chart import chart as as_chart
     from opsmith.cli import printing
 
     rows = bench(
@@ -214,4 +232,41 @@ def bench(
         progress=printing.progress,
     )
     printing.timed(rows, as_json)
+    for path, render in ((out, printing.timed_json), (chart, as_chart)):
+        if path:
+            path.write_text(render(rows), encoding="utf-8")
     raise typer.Exit(int(any(row.failure for row in rows)))
+
+
+@app.command()
+def tune(
+    spec: Spec,
+    out: Annotated[Path, typer.Option("--out", "-o", help="The tuning file to add to.")],
+    backend: Backend = None,
+    schedule: Schedule = None,
+    kernel: Kernels = None,
+    budget: Annotated[float, typer.Option(min=0, help="Seconds of search for each kernel.")] = 60,
+) -> None:
+    """Search each kernel's knobs on this device.
+
+    Every candidate's result is checked. Run it again to resume, or to search further.
+    """
+    from opsmith.cli import printing
+    from opsmith.tune import tune
+
+    with printing.search_status() as on_trial:
+        outcomes = tune(
+            spec, out, backend, schedule, kernels=kernel or (), budget=budget, on_trial=on_trial
+        )
+    printing.tuned(outcomes)
+
+
+@app.command()
+def merge_tuning(
+    files: Annotated[list[Path], typer.Argument(help="Tuning files, from any machines.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The tuning file to add to.")],
+) -> None:
+    """Combine tuning files."""
+    from opsmith.api.tuning_file import merge
+
+    print(f"{out}: {merge(files, out)} entries")

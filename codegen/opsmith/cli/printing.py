@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from opsmith.bench import Row
     from opsmith.devices.inventory import Item
     from opsmith.emit.output import Changes
+    from opsmith.tune import Outcome
     from opsmith.validate import Result
     from opsmith.validate.quality import Quality
 
@@ -145,16 +149,56 @@ def devices(items: Iterable[Item]) -> None:
     table(["what", "here", "details"], rows)
 
 
+@contextmanager
+def search_status() -> Iterator[Callable[[Outcome], None]]:
+    def line(outcome: Outcome) -> str:
+        done, (best, ratio) = len(outcome.entry.trials), outcome.best
+        return (
+            f"{outcome.entry.kernel}: {done}/{outcome.candidates} done, {outcome.failures.total()} "
+            f"failed, best {1 / ratio:.2f}x ({best}), {outcome.seconds_left:.0f} s left"
+        )
+
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield lambda outcome: print(line(outcome), file=sys.stderr)
+        return
+    with console.status("Preparing", refresh_per_second=1) as status:
+        yield lambda outcome: status.update(line(outcome))
+
+
+def tuned(outcomes: Sequence[Outcome]) -> None:
+    from opsmith.tune.space import label
+
+    def cells(outcome: Outcome) -> list[str]:
+        entry = outcome.entry
+        failed = ", ".join(f"{count} {kind}" for kind, count in outcome.failures.items()) or "0"
+        counts = [f"{len(entry.trials)}/{outcome.candidates}", str(outcome.pruned), failed]
+        default, best = entry.default_seconds or math.nan, entry.tuned_seconds or math.nan
+        times = [f"{default * 1e3:.3g}", f"{best * 1e3:.3g}", f"{default / best:.2f}"]
+        return [entry.kernel, *counts, *times, label(entry.settings or {})]
+
+    header = ["kernel", "tried", "pruned", "failed", "default ms", "best ms", "ratio", "kept"]
+    table(header, map(cells, outcomes))
+    print(
+        f"On {outcomes[0].entry.device}. The best is kept only if it wins again, beyond the noise."
+    )
+
+
+def timed_json(rows: Sequence[Row]) -> str:
+    from opsmith.bench import geometric_mean
+
+    entries = [{**asdict(row), "ratio": row.ratio} for row in rows]
+    report = {"format": REPORT_FORMAT, "geometric_mean": geometric_mean(rows), "rows": entries}
+    return json.dumps(report, indent=1) + "\n"
+
+
 def timed(rows: Sequence[Row], as_json: bool) -> None:
     from opsmith.bench import geometric_mean
 
-    mean = geometric_mean(rows)
     if as_json:
-        entries = [{**asdict(row), "ratio": row.ratio} for row in rows]
-        print(
-            json.dumps({"format": REPORT_FORMAT, "geometric_mean": mean, "rows": entries}, indent=1)
-        )
+        print(timed_json(rows), end="")
         return
+    mean = geometric_mean(rows)
     names = list(dict.fromkeys(name for row in rows for name in row.seconds))
     names.sort(key=lambda name: name == "copy")
 

@@ -64,10 +64,16 @@ def find_device(wanted: int | str | None = None) -> Any:
 
 
 @cache
+def _context_on(device: Any) -> Any:
+    """Kept for good: on Intel's runtime a queue does not keep its context valid."""
+    return _pyopencl().Context([device])
+
+
+@cache
 def _queue_on(device: Any) -> Any:
     cl = _pyopencl()
     profiling = 0 if is_cpu(device) else cl.command_queue_properties.PROFILING_ENABLE
-    return cl.CommandQueue(cl.Context([device]), properties=profiling)
+    return cl.CommandQueue(_context_on(device), properties=profiling)
 
 
 def shared_queue(wanted: int | str | None = None) -> Any:

@@ -65,15 +65,20 @@ def _kernel_files(source: Source, prefix: str) -> Iterator[tuple[str, str]]:
 
 
 def render_tree(
-    plans: Iterable[Plan], prefix: str, backends: Sequence[str], schedules: Sequence[str] | None
+    plans: Iterable[Mapping[str, Plan]],
+    prefix: str,
+    backends: Sequence[str],
+    schedules: Sequence[str] | None,
 ) -> dict[str, str]:
     files = {"__init__.py": f'"""Kernels, in a package for each backend. {BANNER}"""\n'}
     kernels = []
-    for plan in plans:
-        sources = {name: render_source(plan, DIALECTS[name], schedules) for name in backends}
+    for by_backend in plans:  # tuning can set them apart
+        sources = {
+            name: render_source(by_backend[name], DIALECTS[name], schedules) for name in backends
+        }
         for backend, source in sources.items():
             files |= {f"{backend}/{name}": text for name, text in _kernel_files(source, prefix)}
-        kernels.append(_manifest_entry(plan, sources))
+        kernels.append(_manifest_entry(by_backend[backends[0]], sources))
     names = [kernel["name"] for kernel in kernels]
     for backend in backends:
         files |= {

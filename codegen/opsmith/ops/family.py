@@ -22,12 +22,31 @@ class Knob:
 
 
 @dataclass(frozen=True)
+class Limits:
+    """Of the device that is being tuned for."""
+
+    group_size: int
+    local_bytes: int
+
+
+def fits_device(keys: object, settings: Mapping[str, int], limits: Limits) -> bool:
+    """The validity rule of a schedule whose local memory does not depend on its knobs."""
+    return settings.get("group_size", 1) <= limits.group_size
+
+
+@dataclass(frozen=True)
 class Scheduler:
     """One schedule family: its variants, most specific first, from keys and knob settings."""
 
     variants: Callable[[Any, Signature, Mapping[str, int]], Iterable[Variant]]
     knobs: tuple[Knob, ...]
     thread_work: int
+    is_valid: Callable[[Any, Mapping[str, int], Limits], bool] = fits_device
+
+    @property
+    def all_knobs(self) -> tuple[Knob, ...]:
+        about = "elements that a work-item handles in one step"
+        return Knob("thread_work", self.thread_work, (1, 2, 4, 8, 16), about), *self.knobs
 
 
 @dataclass(frozen=True)

@@ -294,6 +294,8 @@ def upper_bound(value: Value) -> float:
     bounds = [upper_bound(operand) for operand in value.operands]
     if value.operator in ("min", "max", "add", "mul"):
         return float(OPERATORS[value.operator](*bounds))
+    if value.operator == "sub":
+        return bounds[0] - (bounds[1] if is_baked(value.operands[1]) else 0)
     if value.operator in ("div", "ceil_div"):
         divisor = value.operands[1]
         return bounds[0] / divisor + 1 if isinstance(divisor, int) and divisor > 0 else bounds[0]

@@ -252,7 +252,7 @@ class Variant:
 class Setting:
     name: str
     value: int
-    origin: Literal["default", "spec"]
+    origin: str  # "default", "spec", or which tuning
     about: str
 
 

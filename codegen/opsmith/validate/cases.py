@@ -17,7 +17,7 @@ from opsmith.plan.model import Plan, Tensor, run_time
 from opsmith.planner import Planned
 from opsmith.validate.options import Options
 
-_PROPOSALS = 600
+_PROPOSALS = 800
 _LARGEST_EDGE = 2**18
 _FLAVOURS: tuple[Flavour, ...] = ("plain", "special", "bad index", "special")
 
@@ -113,6 +113,9 @@ def proposals(item: Planned, seed: int, count: int = _PROPOSALS) -> Iterator[dic
     for _ in range(count if names else 1):
         tiny = rng.uniform(0.3, 0.95)
         sizes = {name: draw() for name in names}
+        if names and rng.random() < 0.25:  # one long extent, to pass the largest thresholds cheaply
+            sizes = {name: int(rng.integers(1, 3)) for name in names}
+            sizes[names[rng.integers(len(names))]] = int(rng.choice(edges)) + 1
         item.family.oracle.propose(item.keys, sizes, (), Chance(rng, draw))
         yield sizes
 
@@ -157,10 +160,20 @@ def choose_cases(item: Planned, kernels: Sequence[Any], options: Options) -> lis
         if count <= min(max(limit, least * 4), options.most_elements)
     ]
 
+    costly = [valid[n] for count, n in weighed if count <= min(limit * 8, options.most_elements)][
+        len(affordable) :
+    ]
+
     by_variant: dict[tuple[str, str], list[tuple[Sizes, bool]]] = defaultdict(list)
     for kernel in {kernel.schedule: kernel for kernel in kernels}.values():
-        for sizes in affordable:
+        for number, sizes in enumerate(affordable + costly):
             natural, forced = (select(item, kernel, sizes, wide) for wide in (False, True))
+            if (
+                number >= len(affordable)
+                and natural
+                and (kernel.schedule, natural.variant) in by_variant
+            ):
+                continue  # a costly call is only for a variant that nothing else selects
             if natural:
                 by_variant[kernel.schedule, natural.variant].append((sizes, False))
             if natural and forced.variant != natural.variant:

@@ -63,4 +63,4 @@ def with_run_time_extents(item: planner.Planned) -> planner.Planned:
         if (shape := getattr(keys, key, None))
     }
     width = max(variant.width for schedule in item.plan.schedules for variant in schedule.variants)
-    return planner.replan(item, index_width=width or 32, examples=(), **renamed)
+    return planner.replan(item, None, index_width=width or 32, examples=(), **renamed)

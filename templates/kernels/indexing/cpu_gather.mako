@@ -44,11 +44,15 @@
                 ${c.call("cpu:fetch", f"(__global const char *){c.at('data', ahead)} + {c(done * pace)}", run * pace)};
             }
         % endif
+        % if streaming is not False:
             ${dtype} staged[${block}];
+        % endif
             <%cpu:over name="n" end="${run}" unroll="${unroll}" args="n">
-                ${pick(f"staged[{c(n)}]", base["indices"] + (begin + done + n) * p.positions.stride("indices"), source)}\
+                ${pick(f"out[{c(base['out'] + begin + done + n)}]" if streaming is False else f"staged[{c(n)}]", base["indices"] + (begin + done + n) * p.positions.stride("indices"), source)}\
             </%cpu:over>\
+        % if streaming is not False:
             ${cpu.write(dtype, c.at("out", base["out"] + begin + done), "staged", run)}\
+        % endif
         }
     % else:
         <%cpu:over name="n" end="${size}" unroll="${unroll}" args="n">

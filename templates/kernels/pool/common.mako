@@ -76,7 +76,7 @@
     return [(axis.name, axis.size) if p.is_gradient else (f"window_{axis.name}", axis.windows) for axis in g.axes]
 %></%def>
 
-<%def name="gather(v, lanes, at, ranges, plane, channel, output, into=None)">\
+<%def name="gather(v, lanes, at, ranges, plane, channel, output, into=None, loops=None)">\
 <%
     wide, how, k = p.wide, "add" if p.is_gradient else p.reducer.reduction.how, "[k]" * (lanes > 1)
     value = c.convert("values.at[k]", p.dtype, wide) if lanes > 1 else "value"
@@ -94,7 +94,7 @@
 % if p.tracks and not p.is_gradient:
     ${array(v, lanes, INDEX, "spot", v.splat(INDEX, -1))}
 % endif
-    <%call expr="windows.split_nest(g.axes, ranges)" args="numbers">
+    <%call expr="(loops or windows.split_nest)(g.axes, ranges)" args="numbers">
 <%
     there = [steps.at(n) for steps, n in zip(ranges, numbers)]
     place = c.let("place", row_major(there, counts if p.is_gradient else sizes))

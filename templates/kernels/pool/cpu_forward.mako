@@ -31,6 +31,25 @@
 % endif
 </%def>
 
+## Pools the rows in `ranges` into `count` elements of `row`.
+<%def name="fill_row(ranges, source, target, count)">\
+<% v, one, done, n = c.lanes(LANES), c.lanes(1), c.var("done"), c.var("n") %>\
+    % if (count >= LANES) is not True:
+        for (${c.index} n = 0; ${"" if isinstance(count, int) else f"{c(count)} < {LANES} && "}n < ${count}; ++n) {
+            ${pool_down(one, ranges, None, source + n, target + n)}\
+        }
+    % endif
+    % if (count >= LANES) is not False:
+        <%call expr="windows.split(ranges)" args="counts">
+            #pragma unroll ${unroll}
+            for (${c.index} done = 0; ${"" if isinstance(count, int) else f"{c(count)} >= {LANES} && "}done < ${count}; done += ${LANES}) {
+                const ${c.index} n = ${done if is_multiple(count, LANES) else minimum(done, count - LANES)};
+                ${pool_down(v, ranges, counts, source + n, target + n)}\
+            }
+        </%call>\
+    % endif
+</%def>
+
 <%def name="pad(start, end)">\
 <% v = c.lanes(LANES) %>\
     for (${c.index} n = ${start}; n < ${end}; n += ${LANES}) {
@@ -127,7 +146,7 @@
     count = c.let("elements", (high - low) * p.channels)
     source, target = c.let("source", (plane * g.points + start + low) * p.channels), low * p.channels
     output = c.let("output", (at.before("chunks") * last.windows + left) * p.channels)
-    done, n, j, filled = (c.var(name) for name in ("done", "n", "j", "filled"))
+    n, j, filled = (c.var(name) for name in ("n", "j", "filled"))
     divisor = 1
     if p.kind == "avg":
         divisor = product(common.divisor_along(*given) for given in zip(leading, here, ranges)) * (1 if varies else last.taps)
@@ -136,20 +155,7 @@
     % if low != 0:
         ${pad(0, target)}\
     % endif
-    % if (count >= LANES) is not True:
-        for (${c.index} n = 0; ${"" if isinstance(count, int) else f"{c(count)} < {LANES} && "}n < ${count}; ++n) {
-            ${pool_down(one, ranges, None, source + n, target + n)}\
-        }
-    % endif
-    % if (count >= LANES) is not False:
-        <%call expr="windows.split(ranges)" args="counts">
-            #pragma unroll ${unroll}
-            for (${c.index} done = 0; ${"" if isinstance(count, int) else f"{c(count)} >= {LANES} && "}done < ${count}; done += ${LANES}) {
-                const ${c.index} n = ${done if is_multiple(count, LANES) else minimum(done, count - LANES)};
-                ${pool_down(v, ranges, counts, source + n, target + n)}\
-            }
-        </%call>\
-    % endif
+        ${fill_row(ranges, source, target, count)}\
     % if high != span:
         ${pad(high * p.channels, span * p.channels)}\
     % endif
@@ -207,4 +213,32 @@
         % endif
         </%call>\
     </%call>
+</%def>
+
+<%def name="adaptive_rows()">
+<% one, (*leading, last), how, wide = c.lanes(1), g.axes, p.reducer.reduction.how, p.wide %>
+    ${wide} row[${capacity}];
+    <%cpu:each_task>
+<%
+    at = c.walk(task, p.planes, *common.spans()[:-1])
+    plane, here = c.let("plane_number", at.offset("plane")), [at[f"window_{axis.name}"] for axis in leading]
+    ranges, j = [points_of(c, axis, window) for axis, window in zip(leading, here)], c.var("j")
+    along, output = points_of(c, last, j), task * last.windows + j
+    divisor = product(common.divisor_along(*given) for given in zip(g.axes, [*here, j], [*ranges, along])) if p.kind == "avg" else 1
+    result = common.pooled(one, "total", f"({c(wide)})({c(divisor)})")
+%>\
+        ${c.declare(plane, *(value for steps in ranges for value in steps.values))}
+        ${fill_row(ranges, plane * g.points, 0, last.size)}\
+        for (${c.index} j = 0; j < ${last.windows}; ++j) {
+            ${c.declare(*along.values)}
+            ${wide} total = row[${along.first}];
+            for (${c.index} n = 1; n < ${along.count}; ++n) {
+                ${one.update(how, wide, "total", f"row[{c(along.at(c.var('n')))}]")}
+            }
+        % if p.post_ops:
+            ${common.with_post_ops(one, result, output, plane, 0)}\
+        % endif
+            ${one.store("out", output, "result" if p.post_ops else result, wide, p.dtype)}
+        }
+    </%cpu:each_task>
 </%def>

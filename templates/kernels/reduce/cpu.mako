@@ -198,6 +198,9 @@
         for (${c.index} first = ${begin}, count; first < ${end}; first += count) {
             ${c.declare(source, *limits)}
             count = ${minimum(*limits)};
+        % if len(p.rows.dims) == 1 and p.run.stride("x") == 1 and (p.run.size > 256) is not True:
+            ${c.call("cpu:fetch", f"x + {c(source)} + 4 * (size_t){c(p.rows.stride('x'))}", minimum(c.var("count") * p.reducer.dtype.size + 64, 512))};
+        % endif
             ${st.summarise(v, "count", partial(fold_along, source, first, c.var("count")), best="state")}\
             ${st.absorb(v, "state", "summary")}
         }

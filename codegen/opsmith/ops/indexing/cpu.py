@@ -29,6 +29,7 @@ from opsmith.plan.expr import (
     maximum,
     minimum,
     named,
+    select,
 )
 from opsmith.plan.model import IN_PLACE, UNITS, Buffer, Launch, Scratch, Signature, Variant
 
@@ -88,8 +89,15 @@ class _Builder:
 def _variants(
     keys: IndexingKeys, signature: Signature, settings: Mapping[str, int]
 ) -> Iterator[Variant]:
-    streaming = streams(signature.outputs[0].count * keys.dtype.size, settings)
-    builders = [_Builder(problem, settings, streaming) for problem in problems(keys, signature)]
+    large = streams(signature.outputs[0].count * keys.dtype.size, settings)
+
+    def streaming(p: Problem) -> Value:
+        """A short run is mostly partial cache lines, which cannot be streamed."""
+        row = p.positions.size if isinstance(keys, GatherKeys) else p.length
+        run = (row if p.inner.size == 1 else p.inner.size) * keys.dtype.size
+        return named("streams_runs", all_of(large, run >= 8 * _LINE))
+
+    builders = [_Builder(p, settings, streaming(p)) for p in problems(keys, signature)]
     nothing_picked = equal(picked_count(signature, keys), 0)
     if isinstance(keys, GatherKeys):
         yield Variant("empty", nothing_picked, "there is nothing to write")
@@ -119,7 +127,8 @@ def _gathers(b: _Builder, keys: GatherKeys) -> Iterator[Variant]:
             about,
             buffers,
             tasks=outer * chunks,
-            task_elements=minimum(positions, _CHUNK),
+            # A sparse read misses the cache, so it is worth several dense ones.
+            task_elements=minimum(positions, _CHUNK) * select(dense, 1, 8),
             chunks=chunks,
             chunk=_CHUNK,
             warm=warm,

@@ -59,6 +59,10 @@ class _Builder:
         return int(min(upper_bound(size), most))
 
 
+def _fits(row: Value) -> Value:
+    return upper_bound(row) <= _LONGEST_ROW or row <= _LONGEST_ROW
+
+
 def _rows(b: _Builder, doubling: bool) -> Variant:
     p, (*leading, last) = b.p, b.p.g.axes
     room = maximum(_ROW // p.channels, last.extent * 2)
@@ -71,7 +75,7 @@ def _rows(b: _Builder, doubling: bool) -> Variant:
     is_long = all_of(equal(last.stride, 1), last.taps >= _LONG_WINDOW) if doubling else True
     return b.variant(
         "long_rows" if doubling else "rows",
-        all_of(is_long, row <= _LONGEST_ROW),
+        all_of(is_long, _fits(row)),
         "long windows a step apart are built by doubling"
         if doubling
         else "the window is separable",
@@ -85,6 +89,22 @@ def _rows(b: _Builder, doubling: bool) -> Variant:
         results=results,
         stage=max(results, b.settings["stage"]),
         doubling=doubling,
+    )
+
+
+def _adaptive_rows(b: _Builder) -> Variant:
+    p, (*leading, last) = b.p, b.p.g.axes
+    # The sums here keep no rounding error, so long ones go elsewhere.
+    short = (axis.size <= axis.windows * 256 for axis in p.g.axes)
+    return b.variant(
+        "rows",
+        all_of(_fits(last.size), *short),
+        "the window is separable",
+        "Pools the rows under a row of windows into one private row, and then pools along that.",
+        template="cpu_forward.mako:adaptive_rows",
+        tasks=p.planes.size * product(axis.windows for axis in leading),
+        task_elements=last.size * 4,
+        capacity=b.room(last.size, _LONGEST_ROW),
     )
 
 
@@ -131,7 +151,7 @@ def _spread(b: _Builder) -> Variant:
     row = (minimum(chunking["chunk"], last.size) + last.extent) // last.stride + 2 * LANES
     return b.variant(
         "rows",
-        all_of(fits, row <= _LONGEST_ROW),
+        all_of(fits, _fits(row)),
         "the window is separable",
         "Sums the rows of windows over a row of points into one private row, and spreads that.",
         template="cpu_gradient.mako:rows",
@@ -157,6 +177,8 @@ def _variants(
         yield _rows(b, doubling=False)
     if p.channels != 1:
         yield _channels(b)
+    elif last.adaptive and not (p.is_gradient or p.tracks):
+        yield _adaptive_rows(b)
     elif p.is_gradient and p.tracks:
         yield _bands(b)
     elif p.is_gradient and not last.adaptive:

@@ -55,4 +55,4 @@ def _variants(
     )
 
 
-SCHEDULER = Scheduler(_variants, reduce.KNOBS, thread_work=2)
+SCHEDULER = Scheduler(_variants, reduce.KNOBS, thread_work=2, is_valid=reduce.is_valid)

@@ -102,7 +102,12 @@ class Pool:
         )
         reduced = [Dim(self.g.points, {"x": self.channels})] * (self.g.points != 1)
         return reduce.Problem.of(
-            self.reducer, kept, reduced, self.planes.fused, post_ops=self.post_ops
+            self.reducer,
+            kept,
+            reduced,
+            self.planes.fused,
+            post_ops=self.post_ops,
+            needs_inputs=True,
         )
 
     def variant(self, guard: Value, why: str, launch: Launch) -> Variant:

@@ -186,10 +186,10 @@ def reduce_variants(forms: Iterable[Problem], settings: Mapping[str, int]) -> It
     forms = list(forms)
     last = forms[-1]
     yield Variant("empty", equal(last.outputs, 0), "there is nothing to write")
-    if last.reducer.reduction.kind != "arg":
+    if last.is_empty is not False:
         about = "Writes the result over no inputs."
         launch = _launch(last, settings, "identity", about, (), tasks=last.outputs, task_elements=1)
-        yield Variant("no_inputs", equal(last.inputs, 0), "a reduced axis is empty", (launch,))
+        yield Variant("no_inputs", last.is_empty, "a reduced axis is empty", (launch,))
     for p in forms:
         if p.width.dims and p.form != "general":
             yield _short(p, settings)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from opsmith.ops.family import Knob, Scheduler
+from opsmith.ops.family import Knob, Limits, Scheduler
 from opsmith.ops.launching import GROUP_SIZE, PACK_BYTES, flat_launch
 from opsmith.ops.reduce.keys import ReduceKeys
 from opsmith.ops.reduce.problem import Problem, problems
@@ -30,6 +30,7 @@ KNOBS = (GROUP_SIZE, GROUP_WIDTH, GRID_CAP, SPLIT)
 
 _STEPS = 4  # that a work-item takes before another is worth adding to its team
 _MANY_TILES = 2048
+_STATE_BYTES = 24  # the most that a work-item keeps in local memory
 
 
 def _power_of_two_above(value: Value) -> Value:
@@ -131,7 +132,7 @@ def reduce_variants(forms: Iterable[Problem], settings: Mapping[str, int]) -> It
     forms = list(forms)
     last = forms[-1]
     yield Variant("empty", equal(last.outputs, 0), "there is nothing to write")
-    if last.reducer.reduction.kind != "arg":
+    if last.is_empty is not False:
         launch = flat_launch(
             "identity",
             "reduce/gpu.mako:identity",
@@ -142,7 +143,7 @@ def reduce_variants(forms: Iterable[Problem], settings: Mapping[str, int]) -> It
             settings=settings,
             p=last,
         )
-        yield Variant("no_inputs", equal(last.inputs, 0), "a reduced axis is empty", (launch,))
+        yield Variant("no_inputs", last.is_empty, "a reduced axis is empty", (launch,))
     yield from (_variant(p, settings) for p in forms)
 
 
@@ -152,4 +153,13 @@ def _variants(
     return reduce_variants(problems(keys, signature), settings)
 
 
-SCHEDULER = Scheduler(_variants, KNOBS, thread_work=4)
+def is_valid(keys: object, settings: Mapping[str, int], limits: Limits) -> bool:
+    group = settings["group_size"]
+    return (
+        settings["group_width"]
+        <= group
+        <= min(limits.group_size, limits.local_bytes // _STATE_BYTES)
+    )
+
+
+SCHEDULER = Scheduler(_variants, KNOBS, thread_work=4, is_valid=is_valid)

@@ -55,6 +55,7 @@ class Problem:
     guard: Value = True
     correction: int = 0
     post_ops: Any = None  # for global pooling
+    needs_inputs: bool = False  # the signature refuses an empty reduced axis
 
     @classmethod
     def of(
@@ -72,6 +73,11 @@ class Problem:
     def inputs(self) -> Value:
         """Of one output."""
         return named("inputs", self.rows.size * self.run.size)
+
+    @property
+    def is_empty(self) -> Value:
+        refused = self.needs_inputs or self.reducer.reduction.kind == "arg"
+        return False if refused else equal(self.inputs, 0)
 
     @property
     def divisor(self) -> Value:

@@ -87,7 +87,7 @@ def propose_window(
     choices = {
         "kernel_shape": (3, 1, 2, 2, 3, 4, 5, 9, 20),
         "output_shape": (7, 1, 1, 2, 3, 10),
-        "strides": (1, 1, 2, 2, 3, 5),
+        "strides": (1, 1, 1, 2, 2, 2, 3, 5, 8, 4100),
         "dilations": (1, 1, 1, 2, 3, 4),
         "pads": (1, 0, 0, 1, 2, 5),
     }
@@ -98,7 +98,7 @@ def propose_window(
     if chance:  # the spatial dims are where the sizes matter
         for dim, name in enumerate(keys.extents):
             if isinstance(name, str) and name not in fixed and dim in keys.spatial_dims:
-                sizes[name] += chance.pick(0, 4, 8)
+                sizes[name] += chance.pick(0, 0, 4, 8)
 
 
 def window_attributes(

@@ -1,0 +1,151 @@
+"""What runs in the worker process: checking one candidate, and timing it beside the default."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opsmith import planner
+from opsmith.api.compiling import identity, load_plan
+from opsmith.api.targets import Target
+from opsmith.bench.stage import stage_for
+from opsmith.bench.timing import Timed, interleave
+from opsmith.emit.dialect import DIALECTS
+from opsmith.emit.source import render_source
+from opsmith.emit.tree import python_stub
+from opsmith.ops.family import Limits
+from opsmith.ops.oracle import Sizes
+from opsmith.support import import_stub
+from opsmith.tune.space import Settings
+from opsmith.validate import cases
+from opsmith.validate.compare import mismatch
+
+Announce = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    item: planner.Planned
+    target: Target
+    calls: Sequence[Sizes]
+
+    def planned(self, settings: Settings) -> planner.Planned:
+        return planner.replan(self.item, {self.target.schedule: planner.Tuned(settings, "tuning")})
+
+
+class _Bench:
+    """A job's arrays and right answers, which every candidate shares."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, item = job, job.item
+        self.default = load_plan(item.plan, job.target)
+        self.stage = stage_for(self.default)
+        self.calls = []
+        for sizes in job.calls:
+            inputs = cases.make_inputs(item, cases.Case(sizes))
+            expected = item.family.oracle.reference(item.keys, inputs, sizes).outputs
+            arrays = [self.stage.place(array).array for array in inputs]
+            self.calls.append((arrays, expected, cases.keywords(item.plan, sizes)))
+
+    def poisoned_outputs(self) -> list[list[Any]]:
+        return [
+            [
+                self.stage.place(np.empty(want.values.shape, want.values.dtype), False)
+                for want in expected
+            ]
+            for _, expected, _ in self.calls
+        ]
+
+    def run(self, kernel: Any, outputs: list[list[Any]]) -> None:
+        for (arrays, _, values), out in zip(self.calls, outputs, strict=True):
+            kernel(*arrays, out=[memory.array for memory in out], check=False, **values)
+
+    def is_right(self, outputs: list[list[Any]]) -> bool:
+        return all(
+            (got := memory.read()) is not None and not mismatch(got, want)
+            for (_, expected, _), out in zip(self.calls, outputs, strict=True)
+            for memory, want in zip(out, expected, strict=True)
+        )
+
+    def timed(self, kernel: Any, outputs: list[list[Any]]) -> Timed:
+        return self.stage.time_kernel(partial(self.run, kernel, outputs))
+
+
+_benches: dict[str, _Bench] = {}
+
+
+def _bench_for(job: Job) -> _Bench:
+    if job.item.plan.name not in _benches:
+        _benches.clear()
+        _benches[job.item.plan.name] = _Bench(job)
+    return _benches[job.item.plan.name]
+
+
+def identify(job: Job, announce: Announce) -> tuple[str, str, Limits]:
+    """The device, its driver and its limits."""
+    kernel = load_plan(job.item.plan, job.target)
+    stage_for(kernel)  # which refuses the emulator
+    device = kernel.queue.device if hasattr(kernel, "queue") else None
+    limits = (
+        Limits(device.max_work_group_size, device.local_mem_size)
+        if device
+        else Limits(1024, 48 << 10)
+    )
+    return *identity(job.target), limits
+
+
+def effective(job: Job, choices: dict[str, Sequence[int]], announce: Announce) -> list[str]:
+    """The knobs that change what these calls launch."""
+    kernel = load_plan(job.item.plan, job.target)
+
+    def launched(settings: Settings) -> object:
+        source = render_source(
+            job.planned(settings).plan, DIALECTS[job.target.dialect], [job.target.schedule]
+        )
+        texts = {entry.symbol: entry.text for entry in source.entries.values()}
+        kernel._plan = import_stub("candidate", python_stub(source)).plan
+        calls = (cases.select(job.item, kernel, sizes) for sizes in job.calls)
+        return [
+            (launch, texts[launch.function.symbol]) for call in calls for launch in call.launches
+        ]
+
+    default = launched({})
+    return [
+        name
+        for name, values in choices.items()
+        if any(launched({name: value}) != default for value in values)
+    ]
+
+
+def attempt(
+    job: Job, settings: Settings, rounds: int, announce: Announce
+) -> str | tuple[list[float], list[float]]:
+    """How the candidate failed, or paired times for it and the default."""
+    bench = _bench_for(job)
+    announce("ready")
+    try:
+        kernel = load_plan(job.planned(settings).plan, job.target)
+    except Exception:  # each compiler has errors of its own
+        return "compile"
+    outputs = bench.poisoned_outputs()
+    try:
+        bench.run(kernel, outputs)
+        if not bench.is_right(outputs):
+            return "wrong"
+    except Exception:
+        return "launch"
+    announce("timing")
+    bench.run(bench.default, outputs)
+    contenders = {
+        "ours": bench.timed(kernel, outputs),
+        "default": bench.timed(bench.default, outputs),
+    }
+    times = interleave(contenders, 0, rounds=3)
+    if statistics.median(times["ours"]) < 3 * statistics.median(times["default"]):
+        times = interleave(contenders, 0.01 * rounds, rounds)
+    return times["ours"], times["default"]
