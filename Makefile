@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
 CONFORMANCE := $(patsubst %,tests/test_%.py,cases onnx_nodes indexing reduce columns pool)
 
-.PHONY: build generate test test-all sanitize test-intel lint bench gpu-check opencl lock clean
+.PHONY: build generate test test-all sanitize test-intel lint check-install bench gpu-check opencl lock clean
 
 build: generate opencl  ## Generate the stock library, compile it and validate it
 	$(BIN)/opsmith build generated --out build
@@ -39,6 +39,9 @@ lint: $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/opsmith generate specs/stock.toml --out generated --check
+
+check-install: opencl  ## From a wheel and from a git URL, outside the checkout
+	bash scripts/check_install.sh $(abspath $(BIN))/python
 
 bench: $(VENV)/.test opencl
 	$(BIN)/opsmith bench specs/workloads.toml

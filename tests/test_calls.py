@@ -1,5 +1,7 @@
 """Calling a kernel from Python."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import ml_dtypes
 import numpy as np
 import pyopencl as cl
@@ -136,3 +138,55 @@ def test_opencl_offsets_strides_and_contexts():
 def test_a_bad_target_is_refused(options):
     with pytest.raises(ValueError, match="opencl"):
         opsmith.compile(GATHER, **options)
+
+
+def test_calls_from_several_threads(target):
+    kernel = compiled(SCATTER, target)
+
+    def count(rows):
+        ones = np.ones((900, 2), np.float32)
+        try:
+            return kernel(np.zeros((rows, 2), np.float32), np.full(900, 2), ones)[2, 0]
+        except IndexError:
+            return "bad"
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(count, [3, 2, 5] * 20)) == [900, "bad", 900] * 20
+
+
+def test_a_workspace_of_ones_own(target):
+    kernel = compiled(GRAD | {"dtype": "float16", "op": "gather_elements_grad"}, target)
+    grad, indices = np.ones((900, 1), np.float16), np.zeros((900, 1), np.int64)
+    values = {"rows": 2, "columns": 1}
+    size = kernel.workspace_bytes(grad.shape, indices.shape, **values)
+    whole, short = (on_device(kernel, np.full(n, 255, np.uint8)) for n in (size, size - 1))
+    assert kernel(grad, indices, workspace=whole, **values).tolist() == [[900], [0]]
+    with pytest.raises(ValueError, match=f"must have {size} "):
+        kernel(grad, indices, workspace=short, **values)
+    assert "gather_elements_grad(grad: float16, indices: int64, rows=" in repr(kernel)
+
+
+def test_dlpack_and_streams_on_the_emulator():
+    class OnlyDLPack:
+        """The emulator's device memory is the host's."""
+
+        def __init__(self, array):
+            self.__dlpack__ = lambda stream: array.__dlpack__()
+            self.__dlpack_device__ = lambda: (2, 0)
+
+    kernel = opsmith.compile(GATHER, "cuda-emulator")
+    got = kernel(OnlyDLPack(DATA[1:]), OnlyDLPack(INDICES[2:]), stream=7)
+    assert got.__cuda_array_interface__["stream"] == 7
+    np.testing.assert_array_equal(got.get(), DATA[2:3])
+    with pytest.raises(ValueError, match="strides"):
+        kernel(OnlyDLPack(DATA.T), INDICES)
+
+
+def test_the_disk_cache_is_used_and_survives_damage(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPSMITH_CACHE_DIR", str(tmp_path))
+    source = opsmith.compile(GATHER, "opencl").source
+    (entry,) = tmp_path.glob("kernels/*")
+    entry.write_bytes(entry.read_bytes().replace(b"data", b"date"))
+    assert opsmith.compile(GATHER, "opencl").source == source
+    monkeypatch.delattr("opsmith.planner.load")
+    assert opsmith.compile(GATHER, "opencl").source == source

@@ -29,7 +29,15 @@ def laid_out(layout, batch, channels, spatial):
 
 def random_spec(rng):
     op = rng.choice(
-        ["max_pool", "max_pool", "avg_pool", "lp_pool", "max_pool_grad", "avg_pool_grad"]
+        [
+            "max_pool",
+            "max_pool",
+            "avg_pool",
+            "lp_pool",
+            "max_pool_grad",
+            "avg_pool_grad",
+            "lp_pool_grad",
+        ]
     )
     spatial, spec = strategies.window(rng)
     spec["ceil_mode"] = rng.random() < 0.4
@@ -46,7 +54,7 @@ def random_spec(rng):
         spec |= rng.choice(
             [{}, {}, {"indices": "plane"}, {"indices": "flat", "storage_order": rng.randrange(2)}]
         )
-    elif op == "lp_pool":
+    elif op.startswith("lp"):
         spec["p"] = rng.choice([1, 2, 3, 1.5])
     elif "avg" in op:
         spec["count_include_pad"] = rng.random() < 0.5
@@ -152,6 +160,23 @@ def test_gradients_match_autograd(function, keys, arguments, target):
     np.testing.assert_allclose(got, y.detach().numpy(), atol=1e-14)
     got = compiled(spec | {"op": f"{op}_grad"}, target)(grad.numpy(), *indices)
     np.testing.assert_allclose(got, x.grad.numpy(), atol=1e-14)
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+def test_the_lp_gradient_is_the_slope_and_zero_where_the_norm_is(layout, target):
+    spec = {
+        "layout": layout,
+        "shape": laid_out(layout, 1, 9, [6]),
+        "kernel_shape": 2,
+        "p": 3,
+        "dtype": "float64",
+    }
+    forward, backward = (compiled(spec | {"op": op}, target) for op in ("lp_pool", "lp_pool_grad"))
+    x, nudge = np.random.default_rng(0).standard_normal((2, *spec["shape"]))
+    pooled = forward(x)
+    slope = (forward(x + 1e-6 * nudge) - forward(x - 1e-6 * nudge)).sum() / 2e-6
+    assert (backward(np.ones_like(pooled), x, pooled) * nudge).sum() == pytest.approx(slope)
+    assert not backward(np.ones_like(pooled), 0 * x, 0 * pooled).any()
 
 
 def test_a_wild_index_touches_no_other_memory(target):

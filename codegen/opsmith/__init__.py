@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any
 from opsmith.errors import BuildError, DeviceError, OpsmithError, SpecError
 
 if TYPE_CHECKING:
-    from opsmith.api import build, compile, explain, generate
+    from opsmith.api.building import build
+    from opsmith.api.compiling import compile
+    from opsmith.api.explaining import explain
+    from opsmith.api.generating import generate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,6 +26,12 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `opsmith --help` does not wait for Pydantic and Mako.
-    if name in __all__:
-        return getattr(import_module("opsmith.api"), name)
+    modules = {
+        "build": "building",
+        "compile": "compiling",
+        "explain": "explaining",
+        "generate": "generating",
+    }
+    if name in modules:
+        return getattr(import_module(f"opsmith.api.{modules[name]}"), name)
     raise AttributeError(f"module 'opsmith' has no attribute {name!r}")

@@ -23,7 +23,7 @@ from opsmith.plan.model import (
 )
 from opsmith.plan.printing import Printer
 from opsmith.plan.width import with_widths
-from opsmith.spec import fields
+from opsmith.spec import words
 from opsmith.spec.keys import KernelKeys
 from opsmith.spec.reader import Faults, parse_spec, read_document
 
@@ -54,7 +54,7 @@ class Library:
         """The kernels with these names; all of them if there are no names."""
         by_name = {kernel.plan.name: kernel for kernel in self.kernels}
         for name in (name for name in names if name not in by_name):
-            raise UsageError(f"the spec has no kernel {name!r}: {fields.suggest(name, by_name)}")
+            raise UsageError(f"the spec has no kernel {name!r}: {words.suggest(name, by_name)}")
         return tuple(by_name[name] for name in dict.fromkeys(names or by_name))
 
 
@@ -88,8 +88,8 @@ def _as_document(source: Mapping[str, Any]) -> object:
         return source
     if "name" in lowered:
         return {"kernel": [source]}
-    ops = {fields.fold(op): op for op in MODELS}
-    return {"kernel": [{**source, "name": ops.get(fields.fold(str(lowered.get("op"))), "kernel")}]}
+    ops = {words.fold(op): op for op in MODELS}
+    return {"kernel": [{**source, "name": ops.get(words.fold(str(lowered.get("op"))), "kernel")}]}
 
 
 def _plan(keys: KernelKeys, family: Family, tuned: Mapping[str, Tuned]) -> Plan:
@@ -143,14 +143,14 @@ def _left_to_run_time(requirements: Iterable[Requirement]) -> tuple[Requirement,
 def _check_examples(keys: KernelKeys, signature: Signature) -> None:
     names = signature.names
     for name in (name for example in keys.examples for name in example if name not in names):
-        fix = fields.suggest(name, names) if names else "this kernel has none, so remove it"
-        raise BadKeyError("examples", f"{fields.quote(name)} is no run-time value: {fix}")
+        fix = words.suggest(name, names) if names else "this kernel has none, so remove it"
+        raise BadKeyError("examples", f"{words.quote(name)} is no run-time value: {fix}")
 
 
 def _check_knobs(settings: Mapping[str, int], knobs: Mapping[str, Knob]) -> None:
     for name, value in settings.items():
         if name not in knobs:
-            raise BadKeyError("knobs", f"{name!r} is no knob: {fields.suggest(name, knobs)}")
+            raise BadKeyError("knobs", f"{name!r} is no knob: {words.suggest(name, knobs)}")
         if value not in knobs[name].choices:
             choices = ", ".join(map(str, knobs[name].choices))
             raise BadKeyError("knobs", f"{name} cannot be {value}: use one of {choices}")

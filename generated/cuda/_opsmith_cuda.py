@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ._opsmith_arrays import Operand, numpy_dtype
+from ._opsmith_dlpack import Borrowed
 from ._opsmith_drivers import Driver, open_driver
 from ._opsmith_kernel import Kernel, Prepared, Region
 from ._opsmith_plan import Call, Launch, Signature
@@ -103,6 +104,8 @@ class CudaKernel(Kernel):
             strides = tuple(step * dtype.itemsize for step in array.stride())
             return Operand(array, tuple(array.shape), strides, dtype, _DEVICE, array.data_ptr())
         interface = getattr(array, "__cuda_array_interface__", None)
+        if interface is None and hasattr(array, "__dlpack__"):
+            return self._device_operand(Borrowed(array, self.driver.ordinal))
         if interface is None:
             raise TypeError(f"{name} takes NumPy and CUDA arrays, not {type(array).__name__}")
         if interface.get("mask") is not None:

@@ -25,6 +25,9 @@ class Driver(ABC):
     version: int  # 13000 for CUDA 13.0
     emulated = False
 
+    def compile(self, source: str, name: str) -> bytes:
+        return compile_cubin(source, name, self.architecture)[0]
+
     @abstractmethod
     def __enter__(self) -> None: ...
 
@@ -142,7 +145,7 @@ class PyCudaDriver(Driver):
 
     def load(self, source: str, name: str) -> Any:
         if _has_nvrtc():
-            return self._cuda.module_from_buffer(compile_cubin(source, name, self.architecture)[0])
+            return self._cuda.module_from_buffer(self.compile(source, name))
         from pycuda.compiler import compile as with_nvcc
 
         cubin = with_nvcc(source, no_extern_c=True, arch=f"sm_{self.architecture}")
@@ -224,7 +227,7 @@ class BindingsDriver(Driver):
         self._cuda.cuCtxPopCurrent()
 
     def load(self, source: str, name: str) -> Any:
-        cubin, _ = compile_cubin(source, name, self.architecture)
+        cubin = self.compile(source, name)
         return _Owned(self, checked(self._cuda.cuModuleLoadData(cubin)), self._cuda.cuModuleUnload)
 
     def function(self, module: Any, symbol: str, types: str) -> Any:

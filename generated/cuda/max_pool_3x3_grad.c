@@ -108,12 +108,12 @@ static int plan(opsmith_call *call)
         const int64_t height_magic = opsmith_reciprocal(height);
         const int64_t height_shift = opsmith_ceil_log2(height);
         opsmith_add_launch(call, POINTS_I32, opsmith_ceil_div(count, 512),
-                OPSMITH_BUFFERS(GRAD, OUT, INDICES),
+                OPSMITH_BUFFERS(GRAD, INDICES, OUT),
                 OPSMITH_SIZES(count, width_magic, width_shift, height_magic, height_shift, height,
                 windows_y, width, windows_x, windows));
     } else {
         opsmith_add_launch(call, POINTS_I64, opsmith_ceil_div(count, 512),
-                OPSMITH_BUFFERS(GRAD, OUT, INDICES),
+                OPSMITH_BUFFERS(GRAD, INDICES, OUT),
                 OPSMITH_SIZES(count, width, height, windows_y, windows_x, windows));
     }
     return OPSMITH_OK;
@@ -121,7 +121,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "max_pool_3x3_grad.cubins.inc"
-#if SOURCE_DIGEST != 0x596e94b7b5cdec0
+#if SOURCE_DIGEST != 0x876cafb3b373ad5
 #error "max_pool_3x3_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -147,8 +147,8 @@ static const char *const source_lines[] = {
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void max_pool_3x3_grad_points_i32(\n",
     "    const float *__restrict__ grad,\n",
-    "    float *__restrict__ out,\n",
     "    const long long *__restrict__ indices,\n",
+    "    float *__restrict__ out,\n",
     "    const int count, const int width_magic, const int width_shift, const int height_magic,\n",
     "    const int height_shift, const int height, const int windows_y, const int width,\n",
     "    const int windows_x, const int windows)\n",
@@ -195,8 +195,8 @@ static const char *const source_lines[] = {
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void max_pool_3x3_grad_points_i64(\n",
     "    const float *__restrict__ grad,\n",
-    "    float *__restrict__ out,\n",
     "    const long long *__restrict__ indices,\n",
+    "    float *__restrict__ out,\n",
     "    const long long count, const long long width, const long long height, const long long windows_y,\n",
     "    const long long windows_x, const long long windows)\n",
     "{\n",

@@ -18,8 +18,8 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 extern "C" __global__ __launch_bounds__(256, 2)
 void max_pool_3x3_grad_points_i32(
     const float *__restrict__ grad,
-    float *__restrict__ out,
     const long long *__restrict__ indices,
+    float *__restrict__ out,
     const int count, const int width_magic, const int width_shift, const int height_magic,
     const int height_shift, const int height, const int windows_y, const int width,
     const int windows_x, const int windows)
@@ -66,8 +66,8 @@ void max_pool_3x3_grad_points_i32(
 extern "C" __global__ __launch_bounds__(256, 2)
 void max_pool_3x3_grad_points_i64(
     const float *__restrict__ grad,
-    float *__restrict__ out,
     const long long *__restrict__ indices,
+    float *__restrict__ out,
     const long long count, const long long width, const long long height, const long long windows_y,
     const long long windows_x, const long long windows)
 {

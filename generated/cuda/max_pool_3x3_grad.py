@@ -90,7 +90,7 @@ def plan(call):
         call.launch(
             POINTS_I32,
             ceil_div(count, 512),
-            (GRAD, OUT, INDICES),
+            (GRAD, INDICES, OUT),
             (count, width_magic, width_shift, height_magic, height_shift, height, windows_y, width,
                     windows_x, windows),
         )
@@ -98,7 +98,7 @@ def plan(call):
         call.launch(
             POINTS_I64,
             ceil_div(count, 512),
-            (GRAD, OUT, INDICES),
+            (GRAD, INDICES, OUT),
             (count, width, height, windows_y, windows_x, windows),
         )
 

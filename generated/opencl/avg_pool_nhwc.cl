@@ -110,9 +110,10 @@ void avg_pool_nhwc_cpu_rows_i32(
     operand0 += operand0_start;
     out += out_start;
 
-    float row[32768];
+    // Lanes past the last window are dropped, but stray subnormals in them would be slow.
+    float row[32768] = {0};
     float pooled[32776];
-    ushort staged[32776];
+    ushort staged[32808];
     int filled = 0, staged_from = 0;
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
@@ -153,12 +154,17 @@ void avg_pool_nhwc_cpu_rows_i32(
         }
 
         if (filled + size * channels + 8 > 32776) {
+            // A last, partial cache line is kept back until it is whole.
+            const int kept = min(filled, (int)((size_t)&out[staged_from + filled] % 64 / 2));
             if (streaming) {
-                stream_private_b2(&out[staged_from], staged, filled);
+                stream_private_b2(&out[staged_from], staged, filled - kept);
             } else {
-                copy_private_b2(&out[staged_from], staged, filled);
+                copy_private_b2(&out[staged_from], staged, filled - kept);
             }
-            filled = 0;
+            for (int n = 0; n < kept; ++n) {
+                staged[n] = staged[filled - kept + n];
+            }
+            filled = kept;
         }
         const int output = (window_y_flat * windows_x + left) * channels;
         staged_from = output - filled;
@@ -204,9 +210,10 @@ void avg_pool_nhwc_cpu_rows_i64(
     operand0 += operand0_start;
     out += out_start;
 
-    float row[32768];
+    // Lanes past the last window are dropped, but stray subnormals in them would be slow.
+    float row[32768] = {0};
     float pooled[32776];
-    ushort staged[32776];
+    ushort staged[32808];
     long filled = 0, staged_from = 0;
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
@@ -247,12 +254,17 @@ void avg_pool_nhwc_cpu_rows_i64(
         }
 
         if (filled + size * channels + 8 > 32776) {
+            // A last, partial cache line is kept back until it is whole.
+            const long kept = min(filled, (long)((size_t)&out[staged_from + filled] % 64 / 2));
             if (streaming) {
-                stream_private_b2(&out[staged_from], staged, filled);
+                stream_private_b2(&out[staged_from], staged, filled - kept);
             } else {
-                copy_private_b2(&out[staged_from], staged, filled);
+                copy_private_b2(&out[staged_from], staged, filled - kept);
             }
-            filled = 0;
+            for (int n = 0; n < kept; ++n) {
+                staged[n] = staged[filled - kept + n];
+            }
+            filled = kept;
         }
         const long output = (window_y_flat * windows_x + left) * channels;
         staged_from = output - filled;
@@ -298,7 +310,7 @@ void avg_pool_nhwc_cpu_channels_i32(
     operand0 += operand0_start;
     out += out_start;
 
-    ushort staged[1024];
+    ushort staged[544];
     int filled = 0, staged_from = 0;
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
@@ -313,13 +325,18 @@ void avg_pool_nhwc_cpu_channels_i32(
         const int chunk = task - window_x_flat * chunks;
         const int left = chunk * chunk_size;
         const int size = min(channels - left, chunk_size);
-        if (filled + size > 1024) {
+        if (filled + size > 512) {
+            // A last, partial cache line is kept back until it is whole.
+            const int kept = min(filled, (int)((size_t)&out[staged_from + filled] % 64 / 2));
             if (streaming) {
-                stream_private_b2(&out[staged_from], staged, filled);
+                stream_private_b2(&out[staged_from], staged, filled - kept);
             } else {
-                copy_private_b2(&out[staged_from], staged, filled);
+                copy_private_b2(&out[staged_from], staged, filled - kept);
             }
-            filled = 0;
+            for (int n = 0; n < kept; ++n) {
+                staged[n] = staged[filled - kept + n];
+            }
+            filled = kept;
         }
         const int start = window_x_flat * channels + left;
         staged_from = start - filled;
@@ -366,7 +383,7 @@ void avg_pool_nhwc_cpu_channels_i64(
     operand0 += operand0_start;
     out += out_start;
 
-    ushort staged[1024];
+    ushort staged[544];
     long filled = 0, staged_from = 0;
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
@@ -381,13 +398,18 @@ void avg_pool_nhwc_cpu_channels_i64(
         const long chunk = task - window_x_flat * chunks;
         const long left = chunk * chunk_size;
         const long size = min(channels - left, chunk_size);
-        if (filled + size > 1024) {
+        if (filled + size > 512) {
+            // A last, partial cache line is kept back until it is whole.
+            const long kept = min(filled, (long)((size_t)&out[staged_from + filled] % 64 / 2));
             if (streaming) {
-                stream_private_b2(&out[staged_from], staged, filled);
+                stream_private_b2(&out[staged_from], staged, filled - kept);
             } else {
-                copy_private_b2(&out[staged_from], staged, filled);
+                copy_private_b2(&out[staged_from], staged, filled - kept);
             }
-            filled = 0;
+            for (int n = 0; n < kept; ++n) {
+                staged[n] = staged[filled - kept + n];
+            }
+            filled = kept;
         }
         const long start = window_x_flat * channels + left;
         staged_from = start - filled;

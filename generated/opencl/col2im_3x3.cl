@@ -79,7 +79,7 @@ void col2im_3x3_cpu_rows_i32(
     columns += columns_start;
     image += image_start;
 
-    float staged[2056];
+    float staged[2072];
     int filled = 0, staged_from = 0;
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
@@ -95,12 +95,17 @@ void col2im_3x3_cpu_rows_i32(
         const int count_y = min(padded_y + 1, 3) - skipped_y;
         const int first_y = padded_y - skipped_y;
         if (filled + size + 8 > 2056) {
+            // A last, partial cache line is kept back until it is whole.
+            const int kept = min(filled, (int)((size_t)&image[staged_from + filled] % 64 / 4));
             if (streaming) {
-                stream_private_f32(&image[staged_from], staged, filled);
+                stream_private_f32(&image[staged_from], staged, filled - kept);
             } else {
-                copy_private_f32(&image[staged_from], staged, filled);
+                copy_private_f32(&image[staged_from], staged, filled - kept);
             }
-            filled = 0;
+            for (int n = 0; n < kept; ++n) {
+                staged[n] = staged[filled - kept + n];
+            }
+            filled = kept;
         }
         staged_from = y_flat * width + left - filled;
         for (int j = 0; j < size; j += 8) {
@@ -148,7 +153,7 @@ void col2im_3x3_cpu_rows_i64(
     columns += columns_start;
     image += image_start;
 
-    float staged[2056];
+    float staged[2072];
     long filled = 0, staged_from = 0;
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
@@ -164,12 +169,17 @@ void col2im_3x3_cpu_rows_i64(
         const long count_y = min(padded_y + 1, 3L) - skipped_y;
         const long first_y = padded_y - skipped_y;
         if (filled + size + 8 > 2056) {
+            // A last, partial cache line is kept back until it is whole.
+            const long kept = min(filled, (long)((size_t)&image[staged_from + filled] % 64 / 4));
             if (streaming) {
-                stream_private_f32(&image[staged_from], staged, filled);
+                stream_private_f32(&image[staged_from], staged, filled - kept);
             } else {
-                copy_private_f32(&image[staged_from], staged, filled);
+                copy_private_f32(&image[staged_from], staged, filled - kept);
             }
-            filled = 0;
+            for (int n = 0; n < kept; ++n) {
+                staged[n] = staged[filled - kept + n];
+            }
+            filled = kept;
         }
         staged_from = y_flat * width + left - filled;
         for (long j = 0; j < size; j += 8) {

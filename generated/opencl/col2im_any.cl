@@ -157,7 +157,7 @@ void col2im_any_cpu_rows_i32(
     columns += columns_start;
     image += image_start;
 
-    ushort staged[65536];
+    ushort staged[65568];
     int filled = 0, staged_from = 0;
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
@@ -178,12 +178,17 @@ void col2im_any_cpu_rows_i32(
         const int first_y = last_y - skipped_y * window_step_y;
         const int tap_y = phase_y + skipped_y * tap_step_y;
         if (filled + size + stride_x * 8 > 65536) {
+            // A last, partial cache line is kept back until it is whole.
+            const int kept = min(filled, (int)((size_t)&image[staged_from + filled] % 64 / 2));
             if (streaming) {
-                stream_private_b2(&image[staged_from], staged, filled);
+                stream_private_b2(&image[staged_from], staged, filled - kept);
             } else {
-                copy_private_b2(&image[staged_from], staged, filled);
+                copy_private_b2(&image[staged_from], staged, filled - kept);
             }
-            filled = 0;
+            for (int n = 0; n < kept; ++n) {
+                staged[n] = staged[filled - kept + n];
+            }
+            filled = kept;
         }
         staged_from = y_flat * width + left - filled;
         const int steps = (size + (stride_x - 1)) / stride_x;
@@ -250,7 +255,7 @@ void col2im_any_cpu_rows_i64(
     columns += columns_start;
     image += image_start;
 
-    ushort staged[65536];
+    ushort staged[65568];
     long filled = 0, staged_from = 0;
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
@@ -272,12 +277,17 @@ void col2im_any_cpu_rows_i64(
         const long first_y = last_y - skipped_y * window_step_y;
         const long tap_y = phase_y + skipped_y * tap_step_y;
         if (filled + size + stride_x * 8 > 65536) {
+            // A last, partial cache line is kept back until it is whole.
+            const long kept = min(filled, (long)((size_t)&image[staged_from + filled] % 64 / 2));
             if (streaming) {
-                stream_private_b2(&image[staged_from], staged, filled);
+                stream_private_b2(&image[staged_from], staged, filled - kept);
             } else {
-                copy_private_b2(&image[staged_from], staged, filled);
+                copy_private_b2(&image[staged_from], staged, filled - kept);
             }
-            filled = 0;
+            for (int n = 0; n < kept; ++n) {
+                staged[n] = staged[filled - kept + n];
+            }
+            filled = kept;
         }
         staged_from = y_flat * width + left - filled;
         const long steps = (size + (stride_x - 1)) / stride_x;

@@ -88,7 +88,7 @@ void im2col_3x3_cpu_rows_i32(
     image += image_start;
     columns += columns_start;
 
-    uint staged[1024];
+    uint staged[272];
     int filled = 0, staged_from = 0;
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
@@ -102,18 +102,24 @@ void im2col_3x3_cpu_rows_i32(
         const int low = max(1 - tap_x, 0);
         const int high = min(max(width - shift_x, 0), windows_x);
         for (int window_y = 0; window_y < windows_y; ++window_y) {
-            for (int left = 0; left < windows_x; left += 512) {
+            for (int left = 0; left < windows_x; left += 128) {
                 const int y = window_y + shift_y;
-                const int size = min(windows_x - left, 512);
+                const int size = min(windows_x - left, 128);
                 const int begin = max(min(low - left, size), 0);
                 const int end = y >= 0 && y < height ? max(min(high - left, size), begin) : begin;
-                if (filled + size + 8 > 1024) {
+                if (filled + size + 8 > 256) {
+                    // A last, partial cache line is kept back until it is whole.
+                    const int kept = min(filled,
+                            (int)((size_t)&columns[staged_from + filled] % 64 / 4));
                     if (streaming) {
-                        stream_private_b4(&columns[staged_from], staged, filled);
+                        stream_private_b4(&columns[staged_from], staged, filled - kept);
                     } else {
-                        copy_private_b4(&columns[staged_from], staged, filled);
+                        copy_private_b4(&columns[staged_from], staged, filled - kept);
                     }
-                    filled = 0;
+                    for (int n = 0; n < kept; ++n) {
+                        staged[n] = staged[filled - kept + n];
+                    }
+                    filled = kept;
                 }
                 staged_from = task * windows + window_y * windows_x + left - filled;
                 zero_b4(&staged[filled], begin);
@@ -146,7 +152,7 @@ void im2col_3x3_cpu_rows_i64(
     image += image_start;
     columns += columns_start;
 
-    uint staged[1024];
+    uint staged[272];
     long filled = 0, staged_from = 0;
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
@@ -160,18 +166,24 @@ void im2col_3x3_cpu_rows_i64(
         const long low = max(1 - tap_x, 0L);
         const long high = min(max(width - shift_x, 0L), windows_x);
         for (long window_y = 0; window_y < windows_y; ++window_y) {
-            for (long left = 0; left < windows_x; left += 512) {
+            for (long left = 0; left < windows_x; left += 128) {
                 const long y = window_y + shift_y;
-                const long size = min(windows_x - left, 512L);
+                const long size = min(windows_x - left, 128L);
                 const long begin = max(min(low - left, size), 0L);
                 const long end = y >= 0 && y < height ? max(min(high - left, size), begin) : begin;
-                if (filled + size + 8 > 1024) {
+                if (filled + size + 8 > 256) {
+                    // A last, partial cache line is kept back until it is whole.
+                    const long kept = min(filled,
+                            (long)((size_t)&columns[staged_from + filled] % 64 / 4));
                     if (streaming) {
-                        stream_private_b4(&columns[staged_from], staged, filled);
+                        stream_private_b4(&columns[staged_from], staged, filled - kept);
                     } else {
-                        copy_private_b4(&columns[staged_from], staged, filled);
+                        copy_private_b4(&columns[staged_from], staged, filled - kept);
                     }
-                    filled = 0;
+                    for (int n = 0; n < kept; ++n) {
+                        staged[n] = staged[filled - kept + n];
+                    }
+                    filled = kept;
                 }
                 staged_from = task * windows + window_y * windows_x + left - filled;
                 zero_b4(&staged[filled], begin);

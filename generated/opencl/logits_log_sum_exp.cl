@@ -310,8 +310,9 @@ void logits_log_sum_exp_cpu_along_i32(
             const int source = base + first;
             count = min(end - first, 1024);
             int peak_at = 0;
-            float8 peak0 = (float8)(-infinity_f32()), peak1 = peak0, peak2 = peak0, peak3 = peak0;
-            for (; peak_at + 32 <= count; peak_at += 32) {
+            float8 peak0 = (float8)(-infinity_f32()), peak1 = peak0, peak2 = peak0, peak3 = peak0,
+                    peak4 = peak0, peak5 = peak0, peak6 = peak0, peak7 = peak0;
+            for (; peak_at + 64 <= count; peak_at += 64) {
                 const float8 value = vload8(0, &x[source + peak_at]);
                 peak0 = extreme_max_f32_x8(peak0, value);
                 const float8 value1 = vload8(0, &x[source + peak_at + 8]);
@@ -320,10 +321,22 @@ void logits_log_sum_exp_cpu_along_i32(
                 peak2 = extreme_max_f32_x8(peak2, value2);
                 const float8 value3 = vload8(0, &x[source + peak_at + 24]);
                 peak3 = extreme_max_f32_x8(peak3, value3);
+                const float8 value4 = vload8(0, &x[source + peak_at + 32]);
+                peak4 = extreme_max_f32_x8(peak4, value4);
+                const float8 value5 = vload8(0, &x[source + peak_at + 40]);
+                peak5 = extreme_max_f32_x8(peak5, value5);
+                const float8 value6 = vload8(0, &x[source + peak_at + 48]);
+                peak6 = extreme_max_f32_x8(peak6, value6);
+                const float8 value7 = vload8(0, &x[source + peak_at + 56]);
+                peak7 = extreme_max_f32_x8(peak7, value7);
             }
             peak0 = extreme_max_f32_x8(peak0, peak1);
             peak0 = extreme_max_f32_x8(peak0, peak2);
             peak0 = extreme_max_f32_x8(peak0, peak3);
+            peak0 = extreme_max_f32_x8(peak0, peak4);
+            peak0 = extreme_max_f32_x8(peak0, peak5);
+            peak0 = extreme_max_f32_x8(peak0, peak6);
+            peak0 = extreme_max_f32_x8(peak0, peak7);
             for (; peak_at + 8 <= count; peak_at += 8) {
                 const float8 value = vload8(0, &x[source + peak_at]);
                 peak0 = extreme_max_f32_x8(peak0, value);
@@ -334,10 +347,13 @@ void logits_log_sum_exp_cpu_along_i32(
                 peak = extreme_max_f32(peak, value);
             }
             int total_at = 0;
-            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
-            for (; total_at + 32 <= count; total_at += 32) {
+            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0,
+                    total4 = total0, total5 = total0, total6 = total0, total7 = total0;
+            for (; total_at + 64 <= count; total_at += 64) {
                 PREFETCH(x + source + total_at + 1024);
                 PREFETCH(x + source + total_at + 1040);
+                PREFETCH(x + source + total_at + 1056);
+                PREFETCH(x + source + total_at + 1072);
                 const float8 value = vload8(0, &x[source + total_at]);
                 total0 += decay_x8(value - peak);
                 const float8 value1 = vload8(0, &x[source + total_at + 8]);
@@ -346,10 +362,22 @@ void logits_log_sum_exp_cpu_along_i32(
                 total2 += decay_x8(value2 - peak);
                 const float8 value3 = vload8(0, &x[source + total_at + 24]);
                 total3 += decay_x8(value3 - peak);
+                const float8 value4 = vload8(0, &x[source + total_at + 32]);
+                total4 += decay_x8(value4 - peak);
+                const float8 value5 = vload8(0, &x[source + total_at + 40]);
+                total5 += decay_x8(value5 - peak);
+                const float8 value6 = vload8(0, &x[source + total_at + 48]);
+                total6 += decay_x8(value6 - peak);
+                const float8 value7 = vload8(0, &x[source + total_at + 56]);
+                total7 += decay_x8(value7 - peak);
             }
             total0 += total1;
             total0 += total2;
             total0 += total3;
+            total0 += total4;
+            total0 += total5;
+            total0 += total6;
+            total0 += total7;
             for (; total_at + 8 <= count; total_at += 8) {
                 const float8 value = vload8(0, &x[source + total_at]);
                 total0 += decay_x8(value - peak);
@@ -424,8 +452,9 @@ void logits_log_sum_exp_cpu_along_i64(
             const long source = base + first;
             count = min(end - first, 1024L);
             long peak_at = 0;
-            float8 peak0 = (float8)(-infinity_f32()), peak1 = peak0, peak2 = peak0, peak3 = peak0;
-            for (; peak_at + 32 <= count; peak_at += 32) {
+            float8 peak0 = (float8)(-infinity_f32()), peak1 = peak0, peak2 = peak0, peak3 = peak0,
+                    peak4 = peak0, peak5 = peak0, peak6 = peak0, peak7 = peak0;
+            for (; peak_at + 64 <= count; peak_at += 64) {
                 const float8 value = vload8(0, &x[source + peak_at]);
                 peak0 = extreme_max_f32_x8(peak0, value);
                 const float8 value1 = vload8(0, &x[source + peak_at + 8]);
@@ -434,10 +463,22 @@ void logits_log_sum_exp_cpu_along_i64(
                 peak2 = extreme_max_f32_x8(peak2, value2);
                 const float8 value3 = vload8(0, &x[source + peak_at + 24]);
                 peak3 = extreme_max_f32_x8(peak3, value3);
+                const float8 value4 = vload8(0, &x[source + peak_at + 32]);
+                peak4 = extreme_max_f32_x8(peak4, value4);
+                const float8 value5 = vload8(0, &x[source + peak_at + 40]);
+                peak5 = extreme_max_f32_x8(peak5, value5);
+                const float8 value6 = vload8(0, &x[source + peak_at + 48]);
+                peak6 = extreme_max_f32_x8(peak6, value6);
+                const float8 value7 = vload8(0, &x[source + peak_at + 56]);
+                peak7 = extreme_max_f32_x8(peak7, value7);
             }
             peak0 = extreme_max_f32_x8(peak0, peak1);
             peak0 = extreme_max_f32_x8(peak0, peak2);
             peak0 = extreme_max_f32_x8(peak0, peak3);
+            peak0 = extreme_max_f32_x8(peak0, peak4);
+            peak0 = extreme_max_f32_x8(peak0, peak5);
+            peak0 = extreme_max_f32_x8(peak0, peak6);
+            peak0 = extreme_max_f32_x8(peak0, peak7);
             for (; peak_at + 8 <= count; peak_at += 8) {
                 const float8 value = vload8(0, &x[source + peak_at]);
                 peak0 = extreme_max_f32_x8(peak0, value);
@@ -448,10 +489,13 @@ void logits_log_sum_exp_cpu_along_i64(
                 peak = extreme_max_f32(peak, value);
             }
             long total_at = 0;
-            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
-            for (; total_at + 32 <= count; total_at += 32) {
+            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0,
+                    total4 = total0, total5 = total0, total6 = total0, total7 = total0;
+            for (; total_at + 64 <= count; total_at += 64) {
                 PREFETCH(x + source + total_at + 1024);
                 PREFETCH(x + source + total_at + 1040);
+                PREFETCH(x + source + total_at + 1056);
+                PREFETCH(x + source + total_at + 1072);
                 const float8 value = vload8(0, &x[source + total_at]);
                 total0 += decay_x8(value - peak);
                 const float8 value1 = vload8(0, &x[source + total_at + 8]);
@@ -460,10 +504,22 @@ void logits_log_sum_exp_cpu_along_i64(
                 total2 += decay_x8(value2 - peak);
                 const float8 value3 = vload8(0, &x[source + total_at + 24]);
                 total3 += decay_x8(value3 - peak);
+                const float8 value4 = vload8(0, &x[source + total_at + 32]);
+                total4 += decay_x8(value4 - peak);
+                const float8 value5 = vload8(0, &x[source + total_at + 40]);
+                total5 += decay_x8(value5 - peak);
+                const float8 value6 = vload8(0, &x[source + total_at + 48]);
+                total6 += decay_x8(value6 - peak);
+                const float8 value7 = vload8(0, &x[source + total_at + 56]);
+                total7 += decay_x8(value7 - peak);
             }
             total0 += total1;
             total0 += total2;
             total0 += total3;
+            total0 += total4;
+            total0 += total5;
+            total0 += total6;
+            total0 += total7;
             for (; total_at + 8 <= count; total_at += 8) {
                 const float8 value = vload8(0, &x[source + total_at]);
                 total0 += decay_x8(value - peak);

@@ -96,10 +96,11 @@ void max_pool_3x3_cpu_rows_i32(
     out += out_start;
     indices += indices_start;
 
-    float row[4119];
+    // Lanes past the last window are dropped, but stray subnormals in them would be slow.
+    float row[4119] = {0};
     int lines[4119], spots[2055];
     float pooled[2055];
-    float staged[2055];
+    float staged[2071];
     int filled = 0, staged_from = 0;
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
@@ -177,12 +178,17 @@ void max_pool_3x3_cpu_rows_i32(
         }
 
         if (filled + size + 8 > 2055) {
+            // A last, partial cache line is kept back until it is whole.
+            const int kept = min(filled, (int)((size_t)&out[staged_from + filled] % 64 / 4));
             if (streaming) {
-                stream_private_f32(&out[staged_from], staged, filled);
+                stream_private_f32(&out[staged_from], staged, filled - kept);
             } else {
-                copy_private_f32(&out[staged_from], staged, filled);
+                copy_private_f32(&out[staged_from], staged, filled - kept);
             }
-            filled = 0;
+            for (int n = 0; n < kept; ++n) {
+                staged[n] = staged[filled - kept + n];
+            }
+            filled = kept;
         }
         const int output = window_y_flat * windows_x + left;
         staged_from = output - filled;
@@ -230,10 +236,11 @@ void max_pool_3x3_cpu_rows_i64(
     out += out_start;
     indices += indices_start;
 
-    float row[4119];
+    // Lanes past the last window are dropped, but stray subnormals in them would be slow.
+    float row[4119] = {0};
     long lines[4119], spots[2055];
     float pooled[2055];
-    float staged[2055];
+    float staged[2071];
     long filled = 0, staged_from = 0;
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
@@ -311,12 +318,17 @@ void max_pool_3x3_cpu_rows_i64(
         }
 
         if (filled + size + 8 > 2055) {
+            // A last, partial cache line is kept back until it is whole.
+            const long kept = min(filled, (long)((size_t)&out[staged_from + filled] % 64 / 4));
             if (streaming) {
-                stream_private_f32(&out[staged_from], staged, filled);
+                stream_private_f32(&out[staged_from], staged, filled - kept);
             } else {
-                copy_private_f32(&out[staged_from], staged, filled);
+                copy_private_f32(&out[staged_from], staged, filled - kept);
             }
-            filled = 0;
+            for (int n = 0; n < kept; ++n) {
+                staged[n] = staged[filled - kept + n];
+            }
+            filled = kept;
         }
         const long output = window_y_flat * windows_x + left;
         staged_from = output - filled;

@@ -54,15 +54,15 @@ static inline void copy_private_f32(__global float *restrict to,
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void max_pool_3x3_grad_cpu_bands_i32(
     __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
+    __global float *restrict out, const ulong out_start,
     const int tasks_per_item, const int tasks, const int bands, const int band_size,
     const int height, const int slab, const int windows, const int windows_x, const int windows_y,
     const int points, const int streaming)
 {
     grad += grad_start;
-    out += out_start;
     indices += indices_start;
+    out += out_start;
 
     float totals[65536];
     const int first_task = get_group_id(0) * tasks_per_item;
@@ -97,15 +97,15 @@ void max_pool_3x3_grad_cpu_bands_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void max_pool_3x3_grad_cpu_bands_i64(
     __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
+    __global float *restrict out, const ulong out_start,
     const long tasks_per_item, const long tasks, const long bands, const long band_size,
     const long height, const long slab, const long windows, const long windows_x,
     const long windows_y, const long points, const long streaming)
 {
     grad += grad_start;
-    out += out_start;
     indices += indices_start;
+    out += out_start;
 
     float totals[65536];
     const long first_task = get_group_id(0) * tasks_per_item;
@@ -140,14 +140,14 @@ void max_pool_3x3_grad_cpu_bands_i64(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void max_pool_3x3_grad_cpu_points_i32(
     __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
+    __global float *restrict out, const ulong out_start,
     const int tasks_per_item, const int tasks, const int width, const int height,
     const int windows_y, const int windows_x, const int windows)
 {
     grad += grad_start;
-    out += out_start;
     indices += indices_start;
+    out += out_start;
 
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
@@ -188,14 +188,14 @@ void max_pool_3x3_grad_cpu_points_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void max_pool_3x3_grad_cpu_points_i64(
     __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
+    __global float *restrict out, const ulong out_start,
     const long tasks_per_item, const long tasks, const long width, const long height,
     const long windows_y, const long windows_x, const long windows)
 {
     grad += grad_start;
-    out += out_start;
     indices += indices_start;
+    out += out_start;
 
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
@@ -244,15 +244,15 @@ static inline int divide(const int n, const int magic, const int shift)
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void max_pool_3x3_grad_gpu_points_i32(
     __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
+    __global float *restrict out, const ulong out_start,
     const int count, const int width_magic, const int width_shift, const int height_magic,
     const int height_shift, const int height, const int windows_y, const int width,
     const int windows_x, const int windows)
 {
     grad += grad_start;
-    out += out_start;
     indices += indices_start;
+    out += out_start;
 
     const int first = (int)get_group_id(0) * 512 + get_local_id(0);
     #pragma unroll
@@ -296,14 +296,14 @@ void max_pool_3x3_grad_gpu_points_i32(
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void max_pool_3x3_grad_gpu_points_i64(
     __global const float *restrict grad, const ulong grad_start,
-    __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
+    __global float *restrict out, const ulong out_start,
     const long count, const long width, const long height, const long windows_y,
     const long windows_x, const long windows)
 {
     grad += grad_start;
-    out += out_start;
     indices += indices_start;
+    out += out_start;
 
     const long first = (long)get_group_id(0) * 512 + get_local_id(0);
     #pragma unroll

@@ -101,7 +101,7 @@ def plan(call):
             call.launch(
                 CPU_BANDS_I32 if narrow else CPU_BANDS_I64,
                 ceil_div(tasks, tasks_per_item),
-                (GRAD, OUT, INDICES),
+                (GRAD, INDICES, OUT),
                 (tasks_per_item, tasks, bands, band_size, height, slab, windows, windows_x,
                         windows_y, points, streaming),
             )
@@ -119,7 +119,7 @@ def plan(call):
         call.launch(
             CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
             ceil_div(tasks, tasks_per_item),
-            (GRAD, OUT, INDICES),
+            (GRAD, INDICES, OUT),
             (tasks_per_item, tasks, width, height, windows_y, windows_x, windows),
         )
         return
@@ -147,7 +147,7 @@ def plan(call):
         call.launch(
             GPU_POINTS_I32,
             ceil_div(count, 512),
-            (GRAD, OUT, INDICES),
+            (GRAD, INDICES, OUT),
             (count, width_magic, width_shift, height_magic, height_shift, height, windows_y, width,
                     windows_x, windows),
         )
@@ -155,7 +155,7 @@ def plan(call):
         call.launch(
             GPU_POINTS_I64,
             ceil_div(count, 512),
-            (GRAD, OUT, INDICES),
+            (GRAD, INDICES, OUT),
             (count, width, height, windows_y, windows_x, windows),
         )
 

@@ -201,7 +201,7 @@ ${d.function} ${type} ${name}(__global const ${of} *from, const int n)
 ## `staged`, so that short rows still leave as whole cache lines and vectors may overrun them.
 <%def name="staged_tasks(of, pointer)">\
 <% inside = caller.body %>\
-    ${of} staged[${stage}];
+    ${of} staged[${stage + 64 // of.size}];
     ${c.index} filled = 0, staged_from = 0;
     <%self:each_task>${inside()}</%self:each_task>\
     ${write(of, f"&{pointer}[staged_from]", "staged", "filled")}\
@@ -210,8 +210,13 @@ ${d.function} ${type} ${name}(__global const ${of} *from, const int n)
 ## Makes room for the `size` outputs from `start`, and `slack` more; the body puts them at `filled`.
 <%def name="stage_run(of, pointer, start, size, slack)">\
     if (${c.var("filled") + size + slack} > ${stage}) {
-        ${write(of, f"&{pointer}[staged_from]", "staged", "filled")}\
-        filled = 0;
+        // A last, partial cache line is kept back until it is whole.
+        const ${c.index} kept = min(filled, (${c.index})((size_t)&${pointer}[staged_from + filled] % 64${f" / {of.size}" if of.size > 1 else ""}));
+        ${write(of, f"&{pointer}[staged_from]", "staged", "filled - kept")}\
+        for (int n = 0; n < kept; ++n) {
+            staged[n] = staged[filled - kept + n];
+        }
+        filled = kept;
     }
     ${c.declare(start)}
     staged_from = ${start - c.var("filled")};\

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-from opsmith import planner
 from opsmith.api.targets import Target, choose_target
-from opsmith.api.tuned import Tuning, TuningSource
+from opsmith.cache import cached
 from opsmith.devices import cuda, opencl
-from opsmith.devices.emulator.driver import emulator_driver
-from opsmith.emit.dialect import DIALECTS
-from opsmith.emit.source import render_source
-from opsmith.emit.tree import python_stub
 from opsmith.errors import SpecError, UsageError
-from opsmith.plan.model import Plan
 from opsmith.support import import_stub
+
+# The planner and the templates are imported where they are used: a cached kernel needs neither.
+if TYPE_CHECKING:
+    from opsmith import planner
+    from opsmith.api.tuned import TuningSource
+    from opsmith.plan.model import Plan
 
 
 def compile(
@@ -33,6 +35,40 @@ def compile(
     `opsmith devices` or, for OpenCL, part of a name. `queue` is a PyOpenCL queue of your own.
     `tuning` is a file from `opsmith tune`, of which only this device's entries count.
     """
+    if queue is not None:
+        if backend not in (None, "opencl") or device is not None:
+            raise UsageError("queue= already names an OpenCL device: leave out device and backend")
+        backend, schedule = "opencl", schedule or ("cpu" if opencl.is_cpu(queue.device) else "gpu")
+    target = choose_target(backend, schedule, device)
+
+    def render() -> bytes:
+        item = _only_kernel(spec)
+        if tuning and target.backend != "cuda-emulator":
+            from opsmith.api.tuned import Tuning
+
+            item = Tuning(tuning).apply(item, target.dialect, *identity(target, device, queue))
+        return json.dumps(rendered(item.plan, target)).encode()
+
+    key = None if tuning else _cache_key(spec, target)
+    name, stub, source = json.loads(render() if key is None else cached("kernels", key, render))
+    return load_stub(name, stub, source, target, device, queue)
+
+
+def _cache_key(spec: planner.SpecSource, target: Target) -> str | None:
+    """None for a file, which may change, and for keys that are not plain data."""
+    try:
+        return (
+            json.dumps([spec, target.dialect, target.schedule])
+            if isinstance(spec, Mapping)
+            else None
+        )
+    except (TypeError, ValueError, RecursionError):
+        return None
+
+
+def _only_kernel(spec: planner.SpecSource) -> planner.Planned:
+    from opsmith import planner
+
     kernels = planner.load(spec).kernels
     if len(kernels) != 1:
         names = ", ".join(kernel.plan.name for kernel in kernels[:4])
@@ -40,14 +76,17 @@ def compile(
             f"compile takes one kernel, but this spec makes {len(kernels)} ({names}): "
             "give one value in place of each list"
         )
-    if queue is not None:
-        if backend not in (None, "opencl") or device is not None:
-            raise UsageError("queue= already names an OpenCL device: leave out device and backend")
-        backend, schedule = "opencl", schedule or ("cpu" if opencl.is_cpu(queue.device) else "gpu")
-    item, target = kernels[0], choose_target(backend, schedule, device)
-    if (tuned := Tuning(tuning)) and target.backend != "cuda-emulator":
-        item = tuned.apply(item, target.dialect, *identity(target, device, queue))
-    return load_plan(item.plan, target, device, queue)
+    return kernels[0]
+
+
+def rendered(plan: Plan, target: Target) -> tuple[str, str, str]:
+    """The kernel's name, its stub and its source."""
+    from opsmith.emit.dialect import DIALECTS
+    from opsmith.emit.source import render_source
+    from opsmith.emit.tree import python_stub
+
+    source = render_source(plan, DIALECTS[target.dialect], [target.schedule])
+    return plan.name, python_stub(source), source.text
 
 
 def identity(target: Target, device: int | str | None = None, queue: Any = None) -> tuple[str, str]:
@@ -68,8 +107,7 @@ def _gpu_driver(device: int | str | None) -> Any:
 def load_plan(
     plan: Plan, target: Target, device: int | str | None = None, queue: Any = None
 ) -> Any:
-    source = render_source(plan, DIALECTS[target.dialect], [target.schedule])
-    return load_stub(plan.name, python_stub(source), source.text, target, device, queue)
+    return load_stub(*rendered(plan, target), target, device, queue)
 
 
 def load_stub(
@@ -83,5 +121,7 @@ def load_stub(
     if target.backend == "opencl":
         queue = queue or opencl.shared_queue(device)
         return import_stub(name, stub).load(queue, target.schedule, source)
+    from opsmith.devices.emulator.driver import emulator_driver
+
     driver = _gpu_driver(device) if target.backend == "cuda" else emulator_driver()
     return import_stub(name, stub).load(driver, source)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from opsmith.devices import cuda, opencl
 from opsmith.errors import UsageError
-from opsmith.spec import fields
+from opsmith.spec import words
 
 BACKENDS = ("opencl", "cuda", "cuda-emulator")
 SCHEDULES = ("cpu", "gpu")
@@ -31,7 +31,7 @@ class Target:
 
 def option(name: str, value: str | None, choices: tuple[str, ...]) -> str | None:
     try:
-        return None if value is None else fields.choose(value, choices)
+        return None if value is None else words.choose(value, choices)
     except ValueError as error:
         raise UsageError(f"{name}: {error}") from None
 

@@ -1,5 +1,6 @@
 """The commands' arguments. Each imports what it needs, so that `--help` is quick."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +12,7 @@ from opsmith.errors import UsageError
 
 app = typer.Typer(
     help="Generate, build, validate and time OpenCL and CUDA kernels from a short spec.",
-    epilog="Start with: opsmith generate spec.toml --out kernels",
+    epilog="Start with: opsmith init && opsmith generate spec.toml --out kernels",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -32,13 +33,14 @@ TuningFiles = Annotated[
 TunedFor = Annotated[
     str | None, typer.Option(help="Part of a device's name, if the files cover several.")
 ]
+Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")]
 
 
 def _parse_sizes(entries: Iterable[str]) -> dict[str, int | tuple[int, ...]]:
     sizes: dict[str, int | tuple[int, ...]] = {}
     for entry in entries:
-        name, _, text = entry.partition("=")
+        name, _, text = entry.rpartition("=")
         try:
             sizes[name] = tuple(map(int, text.split(","))) if "," in text else int(text)
         except ValueError:
@@ -270,3 +272,70 @@ def merge_tuning(
     from opsmith.api.tuning_file import merge
 
     print(f"{out}: {merge(files, out)} entries")
+
+
+def _create(path: Path, text: str, force: bool) -> None:
+    if path.exists() and not force:
+        raise UsageError(f"{path} exists: choose another name, or replace it with --force")
+    path.write_text(text, encoding="utf-8")
+
+
+@app.command()
+def from_onnx(
+    model: Annotated[Path, typer.Argument(help="An ONNX model.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The spec to write.")],
+    dim: Annotated[list[str] | None, typer.Option(help="NAME=N bakes a symbolic dim.")] = None,
+    ops: Annotated[
+        list[str] | None, typer.Option(help="Only these ops, such as MaxPool,reduce.")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Write a spec for a model's nodes, and list those that it skips."""
+    from opsmith.cli import printing
+    from opsmith.interop.from_onnx import from_onnx
+
+    given = _parse_sizes(dim or ())
+    dims = {
+        name: size for name, size in given.items() if isinstance(size, int) and 0 <= size < 2**63
+    }
+    if dims != given:
+        raise UsageError("--dim takes NAME=N, where N is one number that is not negative")
+    imported = from_onnx(model, dims, [op for entry in ops or () for op in entry.split(",")])
+    printing.skipped(imported.skipped)
+    if not imported.kernels:
+        raise UsageError(f"{model} has no node that Opsmith can serve, so no spec was written")
+    text = imported.to_toml()
+    _create(out, text, force or (out.is_file() and out.read_bytes() == text.encode()))
+    print(f"{out}: {len(imported.kernels)} kernels")
+
+
+@app.command()
+def init(path: Annotated[Path, typer.Argument()] = Path("spec.toml"), force: Force = False) -> None:
+    """Write a commented starter spec."""
+    from opsmith.api.catalogue import STARTER
+
+    _create(path, STARTER, force)
+    print(f"Wrote {path}. Next: opsmith generate {path} --out kernels")
+
+
+@app.command()
+def ops(op: Annotated[str | None, typer.Argument(help="The op to describe.")] = None) -> None:
+    """List the ops, or one op's keys."""
+    from opsmith.api import catalogue, targets
+    from opsmith.cli import printing
+    from opsmith.ops import MODELS
+
+    if name := targets.option("op", op, tuple(MODELS)):
+        printing.table(["key", "default", "meaning"], catalogue.describe_keys(name))
+    else:
+        printing.table(
+            ["op", "its own keys"], ([op, ", ".join(catalogue.own_keys(op))] for op in MODELS)
+        )
+
+
+@app.command()
+def schema() -> None:
+    """Print a JSON Schema of a spec, for editors."""
+    from opsmith.api import catalogue
+
+    print(json.dumps(catalogue.schema(), indent=1))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -142,6 +142,13 @@ def quality(functions: Sequence[Quality]) -> None:
     ]
     table(["sm_90 function", *header], map(cells, functions))
     print("Sector use is by a warp's request (and by a whole group), where the sizes are known.")
+
+
+def skipped(by_reason: Mapping[str, Sequence[str]]) -> None:
+    for reason, names in by_reason.items():
+        # As Python literals, so that a model's names cannot send control codes to the terminal.
+        listed = ", ".join(ascii(name[:60]) for name in names[:3]) + ", ..." * (len(names) > 3)
+        print(f"Skipped {len(names)} {reason} ({listed})")
 
 
 def devices(items: Iterable[Item]) -> None:

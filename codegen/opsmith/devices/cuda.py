@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import re
+import sys
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from opsmith.cache import cached
 from opsmith.errors import BuildError, DeviceError
 from opsmith.support import support
 
@@ -40,7 +43,7 @@ def gpu_driver(device: int | None = None) -> Any:
     failures = []
     for library in ("cuda-bindings", "pycuda"):  # only the first can launch on any stream
         try:
-            return support("drivers").open_driver(device, library)
+            return _with_cached_cubins(support("drivers").open_driver(device, library))
         except ModuleNotFoundError:
             continue
         except Exception as error:  # each library has its own errors for "no driver"
@@ -49,11 +52,23 @@ def gpu_driver(device: int | None = None) -> Any:
     raise DeviceError(f"CUDA cannot run here: {reason}. `cuda-emulator` runs it on the CPU")
 
 
+def _with_cached_cubins(driver: Any) -> Any:
+    compile_afresh = driver.compile
+
+    def compile_once(source: str, name: str) -> bytes:
+        key = f"{nvrtc_version()} {driver.architecture} {source}"
+        return cached("cubins", key, lambda: bytes(compile_afresh(source, name)))
+
+    driver.compile = compile_once
+    return driver
+
+
 @cache
 def has_gpu() -> bool:
     try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")  # quicker to miss
         gpu_driver()
-    except DeviceError:
+    except (OSError, DeviceError):
         return False
     return True
 

@@ -22,7 +22,7 @@ MANIFEST_FORMAT = 1
 _SHARED_PYTHON = ("sizes", "plan", "arrays", "kernel")
 _PYTHON_FILES = {
     "opencl": (*_SHARED_PYTHON, "opencl"),
-    "cuda": (*_SHARED_PYTHON, "cuda", "drivers"),
+    "cuda": (*_SHARED_PYTHON, "cuda", "dlpack", "drivers"),
 }
 _SHARED_C = (".h", "_sizes.h", "_plan.h", "_checks.h", "_calls.inc")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from opsmith.errors import BadKeyError
 from opsmith.plan.model import Signature, Tensor, Variant, size_of
-from opsmith.spec import fields
+from opsmith.spec import words
 from opsmith.spec.keys import KernelKeys
 
 
@@ -65,6 +65,11 @@ class Family:
         return import_module(f"{self.package}.oracle")
 
     @property
+    def from_onnx(self) -> Any:
+        """The module with `OPS` and `translate`."""
+        return import_module(f"{self.package}.from_onnx")
+
+    @property
     def peers(self) -> Any:
         """The module with `pytorch` and `onnx`."""
         return import_module(f"{self.package}.peers")
@@ -76,7 +81,7 @@ def with_views(
     by_name = {tensor.name: tensor for tensor in inputs}
     for name, strides in views.items():
         if name not in by_name:
-            raise BadKeyError("views", f"{name!r} is no input: {fields.suggest(name, by_name)}")
+            raise BadKeyError("views", f"{name!r} is no input: {words.suggest(name, by_name)}")
         rank = len(by_name[name].dims)
         if len(strides) != rank:
             raise BadKeyError(

@@ -11,9 +11,7 @@ from opsmith.plan.model import UNITS, Buffer, Kernel, Launch
 
 GROUP_SIZE = Knob("group_size", 256, (32, 64, 128, 256, 512, 1024), "work-items in a group")
 ITEMS_PER_CORE = Knob("items_per_core", 16, (1, 2, 4, 8, 16, 32, 64), "work-items for each core")
-STAGE = Knob(
-    "stage", 1024, (128, 256, 512, 1024, 4096), "outputs collected before they are written"
-)
+STAGE = Knob("stage", 256, (128, 256, 512, 1024, 4096), "outputs collected before they are written")
 STREAM_KIB = Knob(
     "stream_kib",
     8192,

@@ -12,7 +12,7 @@ from pydantic import PlainValidator
 from opsmith.dtypes import DType
 from opsmith.plan.expr import Value, named
 from opsmith.plan.model import Buffer, Tensor
-from opsmith.spec import fields
+from opsmith.spec import fields, words
 
 MAX_POST_OPS = 8
 _BINARY = ("add", "mul", "min", "max")
@@ -35,11 +35,11 @@ class PostOp:
 
 def _parse_one(entry: object) -> PostOp:
     table = fields.parse_table({"kind": entry} if isinstance(entry, str) else entry, lambda x: x)
-    kind = fields.choose(table.pop("kind", None), [*_NUMBERS, *_BINARY])
+    kind = words.choose(table.pop("kind", None), [*_NUMBERS, *_BINARY])
     takes = _NUMBERS.get(kind, {"operand": 0})
     for key in table.keys() - takes.keys():
         raise ValueError(
-            f"{kind} has no {fields.quote(key)}: it takes {', '.join(takes) or 'nothing'}"
+            f"{kind} has no {words.quote(key)}: it takes {', '.join(takes) or 'nothing'}"
         )
     if kind not in _BINARY:
         return PostOp(
@@ -47,7 +47,7 @@ def _parse_one(entry: object) -> PostOp:
         )
     if "operand" not in table:
         raise ValueError(f'{kind} needs an operand: add operand = "channel" or "full"')
-    return PostOp(kind, fields.choose(table["operand"], ("channel", "full")))
+    return PostOp(kind, words.choose(table["operand"], ("channel", "full")))
 
 
 def _parse(value: object) -> tuple[PostOp, ...]:

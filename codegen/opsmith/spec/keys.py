@@ -8,8 +8,9 @@ from pydantic import BaseModel, ConfigDict, PlainValidator, model_validator
 
 from opsmith.dtypes import DType
 from opsmith.errors import BadKeyError
-from opsmith.spec import fields
-from opsmith.spec.fields import MAX_RANK, ElementType, Flag, Sizes, quote
+from opsmith.spec import fields, words
+from opsmith.spec.fields import MAX_RANK, ElementType, Flag, Sizes
+from opsmith.spec.words import quote
 
 
 def _parse_name(value: object) -> str:
@@ -27,7 +28,7 @@ def _parse_rank(value: object) -> int:
 
 
 def _parse_width(value: object) -> int | str:
-    word = fields.choose(str(value), ("32", "64", "auto"))
+    word = words.choose(str(value), ("32", "64", "auto"))
     return word if word == "auto" else int(word)
 
 

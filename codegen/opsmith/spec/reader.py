@@ -14,9 +14,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from opsmith.errors import BadKeyError, SpecError
-from opsmith.spec import fields
-from opsmith.spec.fields import quote
+from opsmith.spec import fields, words
 from opsmith.spec.keys import KernelKeys
+from opsmith.spec.words import quote
 
 FORMAT = 1
 MAX_BYTES = 4 << 20
@@ -92,7 +92,7 @@ def parse_spec(document: object, models: Models, faults: Faults) -> Spec:
     """The kernels that are sound; what is wrong with the rest goes to `faults`."""
     top = _lowered(document, None, faults)
     for key in top.keys() - set(_TOP_KEYS):
-        hint = fields.suggest(key, _TOP_KEYS)
+        hint = words.suggest(key, _TOP_KEYS)
         faults.add(
             None, key, f"unknown at the top level: {hint}; a kernel's keys follow [[kernel]]"
         )
@@ -151,7 +151,7 @@ def _parse_kernel(raw: object, label: str, models: Models, faults: Faults) -> It
         faults.add(label, "op", f"it is missing: use one of {', '.join(models)}")
         return
     try:
-        table["op"] = fields.choose(table["op"], models)
+        table["op"] = words.choose(table["op"], models)
     except ValueError as error:
         faults.add(label, "op", str(error))
         return
@@ -175,7 +175,7 @@ def _describe(detail: Mapping[str, Any], op: str, model: type[KernelKeys]) -> tu
     cause = detail.get("ctx", {}).get("error")
     key = cause.key if isinstance(cause, BadKeyError) else str(detail["loc"][0])
     if detail["type"] == "extra_forbidden":
-        return key, f"{op} has no such key: {fields.suggest(key, model.model_fields)}"
+        return key, f"{op} has no such key: {words.suggest(key, model.model_fields)}"
     if detail["type"] == "missing":
         return key, f"it is missing: add {key} = ..."
     return key, str(cause or detail["msg"])

@@ -6,13 +6,11 @@ import copy
 from typing import Any
 
 from opsmith import planner
-from opsmith.api.compiling import load_stub
+from opsmith.api.compiling import load_stub, rendered
 from opsmith.api.targets import Target
 from opsmith.devices.emulator.driver import emulator_driver
 from opsmith.dtypes import INT32
 from opsmith.emit.dialect import DIALECTS
-from opsmith.emit.source import render_source
-from opsmith.emit.tree import python_stub
 from opsmith.errors import BuildError
 from opsmith.plan.model import Plan
 from opsmith.support import import_stub
@@ -25,8 +23,7 @@ def load(plan: Plan, target: Target, options: Options) -> Any:
         return options.load(plan, target)
     dialect = DIALECTS[target.dialect]
     if options.tree is None:
-        rendered = render_source(plan, dialect, [target.schedule])
-        stub, source = python_stub(rendered), rendered.text
+        _, stub, source = rendered(plan, target)
     else:
         paths = (
             options.tree / dialect.name / f"{plan.name}.{end}" for end in ("py", dialect.extension)
@@ -47,8 +44,7 @@ def load(plan: Plan, target: Target, options: Options) -> Any:
 def as_planned(kernel: Any, plan: Plan, target: Target) -> Any:
     """`kernel` with a fresh stub's choices, so that a damaged stub cannot hide its own cases."""
     fresh = copy.copy(kernel)
-    source = render_source(plan, DIALECTS[target.dialect], [target.schedule])
-    fresh._plan = import_stub(plan.name, python_stub(source)).plan
+    fresh._plan = import_stub(plan.name, rendered(plan, target)[1]).plan
     return fresh
 
 

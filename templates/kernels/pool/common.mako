@@ -13,6 +13,17 @@
 
 <%def name="wins(a, b)" buffered="True" filter="trim">${beats(p, a, b)}</%def>
 
+<%def name="lp_term()">
+<% type = v.type(of) %>
+// What one window sends back to the point `x`: nothing where its norm is 0.
+${d.function} ${type} ${name}(const ${type} grad, const ${type} x, const ${type} norm, const ${type} power)
+{
+    const ${type} sign = x > 0 ? ${v.constant(of, 1)} : x < 0 ? ${v.constant(of, -1)} : x;
+    const ${type} slope = sign * ${c.math("pow", of, c.math("fabs", of, "x / norm"), "power")};
+    return norm == 0 || x == 0 ? ${v.constant(of, 0)} : grad * slope;
+}
+</%def>
+
 ## How many of a window's points an average divides by, along one axis.
 <%def name="divisor_along(axis, window, steps=None)"><%
     if p.keys.count_include_pad and not axis.adaptive:
@@ -87,6 +98,9 @@
     point = c.let("point", row_major(here, sizes)) if p.is_gradient and p.tracks else 0
 %>\
     ${c.declare(point)}
+% if p.is_gradient and p.kind == "lp":
+    ${load(v, lanes, "input", output, p.dtype, wide, "own")}\
+% endif
     ${array(v, lanes, wide, "total", v.identity(how, wide, p.dtype))}
 % if is_long:
     ${array(v, lanes, wide, "carry", v.constant(wide, 0))}
@@ -100,14 +114,20 @@
     place = c.let("place", row_major(there, counts if p.is_gradient else sizes))
     offset = (plane * (g.windows if p.is_gradient else g.points) + place) * p.channels + channel
     term = value if p.is_gradient else st.term(v, value)
-    if p.is_gradient and not p.tracks:
+    if p.is_gradient and p.kind == "avg":
         divisor = product(divisor_along(axis, window) for axis, window in zip(g.axes, there))
         context.write(c.declare(divisor) + "\n")
         term = f"{value} / ({c(wide)})({c(divisor)})"
 %>\
         ${c.declare(offset)}
         ${load(v, lanes, "grad" if p.is_gradient else "x", offset, p.dtype, wide, "value")}\
-    % if p.is_gradient and p.tracks:
+    % if p.is_gradient and p.kind == "lp":
+        ${load(v, lanes, "pooled", offset, p.dtype, wide, "norm")}\
+<%
+    lane_of = lambda name: c.convert(f"{name}s.at[k]", p.dtype, wide) if lanes > 1 else name
+    term = v.call("pool/common:lp_term", value, lane_of("own"), lane_of("norm"), v.constant(wide, p.keys.p - 1), of=wide)
+%>\
+    % elif p.is_gradient and p.tracks:
         ${load(v, lanes, "indices", offset, INT64, INT64, "winner")}\
 <% term = v.select(f"{'winners.at[k]' if lanes > 1 else 'winner'} == {c(point)}", INT64, value, v.constant(wide, 0), wide) %>\
     % endif

@@ -123,7 +123,8 @@
     exact_pass = p.post_ops or p.tracks
     varies = p.kind == "avg" and (last.overhangs if p.keys.count_include_pad else last.is_padded)
 %>
-    ${wide} row[${capacity}];
+    // Lanes past the last window are dropped, but stray subnormals in them would be slow.
+    ${wide} row[${capacity}] = {0};
 % if p.tracks:
     ${c.index} lines[${capacity}], spots[${results}];
 % endif
@@ -131,7 +132,7 @@
     ${wide} pooled[${results}];
 % endif
 % if varies:
-    ${wide} divisors[${results}];
+    ${wide} divisors[${results}] = {0};
     ${c.index} divisors_from = -1;
 % endif
     <%call expr="cpu.staged_tasks(p.dtype, 'out')">

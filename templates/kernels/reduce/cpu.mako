@@ -118,7 +118,8 @@
     v, one, r, step = c.lanes(LANES), c.lanes(1), p.reducer, p.run.stride("x")
     n, baked = c.var(f"{name}_at"), isinstance(count, int)
     longest = min(size for size in (count, p.run.size, block) if isinstance(size, int))
-    ways = max(min(unroll, 8, longest // (2 * LANES)), 1)
+    chains = unroll * (2 if r.reduction.kind == "exponentials" and longest >= 512 else 1)  # exp is long
+    ways = max(min(chains, 8, longest // (2 * LANES)), 1)
     sums = [f"{name}{way}" for way in range(ways)]
     # The pass with the most arithmetic hides the next block's loads best.
     fetches = r.reduction.kind != "fold" and step == 1 and ways > 1 and (name == "total") != (r.reduction.kind == "arg")

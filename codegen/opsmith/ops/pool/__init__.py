@@ -12,6 +12,7 @@ FAMILY = Family(
         "lp_pool": keys.LpKeys,
         "max_pool_grad": keys.MaxGradientKeys,
         "avg_pool_grad": keys.AverageGradientKeys,
+        "lp_pool_grad": keys.LpGradientKeys,
     },
     signature=signature,
     summary=keys.summary,

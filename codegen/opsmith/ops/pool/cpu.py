@@ -181,7 +181,7 @@ def _variants(
         yield _adaptive_rows(b)
     elif p.is_gradient and p.tracks:
         yield _bands(b)
-    elif p.is_gradient and not last.adaptive:
+    elif p.is_gradient and p.kind == "avg" and not last.adaptive:
         yield _spread(b)
     yield b.variant(
         "points",

@@ -98,6 +98,10 @@ class AverageGradientKeys(PoolKeys):
     count_include_pad: Flag = False
 
 
+class LpGradientKeys(PoolKeys):
+    p: Annotated[float, PlainValidator(_parse_power)] = 2.0
+
+
 def summary(keys: PoolKeys) -> str:
     if keys.kernel_shape is not None:
         window = window_summary(keys, keys.kernel_shape) + ", ceil_mode" * keys.ceil_mode

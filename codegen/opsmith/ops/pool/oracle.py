@@ -22,7 +22,7 @@ from opsmith.ops.oracle import (
     rounded,
     sum_roundings,
 )
-from opsmith.ops.pool.keys import ForwardKeys, LpKeys, MaxKeys, PoolKeys
+from opsmith.ops.pool.keys import ForwardKeys, LpGradientKeys, LpKeys, MaxKeys, PoolKeys
 from opsmith.ops.windows.oracle import (
     Line,
     adaptive_lines,
@@ -100,6 +100,8 @@ def values(
             picked = np.where(picked < 0, windows.points.max(1), picked)
         return windows.lay_out(picked, windows.pooled).reshape(-1)
     made = random_values(tensor.dtype, count, rng, flavour)
+    if tensor.name == "pooled":
+        return np.abs(made)
     if flavour == "special" and getattr(keys, "indices", "none") != "none":  # many ties
         return (np.round(made) if tensor.dtype.is_float else made // 64).astype(made.dtype)
     return made
@@ -161,17 +163,21 @@ def _sums(keys: ForwardKeys, windows: Windows, x: Array) -> tuple[Array, Array]:
 def _gradient(keys: PoolKeys, windows: Windows, inputs: Sequence[Array]) -> Expected:
     grad, count = windows.flatten(inputs[0]).astype(np.float64), math.prod(windows.spatial)
     rows = np.arange(len(grad))[:, None] * (count + 1) + 1  # with a place in front for -1
-    if keys.op == "max_pool_grad":
-        targets = [windows.flatten(inputs[1])]
-    else:
-        grad, targets = grad / windows.divisors, list(windows.points.T)
+    is_max = keys.op == "max_pool_grad"
+    targets = [windows.flatten(inputs[1])] if is_max else list(windows.points.T)
     total, magnitude = np.zeros((2, len(grad) * (count + 1)))
     for points in targets:
-        np.add.at(total, (rows + points).reshape(-1), grad.reshape(-1))
-        np.add.at(magnitude, (rows + points).reshape(-1), np.abs(grad).reshape(-1))
+        terms = grad / windows.divisors if keys.op == "avg_pool_grad" else grad
+        if isinstance(keys, LpGradientKeys):
+            x, norm = (windows.flatten(array).astype(np.float64) for array in inputs[1:])
+            slope = np.sign(x[:, points]) * np.abs(x[:, points] / norm) ** (keys.p - 1)
+            terms = np.where((norm == 0) | (x[:, points] == 0), 0, grad * slope)
+        np.add.at(total, (rows + points).reshape(-1), terms.reshape(-1))
+        np.add.at(magnitude, (rows + points).reshape(-1), np.abs(terms).reshape(-1))
     total, magnitude = (
         windows.lay_out(array.reshape(-1, count + 1)[:, 1:], windows.spatial)
         for array in (total, magnitude)
     )
+    own = 20 if isinstance(keys, LpGradientKeys) else 2  # OpenCL allows pow 16 units
     overlaps = np.bincount(windows.points.reshape(-1) + 1)[1:].max(initial=0)
-    return rounded(total, keys.dtype, magnitude, sum_roundings(int(overlaps)) + 2)
+    return rounded(total, keys.dtype, magnitude, sum_roundings(int(overlaps)) + own)

@@ -16,7 +16,7 @@ from opsmith.ops.windows.oracle import window_attributes
 def pytorch(keys: PoolKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -> TorchOp | None:
     import torch
 
-    if keys.block or keys.op == "lp_pool":  # PyTorch's takes no absolute values
+    if keys.block or keys.op.startswith("lp"):  # PyTorch's takes no absolute values
         return None
     windows, count = Windows(keys, sizes), len(keys.spatial_dims)
     channels_last, flat = keys.layout == "nhwc", count == 1

@@ -33,7 +33,11 @@ class Pool:
             g = sliding(keys, keys.kernel_shape, keys.ceil_mode)
         channels = keys.block or (named("channels", shape[-1]) if keys.layout == "nhwc" else 1)
         groups = 1 if keys.layout == "nhwc" else named("channel_planes", shape[1])
-        pooled = (*shape[: dims.start], *(axis.windows for axis in g.axes), *shape[dims.stop :])
+        # As the spec names them, so that a tensor of this shape shows any run-time values.
+        counts = [*map(size_of, keys.per_axis(keys.output_shape or ()))] or [
+            axis.windows for axis in g.axes
+        ]
+        pooled = (*shape[: dims.start], *counts, *shape[dims.stop :])
         steps = keys.post_ops if isinstance(keys, ForwardKeys) else ()
         post_ops = PostOps(steps, keys.dtype, groups * channels, pooled)
         return cls(keys, g, planes_of(keys, shape[: dims.start]), channels, groups, post_ops)
@@ -74,10 +78,25 @@ class Pool:
         return self.reducer.accumulator
 
     @property
+    def tensors(self) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
+        """The inputs and the outputs."""
+        full, pooled = tuple(map(size_of, self.keys.extents)), self.post_ops.shape
+        x, indices = Tensor("x", self.dtype, full), [Tensor("indices", INT64, pooled)] * self.tracks
+        if not self.is_gradient:
+            return (x, *self.post_ops.tensors), (Tensor("out", self.dtype, pooled), *indices)
+        forward = (
+            [replace(x, name="input"), Tensor("pooled", self.dtype, pooled)]
+            if self.kind == "lp"
+            else indices
+        )
+        return (Tensor("grad", self.dtype, pooled), *forward), (Tensor("out", self.dtype, full),)
+
+    @property
     def buffers(self) -> tuple[Buffer, ...]:
-        indices = [Buffer("indices", INT64, written=not self.is_gradient)] * self.tracks
-        source = Buffer("grad" if self.is_gradient else "x", self.dtype)
-        return (source, *self.post_ops.buffers, Buffer("out", self.dtype, written=True), *indices)
+        sides = zip(self.tensors, (False, True), strict=True)
+        return tuple(
+            Buffer(item.name, item.dtype, written) for side, written in sides for item in side
+        )
 
     @property
     def outputs(self) -> Value:
@@ -119,18 +138,8 @@ class Pool:
 
 def signature(keys: PoolKeys) -> Signature:
     pool, shape = Pool.of(keys), tuple(map(size_of, keys.extents))
-    pooled, requirements = pool.post_ops.shape, pool.g.requirements
+    requirements = pool.g.requirements
     if keys.block:
         message = f"in layout {keys.layout} the last extent must be {keys.block}, not {{}}"
         requirements += (Requirement(equal(shape[-1], keys.block), "shape", message, (shape[-1],)),)
-    indices = [Tensor("indices", INT64, pooled)] * pool.tracks
-    if pool.is_gradient:
-        inputs, outputs = (
-            (Tensor("grad", keys.dtype, pooled), *indices),
-            (Tensor("out", keys.dtype, shape),),
-        )
-        return Signature(inputs, outputs, pool.g.parameters, requirements)
-    inputs = (Tensor("x", keys.dtype, shape), *pool.post_ops.tensors)
-    return Signature(
-        inputs, (Tensor("out", keys.dtype, pooled), *indices), pool.g.parameters, requirements
-    )
+    return Signature(*pool.tensors, pool.g.parameters, requirements)

@@ -1,0 +1,82 @@
+import tomllib
+from pathlib import Path
+
+import onnx
+import pytest
+from onnx import TensorProto, helper
+
+import opsmith
+from harness import run_cli
+from opsmith.interop.from_onnx import from_onnx
+from opsmith.validate import validate
+
+LIGHT = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
+HOSTILE = '*/ """\n[[kernel]]\\ ../x \U0001f600'
+
+
+def test_the_light_models_give_specs_that_validate():
+    distinct = {}
+    assert len(LIGHT) >= 5
+    for path in LIGHT:
+        kernels = tomllib.loads(from_onnx(path).to_toml())["kernel"]
+        pools = sum("Pool" in node.op_type for node in onnx.load(path).graph.node)
+        assert sum(len(keys["nodes"]) for keys in kernels) == pools
+        distinct |= {repr(keys | {"name": "", "nodes": ""}): keys for keys in kernels}
+    spec = {"kernel": [keys | {"name": f"k{n}"} for n, keys in enumerate(distinct.values())]}
+    assert [result.failure for result in validate(spec, "opencl", "cpu") if not result.passed] == []
+
+
+def model(tmp_path, opset):
+    inputs, attributes = (["x", "axes"], {}) if opset >= 13 else (["x"], {"axes": [1]})
+    nodes = [
+        helper.make_node(
+            "Constant", [], ["axes"], value=helper.make_tensor("", TensorProto.INT64, [1], [1])
+        ),
+        *(
+            helper.make_node("ReduceSum", inputs, [f"y{n}"], name, **attributes)
+            for n, name in enumerate([HOSTILE, "twin"])
+        ),
+        helper.make_node("ReduceL2", ["count"], ["z"], "of integers"),
+        helper.make_node("Gather", ["y0", "count"], ["w"], "pick"),
+    ]
+    given = [
+        helper.make_tensor_value_info("x", TensorProto.FLOAT, ["batch", HOSTILE, "class", None]),
+        helper.make_tensor_value_info("count", TensorProto.INT64, [2]),
+    ]
+    graph = helper.make_graph(nodes, "g", given, [helper.make_empty_tensor_value_info("w")])
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)]),
+        tmp_path / "m.onnx",
+    )
+    return tmp_path / "m.onnx"
+
+
+@pytest.mark.parametrize("opset", [11, 18])
+def test_nodes_merge_and_names_stay_data(opset, tmp_path):
+    spec = tmp_path / "spec.toml"
+    done = run_cli("from-onnx", model(tmp_path, opset), "--out", spec, "--dim", "batch=8")
+    assert "floats only" in done.stdout
+    total, picked = tomllib.loads(spec.read_text())["kernel"]
+    assert (total["axes"], total["nodes"]) == ([1], [HOSTILE, "twin"])
+    assert total["shape"] == [8, "kernel_x", "dim_class", "d3"]
+    assert picked["indices_shape"] == [2]
+    opsmith.generate(spec, tmp_path / "out")
+    assert not [path for path in (tmp_path / "out").glob("*/*") if "../x" in path.read_text()]
+
+
+def test_ops_filter(tmp_path):
+    for ops in (["gather"], ["Gather"]):
+        assert [keys["op"] for keys in from_onnx(model(tmp_path, 18), ops=ops).kernels] == [
+            "gather"
+        ]
+
+
+@pytest.mark.parametrize("damage", [b"", b"not a model", LIGHT[0].read_bytes()[:999]], ids=len)
+def test_a_damaged_model_is_refused(damage, tmp_path):
+    (tmp_path / "m.onnx").write_bytes(damage)
+    done = run_cli("from-onnx", tmp_path / "m.onnx", "--out", tmp_path / "spec.toml")
+    assert (done.returncode, "damaged" in done.stderr, (tmp_path / "spec.toml").exists()) == (
+        2,
+        True,
+        False,
+    )
