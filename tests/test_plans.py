@@ -78,9 +78,9 @@ def test_the_stub_merges_only_where_it_may(target):
 def test_names_in_a_spec_cannot_collide_with_ours(target):
     spec = {
         "op": "gather_grad",
-        "shape": ["call", "inner"],
+        "shape": ["self", "call"],
         "indices_shape": ["max"],
         "dtype": "float32",
     }
-    got = compiled(spec, target)(np.ones((2, 1), np.float32), np.array([1, 1]), call=2)
+    got = compiled(spec, target)(np.ones((2, 1), np.float32), np.array([1, 1]), self=2)
     assert got.tolist() == [[0], [2]]

@@ -90,12 +90,13 @@ class Kernel(ABC):
             raise ValueError(f"{self.signature.name}: {error}") from None
         return call
 
-    def workspace_bytes(self, *shapes: Sequence[int], **values: Any) -> int:
+    def workspace_bytes(self, /, *shapes: Sequence[int], **values: Any) -> int:
         """How large `workspace=` must be for inputs of these shapes."""
         return _with_slack(self.plan(shapes, _whole_numbers(values)).workspace_bytes)
 
     def __call__(
         self,
+        /,
         *inputs: Any,
         out: Any = None,
         check: bool = True,

@@ -8,9 +8,10 @@ from dataclasses import replace
 
 from opsmith import planner
 from opsmith.api.tuned import Tuning, TuningSource
-from opsmith.emit.describe import SpecPrinter, tensor_lines
+from opsmith.emit.describe import tensor_lines
 from opsmith.plan.expr import Apply, Named, Value, all_of
 from opsmith.plan.model import Launch, Repeat, Schedule, Variant
+from opsmith.plan.printing import SpecPrinter
 
 _show = SpecPrinter()
 

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from opsmith.emit import templates
-from opsmith.emit.describe import BANNER, SpecPrinter
+from opsmith.emit.describe import BANNER
 from opsmith.emit.dialect import DIALECTS
 from opsmith.emit.host import Stub
 from opsmith.emit.host_c import source_digest
 from opsmith.emit.source import Source, render_source
 from opsmith.paths import C_SUPPORT, PYTHON_SUPPORT
 from opsmith.plan.model import Plan, Tensor
+from opsmith.plan.printing import SpecPrinter
 
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = 1

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from opsmith.errors import BadKeyError
 from opsmith.plan.expr import Value, all_of, equal, factors, named, product, same
-from opsmith.plan.printing import Printer
+from opsmith.plan.printing import SpecPrinter
 
 Coalesce: TypeAlias = bool | Sequence[Sequence[int]]
 
@@ -43,7 +43,7 @@ class Span:
 
     def describe(self) -> str:
         extents = (named_value(dim.extent) for dim in self.dims)
-        return f"{self.name} [{', '.join(map(Printer(), extents)) or 1}]"
+        return f"{self.name} [{', '.join(map(SpecPrinter(), extents)) or 1}]"
 
 
 def named_value(value: Value) -> Value:

@@ -6,6 +6,7 @@ from functools import reduce
 from typing import ClassVar
 
 from opsmith.plan.expr import Apply, Expr, Local, Named, Symbol, Value
+from opsmith.plan.model import spec_name
 
 # Binding strength, weakest first.
 SELECT, OR, AND, NOT, COMPARE, SUM, PRODUCT, ATOM = range(8)
@@ -64,6 +65,13 @@ class Printer:
         head, *tail = value.operands
         parts = [self(head, first), *(self(item, max(first, strength + 1)) for item in tail)]
         return f" {sign} ".join(parts), strength
+
+
+class SpecPrinter(Printer):
+    """Uses the names that the spec's author chose."""
+
+    def name(self, value: Symbol | Named | Local) -> str:
+        return spec_name(value) if isinstance(value, Symbol) else value.name
 
 
 class CPrinter(Printer):
