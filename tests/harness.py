@@ -20,6 +20,7 @@ from opsmith.validate.checking import check_kernel
 from opsmith.validate.options import Options
 
 ROOT = Path(__file__).parent.parent
+EFFORT = float(os.environ.get("EFFORT", 1))
 
 # test_other_hosts.py runs the conformance tests again with this set.
 THROUGH = os.environ.get("THROUGH")
@@ -32,7 +33,7 @@ def load(plan, target):
 
 def examples(count):
     """Hypothesis settings. `make test-all` sets EFFORT to try more."""
-    return hypothesis.settings(max_examples=round(count * float(os.environ.get("EFFORT", 1))))
+    return hypothesis.settings(max_examples=round(count * EFFORT))
 
 
 @cache

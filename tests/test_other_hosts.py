@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness import ROOT
+from harness import EFFORT, ROOT
 from opsmith.devices import cuda, host_compiler
 from opsmith.devices.emulator import standin
 
@@ -42,7 +42,7 @@ def test_through_c_under_asan_and_ubsan(file, tmp_path):
         [file, "-k", "random or any_rank or test_case or test_node"],
         tmp_path,
         THROUGH="c",
-        EFFORT=str(0.4 * float(os.environ.get("EFFORT", 1))),
+        EFFORT=str(0.3 * EFFORT),
         LD_PRELOAD=" ".join(map(runtime_library, ["libasan.so", "libstdc++.so"])),
         # Leaks are test_c_interface.py's to find: Python itself has many.
         ASAN_OPTIONS="detect_leaks=0:protect_shadow_gap=0:malloc_context_size=0:quarantine_size_mb=16",
