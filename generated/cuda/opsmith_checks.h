@@ -178,6 +178,8 @@ static inline opsmith_place opsmith_locate(
         const int array = slot - OPSMITH_FIRST_SCRATCH;
         place.size = call->scratch_sizes[array];
         place.start += opsmith_flag_bytes(stub) + (uint64_t)call->scratch_offsets[array];
+        /* With no scratch there may be no workspace to point into. */
+        place.start = call->scratch_bytes ? place.start : 0;
     }
     return place;
 }
