@@ -18,6 +18,7 @@ HALF_SCATTER = SCATTER | {"dtype": "float16"}
 SUM = F32 | {"op": "reduce", "reduction": "sum", "rank": 2, "axes": [1]}
 LONG_SUM = F32 | {"op": "reduce", "reduction": "sum", "shape": [2, 9000], "axes": [1]}
 FOLD = F32 | {"op": "col2im", "shape": ["n", 2, "h", "w"], "kernel_shape": 3, "pads": 1}
+COPY = F32 | {"op": "im2col", "shape": [1, 1, 99], "kernel_shape": 1}
 POOL = F32 | {
     "op": "max_pool",
     "shape": ["n", 2, "h", "w"],
@@ -64,6 +65,7 @@ MUTANTS = {
     ),
     "a wrong shuffle mask": (SUM, "cu", "gpu", "0xffffffffu", "0xffffu", False),
     "an off-by-one bound": (FOLD, "cu", "gpu", "i < count", "i <= count", False),
+    "a copy one past the end": (COPY, "cu", "gpu", "i < 99", "i <= 99", False),
     "a read one past the end": (
         SUM,
         "cu",

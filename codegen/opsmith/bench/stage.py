@@ -14,7 +14,7 @@ from opsmith.devices import opencl
 from opsmith.errors import UsageError
 from opsmith.ops.oracle import Array
 from opsmith.support import support
-from opsmith.validate.guarded import Guarded
+from opsmith.validate.guarded import Guarded, bytes_spanned
 
 _FLUSH_BYTES = 256 << 20  # several times any GPU's last cache
 
@@ -38,7 +38,7 @@ def to_torch(array: Array, device: str) -> Any:
     import torch
 
     bits = torch.from_numpy(array.view(f"i{array.itemsize}"))
-    flat = bits.as_strided((_span(array),), (1,)).to(device, copy=True)
+    flat = bits.as_strided((bytes_spanned(array) // array.itemsize,), (1,)).to(device, copy=True)
     return flat.as_strided(bits.shape, bits.stride()).view(getattr(torch, array.dtype.name))
 
 
@@ -47,11 +47,6 @@ def from_torch(tensor: Any, dtype: np.dtype[Any]) -> Array:
 
     bits = tensor.contiguous().view(getattr(torch, f"int{8 * tensor.element_size()}"))
     return np.asarray(bits.cpu().numpy()).view(dtype)
-
-
-def _span(array: Array) -> int:
-    steps = zip(array.shape, array.strides, strict=True)
-    return sum((n - 1) * step for n, step in steps) // array.itemsize + 1 if array.size else 0
 
 
 class Stage:

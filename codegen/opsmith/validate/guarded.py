@@ -9,8 +9,15 @@ from numpy.lib.stride_tricks import as_strided
 
 from opsmith.ops.oracle import Array
 
-# As any float this is huge, and as an index it is far out of range.
-POISON = 0x7B
+# As any float these are huge, and as an index far out of range. They differ so that a value which
+# is copied from past an input's end to past an output's end still shows.
+_INPUT_POISON, _OUTPUT_POISON = 0x7B, 0x7A
+
+
+def bytes_spanned(array: Array) -> int:
+    """From a strided array's first element to the end of its last."""
+    steps = zip(array.shape, array.strides, strict=True)
+    return sum((n - 1) * step for n, step in steps) + array.itemsize if array.size else 0
 
 
 class _CudaView:
@@ -33,11 +40,10 @@ class Guarded:
         self, kernel: Any, like: Array, filled: bool, misaligned: bool = False, band: int = 256
     ) -> None:
         self._like = like
-        steps = zip(like.shape, like.strides, strict=True)
-        span = sum((n - 1) * step for n, step in steps) + like.itemsize if like.size else 0
+        self._poison = _INPUT_POISON if filled else _OUTPUT_POISON
         self._start = band + misaligned * like.itemsize
-        self._end = self._start + span
-        self._before = np.full(max(self._end + band, 1), POISON, np.uint8)
+        self._end = self._start + bytes_spanned(like)
+        self._before = np.full(max(self._end + band, 1), self._poison, np.uint8)
         if filled:
             self._view(self._before)[...] = like.view(f"u{like.itemsize}")
         if hasattr(kernel, "queue"):
@@ -60,6 +66,6 @@ class Guarded:
     def read(self) -> Array | None:
         """The contents, or None if a guard band was written."""
         raw = self._memory.get()
-        if (raw[: self._start] != POISON).any() or (raw[self._end :] != POISON).any():
+        if (raw[: self._start] != self._poison).any() or (raw[self._end :] != self._poison).any():
             return None
         return self._view(raw).view(self._like.dtype)
