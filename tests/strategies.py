@@ -10,6 +10,16 @@ from opsmith.ops import FAMILY_OF
 FLOATS = [name for name, dtype in DTYPES.items() if dtype.is_float]
 INTEGERS = [name for name, dtype in DTYPES.items() if dtype.is_integer]
 SIZE_CLASSES = ["b1", "b2", "b4", "b8"]
+POST_OPS = [
+    *({"kind": kind} for kind in ("relu", "sigmoid", "tanh", "gelu")),
+    {"kind": "clip", "min": -0.5, "max": 1},
+    {"kind": "linear", "alpha": -2, "beta": 0.25},
+    *(
+        {"kind": kind, "operand": operand}
+        for kind in ("add", "mul", "min", "max")
+        for operand in ("channel", "full")
+    ),
+]
 
 # Hypothesis favours small and repeated choices, which would leave most schedules untried.
 randoms = st.integers(0, 2**32).map(random.Random)

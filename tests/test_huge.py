@@ -34,7 +34,7 @@ def run(spec, target, inputs, out, far_end_only=False, **values):
     """Returns the variant. On a CPU the `gpu` schedules can be cut to their last groups."""
     kernel = load(planned(spec).plan, target)
     if far_end_only and target.schedule == "gpu":
-        kernel = last_groups_only(kernel, target, [array.shape for array in inputs])
+        kernel = last_groups_only(kernel, target, [array.shape for array in inputs], values)
     wrap = InPlace if isinstance(getattr(kernel, "driver", None), EmulatorDriver) else np.asarray
     kernel(
         *map(wrap, inputs), out=list(map(wrap, out if isinstance(out, list) else [out])), **values
@@ -42,9 +42,9 @@ def run(spec, target, inputs, out, far_end_only=False, **values):
     return kernel.plan([array.shape for array in inputs], values).variant
 
 
-def last_groups_only(kernel, target, shapes):
+def last_groups_only(kernel, target, shapes, values):
     """Moves the first group up, and launches only those from there on."""
-    skipped = kernel.plan(shapes).launches[-1].groups - FAR_GROUPS
+    skipped = kernel.plan(shapes, values).launches[-1].groups - FAR_GROUPS
     group_id = "get_group_id(0)" if target.backend == "opencl" else "blockIdx.x"
     source = kernel.source.replace(group_id, f"({group_id} + {skipped})")
 
@@ -102,6 +102,29 @@ def test_col2im_and_im2col_of_a_small_image(size, target):
     for op in ("col2im", "im2col"):
         with pytest.raises(opsmith.SpecError, match="index_width"):
             planned(window | {"op": op, "index_width": 32})
+
+
+def test_the_border_of_col2im_with_run_time_extents(target):
+    """Both widths are in one source here, and must not share a helper that takes offsets."""
+    taps, windows = 1024, SIZES[0] // 1024
+    image, columns = (
+        np.zeros((1, 1, windows + taps - 1), np.uint8),
+        np.zeros((1, taps, windows), np.uint8),
+    )
+    columns[0, -1, -1] = 5
+    spec = {"op": "col2im", "shape": [1, 1, "width"], "kernel_shape": taps, "dtype": "uint8"}
+    run(spec, target, [columns], image, True, width=image.size)
+    assert image[0, 0, -2:].tolist() == [0, 5]
+
+
+def test_conv(target):
+    x = np.zeros((1, 1, SIZES[0] // ROW, ROW), np.float16)
+    x[0, 0, -1, -2:] = 2, 3
+    spec = {"op": "conv", "rank": 4, "weights_shape": [4, 1, 2, 2], "dtype": "float16"}
+    spec |= {"strides": 1024, "pads": [1010, 2, 0, 0]}
+    out = np.empty((1, 4, 34, 65), np.float16)
+    assert run(spec, target, [x, np.ones((4, 1, 2, 2), np.float16)], out).endswith("i64")
+    assert (out.sum(), out[0, :, -1, -1].tolist()) == (20, [5] * 4)
 
 
 def test_a_tensor_over_the_allocation_limit_gives_both_sizes(target):

@@ -7,18 +7,7 @@ import strategies
 from harness import assert_conforms, compiled, examples, planned
 from opsmith.validate import cases
 from opsmith.validate.checking import check_call
-from strategies import FLOATS, INTEGERS
-
-POST_OPS = [
-    *({"kind": kind} for kind in ("relu", "sigmoid", "tanh", "gelu")),
-    {"kind": "clip", "min": -0.5, "max": 1},
-    {"kind": "linear", "alpha": -2, "beta": 0.25},
-    *(
-        {"kind": kind, "operand": operand}
-        for kind in ("add", "mul", "min", "max")
-        for operand in ("channel", "full")
-    ),
-]
+from strategies import FLOATS, INTEGERS, POST_OPS
 
 
 def laid_out(layout, batch, channels, spatial):

@@ -21,7 +21,7 @@ from opsmith.plan.model import (
     Signature,
     Variant,
 )
-from opsmith.plan.printing import Printer
+from opsmith.plan.printing import SpecPrinter
 from opsmith.plan.width import with_widths
 from opsmith.spec import words
 from opsmith.spec.keys import KernelKeys
@@ -136,7 +136,7 @@ def _left_to_run_time(requirements: Iterable[Requirement]) -> tuple[Requirement,
     requirements = tuple(requirements)
     for item in requirements:
         if item.condition is False:
-            raise BadKeyError(item.key, item.message.format(*map(Printer(), item.shown)))
+            raise BadKeyError(item.key, item.message.format(*map(SpecPrinter(), item.shown)))
     return tuple(item for item in requirements if item.condition is not True)
 
 

@@ -155,7 +155,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "avg_pool_nhwc.cubins.inc"
-#if SOURCE_DIGEST != 0x27f1333deb7476d
+#if SOURCE_DIGEST != 0x1513d8f753c326b
 #error "avg_pool_nhwc.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -309,14 +309,14 @@ static const char *const source_lines[] = {
     "                    const pack_bf16_8 values =\n",
     "                            load_pack_bf16_8(&x[(plane * points + place) * channels + channel * 8]);\n",
     "                    #pragma unroll\n",
-    "                    for (int k = 0; k < 8; ++k) {\n",
+    "                    for (long long k = 0; k < 8; ++k) {\n",
     "                        total[k] += from_bfloat16(values.at[k]);\n",
     "                    }\n",
     "                }\n",
     "            }\n",
     "            pack_bf16_8 results;\n",
     "            #pragma unroll\n",
-    "            for (int k = 0; k < 8; ++k) {\n",
+    "            for (long long k = 0; k < 8; ++k) {\n",
     "                float result = total[k] / (float)(4);\n",
     "                result += from_bfloat16(operand0[channel * 8 + k]);\n",
     "                result = extreme_max_f32(result, 0.0f);\n",

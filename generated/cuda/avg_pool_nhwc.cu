@@ -146,14 +146,14 @@ void avg_pool_nhwc_packs_i64(
                     const pack_bf16_8 values =
                             load_pack_bf16_8(&x[(plane * points + place) * channels + channel * 8]);
                     #pragma unroll
-                    for (int k = 0; k < 8; ++k) {
+                    for (long long k = 0; k < 8; ++k) {
                         total[k] += from_bfloat16(values.at[k]);
                     }
                 }
             }
             pack_bf16_8 results;
             #pragma unroll
-            for (int k = 0; k < 8; ++k) {
+            for (long long k = 0; k < 8; ++k) {
                 float result = total[k] / (float)(4);
                 result += from_bfloat16(operand0[channel * 8 + k]);
                 result = extreme_max_f32(result, 0.0f);

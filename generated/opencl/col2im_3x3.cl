@@ -49,9 +49,9 @@ static inline void copy_private_f32(__global float *restrict to,
     }
 }
 
-// The vector at `offset`, with 0 in lanes whose window, counted from `first`, does not exist.
-static inline float8 load_within_f32_f32_x8(__global const float *from, const int offset,
-        const int count, const int first, const int windows)
+// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
+static inline float8 load_within_f32_f32_i32_x8(__global const float *from, const int offset,
+        const int count, const int first, const int extent)
 {
     float8 loaded;
     if (offset >= 0 && offset <= count - 8) {
@@ -63,8 +63,26 @@ static inline float8 load_within_f32_f32_x8(__global const float *from, const in
         }
         loaded = vload8(0, lanes);
     }
-    const uint8 window = as_uint8(first + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
-    return window < (uint)windows ? loaded : (float8)(0.0f);
+    const uint8 place = as_uint8(first + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
+    return place < (uint)extent ? loaded : (float8)(0.0f);
+}
+
+// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
+static inline float8 load_within_f32_f32_i64_x8(__global const float *from, const long offset,
+        const long count, const long first, const long extent)
+{
+    float8 loaded;
+    if (offset >= 0 && offset <= count - 8) {
+        loaded = vload8(0, from + offset);
+    } else {
+        float lanes[8];
+        for (int n = 0; n < 8; ++n) {
+            lanes[n] = offset + n >= 0 && offset + n < count ? from[offset + n] : 0;
+        }
+        loaded = vload8(0, lanes);
+    }
+    const ulong8 place = as_ulong8(first + (long8)(0, 1, 2, 3, 4, 5, 6, 7));
+    return convert_int8(place < (ulong)extent) ? loaded : (float8)(0.0f);
 }
 
 // Sums the taps that hit a row of the image, in vectors of points that share a phase.
@@ -122,12 +140,12 @@ void col2im_3x3_cpu_rows_i32(
                 for (int ny = 0; ny < count_y; ++ny) {
                     const int line = (plane * 9 + (skipped_y + ny) * 3) * windows
                             + (first_y - ny) * windows_x;
-                    sum0 += load_within_f32_f32_x8(columns, line + left + j + 1, count,
+                    sum0 += load_within_f32_f32_i32_x8(columns, line + left + j + 1, count,
                             left + j + 1, windows_x);
-                    sum0 += load_within_f32_f32_x8(columns, line + windows + left + j, count,
+                    sum0 += load_within_f32_f32_i32_x8(columns, line + windows + left + j, count,
                             left + j, windows_x);
-                    sum0 += load_within_f32_f32_x8(columns, line + windows * 2 + (left + j - 1),
-                            count, left + j - 1, windows_x);
+                    sum0 += load_within_f32_f32_i32_x8(columns,
+                            line + windows * 2 + (left + j - 1), count, left + j - 1, windows_x);
                 }
             }
             vstore8(sum0, 0, &staged[filled + j]);
@@ -196,12 +214,12 @@ void col2im_3x3_cpu_rows_i64(
                 for (long ny = 0; ny < count_y; ++ny) {
                     const long line = (plane * 9 + (skipped_y + ny) * 3) * windows
                             + (first_y - ny) * windows_x;
-                    sum0 += load_within_f32_f32_x8(columns, line + left + j + 1, count,
+                    sum0 += load_within_f32_f32_i64_x8(columns, line + left + j + 1, count,
                             left + j + 1, windows_x);
-                    sum0 += load_within_f32_f32_x8(columns, line + windows + left + j, count,
+                    sum0 += load_within_f32_f32_i64_x8(columns, line + windows + left + j, count,
                             left + j, windows_x);
-                    sum0 += load_within_f32_f32_x8(columns, line + windows * 2 + (left + j - 1),
-                            count, left + j - 1, windows_x);
+                    sum0 += load_within_f32_f32_i64_x8(columns,
+                            line + windows * 2 + (left + j - 1), count, left + j - 1, windows_x);
                 }
             }
             vstore8(sum0, 0, &staged[filled + j]);

@@ -76,9 +76,9 @@ static inline float8 from_float16_x8(const ushort8 bits)
     return vload_half8(0, (const half *)&bits);
 }
 
-// The vector at `offset`, with 0 in lanes whose window, counted from `first`, does not exist.
-static inline float8 load_within_f16_f32_x8(__global const ushort *from, const int offset,
-        const int count, const int first, const int windows)
+// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
+static inline float8 load_within_f16_f32_i32_x8(__global const ushort *from, const int offset,
+        const int count, const int first, const int extent)
 {
     ushort8 loaded;
     if (offset >= 0 && offset <= count - 8) {
@@ -90,8 +90,8 @@ static inline float8 load_within_f16_f32_x8(__global const ushort *from, const i
         }
         loaded = vload8(0, lanes);
     }
-    const uint8 window = as_uint8(first + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
-    return window < (uint)windows ? from_float16_x8(loaded) : (float8)(0.0f);
+    const uint8 place = as_uint8(first + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
+    return place < (uint)extent ? from_float16_x8(loaded) : (float8)(0.0f);
 }
 
 static inline ushort8 to_float16_x8(const float8 values)
@@ -120,6 +120,24 @@ static inline long first_tap_i64(const long padded, const long stride, const lon
         }
     }
     return taps;
+}
+
+// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
+static inline float8 load_within_f16_f32_i64_x8(__global const ushort *from, const long offset,
+        const long count, const long first, const long extent)
+{
+    ushort8 loaded;
+    if (offset >= 0 && offset <= count - 8) {
+        loaded = vload8(0, from + offset);
+    } else {
+        ushort lanes[8];
+        for (int n = 0; n < 8; ++n) {
+            lanes[n] = offset + n >= 0 && offset + n < count ? from[offset + n] : 0;
+        }
+        loaded = vload8(0, lanes);
+    }
+    const ulong8 place = as_ulong8(first + (long8)(0, 1, 2, 3, 4, 5, 6, 7));
+    return convert_int8(place < (ulong)extent) ? from_float16_x8(loaded) : (float8)(0.0f);
 }
 
 static inline float from_float16(const ushort bits)
@@ -216,7 +234,7 @@ void col2im_any_cpu_rows_i32(
                                 + (tap_y + ny * tap_step_y) * taps_x) * windows
                                 + (first_y - ny * window_step_y) * windows_x;
                         for (int nx = 0; nx < hits_x; ++nx) {
-                            sum0 += load_within_f16_f32_x8(columns,
+                            sum0 += load_within_f16_f32_i32_x8(columns,
                                     line + (phase_x + nx * tap_step_x) * windows
                                     + (last_x + j - nx * window_step_x), count,
                                     last_x + j - nx * window_step_x, windows_x);
@@ -315,7 +333,7 @@ void col2im_any_cpu_rows_i64(
                                 + (tap_y + ny * tap_step_y) * taps_x) * windows
                                 + (first_y - ny * window_step_y) * windows_x;
                         for (long nx = 0; nx < hits_x; ++nx) {
-                            sum0 += load_within_f16_f32_x8(columns,
+                            sum0 += load_within_f16_f32_i64_x8(columns,
                                     line + (phase_x + nx * tap_step_x) * windows
                                     + (last_x + j - nx * window_step_x), count,
                                     last_x + j - nx * window_step_x, windows_x);

@@ -14,20 +14,6 @@
 % endif
 </%def>
 
-## Runs its body for `name` from `start` to `end`; with no loop if that is only zero.
-<%def name="over(name, end, start=0, unroll=None)">\
-% if end == 1 and start == 0:
-    ${capture(caller.body, 0).strip()}
-% else:
-    % if unroll:
-    #pragma unroll ${unroll}
-    % endif
-    for (${c.index} ${name} = ${start}; ${name} < ${end}; ++${name}) {\
-        ${caller.body(c.var(name))}\
-    }
-% endif
-</%def>
-
 ## Prefetches `size` bytes of the row of `pointer` that comes a few after `at`.
 <%def name="fetch_ahead(at, end, pointer, offset_of, size, lead=4)">\
 % if not isinstance(end, int) or end > lead:

@@ -23,14 +23,3 @@
     ${first()}\
     <%self:each>${caller.body()}</%self:each>\
 </%def>
-
-## Runs its body if `test` holds; with no `if` where it always does.
-<%def name="when(test)">\
-% if test is True:
-    ${capture(caller.body).strip()}
-% else:
-    if (${test}) {
-        ${capture(caller.body).strip()}
-    }
-% endif
-</%def>

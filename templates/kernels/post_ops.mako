@@ -1,6 +1,6 @@
 ## Declares `result` as `value` after each post-op. `output` is the first lane's offset, and
-## `channel` its channel; lanes are neighbouring channels, unless it is None and there is one point.
-<%def name="apply(v, ops, value, output, channel=None)">
+## `channel` its channel; lanes are `channel_step` channels apart. With no channel there is one point.
+<%def name="apply(v, ops, value, output, channel=None, channel_step=1)">
 <%
     from opsmith.dtypes import arithmetic_type
 
@@ -13,8 +13,10 @@
     % if step.operand:
 <%
     pointer = f"operand{n}"
-    if step.operand == "full" or channel is not None:
-        operand = v.load(pointer, output if step.operand == "full" else channel, ops.dtype, wide)
+    if step.operand == "full":
+        operand = v.load(pointer, output, ops.dtype, wide)
+    elif channel is not None:
+        operand = v.load(pointer, channel, ops.dtype, wide, channel_step)
     else:
         operand = v.of(wide, lambda lane: c.convert(f"{pointer}[{c((output + lane) % ops.channel_count)}]", ops.dtype, wide))
 %>\

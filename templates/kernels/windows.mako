@@ -68,8 +68,8 @@ ${d.function} ${of} ${name}(const ${of} padded, const ${of} stride, const ${of} 
 
 <%def name="load_within()">
 <% unsigned = c.lanes(v.count).type(c.unsigned_index) %>
-// The vector at `offset`, with 0 in lanes whose window, counted from `first`, does not exist.
-${d.function} ${v.type(to)} ${name}(__global const ${of} *from, const ${c.index} offset, const ${c.index} count, const ${c.index} first, const ${c.index} windows)
+// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
+${d.function} ${v.type(to)} ${name}(__global const ${of} *from, const ${index} offset, const ${index} count, const ${index} first, const ${index} extent)
 {
     ${v.type(of)} loaded;
     if (offset >= 0 && offset <= count - ${v.count}) {
@@ -81,8 +81,8 @@ ${d.function} ${v.type(to)} ${name}(__global const ${of} *from, const ${c.index}
         }
         loaded = vload${v.count}(0, lanes);
     }
-    const ${unsigned} window = as_${unsigned}(first + ${v.of(c.index_dtype, str)});
-    return ${v.select(f"window < ({c(c.unsigned_index)})windows", c.index_dtype, v.convert("loaded", of, to), v.constant(to, 0), to)};
+    const ${unsigned} place = as_${unsigned}(first + ${v.of(index, str)});
+    return ${v.select(f"place < ({c(c.unsigned_index)})extent", index, v.convert("loaded", of, to), v.constant(to, 0), to)};
 }
 </%def>
 

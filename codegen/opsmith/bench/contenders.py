@@ -75,15 +75,14 @@ class Peers:
         if self.stage.torch_device != "cpu":
             raise UnavailableError("only its CPU provider is timed")
         import onnxruntime
-        from onnx import helper
+        from onnx import helper, numpy_helper
 
         node = self._described("onnx")
         names = [f"input{entry}" if isinstance(entry, int) else entry for entry in node.inputs]
         feeds = {
-            name: np.ascontiguousarray(
-                self.inputs[entry] if isinstance(entry, int) else node.constants[entry]
-            )
+            name: np.ascontiguousarray(self.inputs[entry])
             for name, entry in zip(names, node.inputs, strict=True)
+            if isinstance(entry, int)
         }
         result = np.zeros_like(self.out)
 
@@ -96,6 +95,7 @@ class Peers:
             self.item.plan.name,
             [declared(name, array) for name, array in feeds.items()],
             [declared("out", result)],
+            [numpy_helper.from_array(array, name) for name, array in node.constants.items()],
         )
         model = helper.make_model(
             graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=10

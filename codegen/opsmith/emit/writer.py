@@ -29,6 +29,7 @@ class Function:
     name: str
     text: str = ""
     features: set[str] = field(default_factory=set)
+    widths: set[int] = field(default_factory=set)  # of the kernels that call a helper
 
 
 class _Printer(KernelPrinter):
@@ -171,8 +172,10 @@ class Writer:
     def var(self, name: str) -> Local:
         return Local(name)
 
-    def let(self, name: str, value: Value) -> Value:
+    def let(self, name: str, value: Value | str) -> Value:
         """A variable that `declare` will define, unless `value` is as short as a name."""
+        if isinstance(value, str):
+            return Derived(name, Local(value))
         return Derived(name, value) if isinstance(value, Apply) else value
 
     def declare(self, *values: Value) -> str:
@@ -212,7 +215,7 @@ class Writer:
         if number == 0:
             return 0, extent
         start = self.let(start_name, number * step)
-        if isinstance(step, int) and step and is_multiple(extent, step):
+        if is_multiple(extent, step):
             return start, step
         return start, self.let(size_name, minimum(extent - start, step))
 
@@ -243,12 +246,16 @@ class Writer:
         name = "_".join(filter(None, [role, *map(self._short, parameters.values())]))
         if any(getattr(item, "counts_offsets", False) for item in parameters.values()):
             name += f"_i{self.width}"
-        if name not in self._helpers:
+        known = self._helpers.get(name)
+        if known is None or self.width not in known.widths:
             folder = f"dialects/{self.d.name}" if file == "dialect" else f"kernels/{file}"
             outer, self.features = self.features, set()
             context = {"c": self, "d": self.d, "name": name, **parameters}
             text = templates.render(f"{folder}.mako:{role}", context, in_kernel=True)
-            self._helpers[name] = Function(name, text, self.features)
+            known = self._helpers.setdefault(name, Function(name, text, self.features))
+            # Else a 64-bit kernel would pass its offsets to the 32-bit helper.
+            assert known.text == text, f"{name} depends on the index width: pass it the index type"
+            known.widths.add(self.width)
             self.features = outer
         self.features |= self._helpers[name].features
         return name

@@ -1,9 +1,15 @@
 """The registry of op families."""
 
-from opsmith.ops import columns, indexing, pool, reduce
+from opsmith.ops import columns, conv, indexing, pool, reduce
 from opsmith.ops.family import Family
 
-FAMILIES: tuple[Family, ...] = (indexing.FAMILY, reduce.FAMILY, columns.FAMILY, pool.FAMILY)
+FAMILIES: tuple[Family, ...] = (
+    indexing.FAMILY,
+    reduce.FAMILY,
+    columns.FAMILY,
+    pool.FAMILY,
+    conv.FAMILY,
+)
 
 FAMILY_OF = {op: family for family in FAMILIES for op in family.keys}
 MODELS = {op: family.keys[op] for op, family in FAMILY_OF.items()}

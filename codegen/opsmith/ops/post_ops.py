@@ -60,6 +60,10 @@ def _parse(value: object) -> tuple[PostOp, ...]:
 PostOpList = Annotated[tuple[PostOp, ...], PlainValidator(_parse)]
 
 
+def post_op_summary(steps: Sequence[PostOp]) -> str:
+    return "".join(f", then {step.kind}" for step in steps)
+
+
 @dataclass(frozen=True)
 class PostOps:
     steps: tuple[PostOp, ...]

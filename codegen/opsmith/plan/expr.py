@@ -219,6 +219,17 @@ def round_up(a: Value, multiple: Value) -> Value:
     return ceil_div(a, multiple) * multiple
 
 
+def even_share(extent: Value, most: Value) -> Value:
+    """The size of the fewest, most nearly equal pieces of `extent` that are within `most`."""
+    if extent == 1 or most == 1:
+        return 1
+    return ceil_div(extent, ceil_div(extent, most))
+
+
+def power_of_two_above(value: Value) -> Value:
+    return apply("power_of_two", apply("ceil_log2", value))
+
+
 def minimum(*values: Value) -> Value:
     unknown, known = _flatten("min", values)
     return _join("min", [*dict.fromkeys(unknown), *sorted(known)[:1]])
@@ -280,9 +291,9 @@ def same(a: Value, b: Value) -> bool:
     return factors(a) == factors(b)
 
 
-def is_multiple(value: Value, divisor: int) -> bool:
-    """Whether `divisor` divides `value` for every run-time value."""
-    return factors(value)[1] % divisor == 0
+def is_multiple(value: Value, divisor: Value) -> bool:
+    """Whether `divisor` is baked, and divides `value` for every run-time value."""
+    return isinstance(divisor, int) and divisor != 0 and factors(value)[1] % divisor == 0
 
 
 def upper_bound(value: Value) -> float:
@@ -300,6 +311,11 @@ def upper_bound(value: Value) -> float:
         divisor = value.operands[1]
         return bounds[0] / divisor + 1 if isinstance(divisor, int) and divisor > 0 else bounds[0]
     return max(bounds[1:]) if value.operator == "select" else math.inf
+
+
+def capped(size: Value, most: int) -> int:
+    """Room for an array of `size`: what is baked, or else the most that the plan allows it."""
+    return int(min(upper_bound(size), most))
 
 
 def symbols(value: Value) -> set[Symbol]:

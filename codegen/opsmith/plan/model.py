@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any, Literal, TypeAlias
@@ -180,6 +180,11 @@ class Buffer:
     aliased: bool = False
 
 
+def buffers_of(inputs: Iterable[Tensor], outputs: Iterable[Tensor]) -> tuple[Buffer, ...]:
+    sides = ((inputs, False), (outputs, True))
+    return tuple(Buffer(item.name, item.dtype, written) for side, written in sides for item in side)
+
+
 BAD_INDEX = Buffer("bad_index", INT32, written=True)
 
 
@@ -246,6 +251,10 @@ class Variant:
     def launches(self) -> Iterator[Launch]:
         for step in self.steps:
             yield from step.launches if isinstance(step, Repeat) else (step,)
+
+
+def empty_variant(guard: Value) -> Variant:
+    return Variant("empty", guard, "there is nothing to write")
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, PlainValidator, model_validator
 
@@ -64,6 +64,8 @@ class KernelKeys(BaseModel):
     """One kernel's keys, checked, with any lists of dtypes already expanded."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    # The keys that say how large the tensors are.
+    EXTENT_KEYS: ClassVar[tuple[str, ...]] = ("shape",)
 
     name: Annotated[str, PlainValidator(_parse_name)]
     op: str

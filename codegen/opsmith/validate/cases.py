@@ -19,6 +19,7 @@ from opsmith.validate.options import Options
 
 _PROPOSALS = 800
 _LARGEST_EDGE = 2**18
+_TERMS_PER_ELEMENT = 16
 _FLAVOURS: tuple[Flavour, ...] = ("plain", "special", "bad index", "special")
 
 
@@ -141,11 +142,17 @@ def _constants(value: Value) -> Iterator[int]:
 
 
 def elements(item: Planned, sizes: Sizes) -> int:
-    """The size of a call's largest tensor. An empty one can still cost its oracle dearly."""
-    return max(
+    """The size of a call's largest tensor, or of one that would take as long as its arithmetic.
+
+    An empty tensor can still cost its oracle dearly.
+    """
+    signature, terms = item.plan.signature, getattr(item.family.oracle, "terms", None)
+    outputs = math.prod(max(n, 1) for n in shape_of(signature.outputs[0], sizes))
+    largest = max(
         max(math.prod(max(n, 1) for n in shape_of(tensor, sizes)), span_of(tensor, sizes))
-        for tensor in item.plan.signature.tensors
+        for tensor in signature.tensors
     )
+    return max(largest, outputs * terms(item.keys, sizes) // _TERMS_PER_ELEMENT if terms else 0)
 
 
 def choose_cases(item: Planned, kernels: Sequence[Any], options: Options) -> list[Case]:

@@ -50,13 +50,12 @@ def as_planned(kernel: Any, plan: Plan, target: Target) -> Any:
 
 def with_run_time_extents(item: planner.Planned) -> planner.Planned:
     """The same kernel for any extents, at the index width that its own need."""
-    keys = item.keys
-    renamed = {
-        key: tuple(
-            f"{key}{dim}" if isinstance(n, int) and n > 16 else n for dim, n in enumerate(shape)
-        )
-        for key in ("shape", "indices_shape")
-        if (shape := getattr(keys, key, None))
-    }
+
+    def renamed(name: str, given: Any) -> Any:
+        if isinstance(given, tuple):
+            return tuple(renamed(f"{name}{dim}", extent) for dim, extent in enumerate(given))
+        return name if isinstance(given, int) and given > 16 else given
+
+    changes = {key: renamed(key, getattr(item.keys, key)) for key in item.keys.EXTENT_KEYS}
     width = max(variant.width for schedule in item.plan.schedules for variant in schedule.variants)
-    return planner.replan(item, None, index_width=width or 32, examples=(), **renamed)
+    return planner.replan(item, None, index_width=width or 32, examples=(), **changes)

@@ -40,7 +40,7 @@
         offset = line + tap * g.windows + window
         fetch = f"PREFETCH(columns + {c(offset)} + {c(ahead)});\n" if ahead != 0 and c.helper("cpu:builtins") else ""
         if checked:
-            return f"{fetch}{target} += {v.call('windows:load_within', 'columns', offset, count, window, last.windows, of=dtype, to=wide)};"
+            return f"{fetch}{target} += {v.call('windows:load_within', 'columns', offset, count, window, last.windows, of=dtype, to=wide, index=c.index_dtype)};"
         return f"{fetch}{target} += {v.load('columns', offset, dtype, wide)};"
 %>\
         ${c.declare(plane, left, size, *(value for steps in ranges for value in (*steps.values, steps.tap)))}

@@ -1,3 +1,4 @@
+<%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="gpu" file="/kernels/gpu.mako"/>
 <%namespace name="common" file="common.mako"/>
 <%!
@@ -45,10 +46,10 @@
         #pragma unroll
         for (int step = 0; step < ${steps}; ++step) {
     % endif
-            <%gpu:when test="${runs == 1 or is_multiple(last.taps, run) or taps[-1] < last.taps}">
+            <%loops:when test="${runs == 1 or is_multiple(last.taps, run) or taps[-1] < last.taps}">
                 ${c.declare(point[-1])}
                 columns[${common.offset_of(plane, taps, windows)}] = ${source if inside is True else f"{c(inside)} ? {source} : 0"};
-            </%gpu:when>\
+            </%loops:when>\
     % if steps != 1:
         }
     % endif

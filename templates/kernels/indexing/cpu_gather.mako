@@ -1,3 +1,4 @@
+<%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
 <%namespace name="common" file="common.mako"/>
 <%! from opsmith.plan.expr import all_of, minimum %>
@@ -47,19 +48,19 @@
         % if streaming is not False:
             ${dtype} staged[${block}];
         % endif
-            <%cpu:over name="n" end="${run}" unroll="${unroll}" args="n">
+            <%loops:over name="n" end="${run}" unroll="${unroll}" args="n">
                 ${pick(f"out[{c(base['out'] + begin + done + n)}]" if streaming is False else f"staged[{c(n)}]", base["indices"] + (begin + done + n) * p.positions.stride("indices"), source)}\
-            </%cpu:over>\
+            </%loops:over>\
         % if streaming is not False:
             ${cpu.write(dtype, c.at("out", base["out"] + begin + done), "staged", run)}\
         % endif
         }
     % else:
-        <%cpu:over name="n" end="${size}" unroll="${unroll}" args="n">
+        <%loops:over name="n" end="${size}" unroll="${unroll}" args="n">
             <% step = c.walk(begin + n, p.positions) %>\
             ${c.declare(step.offset("out"), step.offset("indices"))}
             ${pick(f"out[{c(base['out'] + step.offset('out'))}]", base["indices"] + step.offset("indices"), source)}\
-        </%cpu:over>\
+        </%loops:over>\
     % endif
     </%cpu:each_task>
 </%def>
@@ -91,16 +92,16 @@
         const ${c.index} row = ${common.row_at(at.offset("indices"))};
         if (row < 0) {
             *bad_index = 1;
-            <%cpu:over name="n" end="${p.inner.size}" args="n">
+            <%loops:over name="n" end="${p.inner.size}" args="n">
                 out[${target + n * steps["out"]}] = 0;
-            </%cpu:over>\
+            </%loops:over>\
         } else {
         % if contiguous:
             ${cpu.write(dtype, c.at("out", target), c.at("data", source), p.inner.size, "global")}\
         % else:
-            <%cpu:over name="n" end="${p.inner.size}" unroll="${unroll}" args="n">
+            <%loops:over name="n" end="${p.inner.size}" unroll="${unroll}" args="n">
                 out[${target + n * steps["out"]}] = data[${source + n * steps["data"]}];
-            </%cpu:over>\
+            </%loops:over>\
         % endif
         }
     </%cpu:each_task>
@@ -113,10 +114,10 @@
     base = {name: c.let(f"{name}_base", at.offset(name)) for name in ("data", "indices", "out")}
 %>\
         ${c.declare(*base.values())}
-        <%cpu:over name="n" end="${p.inner.size}" unroll="${unroll}" args="n">
+        <%loops:over name="n" end="${p.inner.size}" unroll="${unroll}" args="n">
             <% place = {name: start + n * p.inner.stride(name) for name, start in base.items()} %>\
             ${pick(f"out[{c(place['out'])}]", place["indices"], lambda row: f"data[{c(place['data'] + row * p.axis_stride['data'])}]")}\
-        </%cpu:over>\
+        </%loops:over>\
     </%cpu:each_task>
 </%def>
 
@@ -137,28 +138,28 @@
     row_start = lambda row: base["data"] + row * p.axis_stride["data"]
 %>\
         ${c.declare(width, size, *base.values())}
-        <%cpu:over name="row" end="${p.length}" args="row">
+        <%loops:over name="row" end="${p.length}" args="row">
         % if step["data"] == 1:
             ${cpu.fetch_ahead(row, p.length, "data", row_start, width * dtype.size)}\
         % endif
-            <%cpu:over name="n" end="${width}" args="n">
+            <%loops:over name="n" end="${width}" args="n">
                 packed[${row * columns + n}] = data[${row_start(row) + n * step["data"]}];
-            </%cpu:over>\
-        </%cpu:over>\
-        <%cpu:over name="position" end="${size}" args="position">
+            </%loops:over>\
+        </%loops:over>\
+        <%loops:over name="position" end="${size}" args="position">
         % if step["indices"] == 1:
             ${cpu.fetch_ahead(position, size, "indices", lambda at: place("indices", at), width * p.index_dtype.size)}\
         % endif
         % if step["out"] == 1:
             ${dtype} staged[${block}];
         % endif
-            <%cpu:over name="n" end="${width}" unroll="${unroll}" args="n">
+            <%loops:over name="n" end="${width}" unroll="${unroll}" args="n">
                 <% target = f"staged[{c(n)}]" if step["out"] == 1 else f"out[{c(place('out', position) + n * step['out'])}]" %>\
                 ${pick(target, place("indices", position) + n * step["indices"], lambda row: f"packed[{c(row * columns + n)}]")}\
-            </%cpu:over>\
+            </%loops:over>\
         % if step["out"] == 1:
             ${cpu.write(dtype, c.at("out", place("out", position)), "staged", width)}\
         % endif
-        </%cpu:over>\
+        </%loops:over>\
     </%cpu:each_task>
 </%def>

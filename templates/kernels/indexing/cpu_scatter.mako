@@ -1,3 +1,4 @@
+<%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
 <%namespace name="common" file="common.mako"/>
 <%!
@@ -39,7 +40,7 @@
         continue;
     }
 % endif
-    <%cpu:over name="n" end="${width}" unroll="${None if p.inner.stride('indices') == 0 else unroll}" args="n">
+    <%loops:over name="n" end="${width}" unroll="${None if p.inner.stride('indices') == 0 else unroll}" args="n">
     % if p.inner.stride("indices") != 0:
         const ${c.index} row = ${common.row_at(index + n * p.inner.stride("indices"))};
         if (row < 0) {
@@ -51,18 +52,18 @@
     % if u.counts:
         ++${hits}[${row * pitch + n}];
     % endif
-    </%cpu:over>\
+    </%loops:over>\
 </%def>
 
 <%def name="copy()">
     <%cpu:each_task>
         <% begin, size = c.piece("begin", "size", task, chunk, whole.size) %>\
         ${c.declare(begin, size)}
-        <%cpu:over name="n" end="${size}" args="n">
+        <%loops:over name="n" end="${size}" args="n">
             <% source = c.walk(begin + n, whole).offset("data") %>\
             ${c.declare(source)}
             out[${begin + n}] = ${f"data[{c(source)}]" if u.has_data else 0};
-        </%cpu:over>\
+        </%loops:over>\
     </%cpu:each_task>
 </%def>
 
@@ -96,10 +97,10 @@
             index = base["indices"] + c.walk(soon, p.positions).offset("indices")
 %>\
             if (${all_of(uncached, soon < p.positions.size)}) {
-                <%cpu:over name="n" end="${p.inner.size}" args="n">
+                <%loops:over name="n" end="${p.inner.size}" args="n">
                     const ${c.index} row = ${common.row_at(index + n * p.inner.stride("indices"))};
                     PREFETCH(own_totals + ${c.var("row") * p.inner.size + n});
-                </%cpu:over>\
+                </%loops:over>\
             }
         % endif
             ${apply_position(c.var("position"), base, p.inner.size, p.inner.size, u.accumulator, "own_totals", "own_hits")}\
@@ -114,12 +115,12 @@
     base, row = bases(c, p, at, p.axis_stride), at["length"]
 %>\
         ${c.declare(row, at["outer"], *base.values())}
-        <%cpu:over name="n" end="${p.inner.size}" args="n">
+        <%loops:over name="n" end="${p.inner.size}" args="n">
             ${u.accumulator} total = ${c.identity(u.how, u.accumulator, u.dtype)};
         % if u.counts:
             ${c.index} landed = 0;
         % endif
-            <%cpu:over name="part" end="${parts}" args="part">
+            <%loops:over name="part" end="${parts}" args="part">
                 const ${c.index} cell = ${(at["outer"] * parts + part) * pitch + row * p.inner.size + n};
             % if u.how == "none":
                 total = hits[cell] ? totals[cell] : total;
@@ -129,9 +130,9 @@
             % if u.counts:
                 landed += hits[cell];
             % endif
-            </%cpu:over>\
+            </%loops:over>\
             out[${in_row(p, base, "out", row, n)}] = ${common.result(u.has_data and f"data[{c(in_row(p, base, 'data', row, n))}]", "total", "landed")};
-        </%cpu:over>\
+        </%loops:over>\
     </%cpu:each_task>
 </%def>
 
@@ -151,17 +152,17 @@
     whole = p.inner.size == 1 and p.axis_stride["out"] == 1
 %>\
         ${c.declare(width, *base.values())}
-        <%cpu:over name="row" end="${p.length}" args="row">
+        <%loops:over name="row" end="${p.length}" args="row">
         % if u.stepwise and u.has_data and tiles != 1 and p.inner.stride("data") == 1:
             ${cpu.fetch_ahead(row, p.length, "data", lambda at: in_row(p, base, "data", at, 0), width * u.dtype.size)}\
         % endif
-            <%cpu:over name="n" end="${width}" args="n">
+            <%loops:over name="n" end="${width}" args="n">
                 totals[${row * columns + n}] = ${old(row, n) if u.stepwise and u.has_data else c.identity(u.how, cell, u.dtype)};
             % if u.counts:
                 hits[${row * columns + n}] = 0;
             % endif
-            </%cpu:over>\
-        </%cpu:over>\
+            </%loops:over>\
+        </%loops:over>\
     % if p.inner.size == 1:
         #pragma unroll ${unroll}
     % endif
@@ -176,16 +177,16 @@
     % if u.stepwise and whole:
         ${cpu.write(u.dtype, c.at("out", base["out"]), "totals", p.length)}\
     % else:
-        <%cpu:over name="row" end="${p.length}" args="row">
+        <%loops:over name="row" end="${p.length}" args="row">
         % if u.stepwise and p.inner.stride("out") == 1:
             ${cpu.write(u.dtype, c.at("out", in_row(p, base, "out", row, 0)), c.at("totals", row * columns), width)}\
         % else:
-            <%cpu:over name="n" end="${width}" args="n">
+            <%loops:over name="n" end="${width}" args="n">
                 <% total, hits = (f"{name}[{c(row * columns + n)}]" for name in ("totals", "hits")) %>\
                 out[${in_row(p, base, "out", row, n)}] = ${total if u.stepwise else common.result(old(row, n), total, hits)};
-            </%cpu:over>\
+            </%loops:over>\
         % endif
-        </%cpu:over>\
+        </%loops:over>\
     % endif
     </%cpu:each_task>
 </%def>
@@ -207,8 +208,8 @@
     % if u.stepwise and u.has_data:
         if (data != out) {
     % endif
-        <%cpu:over name="row" start="${top}" end="${top + height}" args="row">
-            <%cpu:over name="n" end="${width}" args="n">
+        <%loops:over name="row" start="${top}" end="${top + height}" args="row">
+            <%loops:over name="n" end="${width}" args="n">
             % if u.stepwise:
                 out[${cell(row, n)}] = ${old(row, n) or 0};
             % else:
@@ -217,8 +218,8 @@
             % if u.counts:
                 hits[${cell(row, n)}] = 0;
             % endif
-            </%cpu:over>\
-        </%cpu:over>\
+            </%loops:over>\
+        </%loops:over>\
     % if u.stepwise and u.has_data:
         }
     % endif
@@ -231,7 +232,7 @@
             for (${c.index} position = begin; position < end; ++position) {
                 <% here = c.walk("position", p.positions) %>\
                 ${c.declare(here.offset("indices"), here.offset("updates"))}
-                <%cpu:over name="n" end="${width}" args="n">
+                <%loops:over name="n" end="${width}" args="n">
                     const ${c.index} row = ${common.row_at(base["indices"] + here.offset("indices") + n * p.inner.stride("indices"))};
                     if (row < 0) {
                         *bad_index = 1;
@@ -240,7 +241,7 @@
                     targets[found] = ${cell(c.var("row"), n)};
                     sources[found] = ${base["updates"] + here.offset("updates") + n * p.inner.stride("updates")};
                     found += ${1 if parts == 1 else f"(row >= {c(top)}) & (row < {c(top + height)})"};
-                </%cpu:over>\
+                </%loops:over>\
             }
             #pragma unroll ${unroll}
             for (int n = 0; n < found; ++n) {
@@ -252,11 +253,11 @@
         }
     % if not u.stepwise:
 
-        <%cpu:over name="row" start="${top}" end="${top + height}" args="row">
-            <%cpu:over name="n" end="${width}" args="n">
+        <%loops:over name="row" start="${top}" end="${top + height}" args="row">
+            <%loops:over name="n" end="${width}" args="n">
                 out[${in_row(p, base, "out", row, n)}] = ${common.result(old(row, n), f"totals[{c(cell(row, n))}]", f"hits[{c(cell(row, n))}]")};
-            </%cpu:over>\
-        </%cpu:over>\
+            </%loops:over>\
+        </%loops:over>\
     % endif
     </%cpu:each_task>
 </%def>
@@ -265,9 +266,9 @@
     <%cpu:each_task>
         <% top, height = c.piece("top", "height", task, part_rows, p.length) %>\
         ${c.declare(top, height)}
-        <%cpu:over name="row" start="${top}" end="${top + height}" args="row">
+        <%loops:over name="row" start="${top}" end="${top + height}" args="row">
             heads[${row}] = -1;
-        </%cpu:over>\
+        </%loops:over>\
     % if u.how == "none":
         for (${c.index} position = 0; position < ${p.positions.size}; ++position) {
     % else:
@@ -318,40 +319,40 @@
     % endif
         ${u.dtype} staged[${size}];
         if (position < 0) {
-            <%cpu:over name="n" end="${width}" args="n">
+            <%loops:over name="n" end="${width}" args="n">
                 staged[${n}] = ${old(n) or 0};
-            </%cpu:over>\
+            </%loops:over>\
         } else {
         % if u.how == "none":
             ${c.declare(update)}
-            <%cpu:over name="n" end="${width}" args="n">
+            <%loops:over name="n" end="${width}" args="n">
                 staged[${n}] = updates[${update + n * apart}];
-            </%cpu:over>\
+            </%loops:over>\
         % else:
             ${u.accumulator} totals[${size}];
-            <%cpu:over name="n" end="${width}" args="n">
+            <%loops:over name="n" end="${width}" args="n">
                 totals[${n}] = ${c.identity(u.how, u.accumulator, u.dtype)};
-            </%cpu:over>\
+            </%loops:over>\
             % if u.counts:
             ${c.index} hits = 0;
             % endif
             for (; position >= 0; position = links[position]${", ++hits" if u.counts else ""}) {
                 ${c.declare(update)}
-                <%cpu:over name="n" end="${width}" args="n">
+                <%loops:over name="n" end="${width}" args="n">
                     ${step(f"totals[{c(n)}]", u.accumulator, update + n * apart)}\
-                </%cpu:over>\
+                </%loops:over>\
             }
-            <%cpu:over name="n" end="${width}" args="n">
+            <%loops:over name="n" end="${width}" args="n">
                 staged[${n}] = ${common.result(old(n), f"totals[{c(n)}]", "hits")};
-            </%cpu:over>\
+            </%loops:over>\
         % endif
         }
     % if p.inner.stride("out") == 1:
         ${cpu.write(u.dtype, c.at("out", in_row(p, base, "out", row, 0)), "staged", width)}\
     % else:
-        <%cpu:over name="n" end="${width}" args="n">
+        <%loops:over name="n" end="${width}" args="n">
             out[${in_row(p, base, "out", row, n)}] = staged[${n}];
-        </%cpu:over>\
+        </%loops:over>\
     % endif
     </%cpu:each_task>
 </%def>

@@ -1,5 +1,6 @@
 ## One output of a pool or of its gradient. It is `v` neighbouring channels as a vector, or
 ## `lanes` of them as an array that is loaded as one pack.
+<%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="windows" file="/kernels/windows.mako"/>
 <%namespace name="st" file="/kernels/reduce/state.mako"/>
 <%!
@@ -52,17 +53,6 @@ ${d.function} ${type} ${name}(const ${type} grad, const ${type} x, const ${type}
     ${c.include("post_ops.mako:apply", v=v, ops=p.post_ops, value=value, output=output, channel=plane % p.groups * p.channels + channel)}
 </%def>
 
-<%def name="each_lane(lanes)">\
-% if lanes > 1:
-    #pragma unroll
-    for (int k = 0; k < ${lanes}; ++k) {
-% endif
-        ${capture(caller.body, c.var("k") if lanes > 1 else 0).strip()}
-% if lanes > 1:
-    }
-% endif
-</%def>
-
 <%def name="array(v, lanes, dtype, name, start)" buffered="True" filter="trim">
     ${v.type(dtype)} ${name}${f"[{lanes}] = {{{', '.join([start] * lanes)}}}" if lanes > 1 else f" = {start}"};
 </%def>
@@ -87,7 +77,7 @@ ${d.function} ${type} ${name}(const ${type} grad, const ${type} x, const ${type}
     return [(axis.name, axis.size) if p.is_gradient else (f"window_{axis.name}", axis.windows) for axis in g.axes]
 %></%def>
 
-<%def name="gather(v, lanes, at, ranges, plane, channel, output, into=None, loops=None)">\
+<%def name="gather(v, lanes, at, ranges, plane, channel, output, into=None, nest=None)">\
 <%
     wide, how, k = p.wide, "add" if p.is_gradient else p.reducer.reduction.how, "[k]" * (lanes > 1)
     value = c.convert("values.at[k]", p.dtype, wide) if lanes > 1 else "value"
@@ -108,7 +98,7 @@ ${d.function} ${type} ${name}(const ${type} grad, const ${type} x, const ${type}
 % if p.tracks and not p.is_gradient:
     ${array(v, lanes, INDEX, "spot", v.splat(INDEX, -1))}
 % endif
-    <%call expr="(loops or windows.split_nest)(g.axes, ranges)" args="numbers">
+    <%call expr="(nest or windows.split_nest)(g.axes, ranges)" args="numbers">
 <%
     there = [steps.at(n) for steps, n in zip(ranges, numbers)]
     place = c.let("place", row_major(there, counts if p.is_gradient else sizes))
@@ -131,7 +121,7 @@ ${d.function} ${type} ${name}(const ${type} grad, const ${type} x, const ${type}
         ${load(v, lanes, "indices", offset, INT64, INT64, "winner")}\
 <% term = v.select(f"{'winners.at[k]' if lanes > 1 else 'winner'} == {c(point)}", INT64, value, v.constant(wide, 0), wide) %>\
     % endif
-        <%call expr="each_lane(lanes)" args="lane">
+        <%call expr="loops.unrolled('k', lanes)" args="lane">
         % if p.tracks and not p.is_gradient:
             spot${k} = ${v.select(f"({beats(p, value, 'total' + k)})", wide, v.splat(INDEX, place), f"spot{k} < 0 ? {v.splat(INDEX, place)} : spot{k}", INDEX)};
         % endif
@@ -152,7 +142,7 @@ ${d.function} ${type} ${name}(const ${type} grad, const ${type} x, const ${type}
 % if lanes > 1:
     ${c.helper("dialect:pack", of=p.dtype, lanes=lanes)} results;
 % endif
-    <%call expr="each_lane(lanes)" args="lane">
+    <%call expr="loops.unrolled('k', lanes)" args="lane">
     % if is_long:
         total${k} = carry${k} == carry${k} ? total${k} + carry${k} : total${k};
     % endif

@@ -1,3 +1,4 @@
+<%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
 <%namespace name="windows" file="/kernels/windows.mako"/>
 <%namespace name="st" file="/kernels/reduce/state.mako"/>
@@ -141,7 +142,7 @@
     plane, here = c.let("plane_number", at.offset("plane")), [at[f"window_{axis.name}"] for axis in leading]
     ranges = [points_of(c, axis, window) for axis, window in zip(leading, here)]
     left, size = c.piece("left", "size", at["chunks"], chunk, last.windows)
-    start, span = c.let("start", left * last.stride - last.before), c.let("span", (size - 1) * last.stride + last.extent)
+    start, span = c.let("start", left * last.stride - last.before), c.let("span", last.span_of(size))
     low = c.let("low", 0 if last.before == 0 else clamp(0 - start, 0, span))
     high = c.let("high", clamp(last.size - start, low, span) if last.is_padded else span)
     count = c.let("elements", (high - low) * p.channels)
@@ -200,7 +201,7 @@
             }
         % if exact_pass:
             for (${c.index} j = 0; j < ${size}; ++j) {
-                <%cpu:over name="channel" end="${p.channels}" args="lane">
+                <%loops:over name="channel" end="${p.channels}" args="lane">
                     const ${c.index} n = ${j * p.channels + lane};
                 % if p.post_ops:
                     ${common.with_post_ops(one, "pooled[n]", output + n, plane, lane)}\
@@ -209,7 +210,7 @@
                 % if p.tracks:
                     indices[${output + n}] = ${common.index_of("spots[n]", plane, lane)};
                 % endif
-                </%cpu:over>\
+                </%loops:over>\
             }
         % endif
         </%call>\

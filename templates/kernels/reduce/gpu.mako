@@ -1,3 +1,4 @@
+<%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="gpu" file="/kernels/gpu.mako"/>
 <%namespace name="st" file="state.mako"/>
 <%!
@@ -56,13 +57,13 @@
         ${c.declare(at["tiles"], at["parts"])}
         const ${c.index} output = ${at["tiles"] * abreast + seat};
         ${st.start(v)}
-        <%gpu:when test="${exists}">
+        <%loops:when test="${exists}">
             ${caller.body(member, at["parts"])}\
-        </%gpu:when>\
+        </%loops:when>\
         ${merge_lanes(low, high)}\
-        <%gpu:when test="${all_of(equal(member, 0), exists)}">
+        <%loops:when test="${all_of(equal(member, 0), exists)}">
             ${st.finish(v, "state", output) if last_pass else st.deliver(v, "state", output, at["parts"])}\
-        </%gpu:when>\
+        </%loops:when>\
     }
 </%def>
 

@@ -21,7 +21,7 @@ from opsmith.ops.launching import (
 from opsmith.ops.windows.geometry import Geometry, planes_of
 from opsmith.ops.windows.rows import phase_chunks
 from opsmith.plan.expr import Value, all_of, ceil_div, equal, maximum, minimum, named, product
-from opsmith.plan.model import Buffer, Launch, Signature, Variant, size_of
+from opsmith.plan.model import Buffer, Launch, Signature, Variant, empty_variant, size_of
 
 _WARP = 32
 _TAP_RUN = 8  # of the last axis, for one work-item of a GPU's im2col
@@ -58,7 +58,7 @@ def _fetch_distance(g: Geometry) -> Value:
 def _cpu(keys: ColumnKeys, signature: Signature, settings: Mapping[str, int]) -> Iterator[Variant]:
     shared = _context(keys, signature)
     g, planes = shared["g"], shared["planes"].size
-    yield Variant("empty", equal(planes, 0), "there is nothing to write")
+    yield empty_variant(equal(planes, 0))
     last = g.axes[-1]
     shared |= {
         "settings": settings,
@@ -114,7 +114,7 @@ def _cpu(keys: ColumnKeys, signature: Signature, settings: Mapping[str, int]) ->
 def _gpu(keys: ColumnKeys, signature: Signature, settings: Mapping[str, int]) -> Iterator[Variant]:
     shared = _context(keys, signature)
     g, planes = shared["g"], shared["planes"].size
-    yield Variant("empty", equal(planes, 0), "there is nothing to write")
+    yield empty_variant(equal(planes, 0))
     shared |= {"settings": settings, "work": settings["thread_work"]}
     if keys.op == "col2im":
         about = "Sums the taps that hit each point."

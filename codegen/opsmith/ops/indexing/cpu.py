@@ -31,7 +31,16 @@ from opsmith.plan.expr import (
     named,
     select,
 )
-from opsmith.plan.model import IN_PLACE, UNITS, Buffer, Launch, Scratch, Signature, Variant
+from opsmith.plan.model import (
+    IN_PLACE,
+    UNITS,
+    Buffer,
+    Launch,
+    Scratch,
+    Signature,
+    Variant,
+    empty_variant,
+)
 
 TILE_KIB = Knob("tile_kib", 256, (16, 32, 64, 128, 256, 512), "size of a work-item's private tile")
 
@@ -100,7 +109,7 @@ def _variants(
     builders = [_Builder(p, settings, streaming(p)) for p in problems(keys, signature)]
     nothing_picked = equal(picked_count(signature, keys), 0)
     if isinstance(keys, GatherKeys):
-        yield Variant("empty", nothing_picked, "there is nothing to write")
+        yield empty_variant(nothing_picked)
         for builder in builders:
             yield from _gathers(builder, keys)
     else:

@@ -25,6 +25,7 @@ from opsmith.plan.model import (
     Scratch,
     Signature,
     Variant,
+    empty_variant,
 )
 
 _LOCAL_BYTES = 16384  # half of the least local memory that OpenCL 1.2 promises
@@ -71,7 +72,7 @@ def _variants(
     builders = [_Builder(problem, settings) for problem in problems(keys, signature)]
     nothing_picked = equal(picked_count(signature, keys), 0)
     if isinstance(keys, GatherKeys):
-        yield Variant("empty", nothing_picked, "there is nothing to write")
+        yield empty_variant(nothing_picked)
         for builder in builders:
             yield from _gathers(builder, keys)
         return

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import PlainValidator, model_validator
 
@@ -18,6 +18,8 @@ _REDUCTIONS = fields.one_of("none", "add", "mul", "min", "max", "mean")
 
 
 class IndexingKeys(StridedKeys):
+    EXTENT_KEYS: ClassVar[tuple[str, ...]] = ("shape", "indices_shape")
+
     axis: Annotated[int | str, PlainValidator(lambda axis: fields.parse_size(axis, -(2**63)))] = 0
     indices_shape: Sizes | None = None
     index_dtype: ElementType = INT64

@@ -15,6 +15,7 @@ from opsmith.ops.windows.rows import phase_chunks
 from opsmith.plan.expr import (
     Value,
     all_of,
+    capped,
     ceil_div,
     clamp,
     equal,
@@ -24,7 +25,7 @@ from opsmith.plan.expr import (
     product,
     upper_bound,
 )
-from opsmith.plan.model import Signature, Variant
+from opsmith.plan.model import Signature, Variant, empty_variant
 
 _ROW = 4096  # elements of a private row that stay in the first cache
 _LONGEST_ROW = 32768
@@ -54,10 +55,6 @@ class _Builder:
         )
         return p.variant(guard, why, launch)
 
-    def room(self, size: Value, most: int) -> int:
-        """The length of a private array: what is baked, or else the most that a guard allows."""
-        return int(min(upper_bound(size), most))
-
 
 def _fits(row: Value) -> Value:
     return upper_bound(row) <= _LONGEST_ROW or row <= _LONGEST_ROW
@@ -70,8 +67,8 @@ def _rows(b: _Builder, doubling: bool) -> Variant:
     chunks = named("chunks", ceil_div(last.windows, chunk))
     # A vector of windows may read past the last one.
     slack = LANES * (last.stride + 1) if p.channels == 1 else LANES
-    row = ((chunk - 1) * last.stride + last.extent) * p.channels + slack
-    results = b.room(chunk * p.channels, _LONGEST_ROW) + LANES
+    row = last.span_of(chunk) * p.channels + slack
+    results = capped(chunk * p.channels, _LONGEST_ROW) + LANES
     is_long = all_of(equal(last.stride, 1), last.taps >= _LONG_WINDOW) if doubling else True
     return b.variant(
         "long_rows" if doubling else "rows",
@@ -85,7 +82,7 @@ def _rows(b: _Builder, doubling: bool) -> Variant:
         task_elements=chunk * p.channels * product(axis.taps for axis in leading) * last.stride,
         chunk=chunk,
         chunks=chunks,
-        capacity=b.room(row, _LONGEST_ROW),
+        capacity=capped(row, _LONGEST_ROW),
         results=results,
         stage=max(results, b.settings["stage"]),
         doubling=doubling,
@@ -104,7 +101,7 @@ def _adaptive_rows(b: _Builder) -> Variant:
         template="cpu_forward.mako:adaptive_rows",
         tasks=p.planes.size * product(axis.windows for axis in leading),
         task_elements=last.size * 4,
-        capacity=b.room(last.size, _LONGEST_ROW),
+        capacity=capped(last.size, _LONGEST_ROW),
     )
 
 
@@ -141,7 +138,7 @@ def _bands(b: _Builder) -> Variant:
         slab=slab,
         band=band,
         bands=bands,
-        capacity=b.room(band * slab, _BAND),
+        capacity=capped(band * slab, _BAND),
     )
 
 
@@ -157,7 +154,7 @@ def _spread(b: _Builder) -> Variant:
         template="cpu_gradient.mako:rows",
         tasks=p.planes.size * product(axis.size for axis in leading) * chunking["chunks"],
         task_elements=minimum(chunking["chunk"], last.size) * 2,
-        capacity=b.room(row, _LONGEST_ROW),
+        capacity=capped(row, _LONGEST_ROW),
         **chunking,
     )
 
@@ -169,7 +166,7 @@ def _variants(
     if problem := p.as_reduction():
         yield from reduce.reduce_variants([problem], settings)
         return
-    yield Variant("empty", equal(p.outputs, 0), "there is nothing to write")
+    yield empty_variant(equal(p.outputs, 0))
     b, last = _Builder(p, settings), p.g.axes[-1]
     if not p.is_gradient and not last.adaptive:
         if not p.tracks:

@@ -11,7 +11,7 @@ from opsmith.ops.pool.keys import PoolKeys
 from opsmith.ops.pool.problem import Pool
 from opsmith.ops.reduce import gpu as reduce
 from opsmith.plan.expr import Value, all_of, ceil_div, equal, named, product
-from opsmith.plan.model import Launch, Signature, Variant
+from opsmith.plan.model import Launch, Signature, Variant, empty_variant
 
 _SLIDE = 8  # neighbouring windows that share their common points
 
@@ -23,7 +23,7 @@ def _variants(
     if problem := p.as_reduction():
         yield from reduce.reduce_variants([problem], settings)
         return
-    yield Variant("empty", equal(p.outputs, 0), "there is nothing to write")
+    yield empty_variant(equal(p.outputs, 0))
 
     def launch(name: str, role: str, about: str, count: Value, work: int, **more: Any) -> Launch:
         shared = {"settings": settings, "p": p, "g": p.g, **more}

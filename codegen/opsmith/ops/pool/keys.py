@@ -8,7 +8,7 @@ from typing import Annotated, Self
 from pydantic import PlainValidator, model_validator
 
 from opsmith.errors import BadKeyError
-from opsmith.ops.post_ops import PostOpList
+from opsmith.ops.post_ops import PostOpList, post_op_summary
 from opsmith.ops.windows.geometry import window_summary
 from opsmith.ops.windows.keys import PositiveSizes, WindowKeys
 from opsmith.spec import fields
@@ -107,5 +107,5 @@ def summary(keys: PoolKeys) -> str:
         window = window_summary(keys, keys.kernel_shape) + ", ceil_mode" * keys.ceil_mode
     else:
         window = f"adaptive to {'x'.join(map(str, keys.per_axis(keys.output_shape or ())))}"
-    then = "".join(f", then {step.kind}" for step in getattr(keys, "post_ops", ()))
+    then = post_op_summary(getattr(keys, "post_ops", ()))
     return f"{keys.op} in {keys.layout}, {window}{then}"

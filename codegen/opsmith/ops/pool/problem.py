@@ -12,7 +12,16 @@ from opsmith.ops.reduce.reductions import REDUCTIONS, Reducer, Reduction
 from opsmith.ops.windows.geometry import Geometry, adaptive, planes_of, sliding
 from opsmith.plan.dims import Dim, Span, coalesce
 from opsmith.plan.expr import Value, equal, maximum, named
-from opsmith.plan.model import Buffer, Launch, Requirement, Signature, Tensor, Variant, size_of
+from opsmith.plan.model import (
+    Buffer,
+    Launch,
+    Requirement,
+    Signature,
+    Tensor,
+    Variant,
+    buffers_of,
+    size_of,
+)
 
 
 @dataclass(frozen=True)
@@ -93,10 +102,7 @@ class Pool:
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
-        sides = zip(self.tensors, (False, True), strict=True)
-        return tuple(
-            Buffer(item.name, item.dtype, written) for side, written in sides for item in side
-        )
+        return buffers_of(*self.tensors)
 
     @property
     def outputs(self) -> Value:

@@ -22,7 +22,7 @@ from opsmith.plan.expr import (
     round_up,
     select,
 )
-from opsmith.plan.model import UNITS, Buffer, Launch, Signature, Variant
+from opsmith.plan.model import UNITS, Buffer, Launch, Signature, Variant, empty_variant
 
 BLOCK = Knob("block", 1024, (256, 512, 1024, 2048, 4096), "inputs of a run summarised at a time")
 PASS_ROWS = Knob("pass_rows", 8, (2, 4, 8, 16), "rows that one pass over a tile of columns adds")
@@ -185,7 +185,7 @@ def _runs(p: Problem, settings: Mapping[str, int]) -> Variant:
 def reduce_variants(forms: Iterable[Problem], settings: Mapping[str, int]) -> Iterator[Variant]:
     forms = list(forms)
     last = forms[-1]
-    yield Variant("empty", equal(last.outputs, 0), "there is nothing to write")
+    yield empty_variant(equal(last.outputs, 0))
     if last.is_empty is not False:
         about = "Writes the result over no inputs."
         launch = _launch(last, settings, "identity", about, (), tasks=last.outputs, task_elements=1)

@@ -11,7 +11,6 @@ from opsmith.ops.reduce.keys import ReduceKeys
 from opsmith.ops.reduce.problem import Problem, problems
 from opsmith.plan.expr import (
     Value,
-    apply,
     ceil_div,
     clamp,
     equal,
@@ -19,9 +18,10 @@ from opsmith.plan.expr import (
     maximum,
     minimum,
     named,
+    power_of_two_above,
     select,
 )
-from opsmith.plan.model import UNITS, Buffer, Kernel, Launch, Signature, Variant
+from opsmith.plan.model import UNITS, Buffer, Kernel, Launch, Signature, Variant, empty_variant
 
 GROUP_WIDTH = Knob("group_width", 32, (8, 16, 32, 64, 128), "neighbouring outputs in a 2-D group")
 GRID_CAP = Knob("grid_cap", 32, (2, 4, 8, 16, 32, 64), "the most groups for each compute unit")
@@ -31,10 +31,6 @@ KNOBS = (GROUP_SIZE, GROUP_WIDTH, GRID_CAP, SPLIT)
 _STEPS = 4  # that a work-item takes before another is worth adding to its team
 _MANY_TILES = 2048
 _STATE_BYTES = 24  # the most that a work-item keeps in local memory
-
-
-def _power_of_two_above(value: Value) -> Value:
-    return apply("power_of_two", apply("ceil_log2", value))
 
 
 def _launch(
@@ -69,8 +65,8 @@ def _launch(
 def _abreast(p: Problem, loads: Value, settings: Mapping[str, int]) -> Value:
     """The team when outputs lie together: as many rows of a 2-D group as the loop can feed."""
     group = settings["group_size"]
-    width = minimum(_power_of_two_above(p.outputs), settings["group_width"], group)
-    return named("team", minimum(_power_of_two_above(loads), group // width))
+    width = minimum(power_of_two_above(p.outputs), settings["group_width"], group)
+    return named("team", minimum(power_of_two_above(loads), group // width))
 
 
 def _variant(p: Problem, settings: Mapping[str, int]) -> Variant:
@@ -93,7 +89,7 @@ def _variant(p: Problem, settings: Mapping[str, int]) -> Variant:
     else:
         # At least a 32-byte sector wide, even if each work-item then loads only once.
         sector = minimum(loads, max(32 // (lanes * p.reducer.dtype.size), 1))
-        wanted = _power_of_two_above(maximum(ceil_div(loads, batch), sector))
+        wanted = power_of_two_above(maximum(ceil_div(loads, batch), sector))
         role, team = "along", named("team", minimum(wanted, group))
         why = "a thread, a warp or a group runs along each output's inputs, by their number"
 
@@ -131,7 +127,7 @@ def _variant(p: Problem, settings: Mapping[str, int]) -> Variant:
 def reduce_variants(forms: Iterable[Problem], settings: Mapping[str, int]) -> Iterator[Variant]:
     forms = list(forms)
     last = forms[-1]
-    yield Variant("empty", equal(last.outputs, 0), "there is nothing to write")
+    yield empty_variant(equal(last.outputs, 0))
     if last.is_empty is not False:
         launch = flat_launch(
             "identity",

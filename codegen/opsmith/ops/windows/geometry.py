@@ -33,6 +33,10 @@ class Axis:
         """From a window's first tap to its last."""
         return named(f"extent_{self.name}", (self.taps - 1) * self.dilation + 1)
 
+    def span_of(self, windows: Value) -> Value:
+        """The points under so many neighbouring windows."""
+        return (windows - 1) * self.stride + self.extent
+
     @property
     def reach(self) -> Value:
         """The largest coordinate that a kernel computes."""
@@ -54,7 +58,7 @@ class Axis:
     @property
     def is_padded(self) -> bool:
         """Whether any tap can fall outside the input."""
-        inside = (self.windows - 1) * self.stride + self.extent <= self.size
+        inside = self.span_of(self.windows) <= self.size
         return not (
             self.before == 0 and (inside is True or (self.after == 0 and not self.overhangs))
         )
@@ -109,7 +113,10 @@ def _has_input(name: str, size: Value) -> Requirement:
     )
 
 
-def sliding(keys: WindowKeys, kernel_shape: Entries, ceil_mode: bool = False) -> Geometry:
+def sliding(
+    keys: WindowKeys, kernel_shape: Entries, ceil_mode: bool = False, key: str = "kernel_shape"
+) -> Geometry:
+    """`key` is the one in the spec that gives the taps."""
     axes, requirements = [], []
     settings = zip(
         _named_sizes(keys),
@@ -119,8 +126,8 @@ def sliding(keys: WindowKeys, kernel_shape: Entries, ceil_mode: bool = False) ->
     )
     for (name, size), *entries, pads in settings:
         taps, stride, dilation = (
-            named(f"{key}_{name}", size_of(entry))
-            for key, entry in zip(("taps", "stride", "dilation"), entries, strict=True)
+            named(f"{role}_{name}", size_of(entry))
+            for role, entry in zip(("taps", "stride", "dilation"), entries, strict=True)
         )
         before, after = map(size_of, pads)
         extent = (taps - 1) * dilation + 1
@@ -144,13 +151,13 @@ def sliding(keys: WindowKeys, kernel_shape: Entries, ceil_mode: bool = False) ->
         shown = (extent, size + before + after)
         requirements += [
             _has_input(name, size),
-            Requirement(windows > 0, "kernel_shape", message, shown),
+            Requirement(windows > 0, key, message, shown),
         ]
         axes.append(
             Axis(name, size, windows, taps, stride, dilation, before, after, overhangs=overhangs)
         )
     parameters = _parameters(
-        kernel_shape=kernel_shape, strides=keys.strides, dilations=keys.dilations, pads=keys.pads
+        **{key: kernel_shape}, strides=keys.strides, dilations=keys.dilations, pads=keys.pads
     )
     return Geometry(tuple(axes), tuple(parameters), tuple(requirements))
 

@@ -81,9 +81,13 @@ def flat_points(lines: list[Line]) -> Array:
 
 
 def propose_window(
-    keys: WindowKeys, sizes: dict[str, Any], fixed: Collection[str], chance: Chance | None
+    keys: WindowKeys,
+    sizes: dict[str, Any],
+    fixed: Collection[str],
+    chance: Chance | None,
+    taps: Entries = (),
 ) -> None:
-    """Keeps run-time windows small enough to fit most inputs."""
+    """Keeps run-time windows small enough to fit most inputs. `taps` stands for kernel_shape."""
     choices = {
         "kernel_shape": (3, 1, 2, 2, 3, 4, 5, 9, 20),
         "output_shape": (7, 1, 1, 2, 3, 10),
@@ -92,7 +96,7 @@ def propose_window(
         "pads": (1, 0, 0, 1, 2, 5),
     }
     for key, values in choices.items():
-        for name in getattr(keys, key, None) or ():
+        for name in getattr(keys, key, taps if key == "kernel_shape" else None) or ():
             if isinstance(name, str) and name not in (*fixed, *keys.extents):
                 sizes[name] = chance.pick(*values) if chance else values[0]
     if chance:  # the spatial dims are where the sizes matter

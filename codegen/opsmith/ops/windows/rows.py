@@ -6,7 +6,7 @@ from typing import Any
 
 from opsmith.ops.launching import LANES
 from opsmith.ops.windows.geometry import Axis
-from opsmith.plan.expr import Value, ceil_div, maximum, minimum, named, upper_bound
+from opsmith.plan.expr import Value, capped, ceil_div, maximum, minimum, named
 
 _MOST = 32768  # elements in a chunk
 
@@ -20,7 +20,7 @@ def phase_chunks(axis: Axis, least_stage: int) -> tuple[Value, dict[str, Any]]:
     vectors = maximum(2048 // LANES // axis.stride, long)
     chunk = named("chunk_size", vectors * LANES * axis.stride)
     run = minimum(chunk, axis.size)
-    stage = int(min(upper_bound(run), _MOST) + min(upper_bound(axis.stride * LANES), _MOST))
+    stage = capped(run, _MOST) + capped(axis.stride * LANES, _MOST)
     stage = max(stage, least_stage)
     chunks = named("chunks", ceil_div(axis.size, chunk))
     return axis.stride * LANES <= _MOST, {"chunk": chunk, "chunks": chunks, "stage": stage}

@@ -1,0 +1,108 @@
+"""The part of the input that a `cpu` work-item copies into private memory.
+
+The copy has its padding, is in the accumulator's type, and has each line split by stride phase.
+Every tap is then a plain vector load, whatever the window.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from opsmith.ops.conv.problem import Conv
+from opsmith.plan.expr import (
+    Value,
+    ceil_div,
+    clamp,
+    even_share,
+    maximum,
+    minimum,
+    named,
+    round_up,
+    select,
+)
+
+LARGEST = 32768  # elements
+_VECTOR_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Whole rows of windows, or a piece of one row, so that its outputs lie together."""
+
+    p: Conv
+    row_vectors: Value
+    rows: Value = 1
+
+    @classmethod
+    def within(cls, p: Conv, most_vectors: int) -> Tile:
+        whole = cls.of_a_row(p)
+        room = (LARGEST // p.lines.extent // whole.phases - whole.halo) // whole.lanes
+        piece = even_share(whole.row_vectors, clamp(room, 1, most_vectors))
+        tile = cls(p, named("tile_width", piece))
+        rows = even_share(p.lines.windows, maximum(tile.most_rows(most_vectors, LARGEST), 1))
+        rows = select(tile.row_vectors < whole.row_vectors, 1, rows)
+        return cls(p, tile.row_vectors, named("tile_rows", rows))
+
+    @classmethod
+    def of_a_row(cls, p: Conv) -> Tile:
+        vectors = ceil_div(p.g.axes[2].windows, _VECTOR_BYTES // p.wide.size)
+        return cls(p, named("row_vectors", vectors))
+
+    def most_rows(self, most_vectors: int, room: Value) -> Value:
+        y = self.p.lines
+        fitting = (room // self.line_size - y.extent) // y.stride + 1
+        return minimum(most_vectors // self.row_vectors, fitting)
+
+    @property
+    def lanes(self) -> int:
+        return _VECTOR_BYTES // self.p.wide.size
+
+    @property
+    def vectors(self) -> Value:
+        return named("tile_vectors", self.rows * self.row_vectors)
+
+    @property
+    def phases(self) -> Value:
+        x = self.p.g.axes[2]
+        return 1 if 1 in (x.stride, x.extent) else named("phases", minimum(x.stride, x.extent))
+
+    @property
+    def halo(self) -> Value:
+        """What a phase holds beyond its windows."""
+        x = self.p.g.axes[2]
+        return named("halo", round_up((x.extent - 1) // x.stride, self.lanes))
+
+    @property
+    def pitch(self) -> Value:
+        """From one phase of a line to the next."""
+        return named("pitch", self.row_vectors * self.lanes + self.halo)
+
+    @property
+    def line_size(self) -> Value:
+        return self.pitch if self.phases == 1 else named("line_size", self.phases * self.pitch)
+
+    @property
+    def slice_size(self) -> Value:
+        return named("slice_size", self.p.lines.span_of(self.rows) * self.line_size)
+
+    @property
+    def bands(self) -> Value:
+        return named("bands", ceil_div(self.p.lines.windows, self.rows))
+
+    @property
+    def spans(self) -> Value:
+        if self.row_vectors == self.of_a_row(self.p).row_vectors:
+            return 1
+        return named("spans", ceil_div(self.p.g.axes[2].windows, self.row_vectors * self.lanes))
+
+    @property
+    def count(self) -> Value:
+        """Of tiles in the whole call."""
+        p = self.p
+        return p.batch * p.groups * p.g.axes[0].windows * self.bands * self.spans
+
+    def shift_of(self, tap: Value) -> Value:
+        """Where a tap of x is in a line."""
+        x = self.p.g.axes[2]
+        reach = tap * x.dilation
+        return reach // x.stride + (reach % x.stride * self.pitch if self.phases != 1 else 0)

@@ -1,0 +1,250 @@
+"""The `gpu` schedules: each work-item keeps a block of windows x filters in registers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from opsmith.ops.conv.keys import ConvKeys
+from opsmith.ops.conv.problem import Conv
+from opsmith.ops.family import Knob, Limits, Scheduler
+from opsmith.ops.launching import GROUP_SIZE, flat_launch
+from opsmith.plan.expr import (
+    Value,
+    all_of,
+    capped,
+    ceil_div,
+    clamp,
+    equal,
+    even_share,
+    maximum,
+    minimum,
+    named,
+    power_of_two_above,
+)
+from opsmith.plan.model import Kernel, Launch, Signature, Variant, empty_variant
+
+TEAM_SIZE = Knob("team_size", 64, (16, 32, 64, 128, 256), "work-items that share their filters")
+TILE_WIDTH = Knob("tile_width", 64, (8, 16, 32, 64, 128), "the most windows across a group's tile")
+THREAD_FILTERS = Knob("thread_filters", 8, (1, 2, 4, 8, 16), "output channels of one work-item")
+CHANNEL_STEP = Knob("channel_step", 8, (1, 2, 4, 8, 16, 32), "input channels staged in one step")
+
+_LOCAL_BYTES = 32768  # what every OpenCL 1.2 device has
+_GROUP_REGISTERS = 65536  # which at least 512 work-items share
+_ADDRESS_REGISTERS = 32
+_MOST_SUMS = 64  # of a work-item, in registers
+_LONGEST_COLUMN = 32
+_POINTWISE_STEPS = 4  # a slice has one tap, so this many times more are staged
+
+
+def _block(p: Conv, work: int, settings: Mapping[str, int]) -> int:
+    """Filters for a work-item: a power of two, so that their weights load as one pack."""
+    words = p.wide.size // 4
+    most = max(min(settings["thread_filters"], _MOST_SUMS // work) // words, 1)
+    return capped(power_of_two_above(p.filters), 1 << most.bit_length() - 1)
+
+
+@dataclass(frozen=True)
+class Teams:
+    """A group as teams. All take the same windows, and each takes its own block of filters."""
+
+    work: int
+    block: int
+    size: Value
+    count: Value
+    chunks: Value  # groups of work-items that share out the filters
+
+    @classmethod
+    def of(cls, p: Conv, windows: Value, settings: Mapping[str, int]) -> Teams:
+        group, work = settings["group_size"], settings["thread_work"]
+        block = _block(p, work, settings)
+        useful = clamp(power_of_two_above(ceil_div(windows, work)), 16, 1024)
+        most = group // minimum(useful, settings["team_size"], group)
+        count = named("teams", minimum(power_of_two_above(ceil_div(p.filters, block)), most))
+        chunks = named("chunks", ceil_div(p.filters, count * block))
+        return cls(work, block, named("team_size", group // count), count, chunks)
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A rectangle of windows, and the input under it for one slice."""
+
+    fits: Value
+    rows: Value
+    columns: Value
+    phases: int  # a line is split by stride phase, so that a warp reads neighbouring banks
+    pitch: Value
+    lines: Value
+    line_size: Value
+    size: Value
+
+    @classmethod
+    def of(cls, p: Conv, most_windows: Value, room: Value, widest: int) -> Tile:
+        y, x = p.lines, p.g.axes[2]
+        phases = x.stride if isinstance(x.stride, int) else 1
+        fitting = (room // y.extent - x.extent - (phases - 1)) // x.stride + 1
+        wanted = maximum(most_windows // y.windows, widest)
+        most = maximum(minimum(fitting, wanted, most_windows), 1)
+        columns = named("tile_columns", even_share(x.windows, most))
+        pitch = ceil_div(x.span_of(columns), phases)
+        line_size = named("line_size", pitch * phases)
+        most = minimum(most_windows // columns, (room // line_size - y.extent) // y.stride + 1)
+        rows = named("tile_rows", even_share(y.windows, maximum(most, 1)))
+        lines = named("tile_lines", y.span_of(rows))
+        size = named("slice_size", lines * line_size)
+        return cls(
+            fitting > 0, rows, columns, phases, named("pitch", pitch), lines, line_size, size
+        )
+
+
+def _tiling(p: Conv, settings: Mapping[str, int]) -> tuple[Teams, Tile, Value]:
+    """With them, the number of weights that a group needs for one slice."""
+    teams = Teams.of(p, p.lines.windows * p.g.axes[2].windows, settings)
+    weights, local = teams.count * teams.block * p.slice_taps, _LOCAL_BYTES // p.wide.size
+    room = max(local - weights, 0) if isinstance(weights, int) else local // 2
+    return teams, Tile.of(p, teams.size * teams.work, room, settings["tile_width"]), weights
+
+
+def _team_launch(
+    p: Conv, name: str, about: str, tiles: Value, reach: Value, group: int, **context: Any
+) -> Launch:
+    teams = context["teams"]
+    kernel = Kernel(name, f"conv/gpu.mako:{name}", about, p.buffers, group, {"p": p, **context})
+    reach = maximum(reach, p.post_ops.channels + group * teams.block)
+    return Launch(kernel, tiles * p.groups * teams.chunks, reach)
+
+
+def _tiles(p: Conv, settings: Mapping[str, int]) -> Variant:
+    (z, y, x), local = p.g.axes, _LOCAL_BYTES // p.wide.size
+    teams, tile, weights = _tiling(p, settings)
+    # The arrays' sizes are fixed, so unless both needs are baked they divide the memory ahead.
+    if isinstance(weights, int) and isinstance(tile.size, int):
+        weight_room = local * weights // (weights + tile.size)
+        weight_room = max(weight_room // weights, 1) * weights
+    elif isinstance(weights, int):
+        weight_room = max(local // 2 // weights, 1) * weights
+        weight_room = min(weight_room, weights * settings["channel_step"])
+    else:
+        weight_room = local // 2
+    tile_room = local - weight_room
+    tile = Tile.of(p, teams.size * teams.work, tile_room, settings["tile_width"])
+    most = minimum(weight_room // weights, tile_room // tile.size, settings["channel_step"])
+    step = named("slice_step", even_share(p.slices, maximum(most, 1)))
+    bands = named("bands", ceil_div(y.windows, tile.rows))
+    spans = named("spans", ceil_div(x.windows, tile.columns))
+    launch = _team_launch(
+        p,
+        "tiles",
+        "Stages a tile of the input and its weights in local memory, a few channels at a time.",
+        p.batch * z.windows * bands * spans,
+        p.g.reach + tile.rows * y.stride + local,
+        settings["group_size"],
+        teams=teams,
+        tile=tile,
+        step=step,
+        bands=bands,
+        spans=spans,
+        tile_room=capped(step * tile.size, tile_room),
+        weight_room=capped(step * weights, weight_room),
+    )
+    fits = all_of(p.inputs > 0, weights <= min(weight_room, local), tile.fits)
+    return p.variant(fits, "neighbouring windows and filters share their inputs", launch)
+
+
+def _pointwise(p: Conv, settings: Mapping[str, int]) -> Variant:
+    count = named("count", p.batch * p.g.windows)
+    teams, local = Teams.of(p, count, settings), _LOCAL_BYTES // p.wide.size
+    weights = teams.count * teams.block
+    most = minimum(settings["channel_step"] * _POINTWISE_STEPS, local // weights)
+    step = named("slice_step", even_share(p.inputs, maximum(most, 1)))
+    tiles = named("tiles", ceil_div(count, teams.size * teams.work))
+    launch = _team_launch(
+        p,
+        "pointwise",
+        "A matrix product: weights go through local memory, and inputs straight to registers.",
+        tiles,
+        count + settings["group_size"] * teams.work,
+        settings["group_size"],
+        teams=teams,
+        count=count,
+        step=step,
+        weight_room=capped(step * weights, local),
+    )
+    unpadded = (equal(axis.before + axis.after, 0) for axis in p.g.axes)
+    guard = all_of(p.inputs > 0, equal(p.g.taps, 1), *unpadded)
+    return p.variant(guard, "a window is one point, so no two share an input", launch)
+
+
+def _depthwise(p: Conv, settings: Mapping[str, int]) -> Iterator[Variant]:
+    (z, y, x), rows = p.g.axes, settings["thread_work"]
+    if not p.shares_lines or y.extent > _LONGEST_COLUMN:
+        yield _points(p, "depthwise", equal(p.inputs * p.filters, 1), 1, settings)
+        return
+    rows = capped(minimum(y.windows, (_LONGEST_COLUMN - y.extent) // y.stride + 1), rows)
+    bands = named("bands", ceil_div(y.windows, rows))
+    launch = flat_launch(
+        "depthwise",
+        "conv/gpu.mako:depthwise",
+        f"Sums a column of {rows} windows, reading each point that they share once.",
+        p.buffers,
+        count=named("count", p.batch * p.post_ops.channels * z.windows * bands * x.windows),
+        work=1,
+        settings=settings,
+        p=p,
+        rows=rows,
+        bands=bands,
+    )
+    guard = all_of(equal(p.inputs, 1), p.filters <= 2)
+    yield p.variant(guard, "a filter reads one channel, so there is little to stage", launch)
+
+
+def _points(p: Conv, name: str, guard: Value, block: int, settings: Mapping[str, int]) -> Variant:
+    blocks = named("blocks", ceil_div(p.filters, block))
+    launch = flat_launch(
+        name,
+        "conv/gpu.mako:points",
+        f"Sums one window for {block} filter{'s' * (block > 1)}.",
+        p.buffers,
+        count=named("count", p.batch * p.groups * blocks * p.g.windows),
+        work=settings["thread_work"] if block == 1 else 1,
+        settings=settings,
+        p=p,
+        block=block,
+        blocks=blocks,
+    )
+    return p.variant(guard, "inputs are read through the cache, with nothing staged", launch)
+
+
+def _variants(
+    keys: ConvKeys, signature: Signature, settings: Mapping[str, int]
+) -> Iterator[Variant]:
+    p = Conv.of(keys)
+    yield empty_variant(p.is_empty)
+    yield from _depthwise(p, settings)
+    yield _pointwise(p, settings)
+    yield _tiles(p, settings)
+    yield _points(p, "points", True, _block(p, 1, settings), settings)
+
+
+def _is_valid(keys: ConvKeys, settings: Mapping[str, int], limits: Limits) -> bool:
+    p, group, work = Conv.of(keys), settings["group_size"], settings["thread_work"]
+    if not settings["team_size"] <= group <= limits.group_size:
+        return False
+    block = settings["thread_filters"]
+    registers = work * block + 2 * work + block + _ADDRESS_REGISTERS
+    if work * block > _MOST_SUMS or registers > _GROUP_REGISTERS // max(group, 512):
+        return False
+    if p.inputs == 1 or p.g.taps == 1:
+        return True
+    _, tile, weights = _tiling(p, settings)
+    staged = (tile.size + weights) * minimum(p.slices, settings["channel_step"]) * p.wide.size
+    return (staged <= min(limits.local_bytes, _LOCAL_BYTES)) is not False
+
+
+SCHEDULER = Scheduler(
+    _variants,
+    (GROUP_SIZE, TEAM_SIZE, TILE_WIDTH, THREAD_FILTERS, CHANNEL_STEP),
+    thread_work=4,
+    is_valid=_is_valid,
+)

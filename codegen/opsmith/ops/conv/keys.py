@@ -1,0 +1,54 @@
+"""The keys of a convolution."""
+
+from __future__ import annotations
+
+from typing import Annotated, ClassVar, Self
+
+from pydantic import PlainValidator, model_validator
+
+from opsmith.errors import BadKeyError
+from opsmith.ops.post_ops import PostOpList, post_op_summary
+from opsmith.ops.windows.geometry import window_summary
+from opsmith.ops.windows.keys import Entries, WindowKeys
+from opsmith.spec import fields
+from opsmith.spec.fields import Flag, Sizes
+from opsmith.spec.keys import check_arithmetic
+
+
+class ConvKeys(WindowKeys):
+    EXTENT_KEYS: ClassVar[tuple[str, ...]] = ("shape", "weights_shape", "group")
+
+    weights_shape: Sizes
+    group: Annotated[int | str, PlainValidator(lambda value: fields.parse_size(value, 1))] = 1
+    bias: Flag = False
+    post_ops: PostOpList = ()
+
+    @model_validator(mode="after")
+    def _has_a_window(self) -> Self:
+        check_arithmetic(self.dtype, "conv", floats_only=True)
+        if len(self.weights_shape) != len(self.extents):
+            fix = f"give {len(self.extents)} extents: outputs, channels in a group, then taps"
+            raise BadKeyError("weights_shape", f"{self._shapes}, which differ in rank: {fix}")
+        if 0 in self.taps:
+            raise BadKeyError("weights_shape", f"{self._shapes}: give each axis at least one tap")
+        return self
+
+    @property
+    def _shapes(self) -> str:
+        return both_shapes(self).format(*self.extents, *self.weights_shape)
+
+    @property
+    def taps(self) -> Entries:
+        return self.weights_shape[2:]
+
+
+def both_shapes(keys: ConvKeys) -> str:
+    """The start of a message, with a {} for each extent of x and then of the weights."""
+    x, weights = (", ".join(["{}"] * len(shape)) for shape in (keys.extents, keys.weights_shape))
+    return f"x has shape [{x}] and weights has shape [{weights}]"
+
+
+def summary(keys: ConvKeys) -> str:
+    groups = f" in {keys.group} groups" * (keys.group != 1)
+    bias = ", with a bias" * keys.bias
+    return f"conv{groups}, {window_summary(keys, keys.taps)}{bias}{post_op_summary(keys.post_ops)}"

@@ -1,0 +1,86 @@
+"""Convolution in plain NumPy, a tap at a time. Shares nothing with the plans."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from opsmith.ops.conv.keys import ConvKeys
+from opsmith.ops.oracle import (
+    Array,
+    Chance,
+    Reference,
+    Sizes,
+    after_post_ops,
+    plain_values,
+    resolved,
+    rounded,
+)
+from opsmith.ops.windows.oracle import flat_points, propose_window, sliding_lines
+
+values = plain_values
+
+
+def propose(
+    keys: ConvKeys, sizes: dict[str, Any], fixed: Collection[str], chance: Chance | None
+) -> None:
+    """Makes the channels, the weights and the groups agree."""
+    propose_window(keys, sizes, fixed, chance, keys.taps)
+    settled = set(fixed)
+
+    def known(entry: int | str) -> int | None:
+        return entry if isinstance(entry, int) else sizes[entry] if entry in settled else None
+
+    def settle(entry: int | str, *choices: int) -> int:
+        if isinstance(entry, str) and entry not in settled:
+            settled.add(entry)
+            sizes[entry] = chance.pick(*choices) if chance else choices[0]
+        return resolved([entry], sizes)[0]
+
+    (outputs, inputs), channels = keys.weights_shape[:2], keys.extents[1]
+    given, each = known(channels), known(inputs)
+    common = math.gcd(given or 0, known(outputs) or 0)
+    divisors = [n for n in (1, 1, 2, 3, 16, common) if n and common % n == 0]
+    groups = settle(keys.group, *([given // each] if given and each else divisors)) or 1
+    each = settle(inputs, *((16, 0, 1, 1, 1, 2, 3, 9, 70) if given is None else [given // groups]))
+    settle(channels, each * groups)
+    settle(outputs, *(n * groups for n in (16, 1, 1, 1, 2, 5, 8, 37, 140)))
+
+
+def terms(keys: ConvKeys, sizes: Sizes) -> int:
+    """How many products make one output."""
+    return math.prod(resolved(keys.weights_shape[1:], sizes))
+
+
+def reference(keys: ConvKeys, inputs: Sequence[Array], sizes: Sizes) -> Reference:
+    x, weights, *rest = inputs
+    lines, (groups,) = sliding_lines(keys, keys.taps, sizes), resolved([keys.group], sizes)
+    points, (outputs, channels) = flat_points(lines), weights.shape[:2]
+    plane = math.prod(x.shape[2:])
+    padded = np.zeros((len(x), groups, channels, plane + 1))  # the last is read for -1
+    padded[..., :-1] = x.reshape(*padded.shape[:3], plane)
+    filters = weights.astype(np.float64).reshape(
+        groups, outputs // groups, channels, points.shape[1]
+    )
+    total, magnitude = np.zeros((2, len(x), groups, outputs // groups, len(points)))
+    multiply = np.multiply if channels == 1 else np.matmul
+    with np.errstate(all="ignore"):
+        for tap, places in enumerate(points.T):
+            factors = np.ascontiguousarray(filters[..., tap]), np.take(padded, places, axis=-1)
+            total += multiply(*factors)
+            magnitude += multiply(*map(np.abs, factors))
+        shape = (len(x), outputs, *(len(line.points) for line in lines))
+        total, magnitude = total.reshape(shape), magnitude.reshape(shape)
+        operands = [
+            item.reshape(-1, *[1] * len(lines)) if item.ndim == 1 else item for item in rest
+        ]
+        if keys.bias:
+            bias = operands.pop(0).astype(np.float64)
+            total, magnitude = total + bias, magnitude + np.abs(bias)
+        # The rounding errors of a plain sum add up like a random walk.
+        error = magnitude * (2 + math.sqrt(terms(keys, sizes)))
+    exact, error = after_post_ops(keys.post_ops, total, error, operands)
+    return Reference((rounded(exact, keys.dtype, error, 1),))

@@ -1,0 +1,200 @@
+"""Every convolution as samples x groups of a 2-D one, over slices of the input.
+
+A slice is one input channel under one tap of z. The weights lie in that order, so a third axis
+only makes more slices. The taps of y make slices too where windows share few of their lines.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from opsmith.dtypes import DType, arithmetic_type
+from opsmith.ops.conv.keys import ConvKeys, both_shapes
+from opsmith.ops.post_ops import PostOps
+from opsmith.ops.windows.geometry import Axis, Geometry, sliding
+from opsmith.plan.dims import check_groups
+from opsmith.plan.expr import Value, all_of, equal, is_baked, maximum, named, product, same
+from opsmith.plan.model import (
+    Buffer,
+    Launch,
+    Parameter,
+    Requirement,
+    Signature,
+    Tensor,
+    Variant,
+    buffers_of,
+    run_time,
+    size_of,
+)
+
+_FAR_DILATION = 8
+
+
+def _is_plain(axis: Axis) -> Value:
+    """Whether each window is the one point at its own place."""
+    return all_of(equal(axis.taps, 1), equal(axis.stride, 1), equal(axis.before + axis.after, 0))
+
+
+def _merged(axes: Sequence[Axis], name: str) -> Axis:
+    size = named(name, product(axis.size for axis in axes))
+    return Axis(axes[-1].name, size, size)
+
+
+def _coalesced(keys: ConvKeys, axes: Sequence[Axis]) -> list[Axis]:
+    """Without axes of one point, and with neighbours that no window spans merged."""
+    plain = [_is_plain(axis) is True for axis in axes]
+    roles = ["pointwise dims" if plain[n] else f"spatial dim {n + 2}" for n in range(len(axes))]
+    check_groups(keys.coalesce, ["the batch", "the channels", *roles])
+    if keys.coalesce is False:
+        return list(axes)
+    starts = [] if keys.coalesce is True else [group[0] - 2 for group in keys.coalesce]
+    runs: list[list[Axis]] = []
+    for n, axis in enumerate(axes):
+        if n and plain[n] and plain[n - 1] and n not in starts:
+            runs[-1].append(axis)
+        else:
+            runs.append([axis])
+    merged = [_merged(run, "merged_points") if len(run) > 1 else run[0] for run in runs]
+    return [axis for axis in merged if not (axis.size == 1 and _is_plain(axis) is True)]
+
+
+def _as_zyx(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+    padded = [*[Axis("", 1, 1)] * (3 - len(axes)), *axes]
+    return tuple(replace(axis, name=name) for axis, name in zip(padded, "zyx", strict=True))
+
+
+@dataclass(frozen=True)
+class Conv:
+    keys: ConvKeys
+    g: Geometry  # always of z, y and x
+    batch: Value
+    groups: Value
+    inputs: Value  # channels in a group
+    filters: Value  # output channels in a group
+    post_ops: PostOps
+
+    @classmethod
+    def of(cls, keys: ConvKeys) -> Conv:
+        g = sliding(keys, keys.taps, key="weights_shape")
+        batch, groups, outputs, inputs = map(
+            size_of, (keys.extents[0], keys.group, *keys.weights_shape[:2])
+        )
+        shape = (batch, outputs, *(axis.windows for axis in g.axes))
+        return cls(
+            keys,
+            replace(g, axes=_as_zyx(_coalesced(keys, g.axes))),
+            named("samples", batch),
+            named("channel_groups", groups),
+            named("input_channels", inputs),
+            1 if same(outputs, groups) else named("filters", outputs // groups),
+            PostOps(keys.post_ops, keys.dtype, outputs, shape),
+        )
+
+    def flattened(self) -> tuple[Conv, Value]:
+        """With one spatial axis, and the condition under which that is the same convolution."""
+        if self.keys.coalesce is not True or self.g.axes[:2] == _as_zyx([])[:2]:
+            return self, False
+        axes = _as_zyx([_merged(self.g.axes, "all_points")])
+        return replace(self, g=replace(self.g, axes=axes)), all_of(*map(_is_plain, self.g.axes))
+
+    @property
+    def dtype(self) -> DType:
+        return self.keys.dtype
+
+    @property
+    def wide(self) -> DType:
+        return arithmetic_type(self.dtype)
+
+    @property
+    def slices_y(self) -> bool:
+        """Whether each tap of y has a slice of its own."""
+        y = self.g.axes[1]
+        return any(
+            test is True
+            for test in (equal(y.taps, 1), y.stride >= y.extent, y.dilation >= _FAR_DILATION)
+        )
+
+    @property
+    def shares_lines(self) -> bool:
+        """Whether windows above each other overlap, in a way that is baked."""
+        y = self.g.axes[1]
+        return not self.slices_y and is_baked(y.taps, y.stride, y.dilation)
+
+    @property
+    def lines(self) -> Axis:
+        """The y axis as it is within a slice."""
+        y = self.g.axes[1]
+        return Axis("y", y.windows, y.windows) if self.slices_y else y
+
+    @property
+    def sliced_axes(self) -> tuple[Axis, ...]:
+        return self.g.axes[: 1 + self.slices_y]
+
+    @property
+    def slices(self) -> Value:
+        return named("slices", self.inputs * product(axis.taps for axis in self.sliced_axes))
+
+    @property
+    def slice_taps(self) -> Value:
+        return named("slice_taps", self.lines.taps * self.g.axes[2].taps)
+
+    @property
+    def filter_size(self) -> Value:
+        return named("filter_size", self.inputs * self.g.taps)
+
+    @property
+    def x(self) -> Tensor:
+        return Tensor("x", self.dtype, tuple(map(size_of, self.keys.extents)))
+
+    @property
+    def out(self) -> Tensor:
+        return Tensor("out", self.dtype, self.post_ops.shape)
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:
+        weights = Tensor("weights", self.dtype, tuple(map(size_of, self.keys.weights_shape)))
+        bias = [Tensor("bias", self.dtype, (self.post_ops.channels,))] * self.keys.bias
+        return self.x, weights, *bias, *self.post_ops.tensors
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return buffers_of(self.operands, [self.out])
+
+    @property
+    def is_empty(self) -> Value:
+        return equal(self.batch * self.post_ops.channels, 0)
+
+    def variant(self, guard: Value, why: str, launch: Launch, tiling: str = "") -> Variant:
+        launch = replace(launch, reach=maximum(launch.reach, self.g.reach))
+        used = tuple(axis for axis in self.g.axes if axis not in _as_zyx([])[:2])
+        dims = f"samples x groups x {replace(self.g, axes=used).describe()}{tiling}"
+        return Variant(launch.kernel.name, guard, why, (launch,), dims=dims)
+
+
+def _requirements(keys: ConvKeys) -> Iterator[Requirement]:
+    x, weights = (tuple(map(size_of, shape)) for shape in (keys.extents, keys.weights_shape))
+    group, shapes = size_of(keys.group), both_shapes(keys)
+    for count, what in ((x[1], "channels of x"), (weights[0], "output channels")):
+        yield Requirement(
+            same(count, group) or equal(count % group, 0),
+            "group",
+            f"{shapes}, but group = {{}} must divide the {{}} {what}",
+            (*x, *weights, group, count),
+        )
+    yield Requirement(
+        equal(weights[1] * group, x[1]),
+        "weights_shape",
+        f"{shapes}, but with group = {{}} the second extent of weights must be {{}}",
+        (*x, *weights, group, x[1] // group),
+    )
+
+
+def signature(keys: ConvKeys) -> Signature:
+    conv = Conv.of(keys)
+    parameters = conv.g.parameters
+    if isinstance(keys.group, str):
+        parameters += (Parameter(run_time(keys.group), "the number of groups", 1),)
+    return Signature(
+        conv.operands, (conv.out,), parameters, (*_requirements(keys), *conv.g.requirements)
+    )
