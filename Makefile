@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
-CONFORMANCE := $(patsubst %,tests/test_%.py,cases onnx_nodes indexing reduce columns pool)
+CONFORMANCE := $(patsubst %,tests/test_%.py,cases onnx_nodes indexing reduce columns pool conv)
 
 .PHONY: build generate test test-all sanitize test-intel lint check-install bench gpu-check opencl lock clean
 

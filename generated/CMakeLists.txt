@@ -39,6 +39,9 @@ if(OPSMITH_OPENCL AND TARGET OpenCL::OpenCL)
     opencl/avg_pool_nhwc.c
     opencl/adaptive_avg_pool_grad.c
     opencl/global_lp_pool.c
+    opencl/conv_3x3_relu.c
+    opencl/conv_depthwise_3x3.c
+    opencl/conv_1x1_residual.c
   )
   add_library(opsmith::opencl ALIAS opsmith_opencl)
   target_compile_features(opsmith_opencl PRIVATE c_std_99)
@@ -82,6 +85,9 @@ if(OPSMITH_CUDA AND TARGET CUDA::cuda_driver)
     cuda/avg_pool_nhwc.c
     cuda/adaptive_avg_pool_grad.c
     cuda/global_lp_pool.c
+    cuda/conv_3x3_relu.c
+    cuda/conv_depthwise_3x3.c
+    cuda/conv_1x1_residual.c
   )
   add_library(opsmith::cuda ALIAS opsmith_cuda)
   target_compile_features(opsmith_cuda PRIVATE c_std_99)

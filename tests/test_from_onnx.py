@@ -26,6 +26,18 @@ def test_the_light_models_give_specs_that_validate():
     assert [result.failure for result in validate(spec, "opencl", "cpu") if not result.passed] == []
 
 
+def test_convolutions_come_on_request(tmp_path):
+    (path,) = [path for path in LIGHT if "shufflenet" in path.name]
+    count = sum(node.op_type == "Conv" for node in onnx.load(path).graph.node)
+    assert f"Skipped {count} 'Conv'" in run_cli("from-onnx", path, "-o", tmp_path / "a.toml").stdout
+    assert run_cli("from-onnx", path, "-o", tmp_path / "b.toml", "--conv").returncode == 0
+    kernels = tomllib.loads((tmp_path / "b.toml").read_text())["kernel"]
+    convs = [keys for keys in kernels if keys["op"] == "conv"]
+    assert len(kernels) > len(convs) == len(from_onnx(path, ops=["Conv"]).kernels)
+    assert sum(len(keys["nodes"]) for keys in convs) == count
+    assert all(result.passed for result in validate({"kernel": convs[:4]}, "opencl", "cpu"))
+
+
 def model(tmp_path, opset):
     inputs, attributes = (["x", "axes"], {}) if opset >= 13 else (["x"], {"axes": [1]})
     nodes = [

@@ -7,8 +7,9 @@ import sys
 import pytest
 
 from harness import EFFORT, ROOT
-from opsmith.devices import cuda, host_compiler
+from opsmith.devices import cuda
 from opsmith.devices.emulator import standin
+from opsmith.validate.checkers import asan_runtime
 
 CONFORMANCE = [
     "test_cases.py",
@@ -17,6 +18,7 @@ CONFORMANCE = [
     "test_reduce.py",
     "test_columns.py",
     "test_pool.py",
+    "test_conv.py",
 ]
 
 
@@ -31,11 +33,6 @@ def rerun(files, tmp_path, **environment):
     assert " passed" in done.stdout
 
 
-def runtime_library(name):
-    command = [host_compiler.tool("CC"), f"-print-file-name={name}"]
-    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
-
-
 @pytest.mark.parametrize("file", CONFORMANCE)
 def test_through_c_under_asan_and_ubsan(file, tmp_path):
     rerun(
@@ -43,7 +40,7 @@ def test_through_c_under_asan_and_ubsan(file, tmp_path):
         tmp_path,
         THROUGH="c",
         EFFORT=str(0.3 * EFFORT),
-        LD_PRELOAD=" ".join(map(runtime_library, ["libasan.so", "libstdc++.so"])),
+        LD_PRELOAD=asan_runtime()[0],
         # Leaks are test_c_interface.py's to find: Python itself has many.
         ASAN_OPTIONS="detect_leaks=0:protect_shadow_gap=0:malloc_context_size=0:quarantine_size_mb=16",
     )

@@ -137,7 +137,7 @@ def _left_to_run_time(requirements: Iterable[Requirement]) -> tuple[Requirement,
     for item in requirements:
         if item.condition is False:
             raise BadKeyError(item.key, item.message.format(*map(SpecPrinter(), item.shown)))
-    return tuple(item for item in requirements if item.condition is not True)
+    return tuple(item.with_baked_text() for item in requirements if item.condition is not True)
 
 
 def _check_examples(keys: KernelKeys, signature: Signature) -> None:

@@ -108,7 +108,10 @@ class Call:
     def expect(self, slot: int, shape: Shape) -> None:
         if self.shapes[slot] != shape:
             name, found = self.signature.inputs[slot].name, list(self.shapes[slot])
-            raise ValueError(f"{name} must have shape {list(shape)}, not {found}")
+            beside = f", where {self.signature.inputs[0].name} has shape {list(self.shapes[0])}"
+            raise ValueError(
+                f"{name} must have shape {list(shape)}, not {found}{beside * (slot > 0)}"
+            )
 
     def output(self, shape: Shape) -> None:
         if math.prod(shape) >= 2**63:

@@ -50,8 +50,8 @@ static int plan(opsmith_call *call)
             opsmith_add(overflowed, opsmith_div(opsmith_sub(overflowed, height, 2), 2), 1);
     if (windows_y <= 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "a window spans %" PRId64 ", which is larger than the padded height of %" PRId64 ":"
-                " the input's shape must be at least that of one window", (int64_t)2, height);
+                "a window spans 2, which is larger than the padded height of %" PRId64 ": "
+                "the input's shape must be at least that of one window", height);
     }
     const int64_t width = width_;
     if (width <= 0) {
@@ -62,8 +62,8 @@ static int plan(opsmith_call *call)
             opsmith_add(overflowed, opsmith_div(opsmith_sub(overflowed, width, 2), 2), 1);
     if (windows_x <= 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "a window spans %" PRId64 ", which is larger than the padded width of %" PRId64 ": "
-                "the input's shape must be at least that of one window", (int64_t)2, width);
+                "a window spans 2, which is larger than the padded width of %" PRId64 ": "
+                "the input's shape must be at least that of one window", width);
     }
     const int64_t channels = channels_;
     if ((status = opsmith_expect(call, OPERAND0, call->shapes[OPERAND0],

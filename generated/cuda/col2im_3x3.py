@@ -50,7 +50,7 @@ def plan(call):
     windows_y = height
     if windows_y <= 0:
         raise ValueError(
-            f"a window spans {3}, which is larger than the padded height of {height + 2}:"
+            f"a window spans 3, which is larger than the padded height of {height + 2}:"
             " the input's shape must be at least that of one window"
         )
     width = width_
@@ -59,7 +59,7 @@ def plan(call):
     windows_x = width
     if windows_x <= 0:
         raise ValueError(
-            f"a window spans {3}, which is larger than the padded width of {width + 2}: "
+            f"a window spans 3, which is larger than the padded width of {width + 2}: "
             "the input's shape must be at least that of one window"
         )
     windows = windows_y * windows_x

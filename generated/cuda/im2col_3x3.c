@@ -43,8 +43,8 @@ static int plan(opsmith_call *call)
     const int64_t windows_y = height;
     if (windows_y <= 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "a window spans %" PRId64 ", which is larger than the padded height of %" PRId64 ":"
-                " the input's shape must be at least that of one window", (int64_t)3,
+                "a window spans 3, which is larger than the padded height of %" PRId64 ": "
+                "the input's shape must be at least that of one window",
                 opsmith_add(overflowed, height, 2));
     }
     const int64_t width = width_;
@@ -55,8 +55,8 @@ static int plan(opsmith_call *call)
     const int64_t windows_x = width;
     if (windows_x <= 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "a window spans %" PRId64 ", which is larger than the padded width of %" PRId64 ": "
-                "the input's shape must be at least that of one window", (int64_t)3,
+                "a window spans 3, which is larger than the padded width of %" PRId64 ": "
+                "the input's shape must be at least that of one window",
                 opsmith_add(overflowed, width, 2));
     }
     const int64_t windows = opsmith_mul(overflowed, windows_y, windows_x);

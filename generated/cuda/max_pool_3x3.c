@@ -45,8 +45,8 @@ static int plan(opsmith_call *call)
             opsmith_add(overflowed, opsmith_div(opsmith_sub(overflowed, height, 1), 2), 1);
     if (windows_y <= 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "a window spans %" PRId64 ", which is larger than the padded height of %" PRId64 ":"
-                " the input's shape must be at least that of one window", (int64_t)3,
+                "a window spans 3, which is larger than the padded height of %" PRId64 ": "
+                "the input's shape must be at least that of one window",
                 opsmith_add(overflowed, height, 2));
     }
     const int64_t width = width_;
@@ -58,8 +58,8 @@ static int plan(opsmith_call *call)
             opsmith_add(overflowed, opsmith_div(opsmith_sub(overflowed, width, 1), 2), 1);
     if (windows_x <= 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
-                "a window spans %" PRId64 ", which is larger than the padded width of %" PRId64 ": "
-                "the input's shape must be at least that of one window", (int64_t)3,
+                "a window spans 3, which is larger than the padded width of %" PRId64 ": "
+                "the input's shape must be at least that of one window",
                 opsmith_add(overflowed, width, 2));
     }
     call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, channels_, windows_y, windows_x);

@@ -51,7 +51,7 @@ def plan(call):
     windows_y = (height - 1) // 2 + 1
     if windows_y <= 0:
         raise ValueError(
-            f"a window spans {3}, which is larger than the padded height of {height + 2}:"
+            f"a window spans 3, which is larger than the padded height of {height + 2}:"
             " the input's shape must be at least that of one window"
         )
     width = width_
@@ -60,7 +60,7 @@ def plan(call):
     windows_x = (width - 1) // 2 + 1
     if windows_x <= 0:
         raise ValueError(
-            f"a window spans {3}, which is larger than the padded width of {width + 2}: "
+            f"a window spans 3, which is larger than the padded width of {width + 2}: "
             "the input's shape must be at least that of one window"
         )
     call.expect(GRAD, (batch_, channels_, windows_y, windows_x))

@@ -27,6 +27,9 @@
 #include "avg_pool_nhwc.h"
 #include "adaptive_avg_pool_grad.h"
 #include "global_lp_pool.h"
+#include "conv_3x3_relu.h"
+#include "conv_depthwise_3x3.h"
+#include "conv_1x1_residual.h"
 
 const opsmith_cu_op *const opsmith_cu_ops[] = {
     &take_along_b2_cu,
@@ -55,6 +58,9 @@ const opsmith_cu_op *const opsmith_cu_ops[] = {
     &avg_pool_nhwc_cu,
     &adaptive_avg_pool_grad_cu,
     &global_lp_pool_cu,
+    &conv_3x3_relu_cu,
+    &conv_depthwise_3x3_cu,
+    &conv_1x1_residual_cu,
     NULL,
 };
 

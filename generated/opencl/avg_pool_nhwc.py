@@ -51,7 +51,7 @@ def plan(call):
     windows_y = (height - 2) // 2 + 1
     if windows_y <= 0:
         raise ValueError(
-            f"a window spans {2}, which is larger than the padded height of {height}:"
+            f"a window spans 2, which is larger than the padded height of {height}:"
             " the input's shape must be at least that of one window"
         )
     width = width_
@@ -60,7 +60,7 @@ def plan(call):
     windows_x = (width - 2) // 2 + 1
     if windows_x <= 0:
         raise ValueError(
-            f"a window spans {2}, which is larger than the padded width of {width}: "
+            f"a window spans 2, which is larger than the padded width of {width}: "
             "the input's shape must be at least that of one window"
         )
     channels = channels_

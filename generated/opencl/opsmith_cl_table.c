@@ -27,6 +27,9 @@
 #include "avg_pool_nhwc.h"
 #include "adaptive_avg_pool_grad.h"
 #include "global_lp_pool.h"
+#include "conv_3x3_relu.h"
+#include "conv_depthwise_3x3.h"
+#include "conv_1x1_residual.h"
 
 const opsmith_cl_op *const opsmith_cl_ops[] = {
     &take_along_b2_cl,
@@ -55,6 +58,9 @@ const opsmith_cl_op *const opsmith_cl_ops[] = {
     &avg_pool_nhwc_cl,
     &adaptive_avg_pool_grad_cl,
     &global_lp_pool_cl,
+    &conv_3x3_relu_cl,
+    &conv_depthwise_3x3_cl,
+    &conv_1x1_residual_cl,
     NULL,
 };
 

@@ -125,9 +125,16 @@ static inline int opsmith_expect(
     if (opsmith_same_shape(found, wanted)) {
         return OPSMITH_OK;
     }
+    const int status = found.rank == wanted.rank ? OPSMITH_ERROR_SHAPE : OPSMITH_ERROR_RANK;
+    const char *name = call->stub->tensors[slot].name;
     const opsmith_text right = opsmith_shape_text(wanted), wrong = opsmith_shape_text(found);
-    return opsmith_refuse(call, found.rank == wanted.rank ? OPSMITH_ERROR_SHAPE : OPSMITH_ERROR_RANK,
-            "%s must have shape %s, not %s", call->stub->tensors[slot].name, right.text, wrong.text);
+    if (slot == 0) {
+        return opsmith_refuse(call, status, "%s must have shape %s, not %s", name, right.text,
+                wrong.text);
+    }
+    const opsmith_text first = opsmith_shape_text(call->shapes[0]);
+    return opsmith_refuse(call, status, "%s must have shape %s, not %s, where %s has shape %s",
+            name, right.text, wrong.text, call->stub->tensors[0].name, first.text);
 }
 
 static inline void opsmith_view(opsmith_call *call, int slot, opsmith_shape strides)

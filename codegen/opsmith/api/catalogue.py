@@ -109,7 +109,7 @@ _GLOSSARY: dict[str, tuple[str, dict[str, Any]]] = {
     "count_include_pad": ("an average counts the padding", _FLAG),
     "p": ("the norm's power", {"type": "number", "exclusiveMinimum": 0}),
     "weights_shape": ("[outputs, channels per group, taps...]", _SIZES),
-    "group": ("how many groups the channels form", _WHOLE),
+    "group": ("how many groups the channels form; may be a name", _SIZE),
     "bias": ("take a bias as the third input", _FLAG),
 }
 

@@ -288,6 +288,7 @@ def from_onnx(
     ops: Annotated[
         list[str] | None, typer.Option(help="Only these ops, such as MaxPool,reduce.")
     ] = None,
+    conv: Annotated[bool, typer.Option("--conv", help="Include the convolutions.")] = False,
     force: Force = False,
 ) -> None:
     """Write a spec for a model's nodes, and list those that it skips."""
@@ -300,7 +301,7 @@ def from_onnx(
     }
     if dims != given:
         raise UsageError("--dim takes NAME=N, where N is one number that is not negative")
-    imported = from_onnx(model, dims, [op for entry in ops or () for op in entry.split(",")])
+    imported = from_onnx(model, dims, [op for entry in ops or () for op in entry.split(",")], conv)
     printing.skipped(imported.skipped)
     if not imported.kernels:
         raise UsageError(f"{model} has no node that Opsmith can serve, so no spec was written")

@@ -17,7 +17,6 @@ from opsmith.ops.onnx_node import Node, SkipError
 from opsmith.spec import words
 
 TRANSLATORS = {op: family.from_onnx for family in FAMILIES for op in family.from_onnx.OPS}
-_ON_REQUEST = ("Conv",)  # a vendor's library is often the better choice
 
 
 @dataclass(frozen=True)
@@ -36,18 +35,28 @@ class Imported:
 
 
 def from_onnx(
-    model: str | PathLike[str], dims: Mapping[str, int] | None = None, ops: Sequence[str] = ()
+    model: str | PathLike[str],
+    dims: Mapping[str, int] | None = None,
+    ops: Sequence[str] = (),
+    conv: bool = False,
 ) -> Imported:
-    """`dims` bakes symbolic dims. `ops` keeps only those ops, by ONNX's names or by ours."""
+    """`dims` bakes symbolic dims. `ops` keeps only those ops, by ONNX's names or by ours.
+
+    A vendor's library often serves convolutions better, so they need `conv`, or a place in `ops`.
+    """
     try:
         wanted = {words.fold(words.choose(op, [*TRANSLATORS, *MODELS])) for op in ops}
     except ValueError as error:
         raise UsageError(f"--ops: {error}") from None
+    if conv and wanted:
+        wanted.add("conv")
     kernels: dict[str, dict[str, Any]] = {}
     skipped: dict[str, list[str]] = defaultdict(list)
     counts: Counter[str] = Counter()
     for name, node in Graph(Path(model), dims or {}).nodes():
         try:
+            if node.op == "Conv" and not (conv or wanted):
+                raise SkipError("convolutions are included on request: add --conv")
             keys = _keys(node, wanted)
         except SkipError as reason:
             skipped[f"{words.quote(node.op)}: {reason}"].append(name)
@@ -69,12 +78,10 @@ def _keys(node: Node, wanted: set[str]) -> dict[str, Any]:
     if wanted and words.fold(node.op) not in wanted and not wanted & {*map(words.fold, MODELS)}:
         raise SkipError("it is not among --ops")
     # An attribute must not pass for one of the keys that ONNX does not have.
-    if foreign := node.attributes.keys() - _ATTRIBUTES:
+    if foreign := node.attributes.keys() - {*TRANSLATORS[node.op].ATTRIBUTES}:
         raise SkipError(f"it has the unknown attribute {words.quote(min(map(str, foreign)))}")
     keys: dict[str, Any] = TRANSLATORS[node.op].translate(node)
-    if not wanted & {words.fold(node.op), words.fold(keys["op"])} and (
-        wanted or node.op in _ON_REQUEST
-    ):
+    if wanted and not wanted & {words.fold(node.op), words.fold(keys["op"])}:
         raise SkipError("it is not among --ops")
     try:
         checked = planner.load(keys).kernels[0].keys
@@ -86,13 +93,6 @@ def _keys(node: Node, wanted: set[str]) -> dict[str, Any]:
         return bool(value == default or (default in ((0,), (1,)) and {*value} == {*default}))
 
     return {key: getattr(checked, key) for key in keys if not is_default(key)}
-
-
-_ATTRIBUTES = {
-    *("axis", "axes", "reduction", "keepdims", "noop_with_empty_axes", "select_last_index"),
-    *("kernel_shape", "strides", "dilations", "pads", "auto_pad", "ceil_mode", "group"),
-    *("count_include_pad", "storage_order", "p"),
-}
 
 
 def _toml(value: object) -> str:

@@ -42,11 +42,12 @@ class Scheduler:
     knobs: tuple[Knob, ...]
     thread_work: int
     is_valid: Callable[[Any, Mapping[str, int], Limits], bool] = fits_device
+    work_choices: tuple[int, ...] = (1, 2, 4, 8, 16)  # which the tuner tries for `thread_work`
 
     @property
     def all_knobs(self) -> tuple[Knob, ...]:
         about = "elements that a work-item handles in one step"
-        return Knob("thread_work", self.thread_work, (1, 2, 4, 8, 16), about), *self.knobs
+        return Knob("thread_work", self.thread_work, self.work_choices, about), *self.knobs
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,12 @@ class Family:
 
     @property
     def oracle(self) -> Any:
-        """The module with `propose`, `values` and `reference`."""
+        """The module with `propose`, `values` and `reference`, and perhaps `terms`."""
         return import_module(f"{self.package}.oracle")
 
     @property
     def from_onnx(self) -> Any:
-        """The module with `OPS` and `translate`."""
+        """The module with `OPS`, `ATTRIBUTES` and `translate`."""
         return import_module(f"{self.package}.from_onnx")
 
     @property

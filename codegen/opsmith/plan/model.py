@@ -100,6 +100,13 @@ class Requirement:
     shown: tuple[Value, ...] = ()
     status: Literal["rank", "shape", "value", "width"] = "shape"
 
+    def with_baked_text(self) -> Requirement:
+        """With the numbers that are known written into the message."""
+        message = self.message.format(*(n if isinstance(n, int) else "{}" for n in self.shown))
+        return replace(
+            self, message=message, shown=tuple(n for n in self.shown if not isinstance(n, int))
+        )
+
 
 @dataclass(frozen=True)
 class Binding:

@@ -61,7 +61,7 @@ def _sanitizers(targets: Sequence[Target], options: Options) -> Iterator[Checker
         {"OPSMITH_OPENCL_DEVICE": "oclgrind", "PYOPENCL_NO_CACHE": "1"},
         _unless_found("oclgrind", "run `sudo apt-get install oclgrind`"),
     )
-    asan, missing = _asan_runtime()
+    asan, missing = asan_runtime()
     settings = "detect_leaks=0:redzone=2048:malloc_context_size=0:quarantine_size_mb=16"
     environment = {"LD_PRELOAD": asan, "ASAN_OPTIONS": settings}
     emulated = on("cuda-emulator")
@@ -90,7 +90,8 @@ def _unless_found(program: str, fix: str) -> str | None:
     return None if shutil.which(program) else f"{program} is missing: {fix}"
 
 
-def _asan_runtime() -> tuple[str, str | None]:
+def asan_runtime() -> tuple[str, str | None]:
+    """What to preload, and how to install it if it is missing."""
     try:
         compiler = host_compiler.tool("CXX")
     except DeviceError as error:

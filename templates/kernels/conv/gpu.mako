@@ -67,20 +67,21 @@
 ## Stages the weights of `count` slices from `first`: a pack for each team at each tap.
 <%def name="stage_weights(own_group, first_filter, first, count)">\
 <%
-    one, i = c.lanes(1), c.var("i")
-    at = c.walk(i, ("staged_taps", step * p.slice_taps), ("staged_teams", teams.count), ("lanes", teams.block))
+    at = c.walk("i", ("staged_teams", teams.count), ("staged_taps", step_taps), ("lanes", teams.block))
     number = common.existing(first_filter + at["staged_teams"] * teams.block + at["lanes"], teams.count * teams.block)
     source = (own_group * p.filters + number) * p.filter_size + first * p.slice_taps + at["staged_taps"]
 %>\
-    for (${c.index} i = item; i < ${count * p.slice_taps * teams.count * teams.block}; i += ${group}) {
+    for (${c.index} i = item; i < ${teams.count * step_taps * teams.block}; i += ${group}) {
         ${c.declare(source, at.before("lanes"))}
-        staged_weights[${at.before("lanes")}].at[${at["lanes"]}] = ${one.load("weights", source, p.dtype, p.wide)};
+        <%call expr="loops.when(same(count, step) or at['staged_taps'] < count * p.slice_taps)">
+            staged_weights[${at.before("lanes")}].at[${at["lanes"]}] = ${c.lanes(1).load("weights", source, p.dtype, p.wide)};
+        </%call>\
     }
 </%def>
 
 ## Adds one tap into the sums. `value_of(n)` spells the input of the work-item's window `n`.
 <%def name="multiply(team, tap, value_of)">\
-    const ${c.helper("dialect:pack", of=p.wide, lanes=teams.block)} pack = staged_weights[${tap * teams.count + team}];
+    const ${c.helper("dialect:pack", of=p.wide, lanes=teams.block)} pack = staged_weights[${team * step_taps + tap}];
     <%loops:unrolled name="n" count="${teams.work}" args="n">
         const ${p.wide} value = ${value_of(n)};
         <%loops:unrolled name="m" count="${teams.block}" args="m">

@@ -6,6 +6,7 @@ from typing import Any
 from opsmith.ops.onnx_node import Node, SkipError
 
 OPS = ("Col2Im",)
+ATTRIBUTES = ("strides", "dilations", "pads")
 
 
 def translate(node: Node) -> dict[str, Any]:

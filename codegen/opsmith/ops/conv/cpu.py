@@ -17,7 +17,6 @@ from opsmith.plan.expr import (
     capped,
     ceil_div,
     clamp,
-    equal,
     even_share,
     is_baked,
     maximum,
@@ -90,7 +89,7 @@ def _columns(p: Conv, settings: Mapping[str, int]) -> Variant:
         height=height,
         room={"tile": capped(size, LARGEST), "sums": capped(tile.vectors * tile.lanes, LARGEST)},
     )
-    guard = all_of(equal(p.inputs, 1), p.filters <= 2, size <= LARGEST)
+    guard = all_of(p.is_depthwise, size <= LARGEST)
     return p.variant(guard, "a filter reads one channel, so only rows can share a load", launch)
 
 
@@ -154,11 +153,11 @@ def _variants(
 ) -> Iterator[Variant]:
     p, block = Conv.of(keys), settings["filter_block"]
     yield empty_variant(p.is_empty)
-    if p.shares_lines and p.lines.taps <= _COLUMN_TAPS:
+    if p.may_be_depthwise and p.shares_lines and p.lines.taps <= _COLUMN_TAPS:
         yield _columns(p, settings)
-    else:
-        why = "a group has one filter, so registers hold only windows"
-        yield _blocks(p, "depthwise", equal(p.filters, 1), why, 1, settings)
+    elif p.may_be_depthwise and not is_baked(p.filters):
+        why = "a group has few filters, so registers hold only windows"
+        yield _blocks(p, "depthwise", p.filters <= 2, why, 1, settings)
     flat, is_pointwise = p.flattened()
     why = "windows of one point make a matrix product"
     yield _blocks(flat, "pointwise", is_pointwise, why, block, settings)
@@ -179,8 +178,8 @@ def _variants(
 
 def _is_valid(keys: ConvKeys, settings: Mapping[str, int], limits: Limits) -> bool:
     """The sums, the inputs and a weight must all fit in registers."""
-    vectors = settings["thread_work"]
-    return vectors <= _MOST_VECTORS and (settings["filter_block"] + 1) * vectors < _REGISTERS
+    vectors = min(settings["thread_work"], _MOST_VECTORS)
+    return (settings["filter_block"] + 1) * vectors < _REGISTERS
 
 
 SCHEDULER = Scheduler(
@@ -188,4 +187,5 @@ SCHEDULER = Scheduler(
     (FILTER_BLOCK, TILE, STAGE_KIB, ITEMS_PER_CORE, STREAM_KIB),
     thread_work=3,
     is_valid=_is_valid,
+    work_choices=(1, 2, 3, 4, 6, 8),
 )

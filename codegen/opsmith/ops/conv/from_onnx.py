@@ -5,6 +5,7 @@ from typing import Any
 from opsmith.ops.onnx_node import Node
 
 OPS = ("Conv",)
+ATTRIBUTES = ("kernel_shape", "strides", "dilations", "pads", "auto_pad", "group")
 
 
 def translate(node: Node) -> dict[str, Any]:

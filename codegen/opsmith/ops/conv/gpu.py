@@ -16,7 +16,6 @@ from opsmith.plan.expr import (
     capped,
     ceil_div,
     clamp,
-    equal,
     even_share,
     maximum,
     minimum,
@@ -110,6 +109,7 @@ def _team_launch(
     p: Conv, name: str, about: str, tiles: Value, reach: Value, group: int, **context: Any
 ) -> Launch:
     teams = context["teams"]
+    context["step_taps"] = named("step_taps", context["step"] * p.slice_taps)
     kernel = Kernel(name, f"conv/gpu.mako:{name}", about, p.buffers, group, {"p": p, **context})
     reach = maximum(reach, p.post_ops.channels + group * teams.block)
     return Launch(kernel, tiles * p.groups * teams.chunks, reach)
@@ -138,7 +138,7 @@ def _tiles(p: Conv, settings: Mapping[str, int]) -> Variant:
         "tiles",
         "Stages a tile of the input and its weights in local memory, a few channels at a time.",
         p.batch * z.windows * bands * spans,
-        p.g.reach + tile.rows * y.stride + local,
+        p.reach + tile.rows * y.stride + local,
         settings["group_size"],
         teams=teams,
         tile=tile,
@@ -171,16 +171,14 @@ def _pointwise(p: Conv, settings: Mapping[str, int]) -> Variant:
         step=step,
         weight_room=capped(step * weights, local),
     )
-    unpadded = (equal(axis.before + axis.after, 0) for axis in p.g.axes)
-    guard = all_of(p.inputs > 0, equal(p.g.taps, 1), *unpadded)
+    guard = all_of(p.inputs > 0, p.reads_points)
     return p.variant(guard, "a window is one point, so no two share an input", launch)
 
 
-def _depthwise(p: Conv, settings: Mapping[str, int]) -> Iterator[Variant]:
+def _depthwise(p: Conv, settings: Mapping[str, int]) -> Variant:
     (z, y, x), rows = p.g.axes, settings["thread_work"]
     if not p.shares_lines or y.extent > _LONGEST_COLUMN:
-        yield _points(p, "depthwise", equal(p.inputs * p.filters, 1), 1, settings)
-        return
+        return _points(p, "depthwise", p.is_depthwise, 1, settings)
     rows = capped(minimum(y.windows, (_LONGEST_COLUMN - y.extent) // y.stride + 1), rows)
     bands = named("bands", ceil_div(y.windows, rows))
     launch = flat_launch(
@@ -195,8 +193,9 @@ def _depthwise(p: Conv, settings: Mapping[str, int]) -> Iterator[Variant]:
         rows=rows,
         bands=bands,
     )
-    guard = all_of(equal(p.inputs, 1), p.filters <= 2)
-    yield p.variant(guard, "a filter reads one channel, so there is little to stage", launch)
+    return p.variant(
+        p.is_depthwise, "a filter reads one channel, so there is little to stage", launch
+    )
 
 
 def _points(p: Conv, name: str, guard: Value, block: int, settings: Mapping[str, int]) -> Variant:
@@ -221,9 +220,11 @@ def _variants(
 ) -> Iterator[Variant]:
     p = Conv.of(keys)
     yield empty_variant(p.is_empty)
-    yield from _depthwise(p, settings)
+    if p.may_be_depthwise:
+        yield _depthwise(p, settings)
     yield _pointwise(p, settings)
-    yield _tiles(p, settings)
+    if p.reads_points is not True:
+        yield _tiles(p, settings)
     yield _points(p, "points", True, _block(p, 1, settings), settings)
 
 
@@ -235,7 +236,7 @@ def _is_valid(keys: ConvKeys, settings: Mapping[str, int], limits: Limits) -> bo
     registers = work * block + 2 * work + block + _ADDRESS_REGISTERS
     if work * block > _MOST_SUMS or registers > _GROUP_REGISTERS // max(group, 512):
         return False
-    if p.inputs == 1 or p.g.taps == 1:
+    if p.is_depthwise is True or p.reads_points is True:
         return True
     _, tile, weights = _tiling(p, settings)
     staged = (tile.size + weights) * minimum(p.slices, settings["channel_step"]) * p.wide.size

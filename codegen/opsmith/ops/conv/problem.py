@@ -93,7 +93,7 @@ class Conv:
 
     def flattened(self) -> tuple[Conv, Value]:
         """With one spatial axis, and the condition under which that is the same convolution."""
-        if self.keys.coalesce is not True or self.g.axes[:2] == _as_zyx([])[:2]:
+        if self.keys.coalesce is not True or len(self._used.axes) == 1:
             return self, False
         axes = _as_zyx([_merged(self.g.axes, "all_points")])
         return replace(self, g=replace(self.g, axes=axes)), all_of(*map(_is_plain, self.g.axes))
@@ -165,10 +165,36 @@ class Conv:
     def is_empty(self) -> Value:
         return equal(self.batch * self.post_ops.channels, 0)
 
-    def variant(self, guard: Value, why: str, launch: Launch, tiling: str = "") -> Variant:
-        launch = replace(launch, reach=maximum(launch.reach, self.g.reach))
-        used = tuple(axis for axis in self.g.axes if axis not in _as_zyx([])[:2])
-        dims = f"samples x groups x {replace(self.g, axes=used).describe()}{tiling}"
+    @property
+    def is_depthwise(self) -> Value:
+        return all_of(equal(self.inputs, 1), self.filters <= 2)
+
+    @property
+    def may_be_depthwise(self) -> bool:
+        """One group of run-time channels seldom has only one, and gets no kernels for that."""
+        return self.groups != 1 or self.inputs == 1
+
+    @property
+    def reads_points(self) -> Value:
+        """Whether each window is one point of the input."""
+        unpadded = (equal(axis.before + axis.after, 0) for axis in self.g.axes)
+        return all_of(equal(self.g.taps, 1), *unpadded)
+
+    @property
+    def _used(self) -> Geometry:
+        """Without the axes that only fill it up to three."""
+        z, y, x = self.g.axes
+        return replace(
+            self.g, axes=(*(axis for axis in (z, y) if axis != Axis(axis.name, 1, 1)), x)
+        )
+
+    @property
+    def reach(self) -> Value:
+        return self._used.reach
+
+    def variant(self, guard: Value, why: str, launch: Launch) -> Variant:
+        launch = replace(launch, reach=maximum(launch.reach, self.reach))
+        dims = f"samples x groups x {self._used.describe()}"
         return Variant(launch.kernel.name, guard, why, (launch,), dims=dims)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from opsmith.ops.onnx_node import Node
 
 OPS = ("Gather", "GatherElements", "Scatter", "ScatterElements")
+ATTRIBUTES = ("axis", "reduction")
 
 
 def translate(node: Node) -> dict[str, Any]:

@@ -13,6 +13,7 @@ _NAMES = {
     if name not in ("var", "std")
 }
 OPS = tuple(_NAMES)
+ATTRIBUTES = ("axis", "axes", "keepdims", "noop_with_empty_axes", "select_last_index")
 
 
 def translate(node: Node) -> dict[str, Any]:
