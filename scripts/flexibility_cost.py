@@ -16,7 +16,7 @@ import opsmith
 from opsmith import planner
 from opsmith.bench.stage import stage_for
 from opsmith.bench.timing import interleave, medians
-from opsmith.cli.printing import table
+from opsmith.cli.console import table
 from opsmith.ops import MODELS
 from opsmith.validate import cases
 

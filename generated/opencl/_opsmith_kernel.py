@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -11,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ._opsmith_arrays import Operand, flat_memory, is_ready, numpy_dtype
-from ._opsmith_plan import NARROW_LIMIT, SCRATCH_ALIGNMENT, Call, Signature, Tensor
+from ._opsmith_arrays import Operand, flat_memory, is_dense, is_same
+from ._opsmith_checks import check_layouts, checked_dtypes, completed, refuse_overlap, whole_numbers
+from ._opsmith_plan import NARROW_LIMIT, SCRATCH_ALIGNMENT, Call, Signature
 from ._opsmith_sizes import Shape, dense_strides
 
 Region = tuple[Any, int]  # device memory, and a byte offset into it
@@ -92,7 +92,7 @@ class Kernel(ABC):
 
     def workspace_bytes(self, /, *shapes: Sequence[int], **values: Any) -> int:
         """How large `workspace=` must be for inputs of these shapes."""
-        return _with_slack(self.plan(shapes, _whole_numbers(values)).workspace_bytes)
+        return _with_slack(self.plan(shapes, whole_numbers(values)).workspace_bytes)
 
     def __call__(
         self,
@@ -119,9 +119,9 @@ class Kernel(ABC):
             else self._device_operand(array)
             for array in inputs + outs
         ]
-        in_place = bool(outs) and signature.replaces_input and _same(operands[0], operands[count])
+        in_place = bool(outs) and signature.replaces_input and is_same(operands[0], operands[count])
         if values:
-            values = _whole_numbers(values)
+            values = whole_numbers(values)
         layouts = [(item.shape, item.strides, item.dtype, item.memory is None) for item in operands]
         key = (in_place, *layouts, *values.items())
         with self._lock:
@@ -132,7 +132,7 @@ class Kernel(ABC):
                     self._prepared.clear()
                 self._prepared[key] = prepared
             if outs:
-                self._refuse_overlap(operands, prepared, in_place)
+                refuse_overlap(signature, operands, prepared.bytes_spanned, in_place)
             checks = check and signature.checks_indices
             bad_index = self._run(prepared, operands, checks, stream, workspace)
         if bad_index:
@@ -143,89 +143,17 @@ class Kernel(ABC):
 
     def _prepare(self, operands: list[Operand], values: dict[str, Any], in_place: bool) -> Prepared:
         signature = self.signature
-        tensors, count = signature.tensors, len(signature.inputs)
-        dtypes = self._dtypes(operands)
+        count = len(signature.inputs)
+        dtypes = checked_dtypes(signature, operands)
         inputs = operands[:count]
         strides = [item.element_strides or dense_strides(item.shape) for item in inputs]
         in_place = in_place and is_dense(operands[0])
         shapes = [item.shape for item in inputs]
-        call = self.plan(shapes, self._completed(values, operands), strides, in_place)
-        for slot, operand in enumerate(operands):
-            name = f"{signature.name}: {tensors[slot].name}"
-            if slot >= count and operand.shape != call.output_shapes[slot - count]:
-                shape = list(call.output_shapes[slot - count])
-                raise ValueError(f"{name} must have shape {shape}, not {list(operand.shape)}")
-            wanted = call.views.get(slot) or dense_strides(operand.shape)
-            if operand.memory is not None and not operand.has_strides(wanted):
-                found = [step // operand.dtype.itemsize for step in operand.strides]
-                raise ValueError(
-                    f"{name} must have strides {list(wanted)}, in elements, not {found}: "
-                    "pass a dense copy, or declare its strides with `views`"
-                )
+        call = self.plan(shapes, completed(signature, values, operands), strides, in_place)
+        check_layouts(call, operands)
         spans = [operand.bytes_spanned for operand in operands]
         on_device = [slot for slot, operand in enumerate(operands) if operand.memory is not None]
         return Prepared(call, dtypes[count:], spans, on_device, self._bind(call))
-
-    def _dtypes(self, operands: list[Operand]) -> list[np.dtype[Any]]:
-        """Every tensor's type. Those of a size class all follow the first of them."""
-        chosen: dict[str, np.dtype[Any]] = {}
-        dtypes = []
-        for slot, tensor in enumerate(self.signature.tensors):
-            given = operands[slot].dtype if slot < len(operands) else None
-            if _is_size_class(tensor) and tensor.dtype not in chosen:
-                assert given is not None
-                if given.itemsize != tensor.size or given.hasobject:
-                    needs = f"elements of {tensor.size} bytes, not {given}"
-                    raise TypeError(f"{self.signature.name}: {tensor.name} must have {needs}")
-                chosen[tensor.dtype] = given
-            wanted = chosen[tensor.dtype] if _is_size_class(tensor) else numpy_dtype(tensor.dtype)
-            if given is not None and given != wanted:
-                raise TypeError(
-                    f"{self.signature.name}: {tensor.name} must be {wanted}, not {given}"
-                )
-            dtypes.append(wanted)
-        return dtypes
-
-    def _completed(self, values: dict[str, Any], operands: list[Operand]) -> dict[str, Any]:
-        """The keywords, checked against the extents that the arrays show and filled from them."""
-        signature = self.signature
-        shown = {
-            name: operands[slot].shape if dim is None else operands[slot].shape[dim]
-            for name, (slot, dim) in signature.extents.items()
-            if slot < len(operands) and (dim is None or dim < len(operands[slot].shape))
-        }
-        for name, value in values.items():
-            if name not in signature.values and name not in signature.extents:
-                takes = ", ".join(signature.values) or "none"
-                raise TypeError(f"{signature.name}: {name} is no run-time value; it takes {takes}")
-            if shown.get(name, value) != value:
-                raise ValueError(
-                    f"{signature.name}: {name} is {value}, but an array shows {shown[name]}"
-                )
-        values = {**shown, **values}
-        if missing := [f"{name}=" for name in signature.values if name not in values]:
-            raise TypeError(f"{signature.name}: no input shows these, so pass {', '.join(missing)}")
-        return values
-
-    def _refuse_overlap(self, operands: list[Operand], prepared: Prepared, in_place: bool) -> None:
-        signature, spans = self.signature, prepared.bytes_spanned
-        for slot in range(len(signature.inputs), len(operands)):
-            target = operands[slot]
-            if target.memory is None and not target.array.flags.writeable:
-                raise ValueError(f"{signature.name}: {signature.tensors[slot].name} is read-only")
-            for earlier in range(in_place, slot):
-                other = operands[earlier]
-                if target.memory is None or other.memory is None:
-                    on_host = target.memory is other.memory
-                    overlaps = on_host and np.shares_memory(target.array, other.array)
-                else:
-                    overlaps = target.memory == other.memory and (
-                        max(target.offset, other.offset)
-                        < min(target.offset + spans[slot], other.offset + spans[earlier])
-                    )
-                if overlaps:
-                    names = " overlaps ".join(signature.tensors[n].name for n in (slot, earlier))
-                    raise ValueError(f"{signature.name}: {names}: give it memory of its own")
 
     def _run(
         self, prepared: Prepared, operands: list[Operand], check: bool, stream: Any, workspace: Any
@@ -329,36 +257,5 @@ class Kernel(ABC):
         """Enqueues the launches; if `check`, waits and says whether an index was bad."""
 
 
-def is_dense(operand: Operand) -> bool:
-    strides = dense_strides(operand.shape)
-    return is_ready(operand, strides) if operand.memory is None else operand.has_strides(strides)
-
-
-def _is_size_class(tensor: Tensor) -> bool:
-    return tensor.dtype == f"b{tensor.size}"
-
-
 def _with_slack(size: int) -> int:
     return size and size + SCRATCH_ALIGNMENT
-
-
-def _same(a: Operand, b: Operand) -> bool:
-    if a.memory is None and b.memory is None:
-        same_start = a.array.ctypes.data == b.array.ctypes.data
-        return bool(same_start and a.shape == b.shape and a.strides == b.strides)
-    if a.memory is None or b.memory is None:
-        return False
-    return bool(a.offset == b.offset and a.memory == b.memory and is_dense(a))
-
-
-def _whole_numbers(values: Mapping[str, Any]) -> dict[str, Any]:
-    whole: dict[str, Any] = {}
-    for name, value in values.items():
-        try:
-            is_list = isinstance(value, (tuple, list, range)) or np.ndim(value) > 0
-            whole[name] = tuple(map(operator.index, value)) if is_list else operator.index(value)
-        except TypeError:
-            raise TypeError(
-                f"{name} must be a whole number or a list of them, not {value!r}"
-            ) from None
-    return whole

@@ -10,29 +10,6 @@ from opsmith.spec.fields import MAX_RANK
 from opsmith.spec.keys import KernelKeys
 from opsmith.spec.reader import FORMAT
 
-STARTER = """\
-# An Opsmith spec. `opsmith ops OP` lists an op's keys, and `opsmith explain` shows the plan.
-format = 1
-
-[[kernel]]
-name = "take_along"            # a C identifier: it names the files and the functions
-op = "gather_elements"
-shape = ["batch", 1023]        # numbers are baked in, names arrive at run time
-indices_shape = ["batch", 512]
-axis = -1
-dtype = ["b2", "b4"]           # a kernel for each; b4 serves any 4-byte type
-
-[[kernel]]
-name = "stem_pool"
-op = "max_pool"
-shape = ["batch", 64, 112, 112]
-kernel_shape = [3, 3]
-strides = [2, 2]
-pads = [1, 1, 1, 1]
-dtype = "float16"
-examples = [{ batch = 2 }]     # for validate, bench and tune to try
-"""
-
 
 def _one_or_list(item: dict[str, Any]) -> dict[str, Any]:
     return {"anyOf": [item, {"type": "array", "items": item}]}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from opsmith import planner
 from opsmith.api.progress import Progress, silently
-from opsmith.api.targets import BACKENDS, SCHEDULES, option, refuse_cpu_on_cuda
+from opsmith.api.targets import checked_options
 from opsmith.api.tuned import Tuning, TuningSource
 from opsmith.emit import output
 from opsmith.emit.dialect import DIALECTS
@@ -29,11 +29,7 @@ def generate(
 
     Where the `tuning` files cover several devices, `tuned_for` is part of the name of one.
     """
-    backend, schedule = (
-        option("backend", backend, BACKENDS),
-        option("schedule", schedule, SCHEDULES),
-    )
-    refuse_cpu_on_cuda(backend, schedule)
+    backend, schedule = checked_options(backend, schedule)
     backends = [
         name
         for name, dialect in DIALECTS.items()

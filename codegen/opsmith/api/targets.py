@@ -36,20 +36,19 @@ def option(name: str, value: str | None, choices: tuple[str, ...]) -> str | None
         raise UsageError(f"{name}: {error}") from None
 
 
-def refuse_cpu_on_cuda(backend: str | None, schedule: str | None) -> None:
+def checked_options(backend: str | None, schedule: str | None) -> tuple[str | None, str | None]:
+    backend = option("backend", backend, BACKENDS)
+    schedule = option("schedule", schedule, SCHEDULES)
     if schedule == "cpu" and backend not in (None, "opencl"):
         raise UsageError("CUDA has only the gpu schedule: leave the schedule out, or use opencl")
+    return backend, schedule
 
 
 def choose_target(
     backend: str | None, schedule: str | None, device: int | str | None = None
 ) -> Target:
     """By default the best device present, with its own schedule."""
-    backend, schedule = (
-        option("backend", backend, BACKENDS),
-        option("schedule", schedule, SCHEDULES),
-    )
-    refuse_cpu_on_cuda(backend, schedule)
+    backend, schedule = checked_options(backend, schedule)
     if backend is None:
         backend = "cuda" if schedule != "cpu" and cuda.has_gpu() else "opencl"
     if schedule is None:
@@ -60,11 +59,7 @@ def choose_target(
 
 def every_target(backend: str | None, schedule: str | None = None) -> list[Target]:
     """What to validate. `cuda` means the GPU if there is one, and otherwise the emulator."""
-    backend, schedule = (
-        option("backend", backend, BACKENDS),
-        option("schedule", schedule, SCHEDULES),
-    )
-    refuse_cpu_on_cuda(backend, schedule)
+    backend, schedule = checked_options(backend, schedule)
     targets = []
     if backend in (None, "opencl"):
         targets += [Target("opencl", name) for name in SCHEDULES if schedule in (None, name)]

@@ -9,6 +9,7 @@ import typer
 
 import opsmith
 from opsmith.errors import UsageError
+from opsmith.paths import TEMPLATES
 
 app = typer.Typer(
     help="Generate, build, validate and time OpenCL and CUDA kernels from a short spec.",
@@ -82,7 +83,7 @@ def generate(
 
     Files left by an earlier run are replaced or removed, and no other file is touched.
     """
-    from opsmith.cli import printing
+    from opsmith.cli import console, reports
 
     changes = opsmith.generate(
         spec,
@@ -92,9 +93,9 @@ def generate(
         check=check,
         tuning=tuning,
         tuned_for=tuned_for,
-        progress=printing.progress,
+        progress=console.progress,
     )
-    printing.changes(out, changes, check)
+    reports.changes(out, changes, check)
     raise typer.Exit(int(check and bool(changes)))
 
 
@@ -128,7 +129,7 @@ def build(
     OpenCL is built on a device, and CUDA to cubins for sm_75, 80, 90 and 100, with no GPU needed.
     The C stubs become a static library for each backend.
     """
-    from opsmith.cli import printing
+    from opsmith.cli import console, reports
 
     sizes = _parse_sizes(size or ())
     built = opsmith.build(
@@ -137,13 +138,13 @@ def build(
         out=out,
         architectures=arch or (),
         embed_cubins=embed_cubins,
-        progress=printing.progress,
+        progress=console.progress,
     )
-    printing.built(built)
+    reports.built(built)
     if report:
         from opsmith.validate import quality
 
-        printing.quality(quality.report(directory, sizes, printing.progress))
+        reports.quality(quality.report(directory, sizes, console.progress))
     raise typer.Exit(int(any(item.problem for item in built)))
 
 
@@ -168,7 +169,7 @@ def validate(
 
     With no GPU, CUDA runs on the CPU emulator, and the table says so.
     """
-    from opsmith.cli import printing
+    from opsmith.cli import console, reports
     from opsmith.validate import validate
 
     results = validate(
@@ -180,9 +181,9 @@ def validate(
         timeout=timeout,
         sanitize=sanitize,
         tree=tree,
-        progress=printing.progress,
+        progress=console.progress,
     )
-    printing.validated(results, as_json)
+    reports.validated(results, as_json)
     raise typer.Exit(int(not all(result.passed for result in results)))
 
 
@@ -198,10 +199,10 @@ def explain(spec: Spec, tuning: TuningFiles = None, tuned_for: TunedFor = None) 
 @app.command()
 def devices() -> None:
     """List what can run here, and how to get what cannot."""
-    from opsmith.cli import printing
+    from opsmith.cli import reports
     from opsmith.devices.inventory import inventory
 
-    printing.devices(inventory())
+    reports.devices(inventory())
 
 
 @app.command()
@@ -222,7 +223,7 @@ def bench(
     """
     from opsmith.bench import bench
     from opsmith.bench.chart import chart as as_chart
-    from opsmith.cli import printing
+    from opsmith.cli import console, timings
 
     rows = bench(
         spec,
@@ -231,10 +232,10 @@ def bench(
         kernels=kernel or (),
         seconds=seconds,
         peers=peers,
-        progress=printing.progress,
+        progress=console.progress,
     )
-    printing.timed(rows, as_json)
-    for path, render in ((out, printing.timed_json), (chart, as_chart)):
+    timings.timed(rows, as_json)
+    for path, render in ((out, timings.timed_json), (chart, as_chart)):
         if path:
             path.write_text(render(rows), encoding="utf-8")
     raise typer.Exit(int(any(row.failure for row in rows)))
@@ -253,14 +254,14 @@ def tune(
 
     Every candidate's result is checked. Run it again to resume, or to search further.
     """
-    from opsmith.cli import printing
+    from opsmith.cli import timings
     from opsmith.tune import tune
 
-    with printing.search_status() as on_trial:
+    with timings.search_status() as on_trial:
         outcomes = tune(
             spec, out, backend, schedule, kernels=kernel or (), budget=budget, on_trial=on_trial
         )
-    printing.tuned(outcomes)
+    timings.tuned(outcomes)
 
 
 @app.command()
@@ -292,7 +293,7 @@ def from_onnx(
     force: Force = False,
 ) -> None:
     """Write a spec for a model's nodes, and list those that it skips."""
-    from opsmith.cli import printing
+    from opsmith.cli import reports
     from opsmith.interop.from_onnx import from_onnx
 
     given = _parse_sizes(dim or ())
@@ -302,7 +303,7 @@ def from_onnx(
     if dims != given:
         raise UsageError("--dim takes NAME=N, where N is one number that is not negative")
     imported = from_onnx(model, dims, [op for entry in ops or () for op in entry.split(",")], conv)
-    printing.skipped(imported.skipped)
+    reports.skipped(imported.skipped)
     if not imported.kernels:
         raise UsageError(f"{model} has no node that Opsmith can serve, so no spec was written")
     text = imported.to_toml()
@@ -313,9 +314,7 @@ def from_onnx(
 @app.command()
 def init(path: Annotated[Path, typer.Argument()] = Path("spec.toml"), force: Force = False) -> None:
     """Write a commented starter spec."""
-    from opsmith.api.catalogue import STARTER
-
-    _create(path, STARTER, force)
+    _create(path, (TEMPLATES / "starter.toml").read_text(encoding="utf-8"), force)
     print(f"Wrote {path}. Next: opsmith generate {path} --out kernels")
 
 
@@ -323,13 +322,13 @@ def init(path: Annotated[Path, typer.Argument()] = Path("spec.toml"), force: For
 def ops(op: Annotated[str | None, typer.Argument(help="The op to describe.")] = None) -> None:
     """List the ops, or one op's keys."""
     from opsmith.api import catalogue, targets
-    from opsmith.cli import printing
+    from opsmith.cli import console
     from opsmith.ops import MODELS
 
     if name := targets.option("op", op, tuple(MODELS)):
-        printing.table(["key", "default", "meaning"], catalogue.describe_keys(name))
+        console.table(["key", "default", "meaning"], catalogue.describe_keys(name))
     else:
-        printing.table(
+        console.table(
             ["op", "its own keys"], ([op, ", ".join(catalogue.own_keys(op))] for op in MODELS)
         )
 

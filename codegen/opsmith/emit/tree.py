@@ -20,7 +20,7 @@ from opsmith.plan.printing import SpecPrinter
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = 1
 
-_SHARED_PYTHON = ("sizes", "plan", "arrays", "kernel")
+_SHARED_PYTHON = ("sizes", "plan", "arrays", "checks", "kernel")
 _PYTHON_FILES = {
     "opencl": (*_SHARED_PYTHON, "opencl"),
     "cuda": (*_SHARED_PYTHON, "cuda", "dlpack", "drivers"),

@@ -20,6 +20,7 @@ STREAM_KIB = Knob(
 )
 
 LANES = 8  # of a `cpu` schedule's vectors
+LOCAL_BYTES = 32768  # the least local memory that OpenCL 1.2 promises
 PACK_BYTES = 16  # the widest load that a GPU makes in one instruction
 
 # Below this many elements, waking another core costs more than it saves.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from opsmith.dtypes import arithmetic_type
@@ -20,7 +19,7 @@ from opsmith.ops.launching import (
 )
 from opsmith.ops.windows.geometry import Geometry, planes_of
 from opsmith.ops.windows.rows import phase_chunks
-from opsmith.plan.expr import Value, all_of, ceil_div, equal, maximum, minimum, named, product
+from opsmith.plan.expr import Value, all_of, ceil_div, equal, minimum, named, product
 from opsmith.plan.model import Buffer, Launch, Signature, Variant, empty_variant, size_of
 
 _WARP = 32
@@ -40,11 +39,10 @@ def _context(keys: ColumnKeys, signature: Signature) -> dict[str, Any]:
     }
 
 
-def _variant(name: str, guard: Value, why: str, launch: Launch) -> Variant:
-    context = launch.kernel.context
-    launch = replace(launch, reach=maximum(launch.reach, context["g"].reach))
-    dims = f"{context['planes'].describe()} x {context['g'].describe()}"
-    return Variant(name, guard, why, (launch,), dims=dims)
+def _variant(guard: Value, why: str, launch: Launch) -> Variant:
+    g: Geometry = launch.kernel.context["g"]
+    dims = f"{launch.kernel.context['planes'].describe()} x {g.describe()}"
+    return g.variant(guard, why, launch, dims)
 
 
 def _fetch_distance(g: Geometry) -> Value:
@@ -76,9 +74,7 @@ def _cpu(keys: ColumnKeys, signature: Signature, settings: Mapping[str, int]) ->
             stage=settings["stage"],
             **shared,
         )
-        yield _variant(
-            "rows", True, "each row of the columns is a strided run of the image", launch
-        )
+        yield _variant(True, "each row of the columns is a strided run of the image", launch)
         return
 
     rows = named("rows", product(axis.size for axis in g.axes[:-1]))
@@ -96,9 +92,7 @@ def _cpu(keys: ColumnKeys, signature: Signature, settings: Mapping[str, int]) ->
         **chunking,
         **shared,
     )
-    yield _variant(
-        "rows", fits, "points a stride apart take the same taps, from adjacent windows", launch
-    )
+    yield _variant(fits, "points a stride apart take the same taps, from adjacent windows", launch)
     launch = task_launch(
         "points",
         "columns/cpu.mako:fold_points",
@@ -108,7 +102,7 @@ def _cpu(keys: ColumnKeys, signature: Signature, settings: Mapping[str, int]) ->
         reach=0,
         **shared,
     )
-    yield _variant("points", True, "the stride is too long for a private row", launch)
+    yield _variant(True, "the stride is too long for a private row", launch)
 
 
 def _gpu(keys: ColumnKeys, signature: Signature, settings: Mapping[str, int]) -> Iterator[Variant]:
@@ -132,10 +126,10 @@ def _gpu(keys: ColumnKeys, signature: Signature, settings: Mapping[str, int]) ->
             **shared,
         )
         far = all_of(last.stride >= 8, last.windows >= _WARP)
-        yield _variant("phases", far, "points a long stride apart read adjacent windows", by_phase)
+        yield _variant(far, "points a long stride apart read adjacent windows", by_phase)
         count = named("count", planes * g.points)
         launch = flat_launch("points", "columns/gpu.mako:fold", about, count=count, **shared)
-        yield _variant("points", True, "each work-item gathers whole sums", launch)
+        yield _variant(True, "each work-item gathers whole sums", launch)
         return
     runs = named("runs", ceil_div(g.axes[-1].taps, _TAP_RUN))
     count = named("count", planes * product(axis.taps for axis in g.axes[:-1]) * runs * g.windows)
@@ -143,7 +137,7 @@ def _gpu(keys: ColumnKeys, signature: Signature, settings: Mapping[str, int]) ->
     launch = flat_launch(
         "taps", "columns/gpu.mako:unfold", about, count=count, runs=runs, run=_TAP_RUN, **shared
     )
-    yield _variant("taps", True, "neighbouring work-items write neighbouring windows", launch)
+    yield _variant(True, "neighbouring work-items write neighbouring windows", launch)
 
 
 CPU = Scheduler(_cpu, (ITEMS_PER_CORE, STAGE, STREAM_KIB), thread_work=1)

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
+from opsmith.ops.conv.gpu_tile import MOST_SUMS, Teams, Tile, block_size
 from opsmith.ops.conv.keys import ConvKeys
 from opsmith.ops.conv.problem import Conv
 from opsmith.ops.family import Knob, Limits, Scheduler
-from opsmith.ops.launching import GROUP_SIZE, flat_launch
+from opsmith.ops.launching import GROUP_SIZE, LOCAL_BYTES, flat_launch
 from opsmith.plan.expr import (
     Value,
     all_of,
     capped,
     ceil_div,
-    clamp,
     even_share,
     maximum,
     minimum,
     named,
-    power_of_two_above,
 )
 from opsmith.plan.model import Kernel, Launch, Signature, Variant, empty_variant
 
@@ -29,78 +27,16 @@ TILE_WIDTH = Knob("tile_width", 64, (8, 16, 32, 64, 128), "the most windows acro
 THREAD_FILTERS = Knob("thread_filters", 8, (1, 2, 4, 8, 16), "output channels of one work-item")
 CHANNEL_STEP = Knob("channel_step", 8, (1, 2, 4, 8, 16, 32), "input channels staged in one step")
 
-_LOCAL_BYTES = 32768  # what every OpenCL 1.2 device has
 _GROUP_REGISTERS = 65536  # which at least 512 work-items share
 _ADDRESS_REGISTERS = 32
-_MOST_SUMS = 64  # of a work-item, in registers
 _LONGEST_COLUMN = 32
 _POINTWISE_STEPS = 4  # a slice has one tap, so this many times more are staged
-
-
-def _block(p: Conv, work: int, settings: Mapping[str, int]) -> int:
-    """Filters for a work-item: a power of two, so that their weights load as one pack."""
-    words = p.wide.size // 4
-    most = max(min(settings["thread_filters"], _MOST_SUMS // work) // words, 1)
-    return capped(power_of_two_above(p.filters), 1 << most.bit_length() - 1)
-
-
-@dataclass(frozen=True)
-class Teams:
-    """A group as teams. All take the same windows, and each takes its own block of filters."""
-
-    work: int
-    block: int
-    size: Value
-    count: Value
-    chunks: Value  # groups of work-items that share out the filters
-
-    @classmethod
-    def of(cls, p: Conv, windows: Value, settings: Mapping[str, int]) -> Teams:
-        group, work = settings["group_size"], settings["thread_work"]
-        block = _block(p, work, settings)
-        useful = clamp(power_of_two_above(ceil_div(windows, work)), 16, 1024)
-        most = group // minimum(useful, settings["team_size"], group)
-        count = named("teams", minimum(power_of_two_above(ceil_div(p.filters, block)), most))
-        chunks = named("chunks", ceil_div(p.filters, count * block))
-        return cls(work, block, named("team_size", group // count), count, chunks)
-
-
-@dataclass(frozen=True)
-class Tile:
-    """A rectangle of windows, and the input under it for one slice."""
-
-    fits: Value
-    rows: Value
-    columns: Value
-    phases: int  # a line is split by stride phase, so that a warp reads neighbouring banks
-    pitch: Value
-    lines: Value
-    line_size: Value
-    size: Value
-
-    @classmethod
-    def of(cls, p: Conv, most_windows: Value, room: Value, widest: int) -> Tile:
-        y, x = p.lines, p.g.axes[2]
-        phases = x.stride if isinstance(x.stride, int) else 1
-        fitting = (room // y.extent - x.extent - (phases - 1)) // x.stride + 1
-        wanted = maximum(most_windows // y.windows, widest)
-        most = maximum(minimum(fitting, wanted, most_windows), 1)
-        columns = named("tile_columns", even_share(x.windows, most))
-        pitch = ceil_div(x.span_of(columns), phases)
-        line_size = named("line_size", pitch * phases)
-        most = minimum(most_windows // columns, (room // line_size - y.extent) // y.stride + 1)
-        rows = named("tile_rows", even_share(y.windows, maximum(most, 1)))
-        lines = named("tile_lines", y.span_of(rows))
-        size = named("slice_size", lines * line_size)
-        return cls(
-            fitting > 0, rows, columns, phases, named("pitch", pitch), lines, line_size, size
-        )
 
 
 def _tiling(p: Conv, settings: Mapping[str, int]) -> tuple[Teams, Tile, Value]:
     """With them, the number of weights that a group needs for one slice."""
     teams = Teams.of(p, p.lines.windows * p.g.axes[2].windows, settings)
-    weights, local = teams.count * teams.block * p.slice_taps, _LOCAL_BYTES // p.wide.size
+    weights, local = teams.count * teams.block * p.slice_taps, LOCAL_BYTES // p.wide.size
     room = max(local - weights, 0) if isinstance(weights, int) else local // 2
     return teams, Tile.of(p, teams.size * teams.work, room, settings["tile_width"]), weights
 
@@ -116,7 +52,7 @@ def _team_launch(
 
 
 def _tiles(p: Conv, settings: Mapping[str, int]) -> Variant:
-    (z, y, x), local = p.g.axes, _LOCAL_BYTES // p.wide.size
+    (z, y, x), local = p.g.axes, LOCAL_BYTES // p.wide.size
     teams, tile, weights = _tiling(p, settings)
     # The arrays' sizes are fixed, so unless both needs are baked they divide the memory ahead.
     if isinstance(weights, int) and isinstance(tile.size, int):
@@ -154,7 +90,7 @@ def _tiles(p: Conv, settings: Mapping[str, int]) -> Variant:
 
 def _pointwise(p: Conv, settings: Mapping[str, int]) -> Variant:
     count = named("count", p.batch * p.g.windows)
-    teams, local = Teams.of(p, count, settings), _LOCAL_BYTES // p.wide.size
+    teams, local = Teams.of(p, count, settings), LOCAL_BYTES // p.wide.size
     weights = teams.count * teams.block
     most = minimum(settings["channel_step"] * _POINTWISE_STEPS, local // weights)
     step = named("slice_step", even_share(p.inputs, maximum(most, 1)))
@@ -225,7 +161,7 @@ def _variants(
     yield _pointwise(p, settings)
     if p.reads_points is not True:
         yield _tiles(p, settings)
-    yield _points(p, "points", True, _block(p, 1, settings), settings)
+    yield _points(p, "points", True, block_size(p, 1, settings), settings)
 
 
 def _is_valid(keys: ConvKeys, settings: Mapping[str, int], limits: Limits) -> bool:
@@ -234,13 +170,13 @@ def _is_valid(keys: ConvKeys, settings: Mapping[str, int], limits: Limits) -> bo
         return False
     block = settings["thread_filters"]
     registers = work * block + 2 * work + block + _ADDRESS_REGISTERS
-    if work * block > _MOST_SUMS or registers > _GROUP_REGISTERS // max(group, 512):
+    if work * block > MOST_SUMS or registers > _GROUP_REGISTERS // max(group, 512):
         return False
     if p.is_depthwise is True or p.reads_points is True:
         return True
     _, tile, weights = _tiling(p, settings)
     staged = (tile.size + weights) * minimum(p.slices, settings["channel_step"]) * p.wide.size
-    return (staged <= min(limits.local_bytes, _LOCAL_BYTES)) is not False
+    return (staged <= min(limits.local_bytes, LOCAL_BYTES)) is not False
 
 
 SCHEDULER = Scheduler(

@@ -14,7 +14,7 @@ from opsmith.ops.conv.keys import ConvKeys, both_shapes
 from opsmith.ops.post_ops import PostOps
 from opsmith.ops.windows.geometry import Axis, Geometry, sliding
 from opsmith.plan.dims import check_groups
-from opsmith.plan.expr import Value, all_of, equal, is_baked, maximum, named, product, same
+from opsmith.plan.expr import Value, all_of, equal, is_baked, named, product, same
 from opsmith.plan.model import (
     Buffer,
     Launch,
@@ -193,9 +193,7 @@ class Conv:
         return self._used.reach
 
     def variant(self, guard: Value, why: str, launch: Launch) -> Variant:
-        launch = replace(launch, reach=maximum(launch.reach, self.reach))
-        dims = f"samples x groups x {self._used.describe()}"
-        return Variant(launch.kernel.name, guard, why, (launch,), dims=dims)
+        return self._used.variant(guard, why, launch, f"samples x groups x {self._used.describe()}")
 
 
 def _requirements(keys: ConvKeys) -> Iterator[Requirement]:

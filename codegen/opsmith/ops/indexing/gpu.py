@@ -13,7 +13,7 @@ from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
 from opsmith.ops.indexing.problem import Problem, picked_count
 from opsmith.ops.indexing.signature import problems
 from opsmith.ops.indexing.sorting import radix_sort
-from opsmith.ops.launching import GROUP_SIZE, PACK_BYTES, flat_launch
+from opsmith.ops.launching import GROUP_SIZE, LOCAL_BYTES, PACK_BYTES, flat_launch
 from opsmith.plan.expr import Value, all_of, any_of, clamp, equal, maximum, named
 from opsmith.plan.model import (
     IN_PLACE,
@@ -21,14 +21,12 @@ from opsmith.plan.model import (
     Buffer,
     Kernel,
     Launch,
-    Repeat,
     Scratch,
     Signature,
     Variant,
     empty_variant,
 )
 
-_LOCAL_BYTES = 16384  # half of the least local memory that OpenCL 1.2 promises
 _RUN = 128  # sorted updates that one work-item sums when they all share a destination
 
 
@@ -53,17 +51,6 @@ class _Builder:
             p=self.problem,
             **more,
         )
-
-    def variant(
-        self,
-        name: str,
-        guard: Value,
-        why: str,
-        *steps: Launch | Repeat,
-        scratch: tuple[Scratch, ...] = (),
-    ) -> Variant:
-        p = self.problem
-        return Variant(p.label(name), all_of(p.guard, guard), why, steps, scratch, p.describe())
 
 
 def _variants(
@@ -98,10 +85,10 @@ def _gathers(b: _Builder, keys: GatherKeys) -> Iterator[Variant]:
         about = f"Copies slices {PACK_BYTES} bytes at a time."
         launch = b.launch("gather:packs", about, buffers, count, dtype=bits, packs=packs)
         why = f"a slice is a whole number of {PACK_BYTES}-byte packs"
-        yield b.variant("packs", equal(p.inner.size % lanes, 0), why, launch)
+        yield p.variant("packs", equal(p.inner.size % lanes, 0), why, launch)
     about = "Reads all of a work-item's elements before it writes any, so that the loads overlap."
     launch = b.launch("gather:elements", about, buffers, p.count, dtype=bits)
-    yield b.variant("elements", True, "one output for each index read", launch)
+    yield p.variant("elements", True, "one output for each index read", launch)
 
 
 def _copy(b: _Builder, u: Combiner, covered: Value = False) -> Launch:
@@ -120,7 +107,7 @@ def _any_wins(b: _Builder, u: Combiner) -> Variant:
     p = b.problem
     buffers = (u.updates, Buffer("out", u.dtype, written=True), *p.indices)
     store = b.launch("scatter:store", "Stores each update.", buffers, p.count, u=u, claimed=False)
-    return b.variant("store", True, "any one of duplicate updates may win", _copy(b, u), store)
+    return p.variant("store", True, "any one of duplicate updates may win", _copy(b, u), store)
 
 
 def _last_wins(b: _Builder, u: Combiner) -> Variant:
@@ -134,7 +121,7 @@ def _last_wins(b: _Builder, u: Combiner) -> Variant:
     about = "Stores the updates that won."
     store = b.launch("scatter:store", about, buffers, p.count, u=u, claimed=True)
     why = "of duplicate updates the last wins, whole"
-    return b.variant("last_wins", True, why, _copy(b, u), reset, claim, store, scratch=(winners,))
+    return p.variant("last_wins", True, why, _copy(b, u), reset, claim, store, scratch=(winners,))
 
 
 def _atomics(b: _Builder, u: Combiner) -> Iterator[Variant]:
@@ -151,7 +138,7 @@ def _atomics(b: _Builder, u: Combiner) -> Iterator[Variant]:
         ends = (*(table.read for table in tables), *u.ends)
         after.append(b.launch("scatter:finish", about, ends, p.cells, u=u))
 
-    capacity = _LOCAL_BYTES // (u.accumulator.size + 8 * u.counts)
+    capacity = LOCAL_BYTES // 2 // (u.accumulator.size + 8 * u.counts)
     group, work = b.settings["group_size"], b.settings["thread_work"]
     # Each group must apply many more updates than the cells that it flushes.
     groups = named("groups", clamp(p.count // maximum(p.cells * 16, group * work), 1, UNITS * 8))
@@ -168,11 +155,11 @@ def _atomics(b: _Builder, u: Combiner) -> Iterator[Variant]:
         not p.general, p.length > 0, p.cells <= capacity, p.positions.size >= p.length * 32
     )
     why = "many updates contend for a table that fits local memory"
-    yield b.variant("privatized", crowded, why, *before, launch, *after, scratch=tables)
+    yield p.variant("privatized", crowded, why, *before, launch, *after, scratch=tables)
 
     about = "Applies each update atomically."
     launch = b.launch("scatter:atomic", about, buffers, p.count, u=u, direct=direct)
-    yield b.variant(
+    yield p.variant(
         "atomic", True, "updates may land in any order", *before, launch, *after, scratch=tables
     )
 
@@ -211,7 +198,7 @@ def _sorted(b: _Builder, u: Combiner) -> Variant:
     )
     steps = (_copy(b, u), label, sort.passes, presum, combine)
     why = "a stable sort by destination fixes the order of the arithmetic"
-    return b.variant("sorted", True, why, *steps, scratch=(*sort.scratch, run_totals))
+    return p.variant("sorted", True, why, *steps, scratch=(*sort.scratch, run_totals))
 
 
 SCHEDULER = Scheduler(_variants, (GROUP_SIZE,), thread_work=4)

@@ -9,7 +9,16 @@ from opsmith.dtypes import DType
 from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
 from opsmith.plan.dims import Dim, Span, check_groups, coalesce
 from opsmith.plan.expr import Value, all_of, equal, named
-from opsmith.plan.model import BAD_INDEX, Buffer, Signature, Tensor
+from opsmith.plan.model import (
+    BAD_INDEX,
+    Buffer,
+    Launch,
+    Repeat,
+    Scratch,
+    Signature,
+    Tensor,
+    Variant,
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,17 @@ class Problem:
 
     def describe(self) -> str:
         return " x ".join(span.describe() for span in (self.outer, self.positions, self.inner))
+
+    def variant(
+        self,
+        name: str,
+        guard: Value,
+        why: str,
+        *steps: Launch | Repeat,
+        scratch: tuple[Scratch, ...] = (),
+    ) -> Variant:
+        guard = all_of(self.guard, guard)
+        return Variant(self.label(name), guard, why, steps, scratch, self.describe())
 
 
 def fixed_rank_problems(keys: IndexingKeys, signature: Signature) -> Iterator[Problem]:

@@ -11,7 +11,7 @@ from opsmith.ops.reduce import problem as reduce
 from opsmith.ops.reduce.reductions import REDUCTIONS, Reducer, Reduction
 from opsmith.ops.windows.geometry import Geometry, adaptive, planes_of, sliding
 from opsmith.plan.dims import Dim, Span, coalesce
-from opsmith.plan.expr import Value, equal, maximum, named
+from opsmith.plan.expr import Value, equal, named
 from opsmith.plan.model import (
     Buffer,
     Launch,
@@ -136,10 +136,9 @@ class Pool:
         )
 
     def variant(self, guard: Value, why: str, launch: Launch) -> Variant:
-        launch = replace(launch, reach=maximum(launch.reach, self.g.reach))
         channels = self.channels if isinstance(self.channels, int) else "channels"
         dims = f"{self.planes.describe()} x {self.g.describe()} x channels [{channels}]"
-        return Variant(launch.kernel.name, guard, why, (launch,), dims=dims)
+        return self.g.variant(guard, why, launch, dims)
 
 
 def signature(keys: PoolKeys) -> Signature:

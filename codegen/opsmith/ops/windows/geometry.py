@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opsmith.ops.windows.keys import Entries, WindowKeys
 from opsmith.plan.dims import Dim, Span, check_groups, coalesce
 from opsmith.plan.expr import Value, apply, ceil_div, maximum, minimum, named, product
-from opsmith.plan.model import Parameter, Requirement, run_time, size_of
+from opsmith.plan.model import Launch, Parameter, Requirement, Variant, run_time, size_of
 
 _SIZE_NAMES = {"z": "depth", "y": "height", "x": "width"}
 
@@ -92,6 +92,11 @@ class Geometry:
             for axis in self.axes
         ]
         return f"spatial [{', '.join(names)}]"
+
+    def variant(self, guard: Value, why: str, launch: Launch, dims: str) -> Variant:
+        """Of one launch, whose counters must reach every padded coordinate."""
+        launch = replace(launch, reach=maximum(launch.reach, self.reach))
+        return Variant(launch.kernel.name, guard, why, (launch,), dims=dims)
 
 
 def _named_sizes(keys: WindowKeys) -> list[tuple[str, Value]]:

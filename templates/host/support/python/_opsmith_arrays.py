@@ -58,10 +58,24 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
-def is_ready(operand: Operand, strides: Shape) -> bool:
+def _is_ready(operand: Operand, strides: Shape) -> bool:
     """Whether a kernel can use a NumPy array's memory as it is."""
     array = operand.array
     return bool(operand.has_strides(strides) and array.flags.aligned and array.dtype.isnative)
+
+
+def is_dense(operand: Operand) -> bool:
+    strides = dense_strides(operand.shape)
+    return _is_ready(operand, strides) if operand.memory is None else operand.has_strides(strides)
+
+
+def is_same(a: Operand, b: Operand) -> bool:
+    if a.memory is None and b.memory is None:
+        same_start = a.array.ctypes.data == b.array.ctypes.data
+        return bool(same_start and a.shape == b.shape and a.strides == b.strides)
+    if a.memory is None or b.memory is None:
+        return False
+    return bool(a.offset == b.offset and a.memory == b.memory and is_dense(a))
 
 
 def flat_memory(operand: Operand, name: str, view: Shape | None) -> np.ndarray[Any, Any]:
@@ -72,7 +86,7 @@ def flat_memory(operand: Operand, name: str, view: Shape | None) -> np.ndarray[A
         return np.empty(0, dtype)
     bits = np.dtype(f"u{dtype.itemsize}")  # as_strided loses extension types such as bfloat16
     span = sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) + 1
-    if is_ready(operand, strides):
+    if _is_ready(operand, strides):
         if view is None:
             return np.asarray(array.reshape(-1))
         return as_strided(array.view(bits), (span,), (bits.itemsize,))

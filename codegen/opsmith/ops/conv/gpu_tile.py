@@ -1,0 +1,81 @@
+"""How a `gpu` group shares out windows and filters, and what it stages for them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from opsmith.ops.conv.problem import Conv
+from opsmith.plan.expr import (
+    Value,
+    capped,
+    ceil_div,
+    clamp,
+    even_share,
+    maximum,
+    minimum,
+    named,
+    power_of_two_above,
+)
+
+MOST_SUMS = 64  # of a work-item, in registers
+
+
+def block_size(p: Conv, work: int, settings: Mapping[str, int]) -> int:
+    """Filters for a work-item: a power of two, so that their weights load as one pack."""
+    words = p.wide.size // 4
+    most = max(min(settings["thread_filters"], MOST_SUMS // work) // words, 1)
+    return capped(power_of_two_above(p.filters), 1 << most.bit_length() - 1)
+
+
+@dataclass(frozen=True)
+class Teams:
+    """A group as teams. All take the same windows, and each takes its own block of filters."""
+
+    work: int
+    block: int
+    size: Value
+    count: Value
+    chunks: Value  # groups of work-items that share out the filters
+
+    @classmethod
+    def of(cls, p: Conv, windows: Value, settings: Mapping[str, int]) -> Teams:
+        group, work = settings["group_size"], settings["thread_work"]
+        block = block_size(p, work, settings)
+        useful = clamp(power_of_two_above(ceil_div(windows, work)), 16, 1024)
+        most = group // minimum(useful, settings["team_size"], group)
+        count = named("teams", minimum(power_of_two_above(ceil_div(p.filters, block)), most))
+        chunks = named("chunks", ceil_div(p.filters, count * block))
+        return cls(work, block, named("team_size", group // count), count, chunks)
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A rectangle of windows, and the input under it for one slice."""
+
+    fits: Value
+    rows: Value
+    columns: Value
+    phases: int  # a line is split by stride phase, so that a warp reads neighbouring banks
+    pitch: Value
+    lines: Value
+    line_size: Value
+    size: Value
+
+    @classmethod
+    def of(cls, p: Conv, most_windows: Value, room: Value, widest: int) -> Tile:
+        y, x = p.lines, p.g.axes[2]
+        phases = x.stride if isinstance(x.stride, int) else 1
+        fitting = (room // y.extent - x.extent - (phases - 1)) // x.stride + 1
+        wanted = maximum(most_windows // y.windows, widest)
+        most = maximum(minimum(fitting, wanted, most_windows), 1)
+        columns = named("tile_columns", even_share(x.windows, most))
+        pitch = ceil_div(x.span_of(columns), phases)
+        line_size = named("line_size", pitch * phases)
+        most = minimum(most_windows // columns, (room // line_size - y.extent) // y.stride + 1)
+        rows = named("tile_rows", even_share(y.windows, maximum(most, 1)))
+        lines = named("tile_lines", y.span_of(rows))
+        size = named("slice_size", lines * line_size)
+        return cls(
+            fitting > 0, rows, columns, phases, named("pitch", pitch), lines, line_size, size
+        )

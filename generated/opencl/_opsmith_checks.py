@@ -1,0 +1,112 @@
+"""Refusing a call whose arrays or values do not suit the kernel."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ._opsmith_arrays import Operand, numpy_dtype
+from ._opsmith_plan import Call, Signature, Tensor
+from ._opsmith_sizes import dense_strides
+
+
+def checked_dtypes(signature: Signature, operands: list[Operand]) -> list[np.dtype[Any]]:
+    """Every tensor's type. Those of a size class all follow the first of them."""
+    chosen: dict[str, np.dtype[Any]] = {}
+    dtypes = []
+    for slot, tensor in enumerate(signature.tensors):
+        given = operands[slot].dtype if slot < len(operands) else None
+        if _is_size_class(tensor) and tensor.dtype not in chosen:
+            assert given is not None
+            if given.itemsize != tensor.size or given.hasobject:
+                needs = f"elements of {tensor.size} bytes, not {given}"
+                raise TypeError(f"{signature.name}: {tensor.name} must have {needs}")
+            chosen[tensor.dtype] = given
+        wanted = chosen[tensor.dtype] if _is_size_class(tensor) else numpy_dtype(tensor.dtype)
+        if given is not None and given != wanted:
+            raise TypeError(f"{signature.name}: {tensor.name} must be {wanted}, not {given}")
+        dtypes.append(wanted)
+    return dtypes
+
+
+def completed(
+    signature: Signature, values: dict[str, Any], operands: list[Operand]
+) -> dict[str, Any]:
+    """The keywords, checked against the extents that the arrays show and filled from them."""
+    shown = {
+        name: operands[slot].shape if dim is None else operands[slot].shape[dim]
+        for name, (slot, dim) in signature.extents.items()
+        if slot < len(operands) and (dim is None or dim < len(operands[slot].shape))
+    }
+    for name, value in values.items():
+        if name not in signature.values and name not in signature.extents:
+            takes = ", ".join(signature.values) or "none"
+            raise TypeError(f"{signature.name}: {name} is no run-time value; it takes {takes}")
+        if shown.get(name, value) != value:
+            raise ValueError(
+                f"{signature.name}: {name} is {value}, but an array shows {shown[name]}"
+            )
+    values = {**shown, **values}
+    if missing := [f"{name}=" for name in signature.values if name not in values]:
+        raise TypeError(f"{signature.name}: no input shows these, so pass {', '.join(missing)}")
+    return values
+
+
+def refuse_overlap(
+    signature: Signature, operands: list[Operand], spans: list[int], in_place: bool
+) -> None:
+    for slot in range(len(signature.inputs), len(operands)):
+        target = operands[slot]
+        if target.memory is None and not target.array.flags.writeable:
+            raise ValueError(f"{signature.name}: {signature.tensors[slot].name} is read-only")
+        for earlier in range(in_place, slot):
+            other = operands[earlier]
+            if target.memory is None or other.memory is None:
+                on_host = target.memory is other.memory
+                overlaps = on_host and np.shares_memory(target.array, other.array)
+            else:
+                overlaps = target.memory == other.memory and (
+                    max(target.offset, other.offset)
+                    < min(target.offset + spans[slot], other.offset + spans[earlier])
+                )
+            if overlaps:
+                names = " overlaps ".join(signature.tensors[n].name for n in (slot, earlier))
+                raise ValueError(f"{signature.name}: {names}: give it memory of its own")
+
+
+def check_layouts(call: Call, operands: list[Operand]) -> None:
+    """The outputs' shapes, and the strides of device arrays."""
+    signature = call.signature
+    tensors, count = signature.tensors, len(signature.inputs)
+    for slot, operand in enumerate(operands):
+        name = f"{signature.name}: {tensors[slot].name}"
+        if slot >= count and operand.shape != call.output_shapes[slot - count]:
+            shape = list(call.output_shapes[slot - count])
+            raise ValueError(f"{name} must have shape {shape}, not {list(operand.shape)}")
+        wanted = call.views.get(slot) or dense_strides(operand.shape)
+        if operand.memory is not None and not operand.has_strides(wanted):
+            found = [step // operand.dtype.itemsize for step in operand.strides]
+            raise ValueError(
+                f"{name} must have strides {list(wanted)}, in elements, not {found}: "
+                "pass a dense copy, or declare its strides with `views`"
+            )
+
+
+def _is_size_class(tensor: Tensor) -> bool:
+    return tensor.dtype == f"b{tensor.size}"
+
+
+def whole_numbers(values: Mapping[str, Any]) -> dict[str, Any]:
+    whole: dict[str, Any] = {}
+    for name, value in values.items():
+        try:
+            is_list = isinstance(value, (tuple, list, range)) or np.ndim(value) > 0
+            whole[name] = tuple(map(operator.index, value)) if is_list else operator.index(value)
+        except TypeError:
+            raise TypeError(
+                f"{name} must be a whole number or a list of them, not {value!r}"
+            ) from None
+    return whole
