@@ -75,6 +75,15 @@ def test_long_windows_take_the_sharing_schedules(op, layout):
     ]
 
 
+@pytest.mark.parametrize(
+    ("shape", "taps"), [([2, 4, 600, 13], 2), (["n", "w", "c"], "k"), ([1, 2, 3, 4, 8], [2, 3, 1])]
+)
+def test_the_gradient_of_abutting_windows_is_repeated(shape, taps):
+    spec = {"op": "avg_pool_grad", "layout": "nhwc", "shape": shape, "dtype": "bfloat16"}
+    results = assert_conforms(spec | {"kernel_shape": taps, "strides": taps, "index_width": 32})
+    assert "repeats_i32" in results[0].reached
+
+
 def test_all_layouts_agree(target):
     rng = np.random.default_rng(0)
     x, bias = (

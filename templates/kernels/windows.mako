@@ -23,7 +23,7 @@ ${d.function} ${of} ${name}(const ${of} padded, const ${of} stride, const ${of} 
 ## Nested loops over `ranges`, one for each of `axes`. The body gets each one's step number.
 <%def name="nest(axes, ranges, counts=None)">\
 <%
-    counts = counts or [steps.count for steps in ranges]
+    counts = [steps.count for steps in ranges] if counts is None else counts
     numbers = [0 if count == 1 else c.var(f"n{axis.name}") for axis, count in zip(axes, counts)]
     small = is_baked(*counts) and product(counts) <= 64
 %>\

@@ -50,8 +50,8 @@ def check_kernel(
         for result in results.values():
             result.scaled = True
             result.note = (
-                f"{item.plan.name} has a tensor of over {options.most_elements:,} elements, so it "
-                "was only compiled. The same spec ran with run-time extents, at smaller sizes."
+                f"{item.plan.name} is beyond the limit of {options.most_elements:,} elements, so "
+                "it was only compiled. The same spec ran with run-time extents, at smaller sizes."
             )
     for case in chosen:
         if live := {

@@ -1,10 +1,11 @@
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
+<%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="windows" file="/kernels/windows.mako"/>
 <%namespace name="common" file="common.mako"/>
 <%!
     from opsmith.ops.launching import LANES
     from opsmith.ops.windows.ranges import row_major, windows_of
-    from opsmith.plan.expr import ceil_div, clamp, maximum, minimum, product
+    from opsmith.plan.expr import ceil_div, is_multiple, maximum, minimum, product
 %>
 
 <%def name="bands()">
@@ -86,4 +87,34 @@
             ${windows.by_phase(last, left, size, wide, p.dtype, add, lambda inside: inside(None), bordered=False)}\
         </%call>\
     </%call>
+</%def>
+
+<%def name="repeats()">
+<% v, (*leading, last), wide, done = c.lanes(LANES), g.axes, p.wide, c.var("done") %>
+    ${p.dtype} staged[${capacity}];
+    <%cpu:each_task>
+<%
+    at = c.walk(task, p.planes, *((f"window_{axis.name}", axis.windows) for axis in leading), ("chunks", chunks))
+    plane, here = c.let("plane_number", at.offset("plane")), [at[f"window_{axis.name}"] for axis in leading]
+    left, size = c.piece("left", "size", at["chunks"], chunk, last.windows)
+    source = c.let("source", row_major([plane, *here, left], [0, *(axis.windows for axis in g.axes)]) * p.channels)
+    n = c.let("n", done if is_multiple(p.channels, LANES) else minimum(done, p.channels - LANES))
+%>\
+        ${c.declare(source, size)}
+        <%loops:over name="j" end="${size}" args="j">
+            #pragma unroll ${unroll}
+            for (${c.index} done = 0; done < ${p.channels}; done += ${LANES}) {
+                ${c.declare(n)}
+                const ${v.type(wide)} share = ${v.load("grad", source + j * p.channels + n, p.dtype, wide)} / (${wide})(${g.taps});
+                const ${v.type(p.dtype)} rounded = ${v.convert("share", wide, p.dtype)};
+                <%loops:over name="tap" end="${last.taps}" args="tap">
+                    ${v.store("staged", (j * last.taps + tap) * p.channels + n, "rounded", p.dtype, p.dtype)}
+                </%loops:over>\
+            }
+        </%loops:over>\
+        <%call expr="windows.nest(leading, None, [axis.taps for axis in leading])" args="taps">
+            <% points = [window * axis.taps + tap for window, axis, tap in zip([*here, left], g.axes, [*taps, 0])] %>\
+            ${cpu.write(p.dtype, c.at("out", row_major([plane, *points], [0, *(axis.size for axis in g.axes)]) * p.channels), "staged", size * last.taps * p.channels)}\
+        </%call>\
+    </%cpu:each_task>
 </%def>

@@ -19,6 +19,7 @@ from opsmith.plan.expr import (
     ceil_div,
     clamp,
     equal,
+    even_share,
     maximum,
     minimum,
     named,
@@ -159,6 +160,30 @@ def _spread(b: _Builder) -> Variant:
     )
 
 
+def _repeated(b: _Builder) -> Variant:
+    p, (*leading, last) = b.p, b.p.g.axes
+    run = named("window_run", last.taps * p.channels)
+    chunk = named("chunk_size", even_share(last.windows, maximum(_ROW // 4 // run, 1)))
+    chunks = named("chunks", ceil_div(last.windows, chunk))
+    abut = (
+        all_of(equal(axis.taps, axis.stride), equal(axis.dilation, 1), equal(axis.before, 0))
+        for axis in p.g.axes
+    )
+    cover = (equal(axis.windows * axis.taps, axis.size) for axis in p.g.axes)
+    return b.variant(
+        "repeats",
+        all_of(*abut, *cover, p.channels >= LANES, _fits(run)),
+        "each point is in one window, whose points all get the same value",
+        "Divides and rounds each window's gradient once, and repeats it over the window.",
+        template="cpu_gradient.mako:repeats",
+        tasks=p.planes.size * product(axis.windows for axis in leading) * chunks,
+        task_elements=chunk * p.channels * p.g.taps,
+        chunk=chunk,
+        chunks=chunks,
+        capacity=capped(chunk * run, _LONGEST_ROW),
+    )
+
+
 def _variants(
     keys: PoolKeys, signature: Signature, settings: Mapping[str, int]
 ) -> Iterator[Variant]:
@@ -173,6 +198,8 @@ def _variants(
             yield _rows(b, doubling=True)
         yield _rows(b, doubling=False)
     if p.channels != 1:
+        if p.is_gradient and p.kind == "avg" and not any(axis.adaptive for axis in p.g.axes):
+            yield _repeated(b)
         yield _channels(b)
     elif last.adaptive and not (p.is_gradient or p.tracks):
         yield _adaptive_rows(b)
