@@ -105,10 +105,10 @@ static int plan(opsmith_call *call)
         call->variant = narrow ? "pointwise_i32" : "pointwise_i64";
         const int64_t filters = filters_;
         const int64_t teams =
-                opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(filters, 8))),
-                opsmith_div(256,
-                opsmith_min(opsmith_max(opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(count,
-                4))), 1024), 16), 64)));
+                opsmith_min(opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(filters,
+                8))), opsmith_div(256,
+                opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(count, 4))),
+                64))), 16);
         const int64_t team_size = opsmith_div(256, teams);
         const int64_t tiles = opsmith_ceil_div(count, opsmith_mul(overflowed, team_size, 4));
         const int64_t chunks = opsmith_ceil_div(filters, opsmith_mul(overflowed, teams, 8));

@@ -88,7 +88,7 @@ def plan(call):
         filters = filters_
         teams = (
             min(power_of_two(ceil_log2(ceil_div(filters, 8))),
-                    256 // min(max(min(power_of_two(ceil_log2(ceil_div(count, 4))), 1024), 16), 64))
+                    256 // min(power_of_two(ceil_log2(ceil_div(count, 4))), 64), 16)
         )
         team_size = 256 // teams
         tiles = ceil_div(count, team_size * 4)

@@ -88,14 +88,8 @@ static int plan(opsmith_call *call)
     }
 
     const int64_t input_channels = channels_;
-    const int64_t filters = filters_;
-    const int64_t teams =
-            opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(filters, 8))),
-            opsmith_div(256,
-            opsmith_min(opsmith_max(opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(opsmith_mul(overflowed,
-            windows_y, windows_x), 4))), 1024), 16), 64)));
     /* Neighbouring windows and filters share their inputs. */
-    if (input_channels > 0 && opsmith_mul(overflowed, teams, 72) <= 4096) {
+    if (input_channels > 0) {
         const int64_t largest_tensor =
                 opsmith_max(opsmith_max(opsmith_max(opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
@@ -103,6 +97,12 @@ static int plan(opsmith_call *call)
                 filters_), opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, filters_), windows_y),
                 windows_x));
+        const int64_t filters = filters_;
+        const int64_t teams =
+                opsmith_min(opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(filters,
+                8))), opsmith_div(256,
+                opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(opsmith_mul(overflowed,
+                windows_y, windows_x), 4))), 64))), 16);
         const int64_t team_size = opsmith_div(256, teams);
         const int64_t tile_columns =
                 opsmith_ceil_div(windows_x,
@@ -186,6 +186,7 @@ static int plan(opsmith_call *call)
             opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, filters_), windows_y),
             windows_x));
+    const int64_t filters = filters_;
     const int64_t blocks = opsmith_ceil_div(filters, 8);
     const int64_t windows = opsmith_mul(overflowed, windows_y, windows_x);
     const int64_t count =
@@ -219,7 +220,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_3x3_relu.cubins.inc"
-#if SOURCE_DIGEST != 0x37412a8f0a88631
+#if SOURCE_DIGEST != 0x47a54c34648c860
 #error "conv_3x3_relu.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -350,7 +351,7 @@ static const char *const source_lines[] = {
     "        const int own_column = number - own_row * tile_columns;\n",
     "        if (number < tile_rows * tile_columns && top + own_row < windows_y\n",
     "                && left + own_column < windows_x) {\n",
-    "            const int place = (top + own_row) * windows_x + left + own_column;\n",
+    "            const int place = top * windows_x + own_row * windows_x + left + own_column;\n",
     "            #pragma unroll\n",
     "            for (int m = 0; m < 8; ++m) {\n",
     "                if (first_filter + own_team * 8 + m < filters) {\n",
@@ -461,7 +462,7 @@ static const char *const source_lines[] = {
     "        const long long own_column = number - own_row * tile_columns;\n",
     "        if (number < tile_rows * tile_columns && top + own_row < windows_y\n",
     "                && left + own_column < windows_x) {\n",
-    "            const long long place = (top + own_row) * windows_x + left + own_column;\n",
+    "            const long long place = top * windows_x + own_row * windows_x + left + own_column;\n",
     "            #pragma unroll\n",
     "            for (long long m = 0; m < 8; ++m) {\n",
     "                if (first_filter + own_team * 8 + m < filters) {\n",

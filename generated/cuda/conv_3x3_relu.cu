@@ -123,7 +123,7 @@ void conv_3x3_relu_tiles_i32(
         const int own_column = number - own_row * tile_columns;
         if (number < tile_rows * tile_columns && top + own_row < windows_y
                 && left + own_column < windows_x) {
-            const int place = (top + own_row) * windows_x + left + own_column;
+            const int place = top * windows_x + own_row * windows_x + left + own_column;
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
                 if (first_filter + own_team * 8 + m < filters) {
@@ -234,7 +234,7 @@ void conv_3x3_relu_tiles_i64(
         const long long own_column = number - own_row * tile_columns;
         if (number < tile_rows * tile_columns && top + own_row < windows_y
                 && left + own_column < windows_x) {
-            const long long place = (top + own_row) * windows_x + left + own_column;
+            const long long place = top * windows_x + own_row * windows_x + left + own_column;
             #pragma unroll
             for (long long m = 0; m < 8; ++m) {
                 if (first_filter + own_team * 8 + m < filters) {

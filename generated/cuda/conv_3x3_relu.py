@@ -72,17 +72,16 @@ def plan(call):
         return
 
     input_channels = channels_
-    filters = filters_
-    teams = (
-        min(power_of_two(ceil_log2(ceil_div(filters, 8))),
-                256 // min(max(min(power_of_two(ceil_log2(ceil_div(windows_y * windows_x, 4))),
-                1024), 16), 64))
-    )
     # Neighbouring windows and filters share their inputs.
-    if input_channels > 0 and teams * 72 <= 4096:
+    if input_channels > 0:
         largest_tensor = (
             max(batch_ * channels_ * height_ * width_, filters_ * channels_ * 9, filters_,
                     batch_ * filters_ * windows_y * windows_x)
+        )
+        filters = filters_
+        teams = (
+            min(power_of_two(ceil_log2(ceil_div(filters, 8))),
+                    256 // min(power_of_two(ceil_log2(ceil_div(windows_y * windows_x, 4))), 64), 16)
         )
         team_size = 256 // teams
         tile_columns = (
@@ -157,6 +156,7 @@ def plan(call):
         max(batch_ * channels_ * height_ * width_, filters_ * channels_ * 9, filters_,
                 batch_ * filters_ * windows_y * windows_x)
     )
+    filters = filters_
     blocks = ceil_div(filters, 8)
     windows = windows_y * windows_x
     count = samples * blocks * windows

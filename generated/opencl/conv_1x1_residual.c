@@ -96,13 +96,8 @@ static int plan(opsmith_call *call)
         }
 
         const int64_t input_channels = channels_;
-        const int64_t merged_points = opsmith_mul(overflowed, height, width);
-        const int64_t row_vectors = opsmith_ceil_div(merged_points, 8);
-        const int64_t tile_width = opsmith_ceil_div(row_vectors, opsmith_ceil_div(row_vectors, 64));
-        const int64_t pitch = opsmith_mul(overflowed, tile_width, 8);
-        const int64_t slice_size = pitch;
         /* Each input serves a block of filters. */
-        if (input_channels > 0 && slice_size <= 32768) {
+        if (input_channels > 0) {
             const int64_t largest_tensor =
                     opsmith_max(opsmith_max(opsmith_mul(overflowed,
                     opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
@@ -114,11 +109,15 @@ static int plan(opsmith_call *call)
                     opsmith_mul(overflowed,
                     opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
                     width_);
+            const int64_t merged_points = opsmith_mul(overflowed, height, width);
             const int64_t narrow =
                     opsmith_max(opsmith_max(largest_tensor,
                     opsmith_add(overflowed, x_count, 69672)),
                     opsmith_add(overflowed, merged_points, 32)) <= narrow_limit;
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
+            const int64_t row_vectors = opsmith_ceil_div(merged_points, 8);
+            const int64_t tile_width =
+                    opsmith_ceil_div(row_vectors, opsmith_ceil_div(row_vectors, 64));
             const int64_t spans =
                     opsmith_ceil_div(merged_points, opsmith_mul(overflowed, tile_width, 8));
             const int64_t filters = filters_;
@@ -140,6 +139,8 @@ static int plan(opsmith_call *call)
                     opsmith_max(opsmith_mul(overflowed,
                     opsmith_mul(overflowed, tile_vectors, chunk_size), filter_size), 1)));
             const int64_t slices = input_channels;
+            const int64_t pitch = opsmith_mul(overflowed, tile_width, 8);
+            const int64_t slice_size = pitch;
             const int64_t slice_step =
                     opsmith_ceil_div(slices,
                     opsmith_ceil_div(slices,
@@ -167,6 +168,7 @@ static int plan(opsmith_call *call)
                 opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, filters_), windows_y),
                 windows_x));
+        const int64_t merged_points = opsmith_mul(overflowed, height, width);
         const int64_t narrow =
                 opsmith_max(opsmith_max(largest_tensor,
                 opsmith_add(overflowed, merged_points, 32)), 4096) <= narrow_limit;
@@ -215,10 +217,10 @@ static int plan(opsmith_call *call)
         call->variant = narrow ? "pointwise_i32" : "pointwise_i64";
         const int64_t filters = filters_;
         const int64_t teams =
-                opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(filters, 8))),
-                opsmith_div(256,
-                opsmith_min(opsmith_max(opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(count,
-                4))), 1024), 16), 64)));
+                opsmith_min(opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(filters,
+                8))), opsmith_div(256,
+                opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(count, 4))),
+                64))), 16);
         const int64_t team_size = opsmith_div(256, teams);
         const int64_t tiles = opsmith_ceil_div(count, opsmith_mul(overflowed, team_size, 4));
         const int64_t chunks = opsmith_ceil_div(filters, opsmith_mul(overflowed, teams, 8));
@@ -519,7 +521,7 @@ static const char *const source_lines[] = {
     "                            result += from_bfloat16_x8(vload8(0, &operand0[output + n]));\n",
     "                            store_private_b2_x8(&results[n], to_bfloat16_x8(result));\n",
     "                        }\n",
-    "                        for (int n = columns - columns % 8; columns > n; ++n) {\n",
+    "                        for (int n = columns - columns % 8; n < columns; ++n) {\n",
     "                            float result = totals[n];\n",
     "                            result += from_bfloat16(operand0[output + n]);\n",
     "                            results[n] = to_bfloat16(result);\n",
@@ -639,7 +641,7 @@ static const char *const source_lines[] = {
     "                            result += from_bfloat16_x8(vload8(0, &operand0[output + n]));\n",
     "                            store_private_b2_x8(&results[n], to_bfloat16_x8(result));\n",
     "                        }\n",
-    "                        for (long n = columns - columns % 8; columns > n; ++n) {\n",
+    "                        for (long n = columns - columns % 8; n < columns; ++n) {\n",
     "                            float result = totals[n];\n",
     "                            result += from_bfloat16(operand0[output + n]);\n",
     "                            results[n] = to_bfloat16(result);\n",

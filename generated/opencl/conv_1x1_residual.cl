@@ -222,7 +222,7 @@ void conv_1x1_residual_cpu_tiles_i32(
                             result += from_bfloat16_x8(vload8(0, &operand0[output + n]));
                             store_private_b2_x8(&results[n], to_bfloat16_x8(result));
                         }
-                        for (int n = columns - columns % 8; columns > n; ++n) {
+                        for (int n = columns - columns % 8; n < columns; ++n) {
                             float result = totals[n];
                             result += from_bfloat16(operand0[output + n]);
                             results[n] = to_bfloat16(result);
@@ -342,7 +342,7 @@ void conv_1x1_residual_cpu_tiles_i64(
                             result += from_bfloat16_x8(vload8(0, &operand0[output + n]));
                             store_private_b2_x8(&results[n], to_bfloat16_x8(result));
                         }
-                        for (long n = columns - columns % 8; columns > n; ++n) {
+                        for (long n = columns - columns % 8; n < columns; ++n) {
                             float result = totals[n];
                             result += from_bfloat16(operand0[output + n]);
                             results[n] = to_bfloat16(result);

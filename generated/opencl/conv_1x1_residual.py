@@ -78,20 +78,18 @@ def plan(call):
             return
 
         input_channels = channels_
-        merged_points = height * width
-        row_vectors = ceil_div(merged_points, 8)
-        tile_width = ceil_div(row_vectors, ceil_div(row_vectors, 64))
-        pitch = tile_width * 8
-        slice_size = pitch
         # Each input serves a block of filters.
-        if input_channels > 0 and slice_size <= 32768:
+        if input_channels > 0:
             largest_tensor = (
                 max(batch_ * channels_ * height_ * width_, filters_ * channels_,
                         batch_ * filters_ * windows_y * windows_x)
             )
             x_count = batch_ * channels_ * height_ * width_
+            merged_points = height * width
             narrow = max(largest_tensor, x_count + 69672, merged_points + 32) <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
+            row_vectors = ceil_div(merged_points, 8)
+            tile_width = ceil_div(row_vectors, ceil_div(row_vectors, 64))
             spans = ceil_div(merged_points, tile_width * 8)
             filters = filters_
             chunk_size = (
@@ -109,6 +107,8 @@ def plan(call):
                         ceil_div(16384, max(tile_vectors * chunk_size * filter_size, 1)))
             )
             slices = input_channels
+            pitch = tile_width * 8
+            slice_size = pitch
             slice_step = ceil_div(slices, ceil_div(slices, max(min(16384 // slice_size, 2048), 1)))
             points = merged_points
             streaming = batch_ * filters_ * windows_y * windows_x * 2 >= 8388608
@@ -127,6 +127,7 @@ def plan(call):
             max(batch_ * channels_ * height_ * width_, filters_ * channels_,
                     batch_ * filters_ * windows_y * windows_x)
         )
+        merged_points = height * width
         narrow = max(largest_tensor, merged_points + 32, 4096) <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         tasks = batch_ * filters_ * windows_y * windows_x
@@ -164,7 +165,7 @@ def plan(call):
         filters = filters_
         teams = (
             min(power_of_two(ceil_log2(ceil_div(filters, 8))),
-                    256 // min(max(min(power_of_two(ceil_log2(ceil_div(count, 4))), 1024), 16), 64))
+                    256 // min(power_of_two(ceil_log2(ceil_div(count, 4))), 64), 16)
         )
         team_size = 256 // teams
         tiles = ceil_div(count, team_size * 4)

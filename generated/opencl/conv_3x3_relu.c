@@ -98,18 +98,8 @@ static int plan(opsmith_call *call)
         }
 
         const int64_t input_channels = channels_;
-        const int64_t row_vectors = opsmith_ceil_div(windows_x, 8);
-        const int64_t tile_width = opsmith_ceil_div(row_vectors, opsmith_ceil_div(row_vectors, 64));
-        const int64_t pitch = opsmith_add(overflowed, opsmith_mul(overflowed, tile_width, 8), 8);
-        const int64_t tile_rows = tile_width < row_vectors
-                ? 1 : opsmith_ceil_div(windows_y,
-                opsmith_ceil_div(windows_y,
-                opsmith_max(opsmith_min(opsmith_div(64, tile_width),
-                opsmith_sub(overflowed, opsmith_div(32768, pitch), 2)), 1)));
-        const int64_t slice_size =
-                opsmith_mul(overflowed, opsmith_add(overflowed, tile_rows, 2), pitch);
         /* Each input serves a block of filters. */
-        if (input_channels > 0 && slice_size <= 32768) {
+        if (input_channels > 0) {
             const int64_t largest_tensor =
                     opsmith_max(opsmith_max(opsmith_max(opsmith_mul(overflowed,
                     opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
@@ -126,6 +116,16 @@ static int plan(opsmith_call *call)
                     opsmith_add(overflowed, x_count, 69674)), opsmith_add(overflowed, height, 34)),
                     opsmith_add(overflowed, width, 34)) <= narrow_limit;
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
+            const int64_t row_vectors = opsmith_ceil_div(windows_x, 8);
+            const int64_t tile_width =
+                    opsmith_ceil_div(row_vectors, opsmith_ceil_div(row_vectors, 64));
+            const int64_t pitch =
+                    opsmith_add(overflowed, opsmith_mul(overflowed, tile_width, 8), 8);
+            const int64_t tile_rows = tile_width < row_vectors
+                    ? 1 : opsmith_ceil_div(windows_y,
+                    opsmith_ceil_div(windows_y,
+                    opsmith_max(opsmith_min(opsmith_div(64, tile_width),
+                    opsmith_sub(overflowed, opsmith_div(32768, pitch), 2)), 1)));
             const int64_t bands = opsmith_ceil_div(windows_y, tile_rows);
             const int64_t spans =
                     opsmith_ceil_div(windows_x, opsmith_mul(overflowed, tile_width, 8));
@@ -151,6 +151,8 @@ static int plan(opsmith_call *call)
                     opsmith_max(opsmith_mul(overflowed,
                     opsmith_mul(overflowed, tile_vectors, chunk_size), filter_size), 1)));
             const int64_t slices = input_channels;
+            const int64_t slice_size =
+                    opsmith_mul(overflowed, opsmith_add(overflowed, tile_rows, 2), pitch);
             const int64_t slice_step =
                     opsmith_ceil_div(slices,
                     opsmith_ceil_div(slices, opsmith_max(opsmith_div(16384, slice_size), 1)));
@@ -207,14 +209,8 @@ static int plan(opsmith_call *call)
     }
 
     const int64_t input_channels = channels_;
-    const int64_t filters = filters_;
-    const int64_t teams =
-            opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(filters, 8))),
-            opsmith_div(256,
-            opsmith_min(opsmith_max(opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(opsmith_mul(overflowed,
-            windows_y, windows_x), 4))), 1024), 16), 64)));
     /* Neighbouring windows and filters share their inputs. */
-    if (input_channels > 0 && opsmith_mul(overflowed, teams, 72) <= 4096) {
+    if (input_channels > 0) {
         const int64_t largest_tensor =
                 opsmith_max(opsmith_max(opsmith_max(opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
@@ -222,6 +218,12 @@ static int plan(opsmith_call *call)
                 filters_), opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, filters_), windows_y),
                 windows_x));
+        const int64_t filters = filters_;
+        const int64_t teams =
+                opsmith_min(opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(filters,
+                8))), opsmith_div(256,
+                opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(opsmith_mul(overflowed,
+                windows_y, windows_x), 4))), 64))), 16);
         const int64_t team_size = opsmith_div(256, teams);
         const int64_t tile_columns =
                 opsmith_ceil_div(windows_x,
@@ -305,6 +307,7 @@ static int plan(opsmith_call *call)
             opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, filters_), windows_y),
             windows_x));
+    const int64_t filters = filters_;
     const int64_t blocks = opsmith_ceil_div(filters, 8);
     const int64_t windows = opsmith_mul(overflowed, windows_y, windows_x);
     const int64_t count =
@@ -564,14 +567,16 @@ static const char *const source_lines[] = {
     "                        const int size = rows * columns;\n",
     "                        const int output = ((sample * filters + first_filter + done\n",
     "                                + m) * windows_y + top) * windows_x + left;\n",
-    "                        // Closes the gaps that whole vectors left between the rows.\n",
-    "                        for (int row = 1; rows > row && columns < tile_width * 8; ++row) {\n",
-    "                            for (int n = 0; n < columns; n += 8) {\n",
-    "                                vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,\n",
-    "                                        &totals[row * columns + n]);\n",
+    "                        if (columns < tile_width * 8) {\n",
+    "                            // Closes the gaps that whole vectors left between the rows.\n",
+    "                            for (int row = 1; row < rows; ++row) {\n",
+    "                                for (int n = 0; n < columns; n += 8) {\n",
+    "                                    vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,\n",
+    "                                            &totals[row * columns + n]);\n",
+    "                                }\n",
     "                            }\n",
     "                        }\n",
-    "                        for (int n = 0; size > n; n += 8) {\n",
+    "                        for (int n = 0; n < size; n += 8) {\n",
     "                            float8 result = vload8(0, &totals[n]);\n",
     "                            result = extreme_max_f32_x8(result, (float8)(0.0f));\n",
     "                            vstore8(result, 0, &totals[n]);\n",
@@ -713,14 +718,16 @@ static const char *const source_lines[] = {
     "                        const long size = rows * columns;\n",
     "                        const long output = ((sample * filters + first_filter + done\n",
     "                                + m) * windows_y + top) * windows_x + left;\n",
-    "                        // Closes the gaps that whole vectors left between the rows.\n",
-    "                        for (long row = 1; rows > row && columns < tile_width * 8; ++row) {\n",
-    "                            for (long n = 0; n < columns; n += 8) {\n",
-    "                                vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,\n",
-    "                                        &totals[row * columns + n]);\n",
+    "                        if (columns < tile_width * 8) {\n",
+    "                            // Closes the gaps that whole vectors left between the rows.\n",
+    "                            for (long row = 1; row < rows; ++row) {\n",
+    "                                for (long n = 0; n < columns; n += 8) {\n",
+    "                                    vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,\n",
+    "                                            &totals[row * columns + n]);\n",
+    "                                }\n",
     "                            }\n",
     "                        }\n",
-    "                        for (long n = 0; size > n; n += 8) {\n",
+    "                        for (long n = 0; n < size; n += 8) {\n",
     "                            float8 result = vload8(0, &totals[n]);\n",
     "                            result = extreme_max_f32_x8(result, (float8)(0.0f));\n",
     "                            vstore8(result, 0, &totals[n]);\n",
@@ -952,7 +959,7 @@ static const char *const source_lines[] = {
     "        const int own_column = number - own_row * tile_columns;\n",
     "        if (number < tile_rows * tile_columns && top + own_row < windows_y\n",
     "                && left + own_column < windows_x) {\n",
-    "            const int place = (top + own_row) * windows_x + left + own_column;\n",
+    "            const int place = top * windows_x + own_row * windows_x + left + own_column;\n",
     "            #pragma unroll\n",
     "            for (int m = 0; m < 8; ++m) {\n",
     "                if (first_filter + own_team * 8 + m < filters) {\n",
@@ -1067,7 +1074,7 @@ static const char *const source_lines[] = {
     "        const long own_column = number - own_row * tile_columns;\n",
     "        if (number < tile_rows * tile_columns && top + own_row < windows_y\n",
     "                && left + own_column < windows_x) {\n",
-    "            const long place = (top + own_row) * windows_x + left + own_column;\n",
+    "            const long place = top * windows_x + own_row * windows_x + left + own_column;\n",
     "            #pragma unroll\n",
     "            for (long m = 0; m < 8; ++m) {\n",
     "                if (first_filter + own_team * 8 + m < filters) {\n",

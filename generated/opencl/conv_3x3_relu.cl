@@ -224,14 +224,16 @@ void conv_3x3_relu_cpu_tiles_i32(
                         const int size = rows * columns;
                         const int output = ((sample * filters + first_filter + done
                                 + m) * windows_y + top) * windows_x + left;
-                        // Closes the gaps that whole vectors left between the rows.
-                        for (int row = 1; rows > row && columns < tile_width * 8; ++row) {
-                            for (int n = 0; n < columns; n += 8) {
-                                vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,
-                                        &totals[row * columns + n]);
+                        if (columns < tile_width * 8) {
+                            // Closes the gaps that whole vectors left between the rows.
+                            for (int row = 1; row < rows; ++row) {
+                                for (int n = 0; n < columns; n += 8) {
+                                    vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,
+                                            &totals[row * columns + n]);
+                                }
                             }
                         }
-                        for (int n = 0; size > n; n += 8) {
+                        for (int n = 0; n < size; n += 8) {
                             float8 result = vload8(0, &totals[n]);
                             result = extreme_max_f32_x8(result, (float8)(0.0f));
                             vstore8(result, 0, &totals[n]);
@@ -373,14 +375,16 @@ void conv_3x3_relu_cpu_tiles_i64(
                         const long size = rows * columns;
                         const long output = ((sample * filters + first_filter + done
                                 + m) * windows_y + top) * windows_x + left;
-                        // Closes the gaps that whole vectors left between the rows.
-                        for (long row = 1; rows > row && columns < tile_width * 8; ++row) {
-                            for (long n = 0; n < columns; n += 8) {
-                                vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,
-                                        &totals[row * columns + n]);
+                        if (columns < tile_width * 8) {
+                            // Closes the gaps that whole vectors left between the rows.
+                            for (long row = 1; row < rows; ++row) {
+                                for (long n = 0; n < columns; n += 8) {
+                                    vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,
+                                            &totals[row * columns + n]);
+                                }
                             }
                         }
-                        for (long n = 0; size > n; n += 8) {
+                        for (long n = 0; n < size; n += 8) {
                             float8 result = vload8(0, &totals[n]);
                             result = extreme_max_f32_x8(result, (float8)(0.0f));
                             vstore8(result, 0, &totals[n]);
@@ -612,7 +616,7 @@ void conv_3x3_relu_gpu_tiles_i32(
         const int own_column = number - own_row * tile_columns;
         if (number < tile_rows * tile_columns && top + own_row < windows_y
                 && left + own_column < windows_x) {
-            const int place = (top + own_row) * windows_x + left + own_column;
+            const int place = top * windows_x + own_row * windows_x + left + own_column;
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
                 if (first_filter + own_team * 8 + m < filters) {
@@ -727,7 +731,7 @@ void conv_3x3_relu_gpu_tiles_i64(
         const long own_column = number - own_row * tile_columns;
         if (number < tile_rows * tile_columns && top + own_row < windows_y
                 && left + own_column < windows_x) {
-            const long place = (top + own_row) * windows_x + left + own_column;
+            const long place = top * windows_x + own_row * windows_x + left + own_column;
             #pragma unroll
             for (long m = 0; m < 8; ++m) {
                 if (first_filter + own_team * 8 + m < filters) {

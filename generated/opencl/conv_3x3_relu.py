@@ -78,17 +78,8 @@ def plan(call):
             return
 
         input_channels = channels_
-        row_vectors = ceil_div(windows_x, 8)
-        tile_width = ceil_div(row_vectors, ceil_div(row_vectors, 64))
-        pitch = tile_width * 8 + 8
-        tile_rows = (
-            1 if tile_width < row_vectors
-                    else ceil_div(windows_y,
-                    ceil_div(windows_y, max(min(64 // tile_width, 32768 // pitch - 2), 1)))
-        )
-        slice_size = (tile_rows + 2) * pitch
         # Each input serves a block of filters.
-        if input_channels > 0 and slice_size <= 32768:
+        if input_channels > 0:
             largest_tensor = (
                 max(batch_ * channels_ * height_ * width_, filters_ * channels_ * 9, filters_,
                         batch_ * filters_ * windows_y * windows_x)
@@ -96,6 +87,14 @@ def plan(call):
             x_count = batch_ * channels_ * height_ * width_
             narrow = max(largest_tensor, x_count + 69674, height + 34, width + 34) <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
+            row_vectors = ceil_div(windows_x, 8)
+            tile_width = ceil_div(row_vectors, ceil_div(row_vectors, 64))
+            pitch = tile_width * 8 + 8
+            tile_rows = (
+                1 if tile_width < row_vectors
+                        else ceil_div(windows_y,
+                        ceil_div(windows_y, max(min(64 // tile_width, 32768 // pitch - 2), 1)))
+            )
             bands = ceil_div(windows_y, tile_rows)
             spans = ceil_div(windows_x, tile_width * 8)
             filters = filters_
@@ -114,6 +113,7 @@ def plan(call):
                         ceil_div(16384, max(tile_vectors * chunk_size * filter_size, 1)))
             )
             slices = input_channels
+            slice_size = (tile_rows + 2) * pitch
             slice_step = ceil_div(slices, ceil_div(slices, max(16384 // slice_size, 1)))
             points = height * width
             streaming = batch_ * filters_ * windows_y * windows_x * 4 >= 8388608
@@ -155,17 +155,16 @@ def plan(call):
         return
 
     input_channels = channels_
-    filters = filters_
-    teams = (
-        min(power_of_two(ceil_log2(ceil_div(filters, 8))),
-                256 // min(max(min(power_of_two(ceil_log2(ceil_div(windows_y * windows_x, 4))),
-                1024), 16), 64))
-    )
     # Neighbouring windows and filters share their inputs.
-    if input_channels > 0 and teams * 72 <= 4096:
+    if input_channels > 0:
         largest_tensor = (
             max(batch_ * channels_ * height_ * width_, filters_ * channels_ * 9, filters_,
                     batch_ * filters_ * windows_y * windows_x)
+        )
+        filters = filters_
+        teams = (
+            min(power_of_two(ceil_log2(ceil_div(filters, 8))),
+                    256 // min(power_of_two(ceil_log2(ceil_div(windows_y * windows_x, 4))), 64), 16)
         )
         team_size = 256 // teams
         tile_columns = (
@@ -240,6 +239,7 @@ def plan(call):
         max(batch_ * channels_ * height_ * width_, filters_ * channels_ * 9, filters_,
                 batch_ * filters_ * windows_y * windows_x)
     )
+    filters = filters_
     blocks = ceil_div(filters, 8)
     windows = windows_y * windows_x
     count = samples * blocks * windows

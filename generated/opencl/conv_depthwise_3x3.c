@@ -19,8 +19,6 @@ enum {
     CPU_DEPTHWISE_I64,
     CPU_TILES_I32,
     CPU_TILES_I64,
-    CPU_POINTS_I32,
-    CPU_POINTS_I64,
     GPU_DEPTHWISE_I32,
     GPU_DEPTHWISE_I64,
 };
@@ -30,8 +28,6 @@ static const opsmith_function function_table[] = {
     {"conv_depthwise_3x3_cpu_depthwise_i64", 1, 64, NULL},
     {"conv_depthwise_3x3_cpu_tiles_i32", 1, 32, NULL},
     {"conv_depthwise_3x3_cpu_tiles_i64", 1, 64, NULL},
-    {"conv_depthwise_3x3_cpu_points_i32", 1, 32, NULL},
-    {"conv_depthwise_3x3_cpu_points_i64", 1, 64, NULL},
     {"conv_depthwise_3x3_gpu_depthwise_i32", 256, 32, NULL},
     {"conv_depthwise_3x3_gpu_depthwise_i64", 256, 64, NULL},
 };
@@ -150,6 +146,24 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
+        /* Each input serves a block of filters. */
+        const int64_t largest_tensor =
+                opsmith_max(opsmith_max(opsmith_mul(overflowed,
+                opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
+                width_), opsmith_mul(overflowed, channels_, 9)),
+                opsmith_mul(overflowed,
+                opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows_y),
+                windows_x));
+        const int64_t x_count =
+                opsmith_mul(overflowed,
+                opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
+                width_);
+        const int64_t narrow =
+                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
+                opsmith_add(overflowed, x_count, 69714)), opsmith_add(overflowed, height, 50)),
+                opsmith_add(overflowed, width, 50)) <= narrow_limit;
+        call->variant = narrow ? "tiles_i32" : "tiles_i64";
+        const int64_t channel_groups = channels_;
         const int64_t tile_width =
                 opsmith_ceil_div(row_vectors, opsmith_ceil_div(row_vectors, 256));
         const int64_t pitch2 = opsmith_add(overflowed, opsmith_mul(overflowed, tile_width, 8), 8);
@@ -161,78 +175,26 @@ static int plan(opsmith_call *call)
                 opsmith_add(overflowed,
                 opsmith_div(opsmith_sub(overflowed, opsmith_div(32768, line_size2), 3), 2), 1)),
                 1)));
-        const int64_t slice_size2 =
-                opsmith_mul(overflowed,
-                opsmith_add(overflowed,
-                opsmith_mul(overflowed, opsmith_sub(overflowed, tile_rows2, 1), 2), 3), line_size2);
-        /* Each input serves a block of filters. */
-        if (slice_size2 <= 32768) {
-            const int64_t largest_tensor =
-                    opsmith_max(opsmith_max(opsmith_mul(overflowed,
-                    opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
-                    width_), opsmith_mul(overflowed, channels_, 9)),
-                    opsmith_mul(overflowed,
-                    opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows_y),
-                    windows_x));
-            const int64_t x_count =
-                    opsmith_mul(overflowed,
-                    opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
-                    width_);
-            const int64_t narrow =
-                    opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                    opsmith_add(overflowed, x_count, 69714)), opsmith_add(overflowed, height, 50)),
-                    opsmith_add(overflowed, width, 50)) <= narrow_limit;
-            call->variant = narrow ? "tiles_i32" : "tiles_i64";
-            const int64_t channel_groups = channels_;
-            const int64_t bands = opsmith_ceil_div(windows_y, tile_rows2);
-            const int64_t spans =
-                    opsmith_ceil_div(windows_x, opsmith_mul(overflowed, tile_width, 8));
-            const int64_t tasks =
-                    opsmith_mul(overflowed,
-                    opsmith_mul(overflowed, opsmith_mul(overflowed, samples, channel_groups),
-                    bands), spans);
-            const int64_t tile_vectors = opsmith_mul(overflowed, tile_rows2, tile_width);
-            const int64_t tasks_per_item =
-                    opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384,
-                    opsmith_max(opsmith_mul(overflowed, tile_vectors, 9), 1)));
-            const int64_t streaming =
-                    opsmith_mul(overflowed,
-                    opsmith_mul(overflowed,
-                    opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows_y),
-                    windows_x), 2) >= 8388608;
-            opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
-                    opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, OUT),
-                    OPSMITH_SIZES(tile_vectors, tile_width, line_size2, tasks_per_item, tasks,
-                    spans, bands, channel_groups, tile_rows2, windows_y, windows_x, height, width,
-                    x_count, pitch2, streaming));
-            return OPSMITH_OK;
-        }
-
-        /* No tile can hold a window. */
-        const int64_t largest_tensor =
-                opsmith_max(opsmith_max(opsmith_mul(overflowed,
-                opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
-                width_), opsmith_mul(overflowed, channels_, 9)),
-                opsmith_mul(overflowed,
-                opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows_y),
-                windows_x));
-        const int64_t narrow =
-                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                opsmith_add(overflowed, height, 50)), opsmith_add(overflowed, width, 50)),
-                4096) <= narrow_limit;
-        call->variant = narrow ? "points_i32" : "points_i64";
+        const int64_t bands = opsmith_ceil_div(windows_y, tile_rows2);
+        const int64_t spans = opsmith_ceil_div(windows_x, opsmith_mul(overflowed, tile_width, 8));
         const int64_t tasks =
                 opsmith_mul(overflowed,
-                opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows_y),
-                windows_x);
+                opsmith_mul(overflowed, opsmith_mul(overflowed, samples, channel_groups), bands),
+                spans);
+        const int64_t tile_vectors = opsmith_mul(overflowed, tile_rows2, tile_width);
         const int64_t tasks_per_item =
-                opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)), 1821);
-        const int64_t channel_groups = channels_;
-        opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
+                opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+                opsmith_ceil_div(16384, opsmith_max(opsmith_mul(overflowed, tile_vectors, 9), 1)));
+        const int64_t streaming =
+                opsmith_mul(overflowed,
+                opsmith_mul(overflowed,
+                opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows_y),
+                windows_x), 2) >= 8388608;
+        opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                 opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, OUT),
-                OPSMITH_SIZES(tasks_per_item, tasks, windows_x, windows_y, channel_groups, height,
-                width));
+                OPSMITH_SIZES(tile_vectors, tile_width, line_size2, tasks_per_item, tasks, spans,
+                bands, channel_groups, tile_rows2, windows_y, windows_x, height, width, x_count,
+                pitch2, streaming));
         return OPSMITH_OK;
     }
 
@@ -399,17 +361,6 @@ static const char *const source_lines[] = {
     "    return convert_int8(place < (ulong)extent) ? from_float16_x8(loaded) : (float8)(0.0f);\n",
     "}\n",
     "\n",
-    "static inline ushort to_float16(const float value)\n",
-    "{\n",
-    "    ushort bits;\n",
-    "#if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)\n",
-    "    __builtin_store_halff(value, (half *)&bits);\n",
-    "#else\n",
-    "    vstore_half(value, 0, (half *)&bits);\n",
-    "#endif\n",
-    "    return bits;\n",
-    "}\n",
-    "\n",
     "// Sums columns of 8 vectors, loading each line that they share once.\n",
     "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
     "void conv_depthwise_3x3_cpu_depthwise_i32(\n",
@@ -495,14 +446,16 @@ static const char *const source_lines[] = {
     "        }\n",
     "        const int size = rows * windows_x;\n",
     "        const int output = (group_flat * windows_y + top) * windows_x;\n",
-    "        // Closes the gaps that whole vectors left between the rows.\n",
-    "        for (int row = 1; rows > row && windows_x < row_vectors * 8; ++row) {\n",
-    "            for (int n = 0; n < windows_x; n += 8) {\n",
-    "                vstore8(vload8(0, &totals[row * row_vectors * 8 + n]), 0,\n",
-    "                        &totals[row * windows_x + n]);\n",
+    "        if (windows_x < row_vectors * 8) {\n",
+    "            // Closes the gaps that whole vectors left between the rows.\n",
+    "            for (int row = 1; row < rows; ++row) {\n",
+    "                for (int n = 0; n < windows_x; n += 8) {\n",
+    "                    vstore8(vload8(0, &totals[row * row_vectors * 8 + n]), 0,\n",
+    "                            &totals[row * windows_x + n]);\n",
+    "                }\n",
     "            }\n",
     "        }\n",
-    "        for (int n = 0; size > n; n += 8) {\n",
+    "        for (int n = 0; n < size; n += 8) {\n",
     "            store_private_b2_x8(&results[n], to_float16_x8(vload8(0, &totals[n])));\n",
     "        }\n",
     "        if (streaming) {\n",
@@ -598,14 +551,16 @@ static const char *const source_lines[] = {
     "        }\n",
     "        const long size = rows * windows_x;\n",
     "        const long output = (group_flat * windows_y + top) * windows_x;\n",
-    "        // Closes the gaps that whole vectors left between the rows.\n",
-    "        for (long row = 1; rows > row && windows_x < row_vectors * 8; ++row) {\n",
-    "            for (long n = 0; n < windows_x; n += 8) {\n",
-    "                vstore8(vload8(0, &totals[row * row_vectors * 8 + n]), 0,\n",
-    "                        &totals[row * windows_x + n]);\n",
+    "        if (windows_x < row_vectors * 8) {\n",
+    "            // Closes the gaps that whole vectors left between the rows.\n",
+    "            for (long row = 1; row < rows; ++row) {\n",
+    "                for (long n = 0; n < windows_x; n += 8) {\n",
+    "                    vstore8(vload8(0, &totals[row * row_vectors * 8 + n]), 0,\n",
+    "                            &totals[row * windows_x + n]);\n",
+    "                }\n",
     "            }\n",
     "        }\n",
-    "        for (long n = 0; size > n; n += 8) {\n",
+    "        for (long n = 0; n < size; n += 8) {\n",
     "            store_private_b2_x8(&results[n], to_float16_x8(vload8(0, &totals[n])));\n",
     "        }\n",
     "        if (streaming) {\n",
@@ -712,14 +667,16 @@ static const char *const source_lines[] = {
     "        float *totals = sums;\n",
     "        const int size = rows * columns;\n",
     "        const int output = (group_flat * windows_y + top) * windows_x + left;\n",
-    "        // Closes the gaps that whole vectors left between the rows.\n",
-    "        for (int row = 1; rows > row && columns < tile_width * 8; ++row) {\n",
-    "            for (int n = 0; n < columns; n += 8) {\n",
-    "                vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,\n",
-    "                        &totals[row * columns + n]);\n",
+    "        if (columns < tile_width * 8) {\n",
+    "            // Closes the gaps that whole vectors left between the rows.\n",
+    "            for (int row = 1; row < rows; ++row) {\n",
+    "                for (int n = 0; n < columns; n += 8) {\n",
+    "                    vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,\n",
+    "                            &totals[row * columns + n]);\n",
+    "                }\n",
     "            }\n",
     "        }\n",
-    "        for (int n = 0; size > n; n += 8) {\n",
+    "        for (int n = 0; n < size; n += 8) {\n",
     "            store_private_b2_x8(&results[n], to_float16_x8(vload8(0, &totals[n])));\n",
     "        }\n",
     "        if (streaming) {\n",
@@ -826,14 +783,16 @@ static const char *const source_lines[] = {
     "        float *totals = sums;\n",
     "        const long size = rows * columns;\n",
     "        const long output = (group_flat * windows_y + top) * windows_x + left;\n",
-    "        // Closes the gaps that whole vectors left between the rows.\n",
-    "        for (long row = 1; rows > row && columns < tile_width * 8; ++row) {\n",
-    "            for (long n = 0; n < columns; n += 8) {\n",
-    "                vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,\n",
-    "                        &totals[row * columns + n]);\n",
+    "        if (columns < tile_width * 8) {\n",
+    "            // Closes the gaps that whole vectors left between the rows.\n",
+    "            for (long row = 1; row < rows; ++row) {\n",
+    "                for (long n = 0; n < columns; n += 8) {\n",
+    "                    vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,\n",
+    "                            &totals[row * columns + n]);\n",
+    "                }\n",
     "            }\n",
     "        }\n",
-    "        for (long n = 0; size > n; n += 8) {\n",
+    "        for (long n = 0; n < size; n += 8) {\n",
     "            store_private_b2_x8(&results[n], to_float16_x8(vload8(0, &totals[n])));\n",
     "        }\n",
     "        if (streaming) {\n",
@@ -841,84 +800,6 @@ static const char *const source_lines[] = {
     "        } else {\n",
     "            copy_private_b2(&out[output], results, size);\n",
     "        }\n",
-    "    }\n",
-    "}\n",
-    "\n",
-    "// Sums one window for one filter.\n",
-    "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
-    "void conv_depthwise_3x3_cpu_points_i32(\n",
-    "    __global const ushort *restrict x, const ulong x_start,\n",
-    "    __global const ushort *restrict weights, const ulong weights_start,\n",
-    "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int windows_x, const int windows_y,\n",
-    "    const int channel_groups, const int height, const int width)\n",
-    "{\n",
-    "    x += x_start;\n",
-    "    weights += weights_start;\n",
-    "    out += out_start;\n",
-    "\n",
-    "    const int first_task = get_group_id(0) * tasks_per_item;\n",
-    "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
-    "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int window_y_flat = task / windows_x;\n",
-    "        const int group_flat = window_y_flat / windows_y;\n",
-    "        const int sample = group_flat / channel_groups;\n",
-    "        const int group = group_flat - sample * channel_groups;\n",
-    "        const int window_y = window_y_flat - group_flat * windows_y;\n",
-    "        const int window_x = task - window_y_flat * windows_x;\n",
-    "        float sums[1] = {0};\n",
-    "        #pragma unroll\n",
-    "        for (int ny = 0; ny < 3; ++ny) {\n",
-    "            #pragma unroll\n",
-    "            for (int nx = 0; nx < 3; ++nx) {\n",
-    "                const int point_y = window_y * 2 + ny - 1;\n",
-    "                const int point_x = window_x * 2 + nx - 1;\n",
-    "                const float value = point_y >= 0 && point_y < height && point_x >= 0\n",
-    "                        && point_x < width ? from_float16(x[(group_flat * height + point_y) * width\n",
-    "                        + point_x]) : 0.0f;\n",
-    "                sums[0] += value * from_float16(weights[group * 9 + ny * 3 + nx]);\n",
-    "            }\n",
-    "        }\n",
-    "        out[task] = to_float16(sums[0]);\n",
-    "    }\n",
-    "}\n",
-    "\n",
-    "// Sums one window for one filter.\n",
-    "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
-    "void conv_depthwise_3x3_cpu_points_i64(\n",
-    "    __global const ushort *restrict x, const ulong x_start,\n",
-    "    __global const ushort *restrict weights, const ulong weights_start,\n",
-    "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long windows_x, const long windows_y,\n",
-    "    const long channel_groups, const long height, const long width)\n",
-    "{\n",
-    "    x += x_start;\n",
-    "    weights += weights_start;\n",
-    "    out += out_start;\n",
-    "\n",
-    "    const long first_task = get_group_id(0) * tasks_per_item;\n",
-    "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
-    "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long window_y_flat = task / windows_x;\n",
-    "        const long group_flat = window_y_flat / windows_y;\n",
-    "        const long sample = group_flat / channel_groups;\n",
-    "        const long group = group_flat - sample * channel_groups;\n",
-    "        const long window_y = window_y_flat - group_flat * windows_y;\n",
-    "        const long window_x = task - window_y_flat * windows_x;\n",
-    "        float sums[1] = {0};\n",
-    "        #pragma unroll\n",
-    "        for (long ny = 0; ny < 3; ++ny) {\n",
-    "            #pragma unroll\n",
-    "            for (long nx = 0; nx < 3; ++nx) {\n",
-    "                const long point_y = window_y * 2 + ny - 1;\n",
-    "                const long point_x = window_x * 2 + nx - 1;\n",
-    "                const float value = point_y >= 0 && point_y < height && point_x >= 0\n",
-    "                        && point_x < width ? from_float16(x[(group_flat * height + point_y) * width\n",
-    "                        + point_x]) : 0.0f;\n",
-    "                sums[0] += value * from_float16(weights[group * 9 + ny * 3 + nx]);\n",
-    "            }\n",
-    "        }\n",
-    "        out[task] = to_float16(sums[0]);\n",
     "    }\n",
     "}\n",
     "\n",
@@ -1070,7 +951,7 @@ static const opsmith_stub stub = {
     .has_cpu = 1,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 8,
+    .function_count = 6,
     .lines = source_lines,
     .plan = plan,
 };

@@ -114,17 +114,6 @@ static inline float8 load_within_f16_f32_i64_x8(__global const ushort *from, con
     return convert_int8(place < (ulong)extent) ? from_float16_x8(loaded) : (float8)(0.0f);
 }
 
-static inline ushort to_float16(const float value)
-{
-    ushort bits;
-#if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
-    __builtin_store_halff(value, (half *)&bits);
-#else
-    vstore_half(value, 0, (half *)&bits);
-#endif
-    return bits;
-}
-
 // Sums columns of 8 vectors, loading each line that they share once.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void conv_depthwise_3x3_cpu_depthwise_i32(
@@ -210,14 +199,16 @@ void conv_depthwise_3x3_cpu_depthwise_i32(
         }
         const int size = rows * windows_x;
         const int output = (group_flat * windows_y + top) * windows_x;
-        // Closes the gaps that whole vectors left between the rows.
-        for (int row = 1; rows > row && windows_x < row_vectors * 8; ++row) {
-            for (int n = 0; n < windows_x; n += 8) {
-                vstore8(vload8(0, &totals[row * row_vectors * 8 + n]), 0,
-                        &totals[row * windows_x + n]);
+        if (windows_x < row_vectors * 8) {
+            // Closes the gaps that whole vectors left between the rows.
+            for (int row = 1; row < rows; ++row) {
+                for (int n = 0; n < windows_x; n += 8) {
+                    vstore8(vload8(0, &totals[row * row_vectors * 8 + n]), 0,
+                            &totals[row * windows_x + n]);
+                }
             }
         }
-        for (int n = 0; size > n; n += 8) {
+        for (int n = 0; n < size; n += 8) {
             store_private_b2_x8(&results[n], to_float16_x8(vload8(0, &totals[n])));
         }
         if (streaming) {
@@ -313,14 +304,16 @@ void conv_depthwise_3x3_cpu_depthwise_i64(
         }
         const long size = rows * windows_x;
         const long output = (group_flat * windows_y + top) * windows_x;
-        // Closes the gaps that whole vectors left between the rows.
-        for (long row = 1; rows > row && windows_x < row_vectors * 8; ++row) {
-            for (long n = 0; n < windows_x; n += 8) {
-                vstore8(vload8(0, &totals[row * row_vectors * 8 + n]), 0,
-                        &totals[row * windows_x + n]);
+        if (windows_x < row_vectors * 8) {
+            // Closes the gaps that whole vectors left between the rows.
+            for (long row = 1; row < rows; ++row) {
+                for (long n = 0; n < windows_x; n += 8) {
+                    vstore8(vload8(0, &totals[row * row_vectors * 8 + n]), 0,
+                            &totals[row * windows_x + n]);
+                }
             }
         }
-        for (long n = 0; size > n; n += 8) {
+        for (long n = 0; n < size; n += 8) {
             store_private_b2_x8(&results[n], to_float16_x8(vload8(0, &totals[n])));
         }
         if (streaming) {
@@ -427,14 +420,16 @@ void conv_depthwise_3x3_cpu_tiles_i32(
         float *totals = sums;
         const int size = rows * columns;
         const int output = (group_flat * windows_y + top) * windows_x + left;
-        // Closes the gaps that whole vectors left between the rows.
-        for (int row = 1; rows > row && columns < tile_width * 8; ++row) {
-            for (int n = 0; n < columns; n += 8) {
-                vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,
-                        &totals[row * columns + n]);
+        if (columns < tile_width * 8) {
+            // Closes the gaps that whole vectors left between the rows.
+            for (int row = 1; row < rows; ++row) {
+                for (int n = 0; n < columns; n += 8) {
+                    vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,
+                            &totals[row * columns + n]);
+                }
             }
         }
-        for (int n = 0; size > n; n += 8) {
+        for (int n = 0; n < size; n += 8) {
             store_private_b2_x8(&results[n], to_float16_x8(vload8(0, &totals[n])));
         }
         if (streaming) {
@@ -541,14 +536,16 @@ void conv_depthwise_3x3_cpu_tiles_i64(
         float *totals = sums;
         const long size = rows * columns;
         const long output = (group_flat * windows_y + top) * windows_x + left;
-        // Closes the gaps that whole vectors left between the rows.
-        for (long row = 1; rows > row && columns < tile_width * 8; ++row) {
-            for (long n = 0; n < columns; n += 8) {
-                vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,
-                        &totals[row * columns + n]);
+        if (columns < tile_width * 8) {
+            // Closes the gaps that whole vectors left between the rows.
+            for (long row = 1; row < rows; ++row) {
+                for (long n = 0; n < columns; n += 8) {
+                    vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,
+                            &totals[row * columns + n]);
+                }
             }
         }
-        for (long n = 0; size > n; n += 8) {
+        for (long n = 0; n < size; n += 8) {
             store_private_b2_x8(&results[n], to_float16_x8(vload8(0, &totals[n])));
         }
         if (streaming) {
@@ -556,84 +553,6 @@ void conv_depthwise_3x3_cpu_tiles_i64(
         } else {
             copy_private_b2(&out[output], results, size);
         }
-    }
-}
-
-// Sums one window for one filter.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void conv_depthwise_3x3_cpu_points_i32(
-    __global const ushort *restrict x, const ulong x_start,
-    __global const ushort *restrict weights, const ulong weights_start,
-    __global ushort *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int windows_x, const int windows_y,
-    const int channel_groups, const int height, const int width)
-{
-    x += x_start;
-    weights += weights_start;
-    out += out_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        const int window_y_flat = task / windows_x;
-        const int group_flat = window_y_flat / windows_y;
-        const int sample = group_flat / channel_groups;
-        const int group = group_flat - sample * channel_groups;
-        const int window_y = window_y_flat - group_flat * windows_y;
-        const int window_x = task - window_y_flat * windows_x;
-        float sums[1] = {0};
-        #pragma unroll
-        for (int ny = 0; ny < 3; ++ny) {
-            #pragma unroll
-            for (int nx = 0; nx < 3; ++nx) {
-                const int point_y = window_y * 2 + ny - 1;
-                const int point_x = window_x * 2 + nx - 1;
-                const float value = point_y >= 0 && point_y < height && point_x >= 0
-                        && point_x < width ? from_float16(x[(group_flat * height + point_y) * width
-                        + point_x]) : 0.0f;
-                sums[0] += value * from_float16(weights[group * 9 + ny * 3 + nx]);
-            }
-        }
-        out[task] = to_float16(sums[0]);
-    }
-}
-
-// Sums one window for one filter.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void conv_depthwise_3x3_cpu_points_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global const ushort *restrict weights, const ulong weights_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long windows_x, const long windows_y,
-    const long channel_groups, const long height, const long width)
-{
-    x += x_start;
-    weights += weights_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        const long window_y_flat = task / windows_x;
-        const long group_flat = window_y_flat / windows_y;
-        const long sample = group_flat / channel_groups;
-        const long group = group_flat - sample * channel_groups;
-        const long window_y = window_y_flat - group_flat * windows_y;
-        const long window_x = task - window_y_flat * windows_x;
-        float sums[1] = {0};
-        #pragma unroll
-        for (long ny = 0; ny < 3; ++ny) {
-            #pragma unroll
-            for (long nx = 0; nx < 3; ++nx) {
-                const long point_y = window_y * 2 + ny - 1;
-                const long point_x = window_x * 2 + nx - 1;
-                const float value = point_y >= 0 && point_y < height && point_x >= 0
-                        && point_x < width ? from_float16(x[(group_flat * height + point_y) * width
-                        + point_x]) : 0.0f;
-                sums[0] += value * from_float16(weights[group * 9 + ny * 3 + nx]);
-            }
-        }
-        out[task] = to_float16(sums[0]);
     }
 }
 

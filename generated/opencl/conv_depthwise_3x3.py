@@ -32,8 +32,6 @@ CPU_DEPTHWISE_I32 = Function("conv_depthwise_3x3_cpu_depthwise_i32", 1, 32)
 CPU_DEPTHWISE_I64 = Function("conv_depthwise_3x3_cpu_depthwise_i64", 1, 64)
 CPU_TILES_I32 = Function("conv_depthwise_3x3_cpu_tiles_i32", 1, 32)
 CPU_TILES_I64 = Function("conv_depthwise_3x3_cpu_tiles_i64", 1, 64)
-CPU_POINTS_I32 = Function("conv_depthwise_3x3_cpu_points_i32", 1, 32)
-CPU_POINTS_I64 = Function("conv_depthwise_3x3_cpu_points_i64", 1, 64)
 GPU_DEPTHWISE_I32 = Function("conv_depthwise_3x3_gpu_depthwise_i32", 256, 32)
 GPU_DEPTHWISE_I64 = Function("conv_depthwise_3x3_gpu_depthwise_i64", 256, 64)
 
@@ -108,6 +106,15 @@ def plan(call):
             )
             return
 
+        # Each input serves a block of filters.
+        largest_tensor = (
+            max(batch_ * channels_ * height_ * width_, channels_ * 9,
+                    batch_ * channels_ * windows_y * windows_x)
+        )
+        x_count = batch_ * channels_ * height_ * width_
+        narrow = max(largest_tensor, x_count + 69714, height + 50, width + 50) <= narrow_limit
+        call.variant = "tiles_i32" if narrow else "tiles_i64"
+        channel_groups = channels_
         tile_width = ceil_div(row_vectors, ceil_div(row_vectors, 256))
         pitch2 = tile_width * 8 + 8
         line_size2 = pitch2 * 2
@@ -117,50 +124,21 @@ def plan(call):
                     ceil_div(windows_y, max(min(256 // tile_width,
                     (32768 // line_size2 - 3) // 2 + 1), 1)))
         )
-        slice_size2 = ((tile_rows2 - 1) * 2 + 3) * line_size2
-        # Each input serves a block of filters.
-        if slice_size2 <= 32768:
-            largest_tensor = (
-                max(batch_ * channels_ * height_ * width_, channels_ * 9,
-                        batch_ * channels_ * windows_y * windows_x)
-            )
-            x_count = batch_ * channels_ * height_ * width_
-            narrow = max(largest_tensor, x_count + 69714, height + 50, width + 50) <= narrow_limit
-            call.variant = "tiles_i32" if narrow else "tiles_i64"
-            channel_groups = channels_
-            bands = ceil_div(windows_y, tile_rows2)
-            spans = ceil_div(windows_x, tile_width * 8)
-            tasks = samples * channel_groups * bands * spans
-            tile_vectors = tile_rows2 * tile_width
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16), ceil_div(16384, max(tile_vectors * 9, 1)))
-            )
-            streaming = batch_ * channels_ * windows_y * windows_x * 2 >= 8388608
-            call.launch(
-                CPU_TILES_I32 if narrow else CPU_TILES_I64,
-                ceil_div(tasks, tasks_per_item),
-                (X, WEIGHTS, OUT),
-                (tile_vectors, tile_width, line_size2, tasks_per_item, tasks, spans, bands,
-                        channel_groups, tile_rows2, windows_y, windows_x, height, width, x_count,
-                        pitch2, streaming),
-            )
-            return
-
-        # No tile can hold a window.
-        largest_tensor = (
-            max(batch_ * channels_ * height_ * width_, channels_ * 9,
-                    batch_ * channels_ * windows_y * windows_x)
+        bands = ceil_div(windows_y, tile_rows2)
+        spans = ceil_div(windows_x, tile_width * 8)
+        tasks = samples * channel_groups * bands * spans
+        tile_vectors = tile_rows2 * tile_width
+        tasks_per_item = (
+            max(ceil_div(tasks, units * 16), ceil_div(16384, max(tile_vectors * 9, 1)))
         )
-        narrow = max(largest_tensor, height + 50, width + 50, 4096) <= narrow_limit
-        call.variant = "points_i32" if narrow else "points_i64"
-        tasks = batch_ * channels_ * windows_y * windows_x
-        tasks_per_item = max(ceil_div(tasks, units * 16), 1821)
-        channel_groups = channels_
+        streaming = batch_ * channels_ * windows_y * windows_x * 2 >= 8388608
         call.launch(
-            CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
+            CPU_TILES_I32 if narrow else CPU_TILES_I64,
             ceil_div(tasks, tasks_per_item),
             (X, WEIGHTS, OUT),
-            (tasks_per_item, tasks, windows_x, windows_y, channel_groups, height, width),
+            (tile_vectors, tile_width, line_size2, tasks_per_item, tasks, spans, bands,
+                    channel_groups, tile_rows2, windows_y, windows_x, height, width, x_count,
+                    pitch2, streaming),
         )
         return
 

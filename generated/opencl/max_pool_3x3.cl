@@ -112,7 +112,7 @@ void max_pool_3x3_cpu_rows_i32(
         const int size = min(windows_x - left, chunk_size);
         const int start = left * 2 - 1;
         const int span = (size - 1) * 2 + 3;
-        const int low = max(min(0 - start, span), 0);
+        const int low = max(min(-start, span), 0);
         const int high = max(min(width - start, span), low);
         const int elements = high - low;
         const int source = plane * points + start + low;
@@ -252,7 +252,7 @@ void max_pool_3x3_cpu_rows_i64(
         const long size = min(windows_x - left, chunk_size);
         const long start = left * 2 - 1;
         const long span = (size - 1) * 2 + 3;
-        const long low = max(min(0 - start, span), 0L);
+        const long low = max(min(-start, span), 0L);
         const long high = max(min(width - start, span), low);
         const long elements = high - low;
         const long source = plane * points + start + low;

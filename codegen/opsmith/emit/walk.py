@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from opsmith.plan.dims import Dim, Span
-from opsmith.plan.expr import Apply, Local, Value, same, total
+from opsmith.plan.expr import Apply, Local, Value, apply, same, total
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +17,10 @@ class Derived(Local):
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
+
+    def __gt__(self, other: Value) -> Value:
+        # Python hands `n < size` to the subclass, reflected, and it would print as `size > n`.
+        return apply("lt", other, self) if type(other) is Local else super().__gt__(other)
 
 
 def derived_in(value: Value) -> Iterator[Derived]:

@@ -101,6 +101,11 @@ class KernelPrinter(CPrinter):
     def __init__(self, suffix: str = "") -> None:
         self.suffix = suffix  # min and max are overloaded, so their literals need the index type
 
+    def _print(self, value: Value) -> tuple[str, int]:
+        if isinstance(value, Apply) and value.operator == "sub" and value.operands[0] == 0:
+            return f"-{self(value.operands[1], ATOM)}", SUM
+        return super()._print(value)
+
     def call(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
         if name == "ceil_div":
             a, b = operands

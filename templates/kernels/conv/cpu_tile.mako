@@ -5,7 +5,7 @@
 <%!
     from types import SimpleNamespace
 
-    from opsmith.plan.expr import all_of, ceil_div, equal, is_multiple, minimum, round_up
+    from opsmith.plan.expr import ceil_div, equal, is_multiple, minimum, round_up
 %>
 
 ## Declares where this task's tile is. Its rows are rounded up to `height` for the copy.
@@ -127,12 +127,14 @@
 %>\
     ${c.declare(size, output, channel if any(item.operand == "channel" for item in p.post_ops.steps) else 0)}
 % if tile.rows != 1 and not is_multiple(x.windows, tile.lanes):
-    // Closes the gaps that whole vectors left between the rows.
-    for (${c.index} row = 1; ${all_of(row < rows, columns < tile.row_vectors * tile.lanes)}; ++row) {
-        for (${c.index} n = 0; n < ${columns}; n += ${tile.lanes}) {
-            ${v.store("totals", row * columns + n, v.load("totals", row * tile.row_vectors * tile.lanes + n, wide, wide), wide, wide)}
+    <%call expr="loops.when(columns < tile.row_vectors * tile.lanes)">
+        // Closes the gaps that whole vectors left between the rows.
+        for (${c.index} row = 1; row < ${rows}; ++row) {
+            for (${c.index} n = 0; n < ${columns}; n += ${tile.lanes}) {
+                ${v.store("totals", row * columns + n, v.load("totals", row * tile.row_vectors * tile.lanes + n, wide, wide), wide, wide)}
+            }
         }
-    }
+    </%call>\
 % endif
 % for part, start, test in [(v, 0, n + tile.lanes <= size if is_exact else n < size), *[(one, size - size % tile.lanes, n < size)] * is_exact] * bool(p.post_ops or p.dtype.is_half):
     for (${c.index} n = ${start}; ${test}; ${"++n" if part is one else f"n += {tile.lanes}"}) {

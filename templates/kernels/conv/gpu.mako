@@ -205,7 +205,7 @@
     number = c.let("number", member + n * teams.size)
     own = window_of(number, "own_")
     row, column = top + own["length"], left + own["inner"]
-    place = c.let("place", (at["window_z"] * y.windows + row) * x.windows + column)
+    place = c.let("place", (at["window_z"] * y.windows + top) * x.windows + (number if spans == 1 else own["length"] * x.windows + column))
     exists = all_of(same(teams.size * teams.work, tile.rows * tile.columns) or number < tile.rows * tile.columns, is_multiple(y.windows, tile.rows) or bands == 1 or row < y.windows, is_multiple(x.windows, tile.columns) or spans == 1 or column < x.windows)
 %>\
         ${c.declare(exists)}

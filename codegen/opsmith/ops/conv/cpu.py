@@ -145,7 +145,7 @@ def _blocks(
         },
     )
     fits = p.slice_taps <= _MOST_WEIGHTS if p.dtype.is_half or has_shifts else True
-    return p.variant(all_of(guard, p.inputs > 0, tile.slice_size <= LARGEST, fits), why, launch)
+    return p.variant(all_of(guard, p.inputs > 0, tile.widest > 0, fits), why, launch)
 
 
 def _variants(

@@ -36,8 +36,7 @@ class Tile:
     @classmethod
     def within(cls, p: Conv, most_vectors: int) -> Tile:
         whole = cls.of_a_row(p)
-        room = (LARGEST // p.lines.extent // whole.phases - whole.halo) // whole.lanes
-        piece = even_share(whole.row_vectors, clamp(room, 1, most_vectors))
+        piece = even_share(whole.row_vectors, clamp(whole.widest, 1, most_vectors))
         tile = cls(p, named("tile_width", piece))
         rows = even_share(p.lines.windows, maximum(tile.most_rows(most_vectors, LARGEST), 1))
         rows = select(tile.row_vectors < whole.row_vectors, 1, rows)
@@ -52,6 +51,11 @@ class Tile:
         y = self.p.lines
         fitting = (room // self.line_size - y.extent) // y.stride + 1
         return minimum(most_vectors // self.row_vectors, fitting)
+
+    @property
+    def widest(self) -> Value:
+        """The most vectors that a tile of one row has room for. Below 1, no window fits."""
+        return (LARGEST // self.p.lines.extent // self.phases - self.halo) // self.lanes
 
     @property
     def lanes(self) -> int:

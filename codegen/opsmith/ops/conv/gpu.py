@@ -19,6 +19,7 @@ from opsmith.plan.expr import (
     maximum,
     minimum,
     named,
+    upper_bound,
 )
 from opsmith.plan.model import Kernel, Launch, Signature, Variant, empty_variant
 
@@ -84,7 +85,8 @@ def _tiles(p: Conv, settings: Mapping[str, int]) -> Variant:
         tile_room=capped(step * tile.size, tile_room),
         weight_room=capped(step * weights, weight_room),
     )
-    fits = all_of(p.inputs > 0, weights <= min(weight_room, local), tile.fits)
+    room = min(weight_room, local)
+    fits = all_of(p.inputs > 0, upper_bound(weights) <= room or weights <= room, tile.fits)
     return p.variant(fits, "neighbouring windows and filters share their inputs", launch)
 
 

@@ -10,7 +10,6 @@ from opsmith.plan.expr import (
     Value,
     capped,
     ceil_div,
-    clamp,
     even_share,
     maximum,
     minimum,
@@ -19,6 +18,7 @@ from opsmith.plan.expr import (
 )
 
 MOST_SUMS = 64  # of a work-item, in registers
+_SMALLEST_TEAM = 16
 
 
 def block_size(p: Conv, work: int, settings: Mapping[str, int]) -> int:
@@ -42,9 +42,14 @@ class Teams:
     def of(cls, p: Conv, windows: Value, settings: Mapping[str, int]) -> Teams:
         group, work = settings["group_size"], settings["thread_work"]
         block = block_size(p, work, settings)
-        useful = clamp(power_of_two_above(ceil_div(windows, work)), 16, 1024)
-        most = group // minimum(useful, settings["team_size"], group)
-        count = named("teams", minimum(power_of_two_above(ceil_div(p.filters, block)), most))
+        size, count = (
+            min(settings["team_size"], group),
+            power_of_two_above(ceil_div(p.filters, block)),
+        )
+        if (count <= group // size) is not True:
+            # Where windows are few, smaller teams take more filters.
+            useful = minimum(power_of_two_above(ceil_div(windows, work)), size)
+            count = named("teams", minimum(count, group // useful, group // _SMALLEST_TEAM))
         chunks = named("chunks", ceil_div(p.filters, count * block))
         return cls(work, block, named("team_size", group // count), count, chunks)
 
