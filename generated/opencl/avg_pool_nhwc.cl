@@ -14,11 +14,6 @@ static inline float from_bfloat16(const ushort bits)
     return as_float((uint)bits << 16);
 }
 
-static inline float8 from_bfloat16_x8(const ushort8 bits)
-{
-    return as_float8(convert_uint8(bits) << 16);
-}
-
 // Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
 #if defined(__has_builtin) && !defined(__SPIR__)
 #if __has_builtin(__builtin_prefetch) && __has_builtin(__builtin_nontemporal_store)
@@ -32,6 +27,11 @@ static inline float8 from_bfloat16_x8(const ushort8 bits)
 #define PREFETCH(address) ((void)(address))
 #define STREAM(value, address) (*(address) = (value))
 #endif
+
+static inline float8 from_bfloat16_x8(const ushort8 bits)
+{
+    return as_float8(convert_uint8(bits) << 16);
+}
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
 static inline void stream_private_b2(__global ushort *restrict to,
@@ -145,6 +145,7 @@ void avg_pool_nhwc_cpu_rows_i32(
             float8 total = (float8)(0.0f);
             #pragma unroll
             for (int ny = 0; ny < 2; ++ny) {
+                PREFETCH(&x[source + n + (start_y + ny) * width * channels] + 1024);
                 const float8 value =
                         from_bfloat16_x8(vload8(0,
                         &x[source + n + (start_y + ny) * width * channels]));
@@ -245,6 +246,7 @@ void avg_pool_nhwc_cpu_rows_i64(
             float8 total = (float8)(0.0f);
             #pragma unroll
             for (long ny = 0; ny < 2; ++ny) {
+                PREFETCH(&x[source + n + (start_y + ny) * width * channels] + 1024);
                 const float8 value =
                         from_bfloat16_x8(vload8(0,
                         &x[source + n + (start_y + ny) * width * channels]));

@@ -33,27 +33,28 @@ static inline int resolve_i64_i32(const long index, const int length)
     return (ulong)row < (ulong)length ? (int)row : -1;
 }
 
-static inline void fetch(__global const void *start, const size_t bytes)
-{
-    for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH((__global const char *)start + done);
-    }
-}
-
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_global_b2(__global ushort *restrict to,
-        __global const ushort *restrict from, const size_t count)
+static inline void stream_global_b2_fetching(__global ushort *restrict to,
+        __global const ushort *restrict from, const size_t count, __global const ushort *soon)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 32 <= count; n += 32) {
+        PREFETCH(soon + n);
         STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
         STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
         to[n] = from[n];
+    }
+}
+
+static inline void fetch(__global const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH((__global const char *)start + done);
     }
 }
 
@@ -82,8 +83,8 @@ void embedding_cpu_slices_i32(
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int inner, const int length,
-    const int data_axis_stride, const int out_positions_stride, const int streams_runs)
+    const int tasks_per_item, const int tasks, const int length, const int data_axis_stride,
+    const int out_positions_stride, const int inner, const int streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -93,13 +94,9 @@ void embedding_cpu_slices_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        if (task + 2 < end_task) {
-            const int fetched = min(inner, 1024) * 2;
-            const int row = resolve_i64_i32(indices[task + 2], length);
-            if (row >= 0) {
-                fetch(&data[row * data_axis_stride], fetched);
-            }
-        }
+        const int next = min(task + 4, end_task - 1);
+        const int next_row = resolve_i64_i32(indices[next], length);
+        __global const ushort *soon = &data[max(next_row, 0) * data_axis_stride];
         const int target = task * out_positions_stride;
         const int row = resolve_i64_i32(indices[task], length);
         if (row < 0) {
@@ -109,8 +106,9 @@ void embedding_cpu_slices_i32(
             }
         } else {
             if (streams_runs) {
-                stream_global_b2(&out[target], &data[row * data_axis_stride], inner);
+                stream_global_b2_fetching(&out[target], &data[row * data_axis_stride], inner, soon);
             } else {
+                fetch(soon, min(inner, 1024) * 2);
                 copy_global_b2(&out[target], &data[row * data_axis_stride], inner);
             }
         }
@@ -124,8 +122,8 @@ void embedding_cpu_slices_i64(
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long inner, const long length,
-    const long data_axis_stride, const long out_positions_stride, const long streams_runs)
+    const long tasks_per_item, const long tasks, const long length, const long data_axis_stride,
+    const long out_positions_stride, const long inner, const long streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -135,13 +133,9 @@ void embedding_cpu_slices_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        if (task + 2 < end_task) {
-            const long fetched = min(inner, 1024L) * 2;
-            const long row = resolve_i64_i64(indices[task + 2], length);
-            if (row >= 0) {
-                fetch(&data[row * data_axis_stride], fetched);
-            }
-        }
+        const long next = min(task + 4, end_task - 1);
+        const long next_row = resolve_i64_i64(indices[next], length);
+        __global const ushort *soon = &data[max(next_row, 0L) * data_axis_stride];
         const long target = task * out_positions_stride;
         const long row = resolve_i64_i64(indices[task], length);
         if (row < 0) {
@@ -151,8 +145,9 @@ void embedding_cpu_slices_i64(
             }
         } else {
             if (streams_runs) {
-                stream_global_b2(&out[target], &data[row * data_axis_stride], inner);
+                stream_global_b2_fetching(&out[target], &data[row * data_axis_stride], inner, soon);
             } else {
+                fetch(soon, min(inner, 1024L) * 2);
                 copy_global_b2(&out[target], &data[row * data_axis_stride], inner);
             }
         }

@@ -68,7 +68,7 @@ def plan(call):
             CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
             ceil_div(tasks, tasks_per_item),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (tasks_per_item, tasks, inner, length, data_axis_stride, out_positions_stride,
+            (tasks_per_item, tasks, length, data_axis_stride, out_positions_stride, inner,
                     streams_runs),
         )
         return

@@ -302,33 +302,37 @@ void embedding_grad_cpu_slices_i32(
     for (int task = first_task; task < end_task; ++task) {
         const int row = task / chunks;
         const int chunk = task - row * chunks;
-        const int left = chunk * 1024;
-        const int width = min(inner - left, 1024);
-        int position = heads[row];
-        ushort staged[1024];
-        if (position < 0) {
-            for (int n = 0; n < width; ++n) {
-                staged[n] = 0;
-            }
-        } else {
-            float totals[1024];
-            for (int n = 0; n < width; ++n) {
-                totals[n] = 0.0f;
-            }
-            for (; position >= 0; position = links[position]) {
-                for (int n = 0; n < width; ++n) {
-                    totals[n] += from_bfloat16(grad[left + position * updates_positions_stride
-                            + n]);
+        const int left = chunk * 8192;
+        const int width = min(inner - left, 8192);
+        const int head = heads[row];
+        // In short pieces, so that reading, writing and fetching a later chain all overlap.
+        for (int done = 0; done < width; done += 256) {
+            const int size = min(width - done, 256);
+            ushort staged[256];
+            if (head < 0) {
+                for (int n = 0; n < size; ++n) {
+                    staged[n] = 0;
+                }
+            } else {
+                float totals[256];
+                for (int n = 0; n < size; ++n) {
+                    totals[n] = 0.0f;
+                }
+                for (int position = head; position >= 0; position = links[position]) {
+                    for (int n = 0; n < size; ++n) {
+                        totals[n] += from_bfloat16(grad[left + position * updates_positions_stride
+                                + done + n]);
+                    }
+                }
+                for (int n = 0; n < size; ++n) {
+                    staged[n] = to_bfloat16(totals[n]);
                 }
             }
-            for (int n = 0; n < width; ++n) {
-                staged[n] = to_bfloat16(totals[n]);
+            if (streams_runs) {
+                stream_private_b2(&out[left + row * out_axis_stride + done], staged, size);
+            } else {
+                copy_private_b2(&out[left + row * out_axis_stride + done], staged, size);
             }
-        }
-        if (streams_runs) {
-            stream_private_b2(&out[left + row * out_axis_stride], staged, width);
-        } else {
-            copy_private_b2(&out[left + row * out_axis_stride], staged, width);
         }
     }
 }
@@ -389,33 +393,37 @@ void embedding_grad_cpu_slices_i64(
     for (long task = first_task; task < end_task; ++task) {
         const long row = task / chunks;
         const long chunk = task - row * chunks;
-        const long left = chunk * 1024;
-        const long width = min(inner - left, 1024L);
-        long position = heads[row];
-        ushort staged[1024];
-        if (position < 0) {
-            for (long n = 0; n < width; ++n) {
-                staged[n] = 0;
-            }
-        } else {
-            float totals[1024];
-            for (long n = 0; n < width; ++n) {
-                totals[n] = 0.0f;
-            }
-            for (; position >= 0; position = links[position]) {
-                for (long n = 0; n < width; ++n) {
-                    totals[n] += from_bfloat16(grad[left + position * updates_positions_stride
-                            + n]);
+        const long left = chunk * 8192;
+        const long width = min(inner - left, 8192L);
+        const long head = heads[row];
+        // In short pieces, so that reading, writing and fetching a later chain all overlap.
+        for (long done = 0; done < width; done += 256) {
+            const long size = min(width - done, 256L);
+            ushort staged[256];
+            if (head < 0) {
+                for (long n = 0; n < size; ++n) {
+                    staged[n] = 0;
+                }
+            } else {
+                float totals[256];
+                for (long n = 0; n < size; ++n) {
+                    totals[n] = 0.0f;
+                }
+                for (long position = head; position >= 0; position = links[position]) {
+                    for (long n = 0; n < size; ++n) {
+                        totals[n] += from_bfloat16(grad[left + position * updates_positions_stride
+                                + done + n]);
+                    }
+                }
+                for (long n = 0; n < size; ++n) {
+                    staged[n] = to_bfloat16(totals[n]);
                 }
             }
-            for (long n = 0; n < width; ++n) {
-                staged[n] = to_bfloat16(totals[n]);
+            if (streams_runs) {
+                stream_private_b2(&out[left + row * out_axis_stride + done], staged, size);
+            } else {
+                copy_private_b2(&out[left + row * out_axis_stride + done], staged, size);
             }
-        }
-        if (streams_runs) {
-            stream_private_b2(&out[left + row * out_axis_stride], staged, width);
-        } else {
-            copy_private_b2(&out[left + row * out_axis_stride], staged, width);
         }
     }
 }

@@ -24,13 +24,6 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-static inline void fetch(__global const void *start, const size_t bytes)
-{
-    for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH((__global const char *)start + done);
-    }
-}
-
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline int resolve_i64_i32(const long index, const int length)
 {
@@ -39,6 +32,13 @@ static inline int resolve_i64_i32(const long index, const int length)
     }
     const long row = index + (index < 0 ? length : 0);
     return (ulong)row < (ulong)length ? (int)row : -1;
+}
+
+static inline void fetch(__global const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH((__global const char *)start + done);
+    }
 }
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
@@ -77,14 +77,15 @@ static inline long resolve_i64_i64(const long index, const long length)
 }
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_global_b4(__global uint *restrict to, __global const uint *restrict from,
-        const size_t count)
+static inline void stream_global_b4_fetching(__global uint *restrict to,
+        __global const uint *restrict from, const size_t count, __global const uint *soon)
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
+        PREFETCH(soon + n);
         STREAM(vload8(0, from + n), (__global uint8 *)(to + n));
         STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);
     }
@@ -109,8 +110,8 @@ void gather_b4_cpu_rows_last_i32(
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
     const int tasks_per_item, const int tasks, const int chunks, const int positions,
-    const int data_outer_stride, const int out_outer_stride, const int length, const int fetch_rows,
-    const int streams_runs)
+    const int data_outer_stride, const int out_outer_stride, const int fetch_elements,
+    const int length, const int fetch_rows, const int streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -126,6 +127,12 @@ void gather_b4_cpu_rows_last_i32(
         const int size = min(positions - begin, 4096);
         const int data_base = block * data_outer_stride;
         const int out_base = block * out_outer_stride;
+        if (fetch_elements && task + 2 < tasks) {
+            for (int n = 0; n < size; ++n) {
+                const int row = resolve_i64_i32(indices[n], length);
+                PREFETCH(&data[(task + 2) * data_outer_stride + max(row, 0)]);
+            }
+        }
         const int pace = length * 4 / size + 1;
         for (int done = 0; done < size; done += 256) {
             const int run = min(size - done, 256);
@@ -161,8 +168,8 @@ void gather_b4_cpu_rows_last_i64(
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
     const long tasks_per_item, const long tasks, const long chunks, const long positions,
-    const long data_outer_stride, const long out_outer_stride, const long length,
-    const long fetch_rows, const long streams_runs)
+    const long data_outer_stride, const long out_outer_stride, const long fetch_elements,
+    const long length, const long fetch_rows, const long streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -178,6 +185,12 @@ void gather_b4_cpu_rows_last_i64(
         const long size = min(positions - begin, 4096L);
         const long data_base = block * data_outer_stride;
         const long out_base = block * out_outer_stride;
+        if (fetch_elements && task + 2 < tasks) {
+            for (long n = 0; n < size; ++n) {
+                const long row = resolve_i64_i64(indices[n], length);
+                PREFETCH(&data[(task + 2) * data_outer_stride + max(row, 0L)]);
+            }
+        }
         const long pace = length * 4 / size + 1;
         for (long done = 0; done < size; done += 256) {
             const long run = min(size - done, 256L);
@@ -212,9 +225,9 @@ void gather_b4_cpu_slices_i32(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int positions, const int inner,
-    const int length, const int data_outer_stride, const int axis_stride,
-    const int out_positions_stride, const int streams_runs)
+    const int tasks_per_item, const int tasks, const int positions, const int length,
+    const int data_outer_stride, const int axis_stride, const int out_positions_stride,
+    const int inner, const int streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -224,15 +237,12 @@ void gather_b4_cpu_slices_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        if (task + 2 < end_task) {
-            const int next_block = (task + 2) / positions;
-            const int next_position = task + 2 - next_block * positions;
-            const int fetched = min(inner, 512) * 4;
-            const int row = resolve_i64_i32(indices[next_position], length);
-            if (row >= 0) {
-                fetch(&data[next_block * data_outer_stride + row * axis_stride], fetched);
-            }
-        }
+        const int next = min(task + 4, end_task - 1);
+        const int next_block = next / positions;
+        const int next_position = next - next_block * positions;
+        const int next_row = resolve_i64_i32(indices[next_position], length);
+        __global const uint *soon =
+                &data[next_block * data_outer_stride + max(next_row, 0) * axis_stride];
         const int block = task / positions;
         const int position = task - block * positions;
         const int target = task * out_positions_stride;
@@ -244,9 +254,10 @@ void gather_b4_cpu_slices_i32(
             }
         } else {
             if (streams_runs) {
-                stream_global_b4(&out[target],
-                        &data[block * data_outer_stride + row * axis_stride], inner);
+                stream_global_b4_fetching(&out[target],
+                        &data[block * data_outer_stride + row * axis_stride], inner, soon);
             } else {
+                fetch(soon, min(inner, 512) * 4);
                 copy_global_b4(&out[target], &data[block * data_outer_stride + row * axis_stride],
                         inner);
             }
@@ -261,9 +272,9 @@ void gather_b4_cpu_slices_i64(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long positions, const long inner,
-    const long length, const long data_outer_stride, const long axis_stride,
-    const long out_positions_stride, const long streams_runs)
+    const long tasks_per_item, const long tasks, const long positions, const long length,
+    const long data_outer_stride, const long axis_stride, const long out_positions_stride,
+    const long inner, const long streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -273,15 +284,12 @@ void gather_b4_cpu_slices_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        if (task + 2 < end_task) {
-            const long next_block = (task + 2) / positions;
-            const long next_position = task + 2 - next_block * positions;
-            const long fetched = min(inner, 512L) * 4;
-            const long row = resolve_i64_i64(indices[next_position], length);
-            if (row >= 0) {
-                fetch(&data[next_block * data_outer_stride + row * axis_stride], fetched);
-            }
-        }
+        const long next = min(task + 4, end_task - 1);
+        const long next_block = next / positions;
+        const long next_position = next - next_block * positions;
+        const long next_row = resolve_i64_i64(indices[next_position], length);
+        __global const uint *soon =
+                &data[next_block * data_outer_stride + max(next_row, 0L) * axis_stride];
         const long block = task / positions;
         const long position = task - block * positions;
         const long target = task * out_positions_stride;
@@ -293,9 +301,10 @@ void gather_b4_cpu_slices_i64(
             }
         } else {
             if (streams_runs) {
-                stream_global_b4(&out[target],
-                        &data[block * data_outer_stride + row * axis_stride], inner);
+                stream_global_b4_fetching(&out[target],
+                        &data[block * data_outer_stride + row * axis_stride], inner, soon);
             } else {
+                fetch(soon, min(inner, 512L) * 4);
                 copy_global_b4(&out[target], &data[block * data_outer_stride + row * axis_stride],
                         inner);
             }

@@ -101,6 +101,7 @@ def plan(call):
             )
             data_outer_stride = extent_at(data_shape, axis)
             out_outer_stride = count_of(indices_shape)
+            fetch_elements = outer > 2 and positions <= 256 and length * 4 > positions * 256
             fetch_rows = length * 4 <= positions * 64 and positions <= 4096
             streaming = count_of(picked) * 4 >= 8388608
             streams_runs = streaming and positions * 4 >= 512
@@ -109,7 +110,7 @@ def plan(call):
                 ceil_div(tasks, tasks_per_item),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (tasks_per_item, tasks, chunks, positions, data_outer_stride, out_outer_stride,
-                        length, fetch_rows, streams_runs),
+                        fetch_elements, length, fetch_rows, streams_runs),
             )
             return
 
@@ -134,8 +135,8 @@ def plan(call):
             CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
             ceil_div(tasks, tasks_per_item),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (tasks_per_item, tasks, positions, inner, length, data_outer_stride, axis_stride,
-                    out_positions_stride, streams_runs),
+            (tasks_per_item, tasks, positions, length, data_outer_stride, axis_stride,
+                    out_positions_stride, inner, streams_runs),
         )
         return
 

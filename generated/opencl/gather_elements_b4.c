@@ -129,6 +129,8 @@ static int plan(opsmith_call *call)
                     opsmith_extent_at(data_outer_strides,
                     opsmith_sub(overflowed, opsmith_rank_of(outer_extents), 1));
             const int64_t out_outer_stride = opsmith_extent_at(indices_shape, axis);
+            const int64_t fetch_elements = outer > 2 && positions <= 256
+                    && opsmith_mul(overflowed, length, 4) > opsmith_mul(overflowed, positions, 256);
             const int64_t fetch_rows =
                     opsmith_mul(overflowed, length, 4) <= opsmith_mul(overflowed, positions, 64)
                     && positions <= 4096;
@@ -140,7 +142,7 @@ static int plan(opsmith_call *call)
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(tasks_per_item, tasks, chunks, positions, data_outer_stride,
-                    out_outer_stride, length, fetch_rows, streams_runs));
+                    out_outer_stride, fetch_elements, length, fetch_rows, streams_runs));
             return OPSMITH_OK;
         }
 
@@ -592,13 +594,6 @@ static const char *const source_lines[] = {
     "#define STREAM(value, address) (*(address) = (value))\n",
     "#endif\n",
     "\n",
-    "static inline void fetch(__global const void *start, const size_t bytes)\n",
-    "{\n",
-    "    for (size_t done = 0; done < bytes; done += 64) {\n",
-    "        PREFETCH((__global const char *)start + done);\n",
-    "    }\n",
-    "}\n",
-    "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
     "static inline int resolve_i64_i32(const long index, const int length)\n",
     "{\n",
@@ -607,6 +602,13 @@ static const char *const source_lines[] = {
     "    }\n",
     "    const long row = index + (index < 0 ? length : 0);\n",
     "    return (ulong)row < (ulong)length ? (int)row : -1;\n",
+    "}\n",
+    "\n",
+    "static inline void fetch(__global const void *start, const size_t bytes)\n",
+    "{\n",
+    "    for (size_t done = 0; done < bytes; done += 64) {\n",
+    "        PREFETCH((__global const char *)start + done);\n",
+    "    }\n",
     "}\n",
     "\n",
     "// Copies without first reading the destination's cache lines, wherever it fills them whole.\n",
@@ -652,8 +654,8 @@ static const char *const source_lines[] = {
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
     "    const int tasks_per_item, const int tasks, const int chunks, const int positions,\n",
-    "    const int data_outer_stride, const int out_outer_stride, const int length, const int fetch_rows,\n",
-    "    const int streams_runs)\n",
+    "    const int data_outer_stride, const int out_outer_stride, const int fetch_elements,\n",
+    "    const int length, const int fetch_rows, const int streams_runs)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -670,6 +672,12 @@ static const char *const source_lines[] = {
     "        const int data_base = block * data_outer_stride;\n",
     "        const int indices_base = block * out_outer_stride;\n",
     "        const int out_base = block * out_outer_stride;\n",
+    "        if (fetch_elements && task + 2 < tasks) {\n",
+    "            for (int n = 0; n < size; ++n) {\n",
+    "                const int row = resolve_i64_i32(indices[(task + 2) * out_outer_stride + n], length);\n",
+    "                PREFETCH(&data[(task + 2) * data_outer_stride + max(row, 0)]);\n",
+    "            }\n",
+    "        }\n",
     "        const int pace = length * 4 / size + 1;\n",
     "        for (int done = 0; done < size; done += 256) {\n",
     "            const int run = min(size - done, 256);\n",
@@ -705,8 +713,8 @@ static const char *const source_lines[] = {
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
     "    const long tasks_per_item, const long tasks, const long chunks, const long positions,\n",
-    "    const long data_outer_stride, const long out_outer_stride, const long length,\n",
-    "    const long fetch_rows, const long streams_runs)\n",
+    "    const long data_outer_stride, const long out_outer_stride, const long fetch_elements,\n",
+    "    const long length, const long fetch_rows, const long streams_runs)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -723,6 +731,13 @@ static const char *const source_lines[] = {
     "        const long data_base = block * data_outer_stride;\n",
     "        const long indices_base = block * out_outer_stride;\n",
     "        const long out_base = block * out_outer_stride;\n",
+    "        if (fetch_elements && task + 2 < tasks) {\n",
+    "            for (long n = 0; n < size; ++n) {\n",
+    "                const long row = resolve_i64_i64(indices[(task + 2) * out_outer_stride + n],\n",
+    "                        length);\n",
+    "                PREFETCH(&data[(task + 2) * data_outer_stride + max(row, 0L)]);\n",
+    "            }\n",
+    "        }\n",
     "        const long pace = length * 4 / size + 1;\n",
     "        for (long done = 0; done < size; done += 256) {\n",
     "            const long run = min(size - done, 256L);\n",

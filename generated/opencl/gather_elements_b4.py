@@ -113,6 +113,7 @@ def plan(call):
             data_outer_strides = keep_dims(keep_dims(data_strides, before_axis), outer_ends)
             data_outer_stride = extent_at(data_outer_strides, rank_of(outer_extents) - 1)
             out_outer_stride = extent_at(indices_shape, axis)
+            fetch_elements = outer > 2 and positions <= 256 and length * 4 > positions * 256
             fetch_rows = length * 4 <= positions * 64 and positions <= 4096
             streaming = count_of(indices_shape) * 4 >= 8388608
             streams_runs = streaming and positions * 4 >= 512
@@ -121,7 +122,7 @@ def plan(call):
                 ceil_div(tasks, tasks_per_item),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (tasks_per_item, tasks, chunks, positions, data_outer_stride, out_outer_stride,
-                        length, fetch_rows, streams_runs),
+                        fetch_elements, length, fetch_rows, streams_runs),
             )
             return
 

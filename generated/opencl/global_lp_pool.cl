@@ -8,6 +8,20 @@
 
 #ifdef SCHEDULE_CPU
 
+// Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
+#if defined(__has_builtin) && !defined(__SPIR__)
+#if __has_builtin(__builtin_prefetch) && __has_builtin(__builtin_nontemporal_store)
+#define LIKELY(condition) __builtin_expect(condition, 1)
+#define PREFETCH(address) __builtin_prefetch(address)
+#define STREAM(value, address) __builtin_nontemporal_store(value, address)
+#endif
+#endif
+#ifndef STREAM
+#define LIKELY(condition) (condition)
+#define PREFETCH(address) ((void)(address))
+#define STREAM(value, address) (*(address) = (value))
+#endif
+
 static inline ushort8 load_strided_global_f16_x8(__global const ushort *from, const size_t stride)
 {
     return (ushort8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
@@ -39,20 +53,6 @@ static inline void store_private_b2_x8(__private ushort *to, const ushort8 value
     } unaligned;
     ((__private unaligned *)to)->values = values;
 }
-
-// Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
-#if defined(__has_builtin) && !defined(__SPIR__)
-#if __has_builtin(__builtin_prefetch) && __has_builtin(__builtin_nontemporal_store)
-#define LIKELY(condition) __builtin_expect(condition, 1)
-#define PREFETCH(address) __builtin_prefetch(address)
-#define STREAM(value, address) __builtin_nontemporal_store(value, address)
-#endif
-#endif
-#ifndef STREAM
-#define LIKELY(condition) (condition)
-#define PREFETCH(address) ((void)(address))
-#define STREAM(value, address) (*(address) = (value))
-#endif
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
 static inline void stream_private_b2(__global ushort *restrict to,
@@ -162,6 +162,8 @@ void global_lp_pool_cpu_few_i32(
         for (int vector = 0; vector < (size + 7) / 8; ++vector) {
             const int column = min(left + vector * 8, width - 8);
             const int source = column * x_width_stride;
+            PREFETCH(&x[source] + 1024);
+            PREFETCH(&x[source + 32] + 1024);
             float8 total = (float8)(0.0f);
             for (int n = 0; n < inputs; ++n) {
                 const float8 value =
@@ -200,6 +202,8 @@ void global_lp_pool_cpu_few_i64(
         for (long vector = 0; vector < (size + 7) / 8; ++vector) {
             const long column = min(left + vector * 8, width - 8);
             const long source = column * x_width_stride;
+            PREFETCH(&x[source] + 1024);
+            PREFETCH(&x[source + 32] + 1024);
             float8 total = (float8)(0.0f);
             for (long n = 0; n < inputs; ++n) {
                 const float8 value =

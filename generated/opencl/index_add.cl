@@ -344,40 +344,44 @@ void index_add_cpu_slices_i32(
         const int block = row_flat / length;
         const int row = row_flat - block * length;
         const int chunk = task - row_flat * chunks;
-        const int left = chunk * 1024;
-        const int width = min(inner - left, 1024);
+        const int left = chunk * 8192;
+        const int width = min(inner - left, 8192);
         const int data_base = block * data_outer_stride + left;
         const int out_base = block * data_outer_stride + left;
         const int updates_base = block * updates_outer_stride + left;
-        int position = heads[row];
-        if (position < 0 && data == out) {
+        const int head = heads[row];
+        if (head < 0 && data == out) {
             continue;
         }
-        ushort staged[1024];
-        if (position < 0) {
-            for (int n = 0; n < width; ++n) {
-                staged[n] = data[data_base + row * data_axis_stride + n];
-            }
-        } else {
-            float totals[1024];
-            for (int n = 0; n < width; ++n) {
-                totals[n] = 0.0f;
-            }
-            for (; position >= 0; position = links[position]) {
-                for (int n = 0; n < width; ++n) {
-                    totals[n] += from_float16(updates[updates_base
-                            + position * updates_positions_stride + n]);
+        // In short pieces, so that reading, writing and fetching a later chain all overlap.
+        for (int done = 0; done < width; done += 256) {
+            const int size = min(width - done, 256);
+            ushort staged[256];
+            if (head < 0) {
+                for (int n = 0; n < size; ++n) {
+                    staged[n] = data[data_base + row * data_axis_stride + done + n];
+                }
+            } else {
+                float totals[256];
+                for (int n = 0; n < size; ++n) {
+                    totals[n] = 0.0f;
+                }
+                for (int position = head; position >= 0; position = links[position]) {
+                    for (int n = 0; n < size; ++n) {
+                        totals[n] += from_float16(updates[updates_base
+                                + position * updates_positions_stride + done + n]);
+                    }
+                }
+                for (int n = 0; n < size; ++n) {
+                    staged[n] = to_float16(from_float16(data[data_base + row * data_axis_stride
+                            + done + n]) + totals[n]);
                 }
             }
-            for (int n = 0; n < width; ++n) {
-                staged[n] = to_float16(from_float16(data[data_base + row * data_axis_stride + n])
-                        + totals[n]);
+            if (streams_runs) {
+                stream_private_b2(&out[out_base + row * out_axis_stride + done], staged, size);
+            } else {
+                copy_private_b2(&out[out_base + row * out_axis_stride + done], staged, size);
             }
-        }
-        if (streams_runs) {
-            stream_private_b2(&out[out_base + row * out_axis_stride], staged, width);
-        } else {
-            copy_private_b2(&out[out_base + row * out_axis_stride], staged, width);
         }
     }
 }
@@ -444,40 +448,44 @@ void index_add_cpu_slices_i64(
         const long block = row_flat / length;
         const long row = row_flat - block * length;
         const long chunk = task - row_flat * chunks;
-        const long left = chunk * 1024;
-        const long width = min(inner - left, 1024L);
+        const long left = chunk * 8192;
+        const long width = min(inner - left, 8192L);
         const long data_base = block * data_outer_stride + left;
         const long out_base = block * data_outer_stride + left;
         const long updates_base = block * updates_outer_stride + left;
-        long position = heads[row];
-        if (position < 0 && data == out) {
+        const long head = heads[row];
+        if (head < 0 && data == out) {
             continue;
         }
-        ushort staged[1024];
-        if (position < 0) {
-            for (long n = 0; n < width; ++n) {
-                staged[n] = data[data_base + row * data_axis_stride + n];
-            }
-        } else {
-            float totals[1024];
-            for (long n = 0; n < width; ++n) {
-                totals[n] = 0.0f;
-            }
-            for (; position >= 0; position = links[position]) {
-                for (long n = 0; n < width; ++n) {
-                    totals[n] += from_float16(updates[updates_base
-                            + position * updates_positions_stride + n]);
+        // In short pieces, so that reading, writing and fetching a later chain all overlap.
+        for (long done = 0; done < width; done += 256) {
+            const long size = min(width - done, 256L);
+            ushort staged[256];
+            if (head < 0) {
+                for (long n = 0; n < size; ++n) {
+                    staged[n] = data[data_base + row * data_axis_stride + done + n];
+                }
+            } else {
+                float totals[256];
+                for (long n = 0; n < size; ++n) {
+                    totals[n] = 0.0f;
+                }
+                for (long position = head; position >= 0; position = links[position]) {
+                    for (long n = 0; n < size; ++n) {
+                        totals[n] += from_float16(updates[updates_base
+                                + position * updates_positions_stride + done + n]);
+                    }
+                }
+                for (long n = 0; n < size; ++n) {
+                    staged[n] = to_float16(from_float16(data[data_base + row * data_axis_stride
+                            + done + n]) + totals[n]);
                 }
             }
-            for (long n = 0; n < width; ++n) {
-                staged[n] = to_float16(from_float16(data[data_base + row * data_axis_stride + n])
-                        + totals[n]);
+            if (streams_runs) {
+                stream_private_b2(&out[out_base + row * out_axis_stride + done], staged, size);
+            } else {
+                copy_private_b2(&out[out_base + row * out_axis_stride + done], staged, size);
             }
-        }
-        if (streams_runs) {
-            stream_private_b2(&out[out_base + row * out_axis_stride], staged, width);
-        } else {
-            copy_private_b2(&out[out_base + row * out_axis_stride], staged, width);
         }
     }
 }

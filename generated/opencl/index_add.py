@@ -152,11 +152,11 @@ def plan(call):
                 (heads_array, links_array, INDICES, BAD_INDEX),
                 (tasks_per_item, tasks, part_rows, length, positions),
             )
-            chunks = ceil_div(inner, 1024)
+            chunks = ceil_div(inner, 8192)
             tasks2 = outer * length * chunks
             tasks_per_item2 = (
                 max(ceil_div(tasks2, units * 16),
-                        ceil_div(16384, max(min(inner, 1024) * ceil_div(positions, max(length, 1)),
+                        ceil_div(16384, max(min(inner, 8192) * ceil_div(positions, max(length, 1)),
                         1)))
             )
             data_outer_stride = d1 * d2

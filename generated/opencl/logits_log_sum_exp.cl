@@ -24,6 +24,20 @@ static inline partial no_inputs(void)
     return none;
 }
 
+// Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
+#if defined(__has_builtin) && !defined(__SPIR__)
+#if __has_builtin(__builtin_prefetch) && __has_builtin(__builtin_nontemporal_store)
+#define LIKELY(condition) __builtin_expect(condition, 1)
+#define PREFETCH(address) __builtin_prefetch(address)
+#define STREAM(value, address) __builtin_nontemporal_store(value, address)
+#endif
+#endif
+#ifndef STREAM
+#define LIKELY(condition) (condition)
+#define PREFETCH(address) ((void)(address))
+#define STREAM(value, address) (*(address) = (value))
+#endif
+
 static inline float8 load_strided_global_f32_x8(__global const float *from, const size_t stride)
 {
     return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
@@ -53,20 +67,6 @@ typedef struct {
     float8 peak;
     float8 total;
 } partial_x8;
-
-// Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
-#if defined(__has_builtin) && !defined(__SPIR__)
-#if __has_builtin(__builtin_prefetch) && __has_builtin(__builtin_nontemporal_store)
-#define LIKELY(condition) __builtin_expect(condition, 1)
-#define PREFETCH(address) __builtin_prefetch(address)
-#define STREAM(value, address) __builtin_nontemporal_store(value, address)
-#endif
-#endif
-#ifndef STREAM
-#define LIKELY(condition) (condition)
-#define PREFETCH(address) ((void)(address))
-#define STREAM(value, address) (*(address) = (value))
-#endif
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
 static inline void stream_private_f32(__global float *restrict to,
@@ -217,6 +217,10 @@ void logits_log_sum_exp_cpu_few_i32(
         for (int vector = 0; vector < (size + 7) / 8; ++vector) {
             const int column = min(left + vector * 8, width - 8);
             const int source = column * x_width_stride;
+            PREFETCH(&x[source] + 512);
+            PREFETCH(&x[source + 16] + 512);
+            PREFETCH(&x[source + 32] + 512);
+            PREFETCH(&x[source + 48] + 512);
             float8 peak = (float8)(-infinity_f32());
             for (int n = 0; n < inputs; ++n) {
                 const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
@@ -260,6 +264,10 @@ void logits_log_sum_exp_cpu_few_i64(
         for (long vector = 0; vector < (size + 7) / 8; ++vector) {
             const long column = min(left + vector * 8, width - 8);
             const long source = column * x_width_stride;
+            PREFETCH(&x[source] + 512);
+            PREFETCH(&x[source + 16] + 512);
+            PREFETCH(&x[source + 32] + 512);
+            PREFETCH(&x[source + 48] + 512);
             float8 peak = (float8)(-infinity_f32());
             for (long n = 0; n < inputs; ++n) {
                 const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);

@@ -21,13 +21,6 @@ static inline float extreme_max_f32(const float a, const float b)
     return a != a ? a : winner;
 }
 
-// Unlike fmax, this keeps a NaN.
-static inline float8 extreme_max_f32_x8(const float8 a, const float8 b)
-{
-    const float8 winner = a > b ? a : b;
-    return a != a ? a : winner;
-}
-
 // Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
 #if defined(__has_builtin) && !defined(__SPIR__)
 #if __has_builtin(__builtin_prefetch) && __has_builtin(__builtin_nontemporal_store)
@@ -41,6 +34,13 @@ static inline float8 extreme_max_f32_x8(const float8 a, const float8 b)
 #define PREFETCH(address) ((void)(address))
 #define STREAM(value, address) (*(address) = (value))
 #endif
+
+// Unlike fmax, this keeps a NaN.
+static inline float8 extreme_max_f32_x8(const float8 a, const float8 b)
+{
+    const float8 winner = a > b ? a : b;
+    return a != a ? a : winner;
+}
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
 static inline void stream_private_f32(__global float *restrict to,
@@ -146,6 +146,7 @@ void max_pool_3x3_cpu_rows_i32(
                 int8 best = (int8)(-1);
                 #pragma unroll
                 for (int ny = 0; ny < 3; ++ny) {
+                    PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
                     const float8 value = vload8(0, &x[source + n + (first_y + ny) * width]);
                     const int8 line = (int8)((first_y + ny) * width);
                     best = (value > total || (value != value && total == total)) ? line : best < 0
@@ -162,6 +163,7 @@ void max_pool_3x3_cpu_rows_i32(
                 float8 total = (float8)(-infinity_f32());
                 int8 best = (int8)(-1);
                 for (int ny = 0; ny < count_y; ++ny) {
+                    PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
                     const float8 value = vload8(0, &x[source + n + (first_y + ny) * width]);
                     const int8 line = (int8)((first_y + ny) * width);
                     best = (value > total || (value != value && total == total)) ? line : best < 0
@@ -286,6 +288,7 @@ void max_pool_3x3_cpu_rows_i64(
                 long8 best = (long8)(-1);
                 #pragma unroll
                 for (long ny = 0; ny < 3; ++ny) {
+                    PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
                     const float8 value = vload8(0, &x[source + n + (first_y + ny) * width]);
                     const long8 line = (long8)((first_y + ny) * width);
                     best = convert_long8((value > total || (value != value && total == total)))
@@ -302,6 +305,7 @@ void max_pool_3x3_cpu_rows_i64(
                 float8 total = (float8)(-infinity_f32());
                 long8 best = (long8)(-1);
                 for (long ny = 0; ny < count_y; ++ny) {
+                    PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
                     const float8 value = vload8(0, &x[source + n + (first_y + ny) * width]);
                     const long8 line = (long8)((first_y + ny) * width);
                     best = convert_long8((value > total || (value != value && total == total)))

@@ -34,6 +34,13 @@ static inline int resolve_i64_i32(const long index, const int length)
     return (ulong)row < (ulong)length ? (int)row : -1;
 }
 
+static inline void fetch(__global const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH((__global const char *)start + done);
+    }
+}
+
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline long resolve_i64_i64(const long index, const long length)
 {
@@ -42,13 +49,6 @@ static inline long resolve_i64_i64(const long index, const long length)
     }
     const long row = index + (index < 0 ? length : 0);
     return (ulong)row < (ulong)length ? row : -1;
-}
-
-static inline void fetch(__global const void *start, const size_t bytes)
-{
-    for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH((__global const char *)start + done);
-    }
 }
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
@@ -154,6 +154,8 @@ void put_along_cpu_partial_i32(
                             + lead) * indices_positions_stride + n], length);
                     PREFETCH(own_totals + row * inner + n);
                 }
+                fetch(&indices[(position + lead) * indices_positions_stride] + 192, inner * 8);
+                fetch(&updates[(position + lead) * indices_positions_stride] + 192, inner * 4);
             }
             #pragma unroll 4
             for (int n = 0; n < inner; ++n) {
@@ -237,6 +239,8 @@ void put_along_cpu_partial_i64(
                             + lead) * indices_positions_stride + n], length);
                     PREFETCH(own_totals + row * inner + n);
                 }
+                fetch(&indices[(position + lead) * indices_positions_stride] + 192, inner * 8);
+                fetch(&updates[(position + lead) * indices_positions_stride] + 192, inner * 4);
             }
             #pragma unroll 4
             for (long n = 0; n < inner; ++n) {

@@ -39,6 +39,13 @@ static inline int resolve_i64_i32(const long index, const int length)
     return (ulong)row < (ulong)length ? (int)row : -1;
 }
 
+static inline void fetch(__global const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH((__global const char *)start + done);
+    }
+}
+
 // Unlike fmax, this keeps a NaN.
 static inline float extreme_max_f32(const float a, const float b)
 {
@@ -54,13 +61,6 @@ static inline long resolve_i64_i64(const long index, const long length)
     }
     const long row = index + (index < 0 ? length : 0);
     return (ulong)row < (ulong)length ? row : -1;
-}
-
-static inline void fetch(__global const void *start, const size_t bytes)
-{
-    for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH((__global const char *)start + done);
-    }
 }
 
 // Sets what no update can reach.
@@ -140,6 +140,7 @@ void segment_max_cpu_partial_i32(
                     const int row = resolve_i64_i32(indices[position + lead], length);
                     PREFETCH(own_totals + row * inner + n);
                 }
+                fetch(&updates[(position + lead) * updates_positions_stride] + 192, inner * 4);
             }
             const int row = resolve_i64_i32(indices[position], length);
             if (row < 0) {
@@ -222,6 +223,7 @@ void segment_max_cpu_partial_i64(
                     const long row = resolve_i64_i64(indices[position + lead], length);
                     PREFETCH(own_totals + row * inner + n);
                 }
+                fetch(&updates[(position + lead) * updates_positions_stride] + 192, inner * 4);
             }
             const long row = resolve_i64_i64(indices[position], length);
             if (row < 0) {

@@ -34,6 +34,13 @@ static inline int resolve_i64_i32(const long index, const int length)
     return (ulong)row < (ulong)length ? (int)row : -1;
 }
 
+static inline void fetch(__global const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH((__global const char *)start + done);
+    }
+}
+
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline long resolve_i64_i64(const long index, const long length)
 {
@@ -42,13 +49,6 @@ static inline long resolve_i64_i64(const long index, const long length)
     }
     const long row = index + (index < 0 ? length : 0);
     return (ulong)row < (ulong)length ? row : -1;
-}
-
-static inline void fetch(__global const void *start, const size_t bytes)
-{
-    for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH((__global const char *)start + done);
-    }
 }
 
 // Sets what no update can reach.
@@ -128,6 +128,7 @@ void segment_mean_cpu_partial_i32(
                     const int row = resolve_i64_i32(indices[position + lead], length);
                     PREFETCH(own_totals + row * inner + n);
                 }
+                fetch(&updates[(position + lead) * updates_positions_stride] + 192, inner * 4);
             }
             const int row = resolve_i64_i32(indices[position], length);
             if (row < 0) {
@@ -209,6 +210,7 @@ void segment_mean_cpu_partial_i64(
                     const long row = resolve_i64_i64(indices[position + lead], length);
                     PREFETCH(own_totals + row * inner + n);
                 }
+                fetch(&updates[(position + lead) * updates_positions_stride] + 192, inner * 4);
             }
             const long row = resolve_i64_i64(indices[position], length);
             if (row < 0) {

@@ -23,13 +23,6 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-static inline void fetch(__global const void *start, const size_t bytes)
-{
-    for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH((__global const char *)start + done);
-    }
-}
-
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline int resolve_i64_i32(const long index, const int length)
 {
@@ -38,6 +31,13 @@ static inline int resolve_i64_i32(const long index, const int length)
     }
     const long row = index + (index < 0 ? length : 0);
     return (ulong)row < (ulong)length ? (int)row : -1;
+}
+
+static inline void fetch(__global const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH((__global const char *)start + done);
+    }
 }
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
@@ -83,8 +83,8 @@ void take_along_last_cpu_rows_i32(
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
     const int tasks_per_item, const int tasks, const int chunks, const int positions,
-    const int data_outer_stride, const int indices_outer_stride, const int length,
-    const int fetch_rows, const int streams_runs)
+    const int data_outer_stride, const int indices_outer_stride, const int fetch_elements,
+    const int length, const int fetch_rows, const int streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -101,6 +101,13 @@ void take_along_last_cpu_rows_i32(
         const int data_base = block * data_outer_stride;
         const int indices_base = block * indices_outer_stride;
         const int out_base = block * indices_outer_stride;
+        if (fetch_elements && task + 2 < tasks) {
+            for (int n = 0; n < size; ++n) {
+                const int row = resolve_i64_i32(indices[(task + 2) * indices_outer_stride + n],
+                        length);
+                PREFETCH(&data[(task + 2) * data_outer_stride + max(row, 0)]);
+            }
+        }
         const int pace = length * 4 / size + 1;
         for (int done = 0; done < size; done += 256) {
             const int run = min(size - done, 256);
@@ -136,8 +143,8 @@ void take_along_last_cpu_rows_i64(
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
     const long tasks_per_item, const long tasks, const long chunks, const long positions,
-    const long data_outer_stride, const long indices_outer_stride, const long length,
-    const long fetch_rows, const long streams_runs)
+    const long data_outer_stride, const long indices_outer_stride, const long fetch_elements,
+    const long length, const long fetch_rows, const long streams_runs)
 {
     data += data_start;
     out += out_start;
@@ -154,6 +161,13 @@ void take_along_last_cpu_rows_i64(
         const long data_base = block * data_outer_stride;
         const long indices_base = block * indices_outer_stride;
         const long out_base = block * indices_outer_stride;
+        if (fetch_elements && task + 2 < tasks) {
+            for (long n = 0; n < size; ++n) {
+                const long row = resolve_i64_i64(indices[(task + 2) * indices_outer_stride + n],
+                        length);
+                PREFETCH(&data[(task + 2) * data_outer_stride + max(row, 0L)]);
+            }
+        }
         const long pace = length * 4 / size + 1;
         for (long done = 0; done < size; done += 256) {
             const long run = min(size - done, 256L);

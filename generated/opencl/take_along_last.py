@@ -70,6 +70,7 @@ def plan(call):
         )
         data_outer_stride = d1
         indices_outer_stride = i1
+        fetch_elements = outer > 2 and positions <= 256 and length * 4 > positions * 256
         fetch_rows = length * 4 <= positions * 64 and positions <= 4096
         streaming = i0 * i1 * 4 >= 8388608
         streams_runs = streaming and positions * 4 >= 512
@@ -78,7 +79,7 @@ def plan(call):
             ceil_div(tasks, tasks_per_item),
             (DATA, OUT, INDICES, BAD_INDEX),
             (tasks_per_item, tasks, chunks, positions, data_outer_stride, indices_outer_stride,
-                    length, fetch_rows, streams_runs),
+                    fetch_elements, length, fetch_rows, streams_runs),
         )
         return
 

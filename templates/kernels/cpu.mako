@@ -23,17 +23,33 @@
 % endif
 </%def>
 
-## Writes `count` elements from `space` memory, past the cache if the output is large.
-<%def name="write(of, to, source, count, space='private')">\
-% if streaming is False:
-    ${c.call("cpu:copy", to, source, count, space=space, of=of.size_class if of.is_half else of)};
-% elif streaming is True:
-    ${c.call("cpu:stream", to, source, count, space=space, of=of.size_class if of.is_half else of)};
-% else:
+## Prefetches `lookahead` bytes past an element. The hardware's own prefetch stops between bursts.
+<%def name="look_ahead(pointer, offset, of)" buffered="True" filter="trim">
+<% lookahead and c.helper("cpu:builtins") %>
+    ${f"PREFETCH({c.at(pointer, offset)} + {lookahead // of.size});" if lookahead else c.nothing}
+</%def>
+
+## Writes `count` elements from `space` memory, past the cache if the output is large. With
+## `soon`, it prefetches as many from there meanwhile.
+<%def name="write(of, to, source, count, space='private', soon=None)">\
+<%
+    of = of.size_class if of.is_half else of
+    fetching = {"fetches": "fetching"} if soon else {}
+%>\
+% if not isinstance(streaming, bool):
     if (${streaming}) {
-        ${c.call("cpu:stream", to, source, count, space=space, of=of.size_class if of.is_half else of)};
+% endif
+% if streaming is not False:
+        ${c.call("cpu:stream", to, source, count, *[soon] * bool(soon), space=space, of=of, **fetching)};
+% endif
+% if not isinstance(streaming, bool):
     } else {
-        ${c.call("cpu:copy", to, source, count, space=space, of=of.size_class if of.is_half else of)};
+% endif
+% if streaming is not True:
+        ${c.call("cpu:fetch", soon, minimum(count, 2048 // of.size) * of.size) + ";" if soon else c.nothing}
+        ${c.call("cpu:copy", to, source, count, space=space, of=of)};
+% endif
+% if not isinstance(streaming, bool):
     }
 % endif
 </%def>
@@ -77,15 +93,17 @@ ${d.function} void ${name}(__global ${of} *restrict to, __${space} const ${of} *
 <%
     c.helper("cpu:builtins")
     lanes, line = min(16, 32 // of.size), 64 // of.size
+    fetches = context.get("fetches")
 %>
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-${d.function} void ${name}(__global ${of} *restrict to, __${space} const ${of} *restrict from, const size_t count)
+${d.function} void ${name}(__global ${of} *restrict to, __${space} const ${of} *restrict from, const size_t count${f", __global const {c(of)} *soon" if fetches else ""})
 {
     size_t n = 0;
     for (; n < count && (size_t)(to + n) % 64 != 0; ++n) {
         to[n] = from[n];
     }
     for (; n + ${line} <= count; n += ${line}) {
+        ${"PREFETCH(soon + n);" if fetches else c.nothing}
     % for part in range(line // lanes):
         STREAM(vload${lanes}(${part}, from + n), (__global ${of}${lanes} *)(to + n)${f" + {part}" if part else ""});
     % endfor

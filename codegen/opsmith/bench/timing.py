@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
+import random
 import resource
 import statistics
 import time
@@ -48,13 +49,13 @@ def interleave(
     clean: dict[str, list[float]] = {name: [] for name in contenders}
     every: dict[str, list[float]] = {name: [] for name in contenders}
     names, deadline = list(contenders), time.perf_counter() + seconds
+    shuffler = random.Random(0)
     for turn in range(_MAX_ROUNDS):
         faulting = turn < 3 * rounds and min(map(len, clean.values())) < rounds // 2
         if turn >= rounds and time.perf_counter() > deadline and not faulting:
             break
-        # Each follows each other in turn, since a turn inherits the last one's cache.
-        order = names[turn % len(names) :] + names[: turn % len(names)]
-        for name in reversed(order) if turn % 2 else order:
+        # In a new order each time, since a turn inherits the last one's cache.
+        for name in shuffler.sample(names, len(names)):
             faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
             every[name].append(contenders[name]())
             if resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults <= _FAULT_ALLOWANCE:

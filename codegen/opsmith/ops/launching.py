@@ -12,6 +12,9 @@ from opsmith.plan.model import UNITS, Buffer, Kernel, Launch
 GROUP_SIZE = Knob("group_size", 256, (32, 64, 128, 256, 512, 1024), "work-items in a group")
 ITEMS_PER_CORE = Knob("items_per_core", 16, (1, 2, 4, 8, 16, 32, 64), "work-items for each core")
 STAGE = Knob("stage", 256, (128, 256, 512, 1024, 4096), "outputs collected before they are written")
+LOOKAHEAD = Knob(
+    "lookahead", 2048, (0, 512, 1024, 2048, 4096, 8192), "bytes that a read prefetches ahead"
+)
 STREAM_KIB = Knob(
     "stream_kib",
     8192,
@@ -68,6 +71,7 @@ def task_launch(
     fair_share = ceil_div(tasks, UNITS * settings["items_per_core"])
     worthwhile = ceil_div(MIN_ITEM_ELEMENTS, maximum(task_elements, 1))
     share = 1 if tasks == 1 else named("tasks_per_item", maximum(fair_share, worthwhile))
+    context["lookahead"] = settings.get("lookahead", 0)
     loop = {"task": 0 if tasks == 1 else Local("task"), "tasks": tasks, "share": share}
     kernel = Kernel(name, template, about, buffers, 1, {**loop, **context})
     return Launch(kernel, select(skip, 0, ceil_div(tasks, share)), reach + CPU_OVERSHOOT)

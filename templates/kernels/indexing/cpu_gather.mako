@@ -1,7 +1,7 @@
 <%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
 <%namespace name="common" file="common.mako"/>
-<%! from opsmith.plan.expr import all_of, minimum %>
+<%! from opsmith.plan.expr import all_of, maximum, minimum %>
 
 ## Gathers into `target`. `source` gives the element of a row.
 <%def name="pick(target, index, source)">\
@@ -11,6 +11,23 @@
     } else {
         ${target} = 0;
         *bad_index = 1;
+    }
+</%def>
+
+## Prefetches just the elements that a later row will give, where each is a cache miss of its own.
+<%def name="fetch_elements(size)">\
+<%
+    c.helper("cpu:builtins")
+    later = c.walk(task + 2, p.outer, prefix="later_")
+%>\
+    if (${all_of(sparse, task + 2 < tasks)}) {
+        ${c.declare(later.offset("indices"), later.offset("data"))}
+        <%loops:over name="n" end="${size}" args="n">
+            <% index = later.offset("indices") + c.walk(n, p.positions).offset("indices") %>\
+            ${c.declare(index)}
+            const ${c.index} row = ${common.row_at(index)};
+            PREFETCH(${c.at("data", later.offset("data") + maximum(c.var("row"), 0) * p.axis_stride["data"])});
+        </%loops:over>\
     }
 </%def>
 
@@ -25,6 +42,9 @@
     staged = not short and len(p.positions.dims) == 1 and p.positions.stride("out") == 1
 %>\
         ${c.declare(begin, size, *base.values())}
+    % if sparse is not False:
+        ${fetch_elements(size)}\
+    % endif
     % if staged:
 <%
         done = c.var("done")
@@ -73,20 +93,16 @@
     target = c.let("target", at.offset("out"))
     steps = {name: p.inner.stride(name) for name in ("data", "out")}
     contiguous = steps == {"data": 1, "out": 1}
+    fetches = contiguous and tasks != 1
 %>\
-    % if contiguous and tasks != 1:
+    % if fetches:
 <%
-        fetched = c.let("fetched", minimum(p.inner.size, 2048 // dtype.size) * dtype.size)
-        lead = 8 if isinstance(fetched, int) and fetched <= 256 else 2
-        soon = c.walk(task + lead, p.outer, p.positions, prefix="next_")
+        lead = 8 if (p.inner.size * dtype.size <= 256) is True else 4
+        soon = c.walk(c.let("next", minimum(task + lead, c.var("end_task") - 1)), p.outer, p.positions, prefix="next_")
 %>\
-        if (task + ${lead} < end_task) {
-            ${c.declare(soon.offset("indices"), soon.offset("data"), fetched)}
-            const ${c.index} row = ${common.row_at(soon.offset("indices"))};
-            if (row >= 0) {
-                ${c.call("cpu:fetch", c.at("data", soon.offset("data") + c.var("row") * p.axis_stride["data"]), fetched)};
-            }
-        }
+        ${c.declare(soon.offset("indices"), soon.offset("data"))}
+        const ${c.index} next_row = ${common.row_at(soon.offset("indices"))};
+        __global const ${dtype} *soon = ${c.at("data", soon.offset("data") + maximum(c.var("next_row"), 0) * p.axis_stride["data"])};
     % endif
         ${c.declare(at.offset("indices"), source, target)}
         const ${c.index} row = ${common.row_at(at.offset("indices"))};
@@ -97,7 +113,7 @@
             </%loops:over>\
         } else {
         % if contiguous:
-            ${cpu.write(dtype, c.at("out", target), c.at("data", source), p.inner.size, "global")}\
+            ${cpu.write(dtype, c.at("out", target), c.at("data", source), p.inner.size, "global", fetches and "soon")}\
         % else:
             <%loops:over name="n" end="${p.inner.size}" unroll="${unroll}" args="n">
                 out[${target + n * steps["out"]}] = data[${source + n * steps["data"]}];

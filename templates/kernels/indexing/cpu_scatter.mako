@@ -1,20 +1,17 @@
 <%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
 <%namespace name="common" file="common.mako"/>
-<%!
-    from opsmith.plan.expr import all_of, minimum, named
+<%! from opsmith.plan.expr import all_of, minimum, named %>
 
-    def bases(c, p, at, names, left=0):
-        """Where a task starts in each tensor."""
-        return {
-            name: c.let(f"{name}_base", at.offset(name) + left * p.inner.stride(name))
-            for name in names
-        }
+## Where a task starts in each tensor.
+<%def name="bases(at, names, left=0)"><%
+    return {name: c.let(f"{name}_base", at.offset(name) + left * p.inner.stride(name)) for name in names}
+%></%def>
 
-    def in_row(p, base, name, row, column):
-        """An offset in the data or the output."""
-        return base[name] + row * p.axis_stride[name] + column * p.inner.stride(name)
-%>
+## An offset in the data or the output.
+<%def name="in_row(base, name, row, column)"><%
+    return base[name] + row * p.axis_stride[name] + column * p.inner.stride(name)
+%></%def>
 
 ## Combines an update into `target`, which has the type `held`.
 <%def name="step(target, held, offset)">\
@@ -72,7 +69,7 @@
 <%
     at = c.walk(task, p.outer, ("parts", parts))
     begin, size = c.piece("begin", "size", at["parts"], part_size, p.positions.size)
-    base = bases(c, p, at, ("indices", "updates"))
+    base = bases(at, ("indices", "updates"))
     table = task * pitch
 %>\
         ${c.declare(begin, size, *base.values())}
@@ -101,6 +98,11 @@
                     const ${c.index} row = ${common.row_at(index + n * p.inner.stride("indices"))};
                     PREFETCH(own_totals + ${c.var("row") * p.inner.size + n});
                 </%loops:over>\
+            % for name, pointer, of in (("indices", "indices", p.index_dtype), ("updates", u.updates_name, u.dtype)):
+                % if p.inner.size != 1 and p.inner.stride(name) == 1 and p.positions.dims:
+                ${c.call("cpu:fetch", f"{c.at(pointer, base[name] + c.walk(soon, p.positions).offset(name))} + {1536 // max(of.size, 8)}", p.inner.size * of.size)};
+                % endif
+            % endfor
             }
         % endif
             ${apply_position(c.var("position"), base, p.inner.size, p.inner.size, u.accumulator, "own_totals", "own_hits")}\
@@ -112,7 +114,7 @@
     <%cpu:each_task>
 <%
     at = c.walk(task, p.outer, ("length", p.length))
-    base, row = bases(c, p, at, p.axis_stride), at["length"]
+    base, row = bases(at, p.axis_stride), at["length"]
 %>\
         ${c.declare(row, at["outer"], *base.values())}
         <%loops:over name="n" end="${p.inner.size}" args="n">
@@ -131,7 +133,7 @@
                 landed += hits[cell];
             % endif
             </%loops:over>\
-            out[${in_row(p, base, "out", row, n)}] = ${common.result(u.has_data and f"data[{c(in_row(p, base, 'data', row, n))}]", "total", "landed")};
+            out[${in_row(base, "out", row, n)}] = ${common.result(u.has_data and f"data[{c(in_row(base, 'data', row, n))}]", "total", "landed")};
         </%loops:over>\
     </%cpu:each_task>
 </%def>
@@ -146,15 +148,15 @@
 <%
     at = c.walk(task, p.outer, ("tiles", tiles))
     left, width = c.piece("left", "width", at["tiles"], columns, p.inner.size)
-    base = bases(c, p, at, (*p.axis_stride, "indices", "updates"), left)
-    old = lambda row, n: u.has_data and f"data[{c(in_row(p, base, 'data', row, n))}]"
+    base = bases(at, (*p.axis_stride, "indices", "updates"), left)
+    old = lambda row, n: u.has_data and f"data[{c(in_row(base, 'data', row, n))}]"
     at_position = lambda name: lambda position: base[name] + position * p.positions.stride(name)
     whole = p.inner.size == 1 and p.axis_stride["out"] == 1
 %>\
         ${c.declare(width, *base.values())}
         <%loops:over name="row" end="${p.length}" args="row">
         % if u.stepwise and u.has_data and tiles != 1 and p.inner.stride("data") == 1:
-            ${cpu.fetch_ahead(row, p.length, "data", lambda at: in_row(p, base, "data", at, 0), width * u.dtype.size)}\
+            ${cpu.fetch_ahead(row, p.length, "data", lambda at: in_row(base, "data", at, 0), width * u.dtype.size)}\
         % endif
             <%loops:over name="n" end="${width}" args="n">
                 totals[${row * columns + n}] = ${old(row, n) if u.stepwise and u.has_data else c.identity(u.how, cell, u.dtype)};
@@ -179,11 +181,11 @@
     % else:
         <%loops:over name="row" end="${p.length}" args="row">
         % if u.stepwise and p.inner.stride("out") == 1:
-            ${cpu.write(u.dtype, c.at("out", in_row(p, base, "out", row, 0)), c.at("totals", row * columns), width)}\
+            ${cpu.write(u.dtype, c.at("out", in_row(base, "out", row, 0)), c.at("totals", row * columns), width)}\
         % else:
             <%loops:over name="n" end="${width}" args="n">
                 <% total, hits = (f"{name}[{c(row * columns + n)}]" for name in ("totals", "hits")) %>\
-                out[${in_row(p, base, "out", row, n)}] = ${total if u.stepwise else common.result(old(row, n), total, hits)};
+                out[${in_row(base, "out", row, n)}] = ${total if u.stepwise else common.result(old(row, n), total, hits)};
             </%loops:over>\
         % endif
         </%loops:over>\
@@ -198,10 +200,10 @@
     at = c.walk(task, p.outer, ("tiles", tiles), ("parts", parts))
     left, width = c.piece("left", "width", at["tiles"], columns, p.inner.size)
     top, height = c.piece("top", "height", at["parts"], part_rows, p.length)
-    base = bases(c, p, at, (*p.axis_stride, "indices", "updates"), left)
-    old = lambda row, n: u.has_data and f"data[{c(in_row(p, base, 'data', row, n))}]"
+    base = bases(at, (*p.axis_stride, "indices", "updates"), left)
+    old = lambda row, n: u.has_data and f"data[{c(in_row(base, 'data', row, n))}]"
     table = c.let("table", at["outer"] * p.length * p.inner.size + left)
-    cell = lambda row, n: in_row(p, base, "out", row, n) if u.stepwise else table + row * p.inner.size + n
+    cell = lambda row, n: in_row(base, "out", row, n) if u.stepwise else table + row * p.inner.size + n
     batch = named("batch", block // columns)
 %>\
         ${c.declare(width, top, height, *base.values(), cell(0, 0))}
@@ -255,103 +257,8 @@
 
         <%loops:over name="row" start="${top}" end="${top + height}" args="row">
             <%loops:over name="n" end="${width}" args="n">
-                out[${in_row(p, base, "out", row, n)}] = ${common.result(old(row, n), f"totals[{c(cell(row, n))}]", f"hits[{c(cell(row, n))}]")};
+                out[${in_row(base, "out", row, n)}] = ${common.result(old(row, n), f"totals[{c(cell(row, n))}]", f"hits[{c(cell(row, n))}]")};
             </%loops:over>\
-        </%loops:over>\
-    % endif
-    </%cpu:each_task>
-</%def>
-
-<%def name="link()">
-    <%cpu:each_task>
-        <% top, height = c.piece("top", "height", task, part_rows, p.length) %>\
-        ${c.declare(top, height)}
-        <%loops:over name="row" start="${top}" end="${top + height}" args="row">
-            heads[${row}] = -1;
-        </%loops:over>\
-    % if u.how == "none":
-        for (${c.index} position = 0; position < ${p.positions.size}; ++position) {
-    % else:
-        // Backwards, so that each chain runs forwards.
-        for (${c.index} position = ${p.positions.size - 1}; position >= 0; --position) {
-    % endif
-            <% index = c.walk("position", p.positions).offset("indices") %>\
-            ${c.declare(index)}
-            const ${c.index} row = ${common.row_at(index)};
-            if (row < 0) {
-                *bad_index = 1;
-            } else ${"" if tasks == 1 else f"if (row >= {c(top)} && row < {c(top + height)}) "}{
-            % if u.how != "none":
-                links[position] = heads[row];
-            % endif
-                heads[row] = position;
-            }
-        }
-    </%cpu:each_task>
-</%def>
-
-<%def name="slices()">
-    <%cpu:each_task>
-<%
-    at = c.walk(task, p.outer, ("length", p.length), ("chunks", chunks))
-    left, width = c.piece("left", "width", at["chunks"], chunk, p.inner.size)
-    base, row = bases(c, p, at, (*p.axis_stride, "updates"), left), at["length"]
-    old = lambda n: u.has_data and f"data[{c(in_row(p, base, 'data', row, n))}]"
-    start_of = lambda position: base["updates"] + c.walk(position, p.positions).offset("updates")
-    update = start_of("position")
-    apart = p.inner.stride("updates")
-    size = width if isinstance(width, int) else chunk
-%>\
-        ${c.declare(row, width, *base.values())}
-    % if apart == 1 and chunks == 1 and p.length != 1 and start_of("soon") != base["updates"]:
-        if (${row + 2} < ${p.length} && heads[${row + 2}] >= 0) {
-            const ${c.index} soon = heads[${row + 2}];
-            <% soon = start_of("soon") %>\
-            ${c.declare(soon)}
-            ${c.call("cpu:fetch", c.at(u.updates_name, soon), width * u.dtype.size)};
-        }
-    % endif
-        ${c.index} position = heads[${row}];
-    % if u.has_data:
-        if (position < 0 && data == out) {
-            ${"return" if tasks == 1 else "continue"};
-        }
-    % endif
-        ${u.dtype} staged[${size}];
-        if (position < 0) {
-            <%loops:over name="n" end="${width}" args="n">
-                staged[${n}] = ${old(n) or 0};
-            </%loops:over>\
-        } else {
-        % if u.how == "none":
-            ${c.declare(update)}
-            <%loops:over name="n" end="${width}" args="n">
-                staged[${n}] = updates[${update + n * apart}];
-            </%loops:over>\
-        % else:
-            ${u.accumulator} totals[${size}];
-            <%loops:over name="n" end="${width}" args="n">
-                totals[${n}] = ${c.identity(u.how, u.accumulator, u.dtype)};
-            </%loops:over>\
-            % if u.counts:
-            ${c.index} hits = 0;
-            % endif
-            for (; position >= 0; position = links[position]${", ++hits" if u.counts else ""}) {
-                ${c.declare(update)}
-                <%loops:over name="n" end="${width}" args="n">
-                    ${step(f"totals[{c(n)}]", u.accumulator, update + n * apart)}\
-                </%loops:over>\
-            }
-            <%loops:over name="n" end="${width}" args="n">
-                staged[${n}] = ${common.result(old(n), f"totals[{c(n)}]", "hits")};
-            </%loops:over>\
-        % endif
-        }
-    % if p.inner.stride("out") == 1:
-        ${cpu.write(u.dtype, c.at("out", in_row(p, base, "out", row, 0)), "staged", width)}\
-    % else:
-        <%loops:over name="n" end="${width}" args="n">
-            out[${in_row(p, base, "out", row, n)}] = staged[${n}];
         </%loops:over>\
     % endif
     </%cpu:each_task>

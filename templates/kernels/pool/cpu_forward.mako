@@ -19,6 +19,7 @@
 % endif
     <%call expr="windows.nest(leading, ranges, counts)" args="numbers">
         <% line = row_major([steps.at(n) for steps, n in zip(ranges, numbers)], [axis.size for axis in leading]) %>\
+        ${c.nothing if v.count == 1 else cpu.look_ahead("x", source + line * last.size * p.channels, p.dtype)}
         const ${v.type(wide)} value = ${v.load("x", source + line * last.size * p.channels, p.dtype, wide)};
     % if p.tracks:
         const ${v.type(INDEX)} line = ${v.splat(INDEX, line * last.size)};

@@ -105,6 +105,7 @@
             #pragma unroll ${unroll}
             for (${c.index} done = 0; done < ${p.channels}; done += ${LANES}) {
                 ${c.declare(n)}
+                ${cpu.look_ahead("grad", source + j * p.channels + n, p.dtype)}
                 const ${v.type(wide)} share = ${v.load("grad", source + j * p.channels + n, p.dtype, wide)} / (${wide})(${g.taps});
                 const ${v.type(p.dtype)} rounded = ${v.convert("share", wide, p.dtype)};
                 <%loops:over name="tap" end="${last.taps}" args="tap">

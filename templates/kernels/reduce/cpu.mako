@@ -5,7 +5,7 @@
 
     from opsmith.dtypes import INDEX
     from opsmith.ops.launching import LANES
-    from opsmith.plan.expr import ceil_div, is_multiple, maximum, minimum
+    from opsmith.plan.expr import capped, ceil_div, is_multiple, maximum, minimum, same
 %>
 
 ## Combines `count` inputs, `apart` from `first` on, of each of the neighbouring outputs at `source`.
@@ -57,6 +57,11 @@
         <%call expr="each_vector(left, size, unroll)" args="column">
             <% source = c.let("source", at.offset("x") + column * p.width.stride("x")) %>\
             ${c.declare(column, source)}
+        % if p.run.stride("x") == 1 and same(p.width.stride("x"), p.inputs):
+            % for line in range(0, capped(p.inputs * LANES, 64), 64 // p.reducer.dtype.size):
+            ${cpu.look_ahead("x", source + line, p.reducer.dtype)}
+            % endfor
+        % endif
             ${st.origin(v, source, p.width.stride("x"))}\
             ${st.summarise(v, p.inputs, partial(fold_across, source, 0, p.inputs, 1))}\
             ${st.finish(v, "summary", at["outer"] * p.width.size + column, merged=False, into=streaming is not False and ("staged", column - left + LANES))}\

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from opsmith.ops.indexing.cpu_builder import LINE, Builder
+from opsmith.ops.indexing.cpu_builder import BLOCK, LINE, Builder
 from opsmith.ops.indexing.keys import GatherKeys
 from opsmith.plan.expr import (
     all_of,
@@ -33,6 +33,8 @@ def gathers(b: Builder, keys: GatherKeys) -> Iterator[Variant]:
         # Fetching a whole row ahead pays only if most of its cache lines will be read.
         dense = all_of(p.length * bits.size <= positions * LINE, positions <= _CHUNK)
         warm = named("fetch_rows", all_of(p.axis_stride["data"] == 1, outer != 1, dense))
+        apart = p.length * bits.size > positions * LINE * 4
+        sparse = named("fetch_elements", all_of(outer > 2, positions <= BLOCK, apart))
         launch = b.launch(
             "gather:rows",
             about,
@@ -43,6 +45,7 @@ def gathers(b: Builder, keys: GatherKeys) -> Iterator[Variant]:
             chunks=chunks,
             chunk=_CHUNK,
             warm=warm,
+            sparse=sparse,
             dtype=bits,
         )
         yield p.variant("rows", True, "the axis is innermost", launch)

@@ -30,7 +30,8 @@ from opsmith.plan.model import (
     Variant,
 )
 
-_SLICE_CHUNK = 1024  # columns of one slice that are summed at a time
+_SLICE_CHUNK = 8192  # columns of one slice that make a task
+_PIECE_BYTES = 512  # of those, combined at a time
 _CACHE = 256 << 10  # bytes that any core's own cache holds
 
 
@@ -112,7 +113,7 @@ def _linked(b: Builder, u: Combiner) -> Variant:
         lists += (Scratch("links", INDEX, positions),)  # type: ignore[assignment]
     parts = named("parts", clamp(positions // 2**16, 1, UNITS))
     link = b.launch(
-        "scatter:link",
+        "chains:link",
         "Chains together the positions that share an index.",
         (*(item.write for item in lists), *p.indices),
         tasks=parts,
@@ -122,12 +123,13 @@ def _linked(b: Builder, u: Combiner) -> Variant:
     )
     chunks = named("chunks", ceil_div(inner, _SLICE_CHUNK))
     apply = b.launch(
-        "scatter:slices",
+        "chains:slices",
         "Combines each destination slice with its chain of updates, and writes it once.",
         (u.updates, *(item.read for item in lists), *u.ends),
         tasks=p.outer.size * p.length * chunks,
         task_elements=minimum(inner, _SLICE_CHUNK) * ceil_div(positions, maximum(p.length, 1)),
         chunk=_SLICE_CHUNK,
+        piece=_PIECE_BYTES // u.dtype.size,
         chunks=chunks,
         u=u,
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from opsmith.ops.family import Knob, Scheduler
-from opsmith.ops.launching import ITEMS_PER_CORE, LANES, STREAM_KIB, streams, task_launch
+from opsmith.ops.launching import ITEMS_PER_CORE, LANES, LOOKAHEAD, STREAM_KIB, streams, task_launch
 from opsmith.ops.reduce.keys import ReduceKeys
 from opsmith.ops.reduce.problem import Problem, problems
 from opsmith.plan.expr import (
@@ -27,7 +27,7 @@ from opsmith.plan.model import UNITS, Buffer, Launch, Signature, Variant, empty_
 BLOCK = Knob("block", 1024, (256, 512, 1024, 2048, 4096), "inputs of a run summarised at a time")
 PASS_ROWS = Knob("pass_rows", 8, (2, 4, 8, 16), "rows that one pass over a tile of columns adds")
 TILE_COLUMNS = Knob("tile_columns", 4096, (256, 1024, 2048, 4096), "the most outputs in a tile")
-KNOBS = (ITEMS_PER_CORE, STREAM_KIB, BLOCK, PASS_ROWS, TILE_COLUMNS)
+KNOBS = (ITEMS_PER_CORE, STREAM_KIB, LOOKAHEAD, BLOCK, PASS_ROWS, TILE_COLUMNS)
 
 _SHORT = 16  # inputs that need no running state
 _PART_ELEMENTS = 2**18  # the least that is worth a part of its own, and a second pass
