@@ -56,6 +56,13 @@ static inline long resolve_i64_i64(const long index, const long length)
     return (ulong)row < (ulong)length ? row : -1;
 }
 
+static inline void fetch(__global const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH((__global const char *)start + done);
+    }
+}
+
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
 static inline void stream_private_b2(__global ushort *restrict to,
         __private const ushort *restrict from, const size_t count)
@@ -289,7 +296,7 @@ void embedding_grad_cpu_slices_i32(
     __global const int *restrict heads, const ulong heads_start,
     __global const int *restrict links, const ulong links_start,
     __global ushort *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int chunks, const int inner,
+    const int tasks_per_item, const int tasks, const int chunks, const int inner, const int length,
     const int updates_positions_stride, const int out_axis_stride, const int streams_runs)
 {
     grad += grad_start;
@@ -305,9 +312,17 @@ void embedding_grad_cpu_slices_i32(
         const int left = chunk * 8192;
         const int width = min(inner - left, 8192);
         const int head = heads[row];
+        const int soon = heads[min(row + 2, length - 1)];
+        const int after_soon = soon < 0 ? -1 : links[soon];
         // In short pieces, so that reading, writing and fetching a later chain all overlap.
         for (int done = 0; done < width; done += 256) {
             const int size = min(width - done, 256);
+            if (soon >= 0) {
+                fetch(&grad[left + soon * updates_positions_stride + done], size * 2);
+            }
+            if (after_soon >= 0) {
+                fetch(&grad[left + after_soon * updates_positions_stride + done], size * 2);
+            }
             ushort staged[256];
             if (head < 0) {
                 for (int n = 0; n < size; ++n) {
@@ -381,7 +396,8 @@ void embedding_grad_cpu_slices_i64(
     __global const long *restrict links, const ulong links_start,
     __global ushort *restrict out, const ulong out_start,
     const long tasks_per_item, const long tasks, const long chunks, const long inner,
-    const long updates_positions_stride, const long out_axis_stride, const long streams_runs)
+    const long length, const long updates_positions_stride, const long out_axis_stride,
+    const long streams_runs)
 {
     grad += grad_start;
     heads += heads_start;
@@ -396,9 +412,17 @@ void embedding_grad_cpu_slices_i64(
         const long left = chunk * 8192;
         const long width = min(inner - left, 8192L);
         const long head = heads[row];
+        const long soon = heads[min(row + 2, length - 1)];
+        const long after_soon = soon < 0 ? -1 : links[soon];
         // In short pieces, so that reading, writing and fetching a later chain all overlap.
         for (long done = 0; done < width; done += 256) {
             const long size = min(width - done, 256L);
+            if (soon >= 0) {
+                fetch(&grad[left + soon * updates_positions_stride + done], size * 2);
+            }
+            if (after_soon >= 0) {
+                fetch(&grad[left + after_soon * updates_positions_stride + done], size * 2);
+            }
             ushort staged[256];
             if (head < 0) {
                 for (long n = 0; n < size; ++n) {

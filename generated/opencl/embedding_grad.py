@@ -163,8 +163,8 @@ def plan(call):
                 CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (GRAD, heads_array, links_array, OUT),
-                (tasks_per_item2, tasks2, chunks, inner, updates_positions_stride, out_axis_stride,
-                        streams_runs),
+                (tasks_per_item2, tasks2, chunks, inner, length, updates_positions_stride,
+                        out_axis_stride, streams_runs),
             )
             return
 

@@ -194,8 +194,8 @@ static int plan(opsmith_call *call)
                     opsmith_ceil_div(positions, opsmith_max(length, 1))), 1)));
             const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
             const int64_t updates_outer_stride = opsmith_mul(overflowed, i0, d2);
-            const int64_t data_axis_stride = d2;
             const int64_t updates_positions_stride = d2;
+            const int64_t data_axis_stride = d2;
             const int64_t out_axis_stride = d2;
             const int64_t streaming =
                     opsmith_mul(overflowed,
@@ -205,8 +205,8 @@ static int plan(opsmith_call *call)
                     opsmith_ceil_div(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, heads_array, links_array, DATA, OUT),
                     OPSMITH_SIZES(tasks_per_item2, tasks2, chunks, length, inner,
-                    data_outer_stride, updates_outer_stride, data_axis_stride,
-                    updates_positions_stride, out_axis_stride, streams_runs));
+                    data_outer_stride, updates_outer_stride, updates_positions_stride,
+                    data_axis_stride, out_axis_stride, streams_runs));
             return OPSMITH_OK;
         }
 
@@ -443,6 +443,13 @@ static const char *const source_lines[] = {
     "    }\n",
     "    const long row = index + (index < 0 ? length : 0);\n",
     "    return (ulong)row < (ulong)length ? row : -1;\n",
+    "}\n",
+    "\n",
+    "static inline void fetch(__global const void *start, const size_t bytes)\n",
+    "{\n",
+    "    for (size_t done = 0; done < bytes; done += 64) {\n",
+    "        PREFETCH((__global const char *)start + done);\n",
+    "    }\n",
     "}\n",
     "\n",
     "// Copies without first reading the destination's cache lines, wherever it fills them whole.\n",
@@ -709,8 +716,8 @@ static const char *const source_lines[] = {
     "    __global const ushort *data, const ulong data_start,\n",
     "    __global ushort *out, const ulong out_start,\n",
     "    const int tasks_per_item, const int tasks, const int chunks, const int length, const int inner,\n",
-    "    const int data_outer_stride, const int updates_outer_stride, const int data_axis_stride,\n",
-    "    const int updates_positions_stride, const int out_axis_stride, const int streams_runs)\n",
+    "    const int data_outer_stride, const int updates_outer_stride, const int updates_positions_stride,\n",
+    "    const int data_axis_stride, const int out_axis_stride, const int streams_runs)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    heads += heads_start;\n",
@@ -734,9 +741,18 @@ static const char *const source_lines[] = {
     "        if (head < 0 && data == out) {\n",
     "            continue;\n",
     "        }\n",
+    "        const int soon = heads[min(row + 2, length - 1)];\n",
+    "        const int after_soon = soon < 0 ? -1 : links[soon];\n",
     "        // In short pieces, so that reading, writing and fetching a later chain all overlap.\n",
     "        for (int done = 0; done < width; done += 256) {\n",
     "            const int size = min(width - done, 256);\n",
+    "            if (soon >= 0) {\n",
+    "                fetch(&updates[updates_base + soon * updates_positions_stride + done], size * 2);\n",
+    "            }\n",
+    "            if (after_soon >= 0) {\n",
+    "                fetch(&updates[updates_base + after_soon * updates_positions_stride + done],\n",
+    "                        size * 2);\n",
+    "            }\n",
     "            ushort staged[256];\n",
     "            if (head < 0) {\n",
     "                for (int n = 0; n < size; ++n) {\n",
@@ -813,7 +829,7 @@ static const char *const source_lines[] = {
     "    __global ushort *out, const ulong out_start,\n",
     "    const long tasks_per_item, const long tasks, const long chunks, const long length,\n",
     "    const long inner, const long data_outer_stride, const long updates_outer_stride,\n",
-    "    const long data_axis_stride, const long updates_positions_stride, const long out_axis_stride,\n",
+    "    const long updates_positions_stride, const long data_axis_stride, const long out_axis_stride,\n",
     "    const long streams_runs)\n",
     "{\n",
     "    updates += updates_start;\n",
@@ -838,9 +854,18 @@ static const char *const source_lines[] = {
     "        if (head < 0 && data == out) {\n",
     "            continue;\n",
     "        }\n",
+    "        const long soon = heads[min(row + 2, length - 1)];\n",
+    "        const long after_soon = soon < 0 ? -1 : links[soon];\n",
     "        // In short pieces, so that reading, writing and fetching a later chain all overlap.\n",
     "        for (long done = 0; done < width; done += 256) {\n",
     "            const long size = min(width - done, 256L);\n",
+    "            if (soon >= 0) {\n",
+    "                fetch(&updates[updates_base + soon * updates_positions_stride + done], size * 2);\n",
+    "            }\n",
+    "            if (after_soon >= 0) {\n",
+    "                fetch(&updates[updates_base + after_soon * updates_positions_stride + done],\n",
+    "                        size * 2);\n",
+    "            }\n",
     "            ushort staged[256];\n",
     "            if (head < 0) {\n",
     "                for (long n = 0; n < size; ++n) {\n",

@@ -64,6 +64,13 @@ static inline long resolve_i32_i64(const int index, const long length)
     return (ulong)row < (ulong)length ? row : -1;
 }
 
+static inline void fetch(__global const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH((__global const char *)start + done);
+    }
+}
+
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
 static inline void stream_private_b2(__global ushort *restrict to,
         __private const ushort *restrict from, const size_t count)
@@ -328,8 +335,8 @@ void index_add_cpu_slices_i32(
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
     const int tasks_per_item, const int tasks, const int chunks, const int length, const int inner,
-    const int data_outer_stride, const int updates_outer_stride, const int data_axis_stride,
-    const int updates_positions_stride, const int out_axis_stride, const int streams_runs)
+    const int data_outer_stride, const int updates_outer_stride, const int updates_positions_stride,
+    const int data_axis_stride, const int out_axis_stride, const int streams_runs)
 {
     updates += updates_start;
     heads += heads_start;
@@ -353,9 +360,18 @@ void index_add_cpu_slices_i32(
         if (head < 0 && data == out) {
             continue;
         }
+        const int soon = heads[min(row + 2, length - 1)];
+        const int after_soon = soon < 0 ? -1 : links[soon];
         // In short pieces, so that reading, writing and fetching a later chain all overlap.
         for (int done = 0; done < width; done += 256) {
             const int size = min(width - done, 256);
+            if (soon >= 0) {
+                fetch(&updates[updates_base + soon * updates_positions_stride + done], size * 2);
+            }
+            if (after_soon >= 0) {
+                fetch(&updates[updates_base + after_soon * updates_positions_stride + done],
+                        size * 2);
+            }
             ushort staged[256];
             if (head < 0) {
                 for (int n = 0; n < size; ++n) {
@@ -432,7 +448,7 @@ void index_add_cpu_slices_i64(
     __global ushort *out, const ulong out_start,
     const long tasks_per_item, const long tasks, const long chunks, const long length,
     const long inner, const long data_outer_stride, const long updates_outer_stride,
-    const long data_axis_stride, const long updates_positions_stride, const long out_axis_stride,
+    const long updates_positions_stride, const long data_axis_stride, const long out_axis_stride,
     const long streams_runs)
 {
     updates += updates_start;
@@ -457,9 +473,18 @@ void index_add_cpu_slices_i64(
         if (head < 0 && data == out) {
             continue;
         }
+        const long soon = heads[min(row + 2, length - 1)];
+        const long after_soon = soon < 0 ? -1 : links[soon];
         // In short pieces, so that reading, writing and fetching a later chain all overlap.
         for (long done = 0; done < width; done += 256) {
             const long size = min(width - done, 256L);
+            if (soon >= 0) {
+                fetch(&updates[updates_base + soon * updates_positions_stride + done], size * 2);
+            }
+            if (after_soon >= 0) {
+                fetch(&updates[updates_base + after_soon * updates_positions_stride + done],
+                        size * 2);
+            }
             ushort staged[256];
             if (head < 0) {
                 for (long n = 0; n < size; ++n) {

@@ -161,8 +161,8 @@ def plan(call):
             )
             data_outer_stride = d1 * d2
             updates_outer_stride = i0 * d2
-            data_axis_stride = d2
             updates_positions_stride = d2
+            data_axis_stride = d2
             out_axis_stride = d2
             streaming = d0 * d1 * d2 * 2 >= 8388608
             streams_runs = streaming and inner * 2 >= 512
@@ -171,7 +171,7 @@ def plan(call):
                 ceil_div(tasks2, tasks_per_item2),
                 (UPDATES, heads_array, links_array, DATA, OUT),
                 (tasks_per_item2, tasks2, chunks, length, inner, data_outer_stride,
-                        updates_outer_stride, data_axis_stride, updates_positions_stride,
+                        updates_outer_stride, updates_positions_stride, data_axis_stride,
                         out_axis_stride, streams_runs),
             )
             return

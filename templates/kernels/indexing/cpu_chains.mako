@@ -77,7 +77,7 @@
     base, row = scatter.bases(at, (*p.axis_stride, "updates"), left), at["length"]
     old = lambda n: u.has_data and f"data[{c(scatter.in_row(base, 'data', row, n))}]"
     start_of = lambda position: base["updates"] + c.walk(position, p.positions).offset("updates")
-    fetches = p.inner.stride("updates") == 1 and chunks == 1 and p.length != 1 and start_of("soon") != base["updates"]
+    fetches = p.inner.stride("updates") == 1 and p.length != 1 and start_of("soon") != base["updates"]
     upcoming = ("soon", "after_soon")[: fetches + (fetches and u.how != "none")]
 %>\
         ${c.declare(row, width, *base.values())}
