@@ -45,6 +45,7 @@ check-install: opencl  ## From a wheel and from a git URL, outside the checkout
 
 bench: $(VENV)/.test opencl
 	$(BIN)/opsmith bench specs/workloads.toml
+	$(BIN)/opsmith bench specs/workloads-conv.toml
 
 gpu-check: $(VENV)/.test  ## Validate and benchmark on a GPU, into build/gpu-report.md
 	$(BIN)/python scripts/gpu_check.py build/gpu-report.md

@@ -19,7 +19,10 @@ def steps() -> list[list[str]]:
         commands += [["opsmith", "validate", "specs/stock.toml", "--sanitize", *target]] * (
             backend == "cuda"
         )
-        commands += [["opsmith", "bench", "specs/workloads.toml", *target]]
+        commands += [
+            ["opsmith", "bench", f"specs/{name}.toml", *target]
+            for name in ("workloads", "workloads-conv")
+        ]
     return commands and [["opsmith", "devices"], *commands, ["pytest", "-q", "-n", "4"]]
 
 

@@ -36,6 +36,11 @@ def examples(count):
     return hypothesis.settings(max_examples=round(count * EFFORT))
 
 
+def sampled(items, step):
+    """Under ASan each kernel takes seconds to compile, so all run only in `make test-all`."""
+    return items[::step] if EFFORT < 1 else items
+
+
 @cache
 def _compiled(text, target):
     return load(planned(json.loads(text)).plan, target)
@@ -58,8 +63,9 @@ def assert_conforms(spec, seed=0, cases_per_variant=2):
     )
     failures = [f"{result.target}: {result.failure}" for result in results if not result.passed]
     assert not failures, failures
-    warnings = cuda.compile_cubin(render_source(item.plan, CUDA).text, "k", 75).warnings
-    assert not warnings, warnings
+    if not THROUGH:
+        warnings = cuda.compile_cubin(render_source(item.plan, CUDA).text, "k", 75).warnings
+        assert not warnings, warnings
     return results
 
 

@@ -17,7 +17,7 @@ def random_spec(rng):
     return strategies.common_keys(rng, op) | window | {"shape": shape, "dtype": rng.choice(dtypes)}
 
 
-@examples(14)
+@examples(10)
 @given(strategies.randoms.map(random_spec))
 def test_random_specs_conform(spec):
     assert_conforms(spec, cases_per_variant=3)

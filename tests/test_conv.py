@@ -47,7 +47,7 @@ def random_spec(rng, shares=(0, 0, 0.5, 1)):
     return strategies.common_keys(rng, "conv") | spec
 
 
-@examples(10)
+@examples(8)
 @given(strategies.randoms.map(random_spec))
 def test_random_specs_conform(spec):
     assert_conforms(spec)

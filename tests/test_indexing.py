@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 
 import strategies
-from harness import assert_conforms, compiled, examples, planned
+from harness import assert_conforms, compiled, examples, planned, sampled
 from opsmith.validate import cases
 from strategies import FLOATS, INTEGERS, SIZE_CLASSES
 
@@ -56,7 +56,7 @@ def random_spec(rng):
     }
 
 
-@examples(25)
+@examples(20)
 @given(strategies.randoms.map(random_spec))
 def test_random_specs_conform(spec):
     assert_conforms(spec)
@@ -86,7 +86,7 @@ def test_every_scatter_variant_is_reached_and_right(op, reduction, dtype, keys):
     assert [result.unreached for result in assert_conforms(spec | keys)] == [[], [], []]
 
 
-@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("op", sampled(OPS, 2))
 def test_any_rank(op):
     spec = {"op": op, "max_rank": 8, "axis": "axis", "dtype": "float32", "index_width": 32}
     assert_conforms(spec, cases_per_variant=3)

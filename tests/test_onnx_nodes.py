@@ -7,7 +7,7 @@ import pytest
 from onnx import helper
 from onnx.backend.test.case.node import collect_testcases
 
-from harness import EFFORT, compiled
+from harness import compiled, sampled
 from opsmith.interop.from_onnx import TRANSLATORS
 from opsmith.ops.onnx_node import Input, Node
 
@@ -28,8 +28,7 @@ def test_every_op_has_cases():
     assert {case.model.graph.node[0].op_type for case in CASES} == TRANSLATORS.keys()
 
 
-# Under ASan each case takes seconds to compile, so all of them run only in `make test-all`.
-@pytest.mark.parametrize("case", CASES[::8] if EFFORT < 1 else CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", sampled(CASES, 12), ids=lambda case: case.name)
 def test_node(case, target):
     (node,) = case.model.graph.node
     attributes = {item.name: helper.get_attribute_value(item) for item in node.attribute}

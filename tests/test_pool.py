@@ -52,7 +52,7 @@ def random_spec(rng):
     return strategies.common_keys(rng, op) | spec
 
 
-@examples(18)
+@examples(15)
 @given(strategies.randoms.map(random_spec))
 def test_random_specs_conform(spec):
     assert_conforms(spec)

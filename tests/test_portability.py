@@ -64,7 +64,8 @@ def test_sector_use_is_measured(tmp_path):
     )
 
 
-def test_the_benchmarks_kernels_suit_a_gpu(tmp_path):
-    opsmith.generate(ROOT / "specs/workloads.toml", tmp_path, "cuda")
+@pytest.mark.parametrize("spec", ["workloads.toml", "workloads-conv.toml"])
+def test_the_benchmarks_kernels_suit_a_gpu(spec, tmp_path):
+    opsmith.generate(ROOT / "specs" / spec, tmp_path, "cuda")
     for item in quality.report(tmp_path, {}):
         assert (item.usage.spilled_bytes, item.instructions.inner_divisions) == (0, 0), item

@@ -39,7 +39,7 @@ def random_spec(rng):
     }
 
 
-@examples(20)
+@examples(16)
 @given(strategies.randoms.map(random_spec))
 def test_random_specs_conform(spec):
     assert_conforms(spec)

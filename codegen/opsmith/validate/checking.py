@@ -81,7 +81,7 @@ def _load_all(
         try:
             kernel = loading.load(item.plan, target, options)
             result.level, result.device = "compiled", kernel.device_name
-            is_plain = options.emulation == "plain" and not options.short_ints
+            is_plain = options.emulation == "plain" and not (options.short_ints or options.load)
             if target.backend == "cuda-emulator" and is_plain:
                 try:  # the emulator's compiler accepts some code that NVIDIA's does not
                     cuda.compile_cubin(kernel.source, item.plan.name, cuda.ARCHITECTURES[0])

@@ -124,6 +124,7 @@
     size, target = c.let("size", rows * columns), "results" if p.dtype.is_half else "totals"
     # An operand of the output's shape cannot be read past its end.
     is_exact = any(item.operand == "full" for item in p.post_ops.steps) and not is_multiple(columns, tile.lanes)
+    passes = [(v, 0, n + tile.lanes <= size), (one, size - size % tile.lanes, n < size)] if is_exact else [(v, 0, n < size)]
 %>\
     ${c.declare(size, output, channel if any(item.operand == "channel" for item in p.post_ops.steps) else 0)}
 % if tile.rows != 1 and not is_multiple(x.windows, tile.lanes):
@@ -136,7 +137,7 @@
         }
     </%call>\
 % endif
-% for part, start, test in [(v, 0, n + tile.lanes <= size if is_exact else n < size), *[(one, size - size % tile.lanes, n < size)] * is_exact] * bool(p.post_ops or p.dtype.is_half):
+% for part, start, test in passes if p.post_ops or p.dtype.is_half else ():
     for (${c.index} n = ${start}; ${test}; ${"++n" if part is one else f"n += {tile.lanes}"}) {
     % if p.post_ops:
         ${c.include("post_ops.mako:apply", v=part, ops=p.post_ops, value=part.load("totals", n, wide, wide), output=output + n, channel=channel, channel_step=0)}

@@ -3,7 +3,7 @@
 <%namespace name="common" file="common.mako"/>
 <%!
     from opsmith.ops.windows.ranges import row_major
-    from opsmith.plan.expr import all_of, is_multiple, minimum, named, same
+    from opsmith.plan.expr import all_of, is_multiple, minimum, same
 %>
 
 <%def name="points()">
@@ -104,7 +104,7 @@
 <%
     team, member = join_team()
     g, one = p.g, c.lanes(1)
-    at = c.walk(c.let("task", d.group_id), ("tiles", count), ("groups", p.groups), ("chunks", teams.chunks))
+    at = c.walk(c.let("task", d.group_id), ("tiles", context["tiles"]), ("groups", p.groups), ("chunks", teams.chunks))
     first_filter = c.let("first_filter", at["chunks"] * teams.count * teams.block)
     first_window = c.let("first_window", at["tiles"] * teams.size * teams.work + member)
 %>\
@@ -206,7 +206,11 @@
     own = window_of(number, "own_")
     row, column = top + own["length"], left + own["inner"]
     place = c.let("place", (at["window_z"] * y.windows + top) * x.windows + (number if spans == 1 else own["length"] * x.windows + column))
-    exists = all_of(same(teams.size * teams.work, tile.rows * tile.columns) or number < tile.rows * tile.columns, is_multiple(y.windows, tile.rows) or bands == 1 or row < y.windows, is_multiple(x.windows, tile.columns) or spans == 1 or column < x.windows)
+    exists = all_of(
+        same(teams.size * teams.work, tile.rows * tile.columns) or number < tile.rows * tile.columns,
+        is_multiple(y.windows, tile.rows) or bands == 1 or row < y.windows,
+        is_multiple(x.windows, tile.columns) or spans == 1 or column < x.windows,
+    )
 %>\
         ${c.declare(exists)}
         <%call expr="loops.when(exists)">

@@ -7,7 +7,7 @@
     from opsmith.dtypes import INDEX
     from opsmith.ops.launching import LANES
     from opsmith.ops.windows.ranges import points_of, row_major
-    from opsmith.plan.expr import clamp, equal, is_multiple, minimum, product
+    from opsmith.plan.expr import clamp, is_multiple, minimum, product
 %>
 
 ## Pools `v` elements of the rows in `ranges`, from `source`, into `row` at `target`.

@@ -34,12 +34,21 @@ _LONGEST_COLUMN = 32
 _POINTWISE_STEPS = 4  # a slice has one tap, so this many times more are staged
 
 
-def _tiling(p: Conv, settings: Mapping[str, int]) -> tuple[Teams, Tile, Value]:
-    """With them, the number of weights that a group needs for one slice."""
+def _wanted(p: Conv, settings: Mapping[str, int]) -> tuple[Teams, Value, Value]:
+    """A group's teams, and the inputs and the weights that it would stage for one slice."""
     teams = Teams.of(p, p.lines.windows * p.g.axes[2].windows, settings)
     weights, local = teams.count * teams.block * p.slice_taps, LOCAL_BYTES // p.wide.size
     room = max(local - weights, 0) if isinstance(weights, int) else local // 2
-    return teams, Tile.of(p, teams.size * teams.work, room, settings["tile_width"]), weights
+    return teams, Tile.of(p, teams.size * teams.work, room, settings["tile_width"]).size, weights
+
+
+def _weight_room(local: int, inputs: Value, weights: Value, most_slices: int) -> int:
+    """The arrays' sizes are fixed, so the weights get half unless both needs are baked."""
+    if not isinstance(weights, int):
+        return local // 2
+    if isinstance(inputs, int):
+        return max(local // (weights + inputs), 1) * weights
+    return max(min(local // 2 // weights, most_slices), 1) * weights
 
 
 def _team_launch(
@@ -47,23 +56,17 @@ def _team_launch(
 ) -> Launch:
     teams = context["teams"]
     context["step_taps"] = named("step_taps", context["step"] * p.slice_taps)
-    kernel = Kernel(name, f"conv/gpu.mako:{name}", about, p.buffers, group, {"p": p, **context})
+    kernel = Kernel(
+        name, f"conv/gpu.mako:{name}", about, p.buffers, group, {"p": p, "tiles": tiles, **context}
+    )
     reach = maximum(reach, p.post_ops.channels + group * teams.block)
     return Launch(kernel, tiles * p.groups * teams.chunks, reach)
 
 
 def _tiles(p: Conv, settings: Mapping[str, int]) -> Variant:
     (z, y, x), local = p.g.axes, LOCAL_BYTES // p.wide.size
-    teams, tile, weights = _tiling(p, settings)
-    # The arrays' sizes are fixed, so unless both needs are baked they divide the memory ahead.
-    if isinstance(weights, int) and isinstance(tile.size, int):
-        weight_room = local * weights // (weights + tile.size)
-        weight_room = max(weight_room // weights, 1) * weights
-    elif isinstance(weights, int):
-        weight_room = max(local // 2 // weights, 1) * weights
-        weight_room = min(weight_room, weights * settings["channel_step"])
-    else:
-        weight_room = local // 2
+    teams, inputs, weights = _wanted(p, settings)
+    weight_room = _weight_room(local, inputs, weights, settings["channel_step"])
     tile_room = local - weight_room
     tile = Tile.of(p, teams.size * teams.work, tile_room, settings["tile_width"])
     most = minimum(weight_room // weights, tile_room // tile.size, settings["channel_step"])
@@ -131,9 +134,8 @@ def _depthwise(p: Conv, settings: Mapping[str, int]) -> Variant:
         rows=rows,
         bands=bands,
     )
-    return p.variant(
-        p.is_depthwise, "a filter reads one channel, so there is little to stage", launch
-    )
+    why = "a filter reads one channel, so there is little to stage"
+    return p.variant(p.is_depthwise, why, launch)
 
 
 def _points(p: Conv, name: str, guard: Value, block: int, settings: Mapping[str, int]) -> Variant:
@@ -176,8 +178,8 @@ def _is_valid(keys: ConvKeys, settings: Mapping[str, int], limits: Limits) -> bo
         return False
     if p.is_depthwise is True or p.reads_points is True:
         return True
-    _, tile, weights = _tiling(p, settings)
-    staged = (tile.size + weights) * minimum(p.slices, settings["channel_step"]) * p.wide.size
+    _, inputs, weights = _wanted(p, settings)
+    staged = (inputs + weights) * minimum(p.slices, settings["channel_step"]) * p.wide.size
     return (staged <= min(limits.local_bytes, LOCAL_BYTES)) is not False
 
 

@@ -42,10 +42,8 @@ class Teams:
     def of(cls, p: Conv, windows: Value, settings: Mapping[str, int]) -> Teams:
         group, work = settings["group_size"], settings["thread_work"]
         block = block_size(p, work, settings)
-        size, count = (
-            min(settings["team_size"], group),
-            power_of_two_above(ceil_div(p.filters, block)),
-        )
+        size = min(settings["team_size"], group)
+        count = power_of_two_above(ceil_div(p.filters, block))
         if (count <= group // size) is not True:
             # Where windows are few, smaller teams take more filters.
             useful = minimum(power_of_two_above(ceil_div(windows, work)), size)
