@@ -185,7 +185,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_1x1_residual.cubins.inc"
-#if SOURCE_DIGEST != 0xb9feae3603a9f4e
+#if SOURCE_DIGEST != 0x4561d1f31be91e7
 #error "conv_1x1_residual.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -404,6 +404,7 @@ static const char *const source_lines[] = {
     "        const int first_filter = block * 8;\n",
     "        const int window_x = i - block_flat * merged_points;\n",
     "        float sums[8] = {0};\n",
+    "        #pragma unroll 1\n",
     "        for (int channel = 0; channel < input_channels; ++channel) {\n",
     "            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points\n",
     "                    + window_x]);\n",
@@ -443,6 +444,7 @@ static const char *const source_lines[] = {
     "        const long long first_filter = block * 8;\n",
     "        const long long window_x = i - block_flat * merged_points;\n",
     "        float sums[8] = {0};\n",
+    "        #pragma unroll 1\n",
     "        for (long long channel = 0; channel < input_channels; ++channel) {\n",
     "            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points\n",
     "                    + window_x]);\n",

@@ -211,6 +211,7 @@ void conv_1x1_residual_points_i32(
         const int first_filter = block * 8;
         const int window_x = i - block_flat * merged_points;
         float sums[8] = {0};
+        #pragma unroll 1
         for (int channel = 0; channel < input_channels; ++channel) {
             const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
                     + window_x]);
@@ -250,6 +251,7 @@ void conv_1x1_residual_points_i64(
         const long long first_filter = block * 8;
         const long long window_x = i - block_flat * merged_points;
         float sums[8] = {0};
+        #pragma unroll 1
         for (long long channel = 0; channel < input_channels; ++channel) {
             const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
                     + window_x]);

@@ -220,7 +220,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_3x3_relu.cubins.inc"
-#if SOURCE_DIGEST != 0x47a54c34648c860
+#if SOURCE_DIGEST != 0x845794784abae6b
 #error "conv_3x3_relu.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -500,10 +500,11 @@ static const char *const source_lines[] = {
     "        const int window_y = window_y_flat - block_flat * windows_y;\n",
     "        const int window_x = i - window_y_flat * windows_x;\n",
     "        float sums[8] = {0};\n",
+    "        #pragma unroll 1\n",
     "        for (int channel = 0; channel < input_channels; ++channel) {\n",
-    "            #pragma unroll\n",
+    "            #pragma unroll 1\n",
     "            for (int ny = 0; ny < 3; ++ny) {\n",
-    "                #pragma unroll\n",
+    "                #pragma unroll 1\n",
     "                for (int nx = 0; nx < 3; ++nx) {\n",
     "                    const int point_y = window_y + ny - 1;\n",
     "                    const int point_x = window_x + nx - 1;\n",
@@ -552,10 +553,11 @@ static const char *const source_lines[] = {
     "        const long long window_y = window_y_flat - block_flat * windows_y;\n",
     "        const long long window_x = i - window_y_flat * windows_x;\n",
     "        float sums[8] = {0};\n",
+    "        #pragma unroll 1\n",
     "        for (long long channel = 0; channel < input_channels; ++channel) {\n",
-    "            #pragma unroll\n",
+    "            #pragma unroll 1\n",
     "            for (long long ny = 0; ny < 3; ++ny) {\n",
-    "                #pragma unroll\n",
+    "                #pragma unroll 1\n",
     "                for (long long nx = 0; nx < 3; ++nx) {\n",
     "                    const long long point_y = window_y + ny - 1;\n",
     "                    const long long point_x = window_x + nx - 1;\n",

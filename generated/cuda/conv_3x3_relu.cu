@@ -272,10 +272,11 @@ void conv_3x3_relu_points_i32(
         const int window_y = window_y_flat - block_flat * windows_y;
         const int window_x = i - window_y_flat * windows_x;
         float sums[8] = {0};
+        #pragma unroll 1
         for (int channel = 0; channel < input_channels; ++channel) {
-            #pragma unroll
+            #pragma unroll 1
             for (int ny = 0; ny < 3; ++ny) {
-                #pragma unroll
+                #pragma unroll 1
                 for (int nx = 0; nx < 3; ++nx) {
                     const int point_y = window_y + ny - 1;
                     const int point_x = window_x + nx - 1;
@@ -324,10 +325,11 @@ void conv_3x3_relu_points_i64(
         const long long window_y = window_y_flat - block_flat * windows_y;
         const long long window_x = i - window_y_flat * windows_x;
         float sums[8] = {0};
+        #pragma unroll 1
         for (long long channel = 0; channel < input_channels; ++channel) {
-            #pragma unroll
+            #pragma unroll 1
             for (long long ny = 0; ny < 3; ++ny) {
-                #pragma unroll
+                #pragma unroll 1
                 for (long long nx = 0; nx < 3; ++nx) {
                     const long long point_y = window_y + ny - 1;
                     const long long point_x = window_x + nx - 1;

@@ -382,6 +382,7 @@ void conv_1x1_residual_cpu_points_i32(
         const int block = block_flat - sample * filters;
         const int window_x = task - block_flat * merged_points;
         float sums[1] = {0};
+        #pragma unroll 1
         for (int channel = 0; channel < input_channels; ++channel) {
             const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
                     + window_x]);
@@ -416,6 +417,7 @@ void conv_1x1_residual_cpu_points_i64(
         const long block = block_flat - sample * filters;
         const long window_x = task - block_flat * merged_points;
         float sums[1] = {0};
+        #pragma unroll 1
         for (long channel = 0; channel < input_channels; ++channel) {
             const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
                     + window_x]);
@@ -647,6 +649,7 @@ void conv_1x1_residual_gpu_points_i32(
         const int first_filter = block * 8;
         const int window_x = i - block_flat * merged_points;
         float sums[8] = {0};
+        #pragma unroll 1
         for (int channel = 0; channel < input_channels; ++channel) {
             const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
                     + window_x]);
@@ -691,6 +694,7 @@ void conv_1x1_residual_gpu_points_i64(
         const long first_filter = block * 8;
         const long window_x = i - block_flat * merged_points;
         float sums[8] = {0};
+        #pragma unroll 1
         for (long channel = 0; channel < input_channels; ++channel) {
             const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
                     + window_x]);

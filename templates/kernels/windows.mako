@@ -21,15 +21,15 @@ ${d.function} ${of} ${name}(const ${of} padded, const ${of} stride, const ${of} 
 </%def>
 
 ## Nested loops over `ranges`, one for each of `axes`. The body gets each one's step number.
-<%def name="nest(axes, ranges, counts=None)">\
+<%def name="nest(axes, ranges, counts=None, most_unrolled=64)">\
 <%
     counts = [steps.count for steps in ranges] if counts is None else counts
     numbers = [0 if count == 1 else c.var(f"n{axis.name}") for axis, count in zip(axes, counts)]
-    small = is_baked(*counts) and product(counts) <= 64
+    small = is_baked(*counts) and product(counts) <= most_unrolled
 %>\
 % for number, count in zip(numbers, counts):
     % if count != 1:
-    ${"#pragma unroll" if small else c.nothing}
+    ${"#pragma unroll" if small else c.nothing if most_unrolled else "#pragma unroll 1"}
     for (${c.index} ${number} = 0; ${number} < ${count}; ++${number}) {
     % endif
 % endfor

@@ -44,6 +44,7 @@
 </%def>
 
 ## Window `i`, counted over all blocks of `block` filters, straight from global memory.
+## With a block, unrolled taps would hold more addresses than there are registers.
 <%def name="one_window(i, block, blocks)">\
 <%
     one, g = c.lanes(1), p.g
@@ -53,8 +54,8 @@
 %>\
     ${c.declare(plane_group, at["groups"], first, *here)}
     ${p.wide} sums[${block}] = {0};
-    <%loops:over name="channel" end="${p.inputs}" args="channel">
-        <%call expr="windows.nest(g.axes, None, [axis.taps for axis in g.axes])" args="taps">
+    <%loops:over name="channel" end="${p.inputs}" unroll="${1}" args="channel">
+        <%call expr="windows.nest(g.axes, None, [axis.taps for axis in g.axes], 32 * (block == 1))" args="taps">
 <%
     points = [point_of(*given) for given in zip(g.axes, here, taps)]
     is_inside = all_of(*(inside(*given) for given in zip(g.axes, points)))
