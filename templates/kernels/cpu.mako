@@ -25,8 +25,7 @@
 
 ## Prefetches `lookahead` bytes past an element. The hardware's own prefetch stops between bursts.
 <%def name="look_ahead(pointer, offset, of)" buffered="True" filter="trim">
-<% lookahead and c.helper("cpu:builtins") %>
-    ${f"PREFETCH({c.at(pointer, offset)} + {lookahead // of.size});" if lookahead else c.nothing}
+    ${c.prefetch(f"{c.at(pointer, offset)} + {lookahead // of.size}") if lookahead else c.nothing}
 </%def>
 
 ## Writes `count` elements from `space` memory, past the cache if the output is large. With
@@ -71,11 +70,10 @@
 </%def>
 
 <%def name="fetch()">
-<% c.helper("cpu:builtins") %>
 ${d.function} void ${name}(__global const void *start, const size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH((__global const char *)start + done);
+        ${c.prefetch("(__global const char *)start + done")}
     }
 }
 </%def>
@@ -103,7 +101,7 @@ ${d.function} void ${name}(__global ${of} *restrict to, __${space} const ${of} *
         to[n] = from[n];
     }
     for (; n + ${line} <= count; n += ${line}) {
-        ${"PREFETCH(soon + n);" if fetches else c.nothing}
+        ${c.prefetch("soon + n") if fetches else c.nothing}
     % for part in range(line // lanes):
         STREAM(vload${lanes}(${part}, from + n), (__global ${of}${lanes} *)(to + n)${f" + {part}" if part else ""});
     % endfor

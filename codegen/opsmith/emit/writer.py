@@ -223,6 +223,11 @@ class Writer:
         """The address of an element."""
         return pointer if offset == 0 else f"&{pointer}[{self(offset)}]"
 
+    def prefetch(self, address: str) -> str:
+        """A statement, for the `cpu` schedules."""
+        self.helper("cpu:builtins")
+        return f"PREFETCH({address});"
+
     # Helper functions
 
     def include(self, path: str, **context: Any) -> str:
@@ -257,7 +262,7 @@ class Writer:
             assert known.text == text, f"{name} depends on the index width: pass it the index type"
             known.widths.add(self.width)
             self.features = outer
-        self.features |= self._helpers[name].features
+        self.features |= known.features
         return name
 
     def applied(self, path: str, *arguments: Value, **parameters: Any) -> Value:

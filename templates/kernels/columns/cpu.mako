@@ -38,7 +38,7 @@
 
     def add(line, target, tap, window, checked):
         offset = line + tap * g.windows + window
-        fetch = f"PREFETCH(columns + {c(offset)} + {c(ahead)});\n" if ahead != 0 and c.helper("cpu:builtins") else ""
+        fetch = c.prefetch(f"columns + {c(offset)} + {c(ahead)}") + "\n" if ahead != 0 else ""
         if checked:
             return f"{fetch}{target} += {v.call('windows:load_within', 'columns', offset, count, window, last.windows, of=dtype, to=wide, index=c.index_dtype)};"
         return f"{fetch}{target} += {v.load('columns', offset, dtype, wide)};"

@@ -4,7 +4,7 @@
 <%namespace name="tiling" file="cpu_tile.mako"/>
 <%!
     from opsmith.ops.windows.ranges import row_major
-    from opsmith.plan.expr import all_of, equal, is_multiple, minimum, same
+    from opsmith.plan.expr import all_of, ceil_div, equal, is_multiple, minimum, same
 %>
 
 <%def name="points()">
@@ -24,7 +24,7 @@
     ${wide} totals[${room["sums"]}] __attribute__((aligned(64)));
     ${f"{c(p.dtype)} results[{room['sums']}];" if p.dtype.is_half else c.nothing}
     <%cpu:each_task>
-        <% here, j = tiling.locate(height=height), c.var("j") %>\
+        <% here = tiling.locate(height=height) %>\
         ${tiling.copy_slices(here, 0, p.slices)}\
         // The lines that follow these are fetched a few at a time, while the sums are made.
         ${c.index} fetched = ${(here.plane_group * p.g.axes[0].size + minimum(here.window_z * p.g.axes[0].stride, p.g.axes[0].size - 1)) * y.size * x.size + minimum((here.top + here.rows) * y.stride, y.size) * x.size};
@@ -33,9 +33,9 @@
             ${c.declare(channel)}
             <%loops:pieces name="row" end="${here.rows}" step="${height}" args="row, _">
                 <%loops:over name="j" end="${tile.row_vectors}" args="j">
-                    for (int n = 0; n < ${-(-height * y.stride // 2)}; ++n) {
+                    for (int n = 0; n < ${ceil_div(height * y.stride, 2)}; ++n) {
                         fetched = ${minimum(c.var("fetched") + 64 // p.dtype.size, x_count - 1)};
-                        ${tiling.fetch(c.var("fetched"))}
+                        ${c.prefetch("&x[fetched]")}
                     }
                     ${v.type(wide)} column[${height}];
                     <%loops:unrolled name="k" count="${height}" args="k">

@@ -34,11 +34,6 @@
     return here
 %></%def>
 
-<%def name="fetch(offset)" buffered="True" filter="trim">
-<% c.helper("cpu:builtins") %>
-    PREFETCH(${c.at("x", offset)});
-</%def>
-
 ## Copies the line at `source`, and prefetches the one at `ahead`.
 <%def name="copy_line(target, source, start, length, ahead)">\
 <%
@@ -56,7 +51,7 @@
     % if stride:
     ${"#pragma unroll" if (length <= tile.lanes * 8) is True else c.nothing}
     for (${c.index} n = 0; n < ${length}; n += ${tile.lanes}) {
-        ${c.nothing if ahead is None else fetch(ahead + n * stride)}
+        ${c.nothing if ahead is None else c.prefetch(c.at("x", ahead + n * stride))}
         % if stride == 1:
         ${keep(0, within(start + n))}
         % else:

@@ -16,17 +16,14 @@
 
 ## Prefetches just the elements that a later row will give, where each is a cache miss of its own.
 <%def name="fetch_elements(size)">\
-<%
-    c.helper("cpu:builtins")
-    later = c.walk(task + 2, p.outer, prefix="later_")
-%>\
+<% later = c.walk(task + 2, p.outer, prefix="later_") %>\
     if (${all_of(sparse, task + 2 < tasks)}) {
         ${c.declare(later.offset("indices"), later.offset("data"))}
         <%loops:over name="n" end="${size}" args="n">
             <% index = later.offset("indices") + c.walk(n, p.positions).offset("indices") %>\
             ${c.declare(index)}
             const ${c.index} row = ${common.row_at(index)};
-            PREFETCH(${c.at("data", later.offset("data") + maximum(c.var("row"), 0) * p.axis_stride["data"])});
+            ${c.prefetch(c.at("data", later.offset("data") + maximum(c.var("row"), 0) * p.axis_stride["data"]))}
         </%loops:over>\
     }
 </%def>

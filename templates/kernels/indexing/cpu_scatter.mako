@@ -89,14 +89,13 @@
         for (${c.index} position = ${begin}; position < ${begin + size}; ++position) {
         % if uncached is not False:
 <%
-            c.helper("cpu:builtins")
             soon = c.var("position") + lead
             index = base["indices"] + c.walk(soon, p.positions).offset("indices")
 %>\
             if (${all_of(uncached, soon < p.positions.size)}) {
                 <%loops:over name="n" end="${p.inner.size}" args="n">
                     const ${c.index} row = ${common.row_at(index + n * p.inner.stride("indices"))};
-                    PREFETCH(own_totals + ${c.var("row") * p.inner.size + n});
+                    ${c.prefetch("own_totals + " + c(c.var("row") * p.inner.size + n))}
                 </%loops:over>\
             % for name, pointer, of in (("indices", "indices", p.index_dtype), ("updates", u.updates_name, u.dtype)):
                 % if p.inner.size != 1 and p.inner.stride(name) == 1 and p.positions.dims:

@@ -148,9 +148,8 @@
     % if ways > 1:
     for (; ${n + ways * LANES} <= ${count}; ${n} += ${ways * LANES}) {
         % if fetches:
-        <% c.helper("cpu:builtins") %>\
             % for line in range(0, ways * LANES, 64 // r.dtype.size):
-        PREFETCH(x + ${source} + ${n + (line + block)});
+        ${c.prefetch(f"x + {c(source)} + {c(n + (line + block))}")}
             % endfor
         % endif
         % for way, target in enumerate(sums):

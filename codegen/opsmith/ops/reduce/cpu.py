@@ -138,7 +138,7 @@ def _columns(p: Problem, settings: Mapping[str, int]) -> Variant:
         task_elements=p.inputs // parts * columns,
         columns=columns,
         tiles=tiles,
-        capacity=-(-(columns if isinstance(columns, int) else most) // LANES),
+        capacity=ceil_div(columns if isinstance(columns, int) else most, LANES),
         pass_rows=settings["pass_rows"],
     )
 
