@@ -131,7 +131,6 @@ def test_compile_generate_and_explain_use_the_file(searched, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"source": "0"}, "stale"),
         ({"driver": "old"}, "stale"),
         ({"settings": {"thread_work": 999}}, "damaged"),
         ({"settings": "fast"}, "damaged"),
@@ -145,6 +144,14 @@ def test_a_bad_entry_is_reported_ignored_and_kept(change, message, searched, tmp
     (bad,) = tuning_file.read_entries(path)
     tuning_file.store(path, [searched.entry.model_dump() | {"device": "another"}])
     assert bad in tuning_file.read_entries(path)
+
+
+def test_an_entry_for_an_older_source_applies_and_seeds_the_search(searched, tmp_path):
+    path = tuning(searched, tmp_path, source="0", settings={"thread_work": 16})
+    with pytest.warns(TuningWarning, match="older source"):
+        assert "thread_work = 16 (tuned" in opsmith.explain(SMALL, tuning=path)
+    (outcome,) = tune(SMALL, path, "opencl", "cpu")
+    assert next(iter(outcome.entry.trials)) == "thread_work=16"
 
 
 def test_files_from_several_machines_merge(searched, tmp_path):

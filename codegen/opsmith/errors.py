@@ -22,7 +22,7 @@ class BuildError(OpsmithError, RuntimeError):
 
 
 class TuningWarning(UserWarning):
-    """A tuning file, or an entry in one, is being ignored."""
+    """A tuning file, or an entry in one, is ignored or is for an older source."""
 
 
 class BadKeyError(ValueError):

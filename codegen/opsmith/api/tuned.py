@@ -72,31 +72,40 @@ class Tuning:
                     else (device or "").lower() in entry.device.lower()
                 )
             ]
-            source = source_digest(item, backend, schedule) if found else ""
-            fresh = [
-                (path, entry)
-                for path, entry in found
-                if entry.source == source and driver in (None, entry.driver)
-            ]
-            if found and not fresh:
+            usable = [(path, entry) for path, entry in found if driver in (None, entry.driver)]
+            if found and not usable:
                 _warn(
-                    found[-1][0],
-                    f"the entry for {item.plan.name} is stale: its kernel or driver has changed",
+                    found[-1][0], f"the entry for {item.plan.name} is stale: its driver has changed"
                 )
-            if len(devices := sorted({entry.device for _, entry in fresh})) > 1:
+            if len(devices := sorted({entry.device for _, entry in usable})) > 1:
                 raise UsageError(
                     f"{item.plan.name} was tuned on {' and '.join(devices)}: use --tuned-for"
                 )
-            for path, entry in fresh:
-                tuned = planner.Tuned(
-                    entry.settings or {}, f"tuned on {entry.device}, in {path.name}"
-                )
-                try:
-                    planner.replan(item, {schedule: tuned})
-                    chosen[schedule] = tuned
-                except BadKeyError as error:
-                    _warn(path, f"the entry for {item.plan.name} is damaged: {error}")
+            if usable and (tuned := _best_entry(item, usable)):
+                chosen[schedule] = tuned
         return planner.replan(item, chosen) if chosen else item
+
+
+def _best_entry(item: planner.Planned, found: Sequence[tuple[Path, Entry]]) -> planner.Tuned | None:
+    """The latest whose settings are valid, and one for today's source before any other."""
+    backend, schedule = found[0][1].backend, found[0][1].schedule
+    source = source_digest(item, backend, schedule)
+    for path, entry in sorted(reversed(found), key=lambda pair: pair[1].source != source):
+        tuned = planner.Tuned(entry.settings or {}, f"tuned on {entry.device}, in {path.name}")
+        try:
+            planner.replan(item, {schedule: tuned})
+        except BadKeyError as error:
+            _warn(path, f"the entry for {item.plan.name} is damaged: {error}")
+            continue
+        if entry.source != source:
+            warnings.warn(
+                f"{path}: {item.plan.name} was tuned on an older source. Its settings still apply; "
+                "tuning again starts from them.",
+                TuningWarning,
+                stacklevel=3,
+            )
+        return tuned
+    return None
 
 
 def _sound_entries(path: Path) -> Iterator[tuple[Path, Entry]]:

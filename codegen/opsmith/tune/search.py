@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 
@@ -88,8 +89,16 @@ class _Search:
             source=source_digest(item, target.dialect, target.schedule),
             sizes=repr(job.calls),
         )
-        stored = map(tuning_file.parsed, tuning_file.read_entries(path))
-        self._entry = next((old for old in stored if old and old.key == entry.key), entry)
+        stored = list(filter(None, map(tuning_file.parsed, tuning_file.read_entries(path))))
+        self._entry = next((old for old in stored if old.key == entry.key), entry)
+        # What won with another source, driver or size is the likeliest to win now.
+        self._seeds = [
+            old.settings
+            for old in reversed(stored)
+            if (old.backend, old.schedule, old.device, old.problem)
+            == (entry.backend, entry.schedule, entry.device, entry.problem)
+            and old.settings in self._space.candidates
+        ]
 
     def _find_space(self, limits: Limits) -> Space:
         item, name = self._job.item, self._job.target.schedule
@@ -117,7 +126,8 @@ class _Search:
         deadline = time.monotonic() + budget
         while time.monotonic() < deadline:
             best = by_label.get(outcome.best[0], {})
-            if (settings := next(space.nearest(best, entry.trials), None)) is None:
+            seeds = (seed for seed in self._seeds if seed and label(seed) not in entry.trials)
+            if (settings := next(chain(seeds, space.nearest(best, entry.trials)), None)) is None:
                 break
             times = self._attempt(settings, _ROUNDS, self._timeout)
             entry.trials[label(settings)] = (

@@ -1,0 +1,25 @@
+"""Files that release 0.1.0 read or wrote still open."""
+
+import shutil
+
+import pytest
+
+import opsmith
+from harness import ROOT
+from opsmith.errors import TuningWarning
+
+SAMPLES = ROOT / "tests/released"
+
+
+def test_a_released_tuning_file_applies_to_a_released_spec():
+    with pytest.warns(TuningWarning, match="older source") as notices:
+        opsmith.explain(SAMPLES / "spec.toml", tuning=SAMPLES / "tuning.json")
+    assert len(notices) == 2
+
+
+def test_a_released_manifest_still_owns_its_files(tmp_path):
+    shutil.copy(SAMPLES / "manifest.json", tmp_path)
+    (tmp_path / "cuda").mkdir()
+    (tmp_path / "cuda/acme_cu.c").write_text("as it was")
+    changes = opsmith.generate(SAMPLES / "spec.toml", tmp_path, "opencl")
+    assert changes.removed == ("cuda/acme_cu.c",)
