@@ -11,14 +11,12 @@
 #ifdef SCHEDULE_CPU
 
 // Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
-#if defined(__has_builtin) && !defined(__SPIR__)
-#if __has_builtin(__builtin_prefetch) && __has_builtin(__builtin_nontemporal_store)
+// Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
+#if (defined(__x86_64__) || defined(__aarch64__)) && __clang_major__ >= 13
 #define LIKELY(condition) __builtin_expect(condition, 1)
 #define PREFETCH(address) __builtin_prefetch(address)
 #define STREAM(value, address) __builtin_nontemporal_store(value, address)
-#endif
-#endif
-#ifndef STREAM
+#else
 #define LIKELY(condition) (condition)
 #define PREFETCH(address) ((void)(address))
 #define STREAM(value, address) (*(address) = (value))
