@@ -177,6 +177,12 @@ def test_the_lp_gradient_is_the_slope_and_zero_where_the_norm_is(layout, target)
     assert not backward(np.ones_like(pooled), 0 * x, 0 * pooled).any()
 
 
+def test_a_zero_does_not_spoil_the_powers_beside_it(target):
+    spec = {"op": "lp_pool", "shape": [1, 1, 64], "kernel_shape": 1, "p": 3, "dtype": "float64"}
+    x = np.resize([0.0, 2, 0, 0, 700, 0, 0.5], spec["shape"])
+    np.testing.assert_allclose(compiled(spec, target)(x), x, rtol=1e-14)
+
+
 def test_a_wild_index_touches_no_other_memory(target):
     kernel = compiled(
         {"op": "max_pool_grad", "shape": [1, 2, 4], "kernel_shape": 2, "dtype": "float32"}, target

@@ -143,6 +143,14 @@ ${d.function} ${of} ${name}(const ${v.type(of)} lanes)
 }
 </%def>
 
+<%def name="pow_by_halves()">
+// On AVX-512, PoCL 3.1's pow of eight doubles spoils other lanes when one is zero or not finite.
+${d.function} ${v.type(of)} ${name}(const ${v.type(of)} x, const ${v.type(of)} power)
+{
+    return (${v.type(of)})(pow(x.lo, power.lo), pow(x.hi, power.hi));
+}
+</%def>
+
 <%def name="from_float16()">
 ${d.function} float${v.count} ${name}(const ushort${v.count} bits)
 {

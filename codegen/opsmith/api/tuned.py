@@ -90,7 +90,7 @@ def _best_entry(item: planner.Planned, found: Sequence[tuple[Path, Entry]]) -> p
     """The latest whose settings are valid, and one for today's source before any other."""
     backend, schedule = found[0][1].backend, found[0][1].schedule
     source = source_digest(item, backend, schedule)
-    for path, entry in sorted(reversed(found), key=lambda pair: pair[1].source != source):
+    for path, entry in sorted(found, key=lambda pair: pair[1].source == source)[::-1]:
         tuned = planner.Tuned(entry.settings or {}, f"tuned on {entry.device}, in {path.name}")
         try:
             planner.replan(item, {schedule: tuned})

@@ -104,6 +104,11 @@ class Lanes:
             return self._c.update(how, dtype, target, value)
         return f"{target} = {self.combine(how, dtype, target, value)};"
 
+    def math_name(self, name: str, dtype: DType) -> str:
+        if name == "pow" and self.count * dtype.size > 32:
+            return self.helper("cpu:pow_by_halves", of=dtype)
+        return self._c.math_name(name, dtype)
+
     def select(self, test: str, tested: DType, yes: str, no: str, dtype: DType) -> str:
         """`test` compares values of type `tested`; a vector's mask must be as wide as `dtype`."""
         size, tested_size = (at_width(item, self._c.width).size for item in (dtype, tested))

@@ -20,7 +20,7 @@
 ${d.function} ${type} ${name}(const ${type} grad, const ${type} x, const ${type} norm, const ${type} power)
 {
     const ${type} sign = x > 0 ? ${v.constant(of, 1)} : x < 0 ? ${v.constant(of, -1)} : x;
-    const ${type} slope = sign * ${c.math("pow", of, c.math("fabs", of, "x / norm"), "power")};
+    const ${type} slope = sign * ${v.math_name("pow", of)}(${c.math("fabs", of, "x / norm")}, power);
     return norm == 0 || x == 0 ? ${v.constant(of, 0)} : grad * slope;
 }
 </%def>

@@ -25,7 +25,7 @@
                 return Number(self.v, wide)
             if name == "mean" or (name == "abs" and not wide.is_float):
                 return self.v.helper(f"reduce/state:{'average' if name == 'mean' else 'magnitude'}", r=self.r)
-            return self.c.math_name({"abs": "fabs"}.get(name, name), wide)
+            return self.v.math_name({"abs": "fabs"}.get(name, name), wide)
 %>
 
 <%def name="partial()">
