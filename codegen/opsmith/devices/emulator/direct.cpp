@@ -21,8 +21,7 @@ extern "C" const Entry *emulator_find(const char *module_path, const char *name)
     return nullptr;
 }
 
-extern "C" const char *emulator_launch(
-    const Entry *kernel, const unsigned *sizes, const char *arguments, size_t argument_bytes)
+extern "C" const char *emulator_refusal(const Entry *kernel, const unsigned *sizes)
 {
     const Index grid = {sizes[0], sizes[1], sizes[2]}, block = {sizes[3], sizes[4], sizes[5]};
     const unsigned long long threads = 1ull * block.x * block.y * block.z;
@@ -32,6 +31,16 @@ extern "C" const char *emulator_launch(
     if (!threads || threads > 1024 || block.z > 64 || threads > kernel->max_threads) {
         return "the block is empty, or over CUDA's limit or the kernel's launch bounds";
     }
+    return nullptr;
+}
+
+extern "C" const char *emulator_launch(
+    const Entry *kernel, const unsigned *sizes, const char *arguments, size_t argument_bytes)
+{
+    if (const char *refusal = emulator_refusal(kernel, sizes)) {
+        return refusal;
+    }
+    const Index grid = {sizes[0], sizes[1], sizes[2]}, block = {sizes[3], sizes[4], sizes[5]};
     alignas(16) char copy[4096];
     void *parameters[sizeof copy / 4];
     size_t end = 0;

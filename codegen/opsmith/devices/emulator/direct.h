@@ -7,7 +7,10 @@
 
 extern "C" const emulator::Entry *emulator_find(const char *module_path, const char *name);
 
-// `sizes` is the grid and then the block. Returns what went wrong, or null.
+// `sizes` is the grid and then the block. Returns why CUDA would refuse them, or null.
+extern "C" const char *emulator_refusal(const emulator::Entry *kernel, const unsigned *sizes);
+
+// Returns what went wrong, or null.
 extern "C" const char *emulator_launch(
     const emulator::Entry *kernel, const unsigned *sizes, const char *arguments, size_t argument_bytes);
 

@@ -13,6 +13,7 @@ from opsmith.devices import host_compiler
 from opsmith.devices.emulator import toolchain
 
 MODULES_VARIABLE = "OPSMITH_STANDIN_MODULES"
+DEVICE_NAME = "stand-in over the CUDA emulator"
 
 
 @cache
@@ -27,10 +28,13 @@ def library() -> Path:
         f'extern "C" __attribute__((weak)) int {name}() {{ return 801; }}\n'
         for name in sorted(names)
     )
-    sources = [str(toolchain.HERE / name) for name in ("libcuda.cpp", *toolchain.RUNTIME_SOURCES)]
+    sources = [
+        *toolchain.HERE.glob("libcuda_*.cpp"),
+        *map(toolchain.HERE.joinpath, toolchain.RUNTIME_SOURCES),
+    ]
     link = ["-Wl,-soname,libcuda.so.1", "-ldl"]
     path = toolchain.shared_library(
-        "libcuda.so.1", [*includes, *sources, "-x", "c++", "-", *link], rest
+        "libcuda.so.1", [*includes, *sorted(map(str, sources)), "-x", "c++", "-", *link], rest
     )
     for_linker = path.with_name("libcuda.so")
     if not for_linker.exists():
@@ -38,6 +42,11 @@ def library() -> Path:
         temporary.symlink_to(path.name)
         temporary.replace(for_linker)
     return path
+
+
+def offer(source: str, name: str) -> None:
+    """Has the stand-in in this process run `source` for the next cubin that it loads."""
+    os.environ[MODULES_VARIABLE] = str(toolchain.module(source, name).parent)
 
 
 def environment(sources: Iterable[Path], folder: Path) -> dict[str, str]:
