@@ -147,6 +147,7 @@ class _ThroughC:
 
     def run_in_c(self, call, regions, operands, check, queue):
         handle, count = self._handle(call), len(self.signature.inputs)
+        operands = operands[: len(self.signature.tensors)]
         tensors = [
             c_tensor(operand.shape, call.views.get(slot), self.c_buffer(*regions[slot], 2**62))
             for slot, operand in enumerate(operands)
@@ -177,6 +178,9 @@ class OpenCLThroughC(_ThroughC, support("opencl").OpenCLKernel):
     def c_buffer(self, memory, offset, size):
         return Buffer(memory and memory.int_ptr, offset, size)
 
+    def _build(self):
+        return None
+
     def poisoned(self, size):
         region = self._borrow(np.full(size, 0x7B, np.uint8), True, True)
         return region, region
@@ -194,7 +198,7 @@ class CudaThroughC(_ThroughC, support("cuda").CudaKernel):
     def _launch(self, prepared, regions, operands, check, wait, stream):
         os.environ.update(self.modules)
         with self.driver:
-            return self.run_in_c(prepared.call, regions, operands, check, c_void_p(stream))
+            return self.run_in_c(prepared.call, regions, operands, check, c_void_p(stream.handle))
 
 
 @cache
@@ -210,7 +214,7 @@ def load(plan, target, through):
         (folder / Path(name).name).write_text(text)
     stub = import_stub(plan.name, (folder / f"{plan.name}.py").read_text())
     if backend == "opencl":
-        queue = opencl.shared_queue()
+        queue = opencl.shared_queue(None, target.schedule)
         kernel = OpenCLThroughC(stub.SIGNATURE, stub.plan, "\n", queue, target.schedule)
         where = c_void_p(queue.context.int_ptr), c_void_p(queue.device.int_ptr)
         kernel.attach(plan, backend, "cl", folder / f"{plan.name}.c", *where)
@@ -226,7 +230,5 @@ def load(plan, target, through):
         kernel.attach(plan, backend, "cu", folder / f"{plan.name}.c")
         kernel.modules = modules
         return kernel
-    kernel = stub.load(_driver(through), source.read_text())
-    bind = kernel._bind  # which is where it looks functions up
-    kernel._bind = lambda call: (os.environ.update(modules), bind(call))[1]
-    return kernel
+    os.environ.update(modules)
+    return stub.load(_driver(through), source.read_text())

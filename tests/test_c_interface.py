@@ -21,7 +21,10 @@ SPEC = {
 
 
 def run(command, sources=(), **environment):
-    if not cuda.has_gpu():
+    if cuda.has_gpu():
+        paths = [host_compiler.sdk_root("cuda") / "lib", os.environ.get("LD_LIBRARY_PATH")]
+        environment["LD_LIBRARY_PATH"] = ":".join(map(str, filter(None, paths)))  # for NVRTC
+    else:
         environment |= standin.environment(sources, hosts.new_folder())
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     assert done.returncode == 0, (done.stdout + done.stderr)[-3000:]

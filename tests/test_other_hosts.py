@@ -49,3 +49,7 @@ def test_through_c_under_asan_and_ubsan(file, tmp_path):
 @pytest.mark.parametrize("library", ["pycuda", "cuda-bindings"])
 def test_through_a_real_cuda_library(library, tmp_path):
     rerun(["test_cases.py", "test_calls.py", "-k", "not opencl"], tmp_path, THROUGH=library)
+
+
+def test_streams_and_captures(tmp_path):
+    rerun(["driver"], tmp_path, OPSMITH_STANDIN_DEVICES="2")

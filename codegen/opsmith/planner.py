@@ -29,6 +29,8 @@ from opsmith.spec.reader import Faults, parse_spec, read_document
 
 SpecSource: TypeAlias = str | PathLike[str] | Mapping[str, Any]
 
+FALLBACK_GROUP_SIZE = 32
+
 
 @dataclass(frozen=True)
 class Planned:
@@ -101,7 +103,9 @@ def _plan(keys: KernelKeys, family: Family, tuned: Mapping[str, Tuned]) -> Plan:
         _schedule(name, scheduler, keys, signature, tuned.get(name))
         for name, scheduler in family.schedulers.items()
     )
-    return Plan(keys.name, keys.op, family.summary(keys), signature, schedules, keys.nodes)
+    fallback = _fallback(family.schedulers["gpu"], keys, signature)
+    summary = family.summary(keys)
+    return Plan(keys.name, keys.op, summary, signature, schedules, fallback, keys.nodes)
 
 
 def _completed(signature: Signature) -> Signature:
@@ -168,12 +172,26 @@ def _schedule(
     found |= {knob: (value, "spec") for knob, value in given.items() if knob in knobs}
     settings = tuple(Setting(knob, *found[knob], knobs[knob].about) for knob in knobs)
     chosen = {setting.name: setting.value for setting in settings}
-    reachable = _reachable(scheduler.variants(keys, signature, chosen))
-    variants = tuple(
+    variants = scheduler.variants(keys, signature, chosen)
+    return Schedule(name, _finished(variants, keys, signature), settings)
+
+
+def _fallback(scheduler: Scheduler, keys: KernelKeys, signature: Signature) -> Schedule:
+    """The variant that serves every call, in groups that any GPU can run."""
+    settings = {knob.name: knob.default for knob in scheduler.all_knobs}
+    settings["group_size"] = FALLBACK_GROUP_SIZE
+    *special, general = scheduler.variants(keys, signature, settings)
+    variants = [*(variant for variant in special if variant.degenerate), general]
+    return Schedule("fallback", _finished(variants, keys, signature), ())
+
+
+def _finished(
+    variants: Iterable[Variant], keys: KernelKeys, signature: Signature
+) -> tuple[Variant, ...]:
+    return tuple(
         replace(variant, requirements=_left_to_run_time(variant.requirements))
-        for variant in with_widths(reachable, signature, keys.index_width)
+        for variant in with_widths(_reachable(variants), signature, keys.index_width)
     )
-    return Schedule(name, variants, settings)
 
 
 def _reachable(variants: Iterable[Variant]) -> Iterator[Variant]:

@@ -21,12 +21,25 @@ static opsmith_cl_buffer allocate(cl_context context, size_t bytes, void *conten
     return (opsmith_cl_buffer){clCreateBuffer(context, flags, bytes, contents, NULL), 0, bytes};
 }
 
+/* A platform may have no device. */
+static cl_device_id first_device(void)
+{
+    cl_platform_id platforms[16];
+    cl_device_id device;
+    cl_uint count = 0;
+    clGetPlatformIDs(16, platforms, &count);
+    for (cl_uint n = 0; n < count && n < 16; ++n) {
+        if (clGetDeviceIDs(platforms[n], CL_DEVICE_TYPE_ALL, 1, &device, NULL) == CL_SUCCESS) {
+            return device;
+        }
+    }
+    return NULL;
+}
+
 int main(void)
 {
-    cl_platform_id platform;
-    cl_device_id device;
-    if (clGetPlatformIDs(1, &platform, NULL)
-            || clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL)) {
+    cl_device_id device = first_device();
+    if (!device) {
         fputs("there is no OpenCL device\n", stderr);
         return EXIT_FAILURE;
     }

@@ -20,11 +20,19 @@ class Operand:
     dtype: np.dtype[Any]
     memory: Any = None  # the backend's handle, or None for a NumPy array
     offset: int = 0  # in bytes; on CUDA, the address
+    stream: int | None = None  # on CUDA, where its owner may have work on it
+    read_only: bool = False
 
     @classmethod
     def of_host(cls, array: Any) -> Operand:
         array = np.asarray(array)
-        return cls(array, array.shape, array.strides, array.dtype.newbyteorder("="))
+        return cls(
+            array,
+            array.shape,
+            array.strides,
+            array.dtype.newbyteorder("="),
+            read_only=not array.flags.writeable,
+        )
 
     @property
     def element_strides(self) -> Shape | None:

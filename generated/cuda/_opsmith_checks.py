@@ -13,6 +13,10 @@ from ._opsmith_plan import Call, Signature, Tensor
 from ._opsmith_sizes import dense_strides
 
 
+class UnsupportedError(RuntimeError):
+    """The device lacks something that the kernel needs."""
+
+
 def checked_dtypes(signature: Signature, operands: list[Operand]) -> list[np.dtype[Any]]:
     """Every tensor's type. Those of a size class all follow the first of them."""
     chosen: dict[str, np.dtype[Any]] = {}
@@ -60,7 +64,7 @@ def refuse_overlap(
 ) -> None:
     for slot in range(len(signature.inputs), len(operands)):
         target = operands[slot]
-        if target.memory is None and not target.array.flags.writeable:
+        if target.read_only:
             raise ValueError(f"{signature.name}: {signature.tensors[slot].name} is read-only")
         for earlier in range(in_place, slot):
             other = operands[earlier]

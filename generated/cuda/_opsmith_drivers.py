@@ -1,15 +1,18 @@
-"""The few CUDA driver calls that stubs need, through PyCUDA or through cuda-bindings."""
+"""The few CUDA driver calls that stubs need, and compiling with NVRTC."""
 
 from __future__ import annotations
 
-import ctypes
 import importlib.util
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from functools import cache
+from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+
+from ._opsmith_forks import claim
+
+OLD_DRIVER = "the NVIDIA driver is too old for CUDA {}: update it (13 needs release 580)"
 
 
 class Driver(ABC):
@@ -24,6 +27,10 @@ class Driver(ABC):
     architecture: int  # 90 for sm_90
     version: int  # 13000 for CUDA 13.0
     emulated = False
+    has_pool = False  # `allocate_on` works
+
+    def __init__(self) -> None:
+        self._kept: deque[tuple[Callable[[], bool], object]] = deque()
 
     def compile(self, source: str, name: str) -> bytes:
         return compile_cubin(source, name, self.architecture)[0]
@@ -60,16 +67,76 @@ class Driver(ABC):
     @abstractmethod
     def synchronize(self, stream: int) -> None: ...
 
+    @abstractmethod
+    def synchronize_all(self) -> None: ...
+
+    @abstractmethod
+    def shared_words(self, count: int) -> tuple[np.ndarray[Any, Any], int]:
+        """Zeros that the host reads and kernels write with no copy, and their device address."""
+
+    @abstractmethod
+    def mark(self, stream: int) -> Callable[[], bool]:
+        """A test of whether the work that is now on the stream has ended."""
+
+    def allocate_on(self, stream: int, size: int) -> Any:
+        """As `allocate`, but it is made and freed in the stream's order, with no wait."""
+        raise NotImplementedError
+
+    def order(self, first: int, then: int) -> None:
+        """Makes later work on one stream wait for the work that is now on another."""
+        self.synchronize(first)
+
+    def is_capturing(self, stream: int) -> bool:
+        return False
+
+    def device_of(self, address: int) -> int | None:
+        """None if it is not known, or if every device can reach the memory."""
+        return None
+
+    def keep(self, arrays: object, stream: int) -> None:
+        """Keeps arrays alive, or their owner could reuse memory that a kernel has yet to read."""
+        self._kept.append((self.mark(stream), arrays))
+
+    def release_finished(self) -> None:
+        for _ in range(len(self._kept)):
+            try:
+                has_ended, arrays = self._kept.popleft()
+            except IndexError:  # another thread took it
+                return
+            if not has_ended():
+                self._kept.appendleft((has_ended, arrays))
+                return
+
 
 def open_driver(device: int | None = None, library: str | None = None) -> Driver:
     """Uses the current context unless `device` is given, and otherwise the primary one."""
     if library is None:
         library = "pycuda" if importlib.util.find_spec("pycuda") else "cuda-bindings"
-    drivers = {"pycuda": PyCudaDriver, "cuda-bindings": BindingsDriver}
-    if library not in drivers:
-        raise ValueError(f"{library!r} is no CUDA library: use {' or '.join(drivers)}")
-    driver: Driver = drivers[library](device)
+    if library not in ("pycuda", "cuda-bindings"):
+        raise ValueError(f"{library!r} is no CUDA library: use pycuda or cuda-bindings")
+    from ._opsmith_bindings import BindingsDriver
+    from ._opsmith_pycuda import PyCudaDriver
+
+    claim("CUDA")
+    driver = PyCudaDriver(device) if library == "pycuda" else BindingsDriver(device)
+    _check_compiler_suits(driver)
     return driver
+
+
+def _check_compiler_suits(driver: Driver) -> None:
+    if not has_nvrtc():
+        return
+    from cuda.bindings import nvrtc
+
+    _, major, _ = nvrtc.nvrtcVersion()
+    if driver.version < major * 1000:
+        raise RuntimeError(OLD_DRIVER.format(major))
+    known = checked(nvrtc.nvrtcGetSupportedArchs())
+    if driver.architecture not in known:
+        raise RuntimeError(
+            f"the GPU is sm_{driver.architecture}, but NVRTC {major} compiles for sm_{min(known)} "
+            f"to sm_{max(known)}"
+        )
 
 
 def checked(result: tuple[Any, ...]) -> Any:
@@ -101,7 +168,7 @@ def compile_cubin(
         nvrtc.nvrtcDestroyProgram(program)
 
 
-def _has_nvrtc() -> bool:
+def has_nvrtc() -> bool:
     try:
         from cuda.bindings import nvrtc
 
@@ -109,150 +176,3 @@ def _has_nvrtc() -> bool:
     except (ImportError, RuntimeError):
         return False
     return True
-
-
-@cache
-def _primary_context(ordinal: int) -> Any:
-    """Kept for good: when PyCUDA collects a primary context, it leaves it current."""
-    import pycuda.driver as cuda
-
-    return cuda.Device(ordinal).retain_primary_context()
-
-
-class PyCudaDriver(Driver):
-    def __init__(self, device: int | None = None) -> None:
-        import pycuda.driver as cuda
-
-        cuda.init()
-        self._cuda = cuda
-        current = cuda.Context.get_current() if device is None else None
-        try:  # PyCUDA knows only its own contexts, but this sees another library's device too
-            found = cuda.Context.get_device() if device is None else cuda.Device(device)
-        except cuda.LogicError:
-            found = cuda.Device(device or 0)
-        self.ordinal = next(n for n in range(cuda.Device.count()) if cuda.Device(n) == found)
-        self._context = current or _primary_context(self.ordinal)
-        self.name, self.version = found.name(), cuda.get_driver_version()
-        self.units = found.get_attribute(cuda.device_attribute.MULTIPROCESSOR_COUNT)
-        major, minor = found.compute_capability()
-        self.architecture = major * 10 + minor
-
-    def __enter__(self) -> None:
-        self._context.push()
-
-    def __exit__(self, *error: object) -> None:
-        self._cuda.Context.pop()
-
-    def load(self, source: str, name: str) -> Any:
-        if _has_nvrtc():
-            return self._cuda.module_from_buffer(self.compile(source, name))
-        from pycuda.compiler import compile as with_nvcc
-
-        cubin = with_nvcc(source, no_extern_c=True, arch=f"sm_{self.architecture}")
-        return self._cuda.module_from_buffer(cubin)
-
-    def function(self, module: Any, symbol: str, types: str) -> Any:
-        return module.get_function(symbol).prepare(types)
-
-    def launch(
-        self, function: Any, groups: int, group_size: int, arguments: Sequence[int], stream: int
-    ) -> None:
-        # PyCUDA cannot launch on a stream given by its handle, so the order is kept by waiting.
-        if stream:
-            self.synchronize(stream)
-        function.prepared_async_call((groups, 1, 1), (group_size, 1, 1), None, *arguments)
-        if stream:
-            self.synchronize(stream)
-
-    def allocate(self, size: int) -> Any:
-        return self._cuda.mem_alloc(size)
-
-    def upload(self, address: int, host: np.ndarray[Any, Any]) -> None:
-        self._cuda.memcpy_htod(address, host)
-
-    def download(self, host: np.ndarray[Any, Any], address: int) -> None:
-        self._cuda.memcpy_dtoh(host, address)
-
-    def synchronize(self, stream: int) -> None:
-        self._cuda.Context.synchronize()
-
-
-class _Owned:
-    """A driver handle that is released with this object."""
-
-    def __init__(self, driver: BindingsDriver, handle: Any, release: Any) -> None:
-        self.handle, self._driver, self._release = handle, driver, release
-
-    def __int__(self) -> int:
-        return int(self.handle)
-
-    def __del__(self) -> None:
-        with self._driver:
-            self._driver.synchronize_all()  # a kernel may still be using it
-            self._release(self.handle)
-
-
-class BindingsDriver(Driver):
-    def __init__(self, device: int | None = None) -> None:
-        from cuda.bindings import driver as cuda
-
-        self._cuda = cuda
-        checked(cuda.cuInit(0))
-        self.version = checked(cuda.cuDriverGetVersion())
-        if self.version < 13000:
-            raise RuntimeError(
-                "the NVIDIA driver is too old for CUDA 13: install release 580 or later"
-            )
-        self._context = checked(cuda.cuCtxGetCurrent())
-        if device is None and int(self._context):
-            found = checked(cuda.cuCtxGetDevice())
-        else:
-            found = checked(cuda.cuDeviceGet(device or 0))
-            self._context = checked(cuda.cuDevicePrimaryCtxRetain(found))
-
-        def attribute(name: str) -> int:
-            key = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-            return int(checked(cuda.cuDeviceGetAttribute(key, found)))
-
-        self.ordinal = int(found)
-        self.name = checked(cuda.cuDeviceGetName(256, found)).partition(b"\0")[0].decode()
-        self.units = attribute("MULTIPROCESSOR_COUNT")
-        major, minor = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
-        self.architecture = major * 10 + minor
-
-    def __enter__(self) -> None:
-        checked(self._cuda.cuCtxPushCurrent(self._context))
-
-    def __exit__(self, *error: object) -> None:
-        self._cuda.cuCtxPopCurrent()
-
-    def load(self, source: str, name: str) -> Any:
-        cubin = self.compile(source, name)
-        return _Owned(self, checked(self._cuda.cuModuleLoadData(cubin)), self._cuda.cuModuleUnload)
-
-    def function(self, module: Any, symbol: str, types: str) -> Any:
-        kinds = {"P": ctypes.c_void_p, "i": ctypes.c_int32, "q": ctypes.c_int64}
-        handle = checked(self._cuda.cuModuleGetFunction(module.handle, symbol.encode()))
-        return handle, tuple(kinds[letter] for letter in types)
-
-    def launch(
-        self, function: Any, groups: int, group_size: int, arguments: Sequence[int], stream: int
-    ) -> None:
-        handle, types = function
-        sizes = (groups, 1, 1, group_size, 1, 1)
-        checked(self._cuda.cuLaunchKernel(handle, *sizes, 0, stream, (tuple(arguments), types), 0))
-
-    def allocate(self, size: int) -> Any:
-        return _Owned(self, checked(self._cuda.cuMemAlloc(size)), self._cuda.cuMemFree)
-
-    def upload(self, address: int, host: np.ndarray[Any, Any]) -> None:
-        checked(self._cuda.cuMemcpyHtoD(address, host.ctypes.data, host.nbytes))
-
-    def download(self, host: np.ndarray[Any, Any], address: int) -> None:
-        checked(self._cuda.cuMemcpyDtoH(host.ctypes.data, address, host.nbytes))
-
-    def synchronize(self, stream: int) -> None:
-        checked(self._cuda.cuStreamSynchronize(stream))
-
-    def synchronize_all(self) -> None:
-        self._cuda.cuCtxSynchronize()

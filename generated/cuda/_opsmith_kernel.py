@@ -6,16 +6,18 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ._opsmith_arrays import Operand, flat_memory, is_dense, is_same
 from ._opsmith_checks import check_layouts, checked_dtypes, completed, refuse_overlap, whole_numbers
+from ._opsmith_forks import claim
 from ._opsmith_plan import NARROW_LIMIT, SCRATCH_ALIGNMENT, Call, Signature
 from ._opsmith_sizes import Shape, dense_strides
 
 Region = tuple[Any, int]  # device memory, and a byte offset into it
+Check = bool | Literal["later"]
 
 CACHED_PLANS = 256
 _HOST_ARRAYS = (np.ndarray, np.generic)
@@ -36,9 +38,12 @@ class Kernel(ABC):
     """Call it with the inputs in order, and any run-time values as keywords.
 
     NumPy arrays in give NumPy arrays out; device arrays give device arrays, with no copy.
-    `out=` takes the output, `workspace=` a device array for scratch, and `check=False` skips
-    waiting to learn whether an index was out of range.
+    `out=` takes the output, and `workspace=` a device array for scratch. `check=False` skips
+    waiting to learn whether an index was out of range; so does `check="later"` on CUDA, where a
+    later call or `check_indices` reports it.
     """
+
+    falls_back = False  # the gpu schedule does not fit the device, so its fallback runs
 
     def __init__(
         self,
@@ -58,6 +63,13 @@ class Kernel(ABC):
         self._narrow_limit = NARROW_LIMIT
         self._prepared: dict[Any, Prepared] = {}
         self._lock = threading.Lock()
+        self._runtime: str | None = None
+
+    def _claim(self, runtime: str | None) -> None:
+        """Names the runtime that calls use, if a fork would break it."""
+        self._runtime = runtime
+        if runtime:
+            claim(runtime)
 
     def __repr__(self) -> str:
         signature = self.signature
@@ -82,7 +94,8 @@ class Kernel(ABC):
         """The variant, output shapes, scratch and launches for inputs of these shapes."""
         extents = [tuple(shape) for shape in shapes]
         strides = strides or [dense_strides(shape) for shape in extents]
-        facts = (self.schedule, self.units, in_place, self._narrow_limit)
+        schedule = "fallback" if self.falls_back else self.schedule
+        facts = (schedule, self.units, in_place, self._narrow_limit)
         call = Call(self.signature, extents, strides, values or {}, *facts)
         try:
             self._plan(call)
@@ -94,16 +107,21 @@ class Kernel(ABC):
         """How large `workspace=` must be for inputs of these shapes."""
         return _with_slack(self.plan(shapes, whole_numbers(values)).workspace_bytes)
 
+    def check_indices(self) -> None:  # noqa: B027 (only CUDA has anything to wait for)
+        """Waits for every call with `check="later"`, and raises IndexError if one had to."""
+
     def __call__(
         self,
         /,
         *inputs: Any,
         out: Any = None,
-        check: bool = True,
+        check: Check = True,
         stream: Any = None,
         workspace: Any = None,
         **values: Any,
     ) -> Any:
+        if self._runtime:
+            claim(self._runtime)
         signature = self.signature
         count = len(signature.inputs)
         outs = () if out is None else tuple(out) if isinstance(out, (tuple, list)) else (out,)
@@ -113,10 +131,11 @@ class Kernel(ABC):
                 for side in (signature.inputs, signature.outputs)
             )
             raise TypeError(f"{signature.name} takes ({takes}) and gives ({gives})")
+        stream = self._stream(stream, inputs + outs)
         operands = [
             Operand.of_host(array)
             if isinstance(array, _HOST_ARRAYS)
-            else self._device_operand(array)
+            else self._device_operand(array, stream)
             for array in inputs + outs
         ]
         in_place = bool(outs) and signature.replaces_input and is_same(operands[0], operands[count])
@@ -133,7 +152,7 @@ class Kernel(ABC):
                 self._prepared[key] = prepared
             if outs:
                 refuse_overlap(signature, operands, prepared.bytes_spanned, in_place)
-            checks = check and signature.checks_indices
+            checks = signature.checks_indices and check
             bad_index = self._run(prepared, operands, checks, stream, workspace)
         if bad_index:
             raise IndexError(f"{signature.name}: an index is out of range for its axis")
@@ -156,13 +175,12 @@ class Kernel(ABC):
         return Prepared(call, dtypes[count:], spans, on_device, self._bind(call))
 
     def _run(
-        self, prepared: Prepared, operands: list[Operand], check: bool, stream: Any, workspace: Any
+        self, prepared: Prepared, operands: list[Operand], check: Check, stream: Any, workspace: Any
     ) -> bool:
         """Appends any outputs that it makes to `operands`. Returns whether an index was bad."""
         call, on_device = prepared.call, prepared.on_device
         through_host = len(on_device) < len(operands)
-        lent = [] if workspace is None else [self._device_operand(workspace)]
-        stream = self._stream(stream, operands + lent)
+        lent = [] if workspace is None else [self._device_operand(workspace, stream)]
         scratch = self._scratch(call.workspace_bytes, lent[0] if lent else None, stream)
         if len(operands) == len(self.signature.inputs):
             for shape, dtype in zip(call.output_shapes, prepared.output_dtypes, strict=True):
@@ -173,10 +191,10 @@ class Kernel(ABC):
         regions = [(operand.memory, operand.offset) for operand in operands]
         regions.append(scratch)
         if not through_host:
-            return self._launch(prepared, regions, operands, check, False, stream)
+            return self._launch(prepared, regions, operands + lent, check, False, stream)
 
-        staged = self._stage(call, operands, regions)
-        bad_index = self._launch(prepared, regions, operands, check, True, stream)
+        staged = self._stage(call, operands, regions, stream)
+        bad_index = self._launch(prepared, regions, operands + lent, check, True, stream)
         for slot, flat in staged.items():
             if slot >= len(self.signature.inputs) and flat.size:
                 self._give_back(regions[slot], flat.view(np.uint8))
@@ -185,7 +203,7 @@ class Kernel(ABC):
         return bad_index
 
     def _stage(
-        self, call: Call, operands: list[Operand], regions: list[Region]
+        self, call: Call, operands: list[Operand], regions: list[Region], stream: Any
     ) -> dict[int, np.ndarray[Any, Any]]:
         """Gives each NumPy array a region. Returns the host memory behind them, by slot."""
         count, staged = len(self.signature.inputs), {}
@@ -212,17 +230,19 @@ class Kernel(ABC):
     def _scratch(self, size: int, given: Operand | None, stream: Any) -> Region:
         if given is None:
             return self._own_workspace(size, stream)
+        if given.read_only:
+            raise ValueError(f"{self.signature.name}: the workspace is read-only")
         if given.bytes_spanned < _with_slack(size) or not is_dense(given):
             needs = f"{_with_slack(size)} contiguous bytes, not {given.bytes_spanned}"
             raise ValueError(f"{self.signature.name}: the workspace must have {needs}")
         return given.memory, given.offset + -given.offset % SCRATCH_ALIGNMENT
 
     @abstractmethod
-    def _device_operand(self, array: Any) -> Operand:
+    def _device_operand(self, array: Any, stream: Any) -> Operand:
         """Describes a device array, or raises TypeError."""
 
     @abstractmethod
-    def _stream(self, stream: Any, operands: list[Operand]) -> Any:
+    def _stream(self, stream: Any, arrays: Sequence[Any]) -> Any:
         """Where this call's work is to be enqueued."""
 
     @abstractmethod
@@ -250,11 +270,14 @@ class Kernel(ABC):
         prepared: Prepared,
         regions: list[Region],
         operands: list[Operand],
-        check: bool,
+        check: Check,
         wait: bool,
         stream: Any,
     ) -> bool:
-        """Enqueues the launches; if `check`, waits and says whether an index was bad."""
+        """Enqueues the launches; if `check`, waits and says whether an index was bad.
+
+        The operands end with the caller's workspace, if there is one.
+        """
 
 
 def _with_slack(size: int) -> int:

@@ -33,6 +33,7 @@ SIGNATURE = Signature(
         "height": (1, 2),
         "width": (1, 3),
     },
+    group_size=256,
 )
 GRAD, OUT = range(2)
 
@@ -40,6 +41,8 @@ CPU_POINTS_I32 = Function("adaptive_avg_pool_grad_cpu_points_i32", 1, 32)
 CPU_POINTS_I64 = Function("adaptive_avg_pool_grad_cpu_points_i64", 1, 64)
 GPU_POINTS_I32 = Function("adaptive_avg_pool_grad_gpu_points_i32", 256, 32)
 GPU_POINTS_I64 = Function("adaptive_avg_pool_grad_gpu_points_i64", 256, 64)
+FALLBACK_POINTS_I32 = Function("adaptive_avg_pool_grad_fallback_points_i32", 32, 32)
+FALLBACK_POINTS_I64 = Function("adaptive_avg_pool_grad_fallback_points_i64", 32, 64)
 
 
 def plan(call):
@@ -95,6 +98,54 @@ def plan(call):
             (GRAD, OUT),
             (tasks_per_item, tasks, width, height, windows_y, windows_x, windows),
         )
+        return
+
+    if call.schedule == "fallback":
+        planes = batch_ * channels_
+        points = height * width
+        count = planes * points
+        # There is nothing to write.
+        if count == 0:
+            call.variant = "empty"
+            return
+
+        # Neighbouring work-items write neighbouring outputs.
+        largest_tensor = (
+            max(batch_ * channels_ * out_height_ * out_width_,
+                    batch_ * channels_ * height_ * width_)
+        )
+        windows_y = out_height_
+        windows_x = out_width_
+        narrow = (
+            max(largest_tensor, count + 64, (height + 1) * (windows_y + 1),
+                    (width + 1) * (windows_x + 1)) <= narrow_limit
+        )
+        call.variant = "points_i32" if narrow else "points_i64"
+        windows = windows_y * windows_x
+        if narrow:
+            width_magic = reciprocal(width)
+            width_shift = ceil_log2(width)
+            height_magic = reciprocal(height)
+            height_shift = ceil_log2(height)
+            windows_y_magic = reciprocal(windows_y)
+            windows_y_shift = ceil_log2(windows_y)
+            windows_x_magic = reciprocal(windows_x)
+            windows_x_shift = ceil_log2(windows_x)
+            call.launch(
+                FALLBACK_POINTS_I32,
+                ceil_div(count, 64),
+                (GRAD, OUT),
+                (count, width_magic, width_shift, height_magic, height_shift, height, windows_y,
+                        width, windows_x, windows_y_magic, windows_y_shift, windows_x_magic,
+                        windows_x_shift, windows),
+            )
+        else:
+            call.launch(
+                FALLBACK_POINTS_I64,
+                ceil_div(count, 64),
+                (GRAD, OUT),
+                (count, width, height, windows_y, windows_x, windows),
+            )
         return
 
     planes = batch_ * channels_

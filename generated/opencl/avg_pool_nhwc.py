@@ -25,6 +25,7 @@ SIGNATURE = Signature(
         Tensor("out", "bfloat16", 2),
     ),
     extents={"batch": (0, 0), "height": (0, 1), "width": (0, 2), "channels": (0, 3)},
+    group_size=256,
 )
 X, OPERAND0, OUT = range(3)
 
@@ -38,6 +39,8 @@ GPU_PACKS_I32 = Function("avg_pool_nhwc_gpu_packs_i32", 256, 32)
 GPU_PACKS_I64 = Function("avg_pool_nhwc_gpu_packs_i64", 256, 64)
 GPU_POINTS_I32 = Function("avg_pool_nhwc_gpu_points_i32", 256, 32)
 GPU_POINTS_I64 = Function("avg_pool_nhwc_gpu_points_i64", 256, 64)
+FALLBACK_POINTS_I32 = Function("avg_pool_nhwc_fallback_points_i32", 32, 32)
+FALLBACK_POINTS_I64 = Function("avg_pool_nhwc_fallback_points_i64", 32, 64)
 
 
 def plan(call):
@@ -142,6 +145,47 @@ def plan(call):
             (X, OPERAND0, OUT),
             (tasks_per_item, tasks, channels, windows_x, windows_y, width, points),
         )
+        return
+
+    if call.schedule == "fallback":
+        planes = batch_
+        windows = windows_y * windows_x
+        count = planes * windows * channels
+        # There is nothing to write.
+        if count == 0:
+            call.variant = "empty"
+            return
+
+        # Neighbouring work-items write neighbouring outputs.
+        largest_tensor = (
+            max(batch_ * height_ * width_ * channels_, channels,
+                    batch_ * windows_y * windows_x * channels_)
+        )
+        narrow = max(largest_tensor, count + 64, height + 48, width + 48) <= narrow_limit
+        call.variant = "points_i32" if narrow else "points_i64"
+        points = height * width
+        if narrow:
+            channels_magic = reciprocal(channels)
+            channels_shift = ceil_log2(channels)
+            windows_x_magic = reciprocal(windows_x)
+            windows_x_shift = ceil_log2(windows_x)
+            windows_y_magic = reciprocal(windows_y)
+            windows_y_shift = ceil_log2(windows_y)
+            call.launch(
+                FALLBACK_POINTS_I32,
+                ceil_div(count, 64),
+                (X, OPERAND0, OUT),
+                (count, channels_magic, channels_shift, windows_x_magic, windows_x_shift,
+                        windows_y_magic, windows_y_shift, windows_y, windows_x, channels, width,
+                        points),
+            )
+        else:
+            call.launch(
+                FALLBACK_POINTS_I64,
+                ceil_div(count, 64),
+                (X, OPERAND0, OUT),
+                (count, channels, windows_x, windows_y, width, points),
+            )
         return
 
     planes = batch_

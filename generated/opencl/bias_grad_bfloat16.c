@@ -32,6 +32,12 @@ enum {
     GPU_MERGE_I32,
     GPU_ACROSS_I64,
     GPU_MERGE_I64,
+    FALLBACK_IDENTITY_I32,
+    FALLBACK_IDENTITY_I64,
+    FALLBACK_ACROSS_I32,
+    FALLBACK_MERGE_I32,
+    FALLBACK_ACROSS_I64,
+    FALLBACK_MERGE_I64,
 };
 
 static const opsmith_function function_table[] = {
@@ -53,6 +59,12 @@ static const opsmith_function function_table[] = {
     {"bias_grad_bfloat16_gpu_merge_i32", 256, 32, NULL},
     {"bias_grad_bfloat16_gpu_across_i64", 256, 64, NULL},
     {"bias_grad_bfloat16_gpu_merge_i64", 256, 64, NULL},
+    {"bias_grad_bfloat16_fallback_identity_i32", 32, 32, NULL},
+    {"bias_grad_bfloat16_fallback_identity_i64", 32, 64, NULL},
+    {"bias_grad_bfloat16_fallback_across_i32", 32, 32, NULL},
+    {"bias_grad_bfloat16_fallback_merge_i32", 32, 32, NULL},
+    {"bias_grad_bfloat16_fallback_across_i64", 32, 64, NULL},
+    {"bias_grad_bfloat16_fallback_merge_i64", 32, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -206,6 +218,88 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    if (call->falls_back) {
+        const int64_t width = features_;
+        const int64_t outputs = width;
+        /* There is nothing to write. */
+        if (outputs == 0) {
+            call->variant = "empty";
+            return OPSMITH_OK;
+        }
+
+        const int64_t run = rows_;
+        const int64_t inputs = run;
+        /* A reduced axis is empty. */
+        if (inputs == 0) {
+            const int64_t largest_tensor =
+                    opsmith_max(opsmith_mul(overflowed, rows_, features_), features_);
+            const int64_t narrow =
+                    opsmith_max(largest_tensor,
+                    opsmith_add(overflowed, outputs, 32)) <= narrow_limit;
+            call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
+            opsmith_add_launch(call, narrow ? FALLBACK_IDENTITY_I32 : FALLBACK_IDENTITY_I64,
+                    opsmith_ceil_div(outputs, 32), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(outputs));
+            return OPSMITH_OK;
+        }
+
+        /* Outputs lie together, so a 2-D group has x across them and y sharing each. */
+        const int64_t largest_tensor =
+                opsmith_max(opsmith_mul(overflowed, rows_, features_), features_);
+        const int64_t packs = run;
+        const int64_t loads = packs;
+        const int64_t team =
+                opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(loads, 16))),
+                opsmith_div(32, opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(outputs)), 32)));
+        const int64_t parts =
+                opsmith_max(opsmith_min(opsmith_min(opsmith_ceil_div(opsmith_mul(overflowed, units,
+                8), opsmith_ceil_div(outputs, opsmith_div(32, team))),
+                opsmith_div(loads, opsmith_mul(overflowed, team, 16))), 1024), 1);
+        const int64_t abreast = opsmith_div(32, team);
+        const int64_t tiles = opsmith_ceil_div(outputs, abreast);
+        const int64_t groups =
+                opsmith_min(opsmith_mul(overflowed, tiles, parts),
+                opsmith_mul(overflowed, units, 32));
+        const int64_t team2 =
+                opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(parts, 4))),
+                opsmith_div(32, opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(outputs)), 32)));
+        const int64_t abreast2 = opsmith_div(32, team2);
+        const int64_t tiles2 = opsmith_ceil_div(outputs, abreast2);
+        const int64_t groups2 = opsmith_min(tiles2, opsmith_mul(overflowed, units, 32));
+        const int64_t partials = parts > 1 ? opsmith_mul(overflowed, parts, outputs) : 0;
+        const int64_t narrow =
+                opsmith_max(opsmith_max(opsmith_max(opsmith_max(opsmith_max(largest_tensor,
+                opsmith_add(overflowed, inputs,
+                opsmith_mul(overflowed, opsmith_mul(overflowed, parts, team), 64))),
+                opsmith_add(overflowed, outputs, opsmith_mul(overflowed, groups, 32))),
+                opsmith_add(overflowed, inputs,
+                opsmith_mul(overflowed, opsmith_mul(overflowed, parts, team2), 64))),
+                opsmith_add(overflowed, outputs, opsmith_mul(overflowed, groups2, 32))),
+                partials) <= narrow_limit;
+        call->variant = narrow ? "across_i32" : "across_i64";
+        const int part_total_array = opsmith_scratch(call, partials, 4);
+        const int part_carry_array = opsmith_scratch(call, partials, 4);
+        const int64_t tasks = opsmith_mul(overflowed, tiles, parts);
+        const int64_t x_run_stride = features_;
+        if (narrow) {
+            const int64_t tiles_magic = opsmith_reciprocal(tiles);
+            const int64_t tiles_shift = opsmith_ceil_log2(tiles);
+            opsmith_add_launch(call, FALLBACK_ACROSS_I32, groups,
+                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
+                    OPSMITH_SIZES(abreast, tasks, groups, tiles_magic, tiles_shift, tiles, outputs,
+                    team, loads, parts, x_run_stride));
+        } else {
+            opsmith_add_launch(call, FALLBACK_ACROSS_I64, groups,
+                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
+                    OPSMITH_SIZES(abreast, tasks, groups, tiles, outputs, team, loads, parts,
+                    x_run_stride));
+        }
+        const int64_t tasks2 = tiles2;
+        opsmith_add_launch(call, narrow ? FALLBACK_MERGE_I32 : FALLBACK_MERGE_I64,
+                parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
+                OPSMITH_SIZES(abreast2, tasks2, groups2, outputs, parts, team2));
+        return OPSMITH_OK;
+    }
+
     const int64_t width = features_;
     const int64_t outputs = width;
     /* There is nothing to write. */
@@ -294,6 +388,7 @@ static const char *const source_lines[] = {
     "//\n",
     "// Generated by Opsmith. Change the spec, not this file.\n",
     "// Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.\n",
+    "// Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.\n",
     "\n",
     "#ifdef SCHEDULE_CPU\n",
     "\n",
@@ -993,6 +1088,8 @@ static const char *const source_lines[] = {
     "    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;\n",
     "}\n",
     "\n",
+    "#ifndef SCHEDULE_FALLBACK\n",
+    "\n",
     "// Writes the result over no inputs.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void bias_grad_bfloat16_gpu_identity_i32(\n",
@@ -1238,6 +1335,255 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
+    "#else  // SCHEDULE_FALLBACK\n",
+    "\n",
+    "// Writes the result over no inputs.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void bias_grad_bfloat16_fallback_identity_i32(\n",
+    "    __global ushort *restrict out, const ulong out_start,\n",
+    "    const int outputs)\n",
+    "{\n",
+    "    out += out_start;\n",
+    "\n",
+    "    const int i = (int)get_group_id(0) * 32 + get_local_id(0);\n",
+    "    if (i < outputs) {\n",
+    "        const partial state = no_inputs();\n",
+    "        out[i] = to_bfloat16(state.total);\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Writes the result over no inputs.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void bias_grad_bfloat16_fallback_identity_i64(\n",
+    "    __global ushort *restrict out, const ulong out_start,\n",
+    "    const long outputs)\n",
+    "{\n",
+    "    out += out_start;\n",
+    "\n",
+    "    const long i = (long)get_group_id(0) * 32 + get_local_id(0);\n",
+    "    if (i < outputs) {\n",
+    "        const partial state = no_inputs();\n",
+    "        out[i] = to_bfloat16(state.total);\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Each work-item summarises a few loads at a time, and then its team merges.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void bias_grad_bfloat16_fallback_across_i32(\n",
+    "    __global const ushort *restrict x, const ulong x_start,\n",
+    "    __global float *restrict part_total, const ulong part_total_start,\n",
+    "    __global float *restrict part_carry, const ulong part_carry_start,\n",
+    "    __global ushort *restrict out, const ulong out_start,\n",
+    "    const int abreast, const int tasks, const int groups, const int tiles_magic,\n",
+    "    const int tiles_shift, const int tiles, const int outputs, const int team, const int loads,\n",
+    "    const int parts, const int x_run_stride)\n",
+    "{\n",
+    "    x += x_start;\n",
+    "    part_total += part_total_start;\n",
+    "    part_carry += part_carry_start;\n",
+    "    out += out_start;\n",
+    "\n",
+    "    __local partial states[32];\n",
+    "    const int lane = get_local_id(0);\n",
+    "    const int member = lane / abreast;\n",
+    "    const int seat = lane % abreast;\n",
+    "    for (int task = get_group_id(0); task < tasks; task += groups) {\n",
+    "        const int part = divide(task, tiles_magic, tiles_shift);\n",
+    "        const int tile = task - part * tiles;\n",
+    "        const int output = tile * abreast + seat;\n",
+    "        partial state = no_inputs();\n",
+    "        if (output < outputs) {\n",
+    "            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {\n",
+    "                float values[4];\n",
+    "                bool present[4] = {false};\n",
+    "                #pragma unroll\n",
+    "                for (int n = 0; n < 4; ++n) {\n",
+    "                    const int load = first + n * team;\n",
+    "                    if (load < loads) {\n",
+    "                        values[n] = from_bfloat16(x[output + load * x_run_stride]);\n",
+    "                        present[n] = true;\n",
+    "                    }\n",
+    "                }\n",
+    "                float total = 0.0f;\n",
+    "                #pragma unroll\n",
+    "                for (int n = 0; n < 4; ++n) {\n",
+    "                    if (present[n]) {\n",
+    "                        total += values[n];\n",
+    "                    }\n",
+    "                }\n",
+    "                const partial summary = {total, 0.0f};\n",
+    "                state = merge(state, summary);\n",
+    "            }\n",
+    "        }\n",
+    "        for (int gap = 16; gap >= abreast; gap /= 2) {\n",
+    "            states[lane] = state;\n",
+    "            barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "            if (lane < gap) {\n",
+    "                state = merge(state, states[lane + gap]);\n",
+    "            }\n",
+    "            barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "        }\n",
+    "        if (member == 0 && output < outputs) {\n",
+    "            if (parts == 1) {\n",
+    "                out[output] = to_bfloat16(corrected(state));\n",
+    "            } else {\n",
+    "                part_total[part * outputs + output] = state.total;\n",
+    "                part_carry[part * outputs + output] = state.carry;\n",
+    "            }\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Merges each output's parts, always in the same order.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void bias_grad_bfloat16_fallback_merge_i32(\n",
+    "    __global const float *restrict part_total, const ulong part_total_start,\n",
+    "    __global const float *restrict part_carry, const ulong part_carry_start,\n",
+    "    __global ushort *restrict out, const ulong out_start,\n",
+    "    const int abreast, const int tasks, const int groups, const int outputs, const int parts,\n",
+    "    const int team)\n",
+    "{\n",
+    "    part_total += part_total_start;\n",
+    "    part_carry += part_carry_start;\n",
+    "    out += out_start;\n",
+    "\n",
+    "    __local partial states[32];\n",
+    "    const int lane = get_local_id(0);\n",
+    "    const int member = lane / abreast;\n",
+    "    const int seat = lane % abreast;\n",
+    "    for (int task = get_group_id(0); task < tasks; task += groups) {\n",
+    "        const int output = task * abreast + seat;\n",
+    "        partial state = no_inputs();\n",
+    "        if (output < outputs) {\n",
+    "            for (int part = member; part < parts; part += team) {\n",
+    "                const partial summary = {part_total[part * outputs + output],\n",
+    "                        part_carry[part * outputs + output]};\n",
+    "                state = merge(state, summary);\n",
+    "            }\n",
+    "        }\n",
+    "        for (int gap = 16; gap >= abreast; gap /= 2) {\n",
+    "            states[lane] = state;\n",
+    "            barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "            if (lane < gap) {\n",
+    "                state = merge(state, states[lane + gap]);\n",
+    "            }\n",
+    "            barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "        }\n",
+    "        if (member == 0 && output < outputs) {\n",
+    "            out[output] = to_bfloat16(corrected(state));\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Each work-item summarises a few loads at a time, and then its team merges.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void bias_grad_bfloat16_fallback_across_i64(\n",
+    "    __global const ushort *restrict x, const ulong x_start,\n",
+    "    __global float *restrict part_total, const ulong part_total_start,\n",
+    "    __global float *restrict part_carry, const ulong part_carry_start,\n",
+    "    __global ushort *restrict out, const ulong out_start,\n",
+    "    const long abreast, const long tasks, const long groups, const long tiles, const long outputs,\n",
+    "    const long team, const long loads, const long parts, const long x_run_stride)\n",
+    "{\n",
+    "    x += x_start;\n",
+    "    part_total += part_total_start;\n",
+    "    part_carry += part_carry_start;\n",
+    "    out += out_start;\n",
+    "\n",
+    "    __local partial states[32];\n",
+    "    const int lane = get_local_id(0);\n",
+    "    const long member = lane / abreast;\n",
+    "    const long seat = lane % abreast;\n",
+    "    for (long task = get_group_id(0); task < tasks; task += groups) {\n",
+    "        const long part = task / tiles;\n",
+    "        const long tile = task - part * tiles;\n",
+    "        const long output = tile * abreast + seat;\n",
+    "        partial state = no_inputs();\n",
+    "        if (output < outputs) {\n",
+    "            for (long first = part * team * 4 + member; first < loads; first += parts * team * 4) {\n",
+    "                float values[4];\n",
+    "                bool present[4] = {false};\n",
+    "                #pragma unroll\n",
+    "                for (int n = 0; n < 4; ++n) {\n",
+    "                    const long load = first + n * team;\n",
+    "                    if (load < loads) {\n",
+    "                        values[n] = from_bfloat16(x[output + load * x_run_stride]);\n",
+    "                        present[n] = true;\n",
+    "                    }\n",
+    "                }\n",
+    "                float total = 0.0f;\n",
+    "                #pragma unroll\n",
+    "                for (int n = 0; n < 4; ++n) {\n",
+    "                    if (present[n]) {\n",
+    "                        total += values[n];\n",
+    "                    }\n",
+    "                }\n",
+    "                const partial summary = {total, 0.0f};\n",
+    "                state = merge(state, summary);\n",
+    "            }\n",
+    "        }\n",
+    "        for (int gap = 16; gap >= abreast; gap /= 2) {\n",
+    "            states[lane] = state;\n",
+    "            barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "            if (lane < gap) {\n",
+    "                state = merge(state, states[lane + gap]);\n",
+    "            }\n",
+    "            barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "        }\n",
+    "        if (member == 0 && output < outputs) {\n",
+    "            if (parts == 1) {\n",
+    "                out[output] = to_bfloat16(corrected(state));\n",
+    "            } else {\n",
+    "                part_total[part * outputs + output] = state.total;\n",
+    "                part_carry[part * outputs + output] = state.carry;\n",
+    "            }\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Merges each output's parts, always in the same order.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void bias_grad_bfloat16_fallback_merge_i64(\n",
+    "    __global const float *restrict part_total, const ulong part_total_start,\n",
+    "    __global const float *restrict part_carry, const ulong part_carry_start,\n",
+    "    __global ushort *restrict out, const ulong out_start,\n",
+    "    const long abreast, const long tasks, const long groups, const long outputs, const long parts,\n",
+    "    const long team)\n",
+    "{\n",
+    "    part_total += part_total_start;\n",
+    "    part_carry += part_carry_start;\n",
+    "    out += out_start;\n",
+    "\n",
+    "    __local partial states[32];\n",
+    "    const int lane = get_local_id(0);\n",
+    "    const long member = lane / abreast;\n",
+    "    const long seat = lane % abreast;\n",
+    "    for (long task = get_group_id(0); task < tasks; task += groups) {\n",
+    "        const long output = task * abreast + seat;\n",
+    "        partial state = no_inputs();\n",
+    "        if (output < outputs) {\n",
+    "            for (long part = member; part < parts; part += team) {\n",
+    "                const partial summary = {part_total[part * outputs + output],\n",
+    "                        part_carry[part * outputs + output]};\n",
+    "                state = merge(state, summary);\n",
+    "            }\n",
+    "        }\n",
+    "        for (int gap = 16; gap >= abreast; gap /= 2) {\n",
+    "            states[lane] = state;\n",
+    "            barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "            if (lane < gap) {\n",
+    "                state = merge(state, states[lane + gap]);\n",
+    "            }\n",
+    "            barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "        }\n",
+    "        if (member == 0 && output < outputs) {\n",
+    "            out[output] = to_bfloat16(corrected(state));\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "#endif  // SCHEDULE_FALLBACK\n",
+    "\n",
     "#endif  // SCHEDULE_CPU\n",
     NULL,
 };
@@ -1251,8 +1597,9 @@ static const opsmith_stub stub = {
     .checks_indices = 0,
     .has_cpu = 1,
     .has_gpu = 1,
+    .group_size = 256,
     .functions = function_table,
-    .function_count = 18,
+    .function_count = 24,
     .lines = source_lines,
     .plan = plan,
 };

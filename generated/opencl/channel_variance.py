@@ -23,6 +23,7 @@ SIGNATURE = Signature(
         Tensor("out", "float32", 4),
     ),
     extents={"d0": (0, 0), "d1": (0, 1), "d2": (0, 2), "d3": (0, 3)},
+    group_size=256,
 )
 X, OUT = range(2)
 
@@ -44,6 +45,12 @@ GPU_ALONG_I32 = Function("channel_variance_gpu_along_i32", 256, 32)
 GPU_MERGE_I32 = Function("channel_variance_gpu_merge_i32", 256, 32)
 GPU_ALONG_I64 = Function("channel_variance_gpu_along_i64", 256, 64)
 GPU_MERGE_I64 = Function("channel_variance_gpu_merge_i64", 256, 64)
+FALLBACK_IDENTITY_I32 = Function("channel_variance_fallback_identity_i32", 32, 32)
+FALLBACK_IDENTITY_I64 = Function("channel_variance_fallback_identity_i64", 32, 64)
+FALLBACK_ALONG_I32 = Function("channel_variance_fallback_along_i32", 32, 32)
+FALLBACK_MERGE_I32 = Function("channel_variance_fallback_merge_i32", 32, 32)
+FALLBACK_ALONG_I64 = Function("channel_variance_fallback_along_i64", 32, 64)
+FALLBACK_MERGE_I64 = Function("channel_variance_fallback_merge_i64", 32, 64)
 
 
 def plan(call):
@@ -174,6 +181,91 @@ def plan(call):
             0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
             (part_mean_array, part_total_array, part_count_array, OUT),
             (tasks_per_item2, tasks2, parts, outputs, inputs),
+        )
+        return
+
+    if call.schedule == "fallback":
+        width = d1
+        outputs = width
+        # There is nothing to write.
+        if outputs == 0:
+            call.variant = "empty"
+            return
+
+        rows = d0
+        run = d2 * d3
+        inputs = rows * run
+        # A reduced axis is empty.
+        if inputs == 0:
+            largest_tensor = max(d0 * d1 * d2 * d3, d1)
+            narrow = max(largest_tensor, outputs + 32) <= narrow_limit
+            call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
+            call.launch(
+                FALLBACK_IDENTITY_I32 if narrow else FALLBACK_IDENTITY_I64,
+                ceil_div(outputs, 32),
+                (OUT,),
+                (outputs, inputs),
+            )
+            return
+
+        # A thread, a warp or a group runs along each output's inputs, by their number.
+        largest_tensor = max(d0 * d1 * d2 * d3, d1)
+        packs = ceil_div(run, 4)
+        loads = rows * packs
+        team = min(power_of_two(ceil_log2(max(ceil_div(loads, 16), min(loads, 2)))), 32)
+        parts = (
+            max(min(ceil_div(units * 8, ceil_div(outputs, 32 // team)), loads // (team * 16),
+                    1024), 1)
+        )
+        abreast = 32 // team
+        tiles = ceil_div(outputs, abreast)
+        groups = min(tiles * parts, units * 32)
+        team2 = (
+            min(power_of_two(ceil_log2(ceil_div(parts, 4))),
+                    32 // min(power_of_two(ceil_log2(outputs)), 32))
+        )
+        abreast2 = 32 // team2
+        tiles2 = ceil_div(outputs, abreast2)
+        groups2 = min(tiles2, units * 32)
+        partials = parts * outputs if parts > 1 else 0
+        narrow = (
+            max(largest_tensor, inputs + parts * team * 64, outputs + groups * 32,
+                    inputs + parts * team2 * 64, outputs + groups2 * 32, partials) <= narrow_limit
+        )
+        call.variant = "along_i32" if narrow else "along_i64"
+        part_mean_array = call.scratch(partials, 4)
+        part_total_array = call.scratch(partials, 4)
+        part_count_array = call.scratch(partials, 4 if narrow else 8)
+        tasks = tiles * parts
+        x_width_stride = d2 * d3
+        x_rows_stride = d1 * d2 * d3
+        if narrow:
+            tiles_magic = reciprocal(tiles)
+            tiles_shift = ceil_log2(tiles)
+            packs_magic = reciprocal(packs)
+            packs_shift = ceil_log2(packs)
+            call.launch(
+                FALLBACK_ALONG_I32,
+                groups,
+                (X, part_mean_array, part_total_array, part_count_array, OUT),
+                (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs,
+                        x_width_stride, loads, parts, packs_magic, packs_shift, packs, run,
+                        x_rows_stride, inputs),
+            )
+        else:
+            call.launch(
+                FALLBACK_ALONG_I64,
+                groups,
+                (X, part_mean_array, part_total_array, part_count_array, OUT),
+                (team, tasks, groups, tiles, abreast, outputs, x_width_stride, loads, parts, packs,
+                        run, x_rows_stride, inputs),
+            )
+        tasks2 = tiles2
+        call.launch(
+            FALLBACK_MERGE_I32 if narrow else FALLBACK_MERGE_I64,
+            0 if parts == 1 else groups2,
+            (part_mean_array, part_total_array, part_count_array, OUT),
+            (abreast2, tasks2, groups2, outputs, parts, team2, inputs),
         )
         return
 

@@ -26,6 +26,7 @@ SIGNATURE = Signature(
     ),
     values=("height", "width"),
     extents={"batch": (0, 0), "channels": (1, 1), "height": (1, 2), "width": (1, 3)},
+    group_size=256,
 )
 COLUMNS, IMAGE = range(2)
 
@@ -33,6 +34,8 @@ CPU_ROWS_I32 = Function("col2im_3x3_cpu_rows_i32", 1, 32)
 CPU_ROWS_I64 = Function("col2im_3x3_cpu_rows_i64", 1, 64)
 GPU_POINTS_I32 = Function("col2im_3x3_gpu_points_i32", 256, 32)
 GPU_POINTS_I64 = Function("col2im_3x3_gpu_points_i64", 256, 64)
+FALLBACK_POINTS_I32 = Function("col2im_3x3_fallback_points_i32", 32, 32)
+FALLBACK_POINTS_I64 = Function("col2im_3x3_fallback_points_i64", 32, 64)
 
 
 def plan(call):
@@ -97,6 +100,42 @@ def plan(call):
             (tasks_per_item, tasks, chunks, height, width, windows_y, streaming, windows_x,
                     windows, count),
         )
+        return
+
+    if call.schedule == "fallback":
+        planes = batch_ * channels_
+        # There is nothing to write.
+        if planes == 0:
+            call.variant = "empty"
+            return
+
+        # Each work-item gathers whole sums.
+        largest_tensor = (
+            max(batch_ * channels_ * windows * 9, batch_ * channels_ * height_ * width_)
+        )
+        points = height * width
+        count = planes * points
+        narrow = max(largest_tensor, count + 64, height + 34, width + 34) <= narrow_limit
+        call.variant = "points_i32" if narrow else "points_i64"
+        if narrow:
+            width_magic = reciprocal(width)
+            width_shift = ceil_log2(width)
+            height_magic = reciprocal(height)
+            height_shift = ceil_log2(height)
+            call.launch(
+                FALLBACK_POINTS_I32,
+                ceil_div(count, 64),
+                (COLUMNS, IMAGE),
+                (count, width_magic, width_shift, height_magic, height_shift, height, windows_y,
+                        width, windows_x, windows),
+            )
+        else:
+            call.launch(
+                FALLBACK_POINTS_I64,
+                ceil_div(count, 64),
+                (COLUMNS, IMAGE),
+                (count, width, height, windows_y, windows_x, windows),
+            )
         return
 
     planes = batch_ * channels_

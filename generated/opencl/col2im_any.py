@@ -49,6 +49,7 @@ SIGNATURE = Signature(
         "width",
     ),
     extents={"batch": (0, 0), "channels": (1, 1), "height": (1, 2), "width": (1, 3)},
+    group_size=256,
 )
 COLUMNS, IMAGE = range(2)
 
@@ -60,6 +61,8 @@ GPU_PHASES_I32 = Function("col2im_any_gpu_phases_i32", 256, 32)
 GPU_PHASES_I64 = Function("col2im_any_gpu_phases_i64", 256, 64)
 GPU_POINTS_I32 = Function("col2im_any_gpu_points_i32", 256, 32)
 GPU_POINTS_I64 = Function("col2im_any_gpu_points_i64", 256, 64)
+FALLBACK_POINTS_I32 = Function("col2im_any_fallback_points_i32", 32, 32)
+FALLBACK_POINTS_I64 = Function("col2im_any_fallback_points_i64", 32, 64)
 
 
 def plan(call):
@@ -205,6 +208,64 @@ def plan(call):
                     windows_y, window_step_y, pad_x, stride_x, dilation_x, taps_x, tap_step_x,
                     windows_x, window_step_x, taps, windows),
         )
+        return
+
+    if call.schedule == "fallback":
+        planes = batch_ * channels_
+        # There is nothing to write.
+        if planes == 0:
+            call.variant = "empty"
+            return
+
+        # Each work-item gathers whole sums.
+        largest_tensor = (
+            max(batch_ * channels_ * taps * windows, batch_ * channels_ * height_ * width_)
+        )
+        points = height * width
+        count = planes * points
+        narrow = (
+            max(largest_tensor, count + 64,
+                    height + pad_y + end_pad_y + (stride_y + dilation_y) * 16,
+                    width + pad_x + end_pad_x + (stride_x + dilation_x) * 16) <= narrow_limit
+        )
+        call.variant = "points_i32" if narrow else "points_i64"
+        tap_step_y = stride_y // gcd(stride_y, dilation_y)
+        window_step_y = dilation_y // gcd(stride_y, dilation_y)
+        tap_step_x = stride_x // gcd(stride_x, dilation_x)
+        window_step_x = dilation_x // gcd(stride_x, dilation_x)
+        if narrow:
+            width_magic = reciprocal(width)
+            width_shift = ceil_log2(width)
+            height_magic = reciprocal(height)
+            height_shift = ceil_log2(height)
+            tap_step_y_magic = reciprocal(tap_step_y)
+            tap_step_y_shift = ceil_log2(tap_step_y)
+            window_step_y_magic = reciprocal(window_step_y)
+            window_step_y_shift = ceil_log2(window_step_y)
+            tap_step_x_magic = reciprocal(tap_step_x)
+            tap_step_x_shift = ceil_log2(tap_step_x)
+            window_step_x_magic = reciprocal(window_step_x)
+            window_step_x_shift = ceil_log2(window_step_x)
+            call.launch(
+                FALLBACK_POINTS_I32,
+                ceil_div(count, 64),
+                (COLUMNS, IMAGE),
+                (count, width_magic, width_shift, height_magic, height_shift, height, pad_y,
+                        stride_y, dilation_y, taps_y, tap_step_y, tap_step_y_magic,
+                        tap_step_y_shift, windows_y, window_step_y, window_step_y_magic,
+                        window_step_y_shift, width, pad_x, stride_x, dilation_x, taps_x,
+                        tap_step_x, tap_step_x_magic, tap_step_x_shift, windows_x, window_step_x,
+                        window_step_x_magic, window_step_x_shift, taps, windows),
+            )
+        else:
+            call.launch(
+                FALLBACK_POINTS_I64,
+                ceil_div(count, 64),
+                (COLUMNS, IMAGE),
+                (count, width, height, pad_y, stride_y, dilation_y, taps_y, tap_step_y, windows_y,
+                        window_step_y, pad_x, stride_x, dilation_x, taps_x, tap_step_x, windows_x,
+                        window_step_x, taps, windows),
+            )
         return
 
     planes = batch_ * channels_

@@ -29,6 +29,7 @@ SIGNATURE = Signature(
     extents={
         "batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3), "filters": (1, 0)
     },
+    group_size=256,
 )
 X, WEIGHTS, OPERAND0, OUT = range(4)
 
@@ -40,6 +41,8 @@ GPU_POINTWISE_I32 = Function("conv_1x1_residual_gpu_pointwise_i32", 256, 32)
 GPU_POINTWISE_I64 = Function("conv_1x1_residual_gpu_pointwise_i64", 256, 64)
 GPU_POINTS_I32 = Function("conv_1x1_residual_gpu_points_i32", 256, 32)
 GPU_POINTS_I64 = Function("conv_1x1_residual_gpu_points_i64", 256, 64)
+FALLBACK_POINTS_I32 = Function("conv_1x1_residual_fallback_points_i32", 32, 32)
+FALLBACK_POINTS_I64 = Function("conv_1x1_residual_fallback_points_i64", 32, 64)
 
 
 def plan(call):
@@ -140,6 +143,48 @@ def plan(call):
             (X, WEIGHTS, OPERAND0, OUT),
             (tasks_per_item, tasks, merged_points, filters, input_channels, filter_size),
         )
+        return
+
+    if call.schedule == "fallback":
+        samples = batch_
+        # There is nothing to write.
+        if samples * filters_ == 0:
+            call.variant = "empty"
+            return
+
+        # Inputs are read through the cache, with nothing staged.
+        largest_tensor = (
+            max(batch_ * channels_ * height_ * width_, filters_ * channels_,
+                    batch_ * filters_ * windows_y * windows_x)
+        )
+        filters = filters_
+        blocks = ceil_div(filters, 8)
+        merged_points = height * width
+        windows = merged_points
+        count = samples * blocks * windows
+        narrow = max(largest_tensor, count + 32, merged_points + 32) <= narrow_limit
+        call.variant = "points_i32" if narrow else "points_i64"
+        input_channels = channels_
+        filter_size = input_channels
+        if narrow:
+            merged_points_magic = reciprocal(merged_points)
+            merged_points_shift = ceil_log2(merged_points)
+            blocks_magic = reciprocal(blocks)
+            blocks_shift = ceil_log2(blocks)
+            call.launch(
+                FALLBACK_POINTS_I32,
+                ceil_div(count, 32),
+                (X, WEIGHTS, OPERAND0, OUT),
+                (count, merged_points_magic, merged_points_shift, blocks_magic, blocks_shift,
+                        blocks, merged_points, input_channels, filters, filter_size),
+            )
+        else:
+            call.launch(
+                FALLBACK_POINTS_I64,
+                ceil_div(count, 32),
+                (X, WEIGHTS, OPERAND0, OUT),
+                (count, merged_points, blocks, input_channels, filters, filter_size),
+            )
         return
 
     samples = batch_

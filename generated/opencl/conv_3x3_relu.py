@@ -29,6 +29,7 @@ SIGNATURE = Signature(
     extents={
         "batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3), "filters": (1, 0)
     },
+    group_size=256,
 )
 X, WEIGHTS, BIAS, OUT = range(4)
 
@@ -40,6 +41,8 @@ GPU_TILES_I32 = Function("conv_3x3_relu_gpu_tiles_i32", 256, 32)
 GPU_TILES_I64 = Function("conv_3x3_relu_gpu_tiles_i64", 256, 64)
 GPU_POINTS_I32 = Function("conv_3x3_relu_gpu_points_i32", 256, 32)
 GPU_POINTS_I64 = Function("conv_3x3_relu_gpu_points_i64", 256, 64)
+FALLBACK_POINTS_I32 = Function("conv_3x3_relu_fallback_points_i32", 32, 32)
+FALLBACK_POINTS_I64 = Function("conv_3x3_relu_fallback_points_i64", 32, 64)
 
 
 def plan(call):
@@ -146,6 +149,51 @@ def plan(call):
             (tasks_per_item, tasks, windows_x, windows_y, filters, input_channels, height, width,
                     filter_size),
         )
+        return
+
+    if call.schedule == "fallback":
+        samples = batch_
+        # There is nothing to write.
+        if samples * filters_ == 0:
+            call.variant = "empty"
+            return
+
+        # Inputs are read through the cache, with nothing staged.
+        largest_tensor = (
+            max(batch_ * channels_ * height_ * width_, filters_ * channels_ * 9, filters_,
+                    batch_ * filters_ * windows_y * windows_x)
+        )
+        filters = filters_
+        blocks = ceil_div(filters, 8)
+        windows = windows_y * windows_x
+        count = samples * blocks * windows
+        narrow = max(largest_tensor, count + 32, height + 34, width + 34) <= narrow_limit
+        call.variant = "points_i32" if narrow else "points_i64"
+        input_channels = channels_
+        filter_size = input_channels * 9
+        if narrow:
+            windows_x_magic = reciprocal(windows_x)
+            windows_x_shift = ceil_log2(windows_x)
+            windows_y_magic = reciprocal(windows_y)
+            windows_y_shift = ceil_log2(windows_y)
+            blocks_magic = reciprocal(blocks)
+            blocks_shift = ceil_log2(blocks)
+            call.launch(
+                FALLBACK_POINTS_I32,
+                ceil_div(count, 32),
+                (X, WEIGHTS, BIAS, OUT),
+                (count, windows_x_magic, windows_x_shift, windows_y_magic, windows_y_shift,
+                        blocks_magic, blocks_shift, blocks, windows_y, windows_x, input_channels,
+                        height, width, filters, filter_size),
+            )
+        else:
+            call.launch(
+                FALLBACK_POINTS_I64,
+                ceil_div(count, 32),
+                (X, WEIGHTS, BIAS, OUT),
+                (count, windows_x, windows_y, blocks, input_channels, height, width, filters,
+                        filter_size),
+            )
         return
 
     samples = batch_

@@ -25,6 +25,7 @@ SIGNATURE = Signature(
         Tensor("out", "float16", 2),
     ),
     extents={"batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3)},
+    group_size=256,
 )
 X, WEIGHTS, OUT = range(3)
 
@@ -34,6 +35,8 @@ CPU_TILES_I32 = Function("conv_depthwise_3x3_cpu_tiles_i32", 1, 32)
 CPU_TILES_I64 = Function("conv_depthwise_3x3_cpu_tiles_i64", 1, 64)
 GPU_DEPTHWISE_I32 = Function("conv_depthwise_3x3_gpu_depthwise_i32", 256, 32)
 GPU_DEPTHWISE_I64 = Function("conv_depthwise_3x3_gpu_depthwise_i64", 256, 64)
+FALLBACK_POINTS_I32 = Function("conv_depthwise_3x3_fallback_points_i32", 32, 32)
+FALLBACK_POINTS_I64 = Function("conv_depthwise_3x3_fallback_points_i64", 32, 64)
 
 
 def plan(call):
@@ -140,6 +143,47 @@ def plan(call):
                     channel_groups, tile_rows2, windows_y, windows_x, height, width, x_count,
                     pitch2, streaming),
         )
+        return
+
+    if call.schedule == "fallback":
+        samples = batch_
+        # There is nothing to write.
+        if samples * channels_ == 0:
+            call.variant = "empty"
+            return
+
+        # Inputs are read through the cache, with nothing staged.
+        largest_tensor = (
+            max(batch_ * channels_ * height_ * width_, channels_ * 9,
+                    batch_ * channels_ * windows_y * windows_x)
+        )
+        channel_groups = channels_
+        windows = windows_y * windows_x
+        count = samples * channel_groups * windows
+        narrow = max(largest_tensor, count + 128, height + 50, width + 50) <= narrow_limit
+        call.variant = "points_i32" if narrow else "points_i64"
+        if narrow:
+            windows_x_magic = reciprocal(windows_x)
+            windows_x_shift = ceil_log2(windows_x)
+            windows_y_magic = reciprocal(windows_y)
+            windows_y_shift = ceil_log2(windows_y)
+            channel_groups_magic = reciprocal(channel_groups)
+            channel_groups_shift = ceil_log2(channel_groups)
+            call.launch(
+                FALLBACK_POINTS_I32,
+                ceil_div(count, 128),
+                (X, WEIGHTS, OUT),
+                (count, windows_x_magic, windows_x_shift, windows_y_magic, windows_y_shift,
+                        channel_groups_magic, channel_groups_shift, channel_groups, windows_y,
+                        windows_x, height, width),
+            )
+        else:
+            call.launch(
+                FALLBACK_POINTS_I64,
+                ceil_div(count, 128),
+                (X, WEIGHTS, OUT),
+                (count, windows_x, windows_y, channel_groups, height, width),
+            )
         return
 
     samples = batch_

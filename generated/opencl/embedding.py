@@ -26,6 +26,7 @@ SIGNATURE = Signature(
     ),
     extents={"vocabulary": (0, 0), "features": (0, 1), "tokens": (1, 0)},
     checks_indices=True,
+    group_size=256,
 )
 DATA, INDICES, OUT = range(3)
 
@@ -35,6 +36,8 @@ GPU_PACKS_I32 = Function("embedding_gpu_packs_i32", 256, 32)
 GPU_PACKS_I64 = Function("embedding_gpu_packs_i64", 256, 64)
 GPU_ELEMENTS_I32 = Function("embedding_gpu_elements_i32", 256, 32)
 GPU_ELEMENTS_I64 = Function("embedding_gpu_elements_i64", 256, 64)
+FALLBACK_ELEMENTS_I32 = Function("embedding_fallback_elements_i32", 32, 32)
+FALLBACK_ELEMENTS_I64 = Function("embedding_fallback_elements_i64", 32, 64)
 
 
 def plan(call):
@@ -71,6 +74,39 @@ def plan(call):
             (tasks_per_item, tasks, length, data_axis_stride, out_positions_stride, inner,
                     streams_runs),
         )
+        return
+
+    if call.schedule == "fallback":
+        # There is nothing to write.
+        if tokens_ * features_ == 0:
+            call.variant = "empty"
+            return
+
+        # One output for each index read.
+        largest_tensor = max(vocabulary_ * features_, tokens_, tokens_ * features_)
+        positions = tokens_
+        inner = features_
+        count = positions * inner
+        narrow = max(largest_tensor, count + 128) <= narrow_limit
+        call.variant = "elements_i32" if narrow else "elements_i64"
+        length = vocabulary_
+        data_axis_stride = features_
+        if narrow:
+            inner_magic = reciprocal(inner)
+            inner_shift = ceil_log2(inner)
+            call.launch(
+                FALLBACK_ELEMENTS_I32,
+                ceil_div(count, 128),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (count, inner_magic, inner_shift, inner, length, data_axis_stride),
+            )
+        else:
+            call.launch(
+                FALLBACK_ELEMENTS_I64,
+                ceil_div(count, 128),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (count, inner, length, data_axis_stride),
+            )
         return
 
     # There is nothing to write.

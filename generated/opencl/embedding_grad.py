@@ -28,6 +28,7 @@ SIGNATURE = Signature(
     values=("vocabulary",),
     extents={"tokens": (0, 0), "features": (0, 1), "vocabulary": (2, 0)},
     checks_indices=True,
+    group_size=256,
 )
 GRAD, INDICES, OUT = range(3)
 
@@ -57,6 +58,20 @@ GPU_SORT_SCAN_I64 = Function("embedding_grad_gpu_sort_scan_i64", 256, 64)
 GPU_SORT_PLACE_I64 = Function("embedding_grad_gpu_sort_place_i64", 256, 64)
 GPU_PRESUM_I64 = Function("embedding_grad_gpu_presum_i64", 256, 64)
 GPU_COMBINE_I64 = Function("embedding_grad_gpu_combine_i64", 256, 64)
+FALLBACK_CLEAR_I32 = Function("embedding_grad_fallback_clear_i32", 32, 32)
+FALLBACK_CLEAR_I64 = Function("embedding_grad_fallback_clear_i64", 32, 64)
+FALLBACK_LABEL_I32 = Function("embedding_grad_fallback_label_i32", 32, 32)
+FALLBACK_SORT_TALLY_I32 = Function("embedding_grad_fallback_sort_tally_i32", 32, 32)
+FALLBACK_SORT_SCAN_I32 = Function("embedding_grad_fallback_sort_scan_i32", 32, 32)
+FALLBACK_SORT_PLACE_I32 = Function("embedding_grad_fallback_sort_place_i32", 32, 32)
+FALLBACK_PRESUM_I32 = Function("embedding_grad_fallback_presum_i32", 32, 32)
+FALLBACK_COMBINE_I32 = Function("embedding_grad_fallback_combine_i32", 32, 32)
+FALLBACK_LABEL_I64 = Function("embedding_grad_fallback_label_i64", 32, 64)
+FALLBACK_SORT_TALLY_I64 = Function("embedding_grad_fallback_sort_tally_i64", 32, 64)
+FALLBACK_SORT_SCAN_I64 = Function("embedding_grad_fallback_sort_scan_i64", 32, 64)
+FALLBACK_SORT_PLACE_I64 = Function("embedding_grad_fallback_sort_place_i64", 32, 64)
+FALLBACK_PRESUM_I64 = Function("embedding_grad_fallback_presum_i64", 32, 64)
+FALLBACK_COMBINE_I64 = Function("embedding_grad_fallback_combine_i64", 32, 64)
 
 
 def plan(call):
@@ -198,6 +213,114 @@ def plan(call):
             (tasks_per_item, tasks, parts, columns, inner, part_rows, length, positions, batch,
                     updates_positions_stride, out_axis_stride),
         )
+        return
+
+    if call.schedule == "fallback":
+        # The output is the data.
+        if tokens_ * features_ == 0:
+            largest_tensor = max(tokens_ * features_, tokens_, vocabulary_ * features_)
+            whole = vocabulary_ * features_
+            narrow = max(largest_tensor, whole + 128) <= narrow_limit
+            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
+            call.launch(
+                FALLBACK_CLEAR_I32 if narrow else FALLBACK_CLEAR_I64,
+                ceil_div(whole, 128),
+                (OUT,),
+                (whole,),
+            )
+            return
+
+        # A stable sort by destination fixes the order of the arithmetic.
+        largest_tensor = max(tokens_ * features_, tokens_, vocabulary_ * features_)
+        whole = vocabulary_ * features_
+        positions = tokens_
+        runs = positions // 128
+        inner = features_
+        lanes = inner
+        run_lanes = runs * lanes
+        count = positions * inner
+        tiles = ceil_div(positions, 256)
+        narrow = (
+            max(largest_tensor, whole + 128, positions + 128, positions + 256, run_lanes + 32,
+                    count + 32, positions * 2, tiles * 256, runs * lanes, 256) <= narrow_limit
+        )
+        call.variant = "sorted_i32" if narrow else "sorted_i64"
+        keys_array = call.scratch(positions * 2, 4 if narrow else 8)
+        order_array = call.scratch(positions * 2, 4 if narrow else 8)
+        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        sums_array = call.scratch(256, 4 if narrow else 8)
+        run_totals_array = call.scratch(runs * lanes, 4)
+        call.launch(
+            FALLBACK_CLEAR_I32 if narrow else FALLBACK_CLEAR_I64,
+            ceil_div(whole, 128),
+            (OUT,),
+            (whole,),
+        )
+        length = vocabulary_
+        updates_positions_stride = features_
+        call.launch(
+            FALLBACK_LABEL_I32 if narrow else FALLBACK_LABEL_I64,
+            ceil_div(positions, 128),
+            (keys_array, order_array, INDICES, BAD_INDEX),
+            (positions, length, updates_positions_stride),
+        )
+        passes = ceil_div(ceil_log2(length + 1), 8)
+        for sort_pass in range(passes):
+            source = sort_pass % 2 * positions
+            shift = sort_pass * 8
+            call.launch(
+                FALLBACK_SORT_TALLY_I32 if narrow else FALLBACK_SORT_TALLY_I64,
+                tiles,
+                (keys_array, counts_array),
+                (positions, source, shift, tiles),
+            )
+            call.launch(
+                FALLBACK_SORT_SCAN_I32 if narrow else FALLBACK_SORT_SCAN_I64,
+                256,
+                (counts_array, sums_array),
+                (tiles,),
+            )
+            call.launch(
+                FALLBACK_SORT_PLACE_I32 if narrow else FALLBACK_SORT_PLACE_I64,
+                tiles,
+                (counts_array, sums_array, keys_array, order_array),
+                (positions, source, tiles, shift),
+            )
+        sorted_start = passes % 2 * positions
+        if narrow:
+            inner_magic = reciprocal(inner)
+            inner_shift = ceil_log2(inner)
+            call.launch(
+                FALLBACK_PRESUM_I32,
+                ceil_div(run_lanes, 32),
+                (GRAD, keys_array, order_array, run_totals_array),
+                (sorted_start, run_lanes, inner_magic, inner_shift, inner),
+            )
+        else:
+            call.launch(
+                FALLBACK_PRESUM_I64,
+                ceil_div(run_lanes, 32),
+                (GRAD, keys_array, order_array, run_totals_array),
+                (sorted_start, run_lanes, inner),
+            )
+        out_axis_stride = features_
+        if narrow:
+            inner_magic = reciprocal(inner)
+            inner_shift = ceil_log2(inner)
+            call.launch(
+                FALLBACK_COMBINE_I32,
+                ceil_div(count, 32),
+                (GRAD, keys_array, order_array, run_totals_array, OUT),
+                (sorted_start, count, inner_magic, inner_shift, length, inner, out_axis_stride,
+                        positions),
+            )
+        else:
+            call.launch(
+                FALLBACK_COMBINE_I64,
+                ceil_div(count, 32),
+                (GRAD, keys_array, order_array, run_totals_array, OUT),
+                (sorted_start, count, inner, length, out_axis_stride, positions),
+            )
         return
 
     # The output is the data.

@@ -39,6 +39,7 @@ SIGNATURE = Signature(
     values=("axis",),
     extents={"data_shape": (0, None), "indices_shape": (1, None)},
     checks_indices=True,
+    group_size=256,
 )
 DATA, INDICES, OUT = range(3)
 
@@ -52,6 +53,8 @@ GPU_PACKS_I32 = Function("gather_b4_gpu_packs_i32", 256, 32)
 GPU_PACKS_I64 = Function("gather_b4_gpu_packs_i64", 256, 64)
 GPU_ELEMENTS_I32 = Function("gather_b4_gpu_elements_i32", 256, 32)
 GPU_ELEMENTS_I64 = Function("gather_b4_gpu_elements_i64", 256, 64)
+FALLBACK_ELEMENTS_I32 = Function("gather_b4_fallback_elements_i32", 32, 32)
+FALLBACK_ELEMENTS_I64 = Function("gather_b4_fallback_elements_i64", 32, 64)
 
 
 def plan(call):
@@ -138,6 +141,46 @@ def plan(call):
             (tasks_per_item, tasks, positions, length, data_outer_stride, axis_stride,
                     out_positions_stride, inner, streams_runs),
         )
+        return
+
+    if call.schedule == "fallback":
+        # There is nothing to write.
+        if count_of(picked) == 0:
+            call.variant = "empty"
+            return
+
+        # One output for each index read.
+        largest_tensor = max(count_of(data_shape), count_of(indices_shape), count_of(picked))
+        outer = count_of(keep_dims(data_shape, before_axis))
+        positions = count_of(indices_shape)
+        inner = count_of(drop_dims(data_shape, through_axis))
+        count = outer * positions * inner
+        narrow = max(largest_tensor, count + 128) <= narrow_limit
+        call.variant = "elements_i32" if narrow else "elements_i64"
+        length = extent_at(data_shape, axis)
+        data_outer_stride = (
+            extent_at(data_shape, axis) * count_of(drop_dims(data_shape, through_axis))
+        )
+        axis_stride = count_of(drop_dims(data_shape, through_axis))
+        if narrow:
+            inner_magic = reciprocal(inner)
+            inner_shift = ceil_log2(inner)
+            positions_magic = reciprocal(positions)
+            positions_shift = ceil_log2(positions)
+            call.launch(
+                FALLBACK_ELEMENTS_I32,
+                ceil_div(count, 128),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (count, inner_magic, inner_shift, positions_magic, positions_shift, positions,
+                        inner, length, data_outer_stride, axis_stride),
+            )
+        else:
+            call.launch(
+                FALLBACK_ELEMENTS_I64,
+                ceil_div(count, 128),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (count, inner, positions, length, data_outer_stride, axis_stride),
+            )
         return
 
     # There is nothing to write.

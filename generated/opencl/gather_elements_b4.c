@@ -29,6 +29,8 @@ enum {
     GPU_ELEMENTS_I64,
     GPU_ELEMENTS_GENERAL_I32,
     GPU_ELEMENTS_GENERAL_I64,
+    FALLBACK_ELEMENTS_GENERAL_I32,
+    FALLBACK_ELEMENTS_GENERAL_I64,
 };
 
 static const opsmith_function function_table[] = {
@@ -46,6 +48,8 @@ static const opsmith_function function_table[] = {
     {"gather_elements_b4_gpu_elements_i64", 256, 64, NULL},
     {"gather_elements_b4_gpu_elements_general_i32", 256, 32, NULL},
     {"gather_elements_b4_gpu_elements_general_i64", 256, 64, NULL},
+    {"gather_elements_b4_fallback_elements_general_i32", 32, 32, NULL},
+    {"gather_elements_b4_fallback_elements_general_i64", 32, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -346,6 +350,135 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    if (call->falls_back) {
+        /* There is nothing to write. */
+        if (opsmith_count_of(overflowed, indices_shape) == 0) {
+            call->variant = "empty";
+            return OPSMITH_OK;
+        }
+
+        /* One output for each index read. */
+        const int64_t largest_tensor =
+                opsmith_max(opsmith_count_of(overflowed, data_shape),
+                opsmith_count_of(overflowed, indices_shape));
+        const int64_t apart =
+                opsmith_bit_or(opsmith_power_of_two(axis),
+                opsmith_power_of_two(opsmith_sub(overflowed, rank, 1)));
+        const opsmith_shape data_strides = opsmith_dense_strides(overflowed, data_shape);
+        const opsmith_shape indices_strides = opsmith_dense_strides(overflowed, indices_shape);
+        const int64_t rest_ends =
+                opsmith_bit_or(opsmith_run_ends(overflowed,
+                opsmith_drop_dims(indices_shape, apart), opsmith_drop_dims(data_strides, apart)),
+                opsmith_run_ends(overflowed, opsmith_drop_dims(indices_shape, apart),
+                opsmith_drop_dims(indices_strides, apart)));
+        const opsmith_shape rest_extents =
+                opsmith_merge_runs(overflowed, opsmith_drop_dims(indices_shape, apart), rest_ends);
+        const int64_t outer =
+                opsmith_mul(overflowed,
+                opsmith_mul(overflowed,
+                opsmith_mul(overflowed,
+                opsmith_mul(overflowed,
+                opsmith_extent_at(rest_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 5)),
+                opsmith_extent_at(rest_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 4))),
+                opsmith_extent_at(rest_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 3))),
+                opsmith_extent_at(rest_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 2))),
+                opsmith_extent_at(rest_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1)));
+        const int64_t positions = opsmith_extent_at(indices_shape, axis);
+        const int64_t inner = axis == opsmith_sub(overflowed, rank, 1)
+                ? 1 : opsmith_extent_at(indices_shape, opsmith_sub(overflowed, rank, 1));
+        const int64_t count =
+                opsmith_mul(overflowed, opsmith_mul(overflowed, outer, positions), inner);
+        const int64_t narrow =
+                opsmith_max(largest_tensor, opsmith_add(overflowed, count, 128)) <= narrow_limit;
+        call->variant = narrow ? "elements_general_i32" : "elements_general_i64";
+        const int64_t outer1 =
+                opsmith_extent_at(rest_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 4));
+        const int64_t outer2 =
+                opsmith_extent_at(rest_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 3));
+        const int64_t outer3 =
+                opsmith_extent_at(rest_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 2));
+        const int64_t outer4 =
+                opsmith_extent_at(rest_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1));
+        const opsmith_shape indices_rest_strides =
+                opsmith_keep_dims(opsmith_drop_dims(indices_strides, apart), rest_ends);
+        const int64_t out_outer0_stride =
+                opsmith_extent_at(indices_rest_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 5));
+        const int64_t out_outer1_stride =
+                opsmith_extent_at(indices_rest_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 4));
+        const int64_t out_outer2_stride =
+                opsmith_extent_at(indices_rest_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 3));
+        const int64_t out_outer3_stride =
+                opsmith_extent_at(indices_rest_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 2));
+        const int64_t out_outer4_stride =
+                opsmith_extent_at(indices_rest_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1));
+        const int64_t out_positions_stride = opsmith_extent_at(indices_strides, axis);
+        const int64_t length = opsmith_extent_at(data_shape, axis);
+        const opsmith_shape data_rest_strides =
+                opsmith_keep_dims(opsmith_drop_dims(data_strides, apart), rest_ends);
+        const int64_t data_outer0_stride =
+                opsmith_extent_at(data_rest_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 5));
+        const int64_t data_outer1_stride =
+                opsmith_extent_at(data_rest_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 4));
+        const int64_t data_outer2_stride =
+                opsmith_extent_at(data_rest_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 3));
+        const int64_t data_outer3_stride =
+                opsmith_extent_at(data_rest_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 2));
+        const int64_t data_outer4_stride =
+                opsmith_extent_at(data_rest_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1));
+        const int64_t axis_stride = opsmith_extent_at(data_strides, axis);
+        if (narrow) {
+            const int64_t inner_magic = opsmith_reciprocal(inner);
+            const int64_t inner_shift = opsmith_ceil_log2(inner);
+            const int64_t positions_magic = opsmith_reciprocal(positions);
+            const int64_t positions_shift = opsmith_ceil_log2(positions);
+            const int64_t outer4_magic = opsmith_reciprocal(outer4);
+            const int64_t outer4_shift = opsmith_ceil_log2(outer4);
+            const int64_t outer3_magic = opsmith_reciprocal(outer3);
+            const int64_t outer3_shift = opsmith_ceil_log2(outer3);
+            const int64_t outer2_magic = opsmith_reciprocal(outer2);
+            const int64_t outer2_shift = opsmith_ceil_log2(outer2);
+            const int64_t outer1_magic = opsmith_reciprocal(outer1);
+            const int64_t outer1_shift = opsmith_ceil_log2(outer1);
+            opsmith_add_launch(call, FALLBACK_ELEMENTS_GENERAL_I32, opsmith_ceil_div(count, 128),
+                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(count, inner_magic, inner_shift, positions_magic,
+                    positions_shift, outer4_magic, outer4_shift, outer3_magic, outer3_shift,
+                    outer2_magic, outer2_shift, outer1_magic, outer1_shift, outer1, outer2, outer3,
+                    outer4, positions, inner, out_outer0_stride, out_outer1_stride,
+                    out_outer2_stride, out_outer3_stride, out_outer4_stride, out_positions_stride,
+                    length, data_outer0_stride, data_outer1_stride, data_outer2_stride,
+                    data_outer3_stride, data_outer4_stride, axis_stride));
+        } else {
+            opsmith_add_launch(call, FALLBACK_ELEMENTS_GENERAL_I64, opsmith_ceil_div(count, 128),
+                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(count, inner, positions, outer4, outer3, outer2, outer1,
+                    out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
+                    out_outer4_stride, out_positions_stride, length, data_outer0_stride,
+                    data_outer1_stride, data_outer2_stride, data_outer3_stride, data_outer4_stride,
+                    axis_stride));
+        }
+        return OPSMITH_OK;
+    }
+
     /* There is nothing to write. */
     if (opsmith_count_of(overflowed, indices_shape) == 0) {
         call->variant = "empty";
@@ -577,6 +710,7 @@ static const char *const source_lines[] = {
     "//\n",
     "// Generated by Opsmith. Change the spec, not this file.\n",
     "// Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.\n",
+    "// Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.\n",
     "\n",
     "#ifdef SCHEDULE_CPU\n",
     "\n",
@@ -1099,6 +1233,8 @@ static const char *const source_lines[] = {
     "    return (ulong)row < (ulong)length ? row : -1;\n",
     "}\n",
     "\n",
+    "#ifndef SCHEDULE_FALLBACK\n",
+    "\n",
     "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void gather_elements_b4_gpu_elements_last_i32(\n",
@@ -1419,6 +1555,166 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
+    "#else  // SCHEDULE_FALLBACK\n",
+    "\n",
+    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void gather_elements_b4_fallback_elements_general_i32(\n",
+    "    __global const uint *restrict data, const ulong data_start,\n",
+    "    __global uint *restrict out, const ulong out_start,\n",
+    "    __global const long *restrict indices, const ulong indices_start,\n",
+    "    __global int *restrict bad_index, const ulong bad_index_start,\n",
+    "    const int count, const int inner_magic, const int inner_shift, const int positions_magic,\n",
+    "    const int positions_shift, const int outer4_magic, const int outer4_shift,\n",
+    "    const int outer3_magic, const int outer3_shift, const int outer2_magic, const int outer2_shift,\n",
+    "    const int outer1_magic, const int outer1_shift, const int outer1, const int outer2,\n",
+    "    const int outer3, const int outer4, const int positions, const int inner,\n",
+    "    const int out_outer0_stride, const int out_outer1_stride, const int out_outer2_stride,\n",
+    "    const int out_outer3_stride, const int out_outer4_stride, const int out_positions_stride,\n",
+    "    const int length, const int data_outer0_stride, const int data_outer1_stride,\n",
+    "    const int data_outer2_stride, const int data_outer3_stride, const int data_outer4_stride,\n",
+    "    const int axis_stride)\n",
+    "{\n",
+    "    data += data_start;\n",
+    "    out += out_start;\n",
+    "    indices += indices_start;\n",
+    "    bad_index += bad_index_start;\n",
+    "\n",
+    "    const int first = (int)get_group_id(0) * 128 + get_local_id(0);\n",
+    "    uint values[4];\n",
+    "    bool bad = false;\n",
+    "    #pragma unroll\n",
+    "    for (int n = 0; n < 4; ++n) {\n",
+    "        const int i = first + n * 32;\n",
+    "        if (i < count) {\n",
+    "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
+    "            const int block4_flat = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int block3_flat = divide(block4_flat, outer4_magic, outer4_shift);\n",
+    "            const int block2_flat = divide(block3_flat, outer3_magic, outer3_shift);\n",
+    "            const int block1_flat = divide(block2_flat, outer2_magic, outer2_shift);\n",
+    "            const int block0 = divide(block1_flat, outer1_magic, outer1_shift);\n",
+    "            const int block1 = block1_flat - block0 * outer1;\n",
+    "            const int block2 = block2_flat - block1_flat * outer2;\n",
+    "            const int block3 = block3_flat - block2_flat * outer3;\n",
+    "            const int block4 = block4_flat - block3_flat * outer4;\n",
+    "            const int position = position_flat - block4_flat * positions;\n",
+    "            const int column = i - position_flat * inner;\n",
+    "            const int row = resolve_i64_i32(indices[block0 * out_outer0_stride\n",
+    "                    + block1 * out_outer1_stride + block2 * out_outer2_stride\n",
+    "                    + block3 * out_outer3_stride + block4 * out_outer4_stride\n",
+    "                    + position * out_positions_stride + column], length);\n",
+    "            bad |= row < 0;\n",
+    "            values[n] = row < 0 ? 0\n",
+    "                    : data[block0 * data_outer0_stride + block1 * data_outer1_stride\n",
+    "                    + block2 * data_outer2_stride + block3 * data_outer3_stride\n",
+    "                    + block4 * data_outer4_stride + column + row * axis_stride];\n",
+    "        }\n",
+    "    }\n",
+    "    #pragma unroll\n",
+    "    for (int n = 0; n < 4; ++n) {\n",
+    "        const int i = first + n * 32;\n",
+    "        if (i < count) {\n",
+    "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
+    "            const int block4_flat = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int block3_flat = divide(block4_flat, outer4_magic, outer4_shift);\n",
+    "            const int block2_flat = divide(block3_flat, outer3_magic, outer3_shift);\n",
+    "            const int block1_flat = divide(block2_flat, outer2_magic, outer2_shift);\n",
+    "            const int block0 = divide(block1_flat, outer1_magic, outer1_shift);\n",
+    "            const int block1 = block1_flat - block0 * outer1;\n",
+    "            const int block2 = block2_flat - block1_flat * outer2;\n",
+    "            const int block3 = block3_flat - block2_flat * outer3;\n",
+    "            const int block4 = block4_flat - block3_flat * outer4;\n",
+    "            const int position = position_flat - block4_flat * positions;\n",
+    "            const int column = i - position_flat * inner;\n",
+    "            out[block0 * out_outer0_stride + block1 * out_outer1_stride\n",
+    "                    + block2 * out_outer2_stride + block3 * out_outer3_stride\n",
+    "                    + block4 * out_outer4_stride + position * out_positions_stride + column] =\n",
+    "                    values[n];\n",
+    "        }\n",
+    "    }\n",
+    "    if (bad) {\n",
+    "        *bad_index = 1;\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void gather_elements_b4_fallback_elements_general_i64(\n",
+    "    __global const uint *restrict data, const ulong data_start,\n",
+    "    __global uint *restrict out, const ulong out_start,\n",
+    "    __global const long *restrict indices, const ulong indices_start,\n",
+    "    __global int *restrict bad_index, const ulong bad_index_start,\n",
+    "    const long count, const long inner, const long positions, const long outer4, const long outer3,\n",
+    "    const long outer2, const long outer1, const long out_outer0_stride,\n",
+    "    const long out_outer1_stride, const long out_outer2_stride, const long out_outer3_stride,\n",
+    "    const long out_outer4_stride, const long out_positions_stride, const long length,\n",
+    "    const long data_outer0_stride, const long data_outer1_stride, const long data_outer2_stride,\n",
+    "    const long data_outer3_stride, const long data_outer4_stride, const long axis_stride)\n",
+    "{\n",
+    "    data += data_start;\n",
+    "    out += out_start;\n",
+    "    indices += indices_start;\n",
+    "    bad_index += bad_index_start;\n",
+    "\n",
+    "    const long first = (long)get_group_id(0) * 128 + get_local_id(0);\n",
+    "    uint values[4];\n",
+    "    bool bad = false;\n",
+    "    #pragma unroll\n",
+    "    for (int n = 0; n < 4; ++n) {\n",
+    "        const long i = first + n * 32;\n",
+    "        if (i < count) {\n",
+    "            const long position_flat = i / inner;\n",
+    "            const long block4_flat = position_flat / positions;\n",
+    "            const long block3_flat = block4_flat / outer4;\n",
+    "            const long block2_flat = block3_flat / outer3;\n",
+    "            const long block1_flat = block2_flat / outer2;\n",
+    "            const long block0 = block1_flat / outer1;\n",
+    "            const long block1 = block1_flat - block0 * outer1;\n",
+    "            const long block2 = block2_flat - block1_flat * outer2;\n",
+    "            const long block3 = block3_flat - block2_flat * outer3;\n",
+    "            const long block4 = block4_flat - block3_flat * outer4;\n",
+    "            const long position = position_flat - block4_flat * positions;\n",
+    "            const long column = i - position_flat * inner;\n",
+    "            const long row = resolve_i64_i64(indices[block0 * out_outer0_stride\n",
+    "                    + block1 * out_outer1_stride + block2 * out_outer2_stride\n",
+    "                    + block3 * out_outer3_stride + block4 * out_outer4_stride\n",
+    "                    + position * out_positions_stride + column], length);\n",
+    "            bad |= row < 0;\n",
+    "            values[n] = row < 0 ? 0\n",
+    "                    : data[block0 * data_outer0_stride + block1 * data_outer1_stride\n",
+    "                    + block2 * data_outer2_stride + block3 * data_outer3_stride\n",
+    "                    + block4 * data_outer4_stride + column + row * axis_stride];\n",
+    "        }\n",
+    "    }\n",
+    "    #pragma unroll\n",
+    "    for (int n = 0; n < 4; ++n) {\n",
+    "        const long i = first + n * 32;\n",
+    "        if (i < count) {\n",
+    "            const long position_flat = i / inner;\n",
+    "            const long block4_flat = position_flat / positions;\n",
+    "            const long block3_flat = block4_flat / outer4;\n",
+    "            const long block2_flat = block3_flat / outer3;\n",
+    "            const long block1_flat = block2_flat / outer2;\n",
+    "            const long block0 = block1_flat / outer1;\n",
+    "            const long block1 = block1_flat - block0 * outer1;\n",
+    "            const long block2 = block2_flat - block1_flat * outer2;\n",
+    "            const long block3 = block3_flat - block2_flat * outer3;\n",
+    "            const long block4 = block4_flat - block3_flat * outer4;\n",
+    "            const long position = position_flat - block4_flat * positions;\n",
+    "            const long column = i - position_flat * inner;\n",
+    "            out[block0 * out_outer0_stride + block1 * out_outer1_stride\n",
+    "                    + block2 * out_outer2_stride + block3 * out_outer3_stride\n",
+    "                    + block4 * out_outer4_stride + position * out_positions_stride + column] =\n",
+    "                    values[n];\n",
+    "        }\n",
+    "    }\n",
+    "    if (bad) {\n",
+    "        *bad_index = 1;\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "#endif  // SCHEDULE_FALLBACK\n",
+    "\n",
     "#endif  // SCHEDULE_CPU\n",
     NULL,
 };
@@ -1432,8 +1728,9 @@ static const opsmith_stub stub = {
     .checks_indices = 1,
     .has_cpu = 1,
     .has_gpu = 1,
+    .group_size = 256,
     .functions = function_table,
-    .function_count = 14,
+    .function_count = 16,
     .lines = source_lines,
     .plan = plan,
 };

@@ -43,6 +43,7 @@ SIGNATURE = Signature(
     values=("axis",),
     extents={"data_shape": (0, None), "indices_shape": (1, None)},
     checks_indices=True,
+    group_size=256,
 )
 DATA, INDICES, OUT = range(3)
 
@@ -60,6 +61,12 @@ GPU_ELEMENTS_I32 = Function("gather_elements_b4_gpu_elements_i32", 256, 32)
 GPU_ELEMENTS_I64 = Function("gather_elements_b4_gpu_elements_i64", 256, 64)
 GPU_ELEMENTS_GENERAL_I32 = Function("gather_elements_b4_gpu_elements_general_i32", 256, 32)
 GPU_ELEMENTS_GENERAL_I64 = Function("gather_elements_b4_gpu_elements_general_i64", 256, 64)
+FALLBACK_ELEMENTS_GENERAL_I32 = Function(
+    "gather_elements_b4_fallback_elements_general_i32", 32, 32
+)
+FALLBACK_ELEMENTS_GENERAL_I64 = Function(
+    "gather_elements_b4_fallback_elements_general_i64", 32, 64
+)
 
 
 def plan(call):
@@ -244,6 +251,90 @@ def plan(call):
                     out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
                     out_outer4_stride, out_positions_stride, inner2, length, axis_stride),
         )
+        return
+
+    if call.schedule == "fallback":
+        # There is nothing to write.
+        if count_of(indices_shape) == 0:
+            call.variant = "empty"
+            return
+
+        # One output for each index read.
+        largest_tensor = max(count_of(data_shape), count_of(indices_shape))
+        apart = bit_or(power_of_two(axis), power_of_two(rank - 1))
+        data_strides = dense_strides(data_shape)
+        indices_strides = dense_strides(indices_shape)
+        rest_ends = (
+            bit_or(run_ends(drop_dims(indices_shape, apart), drop_dims(data_strides, apart)),
+                    run_ends(drop_dims(indices_shape, apart), drop_dims(indices_strides, apart)))
+        )
+        rest_extents = merge_runs(drop_dims(indices_shape, apart), rest_ends)
+        outer = (
+            extent_at(rest_extents, rank_of(rest_extents) - 5)
+                    * extent_at(rest_extents, rank_of(rest_extents) - 4)
+                    * extent_at(rest_extents, rank_of(rest_extents) - 3)
+                    * extent_at(rest_extents, rank_of(rest_extents) - 2)
+                    * extent_at(rest_extents, rank_of(rest_extents) - 1)
+        )
+        positions = extent_at(indices_shape, axis)
+        inner = 1 if axis == rank - 1 else extent_at(indices_shape, rank - 1)
+        count = outer * positions * inner
+        narrow = max(largest_tensor, count + 128) <= narrow_limit
+        call.variant = "elements_general_i32" if narrow else "elements_general_i64"
+        outer1 = extent_at(rest_extents, rank_of(rest_extents) - 4)
+        outer2 = extent_at(rest_extents, rank_of(rest_extents) - 3)
+        outer3 = extent_at(rest_extents, rank_of(rest_extents) - 2)
+        outer4 = extent_at(rest_extents, rank_of(rest_extents) - 1)
+        indices_rest_strides = keep_dims(drop_dims(indices_strides, apart), rest_ends)
+        out_outer0_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 5)
+        out_outer1_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 4)
+        out_outer2_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 3)
+        out_outer3_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 2)
+        out_outer4_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 1)
+        out_positions_stride = extent_at(indices_strides, axis)
+        length = extent_at(data_shape, axis)
+        data_rest_strides = keep_dims(drop_dims(data_strides, apart), rest_ends)
+        data_outer0_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 5)
+        data_outer1_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 4)
+        data_outer2_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 3)
+        data_outer3_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 2)
+        data_outer4_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 1)
+        axis_stride = extent_at(data_strides, axis)
+        if narrow:
+            inner_magic = reciprocal(inner)
+            inner_shift = ceil_log2(inner)
+            positions_magic = reciprocal(positions)
+            positions_shift = ceil_log2(positions)
+            outer4_magic = reciprocal(outer4)
+            outer4_shift = ceil_log2(outer4)
+            outer3_magic = reciprocal(outer3)
+            outer3_shift = ceil_log2(outer3)
+            outer2_magic = reciprocal(outer2)
+            outer2_shift = ceil_log2(outer2)
+            outer1_magic = reciprocal(outer1)
+            outer1_shift = ceil_log2(outer1)
+            call.launch(
+                FALLBACK_ELEMENTS_GENERAL_I32,
+                ceil_div(count, 128),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (count, inner_magic, inner_shift, positions_magic, positions_shift, outer4_magic,
+                        outer4_shift, outer3_magic, outer3_shift, outer2_magic, outer2_shift,
+                        outer1_magic, outer1_shift, outer1, outer2, outer3, outer4, positions,
+                        inner, out_outer0_stride, out_outer1_stride, out_outer2_stride,
+                        out_outer3_stride, out_outer4_stride, out_positions_stride, length,
+                        data_outer0_stride, data_outer1_stride, data_outer2_stride,
+                        data_outer3_stride, data_outer4_stride, axis_stride),
+            )
+        else:
+            call.launch(
+                FALLBACK_ELEMENTS_GENERAL_I64,
+                ceil_div(count, 128),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (count, inner, positions, outer4, outer3, outer2, outer1, out_outer0_stride,
+                        out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
+                        out_positions_stride, length, data_outer0_stride, data_outer1_stride,
+                        data_outer2_stride, data_outer3_stride, data_outer4_stride, axis_stride),
+            )
         return
 
     # There is nothing to write.

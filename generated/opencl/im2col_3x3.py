@@ -23,6 +23,7 @@ SIGNATURE = Signature(
         Tensor("columns", "b4", 4),
     ),
     extents={"batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3)},
+    group_size=256,
 )
 IMAGE, COLUMNS = range(2)
 
@@ -30,6 +31,8 @@ CPU_ROWS_I32 = Function("im2col_3x3_cpu_rows_i32", 1, 32)
 CPU_ROWS_I64 = Function("im2col_3x3_cpu_rows_i64", 1, 64)
 GPU_TAPS_I32 = Function("im2col_3x3_gpu_taps_i32", 256, 32)
 GPU_TAPS_I64 = Function("im2col_3x3_gpu_taps_i64", 256, 64)
+FALLBACK_TAPS_I32 = Function("im2col_3x3_fallback_taps_i32", 32, 32)
+FALLBACK_TAPS_I64 = Function("im2col_3x3_fallback_taps_i64", 32, 64)
 
 
 def plan(call):
@@ -82,6 +85,42 @@ def plan(call):
             (tasks_per_item, tasks, width, windows_x, windows_y, height, streaming, windows,
                     points),
         )
+        return
+
+    if call.schedule == "fallback":
+        planes = batch_ * channels_
+        # There is nothing to write.
+        if planes == 0:
+            call.variant = "empty"
+            return
+
+        # Neighbouring work-items write neighbouring windows.
+        largest_tensor = (
+            max(batch_ * channels_ * height_ * width_, batch_ * channels_ * windows * 9)
+        )
+        count = planes * windows * 3
+        narrow = max(largest_tensor, count + 64, height + 34, width + 34) <= narrow_limit
+        call.variant = "taps_i32" if narrow else "taps_i64"
+        points = height * width
+        if narrow:
+            windows_x_magic = reciprocal(windows_x)
+            windows_x_shift = ceil_log2(windows_x)
+            windows_y_magic = reciprocal(windows_y)
+            windows_y_shift = ceil_log2(windows_y)
+            call.launch(
+                FALLBACK_TAPS_I32,
+                ceil_div(count, 64),
+                (IMAGE, COLUMNS),
+                (count, points, width, windows_x_magic, windows_x_shift, windows_y_magic,
+                        windows_y_shift, windows_y, windows_x, windows, height),
+            )
+        else:
+            call.launch(
+                FALLBACK_TAPS_I64,
+                ceil_div(count, 64),
+                (IMAGE, COLUMNS),
+                (count, points, width, windows_x, windows_y, windows, height),
+            )
         return
 
     planes = batch_ * channels_

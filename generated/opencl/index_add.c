@@ -38,6 +38,14 @@ enum {
     GPU_FINISH_I64,
     GPU_ATOMIC_I32,
     GPU_ATOMIC_I64,
+    FALLBACK_COPY_I32,
+    FALLBACK_COPY_I64,
+    FALLBACK_SEED_I32,
+    FALLBACK_ATOMIC_I32,
+    FALLBACK_FINISH_I32,
+    FALLBACK_SEED_I64,
+    FALLBACK_ATOMIC_I64,
+    FALLBACK_FINISH_I64,
 };
 
 static const opsmith_function function_table[] = {
@@ -63,6 +71,14 @@ static const opsmith_function function_table[] = {
     {"index_add_gpu_finish_i64", 256, 64, NULL},
     {"index_add_gpu_atomic_i32", 256, 32, NULL},
     {"index_add_gpu_atomic_i64", 256, 64, NULL},
+    {"index_add_fallback_copy_i32", 32, 32, NULL},
+    {"index_add_fallback_copy_i64", 32, 64, NULL},
+    {"index_add_fallback_seed_i32", 32, 32, NULL},
+    {"index_add_fallback_atomic_i32", 32, 32, NULL},
+    {"index_add_fallback_finish_i32", 32, 32, NULL},
+    {"index_add_fallback_seed_i64", 32, 64, NULL},
+    {"index_add_fallback_atomic_i64", 32, 64, NULL},
+    {"index_add_fallback_finish_i64", 32, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -254,6 +270,79 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    if (call->falls_back) {
+        /* The output is the data. */
+        if (opsmith_mul(overflowed, opsmith_mul(overflowed, d0, i0), d2) == 0) {
+            const int64_t largest_tensor =
+                    opsmith_max(opsmith_max(opsmith_mul(overflowed,
+                    opsmith_mul(overflowed, d0, d1), d2), i0),
+                    opsmith_mul(overflowed, opsmith_mul(overflowed, d0, i0), d2));
+            const int64_t whole = opsmith_mul(overflowed, opsmith_mul(overflowed, d0, d1), d2);
+            const int64_t narrow =
+                    opsmith_max(largest_tensor,
+                    opsmith_add(overflowed, whole, 128)) <= narrow_limit;
+            call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
+            opsmith_add_launch(call, narrow ? FALLBACK_COPY_I32 : FALLBACK_COPY_I64,
+                    in_place ? 0 : opsmith_ceil_div(whole, 128), OPSMITH_BUFFERS(DATA, OUT),
+                    OPSMITH_SIZES(whole));
+            return OPSMITH_OK;
+        }
+
+        /* Updates may land in any order. */
+        const int64_t largest_tensor =
+                opsmith_max(opsmith_max(opsmith_mul(overflowed, opsmith_mul(overflowed, d0, d1),
+                d2), i0), opsmith_mul(overflowed, opsmith_mul(overflowed, d0, i0), d2));
+        const int64_t outer = d0;
+        const int64_t length = d1;
+        const int64_t inner = d2;
+        const int64_t cells =
+                opsmith_mul(overflowed, opsmith_mul(overflowed, outer, length), inner);
+        const int64_t positions = i0;
+        const int64_t count =
+                opsmith_mul(overflowed, opsmith_mul(overflowed, outer, positions), inner);
+        const int64_t narrow =
+                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
+                opsmith_add(overflowed, cells, 128)), opsmith_add(overflowed, count, 128)),
+                cells) <= narrow_limit;
+        call->variant = narrow ? "atomic_i32" : "atomic_i64";
+        const int totals_array = opsmith_scratch(call, cells, 4);
+        opsmith_add_launch(call, narrow ? FALLBACK_SEED_I32 : FALLBACK_SEED_I64,
+                opsmith_ceil_div(cells, 128), OPSMITH_BUFFERS(totals_array), OPSMITH_SIZES(cells));
+        if (narrow) {
+            const int64_t inner_magic = opsmith_reciprocal(inner);
+            const int64_t inner_shift = opsmith_ceil_log2(inner);
+            const int64_t positions_magic = opsmith_reciprocal(positions);
+            const int64_t positions_shift = opsmith_ceil_log2(positions);
+            opsmith_add_launch(call, FALLBACK_ATOMIC_I32, opsmith_ceil_div(count, 128),
+                    OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(count, inner_magic, inner_shift, positions_magic,
+                    positions_shift, positions, inner, length));
+        } else {
+            opsmith_add_launch(call, FALLBACK_ATOMIC_I64, opsmith_ceil_div(count, 128),
+                    OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(count, inner, positions, length));
+        }
+        const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
+        const int64_t out_axis_stride = d2;
+        const int64_t data_axis_stride = d2;
+        if (narrow) {
+            const int64_t inner_magic = opsmith_reciprocal(inner);
+            const int64_t inner_shift = opsmith_ceil_log2(inner);
+            const int64_t length_magic = opsmith_reciprocal(length);
+            const int64_t length_shift = opsmith_ceil_log2(length);
+            opsmith_add_launch(call, FALLBACK_FINISH_I32, opsmith_ceil_div(cells, 128),
+                    OPSMITH_BUFFERS(totals_array, DATA, OUT),
+                    OPSMITH_SIZES(cells, inner_magic, inner_shift, length_magic, length_shift,
+                    inner, length, data_outer_stride, out_axis_stride, data_axis_stride));
+        } else {
+            opsmith_add_launch(call, FALLBACK_FINISH_I64, opsmith_ceil_div(cells, 128),
+                    OPSMITH_BUFFERS(totals_array, DATA, OUT),
+                    OPSMITH_SIZES(cells, inner, length, data_outer_stride, out_axis_stride,
+                    data_axis_stride));
+        }
+        return OPSMITH_OK;
+    }
+
     /* The output is the data. */
     if (opsmith_mul(overflowed, opsmith_mul(overflowed, d0, i0), d2) == 0) {
         const int64_t largest_tensor =
@@ -388,6 +477,7 @@ static const char *const source_lines[] = {
     "//\n",
     "// Generated by Opsmith. Change the spec, not this file.\n",
     "// Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.\n",
+    "// Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.\n",
     "\n",
     "#ifdef SCHEDULE_CPU\n",
     "\n",
@@ -1123,6 +1213,8 @@ static const char *const source_lines[] = {
     "    return (ulong)row < (ulong)length ? row : -1;\n",
     "}\n",
     "\n",
+    "#ifndef SCHEDULE_FALLBACK\n",
+    "\n",
     "// Starts the output as a copy of the data.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void index_add_gpu_copy_i32(\n",
@@ -1412,6 +1504,214 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
+    "#else  // SCHEDULE_FALLBACK\n",
+    "\n",
+    "// Starts the output as a copy of the data.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void index_add_fallback_copy_i32(\n",
+    "    __global const ushort *data, const ulong data_start,\n",
+    "    __global ushort *out, const ulong out_start,\n",
+    "    const int whole)\n",
+    "{\n",
+    "    data += data_start;\n",
+    "    out += out_start;\n",
+    "\n",
+    "    const int first = (int)get_group_id(0) * 128 + get_local_id(0);\n",
+    "    #pragma unroll\n",
+    "    for (int n = 0; n < 4; ++n) {\n",
+    "        const int i = first + n * 32;\n",
+    "        if (i < whole) {\n",
+    "            out[i] = data[i];\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Starts the output as a copy of the data.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void index_add_fallback_copy_i64(\n",
+    "    __global const ushort *data, const ulong data_start,\n",
+    "    __global ushort *out, const ulong out_start,\n",
+    "    const long whole)\n",
+    "{\n",
+    "    data += data_start;\n",
+    "    out += out_start;\n",
+    "\n",
+    "    const long first = (long)get_group_id(0) * 128 + get_local_id(0);\n",
+    "    #pragma unroll\n",
+    "    for (int n = 0; n < 4; ++n) {\n",
+    "        const long i = first + n * 32;\n",
+    "        if (i < whole) {\n",
+    "            out[i] = data[i];\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Empties the accumulators.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void index_add_fallback_seed_i32(\n",
+    "    __global float *restrict totals, const ulong totals_start,\n",
+    "    const int cells)\n",
+    "{\n",
+    "    totals += totals_start;\n",
+    "\n",
+    "    const int first = (int)get_group_id(0) * 128 + get_local_id(0);\n",
+    "    #pragma unroll\n",
+    "    for (int n = 0; n < 4; ++n) {\n",
+    "        const int i = first + n * 32;\n",
+    "        if (i < cells) {\n",
+    "            totals[i] = 0.0f;\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Applies each update atomically.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void index_add_fallback_atomic_i32(\n",
+    "    __global const ushort *restrict updates, const ulong updates_start,\n",
+    "    __global float *restrict totals, const ulong totals_start,\n",
+    "    __global const int *restrict indices, const ulong indices_start,\n",
+    "    __global int *restrict bad_index, const ulong bad_index_start,\n",
+    "    const int count, const int inner_magic, const int inner_shift, const int positions_magic,\n",
+    "    const int positions_shift, const int positions, const int inner, const int length)\n",
+    "{\n",
+    "    updates += updates_start;\n",
+    "    totals += totals_start;\n",
+    "    indices += indices_start;\n",
+    "    bad_index += bad_index_start;\n",
+    "\n",
+    "    const int first = (int)get_group_id(0) * 128 + get_local_id(0);\n",
+    "    #pragma unroll\n",
+    "    for (int n = 0; n < 4; ++n) {\n",
+    "        const int i = first + n * 32;\n",
+    "        if (i < count) {\n",
+    "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
+    "            const int block = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int position = position_flat - block * positions;\n",
+    "            const int column = i - position_flat * inner;\n",
+    "            const int row = resolve_i32_i32(indices[position], length);\n",
+    "            if (row < 0) {\n",
+    "                *bad_index = 1;\n",
+    "            } else {\n",
+    "                const int cell = (block * length + row) * inner + column;\n",
+    "                atomic_add_global_f32(&totals[cell], from_float16(updates[i]));\n",
+    "            }\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Combines the accumulators with the data, and rounds once.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void index_add_fallback_finish_i32(\n",
+    "    __global const float *restrict totals, const ulong totals_start,\n",
+    "    __global const ushort *data, const ulong data_start,\n",
+    "    __global ushort *out, const ulong out_start,\n",
+    "    const int cells, const int inner_magic, const int inner_shift, const int length_magic,\n",
+    "    const int length_shift, const int inner, const int length, const int data_outer_stride,\n",
+    "    const int out_axis_stride, const int data_axis_stride)\n",
+    "{\n",
+    "    totals += totals_start;\n",
+    "    data += data_start;\n",
+    "    out += out_start;\n",
+    "\n",
+    "    const int first = (int)get_group_id(0) * 128 + get_local_id(0);\n",
+    "    #pragma unroll\n",
+    "    for (int n = 0; n < 4; ++n) {\n",
+    "        const int i = first + n * 32;\n",
+    "        if (i < cells) {\n",
+    "            const int row_flat = divide(i, inner_magic, inner_shift);\n",
+    "            const int block = divide(row_flat, length_magic, length_shift);\n",
+    "            const int column = i - row_flat * inner;\n",
+    "            const int row = row_flat - block * length;\n",
+    "            out[block * data_outer_stride + column + row * out_axis_stride] =\n",
+    "                    to_float16(from_float16(data[block * data_outer_stride + column\n",
+    "                    + row * data_axis_stride]) + totals[i]);\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Empties the accumulators.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void index_add_fallback_seed_i64(\n",
+    "    __global float *restrict totals, const ulong totals_start,\n",
+    "    const long cells)\n",
+    "{\n",
+    "    totals += totals_start;\n",
+    "\n",
+    "    const long first = (long)get_group_id(0) * 128 + get_local_id(0);\n",
+    "    #pragma unroll\n",
+    "    for (int n = 0; n < 4; ++n) {\n",
+    "        const long i = first + n * 32;\n",
+    "        if (i < cells) {\n",
+    "            totals[i] = 0.0f;\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Applies each update atomically.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void index_add_fallback_atomic_i64(\n",
+    "    __global const ushort *restrict updates, const ulong updates_start,\n",
+    "    __global float *restrict totals, const ulong totals_start,\n",
+    "    __global const int *restrict indices, const ulong indices_start,\n",
+    "    __global int *restrict bad_index, const ulong bad_index_start,\n",
+    "    const long count, const long inner, const long positions, const long length)\n",
+    "{\n",
+    "    updates += updates_start;\n",
+    "    totals += totals_start;\n",
+    "    indices += indices_start;\n",
+    "    bad_index += bad_index_start;\n",
+    "\n",
+    "    const long first = (long)get_group_id(0) * 128 + get_local_id(0);\n",
+    "    #pragma unroll\n",
+    "    for (int n = 0; n < 4; ++n) {\n",
+    "        const long i = first + n * 32;\n",
+    "        if (i < count) {\n",
+    "            const long position_flat = i / inner;\n",
+    "            const long block = position_flat / positions;\n",
+    "            const long position = position_flat - block * positions;\n",
+    "            const long column = i - position_flat * inner;\n",
+    "            const long row = resolve_i32_i64(indices[position], length);\n",
+    "            if (row < 0) {\n",
+    "                *bad_index = 1;\n",
+    "            } else {\n",
+    "                const long cell = (block * length + row) * inner + column;\n",
+    "                atomic_add_global_f32(&totals[cell], from_float16(updates[i]));\n",
+    "            }\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Combines the accumulators with the data, and rounds once.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void index_add_fallback_finish_i64(\n",
+    "    __global const float *restrict totals, const ulong totals_start,\n",
+    "    __global const ushort *data, const ulong data_start,\n",
+    "    __global ushort *out, const ulong out_start,\n",
+    "    const long cells, const long inner, const long length, const long data_outer_stride,\n",
+    "    const long out_axis_stride, const long data_axis_stride)\n",
+    "{\n",
+    "    totals += totals_start;\n",
+    "    data += data_start;\n",
+    "    out += out_start;\n",
+    "\n",
+    "    const long first = (long)get_group_id(0) * 128 + get_local_id(0);\n",
+    "    #pragma unroll\n",
+    "    for (int n = 0; n < 4; ++n) {\n",
+    "        const long i = first + n * 32;\n",
+    "        if (i < cells) {\n",
+    "            const long row_flat = i / inner;\n",
+    "            const long block = row_flat / length;\n",
+    "            const long column = i - row_flat * inner;\n",
+    "            const long row = row_flat - block * length;\n",
+    "            out[block * data_outer_stride + column + row * out_axis_stride] =\n",
+    "                    to_float16(from_float16(data[block * data_outer_stride + column\n",
+    "                    + row * data_axis_stride]) + totals[i]);\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "#endif  // SCHEDULE_FALLBACK\n",
+    "\n",
     "#endif  // SCHEDULE_CPU\n",
     NULL,
 };
@@ -1425,8 +1725,9 @@ static const opsmith_stub stub = {
     .checks_indices = 1,
     .has_cpu = 1,
     .has_gpu = 1,
+    .group_size = 256,
     .functions = function_table,
-    .function_count = 22,
+    .function_count = 30,
     .lines = source_lines,
     .plan = plan,
 };

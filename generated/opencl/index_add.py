@@ -29,6 +29,7 @@ SIGNATURE = Signature(
     extents={"d0": (0, 0), "d1": (0, 1), "d2": (0, 2), "i0": (1, 0)},
     replaces_input=True,
     checks_indices=True,
+    group_size=256,
 )
 DATA, INDICES, UPDATES, OUT = range(4)
 
@@ -54,6 +55,14 @@ GPU_PRIVATIZED_I64 = Function("index_add_gpu_privatized_i64", 256, 64)
 GPU_FINISH_I64 = Function("index_add_gpu_finish_i64", 256, 64)
 GPU_ATOMIC_I32 = Function("index_add_gpu_atomic_i32", 256, 32)
 GPU_ATOMIC_I64 = Function("index_add_gpu_atomic_i64", 256, 64)
+FALLBACK_COPY_I32 = Function("index_add_fallback_copy_i32", 32, 32)
+FALLBACK_COPY_I64 = Function("index_add_fallback_copy_i64", 32, 64)
+FALLBACK_SEED_I32 = Function("index_add_fallback_seed_i32", 32, 32)
+FALLBACK_ATOMIC_I32 = Function("index_add_fallback_atomic_i32", 32, 32)
+FALLBACK_FINISH_I32 = Function("index_add_fallback_finish_i32", 32, 32)
+FALLBACK_SEED_I64 = Function("index_add_fallback_seed_i64", 32, 64)
+FALLBACK_ATOMIC_I64 = Function("index_add_fallback_atomic_i64", 32, 64)
+FALLBACK_FINISH_I64 = Function("index_add_fallback_finish_i64", 32, 64)
 
 
 def plan(call):
@@ -211,6 +220,81 @@ def plan(call):
                     data_outer_stride, updates_outer_stride, positions, batch,
                     updates_positions_stride, out_axis_stride, data_axis_stride),
         )
+        return
+
+    if call.schedule == "fallback":
+        # The output is the data.
+        if d0 * i0 * d2 == 0:
+            largest_tensor = max(d0 * d1 * d2, i0, d0 * i0 * d2)
+            whole = d0 * d1 * d2
+            narrow = max(largest_tensor, whole + 128) <= narrow_limit
+            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
+            call.launch(
+                FALLBACK_COPY_I32 if narrow else FALLBACK_COPY_I64,
+                0 if in_place else ceil_div(whole, 128),
+                (DATA, OUT),
+                (whole,),
+            )
+            return
+
+        # Updates may land in any order.
+        largest_tensor = max(d0 * d1 * d2, i0, d0 * i0 * d2)
+        outer = d0
+        length = d1
+        inner = d2
+        cells = outer * length * inner
+        positions = i0
+        count = outer * positions * inner
+        narrow = max(largest_tensor, cells + 128, count + 128, cells) <= narrow_limit
+        call.variant = "atomic_i32" if narrow else "atomic_i64"
+        totals_array = call.scratch(cells, 4)
+        call.launch(
+            FALLBACK_SEED_I32 if narrow else FALLBACK_SEED_I64,
+            ceil_div(cells, 128),
+            (totals_array,),
+            (cells,),
+        )
+        if narrow:
+            inner_magic = reciprocal(inner)
+            inner_shift = ceil_log2(inner)
+            positions_magic = reciprocal(positions)
+            positions_shift = ceil_log2(positions)
+            call.launch(
+                FALLBACK_ATOMIC_I32,
+                ceil_div(count, 128),
+                (UPDATES, totals_array, INDICES, BAD_INDEX),
+                (count, inner_magic, inner_shift, positions_magic, positions_shift, positions,
+                        inner, length),
+            )
+        else:
+            call.launch(
+                FALLBACK_ATOMIC_I64,
+                ceil_div(count, 128),
+                (UPDATES, totals_array, INDICES, BAD_INDEX),
+                (count, inner, positions, length),
+            )
+        data_outer_stride = d1 * d2
+        out_axis_stride = d2
+        data_axis_stride = d2
+        if narrow:
+            inner_magic = reciprocal(inner)
+            inner_shift = ceil_log2(inner)
+            length_magic = reciprocal(length)
+            length_shift = ceil_log2(length)
+            call.launch(
+                FALLBACK_FINISH_I32,
+                ceil_div(cells, 128),
+                (totals_array, DATA, OUT),
+                (cells, inner_magic, inner_shift, length_magic, length_shift, inner, length,
+                        data_outer_stride, out_axis_stride, data_axis_stride),
+            )
+        else:
+            call.launch(
+                FALLBACK_FINISH_I64,
+                ceil_div(cells, 128),
+                (totals_array, DATA, OUT),
+                (cells, inner, length, data_outer_stride, out_axis_stride, data_axis_stride),
+            )
         return
 
     # The output is the data.

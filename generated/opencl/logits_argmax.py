@@ -23,6 +23,7 @@ SIGNATURE = Signature(
         Tensor("out", "int64", 8),
     ),
     extents={"rows": (0, 0), "classes": (0, 1)},
+    group_size=256,
 )
 X, OUT = range(2)
 
@@ -36,6 +37,10 @@ GPU_ALONG_I32 = Function("logits_argmax_gpu_along_i32", 256, 32)
 GPU_MERGE_I32 = Function("logits_argmax_gpu_merge_i32", 256, 32)
 GPU_ALONG_I64 = Function("logits_argmax_gpu_along_i64", 256, 64)
 GPU_MERGE_I64 = Function("logits_argmax_gpu_merge_i64", 256, 64)
+FALLBACK_ALONG_I32 = Function("logits_argmax_fallback_along_i32", 32, 32)
+FALLBACK_MERGE_I32 = Function("logits_argmax_fallback_merge_i32", 32, 32)
+FALLBACK_ALONG_I64 = Function("logits_argmax_fallback_along_i64", 32, 64)
+FALLBACK_MERGE_I64 = Function("logits_argmax_fallback_merge_i64", 32, 64)
 
 
 def plan(call):
@@ -105,6 +110,71 @@ def plan(call):
             0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
             (part_peak_array, part_total_array, OUT),
             (tasks_per_item2, tasks2, parts, outputs),
+        )
+        return
+
+    if call.schedule == "fallback":
+        width = rows_
+        outputs = width
+        # There is nothing to write.
+        if outputs == 0:
+            call.variant = "empty"
+            return
+
+        # A thread, a warp or a group runs along each output's inputs, by their number.
+        largest_tensor = max(rows_ * classes_, rows_)
+        run = classes_
+        inputs = run
+        packs = ceil_div(run, 4)
+        loads = packs
+        team = min(power_of_two(ceil_log2(max(ceil_div(loads, 16), min(loads, 2)))), 32)
+        parts = (
+            max(min(ceil_div(units * 8, ceil_div(outputs, 32 // team)), loads // (team * 16),
+                    1024), 1)
+        )
+        abreast = 32 // team
+        tiles = ceil_div(outputs, abreast)
+        groups = min(tiles * parts, units * 32)
+        team2 = (
+            min(power_of_two(ceil_log2(ceil_div(parts, 4))),
+                    32 // min(power_of_two(ceil_log2(outputs)), 32))
+        )
+        abreast2 = 32 // team2
+        tiles2 = ceil_div(outputs, abreast2)
+        groups2 = min(tiles2, units * 32)
+        partials = parts * outputs if parts > 1 else 0
+        narrow = (
+            max(largest_tensor, inputs + parts * team * 64, outputs + groups * 32,
+                    inputs + parts * team2 * 64, outputs + groups2 * 32, partials) <= narrow_limit
+        )
+        call.variant = "along_i32" if narrow else "along_i64"
+        part_peak_array = call.scratch(partials, 4)
+        part_total_array = call.scratch(partials, 4 if narrow else 8)
+        tasks = tiles * parts
+        x_width_stride = classes_
+        if narrow:
+            tiles_magic = reciprocal(tiles)
+            tiles_shift = ceil_log2(tiles)
+            call.launch(
+                FALLBACK_ALONG_I32,
+                groups,
+                (X, part_peak_array, part_total_array, OUT),
+                (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs,
+                        x_width_stride, loads, parts, run),
+            )
+        else:
+            call.launch(
+                FALLBACK_ALONG_I64,
+                groups,
+                (X, part_peak_array, part_total_array, OUT),
+                (team, tasks, groups, tiles, abreast, outputs, x_width_stride, loads, parts, run),
+            )
+        tasks2 = tiles2
+        call.launch(
+            FALLBACK_MERGE_I32 if narrow else FALLBACK_MERGE_I64,
+            0 if parts == 1 else groups2,
+            (part_peak_array, part_total_array, OUT),
+            (abreast2, tasks2, groups2, outputs, parts, team2),
         )
         return
 

@@ -25,6 +25,7 @@ SIGNATURE = Signature(
         Tensor("indices", "int64", 8),
     ),
     extents={"batch": (0, 0), "channels": (0, 1), "height": (0, 2), "width": (0, 3)},
+    group_size=256,
 )
 X, OUT, INDICES = range(3)
 
@@ -32,6 +33,8 @@ CPU_ROWS_I32 = Function("max_pool_3x3_cpu_rows_i32", 1, 32)
 CPU_ROWS_I64 = Function("max_pool_3x3_cpu_rows_i64", 1, 64)
 GPU_POINTS_I32 = Function("max_pool_3x3_gpu_points_i32", 256, 32)
 GPU_POINTS_I64 = Function("max_pool_3x3_gpu_points_i64", 256, 64)
+FALLBACK_POINTS_I32 = Function("max_pool_3x3_fallback_points_i32", 32, 32)
+FALLBACK_POINTS_I64 = Function("max_pool_3x3_fallback_points_i64", 32, 64)
 
 
 def plan(call):
@@ -88,6 +91,43 @@ def plan(call):
             (tasks_per_item, tasks, chunks, windows_y, chunk_size, windows_x, width, points,
                     height, streaming),
         )
+        return
+
+    if call.schedule == "fallback":
+        planes = batch_ * channels_
+        windows = windows_y * windows_x
+        count = planes * windows
+        # There is nothing to write.
+        if count == 0:
+            call.variant = "empty"
+            return
+
+        # Neighbouring work-items write neighbouring outputs.
+        largest_tensor = (
+            max(batch_ * channels_ * height_ * width_, batch_ * channels_ * windows_y * windows_x)
+        )
+        narrow = max(largest_tensor, count + 64, height + 50, width + 50) <= narrow_limit
+        call.variant = "points_i32" if narrow else "points_i64"
+        points = height * width
+        if narrow:
+            windows_x_magic = reciprocal(windows_x)
+            windows_x_shift = ceil_log2(windows_x)
+            windows_y_magic = reciprocal(windows_y)
+            windows_y_shift = ceil_log2(windows_y)
+            call.launch(
+                FALLBACK_POINTS_I32,
+                ceil_div(count, 64),
+                (X, OUT, INDICES),
+                (count, windows_x_magic, windows_x_shift, windows_y_magic, windows_y_shift,
+                        windows_y, height, windows_x, width, points),
+            )
+        else:
+            call.launch(
+                FALLBACK_POINTS_I64,
+                ceil_div(count, 64),
+                (X, OUT, INDICES),
+                (count, windows_x, windows_y, height, width, points),
+            )
         return
 
     planes = batch_ * channels_

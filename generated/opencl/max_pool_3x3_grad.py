@@ -28,6 +28,7 @@ SIGNATURE = Signature(
     ),
     values=("height", "width"),
     extents={"batch": (0, 0), "channels": (0, 1), "height": (2, 2), "width": (2, 3)},
+    group_size=256,
 )
 GRAD, INDICES, OUT = range(3)
 
@@ -37,6 +38,8 @@ CPU_POINTS_I32 = Function("max_pool_3x3_grad_cpu_points_i32", 1, 32)
 CPU_POINTS_I64 = Function("max_pool_3x3_grad_cpu_points_i64", 1, 64)
 GPU_POINTS_I32 = Function("max_pool_3x3_grad_gpu_points_i32", 256, 32)
 GPU_POINTS_I64 = Function("max_pool_3x3_grad_gpu_points_i64", 256, 64)
+FALLBACK_POINTS_I32 = Function("max_pool_3x3_grad_fallback_points_i32", 32, 32)
+FALLBACK_POINTS_I64 = Function("max_pool_3x3_grad_fallback_points_i64", 32, 64)
 
 
 def plan(call):
@@ -122,6 +125,43 @@ def plan(call):
             (GRAD, INDICES, OUT),
             (tasks_per_item, tasks, width, height, windows_y, windows_x, windows),
         )
+        return
+
+    if call.schedule == "fallback":
+        planes = batch_ * channels_
+        points = height * width
+        count = planes * points
+        # There is nothing to write.
+        if count == 0:
+            call.variant = "empty"
+            return
+
+        # Neighbouring work-items write neighbouring outputs.
+        largest_tensor = (
+            max(batch_ * channels_ * windows_y * windows_x, batch_ * channels_ * height_ * width_)
+        )
+        narrow = max(largest_tensor, count + 64, height + 50, width + 50) <= narrow_limit
+        call.variant = "points_i32" if narrow else "points_i64"
+        windows = windows_y * windows_x
+        if narrow:
+            width_magic = reciprocal(width)
+            width_shift = ceil_log2(width)
+            height_magic = reciprocal(height)
+            height_shift = ceil_log2(height)
+            call.launch(
+                FALLBACK_POINTS_I32,
+                ceil_div(count, 64),
+                (GRAD, INDICES, OUT),
+                (count, width_magic, width_shift, height_magic, height_shift, height, windows_y,
+                        width, windows_x, windows),
+            )
+        else:
+            call.launch(
+                FALLBACK_POINTS_I64,
+                ceil_div(count, 64),
+                (GRAD, INDICES, OUT),
+                (count, width, height, windows_y, windows_x, windows),
+            )
         return
 
     planes = batch_ * channels_

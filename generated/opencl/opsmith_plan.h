@@ -53,6 +53,7 @@ typedef struct opsmith_stub {
     const opsmith_tensor_info *tensors;
     int input_count, output_count, value_count;
     int replaces_input, checks_indices, has_cpu, has_gpu;
+    int group_size; /* the largest of the gpu schedule, on OpenCL */
     const char *extension; /* or NULL */
     const opsmith_function *functions;
     int function_count;
@@ -63,7 +64,7 @@ typedef struct opsmith_stub {
 
 struct opsmith_call {
     const opsmith_stub *stub;
-    int on_cpu;
+    int on_cpu, falls_back;
     int64_t units, narrow_limit, in_place;
     const int64_t *values;
     opsmith_shape shapes[OPSMITH_MAX_TENSORS];  /* the stub fills in the outputs' */

@@ -29,6 +29,7 @@ SIGNATURE = Signature(
     extents={"d0": (0, 0), "d1": (0, 1), "i0": (1, 0), "i1": (1, 1)},
     replaces_input=True,
     checks_indices=True,
+    group_size=256,
 )
 DATA, INDICES, UPDATES, OUT = range(4)
 
@@ -50,6 +51,14 @@ GPU_STORE_I32 = Function("put_along_gpu_store_i32", 256, 32)
 GPU_RESET_I64 = Function("put_along_gpu_reset_i64", 256, 64)
 GPU_CLAIM_I64 = Function("put_along_gpu_claim_i64", 256, 64, "cl_khr_int64_base_atomics")
 GPU_STORE_I64 = Function("put_along_gpu_store_i64", 256, 64)
+FALLBACK_COPY_I32 = Function("put_along_fallback_copy_i32", 32, 32)
+FALLBACK_COPY_I64 = Function("put_along_fallback_copy_i64", 32, 64)
+FALLBACK_RESET_I32 = Function("put_along_fallback_reset_i32", 32, 32)
+FALLBACK_CLAIM_I32 = Function("put_along_fallback_claim_i32", 32, 32)
+FALLBACK_STORE_I32 = Function("put_along_fallback_store_i32", 32, 32)
+FALLBACK_RESET_I64 = Function("put_along_fallback_reset_i64", 32, 64)
+FALLBACK_CLAIM_I64 = Function("put_along_fallback_claim_i64", 32, 64, "cl_khr_int64_base_atomics")
+FALLBACK_STORE_I64 = Function("put_along_fallback_store_i64", 32, 64)
 
 
 def plan(call):
@@ -214,6 +223,89 @@ def plan(call):
             (tasks_per_item2, tasks2, parts, columns, inner, part_rows, length, out_axis_stride,
                     data_axis_stride, positions, batch, indices_positions_stride),
         )
+        return
+
+    if call.schedule == "fallback":
+        # The output is the data.
+        if i0 * i1 == 0:
+            largest_tensor = max(d0 * d1, i0 * i1)
+            whole = d0 * d1
+            narrow = max(largest_tensor, whole + 128) <= narrow_limit
+            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
+            call.launch(
+                FALLBACK_COPY_I32 if narrow else FALLBACK_COPY_I64,
+                0 if in_place else ceil_div(whole, 128),
+                (DATA, OUT),
+                (whole,),
+            )
+            return
+
+        # Of duplicate updates the last wins, whole.
+        largest_tensor = max(d0 * d1, i0 * i1)
+        whole = d0 * d1
+        positions = i0
+        inner = i1
+        count = positions * inner
+        length = d0
+        cells = length * inner
+        narrow = max(largest_tensor, whole + 128, count + 128, cells) <= narrow_limit
+        call.variant = "last_wins_i32" if narrow else "last_wins_i64"
+        winners_array = call.scratch(cells, 4 if narrow else 8)
+        call.launch(
+            FALLBACK_COPY_I32 if narrow else FALLBACK_COPY_I64,
+            0 if in_place else ceil_div(whole, 128),
+            (DATA, OUT),
+            (whole,),
+        )
+        if narrow:
+            inner_magic = reciprocal(inner)
+            inner_shift = ceil_log2(inner)
+            call.launch(
+                FALLBACK_RESET_I32,
+                ceil_div(count, 128),
+                (winners_array, INDICES, BAD_INDEX),
+                (count, inner_magic, inner_shift, inner, length),
+            )
+        else:
+            call.launch(
+                FALLBACK_RESET_I64,
+                ceil_div(count, 128),
+                (winners_array, INDICES, BAD_INDEX),
+                (count, inner, length),
+            )
+        if narrow:
+            inner_magic = reciprocal(inner)
+            inner_shift = ceil_log2(inner)
+            call.launch(
+                FALLBACK_CLAIM_I32,
+                ceil_div(count, 128),
+                (winners_array, INDICES, BAD_INDEX),
+                (count, inner_magic, inner_shift, inner, length),
+            )
+        else:
+            call.launch(
+                FALLBACK_CLAIM_I64,
+                ceil_div(count, 128),
+                (winners_array, INDICES, BAD_INDEX),
+                (count, inner, length),
+            )
+        out_axis_stride = d1
+        if narrow:
+            inner_magic = reciprocal(inner)
+            inner_shift = ceil_log2(inner)
+            call.launch(
+                FALLBACK_STORE_I32,
+                ceil_div(count, 128),
+                (UPDATES, winners_array, OUT, INDICES, BAD_INDEX),
+                (count, inner_magic, inner_shift, inner, length, out_axis_stride),
+            )
+        else:
+            call.launch(
+                FALLBACK_STORE_I64,
+                ceil_div(count, 128),
+                (UPDATES, winners_array, OUT, INDICES, BAD_INDEX),
+                (count, inner, length, out_axis_stride),
+            )
         return
 
     # The output is the data.

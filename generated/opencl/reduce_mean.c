@@ -54,6 +54,12 @@ enum {
     GPU_MERGE_GENERAL_I32,
     GPU_ALONG_GENERAL_I64,
     GPU_MERGE_GENERAL_I64,
+    FALLBACK_IDENTITY_I32,
+    FALLBACK_IDENTITY_I64,
+    FALLBACK_ALONG_GENERAL_I32,
+    FALLBACK_MERGE_GENERAL_I32,
+    FALLBACK_ALONG_GENERAL_I64,
+    FALLBACK_MERGE_GENERAL_I64,
 };
 
 static const opsmith_function function_table[] = {
@@ -97,6 +103,12 @@ static const opsmith_function function_table[] = {
     {"reduce_mean_gpu_merge_general_i32", 256, 32, NULL},
     {"reduce_mean_gpu_along_general_i64", 256, 64, NULL},
     {"reduce_mean_gpu_merge_general_i64", 256, 64, NULL},
+    {"reduce_mean_fallback_identity_i32", 32, 32, NULL},
+    {"reduce_mean_fallback_identity_i64", 32, 64, NULL},
+    {"reduce_mean_fallback_along_general_i32", 32, 32, NULL},
+    {"reduce_mean_fallback_merge_general_i32", 32, 32, NULL},
+    {"reduce_mean_fallback_along_general_i64", 32, 64, NULL},
+    {"reduce_mean_fallback_merge_general_i64", 32, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -552,6 +564,156 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    if (call->falls_back) {
+        const opsmith_shape x_strides = opsmith_dense_strides(overflowed, x_shape);
+        const int64_t kept_ends =
+                opsmith_run_ends(overflowed, opsmith_drop_dims(x_shape, axes_),
+                opsmith_drop_dims(x_strides, axes_));
+        const opsmith_shape kept_extents =
+                opsmith_merge_runs(overflowed, opsmith_drop_dims(x_shape, axes_), kept_ends);
+        const int64_t outer =
+                opsmith_mul(overflowed,
+                opsmith_extent_at(kept_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(kept_extents), 3)),
+                opsmith_extent_at(kept_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(kept_extents), 2)));
+        const int64_t width =
+                opsmith_extent_at(kept_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(kept_extents), 1));
+        const int64_t outputs = opsmith_mul(overflowed, outer, width);
+        /* There is nothing to write. */
+        if (outputs == 0) {
+            call->variant = "empty";
+            return OPSMITH_OK;
+        }
+
+        const int64_t reduced_ends =
+                opsmith_run_ends(overflowed, opsmith_keep_dims(x_shape, axes_),
+                opsmith_keep_dims(x_strides, axes_));
+        const opsmith_shape reduced_extents =
+                opsmith_merge_runs(overflowed, opsmith_keep_dims(x_shape, axes_), reduced_ends);
+        const int64_t rows =
+                opsmith_mul(overflowed,
+                opsmith_extent_at(reduced_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(reduced_extents), 3)),
+                opsmith_extent_at(reduced_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(reduced_extents), 2)));
+        const int64_t run = opsmith_extent_at(reduced_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(reduced_extents), 1));
+        const int64_t inputs = opsmith_mul(overflowed, rows, run);
+        /* A reduced axis is empty. */
+        if (inputs == 0) {
+            const int64_t largest_tensor =
+                    opsmith_max(opsmith_count_of(overflowed, x_shape),
+                    opsmith_count_of(overflowed, kept));
+            const int64_t narrow =
+                    opsmith_max(largest_tensor,
+                    opsmith_add(overflowed, outputs, 32)) <= narrow_limit;
+            call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
+            opsmith_add_launch(call, narrow ? FALLBACK_IDENTITY_I32 : FALLBACK_IDENTITY_I64,
+                    opsmith_ceil_div(outputs, 32), OPSMITH_BUFFERS(OUT),
+                    OPSMITH_SIZES(outputs, inputs));
+            return OPSMITH_OK;
+        }
+
+        /* A thread, a warp or a group runs along each output's inputs, by their number. */
+        const int64_t largest_tensor =
+                opsmith_max(opsmith_count_of(overflowed, x_shape),
+                opsmith_count_of(overflowed, kept));
+        const int64_t packs = run;
+        const int64_t loads = opsmith_mul(overflowed, rows, packs);
+        const int64_t team =
+                opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_max(opsmith_ceil_div(loads,
+                16), opsmith_min(loads, 8)))), 32);
+        const int64_t parts =
+                opsmith_max(opsmith_min(opsmith_min(opsmith_ceil_div(opsmith_mul(overflowed, units,
+                8), opsmith_ceil_div(outputs, opsmith_div(32, team))),
+                opsmith_div(loads, opsmith_mul(overflowed, team, 16))), 1024), 1);
+        const int64_t abreast = opsmith_div(32, team);
+        const int64_t tiles = opsmith_ceil_div(outputs, abreast);
+        const int64_t groups =
+                opsmith_min(opsmith_mul(overflowed, tiles, parts),
+                opsmith_mul(overflowed, units, 32));
+        const int64_t team2 =
+                opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(parts, 4))),
+                opsmith_div(32, opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(outputs)), 32)));
+        const int64_t abreast2 = opsmith_div(32, team2);
+        const int64_t tiles2 = opsmith_ceil_div(outputs, abreast2);
+        const int64_t groups2 = opsmith_min(tiles2, opsmith_mul(overflowed, units, 32));
+        const int64_t partials = parts > 1 ? opsmith_mul(overflowed, parts, outputs) : 0;
+        const int64_t narrow =
+                opsmith_max(opsmith_max(opsmith_max(opsmith_max(opsmith_max(largest_tensor,
+                opsmith_add(overflowed, inputs,
+                opsmith_mul(overflowed, opsmith_mul(overflowed, parts, team), 64))),
+                opsmith_add(overflowed, outputs, opsmith_mul(overflowed, groups, 32))),
+                opsmith_add(overflowed, inputs,
+                opsmith_mul(overflowed, opsmith_mul(overflowed, parts, team2), 64))),
+                opsmith_add(overflowed, outputs, opsmith_mul(overflowed, groups2, 32))),
+                partials) <= narrow_limit;
+        call->variant = narrow ? "along_general_i32" : "along_general_i64";
+        const int part_total_array = opsmith_scratch(call, partials, 4);
+        const int part_carry_array = opsmith_scratch(call, partials, 4);
+        const int64_t tasks = opsmith_mul(overflowed, tiles, parts);
+        const int64_t outer1 =
+                opsmith_extent_at(kept_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(kept_extents), 2));
+        const opsmith_shape x_kept_strides =
+                opsmith_keep_dims(opsmith_drop_dims(x_strides, axes_), kept_ends);
+        const int64_t x_outer0_stride =
+                opsmith_extent_at(x_kept_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(kept_extents), 3));
+        const int64_t x_outer1_stride =
+                opsmith_extent_at(x_kept_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(kept_extents), 2));
+        const int64_t x_width_stride =
+                opsmith_extent_at(x_kept_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(kept_extents), 1));
+        const int64_t rows1 =
+                opsmith_extent_at(reduced_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(reduced_extents), 2));
+        const opsmith_shape x_reduced_strides =
+                opsmith_keep_dims(opsmith_keep_dims(x_strides, axes_), reduced_ends);
+        const int64_t x_rows0_stride =
+                opsmith_extent_at(x_reduced_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(reduced_extents), 3));
+        const int64_t x_rows1_stride =
+                opsmith_extent_at(x_reduced_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(reduced_extents), 2));
+        const int64_t x_run_stride =
+                opsmith_extent_at(x_reduced_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(reduced_extents), 1));
+        if (narrow) {
+            const int64_t tiles_magic = opsmith_reciprocal(tiles);
+            const int64_t tiles_shift = opsmith_ceil_log2(tiles);
+            const int64_t width_magic = opsmith_reciprocal(width);
+            const int64_t width_shift = opsmith_ceil_log2(width);
+            const int64_t outer1_magic = opsmith_reciprocal(outer1);
+            const int64_t outer1_shift = opsmith_ceil_log2(outer1);
+            const int64_t packs_magic = opsmith_reciprocal(packs);
+            const int64_t packs_shift = opsmith_ceil_log2(packs);
+            const int64_t rows1_magic = opsmith_reciprocal(rows1);
+            const int64_t rows1_shift = opsmith_ceil_log2(rows1);
+            opsmith_add_launch(call, FALLBACK_ALONG_GENERAL_I32, groups,
+                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
+                    OPSMITH_SIZES(team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast,
+                    outputs, width_magic, width_shift, outer1_magic, outer1_shift, outer1, width,
+                    x_outer0_stride, x_outer1_stride, x_width_stride, loads, parts, packs_magic,
+                    packs_shift, rows1_magic, rows1_shift, rows1, packs, x_rows0_stride,
+                    x_rows1_stride, x_run_stride, inputs));
+        } else {
+            opsmith_add_launch(call, FALLBACK_ALONG_GENERAL_I64, groups,
+                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
+                    OPSMITH_SIZES(team, tasks, groups, tiles, abreast, outputs, width, outer1,
+                    x_outer0_stride, x_outer1_stride, x_width_stride, loads, parts, packs, rows1,
+                    x_rows0_stride, x_rows1_stride, x_run_stride, inputs));
+        }
+        const int64_t tasks2 = tiles2;
+        opsmith_add_launch(call, narrow ? FALLBACK_MERGE_GENERAL_I32 : FALLBACK_MERGE_GENERAL_I64,
+                parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
+                OPSMITH_SIZES(abreast2, tasks2, groups2, outputs, parts, team2, inputs));
+        return OPSMITH_OK;
+    }
+
     const opsmith_shape x_strides = opsmith_dense_strides(overflowed, x_shape);
     const int64_t kept_ends =
             opsmith_run_ends(overflowed, opsmith_drop_dims(x_shape, axes_),
@@ -864,6 +1026,7 @@ static const char *const source_lines[] = {
     "//\n",
     "// Generated by Opsmith. Change the spec, not this file.\n",
     "// Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.\n",
+    "// Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.\n",
     "\n",
     "#ifdef SCHEDULE_CPU\n",
     "\n",
@@ -2292,6 +2455,8 @@ static const char *const source_lines[] = {
     "    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;\n",
     "}\n",
     "\n",
+    "#ifndef SCHEDULE_FALLBACK\n",
+    "\n",
     "// Writes the result over no inputs.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void reduce_mean_gpu_identity_i32(\n",
@@ -3024,6 +3189,284 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
+    "#else  // SCHEDULE_FALLBACK\n",
+    "\n",
+    "// Writes the result over no inputs.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void reduce_mean_fallback_identity_i32(\n",
+    "    __global float *restrict out, const ulong out_start,\n",
+    "    const int outputs, const int inputs)\n",
+    "{\n",
+    "    out += out_start;\n",
+    "\n",
+    "    const int i = (int)get_group_id(0) * 32 + get_local_id(0);\n",
+    "    if (i < outputs) {\n",
+    "        const partial state = no_inputs();\n",
+    "        out[i] = average(state.total, inputs);\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Writes the result over no inputs.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void reduce_mean_fallback_identity_i64(\n",
+    "    __global float *restrict out, const ulong out_start,\n",
+    "    const long outputs, const long inputs)\n",
+    "{\n",
+    "    out += out_start;\n",
+    "\n",
+    "    const long i = (long)get_group_id(0) * 32 + get_local_id(0);\n",
+    "    if (i < outputs) {\n",
+    "        const partial state = no_inputs();\n",
+    "        out[i] = average(state.total, inputs);\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Each work-item summarises a few loads at a time, and then its team merges.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void reduce_mean_fallback_along_general_i32(\n",
+    "    __global const float *restrict x, const ulong x_start,\n",
+    "    __global float *restrict part_total, const ulong part_total_start,\n",
+    "    __global float *restrict part_carry, const ulong part_carry_start,\n",
+    "    __global float *restrict out, const ulong out_start,\n",
+    "    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,\n",
+    "    const int tiles, const int abreast, const int outputs, const int width_magic,\n",
+    "    const int width_shift, const int outer1_magic, const int outer1_shift, const int outer1,\n",
+    "    const int width, const int x_outer0_stride, const int x_outer1_stride, const int x_width_stride,\n",
+    "    const int loads, const int parts, const int packs_magic, const int packs_shift,\n",
+    "    const int rows1_magic, const int rows1_shift, const int rows1, const int packs,\n",
+    "    const int x_rows0_stride, const int x_rows1_stride, const int x_run_stride, const int inputs)\n",
+    "{\n",
+    "    x += x_start;\n",
+    "    part_total += part_total_start;\n",
+    "    part_carry += part_carry_start;\n",
+    "    out += out_start;\n",
+    "\n",
+    "    __local partial states[32];\n",
+    "    const int lane = get_local_id(0);\n",
+    "    const int member = lane % team;\n",
+    "    const int seat = lane / team;\n",
+    "    for (int task = get_group_id(0); task < tasks; task += groups) {\n",
+    "        const int part = divide(task, tiles_magic, tiles_shift);\n",
+    "        const int tile = task - part * tiles;\n",
+    "        const int output = tile * abreast + seat;\n",
+    "        partial state = no_inputs();\n",
+    "        if (output < outputs) {\n",
+    "            const int block1_flat = divide(output, width_magic, width_shift);\n",
+    "            const int block0 = divide(block1_flat, outer1_magic, outer1_shift);\n",
+    "            const int block1 = block1_flat - block0 * outer1;\n",
+    "            const int width_at = output - block1_flat * width;\n",
+    "            const int base = block0 * x_outer0_stride + block1 * x_outer1_stride\n",
+    "                    + width_at * x_width_stride;\n",
+    "            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {\n",
+    "                float values[4];\n",
+    "                bool present[4] = {false};\n",
+    "                #pragma unroll\n",
+    "                for (int n = 0; n < 4; ++n) {\n",
+    "                    const int load = first + n * team;\n",
+    "                    if (load < loads) {\n",
+    "                        const int line1_flat = divide(load, packs_magic, packs_shift);\n",
+    "                        const int line0 = divide(line1_flat, rows1_magic, rows1_shift);\n",
+    "                        const int line1 = line1_flat - line0 * rows1;\n",
+    "                        const int pack = load - line1_flat * packs;\n",
+    "                        values[n] = x[base + line0 * x_rows0_stride + line1 * x_rows1_stride\n",
+    "                                + pack * x_run_stride];\n",
+    "                        present[n] = true;\n",
+    "                    }\n",
+    "                }\n",
+    "                float total = 0.0f;\n",
+    "                #pragma unroll\n",
+    "                for (int n = 0; n < 4; ++n) {\n",
+    "                    if (present[n]) {\n",
+    "                        total += values[n];\n",
+    "                    }\n",
+    "                }\n",
+    "                const partial summary = {total, 0.0f};\n",
+    "                state = merge(state, summary);\n",
+    "            }\n",
+    "        }\n",
+    "        for (int gap = team / 2; gap >= 1; gap /= 2) {\n",
+    "            states[lane] = state;\n",
+    "            barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "            if ((lane & (team - 1)) < gap) {\n",
+    "                state = merge(state, states[lane + gap]);\n",
+    "            }\n",
+    "            barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "        }\n",
+    "        if (member == 0 && output < outputs) {\n",
+    "            if (parts == 1) {\n",
+    "                out[output] = average(corrected(state), inputs);\n",
+    "            } else {\n",
+    "                part_total[part * outputs + output] = state.total;\n",
+    "                part_carry[part * outputs + output] = state.carry;\n",
+    "            }\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Merges each output's parts, always in the same order.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void reduce_mean_fallback_merge_general_i32(\n",
+    "    __global const float *restrict part_total, const ulong part_total_start,\n",
+    "    __global const float *restrict part_carry, const ulong part_carry_start,\n",
+    "    __global float *restrict out, const ulong out_start,\n",
+    "    const int abreast, const int tasks, const int groups, const int outputs, const int parts,\n",
+    "    const int team, const int inputs)\n",
+    "{\n",
+    "    part_total += part_total_start;\n",
+    "    part_carry += part_carry_start;\n",
+    "    out += out_start;\n",
+    "\n",
+    "    __local partial states[32];\n",
+    "    const int lane = get_local_id(0);\n",
+    "    const int member = lane / abreast;\n",
+    "    const int seat = lane % abreast;\n",
+    "    for (int task = get_group_id(0); task < tasks; task += groups) {\n",
+    "        const int output = task * abreast + seat;\n",
+    "        partial state = no_inputs();\n",
+    "        if (output < outputs) {\n",
+    "            for (int part = member; part < parts; part += team) {\n",
+    "                const partial summary = {part_total[part * outputs + output],\n",
+    "                        part_carry[part * outputs + output]};\n",
+    "                state = merge(state, summary);\n",
+    "            }\n",
+    "        }\n",
+    "        for (int gap = 16; gap >= abreast; gap /= 2) {\n",
+    "            states[lane] = state;\n",
+    "            barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "            if (lane < gap) {\n",
+    "                state = merge(state, states[lane + gap]);\n",
+    "            }\n",
+    "            barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "        }\n",
+    "        if (member == 0 && output < outputs) {\n",
+    "            out[output] = average(corrected(state), inputs);\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Each work-item summarises a few loads at a time, and then its team merges.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void reduce_mean_fallback_along_general_i64(\n",
+    "    __global const float *restrict x, const ulong x_start,\n",
+    "    __global float *restrict part_total, const ulong part_total_start,\n",
+    "    __global float *restrict part_carry, const ulong part_carry_start,\n",
+    "    __global float *restrict out, const ulong out_start,\n",
+    "    const long team, const long tasks, const long groups, const long tiles, const long abreast,\n",
+    "    const long outputs, const long width, const long outer1, const long x_outer0_stride,\n",
+    "    const long x_outer1_stride, const long x_width_stride, const long loads, const long parts,\n",
+    "    const long packs, const long rows1, const long x_rows0_stride, const long x_rows1_stride,\n",
+    "    const long x_run_stride, const long inputs)\n",
+    "{\n",
+    "    x += x_start;\n",
+    "    part_total += part_total_start;\n",
+    "    part_carry += part_carry_start;\n",
+    "    out += out_start;\n",
+    "\n",
+    "    __local partial states[32];\n",
+    "    const int lane = get_local_id(0);\n",
+    "    const long member = lane % team;\n",
+    "    const long seat = lane / team;\n",
+    "    for (long task = get_group_id(0); task < tasks; task += groups) {\n",
+    "        const long part = task / tiles;\n",
+    "        const long tile = task - part * tiles;\n",
+    "        const long output = tile * abreast + seat;\n",
+    "        partial state = no_inputs();\n",
+    "        if (output < outputs) {\n",
+    "            const long block1_flat = output / width;\n",
+    "            const long block0 = block1_flat / outer1;\n",
+    "            const long block1 = block1_flat - block0 * outer1;\n",
+    "            const long width_at = output - block1_flat * width;\n",
+    "            const long base = block0 * x_outer0_stride + block1 * x_outer1_stride\n",
+    "                    + width_at * x_width_stride;\n",
+    "            for (long first = part * team * 4 + member; first < loads; first += parts * team * 4) {\n",
+    "                float values[4];\n",
+    "                bool present[4] = {false};\n",
+    "                #pragma unroll\n",
+    "                for (int n = 0; n < 4; ++n) {\n",
+    "                    const long load = first + n * team;\n",
+    "                    if (load < loads) {\n",
+    "                        const long line1_flat = load / packs;\n",
+    "                        const long line0 = line1_flat / rows1;\n",
+    "                        const long line1 = line1_flat - line0 * rows1;\n",
+    "                        const long pack = load - line1_flat * packs;\n",
+    "                        values[n] = x[base + line0 * x_rows0_stride + line1 * x_rows1_stride\n",
+    "                                + pack * x_run_stride];\n",
+    "                        present[n] = true;\n",
+    "                    }\n",
+    "                }\n",
+    "                float total = 0.0f;\n",
+    "                #pragma unroll\n",
+    "                for (int n = 0; n < 4; ++n) {\n",
+    "                    if (present[n]) {\n",
+    "                        total += values[n];\n",
+    "                    }\n",
+    "                }\n",
+    "                const partial summary = {total, 0.0f};\n",
+    "                state = merge(state, summary);\n",
+    "            }\n",
+    "        }\n",
+    "        for (int gap = team / 2; gap >= 1; gap /= 2) {\n",
+    "            states[lane] = state;\n",
+    "            barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "            if ((lane & (team - 1)) < gap) {\n",
+    "                state = merge(state, states[lane + gap]);\n",
+    "            }\n",
+    "            barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "        }\n",
+    "        if (member == 0 && output < outputs) {\n",
+    "            if (parts == 1) {\n",
+    "                out[output] = average(corrected(state), inputs);\n",
+    "            } else {\n",
+    "                part_total[part * outputs + output] = state.total;\n",
+    "                part_carry[part * outputs + output] = state.carry;\n",
+    "            }\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "// Merges each output's parts, always in the same order.\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void reduce_mean_fallback_merge_general_i64(\n",
+    "    __global const float *restrict part_total, const ulong part_total_start,\n",
+    "    __global const float *restrict part_carry, const ulong part_carry_start,\n",
+    "    __global float *restrict out, const ulong out_start,\n",
+    "    const long abreast, const long tasks, const long groups, const long outputs, const long parts,\n",
+    "    const long team, const long inputs)\n",
+    "{\n",
+    "    part_total += part_total_start;\n",
+    "    part_carry += part_carry_start;\n",
+    "    out += out_start;\n",
+    "\n",
+    "    __local partial states[32];\n",
+    "    const int lane = get_local_id(0);\n",
+    "    const long member = lane / abreast;\n",
+    "    const long seat = lane % abreast;\n",
+    "    for (long task = get_group_id(0); task < tasks; task += groups) {\n",
+    "        const long output = task * abreast + seat;\n",
+    "        partial state = no_inputs();\n",
+    "        if (output < outputs) {\n",
+    "            for (long part = member; part < parts; part += team) {\n",
+    "                const partial summary = {part_total[part * outputs + output],\n",
+    "                        part_carry[part * outputs + output]};\n",
+    "                state = merge(state, summary);\n",
+    "            }\n",
+    "        }\n",
+    "        for (int gap = 16; gap >= abreast; gap /= 2) {\n",
+    "            states[lane] = state;\n",
+    "            barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "            if (lane < gap) {\n",
+    "                state = merge(state, states[lane + gap]);\n",
+    "            }\n",
+    "            barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "        }\n",
+    "        if (member == 0 && output < outputs) {\n",
+    "            out[output] = average(corrected(state), inputs);\n",
+    "        }\n",
+    "    }\n",
+    "}\n",
+    "\n",
+    "#endif  // SCHEDULE_FALLBACK\n",
+    "\n",
     "#endif  // SCHEDULE_CPU\n",
     NULL,
 };
@@ -3037,8 +3480,9 @@ static const opsmith_stub stub = {
     .checks_indices = 0,
     .has_cpu = 1,
     .has_gpu = 1,
+    .group_size = 256,
     .functions = function_table,
-    .function_count = 40,
+    .function_count = 46,
     .lines = source_lines,
     .plan = plan,
 };

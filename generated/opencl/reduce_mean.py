@@ -39,6 +39,7 @@ SIGNATURE = Signature(
     ),
     values=("axes",),
     extents={"x_shape": (0, None)},
+    group_size=256,
 )
 X, OUT = range(2)
 
@@ -82,6 +83,12 @@ GPU_ALONG_GENERAL_I32 = Function("reduce_mean_gpu_along_general_i32", 256, 32)
 GPU_MERGE_GENERAL_I32 = Function("reduce_mean_gpu_merge_general_i32", 256, 32)
 GPU_ALONG_GENERAL_I64 = Function("reduce_mean_gpu_along_general_i64", 256, 64)
 GPU_MERGE_GENERAL_I64 = Function("reduce_mean_gpu_merge_general_i64", 256, 64)
+FALLBACK_IDENTITY_I32 = Function("reduce_mean_fallback_identity_i32", 32, 32)
+FALLBACK_IDENTITY_I64 = Function("reduce_mean_fallback_identity_i64", 32, 64)
+FALLBACK_ALONG_GENERAL_I32 = Function("reduce_mean_fallback_along_general_i32", 32, 32)
+FALLBACK_MERGE_GENERAL_I32 = Function("reduce_mean_fallback_merge_general_i32", 32, 32)
+FALLBACK_ALONG_GENERAL_I64 = Function("reduce_mean_fallback_along_general_i64", 32, 64)
+FALLBACK_MERGE_GENERAL_I64 = Function("reduce_mean_fallback_merge_general_i64", 32, 64)
 
 
 def plan(call):
@@ -416,6 +423,119 @@ def plan(call):
             0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
             (part_total_array, part_carry_array, OUT),
             (tasks_per_item2, tasks2, parts, outputs, inputs),
+        )
+        return
+
+    if call.schedule == "fallback":
+        x_strides = dense_strides(x_shape)
+        kept_ends = run_ends(drop_dims(x_shape, axes_), drop_dims(x_strides, axes_))
+        kept_extents = merge_runs(drop_dims(x_shape, axes_), kept_ends)
+        outer = (
+            extent_at(kept_extents, rank_of(kept_extents) - 3)
+                    * extent_at(kept_extents, rank_of(kept_extents) - 2)
+        )
+        width = extent_at(kept_extents, rank_of(kept_extents) - 1)
+        outputs = outer * width
+        # There is nothing to write.
+        if outputs == 0:
+            call.variant = "empty"
+            return
+
+        reduced_ends = run_ends(keep_dims(x_shape, axes_), keep_dims(x_strides, axes_))
+        reduced_extents = merge_runs(keep_dims(x_shape, axes_), reduced_ends)
+        rows = (
+            extent_at(reduced_extents, rank_of(reduced_extents) - 3)
+                    * extent_at(reduced_extents, rank_of(reduced_extents) - 2)
+        )
+        run = extent_at(reduced_extents, rank_of(reduced_extents) - 1)
+        inputs = rows * run
+        # A reduced axis is empty.
+        if inputs == 0:
+            largest_tensor = max(count_of(x_shape), count_of(kept))
+            narrow = max(largest_tensor, outputs + 32) <= narrow_limit
+            call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
+            call.launch(
+                FALLBACK_IDENTITY_I32 if narrow else FALLBACK_IDENTITY_I64,
+                ceil_div(outputs, 32),
+                (OUT,),
+                (outputs, inputs),
+            )
+            return
+
+        # A thread, a warp or a group runs along each output's inputs, by their number.
+        largest_tensor = max(count_of(x_shape), count_of(kept))
+        packs = run
+        loads = rows * packs
+        team = min(power_of_two(ceil_log2(max(ceil_div(loads, 16), min(loads, 8)))), 32)
+        parts = (
+            max(min(ceil_div(units * 8, ceil_div(outputs, 32 // team)), loads // (team * 16),
+                    1024), 1)
+        )
+        abreast = 32 // team
+        tiles = ceil_div(outputs, abreast)
+        groups = min(tiles * parts, units * 32)
+        team2 = (
+            min(power_of_two(ceil_log2(ceil_div(parts, 4))),
+                    32 // min(power_of_two(ceil_log2(outputs)), 32))
+        )
+        abreast2 = 32 // team2
+        tiles2 = ceil_div(outputs, abreast2)
+        groups2 = min(tiles2, units * 32)
+        partials = parts * outputs if parts > 1 else 0
+        narrow = (
+            max(largest_tensor, inputs + parts * team * 64, outputs + groups * 32,
+                    inputs + parts * team2 * 64, outputs + groups2 * 32, partials) <= narrow_limit
+        )
+        call.variant = "along_general_i32" if narrow else "along_general_i64"
+        part_total_array = call.scratch(partials, 4)
+        part_carry_array = call.scratch(partials, 4)
+        tasks = tiles * parts
+        outer1 = extent_at(kept_extents, rank_of(kept_extents) - 2)
+        x_kept_strides = keep_dims(drop_dims(x_strides, axes_), kept_ends)
+        x_outer0_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 3)
+        x_outer1_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 2)
+        x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
+        rows1 = extent_at(reduced_extents, rank_of(reduced_extents) - 2)
+        x_reduced_strides = keep_dims(keep_dims(x_strides, axes_), reduced_ends)
+        x_rows0_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 3)
+        x_rows1_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
+        x_run_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 1)
+        if narrow:
+            tiles_magic = reciprocal(tiles)
+            tiles_shift = ceil_log2(tiles)
+            width_magic = reciprocal(width)
+            width_shift = ceil_log2(width)
+            outer1_magic = reciprocal(outer1)
+            outer1_shift = ceil_log2(outer1)
+            packs_magic = reciprocal(packs)
+            packs_shift = ceil_log2(packs)
+            rows1_magic = reciprocal(rows1)
+            rows1_shift = ceil_log2(rows1)
+            call.launch(
+                FALLBACK_ALONG_GENERAL_I32,
+                groups,
+                (X, part_total_array, part_carry_array, OUT),
+                (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs,
+                        width_magic, width_shift, outer1_magic, outer1_shift, outer1, width,
+                        x_outer0_stride, x_outer1_stride, x_width_stride, loads, parts,
+                        packs_magic, packs_shift, rows1_magic, rows1_shift, rows1, packs,
+                        x_rows0_stride, x_rows1_stride, x_run_stride, inputs),
+            )
+        else:
+            call.launch(
+                FALLBACK_ALONG_GENERAL_I64,
+                groups,
+                (X, part_total_array, part_carry_array, OUT),
+                (team, tasks, groups, tiles, abreast, outputs, width, outer1, x_outer0_stride,
+                        x_outer1_stride, x_width_stride, loads, parts, packs, rows1,
+                        x_rows0_stride, x_rows1_stride, x_run_stride, inputs),
+            )
+        tasks2 = tiles2
+        call.launch(
+            FALLBACK_MERGE_GENERAL_I32 if narrow else FALLBACK_MERGE_GENERAL_I64,
+            0 if parts == 1 else groups2,
+            (part_total_array, part_carry_array, OUT),
+            (abreast2, tasks2, groups2, outputs, parts, team2, inputs),
         )
         return
 

@@ -29,6 +29,7 @@ SIGNATURE = Signature(
     extents={"segments": (0, 0), "features": (0, 1), "items": (1, 0)},
     replaces_input=True,
     checks_indices=True,
+    group_size=256,
 )
 DATA, INDICES, UPDATES, OUT = range(4)
 
@@ -54,6 +55,16 @@ GPU_PRIVATIZED_I64 = Function(
 GPU_FINISH_I64 = Function("segment_max_gpu_finish_i64", 256, 64)
 GPU_ATOMIC_I32 = Function("segment_max_gpu_atomic_i32", 256, 32)
 GPU_ATOMIC_I64 = Function("segment_max_gpu_atomic_i64", 256, 64, "cl_khr_int64_base_atomics")
+FALLBACK_COPY_I32 = Function("segment_max_fallback_copy_i32", 32, 32)
+FALLBACK_COPY_I64 = Function("segment_max_fallback_copy_i64", 32, 64)
+FALLBACK_SEED_I32 = Function("segment_max_fallback_seed_i32", 32, 32)
+FALLBACK_ATOMIC_I32 = Function("segment_max_fallback_atomic_i32", 32, 32)
+FALLBACK_FINISH_I32 = Function("segment_max_fallback_finish_i32", 32, 32)
+FALLBACK_SEED_I64 = Function("segment_max_fallback_seed_i64", 32, 64)
+FALLBACK_ATOMIC_I64 = Function(
+    "segment_max_fallback_atomic_i64", 32, 64, "cl_khr_int64_base_atomics"
+)
+FALLBACK_FINISH_I64 = Function("segment_max_fallback_finish_i64", 32, 64)
 
 
 def plan(call):
@@ -187,6 +198,74 @@ def plan(call):
             (tasks_per_item, tasks, parts, columns, inner, part_rows, length, positions, batch,
                     updates_positions_stride, out_axis_stride, data_axis_stride),
         )
+        return
+
+    if call.schedule == "fallback":
+        # The output is the data.
+        if items_ * features_ == 0:
+            largest_tensor = max(segments_ * features_, items_ * features_, items_)
+            whole = segments_ * features_
+            narrow = max(largest_tensor, whole + 128) <= narrow_limit
+            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
+            call.launch(
+                FALLBACK_COPY_I32 if narrow else FALLBACK_COPY_I64,
+                0 if in_place else ceil_div(whole, 128),
+                (DATA, OUT),
+                (whole,),
+            )
+            return
+
+        # Updates may land in any order.
+        largest_tensor = max(segments_ * features_, items_ * features_, items_)
+        length = segments_
+        inner = features_
+        cells = length * inner
+        positions = items_
+        count = positions * inner
+        narrow = max(largest_tensor, cells + 128, count + 128, cells) <= narrow_limit
+        call.variant = "atomic_i32" if narrow else "atomic_i64"
+        totals_array = call.scratch(cells, 4)
+        hits_array = call.scratch(cells, 4 if narrow else 8)
+        call.launch(
+            FALLBACK_SEED_I32 if narrow else FALLBACK_SEED_I64,
+            ceil_div(cells, 128),
+            (totals_array, hits_array),
+            (cells,),
+        )
+        if narrow:
+            inner_magic = reciprocal(inner)
+            inner_shift = ceil_log2(inner)
+            call.launch(
+                FALLBACK_ATOMIC_I32,
+                ceil_div(count, 128),
+                (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
+                (count, inner_magic, inner_shift, inner, length),
+            )
+        else:
+            call.launch(
+                FALLBACK_ATOMIC_I64,
+                ceil_div(count, 128),
+                (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
+                (count, inner, length),
+            )
+        out_axis_stride = features_
+        data_axis_stride = features_
+        if narrow:
+            inner_magic = reciprocal(inner)
+            inner_shift = ceil_log2(inner)
+            call.launch(
+                FALLBACK_FINISH_I32,
+                ceil_div(cells, 128),
+                (totals_array, hits_array, DATA, OUT),
+                (cells, inner_magic, inner_shift, inner, out_axis_stride, data_axis_stride),
+            )
+        else:
+            call.launch(
+                FALLBACK_FINISH_I64,
+                ceil_div(cells, 128),
+                (totals_array, hits_array, DATA, OUT),
+                (cells, inner, out_axis_stride, data_axis_stride),
+            )
         return
 
     # The output is the data.

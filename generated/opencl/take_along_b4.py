@@ -26,6 +26,7 @@ SIGNATURE = Signature(
     ),
     extents={"d0": (0, 0), "d1": (0, 1), "d2": (0, 2), "i0": (1, 0), "i1": (1, 1), "i2": (1, 2)},
     checks_indices=True,
+    group_size=256,
 )
 DATA, INDICES, OUT = range(3)
 
@@ -35,6 +36,8 @@ CPU_COLUMNS_I32 = Function("take_along_b4_cpu_columns_i32", 1, 32)
 CPU_COLUMNS_I64 = Function("take_along_b4_cpu_columns_i64", 1, 64)
 GPU_ELEMENTS_I32 = Function("take_along_b4_gpu_elements_i32", 256, 32)
 GPU_ELEMENTS_I64 = Function("take_along_b4_gpu_elements_i64", 256, 64)
+FALLBACK_ELEMENTS_I32 = Function("take_along_b4_fallback_elements_i32", 32, 32)
+FALLBACK_ELEMENTS_I64 = Function("take_along_b4_fallback_elements_i64", 32, 64)
 
 
 def plan(call):
@@ -112,6 +115,44 @@ def plan(call):
             (tasks_per_item, tasks, positions, data_outer_stride, indices_positions_stride, inner,
                     length, data_axis_stride),
         )
+        return
+
+    if call.schedule == "fallback":
+        # There is nothing to write.
+        if i0 * i1 * i2 == 0:
+            call.variant = "empty"
+            return
+
+        # One output for each index read.
+        largest_tensor = max(d0 * d1 * d2, i0 * i1 * i2)
+        outer = i0
+        positions = i1
+        inner = i2
+        count = outer * positions * inner
+        narrow = max(largest_tensor, count + 128) <= narrow_limit
+        call.variant = "elements_i32" if narrow else "elements_i64"
+        length = d1
+        data_outer_stride = d1 * d2
+        data_axis_stride = d2
+        if narrow:
+            inner_magic = reciprocal(inner)
+            inner_shift = ceil_log2(inner)
+            positions_magic = reciprocal(positions)
+            positions_shift = ceil_log2(positions)
+            call.launch(
+                FALLBACK_ELEMENTS_I32,
+                ceil_div(count, 128),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (count, inner_magic, inner_shift, positions_magic, positions_shift, inner, length,
+                        data_outer_stride, data_axis_stride),
+            )
+        else:
+            call.launch(
+                FALLBACK_ELEMENTS_I64,
+                ceil_div(count, 128),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (count, inner, positions, length, data_outer_stride, data_axis_stride),
+            )
         return
 
     # There is nothing to write.

@@ -29,6 +29,7 @@ SIGNATURE = Signature(
     values=("d0", "d1"),
     extents={"i0": (0, 0), "i1": (0, 1), "d0": (2, 0), "d1": (2, 1)},
     checks_indices=True,
+    group_size=256,
 )
 GRAD, INDICES, OUT = range(3)
 
@@ -48,6 +49,10 @@ GPU_PRIVATIZED_I32 = Function("take_along_grad_gpu_privatized_i32", 256, 32)
 GPU_PRIVATIZED_I64 = Function("take_along_grad_gpu_privatized_i64", 256, 64)
 GPU_ATOMIC_I32 = Function("take_along_grad_gpu_atomic_i32", 256, 32)
 GPU_ATOMIC_I64 = Function("take_along_grad_gpu_atomic_i64", 256, 64)
+FALLBACK_CLEAR_I32 = Function("take_along_grad_fallback_clear_i32", 32, 32)
+FALLBACK_CLEAR_I64 = Function("take_along_grad_fallback_clear_i64", 32, 64)
+FALLBACK_ATOMIC_I32 = Function("take_along_grad_fallback_atomic_i32", 32, 32)
+FALLBACK_ATOMIC_I64 = Function("take_along_grad_fallback_atomic_i64", 32, 64)
 
 
 def plan(call):
@@ -196,6 +201,55 @@ def plan(call):
             (tasks_per_item2, tasks2, parts, part_rows, length, out_outer_stride,
                     updates_outer_stride, positions),
         )
+        return
+
+    if call.schedule == "fallback":
+        # The output is the data.
+        if i0 * i1 == 0:
+            largest_tensor = max(i0 * i1, d0 * d1)
+            whole = d0 * d1
+            narrow = max(largest_tensor, whole + 128) <= narrow_limit
+            call.variant = "no_updates_i32" if narrow else "no_updates_i64"
+            call.launch(
+                FALLBACK_CLEAR_I32 if narrow else FALLBACK_CLEAR_I64,
+                ceil_div(whole, 128),
+                (OUT,),
+                (whole,),
+            )
+            return
+
+        # Updates may land in any order.
+        largest_tensor = max(i0 * i1, d0 * d1)
+        whole = d0 * d1
+        outer = i0
+        positions = i1
+        count = outer * positions
+        narrow = max(largest_tensor, whole + 128, count + 128) <= narrow_limit
+        call.variant = "atomic_i32" if narrow else "atomic_i64"
+        call.launch(
+            FALLBACK_CLEAR_I32 if narrow else FALLBACK_CLEAR_I64,
+            ceil_div(whole, 128),
+            (OUT,),
+            (whole,),
+        )
+        length = d1
+        out_outer_stride = d1
+        if narrow:
+            positions_magic = reciprocal(positions)
+            positions_shift = ceil_log2(positions)
+            call.launch(
+                FALLBACK_ATOMIC_I32,
+                ceil_div(count, 128),
+                (GRAD, OUT, INDICES, BAD_INDEX),
+                (count, positions_magic, positions_shift, length, out_outer_stride),
+            )
+        else:
+            call.launch(
+                FALLBACK_ATOMIC_I64,
+                ceil_div(count, 128),
+                (GRAD, OUT, INDICES, BAD_INDEX),
+                (count, positions, length, out_outer_stride),
+            )
         return
 
     # The output is the data.

@@ -26,6 +26,7 @@ SIGNATURE = Signature(
     ),
     extents={"d0": (0, 0), "d1": (0, 1), "i0": (1, 0), "i1": (1, 1)},
     checks_indices=True,
+    group_size=256,
 )
 DATA, INDICES, OUT = range(3)
 
@@ -33,6 +34,8 @@ CPU_ROWS_I32 = Function("take_along_last_cpu_rows_i32", 1, 32)
 CPU_ROWS_I64 = Function("take_along_last_cpu_rows_i64", 1, 64)
 GPU_ELEMENTS_I32 = Function("take_along_last_gpu_elements_i32", 256, 32)
 GPU_ELEMENTS_I64 = Function("take_along_last_gpu_elements_i64", 256, 64)
+FALLBACK_ELEMENTS_I32 = Function("take_along_last_fallback_elements_i32", 32, 32)
+FALLBACK_ELEMENTS_I64 = Function("take_along_last_fallback_elements_i64", 32, 64)
 
 
 def plan(call):
@@ -81,6 +84,39 @@ def plan(call):
             (tasks_per_item, tasks, chunks, positions, data_outer_stride, indices_outer_stride,
                     fetch_elements, length, fetch_rows, streams_runs),
         )
+        return
+
+    if call.schedule == "fallback":
+        # There is nothing to write.
+        if i0 * i1 == 0:
+            call.variant = "empty"
+            return
+
+        # One output for each index read.
+        largest_tensor = max(d0 * d1, i0 * i1)
+        outer = i0
+        positions = i1
+        count = outer * positions
+        narrow = max(largest_tensor, count + 128) <= narrow_limit
+        call.variant = "elements_i32" if narrow else "elements_i64"
+        length = d1
+        data_outer_stride = d1
+        if narrow:
+            positions_magic = reciprocal(positions)
+            positions_shift = ceil_log2(positions)
+            call.launch(
+                FALLBACK_ELEMENTS_I32,
+                ceil_div(count, 128),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (count, positions_magic, positions_shift, length, data_outer_stride),
+            )
+        else:
+            call.launch(
+                FALLBACK_ELEMENTS_I64,
+                ceil_div(count, 128),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (count, positions, length, data_outer_stride),
+            )
         return
 
     # There is nothing to write.

@@ -141,12 +141,12 @@
 <%def name="plan_body()" buffered="True">\
 <% top = c_scope(prefix) %>\
     ${checks(top)}\
-% for schedule in source.schedules:
+% for schedule in source.tested_schedules:
     % if loop.last:
     ${variants(top, schedule)}\
     % else:
 
-    if (call->on_cpu) {
+    if (call->${"falls_back" if schedule is source.fallback else "on_cpu"}) {
         ${variants(top.child(), schedule)}\
     }
     % endif
@@ -219,6 +219,9 @@ static const ${prefix}_stub stub = {
     .checks_indices = ${int(signature.checks_indices)},
     .has_cpu = ${int("cpu" in schedules)},
     .has_gpu = ${int("gpu" in schedules)},
+% if source.fallback:
+    .group_size = ${source.group_size},
+% endif
 % if source.extension:
     .extension = "${source.extension}",
 % endif

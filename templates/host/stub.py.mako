@@ -120,6 +120,9 @@ ${python_call("    ", "extents=", *(f'"{name}": {place}' for name, place in stub
 % if source.extension:
     extension="${source.extension}",
 % endif
+% if source.fallback:
+    group_size=${source.group_size},
+% endif
 )
 ${", ".join(tensor.name.upper() for tensor in signature.tensors)} = range(${len(signature.tensors)})
 
@@ -168,7 +171,7 @@ ${python_call("    ", "call.expect", tensor.name.upper(), top(tensor.shape_value
 ${define(top, "    ", tensor.shape_value)}\
 ${python_call("    ", "call.output", top(tensor.shape_value))}
 % endfor
-% for schedule in source.schedules:
+% for schedule in source.tested_schedules:
 
 % if loop.last:
 ${variants(top, "    ", schedule)}\

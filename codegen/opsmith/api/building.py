@@ -15,13 +15,14 @@ from typing import Any
 from opsmith.api.progress import Progress, silently
 from opsmith.api.targets import option
 from opsmith.devices import cuda, host_compiler, opencl
-from opsmith.emit.dialect import DIALECTS
+from opsmith.emit.dialect import DIALECTS, FP64
 from opsmith.emit.output import read_manifest
 from opsmith.emit.tree import embedded_cubins
 from opsmith.errors import BuildError, DeviceError, UsageError
 from opsmith.support import support
 
 SUPPORT_FILES = "(support files)"
+_NEEDS_DOUBLES = f"#pragma OPENCL EXTENSION {FP64}"
 
 _Job = tuple[str, str, Callable[[], None]]
 
@@ -31,6 +32,12 @@ class Built:
     kernel: str
     target: str  # such as "opencl cpu", "sm_90" or "cuda stub"
     problem: str | None = None
+    left_out: str | None = None  # "skipped" or "unsupported", which is no problem
+    reason: str | None = None  # for that
+
+
+class _LeftOutError(Exception):
+    """With a `Built`'s last two fields."""
 
 
 def build(
@@ -72,6 +79,8 @@ def _attempt(kernel: str, target: str, job: Callable[[], None]) -> Built:
         job()
     except (BuildError, DeviceError) as error:
         return Built(kernel, target, str(error))
+    except _LeftOutError as verdict:
+        return Built(kernel, target, None, *verdict.args)
     return Built(kernel, target)
 
 
@@ -93,7 +102,8 @@ class _Builder:
             name = kernel["name"]
             if backend == "opencl":
                 for schedule in kernel["schedules"]["opencl"]:
-                    job = partial(self._build_opencl, opencl.shared_queue(), name, schedule)
+                    queue = opencl.shared_queue(None, schedule)
+                    job = partial(self._build_opencl, queue, name, schedule)
                     yield name, f"opencl {schedule}", job
             else:
                 cuda.nvrtc_version()
@@ -111,10 +121,18 @@ class _Builder:
         path = self.tree / backend / f"{name}.{DIALECTS[backend].extension}"
         return path.read_text(encoding="utf-8")
 
-    def _build_opencl(self, queue: object, name: str, schedule: str) -> None:
-        runtime = support("opencl")
+    def _build_opencl(self, queue: Any, name: str, schedule: str) -> None:
+        if reason := opencl.reason_to_skip(schedule):
+            raise _LeftOutError("skipped", reason)
+        runtime, source, device = support("opencl"), self._source("opencl", name), queue.device
+        if _NEEDS_DOUBLES in source and FP64 not in device.extensions.split():
+            raise _LeftOutError("unsupported", f"{opencl.label(device)} lacks {FP64}")
         try:
-            runtime.build_program(queue, self._source("opencl", name), schedule)
+            if schedule == "gpu":
+                runtime.build_program(queue, source, "fallback")
+                runtime.build_if_it_fits(queue, source)
+            else:
+                runtime.build_program(queue, source, schedule)
         except runtime.cl.Error as error:
             raise BuildError(str(error)) from None
 

@@ -92,7 +92,7 @@ def rendered(plan: Plan, target: Target) -> tuple[str, str, str]:
 def identity(target: Target, device: int | str | None = None, queue: Any = None) -> tuple[str, str]:
     """The names of a real device and of its driver."""
     if target.backend == "opencl":
-        found = (queue or opencl.shared_queue(device)).device
+        found = (queue or opencl.shared_queue(device, target.schedule)).device
         return found.name.strip(), f"{found.platform.name} {found.driver_version}".strip()
     driver = _gpu_driver(device)
     return driver.name, f"CUDA {driver.version}"
@@ -119,7 +119,7 @@ def load_stub(
     queue: Any = None,
 ) -> Any:
     if target.backend == "opencl":
-        queue = queue or opencl.shared_queue(device)
+        queue = queue or opencl.shared_queue(device, target.schedule)
         return import_stub(name, stub).load(queue, target.schedule, source)
     from opsmith.devices.emulator.driver import emulator_driver
 

@@ -57,6 +57,11 @@ def _kernel(item: planner.Planned) -> Iterator[str]:
         yield f"  requires {_show(requirement.condition)}"
     for schedule in plan.schedules:
         yield from _schedule(schedule)
+    yield ""
+    yield (
+        f"  an OpenCL device that cannot fit the gpu schedule runs its most general variant"
+        f" in groups of {planner.FALLBACK_GROUP_SIZE}"
+    )
 
 
 def _width_choice(asked: int | str, widths: set[int]) -> str:

@@ -26,7 +26,12 @@ class Target:
 
     @property
     def level(self) -> str:
-        return "emulated" if self.backend == "cuda-emulator" else "ran"
+        on_stand_in = self.backend == "cuda" and cuda.is_stand_in()
+        return "emulated" if on_stand_in or self.backend == "cuda-emulator" else "ran"
+
+    @property
+    def reason_to_skip(self) -> str | None:
+        return opencl.reason_to_skip(self.schedule) if self.backend == "opencl" else None
 
 
 def option(name: str, value: str | None, choices: tuple[str, ...]) -> str | None:

@@ -10,10 +10,11 @@ from functools import cache
 from typing import Any
 
 from opsmith.cache import cached
+from opsmith.devices.emulator import standin
 from opsmith.errors import BuildError, DeviceError
 from opsmith.support import support
 
-ARCHITECTURES = (75, 80, 90, 100)
+ARCHITECTURES = (75, 80, 90, 100, 120)
 HOW_TO_GET = 'install Opsmith with its `cuda` extra: `pip install ".[cuda]"` in its checkout'
 
 
@@ -41,6 +42,7 @@ class Cubin:
 @cache
 def gpu_driver(device: int | None = None) -> Any:
     failures = []
+    support("forks").claim("CUDA")
     for library in ("cuda-bindings", "pycuda"):  # only the first can launch on any stream
         try:
             return _with_cached_cubins(support("drivers").open_driver(device, library))
@@ -48,7 +50,7 @@ def gpu_driver(device: int | None = None) -> Any:
             continue
         except Exception as error:  # each library has its own errors for "no driver"
             failures.append(str(error).strip().splitlines()[0][:120])
-    reason = f"no NVIDIA GPU and driver answered ({failures[0]})" if failures else HOW_TO_GET
+    reason = f"no usable NVIDIA GPU and driver answered ({failures[0]})" if failures else HOW_TO_GET
     raise DeviceError(f"CUDA cannot run here: {reason}. `cuda-emulator` runs it on the CPU")
 
 
@@ -56,6 +58,8 @@ def _with_cached_cubins(driver: Any) -> Any:
     compile_afresh = driver.compile
 
     def compile_once(source: str, name: str) -> bytes:
+        if driver.name == standin.DEVICE_NAME:
+            standin.offer(source, name)
         key = f"{nvrtc_version()} {driver.architecture} {source}"
         return cached("cubins", key, lambda: bytes(compile_afresh(source, name)))
 
@@ -73,6 +77,11 @@ def has_gpu() -> bool:
     return True
 
 
+def is_stand_in() -> bool:
+    """Whether the driver that answers is the one over the emulator."""
+    return has_gpu() and gpu_driver().name == standin.DEVICE_NAME
+
+
 def nvrtc_version() -> str:
     try:
         from cuda.bindings import nvrtc
@@ -86,7 +95,8 @@ def nvrtc_version() -> str:
 def compile_cubin(source: str, name: str, architecture: int) -> Cubin:
     nvrtc_version()
     try:
-        options = ["--ptxas-options=-v"]
+        # Where there is a driver NVRTC caches, and what it finds there has no log.
+        options = ["--ptxas-options=-v", "--no-cache"]
         image, log = support("drivers").compile_cubin(source, name, architecture, options)
     except RuntimeError as error:
         raise BuildError(str(error)) from None
@@ -96,6 +106,8 @@ def compile_cubin(source: str, name: str, architecture: int) -> Cubin:
             _number(unit, report) for unit in ("registers", "bytes spill stores", "bytes smem")
         )
         usage[report.partition("'")[0]] = Usage(*numbers)
+    if "__global__" in source and not usage:
+        raise BuildError(f"NVRTC reported no register use for {name}, so spills cannot be checked")
     return Cubin(image, tuple(line for line in log.splitlines() if "warning" in line), usage)
 
 

@@ -36,7 +36,7 @@ def inventory() -> Iterator[Item]:
         detail = f"{opencl.label(device)}, {device.max_compute_units} units, {schedule} schedule"
         yield Item(f"opencl {number}", True, detail)
     if not found:
-        yield Item("opencl", False, opencl.HOW_TO_GET)
+        yield _probe("opencl", opencl.find_device)
     yield _probe("cuda", _gpu)
     yield _probe(
         "cuda-emulator", lambda: f"runs CUDA on the CPU, built with {toolchain.compiler()}"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from opsmith.errors import DeviceError
+from opsmith.support import support
 
 HOW_TO_GET = (
     "install your GPU's OpenCL driver, or a CPU runtime: `sudo apt-get install pocl-opencl-icd`, "
@@ -21,14 +22,27 @@ def _pyopencl() -> Any:
     from_wheels = Path(sys.prefix, "lib", "libintelocl.so")
     if from_wheels.exists():
         os.environ.setdefault("OCL_ICD_FILENAMES", str(from_wheels))
-    import pyopencl
-
+    try:
+        import pyopencl
+    except ModuleNotFoundError:
+        raise DeviceError("PyOpenCL is missing: run `pip install pyopencl`") from None
     return pyopencl
+
+
+def is_installed() -> bool:
+    try:
+        _pyopencl()
+    except DeviceError:
+        return False
+    return True
 
 
 def devices() -> list[Any]:
     """Every usable device, GPUs first."""
+    if not is_installed():
+        return []
     cl = _pyopencl()
+    support("forks").claim("OpenCL")
     try:
         platforms = cl.get_platforms()
     except cl.Error:
@@ -50,8 +64,27 @@ def label(device: Any) -> str:
     return f"{device.name.strip()} ({device.platform.name.strip()})"
 
 
-def find_device(wanted: int | str | None = None) -> Any:
-    """By its number or part of its name in `opsmith devices`; by default the first."""
+def find_device(wanted: int | str | None = None, schedule: str | None = None) -> Any:
+    """By its number or part of its name in `opsmith devices`.
+
+    By default it is the first; but for the `cpu` schedule it is a CPU, if there is one.
+    """
+    device = _named_device(wanted)
+    if schedule == "cpu" and wanted is None and not is_cpu(device):
+        return next(filter(is_cpu, devices()), device)
+    return device
+
+
+def reason_to_skip(schedule: str) -> str | None:
+    """A GPU cannot hold the `cpu` schedule's private arrays, so only a CPU checks it."""
+    found = devices()
+    if schedule == "cpu" and found and not any(map(is_cpu, found)):
+        return "the cpu schedule was skipped, since no OpenCL device is a CPU"
+    return None
+
+
+def _named_device(wanted: int | str | None) -> Any:
+    _pyopencl()
     found = devices()
     if not found:
         raise DeviceError(f"there is no OpenCL device: {HOW_TO_GET}")
@@ -76,6 +109,6 @@ def _queue_on(device: Any) -> Any:
     return cl.CommandQueue(_context_on(device), properties=profiling)
 
 
-def shared_queue(wanted: int | str | None = None) -> Any:
+def shared_queue(wanted: int | str | None = None, schedule: str | None = None) -> Any:
     """One queue for each device, so that one kernel's output can be another's input."""
-    return _queue_on(find_device(wanted))
+    return _queue_on(find_device(wanted, schedule))

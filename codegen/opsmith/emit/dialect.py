@@ -14,6 +14,7 @@ class Dialect:
     name: str
     extension: str  # of a source file
     schedules: tuple[str, ...]
+    has_fallback: bool  # its devices may allow less than the `gpu` schedule plans for
     kernel: str  # with {group} for the group size, and {resident} for how many must fit a unit
     function: str
     global_: str
@@ -46,6 +47,7 @@ OPENCL = Dialect(
     name="opencl",
     extension="cl",
     schedules=("cpu", "gpu"),
+    has_fallback=True,
     kernel="__kernel __attribute__((reqd_work_group_size({group}, 1, 1)))",
     function="static inline",
     global_="__global ",
@@ -87,6 +89,7 @@ CUDA = Dialect(
     name="cuda",
     extension="cu",
     schedules=("gpu",),
+    has_fallback=False,
     kernel='extern "C" __global__ __launch_bounds__({group}, {resident})',
     function="static __device__ __forceinline__",
     global_="",

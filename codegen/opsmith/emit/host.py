@@ -209,7 +209,7 @@ class Stub:
             yield from tensor.view or ()
             if slot >= len(self.signature.inputs) or self.needs_check(slot):
                 yield tensor.shape_value
-        for schedule in self.source.schedules:
+        for schedule in self.source.tested_schedules:
             for variant in schedule.variants:
                 requirements += variant.requirements
                 yield from (variant.guard, variant.fits)

@@ -30,33 +30,51 @@ class Source:
     plan: Plan
     dialect: Dialect
     schedules: tuple[Schedule, ...]
+    fallback: Schedule | None
     entries: Mapping[tuple[str, str], Entry]  # by schedule and kernel name
     extension: str | None
     text: str
+
+    @property
+    def group_size(self) -> int:
+        """The largest of any kernel."""
+        return max((entry.kernel.group_size for entry in self.entries.values()), default=1)
+
+    @property
+    def tested_schedules(self) -> tuple[Schedule, ...]:
+        """In the order that a stub tests for them."""
+        *others, last = self.schedules
+        return (*others, *filter(None, [self.fallback]), last)
 
 
 def render_source(plan: Plan, dialect: Dialect, only: Sequence[str] | None = None) -> Source:
     wanted = [name for name in dialect.schedules if only is None or name in only]
     schedules = tuple(schedule for schedule in plan.schedules if schedule.name in wanted)
+    fallback = plan.fallback if dialect.has_fallback and "gpu" in wanted else None
     entries: dict[tuple[str, str], Entry] = {}
-    sections: dict[str, list[Function]] = {}
-    for schedule in schedules:
-        helpers: dict[str, Function] = {}
-        kernels: list[Function] = []
-        for launch in (launch for variant in schedule.variants for launch in variant.launches):
-            entry, features = _render_kernel(plan, schedule.name, launch.kernel, dialect, helpers)
-            known = entries.setdefault((schedule.name, launch.kernel.name), entry)
+    helpers: dict[str, dict[str, Function]] = {name: {} for name in wanted}
+    kernels: dict[str, list[Function]] = {}
+    for schedule in (*schedules, *filter(None, [fallback])):
+        style = "gpu" if schedule is fallback else schedule.name
+        kernels[schedule.name] = []
+        for kernel in schedule.kernels:
+            symbol = _symbol(plan, schedule, kernel, dialect)
+            entry, features = _render_kernel(symbol, style, kernel, dialect, helpers[style])
+            known = entries.setdefault((schedule.name, kernel.name), entry)
             assert known.text == entry.text, f"two kernels are both named {entry.symbol}"
             if known is entry:
-                kernels.append(Function(entry.symbol, entry.text, features))
-        for helper in helpers.values():
-            helper.text = _tidy(helper.text)
-        sections[schedule.name] = [*helpers.values(), *kernels]
-    uses_double = any(FP64 in item.features for items in sections.values() for item in items)
+                kernels[schedule.name].append(Function(entry.symbol, entry.text, features))
+    for helper in (helper for named in helpers.values() for helper in named.values()):
+        helper.text = _tidy(helper.text)
+    uses_double = any(FP64 in item.features for items in kernels.values() for item in items)
     extension = FP64 if uses_double else None
-    context = {"plan": plan, "d": dialect, "sections": sections, "extension": extension}
+    context = {"plan": plan, "helpers": helpers, "kernels": kernels, "extension": extension}
     text = templates.render("kernels/file.mako", context).rstrip() + "\n"
-    return Source(plan, dialect, schedules, entries, extension, text)
+    return Source(plan, dialect, schedules, fallback, entries, extension, text)
+
+
+def _symbol(plan: Plan, schedule: Schedule, kernel: Kernel, d: Dialect) -> str:
+    return "_".join([plan.name, *([schedule.name] if len(d.schedules) > 1 else []), kernel.name])
 
 
 def _tidy(text: str) -> str:
@@ -64,7 +82,7 @@ def _tidy(text: str) -> str:
 
 
 def _render_kernel(
-    plan: Plan, schedule: str, kernel: Kernel, d: Dialect, helpers: dict[str, Function]
+    symbol: str, schedule: str, kernel: Kernel, d: Dialect, helpers: dict[str, Function]
 ) -> tuple[Entry, set[str]]:
     c = Writer(d, kernel.width, schedule, helpers)
     context = {"c": c, "d": d, "group": kernel.group_size, **kernel.context}
@@ -81,7 +99,6 @@ def _render_kernel(
     sizes = tuple(c.sizes.values())
     parameters += _packed([f"const {c.index} {size.name}" for size in sizes])
 
-    symbol = "_".join([plan.name, *([schedule] if len(d.schedules) > 1 else []), kernel.name])
     # Left to itself, NVIDIA's assembler spills a little to fit more groups.
     qualifiers = d.kernel.format(group=kernel.group_size, resident=max(512 // kernel.group_size, 1))
     head = f"// {kernel.about}\n{qualifiers}\nvoid {symbol}(\n"

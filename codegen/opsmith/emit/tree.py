@@ -20,10 +20,19 @@ from opsmith.plan.printing import SpecPrinter
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = 1
 
-_SHARED_PYTHON = ("sizes", "plan", "arrays", "checks", "kernel")
+_SHARED_PYTHON = ("sizes", "plan", "arrays", "checks", "forks", "kernel")
 _PYTHON_FILES = {
     "opencl": (*_SHARED_PYTHON, "opencl"),
-    "cuda": (*_SHARED_PYTHON, "cuda", "dlpack", "drivers"),
+    "cuda": (
+        *_SHARED_PYTHON,
+        "cuda",
+        "cuda_arrays",
+        "dlpack",
+        "drivers",
+        "bindings",
+        "pycuda",
+        "flags",
+    ),
 }
 _SHARED_C = (".h", "_sizes.h", "_plan.h", "_checks.h", "_calls.inc")
 

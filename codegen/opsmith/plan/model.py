@@ -253,6 +253,7 @@ class Variant:
     width: int = 0
     fits: Value = True  # where this is false at a call, the 64-bit twin that follows is taken
     requirements: tuple[Requirement, ...] = ()
+    degenerate: bool = False  # it serves empty tensors, which the later variants cannot
 
     @property
     def launches(self) -> Iterator[Launch]:
@@ -261,7 +262,7 @@ class Variant:
 
 
 def empty_variant(guard: Value) -> Variant:
-    return Variant("empty", guard, "there is nothing to write")
+    return Variant("empty", guard, "there is nothing to write", degenerate=True)
 
 
 @dataclass(frozen=True)
@@ -278,6 +279,10 @@ class Schedule:
     variants: tuple[Variant, ...]
     settings: tuple[Setting, ...]
 
+    @property
+    def kernels(self) -> Iterator[Kernel]:
+        return (launch.kernel for variant in self.variants for launch in variant.launches)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -286,4 +291,5 @@ class Plan:
     summary: str
     signature: Signature
     schedules: tuple[Schedule, ...]
+    fallback: Schedule  # stands in for `gpu` on a device that cannot fit its groups
     nodes: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ if importlib.util.find_spec("torch") is None:
     raise ImportError('opsmith.torch needs PyTorch: run `pip install ".[torch]"` in the checkout')
 
 from opsmith.torch.indexing import gather, index_add, scatter_add
+from opsmith.torch.running import check_indices
 from opsmith.torch.windows import (
     adaptive_avg_pool,
     adaptive_max_pool,
@@ -23,6 +24,7 @@ __all__ = [
     "adaptive_avg_pool",
     "adaptive_max_pool",
     "avg_pool",
+    "check_indices",
     "fold",
     "gather",
     "index_add",

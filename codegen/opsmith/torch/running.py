@@ -12,6 +12,7 @@ import torch
 from opsmith.api.compiling import compile as compile_kernel
 from opsmith.devices import opencl
 from opsmith.dtypes import DTYPES
+from opsmith.support import support
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -48,7 +49,16 @@ def run(keys: dict[str, Any], inputs: Sequence[torch.Tensor], *outputs: torch.Te
     if len(devices := {tensor.device for tensor in inputs}) > 1:
         raise ValueError(f"the tensors are on different devices: {sorted(map(str, devices))}")
     kernel = kernel_for(json.dumps({**keys, "dtype": dtype_of(inputs[0])}), inputs[0].device)
-    kernel(*(_memory(tensor.contiguous()) for tensor in inputs), out=list(map(_memory, outputs)))
+    arrays = (_memory(tensor.contiguous()) for tensor in inputs)
+    kernel(*arrays, out=list(map(_memory, outputs)), check="later")
+
+
+def check_indices() -> None:
+    """Waits for every call on CUDA tensors, and raises IndexError if one met a bad index.
+
+    Those calls never block the host, so otherwise a later call reports it.
+    """
+    support("flags").check_deferred()
 
 
 def _memory(tensor: torch.Tensor) -> Any:

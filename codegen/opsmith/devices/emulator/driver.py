@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.devices.emulator import toolchain
+from opsmith.support import support
 
 _ALIGNMENT = 256  # as cuMemAlloc gives
 
@@ -55,7 +56,7 @@ class _Memory:
         self._free(self._address)
 
 
-class EmulatorDriver:
+class EmulatorDriver(support("drivers").Driver):  # type: ignore[misc]
     name = "the CUDA emulator"
     ordinal = 0
     units = 4
@@ -63,6 +64,7 @@ class EmulatorDriver:
     emulated = True
 
     def __init__(self, mode: str) -> None:
+        super().__init__()
         self._mode = mode
         self._library = library = ctypes.CDLL(str(toolchain.runtime(mode)))
         self._find, self._launch = library.emulator_find, library.emulator_launch
@@ -117,6 +119,16 @@ class EmulatorDriver:
 
     def synchronize(self, stream: int) -> None:
         """Every launch has finished by the time it returns."""
+
+    def synchronize_all(self) -> None:
+        """So there is nothing to wait for."""
+
+    def mark(self, stream: int) -> Callable[[], bool]:
+        return lambda: True
+
+    def shared_words(self, count: int) -> tuple[np.ndarray[Any, Any], int]:
+        words = np.zeros(count, np.int32)
+        return words, words.ctypes.data
 
 
 @cache

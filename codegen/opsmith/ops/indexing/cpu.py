@@ -52,7 +52,9 @@ def _variants(
     else:
         combiner = Combiner.of(keys)
         copy = copy_launch(builders[0], combiner, covered=False)
-        yield Variant("no_updates", nothing_picked, "the output is the data", (copy,))
+        yield Variant(
+            "no_updates", nothing_picked, "the output is the data", (copy,), degenerate=True
+        )
         for builder in builders:
             yield from scatters(builder, combiner)
 

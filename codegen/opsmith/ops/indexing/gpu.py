@@ -64,7 +64,8 @@ def _variants(
             yield from _gathers(builder, keys)
         return
     u = Combiner.of(keys)
-    yield Variant("no_updates", nothing_picked, "the output is the data", (_copy(builders[0], u),))
+    copy = _copy(builders[0], u)
+    yield Variant("no_updates", nothing_picked, "the output is the data", (copy,), degenerate=True)
     for builder in builders:
         if u.how == "none":
             in_order = keys.deterministic or not keys.by_element

@@ -189,7 +189,9 @@ def reduce_variants(forms: Iterable[Problem], settings: Mapping[str, int]) -> It
     if last.is_empty is not False:
         about = "Writes the result over no inputs."
         launch = _launch(last, settings, "identity", about, (), tasks=last.outputs, task_elements=1)
-        yield Variant("no_inputs", last.is_empty, "a reduced axis is empty", (launch,))
+        yield Variant(
+            "no_inputs", last.is_empty, "a reduced axis is empty", (launch,), degenerate=True
+        )
     for p in forms:
         if p.width.dims and p.form != "general":
             yield _short(p, settings)

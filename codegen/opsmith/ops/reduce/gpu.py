@@ -139,7 +139,9 @@ def reduce_variants(forms: Iterable[Problem], settings: Mapping[str, int]) -> It
             settings=settings,
             p=last,
         )
-        yield Variant("no_inputs", last.is_empty, "a reduced axis is empty", (launch,))
+        yield Variant(
+            "no_inputs", last.is_empty, "a reduced axis is empty", (launch,), degenerate=True
+        )
     yield from (_variant(p, settings) for p in forms)
 
 

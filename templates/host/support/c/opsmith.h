@@ -57,7 +57,12 @@ static inline const char *opsmith_status_message(int status)
     }
 }
 
-enum { OPSMITH_SCHEDULE_DEFAULT, OPSMITH_SCHEDULE_CPU, OPSMITH_SCHEDULE_GPU };
+enum {
+    OPSMITH_SCHEDULE_DEFAULT,
+    OPSMITH_SCHEDULE_CPU,
+    OPSMITH_SCHEDULE_GPU,
+    OPSMITH_SCHEDULE_FALLBACK /* what the gpu schedule becomes on a device that it does not fit */
+};
 
 /* For `create_with`. All zeros is what `create` does. */
 typedef struct {

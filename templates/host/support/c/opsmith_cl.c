@@ -5,6 +5,9 @@
 
 #include "opsmith_checks.h"
 
+#define BUILD_FLAGS "-cl-std=CL1.2 -w"
+#define PLANNED_LOCAL_BYTES 32768 /* the most that the gpu schedule uses */
+
 #define API(name) opsmith_cl_##name
 typedef opsmith_cl_tensor tensor_t;
 typedef opsmith_cl_buffer buffer_t;
@@ -20,6 +23,8 @@ typedef struct {
 struct opsmith_cl_kernel {
     opsmith_call call;
     cl_device_id device;
+    size_t most_items; /* in a group */
+    cl_ulong local_bytes;
     cl_program program;
     char *extensions;
     loaded_function functions[];
@@ -46,36 +51,18 @@ static int require(kernel_t *kernel, const char *extension)
     return opsmith_refuse(&kernel->call, OPSMITH_ERROR_UNSUPPORTED, "the device lacks %s", extension);
 }
 
-/* Looks up a launch's function, on its first use. */
+/* A function is left out of the program where the device lacks its extension. */
 static int prepare(kernel_t *kernel, const opsmith_launch *launch)
 {
     const opsmith_function *function = &kernel->call.stub->functions[launch->function];
-    loaded_function *loaded = &kernel->functions[launch->function];
-    if (loaded->kernel) {
+    if (kernel->functions[launch->function].kernel) {
         return OPSMITH_OK;
     }
     if (require(kernel, function->extension)) {
         return OPSMITH_ERROR_UNSUPPORTED;
     }
-    cl_int error;
-    size_t limit = 0;
-    const cl_kernel made = clCreateKernel(kernel->program, function->symbol, &error);
-    if (!made) {
-        return failed(kernel, "clCreateKernel", error);
-    }
-    error = clGetKernelWorkGroupInfo(
-            made, kernel->device, CL_KERNEL_WORK_GROUP_SIZE, sizeof limit, &limit, NULL);
-    if (error == CL_SUCCESS && limit >= (size_t)function->group_size) {
-        loaded->kernel = made;
-        return OPSMITH_OK;
-    }
-    clReleaseKernel(made);
-    if (error != CL_SUCCESS) {
-        return failed(kernel, "clGetKernelWorkGroupInfo", error);
-    }
-    return opsmith_refuse(&kernel->call, OPSMITH_ERROR_UNSUPPORTED,
-            "%s uses groups of %d, but the device allows it %zu: lower the group_size knob",
-            function->symbol, function->group_size, limit);
+    return opsmith_refuse(&kernel->call, OPSMITH_ERROR_DRIVER, "clCreateKernel failed for %s",
+            function->symbol);
 }
 
 /* No more bytes than the memory object really has. */
@@ -98,6 +85,10 @@ static int inspect_device(kernel_t *kernel, const opsmith_stub *stub, const opsm
     size_t bytes;
     TRY(clGetDeviceInfo, kernel->device, CL_DEVICE_TYPE, sizeof type, &type, NULL);
     TRY(clGetDeviceInfo, kernel->device, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof units, &units, NULL);
+    TRY(clGetDeviceInfo, kernel->device, CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof kernel->most_items,
+            &kernel->most_items, NULL);
+    TRY(clGetDeviceInfo, kernel->device, CL_DEVICE_LOCAL_MEM_SIZE, sizeof kernel->local_bytes,
+            &kernel->local_bytes, NULL);
     TRY(clGetDeviceInfo, kernel->device, CL_DEVICE_EXTENSIONS, 0, NULL, &bytes);
     kernel->extensions = calloc(bytes + 1, 1);
     if (!kernel->extensions) {
@@ -109,6 +100,8 @@ static int inspect_device(kernel_t *kernel, const opsmith_stub *stub, const opsm
     const int suits_cpu = stub->has_cpu && (!stub->has_gpu || (type & CL_DEVICE_TYPE_CPU));
     const int on_cpu = options->schedule ? options->schedule == OPSMITH_SCHEDULE_CPU : suits_cpu;
     kernel->call.on_cpu = on_cpu;
+    kernel->call.falls_back = options->schedule == OPSMITH_SCHEDULE_FALLBACK
+            || (!on_cpu && kernel->most_items < (size_t)stub->group_size);
     if (!(on_cpu ? stub->has_cpu : stub->has_gpu)) {
         return opsmith_refuse(&kernel->call, OPSMITH_ERROR_UNSUPPORTED,
                 "the kernel was generated without the %s schedule", on_cpu ? "cpu" : "gpu");
@@ -140,13 +133,72 @@ static int build(kernel_t *kernel, cl_context context, const opsmith_options *op
     if (!kernel->program) {
         return failed(kernel, "clCreateProgramWithSource", error);
     }
-    const char *flags = kernel->call.on_cpu ? "-cl-std=CL1.2 -w -DSCHEDULE_CPU" : "-cl-std=CL1.2 -w";
+    const char *flags = kernel->call.on_cpu ? BUILD_FLAGS " -DSCHEDULE_CPU"
+            : kernel->call.falls_back ? BUILD_FLAGS " -DSCHEDULE_FALLBACK"
+            : BUILD_FLAGS;
     error = clBuildProgram(kernel->program, 1, &kernel->device, flags, NULL, NULL);
     if (error == CL_BUILD_PROGRAM_FAILURE) {
         copy_build_log(kernel, options);
         return opsmith_refuse(&kernel->call, OPSMITH_ERROR_COMPILE, "the kernel did not compile");
     }
     return error == CL_SUCCESS ? OPSMITH_OK : failed(kernel, "clBuildProgram", error);
+}
+
+/* Refuses a program with a function whose groups or local memory the device does not allow. */
+static int check_fit(kernel_t *kernel)
+{
+    const opsmith_stub *stub = kernel->call.stub;
+    for (int n = 0; n < stub->function_count; ++n) {
+        const opsmith_function *function = &stub->functions[n];
+        size_t most_items = 0;
+        cl_ulong local_bytes = 0;
+        const cl_kernel made = clCreateKernel(kernel->program, function->symbol, NULL);
+        if (!made) {
+            continue; /* it is another schedule's */
+        }
+        kernel->functions[n].kernel = made;
+        TRY(clGetKernelWorkGroupInfo, made, kernel->device, CL_KERNEL_WORK_GROUP_SIZE,
+                sizeof most_items, &most_items, NULL);
+        TRY(clGetKernelWorkGroupInfo, made, kernel->device, CL_KERNEL_LOCAL_MEM_SIZE,
+                sizeof local_bytes, &local_bytes, NULL);
+        if (most_items < (size_t)function->group_size || local_bytes > kernel->local_bytes) {
+            return opsmith_refuse(&kernel->call, OPSMITH_ERROR_UNSUPPORTED,
+                    "%s needs groups of %d and %" PRIu64 " bytes of local memory, but the device "
+                    "allows it %zu and %" PRIu64, function->symbol, function->group_size,
+                    (uint64_t)local_bytes, most_items, (uint64_t)kernel->local_bytes);
+        }
+    }
+    return OPSMITH_OK;
+}
+
+static void release_program(kernel_t *kernel)
+{
+    for (int n = 0; n < kernel->call.stub->function_count; ++n) {
+        if (kernel->functions[n].kernel) {
+            clReleaseKernel(kernel->functions[n].kernel);
+            kernel->functions[n].kernel = NULL;
+        }
+    }
+    if (kernel->program) {
+        clReleaseProgram(kernel->program);
+        kernel->program = NULL;
+    }
+}
+
+/* A function's limits are known only once it is built, and some compilers refuse what is over. */
+static int build_to_fit(kernel_t *kernel, cl_context context, const opsmith_options *options)
+{
+    int status = build(kernel, context, options);
+    status = status ? status : check_fit(kernel);
+    const int too_large = status == OPSMITH_ERROR_UNSUPPORTED
+            || (status == OPSMITH_ERROR_COMPILE && kernel->local_bytes < PLANNED_LOCAL_BYTES);
+    if (!too_large || kernel->call.on_cpu || kernel->call.falls_back) {
+        return status;
+    }
+    release_program(kernel);
+    kernel->call.falls_back = 1;
+    kernel->call.message[0] = '\0';
+    return build_to_fit(kernel, context, start_create(options, NULL));
 }
 
 int opsmith_cl_create_with(const opsmith_cl_op *op, cl_context context, cl_device_id device,
@@ -163,7 +215,7 @@ int opsmith_cl_create_with(const opsmith_cl_op *op, cl_context context, cl_devic
     made->call.stub = op->stub;
     made->device = device;
     const int status = inspect_device(made, op->stub, options);
-    return finish_create(status ? status : build(made, context, options), made, options, kernel);
+    return finish_create(status ? status : build_to_fit(made, context, options), made, options, kernel);
 }
 
 int opsmith_cl_create(const opsmith_cl_op *op, cl_context context, cl_device_id device,
@@ -258,14 +310,7 @@ void opsmith_cl_destroy(opsmith_cl_kernel *kernel)
     if (!kernel) {
         return;
     }
-    for (int n = 0; n < kernel->call.stub->function_count; ++n) {
-        if (kernel->functions[n].kernel) {
-            clReleaseKernel(kernel->functions[n].kernel);
-        }
-    }
-    if (kernel->program) {
-        clReleaseProgram(kernel->program);
-    }
+    release_program(kernel);
     free(kernel->extensions);
     free(kernel);
 }

@@ -2,72 +2,34 @@
 
 from __future__ import annotations
 
-import math
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ._opsmith_arrays import Operand, numpy_dtype
-from ._opsmith_dlpack import Borrowed
+from ._opsmith_arrays import Operand
+from ._opsmith_cuda_arrays import DEVICE, LEGACY_STREAM, DeviceArray, is_torch, operand_of
 from ._opsmith_drivers import Driver, open_driver
-from ._opsmith_kernel import Kernel, Prepared, Region
+from ._opsmith_flags import Flags, check_deferred, report_deferred
+from ._opsmith_kernel import Check, Kernel, Prepared, Region
 from ._opsmith_plan import Call, Launch, Signature
-from ._opsmith_sizes import Shape, dense_strides
+from ._opsmith_sizes import Shape
 
-_DEVICE = "device"  # CUDA has one address space, so every array's `memory` is the same
 _PER_THREAD_STREAM = 2
-_LEGACY_STREAM = 1  # how the array interface names the default stream
 
 
-class DeviceArray:
-    """A dense array on the device. Other libraries take it through `__cuda_array_interface__`."""
+@dataclass(slots=True)
+class _Stream:
+    """Where one call's work goes."""
 
-    def __init__(self, driver: Driver, shape: Shape, dtype: Any, stream: int = 0) -> None:
-        self.shape, self.dtype, self.stream = tuple(shape), np.dtype(dtype), stream
-        self.nbytes = math.prod(shape) * self.dtype.itemsize
-        self.stream_owner: Any = (
-            None  # keeps the stream alive for as long as its handle is exported
-        )
-        self._driver = driver
-        with driver:
-            self._memory = driver.allocate(self.nbytes) if self.nbytes else 0
-
-    def __repr__(self) -> str:
-        return f"<DeviceArray {self.dtype}{list(self.shape)} on {self._driver.name}>"
-
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        return {
-            "shape": self.shape,
-            "typestr": self.dtype.str,
-            "data": (int(self._memory), False),
-            "strides": None,
-            "stream": self.stream or _LEGACY_STREAM,
-            "version": 3,
-        }
-
-    def set(self, host: np.ndarray[Any, Any]) -> None:
-        values = np.ascontiguousarray(np.broadcast_to(host, self.shape), self.dtype)
-        if self.nbytes:
-            with self._driver:
-                self._driver.synchronize(self.stream)
-                self._driver.upload(int(self._memory), values.reshape(-1).view(np.uint8))
-                self._driver.synchronize(0)
-
-    def get(self) -> np.ndarray[Any, Any]:
-        host = np.empty(self.shape, self.dtype)
-        if self.nbytes:
-            with self._driver:
-                self._driver.synchronize(self.stream)
-                self._driver.download(host.reshape(-1).view(np.uint8), int(self._memory))
-        return host
-
-
-def _is_torch(array: Any) -> bool:
-    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
+    handle: int
+    owner: Any  # the caller's stream object
+    is_capturing: bool
+    tensor: Any = None  # a PyTorch tensor of the call, if there is one
+    torch_handle: int | None = None  # and PyTorch's current stream
 
 
 class CudaKernel(Kernel):
@@ -80,69 +42,33 @@ class CudaKernel(Kernel):
     ) -> None:
         self.driver = driver = driver or open_driver()
         super().__init__(signature, plan, source, "gpu", driver.name, driver.units)
+        self._claim(None if driver.emulated else "CUDA")
         self._functions: dict[str, Any] = {}
         self._workspaces: dict[tuple[int, int], DeviceArray] = {}
-        self._crosses_streams = False
-        self._stream_owner: Any = None
         with driver:
             self._module = driver.load(source, signature.name)
-        # The first flag is zero between calls. Unchecked calls get the second, which nobody reads.
-        self._flags = self.to_device(np.zeros(2, np.int32))
-        self._flag = self._flags.__cuda_array_interface__["data"][0]
+            self._flags = Flags(driver, signature.name) if signature.checks_indices else None
 
     def to_device(self, host: np.ndarray[Any, Any]) -> DeviceArray:
         array = DeviceArray(self.driver, host.shape, host.dtype)
         array.set(host)
         return array
 
-    def _device_operand(self, array: Any) -> Operand:
-        name = self.signature.name
-        if _is_torch(array):
-            if not array.is_cuda or array.device.index != self.driver.ordinal:
-                raise ValueError(f"{name} runs on cuda:{self.driver.ordinal}, not {array.device}")
-            dtype = numpy_dtype(str(array.dtype).removeprefix("torch."))
-            strides = tuple(step * dtype.itemsize for step in array.stride())
-            return Operand(array, tuple(array.shape), strides, dtype, _DEVICE, array.data_ptr())
-        interface = getattr(array, "__cuda_array_interface__", None)
-        if interface is None and hasattr(array, "__dlpack__"):
-            return self._device_operand(Borrowed(array, self.driver.ordinal))
-        if interface is None:
-            raise TypeError(f"{name} takes NumPy and CUDA arrays, not {type(array).__name__}")
-        if interface.get("mask") is not None:
-            raise TypeError(f"{name} does not take masked arrays")
-        # The interface has no name for bfloat16, so an array's own dtype comes first.
-        own = getattr(array, "dtype", None)
-        dtype = own if isinstance(own, np.dtype) else np.dtype(interface["typestr"])
-        shape, address = tuple(interface["shape"]), int(interface["data"][0])
-        dense = tuple(step * dtype.itemsize for step in dense_strides(shape))
-        if address % dtype.itemsize:
-            raise ValueError(f"{name}: an array's address splits an element")
-        return Operand(
-            array, shape, tuple(interface.get("strides") or dense), dtype, _DEVICE, address
-        )
+    def check_indices(self) -> None:
+        check_deferred()
 
-    def _stream(self, stream: Any, operands: list[Operand]) -> int:
-        if stream is None and any(_is_torch(operand.array) for operand in operands):
-            stream = sys.modules["torch"].cuda.current_stream(self.driver.ordinal)
-        for operand in operands[len(self.signature.inputs) :]:
-            interface = (
-                {}
-                if _is_torch(operand.array)
-                else getattr(operand.array, "__cuda_array_interface__", {})
-            )
-            if interface.get("data", (0, False))[1]:
-                raise ValueError(f"{self.signature.name}: an output or the workspace is read-only")
+    def _stream(self, stream: Any, arrays: Sequence[Any]) -> _Stream:
+        tensor, current = next((x for x in arrays if is_torch(x) and x.is_cuda), None), None
+        if tensor is not None:
+            current = sys.modules["torch"].cuda.current_stream(self.driver.ordinal)
+            stream = current if stream is None else stream
         handle = _stream_handle(stream)
-        # Whoever made an array may be using another stream: wait for it, and then for ours.
-        self._crosses_streams, self._stream_owner = False, stream
-        for operand in operands:
-            if not _is_torch(operand.array):
-                producer = getattr(operand.array, "__cuda_array_interface__", {}).get("stream")
-                if producer is not None and producer != (handle or _LEGACY_STREAM):
-                    self._crosses_streams = True
-                    with self.driver:
-                        self.driver.synchronize(producer)
-        return handle
+        with self.driver:
+            is_capturing = self.driver.is_capturing(handle)
+        return _Stream(handle, stream, is_capturing, tensor, current and current.cuda_stream)
+
+    def _device_operand(self, array: Any, stream: _Stream) -> Operand:
+        return operand_of(array, self.driver, stream.handle, self.signature.name)
 
     def _bind(self, call: Call) -> Any:
         return [
@@ -158,20 +84,41 @@ class CudaKernel(Kernel):
                 self._functions[symbol] = self.driver.function(self._module, symbol, types)
         return self._functions[symbol]
 
-    def _empty(self, shape: Shape, dtype: np.dtype[Any], like: Operand, stream: Any) -> Operand:
-        if _is_torch(like.array):
-            torch = sys.modules["torch"]
-            return self._device_operand(
-                like.array.new_empty(shape, dtype=getattr(torch, dtype.name))
-            )
-        return self._device_operand(DeviceArray(self.driver, shape, dtype, stream))
+    def _refuse_in_capture(self, stream: _Stream, fix: str) -> None:
+        if stream.is_capturing:
+            raise ValueError(f"{self.signature.name}: the stream is being captured, so {fix}")
 
-    def _own_workspace(self, size: int, stream: Any) -> Region:
+    def _empty(self, shape: Shape, dtype: np.dtype[Any], like: Operand, stream: _Stream) -> Operand:
+        if is_torch(like.array):
+            array = like.array.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype.name))
+        else:
+            self._refuse_in_capture(stream, "pass out=")
+            array = DeviceArray(self.driver, shape, dtype, stream.handle)
+        return self._device_operand(array, stream)
+
+    def _own_workspace(self, size: int, stream: _Stream) -> Region:
+        """Where it can, memory that is freed in the stream's order when the call lets go of it."""
+        if not size:
+            return None, 0
+        if stream.torch_handle == stream.handle:
+            tensor = stream.tensor.new_empty((size,), dtype=sys.modules["torch"].uint8)
+            return tensor, tensor.data_ptr()
+        if self.driver.has_pool:
+            with self.driver:
+                memory = self.driver.allocate_on(stream.handle, size)
+            return memory, int(memory)
+        self._refuse_in_capture(stream, "pass workspace=")
         # Streams run at once, and one handle names a different stream in each thread.
-        key = (stream, threading.get_ident() * (stream == _PER_THREAD_STREAM))
+        key = (stream.handle, threading.get_ident() * (stream.handle == _PER_THREAD_STREAM))
         if key not in self._workspaces or self._workspaces[key].nbytes < size:
             self._workspaces[key] = DeviceArray(self.driver, (size,), np.uint8)
-        return _DEVICE, self._workspaces[key].__cuda_array_interface__["data"][0]
+        return DEVICE, self._workspaces[key].__cuda_array_interface__["data"][0]
+
+    def _stage(
+        self, call: Call, operands: list[Operand], regions: list[Region], stream: _Stream
+    ) -> dict[int, np.ndarray[Any, Any]]:
+        self._refuse_in_capture(stream, "pass device arrays, and no NumPy array")
+        return super()._stage(call, operands, regions, stream)
 
     def _borrow(self, host: np.ndarray[Any, Any], read: bool, written: bool) -> Region:
         array = self.to_device(host) if read else DeviceArray(self.driver, host.shape, host.dtype)
@@ -186,25 +133,55 @@ class CudaKernel(Kernel):
         prepared: Prepared,
         regions: list[Region],
         operands: list[Operand],
-        check: bool,
+        check: Check,
         wait: bool,
-        stream: Any,
+        stream: _Stream,
     ) -> bool:
-        driver = self.driver
-        regions.append((_DEVICE, self._flag if check else self._flag + 4))
-        for operand in operands[len(self.signature.inputs) :]:
-            if isinstance(operand.array, DeviceArray):
-                operand.array.stream, operand.array.stream_owner = stream, self._stream_owner
+        driver, handle, flags = self.driver, stream.handle, self._flags
+        if check and stream.is_capturing:
+            check = "later"
+        elif check:
+            report_deferred()
+        checks_now = check and check != "later"
+        if flags:
+            regions.append((DEVICE, flags.address_for(check, self._module)))
+        else:
+            regions.append((None, 0))
+        # A capture cannot wait for work outside it: its caller orders that, and keeps the arrays.
+        others = () if stream.is_capturing else _other_streams(operands, handle)
         with driver:
+            if stream.torch_handle not in (None, handle) and not stream.is_capturing:
+                driver.order(stream.torch_handle or 0, handle)
+            for other in others:
+                driver.order(other, handle)
             for function, groups, group_size, buffers, sizes in prepared.launches:
                 pointers = [regions[slot][1] + offset for slot, offset, _ in buffers]
-                driver.launch(function, groups, group_size, (*pointers, *sizes), stream)
-            if check or wait or self._crosses_streams:
-                driver.synchronize(stream)
-        if not check or not self._flags.get()[0]:
-            return False
-        self._flags.set(np.zeros(2, np.int32))
-        return True
+                driver.launch(function, groups, group_size, (*pointers, *sizes), handle)
+            if checks_now or wait:
+                driver.synchronize(handle)
+            elif not stream.is_capturing:
+                for other in others:
+                    driver.order(handle, other)
+                if borrowed := [x.array for x in operands if _may_be_reused(x.array, stream)]:
+                    driver.keep(borrowed, handle)
+            if not stream.is_capturing:
+                driver.release_finished()
+        for operand in operands[len(self.signature.inputs) :]:
+            if isinstance(operand.array, DeviceArray):
+                operand.array.stream, operand.array.stream_owner = handle, stream.owner
+        return bool(checks_now and flags and flags.take())
+
+
+def _other_streams(operands: list[Operand], handle: int) -> set[int]:
+    """Those on which the arrays' owners have work. Ours must follow it, and theirs follow ours."""
+    return {item.stream for item in operands if item.stream} - {handle or LEGACY_STREAM}
+
+
+def _may_be_reused(array: Any, stream: _Stream) -> bool:
+    """Whether dropping it could hand its memory to someone else before our work has ended."""
+    if is_torch(array):
+        return stream.torch_handle != stream.handle
+    return not isinstance(array, DeviceArray)
 
 
 def _stream_handle(stream: Any) -> int:

@@ -1,4 +1,4 @@
-"""Reading a CUDA array that offers only DLPack."""
+"""Reading a CUDA array through DLPack."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 from ._opsmith_arrays import numpy_dtype
 
-_CUDA_DEVICES = (2, 13)  # device memory, and managed memory
+_DEVICE_MEMORY, _MANAGED_MEMORY = 2, 13
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _BOOL = 6
 
@@ -32,14 +32,20 @@ _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 )
 
 
+def device_of(array: Any) -> int | None:
+    """None for memory that is no one device's."""
+    kind, device = array.__dlpack_device__()
+    return int(device) if kind == _DEVICE_MEMORY else None
+
+
 class Borrowed:
     """The array under `__cuda_array_interface__`. The unconsumed capsule keeps it alive."""
 
-    def __init__(self, array: Any, ordinal: int) -> None:
+    def __init__(self, array: Any, ordinal: int, stream: int, read_only: bool) -> None:
         kind, device = array.__dlpack_device__()
-        if kind not in _CUDA_DEVICES or device != ordinal:
+        if kind not in (_DEVICE_MEMORY, _MANAGED_MEMORY) or device != ordinal:
             raise ValueError(f"a DLPack array is not on CUDA device {ordinal}")
-        self._capsule = array.__dlpack__(stream=1)  # ready for work on the default stream
+        self._capsule = array.__dlpack__(stream=stream)  # ready for work on that stream
         tensor = _Tensor.from_address(_pointer_in(self._capsule, b"dltensor"))
         if tensor.lanes != 1 or tensor.code not in (*_KINDS, _BOOL):
             raise TypeError(f"DLPack type code {tensor.code} is not one that kernels take")
@@ -51,7 +57,6 @@ class Borrowed:
             "shape": tuple(tensor.shape[: tensor.ndim]),
             "typestr": self.dtype.str,
             "strides": tuple(step * self.dtype.itemsize for step in steps) or None,
-            "data": ((tensor.data or 0) + tensor.byte_offset, False),
-            "stream": 1,
+            "data": ((tensor.data or 0) + tensor.byte_offset, read_only),
             "version": 3,
         }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,49 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 
 from ._opsmith_arrays import Operand
-from ._opsmith_kernel import CACHED_PLANS, Kernel, Prepared, Region
+from ._opsmith_checks import UnsupportedError
+from ._opsmith_kernel import CACHED_PLANS, Check, Kernel, Prepared, Region
 from ._opsmith_plan import Call, Function, Launch, Place, Signature
 from ._opsmith_sizes import Shape
 
 _MEMORY = cl.mem_flags
+_LIMITS = cl.kernel_work_group_info
+_DEFINES = {"cpu": ["-DSCHEDULE_CPU"], "gpu": [], "fallback": ["-DSCHEDULE_FALLBACK"]}
+_PLANNED_LOCAL_BYTES = 32768  # the most that the gpu schedule uses
 
 
 def build_program(queue: Any, source: str, schedule: str) -> Any:
-    options = ["-cl-std=CL1.2", "-w", *(["-DSCHEDULE_CPU"] if schedule == "cpu" else [])]
+    options = ["-cl-std=CL1.2", "-w", *_DEFINES[schedule]]
     return cl.Program(queue.context, source).build(options, [queue.device])
+
+
+def _check_fit(program: Any, device: Any) -> None:
+    for kernel in program.all_kernels():
+        items = kernel.get_work_group_info(_LIMITS.COMPILE_WORK_GROUP_SIZE, device)[0]
+        most_items = kernel.get_work_group_info(_LIMITS.WORK_GROUP_SIZE, device)
+        local_bytes = kernel.get_work_group_info(_LIMITS.LOCAL_MEM_SIZE, device)
+        if items > most_items or local_bytes > device.local_mem_size:
+            raise UnsupportedError(
+                f"{kernel.function_name} needs groups of {items} and {local_bytes} bytes of local "
+                f"memory, but {device.name.strip()} allows it {most_items} and "
+                f"{device.local_mem_size}"
+            )
+
+
+def build_if_it_fits(queue: Any, source: str, group_size: int = 1) -> Any:
+    """The gpu schedule's program, or None. A function's limits are known only once it is built."""
+    if queue.device.max_work_group_size < group_size:
+        return None
+    try:
+        program = build_program(queue, source, "gpu")
+        _check_fit(program, queue.device)
+    except UnsupportedError:
+        return None
+    except cl.Error:  # some compilers refuse a function with too much local memory
+        if queue.device.local_mem_size < _PLANNED_LOCAL_BYTES:
+            return None
+        raise
+    return program
 
 
 class _Function:
@@ -57,6 +90,8 @@ class OpenCLKernel(Kernel):
         schedule: str | None = None,
     ) -> None:
         device = queue.device
+        if schedule == "fallback":
+            schedule, self.falls_back = "gpu", True
         self._shares_memory = bool(device.type & cl.device_type.CPU)
         if schedule is None:
             suits = "cpu" if self._shares_memory else "gpu"
@@ -67,13 +102,14 @@ class OpenCLKernel(Kernel):
         super().__init__(
             signature, plan, source, schedule, device.name.strip(), device.max_compute_units
         )
+        self._claim("OpenCL")
         self.queue = queue
         self._context = queue.context
         self._largest_buffer = device.max_mem_alloc_size
         unordered = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         self._unordered = bool(queue.properties & unordered)
         self._require(signature.extension)
-        self._program = build_program(queue, source, schedule)
+        self._program = self._build()
         self._functions: dict[str, Any] = {}
         self._prototypes: dict[Any, Any] = {}
         self._workspace: Any = None
@@ -84,9 +120,21 @@ class OpenCLKernel(Kernel):
             for _ in range(2)
         )
 
+    def _build(self) -> Any:
+        if self.schedule == "cpu":
+            return build_program(self.queue, self.source, "cpu")
+        if not self.falls_back and (
+            program := build_if_it_fits(self.queue, self.source, self.signature.group_size)
+        ):
+            return program
+        self.falls_back = True
+        program = build_program(self.queue, self.source, "fallback")
+        _check_fit(program, self.queue.device)
+        return program
+
     def _require(self, extension: str | None) -> None:
         if extension and extension not in self.queue.device.extensions.split():
-            raise RuntimeError(
+            raise UnsupportedError(
                 f"{self.signature.name} needs {extension}, which {self.device_name} lacks"
             )
 
@@ -97,7 +145,7 @@ class OpenCLKernel(Kernel):
                 f"allows {self._largest_buffer:,} bytes in one buffer: split the call"
             )
 
-    def _device_operand(self, array: Any) -> Operand:
+    def _device_operand(self, array: Any, stream: Any) -> Operand:
         if not isinstance(array, cl_array.Array):
             kind = type(array).__name__
             raise TypeError(f"{self.signature.name} takes NumPy and PyOpenCL arrays, not {kind}")
@@ -108,7 +156,7 @@ class OpenCLKernel(Kernel):
         memory = array.base_data if array.size else self._unread_flag  # an empty array has none
         return Operand(array, array.shape, array.strides, array.dtype, memory, array.offset)
 
-    def _stream(self, stream: Any, operands: list[Operand]) -> Any:
+    def _stream(self, stream: Any, arrays: Sequence[Any]) -> Any:
         if stream is not None:
             raise TypeError("stream= is for CUDA: an OpenCL kernel runs on its own .queue")
         return self.queue
@@ -133,13 +181,6 @@ class OpenCLKernel(Kernel):
         if function.symbol not in self._functions:
             self._require(function.extension)
             kernel = cl.Kernel(self._program, function.symbol)
-            info = cl.kernel_work_group_info.WORK_GROUP_SIZE
-            limit = kernel.get_work_group_info(info, self.queue.device)
-            if function.group_size > limit:
-                raise RuntimeError(
-                    f"{function.symbol} uses groups of {function.group_size}, but "
-                    f"{self.device_name} allows it {limit}: lower the group_size knob"
-                )
             self._functions[function.symbol] = _Function(kernel, function.width)
         return self._functions[function.symbol]
 
@@ -182,7 +223,7 @@ class OpenCLKernel(Kernel):
         prepared: Prepared,
         regions: list[Region],
         operands: list[Operand],
-        check: bool,
+        check: Check,
         wait: bool,
         stream: Any,
     ) -> bool:

@@ -34,6 +34,7 @@ class Signature:
     replaces_input: bool = False
     checks_indices: bool = False
     extension: str | None = None
+    group_size: int = 1  # the largest of the gpu schedule, on OpenCL
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:

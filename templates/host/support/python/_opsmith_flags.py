@@ -1,0 +1,61 @@
+"""Bad-index flags on CUDA. They lie in host memory, so reading one takes no copy and no wait."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+
+from ._opsmith_drivers import Driver
+from ._opsmith_kernel import Check
+
+_UNREAD, _NOW, _LATER = range(3)
+
+# Kept for good: a captured graph may set one of these at any time.
+_deferring: dict[Flags, object] = {}
+os.register_at_fork(after_in_child=_deferring.clear)
+
+
+class Flags:
+    """A word for each kind of check, which a kernel sets and the host clears."""
+
+    def __init__(self, driver: Driver, name: str) -> None:
+        self.driver, self.name = driver, name
+        self._words, self._address = driver.shared_words(3)
+
+    def address_for(self, check: Check, module: object) -> int:
+        """Where a call is to report. A later report keeps the kernel's `module` loaded."""
+        if check != "later":
+            return self._address + 4 * (_NOW if check else _UNREAD)
+        _deferring[self] = module
+        return self._address + 4 * _LATER
+
+    def take(self, word: int = _NOW) -> bool:
+        if not self._words[word]:
+            return False
+        self._words[word] = 0
+        return True
+
+
+def report_deferred() -> None:
+    """Raises for any call with `check="later"` that has met a bad index so far."""
+    if names := [flags.name for flags in list(_deferring) if flags.take(_LATER)]:
+        raise IndexError(
+            f"an earlier call of {' and '.join(names)} had an index out of range for its axis"
+        )
+
+
+def check_deferred() -> None:
+    """Waits for all such calls first."""
+    for driver in {flags.driver for flags in list(_deferring)}:
+        with driver:
+            driver.synchronize_all()
+    report_deferred()
+
+
+@atexit.register
+def _report_at_exit() -> None:
+    try:
+        check_deferred()
+    except (IndexError, RuntimeError) as error:
+        print(f"{type(error).__name__}: {error}", file=sys.stderr)
