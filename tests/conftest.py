@@ -1,20 +1,28 @@
+import importlib.util
 import os
 
-import hypothesis
 import pytest
 
 from harness import TARGETS
 
-hypothesis.settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(hypothesis.HealthCheck),
-    # Each example compiles kernels, so shrinking takes minutes: ask for it when you need it.
-    phases=list(hypothesis.Phase) if os.environ.get("SHRINK") else [hypothesis.Phase.generate],
-)
-hypothesis.settings.load_profile("seeded")
+if importlib.util.find_spec("hypothesis"):  # which a bare GPU host may lack
+    import hypothesis
+
+    hypothesis.settings.register_profile(
+        "seeded",
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        # Each example compiles kernels, so shrinking takes minutes: ask for it when you need it.
+        phases=list(hypothesis.Phase) if os.environ.get("SHRINK") else [hypothesis.Phase.generate],
+    )
+    hypothesis.settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("opencl_cpu") and TARGETS[0].schedule != "cpu":
+        pytest.skip("no OpenCL device is a CPU")
 
 
 @pytest.fixture(params=TARGETS, ids=str)

@@ -7,13 +7,10 @@ import sys
 from functools import cache
 from pathlib import Path
 
-import hypothesis
-
-import hosts
 from opsmith import planner
 from opsmith.api.compiling import load_plan
 from opsmith.api.targets import every_target
-from opsmith.devices import cuda
+from opsmith.devices import cuda, opencl
 from opsmith.emit.dialect import CUDA
 from opsmith.emit.source import render_source
 from opsmith.validate.checking import check_kernel
@@ -24,15 +21,22 @@ EFFORT = float(os.environ.get("EFFORT", 1))
 
 # test_other_hosts.py runs the conformance tests again with this set.
 THROUGH = os.environ.get("THROUGH")
-TARGETS = every_target("cuda" if THROUGH in ("pycuda", "cuda-bindings") else None)
+_ONLY_CUDA = THROUGH in ("pycuda", "cuda-bindings") or (cuda.has_gpu() and not opencl.devices())
+TARGETS = [item for item in every_target("cuda" if _ONLY_CUDA else None) if not item.reason_to_skip]
 
 
 def load(plan, target):
-    return hosts.load(plan, target, THROUGH) if THROUGH else load_plan(plan, target)
+    if not THROUGH:
+        return load_plan(plan, target)
+    import hosts
+
+    return hosts.load(plan, target, THROUGH)
 
 
 def examples(count):
     """Hypothesis settings. `make test-all` sets EFFORT to try more."""
+    import hypothesis
+
     return hypothesis.settings(max_examples=round(count * EFFORT))
 
 
@@ -61,7 +65,9 @@ def assert_conforms(spec, seed=0, cases_per_variant=2):
     results = check_kernel(
         item, TARGETS, Options(seed, cases_per_variant, load), lambda *step: None
     )
-    failures = [f"{result.target}: {result.failure}" for result in results if not result.passed]
+    failures = [
+        f"{result.target}: {result.failure}" for result in results if result.status == "failed"
+    ]
     assert not failures, failures
     if not THROUGH:
         warnings = cuda.compile_cubin(render_source(item.plan, CUDA).text, "k", 75).warnings

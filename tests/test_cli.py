@@ -12,7 +12,7 @@ def test_generate_build_and_validate(tmp_path):
     assert run_cli("generate", spec, "--out", out).returncode == 0
     assert run_cli("build", out).returncode == 0
     cubins = sorted(out.glob("build/cuda/*.cubin"))
-    assert [path.read_bytes()[:4] for path in cubins] == [b"\x7fELF"] * 4
+    assert [path.read_bytes()[:4] for path in cubins] == [b"\x7fELF"] * 5
     assert run_cli("generate", spec, "--out", out, "--check").returncode == 0
 
     done = run_cli("validate", spec, "--json", "--backend", "cuda-emulator")
@@ -31,6 +31,7 @@ def test_bench_checks_and_times_every_contender(tmp_path):
     done = run_cli("bench", spec, "--json", "--seconds", 0, "--backend", "opencl")
     (row,) = json.loads(done.stdout)["rows"]
     assert set(row["seconds"]) == {"Opsmith", "PyTorch", "torch.compile", "ONNX Runtime", "copy"}
+    assert set(row["back_to_back"]) == set(row["seconds"]) - {"copy"}
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,8 @@ def planted(tmp_path, spec, file, pattern, replacement):
 @pytest.mark.parametrize("fault", MUTANTS)
 def test_validate_catches(fault, tmp_path):
     spec, file, schedule, pattern, replacement, sanitize = MUTANTS[fault]
+    if schedule == "cpu" and TARGETS[0].schedule != "cpu":
+        pytest.skip("no OpenCL device is a CPU")
     tree = planted(tmp_path, spec, file, pattern, replacement)
     backend = "cuda-emulator" if file.startswith("cu") else "opencl"
     timeout = 12 if fault == "a hang" else 120
@@ -129,6 +131,7 @@ def test_validate_catches(fault, tmp_path):
     assert any((result.failure or "").startswith("variant") for result in results), results
 
 
+@pytest.mark.opencl_cpu
 def test_a_failure_is_small_and_can_be_repeated(tmp_path):
     tree = planted(tmp_path, SUM, "cl", r"for \(; total_at < count; ", "for (; false; ")
     done = run_cli("validate", write_spec(tmp_path, SUM), "--tree", tree)
@@ -140,6 +143,7 @@ def test_a_failure_is_small_and_can_be_repeated(tmp_path):
     assert "d0=1, d1=1" in run_cli(*command[1:]).stdout
 
 
+@pytest.mark.opencl_cpu
 def test_a_missing_checker_fails_and_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setattr(
         "shutil.which", lambda name, which=shutil.which: name != "oclgrind" and which(name)
@@ -150,6 +154,7 @@ def test_a_missing_checker_fails_and_says_how_to_get_it(tmp_path, monkeypatch):
     ]
 
 
+@pytest.mark.opencl_cpu
 def test_a_huge_baked_shape_is_scaled_down_and_says_so():
     (result,) = validate(
         LONG_SUM | {"shape": [2**20, 2**20], "index_width": "auto"}, TARGETS[0].backend, "cpu"

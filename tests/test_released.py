@@ -11,10 +11,14 @@ from opsmith.errors import TuningWarning
 SAMPLES = ROOT / "tests/released"
 
 
-def test_a_released_tuning_file_applies_to_a_released_spec():
-    with pytest.warns(TuningWarning, match="older source") as notices:
-        opsmith.explain(SAMPLES / "spec.toml", tuning=SAMPLES / "tuning.json")
-    assert len(notices) == 2
+def test_a_released_tuning_file_applies_to_a_released_spec(tmp_path):
+    # The defaults won both searches, so the entries are given a setting that shows.
+    text = (SAMPLES / "tuning.json").read_text()
+    path = tmp_path / "tuning.json"
+    path.write_text(text.replace('"settings": {}', '"settings": {"thread_work": 2}'))
+    with pytest.warns(TuningWarning, match="older source"):
+        explained = opsmith.explain(SAMPLES / "spec.toml", tuning=path)
+    assert explained.count("thread_work = 2 (tuned on") == 2
 
 
 def test_a_released_manifest_still_owns_its_files(tmp_path):

@@ -13,6 +13,8 @@ from opsmith.errors import TuningWarning
 from opsmith.tune import search, trials, tune
 from opsmith.tune.space import Space
 
+pytestmark = pytest.mark.opencl_cpu
+
 SUM = {
     "name": "sum",
     "op": "reduce",

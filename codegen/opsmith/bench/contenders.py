@@ -13,6 +13,7 @@ from opsmith.ops.oracle import Array, Sizes
 from opsmith.planner import Planned
 
 Ready = tuple[Callable[[], object], Array]
+PEERS = ("PyTorch", "torch.compile", "ONNX Runtime")
 _OPSET = 22
 
 
@@ -32,7 +33,7 @@ class Peers:
         self._tensors: list[Any] = []
 
     def builders(self) -> dict[str, Callable[[], Ready]]:
-        return {"PyTorch": self._eager, "torch.compile": self._compiled, "ONNX Runtime": self._onnx}
+        return dict(zip(PEERS, (self._eager, self._compiled, self._onnx), strict=True))
 
     def _described(self, peer: str) -> Any:
         describe = getattr(self.item.family.peers, peer)

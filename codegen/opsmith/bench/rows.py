@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import statistics
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,17 +14,20 @@ import numpy as np
 from opsmith import planner
 from opsmith.api.compiling import load_plan
 from opsmith.api.progress import Progress, silently
-from opsmith.api.targets import Target, choose_target
-from opsmith.bench.contenders import Peers
-from opsmith.bench.stage import stage_for
+from opsmith.api.targets import Target, choose_target, option
+from opsmith.bench.contenders import PEERS, Peers
+from opsmith.bench.stage import Stage, stage_for
 from opsmith.bench.timing import Timed, interleave, medians, quieten_process
-from opsmith.errors import UsageError
+from opsmith.errors import OpsmithError, UsageError
 from opsmith.ops.oracle import Array, Expected, Sizes
 from opsmith.validate import cases
 from opsmith.validate.compare import mismatch
+from opsmith.validate.worker import DeviceLostError, Worker, WorkerDiedError
 
 OURS, COPY = "Opsmith", "copy"
 _TYPICAL_ELEMENTS = 2**22
+_PATIENCE = 1800  # seconds for a row, in which a peer may have to compile
+_BURST_SECONDS, _LONGEST_BURST = 0.005, 100
 
 
 @dataclass
@@ -37,12 +41,22 @@ class Row:
     seconds: dict[str, float] = field(default_factory=dict)  # medians, by contender
     absent: dict[str, str] = field(default_factory=dict)  # why a peer has no time
     failure: str | None = None
+    back_to_back: dict[str, float] = field(default_factory=dict)  # seconds a call, by the clock
+    peers_on_cpu: bool = False  # while Opsmith is not
 
     @property
     def ratio(self) -> float | None:
         """How many times faster than the fastest peer."""
-        peers = [time for name, time in self.seconds.items() if name not in (OURS, COPY)]
-        return min(peers) / self.seconds[OURS] if peers else None
+        return _ratio(self.seconds)
+
+    @property
+    def back_to_back_ratio(self) -> float | None:
+        return _ratio(self.back_to_back)
+
+
+def _ratio(seconds: Mapping[str, float]) -> float | None:
+    peers = [time for name, time in seconds.items() if name not in (OURS, COPY)]
+    return min(peers) / seconds[OURS] if peers else None
 
 
 def geometric_mean(rows: Iterable[Row]) -> float | None:
@@ -57,15 +71,25 @@ def bench(
     *,
     kernels: Sequence[str] = (),
     seconds: float = 2,
-    peers: bool = True,
+    peers: bool | Sequence[str] = True,
     progress: Progress = silently,
+    on_rows: Callable[[list[Row]], None] = lambda so_far: None,
 ) -> list[Row]:
     """A row for each example of each kernel. `seconds` is the least time spent timing a row."""
     items = planner.load(spec).only(kernels)
-    quieten_process()
-    target = choose_target(backend, schedule)
+    names = PEERS * peers if isinstance(peers, bool) else [option("peer", x, PEERS) for x in peers]
+    target, rows = choose_target(backend, schedule), []
     calls = [(item, sizes) for item in items for sizes in timed_sizes(item)]
-    return [_row(*call, target, seconds, peers) for call in progress(calls, "Timing")]
+    with closing(Worker()) as worker:
+        for item, sizes in progress(calls, "Timing"):
+            try:
+                row = worker.call(_row, item, sizes, target, seconds, names, patience=_PATIENCE)
+            except WorkerDiedError as death:
+                (device,) = death.last_step or (str(target),)
+                row = Row(item.plan.name, device, dict(sizes), failure=str(death))
+            rows.append(row)
+            on_rows(rows)
+    return rows
 
 
 def timed_sizes(item: planner.Planned) -> list[dict[str, Any]]:
@@ -80,9 +104,30 @@ def timed_sizes(item: planner.Planned) -> list[dict[str, Any]]:
     return [cases.completed(item, {}, extent)]
 
 
-def _row(item: planner.Planned, sizes: Sizes, target: Target, seconds: float, peers: bool) -> Row:
-    kernel = load_plan(item.plan, target)
-    stage = stage_for(kernel)
+def _row(
+    item: planner.Planned,
+    sizes: Sizes,
+    target: Target,
+    seconds: float,
+    peers: Sequence[str],
+    announce: Callable[[str], None],
+) -> Row:
+    """Runs in the worker."""
+    quieten_process()
+    try:
+        kernel = load_plan(item.plan, target)
+        announce(kernel.device_name)
+        return _checked_and_timed(item, sizes, stage_for(kernel), seconds, peers)
+    except OpsmithError:
+        raise
+    except Exception as error:  # each driver library has errors of its own
+        raise DeviceLostError(str(error)) from error
+
+
+def _checked_and_timed(
+    item: planner.Planned, sizes: Sizes, stage: Stage, seconds: float, peers: Sequence[str]
+) -> Row:
+    kernel = stage.kernel
     call = cases.select(item, kernel, sizes)
     if call is None:
         raise UsageError(f"{item.plan.name} refuses {sizes}: give a valid call in `examples`")
@@ -109,23 +154,33 @@ def _row(item: planner.Planned, sizes: Sizes, target: Target, seconds: float, pe
 
     first = expected[0]
     row.bytes_moved = bytes_moved(item, inputs, first.values)
+    row.peers_on_cpu = bool(peers) and not stage.peers_share_device
+    runs: dict[str, Callable[[], object]] = {OURS: run}
     contenders: dict[str, Timed] = {OURS: stage.time_kernel(run)}
-    builders = Peers(item, stage, inputs, first.values, sizes).builders() if peers else {}
-    for name, build in builders.items():
+    builders = Peers(item, stage, inputs, first.values, sizes).builders()
+    for name in peers:
         try:
             with warnings.catch_warnings(action="ignore"):
-                peer, result = build()
+                peer, result = builders[name]()
         except Exception as error:  # a peer may fail in any way; the row goes on without it
             row.absent[name] = (str(error).strip() or repr(error)).splitlines()[0][:160]
             continue
         if _resembles(result, first):
-            contenders[name] = stage.time_peer(peer)
+            runs[name], contenders[name] = peer, stage.time_peer(peer)
         else:
             row.absent[name] = "its result differs"
     if copy := stage.time_copy(row.bytes_moved // 2):
         contenders[COPY] = copy
     row.seconds = medians(interleave(contenders, seconds))
+    bursts = {
+        name: stage.time_back_to_back(runs[name], _burst_length(row.seconds[name])) for name in runs
+    }
+    row.back_to_back = medians(interleave(bursts, seconds / 4, rounds=3))
     return row
+
+
+def _burst_length(seconds: float) -> int:
+    return min(int(_BURST_SECONDS / max(seconds, 1e-9)) + 2, _LONGEST_BURST)
 
 
 def bytes_moved(item: planner.Planned, inputs: Sequence[Array], out: Array) -> int:

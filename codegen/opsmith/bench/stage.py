@@ -17,6 +17,7 @@ from opsmith.support import support
 from opsmith.validate.guarded import Guarded, bytes_spanned
 
 _FLUSH_BYTES = 256 << 20  # several times any GPU's last cache
+_FLUSHES = 3  # keep a GPU busy while the host enqueues, so that it never idles between events
 
 _COPY = """
 __kernel void copy(__global const uint8 *from, __global uint8 *to, ulong count, ulong run)
@@ -53,6 +54,7 @@ class Stage:
     """Holds a kernel's arrays on its device."""
 
     torch_device = "cpu"
+    peers_share_device = True
 
     def __init__(self, kernel: Any) -> None:
         self.kernel = kernel
@@ -69,6 +71,21 @@ class Stage:
     def time_copy(self, size: int) -> Timed | None:
         return None
 
+    def wait(self) -> None:
+        """For all work on the device."""
+        raise NotImplementedError
+
+    def time_back_to_back(self, run: Callable[[], object], calls: int) -> Timed:
+        """By the host's clock, with one wait at the end: launches count, and caches stay warm."""
+
+        def burst() -> None:
+            for _ in range(calls):
+                run()
+            self.wait()
+
+        timed = wall_clock(burst)
+        return lambda: timed() / calls
+
 
 class _OpenCLStage(Stage):
     def __init__(self, kernel: Any) -> None:
@@ -77,6 +94,10 @@ class _OpenCLStage(Stage):
         super().__init__(kernel)
         self._cl, self._queue = pyopencl, kernel.queue
         self._on_cpu = opencl.is_cpu(kernel.queue.device)
+        self.peers_share_device = self._on_cpu
+
+    def wait(self) -> None:
+        self._queue.finish()
 
     def time_kernel(self, run: Callable[[], object]) -> Timed:
         cl, queue = self._cl, self._queue
@@ -123,17 +144,23 @@ class _CudaStage(Stage):
             raise UsageError("the emulator's speed says nothing of a GPU's, so it is not timed")
         super().__init__(kernel)
 
+    def wait(self) -> None:
+        with self.kernel.driver:
+            self.kernel.driver.synchronize_all()
+
     def time_kernel(self, run: Callable[[], object]) -> Timed:
         from cuda.bindings import driver as cuda
 
         context, checked = self.kernel.driver, support("drivers").checked
-        flushed = self.kernel.to_device(np.zeros(_FLUSH_BYTES, np.uint8))
+        with context:
+            flushed = context.allocate(_FLUSH_BYTES)
         with context:
             before, after = (checked(cuda.cuEventCreate(0)) for _ in range(2))
 
         def timed() -> float:
             with context:
-                checked(cuda.cuMemsetD32Async(_address(flushed), 0, _FLUSH_BYTES // 4, 0))
+                for _ in range(_FLUSHES):
+                    checked(cuda.cuMemsetD32Async(int(flushed), 0, _FLUSH_BYTES // 4, 0))
                 checked(cuda.cuEventRecord(before, 0))
                 run()
                 checked(cuda.cuEventRecord(after, 0))

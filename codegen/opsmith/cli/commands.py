@@ -35,6 +35,9 @@ TunedFor = Annotated[
     str | None, typer.Option(help="Part of a device's name, if the files cover several.")
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+JsonFile = Annotated[
+    Path | None, typer.Option("--out", "-o", help="Also write JSON here, as the results come.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")]
 
 
@@ -47,6 +50,11 @@ def _parse_sizes(entries: Iterable[str]) -> dict[str, int | tuple[int, ...]]:
         except ValueError:
             raise UsageError(f"{entry!r} is no size: write NAME=8 or NAME=8,64") from None
     return sizes
+
+
+def _save(path: Path | None, text: str) -> None:
+    if path:
+        path.write_text(text, encoding="utf-8")
 
 
 def _print_version(asked: bool) -> None:
@@ -126,7 +134,7 @@ def build(
 ) -> None:
     """Compile a generated directory.
 
-    OpenCL is built on a device, and CUDA to cubins for sm_75, 80, 90 and 100, with no GPU needed.
+    OpenCL is built on a device, and CUDA to cubins for sm_75 to sm_120, with no GPU needed.
     The C stubs become a static library for each backend.
     """
     from opsmith.cli import console, reports
@@ -163,6 +171,7 @@ def validate(
     tree: Annotated[
         Path | None, typer.Option(help="Check the files in this generated directory.")
     ] = None,
+    out: JsonFile = None,
     as_json: Json = False,
 ) -> None:
     """Run every variant against the reference and across backends.
@@ -170,7 +179,7 @@ def validate(
     With no GPU, CUDA runs on the CPU emulator, and the table says so.
     """
     from opsmith.cli import console, reports
-    from opsmith.validate import validate
+    from opsmith.validate import is_success, validate
 
     results = validate(
         spec,
@@ -182,9 +191,10 @@ def validate(
         sanitize=sanitize,
         tree=tree,
         progress=console.progress,
+        on_results=lambda so_far: _save(out, reports.validated_json(so_far)),
     )
     reports.validated(results, as_json)
-    raise typer.Exit(int(not all(result.passed for result in results)))
+    raise typer.Exit(int(not is_success(results)))
 
 
 @app.command()
@@ -213,7 +223,10 @@ def bench(
     kernel: Kernels = None,
     seconds: Annotated[float, typer.Option(min=0, help="The least time spent on a row.")] = 2,
     peers: Annotated[bool, typer.Option(help="Time the peers that are installed.")] = True,
-    out: Annotated[Path | None, typer.Option("--out", "-o", help="Also write JSON here.")] = None,
+    peer: Annotated[
+        list[str] | None, typer.Option(help="Only this peer, such as PyTorch; may be repeated.")
+    ] = None,
+    out: JsonFile = None,
     chart: Annotated[Path | None, typer.Option(help="Also write an SVG chart here.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -231,13 +244,13 @@ def bench(
         schedule,
         kernels=kernel or (),
         seconds=seconds,
-        peers=peers,
+        peers=peers and (peer or True),
         progress=console.progress,
+        on_rows=lambda so_far: _save(out, timings.timed_json(so_far)),
     )
     timings.timed(rows, as_json)
-    for path, render in ((out, timings.timed_json), (chart, as_chart)):
-        if path:
-            path.write_text(render(rows), encoding="utf-8")
+    if chart:
+        _save(chart, as_chart(rows))
     raise typer.Exit(int(any(row.failure for row in rows)))
 
 

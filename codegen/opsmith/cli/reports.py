@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -42,25 +43,35 @@ def changes(out: Path, found: Changes, check: bool) -> None:
 
 def built(items: Sequence[Built]) -> None:
     _by_kernel(
-        (item.kernel, item.target, "FAILED" if item.problem else "compiled") for item in items
+        (item.kernel, item.target, "FAILED" if item.problem else item.left_out or "compiled")
+        for item in items
     )
+    for line in dict.fromkeys(f"{item.target}: {item.reason}" for item in items if item.reason):
+        print(line)
     for problem, item in {item.problem: item for item in reversed(items) if item.problem}.items():
         print(f"{item.kernel} for {item.target}: {problem}")
 
 
 def _verdict(result: Result) -> str:
-    if not result.passed:
+    if result.status == "failed":
         return f"FAILED, {result.level}"
+    if not result.cases:
+        return result.status
     variants = f"{len(result.reached)}/{len(result.reached) + len(result.unreached)} variants"
-    return f"passed, {result.level}, {variants}" + ", scaled down" * result.scaled
+    return f"{result.status}, {result.level}, {variants}" + ", scaled down" * result.scaled
+
+
+def validated_json(results: Sequence[Result]) -> str:
+    from opsmith.validate import is_success
+
+    entries = [{**asdict(item), "passed": item.passed, "status": item.status} for item in results]
+    report = {"format": REPORT_FORMAT, "passed": is_success(results), "results": entries}
+    return json.dumps(report, indent=1) + "\n"
 
 
 def validated(results: Sequence[Result], as_json: bool) -> None:
-    passed = sum(result.passed for result in results)
     if as_json:
-        entries = [{**asdict(result), "passed": result.passed} for result in results]
-        report = {"format": REPORT_FORMAT, "passed": passed == len(results), "results": entries}
-        print(json.dumps(report, indent=1))
+        print(validated_json(results), end="")
         return
     for checker in dict.fromkeys(result.checker for result in results):
         print(f"With {checker}:" if checker else "", end="")
@@ -70,16 +81,19 @@ def validated(results: Sequence[Result], as_json: bool) -> None:
             if item.checker == checker
         )
     notes = [f"{result.where}: on {result.device}" for result in results if result.device]
-    for line in dict.fromkeys([*notes, *(result.note for result in results if result.note)]):
+    notes += filter(None, (note for x in results for note in (x.note, x.skipped, x.unsupported)))
+    for line in dict.fromkeys(notes):
         print(line)
     for result in results:
         if result.failure:
             print(
                 f"{result.kernel} on {result.where}: {result.failure}\n  To repeat: {result.repeat}"
             )
-        elif result.unreached and not result.checker:
+        elif result.passed and result.unreached and not result.checker:
             print(f"{result.kernel} on {result.target}: never ran {', '.join(result.unreached)}")
-    print(f"validate: {passed} passed, {len(results) - passed} failed")
+    counts = Counter({"passed": 0, "failed": 0})
+    counts.update(result.status for result in results)
+    print("validate:", ", ".join(f"{count} {status}" for status, count in counts.items()))
 
 
 def quality(functions: Sequence[Quality]) -> None:

@@ -57,13 +57,16 @@ def tuned(outcomes: Sequence[Outcome]) -> None:
 def timed_json(rows: Sequence[Row]) -> str:
     from opsmith.bench import geometric_mean
 
-    entries = [{**asdict(row), "ratio": row.ratio} for row in rows]
+    entries = [
+        {**asdict(row), "ratio": row.ratio, "back_to_back_ratio": row.back_to_back_ratio}
+        for row in rows
+    ]
     report = {"format": REPORT_FORMAT, "geometric_mean": geometric_mean(rows), "rows": entries}
     return json.dumps(report, indent=1) + "\n"
 
 
 def timed(rows: Sequence[Row], as_json: bool) -> None:
-    from opsmith.bench import geometric_mean
+    from opsmith.bench.rows import OURS, geometric_mean
 
     if as_json:
         print(timed_json(rows), end="")
@@ -76,12 +79,17 @@ def timed(rows: Sequence[Row], as_json: bool) -> None:
         times = (f"{row.seconds[name] * 1e3:.3g}" if name in row.seconds else "-" for name in names)
         ratio = "FAILED" if row.failure else f"{row.ratio:.2f}" if row.ratio else "-"
         label = " ".join([row.name, *(f"{name}={value}" for name, value in row.sizes.items())])
-        return [label, *times, ratio]
+        burst = f"{row.back_to_back[OURS] * 1e3:.3g}" if row.back_to_back else "-"
+        burst += f" ({row.back_to_back_ratio:.2f})" if row.back_to_back_ratio else ""
+        return [label, *times, ratio, burst]
 
-    table(["kernel", *names, "ratio"], map(cells, rows), numeric=True)
+    table(["kernel", *names, "ratio", "back to back"], map(cells, rows), numeric=True)
     print(
         f"Median milliseconds on {rows[0].device}; the ratio is the fastest peer's time over ours."
     )
+    print("Back to back is a call's wall-clock time in a burst, launches included (and its ratio).")
+    if any(row.peers_on_cpu for row in rows):
+        print("The peers ran on the CPU, and not on that device: the ratios compare two devices.")
     absences: dict[str, list[str]] = {}
     for row in rows:
         for peer, reason in row.absent.items():

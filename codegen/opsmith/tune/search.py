@@ -149,6 +149,8 @@ class _Search:
             )
         except WorkerDiedError as death:
             return "hang" if death.hung else "crash"
+        if isinstance(result, str):
+            self._worker.restart()  # a driver's error may leave the context dead for good
         return result
 
     def _confirm(self, best: Settings) -> None:

@@ -132,14 +132,20 @@ def attempt(
         kernel = load_plan(job.planned(settings).plan, job.target)
     except Exception:  # each compiler has errors of its own
         return "compile"
-    outputs = bench.poisoned_outputs()
     try:
+        outputs = bench.poisoned_outputs()
         bench.run(kernel, outputs)
         if not bench.is_right(outputs):
             return "wrong"
-    except Exception:
+        announce("timing")
+        return _paired_times(bench, kernel, outputs, rounds)
+    except Exception:  # and so has each driver
         return "launch"
-    announce("timing")
+
+
+def _paired_times(
+    bench: _Bench, kernel: Any, outputs: list[list[Any]], rounds: int
+) -> tuple[list[float], list[float]]:
     bench.run(bench.default, outputs)
     contenders = {
         "ours": bench.timed(kernel, outputs),

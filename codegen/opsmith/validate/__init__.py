@@ -1,6 +1,6 @@
 """Running every emitted variant against a reference."""
 
-from opsmith.validate.results import Result
+from opsmith.validate.results import Result, is_success
 from opsmith.validate.session import validate
 
-__all__ = ["Result", "validate"]
+__all__ = ["Result", "is_success", "validate"]

@@ -15,6 +15,7 @@ from opsmith.errors import DeviceError
 from opsmith.validate.options import Options
 
 LOG = "{log}"  # in a prefix: the file that the tool writes its findings to
+SANITIZER_FINDINGS = r"========= (Invalid|Error|Warning|Barrier|Warp|Race|Misaligned)"
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def _sanitizers(targets: Sequence[Target], options: Options) -> Iterator[Checker
         yield Checker(
             tool,
             on("cuda"),
-            replace(exact, findings=r"========= (Invalid|Error|Barrier|Warp|Race|Misaligned)"),
+            replace(exact, findings=SANITIZER_FINDINGS),
             ["compute-sanitizer", "--tool", tool, "--log-file", LOG],
             missing=_unless_found("compute-sanitizer", fix),
         )

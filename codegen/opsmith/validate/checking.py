@@ -17,12 +17,14 @@ from opsmith.devices.emulator.driver import EmulatorDriver
 from opsmith.errors import DeviceError
 from opsmith.ops.oracle import Array, Reference
 from opsmith.planner import Planned
+from opsmith.support import support
 from opsmith.validate import loading
 from opsmith.validate.cases import Case, choose_cases, keywords, make_inputs, select, smaller
 from opsmith.validate.compare import mismatch
 from opsmith.validate.guarded import Guarded
 from opsmith.validate.options import Options
 from opsmith.validate.results import Result
+from opsmith.validate.worker import DeviceLostError
 
 # Told the target and the step before each one, so that a crash can be blamed on it.
 Announce = Callable[[Target, str], None]
@@ -60,6 +62,12 @@ def check_kernel(
             _check_case(item, case, live, results, options, announce)
     for target in kernels:
         schedule = next(item for item in item.plan.schedules if item.name == target.schedule)
+        if kernels[target].falls_back:
+            schedule = item.plan.fallback
+            results[target].note = (
+                f"{target}: the device allows too small a group or too little local memory, so the "
+                "fallback ran in place of the gpu schedule"
+            )
         names = [
             variant.name
             for variant in schedule.variants
@@ -67,7 +75,7 @@ def check_kernel(
         ]
         result = results[target]
         result.unreached = [name for name in names if name not in result.reached]
-        if not result.cases and not result.failure:
+        if not (result.cases or result.failure or result.unsupported):
             result.failure = "no valid call was found that is small enough: give one in `examples`"
     return list(results.values())
 
@@ -78,6 +86,9 @@ def _load_all(
     kernels = {}
     for target, result in results.items():
         announce(target, "compiling")
+        result.skipped = target.reason_to_skip
+        if result.skipped:
+            continue
         try:
             kernel = loading.load(item.plan, target, options)
             result.level, result.device = "compiled", kernel.device_name
@@ -87,6 +98,8 @@ def _load_all(
                     cuda.compile_cubin(kernel.source, item.plan.name, cuda.ARCHITECTURES[0])
                 except DeviceError as error:
                     result.note = str(error)
+        except support("checks").UnsupportedError as error:
+            result.unsupported = str(error)
         except Exception as error:  # each driver library has errors of its own
             result.failure = str(error)
         else:
@@ -114,11 +127,22 @@ def _check_case(
             if first:
                 _compare_targets(outputs, reference, *first)
             first = first or (target, outputs)
+        except support("checks").UnsupportedError as error:
+            result.unsupported = f"{error}, for some of its variants"
+            continue
         except Exception as error:  # a wrong result, or any library's refusal
+            _check_device_lives(kernel, error)
             result.failure = _shrunk(item, kernel, case, error, options, partial(announce, target))
         result.level = target.level
         result.cases += 1
         result.reached += [variant] * (variant not in result.reached)
+
+
+def _check_device_lives(kernel: Any, error: Exception) -> None:
+    """After a driver's error every later call may fail too, and be blamed for it."""
+    is_emulated = isinstance(getattr(kernel, "driver", None), EmulatorDriver)
+    if not (is_emulated or isinstance(error, WrongResultError | ValueError | TypeError)):
+        raise DeviceLostError(str(error)) from error
 
 
 def _shrunk(
@@ -140,8 +164,10 @@ def _shrunk(
             try:
                 reference = item.family.oracle.reference(item.keys, inputs, trial.sizes)
                 check_call(item, kernel, trial, inputs, reference, options)
-            except type(error) as again:
-                case, error, candidates = trial, again, smaller(trial)
+            except Exception as again:
+                _check_device_lives(kernel, again)
+                if isinstance(again, type(error)):
+                    case, error, candidates = trial, again, smaller(trial)
     call = select(item, kernel, case.sizes, case.wide)
     return f"variant {call.variant if call else 'none'}, with {case}: {error}"
 

@@ -22,7 +22,7 @@ def bytes_spanned(array: Array) -> int:
 
 class _CudaView:
     def __init__(self, base: Any, offset: int, like: Array) -> None:
-        self.dtype = like.dtype
+        self.base, self.dtype = base, like.dtype
         interface = base.__cuda_array_interface__
         self.__cuda_array_interface__ = {
             **interface,

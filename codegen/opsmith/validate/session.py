@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from os import PathLike
@@ -23,7 +23,7 @@ from opsmith.validate.options import Options
 from opsmith.validate.results import Result
 from opsmith.validate.worker import Worker, WorkerDiedError
 
-_MAX_WORKERS = 4
+_MAX_WORKERS = 8
 
 
 def validate(
@@ -37,6 +37,7 @@ def validate(
     sanitize: bool = False,
     tree: str | PathLike[str] | None = None,
     progress: Progress = silently,
+    on_results: Callable[[list[Result]], None] = lambda so_far: None,
 ) -> list[Result]:
     """A result for each kernel on each target and checker. `timeout` is for one call, in seconds.
 
@@ -57,20 +58,22 @@ def validate(
                 flags = ["--kernel", result.kernel, *where, *["--sanitize"] * bool(checker.name)]
                 result.repeat = shlex.join([*command, *flags]) if result.failure else None
                 results.append(result)
+            on_results(results)
     return results
 
 
 def _check_all(
     items: Sequence[planner.Planned], checker: Checker, timeout: float, progress: Progress
-) -> list[dict[Target, Result]]:
+) -> Iterator[dict[Target, Result]]:
     if checker.missing:
-        return [
+        yield from [
             {
                 target: Result(item.plan.name, str(target), "not run", failure=checker.missing)
                 for target in checker.targets
             }
             for item in items
         ]
+        return
     idle: SimpleQueue[tuple[Worker, Path]] = SimpleQueue()
 
     def check(item: planner.Planned) -> dict[Target, Result]:
@@ -95,7 +98,8 @@ def _check_all(
         pool = ThreadPoolExecutor(len(workers))
         try:
             futures = [pool.submit(check, item) for item in items]
-            return [future.result() for future in progress(futures, checker.name or "Validating")]
+            for future in progress(futures, checker.name or "Validating"):
+                yield future.result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             for worker in workers:
@@ -116,6 +120,8 @@ def _survive(
         try:
             checked = worker.call(check_kernel, item, remaining, options, patience=timeout)
             results.update(zip(remaining, checked, strict=True))
+            if any(result.failure for result in checked):
+                worker.restart()  # a kernel that is wrong may have damaged the process too
         except WorkerDiedError as death:
             target, step = death.last_step or (remaining[0], "starting")
             level = target.level if step.startswith("variant") else "not run"

@@ -22,6 +22,10 @@ class WorkerDiedError(Exception):
         self.last_step = last_step
 
 
+class DeviceLostError(Exception):
+    """Raised in a worker after a driver's error, which may leave the context dead for good."""
+
+
 class Worker:
     """A child process that is started on first use, and again after it dies."""
 
@@ -45,6 +49,9 @@ class Worker:
                     return payload
                 if kind == "error":
                     raise payload
+                if kind == "lost":
+                    self._stop(grace=0)
+                    raise WorkerDiedError(False, payload, last_step)
                 last_step = payload
         except (EOFError, ConnectionError):
             status = self._stop(grace=10)
@@ -60,9 +67,13 @@ class Worker:
         self._read_up_to = size
         return text.decode(errors="replace")
 
-    def close(self) -> None:
+    def restart(self) -> None:
+        """The next call gets a new process."""
         if self._process is not None:
             self._stop(grace=0)
+
+    def close(self) -> None:
+        self.restart()
         self._log.close()
 
     def _start(self) -> None:
@@ -99,6 +110,8 @@ def serve(descriptor: int) -> None:
             return
         try:
             pipe.send(("result", function(*arguments, lambda *step: pipe.send(("step", step)))))
+        except DeviceLostError as error:
+            pipe.send(("lost", str(error)))
         except OpsmithError as error:
             pipe.send(("error", error))
         except Exception:
