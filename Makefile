@@ -5,8 +5,11 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
 CONFORMANCE := $(patsubst %,tests/test_%.py,cases onnx_nodes indexing reduce columns pool conv)
+KIT_PYTHON ?= 3.12
+KIT_MACHINE ?= x86_64
+ON_MESA := LP_CL=1 RUSTICL_ENABLE=llvmpipe RUSTICL_DEVICE_TYPE=gpu OCL_ICD_VENDORS=$(abspath $(VENV))/mesa/vendors
 
-.PHONY: build generate test test-all sanitize test-intel lint check-install bench gpu-check opencl lock clean
+.PHONY: build generate test test-all sanitize test-intel lint check-install check-minimums portability bench gpu-kit gpu-check opencl oclgrind lock clean
 
 build: generate opencl  ## Generate the stock library, compile it and validate it
 	$(BIN)/opsmith build generated --out build
@@ -15,14 +18,13 @@ build: generate opencl  ## Generate the stock library, compile it and validate i
 generate: $(VENV)/.base  ## Bring generated/ up to date
 	$(BIN)/opsmith generate specs/stock.toml --out generated
 
-test: $(VENV)/.test opencl
+test: $(VENV)/.test opencl oclgrind
 	$(PYTEST)
 
 test-all: $(VENV)/.test sanitize test-intel  ## Also more random cases
 	EFFORT=5 $(PYTEST)
 
-sanitize: opencl  ## The stock library under Oclgrind, ASan and the other checkers
-	@command -v oclgrind >/dev/null || { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq oclgrind; } || true
+sanitize: opencl oclgrind  ## The stock library under Oclgrind, ASan and the other checkers
 	$(BIN)/opsmith validate specs/stock.toml --sanitize
 
 test-intel: $(VENV)/.test  ## The conformance tests on a second OpenCL implementation
@@ -43,15 +45,29 @@ lint: $(VENV)/.test
 check-install: opencl  ## From a wheel and from a git URL, outside the checkout
 	bash scripts/check_install.sh $(abspath $(BIN))/python
 
+check-minimums: opencl  ## With the oldest versions that pyproject.toml allows
+	$(BIN)/python scripts/check_minimums.py
+
+portability: $(VENV)/.base $(VENV)/.mesa  ## The stock library on Mesa posing as a GPU, and for AMD's GPUs
+	$(ON_MESA) $(BIN)/opsmith build generated --out build --backend opencl
+	$(ON_MESA) $(BIN)/opsmith validate specs/stock.toml --backend opencl
+	$(BIN)/python scripts/check_compilers.py generated
+
 bench: $(VENV)/.test opencl
 	$(BIN)/opsmith bench specs/workloads.toml
 	$(BIN)/opsmith bench specs/workloads-conv.toml
+
+gpu-kit: $(VENV)/.base  ## What a GPU host with no network needs, in build/gpu-kit.tar.gz
+	bash scripts/make_gpu_kit.sh $(BIN)/python $(KIT_PYTHON) $(KIT_MACHINE)
 
 gpu-check: $(VENV)/.test  ## Validate and benchmark on a GPU, into build/gpu-report.md
 	$(BIN)/python scripts/gpu_check.py build/gpu-report.md
 
 opencl: $(VENV)/.base
 	@$(BIN)/python scripts/ensure_opencl.py
+
+oclgrind:
+	@command -v oclgrind >/dev/null || { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq oclgrind; } || true
 
 lock: $(VENV)/.test  ## Record the environment's versions
 	$(BIN)/python -m pip freeze --exclude-editable --exclude pycuda | sed 's/+cpu$$//' > constraints.txt
@@ -68,4 +84,8 @@ $(VENV)/.base: pyproject.toml constraints.txt
 $(VENV)/.test: $(VENV)/.base scripts/install_pycuda.py
 	$(PIP) --editable ".[cuda,onnx,torch,dev]"
 	$(BIN)/python scripts/install_pycuda.py
+	@touch $@
+
+$(VENV)/.mesa: $(VENV)/.base scripts/ensure_mesa.sh
+	bash scripts/ensure_mesa.sh $(VENV)/mesa
 	@touch $@
