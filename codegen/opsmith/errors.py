@@ -13,6 +13,10 @@ class UsageError(OpsmithError, ValueError):
     """A bad argument other than the spec."""
 
 
+class CacheError(OpsmithError, OSError):
+    """A folder that a compiler must write to cannot be used."""
+
+
 class DeviceError(OpsmithError, RuntimeError):
     """A device, driver or compiler is missing."""
 
@@ -23,6 +27,10 @@ class BuildError(OpsmithError, RuntimeError):
 
 class TuningWarning(UserWarning):
     """A tuning file, or an entry in one, is ignored or is for an older source."""
+
+
+class HandEditWarning(UserWarning):
+    """A generated file that someone has edited is about to be replaced."""
 
 
 class BadKeyError(ValueError):

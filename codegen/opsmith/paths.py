@@ -5,6 +5,8 @@ from pathlib import Path
 
 import platformdirs
 
+from opsmith.errors import CacheError
+
 _PACKAGE = Path(__file__).resolve().parent
 _INSTALLED = _PACKAGE / "_templates"
 
@@ -15,6 +17,15 @@ C_SUPPORT = TEMPLATES / "host" / "support" / "c"
 
 def cache_directory(name: str) -> Path:
     root = os.environ.get("OPSMITH_CACHE_DIR") or platformdirs.user_cache_dir("opsmith")
-    path = Path(root, name)
-    path.mkdir(parents=True, exist_ok=True)
+    return usable_folder(Path(root, name), "Opsmith", "OPSMITH_CACHE_DIR")
+
+
+def usable_folder(path: Path, user: str, variable: str) -> Path:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        reason = None if os.access(path, os.W_OK) else "it is read-only"
+    except OSError as error:
+        reason = error.strerror
+    if reason:
+        raise CacheError(f"{user} cannot use {path} for its cache ({reason}): set {variable}")
     return path

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from opsmith.errors import BadKeyError, UsageError
 from opsmith.ops import FAMILY_OF, MODELS
+from opsmith.ops.examples import check_examples
 from opsmith.ops.family import Family, Knob, Scheduler
 from opsmith.plan.expr import Symbol, factors
 from opsmith.plan.model import (
@@ -24,8 +25,9 @@ from opsmith.plan.model import (
 from opsmith.plan.printing import SpecPrinter
 from opsmith.plan.width import with_widths
 from opsmith.spec import words
+from opsmith.spec.document import read_document
 from opsmith.spec.keys import KernelKeys
-from opsmith.spec.reader import Faults, parse_spec, read_document
+from opsmith.spec.reader import Faults, parse_spec
 
 SpecSource: TypeAlias = str | PathLike[str] | Mapping[str, Any]
 
@@ -96,7 +98,7 @@ def _as_document(source: Mapping[str, Any]) -> object:
 
 def _plan(keys: KernelKeys, family: Family, tuned: Mapping[str, Tuned]) -> Plan:
     signature = _completed(family.signature(keys))
-    _check_examples(keys, signature)
+    check_examples(keys.examples, signature)
     knobs = {knob.name: knob for item in family.schedulers.values() for knob in item.knobs}
     _check_knobs(keys.knobs, knobs)
     schedules = tuple(
@@ -120,17 +122,9 @@ def _completed(signature: Signature) -> Signature:
         for dim, extent in enumerate(tensor.dims):
             if isinstance(extent, Symbol) and extent not in shown:
                 parameters.setdefault(extent, Parameter(extent, f"extent {dim} of {tensor.name}"))
+    # A name that an input shows too must still be in range.
     ranges = [
-        Requirement(
-            item.symbol >= item.least,
-            item.name,
-            f"{item.name} must be at least {item.least}, not {{}}",
-            (item.symbol,),
-            "value",
-        )
-        # A name that an input shows too must still be in range.
-        for item in dict.fromkeys([*signature.parameters, *parameters.values()])
-        if item.least is not None
+        item.in_range for item in dict.fromkeys([*signature.parameters, *parameters.values()])
     ]
     requirements = _left_to_run_time([*ranges, *signature.requirements])
     return replace(signature, parameters=tuple(parameters.values()), requirements=requirements)
@@ -142,13 +136,6 @@ def _left_to_run_time(requirements: Iterable[Requirement]) -> tuple[Requirement,
         if item.condition is False:
             raise BadKeyError(item.key, item.message.format(*map(SpecPrinter(), item.shown)))
     return tuple(item.with_baked_text() for item in requirements if item.condition is not True)
-
-
-def _check_examples(keys: KernelKeys, signature: Signature) -> None:
-    names = signature.names
-    for name in (name for example in keys.examples for name in example if name not in names):
-        fix = words.suggest(name, names) if names else "this kernel has none, so remove it"
-        raise BadKeyError("examples", f"{words.quote(name)} is no run-time value: {fix}")
 
 
 def _check_knobs(settings: Mapping[str, int], knobs: Mapping[str, Knob]) -> None:

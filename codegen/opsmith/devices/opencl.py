@@ -8,7 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+
 from opsmith.errors import DeviceError
+from opsmith.paths import usable_folder
 from opsmith.support import support
 
 HOW_TO_GET = (
@@ -53,6 +56,9 @@ def devices() -> list[Any]:
             found += [device for device in platform.get_devices() if device.compiler_available]
         except cl.Error:
             continue
+    if platforms and not found:  # PoCL has no device when it cannot write its cache
+        folder = os.environ.get("POCL_CACHE_DIR") or platformdirs.user_cache_dir("pocl")
+        usable_folder(Path(folder), "OpenCL", "POCL_CACHE_DIR or XDG_CACHE_HOME")
     return sorted(found, key=is_cpu)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -11,10 +11,10 @@ import ml_dtypes
 import numpy as np
 
 from opsmith.dtypes import DType
+from opsmith.ops.examples import Sizes as Sizes
 from opsmith.ops.post_ops import PostOp, applied
 
 Array: TypeAlias = np.ndarray[Any, Any]
-Sizes: TypeAlias = Mapping[str, Any]  # run-time values by their names in the spec
 Flavour: TypeAlias = Literal["plain", "special", "bad index"]
 
 

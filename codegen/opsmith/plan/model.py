@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any, Literal, TypeAlias
 
 from opsmith.dtypes import INT32, DType
-from opsmith.plan.expr import Expr, Symbol, Value, apply, product, shape_of, total
+from opsmith.plan.expr import Expr, Symbol, Value, all_of, apply, product, shape_of, total
 
 # Extents, or under `max_rank` one expression for them all.
 Shape: TypeAlias = tuple[Value, ...] | Expr
@@ -86,10 +86,22 @@ class Parameter:
     least: int | None = 0
     kind: Literal["integer", "axes", "shape"] = "integer"
     max_rank: int = 0  # of a shape
+    most: int | None = None
 
     @property
     def name(self) -> str:
         return spec_name(self.symbol)
+
+    @property
+    def in_range(self) -> Requirement:
+        bounds = {"at least": self.least, "at most": self.most}
+        wanted = " and ".join(f"{words} {n}" for words, n in bounds.items() if n is not None)
+        condition = all_of(
+            self.least is None or self.symbol >= self.least,
+            self.most is None or self.symbol <= self.most,
+        )
+        message = f"{self.name} must be {wanted.replace(str(2**48), '2^48')}, not {{}}"
+        return Requirement(condition, self.name, message, (self.symbol,), "value")
 
 
 @dataclass(frozen=True)
@@ -271,6 +283,10 @@ class Setting:
     value: int
     origin: str  # "default", "spec", or which tuning
     about: str
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.origin not in ("default", "spec")
 
 
 @dataclass(frozen=True)

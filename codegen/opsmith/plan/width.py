@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from opsmith.dtypes import at_width
+from opsmith.errors import BadKeyError
 from opsmith.plan.expr import Value, maximum, named, upper_bound
 from opsmith.plan.model import NARROW_LIMIT, Launch, Repeat, Requirement, Signature, Variant
 
@@ -23,6 +24,8 @@ def with_widths(
             yield variant
             continue
         reach = _reach(variant, largest_tensor)
+        if (reach >= 2**63) is True:
+            raise BadKeyError("shape", "the kernel's counters would be over the limit of 2^63")
         if index_width == 32:
             # A baked tensor that is too large is refused at once, whatever else the reach holds.
             reach = largest_tensor if (largest_tensor > INT32_MAX) is True else reach

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import itertools
-import json
 import math
-import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from opsmith.errors import BadKeyError, SpecError
 from opsmith.spec import fields, words
+from opsmith.spec.document import check_plain_data
 from opsmith.spec.keys import KernelKeys
 from opsmith.spec.words import quote
 
 FORMAT = 1
-MAX_BYTES = 4 << 20
 MAX_KERNELS = 10_000
 _MAX_REPORTED = 50
 _LIST_KEYS = ("dtype", "index_dtype", "reduction")
@@ -55,41 +52,12 @@ class Spec:
     prefix: str = _DEFAULT_PREFIX
 
 
-def read_document(path: Path) -> object:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise SpecError(f"{path}: cannot read it: {error.strerror}") from None
-    if len(raw) > MAX_BYTES:
-        raise SpecError(f"{path}: the file is over the limit of 4 MiB: split it")
-    try:
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise SpecError(f"{path}: line {line} is not UTF-8: save the file as UTF-8") from None
-    is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
-    try:
-        return json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
-    except RecursionError:
-        raise SpecError(f"{path}: lists are nested too deeply: no key needs over two") from None
-    except ValueError as error:
-        last_line = f"line {len(text.splitlines())}, the end of the file"
-        reason = str(error).replace("end of document", last_line)
-        raise SpecError(f"{path}: bad {'JSON' if is_json else 'TOML'}: {reason}") from None
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    table: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in table:
-            raise ValueError(f"the key {quote(key)} is given twice: keep one")
-        table[key] = value
-    return table
-
-
 def parse_spec(document: object, models: Models, faults: Faults) -> Spec:
     """The kernels that are sound; what is wrong with the rest goes to `faults`."""
+    try:
+        check_plain_data(document)
+    except ValueError as error:
+        raise SpecError(f"{faults.origin}: {error}") from None
     top = _lowered(document, None, faults)
     for key in top.keys() - set(_TOP_KEYS):
         hint = words.suggest(key, _TOP_KEYS)
@@ -103,6 +71,8 @@ def parse_spec(document: object, models: Models, faults: Faults) -> Spec:
     prefix = _DEFAULT_PREFIX
     try:
         prefix = fields.parse_identifier(top.get("prefix", prefix))
+        if prefix == "_":
+            raise ValueError("'_' gives names that the C library keeps: start with a letter")
     except ValueError as error:
         faults.add(None, "prefix", str(error))
     reserved = {prefix.lower() + stem for stem in _SUPPORT_STEMS}

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from opsmith.ops.examples import by_symbol
 from opsmith.ops.oracle import Array, Chance, Flavour, Sizes
-from opsmith.plan.expr import Apply, Named, Value, apply, evaluate, is_shape
-from opsmith.plan.model import Plan, Tensor, run_time
+from opsmith.plan.expr import Apply, Named, Value, apply, evaluate
+from opsmith.plan.model import Plan, Tensor
 from opsmith.planner import Planned
 from opsmith.validate.options import Options
 
@@ -38,27 +39,15 @@ class Case:
         return ", ".join([*words, f"{self.flavour} values", *filter(flags.get, flags)])
 
 
-def _known(sizes: Sizes) -> dict[str, Any]:
-    """Values as a plan sees them: under their symbols, and with a list of axes as a mask."""
-    known = {run_time(name): value for name, value in sizes.items()}
-    rank = next((len(value) for symbol, value in known.items() if is_shape(symbol)), 1) or 1
-    return {
-        symbol.name: value
-        if is_shape(symbol) or isinstance(value, int)
-        else sum(1 << axis % rank for axis in value)
-        for symbol, value in known.items()
-    }
-
-
 def shape_of(tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:
-    return tuple(evaluate(tensor.shape_value, _known(sizes)))
+    return tuple(evaluate(tensor.shape_value, by_symbol(sizes)))
 
 
 def view_of(tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:
     strides = (
         apply("dense_strides", tensor.shape_value) if tensor.view is None else tensor.view_value
     )
-    return tuple(evaluate(strides, _known(sizes)))
+    return tuple(evaluate(strides, by_symbol(sizes)))
 
 
 def keywords(plan: Plan, sizes: Sizes) -> dict[str, Any]:
@@ -66,7 +55,7 @@ def keywords(plan: Plan, sizes: Sizes) -> dict[str, Any]:
 
 
 def span_of(tensor: Tensor, sizes: Sizes) -> int:
-    return evaluate(tensor.span, _known(sizes)) if all(shape_of(tensor, sizes)) else 0
+    return evaluate(tensor.span, by_symbol(sizes)) if all(shape_of(tensor, sizes)) else 0
 
 
 def make_inputs(item: Planned, case: Case) -> list[Array]:

@@ -14,7 +14,7 @@ import numpy as np
 from opsmith.api.targets import Target
 from opsmith.devices import cuda
 from opsmith.devices.emulator.driver import EmulatorDriver
-from opsmith.errors import DeviceError
+from opsmith.errors import CacheError, DeviceError
 from opsmith.ops.oracle import Array, Reference
 from opsmith.planner import Planned
 from opsmith.support import support
@@ -98,6 +98,8 @@ def _load_all(
                     cuda.compile_cubin(kernel.source, item.plan.name, cuda.ARCHITECTURES[0])
                 except DeviceError as error:
                     result.note = str(error)
+        except CacheError:
+            raise
         except support("checks").UnsupportedError as error:
             result.unsupported = str(error)
         except Exception as error:  # each driver library has errors of its own

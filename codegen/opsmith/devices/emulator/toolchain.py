@@ -39,7 +39,8 @@ def shared_library(name: str, arguments: Sequence[str], source: str = "") -> Pat
     """Compiles once for each compiler, flags and text; processes may race to do so."""
     key = hashlib.sha256(_fingerprint() + repr((arguments, source)).encode()).hexdigest()[:32]
     target = cache_directory(f"emulator/{key}") / name
-    if not target.exists():
+    checksum = target.with_name(f".{name}.sha256")
+    if not _is_whole(target, checksum):
         with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
             built = Path(scratch, name)
             command = [compiler(), *_FLAGS, *arguments]
@@ -49,8 +50,18 @@ def shared_library(name: str, arguments: Sequence[str], source: str = "") -> Pat
                 host_compiler.run([*command, "-c", "-o", f"{built}.o"], source)
                 command = [compiler(), "-shared", f"{built}.o"]
             host_compiler.run([*command, "-o", built], source)
+            Path(scratch, "checksum").write_bytes(hashlib.sha256(built.read_bytes()).digest())
             built.replace(target)
+            Path(scratch, "checksum").replace(checksum)
     return target
+
+
+def _is_whole(library: Path, checksum: Path) -> bool:
+    """Loading a truncated library crashes the process."""
+    try:
+        return hashlib.sha256(library.read_bytes()).digest() == checksum.read_bytes()
+    except OSError:
+        return False
 
 
 def runtime(mode: str) -> Path:

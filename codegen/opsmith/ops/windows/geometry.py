@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from opsmith.ops.windows.keys import Entries, WindowKeys
+from opsmith.errors import BadKeyError
+from opsmith.ops.windows.keys import MAX_STEP, Entries, WindowKeys
 from opsmith.plan.dims import Dim, Span, check_groups, coalesce
 from opsmith.plan.expr import Value, apply, ceil_div, maximum, minimum, named, product
 from opsmith.plan.model import Launch, Parameter, Requirement, Variant, run_time, size_of
@@ -109,7 +110,9 @@ def _parameters(**entries: Entries) -> Iterator[Parameter]:
     for key, values in entries.items():
         for value in values:
             if isinstance(value, str):
-                yield Parameter(run_time(value), f"in {key}", 0 if key == "pads" else 1)
+                yield Parameter(
+                    run_time(value), f"in {key}", 0 if key == "pads" else 1, most=MAX_STEP
+                )
 
 
 def _has_input(name: str, size: Value) -> Requirement:
@@ -136,6 +139,8 @@ def sliding(
         )
         before, after = map(size_of, pads)
         extent = (taps - 1) * dilation + 1
+        if (extent > MAX_STEP) is True:
+            raise BadKeyError(key, f"a window spans {extent}, which is over the limit of 2^48")
         overhangs = ceil_mode and keys.auto_pad == "notset" and stride != 1
         if keys.auto_pad.startswith("same"):
             needed = named(

@@ -11,6 +11,8 @@ from opsmith.spec import fields
 from opsmith.spec.fields import Sizes
 from opsmith.spec.keys import KernelKeys
 
+MAX_STEP = 2**48  # of a stride, dilation, pad or tap count, so that coordinates fit 64 bits
+
 Entries = tuple[int | str, ...]
 PositiveSizes = Annotated[
     Entries,
@@ -49,6 +51,8 @@ class WindowKeys(KernelKeys):
                     else count
                 )
                 raise BadKeyError(key, f"there are {count} spatial dims: give {fix} values, or one")
+            if any(isinstance(entry, int) and entry > MAX_STEP for entry in given or ()):
+                raise BadKeyError(key, "a value is over the limit of 2^48: use a smaller one")
         if self.auto_pad != "notset" and any(pad != 0 for pad in self.pads):
             raise BadKeyError("pads", f"they conflict with auto_pad = {self.auto_pad}: keep one")
         return self

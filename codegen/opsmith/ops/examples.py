@@ -1,0 +1,53 @@
+"""Run-time values as a spec's `examples` give them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+from opsmith.errors import BadKeyError
+from opsmith.plan.expr import evaluate, is_shape, symbols
+from opsmith.plan.model import Signature, run_time
+from opsmith.spec import words
+
+Sizes: TypeAlias = Mapping[str, Any]  # by their names in the spec
+
+
+def by_symbol(sizes: Sizes) -> dict[str, Any]:
+    """Values as a plan sees them: under their symbols, and with a list of axes as a mask."""
+    known = {run_time(name): value for name, value in sizes.items()}
+    rank = next((len(value) for symbol, value in known.items() if is_shape(symbol)), 1) or 1
+    return {
+        symbol.name: value
+        if is_shape(symbol) or isinstance(value, int)
+        else sum(1 << axis % rank for axis in value)
+        for symbol, value in known.items()
+    }
+
+
+def check_examples(examples: Iterable[Sizes], signature: Signature) -> None:
+    """Refuses one that no call could have, whatever the values that it leaves out."""
+    for example in examples:
+        for name, value in example.items():
+            _check_value(name, value, signature)
+        known = by_symbol(example)
+        for rule in signature.requirements:
+            needed = {symbol.name for x in (rule.condition, *rule.shown) for symbol in symbols(x)}
+            if needed <= known.keys() and not evaluate(rule.condition, known):
+                message = rule.message.format(*(evaluate(value, known) for value in rule.shown))
+                raise BadKeyError("examples", f"in {words.quote(dict(example))}, {message}")
+
+
+def _check_value(name: str, value: int | tuple[int, ...], signature: Signature) -> None:
+    if name not in (names := signature.names):
+        fix = words.suggest(name, names) if names else "this kernel has none, so remove it"
+        raise BadKeyError("examples", f"{words.quote(name)} is no run-time value: {fix}")
+    parameter = next((item for item in signature.parameters if item.name == name), None)
+    is_list = isinstance(value, tuple)
+    if is_shape(run_time(name)):
+        if not isinstance(value, tuple) or min(value, default=0) < 0:
+            raise BadKeyError("examples", f"{name} is a shape: list its extents, none negative")
+    elif is_list and not (parameter and parameter.kind == "axes"):
+        raise BadKeyError("examples", f"{name} is one number, not a list: give an example for each")
+    elif parameter is None and isinstance(value, int) and value < 0:
+        raise BadKeyError("examples", f"{name} must be at least 0, not {value}")
