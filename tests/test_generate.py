@@ -1,12 +1,15 @@
 import json
+import signal
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
 
 import opsmith
 from harness import ROOT, run_cli, write_spec
+from opsmith.errors import HandEditWarning
 
 TAKE = {"name": "take", "op": "gather", "rank": 2, "dtype": "b4"}
 PUT = {"name": "put", "op": "scatter", "rank": 2, "dtype": "b4"}
@@ -122,3 +125,74 @@ def test_generated_python_is_clean():
     ]
     done = subprocess.run([*command, ROOT / "generated"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def relative(folder):
+    return {path.relative_to(folder): content for path, content in snapshot(folder).items()}
+
+
+def test_a_hand_edit_is_named_and_saved_before_it_is_overwritten(tmp_path):
+    opsmith.generate(TAKE, tmp_path)
+    with warnings.catch_warnings(action="error"):
+        opsmith.generate(TAKE | {"rank": 3}, tmp_path)
+    (tmp_path / "cuda/take.cu").write_text("my edit")
+    with pytest.warns(HandEditWarning, match="take.cu was edited") as warned:
+        opsmith.generate(TAKE, tmp_path)
+    assert Path(str(warned[0].message).split()[-1]).read_text() == "my edit"
+
+
+# Generates with a pause in, or a signal from, the middle of its moves.
+INTERRUPTED = """
+import os, pathlib, sys, time, opsmith
+replace, moves = pathlib.Path.replace, []
+
+def interrupted(source, target):
+    moves.append(source)
+    if len(moves) == 6:
+        print(flush=True)
+        os.kill(os.getpid(), int(sys.argv[3])) if int(sys.argv[3]) else time.sleep(1)
+    return replace(source, target)
+
+pathlib.Path.replace = interrupted
+opsmith.generate(sys.argv[1], sys.argv[2])
+"""
+
+
+@pytest.fixture
+def two_trees(tmp_path):
+    """A tree, the spec of another, and the files of each."""
+    spec = write_spec(tmp_path, TAKE | {"rank": 3}, PUT, prefix="other")
+    opsmith.generate(TAKE, tmp_path / "out")
+    opsmith.generate(spec, tmp_path / "new")
+    return tmp_path / "out", spec, relative(tmp_path / "out"), relative(tmp_path / "new")
+
+
+def interrupted(spec, out, number):
+    command = [sys.executable, "-c", INTERRUPTED, spec, out, str(int(number))]
+    return subprocess.Popen(command, stdout=subprocess.PIPE)
+
+
+def test_two_runs_take_turns(two_trees):
+    out, spec, old, _ = two_trees
+    with interrupted(spec, out, 0) as slow:
+        slow.stdout.readline()
+        opsmith.generate(TAKE, out)
+    assert slow.returncode == 0
+    assert relative(out) == old
+
+
+def test_a_terminated_run_finishes_its_moves(two_trees):
+    out, spec, _, new = two_trees
+    with interrupted(spec, out, signal.SIGTERM) as process:
+        assert process.wait() == -signal.SIGTERM
+    assert relative(out) == new
+
+
+def test_a_killed_run_is_refused_and_then_undone(two_trees):
+    out, spec, old, _ = two_trees
+    with interrupted(spec, out, signal.SIGKILL) as process:
+        process.wait()
+    with pytest.raises(ValueError, match="half written"):
+        opsmith.build(out)
+    assert not opsmith.generate(TAKE, out)
+    assert relative(out) == old

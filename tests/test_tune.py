@@ -124,7 +124,8 @@ def test_compile_generate_and_explain_use_the_file(searched, tmp_path):
         == opsmith.compile(by_hand, "opencl", "cpu").source
     )
     opsmith.generate(SMALL, tmp_path / "out", "opencl", "cpu", tuning=path)
-    assert not opsmith.generate(by_hand, tmp_path / "out", "opencl", "cpu", check=True)
+    changes = opsmith.generate(by_hand, tmp_path / "out", "opencl", "cpu", check=True)
+    assert changes.written == ("manifest.json",)  # which records the tuned settings
     explained = " ".join(opsmith.explain(SMALL | {"name": "renamed"}, tuning=path).split())
     assert f"thread_work = 2 (tuned on {searched.entry.device}, in {path.name})" in explained
     assert "block = 1024 (spec)" in explained

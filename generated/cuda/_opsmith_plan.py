@@ -127,6 +127,8 @@ class Call:
     def launch(
         self, function: Function, groups: int, buffers: Sequence[int | Place], sizes: Shape = ()
     ) -> None:
+        if max((groups, *sizes)) >= 2**63:
+            raise ValueError("a size is over the limit of 2^63")
         if groups > 0:
             places = tuple(self._place(buffer) for buffer in buffers)
             self.launches.append(Launch(function, groups, places, tuple(map(int, sizes))))

@@ -37,13 +37,13 @@ static int plan(opsmith_call *call)
     const int64_t height_ = call->values[0];
     const int64_t width_ = call->values[1];
     const int64_t narrow_limit = call->narrow_limit;
-    if (out_height_ < 1) {
+    if (!(out_height_ >= 1 && out_height_ <= 281474976710656)) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "out_height must be at least 1, not %" PRId64, out_height_);
+                "out_height must be at least 1 and at most 2^48, not %" PRId64, out_height_);
     }
-    if (out_width_ < 1) {
+    if (!(out_width_ >= 1 && out_width_ <= 281474976710656)) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "out_width must be at least 1, not %" PRId64, out_width_);
+                "out_width must be at least 1 and at most 2^48, not %" PRId64, out_width_);
     }
     if (height_ < 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "height must be at least 0, not %" PRId64,

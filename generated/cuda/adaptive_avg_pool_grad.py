@@ -46,10 +46,10 @@ def plan(call):
     height_ = call.integer("height")
     width_ = call.integer("width")
     narrow_limit = call.narrow_limit
-    if out_height_ < 1:
-        raise ValueError(f"out_height must be at least 1, not {out_height_}")
-    if out_width_ < 1:
-        raise ValueError(f"out_width must be at least 1, not {out_width_}")
+    if not (out_height_ >= 1 and out_height_ <= 281474976710656):
+        raise ValueError(f"out_height must be at least 1 and at most 2^48, not {out_height_}")
+    if not (out_width_ >= 1 and out_width_ <= 281474976710656):
+        raise ValueError(f"out_width must be at least 1 and at most 2^48, not {out_width_}")
     if height_ < 0:
         raise ValueError(f"height must be at least 0, not {height_}")
     if width_ < 0:

@@ -53,45 +53,45 @@ static int plan(opsmith_call *call)
     const int64_t taps = opsmith_mul(overflowed, taps_y, taps_x);
     const int64_t channels_ = call->shapes[COLUMNS].extents[1] / opsmith_max(taps, 1);
     const int64_t narrow_limit = call->narrow_limit;
-    if (kernel_h_ < 1) {
+    if (!(kernel_h_ >= 1 && kernel_h_ <= 281474976710656)) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "kernel_h must be at least 1, not %" PRId64, kernel_h_);
+                "kernel_h must be at least 1 and at most 2^48, not %" PRId64, kernel_h_);
     }
-    if (kernel_w_ < 1) {
+    if (!(kernel_w_ >= 1 && kernel_w_ <= 281474976710656)) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "kernel_w must be at least 1, not %" PRId64, kernel_w_);
+                "kernel_w must be at least 1 and at most 2^48, not %" PRId64, kernel_w_);
     }
-    if (stride_h_ < 1) {
+    if (!(stride_h_ >= 1 && stride_h_ <= 281474976710656)) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "stride_h must be at least 1, not %" PRId64, stride_h_);
+                "stride_h must be at least 1 and at most 2^48, not %" PRId64, stride_h_);
     }
-    if (stride_w_ < 1) {
+    if (!(stride_w_ >= 1 && stride_w_ <= 281474976710656)) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "stride_w must be at least 1, not %" PRId64, stride_w_);
+                "stride_w must be at least 1 and at most 2^48, not %" PRId64, stride_w_);
     }
-    if (dilation_h_ < 1) {
+    if (!(dilation_h_ >= 1 && dilation_h_ <= 281474976710656)) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "dilation_h must be at least 1, not %" PRId64, dilation_h_);
+                "dilation_h must be at least 1 and at most 2^48, not %" PRId64, dilation_h_);
     }
-    if (dilation_w_ < 1) {
+    if (!(dilation_w_ >= 1 && dilation_w_ <= 281474976710656)) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
-                "dilation_w must be at least 1, not %" PRId64, dilation_w_);
+                "dilation_w must be at least 1 and at most 2^48, not %" PRId64, dilation_w_);
     }
-    if (top_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "top must be at least 0, not %" PRId64,
-                top_);
+    if (!(top_ >= 0 && top_ <= 281474976710656)) {
+        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
+                "top must be at least 0 and at most 2^48, not %" PRId64, top_);
     }
-    if (left_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "left must be at least 0, not %" PRId64,
-                left_);
+    if (!(left_ >= 0 && left_ <= 281474976710656)) {
+        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
+                "left must be at least 0 and at most 2^48, not %" PRId64, left_);
     }
-    if (bottom_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "bottom must be at least 0, not %" PRId64,
-                bottom_);
+    if (!(bottom_ >= 0 && bottom_ <= 281474976710656)) {
+        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
+                "bottom must be at least 0 and at most 2^48, not %" PRId64, bottom_);
     }
-    if (right_ < 0) {
-        return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "right must be at least 0, not %" PRId64,
-                right_);
+    if (!(right_ >= 0 && right_ <= 281474976710656)) {
+        return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
+                "right must be at least 0 and at most 2^48, not %" PRId64, right_);
     }
     if (height_ < 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "height must be at least 0, not %" PRId64,

@@ -86,26 +86,26 @@ def plan(call):
     channels_ = call.shapes[COLUMNS][1] // max(taps, 1)
     units = call.units
     narrow_limit = call.narrow_limit
-    if kernel_h_ < 1:
-        raise ValueError(f"kernel_h must be at least 1, not {kernel_h_}")
-    if kernel_w_ < 1:
-        raise ValueError(f"kernel_w must be at least 1, not {kernel_w_}")
-    if stride_h_ < 1:
-        raise ValueError(f"stride_h must be at least 1, not {stride_h_}")
-    if stride_w_ < 1:
-        raise ValueError(f"stride_w must be at least 1, not {stride_w_}")
-    if dilation_h_ < 1:
-        raise ValueError(f"dilation_h must be at least 1, not {dilation_h_}")
-    if dilation_w_ < 1:
-        raise ValueError(f"dilation_w must be at least 1, not {dilation_w_}")
-    if top_ < 0:
-        raise ValueError(f"top must be at least 0, not {top_}")
-    if left_ < 0:
-        raise ValueError(f"left must be at least 0, not {left_}")
-    if bottom_ < 0:
-        raise ValueError(f"bottom must be at least 0, not {bottom_}")
-    if right_ < 0:
-        raise ValueError(f"right must be at least 0, not {right_}")
+    if not (kernel_h_ >= 1 and kernel_h_ <= 281474976710656):
+        raise ValueError(f"kernel_h must be at least 1 and at most 2^48, not {kernel_h_}")
+    if not (kernel_w_ >= 1 and kernel_w_ <= 281474976710656):
+        raise ValueError(f"kernel_w must be at least 1 and at most 2^48, not {kernel_w_}")
+    if not (stride_h_ >= 1 and stride_h_ <= 281474976710656):
+        raise ValueError(f"stride_h must be at least 1 and at most 2^48, not {stride_h_}")
+    if not (stride_w_ >= 1 and stride_w_ <= 281474976710656):
+        raise ValueError(f"stride_w must be at least 1 and at most 2^48, not {stride_w_}")
+    if not (dilation_h_ >= 1 and dilation_h_ <= 281474976710656):
+        raise ValueError(f"dilation_h must be at least 1 and at most 2^48, not {dilation_h_}")
+    if not (dilation_w_ >= 1 and dilation_w_ <= 281474976710656):
+        raise ValueError(f"dilation_w must be at least 1 and at most 2^48, not {dilation_w_}")
+    if not (top_ >= 0 and top_ <= 281474976710656):
+        raise ValueError(f"top must be at least 0 and at most 2^48, not {top_}")
+    if not (left_ >= 0 and left_ <= 281474976710656):
+        raise ValueError(f"left must be at least 0 and at most 2^48, not {left_}")
+    if not (bottom_ >= 0 and bottom_ <= 281474976710656):
+        raise ValueError(f"bottom must be at least 0 and at most 2^48, not {bottom_}")
+    if not (right_ >= 0 and right_ <= 281474976710656):
+        raise ValueError(f"right must be at least 0 and at most 2^48, not {right_}")
     if height_ < 0:
         raise ValueError(f"height must be at least 0, not {height_}")
     if width_ < 0:

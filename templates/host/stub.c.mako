@@ -1,6 +1,7 @@
 <%!
     from opsmith.emit.describe import BANNER
-    from opsmith.emit.host_c import c_scope, declaration, message_arguments, source_digest, string_lines
+    from opsmith.emit.embedded import string_lines
+    from opsmith.emit.host_c import c_scope, declaration, message_arguments, source_digest
     from opsmith.emit.layout import lay_out
     from opsmith.plan.model import BAD_INDEX
 %>\

@@ -15,8 +15,9 @@ from typing import Any
 from opsmith.api.progress import Progress, silently
 from opsmith.api.targets import option
 from opsmith.devices import cuda, host_compiler, opencl
+from opsmith.emit import embedded
 from opsmith.emit.dialect import DIALECTS, FP64
-from opsmith.emit.output import read_manifest
+from opsmith.emit.output import open_tree
 from opsmith.emit.tree import embedded_cubins
 from opsmith.errors import BuildError, DeviceError, UsageError
 from opsmith.support import support
@@ -55,9 +56,7 @@ def build(
     library holds the cubins in place of the source, and needs no NVRTC.
     """
     tree = Path(directory)
-    manifest = read_manifest(tree)
-    if manifest is None:
-        raise UsageError(f"{tree} has no manifest.json: run `opsmith generate SPEC --out {tree}`")
+    manifest = open_tree(tree)
     backend = option("backend", backend, tuple(manifest["backends"]))
     backends = [backend] if backend else manifest["backends"]
     if missing := [name for name in manifest["files"] if not (tree / name).is_file()]:
@@ -94,7 +93,7 @@ class _Builder:
     cubins: dict[tuple[str, int], bytes] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.prefix = self.manifest.get("prefix", "opsmith")
+        self.prefix = self.manifest["prefix"]
         self.names = [kernel["name"] for kernel in self.manifest["kernels"]]
 
     def kernels(self, backend: str) -> Iterator[_Job]:
@@ -117,9 +116,11 @@ class _Builder:
     def library(self, backend: str) -> _Job:
         return SUPPORT_FILES, f"{backend} stub", partial(self._build_library, backend)
 
+    def _path(self, backend: str, name: str) -> Path:
+        return self.tree / backend / f"{name}.{DIALECTS[backend].extension}"
+
     def _source(self, backend: str, name: str) -> str:
-        path = self.tree / backend / f"{name}.{DIALECTS[backend].extension}"
-        return path.read_text(encoding="utf-8")
+        return self._path(backend, name).read_text(encoding="utf-8", errors="replace")
 
     def _build_opencl(self, queue: Any, name: str, schedule: str) -> None:
         if reason := opencl.reason_to_skip(schedule):
@@ -159,6 +160,8 @@ class _Builder:
         )
 
     def _build_stub(self, backend: str, name: str) -> None:
+        if difference := embedded.difference(self._path(backend, name)):
+            raise BuildError(difference)
         if self.embed_cubins and backend == "cuda":
             if any((name, number) not in self.cubins for number in self.architectures):
                 raise BuildError("there is no cubin to embed")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import textwrap
-from collections.abc import Iterator
 from functools import partial, reduce
 from typing import ClassVar
 
@@ -61,12 +60,6 @@ def message_arguments(requirement: Requirement, scope: Scope, prefix: str) -> tu
     rows = textwrap.wrap(requirement.message.replace("%", "%%"), 64, drop_whitespace=False)
     literal = " ".join(f'"{row}"' for row in rows).format(*formats).replace(' ""', "")
     return statements, ", ".join([literal, *arguments])
-
-
-def string_lines(text: str) -> Iterator[str]:
-    for line in text.splitlines():
-        escaped = line.replace("\\", "\\\\").replace('"', '\\"').replace("??", "?\\?")
-        yield f'"{escaped}\\n"'
 
 
 def source_digest(text: str) -> str:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import shutil
-import tempfile
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -13,8 +12,10 @@ from typing import Any
 
 from opsmith.emit.describe import BANNER
 from opsmith.emit.dialect import DIALECTS
-from opsmith.emit.tree import MANIFEST, MANIFEST_FORMAT
-from opsmith.errors import UsageError
+from opsmith.emit.manifest import MANIFEST, digest, read_manifest
+from opsmith.emit.transaction import exclusively, is_interrupted, replace_files
+from opsmith.errors import HandEditWarning, UsageError
+from opsmith.paths import cache_directory
 
 
 @dataclass(frozen=True)
@@ -29,25 +30,18 @@ class Changes:
         return bool(self.written or self.removed)
 
 
-def read_manifest(directory: Path) -> dict[str, Any] | None:
-    path = directory / MANIFEST
-    if not path.exists():
-        return None
-    try:
-        manifest: dict[str, Any] = json.loads(path.read_bytes())
-        is_ours = manifest["generator"] == "opsmith" and isinstance(manifest["files"], list)
-    except (OSError, ValueError, KeyError, TypeError):
-        is_ours = False
-    if not is_ours:
-        raise UsageError(f"{path} is damaged or not Opsmith's: remove it, or use another directory")
-    if manifest.get("format") != MANIFEST_FORMAT:
-        raise UsageError(f"{path} has format {manifest.get('format')}: upgrade Opsmith to read it")
+def open_tree(directory: Path) -> dict[str, Any]:
+    """The manifest of a tree that is to be used."""
+    if is_interrupted(directory):
+        raise UsageError(f"{directory} was left half written: generate it again")
+    if (manifest := read_manifest(directory)) is None:
+        fix = f"run `opsmith generate SPEC --out {directory}`"
+        raise UsageError(f"{directory} has no manifest.json: {fix}")
     return manifest
 
 
 def compare(directory: Path, files: Mapping[str, str]) -> Changes:
-    if directory.exists() and not directory.is_dir():
-        raise UsageError(f"{directory} is a file: the output must be a directory")
+    _check_is_directory(directory)
     ours = _owned(directory)
     same = {name for name, text in files.items() if _holds(directory / name, text)}
     written = sorted(files.keys() - same, key=lambda name: (name == MANIFEST, name))
@@ -55,7 +49,28 @@ def compare(directory: Path, files: Mapping[str, str]) -> Changes:
 
 
 def write(directory: Path, files: Mapping[str, str]) -> Changes:
-    changes = compare(directory, files)
+    _check_is_directory(directory)
+    try:
+        with exclusively(directory):
+            changes = compare(directory, files)
+            _check_nothing_in_the_way(directory, changes)
+            _save_hand_edits(directory, changes)
+            if changes:
+                replace_files(directory, {x: files[x] for x in changes.written}, changes.removed)
+            for backend in DIALECTS:
+                with contextlib.suppress(OSError):
+                    (directory / backend).rmdir()  # only if it is now empty
+    except OSError as error:
+        raise UsageError(f"cannot write {directory}: {error}") from None
+    return changes
+
+
+def _check_is_directory(directory: Path) -> None:
+    if directory.exists() and not directory.is_dir():
+        raise UsageError(f"{directory} is a file: the output must be a directory")
+
+
+def _check_nothing_in_the_way(directory: Path, changes: Changes) -> None:
     ours = _owned(directory)
     for name in changes.written:
         if name not in ours and ((directory / name).exists() or (directory / name).is_symlink()):
@@ -63,12 +78,16 @@ def write(directory: Path, files: Mapping[str, str]) -> Changes:
                 f"{directory / name} is in the way, and Opsmith did not write it: "
                 "move it, or use another directory"
             )
-    if changes:
-        try:
-            _replace(directory, files, changes)
-        except OSError as error:
-            raise UsageError(f"cannot write {directory}: {error}") from None
-    return changes
+
+
+def _save_hand_edits(directory: Path, changes: Changes) -> None:
+    digests = (read_manifest(directory) or {}).get("digests", {})
+    for name in (*changes.written, *changes.removed):
+        path = directory / name
+        if name in digests and path.is_file() and digest(path.read_bytes()) != digests[name]:
+            copy = shutil.copy(path, cache_directory(f"edits/{digest(path.read_bytes())}"))
+            message = f"{path} was edited by hand, and is being overwritten. The edit is in {copy}"
+            warnings.warn(message, HandEditWarning, stacklevel=4)
 
 
 def _holds(path: Path, text: str) -> bool:
@@ -96,33 +115,3 @@ def _bears_banner(path: Path) -> bool:
         is_output = path.suffix in (".cl", ".cu", ".c", ".h", ".py")
         return is_output and BANNER in head and head.lstrip('/*" \n').startswith(f"{path.stem}:")
     return False
-
-
-def _replace(directory: Path, files: Mapping[str, str], changes: Changes) -> None:
-    """Stages every file first, and puts the old ones back if any move fails."""
-    directory.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix=".opsmith-", dir=directory))
-    moves: list[tuple[Path, Path]] = []
-
-    def move(source: Path, target: Path) -> None:
-        target.parent.mkdir(exist_ok=True)
-        source.replace(target)
-        moves.append((source, target))
-
-    try:
-        for number, name in enumerate(changes.written):
-            (staging / f"new{number}").write_bytes(files[name].encode())
-        for number, name in enumerate(changes.written + changes.removed):
-            if (directory / name).exists():
-                move(directory / name, staging / f"old{number}")
-            if name in files:
-                move(staging / f"new{number}", directory / name)
-    except BaseException:
-        for source, target in reversed(moves):
-            target.replace(source)
-        raise
-    finally:
-        shutil.rmtree(staging)
-    for backend in DIALECTS:
-        with contextlib.suppress(OSError):
-            (directory / backend).rmdir()  # only if it is now empty

@@ -12,13 +12,11 @@ from opsmith.emit.describe import BANNER
 from opsmith.emit.dialect import DIALECTS
 from opsmith.emit.host import Stub
 from opsmith.emit.host_c import source_digest
+from opsmith.emit.manifest import MANIFEST, MANIFEST_FORMAT, digest
 from opsmith.emit.source import Source, render_source
 from opsmith.paths import C_SUPPORT, PYTHON_SUPPORT
 from opsmith.plan.model import Plan, Tensor
 from opsmith.plan.printing import SpecPrinter
-
-MANIFEST = "manifest.json"
-MANIFEST_FORMAT = 1
 
 _SHARED_PYTHON = ("sizes", "plan", "arrays", "checks", "forks", "kernel")
 _PYTHON_FILES = {
@@ -103,12 +101,14 @@ def render_tree(
         "backends": list(backends),
         "kernels": kernels,
         "files": sorted(files),
+        "digests": {name: digest(files[name].encode()) for name in sorted(files)},
     }
     return {**files, MANIFEST: json.dumps(manifest, indent=1) + "\n"}
 
 
 def _manifest_entry(plan: Plan, sources: dict[str, Source]) -> dict[str, Any]:
-    return {
+    tuned = {backend: _tuned_settings(source) for backend, source in sources.items()}
+    entry = {
         "name": plan.name,
         "op": plan.op,
         "inputs": [_tensor_entry(tensor) for tensor in plan.signature.inputs],
@@ -120,6 +120,16 @@ def _manifest_entry(plan: Plan, sources: dict[str, Source]) -> dict[str, Any]:
             for backend, source in sources.items()
         },
     }
+    return entry | ({"tuned": tuned} if any(tuned.values()) else {})
+
+
+def _tuned_settings(source: Source) -> dict[str, dict[str, int]]:
+    """What the spec alone does not say of the kernel, by schedule."""
+    settings = {
+        schedule.name: {item.name: item.value for item in schedule.settings if item.is_tuned}
+        for schedule in source.schedules
+    }
+    return {name: found for name, found in settings.items() if found}
 
 
 def _tensor_entry(tensor: Tensor) -> dict[str, Any]:

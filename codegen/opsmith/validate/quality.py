@@ -15,7 +15,7 @@ from opsmith.api.progress import Progress, silently
 from opsmith.devices import cuda
 from opsmith.devices.emulator.driver import Watched, emulator_driver
 from opsmith.dtypes import DTYPES
-from opsmith.emit.output import read_manifest
+from opsmith.emit.output import open_tree
 from opsmith.errors import UsageError
 from opsmith.support import import_stub
 
@@ -43,8 +43,8 @@ class Quality:
 
 def report(tree: Path, sizes: Mapping[str, Any], progress: Progress = silently) -> list[Quality]:
     """`sizes` has run-time values by name, and inputs' shapes by the tensor's name."""
-    manifest = read_manifest(tree)
-    if manifest is None or "cuda" not in manifest["backends"]:
+    manifest = open_tree(tree)
+    if "cuda" not in manifest["backends"]:
         raise UsageError(f"{tree} has no CUDA kernels to report on")
     found: list[Quality] = []
     for entry in progress(manifest["kernels"], "Inspecting"):

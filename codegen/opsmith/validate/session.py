@@ -15,7 +15,7 @@ from queue import SimpleQueue
 from opsmith import planner
 from opsmith.api.progress import Progress, silently
 from opsmith.api.targets import Target, every_target
-from opsmith.emit.output import read_manifest
+from opsmith.emit.manifest import read_manifest
 from opsmith.errors import UsageError
 from opsmith.validate.checkers import LOG, Checker, checkers
 from opsmith.validate.checking import check_kernel
