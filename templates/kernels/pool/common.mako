@@ -6,7 +6,7 @@
 <%!
     from opsmith.dtypes import INDEX, INT64
     from opsmith.ops.windows.ranges import padded_count, points_of, row_major, windows_of
-    from opsmith.plan.expr import maximum, named, product, upper_bound
+    from opsmith.plan.expr import maximum, named, product
 
     def beats(p, a, b):
         return f"{a} > {b} || ({a} != {a} && {b} == {b})" if p.dtype.is_float else f"{a} > {b}"
@@ -23,6 +23,27 @@ ${d.function} ${type} ${name}(const ${type} grad, const ${type} x, const ${type}
     const ${type} slope = sign * ${v.math_name("pow", of)}(${c.math("fabs", of, "x / norm")}, power);
     return norm == 0 || x == 0 ? ${v.constant(of, 0)} : grad * slope;
 }
+</%def>
+
+<%def name="add_with_carry()">
+<% type = v.type(of) %>
+// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
+${d.function} void ${name}(${type} *total, ${type} *carry, const ${type} term)
+{
+    const ${type} owed = term + *carry;
+    const ${type} sum = *total + owed;
+    *carry = sum - sum == 0 ? owed - (sum - *total) : ${v.constant(of, 0)};  // none once it is infinite
+    *total = sum;
+}
+</%def>
+
+## Takes `term` into `total`, and keeps a carry if one is named.
+<%def name="take(v, total, term, carry=None)" buffered="True" filter="trim">
+% if carry:
+    ${v.call("pool/common:add_with_carry", f"&{total}", f"&{carry}", term, of=p.wide)};
+% else:
+    ${v.update(p.how, p.wide, total, term)}
+% endif
 </%def>
 
 ## How many of a window's points an average divides by, along one axis.
@@ -79,12 +100,11 @@ ${d.function} ${type} ${name}(const ${type} grad, const ${type} x, const ${type}
 
 <%def name="gather(v, lanes, at, ranges, plane, channel, output, into=None, nest=None)">\
 <%
-    wide, how, k = p.wide, "add" if p.is_gradient else p.reducer.reduction.how, "[k]" * (lanes > 1)
+    wide, how, k = p.wide, p.how, "[k]" * (lanes > 1)
     value = c.convert("values.at[k]", p.dtype, wide) if lanes > 1 else "value"
     sizes, counts = [axis.size for axis in g.axes], [axis.windows for axis in g.axes]
     here = [at[name] for name, _ in spans()]
-    # A plain sum of many points would lose digits.
-    is_long = how == "add" and p.kind != "max" and upper_bound(product(axis.size + axis.windows if axis.adaptive else axis.taps for axis in g.axes)) > 64
+    is_long = p.is_short(g.axes) is not True
     point = c.let("point", row_major(here, sizes)) if p.is_gradient and p.tracks else 0
 %>\
     ${c.declare(point)}
@@ -125,13 +145,7 @@ ${d.function} ${type} ${name}(const ${type} grad, const ${type} x, const ${type}
         % if p.tracks and not p.is_gradient:
             spot${k} = ${v.select(f"({beats(p, value, 'total' + k)})", wide, v.splat(INDEX, place), f"spot{k} < 0 ? {v.splat(INDEX, place)} : spot{k}", INDEX)};
         % endif
-        % if is_long:
-            const ${v.type(wide)} term = ${term}, sum = total${k} + term, taken = sum - total${k};
-            carry${k} += (total${k} - (sum - taken)) + (term - taken);
-            total${k} = sum;
-        % else:
-            ${v.update(how, wide, "total" + k, term)}
-        % endif
+            ${take(v, "total" + k, term, is_long and "carry" + k)}
         </%call>\
     </%call>\
 <%
@@ -143,9 +157,6 @@ ${d.function} ${type} ${name}(const ${type} grad, const ${type} x, const ${type}
     ${c.helper("dialect:pack", of=p.dtype, lanes=lanes)} results;
 % endif
     <%call expr="loops.unrolled('k', lanes)" args="lane">
-    % if is_long:
-        total${k} = carry${k} == carry${k} ? total${k} + carry${k} : total${k};
-    % endif
     % if p.post_ops:
         ${with_post_ops(v, result, output + lane, plane, channel + lane)}\
     % endif

@@ -13,7 +13,7 @@
 ## Pools `v` elements of the rows in `ranges`, from `source`, into `row` at `target`.
 <%def name="pool_down(v, ranges, counts, source, target)">\
 <% *leading, last = g.axes; how, wide = p.reducer.reduction.how, p.wide %>\
-    ${v.type(wide)} total = ${v.identity(how, wide, p.dtype)};
+    ${v.type(wide)} total = ${v.identity(how, wide, p.dtype)}${", carry = 0" * carries};
 % if p.tracks:
     ${v.type(INDEX)} best = ${v.splat(INDEX, -1)};
 % endif
@@ -25,7 +25,7 @@
         const ${v.type(INDEX)} line = ${v.splat(INDEX, line * last.size)};
         best = ${v.select(f"({common.wins('value', 'total')})", wide, "line", "best < 0 ? line : best", INDEX)};
     % endif
-        ${v.update(how, wide, "total", st.term(v, "value"))}
+        ${common.take(v, "total", st.term(v, "value"), carries and "carry")}
     </%call>\
     ${v.store("row", target, "total", wide, wide)}
 % if p.tracks:
@@ -108,11 +108,11 @@
         ${v.update(how, wide, "total", "value")}
     }
 % else:
-    ${v.type(wide)} total = ${at("row", wide, 0)};
+    ${v.type(wide)} total = ${at("row", wide, 0)}${", carry = 0" * (carries and last.taps != 1)};
     % if last.taps != 1:
     ${"#pragma unroll" if (last.taps <= 16) is True else c.nothing}
     for (${c.index} tap = 1; tap < ${last.taps}; ++tap) {
-        ${v.update(how, wide, "total", at("row", wide, c.var("tap")))}
+        ${common.take(v, "total", at("row", wide, c.var("tap")), carries and "carry")}
     }
     % endif
 % endif
@@ -219,7 +219,7 @@
 </%def>
 
 <%def name="adaptive_rows()">
-<% one, (*leading, last), how, wide = c.lanes(1), g.axes, p.reducer.reduction.how, p.wide %>
+<% one, (*leading, last), wide = c.lanes(1), g.axes, p.wide %>
     ${wide} row[${capacity}];
     <%cpu:each_task>
 <%
@@ -234,9 +234,9 @@
         ${fill_row(ranges, plane * g.points, 0, last.size)}\
         for (${c.index} j = 0; j < ${last.windows}; ++j) {
             ${c.declare(*along.values)}
-            ${wide} total = row[${along.first}];
+            ${wide} total = row[${along.first}]${", carry = 0" * carries};
             for (${c.index} n = 1; n < ${along.count}; ++n) {
-                ${one.update(how, wide, "total", f"row[{c(along.at(c.var('n')))}]")}
+                ${common.take(one, "total", f"row[{c(along.at(c.var('n')))}]", carries and "carry")}
             }
         % if p.post_ops:
             ${common.with_post_ops(one, result, output, plane, 0)}\

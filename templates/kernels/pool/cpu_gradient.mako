@@ -9,7 +9,7 @@
 %>
 
 <%def name="bands()">
-    ${p.wide} totals[${capacity}];
+    ${p.wide} totals[${capacity}]${f", carries[{capacity}]" * carries};
     <%cpu:each_task>
 <%
     first, *rest = g.axes
@@ -31,13 +31,13 @@
 %>\
         ${c.declare(plane, top, size, begin, end)}
         for (${c.index} n = 0; n < ${size}; ++n) {
-            totals[n] = 0;
+            totals[n] = ${"carries[n] = " * carries}0;
         }
         #pragma unroll ${unroll}
         for (${c.index} n = ${begin}; n < ${end}; ++n) {
             const ulong place = (ulong)indices[n]${"" if top == 0 else f" - {c(top * slab)}"};
             if (place < (ulong)${size}) {
-                totals[place] += ${c.convert("grad[n]", p.dtype, p.wide)};
+                ${common.take(c.lanes(1), "totals[place]", c.convert("grad[n]", p.dtype, p.wide), carries and "carries[place]")}
             }
         }
     % if p.dtype == p.wide:

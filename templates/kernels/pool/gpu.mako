@@ -29,6 +29,9 @@
         ${c.declare(plane, channel, left, start, end, *(value for steps in ranges for value in steps.values))}
         ${st.start(v, "shared")}
         ${common.array(v, lanes, wide, "total", identity)}
+    % if carries:
+        ${common.array(v, lanes, wide, "carry", v.constant(wide, 0))}
+    % endif
         <%call expr="windows.nest(leading, ranges)" args="numbers">
 <%
     line = row_major([steps.at(n) for steps, n in zip(ranges, numbers)], [axis.size for axis in leading])
@@ -36,7 +39,7 @@
 %>\
             for (${c.index} tap = ${0 if last.before == 0 else maximum(last.before - left, 0)}; tap < ${end}; ++tap) {
                 const ${wide} value = ${v.load("x", offset, p.dtype, wide)};
-                const ${v.helper("reduce/state:partial", r=p.reducer)} term = {${st.term(v, "value")}${", 0" * p.reducer.compensated}};
+                ${st.fresh(v, "term", total=st.term(v, "value"))}
                 if (tap >= ${lanes - 1} && tap < ${last.taps}) {  // in all of the windows
                     ${st.absorb(v, "shared", "term")}
                     continue;
@@ -44,7 +47,7 @@
                 #pragma unroll
                 for (int k = 0; k < ${lanes}; ++k) {
                     if (tap >= k && tap < ${k + last.taps}) {
-                        ${v.update(how, wide, "total[k]", "term.total")}
+                        ${common.take(v, "total[k]", "term.total", carries and "carry[k]")}
                     }
                 }
             }
@@ -60,7 +63,7 @@
         for (int k = 0; k < ${lanes}; ++k) {
             if (${left + k < last.windows}) {
                 ${c.declare(divisor, output)}
-                const ${wide} sum = ${v.combine(how, wide, "total[k]", v.call("reduce/state:corrected", "shared", r=p.reducer) if p.reducer.compensated else "shared.total")};
+                const ${wide} sum = ${v.combine(how, wide, "total[k]", "shared.total")};
             % if p.post_ops:
                 ${common.with_post_ops(v, result, output, plane, channel)}\
             % endif

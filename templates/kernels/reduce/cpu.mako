@@ -64,7 +64,7 @@
         % endif
             ${st.origin(v, source, p.width.stride("x"))}\
             ${st.summarise(v, p.inputs, partial(fold_across, source, 0, p.inputs, 1))}\
-            ${st.finish(v, "summary", at["outer"] * p.width.size + column, merged=False, into=streaming is not False and ("staged", column - left + LANES))}\
+            ${st.finish(v, "summary", at["outer"] * p.width.size + column, into=streaming is not False and ("staged", column - left + LANES))}\
         </%call>\
     % if streaming is not False:
         ${cpu.write(p.reducer.result_dtype, c.at("out", at["outer"] * p.width.size + left), c.at("staged", LANES), size)}\
@@ -196,7 +196,7 @@
     % if single:
         ${st.origin(v, base)}\
         ${st.summarise(v, p.run.size, partial(fold_along, base, 0, p.run.size))}\
-        ${st.finish(v, "summary", output, merged=False)}\
+        ${st.finish(v, "summary", output)}\
     % else:
         ${st.origin(v, base)}\
         ${st.start(v)}
@@ -254,7 +254,7 @@
             }
         % endif
         % for way in range(ways):
-            const ${one.helper("reduce/state:partial", r=r)} summary${way} = {total${way}${", 0" * r.compensated}};
+            ${st.fresh(one, f"summary{way}", total=f"total{way}")}
             % if not single:
             ${st.absorb(one, f"state{way}", f"summary{way}")}
             % endif
@@ -264,7 +264,7 @@
     % endif
     % for way, output in enumerate(outputs):
         ${"{" if p.post_ops else c.nothing}
-        ${st.finish(one, f"summary{way}" if single else f"state{way}", output, merged=not single)}\
+        ${st.finish(one, f"summary{way}" if single else f"state{way}", output)}\
         ${"}" if p.post_ops else c.nothing}
     % endfor
     </%cpu:each_task>
@@ -283,6 +283,6 @@
 <%def name="identity()">
     <%cpu:each_task>
         const ${st.start(c.lanes(1))}
-        ${st.finish(c.lanes(1), "state", task, merged=False)}\
+        ${st.finish(c.lanes(1), "state", task)}\
     </%cpu:each_task>
 </%def>

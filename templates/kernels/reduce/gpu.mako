@@ -158,6 +158,6 @@
 <%def name="identity()">
     <%gpu:elements>
         const ${st.start(c.lanes(1))}
-        ${st.finish(c.lanes(1), "state", c.var("i"), merged=False)}\
+        ${st.finish(c.lanes(1), "state", c.var("i"))}\
     </%gpu:elements>
 </%def>

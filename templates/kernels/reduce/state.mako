@@ -1,6 +1,8 @@
 ## A reduction's state: how a block of inputs gives one, how two merge, and the result.
 ## `r` is the Reducer and `v` the Lanes. The schedules know nothing else of a reduction.
 <%!
+    import functools
+
     from opsmith.dtypes import DTYPES, INDEX, INT64
 
     class Number:
@@ -57,7 +59,7 @@ ${d.function} ${state} ${name}(void)
 
 <%def name="decay()">
 <% wide = r.accumulator; type = v.type(wide) %>
-// exp(x) for x <= 0. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.
+// exp(x) for x < 1. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.
 ${d.function} ${type} ${name}(${type} x)
 {
     x = x > ${v.constant(wide, -87 if wide.size == 4 else -700)} ? x : ${v.constant(wide, -87 if wide.size == 4 else -700)};
@@ -74,30 +76,48 @@ ${d.function} ${type} ${name}(${type} x)
 }
 </%def>
 
+<%def name="add_exactly()">
+<% type = v.type(of) %>
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+${d.function} void ${name}(${type} *total, ${type} *carry, const ${type} other, const ${type} other_carry)
+{
+    const ${type} sum = *total + other;
+    const ${type} from_other = sum - *total;
+    const ${type} error = *carry + other_carry + ((*total - (sum - from_other)) + (other - from_other));
+    const ${type} rest = error == error ? error : ${v.constant(of, 0)};  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
+}
+</%def>
+
 <%def name="merge()">
 <%
     wide, kind, how = r.accumulator, r.reduction.kind, r.reduction.how
     state, type = v.helper("reduce/state:partial", r=r), v.type(wide)
+    add = functools.partial(v.call, "reduce/state:add_exactly", of=wide)
 %>
 ${d.function} ${state} ${name}(${state} a, const ${state} b)
 {
 % if r.compensated:
-    // The sum's rounding error is kept, so that a long sum does not stall.
-    const ${type} sum = a.total + b.total;
-    const ${type} from_b = sum - a.total;
-    a.carry += b.carry + ((a.total - (sum - from_b)) + (b.total - from_b));
-    a.total = sum;
+    ${add("&a.total", "&a.carry", "b.total", "b.carry")};
 % elif kind == "fold":
     ${v.update(how, wide, "a.total", "b.total")}
 % elif kind == "exponentials":
-    const ${type} peak = ${v.combine("max", wide, "a.peak", "b.peak")};
-    a.total = a.total * ${v.call("reduce/state:decay", "a.peak - peak", r=r)} + b.total * ${v.call("reduce/state:decay", "b.peak - peak", r=r)};
+    // Each move of the peak rounds the total, so it does not follow small rises.
+    const ${type} peak = b.peak - a.peak < 1 ? a.peak : ${v.combine("max", wide, "a.peak", "b.peak")};
+    const ${type} of_a = ${v.call("reduce/state:decay", "a.peak - peak", r=r)};
+    const ${type} of_b = ${v.call("reduce/state:decay", "b.peak - peak", r=r)};
     a.peak = peak;
+    a.total *= of_a;
+    a.carry *= of_a;
+    ${add("&a.total", "&a.carry", "b.total * of_b", "b.carry * of_b")};
 % elif kind == "moments":
     const ${type} gap = b.mean - a.mean;
     const ${type} share = ${v.convert("b.count", INDEX, wide)} / ${v.convert(f"max(a.count + b.count, ({v.type(INDEX)})1)", INDEX, wide)};
-    a.total += b.total + gap * share * gap * ${v.convert("a.count", INDEX, wide)};
-    a.mean += gap * share;
+    const ${type} spread = b.total + gap * share * gap * ${v.convert("a.count", INDEX, wide)};
+    ${add("&a.total", "&a.carry", "spread", "b.carry")};
+    ${add("&a.mean", "&a.mean_carry", "gap * share", "(b.mean_carry - a.mean_carry) * share")};
     a.count += b.count;
 % else:
 <%
@@ -111,14 +131,6 @@ ${d.function} ${state} ${name}(${state} a, const ${state} b)
     ${v.update(how, wide, "a.peak", "b.peak")}
 % endif
     return a;
-}
-</%def>
-
-<%def name="corrected()">
-// Once the total is infinite, its rounding error is NaN.
-${d.function} ${v.type(r.accumulator)} ${name}(const ${v.helper("reduce/state:partial", r=r)} sum)
-{
-    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
 }
 </%def>
 
@@ -150,17 +162,14 @@ ${d.function} ${type} ${name}(const ${type} total, const ${INT64} count)
 <%
     r = p.reducer
     wide, kind, how = r.accumulator, r.reduction.kind, r.reduction.how
-    values = ["total", v.constant(wide, 0)] if r.compensated else ["total"]
 %>\
 % if kind == "fold":
     ${fold("total", how, wide, lambda w, x, at: term(w, x))}\
 % elif kind == "moments":
-<% values = ["mean", "total", v.splat(INDEX, count)] %>\
     ${fold("sum", "add", wide, lambda w, x, at: x)}\
     const ${v.type(wide)} mean = sum / (${wide})(${count});
     ${fold("total", "add", wide, lambda w, x, at: f"({x} - mean) * ({x} - mean)")}\
 % else:
-<% values = ["peak", "total"] %>\
     ${fold("peak", how, wide, lambda w, x, at: x)}\
     % if kind == "exponentials":
     ${fold("total", "add", wide, lambda w, x, at: w.call("reduce/state:decay", f"{x} - peak", r=r))}\
@@ -177,7 +186,13 @@ ${d.function} ${type} ${name}(const ${type} total, const ${INT64} count)
     ${fold("total", pick, INDEX, lambda w, x, at: w.select(wins(x), wide, at(), w.identity(pick, INDEX), INDEX))}\
     % endif
 % endif
-    const ${v.helper("reduce/state:partial", r=r)} summary = {${", ".join(values)}};
+    ${fresh(v, "summary", total="total", mean="mean", peak="peak", count=kind == "moments" and v.splat(INDEX, count))}
+</%def>
+
+## Declares a state with nothing carried.
+<%def name="fresh(v, name, **known)" buffered="True" filter="trim">
+<% values = (known.get(field) or v.constant(dtype, 0) for field, dtype in p.reducer.fields.items()) %>
+    const ${v.helper("reduce/state:partial", r=p.reducer)} ${name} = {${", ".join(values)}};
 </%def>
 
 <%def name="formula(v, text, **known)" buffered="True" filter="trim">
@@ -212,11 +227,10 @@ ${d.function} ${type} ${name}(const ${type} total, const ${INT64} count)
     ${value}${" - origin" if p.reducer.reduction.kind == "moments" else ""}
 </%def>
 
-<%def name="finish(v, state, output, merged=True, into=None)">\
+<%def name="finish(v, state, output, into=None)">\
 <%
     r = p.reducer
-    total = v.call("reduce/state:corrected", state, r=r) if r.compensated and merged else f"{state}.total"
-    known = Spellings(c, v, r, total=total, peak=f"{state}.peak")
+    known = Spellings(c, v, r, total=f"{state}.total", peak=f"{state}.peak")
     known["n"] = c(p.divisor) if "{n}" in r.reduction.result else ""
     source = INDEX if r.reduction.kind == "arg" else r.accumulator
     result = r.reduction.result.format_map(known)

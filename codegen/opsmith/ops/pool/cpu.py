@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from opsmith.ops.family import Scheduler
@@ -32,6 +33,7 @@ _ROW = 4096  # elements of a private row that stay in the first cache
 _LONGEST_ROW = 32768
 _BAND = 65536  # points of a gradient that one work-item holds
 _LONG_WINDOW = 16
+_MOST_OVERLAPS = 256  # windows over one point that may be added with no carry
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,15 @@ def _fits(row: Value) -> Value:
     return upper_bound(row) <= _LONGEST_ROW or row <= _LONGEST_ROW
 
 
-def _rows(b: _Builder, doubling: bool) -> Variant:
+def _plain_or_carried(is_short: Value, make: Callable[[bool], Variant]) -> Iterator[Variant]:
+    """Only the calls with long sums pay for a carry."""
+    plain, carried = make(False), make(True)
+    yield replace(plain, guard=all_of(plain.guard, is_short))
+    if is_short is not True:
+        yield carried
+
+
+def _rows(b: _Builder, carries: bool, doubling: bool = False) -> Variant:
     p, (*leading, last) = b.p, b.p.g.axes
     room = maximum(_ROW // p.channels, last.extent * 2)
     chunk = named("chunk_size", minimum(last.windows, (room - last.extent) // last.stride + 1))
@@ -72,7 +82,7 @@ def _rows(b: _Builder, doubling: bool) -> Variant:
     results = capped(chunk * p.channels, _LONGEST_ROW) + LANES
     is_long = all_of(equal(last.stride, 1), last.taps >= _LONG_WINDOW) if doubling else True
     return b.variant(
-        "long_rows" if doubling else "rows",
+        "long_rows" if doubling else "carried_rows" if carries else "rows",
         all_of(is_long, _fits(row)),
         "long windows a step apart are built by doubling"
         if doubling
@@ -87,22 +97,22 @@ def _rows(b: _Builder, doubling: bool) -> Variant:
         results=results,
         stage=max(results, b.settings["stage"]),
         doubling=doubling,
+        carries=carries,
     )
 
 
-def _adaptive_rows(b: _Builder) -> Variant:
+def _adaptive_rows(b: _Builder, carries: bool) -> Variant:
     p, (*leading, last) = b.p, b.p.g.axes
-    # The sums here keep no rounding error, so long ones go elsewhere.
-    short = (axis.size <= axis.windows * 256 for axis in p.g.axes)
     return b.variant(
-        "rows",
-        all_of(_fits(last.size), *short),
+        "carried_rows" if carries else "rows",
+        _fits(last.size),
         "the window is separable",
         "Pools the rows under a row of windows into one private row, and then pools along that.",
         template="cpu_forward.mako:adaptive_rows",
         tasks=p.planes.size * product(axis.windows for axis in leading),
         task_elements=last.size * 4,
         capacity=capped(last.size, _LONGEST_ROW),
+        carries=carries,
     )
 
 
@@ -123,13 +133,13 @@ def _channels(b: _Builder) -> Variant:
     )
 
 
-def _bands(b: _Builder) -> Variant:
+def _bands(b: _Builder, carries: bool) -> Variant:
     p, (first, *rest) = b.p, b.p.g.axes
     slab = named("slab", product(axis.size for axis in rest))
     band = named("band_size", clamp(_BAND // 4 // slab, 1, first.size))
     bands = named("bands", ceil_div(first.size, band))
     return b.variant(
-        "bands",
+        "carried_bands" if carries else "bands",
         slab <= _BAND,
         "a work-item owns a band of points, so the order of its sums is fixed",
         "Adds the gradients of the windows over a band of points, in order, and writes it once.",
@@ -140,6 +150,7 @@ def _bands(b: _Builder) -> Variant:
         band=band,
         bands=bands,
         capacity=capped(band * slab, _BAND),
+        carries=carries,
     )
 
 
@@ -149,7 +160,7 @@ def _spread(b: _Builder) -> Variant:
     row = (minimum(chunking["chunk"], last.size) + last.extent) // last.stride + 2 * LANES
     return b.variant(
         "rows",
-        all_of(fits, _fits(row)),
+        all_of(fits, _fits(row), *(p.is_short(x, most=_MOST_OVERLAPS) for x in (leading, [last]))),
         "the window is separable",
         "Sums the rows of windows over a row of points into one private row, and spreads that.",
         template="cpu_gradient.mako:rows",
@@ -192,19 +203,20 @@ def _variants(
         yield from reduce.reduce_variants([problem], settings)
         return
     yield empty_variant(equal(p.outputs, 0))
-    b, last = _Builder(p, settings), p.g.axes[-1]
+    b, (*leading, last) = _Builder(p, settings), p.g.axes
+    short_passes = all_of(p.is_short(leading), p.is_short([last]))
     if not p.is_gradient and not last.adaptive:
         if not p.tracks:
-            yield _rows(b, doubling=True)
-        yield _rows(b, doubling=False)
+            yield _rows(b, carries=p.is_short(leading) is not True, doubling=True)
+        yield from _plain_or_carried(short_passes, partial(_rows, b))
     if p.channels != 1:
         if p.is_gradient and p.kind == "avg" and not any(axis.adaptive for axis in p.g.axes):
             yield _repeated(b)
         yield _channels(b)
     elif last.adaptive and not (p.is_gradient or p.tracks):
-        yield _adaptive_rows(b)
+        yield from _plain_or_carried(short_passes, partial(_adaptive_rows, b))
     elif p.is_gradient and p.tracks:
-        yield _bands(b)
+        yield from _plain_or_carried(p.is_short(p.g.axes, most=_MOST_OVERLAPS), partial(_bands, b))
     elif p.is_gradient and p.kind == "avg" and not last.adaptive:
         yield _spread(b)
     yield b.variant(

@@ -38,7 +38,9 @@ def _variants(
         rows = p.planes.size * product(axis.windows for axis in leading)
         about = f"Reads the points of {_SLIDE} neighbouring windows once."
         count = named("slide_count", rows * slides * p.channels)
-        sliding = launch("sliding", "sliding", about, count, work, slides=slides, lanes=_SLIDE)
+        carries = p.is_short(leading, times=_SLIDE - 1) is not True  # at a window's own ends
+        more = {"slides": slides, "lanes": _SLIDE, "carries": carries}
+        sliding = launch("sliding", "sliding", about, count, work, **more)
         guard = all_of(equal(last.stride, 1), equal(last.dilation, 1), last.taps >= 2 * _SLIDE)
         yield p.variant(guard, "long windows a step apart share most of their points", sliding)
 

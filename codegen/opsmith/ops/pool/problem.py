@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from opsmith.dtypes import INT64, DType
@@ -9,9 +10,9 @@ from opsmith.ops.pool.keys import ForwardKeys, LpKeys, PoolKeys
 from opsmith.ops.post_ops import PostOps
 from opsmith.ops.reduce import problem as reduce
 from opsmith.ops.reduce.reductions import REDUCTIONS, Reducer, Reduction
-from opsmith.ops.windows.geometry import Geometry, adaptive, planes_of, sliding
+from opsmith.ops.windows.geometry import Axis, Geometry, adaptive, planes_of, sliding
 from opsmith.plan.dims import Dim, Span, coalesce
-from opsmith.plan.expr import Value, equal, named
+from opsmith.plan.expr import Value, ceil_div, equal, named, product, upper_bound
 from opsmith.plan.model import (
     Buffer,
     Launch,
@@ -22,6 +23,8 @@ from opsmith.plan.model import (
     buffers_of,
     size_of,
 )
+
+_LONGEST_PLAIN_SUM = 64
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,25 @@ class Pool:
             f"{{pow}}({{total}}, {{number:{1 / p}}})",
         )
         return Reducer(Reduction("add", term, result), self.keys.dtype)
+
+    @property
+    def how(self) -> str:
+        """How the terms of one output combine."""
+        return "add" if self.is_gradient else self.reducer.reduction.how
+
+    def is_short(
+        self, axes: Sequence[Axis], times: int = 1, most: int = _LONGEST_PLAIN_SUM
+    ) -> Value:
+        """Whether one output's terms along these axes are few enough to need no carry."""
+        terms = product(self._terms_along(axis) for axis in axes) * times
+        return self.how != "add" or upper_bound(terms) <= most or terms <= most
+
+    def _terms_along(self, axis: Axis) -> Value:
+        if axis.adaptive:
+            many, few = (axis.windows, axis.size) if self.is_gradient else (axis.size, axis.windows)
+            return ceil_div(many, few) + 1
+        overlaps = self.is_gradient and axis.dilation == 1
+        return ceil_div(axis.taps, axis.stride) if overlaps else axis.taps
 
     @property
     def dtype(self) -> DType:

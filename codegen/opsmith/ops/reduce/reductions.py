@@ -69,7 +69,7 @@ class Reducer:
 
     @property
     def compensated(self) -> bool:
-        """Whether merging keeps the rounding error, so that a long sum does not stall."""
+        """Whether it is a sum of floats, which stalls if it is long and keeps no carry."""
         return self.reduction.kind == "fold" and self.reduction.how == "add" and self.dtype.is_float
 
     @property
@@ -84,6 +84,9 @@ class Reducer:
         return {
             "fold": {"total": wide, "carry": wide} if self.compensated else {"total": wide},
             "arg": {"peak": wide, "total": INDEX},
-            "moments": {"mean": wide, "total": wide, "count": INDEX},
-            "exponentials": {"peak": wide, "total": wide},
+            "moments": {
+                **dict.fromkeys(("mean", "mean_carry", "total", "carry"), wide),
+                "count": INDEX,
+            },
+            "exponentials": {"peak": wide, "total": wide, "carry": wide},
         }[self.reduction.kind]
