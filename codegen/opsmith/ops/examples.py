@@ -30,12 +30,17 @@ def check_examples(examples: Iterable[Sizes], signature: Signature) -> None:
     for example in examples:
         for name, value in example.items():
             _check_value(name, value, signature)
-        known = by_symbol(example)
-        for rule in signature.requirements:
-            needed = {symbol.name for x in (rule.condition, *rule.shown) for symbol in symbols(x)}
-            if needed <= known.keys() and not evaluate(rule.condition, known):
-                message = rule.message.format(*(evaluate(value, known) for value in rule.shown))
-                raise BadKeyError("examples", f"in {words.quote(dict(example))}, {message}")
+        if message := broken_rule(signature, example):
+            raise BadKeyError("examples", f"in {words.quote(dict(example))}, {message}")
+
+
+def broken_rule(signature: Signature, sizes: Sizes) -> str | None:
+    known = by_symbol(sizes)
+    for rule in signature.requirements:
+        needed = {symbol.name for x in (rule.condition, *rule.shown) for symbol in symbols(x)}
+        if needed <= known.keys() and not evaluate(rule.condition, known):
+            return rule.message.format(*(evaluate(value, known) for value in rule.shown))
+    return None
 
 
 def _check_value(name: str, value: int | tuple[int, ...], signature: Signature) -> None:

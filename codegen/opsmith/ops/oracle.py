@@ -15,7 +15,10 @@ from opsmith.ops.examples import Sizes as Sizes
 from opsmith.ops.post_ops import PostOp, applied
 
 Array: TypeAlias = np.ndarray[Any, Any]
-Flavour: TypeAlias = Literal["plain", "special", "bad index"]
+Flavour: TypeAlias = Literal["plain", "special", "bad index", "peaked", "wide"]
+
+_SMALL = 1.9
+_LONGEST_BLOCK = 256  # inputs that a kernel may add plainly, one after another
 
 
 @dataclass(frozen=True)
@@ -23,9 +26,12 @@ class Expected:
     """One output. With no `slack` it must match exactly."""
 
     values: Array
-    slack: Array | None = None  # the most that each element may differ
+    slack: Array | None = None  # the most that each element may differ, before its last rounding
     also_right: Callable[[Array], Array] | None = None  # where the contract leaves a choice
     bitwise: bool = False  # NaN payloads and the sign of zero count too
+    exact: Array | None = (
+        None  # `values` before that rounding, if it loses more than `slack` allows
+    )
 
 
 @dataclass(frozen=True)
@@ -60,13 +66,23 @@ def resolved(entries: Iterable[int | str], sizes: Sizes) -> tuple[int, ...]:
 
 
 def random_values(dtype: DType, count: int, rng: np.random.Generator, flavour: Flavour) -> Array:
-    """Floats are standard normal. "special" mixes in NaN, infinities, zeros and type limits."""
+    """Floats are standard normal, but for these flavours.
+
+    "special" mixes in NaN, infinities, zeros and type limits. "wide" spans many orders of
+    magnitude. "peaked" is one small value, of which a plain sum loses most beside a few peaks.
+    """
     if dtype.kind == "bool":
         return rng.integers(0, 2, count, np.uint8).view(np.bool_)
     values: Array
     specials: list[float]
     if dtype.is_float:
         values = rng.standard_normal(count, np.float64 if dtype.size == 8 else np.float32)
+        if flavour == "wide":
+            most = 5 if dtype.name == "float16" else 24
+            values = np.ldexp(values, rng.integers(-2 * most, most, count, np.int32))
+        elif flavour == "peaked":
+            values[:] = _SMALL
+            values[_peaks(count, rng)] = _peak_of(dtype)
         values = values.astype(dtype.numpy, copy=False)
         specials = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0]
     else:
@@ -80,6 +96,24 @@ def random_values(dtype: DType, count: int, rng: np.random.Generator, flavour: F
         ]
         values[places] = rng.choice(kinds, len(places))
     return values
+
+
+def factors(dtype: DType, count: int, rng: np.random.Generator, flavour: Flavour) -> Array:
+    """Values whose long products neither vanish nor overflow."""
+    made = random_values(dtype, count, rng, flavour if flavour == "special" else "plain")
+    with np.errstate(all="ignore"):
+        return np.exp(made / 512).astype(dtype.numpy) if dtype.is_float else made | 1
+
+
+def _peak_of(dtype: DType) -> float:
+    """16 small values are just under half of its last place, in the accumulator."""
+    return 2.0**8 if dtype.name == "float16" else 2.0**58 if dtype.size == 8 else 2.0**29
+
+
+def _peaks(count: int, rng: np.random.Generator) -> Array:
+    """The first, so that all else is added to it; and in a short tensor, some others."""
+    others = rng.integers(0, max(count, 1), count // 256 * (count < 2**18))
+    return np.append(others, np.arange(min(count, 1)))
 
 
 def plain_values(
@@ -101,16 +135,48 @@ def sum_roundings(count: int) -> float:
     return min(count + 1, 8 + 4 * math.log2(count + 1))
 
 
+def sum_error(dtype: DType, count: int, magnitude: Array, largest: Array) -> Array:
+    """The error allowed to a sum, in roundings.
+
+    `magnitude` is the sum of its terms' absolute values, and `largest` the two largest of those
+    along its last axis. Where one term dwarfs the others, the usual bound would hide the loss of
+    them all. But that term is rounded once at each level of a tree, and swallows at most its block.
+    """
+    second, peak = largest[..., 0], largest[..., 1]
+    beside_peak = peak * (2 + math.log2(count + 1) / 2) + second * _LONGEST_BLOCK / _working_eps(
+        dtype
+    )
+    rest = np.maximum(magnitude - peak, 0)
+    return np.asarray(
+        rest * sum_roundings(count) + np.fmin(peak * sum_roundings(count), beside_peak)
+    )
+
+
+def two_largest(sizes: Array) -> Array:
+    """Along the last axis, in rising order, with 0 for any that is missing."""
+    padded = np.concatenate([np.zeros((*sizes.shape[:-1], 2)), sizes], axis=-1)
+    padded.partition(-2, axis=-1)
+    return padded[..., -2:].copy()
+
+
+def _working_eps(dtype: DType) -> float:
+    return float(np.finfo(np.float64 if dtype.size == 8 else np.float32).eps)
+
+
 def rounded(exact: Array, dtype: DType, magnitude: Any, roundings: Any) -> Expected:
-    """Allows `roundings` rounding errors of the accumulator at `magnitude`, and a last one."""
-    stored = ml_dtypes.finfo(dtype.numpy)
-    working = np.finfo(np.float64 if dtype.size == 8 else np.float32)
+    """Allows `roundings` rounding errors of the accumulator at `magnitude`, and one of the result.
+
+    Only the last rounding is in `dtype`, and it must be to the nearest.
+    """
+    exact = np.asarray(exact)
+    least = np.finfo(np.float64 if dtype.size == 8 else np.float32).tiny  # subnormals may flush
     with np.errstate(all="ignore"):
-        slack = float(working.eps) * roundings * magnitude + float(stored.eps) * np.abs(exact)
-        slack = slack + max(float(working.tiny), float(stored.smallest_subnormal))
-        return Expected(
-            np.asarray(exact).astype(dtype.numpy), np.nan_to_num(slack, nan=0, posinf=0)
-        )
+        slack = np.asarray(np.abs(exact))
+        slack += roundings * magnitude
+        slack *= _working_eps(dtype)
+        slack += max(float(least), float(ml_dtypes.finfo(dtype.numpy).smallest_subnormal))
+        slack = np.nan_to_num(slack, copy=False, nan=0, posinf=0)
+        return Expected(exact.astype(dtype.numpy), slack, exact=exact if dtype.is_half else None)
 
 
 def after_post_ops(

@@ -19,16 +19,24 @@ def mismatch(got: Array, expected: Expected) -> str | None:
         return None
     at = tuple(map(int, np.unravel_index(np.argmin(right), want.shape)))
     slack = "" if expected.slack is None else f" within {float(expected.slack[at]):.3g}"
+    slack += "" if expected.exact is None else f" before rounding {expected.exact[at]:.8g}"
     wrong = f"{right.size - np.count_nonzero(right):,} of {right.size:,} are wrong"
     return f"{list(at)} is {got[at]}, not {want[at]}{slack}; {wrong}"
 
 
 def _agree(got: Array, expected: Expected) -> Array:
     want = expected.values
-    same_bits: Array = np.asarray(got.view(f"u{got.itemsize}") == want.view(f"u{got.itemsize}"))
-    if expected.bitwise or got.dtype.kind in "iub" or same_bits.all():
-        return same_bits
+    right: Array = np.asarray(got.view(f"u{got.itemsize}") == want.view(f"u{got.itemsize}"))
+    if expected.bitwise or got.dtype.kind in "iub" or right.all():
+        return right
+    others = ~right
     with np.errstate(all="ignore"):
-        a, b = got.astype(np.float64), want.astype(np.float64)
-        slack = 0 if expected.slack is None else expected.slack
-        return np.asarray((a == b) | (np.isnan(a) & np.isnan(b)) | (np.abs(a - b) <= slack))
+        found, wanted = got[others].astype(np.float64), want[others].astype(np.float64)
+        slack = 0 if expected.slack is None else expected.slack[others]
+        if expected.exact is None:
+            low, high = wanted - slack, wanted + slack
+        else:  # whatever a value within the slack rounds to, and nothing else
+            ends = expected.exact[others] - slack, expected.exact[others] + slack
+            low, high = (end.astype(want.dtype).astype(np.float64) for end in ends)
+        right[others] = ((low <= found) & (found <= high)) | (np.isnan(found) & np.isnan(wanted))
+    return right

@@ -1,4 +1,4 @@
-"""Convolution in plain NumPy, a tap at a time. Shares nothing with the plans."""
+"""Convolution in plain NumPy, over lists of each window's points. Shares nothing with the plans."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from opsmith.ops.oracle import (
     resolved,
     rounded,
 )
-from opsmith.ops.windows.oracle import flat_points, propose_window, sliding_lines
+from opsmith.ops.windows.oracle import Taps, propose_window, sliding_lines, with_zero_last
 
 values = plain_values
 
@@ -58,21 +58,18 @@ def terms(keys: ConvKeys, sizes: Sizes) -> int:
 def reference(keys: ConvKeys, inputs: Sequence[Array], sizes: Sizes) -> Reference:
     x, weights, *rest = inputs
     lines, (groups,) = sliding_lines(keys, keys.taps, sizes), resolved([keys.group], sizes)
-    points, (outputs, channels) = flat_points(lines), weights.shape[:2]
-    plane = math.prod(x.shape[2:])
-    padded = np.zeros((len(x), groups, channels, plane + 1))  # the last is read for -1
-    padded[..., :-1] = x.reshape(*padded.shape[:3], plane)
-    filters = weights.astype(np.float64).reshape(
-        groups, outputs // groups, channels, points.shape[1]
-    )
-    total, magnitude = np.zeros((2, len(x), groups, outputs // groups, len(points)))
-    multiply = np.multiply if channels == 1 else np.matmul
+    taps, (outputs, channels) = Taps(lines), weights.shape[:2]
+    padded = with_zero_last(x.reshape(len(x), groups, channels, math.prod(x.shape[2:])), float)
+    filters = weights.astype(float).reshape(groups, outputs // groups, channels, taps.count)
+    total, magnitude = np.zeros((2, len(x), groups, outputs // groups, taps.windows))
     with np.errstate(all="ignore"):
-        for tap, places in enumerate(points.T):
-            factors = np.ascontiguousarray(filters[..., tap]), np.take(padded, places, axis=-1)
-            total += multiply(*factors)
-            magnitude += multiply(*map(np.abs, factors))
-        shape = (len(x), outputs, *(len(line.points) for line in lines))
+        for windows, some, points in taps.blocks(len(x) * groups * channels):
+            depth = channels * points.shape[1]
+            left = filters[..., some].reshape(groups, outputs // groups, depth)
+            right = padded[..., points.T].reshape(len(x), groups, depth, len(points))
+            total[..., windows] += left @ right
+            magnitude[..., windows] += np.abs(left) @ np.abs(right)
+        shape = (len(x), outputs, *taps.pooled)
         total, magnitude = total.reshape(shape), magnitude.reshape(shape)
         operands = [
             item.reshape(-1, *[1] * len(lines)) if item.ndim == 1 else item for item in rest

@@ -17,6 +17,7 @@ from opsmith.ops.oracle import (
     Reference,
     Sizes,
     any_shape,
+    factors,
     leaves_range,
     random_values,
     resolved,
@@ -97,18 +98,15 @@ def values(
 ) -> Array:
     dtype = tensor.dtype
     if tensor.name != "indices":
-        made = random_values(dtype, count, rng, flavour)
-        if (
-            getattr(keys, "reduction", "") == "mul"
-        ):  # so that long products neither vanish nor overflow
-            return np.exp(made / 512).astype(dtype.numpy) if dtype.is_float else made | 1
-        return made
+        make = factors if getattr(keys, "reduction", "") == "mul" else random_values
+        # Beside a peak, an update that went missing would be within the rounding error.
+        return make(dtype, count, rng, "plain" if flavour == "peaked" else flavour)
     shape = _data_shape(keys, sizes)
     length = shape[keys.axis_in(len(shape), sizes)]
     low = 0 if flavour == "plain" else int(max(-length, dtype.least))
     high = int(max(min(length - 1, dtype.greatest), low))
     indices = rng.integers(low, high, count, dtype.numpy, endpoint=True)
-    if flavour == "special" and count and rng.random() < 0.5:
+    if count and (flavour == "peaked" or (flavour == "special" and rng.random() < 0.5)):
         indices[rng.random(count) < 0.8] = indices[0]  # most updates contend for one row
     if flavour == "bad index" and count:
         wrong = [length, -length - 1, 2**32, -(2**32), int(dtype.least), int(dtype.greatest)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -20,15 +20,20 @@ from opsmith.ops.oracle import (
     random_values,
     resolved,
     rounded,
+    sum_error,
     sum_roundings,
+    two_largest,
 )
 from opsmith.ops.pool.keys import ForwardKeys, LpGradientKeys, LpKeys, MaxKeys, PoolKeys
 from opsmith.ops.windows.oracle import (
     Line,
+    Taps,
     adaptive_lines,
-    flat_points,
+    add_at,
+    coordinates,
     propose_window,
     sliding_lines,
+    with_zero_last,
 )
 from opsmith.plan.model import Tensor
 
@@ -43,9 +48,8 @@ class Windows:
             if keys.kernel_shape is None
             else sliding_lines(keys, keys.kernel_shape, sizes, keys.ceil_mode)
         )
-        self.points = flat_points(self.lines)
-        self.spatial = [line.size for line in self.lines]
-        self.pooled = [len(line.points) for line in self.lines]
+        self.taps = Taps(self.lines)
+        self.spatial, self.pooled = self.taps.spatial, self.taps.pooled
         self.planes = math.prod(
             n for dim, n in enumerate(self.shape) if dim not in keys.spatial_dims
         )
@@ -72,7 +76,7 @@ class Windows:
     @property
     def divisors(self) -> Array:
         counts_pads = getattr(self.keys, "count_include_pad", False)
-        counts = ((line.inside_pads if counts_pads else line.inside).sum(1) for line in self.lines)
+        counts = (line.taps_within(counts_pads) for line in self.lines)
         return np.asarray(reduce(np.multiply.outer, counts)).reshape(-1).clip(1)
 
 
@@ -82,6 +86,36 @@ def propose(
     propose_window(keys, sizes, fixed, chance)
     if keys.block and isinstance(keys.extents[-1], str):
         sizes[keys.extents[-1]] = keys.block
+
+
+def terms(keys: PoolKeys, sizes: Sizes) -> int:
+    """How many taps there are for each output."""
+    spatial = resolved([keys.extents[dim] for dim in keys.spatial_dims], sizes)
+    if keys.kernel_shape is None:
+        counts = resolved(keys.per_axis(keys.output_shape or ()), sizes)
+        taps = [size // count + 1 for size, count in zip(spatial, counts, strict=True)]
+        return math.prod(taps) if isinstance(keys, ForwardKeys) else 1
+    taps = list(resolved(keys.per_axis(keys.kernel_shape), sizes))
+    strides = resolved(keys.per_axis(keys.strides), sizes)
+    if isinstance(keys, ForwardKeys):
+        return math.prod(taps)
+    return math.prod(-(-count // stride) for count, stride in zip(taps, strides, strict=True))
+
+
+def long_sums(keys: PoolKeys, inputs: int) -> Iterator[dict[str, Any]]:
+    """Values for calls whose windows are long on one axis, where the spec leaves that open."""
+    if not isinstance(keys, ForwardKeys) or isinstance(keys, MaxKeys):
+        return
+    windows = keys.per_axis(keys.kernel_shape or keys.output_shape or ())
+    names = [entry for entry in (*keys.extents, *windows) if isinstance(entry, str)]
+    for dim, window in zip(keys.spatial_dims, windows, strict=True):
+        sizes = dict.fromkeys(names, 1) | {n: 2 for n in keys.extents[-1:] if isinstance(n, str)}
+        if isinstance(long := keys.extents[dim], str):
+            sizes[long] = max(inputs // 4 // max(math.prod(resolved(keys.extents, sizes)), 1), 1)
+        if keys.kernel_shape is None:
+            yield sizes
+        elif isinstance(window, str):
+            yield sizes | {window: resolved([long], sizes)[0]}
 
 
 def values(
@@ -94,12 +128,21 @@ def values(
 ) -> Array:
     if tensor.name == "indices":  # any point of each window, as the forward op might give
         windows = Windows(keys, sizes)
-        taps = rng.integers(0, windows.points.shape[1], (windows.planes, len(windows.points)))
-        picked = windows.points[np.arange(len(windows.points)), taps]
-        if flavour == "plain":  # -1 only for a window that is wholly in the padding
-            picked = np.where(picked < 0, windows.points.max(1), picked)
+        picked = np.full((windows.planes, windows.taps.windows), -1)
+        for some, taps, points in windows.taps.blocks(windows.planes):
+            if flavour == "plain":  # -1 only for a window that is wholly in the padding
+                points = np.where(points < 0, points.max(1, keepdims=True), points)
+            if flavour == "peaked":  # so that many windows share a point
+                drawn = (points * 40503 % 65521 - (points < 0) * 65521).argmax(1)
+            else:
+                drawn = rng.integers(0, taps.stop - taps.start, (windows.planes, len(points)))
+            picked[:, some] = np.maximum(picked[:, some], points[np.arange(len(points)), drawn])
         return windows.lay_out(picked, windows.pooled).reshape(-1)
-    made = random_values(tensor.dtype, count, rng, flavour)
+    # Powers of a wide range of values could overflow, as the contract allows.
+    is_tame = keys.op.startswith("lp") and flavour in ("peaked", "wide")
+    made = random_values(tensor.dtype, count, rng, "plain" if is_tame else flavour)
+    if is_tame and flavour == "peaked":
+        made[:] = 0.1
     if tensor.name == "pooled":
         return np.abs(made)
     if flavour == "special" and getattr(keys, "indices", "none") != "none":  # many ties
@@ -130,54 +173,77 @@ def reference(keys: PoolKeys, inputs: Sequence[Array], sizes: Sizes) -> Referenc
 
 def _maxima(keys: MaxKeys, windows: Windows, x: Array) -> tuple[Array, Array]:
     x = x.astype(np.float32) if keys.dtype.is_half else x
-    best = np.full((len(x), len(windows.points)), keys.dtype.least, x.dtype)
+    best = np.full((len(x), windows.taps.windows), keys.dtype.least, x.dtype)
     places = np.full(best.shape, -1)
-    for points in windows.points.T:
-        value = x[:, points]
-        wins = (points >= 0) & ((places < 0) | (value > best) | (np.isnan(value) & ~np.isnan(best)))
-        best, places = np.where(wins, value, best), np.where(wins, points, places)
+    for some, _, points in windows.taps.blocks(len(x)):
+        taps, old = (
+            np.where(points >= 0, x[:, points], best.dtype.type(keys.dtype.least)),
+            best[:, some],
+        )
+        value = taps.max(-1)
+        first = (((taps == value[..., None]) | np.isnan(taps)) & (points >= 0)).argmax(-1)
+        place = points[np.arange(len(points)), first]
+        beats = (places[:, some] < 0) | (value > old) | (np.isnan(value) & ~np.isnan(old))
+        places[:, some] = np.where(beats & (place >= 0), place, places[:, some])
+        best[:, some] = np.where(beats & (place >= 0), value, old)
     if keys.indices == "flat":
-        coordinates = np.unravel_index(np.maximum(places, 0), windows.spatial)
+        along = coordinates(np.maximum(places, 0), windows.spatial)
         within = np.ravel_multi_index(
-            coordinates, windows.spatial, order="F" if keys.storage_order else "C"
+            along, windows.spatial, order="F" if keys.storage_order else "C"
         )
         places = np.where(places < 0, -1, within + np.arange(len(x))[:, None] * x.shape[1])
     return best, places
 
 
 def _sums(keys: ForwardKeys, windows: Windows, x: Array) -> tuple[Array, Array]:
-    terms = np.zeros((len(x), x.shape[1] + 1))  # the last is read for -1
-    terms[:, :-1] = np.abs(x.astype(np.float64)) ** keys.p if isinstance(keys, LpKeys) else x
-    total, magnitude = np.zeros((2, len(x), len(windows.points)))
-    for points in np.array_split(windows.points, min(windows.points.shape[1], 32), axis=1):
-        part = terms[:, points]
-        total += part.sum(-1)
-        magnitude += np.abs(part).sum(-1)
-    roundings = sum_roundings(windows.points.shape[1])
+    padded, count = with_zero_last(x, np.float64), windows.taps.count
     if isinstance(keys, LpKeys):
-        norm = total ** (1 / keys.p)
-        return norm, norm * (roundings + 32) * max(1 / keys.p, 1)  # OpenCL allows pow 16 units
-    return total / windows.divisors, magnitude / windows.divisors * roundings
+        np.power(np.abs(padded, out=padded), keys.p, out=padded)
+    total, magnitude = np.zeros((2, len(x), windows.taps.windows))
+    is_long = count > 2**12  # where a peak's own rounding would hide a lost carry
+    largest = np.zeros((*total.shape, 2 * is_long))
+    for some, _, points in windows.taps.blocks(len(x)):
+        part = padded[:, points]
+        total[:, some] += part.sum(-1)
+        magnitude[:, some] += np.abs(part, out=part).sum(-1)
+        if is_long:
+            largest[:, some] = two_largest(np.concatenate([largest[:, some], part], -1))
+    if isinstance(keys, LpKeys):
+        norm, roundings = (
+            total ** (1 / keys.p),
+            sum_roundings(count) + 32,
+        )  # OpenCL allows pow 16 units
+        return norm, norm * roundings * max(1 / keys.p, 1)
+    error = (
+        sum_error(keys.dtype, count, magnitude, largest)
+        if is_long
+        else magnitude * sum_roundings(count)
+    )
+    return total / windows.divisors, error / windows.divisors
 
 
 def _gradient(keys: PoolKeys, windows: Windows, inputs: Sequence[Array]) -> Expected:
-    grad, count = windows.flatten(inputs[0]).astype(np.float64), math.prod(windows.spatial)
-    rows = np.arange(len(grad))[:, None] * (count + 1) + 1  # with a place in front for -1
-    is_max = keys.op == "max_pool_grad"
-    targets = [windows.flatten(inputs[1])] if is_max else list(windows.points.T)
-    total, magnitude = np.zeros((2, len(grad) * (count + 1)))
-    for points in targets:
-        terms = grad / windows.divisors if keys.op == "avg_pool_grad" else grad
+    grad, *forward = map(windows.flatten, inputs)
+    count, divisors = math.prod(windows.spatial), windows.divisors
+    total, magnitude = np.zeros((2, len(grad), count + 1))
+    overlaps = np.zeros(count + 1, np.int32)
+    for some, taps, points in windows.taps.blocks(len(grad)):
+        np.add.at(overlaps, points.reshape(-1), np.int32(1))
+        sent = grad[:, some, None].astype(np.float64)
         if isinstance(keys, LpGradientKeys):
-            x, norm = (windows.flatten(array).astype(np.float64) for array in inputs[1:])
-            slope = np.sign(x[:, points]) * np.abs(x[:, points] / norm) ** (keys.p - 1)
-            terms = np.where((norm == 0) | (x[:, points] == 0), 0, grad * slope)
-        np.add.at(total, (rows + points).reshape(-1), terms.reshape(-1))
-        np.add.at(magnitude, (rows + points).reshape(-1), np.abs(terms).reshape(-1))
-    total, magnitude = (
-        windows.lay_out(array.reshape(-1, count + 1)[:, 1:], windows.spatial)
-        for array in (total, magnitude)
-    )
+            x, norm = (
+                array.astype(float) for array in (forward[0][:, points], forward[1][:, some, None])
+            )
+            slope = np.sign(x) * np.abs(x / norm) ** (keys.p - 1)
+            sent = np.where((norm == 0) | (x == 0), 0, sent * slope)
+        elif keys.op == "avg_pool_grad":
+            sent /= divisors[some, None]
+        elif taps.start == 0:
+            points = forward[0][:, some, None]
+        else:
+            continue
+        add_at(total, points, sent)
+        add_at(magnitude, points, np.abs(sent))
+    total, magnitude = (windows.lay_out(x[:, :-1], windows.spatial) for x in (total, magnitude))
     own = 20 if isinstance(keys, LpGradientKeys) else 2  # OpenCL allows pow 16 units
-    overlaps = np.bincount(windows.points.reshape(-1) + 1)[1:].max(initial=0)
-    return rounded(total, keys.dtype, magnitude, sum_roundings(int(overlaps)) + own)
+    return rounded(total, keys.dtype, magnitude, sum_roundings(int(overlaps[:-1].max())) + own)

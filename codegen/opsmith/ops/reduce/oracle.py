@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,13 +17,20 @@ from opsmith.ops.oracle import (
     Reference,
     Sizes,
     any_shape,
+    factors,
     leaves_range,
     random_values,
+    resolved,
     rounded,
+    sum_error,
     sum_roundings,
+    two_largest,
 )
 from opsmith.ops.reduce.keys import ReduceKeys
 from opsmith.plan.model import Tensor
+
+# What makes the terms peaked, where they are not the inputs themselves.
+_UNDOING = {"sum_square": np.sqrt, "l2": np.sqrt, "log_sum_exp": np.log}
 
 
 def propose(
@@ -49,10 +56,12 @@ def values(
     flavour: Flavour,
 ) -> Array:
     dtype = tensor.dtype
+    if keys.reduction == "prod":
+        return factors(dtype, count, rng, flavour)
     made = random_values(dtype, count, rng, flavour)
     with np.errstate(all="ignore"):
-        if keys.reduction == "prod":  # so that long products neither vanish nor overflow
-            return np.exp(made / 512).astype(dtype.numpy) if dtype.is_float else made | 1
+        if flavour == "peaked" and dtype.is_float and keys.reduction in _UNDOING:
+            return np.asarray(_UNDOING[keys.reduction](made))
         if keys.reduction == "log_sum":
             return np.abs(made)
         if keys.reduction.startswith("arg") and flavour == "special":  # many ties
@@ -60,6 +69,23 @@ def values(
         if flavour == "bad index" and dtype.is_float:  # there are no indices: try an offset
             return (made + 100).astype(dtype.numpy)
     return made
+
+
+def long_sums(keys: ReduceKeys, inputs: int) -> Iterator[dict[str, Any]]:
+    """Values for calls of about so many inputs, nearly all along one reduced dim."""
+    if not keys.dtype.is_float or keys.reduction in ("prod", "min", "max", "argmin", "argmax"):
+        return
+    for beside in (1, 9):
+        if keys.max_rank is not None:
+            axes = {keys.axes: (0,)} if isinstance(keys.axes, str) else {}
+            yield {"x_shape": (inputs // beside, beside)[: keys.max_rank], **axes}
+            continue
+        reduced = [keys.extents[dim] for dim in axes_of(keys, len(keys.extents), {})]
+        names = [extent for extent in keys.extents if isinstance(extent, str)]
+        for long in dict.fromkeys(extent for extent in reduced if isinstance(extent, str)):
+            sizes = {**dict.fromkeys(names, 1), names[-1]: beside, long: 1}
+            others = math.prod(resolved(keys.extents, sizes))
+            yield sizes | {long: inputs // max(others, 1) if keys.extents.count(long) == 1 else 1}
 
 
 def axes_of(keys: ReduceKeys, rank: int, sizes: Sizes) -> tuple[int, ...]:
@@ -131,11 +157,12 @@ def _of_floats(keys: ReduceKeys, rows: Array) -> Expected:
         exact = np.sqrt(exact) if name == "std" else exact
         return rounded(exact, dtype, exact, 4 * roundings)
     terms = np.abs(x) if name == "l1" else x * x if name in ("sum_square", "l2") else x
-    total, magnitude = terms.sum(-1), np.abs(terms).sum(-1)
+    total, sizes = terms.sum(-1), np.abs(terms)
+    error = sum_error(dtype, count, sizes.sum(-1), two_largest(sizes))
     if name == "mean":
-        total, magnitude = total / count, magnitude / count
+        total, error = total / count, error / count
     elif name == "l2":
-        total = magnitude = np.sqrt(total)
+        total, error = np.sqrt(total), error / np.sqrt(total)
     elif name == "log_sum":
-        total, magnitude = np.log(total), magnitude / np.abs(total) + np.abs(np.log(total)) / 8
-    return rounded(total, dtype, magnitude, roundings)
+        total, error = np.log(total), error / np.abs(total) + np.abs(np.log(total)) / 8 * roundings
+    return rounded(total, dtype, error, 1)

@@ -1,8 +1,9 @@
-"""Windows for the oracles: lists of the points in each, found by trying every position."""
+"""Windows for the oracles: the points in each, found by trying every position."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,22 +12,84 @@ import numpy as np
 from opsmith.ops.oracle import Array, Chance, Sizes, resolved
 from opsmith.ops.windows.keys import Entries, WindowKeys
 
+_BLOCK = 2**21  # elements that an oracle gathers at a time
+
 
 @dataclass(frozen=True)
 class Line:
-    """The windows along one axis."""
+    """The windows along one axis. A tap is at its window's start plus its offset."""
 
     size: int
-    points: Array  # [windows, taps]; outside 0..size is padding
+    starts: Array
+    offsets: Array
     pads: tuple[int, int] = (0, 0)
+    lengths: Array | None = None  # of each window, where they differ
 
     @property
-    def inside(self) -> Array:
-        return (self.points >= 0) & (self.points < self.size)
+    def ends(self) -> Array:
+        """Where each window's points in the input stop."""
+        return (
+            np.full(len(self.starts), self.size)
+            if self.lengths is None
+            else self.starts + self.lengths
+        )
 
-    @property
-    def inside_pads(self) -> Array:
-        return self.points < self.size + self.pads[1]
+    def taps_within(self, with_pads: bool) -> Array:
+        low, high = (-self.pads[0], self.ends + self.pads[1]) if with_pads else (0, self.ends)
+        first, end = (np.searchsorted(self.offsets, edge - self.starts) for edge in (low, high))
+        return np.asarray(end - first)
+
+
+class Taps:
+    """Every tap of every window over all axes, both row-major. There may be too many to hold."""
+
+    def __init__(self, lines: Sequence[Line]) -> None:
+        self._lines = [(line, line.ends) for line in lines]
+        self.spatial = [line.size for line in lines]
+        self.pooled = [len(line.starts) for line in lines]
+        self._window = [len(line.offsets) for line in lines]
+        self.windows, self.count = math.prod(self.pooled), math.prod(self._window)
+
+    def points(self, windows: Array, taps: Array) -> Array:
+        """For window and tap numbers that broadcast: each one's point, or -1 in the padding."""
+        numbers = coordinates(windows, self.pooled), coordinates(taps, self._window)
+        flat: Any = 0
+        inside: Any = True
+        for (line, ends), window, tap in zip(self._lines, *numbers, strict=True):
+            point = line.starts[window] + line.offsets[tap]
+            flat, inside = flat * line.size + point, inside & (point >= 0) & (point < ends[window])
+        return np.where(inside, flat, -1)
+
+    def blocks(self, planes: int) -> Iterator[tuple[slice, slice, Array]]:
+        """Some windows, some of their taps, and those points. A window's taps come in order."""
+        room = max(_BLOCK // max(planes, 1), 1)
+        tap_step = min(self.count, room)
+        for first in range(0, self.windows, room // tap_step):
+            windows = slice(first, min(first + room // tap_step, self.windows))
+            for start in range(0, self.count, tap_step):
+                taps = slice(start, min(start + tap_step, self.count))
+                yield windows, taps, self.points(np.r_[windows][:, None], np.r_[taps])
+
+
+def coordinates(numbers: Array, shape: Sequence[int]) -> list[Array]:
+    """NumPy 2.4's `unravel_index` is wrong for a column of over 8,192, so it gets a flat list."""
+    return [axis.reshape(numbers.shape) for axis in np.unravel_index(numbers.ravel(), shape)]
+
+
+def with_zero_last(planes: Array, dtype: Any) -> Array:
+    """The planes with one more point, which is what -1 reads."""
+    padded = np.zeros((*planes.shape[:-1], planes.shape[-1] + 1), dtype)
+    padded[..., :-1] = planes
+    return padded
+
+
+def add_at(planes: Array, points: Array, terms: Array) -> None:
+    """Adds each plane's terms at the points. Those at -1 go to its last, spare point."""
+    count, size = planes.shape
+    places = np.arange(count).reshape(-1, *[1] * (terms.ndim - 1)) * size + points % size
+    np.add.at(
+        planes.reshape(-1), places.reshape(-1), np.broadcast_to(terms, places.shape).reshape(-1)
+    )
 
 
 def spatial_shape(keys: WindowKeys, sizes: Sizes) -> tuple[int, ...]:
@@ -54,7 +117,7 @@ def sliding_lines(
         starts = np.arange(-before, size + after - offsets[-1] + (stride - 1) * rounds_up, stride)
         if rounds_up and starts.size and starts[-1] >= size:
             starts = starts[:-1]
-        lines.append(Line(size, starts[:, None] + offsets, (before, after)))
+        lines.append(Line(size, starts, offsets, (before, after)))
     return lines
 
 
@@ -64,20 +127,8 @@ def adaptive_lines(keys: WindowKeys, output_shape: Entries, sizes: Sizes) -> lis
         spatial_shape(keys, sizes), resolved(keys.per_axis(output_shape), sizes), strict=True
     ):
         starts, ends = np.arange(count) * size // count, -(-np.arange(1, count + 1) * size // count)
-        points = starts[:, None] + np.arange((ends - starts).max())
-        lines.append(Line(size, np.where(points < ends[:, None], points, size)))
+        lines.append(Line(size, starts, np.arange((ends - starts).max()), lengths=ends - starts))
     return lines
-
-
-def flat_points(lines: list[Line]) -> Array:
-    """[windows, taps] over all axes, both row-major: each tap's point, or -1 in the padding."""
-    flat: Array = np.zeros((1, 1), np.int64)
-    for line in lines:
-        earlier, here = flat[:, None, :, None], line.points[None, :, None, :]
-        inside = (earlier >= 0) & line.inside[None, :, None, :]
-        flat = np.where(inside, earlier * line.size + here, -1)
-        flat = flat.reshape(flat.shape[0] * flat.shape[1], -1)
-    return flat
 
 
 def propose_window(
