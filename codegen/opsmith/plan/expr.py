@@ -143,6 +143,16 @@ def is_shape(value: Value) -> bool:
     return isinstance(value, Symbol) and value.name.endswith("_shape")
 
 
+def is_flag(value: Value) -> bool:
+    """Whether it names a test. A kernel takes one as a hint, and must be right either way."""
+    tests = ("and", "or", "not", *_OPPOSITES)
+    return (
+        isinstance(value, Named)
+        and isinstance(value.value, Apply)
+        and value.value.operator in tests
+    )
+
+
 def apply(name: str, *operands: Value) -> Value:
     if any(isinstance(operand, Expr) for operand in operands):
         return Apply(name, operands)
@@ -308,8 +318,10 @@ def upper_bound(value: Value) -> float:
     if value.operator == "sub":
         return bounds[0] - (bounds[1] if is_baked(value.operands[1]) else 0)
     if value.operator in ("div", "ceil_div"):
-        divisor = value.operands[1]
-        return bounds[0] / divisor + 1 if isinstance(divisor, int) and divisor > 0 else bounds[0]
+        if bounds[0] == math.inf:
+            return math.inf
+        least_divisor = max(factors(value.operands[1])[1], 1)
+        return float(OPERATORS[value.operator](int(bounds[0]), least_divisor))
     return max(bounds[1:]) if value.operator == "select" else math.inf
 
 

@@ -121,7 +121,8 @@ class AnyRank:
         """The axis innermost, then outer x axis x inner, then whatever does not merge to that."""
         if self.keys.coalesce or not self.keys.by_element:
             yield self._merged(axis_is_last=True)
-            yield self._merged(axis_is_last=False)
+            if self.keys.axis != -1:
+                yield self._merged(axis_is_last=False)
         if self.keys.by_element:
             yield self._general()
 
@@ -135,7 +136,7 @@ class AnyRank:
         row = named("row_size", count_of(self._around(self.data)[1]))
         inner = 1 if axis_is_last else count_of(after)
         positions = extent_at(self._indices, self._axis) if by_element else count_of(self._indices)
-        guard, step = (equal(row, 1), 1) if axis_is_last else (True, row)
+        guard, step = (self.keys.axis == -1 or equal(row, 1), 1) if axis_is_last else (True, row)
         outer_step = extent_at(self.data, self._axis) * step
         if by_element:
             steps_before, steps_after = self._around(self._strides("data", self.data))

@@ -21,6 +21,7 @@ from opsmith.plan.expr import (
     named,
     round_up,
     select,
+    upper_bound,
 )
 from opsmith.plan.model import UNITS, Buffer, Launch, Signature, Variant, empty_variant
 
@@ -58,7 +59,7 @@ def _launch(
 def _parts(tasks: Value, task_elements: Value, at_least: Value = 1) -> Value:
     """Splits each output's inputs when there are too few tasks to keep every core busy."""
     most = task_elements // _PART_ELEMENTS
-    if (most <= 1) is True or (tasks >= _MANY_TASKS) is True:
+    if upper_bound(most) <= 1 or (tasks >= _MANY_TASKS) is True:
         return at_least
     return named("parts", maximum(minimum(ceil_div(UNITS * 4, tasks), most), at_least))
 

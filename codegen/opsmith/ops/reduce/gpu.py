@@ -20,6 +20,7 @@ from opsmith.plan.expr import (
     named,
     power_of_two_above,
     select,
+    upper_bound,
 )
 from opsmith.plan.model import UNITS, Buffer, Kernel, Launch, Signature, Variant, empty_variant
 
@@ -95,7 +96,7 @@ def _variant(p: Problem, settings: Mapping[str, int]) -> Variant:
 
     tiles = ceil_div(p.outputs, group // team)
     most = minimum(loads // (team * batch), settings["split"])
-    enough = (most <= 1) is True or settings["split"] == 1 or (tiles >= _MANY_TILES) is True
+    enough = upper_bound(most) <= 1 or settings["split"] == 1 or (tiles >= _MANY_TILES) is True
     parts = 1 if enough else named("parts", clamp(ceil_div(UNITS * 8, tiles), 1, most))
     partials = p.partials(parts)
     first = _launch(
