@@ -4,25 +4,29 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
-CONFORMANCE := $(patsubst %,tests/test_%.py,cases onnx_nodes indexing reduce columns pool conv)
+CONFORMANCE := $(patsubst %,tests/test_%.py,cases onnx_nodes every_variant indexing reduce columns pool conv)
+QUICK := $(patsubst %,tests/test_%.py,spec plans expr generate released emulator calls cases)
 KIT_PYTHON ?= 3.12
 KIT_MACHINE ?= x86_64
 ON_MESA := LP_CL=1 RUSTICL_ENABLE=llvmpipe RUSTICL_DEVICE_TYPE=gpu OCL_ICD_VENDORS=$(abspath $(VENV))/mesa/vendors
 
-.PHONY: build generate test test-all sanitize test-intel lint check-install check-minimums portability bench gpu-kit gpu-check opencl oclgrind lock clean
+.PHONY: build generate test test-quick test-all sanitize test-intel lint check-install check-minimums portability bench gpu-kit gpu-check opencl oclgrind lock clean
 
 build: generate opencl  ## Generate the stock library, compile it and validate it
 	$(BIN)/opsmith build generated --out build
-	$(BIN)/opsmith validate specs/stock.toml
+	$(BIN)/opsmith validate specs/stock.toml --strict
 
 generate: $(VENV)/.base  ## Bring generated/ up to date
 	$(BIN)/opsmith generate specs/stock.toml --out generated
 
 test: $(VENV)/.test opencl oclgrind
-	$(PYTEST)
+	$(PYTEST) -m "not slow"
 
-test-all: $(VENV)/.test sanitize test-intel  ## Also more random cases
-	EFFORT=5 $(PYTEST)
+test-quick: $(VENV)/.test opencl  ## For use between commits
+	$(PYTEST) -m "not slow" $(QUICK)
+
+test-all: $(VENV)/.test sanitize test-intel  ## Also the slow tests, and more random cases
+	EFFORT=3 $(PYTEST)
 
 sanitize: opencl oclgrind  ## The stock library under Oclgrind, ASan and the other checkers
 	$(BIN)/opsmith validate specs/stock.toml --sanitize
@@ -30,7 +34,7 @@ sanitize: opencl oclgrind  ## The stock library under Oclgrind, ASan and the oth
 test-intel: $(VENV)/.test  ## The conformance tests on a second OpenCL implementation
 ifeq ($(shell uname -sm),Linux x86_64)
 	$(BIN)/python scripts/ensure_opencl.py --intel $(VENV)/intel
-	OCL_ICD_FILENAMES=$(abspath $(VENV))/intel/lib/libintelocl.so OPSMITH_OPENCL_DEVICE="Intel(R) OpenCL" $(PYTEST) $(CONFORMANCE)
+	OCL_ICD_FILENAMES=$(abspath $(VENV))/intel/lib/libintelocl.so OPSMITH_OPENCL_DEVICE="Intel(R) OpenCL" $(PYTEST) -m "not slow" $(CONFORMANCE)
 else
 	@echo "Intel's CPU runtime needs Linux on x86-64: skipped"
 endif
@@ -50,7 +54,7 @@ check-minimums: opencl  ## With the oldest versions that pyproject.toml allows
 
 portability: $(VENV)/.base $(VENV)/.mesa  ## The stock library on Mesa posing as a GPU, and for AMD's GPUs
 	$(ON_MESA) $(BIN)/opsmith build generated --out build --backend opencl
-	$(ON_MESA) $(BIN)/opsmith validate specs/stock.toml --backend opencl
+	$(ON_MESA) $(BIN)/opsmith validate specs/stock.toml --backend opencl --strict
 	$(BIN)/python scripts/check_compilers.py generated
 
 bench: $(VENV)/.test opencl

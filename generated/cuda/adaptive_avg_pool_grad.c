@@ -115,7 +115,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "adaptive_avg_pool_grad.cubins.inc"
-#if SOURCE_DIGEST != 0x14294876958af7a
+#if SOURCE_DIGEST != 0xea995c3bf3d12d9
 #error "adaptive_avg_pool_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -134,6 +134,16 @@ static const char *const source_lines[] = {
     "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
     "{\n",
     "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
+    "}\n",
+    "\n",
+    "// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.\n",
+    "static __device__ __forceinline__ void add_with_carry_f32(float *total, float *carry,\n",
+    "        const float term)\n",
+    "{\n",
+    "    const float owed = term + *carry;\n",
+    "    const float sum = *total + owed;\n",
+    "    *carry = sum - sum == 0 ? owed - (sum - *total) : 0.0f;  // none once it is infinite\n",
+    "    *total = sum;\n",
     "}\n",
     "\n",
     "// Sums the windows that hold each point.\n",
@@ -177,13 +187,9 @@ static const char *const source_lines[] = {
     "                            windows_x_shift) - first_own_x;\n",
     "                    const int place = (first_y + ny) * windows_x + first_x + nx;\n",
     "                    const float value = grad[plane * windows + place];\n",
-    "                    const float term = value / (float)(count_own_y * count_own_x),\n",
-    "                            sum = total + term, taken = sum - total;\n",
-    "                    carry += (total - (sum - taken)) + (term - taken);\n",
-    "                    total = sum;\n",
+    "                    add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));\n",
     "                }\n",
     "            }\n",
-    "            total = carry == carry ? total + carry : total;\n",
     "            out[i] = total;\n",
     "        }\n",
     "    }\n",
@@ -224,13 +230,9 @@ static const char *const source_lines[] = {
     "                            - first_own_x;\n",
     "                    const long long place = (first_y + ny) * windows_x + first_x + nx;\n",
     "                    const float value = grad[plane * windows + place];\n",
-    "                    const float term = value / (float)(count_own_y * count_own_x),\n",
-    "                            sum = total + term, taken = sum - total;\n",
-    "                    carry += (total - (sum - taken)) + (term - taken);\n",
-    "                    total = sum;\n",
+    "                    add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));\n",
     "                }\n",
     "            }\n",
-    "            total = carry == carry ? total + carry : total;\n",
     "            out[i] = total;\n",
     "        }\n",
     "    }\n",

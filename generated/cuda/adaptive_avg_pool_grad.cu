@@ -13,6 +13,16 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
     return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
 }
 
+// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
+static __device__ __forceinline__ void add_with_carry_f32(float *total, float *carry,
+        const float term)
+{
+    const float owed = term + *carry;
+    const float sum = *total + owed;
+    *carry = sum - sum == 0 ? owed - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
 // Sums the windows that hold each point.
 extern "C" __global__ __launch_bounds__(256, 2)
 void adaptive_avg_pool_grad_points_i32(
@@ -54,13 +64,9 @@ void adaptive_avg_pool_grad_points_i32(
                             windows_x_shift) - first_own_x;
                     const int place = (first_y + ny) * windows_x + first_x + nx;
                     const float value = grad[plane * windows + place];
-                    const float term = value / (float)(count_own_y * count_own_x),
-                            sum = total + term, taken = sum - total;
-                    carry += (total - (sum - taken)) + (term - taken);
-                    total = sum;
+                    add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));
                 }
             }
-            total = carry == carry ? total + carry : total;
             out[i] = total;
         }
     }
@@ -101,13 +107,9 @@ void adaptive_avg_pool_grad_points_i64(
                             - first_own_x;
                     const long long place = (first_y + ny) * windows_x + first_x + nx;
                     const float value = grad[plane * windows + place];
-                    const float term = value / (float)(count_own_y * count_own_x),
-                            sum = total + term, taken = sum - total;
-                    carry += (total - (sum - taken)) + (term - taken);
-                    total = sum;
+                    add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));
                 }
             }
-            total = carry == carry ? total + carry : total;
             out[i] = total;
         }
     }

@@ -34,20 +34,24 @@ static __device__ __forceinline__ float from_bfloat16(const unsigned short bits)
     return __uint_as_float((unsigned)bits << 16);
 }
 
-static __device__ __forceinline__ partial merge(partial a, const partial b)
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static __device__ __forceinline__ void add_exactly_f32(float *total, float *carry,
+        const float other, const float other_carry)
 {
-    // The sum's rounding error is kept, so that a long sum does not stall.
-    const float sum = a.total + b.total;
-    const float from_b = sum - a.total;
-    a.carry += b.carry + ((a.total - (sum - from_b)) + (b.total - from_b));
-    a.total = sum;
-    return a;
+    const float sum = *total + other;
+    const float from_other = sum - *total;
+    const float error = *carry + other_carry
+            + ((*total - (sum - from_other)) + (other - from_other));
+    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
 }
 
-// Once the total is infinite, its rounding error is NaN.
-static __device__ __forceinline__ float corrected(const partial sum)
+static __device__ __forceinline__ partial merge(partial a, const partial b)
 {
-    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
+    add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
+    return a;
 }
 
 // Writes the result over no inputs.
@@ -134,7 +138,7 @@ void bias_grad_bfloat16_across_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = to_bfloat16(corrected(state));
+                out[output] = to_bfloat16(state.total);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -180,7 +184,7 @@ void bias_grad_bfloat16_merge_i32(
             state = merge(state, other);
         }
         if (member == 0 && output < outputs) {
-            out[output] = to_bfloat16(corrected(state));
+            out[output] = to_bfloat16(state.total);
         }
     }
 }
@@ -244,7 +248,7 @@ void bias_grad_bfloat16_across_i64(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = to_bfloat16(corrected(state));
+                out[output] = to_bfloat16(state.total);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -290,7 +294,7 @@ void bias_grad_bfloat16_merge_i64(
             state = merge(state, other);
         }
         if (member == 0 && output < outputs) {
-            out[output] = to_bfloat16(corrected(state));
+            out[output] = to_bfloat16(state.total);
         }
     }
 }

@@ -7,13 +7,15 @@
 
 typedef struct {
     float mean;
+    float mean_carry;
     float total;
+    float carry;
     int count;
 } partial_i32;
 
 static __device__ __forceinline__ partial_i32 no_inputs_i32(void)
 {
-    const partial_i32 none = {0.0f, 0.0f, 0};
+    const partial_i32 none = {0.0f, 0.0f, 0.0f, 0.0f, 0};
     return none;
 }
 
@@ -24,13 +26,15 @@ static __device__ __forceinline__ float average_i32(const float total, const lon
 
 typedef struct {
     float mean;
+    float mean_carry;
     float total;
+    float carry;
     long long count;
 } partial_i64;
 
 static __device__ __forceinline__ partial_i64 no_inputs_i64(void)
 {
-    const partial_i64 none = {0.0f, 0.0f, 0LL};
+    const partial_i64 none = {0.0f, 0.0f, 0.0f, 0.0f, 0LL};
     return none;
 }
 
@@ -78,12 +82,27 @@ static __device__ __forceinline__ pack_f32_4 load_up_to_f32_4(const float *from,
     return values;
 }
 
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static __device__ __forceinline__ void add_exactly_f32(float *total, float *carry,
+        const float other, const float other_carry)
+{
+    const float sum = *total + other;
+    const float from_other = sum - *total;
+    const float error = *carry + other_carry
+            + ((*total - (sum - from_other)) + (other - from_other));
+    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
+}
+
 static __device__ __forceinline__ partial_i32 merge_i32(partial_i32 a, const partial_i32 b)
 {
     const float gap = b.mean - a.mean;
     const float share = (float)b.count / (float)max(a.count + b.count, (int)1);
-    a.total += b.total + gap * share * gap * (float)a.count;
-    a.mean += gap * share;
+    const float spread = b.total + gap * share * gap * (float)a.count;
+    add_exactly_f32(&a.total, &a.carry, spread, b.carry);
+    add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
 }
@@ -92,8 +111,9 @@ static __device__ __forceinline__ partial_i64 merge_i64(partial_i64 a, const par
 {
     const float gap = b.mean - a.mean;
     const float share = (float)b.count / (float)max(a.count + b.count, (long long)1);
-    a.total += b.total + gap * share * gap * (float)a.count;
-    a.mean += gap * share;
+    const float spread = b.total + gap * share * gap * (float)a.count;
+    add_exactly_f32(&a.total, &a.carry, spread, b.carry);
+    add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
 }
@@ -129,7 +149,9 @@ extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_along_i32(
     const float *__restrict__ x,
     float *__restrict__ part_mean,
+    float *__restrict__ part_mean_carry,
     float *__restrict__ part_total,
+    float *__restrict__ part_carry,
     int *__restrict__ part_count,
     float *__restrict__ out,
     const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
@@ -185,7 +207,7 @@ void channel_variance_along_i32(
                         total += (values[n] - mean) * (values[n] - mean);
                     }
                 }
-                const partial_i32 summary = {mean, total, found};
+                const partial_i32 summary = {mean, 0.0f, total, 0.0f, found};
                 state = merge_i32(state, summary);
             }
         }
@@ -199,7 +221,9 @@ void channel_variance_along_i32(
         }
         for (int gap = min(team / 2, 16); gap >= 1; gap /= 2) {
             const partial_i32 other = {__shfl_down_sync(0xffffffffu, state.mean, gap),
+                    __shfl_down_sync(0xffffffffu, state.mean_carry, gap),
                     __shfl_down_sync(0xffffffffu, state.total, gap),
+                    __shfl_down_sync(0xffffffffu, state.carry, gap),
                     __shfl_down_sync(0xffffffffu, state.count, gap)};
             state = merge_i32(state, other);
         }
@@ -208,7 +232,9 @@ void channel_variance_along_i32(
                 out[output] = average_i32(state.total, inputs);
             } else {
                 part_mean[part * outputs + output] = state.mean;
+                part_mean_carry[part * outputs + output] = state.mean_carry;
                 part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
             }
         }
@@ -219,7 +245,9 @@ void channel_variance_along_i32(
 extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_merge_i32(
     const float *__restrict__ part_mean,
+    const float *__restrict__ part_mean_carry,
     const float *__restrict__ part_total,
+    const float *__restrict__ part_carry,
     const int *__restrict__ part_count,
     float *__restrict__ out,
     const int abreast, const int tasks, const int groups, const int outputs, const int parts,
@@ -235,7 +263,9 @@ void channel_variance_merge_i32(
         if (output < outputs) {
             for (int part = member; part < parts; part += team) {
                 const partial_i32 summary = {part_mean[part * outputs + output],
-                        part_total[part * outputs + output], part_count[part * outputs + output]};
+                        part_mean_carry[part * outputs + output],
+                        part_total[part * outputs + output], part_carry[part * outputs + output],
+                        part_count[part * outputs + output]};
                 state = merge_i32(state, summary);
             }
         }
@@ -249,7 +279,9 @@ void channel_variance_merge_i32(
         }
         for (int gap = 16; gap >= abreast; gap /= 2) {
             const partial_i32 other = {__shfl_down_sync(0xffffffffu, state.mean, gap),
+                    __shfl_down_sync(0xffffffffu, state.mean_carry, gap),
                     __shfl_down_sync(0xffffffffu, state.total, gap),
+                    __shfl_down_sync(0xffffffffu, state.carry, gap),
                     __shfl_down_sync(0xffffffffu, state.count, gap)};
             state = merge_i32(state, other);
         }
@@ -264,7 +296,9 @@ extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_along_i64(
     const float *__restrict__ x,
     float *__restrict__ part_mean,
+    float *__restrict__ part_mean_carry,
     float *__restrict__ part_total,
+    float *__restrict__ part_carry,
     long long *__restrict__ part_count,
     float *__restrict__ out,
     const long long team, const long long tasks, const long long groups, const long long tiles,
@@ -321,7 +355,7 @@ void channel_variance_along_i64(
                         total += (values[n] - mean) * (values[n] - mean);
                     }
                 }
-                const partial_i64 summary = {mean, total, found};
+                const partial_i64 summary = {mean, 0.0f, total, 0.0f, found};
                 state = merge_i64(state, summary);
             }
         }
@@ -335,7 +369,9 @@ void channel_variance_along_i64(
         }
         for (int gap = min(team / 2, 16LL); gap >= 1; gap /= 2) {
             const partial_i64 other = {__shfl_down_sync(0xffffffffu, state.mean, gap),
+                    __shfl_down_sync(0xffffffffu, state.mean_carry, gap),
                     __shfl_down_sync(0xffffffffu, state.total, gap),
+                    __shfl_down_sync(0xffffffffu, state.carry, gap),
                     __shfl_down_sync(0xffffffffu, state.count, gap)};
             state = merge_i64(state, other);
         }
@@ -344,7 +380,9 @@ void channel_variance_along_i64(
                 out[output] = average_i64(state.total, inputs);
             } else {
                 part_mean[part * outputs + output] = state.mean;
+                part_mean_carry[part * outputs + output] = state.mean_carry;
                 part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
             }
         }
@@ -355,7 +393,9 @@ void channel_variance_along_i64(
 extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_merge_i64(
     const float *__restrict__ part_mean,
+    const float *__restrict__ part_mean_carry,
     const float *__restrict__ part_total,
+    const float *__restrict__ part_carry,
     const long long *__restrict__ part_count,
     float *__restrict__ out,
     const long long abreast, const long long tasks, const long long groups, const long long outputs,
@@ -371,7 +411,9 @@ void channel_variance_merge_i64(
         if (output < outputs) {
             for (long long part = member; part < parts; part += team) {
                 const partial_i64 summary = {part_mean[part * outputs + output],
-                        part_total[part * outputs + output], part_count[part * outputs + output]};
+                        part_mean_carry[part * outputs + output],
+                        part_total[part * outputs + output], part_carry[part * outputs + output],
+                        part_count[part * outputs + output]};
                 state = merge_i64(state, summary);
             }
         }
@@ -385,7 +427,9 @@ void channel_variance_merge_i64(
         }
         for (int gap = 16; gap >= abreast; gap /= 2) {
             const partial_i64 other = {__shfl_down_sync(0xffffffffu, state.mean, gap),
+                    __shfl_down_sync(0xffffffffu, state.mean_carry, gap),
                     __shfl_down_sync(0xffffffffu, state.total, gap),
+                    __shfl_down_sync(0xffffffffu, state.carry, gap),
                     __shfl_down_sync(0xffffffffu, state.count, gap)};
             state = merge_i64(state, other);
         }

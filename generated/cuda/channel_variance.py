@@ -89,7 +89,9 @@ def plan(call):
     )
     call.variant = "along_i32" if narrow else "along_i64"
     part_mean_array = call.scratch(partials, 4)
+    part_mean_carry_array = call.scratch(partials, 4)
     part_total_array = call.scratch(partials, 4)
+    part_carry_array = call.scratch(partials, 4)
     part_count_array = call.scratch(partials, 4 if narrow else 8)
     tasks = tiles * parts
     x_width_stride = d2 * d3
@@ -102,7 +104,8 @@ def plan(call):
         call.launch(
             ALONG_I32,
             groups,
-            (X, part_mean_array, part_total_array, part_count_array, OUT),
+            (X, part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                    part_count_array, OUT),
             (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs,
                     x_width_stride, loads, parts, packs_magic, packs_shift, packs, run,
                     x_rows_stride, inputs),
@@ -111,7 +114,8 @@ def plan(call):
         call.launch(
             ALONG_I64,
             groups,
-            (X, part_mean_array, part_total_array, part_count_array, OUT),
+            (X, part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                    part_count_array, OUT),
             (team, tasks, groups, tiles, abreast, outputs, x_width_stride, loads, parts, packs,
                     run, x_rows_stride, inputs),
         )
@@ -119,7 +123,8 @@ def plan(call):
     call.launch(
         MERGE_I32 if narrow else MERGE_I64,
         0 if parts == 1 else groups2,
-        (part_mean_array, part_total_array, part_count_array, OUT),
+        (part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                part_count_array, OUT),
         (abreast2, tasks2, groups2, outputs, parts, team2, inputs),
     )
 

@@ -99,31 +99,32 @@ static int plan(opsmith_call *call)
     call->variant = narrow ? "along_i32" : "along_i64";
     const int part_peak_array = opsmith_scratch(call, partials, 4);
     const int part_total_array = opsmith_scratch(call, partials, 4);
+    const int part_carry_array = opsmith_scratch(call, partials, 4);
     const int64_t tasks = opsmith_mul(overflowed, tiles, parts);
     const int64_t x_width_stride = classes_;
     if (narrow) {
         const int64_t tiles_magic = opsmith_reciprocal(tiles);
         const int64_t tiles_shift = opsmith_ceil_log2(tiles);
         opsmith_add_launch(call, ALONG_I32, groups,
-                OPSMITH_BUFFERS(X, part_peak_array, part_total_array, OUT),
+                OPSMITH_BUFFERS(X, part_peak_array, part_total_array, part_carry_array, OUT),
                 OPSMITH_SIZES(team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast,
                 outputs, x_width_stride, loads, parts, run));
     } else {
         opsmith_add_launch(call, ALONG_I64, groups,
-                OPSMITH_BUFFERS(X, part_peak_array, part_total_array, OUT),
+                OPSMITH_BUFFERS(X, part_peak_array, part_total_array, part_carry_array, OUT),
                 OPSMITH_SIZES(team, tasks, groups, tiles, abreast, outputs, x_width_stride, loads,
                 parts, run));
     }
     const int64_t tasks2 = tiles2;
     opsmith_add_launch(call, narrow ? MERGE_I32 : MERGE_I64, parts == 1 ? 0 : groups2,
-            OPSMITH_BUFFERS(part_peak_array, part_total_array, OUT),
+            OPSMITH_BUFFERS(part_peak_array, part_total_array, part_carry_array, OUT),
             OPSMITH_SIZES(abreast2, tasks2, groups2, outputs, parts, team2));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "logits_log_sum_exp.cubins.inc"
-#if SOURCE_DIGEST != 0x4d13216253fbfb8
+#if SOURCE_DIGEST != 0x7a22b97464a929f
 #error "logits_log_sum_exp.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -139,6 +140,7 @@ static const char *const source_lines[] = {
     "typedef struct {\n",
     "    float peak;\n",
     "    float total;\n",
+    "    float carry;\n",
     "} partial;\n",
     "\n",
     "static __device__ __forceinline__ float infinity_f32(void)\n",
@@ -148,7 +150,7 @@ static const char *const source_lines[] = {
     "\n",
     "static __device__ __forceinline__ partial no_inputs(void)\n",
     "{\n",
-    "    const partial none = {-infinity_f32(), 0.0f};\n",
+    "    const partial none = {-infinity_f32(), 0.0f, 0.0f};\n",
     "    return none;\n",
     "}\n",
     "\n",
@@ -198,18 +200,37 @@ static const char *const source_lines[] = {
     "    return a != a ? a : winner;\n",
     "}\n",
     "\n",
-    "// exp(x) for x <= 0. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.\n",
+    "// exp(x) for x < 1. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.\n",
     "static __device__ __forceinline__ float decay(float x)\n",
     "{\n",
     "    x = x > -87.0f ? x : -87.0f;\n",
     "    return expf(x);\n",
     "}\n",
     "\n",
+    "// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that\n",
+    "// a long sum does not stall.\n",
+    "static __device__ __forceinline__ void add_exactly_f32(float *total, float *carry,\n",
+    "        const float other, const float other_carry)\n",
+    "{\n",
+    "    const float sum = *total + other;\n",
+    "    const float from_other = sum - *total;\n",
+    "    const float error = *carry + other_carry\n",
+    "            + ((*total - (sum - from_other)) + (other - from_other));\n",
+    "    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite\n",
+    "    *total = sum + rest;\n",
+    "    *carry = rest - (*total - sum);\n",
+    "}\n",
+    "\n",
     "static __device__ __forceinline__ partial merge(partial a, const partial b)\n",
     "{\n",
-    "    const float peak = extreme_max_f32(a.peak, b.peak);\n",
-    "    a.total = a.total * decay(a.peak - peak) + b.total * decay(b.peak - peak);\n",
+    "    // Each move of the peak rounds the total, so it does not follow small rises.\n",
+    "    const float peak = b.peak - a.peak < 1 ? a.peak : extreme_max_f32(a.peak, b.peak);\n",
+    "    const float of_a = decay(a.peak - peak);\n",
+    "    const float of_b = decay(b.peak - peak);\n",
     "    a.peak = peak;\n",
+    "    a.total *= of_a;\n",
+    "    a.carry *= of_a;\n",
+    "    add_exactly_f32(&a.total, &a.carry, b.total * of_b, b.carry * of_b);\n",
     "    return a;\n",
     "}\n",
     "\n",
@@ -245,6 +266,7 @@ static const char *const source_lines[] = {
     "    const float *__restrict__ x,\n",
     "    float *__restrict__ part_peak,\n",
     "    float *__restrict__ part_total,\n",
+    "    float *__restrict__ part_carry,\n",
     "    float *__restrict__ out,\n",
     "    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,\n",
     "    const int tiles, const int abreast, const int outputs, const int x_width_stride,\n",
@@ -291,7 +313,7 @@ static const char *const source_lines[] = {
     "                        total += decay(values[n] - peak);\n",
     "                    }\n",
     "                }\n",
-    "                const partial summary = {peak, total};\n",
+    "                const partial summary = {peak, total, 0.0f};\n",
     "                state = merge(state, summary);\n",
     "            }\n",
     "        }\n",
@@ -305,7 +327,8 @@ static const char *const source_lines[] = {
     "        }\n",
     "        for (int gap = min(team / 2, 16); gap >= 1; gap /= 2) {\n",
     "            const partial other = {__shfl_down_sync(0xffffffffu, state.peak, gap),\n",
-    "                    __shfl_down_sync(0xffffffffu, state.total, gap)};\n",
+    "                    __shfl_down_sync(0xffffffffu, state.total, gap),\n",
+    "                    __shfl_down_sync(0xffffffffu, state.carry, gap)};\n",
     "            state = merge(state, other);\n",
     "        }\n",
     "        if (member == 0 && output < outputs) {\n",
@@ -314,6 +337,7 @@ static const char *const source_lines[] = {
     "            } else {\n",
     "                part_peak[part * outputs + output] = state.peak;\n",
     "                part_total[part * outputs + output] = state.total;\n",
+    "                part_carry[part * outputs + output] = state.carry;\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -324,6 +348,7 @@ static const char *const source_lines[] = {
     "void logits_log_sum_exp_merge_i32(\n",
     "    const float *__restrict__ part_peak,\n",
     "    const float *__restrict__ part_total,\n",
+    "    const float *__restrict__ part_carry,\n",
     "    float *__restrict__ out,\n",
     "    const int abreast, const int tasks, const int groups, const int outputs, const int parts,\n",
     "    const int team)\n",
@@ -338,7 +363,7 @@ static const char *const source_lines[] = {
     "        if (output < outputs) {\n",
     "            for (int part = member; part < parts; part += team) {\n",
     "                const partial summary = {part_peak[part * outputs + output],\n",
-    "                        part_total[part * outputs + output]};\n",
+    "                        part_total[part * outputs + output], part_carry[part * outputs + output]};\n",
     "                state = merge(state, summary);\n",
     "            }\n",
     "        }\n",
@@ -352,7 +377,8 @@ static const char *const source_lines[] = {
     "        }\n",
     "        for (int gap = 16; gap >= abreast; gap /= 2) {\n",
     "            const partial other = {__shfl_down_sync(0xffffffffu, state.peak, gap),\n",
-    "                    __shfl_down_sync(0xffffffffu, state.total, gap)};\n",
+    "                    __shfl_down_sync(0xffffffffu, state.total, gap),\n",
+    "                    __shfl_down_sync(0xffffffffu, state.carry, gap)};\n",
     "            state = merge(state, other);\n",
     "        }\n",
     "        if (member == 0 && output < outputs) {\n",
@@ -367,6 +393,7 @@ static const char *const source_lines[] = {
     "    const float *__restrict__ x,\n",
     "    float *__restrict__ part_peak,\n",
     "    float *__restrict__ part_total,\n",
+    "    float *__restrict__ part_carry,\n",
     "    float *__restrict__ out,\n",
     "    const long long team, const long long tasks, const long long groups, const long long tiles,\n",
     "    const long long abreast, const long long outputs, const long long x_width_stride,\n",
@@ -414,7 +441,7 @@ static const char *const source_lines[] = {
     "                        total += decay(values[n] - peak);\n",
     "                    }\n",
     "                }\n",
-    "                const partial summary = {peak, total};\n",
+    "                const partial summary = {peak, total, 0.0f};\n",
     "                state = merge(state, summary);\n",
     "            }\n",
     "        }\n",
@@ -428,7 +455,8 @@ static const char *const source_lines[] = {
     "        }\n",
     "        for (int gap = min(team / 2, 16LL); gap >= 1; gap /= 2) {\n",
     "            const partial other = {__shfl_down_sync(0xffffffffu, state.peak, gap),\n",
-    "                    __shfl_down_sync(0xffffffffu, state.total, gap)};\n",
+    "                    __shfl_down_sync(0xffffffffu, state.total, gap),\n",
+    "                    __shfl_down_sync(0xffffffffu, state.carry, gap)};\n",
     "            state = merge(state, other);\n",
     "        }\n",
     "        if (member == 0 && output < outputs) {\n",
@@ -437,6 +465,7 @@ static const char *const source_lines[] = {
     "            } else {\n",
     "                part_peak[part * outputs + output] = state.peak;\n",
     "                part_total[part * outputs + output] = state.total;\n",
+    "                part_carry[part * outputs + output] = state.carry;\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -447,6 +476,7 @@ static const char *const source_lines[] = {
     "void logits_log_sum_exp_merge_i64(\n",
     "    const float *__restrict__ part_peak,\n",
     "    const float *__restrict__ part_total,\n",
+    "    const float *__restrict__ part_carry,\n",
     "    float *__restrict__ out,\n",
     "    const long long abreast, const long long tasks, const long long groups, const long long outputs,\n",
     "    const long long parts, const long long team)\n",
@@ -461,7 +491,7 @@ static const char *const source_lines[] = {
     "        if (output < outputs) {\n",
     "            for (long long part = member; part < parts; part += team) {\n",
     "                const partial summary = {part_peak[part * outputs + output],\n",
-    "                        part_total[part * outputs + output]};\n",
+    "                        part_total[part * outputs + output], part_carry[part * outputs + output]};\n",
     "                state = merge(state, summary);\n",
     "            }\n",
     "        }\n",
@@ -475,7 +505,8 @@ static const char *const source_lines[] = {
     "        }\n",
     "        for (int gap = 16; gap >= abreast; gap /= 2) {\n",
     "            const partial other = {__shfl_down_sync(0xffffffffu, state.peak, gap),\n",
-    "                    __shfl_down_sync(0xffffffffu, state.total, gap)};\n",
+    "                    __shfl_down_sync(0xffffffffu, state.total, gap),\n",
+    "                    __shfl_down_sync(0xffffffffu, state.carry, gap)};\n",
     "            state = merge(state, other);\n",
     "        }\n",
     "        if (member == 0 && output < outputs) {\n",

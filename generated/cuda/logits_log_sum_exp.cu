@@ -8,6 +8,7 @@
 typedef struct {
     float peak;
     float total;
+    float carry;
 } partial;
 
 static __device__ __forceinline__ float infinity_f32(void)
@@ -17,7 +18,7 @@ static __device__ __forceinline__ float infinity_f32(void)
 
 static __device__ __forceinline__ partial no_inputs(void)
 {
-    const partial none = {-infinity_f32(), 0.0f};
+    const partial none = {-infinity_f32(), 0.0f, 0.0f};
     return none;
 }
 
@@ -67,18 +68,37 @@ static __device__ __forceinline__ float extreme_max_f32(const float a, const flo
     return a != a ? a : winner;
 }
 
-// exp(x) for x <= 0. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.
+// exp(x) for x < 1. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.
 static __device__ __forceinline__ float decay(float x)
 {
     x = x > -87.0f ? x : -87.0f;
     return expf(x);
 }
 
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static __device__ __forceinline__ void add_exactly_f32(float *total, float *carry,
+        const float other, const float other_carry)
+{
+    const float sum = *total + other;
+    const float from_other = sum - *total;
+    const float error = *carry + other_carry
+            + ((*total - (sum - from_other)) + (other - from_other));
+    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
+}
+
 static __device__ __forceinline__ partial merge(partial a, const partial b)
 {
-    const float peak = extreme_max_f32(a.peak, b.peak);
-    a.total = a.total * decay(a.peak - peak) + b.total * decay(b.peak - peak);
+    // Each move of the peak rounds the total, so it does not follow small rises.
+    const float peak = b.peak - a.peak < 1 ? a.peak : extreme_max_f32(a.peak, b.peak);
+    const float of_a = decay(a.peak - peak);
+    const float of_b = decay(b.peak - peak);
     a.peak = peak;
+    a.total *= of_a;
+    a.carry *= of_a;
+    add_exactly_f32(&a.total, &a.carry, b.total * of_b, b.carry * of_b);
     return a;
 }
 
@@ -114,6 +134,7 @@ void logits_log_sum_exp_along_i32(
     const float *__restrict__ x,
     float *__restrict__ part_peak,
     float *__restrict__ part_total,
+    float *__restrict__ part_carry,
     float *__restrict__ out,
     const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
     const int tiles, const int abreast, const int outputs, const int x_width_stride,
@@ -160,7 +181,7 @@ void logits_log_sum_exp_along_i32(
                         total += decay(values[n] - peak);
                     }
                 }
-                const partial summary = {peak, total};
+                const partial summary = {peak, total, 0.0f};
                 state = merge(state, summary);
             }
         }
@@ -174,7 +195,8 @@ void logits_log_sum_exp_along_i32(
         }
         for (int gap = min(team / 2, 16); gap >= 1; gap /= 2) {
             const partial other = {__shfl_down_sync(0xffffffffu, state.peak, gap),
-                    __shfl_down_sync(0xffffffffu, state.total, gap)};
+                    __shfl_down_sync(0xffffffffu, state.total, gap),
+                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
             state = merge(state, other);
         }
         if (member == 0 && output < outputs) {
@@ -183,6 +205,7 @@ void logits_log_sum_exp_along_i32(
             } else {
                 part_peak[part * outputs + output] = state.peak;
                 part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
             }
         }
     }
@@ -193,6 +216,7 @@ extern "C" __global__ __launch_bounds__(256, 2)
 void logits_log_sum_exp_merge_i32(
     const float *__restrict__ part_peak,
     const float *__restrict__ part_total,
+    const float *__restrict__ part_carry,
     float *__restrict__ out,
     const int abreast, const int tasks, const int groups, const int outputs, const int parts,
     const int team)
@@ -207,7 +231,7 @@ void logits_log_sum_exp_merge_i32(
         if (output < outputs) {
             for (int part = member; part < parts; part += team) {
                 const partial summary = {part_peak[part * outputs + output],
-                        part_total[part * outputs + output]};
+                        part_total[part * outputs + output], part_carry[part * outputs + output]};
                 state = merge(state, summary);
             }
         }
@@ -221,7 +245,8 @@ void logits_log_sum_exp_merge_i32(
         }
         for (int gap = 16; gap >= abreast; gap /= 2) {
             const partial other = {__shfl_down_sync(0xffffffffu, state.peak, gap),
-                    __shfl_down_sync(0xffffffffu, state.total, gap)};
+                    __shfl_down_sync(0xffffffffu, state.total, gap),
+                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
             state = merge(state, other);
         }
         if (member == 0 && output < outputs) {
@@ -236,6 +261,7 @@ void logits_log_sum_exp_along_i64(
     const float *__restrict__ x,
     float *__restrict__ part_peak,
     float *__restrict__ part_total,
+    float *__restrict__ part_carry,
     float *__restrict__ out,
     const long long team, const long long tasks, const long long groups, const long long tiles,
     const long long abreast, const long long outputs, const long long x_width_stride,
@@ -283,7 +309,7 @@ void logits_log_sum_exp_along_i64(
                         total += decay(values[n] - peak);
                     }
                 }
-                const partial summary = {peak, total};
+                const partial summary = {peak, total, 0.0f};
                 state = merge(state, summary);
             }
         }
@@ -297,7 +323,8 @@ void logits_log_sum_exp_along_i64(
         }
         for (int gap = min(team / 2, 16LL); gap >= 1; gap /= 2) {
             const partial other = {__shfl_down_sync(0xffffffffu, state.peak, gap),
-                    __shfl_down_sync(0xffffffffu, state.total, gap)};
+                    __shfl_down_sync(0xffffffffu, state.total, gap),
+                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
             state = merge(state, other);
         }
         if (member == 0 && output < outputs) {
@@ -306,6 +333,7 @@ void logits_log_sum_exp_along_i64(
             } else {
                 part_peak[part * outputs + output] = state.peak;
                 part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
             }
         }
     }
@@ -316,6 +344,7 @@ extern "C" __global__ __launch_bounds__(256, 2)
 void logits_log_sum_exp_merge_i64(
     const float *__restrict__ part_peak,
     const float *__restrict__ part_total,
+    const float *__restrict__ part_carry,
     float *__restrict__ out,
     const long long abreast, const long long tasks, const long long groups, const long long outputs,
     const long long parts, const long long team)
@@ -330,7 +359,7 @@ void logits_log_sum_exp_merge_i64(
         if (output < outputs) {
             for (long long part = member; part < parts; part += team) {
                 const partial summary = {part_peak[part * outputs + output],
-                        part_total[part * outputs + output]};
+                        part_total[part * outputs + output], part_carry[part * outputs + output]};
                 state = merge(state, summary);
             }
         }
@@ -344,7 +373,8 @@ void logits_log_sum_exp_merge_i64(
         }
         for (int gap = 16; gap >= abreast; gap /= 2) {
             const partial other = {__shfl_down_sync(0xffffffffu, state.peak, gap),
-                    __shfl_down_sync(0xffffffffu, state.total, gap)};
+                    __shfl_down_sync(0xffffffffu, state.total, gap),
+                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
             state = merge(state, other);
         }
         if (member == 0 && output < outputs) {

@@ -86,6 +86,7 @@ def plan(call):
     call.variant = "along_i32" if narrow else "along_i64"
     part_peak_array = call.scratch(partials, 4)
     part_total_array = call.scratch(partials, 4)
+    part_carry_array = call.scratch(partials, 4)
     tasks = tiles * parts
     x_width_stride = classes_
     if narrow:
@@ -94,7 +95,7 @@ def plan(call):
         call.launch(
             ALONG_I32,
             groups,
-            (X, part_peak_array, part_total_array, OUT),
+            (X, part_peak_array, part_total_array, part_carry_array, OUT),
             (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs,
                     x_width_stride, loads, parts, run),
         )
@@ -102,14 +103,14 @@ def plan(call):
         call.launch(
             ALONG_I64,
             groups,
-            (X, part_peak_array, part_total_array, OUT),
+            (X, part_peak_array, part_total_array, part_carry_array, OUT),
             (team, tasks, groups, tiles, abreast, outputs, x_width_stride, loads, parts, run),
         )
     tasks2 = tiles2
     call.launch(
         MERGE_I32 if narrow else MERGE_I64,
         0 if parts == 1 else groups2,
-        (part_peak_array, part_total_array, OUT),
+        (part_peak_array, part_total_array, part_carry_array, OUT),
         (abreast2, tasks2, groups2, outputs, parts, team2),
     )
 

@@ -61,20 +61,24 @@ static __device__ __forceinline__ pack_f32_4 load_up_to_f32_4(const float *from,
     return values;
 }
 
-static __device__ __forceinline__ partial merge(partial a, const partial b)
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static __device__ __forceinline__ void add_exactly_f32(float *total, float *carry,
+        const float other, const float other_carry)
 {
-    // The sum's rounding error is kept, so that a long sum does not stall.
-    const float sum = a.total + b.total;
-    const float from_b = sum - a.total;
-    a.carry += b.carry + ((a.total - (sum - from_b)) + (b.total - from_b));
-    a.total = sum;
-    return a;
+    const float sum = *total + other;
+    const float from_other = sum - *total;
+    const float error = *carry + other_carry
+            + ((*total - (sum - from_other)) + (other - from_other));
+    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
 }
 
-// Once the total is infinite, its rounding error is NaN.
-static __device__ __forceinline__ float corrected(const partial sum)
+static __device__ __forceinline__ partial merge(partial a, const partial b)
 {
-    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
+    add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
+    return a;
 }
 
 // Writes the result over no inputs.
@@ -171,7 +175,7 @@ void reduce_mean_along_last_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(corrected(state), inputs);
+                out[output] = average(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -217,7 +221,7 @@ void reduce_mean_merge_last_i32(
             state = merge(state, other);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         }
     }
 }
@@ -291,7 +295,7 @@ void reduce_mean_along_last_i64(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(corrected(state), inputs);
+                out[output] = average(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -337,7 +341,7 @@ void reduce_mean_merge_last_i64(
             state = merge(state, other);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         }
     }
 }
@@ -404,7 +408,7 @@ void reduce_mean_across_inner_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(corrected(state), inputs);
+                out[output] = average(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -450,7 +454,7 @@ void reduce_mean_merge_inner_i32(
             state = merge(state, other);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         }
     }
 }
@@ -518,7 +522,7 @@ void reduce_mean_across_inner_i64(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(corrected(state), inputs);
+                out[output] = average(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -564,7 +568,7 @@ void reduce_mean_merge_inner_i64(
             state = merge(state, other);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         }
     }
 }
@@ -642,7 +646,7 @@ void reduce_mean_along_general_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(corrected(state), inputs);
+                out[output] = average(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -688,7 +692,7 @@ void reduce_mean_merge_general_i32(
             state = merge(state, other);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         }
     }
 }
@@ -766,7 +770,7 @@ void reduce_mean_along_general_i64(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(corrected(state), inputs);
+                out[output] = average(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -812,7 +816,7 @@ void reduce_mean_merge_general_i64(
             state = merge(state, other);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         }
     }
 }

@@ -11,6 +11,15 @@
 
 #ifdef SCHEDULE_CPU
 
+// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
+static inline void add_with_carry_f32(float *total, float *carry, const float term)
+{
+    const float owed = term + *carry;
+    const float sum = *total + owed;
+    *carry = sum - sum == 0 ? owed - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
 // Sums the windows that hold each point.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void adaptive_avg_pool_grad_cpu_points_i32(
@@ -45,13 +54,9 @@ void adaptive_avg_pool_grad_cpu_points_i32(
                         ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_own_x;
                 const int place = (first_y + ny) * windows_x + first_x + nx;
                 const float value = grad[plane * windows + place];
-                const float term = value / (float)(count_own_y * count_own_x), sum = total + term,
-                        taken = sum - total;
-                carry += (total - (sum - taken)) + (term - taken);
-                total = sum;
+                add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));
             }
         }
-        total = carry == carry ? total + carry : total;
         out[task] = total;
     }
 }
@@ -90,13 +95,9 @@ void adaptive_avg_pool_grad_cpu_points_i64(
                         ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_own_x;
                 const long place = (first_y + ny) * windows_x + first_x + nx;
                 const float value = grad[plane * windows + place];
-                const float term = value / (float)(count_own_y * count_own_x), sum = total + term,
-                        taken = sum - total;
-                carry += (total - (sum - taken)) + (term - taken);
-                total = sum;
+                add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));
             }
         }
-        total = carry == carry ? total + carry : total;
         out[task] = total;
     }
 }
@@ -107,6 +108,15 @@ void adaptive_avg_pool_grad_cpu_points_i64(
 static inline int divide(const int n, const int magic, const int shift)
 {
     return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+}
+
+// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
+static inline void add_with_carry_f32(float *total, float *carry, const float term)
+{
+    const float owed = term + *carry;
+    const float sum = *total + owed;
+    *carry = sum - sum == 0 ? owed - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
 }
 
 #ifndef SCHEDULE_FALLBACK
@@ -155,13 +165,9 @@ void adaptive_avg_pool_grad_gpu_points_i32(
                             windows_x_shift) - first_own_x;
                     const int place = (first_y + ny) * windows_x + first_x + nx;
                     const float value = grad[plane * windows + place];
-                    const float term = value / (float)(count_own_y * count_own_x),
-                            sum = total + term, taken = sum - total;
-                    carry += (total - (sum - taken)) + (term - taken);
-                    total = sum;
+                    add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));
                 }
             }
-            total = carry == carry ? total + carry : total;
             out[i] = total;
         }
     }
@@ -205,13 +211,9 @@ void adaptive_avg_pool_grad_gpu_points_i64(
                             - first_own_x;
                     const long place = (first_y + ny) * windows_x + first_x + nx;
                     const float value = grad[plane * windows + place];
-                    const float term = value / (float)(count_own_y * count_own_x),
-                            sum = total + term, taken = sum - total;
-                    carry += (total - (sum - taken)) + (term - taken);
-                    total = sum;
+                    add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));
                 }
             }
-            total = carry == carry ? total + carry : total;
             out[i] = total;
         }
     }
@@ -263,13 +265,9 @@ void adaptive_avg_pool_grad_fallback_points_i32(
                             windows_x_shift) - first_own_x;
                     const int place = (first_y + ny) * windows_x + first_x + nx;
                     const float value = grad[plane * windows + place];
-                    const float term = value / (float)(count_own_y * count_own_x),
-                            sum = total + term, taken = sum - total;
-                    carry += (total - (sum - taken)) + (term - taken);
-                    total = sum;
+                    add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));
                 }
             }
-            total = carry == carry ? total + carry : total;
             out[i] = total;
         }
     }
@@ -313,13 +311,9 @@ void adaptive_avg_pool_grad_fallback_points_i64(
                             - first_own_x;
                     const long place = (first_y + ny) * windows_x + first_x + nx;
                     const float value = grad[plane * windows + place];
-                    const float term = value / (float)(count_own_y * count_own_x),
-                            sum = total + term, taken = sum - total;
-                    carry += (total - (sum - taken)) + (term - taken);
-                    total = sum;
+                    add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));
                 }
             }
-            total = carry == carry ? total + carry : total;
             out[i] = total;
         }
     }

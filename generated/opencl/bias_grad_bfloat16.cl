@@ -97,20 +97,24 @@ static inline partial_x8 no_inputs_x8(void)
     return none;
 }
 
-static inline partial_x8 merge_x8(partial_x8 a, const partial_x8 b)
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static inline void add_exactly_f32_x8(float8 *total, float8 *carry, const float8 other,
+        const float8 other_carry)
 {
-    // The sum's rounding error is kept, so that a long sum does not stall.
-    const float8 sum = a.total + b.total;
-    const float8 from_b = sum - a.total;
-    a.carry += b.carry + ((a.total - (sum - from_b)) + (b.total - from_b));
-    a.total = sum;
-    return a;
+    const float8 sum = *total + other;
+    const float8 from_other = sum - *total;
+    const float8 error =
+            *carry + other_carry + ((*total - (sum - from_other)) + (other - from_other));
+    const float8 rest = error == error ? error : (float8)(0.0f);  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
 }
 
-// Once the total is infinite, its rounding error is NaN.
-static inline float8 corrected_x8(const partial_x8 sum)
+static inline partial_x8 merge_x8(partial_x8 a, const partial_x8 b)
 {
-    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
+    add_exactly_f32_x8(&a.total, &a.carry, b.total, b.carry);
+    return a;
 }
 
 // One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.
@@ -122,20 +126,24 @@ static inline void store_global_b2_x8(__global ushort *to, const ushort8 values)
     ((__global unaligned *)to)->values = values;
 }
 
-static inline partial merge(partial a, const partial b)
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static inline void add_exactly_f32(float *total, float *carry, const float other,
+        const float other_carry)
 {
-    // The sum's rounding error is kept, so that a long sum does not stall.
-    const float sum = a.total + b.total;
-    const float from_b = sum - a.total;
-    a.carry += b.carry + ((a.total - (sum - from_b)) + (b.total - from_b));
-    a.total = sum;
-    return a;
+    const float sum = *total + other;
+    const float from_other = sum - *total;
+    const float error = *carry + other_carry
+            + ((*total - (sum - from_other)) + (other - from_other));
+    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
 }
 
-// Once the total is infinite, its rounding error is NaN.
-static inline float corrected(const partial sum)
+static inline partial merge(partial a, const partial b)
 {
-    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
+    add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
+    return a;
 }
 
 static inline ushort8 load_strided_global_bf16_x8(__global const ushort *from, const size_t stride)
@@ -332,7 +340,7 @@ void bias_grad_bfloat16_cpu_across_i32(
         for (int vector = 0; vector < (size + 7) / 8; ++vector) {
             const int column = min(left + vector * 8, width - 8);
             if (parts == 1) {
-                store_global_b2_x8(&out[column], to_bfloat16_x8(corrected_x8(states[vector])));
+                store_global_b2_x8(&out[column], to_bfloat16_x8(states[vector].total));
             } else {
                 vstore8(states[vector].total, 0, &part_total[part * outputs + column]);
                 vstore8(states[vector].carry, 0, &part_carry[part * outputs + column]);
@@ -362,7 +370,7 @@ void bias_grad_bfloat16_cpu_across_merge_i32(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = to_bfloat16(corrected(state));
+        out[task] = to_bfloat16(state.total);
     }
 }
 
@@ -430,7 +438,7 @@ void bias_grad_bfloat16_cpu_across_i64(
         for (long vector = 0; vector < (size + 7) / 8; ++vector) {
             const long column = min(left + vector * 8, width - 8);
             if (parts == 1) {
-                store_global_b2_x8(&out[column], to_bfloat16_x8(corrected_x8(states[vector])));
+                store_global_b2_x8(&out[column], to_bfloat16_x8(states[vector].total));
             } else {
                 vstore8(states[vector].total, 0, &part_total[part * outputs + column]);
                 vstore8(states[vector].carry, 0, &part_carry[part * outputs + column]);
@@ -460,7 +468,7 @@ void bias_grad_bfloat16_cpu_across_merge_i64(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = to_bfloat16(corrected(state));
+        out[task] = to_bfloat16(state.total);
     }
 }
 
@@ -528,7 +536,7 @@ void bias_grad_bfloat16_cpu_along_i32(
             state = merge(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = to_bfloat16(corrected(state));
+            out[width_at] = to_bfloat16(state.total);
         } else {
             part_total[part * outputs + width_at] = state.total;
             part_carry[part * outputs + width_at] = state.carry;
@@ -557,7 +565,7 @@ void bias_grad_bfloat16_cpu_along_merge_i32(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = to_bfloat16(corrected(state));
+        out[task] = to_bfloat16(state.total);
     }
 }
 
@@ -625,7 +633,7 @@ void bias_grad_bfloat16_cpu_along_i64(
             state = merge(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = to_bfloat16(corrected(state));
+            out[width_at] = to_bfloat16(state.total);
         } else {
             part_total[part * outputs + width_at] = state.total;
             part_carry[part * outputs + width_at] = state.carry;
@@ -654,7 +662,7 @@ void bias_grad_bfloat16_cpu_along_merge_i64(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = to_bfloat16(corrected(state));
+        out[task] = to_bfloat16(state.total);
     }
 }
 
@@ -689,20 +697,24 @@ static inline float from_bfloat16(const ushort bits)
     return as_float((uint)bits << 16);
 }
 
-static inline partial merge(partial a, const partial b)
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static inline void add_exactly_f32(float *total, float *carry, const float other,
+        const float other_carry)
 {
-    // The sum's rounding error is kept, so that a long sum does not stall.
-    const float sum = a.total + b.total;
-    const float from_b = sum - a.total;
-    a.carry += b.carry + ((a.total - (sum - from_b)) + (b.total - from_b));
-    a.total = sum;
-    return a;
+    const float sum = *total + other;
+    const float from_other = sum - *total;
+    const float error = *carry + other_carry
+            + ((*total - (sum - from_other)) + (other - from_other));
+    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
 }
 
-// Once the total is infinite, its rounding error is NaN.
-static inline float corrected(const partial sum)
+static inline partial merge(partial a, const partial b)
 {
-    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
+    add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
+    return a;
 }
 
 #ifndef SCHEDULE_FALLBACK
@@ -795,7 +807,7 @@ void bias_grad_bfloat16_gpu_across_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = to_bfloat16(corrected(state));
+                out[output] = to_bfloat16(state.total);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -840,7 +852,7 @@ void bias_grad_bfloat16_gpu_merge_i32(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = to_bfloat16(corrected(state));
+            out[output] = to_bfloat16(state.total);
         }
     }
 }
@@ -902,7 +914,7 @@ void bias_grad_bfloat16_gpu_across_i64(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = to_bfloat16(corrected(state));
+                out[output] = to_bfloat16(state.total);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -947,7 +959,7 @@ void bias_grad_bfloat16_gpu_merge_i64(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = to_bfloat16(corrected(state));
+            out[output] = to_bfloat16(state.total);
         }
     }
 }
@@ -1042,7 +1054,7 @@ void bias_grad_bfloat16_fallback_across_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = to_bfloat16(corrected(state));
+                out[output] = to_bfloat16(state.total);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -1087,7 +1099,7 @@ void bias_grad_bfloat16_fallback_merge_i32(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = to_bfloat16(corrected(state));
+            out[output] = to_bfloat16(state.total);
         }
     }
 }
@@ -1149,7 +1161,7 @@ void bias_grad_bfloat16_fallback_across_i64(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = to_bfloat16(corrected(state));
+                out[output] = to_bfloat16(state.total);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -1194,7 +1206,7 @@ void bias_grad_bfloat16_fallback_merge_i64(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = to_bfloat16(corrected(state));
+            out[output] = to_bfloat16(state.total);
         }
     }
 }

@@ -68,36 +68,44 @@ static inline partial_x8 no_inputs_x8(void)
     return none;
 }
 
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static inline void add_exactly_f32_x8(float8 *total, float8 *carry, const float8 other,
+        const float8 other_carry)
+{
+    const float8 sum = *total + other;
+    const float8 from_other = sum - *total;
+    const float8 error =
+            *carry + other_carry + ((*total - (sum - from_other)) + (other - from_other));
+    const float8 rest = error == error ? error : (float8)(0.0f);  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
+}
+
 static inline partial_x8 merge_x8(partial_x8 a, const partial_x8 b)
 {
-    // The sum's rounding error is kept, so that a long sum does not stall.
-    const float8 sum = a.total + b.total;
-    const float8 from_b = sum - a.total;
-    a.carry += b.carry + ((a.total - (sum - from_b)) + (b.total - from_b));
-    a.total = sum;
+    add_exactly_f32_x8(&a.total, &a.carry, b.total, b.carry);
     return a;
 }
 
-// Once the total is infinite, its rounding error is NaN.
-static inline float8 corrected_x8(const partial_x8 sum)
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static inline void add_exactly_f32(float *total, float *carry, const float other,
+        const float other_carry)
 {
-    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
+    const float sum = *total + other;
+    const float from_other = sum - *total;
+    const float error = *carry + other_carry
+            + ((*total - (sum - from_other)) + (other - from_other));
+    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
 }
 
 static inline partial merge(partial a, const partial b)
 {
-    // The sum's rounding error is kept, so that a long sum does not stall.
-    const float sum = a.total + b.total;
-    const float from_b = sum - a.total;
-    a.carry += b.carry + ((a.total - (sum - from_b)) + (b.total - from_b));
-    a.total = sum;
+    add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
     return a;
-}
-
-// Once the total is infinite, its rounding error is NaN.
-static inline float corrected(const partial sum)
-{
-    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
 }
 
 static inline float8 load_strided_global_f32_x8(__global const float *from, const size_t stride)
@@ -286,7 +294,7 @@ void bias_grad_float32_cpu_across_i32(
         for (int vector = 0; vector < (size + 7) / 8; ++vector) {
             const int column = min(left + vector * 8, width - 8);
             if (parts == 1) {
-                vstore8(corrected_x8(states[vector]), 0, &out[column]);
+                vstore8(states[vector].total, 0, &out[column]);
             } else {
                 vstore8(states[vector].total, 0, &part_total[part * outputs + column]);
                 vstore8(states[vector].carry, 0, &part_carry[part * outputs + column]);
@@ -316,7 +324,7 @@ void bias_grad_float32_cpu_across_merge_i32(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = corrected(state);
+        out[task] = state.total;
     }
 }
 
@@ -381,7 +389,7 @@ void bias_grad_float32_cpu_across_i64(
         for (long vector = 0; vector < (size + 7) / 8; ++vector) {
             const long column = min(left + vector * 8, width - 8);
             if (parts == 1) {
-                vstore8(corrected_x8(states[vector]), 0, &out[column]);
+                vstore8(states[vector].total, 0, &out[column]);
             } else {
                 vstore8(states[vector].total, 0, &part_total[part * outputs + column]);
                 vstore8(states[vector].carry, 0, &part_carry[part * outputs + column]);
@@ -411,7 +419,7 @@ void bias_grad_float32_cpu_across_merge_i64(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = corrected(state);
+        out[task] = state.total;
     }
 }
 
@@ -479,7 +487,7 @@ void bias_grad_float32_cpu_along_i32(
             state = merge(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = corrected(state);
+            out[width_at] = state.total;
         } else {
             part_total[part * outputs + width_at] = state.total;
             part_carry[part * outputs + width_at] = state.carry;
@@ -508,7 +516,7 @@ void bias_grad_float32_cpu_along_merge_i32(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = corrected(state);
+        out[task] = state.total;
     }
 }
 
@@ -576,7 +584,7 @@ void bias_grad_float32_cpu_along_i64(
             state = merge(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = corrected(state);
+            out[width_at] = state.total;
         } else {
             part_total[part * outputs + width_at] = state.total;
             part_carry[part * outputs + width_at] = state.carry;
@@ -605,7 +613,7 @@ void bias_grad_float32_cpu_along_merge_i64(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = corrected(state);
+        out[task] = state.total;
     }
 }
 
@@ -628,20 +636,24 @@ static inline int divide(const int n, const int magic, const int shift)
     return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
-static inline partial merge(partial a, const partial b)
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static inline void add_exactly_f32(float *total, float *carry, const float other,
+        const float other_carry)
 {
-    // The sum's rounding error is kept, so that a long sum does not stall.
-    const float sum = a.total + b.total;
-    const float from_b = sum - a.total;
-    a.carry += b.carry + ((a.total - (sum - from_b)) + (b.total - from_b));
-    a.total = sum;
-    return a;
+    const float sum = *total + other;
+    const float from_other = sum - *total;
+    const float error = *carry + other_carry
+            + ((*total - (sum - from_other)) + (other - from_other));
+    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
 }
 
-// Once the total is infinite, its rounding error is NaN.
-static inline float corrected(const partial sum)
+static inline partial merge(partial a, const partial b)
 {
-    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
+    add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
+    return a;
 }
 
 #ifndef SCHEDULE_FALLBACK
@@ -734,7 +746,7 @@ void bias_grad_float32_gpu_across_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = corrected(state);
+                out[output] = state.total;
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -779,7 +791,7 @@ void bias_grad_float32_gpu_merge_i32(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = corrected(state);
+            out[output] = state.total;
         }
     }
 }
@@ -841,7 +853,7 @@ void bias_grad_float32_gpu_across_i64(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = corrected(state);
+                out[output] = state.total;
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -886,7 +898,7 @@ void bias_grad_float32_gpu_merge_i64(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = corrected(state);
+            out[output] = state.total;
         }
     }
 }
@@ -981,7 +993,7 @@ void bias_grad_float32_fallback_across_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = corrected(state);
+                out[output] = state.total;
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -1026,7 +1038,7 @@ void bias_grad_float32_fallback_merge_i32(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = corrected(state);
+            out[output] = state.total;
         }
     }
 }
@@ -1088,7 +1100,7 @@ void bias_grad_float32_fallback_across_i64(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = corrected(state);
+                out[output] = state.total;
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -1133,7 +1145,7 @@ void bias_grad_float32_fallback_merge_i64(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = corrected(state);
+            out[output] = state.total;
         }
     }
 }

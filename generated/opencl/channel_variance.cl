@@ -11,13 +11,15 @@
 
 typedef struct {
     float mean;
+    float mean_carry;
     float total;
+    float carry;
     int count;
 } partial_i32;
 
 static inline partial_i32 no_inputs_i32(void)
 {
-    const partial_i32 none = {0.0f, 0.0f, 0};
+    const partial_i32 none = {0.0f, 0.0f, 0.0f, 0.0f, 0};
     return none;
 }
 
@@ -28,13 +30,15 @@ static inline float average_i32(const float total, const long count)
 
 typedef struct {
     float mean;
+    float mean_carry;
     float total;
+    float carry;
     long count;
 } partial_i64;
 
 static inline partial_i64 no_inputs_i64(void)
 {
-    const partial_i64 none = {0.0f, 0.0f, 0L};
+    const partial_i64 none = {0.0f, 0.0f, 0.0f, 0.0f, 0L};
     return none;
 }
 
@@ -51,7 +55,9 @@ static inline float8 load_strided_global_f32_x8(__global const float *from, cons
 
 typedef struct {
     float8 mean;
+    float8 mean_carry;
     float8 total;
+    float8 carry;
     int8 count;
 } partial_x8_i32;
 
@@ -99,7 +105,9 @@ static inline void copy_private_f32(__global float *restrict to,
 
 typedef struct {
     float8 mean;
+    float8 mean_carry;
     float8 total;
+    float8 carry;
     long8 count;
 } partial_x8_i64;
 
@@ -110,33 +118,65 @@ static inline float8 average_x8_i64(const float8 total, const long count)
 
 static inline partial_x8_i32 no_inputs_x8_i32(void)
 {
-    const partial_x8_i32 none = {(float8)(0.0f), (float8)(0.0f), (int8)(0)};
+    const partial_x8_i32 none = {(float8)(0.0f), (float8)(0.0f), (float8)(0.0f), (float8)(0.0f),
+            (int8)(0)};
     return none;
+}
+
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static inline void add_exactly_f32_x8(float8 *total, float8 *carry, const float8 other,
+        const float8 other_carry)
+{
+    const float8 sum = *total + other;
+    const float8 from_other = sum - *total;
+    const float8 error =
+            *carry + other_carry + ((*total - (sum - from_other)) + (other - from_other));
+    const float8 rest = error == error ? error : (float8)(0.0f);  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
 }
 
 static inline partial_x8_i32 merge_x8_i32(partial_x8_i32 a, const partial_x8_i32 b)
 {
     const float8 gap = b.mean - a.mean;
     const float8 share = convert_float8(b.count) / convert_float8(max(a.count + b.count, (int8)1));
-    a.total += b.total + gap * share * gap * convert_float8(a.count);
-    a.mean += gap * share;
+    const float8 spread = b.total + gap * share * gap * convert_float8(a.count);
+    add_exactly_f32_x8(&a.total, &a.carry, spread, b.carry);
+    add_exactly_f32_x8(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
+}
+
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static inline void add_exactly_f32(float *total, float *carry, const float other,
+        const float other_carry)
+{
+    const float sum = *total + other;
+    const float from_other = sum - *total;
+    const float error = *carry + other_carry
+            + ((*total - (sum - from_other)) + (other - from_other));
+    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
 }
 
 static inline partial_i32 merge_i32(partial_i32 a, const partial_i32 b)
 {
     const float gap = b.mean - a.mean;
     const float share = (float)b.count / (float)max(a.count + b.count, (int)1);
-    a.total += b.total + gap * share * gap * (float)a.count;
-    a.mean += gap * share;
+    const float spread = b.total + gap * share * gap * (float)a.count;
+    add_exactly_f32(&a.total, &a.carry, spread, b.carry);
+    add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
 }
 
 static inline partial_x8_i64 no_inputs_x8_i64(void)
 {
-    const partial_x8_i64 none = {(float8)(0.0f), (float8)(0.0f), (long8)(0L)};
+    const partial_x8_i64 none = {(float8)(0.0f), (float8)(0.0f), (float8)(0.0f), (float8)(0.0f),
+            (long8)(0L)};
     return none;
 }
 
@@ -144,8 +184,9 @@ static inline partial_x8_i64 merge_x8_i64(partial_x8_i64 a, const partial_x8_i64
 {
     const float8 gap = b.mean - a.mean;
     const float8 share = convert_float8(b.count) / convert_float8(max(a.count + b.count, (long8)1));
-    a.total += b.total + gap * share * gap * convert_float8(a.count);
-    a.mean += gap * share;
+    const float8 spread = b.total + gap * share * gap * convert_float8(a.count);
+    add_exactly_f32_x8(&a.total, &a.carry, spread, b.carry);
+    add_exactly_f32_x8(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
 }
@@ -154,8 +195,9 @@ static inline partial_i64 merge_i64(partial_i64 a, const partial_i64 b)
 {
     const float gap = b.mean - a.mean;
     const float share = (float)b.count / (float)max(a.count + b.count, (long)1);
-    a.total += b.total + gap * share * gap * (float)a.count;
-    a.mean += gap * share;
+    const float spread = b.total + gap * share * gap * (float)a.count;
+    add_exactly_f32(&a.total, &a.carry, spread, b.carry);
+    add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
 }
@@ -220,7 +262,7 @@ void channel_variance_cpu_few_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
     const int tasks_per_item, const int tasks, const int width, const int x_width_stride,
-    const int inputs, const int x_rows_stride, const int run, const int streaming)
+    const int x_rows_stride, const int inputs, const int run, const int streaming)
 {
     x += x_start;
     out += out_start;
@@ -255,7 +297,8 @@ void channel_variance_cpu_few_i32(
                         x_width_stride) - origin;
                 total += (value - mean) * (value - mean);
             }
-            const partial_x8_i32 summary = {mean, total, (int8)(inputs)};
+            const partial_x8_i32 summary = {mean, (float8)(0.0f), total, (float8)(0.0f),
+                    (int8)(inputs)};
             vstore8(average_x8_i32(summary.total, inputs), 0, &staged[column - left + 8]);
         }
         if (streaming) {
@@ -272,7 +315,7 @@ void channel_variance_cpu_few_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
     const long tasks_per_item, const long tasks, const long width, const long x_width_stride,
-    const long inputs, const long x_rows_stride, const long run, const long streaming)
+    const long x_rows_stride, const long inputs, const long run, const long streaming)
 {
     x += x_start;
     out += out_start;
@@ -307,7 +350,8 @@ void channel_variance_cpu_few_i64(
                         x_width_stride) - origin;
                 total += (value - mean) * (value - mean);
             }
-            const partial_x8_i64 summary = {mean, total, (long8)(inputs)};
+            const partial_x8_i64 summary = {mean, (float8)(0.0f), total, (float8)(0.0f),
+                    (long8)(inputs)};
             vstore8(average_x8_i64(summary.total, inputs), 0, &staged[column - left + 8]);
         }
         if (streaming) {
@@ -323,7 +367,9 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void channel_variance_cpu_across_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
+    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
     __global int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const int tasks_per_item, const int tasks, const int tiles, const int columns, const int width,
@@ -332,7 +378,9 @@ void channel_variance_cpu_across_i32(
 {
     x += x_start;
     part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
@@ -378,7 +426,8 @@ void channel_variance_cpu_across_i32(
                             x_width_stride) - origin;
                     total += (value - mean) * (value - mean);
                 }
-                const partial_x8_i32 summary = {mean, total, (int8)(8)};
+                const partial_x8_i32 summary = {mean, (float8)(0.0f), total, (float8)(0.0f),
+                        (int8)(8)};
                 states[vector] = merge_x8_i32(states[vector], summary);
             }
         }
@@ -407,7 +456,8 @@ void channel_variance_cpu_across_i32(
                             x_width_stride) - origin;
                     total += (value - mean) * (value - mean);
                 }
-                const partial_x8_i32 summary = {mean, total, (int8)(end - first)};
+                const partial_x8_i32 summary = {mean, (float8)(0.0f), total, (float8)(0.0f),
+                        (int8)(end - first)};
                 states[vector] = merge_x8_i32(states[vector], summary);
             }
         }
@@ -417,7 +467,9 @@ void channel_variance_cpu_across_i32(
                 vstore8(average_x8_i32(states[vector].total, inputs), 0, &out[column]);
             } else {
                 vstore8(states[vector].mean, 0, &part_mean[part * outputs + column]);
+                vstore8(states[vector].mean_carry, 0, &part_mean_carry[part * outputs + column]);
                 vstore8(states[vector].total, 0, &part_total[part * outputs + column]);
+                vstore8(states[vector].carry, 0, &part_carry[part * outputs + column]);
                 vstore8(states[vector].count, 0, &part_count[part * outputs + column]);
             }
         }
@@ -428,13 +480,17 @@ void channel_variance_cpu_across_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void channel_variance_cpu_across_merge_i32(
     __global const float *restrict part_mean, const ulong part_mean_start,
+    __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
     __global const int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const int tasks_per_item, const int tasks, const int parts, const int outputs, const int inputs)
 {
     part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
@@ -444,7 +500,8 @@ void channel_variance_cpu_across_merge_i32(
         partial_i32 state = no_inputs_i32();
         for (int part = 0; part < parts; ++part) {
             const partial_i32 summary = {part_mean[part * outputs + task],
-                    part_total[part * outputs + task], part_count[part * outputs + task]};
+                    part_mean_carry[part * outputs + task], part_total[part * outputs + task],
+                    part_carry[part * outputs + task], part_count[part * outputs + task]};
             state = merge_i32(state, summary);
         }
         out[task] = average_i32(state.total, inputs);
@@ -456,7 +513,9 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void channel_variance_cpu_across_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
+    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
     __global long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const long tasks_per_item, const long tasks, const long tiles, const long columns,
@@ -465,7 +524,9 @@ void channel_variance_cpu_across_i64(
 {
     x += x_start;
     part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
@@ -511,7 +572,8 @@ void channel_variance_cpu_across_i64(
                             x_width_stride) - origin;
                     total += (value - mean) * (value - mean);
                 }
-                const partial_x8_i64 summary = {mean, total, (long8)(8)};
+                const partial_x8_i64 summary = {mean, (float8)(0.0f), total, (float8)(0.0f),
+                        (long8)(8)};
                 states[vector] = merge_x8_i64(states[vector], summary);
             }
         }
@@ -540,7 +602,8 @@ void channel_variance_cpu_across_i64(
                             x_width_stride) - origin;
                     total += (value - mean) * (value - mean);
                 }
-                const partial_x8_i64 summary = {mean, total, (long8)(end - first)};
+                const partial_x8_i64 summary = {mean, (float8)(0.0f), total, (float8)(0.0f),
+                        (long8)(end - first)};
                 states[vector] = merge_x8_i64(states[vector], summary);
             }
         }
@@ -550,7 +613,9 @@ void channel_variance_cpu_across_i64(
                 vstore8(average_x8_i64(states[vector].total, inputs), 0, &out[column]);
             } else {
                 vstore8(states[vector].mean, 0, &part_mean[part * outputs + column]);
+                vstore8(states[vector].mean_carry, 0, &part_mean_carry[part * outputs + column]);
                 vstore8(states[vector].total, 0, &part_total[part * outputs + column]);
+                vstore8(states[vector].carry, 0, &part_carry[part * outputs + column]);
                 vstore8(states[vector].count, 0, &part_count[part * outputs + column]);
             }
         }
@@ -561,14 +626,18 @@ void channel_variance_cpu_across_i64(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void channel_variance_cpu_across_merge_i64(
     __global const float *restrict part_mean, const ulong part_mean_start,
+    __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
     __global const long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const long tasks_per_item, const long tasks, const long parts, const long outputs,
     const long inputs)
 {
     part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
@@ -578,7 +647,8 @@ void channel_variance_cpu_across_merge_i64(
         partial_i64 state = no_inputs_i64();
         for (long part = 0; part < parts; ++part) {
             const partial_i64 summary = {part_mean[part * outputs + task],
-                    part_total[part * outputs + task], part_count[part * outputs + task]};
+                    part_mean_carry[part * outputs + task], part_total[part * outputs + task],
+                    part_carry[part * outputs + task], part_count[part * outputs + task]};
             state = merge_i64(state, summary);
         }
         out[task] = average_i64(state.total, inputs);
@@ -590,7 +660,9 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void channel_variance_cpu_along_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
+    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
     __global int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const int tasks_per_item, const int tasks, const int width, const int x_width_stride,
@@ -599,7 +671,9 @@ void channel_variance_cpu_along_i32(
 {
     x += x_start;
     part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
@@ -670,14 +744,16 @@ void channel_variance_cpu_along_i32(
                 const float value = x[source + total_at] - origin;
                 total += (value - mean) * (value - mean);
             }
-            const partial_i32 summary = {mean, total, count};
+            const partial_i32 summary = {mean, 0.0f, total, 0.0f, count};
             state = merge_i32(state, summary);
         }
         if (parts == 1) {
             out[width_at] = average_i32(state.total, inputs);
         } else {
             part_mean[part * outputs + width_at] = state.mean;
+            part_mean_carry[part * outputs + width_at] = state.mean_carry;
             part_total[part * outputs + width_at] = state.total;
+            part_carry[part * outputs + width_at] = state.carry;
             part_count[part * outputs + width_at] = state.count;
         }
     }
@@ -687,13 +763,17 @@ void channel_variance_cpu_along_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void channel_variance_cpu_along_merge_i32(
     __global const float *restrict part_mean, const ulong part_mean_start,
+    __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
     __global const int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const int tasks_per_item, const int tasks, const int parts, const int outputs, const int inputs)
 {
     part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
@@ -703,7 +783,8 @@ void channel_variance_cpu_along_merge_i32(
         partial_i32 state = no_inputs_i32();
         for (int part = 0; part < parts; ++part) {
             const partial_i32 summary = {part_mean[part * outputs + task],
-                    part_total[part * outputs + task], part_count[part * outputs + task]};
+                    part_mean_carry[part * outputs + task], part_total[part * outputs + task],
+                    part_carry[part * outputs + task], part_count[part * outputs + task]};
             state = merge_i32(state, summary);
         }
         out[task] = average_i32(state.total, inputs);
@@ -715,7 +796,9 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void channel_variance_cpu_along_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
+    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
     __global long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const long tasks_per_item, const long tasks, const long width, const long x_width_stride,
@@ -724,7 +807,9 @@ void channel_variance_cpu_along_i64(
 {
     x += x_start;
     part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
@@ -795,14 +880,16 @@ void channel_variance_cpu_along_i64(
                 const float value = x[source + total_at] - origin;
                 total += (value - mean) * (value - mean);
             }
-            const partial_i64 summary = {mean, total, count};
+            const partial_i64 summary = {mean, 0.0f, total, 0.0f, count};
             state = merge_i64(state, summary);
         }
         if (parts == 1) {
             out[width_at] = average_i64(state.total, inputs);
         } else {
             part_mean[part * outputs + width_at] = state.mean;
+            part_mean_carry[part * outputs + width_at] = state.mean_carry;
             part_total[part * outputs + width_at] = state.total;
+            part_carry[part * outputs + width_at] = state.carry;
             part_count[part * outputs + width_at] = state.count;
         }
     }
@@ -812,14 +899,18 @@ void channel_variance_cpu_along_i64(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void channel_variance_cpu_along_merge_i64(
     __global const float *restrict part_mean, const ulong part_mean_start,
+    __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
     __global const long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const long tasks_per_item, const long tasks, const long parts, const long outputs,
     const long inputs)
 {
     part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
@@ -829,7 +920,8 @@ void channel_variance_cpu_along_merge_i64(
         partial_i64 state = no_inputs_i64();
         for (long part = 0; part < parts; ++part) {
             const partial_i64 summary = {part_mean[part * outputs + task],
-                    part_total[part * outputs + task], part_count[part * outputs + task]};
+                    part_mean_carry[part * outputs + task], part_total[part * outputs + task],
+                    part_carry[part * outputs + task], part_count[part * outputs + task]};
             state = merge_i64(state, summary);
         }
         out[task] = average_i64(state.total, inputs);
@@ -840,13 +932,15 @@ void channel_variance_cpu_along_merge_i64(
 
 typedef struct {
     float mean;
+    float mean_carry;
     float total;
+    float carry;
     int count;
 } partial_i32;
 
 static inline partial_i32 no_inputs_i32(void)
 {
-    const partial_i32 none = {0.0f, 0.0f, 0};
+    const partial_i32 none = {0.0f, 0.0f, 0.0f, 0.0f, 0};
     return none;
 }
 
@@ -857,13 +951,15 @@ static inline float average_i32(const float total, const long count)
 
 typedef struct {
     float mean;
+    float mean_carry;
     float total;
+    float carry;
     long count;
 } partial_i64;
 
 static inline partial_i64 no_inputs_i64(void)
 {
-    const partial_i64 none = {0.0f, 0.0f, 0L};
+    const partial_i64 none = {0.0f, 0.0f, 0.0f, 0.0f, 0L};
     return none;
 }
 
@@ -910,12 +1006,27 @@ static inline pack_f32_4 load_up_to_f32_4(__global const float *from, const long
     return values;
 }
 
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static inline void add_exactly_f32(float *total, float *carry, const float other,
+        const float other_carry)
+{
+    const float sum = *total + other;
+    const float from_other = sum - *total;
+    const float error = *carry + other_carry
+            + ((*total - (sum - from_other)) + (other - from_other));
+    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
+}
+
 static inline partial_i32 merge_i32(partial_i32 a, const partial_i32 b)
 {
     const float gap = b.mean - a.mean;
     const float share = (float)b.count / (float)max(a.count + b.count, (int)1);
-    a.total += b.total + gap * share * gap * (float)a.count;
-    a.mean += gap * share;
+    const float spread = b.total + gap * share * gap * (float)a.count;
+    add_exactly_f32(&a.total, &a.carry, spread, b.carry);
+    add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
 }
@@ -924,8 +1035,9 @@ static inline partial_i64 merge_i64(partial_i64 a, const partial_i64 b)
 {
     const float gap = b.mean - a.mean;
     const float share = (float)b.count / (float)max(a.count + b.count, (long)1);
-    a.total += b.total + gap * share * gap * (float)a.count;
-    a.mean += gap * share;
+    const float spread = b.total + gap * share * gap * (float)a.count;
+    add_exactly_f32(&a.total, &a.carry, spread, b.carry);
+    add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
 }
@@ -967,7 +1079,9 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void channel_variance_gpu_along_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
+    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
     __global int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
@@ -977,7 +1091,9 @@ void channel_variance_gpu_along_i32(
 {
     x += x_start;
     part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
@@ -1029,7 +1145,7 @@ void channel_variance_gpu_along_i32(
                         total += (values[n] - mean) * (values[n] - mean);
                     }
                 }
-                const partial_i32 summary = {mean, total, found};
+                const partial_i32 summary = {mean, 0.0f, total, 0.0f, found};
                 state = merge_i32(state, summary);
             }
         }
@@ -1046,7 +1162,9 @@ void channel_variance_gpu_along_i32(
                 out[output] = average_i32(state.total, inputs);
             } else {
                 part_mean[part * outputs + output] = state.mean;
+                part_mean_carry[part * outputs + output] = state.mean_carry;
                 part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
             }
         }
@@ -1057,14 +1175,18 @@ void channel_variance_gpu_along_i32(
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void channel_variance_gpu_merge_i32(
     __global const float *restrict part_mean, const ulong part_mean_start,
+    __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
     __global const int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const int abreast, const int tasks, const int groups, const int outputs, const int parts,
     const int team, const int inputs)
 {
     part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
@@ -1078,7 +1200,9 @@ void channel_variance_gpu_merge_i32(
         if (output < outputs) {
             for (int part = member; part < parts; part += team) {
                 const partial_i32 summary = {part_mean[part * outputs + output],
-                        part_total[part * outputs + output], part_count[part * outputs + output]};
+                        part_mean_carry[part * outputs + output],
+                        part_total[part * outputs + output], part_carry[part * outputs + output],
+                        part_count[part * outputs + output]};
                 state = merge_i32(state, summary);
             }
         }
@@ -1101,7 +1225,9 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void channel_variance_gpu_along_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
+    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
     __global long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const long team, const long tasks, const long groups, const long tiles, const long abreast,
@@ -1110,7 +1236,9 @@ void channel_variance_gpu_along_i64(
 {
     x += x_start;
     part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
@@ -1162,7 +1290,7 @@ void channel_variance_gpu_along_i64(
                         total += (values[n] - mean) * (values[n] - mean);
                     }
                 }
-                const partial_i64 summary = {mean, total, found};
+                const partial_i64 summary = {mean, 0.0f, total, 0.0f, found};
                 state = merge_i64(state, summary);
             }
         }
@@ -1179,7 +1307,9 @@ void channel_variance_gpu_along_i64(
                 out[output] = average_i64(state.total, inputs);
             } else {
                 part_mean[part * outputs + output] = state.mean;
+                part_mean_carry[part * outputs + output] = state.mean_carry;
                 part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
             }
         }
@@ -1190,14 +1320,18 @@ void channel_variance_gpu_along_i64(
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void channel_variance_gpu_merge_i64(
     __global const float *restrict part_mean, const ulong part_mean_start,
+    __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
     __global const long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const long abreast, const long tasks, const long groups, const long outputs, const long parts,
     const long team, const long inputs)
 {
     part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
@@ -1211,7 +1345,9 @@ void channel_variance_gpu_merge_i64(
         if (output < outputs) {
             for (long part = member; part < parts; part += team) {
                 const partial_i64 summary = {part_mean[part * outputs + output],
-                        part_total[part * outputs + output], part_count[part * outputs + output]};
+                        part_mean_carry[part * outputs + output],
+                        part_total[part * outputs + output], part_carry[part * outputs + output],
+                        part_count[part * outputs + output]};
                 state = merge_i64(state, summary);
             }
         }
@@ -1266,7 +1402,9 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void channel_variance_fallback_along_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
+    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
     __global int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
@@ -1276,7 +1414,9 @@ void channel_variance_fallback_along_i32(
 {
     x += x_start;
     part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
@@ -1328,7 +1468,7 @@ void channel_variance_fallback_along_i32(
                         total += (values[n] - mean) * (values[n] - mean);
                     }
                 }
-                const partial_i32 summary = {mean, total, found};
+                const partial_i32 summary = {mean, 0.0f, total, 0.0f, found};
                 state = merge_i32(state, summary);
             }
         }
@@ -1345,7 +1485,9 @@ void channel_variance_fallback_along_i32(
                 out[output] = average_i32(state.total, inputs);
             } else {
                 part_mean[part * outputs + output] = state.mean;
+                part_mean_carry[part * outputs + output] = state.mean_carry;
                 part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
             }
         }
@@ -1356,14 +1498,18 @@ void channel_variance_fallback_along_i32(
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void channel_variance_fallback_merge_i32(
     __global const float *restrict part_mean, const ulong part_mean_start,
+    __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
     __global const int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const int abreast, const int tasks, const int groups, const int outputs, const int parts,
     const int team, const int inputs)
 {
     part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
@@ -1377,7 +1523,9 @@ void channel_variance_fallback_merge_i32(
         if (output < outputs) {
             for (int part = member; part < parts; part += team) {
                 const partial_i32 summary = {part_mean[part * outputs + output],
-                        part_total[part * outputs + output], part_count[part * outputs + output]};
+                        part_mean_carry[part * outputs + output],
+                        part_total[part * outputs + output], part_carry[part * outputs + output],
+                        part_count[part * outputs + output]};
                 state = merge_i32(state, summary);
             }
         }
@@ -1400,7 +1548,9 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void channel_variance_fallback_along_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
+    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
     __global long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const long team, const long tasks, const long groups, const long tiles, const long abreast,
@@ -1409,7 +1559,9 @@ void channel_variance_fallback_along_i64(
 {
     x += x_start;
     part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
@@ -1461,7 +1613,7 @@ void channel_variance_fallback_along_i64(
                         total += (values[n] - mean) * (values[n] - mean);
                     }
                 }
-                const partial_i64 summary = {mean, total, found};
+                const partial_i64 summary = {mean, 0.0f, total, 0.0f, found};
                 state = merge_i64(state, summary);
             }
         }
@@ -1478,7 +1630,9 @@ void channel_variance_fallback_along_i64(
                 out[output] = average_i64(state.total, inputs);
             } else {
                 part_mean[part * outputs + output] = state.mean;
+                part_mean_carry[part * outputs + output] = state.mean_carry;
                 part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
             }
         }
@@ -1489,14 +1643,18 @@ void channel_variance_fallback_along_i64(
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void channel_variance_fallback_merge_i64(
     __global const float *restrict part_mean, const ulong part_mean_start,
+    __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
     __global const long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const long abreast, const long tasks, const long groups, const long outputs, const long parts,
     const long team, const long inputs)
 {
     part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
@@ -1510,7 +1668,9 @@ void channel_variance_fallback_merge_i64(
         if (output < outputs) {
             for (long part = member; part < parts; part += team) {
                 const partial_i64 summary = {part_mean[part * outputs + output],
-                        part_total[part * outputs + output], part_count[part * outputs + output]};
+                        part_mean_carry[part * outputs + output],
+                        part_total[part * outputs + output], part_carry[part * outputs + output],
+                        part_count[part * outputs + output]};
                 state = merge_i64(state, summary);
             }
         }

@@ -103,7 +103,7 @@ def plan(call):
                 CPU_FEW_I32 if narrow else CPU_FEW_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, OUT),
-                (tasks_per_item, tasks, width, x_width_stride, inputs, x_rows_stride, run,
+                (tasks_per_item, tasks, width, x_width_stride, x_rows_stride, inputs, run,
                         streaming),
             )
             return
@@ -125,7 +125,9 @@ def plan(call):
             )
             call.variant = "across_i32" if narrow else "across_i64"
             part_mean_array = call.scratch(partials, 4)
+            part_mean_carry_array = call.scratch(partials, 4)
             part_total_array = call.scratch(partials, 4)
+            part_carry_array = call.scratch(partials, 4)
             part_count_array = call.scratch(partials, 4 if narrow else 8)
             tasks = tiles * parts
             tasks_per_item = (
@@ -136,7 +138,8 @@ def plan(call):
             call.launch(
                 CPU_ACROSS_I32 if narrow else CPU_ACROSS_I64,
                 ceil_div(tasks, tasks_per_item),
-                (X, part_mean_array, part_total_array, part_count_array, OUT),
+                (X, part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                        part_count_array, OUT),
                 (tasks_per_item, tasks, tiles, columns, width, part_size, inputs, x_width_stride,
                         x_rows_stride, run, parts, outputs),
             )
@@ -145,7 +148,8 @@ def plan(call):
             call.launch(
                 CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
                 0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
-                (part_mean_array, part_total_array, part_count_array, OUT),
+                (part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                        part_count_array, OUT),
                 (tasks_per_item2, tasks2, parts, outputs, inputs),
             )
             return
@@ -161,7 +165,9 @@ def plan(call):
         )
         call.variant = "along_i32" if narrow else "along_i64"
         part_mean_array = call.scratch(partials, 4)
+        part_mean_carry_array = call.scratch(partials, 4)
         part_total_array = call.scratch(partials, 4)
+        part_carry_array = call.scratch(partials, 4)
         part_count_array = call.scratch(partials, 4 if narrow else 8)
         tasks = outputs * parts
         tasks_per_item = max(ceil_div(tasks, units * 16), ceil_div(16384, max(inputs // parts, 1)))
@@ -170,7 +176,8 @@ def plan(call):
         call.launch(
             CPU_ALONG_I32 if narrow else CPU_ALONG_I64,
             ceil_div(tasks, tasks_per_item),
-            (X, part_mean_array, part_total_array, part_count_array, OUT),
+            (X, part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                    part_count_array, OUT),
             (tasks_per_item, tasks, width, x_width_stride, part_size, inputs, run, x_rows_stride,
                     parts, outputs),
         )
@@ -179,7 +186,8 @@ def plan(call):
         call.launch(
             CPU_ALONG_MERGE_I32 if narrow else CPU_ALONG_MERGE_I64,
             0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
-            (part_mean_array, part_total_array, part_count_array, OUT),
+            (part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                    part_count_array, OUT),
             (tasks_per_item2, tasks2, parts, outputs, inputs),
         )
         return
@@ -234,7 +242,9 @@ def plan(call):
         )
         call.variant = "along_i32" if narrow else "along_i64"
         part_mean_array = call.scratch(partials, 4)
+        part_mean_carry_array = call.scratch(partials, 4)
         part_total_array = call.scratch(partials, 4)
+        part_carry_array = call.scratch(partials, 4)
         part_count_array = call.scratch(partials, 4 if narrow else 8)
         tasks = tiles * parts
         x_width_stride = d2 * d3
@@ -247,7 +257,8 @@ def plan(call):
             call.launch(
                 FALLBACK_ALONG_I32,
                 groups,
-                (X, part_mean_array, part_total_array, part_count_array, OUT),
+                (X, part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                        part_count_array, OUT),
                 (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs,
                         x_width_stride, loads, parts, packs_magic, packs_shift, packs, run,
                         x_rows_stride, inputs),
@@ -256,7 +267,8 @@ def plan(call):
             call.launch(
                 FALLBACK_ALONG_I64,
                 groups,
-                (X, part_mean_array, part_total_array, part_count_array, OUT),
+                (X, part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                        part_count_array, OUT),
                 (team, tasks, groups, tiles, abreast, outputs, x_width_stride, loads, parts, packs,
                         run, x_rows_stride, inputs),
             )
@@ -264,7 +276,8 @@ def plan(call):
         call.launch(
             FALLBACK_MERGE_I32 if narrow else FALLBACK_MERGE_I64,
             0 if parts == 1 else groups2,
-            (part_mean_array, part_total_array, part_count_array, OUT),
+            (part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                    part_count_array, OUT),
             (abreast2, tasks2, groups2, outputs, parts, team2, inputs),
         )
         return
@@ -317,7 +330,9 @@ def plan(call):
     )
     call.variant = "along_i32" if narrow else "along_i64"
     part_mean_array = call.scratch(partials, 4)
+    part_mean_carry_array = call.scratch(partials, 4)
     part_total_array = call.scratch(partials, 4)
+    part_carry_array = call.scratch(partials, 4)
     part_count_array = call.scratch(partials, 4 if narrow else 8)
     tasks = tiles * parts
     x_width_stride = d2 * d3
@@ -330,7 +345,8 @@ def plan(call):
         call.launch(
             GPU_ALONG_I32,
             groups,
-            (X, part_mean_array, part_total_array, part_count_array, OUT),
+            (X, part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                    part_count_array, OUT),
             (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs,
                     x_width_stride, loads, parts, packs_magic, packs_shift, packs, run,
                     x_rows_stride, inputs),
@@ -339,7 +355,8 @@ def plan(call):
         call.launch(
             GPU_ALONG_I64,
             groups,
-            (X, part_mean_array, part_total_array, part_count_array, OUT),
+            (X, part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                    part_count_array, OUT),
             (team, tasks, groups, tiles, abreast, outputs, x_width_stride, loads, parts, packs,
                     run, x_rows_stride, inputs),
         )
@@ -347,7 +364,8 @@ def plan(call):
     call.launch(
         GPU_MERGE_I32 if narrow else GPU_MERGE_I64,
         0 if parts == 1 else groups2,
-        (part_mean_array, part_total_array, part_count_array, OUT),
+        (part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                part_count_array, OUT),
         (abreast2, tasks2, groups2, outputs, parts, team2, inputs),
     )
 

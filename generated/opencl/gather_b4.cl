@@ -127,9 +127,10 @@ void gather_b4_cpu_rows_last_i32(
         const int data_base = block * data_outer_stride;
         const int out_base = block * out_outer_stride;
         if (fetch_elements && task + 2 < tasks) {
+            const int later_block = (task + 2) / chunks;
             for (int n = 0; n < size; ++n) {
                 const int row = resolve_i64_i32(indices[n], length);
-                PREFETCH(&data[(task + 2) * data_outer_stride + max(row, 0)]);
+                PREFETCH(&data[later_block * data_outer_stride + max(row, 0)]);
             }
         }
         const int pace = length * 4 / size + 1;
@@ -185,9 +186,10 @@ void gather_b4_cpu_rows_last_i64(
         const long data_base = block * data_outer_stride;
         const long out_base = block * out_outer_stride;
         if (fetch_elements && task + 2 < tasks) {
+            const long later_block = (task + 2) / chunks;
             for (long n = 0; n < size; ++n) {
                 const long row = resolve_i64_i64(indices[n], length);
-                PREFETCH(&data[(task + 2) * data_outer_stride + max(row, 0L)]);
+                PREFETCH(&data[later_block * data_outer_stride + max(row, 0L)]);
             }
         }
         const long pace = length * 4 / size + 1;

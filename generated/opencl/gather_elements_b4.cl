@@ -102,9 +102,11 @@ void gather_elements_b4_cpu_rows_last_i32(
         const int indices_base = block * out_outer_stride;
         const int out_base = block * out_outer_stride;
         if (fetch_elements && task + 2 < tasks) {
+            const int later_block = (task + 2) / chunks;
             for (int n = 0; n < size; ++n) {
-                const int row = resolve_i64_i32(indices[(task + 2) * out_outer_stride + n], length);
-                PREFETCH(&data[(task + 2) * data_outer_stride + max(row, 0)]);
+                const int row = resolve_i64_i32(indices[later_block * out_outer_stride + n],
+                        length);
+                PREFETCH(&data[later_block * data_outer_stride + max(row, 0)]);
             }
         }
         const int pace = length * 4 / size + 1;
@@ -161,10 +163,11 @@ void gather_elements_b4_cpu_rows_last_i64(
         const long indices_base = block * out_outer_stride;
         const long out_base = block * out_outer_stride;
         if (fetch_elements && task + 2 < tasks) {
+            const long later_block = (task + 2) / chunks;
             for (long n = 0; n < size; ++n) {
-                const long row = resolve_i64_i64(indices[(task + 2) * out_outer_stride + n],
+                const long row = resolve_i64_i64(indices[later_block * out_outer_stride + n],
                         length);
-                PREFETCH(&data[(task + 2) * data_outer_stride + max(row, 0L)]);
+                PREFETCH(&data[later_block * data_outer_stride + max(row, 0L)]);
             }
         }
         const long pace = length * 4 / size + 1;

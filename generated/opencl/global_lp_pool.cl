@@ -113,20 +113,24 @@ static inline float from_float16(const ushort bits)
 #endif
 }
 
-static inline partial merge(partial a, const partial b)
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static inline void add_exactly_f32(float *total, float *carry, const float other,
+        const float other_carry)
 {
-    // The sum's rounding error is kept, so that a long sum does not stall.
-    const float sum = a.total + b.total;
-    const float from_b = sum - a.total;
-    a.carry += b.carry + ((a.total - (sum - from_b)) + (b.total - from_b));
-    a.total = sum;
-    return a;
+    const float sum = *total + other;
+    const float from_other = sum - *total;
+    const float error = *carry + other_carry
+            + ((*total - (sum - from_other)) + (other - from_other));
+    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
 }
 
-// Once the total is infinite, its rounding error is NaN.
-static inline float corrected(const partial sum)
+static inline partial merge(partial a, const partial b)
 {
-    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
+    add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
+    return a;
 }
 
 static inline ushort to_float16(const float value)
@@ -270,19 +274,19 @@ void global_lp_pool_cpu_streams_i32(
                 total2 += from_float16(x[base2 + n]) * from_float16(x[base2 + n]);
                 total3 += from_float16(x[base3 + n]) * from_float16(x[base3 + n]);
             }
-            const partial summary0 = {total0, 0};
+            const partial summary0 = {total0, 0.0f};
             state0 = merge(state0, summary0);
-            const partial summary1 = {total1, 0};
+            const partial summary1 = {total1, 0.0f};
             state1 = merge(state1, summary1);
-            const partial summary2 = {total2, 0};
+            const partial summary2 = {total2, 0.0f};
             state2 = merge(state2, summary2);
-            const partial summary3 = {total3, 0};
+            const partial summary3 = {total3, 0.0f};
             state3 = merge(state3, summary3);
         }
-        out[output0] = to_float16(sqrt(corrected(state0)));
-        out[output1] = to_float16(sqrt(corrected(state1)));
-        out[output2] = to_float16(sqrt(corrected(state2)));
-        out[output3] = to_float16(sqrt(corrected(state3)));
+        out[output0] = to_float16(sqrt(state0.total));
+        out[output1] = to_float16(sqrt(state1.total));
+        out[output2] = to_float16(sqrt(state2.total));
+        out[output3] = to_float16(sqrt(state3.total));
     }
 }
 
@@ -336,19 +340,19 @@ void global_lp_pool_cpu_streams_i64(
                 total2 += from_float16(x[base2 + n]) * from_float16(x[base2 + n]);
                 total3 += from_float16(x[base3 + n]) * from_float16(x[base3 + n]);
             }
-            const partial summary0 = {total0, 0};
+            const partial summary0 = {total0, 0.0f};
             state0 = merge(state0, summary0);
-            const partial summary1 = {total1, 0};
+            const partial summary1 = {total1, 0.0f};
             state1 = merge(state1, summary1);
-            const partial summary2 = {total2, 0};
+            const partial summary2 = {total2, 0.0f};
             state2 = merge(state2, summary2);
-            const partial summary3 = {total3, 0};
+            const partial summary3 = {total3, 0.0f};
             state3 = merge(state3, summary3);
         }
-        out[output0] = to_float16(sqrt(corrected(state0)));
-        out[output1] = to_float16(sqrt(corrected(state1)));
-        out[output2] = to_float16(sqrt(corrected(state2)));
-        out[output3] = to_float16(sqrt(corrected(state3)));
+        out[output0] = to_float16(sqrt(state0.total));
+        out[output1] = to_float16(sqrt(state1.total));
+        out[output2] = to_float16(sqrt(state2.total));
+        out[output3] = to_float16(sqrt(state3.total));
     }
 }
 
@@ -407,7 +411,7 @@ void global_lp_pool_cpu_along_i32(
             state = merge(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = to_float16(sqrt(corrected(state)));
+            out[width_at] = to_float16(sqrt(state.total));
         } else {
             part_total[part * outputs + width_at] = state.total;
             part_carry[part * outputs + width_at] = state.carry;
@@ -436,7 +440,7 @@ void global_lp_pool_cpu_along_merge_i32(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = to_float16(sqrt(corrected(state)));
+        out[task] = to_float16(sqrt(state.total));
     }
 }
 
@@ -495,7 +499,7 @@ void global_lp_pool_cpu_along_i64(
             state = merge(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = to_float16(sqrt(corrected(state)));
+            out[width_at] = to_float16(sqrt(state.total));
         } else {
             part_total[part * outputs + width_at] = state.total;
             part_carry[part * outputs + width_at] = state.carry;
@@ -524,7 +528,7 @@ void global_lp_pool_cpu_along_merge_i64(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = to_float16(sqrt(corrected(state)));
+        out[task] = to_float16(sqrt(state.total));
     }
 }
 
@@ -588,20 +592,24 @@ static inline float from_float16(const ushort bits)
 #endif
 }
 
-static inline partial merge(partial a, const partial b)
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static inline void add_exactly_f32(float *total, float *carry, const float other,
+        const float other_carry)
 {
-    // The sum's rounding error is kept, so that a long sum does not stall.
-    const float sum = a.total + b.total;
-    const float from_b = sum - a.total;
-    a.carry += b.carry + ((a.total - (sum - from_b)) + (b.total - from_b));
-    a.total = sum;
-    return a;
+    const float sum = *total + other;
+    const float from_other = sum - *total;
+    const float error = *carry + other_carry
+            + ((*total - (sum - from_other)) + (other - from_other));
+    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
 }
 
-// Once the total is infinite, its rounding error is NaN.
-static inline float corrected(const partial sum)
+static inline partial merge(partial a, const partial b)
 {
-    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
+    add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
+    return a;
 }
 
 static inline ushort to_float16(const float value)
@@ -681,7 +689,7 @@ void global_lp_pool_gpu_along_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = to_float16(sqrt(corrected(state)));
+                out[output] = to_float16(sqrt(state.total));
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -726,7 +734,7 @@ void global_lp_pool_gpu_merge_i32(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = to_float16(sqrt(corrected(state)));
+            out[output] = to_float16(sqrt(state.total));
         }
     }
 }
@@ -795,7 +803,7 @@ void global_lp_pool_gpu_along_i64(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = to_float16(sqrt(corrected(state)));
+                out[output] = to_float16(sqrt(state.total));
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -840,7 +848,7 @@ void global_lp_pool_gpu_merge_i64(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = to_float16(sqrt(corrected(state)));
+            out[output] = to_float16(sqrt(state.total));
         }
     }
 }
@@ -911,7 +919,7 @@ void global_lp_pool_fallback_along_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = to_float16(sqrt(corrected(state)));
+                out[output] = to_float16(sqrt(state.total));
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -956,7 +964,7 @@ void global_lp_pool_fallback_merge_i32(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = to_float16(sqrt(corrected(state)));
+            out[output] = to_float16(sqrt(state.total));
         }
     }
 }
@@ -1025,7 +1033,7 @@ void global_lp_pool_fallback_along_i64(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = to_float16(sqrt(corrected(state)));
+                out[output] = to_float16(sqrt(state.total));
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -1070,7 +1078,7 @@ void global_lp_pool_fallback_merge_i64(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = to_float16(sqrt(corrected(state)));
+            out[output] = to_float16(sqrt(state.total));
         }
     }
 }

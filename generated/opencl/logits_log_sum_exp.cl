@@ -12,6 +12,7 @@
 typedef struct {
     float peak;
     float total;
+    float carry;
 } partial;
 
 static inline float infinity_f32(void)
@@ -21,7 +22,7 @@ static inline float infinity_f32(void)
 
 static inline partial no_inputs(void)
 {
-    const partial none = {-infinity_f32(), 0.0f};
+    const partial none = {-infinity_f32(), 0.0f, 0.0f};
     return none;
 }
 
@@ -50,7 +51,7 @@ static inline float8 extreme_max_f32_x8(const float8 a, const float8 b)
     return a != a ? a : winner;
 }
 
-// exp(x) for x <= 0. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.
+// exp(x) for x < 1. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.
 static inline float8 decay_x8(float8 x)
 {
     x = x > (float8)(-87.0f) ? x : (float8)(-87.0f);
@@ -65,6 +66,7 @@ static inline float8 decay_x8(float8 x)
 typedef struct {
     float8 peak;
     float8 total;
+    float8 carry;
 } partial_x8;
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
@@ -143,7 +145,7 @@ static inline float fold_add_f32_x8(const float8 lanes)
     return fold_add_f32_x4(lanes.lo + lanes.hi);
 }
 
-// exp(x) for x <= 0. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.
+// exp(x) for x < 1. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.
 static inline float decay(float x)
 {
     x = x > -87.0f ? x : -87.0f;
@@ -155,11 +157,30 @@ static inline float decay(float x)
             + (as_uint(shifted) << 23));
 }
 
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static inline void add_exactly_f32(float *total, float *carry, const float other,
+        const float other_carry)
+{
+    const float sum = *total + other;
+    const float from_other = sum - *total;
+    const float error = *carry + other_carry
+            + ((*total - (sum - from_other)) + (other - from_other));
+    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
+}
+
 static inline partial merge(partial a, const partial b)
 {
-    const float peak = extreme_max_f32(a.peak, b.peak);
-    a.total = a.total * decay(a.peak - peak) + b.total * decay(b.peak - peak);
+    // Each move of the peak rounds the total, so it does not follow small rises.
+    const float peak = b.peak - a.peak < 1 ? a.peak : extreme_max_f32(a.peak, b.peak);
+    const float of_a = decay(a.peak - peak);
+    const float of_b = decay(b.peak - peak);
     a.peak = peak;
+    a.total *= of_a;
+    a.carry *= of_a;
+    add_exactly_f32(&a.total, &a.carry, b.total * of_b, b.carry * of_b);
     return a;
 }
 
@@ -230,7 +251,7 @@ void logits_log_sum_exp_cpu_few_i32(
                 const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
                 total += decay_x8(value - peak);
             }
-            const partial_x8 summary = {peak, total};
+            const partial_x8 summary = {peak, total, (float8)(0.0f)};
             vstore8(summary.peak + log(summary.total > 1 ? summary.total : 1), 0,
                     &staged[column - left + 8]);
         }
@@ -277,7 +298,7 @@ void logits_log_sum_exp_cpu_few_i64(
                 const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
                 total += decay_x8(value - peak);
             }
-            const partial_x8 summary = {peak, total};
+            const partial_x8 summary = {peak, total, (float8)(0.0f)};
             vstore8(summary.peak + log(summary.total > 1 ? summary.total : 1), 0,
                     &staged[column - left + 8]);
         }
@@ -295,6 +316,7 @@ void logits_log_sum_exp_cpu_along_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_peak, const ulong part_peak_start,
     __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const int tasks_per_item, const int tasks, const int width, const int x_width_stride,
     const int part_size, const int inputs, const int parts, const int outputs)
@@ -302,6 +324,7 @@ void logits_log_sum_exp_cpu_along_i32(
     x += x_start;
     part_peak += part_peak_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     out += out_start;
 
     const int first_task = get_group_id(0) * tasks_per_item;
@@ -394,7 +417,7 @@ void logits_log_sum_exp_cpu_along_i32(
                 const float value = x[source + total_at];
                 total += decay(value - peak);
             }
-            const partial summary = {peak, total};
+            const partial summary = {peak, total, 0.0f};
             state = merge(state, summary);
         }
         if (parts == 1) {
@@ -402,6 +425,7 @@ void logits_log_sum_exp_cpu_along_i32(
         } else {
             part_peak[part * outputs + width_at] = state.peak;
             part_total[part * outputs + width_at] = state.total;
+            part_carry[part * outputs + width_at] = state.carry;
         }
     }
 }
@@ -411,11 +435,13 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void logits_log_sum_exp_cpu_along_merge_i32(
     __global const float *restrict part_peak, const ulong part_peak_start,
     __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const int tasks_per_item, const int tasks, const int parts, const int outputs)
 {
     part_peak += part_peak_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     out += out_start;
 
     const int first_task = get_group_id(0) * tasks_per_item;
@@ -424,7 +450,7 @@ void logits_log_sum_exp_cpu_along_merge_i32(
         partial state = no_inputs();
         for (int part = 0; part < parts; ++part) {
             const partial summary = {part_peak[part * outputs + task],
-                    part_total[part * outputs + task]};
+                    part_total[part * outputs + task], part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
         out[task] = state.peak + log(state.total > 1 ? state.total : 1);
@@ -437,6 +463,7 @@ void logits_log_sum_exp_cpu_along_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_peak, const ulong part_peak_start,
     __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const long tasks_per_item, const long tasks, const long width, const long x_width_stride,
     const long part_size, const long inputs, const long parts, const long outputs)
@@ -444,6 +471,7 @@ void logits_log_sum_exp_cpu_along_i64(
     x += x_start;
     part_peak += part_peak_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     out += out_start;
 
     const long first_task = get_group_id(0) * tasks_per_item;
@@ -536,7 +564,7 @@ void logits_log_sum_exp_cpu_along_i64(
                 const float value = x[source + total_at];
                 total += decay(value - peak);
             }
-            const partial summary = {peak, total};
+            const partial summary = {peak, total, 0.0f};
             state = merge(state, summary);
         }
         if (parts == 1) {
@@ -544,6 +572,7 @@ void logits_log_sum_exp_cpu_along_i64(
         } else {
             part_peak[part * outputs + width_at] = state.peak;
             part_total[part * outputs + width_at] = state.total;
+            part_carry[part * outputs + width_at] = state.carry;
         }
     }
 }
@@ -553,11 +582,13 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void logits_log_sum_exp_cpu_along_merge_i64(
     __global const float *restrict part_peak, const ulong part_peak_start,
     __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const long tasks_per_item, const long tasks, const long parts, const long outputs)
 {
     part_peak += part_peak_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     out += out_start;
 
     const long first_task = get_group_id(0) * tasks_per_item;
@@ -566,7 +597,7 @@ void logits_log_sum_exp_cpu_along_merge_i64(
         partial state = no_inputs();
         for (long part = 0; part < parts; ++part) {
             const partial summary = {part_peak[part * outputs + task],
-                    part_total[part * outputs + task]};
+                    part_total[part * outputs + task], part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
         out[task] = state.peak + log(state.total > 1 ? state.total : 1);
@@ -578,6 +609,7 @@ void logits_log_sum_exp_cpu_along_merge_i64(
 typedef struct {
     float peak;
     float total;
+    float carry;
 } partial;
 
 static inline float infinity_f32(void)
@@ -587,7 +619,7 @@ static inline float infinity_f32(void)
 
 static inline partial no_inputs(void)
 {
-    const partial none = {-infinity_f32(), 0.0f};
+    const partial none = {-infinity_f32(), 0.0f, 0.0f};
     return none;
 }
 
@@ -636,18 +668,37 @@ static inline float extreme_max_f32(const float a, const float b)
     return a != a ? a : winner;
 }
 
-// exp(x) for x <= 0. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.
+// exp(x) for x < 1. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.
 static inline float decay(float x)
 {
     x = x > -87.0f ? x : -87.0f;
     return exp(x);
 }
 
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static inline void add_exactly_f32(float *total, float *carry, const float other,
+        const float other_carry)
+{
+    const float sum = *total + other;
+    const float from_other = sum - *total;
+    const float error = *carry + other_carry
+            + ((*total - (sum - from_other)) + (other - from_other));
+    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
+}
+
 static inline partial merge(partial a, const partial b)
 {
-    const float peak = extreme_max_f32(a.peak, b.peak);
-    a.total = a.total * decay(a.peak - peak) + b.total * decay(b.peak - peak);
+    // Each move of the peak rounds the total, so it does not follow small rises.
+    const float peak = b.peak - a.peak < 1 ? a.peak : extreme_max_f32(a.peak, b.peak);
+    const float of_a = decay(a.peak - peak);
+    const float of_b = decay(b.peak - peak);
     a.peak = peak;
+    a.total *= of_a;
+    a.carry *= of_a;
+    add_exactly_f32(&a.total, &a.carry, b.total * of_b, b.carry * of_b);
     return a;
 }
 
@@ -689,6 +740,7 @@ void logits_log_sum_exp_gpu_along_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_peak, const ulong part_peak_start,
     __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
     const int tiles, const int abreast, const int outputs, const int x_width_stride,
@@ -697,6 +749,7 @@ void logits_log_sum_exp_gpu_along_i32(
     x += x_start;
     part_peak += part_peak_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     out += out_start;
 
     __local partial states[256];
@@ -740,7 +793,7 @@ void logits_log_sum_exp_gpu_along_i32(
                         total += decay(values[n] - peak);
                     }
                 }
-                const partial summary = {peak, total};
+                const partial summary = {peak, total, 0.0f};
                 state = merge(state, summary);
             }
         }
@@ -758,6 +811,7 @@ void logits_log_sum_exp_gpu_along_i32(
             } else {
                 part_peak[part * outputs + output] = state.peak;
                 part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
             }
         }
     }
@@ -768,12 +822,14 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void logits_log_sum_exp_gpu_merge_i32(
     __global const float *restrict part_peak, const ulong part_peak_start,
     __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const int abreast, const int tasks, const int groups, const int outputs, const int parts,
     const int team)
 {
     part_peak += part_peak_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     out += out_start;
 
     __local partial states[256];
@@ -786,7 +842,7 @@ void logits_log_sum_exp_gpu_merge_i32(
         if (output < outputs) {
             for (int part = member; part < parts; part += team) {
                 const partial summary = {part_peak[part * outputs + output],
-                        part_total[part * outputs + output]};
+                        part_total[part * outputs + output], part_carry[part * outputs + output]};
                 state = merge(state, summary);
             }
         }
@@ -810,6 +866,7 @@ void logits_log_sum_exp_gpu_along_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_peak, const ulong part_peak_start,
     __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const long team, const long tasks, const long groups, const long tiles, const long abreast,
     const long outputs, const long x_width_stride, const long loads, const long parts,
@@ -818,6 +875,7 @@ void logits_log_sum_exp_gpu_along_i64(
     x += x_start;
     part_peak += part_peak_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     out += out_start;
 
     __local partial states[256];
@@ -861,7 +919,7 @@ void logits_log_sum_exp_gpu_along_i64(
                         total += decay(values[n] - peak);
                     }
                 }
-                const partial summary = {peak, total};
+                const partial summary = {peak, total, 0.0f};
                 state = merge(state, summary);
             }
         }
@@ -879,6 +937,7 @@ void logits_log_sum_exp_gpu_along_i64(
             } else {
                 part_peak[part * outputs + output] = state.peak;
                 part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
             }
         }
     }
@@ -889,12 +948,14 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void logits_log_sum_exp_gpu_merge_i64(
     __global const float *restrict part_peak, const ulong part_peak_start,
     __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const long abreast, const long tasks, const long groups, const long outputs, const long parts,
     const long team)
 {
     part_peak += part_peak_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     out += out_start;
 
     __local partial states[256];
@@ -907,7 +968,7 @@ void logits_log_sum_exp_gpu_merge_i64(
         if (output < outputs) {
             for (long part = member; part < parts; part += team) {
                 const partial summary = {part_peak[part * outputs + output],
-                        part_total[part * outputs + output]};
+                        part_total[part * outputs + output], part_carry[part * outputs + output]};
                 state = merge(state, summary);
             }
         }
@@ -963,6 +1024,7 @@ void logits_log_sum_exp_fallback_along_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_peak, const ulong part_peak_start,
     __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
     const int tiles, const int abreast, const int outputs, const int x_width_stride,
@@ -971,6 +1033,7 @@ void logits_log_sum_exp_fallback_along_i32(
     x += x_start;
     part_peak += part_peak_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     out += out_start;
 
     __local partial states[32];
@@ -1014,7 +1077,7 @@ void logits_log_sum_exp_fallback_along_i32(
                         total += decay(values[n] - peak);
                     }
                 }
-                const partial summary = {peak, total};
+                const partial summary = {peak, total, 0.0f};
                 state = merge(state, summary);
             }
         }
@@ -1032,6 +1095,7 @@ void logits_log_sum_exp_fallback_along_i32(
             } else {
                 part_peak[part * outputs + output] = state.peak;
                 part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
             }
         }
     }
@@ -1042,12 +1106,14 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void logits_log_sum_exp_fallback_merge_i32(
     __global const float *restrict part_peak, const ulong part_peak_start,
     __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const int abreast, const int tasks, const int groups, const int outputs, const int parts,
     const int team)
 {
     part_peak += part_peak_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     out += out_start;
 
     __local partial states[32];
@@ -1060,7 +1126,7 @@ void logits_log_sum_exp_fallback_merge_i32(
         if (output < outputs) {
             for (int part = member; part < parts; part += team) {
                 const partial summary = {part_peak[part * outputs + output],
-                        part_total[part * outputs + output]};
+                        part_total[part * outputs + output], part_carry[part * outputs + output]};
                 state = merge(state, summary);
             }
         }
@@ -1084,6 +1150,7 @@ void logits_log_sum_exp_fallback_along_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_peak, const ulong part_peak_start,
     __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const long team, const long tasks, const long groups, const long tiles, const long abreast,
     const long outputs, const long x_width_stride, const long loads, const long parts,
@@ -1092,6 +1159,7 @@ void logits_log_sum_exp_fallback_along_i64(
     x += x_start;
     part_peak += part_peak_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     out += out_start;
 
     __local partial states[32];
@@ -1135,7 +1203,7 @@ void logits_log_sum_exp_fallback_along_i64(
                         total += decay(values[n] - peak);
                     }
                 }
-                const partial summary = {peak, total};
+                const partial summary = {peak, total, 0.0f};
                 state = merge(state, summary);
             }
         }
@@ -1153,6 +1221,7 @@ void logits_log_sum_exp_fallback_along_i64(
             } else {
                 part_peak[part * outputs + output] = state.peak;
                 part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
             }
         }
     }
@@ -1163,12 +1232,14 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void logits_log_sum_exp_fallback_merge_i64(
     __global const float *restrict part_peak, const ulong part_peak_start,
     __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const long abreast, const long tasks, const long groups, const long outputs, const long parts,
     const long team)
 {
     part_peak += part_peak_start;
     part_total += part_total_start;
+    part_carry += part_carry_start;
     out += out_start;
 
     __local partial states[32];
@@ -1181,7 +1252,7 @@ void logits_log_sum_exp_fallback_merge_i64(
         if (output < outputs) {
             for (long part = member; part < parts; part += team) {
                 const partial summary = {part_peak[part * outputs + output],
-                        part_total[part * outputs + output]};
+                        part_total[part * outputs + output], part_carry[part * outputs + output]};
                 state = merge(state, summary);
             }
         }

@@ -113,13 +113,14 @@ def plan(call):
         call.variant = "along_i32" if narrow else "along_i64"
         part_peak_array = call.scratch(partials, 4)
         part_total_array = call.scratch(partials, 4)
+        part_carry_array = call.scratch(partials, 4)
         tasks = outputs * parts
         tasks_per_item = max(ceil_div(tasks, units * 16), ceil_div(16384, max(inputs // parts, 1)))
         x_width_stride = classes_
         call.launch(
             CPU_ALONG_I32 if narrow else CPU_ALONG_I64,
             ceil_div(tasks, tasks_per_item),
-            (X, part_peak_array, part_total_array, OUT),
+            (X, part_peak_array, part_total_array, part_carry_array, OUT),
             (tasks_per_item, tasks, width, x_width_stride, part_size, inputs, parts, outputs),
         )
         tasks2 = outputs
@@ -127,7 +128,7 @@ def plan(call):
         call.launch(
             CPU_ALONG_MERGE_I32 if narrow else CPU_ALONG_MERGE_I64,
             0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
-            (part_peak_array, part_total_array, OUT),
+            (part_peak_array, part_total_array, part_carry_array, OUT),
             (tasks_per_item2, tasks2, parts, outputs),
         )
         return
@@ -182,6 +183,7 @@ def plan(call):
         call.variant = "along_i32" if narrow else "along_i64"
         part_peak_array = call.scratch(partials, 4)
         part_total_array = call.scratch(partials, 4)
+        part_carry_array = call.scratch(partials, 4)
         tasks = tiles * parts
         x_width_stride = classes_
         if narrow:
@@ -190,7 +192,7 @@ def plan(call):
             call.launch(
                 FALLBACK_ALONG_I32,
                 groups,
-                (X, part_peak_array, part_total_array, OUT),
+                (X, part_peak_array, part_total_array, part_carry_array, OUT),
                 (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs,
                         x_width_stride, loads, parts, run),
             )
@@ -198,14 +200,14 @@ def plan(call):
             call.launch(
                 FALLBACK_ALONG_I64,
                 groups,
-                (X, part_peak_array, part_total_array, OUT),
+                (X, part_peak_array, part_total_array, part_carry_array, OUT),
                 (team, tasks, groups, tiles, abreast, outputs, x_width_stride, loads, parts, run),
             )
         tasks2 = tiles2
         call.launch(
             FALLBACK_MERGE_I32 if narrow else FALLBACK_MERGE_I64,
             0 if parts == 1 else groups2,
-            (part_peak_array, part_total_array, OUT),
+            (part_peak_array, part_total_array, part_carry_array, OUT),
             (abreast2, tasks2, groups2, outputs, parts, team2),
         )
         return
@@ -258,6 +260,7 @@ def plan(call):
     call.variant = "along_i32" if narrow else "along_i64"
     part_peak_array = call.scratch(partials, 4)
     part_total_array = call.scratch(partials, 4)
+    part_carry_array = call.scratch(partials, 4)
     tasks = tiles * parts
     x_width_stride = classes_
     if narrow:
@@ -266,7 +269,7 @@ def plan(call):
         call.launch(
             GPU_ALONG_I32,
             groups,
-            (X, part_peak_array, part_total_array, OUT),
+            (X, part_peak_array, part_total_array, part_carry_array, OUT),
             (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs,
                     x_width_stride, loads, parts, run),
         )
@@ -274,14 +277,14 @@ def plan(call):
         call.launch(
             GPU_ALONG_I64,
             groups,
-            (X, part_peak_array, part_total_array, OUT),
+            (X, part_peak_array, part_total_array, part_carry_array, OUT),
             (team, tasks, groups, tiles, abreast, outputs, x_width_stride, loads, parts, run),
         )
     tasks2 = tiles2
     call.launch(
         GPU_MERGE_I32 if narrow else GPU_MERGE_I64,
         0 if parts == 1 else groups2,
-        (part_peak_array, part_total_array, OUT),
+        (part_peak_array, part_total_array, part_carry_array, OUT),
         (abreast2, tasks2, groups2, outputs, parts, team2),
     )
 

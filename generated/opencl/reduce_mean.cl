@@ -85,36 +85,44 @@ static inline partial_x8 no_inputs_x8(void)
     return none;
 }
 
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static inline void add_exactly_f32_x8(float8 *total, float8 *carry, const float8 other,
+        const float8 other_carry)
+{
+    const float8 sum = *total + other;
+    const float8 from_other = sum - *total;
+    const float8 error =
+            *carry + other_carry + ((*total - (sum - from_other)) + (other - from_other));
+    const float8 rest = error == error ? error : (float8)(0.0f);  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
+}
+
 static inline partial_x8 merge_x8(partial_x8 a, const partial_x8 b)
 {
-    // The sum's rounding error is kept, so that a long sum does not stall.
-    const float8 sum = a.total + b.total;
-    const float8 from_b = sum - a.total;
-    a.carry += b.carry + ((a.total - (sum - from_b)) + (b.total - from_b));
-    a.total = sum;
+    add_exactly_f32_x8(&a.total, &a.carry, b.total, b.carry);
     return a;
 }
 
-// Once the total is infinite, its rounding error is NaN.
-static inline float8 corrected_x8(const partial_x8 sum)
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static inline void add_exactly_f32(float *total, float *carry, const float other,
+        const float other_carry)
 {
-    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
+    const float sum = *total + other;
+    const float from_other = sum - *total;
+    const float error = *carry + other_carry
+            + ((*total - (sum - from_other)) + (other - from_other));
+    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
 }
 
 static inline partial merge(partial a, const partial b)
 {
-    // The sum's rounding error is kept, so that a long sum does not stall.
-    const float sum = a.total + b.total;
-    const float from_b = sum - a.total;
-    a.carry += b.carry + ((a.total - (sum - from_b)) + (b.total - from_b));
-    a.total = sum;
+    add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
     return a;
-}
-
-// Once the total is infinite, its rounding error is NaN.
-static inline float corrected(const partial sum)
-{
-    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
 }
 
 static inline void fetch(__global const void *start, const size_t bytes)
@@ -324,7 +332,7 @@ void reduce_mean_cpu_across_last_i32(
         for (int vector = 0; vector < (size + 7) / 8; ++vector) {
             const int column = min(left + vector * 8, width - 8);
             if (parts == 1) {
-                vstore8(average_x8(corrected_x8(states[vector]), inputs), 0, &out[column]);
+                vstore8(average_x8(states[vector].total, inputs), 0, &out[column]);
             } else {
                 vstore8(states[vector].total, 0, &part_total[part * outputs + column]);
                 vstore8(states[vector].carry, 0, &part_carry[part * outputs + column]);
@@ -354,7 +362,7 @@ void reduce_mean_cpu_across_merge_last_i32(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = average(corrected(state), inputs);
+        out[task] = average(state.total, inputs);
     }
 }
 
@@ -429,7 +437,7 @@ void reduce_mean_cpu_across_last_i64(
         for (long vector = 0; vector < (size + 7) / 8; ++vector) {
             const long column = min(left + vector * 8, width - 8);
             if (parts == 1) {
-                vstore8(average_x8(corrected_x8(states[vector]), inputs), 0, &out[column]);
+                vstore8(average_x8(states[vector].total, inputs), 0, &out[column]);
             } else {
                 vstore8(states[vector].total, 0, &part_total[part * outputs + column]);
                 vstore8(states[vector].carry, 0, &part_carry[part * outputs + column]);
@@ -460,7 +468,7 @@ void reduce_mean_cpu_across_merge_last_i64(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = average(corrected(state), inputs);
+        out[task] = average(state.total, inputs);
     }
 }
 
@@ -523,7 +531,7 @@ void reduce_mean_cpu_along_last_i32(
             state = merge(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = average(corrected(state), inputs);
+            out[width_at] = average(state.total, inputs);
         } else {
             part_total[part * outputs + width_at] = state.total;
             part_carry[part * outputs + width_at] = state.carry;
@@ -552,7 +560,7 @@ void reduce_mean_cpu_along_merge_last_i32(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = average(corrected(state), inputs);
+        out[task] = average(state.total, inputs);
     }
 }
 
@@ -615,7 +623,7 @@ void reduce_mean_cpu_along_last_i64(
             state = merge(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = average(corrected(state), inputs);
+            out[width_at] = average(state.total, inputs);
         } else {
             part_total[part * outputs + width_at] = state.total;
             part_carry[part * outputs + width_at] = state.carry;
@@ -645,7 +653,7 @@ void reduce_mean_cpu_along_merge_last_i64(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = average(corrected(state), inputs);
+        out[task] = average(state.total, inputs);
     }
 }
 
@@ -793,8 +801,7 @@ void reduce_mean_cpu_across_inner_i32(
         for (int vector = 0; vector < (size + 7) / 8; ++vector) {
             const int column = min(left + vector * 8, width - 8);
             if (parts == 1) {
-                vstore8(average_x8(corrected_x8(states[vector]), inputs), 0,
-                        &out[block * width + column]);
+                vstore8(average_x8(states[vector].total, inputs), 0, &out[block * width + column]);
             } else {
                 vstore8(states[vector].total, 0,
                         &part_total[part * outputs + block * width + column]);
@@ -826,7 +833,7 @@ void reduce_mean_cpu_across_merge_inner_i32(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = average(corrected(state), inputs);
+        out[task] = average(state.total, inputs);
     }
 }
 
@@ -896,8 +903,7 @@ void reduce_mean_cpu_across_inner_i64(
         for (long vector = 0; vector < (size + 7) / 8; ++vector) {
             const long column = min(left + vector * 8, width - 8);
             if (parts == 1) {
-                vstore8(average_x8(corrected_x8(states[vector]), inputs), 0,
-                        &out[block * width + column]);
+                vstore8(average_x8(states[vector].total, inputs), 0, &out[block * width + column]);
             } else {
                 vstore8(states[vector].total, 0,
                         &part_total[part * outputs + block * width + column]);
@@ -930,7 +936,7 @@ void reduce_mean_cpu_across_merge_inner_i64(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = average(corrected(state), inputs);
+        out[task] = average(state.total, inputs);
     }
 }
 
@@ -1003,7 +1009,7 @@ void reduce_mean_cpu_along_inner_i32(
             state = merge(state, summary);
         }
         if (parts == 1) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         } else {
             part_total[part * outputs + output] = state.total;
             part_carry[part * outputs + output] = state.carry;
@@ -1032,7 +1038,7 @@ void reduce_mean_cpu_along_merge_inner_i32(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = average(corrected(state), inputs);
+        out[task] = average(state.total, inputs);
     }
 }
 
@@ -1105,7 +1111,7 @@ void reduce_mean_cpu_along_inner_i64(
             state = merge(state, summary);
         }
         if (parts == 1) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         } else {
             part_total[part * outputs + output] = state.total;
             part_carry[part * outputs + output] = state.carry;
@@ -1135,7 +1141,7 @@ void reduce_mean_cpu_along_merge_inner_i64(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = average(corrected(state), inputs);
+        out[task] = average(state.total, inputs);
     }
 }
 
@@ -1217,7 +1223,7 @@ void reduce_mean_cpu_along_general_i32(
             state = merge(state, summary);
         }
         if (parts == 1) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         } else {
             part_total[part * outputs + output] = state.total;
             part_carry[part * outputs + output] = state.carry;
@@ -1246,7 +1252,7 @@ void reduce_mean_cpu_along_merge_general_i32(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = average(corrected(state), inputs);
+        out[task] = average(state.total, inputs);
     }
 }
 
@@ -1329,7 +1335,7 @@ void reduce_mean_cpu_along_general_i64(
             state = merge(state, summary);
         }
         if (parts == 1) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         } else {
             part_total[part * outputs + output] = state.total;
             part_carry[part * outputs + output] = state.carry;
@@ -1359,7 +1365,7 @@ void reduce_mean_cpu_along_merge_general_i64(
                     part_carry[part * outputs + task]};
             state = merge(state, summary);
         }
-        out[task] = average(corrected(state), inputs);
+        out[task] = average(state.total, inputs);
     }
 }
 
@@ -1419,20 +1425,24 @@ static inline pack_f32_4 load_up_to_f32_4(__global const float *from, const long
     return values;
 }
 
-static inline partial merge(partial a, const partial b)
+// Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
+// a long sum does not stall.
+static inline void add_exactly_f32(float *total, float *carry, const float other,
+        const float other_carry)
 {
-    // The sum's rounding error is kept, so that a long sum does not stall.
-    const float sum = a.total + b.total;
-    const float from_b = sum - a.total;
-    a.carry += b.carry + ((a.total - (sum - from_b)) + (b.total - from_b));
-    a.total = sum;
-    return a;
+    const float sum = *total + other;
+    const float from_other = sum - *total;
+    const float error = *carry + other_carry
+            + ((*total - (sum - from_other)) + (other - from_other));
+    const float rest = error == error ? error : 0.0f;  // NaN once the sum is infinite
+    *total = sum + rest;
+    *carry = rest - (*total - sum);
 }
 
-// Once the total is infinite, its rounding error is NaN.
-static inline float corrected(const partial sum)
+static inline partial merge(partial a, const partial b)
 {
-    return sum.carry == sum.carry ? sum.total + sum.carry : sum.total;
+    add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
+    return a;
 }
 
 #ifndef SCHEDULE_FALLBACK
@@ -1535,7 +1545,7 @@ void reduce_mean_gpu_along_last_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(corrected(state), inputs);
+                out[output] = average(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -1580,7 +1590,7 @@ void reduce_mean_gpu_merge_last_i32(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         }
     }
 }
@@ -1652,7 +1662,7 @@ void reduce_mean_gpu_along_last_i64(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(corrected(state), inputs);
+                out[output] = average(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -1697,7 +1707,7 @@ void reduce_mean_gpu_merge_last_i64(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         }
     }
 }
@@ -1764,7 +1774,7 @@ void reduce_mean_gpu_across_inner_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(corrected(state), inputs);
+                out[output] = average(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -1809,7 +1819,7 @@ void reduce_mean_gpu_merge_inner_i32(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         }
     }
 }
@@ -1875,7 +1885,7 @@ void reduce_mean_gpu_across_inner_i64(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(corrected(state), inputs);
+                out[output] = average(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -1920,7 +1930,7 @@ void reduce_mean_gpu_merge_inner_i64(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         }
     }
 }
@@ -1998,7 +2008,7 @@ void reduce_mean_gpu_along_general_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(corrected(state), inputs);
+                out[output] = average(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -2043,7 +2053,7 @@ void reduce_mean_gpu_merge_general_i32(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         }
     }
 }
@@ -2119,7 +2129,7 @@ void reduce_mean_gpu_along_general_i64(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(corrected(state), inputs);
+                out[output] = average(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -2164,7 +2174,7 @@ void reduce_mean_gpu_merge_general_i64(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         }
     }
 }
@@ -2274,7 +2284,7 @@ void reduce_mean_fallback_along_general_i32(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(corrected(state), inputs);
+                out[output] = average(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -2319,7 +2329,7 @@ void reduce_mean_fallback_merge_general_i32(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         }
     }
 }
@@ -2395,7 +2405,7 @@ void reduce_mean_fallback_along_general_i64(
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(corrected(state), inputs);
+                out[output] = average(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -2440,7 +2450,7 @@ void reduce_mean_fallback_merge_general_i64(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(corrected(state), inputs);
+            out[output] = average(state.total, inputs);
         }
     }
 }

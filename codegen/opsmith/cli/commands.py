@@ -168,13 +168,16 @@ def validate(
         bool,
         typer.Option("--sanitize", help="Also run under Oclgrind, ASan and the other checkers."),
     ] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail if a function, or a side of a flag, never ran.")
+    ] = False,
     tree: Annotated[
         Path | None, typer.Option(help="Check the files in this generated directory.")
     ] = None,
     out: JsonFile = None,
     as_json: Json = False,
 ) -> None:
-    """Run every variant against the reference and across backends.
+    """Run every function against the reference and across backends.
 
     With no GPU, CUDA runs on the CPU emulator, and the table says so.
     """
@@ -189,6 +192,7 @@ def validate(
         seed=seed,
         timeout=timeout,
         sanitize=sanitize,
+        strict=strict,
         tree=tree,
         progress=console.progress,
         on_results=lambda so_far: _save(out, reports.validated_json(so_far)),

@@ -57,8 +57,8 @@ def _verdict(result: Result) -> str:
         return f"FAILED, {result.level}"
     if not result.cases:
         return result.status
-    variants = f"{len(result.reached)}/{len(result.reached) + len(result.unreached)} variants"
-    return f"{result.status}, {result.level}, {variants}" + ", scaled down" * result.scaled
+    functions = f"{result.functions_run}/{result.functions} functions"
+    return f"{result.status}, {result.level}, {functions}" + ", scaled down" * result.scaled
 
 
 def validated_json(results: Sequence[Result]) -> str:
@@ -82,18 +82,28 @@ def validated(results: Sequence[Result], as_json: bool) -> None:
         )
     notes = [f"{result.where}: on {result.device}" for result in results if result.device]
     notes += filter(None, (note for x in results for note in (x.note, x.skipped, x.unsupported)))
+    notes += (
+        f"{result.kernel}: the example {sizes} is too large to run, so it was skipped"
+        for result in results
+        for sizes in result.skipped_examples
+        if not result.checker
+    )
     for line in dict.fromkeys(notes):
         print(line)
     for result in results:
         if result.failure:
-            print(
-                f"{result.kernel} on {result.where}: {result.failure}\n  To repeat: {result.repeat}"
-            )
-        elif result.passed and result.unreached and not result.checker:
-            print(f"{result.kernel} on {result.target}: never ran {', '.join(result.unreached)}")
+            print(f"{result.kernel} on {result.where}: {result.failure}")
+            print(f"  To repeat: {result.repeat}\n" if result.repeat else "", end="")
     counts = Counter({"passed": 0, "failed": 0})
     counts.update(result.status for result in results)
-    print("validate:", ", ".join(f"{count} {status}" for status, count in counts.items()))
+    summary = ", ".join(f"{count} {status}" for status, count in counts.items())
+    unreached = [
+        name
+        for result in results
+        for name in result.unreached
+        if not result.checker and (result.passed or result.failed_for_coverage)
+    ]
+    print(f"validate: {summary}" + f"; never ran {', '.join(unreached)}" * bool(unreached))
 
 
 def quality(functions: Sequence[Quality]) -> None:

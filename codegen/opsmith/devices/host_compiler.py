@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib.util
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -76,3 +78,23 @@ def check_as_cxx(header: Path, backend: str) -> None:
 def archive(target: Path, objects: Sequence[Path]) -> None:
     target.unlink(missing_ok=True)
     run([tool("AR"), "rcs", target, *objects])
+
+
+def shared_library(
+    sources: Sequence[Path], backend: str, flags: Sequence[str | Path] = ()
+) -> ctypes.CDLL:
+    """Compiles C, and loads it into this process."""
+    options = ["-std=c99", "-Werror=implicit-function-declaration", "-shared", "-fPIC"]
+    with tempfile.TemporaryDirectory() as folder:
+        target = Path(folder, "library.so")
+        run([tool("CC"), *options, *include_flags(backend), *sources, *flags, "-o", target])
+        return ctypes.CDLL(str(target))
+
+
+def link_flags(backend: str) -> list[str]:
+    """For OpenCL's loader, or for NVRTC. Wheels have no unversioned names."""
+    folder = sdk_root(backend) / "lib"
+    name = "libOpenCL.so.1" if backend == "opencl" else "libnvrtc.so.13"
+    if (folder / name).exists():
+        return [str(folder / name), f"-Wl,-rpath,{folder}"]
+    return [f"-L{folder}64", f"-l:{name}"]

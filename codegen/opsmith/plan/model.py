@@ -268,6 +268,15 @@ class Variant:
     degenerate: bool = False  # it serves empty tensors, which the later variants cannot
 
     @property
+    def stem(self) -> str:
+        """The name that it shares with its twin of the other width."""
+        return self.name.removesuffix(f"_i{self.width}")
+
+    @property
+    def serves(self) -> Value:
+        return self.guard
+
+    @property
     def launches(self) -> Iterator[Launch]:
         for step in self.steps:
             yield from step.launches if isinstance(step, Repeat) else (step,)

@@ -1,27 +1,24 @@
-"""Choosing calls that between them select every variant of a kernel."""
+"""A call to check: its sizes, its inputs and its cost."""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from opsmith.ops.examples import by_symbol
-from opsmith.ops.oracle import Array, Chance, Flavour, Sizes
-from opsmith.plan.expr import Apply, Named, Value, apply, evaluate
-from opsmith.plan.model import Plan, Tensor
+from opsmith.errors import SpecError
+from opsmith.ops.examples import broken_rule, by_symbol
+from opsmith.ops.oracle import Array, Flavour, Sizes
+from opsmith.plan.expr import apply, evaluate, is_shape
+from opsmith.plan.model import Plan, Tensor, run_time
 from opsmith.planner import Planned
-from opsmith.validate.options import Options
+from opsmith.spec.words import quote
 
-_PROPOSALS = 800
-_LARGEST_EDGE = 2**18
 _TERMS_PER_ELEMENT = 16
-_FLAVOURS: tuple[Flavour, ...] = ("plain", "special", "bad index", "special")
 
 
 @dataclass(frozen=True)
@@ -32,11 +29,27 @@ class Case:
     wide: bool = False  # forces the 64-bit kernels
     misaligned: bool = False
     in_place: bool = False
+    units: int | None = None  # to plan for, in place of the device's own
+    only: str | None = None  # the one schedule that it is for
+    variant: str | None = None  # taken although an earlier one is preferred
+    flags: bool | None = None  # what every run-time flag is forced to
+
+    @property
+    def is_forced(self) -> bool:
+        return self.variant is not None or self.flags is not None
 
     def __str__(self) -> str:
-        flags = {"64-bit": self.wide, "misaligned": self.misaligned, "in place": self.in_place}
+        notes = {
+            "64-bit": self.wide,
+            "misaligned": self.misaligned,
+            "in place": self.in_place,
+            f"as for {self.units} units": self.units,
+            "the fallback": self.only == "fallback",
+            "the variant forced": self.variant,
+            f"flags forced {'on' if self.flags else 'off'}": self.flags is not None,
+        }
         words = [f"{name}={value}" for name, value in self.sizes.items()] or ["the baked shape"]
-        return ", ".join([*words, f"{self.flavour} values", *filter(flags.get, flags)])
+        return ", ".join([*words, f"{self.flavour} values", *filter(notes.get, notes)])
 
 
 def shape_of(tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:
@@ -75,59 +88,18 @@ def make_inputs(item: Planned, case: Case) -> list[Array]:
     return inputs
 
 
-def select(item: Planned, kernel: Any, sizes: Sizes, wide: bool = False) -> Any:
+def select(
+    item: Planned, kernel: Any, sizes: Sizes, wide: bool = False, in_place: bool = False
+) -> Any:
     """The stub's own plan for a call, or None if it refuses it."""
     inputs = item.plan.signature.inputs
     kernel.pretend(wide=wide)
     try:
         shapes = [shape_of(tensor, sizes) for tensor in inputs]
         strides = [view_of(tensor, sizes) for tensor in inputs]
-        return kernel.plan(shapes, keywords(item.plan, sizes), strides)
+        return kernel.plan(shapes, keywords(item.plan, sizes), strides, in_place)
     except (ValueError, ZeroDivisionError):
         return None
-
-
-def proposals(item: Planned, seed: int, count: int = _PROPOSALS) -> Iterator[dict[str, Any]]:
-    """Random run-time values, many of them next to a tile size or a threshold of the plan."""
-    rng = np.random.default_rng(seed)
-    names, edges = item.plan.signature.names, sorted(_edges(item.plan))
-
-    def draw() -> int:
-        kind = rng.random()
-        if kind < 0.25:
-            return max(int(rng.choice(edges) + rng.integers(-1, 2)), 0)
-        if kind < 0.27:
-            return 0
-        return int(rng.integers(1, 5) if kind < tiny else 2 ** rng.uniform(0, rng.choice([7, 17])))
-
-    for _ in range(count if names else 1):
-        tiny = rng.uniform(0.3, 0.95)
-        sizes = {name: draw() for name in names}
-        if names and rng.random() < 0.25:  # one long extent, to pass the largest thresholds cheaply
-            sizes = {name: int(rng.integers(1, 3)) for name in names}
-            sizes[names[rng.integers(len(names))]] = int(rng.choice(edges)) + 1
-        item.family.oracle.propose(item.keys, sizes, (), Chance(rng, draw))
-        yield sizes
-
-
-def _edges(plan: Plan) -> set[int]:
-    found = {32}
-    for variant in (variant for schedule in plan.schedules for variant in schedule.variants):
-        found.update(_constants(variant.guard))
-        for launch in variant.launches:
-            found.update(_constants(launch.groups))
-            found.update(n for n in launch.kernel.context.values() if isinstance(n, int))
-    return {edge for edge in found if 4 <= edge <= _LARGEST_EDGE}
-
-
-def _constants(value: Value) -> Iterator[int]:
-    if isinstance(value, int):
-        yield value
-    elif isinstance(value, Named):
-        yield from _constants(value.value)
-    elif isinstance(value, Apply):
-        for operand in value.operands:
-            yield from _constants(operand)
 
 
 def elements(item: Planned, sizes: Sizes) -> int:
@@ -144,60 +116,15 @@ def elements(item: Planned, sizes: Sizes) -> int:
     return max(largest, outputs * terms(item.keys, sizes) // _TERMS_PER_ELEMENT if terms else 0)
 
 
-def choose_cases(item: Planned, kernels: Sequence[Any], options: Options) -> list[Case]:
-    """The spec's examples, and some calls for each variant of each kernel, small to large."""
-    seed, per_variant, limit = options.seed, options.cases_per_variant, options.elements
-    valid = [sizes for sizes in proposals(item, seed) if select(item, kernels[0], sizes)]
-    weighed = sorted(((elements(item, sizes), n) for n, sizes in enumerate(valid)))
-    least = weighed[0][0] if weighed else 0
-    affordable = [
-        valid[n]
-        for count, n in weighed
-        if count <= min(max(limit, least * 4), options.most_elements)
-    ]
-
-    costly = [valid[n] for count, n in weighed if count <= min(limit * 8, options.most_elements)][
-        len(affordable) :
-    ]
-
-    by_variant: dict[tuple[str, str], list[tuple[Sizes, bool]]] = defaultdict(list)
-    for kernel in {kernel.schedule: kernel for kernel in kernels}.values():
-        for number, sizes in enumerate(affordable + costly):
-            natural, forced = (select(item, kernel, sizes, wide) for wide in (False, True))
-            if (
-                number >= len(affordable)
-                and natural
-                and (kernel.schedule, natural.variant) in by_variant
-            ):
-                continue  # a costly call is only for a variant that nothing else selects
-            if natural:
-                by_variant[kernel.schedule, natural.variant].append((sizes, False))
-            if natural and forced.variant != natural.variant:
-                by_variant[kernel.schedule, forced.variant].append((sizes, True))
-    chosen: list[tuple[Sizes, bool]] = []
-    for calls in by_variant.values():
-        # Evenly through the sizes, and never the smallest alone.
-        chosen += [calls[(len(calls) * (n + 1) - 1) // per_variant] for n in range(per_variant)]
-    chosen += [
-        (sizes, False) for sizes in examples(item) if elements(item, sizes) <= options.most_elements
-    ]
-    if len(valid) == 1 and weighed[0][0] > limit:
-        chosen = chosen[:2]  # one baked shape, and each run of it is long
-
-    if options.short_ints:
-        chosen = [(sizes, True) for sizes, _ in chosen]
-    signature = item.plan.signature
-    can_replace = signature.replaces_input and signature.inputs[0].view is None
-    cases = [
-        Case(sizes, _FLAVOURS[n % 4], seed + n, wide, n % 3 == 1, can_replace and n % 5 == 3)
-        for n, (sizes, wide) in enumerate(chosen)
-    ]
-    return sorted(cases, key=lambda case: elements(item, case.sizes))
-
-
-def examples(item: Planned, default: int = 4) -> Iterator[dict[str, Any]]:
+def examples(item: Planned) -> Iterator[dict[str, Any]]:
     for example in item.keys.examples:
-        yield completed(item, example, default)
+        # What it leaves out may have to be larger than a window.
+        calls = [completed(item, example, 4**power) for power in range(1, 11)]
+        valid = next((sizes for sizes in calls if not refusal(item, sizes)), None)
+        if valid is None:
+            place = f"kernel {item.plan.name!r}: key 'examples'"
+            raise SpecError(f"{place}: in {quote(example)}, {refusal(item, calls[0])}")
+        yield valid
 
 
 def completed(item: Planned, given: Sizes, default: int) -> dict[str, Any]:
@@ -205,6 +132,17 @@ def completed(item: Planned, given: Sizes, default: int) -> dict[str, Any]:
     sizes = {**dict.fromkeys(item.plan.signature.names, default), **given}
     item.family.oracle.propose(item.keys, sizes, given.keys(), None)
     return {**sizes, **given}
+
+
+def refusal(item: Planned, sizes: Sizes) -> str | None:
+    """Why no call can have these values."""
+    signature = item.plan.signature
+    rank = next((len(sizes[name]) for name in sizes if is_shape(run_time(name))), 0)
+    for name in (item.name for item in signature.parameters if item.kind == "axes"):
+        axes = np.ravel(sizes[name]).astype(int).tolist()
+        if len({axis % rank for axis in axes if -rank <= axis < rank}) < len(axes):
+            return f"{name} {axes} repeats an axis, or is out of range for rank {rank}"
+    return broken_rule(signature, sizes)
 
 
 def smaller(case: Case) -> Iterator[Case]:

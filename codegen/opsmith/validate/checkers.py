@@ -11,6 +11,7 @@ from pathlib import Path
 
 from opsmith.api.targets import Target
 from opsmith.devices import host_compiler
+from opsmith.devices.emulator import standin
 from opsmith.errors import DeviceError
 from opsmith.validate.options import Options
 
@@ -27,11 +28,30 @@ class Checker:
     environment: Mapping[str, str] = field(default_factory=dict)
     missing: str | None = None  # how to install it
 
+    @property
+    def sanitizes(self) -> bool:
+        return bool(self.name) and not self.options.through_c
+
 
 def checkers(targets: Sequence[Target], options: Options, sanitize: bool) -> Iterator[Checker]:
     yield Checker("", targets, options)
+    if options.tree:
+        yield _through_c(targets, options)
     if sanitize:
         yield from (checker for checker in _sanitizers(targets, options) if checker.targets)
+
+
+def _through_c(targets: Sequence[Target], options: Options) -> Checker:
+    options = replace(options, through_c=True, cases_per_variant=2, long_sum=0)
+    try:
+        for target in targets:
+            host_compiler.sdk_root(target.dialect)
+        emulated = any(target.backend == "cuda-emulator" for target in targets)
+        environment = {"LD_LIBRARY_PATH": standin.library_path()} if emulated else {}
+        host_compiler.tool("CC")
+    except DeviceError as error:
+        return Checker("the C stubs", targets, options, missing=str(error))
+    return Checker("the C stubs", targets, options, environment=environment)
 
 
 def _sanitizers(targets: Sequence[Target], options: Options) -> Iterator[Checker]:
@@ -39,6 +59,7 @@ def _sanitizers(targets: Sequence[Target], options: Options) -> Iterator[Checker
         return [target for target in targets if target.backend == backend]
 
     # Guard bands would hide a stray read from the tools.
+    options = replace(options, long_sum=0)
     exact = replace(
         options, guard_bytes=0, cases_per_variant=2, elements=2**15, most_elements=2**19
     )
@@ -83,7 +104,7 @@ def _sanitizers(targets: Sequence[Target], options: Options) -> Iterator[Checker
     yield Checker(
         "short ints",
         by_schedule,
-        replace(options, short_ints=True, cases_per_variant=1, elements=2**21),
+        replace(options, short_ints=True, cases_per_variant=1, elements=2**21, fallback=False),
     )
 
 

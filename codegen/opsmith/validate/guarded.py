@@ -17,12 +17,14 @@ _INPUT_POISON, _OUTPUT_POISON = 0x7B, 0x7A
 def bytes_spanned(array: Array) -> int:
     """From a strided array's first element to the end of its last."""
     steps = zip(array.shape, array.strides, strict=True)
-    return sum((n - 1) * step for n, step in steps) + array.itemsize if array.size else 0
+    return (
+        sum((n - 1) * step for n, step in steps) + array.dtype.itemsize if all(array.shape) else 0
+    )
 
 
 class _CudaView:
     def __init__(self, base: Any, offset: int, like: Array) -> None:
-        self.base, self.dtype = base, like.dtype
+        self.base, self.dtype, self.shape, self.strides = base, like.dtype, like.shape, like.strides
         interface = base.__cuda_array_interface__
         self.__cuda_array_interface__ = {
             **interface,

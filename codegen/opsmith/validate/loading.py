@@ -2,50 +2,75 @@
 
 from __future__ import annotations
 
-import copy
+from collections.abc import Iterator
 from typing import Any
 
 from opsmith import planner
-from opsmith.api.compiling import load_stub, rendered
+from opsmith.api import compiling
 from opsmith.api.targets import Target
+from opsmith.devices import opencl
+from opsmith.devices.emulator import standin
 from opsmith.devices.emulator.driver import emulator_driver
 from opsmith.dtypes import INT32
 from opsmith.emit.dialect import DIALECTS
-from opsmith.errors import BuildError
-from opsmith.plan.model import Plan
+from opsmith.emit.source import Source, render_source
+from opsmith.emit.tree import python_stub
 from opsmith.support import import_stub
+from opsmith.validate import trees
+from opsmith.validate.c_stubs import CKernel
 from opsmith.validate.checkers import with_short_ints
 from opsmith.validate.options import Options
+from opsmith.validate.stubs import Stubs
+from opsmith.validate.subject import Subject
 
 
-def load(plan: Plan, target: Target, options: Options) -> Any:
-    if options.load:
-        return options.load(plan, target)
-    dialect = DIALECTS[target.dialect]
-    if options.tree is None:
-        _, stub, source = rendered(plan, target)
+def subjects(item: planner.Planned, target: Target, options: Options) -> Iterator[Subject]:
+    """The kernel as the device would run it, and then any fallback that it did not need."""
+    if options.tree:
+        item = trees.as_generated(item, options.tree, target.dialect)
+    source = render_source(item.plan, DIALECTS[target.dialect], [target.schedule])
+    kernel = _load(source, target, target.schedule, options)
+    falls_back = getattr(kernel, "falls_back", False)
+    schedule = item.plan.fallback if falls_back else source.schedules[0]
+    yield Subject(target, kernel, Stubs(item, source, schedule), options)
+    if (
+        source.fallback
+        and options.fallback
+        and not falls_back
+        and "SCHEDULE_FALLBACK" in kernel.source
+    ):
+        kernel = _load(source, target, "fallback", options)
+        yield Subject(target, kernel, Stubs(item, source, source.fallback), options, is_extra=True)
+
+
+def _load(source: Source, target: Target, schedule: str, options: Options) -> Any:
+    plan = source.plan
+    if options.tree:
+        text = trees.read_source(options.tree, target.dialect, plan.name)
     else:
-        paths = (
-            options.tree / dialect.name / f"{plan.name}.{end}" for end in ("py", dialect.extension)
-        )
-        try:
-            stub, source = (path.read_text(encoding="utf-8") for path in paths)
-        except OSError as error:
-            raise BuildError(f"{error}: generate the tree again") from None
+        text = source.text
     # Where values are held in `int` too, narrowing it would change them.
-    dtype = plan.signature.inputs[0].dtype
-    if options.short_ints and not (dtype.kind == "int" and dtype.size == INT32.size):
-        source = with_short_ints(source)
-    if target.backend == "cuda-emulator":
-        return import_stub(plan.name, stub).load(emulator_driver(options.emulation), source)
-    return load_stub(plan.name, stub, source, target)
+    if options.short_ints and plan.signature.inputs[0].dtype != INT32:
+        text = with_short_ints(text)
+    if not options.tree and target.backend == "cuda":
+        return compiling.load_stub(plan.name, python_stub(source), text, target)
 
-
-def as_planned(kernel: Any, plan: Plan, target: Target) -> Any:
-    """`kernel` with a fresh stub's choices, so that a damaged stub cannot hide its own cases."""
-    fresh = copy.copy(kernel)
-    fresh._plan = import_stub(plan.name, rendered(plan, target)[1]).plan
-    return fresh
+    if options.tree:
+        stub = trees.import_module(options.tree, target.dialect, plan.name)
+    else:
+        stub = import_stub(plan.name, python_stub(source))
+    if target.backend == "opencl":
+        kernel = stub.load(opencl.shared_queue(None, target.schedule), schedule, text)
+    elif options.tree and (options.through_c or target.backend == "cuda"):
+        driver = trees.cuda_driver(options.tree)
+        if driver.name == standin.DEVICE_NAME:
+            standin.offer(text, plan.name)
+        kernel = stub.load(driver, text)
+    else:
+        kernel = stub.load(emulator_driver(options.emulation), text)
+    if options.tree and options.through_c:
+        return CKernel(kernel, plan, options.tree, target.dialect, options.c_flags)
+    return kernel
 
 
 def with_run_time_extents(item: planner.Planned) -> planner.Planned:

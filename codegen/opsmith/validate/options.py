@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from opsmith.api.targets import Target
-from opsmith.plan.model import Plan
 
 
 @dataclass(frozen=True)
 class Options:
     seed: int = 0
-    cases_per_variant: int = 3
-    load: Callable[[Plan, Target], Any] | None = None
+    cases_per_variant: int = 5
     tree: Path | None = None  # check the files here, and not freshly rendered ones
+    through_c: bool = False  # launch through the tree's C stubs
+    c_flags: tuple[str, ...] = ()  # for compiling those
     elements: int = 2**18  # in any tensor of a call, unless the baked extents need more
     most_elements: int = 2**26  # even then
+    long_sum: int = 2**22  # inputs of the calls that test a sum's accuracy; 0 for none
+    fallback: bool = True  # whether to run it too, on a device that has no need of it
     guard_bytes: int = 256
     emulation: str = "plain"
     orders: tuple[str, ...] = ("forward",)  # of an emulated block's threads

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
+
+_NEVER_RAN = "never ran"
 
 
 @dataclass
@@ -14,14 +17,18 @@ class Result:
     checker: str = ""  # of `--sanitize`; none for the plain run
     device: str = ""
     cases: int = 0
-    reached: list[str] = field(default_factory=list)
-    unreached: list[str] = field(default_factory=list)
+    reached: list[str] = field(default_factory=list)  # variants
+    unreached: list[str] = field(default_factory=list)  # functions, and sides of their flags
     failure: str | None = None
     repeat: str | None = None  # a command that shows the failure again
     note: str | None = None
     scaled: bool = False  # too large to run: the note says what ran in its place
     skipped: str | None = None  # why no device here suits it
     unsupported: str | None = None  # what the device lacks for it, or for some of its variants
+    functions: int = 0
+    functions_run: int = 0
+    skipped_examples: list[dict[str, Any]] = field(default_factory=list)  # too large to run
+    warnings: list[str] = field(default_factory=list)  # from NVRTC
 
     @property
     def passed(self) -> bool:
@@ -32,6 +39,14 @@ class Result:
         if self.failure is None and (self.skipped or self.unsupported):
             return "skipped" if self.skipped else "unsupported"
         return "passed" if self.failure is None and self.cases > 0 else "failed"
+
+    def insist_on_coverage(self) -> None:
+        if self.passed and self.unreached:
+            self.failure = f"{_NEVER_RAN} {', '.join(self.unreached)}"
+
+    @property
+    def failed_for_coverage(self) -> bool:
+        return (self.failure or "").startswith(_NEVER_RAN)
 
     @property
     def where(self) -> str:

@@ -15,8 +15,9 @@ from queue import SimpleQueue
 from opsmith import planner
 from opsmith.api.progress import Progress, silently
 from opsmith.api.targets import Target, every_target
-from opsmith.emit.manifest import read_manifest
+from opsmith.emit.output import open_tree
 from opsmith.errors import UsageError
+from opsmith.validate import cases, trees
 from opsmith.validate.checkers import LOG, Checker, checkers
 from opsmith.validate.checking import check_kernel
 from opsmith.validate.options import Options
@@ -24,6 +25,7 @@ from opsmith.validate.results import Result
 from opsmith.validate.worker import Worker, WorkerDiedError
 
 _MAX_WORKERS = 8
+_WORKER_BYTES = 6 << 30  # that the largest call may take
 
 
 def validate(
@@ -35,31 +37,57 @@ def validate(
     seed: int = 0,
     timeout: float = 120,
     sanitize: bool = False,
+    strict: bool = False,
     tree: str | PathLike[str] | None = None,
     progress: Progress = silently,
     on_results: Callable[[list[Result]], None] = lambda so_far: None,
 ) -> list[Result]:
     """A result for each kernel on each target and checker. `timeout` is for one call, in seconds.
 
-    With `tree`, the kernels and stubs are read from that generated directory.
+    With `tree`, the kernels, stubs and support files are that generated directory's. With
+    `strict`, a function or a side of a flag that never ran is a failure.
     """
-    items = planner.load(spec).only(kernels)
-    if tree is not None and read_manifest(Path(tree)) is None:
-        raise UsageError(f"{tree} has no manifest.json: run `opsmith generate SPEC --out {tree}`")
+    items, targets = planner.load(spec).only(kernels), every_target(backend, schedule)
+    for item in items:
+        list(cases.examples(item))  # refuses a bad one before any work
+    results: list[Result] = []
+    if tree is not None:
+        targets = _in_tree(Path(tree), targets)
+        names = None if kernels else [item.plan.name for item in items]
+        results += _file_faults(Path(tree), targets, names)
     options = Options(seed, tree=None if tree is None else Path(tree))
     command = ["opsmith", "validate", "SPEC" if isinstance(spec, Mapping) else str(spec)]
     command += ["--seed", str(seed), *([] if tree is None else ["--tree", str(tree)])]
-    results = []
-    for checker in checkers(every_target(backend, schedule), options, sanitize):
+    command += ["--strict"] * strict
+    for checker in checkers(targets, options, sanitize):
         for by_target in _check_all(items, checker, timeout, progress):
             for target, result in by_target.items():
                 result.checker = checker.name
+                if strict and not checker.name:
+                    result.insist_on_coverage()
                 where = ["--backend", target.backend, "--schedule", target.schedule]
-                flags = ["--kernel", result.kernel, *where, *["--sanitize"] * bool(checker.name)]
+                flags = ["--kernel", result.kernel, *where, *["--sanitize"] * checker.sanitizes]
                 result.repeat = shlex.join([*command, *flags]) if result.failure else None
                 results.append(result)
             on_results(results)
     return results
+
+
+def _in_tree(tree: Path, targets: Sequence[Target]) -> list[Target]:
+    """A tree may have been generated for only some backends and schedules."""
+    schedules = [entry["schedules"] for entry in open_tree(tree)["kernels"]]
+    found = [x for x in targets if any(x.schedule in has.get(x.dialect, ()) for has in schedules)]
+    if not found:
+        raise UsageError(f"{tree} has no kernels for {' or '.join(map(str, targets))}")
+    return found
+
+
+def _file_faults(
+    tree: Path, targets: Sequence[Target], names: Sequence[str] | None
+) -> Iterator[Result]:
+    for backend, target in {target.dialect: target for target in targets}.items():
+        if faults := list(trees.faults(tree, backend, names)):
+            yield Result("(the tree)", str(target), "not run", failure="\n".join(faults))
 
 
 def _check_all(
@@ -87,7 +115,7 @@ def _check_all(
 
     workers = []
     with tempfile.TemporaryDirectory() as logs:
-        for number in range(min(len(items), os.cpu_count() or 1, _MAX_WORKERS)):
+        for number in range(min(len(items), _most_workers())):
             log = Path(logs, str(number))
             workers.append(
                 Worker(
@@ -104,6 +132,11 @@ def _check_all(
             pool.shutdown(wait=False, cancel_futures=True)
             for worker in workers:
                 worker.close()
+
+
+def _most_workers() -> int:
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return max(min(os.cpu_count() or 1, _MAX_WORKERS, memory // _WORKER_BYTES), 1)
 
 
 def _survive(

@@ -16,7 +16,7 @@
 
 ## Prefetches just the elements that a later row will give, where each is a cache miss of its own.
 <%def name="fetch_elements(size)">\
-<% later = c.walk(task + 2, p.outer, prefix="later_") %>\
+<% later = c.walk(task + 2, p.outer, ("chunks", chunks), prefix="later_") %>\
     if (${all_of(sparse, task + 2 < tasks)}) {
         ${c.declare(later.offset("indices"), later.offset("data"))}
         <%loops:over name="n" end="${size}" args="n">

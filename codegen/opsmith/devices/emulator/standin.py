@@ -56,12 +56,14 @@ def environment(sources: Iterable[Path], folder: Path) -> dict[str, str]:
         link = folder / f"{source.stem}.so"
         link.unlink(missing_ok=True)
         link.symlink_to(toolchain.module(source.read_text(encoding="utf-8"), source.stem))
+    return {"LD_LIBRARY_PATH": library_path(), MODULES_VARIABLE: str(folder)}
+
+
+def library_path() -> str:
+    """With NVRTC's folder too."""
     paths = [
         library().parent,
         host_compiler.sdk_root("cuda") / "lib",
         os.environ.get("LD_LIBRARY_PATH"),
     ]
-    return {
-        "LD_LIBRARY_PATH": ":".join(map(str, filter(None, paths))),
-        MODULES_VARIABLE: str(folder),
-    }
+    return ":".join(map(str, filter(None, paths)))

@@ -12,16 +12,28 @@ from opsmith.ops.conv.keys import ConvKeys
 from opsmith.ops.oracle import (
     Array,
     Chance,
+    Flavour,
     Reference,
     Sizes,
     after_post_ops,
-    plain_values,
+    random_values,
     resolved,
     rounded,
 )
 from opsmith.ops.windows.oracle import Taps, propose_window, sliding_lines, with_zero_last
 
-values = plain_values
+
+def values(
+    keys: ConvKeys,
+    tensor: Any,
+    count: int,
+    sizes: Sizes,
+    rng: np.random.Generator,
+    flavour: Flavour,
+) -> Array:
+    """A convolution keeps no carry, so its terms must vary for their errors to cancel."""
+    made = random_values(tensor.dtype, count, rng, flavour)
+    return (made * rng.uniform(-1, 1, count)).astype(made.dtype) if flavour == "peaked" else made
 
 
 def propose(
