@@ -2,17 +2,18 @@
 
 import json
 import os
+import random
 import subprocess
 import sys
 from functools import cache
 from pathlib import Path
 
+import pytest
+
 from opsmith import planner
 from opsmith.api.compiling import load_plan
 from opsmith.api.targets import every_target
 from opsmith.devices import cuda, opencl
-from opsmith.emit.dialect import CUDA
-from opsmith.emit.source import render_source
 from opsmith.validate.checking import check_kernel
 from opsmith.validate.options import Options
 
@@ -40,6 +41,13 @@ def examples(count):
     return hypothesis.settings(max_examples=round(count * EFFORT))
 
 
+def drawn(make_spec, choices, each=1):
+    """Random specs, some for every choice. SEED draws others, and EFFORT more."""
+    numbers = range(max(round(each * EFFORT), 1))
+    seeds = [(x, f"{x}-{os.environ.get('SEED', 0)}.{n}") for x in choices for n in numbers]
+    return [pytest.param(make_spec(random.Random(seed), x), id=seed) for x, seed in seeds]
+
+
 def sampled(items, step):
     """Under ASan each kernel takes seconds to compile, so all run only in `make test-all`."""
     return items[::step] if EFFORT < 1 else items
@@ -59,19 +67,19 @@ def planned(spec):
     return item
 
 
-def assert_conforms(spec, seed=0, cases_per_variant=2):
-    """On every target, against the reference and each other; and NVRTC has no complaint."""
-    item = planned(spec)
-    results = check_kernel(
-        item, TARGETS, Options(seed, cases_per_variant, load), lambda *step: None
-    )
-    failures = [
-        f"{result.target}: {result.failure}" for result in results if result.status == "failed"
-    ]
+def assert_conforms(spec, seed=0, cases_per_variant=2, long_sum=2**18):
+    """On every target: all is run, all agrees with the reference, and NVRTC has no complaint."""
+    options = Options(seed, cases_per_variant, long_sum=long_sum)
+    if THROUGH:
+        import hosts
+
+        options = hosts.through_c(spec, options)
+    results = check_kernel(planned(spec), TARGETS, options, lambda *step: None)
+    for result in results * (not THROUGH):  # C has no way to force a variant
+        result.insist_on_coverage()
+    failures = [f"{x.target}: {x.failure}" for x in results if x.status == "failed"]
     assert not failures, failures
-    if not THROUGH:
-        warnings = cuda.compile_cubin(render_source(item.plan, CUDA).text, "k", 75).warnings
-        assert not warnings, warnings
+    assert not [warning for result in results for warning in result.warnings]
     return results
 
 

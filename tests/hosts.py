@@ -5,65 +5,25 @@ import ctypes
 import os
 import shutil
 import tempfile
-from ctypes import POINTER, Structure, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+import opsmith
 from opsmith.devices import cuda, host_compiler, opencl
 from opsmith.devices.emulator import standin
 from opsmith.emit.tree import render_tree
 from opsmith.paths import C_SUPPORT
 from opsmith.support import import_stub, support
+from opsmith.validate.c_stubs import Buffer, CreateOptions, Shape, Tensor, c_tensor, c_values
 
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g"]
 # The compilers that this process starts need no sanitizer of their own.
 IS_SANITIZED = "asan" in os.environ.pop("LD_PRELOAD", "")
 INDEX_ERROR = 16
-
-
-class Shape(Structure):
-    _fields_ = (("rank", c_int), ("extents", c_int64 * 12))
-
-
-class Buffer(Structure):
-    _fields_ = (("memory", c_void_p), ("offset", c_size_t), ("bytes", c_size_t))
-
-
-class Tensor(Structure):
-    _fields_ = (("buffer", Buffer), ("shape", Shape), ("strides", POINTER(c_int64)))
-
-
-class Options(Structure):
-    _fields_ = (
-        ("schedule", c_int),
-        ("units", c_int),
-        ("wide", c_int),
-        ("error", c_char_p),
-        ("error_bytes", c_size_t),
-    )
-
-
-def int64s(numbers):
-    return (c_int64 * max(len(numbers), 1))(*numbers)
-
-
-def c_tensor(shape, strides=None, buffer=None):
-    steps = None if strides is None else int64s(strides)
-    return Tensor(buffer or Buffer(), Shape(len(shape), tuple(shape)), steps)
-
-
-def c_values(plan, values, rank):
-    """Python's keywords, laid out as the header says."""
-    flat = []
-    for parameter in plan.signature.parameters:
-        value = values[parameter.name]
-        if parameter.kind == "shape":
-            flat += [len(value), *value, *[-7] * (parameter.max_rank - len(value))]
-        else:
-            flat += [sum(1 << axis % rank for axis in value) if parameter.kind == "axes" else value]
-    return int64s(flat)
 
 
 @cache
@@ -78,13 +38,14 @@ def new_folder():
 
 
 def link_flags(backend):
-    """Links OpenCL's loader and NVRTC by path, since wheels have no unversioned names."""
-    if backend == "opencl":
-        in_wheel = host_compiler.sdk_root("opencl") / "lib/libOpenCL.so.1"
-        library = in_wheel if in_wheel.exists() else "-lOpenCL"
-        return [library, f"-Wl,-rpath,{in_wheel.parent}"]
-    folder = host_compiler.sdk_root("cuda") / "lib"
-    return [standin.library(), folder / "libnvrtc.so.13", f"-Wl,-rpath,{folder}"]
+    return [*[standin.library()] * (backend == "cuda"), *host_compiler.link_flags(backend)]
+
+
+def through_c(spec, options):
+    """Has `validate` launch through the C stubs of a new tree."""
+    opsmith.generate(spec, tree := new_folder())
+    flags = (*host_compiler.WARNINGS, *SANITIZERS * IS_SANITIZED)
+    return replace(options, tree=tree, through_c=True, c_flags=flags, long_sum=0)
 
 
 def compile_c(source, *arguments):
@@ -134,7 +95,7 @@ class _ThroughC:
         key = (1 if self.schedule == "cpu" else 2, call.units, call.narrow_limit < 0)
         if key not in self._handles:
             handle, error = c_void_p(), ctypes.create_string_buffer(4096)
-            options = Options(*key, ctypes.cast(error, c_char_p), len(error))
+            options = CreateOptions(*key, ctypes.cast(error, c_char_p), len(error))
             status = self._c(
                 "create_with", byref(self._op), *self._where, byref(options), byref(handle)
             )

@@ -1,8 +1,4 @@
-"""Hypothesis strategies for the keys that every op shares."""
-
-import random
-
-from hypothesis import strategies as st
+"""Random choices of the keys that every op shares."""
 
 from opsmith.dtypes import DTYPES
 from opsmith.ops import FAMILY_OF
@@ -20,9 +16,6 @@ POST_OPS = [
         for operand in ("channel", "full")
     ),
 ]
-
-# Hypothesis favours small and repeated choices, which would leave most schedules untried.
-randoms = st.integers(0, 2**32).map(random.Random)
 
 
 def extents(rng, rank, budget=6000):

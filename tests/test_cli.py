@@ -3,6 +3,7 @@ import json
 import pytest
 
 from harness import run_cli, write_spec
+from planting import plant
 
 TAKE = {"name": "take", "op": "gather", "shape": ["rows", 40], "dtype": "float32"}
 
@@ -19,13 +20,13 @@ def test_generate_build_and_validate(tmp_path):
     (result,) = json.loads(done.stdout)["results"]
     assert (done.returncode, result["level"], result["unreached"]) == (0, "emulated", [])
 
-    with (out / "cuda/take.cu").open("a") as file:
-        file.write("__global__ void careless() { int unused; }")
+    plant(out / "cuda/take.cu", r"\Z", "__global__ void careless() { int unused; }\n")
     done = run_cli("build", out, "--backend", "cuda")
     assert done.returncode == 1
     assert "never referenced" in done.stdout
 
 
+@pytest.mark.slow
 def test_bench_checks_and_times_every_contender(tmp_path):
     spec = write_spec(tmp_path, TAKE | {"examples": [{"rows": 100, "i0": 50}]})
     done = run_cli("bench", spec, "--json", "--seconds", 0, "--backend", "opencl")

@@ -1,15 +1,13 @@
 import numpy as np
 import pytest
-from hypothesis import given
 
 import opsmith
 import strategies
-from harness import assert_conforms, compiled, examples, planned
+from harness import assert_conforms, compiled, drawn, planned
 from strategies import FLOATS, INTEGERS, SIZE_CLASSES
 
 
-def random_spec(rng):
-    op = rng.choice(["col2im", "col2im", "im2col"])
+def random_spec(rng, op):
     dtypes = FLOATS * 2 + INTEGERS + [*SIZE_CLASSES, "bool"] * (op == "im2col")
     spatial, window = strategies.window(rng)
     shape = [rng.choice([1, 2]), rng.choice([1, 3]), *spatial]
@@ -17,8 +15,7 @@ def random_spec(rng):
     return strategies.common_keys(rng, op) | window | {"shape": shape, "dtype": rng.choice(dtypes)}
 
 
-@examples(10)
-@given(strategies.randoms.map(random_spec))
+@pytest.mark.parametrize("spec", drawn(random_spec, ["col2im", "im2col"], each=3))
 def test_random_specs_conform(spec):
     assert_conforms(spec, cases_per_variant=3)
 

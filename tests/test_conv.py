@@ -2,11 +2,10 @@ import random
 
 import numpy as np
 import pytest
-from hypothesis import given
 
 import opsmith
 import strategies
-from harness import EFFORT, TARGETS, assert_conforms, compiled, examples, load, planned
+from harness import EFFORT, TARGETS, assert_conforms, compiled, drawn, load, planned
 from opsmith import planner
 from opsmith.ops import FAMILY_OF
 from opsmith.ops.family import Limits
@@ -18,7 +17,7 @@ CONV = {"op": "conv", "dtype": "float32"}
 SMALLEST_DEVICE = Limits(group_size=256, local_bytes=32768)
 
 
-def random_spec(rng, shares=(0, 0, 0.5, 1)):
+def random_spec(rng, dtype, shares=(0, 0, 0.5, 1)):
     spatial, spec = strategies.window(rng)
     taps = spec.pop("kernel_shape")
     if rng.random() < 0.25:
@@ -40,15 +39,14 @@ def random_spec(rng, shares=(0, 0, 0.5, 1)):
         + taps,
         "group": "groups" if rng.random() < share / 2 else groups,
         "bias": rng.random() < 0.5,
-        "dtype": rng.choice(FLOATS),
+        "dtype": dtype,
     }
     if rng.random() < 0.4:
         spec["post_ops"] = rng.sample(POST_OPS, rng.randint(1, 3))
     return strategies.common_keys(rng, "conv") | spec
 
 
-@examples(8)
-@given(strategies.randoms.map(random_spec))
+@pytest.mark.parametrize("spec", drawn(random_spec, FLOATS, each=2))
 def test_random_specs_conform(spec):
     assert_conforms(spec)
 
@@ -102,8 +100,8 @@ def test_the_oracle_agrees_with_pytorch():
     import torch
 
     for seed in range(60):
-        spec = random_spec(random.Random(seed), shares=[0])
-        item = planned(spec | {"dtype": "float64"})
+        spec = random_spec(random.Random(seed), "float64", shares=[0])
+        item = planned(spec)
         sizes = dict.fromkeys(item.plan.signature.names, 1)
         inputs = cases.make_inputs(item, cases.Case(sizes))
         (want,) = item.family.oracle.reference(item.keys, inputs, sizes).outputs

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-from hypothesis import given
 
 import strategies
-from harness import assert_conforms, compiled, examples, planned, sampled
+from harness import assert_conforms, compiled, drawn, planned
 from opsmith.validate import cases
 from strategies import FLOATS, INTEGERS, SIZE_CLASSES
 
@@ -17,8 +16,7 @@ OPS = [
 ]
 
 
-def random_spec(rng):
-    op = rng.choice([*OPS, "scatter_elements", "scatter"])
+def random_spec(rng, op):
     spec = strategies.common_keys(rng, op)
     shape = strategies.extents(rng, rng.randint(1, 4))
     axis = rng.randrange(len(shape))
@@ -56,40 +54,9 @@ def random_spec(rng):
     }
 
 
-@examples(20)
-@given(strategies.randoms.map(random_spec))
+@pytest.mark.parametrize("spec", drawn(random_spec, OPS, each=2))
 def test_random_specs_conform(spec):
     assert_conforms(spec)
-
-
-@pytest.mark.parametrize(
-    ("op", "reduction", "dtype", "keys"),
-    [
-        ("scatter_elements", "add", "float32", {"deterministic": True}),
-        ("scatter_elements", "mean", "int16", {"include_self": False}),
-        ("scatter_elements", "min", "float64", {}),
-        ("scatter_elements", "none", "b1", {}),
-        ("scatter", "mul", "bfloat16", {"deterministic": True, "include_self": False}),
-        ("scatter", "max", "bool", {}),
-        ("scatter", "none", "b8", {}),
-    ],
-)
-def test_every_scatter_variant_is_reached_and_right(op, reduction, dtype, keys):
-    spec = {
-        "op": op,
-        "reduction": reduction,
-        "dtype": dtype,
-        "rank": 3,
-        "axis": 1,
-        "index_width": 32,
-    }
-    assert [result.unreached for result in assert_conforms(spec | keys)] == [[], [], []]
-
-
-@pytest.mark.parametrize("op", sampled(OPS, 2))
-def test_any_rank(op):
-    spec = {"op": op, "max_rank": 8, "axis": "axis", "dtype": "float32", "index_width": 32}
-    assert_conforms(spec, cases_per_variant=3)
 
 
 def test_any_rank_takes_the_fast_variants_wherever_dims_merge(target):

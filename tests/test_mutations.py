@@ -9,6 +9,7 @@ import pytest
 import opsmith
 from harness import TARGETS, run_cli, write_spec
 from opsmith.validate import validate
+from planting import plant
 
 F32 = {"name": "k", "dtype": "float32", "index_width": 32}
 GATHER = F32 | {"op": "gather_elements", "rank": 3, "axis": 2}
@@ -27,100 +28,79 @@ POOL = F32 | {
     "pads": 1,
 }
 AVERAGE = F32 | {"op": "avg_pool", "shape": [2, 3, 30, 30], "kernel_shape": 7, "dtype": "float16"}
-TO_HALF = r"total = from_float16(to_float16(total + \1));"
+BFLOAT_SUM = SUM | {"dtype": "bfloat16"}
+LOG_SUM = SUM | {"reduction": "log_sum_exp"}
+COLUMN_SUM = SUM | {"axes": [0]}
+CUDA, OPENCL, ON_CPU = ("cuda/k.cu", "gpu"), ("opencl/k.cl", "gpu"), ("opencl/k.cl", "cpu")
+NO_TAIL = r"for \(; (\w+) < \w+; \+\+\1\)", "for (; false;)"
 
-# The spec, the file and schedule, a pattern and its replacement, and whether it takes --sanitize.
+# The spec, the file and schedule, a pattern and its replacement. Patterns name no local variable.
 MUTANTS = {
-    "a dropped barrier": (
-        LONG_SUM,
-        "cu",
-        "gpu",
-        r"(states\[lane\] = state;)\s+__syncthreads\(\);",
-        r"\1",
-        True,
+    "a wrong shuffle mask": (SUM, CUDA, "0xffffffffu", "0xffffu"),
+    "an off-by-one bound": (FOLD, CUDA, r"if \((\w+) < (\w+)\) \{", r"if (\1 <= \2) {"),
+    "a copy one past the end": (COPY, CUDA, r"< 99\b", "<= 99"),
+    "a dropped tail": (SUM, ON_CPU, *NO_TAIL),
+    "a half-precision accumulator": (
+        AVERAGE,
+        CUDA,
+        r"(\w+) \+= (\w+);",
+        r"\1 = from_float16(to_float16(\1 + \2));",
     ),
-    "a dropped barrier on OpenCL": (
-        LONG_SUM,
-        "cl",
-        "gpu",
-        r"(states\[lane\] = state;)\s+barrier\(\w+\);",
-        r"\1",
-        True,
+    "a NaN-dropping max": (POOL, ON_CPU, r"return (\w+) != \1 \? \1 : (\w+);", r"return \2;"),
+    "a truncating bfloat16": (BFLOAT_SUM, CUDA, r"0x7fffu \+ \(\w+ >> 16 & 1u\)", "0"),
+    "a dropped carry": (COLUMN_SUM, ON_CPU, r"(\w+) == \1 \? \1 : ", ""),
+    "a dropped carry on a GPU": (SUM, CUDA, r"(\w+) == \1 \? \1 : ", ""),
+    "log_sum_exp clamps at -12": (LOG_SUM, ON_CPU, r"-87\.0f", "-12.0f"),
+    "a wrong streaming store": (FOLD, ON_CPU, r"STREAM\(vload8\(1,", "STREAM(vload8(0,"),
+    "a wrong dim merge": (GATHER, ("opencl/k.py", "cpu"), r"if d1 == i1", "if True"),
+    "a wrong stride in a C stub": (
+        SUM,
+        ("opencl/k.c", "gpu"),
+        r"(int64_t \w+_stride = )",
+        r"\g<1>1 + ",
     ),
-    "+= for an atomic": (
-        SCATTER,
-        "cu",
-        "gpu",
-        r"atomicAdd\(&(out\[\w+\]), (.*)\);",
-        r"\1 += \2;",
-        True,
-    ),
+    "an unwritten output": (POOL, OPENCL, r"out\[(\w+)\] =", r"if (\1 != 1) out[\1] ="),
+    "a short workspace": (HALF_SCATTER, ("cuda/k.py", "gpu"), r"scratch\(3000,", "scratch(2900,"),
+    "an unreported bad index": (SLICES, ON_CPU, r"\*bad_index = 1;", ""),
+    "a crash": (FOLD, ON_CPU, r"image \+= image_start;", "image -= 1L << 44;"),
+    "a hang": (LONG_SUM, CUDA, "/= 2", "/= 1"),
+}
+NEED_SANITIZERS = {
+    "a dropped barrier": (LONG_SUM, CUDA, r"(\] = \w+;)\s+__syncthreads\(\);", r"\1"),
+    "a dropped barrier on OpenCL": (LONG_SUM, OPENCL, r"(\] = \w+;)\s+barrier\(\w+\);", r"\1"),
+    "+= for an atomic": (SCATTER, CUDA, r"atomicAdd\(&(out\[.*?\]), (.*)\);", r"\1 += \2;"),
     "+= for an atomic on OpenCL": (
         SCATTER,
-        "cl",
-        "gpu",
-        r"atomic_add_global_f32\(&(out\[\w+\]), (.*)\);",
+        OPENCL,
+        r"atomic_add_global_f32\(&(out\[.*?\]), (.*)\);",
         r"\1 += \2;",
-        True,
     ),
-    "a wrong shuffle mask": (SUM, "cu", "gpu", "0xffffffffu", "0xffffu", False),
-    "an off-by-one bound": (FOLD, "cu", "gpu", "i < count", "i <= count", False),
-    "a copy one past the end": (COPY, "cu", "gpu", "i < 99", "i <= 99", False),
     "a read one past the end": (
         SUM,
-        "cu",
-        "gpu",
-        r"n < count \? from\[n\] : 0",
-        "n <= count ? ((volatile float *)from)[n] : 0",
-        True,
+        CUDA,
+        r"(\w+) < (\w+) \? (\w+)\[\1\] : 0",
+        r"\1 <= \2 ? ((volatile float *)\3)[\1] : 0",
     ),
-    "a dropped tail": (SUM, "cl", "cpu", r"for \(; total_at < count; ", "for (; false; ", False),
-    "a half-precision accumulator": (AVERAGE, "cu", "gpu", r"total \+= (value);", TO_HALF, False),
-    "a NaN-dropping max": (
-        POOL,
-        "cl",
-        "cpu",
-        r"return a != a \? a : winner;",
-        "return fmax(a, b);",
-        False,
-    ),
-    "a wrong dim merge": (GATHER, "cl.py", "cpu", "if d1 == i1", "if True", False),
     "a 32-bit offset in a 64-bit variant": (
         FOLD | {"index_width": "auto"},
-        "cu",
-        "gpu",
-        r"image\[i\] =",
-        "image[(int)i] =",
-        True,
+        CUDA,
+        r"image\[(.*?)\] =",
+        r"image[(int)(\1)] =",
     ),
-    "an unwritten output": (POOL, "cl", "gpu", r"out\[i\] =", "if (i != 1) out[i] =", False),
-    "a short workspace": (
-        HALF_SCATTER,
-        "cu.py",
-        "gpu",
-        r"scratch\(3000, 4\)",
-        "scratch(2900, 4)",
-        False,
-    ),
-    "a misaligned vector load": (SLICES, "cu", "gpu", r"\(size_t\)from % 16 == 0", "true", True),
-    "an unreported bad index": (SLICES, "cl", "cpu", r"\*bad_index = 1;", "", False),
-    "a crash": (FOLD, "cl", "cpu", "image \\+= image_start;", "image -= 1L << 44;", False),
-    "a hang": (LONG_SUM, "cu", "gpu", "gap /= 2", "gap /= 1", False),
+    "a misaligned vector load": (SLICES, CUDA, r"\(size_t\)\w+ % 16 == 0", "true"),
 }
 
 
 def planted(tmp_path, spec, file, pattern, replacement):
     opsmith.generate(spec, tmp_path / "tree")
-    path = tmp_path / "tree" / ("cuda" if file.startswith("cu") else "opencl") / f"k.{file[-2:]}"
-    text, count = re.subn(pattern, replacement, path.read_text())
-    assert count, "the kernel no longer has the line that this fault changes"
-    path.write_text(text)
+    plant(tmp_path / "tree" / file, pattern, replacement)
     return tmp_path / "tree"
 
 
-@pytest.mark.parametrize("fault", MUTANTS)
+@pytest.mark.parametrize("fault", [*MUTANTS, *NEED_SANITIZERS])
 def test_validate_catches(fault, tmp_path):
-    spec, file, schedule, pattern, replacement, sanitize = MUTANTS[fault]
+    spec, (file, schedule), pattern, replacement = (MUTANTS | NEED_SANITIZERS)[fault]
+    sanitize = fault in NEED_SANITIZERS
     if schedule == "cpu" and TARGETS[0].schedule != "cpu":
         pytest.skip("no OpenCL device is a CPU")
     tree = planted(tmp_path, spec, file, pattern, replacement)
@@ -133,10 +113,10 @@ def test_validate_catches(fault, tmp_path):
 
 @pytest.mark.opencl_cpu
 def test_a_failure_is_small_and_can_be_repeated(tmp_path):
-    tree = planted(tmp_path, SUM, "cl", r"for \(; total_at < count; ", "for (; false; ")
+    tree = planted(tmp_path, SUM, "opencl/k.cl", *NO_TAIL)
     done = run_cli("validate", write_spec(tmp_path, SUM), "--tree", tree)
     assert done.returncode == 1
-    assert "2 passed, 1 failed" in done.stdout
+    assert "4 passed, 2 failed" in done.stdout
     failure = re.search(r"with d0=1, d1=1, .*: out\[0, 0\] is .*", done.stdout)
     command = shlex.split(re.search("To repeat: (.*)", done.stdout)[1])
     assert failure

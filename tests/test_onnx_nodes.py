@@ -28,7 +28,12 @@ def test_every_op_has_cases():
     assert {case.model.graph.node[0].op_type for case in CASES} == TRANSLATORS.keys()
 
 
-@pytest.mark.parametrize("case", sampled(CASES, 12), ids=lambda case: case.name)
+def some_slow(cases):
+    slow = pytest.mark.slow
+    return [x if n % 3 == 0 else pytest.param(x, marks=slow) for n, x in enumerate(cases)]
+
+
+@pytest.mark.parametrize("case", some_slow(sampled(CASES, 4)), ids=lambda case: case.name)
 def test_node(case, target):
     (node,) = case.model.graph.node
     attributes = {item.name: helper.get_attribute_value(item) for item in node.attribute}

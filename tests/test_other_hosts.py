@@ -11,15 +11,8 @@ from opsmith.devices import cuda
 from opsmith.devices.emulator import standin
 from opsmith.validate.checkers import asan_runtime
 
-CONFORMANCE = [
-    "test_cases.py",
-    "test_onnx_nodes.py",
-    "test_indexing.py",
-    "test_reduce.py",
-    "test_columns.py",
-    "test_pool.py",
-    "test_conv.py",
-]
+SLOW = ["onnx_nodes", "every_variant", "indexing", "reduce", "columns", "pool", "conv"]
+CONFORMANCE = ["cases", *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)]
 
 
 def rerun(files, tmp_path, **environment):
@@ -36,7 +29,7 @@ def rerun(files, tmp_path, **environment):
 @pytest.mark.parametrize("file", CONFORMANCE)
 def test_through_c_under_asan_and_ubsan(file, tmp_path):
     rerun(
-        [file, "-k", "random or any_rank or test_case or test_node"],
+        [f"test_{file}.py", "-m", "not slow", "-k", "random or variant or test_case or test_node"],
         tmp_path,
         THROUGH="c",
         EFFORT=str(0.3 * EFFORT),

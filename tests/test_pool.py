@@ -1,13 +1,17 @@
+import tracemalloc
+
 import numpy as np
 import pytest
-from hypothesis import given
 
 import opsmith
 import strategies
-from harness import assert_conforms, compiled, examples, planned
+from harness import assert_conforms, compiled, drawn, planned
+from opsmith.ops.pool import FAMILY
 from opsmith.validate import cases
-from opsmith.validate.checking import check_call
+from opsmith.validate.calls import check_call
 from strategies import FLOATS, INTEGERS, POST_OPS
+
+OPS = list(FAMILY.keys)
 
 
 def laid_out(layout, batch, channels, spatial):
@@ -16,18 +20,7 @@ def laid_out(layout, batch, channels, spatial):
     return [batch, channels // 8 % 3 + 1, *spatial, int(layout[4:-1])]
 
 
-def random_spec(rng):
-    op = rng.choice(
-        [
-            "max_pool",
-            "max_pool",
-            "avg_pool",
-            "lp_pool",
-            "max_pool_grad",
-            "avg_pool_grad",
-            "lp_pool_grad",
-        ]
-    )
+def random_spec(rng, op):
     spatial, spec = strategies.window(rng)
     spec["ceil_mode"] = rng.random() < 0.4
     if rng.random() < 0.3:
@@ -52,8 +45,7 @@ def random_spec(rng):
     return strategies.common_keys(rng, op) | spec
 
 
-@examples(15)
-@given(strategies.randoms.map(random_spec))
+@pytest.mark.parametrize("spec", drawn(random_spec, OPS, each=2))
 def test_random_specs_conform(spec):
     assert_conforms(spec)
 
@@ -82,6 +74,43 @@ def test_the_gradient_of_abutting_windows_is_repeated(shape, taps):
     spec = {"op": "avg_pool_grad", "layout": "nhwc", "shape": shape, "dtype": "bfloat16"}
     results = assert_conforms(spec | {"kernel_shape": taps, "strides": taps, "index_width": 32})
     assert "repeats_i32" in results[0].reached
+
+
+@pytest.mark.parametrize(
+    ("rows", "value", "keys"),
+    [
+        (2**25, 1, {}),
+        (2**20, 0.1, {}),
+        (2**20, 0.1, {"layout": "nhwc"}),
+        (2**20, 0.1, {"kernel_shape": None, "output_shape": [1, 2]}),
+        (2**20, 0.1, {"op": "lp_pool", "p": 1}),
+    ],
+)
+def test_a_tall_window_keeps_its_accuracy(rows, value, keys, target):
+    shape = laid_out(keys.get("layout", "nchw"), 1, 1, [rows, 2])
+    spec = {"op": "avg_pool", "shape": shape, "kernel_shape": [rows, 1], "dtype": "float32"} | keys
+    got = compiled(spec, target)(np.full(shape, value, np.float32))
+    np.testing.assert_allclose(got, value * (rows if "p" in keys else 1), rtol=3e-7)
+
+
+def test_many_windows_over_one_point_keep_their_accuracy(target):
+    size = 2**13
+    spec = {"shape": [1, 1, 1], "kernel_shape": size, "pads": size - 1, "dtype": "float32"}
+    grad = np.full((1, 1, size), 0.1, np.float32)
+    for op, more in (("avg_pool_grad", []), ("max_pool_grad", [np.zeros(grad.shape, np.int64)])):
+        got = compiled(spec | {"op": op}, target)(grad, *more)
+        np.testing.assert_allclose(got, 0.1 * size, rtol=3e-7)
+
+
+def test_the_oracle_holds_few_windows_at_a_time():
+    spec = {"op": "max_pool", "shape": [1, 1, 200, 200], "kernel_shape": 51, "dtype": "float32"}
+    item = planned(spec)
+    inputs = cases.make_inputs(item, cases.Case({}))
+    tracemalloc.start()
+    item.family.oracle.reference(item.keys, inputs, {})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 150 * 150 * 51 * 51 * 4
 
 
 def test_all_layouts_agree(target):

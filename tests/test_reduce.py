@@ -1,16 +1,14 @@
 import numpy as np
 import pytest
-from hypothesis import given
 
 import opsmith
 import strategies
-from harness import assert_conforms, compiled, examples, planned
+from harness import assert_conforms, compiled, drawn, planned
 from opsmith.ops.reduce.reductions import REDUCTIONS
 from strategies import FLOATS, INTEGERS
 
 
-def random_spec(rng):
-    name = rng.choice(list(REDUCTIONS))
+def random_spec(rng, name):
     spec = strategies.common_keys(rng, "reduce") | {
         "reduction": name,
         "keepdims": rng.random() < 0.5,
@@ -39,24 +37,9 @@ def random_spec(rng):
     }
 
 
-@examples(16)
-@given(strategies.randoms.map(random_spec))
+@pytest.mark.parametrize("spec", drawn(random_spec, REDUCTIONS))
 def test_random_specs_conform(spec):
     assert_conforms(spec)
-
-
-@pytest.mark.parametrize(("number", "name"), list(enumerate(REDUCTIONS)))
-def test_each_reduction_reaches_every_variant(number, name):
-    axes = [[1], [0, 2]][number % 2]
-    spec = {
-        "op": "reduce",
-        "reduction": name,
-        "rank": 3,
-        "axes": axes,
-        "dtype": "float32",
-        "index_width": 32,
-    }
-    assert [result.unreached for result in assert_conforms(spec)] == [[], [], []]
 
 
 ANY_RANK = {
@@ -84,10 +67,6 @@ def test_sizes_around_every_threshold(target):
                     shape,
                     axis,
                 )
-
-
-def test_any_rank():
-    assert_conforms(ANY_RANK)
 
 
 @pytest.mark.parametrize(
@@ -133,6 +112,9 @@ def test_long_and_awkward_sums_stay_accurate(axis, target):
     )
     far = (1e6 + np.random.default_rng(0).standard_normal((2**16, 9))).astype(np.float32)
     np.testing.assert_allclose(reduced("var", far), far.astype(np.float64).var(0), rtol=1e-5)
+    ramp = np.linspace(0, 4, 2**20, dtype=np.float32)[:, None] * np.ones(9)
+    np.testing.assert_allclose(reduced("var", ramp), ramp.var(0), rtol=2e-6)
+    np.testing.assert_allclose(reduced("log_sum_exp", ramp), np.log(np.exp(ramp).sum(0)), rtol=3e-7)
     edges = np.array([[3e38, -np.inf, np.inf, -1e30, np.nan]] * 40)
     np.testing.assert_allclose(reduced("log_sum_exp", edges), edges[0])
 

@@ -16,7 +16,7 @@ from harness import ROOT
 from opsmith import planner
 from opsmith.devices import host_compiler
 from opsmith.ops.oracle import Chance
-from opsmith.validate import cases
+from opsmith.validate import c_stubs, cases
 
 STOCK = {item.plan.name: item for item in planner.load(ROOT / "specs/stock.toml").kernels}
 OVERFLOW = "6"
@@ -82,9 +82,9 @@ def test_plans_agree(name, seed, schedule, units, in_place):
     values, in_place = cases.keywords(item.plan, sizes), in_place and signature.replaces_input
     views = [tensor.view and cases.view_of(tensor, sizes) for tensor in signature.inputs]
     views = [view and (*view, *[0] * 12) for view in views]
-    inputs = (hosts.Tensor * len(shapes))(*map(hosts.c_tensor, shapes, views))
-    options = hosts.Options(1 if schedule == "cpu" else 2, units)
-    c_values = hosts.c_values(item.plan, values, len(shapes[0]))
+    inputs = (c_stubs.Tensor * len(shapes))(*map(c_stubs.c_tensor, shapes, views))
+    options = c_stubs.CreateOptions(1 if schedule == "cpu" else 2, units)
+    c_values = c_stubs.c_values(item.plan, values, len(shapes[0]))
     in_c = probe()(ctypes.byref(op), ctypes.byref(options), in_place, inputs, c_values).decode()
 
     runtime = importlib.import_module("generated.opencl._opsmith_plan")

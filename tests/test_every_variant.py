@@ -1,0 +1,62 @@
+"""Every op with run-time extents and windows, which gives it all of its variants. Each must run."""
+
+import pytest
+
+from harness import assert_conforms
+from opsmith.ops import FAMILY_OF
+from opsmith.ops.reduce.reductions import REDUCTIONS
+
+SLICED = {"rank": 3, "axis": 1}
+ANY_RANK = {"max_rank": 8, "axis": "axis"}
+WINDOW = {"kernel_shape": ["kh", "kw"], "strides": ["sh", "sw"], "pads": ["ph", "pw"] * 2}
+IMAGES = {"rank": 4}
+POOLS = [op for op in FAMILY_OF if "pool" in op]
+INDEXING = [op for op in FAMILY_OF if op.startswith(("gather", "scatter"))]
+
+
+def slow(op, keys):
+    return pytest.param(op, keys, marks=pytest.mark.slow)
+
+
+# `make test` has every op and every variant, and `make test-all` the other pairs of the two.
+FORMS = [
+    ("gather", ANY_RANK),
+    ("gather_elements", ANY_RANK),
+    ("gather_grad", SLICED),
+    ("gather_elements_grad", ANY_RANK),
+    ("scatter_elements", SLICED | {"reduction": "add", "deterministic": True}),
+    ("scatter_elements", SLICED | {"reduction": "mean", "dtype": "int16", "include_self": False}),
+    ("scatter_elements", SLICED | {"dtype": "b1"}),
+    ("scatter", SLICED | {"reduction": "mul", "dtype": "bfloat16", "deterministic": True}),
+    ("scatter", SLICED | {"reduction": "max", "dtype": "bool"}),
+    slow("scatter_elements", SLICED | {"reduction": "min", "dtype": "float64"}),
+    slow("scatter", SLICED | {"dtype": "b8"}),
+    *(slow(op, ANY_RANK) for op in INDEXING if "scatter" in op or op == "gather_grad"),
+    ("reduce", {"reduction": "argmax", "max_rank": 5, "axes": "axes", "dtype": "int32"}),
+    *(
+        ("reduce", keys) if name in ("sum", "max", "var", "log_sum_exp") else slow("reduce", keys)
+        for name in REDUCTIONS
+        for keys in [{"reduction": name, "rank": 3, "axes": [1]}]
+    ),
+    ("col2im", IMAGES | WINDOW),
+    ("im2col", IMAGES | WINDOW),
+    *((op, IMAGES | WINDOW) for op in POOLS),
+    ("avg_pool", IMAGES | {"output_shape": ["oh", "ow"]}),
+    ("avg_pool_grad", IMAGES | WINDOW | {"layout": "nhwc"}),
+    *(slow(op, IMAGES | WINDOW | {"layout": "nhwc"}) for op in POOLS if op != "avg_pool_grad"),
+    *(slow(op, IMAGES | {"output_shape": ["oh", "ow"]}) for op in POOLS if op != "avg_pool"),
+    ("conv", IMAGES | {"weights_shape": ["m", "c", "kh", "kw"], "group": "groups"}),
+]
+
+
+def test_no_op_is_left_out():
+    assert {form[0] for form in FORMS if not hasattr(form, "marks")} == FAMILY_OF.keys()
+
+
+def described(value):
+    return "-".join(map(str, value.values())) if isinstance(value, dict) else value
+
+
+@pytest.mark.parametrize(("op", "keys"), FORMS, ids=described)
+def test_every_variant_runs_and_is_right(op, keys):
+    assert_conforms({"op": op, "dtype": "float32", "index_width": 32} | keys)
