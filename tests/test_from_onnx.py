@@ -7,7 +7,7 @@ from onnx import TensorProto, helper
 
 import opsmith
 from harness import run_cli
-from opsmith.interop.from_onnx import from_onnx
+from opsmith.onnx.from_onnx import from_onnx
 from opsmith.validate import validate
 
 LIGHT = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))

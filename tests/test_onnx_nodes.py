@@ -8,7 +8,7 @@ from onnx import helper
 from onnx.backend.test.case.node import collect_testcases
 
 from harness import compiled, sampled
-from opsmith.interop.from_onnx import TRANSLATORS
+from opsmith.onnx.from_onnx import TRANSLATORS
 from opsmith.ops.onnx_node import Input, Node
 
 # It counts what ceil_mode adds beyond the pads, which ONNX Runtime and Opsmith do not.

@@ -8,10 +8,10 @@ import pytest
 
 import opsmith
 from harness import run_cli, write_spec
-from opsmith.api import tuning_file
 from opsmith.errors import TuningWarning
 from opsmith.tune import search, trials, tune
 from opsmith.tune.space import Space
+from opsmith.tuning import file as tuning_file
 
 pytestmark = pytest.mark.opencl_cpu
 

@@ -11,7 +11,7 @@ _PACKAGE = Path(__file__).resolve().parent
 _INSTALLED = _PACKAGE / "_templates"
 
 TEMPLATES = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent.parent / "templates"
-PYTHON_SUPPORT = TEMPLATES / "host" / "support" / "python"
+PYTHON_SUPPORT = _PACKAGE / "runtime"
 C_SUPPORT = TEMPLATES / "host" / "support" / "c"
 
 

@@ -1,32 +1,22 @@
-"""Loading the stubs' own support files, so that Opsmith and generated trees share one launcher."""
+"""Running stubs on `opsmith.runtime`, so that Opsmith and generated trees share one launcher."""
 
 from __future__ import annotations
 
 import importlib
-import sys
-from importlib.machinery import ModuleSpec
-from importlib.util import module_from_spec
 from types import ModuleType
 from typing import Any
 
-from opsmith.paths import PYTHON_SUPPORT
-
-_PACKAGE = "opsmith._stubs"
+from opsmith import runtime
 
 
 def support(name: str) -> Any:
-    """The support module `_opsmith_NAME`."""
-    if _PACKAGE not in sys.modules:
-        spec = ModuleSpec(_PACKAGE, None, is_package=True)
-        spec.submodule_search_locations = [str(PYTHON_SUPPORT)]
-        sys.modules.setdefault(_PACKAGE, module_from_spec(spec))
-    return importlib.import_module(f"{_PACKAGE}._opsmith_{name}")
+    """The runtime's module `_opsmith_NAME`, imported only now: some need a driver's library."""
+    return importlib.import_module(f"{runtime.__name__}._opsmith_{name}")
 
 
 def import_stub(name: str, text: str) -> Any:
-    """A rendered stub as a module, as if it lay beside the support files."""
-    support("plan")
-    module = ModuleType(f"{_PACKAGE}.{name}")
-    module.__package__ = _PACKAGE
+    """A rendered stub as a module, as if it lay beside the runtime's."""
+    module = ModuleType(f"{runtime.__name__}.{name}")
+    module.__package__ = runtime.__name__
     exec(compile(text, f"<stub {name}>", "exec"), module.__dict__)
     return module

@@ -15,8 +15,8 @@ from opsmith.support import import_stub
 # The planner and the templates are imported where they are used: a cached kernel needs neither.
 if TYPE_CHECKING:
     from opsmith import planner
-    from opsmith.api.tuned import TuningSource
     from opsmith.plan.model import Plan
+    from opsmith.tuning.applying import TuningSource
 
 
 def compile(
@@ -44,7 +44,7 @@ def compile(
     def render() -> bytes:
         item = _only_kernel(spec)
         if tuning and target.backend != "cuda-emulator":
-            from opsmith.api.tuned import Tuning
+            from opsmith.tuning.applying import Tuning
 
             item = Tuning(tuning).apply(item, target.dialect, *identity(target, device, queue))
         return json.dumps(rendered(item.plan, target)).encode()

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from opsmith import planner
-from opsmith.api.tuned import Tuning, TuningSource
 from opsmith.emit.describe import tensor_lines
 from opsmith.plan.expr import Apply, Named, Value, all_of
 from opsmith.plan.model import Launch, Repeat, Schedule, Variant
 from opsmith.plan.printing import SpecPrinter
+from opsmith.tuning.applying import Tuning, TuningSource
 
 _show = SpecPrinter()
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from opsmith import planner
 from opsmith.api.progress import Progress, silently
 from opsmith.api.targets import checked_options
-from opsmith.api.tuned import Tuning, TuningSource
 from opsmith.emit import output
 from opsmith.emit.dialect import DIALECTS
 from opsmith.emit.tree import render_tree
+from opsmith.tuning.applying import Tuning, TuningSource
 
 
 def generate(

@@ -287,7 +287,7 @@ def merge_tuning(
     out: Annotated[Path, typer.Option("--out", "-o", help="The tuning file to add to.")],
 ) -> None:
     """Combine tuning files."""
-    from opsmith.api.tuning_file import merge
+    from opsmith.tuning.file import merge
 
     print(f"{out}: {merge(files, out)} entries")
 
@@ -311,7 +311,7 @@ def from_onnx(
 ) -> None:
     """Write a spec for a model's nodes, and list those that it skips."""
     from opsmith.cli import reports
-    from opsmith.interop.from_onnx import from_onnx
+    from opsmith.onnx.from_onnx import from_onnx
 
     given = _parse_sizes(dim or ())
     dims = {

@@ -1,1 +1,1 @@
-"""Meeting other tools where they are."""
+"""The former name of `opsmith.onnx`, which programs may still import."""

@@ -13,15 +13,15 @@ from os import PathLike
 from pathlib import Path
 
 from opsmith import planner
-from opsmith.api import tuning_file
 from opsmith.api.targets import choose_target
-from opsmith.api.tuned import problem_digest, source_digest
-from opsmith.api.tuning_file import Entry
 from opsmith.bench.rows import timed_sizes
 from opsmith.errors import BuildError
 from opsmith.ops.family import Limits
 from opsmith.tune import trials
 from opsmith.tune.space import Settings, Space, label
+from opsmith.tuning import file as tuning_file
+from opsmith.tuning.applying import problem_digest, source_digest
+from opsmith.tuning.file import Entry
 from opsmith.validate.worker import Worker, WorkerDiedError
 
 _ROUNDS, _FINAL_ROUNDS = 7, 41

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TypeAlias
 
 from opsmith import planner
-from opsmith.api.compiling import rendered
-from opsmith.api.targets import Target
-from opsmith.api.tuning_file import Entry, parsed, read_entries
 from opsmith.emit.dialect import DIALECTS
+from opsmith.emit.source import render_source
+from opsmith.emit.tree import python_stub
 from opsmith.errors import BadKeyError, TuningWarning, UsageError
+from opsmith.tuning.file import Entry, parsed, read_entries
 
 TuningSource: TypeAlias = str | PathLike[str] | Sequence[str | PathLike[str]] | None
 
@@ -39,8 +39,9 @@ def problem_digest(item: planner.Planned) -> str:
 
 
 def source_digest(item: planner.Planned, backend: str, schedule: str) -> str:
-    _, stub, source = rendered(planner.replan(item, name="kernel").plan, Target(backend, schedule))
-    return _digest(source + stub)
+    plan = planner.replan(item, name="kernel").plan
+    source = render_source(plan, DIALECTS[backend], [schedule])
+    return _digest(source.text + python_stub(source))
 
 
 class Tuning:

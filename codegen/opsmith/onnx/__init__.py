@@ -1,0 +1,1 @@
+"""Meeting other tools where they are."""

@@ -1,0 +1,1 @@
+"""Tuning files: their format, and applying them to plans. `tune` makes them."""
