@@ -4,7 +4,7 @@ import pytest
 
 import opsmith
 from harness import TARGETS, planned
-from opsmith.emit.dialect import DIALECTS
+from opsmith.backends import DIALECTS
 from opsmith.emit.source import render_source
 from opsmith.ops import FAMILY_OF
 from opsmith.validate.checking import check_kernel

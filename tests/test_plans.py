@@ -5,7 +5,7 @@ import pytest
 
 import opsmith
 from harness import compiled, planned
-from opsmith.emit.dialect import DIALECTS
+from opsmith.backends import DIALECTS
 from opsmith.emit.source import render_source
 
 BAKED = {

@@ -1,3 +1,4 @@
+<%namespace name="backend" file="/${context['source'].dialect.template}"/>\
 <%!
     from opsmith.emit.describe import BANNER
     from opsmith.emit.embedded import string_lines
@@ -192,14 +193,7 @@ static const ${prefix}_function function_table[] = {
 
 /* Checks the shapes, picks a variant and lists its launches. */
 ${lay_out("\n".join([f"static int plan({prefix}_call *call)", "{", *locals, body, "}"]))}
-% if api == "cu":
-#ifdef ${P}_EMBED_CUBINS
-#include "${plan.name}.cubins.inc"
-#if SOURCE_DIGEST != ${source_digest(source.text)}
-#error "${plan.name}.cubins.inc is stale: run opsmith build --embed-cubins again"
-#endif
-#else
-% endif
+<%backend:c_code name="${plan.name}" digest="${source_digest(source.text)}">\
 /* ${plan.name}.${source.dialect.extension}, a line at a time: C99 limits the length of one string. */
 static const char *const source_lines[] = {
 % for line in string_lines(source.text):
@@ -207,9 +201,7 @@ static const char *const source_lines[] = {
 % endfor
     NULL,
 };
-% if api == "cu":
-#endif
-% endif
+</%backend:c_code>\
 
 static const ${prefix}_stub stub = {
     .tensors = tensor_table,
@@ -230,15 +222,7 @@ static const ${prefix}_stub stub = {
     .functions = function_table,
     .function_count = ${len(source.entries)},
 % endif
-% if api == "cu":
-#ifdef ${P}_EMBED_CUBINS
-    .cubins = cubin_table,
-#else
-    .lines = source_lines,
-#endif
-% else:
-    .lines = source_lines,
-% endif
+${backend.c_code_field()}\
     .plan = plan,
 };
 

@@ -1,3 +1,4 @@
+<%namespace name="backend" file="/${context['source'].dialect.template}"/>\
 <%!
     from opsmith.emit.describe import BANNER, tensor_lines
     from opsmith.emit.host import Scope, python_call, python_message, python_tuple
@@ -71,7 +72,7 @@ ${inner}return
 % endfor
 </%def>\
 <%
-    plan, signature, backend = source.plan, source.plan.signature, source.dialect.name
+    plan, signature = source.plan, source.plan.signature
     top = Scope.python()
 %>\
 """${plan.name}: ${plan.summary}.
@@ -85,11 +86,7 @@ ${BANNER}
 
 from pathlib import Path
 
-% if backend == "opencl":
-from ._opsmith_opencl import OpenCLKernel
-% else:
-from ._opsmith_cuda import CudaKernel
-% endif
+${backend.python_import()}\
 ${python_call("", "from ._opsmith_plan import ", *stub.python_imports, bare=True)}
 % if stub.python_functions:
 ${python_call("", "from ._opsmith_sizes import ", *stub.python_functions, bare=True)}
@@ -182,14 +179,4 @@ ${variants(top.child(), "        ", schedule)}\
 % endfor
 
 
-% if backend == "opencl":
-def load(queue, schedule=None, source=None):
-    """Builds the kernel for a PyOpenCL queue. The schedule defaults to the device's own."""
-    source = source or Path(__file__).with_suffix(".cl").read_text(encoding="utf-8")
-    return OpenCLKernel(SIGNATURE, plan, source, queue, schedule)
-% else:
-def load(driver=None, source=None):
-    """Builds the kernel for the current CUDA context, or else for the first device."""
-    source = source or Path(__file__).with_suffix(".cu").read_text(encoding="utf-8")
-    return CudaKernel(SIGNATURE, plan, source, driver)
-% endif
+${backend.python_load()}\

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from opsmith.api.targets import Target, choose_target
 from opsmith.cache import cached
-from opsmith.devices import cuda, opencl
+from opsmith.devices import opencl
 from opsmith.errors import SpecError, UsageError
 from opsmith.support import import_stub
 
@@ -43,7 +43,7 @@ def compile(
 
     def render() -> bytes:
         item = _only_kernel(spec)
-        if tuning and target.backend != "cuda-emulator":
+        if tuning and target.runner.is_device:
             from opsmith.tuning.applying import Tuning
 
             item = Tuning(tuning).apply(item, target.dialect, *identity(target, device, queue))
@@ -81,27 +81,16 @@ def _only_kernel(spec: planner.SpecSource) -> planner.Planned:
 
 def rendered(plan: Plan, target: Target) -> tuple[str, str, str]:
     """The kernel's name, its stub and its source."""
-    from opsmith.emit.dialect import DIALECTS
     from opsmith.emit.source import render_source
     from opsmith.emit.tree import python_stub
 
-    source = render_source(plan, DIALECTS[target.dialect], [target.schedule])
+    source = render_source(plan, target.runner.dialect, [target.schedule])
     return plan.name, python_stub(source), source.text
 
 
 def identity(target: Target, device: int | str | None = None, queue: Any = None) -> tuple[str, str]:
     """The names of a real device and of its driver."""
-    if target.backend == "opencl":
-        found = (queue or opencl.shared_queue(device, target.schedule)).device
-        return found.name.strip(), f"{found.platform.name} {found.driver_version}".strip()
-    driver = _gpu_driver(device)
-    return driver.name, f"CUDA {driver.version}"
-
-
-def _gpu_driver(device: int | str | None) -> Any:
-    if not (device is None or str(device).isdigit()):
-        raise UsageError(f"a CUDA device is chosen by its number, not by {device!r}")
-    return cuda.gpu_driver(None if device is None else int(device))
+    return target.runner.identity(target.schedule, device, queue)
 
 
 def load_plan(
@@ -118,10 +107,4 @@ def load_stub(
     device: int | str | None = None,
     queue: Any = None,
 ) -> Any:
-    if target.backend == "opencl":
-        queue = queue or opencl.shared_queue(device, target.schedule)
-        return import_stub(name, stub).load(queue, target.schedule, source)
-    from opsmith.devices.emulator.driver import emulator_driver
-
-    driver = _gpu_driver(device) if target.backend == "cuda" else emulator_driver()
-    return import_stub(name, stub).load(driver, source)
+    return target.runner.load(import_stub(name, stub), source, target.schedule, device, queue)

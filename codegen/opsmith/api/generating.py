@@ -8,8 +8,8 @@ from pathlib import Path
 from opsmith import planner
 from opsmith.api.progress import Progress, silently
 from opsmith.api.targets import checked_options
+from opsmith.backends import BACKENDS, DIALECTS
 from opsmith.emit import output
-from opsmith.emit.dialect import DIALECTS
 from opsmith.emit.tree import render_tree
 from opsmith.tuning.applying import Tuning, TuningSource
 
@@ -33,7 +33,8 @@ def generate(
     backends = [
         name
         for name, dialect in DIALECTS.items()
-        if (backend or name).startswith(name) and schedule in (None, *dialect.schedules)
+        if (not backend or BACKENDS[backend].dialect is dialect)
+        and schedule in (None, *dialect.schedules)
     ]
     library = planner.load(spec)
     tuned = Tuning(tuning)

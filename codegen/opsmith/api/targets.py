@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from opsmith.devices import cuda, opencl
+from opsmith.backends import BACKENDS, DIALECTS
+from opsmith.backends.backend import Backend, Device
+from opsmith.devices import cuda
 from opsmith.errors import UsageError
 from opsmith.spec import words
 
-BACKENDS = ("opencl", "cuda", "cuda-emulator")
 SCHEDULES = ("cpu", "gpu")
 
 
@@ -18,20 +19,23 @@ class Target:
     schedule: str
 
     def __str__(self) -> str:
-        return f"opencl {self.schedule}" if self.backend == "opencl" else "cuda"
+        return self.runner.label(self.schedule)
+
+    @property
+    def runner(self) -> Backend:
+        return BACKENDS[self.backend]
 
     @property
     def dialect(self) -> str:
-        return "opencl" if self.backend == "opencl" else "cuda"
+        return self.runner.dialect.name
 
     @property
     def level(self) -> str:
-        on_stand_in = self.backend == "cuda" and cuda.is_stand_in()
-        return "emulated" if on_stand_in or self.backend == "cuda-emulator" else "ran"
+        return self.runner.level()
 
     @property
     def reason_to_skip(self) -> str | None:
-        return opencl.reason_to_skip(self.schedule) if self.backend == "opencl" else None
+        return self.runner.reason_to_skip(self.schedule)
 
 
 def option(name: str, value: str | None, choices: tuple[str, ...]) -> str | None:
@@ -42,33 +46,29 @@ def option(name: str, value: str | None, choices: tuple[str, ...]) -> str | None
 
 
 def checked_options(backend: str | None, schedule: str | None) -> tuple[str | None, str | None]:
-    backend = option("backend", backend, BACKENDS)
+    backend = option("backend", backend, tuple(BACKENDS))
     schedule = option("schedule", schedule, SCHEDULES)
-    if schedule == "cpu" and backend not in (None, "opencl"):
-        raise UsageError("CUDA has only the gpu schedule: leave the schedule out, or use opencl")
+    if backend and schedule and schedule not in (dialect := BACKENDS[backend].dialect).schedules:
+        others = " or ".join(x.name for x in DIALECTS.values() if schedule in x.schedules)
+        has = f"{dialect.name.upper()} has only the {dialect.schedules[0]} schedule"
+        raise UsageError(f"{has}: leave the schedule out, or use {others}")
     return backend, schedule
 
 
-def choose_target(
-    backend: str | None, schedule: str | None, device: int | str | None = None
-) -> Target:
+def choose_target(backend: str | None, schedule: str | None, device: Device = None) -> Target:
     """By default the best device present, with its own schedule."""
     backend, schedule = checked_options(backend, schedule)
     if backend is None:
         backend = "cuda" if schedule != "cpu" and cuda.has_gpu() else "opencl"
-    if schedule is None:
-        on_cpu = backend == "opencl" and opencl.is_cpu(opencl.find_device(device))
-        schedule = "cpu" if on_cpu else "gpu"
-    return Target(backend, schedule)
+    return Target(backend, schedule or BACKENDS[backend].default_schedule(device))
 
 
 def every_target(backend: str | None, schedule: str | None = None) -> list[Target]:
     """What to validate. `cuda` means the GPU if there is one, and otherwise the emulator."""
     backend, schedule = checked_options(backend, schedule)
-    targets = []
-    if backend in (None, "opencl"):
-        targets += [Target("opencl", name) for name in SCHEDULES if schedule in (None, name)]
-    if backend != "opencl" and schedule != "cpu":
-        on_gpu = backend != "cuda-emulator" and cuda.has_gpu()
-        targets.append(Target("cuda" if on_gpu else "cuda-emulator", "gpu"))
-    return targets
+    return [
+        Target(BACKENDS[name].validator(), own)
+        for name in ([backend] if backend else DIALECTS)
+        for own in BACKENDS[name].dialect.schedules
+        if schedule in (None, own)
+    ]

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from opsmith.backends import DIALECTS
 from opsmith.emit.describe import BANNER
-from opsmith.emit.dialect import DIALECTS
 from opsmith.emit.manifest import MANIFEST, digest, read_manifest
 from opsmith.emit.transaction import exclusively, is_interrupted, replace_files
 from opsmith.errors import HandEditWarning, UsageError

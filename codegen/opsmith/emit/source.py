@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from opsmith.backends.dialect import FP64, Dialect
 from opsmith.emit import templates
-from opsmith.emit.dialect import FP64, Dialect
 from opsmith.emit.layout import WIDTH, lay_out
 from opsmith.emit.writer import NO_LINE, Function, Writer
 from opsmith.plan.expr import Expr
@@ -58,7 +58,7 @@ def render_source(plan: Plan, dialect: Dialect, only: Sequence[str] | None = Non
         style = "gpu" if schedule is fallback else schedule.name
         kernels[schedule.name] = []
         for kernel in schedule.kernels:
-            symbol = _symbol(plan, schedule, kernel, dialect)
+            symbol = dialect.symbol(plan.name, schedule.name, kernel.name)
             entry, features = _render_kernel(symbol, style, kernel, dialect, helpers[style])
             known = entries.setdefault((schedule.name, kernel.name), entry)
             assert known.text == entry.text, f"two kernels are both named {entry.symbol}"
@@ -71,10 +71,6 @@ def render_source(plan: Plan, dialect: Dialect, only: Sequence[str] | None = Non
     context = {"plan": plan, "helpers": helpers, "kernels": kernels, "extension": extension}
     text = templates.render("kernels/file.mako", context).rstrip() + "\n"
     return Source(plan, dialect, schedules, fallback, entries, extension, text)
-
-
-def _symbol(plan: Plan, schedule: Schedule, kernel: Kernel, d: Dialect) -> str:
-    return "_".join([plan.name, *([schedule.name] if len(d.schedules) > 1 else []), kernel.name])
 
 
 def _tidy(text: str) -> str:

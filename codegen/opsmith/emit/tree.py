@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from opsmith.backends import BACKENDS, DIALECTS
 from opsmith.emit import templates
 from opsmith.emit.describe import BANNER
-from opsmith.emit.dialect import DIALECTS
 from opsmith.emit.host import Stub
 from opsmith.emit.host_c import source_digest
 from opsmith.emit.manifest import MANIFEST, MANIFEST_FORMAT, digest
@@ -18,20 +18,6 @@ from opsmith.paths import C_SUPPORT, PYTHON_SUPPORT
 from opsmith.plan.model import Plan, Tensor
 from opsmith.plan.printing import SpecPrinter
 
-_SHARED_PYTHON = ("sizes", "plan", "arrays", "checks", "forks", "kernel")
-_PYTHON_FILES = {
-    "opencl": (*_SHARED_PYTHON, "opencl"),
-    "cuda": (
-        *_SHARED_PYTHON,
-        "cuda",
-        "cuda_arrays",
-        "dlpack",
-        "drivers",
-        "bindings",
-        "pycuda",
-        "flags",
-    ),
-}
 _SHARED_C = (".h", "_sizes.h", "_plan.h", "_checks.h", "_calls.inc")
 
 
@@ -48,7 +34,7 @@ def _support_files(backend: str, prefix: str, names: Sequence[str]) -> Iterator[
     """Each backend's folder has all that it needs, so that it can be vendored alone."""
     api = DIALECTS[backend].extension
     yield "__init__.py", f'"""A module for each kernel. {BANNER}"""\n'
-    for name in (f"_opsmith_{stem}.py" for stem in _PYTHON_FILES[backend]):
+    for name in (f"_opsmith_{stem}.py" for stem in BACKENDS[backend].runtime_modules):
         yield name, (PYTHON_SUPPORT / name).read_text(encoding="utf-8")
     for ending in (*_SHARED_C, f"_{api}.h", f"_{api}.c"):
         text = (C_SUPPORT / f"opsmith{ending}").read_text(encoding="utf-8")
@@ -92,7 +78,8 @@ def render_tree(
         files |= {
             f"{backend}/{name}": text for name, text in _support_files(backend, prefix, names)
         }
-    context = {"prefix": prefix, "backends": backends, "names": names}
+    context: dict[str, Any] = {"prefix": prefix, "backends": backends, "names": names}
+    context["dialects"] = [DIALECTS[name] for name in backends]
     files["CMakeLists.txt"] = templates.render("host/CMakeLists.txt.mako", context)
     manifest = {
         "format": MANIFEST_FORMAT,

@@ -7,9 +7,9 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any
 
+from opsmith.backends.dialect import Dialect
 from opsmith.dtypes import DTYPES, FLOAT32, DType, at_width
 from opsmith.emit import templates
-from opsmith.emit.dialect import Dialect
 from opsmith.emit.lanes import Lanes
 from opsmith.emit.walk import Derived, Walk, derived_in
 from opsmith.plan.dims import Dim, Span
@@ -253,7 +253,7 @@ class Writer:
             name += f"_i{self.width}"
         known = self._helpers.get(name)
         if known is None or self.width not in known.widths:
-            folder = f"dialects/{self.d.name}" if file == "dialect" else f"kernels/{file}"
+            folder = f"backends/{self.d.name}" if file == "dialect" else f"kernels/{file}"
             outer, self.features = self.features, set()
             context = {"c": self, "d": self.d, "name": name, **parameters}
             text = templates.render(f"{folder}.mako:{role}", context, in_kernel=True)

@@ -13,9 +13,9 @@ import numpy as np
 from opsmith import planner
 from opsmith.api.compiling import identity, load_plan
 from opsmith.api.targets import Target
+from opsmith.backends import DIALECTS
 from opsmith.bench.stage import stage_for
 from opsmith.bench.timing import Timed, interleave
-from opsmith.emit.dialect import DIALECTS
 from opsmith.emit.source import render_source
 from opsmith.emit.tree import python_stub
 from opsmith.ops.family import Limits
@@ -90,13 +90,7 @@ def identify(job: Job, announce: Announce) -> tuple[str, str, Limits]:
     """The device, its driver and its limits."""
     kernel = load_plan(job.item.plan, job.target)
     stage_for(kernel)  # which refuses the emulator
-    device = kernel.queue.device if hasattr(kernel, "queue") else None
-    limits = (
-        Limits(device.max_work_group_size, device.local_mem_size)
-        if device
-        else Limits(1024, 48 << 10)
-    )
-    return *identity(job.target), limits
+    return *identity(job.target), Limits(*job.target.runner.limits(kernel))
 
 
 def effective(job: Job, choices: dict[str, Sequence[int]], announce: Announce) -> list[str]:

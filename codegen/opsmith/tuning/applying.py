@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from opsmith import planner
-from opsmith.emit.dialect import DIALECTS
+from opsmith.backends import DIALECTS
 from opsmith.emit.source import render_source
 from opsmith.emit.tree import python_stub
 from opsmith.errors import BadKeyError, TuningWarning, UsageError

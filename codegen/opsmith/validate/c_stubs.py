@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.backends import DIALECTS
 from opsmith.devices import host_compiler
 from opsmith.devices.emulator import standin
-from opsmith.emit.dialect import DIALECTS
 from opsmith.emit.output import open_tree
 from opsmith.errors import BuildError
 from opsmith.plan.model import Plan

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from opsmith import planner
 from opsmith.api import compiling
 from opsmith.api.targets import Target
-from opsmith.devices import opencl
+from opsmith.backends import DIALECTS
 from opsmith.devices.emulator import standin
 from opsmith.devices.emulator.driver import emulator_driver
 from opsmith.dtypes import INT32
-from opsmith.emit.dialect import DIALECTS
 from opsmith.emit.source import Source, render_source
 from opsmith.emit.tree import python_stub
 from opsmith.support import import_stub
@@ -52,22 +52,24 @@ def _load(source: Source, target: Target, schedule: str, options: Options) -> An
     # Where values are held in `int` too, narrowing it would change them.
     if options.short_ints and plan.signature.inputs[0].dtype != INT32:
         text = with_short_ints(text)
-    if not options.tree and target.backend == "cuda":
-        return compiling.load_stub(plan.name, python_stub(source), text, target)
+    if not options.tree and target.runner.is_device:
+        return compiling.load_stub(
+            plan.name, python_stub(source), text, replace(target, schedule=schedule)
+        )
 
     if options.tree:
         stub = trees.import_module(options.tree, target.dialect, plan.name)
     else:
         stub = import_stub(plan.name, python_stub(source))
-    if target.backend == "opencl":
-        kernel = stub.load(opencl.shared_queue(None, target.schedule), schedule, text)
-    elif options.tree and (options.through_c or target.backend == "cuda"):
+    if not (target.runner.is_device or options.through_c):
+        kernel = stub.load(emulator_driver(options.emulation), text)
+    elif options.tree and target.dialect == "cuda":  # whose driver is among the tree's own files
         driver = trees.cuda_driver(options.tree)
         if driver.name == standin.DEVICE_NAME:
             standin.offer(text, plan.name)
         kernel = stub.load(driver, text)
     else:
-        kernel = stub.load(emulator_driver(options.emulation), text)
+        kernel = target.runner.load(stub, text, schedule, None, None)
     if options.tree and options.through_c:
         return CKernel(kernel, plan, options.tree, target.dialect, options.c_flags)
     return kernel

@@ -23,8 +23,7 @@ class Subject:
         self.schedule, self.units = stubs.schedule.name, int(kernel.units)
         self.is_devices_choice, self._own_plan = not is_extra, kernel._plan
         self._short_ints = options.short_ints
-        name = stubs.item.plan.name
-        prefix = f"{name}_{self.schedule}_" if target.dialect == "opencl" else name
+        prefix = target.runner.dialect.symbol(stubs.item.plan.name, self.schedule, "")
         self.coverage = Coverage(functions_in(kernel.source, prefix), stubs.flags)
         self._fresh = Coverage(functions_in(stubs.source.text, prefix), stubs.flags)
         # A fresh stub can launch a tree's functions only if they take what today's would.

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from opsmith import planner
+from opsmith.backends import DIALECTS
 from opsmith.devices import host_compiler
 from opsmith.emit import embedded
-from opsmith.emit.dialect import DIALECTS
 from opsmith.emit.manifest import digest
 from opsmith.emit.output import open_tree
 from opsmith.errors import BadKeyError, BuildError, DeviceError

@@ -1,0 +1,9 @@
+"""The backends. A new one is a module here, a line below, and a file in templates/backends."""
+
+from opsmith.backends.backend import Backend
+from opsmith.backends.cuda import Cuda, CudaEmulator
+from opsmith.backends.opencl import OpenCL
+
+BACKENDS: dict[str, Backend] = {item.name: item for item in (OpenCL(), Cuda(), CudaEmulator())}
+# Each is a folder of a generated tree, named as the backend that owns it is.
+DIALECTS = {item.dialect.name: item.dialect for item in BACKENDS.values()}

@@ -1,0 +1,51 @@
+"""How a backend's language spells what every kernel needs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+INT64_ATOMICS = "cl_khr_int64_base_atomics"
+FP64 = "cl_khr_fp64"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    name: str
+    extension: str  # of a source file
+    schedules: tuple[str, ...]
+    has_fallback: bool  # its devices may allow less than the `gpu` schedule plans for
+    kernel: str  # with {group} for the group size, and {resident} for how many must fit a unit
+    function: str
+    global_: str
+    local: str  # in a pointer's type
+    shared: str  # in an array's declaration
+    restrict: str
+    group_id: str
+    local_id: str
+    barrier: str
+    warp: int  # lanes that can shuffle; 1 where none can
+    shuffle_down: str
+    popcount: str
+    multiply_high: str
+    long_suffix: str
+    integers: Mapping[int, tuple[str, str]]  # by size: signed, unsigned
+    from_bits: Mapping[str, str]
+    to_bits: Mapping[str, str]
+    atomics: Mapping[tuple[str, str], str]  # by operation and type; the rest loop on "swap"
+    atomic_load: str
+    math: str  # a float32 function's name, from {name}
+    takes_offsets: bool  # a pointer comes as a buffer and an offset into it
+    features: Mapping[str, str]  # the extension that each optional feature needs
+
+    @property
+    def template(self) -> str:
+        """Has the helpers, the signature and the pieces of host code that are its own."""
+        return f"backends/{self.name}.mako"
+
+    def symbol(self, kernel: str, schedule: str, function: str) -> str:
+        return "_".join([kernel, *[schedule] * (len(self.schedules) > 1), function])
+
+
+def atomics_of(*rows: tuple[str, str, str]) -> dict[tuple[str, str], str]:
+    return {(how, dtype): name for how, name, dtypes in rows for dtype in dtypes.split()}

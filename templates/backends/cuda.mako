@@ -1,0 +1,98 @@
+## What CUDA spells its own way: helpers, and then host code. Each backend has the same defs.
+<%namespace name="library" file="/host/library.cmake.mako"/>
+<%namespace name="common" file="/kernels/common.mako"/>
+
+<%def name="from_float16()">
+${d.function} float ${name}(const unsigned short bits)
+{
+#ifdef __CUDA_ARCH__
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+#else
+    const unsigned rest = (bits & 0x7fffu) << 13;
+    const float scaled = __uint_as_float(rest) * 5.192296858534828e33f;  // by 2^112
+    const unsigned magnitude = rest >= 0x0f800000u ? rest | 0x7f800000u : __float_as_uint(scaled);
+    return __uint_as_float((bits & 0x8000u) << 16 | magnitude);
+#endif
+}
+</%def>
+
+<%def name="to_float16()">
+${d.function} unsigned short ${name}(const float value)
+{
+#ifdef __CUDA_ARCH__
+    unsigned short bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+#else
+    const unsigned sign = __float_as_uint(value) >> 16 & 0x8000u;
+    const unsigned rest = __float_as_uint(value) & 0x7fffffffu;
+    if (rest >= 0x47800000u) {
+        return sign | (rest > 0x7f800000u ? 0x7e00u : 0x7c00u);
+    }
+    if (rest < 0x38800000u) {  // subnormal: adding one half rounds at the right bit
+        return sign | (__float_as_uint(__uint_as_float(rest) + 0.5f) - 0x3f000000u);
+    }
+    return sign | (rest - 0x38000000u + 0xfffu + (rest >> 13 & 1u)) >> 13;
+#endif
+}
+</%def>
+
+<%def name="from_bfloat16()">${common.from_bfloat16()}</%def>
+<%def name="to_bfloat16()">${common.to_bfloat16()}</%def>
+
+<%def name="pack()">
+struct __align__(${min(lanes * of.size, 16)}) ${name} {
+    ${of} at[${lanes}];
+};
+</%def>
+
+<%def name="python_import()">\
+from ._opsmith_cuda import CudaKernel
+</%def>
+
+<%def name="python_load()">\
+def load(driver=None, source=None):
+    """Builds the kernel for the current CUDA context, or else for the first device."""
+    source = source or Path(__file__).with_suffix(".cu").read_text(encoding="utf-8")
+    return CudaKernel(SIGNATURE, plan, source, driver)
+</%def>
+
+## The device code that a C stub holds. The body defines `source_lines`.
+<%def name="c_code(name, digest)">\
+#ifdef ${prefix.upper()}_EMBED_CUBINS
+#include "${name}.cubins.inc"
+#if SOURCE_DIGEST != ${digest}
+#error "${name}.cubins.inc is stale: run opsmith build --embed-cubins again"
+#endif
+#else
+${caller.body()}\
+#endif
+</%def>
+
+<%def name="c_code_field()">\
+#ifdef ${prefix.upper()}_EMBED_CUBINS
+    .cubins = cubin_table,
+#else
+    .lines = source_lines,
+#endif
+</%def>
+
+<%def name="cmake(P)">\
+option(${P}_CUDA "Build the CUDA kernels" ON)
+set(${P}_CUBINS "" CACHE PATH "Where opsmith build --embed-cubins wrote; empty to use NVRTC")
+if(${P}_CUDA AND NOT TARGET CUDA::cuda_driver)
+  find_package(CUDAToolkit)
+endif()
+if(${P}_CUDA AND TARGET CUDA::cuda_driver)
+${library.target("cuda", "cu")}\
+  target_link_libraries(${prefix}_cuda PUBLIC CUDA::cuda_driver)
+  if(${P}_CUBINS)
+    target_compile_definitions(${prefix}_cuda PRIVATE ${P}_EMBED_CUBINS)
+    target_include_directories(${prefix}_cuda PRIVATE "${"$"}{${P}_CUBINS}/cuda")
+  else()
+    target_link_libraries(${prefix}_cuda PRIVATE CUDA::nvrtc)
+  endif()
+endif()
+</%def>

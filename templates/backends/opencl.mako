@@ -1,0 +1,65 @@
+## What OpenCL spells its own way: helpers, and then host code. Each backend has the same defs.
+<%namespace name="library" file="/host/library.cmake.mako"/>
+<%namespace name="common" file="/kernels/common.mako"/>
+
+<%def name="from_float16()">
+${d.function} float ${name}(const ushort bits)
+{
+#if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
+    return __builtin_load_halff((const half *)&bits);  // one instruction, where vload_half is a call
+#else
+    return vload_half(0, (const half *)&bits);
+#endif
+}
+</%def>
+
+<%def name="to_float16()">
+${d.function} ushort ${name}(const float value)
+{
+    ushort bits;
+#if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
+    __builtin_store_halff(value, (half *)&bits);
+#else
+    vstore_half(value, 0, (half *)&bits);
+#endif
+    return bits;
+}
+</%def>
+
+<%def name="from_bfloat16()">${common.from_bfloat16()}</%def>
+<%def name="to_bfloat16()">${common.to_bfloat16()}</%def>
+
+<%def name="pack()">
+typedef struct __attribute__((aligned(${min(lanes * of.size, 16)}))) {
+    ${of} at[${lanes}];
+} ${name};
+</%def>
+
+<%def name="python_import()">\
+from ._opsmith_opencl import OpenCLKernel
+</%def>
+
+<%def name="python_load()">\
+def load(queue, schedule=None, source=None):
+    """Builds the kernel for a PyOpenCL queue. The schedule defaults to the device's own."""
+    source = source or Path(__file__).with_suffix(".cl").read_text(encoding="utf-8")
+    return OpenCLKernel(SIGNATURE, plan, source, queue, schedule)
+</%def>
+
+## The device code that a C stub holds. The body defines `source_lines`.
+<%def name="c_code(name, digest)">${caller.body()}</%def>
+
+<%def name="c_code_field()">\
+    .lines = source_lines,
+</%def>
+
+<%def name="cmake(P)">\
+option(${P}_OPENCL "Build the OpenCL kernels" ON)
+if(${P}_OPENCL AND NOT TARGET OpenCL::OpenCL)
+  find_package(OpenCL)
+endif()
+if(${P}_OPENCL AND TARGET OpenCL::OpenCL)
+${library.target("opencl", "cl")}\
+  target_link_libraries(${prefix}_opencl PUBLIC OpenCL::OpenCL)
+endif()
+</%def>
