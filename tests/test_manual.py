@@ -54,6 +54,14 @@ def test_every_op_and_key_is_in_the_manual():
     assert [word for word in words if f"`{word}" not in text] == []
 
 
+def test_an_op_is_offered_only_the_reductions_that_it_takes():
+    rules = json.loads(run_cli("schema").stdout)["properties"]["kernel"]["items"]["allOf"]
+    keys = {rule["if"]["properties"]["op"]["const"]: rule["then"]["properties"] for rule in rules}
+    offered = {op: keys[op]["reduction"]["anyOf"][0]["examples"] for op in ("reduce", "scatter")}
+    assert "add" in set(offered["scatter"]) - set(offered["reduce"])
+    assert all(form["description"] for own in keys.values() for form in own.values())
+
+
 def test_init_schema_and_ops(tmp_path):
     starter, schema = tmp_path / "spec.toml", json.loads(run_cli("schema").stdout)
     assert [run_cli("init", starter).returncode for _ in range(2)] == [0, 2]

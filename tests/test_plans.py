@@ -7,6 +7,7 @@ import opsmith
 from harness import compiled, planned
 from opsmith.backends import DIALECTS
 from opsmith.emit.source import render_source
+from opsmith.ops import FAMILY_OF, protocols
 
 BAKED = {
     "op": "gather_elements",
@@ -84,3 +85,11 @@ def test_names_in_a_spec_cannot_collide_with_ours(target):
     }
     got = compiled(spec, target)(np.ones((2, 1), np.float32), np.array([1, 1]), self=2)
     assert got.tolist() == [[0], [2]]
+
+
+@pytest.mark.parametrize("op", FAMILY_OF)
+def test_each_family_fills_the_protocols(op):
+    family = FAMILY_OF[op]
+    assert isinstance(family.oracle, protocols.Oracle)
+    assert isinstance(family.peers, protocols.Peers)
+    assert isinstance(family.from_onnx, protocols.Translator)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 from opsmith.errors import BadKeyError
+from opsmith.ops.protocols import Oracle, Peers, Translator
 from opsmith.plan.model import Signature, Tensor, Variant, size_of
 from opsmith.spec import words
 from opsmith.spec.keys import KernelKeys
@@ -61,19 +62,16 @@ class Family:
     schedulers: Mapping[str, Scheduler]
 
     @property
-    def oracle(self) -> Any:
-        """The module with `propose`, `values` and `reference`, and perhaps `terms`."""
-        return import_module(f"{self.package}.oracle")
+    def oracle(self) -> Oracle:
+        return cast(Oracle, import_module(f"{self.package}.oracle"))
 
     @property
-    def from_onnx(self) -> Any:
-        """The module with `OPS`, `ATTRIBUTES` and `translate`."""
-        return import_module(f"{self.package}.from_onnx")
+    def from_onnx(self) -> Translator:
+        return cast(Translator, import_module(f"{self.package}.from_onnx"))
 
     @property
-    def peers(self) -> Any:
-        """The module with `pytorch` and `onnx`."""
-        return import_module(f"{self.package}.peers")
+    def peers(self) -> Peers:
+        return cast(Peers, import_module(f"{self.package}.peers"))
 
 
 def with_views(

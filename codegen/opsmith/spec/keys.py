@@ -6,9 +6,9 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, PlainValidator, model_validator
 
-from opsmith.dtypes import DType
+from opsmith.dtypes import DTYPES, DType
 from opsmith.errors import BadKeyError
-from opsmith.spec import fields, words
+from opsmith.spec import fields, forms, words
 from opsmith.spec.fields import MAX_RANK, ElementType, Flag, Sizes
 from opsmith.spec.words import quote
 
@@ -67,21 +67,47 @@ class KernelKeys(BaseModel):
     # The keys that say how large the tensors are.
     EXTENT_KEYS: ClassVar[tuple[str, ...]] = ("shape",)
 
-    name: Annotated[str, PlainValidator(_parse_name)]
+    name: Annotated[str, PlainValidator(_parse_name)] = forms.key(
+        ..., "a C identifier, unique in the file", {"type": "string", "pattern": "^[A-Za-z_]\\w*$"}
+    )
     op: str
-    shape: Sizes | None = None
-    rank: Rank | None = None
-    dtype: ElementType
-    index_width: Annotated[int | str, PlainValidator(_parse_width)] = "auto"
-    coalesce: Annotated[bool | tuple[tuple[int, ...], ...], PlainValidator(_parse_coalesce)] = True
-    thread_work: Annotated[int, fields.integer(1, 64)] | None = None
+    shape: Sizes | None = forms.key(
+        None, "the main tensor's extents: numbers, or names of run-time values", forms.SIZES
+    )
+    rank: Rank | None = forms.key(None, "in place of shape: this many run-time extents", forms.RANK)
+    dtype: ElementType = forms.key(
+        ...,
+        "an element type or a size class; a list makes a kernel for each",
+        forms.one_or_list(forms.word(*DTYPES)),
+    )
+    index_width: Annotated[int | str, PlainValidator(_parse_width)] = forms.key(
+        "auto",
+        "bits of offset arithmetic: 32, 64 or auto",
+        forms.SIZE | {"examples": [32, 64, "auto"]},
+    )
+    coalesce: Annotated[bool | tuple[tuple[int, ...], ...], PlainValidator(_parse_coalesce)] = (
+        forms.key(
+            True,
+            "whether dims merge, or the groups that do",
+            {"type": ["boolean", "integer", "array"]},
+        )
+    )
+    thread_work: Annotated[int, fields.integer(1, 64)] | None = forms.key(
+        None,
+        "elements that a work-item handles in a step",
+        forms.WHOLE | {"minimum": 1, "maximum": 64},
+    )
     knobs: Annotated[
         dict[str, int],
         PlainValidator(lambda table: fields.parse_table(table, fields.parse_integer)),
-    ] = {}
-    deterministic: Flag = False
-    examples: Annotated[tuple[dict[str, Any], ...], PlainValidator(_parse_examples)] = ()
-    nodes: Annotated[tuple[str, ...], PlainValidator(_parse_nodes)] = ()
+    ] = forms.key({}, "other settings that explain lists", forms.table_of(forms.WHOLE))
+    deterministic: Flag = forms.key(False, "the same bits on every run", forms.FLAG)
+    examples: Annotated[tuple[dict[str, Any], ...], PlainValidator(_parse_examples)] = forms.key(
+        (), "run-time values to validate, time and tune", forms.one_or_list({"type": "object"})
+    )
+    nodes: Annotated[tuple[str, ...], PlainValidator(_parse_nodes)] = forms.key(
+        (), "model nodes that the kernel serves", forms.one_or_list({"type": "string"})
+    )
 
     @model_validator(mode="after")
     def _has_one_shape(self) -> Self:
@@ -104,11 +130,11 @@ class KernelKeys(BaseModel):
 class StridedKeys(KernelKeys):
     """For ops that work on any layout of any dims."""
 
-    max_rank: Rank | None = None
+    max_rank: Rank | None = forms.key(None, "in place of shape: any rank up to this", forms.RANK)
     views: Annotated[
         dict[str, tuple[int | str, ...]],
         PlainValidator(lambda table: fields.parse_table(table, fields.parse_sizes)),
-    ] = {}
+    ] = forms.key({}, "strides in elements, by input", forms.table_of(forms.SIZES))
 
     @model_validator(mode="after")
     def _suits_max_rank(self) -> Self:

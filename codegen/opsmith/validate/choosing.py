@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any
 
 from opsmith.ops.oracle import Flavour, Sizes
+from opsmith.ops.protocols import SummingOracle
 from opsmith.plan.model import Variant
 from opsmith.planner import Planned
 from opsmith.validate import cases, proposals
@@ -99,7 +100,8 @@ class _Chooser:
         item, options = self._item, self._options
         for sizes in self._within(options.most_elements, cases.examples(item)):
             self._add(Case(sizes, wide=options.short_ints))
-        find = getattr(item.family.oracle, "long_sums", None)
+        oracle = item.family.oracle
+        find = oracle.long_sums if isinstance(oracle, SummingOracle) else None
         given = find(item.keys, options.long_sum) if find and options.long_sum else ()
         calls = (cases.completed(item, sizes, 1) for sizes in given)
         for sizes in self._within(min(options.long_sum * 2, options.most_elements), calls):

@@ -10,11 +10,12 @@ from opsmith.ops.windows.geometry import Geometry, sliding, window_summary
 from opsmith.ops.windows.keys import PositiveSizes, WindowKeys
 from opsmith.plan.expr import Symbol, maximum
 from opsmith.plan.model import Derivation, Signature, Tensor, size_of
+from opsmith.spec import forms
 from opsmith.spec.keys import check_arithmetic
 
 
 class ColumnKeys(WindowKeys):
-    kernel_shape: PositiveSizes
+    kernel_shape: PositiveSizes = forms.key(..., "taps along each spatial axis", forms.SIZES)
 
     @model_validator(mode="after")
     def _can_add(self) -> Self:

@@ -10,7 +10,7 @@ from opsmith.errors import BadKeyError
 from opsmith.ops.post_ops import PostOpList, post_op_summary
 from opsmith.ops.windows.geometry import window_summary
 from opsmith.ops.windows.keys import Entries, WindowKeys
-from opsmith.spec import fields
+from opsmith.spec import fields, forms
 from opsmith.spec.fields import Flag, Sizes
 from opsmith.spec.keys import check_arithmetic
 
@@ -18,10 +18,16 @@ from opsmith.spec.keys import check_arithmetic
 class ConvKeys(WindowKeys):
     EXTENT_KEYS: ClassVar[tuple[str, ...]] = ("shape", "weights_shape", "group")
 
-    weights_shape: Sizes
-    group: Annotated[int | str, PlainValidator(lambda value: fields.parse_size(value, 1))] = 1
-    bias: Flag = False
-    post_ops: PostOpList = ()
+    weights_shape: Sizes = forms.key(..., "[outputs, channels per group, taps...]", forms.SIZES)
+    group: Annotated[int | str, PlainValidator(lambda value: fields.parse_size(value, 1))] = (
+        forms.key(1, "how many groups the channels form; may be a name", forms.SIZE)
+    )
+    bias: Flag = forms.key(False, "take a bias as the third input", forms.FLAG)
+    post_ops: PostOpList = forms.key(
+        (),
+        "element-wise steps before the one rounding",
+        forms.one_or_list({"type": ["object", "string"]}),
+    )
 
     @model_validator(mode="after")
     def _has_a_window(self) -> Self:

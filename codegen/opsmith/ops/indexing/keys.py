@@ -10,19 +10,23 @@ from pydantic import PlainValidator, model_validator
 from opsmith.dtypes import INT64
 from opsmith.errors import BadKeyError
 from opsmith.ops.family import wrap_axis
-from opsmith.spec import fields
+from opsmith.spec import fields, forms
 from opsmith.spec.fields import ElementType, Flag, Sizes
 from opsmith.spec.keys import StridedKeys, check_arithmetic
 
-_REDUCTIONS = fields.one_of("none", "add", "mul", "min", "max", "mean")
+_REDUCTIONS = ("none", "add", "mul", "min", "max", "mean")
 
 
 class IndexingKeys(StridedKeys):
     EXTENT_KEYS: ClassVar[tuple[str, ...]] = ("shape", "indices_shape")
 
-    axis: Annotated[int | str, PlainValidator(lambda axis: fields.parse_size(axis, -(2**63)))] = 0
-    indices_shape: Sizes | None = None
-    index_dtype: ElementType = INT64
+    axis: Annotated[int | str, PlainValidator(lambda axis: fields.parse_size(axis, -(2**63)))] = (
+        forms.key(0, "the indexed dim; with max_rank, may be a name", forms.SIZE)
+    )
+    indices_shape: Sizes | None = forms.key(None, "the indices' extents", forms.SIZES)
+    index_dtype: ElementType = forms.key(
+        INT64, "the indices' integer type", forms.one_or_list(forms.word("int64", "int32"))
+    )
 
     @model_validator(mode="after")
     def _indices_are_integers(self) -> Self:
@@ -60,8 +64,14 @@ class GradientKeys(IndexingKeys):
 
 
 class ScatterKeys(IndexingKeys):
-    reduction: Annotated[str, _REDUCTIONS] = "none"
-    include_self: Flag = True
+    reduction: Annotated[str, fields.one_of(*_REDUCTIONS)] = forms.key(
+        "none",
+        "how updates combine; a list makes a kernel for each",
+        forms.one_or_list(forms.word(*_REDUCTIONS)),
+    )
+    include_self: Flag = forms.key(
+        True, "whether the data takes part where an update lands", forms.FLAG
+    )
 
     @model_validator(mode="after")
     def _dtype_suits_reduction(self) -> Self:

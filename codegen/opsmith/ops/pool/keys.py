@@ -11,7 +11,7 @@ from opsmith.errors import BadKeyError
 from opsmith.ops.post_ops import PostOpList, post_op_summary
 from opsmith.ops.windows.geometry import window_summary
 from opsmith.ops.windows.keys import PositiveSizes, WindowKeys
-from opsmith.spec import fields
+from opsmith.spec import fields, forms
 from opsmith.spec.fields import Flag
 from opsmith.spec.keys import check_arithmetic
 
@@ -19,10 +19,16 @@ _BLOCKS = {"nchw8c": 8, "nchw16c": 16}
 
 
 class PoolKeys(WindowKeys):
-    kernel_shape: PositiveSizes | None = None
-    output_shape: PositiveSizes | None = None
-    ceil_mode: Flag = False
-    layout: Annotated[str, fields.one_of("nchw", "nhwc", *_BLOCKS)] = "nchw"
+    kernel_shape: PositiveSizes | None = forms.key(
+        None, "taps along each spatial axis", forms.SIZES
+    )
+    output_shape: PositiveSizes | None = forms.key(
+        None, "in place of a window: adaptive pooling", forms.SIZES
+    )
+    ceil_mode: Flag = forms.key(False, "round the number of windows up", forms.FLAG)
+    layout: Annotated[str, fields.one_of("nchw", "nhwc", *_BLOCKS)] = forms.key(
+        "nchw", "the order of dims in memory", forms.word("nchw", "nhwc", "nchw8c", "nchw16c")
+    )
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -61,12 +67,20 @@ class PoolKeys(WindowKeys):
 
 
 class ForwardKeys(PoolKeys):
-    post_ops: PostOpList = ()
+    post_ops: PostOpList = forms.key(
+        (),
+        "element-wise steps before the one rounding",
+        forms.one_or_list({"type": ["object", "string"]}),
+    )
 
 
 class MaxKeys(ForwardKeys):
-    indices: Annotated[str, fields.one_of("none", "plane", "flat")] = "none"
-    storage_order: Annotated[int, fields.integer(0, 1)] = 0
+    indices: Annotated[str, fields.one_of("none", "plane", "flat")] = forms.key(
+        "none", "which indices of the maxima to return", forms.word("none", "plane", "flat")
+    )
+    storage_order: Annotated[int, fields.integer(0, 1)] = forms.key(
+        0, "1 makes flat indices column-major", forms.FLAG
+    )
 
     @model_validator(mode="after")
     def _orders_flat_indices(self) -> Self:
@@ -76,7 +90,7 @@ class MaxKeys(ForwardKeys):
 
 
 class AverageKeys(ForwardKeys):
-    count_include_pad: Flag = False
+    count_include_pad: Flag = forms.key(False, "an average counts the padding", forms.FLAG)
 
 
 def _parse_power(value: object) -> float:
@@ -87,19 +101,25 @@ def _parse_power(value: object) -> float:
 
 
 class LpKeys(ForwardKeys):
-    p: Annotated[float, PlainValidator(_parse_power)] = 2.0
+    p: Annotated[float, PlainValidator(_parse_power)] = forms.key(
+        2.0, "the norm's power", {"type": "number", "exclusiveMinimum": 0}
+    )
 
 
 class MaxGradientKeys(PoolKeys):
-    indices: Annotated[str, fields.one_of("plane")] = "plane"
+    indices: Annotated[str, fields.one_of("plane")] = forms.key(
+        "plane", "the form of the indices that it takes", forms.word("plane")
+    )
 
 
 class AverageGradientKeys(PoolKeys):
-    count_include_pad: Flag = False
+    count_include_pad: Flag = forms.key(False, "an average counts the padding", forms.FLAG)
 
 
 class LpGradientKeys(PoolKeys):
-    p: Annotated[float, PlainValidator(_parse_power)] = 2.0
+    p: Annotated[float, PlainValidator(_parse_power)] = forms.key(
+        2.0, "the norm's power", {"type": "number", "exclusiveMinimum": 0}
+    )
 
 
 def summary(keys: PoolKeys) -> str:

@@ -9,7 +9,7 @@ from pydantic import PlainValidator, model_validator
 from opsmith.errors import BadKeyError
 from opsmith.ops.family import wrap_axis
 from opsmith.ops.reduce.reductions import REDUCTIONS
-from opsmith.spec import fields
+from opsmith.spec import fields, forms
 from opsmith.spec.fields import Flag
 from opsmith.spec.keys import StridedKeys, check_arithmetic
 
@@ -23,11 +23,19 @@ def _parse_axes(value: object) -> tuple[int, ...] | str:
 
 
 class ReduceKeys(StridedKeys):
-    reduction: Annotated[str, _REDUCTION]
-    axes: Annotated[tuple[int, ...] | str, PlainValidator(_parse_axes)] | None = None
-    keepdims: Flag = True
-    select_last_index: Flag = False
-    correction: Annotated[int, fields.integer(0)] = 0
+    reduction: Annotated[str, _REDUCTION] = forms.key(
+        ...,
+        "what to compute; a list makes a kernel for each",
+        forms.one_or_list(forms.word(*REDUCTIONS)),
+    )
+    axes: Annotated[tuple[int, ...] | str, PlainValidator(_parse_axes)] | None = forms.key(
+        None, "the reduced dims, by default all; with max_rank, may be a name", forms.SIZES
+    )
+    keepdims: Flag = forms.key(True, "keep each reduced dim as 1", forms.FLAG)
+    select_last_index: Flag = forms.key(False, "arg* picks the last of equal winners", forms.FLAG)
+    correction: Annotated[int, fields.integer(0)] = forms.key(
+        0, "var divides by n minus this", forms.WHOLE
+    )
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import PlainValidator, model_validator
 
 from opsmith.errors import BadKeyError
-from opsmith.spec import fields
+from opsmith.spec import fields, forms
 from opsmith.spec.fields import Sizes
 from opsmith.spec.keys import KernelKeys
 
@@ -21,11 +21,13 @@ PositiveSizes = Annotated[
 
 
 class WindowKeys(KernelKeys):
-    strides: PositiveSizes = (1,)
-    dilations: PositiveSizes = (1,)
-    pads: Sizes = (0,)
+    strides: PositiveSizes = forms.key((1,), "steps between windows", forms.SIZES)
+    dilations: PositiveSizes = forms.key((1,), "steps between taps", forms.SIZES)
+    pads: Sizes = forms.key((0,), "all beginnings, then all ends", forms.SIZES)
     auto_pad: Annotated[str, fields.one_of("notset", "same_upper", "same_lower", "valid")] = (
-        "notset"
+        forms.key(
+            "notset", "in place of pads", forms.word("notset", "same_upper", "same_lower", "valid")
+        )
     )
 
     @model_validator(mode="after")
