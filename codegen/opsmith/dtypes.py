@@ -35,6 +35,19 @@ class DType:
         return DTYPES[f"b{self.size}"]
 
     @property
+    def as_moved(self) -> DType:
+        """Half floats are only bits until they are converted."""
+        return self.size_class if self.is_half else self
+
+    @property
+    def signed(self) -> DType:
+        return DTYPES[f"int{8 * self.size}"]
+
+    @property
+    def unsigned(self) -> DType:
+        return DTYPES[f"uint{8 * self.size}"]
+
+    @property
     def least(self) -> float:
         if self.is_float:
             return float("-inf")

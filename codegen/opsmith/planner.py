@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 from opsmith.errors import BadKeyError, UsageError
 from opsmith.ops import FAMILY_OF, MODELS
 from opsmith.ops.examples import check_examples
-from opsmith.ops.family import Family, Knob, Scheduler
-from opsmith.plan.expr import Symbol, factors
+from opsmith.ops.family import Family, Knob, Profile, Scheduler, Settings
+from opsmith.plan.expr import Symbol, always, factors, never
 from opsmith.plan.model import (
     Parameter,
     Plan,
@@ -32,6 +32,8 @@ from opsmith.spec.reader import Faults, parse_spec
 SpecSource: TypeAlias = str | PathLike[str] | Mapping[str, Any]
 
 FALLBACK_GROUP_SIZE = 32
+PREFER = "prefer_"  # with a variant's name: a tuned setting that takes it wherever it can serve
+_ANY_DEVICE = Profile()
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Planned:
     keys: KernelKeys
     family: Family
     plan: Plan
+    profile: Profile = _ANY_DEVICE
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Library:
         return tuple(by_name[name] for name in dict.fromkeys(names or by_name))
 
 
-def load(source: SpecSource) -> Library:
+def load(source: SpecSource, profile: Profile = _ANY_DEVICE) -> Library:
     """Plans a spec file, a whole spec as a mapping, or one kernel's keys."""
     if isinstance(source, Mapping):
         faults, document = Faults("spec"), _as_document(source)
@@ -73,7 +76,7 @@ def load(source: SpecSource) -> Library:
     for keys in spec.kernels:
         family = FAMILY_OF[keys.op]
         try:
-            kernels.append(Planned(keys, family, _plan(keys, family, {})))
+            kernels.append(Planned(keys, family, _plan(keys, family, {}, profile), profile))
         except BadKeyError as error:
             faults.add(repr(keys.name), error.key, str(error))
     faults.raise_any()
@@ -83,7 +86,9 @@ def load(source: SpecSource) -> Library:
 def replan(item: Planned, tuned: Mapping[str, Tuned] | None = None, **changes: Any) -> Planned:
     """The same kernel with settings by schedule, or with changed keys that are known good."""
     keys = item.keys.model_copy(update=changes)
-    return Planned(keys, item.family, _plan(keys, item.family, tuned or {}))
+    return Planned(
+        keys, item.family, _plan(keys, item.family, tuned or {}, item.profile), item.profile
+    )
 
 
 def _as_document(source: Mapping[str, Any]) -> object:
@@ -96,16 +101,16 @@ def _as_document(source: Mapping[str, Any]) -> object:
     return {"kernel": [{**source, "name": ops.get(words.fold(str(lowered.get("op"))), "kernel")}]}
 
 
-def _plan(keys: KernelKeys, family: Family, tuned: Mapping[str, Tuned]) -> Plan:
+def _plan(keys: KernelKeys, family: Family, tuned: Mapping[str, Tuned], profile: Profile) -> Plan:
     signature = _completed(family.signature(keys))
     check_examples(keys.examples, signature)
     knobs = {knob.name: knob for item in family.schedulers.values() for knob in item.knobs}
     _check_knobs(keys.knobs, knobs)
     schedules = tuple(
-        _schedule(name, scheduler, keys, signature, tuned.get(name))
+        _schedule(name, scheduler, keys, signature, tuned.get(name), profile)
         for name, scheduler in family.schedulers.items()
     )
-    fallback = _fallback(family.schedulers["gpu"], keys, signature)
+    fallback = _fallback(family.schedulers["gpu"], keys, signature, profile)
     summary = family.summary(keys)
     return Plan(keys.name, keys.op, summary, signature, schedules, fallback, keys.nodes)
 
@@ -133,9 +138,9 @@ def _completed(signature: Signature) -> Signature:
 def _left_to_run_time(requirements: Iterable[Requirement]) -> tuple[Requirement, ...]:
     requirements = tuple(requirements)
     for item in requirements:
-        if item.condition is False:
+        if never(item.condition):
             raise BadKeyError(item.key, item.message.format(*map(SpecPrinter(), item.shown)))
-    return tuple(item.with_baked_text() for item in requirements if item.condition is not True)
+    return tuple(item.with_baked_text() for item in requirements if not always(item.condition))
 
 
 def _check_knobs(settings: Mapping[str, int], knobs: Mapping[str, Knob]) -> None:
@@ -148,26 +153,65 @@ def _check_knobs(settings: Mapping[str, int], knobs: Mapping[str, Knob]) -> None
 
 
 def _schedule(
-    name: str, scheduler: Scheduler, keys: KernelKeys, signature: Signature, tuned: Tuned | None
+    name: str,
+    scheduler: Scheduler,
+    keys: KernelKeys,
+    signature: Signature,
+    tuned: Tuned | None,
+    profile: Profile,
 ) -> Schedule:
     given = {**keys.knobs, **({"thread_work": keys.thread_work} if keys.thread_work else {})}
     knobs = {knob.name: knob for knob in scheduler.all_knobs}
     found = {knob.name: (knob.default, "default") for knob in knobs.values()}
+    favoured = [name for name in (tuned.settings if tuned else ()) if name.startswith(PREFER)]
+    knobs |= {name: Knob(name, 0, (1,), "this variant runs wherever it can") for name in favoured}
     if tuned:
         _check_knobs(tuned.settings, knobs)
         found |= {knob: (value, tuned.origin) for knob, value in tuned.settings.items()}
     found |= {knob: (value, "spec") for knob, value in given.items() if knob in knobs}
     settings = tuple(Setting(knob, *found[knob], knobs[knob].about) for knob in knobs)
     chosen = {setting.name: setting.value for setting in settings}
-    variants = scheduler.variants(keys, signature, chosen)
+    variants = list(_candidates(scheduler.variants(keys, signature, Settings(chosen, profile))))
+    for setting in favoured:
+        variants = _favouring(variants, setting.removeprefix(PREFER))
     return Schedule(name, _finished(variants, keys, signature), settings)
 
 
-def _fallback(scheduler: Scheduler, keys: KernelKeys, signature: Signature) -> Schedule:
+def _candidates(variants: Iterable[Variant]) -> Iterator[Variant]:
+    """If a tensor is baked empty, the later variants could not even be planned."""
+    for variant in variants:
+        yield variant
+        if variant.degenerate and always(variant.guard):
+            return
+
+
+def _favouring(variants: Sequence[Variant], name: str) -> list[Variant]:
+    if name not in (variant.name for variant in variants):
+        raise BadKeyError("knobs", f"there is no variant {name} to prefer")
+    chosen = [replace(item, preferred=True) if item.name == name else item for item in variants]
+    return sorted(chosen, key=lambda variant: (not variant.degenerate, variant.name != name))
+
+
+def rivals(item: Planned, schedule: Schedule) -> list[Variant]:
+    """The variants that could serve some call, whether or not the schedule prefers them."""
+    settings = Settings(
+        {setting.name: setting.value for setting in schedule.settings}, item.profile
+    )
+    every = item.family.schedulers[schedule.name].variants(item.keys, item.plan.signature, settings)
+    return [
+        variant
+        for variant in _candidates(every)
+        if not (variant.degenerate or never(variant.serves))
+    ]
+
+
+def _fallback(
+    scheduler: Scheduler, keys: KernelKeys, signature: Signature, profile: Profile
+) -> Schedule:
     """The variant that serves every call, in groups that any GPU can run."""
-    settings = {knob.name: knob.default for knob in scheduler.all_knobs}
-    settings["group_size"] = FALLBACK_GROUP_SIZE
-    *special, general = scheduler.variants(keys, signature, settings)
+    defaults = {knob.name: knob.default for knob in scheduler.all_knobs}
+    settings = Settings(defaults, replace(profile, group_size=FALLBACK_GROUP_SIZE))
+    *special, general = _candidates(scheduler.variants(keys, signature, settings))
     variants = [*(variant for variant in special if variant.degenerate), general]
     return Schedule("fallback", _finished(variants, keys, signature), ())
 
@@ -183,9 +227,9 @@ def _finished(
 
 def _reachable(variants: Iterable[Variant]) -> Iterator[Variant]:
     for variant in variants:
-        if variant.guard is not False:
+        if not never(variant.guard):
             steps = tuple(step for step in variant.steps if getattr(step, "groups", 1) != 0)
             yield replace(variant, steps=steps)
-        if variant.guard is True:
+        if always(variant.guard):
             return
     raise AssertionError("a schedule's last variant must serve every call")

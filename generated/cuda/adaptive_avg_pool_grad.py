@@ -70,41 +70,40 @@ def plan(call):
         call.variant = "empty"
         return
 
-    # Neighbouring work-items write neighbouring outputs.
+    # Neighbouring threads write neighbouring outputs.
     largest_tensor = (
         max(batch_ * channels_ * out_height_ * out_width_, batch_ * channels_ * height_ * width_)
     )
+    count2 = count
     windows_y = out_height_
     windows_x = out_width_
-    narrow = (
-        max(largest_tensor, count + 512, (height + 1) * (windows_y + 1),
-                (width + 1) * (windows_x + 1)) <= narrow_limit
-    )
+    window_reach = max((height + 1) * (windows_y + 1), (width + 1) * (windows_x + 1))
+    narrow = max(largest_tensor, count2 + 512, window_reach) <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     windows = windows_y * windows_x
     if narrow:
-        width_magic = reciprocal(width)
-        width_shift = ceil_log2(width)
         height_magic = reciprocal(height)
         height_shift = ceil_log2(height)
-        windows_y_magic = reciprocal(windows_y)
-        windows_y_shift = ceil_log2(windows_y)
+        width_magic = reciprocal(width)
+        width_shift = ceil_log2(width)
         windows_x_magic = reciprocal(windows_x)
         windows_x_shift = ceil_log2(windows_x)
+        windows_y_magic = reciprocal(windows_y)
+        windows_y_shift = ceil_log2(windows_y)
         call.launch(
             POINTS_I32,
-            ceil_div(count, 512),
+            ceil_div(count2, 512),
             (GRAD, OUT),
-            (count, width_magic, width_shift, height_magic, height_shift, height, windows_y, width,
-                    windows_x, windows_y_magic, windows_y_shift, windows_x_magic, windows_x_shift,
-                    windows),
+            (count2, windows, height, height_magic, height_shift, width, width_magic, width_shift,
+                    windows_x, windows_x_magic, windows_x_shift, windows_y, windows_y_magic,
+                    windows_y_shift),
         )
     else:
         call.launch(
             POINTS_I64,
-            ceil_div(count, 512),
+            ceil_div(count2, 512),
             (GRAD, OUT),
-            (count, width, height, windows_y, windows_x, windows),
+            (count2, height, width, windows, windows_x, windows_y),
         )
 
 

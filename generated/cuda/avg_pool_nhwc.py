@@ -74,11 +74,12 @@ def plan(call):
             max(batch_ * height_ * width_ * channels_, channels,
                     batch_ * windows_y * windows_x * channels_)
         )
-        pack_count = count // 8
-        narrow = max(largest_tensor, pack_count + 512, height + 48, width + 48) <= narrow_limit
+        count2 = count // 8
+        window_reach = max(height + 48, width + 48)
+        narrow = max(largest_tensor, count2 + 512, window_reach) <= narrow_limit
         call.variant = "packs_i32" if narrow else "packs_i64"
-        packs = channels // 8
         points = height * width
+        packs = channels // 8
         if narrow:
             packs_magic = reciprocal(packs)
             packs_shift = ceil_log2(packs)
@@ -88,27 +89,29 @@ def plan(call):
             windows_y_shift = ceil_log2(windows_y)
             call.launch(
                 PACKS_I32,
-                ceil_div(pack_count, 512),
+                ceil_div(count2, 512),
                 (X, OPERAND0, OUT),
-                (pack_count, packs_magic, packs_shift, windows_x_magic, windows_x_shift,
-                        windows_y_magic, windows_y_shift, windows_y, windows_x, packs, width,
-                        points, channels),
+                (channels, count2, points, width, packs, packs_magic, packs_shift, windows_x,
+                        windows_x_magic, windows_x_shift, windows_y, windows_y_magic,
+                        windows_y_shift),
             )
         else:
             call.launch(
                 PACKS_I64,
-                ceil_div(pack_count, 512),
+                ceil_div(count2, 512),
                 (X, OPERAND0, OUT),
-                (pack_count, packs, windows_x, windows_y, width, points, channels),
+                (channels, count2, packs, points, width, windows_x, windows_y),
             )
         return
 
-    # Neighbouring work-items write neighbouring outputs.
+    # Neighbouring threads write neighbouring outputs.
     largest_tensor = (
         max(batch_ * height_ * width_ * channels_, channels,
                 batch_ * windows_y * windows_x * channels_)
     )
-    narrow = max(largest_tensor, count + 512, height + 48, width + 48) <= narrow_limit
+    count2 = count
+    window_reach = max(height + 48, width + 48)
+    narrow = max(largest_tensor, count2 + 512, window_reach) <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     points = height * width
     if narrow:
@@ -120,18 +123,17 @@ def plan(call):
         windows_y_shift = ceil_log2(windows_y)
         call.launch(
             POINTS_I32,
-            ceil_div(count, 512),
+            ceil_div(count2, 512),
             (X, OPERAND0, OUT),
-            (count, channels_magic, channels_shift, windows_x_magic, windows_x_shift,
-                    windows_y_magic, windows_y_shift, windows_y, windows_x, channels, width,
-                    points),
+            (count2, points, width, channels, channels_magic, channels_shift, windows_x,
+                    windows_x_magic, windows_x_shift, windows_y, windows_y_magic, windows_y_shift),
         )
     else:
         call.launch(
             POINTS_I64,
-            ceil_div(count, 512),
+            ceil_div(count2, 512),
             (X, OPERAND0, OUT),
-            (count, channels, windows_x, windows_y, width, points),
+            (channels, count2, points, width, windows_x, windows_y),
         )
 
 

@@ -8,11 +8,13 @@
 typedef struct {
     float total;
     float carry;
-} partial;
+} partial_f32;
 
-static __device__ __forceinline__ partial no_inputs(void)
+static __device__ __forceinline__ partial_f32 no_inputs_f32(void)
 {
-    const partial none = {0.0f, 0.0f};
+    partial_f32 none;
+    none.total = 0.0f;
+    none.carry = 0.0f;
     return none;
 }
 
@@ -21,12 +23,6 @@ static __device__ __forceinline__ unsigned short to_bfloat16(const float value)
 {
     const unsigned bits = __float_as_uint(value);
     return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
-}
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
-{
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
 }
 
 static __device__ __forceinline__ float from_bfloat16(const unsigned short bits)
@@ -48,10 +44,16 @@ static __device__ __forceinline__ void add_exactly_f32(float *total, float *carr
     *carry = rest - (*total - sum);
 }
 
-static __device__ __forceinline__ partial merge(partial a, const partial b)
+static __device__ __forceinline__ partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
     add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
     return a;
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+{
+    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
 }
 
 // Writes the result over no inputs.
@@ -62,7 +64,7 @@ void bias_grad_bfloat16_identity_i32(
 {
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
     if (i < outputs) {
-        const partial state = no_inputs();
+        const partial_f32 state = no_inputs_f32();
         out[i] = to_bfloat16(state.total);
     }
 }
@@ -75,40 +77,40 @@ void bias_grad_bfloat16_identity_i64(
 {
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
     if (i < outputs) {
-        const partial state = no_inputs();
+        const partial_f32 state = no_inputs_f32();
         out[i] = to_bfloat16(state.total);
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_bfloat16_across_i32(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const int abreast, const int tasks, const int groups, const int tiles_magic,
-    const int tiles_shift, const int tiles, const int outputs, const int team, const int loads,
-    const int parts, const int x_run_stride)
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
+    const int tiles_shift)
 {
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread / tile_outputs;
     for (int task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial state = no_inputs();
+        const int output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[4];
                 bool present[4] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
-                        values[n] = from_bfloat16(x[output + load * x_run_stride]);
+                        values[n] = from_bfloat16(x[output + load * outputs]);
                         present[n] = true;
                     }
                 }
@@ -119,22 +121,23 @@ void bias_grad_bfloat16_across_i32(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(abreast, 32); gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -153,35 +156,35 @@ void bias_grad_bfloat16_merge_i32(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team)
+    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
+    const int tile_outputs)
 {
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread / tile_outputs;
     for (int task = blockIdx.x; task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (int n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(abreast, 32); gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             out[output] = to_bfloat16(state.total);
@@ -189,36 +192,35 @@ void bias_grad_bfloat16_merge_i32(
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_bfloat16_across_i64(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const long long abreast, const long long tasks, const long long groups, const long long tiles,
-    const long long outputs, const long long team, const long long loads, const long long parts,
-    const long long x_run_stride)
+    const long long groups, const long long loads, const long long outputs, const long long parts,
+    const long long tasks, const long long team_size, const long long tile_outputs,
+    const long long tiles)
 {
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const long long member = lane / abreast;
-    const long long seat = lane % abreast;
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread / tile_outputs;
     for (long long task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const long long part = task / tiles;
         const long long tile = task - part * tiles;
-        const long long output = tile * abreast + seat;
-        partial state = no_inputs();
+        const long long output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long long first = part * team * 4 + member; first < loads;
-                    first += parts * team * 4) {
+            for (long long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[4];
                 bool present[4] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long long load = first + n * team;
+                    const long long load = first + n * team_size;
                     if (load < loads) {
-                        values[n] = from_bfloat16(x[output + load * x_run_stride]);
+                        values[n] = from_bfloat16(x[output + load * outputs]);
                         present[n] = true;
                     }
                 }
@@ -229,22 +231,23 @@ void bias_grad_bfloat16_across_i64(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(abreast, 32LL); gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -263,35 +266,35 @@ void bias_grad_bfloat16_merge_i64(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const long long abreast, const long long tasks, const long long groups, const long long outputs,
-    const long long parts, const long long team)
+    const long long groups, const long long outputs, const long long parts, const long long tasks,
+    const long long team_size, const long long tile_outputs)
 {
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const long long member = lane / abreast;
-    const long long seat = lane % abreast;
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread / tile_outputs;
     for (long long task = blockIdx.x; task < tasks; task += groups) {
-        const long long output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const long long output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long long part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (long long n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(abreast, 32LL); gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             out[output] = to_bfloat16(state.total);

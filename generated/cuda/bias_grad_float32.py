@@ -64,33 +64,28 @@ def plan(call):
     largest_tensor = max(rows_ * features_, features_)
     packs = run
     loads = packs
-    team = (
-        min(power_of_two(ceil_log2(ceil_div(loads, 16))),
-                256 // min(power_of_two(ceil_log2(outputs)), 32))
-    )
-    parts = (
-        max(min(ceil_div(units * 8, ceil_div(outputs, 256 // team)), loads // (team * 16), 1024), 1)
-    )
-    abreast = 256 // team
-    tiles = ceil_div(outputs, abreast)
-    groups = min(tiles * parts, units * 32)
-    team2 = (
-        min(power_of_two(ceil_log2(ceil_div(parts, 4))),
-                256 // min(power_of_two(ceil_log2(outputs)), 32))
-    )
-    abreast2 = 256 // team2
-    tiles2 = ceil_div(outputs, abreast2)
-    groups2 = min(tiles2, units * 32)
+    steps = ceil_div(loads, 16)
+    group_width = min(power_of_two(ceil_log2(outputs)), 32)
+    team_size = min(power_of_two(ceil_log2(steps)), 256 // group_width)
+    tile_outputs = 256 // team_size
+    tiles = ceil_div(outputs, tile_outputs)
+    most_parts = min(loads // (team_size * 16), 1024)
+    parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+    tasks = tiles * parts
+    groups = min(tasks, units * 32)
+    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+    tile_outputs2 = 256 // team_size2
+    tiles2 = ceil_div(outputs, tile_outputs2)
+    tasks2 = tiles2
+    groups2 = min(tasks2, units * 32)
     partials = parts * outputs if parts > 1 else 0
     narrow = (
-        max(largest_tensor, inputs + parts * team * 64, outputs + groups * 256,
-                inputs + parts * team2 * 64, outputs + groups2 * 256, partials) <= narrow_limit
+        max(largest_tensor, inputs + parts * team_size * 64, outputs + groups * 256,
+                inputs + parts * team_size2 * 64, outputs + groups2 * 256, partials) <= narrow_limit
     )
     call.variant = "across_i32" if narrow else "across_i64"
     part_total_array = call.scratch(partials, 4)
     part_carry_array = call.scratch(partials, 4)
-    tasks = tiles * parts
-    x_run_stride = features_
     if narrow:
         tiles_magic = reciprocal(tiles)
         tiles_shift = ceil_log2(tiles)
@@ -98,22 +93,21 @@ def plan(call):
             ACROSS_I32,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (abreast, tasks, groups, tiles_magic, tiles_shift, tiles, outputs, team, loads, parts,
-                    x_run_stride),
+            (groups, loads, outputs, parts, tasks, team_size, tile_outputs, tiles, tiles_magic,
+                    tiles_shift),
         )
     else:
         call.launch(
             ACROSS_I64,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (abreast, tasks, groups, tiles, outputs, team, loads, parts, x_run_stride),
+            (groups, loads, outputs, parts, tasks, team_size, tile_outputs, tiles),
         )
-    tasks2 = tiles2
     call.launch(
         MERGE_I32 if narrow else MERGE_I64,
         0 if parts == 1 else groups2,
         (part_total_array, part_carry_array, OUT),
-        (abreast2, tasks2, groups2, outputs, parts, team2),
+        (groups2, outputs, parts, tasks2, team_size2, tile_outputs2),
     )
 
 

@@ -8,18 +8,23 @@
 typedef struct {
     float mean;
     float mean_carry;
-    float total;
+    float squares;
     float carry;
     int count;
-} partial_i32;
+} partial_i32_f32;
 
-static __device__ __forceinline__ partial_i32 no_inputs_i32(void)
+static __device__ __forceinline__ partial_i32_f32 no_inputs_i32_f32(void)
 {
-    const partial_i32 none = {0.0f, 0.0f, 0.0f, 0.0f, 0};
+    partial_i32_f32 none;
+    none.mean = 0.0f;
+    none.mean_carry = 0.0f;
+    none.squares = 0.0f;
+    none.carry = 0.0f;
+    none.count = 0;
     return none;
 }
 
-static __device__ __forceinline__ float average_i32(const float total, const long long count)
+static __device__ __forceinline__ float average_f32(const float total, const long long count)
 {
     return total / (float)count;
 }
@@ -27,39 +32,33 @@ static __device__ __forceinline__ float average_i32(const float total, const lon
 typedef struct {
     float mean;
     float mean_carry;
-    float total;
+    float squares;
     float carry;
     long long count;
-} partial_i64;
+} partial_i64_f32;
 
-static __device__ __forceinline__ partial_i64 no_inputs_i64(void)
+static __device__ __forceinline__ partial_i64_f32 no_inputs_i64_f32(void)
 {
-    const partial_i64 none = {0.0f, 0.0f, 0.0f, 0.0f, 0LL};
+    partial_i64_f32 none;
+    none.mean = 0.0f;
+    none.mean_carry = 0.0f;
+    none.squares = 0.0f;
+    none.carry = 0.0f;
+    none.count = 0LL;
     return none;
 }
 
-static __device__ __forceinline__ float average_i64(const float total, const long long count)
-{
-    return total / (float)count;
-}
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
-{
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
-struct __align__(16) pack_f32_4 {
+struct __align__(16) pack_f32x4 {
     float at[4];
 };
 
 // One wide load where the address allows it.
-static __device__ __forceinline__ pack_f32_4 load_pack_f32_4(const float *from)
+static __device__ __forceinline__ pack_f32x4 load_pack_f32x4(const float *from)
 {
     if ((size_t)from % 16 == 0) {
-        return *(const pack_f32_4 *)from;
+        return *(const pack_f32x4 *)from;
     }
-    pack_f32_4 values;
+    pack_f32x4 values;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         values.at[n] = from[n];
@@ -68,13 +67,13 @@ static __device__ __forceinline__ pack_f32_4 load_pack_f32_4(const float *from)
 }
 
 // A pack of which only the first `count` elements may exist.
-static __device__ __forceinline__ pack_f32_4 load_up_to_f32_4(const float *from,
+static __device__ __forceinline__ pack_f32x4 load_up_to_f32x4(const float *from,
         const long long count)
 {
     if (count >= 4) {
-        return load_pack_f32_4(from);
+        return load_pack_f32x4(from);
     }
-    pack_f32_4 values;
+    pack_f32x4 values;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         values.at[n] = n < count ? from[n] : 0;
@@ -96,23 +95,33 @@ static __device__ __forceinline__ void add_exactly_f32(float *total, float *carr
     *carry = rest - (*total - sum);
 }
 
-static __device__ __forceinline__ partial_i32 merge_i32(partial_i32 a, const partial_i32 b)
+static __device__ __forceinline__ partial_i32_f32 merge_i32_f32(partial_i32_f32 a,
+        const partial_i32_f32 b)
 {
+    const int count = max(a.count + b.count, (int)1);
+    const float share = (float)b.count / (float)count;
     const float gap = b.mean - a.mean;
-    const float share = (float)b.count / (float)max(a.count + b.count, (int)1);
-    const float spread = b.total + gap * share * gap * (float)a.count;
-    add_exactly_f32(&a.total, &a.carry, spread, b.carry);
+    const float squares = b.squares + gap * share * gap * (float)a.count;
+    add_exactly_f32(&a.squares, &a.carry, squares, b.carry);
     add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
 }
 
-static __device__ __forceinline__ partial_i64 merge_i64(partial_i64 a, const partial_i64 b)
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
 {
+    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
+}
+
+static __device__ __forceinline__ partial_i64_f32 merge_i64_f32(partial_i64_f32 a,
+        const partial_i64_f32 b)
+{
+    const long long count = max(a.count + b.count, (long long)1);
+    const float share = (float)b.count / (float)count;
     const float gap = b.mean - a.mean;
-    const float share = (float)b.count / (float)max(a.count + b.count, (long long)1);
-    const float spread = b.total + gap * share * gap * (float)a.count;
-    add_exactly_f32(&a.total, &a.carry, spread, b.carry);
+    const float squares = b.squares + gap * share * gap * (float)a.count;
+    add_exactly_f32(&a.squares, &a.carry, squares, b.carry);
     add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
@@ -122,12 +131,12 @@ static __device__ __forceinline__ partial_i64 merge_i64(partial_i64 a, const par
 extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_identity_i32(
     float *__restrict__ out,
-    const int outputs, const int inputs)
+    const int inputs, const int outputs)
 {
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
     if (i < outputs) {
-        const partial_i32 state = no_inputs_i32();
-        out[i] = average_i32(state.total, inputs);
+        const partial_i32_f32 state = no_inputs_i32_f32();
+        out[i] = average_f32(state.squares, inputs);
     }
 }
 
@@ -135,105 +144,106 @@ void channel_variance_identity_i32(
 extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_identity_i64(
     float *__restrict__ out,
-    const long long outputs, const long long inputs)
+    const long long inputs, const long long outputs)
 {
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
     if (i < outputs) {
-        const partial_i64 state = no_inputs_i64();
-        out[i] = average_i64(state.total, inputs);
+        const partial_i64_f32 state = no_inputs_i64_f32();
+        out[i] = average_f32(state.squares, inputs);
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_along_i32(
     const float *__restrict__ x,
     float *__restrict__ part_mean,
     float *__restrict__ part_mean_carry,
-    float *__restrict__ part_total,
+    float *__restrict__ part_squares,
     float *__restrict__ part_carry,
     int *__restrict__ part_count,
     float *__restrict__ out,
-    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
-    const int tiles, const int abreast, const int outputs, const int x_width_stride,
-    const int loads, const int parts, const int packs_magic, const int packs_shift, const int packs,
-    const int run, const int x_rows_stride, const int inputs)
+    const int groups, const int inputs, const int loads, const int outputs, const int parts,
+    const int run, const int tasks, const int team_size, const int tile_outputs,
+    const int x_rows_stride, const int packs, const int packs_magic, const int packs_shift,
+    const int tiles, const int tiles_magic, const int tiles_shift)
 {
-    __shared__ partial_i32 states[256];
-    const int lane = threadIdx.x;
-    const int member = lane % team;
-    const int seat = lane / team;
+    __shared__ partial_i32_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread % team_size;
     for (int task = blockIdx.x; task < tasks; task += groups) {
+        partial_i32_f32 state = no_inputs_i32_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial_i32 state = no_inputs_i32();
+        const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const int base = output * x_width_stride;
+            const int base = output * run;
             const float origin = x[base];
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
-                int found = 0;
+                int count = 0;
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
                         const int line = divide(load, packs_magic, packs_shift);
                         const int pack = load - line * packs;
                         const int left = run - pack * 4;
-                        const pack_f32_4 loaded =
-                                load_up_to_f32_4(&x[base + line * x_rows_stride + pack * 4], left);
+                        const pack_f32x4 loaded =
+                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k] - origin;
-                            present[n * 4 + k] = k < left;
-                            found += present[n * 4 + k];
+                        for (int m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
+                            count += present[n * 4 + m];
                         }
                     }
                 }
-                float sum = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        sum += values[n];
-                    }
-                }
-                const float mean = sum / (float)(found);
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        total += (values[n] - mean) * (values[n] - mean);
+                        total += values[n] - origin;
                     }
                 }
-                const partial_i32 summary = {mean, 0.0f, total, 0.0f, found};
-                state = merge_i32(state, summary);
+                const float mean = total / (float)count;
+                float squares = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    if (present[n]) {
+                        squares += (values[n] - origin - mean) * (values[n] - origin - mean);
+                    }
+                }
+                const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count};
+                state = merge_i32_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 32; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if ((lane & (team - 1)) < gap) {
-                state = merge_i32(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_i32_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = min(team / 2, 16); gap >= 1; gap /= 2) {
-            const partial_i32 other = {__shfl_down_sync(0xffffffffu, state.mean, gap),
-                    __shfl_down_sync(0xffffffffu, state.mean_carry, gap),
-                    __shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap),
-                    __shfl_down_sync(0xffffffffu, state.count, gap)};
-            state = merge_i32(state, other);
+        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+            partial_i32_f32 other;
+            other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
+            other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
+            other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
+            state = merge_i32_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_i32(state.total, inputs);
+                out[output] = average_f32(state.squares, inputs);
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
-                part_total[part * outputs + output] = state.total;
+                part_squares[part * outputs + output] = state.squares;
                 part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
             }
@@ -246,142 +256,141 @@ extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_merge_i32(
     const float *__restrict__ part_mean,
     const float *__restrict__ part_mean_carry,
-    const float *__restrict__ part_total,
+    const float *__restrict__ part_squares,
     const float *__restrict__ part_carry,
     const int *__restrict__ part_count,
     float *__restrict__ out,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team, const int inputs)
+    const int groups, const int inputs, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs)
 {
-    __shared__ partial_i32 states[256];
-    const int lane = threadIdx.x;
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __shared__ partial_i32_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread / tile_outputs;
     for (int task = blockIdx.x; task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial_i32 state = no_inputs_i32();
+        partial_i32_f32 state = no_inputs_i32_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial_i32 summary = {part_mean[part * outputs + output],
-                        part_mean_carry[part * outputs + output],
-                        part_total[part * outputs + output], part_carry[part * outputs + output],
-                        part_count[part * outputs + output]};
-                state = merge_i32(state, summary);
+            for (int n = member; n < parts; n += team_size) {
+                const partial_i32_f32 summary = {part_mean[n * outputs + output],
+                        part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
+                        part_carry[n * outputs + output], part_count[n * outputs + output]};
+                state = merge_i32_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(abreast, 32); gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if (lane < gap) {
-                state = merge_i32(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_i32_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            const partial_i32 other = {__shfl_down_sync(0xffffffffu, state.mean, gap),
-                    __shfl_down_sync(0xffffffffu, state.mean_carry, gap),
-                    __shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap),
-                    __shfl_down_sync(0xffffffffu, state.count, gap)};
-            state = merge_i32(state, other);
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            partial_i32_f32 other;
+            other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
+            other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
+            other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
+            state = merge_i32_f32(state, other);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average_i32(state.total, inputs);
+            out[output] = average_f32(state.squares, inputs);
         }
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_along_i64(
     const float *__restrict__ x,
     float *__restrict__ part_mean,
     float *__restrict__ part_mean_carry,
-    float *__restrict__ part_total,
+    float *__restrict__ part_squares,
     float *__restrict__ part_carry,
     long long *__restrict__ part_count,
     float *__restrict__ out,
-    const long long team, const long long tasks, const long long groups, const long long tiles,
-    const long long abreast, const long long outputs, const long long x_width_stride,
-    const long long loads, const long long parts, const long long packs, const long long run,
-    const long long x_rows_stride, const long long inputs)
+    const long long groups, const long long inputs, const long long loads, const long long outputs,
+    const long long packs, const long long parts, const long long run, const long long tasks,
+    const long long team_size, const long long tile_outputs, const long long tiles,
+    const long long x_rows_stride)
 {
-    __shared__ partial_i64 states[256];
-    const int lane = threadIdx.x;
-    const long long member = lane % team;
-    const long long seat = lane / team;
+    __shared__ partial_i64_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread % team_size;
     for (long long task = blockIdx.x; task < tasks; task += groups) {
+        partial_i64_f32 state = no_inputs_i64_f32();
         const long long part = task / tiles;
         const long long tile = task - part * tiles;
-        const long long output = tile * abreast + seat;
-        partial_i64 state = no_inputs_i64();
+        const long long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const long long base = output * x_width_stride;
+            const long long base = output * run;
             const float origin = x[base];
-            for (long long first = part * team * 4 + member; first < loads;
-                    first += parts * team * 4) {
+            for (long long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
-                int found = 0;
+                int count = 0;
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long long load = first + n * team;
+                    const long long load = first + n * team_size;
                     if (load < loads) {
                         const long long line = load / packs;
                         const long long pack = load - line * packs;
                         const long long left = run - pack * 4;
-                        const pack_f32_4 loaded =
-                                load_up_to_f32_4(&x[base + line * x_rows_stride + pack * 4], left);
+                        const pack_f32x4 loaded =
+                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k] - origin;
-                            present[n * 4 + k] = k < left;
-                            found += present[n * 4 + k];
+                        for (long long m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
+                            count += present[n * 4 + m];
                         }
                     }
                 }
-                float sum = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        sum += values[n];
-                    }
-                }
-                const float mean = sum / (float)(found);
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        total += (values[n] - mean) * (values[n] - mean);
+                        total += values[n] - origin;
                     }
                 }
-                const partial_i64 summary = {mean, 0.0f, total, 0.0f, found};
-                state = merge_i64(state, summary);
+                const float mean = total / (float)count;
+                float squares = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    if (present[n]) {
+                        squares += (values[n] - origin - mean) * (values[n] - origin - mean);
+                    }
+                }
+                const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count};
+                state = merge_i64_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 32; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if ((lane & (team - 1)) < gap) {
-                state = merge_i64(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_i64_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = min(team / 2, 16LL); gap >= 1; gap /= 2) {
-            const partial_i64 other = {__shfl_down_sync(0xffffffffu, state.mean, gap),
-                    __shfl_down_sync(0xffffffffu, state.mean_carry, gap),
-                    __shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap),
-                    __shfl_down_sync(0xffffffffu, state.count, gap)};
-            state = merge_i64(state, other);
+        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+            partial_i64_f32 other;
+            other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
+            other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
+            other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
+            state = merge_i64_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_i64(state.total, inputs);
+                out[output] = average_f32(state.squares, inputs);
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
-                part_total[part * outputs + output] = state.total;
+                part_squares[part * outputs + output] = state.squares;
                 part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
             }
@@ -394,47 +403,46 @@ extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_merge_i64(
     const float *__restrict__ part_mean,
     const float *__restrict__ part_mean_carry,
-    const float *__restrict__ part_total,
+    const float *__restrict__ part_squares,
     const float *__restrict__ part_carry,
     const long long *__restrict__ part_count,
     float *__restrict__ out,
-    const long long abreast, const long long tasks, const long long groups, const long long outputs,
-    const long long parts, const long long team, const long long inputs)
+    const long long groups, const long long inputs, const long long outputs, const long long parts,
+    const long long tasks, const long long team_size, const long long tile_outputs)
 {
-    __shared__ partial_i64 states[256];
-    const int lane = threadIdx.x;
-    const long long member = lane / abreast;
-    const long long seat = lane % abreast;
+    __shared__ partial_i64_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread / tile_outputs;
     for (long long task = blockIdx.x; task < tasks; task += groups) {
-        const long long output = task * abreast + seat;
-        partial_i64 state = no_inputs_i64();
+        partial_i64_f32 state = no_inputs_i64_f32();
+        const long long output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long long part = member; part < parts; part += team) {
-                const partial_i64 summary = {part_mean[part * outputs + output],
-                        part_mean_carry[part * outputs + output],
-                        part_total[part * outputs + output], part_carry[part * outputs + output],
-                        part_count[part * outputs + output]};
-                state = merge_i64(state, summary);
+            for (long long n = member; n < parts; n += team_size) {
+                const partial_i64_f32 summary = {part_mean[n * outputs + output],
+                        part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
+                        part_carry[n * outputs + output], part_count[n * outputs + output]};
+                state = merge_i64_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(abreast, 32LL); gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if (lane < gap) {
-                state = merge_i64(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_i64_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            const partial_i64 other = {__shfl_down_sync(0xffffffffu, state.mean, gap),
-                    __shfl_down_sync(0xffffffffu, state.mean_carry, gap),
-                    __shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap),
-                    __shfl_down_sync(0xffffffffu, state.count, gap)};
-            state = merge_i64(state, other);
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            partial_i64_f32 other;
+            other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
+            other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
+            other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
+            state = merge_i64_f32(state, other);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average_i64(state.total, inputs);
+            out[output] = average_f32(state.squares, inputs);
         }
     }
 }

@@ -60,7 +60,7 @@ def plan(call):
             IDENTITY_I32 if narrow else IDENTITY_I64,
             ceil_div(outputs, 256),
             (OUT,),
-            (outputs, inputs),
+            (inputs, outputs),
         )
         return
 
@@ -68,64 +68,61 @@ def plan(call):
     largest_tensor = max(d0 * d1 * d2 * d3, d1)
     packs = ceil_div(run, 4)
     loads = rows * packs
-    team = min(power_of_two(ceil_log2(max(ceil_div(loads, 16), min(loads, 2)))), 256)
-    parts = (
-        max(min(ceil_div(units * 8, ceil_div(outputs, 256 // team)), loads // (team * 16), 1024), 1)
-    )
-    abreast = 256 // team
-    tiles = ceil_div(outputs, abreast)
-    groups = min(tiles * parts, units * 32)
-    team2 = (
-        min(power_of_two(ceil_log2(ceil_div(parts, 4))),
-                256 // min(power_of_two(ceil_log2(outputs)), 32))
-    )
-    abreast2 = 256 // team2
-    tiles2 = ceil_div(outputs, abreast2)
-    groups2 = min(tiles2, units * 32)
+    steps = ceil_div(loads, 16)
+    team_size = min(power_of_two(ceil_log2(max(steps, min(loads, 2)))), 256)
+    tile_outputs = 256 // team_size
+    tiles = ceil_div(outputs, tile_outputs)
+    most_parts = min(loads // (team_size * 16), 1024)
+    parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+    tasks = tiles * parts
+    groups = min(tasks, units * 32)
+    group_width = min(power_of_two(ceil_log2(outputs)), 32)
+    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+    tile_outputs2 = 256 // team_size2
+    tiles2 = ceil_div(outputs, tile_outputs2)
+    tasks2 = tiles2
+    groups2 = min(tasks2, units * 32)
     partials = parts * outputs if parts > 1 else 0
     narrow = (
-        max(largest_tensor, inputs + parts * team * 64, outputs + groups * 256,
-                inputs + parts * team2 * 64, outputs + groups2 * 256, partials) <= narrow_limit
+        max(largest_tensor, inputs + parts * team_size * 64, outputs + groups * 256,
+                inputs + parts * team_size2 * 64, outputs + groups2 * 256, partials) <= narrow_limit
     )
     call.variant = "along_i32" if narrow else "along_i64"
     part_mean_array = call.scratch(partials, 4)
     part_mean_carry_array = call.scratch(partials, 4)
-    part_total_array = call.scratch(partials, 4)
+    part_squares_array = call.scratch(partials, 4)
     part_carry_array = call.scratch(partials, 4)
     part_count_array = call.scratch(partials, 4 if narrow else 8)
-    tasks = tiles * parts
-    x_width_stride = d2 * d3
     x_rows_stride = d1 * d2 * d3
     if narrow:
-        tiles_magic = reciprocal(tiles)
-        tiles_shift = ceil_log2(tiles)
         packs_magic = reciprocal(packs)
         packs_shift = ceil_log2(packs)
+        tiles_magic = reciprocal(tiles)
+        tiles_shift = ceil_log2(tiles)
         call.launch(
             ALONG_I32,
             groups,
-            (X, part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+            (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                     part_count_array, OUT),
-            (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs,
-                    x_width_stride, loads, parts, packs_magic, packs_shift, packs, run,
-                    x_rows_stride, inputs),
+            (groups, inputs, loads, outputs, parts, run, tasks, team_size, tile_outputs,
+                    x_rows_stride, packs, packs_magic, packs_shift, tiles, tiles_magic,
+                    tiles_shift),
         )
     else:
         call.launch(
             ALONG_I64,
             groups,
-            (X, part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+            (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                     part_count_array, OUT),
-            (team, tasks, groups, tiles, abreast, outputs, x_width_stride, loads, parts, packs,
-                    run, x_rows_stride, inputs),
+            (groups, inputs, loads, outputs, packs, parts, run, tasks, team_size, tile_outputs,
+                    tiles, x_rows_stride),
         )
-    tasks2 = tiles2
     call.launch(
         MERGE_I32 if narrow else MERGE_I64,
         0 if parts == 1 else groups2,
-        (part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+        (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                 part_count_array, OUT),
-        (abreast2, tasks2, groups2, outputs, parts, team2, inputs),
+        (groups2, inputs, outputs, parts, tasks2, team_size2, tile_outputs2),
     )
 
 

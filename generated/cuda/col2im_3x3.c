@@ -82,7 +82,7 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    /* Each work-item gathers whole sums. */
+    /* Each thread gathers whole sums. */
     const int64_t largest_tensor =
             opsmith_max(opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows), 9),
@@ -90,31 +90,32 @@ static int plan(opsmith_call *call)
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_), width_));
     const int64_t points = opsmith_mul(overflowed, height, width);
     const int64_t count = opsmith_mul(overflowed, planes, points);
+    const int64_t window_reach =
+            opsmith_max(opsmith_add(overflowed, height, 34), opsmith_add(overflowed, width, 34));
     const int64_t narrow =
-            opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-            opsmith_add(overflowed, count, 512)), opsmith_add(overflowed, height, 34)),
-            opsmith_add(overflowed, width, 34)) <= narrow_limit;
+            opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count, 512)),
+            window_reach) <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
     if (narrow) {
-        const int64_t width_magic = opsmith_reciprocal(width);
-        const int64_t width_shift = opsmith_ceil_log2(width);
-        const int64_t height_magic = opsmith_reciprocal(height);
-        const int64_t height_shift = opsmith_ceil_log2(height);
+        const int64_t windows_x_magic = opsmith_reciprocal(width);
+        const int64_t windows_x_shift = opsmith_ceil_log2(width);
+        const int64_t windows_y_magic = opsmith_reciprocal(height);
+        const int64_t windows_y_shift = opsmith_ceil_log2(height);
         opsmith_add_launch(call, POINTS_I32, opsmith_ceil_div(count, 512),
                 OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, width_magic, width_shift, height_magic, height_shift, height,
-                windows_y, width, windows_x, windows));
+                OPSMITH_SIZES(count, windows, windows_x, windows_x_magic, windows_x_shift,
+                windows_y, windows_y_magic, windows_y_shift));
     } else {
         opsmith_add_launch(call, POINTS_I64, opsmith_ceil_div(count, 512),
                 OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, width, height, windows_y, windows_x, windows));
+                OPSMITH_SIZES(count, windows, windows_x, windows_y));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "col2im_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0xde318f223d9cc6b
+#if SOURCE_DIGEST != 0x253481a43e8cb43
 #error "col2im_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -140,28 +141,28 @@ static const char *const source_lines[] = {
     "void col2im_3x3_points_i32(\n",
     "    const float *__restrict__ columns,\n",
     "    float *__restrict__ image,\n",
-    "    const int count, const int width_magic, const int width_shift, const int height_magic,\n",
-    "    const int height_shift, const int height, const int windows_y, const int width,\n",
-    "    const int windows_x, const int windows)\n",
+    "    const int count, const int windows, const int windows_x, const int windows_x_magic,\n",
+    "    const int windows_x_shift, const int windows_y, const int windows_y_magic,\n",
+    "    const int windows_y_shift)\n",
     "{\n",
     "    const int first = (int)blockIdx.x * 512 + threadIdx.x;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const int y_flat = divide(i, width_magic, width_shift);\n",
-    "            const int plane = divide(y_flat, height_magic, height_shift);\n",
-    "            const int y = y_flat - plane * height;\n",
+    "            float sum = 0;\n",
+    "            const int y_flat = divide(i, windows_x_magic, windows_x_shift);\n",
+    "            const int plane = divide(y_flat, windows_y_magic, windows_y_shift);\n",
+    "            const int y = y_flat - plane * windows_y;\n",
     "            const int padded_y = y + 1;\n",
     "            const int skipped_y = max(padded_y - (windows_y - 1), 0);\n",
-    "            const int count_y = min(padded_y + 1, 3) - skipped_y;\n",
     "            const int first_y = padded_y - skipped_y;\n",
-    "            const int x = i - y_flat * width;\n",
+    "            const int count_y = min(padded_y + 1, 3) - skipped_y;\n",
+    "            const int x = i - y_flat * windows_x;\n",
     "            const int padded_x = x + 1;\n",
     "            const int skipped_x = max(padded_x - (windows_x - 1), 0);\n",
-    "            const int count_x = min(padded_x + 1, 3) - skipped_x;\n",
     "            const int first_x = padded_x - skipped_x;\n",
-    "            float sum = 0;\n",
+    "            const int count_x = min(padded_x + 1, 3) - skipped_x;\n",
     "            if (count_y == 3 && count_x == 3) {\n",
     "                #pragma unroll\n",
     "                for (int ny = 0; ny < 3; ++ny) {\n",
@@ -189,27 +190,27 @@ static const char *const source_lines[] = {
     "void col2im_3x3_points_i64(\n",
     "    const float *__restrict__ columns,\n",
     "    float *__restrict__ image,\n",
-    "    const long long count, const long long width, const long long height, const long long windows_y,\n",
-    "    const long long windows_x, const long long windows)\n",
+    "    const long long count, const long long windows, const long long windows_x,\n",
+    "    const long long windows_y)\n",
     "{\n",
     "    const long long first = (long long)blockIdx.x * 512 + threadIdx.x;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const long long i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const long long y_flat = i / width;\n",
-    "            const long long plane = y_flat / height;\n",
-    "            const long long y = y_flat - plane * height;\n",
+    "            float sum = 0;\n",
+    "            const long long y_flat = i / windows_x;\n",
+    "            const long long plane = y_flat / windows_y;\n",
+    "            const long long y = y_flat - plane * windows_y;\n",
     "            const long long padded_y = y + 1;\n",
     "            const long long skipped_y = max(padded_y - (windows_y - 1), 0LL);\n",
-    "            const long long count_y = min(padded_y + 1, 3LL) - skipped_y;\n",
     "            const long long first_y = padded_y - skipped_y;\n",
-    "            const long long x = i - y_flat * width;\n",
+    "            const long long count_y = min(padded_y + 1, 3LL) - skipped_y;\n",
+    "            const long long x = i - y_flat * windows_x;\n",
     "            const long long padded_x = x + 1;\n",
     "            const long long skipped_x = max(padded_x - (windows_x - 1), 0LL);\n",
-    "            const long long count_x = min(padded_x + 1, 3LL) - skipped_x;\n",
     "            const long long first_x = padded_x - skipped_x;\n",
-    "            float sum = 0;\n",
+    "            const long long count_x = min(padded_x + 1, 3LL) - skipped_x;\n",
     "            if (count_y == 3 && count_x == 3) {\n",
     "                #pragma unroll\n",
     "                for (long long ny = 0; ny < 3; ++ny) {\n",

@@ -18,28 +18,28 @@ extern "C" __global__ __launch_bounds__(256, 2)
 void col2im_3x3_points_i32(
     const float *__restrict__ columns,
     float *__restrict__ image,
-    const int count, const int width_magic, const int width_shift, const int height_magic,
-    const int height_shift, const int height, const int windows_y, const int width,
-    const int windows_x, const int windows)
+    const int count, const int windows, const int windows_x, const int windows_x_magic,
+    const int windows_x_shift, const int windows_y, const int windows_y_magic,
+    const int windows_y_shift)
 {
     const int first = (int)blockIdx.x * 512 + threadIdx.x;
     #pragma unroll
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int y_flat = divide(i, width_magic, width_shift);
-            const int plane = divide(y_flat, height_magic, height_shift);
-            const int y = y_flat - plane * height;
+            float sum = 0;
+            const int y_flat = divide(i, windows_x_magic, windows_x_shift);
+            const int plane = divide(y_flat, windows_y_magic, windows_y_shift);
+            const int y = y_flat - plane * windows_y;
             const int padded_y = y + 1;
             const int skipped_y = max(padded_y - (windows_y - 1), 0);
-            const int count_y = min(padded_y + 1, 3) - skipped_y;
             const int first_y = padded_y - skipped_y;
-            const int x = i - y_flat * width;
+            const int count_y = min(padded_y + 1, 3) - skipped_y;
+            const int x = i - y_flat * windows_x;
             const int padded_x = x + 1;
             const int skipped_x = max(padded_x - (windows_x - 1), 0);
-            const int count_x = min(padded_x + 1, 3) - skipped_x;
             const int first_x = padded_x - skipped_x;
-            float sum = 0;
+            const int count_x = min(padded_x + 1, 3) - skipped_x;
             if (count_y == 3 && count_x == 3) {
                 #pragma unroll
                 for (int ny = 0; ny < 3; ++ny) {
@@ -67,27 +67,27 @@ extern "C" __global__ __launch_bounds__(256, 2)
 void col2im_3x3_points_i64(
     const float *__restrict__ columns,
     float *__restrict__ image,
-    const long long count, const long long width, const long long height, const long long windows_y,
-    const long long windows_x, const long long windows)
+    const long long count, const long long windows, const long long windows_x,
+    const long long windows_y)
 {
     const long long first = (long long)blockIdx.x * 512 + threadIdx.x;
     #pragma unroll
     for (int n = 0; n < 2; ++n) {
         const long long i = first + n * 256;
         if (i < count) {
-            const long long y_flat = i / width;
-            const long long plane = y_flat / height;
-            const long long y = y_flat - plane * height;
+            float sum = 0;
+            const long long y_flat = i / windows_x;
+            const long long plane = y_flat / windows_y;
+            const long long y = y_flat - plane * windows_y;
             const long long padded_y = y + 1;
             const long long skipped_y = max(padded_y - (windows_y - 1), 0LL);
-            const long long count_y = min(padded_y + 1, 3LL) - skipped_y;
             const long long first_y = padded_y - skipped_y;
-            const long long x = i - y_flat * width;
+            const long long count_y = min(padded_y + 1, 3LL) - skipped_y;
+            const long long x = i - y_flat * windows_x;
             const long long padded_x = x + 1;
             const long long skipped_x = max(padded_x - (windows_x - 1), 0LL);
-            const long long count_x = min(padded_x + 1, 3LL) - skipped_x;
             const long long first_x = padded_x - skipped_x;
-            float sum = 0;
+            const long long count_x = min(padded_x + 1, 3LL) - skipped_x;
             if (count_y == 3 && count_x == 3) {
                 #pragma unroll
                 for (long long ny = 0; ny < 3; ++ny) {

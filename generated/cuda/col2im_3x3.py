@@ -72,30 +72,31 @@ def plan(call):
         call.variant = "empty"
         return
 
-    # Each work-item gathers whole sums.
+    # Each thread gathers whole sums.
     largest_tensor = max(batch_ * channels_ * windows * 9, batch_ * channels_ * height_ * width_)
     points = height * width
     count = planes * points
-    narrow = max(largest_tensor, count + 512, height + 34, width + 34) <= narrow_limit
+    window_reach = max(height + 34, width + 34)
+    narrow = max(largest_tensor, count + 512, window_reach) <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     if narrow:
-        width_magic = reciprocal(width)
-        width_shift = ceil_log2(width)
-        height_magic = reciprocal(height)
-        height_shift = ceil_log2(height)
+        windows_x_magic = reciprocal(width)
+        windows_x_shift = ceil_log2(width)
+        windows_y_magic = reciprocal(height)
+        windows_y_shift = ceil_log2(height)
         call.launch(
             POINTS_I32,
             ceil_div(count, 512),
             (COLUMNS, IMAGE),
-            (count, width_magic, width_shift, height_magic, height_shift, height, windows_y, width,
-                    windows_x, windows),
+            (count, windows, windows_x, windows_x_magic, windows_x_shift, windows_y,
+                    windows_y_magic, windows_y_shift),
         )
     else:
         call.launch(
             POINTS_I64,
             ceil_div(count, 512),
             (COLUMNS, IMAGE),
-            (count, width, height, windows_y, windows_x, windows),
+            (count, windows, windows_x, windows_y),
         )
 
 

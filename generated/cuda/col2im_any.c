@@ -171,64 +171,63 @@ static int plan(opsmith_call *call)
                 windows), opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
                 width_));
+        const int64_t rows = opsmith_mul(overflowed, planes, height);
         const int64_t spans = opsmith_ceil_div(width, opsmith_mul(overflowed, stride_x, 32));
         const int64_t phase_count =
                 opsmith_mul(overflowed,
-                opsmith_mul(overflowed,
-                opsmith_mul(overflowed, opsmith_mul(overflowed, planes, height), spans), stride_x),
-                32);
-        const int64_t narrow =
-                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                opsmith_add(overflowed, phase_count, 512)),
-                opsmith_add(overflowed,
+                opsmith_mul(overflowed, opsmith_mul(overflowed, rows, spans), stride_x), 32);
+        const int64_t window_reach =
+                opsmith_max(opsmith_add(overflowed,
                 opsmith_add(overflowed, opsmith_add(overflowed, height, pad_y), end_pad_y),
-                opsmith_mul(overflowed, opsmith_add(overflowed, stride_y, dilation_y), 16))),
+                opsmith_mul(overflowed, opsmith_add(overflowed, stride_y, dilation_y), 16)),
                 opsmith_add(overflowed,
                 opsmith_add(overflowed, opsmith_add(overflowed, width, pad_x), end_pad_x),
-                opsmith_mul(overflowed, opsmith_add(overflowed, stride_x, dilation_x),
-                16))) <= narrow_limit;
+                opsmith_mul(overflowed, opsmith_add(overflowed, stride_x, dilation_x), 16)));
+        const int64_t narrow =
+                opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, phase_count, 512)),
+                window_reach) <= narrow_limit;
         call->variant = narrow ? "phases_i32" : "phases_i64";
-        const int64_t tap_step_y = opsmith_div(stride_y, opsmith_gcd(stride_y, dilation_y));
-        const int64_t window_step_y = opsmith_div(dilation_y, opsmith_gcd(stride_y, dilation_y));
         const int64_t tap_step_x = opsmith_div(stride_x, opsmith_gcd(stride_x, dilation_x));
+        const int64_t tap_step_y = opsmith_div(stride_y, opsmith_gcd(stride_y, dilation_y));
         const int64_t window_step_x = opsmith_div(dilation_x, opsmith_gcd(stride_x, dilation_x));
+        const int64_t window_step_y = opsmith_div(dilation_y, opsmith_gcd(stride_y, dilation_y));
         if (narrow) {
-            const int64_t stride_x_magic = opsmith_reciprocal(stride_x);
-            const int64_t stride_x_shift = opsmith_ceil_log2(stride_x);
-            const int64_t spans_magic = opsmith_reciprocal(spans);
-            const int64_t spans_shift = opsmith_ceil_log2(spans);
-            const int64_t width_magic = opsmith_reciprocal(width);
-            const int64_t width_shift = opsmith_ceil_log2(width);
             const int64_t height_magic = opsmith_reciprocal(height);
             const int64_t height_shift = opsmith_ceil_log2(height);
-            const int64_t tap_step_y_magic = opsmith_reciprocal(tap_step_y);
-            const int64_t tap_step_y_shift = opsmith_ceil_log2(tap_step_y);
-            const int64_t window_step_y_magic = opsmith_reciprocal(window_step_y);
-            const int64_t window_step_y_shift = opsmith_ceil_log2(window_step_y);
+            const int64_t spans_magic = opsmith_reciprocal(spans);
+            const int64_t spans_shift = opsmith_ceil_log2(spans);
+            const int64_t stride_x_magic = opsmith_reciprocal(stride_x);
+            const int64_t stride_x_shift = opsmith_ceil_log2(stride_x);
             const int64_t tap_step_x_magic = opsmith_reciprocal(tap_step_x);
             const int64_t tap_step_x_shift = opsmith_ceil_log2(tap_step_x);
+            const int64_t tap_step_y_magic = opsmith_reciprocal(tap_step_y);
+            const int64_t tap_step_y_shift = opsmith_ceil_log2(tap_step_y);
+            const int64_t width_magic = opsmith_reciprocal(width);
+            const int64_t width_shift = opsmith_ceil_log2(width);
             const int64_t window_step_x_magic = opsmith_reciprocal(window_step_x);
             const int64_t window_step_x_shift = opsmith_ceil_log2(window_step_x);
+            const int64_t window_step_y_magic = opsmith_reciprocal(window_step_y);
+            const int64_t window_step_y_shift = opsmith_ceil_log2(window_step_y);
             opsmith_add_launch(call, PHASES_I32, opsmith_ceil_div(phase_count, 512),
                     OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(phase_count, stride_x_magic, stride_x_shift, spans_magic,
-                    spans_shift, spans, stride_x, width, width_magic, width_shift, height_magic,
-                    height_shift, height, pad_y, stride_y, dilation_y, taps_y, tap_step_y,
-                    tap_step_y_magic, tap_step_y_shift, windows_y, window_step_y,
-                    window_step_y_magic, window_step_y_shift, pad_x, dilation_x, taps_x,
-                    tap_step_x, tap_step_x_magic, tap_step_x_shift, windows_x, window_step_x,
-                    window_step_x_magic, window_step_x_shift, taps, windows));
+                    OPSMITH_SIZES(dilation_x, dilation_y, pad_x, pad_y, phase_count, stride_y,
+                    taps, taps_x, taps_y, windows, windows_x, windows_y, height, height_magic,
+                    height_shift, spans, spans_magic, spans_shift, stride_x, stride_x_magic,
+                    stride_x_shift, tap_step_x, tap_step_x_magic, tap_step_x_shift, tap_step_y,
+                    tap_step_y_magic, tap_step_y_shift, width, width_magic, width_shift,
+                    window_step_x, window_step_x_magic, window_step_x_shift, window_step_y,
+                    window_step_y_magic, window_step_y_shift));
         } else {
             opsmith_add_launch(call, PHASES_I64, opsmith_ceil_div(phase_count, 512),
                     OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(phase_count, stride_x, spans, width, height, pad_y, stride_y,
-                    dilation_y, taps_y, tap_step_y, windows_y, window_step_y, pad_x, dilation_x,
-                    taps_x, tap_step_x, windows_x, window_step_x, taps, windows));
+                    OPSMITH_SIZES(dilation_x, dilation_y, height, pad_x, pad_y, phase_count, spans,
+                    stride_x, stride_y, tap_step_x, tap_step_y, taps, taps_x, taps_y, width,
+                    window_step_x, window_step_y, windows, windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
 
-    /* Each work-item gathers whole sums. */
+    /* Each thread gathers whole sums. */
     const int64_t largest_tensor =
             opsmith_max(opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), taps), windows),
@@ -236,55 +235,55 @@ static int plan(opsmith_call *call)
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_), width_));
     const int64_t points = opsmith_mul(overflowed, height, width);
     const int64_t count = opsmith_mul(overflowed, planes, points);
-    const int64_t narrow =
-            opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-            opsmith_add(overflowed, count, 512)),
-            opsmith_add(overflowed,
+    const int64_t window_reach =
+            opsmith_max(opsmith_add(overflowed,
             opsmith_add(overflowed, opsmith_add(overflowed, height, pad_y), end_pad_y),
-            opsmith_mul(overflowed, opsmith_add(overflowed, stride_y, dilation_y), 16))),
+            opsmith_mul(overflowed, opsmith_add(overflowed, stride_y, dilation_y), 16)),
             opsmith_add(overflowed,
             opsmith_add(overflowed, opsmith_add(overflowed, width, pad_x), end_pad_x),
-            opsmith_mul(overflowed, opsmith_add(overflowed, stride_x, dilation_x),
-            16))) <= narrow_limit;
+            opsmith_mul(overflowed, opsmith_add(overflowed, stride_x, dilation_x), 16)));
+    const int64_t narrow =
+            opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count, 512)),
+            window_reach) <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
-    const int64_t tap_step_y = opsmith_div(stride_y, opsmith_gcd(stride_y, dilation_y));
-    const int64_t window_step_y = opsmith_div(dilation_y, opsmith_gcd(stride_y, dilation_y));
     const int64_t tap_step_x = opsmith_div(stride_x, opsmith_gcd(stride_x, dilation_x));
+    const int64_t tap_step_y = opsmith_div(stride_y, opsmith_gcd(stride_y, dilation_y));
     const int64_t window_step_x = opsmith_div(dilation_x, opsmith_gcd(stride_x, dilation_x));
+    const int64_t window_step_y = opsmith_div(dilation_y, opsmith_gcd(stride_y, dilation_y));
     if (narrow) {
-        const int64_t width_magic = opsmith_reciprocal(width);
-        const int64_t width_shift = opsmith_ceil_log2(width);
         const int64_t height_magic = opsmith_reciprocal(height);
         const int64_t height_shift = opsmith_ceil_log2(height);
-        const int64_t tap_step_y_magic = opsmith_reciprocal(tap_step_y);
-        const int64_t tap_step_y_shift = opsmith_ceil_log2(tap_step_y);
-        const int64_t window_step_y_magic = opsmith_reciprocal(window_step_y);
-        const int64_t window_step_y_shift = opsmith_ceil_log2(window_step_y);
         const int64_t tap_step_x_magic = opsmith_reciprocal(tap_step_x);
         const int64_t tap_step_x_shift = opsmith_ceil_log2(tap_step_x);
+        const int64_t tap_step_y_magic = opsmith_reciprocal(tap_step_y);
+        const int64_t tap_step_y_shift = opsmith_ceil_log2(tap_step_y);
+        const int64_t width_magic = opsmith_reciprocal(width);
+        const int64_t width_shift = opsmith_ceil_log2(width);
         const int64_t window_step_x_magic = opsmith_reciprocal(window_step_x);
         const int64_t window_step_x_shift = opsmith_ceil_log2(window_step_x);
+        const int64_t window_step_y_magic = opsmith_reciprocal(window_step_y);
+        const int64_t window_step_y_shift = opsmith_ceil_log2(window_step_y);
         opsmith_add_launch(call, POINTS_I32, opsmith_ceil_div(count, 512),
                 OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, width_magic, width_shift, height_magic, height_shift, height,
-                pad_y, stride_y, dilation_y, taps_y, tap_step_y, tap_step_y_magic,
-                tap_step_y_shift, windows_y, window_step_y, window_step_y_magic,
-                window_step_y_shift, width, pad_x, stride_x, dilation_x, taps_x, tap_step_x,
-                tap_step_x_magic, tap_step_x_shift, windows_x, window_step_x, window_step_x_magic,
-                window_step_x_shift, taps, windows));
+                OPSMITH_SIZES(count, dilation_x, dilation_y, pad_x, pad_y, stride_x, stride_y,
+                taps, taps_x, taps_y, windows, windows_x, windows_y, height, height_magic,
+                height_shift, tap_step_x, tap_step_x_magic, tap_step_x_shift, tap_step_y,
+                tap_step_y_magic, tap_step_y_shift, width, width_magic, width_shift, window_step_x,
+                window_step_x_magic, window_step_x_shift, window_step_y, window_step_y_magic,
+                window_step_y_shift));
     } else {
         opsmith_add_launch(call, POINTS_I64, opsmith_ceil_div(count, 512),
                 OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, width, height, pad_y, stride_y, dilation_y, taps_y,
-                tap_step_y, windows_y, window_step_y, pad_x, stride_x, dilation_x, taps_x,
-                tap_step_x, windows_x, window_step_x, taps, windows));
+                OPSMITH_SIZES(count, dilation_x, dilation_y, height, pad_x, pad_y, stride_x,
+                stride_y, tap_step_x, tap_step_y, taps, taps_x, taps_y, width, window_step_x,
+                window_step_y, windows, windows_x, windows_y));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "col2im_any.cubins.inc"
-#if SOURCE_DIGEST != 0xeaf11f057730d8c
+#if SOURCE_DIGEST != 0x59e7edb4e2ca9ee
 #error "col2im_any.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -308,24 +307,6 @@ static const char *const source_lines[] = {
     "//   value width       extent 3 of image\n",
     "//\n",
     "// Generated by Opsmith. Change the spec, not this file.\n",
-    "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
-    "}\n",
-    "\n",
-    "// The first tap that lands on a padded coordinate, or `taps` if none does.\n",
-    "static __device__ __forceinline__ int first_tap_i32(const int padded, const int stride,\n",
-    "        const int dilation, const int taps)\n",
-    "{\n",
-    "    for (int tap = 0; tap < taps && tap < stride; ++tap) {\n",
-    "        if ((padded - tap * dilation) % stride == 0) {\n",
-    "            return tap;\n",
-    "        }\n",
-    "    }\n",
-    "    return taps;\n",
-    "}\n",
     "\n",
     "static __device__ __forceinline__ float from_float16(const unsigned short bits)\n",
     "{\n",
@@ -360,6 +341,24 @@ static const char *const source_lines[] = {
     "#endif\n",
     "}\n",
     "\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
+    "}\n",
+    "\n",
+    "// The first tap that lands on a padded coordinate, or `taps` if none does.\n",
+    "static __device__ __forceinline__ int first_tap_i32(const int padded, const int stride,\n",
+    "        const int dilation, const int taps)\n",
+    "{\n",
+    "    for (int tap = 0; tap < taps && tap < stride; ++tap) {\n",
+    "        if ((padded - tap * dilation) % stride == 0) {\n",
+    "            return tap;\n",
+    "        }\n",
+    "    }\n",
+    "    return taps;\n",
+    "}\n",
+    "\n",
     "// The first tap that lands on a padded coordinate, or `taps` if none does.\n",
     "static __device__ __forceinline__ long long first_tap_i64(const long long padded,\n",
     "        const long long stride, const long long dilation, const long long taps)\n",
@@ -377,16 +376,16 @@ static const char *const source_lines[] = {
     "void col2im_any_phases_i32(\n",
     "    const unsigned short *__restrict__ columns,\n",
     "    unsigned short *__restrict__ image,\n",
-    "    const int phase_count, const int stride_x_magic, const int stride_x_shift,\n",
-    "    const int spans_magic, const int spans_shift, const int spans, const int stride_x,\n",
-    "    const int width, const int width_magic, const int width_shift, const int height_magic,\n",
-    "    const int height_shift, const int height, const int pad_y, const int stride_y,\n",
-    "    const int dilation_y, const int taps_y, const int tap_step_y, const int tap_step_y_magic,\n",
-    "    const int tap_step_y_shift, const int windows_y, const int window_step_y,\n",
-    "    const int window_step_y_magic, const int window_step_y_shift, const int pad_x,\n",
-    "    const int dilation_x, const int taps_x, const int tap_step_x, const int tap_step_x_magic,\n",
-    "    const int tap_step_x_shift, const int windows_x, const int window_step_x,\n",
-    "    const int window_step_x_magic, const int window_step_x_shift, const int taps, const int windows)\n",
+    "    const int dilation_x, const int dilation_y, const int pad_x, const int pad_y,\n",
+    "    const int phase_count, const int stride_y, const int taps, const int taps_x, const int taps_y,\n",
+    "    const int windows, const int windows_x, const int windows_y, const int height,\n",
+    "    const int height_magic, const int height_shift, const int spans, const int spans_magic,\n",
+    "    const int spans_shift, const int stride_x, const int stride_x_magic, const int stride_x_shift,\n",
+    "    const int tap_step_x, const int tap_step_x_magic, const int tap_step_x_shift,\n",
+    "    const int tap_step_y, const int tap_step_y_magic, const int tap_step_y_shift, const int width,\n",
+    "    const int width_magic, const int width_shift, const int window_step_x,\n",
+    "    const int window_step_x_magic, const int window_step_x_shift, const int window_step_y,\n",
+    "    const int window_step_y_magic, const int window_step_y_shift)\n",
     "{\n",
     "    const int first = (int)blockIdx.x * 512 + threadIdx.x;\n",
     "    #pragma unroll\n",
@@ -395,44 +394,44 @@ static const char *const source_lines[] = {
     "        if (i < phase_count) {\n",
     "            const int offset_flat = i / 32;\n",
     "            const int span_flat = divide(offset_flat, stride_x_magic, stride_x_shift);\n",
-    "            const int line_y_at_flat = divide(span_flat, spans_magic, spans_shift);\n",
-    "            const int span = span_flat - line_y_at_flat * spans;\n",
-    "            const int seat = i % 32;\n",
+    "            const int line = divide(span_flat, spans_magic, spans_shift);\n",
+    "            const int span = span_flat - line * spans;\n",
     "            const int offset = offset_flat - span_flat * stride_x;\n",
-    "            const int across = (span * 32 + seat) * stride_x + offset;\n",
-    "            const int point = line_y_at_flat * width + across;\n",
+    "            const int step = i % 32;\n",
+    "            const int across = (span * 32 + step) * stride_x + offset;\n",
     "            if (across < width) {\n",
+    "                float sum = 0;\n",
+    "                const int point = line * width + across;\n",
     "                const int y_flat = divide(point, width_magic, width_shift);\n",
     "                const int plane = divide(y_flat, height_magic, height_shift);\n",
     "                const int y = y_flat - plane * height;\n",
     "                const int padded_y = y + pad_y;\n",
     "                const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);\n",
-    "                const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,\n",
-    "                        tap_step_y_shift);\n",
     "                const int last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
     "                const int skipped_y =\n",
     "                        divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),\n",
     "                        window_step_y_magic, window_step_y_shift);\n",
+    "                const int first_y = last_y - skipped_y * window_step_y;\n",
+    "                const int tap_y = phase_y + skipped_y * tap_step_y;\n",
+    "                const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,\n",
+    "                        tap_step_y_shift);\n",
     "                const int count_y = min(hits_y,\n",
     "                        divide(max(last_y + window_step_y, 0), window_step_y_magic,\n",
     "                        window_step_y_shift)) - skipped_y;\n",
-    "                const int first_y = last_y - skipped_y * window_step_y;\n",
-    "                const int tap_y = phase_y + skipped_y * tap_step_y;\n",
     "                const int x = point - y_flat * width;\n",
     "                const int padded_x = x + pad_x;\n",
     "                const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);\n",
-    "                const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,\n",
-    "                        tap_step_x_shift);\n",
     "                const int last_x = (padded_x - phase_x * dilation_x) / stride_x;\n",
     "                const int skipped_x =\n",
     "                        divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),\n",
     "                        window_step_x_magic, window_step_x_shift);\n",
+    "                const int first_x = last_x - skipped_x * window_step_x;\n",
+    "                const int tap_x = phase_x + skipped_x * tap_step_x;\n",
+    "                const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,\n",
+    "                        tap_step_x_shift);\n",
     "                const int count_x = min(hits_x,\n",
     "                        divide(max(last_x + window_step_x, 0), window_step_x_magic,\n",
     "                        window_step_x_shift)) - skipped_x;\n",
-    "                const int first_x = last_x - skipped_x * window_step_x;\n",
-    "                const int tap_x = phase_x + skipped_x * tap_step_x;\n",
-    "                float sum = 0;\n",
     "                for (int ny = 0; ny < count_y; ++ny) {\n",
     "                    for (int nx = 0; nx < count_x; ++nx) {\n",
     "                        sum += from_float16(columns[(plane * taps\n",
@@ -453,13 +452,13 @@ static const char *const source_lines[] = {
     "void col2im_any_phases_i64(\n",
     "    const unsigned short *__restrict__ columns,\n",
     "    unsigned short *__restrict__ image,\n",
-    "    const long long phase_count, const long long stride_x, const long long spans,\n",
-    "    const long long width, const long long height, const long long pad_y, const long long stride_y,\n",
-    "    const long long dilation_y, const long long taps_y, const long long tap_step_y,\n",
-    "    const long long windows_y, const long long window_step_y, const long long pad_x,\n",
-    "    const long long dilation_x, const long long taps_x, const long long tap_step_x,\n",
-    "    const long long windows_x, const long long window_step_x, const long long taps,\n",
-    "    const long long windows)\n",
+    "    const long long dilation_x, const long long dilation_y, const long long height,\n",
+    "    const long long pad_x, const long long pad_y, const long long phase_count,\n",
+    "    const long long spans, const long long stride_x, const long long stride_y,\n",
+    "    const long long tap_step_x, const long long tap_step_y, const long long taps,\n",
+    "    const long long taps_x, const long long taps_y, const long long width,\n",
+    "    const long long window_step_x, const long long window_step_y, const long long windows,\n",
+    "    const long long windows_x, const long long windows_y)\n",
     "{\n",
     "    const long long first = (long long)blockIdx.x * 512 + threadIdx.x;\n",
     "    #pragma unroll\n",
@@ -468,38 +467,38 @@ static const char *const source_lines[] = {
     "        if (i < phase_count) {\n",
     "            const long long offset_flat = i / 32;\n",
     "            const long long span_flat = offset_flat / stride_x;\n",
-    "            const long long line_y_at_flat = span_flat / spans;\n",
-    "            const long long span = span_flat - line_y_at_flat * spans;\n",
-    "            const long long seat = i % 32;\n",
+    "            const long long line = span_flat / spans;\n",
+    "            const long long span = span_flat - line * spans;\n",
     "            const long long offset = offset_flat - span_flat * stride_x;\n",
-    "            const long long across = (span * 32 + seat) * stride_x + offset;\n",
-    "            const long long point = line_y_at_flat * width + across;\n",
+    "            const long long step = i % 32;\n",
+    "            const long long across = (span * 32 + step) * stride_x + offset;\n",
     "            if (across < width) {\n",
+    "                float sum = 0;\n",
+    "                const long long point = line * width + across;\n",
     "                const long long y_flat = point / width;\n",
     "                const long long plane = y_flat / height;\n",
     "                const long long y = y_flat - plane * height;\n",
     "                const long long padded_y = y + pad_y;\n",
     "                const long long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);\n",
-    "                const long long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
     "                const long long last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
     "                const long long skipped_y =\n",
     "                        (max(last_y - (windows_y - 1), 0LL) + (window_step_y - 1)) / window_step_y;\n",
-    "                const long long count_y =\n",
-    "                        min(hits_y, max(last_y + window_step_y, 0LL) / window_step_y) - skipped_y;\n",
     "                const long long first_y = last_y - skipped_y * window_step_y;\n",
     "                const long long tap_y = phase_y + skipped_y * tap_step_y;\n",
+    "                const long long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
+    "                const long long count_y =\n",
+    "                        min(hits_y, max(last_y + window_step_y, 0LL) / window_step_y) - skipped_y;\n",
     "                const long long x = point - y_flat * width;\n",
     "                const long long padded_x = x + pad_x;\n",
     "                const long long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);\n",
-    "                const long long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;\n",
     "                const long long last_x = (padded_x - phase_x * dilation_x) / stride_x;\n",
     "                const long long skipped_x =\n",
     "                        (max(last_x - (windows_x - 1), 0LL) + (window_step_x - 1)) / window_step_x;\n",
-    "                const long long count_x =\n",
-    "                        min(hits_x, max(last_x + window_step_x, 0LL) / window_step_x) - skipped_x;\n",
     "                const long long first_x = last_x - skipped_x * window_step_x;\n",
     "                const long long tap_x = phase_x + skipped_x * tap_step_x;\n",
-    "                float sum = 0;\n",
+    "                const long long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;\n",
+    "                const long long count_x =\n",
+    "                        min(hits_x, max(last_x + window_step_x, 0LL) / window_step_x) - skipped_x;\n",
     "                for (long long ny = 0; ny < count_y; ++ny) {\n",
     "                    for (long long nx = 0; nx < count_x; ++nx) {\n",
     "                        sum += from_float16(columns[(plane * taps\n",
@@ -520,52 +519,52 @@ static const char *const source_lines[] = {
     "void col2im_any_points_i32(\n",
     "    const unsigned short *__restrict__ columns,\n",
     "    unsigned short *__restrict__ image,\n",
-    "    const int count, const int width_magic, const int width_shift, const int height_magic,\n",
-    "    const int height_shift, const int height, const int pad_y, const int stride_y,\n",
-    "    const int dilation_y, const int taps_y, const int tap_step_y, const int tap_step_y_magic,\n",
-    "    const int tap_step_y_shift, const int windows_y, const int window_step_y,\n",
-    "    const int window_step_y_magic, const int window_step_y_shift, const int width, const int pad_x,\n",
-    "    const int stride_x, const int dilation_x, const int taps_x, const int tap_step_x,\n",
-    "    const int tap_step_x_magic, const int tap_step_x_shift, const int windows_x,\n",
-    "    const int window_step_x, const int window_step_x_magic, const int window_step_x_shift,\n",
-    "    const int taps, const int windows)\n",
+    "    const int count, const int dilation_x, const int dilation_y, const int pad_x, const int pad_y,\n",
+    "    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,\n",
+    "    const int windows, const int windows_x, const int windows_y, const int height,\n",
+    "    const int height_magic, const int height_shift, const int tap_step_x,\n",
+    "    const int tap_step_x_magic, const int tap_step_x_shift, const int tap_step_y,\n",
+    "    const int tap_step_y_magic, const int tap_step_y_shift, const int width, const int width_magic,\n",
+    "    const int width_shift, const int window_step_x, const int window_step_x_magic,\n",
+    "    const int window_step_x_shift, const int window_step_y, const int window_step_y_magic,\n",
+    "    const int window_step_y_shift)\n",
     "{\n",
     "    const int first = (int)blockIdx.x * 512 + threadIdx.x;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
+    "            float sum = 0;\n",
     "            const int y_flat = divide(i, width_magic, width_shift);\n",
     "            const int plane = divide(y_flat, height_magic, height_shift);\n",
     "            const int y = y_flat - plane * height;\n",
     "            const int padded_y = y + pad_y;\n",
     "            const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);\n",
-    "            const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,\n",
-    "                    tap_step_y_shift);\n",
     "            const int last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
     "            const int skipped_y =\n",
     "                    divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),\n",
     "                    window_step_y_magic, window_step_y_shift);\n",
+    "            const int first_y = last_y - skipped_y * window_step_y;\n",
+    "            const int tap_y = phase_y + skipped_y * tap_step_y;\n",
+    "            const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,\n",
+    "                    tap_step_y_shift);\n",
     "            const int count_y = min(hits_y,\n",
     "                    divide(max(last_y + window_step_y, 0), window_step_y_magic,\n",
     "                    window_step_y_shift)) - skipped_y;\n",
-    "            const int first_y = last_y - skipped_y * window_step_y;\n",
-    "            const int tap_y = phase_y + skipped_y * tap_step_y;\n",
     "            const int x = i - y_flat * width;\n",
     "            const int padded_x = x + pad_x;\n",
     "            const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);\n",
-    "            const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,\n",
-    "                    tap_step_x_shift);\n",
     "            const int last_x = (padded_x - phase_x * dilation_x) / stride_x;\n",
     "            const int skipped_x =\n",
     "                    divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),\n",
     "                    window_step_x_magic, window_step_x_shift);\n",
+    "            const int first_x = last_x - skipped_x * window_step_x;\n",
+    "            const int tap_x = phase_x + skipped_x * tap_step_x;\n",
+    "            const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,\n",
+    "                    tap_step_x_shift);\n",
     "            const int count_x = min(hits_x,\n",
     "                    divide(max(last_x + window_step_x, 0), window_step_x_magic,\n",
     "                    window_step_x_shift)) - skipped_x;\n",
-    "            const int first_x = last_x - skipped_x * window_step_x;\n",
-    "            const int tap_x = phase_x + skipped_x * tap_step_x;\n",
-    "            float sum = 0;\n",
     "            for (int ny = 0; ny < count_y; ++ny) {\n",
     "                for (int nx = 0; nx < count_x; ++nx) {\n",
     "                    sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x\n",
@@ -584,43 +583,43 @@ static const char *const source_lines[] = {
     "void col2im_any_points_i64(\n",
     "    const unsigned short *__restrict__ columns,\n",
     "    unsigned short *__restrict__ image,\n",
-    "    const long long count, const long long width, const long long height, const long long pad_y,\n",
-    "    const long long stride_y, const long long dilation_y, const long long taps_y,\n",
-    "    const long long tap_step_y, const long long windows_y, const long long window_step_y,\n",
-    "    const long long pad_x, const long long stride_x, const long long dilation_x,\n",
-    "    const long long taps_x, const long long tap_step_x, const long long windows_x,\n",
-    "    const long long window_step_x, const long long taps, const long long windows)\n",
+    "    const long long count, const long long dilation_x, const long long dilation_y,\n",
+    "    const long long height, const long long pad_x, const long long pad_y, const long long stride_x,\n",
+    "    const long long stride_y, const long long tap_step_x, const long long tap_step_y,\n",
+    "    const long long taps, const long long taps_x, const long long taps_y, const long long width,\n",
+    "    const long long window_step_x, const long long window_step_y, const long long windows,\n",
+    "    const long long windows_x, const long long windows_y)\n",
     "{\n",
     "    const long long first = (long long)blockIdx.x * 512 + threadIdx.x;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const long long i = first + n * 256;\n",
     "        if (i < count) {\n",
+    "            float sum = 0;\n",
     "            const long long y_flat = i / width;\n",
     "            const long long plane = y_flat / height;\n",
     "            const long long y = y_flat - plane * height;\n",
     "            const long long padded_y = y + pad_y;\n",
     "            const long long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);\n",
-    "            const long long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
     "            const long long last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
     "            const long long skipped_y =\n",
     "                    (max(last_y - (windows_y - 1), 0LL) + (window_step_y - 1)) / window_step_y;\n",
-    "            const long long count_y =\n",
-    "                    min(hits_y, max(last_y + window_step_y, 0LL) / window_step_y) - skipped_y;\n",
     "            const long long first_y = last_y - skipped_y * window_step_y;\n",
     "            const long long tap_y = phase_y + skipped_y * tap_step_y;\n",
+    "            const long long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
+    "            const long long count_y =\n",
+    "                    min(hits_y, max(last_y + window_step_y, 0LL) / window_step_y) - skipped_y;\n",
     "            const long long x = i - y_flat * width;\n",
     "            const long long padded_x = x + pad_x;\n",
     "            const long long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);\n",
-    "            const long long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;\n",
     "            const long long last_x = (padded_x - phase_x * dilation_x) / stride_x;\n",
     "            const long long skipped_x =\n",
     "                    (max(last_x - (windows_x - 1), 0LL) + (window_step_x - 1)) / window_step_x;\n",
-    "            const long long count_x =\n",
-    "                    min(hits_x, max(last_x + window_step_x, 0LL) / window_step_x) - skipped_x;\n",
     "            const long long first_x = last_x - skipped_x * window_step_x;\n",
     "            const long long tap_x = phase_x + skipped_x * tap_step_x;\n",
-    "            float sum = 0;\n",
+    "            const long long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;\n",
+    "            const long long count_x =\n",
+    "                    min(hits_x, max(last_x + window_step_x, 0LL) / window_step_x) - skipped_x;\n",
     "            for (long long ny = 0; ny < count_y; ++ny) {\n",
     "                for (long long nx = 0; nx < count_x; ++nx) {\n",
     "                    sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x\n",

@@ -98,51 +98,48 @@ static int plan(opsmith_call *call)
         const int64_t merged_points = opsmith_mul(overflowed, height, width);
         const int64_t windows = merged_points;
         const int64_t count = opsmith_mul(overflowed, samples, windows);
+        const int64_t window_reach = opsmith_add(overflowed, merged_points, 32);
         const int64_t narrow =
                 opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                opsmith_add(overflowed, count, 1024)), opsmith_add(overflowed, filters_, 2048)),
-                opsmith_add(overflowed, merged_points, 32)) <= narrow_limit;
+                opsmith_add(overflowed, filters_, 2048)), opsmith_add(overflowed, count, 1024)),
+                window_reach) <= narrow_limit;
         call->variant = narrow ? "pointwise_i32" : "pointwise_i64";
         const int64_t filters = filters_;
+        const int64_t useful_team =
+                opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(count, 4))),
+                64);
         const int64_t teams =
                 opsmith_min(opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(filters,
-                8))), opsmith_div(256,
-                opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(count, 4))),
-                64))), 16);
+                8))), opsmith_div(256, useful_team)), 16);
         const int64_t team_size = opsmith_div(256, teams);
         const int64_t tiles = opsmith_ceil_div(count, opsmith_mul(overflowed, team_size, 4));
         const int64_t chunks = opsmith_ceil_div(filters, opsmith_mul(overflowed, teams, 8));
-        const int64_t slice_step =
-                opsmith_ceil_div(input_channels,
-                opsmith_ceil_div(input_channels,
+        const int64_t most_slices =
                 opsmith_max(opsmith_min(opsmith_div(8192, opsmith_mul(overflowed, teams, 8)), 32),
-                1)));
-        const int64_t step_taps = slice_step;
-        const int64_t filter_size = input_channels;
-        const int64_t points = merged_points;
+                1);
+        const int64_t slice_step =
+                opsmith_ceil_div(input_channels, opsmith_ceil_div(input_channels, most_slices));
         if (narrow) {
-            const int64_t team_size_magic = opsmith_reciprocal(team_size);
-            const int64_t team_size_shift = opsmith_ceil_log2(team_size);
             const int64_t chunks_magic = opsmith_reciprocal(chunks);
             const int64_t chunks_shift = opsmith_ceil_log2(chunks);
             const int64_t merged_points_magic = opsmith_reciprocal(merged_points);
             const int64_t merged_points_shift = opsmith_ceil_log2(merged_points);
-            const int64_t step_taps_magic = opsmith_reciprocal(step_taps);
-            const int64_t step_taps_shift = opsmith_ceil_log2(step_taps);
-            const int64_t windows_magic = opsmith_reciprocal(windows);
-            const int64_t windows_shift = opsmith_ceil_log2(windows);
+            const int64_t step_taps = slice_step;
+            const int64_t slice_step_magic = opsmith_reciprocal(step_taps);
+            const int64_t slice_step_shift = opsmith_ceil_log2(step_taps);
+            const int64_t team_size_magic = opsmith_reciprocal(team_size);
+            const int64_t team_size_shift = opsmith_ceil_log2(team_size);
             opsmith_add_launch(call, POINTWISE_I32, opsmith_mul(overflowed, tiles, chunks),
                     OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(team_size_magic, team_size_shift, chunks_magic, chunks_shift,
-                    chunks, teams, team_size, count, merged_points_magic, merged_points_shift,
-                    merged_points, input_channels, slice_step, step_taps, step_taps_magic,
-                    step_taps_shift, filters, filter_size, points, windows_magic, windows_shift,
-                    windows));
+                    OPSMITH_SIZES(count, filters, input_channels, teams, chunks, chunks_magic,
+                    chunks_shift, merged_points, merged_points_magic, merged_points_shift,
+                    slice_step, slice_step_magic, slice_step_shift, team_size, team_size_magic,
+                    team_size_shift));
         } else {
             opsmith_add_launch(call, POINTWISE_I64, opsmith_mul(overflowed, tiles, chunks),
                     OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(team_size, chunks, teams, count, merged_points, input_channels,
-                    slice_step, step_taps, filters, filter_size, points, windows));
+                    OPSMITH_SIZES(chunks, count, filters, input_channels, merged_points,
+                    slice_step, team_size, teams));
         }
         return OPSMITH_OK;
     }
@@ -161,31 +158,31 @@ static int plan(opsmith_call *call)
     const int64_t windows = merged_points;
     const int64_t count =
             opsmith_mul(overflowed, opsmith_mul(overflowed, samples, blocks), windows);
+    const int64_t window_reach = opsmith_add(overflowed, merged_points, 32);
     const int64_t narrow =
             opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count, 256)),
-            opsmith_add(overflowed, merged_points, 32)) <= narrow_limit;
+            window_reach) <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
-    const int64_t filter_size = input_channels;
     if (narrow) {
-        const int64_t merged_points_magic = opsmith_reciprocal(merged_points);
-        const int64_t merged_points_shift = opsmith_ceil_log2(merged_points);
         const int64_t blocks_magic = opsmith_reciprocal(blocks);
         const int64_t blocks_shift = opsmith_ceil_log2(blocks);
+        const int64_t merged_points_magic = opsmith_reciprocal(merged_points);
+        const int64_t merged_points_shift = opsmith_ceil_log2(merged_points);
         opsmith_add_launch(call, POINTS_I32, opsmith_ceil_div(count, 256),
                 OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                OPSMITH_SIZES(count, merged_points_magic, merged_points_shift, blocks_magic,
-                blocks_shift, blocks, merged_points, input_channels, filters, filter_size));
+                OPSMITH_SIZES(count, filters, input_channels, blocks, blocks_magic, blocks_shift,
+                merged_points, merged_points_magic, merged_points_shift));
     } else {
         opsmith_add_launch(call, POINTS_I64, opsmith_ceil_div(count, 256),
                 OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                OPSMITH_SIZES(count, merged_points, blocks, input_channels, filters, filter_size));
+                OPSMITH_SIZES(blocks, count, filters, input_channels, merged_points));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_1x1_residual.cubins.inc"
-#if SOURCE_DIGEST != 0x4561d1f31be91e7
+#if SOURCE_DIGEST != 0x2f9db04fb8206a8
 #error "conv_1x1_residual.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -200,15 +197,9 @@ static const char *const source_lines[] = {
     "//\n",
     "// Generated by Opsmith. Change the spec, not this file.\n",
     "\n",
-    "struct __align__(16) pack_f32_8 {\n",
+    "struct __align__(16) pack_f32x8 {\n",
     "    float at[8];\n",
     "};\n",
-    "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
-    "}\n",
     "\n",
     "static __device__ __forceinline__ float from_bfloat16(const unsigned short bits)\n",
     "{\n",
@@ -222,59 +213,66 @@ static const char *const source_lines[] = {
     "    return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;\n",
     "}\n",
     "\n",
-    "// A matrix product: weights go through local memory, and inputs straight to registers.\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
+    "}\n",
+    "\n",
+    "// A matrix product: weights go through shared memory, and inputs straight to registers.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void conv_1x1_residual_pointwise_i32(\n",
     "    const unsigned short *__restrict__ x,\n",
     "    const unsigned short *__restrict__ weights,\n",
     "    const unsigned short *__restrict__ operand0,\n",
     "    unsigned short *__restrict__ out,\n",
-    "    const int team_size_magic, const int team_size_shift, const int chunks_magic,\n",
-    "    const int chunks_shift, const int chunks, const int teams, const int team_size, const int count,\n",
-    "    const int merged_points_magic, const int merged_points_shift, const int merged_points,\n",
-    "    const int input_channels, const int slice_step, const int step_taps, const int step_taps_magic,\n",
-    "    const int step_taps_shift, const int filters, const int filter_size, const int points,\n",
-    "    const int windows_magic, const int windows_shift, const int windows)\n",
+    "    const int count, const int filters, const int input_channels, const int teams, const int chunks,\n",
+    "    const int chunks_magic, const int chunks_shift, const int merged_points,\n",
+    "    const int merged_points_magic, const int merged_points_shift, const int slice_step,\n",
+    "    const int slice_step_magic, const int slice_step_shift, const int team_size,\n",
+    "    const int team_size_magic, const int team_size_shift)\n",
     "{\n",
-    "    __shared__ pack_f32_8 staged_weights[1024];\n",
-    "    const int item = threadIdx.x;\n",
-    "    float sums[4][8] = {{0}};\n",
-    "    const int own_team = divide(item, team_size_magic, team_size_shift);\n",
+    "    __shared__ pack_f32x8 staged_weights[1024];  // for each team and tap of a step\n",
+    "    const int thread = threadIdx.x;\n",
     "    const int task = blockIdx.x;\n",
-    "    const int tile = divide(task, chunks_magic, chunks_shift);\n",
-    "    const int chunk = task - tile * chunks;\n",
-    "    const int first_filter = chunk * teams * 8;\n",
-    "    const int member = item - own_team * team_size;\n",
-    "    const int first_window = tile * team_size * 4 + member;\n",
+    "    float sums[4][8] = {{0}};\n",
     "    int origins[4];\n",
+    "    const int own_team = divide(thread, team_size_magic, team_size_shift);\n",
+    "    const int member = thread - own_team * team_size;\n",
+    "    const int tile = divide(task, chunks_magic, chunks_shift);\n",
+    "    const int first_window = tile * team_size * 4 + member;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 4; ++n) {\n",
-    "        const int window = min(first_window + n * team_size, count - 1);\n",
-    "        const int sample = divide(window, merged_points_magic, merged_points_shift);\n",
-    "        const int window_x = window - sample * merged_points;\n",
+    "        const int window = first_window + n * team_size;\n",
+    "        const int existing = min(window, count - 1);\n",
+    "        const int sample = divide(existing, merged_points_magic, merged_points_shift);\n",
+    "        const int window_x = existing - sample * merged_points;\n",
     "        origins[n] = sample * input_channels * merged_points + window_x;\n",
     "    }\n",
     "\n",
+    "    const int chunk = task - tile * chunks;\n",
+    "    const int first_filter = chunk * teams * 8;\n",
     "    for (int first = 0; first < input_channels; first += slice_step) {\n",
     "        const int staged = min(input_channels - first, slice_step);\n",
-    "        for (int i = item; i < teams * step_taps * 8; i += 256) {\n",
+    "        for (int i = thread; i < teams * slice_step * 8; i += 256) {\n",
     "            const int staged_tap_flat = i / 8;\n",
-    "            const int staged_team = divide(staged_tap_flat, step_taps_magic, step_taps_shift);\n",
-    "            const int lane = i % 8;\n",
-    "            const int staged_tap = staged_tap_flat - staged_team * step_taps;\n",
+    "            const int staged_team = divide(staged_tap_flat, slice_step_magic, slice_step_shift);\n",
+    "            const int staged_tap = staged_tap_flat - staged_team * slice_step;\n",
     "            if (staged_tap < staged) {\n",
-    "                staged_weights[staged_tap_flat].at[lane] =\n",
-    "                        from_bfloat16(weights[min(first_filter + staged_team * 8 + lane,\n",
-    "                        filters - 1) * filter_size + first + staged_tap]);\n",
+    "                const int place = i % 8;\n",
+    "                staged_weights[staged_tap_flat].at[place] =\n",
+    "                        from_bfloat16(weights[min(first_filter + staged_team * 8 + place,\n",
+    "                        filters - 1) * input_channels + first + staged_tap]);\n",
     "            }\n",
     "        }\n",
     "        __syncthreads();\n",
     "        #pragma unroll 2\n",
     "        for (int channel = 0; channel < staged; ++channel) {\n",
-    "            const pack_f32_8 pack = staged_weights[own_team * step_taps + channel];\n",
+    "            const pack_f32x8 pack = staged_weights[own_team * slice_step + channel];\n",
     "            #pragma unroll\n",
     "            for (int n = 0; n < 4; ++n) {\n",
-    "                const float value = from_bfloat16(x[origins[n] + (first + channel) * points]);\n",
+    "                const float value = from_bfloat16(x[origins[n]\n",
+    "                        + (first + channel) * merged_points]);\n",
     "                #pragma unroll\n",
     "                for (int m = 0; m < 8; ++m) {\n",
     "                    sums[n][m] += value * pack.at[m];\n",
@@ -286,16 +284,16 @@ static const char *const source_lines[] = {
     "\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 4; ++n) {\n",
-    "        const int own_window = first_window + n * team_size;\n",
-    "        if (own_window < count) {\n",
-    "            const int own_sample = divide(own_window, windows_magic, windows_shift);\n",
-    "            const int place = own_window - own_sample * windows;\n",
+    "        const int window = first_window + n * team_size;\n",
+    "        if (window < count) {\n",
+    "            const int sample = divide(window, merged_points_magic, merged_points_shift);\n",
+    "            const int place = window - sample * merged_points;\n",
     "            #pragma unroll\n",
     "            for (int m = 0; m < 8; ++m) {\n",
     "                if (first_filter + own_team * 8 + m < filters) {\n",
-    "                    const int output_channel = first_filter + own_team * 8 + m;\n",
-    "                    const int output = (own_sample * filters + output_channel) * windows + place;\n",
     "                    float result = sums[n][m];\n",
+    "                    const int output = (sample * filters + first_filter + own_team * 8\n",
+    "                            + m) * merged_points + place;\n",
     "                    result += from_bfloat16(operand0[output]);\n",
     "                    out[output] = to_bfloat16(result);\n",
     "                }\n",
@@ -304,57 +302,58 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// A matrix product: weights go through local memory, and inputs straight to registers.\n",
+    "// A matrix product: weights go through shared memory, and inputs straight to registers.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void conv_1x1_residual_pointwise_i64(\n",
     "    const unsigned short *__restrict__ x,\n",
     "    const unsigned short *__restrict__ weights,\n",
     "    const unsigned short *__restrict__ operand0,\n",
     "    unsigned short *__restrict__ out,\n",
-    "    const long long team_size, const long long chunks, const long long teams, const long long count,\n",
-    "    const long long merged_points, const long long input_channels, const long long slice_step,\n",
-    "    const long long step_taps, const long long filters, const long long filter_size,\n",
-    "    const long long points, const long long windows)\n",
+    "    const long long chunks, const long long count, const long long filters,\n",
+    "    const long long input_channels, const long long merged_points, const long long slice_step,\n",
+    "    const long long team_size, const long long teams)\n",
     "{\n",
-    "    __shared__ pack_f32_8 staged_weights[1024];\n",
-    "    const long long item = threadIdx.x;\n",
-    "    float sums[4][8] = {{0}};\n",
-    "    const long long own_team = item / team_size;\n",
+    "    __shared__ pack_f32x8 staged_weights[1024];  // for each team and tap of a step\n",
+    "    const long long thread = threadIdx.x;\n",
     "    const long long task = blockIdx.x;\n",
-    "    const long long tile = task / chunks;\n",
-    "    const long long chunk = task - tile * chunks;\n",
-    "    const long long first_filter = chunk * teams * 8;\n",
-    "    const long long member = item - own_team * team_size;\n",
-    "    const long long first_window = tile * team_size * 4 + member;\n",
+    "    float sums[4][8] = {{0}};\n",
     "    long long origins[4];\n",
+    "    const long long own_team = thread / team_size;\n",
+    "    const long long member = thread - own_team * team_size;\n",
+    "    const long long tile = task / chunks;\n",
+    "    const long long first_window = tile * team_size * 4 + member;\n",
     "    #pragma unroll\n",
     "    for (long long n = 0; n < 4; ++n) {\n",
-    "        const long long window = min(first_window + n * team_size, count - 1);\n",
-    "        const long long sample = window / merged_points;\n",
-    "        const long long window_x = window - sample * merged_points;\n",
+    "        const long long window = first_window + n * team_size;\n",
+    "        const long long existing = min(window, count - 1);\n",
+    "        const long long sample = existing / merged_points;\n",
+    "        const long long window_x = existing - sample * merged_points;\n",
     "        origins[n] = sample * input_channels * merged_points + window_x;\n",
     "    }\n",
     "\n",
+    "    const long long chunk = task - tile * chunks;\n",
+    "    const long long first_filter = chunk * teams * 8;\n",
     "    for (long long first = 0; first < input_channels; first += slice_step) {\n",
     "        const long long staged = min(input_channels - first, slice_step);\n",
-    "        for (long long i = item; i < teams * step_taps * 8; i += 256) {\n",
+    "        for (long long i = thread; i < teams * slice_step * 8; i += 256) {\n",
     "            const long long staged_tap_flat = i / 8;\n",
-    "            const long long staged_team = staged_tap_flat / step_taps;\n",
-    "            const long long lane = i % 8;\n",
-    "            const long long staged_tap = staged_tap_flat - staged_team * step_taps;\n",
+    "            const long long staged_team = staged_tap_flat / slice_step;\n",
+    "            const long long staged_tap = staged_tap_flat - staged_team * slice_step;\n",
     "            if (staged_tap < staged) {\n",
-    "                staged_weights[staged_tap_flat].at[lane] =\n",
-    "                        from_bfloat16(weights[min(first_filter + staged_team * 8 + lane,\n",
-    "                        filters - 1) * filter_size + first + staged_tap]);\n",
+    "                const long long place = i % 8;\n",
+    "                staged_weights[staged_tap_flat].at[place] =\n",
+    "                        from_bfloat16(weights[min(first_filter + staged_team * 8 + place,\n",
+    "                        filters - 1) * input_channels + first + staged_tap]);\n",
     "            }\n",
     "        }\n",
     "        __syncthreads();\n",
     "        #pragma unroll 2\n",
     "        for (long long channel = 0; channel < staged; ++channel) {\n",
-    "            const pack_f32_8 pack = staged_weights[own_team * step_taps + channel];\n",
+    "            const pack_f32x8 pack = staged_weights[own_team * slice_step + channel];\n",
     "            #pragma unroll\n",
     "            for (long long n = 0; n < 4; ++n) {\n",
-    "                const float value = from_bfloat16(x[origins[n] + (first + channel) * points]);\n",
+    "                const float value = from_bfloat16(x[origins[n]\n",
+    "                        + (first + channel) * merged_points]);\n",
     "                #pragma unroll\n",
     "                for (long long m = 0; m < 8; ++m) {\n",
     "                    sums[n][m] += value * pack.at[m];\n",
@@ -366,17 +365,17 @@ static const char *const source_lines[] = {
     "\n",
     "    #pragma unroll\n",
     "    for (long long n = 0; n < 4; ++n) {\n",
-    "        const long long own_window = first_window + n * team_size;\n",
-    "        if (own_window < count) {\n",
-    "            const long long own_sample = own_window / windows;\n",
-    "            const long long place = own_window - own_sample * windows;\n",
+    "        const long long window = first_window + n * team_size;\n",
+    "        if (window < count) {\n",
+    "            const long long sample = window / merged_points;\n",
+    "            const long long place = window - sample * merged_points;\n",
     "            #pragma unroll\n",
     "            for (long long m = 0; m < 8; ++m) {\n",
     "                if (first_filter + own_team * 8 + m < filters) {\n",
-    "                    const long long output_channel = first_filter + own_team * 8 + m;\n",
-    "                    const long long output =\n",
-    "                            (own_sample * filters + output_channel) * windows + place;\n",
     "                    float result = sums[n][m];\n",
+    "                    const long long output =\n",
+    "                            (sample * filters + first_filter + own_team * 8 + m) * merged_points\n",
+    "                            + place;\n",
     "                    result += from_bfloat16(operand0[output]);\n",
     "                    out[output] = to_bfloat16(result);\n",
     "                }\n",
@@ -392,18 +391,18 @@ static const char *const source_lines[] = {
     "    const unsigned short *__restrict__ weights,\n",
     "    const unsigned short *__restrict__ operand0,\n",
     "    unsigned short *__restrict__ out,\n",
-    "    const int count, const int merged_points_magic, const int merged_points_shift,\n",
-    "    const int blocks_magic, const int blocks_shift, const int blocks, const int merged_points,\n",
-    "    const int input_channels, const int filters, const int filter_size)\n",
+    "    const int count, const int filters, const int input_channels, const int blocks,\n",
+    "    const int blocks_magic, const int blocks_shift, const int merged_points,\n",
+    "    const int merged_points_magic, const int merged_points_shift)\n",
     "{\n",
     "    const int i = (int)blockIdx.x * 256 + threadIdx.x;\n",
     "    if (i < count) {\n",
+    "        float sums[8] = {0};\n",
     "        const int block_flat = divide(i, merged_points_magic, merged_points_shift);\n",
     "        const int sample = divide(block_flat, blocks_magic, blocks_shift);\n",
     "        const int block = block_flat - sample * blocks;\n",
     "        const int first_filter = block * 8;\n",
     "        const int window_x = i - block_flat * merged_points;\n",
-    "        float sums[8] = {0};\n",
     "        #pragma unroll 1\n",
     "        for (int channel = 0; channel < input_channels; ++channel) {\n",
     "            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points\n",
@@ -411,14 +410,14 @@ static const char *const source_lines[] = {
     "            #pragma unroll\n",
     "            for (int m = 0; m < 8; ++m) {\n",
     "                sums[m] += value * from_bfloat16(weights[min(first_filter + m,\n",
-    "                        filters - 1) * filter_size + channel]);\n",
+    "                        filters - 1) * input_channels + channel]);\n",
     "            }\n",
     "        }\n",
     "        #pragma unroll\n",
     "        for (int m = 0; m < 8; ++m) {\n",
     "            if (first_filter + m < filters) {\n",
-    "                const int output = (sample * filters + first_filter + m) * merged_points + window_x;\n",
     "                float result = sums[m];\n",
+    "                const int output = (sample * filters + first_filter + m) * merged_points + window_x;\n",
     "                result += from_bfloat16(operand0[output]);\n",
     "                out[output] = to_bfloat16(result);\n",
     "            }\n",
@@ -433,17 +432,17 @@ static const char *const source_lines[] = {
     "    const unsigned short *__restrict__ weights,\n",
     "    const unsigned short *__restrict__ operand0,\n",
     "    unsigned short *__restrict__ out,\n",
-    "    const long long count, const long long merged_points, const long long blocks,\n",
-    "    const long long input_channels, const long long filters, const long long filter_size)\n",
+    "    const long long blocks, const long long count, const long long filters,\n",
+    "    const long long input_channels, const long long merged_points)\n",
     "{\n",
     "    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;\n",
     "    if (i < count) {\n",
+    "        float sums[8] = {0};\n",
     "        const long long block_flat = i / merged_points;\n",
     "        const long long sample = block_flat / blocks;\n",
     "        const long long block = block_flat - sample * blocks;\n",
     "        const long long first_filter = block * 8;\n",
     "        const long long window_x = i - block_flat * merged_points;\n",
-    "        float sums[8] = {0};\n",
     "        #pragma unroll 1\n",
     "        for (long long channel = 0; channel < input_channels; ++channel) {\n",
     "            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points\n",
@@ -451,15 +450,15 @@ static const char *const source_lines[] = {
     "            #pragma unroll\n",
     "            for (long long m = 0; m < 8; ++m) {\n",
     "                sums[m] += value * from_bfloat16(weights[min(first_filter + m,\n",
-    "                        filters - 1) * filter_size + channel]);\n",
+    "                        filters - 1) * input_channels + channel]);\n",
     "            }\n",
     "        }\n",
     "        #pragma unroll\n",
     "        for (long long m = 0; m < 8; ++m) {\n",
     "            if (first_filter + m < filters) {\n",
+    "                float result = sums[m];\n",
     "                const long long output =\n",
     "                        (sample * filters + first_filter + m) * merged_points + window_x;\n",
-    "                float result = sums[m];\n",
     "                result += from_bfloat16(operand0[output]);\n",
     "                out[output] = to_bfloat16(result);\n",
     "            }\n",

@@ -81,51 +81,43 @@ def plan(call):
         merged_points = height * width
         windows = merged_points
         count = samples * windows
-        narrow = (
-            max(largest_tensor, count + 1024, filters_ + 2048, merged_points + 32) <= narrow_limit
-        )
+        window_reach = merged_points + 32
+        narrow = max(largest_tensor, filters_ + 2048, count + 1024, window_reach) <= narrow_limit
         call.variant = "pointwise_i32" if narrow else "pointwise_i64"
         filters = filters_
-        teams = (
-            min(power_of_two(ceil_log2(ceil_div(filters, 8))),
-                    256 // min(power_of_two(ceil_log2(ceil_div(count, 4))), 64), 16)
-        )
+        useful_team = min(power_of_two(ceil_log2(ceil_div(count, 4))), 64)
+        teams = min(power_of_two(ceil_log2(ceil_div(filters, 8))), 256 // useful_team, 16)
         team_size = 256 // teams
         tiles = ceil_div(count, team_size * 4)
         chunks = ceil_div(filters, teams * 8)
-        slice_step = (
-            ceil_div(input_channels, ceil_div(input_channels, max(min(8192 // (teams * 8), 32), 1)))
-        )
-        step_taps = slice_step
-        filter_size = input_channels
-        points = merged_points
+        most_slices = max(min(8192 // (teams * 8), 32), 1)
+        slice_step = ceil_div(input_channels, ceil_div(input_channels, most_slices))
         if narrow:
-            team_size_magic = reciprocal(team_size)
-            team_size_shift = ceil_log2(team_size)
             chunks_magic = reciprocal(chunks)
             chunks_shift = ceil_log2(chunks)
             merged_points_magic = reciprocal(merged_points)
             merged_points_shift = ceil_log2(merged_points)
-            step_taps_magic = reciprocal(step_taps)
-            step_taps_shift = ceil_log2(step_taps)
-            windows_magic = reciprocal(windows)
-            windows_shift = ceil_log2(windows)
+            step_taps = slice_step
+            slice_step_magic = reciprocal(step_taps)
+            slice_step_shift = ceil_log2(step_taps)
+            team_size_magic = reciprocal(team_size)
+            team_size_shift = ceil_log2(team_size)
             call.launch(
                 POINTWISE_I32,
                 tiles * chunks,
                 (X, WEIGHTS, OPERAND0, OUT),
-                (team_size_magic, team_size_shift, chunks_magic, chunks_shift, chunks, teams,
-                        team_size, count, merged_points_magic, merged_points_shift, merged_points,
-                        input_channels, slice_step, step_taps, step_taps_magic, step_taps_shift,
-                        filters, filter_size, points, windows_magic, windows_shift, windows),
+                (count, filters, input_channels, teams, chunks, chunks_magic, chunks_shift,
+                        merged_points, merged_points_magic, merged_points_shift, slice_step,
+                        slice_step_magic, slice_step_shift, team_size, team_size_magic,
+                        team_size_shift),
             )
         else:
             call.launch(
                 POINTWISE_I64,
                 tiles * chunks,
                 (X, WEIGHTS, OPERAND0, OUT),
-                (team_size, chunks, teams, count, merged_points, input_channels, slice_step,
-                        step_taps, filters, filter_size, points, windows),
+                (chunks, count, filters, input_channels, merged_points, slice_step, team_size,
+                        teams),
             )
         return
 
@@ -139,27 +131,27 @@ def plan(call):
     merged_points = height * width
     windows = merged_points
     count = samples * blocks * windows
-    narrow = max(largest_tensor, count + 256, merged_points + 32) <= narrow_limit
+    window_reach = merged_points + 32
+    narrow = max(largest_tensor, count + 256, window_reach) <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
-    filter_size = input_channels
     if narrow:
-        merged_points_magic = reciprocal(merged_points)
-        merged_points_shift = ceil_log2(merged_points)
         blocks_magic = reciprocal(blocks)
         blocks_shift = ceil_log2(blocks)
+        merged_points_magic = reciprocal(merged_points)
+        merged_points_shift = ceil_log2(merged_points)
         call.launch(
             POINTS_I32,
             ceil_div(count, 256),
             (X, WEIGHTS, OPERAND0, OUT),
-            (count, merged_points_magic, merged_points_shift, blocks_magic, blocks_shift, blocks,
-                    merged_points, input_channels, filters, filter_size),
+            (count, filters, input_channels, blocks, blocks_magic, blocks_shift, merged_points,
+                    merged_points_magic, merged_points_shift),
         )
     else:
         call.launch(
             POINTS_I64,
             ceil_div(count, 256),
             (X, WEIGHTS, OPERAND0, OUT),
-            (count, merged_points, blocks, input_channels, filters, filter_size),
+            (blocks, count, filters, input_channels, merged_points),
         )
 
 

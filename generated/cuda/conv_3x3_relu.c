@@ -97,83 +97,83 @@ static int plan(opsmith_call *call)
                 filters_), opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, filters_), windows_y),
                 windows_x));
+        const int64_t window_reach =
+                opsmith_max(opsmith_add(overflowed, height, 34),
+                opsmith_add(overflowed, width, 34));
         const int64_t filters = filters_;
+        const int64_t useful_team =
+                opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(opsmith_mul(overflowed,
+                windows_y, windows_x), 4))), 64);
         const int64_t teams =
                 opsmith_min(opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(filters,
-                8))), opsmith_div(256,
-                opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(opsmith_mul(overflowed,
-                windows_y, windows_x), 4))), 64))), 16);
+                8))), opsmith_div(256, useful_team)), 16);
         const int64_t team_size = opsmith_div(256, teams);
-        const int64_t tile_columns =
-                opsmith_ceil_div(windows_x,
-                opsmith_ceil_div(windows_x,
+        const int64_t most_columns =
                 opsmith_max(opsmith_min(opsmith_min(opsmith_max(opsmith_div(opsmith_mul(overflowed,
-                team_size, 4), windows_y), 64), opsmith_mul(overflowed, team_size, 4)), 1363), 1)));
+                team_size, 4), windows_y), 64), opsmith_mul(overflowed, team_size, 4)), 1363), 1);
+        const int64_t tile_columns =
+                opsmith_ceil_div(windows_x, opsmith_ceil_div(windows_x, most_columns));
         const int64_t line_size = opsmith_add(overflowed, tile_columns, 2);
-        const int64_t tile_rows =
-                opsmith_ceil_div(windows_y,
-                opsmith_ceil_div(windows_y,
+        const int64_t fitting_rows = opsmith_sub(overflowed, opsmith_div(4096, line_size), 2);
+        const int64_t most_rows =
                 opsmith_max(opsmith_min(opsmith_div(opsmith_mul(overflowed, team_size, 4),
-                tile_columns), opsmith_sub(overflowed, opsmith_div(4096, line_size), 2)), 1)));
+                tile_columns), fitting_rows), 1);
+        const int64_t tile_rows =
+                opsmith_ceil_div(windows_y, opsmith_ceil_div(windows_y, most_rows));
         const int64_t narrow =
-                opsmith_max(opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                opsmith_add(overflowed,
-                opsmith_add(overflowed,
-                opsmith_max(opsmith_add(overflowed, height, 34),
-                opsmith_add(overflowed, width, 34)), tile_rows), 8192)),
-                opsmith_add(overflowed, filters_, 2048)), opsmith_add(overflowed, height, 34)),
-                opsmith_add(overflowed, width, 34)) <= narrow_limit;
+                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
+                opsmith_add(overflowed, filters_, 2048)),
+                opsmith_add(overflowed, opsmith_add(overflowed, window_reach, tile_rows), 8192)),
+                window_reach) <= narrow_limit;
         call->variant = narrow ? "tiles_i32" : "tiles_i64";
         const int64_t bands = opsmith_ceil_div(windows_y, tile_rows);
         const int64_t spans = opsmith_ceil_div(windows_x, tile_columns);
         const int64_t chunks = opsmith_ceil_div(filters, opsmith_mul(overflowed, teams, 8));
-        const int64_t slices = input_channels;
+        const int64_t filter_size = opsmith_mul(overflowed, input_channels, 9);
         const int64_t tile_lines = opsmith_add(overflowed, tile_rows, 2);
         const int64_t slice_size = opsmith_mul(overflowed, tile_lines, line_size);
-        const int64_t slice_step =
-                opsmith_ceil_div(slices,
-                opsmith_ceil_div(slices,
+        const int64_t slices = input_channels;
+        const int64_t most_slices =
                 opsmith_max(opsmith_min(opsmith_min(opsmith_div(4096,
-                opsmith_mul(overflowed, teams, 72)), opsmith_div(4096, slice_size)), 8), 1)));
-        const int64_t step_taps = opsmith_mul(overflowed, slice_step, 9);
-        const int64_t filter_size = opsmith_mul(overflowed, input_channels, 9);
+                opsmith_mul(overflowed, teams, 72)), opsmith_div(4096, slice_size)), 8), 1);
+        const int64_t slice_step = opsmith_ceil_div(slices, opsmith_ceil_div(slices, most_slices));
         const int64_t windows = opsmith_mul(overflowed, windows_y, windows_x);
+        const int64_t step_taps = opsmith_mul(overflowed, slice_step, 9);
         if (narrow) {
-            const int64_t team_size_magic = opsmith_reciprocal(team_size);
-            const int64_t team_size_shift = opsmith_ceil_log2(team_size);
-            const int64_t chunks_magic = opsmith_reciprocal(chunks);
-            const int64_t chunks_shift = opsmith_ceil_log2(chunks);
-            const int64_t spans_magic = opsmith_reciprocal(spans);
-            const int64_t spans_shift = opsmith_ceil_log2(spans);
             const int64_t bands_magic = opsmith_reciprocal(bands);
             const int64_t bands_shift = opsmith_ceil_log2(bands);
-            const int64_t tile_columns_magic = opsmith_reciprocal(tile_columns);
-            const int64_t tile_columns_shift = opsmith_ceil_log2(tile_columns);
+            const int64_t chunks_magic = opsmith_reciprocal(chunks);
+            const int64_t chunks_shift = opsmith_ceil_log2(chunks);
             const int64_t line_size_magic = opsmith_reciprocal(line_size);
             const int64_t line_size_shift = opsmith_ceil_log2(line_size);
-            const int64_t tile_lines_magic = opsmith_reciprocal(tile_lines);
-            const int64_t tile_lines_shift = opsmith_ceil_log2(tile_lines);
+            const int64_t spans_magic = opsmith_reciprocal(spans);
+            const int64_t spans_shift = opsmith_ceil_log2(spans);
             const int64_t step_taps_magic = opsmith_reciprocal(step_taps);
             const int64_t step_taps_shift = opsmith_ceil_log2(step_taps);
+            const int64_t team_size_magic = opsmith_reciprocal(team_size);
+            const int64_t team_size_shift = opsmith_ceil_log2(team_size);
+            const int64_t tile_columns_magic = opsmith_reciprocal(tile_columns);
+            const int64_t tile_columns_shift = opsmith_ceil_log2(tile_columns);
+            const int64_t tile_lines_magic = opsmith_reciprocal(tile_lines);
+            const int64_t tile_lines_shift = opsmith_ceil_log2(tile_lines);
             opsmith_add_launch(call, TILES_I32,
                     opsmith_mul(overflowed,
                     opsmith_mul(overflowed, opsmith_mul(overflowed, samples, bands), spans),
                     chunks), OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(team_size_magic, team_size_shift, team_size, chunks_magic,
-                    chunks_shift, spans_magic, spans_shift, bands_magic, bands_shift, bands,
-                    tile_rows, spans, tile_columns, chunks, teams, tile_columns_magic,
-                    tile_columns_shift, line_size, slices, slice_step, slice_size, line_size_magic,
-                    line_size_shift, tile_lines_magic, tile_lines_shift, tile_lines,
-                    input_channels, height, width, step_taps, step_taps_magic, step_taps_shift,
-                    filters, filter_size, windows_y, windows_x, windows));
+                    OPSMITH_SIZES(filter_size, filters, height, slice_size, slice_step, slices,
+                    teams, tile_rows, width, windows, bands, bands_magic, bands_shift, chunks,
+                    chunks_magic, chunks_shift, line_size, line_size_magic, line_size_shift, spans,
+                    spans_magic, spans_shift, step_taps, step_taps_magic, step_taps_shift,
+                    team_size, team_size_magic, team_size_shift, tile_columns, tile_columns_magic,
+                    tile_columns_shift, tile_lines, tile_lines_magic, tile_lines_shift));
         } else {
             opsmith_add_launch(call, TILES_I64,
                     opsmith_mul(overflowed,
                     opsmith_mul(overflowed, opsmith_mul(overflowed, samples, bands), spans),
                     chunks), OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(team_size, chunks, spans, bands, tile_rows, tile_columns, teams,
-                    line_size, slices, slice_step, slice_size, tile_lines, input_channels, height,
-                    width, step_taps, filters, filter_size, windows_y, windows_x, windows));
+                    OPSMITH_SIZES(bands, chunks, filter_size, filters, height, line_size,
+                    slice_size, slice_step, slices, spans, step_taps, team_size, teams,
+                    tile_columns, tile_lines, tile_rows, width, windows));
         }
         return OPSMITH_OK;
     }
@@ -191,36 +191,35 @@ static int plan(opsmith_call *call)
     const int64_t windows = opsmith_mul(overflowed, windows_y, windows_x);
     const int64_t count =
             opsmith_mul(overflowed, opsmith_mul(overflowed, samples, blocks), windows);
+    const int64_t window_reach =
+            opsmith_max(opsmith_add(overflowed, height, 34), opsmith_add(overflowed, width, 34));
     const int64_t narrow =
-            opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-            opsmith_add(overflowed, count, 256)), opsmith_add(overflowed, height, 34)),
-            opsmith_add(overflowed, width, 34)) <= narrow_limit;
+            opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count, 256)),
+            window_reach) <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
     const int64_t filter_size = opsmith_mul(overflowed, input_channels, 9);
     if (narrow) {
-        const int64_t windows_x_magic = opsmith_reciprocal(windows_x);
-        const int64_t windows_x_shift = opsmith_ceil_log2(windows_x);
-        const int64_t windows_y_magic = opsmith_reciprocal(windows_y);
-        const int64_t windows_y_shift = opsmith_ceil_log2(windows_y);
         const int64_t blocks_magic = opsmith_reciprocal(blocks);
         const int64_t blocks_shift = opsmith_ceil_log2(blocks);
+        const int64_t height_magic = opsmith_reciprocal(windows_y);
+        const int64_t height_shift = opsmith_ceil_log2(windows_y);
+        const int64_t width_magic = opsmith_reciprocal(windows_x);
+        const int64_t width_shift = opsmith_ceil_log2(windows_x);
         opsmith_add_launch(call, POINTS_I32, opsmith_ceil_div(count, 256),
                 OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                OPSMITH_SIZES(count, windows_x_magic, windows_x_shift, windows_y_magic,
-                windows_y_shift, blocks_magic, blocks_shift, blocks, windows_y, windows_x,
-                input_channels, height, width, filters, filter_size));
+                OPSMITH_SIZES(count, filter_size, filters, input_channels, blocks, blocks_magic,
+                blocks_shift, height, height_magic, height_shift, width, width_magic, width_shift));
     } else {
         opsmith_add_launch(call, POINTS_I64, opsmith_ceil_div(count, 256),
                 OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                OPSMITH_SIZES(count, windows_x, windows_y, blocks, input_channels, height, width,
-                filters, filter_size));
+                OPSMITH_SIZES(blocks, count, filter_size, filters, height, input_channels, width));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_3x3_relu.cubins.inc"
-#if SOURCE_DIGEST != 0x845794784abae6b
+#if SOURCE_DIGEST != 0xec4e8470a590367
 #error "conv_3x3_relu.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -235,15 +234,9 @@ static const char *const source_lines[] = {
     "//\n",
     "// Generated by Opsmith. Change the spec, not this file.\n",
     "\n",
-    "struct __align__(16) pack_f32_8 {\n",
+    "struct __align__(16) pack_f32x8 {\n",
     "    float at[8];\n",
     "};\n",
-    "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
-    "}\n",
     "\n",
     "// Unlike fmax, this keeps a NaN.\n",
     "static __device__ __forceinline__ float extreme_max_f32(const float a, const float b)\n",
@@ -252,31 +245,47 @@ static const char *const source_lines[] = {
     "    return a != a ? a : winner;\n",
     "}\n",
     "\n",
-    "// Stages a tile of the input and its weights in local memory, a few channels at a time.\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
+    "}\n",
+    "\n",
+    "// Stages a tile of the input and its weights in shared memory, a few channels at a time.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void conv_3x3_relu_tiles_i32(\n",
     "    const float *__restrict__ x,\n",
     "    const float *__restrict__ weights,\n",
     "    const float *__restrict__ bias,\n",
     "    float *__restrict__ out,\n",
-    "    const int team_size_magic, const int team_size_shift, const int team_size,\n",
-    "    const int chunks_magic, const int chunks_shift, const int spans_magic, const int spans_shift,\n",
-    "    const int bands_magic, const int bands_shift, const int bands, const int tile_rows,\n",
-    "    const int spans, const int tile_columns, const int chunks, const int teams,\n",
-    "    const int tile_columns_magic, const int tile_columns_shift, const int line_size,\n",
-    "    const int slices, const int slice_step, const int slice_size, const int line_size_magic,\n",
-    "    const int line_size_shift, const int tile_lines_magic, const int tile_lines_shift,\n",
-    "    const int tile_lines, const int input_channels, const int height, const int width,\n",
-    "    const int step_taps, const int step_taps_magic, const int step_taps_shift, const int filters,\n",
-    "    const int filter_size, const int windows_y, const int windows_x, const int windows)\n",
+    "    const int filter_size, const int filters, const int height, const int slice_size,\n",
+    "    const int slice_step, const int slices, const int teams, const int tile_rows, const int width,\n",
+    "    const int windows, const int bands, const int bands_magic, const int bands_shift,\n",
+    "    const int chunks, const int chunks_magic, const int chunks_shift, const int line_size,\n",
+    "    const int line_size_magic, const int line_size_shift, const int spans, const int spans_magic,\n",
+    "    const int spans_shift, const int step_taps, const int step_taps_magic,\n",
+    "    const int step_taps_shift, const int team_size, const int team_size_magic,\n",
+    "    const int team_size_shift, const int tile_columns, const int tile_columns_magic,\n",
+    "    const int tile_columns_shift, const int tile_lines, const int tile_lines_magic,\n",
+    "    const int tile_lines_shift)\n",
     "{\n",
-    "    __shared__ float tile[4096];\n",
-    "    __shared__ pack_f32_8 staged_weights[512];\n",
-    "    const int item = threadIdx.x;\n",
-    "    float sums[4][8] = {{0}};\n",
-    "    const int own_team = divide(item, team_size_magic, team_size_shift);\n",
-    "    const int member = item - own_team * team_size;\n",
+    "    __shared__ float tile[4096];  // the slices of a step, with their padding\n",
+    "    __shared__ pack_f32x8 staged_weights[512];  // for each team and tap of a step\n",
+    "    const int thread = threadIdx.x;\n",
     "    const int task = blockIdx.x;\n",
+    "    float sums[4][8] = {{0}};\n",
+    "    int origins[4];  // of each window, in a slice\n",
+    "    const int own_team = divide(thread, team_size_magic, team_size_shift);\n",
+    "    const int member = thread - own_team * team_size;\n",
+    "    #pragma unroll\n",
+    "    for (int n = 0; n < 4; ++n) {\n",
+    "        const int number = member + n * team_size;\n",
+    "        const int window = min(number, tile_rows * tile_columns - 1);\n",
+    "        const int row = divide(window, tile_columns_magic, tile_columns_shift);\n",
+    "        const int column = window - row * tile_columns;\n",
+    "        origins[n] = row * line_size + column;\n",
+    "    }\n",
+    "\n",
     "    const int span_flat = divide(task, chunks_magic, chunks_shift);\n",
     "    const int band_flat = divide(span_flat, spans_magic, spans_shift);\n",
     "    const int sample = divide(band_flat, bands_magic, bands_shift);\n",
@@ -286,37 +295,28 @@ static const char *const source_lines[] = {
     "    const int left = span * tile_columns;\n",
     "    const int chunk = task - span_flat * chunks;\n",
     "    const int first_filter = chunk * teams * 8;\n",
-    "    int origins[4];  // of each window, in a slice\n",
-    "    #pragma unroll\n",
-    "    for (int n = 0; n < 4; ++n) {\n",
-    "        const int window = min(member + n * team_size, tile_rows * tile_columns - 1);\n",
-    "        const int row = divide(window, tile_columns_magic, tile_columns_shift);\n",
-    "        const int column = window - row * tile_columns;\n",
-    "        origins[n] = row * line_size + column;\n",
-    "    }\n",
-    "\n",
     "    for (int first = 0; first < slices; first += slice_step) {\n",
     "        const int count = min(slices - first, slice_step);\n",
-    "        for (int i = item; i < count * slice_size; i += 256) {\n",
+    "        for (int i = thread; i < count * slice_size; i += 256) {\n",
     "            const int line_flat = divide(i, line_size_magic, line_size_shift);\n",
     "            const int slice = divide(line_flat, tile_lines_magic, tile_lines_shift);\n",
-    "            const int input_slice = first + slice;\n",
     "            const int line = line_flat - slice * tile_lines;\n",
     "            const int point_y = top + line - 1;\n",
     "            const int cell = i - line_flat * line_size;\n",
     "            const int point_x = left + cell - 1;\n",
+    "            const int input_slice = first + slice;\n",
     "            tile[i] = point_y >= 0 && point_y < height && point_x >= 0 && point_x < width\n",
-    "                    ? x[((sample * input_channels + input_slice) * height + point_y) * width\n",
-    "                    + point_x] : 0.0f;\n",
+    "                    ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]\n",
+    "                    : 0.0f;\n",
     "        }\n",
-    "        for (int i = item; i < teams * step_taps * 8; i += 256) {\n",
+    "        for (int i = thread; i < teams * step_taps * 8; i += 256) {\n",
     "            const int staged_tap_flat = i / 8;\n",
     "            const int staged_team = divide(staged_tap_flat, step_taps_magic, step_taps_shift);\n",
-    "            const int lane = i % 8;\n",
     "            const int staged_tap = staged_tap_flat - staged_team * step_taps;\n",
     "            if (staged_tap < count * 9) {\n",
-    "                staged_weights[staged_tap_flat].at[lane] =\n",
-    "                        weights[min(first_filter + staged_team * 8 + lane,\n",
+    "                const int place = i % 8;\n",
+    "                staged_weights[staged_tap_flat].at[place] =\n",
+    "                        weights[min(first_filter + staged_team * 8 + place,\n",
     "                        filters - 1) * filter_size + first * 9 + staged_tap];\n",
     "            }\n",
     "        }\n",
@@ -327,9 +327,9 @@ static const char *const source_lines[] = {
     "            for (int ty = 0; ty < 3; ++ty) {\n",
     "                #pragma unroll\n",
     "                for (int tx = 0; tx < 3; ++tx) {\n",
-    "                    const int offset = slice * slice_size + ty * line_size + tx;\n",
-    "                    const pack_f32_8 pack =\n",
+    "                    const pack_f32x8 pack =\n",
     "                            staged_weights[own_team * step_taps + slice * 9 + ty * 3 + tx];\n",
+    "                    const int offset = slice * slice_size + ty * line_size + tx;\n",
     "                    #pragma unroll\n",
     "                    for (int n = 0; n < 4; ++n) {\n",
     "                        const float value = tile[origins[n] + offset];\n",
@@ -347,18 +347,18 @@ static const char *const source_lines[] = {
     "    #pragma unroll\n",
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int number = member + n * team_size;\n",
-    "        const int own_row = divide(number, tile_columns_magic, tile_columns_shift);\n",
-    "        const int own_column = number - own_row * tile_columns;\n",
-    "        if (number < tile_rows * tile_columns && top + own_row < windows_y\n",
-    "                && left + own_column < windows_x) {\n",
-    "            const int place = top * windows_x + own_row * windows_x + left + own_column;\n",
+    "        const int row = divide(number, tile_columns_magic, tile_columns_shift);\n",
+    "        const int column = number - row * tile_columns;\n",
+    "        if (number < tile_rows * tile_columns && top + row < height && left + column < width) {\n",
+    "            const int place = top * width + row * width + left + column;\n",
     "            #pragma unroll\n",
     "            for (int m = 0; m < 8; ++m) {\n",
     "                if (first_filter + own_team * 8 + m < filters) {\n",
-    "                    const int output_channel = first_filter + own_team * 8 + m;\n",
-    "                    const int output = (sample * filters + output_channel) * windows + place;\n",
-    "                    float result = sums[n][m] + bias[output_channel];\n",
+    "                    sums[n][m] += bias[first_filter + own_team * 8 + m];\n",
+    "                    float result = sums[n][m];\n",
     "                    result = extreme_max_f32(result, 0.0f);\n",
+    "                    const int output = (sample * filters + first_filter + own_team * 8\n",
+    "                            + m) * windows + place;\n",
     "                    out[output] = result;\n",
     "                }\n",
     "            }\n",
@@ -366,28 +366,37 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Stages a tile of the input and its weights in local memory, a few channels at a time.\n",
+    "// Stages a tile of the input and its weights in shared memory, a few channels at a time.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void conv_3x3_relu_tiles_i64(\n",
     "    const float *__restrict__ x,\n",
     "    const float *__restrict__ weights,\n",
     "    const float *__restrict__ bias,\n",
     "    float *__restrict__ out,\n",
-    "    const long long team_size, const long long chunks, const long long spans, const long long bands,\n",
-    "    const long long tile_rows, const long long tile_columns, const long long teams,\n",
-    "    const long long line_size, const long long slices, const long long slice_step,\n",
-    "    const long long slice_size, const long long tile_lines, const long long input_channels,\n",
-    "    const long long height, const long long width, const long long step_taps,\n",
-    "    const long long filters, const long long filter_size, const long long windows_y,\n",
-    "    const long long windows_x, const long long windows)\n",
+    "    const long long bands, const long long chunks, const long long filter_size,\n",
+    "    const long long filters, const long long height, const long long line_size,\n",
+    "    const long long slice_size, const long long slice_step, const long long slices,\n",
+    "    const long long spans, const long long step_taps, const long long team_size,\n",
+    "    const long long teams, const long long tile_columns, const long long tile_lines,\n",
+    "    const long long tile_rows, const long long width, const long long windows)\n",
     "{\n",
-    "    __shared__ float tile[4096];\n",
-    "    __shared__ pack_f32_8 staged_weights[512];\n",
-    "    const long long item = threadIdx.x;\n",
-    "    float sums[4][8] = {{0}};\n",
-    "    const long long own_team = item / team_size;\n",
-    "    const long long member = item - own_team * team_size;\n",
+    "    __shared__ float tile[4096];  // the slices of a step, with their padding\n",
+    "    __shared__ pack_f32x8 staged_weights[512];  // for each team and tap of a step\n",
+    "    const long long thread = threadIdx.x;\n",
     "    const long long task = blockIdx.x;\n",
+    "    float sums[4][8] = {{0}};\n",
+    "    int origins[4];  // of each window, in a slice\n",
+    "    const long long own_team = thread / team_size;\n",
+    "    const long long member = thread - own_team * team_size;\n",
+    "    #pragma unroll\n",
+    "    for (long long n = 0; n < 4; ++n) {\n",
+    "        const long long number = member + n * team_size;\n",
+    "        const long long window = min(number, tile_rows * tile_columns - 1);\n",
+    "        const long long row = window / tile_columns;\n",
+    "        const long long column = window - row * tile_columns;\n",
+    "        origins[n] = row * line_size + column;\n",
+    "    }\n",
+    "\n",
     "    const long long span_flat = task / chunks;\n",
     "    const long long band_flat = span_flat / spans;\n",
     "    const long long sample = band_flat / bands;\n",
@@ -397,37 +406,28 @@ static const char *const source_lines[] = {
     "    const long long left = span * tile_columns;\n",
     "    const long long chunk = task - span_flat * chunks;\n",
     "    const long long first_filter = chunk * teams * 8;\n",
-    "    int origins[4];  // of each window, in a slice\n",
-    "    #pragma unroll\n",
-    "    for (long long n = 0; n < 4; ++n) {\n",
-    "        const long long window = min(member + n * team_size, tile_rows * tile_columns - 1);\n",
-    "        const long long row = window / tile_columns;\n",
-    "        const long long column = window - row * tile_columns;\n",
-    "        origins[n] = row * line_size + column;\n",
-    "    }\n",
-    "\n",
     "    for (long long first = 0; first < slices; first += slice_step) {\n",
     "        const long long count = min(slices - first, slice_step);\n",
-    "        for (long long i = item; i < count * slice_size; i += 256) {\n",
+    "        for (long long i = thread; i < count * slice_size; i += 256) {\n",
     "            const long long line_flat = i / line_size;\n",
     "            const long long slice = line_flat / tile_lines;\n",
-    "            const long long input_slice = first + slice;\n",
     "            const long long line = line_flat - slice * tile_lines;\n",
     "            const long long point_y = top + line - 1;\n",
     "            const long long cell = i - line_flat * line_size;\n",
     "            const long long point_x = left + cell - 1;\n",
+    "            const long long input_slice = first + slice;\n",
     "            tile[i] = point_y >= 0 && point_y < height && point_x >= 0 && point_x < width\n",
-    "                    ? x[((sample * input_channels + input_slice) * height + point_y) * width\n",
-    "                    + point_x] : 0.0f;\n",
+    "                    ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]\n",
+    "                    : 0.0f;\n",
     "        }\n",
-    "        for (long long i = item; i < teams * step_taps * 8; i += 256) {\n",
+    "        for (long long i = thread; i < teams * step_taps * 8; i += 256) {\n",
     "            const long long staged_tap_flat = i / 8;\n",
     "            const long long staged_team = staged_tap_flat / step_taps;\n",
-    "            const long long lane = i % 8;\n",
     "            const long long staged_tap = staged_tap_flat - staged_team * step_taps;\n",
     "            if (staged_tap < count * 9) {\n",
-    "                staged_weights[staged_tap_flat].at[lane] =\n",
-    "                        weights[min(first_filter + staged_team * 8 + lane,\n",
+    "                const long long place = i % 8;\n",
+    "                staged_weights[staged_tap_flat].at[place] =\n",
+    "                        weights[min(first_filter + staged_team * 8 + place,\n",
     "                        filters - 1) * filter_size + first * 9 + staged_tap];\n",
     "            }\n",
     "        }\n",
@@ -438,9 +438,9 @@ static const char *const source_lines[] = {
     "            for (long long ty = 0; ty < 3; ++ty) {\n",
     "                #pragma unroll\n",
     "                for (long long tx = 0; tx < 3; ++tx) {\n",
-    "                    const long long offset = slice * slice_size + ty * line_size + tx;\n",
-    "                    const pack_f32_8 pack =\n",
+    "                    const pack_f32x8 pack =\n",
     "                            staged_weights[own_team * step_taps + slice * 9 + ty * 3 + tx];\n",
+    "                    const long long offset = slice * slice_size + ty * line_size + tx;\n",
     "                    #pragma unroll\n",
     "                    for (long long n = 0; n < 4; ++n) {\n",
     "                        const float value = tile[origins[n] + offset];\n",
@@ -458,18 +458,18 @@ static const char *const source_lines[] = {
     "    #pragma unroll\n",
     "    for (long long n = 0; n < 4; ++n) {\n",
     "        const long long number = member + n * team_size;\n",
-    "        const long long own_row = number / tile_columns;\n",
-    "        const long long own_column = number - own_row * tile_columns;\n",
-    "        if (number < tile_rows * tile_columns && top + own_row < windows_y\n",
-    "                && left + own_column < windows_x) {\n",
-    "            const long long place = top * windows_x + own_row * windows_x + left + own_column;\n",
+    "        const long long row = number / tile_columns;\n",
+    "        const long long column = number - row * tile_columns;\n",
+    "        if (number < tile_rows * tile_columns && top + row < height && left + column < width) {\n",
+    "            const long long place = top * width + row * width + left + column;\n",
     "            #pragma unroll\n",
     "            for (long long m = 0; m < 8; ++m) {\n",
     "                if (first_filter + own_team * 8 + m < filters) {\n",
-    "                    const long long output_channel = first_filter + own_team * 8 + m;\n",
-    "                    const long long output = (sample * filters + output_channel) * windows + place;\n",
-    "                    float result = sums[n][m] + bias[output_channel];\n",
+    "                    sums[n][m] += bias[first_filter + own_team * 8 + m];\n",
+    "                    float result = sums[n][m];\n",
     "                    result = extreme_max_f32(result, 0.0f);\n",
+    "                    const long long output =\n",
+    "                            (sample * filters + first_filter + own_team * 8 + m) * windows + place;\n",
     "                    out[output] = result;\n",
     "                }\n",
     "            }\n",
@@ -484,29 +484,28 @@ static const char *const source_lines[] = {
     "    const float *__restrict__ weights,\n",
     "    const float *__restrict__ bias,\n",
     "    float *__restrict__ out,\n",
-    "    const int count, const int windows_x_magic, const int windows_x_shift,\n",
-    "    const int windows_y_magic, const int windows_y_shift, const int blocks_magic,\n",
-    "    const int blocks_shift, const int blocks, const int windows_y, const int windows_x,\n",
-    "    const int input_channels, const int height, const int width, const int filters,\n",
-    "    const int filter_size)\n",
+    "    const int count, const int filter_size, const int filters, const int input_channels,\n",
+    "    const int blocks, const int blocks_magic, const int blocks_shift, const int height,\n",
+    "    const int height_magic, const int height_shift, const int width, const int width_magic,\n",
+    "    const int width_shift)\n",
     "{\n",
     "    const int i = (int)blockIdx.x * 256 + threadIdx.x;\n",
     "    if (i < count) {\n",
-    "        const int window_y_flat = divide(i, windows_x_magic, windows_x_shift);\n",
-    "        const int block_flat = divide(window_y_flat, windows_y_magic, windows_y_shift);\n",
+    "        float sums[8] = {0};\n",
+    "        const int window_y_flat = divide(i, width_magic, width_shift);\n",
+    "        const int block_flat = divide(window_y_flat, height_magic, height_shift);\n",
     "        const int sample = divide(block_flat, blocks_magic, blocks_shift);\n",
     "        const int block = block_flat - sample * blocks;\n",
     "        const int first_filter = block * 8;\n",
-    "        const int window_y = window_y_flat - block_flat * windows_y;\n",
-    "        const int window_x = i - window_y_flat * windows_x;\n",
-    "        float sums[8] = {0};\n",
+    "        const int window_y = window_y_flat - block_flat * height;\n",
+    "        const int window_x = i - window_y_flat * width;\n",
     "        #pragma unroll 1\n",
     "        for (int channel = 0; channel < input_channels; ++channel) {\n",
     "            #pragma unroll 1\n",
     "            for (int ny = 0; ny < 3; ++ny) {\n",
+    "                const int point_y = window_y + ny - 1;\n",
     "                #pragma unroll 1\n",
     "                for (int nx = 0; nx < 3; ++nx) {\n",
-    "                    const int point_y = window_y + ny - 1;\n",
     "                    const int point_x = window_x + nx - 1;\n",
     "                    const float value = point_y >= 0 && point_y < height && point_x >= 0\n",
     "                            && point_x < width ? x[((sample * input_channels + channel) * height\n",
@@ -522,10 +521,11 @@ static const char *const source_lines[] = {
     "        #pragma unroll\n",
     "        for (int m = 0; m < 8; ++m) {\n",
     "            if (first_filter + m < filters) {\n",
-    "                const int output = ((sample * filters + first_filter + m) * windows_y\n",
-    "                        + window_y) * windows_x + window_x;\n",
-    "                float result = sums[m] + bias[first_filter + m];\n",
+    "                sums[m] += bias[first_filter + m];\n",
+    "                float result = sums[m];\n",
     "                result = extreme_max_f32(result, 0.0f);\n",
+    "                const int output = ((sample * filters + first_filter + m) * height\n",
+    "                        + window_y) * width + window_x;\n",
     "                out[output] = result;\n",
     "            }\n",
     "        }\n",
@@ -539,27 +539,27 @@ static const char *const source_lines[] = {
     "    const float *__restrict__ weights,\n",
     "    const float *__restrict__ bias,\n",
     "    float *__restrict__ out,\n",
-    "    const long long count, const long long windows_x, const long long windows_y,\n",
-    "    const long long blocks, const long long input_channels, const long long height,\n",
-    "    const long long width, const long long filters, const long long filter_size)\n",
+    "    const long long blocks, const long long count, const long long filter_size,\n",
+    "    const long long filters, const long long height, const long long input_channels,\n",
+    "    const long long width)\n",
     "{\n",
     "    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;\n",
     "    if (i < count) {\n",
-    "        const long long window_y_flat = i / windows_x;\n",
-    "        const long long block_flat = window_y_flat / windows_y;\n",
+    "        float sums[8] = {0};\n",
+    "        const long long window_y_flat = i / width;\n",
+    "        const long long block_flat = window_y_flat / height;\n",
     "        const long long sample = block_flat / blocks;\n",
     "        const long long block = block_flat - sample * blocks;\n",
     "        const long long first_filter = block * 8;\n",
-    "        const long long window_y = window_y_flat - block_flat * windows_y;\n",
-    "        const long long window_x = i - window_y_flat * windows_x;\n",
-    "        float sums[8] = {0};\n",
+    "        const long long window_y = window_y_flat - block_flat * height;\n",
+    "        const long long window_x = i - window_y_flat * width;\n",
     "        #pragma unroll 1\n",
     "        for (long long channel = 0; channel < input_channels; ++channel) {\n",
     "            #pragma unroll 1\n",
     "            for (long long ny = 0; ny < 3; ++ny) {\n",
+    "                const long long point_y = window_y + ny - 1;\n",
     "                #pragma unroll 1\n",
     "                for (long long nx = 0; nx < 3; ++nx) {\n",
-    "                    const long long point_y = window_y + ny - 1;\n",
     "                    const long long point_x = window_x + nx - 1;\n",
     "                    const float value = point_y >= 0 && point_y < height && point_x >= 0\n",
     "                            && point_x < width ? x[((sample * input_channels + channel) * height\n",
@@ -575,11 +575,12 @@ static const char *const source_lines[] = {
     "        #pragma unroll\n",
     "        for (long long m = 0; m < 8; ++m) {\n",
     "            if (first_filter + m < filters) {\n",
-    "                const long long output =\n",
-    "                        ((sample * filters + first_filter + m) * windows_y + window_y) * windows_x\n",
-    "                        + window_x;\n",
-    "                float result = sums[m] + bias[first_filter + m];\n",
+    "                sums[m] += bias[first_filter + m];\n",
+    "                float result = sums[m];\n",
     "                result = extreme_max_f32(result, 0.0f);\n",
+    "                const long long output =\n",
+    "                        ((sample * filters + first_filter + m) * height + window_y) * width\n",
+    "                        + window_x;\n",
     "                out[output] = result;\n",
     "            }\n",
     "        }\n",

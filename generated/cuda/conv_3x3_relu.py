@@ -78,76 +78,70 @@ def plan(call):
             max(batch_ * channels_ * height_ * width_, filters_ * channels_ * 9, filters_,
                     batch_ * filters_ * windows_y * windows_x)
         )
+        window_reach = max(height + 34, width + 34)
         filters = filters_
-        teams = (
-            min(power_of_two(ceil_log2(ceil_div(filters, 8))),
-                    256 // min(power_of_two(ceil_log2(ceil_div(windows_y * windows_x, 4))), 64), 16)
-        )
+        useful_team = min(power_of_two(ceil_log2(ceil_div(windows_y * windows_x, 4))), 64)
+        teams = min(power_of_two(ceil_log2(ceil_div(filters, 8))), 256 // useful_team, 16)
         team_size = 256 // teams
-        tile_columns = (
-            ceil_div(windows_x, ceil_div(windows_x,
-                    max(min(max(team_size * 4 // windows_y, 64), team_size * 4, 1363), 1)))
-        )
+        most_columns = max(min(max(team_size * 4 // windows_y, 64), team_size * 4, 1363), 1)
+        tile_columns = ceil_div(windows_x, ceil_div(windows_x, most_columns))
         line_size = tile_columns + 2
-        tile_rows = (
-            ceil_div(windows_y, ceil_div(windows_y,
-                    max(min(team_size * 4 // tile_columns, 4096 // line_size - 2), 1)))
-        )
+        fitting_rows = 4096 // line_size - 2
+        most_rows = max(min(team_size * 4 // tile_columns, fitting_rows), 1)
+        tile_rows = ceil_div(windows_y, ceil_div(windows_y, most_rows))
         narrow = (
-            max(largest_tensor, max(height + 34, width + 34) + tile_rows + 8192, filters_ + 2048,
-                    height + 34, width + 34) <= narrow_limit
+            max(largest_tensor, filters_ + 2048, window_reach + tile_rows + 8192,
+                    window_reach) <= narrow_limit
         )
         call.variant = "tiles_i32" if narrow else "tiles_i64"
         bands = ceil_div(windows_y, tile_rows)
         spans = ceil_div(windows_x, tile_columns)
         chunks = ceil_div(filters, teams * 8)
-        slices = input_channels
+        filter_size = input_channels * 9
         tile_lines = tile_rows + 2
         slice_size = tile_lines * line_size
-        slice_step = (
-            ceil_div(slices, ceil_div(slices,
-                    max(min(4096 // (teams * 72), 4096 // slice_size, 8), 1)))
-        )
-        step_taps = slice_step * 9
-        filter_size = input_channels * 9
+        slices = input_channels
+        most_slices = max(min(4096 // (teams * 72), 4096 // slice_size, 8), 1)
+        slice_step = ceil_div(slices, ceil_div(slices, most_slices))
         windows = windows_y * windows_x
+        step_taps = slice_step * 9
         if narrow:
-            team_size_magic = reciprocal(team_size)
-            team_size_shift = ceil_log2(team_size)
-            chunks_magic = reciprocal(chunks)
-            chunks_shift = ceil_log2(chunks)
-            spans_magic = reciprocal(spans)
-            spans_shift = ceil_log2(spans)
             bands_magic = reciprocal(bands)
             bands_shift = ceil_log2(bands)
-            tile_columns_magic = reciprocal(tile_columns)
-            tile_columns_shift = ceil_log2(tile_columns)
+            chunks_magic = reciprocal(chunks)
+            chunks_shift = ceil_log2(chunks)
             line_size_magic = reciprocal(line_size)
             line_size_shift = ceil_log2(line_size)
-            tile_lines_magic = reciprocal(tile_lines)
-            tile_lines_shift = ceil_log2(tile_lines)
+            spans_magic = reciprocal(spans)
+            spans_shift = ceil_log2(spans)
             step_taps_magic = reciprocal(step_taps)
             step_taps_shift = ceil_log2(step_taps)
+            team_size_magic = reciprocal(team_size)
+            team_size_shift = ceil_log2(team_size)
+            tile_columns_magic = reciprocal(tile_columns)
+            tile_columns_shift = ceil_log2(tile_columns)
+            tile_lines_magic = reciprocal(tile_lines)
+            tile_lines_shift = ceil_log2(tile_lines)
             call.launch(
                 TILES_I32,
                 samples * bands * spans * chunks,
                 (X, WEIGHTS, BIAS, OUT),
-                (team_size_magic, team_size_shift, team_size, chunks_magic, chunks_shift,
-                        spans_magic, spans_shift, bands_magic, bands_shift, bands, tile_rows,
-                        spans, tile_columns, chunks, teams, tile_columns_magic, tile_columns_shift,
-                        line_size, slices, slice_step, slice_size, line_size_magic,
-                        line_size_shift, tile_lines_magic, tile_lines_shift, tile_lines,
-                        input_channels, height, width, step_taps, step_taps_magic, step_taps_shift,
-                        filters, filter_size, windows_y, windows_x, windows),
+                (filter_size, filters, height, slice_size, slice_step, slices, teams, tile_rows,
+                        width, windows, bands, bands_magic, bands_shift, chunks, chunks_magic,
+                        chunks_shift, line_size, line_size_magic, line_size_shift, spans,
+                        spans_magic, spans_shift, step_taps, step_taps_magic, step_taps_shift,
+                        team_size, team_size_magic, team_size_shift, tile_columns,
+                        tile_columns_magic, tile_columns_shift, tile_lines, tile_lines_magic,
+                        tile_lines_shift),
             )
         else:
             call.launch(
                 TILES_I64,
                 samples * bands * spans * chunks,
                 (X, WEIGHTS, BIAS, OUT),
-                (team_size, chunks, spans, bands, tile_rows, tile_columns, teams, line_size,
-                        slices, slice_step, slice_size, tile_lines, input_channels, height, width,
-                        step_taps, filters, filter_size, windows_y, windows_x, windows),
+                (bands, chunks, filter_size, filters, height, line_size, slice_size, slice_step,
+                        slices, spans, step_taps, team_size, teams, tile_columns, tile_lines,
+                        tile_rows, width, windows),
             )
         return
 
@@ -160,31 +154,30 @@ def plan(call):
     blocks = ceil_div(filters, 8)
     windows = windows_y * windows_x
     count = samples * blocks * windows
-    narrow = max(largest_tensor, count + 256, height + 34, width + 34) <= narrow_limit
+    window_reach = max(height + 34, width + 34)
+    narrow = max(largest_tensor, count + 256, window_reach) <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     filter_size = input_channels * 9
     if narrow:
-        windows_x_magic = reciprocal(windows_x)
-        windows_x_shift = ceil_log2(windows_x)
-        windows_y_magic = reciprocal(windows_y)
-        windows_y_shift = ceil_log2(windows_y)
         blocks_magic = reciprocal(blocks)
         blocks_shift = ceil_log2(blocks)
+        height_magic = reciprocal(windows_y)
+        height_shift = ceil_log2(windows_y)
+        width_magic = reciprocal(windows_x)
+        width_shift = ceil_log2(windows_x)
         call.launch(
             POINTS_I32,
             ceil_div(count, 256),
             (X, WEIGHTS, BIAS, OUT),
-            (count, windows_x_magic, windows_x_shift, windows_y_magic, windows_y_shift,
-                    blocks_magic, blocks_shift, blocks, windows_y, windows_x, input_channels,
-                    height, width, filters, filter_size),
+            (count, filter_size, filters, input_channels, blocks, blocks_magic, blocks_shift,
+                    height, height_magic, height_shift, width, width_magic, width_shift),
         )
     else:
         call.launch(
             POINTS_I64,
             ceil_div(count, 256),
             (X, WEIGHTS, BIAS, OUT),
-            (count, windows_x, windows_y, blocks, input_channels, height, width, filters,
-                    filter_size),
+            (blocks, count, filter_size, filters, height, input_channels, width),
         )
 
 

@@ -72,30 +72,31 @@ def plan(call):
     )
     bands = ceil_div(windows_y, 4)
     count = samples * channels_ * bands * windows_x
-    narrow = max(largest_tensor, count + 256, height + 50, width + 50) <= narrow_limit
+    window_reach = max(height + 50, width + 50)
+    narrow = max(largest_tensor, count + 256, window_reach) <= narrow_limit
     call.variant = "depthwise_i32" if narrow else "depthwise_i64"
     channel_groups = channels_
     if narrow:
-        windows_x_magic = reciprocal(windows_x)
-        windows_x_shift = ceil_log2(windows_x)
         bands_magic = reciprocal(bands)
         bands_shift = ceil_log2(bands)
         channel_groups_magic = reciprocal(channel_groups)
         channel_groups_shift = ceil_log2(channel_groups)
+        windows_x_magic = reciprocal(windows_x)
+        windows_x_shift = ceil_log2(windows_x)
         call.launch(
             DEPTHWISE_I32,
             ceil_div(count, 256),
             (X, WEIGHTS, OUT),
-            (count, windows_x_magic, windows_x_shift, bands_magic, bands_shift,
-                    channel_groups_magic, channel_groups_shift, channel_groups, bands, windows_x,
-                    height, width, windows_y),
+            (count, height, width, windows_y, bands, bands_magic, bands_shift, channel_groups,
+                    channel_groups_magic, channel_groups_shift, windows_x, windows_x_magic,
+                    windows_x_shift),
         )
     else:
         call.launch(
             DEPTHWISE_I64,
             ceil_div(count, 256),
             (X, WEIGHTS, OUT),
-            (count, windows_x, bands, channel_groups, height, width, windows_y),
+            (bands, channel_groups, count, height, width, windows_x, windows_y),
         )
 
 

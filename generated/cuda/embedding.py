@@ -56,9 +56,8 @@ def plan(call):
         count = positions * packs
         narrow = max(largest_tensor, count + 1024) <= narrow_limit
         call.variant = "packs_i32" if narrow else "packs_i64"
-        length = vocabulary_
         data_axis_stride = features_
-        out_positions_stride = features_
+        length = vocabulary_
         if narrow:
             packs_magic = reciprocal(packs)
             packs_shift = ceil_log2(packs)
@@ -66,15 +65,14 @@ def plan(call):
                 PACKS_I32,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, packs_magic, packs_shift, packs, length, data_axis_stride,
-                        out_positions_stride),
+                (count, data_axis_stride, length, packs, packs_magic, packs_shift),
             )
         else:
             call.launch(
                 PACKS_I64,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, packs, length, data_axis_stride, out_positions_stride),
+                (count, data_axis_stride, length, packs),
             )
         return
 
@@ -87,20 +85,20 @@ def plan(call):
     length = vocabulary_
     data_axis_stride = features_
     if narrow:
-        inner_magic = reciprocal(inner)
-        inner_shift = ceil_log2(inner)
+        data_axis_stride_magic = reciprocal(inner)
+        data_axis_stride_shift = ceil_log2(inner)
         call.launch(
             ELEMENTS_I32,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, inner, length, data_axis_stride),
+            (count, length, data_axis_stride, data_axis_stride_magic, data_axis_stride_shift),
         )
     else:
         call.launch(
             ELEMENTS_I64,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, inner, length, data_axis_stride),
+            (count, data_axis_stride, length),
         )
 
 

@@ -14,15 +14,15 @@ static __device__ __forceinline__ int resolve_i64_i32(const long long index, con
     return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;
 }
 
+static __device__ __forceinline__ float from_bfloat16(const unsigned short bits)
+{
+    return __uint_as_float((unsigned)bits << 16);
+}
+
 // n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
 static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
 {
     return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
-static __device__ __forceinline__ float from_bfloat16(const unsigned short bits)
-{
-    return __uint_as_float((unsigned)bits << 16);
 }
 
 // Rounds to nearest, ties to even.
@@ -79,7 +79,7 @@ void embedding_grad_label_i32(
     int *__restrict__ order,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int positions, const int length, const int updates_positions_stride)
+    const int length, const int positions, const int updates_positions_stride)
 {
     const int first = (int)blockIdx.x * 1024 + threadIdx.x;
     #pragma unroll
@@ -101,23 +101,24 @@ extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_grad_sort_tally_i32(
     const int *__restrict__ keys,
     int *__restrict__ counts,
-    const int positions, const int source, const int shift, const int tiles)
+    const int positions, const int shift, const int source, const int tiles)
 {
     __shared__ int tallies[256];
-    const int lane = threadIdx.x;
+    const int thread = threadIdx.x;
     const int tile = blockIdx.x;
-    for (int digit = lane; digit < 256; digit += 256) {
+    for (int digit = thread; digit < 256; digit += 256) {
         tallies[digit] = 0;
     }
     __syncthreads();
     for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 256 + lane;
+        const int i = (tile * 8 + step) * 256 + thread;
         if (i < positions) {
-            atomicAdd(&tallies[keys[source + i] >> shift & 255], 1);
+            const int digit = keys[source + i] >> shift & 255;
+            atomicAdd(&tallies[digit], 1);
         }
     }
     __syncthreads();
-    for (int digit = lane; digit < 256; digit += 256) {
+    for (int digit = thread; digit < 256; digit += 256) {
         counts[digit * tiles + tile] = tallies[digit];
     }
 }
@@ -130,28 +131,28 @@ void embedding_grad_sort_scan_i32(
     const int tiles)
 {
     __shared__ int running[256];
-    const int lane = threadIdx.x;
+    const int thread = threadIdx.x;
     const int digit = blockIdx.x;
     counts += digit * tiles;
     int earlier = 0;
     for (int first = 0; first < tiles; first += 256) {
-        const int tile = first + lane;
+        const int tile = first + thread;
         const int own = tile < tiles ? counts[tile] : 0;
-        running[lane] = own;
+        running[thread] = own;
         __syncthreads();
         for (int gap = 1; gap < 256; gap *= 2) {
-            const int before = lane >= gap ? running[lane - gap] : 0;
+            const int before = thread >= gap ? running[thread - gap] : 0;
             __syncthreads();
-            running[lane] += before;
+            running[thread] += before;
             __syncthreads();
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[lane] - own;
+            counts[tile] = earlier + running[thread] - own;
         }
         earlier += running[255];
         __syncthreads();
     }
-    if (lane == 0) {
+    if (thread == 0) {
         sums[digit] = earlier;
     }
 }
@@ -163,13 +164,13 @@ void embedding_grad_sort_place_i32(
     const int *__restrict__ sums,
     int *__restrict__ keys,
     int *__restrict__ order,
-    const int positions, const int source, const int tiles, const int shift)
+    const int positions, const int shift, const int source, const int tiles)
 {
     __shared__ int slots[256];  // where each digit's next entry goes
-    __shared__ unsigned holders[256][8];  // a bit for each lane that holds the digit
-    const int lane = threadIdx.x;
+    __shared__ unsigned holders[256][8];  // a bit for each thread that holds the digit
+    const int thread = threadIdx.x;
     const int tile = blockIdx.x;
-    for (int digit = lane; digit < 256; digit += 256) {
+    for (int digit = thread; digit < 256; digit += 256) {
         int slot = positions - source + counts[digit * tiles + tile];
         for (int smaller = 0; smaller < digit; ++smaller) {
             slot += sums[smaller];
@@ -182,24 +183,24 @@ void embedding_grad_sort_place_i32(
     __syncthreads();
 
     for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 256 + lane;
+        const int i = (tile * 8 + step) * 256 + thread;
         const int key = i < positions ? keys[source + i] : 0;
         const int own = key >> shift & 255;
-        const unsigned bit = 1u << lane % 32;
+        const unsigned bit = 1u << thread % 32;
         if (i < positions) {
-            atomicOr(&holders[own][lane / 32], bit);
+            atomicOr(&holders[own][thread / 32], bit);
         }
         __syncthreads();
         if (i < positions) {
-            int slot = slots[own] + __popc(holders[own][lane / 32] & (bit - 1));
-            for (int word = 0; word < lane / 32; ++word) {
+            int slot = slots[own] + __popc(holders[own][thread / 32] & (bit - 1));
+            for (int word = 0; word < thread / 32; ++word) {
                 slot += __popc(holders[own][word]);
             }
             keys[slot] = key;
             order[slot] = order[source + i];
         }
         __syncthreads();
-        for (int digit = lane; digit < 256; digit += 256) {
+        for (int digit = thread; digit < 256; digit += 256) {
             for (int word = 0; word < 8; ++word) {
                 slots[digit] += __popc(holders[digit][word]);
                 holders[digit][word] = 0;
@@ -216,18 +217,18 @@ void embedding_grad_presum_i32(
     const int *__restrict__ keys,
     const int *__restrict__ order,
     float *__restrict__ run_totals,
-    const int sorted_start, const int run_lanes, const int inner_magic, const int inner_shift,
-    const int inner)
+    const int run_count, const int sorted_start, const int inner, const int inner_magic,
+    const int inner_shift)
 {
     keys += sorted_start;
     order += sorted_start;
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i < run_lanes) {
-        const int run = divide(i, inner_magic, inner_shift);
-        const int begin = run * 128;
-        const int column = i - run * inner;
+    if (i < run_count) {
+        const int first_entry = divide(i, inner_magic, inner_shift);
+        const int begin = first_entry * 128;
         if (keys[begin] == keys[begin + 127]) {
             float total = 0.0f;
+            const int column = i - first_entry * inner;
             for (int n = 0; n < 128; ++n) {
                 total += from_bfloat16(grad[column + order[begin + n]]);
             }
@@ -244,20 +245,19 @@ void embedding_grad_combine_i32(
     const int *__restrict__ order,
     const float *__restrict__ run_totals,
     unsigned short *__restrict__ out,
-    const int sorted_start, const int count, const int inner_magic, const int inner_shift,
-    const int length, const int inner, const int out_axis_stride, const int positions)
+    const int count, const int length, const int positions, const int sorted_start, const int inner,
+    const int inner_magic, const int inner_shift)
 {
     keys += sorted_start;
     order += sorted_start;
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
     if (i < count) {
-        const int position = divide(i, inner_magic, inner_shift);
-        const int key = keys[position];
-        if (key != length && (position == 0 || keys[position - 1] != key)) {
-            const int column = i - position * inner;
-            const int target = column + key * out_axis_stride;
+        const int first_entry = divide(i, inner_magic, inner_shift);
+        const int key = keys[first_entry];
+        if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
             float total = 0.0f;
-            int entry = position;
+            int entry = first_entry;
+            const int column = i - first_entry * inner;
             while (entry < positions && keys[entry] == key) {
                 if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
                     total += run_totals[entry / 128 * inner + column];
@@ -267,6 +267,7 @@ void embedding_grad_combine_i32(
                     ++entry;
                 }
             }
+            const int target = column + key * inner;
             out[target] = to_bfloat16(total);
         }
     }
@@ -279,7 +280,7 @@ void embedding_grad_label_i64(
     long long *__restrict__ order,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const long long positions, const long long length, const long long updates_positions_stride)
+    const long long length, const long long positions, const long long updates_positions_stride)
 {
     const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
     #pragma unroll
@@ -301,23 +302,24 @@ extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_grad_sort_tally_i64(
     const long long *__restrict__ keys,
     long long *__restrict__ counts,
-    const long long positions, const long long source, const long long shift, const long long tiles)
+    const long long positions, const long long shift, const long long source, const long long tiles)
 {
     __shared__ int tallies[256];
-    const int lane = threadIdx.x;
+    const int thread = threadIdx.x;
     const long long tile = blockIdx.x;
-    for (int digit = lane; digit < 256; digit += 256) {
+    for (int digit = thread; digit < 256; digit += 256) {
         tallies[digit] = 0;
     }
     __syncthreads();
     for (int step = 0; step < 8; ++step) {
-        const long long i = (tile * 8 + step) * 256 + lane;
+        const long long i = (tile * 8 + step) * 256 + thread;
         if (i < positions) {
-            atomicAdd(&tallies[keys[source + i] >> shift & 255], 1);
+            const int digit = keys[source + i] >> shift & 255;
+            atomicAdd(&tallies[digit], 1);
         }
     }
     __syncthreads();
-    for (int digit = lane; digit < 256; digit += 256) {
+    for (int digit = thread; digit < 256; digit += 256) {
         counts[digit * tiles + tile] = tallies[digit];
     }
 }
@@ -330,28 +332,28 @@ void embedding_grad_sort_scan_i64(
     const long long tiles)
 {
     __shared__ long long running[256];
-    const int lane = threadIdx.x;
+    const int thread = threadIdx.x;
     const long long digit = blockIdx.x;
     counts += digit * tiles;
     long long earlier = 0;
     for (long long first = 0; first < tiles; first += 256) {
-        const long long tile = first + lane;
+        const long long tile = first + thread;
         const long long own = tile < tiles ? counts[tile] : 0;
-        running[lane] = own;
+        running[thread] = own;
         __syncthreads();
         for (int gap = 1; gap < 256; gap *= 2) {
-            const long long before = lane >= gap ? running[lane - gap] : 0;
+            const long long before = thread >= gap ? running[thread - gap] : 0;
             __syncthreads();
-            running[lane] += before;
+            running[thread] += before;
             __syncthreads();
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[lane] - own;
+            counts[tile] = earlier + running[thread] - own;
         }
         earlier += running[255];
         __syncthreads();
     }
-    if (lane == 0) {
+    if (thread == 0) {
         sums[digit] = earlier;
     }
 }
@@ -363,13 +365,13 @@ void embedding_grad_sort_place_i64(
     const long long *__restrict__ sums,
     long long *__restrict__ keys,
     long long *__restrict__ order,
-    const long long positions, const long long source, const long long tiles, const long long shift)
+    const long long positions, const long long shift, const long long source, const long long tiles)
 {
     __shared__ long long slots[256];  // where each digit's next entry goes
-    __shared__ unsigned holders[256][8];  // a bit for each lane that holds the digit
-    const int lane = threadIdx.x;
+    __shared__ unsigned holders[256][8];  // a bit for each thread that holds the digit
+    const int thread = threadIdx.x;
     const long long tile = blockIdx.x;
-    for (int digit = lane; digit < 256; digit += 256) {
+    for (int digit = thread; digit < 256; digit += 256) {
         long long slot = positions - source + counts[digit * tiles + tile];
         for (int smaller = 0; smaller < digit; ++smaller) {
             slot += sums[smaller];
@@ -382,24 +384,24 @@ void embedding_grad_sort_place_i64(
     __syncthreads();
 
     for (int step = 0; step < 8; ++step) {
-        const long long i = (tile * 8 + step) * 256 + lane;
+        const long long i = (tile * 8 + step) * 256 + thread;
         const long long key = i < positions ? keys[source + i] : 0;
         const int own = key >> shift & 255;
-        const unsigned bit = 1u << lane % 32;
+        const unsigned bit = 1u << thread % 32;
         if (i < positions) {
-            atomicOr(&holders[own][lane / 32], bit);
+            atomicOr(&holders[own][thread / 32], bit);
         }
         __syncthreads();
         if (i < positions) {
-            long long slot = slots[own] + __popc(holders[own][lane / 32] & (bit - 1));
-            for (int word = 0; word < lane / 32; ++word) {
+            long long slot = slots[own] + __popc(holders[own][thread / 32] & (bit - 1));
+            for (int word = 0; word < thread / 32; ++word) {
                 slot += __popc(holders[own][word]);
             }
             keys[slot] = key;
             order[slot] = order[source + i];
         }
         __syncthreads();
-        for (int digit = lane; digit < 256; digit += 256) {
+        for (int digit = thread; digit < 256; digit += 256) {
             for (int word = 0; word < 8; ++word) {
                 slots[digit] += __popc(holders[digit][word]);
                 holders[digit][word] = 0;
@@ -416,17 +418,17 @@ void embedding_grad_presum_i64(
     const long long *__restrict__ keys,
     const long long *__restrict__ order,
     float *__restrict__ run_totals,
-    const long long sorted_start, const long long run_lanes, const long long inner)
+    const long long inner, const long long run_count, const long long sorted_start)
 {
     keys += sorted_start;
     order += sorted_start;
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i < run_lanes) {
-        const long long run = i / inner;
-        const long long begin = run * 128;
-        const long long column = i - run * inner;
+    if (i < run_count) {
+        const long long first_entry = i / inner;
+        const long long begin = first_entry * 128;
         if (keys[begin] == keys[begin + 127]) {
             float total = 0.0f;
+            const long long column = i - first_entry * inner;
             for (int n = 0; n < 128; ++n) {
                 total += from_bfloat16(grad[column + order[begin + n]]);
             }
@@ -443,20 +445,19 @@ void embedding_grad_combine_i64(
     const long long *__restrict__ order,
     const float *__restrict__ run_totals,
     unsigned short *__restrict__ out,
-    const long long sorted_start, const long long count, const long long inner,
-    const long long length, const long long out_axis_stride, const long long positions)
+    const long long count, const long long inner, const long long length, const long long positions,
+    const long long sorted_start)
 {
     keys += sorted_start;
     order += sorted_start;
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
     if (i < count) {
-        const long long position = i / inner;
-        const long long key = keys[position];
-        if (key != length && (position == 0 || keys[position - 1] != key)) {
-            const long long column = i - position * inner;
-            const long long target = column + key * out_axis_stride;
+        const long long first_entry = i / inner;
+        const long long key = keys[first_entry];
+        if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
             float total = 0.0f;
-            long long entry = position;
+            long long entry = first_entry;
+            const long long column = i - first_entry * inner;
             while (entry < positions && keys[entry] == key) {
                 if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
                     total += run_totals[entry / 128 * inner + column];
@@ -466,6 +467,7 @@ void embedding_grad_combine_i64(
                     ++entry;
                 }
             }
+            const long long target = column + key * inner;
             out[target] = to_bfloat16(total);
         }
     }

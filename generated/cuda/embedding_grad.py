@@ -72,20 +72,19 @@ def plan(call):
     positions = tokens_
     runs = positions // 128
     inner = features_
-    lanes = inner
-    run_lanes = runs * lanes
+    run_count = runs * inner
     count = positions * inner
     tiles = ceil_div(positions, 2048)
     narrow = (
-        max(largest_tensor, whole + 1024, positions + 1024, positions + 2048, run_lanes + 256,
-                count + 256, positions * 2, tiles * 256, runs * lanes, 256) <= narrow_limit
+        max(largest_tensor, whole + 1024, positions + 1024, positions + 2048, run_count + 256,
+                count + 256, positions * 2, tiles * 256, run_count, 256) <= narrow_limit
     )
     call.variant = "sorted_i32" if narrow else "sorted_i64"
     keys_array = call.scratch(positions * 2, 4 if narrow else 8)
     order_array = call.scratch(positions * 2, 4 if narrow else 8)
     counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
     sums_array = call.scratch(256, 4 if narrow else 8)
-    run_totals_array = call.scratch(runs * lanes, 4)
+    run_totals_array = call.scratch(run_count, 4)
     call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 1024), (OUT,), (whole,))
     length = vocabulary_
     updates_positions_stride = features_
@@ -93,17 +92,17 @@ def plan(call):
         LABEL_I32 if narrow else LABEL_I64,
         ceil_div(positions, 1024),
         (keys_array, order_array, INDICES, BAD_INDEX),
-        (positions, length, updates_positions_stride),
+        (length, positions, updates_positions_stride),
     )
     passes = ceil_div(ceil_log2(length + 1), 8)
     for sort_pass in range(passes):
-        source = sort_pass % 2 * positions
         shift = sort_pass * 8
+        source = sort_pass % 2 * positions
         call.launch(
             SORT_TALLY_I32 if narrow else SORT_TALLY_I64,
             tiles,
             (keys_array, counts_array),
-            (positions, source, shift, tiles),
+            (positions, shift, source, tiles),
         )
         call.launch(
             SORT_SCAN_I32 if narrow else SORT_SCAN_I64, 256, (counts_array, sums_array), (tiles,)
@@ -112,7 +111,7 @@ def plan(call):
             SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
             tiles,
             (counts_array, sums_array, keys_array, order_array),
-            (positions, source, tiles, shift),
+            (positions, shift, source, tiles),
         )
     sorted_start = passes % 2 * positions
     if narrow:
@@ -120,18 +119,17 @@ def plan(call):
         inner_shift = ceil_log2(inner)
         call.launch(
             PRESUM_I32,
-            ceil_div(run_lanes, 256),
+            ceil_div(run_count, 256),
             (GRAD, keys_array, order_array, run_totals_array),
-            (sorted_start, run_lanes, inner_magic, inner_shift, inner),
+            (run_count, sorted_start, inner, inner_magic, inner_shift),
         )
     else:
         call.launch(
             PRESUM_I64,
-            ceil_div(run_lanes, 256),
+            ceil_div(run_count, 256),
             (GRAD, keys_array, order_array, run_totals_array),
-            (sorted_start, run_lanes, inner),
+            (inner, run_count, sorted_start),
         )
-    out_axis_stride = features_
     if narrow:
         inner_magic = reciprocal(inner)
         inner_shift = ceil_log2(inner)
@@ -139,15 +137,14 @@ def plan(call):
             COMBINE_I32,
             ceil_div(count, 256),
             (GRAD, keys_array, order_array, run_totals_array, OUT),
-            (sorted_start, count, inner_magic, inner_shift, length, inner, out_axis_stride,
-                    positions),
+            (count, length, positions, sorted_start, inner, inner_magic, inner_shift),
         )
     else:
         call.launch(
             COMBINE_I64,
             ceil_div(count, 256),
             (GRAD, keys_array, order_array, run_totals_array, OUT),
-            (sorted_start, count, inner, length, out_axis_stride, positions),
+            (count, inner, length, positions, sorted_start),
         )
 
 

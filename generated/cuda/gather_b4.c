@@ -86,18 +86,16 @@ static int plan(opsmith_call *call)
                 opsmith_max(largest_tensor, opsmith_add(overflowed, count, 1024)) <= narrow_limit;
         call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
         const int64_t length = opsmith_extent_at(data_shape, axis);
-        const int64_t data_outer_stride = opsmith_extent_at(data_shape, axis);
         if (narrow) {
             const int64_t positions_magic = opsmith_reciprocal(positions);
             const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, ELEMENTS_LAST_I32, opsmith_ceil_div(count, 1024),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, positions_magic, positions_shift, positions, length,
-                    data_outer_stride));
+                    OPSMITH_SIZES(count, length, positions, positions_magic, positions_shift));
         } else {
             opsmith_add_launch(call, ELEMENTS_LAST_I64, opsmith_ceil_div(count, 1024),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, positions, length, data_outer_stride));
+                    OPSMITH_SIZES(count, length, positions));
         }
         return OPSMITH_OK;
     }
@@ -117,14 +115,12 @@ static int plan(opsmith_call *call)
         const int64_t narrow =
                 opsmith_max(largest_tensor, opsmith_add(overflowed, count, 1024)) <= narrow_limit;
         call->variant = narrow ? "packs_i32" : "packs_i64";
-        const int64_t length = opsmith_extent_at(data_shape, axis);
+        const int64_t axis_stride =
+                opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
         const int64_t data_outer_stride =
                 opsmith_mul(overflowed, opsmith_extent_at(data_shape, axis),
                 opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis)));
-        const int64_t axis_stride =
-                opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
-        const int64_t out_positions_stride =
-                opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
+        const int64_t length = opsmith_extent_at(data_shape, axis);
         if (narrow) {
             const int64_t packs_magic = opsmith_reciprocal(packs);
             const int64_t packs_shift = opsmith_ceil_log2(packs);
@@ -132,14 +128,12 @@ static int plan(opsmith_call *call)
             const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, PACKS_I32, opsmith_ceil_div(count, 1024),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, packs_magic, packs_shift, positions_magic,
-                    positions_shift, positions, packs, length, data_outer_stride, axis_stride,
-                    out_positions_stride));
+                    OPSMITH_SIZES(axis_stride, count, data_outer_stride, length, packs,
+                    packs_magic, packs_shift, positions, positions_magic, positions_shift));
         } else {
             opsmith_add_launch(call, PACKS_I64, opsmith_ceil_div(count, 1024),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, packs, positions, length, data_outer_stride, axis_stride,
-                    out_positions_stride));
+                    OPSMITH_SIZES(axis_stride, count, data_outer_stride, length, packs, positions));
         }
         return OPSMITH_OK;
     }
@@ -154,32 +148,32 @@ static int plan(opsmith_call *call)
     const int64_t narrow =
             opsmith_max(largest_tensor, opsmith_add(overflowed, count, 1024)) <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
-    const int64_t length = opsmith_extent_at(data_shape, axis);
     const int64_t data_outer_stride =
             opsmith_mul(overflowed, opsmith_extent_at(data_shape, axis),
             opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis)));
+    const int64_t length = opsmith_extent_at(data_shape, axis);
     const int64_t axis_stride =
             opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
     if (narrow) {
-        const int64_t inner_magic = opsmith_reciprocal(inner);
-        const int64_t inner_shift = opsmith_ceil_log2(inner);
+        const int64_t axis_stride_magic = opsmith_reciprocal(inner);
+        const int64_t axis_stride_shift = opsmith_ceil_log2(inner);
         const int64_t positions_magic = opsmith_reciprocal(positions);
         const int64_t positions_shift = opsmith_ceil_log2(positions);
         opsmith_add_launch(call, ELEMENTS_I32, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner_magic, inner_shift, positions_magic, positions_shift,
-                positions, inner, length, data_outer_stride, axis_stride));
+                OPSMITH_SIZES(count, data_outer_stride, length, axis_stride, axis_stride_magic,
+                axis_stride_shift, positions, positions_magic, positions_shift));
     } else {
         opsmith_add_launch(call, ELEMENTS_I64, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner, positions, length, data_outer_stride, axis_stride));
+                OPSMITH_SIZES(axis_stride, count, data_outer_stride, length, positions));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "gather_b4.cubins.inc"
-#if SOURCE_DIGEST != 0x572feca117544b3
+#if SOURCE_DIGEST != 0xdac446999a53b5f
 #error "gather_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -194,17 +188,17 @@ static const char *const source_lines[] = {
     "//\n",
     "// Generated by Opsmith. Change the spec, not this file.\n",
     "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
-    "}\n",
-    "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
     "static __device__ __forceinline__ int resolve_i64_i32(const long long index, const int length)\n",
     "{\n",
     "    const long long row = index + (index < 0 ? length : 0);\n",
     "    return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;\n",
+    "}\n",
+    "\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
     "}\n",
     "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
@@ -215,17 +209,17 @@ static const char *const source_lines[] = {
     "    return (unsigned long long)row < (unsigned long long)length ? row : -1;\n",
     "}\n",
     "\n",
-    "struct __align__(16) pack_b4_4 {\n",
+    "struct __align__(16) pack_b4x4 {\n",
     "    unsigned at[4];\n",
     "};\n",
     "\n",
     "// One wide load where the address allows it.\n",
-    "static __device__ __forceinline__ pack_b4_4 load_pack_b4_4(const unsigned *from)\n",
+    "static __device__ __forceinline__ pack_b4x4 load_pack_b4x4(const unsigned *from)\n",
     "{\n",
     "    if ((size_t)from % 16 == 0) {\n",
-    "        return *(const pack_b4_4 *)from;\n",
+    "        return *(const pack_b4x4 *)from;\n",
     "    }\n",
-    "    pack_b4_4 values;\n",
+    "    pack_b4x4 values;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 4; ++n) {\n",
     "        values.at[n] = from[n];\n",
@@ -234,10 +228,10 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// One wide store where the address allows it.\n",
-    "static __device__ __forceinline__ void store_pack_b4_4(unsigned *to, const pack_b4_4 values)\n",
+    "static __device__ __forceinline__ void store_pack_b4x4(unsigned *to, const pack_b4x4 values)\n",
     "{\n",
     "    if ((size_t)to % 16 == 0) {\n",
-    "        *(pack_b4_4 *)to = values;\n",
+    "        *(pack_b4x4 *)to = values;\n",
     "        return;\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -246,15 +240,15 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_b4_elements_last_i32(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
     "    const long long *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const int count, const int positions_magic, const int positions_shift, const int positions,\n",
-    "    const int length, const int data_outer_stride)\n",
+    "    const int count, const int length, const int positions, const int positions_magic,\n",
+    "    const int positions_shift)\n",
     "{\n",
     "    const int first = (int)blockIdx.x * 1024 + threadIdx.x;\n",
     "    unsigned values[4];\n",
@@ -263,11 +257,11 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const int block = divide(i, positions_magic, positions_shift);\n",
-    "            const int position = i - block * positions;\n",
+    "            const int outer_at = divide(i, positions_magic, positions_shift);\n",
+    "            const int position = i - outer_at * positions;\n",
     "            const int row = resolve_i64_i32(indices[position], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];\n",
+    "            values[n] = row < 0 ? 0 : data[outer_at * length + row];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -282,15 +276,14 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_b4_elements_last_i64(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
     "    const long long *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const long long count, const long long positions, const long long length,\n",
-    "    const long long data_outer_stride)\n",
+    "    const long long count, const long long length, const long long positions)\n",
     "{\n",
     "    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;\n",
     "    unsigned values[4];\n",
@@ -299,11 +292,11 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long long i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const long long block = i / positions;\n",
-    "            const long long position = i - block * positions;\n",
+    "            const long long outer_at = i / positions;\n",
+    "            const long long position = i - outer_at * positions;\n",
     "            const long long row = resolve_i64_i64(indices[position], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];\n",
+    "            values[n] = row < 0 ? 0 : data[outer_at * length + row];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -318,33 +311,33 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Copies slices 16 bytes at a time.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_b4_packs_i32(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
     "    const long long *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const int count, const int packs_magic, const int packs_shift, const int positions_magic,\n",
-    "    const int positions_shift, const int positions, const int packs, const int length,\n",
-    "    const int data_outer_stride, const int axis_stride, const int out_positions_stride)\n",
+    "    const int axis_stride, const int count, const int data_outer_stride, const int length,\n",
+    "    const int packs, const int packs_magic, const int packs_shift, const int positions,\n",
+    "    const int positions_magic, const int positions_shift)\n",
     "{\n",
-    "    const pack_b4_4 zeros = {{0}};\n",
     "    const int first = (int)blockIdx.x * 1024 + threadIdx.x;\n",
-    "    pack_b4_4 values[4];\n",
+    "    const pack_b4x4 zeros = {{0}};\n",
+    "    pack_b4x4 values[4];\n",
     "    bool bad = false;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const int position_flat = divide(i, packs_magic, packs_shift);\n",
-    "            const int block = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int position = position_flat - block * positions;\n",
-    "            const int pack = i - position_flat * packs;\n",
+    "            const int outer_at = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int position = position_flat - outer_at * positions;\n",
     "            const int row = resolve_i64_i32(indices[position], length);\n",
     "            bad |= row < 0;\n",
+    "            const int pack = i - position_flat * packs;\n",
     "            values[n] = row < 0 ? zeros\n",
-    "                    : load_pack_b4_4(&data[block * data_outer_stride + pack * 4\n",
+    "                    : load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4\n",
     "                    + row * axis_stride]);\n",
     "        }\n",
     "    }\n",
@@ -354,7 +347,7 @@ static const char *const source_lines[] = {
     "        if (i < count) {\n",
     "            const int position_flat = divide(i, packs_magic, packs_shift);\n",
     "            const int pack = i - position_flat * packs;\n",
-    "            store_pack_b4_4(&out[position_flat * out_positions_stride + pack * 4], values[n]);\n",
+    "            store_pack_b4x4(&out[position_flat * axis_stride + pack * 4], values[n]);\n",
     "        }\n",
     "    }\n",
     "    if (bad) {\n",
@@ -362,33 +355,32 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Copies slices 16 bytes at a time.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_b4_packs_i64(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
     "    const long long *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const long long count, const long long packs, const long long positions, const long long length,\n",
-    "    const long long data_outer_stride, const long long axis_stride,\n",
-    "    const long long out_positions_stride)\n",
+    "    const long long axis_stride, const long long count, const long long data_outer_stride,\n",
+    "    const long long length, const long long packs, const long long positions)\n",
     "{\n",
-    "    const pack_b4_4 zeros = {{0}};\n",
     "    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;\n",
-    "    pack_b4_4 values[4];\n",
+    "    const pack_b4x4 zeros = {{0}};\n",
+    "    pack_b4x4 values[4];\n",
     "    bool bad = false;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long long i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const long long position_flat = i / packs;\n",
-    "            const long long block = position_flat / positions;\n",
-    "            const long long position = position_flat - block * positions;\n",
-    "            const long long pack = i - position_flat * packs;\n",
+    "            const long long outer_at = position_flat / positions;\n",
+    "            const long long position = position_flat - outer_at * positions;\n",
     "            const long long row = resolve_i64_i64(indices[position], length);\n",
     "            bad |= row < 0;\n",
+    "            const long long pack = i - position_flat * packs;\n",
     "            values[n] = row < 0 ? zeros\n",
-    "                    : load_pack_b4_4(&data[block * data_outer_stride + pack * 4\n",
+    "                    : load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4\n",
     "                    + row * axis_stride]);\n",
     "        }\n",
     "    }\n",
@@ -398,7 +390,7 @@ static const char *const source_lines[] = {
     "        if (i < count) {\n",
     "            const long long position_flat = i / packs;\n",
     "            const long long pack = i - position_flat * packs;\n",
-    "            store_pack_b4_4(&out[position_flat * out_positions_stride + pack * 4], values[n]);\n",
+    "            store_pack_b4x4(&out[position_flat * axis_stride + pack * 4], values[n]);\n",
     "        }\n",
     "    }\n",
     "    if (bad) {\n",
@@ -406,16 +398,16 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_b4_elements_i32(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
     "    const long long *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int positions_magic,\n",
-    "    const int positions_shift, const int positions, const int inner, const int length,\n",
-    "    const int data_outer_stride, const int axis_stride)\n",
+    "    const int count, const int data_outer_stride, const int length, const int axis_stride,\n",
+    "    const int axis_stride_magic, const int axis_stride_shift, const int positions,\n",
+    "    const int positions_magic, const int positions_shift)\n",
     "{\n",
     "    const int first = (int)blockIdx.x * 1024 + threadIdx.x;\n",
     "    unsigned values[4];\n",
@@ -424,13 +416,14 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int position = position_flat - block * positions;\n",
-    "            const int column = i - position_flat * inner;\n",
+    "            const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);\n",
+    "            const int outer_at = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int position = position_flat - outer_at * positions;\n",
     "            const int row = resolve_i64_i32(indices[position], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + column + row * axis_stride];\n",
+    "            const int column = i - position_flat * axis_stride;\n",
+    "            values[n] = row < 0 ? 0\n",
+    "                    : data[outer_at * data_outer_stride + column + row * axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -445,15 +438,15 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_b4_elements_i64(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
     "    const long long *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const long long count, const long long inner, const long long positions, const long long length,\n",
-    "    const long long data_outer_stride, const long long axis_stride)\n",
+    "    const long long axis_stride, const long long count, const long long data_outer_stride,\n",
+    "    const long long length, const long long positions)\n",
     "{\n",
     "    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;\n",
     "    unsigned values[4];\n",
@@ -462,13 +455,14 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long long i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const long long position_flat = i / inner;\n",
-    "            const long long block = position_flat / positions;\n",
-    "            const long long position = position_flat - block * positions;\n",
-    "            const long long column = i - position_flat * inner;\n",
+    "            const long long position_flat = i / axis_stride;\n",
+    "            const long long outer_at = position_flat / positions;\n",
+    "            const long long position = position_flat - outer_at * positions;\n",
     "            const long long row = resolve_i64_i64(indices[position], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + column + row * axis_stride];\n",
+    "            const long long column = i - position_flat * axis_stride;\n",
+    "            values[n] = row < 0 ? 0\n",
+    "                    : data[outer_at * data_outer_stride + column + row * axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",

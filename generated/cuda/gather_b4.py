@@ -87,7 +87,6 @@ def plan(call):
         narrow = max(largest_tensor, count + 1024) <= narrow_limit
         call.variant = "elements_last_i32" if narrow else "elements_last_i64"
         length = extent_at(data_shape, axis)
-        data_outer_stride = extent_at(data_shape, axis)
         if narrow:
             positions_magic = reciprocal(positions)
             positions_shift = ceil_log2(positions)
@@ -95,14 +94,14 @@ def plan(call):
                 ELEMENTS_LAST_I32,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, positions_magic, positions_shift, positions, length, data_outer_stride),
+                (count, length, positions, positions_magic, positions_shift),
             )
         else:
             call.launch(
                 ELEMENTS_LAST_I64,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, positions, length, data_outer_stride),
+                (count, length, positions),
             )
         return
 
@@ -116,12 +115,11 @@ def plan(call):
         count = outer * positions * packs
         narrow = max(largest_tensor, count + 1024) <= narrow_limit
         call.variant = "packs_i32" if narrow else "packs_i64"
-        length = extent_at(data_shape, axis)
+        axis_stride = count_of(drop_dims(data_shape, through_axis))
         data_outer_stride = (
             extent_at(data_shape, axis) * count_of(drop_dims(data_shape, through_axis))
         )
-        axis_stride = count_of(drop_dims(data_shape, through_axis))
-        out_positions_stride = count_of(drop_dims(data_shape, through_axis))
+        length = extent_at(data_shape, axis)
         if narrow:
             packs_magic = reciprocal(packs)
             packs_shift = ceil_log2(packs)
@@ -131,16 +129,15 @@ def plan(call):
                 PACKS_I32,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, packs_magic, packs_shift, positions_magic, positions_shift, positions,
-                        packs, length, data_outer_stride, axis_stride, out_positions_stride),
+                (axis_stride, count, data_outer_stride, length, packs, packs_magic, packs_shift,
+                        positions, positions_magic, positions_shift),
             )
         else:
             call.launch(
                 PACKS_I64,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, packs, positions, length, data_outer_stride, axis_stride,
-                        out_positions_stride),
+                (axis_stride, count, data_outer_stride, length, packs, positions),
             )
         return
 
@@ -151,27 +148,27 @@ def plan(call):
     count = outer * positions * inner
     narrow = max(largest_tensor, count + 1024) <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
-    length = extent_at(data_shape, axis)
     data_outer_stride = extent_at(data_shape, axis) * count_of(drop_dims(data_shape, through_axis))
+    length = extent_at(data_shape, axis)
     axis_stride = count_of(drop_dims(data_shape, through_axis))
     if narrow:
-        inner_magic = reciprocal(inner)
-        inner_shift = ceil_log2(inner)
+        axis_stride_magic = reciprocal(inner)
+        axis_stride_shift = ceil_log2(inner)
         positions_magic = reciprocal(positions)
         positions_shift = ceil_log2(positions)
         call.launch(
             ELEMENTS_I32,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, positions_magic, positions_shift, positions, inner,
-                    length, data_outer_stride, axis_stride),
+            (count, data_outer_stride, length, axis_stride, axis_stride_magic, axis_stride_shift,
+                    positions, positions_magic, positions_shift),
         )
     else:
         call.launch(
             ELEMENTS_I64,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, inner, positions, length, data_outer_stride, axis_stride),
+            (axis_stride, count, data_outer_stride, length, positions),
         )
 
 

@@ -95,23 +95,23 @@ static int plan(opsmith_call *call)
         const int64_t narrow =
                 opsmith_max(largest_tensor, opsmith_add(overflowed, count, 1024)) <= narrow_limit;
         call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
-        const int64_t length = opsmith_extent_at(data_shape, axis);
         const opsmith_shape data_outer_strides =
                 opsmith_keep_dims(opsmith_keep_dims(data_strides, before_axis), outer_ends);
         const int64_t data_outer_stride =
                 opsmith_extent_at(data_outer_strides,
                 opsmith_sub(overflowed, opsmith_rank_of(outer_extents), 1));
+        const int64_t length = opsmith_extent_at(data_shape, axis);
         if (narrow) {
             const int64_t positions_magic = opsmith_reciprocal(positions);
             const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, ELEMENTS_LAST_I32, opsmith_ceil_div(count, 1024),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, positions_magic, positions_shift, length,
-                    data_outer_stride));
+                    OPSMITH_SIZES(count, data_outer_stride, length, positions_magic,
+                    positions_shift));
         } else {
             opsmith_add_launch(call, ELEMENTS_LAST_I64, opsmith_ceil_div(count, 1024),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, positions, length, data_outer_stride));
+                    OPSMITH_SIZES(count, data_outer_stride, length, positions));
         }
         return OPSMITH_OK;
     }
@@ -141,13 +141,13 @@ static int plan(opsmith_call *call)
         const int64_t narrow =
                 opsmith_max(largest_tensor, opsmith_add(overflowed, count, 1024)) <= narrow_limit;
         call->variant = narrow ? "elements_i32" : "elements_i64";
-        const int64_t length = opsmith_extent_at(data_shape, axis);
+        const int64_t axis_stride = row_size;
         const opsmith_shape data_outer_strides =
                 opsmith_keep_dims(opsmith_keep_dims(data_strides, before_axis), outer_ends);
         const int64_t data_outer_stride =
                 opsmith_extent_at(data_outer_strides,
                 opsmith_sub(overflowed, opsmith_rank_of(outer_extents), 1));
-        const int64_t axis_stride = row_size;
+        const int64_t length = opsmith_extent_at(data_shape, axis);
         if (narrow) {
             const int64_t inner_magic = opsmith_reciprocal(inner);
             const int64_t inner_shift = opsmith_ceil_log2(inner);
@@ -155,12 +155,12 @@ static int plan(opsmith_call *call)
             const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, ELEMENTS_I32, opsmith_ceil_div(count, 1024),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, inner_magic, inner_shift, positions_magic,
-                    positions_shift, inner, length, data_outer_stride, axis_stride));
+                    OPSMITH_SIZES(axis_stride, count, data_outer_stride, length, inner,
+                    inner_magic, inner_shift, positions_magic, positions_shift));
         } else {
             opsmith_add_launch(call, ELEMENTS_I64, opsmith_ceil_div(count, 1024),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, inner, positions, length, data_outer_stride, axis_stride));
+                    OPSMITH_SIZES(axis_stride, count, data_outer_stride, inner, length, positions));
         }
         return OPSMITH_OK;
     }
@@ -202,18 +202,25 @@ static int plan(opsmith_call *call)
     const int64_t narrow =
             opsmith_max(largest_tensor, opsmith_add(overflowed, count, 1024)) <= narrow_limit;
     call->variant = narrow ? "elements_general_i32" : "elements_general_i64";
-    const int64_t outer1 =
-            opsmith_extent_at(rest_extents,
+    const int64_t axis_stride = opsmith_extent_at(data_strides, axis);
+    const opsmith_shape data_rest_strides =
+            opsmith_keep_dims(opsmith_drop_dims(data_strides, apart), rest_ends);
+    const int64_t data_outer0_stride =
+            opsmith_extent_at(data_rest_strides,
+            opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 5));
+    const int64_t data_outer1_stride =
+            opsmith_extent_at(data_rest_strides,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 4));
-    const int64_t outer2 =
-            opsmith_extent_at(rest_extents,
+    const int64_t data_outer2_stride =
+            opsmith_extent_at(data_rest_strides,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 3));
-    const int64_t outer3 =
-            opsmith_extent_at(rest_extents,
+    const int64_t data_outer3_stride =
+            opsmith_extent_at(data_rest_strides,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 2));
-    const int64_t outer4 =
-            opsmith_extent_at(rest_extents,
+    const int64_t data_outer4_stride =
+            opsmith_extent_at(data_rest_strides,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1));
+    const int64_t length = opsmith_extent_at(data_shape, axis);
     const opsmith_shape indices_rest_strides =
             opsmith_keep_dims(opsmith_drop_dims(indices_strides, apart), rest_ends);
     const int64_t out_outer0_stride =
@@ -232,62 +239,55 @@ static int plan(opsmith_call *call)
             opsmith_extent_at(indices_rest_strides,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1));
     const int64_t out_positions_stride = opsmith_extent_at(indices_strides, axis);
-    const int64_t length = opsmith_extent_at(data_shape, axis);
-    const opsmith_shape data_rest_strides =
-            opsmith_keep_dims(opsmith_drop_dims(data_strides, apart), rest_ends);
-    const int64_t data_outer0_stride =
-            opsmith_extent_at(data_rest_strides,
-            opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 5));
-    const int64_t data_outer1_stride =
-            opsmith_extent_at(data_rest_strides,
+    const int64_t outer1 =
+            opsmith_extent_at(rest_extents,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 4));
-    const int64_t data_outer2_stride =
-            opsmith_extent_at(data_rest_strides,
+    const int64_t outer2 =
+            opsmith_extent_at(rest_extents,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 3));
-    const int64_t data_outer3_stride =
-            opsmith_extent_at(data_rest_strides,
+    const int64_t outer3 =
+            opsmith_extent_at(rest_extents,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 2));
-    const int64_t data_outer4_stride =
-            opsmith_extent_at(data_rest_strides,
+    const int64_t outer4 =
+            opsmith_extent_at(rest_extents,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1));
-    const int64_t axis_stride = opsmith_extent_at(data_strides, axis);
     if (narrow) {
         const int64_t inner_magic = opsmith_reciprocal(inner);
         const int64_t inner_shift = opsmith_ceil_log2(inner);
-        const int64_t positions_magic = opsmith_reciprocal(positions);
-        const int64_t positions_shift = opsmith_ceil_log2(positions);
-        const int64_t outer4_magic = opsmith_reciprocal(outer4);
-        const int64_t outer4_shift = opsmith_ceil_log2(outer4);
-        const int64_t outer3_magic = opsmith_reciprocal(outer3);
-        const int64_t outer3_shift = opsmith_ceil_log2(outer3);
-        const int64_t outer2_magic = opsmith_reciprocal(outer2);
-        const int64_t outer2_shift = opsmith_ceil_log2(outer2);
         const int64_t outer1_magic = opsmith_reciprocal(outer1);
         const int64_t outer1_shift = opsmith_ceil_log2(outer1);
+        const int64_t outer2_magic = opsmith_reciprocal(outer2);
+        const int64_t outer2_shift = opsmith_ceil_log2(outer2);
+        const int64_t outer3_magic = opsmith_reciprocal(outer3);
+        const int64_t outer3_shift = opsmith_ceil_log2(outer3);
+        const int64_t outer4_magic = opsmith_reciprocal(outer4);
+        const int64_t outer4_shift = opsmith_ceil_log2(outer4);
+        const int64_t positions_magic = opsmith_reciprocal(positions);
+        const int64_t positions_shift = opsmith_ceil_log2(positions);
         opsmith_add_launch(call, ELEMENTS_GENERAL_I32, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner_magic, inner_shift, positions_magic, positions_shift,
-                outer4_magic, outer4_shift, outer3_magic, outer3_shift, outer2_magic, outer2_shift,
-                outer1_magic, outer1_shift, outer1, outer2, outer3, outer4, positions, inner,
+                OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
+                data_outer2_stride, data_outer3_stride, data_outer4_stride, length,
                 out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                out_outer4_stride, out_positions_stride, length, data_outer0_stride,
-                data_outer1_stride, data_outer2_stride, data_outer3_stride, data_outer4_stride,
-                axis_stride));
+                out_outer4_stride, out_positions_stride, inner, inner_magic, inner_shift, outer1,
+                outer1_magic, outer1_shift, outer2, outer2_magic, outer2_shift, outer3,
+                outer3_magic, outer3_shift, outer4, outer4_magic, outer4_shift, positions,
+                positions_magic, positions_shift));
     } else {
         opsmith_add_launch(call, ELEMENTS_GENERAL_I64, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner, positions, outer4, outer3, outer2, outer1,
+                OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
+                data_outer2_stride, data_outer3_stride, data_outer4_stride, inner, length,
                 out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                out_outer4_stride, out_positions_stride, length, data_outer0_stride,
-                data_outer1_stride, data_outer2_stride, data_outer3_stride, data_outer4_stride,
-                axis_stride));
+                out_outer4_stride, out_positions_stride, outer1, outer2, outer3, outer4,
+                positions));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "gather_elements_b4.cubins.inc"
-#if SOURCE_DIGEST != 0x0019803b5b5abfb
+#if SOURCE_DIGEST != 0x415fa60e0eeead4
 #error "gather_elements_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -302,17 +302,17 @@ static const char *const source_lines[] = {
     "//\n",
     "// Generated by Opsmith. Change the spec, not this file.\n",
     "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
-    "}\n",
-    "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
     "static __device__ __forceinline__ int resolve_i64_i32(const long long index, const int length)\n",
     "{\n",
     "    const long long row = index + (index < 0 ? length : 0);\n",
     "    return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;\n",
+    "}\n",
+    "\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
     "}\n",
     "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
@@ -323,15 +323,15 @@ static const char *const source_lines[] = {
     "    return (unsigned long long)row < (unsigned long long)length ? row : -1;\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_elements_b4_elements_last_i32(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
     "    const long long *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const int count, const int positions_magic, const int positions_shift, const int length,\n",
-    "    const int data_outer_stride)\n",
+    "    const int count, const int data_outer_stride, const int length, const int positions_magic,\n",
+    "    const int positions_shift)\n",
     "{\n",
     "    const int first = (int)blockIdx.x * 1024 + threadIdx.x;\n",
     "    unsigned values[4];\n",
@@ -340,10 +340,10 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const int block = divide(i, positions_magic, positions_shift);\n",
     "            const int row = resolve_i64_i32(indices[i], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];\n",
+    "            const int outer_at = divide(i, positions_magic, positions_shift);\n",
+    "            values[n] = row < 0 ? 0 : data[outer_at * data_outer_stride + row];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -358,15 +358,15 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_elements_b4_elements_last_i64(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
     "    const long long *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const long long count, const long long positions, const long long length,\n",
-    "    const long long data_outer_stride)\n",
+    "    const long long count, const long long data_outer_stride, const long long length,\n",
+    "    const long long positions)\n",
     "{\n",
     "    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;\n",
     "    unsigned values[4];\n",
@@ -375,10 +375,10 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long long i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const long long block = i / positions;\n",
     "            const long long row = resolve_i64_i64(indices[i], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];\n",
+    "            const long long outer_at = i / positions;\n",
+    "            values[n] = row < 0 ? 0 : data[outer_at * data_outer_stride + row];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -393,16 +393,16 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_elements_b4_elements_i32(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
     "    const long long *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int positions_magic,\n",
-    "    const int positions_shift, const int inner, const int length, const int data_outer_stride,\n",
-    "    const int axis_stride)\n",
+    "    const int axis_stride, const int count, const int data_outer_stride, const int length,\n",
+    "    const int inner, const int inner_magic, const int inner_shift, const int positions_magic,\n",
+    "    const int positions_shift)\n",
     "{\n",
     "    const int first = (int)blockIdx.x * 1024 + threadIdx.x;\n",
     "    unsigned values[4];\n",
@@ -411,12 +411,13 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int column = i - position_flat * inner;\n",
     "            const int row = resolve_i64_i32(indices[i], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + column + row * axis_stride];\n",
+    "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
+    "            const int column = i - position_flat * inner;\n",
+    "            const int outer_at = divide(position_flat, positions_magic, positions_shift);\n",
+    "            values[n] = row < 0 ? 0\n",
+    "                    : data[outer_at * data_outer_stride + column + row * axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -431,15 +432,15 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_elements_b4_elements_i64(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
     "    const long long *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const long long count, const long long inner, const long long positions, const long long length,\n",
-    "    const long long data_outer_stride, const long long axis_stride)\n",
+    "    const long long axis_stride, const long long count, const long long data_outer_stride,\n",
+    "    const long long inner, const long long length, const long long positions)\n",
     "{\n",
     "    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;\n",
     "    unsigned values[4];\n",
@@ -448,12 +449,13 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long long i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const long long position_flat = i / inner;\n",
-    "            const long long block = position_flat / positions;\n",
-    "            const long long column = i - position_flat * inner;\n",
     "            const long long row = resolve_i64_i64(indices[i], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + column + row * axis_stride];\n",
+    "            const long long position_flat = i / inner;\n",
+    "            const long long column = i - position_flat * inner;\n",
+    "            const long long outer_at = position_flat / positions;\n",
+    "            values[n] = row < 0 ? 0\n",
+    "                    : data[outer_at * data_outer_stride + column + row * axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -468,23 +470,23 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_elements_b4_elements_general_i32(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
     "    const long long *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int positions_magic,\n",
-    "    const int positions_shift, const int outer4_magic, const int outer4_shift,\n",
-    "    const int outer3_magic, const int outer3_shift, const int outer2_magic, const int outer2_shift,\n",
-    "    const int outer1_magic, const int outer1_shift, const int outer1, const int outer2,\n",
-    "    const int outer3, const int outer4, const int positions, const int inner,\n",
-    "    const int out_outer0_stride, const int out_outer1_stride, const int out_outer2_stride,\n",
-    "    const int out_outer3_stride, const int out_outer4_stride, const int out_positions_stride,\n",
-    "    const int length, const int data_outer0_stride, const int data_outer1_stride,\n",
-    "    const int data_outer2_stride, const int data_outer3_stride, const int data_outer4_stride,\n",
-    "    const int axis_stride)\n",
+    "    const int axis_stride, const int count, const int data_outer0_stride,\n",
+    "    const int data_outer1_stride, const int data_outer2_stride, const int data_outer3_stride,\n",
+    "    const int data_outer4_stride, const int length, const int out_outer0_stride,\n",
+    "    const int out_outer1_stride, const int out_outer2_stride, const int out_outer3_stride,\n",
+    "    const int out_outer4_stride, const int out_positions_stride, const int inner,\n",
+    "    const int inner_magic, const int inner_shift, const int outer1, const int outer1_magic,\n",
+    "    const int outer1_shift, const int outer2, const int outer2_magic, const int outer2_shift,\n",
+    "    const int outer3, const int outer3_magic, const int outer3_shift, const int outer4,\n",
+    "    const int outer4_magic, const int outer4_shift, const int positions, const int positions_magic,\n",
+    "    const int positions_shift)\n",
     "{\n",
     "    const int first = (int)blockIdx.x * 1024 + threadIdx.x;\n",
     "    unsigned values[4];\n",
@@ -494,26 +496,26 @@ static const char *const source_lines[] = {
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block4_flat = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int block3_flat = divide(block4_flat, outer4_magic, outer4_shift);\n",
-    "            const int block2_flat = divide(block3_flat, outer3_magic, outer3_shift);\n",
-    "            const int block1_flat = divide(block2_flat, outer2_magic, outer2_shift);\n",
-    "            const int block0 = divide(block1_flat, outer1_magic, outer1_shift);\n",
-    "            const int block1 = block1_flat - block0 * outer1;\n",
-    "            const int block2 = block2_flat - block1_flat * outer2;\n",
-    "            const int block3 = block3_flat - block2_flat * outer3;\n",
-    "            const int block4 = block4_flat - block3_flat * outer4;\n",
-    "            const int position = position_flat - block4_flat * positions;\n",
+    "            const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);\n",
+    "            const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);\n",
+    "            const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);\n",
+    "            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);\n",
+    "            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;\n",
+    "            const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;\n",
+    "            const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;\n",
+    "            const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;\n",
+    "            const int position = position_flat - outer_at4_flat * positions;\n",
     "            const int column = i - position_flat * inner;\n",
-    "            const int row = resolve_i64_i32(indices[block0 * out_outer0_stride\n",
-    "                    + block1 * out_outer1_stride + block2 * out_outer2_stride\n",
-    "                    + block3 * out_outer3_stride + block4 * out_outer4_stride\n",
+    "            const int row = resolve_i64_i32(indices[outer_at0 * out_outer0_stride\n",
+    "                    + outer_at1 * out_outer1_stride + outer_at2 * out_outer2_stride\n",
+    "                    + outer_at3 * out_outer3_stride + outer_at4 * out_outer4_stride\n",
     "                    + position * out_positions_stride + column], length);\n",
     "            bad |= row < 0;\n",
     "            values[n] = row < 0 ? 0\n",
-    "                    : data[block0 * data_outer0_stride + block1 * data_outer1_stride\n",
-    "                    + block2 * data_outer2_stride + block3 * data_outer3_stride\n",
-    "                    + block4 * data_outer4_stride + column + row * axis_stride];\n",
+    "                    : data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride\n",
+    "                    + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride\n",
+    "                    + outer_at4 * data_outer4_stride + column + row * axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -521,20 +523,20 @@ static const char *const source_lines[] = {
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block4_flat = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int block3_flat = divide(block4_flat, outer4_magic, outer4_shift);\n",
-    "            const int block2_flat = divide(block3_flat, outer3_magic, outer3_shift);\n",
-    "            const int block1_flat = divide(block2_flat, outer2_magic, outer2_shift);\n",
-    "            const int block0 = divide(block1_flat, outer1_magic, outer1_shift);\n",
-    "            const int block1 = block1_flat - block0 * outer1;\n",
-    "            const int block2 = block2_flat - block1_flat * outer2;\n",
-    "            const int block3 = block3_flat - block2_flat * outer3;\n",
-    "            const int block4 = block4_flat - block3_flat * outer4;\n",
-    "            const int position = position_flat - block4_flat * positions;\n",
+    "            const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);\n",
+    "            const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);\n",
+    "            const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);\n",
+    "            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);\n",
+    "            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;\n",
+    "            const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;\n",
+    "            const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;\n",
+    "            const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;\n",
+    "            const int position = position_flat - outer_at4_flat * positions;\n",
     "            const int column = i - position_flat * inner;\n",
-    "            out[block0 * out_outer0_stride + block1 * out_outer1_stride\n",
-    "                    + block2 * out_outer2_stride + block3 * out_outer3_stride\n",
-    "                    + block4 * out_outer4_stride + position * out_positions_stride + column] =\n",
+    "            out[outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride\n",
+    "                    + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride\n",
+    "                    + outer_at4 * out_outer4_stride + position * out_positions_stride + column] =\n",
     "                    values[n];\n",
     "        }\n",
     "    }\n",
@@ -543,21 +545,21 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void gather_elements_b4_elements_general_i64(\n",
     "    const unsigned *__restrict__ data,\n",
     "    unsigned *__restrict__ out,\n",
     "    const long long *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const long long count, const long long inner, const long long positions, const long long outer4,\n",
-    "    const long long outer3, const long long outer2, const long long outer1,\n",
-    "    const long long out_outer0_stride, const long long out_outer1_stride,\n",
+    "    const long long axis_stride, const long long count, const long long data_outer0_stride,\n",
+    "    const long long data_outer1_stride, const long long data_outer2_stride,\n",
+    "    const long long data_outer3_stride, const long long data_outer4_stride, const long long inner,\n",
+    "    const long long length, const long long out_outer0_stride, const long long out_outer1_stride,\n",
     "    const long long out_outer2_stride, const long long out_outer3_stride,\n",
-    "    const long long out_outer4_stride, const long long out_positions_stride, const long long length,\n",
-    "    const long long data_outer0_stride, const long long data_outer1_stride,\n",
-    "    const long long data_outer2_stride, const long long data_outer3_stride,\n",
-    "    const long long data_outer4_stride, const long long axis_stride)\n",
+    "    const long long out_outer4_stride, const long long out_positions_stride, const long long outer1,\n",
+    "    const long long outer2, const long long outer3, const long long outer4,\n",
+    "    const long long positions)\n",
     "{\n",
     "    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;\n",
     "    unsigned values[4];\n",
@@ -567,27 +569,27 @@ static const char *const source_lines[] = {
     "        const long long i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const long long position_flat = i / inner;\n",
-    "            const long long block4_flat = position_flat / positions;\n",
-    "            const long long block3_flat = block4_flat / outer4;\n",
-    "            const long long block2_flat = block3_flat / outer3;\n",
-    "            const long long block1_flat = block2_flat / outer2;\n",
-    "            const long long block0 = block1_flat / outer1;\n",
-    "            const long long block1 = block1_flat - block0 * outer1;\n",
-    "            const long long block2 = block2_flat - block1_flat * outer2;\n",
-    "            const long long block3 = block3_flat - block2_flat * outer3;\n",
-    "            const long long block4 = block4_flat - block3_flat * outer4;\n",
-    "            const long long position = position_flat - block4_flat * positions;\n",
+    "            const long long outer_at4_flat = position_flat / positions;\n",
+    "            const long long outer_at3_flat = outer_at4_flat / outer4;\n",
+    "            const long long outer_at2_flat = outer_at3_flat / outer3;\n",
+    "            const long long outer_at1_flat = outer_at2_flat / outer2;\n",
+    "            const long long outer_at0 = outer_at1_flat / outer1;\n",
+    "            const long long outer_at1 = outer_at1_flat - outer_at0 * outer1;\n",
+    "            const long long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;\n",
+    "            const long long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;\n",
+    "            const long long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;\n",
+    "            const long long position = position_flat - outer_at4_flat * positions;\n",
     "            const long long column = i - position_flat * inner;\n",
     "            const long long row =\n",
-    "                    resolve_i64_i64(indices[block0 * out_outer0_stride + block1 * out_outer1_stride\n",
-    "                    + block2 * out_outer2_stride + block3 * out_outer3_stride\n",
-    "                    + block4 * out_outer4_stride + position * out_positions_stride + column],\n",
-    "                    length);\n",
+    "                    resolve_i64_i64(indices[outer_at0 * out_outer0_stride\n",
+    "                    + outer_at1 * out_outer1_stride + outer_at2 * out_outer2_stride\n",
+    "                    + outer_at3 * out_outer3_stride + outer_at4 * out_outer4_stride\n",
+    "                    + position * out_positions_stride + column], length);\n",
     "            bad |= row < 0;\n",
     "            values[n] = row < 0 ? 0\n",
-    "                    : data[block0 * data_outer0_stride + block1 * data_outer1_stride\n",
-    "                    + block2 * data_outer2_stride + block3 * data_outer3_stride\n",
-    "                    + block4 * data_outer4_stride + column + row * axis_stride];\n",
+    "                    : data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride\n",
+    "                    + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride\n",
+    "                    + outer_at4 * data_outer4_stride + column + row * axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -595,20 +597,20 @@ static const char *const source_lines[] = {
     "        const long long i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const long long position_flat = i / inner;\n",
-    "            const long long block4_flat = position_flat / positions;\n",
-    "            const long long block3_flat = block4_flat / outer4;\n",
-    "            const long long block2_flat = block3_flat / outer3;\n",
-    "            const long long block1_flat = block2_flat / outer2;\n",
-    "            const long long block0 = block1_flat / outer1;\n",
-    "            const long long block1 = block1_flat - block0 * outer1;\n",
-    "            const long long block2 = block2_flat - block1_flat * outer2;\n",
-    "            const long long block3 = block3_flat - block2_flat * outer3;\n",
-    "            const long long block4 = block4_flat - block3_flat * outer4;\n",
-    "            const long long position = position_flat - block4_flat * positions;\n",
+    "            const long long outer_at4_flat = position_flat / positions;\n",
+    "            const long long outer_at3_flat = outer_at4_flat / outer4;\n",
+    "            const long long outer_at2_flat = outer_at3_flat / outer3;\n",
+    "            const long long outer_at1_flat = outer_at2_flat / outer2;\n",
+    "            const long long outer_at0 = outer_at1_flat / outer1;\n",
+    "            const long long outer_at1 = outer_at1_flat - outer_at0 * outer1;\n",
+    "            const long long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;\n",
+    "            const long long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;\n",
+    "            const long long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;\n",
+    "            const long long position = position_flat - outer_at4_flat * positions;\n",
     "            const long long column = i - position_flat * inner;\n",
-    "            out[block0 * out_outer0_stride + block1 * out_outer1_stride\n",
-    "                    + block2 * out_outer2_stride + block3 * out_outer3_stride\n",
-    "                    + block4 * out_outer4_stride + position * out_positions_stride + column] =\n",
+    "            out[outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride\n",
+    "                    + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride\n",
+    "                    + outer_at4 * out_outer4_stride + position * out_positions_stride + column] =\n",
     "                    values[n];\n",
     "        }\n",
     "    }\n",

@@ -93,9 +93,9 @@ def plan(call):
         count = outer * positions
         narrow = max(largest_tensor, count + 1024) <= narrow_limit
         call.variant = "elements_last_i32" if narrow else "elements_last_i64"
-        length = extent_at(data_shape, axis)
         data_outer_strides = keep_dims(keep_dims(data_strides, before_axis), outer_ends)
         data_outer_stride = extent_at(data_outer_strides, rank_of(outer_extents) - 1)
+        length = extent_at(data_shape, axis)
         if narrow:
             positions_magic = reciprocal(positions)
             positions_shift = ceil_log2(positions)
@@ -103,14 +103,14 @@ def plan(call):
                 ELEMENTS_LAST_I32,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, positions_magic, positions_shift, length, data_outer_stride),
+                (count, data_outer_stride, length, positions_magic, positions_shift),
             )
         else:
             call.launch(
                 ELEMENTS_LAST_I64,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, positions, length, data_outer_stride),
+                (count, data_outer_stride, length, positions),
             )
         return
 
@@ -131,10 +131,10 @@ def plan(call):
         count = outer * positions * inner
         narrow = max(largest_tensor, count + 1024) <= narrow_limit
         call.variant = "elements_i32" if narrow else "elements_i64"
-        length = extent_at(data_shape, axis)
+        axis_stride = row_size
         data_outer_strides = keep_dims(keep_dims(data_strides, before_axis), outer_ends)
         data_outer_stride = extent_at(data_outer_strides, rank_of(outer_extents) - 1)
-        axis_stride = row_size
+        length = extent_at(data_shape, axis)
         if narrow:
             inner_magic = reciprocal(inner)
             inner_shift = ceil_log2(inner)
@@ -144,15 +144,15 @@ def plan(call):
                 ELEMENTS_I32,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, inner_magic, inner_shift, positions_magic, positions_shift, inner, length,
-                        data_outer_stride, axis_stride),
+                (axis_stride, count, data_outer_stride, length, inner, inner_magic, inner_shift,
+                        positions_magic, positions_shift),
             )
         else:
             call.launch(
                 ELEMENTS_I64,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, inner, positions, length, data_outer_stride, axis_stride),
+                (axis_stride, count, data_outer_stride, inner, length, positions),
             )
         return
 
@@ -177,10 +177,14 @@ def plan(call):
     count = outer * positions * inner
     narrow = max(largest_tensor, count + 1024) <= narrow_limit
     call.variant = "elements_general_i32" if narrow else "elements_general_i64"
-    outer1 = extent_at(rest_extents, rank_of(rest_extents) - 4)
-    outer2 = extent_at(rest_extents, rank_of(rest_extents) - 3)
-    outer3 = extent_at(rest_extents, rank_of(rest_extents) - 2)
-    outer4 = extent_at(rest_extents, rank_of(rest_extents) - 1)
+    axis_stride = extent_at(data_strides, axis)
+    data_rest_strides = keep_dims(drop_dims(data_strides, apart), rest_ends)
+    data_outer0_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 5)
+    data_outer1_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 4)
+    data_outer2_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 3)
+    data_outer3_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 2)
+    data_outer4_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 1)
+    length = extent_at(data_shape, axis)
     indices_rest_strides = keep_dims(drop_dims(indices_strides, apart), rest_ends)
     out_outer0_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 5)
     out_outer1_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 4)
@@ -188,48 +192,44 @@ def plan(call):
     out_outer3_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 2)
     out_outer4_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 1)
     out_positions_stride = extent_at(indices_strides, axis)
-    length = extent_at(data_shape, axis)
-    data_rest_strides = keep_dims(drop_dims(data_strides, apart), rest_ends)
-    data_outer0_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 5)
-    data_outer1_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 4)
-    data_outer2_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 3)
-    data_outer3_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 2)
-    data_outer4_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 1)
-    axis_stride = extent_at(data_strides, axis)
+    outer1 = extent_at(rest_extents, rank_of(rest_extents) - 4)
+    outer2 = extent_at(rest_extents, rank_of(rest_extents) - 3)
+    outer3 = extent_at(rest_extents, rank_of(rest_extents) - 2)
+    outer4 = extent_at(rest_extents, rank_of(rest_extents) - 1)
     if narrow:
         inner_magic = reciprocal(inner)
         inner_shift = ceil_log2(inner)
-        positions_magic = reciprocal(positions)
-        positions_shift = ceil_log2(positions)
-        outer4_magic = reciprocal(outer4)
-        outer4_shift = ceil_log2(outer4)
-        outer3_magic = reciprocal(outer3)
-        outer3_shift = ceil_log2(outer3)
-        outer2_magic = reciprocal(outer2)
-        outer2_shift = ceil_log2(outer2)
         outer1_magic = reciprocal(outer1)
         outer1_shift = ceil_log2(outer1)
+        outer2_magic = reciprocal(outer2)
+        outer2_shift = ceil_log2(outer2)
+        outer3_magic = reciprocal(outer3)
+        outer3_shift = ceil_log2(outer3)
+        outer4_magic = reciprocal(outer4)
+        outer4_shift = ceil_log2(outer4)
+        positions_magic = reciprocal(positions)
+        positions_shift = ceil_log2(positions)
         call.launch(
             ELEMENTS_GENERAL_I32,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, positions_magic, positions_shift, outer4_magic,
-                    outer4_shift, outer3_magic, outer3_shift, outer2_magic, outer2_shift,
-                    outer1_magic, outer1_shift, outer1, outer2, outer3, outer4, positions, inner,
-                    out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                    out_outer4_stride, out_positions_stride, length, data_outer0_stride,
-                    data_outer1_stride, data_outer2_stride, data_outer3_stride, data_outer4_stride,
-                    axis_stride),
+            (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
+                    data_outer3_stride, data_outer4_stride, length, out_outer0_stride,
+                    out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
+                    out_positions_stride, inner, inner_magic, inner_shift, outer1, outer1_magic,
+                    outer1_shift, outer2, outer2_magic, outer2_shift, outer3, outer3_magic,
+                    outer3_shift, outer4, outer4_magic, outer4_shift, positions, positions_magic,
+                    positions_shift),
         )
     else:
         call.launch(
             ELEMENTS_GENERAL_I64,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, inner, positions, outer4, outer3, outer2, outer1, out_outer0_stride,
+            (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
+                    data_outer3_stride, data_outer4_stride, inner, length, out_outer0_stride,
                     out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
-                    out_positions_stride, length, data_outer0_stride, data_outer1_stride,
-                    data_outer2_stride, data_outer3_stride, data_outer4_stride, axis_stride),
+                    out_positions_stride, outer1, outer2, outer3, outer4, positions),
         )
 
 

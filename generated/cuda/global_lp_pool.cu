@@ -8,31 +8,27 @@
 typedef struct {
     float total;
     float carry;
-} partial;
+} partial_f32;
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+static __device__ __forceinline__ partial_f32 no_inputs_f32(void)
 {
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
-static __device__ __forceinline__ partial no_inputs(void)
-{
-    const partial none = {0.0f, 0.0f};
+    partial_f32 none;
+    none.total = 0.0f;
+    none.carry = 0.0f;
     return none;
 }
 
-struct __align__(16) pack_f16_8 {
+struct __align__(16) pack_f16x8 {
     unsigned short at[8];
 };
 
 // One wide load where the address allows it.
-static __device__ __forceinline__ pack_f16_8 load_pack_f16_8(const unsigned short *from)
+static __device__ __forceinline__ pack_f16x8 load_pack_f16x8(const unsigned short *from)
 {
     if ((size_t)from % 16 == 0) {
-        return *(const pack_f16_8 *)from;
+        return *(const pack_f16x8 *)from;
     }
-    pack_f16_8 values;
+    pack_f16x8 values;
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
         values.at[n] = from[n];
@@ -41,13 +37,13 @@ static __device__ __forceinline__ pack_f16_8 load_pack_f16_8(const unsigned shor
 }
 
 // A pack of which only the first `count` elements may exist.
-static __device__ __forceinline__ pack_f16_8 load_up_to_f16_8(const unsigned short *from,
+static __device__ __forceinline__ pack_f16x8 load_up_to_f16x8(const unsigned short *from,
         const long long count)
 {
     if (count >= 8) {
-        return load_pack_f16_8(from);
+        return load_pack_f16x8(from);
     }
-    pack_f16_8 values;
+    pack_f16x8 values;
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
         values.at[n] = n < count ? from[n] : 0;
@@ -83,7 +79,7 @@ static __device__ __forceinline__ void add_exactly_f32(float *total, float *carr
     *carry = rest - (*total - sum);
 }
 
-static __device__ __forceinline__ partial merge(partial a, const partial b)
+static __device__ __forceinline__ partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
     add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
     return a;
@@ -108,41 +104,47 @@ static __device__ __forceinline__ unsigned short to_float16(const float value)
 #endif
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+{
+    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 2)
 void global_lp_pool_along_i32(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
-    const int tiles, const int abreast, const int outputs, const int x_width_stride,
-    const int loads, const int parts, const int run)
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int x_width_stride, const int tiles,
+    const int tiles_magic, const int tiles_shift)
 {
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const int member = lane % team;
-    const int seat = lane / team;
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread % team_size;
     for (int task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial state = no_inputs();
+        const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const int base = output * x_width_stride;
-            for (int first = part * team * 2 + member; first < loads; first += parts * team * 2) {
+            for (int first = part * team_size * 2 + member; first < loads;
+                    first += parts * team_size * 2) {
                 float values[16];
                 bool present[16] = {false};
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
-                        const int left = run - load * 8;
-                        const pack_f16_8 loaded = load_up_to_f16_8(&x[base + load * 8], left);
+                        const int left = x_width_stride - load * 8;
+                        const pack_f16x8 loaded = load_up_to_f16x8(&x[base + load * 8], left);
                         #pragma unroll
-                        for (int k = 0; k < 8; ++k) {
-                            values[n * 8 + k] = from_float16(loaded.at[k]);
-                            present[n * 8 + k] = k < left;
+                        for (int m = 0; m < 8; ++m) {
+                            values[n * 8 + m] = from_float16(loaded.at[m]);
+                            present[n * 8 + m] = m < left;
                         }
                     }
                 }
@@ -153,22 +155,23 @@ void global_lp_pool_along_i32(
                         total += values[n] * values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 32; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = min(team / 2, 16); gap >= 1; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
+        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -187,35 +190,35 @@ void global_lp_pool_merge_i32(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team)
+    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
+    const int tile_outputs)
 {
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread / tile_outputs;
     for (int task = blockIdx.x; task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (int n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(abreast, 32); gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             out[output] = to_float16(sqrtf(state.total));
@@ -223,42 +226,41 @@ void global_lp_pool_merge_i32(
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 2)
 void global_lp_pool_along_i64(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const long long team, const long long tasks, const long long groups, const long long tiles,
-    const long long abreast, const long long outputs, const long long x_width_stride,
-    const long long loads, const long long parts, const long long run)
+    const long long groups, const long long loads, const long long outputs, const long long parts,
+    const long long tasks, const long long team_size, const long long tile_outputs,
+    const long long tiles, const long long x_width_stride)
 {
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const long long member = lane % team;
-    const long long seat = lane / team;
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread % team_size;
     for (long long task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const long long part = task / tiles;
         const long long tile = task - part * tiles;
-        const long long output = tile * abreast + seat;
-        partial state = no_inputs();
+        const long long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const long long base = output * x_width_stride;
-            for (long long first = part * team * 2 + member; first < loads;
-                    first += parts * team * 2) {
+            for (long long first = part * team_size * 2 + member; first < loads;
+                    first += parts * team_size * 2) {
                 float values[16];
                 bool present[16] = {false};
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
-                    const long long load = first + n * team;
+                    const long long load = first + n * team_size;
                     if (load < loads) {
-                        const long long left = run - load * 8;
-                        const pack_f16_8 loaded = load_up_to_f16_8(&x[base + load * 8], left);
+                        const long long left = x_width_stride - load * 8;
+                        const pack_f16x8 loaded = load_up_to_f16x8(&x[base + load * 8], left);
                         #pragma unroll
-                        for (int k = 0; k < 8; ++k) {
-                            values[n * 8 + k] = from_float16(loaded.at[k]);
-                            present[n * 8 + k] = k < left;
+                        for (long long m = 0; m < 8; ++m) {
+                            values[n * 8 + m] = from_float16(loaded.at[m]);
+                            present[n * 8 + m] = m < left;
                         }
                     }
                 }
@@ -269,22 +271,23 @@ void global_lp_pool_along_i64(
                         total += values[n] * values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 32; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = min(team / 2, 16LL); gap >= 1; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
+        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
@@ -303,35 +306,35 @@ void global_lp_pool_merge_i64(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
-    const long long abreast, const long long tasks, const long long groups, const long long outputs,
-    const long long parts, const long long team)
+    const long long groups, const long long outputs, const long long parts, const long long tasks,
+    const long long team_size, const long long tile_outputs)
 {
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const long long member = lane / abreast;
-    const long long seat = lane % abreast;
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread / tile_outputs;
     for (long long task = blockIdx.x; task < tasks; task += groups) {
-        const long long output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const long long output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long long part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (long long n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(abreast, 32LL); gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             out[output] = to_float16(sqrtf(state.total));

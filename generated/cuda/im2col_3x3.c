@@ -70,39 +70,40 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    /* Neighbouring work-items write neighbouring windows. */
+    /* Neighbouring threads write neighbouring windows. */
     const int64_t largest_tensor =
             opsmith_max(opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_), width_),
             opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows), 9));
     const int64_t count = opsmith_mul(overflowed, opsmith_mul(overflowed, planes, windows), 3);
+    const int64_t window_reach =
+            opsmith_max(opsmith_add(overflowed, height, 34), opsmith_add(overflowed, width, 34));
     const int64_t narrow =
-            opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-            opsmith_add(overflowed, count, 512)), opsmith_add(overflowed, height, 34)),
-            opsmith_add(overflowed, width, 34)) <= narrow_limit;
+            opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count, 512)),
+            window_reach) <= narrow_limit;
     call->variant = narrow ? "taps_i32" : "taps_i64";
     const int64_t points = opsmith_mul(overflowed, height, width);
     if (narrow) {
+        const int64_t height_magic = opsmith_reciprocal(windows_y);
+        const int64_t height_shift = opsmith_ceil_log2(windows_y);
         const int64_t windows_x_magic = opsmith_reciprocal(windows_x);
         const int64_t windows_x_shift = opsmith_ceil_log2(windows_x);
-        const int64_t windows_y_magic = opsmith_reciprocal(windows_y);
-        const int64_t windows_y_shift = opsmith_ceil_log2(windows_y);
         opsmith_add_launch(call, TAPS_I32, opsmith_ceil_div(count, 512),
                 OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                OPSMITH_SIZES(count, points, width, windows_x_magic, windows_x_shift,
-                windows_y_magic, windows_y_shift, windows_y, windows_x, windows, height));
+                OPSMITH_SIZES(count, points, windows, height, height_magic, height_shift,
+                windows_x, windows_x_magic, windows_x_shift));
     } else {
         opsmith_add_launch(call, TAPS_I64, opsmith_ceil_div(count, 512),
                 OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                OPSMITH_SIZES(count, points, width, windows_x, windows_y, windows, height));
+                OPSMITH_SIZES(count, height, points, windows, windows_x));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "im2col_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0x30ea4ff4f232e74
+#if SOURCE_DIGEST != 0x1acb266db938883
 #error "im2col_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -126,9 +127,9 @@ static const char *const source_lines[] = {
     "void im2col_3x3_taps_i32(\n",
     "    const unsigned *__restrict__ image,\n",
     "    unsigned *__restrict__ columns,\n",
-    "    const int count, const int points, const int width, const int windows_x_magic,\n",
-    "    const int windows_x_shift, const int windows_y_magic, const int windows_y_shift,\n",
-    "    const int windows_y, const int windows_x, const int windows, const int height)\n",
+    "    const int count, const int points, const int windows, const int height, const int height_magic,\n",
+    "    const int height_shift, const int windows_x, const int windows_x_magic,\n",
+    "    const int windows_x_shift)\n",
     "{\n",
     "    const int first = (int)blockIdx.x * 512 + threadIdx.x;\n",
     "    #pragma unroll\n",
@@ -136,18 +137,18 @@ static const char *const source_lines[] = {
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const int window_y_flat = divide(i, windows_x_magic, windows_x_shift);\n",
-    "            const int tap_y_flat = divide(window_y_flat, windows_y_magic, windows_y_shift);\n",
-    "            const int plane = tap_y_flat / 3;\n",
-    "            const int window_y = window_y_flat - tap_y_flat * windows_y;\n",
-    "            const int window_x = i - window_y_flat * windows_x;\n",
+    "            const int tap_y_flat = divide(window_y_flat, height_magic, height_shift);\n",
+    "            const int window_y = window_y_flat - tap_y_flat * height;\n",
     "            const int tap_y = tap_y_flat % 3;\n",
     "            const int y = window_y + tap_y - 1;\n",
+    "            const int plane = tap_y_flat / 3;\n",
+    "            const int window_x = i - window_y_flat * windows_x;\n",
     "            #pragma unroll\n",
     "            for (int step = 0; step < 3; ++step) {\n",
     "                const int x = window_x + step - 1;\n",
     "                columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x\n",
-    "                        + window_x] = y >= 0 && y < height && x >= 0 && x < width\n",
-    "                        ? image[plane * points + y * width + x] : 0;\n",
+    "                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x\n",
+    "                        ? image[plane * points + y * windows_x + x] : 0;\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -158,8 +159,8 @@ static const char *const source_lines[] = {
     "void im2col_3x3_taps_i64(\n",
     "    const unsigned *__restrict__ image,\n",
     "    unsigned *__restrict__ columns,\n",
-    "    const long long count, const long long points, const long long width, const long long windows_x,\n",
-    "    const long long windows_y, const long long windows, const long long height)\n",
+    "    const long long count, const long long height, const long long points, const long long windows,\n",
+    "    const long long windows_x)\n",
     "{\n",
     "    const long long first = (long long)blockIdx.x * 512 + threadIdx.x;\n",
     "    #pragma unroll\n",
@@ -167,18 +168,18 @@ static const char *const source_lines[] = {
     "        const long long i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const long long window_y_flat = i / windows_x;\n",
-    "            const long long tap_y_flat = window_y_flat / windows_y;\n",
-    "            const long long plane = tap_y_flat / 3;\n",
-    "            const long long window_y = window_y_flat - tap_y_flat * windows_y;\n",
-    "            const long long window_x = i - window_y_flat * windows_x;\n",
+    "            const long long tap_y_flat = window_y_flat / height;\n",
+    "            const long long window_y = window_y_flat - tap_y_flat * height;\n",
     "            const long long tap_y = tap_y_flat % 3;\n",
     "            const long long y = window_y + tap_y - 1;\n",
+    "            const long long plane = tap_y_flat / 3;\n",
+    "            const long long window_x = i - window_y_flat * windows_x;\n",
     "            #pragma unroll\n",
-    "            for (int step = 0; step < 3; ++step) {\n",
+    "            for (long long step = 0; step < 3; ++step) {\n",
     "                const long long x = window_x + step - 1;\n",
     "                columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x\n",
-    "                        + window_x] = y >= 0 && y < height && x >= 0 && x < width\n",
-    "                        ? image[plane * points + y * width + x] : 0;\n",
+    "                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x\n",
+    "                        ? image[plane * points + y * windows_x + x] : 0;\n",
     "            }\n",
     "        }\n",
     "    }\n",

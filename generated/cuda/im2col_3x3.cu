@@ -16,9 +16,9 @@ extern "C" __global__ __launch_bounds__(256, 2)
 void im2col_3x3_taps_i32(
     const unsigned *__restrict__ image,
     unsigned *__restrict__ columns,
-    const int count, const int points, const int width, const int windows_x_magic,
-    const int windows_x_shift, const int windows_y_magic, const int windows_y_shift,
-    const int windows_y, const int windows_x, const int windows, const int height)
+    const int count, const int points, const int windows, const int height, const int height_magic,
+    const int height_shift, const int windows_x, const int windows_x_magic,
+    const int windows_x_shift)
 {
     const int first = (int)blockIdx.x * 512 + threadIdx.x;
     #pragma unroll
@@ -26,18 +26,18 @@ void im2col_3x3_taps_i32(
         const int i = first + n * 256;
         if (i < count) {
             const int window_y_flat = divide(i, windows_x_magic, windows_x_shift);
-            const int tap_y_flat = divide(window_y_flat, windows_y_magic, windows_y_shift);
-            const int plane = tap_y_flat / 3;
-            const int window_y = window_y_flat - tap_y_flat * windows_y;
-            const int window_x = i - window_y_flat * windows_x;
+            const int tap_y_flat = divide(window_y_flat, height_magic, height_shift);
+            const int window_y = window_y_flat - tap_y_flat * height;
             const int tap_y = tap_y_flat % 3;
             const int y = window_y + tap_y - 1;
+            const int plane = tap_y_flat / 3;
+            const int window_x = i - window_y_flat * windows_x;
             #pragma unroll
             for (int step = 0; step < 3; ++step) {
                 const int x = window_x + step - 1;
                 columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x
-                        + window_x] = y >= 0 && y < height && x >= 0 && x < width
-                        ? image[plane * points + y * width + x] : 0;
+                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x
+                        ? image[plane * points + y * windows_x + x] : 0;
             }
         }
     }
@@ -48,8 +48,8 @@ extern "C" __global__ __launch_bounds__(256, 2)
 void im2col_3x3_taps_i64(
     const unsigned *__restrict__ image,
     unsigned *__restrict__ columns,
-    const long long count, const long long points, const long long width, const long long windows_x,
-    const long long windows_y, const long long windows, const long long height)
+    const long long count, const long long height, const long long points, const long long windows,
+    const long long windows_x)
 {
     const long long first = (long long)blockIdx.x * 512 + threadIdx.x;
     #pragma unroll
@@ -57,18 +57,18 @@ void im2col_3x3_taps_i64(
         const long long i = first + n * 256;
         if (i < count) {
             const long long window_y_flat = i / windows_x;
-            const long long tap_y_flat = window_y_flat / windows_y;
-            const long long plane = tap_y_flat / 3;
-            const long long window_y = window_y_flat - tap_y_flat * windows_y;
-            const long long window_x = i - window_y_flat * windows_x;
+            const long long tap_y_flat = window_y_flat / height;
+            const long long window_y = window_y_flat - tap_y_flat * height;
             const long long tap_y = tap_y_flat % 3;
             const long long y = window_y + tap_y - 1;
+            const long long plane = tap_y_flat / 3;
+            const long long window_x = i - window_y_flat * windows_x;
             #pragma unroll
-            for (int step = 0; step < 3; ++step) {
+            for (long long step = 0; step < 3; ++step) {
                 const long long x = window_x + step - 1;
                 columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x
-                        + window_x] = y >= 0 && y < height && x >= 0 && x < width
-                        ? image[plane * points + y * width + x] : 0;
+                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x
+                        ? image[plane * points + y * windows_x + x] : 0;
             }
         }
     }

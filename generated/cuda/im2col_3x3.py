@@ -61,30 +61,31 @@ def plan(call):
         call.variant = "empty"
         return
 
-    # Neighbouring work-items write neighbouring windows.
+    # Neighbouring threads write neighbouring windows.
     largest_tensor = max(batch_ * channels_ * height_ * width_, batch_ * channels_ * windows * 9)
     count = planes * windows * 3
-    narrow = max(largest_tensor, count + 512, height + 34, width + 34) <= narrow_limit
+    window_reach = max(height + 34, width + 34)
+    narrow = max(largest_tensor, count + 512, window_reach) <= narrow_limit
     call.variant = "taps_i32" if narrow else "taps_i64"
     points = height * width
     if narrow:
+        height_magic = reciprocal(windows_y)
+        height_shift = ceil_log2(windows_y)
         windows_x_magic = reciprocal(windows_x)
         windows_x_shift = ceil_log2(windows_x)
-        windows_y_magic = reciprocal(windows_y)
-        windows_y_shift = ceil_log2(windows_y)
         call.launch(
             TAPS_I32,
             ceil_div(count, 512),
             (IMAGE, COLUMNS),
-            (count, points, width, windows_x_magic, windows_x_shift, windows_y_magic,
-                    windows_y_shift, windows_y, windows_x, windows, height),
+            (count, points, windows, height, height_magic, height_shift, windows_x,
+                    windows_x_magic, windows_x_shift),
         )
     else:
         call.launch(
             TAPS_I64,
             ceil_div(count, 512),
             (IMAGE, COLUMNS),
-            (count, points, width, windows_x, windows_y, windows, height),
+            (count, height, points, windows, windows_x),
         )
 
 

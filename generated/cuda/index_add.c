@@ -85,16 +85,16 @@ static int plan(opsmith_call *call)
     const int64_t inner = d2;
     const int64_t cells = opsmith_mul(overflowed, opsmith_mul(overflowed, outer, length), inner);
     const int64_t positions = i0;
-    /* Many updates contend for a table that fits local memory. */
+    /* Many updates contend for a table that a group can hold. */
     if (length > 0 && cells <= 4096 && positions >= opsmith_mul(overflowed, length, 32)) {
         const int64_t largest_tensor =
                 opsmith_max(opsmith_max(opsmith_mul(overflowed, opsmith_mul(overflowed, d0, d1),
                 d2), i0), opsmith_mul(overflowed, opsmith_mul(overflowed, d0, i0), d2));
         const int64_t count =
                 opsmith_mul(overflowed, opsmith_mul(overflowed, outer, positions), inner);
+        const int64_t group_updates = opsmith_max(opsmith_mul(overflowed, cells, 16), 1024);
         const int64_t groups =
-                opsmith_max(opsmith_min(opsmith_div(count,
-                opsmith_max(opsmith_mul(overflowed, cells, 16), 1024)),
+                opsmith_max(opsmith_min(opsmith_div(count, group_updates),
                 opsmith_mul(overflowed, units, 8)), 1);
         const int64_t narrow =
                 opsmith_max(opsmith_max(opsmith_max(largest_tensor,
@@ -112,30 +112,28 @@ static int plan(opsmith_call *call)
             const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, PRIVATIZED_I32, groups,
                     OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(cells, count, groups, inner_magic, inner_shift, positions_magic,
-                    positions_shift, positions, inner, length));
+                    OPSMITH_SIZES(cells, count, groups, length, inner, inner_magic, inner_shift,
+                    positions, positions_magic, positions_shift));
         } else {
             opsmith_add_launch(call, PRIVATIZED_I64, groups,
                     OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(cells, count, groups, inner, positions, length));
+                    OPSMITH_SIZES(cells, count, groups, inner, length, positions));
         }
         const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
         const int64_t out_axis_stride = d2;
-        const int64_t data_axis_stride = d2;
         if (narrow) {
-            const int64_t inner_magic = opsmith_reciprocal(inner);
-            const int64_t inner_shift = opsmith_ceil_log2(inner);
             const int64_t length_magic = opsmith_reciprocal(length);
             const int64_t length_shift = opsmith_ceil_log2(length);
+            const int64_t out_axis_stride_magic = opsmith_reciprocal(inner);
+            const int64_t out_axis_stride_shift = opsmith_ceil_log2(inner);
             opsmith_add_launch(call, FINISH_I32, opsmith_ceil_div(cells, 1024),
                     OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(cells, inner_magic, inner_shift, length_magic, length_shift,
-                    inner, length, data_outer_stride, out_axis_stride, data_axis_stride));
+                    OPSMITH_SIZES(cells, data_outer_stride, length, length_magic, length_shift,
+                    out_axis_stride, out_axis_stride_magic, out_axis_stride_shift));
         } else {
             opsmith_add_launch(call, FINISH_I64, opsmith_ceil_div(cells, 1024),
                     OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(cells, inner, length, data_outer_stride, out_axis_stride,
-                    data_axis_stride));
+                    OPSMITH_SIZES(cells, data_outer_stride, length, out_axis_stride));
         }
         return OPSMITH_OK;
     }
@@ -160,37 +158,35 @@ static int plan(opsmith_call *call)
         const int64_t positions_shift = opsmith_ceil_log2(positions);
         opsmith_add_launch(call, ATOMIC_I32, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner_magic, inner_shift, positions_magic, positions_shift,
-                positions, inner, length));
+                OPSMITH_SIZES(count, length, inner, inner_magic, inner_shift, positions,
+                positions_magic, positions_shift));
     } else {
         opsmith_add_launch(call, ATOMIC_I64, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner, positions, length));
+                OPSMITH_SIZES(count, inner, length, positions));
     }
     const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
     const int64_t out_axis_stride = d2;
-    const int64_t data_axis_stride = d2;
     if (narrow) {
-        const int64_t inner_magic = opsmith_reciprocal(inner);
-        const int64_t inner_shift = opsmith_ceil_log2(inner);
         const int64_t length_magic = opsmith_reciprocal(length);
         const int64_t length_shift = opsmith_ceil_log2(length);
+        const int64_t out_axis_stride_magic = opsmith_reciprocal(inner);
+        const int64_t out_axis_stride_shift = opsmith_ceil_log2(inner);
         opsmith_add_launch(call, FINISH_I32, opsmith_ceil_div(cells, 1024),
                 OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                OPSMITH_SIZES(cells, inner_magic, inner_shift, length_magic, length_shift, inner,
-                length, data_outer_stride, out_axis_stride, data_axis_stride));
+                OPSMITH_SIZES(cells, data_outer_stride, length, length_magic, length_shift,
+                out_axis_stride, out_axis_stride_magic, out_axis_stride_shift));
     } else {
         opsmith_add_launch(call, FINISH_I64, opsmith_ceil_div(cells, 1024),
                 OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                OPSMITH_SIZES(cells, inner, length, data_outer_stride, out_axis_stride,
-                data_axis_stride));
+                OPSMITH_SIZES(cells, data_outer_stride, length, out_axis_stride));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "index_add.cubins.inc"
-#if SOURCE_DIGEST != 0x98ba30bc6b672b1
+#if SOURCE_DIGEST != 0xd36f77fb0a93853
 #error "index_add.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -204,12 +200,6 @@ static const char *const source_lines[] = {
     "//   out   out      float16[d0, d1, d2]\n",
     "//\n",
     "// Generated by Opsmith. Change the spec, not this file.\n",
-    "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
-    "}\n",
     "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
     "static __device__ __forceinline__ int resolve_i32_i32(const int index, const int length)\n",
@@ -230,6 +220,12 @@ static const char *const source_lines[] = {
     "    const unsigned magnitude = rest >= 0x0f800000u ? rest | 0x7f800000u : __float_as_uint(scaled);\n",
     "    return __uint_as_float((bits & 0x8000u) << 16 | magnitude);\n",
     "#endif\n",
+    "}\n",
+    "\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
     "}\n",
     "\n",
     "static __device__ __forceinline__ unsigned short to_float16(const float value)\n",
@@ -308,16 +304,16 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Accumulates in local memory, so that few atomics reach global memory.\n",
+    "// Accumulates in shared memory, so that few atomics reach global memory.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void index_add_privatized_i32(\n",
     "    const unsigned short *__restrict__ updates,\n",
     "    float *__restrict__ totals,\n",
     "    const int *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const int cells, const int count, const int groups, const int inner_magic,\n",
-    "    const int inner_shift, const int positions_magic, const int positions_shift,\n",
-    "    const int positions, const int inner, const int length)\n",
+    "    const int cells, const int count, const int groups, const int length, const int inner,\n",
+    "    const int inner_magic, const int inner_shift, const int positions, const int positions_magic,\n",
+    "    const int positions_shift)\n",
     "{\n",
     "    __shared__ float group_totals[4096];\n",
     "    for (int i = threadIdx.x; i < cells; i += 256) {\n",
@@ -328,14 +324,14 @@ static const char *const source_lines[] = {
     "    const int first = (int)blockIdx.x * 256 + threadIdx.x;\n",
     "    for (int i = first; i < count; i += groups * 256) {\n",
     "        const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "        const int block = divide(position_flat, positions_magic, positions_shift);\n",
-    "        const int position = position_flat - block * positions;\n",
-    "        const int column = i - position_flat * inner;\n",
+    "        const int outer_at = divide(position_flat, positions_magic, positions_shift);\n",
+    "        const int position = position_flat - outer_at * positions;\n",
     "        const int row = resolve_i32_i32(indices[position], length);\n",
     "        if (row < 0) {\n",
     "            *bad_index = 1;\n",
     "        } else {\n",
-    "            const int cell = (block * length + row) * inner + column;\n",
+    "            const int column = i - position_flat * inner;\n",
+    "            const int cell = (outer_at * length + row) * inner + column;\n",
     "            atomicAdd(&group_totals[cell], from_float16(updates[i]));\n",
     "        }\n",
     "    }\n",
@@ -352,22 +348,22 @@ static const char *const source_lines[] = {
     "    const float *__restrict__ totals,\n",
     "    const unsigned short *data,\n",
     "    unsigned short *out,\n",
-    "    const int cells, const int inner_magic, const int inner_shift, const int length_magic,\n",
-    "    const int length_shift, const int inner, const int length, const int data_outer_stride,\n",
-    "    const int out_axis_stride, const int data_axis_stride)\n",
+    "    const int cells, const int data_outer_stride, const int length, const int length_magic,\n",
+    "    const int length_shift, const int out_axis_stride, const int out_axis_stride_magic,\n",
+    "    const int out_axis_stride_shift)\n",
     "{\n",
     "    const int first = (int)blockIdx.x * 1024 + threadIdx.x;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < cells) {\n",
-    "            const int row_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block = divide(row_flat, length_magic, length_shift);\n",
-    "            const int column = i - row_flat * inner;\n",
-    "            const int row = row_flat - block * length;\n",
-    "            out[block * data_outer_stride + column + row * out_axis_stride] =\n",
-    "                    to_float16(from_float16(data[block * data_outer_stride + column\n",
-    "                    + row * data_axis_stride]) + totals[i]);\n",
+    "            const int row_flat = divide(i, out_axis_stride_magic, out_axis_stride_shift);\n",
+    "            const int outer_at = divide(row_flat, length_magic, length_shift);\n",
+    "            const int row = row_flat - outer_at * length;\n",
+    "            const int column = i - row_flat * out_axis_stride;\n",
+    "            out[outer_at * data_outer_stride + column + row * out_axis_stride] =\n",
+    "                    to_float16(from_float16(data[outer_at * data_outer_stride + column\n",
+    "                    + row * out_axis_stride]) + totals[i]);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -388,7 +384,7 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Accumulates in local memory, so that few atomics reach global memory.\n",
+    "// Accumulates in shared memory, so that few atomics reach global memory.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void index_add_privatized_i64(\n",
     "    const unsigned short *__restrict__ updates,\n",
@@ -396,7 +392,7 @@ static const char *const source_lines[] = {
     "    const int *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
     "    const long long cells, const long long count, const long long groups, const long long inner,\n",
-    "    const long long positions, const long long length)\n",
+    "    const long long length, const long long positions)\n",
     "{\n",
     "    __shared__ float group_totals[4096];\n",
     "    for (long long i = threadIdx.x; i < cells; i += 256) {\n",
@@ -407,14 +403,14 @@ static const char *const source_lines[] = {
     "    const long long first = (long long)blockIdx.x * 256 + threadIdx.x;\n",
     "    for (long long i = first; i < count; i += groups * 256) {\n",
     "        const long long position_flat = i / inner;\n",
-    "        const long long block = position_flat / positions;\n",
-    "        const long long position = position_flat - block * positions;\n",
-    "        const long long column = i - position_flat * inner;\n",
+    "        const long long outer_at = position_flat / positions;\n",
+    "        const long long position = position_flat - outer_at * positions;\n",
     "        const long long row = resolve_i32_i64(indices[position], length);\n",
     "        if (row < 0) {\n",
     "            *bad_index = 1;\n",
     "        } else {\n",
-    "            const long long cell = (block * length + row) * inner + column;\n",
+    "            const long long column = i - position_flat * inner;\n",
+    "            const long long cell = (outer_at * length + row) * inner + column;\n",
     "            atomicAdd(&group_totals[cell], from_float16(updates[i]));\n",
     "        }\n",
     "    }\n",
@@ -431,22 +427,21 @@ static const char *const source_lines[] = {
     "    const float *__restrict__ totals,\n",
     "    const unsigned short *data,\n",
     "    unsigned short *out,\n",
-    "    const long long cells, const long long inner, const long long length,\n",
-    "    const long long data_outer_stride, const long long out_axis_stride,\n",
-    "    const long long data_axis_stride)\n",
+    "    const long long cells, const long long data_outer_stride, const long long length,\n",
+    "    const long long out_axis_stride)\n",
     "{\n",
     "    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long long i = first + n * 256;\n",
     "        if (i < cells) {\n",
-    "            const long long row_flat = i / inner;\n",
-    "            const long long block = row_flat / length;\n",
-    "            const long long column = i - row_flat * inner;\n",
-    "            const long long row = row_flat - block * length;\n",
-    "            out[block * data_outer_stride + column + row * out_axis_stride] =\n",
-    "                    to_float16(from_float16(data[block * data_outer_stride + column\n",
-    "                    + row * data_axis_stride]) + totals[i]);\n",
+    "            const long long row_flat = i / out_axis_stride;\n",
+    "            const long long outer_at = row_flat / length;\n",
+    "            const long long row = row_flat - outer_at * length;\n",
+    "            const long long column = i - row_flat * out_axis_stride;\n",
+    "            out[outer_at * data_outer_stride + column + row * out_axis_stride] =\n",
+    "                    to_float16(from_float16(data[outer_at * data_outer_stride + column\n",
+    "                    + row * out_axis_stride]) + totals[i]);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -458,8 +453,9 @@ static const char *const source_lines[] = {
     "    float *__restrict__ totals,\n",
     "    const int *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int positions_magic,\n",
-    "    const int positions_shift, const int positions, const int inner, const int length)\n",
+    "    const int count, const int length, const int inner, const int inner_magic,\n",
+    "    const int inner_shift, const int positions, const int positions_magic,\n",
+    "    const int positions_shift)\n",
     "{\n",
     "    const int first = (int)blockIdx.x * 1024 + threadIdx.x;\n",
     "    #pragma unroll\n",
@@ -467,14 +463,14 @@ static const char *const source_lines[] = {
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int position = position_flat - block * positions;\n",
-    "            const int column = i - position_flat * inner;\n",
+    "            const int outer_at = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int position = position_flat - outer_at * positions;\n",
     "            const int row = resolve_i32_i32(indices[position], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
-    "                const int cell = (block * length + row) * inner + column;\n",
+    "                const int column = i - position_flat * inner;\n",
+    "                const int cell = (outer_at * length + row) * inner + column;\n",
     "                atomicAdd(&totals[cell], from_float16(updates[i]));\n",
     "            }\n",
     "        }\n",
@@ -488,7 +484,7 @@ static const char *const source_lines[] = {
     "    float *__restrict__ totals,\n",
     "    const int *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const long long count, const long long inner, const long long positions, const long long length)\n",
+    "    const long long count, const long long inner, const long long length, const long long positions)\n",
     "{\n",
     "    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;\n",
     "    #pragma unroll\n",
@@ -496,14 +492,14 @@ static const char *const source_lines[] = {
     "        const long long i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const long long position_flat = i / inner;\n",
-    "            const long long block = position_flat / positions;\n",
-    "            const long long position = position_flat - block * positions;\n",
-    "            const long long column = i - position_flat * inner;\n",
+    "            const long long outer_at = position_flat / positions;\n",
+    "            const long long position = position_flat - outer_at * positions;\n",
     "            const long long row = resolve_i32_i64(indices[position], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
-    "                const long long cell = (block * length + row) * inner + column;\n",
+    "                const long long column = i - position_flat * inner;\n",
+    "                const long long cell = (outer_at * length + row) * inner + column;\n",
     "                atomicAdd(&totals[cell], from_float16(updates[i]));\n",
     "            }\n",
     "        }\n",

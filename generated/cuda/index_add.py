@@ -73,11 +73,12 @@ def plan(call):
     inner = d2
     cells = outer * length * inner
     positions = i0
-    # Many updates contend for a table that fits local memory.
+    # Many updates contend for a table that a group can hold.
     if length > 0 and cells <= 4096 and positions >= length * 32:
         largest_tensor = max(d0 * d1 * d2, i0, d0 * i0 * d2)
         count = outer * positions * inner
-        groups = max(min(count // max(cells * 16, 1024), units * 8), 1)
+        group_updates = max(cells * 16, 1024)
+        groups = max(min(count // group_updates, units * 8), 1)
         narrow = max(largest_tensor, cells + 1024, count + groups * 1024, cells) <= narrow_limit
         call.variant = "privatized_i32" if narrow else "privatized_i64"
         totals_array = call.scratch(cells, 4)
@@ -93,37 +94,36 @@ def plan(call):
                 PRIVATIZED_I32,
                 groups,
                 (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (cells, count, groups, inner_magic, inner_shift, positions_magic, positions_shift,
-                        positions, inner, length),
+                (cells, count, groups, length, inner, inner_magic, inner_shift, positions,
+                        positions_magic, positions_shift),
             )
         else:
             call.launch(
                 PRIVATIZED_I64,
                 groups,
                 (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (cells, count, groups, inner, positions, length),
+                (cells, count, groups, inner, length, positions),
             )
         data_outer_stride = d1 * d2
         out_axis_stride = d2
-        data_axis_stride = d2
         if narrow:
-            inner_magic = reciprocal(inner)
-            inner_shift = ceil_log2(inner)
             length_magic = reciprocal(length)
             length_shift = ceil_log2(length)
+            out_axis_stride_magic = reciprocal(inner)
+            out_axis_stride_shift = ceil_log2(inner)
             call.launch(
                 FINISH_I32,
                 ceil_div(cells, 1024),
                 (totals_array, DATA, OUT),
-                (cells, inner_magic, inner_shift, length_magic, length_shift, inner, length,
-                        data_outer_stride, out_axis_stride, data_axis_stride),
+                (cells, data_outer_stride, length, length_magic, length_shift, out_axis_stride,
+                        out_axis_stride_magic, out_axis_stride_shift),
             )
         else:
             call.launch(
                 FINISH_I64,
                 ceil_div(cells, 1024),
                 (totals_array, DATA, OUT),
-                (cells, inner, length, data_outer_stride, out_axis_stride, data_axis_stride),
+                (cells, data_outer_stride, length, out_axis_stride),
             )
         return
 
@@ -143,37 +143,36 @@ def plan(call):
             ATOMIC_I32,
             ceil_div(count, 1024),
             (UPDATES, totals_array, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, positions_magic, positions_shift, positions, inner,
-                    length),
+            (count, length, inner, inner_magic, inner_shift, positions, positions_magic,
+                    positions_shift),
         )
     else:
         call.launch(
             ATOMIC_I64,
             ceil_div(count, 1024),
             (UPDATES, totals_array, INDICES, BAD_INDEX),
-            (count, inner, positions, length),
+            (count, inner, length, positions),
         )
     data_outer_stride = d1 * d2
     out_axis_stride = d2
-    data_axis_stride = d2
     if narrow:
-        inner_magic = reciprocal(inner)
-        inner_shift = ceil_log2(inner)
         length_magic = reciprocal(length)
         length_shift = ceil_log2(length)
+        out_axis_stride_magic = reciprocal(inner)
+        out_axis_stride_shift = ceil_log2(inner)
         call.launch(
             FINISH_I32,
             ceil_div(cells, 1024),
             (totals_array, DATA, OUT),
-            (cells, inner_magic, inner_shift, length_magic, length_shift, inner, length,
-                    data_outer_stride, out_axis_stride, data_axis_stride),
+            (cells, data_outer_stride, length, length_magic, length_shift, out_axis_stride,
+                    out_axis_stride_magic, out_axis_stride_shift),
         )
     else:
         call.launch(
             FINISH_I64,
             ceil_div(cells, 1024),
             (totals_array, DATA, OUT),
-            (cells, inner, length, data_outer_stride, out_axis_stride, data_axis_stride),
+            (cells, data_outer_stride, length, out_axis_stride),
         )
 
 

@@ -65,11 +65,13 @@ def plan(call):
         call.variant = "empty"
         return
 
-    # Neighbouring work-items write neighbouring outputs.
+    # Neighbouring threads write neighbouring outputs.
     largest_tensor = (
         max(batch_ * channels_ * height_ * width_, batch_ * channels_ * windows_y * windows_x)
     )
-    narrow = max(largest_tensor, count + 512, height + 50, width + 50) <= narrow_limit
+    count2 = count
+    window_reach = max(height + 50, width + 50)
+    narrow = max(largest_tensor, count2 + 512, window_reach) <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     points = height * width
     if narrow:
@@ -79,17 +81,17 @@ def plan(call):
         windows_y_shift = ceil_log2(windows_y)
         call.launch(
             POINTS_I32,
-            ceil_div(count, 512),
+            ceil_div(count2, 512),
             (X, OUT, INDICES),
-            (count, windows_x_magic, windows_x_shift, windows_y_magic, windows_y_shift, windows_y,
-                    height, windows_x, width, points),
+            (count2, height, points, width, windows_x, windows_x_magic, windows_x_shift, windows_y,
+                    windows_y_magic, windows_y_shift),
         )
     else:
         call.launch(
             POINTS_I64,
-            ceil_div(count, 512),
+            ceil_div(count2, 512),
             (X, OUT, INDICES),
-            (count, windows_x, windows_y, height, width, points),
+            (count2, height, points, width, windows_x, windows_y),
         )
 
 

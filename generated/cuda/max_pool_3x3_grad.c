@@ -90,38 +90,40 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    /* Neighbouring work-items write neighbouring outputs. */
+    /* Neighbouring threads write neighbouring outputs. */
     const int64_t largest_tensor =
             opsmith_max(opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows_y),
             windows_x), opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_), width_));
+    const int64_t count2 = count;
+    const int64_t window_reach =
+            opsmith_max(opsmith_add(overflowed, height, 50), opsmith_add(overflowed, width, 50));
     const int64_t narrow =
-            opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-            opsmith_add(overflowed, count, 512)), opsmith_add(overflowed, height, 50)),
-            opsmith_add(overflowed, width, 50)) <= narrow_limit;
+            opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count2, 512)),
+            window_reach) <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
     const int64_t windows = opsmith_mul(overflowed, windows_y, windows_x);
     if (narrow) {
-        const int64_t width_magic = opsmith_reciprocal(width);
-        const int64_t width_shift = opsmith_ceil_log2(width);
         const int64_t height_magic = opsmith_reciprocal(height);
         const int64_t height_shift = opsmith_ceil_log2(height);
-        opsmith_add_launch(call, POINTS_I32, opsmith_ceil_div(count, 512),
+        const int64_t width_magic = opsmith_reciprocal(width);
+        const int64_t width_shift = opsmith_ceil_log2(width);
+        opsmith_add_launch(call, POINTS_I32, opsmith_ceil_div(count2, 512),
                 OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                OPSMITH_SIZES(count, width_magic, width_shift, height_magic, height_shift, height,
-                windows_y, width, windows_x, windows));
+                OPSMITH_SIZES(count2, windows, windows_x, windows_y, height, height_magic,
+                height_shift, width, width_magic, width_shift));
     } else {
-        opsmith_add_launch(call, POINTS_I64, opsmith_ceil_div(count, 512),
+        opsmith_add_launch(call, POINTS_I64, opsmith_ceil_div(count2, 512),
                 OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                OPSMITH_SIZES(count, width, height, windows_y, windows_x, windows));
+                OPSMITH_SIZES(count2, height, width, windows, windows_x, windows_y));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "max_pool_3x3_grad.cubins.inc"
-#if SOURCE_DIGEST != 0x876cafb3b373ad5
+#if SOURCE_DIGEST != 0x98e2986bbf16449
 #error "max_pool_3x3_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -149,15 +151,16 @@ static const char *const source_lines[] = {
     "    const float *__restrict__ grad,\n",
     "    const long long *__restrict__ indices,\n",
     "    float *__restrict__ out,\n",
-    "    const int count, const int width_magic, const int width_shift, const int height_magic,\n",
-    "    const int height_shift, const int height, const int windows_y, const int width,\n",
-    "    const int windows_x, const int windows)\n",
+    "    const int count, const int windows, const int windows_x, const int windows_y, const int height,\n",
+    "    const int height_magic, const int height_shift, const int width, const int width_magic,\n",
+    "    const int width_shift)\n",
     "{\n",
     "    const int first = (int)blockIdx.x * 512 + threadIdx.x;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
+    "            float total = 0;\n",
     "            const int y_flat = divide(i, width_magic, width_shift);\n",
     "            const int plane = divide(y_flat, height_magic, height_shift);\n",
     "            const int y = y_flat - plane * height;\n",
@@ -177,7 +180,6 @@ static const char *const source_lines[] = {
     "            const int count_x = min(hits_x, last_x + 1) - skipped_x;\n",
     "            const int first_x = last_x - skipped_x;\n",
     "            const int point = y * width + x;\n",
-    "            float total = 0.0f;\n",
     "            for (int ny = 0; ny < count_y; ++ny) {\n",
     "                for (int nx = 0; nx < count_x; ++nx) {\n",
     "                    const int place = (first_y - ny) * windows_x + (first_x - nx);\n",
@@ -197,14 +199,15 @@ static const char *const source_lines[] = {
     "    const float *__restrict__ grad,\n",
     "    const long long *__restrict__ indices,\n",
     "    float *__restrict__ out,\n",
-    "    const long long count, const long long width, const long long height, const long long windows_y,\n",
-    "    const long long windows_x, const long long windows)\n",
+    "    const long long count, const long long height, const long long width, const long long windows,\n",
+    "    const long long windows_x, const long long windows_y)\n",
     "{\n",
     "    const long long first = (long long)blockIdx.x * 512 + threadIdx.x;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const long long i = first + n * 256;\n",
     "        if (i < count) {\n",
+    "            float total = 0;\n",
     "            const long long y_flat = i / width;\n",
     "            const long long plane = y_flat / height;\n",
     "            const long long y = y_flat - plane * height;\n",
@@ -224,7 +227,6 @@ static const char *const source_lines[] = {
     "            const long long count_x = min(hits_x, last_x + 1) - skipped_x;\n",
     "            const long long first_x = last_x - skipped_x;\n",
     "            const long long point = y * width + x;\n",
-    "            float total = 0.0f;\n",
     "            for (long long ny = 0; ny < count_y; ++ny) {\n",
     "                for (long long nx = 0; nx < count_x; ++nx) {\n",
     "                    const long long place = (first_y - ny) * windows_x + (first_x - nx);\n",

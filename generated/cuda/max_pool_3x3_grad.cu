@@ -20,15 +20,16 @@ void max_pool_3x3_grad_points_i32(
     const float *__restrict__ grad,
     const long long *__restrict__ indices,
     float *__restrict__ out,
-    const int count, const int width_magic, const int width_shift, const int height_magic,
-    const int height_shift, const int height, const int windows_y, const int width,
-    const int windows_x, const int windows)
+    const int count, const int windows, const int windows_x, const int windows_y, const int height,
+    const int height_magic, const int height_shift, const int width, const int width_magic,
+    const int width_shift)
 {
     const int first = (int)blockIdx.x * 512 + threadIdx.x;
     #pragma unroll
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 256;
         if (i < count) {
+            float total = 0;
             const int y_flat = divide(i, width_magic, width_shift);
             const int plane = divide(y_flat, height_magic, height_shift);
             const int y = y_flat - plane * height;
@@ -48,7 +49,6 @@ void max_pool_3x3_grad_points_i32(
             const int count_x = min(hits_x, last_x + 1) - skipped_x;
             const int first_x = last_x - skipped_x;
             const int point = y * width + x;
-            float total = 0.0f;
             for (int ny = 0; ny < count_y; ++ny) {
                 for (int nx = 0; nx < count_x; ++nx) {
                     const int place = (first_y - ny) * windows_x + (first_x - nx);
@@ -68,14 +68,15 @@ void max_pool_3x3_grad_points_i64(
     const float *__restrict__ grad,
     const long long *__restrict__ indices,
     float *__restrict__ out,
-    const long long count, const long long width, const long long height, const long long windows_y,
-    const long long windows_x, const long long windows)
+    const long long count, const long long height, const long long width, const long long windows,
+    const long long windows_x, const long long windows_y)
 {
     const long long first = (long long)blockIdx.x * 512 + threadIdx.x;
     #pragma unroll
     for (int n = 0; n < 2; ++n) {
         const long long i = first + n * 256;
         if (i < count) {
+            float total = 0;
             const long long y_flat = i / width;
             const long long plane = y_flat / height;
             const long long y = y_flat - plane * height;
@@ -95,7 +96,6 @@ void max_pool_3x3_grad_points_i64(
             const long long count_x = min(hits_x, last_x + 1) - skipped_x;
             const long long first_x = last_x - skipped_x;
             const long long point = y * width + x;
-            float total = 0.0f;
             for (long long ny = 0; ny < count_y; ++ny) {
                 for (long long nx = 0; nx < count_x; ++nx) {
                     const long long place = (first_y - ny) * windows_x + (first_x - nx);

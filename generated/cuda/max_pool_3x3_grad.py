@@ -75,31 +75,33 @@ def plan(call):
         call.variant = "empty"
         return
 
-    # Neighbouring work-items write neighbouring outputs.
+    # Neighbouring threads write neighbouring outputs.
     largest_tensor = (
         max(batch_ * channels_ * windows_y * windows_x, batch_ * channels_ * height_ * width_)
     )
-    narrow = max(largest_tensor, count + 512, height + 50, width + 50) <= narrow_limit
+    count2 = count
+    window_reach = max(height + 50, width + 50)
+    narrow = max(largest_tensor, count2 + 512, window_reach) <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     windows = windows_y * windows_x
     if narrow:
-        width_magic = reciprocal(width)
-        width_shift = ceil_log2(width)
         height_magic = reciprocal(height)
         height_shift = ceil_log2(height)
+        width_magic = reciprocal(width)
+        width_shift = ceil_log2(width)
         call.launch(
             POINTS_I32,
-            ceil_div(count, 512),
+            ceil_div(count2, 512),
             (GRAD, INDICES, OUT),
-            (count, width_magic, width_shift, height_magic, height_shift, height, windows_y, width,
-                    windows_x, windows),
+            (count2, windows, windows_x, windows_y, height, height_magic, height_shift, width,
+                    width_magic, width_shift),
         )
     else:
         call.launch(
             POINTS_I64,
-            ceil_div(count, 512),
+            ceil_div(count2, 512),
             (GRAD, INDICES, OUT),
-            (count, width, height, windows_y, windows_x, windows),
+            (count2, height, width, windows, windows_x, windows_y),
         )
 
 

@@ -94,7 +94,7 @@ def plan(call):
             RESET_I32,
             ceil_div(count, 1024),
             (winners_array, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, inner, length),
+            (count, length, inner, inner_magic, inner_shift),
         )
     else:
         call.launch(
@@ -110,7 +110,7 @@ def plan(call):
             CLAIM_I32,
             ceil_div(count, 1024),
             (winners_array, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, inner, length),
+            (count, length, inner, inner_magic, inner_shift),
         )
     else:
         call.launch(
@@ -127,7 +127,7 @@ def plan(call):
             STORE_I32,
             ceil_div(count, 1024),
             (UPDATES, winners_array, OUT, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, inner, length, out_axis_stride),
+            (count, length, out_axis_stride, inner, inner_magic, inner_shift),
         )
     else:
         call.launch(

@@ -9,36 +9,32 @@
 typedef struct {
     float total;
     float carry;
-} partial;
+} partial_f32;
 
-static __device__ __forceinline__ partial no_inputs(void)
+static __device__ __forceinline__ partial_f32 no_inputs_f32(void)
 {
-    const partial none = {0.0f, 0.0f};
+    partial_f32 none;
+    none.total = 0.0f;
+    none.carry = 0.0f;
     return none;
 }
 
-static __device__ __forceinline__ float average(const float total, const long long count)
+static __device__ __forceinline__ float average_f32(const float total, const long long count)
 {
     return total / (float)count;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
-{
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
-struct __align__(16) pack_f32_4 {
+struct __align__(16) pack_f32x4 {
     float at[4];
 };
 
 // One wide load where the address allows it.
-static __device__ __forceinline__ pack_f32_4 load_pack_f32_4(const float *from)
+static __device__ __forceinline__ pack_f32x4 load_pack_f32x4(const float *from)
 {
     if ((size_t)from % 16 == 0) {
-        return *(const pack_f32_4 *)from;
+        return *(const pack_f32x4 *)from;
     }
-    pack_f32_4 values;
+    pack_f32x4 values;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         values.at[n] = from[n];
@@ -47,13 +43,13 @@ static __device__ __forceinline__ pack_f32_4 load_pack_f32_4(const float *from)
 }
 
 // A pack of which only the first `count` elements may exist.
-static __device__ __forceinline__ pack_f32_4 load_up_to_f32_4(const float *from,
+static __device__ __forceinline__ pack_f32x4 load_up_to_f32x4(const float *from,
         const long long count)
 {
     if (count >= 4) {
-        return load_pack_f32_4(from);
+        return load_pack_f32x4(from);
     }
-    pack_f32_4 values;
+    pack_f32x4 values;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         values.at[n] = n < count ? from[n] : 0;
@@ -75,22 +71,28 @@ static __device__ __forceinline__ void add_exactly_f32(float *total, float *carr
     *carry = rest - (*total - sum);
 }
 
-static __device__ __forceinline__ partial merge(partial a, const partial b)
+static __device__ __forceinline__ partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
     add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
     return a;
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+{
+    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
 }
 
 // Writes the result over no inputs.
 extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_identity_i32(
     float *__restrict__ out,
-    const int outputs, const int inputs)
+    const int inputs, const int outputs)
 {
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
     if (i < outputs) {
-        const partial state = no_inputs();
-        out[i] = average(state.total, inputs);
+        const partial_f32 state = no_inputs_f32();
+        out[i] = average_f32(state.total, inputs);
     }
 }
 
@@ -98,54 +100,54 @@ void reduce_mean_identity_i32(
 extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_identity_i64(
     float *__restrict__ out,
-    const long long outputs, const long long inputs)
+    const long long inputs, const long long outputs)
 {
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
     if (i < outputs) {
-        const partial state = no_inputs();
-        out[i] = average(state.total, inputs);
+        const partial_f32 state = no_inputs_f32();
+        out[i] = average_f32(state.total, inputs);
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_along_last_i32(
     const float *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
-    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
-    const int tiles, const int abreast, const int outputs, const int x_width_stride,
-    const int loads, const int parts, const int packs_magic, const int packs_shift, const int packs,
-    const int run, const int x_rows_stride, const int inputs)
+    const int groups, const int inputs, const int loads, const int outputs, const int parts,
+    const int run, const int tasks, const int team_size, const int tile_outputs,
+    const int x_rows_stride, const int x_width_stride, const int packs, const int packs_magic,
+    const int packs_shift, const int tiles, const int tiles_magic, const int tiles_shift)
 {
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const int member = lane % team;
-    const int seat = lane / team;
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread % team_size;
     for (int task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial state = no_inputs();
+        const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const int base = output * x_width_stride;
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
                         const int line = divide(load, packs_magic, packs_shift);
                         const int pack = load - line * packs;
                         const int left = run - pack * 4;
-                        const pack_f32_4 loaded =
-                                load_up_to_f32_4(&x[base + line * x_rows_stride + pack * 4], left);
+                        const pack_f32x4 loaded =
+                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k];
-                            present[n * 4 + k] = k < left;
+                        for (int m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
                         }
                     }
                 }
@@ -156,26 +158,27 @@ void reduce_mean_along_last_i32(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 32; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = min(team / 2, 16); gap >= 1; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
+        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(state.total, inputs);
+                out[output] = average_f32(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -190,82 +193,81 @@ void reduce_mean_merge_last_i32(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     float *__restrict__ out,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team, const int inputs)
+    const int groups, const int inputs, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs)
 {
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread / tile_outputs;
     for (int task = blockIdx.x; task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (int n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(abreast, 32); gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(state.total, inputs);
+            out[output] = average_f32(state.total, inputs);
         }
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_along_last_i64(
     const float *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
-    const long long team, const long long tasks, const long long groups, const long long tiles,
-    const long long abreast, const long long outputs, const long long x_width_stride,
-    const long long loads, const long long parts, const long long packs, const long long run,
-    const long long x_rows_stride, const long long inputs)
+    const long long groups, const long long inputs, const long long loads, const long long outputs,
+    const long long packs, const long long parts, const long long run, const long long tasks,
+    const long long team_size, const long long tile_outputs, const long long tiles,
+    const long long x_rows_stride, const long long x_width_stride)
 {
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const long long member = lane % team;
-    const long long seat = lane / team;
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread % team_size;
     for (long long task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const long long part = task / tiles;
         const long long tile = task - part * tiles;
-        const long long output = tile * abreast + seat;
-        partial state = no_inputs();
+        const long long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const long long base = output * x_width_stride;
-            for (long long first = part * team * 4 + member; first < loads;
-                    first += parts * team * 4) {
+            for (long long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long long load = first + n * team;
+                    const long long load = first + n * team_size;
                     if (load < loads) {
                         const long long line = load / packs;
                         const long long pack = load - line * packs;
                         const long long left = run - pack * 4;
-                        const pack_f32_4 loaded =
-                                load_up_to_f32_4(&x[base + line * x_rows_stride + pack * 4], left);
+                        const pack_f32x4 loaded =
+                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k];
-                            present[n * 4 + k] = k < left;
+                        for (long long m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
                         }
                     }
                 }
@@ -276,26 +278,27 @@ void reduce_mean_along_last_i64(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 32; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = min(team / 2, 16LL); gap >= 1; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
+        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(state.total, inputs);
+                out[output] = average_f32(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -310,73 +313,73 @@ void reduce_mean_merge_last_i64(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     float *__restrict__ out,
-    const long long abreast, const long long tasks, const long long groups, const long long outputs,
-    const long long parts, const long long team, const long long inputs)
+    const long long groups, const long long inputs, const long long outputs, const long long parts,
+    const long long tasks, const long long team_size, const long long tile_outputs)
 {
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const long long member = lane / abreast;
-    const long long seat = lane % abreast;
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread / tile_outputs;
     for (long long task = blockIdx.x; task < tasks; task += groups) {
-        const long long output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const long long output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long long part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (long long n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(abreast, 32LL); gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(state.total, inputs);
+            out[output] = average_f32(state.total, inputs);
         }
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_across_inner_i32(
     const float *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
-    const int abreast, const int tasks, const int groups, const int tiles_magic,
-    const int tiles_shift, const int tiles, const int outputs, const int width_magic,
-    const int width_shift, const int width, const int x_outer_stride, const int team,
-    const int loads, const int parts, const int x_run_stride, const int inputs)
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int x_outer_stride, const int x_run_stride,
+    const int tiles, const int tiles_magic, const int tiles_shift, const int width,
+    const int width_magic, const int width_shift)
 {
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread / tile_outputs;
     for (int task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial state = no_inputs();
+        const int output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            const int block = divide(output, width_magic, width_shift);
-            const int width_at = output - block * width;
-            const int base = block * x_outer_stride + width_at;
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            const int outer_at = divide(output, width_magic, width_shift);
+            const int width_at = output - outer_at * width;
+            const int base = outer_at * x_outer_stride + width_at;
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[4];
                 bool present[4] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
                         values[n] = x[base + load * x_run_stride];
                         present[n] = true;
@@ -389,26 +392,27 @@ void reduce_mean_across_inner_i32(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(abreast, 32); gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(state.total, inputs);
+                out[output] = average_f32(state.total, loads);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -417,80 +421,37 @@ void reduce_mean_across_inner_i32(
     }
 }
 
-// Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_merge_inner_i32(
-    const float *__restrict__ part_total,
-    const float *__restrict__ part_carry,
-    float *__restrict__ out,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team, const int inputs)
-{
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial state = no_inputs();
-        if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= max(abreast, 32); gap /= 2) {
-            states[lane] = state;
-            __syncthreads();
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
-            }
-            __syncthreads();
-        }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average(state.total, inputs);
-        }
-    }
-}
-
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_across_inner_i64(
     const float *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
-    const long long abreast, const long long tasks, const long long groups, const long long tiles,
-    const long long outputs, const long long width, const long long x_outer_stride,
-    const long long team, const long long loads, const long long parts,
-    const long long x_run_stride, const long long inputs)
+    const long long groups, const long long loads, const long long outputs, const long long parts,
+    const long long tasks, const long long team_size, const long long tile_outputs,
+    const long long tiles, const long long width, const long long x_outer_stride,
+    const long long x_run_stride)
 {
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const long long member = lane / abreast;
-    const long long seat = lane % abreast;
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread / tile_outputs;
     for (long long task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const long long part = task / tiles;
         const long long tile = task - part * tiles;
-        const long long output = tile * abreast + seat;
-        partial state = no_inputs();
+        const long long output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            const long long block = output / width;
-            const long long width_at = output - block * width;
-            const long long base = block * x_outer_stride + width_at;
-            for (long long first = part * team * 4 + member; first < loads;
-                    first += parts * team * 4) {
+            const long long outer_at = output / width;
+            const long long width_at = output - outer_at * width;
+            const long long base = outer_at * x_outer_stride + width_at;
+            for (long long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[4];
                 bool present[4] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long long load = first + n * team;
+                    const long long load = first + n * team_size;
                     if (load < loads) {
                         values[n] = x[base + load * x_run_stride];
                         present[n] = true;
@@ -503,26 +464,27 @@ void reduce_mean_across_inner_i64(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= max(abreast, 32LL); gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(state.total, inputs);
+                out[output] = average_f32(state.total, loads);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -531,85 +493,44 @@ void reduce_mean_across_inner_i64(
     }
 }
 
-// Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_merge_inner_i64(
-    const float *__restrict__ part_total,
-    const float *__restrict__ part_carry,
-    float *__restrict__ out,
-    const long long abreast, const long long tasks, const long long groups, const long long outputs,
-    const long long parts, const long long team, const long long inputs)
-{
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const long long member = lane / abreast;
-    const long long seat = lane % abreast;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        const long long output = task * abreast + seat;
-        partial state = no_inputs();
-        if (output < outputs) {
-            for (long long part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= max(abreast, 32LL); gap /= 2) {
-            states[lane] = state;
-            __syncthreads();
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
-            }
-            __syncthreads();
-        }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average(state.total, inputs);
-        }
-    }
-}
-
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_along_general_i32(
     const float *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
-    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
-    const int tiles, const int abreast, const int outputs, const int width_magic,
-    const int width_shift, const int outer1_magic, const int outer1_shift, const int outer1,
-    const int width, const int x_outer0_stride, const int x_outer1_stride, const int x_width_stride,
-    const int loads, const int parts, const int packs_magic, const int packs_shift,
-    const int rows1_magic, const int rows1_shift, const int rows1, const int packs,
-    const int x_rows0_stride, const int x_rows1_stride, const int x_run_stride, const int inputs)
+    const int groups, const int inputs, const int loads, const int outputs, const int parts,
+    const int tasks, const int team_size, const int tile_outputs, const int x_outer0_stride,
+    const int x_outer1_stride, const int x_rows0_stride, const int x_rows1_stride,
+    const int x_run_stride, const int x_width_stride, const int outer1, const int outer1_magic,
+    const int outer1_shift, const int packs, const int packs_magic, const int packs_shift,
+    const int rows1, const int rows1_magic, const int rows1_shift, const int tiles,
+    const int tiles_magic, const int tiles_shift, const int width, const int width_magic,
+    const int width_shift)
 {
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const int member = lane % team;
-    const int seat = lane / team;
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread % team_size;
     for (int task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial state = no_inputs();
+        const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const int block1_flat = divide(output, width_magic, width_shift);
-            const int block0 = divide(block1_flat, outer1_magic, outer1_shift);
-            const int block1 = block1_flat - block0 * outer1;
-            const int width_at = output - block1_flat * width;
-            const int base = block0 * x_outer0_stride + block1 * x_outer1_stride
+            const int outer_at1_flat = divide(output, width_magic, width_shift);
+            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
+            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const int width_at = output - outer_at1_flat * width;
+            const int base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
                     + width_at * x_width_stride;
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[4];
                 bool present[4] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
                         const int line1_flat = divide(load, packs_magic, packs_shift);
                         const int line0 = divide(line1_flat, rows1_magic, rows1_shift);
@@ -627,26 +548,27 @@ void reduce_mean_along_general_i32(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 32; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = min(team / 2, 16); gap >= 1; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
+        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(state.total, inputs);
+                out[output] = average_f32(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -655,85 +577,43 @@ void reduce_mean_along_general_i32(
     }
 }
 
-// Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_merge_general_i32(
-    const float *__restrict__ part_total,
-    const float *__restrict__ part_carry,
-    float *__restrict__ out,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team, const int inputs)
-{
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial state = no_inputs();
-        if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= max(abreast, 32); gap /= 2) {
-            states[lane] = state;
-            __syncthreads();
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
-            }
-            __syncthreads();
-        }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average(state.total, inputs);
-        }
-    }
-}
-
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_along_general_i64(
     const float *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
-    const long long team, const long long tasks, const long long groups, const long long tiles,
-    const long long abreast, const long long outputs, const long long width, const long long outer1,
-    const long long x_outer0_stride, const long long x_outer1_stride,
-    const long long x_width_stride, const long long loads, const long long parts,
-    const long long packs, const long long rows1, const long long x_rows0_stride,
-    const long long x_rows1_stride, const long long x_run_stride, const long long inputs)
+    const long long groups, const long long inputs, const long long loads, const long long outer1,
+    const long long outputs, const long long packs, const long long parts, const long long rows1,
+    const long long tasks, const long long team_size, const long long tile_outputs,
+    const long long tiles, const long long width, const long long x_outer0_stride,
+    const long long x_outer1_stride, const long long x_rows0_stride, const long long x_rows1_stride,
+    const long long x_run_stride, const long long x_width_stride)
 {
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const long long member = lane % team;
-    const long long seat = lane / team;
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread % team_size;
     for (long long task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const long long part = task / tiles;
         const long long tile = task - part * tiles;
-        const long long output = tile * abreast + seat;
-        partial state = no_inputs();
+        const long long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const long long block1_flat = output / width;
-            const long long block0 = block1_flat / outer1;
-            const long long block1 = block1_flat - block0 * outer1;
-            const long long width_at = output - block1_flat * width;
+            const long long outer_at1_flat = output / width;
+            const long long outer_at0 = outer_at1_flat / outer1;
+            const long long outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const long long width_at = output - outer_at1_flat * width;
             const long long base =
-                    block0 * x_outer0_stride + block1 * x_outer1_stride + width_at * x_width_stride;
-            for (long long first = part * team * 4 + member; first < loads;
-                    first += parts * team * 4) {
+                    outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
+                    + width_at * x_width_stride;
+            for (long long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[4];
                 bool present[4] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long long load = first + n * team;
+                    const long long load = first + n * team_size;
                     if (load < loads) {
                         const long long line1_flat = load / packs;
                         const long long line0 = line1_flat / rows1;
@@ -751,72 +631,31 @@ void reduce_mean_along_general_i64(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 32; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
             __syncthreads();
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
-        for (int gap = min(team / 2, 16LL); gap >= 1; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
+        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(state.total, inputs);
+                out[output] = average_f32(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
             }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_merge_general_i64(
-    const float *__restrict__ part_total,
-    const float *__restrict__ part_carry,
-    float *__restrict__ out,
-    const long long abreast, const long long tasks, const long long groups, const long long outputs,
-    const long long parts, const long long team, const long long inputs)
-{
-    __shared__ partial states[256];
-    const int lane = threadIdx.x;
-    const long long member = lane / abreast;
-    const long long seat = lane % abreast;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        const long long output = task * abreast + seat;
-        partial state = no_inputs();
-        if (output < outputs) {
-            for (long long part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= max(abreast, 32LL); gap /= 2) {
-            states[lane] = state;
-            __syncthreads();
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
-            }
-            __syncthreads();
-        }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            const partial other = {__shfl_down_sync(0xffffffffu, state.total, gap),
-                    __shfl_down_sync(0xffffffffu, state.carry, gap)};
-            state = merge(state, other);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average(state.total, inputs);
         }
     }
 }

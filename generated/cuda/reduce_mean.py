@@ -49,13 +49,9 @@ MERGE_LAST_I32 = Function("reduce_mean_merge_last_i32", 256, 32)
 ALONG_LAST_I64 = Function("reduce_mean_along_last_i64", 256, 64)
 MERGE_LAST_I64 = Function("reduce_mean_merge_last_i64", 256, 64)
 ACROSS_INNER_I32 = Function("reduce_mean_across_inner_i32", 256, 32)
-MERGE_INNER_I32 = Function("reduce_mean_merge_inner_i32", 256, 32)
 ACROSS_INNER_I64 = Function("reduce_mean_across_inner_i64", 256, 64)
-MERGE_INNER_I64 = Function("reduce_mean_merge_inner_i64", 256, 64)
 ALONG_GENERAL_I32 = Function("reduce_mean_along_general_i32", 256, 32)
-MERGE_GENERAL_I32 = Function("reduce_mean_merge_general_i32", 256, 32)
 ALONG_GENERAL_I64 = Function("reduce_mean_along_general_i64", 256, 64)
-MERGE_GENERAL_I64 = Function("reduce_mean_merge_general_i64", 256, 64)
 
 
 def plan(call):
@@ -103,7 +99,7 @@ def plan(call):
             IDENTITY_I32 if narrow else IDENTITY_I64,
             ceil_div(outputs, 256),
             (OUT,),
-            (outputs, inputs),
+            (inputs, outputs),
         )
         return
 
@@ -120,61 +116,58 @@ def plan(call):
         outputs2 = width
         packs = ceil_div(run, 4)
         loads = rows2 * packs
-        team = min(power_of_two(ceil_log2(max(ceil_div(loads, 16), min(loads, 2)))), 256)
-        parts = (
-            max(min(ceil_div(units * 8, ceil_div(outputs2, 256 // team)), loads // (team * 16),
-                    1024), 1)
-        )
-        abreast = 256 // team
-        tiles = ceil_div(outputs2, abreast)
-        groups = min(tiles * parts, units * 32)
-        team2 = (
-            min(power_of_two(ceil_log2(ceil_div(parts, 4))),
-                    256 // min(power_of_two(ceil_log2(outputs2)), 32))
-        )
-        abreast2 = 256 // team2
-        tiles2 = ceil_div(outputs2, abreast2)
-        groups2 = min(tiles2, units * 32)
+        steps = ceil_div(loads, 16)
+        team_size = min(power_of_two(ceil_log2(max(steps, min(loads, 2)))), 256)
+        tile_outputs = 256 // team_size
+        tiles = ceil_div(outputs2, tile_outputs)
+        most_parts = min(loads // (team_size * 16), 1024)
+        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        tasks = tiles * parts
+        groups = min(tasks, units * 32)
+        group_width = min(power_of_two(ceil_log2(outputs2)), 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+        tile_outputs2 = 256 // team_size2
+        tiles2 = ceil_div(outputs2, tile_outputs2)
+        tasks2 = tiles2
+        groups2 = min(tasks2, units * 32)
         partials = parts * outputs2 if parts > 1 else 0
         narrow = (
-            max(largest_tensor, inputs2 + parts * team * 64, outputs2 + groups * 256,
-                    inputs2 + parts * team2 * 64, outputs2 + groups2 * 256,
+            max(largest_tensor, inputs2 + parts * team_size * 64, outputs2 + groups * 256,
+                    inputs2 + parts * team_size2 * 64, outputs2 + groups2 * 256,
                     partials) <= narrow_limit
         )
         call.variant = "along_last_i32" if narrow else "along_last_i64"
         part_total_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
-        tasks = tiles * parts
+        x_rows_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
         x_kept_strides = keep_dims(drop_dims(x_strides, axes_), kept_ends)
         x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
-        x_rows_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
         if narrow:
-            tiles_magic = reciprocal(tiles)
-            tiles_shift = ceil_log2(tiles)
             packs_magic = reciprocal(packs)
             packs_shift = ceil_log2(packs)
+            tiles_magic = reciprocal(tiles)
+            tiles_shift = ceil_log2(tiles)
             call.launch(
                 ALONG_LAST_I32,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs2,
-                        x_width_stride, loads, parts, packs_magic, packs_shift, packs, run,
-                        x_rows_stride, inputs2),
+                (groups, inputs2, loads, outputs2, parts, run, tasks, team_size, tile_outputs,
+                        x_rows_stride, x_width_stride, packs, packs_magic, packs_shift, tiles,
+                        tiles_magic, tiles_shift),
             )
         else:
             call.launch(
                 ALONG_LAST_I64,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (team, tasks, groups, tiles, abreast, outputs2, x_width_stride, loads, parts,
-                        packs, run, x_rows_stride, inputs2),
+                (groups, inputs2, loads, outputs2, packs, parts, run, tasks, team_size,
+                        tile_outputs, tiles, x_rows_stride, x_width_stride),
             )
-        tasks2 = tiles2
         call.launch(
             MERGE_LAST_I32 if narrow else MERGE_LAST_I64,
             0 if parts == 1 else groups2,
             (part_total_array, part_carry_array, OUT),
-            (abreast2, tasks2, groups2, outputs2, parts, team2, inputs2),
+            (groups2, inputs2, outputs2, parts, tasks2, team_size2, tile_outputs2),
         )
         return
 
@@ -190,34 +183,29 @@ def plan(call):
         outputs2 = outer2 * width
         packs = run
         loads = packs
-        team = (
-            min(power_of_two(ceil_log2(ceil_div(loads, 16))),
-                    256 // min(power_of_two(ceil_log2(outputs2)), 32))
-        )
-        parts = (
-            max(min(ceil_div(units * 8, ceil_div(outputs2, 256 // team)), loads // (team * 16),
-                    1024), 1)
-        )
-        abreast = 256 // team
-        tiles = ceil_div(outputs2, abreast)
-        groups = min(tiles * parts, units * 32)
-        team2 = (
-            min(power_of_two(ceil_log2(ceil_div(parts, 4))),
-                    256 // min(power_of_two(ceil_log2(outputs2)), 32))
-        )
-        abreast2 = 256 // team2
-        tiles2 = ceil_div(outputs2, abreast2)
-        groups2 = min(tiles2, units * 32)
+        steps = ceil_div(loads, 16)
+        group_width = min(power_of_two(ceil_log2(outputs2)), 32)
+        team_size = min(power_of_two(ceil_log2(steps)), 256 // group_width)
+        tile_outputs = 256 // team_size
+        tiles = ceil_div(outputs2, tile_outputs)
+        most_parts = min(loads // (team_size * 16), 1024)
+        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        tasks = tiles * parts
+        groups = min(tasks, units * 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+        tile_outputs2 = 256 // team_size2
+        tiles2 = ceil_div(outputs2, tile_outputs2)
+        tasks2 = tiles2
+        groups2 = min(tasks2, units * 32)
         partials = parts * outputs2 if parts > 1 else 0
         narrow = (
-            max(largest_tensor, inputs2 + parts * team * 64, outputs2 + groups * 256,
-                    inputs2 + parts * team2 * 64, outputs2 + groups2 * 256,
+            max(largest_tensor, inputs2 + parts * team_size * 64, outputs2 + groups * 256,
+                    inputs2 + parts * team_size2 * 64, outputs2 + groups2 * 256,
                     partials) <= narrow_limit
         )
         call.variant = "across_inner_i32" if narrow else "across_inner_i64"
         part_total_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
-        tasks = tiles * parts
         x_outer_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 2)
         x_run_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 1)
         if narrow:
@@ -229,24 +217,23 @@ def plan(call):
                 ACROSS_INNER_I32,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (abreast, tasks, groups, tiles_magic, tiles_shift, tiles, outputs2, width_magic,
-                        width_shift, width, x_outer_stride, team, loads, parts, x_run_stride,
-                        inputs2),
+                (groups, loads, outputs2, parts, tasks, team_size, tile_outputs, x_outer_stride,
+                        x_run_stride, tiles, tiles_magic, tiles_shift, width, width_magic,
+                        width_shift),
             )
         else:
             call.launch(
                 ACROSS_INNER_I64,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (abreast, tasks, groups, tiles, outputs2, width, x_outer_stride, team, loads,
-                        parts, x_run_stride, inputs2),
+                (groups, loads, outputs2, parts, tasks, team_size, tile_outputs, tiles, width,
+                        x_outer_stride, x_run_stride),
             )
-        tasks2 = tiles2
         call.launch(
-            MERGE_INNER_I32 if narrow else MERGE_INNER_I64,
+            MERGE_LAST_I32 if narrow else MERGE_LAST_I64,
             0 if parts == 1 else groups2,
             (part_total_array, part_carry_array, OUT),
-            (abreast2, tasks2, groups2, outputs2, parts, team2, inputs2),
+            (groups2, inputs2, outputs2, parts, tasks2, team_size2, tile_outputs2),
         )
         return
 
@@ -254,73 +241,71 @@ def plan(call):
     largest_tensor = max(count_of(x_shape), count_of(kept))
     packs = run
     loads = rows * packs
-    team = min(power_of_two(ceil_log2(max(ceil_div(loads, 16), min(loads, 8)))), 256)
-    parts = (
-        max(min(ceil_div(units * 8, ceil_div(outputs, 256 // team)), loads // (team * 16), 1024), 1)
-    )
-    abreast = 256 // team
-    tiles = ceil_div(outputs, abreast)
-    groups = min(tiles * parts, units * 32)
-    team2 = (
-        min(power_of_two(ceil_log2(ceil_div(parts, 4))),
-                256 // min(power_of_two(ceil_log2(outputs)), 32))
-    )
-    abreast2 = 256 // team2
-    tiles2 = ceil_div(outputs, abreast2)
-    groups2 = min(tiles2, units * 32)
+    steps = ceil_div(loads, 16)
+    team_size = min(power_of_two(ceil_log2(max(steps, min(loads, 8)))), 256)
+    tile_outputs = 256 // team_size
+    tiles = ceil_div(outputs, tile_outputs)
+    most_parts = min(loads // (team_size * 16), 1024)
+    parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+    tasks = tiles * parts
+    groups = min(tasks, units * 32)
+    group_width = min(power_of_two(ceil_log2(outputs)), 32)
+    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+    tile_outputs2 = 256 // team_size2
+    tiles2 = ceil_div(outputs, tile_outputs2)
+    tasks2 = tiles2
+    groups2 = min(tasks2, units * 32)
     partials = parts * outputs if parts > 1 else 0
     narrow = (
-        max(largest_tensor, inputs + parts * team * 64, outputs + groups * 256,
-                inputs + parts * team2 * 64, outputs + groups2 * 256, partials) <= narrow_limit
+        max(largest_tensor, inputs + parts * team_size * 64, outputs + groups * 256,
+                inputs + parts * team_size2 * 64, outputs + groups2 * 256, partials) <= narrow_limit
     )
     call.variant = "along_general_i32" if narrow else "along_general_i64"
     part_total_array = call.scratch(partials, 4)
     part_carry_array = call.scratch(partials, 4)
-    tasks = tiles * parts
-    outer1 = extent_at(kept_extents, rank_of(kept_extents) - 2)
     x_outer0_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 3)
     x_outer1_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 2)
-    x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
-    rows1 = extent_at(reduced_extents, rank_of(reduced_extents) - 2)
     x_rows0_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 3)
     x_rows1_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
     x_run_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 1)
+    x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
+    outer1 = extent_at(kept_extents, rank_of(kept_extents) - 2)
+    rows1 = extent_at(reduced_extents, rank_of(reduced_extents) - 2)
     if narrow:
-        tiles_magic = reciprocal(tiles)
-        tiles_shift = ceil_log2(tiles)
-        width_magic = reciprocal(width)
-        width_shift = ceil_log2(width)
         outer1_magic = reciprocal(outer1)
         outer1_shift = ceil_log2(outer1)
         packs_magic = reciprocal(packs)
         packs_shift = ceil_log2(packs)
         rows1_magic = reciprocal(rows1)
         rows1_shift = ceil_log2(rows1)
+        tiles_magic = reciprocal(tiles)
+        tiles_shift = ceil_log2(tiles)
+        width_magic = reciprocal(width)
+        width_shift = ceil_log2(width)
         call.launch(
             ALONG_GENERAL_I32,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs, width_magic,
-                    width_shift, outer1_magic, outer1_shift, outer1, width, x_outer0_stride,
-                    x_outer1_stride, x_width_stride, loads, parts, packs_magic, packs_shift,
-                    rows1_magic, rows1_shift, rows1, packs, x_rows0_stride, x_rows1_stride,
-                    x_run_stride, inputs),
+            (groups, inputs, loads, outputs, parts, tasks, team_size, tile_outputs,
+                    x_outer0_stride, x_outer1_stride, x_rows0_stride, x_rows1_stride, x_run_stride,
+                    x_width_stride, outer1, outer1_magic, outer1_shift, packs, packs_magic,
+                    packs_shift, rows1, rows1_magic, rows1_shift, tiles, tiles_magic, tiles_shift,
+                    width, width_magic, width_shift),
         )
     else:
         call.launch(
             ALONG_GENERAL_I64,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (team, tasks, groups, tiles, abreast, outputs, width, outer1, x_outer0_stride,
-                    x_outer1_stride, x_width_stride, loads, parts, packs, rows1, x_rows0_stride,
-                    x_rows1_stride, x_run_stride, inputs),
+            (groups, inputs, loads, outer1, outputs, packs, parts, rows1, tasks, team_size,
+                    tile_outputs, tiles, width, x_outer0_stride, x_outer1_stride, x_rows0_stride,
+                    x_rows1_stride, x_run_stride, x_width_stride),
         )
-    tasks2 = tiles2
     call.launch(
-        MERGE_GENERAL_I32 if narrow else MERGE_GENERAL_I64,
+        MERGE_LAST_I32 if narrow else MERGE_LAST_I64,
         0 if parts == 1 else groups2,
         (part_total_array, part_carry_array, OUT),
-        (abreast2, tasks2, groups2, outputs, parts, team2, inputs),
+        (groups2, inputs, outputs, parts, tasks2, team_size2, tile_outputs2),
     )
 
 

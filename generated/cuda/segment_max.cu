@@ -12,12 +12,6 @@ static __device__ __forceinline__ float infinity_f32(void)
     return __uint_as_float(0x7f800000u);
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
-{
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static __device__ __forceinline__ int resolve_i64_i32(const long long index, const int length)
 {
@@ -33,12 +27,13 @@ static __device__ __forceinline__ float extreme_max_f32(const float a, const flo
 }
 
 // Compares bits, not values: a NaN never equals itself.
-static __device__ __forceinline__ void atomic_max_local_f32(float *cell, const float value)
+static __device__ __forceinline__ void atomic_local_max_f32(float *cell, const float value)
 {
     unsigned *word = (unsigned *)cell;
     unsigned seen = *(volatile unsigned *)word;
     for (;;) {
-        const unsigned wanted = __float_as_uint(extreme_max_f32(__uint_as_float(seen), value));
+        const float old = __uint_as_float(seen);
+        const unsigned wanted = __float_as_uint(extreme_max_f32(old, value));
         if (wanted == seen) {
             return;
         }
@@ -51,12 +46,13 @@ static __device__ __forceinline__ void atomic_max_local_f32(float *cell, const f
 }
 
 // Compares bits, not values: a NaN never equals itself.
-static __device__ __forceinline__ void atomic_max_global_f32(float *cell, const float value)
+static __device__ __forceinline__ void atomic_global_max_f32(float *cell, const float value)
 {
     unsigned *word = (unsigned *)cell;
     unsigned seen = *(volatile unsigned *)word;
     for (;;) {
-        const unsigned wanted = __float_as_uint(extreme_max_f32(__uint_as_float(seen), value));
+        const float old = __uint_as_float(seen);
+        const unsigned wanted = __float_as_uint(extreme_max_f32(old, value));
         if (wanted == seen) {
             return;
         }
@@ -66,6 +62,21 @@ static __device__ __forceinline__ void atomic_max_global_f32(float *cell, const 
         }
         seen = found;
     }
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+{
+    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
+}
+
+// What an output holds, from its old value and the total and number of its updates.
+static __device__ __forceinline__ float counted_i32(const float old, float total, int hits)
+{
+    if (hits == 0) {
+        return old;
+    }
+    return total;
 }
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
@@ -77,12 +88,13 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 }
 
 // Compares bits, not values: a NaN never equals itself.
-static __device__ __forceinline__ void atomic_add_local_i64(long long *cell, const long long value)
+static __device__ __forceinline__ void atomic_local_add_i64(long long *cell, const long long value)
 {
     unsigned long long *word = (unsigned long long *)cell;
     unsigned long long seen = *(volatile unsigned long long *)word;
     for (;;) {
-        const unsigned long long wanted = (unsigned long long)((long long)seen + value);
+        const long long old = seen;
+        const unsigned long long wanted = old + value;
         if (wanted == seen) {
             return;
         }
@@ -95,12 +107,13 @@ static __device__ __forceinline__ void atomic_add_local_i64(long long *cell, con
 }
 
 // Compares bits, not values: a NaN never equals itself.
-static __device__ __forceinline__ void atomic_add_global_i64(long long *cell, const long long value)
+static __device__ __forceinline__ void atomic_global_add_i64(long long *cell, const long long value)
 {
     unsigned long long *word = (unsigned long long *)cell;
     unsigned long long seen = *(volatile unsigned long long *)word;
     for (;;) {
-        const unsigned long long wanted = (unsigned long long)((long long)seen + value);
+        const long long old = seen;
+        const unsigned long long wanted = old + value;
         if (wanted == seen) {
             return;
         }
@@ -110,6 +123,15 @@ static __device__ __forceinline__ void atomic_add_global_i64(long long *cell, co
         }
         seen = found;
     }
+}
+
+// What an output holds, from its old value and the total and number of its updates.
+static __device__ __forceinline__ float counted_i64(const float old, float total, long long hits)
+{
+    if (hits == 0) {
+        return old;
+    }
+    return total;
 }
 
 // Starts the output as a copy of the data.
@@ -164,7 +186,7 @@ void segment_max_seed_i32(
     }
 }
 
-// Accumulates in local memory, so that few atomics reach global memory.
+// Accumulates in shared memory, so that few atomics reach global memory.
 extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_privatized_i32(
     const float *__restrict__ updates,
@@ -172,8 +194,8 @@ void segment_max_privatized_i32(
     int *__restrict__ hits,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int cells, const int count, const int groups, const int inner_magic,
-    const int inner_shift, const int inner, const int length)
+    const int cells, const int count, const int groups, const int length, const int inner,
+    const int inner_magic, const int inner_shift)
 {
     __shared__ float group_totals[1365];
     __shared__ int group_hits[1365];
@@ -186,20 +208,20 @@ void segment_max_privatized_i32(
     const int first = (int)blockIdx.x * 256 + threadIdx.x;
     for (int i = first; i < count; i += groups * 256) {
         const int position = divide(i, inner_magic, inner_shift);
-        const int column = i - position * inner;
         const int row = resolve_i64_i32(indices[position], length);
         if (row < 0) {
             *bad_index = 1;
         } else {
+            const int column = i - position * inner;
             const int cell = row * inner + column;
-            atomic_max_local_f32(&group_totals[cell], updates[i]);
+            atomic_local_max_f32(&group_totals[cell], updates[i]);
             atomicAdd(&group_hits[cell], 1);
         }
     }
     __syncthreads();
 
     for (int i = threadIdx.x; i < cells; i += 256) {
-        atomic_max_global_f32(&totals[i], group_totals[i]);
+        atomic_global_max_f32(&totals[i], group_totals[i]);
         atomicAdd(&hits[i], group_hits[i]);
     }
 }
@@ -211,18 +233,18 @@ void segment_max_finish_i32(
     const int *__restrict__ hits,
     const float *data,
     float *out,
-    const int cells, const int inner_magic, const int inner_shift, const int inner,
-    const int out_axis_stride, const int data_axis_stride)
+    const int cells, const int out_axis_stride, const int out_axis_stride_magic,
+    const int out_axis_stride_shift)
 {
     const int first = (int)blockIdx.x * 1024 + threadIdx.x;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < cells) {
-            const int row = divide(i, inner_magic, inner_shift);
-            const int column = i - row * inner;
-            out[column + row * out_axis_stride] = hits[i]
-                    ? totals[i] : data[column + row * data_axis_stride];
+            const int row = divide(i, out_axis_stride_magic, out_axis_stride_shift);
+            const int column = i - row * out_axis_stride;
+            out[column + row * out_axis_stride] =
+                    counted_i32(data[column + row * out_axis_stride], totals[i], hits[i]);
         }
     }
 }
@@ -245,7 +267,7 @@ void segment_max_seed_i64(
     }
 }
 
-// Accumulates in local memory, so that few atomics reach global memory.
+// Accumulates in shared memory, so that few atomics reach global memory.
 extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_privatized_i64(
     const float *__restrict__ updates,
@@ -267,21 +289,21 @@ void segment_max_privatized_i64(
     const long long first = (long long)blockIdx.x * 256 + threadIdx.x;
     for (long long i = first; i < count; i += groups * 256) {
         const long long position = i / inner;
-        const long long column = i - position * inner;
         const long long row = resolve_i64_i64(indices[position], length);
         if (row < 0) {
             *bad_index = 1;
         } else {
+            const long long column = i - position * inner;
             const long long cell = row * inner + column;
-            atomic_max_local_f32(&group_totals[cell], updates[i]);
-            atomic_add_local_i64(&group_hits[cell], 1);
+            atomic_local_max_f32(&group_totals[cell], updates[i]);
+            atomic_local_add_i64(&group_hits[cell], 1);
         }
     }
     __syncthreads();
 
     for (long long i = threadIdx.x; i < cells; i += 256) {
-        atomic_max_global_f32(&totals[i], group_totals[i]);
-        atomic_add_global_i64(&hits[i], group_hits[i]);
+        atomic_global_max_f32(&totals[i], group_totals[i]);
+        atomic_global_add_i64(&hits[i], group_hits[i]);
     }
 }
 
@@ -292,18 +314,17 @@ void segment_max_finish_i64(
     const long long *__restrict__ hits,
     const float *data,
     float *out,
-    const long long cells, const long long inner, const long long out_axis_stride,
-    const long long data_axis_stride)
+    const long long cells, const long long out_axis_stride)
 {
     const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = first + n * 256;
         if (i < cells) {
-            const long long row = i / inner;
-            const long long column = i - row * inner;
-            out[column + row * out_axis_stride] = hits[i]
-                    ? totals[i] : data[column + row * data_axis_stride];
+            const long long row = i / out_axis_stride;
+            const long long column = i - row * out_axis_stride;
+            out[column + row * out_axis_stride] =
+                    counted_i64(data[column + row * out_axis_stride], totals[i], hits[i]);
         }
     }
 }
@@ -316,8 +337,8 @@ void segment_max_atomic_i32(
     int *__restrict__ hits,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
-    const int count, const int inner_magic, const int inner_shift, const int inner,
-    const int length)
+    const int count, const int length, const int inner, const int inner_magic,
+    const int inner_shift)
 {
     const int first = (int)blockIdx.x * 1024 + threadIdx.x;
     #pragma unroll
@@ -325,13 +346,13 @@ void segment_max_atomic_i32(
         const int i = first + n * 256;
         if (i < count) {
             const int position = divide(i, inner_magic, inner_shift);
-            const int column = i - position * inner;
             const int row = resolve_i64_i32(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const int column = i - position * inner;
                 const int cell = row * inner + column;
-                atomic_max_global_f32(&totals[cell], updates[i]);
+                atomic_global_max_f32(&totals[cell], updates[i]);
                 atomicAdd(&hits[cell], 1);
             }
         }
@@ -354,14 +375,14 @@ void segment_max_atomic_i64(
         const long long i = first + n * 256;
         if (i < count) {
             const long long position = i / inner;
-            const long long column = i - position * inner;
             const long long row = resolve_i64_i64(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const long long column = i - position * inner;
                 const long long cell = row * inner + column;
-                atomic_max_global_f32(&totals[cell], updates[i]);
-                atomic_add_global_i64(&hits[cell], 1);
+                atomic_global_max_f32(&totals[cell], updates[i]);
+                atomic_global_add_i64(&hits[cell], 1);
             }
         }
     }

@@ -74,11 +74,12 @@ def plan(call):
     inner = features_
     cells = length * inner
     positions = items_
-    # Many updates contend for a table that fits local memory.
+    # Many updates contend for a table that a group can hold.
     if length > 0 and cells <= 1365 and positions >= length * 32:
         largest_tensor = max(segments_ * features_, items_ * features_, items_)
         count = positions * inner
-        groups = max(min(count // max(cells * 16, 1024), units * 8), 1)
+        group_updates = max(cells * 16, 1024)
+        groups = max(min(count // group_updates, units * 8), 1)
         narrow = max(largest_tensor, cells + 1024, count + groups * 1024, cells) <= narrow_limit
         call.variant = "privatized_i32" if narrow else "privatized_i64"
         totals_array = call.scratch(cells, 4)
@@ -96,7 +97,7 @@ def plan(call):
                 PRIVATIZED_I32,
                 groups,
                 (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (cells, count, groups, inner_magic, inner_shift, inner, length),
+                (cells, count, groups, length, inner, inner_magic, inner_shift),
             )
         else:
             call.launch(
@@ -106,22 +107,21 @@ def plan(call):
                 (cells, count, groups, inner, length),
             )
         out_axis_stride = features_
-        data_axis_stride = features_
         if narrow:
-            inner_magic = reciprocal(inner)
-            inner_shift = ceil_log2(inner)
+            out_axis_stride_magic = reciprocal(inner)
+            out_axis_stride_shift = ceil_log2(inner)
             call.launch(
                 FINISH_I32,
                 ceil_div(cells, 1024),
                 (totals_array, hits_array, DATA, OUT),
-                (cells, inner_magic, inner_shift, inner, out_axis_stride, data_axis_stride),
+                (cells, out_axis_stride, out_axis_stride_magic, out_axis_stride_shift),
             )
         else:
             call.launch(
                 FINISH_I64,
                 ceil_div(cells, 1024),
                 (totals_array, hits_array, DATA, OUT),
-                (cells, inner, out_axis_stride, data_axis_stride),
+                (cells, out_axis_stride),
             )
         return
 
@@ -145,7 +145,7 @@ def plan(call):
             ATOMIC_I32,
             ceil_div(count, 1024),
             (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, inner, length),
+            (count, length, inner, inner_magic, inner_shift),
         )
     else:
         call.launch(
@@ -155,22 +155,21 @@ def plan(call):
             (count, inner, length),
         )
     out_axis_stride = features_
-    data_axis_stride = features_
     if narrow:
-        inner_magic = reciprocal(inner)
-        inner_shift = ceil_log2(inner)
+        out_axis_stride_magic = reciprocal(inner)
+        out_axis_stride_shift = ceil_log2(inner)
         call.launch(
             FINISH_I32,
             ceil_div(cells, 1024),
             (totals_array, hits_array, DATA, OUT),
-            (cells, inner_magic, inner_shift, inner, out_axis_stride, data_axis_stride),
+            (cells, out_axis_stride, out_axis_stride_magic, out_axis_stride_shift),
         )
     else:
         call.launch(
             FINISH_I64,
             ceil_div(cells, 1024),
             (totals_array, hits_array, DATA, OUT),
-            (cells, inner, out_axis_stride, data_axis_stride),
+            (cells, out_axis_stride),
         )
 
 

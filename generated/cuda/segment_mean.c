@@ -88,15 +88,15 @@ static int plan(opsmith_call *call)
     const int64_t inner = features_;
     const int64_t cells = opsmith_mul(overflowed, length, inner);
     const int64_t positions = items_;
-    /* Many updates contend for a table that fits local memory. */
+    /* Many updates contend for a table that a group can hold. */
     if (length > 0 && cells <= 1365 && positions >= opsmith_mul(overflowed, length, 32)) {
         const int64_t largest_tensor =
                 opsmith_max(opsmith_max(opsmith_mul(overflowed, segments_, features_),
                 opsmith_mul(overflowed, items_, features_)), items_);
         const int64_t count = opsmith_mul(overflowed, positions, inner);
+        const int64_t group_updates = opsmith_max(opsmith_mul(overflowed, cells, 16), 1024);
         const int64_t groups =
-                opsmith_max(opsmith_min(opsmith_div(count,
-                opsmith_max(opsmith_mul(overflowed, cells, 16), 1024)),
+                opsmith_max(opsmith_min(opsmith_div(count, group_updates),
                 opsmith_mul(overflowed, units, 8)), 1);
         const int64_t narrow =
                 opsmith_max(opsmith_max(opsmith_max(largest_tensor,
@@ -113,25 +113,24 @@ static int plan(opsmith_call *call)
             const int64_t inner_shift = opsmith_ceil_log2(inner);
             opsmith_add_launch(call, PRIVATIZED_I32, groups,
                     OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(cells, count, groups, inner_magic, inner_shift, inner, length));
+                    OPSMITH_SIZES(cells, count, groups, length, inner, inner_magic, inner_shift));
         } else {
             opsmith_add_launch(call, PRIVATIZED_I64, groups,
                     OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(cells, count, groups, inner, length));
         }
         const int64_t out_axis_stride = features_;
-        const int64_t data_axis_stride = features_;
         if (narrow) {
-            const int64_t inner_magic = opsmith_reciprocal(inner);
-            const int64_t inner_shift = opsmith_ceil_log2(inner);
+            const int64_t out_axis_stride_magic = opsmith_reciprocal(inner);
+            const int64_t out_axis_stride_shift = opsmith_ceil_log2(inner);
             opsmith_add_launch(call, FINISH_I32, opsmith_ceil_div(cells, 1024),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(cells, inner_magic, inner_shift, inner, out_axis_stride,
-                    data_axis_stride));
+                    OPSMITH_SIZES(cells, out_axis_stride, out_axis_stride_magic,
+                    out_axis_stride_shift));
         } else {
             opsmith_add_launch(call, FINISH_I64, opsmith_ceil_div(cells, 1024),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(cells, inner, out_axis_stride, data_axis_stride));
+                    OPSMITH_SIZES(cells, out_axis_stride));
         }
         return OPSMITH_OK;
     }
@@ -155,32 +154,31 @@ static int plan(opsmith_call *call)
         const int64_t inner_shift = opsmith_ceil_log2(inner);
         opsmith_add_launch(call, ATOMIC_I32, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner_magic, inner_shift, inner, length));
+                OPSMITH_SIZES(count, length, inner, inner_magic, inner_shift));
     } else {
         opsmith_add_launch(call, ATOMIC_I64, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(count, inner, length));
     }
     const int64_t out_axis_stride = features_;
-    const int64_t data_axis_stride = features_;
     if (narrow) {
-        const int64_t inner_magic = opsmith_reciprocal(inner);
-        const int64_t inner_shift = opsmith_ceil_log2(inner);
+        const int64_t out_axis_stride_magic = opsmith_reciprocal(inner);
+        const int64_t out_axis_stride_shift = opsmith_ceil_log2(inner);
         opsmith_add_launch(call, FINISH_I32, opsmith_ceil_div(cells, 1024),
                 OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                OPSMITH_SIZES(cells, inner_magic, inner_shift, inner, out_axis_stride,
-                data_axis_stride));
+                OPSMITH_SIZES(cells, out_axis_stride, out_axis_stride_magic,
+                out_axis_stride_shift));
     } else {
         opsmith_add_launch(call, FINISH_I64, opsmith_ceil_div(cells, 1024),
                 OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                OPSMITH_SIZES(cells, inner, out_axis_stride, data_axis_stride));
+                OPSMITH_SIZES(cells, out_axis_stride));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "segment_mean.cubins.inc"
-#if SOURCE_DIGEST != 0xcb313bb7b7491b8
+#if SOURCE_DIGEST != 0x831bbc9b18a463a
 #error "segment_mean.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -195,17 +193,26 @@ static const char *const source_lines[] = {
     "//\n",
     "// Generated by Opsmith. Change the spec, not this file.\n",
     "\n",
+    "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
+    "static __device__ __forceinline__ int resolve_i64_i32(const long long index, const int length)\n",
+    "{\n",
+    "    const long long row = index + (index < 0 ? length : 0);\n",
+    "    return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;\n",
+    "}\n",
+    "\n",
     "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
     "static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)\n",
     "{\n",
     "    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;\n",
     "}\n",
     "\n",
-    "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
-    "static __device__ __forceinline__ int resolve_i64_i32(const long long index, const int length)\n",
+    "// What an output holds, from its old value and the total and number of its updates.\n",
+    "static __device__ __forceinline__ float counted_i32(const float old, float total, int hits)\n",
     "{\n",
-    "    const long long row = index + (index < 0 ? length : 0);\n",
-    "    return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;\n",
+    "    if (hits == 0) {\n",
+    "        return old;\n",
+    "    }\n",
+    "    return total / hits;\n",
     "}\n",
     "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
@@ -217,12 +224,13 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Compares bits, not values: a NaN never equals itself.\n",
-    "static __device__ __forceinline__ void atomic_add_local_i64(long long *cell, const long long value)\n",
+    "static __device__ __forceinline__ void atomic_local_add_i64(long long *cell, const long long value)\n",
     "{\n",
     "    unsigned long long *word = (unsigned long long *)cell;\n",
     "    unsigned long long seen = *(volatile unsigned long long *)word;\n",
     "    for (;;) {\n",
-    "        const unsigned long long wanted = (unsigned long long)((long long)seen + value);\n",
+    "        const long long old = seen;\n",
+    "        const unsigned long long wanted = old + value;\n",
     "        if (wanted == seen) {\n",
     "            return;\n",
     "        }\n",
@@ -235,12 +243,13 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Compares bits, not values: a NaN never equals itself.\n",
-    "static __device__ __forceinline__ void atomic_add_global_i64(long long *cell, const long long value)\n",
+    "static __device__ __forceinline__ void atomic_global_add_i64(long long *cell, const long long value)\n",
     "{\n",
     "    unsigned long long *word = (unsigned long long *)cell;\n",
     "    unsigned long long seen = *(volatile unsigned long long *)word;\n",
     "    for (;;) {\n",
-    "        const unsigned long long wanted = (unsigned long long)((long long)seen + value);\n",
+    "        const long long old = seen;\n",
+    "        const unsigned long long wanted = old + value;\n",
     "        if (wanted == seen) {\n",
     "            return;\n",
     "        }\n",
@@ -250,6 +259,15 @@ static const char *const source_lines[] = {
     "        }\n",
     "        seen = found;\n",
     "    }\n",
+    "}\n",
+    "\n",
+    "// What an output holds, from its old value and the total and number of its updates.\n",
+    "static __device__ __forceinline__ float counted_i64(const float old, float total, long long hits)\n",
+    "{\n",
+    "    if (hits == 0) {\n",
+    "        return old;\n",
+    "    }\n",
+    "    return total / hits;\n",
     "}\n",
     "\n",
     "// Starts the output as a copy of the data.\n",
@@ -304,7 +322,7 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Accumulates in local memory, so that few atomics reach global memory.\n",
+    "// Accumulates in shared memory, so that few atomics reach global memory.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_mean_privatized_i32(\n",
     "    const float *__restrict__ updates,\n",
@@ -312,8 +330,8 @@ static const char *const source_lines[] = {
     "    int *__restrict__ hits,\n",
     "    const long long *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const int cells, const int count, const int groups, const int inner_magic,\n",
-    "    const int inner_shift, const int inner, const int length)\n",
+    "    const int cells, const int count, const int groups, const int length, const int inner,\n",
+    "    const int inner_magic, const int inner_shift)\n",
     "{\n",
     "    __shared__ float group_totals[1365];\n",
     "    __shared__ int group_hits[1365];\n",
@@ -326,11 +344,11 @@ static const char *const source_lines[] = {
     "    const int first = (int)blockIdx.x * 256 + threadIdx.x;\n",
     "    for (int i = first; i < count; i += groups * 256) {\n",
     "        const int position = divide(i, inner_magic, inner_shift);\n",
-    "        const int column = i - position * inner;\n",
     "        const int row = resolve_i64_i32(indices[position], length);\n",
     "        if (row < 0) {\n",
     "            *bad_index = 1;\n",
     "        } else {\n",
+    "            const int column = i - position * inner;\n",
     "            const int cell = row * inner + column;\n",
     "            atomicAdd(&group_totals[cell], updates[i]);\n",
     "            atomicAdd(&group_hits[cell], 1);\n",
@@ -351,18 +369,18 @@ static const char *const source_lines[] = {
     "    const int *__restrict__ hits,\n",
     "    const float *data,\n",
     "    float *out,\n",
-    "    const int cells, const int inner_magic, const int inner_shift, const int inner,\n",
-    "    const int out_axis_stride, const int data_axis_stride)\n",
+    "    const int cells, const int out_axis_stride, const int out_axis_stride_magic,\n",
+    "    const int out_axis_stride_shift)\n",
     "{\n",
     "    const int first = (int)blockIdx.x * 1024 + threadIdx.x;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < cells) {\n",
-    "            const int row = divide(i, inner_magic, inner_shift);\n",
-    "            const int column = i - row * inner;\n",
-    "            out[column + row * out_axis_stride] = hits[i]\n",
-    "                    ? totals[i] / hits[i] : data[column + row * data_axis_stride];\n",
+    "            const int row = divide(i, out_axis_stride_magic, out_axis_stride_shift);\n",
+    "            const int column = i - row * out_axis_stride;\n",
+    "            out[column + row * out_axis_stride] =\n",
+    "                    counted_i32(data[column + row * out_axis_stride], totals[i], hits[i]);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -385,7 +403,7 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Accumulates in local memory, so that few atomics reach global memory.\n",
+    "// Accumulates in shared memory, so that few atomics reach global memory.\n",
     "extern \"C\" __global__ __launch_bounds__(256, 2)\n",
     "void segment_mean_privatized_i64(\n",
     "    const float *__restrict__ updates,\n",
@@ -407,21 +425,21 @@ static const char *const source_lines[] = {
     "    const long long first = (long long)blockIdx.x * 256 + threadIdx.x;\n",
     "    for (long long i = first; i < count; i += groups * 256) {\n",
     "        const long long position = i / inner;\n",
-    "        const long long column = i - position * inner;\n",
     "        const long long row = resolve_i64_i64(indices[position], length);\n",
     "        if (row < 0) {\n",
     "            *bad_index = 1;\n",
     "        } else {\n",
+    "            const long long column = i - position * inner;\n",
     "            const long long cell = row * inner + column;\n",
     "            atomicAdd(&group_totals[cell], updates[i]);\n",
-    "            atomic_add_local_i64(&group_hits[cell], 1);\n",
+    "            atomic_local_add_i64(&group_hits[cell], 1);\n",
     "        }\n",
     "    }\n",
     "    __syncthreads();\n",
     "\n",
     "    for (long long i = threadIdx.x; i < cells; i += 256) {\n",
     "        atomicAdd(&totals[i], group_totals[i]);\n",
-    "        atomic_add_global_i64(&hits[i], group_hits[i]);\n",
+    "        atomic_global_add_i64(&hits[i], group_hits[i]);\n",
     "    }\n",
     "}\n",
     "\n",
@@ -432,18 +450,17 @@ static const char *const source_lines[] = {
     "    const long long *__restrict__ hits,\n",
     "    const float *data,\n",
     "    float *out,\n",
-    "    const long long cells, const long long inner, const long long out_axis_stride,\n",
-    "    const long long data_axis_stride)\n",
+    "    const long long cells, const long long out_axis_stride)\n",
     "{\n",
     "    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long long i = first + n * 256;\n",
     "        if (i < cells) {\n",
-    "            const long long row = i / inner;\n",
-    "            const long long column = i - row * inner;\n",
-    "            out[column + row * out_axis_stride] = hits[i]\n",
-    "                    ? totals[i] / hits[i] : data[column + row * data_axis_stride];\n",
+    "            const long long row = i / out_axis_stride;\n",
+    "            const long long column = i - row * out_axis_stride;\n",
+    "            out[column + row * out_axis_stride] =\n",
+    "                    counted_i64(data[column + row * out_axis_stride], totals[i], hits[i]);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -456,8 +473,8 @@ static const char *const source_lines[] = {
     "    int *__restrict__ hits,\n",
     "    const long long *__restrict__ indices,\n",
     "    int *__restrict__ bad_index,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int inner,\n",
-    "    const int length)\n",
+    "    const int count, const int length, const int inner, const int inner_magic,\n",
+    "    const int inner_shift)\n",
     "{\n",
     "    const int first = (int)blockIdx.x * 1024 + threadIdx.x;\n",
     "    #pragma unroll\n",
@@ -465,11 +482,11 @@ static const char *const source_lines[] = {
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const int position = divide(i, inner_magic, inner_shift);\n",
-    "            const int column = i - position * inner;\n",
     "            const int row = resolve_i64_i32(indices[position], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
+    "                const int column = i - position * inner;\n",
     "                const int cell = row * inner + column;\n",
     "                atomicAdd(&totals[cell], updates[i]);\n",
     "                atomicAdd(&hits[cell], 1);\n",
@@ -494,14 +511,14 @@ static const char *const source_lines[] = {
     "        const long long i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const long long position = i / inner;\n",
-    "            const long long column = i - position * inner;\n",
     "            const long long row = resolve_i64_i64(indices[position], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
+    "                const long long column = i - position * inner;\n",
     "                const long long cell = row * inner + column;\n",
     "                atomicAdd(&totals[cell], updates[i]);\n",
-    "                atomic_add_global_i64(&hits[cell], 1);\n",
+    "                atomic_global_add_i64(&hits[cell], 1);\n",
     "            }\n",
     "        }\n",
     "    }\n",

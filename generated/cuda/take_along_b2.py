@@ -63,9 +63,9 @@ def plan(call):
     count = outer * positions * inner
     narrow = max(largest_tensor, count + 1024) <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
-    length = d1
-    data_outer_stride = d1 * d2
     data_axis_stride = d2
+    data_outer_stride = d1 * d2
+    length = d1
     if narrow:
         inner_magic = reciprocal(inner)
         inner_shift = ceil_log2(inner)
@@ -75,15 +75,15 @@ def plan(call):
             ELEMENTS_I32,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, positions_magic, positions_shift, inner, length,
-                    data_outer_stride, data_axis_stride),
+            (count, data_axis_stride, data_outer_stride, length, inner, inner_magic, inner_shift,
+                    positions_magic, positions_shift),
         )
     else:
         call.launch(
             ELEMENTS_I64,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, inner, positions, length, data_outer_stride, data_axis_stride),
+            (count, data_axis_stride, data_outer_stride, inner, length, positions),
         )
 
 

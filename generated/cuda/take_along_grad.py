@@ -72,34 +72,34 @@ def plan(call):
     outer = i0
     cells = outer * length
     positions = i1
-    # Many updates contend for a table that fits local memory.
+    # Many updates contend for a table that a group can hold.
     if length > 0 and cells <= 4096 and positions >= length * 32:
         largest_tensor = max(i0 * i1, d0 * d1)
         whole = d0 * d1
         count = outer * positions
-        groups = max(min(count // max(cells * 16, 1024), units * 8), 1)
+        group_updates = max(cells * 16, 1024)
+        groups = max(min(count // group_updates, units * 8), 1)
         narrow = max(largest_tensor, whole + 1024, count + groups * 1024) <= narrow_limit
         call.variant = "privatized_i32" if narrow else "privatized_i64"
         call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 1024), (OUT,), (whole,))
-        out_outer_stride = d1
         if narrow:
-            positions_magic = reciprocal(positions)
-            positions_shift = ceil_log2(positions)
             length_magic = reciprocal(length)
             length_shift = ceil_log2(length)
+            positions_magic = reciprocal(positions)
+            positions_shift = ceil_log2(positions)
             call.launch(
                 PRIVATIZED_I32,
                 groups,
                 (GRAD, OUT, INDICES, BAD_INDEX),
-                (cells, count, groups, positions_magic, positions_shift, length, length_magic,
-                        length_shift, out_outer_stride),
+                (cells, count, groups, length, length_magic, length_shift, positions_magic,
+                        positions_shift),
             )
         else:
             call.launch(
                 PRIVATIZED_I64,
                 groups,
                 (GRAD, OUT, INDICES, BAD_INDEX),
-                (cells, count, groups, positions, length, out_outer_stride),
+                (cells, count, groups, length, positions),
             )
         return
 
@@ -110,7 +110,6 @@ def plan(call):
     narrow = max(largest_tensor, whole + 1024, count + 1024) <= narrow_limit
     call.variant = "atomic_i32" if narrow else "atomic_i64"
     call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 1024), (OUT,), (whole,))
-    out_outer_stride = d1
     if narrow:
         positions_magic = reciprocal(positions)
         positions_shift = ceil_log2(positions)
@@ -118,14 +117,14 @@ def plan(call):
             ATOMIC_I32,
             ceil_div(count, 1024),
             (GRAD, OUT, INDICES, BAD_INDEX),
-            (count, positions_magic, positions_shift, length, out_outer_stride),
+            (count, length, positions_magic, positions_shift),
         )
     else:
         call.launch(
             ATOMIC_I64,
             ceil_div(count, 1024),
             (GRAD, OUT, INDICES, BAD_INDEX),
-            (count, positions, length, out_outer_stride),
+            (count, length, positions),
         )
 
 

@@ -58,7 +58,6 @@ def plan(call):
     narrow = max(largest_tensor, count + 1024) <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
     length = d1
-    data_outer_stride = d1
     if narrow:
         positions_magic = reciprocal(positions)
         positions_shift = ceil_log2(positions)
@@ -66,14 +65,14 @@ def plan(call):
             ELEMENTS_I32,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, positions_magic, positions_shift, length, data_outer_stride),
+            (count, length, positions_magic, positions_shift),
         )
     else:
         call.launch(
             ELEMENTS_I64,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, positions, length, data_outer_stride),
+            (count, length, positions),
         )
 
 

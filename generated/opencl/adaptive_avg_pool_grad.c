@@ -93,12 +93,13 @@ static int plan(opsmith_call *call)
                 width_));
         const int64_t windows_y = out_height_;
         const int64_t windows_x = out_width_;
-        const int64_t narrow =
-                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                opsmith_mul(overflowed, opsmith_add(overflowed, height, 1),
-                opsmith_add(overflowed, windows_y, 1))),
+        const int64_t window_reach =
+                opsmith_max(opsmith_mul(overflowed, opsmith_add(overflowed, height, 1),
+                opsmith_add(overflowed, windows_y, 1)),
                 opsmith_mul(overflowed, opsmith_add(overflowed, width, 1),
-                opsmith_add(overflowed, windows_x, 1))), 4096) <= narrow_limit;
+                opsmith_add(overflowed, windows_x, 1)));
+        const int64_t narrow =
+                opsmith_max(opsmith_max(largest_tensor, window_reach), 4096) <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         const int64_t tasks = count;
         const int64_t tasks_per_item =
@@ -106,7 +107,7 @@ static int plan(opsmith_call *call)
         const int64_t windows = opsmith_mul(overflowed, windows_y, windows_x);
         opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
                 opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(GRAD, OUT),
-                OPSMITH_SIZES(tasks_per_item, tasks, width, height, windows_y, windows_x, windows));
+                OPSMITH_SIZES(height, tasks, tasks_per_item, width, windows, windows_x, windows_y));
         return OPSMITH_OK;
     }
 
@@ -120,42 +121,44 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
-        /* Neighbouring work-items write neighbouring outputs. */
+        /* Neighbouring threads write neighbouring outputs. */
         const int64_t largest_tensor =
                 opsmith_max(opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), out_height_),
                 out_width_), opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
                 width_));
+        const int64_t count2 = count;
         const int64_t windows_y = out_height_;
         const int64_t windows_x = out_width_;
-        const int64_t narrow =
-                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                opsmith_add(overflowed, count, 64)),
-                opsmith_mul(overflowed, opsmith_add(overflowed, height, 1),
-                opsmith_add(overflowed, windows_y, 1))),
+        const int64_t window_reach =
+                opsmith_max(opsmith_mul(overflowed, opsmith_add(overflowed, height, 1),
+                opsmith_add(overflowed, windows_y, 1)),
                 opsmith_mul(overflowed, opsmith_add(overflowed, width, 1),
-                opsmith_add(overflowed, windows_x, 1))) <= narrow_limit;
+                opsmith_add(overflowed, windows_x, 1)));
+        const int64_t narrow =
+                opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count2, 64)),
+                window_reach) <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         const int64_t windows = opsmith_mul(overflowed, windows_y, windows_x);
         if (narrow) {
-            const int64_t width_magic = opsmith_reciprocal(width);
-            const int64_t width_shift = opsmith_ceil_log2(width);
             const int64_t height_magic = opsmith_reciprocal(height);
             const int64_t height_shift = opsmith_ceil_log2(height);
-            const int64_t windows_y_magic = opsmith_reciprocal(windows_y);
-            const int64_t windows_y_shift = opsmith_ceil_log2(windows_y);
+            const int64_t width_magic = opsmith_reciprocal(width);
+            const int64_t width_shift = opsmith_ceil_log2(width);
             const int64_t windows_x_magic = opsmith_reciprocal(windows_x);
             const int64_t windows_x_shift = opsmith_ceil_log2(windows_x);
-            opsmith_add_launch(call, FALLBACK_POINTS_I32, opsmith_ceil_div(count, 64),
+            const int64_t windows_y_magic = opsmith_reciprocal(windows_y);
+            const int64_t windows_y_shift = opsmith_ceil_log2(windows_y);
+            opsmith_add_launch(call, FALLBACK_POINTS_I32, opsmith_ceil_div(count2, 64),
                     OPSMITH_BUFFERS(GRAD, OUT),
-                    OPSMITH_SIZES(count, width_magic, width_shift, height_magic, height_shift,
-                    height, windows_y, width, windows_x, windows_y_magic, windows_y_shift,
-                    windows_x_magic, windows_x_shift, windows));
+                    OPSMITH_SIZES(count2, windows, height, height_magic, height_shift, width,
+                    width_magic, width_shift, windows_x, windows_x_magic, windows_x_shift,
+                    windows_y, windows_y_magic, windows_y_shift));
         } else {
-            opsmith_add_launch(call, FALLBACK_POINTS_I64, opsmith_ceil_div(count, 64),
+            opsmith_add_launch(call, FALLBACK_POINTS_I64, opsmith_ceil_div(count2, 64),
                     OPSMITH_BUFFERS(GRAD, OUT),
-                    OPSMITH_SIZES(count, width, height, windows_y, windows_x, windows));
+                    OPSMITH_SIZES(count2, height, width, windows, windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
@@ -169,41 +172,43 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    /* Neighbouring work-items write neighbouring outputs. */
+    /* Neighbouring threads write neighbouring outputs. */
     const int64_t largest_tensor =
             opsmith_max(opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), out_height_),
             out_width_), opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_), width_));
+    const int64_t count2 = count;
     const int64_t windows_y = out_height_;
     const int64_t windows_x = out_width_;
-    const int64_t narrow =
-            opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-            opsmith_add(overflowed, count, 512)),
-            opsmith_mul(overflowed, opsmith_add(overflowed, height, 1),
-            opsmith_add(overflowed, windows_y, 1))),
+    const int64_t window_reach =
+            opsmith_max(opsmith_mul(overflowed, opsmith_add(overflowed, height, 1),
+            opsmith_add(overflowed, windows_y, 1)),
             opsmith_mul(overflowed, opsmith_add(overflowed, width, 1),
-            opsmith_add(overflowed, windows_x, 1))) <= narrow_limit;
+            opsmith_add(overflowed, windows_x, 1)));
+    const int64_t narrow =
+            opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count2, 512)),
+            window_reach) <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
     const int64_t windows = opsmith_mul(overflowed, windows_y, windows_x);
     if (narrow) {
-        const int64_t width_magic = opsmith_reciprocal(width);
-        const int64_t width_shift = opsmith_ceil_log2(width);
         const int64_t height_magic = opsmith_reciprocal(height);
         const int64_t height_shift = opsmith_ceil_log2(height);
-        const int64_t windows_y_magic = opsmith_reciprocal(windows_y);
-        const int64_t windows_y_shift = opsmith_ceil_log2(windows_y);
+        const int64_t width_magic = opsmith_reciprocal(width);
+        const int64_t width_shift = opsmith_ceil_log2(width);
         const int64_t windows_x_magic = opsmith_reciprocal(windows_x);
         const int64_t windows_x_shift = opsmith_ceil_log2(windows_x);
-        opsmith_add_launch(call, GPU_POINTS_I32, opsmith_ceil_div(count, 512),
+        const int64_t windows_y_magic = opsmith_reciprocal(windows_y);
+        const int64_t windows_y_shift = opsmith_ceil_log2(windows_y);
+        opsmith_add_launch(call, GPU_POINTS_I32, opsmith_ceil_div(count2, 512),
                 OPSMITH_BUFFERS(GRAD, OUT),
-                OPSMITH_SIZES(count, width_magic, width_shift, height_magic, height_shift, height,
-                windows_y, width, windows_x, windows_y_magic, windows_y_shift, windows_x_magic,
-                windows_x_shift, windows));
+                OPSMITH_SIZES(count2, windows, height, height_magic, height_shift, width,
+                width_magic, width_shift, windows_x, windows_x_magic, windows_x_shift, windows_y,
+                windows_y_magic, windows_y_shift));
     } else {
-        opsmith_add_launch(call, GPU_POINTS_I64, opsmith_ceil_div(count, 512),
+        opsmith_add_launch(call, GPU_POINTS_I64, opsmith_ceil_div(count2, 512),
                 OPSMITH_BUFFERS(GRAD, OUT),
-                OPSMITH_SIZES(count, width, height, windows_y, windows_x, windows));
+                OPSMITH_SIZES(count2, height, width, windows, windows_x, windows_y));
     }
     return OPSMITH_OK;
 }
@@ -237,8 +242,8 @@ static const char *const source_lines[] = {
     "void adaptive_avg_pool_grad_cpu_points_i32(\n",
     "    __global const float *restrict grad, const ulong grad_start,\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int width, const int height,\n",
-    "    const int windows_y, const int windows_x, const int windows)\n",
+    "    const int height, const int tasks, const int tasks_per_item, const int width, const int windows,\n",
+    "    const int windows_x, const int windows_y)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
@@ -246,6 +251,7 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
+    "        float total = 0, carry = 0;\n",
     "        const int y_flat = task / width;\n",
     "        const int plane = y_flat / height;\n",
     "        const int y = y_flat - plane * height;\n",
@@ -254,19 +260,17 @@ static const char *const source_lines[] = {
     "        const int x = task - y_flat * width;\n",
     "        const int first_x = x * windows_x / width;\n",
     "        const int count_x = ((x + 1) * windows_x + (width - 1)) / width - first_x;\n",
-    "        float total = 0.0f;\n",
-    "        float carry = 0.0f;\n",
     "        for (int ny = 0; ny < count_y; ++ny) {\n",
+    "            const int first_y2 = (first_y + ny) * height / windows_y;\n",
+    "            const int count_y2 =\n",
+    "                    ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_y2;\n",
     "            for (int nx = 0; nx < count_x; ++nx) {\n",
-    "                const int first_own_y = (first_y + ny) * height / windows_y;\n",
-    "                const int count_own_y =\n",
-    "                        ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_own_y;\n",
-    "                const int first_own_x = (first_x + nx) * width / windows_x;\n",
-    "                const int count_own_x =\n",
-    "                        ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_own_x;\n",
     "                const int place = (first_y + ny) * windows_x + first_x + nx;\n",
     "                const float value = grad[plane * windows + place];\n",
-    "                add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));\n",
+    "                const int first_x2 = (first_x + nx) * width / windows_x;\n",
+    "                const int count_x2 =\n",
+    "                        ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_x2;\n",
+    "                add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));\n",
     "            }\n",
     "        }\n",
     "        out[task] = total;\n",
@@ -278,8 +282,8 @@ static const char *const source_lines[] = {
     "void adaptive_avg_pool_grad_cpu_points_i64(\n",
     "    __global const float *restrict grad, const ulong grad_start,\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long width, const long height,\n",
-    "    const long windows_y, const long windows_x, const long windows)\n",
+    "    const long height, const long tasks, const long tasks_per_item, const long width,\n",
+    "    const long windows, const long windows_x, const long windows_y)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
@@ -287,6 +291,7 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
+    "        float total = 0, carry = 0;\n",
     "        const long y_flat = task / width;\n",
     "        const long plane = y_flat / height;\n",
     "        const long y = y_flat - plane * height;\n",
@@ -295,19 +300,17 @@ static const char *const source_lines[] = {
     "        const long x = task - y_flat * width;\n",
     "        const long first_x = x * windows_x / width;\n",
     "        const long count_x = ((x + 1) * windows_x + (width - 1)) / width - first_x;\n",
-    "        float total = 0.0f;\n",
-    "        float carry = 0.0f;\n",
     "        for (long ny = 0; ny < count_y; ++ny) {\n",
+    "            const long first_y2 = (first_y + ny) * height / windows_y;\n",
+    "            const long count_y2 =\n",
+    "                    ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_y2;\n",
     "            for (long nx = 0; nx < count_x; ++nx) {\n",
-    "                const long first_own_y = (first_y + ny) * height / windows_y;\n",
-    "                const long count_own_y =\n",
-    "                        ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_own_y;\n",
-    "                const long first_own_x = (first_x + nx) * width / windows_x;\n",
-    "                const long count_own_x =\n",
-    "                        ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_own_x;\n",
     "                const long place = (first_y + ny) * windows_x + first_x + nx;\n",
     "                const float value = grad[plane * windows + place];\n",
-    "                add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));\n",
+    "                const long first_x2 = (first_x + nx) * width / windows_x;\n",
+    "                const long count_x2 =\n",
+    "                        ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_x2;\n",
+    "                add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));\n",
     "            }\n",
     "        }\n",
     "        out[task] = total;\n",
@@ -315,12 +318,6 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "#else  // SCHEDULE_CPU\n",
-    "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static inline int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
-    "}\n",
     "\n",
     "// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.\n",
     "static inline void add_with_carry_f32(float *total, float *carry, const float term)\n",
@@ -331,6 +328,12 @@ static const char *const source_lines[] = {
     "    *total = sum;\n",
     "}\n",
     "\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static inline int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
+    "}\n",
+    "\n",
     "#ifndef SCHEDULE_FALLBACK\n",
     "\n",
     "// Sums the windows that hold each point.\n",
@@ -338,10 +341,10 @@ static const char *const source_lines[] = {
     "void adaptive_avg_pool_grad_gpu_points_i32(\n",
     "    __global const float *restrict grad, const ulong grad_start,\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const int count, const int width_magic, const int width_shift, const int height_magic,\n",
-    "    const int height_shift, const int height, const int windows_y, const int width,\n",
-    "    const int windows_x, const int windows_y_magic, const int windows_y_shift,\n",
-    "    const int windows_x_magic, const int windows_x_shift, const int windows)\n",
+    "    const int count, const int windows, const int height, const int height_magic,\n",
+    "    const int height_shift, const int width, const int width_magic, const int width_shift,\n",
+    "    const int windows_x, const int windows_x_magic, const int windows_x_shift, const int windows_y,\n",
+    "    const int windows_y_magic, const int windows_y_shift)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
@@ -351,6 +354,7 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
+    "            float total = 0, carry = 0;\n",
     "            const int y_flat = divide(i, width_magic, width_shift);\n",
     "            const int plane = divide(y_flat, height_magic, height_shift);\n",
     "            const int y = y_flat - plane * height;\n",
@@ -361,23 +365,21 @@ static const char *const source_lines[] = {
     "            const int first_x = divide(x * windows_x, width_magic, width_shift);\n",
     "            const int count_x = divide((x + 1) * windows_x + (width - 1), width_magic, width_shift)\n",
     "                    - first_x;\n",
-    "            float total = 0.0f;\n",
-    "            float carry = 0.0f;\n",
     "            for (int ny = 0; ny < count_y; ++ny) {\n",
+    "                const int first_y2 =\n",
+    "                        divide((first_y + ny) * height, windows_y_magic, windows_y_shift);\n",
+    "                const int count_y2 =\n",
+    "                        divide((first_y + ny + 1) * height + (windows_y - 1), windows_y_magic,\n",
+    "                        windows_y_shift) - first_y2;\n",
     "                for (int nx = 0; nx < count_x; ++nx) {\n",
-    "                    const int first_own_y =\n",
-    "                            divide((first_y + ny) * height, windows_y_magic, windows_y_shift);\n",
-    "                    const int count_own_y =\n",
-    "                            divide((first_y + ny + 1) * height + (windows_y - 1), windows_y_magic,\n",
-    "                            windows_y_shift) - first_own_y;\n",
-    "                    const int first_own_x =\n",
-    "                            divide((first_x + nx) * width, windows_x_magic, windows_x_shift);\n",
-    "                    const int count_own_x =\n",
-    "                            divide((first_x + nx + 1) * width + (windows_x - 1), windows_x_magic,\n",
-    "                            windows_x_shift) - first_own_x;\n",
     "                    const int place = (first_y + ny) * windows_x + first_x + nx;\n",
     "                    const float value = grad[plane * windows + place];\n",
-    "                    add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));\n",
+    "                    const int first_x2 =\n",
+    "                            divide((first_x + nx) * width, windows_x_magic, windows_x_shift);\n",
+    "                    const int count_x2 =\n",
+    "                            divide((first_x + nx + 1) * width + (windows_x - 1), windows_x_magic,\n",
+    "                            windows_x_shift) - first_x2;\n",
+    "                    add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));\n",
     "                }\n",
     "            }\n",
     "            out[i] = total;\n",
@@ -390,8 +392,8 @@ static const char *const source_lines[] = {
     "void adaptive_avg_pool_grad_gpu_points_i64(\n",
     "    __global const float *restrict grad, const ulong grad_start,\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const long count, const long width, const long height, const long windows_y,\n",
-    "    const long windows_x, const long windows)\n",
+    "    const long count, const long height, const long width, const long windows, const long windows_x,\n",
+    "    const long windows_y)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
@@ -401,6 +403,7 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
+    "            float total = 0, carry = 0;\n",
     "            const long y_flat = i / width;\n",
     "            const long plane = y_flat / height;\n",
     "            const long y = y_flat - plane * height;\n",
@@ -409,21 +412,17 @@ static const char *const source_lines[] = {
     "            const long x = i - y_flat * width;\n",
     "            const long first_x = x * windows_x / width;\n",
     "            const long count_x = ((x + 1) * windows_x + (width - 1)) / width - first_x;\n",
-    "            float total = 0.0f;\n",
-    "            float carry = 0.0f;\n",
     "            for (long ny = 0; ny < count_y; ++ny) {\n",
+    "                const long first_y2 = (first_y + ny) * height / windows_y;\n",
+    "                const long count_y2 =\n",
+    "                        ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_y2;\n",
     "                for (long nx = 0; nx < count_x; ++nx) {\n",
-    "                    const long first_own_y = (first_y + ny) * height / windows_y;\n",
-    "                    const long count_own_y =\n",
-    "                            ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y\n",
-    "                            - first_own_y;\n",
-    "                    const long first_own_x = (first_x + nx) * width / windows_x;\n",
-    "                    const long count_own_x =\n",
-    "                            ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x\n",
-    "                            - first_own_x;\n",
     "                    const long place = (first_y + ny) * windows_x + first_x + nx;\n",
     "                    const float value = grad[plane * windows + place];\n",
-    "                    add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));\n",
+    "                    const long first_x2 = (first_x + nx) * width / windows_x;\n",
+    "                    const long count_x2 =\n",
+    "                            ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_x2;\n",
+    "                    add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));\n",
     "                }\n",
     "            }\n",
     "            out[i] = total;\n",
@@ -438,10 +437,10 @@ static const char *const source_lines[] = {
     "void adaptive_avg_pool_grad_fallback_points_i32(\n",
     "    __global const float *restrict grad, const ulong grad_start,\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const int count, const int width_magic, const int width_shift, const int height_magic,\n",
-    "    const int height_shift, const int height, const int windows_y, const int width,\n",
-    "    const int windows_x, const int windows_y_magic, const int windows_y_shift,\n",
-    "    const int windows_x_magic, const int windows_x_shift, const int windows)\n",
+    "    const int count, const int windows, const int height, const int height_magic,\n",
+    "    const int height_shift, const int width, const int width_magic, const int width_shift,\n",
+    "    const int windows_x, const int windows_x_magic, const int windows_x_shift, const int windows_y,\n",
+    "    const int windows_y_magic, const int windows_y_shift)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
@@ -451,6 +450,7 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const int i = first + n * 32;\n",
     "        if (i < count) {\n",
+    "            float total = 0, carry = 0;\n",
     "            const int y_flat = divide(i, width_magic, width_shift);\n",
     "            const int plane = divide(y_flat, height_magic, height_shift);\n",
     "            const int y = y_flat - plane * height;\n",
@@ -461,23 +461,21 @@ static const char *const source_lines[] = {
     "            const int first_x = divide(x * windows_x, width_magic, width_shift);\n",
     "            const int count_x = divide((x + 1) * windows_x + (width - 1), width_magic, width_shift)\n",
     "                    - first_x;\n",
-    "            float total = 0.0f;\n",
-    "            float carry = 0.0f;\n",
     "            for (int ny = 0; ny < count_y; ++ny) {\n",
+    "                const int first_y2 =\n",
+    "                        divide((first_y + ny) * height, windows_y_magic, windows_y_shift);\n",
+    "                const int count_y2 =\n",
+    "                        divide((first_y + ny + 1) * height + (windows_y - 1), windows_y_magic,\n",
+    "                        windows_y_shift) - first_y2;\n",
     "                for (int nx = 0; nx < count_x; ++nx) {\n",
-    "                    const int first_own_y =\n",
-    "                            divide((first_y + ny) * height, windows_y_magic, windows_y_shift);\n",
-    "                    const int count_own_y =\n",
-    "                            divide((first_y + ny + 1) * height + (windows_y - 1), windows_y_magic,\n",
-    "                            windows_y_shift) - first_own_y;\n",
-    "                    const int first_own_x =\n",
-    "                            divide((first_x + nx) * width, windows_x_magic, windows_x_shift);\n",
-    "                    const int count_own_x =\n",
-    "                            divide((first_x + nx + 1) * width + (windows_x - 1), windows_x_magic,\n",
-    "                            windows_x_shift) - first_own_x;\n",
     "                    const int place = (first_y + ny) * windows_x + first_x + nx;\n",
     "                    const float value = grad[plane * windows + place];\n",
-    "                    add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));\n",
+    "                    const int first_x2 =\n",
+    "                            divide((first_x + nx) * width, windows_x_magic, windows_x_shift);\n",
+    "                    const int count_x2 =\n",
+    "                            divide((first_x + nx + 1) * width + (windows_x - 1), windows_x_magic,\n",
+    "                            windows_x_shift) - first_x2;\n",
+    "                    add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));\n",
     "                }\n",
     "            }\n",
     "            out[i] = total;\n",
@@ -490,8 +488,8 @@ static const char *const source_lines[] = {
     "void adaptive_avg_pool_grad_fallback_points_i64(\n",
     "    __global const float *restrict grad, const ulong grad_start,\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const long count, const long width, const long height, const long windows_y,\n",
-    "    const long windows_x, const long windows)\n",
+    "    const long count, const long height, const long width, const long windows, const long windows_x,\n",
+    "    const long windows_y)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
@@ -501,6 +499,7 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const long i = first + n * 32;\n",
     "        if (i < count) {\n",
+    "            float total = 0, carry = 0;\n",
     "            const long y_flat = i / width;\n",
     "            const long plane = y_flat / height;\n",
     "            const long y = y_flat - plane * height;\n",
@@ -509,21 +508,17 @@ static const char *const source_lines[] = {
     "            const long x = i - y_flat * width;\n",
     "            const long first_x = x * windows_x / width;\n",
     "            const long count_x = ((x + 1) * windows_x + (width - 1)) / width - first_x;\n",
-    "            float total = 0.0f;\n",
-    "            float carry = 0.0f;\n",
     "            for (long ny = 0; ny < count_y; ++ny) {\n",
+    "                const long first_y2 = (first_y + ny) * height / windows_y;\n",
+    "                const long count_y2 =\n",
+    "                        ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_y2;\n",
     "                for (long nx = 0; nx < count_x; ++nx) {\n",
-    "                    const long first_own_y = (first_y + ny) * height / windows_y;\n",
-    "                    const long count_own_y =\n",
-    "                            ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y\n",
-    "                            - first_own_y;\n",
-    "                    const long first_own_x = (first_x + nx) * width / windows_x;\n",
-    "                    const long count_own_x =\n",
-    "                            ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x\n",
-    "                            - first_own_x;\n",
     "                    const long place = (first_y + ny) * windows_x + first_x + nx;\n",
     "                    const float value = grad[plane * windows + place];\n",
-    "                    add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));\n",
+    "                    const long first_x2 = (first_x + nx) * width / windows_x;\n",
+    "                    const long count_x2 =\n",
+    "                            ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_x2;\n",
+    "                    add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));\n",
     "                }\n",
     "            }\n",
     "            out[i] = total;\n",

@@ -25,8 +25,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void adaptive_avg_pool_grad_cpu_points_i32(
     __global const float *restrict grad, const ulong grad_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int width, const int height,
-    const int windows_y, const int windows_x, const int windows)
+    const int height, const int tasks, const int tasks_per_item, const int width, const int windows,
+    const int windows_x, const int windows_y)
 {
     grad += grad_start;
     out += out_start;
@@ -34,6 +34,7 @@ void adaptive_avg_pool_grad_cpu_points_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
+        float total = 0, carry = 0;
         const int y_flat = task / width;
         const int plane = y_flat / height;
         const int y = y_flat - plane * height;
@@ -42,19 +43,17 @@ void adaptive_avg_pool_grad_cpu_points_i32(
         const int x = task - y_flat * width;
         const int first_x = x * windows_x / width;
         const int count_x = ((x + 1) * windows_x + (width - 1)) / width - first_x;
-        float total = 0.0f;
-        float carry = 0.0f;
         for (int ny = 0; ny < count_y; ++ny) {
+            const int first_y2 = (first_y + ny) * height / windows_y;
+            const int count_y2 =
+                    ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_y2;
             for (int nx = 0; nx < count_x; ++nx) {
-                const int first_own_y = (first_y + ny) * height / windows_y;
-                const int count_own_y =
-                        ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_own_y;
-                const int first_own_x = (first_x + nx) * width / windows_x;
-                const int count_own_x =
-                        ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_own_x;
                 const int place = (first_y + ny) * windows_x + first_x + nx;
                 const float value = grad[plane * windows + place];
-                add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));
+                const int first_x2 = (first_x + nx) * width / windows_x;
+                const int count_x2 =
+                        ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_x2;
+                add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));
             }
         }
         out[task] = total;
@@ -66,8 +65,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void adaptive_avg_pool_grad_cpu_points_i64(
     __global const float *restrict grad, const ulong grad_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long width, const long height,
-    const long windows_y, const long windows_x, const long windows)
+    const long height, const long tasks, const long tasks_per_item, const long width,
+    const long windows, const long windows_x, const long windows_y)
 {
     grad += grad_start;
     out += out_start;
@@ -75,6 +74,7 @@ void adaptive_avg_pool_grad_cpu_points_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
+        float total = 0, carry = 0;
         const long y_flat = task / width;
         const long plane = y_flat / height;
         const long y = y_flat - plane * height;
@@ -83,19 +83,17 @@ void adaptive_avg_pool_grad_cpu_points_i64(
         const long x = task - y_flat * width;
         const long first_x = x * windows_x / width;
         const long count_x = ((x + 1) * windows_x + (width - 1)) / width - first_x;
-        float total = 0.0f;
-        float carry = 0.0f;
         for (long ny = 0; ny < count_y; ++ny) {
+            const long first_y2 = (first_y + ny) * height / windows_y;
+            const long count_y2 =
+                    ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_y2;
             for (long nx = 0; nx < count_x; ++nx) {
-                const long first_own_y = (first_y + ny) * height / windows_y;
-                const long count_own_y =
-                        ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_own_y;
-                const long first_own_x = (first_x + nx) * width / windows_x;
-                const long count_own_x =
-                        ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_own_x;
                 const long place = (first_y + ny) * windows_x + first_x + nx;
                 const float value = grad[plane * windows + place];
-                add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));
+                const long first_x2 = (first_x + nx) * width / windows_x;
+                const long count_x2 =
+                        ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_x2;
+                add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));
             }
         }
         out[task] = total;
@@ -103,12 +101,6 @@ void adaptive_avg_pool_grad_cpu_points_i64(
 }
 
 #else  // SCHEDULE_CPU
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
 
 // Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
 static inline void add_with_carry_f32(float *total, float *carry, const float term)
@@ -119,6 +111,12 @@ static inline void add_with_carry_f32(float *total, float *carry, const float te
     *total = sum;
 }
 
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+}
+
 #ifndef SCHEDULE_FALLBACK
 
 // Sums the windows that hold each point.
@@ -126,10 +124,10 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void adaptive_avg_pool_grad_gpu_points_i32(
     __global const float *restrict grad, const ulong grad_start,
     __global float *restrict out, const ulong out_start,
-    const int count, const int width_magic, const int width_shift, const int height_magic,
-    const int height_shift, const int height, const int windows_y, const int width,
-    const int windows_x, const int windows_y_magic, const int windows_y_shift,
-    const int windows_x_magic, const int windows_x_shift, const int windows)
+    const int count, const int windows, const int height, const int height_magic,
+    const int height_shift, const int width, const int width_magic, const int width_shift,
+    const int windows_x, const int windows_x_magic, const int windows_x_shift, const int windows_y,
+    const int windows_y_magic, const int windows_y_shift)
 {
     grad += grad_start;
     out += out_start;
@@ -139,6 +137,7 @@ void adaptive_avg_pool_grad_gpu_points_i32(
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 256;
         if (i < count) {
+            float total = 0, carry = 0;
             const int y_flat = divide(i, width_magic, width_shift);
             const int plane = divide(y_flat, height_magic, height_shift);
             const int y = y_flat - plane * height;
@@ -149,23 +148,21 @@ void adaptive_avg_pool_grad_gpu_points_i32(
             const int first_x = divide(x * windows_x, width_magic, width_shift);
             const int count_x = divide((x + 1) * windows_x + (width - 1), width_magic, width_shift)
                     - first_x;
-            float total = 0.0f;
-            float carry = 0.0f;
             for (int ny = 0; ny < count_y; ++ny) {
+                const int first_y2 =
+                        divide((first_y + ny) * height, windows_y_magic, windows_y_shift);
+                const int count_y2 =
+                        divide((first_y + ny + 1) * height + (windows_y - 1), windows_y_magic,
+                        windows_y_shift) - first_y2;
                 for (int nx = 0; nx < count_x; ++nx) {
-                    const int first_own_y =
-                            divide((first_y + ny) * height, windows_y_magic, windows_y_shift);
-                    const int count_own_y =
-                            divide((first_y + ny + 1) * height + (windows_y - 1), windows_y_magic,
-                            windows_y_shift) - first_own_y;
-                    const int first_own_x =
-                            divide((first_x + nx) * width, windows_x_magic, windows_x_shift);
-                    const int count_own_x =
-                            divide((first_x + nx + 1) * width + (windows_x - 1), windows_x_magic,
-                            windows_x_shift) - first_own_x;
                     const int place = (first_y + ny) * windows_x + first_x + nx;
                     const float value = grad[plane * windows + place];
-                    add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));
+                    const int first_x2 =
+                            divide((first_x + nx) * width, windows_x_magic, windows_x_shift);
+                    const int count_x2 =
+                            divide((first_x + nx + 1) * width + (windows_x - 1), windows_x_magic,
+                            windows_x_shift) - first_x2;
+                    add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));
                 }
             }
             out[i] = total;
@@ -178,8 +175,8 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void adaptive_avg_pool_grad_gpu_points_i64(
     __global const float *restrict grad, const ulong grad_start,
     __global float *restrict out, const ulong out_start,
-    const long count, const long width, const long height, const long windows_y,
-    const long windows_x, const long windows)
+    const long count, const long height, const long width, const long windows, const long windows_x,
+    const long windows_y)
 {
     grad += grad_start;
     out += out_start;
@@ -189,6 +186,7 @@ void adaptive_avg_pool_grad_gpu_points_i64(
     for (int n = 0; n < 2; ++n) {
         const long i = first + n * 256;
         if (i < count) {
+            float total = 0, carry = 0;
             const long y_flat = i / width;
             const long plane = y_flat / height;
             const long y = y_flat - plane * height;
@@ -197,21 +195,17 @@ void adaptive_avg_pool_grad_gpu_points_i64(
             const long x = i - y_flat * width;
             const long first_x = x * windows_x / width;
             const long count_x = ((x + 1) * windows_x + (width - 1)) / width - first_x;
-            float total = 0.0f;
-            float carry = 0.0f;
             for (long ny = 0; ny < count_y; ++ny) {
+                const long first_y2 = (first_y + ny) * height / windows_y;
+                const long count_y2 =
+                        ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_y2;
                 for (long nx = 0; nx < count_x; ++nx) {
-                    const long first_own_y = (first_y + ny) * height / windows_y;
-                    const long count_own_y =
-                            ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y
-                            - first_own_y;
-                    const long first_own_x = (first_x + nx) * width / windows_x;
-                    const long count_own_x =
-                            ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x
-                            - first_own_x;
                     const long place = (first_y + ny) * windows_x + first_x + nx;
                     const float value = grad[plane * windows + place];
-                    add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));
+                    const long first_x2 = (first_x + nx) * width / windows_x;
+                    const long count_x2 =
+                            ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_x2;
+                    add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));
                 }
             }
             out[i] = total;
@@ -226,10 +220,10 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void adaptive_avg_pool_grad_fallback_points_i32(
     __global const float *restrict grad, const ulong grad_start,
     __global float *restrict out, const ulong out_start,
-    const int count, const int width_magic, const int width_shift, const int height_magic,
-    const int height_shift, const int height, const int windows_y, const int width,
-    const int windows_x, const int windows_y_magic, const int windows_y_shift,
-    const int windows_x_magic, const int windows_x_shift, const int windows)
+    const int count, const int windows, const int height, const int height_magic,
+    const int height_shift, const int width, const int width_magic, const int width_shift,
+    const int windows_x, const int windows_x_magic, const int windows_x_shift, const int windows_y,
+    const int windows_y_magic, const int windows_y_shift)
 {
     grad += grad_start;
     out += out_start;
@@ -239,6 +233,7 @@ void adaptive_avg_pool_grad_fallback_points_i32(
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 32;
         if (i < count) {
+            float total = 0, carry = 0;
             const int y_flat = divide(i, width_magic, width_shift);
             const int plane = divide(y_flat, height_magic, height_shift);
             const int y = y_flat - plane * height;
@@ -249,23 +244,21 @@ void adaptive_avg_pool_grad_fallback_points_i32(
             const int first_x = divide(x * windows_x, width_magic, width_shift);
             const int count_x = divide((x + 1) * windows_x + (width - 1), width_magic, width_shift)
                     - first_x;
-            float total = 0.0f;
-            float carry = 0.0f;
             for (int ny = 0; ny < count_y; ++ny) {
+                const int first_y2 =
+                        divide((first_y + ny) * height, windows_y_magic, windows_y_shift);
+                const int count_y2 =
+                        divide((first_y + ny + 1) * height + (windows_y - 1), windows_y_magic,
+                        windows_y_shift) - first_y2;
                 for (int nx = 0; nx < count_x; ++nx) {
-                    const int first_own_y =
-                            divide((first_y + ny) * height, windows_y_magic, windows_y_shift);
-                    const int count_own_y =
-                            divide((first_y + ny + 1) * height + (windows_y - 1), windows_y_magic,
-                            windows_y_shift) - first_own_y;
-                    const int first_own_x =
-                            divide((first_x + nx) * width, windows_x_magic, windows_x_shift);
-                    const int count_own_x =
-                            divide((first_x + nx + 1) * width + (windows_x - 1), windows_x_magic,
-                            windows_x_shift) - first_own_x;
                     const int place = (first_y + ny) * windows_x + first_x + nx;
                     const float value = grad[plane * windows + place];
-                    add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));
+                    const int first_x2 =
+                            divide((first_x + nx) * width, windows_x_magic, windows_x_shift);
+                    const int count_x2 =
+                            divide((first_x + nx + 1) * width + (windows_x - 1), windows_x_magic,
+                            windows_x_shift) - first_x2;
+                    add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));
                 }
             }
             out[i] = total;
@@ -278,8 +271,8 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void adaptive_avg_pool_grad_fallback_points_i64(
     __global const float *restrict grad, const ulong grad_start,
     __global float *restrict out, const ulong out_start,
-    const long count, const long width, const long height, const long windows_y,
-    const long windows_x, const long windows)
+    const long count, const long height, const long width, const long windows, const long windows_x,
+    const long windows_y)
 {
     grad += grad_start;
     out += out_start;
@@ -289,6 +282,7 @@ void adaptive_avg_pool_grad_fallback_points_i64(
     for (int n = 0; n < 2; ++n) {
         const long i = first + n * 32;
         if (i < count) {
+            float total = 0, carry = 0;
             const long y_flat = i / width;
             const long plane = y_flat / height;
             const long y = y_flat - plane * height;
@@ -297,21 +291,17 @@ void adaptive_avg_pool_grad_fallback_points_i64(
             const long x = i - y_flat * width;
             const long first_x = x * windows_x / width;
             const long count_x = ((x + 1) * windows_x + (width - 1)) / width - first_x;
-            float total = 0.0f;
-            float carry = 0.0f;
             for (long ny = 0; ny < count_y; ++ny) {
+                const long first_y2 = (first_y + ny) * height / windows_y;
+                const long count_y2 =
+                        ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y - first_y2;
                 for (long nx = 0; nx < count_x; ++nx) {
-                    const long first_own_y = (first_y + ny) * height / windows_y;
-                    const long count_own_y =
-                            ((first_y + ny + 1) * height + (windows_y - 1)) / windows_y
-                            - first_own_y;
-                    const long first_own_x = (first_x + nx) * width / windows_x;
-                    const long count_own_x =
-                            ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x
-                            - first_own_x;
                     const long place = (first_y + ny) * windows_x + first_x + nx;
                     const float value = grad[plane * windows + place];
-                    add_with_carry_f32(&total, &carry, value / (float)(count_own_y * count_own_x));
+                    const long first_x2 = (first_x + nx) * width / windows_x;
+                    const long count_x2 =
+                            ((first_x + nx + 1) * width + (windows_x - 1)) / windows_x - first_x2;
+                    add_with_carry_f32(&total, &carry, value / (float)(count_y2 * count_x2));
                 }
             }
             out[i] = total;

@@ -10,11 +10,6 @@
 
 #ifdef SCHEDULE_CPU
 
-static inline float from_bfloat16(const ushort bits)
-{
-    return as_float((uint)bits << 16);
-}
-
 // Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
 // Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
 #if (defined(__x86_64__) || defined(__aarch64__)) && __clang_major__ >= 13
@@ -27,9 +22,14 @@ static inline float from_bfloat16(const ushort bits)
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-static inline float8 from_bfloat16_x8(const ushort8 bits)
+static inline float8 from_bfloat16_f32x8(const ushort8 bits)
 {
     return as_float8(convert_uint8(bits) << 16);
+}
+
+static inline float from_bfloat16(const ushort bits)
+{
+    return as_float((uint)bits << 16);
 }
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
@@ -41,7 +41,7 @@ static inline void stream_private_b2(__global ushort *restrict to,
         to[n] = from[n];
     }
     for (; n + 32 <= count; n += 32) {
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
         STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -55,6 +55,11 @@ static inline void copy_private_b2(__global ushort *restrict to,
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
+}
+
+static inline float8 average_f32x8(const float8 total, const long count)
+{
+    return total / (float)count;
 }
 
 // Unlike fmax, this keeps a NaN.
@@ -72,14 +77,14 @@ static inline ushort to_bfloat16(const float value)
 }
 
 // Unlike fmax, this keeps a NaN.
-static inline float8 extreme_max_f32_x8(const float8 a, const float8 b)
+static inline float8 extreme_max_f32x8(const float8 a, const float8 b)
 {
     const float8 winner = a > b ? a : b;
     return a != a ? a : winner;
 }
 
 // Rounds to nearest, ties to even.
-static inline ushort8 to_bfloat16_x8(const float8 values)
+static inline ushort8 to_bfloat16_f32x8(const float8 values)
 {
     const uint8 bits = as_uint8(values);
     const uint8 rounded = (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
@@ -87,12 +92,17 @@ static inline ushort8 to_bfloat16_x8(const float8 values)
 }
 
 // One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.
-static inline void store_private_b2_x8(__private ushort *to, const ushort8 values)
+static inline void store_private_b2x8(__private ushort *to, const ushort8 values)
 {
     typedef struct __attribute__((packed)) {
         ushort8 values;
     } unaligned;
     ((__private unaligned *)to)->values = values;
+}
+
+static inline float average_f32(const float total, const long count)
+{
+    return total / (float)count;
 }
 
 // Pools the rows under a row of windows into one private row, and then pools along that.
@@ -101,61 +111,64 @@ void avg_pool_nhwc_cpu_rows_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int chunks, const int windows_y,
-    const int chunk_size, const int windows_x, const int channels, const int points,
-    const int width, const int streaming)
+    const int channels, const int chunk_size, const int chunks, const int points,
+    const int streaming, const int tasks, const int tasks_per_item, const int width,
+    const int windows_x, const int windows_y)
 {
     x += x_start;
     operand0 += operand0_start;
     out += out_start;
 
-    // Lanes past the last window are dropped, but stray subnormals in them would be slow.
-    float row[32768] = {0};
-    float pooled[32776];
-    ushort staged[32808];
+    float row[32768] = {0};  // a chunk's points; a stray subnormal past them would be slow
+    float pooled[32776];  // a chunk's outputs, and one vector more
+    ushort staged[32776 + 32];  // outputs, and a cache line kept back
     int filled = 0, staged_from = 0;
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int window_y_flat = task / chunks;
-        const int plane = window_y_flat / windows_y;
         const int chunk = task - window_y_flat * chunks;
         const int left = chunk * chunk_size;
         const int size = min(windows_x - left, chunk_size);
-        const int start = left * 2;
         const int span = (size - 1) * 2 + 2;
         const int elements = span * channels;
+        const int start = left * 2;
+        const int plane = window_y_flat / windows_y;
         const int source = (plane * points + start) * channels;
         const int window_y = window_y_flat - plane * windows_y;
         const int start_y = window_y * 2;
-        for (int n = 0; elements < 8 && n < elements; ++n) {
-            float total = 0.0f;
-            #pragma unroll
-            for (int ny = 0; ny < 2; ++ny) {
-                const float value = from_bfloat16(x[source + n
-                        + (start_y + ny) * width * channels]);
-                total += value;
+        if (elements >= 8) {
+            #pragma unroll 4
+            for (int done = 0; done < elements; done += 8) {
+                float8 total = (float8)(0.0f);
+                const int n = min(done, elements - 8);
+                #pragma unroll
+                for (int ny = 0; ny < 2; ++ny) {
+                    PREFETCH(&x[source + n + (start_y + ny) * width * channels] + 1024);
+                    const float8 value =
+                            from_bfloat16_f32x8(vload8(0,
+                            &x[source + n + (start_y + ny) * width * channels]));
+                    total += value;
+                }
+                vstore8(total, 0, &row[n]);
             }
-            row[n] = total;
-        }
-        #pragma unroll 4
-        for (int done = 0; elements >= 8 && done < elements; done += 8) {
-            const int n = min(done, elements - 8);
-            float8 total = (float8)(0.0f);
-            #pragma unroll
-            for (int ny = 0; ny < 2; ++ny) {
-                PREFETCH(&x[source + n + (start_y + ny) * width * channels] + 1024);
-                const float8 value =
-                        from_bfloat16_x8(vload8(0,
-                        &x[source + n + (start_y + ny) * width * channels]));
-                total += value;
+        } else {
+            for (int n = 0; n < elements; ++n) {
+                float total = 0.0f;
+                #pragma unroll
+                for (int ny = 0; ny < 2; ++ny) {
+                    const float value = from_bfloat16(x[source + n
+                            + (start_y + ny) * width * channels]);
+                    total += value;
+                }
+                row[n] = total;
             }
-            vstore8(total, 0, &row[n]);
         }
 
         if (filled + size * channels + 8 > 32776) {
             // A last, partial cache line is kept back until it is whole.
-            const int kept = min(filled, (int)((size_t)&out[staged_from + filled] % 64 / 2));
+            const int kept = min(filled,
+                    (int)((size_t)&out[staged_from + filled] % 64 / sizeof *staged));
             if (streaming) {
                 stream_private_b2(&out[staged_from], staged, filled - kept);
             } else {
@@ -169,20 +182,21 @@ void avg_pool_nhwc_cpu_rows_i32(
         const int output = (window_y_flat * windows_x + left) * channels;
         staged_from = output - filled;
         for (int j = 0; j < size; ++j) {
-            for (int channel = 0; channel < channels; channel += 8) {
-                float8 total = vload8(0, &row[j * channels * 2 + channel]);
+            for (int m = 0; m < channels; m += 8) {
+                float8 total = vload8(0, &row[j * channels * 2 + m]);
                 #pragma unroll
                 for (int tap = 1; tap < 2; ++tap) {
-                    total += vload8(0, &row[(j * 2 + tap) * channels + channel]);
+                    total += vload8(0, &row[(j * 2 + tap) * channels + m]);
                 }
-                vstore8(total / (float)(4), 0, &pooled[j * channels + channel]);
+                const float8 result = average_f32x8(total, 4);
+                vstore8(result, 0, &pooled[j * channels + m]);
             }
         }
         for (int j = 0; j < size; ++j) {
-            for (int channel = 0; channel < channels; ++channel) {
-                const int n = j * channels + channel;
+            for (int m = 0; m < channels; ++m) {
+                const int n = j * channels + m;
                 float result = pooled[n];
-                result += from_bfloat16(operand0[channel]);
+                result += from_bfloat16(operand0[m]);
                 result = extreme_max_f32(result, 0.0f);
                 staged[filled + n] = to_bfloat16(result);
             }
@@ -202,61 +216,64 @@ void avg_pool_nhwc_cpu_rows_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long chunks, const long windows_y,
-    const long chunk_size, const long windows_x, const long channels, const long points,
-    const long width, const long streaming)
+    const long channels, const long chunk_size, const long chunks, const long points,
+    const long streaming, const long tasks, const long tasks_per_item, const long width,
+    const long windows_x, const long windows_y)
 {
     x += x_start;
     operand0 += operand0_start;
     out += out_start;
 
-    // Lanes past the last window are dropped, but stray subnormals in them would be slow.
-    float row[32768] = {0};
-    float pooled[32776];
-    ushort staged[32808];
+    float row[32768] = {0};  // a chunk's points; a stray subnormal past them would be slow
+    float pooled[32776];  // a chunk's outputs, and one vector more
+    ushort staged[32776 + 32];  // outputs, and a cache line kept back
     long filled = 0, staged_from = 0;
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long window_y_flat = task / chunks;
-        const long plane = window_y_flat / windows_y;
         const long chunk = task - window_y_flat * chunks;
         const long left = chunk * chunk_size;
         const long size = min(windows_x - left, chunk_size);
-        const long start = left * 2;
         const long span = (size - 1) * 2 + 2;
         const long elements = span * channels;
+        const long start = left * 2;
+        const long plane = window_y_flat / windows_y;
         const long source = (plane * points + start) * channels;
         const long window_y = window_y_flat - plane * windows_y;
         const long start_y = window_y * 2;
-        for (long n = 0; elements < 8 && n < elements; ++n) {
-            float total = 0.0f;
-            #pragma unroll
-            for (long ny = 0; ny < 2; ++ny) {
-                const float value = from_bfloat16(x[source + n
-                        + (start_y + ny) * width * channels]);
-                total += value;
+        if (elements >= 8) {
+            #pragma unroll 4
+            for (long done = 0; done < elements; done += 8) {
+                float8 total = (float8)(0.0f);
+                const long n = min(done, elements - 8);
+                #pragma unroll
+                for (long ny = 0; ny < 2; ++ny) {
+                    PREFETCH(&x[source + n + (start_y + ny) * width * channels] + 1024);
+                    const float8 value =
+                            from_bfloat16_f32x8(vload8(0,
+                            &x[source + n + (start_y + ny) * width * channels]));
+                    total += value;
+                }
+                vstore8(total, 0, &row[n]);
             }
-            row[n] = total;
-        }
-        #pragma unroll 4
-        for (long done = 0; elements >= 8 && done < elements; done += 8) {
-            const long n = min(done, elements - 8);
-            float8 total = (float8)(0.0f);
-            #pragma unroll
-            for (long ny = 0; ny < 2; ++ny) {
-                PREFETCH(&x[source + n + (start_y + ny) * width * channels] + 1024);
-                const float8 value =
-                        from_bfloat16_x8(vload8(0,
-                        &x[source + n + (start_y + ny) * width * channels]));
-                total += value;
+        } else {
+            for (long n = 0; n < elements; ++n) {
+                float total = 0.0f;
+                #pragma unroll
+                for (long ny = 0; ny < 2; ++ny) {
+                    const float value = from_bfloat16(x[source + n
+                            + (start_y + ny) * width * channels]);
+                    total += value;
+                }
+                row[n] = total;
             }
-            vstore8(total, 0, &row[n]);
         }
 
         if (filled + size * channels + 8 > 32776) {
             // A last, partial cache line is kept back until it is whole.
-            const long kept = min(filled, (long)((size_t)&out[staged_from + filled] % 64 / 2));
+            const long kept = min(filled,
+                    (long)((size_t)&out[staged_from + filled] % 64 / sizeof *staged));
             if (streaming) {
                 stream_private_b2(&out[staged_from], staged, filled - kept);
             } else {
@@ -270,20 +287,21 @@ void avg_pool_nhwc_cpu_rows_i64(
         const long output = (window_y_flat * windows_x + left) * channels;
         staged_from = output - filled;
         for (long j = 0; j < size; ++j) {
-            for (long channel = 0; channel < channels; channel += 8) {
-                float8 total = vload8(0, &row[j * channels * 2 + channel]);
+            for (long m = 0; m < channels; m += 8) {
+                float8 total = vload8(0, &row[j * channels * 2 + m]);
                 #pragma unroll
                 for (long tap = 1; tap < 2; ++tap) {
-                    total += vload8(0, &row[(j * 2 + tap) * channels + channel]);
+                    total += vload8(0, &row[(j * 2 + tap) * channels + m]);
                 }
-                vstore8(total / (float)(4), 0, &pooled[j * channels + channel]);
+                const float8 result = average_f32x8(total, 4);
+                vstore8(result, 0, &pooled[j * channels + m]);
             }
         }
         for (long j = 0; j < size; ++j) {
-            for (long channel = 0; channel < channels; ++channel) {
-                const long n = j * channels + channel;
+            for (long m = 0; m < channels; ++m) {
+                const long n = j * channels + m;
                 float result = pooled[n];
-                result += from_bfloat16(operand0[channel]);
+                result += from_bfloat16(operand0[m]);
                 result = extreme_max_f32(result, 0.0f);
                 staged[filled + n] = to_bfloat16(result);
             }
@@ -303,32 +321,27 @@ void avg_pool_nhwc_cpu_channels_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int chunks, const int windows_x,
-    const int windows_y, const int chunk_size, const int channels, const int streaming,
-    const int width, const int points)
+    const int channels, const int chunk_size, const int chunks, const int points,
+    const int streaming, const int tasks, const int tasks_per_item, const int width,
+    const int windows_x, const int windows_y)
 {
     x += x_start;
     operand0 += operand0_start;
     out += out_start;
 
-    ushort staged[544];
+    ushort staged[512 + 32];  // outputs, and a cache line kept back
     int filled = 0, staged_from = 0;
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int window_x_flat = task / chunks;
-        const int window_y_flat = window_x_flat / windows_x;
-        const int plane = window_y_flat / windows_y;
-        const int window_y = window_y_flat - plane * windows_y;
-        const int start_y = window_y * 2;
-        const int window_x = window_x_flat - window_y_flat * windows_x;
-        const int start_x = window_x * 2;
         const int chunk = task - window_x_flat * chunks;
         const int left = chunk * chunk_size;
         const int size = min(channels - left, chunk_size);
         if (filled + size > 512) {
             // A last, partial cache line is kept back until it is whole.
-            const int kept = min(filled, (int)((size_t)&out[staged_from + filled] % 64 / 2));
+            const int kept = min(filled,
+                    (int)((size_t)&out[staged_from + filled] % 64 / sizeof *staged));
             if (streaming) {
                 stream_private_b2(&out[staged_from], staged, filled - kept);
             } else {
@@ -341,25 +354,31 @@ void avg_pool_nhwc_cpu_channels_i32(
         }
         const int start = window_x_flat * channels + left;
         staged_from = start - filled;
+        const int window_y_flat = window_x_flat / windows_x;
+        const int plane = window_y_flat / windows_y;
+        const int window_y = window_y_flat - plane * windows_y;
+        const int start_y = window_y * 2;
+        const int window_x = window_x_flat - window_y_flat * windows_x;
+        const int start_x = window_x * 2;
         #pragma unroll 4
         for (int done = 0; done < size; done += 8) {
-            const int n = min(done, size - 8);
             float8 total = (float8)(0.0f);
+            const int n = min(done, size - 8);
             #pragma unroll
             for (int ny = 0; ny < 2; ++ny) {
                 #pragma unroll
                 for (int nx = 0; nx < 2; ++nx) {
                     const int place = (start_y + ny) * width + start_x + nx;
                     const float8 value =
-                            from_bfloat16_x8(vload8(0,
+                            from_bfloat16_f32x8(vload8(0,
                             &x[(plane * points + place) * channels + left + n]));
                     total += value;
                 }
             }
-            float8 result = total / (float)(4);
-            result += from_bfloat16_x8(vload8(0, &operand0[left + n]));
-            result = extreme_max_f32_x8(result, (float8)(0.0f));
-            store_private_b2_x8(&staged[filled + n], to_bfloat16_x8(result));
+            float8 result = average_f32x8(total, 4);
+            result += from_bfloat16_f32x8(vload8(0, &operand0[left + n]));
+            result = extreme_max_f32x8(result, (float8)(0.0f));
+            store_private_b2x8(&staged[filled + n], to_bfloat16_f32x8(result));
         }
         filled += size;
     }
@@ -376,32 +395,27 @@ void avg_pool_nhwc_cpu_channels_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long chunks, const long windows_x,
-    const long windows_y, const long chunk_size, const long channels, const long streaming,
-    const long width, const long points)
+    const long channels, const long chunk_size, const long chunks, const long points,
+    const long streaming, const long tasks, const long tasks_per_item, const long width,
+    const long windows_x, const long windows_y)
 {
     x += x_start;
     operand0 += operand0_start;
     out += out_start;
 
-    ushort staged[544];
+    ushort staged[512 + 32];  // outputs, and a cache line kept back
     long filled = 0, staged_from = 0;
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long window_x_flat = task / chunks;
-        const long window_y_flat = window_x_flat / windows_x;
-        const long plane = window_y_flat / windows_y;
-        const long window_y = window_y_flat - plane * windows_y;
-        const long start_y = window_y * 2;
-        const long window_x = window_x_flat - window_y_flat * windows_x;
-        const long start_x = window_x * 2;
         const long chunk = task - window_x_flat * chunks;
         const long left = chunk * chunk_size;
         const long size = min(channels - left, chunk_size);
         if (filled + size > 512) {
             // A last, partial cache line is kept back until it is whole.
-            const long kept = min(filled, (long)((size_t)&out[staged_from + filled] % 64 / 2));
+            const long kept = min(filled,
+                    (long)((size_t)&out[staged_from + filled] % 64 / sizeof *staged));
             if (streaming) {
                 stream_private_b2(&out[staged_from], staged, filled - kept);
             } else {
@@ -414,25 +428,31 @@ void avg_pool_nhwc_cpu_channels_i64(
         }
         const long start = window_x_flat * channels + left;
         staged_from = start - filled;
+        const long window_y_flat = window_x_flat / windows_x;
+        const long plane = window_y_flat / windows_y;
+        const long window_y = window_y_flat - plane * windows_y;
+        const long start_y = window_y * 2;
+        const long window_x = window_x_flat - window_y_flat * windows_x;
+        const long start_x = window_x * 2;
         #pragma unroll 4
         for (long done = 0; done < size; done += 8) {
-            const long n = min(done, size - 8);
             float8 total = (float8)(0.0f);
+            const long n = min(done, size - 8);
             #pragma unroll
             for (long ny = 0; ny < 2; ++ny) {
                 #pragma unroll
                 for (long nx = 0; nx < 2; ++nx) {
                     const long place = (start_y + ny) * width + start_x + nx;
                     const float8 value =
-                            from_bfloat16_x8(vload8(0,
+                            from_bfloat16_f32x8(vload8(0,
                             &x[(plane * points + place) * channels + left + n]));
                     total += value;
                 }
             }
-            float8 result = total / (float)(4);
-            result += from_bfloat16_x8(vload8(0, &operand0[left + n]));
-            result = extreme_max_f32_x8(result, (float8)(0.0f));
-            store_private_b2_x8(&staged[filled + n], to_bfloat16_x8(result));
+            float8 result = average_f32x8(total, 4);
+            result += from_bfloat16_f32x8(vload8(0, &operand0[left + n]));
+            result = extreme_max_f32x8(result, (float8)(0.0f));
+            store_private_b2x8(&staged[filled + n], to_bfloat16_f32x8(result));
         }
         filled += size;
     }
@@ -443,14 +463,14 @@ void avg_pool_nhwc_cpu_channels_i64(
     }
 }
 
-// Pools one window.
+// Pools one window at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void avg_pool_nhwc_cpu_points_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int channels, const int windows_x,
-    const int windows_y, const int width, const int points)
+    const int channels, const int points, const int tasks, const int tasks_per_item,
+    const int width, const int windows_x, const int windows_y)
 {
     x += x_start;
     operand0 += operand0_start;
@@ -459,6 +479,7 @@ void avg_pool_nhwc_cpu_points_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
+        float total = 0.0f;
         const int window_x_flat = task / channels;
         const int window_y_flat = window_x_flat / windows_x;
         const int plane = window_y_flat / windows_y;
@@ -467,7 +488,6 @@ void avg_pool_nhwc_cpu_points_i32(
         const int window_x = window_x_flat - window_y_flat * windows_x;
         const int start_x = window_x * 2;
         const int channel = task - window_x_flat * channels;
-        float total = 0.0f;
         #pragma unroll
         for (int ny = 0; ny < 2; ++ny) {
             #pragma unroll
@@ -477,21 +497,21 @@ void avg_pool_nhwc_cpu_points_i32(
                 total += value;
             }
         }
-        float result = total / (float)(4);
+        float result = average_f32(total, 4);
         result += from_bfloat16(operand0[channel]);
         result = extreme_max_f32(result, 0.0f);
         out[task] = to_bfloat16(result);
     }
 }
 
-// Pools one window.
+// Pools one window at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void avg_pool_nhwc_cpu_points_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long channels, const long windows_x,
-    const long windows_y, const long width, const long points)
+    const long channels, const long points, const long tasks, const long tasks_per_item,
+    const long width, const long windows_x, const long windows_y)
 {
     x += x_start;
     operand0 += operand0_start;
@@ -500,6 +520,7 @@ void avg_pool_nhwc_cpu_points_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
+        float total = 0.0f;
         const long window_x_flat = task / channels;
         const long window_y_flat = window_x_flat / windows_x;
         const long plane = window_y_flat / windows_y;
@@ -508,7 +529,6 @@ void avg_pool_nhwc_cpu_points_i64(
         const long window_x = window_x_flat - window_y_flat * windows_x;
         const long start_x = window_x * 2;
         const long channel = task - window_x_flat * channels;
-        float total = 0.0f;
         #pragma unroll
         for (long ny = 0; ny < 2; ++ny) {
             #pragma unroll
@@ -518,7 +538,7 @@ void avg_pool_nhwc_cpu_points_i64(
                 total += value;
             }
         }
-        float result = total / (float)(4);
+        float result = average_f32(total, 4);
         result += from_bfloat16(operand0[channel]);
         result = extreme_max_f32(result, 0.0f);
         out[task] = to_bfloat16(result);
@@ -527,10 +547,22 @@ void avg_pool_nhwc_cpu_points_i64(
 
 #else  // SCHEDULE_CPU
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
+typedef struct __attribute__((aligned(16))) {
+    ushort at[8];
+} pack_bf16x8;
+
+// One wide load where the address allows it.
+static inline pack_bf16x8 load_pack_bf16x8(__global const ushort *from)
 {
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+    if ((size_t)from % 16 == 0) {
+        return *(__global const pack_bf16x8 *)from;
+    }
+    pack_bf16x8 values;
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        values.at[n] = from[n];
+    }
+    return values;
 }
 
 static inline float from_bfloat16(const ushort bits)
@@ -538,22 +570,9 @@ static inline float from_bfloat16(const ushort bits)
     return as_float((uint)bits << 16);
 }
 
-typedef struct __attribute__((aligned(16))) {
-    ushort at[8];
-} pack_bf16_8;
-
-// One wide load where the address allows it.
-static inline pack_bf16_8 load_pack_bf16_8(__global const ushort *from)
+static inline float average_f32(const float total, const long count)
 {
-    if ((size_t)from % 16 == 0) {
-        return *(__global const pack_bf16_8 *)from;
-    }
-    pack_bf16_8 values;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
+    return total / (float)count;
 }
 
 // Unlike fmax, this keeps a NaN.
@@ -571,10 +590,10 @@ static inline ushort to_bfloat16(const float value)
 }
 
 // One wide store where the address allows it.
-static inline void store_pack_bf16_8(__global ushort *to, const pack_bf16_8 values)
+static inline void store_pack_bf16x8(__global ushort *to, const pack_bf16x8 values)
 {
     if ((size_t)to % 16 == 0) {
-        *(__global pack_bf16_8 *)to = values;
+        *(__global pack_bf16x8 *)to = values;
         return;
     }
     #pragma unroll
@@ -583,125 +602,24 @@ static inline void store_pack_bf16_8(__global ushort *to, const pack_bf16_8 valu
     }
 }
 
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+}
+
 #ifndef SCHEDULE_FALLBACK
 
-// Pools one window.
+// Gathers 8 neighbouring channels of one output.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void avg_pool_nhwc_gpu_packs_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int pack_count, const int packs_magic, const int packs_shift, const int windows_x_magic,
-    const int windows_x_shift, const int windows_y_magic, const int windows_y_shift,
-    const int windows_y, const int windows_x, const int packs, const int width, const int points,
-    const int channels)
-{
-    x += x_start;
-    operand0 += operand0_start;
-    out += out_start;
-
-    const int first = (int)get_group_id(0) * 512 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 256;
-        if (i < pack_count) {
-            const int window_x_flat = divide(i, packs_magic, packs_shift);
-            const int window_y_flat = divide(window_x_flat, windows_x_magic, windows_x_shift);
-            const int plane = divide(window_y_flat, windows_y_magic, windows_y_shift);
-            const int window_y = window_y_flat - plane * windows_y;
-            const int start_y = window_y * 2;
-            const int window_x = window_x_flat - window_y_flat * windows_x;
-            const int start_x = window_x * 2;
-            const int channel = i - window_x_flat * packs;
-            float total[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
-            #pragma unroll
-            for (int ny = 0; ny < 2; ++ny) {
-                #pragma unroll
-                for (int nx = 0; nx < 2; ++nx) {
-                    const int place = (start_y + ny) * width + start_x + nx;
-                    const pack_bf16_8 values =
-                            load_pack_bf16_8(&x[(plane * points + place) * channels + channel * 8]);
-                    #pragma unroll
-                    for (int k = 0; k < 8; ++k) {
-                        total[k] += from_bfloat16(values.at[k]);
-                    }
-                }
-            }
-            pack_bf16_8 results;
-            #pragma unroll
-            for (int k = 0; k < 8; ++k) {
-                float result = total[k] / (float)(4);
-                result += from_bfloat16(operand0[channel * 8 + k]);
-                result = extreme_max_f32(result, 0.0f);
-                results.at[k] = to_bfloat16(result);
-            }
-            store_pack_bf16_8(&out[i * 8], results);
-        }
-    }
-}
-
-// Pools one window.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void avg_pool_nhwc_gpu_packs_i64(
-    __global const ushort *restrict x, const ulong x_start,
-    __global const ushort *restrict operand0, const ulong operand0_start,
-    __global ushort *restrict out, const ulong out_start,
-    const long pack_count, const long packs, const long windows_x, const long windows_y,
-    const long width, const long points, const long channels)
-{
-    x += x_start;
-    operand0 += operand0_start;
-    out += out_start;
-
-    const long first = (long)get_group_id(0) * 512 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long i = first + n * 256;
-        if (i < pack_count) {
-            const long window_x_flat = i / packs;
-            const long window_y_flat = window_x_flat / windows_x;
-            const long plane = window_y_flat / windows_y;
-            const long window_y = window_y_flat - plane * windows_y;
-            const long start_y = window_y * 2;
-            const long window_x = window_x_flat - window_y_flat * windows_x;
-            const long start_x = window_x * 2;
-            const long channel = i - window_x_flat * packs;
-            float total[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
-            #pragma unroll
-            for (long ny = 0; ny < 2; ++ny) {
-                #pragma unroll
-                for (long nx = 0; nx < 2; ++nx) {
-                    const long place = (start_y + ny) * width + start_x + nx;
-                    const pack_bf16_8 values =
-                            load_pack_bf16_8(&x[(plane * points + place) * channels + channel * 8]);
-                    #pragma unroll
-                    for (long k = 0; k < 8; ++k) {
-                        total[k] += from_bfloat16(values.at[k]);
-                    }
-                }
-            }
-            pack_bf16_8 results;
-            #pragma unroll
-            for (long k = 0; k < 8; ++k) {
-                float result = total[k] / (float)(4);
-                result += from_bfloat16(operand0[channel * 8 + k]);
-                result = extreme_max_f32(result, 0.0f);
-                results.at[k] = to_bfloat16(result);
-            }
-            store_pack_bf16_8(&out[i * 8], results);
-        }
-    }
-}
-
-// Pools one window.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void avg_pool_nhwc_gpu_points_i32(
-    __global const ushort *restrict x, const ulong x_start,
-    __global const ushort *restrict operand0, const ulong operand0_start,
-    __global ushort *restrict out, const ulong out_start,
-    const int count, const int channels_magic, const int channels_shift, const int windows_x_magic,
-    const int windows_x_shift, const int windows_y_magic, const int windows_y_shift,
-    const int windows_y, const int windows_x, const int channels, const int width, const int points)
+    const int channels, const int count, const int points, const int width, const int packs,
+    const int packs_magic, const int packs_shift, const int windows_x, const int windows_x_magic,
+    const int windows_x_shift, const int windows_y, const int windows_y_magic,
+    const int windows_y_shift)
 {
     x += x_start;
     operand0 += operand0_start;
@@ -712,6 +630,125 @@ void avg_pool_nhwc_gpu_points_i32(
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 256;
         if (i < count) {
+            float total[8];
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                total[m] = 0.0f;
+            }
+            const int window_x_flat = divide(i, packs_magic, packs_shift);
+            const int window_y_flat = divide(window_x_flat, windows_x_magic, windows_x_shift);
+            const int plane = divide(window_y_flat, windows_y_magic, windows_y_shift);
+            const int window_y = window_y_flat - plane * windows_y;
+            const int start_y = window_y * 2;
+            const int window_x = window_x_flat - window_y_flat * windows_x;
+            const int start_x = window_x * 2;
+            const int channel = i - window_x_flat * packs;
+            #pragma unroll
+            for (int ny = 0; ny < 2; ++ny) {
+                #pragma unroll
+                for (int nx = 0; nx < 2; ++nx) {
+                    const int place = (start_y + ny) * width + start_x + nx;
+                    const pack_bf16x8 values =
+                            load_pack_bf16x8(&x[(plane * points + place) * channels + channel * 8]);
+                    #pragma unroll
+                    for (int m = 0; m < 8; ++m) {
+                        const float value = from_bfloat16(values.at[m]);
+                        total[m] += value;
+                    }
+                }
+            }
+            pack_bf16x8 results;
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                float result = average_f32(total[m], 4);
+                result += from_bfloat16(operand0[channel * 8 + m]);
+                result = extreme_max_f32(result, 0.0f);
+                results.at[m] = to_bfloat16(result);
+            }
+            store_pack_bf16x8(&out[i * 8], results);
+        }
+    }
+}
+
+// Gathers 8 neighbouring channels of one output.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void avg_pool_nhwc_gpu_packs_i64(
+    __global const ushort *restrict x, const ulong x_start,
+    __global const ushort *restrict operand0, const ulong operand0_start,
+    __global ushort *restrict out, const ulong out_start,
+    const long channels, const long count, const long packs, const long points, const long width,
+    const long windows_x, const long windows_y)
+{
+    x += x_start;
+    operand0 += operand0_start;
+    out += out_start;
+
+    const long first = (long)get_group_id(0) * 512 + get_local_id(0);
+    #pragma unroll
+    for (int n = 0; n < 2; ++n) {
+        const long i = first + n * 256;
+        if (i < count) {
+            float total[8];
+            #pragma unroll
+            for (long m = 0; m < 8; ++m) {
+                total[m] = 0.0f;
+            }
+            const long window_x_flat = i / packs;
+            const long window_y_flat = window_x_flat / windows_x;
+            const long plane = window_y_flat / windows_y;
+            const long window_y = window_y_flat - plane * windows_y;
+            const long start_y = window_y * 2;
+            const long window_x = window_x_flat - window_y_flat * windows_x;
+            const long start_x = window_x * 2;
+            const long channel = i - window_x_flat * packs;
+            #pragma unroll
+            for (long ny = 0; ny < 2; ++ny) {
+                #pragma unroll
+                for (long nx = 0; nx < 2; ++nx) {
+                    const long place = (start_y + ny) * width + start_x + nx;
+                    const pack_bf16x8 values =
+                            load_pack_bf16x8(&x[(plane * points + place) * channels + channel * 8]);
+                    #pragma unroll
+                    for (long m = 0; m < 8; ++m) {
+                        const float value = from_bfloat16(values.at[m]);
+                        total[m] += value;
+                    }
+                }
+            }
+            pack_bf16x8 results;
+            #pragma unroll
+            for (long m = 0; m < 8; ++m) {
+                float result = average_f32(total[m], 4);
+                result += from_bfloat16(operand0[channel * 8 + m]);
+                result = extreme_max_f32(result, 0.0f);
+                results.at[m] = to_bfloat16(result);
+            }
+            store_pack_bf16x8(&out[i * 8], results);
+        }
+    }
+}
+
+// Pools one window.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void avg_pool_nhwc_gpu_points_i32(
+    __global const ushort *restrict x, const ulong x_start,
+    __global const ushort *restrict operand0, const ulong operand0_start,
+    __global ushort *restrict out, const ulong out_start,
+    const int count, const int points, const int width, const int channels,
+    const int channels_magic, const int channels_shift, const int windows_x,
+    const int windows_x_magic, const int windows_x_shift, const int windows_y,
+    const int windows_y_magic, const int windows_y_shift)
+{
+    x += x_start;
+    operand0 += operand0_start;
+    out += out_start;
+
+    const int first = (int)get_group_id(0) * 512 + get_local_id(0);
+    #pragma unroll
+    for (int n = 0; n < 2; ++n) {
+        const int i = first + n * 256;
+        if (i < count) {
+            float total = 0.0f;
             const int window_x_flat = divide(i, channels_magic, channels_shift);
             const int window_y_flat = divide(window_x_flat, windows_x_magic, windows_x_shift);
             const int plane = divide(window_y_flat, windows_y_magic, windows_y_shift);
@@ -720,7 +757,6 @@ void avg_pool_nhwc_gpu_points_i32(
             const int window_x = window_x_flat - window_y_flat * windows_x;
             const int start_x = window_x * 2;
             const int channel = i - window_x_flat * channels;
-            float total = 0.0f;
             #pragma unroll
             for (int ny = 0; ny < 2; ++ny) {
                 #pragma unroll
@@ -731,7 +767,7 @@ void avg_pool_nhwc_gpu_points_i32(
                     total += value;
                 }
             }
-            float result = total / (float)(4);
+            float result = average_f32(total, 4);
             result += from_bfloat16(operand0[channel]);
             result = extreme_max_f32(result, 0.0f);
             out[i] = to_bfloat16(result);
@@ -745,8 +781,8 @@ void avg_pool_nhwc_gpu_points_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const long count, const long channels, const long windows_x, const long windows_y,
-    const long width, const long points)
+    const long channels, const long count, const long points, const long width,
+    const long windows_x, const long windows_y)
 {
     x += x_start;
     operand0 += operand0_start;
@@ -757,6 +793,7 @@ void avg_pool_nhwc_gpu_points_i64(
     for (int n = 0; n < 2; ++n) {
         const long i = first + n * 256;
         if (i < count) {
+            float total = 0.0f;
             const long window_x_flat = i / channels;
             const long window_y_flat = window_x_flat / windows_x;
             const long plane = window_y_flat / windows_y;
@@ -765,7 +802,6 @@ void avg_pool_nhwc_gpu_points_i64(
             const long window_x = window_x_flat - window_y_flat * windows_x;
             const long start_x = window_x * 2;
             const long channel = i - window_x_flat * channels;
-            float total = 0.0f;
             #pragma unroll
             for (long ny = 0; ny < 2; ++ny) {
                 #pragma unroll
@@ -776,7 +812,7 @@ void avg_pool_nhwc_gpu_points_i64(
                     total += value;
                 }
             }
-            float result = total / (float)(4);
+            float result = average_f32(total, 4);
             result += from_bfloat16(operand0[channel]);
             result = extreme_max_f32(result, 0.0f);
             out[i] = to_bfloat16(result);
@@ -792,9 +828,10 @@ void avg_pool_nhwc_fallback_points_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int count, const int channels_magic, const int channels_shift, const int windows_x_magic,
-    const int windows_x_shift, const int windows_y_magic, const int windows_y_shift,
-    const int windows_y, const int windows_x, const int channels, const int width, const int points)
+    const int count, const int points, const int width, const int channels,
+    const int channels_magic, const int channels_shift, const int windows_x,
+    const int windows_x_magic, const int windows_x_shift, const int windows_y,
+    const int windows_y_magic, const int windows_y_shift)
 {
     x += x_start;
     operand0 += operand0_start;
@@ -805,6 +842,7 @@ void avg_pool_nhwc_fallback_points_i32(
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 32;
         if (i < count) {
+            float total = 0.0f;
             const int window_x_flat = divide(i, channels_magic, channels_shift);
             const int window_y_flat = divide(window_x_flat, windows_x_magic, windows_x_shift);
             const int plane = divide(window_y_flat, windows_y_magic, windows_y_shift);
@@ -813,7 +851,6 @@ void avg_pool_nhwc_fallback_points_i32(
             const int window_x = window_x_flat - window_y_flat * windows_x;
             const int start_x = window_x * 2;
             const int channel = i - window_x_flat * channels;
-            float total = 0.0f;
             #pragma unroll
             for (int ny = 0; ny < 2; ++ny) {
                 #pragma unroll
@@ -824,7 +861,7 @@ void avg_pool_nhwc_fallback_points_i32(
                     total += value;
                 }
             }
-            float result = total / (float)(4);
+            float result = average_f32(total, 4);
             result += from_bfloat16(operand0[channel]);
             result = extreme_max_f32(result, 0.0f);
             out[i] = to_bfloat16(result);
@@ -838,8 +875,8 @@ void avg_pool_nhwc_fallback_points_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const long count, const long channels, const long windows_x, const long windows_y,
-    const long width, const long points)
+    const long channels, const long count, const long points, const long width,
+    const long windows_x, const long windows_y)
 {
     x += x_start;
     operand0 += operand0_start;
@@ -850,6 +887,7 @@ void avg_pool_nhwc_fallback_points_i64(
     for (int n = 0; n < 2; ++n) {
         const long i = first + n * 32;
         if (i < count) {
+            float total = 0.0f;
             const long window_x_flat = i / channels;
             const long window_y_flat = window_x_flat / windows_x;
             const long plane = window_y_flat / windows_y;
@@ -858,7 +896,6 @@ void avg_pool_nhwc_fallback_points_i64(
             const long window_x = window_x_flat - window_y_flat * windows_x;
             const long start_x = window_x * 2;
             const long channel = i - window_x_flat * channels;
-            float total = 0.0f;
             #pragma unroll
             for (long ny = 0; ny < 2; ++ny) {
                 #pragma unroll
@@ -869,7 +906,7 @@ void avg_pool_nhwc_fallback_points_i64(
                     total += value;
                 }
             }
-            float result = total / (float)(4);
+            float result = average_f32(total, 4);
             result += from_bfloat16(operand0[channel]);
             result = extreme_max_f32(result, 0.0f);
             out[i] = to_bfloat16(result);

@@ -79,28 +79,31 @@ def plan(call):
             call.variant = "empty"
             return
 
-        chunk_size = min(windows_x, (max(4096 // channels, 4) - 2) // 2 + 1)
+        row_room = max(4096 // channels, 4)
+        chunk_size = min(windows_x, (row_room - 2) // 2 + 1)
+        chunk_span = (chunk_size - 1) * 2 + 2
+        row_size = chunk_span * channels + 8
         # The window is separable.
-        if ((chunk_size - 1) * 2 + 2) * channels + 8 <= 32768:
+        if row_size <= 32768:
             largest_tensor = (
                 max(batch_ * height_ * width_ * channels_, channels,
                         batch_ * windows_y * windows_x * channels_)
             )
-            narrow = max(largest_tensor, height + 48, width + 48, 4096) <= narrow_limit
+            window_reach = max(height + 48, width + 48)
+            narrow = max(largest_tensor, window_reach, 4096) <= narrow_limit
             call.variant = "rows_i32" if narrow else "rows_i64"
             chunks = ceil_div(windows_x, chunk_size)
             tasks = planes * windows_y * chunks
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16), ceil_div(16384, max(chunk_size * channels * 4, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(chunk_size * channels * 4, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             points = height * width
             streaming = count * 2 >= 8388608
             call.launch(
                 CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, OPERAND0, OUT),
-                (tasks_per_item, tasks, chunks, windows_y, chunk_size, windows_x, channels, points,
-                        width, streaming),
+                (channels, chunk_size, chunks, points, streaming, tasks, tasks_per_item, width,
+                        windows_x, windows_y),
             )
             return
 
@@ -110,22 +113,22 @@ def plan(call):
                 max(batch_ * height_ * width_ * channels_, channels,
                         batch_ * windows_y * windows_x * channels_)
             )
-            narrow = max(largest_tensor, height + 48, width + 48, 4096) <= narrow_limit
+            window_reach = max(height + 48, width + 48)
+            narrow = max(largest_tensor, window_reach, 4096) <= narrow_limit
             call.variant = "channels_i32" if narrow else "channels_i64"
             chunks = ceil_div(channels, 512)
             tasks = count // channels * chunks
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16), ceil_div(16384, max(min(channels, 512) * 4, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(min(channels, 512) * 4, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             chunk_size2 = ceil_div(channels, chunks)
-            streaming = count * 2 >= 8388608
             points = height * width
+            streaming = count * 2 >= 8388608
             call.launch(
                 CPU_CHANNELS_I32 if narrow else CPU_CHANNELS_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, OPERAND0, OUT),
-                (tasks_per_item, tasks, chunks, windows_x, windows_y, chunk_size2, channels,
-                        streaming, width, points),
+                (channels, chunk_size2, chunks, points, streaming, tasks, tasks_per_item, width,
+                        windows_x, windows_y),
             )
             return
 
@@ -134,7 +137,8 @@ def plan(call):
             max(batch_ * height_ * width_ * channels_, channels,
                     batch_ * windows_y * windows_x * channels_)
         )
-        narrow = max(largest_tensor, height + 48, width + 48, 4096) <= narrow_limit
+        window_reach = max(height + 48, width + 48)
+        narrow = max(largest_tensor, window_reach, 4096) <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         tasks = count
         tasks_per_item = max(ceil_div(tasks, units * 16), 4096)
@@ -143,7 +147,7 @@ def plan(call):
             CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
             ceil_div(tasks, tasks_per_item),
             (X, OPERAND0, OUT),
-            (tasks_per_item, tasks, channels, windows_x, windows_y, width, points),
+            (channels, points, tasks, tasks_per_item, width, windows_x, windows_y),
         )
         return
 
@@ -156,12 +160,14 @@ def plan(call):
             call.variant = "empty"
             return
 
-        # Neighbouring work-items write neighbouring outputs.
+        # Neighbouring threads write neighbouring outputs.
         largest_tensor = (
             max(batch_ * height_ * width_ * channels_, channels,
                     batch_ * windows_y * windows_x * channels_)
         )
-        narrow = max(largest_tensor, count + 64, height + 48, width + 48) <= narrow_limit
+        count2 = count
+        window_reach = max(height + 48, width + 48)
+        narrow = max(largest_tensor, count2 + 64, window_reach) <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         points = height * width
         if narrow:
@@ -173,18 +179,18 @@ def plan(call):
             windows_y_shift = ceil_log2(windows_y)
             call.launch(
                 FALLBACK_POINTS_I32,
-                ceil_div(count, 64),
+                ceil_div(count2, 64),
                 (X, OPERAND0, OUT),
-                (count, channels_magic, channels_shift, windows_x_magic, windows_x_shift,
-                        windows_y_magic, windows_y_shift, windows_y, windows_x, channels, width,
-                        points),
+                (count2, points, width, channels, channels_magic, channels_shift, windows_x,
+                        windows_x_magic, windows_x_shift, windows_y, windows_y_magic,
+                        windows_y_shift),
             )
         else:
             call.launch(
                 FALLBACK_POINTS_I64,
-                ceil_div(count, 64),
+                ceil_div(count2, 64),
                 (X, OPERAND0, OUT),
-                (count, channels, windows_x, windows_y, width, points),
+                (channels, count2, points, width, windows_x, windows_y),
             )
         return
 
@@ -202,11 +208,12 @@ def plan(call):
             max(batch_ * height_ * width_ * channels_, channels,
                     batch_ * windows_y * windows_x * channels_)
         )
-        pack_count = count // 8
-        narrow = max(largest_tensor, pack_count + 512, height + 48, width + 48) <= narrow_limit
+        count2 = count // 8
+        window_reach = max(height + 48, width + 48)
+        narrow = max(largest_tensor, count2 + 512, window_reach) <= narrow_limit
         call.variant = "packs_i32" if narrow else "packs_i64"
-        packs = channels // 8
         points = height * width
+        packs = channels // 8
         if narrow:
             packs_magic = reciprocal(packs)
             packs_shift = ceil_log2(packs)
@@ -216,27 +223,29 @@ def plan(call):
             windows_y_shift = ceil_log2(windows_y)
             call.launch(
                 GPU_PACKS_I32,
-                ceil_div(pack_count, 512),
+                ceil_div(count2, 512),
                 (X, OPERAND0, OUT),
-                (pack_count, packs_magic, packs_shift, windows_x_magic, windows_x_shift,
-                        windows_y_magic, windows_y_shift, windows_y, windows_x, packs, width,
-                        points, channels),
+                (channels, count2, points, width, packs, packs_magic, packs_shift, windows_x,
+                        windows_x_magic, windows_x_shift, windows_y, windows_y_magic,
+                        windows_y_shift),
             )
         else:
             call.launch(
                 GPU_PACKS_I64,
-                ceil_div(pack_count, 512),
+                ceil_div(count2, 512),
                 (X, OPERAND0, OUT),
-                (pack_count, packs, windows_x, windows_y, width, points, channels),
+                (channels, count2, packs, points, width, windows_x, windows_y),
             )
         return
 
-    # Neighbouring work-items write neighbouring outputs.
+    # Neighbouring threads write neighbouring outputs.
     largest_tensor = (
         max(batch_ * height_ * width_ * channels_, channels,
                 batch_ * windows_y * windows_x * channels_)
     )
-    narrow = max(largest_tensor, count + 512, height + 48, width + 48) <= narrow_limit
+    count2 = count
+    window_reach = max(height + 48, width + 48)
+    narrow = max(largest_tensor, count2 + 512, window_reach) <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     points = height * width
     if narrow:
@@ -248,18 +257,17 @@ def plan(call):
         windows_y_shift = ceil_log2(windows_y)
         call.launch(
             GPU_POINTS_I32,
-            ceil_div(count, 512),
+            ceil_div(count2, 512),
             (X, OPERAND0, OUT),
-            (count, channels_magic, channels_shift, windows_x_magic, windows_x_shift,
-                    windows_y_magic, windows_y_shift, windows_y, windows_x, channels, width,
-                    points),
+            (count2, points, width, channels, channels_magic, channels_shift, windows_x,
+                    windows_x_magic, windows_x_shift, windows_y, windows_y_magic, windows_y_shift),
         )
     else:
         call.launch(
             GPU_POINTS_I64,
-            ceil_div(count, 512),
+            ceil_div(count2, 512),
             (X, OPERAND0, OUT),
-            (count, channels, windows_x, windows_y, width, points),
+            (channels, count2, points, width, windows_x, windows_y),
         )
 
 

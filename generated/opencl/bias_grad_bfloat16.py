@@ -36,9 +36,7 @@ CPU_ACROSS_MERGE_I32 = Function("bias_grad_bfloat16_cpu_across_merge_i32", 1, 32
 CPU_ACROSS_I64 = Function("bias_grad_bfloat16_cpu_across_i64", 1, 64)
 CPU_ACROSS_MERGE_I64 = Function("bias_grad_bfloat16_cpu_across_merge_i64", 1, 64)
 CPU_ALONG_I32 = Function("bias_grad_bfloat16_cpu_along_i32", 1, 32)
-CPU_ALONG_MERGE_I32 = Function("bias_grad_bfloat16_cpu_along_merge_i32", 1, 32)
 CPU_ALONG_I64 = Function("bias_grad_bfloat16_cpu_along_i64", 1, 64)
-CPU_ALONG_MERGE_I64 = Function("bias_grad_bfloat16_cpu_along_merge_i64", 1, 64)
 GPU_IDENTITY_I32 = Function("bias_grad_bfloat16_gpu_identity_i32", 256, 32)
 GPU_IDENTITY_I64 = Function("bias_grad_bfloat16_gpu_identity_i64", 256, 64)
 GPU_ACROSS_I32 = Function("bias_grad_bfloat16_gpu_across_i32", 256, 32)
@@ -81,7 +79,7 @@ def plan(call):
                 CPU_IDENTITY_I32 if narrow else CPU_IDENTITY_I64,
                 ceil_div(tasks, tasks_per_item),
                 (OUT,),
-                (tasks_per_item, tasks),
+                (tasks, tasks_per_item),
             )
             return
 
@@ -92,88 +90,88 @@ def plan(call):
             call.variant = "few_i32" if narrow else "few_i64"
             chunks = ceil_div(width, 1024)
             tasks = chunks
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16), ceil_div(16384, max(min(width, 1024) * inputs, 1)))
-            )
-            x_run_stride = features_
+            worthwhile_tasks = ceil_div(16384, max(min(width, 1024) * inputs, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             streaming = outputs * 2 >= 8388608
+            x_run_stride = features_
             call.launch(
                 CPU_FEW_I32 if narrow else CPU_FEW_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, OUT),
-                (tasks_per_item, tasks, width, x_run_stride, inputs, streaming),
+                (inputs, streaming, tasks, tasks_per_item, x_run_stride),
             )
             return
 
         # Vectors run across neighbouring outputs.
         if width >= 8:
             largest_tensor = max(rows_ * features_, features_)
-            columns = (
-                max(min(4096 if inputs * width >= 2097152 and inputs >= 256
-                        else ceil_div(ceil_div(width, units), 16) * 16, 4096), 256)
-            )
+            core_columns = ceil_div(ceil_div(width, units), 16) * 16
+            fair_columns = 4096 if inputs * width >= 2097152 and inputs >= 256 else core_columns
+            columns = max(min(fair_columns, 4096), 256)
             tiles = ceil_div(width, columns)
-            parts = max(min(ceil_div(units * 4, tiles), inputs * columns // 262144), 1)
+            wanted_parts = ceil_div(units * 4, tiles)
+            parts = max(min(wanted_parts, inputs * columns // 262144), 1)
             part_size = ceil_div(ceil_div(inputs, parts), 32) * 32
             partials = parts * outputs if parts > 1 else 0
             narrow = (
                 max(largest_tensor, max(inputs + part_size, outputs) + 4096,
-                        max(inputs, outputs) + 4096, partials) <= narrow_limit
+                        partials) <= narrow_limit
             )
             call.variant = "across_i32" if narrow else "across_i64"
             part_total_array = call.scratch(partials, 4)
             part_carry_array = call.scratch(partials, 4)
             tasks = tiles * parts
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16), ceil_div(16384, max(inputs // parts * columns, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(inputs // parts * columns, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             x_run_stride = features_
             call.launch(
                 CPU_ACROSS_I32 if narrow else CPU_ACROSS_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, part_total_array, part_carry_array, OUT),
-                (tasks_per_item, tasks, tiles, columns, width, part_size, inputs, x_run_stride,
-                        parts, outputs),
+                (columns, inputs, part_size, parts, tasks, tasks_per_item, tiles, x_run_stride),
             )
             tasks2 = outputs
-            tasks_per_item2 = max(ceil_div(tasks2, units * 16), ceil_div(16384, max(parts * 8, 1)))
+            worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks2)
             call.launch(
                 CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
                 0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
                 (part_total_array, part_carry_array, OUT),
-                (tasks_per_item2, tasks2, parts, outputs),
+                (parts, tasks2, tasks_per_item2),
             )
             return
 
         # Vectors run along each output's inputs.
         largest_tensor = max(rows_ * features_, features_)
+        wanted_parts = ceil_div(units * 4, outputs)
         cached_parts = ceil_div(inputs, 16384)
-        parts = max(min(ceil_div(units * 4, outputs), inputs // 262144), cached_parts)
+        parts = max(min(wanted_parts, inputs // 262144), cached_parts)
         part_size = ceil_div(ceil_div(inputs, parts), 32) * 32
         partials = parts * outputs if parts > 1 else 0
         narrow = (
-            max(largest_tensor, max(inputs + part_size, outputs) + 4096,
-                    max(inputs, outputs) + 4096, partials) <= narrow_limit
+            max(largest_tensor, max(inputs + part_size, outputs) + 4096, partials) <= narrow_limit
         )
         call.variant = "along_i32" if narrow else "along_i64"
         part_total_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
         tasks = outputs * parts
-        tasks_per_item = max(ceil_div(tasks, units * 16), ceil_div(16384, max(inputs // parts, 1)))
+        worthwhile_tasks = ceil_div(16384, max(inputs // parts, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         x_run_stride = features_
         call.launch(
             CPU_ALONG_I32 if narrow else CPU_ALONG_I64,
             ceil_div(tasks, tasks_per_item),
             (X, part_total_array, part_carry_array, OUT),
-            (tasks_per_item, tasks, width, part_size, inputs, x_run_stride, parts, outputs),
+            (inputs, part_size, parts, tasks, tasks_per_item, x_run_stride),
         )
         tasks2 = outputs
-        tasks_per_item2 = max(ceil_div(tasks2, units * 16), ceil_div(16384, max(parts * 8, 1)))
+        worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
+        tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks2)
         call.launch(
-            CPU_ALONG_MERGE_I32 if narrow else CPU_ALONG_MERGE_I64,
+            CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
             0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
             (part_total_array, part_carry_array, OUT),
-            (tasks_per_item2, tasks2, parts, outputs),
+            (parts, tasks2, tasks_per_item2),
         )
         return
 
@@ -204,34 +202,29 @@ def plan(call):
         largest_tensor = max(rows_ * features_, features_)
         packs = run
         loads = packs
-        team = (
-            min(power_of_two(ceil_log2(ceil_div(loads, 16))),
-                    32 // min(power_of_two(ceil_log2(outputs)), 32))
-        )
-        parts = (
-            max(min(ceil_div(units * 8, ceil_div(outputs, 32 // team)), loads // (team * 16),
-                    1024), 1)
-        )
-        abreast = 32 // team
-        tiles = ceil_div(outputs, abreast)
-        groups = min(tiles * parts, units * 32)
-        team2 = (
-            min(power_of_two(ceil_log2(ceil_div(parts, 4))),
-                    32 // min(power_of_two(ceil_log2(outputs)), 32))
-        )
-        abreast2 = 32 // team2
-        tiles2 = ceil_div(outputs, abreast2)
-        groups2 = min(tiles2, units * 32)
+        steps = ceil_div(loads, 16)
+        group_width = min(power_of_two(ceil_log2(outputs)), 32)
+        team_size = min(power_of_two(ceil_log2(steps)), 32 // group_width)
+        tile_outputs = 32 // team_size
+        tiles = ceil_div(outputs, tile_outputs)
+        most_parts = min(loads // (team_size * 16), 1024)
+        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        tasks = tiles * parts
+        groups = min(tasks, units * 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
+        tile_outputs2 = 32 // team_size2
+        tiles2 = ceil_div(outputs, tile_outputs2)
+        tasks2 = tiles2
+        groups2 = min(tasks2, units * 32)
         partials = parts * outputs if parts > 1 else 0
         narrow = (
-            max(largest_tensor, inputs + parts * team * 64, outputs + groups * 32,
-                    inputs + parts * team2 * 64, outputs + groups2 * 32, partials) <= narrow_limit
+            max(largest_tensor, inputs + parts * team_size * 64, outputs + groups * 32,
+                    inputs + parts * team_size2 * 64, outputs + groups2 * 32,
+                    partials) <= narrow_limit
         )
         call.variant = "across_i32" if narrow else "across_i64"
         part_total_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
-        tasks = tiles * parts
-        x_run_stride = features_
         if narrow:
             tiles_magic = reciprocal(tiles)
             tiles_shift = ceil_log2(tiles)
@@ -239,22 +232,21 @@ def plan(call):
                 FALLBACK_ACROSS_I32,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (abreast, tasks, groups, tiles_magic, tiles_shift, tiles, outputs, team, loads,
-                        parts, x_run_stride),
+                (groups, loads, outputs, parts, tasks, team_size, tile_outputs, tiles, tiles_magic,
+                        tiles_shift),
             )
         else:
             call.launch(
                 FALLBACK_ACROSS_I64,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (abreast, tasks, groups, tiles, outputs, team, loads, parts, x_run_stride),
+                (groups, loads, outputs, parts, tasks, team_size, tile_outputs, tiles),
             )
-        tasks2 = tiles2
         call.launch(
             FALLBACK_MERGE_I32 if narrow else FALLBACK_MERGE_I64,
             0 if parts == 1 else groups2,
             (part_total_array, part_carry_array, OUT),
-            (abreast2, tasks2, groups2, outputs, parts, team2),
+            (groups2, outputs, parts, tasks2, team_size2, tile_outputs2),
         )
         return
 
@@ -284,33 +276,28 @@ def plan(call):
     largest_tensor = max(rows_ * features_, features_)
     packs = run
     loads = packs
-    team = (
-        min(power_of_two(ceil_log2(ceil_div(loads, 16))),
-                256 // min(power_of_two(ceil_log2(outputs)), 32))
-    )
-    parts = (
-        max(min(ceil_div(units * 8, ceil_div(outputs, 256 // team)), loads // (team * 16), 1024), 1)
-    )
-    abreast = 256 // team
-    tiles = ceil_div(outputs, abreast)
-    groups = min(tiles * parts, units * 32)
-    team2 = (
-        min(power_of_two(ceil_log2(ceil_div(parts, 4))),
-                256 // min(power_of_two(ceil_log2(outputs)), 32))
-    )
-    abreast2 = 256 // team2
-    tiles2 = ceil_div(outputs, abreast2)
-    groups2 = min(tiles2, units * 32)
+    steps = ceil_div(loads, 16)
+    group_width = min(power_of_two(ceil_log2(outputs)), 32)
+    team_size = min(power_of_two(ceil_log2(steps)), 256 // group_width)
+    tile_outputs = 256 // team_size
+    tiles = ceil_div(outputs, tile_outputs)
+    most_parts = min(loads // (team_size * 16), 1024)
+    parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+    tasks = tiles * parts
+    groups = min(tasks, units * 32)
+    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+    tile_outputs2 = 256 // team_size2
+    tiles2 = ceil_div(outputs, tile_outputs2)
+    tasks2 = tiles2
+    groups2 = min(tasks2, units * 32)
     partials = parts * outputs if parts > 1 else 0
     narrow = (
-        max(largest_tensor, inputs + parts * team * 64, outputs + groups * 256,
-                inputs + parts * team2 * 64, outputs + groups2 * 256, partials) <= narrow_limit
+        max(largest_tensor, inputs + parts * team_size * 64, outputs + groups * 256,
+                inputs + parts * team_size2 * 64, outputs + groups2 * 256, partials) <= narrow_limit
     )
     call.variant = "across_i32" if narrow else "across_i64"
     part_total_array = call.scratch(partials, 4)
     part_carry_array = call.scratch(partials, 4)
-    tasks = tiles * parts
-    x_run_stride = features_
     if narrow:
         tiles_magic = reciprocal(tiles)
         tiles_shift = ceil_log2(tiles)
@@ -318,22 +305,21 @@ def plan(call):
             GPU_ACROSS_I32,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (abreast, tasks, groups, tiles_magic, tiles_shift, tiles, outputs, team, loads, parts,
-                    x_run_stride),
+            (groups, loads, outputs, parts, tasks, team_size, tile_outputs, tiles, tiles_magic,
+                    tiles_shift),
         )
     else:
         call.launch(
             GPU_ACROSS_I64,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (abreast, tasks, groups, tiles, outputs, team, loads, parts, x_run_stride),
+            (groups, loads, outputs, parts, tasks, team_size, tile_outputs, tiles),
         )
-    tasks2 = tiles2
     call.launch(
         GPU_MERGE_I32 if narrow else GPU_MERGE_I64,
         0 if parts == 1 else groups2,
         (part_total_array, part_carry_array, OUT),
-        (abreast2, tasks2, groups2, outputs, parts, team2),
+        (groups2, outputs, parts, tasks2, team_size2, tile_outputs2),
     )
 
 

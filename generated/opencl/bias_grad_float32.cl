@@ -12,18 +12,20 @@
 typedef struct {
     float total;
     float carry;
-} partial;
+} partial_f32;
 
-static inline partial no_inputs(void)
+static inline partial_f32 no_inputs_f32(void)
 {
-    const partial none = {0.0f, 0.0f};
+    partial_f32 none;
+    none.total = 0.0f;
+    none.carry = 0.0f;
     return none;
 }
 
 typedef struct {
     float8 total;
     float8 carry;
-} partial_x8;
+} partial_f32x8;
 
 // Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
 // Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
@@ -46,7 +48,7 @@ static inline void stream_private_f32(__global float *restrict to,
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
         STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -62,15 +64,17 @@ static inline void copy_private_f32(__global float *restrict to,
     }
 }
 
-static inline partial_x8 no_inputs_x8(void)
+static inline partial_f32x8 no_inputs_f32x8(void)
 {
-    const partial_x8 none = {(float8)(0.0f), (float8)(0.0f)};
+    partial_f32x8 none;
+    none.total = (float8)(0.0f);
+    none.carry = (float8)(0.0f);
     return none;
 }
 
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
 // a long sum does not stall.
-static inline void add_exactly_f32_x8(float8 *total, float8 *carry, const float8 other,
+static inline void add_exactly_f32x8(float8 *total, float8 *carry, const float8 other,
         const float8 other_carry)
 {
     const float8 sum = *total + other;
@@ -82,9 +86,9 @@ static inline void add_exactly_f32_x8(float8 *total, float8 *carry, const float8
     *carry = rest - (*total - sum);
 }
 
-static inline partial_x8 merge_x8(partial_x8 a, const partial_x8 b)
+static inline partial_f32x8 merge_f32x8(partial_f32x8 a, const partial_f32x8 b)
 {
-    add_exactly_f32_x8(&a.total, &a.carry, b.total, b.carry);
+    add_exactly_f32x8(&a.total, &a.carry, b.total, b.carry);
     return a;
 }
 
@@ -102,45 +106,37 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
     *carry = rest - (*total - sum);
 }
 
-static inline partial merge(partial a, const partial b)
+static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
     add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
     return a;
 }
 
-static inline float8 load_strided_global_f32_x8(__global const float *from, const size_t stride)
+static inline float8 load_strided_global_f32x8(__global const float *from, const size_t stride)
 {
     return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
             from[stride * 5], from[stride * 6], from[stride * 7]);
 }
 
-static inline float fold_add_f32_x2(const float2 lanes)
+static inline float fold_lanes_add_f32_8(const float8 all8)
 {
-    return lanes.lo + lanes.hi;
-}
-
-static inline float fold_add_f32_x4(const float4 lanes)
-{
-    return fold_add_f32_x2(lanes.lo + lanes.hi);
-}
-
-static inline float fold_add_f32_x8(const float8 lanes)
-{
-    return fold_add_f32_x4(lanes.lo + lanes.hi);
+    const float4 all4 = all8.lo + all8.hi;
+    const float2 all2 = all4.lo + all4.hi;
+    return all2.lo + all2.hi;
 }
 
 // Writes the result over no inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void bias_grad_float32_cpu_identity_i32(
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks)
+    const int tasks, const int tasks_per_item)
 {
     out += out_start;
 
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const partial state = no_inputs();
+        const partial_f32 state = no_inputs_f32();
         out[task] = state.total;
     }
 }
@@ -149,14 +145,14 @@ void bias_grad_float32_cpu_identity_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void bias_grad_float32_cpu_identity_i64(
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks)
+    const long tasks, const long tasks_per_item)
 {
     out += out_start;
 
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const partial state = no_inputs();
+        const partial_f32 state = no_inputs_f32();
         out[task] = state.total;
     }
 }
@@ -166,8 +162,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void bias_grad_float32_cpu_few_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int width, const int x_run_stride,
-    const int inputs, const int streaming)
+    const int inputs, const int streaming, const int tasks, const int tasks_per_item,
+    const int x_run_stride)
 {
     x += x_start;
     out += out_start;
@@ -175,18 +171,18 @@ void bias_grad_float32_cpu_few_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
+        float staged[8 + 1024];  // with room in front for an overlapping vector
         const int left = task * 1024;
-        const int size = min(width - left, 1024);
-        float staged[1032];  // with room in front for an overlapping vector
+        const int size = min(x_run_stride - left, 1024);
         #pragma unroll 4
-        for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-            const int column = min(left + vector * 8, width - 8);
+        for (int j = 0; j < (size + 7) / 8; ++j) {
             float8 total = (float8)(0.0f);
+            const int column = min(left + j * 8, x_run_stride - 8);
             for (int n = 0; n < inputs; ++n) {
                 const float8 value = vload8(0, &x[column + n * x_run_stride]);
                 total += value;
             }
-            const partial_x8 summary = {total, (float8)(0.0f)};
+            const partial_f32x8 summary = {total, (float8)(0.0f)};
             vstore8(summary.total, 0, &staged[column - left + 8]);
         }
         if (streaming) {
@@ -202,8 +198,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void bias_grad_float32_cpu_few_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long width, const long x_run_stride,
-    const long inputs, const long streaming)
+    const long inputs, const long streaming, const long tasks, const long tasks_per_item,
+    const long x_run_stride)
 {
     x += x_start;
     out += out_start;
@@ -211,18 +207,18 @@ void bias_grad_float32_cpu_few_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
+        float staged[8 + 1024];  // with room in front for an overlapping vector
         const long left = task * 1024;
-        const long size = min(width - left, 1024L);
-        float staged[1032];  // with room in front for an overlapping vector
+        const long size = min(x_run_stride - left, 1024L);
         #pragma unroll 4
-        for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-            const long column = min(left + vector * 8, width - 8);
+        for (long j = 0; j < (size + 7) / 8; ++j) {
             float8 total = (float8)(0.0f);
+            const long column = min(left + j * 8, x_run_stride - 8);
             for (long n = 0; n < inputs; ++n) {
                 const float8 value = vload8(0, &x[column + n * x_run_stride]);
                 total += value;
             }
-            const partial_x8 summary = {total, (float8)(0.0f)};
+            const partial_f32x8 summary = {total, (float8)(0.0f)};
             vstore8(summary.total, 0, &staged[column - left + 8]);
         }
         if (streaming) {
@@ -240,64 +236,63 @@ void bias_grad_float32_cpu_across_i32(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int tiles, const int columns, const int width,
-    const int part_size, const int inputs, const int x_run_stride, const int parts,
-    const int outputs)
+    const int columns, const int inputs, const int part_size, const int parts, const int tasks,
+    const int tasks_per_item, const int tiles, const int x_run_stride)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    partial_x8 states[512];
+    partial_f32x8 states[512];  // one for each vector of the widest tile
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int part = task / tiles;
         const int tile = task - part * tiles;
         const int left = tile * columns;
-        const int size = min(width - left, columns);
+        const int size = min(x_run_stride - left, columns);
+        for (int j = 0; j < (size + 7) / 8; ++j) {
+            states[j] = no_inputs_f32x8();
+        }
         const int begin = part * part_size;
         const int end = min(begin + part_size, inputs);
-        for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-            states[vector] = no_inputs_x8();
-        }
-        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         const int apart = max(end - begin, 0) / 8;
+        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         for (int first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
-            for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-                const int column = min(left + vector * 8, width - 8);
+            for (int j = 0; j < (size + 7) / 8; ++j) {
                 float8 total = (float8)(0.0f);
+                const int column = min(left + j * 8, x_run_stride - 8);
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     const float8 value = vload8(0, &x[column + (first + n * apart) * x_run_stride]);
                     total += value;
                 }
-                const partial_x8 summary = {total, (float8)(0.0f)};
-                states[vector] = merge_x8(states[vector], summary);
+                const partial_f32x8 summary = {total, (float8)(0.0f)};
+                states[j] = merge_f32x8(states[j], summary);
             }
         }
-        const int first = begin + apart * 8;
-        if (first < end) {
-            for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-                const int column = min(left + vector * 8, width - 8);
+        const int rest = begin + apart * 8;
+        if (rest < end) {
+            for (int j = 0; j < (size + 7) / 8; ++j) {
                 float8 total = (float8)(0.0f);
-                for (int n = 0; n < end - first; ++n) {
-                    const float8 value = vload8(0, &x[column + (first + n) * x_run_stride]);
+                const int column = min(left + j * 8, x_run_stride - 8);
+                for (int n = 0; n < end - rest; ++n) {
+                    const float8 value = vload8(0, &x[column + (rest + n) * x_run_stride]);
                     total += value;
                 }
-                const partial_x8 summary = {total, (float8)(0.0f)};
-                states[vector] = merge_x8(states[vector], summary);
+                const partial_f32x8 summary = {total, (float8)(0.0f)};
+                states[j] = merge_f32x8(states[j], summary);
             }
         }
-        for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-            const int column = min(left + vector * 8, width - 8);
+        for (int j = 0; j < (size + 7) / 8; ++j) {
+            const int column = min(left + j * 8, x_run_stride - 8);
             if (parts == 1) {
-                vstore8(states[vector].total, 0, &out[column]);
+                vstore8(states[j].total, 0, &out[column]);
             } else {
-                vstore8(states[vector].total, 0, &part_total[part * outputs + column]);
-                vstore8(states[vector].carry, 0, &part_carry[part * outputs + column]);
+                vstore8(states[j].total, 0, &part_total[part * x_run_stride + column]);
+                vstore8(states[j].carry, 0, &part_carry[part * x_run_stride + column]);
             }
         }
     }
@@ -309,7 +304,7 @@ void bias_grad_float32_cpu_across_merge_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int parts, const int outputs)
+    const int parts, const int tasks, const int tasks_per_item)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
@@ -318,11 +313,11 @@ void bias_grad_float32_cpu_across_merge_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (int part = 0; part < parts; ++part) {
-            const partial summary = {part_total[part * outputs + task],
-                    part_carry[part * outputs + task]};
-            state = merge(state, summary);
+        partial_f32 state = no_inputs_f32();
+        for (int n = 0; n < parts; ++n) {
+            const partial_f32 summary = {part_total[n * tasks + task],
+                    part_carry[n * tasks + task]};
+            state = merge_f32(state, summary);
         }
         out[task] = state.total;
     }
@@ -335,64 +330,63 @@ void bias_grad_float32_cpu_across_i64(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long tiles, const long columns,
-    const long width, const long part_size, const long inputs, const long x_run_stride,
-    const long parts, const long outputs)
+    const long columns, const long inputs, const long part_size, const long parts, const long tasks,
+    const long tasks_per_item, const long tiles, const long x_run_stride)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    partial_x8 states[512];
+    partial_f32x8 states[512];  // one for each vector of the widest tile
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long part = task / tiles;
         const long tile = task - part * tiles;
         const long left = tile * columns;
-        const long size = min(width - left, columns);
+        const long size = min(x_run_stride - left, columns);
+        for (long j = 0; j < (size + 7) / 8; ++j) {
+            states[j] = no_inputs_f32x8();
+        }
         const long begin = part * part_size;
         const long end = min(begin + part_size, inputs);
-        for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-            states[vector] = no_inputs_x8();
-        }
-        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         const long apart = max(end - begin, 0L) / 8;
+        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         for (long first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
-            for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-                const long column = min(left + vector * 8, width - 8);
+            for (long j = 0; j < (size + 7) / 8; ++j) {
                 float8 total = (float8)(0.0f);
+                const long column = min(left + j * 8, x_run_stride - 8);
                 #pragma unroll
                 for (long n = 0; n < 8; ++n) {
                     const float8 value = vload8(0, &x[column + (first + n * apart) * x_run_stride]);
                     total += value;
                 }
-                const partial_x8 summary = {total, (float8)(0.0f)};
-                states[vector] = merge_x8(states[vector], summary);
+                const partial_f32x8 summary = {total, (float8)(0.0f)};
+                states[j] = merge_f32x8(states[j], summary);
             }
         }
-        const long first = begin + apart * 8;
-        if (first < end) {
-            for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-                const long column = min(left + vector * 8, width - 8);
+        const long rest = begin + apart * 8;
+        if (rest < end) {
+            for (long j = 0; j < (size + 7) / 8; ++j) {
                 float8 total = (float8)(0.0f);
-                for (long n = 0; n < end - first; ++n) {
-                    const float8 value = vload8(0, &x[column + (first + n) * x_run_stride]);
+                const long column = min(left + j * 8, x_run_stride - 8);
+                for (long n = 0; n < end - rest; ++n) {
+                    const float8 value = vload8(0, &x[column + (rest + n) * x_run_stride]);
                     total += value;
                 }
-                const partial_x8 summary = {total, (float8)(0.0f)};
-                states[vector] = merge_x8(states[vector], summary);
+                const partial_f32x8 summary = {total, (float8)(0.0f)};
+                states[j] = merge_f32x8(states[j], summary);
             }
         }
-        for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-            const long column = min(left + vector * 8, width - 8);
+        for (long j = 0; j < (size + 7) / 8; ++j) {
+            const long column = min(left + j * 8, x_run_stride - 8);
             if (parts == 1) {
-                vstore8(states[vector].total, 0, &out[column]);
+                vstore8(states[j].total, 0, &out[column]);
             } else {
-                vstore8(states[vector].total, 0, &part_total[part * outputs + column]);
-                vstore8(states[vector].carry, 0, &part_carry[part * outputs + column]);
+                vstore8(states[j].total, 0, &part_total[part * x_run_stride + column]);
+                vstore8(states[j].carry, 0, &part_carry[part * x_run_stride + column]);
             }
         }
     }
@@ -404,7 +398,7 @@ void bias_grad_float32_cpu_across_merge_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long parts, const long outputs)
+    const long parts, const long tasks, const long tasks_per_item)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
@@ -413,11 +407,11 @@ void bias_grad_float32_cpu_across_merge_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (long part = 0; part < parts; ++part) {
-            const partial summary = {part_total[part * outputs + task],
-                    part_carry[part * outputs + task]};
-            state = merge(state, summary);
+        partial_f32 state = no_inputs_f32();
+        for (long n = 0; n < parts; ++n) {
+            const partial_f32 summary = {part_total[n * tasks + task],
+                    part_carry[n * tasks + task]};
+            state = merge_f32(state, summary);
         }
         out[task] = state.total;
     }
@@ -430,8 +424,8 @@ void bias_grad_float32_cpu_along_i32(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int width, const int part_size,
-    const int inputs, const int x_run_stride, const int parts, const int outputs)
+    const int inputs, const int part_size, const int parts, const int tasks,
+    const int tasks_per_item, const int x_run_stride)
 {
     x += x_start;
     part_total += part_total_start;
@@ -441,82 +435,54 @@ void bias_grad_float32_cpu_along_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int part = task / width;
-        const int width_at = task - part * width;
+        partial_f32 state = no_inputs_f32();
+        const int part = task / x_run_stride;
         const int begin = part * part_size;
         const int end = min(begin + part_size, inputs);
-        partial state = no_inputs();
-        for (int first = begin, count; first < end; first += count) {
+        const int width_at = task - part * x_run_stride;
+        for (int next = begin; next < end;) {
+            const int first = next;
+            const int count = min(end - first, 1024);
+            next += count;
+            int n = 0;
+            float8 total_chains[4];
+            #pragma unroll
+            for (int way = 0; way < 4; ++way) {
+                total_chains[way] = (float8)(0.0f);
+            }
             const int source = width_at + first * x_run_stride;
-            count = min(end - first, 1024);
-            int total_at = 0;
-            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
-            for (; total_at + 32 <= count; total_at += 32) {
-                const float8 value =
-                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
-                        x_run_stride);
-                total0 += value;
-                const float8 value1 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 8) * x_run_stride],
-                        x_run_stride);
-                total1 += value1;
-                const float8 value2 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 16) * x_run_stride],
-                        x_run_stride);
-                total2 += value2;
-                const float8 value3 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 24) * x_run_stride],
-                        x_run_stride);
-                total3 += value3;
+            for (; n + 32 <= count; n += 32) {
+                #pragma unroll
+                for (int way = 0; way < 4; ++way) {
+                    const float8 value =
+                            load_strided_global_f32x8(&x[source + (n + way * 8) * x_run_stride],
+                            x_run_stride);
+                    total_chains[way] += value;
+                }
             }
-            total0 += total1;
-            total0 += total2;
-            total0 += total3;
-            for (; total_at + 8 <= count; total_at += 8) {
-                const float8 value =
-                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
-                        x_run_stride);
-                total0 += value;
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                total_chains[0] += total_chains[way];
             }
-            float total = fold_add_f32_x8(total0);
-            for (; total_at < count; ++total_at) {
-                const float value = x[source + total_at * x_run_stride];
+            for (; n + 8 <= count; n += 8) {
+                const float8 value =
+                        load_strided_global_f32x8(&x[source + n * x_run_stride], x_run_stride);
+                total_chains[0] += value;
+            }
+            float total = fold_lanes_add_f32_8(total_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n * x_run_stride];
                 total += value;
             }
-            const partial summary = {total, 0.0f};
-            state = merge(state, summary);
+            const partial_f32 summary = {total, 0.0f};
+            state = merge_f32(state, summary);
         }
         if (parts == 1) {
             out[width_at] = state.total;
         } else {
-            part_total[part * outputs + width_at] = state.total;
-            part_carry[part * outputs + width_at] = state.carry;
+            part_total[part * x_run_stride + width_at] = state.total;
+            part_carry[part * x_run_stride + width_at] = state.carry;
         }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_float32_cpu_along_merge_i32(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int parts, const int outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (int part = 0; part < parts; ++part) {
-            const partial summary = {part_total[part * outputs + task],
-                    part_carry[part * outputs + task]};
-            state = merge(state, summary);
-        }
-        out[task] = state.total;
     }
 }
 
@@ -527,8 +493,8 @@ void bias_grad_float32_cpu_along_i64(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long width, const long part_size,
-    const long inputs, const long x_run_stride, const long parts, const long outputs)
+    const long inputs, const long part_size, const long parts, const long tasks,
+    const long tasks_per_item, const long x_run_stride)
 {
     x += x_start;
     part_total += part_total_start;
@@ -538,82 +504,54 @@ void bias_grad_float32_cpu_along_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long part = task / width;
-        const long width_at = task - part * width;
+        partial_f32 state = no_inputs_f32();
+        const long part = task / x_run_stride;
         const long begin = part * part_size;
         const long end = min(begin + part_size, inputs);
-        partial state = no_inputs();
-        for (long first = begin, count; first < end; first += count) {
+        const long width_at = task - part * x_run_stride;
+        for (long next = begin; next < end;) {
+            const long first = next;
+            const long count = min(end - first, 1024L);
+            next += count;
+            long n = 0;
+            float8 total_chains[4];
+            #pragma unroll
+            for (long way = 0; way < 4; ++way) {
+                total_chains[way] = (float8)(0.0f);
+            }
             const long source = width_at + first * x_run_stride;
-            count = min(end - first, 1024L);
-            long total_at = 0;
-            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
-            for (; total_at + 32 <= count; total_at += 32) {
-                const float8 value =
-                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
-                        x_run_stride);
-                total0 += value;
-                const float8 value1 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 8) * x_run_stride],
-                        x_run_stride);
-                total1 += value1;
-                const float8 value2 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 16) * x_run_stride],
-                        x_run_stride);
-                total2 += value2;
-                const float8 value3 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 24) * x_run_stride],
-                        x_run_stride);
-                total3 += value3;
+            for (; n + 32 <= count; n += 32) {
+                #pragma unroll
+                for (long way = 0; way < 4; ++way) {
+                    const float8 value =
+                            load_strided_global_f32x8(&x[source + (n + way * 8) * x_run_stride],
+                            x_run_stride);
+                    total_chains[way] += value;
+                }
             }
-            total0 += total1;
-            total0 += total2;
-            total0 += total3;
-            for (; total_at + 8 <= count; total_at += 8) {
-                const float8 value =
-                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
-                        x_run_stride);
-                total0 += value;
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                total_chains[0] += total_chains[way];
             }
-            float total = fold_add_f32_x8(total0);
-            for (; total_at < count; ++total_at) {
-                const float value = x[source + total_at * x_run_stride];
+            for (; n + 8 <= count; n += 8) {
+                const float8 value =
+                        load_strided_global_f32x8(&x[source + n * x_run_stride], x_run_stride);
+                total_chains[0] += value;
+            }
+            float total = fold_lanes_add_f32_8(total_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n * x_run_stride];
                 total += value;
             }
-            const partial summary = {total, 0.0f};
-            state = merge(state, summary);
+            const partial_f32 summary = {total, 0.0f};
+            state = merge_f32(state, summary);
         }
         if (parts == 1) {
             out[width_at] = state.total;
         } else {
-            part_total[part * outputs + width_at] = state.total;
-            part_carry[part * outputs + width_at] = state.carry;
+            part_total[part * x_run_stride + width_at] = state.total;
+            part_carry[part * x_run_stride + width_at] = state.carry;
         }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void bias_grad_float32_cpu_along_merge_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long parts, const long outputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (long part = 0; part < parts; ++part) {
-            const partial summary = {part_total[part * outputs + task],
-                    part_carry[part * outputs + task]};
-            state = merge(state, summary);
-        }
-        out[task] = state.total;
     }
 }
 
@@ -622,18 +560,14 @@ void bias_grad_float32_cpu_along_merge_i64(
 typedef struct {
     float total;
     float carry;
-} partial;
+} partial_f32;
 
-static inline partial no_inputs(void)
+static inline partial_f32 no_inputs_f32(void)
 {
-    const partial none = {0.0f, 0.0f};
+    partial_f32 none;
+    none.total = 0.0f;
+    none.carry = 0.0f;
     return none;
-}
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
@@ -650,10 +584,16 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
     *carry = rest - (*total - sum);
 }
 
-static inline partial merge(partial a, const partial b)
+static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
     add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
     return a;
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 #ifndef SCHEDULE_FALLBACK
@@ -668,7 +608,7 @@ void bias_grad_float32_gpu_identity_i32(
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
     if (i < outputs) {
-        const partial state = no_inputs();
+        const partial_f32 state = no_inputs_f32();
         out[i] = state.total;
     }
 }
@@ -683,45 +623,45 @@ void bias_grad_float32_gpu_identity_i64(
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
     if (i < outputs) {
-        const partial state = no_inputs();
+        const partial_f32 state = no_inputs_f32();
         out[i] = state.total;
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void bias_grad_float32_gpu_across_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int tiles_magic,
-    const int tiles_shift, const int tiles, const int outputs, const int team, const int loads,
-    const int parts, const int x_run_stride)
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
+    const int tiles_shift)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
     for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial state = no_inputs();
+        const int output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[4];
                 bool present[4] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
-                        values[n] = x[output + load * x_run_stride];
+                        values[n] = x[output + load * outputs];
                         present[n] = true;
                     }
                 }
@@ -732,15 +672,15 @@ void bias_grad_float32_gpu_across_i32(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -761,32 +701,31 @@ void bias_grad_float32_gpu_merge_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team)
+    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
+    const int tile_outputs)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
     for (int task = get_group_id(0); task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (int n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -796,39 +735,39 @@ void bias_grad_float32_gpu_merge_i32(
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void bias_grad_float32_gpu_across_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long tiles, const long outputs,
-    const long team, const long loads, const long parts, const long x_run_stride)
+    const long groups, const long loads, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs, const long tiles)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
     for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const long part = task / tiles;
         const long tile = task - part * tiles;
-        const long output = tile * abreast + seat;
-        partial state = no_inputs();
+        const long output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[4];
                 bool present[4] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team;
+                    const long load = first + n * team_size;
                     if (load < loads) {
-                        values[n] = x[output + load * x_run_stride];
+                        values[n] = x[output + load * outputs];
                         present[n] = true;
                     }
                 }
@@ -839,15 +778,15 @@ void bias_grad_float32_gpu_across_i64(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -868,32 +807,31 @@ void bias_grad_float32_gpu_merge_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long outputs, const long parts,
-    const long team)
+    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
+    const long tile_outputs)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
     for (long task = get_group_id(0); task < tasks; task += groups) {
-        const long output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const long output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (long n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -915,7 +853,7 @@ void bias_grad_float32_fallback_identity_i32(
 
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
     if (i < outputs) {
-        const partial state = no_inputs();
+        const partial_f32 state = no_inputs_f32();
         out[i] = state.total;
     }
 }
@@ -930,45 +868,45 @@ void bias_grad_float32_fallback_identity_i64(
 
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
     if (i < outputs) {
-        const partial state = no_inputs();
+        const partial_f32 state = no_inputs_f32();
         out[i] = state.total;
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void bias_grad_float32_fallback_across_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int tiles_magic,
-    const int tiles_shift, const int tiles, const int outputs, const int team, const int loads,
-    const int parts, const int x_run_stride)
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
+    const int tiles_shift)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[32];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __local partial_f32 states[32];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
     for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial state = no_inputs();
+        const int output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[4];
                 bool present[4] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
-                        values[n] = x[output + load * x_run_stride];
+                        values[n] = x[output + load * outputs];
                         present[n] = true;
                     }
                 }
@@ -979,15 +917,15 @@ void bias_grad_float32_fallback_across_i32(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -1008,32 +946,31 @@ void bias_grad_float32_fallback_merge_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team)
+    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
+    const int tile_outputs)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[32];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __local partial_f32 states[32];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
     for (int task = get_group_id(0); task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (int n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -1043,39 +980,39 @@ void bias_grad_float32_fallback_merge_i32(
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void bias_grad_float32_fallback_across_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long tiles, const long outputs,
-    const long team, const long loads, const long parts, const long x_run_stride)
+    const long groups, const long loads, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs, const long tiles)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[32];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
+    __local partial_f32 states[32];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
     for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const long part = task / tiles;
         const long tile = task - part * tiles;
-        const long output = tile * abreast + seat;
-        partial state = no_inputs();
+        const long output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[4];
                 bool present[4] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team;
+                    const long load = first + n * team_size;
                     if (load < loads) {
-                        values[n] = x[output + load * x_run_stride];
+                        values[n] = x[output + load * outputs];
                         present[n] = true;
                     }
                 }
@@ -1086,15 +1023,15 @@ void bias_grad_float32_fallback_across_i64(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -1115,32 +1052,31 @@ void bias_grad_float32_fallback_merge_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long outputs, const long parts,
-    const long team)
+    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
+    const long tile_outputs)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[32];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
+    __local partial_f32 states[32];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
     for (long task = get_group_id(0); task < tasks; task += groups) {
-        const long output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const long output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (long n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }

@@ -12,18 +12,23 @@
 typedef struct {
     float mean;
     float mean_carry;
-    float total;
+    float squares;
     float carry;
     int count;
-} partial_i32;
+} partial_i32_f32;
 
-static inline partial_i32 no_inputs_i32(void)
+static inline partial_i32_f32 no_inputs_i32_f32(void)
 {
-    const partial_i32 none = {0.0f, 0.0f, 0.0f, 0.0f, 0};
+    partial_i32_f32 none;
+    none.mean = 0.0f;
+    none.mean_carry = 0.0f;
+    none.squares = 0.0f;
+    none.carry = 0.0f;
+    none.count = 0;
     return none;
 }
 
-static inline float average_i32(const float total, const long count)
+static inline float average_f32(const float total, const long count)
 {
     return total / (float)count;
 }
@@ -31,23 +36,23 @@ static inline float average_i32(const float total, const long count)
 typedef struct {
     float mean;
     float mean_carry;
-    float total;
+    float squares;
     float carry;
     long count;
-} partial_i64;
+} partial_i64_f32;
 
-static inline partial_i64 no_inputs_i64(void)
+static inline partial_i64_f32 no_inputs_i64_f32(void)
 {
-    const partial_i64 none = {0.0f, 0.0f, 0.0f, 0.0f, 0L};
+    partial_i64_f32 none;
+    none.mean = 0.0f;
+    none.mean_carry = 0.0f;
+    none.squares = 0.0f;
+    none.carry = 0.0f;
+    none.count = 0L;
     return none;
 }
 
-static inline float average_i64(const float total, const long count)
-{
-    return total / (float)count;
-}
-
-static inline float8 load_strided_global_f32_x8(__global const float *from, const size_t stride)
+static inline float8 load_strided_global_f32x8(__global const float *from, const size_t stride)
 {
     return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
             from[stride * 5], from[stride * 6], from[stride * 7]);
@@ -56,12 +61,12 @@ static inline float8 load_strided_global_f32_x8(__global const float *from, cons
 typedef struct {
     float8 mean;
     float8 mean_carry;
-    float8 total;
+    float8 squares;
     float8 carry;
     int8 count;
-} partial_x8_i32;
+} partial_i32_f32x8;
 
-static inline float8 average_x8_i32(const float8 total, const long count)
+static inline float8 average_f32x8(const float8 total, const long count)
 {
     return total / (float)count;
 }
@@ -87,7 +92,7 @@ static inline void stream_private_f32(__global float *restrict to,
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
         STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -106,26 +111,25 @@ static inline void copy_private_f32(__global float *restrict to,
 typedef struct {
     float8 mean;
     float8 mean_carry;
-    float8 total;
+    float8 squares;
     float8 carry;
     long8 count;
-} partial_x8_i64;
+} partial_i64_f32x8;
 
-static inline float8 average_x8_i64(const float8 total, const long count)
+static inline partial_i32_f32x8 no_inputs_i32_f32x8(void)
 {
-    return total / (float)count;
-}
-
-static inline partial_x8_i32 no_inputs_x8_i32(void)
-{
-    const partial_x8_i32 none = {(float8)(0.0f), (float8)(0.0f), (float8)(0.0f), (float8)(0.0f),
-            (int8)(0)};
+    partial_i32_f32x8 none;
+    none.mean = (float8)(0.0f);
+    none.mean_carry = (float8)(0.0f);
+    none.squares = (float8)(0.0f);
+    none.carry = (float8)(0.0f);
+    none.count = (int8)(0);
     return none;
 }
 
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
 // a long sum does not stall.
-static inline void add_exactly_f32_x8(float8 *total, float8 *carry, const float8 other,
+static inline void add_exactly_f32x8(float8 *total, float8 *carry, const float8 other,
         const float8 other_carry)
 {
     const float8 sum = *total + other;
@@ -137,13 +141,14 @@ static inline void add_exactly_f32_x8(float8 *total, float8 *carry, const float8
     *carry = rest - (*total - sum);
 }
 
-static inline partial_x8_i32 merge_x8_i32(partial_x8_i32 a, const partial_x8_i32 b)
+static inline partial_i32_f32x8 merge_i32_f32x8(partial_i32_f32x8 a, const partial_i32_f32x8 b)
 {
+    const int8 count = max(a.count + b.count, (int8)1);
+    const float8 share = convert_float8(b.count) / convert_float8(count);
     const float8 gap = b.mean - a.mean;
-    const float8 share = convert_float8(b.count) / convert_float8(max(a.count + b.count, (int8)1));
-    const float8 spread = b.total + gap * share * gap * convert_float8(a.count);
-    add_exactly_f32_x8(&a.total, &a.carry, spread, b.carry);
-    add_exactly_f32_x8(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
+    const float8 squares = b.squares + gap * share * gap * convert_float8(a.count);
+    add_exactly_f32x8(&a.squares, &a.carry, squares, b.carry);
+    add_exactly_f32x8(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
 }
@@ -162,41 +167,48 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
     *carry = rest - (*total - sum);
 }
 
-static inline partial_i32 merge_i32(partial_i32 a, const partial_i32 b)
+static inline partial_i32_f32 merge_i32_f32(partial_i32_f32 a, const partial_i32_f32 b)
 {
+    const int count = max(a.count + b.count, (int)1);
+    const float share = (float)b.count / (float)count;
     const float gap = b.mean - a.mean;
-    const float share = (float)b.count / (float)max(a.count + b.count, (int)1);
-    const float spread = b.total + gap * share * gap * (float)a.count;
-    add_exactly_f32(&a.total, &a.carry, spread, b.carry);
+    const float squares = b.squares + gap * share * gap * (float)a.count;
+    add_exactly_f32(&a.squares, &a.carry, squares, b.carry);
     add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
 }
 
-static inline partial_x8_i64 no_inputs_x8_i64(void)
+static inline partial_i64_f32x8 no_inputs_i64_f32x8(void)
 {
-    const partial_x8_i64 none = {(float8)(0.0f), (float8)(0.0f), (float8)(0.0f), (float8)(0.0f),
-            (long8)(0L)};
+    partial_i64_f32x8 none;
+    none.mean = (float8)(0.0f);
+    none.mean_carry = (float8)(0.0f);
+    none.squares = (float8)(0.0f);
+    none.carry = (float8)(0.0f);
+    none.count = (long8)(0L);
     return none;
 }
 
-static inline partial_x8_i64 merge_x8_i64(partial_x8_i64 a, const partial_x8_i64 b)
+static inline partial_i64_f32x8 merge_i64_f32x8(partial_i64_f32x8 a, const partial_i64_f32x8 b)
 {
+    const long8 count = max(a.count + b.count, (long8)1);
+    const float8 share = convert_float8(b.count) / convert_float8(count);
     const float8 gap = b.mean - a.mean;
-    const float8 share = convert_float8(b.count) / convert_float8(max(a.count + b.count, (long8)1));
-    const float8 spread = b.total + gap * share * gap * convert_float8(a.count);
-    add_exactly_f32_x8(&a.total, &a.carry, spread, b.carry);
-    add_exactly_f32_x8(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
+    const float8 squares = b.squares + gap * share * gap * convert_float8(a.count);
+    add_exactly_f32x8(&a.squares, &a.carry, squares, b.carry);
+    add_exactly_f32x8(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
 }
 
-static inline partial_i64 merge_i64(partial_i64 a, const partial_i64 b)
+static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64_f32 b)
 {
+    const long count = max(a.count + b.count, (long)1);
+    const float share = (float)b.count / (float)count;
     const float gap = b.mean - a.mean;
-    const float share = (float)b.count / (float)max(a.count + b.count, (long)1);
-    const float spread = b.total + gap * share * gap * (float)a.count;
-    add_exactly_f32(&a.total, &a.carry, spread, b.carry);
+    const float squares = b.squares + gap * share * gap * (float)a.count;
+    add_exactly_f32(&a.squares, &a.carry, squares, b.carry);
     add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
@@ -209,34 +221,26 @@ static inline void fetch(__global const void *start, const size_t bytes)
     }
 }
 
-static inline float fold_add_f32_x2(const float2 lanes)
+static inline float fold_lanes_add_f32_8(const float8 all8)
 {
-    return lanes.lo + lanes.hi;
-}
-
-static inline float fold_add_f32_x4(const float4 lanes)
-{
-    return fold_add_f32_x2(lanes.lo + lanes.hi);
-}
-
-static inline float fold_add_f32_x8(const float8 lanes)
-{
-    return fold_add_f32_x4(lanes.lo + lanes.hi);
+    const float4 all4 = all8.lo + all8.hi;
+    const float2 all2 = all4.lo + all4.hi;
+    return all2.lo + all2.hi;
 }
 
 // Writes the result over no inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void channel_variance_cpu_identity_i32(
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int inputs)
+    const int inputs, const int tasks, const int tasks_per_item)
 {
     out += out_start;
 
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const partial_i32 state = no_inputs_i32();
-        out[task] = average_i32(state.total, inputs);
+        const partial_i32_f32 state = no_inputs_i32_f32();
+        out[task] = average_f32(state.squares, inputs);
     }
 }
 
@@ -244,15 +248,15 @@ void channel_variance_cpu_identity_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void channel_variance_cpu_identity_i64(
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long inputs)
+    const long inputs, const long tasks, const long tasks_per_item)
 {
     out += out_start;
 
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const partial_i64 state = no_inputs_i64();
-        out[task] = average_i64(state.total, inputs);
+        const partial_i64_f32 state = no_inputs_i64_f32();
+        out[task] = average_f32(state.squares, inputs);
     }
 }
 
@@ -261,8 +265,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void channel_variance_cpu_few_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int width, const int x_width_stride,
-    const int x_rows_stride, const int inputs, const int run, const int streaming)
+    const int inputs, const int streaming, const int tasks, const int tasks_per_item,
+    const int width, const int x_rows_stride, const int x_width_stride)
 {
     x += x_start;
     out += out_start;
@@ -270,36 +274,36 @@ void channel_variance_cpu_few_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
+        float staged[8 + 1024];  // with room in front for an overlapping vector
         const int left = task * 1024;
         const int size = min(width - left, 1024);
-        float staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-            const int column = min(left + vector * 8, width - 8);
+        for (int j = 0; j < (size + 7) / 8; ++j) {
+            const int column = min(left + j * 8, width - 8);
             const int source = column * x_width_stride;
-            const float8 origin = load_strided_global_f32_x8(&x[source], x_width_stride);
-            float8 sum = (float8)(0.0f);
-            for (int n = 0; n < inputs; ++n) {
-                const int line = n / run;
-                const int run_at = n - line * run;
-                const float8 value =
-                        load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
-                        x_width_stride) - origin;
-                sum += value;
-            }
-            const float8 mean = sum / (float)(inputs);
+            const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
             float8 total = (float8)(0.0f);
             for (int n = 0; n < inputs; ++n) {
-                const int line = n / run;
-                const int run_at = n - line * run;
+                const int line = n / x_width_stride;
+                const int run_at = n - line * x_width_stride;
                 const float8 value =
-                        load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
-                        x_width_stride) - origin;
-                total += (value - mean) * (value - mean);
+                        load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                        x_width_stride);
+                total += value - origin;
             }
-            const partial_x8_i32 summary = {mean, (float8)(0.0f), total, (float8)(0.0f),
+            const float8 mean = total / (float)inputs;
+            float8 squares = (float8)(0.0f);
+            for (int n = 0; n < inputs; ++n) {
+                const int line = n / x_width_stride;
+                const int run_at = n - line * x_width_stride;
+                const float8 value =
+                        load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                        x_width_stride);
+                squares += (value - origin - mean) * (value - origin - mean);
+            }
+            const partial_i32_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
                     (int8)(inputs)};
-            vstore8(average_x8_i32(summary.total, inputs), 0, &staged[column - left + 8]);
+            vstore8(average_f32x8(summary.squares, inputs), 0, &staged[column - left + 8]);
         }
         if (streaming) {
             stream_private_f32(&out[left], &staged[8], size);
@@ -314,8 +318,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void channel_variance_cpu_few_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long width, const long x_width_stride,
-    const long x_rows_stride, const long inputs, const long run, const long streaming)
+    const long inputs, const long streaming, const long tasks, const long tasks_per_item,
+    const long width, const long x_rows_stride, const long x_width_stride)
 {
     x += x_start;
     out += out_start;
@@ -323,36 +327,36 @@ void channel_variance_cpu_few_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
+        float staged[8 + 1024];  // with room in front for an overlapping vector
         const long left = task * 1024;
         const long size = min(width - left, 1024L);
-        float staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-            const long column = min(left + vector * 8, width - 8);
+        for (long j = 0; j < (size + 7) / 8; ++j) {
+            const long column = min(left + j * 8, width - 8);
             const long source = column * x_width_stride;
-            const float8 origin = load_strided_global_f32_x8(&x[source], x_width_stride);
-            float8 sum = (float8)(0.0f);
-            for (long n = 0; n < inputs; ++n) {
-                const long line = n / run;
-                const long run_at = n - line * run;
-                const float8 value =
-                        load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
-                        x_width_stride) - origin;
-                sum += value;
-            }
-            const float8 mean = sum / (float)(inputs);
+            const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
             float8 total = (float8)(0.0f);
             for (long n = 0; n < inputs; ++n) {
-                const long line = n / run;
-                const long run_at = n - line * run;
+                const long line = n / x_width_stride;
+                const long run_at = n - line * x_width_stride;
                 const float8 value =
-                        load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
-                        x_width_stride) - origin;
-                total += (value - mean) * (value - mean);
+                        load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                        x_width_stride);
+                total += value - origin;
             }
-            const partial_x8_i64 summary = {mean, (float8)(0.0f), total, (float8)(0.0f),
+            const float8 mean = total / (float)inputs;
+            float8 squares = (float8)(0.0f);
+            for (long n = 0; n < inputs; ++n) {
+                const long line = n / x_width_stride;
+                const long run_at = n - line * x_width_stride;
+                const float8 value =
+                        load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                        x_width_stride);
+                squares += (value - origin - mean) * (value - origin - mean);
+            }
+            const partial_i64_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
                     (long8)(inputs)};
-            vstore8(average_x8_i64(summary.total, inputs), 0, &staged[column - left + 8]);
+            vstore8(average_f32x8(summary.squares, inputs), 0, &staged[column - left + 8]);
         }
         if (streaming) {
             stream_private_f32(&out[left], &staged[8], size);
@@ -368,109 +372,109 @@ void channel_variance_cpu_across_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
     __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int tiles, const int columns, const int width,
-    const int part_size, const int inputs, const int x_width_stride, const int x_rows_stride,
-    const int run, const int parts, const int outputs)
+    const int columns, const int inputs, const int outputs, const int part_size, const int parts,
+    const int tasks, const int tasks_per_item, const int tiles, const int x_rows_stride,
+    const int x_width_stride)
 {
     x += x_start;
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
-    part_total += part_total_start;
+    part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
-    partial_x8_i32 states[512];
+    partial_i32_f32x8 states[512];  // one for each vector of the widest tile
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int part = task / tiles;
         const int tile = task - part * tiles;
         const int left = tile * columns;
-        const int size = min(width - left, columns);
+        const int size = min(outputs - left, columns);
+        for (int j = 0; j < (size + 7) / 8; ++j) {
+            states[j] = no_inputs_i32_f32x8();
+        }
         const int begin = part * part_size;
         const int end = min(begin + part_size, inputs);
-        for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-            states[vector] = no_inputs_x8_i32();
-        }
-        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         const int apart = max(end - begin, 0) / 8;
+        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         for (int first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
-            for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-                const int column = min(left + vector * 8, width - 8);
+            for (int j = 0; j < (size + 7) / 8; ++j) {
+                const int column = min(left + j * 8, outputs - 8);
                 const int source = column * x_width_stride;
-                const float8 origin = load_strided_global_f32_x8(&x[source], x_width_stride);
-                float8 sum = (float8)(0.0f);
-                #pragma unroll
-                for (int n = 0; n < 8; ++n) {
-                    const int line = (first + n * apart) / run;
-                    const int run_at = first + n * apart - line * run;
-                    const float8 value =
-                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride) - origin;
-                    sum += value;
-                }
-                const float8 mean = sum / (float)(8);
+                const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
                 float8 total = (float8)(0.0f);
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
-                    const int line = (first + n * apart) / run;
-                    const int run_at = first + n * apart - line * run;
+                    const int line = (first + n * apart) / x_width_stride;
+                    const int run_at = first + n * apart - line * x_width_stride;
                     const float8 value =
-                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride) - origin;
-                    total += (value - mean) * (value - mean);
+                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                            x_width_stride);
+                    total += value - origin;
                 }
-                const partial_x8_i32 summary = {mean, (float8)(0.0f), total, (float8)(0.0f),
+                const float8 mean = total / (float)8;
+                float8 squares = (float8)(0.0f);
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    const int line = (first + n * apart) / x_width_stride;
+                    const int run_at = first + n * apart - line * x_width_stride;
+                    const float8 value =
+                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                            x_width_stride);
+                    squares += (value - origin - mean) * (value - origin - mean);
+                }
+                const partial_i32_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
                         (int8)(8)};
-                states[vector] = merge_x8_i32(states[vector], summary);
+                states[j] = merge_i32_f32x8(states[j], summary);
             }
         }
-        const int first = begin + apart * 8;
-        if (first < end) {
-            for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-                const int column = min(left + vector * 8, width - 8);
+        const int rest = begin + apart * 8;
+        if (rest < end) {
+            for (int j = 0; j < (size + 7) / 8; ++j) {
+                const int column = min(left + j * 8, outputs - 8);
                 const int source = column * x_width_stride;
-                const float8 origin = load_strided_global_f32_x8(&x[source], x_width_stride);
-                float8 sum = (float8)(0.0f);
-                for (int n = 0; n < end - first; ++n) {
-                    const int line = (first + n) / run;
-                    const int run_at = first + n - line * run;
-                    const float8 value =
-                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride) - origin;
-                    sum += value;
-                }
-                const float8 mean = sum / (float)(end - first);
+                const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
                 float8 total = (float8)(0.0f);
-                for (int n = 0; n < end - first; ++n) {
-                    const int line = (first + n) / run;
-                    const int run_at = first + n - line * run;
+                for (int n = 0; n < end - rest; ++n) {
+                    const int line = (rest + n) / x_width_stride;
+                    const int run_at = rest + n - line * x_width_stride;
                     const float8 value =
-                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride) - origin;
-                    total += (value - mean) * (value - mean);
+                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                            x_width_stride);
+                    total += value - origin;
                 }
-                const partial_x8_i32 summary = {mean, (float8)(0.0f), total, (float8)(0.0f),
-                        (int8)(end - first)};
-                states[vector] = merge_x8_i32(states[vector], summary);
+                const float8 mean = total / (float)(end - rest);
+                float8 squares = (float8)(0.0f);
+                for (int n = 0; n < end - rest; ++n) {
+                    const int line = (rest + n) / x_width_stride;
+                    const int run_at = rest + n - line * x_width_stride;
+                    const float8 value =
+                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                            x_width_stride);
+                    squares += (value - origin - mean) * (value - origin - mean);
+                }
+                const partial_i32_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
+                        (int8)(end - rest)};
+                states[j] = merge_i32_f32x8(states[j], summary);
             }
         }
-        for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-            const int column = min(left + vector * 8, width - 8);
+        for (int j = 0; j < (size + 7) / 8; ++j) {
+            const int column = min(left + j * 8, outputs - 8);
             if (parts == 1) {
-                vstore8(average_x8_i32(states[vector].total, inputs), 0, &out[column]);
+                vstore8(average_f32x8(states[j].squares, inputs), 0, &out[column]);
             } else {
-                vstore8(states[vector].mean, 0, &part_mean[part * outputs + column]);
-                vstore8(states[vector].mean_carry, 0, &part_mean_carry[part * outputs + column]);
-                vstore8(states[vector].total, 0, &part_total[part * outputs + column]);
-                vstore8(states[vector].carry, 0, &part_carry[part * outputs + column]);
-                vstore8(states[vector].count, 0, &part_count[part * outputs + column]);
+                vstore8(states[j].mean, 0, &part_mean[part * outputs + column]);
+                vstore8(states[j].mean_carry, 0, &part_mean_carry[part * outputs + column]);
+                vstore8(states[j].squares, 0, &part_squares[part * outputs + column]);
+                vstore8(states[j].carry, 0, &part_carry[part * outputs + column]);
+                vstore8(states[j].count, 0, &part_count[part * outputs + column]);
             }
         }
     }
@@ -481,15 +485,15 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void channel_variance_cpu_across_merge_i32(
     __global const float *restrict part_mean, const ulong part_mean_start,
     __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_squares, const ulong part_squares_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global const int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int parts, const int outputs, const int inputs)
+    const int inputs, const int parts, const int tasks, const int tasks_per_item)
 {
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
-    part_total += part_total_start;
+    part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
@@ -497,14 +501,14 @@ void channel_variance_cpu_across_merge_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        partial_i32 state = no_inputs_i32();
-        for (int part = 0; part < parts; ++part) {
-            const partial_i32 summary = {part_mean[part * outputs + task],
-                    part_mean_carry[part * outputs + task], part_total[part * outputs + task],
-                    part_carry[part * outputs + task], part_count[part * outputs + task]};
-            state = merge_i32(state, summary);
+        partial_i32_f32 state = no_inputs_i32_f32();
+        for (int n = 0; n < parts; ++n) {
+            const partial_i32_f32 summary = {part_mean[n * tasks + task],
+                    part_mean_carry[n * tasks + task], part_squares[n * tasks + task],
+                    part_carry[n * tasks + task], part_count[n * tasks + task]};
+            state = merge_i32_f32(state, summary);
         }
-        out[task] = average_i32(state.total, inputs);
+        out[task] = average_f32(state.squares, inputs);
     }
 }
 
@@ -514,109 +518,109 @@ void channel_variance_cpu_across_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
     __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long tiles, const long columns,
-    const long width, const long part_size, const long inputs, const long x_width_stride,
-    const long x_rows_stride, const long run, const long parts, const long outputs)
+    const long columns, const long inputs, const long outputs, const long part_size,
+    const long parts, const long tasks, const long tasks_per_item, const long tiles,
+    const long x_rows_stride, const long x_width_stride)
 {
     x += x_start;
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
-    part_total += part_total_start;
+    part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
-    partial_x8_i64 states[512];
+    partial_i64_f32x8 states[512];  // one for each vector of the widest tile
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long part = task / tiles;
         const long tile = task - part * tiles;
         const long left = tile * columns;
-        const long size = min(width - left, columns);
+        const long size = min(outputs - left, columns);
+        for (long j = 0; j < (size + 7) / 8; ++j) {
+            states[j] = no_inputs_i64_f32x8();
+        }
         const long begin = part * part_size;
         const long end = min(begin + part_size, inputs);
-        for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-            states[vector] = no_inputs_x8_i64();
-        }
-        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         const long apart = max(end - begin, 0L) / 8;
+        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         for (long first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
-            for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-                const long column = min(left + vector * 8, width - 8);
+            for (long j = 0; j < (size + 7) / 8; ++j) {
+                const long column = min(left + j * 8, outputs - 8);
                 const long source = column * x_width_stride;
-                const float8 origin = load_strided_global_f32_x8(&x[source], x_width_stride);
-                float8 sum = (float8)(0.0f);
-                #pragma unroll
-                for (long n = 0; n < 8; ++n) {
-                    const long line = (first + n * apart) / run;
-                    const long run_at = first + n * apart - line * run;
-                    const float8 value =
-                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride) - origin;
-                    sum += value;
-                }
-                const float8 mean = sum / (float)(8);
+                const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
                 float8 total = (float8)(0.0f);
                 #pragma unroll
                 for (long n = 0; n < 8; ++n) {
-                    const long line = (first + n * apart) / run;
-                    const long run_at = first + n * apart - line * run;
+                    const long line = (first + n * apart) / x_width_stride;
+                    const long run_at = first + n * apart - line * x_width_stride;
                     const float8 value =
-                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride) - origin;
-                    total += (value - mean) * (value - mean);
+                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                            x_width_stride);
+                    total += value - origin;
                 }
-                const partial_x8_i64 summary = {mean, (float8)(0.0f), total, (float8)(0.0f),
+                const float8 mean = total / (float)8;
+                float8 squares = (float8)(0.0f);
+                #pragma unroll
+                for (long n = 0; n < 8; ++n) {
+                    const long line = (first + n * apart) / x_width_stride;
+                    const long run_at = first + n * apart - line * x_width_stride;
+                    const float8 value =
+                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                            x_width_stride);
+                    squares += (value - origin - mean) * (value - origin - mean);
+                }
+                const partial_i64_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
                         (long8)(8)};
-                states[vector] = merge_x8_i64(states[vector], summary);
+                states[j] = merge_i64_f32x8(states[j], summary);
             }
         }
-        const long first = begin + apart * 8;
-        if (first < end) {
-            for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-                const long column = min(left + vector * 8, width - 8);
+        const long rest = begin + apart * 8;
+        if (rest < end) {
+            for (long j = 0; j < (size + 7) / 8; ++j) {
+                const long column = min(left + j * 8, outputs - 8);
                 const long source = column * x_width_stride;
-                const float8 origin = load_strided_global_f32_x8(&x[source], x_width_stride);
-                float8 sum = (float8)(0.0f);
-                for (long n = 0; n < end - first; ++n) {
-                    const long line = (first + n) / run;
-                    const long run_at = first + n - line * run;
-                    const float8 value =
-                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride) - origin;
-                    sum += value;
-                }
-                const float8 mean = sum / (float)(end - first);
+                const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
                 float8 total = (float8)(0.0f);
-                for (long n = 0; n < end - first; ++n) {
-                    const long line = (first + n) / run;
-                    const long run_at = first + n - line * run;
+                for (long n = 0; n < end - rest; ++n) {
+                    const long line = (rest + n) / x_width_stride;
+                    const long run_at = rest + n - line * x_width_stride;
                     const float8 value =
-                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
-                            x_width_stride) - origin;
-                    total += (value - mean) * (value - mean);
+                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                            x_width_stride);
+                    total += value - origin;
                 }
-                const partial_x8_i64 summary = {mean, (float8)(0.0f), total, (float8)(0.0f),
-                        (long8)(end - first)};
-                states[vector] = merge_x8_i64(states[vector], summary);
+                const float8 mean = total / (float)(end - rest);
+                float8 squares = (float8)(0.0f);
+                for (long n = 0; n < end - rest; ++n) {
+                    const long line = (rest + n) / x_width_stride;
+                    const long run_at = rest + n - line * x_width_stride;
+                    const float8 value =
+                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                            x_width_stride);
+                    squares += (value - origin - mean) * (value - origin - mean);
+                }
+                const partial_i64_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
+                        (long8)(end - rest)};
+                states[j] = merge_i64_f32x8(states[j], summary);
             }
         }
-        for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-            const long column = min(left + vector * 8, width - 8);
+        for (long j = 0; j < (size + 7) / 8; ++j) {
+            const long column = min(left + j * 8, outputs - 8);
             if (parts == 1) {
-                vstore8(average_x8_i64(states[vector].total, inputs), 0, &out[column]);
+                vstore8(average_f32x8(states[j].squares, inputs), 0, &out[column]);
             } else {
-                vstore8(states[vector].mean, 0, &part_mean[part * outputs + column]);
-                vstore8(states[vector].mean_carry, 0, &part_mean_carry[part * outputs + column]);
-                vstore8(states[vector].total, 0, &part_total[part * outputs + column]);
-                vstore8(states[vector].carry, 0, &part_carry[part * outputs + column]);
-                vstore8(states[vector].count, 0, &part_count[part * outputs + column]);
+                vstore8(states[j].mean, 0, &part_mean[part * outputs + column]);
+                vstore8(states[j].mean_carry, 0, &part_mean_carry[part * outputs + column]);
+                vstore8(states[j].squares, 0, &part_squares[part * outputs + column]);
+                vstore8(states[j].carry, 0, &part_carry[part * outputs + column]);
+                vstore8(states[j].count, 0, &part_count[part * outputs + column]);
             }
         }
     }
@@ -627,16 +631,15 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void channel_variance_cpu_across_merge_i64(
     __global const float *restrict part_mean, const ulong part_mean_start,
     __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_squares, const ulong part_squares_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global const long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long parts, const long outputs,
-    const long inputs)
+    const long inputs, const long parts, const long tasks, const long tasks_per_item)
 {
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
-    part_total += part_total_start;
+    part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
@@ -644,14 +647,14 @@ void channel_variance_cpu_across_merge_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        partial_i64 state = no_inputs_i64();
-        for (long part = 0; part < parts; ++part) {
-            const partial_i64 summary = {part_mean[part * outputs + task],
-                    part_mean_carry[part * outputs + task], part_total[part * outputs + task],
-                    part_carry[part * outputs + task], part_count[part * outputs + task]};
-            state = merge_i64(state, summary);
+        partial_i64_f32 state = no_inputs_i64_f32();
+        for (long n = 0; n < parts; ++n) {
+            const partial_i64_f32 summary = {part_mean[n * tasks + task],
+                    part_mean_carry[n * tasks + task], part_squares[n * tasks + task],
+                    part_carry[n * tasks + task], part_count[n * tasks + task]};
+            state = merge_i64_f32(state, summary);
         }
-        out[task] = average_i64(state.total, inputs);
+        out[task] = average_f32(state.squares, inputs);
     }
 }
 
@@ -661,18 +664,17 @@ void channel_variance_cpu_along_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
     __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int width, const int x_width_stride,
-    const int part_size, const int inputs, const int run, const int x_rows_stride, const int parts,
-    const int outputs)
+    const int inputs, const int outputs, const int part_size, const int parts, const int run,
+    const int tasks, const int tasks_per_item, const int x_rows_stride)
 {
     x += x_start;
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
-    part_total += part_total_start;
+    part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
@@ -680,114 +682,88 @@ void channel_variance_cpu_along_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int part = task / width;
-        const int width_at = task - part * width;
-        const int base = width_at * x_width_stride;
+        const int part = task / outputs;
+        const int width_at = task - part * outputs;
+        const int base = width_at * run;
+        const float origin = x[base];
+        partial_i32_f32 state = no_inputs_i32_f32();
         const int begin = part * part_size;
         const int end = min(begin + part_size, inputs);
-        const float origin = x[base];
-        partial_i32 state = no_inputs_i32();
-        for (int first = begin, count; first < end; first += count) {
+        for (int next = begin; next < end;) {
+            const int first = next;
             const int line = first / run;
             const int run_at = first - line * run;
+            const int count = min(min(end - first, run - run_at), 1024);
+            next += count;
             const int source = base + line * x_rows_stride + run_at;
-            count = min(min(end - first, run - run_at), 1024);
-            fetch(x + source + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512));
-            int sum_at = 0;
-            float8 sum0 = (float8)(0.0f), sum1 = sum0, sum2 = sum0, sum3 = sum0;
-            for (; sum_at + 32 <= count; sum_at += 32) {
-                const float8 value = vload8(0, &x[source + sum_at]) - origin;
-                sum0 += value;
-                const float8 value1 = vload8(0, &x[source + sum_at + 8]) - origin;
-                sum1 += value1;
-                const float8 value2 = vload8(0, &x[source + sum_at + 16]) - origin;
-                sum2 += value2;
-                const float8 value3 = vload8(0, &x[source + sum_at + 24]) - origin;
-                sum3 += value3;
+            fetch(&x[source] + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512));
+            int n = 0;
+            float8 total_chains[4];
+            #pragma unroll
+            for (int way = 0; way < 4; ++way) {
+                total_chains[way] = (float8)(0.0f);
             }
-            sum0 += sum1;
-            sum0 += sum2;
-            sum0 += sum3;
-            for (; sum_at + 8 <= count; sum_at += 8) {
-                const float8 value = vload8(0, &x[source + sum_at]) - origin;
-                sum0 += value;
+            for (; n + 32 <= count; n += 32) {
+                #pragma unroll
+                for (int way = 0; way < 4; ++way) {
+                    const float8 value = vload8(0, &x[source + n + way * 8]);
+                    total_chains[way] += value - origin;
+                }
             }
-            float sum = fold_add_f32_x8(sum0);
-            for (; sum_at < count; ++sum_at) {
-                const float value = x[source + sum_at] - origin;
-                sum += value;
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                total_chains[0] += total_chains[way];
             }
-            const float mean = sum / (float)(count);
-            int total_at = 0;
-            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
-            for (; total_at + 32 <= count; total_at += 32) {
-                PREFETCH(x + source + total_at + 1024);
-                PREFETCH(x + source + total_at + 1040);
-                const float8 value = vload8(0, &x[source + total_at]) - origin;
-                total0 += (value - mean) * (value - mean);
-                const float8 value1 = vload8(0, &x[source + total_at + 8]) - origin;
-                total1 += (value1 - mean) * (value1 - mean);
-                const float8 value2 = vload8(0, &x[source + total_at + 16]) - origin;
-                total2 += (value2 - mean) * (value2 - mean);
-                const float8 value3 = vload8(0, &x[source + total_at + 24]) - origin;
-                total3 += (value3 - mean) * (value3 - mean);
+            for (; n + 8 <= count; n += 8) {
+                const float8 value = vload8(0, &x[source + n]);
+                total_chains[0] += value - origin;
             }
-            total0 += total1;
-            total0 += total2;
-            total0 += total3;
-            for (; total_at + 8 <= count; total_at += 8) {
-                const float8 value = vload8(0, &x[source + total_at]) - origin;
-                total0 += (value - mean) * (value - mean);
+            float total = fold_lanes_add_f32_8(total_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n];
+                total += value - origin;
             }
-            float total = fold_add_f32_x8(total0);
-            for (; total_at < count; ++total_at) {
-                const float value = x[source + total_at] - origin;
-                total += (value - mean) * (value - mean);
+            const float mean = total / (float)count;
+            n = 0;
+            float8 squares_chains[4];
+            #pragma unroll
+            for (int way = 0; way < 4; ++way) {
+                squares_chains[way] = (float8)(0.0f);
             }
-            const partial_i32 summary = {mean, 0.0f, total, 0.0f, count};
-            state = merge_i32(state, summary);
+            for (; n + 32 <= count; n += 32) {
+                PREFETCH(&x[source + n] + 1024);
+                PREFETCH(&x[source + n] + 1040);
+                #pragma unroll
+                for (int way = 0; way < 4; ++way) {
+                    const float8 value = vload8(0, &x[source + n + way * 8]);
+                    squares_chains[way] += (value - origin - mean) * (value - origin - mean);
+                }
+            }
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                squares_chains[0] += squares_chains[way];
+            }
+            for (; n + 8 <= count; n += 8) {
+                const float8 value = vload8(0, &x[source + n]);
+                squares_chains[0] += (value - origin - mean) * (value - origin - mean);
+            }
+            float squares = fold_lanes_add_f32_8(squares_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n];
+                squares += (value - origin - mean) * (value - origin - mean);
+            }
+            const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count};
+            state = merge_i32_f32(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = average_i32(state.total, inputs);
+            out[width_at] = average_f32(state.squares, inputs);
         } else {
             part_mean[part * outputs + width_at] = state.mean;
             part_mean_carry[part * outputs + width_at] = state.mean_carry;
-            part_total[part * outputs + width_at] = state.total;
+            part_squares[part * outputs + width_at] = state.squares;
             part_carry[part * outputs + width_at] = state.carry;
             part_count[part * outputs + width_at] = state.count;
         }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void channel_variance_cpu_along_merge_i32(
-    __global const float *restrict part_mean, const ulong part_mean_start,
-    __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global const int *restrict part_count, const ulong part_count_start,
-    __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int parts, const int outputs, const int inputs)
-{
-    part_mean += part_mean_start;
-    part_mean_carry += part_mean_carry_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    part_count += part_count_start;
-    out += out_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        partial_i32 state = no_inputs_i32();
-        for (int part = 0; part < parts; ++part) {
-            const partial_i32 summary = {part_mean[part * outputs + task],
-                    part_mean_carry[part * outputs + task], part_total[part * outputs + task],
-                    part_carry[part * outputs + task], part_count[part * outputs + task]};
-            state = merge_i32(state, summary);
-        }
-        out[task] = average_i32(state.total, inputs);
     }
 }
 
@@ -797,18 +773,17 @@ void channel_variance_cpu_along_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
     __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long width, const long x_width_stride,
-    const long part_size, const long inputs, const long run, const long x_rows_stride,
-    const long parts, const long outputs)
+    const long inputs, const long outputs, const long part_size, const long parts, const long run,
+    const long tasks, const long tasks_per_item, const long x_rows_stride)
 {
     x += x_start;
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
-    part_total += part_total_start;
+    part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
@@ -816,115 +791,88 @@ void channel_variance_cpu_along_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long part = task / width;
-        const long width_at = task - part * width;
-        const long base = width_at * x_width_stride;
+        const long part = task / outputs;
+        const long width_at = task - part * outputs;
+        const long base = width_at * run;
+        const float origin = x[base];
+        partial_i64_f32 state = no_inputs_i64_f32();
         const long begin = part * part_size;
         const long end = min(begin + part_size, inputs);
-        const float origin = x[base];
-        partial_i64 state = no_inputs_i64();
-        for (long first = begin, count; first < end; first += count) {
+        for (long next = begin; next < end;) {
+            const long first = next;
             const long line = first / run;
             const long run_at = first - line * run;
+            const long count = min(min(end - first, run - run_at), 1024L);
+            next += count;
             const long source = base + line * x_rows_stride + run_at;
-            count = min(min(end - first, run - run_at), 1024L);
-            fetch(x + source + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512L));
-            long sum_at = 0;
-            float8 sum0 = (float8)(0.0f), sum1 = sum0, sum2 = sum0, sum3 = sum0;
-            for (; sum_at + 32 <= count; sum_at += 32) {
-                const float8 value = vload8(0, &x[source + sum_at]) - origin;
-                sum0 += value;
-                const float8 value1 = vload8(0, &x[source + sum_at + 8]) - origin;
-                sum1 += value1;
-                const float8 value2 = vload8(0, &x[source + sum_at + 16]) - origin;
-                sum2 += value2;
-                const float8 value3 = vload8(0, &x[source + sum_at + 24]) - origin;
-                sum3 += value3;
+            fetch(&x[source] + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512L));
+            long n = 0;
+            float8 total_chains[4];
+            #pragma unroll
+            for (long way = 0; way < 4; ++way) {
+                total_chains[way] = (float8)(0.0f);
             }
-            sum0 += sum1;
-            sum0 += sum2;
-            sum0 += sum3;
-            for (; sum_at + 8 <= count; sum_at += 8) {
-                const float8 value = vload8(0, &x[source + sum_at]) - origin;
-                sum0 += value;
+            for (; n + 32 <= count; n += 32) {
+                #pragma unroll
+                for (long way = 0; way < 4; ++way) {
+                    const float8 value = vload8(0, &x[source + n + way * 8]);
+                    total_chains[way] += value - origin;
+                }
             }
-            float sum = fold_add_f32_x8(sum0);
-            for (; sum_at < count; ++sum_at) {
-                const float value = x[source + sum_at] - origin;
-                sum += value;
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                total_chains[0] += total_chains[way];
             }
-            const float mean = sum / (float)(count);
-            long total_at = 0;
-            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
-            for (; total_at + 32 <= count; total_at += 32) {
-                PREFETCH(x + source + total_at + 1024);
-                PREFETCH(x + source + total_at + 1040);
-                const float8 value = vload8(0, &x[source + total_at]) - origin;
-                total0 += (value - mean) * (value - mean);
-                const float8 value1 = vload8(0, &x[source + total_at + 8]) - origin;
-                total1 += (value1 - mean) * (value1 - mean);
-                const float8 value2 = vload8(0, &x[source + total_at + 16]) - origin;
-                total2 += (value2 - mean) * (value2 - mean);
-                const float8 value3 = vload8(0, &x[source + total_at + 24]) - origin;
-                total3 += (value3 - mean) * (value3 - mean);
+            for (; n + 8 <= count; n += 8) {
+                const float8 value = vload8(0, &x[source + n]);
+                total_chains[0] += value - origin;
             }
-            total0 += total1;
-            total0 += total2;
-            total0 += total3;
-            for (; total_at + 8 <= count; total_at += 8) {
-                const float8 value = vload8(0, &x[source + total_at]) - origin;
-                total0 += (value - mean) * (value - mean);
+            float total = fold_lanes_add_f32_8(total_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n];
+                total += value - origin;
             }
-            float total = fold_add_f32_x8(total0);
-            for (; total_at < count; ++total_at) {
-                const float value = x[source + total_at] - origin;
-                total += (value - mean) * (value - mean);
+            const float mean = total / (float)count;
+            n = 0;
+            float8 squares_chains[4];
+            #pragma unroll
+            for (long way = 0; way < 4; ++way) {
+                squares_chains[way] = (float8)(0.0f);
             }
-            const partial_i64 summary = {mean, 0.0f, total, 0.0f, count};
-            state = merge_i64(state, summary);
+            for (; n + 32 <= count; n += 32) {
+                PREFETCH(&x[source + n] + 1024);
+                PREFETCH(&x[source + n] + 1040);
+                #pragma unroll
+                for (long way = 0; way < 4; ++way) {
+                    const float8 value = vload8(0, &x[source + n + way * 8]);
+                    squares_chains[way] += (value - origin - mean) * (value - origin - mean);
+                }
+            }
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                squares_chains[0] += squares_chains[way];
+            }
+            for (; n + 8 <= count; n += 8) {
+                const float8 value = vload8(0, &x[source + n]);
+                squares_chains[0] += (value - origin - mean) * (value - origin - mean);
+            }
+            float squares = fold_lanes_add_f32_8(squares_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n];
+                squares += (value - origin - mean) * (value - origin - mean);
+            }
+            const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count};
+            state = merge_i64_f32(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = average_i64(state.total, inputs);
+            out[width_at] = average_f32(state.squares, inputs);
         } else {
             part_mean[part * outputs + width_at] = state.mean;
             part_mean_carry[part * outputs + width_at] = state.mean_carry;
-            part_total[part * outputs + width_at] = state.total;
+            part_squares[part * outputs + width_at] = state.squares;
             part_carry[part * outputs + width_at] = state.carry;
             part_count[part * outputs + width_at] = state.count;
         }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void channel_variance_cpu_along_merge_i64(
-    __global const float *restrict part_mean, const ulong part_mean_start,
-    __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global const long *restrict part_count, const ulong part_count_start,
-    __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long parts, const long outputs,
-    const long inputs)
-{
-    part_mean += part_mean_start;
-    part_mean_carry += part_mean_carry_start;
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    part_count += part_count_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial_i64 state = no_inputs_i64();
-        for (long part = 0; part < parts; ++part) {
-            const partial_i64 summary = {part_mean[part * outputs + task],
-                    part_mean_carry[part * outputs + task], part_total[part * outputs + task],
-                    part_carry[part * outputs + task], part_count[part * outputs + task]};
-            state = merge_i64(state, summary);
-        }
-        out[task] = average_i64(state.total, inputs);
     }
 }
 
@@ -933,18 +881,23 @@ void channel_variance_cpu_along_merge_i64(
 typedef struct {
     float mean;
     float mean_carry;
-    float total;
+    float squares;
     float carry;
     int count;
-} partial_i32;
+} partial_i32_f32;
 
-static inline partial_i32 no_inputs_i32(void)
+static inline partial_i32_f32 no_inputs_i32_f32(void)
 {
-    const partial_i32 none = {0.0f, 0.0f, 0.0f, 0.0f, 0};
+    partial_i32_f32 none;
+    none.mean = 0.0f;
+    none.mean_carry = 0.0f;
+    none.squares = 0.0f;
+    none.carry = 0.0f;
+    none.count = 0;
     return none;
 }
 
-static inline float average_i32(const float total, const long count)
+static inline float average_f32(const float total, const long count)
 {
     return total / (float)count;
 }
@@ -952,39 +905,33 @@ static inline float average_i32(const float total, const long count)
 typedef struct {
     float mean;
     float mean_carry;
-    float total;
+    float squares;
     float carry;
     long count;
-} partial_i64;
+} partial_i64_f32;
 
-static inline partial_i64 no_inputs_i64(void)
+static inline partial_i64_f32 no_inputs_i64_f32(void)
 {
-    const partial_i64 none = {0.0f, 0.0f, 0.0f, 0.0f, 0L};
+    partial_i64_f32 none;
+    none.mean = 0.0f;
+    none.mean_carry = 0.0f;
+    none.squares = 0.0f;
+    none.carry = 0.0f;
+    none.count = 0L;
     return none;
-}
-
-static inline float average_i64(const float total, const long count)
-{
-    return total / (float)count;
-}
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 typedef struct __attribute__((aligned(16))) {
     float at[4];
-} pack_f32_4;
+} pack_f32x4;
 
 // One wide load where the address allows it.
-static inline pack_f32_4 load_pack_f32_4(__global const float *from)
+static inline pack_f32x4 load_pack_f32x4(__global const float *from)
 {
     if ((size_t)from % 16 == 0) {
-        return *(__global const pack_f32_4 *)from;
+        return *(__global const pack_f32x4 *)from;
     }
-    pack_f32_4 values;
+    pack_f32x4 values;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         values.at[n] = from[n];
@@ -993,12 +940,12 @@ static inline pack_f32_4 load_pack_f32_4(__global const float *from)
 }
 
 // A pack of which only the first `count` elements may exist.
-static inline pack_f32_4 load_up_to_f32_4(__global const float *from, const long count)
+static inline pack_f32x4 load_up_to_f32x4(__global const float *from, const long count)
 {
     if (count >= 4) {
-        return load_pack_f32_4(from);
+        return load_pack_f32x4(from);
     }
-    pack_f32_4 values;
+    pack_f32x4 values;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         values.at[n] = n < count ? from[n] : 0;
@@ -1020,23 +967,31 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
     *carry = rest - (*total - sum);
 }
 
-static inline partial_i32 merge_i32(partial_i32 a, const partial_i32 b)
+static inline partial_i32_f32 merge_i32_f32(partial_i32_f32 a, const partial_i32_f32 b)
 {
+    const int count = max(a.count + b.count, (int)1);
+    const float share = (float)b.count / (float)count;
     const float gap = b.mean - a.mean;
-    const float share = (float)b.count / (float)max(a.count + b.count, (int)1);
-    const float spread = b.total + gap * share * gap * (float)a.count;
-    add_exactly_f32(&a.total, &a.carry, spread, b.carry);
+    const float squares = b.squares + gap * share * gap * (float)a.count;
+    add_exactly_f32(&a.squares, &a.carry, squares, b.carry);
     add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
 }
 
-static inline partial_i64 merge_i64(partial_i64 a, const partial_i64 b)
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
 {
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+}
+
+static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64_f32 b)
+{
+    const long count = max(a.count + b.count, (long)1);
+    const float share = (float)b.count / (float)count;
     const float gap = b.mean - a.mean;
-    const float share = (float)b.count / (float)max(a.count + b.count, (long)1);
-    const float spread = b.total + gap * share * gap * (float)a.count;
-    add_exactly_f32(&a.total, &a.carry, spread, b.carry);
+    const float squares = b.squares + gap * share * gap * (float)a.count;
+    add_exactly_f32(&a.squares, &a.carry, squares, b.carry);
     add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
@@ -1048,14 +1003,14 @@ static inline partial_i64 merge_i64(partial_i64 a, const partial_i64 b)
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void channel_variance_gpu_identity_i32(
     __global float *restrict out, const ulong out_start,
-    const int outputs, const int inputs)
+    const int inputs, const int outputs)
 {
     out += out_start;
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
     if (i < outputs) {
-        const partial_i32 state = no_inputs_i32();
-        out[i] = average_i32(state.total, inputs);
+        const partial_i32_f32 state = no_inputs_i32_f32();
+        out[i] = average_f32(state.squares, inputs);
     }
 }
 
@@ -1063,107 +1018,107 @@ void channel_variance_gpu_identity_i32(
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void channel_variance_gpu_identity_i64(
     __global float *restrict out, const ulong out_start,
-    const long outputs, const long inputs)
+    const long inputs, const long outputs)
 {
     out += out_start;
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
     if (i < outputs) {
-        const partial_i64 state = no_inputs_i64();
-        out[i] = average_i64(state.total, inputs);
+        const partial_i64_f32 state = no_inputs_i64_f32();
+        out[i] = average_f32(state.squares, inputs);
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void channel_variance_gpu_along_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
     __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
-    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
-    const int tiles, const int abreast, const int outputs, const int x_width_stride,
-    const int loads, const int parts, const int packs_magic, const int packs_shift, const int packs,
-    const int run, const int x_rows_stride, const int inputs)
+    const int groups, const int inputs, const int loads, const int outputs, const int parts,
+    const int run, const int tasks, const int team_size, const int tile_outputs,
+    const int x_rows_stride, const int packs, const int packs_magic, const int packs_shift,
+    const int tiles, const int tiles_magic, const int tiles_shift)
 {
     x += x_start;
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
-    part_total += part_total_start;
+    part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
-    __local partial_i32 states[256];
-    const int lane = get_local_id(0);
-    const int member = lane % team;
-    const int seat = lane / team;
+    __local partial_i32_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread % team_size;
     for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_i32_f32 state = no_inputs_i32_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial_i32 state = no_inputs_i32();
+        const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const int base = output * x_width_stride;
+            const int base = output * run;
             const float origin = x[base];
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
-                int found = 0;
+                int count = 0;
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
                         const int line = divide(load, packs_magic, packs_shift);
                         const int pack = load - line * packs;
                         const int left = run - pack * 4;
-                        const pack_f32_4 loaded =
-                                load_up_to_f32_4(&x[base + line * x_rows_stride + pack * 4], left);
+                        const pack_f32x4 loaded =
+                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k] - origin;
-                            present[n * 4 + k] = k < left;
-                            found += present[n * 4 + k];
+                        for (int m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
+                            count += present[n * 4 + m];
                         }
                     }
                 }
-                float sum = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        sum += values[n];
-                    }
-                }
-                const float mean = sum / (float)(found);
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        total += (values[n] - mean) * (values[n] - mean);
+                        total += values[n] - origin;
                     }
                 }
-                const partial_i32 summary = {mean, 0.0f, total, 0.0f, found};
-                state = merge_i32(state, summary);
+                const float mean = total / (float)count;
+                float squares = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    if (present[n]) {
+                        squares += (values[n] - origin - mean) * (values[n] - origin - mean);
+                    }
+                }
+                const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count};
+                state = merge_i32_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge_i32(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_i32_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_i32(state.total, inputs);
+                out[output] = average_f32(state.squares, inputs);
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
-                part_total[part * outputs + output] = state.total;
+                part_squares[part * outputs + output] = state.squares;
                 part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
             }
@@ -1176,139 +1131,137 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void channel_variance_gpu_merge_i32(
     __global const float *restrict part_mean, const ulong part_mean_start,
     __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_squares, const ulong part_squares_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global const int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team, const int inputs)
+    const int groups, const int inputs, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs)
 {
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
-    part_total += part_total_start;
+    part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
-    __local partial_i32 states[256];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __local partial_i32_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
     for (int task = get_group_id(0); task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial_i32 state = no_inputs_i32();
+        partial_i32_f32 state = no_inputs_i32_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial_i32 summary = {part_mean[part * outputs + output],
-                        part_mean_carry[part * outputs + output],
-                        part_total[part * outputs + output], part_carry[part * outputs + output],
-                        part_count[part * outputs + output]};
-                state = merge_i32(state, summary);
+            for (int n = member; n < parts; n += team_size) {
+                const partial_i32_f32 summary = {part_mean[n * outputs + output],
+                        part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
+                        part_carry[n * outputs + output], part_count[n * outputs + output]};
+                state = merge_i32_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge_i32(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_i32_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average_i32(state.total, inputs);
+            out[output] = average_f32(state.squares, inputs);
         }
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void channel_variance_gpu_along_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
     __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
-    const long team, const long tasks, const long groups, const long tiles, const long abreast,
-    const long outputs, const long x_width_stride, const long loads, const long parts,
-    const long packs, const long run, const long x_rows_stride, const long inputs)
+    const long groups, const long inputs, const long loads, const long outputs, const long packs,
+    const long parts, const long run, const long tasks, const long team_size,
+    const long tile_outputs, const long tiles, const long x_rows_stride)
 {
     x += x_start;
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
-    part_total += part_total_start;
+    part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
-    __local partial_i64 states[256];
-    const int lane = get_local_id(0);
-    const long member = lane % team;
-    const long seat = lane / team;
+    __local partial_i64_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread % team_size;
     for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_i64_f32 state = no_inputs_i64_f32();
         const long part = task / tiles;
         const long tile = task - part * tiles;
-        const long output = tile * abreast + seat;
-        partial_i64 state = no_inputs_i64();
+        const long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const long base = output * x_width_stride;
+            const long base = output * run;
             const float origin = x[base];
-            for (long first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
-                int found = 0;
+                int count = 0;
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team;
+                    const long load = first + n * team_size;
                     if (load < loads) {
                         const long line = load / packs;
                         const long pack = load - line * packs;
                         const long left = run - pack * 4;
-                        const pack_f32_4 loaded =
-                                load_up_to_f32_4(&x[base + line * x_rows_stride + pack * 4], left);
+                        const pack_f32x4 loaded =
+                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k] - origin;
-                            present[n * 4 + k] = k < left;
-                            found += present[n * 4 + k];
+                        for (long m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
+                            count += present[n * 4 + m];
                         }
                     }
                 }
-                float sum = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        sum += values[n];
-                    }
-                }
-                const float mean = sum / (float)(found);
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        total += (values[n] - mean) * (values[n] - mean);
+                        total += values[n] - origin;
                     }
                 }
-                const partial_i64 summary = {mean, 0.0f, total, 0.0f, found};
-                state = merge_i64(state, summary);
+                const float mean = total / (float)count;
+                float squares = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    if (present[n]) {
+                        squares += (values[n] - origin - mean) * (values[n] - origin - mean);
+                    }
+                }
+                const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count};
+                state = merge_i64_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge_i64(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_i64_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_i64(state.total, inputs);
+                out[output] = average_f32(state.squares, inputs);
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
-                part_total[part * outputs + output] = state.total;
+                part_squares[part * outputs + output] = state.squares;
                 part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
             }
@@ -1321,46 +1274,44 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void channel_variance_gpu_merge_i64(
     __global const float *restrict part_mean, const ulong part_mean_start,
     __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_squares, const ulong part_squares_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global const long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long outputs, const long parts,
-    const long team, const long inputs)
+    const long groups, const long inputs, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs)
 {
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
-    part_total += part_total_start;
+    part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
-    __local partial_i64 states[256];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
+    __local partial_i64_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
     for (long task = get_group_id(0); task < tasks; task += groups) {
-        const long output = task * abreast + seat;
-        partial_i64 state = no_inputs_i64();
+        partial_i64_f32 state = no_inputs_i64_f32();
+        const long output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long part = member; part < parts; part += team) {
-                const partial_i64 summary = {part_mean[part * outputs + output],
-                        part_mean_carry[part * outputs + output],
-                        part_total[part * outputs + output], part_carry[part * outputs + output],
-                        part_count[part * outputs + output]};
-                state = merge_i64(state, summary);
+            for (long n = member; n < parts; n += team_size) {
+                const partial_i64_f32 summary = {part_mean[n * outputs + output],
+                        part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
+                        part_carry[n * outputs + output], part_count[n * outputs + output]};
+                state = merge_i64_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge_i64(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_i64_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average_i64(state.total, inputs);
+            out[output] = average_f32(state.squares, inputs);
         }
     }
 }
@@ -1371,14 +1322,14 @@ void channel_variance_gpu_merge_i64(
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void channel_variance_fallback_identity_i32(
     __global float *restrict out, const ulong out_start,
-    const int outputs, const int inputs)
+    const int inputs, const int outputs)
 {
     out += out_start;
 
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
     if (i < outputs) {
-        const partial_i32 state = no_inputs_i32();
-        out[i] = average_i32(state.total, inputs);
+        const partial_i32_f32 state = no_inputs_i32_f32();
+        out[i] = average_f32(state.squares, inputs);
     }
 }
 
@@ -1386,107 +1337,107 @@ void channel_variance_fallback_identity_i32(
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void channel_variance_fallback_identity_i64(
     __global float *restrict out, const ulong out_start,
-    const long outputs, const long inputs)
+    const long inputs, const long outputs)
 {
     out += out_start;
 
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
     if (i < outputs) {
-        const partial_i64 state = no_inputs_i64();
-        out[i] = average_i64(state.total, inputs);
+        const partial_i64_f32 state = no_inputs_i64_f32();
+        out[i] = average_f32(state.squares, inputs);
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void channel_variance_fallback_along_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
     __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
-    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
-    const int tiles, const int abreast, const int outputs, const int x_width_stride,
-    const int loads, const int parts, const int packs_magic, const int packs_shift, const int packs,
-    const int run, const int x_rows_stride, const int inputs)
+    const int groups, const int inputs, const int loads, const int outputs, const int parts,
+    const int run, const int tasks, const int team_size, const int tile_outputs,
+    const int x_rows_stride, const int packs, const int packs_magic, const int packs_shift,
+    const int tiles, const int tiles_magic, const int tiles_shift)
 {
     x += x_start;
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
-    part_total += part_total_start;
+    part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
-    __local partial_i32 states[32];
-    const int lane = get_local_id(0);
-    const int member = lane % team;
-    const int seat = lane / team;
+    __local partial_i32_f32 states[32];
+    const int thread = get_local_id(0);
+    const int member = thread % team_size;
     for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_i32_f32 state = no_inputs_i32_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial_i32 state = no_inputs_i32();
+        const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const int base = output * x_width_stride;
+            const int base = output * run;
             const float origin = x[base];
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
-                int found = 0;
+                int count = 0;
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
                         const int line = divide(load, packs_magic, packs_shift);
                         const int pack = load - line * packs;
                         const int left = run - pack * 4;
-                        const pack_f32_4 loaded =
-                                load_up_to_f32_4(&x[base + line * x_rows_stride + pack * 4], left);
+                        const pack_f32x4 loaded =
+                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k] - origin;
-                            present[n * 4 + k] = k < left;
-                            found += present[n * 4 + k];
+                        for (int m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
+                            count += present[n * 4 + m];
                         }
                     }
                 }
-                float sum = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        sum += values[n];
-                    }
-                }
-                const float mean = sum / (float)(found);
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        total += (values[n] - mean) * (values[n] - mean);
+                        total += values[n] - origin;
                     }
                 }
-                const partial_i32 summary = {mean, 0.0f, total, 0.0f, found};
-                state = merge_i32(state, summary);
+                const float mean = total / (float)count;
+                float squares = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    if (present[n]) {
+                        squares += (values[n] - origin - mean) * (values[n] - origin - mean);
+                    }
+                }
+                const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count};
+                state = merge_i32_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge_i32(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_i32_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_i32(state.total, inputs);
+                out[output] = average_f32(state.squares, inputs);
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
-                part_total[part * outputs + output] = state.total;
+                part_squares[part * outputs + output] = state.squares;
                 part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
             }
@@ -1499,139 +1450,137 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void channel_variance_fallback_merge_i32(
     __global const float *restrict part_mean, const ulong part_mean_start,
     __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_squares, const ulong part_squares_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global const int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team, const int inputs)
+    const int groups, const int inputs, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs)
 {
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
-    part_total += part_total_start;
+    part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
-    __local partial_i32 states[32];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __local partial_i32_f32 states[32];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
     for (int task = get_group_id(0); task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial_i32 state = no_inputs_i32();
+        partial_i32_f32 state = no_inputs_i32_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial_i32 summary = {part_mean[part * outputs + output],
-                        part_mean_carry[part * outputs + output],
-                        part_total[part * outputs + output], part_carry[part * outputs + output],
-                        part_count[part * outputs + output]};
-                state = merge_i32(state, summary);
+            for (int n = member; n < parts; n += team_size) {
+                const partial_i32_f32 summary = {part_mean[n * outputs + output],
+                        part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
+                        part_carry[n * outputs + output], part_count[n * outputs + output]};
+                state = merge_i32_f32(state, summary);
             }
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge_i32(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_i32_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average_i32(state.total, inputs);
+            out[output] = average_f32(state.squares, inputs);
         }
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void channel_variance_fallback_along_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
     __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
-    const long team, const long tasks, const long groups, const long tiles, const long abreast,
-    const long outputs, const long x_width_stride, const long loads, const long parts,
-    const long packs, const long run, const long x_rows_stride, const long inputs)
+    const long groups, const long inputs, const long loads, const long outputs, const long packs,
+    const long parts, const long run, const long tasks, const long team_size,
+    const long tile_outputs, const long tiles, const long x_rows_stride)
 {
     x += x_start;
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
-    part_total += part_total_start;
+    part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
-    __local partial_i64 states[32];
-    const int lane = get_local_id(0);
-    const long member = lane % team;
-    const long seat = lane / team;
+    __local partial_i64_f32 states[32];
+    const int thread = get_local_id(0);
+    const long member = thread % team_size;
     for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_i64_f32 state = no_inputs_i64_f32();
         const long part = task / tiles;
         const long tile = task - part * tiles;
-        const long output = tile * abreast + seat;
-        partial_i64 state = no_inputs_i64();
+        const long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const long base = output * x_width_stride;
+            const long base = output * run;
             const float origin = x[base];
-            for (long first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
-                int found = 0;
+                int count = 0;
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team;
+                    const long load = first + n * team_size;
                     if (load < loads) {
                         const long line = load / packs;
                         const long pack = load - line * packs;
                         const long left = run - pack * 4;
-                        const pack_f32_4 loaded =
-                                load_up_to_f32_4(&x[base + line * x_rows_stride + pack * 4], left);
+                        const pack_f32x4 loaded =
+                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k] - origin;
-                            present[n * 4 + k] = k < left;
-                            found += present[n * 4 + k];
+                        for (long m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
+                            count += present[n * 4 + m];
                         }
                     }
                 }
-                float sum = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        sum += values[n];
-                    }
-                }
-                const float mean = sum / (float)(found);
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        total += (values[n] - mean) * (values[n] - mean);
+                        total += values[n] - origin;
                     }
                 }
-                const partial_i64 summary = {mean, 0.0f, total, 0.0f, found};
-                state = merge_i64(state, summary);
+                const float mean = total / (float)count;
+                float squares = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    if (present[n]) {
+                        squares += (values[n] - origin - mean) * (values[n] - origin - mean);
+                    }
+                }
+                const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count};
+                state = merge_i64_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge_i64(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_i64_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_i64(state.total, inputs);
+                out[output] = average_f32(state.squares, inputs);
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
-                part_total[part * outputs + output] = state.total;
+                part_squares[part * outputs + output] = state.squares;
                 part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
             }
@@ -1644,46 +1593,44 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void channel_variance_fallback_merge_i64(
     __global const float *restrict part_mean, const ulong part_mean_start,
     __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
-    __global const float *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_squares, const ulong part_squares_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global const long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long outputs, const long parts,
-    const long team, const long inputs)
+    const long groups, const long inputs, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs)
 {
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
-    part_total += part_total_start;
+    part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
     out += out_start;
 
-    __local partial_i64 states[32];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
+    __local partial_i64_f32 states[32];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
     for (long task = get_group_id(0); task < tasks; task += groups) {
-        const long output = task * abreast + seat;
-        partial_i64 state = no_inputs_i64();
+        partial_i64_f32 state = no_inputs_i64_f32();
+        const long output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long part = member; part < parts; part += team) {
-                const partial_i64 summary = {part_mean[part * outputs + output],
-                        part_mean_carry[part * outputs + output],
-                        part_total[part * outputs + output], part_carry[part * outputs + output],
-                        part_count[part * outputs + output]};
-                state = merge_i64(state, summary);
+            for (long n = member; n < parts; n += team_size) {
+                const partial_i64_f32 summary = {part_mean[n * outputs + output],
+                        part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
+                        part_carry[n * outputs + output], part_count[n * outputs + output]};
+                state = merge_i64_f32(state, summary);
             }
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge_i64(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_i64_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average_i64(state.total, inputs);
+            out[output] = average_f32(state.squares, inputs);
         }
     }
 }

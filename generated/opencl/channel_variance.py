@@ -36,9 +36,7 @@ CPU_ACROSS_MERGE_I32 = Function("channel_variance_cpu_across_merge_i32", 1, 32)
 CPU_ACROSS_I64 = Function("channel_variance_cpu_across_i64", 1, 64)
 CPU_ACROSS_MERGE_I64 = Function("channel_variance_cpu_across_merge_i64", 1, 64)
 CPU_ALONG_I32 = Function("channel_variance_cpu_along_i32", 1, 32)
-CPU_ALONG_MERGE_I32 = Function("channel_variance_cpu_along_merge_i32", 1, 32)
 CPU_ALONG_I64 = Function("channel_variance_cpu_along_i64", 1, 64)
-CPU_ALONG_MERGE_I64 = Function("channel_variance_cpu_along_merge_i64", 1, 64)
 GPU_IDENTITY_I32 = Function("channel_variance_gpu_identity_i32", 256, 32)
 GPU_IDENTITY_I64 = Function("channel_variance_gpu_identity_i64", 256, 64)
 GPU_ALONG_I32 = Function("channel_variance_gpu_along_i32", 256, 32)
@@ -82,7 +80,7 @@ def plan(call):
                 CPU_IDENTITY_I32 if narrow else CPU_IDENTITY_I64,
                 ceil_div(tasks, tasks_per_item),
                 (OUT,),
-                (tasks_per_item, tasks, inputs),
+                (inputs, tasks, tasks_per_item),
             )
             return
 
@@ -93,102 +91,100 @@ def plan(call):
             call.variant = "few_i32" if narrow else "few_i64"
             chunks = ceil_div(width, 1024)
             tasks = chunks
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16), ceil_div(16384, max(min(width, 1024) * inputs, 1)))
-            )
-            x_width_stride = d2 * d3
-            x_rows_stride = d1 * d2 * d3
+            worthwhile_tasks = ceil_div(16384, max(min(width, 1024) * inputs, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             streaming = outputs * 4 >= 8388608
+            x_rows_stride = d1 * d2 * d3
+            x_width_stride = d2 * d3
             call.launch(
                 CPU_FEW_I32 if narrow else CPU_FEW_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, OUT),
-                (tasks_per_item, tasks, width, x_width_stride, x_rows_stride, inputs, run,
-                        streaming),
+                (inputs, streaming, tasks, tasks_per_item, width, x_rows_stride, x_width_stride),
             )
             return
 
         # Vectors run across neighbouring outputs.
         if width >= 8 and run < 16:
             largest_tensor = max(d0 * d1 * d2 * d3, d1)
-            columns = (
-                max(min(4096 if inputs * width >= 2097152 and inputs >= 256
-                        else ceil_div(ceil_div(width, units), 16) * 16, 4096), 256)
-            )
+            core_columns = ceil_div(ceil_div(width, units), 16) * 16
+            fair_columns = 4096 if inputs * width >= 2097152 and inputs >= 256 else core_columns
+            columns = max(min(fair_columns, 4096), 256)
             tiles = ceil_div(width, columns)
-            parts = max(min(ceil_div(units * 4, tiles), inputs * columns // 262144), 1)
+            wanted_parts = ceil_div(units * 4, tiles)
+            parts = max(min(wanted_parts, inputs * columns // 262144), 1)
             part_size = ceil_div(ceil_div(inputs, parts), 32) * 32
             partials = parts * outputs if parts > 1 else 0
             narrow = (
                 max(largest_tensor, max(inputs + part_size, outputs) + 4096,
-                        max(inputs, outputs) + 4096, partials) <= narrow_limit
+                        partials) <= narrow_limit
             )
             call.variant = "across_i32" if narrow else "across_i64"
             part_mean_array = call.scratch(partials, 4)
             part_mean_carry_array = call.scratch(partials, 4)
-            part_total_array = call.scratch(partials, 4)
+            part_squares_array = call.scratch(partials, 4)
             part_carry_array = call.scratch(partials, 4)
             part_count_array = call.scratch(partials, 4 if narrow else 8)
             tasks = tiles * parts
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16), ceil_div(16384, max(inputs // parts * columns, 1)))
-            )
-            x_width_stride = d2 * d3
+            worthwhile_tasks = ceil_div(16384, max(inputs // parts * columns, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             x_rows_stride = d1 * d2 * d3
+            x_width_stride = d2 * d3
             call.launch(
                 CPU_ACROSS_I32 if narrow else CPU_ACROSS_I64,
                 ceil_div(tasks, tasks_per_item),
-                (X, part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                         part_count_array, OUT),
-                (tasks_per_item, tasks, tiles, columns, width, part_size, inputs, x_width_stride,
-                        x_rows_stride, run, parts, outputs),
+                (columns, inputs, outputs, part_size, parts, tasks, tasks_per_item, tiles,
+                        x_rows_stride, x_width_stride),
             )
             tasks2 = outputs
-            tasks_per_item2 = max(ceil_div(tasks2, units * 16), ceil_div(16384, max(parts * 8, 1)))
+            worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks2)
             call.launch(
                 CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
                 0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
-                (part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                         part_count_array, OUT),
-                (tasks_per_item2, tasks2, parts, outputs, inputs),
+                (inputs, parts, tasks2, tasks_per_item2),
             )
             return
 
         # Vectors run along each output's inputs.
         largest_tensor = max(d0 * d1 * d2 * d3, d1)
-        parts = max(min(ceil_div(units * 4, outputs), inputs // 262144), 1)
+        wanted_parts = ceil_div(units * 4, outputs)
+        parts = max(min(wanted_parts, inputs // 262144), 1)
         part_size = ceil_div(ceil_div(inputs, parts), 32) * 32
         partials = parts * outputs if parts > 1 else 0
         narrow = (
-            max(largest_tensor, max(inputs + part_size, outputs) + 4096,
-                    max(inputs, outputs) + 4096, partials) <= narrow_limit
+            max(largest_tensor, max(inputs + part_size, outputs) + 4096, partials) <= narrow_limit
         )
         call.variant = "along_i32" if narrow else "along_i64"
         part_mean_array = call.scratch(partials, 4)
         part_mean_carry_array = call.scratch(partials, 4)
-        part_total_array = call.scratch(partials, 4)
+        part_squares_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
         part_count_array = call.scratch(partials, 4 if narrow else 8)
         tasks = outputs * parts
-        tasks_per_item = max(ceil_div(tasks, units * 16), ceil_div(16384, max(inputs // parts, 1)))
-        x_width_stride = d2 * d3
+        worthwhile_tasks = ceil_div(16384, max(inputs // parts, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         x_rows_stride = d1 * d2 * d3
         call.launch(
             CPU_ALONG_I32 if narrow else CPU_ALONG_I64,
             ceil_div(tasks, tasks_per_item),
-            (X, part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+            (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                     part_count_array, OUT),
-            (tasks_per_item, tasks, width, x_width_stride, part_size, inputs, run, x_rows_stride,
-                    parts, outputs),
+            (inputs, outputs, part_size, parts, run, tasks, tasks_per_item, x_rows_stride),
         )
         tasks2 = outputs
-        tasks_per_item2 = max(ceil_div(tasks2, units * 16), ceil_div(16384, max(parts * 8, 1)))
+        worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
+        tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks2)
         call.launch(
-            CPU_ALONG_MERGE_I32 if narrow else CPU_ALONG_MERGE_I64,
+            CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
             0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
-            (part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+            (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                     part_count_array, OUT),
-            (tasks_per_item2, tasks2, parts, outputs, inputs),
+            (inputs, parts, tasks2, tasks_per_item2),
         )
         return
 
@@ -212,7 +208,7 @@ def plan(call):
                 FALLBACK_IDENTITY_I32 if narrow else FALLBACK_IDENTITY_I64,
                 ceil_div(outputs, 32),
                 (OUT,),
-                (outputs, inputs),
+                (inputs, outputs),
             )
             return
 
@@ -220,65 +216,62 @@ def plan(call):
         largest_tensor = max(d0 * d1 * d2 * d3, d1)
         packs = ceil_div(run, 4)
         loads = rows * packs
-        team = min(power_of_two(ceil_log2(max(ceil_div(loads, 16), min(loads, 2)))), 32)
-        parts = (
-            max(min(ceil_div(units * 8, ceil_div(outputs, 32 // team)), loads // (team * 16),
-                    1024), 1)
-        )
-        abreast = 32 // team
-        tiles = ceil_div(outputs, abreast)
-        groups = min(tiles * parts, units * 32)
-        team2 = (
-            min(power_of_two(ceil_log2(ceil_div(parts, 4))),
-                    32 // min(power_of_two(ceil_log2(outputs)), 32))
-        )
-        abreast2 = 32 // team2
-        tiles2 = ceil_div(outputs, abreast2)
-        groups2 = min(tiles2, units * 32)
+        steps = ceil_div(loads, 16)
+        team_size = min(power_of_two(ceil_log2(max(steps, min(loads, 2)))), 32)
+        tile_outputs = 32 // team_size
+        tiles = ceil_div(outputs, tile_outputs)
+        most_parts = min(loads // (team_size * 16), 1024)
+        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        tasks = tiles * parts
+        groups = min(tasks, units * 32)
+        group_width = min(power_of_two(ceil_log2(outputs)), 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
+        tile_outputs2 = 32 // team_size2
+        tiles2 = ceil_div(outputs, tile_outputs2)
+        tasks2 = tiles2
+        groups2 = min(tasks2, units * 32)
         partials = parts * outputs if parts > 1 else 0
         narrow = (
-            max(largest_tensor, inputs + parts * team * 64, outputs + groups * 32,
-                    inputs + parts * team2 * 64, outputs + groups2 * 32, partials) <= narrow_limit
+            max(largest_tensor, inputs + parts * team_size * 64, outputs + groups * 32,
+                    inputs + parts * team_size2 * 64, outputs + groups2 * 32,
+                    partials) <= narrow_limit
         )
         call.variant = "along_i32" if narrow else "along_i64"
         part_mean_array = call.scratch(partials, 4)
         part_mean_carry_array = call.scratch(partials, 4)
-        part_total_array = call.scratch(partials, 4)
+        part_squares_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
         part_count_array = call.scratch(partials, 4 if narrow else 8)
-        tasks = tiles * parts
-        x_width_stride = d2 * d3
         x_rows_stride = d1 * d2 * d3
         if narrow:
-            tiles_magic = reciprocal(tiles)
-            tiles_shift = ceil_log2(tiles)
             packs_magic = reciprocal(packs)
             packs_shift = ceil_log2(packs)
+            tiles_magic = reciprocal(tiles)
+            tiles_shift = ceil_log2(tiles)
             call.launch(
                 FALLBACK_ALONG_I32,
                 groups,
-                (X, part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                         part_count_array, OUT),
-                (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs,
-                        x_width_stride, loads, parts, packs_magic, packs_shift, packs, run,
-                        x_rows_stride, inputs),
+                (groups, inputs, loads, outputs, parts, run, tasks, team_size, tile_outputs,
+                        x_rows_stride, packs, packs_magic, packs_shift, tiles, tiles_magic,
+                        tiles_shift),
             )
         else:
             call.launch(
                 FALLBACK_ALONG_I64,
                 groups,
-                (X, part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+                (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                         part_count_array, OUT),
-                (team, tasks, groups, tiles, abreast, outputs, x_width_stride, loads, parts, packs,
-                        run, x_rows_stride, inputs),
+                (groups, inputs, loads, outputs, packs, parts, run, tasks, team_size, tile_outputs,
+                        tiles, x_rows_stride),
             )
-        tasks2 = tiles2
         call.launch(
             FALLBACK_MERGE_I32 if narrow else FALLBACK_MERGE_I64,
             0 if parts == 1 else groups2,
-            (part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+            (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                     part_count_array, OUT),
-            (abreast2, tasks2, groups2, outputs, parts, team2, inputs),
+            (groups2, inputs, outputs, parts, tasks2, team_size2, tile_outputs2),
         )
         return
 
@@ -301,7 +294,7 @@ def plan(call):
             GPU_IDENTITY_I32 if narrow else GPU_IDENTITY_I64,
             ceil_div(outputs, 256),
             (OUT,),
-            (outputs, inputs),
+            (inputs, outputs),
         )
         return
 
@@ -309,64 +302,61 @@ def plan(call):
     largest_tensor = max(d0 * d1 * d2 * d3, d1)
     packs = ceil_div(run, 4)
     loads = rows * packs
-    team = min(power_of_two(ceil_log2(max(ceil_div(loads, 16), min(loads, 2)))), 256)
-    parts = (
-        max(min(ceil_div(units * 8, ceil_div(outputs, 256 // team)), loads // (team * 16), 1024), 1)
-    )
-    abreast = 256 // team
-    tiles = ceil_div(outputs, abreast)
-    groups = min(tiles * parts, units * 32)
-    team2 = (
-        min(power_of_two(ceil_log2(ceil_div(parts, 4))),
-                256 // min(power_of_two(ceil_log2(outputs)), 32))
-    )
-    abreast2 = 256 // team2
-    tiles2 = ceil_div(outputs, abreast2)
-    groups2 = min(tiles2, units * 32)
+    steps = ceil_div(loads, 16)
+    team_size = min(power_of_two(ceil_log2(max(steps, min(loads, 2)))), 256)
+    tile_outputs = 256 // team_size
+    tiles = ceil_div(outputs, tile_outputs)
+    most_parts = min(loads // (team_size * 16), 1024)
+    parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+    tasks = tiles * parts
+    groups = min(tasks, units * 32)
+    group_width = min(power_of_two(ceil_log2(outputs)), 32)
+    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+    tile_outputs2 = 256 // team_size2
+    tiles2 = ceil_div(outputs, tile_outputs2)
+    tasks2 = tiles2
+    groups2 = min(tasks2, units * 32)
     partials = parts * outputs if parts > 1 else 0
     narrow = (
-        max(largest_tensor, inputs + parts * team * 64, outputs + groups * 256,
-                inputs + parts * team2 * 64, outputs + groups2 * 256, partials) <= narrow_limit
+        max(largest_tensor, inputs + parts * team_size * 64, outputs + groups * 256,
+                inputs + parts * team_size2 * 64, outputs + groups2 * 256, partials) <= narrow_limit
     )
     call.variant = "along_i32" if narrow else "along_i64"
     part_mean_array = call.scratch(partials, 4)
     part_mean_carry_array = call.scratch(partials, 4)
-    part_total_array = call.scratch(partials, 4)
+    part_squares_array = call.scratch(partials, 4)
     part_carry_array = call.scratch(partials, 4)
     part_count_array = call.scratch(partials, 4 if narrow else 8)
-    tasks = tiles * parts
-    x_width_stride = d2 * d3
     x_rows_stride = d1 * d2 * d3
     if narrow:
-        tiles_magic = reciprocal(tiles)
-        tiles_shift = ceil_log2(tiles)
         packs_magic = reciprocal(packs)
         packs_shift = ceil_log2(packs)
+        tiles_magic = reciprocal(tiles)
+        tiles_shift = ceil_log2(tiles)
         call.launch(
             GPU_ALONG_I32,
             groups,
-            (X, part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+            (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                     part_count_array, OUT),
-            (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs,
-                    x_width_stride, loads, parts, packs_magic, packs_shift, packs, run,
-                    x_rows_stride, inputs),
+            (groups, inputs, loads, outputs, parts, run, tasks, team_size, tile_outputs,
+                    x_rows_stride, packs, packs_magic, packs_shift, tiles, tiles_magic,
+                    tiles_shift),
         )
     else:
         call.launch(
             GPU_ALONG_I64,
             groups,
-            (X, part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+            (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                     part_count_array, OUT),
-            (team, tasks, groups, tiles, abreast, outputs, x_width_stride, loads, parts, packs,
-                    run, x_rows_stride, inputs),
+            (groups, inputs, loads, outputs, packs, parts, run, tasks, team_size, tile_outputs,
+                    tiles, x_rows_stride),
         )
-    tasks2 = tiles2
     call.launch(
         GPU_MERGE_I32 if narrow else GPU_MERGE_I64,
         0 if parts == 1 else groups2,
-        (part_mean_array, part_mean_carry_array, part_total_array, part_carry_array,
+        (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                 part_count_array, OUT),
-        (abreast2, tasks2, groups2, outputs, parts, team2, inputs),
+        (groups2, inputs, outputs, parts, tasks2, team_size2, tile_outputs2),
     )
 
 

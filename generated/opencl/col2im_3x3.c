@@ -99,32 +99,32 @@ static int plan(opsmith_call *call)
                 opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
                 width_));
-        const int64_t count =
-                opsmith_mul(overflowed,
-                opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows), 9);
+        const int64_t column_count =
+                opsmith_mul(overflowed, opsmith_mul(overflowed, planes, windows), 9);
+        const int64_t window_reach =
+                opsmith_max(opsmith_add(overflowed, height, 34),
+                opsmith_add(overflowed, width, 34));
         const int64_t narrow =
-                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                opsmith_add(overflowed, opsmith_add(overflowed, count, width), 4130)),
-                opsmith_add(overflowed, height, 34)),
-                opsmith_add(overflowed, width, 34)) <= narrow_limit;
+                opsmith_max(opsmith_max(largest_tensor,
+                opsmith_add(overflowed, opsmith_add(overflowed, column_count, width), 4130)),
+                window_reach) <= narrow_limit;
         call->variant = narrow ? "rows_i32" : "rows_i64";
-        const int64_t rows = height;
         const int64_t chunks = opsmith_ceil_div(width, 2048);
         const int64_t tasks =
-                opsmith_mul(overflowed, opsmith_mul(overflowed, planes, rows), chunks);
+                opsmith_mul(overflowed, opsmith_mul(overflowed, planes, height), chunks);
+        const int64_t worthwhile_tasks =
+                opsmith_ceil_div(16384,
+                opsmith_max(opsmith_mul(overflowed, opsmith_min(width, 2048), 9), 1));
         const int64_t tasks_per_item =
                 opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                opsmith_ceil_div(16384,
-                opsmith_max(opsmith_mul(overflowed, opsmith_min(width, 2048), 9), 1)));
+                worthwhile_tasks);
+        const int64_t points = opsmith_mul(overflowed, height, width);
         const int64_t streaming =
-                opsmith_mul(overflowed,
-                opsmith_mul(overflowed,
-                opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
-                width_), 4) >= 8388608;
+                opsmith_mul(overflowed, opsmith_mul(overflowed, planes, points), 4) >= 8388608;
         opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
                 opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(tasks_per_item, tasks, chunks, height, width, windows_y, streaming,
-                windows_x, windows, count));
+                OPSMITH_SIZES(chunks, column_count, streaming, tasks, tasks_per_item, width,
+                windows, windows_y));
         return OPSMITH_OK;
     }
 
@@ -136,7 +136,7 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
-        /* Each work-item gathers whole sums. */
+        /* Each thread gathers whole sums. */
         const int64_t largest_tensor =
                 opsmith_max(opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows), 9),
@@ -145,24 +145,26 @@ static int plan(opsmith_call *call)
                 width_));
         const int64_t points = opsmith_mul(overflowed, height, width);
         const int64_t count = opsmith_mul(overflowed, planes, points);
+        const int64_t window_reach =
+                opsmith_max(opsmith_add(overflowed, height, 34),
+                opsmith_add(overflowed, width, 34));
         const int64_t narrow =
-                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                opsmith_add(overflowed, count, 64)), opsmith_add(overflowed, height, 34)),
-                opsmith_add(overflowed, width, 34)) <= narrow_limit;
+                opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count, 64)),
+                window_reach) <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         if (narrow) {
-            const int64_t width_magic = opsmith_reciprocal(width);
-            const int64_t width_shift = opsmith_ceil_log2(width);
-            const int64_t height_magic = opsmith_reciprocal(height);
-            const int64_t height_shift = opsmith_ceil_log2(height);
+            const int64_t windows_x_magic = opsmith_reciprocal(width);
+            const int64_t windows_x_shift = opsmith_ceil_log2(width);
+            const int64_t windows_y_magic = opsmith_reciprocal(height);
+            const int64_t windows_y_shift = opsmith_ceil_log2(height);
             opsmith_add_launch(call, FALLBACK_POINTS_I32, opsmith_ceil_div(count, 64),
                     OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(count, width_magic, width_shift, height_magic, height_shift,
-                    height, windows_y, width, windows_x, windows));
+                    OPSMITH_SIZES(count, windows, windows_x, windows_x_magic, windows_x_shift,
+                    windows_y, windows_y_magic, windows_y_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_POINTS_I64, opsmith_ceil_div(count, 64),
                     OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(count, width, height, windows_y, windows_x, windows));
+                    OPSMITH_SIZES(count, windows, windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
@@ -174,7 +176,7 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    /* Each work-item gathers whole sums. */
+    /* Each thread gathers whole sums. */
     const int64_t largest_tensor =
             opsmith_max(opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows), 9),
@@ -182,24 +184,25 @@ static int plan(opsmith_call *call)
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_), width_));
     const int64_t points = opsmith_mul(overflowed, height, width);
     const int64_t count = opsmith_mul(overflowed, planes, points);
+    const int64_t window_reach =
+            opsmith_max(opsmith_add(overflowed, height, 34), opsmith_add(overflowed, width, 34));
     const int64_t narrow =
-            opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-            opsmith_add(overflowed, count, 512)), opsmith_add(overflowed, height, 34)),
-            opsmith_add(overflowed, width, 34)) <= narrow_limit;
+            opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count, 512)),
+            window_reach) <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
     if (narrow) {
-        const int64_t width_magic = opsmith_reciprocal(width);
-        const int64_t width_shift = opsmith_ceil_log2(width);
-        const int64_t height_magic = opsmith_reciprocal(height);
-        const int64_t height_shift = opsmith_ceil_log2(height);
+        const int64_t windows_x_magic = opsmith_reciprocal(width);
+        const int64_t windows_x_shift = opsmith_ceil_log2(width);
+        const int64_t windows_y_magic = opsmith_reciprocal(height);
+        const int64_t windows_y_shift = opsmith_ceil_log2(height);
         opsmith_add_launch(call, GPU_POINTS_I32, opsmith_ceil_div(count, 512),
                 OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, width_magic, width_shift, height_magic, height_shift, height,
-                windows_y, width, windows_x, windows));
+                OPSMITH_SIZES(count, windows, windows_x, windows_x_magic, windows_x_shift,
+                windows_y, windows_y_magic, windows_y_shift));
     } else {
         opsmith_add_launch(call, GPU_POINTS_I64, opsmith_ceil_div(count, 512),
                 OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, width, height, windows_y, windows_x, windows));
+                OPSMITH_SIZES(count, windows, windows_x, windows_y));
     }
     return OPSMITH_OK;
 }
@@ -240,7 +243,7 @@ static const char *const source_lines[] = {
     "        to[n] = from[n];\n",
     "    }\n",
     "    for (; n + 16 <= count; n += 16) {\n",
-    "        STREAM(vload8(0, from + n), (__global float8 *)(to + n));\n",
+    "        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);\n",
     "        STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);\n",
     "    }\n",
     "    for (; n < count; ++n) {\n",
@@ -257,7 +260,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.\n",
-    "static inline float8 load_within_f32_f32_i32_x8(__global const float *from, const int offset,\n",
+    "static inline float8 load_within_f32_f32x8_i32(__global const float *from, const int offset,\n",
     "        const int count, const int first, const int extent)\n",
     "{\n",
     "    float8 loaded;\n",
@@ -270,12 +273,12 @@ static const char *const source_lines[] = {
     "        }\n",
     "        loaded = vload8(0, lanes);\n",
     "    }\n",
-    "    const uint8 place = as_uint8(first + (int8)(0, 1, 2, 3, 4, 5, 6, 7));\n",
+    "    const uint8 place = as_uint8((int8)(first) + (int8)(0, 1, 2, 3, 4, 5, 6, 7));\n",
     "    return place < (uint)extent ? loaded : (float8)(0.0f);\n",
     "}\n",
     "\n",
     "// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.\n",
-    "static inline float8 load_within_f32_f32_i64_x8(__global const float *from, const long offset,\n",
+    "static inline float8 load_within_f32_f32x8_i64(__global const float *from, const long offset,\n",
     "        const long count, const long first, const long extent)\n",
     "{\n",
     "    float8 loaded;\n",
@@ -288,7 +291,7 @@ static const char *const source_lines[] = {
     "        }\n",
     "        loaded = vload8(0, lanes);\n",
     "    }\n",
-    "    const ulong8 place = as_ulong8(first + (long8)(0, 1, 2, 3, 4, 5, 6, 7));\n",
+    "    const ulong8 place = as_ulong8((long8)(first) + (long8)(0, 1, 2, 3, 4, 5, 6, 7));\n",
     "    return convert_int8(place < (ulong)extent) ? loaded : (float8)(0.0f);\n",
     "}\n",
     "\n",
@@ -297,31 +300,25 @@ static const char *const source_lines[] = {
     "void col2im_3x3_cpu_rows_i32(\n",
     "    __global const float *restrict columns, const ulong columns_start,\n",
     "    __global float *restrict image, const ulong image_start,\n",
-    "    const int tasks_per_item, const int tasks, const int chunks, const int height, const int width,\n",
-    "    const int windows_y, const int streaming, const int windows_x, const int windows,\n",
-    "    const int count)\n",
+    "    const int chunks, const int column_count, const int streaming, const int tasks,\n",
+    "    const int tasks_per_item, const int width, const int windows, const int windows_y)\n",
     "{\n",
     "    columns += columns_start;\n",
     "    image += image_start;\n",
     "\n",
-    "    float staged[2072];\n",
+    "    float staged[2056 + 16];  // outputs, and a cache line kept back\n",
     "    int filled = 0, staged_from = 0;\n",
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
     "        const int y_flat = task / chunks;\n",
-    "        const int plane = y_flat / height;\n",
     "        const int chunk = task - y_flat * chunks;\n",
     "        const int left = chunk * 2048;\n",
     "        const int size = min(width - left, 2048);\n",
-    "        const int y = y_flat - plane * height;\n",
-    "        const int padded_y = y + 1;\n",
-    "        const int skipped_y = max(padded_y - (windows_y - 1), 0);\n",
-    "        const int count_y = min(padded_y + 1, 3) - skipped_y;\n",
-    "        const int first_y = padded_y - skipped_y;\n",
     "        if (filled + size + 8 > 2056) {\n",
     "            // A last, partial cache line is kept back until it is whole.\n",
-    "            const int kept = min(filled, (int)((size_t)&image[staged_from + filled] % 64 / 4));\n",
+    "            const int kept = min(filled,\n",
+    "                    (int)((size_t)&image[staged_from + filled] % 64 / sizeof *staged));\n",
     "            if (streaming) {\n",
     "                stream_private_f32(&image[staged_from], staged, filled - kept);\n",
     "            } else {\n",
@@ -333,12 +330,18 @@ static const char *const source_lines[] = {
     "            filled = kept;\n",
     "        }\n",
     "        staged_from = y_flat * width + left - filled;\n",
+    "        const int plane = y_flat / windows_y;\n",
+    "        const int y = y_flat - plane * windows_y;\n",
+    "        const int padded_y = y + 1;\n",
+    "        const int skipped_y = max(padded_y - (windows_y - 1), 0);\n",
+    "        const int first_y = padded_y - skipped_y;\n",
+    "        const int count_y = min(padded_y + 1, 3) - skipped_y;\n",
     "        for (int j = 0; j < size; j += 8) {\n",
     "            float8 sum0 = (float8)(0.0f);\n",
-    "            if (left + j - 1 >= 0 && left + j + 9 <= windows_x) {\n",
+    "            if (left + j - 1 >= 0 && left + j + 9 <= width) {\n",
     "                for (int ny = 0; ny < count_y; ++ny) {\n",
     "                    const int line = (plane * 9 + (skipped_y + ny) * 3) * windows\n",
-    "                            + (first_y - ny) * windows_x;\n",
+    "                            + (first_y - ny) * width;\n",
     "                    sum0 += vload8(0, &columns[line + left + j + 1]);\n",
     "                    sum0 += vload8(0, &columns[line + windows + left + j]);\n",
     "                    sum0 += vload8(0, &columns[line + windows * 2 + (left + j - 1)]);\n",
@@ -346,13 +349,13 @@ static const char *const source_lines[] = {
     "            } else {\n",
     "                for (int ny = 0; ny < count_y; ++ny) {\n",
     "                    const int line = (plane * 9 + (skipped_y + ny) * 3) * windows\n",
-    "                            + (first_y - ny) * windows_x;\n",
-    "                    sum0 += load_within_f32_f32_i32_x8(columns, line + left + j + 1, count,\n",
-    "                            left + j + 1, windows_x);\n",
-    "                    sum0 += load_within_f32_f32_i32_x8(columns, line + windows + left + j, count,\n",
-    "                            left + j, windows_x);\n",
-    "                    sum0 += load_within_f32_f32_i32_x8(columns,\n",
-    "                            line + windows * 2 + (left + j - 1), count, left + j - 1, windows_x);\n",
+    "                            + (first_y - ny) * width;\n",
+    "                    sum0 += load_within_f32_f32x8_i32(columns, line + left + j + 1, column_count,\n",
+    "                            left + j + 1, width);\n",
+    "                    sum0 += load_within_f32_f32x8_i32(columns, line + windows + left + j,\n",
+    "                            column_count, left + j, width);\n",
+    "                    sum0 += load_within_f32_f32x8_i32(columns, line + windows * 2 + (left + j - 1),\n",
+    "                            column_count, left + j - 1, width);\n",
     "                }\n",
     "            }\n",
     "            vstore8(sum0, 0, &staged[filled + j]);\n",
@@ -371,31 +374,25 @@ static const char *const source_lines[] = {
     "void col2im_3x3_cpu_rows_i64(\n",
     "    __global const float *restrict columns, const ulong columns_start,\n",
     "    __global float *restrict image, const ulong image_start,\n",
-    "    const long tasks_per_item, const long tasks, const long chunks, const long height,\n",
-    "    const long width, const long windows_y, const long streaming, const long windows_x,\n",
-    "    const long windows, const long count)\n",
+    "    const long chunks, const long column_count, const long streaming, const long tasks,\n",
+    "    const long tasks_per_item, const long width, const long windows, const long windows_y)\n",
     "{\n",
     "    columns += columns_start;\n",
     "    image += image_start;\n",
     "\n",
-    "    float staged[2072];\n",
+    "    float staged[2056 + 16];  // outputs, and a cache line kept back\n",
     "    long filled = 0, staged_from = 0;\n",
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
     "        const long y_flat = task / chunks;\n",
-    "        const long plane = y_flat / height;\n",
     "        const long chunk = task - y_flat * chunks;\n",
     "        const long left = chunk * 2048;\n",
     "        const long size = min(width - left, 2048L);\n",
-    "        const long y = y_flat - plane * height;\n",
-    "        const long padded_y = y + 1;\n",
-    "        const long skipped_y = max(padded_y - (windows_y - 1), 0L);\n",
-    "        const long count_y = min(padded_y + 1, 3L) - skipped_y;\n",
-    "        const long first_y = padded_y - skipped_y;\n",
     "        if (filled + size + 8 > 2056) {\n",
     "            // A last, partial cache line is kept back until it is whole.\n",
-    "            const long kept = min(filled, (long)((size_t)&image[staged_from + filled] % 64 / 4));\n",
+    "            const long kept = min(filled,\n",
+    "                    (long)((size_t)&image[staged_from + filled] % 64 / sizeof *staged));\n",
     "            if (streaming) {\n",
     "                stream_private_f32(&image[staged_from], staged, filled - kept);\n",
     "            } else {\n",
@@ -407,12 +404,18 @@ static const char *const source_lines[] = {
     "            filled = kept;\n",
     "        }\n",
     "        staged_from = y_flat * width + left - filled;\n",
+    "        const long plane = y_flat / windows_y;\n",
+    "        const long y = y_flat - plane * windows_y;\n",
+    "        const long padded_y = y + 1;\n",
+    "        const long skipped_y = max(padded_y - (windows_y - 1), 0L);\n",
+    "        const long first_y = padded_y - skipped_y;\n",
+    "        const long count_y = min(padded_y + 1, 3L) - skipped_y;\n",
     "        for (long j = 0; j < size; j += 8) {\n",
     "            float8 sum0 = (float8)(0.0f);\n",
-    "            if (left + j - 1 >= 0 && left + j + 9 <= windows_x) {\n",
+    "            if (left + j - 1 >= 0 && left + j + 9 <= width) {\n",
     "                for (long ny = 0; ny < count_y; ++ny) {\n",
     "                    const long line = (plane * 9 + (skipped_y + ny) * 3) * windows\n",
-    "                            + (first_y - ny) * windows_x;\n",
+    "                            + (first_y - ny) * width;\n",
     "                    sum0 += vload8(0, &columns[line + left + j + 1]);\n",
     "                    sum0 += vload8(0, &columns[line + windows + left + j]);\n",
     "                    sum0 += vload8(0, &columns[line + windows * 2 + (left + j - 1)]);\n",
@@ -420,13 +423,13 @@ static const char *const source_lines[] = {
     "            } else {\n",
     "                for (long ny = 0; ny < count_y; ++ny) {\n",
     "                    const long line = (plane * 9 + (skipped_y + ny) * 3) * windows\n",
-    "                            + (first_y - ny) * windows_x;\n",
-    "                    sum0 += load_within_f32_f32_i64_x8(columns, line + left + j + 1, count,\n",
-    "                            left + j + 1, windows_x);\n",
-    "                    sum0 += load_within_f32_f32_i64_x8(columns, line + windows + left + j, count,\n",
-    "                            left + j, windows_x);\n",
-    "                    sum0 += load_within_f32_f32_i64_x8(columns,\n",
-    "                            line + windows * 2 + (left + j - 1), count, left + j - 1, windows_x);\n",
+    "                            + (first_y - ny) * width;\n",
+    "                    sum0 += load_within_f32_f32x8_i64(columns, line + left + j + 1, column_count,\n",
+    "                            left + j + 1, width);\n",
+    "                    sum0 += load_within_f32_f32x8_i64(columns, line + windows + left + j,\n",
+    "                            column_count, left + j, width);\n",
+    "                    sum0 += load_within_f32_f32x8_i64(columns, line + windows * 2 + (left + j - 1),\n",
+    "                            column_count, left + j - 1, width);\n",
     "                }\n",
     "            }\n",
     "            vstore8(sum0, 0, &staged[filled + j]);\n",
@@ -455,9 +458,9 @@ static const char *const source_lines[] = {
     "void col2im_3x3_gpu_points_i32(\n",
     "    __global const float *restrict columns, const ulong columns_start,\n",
     "    __global float *restrict image, const ulong image_start,\n",
-    "    const int count, const int width_magic, const int width_shift, const int height_magic,\n",
-    "    const int height_shift, const int height, const int windows_y, const int width,\n",
-    "    const int windows_x, const int windows)\n",
+    "    const int count, const int windows, const int windows_x, const int windows_x_magic,\n",
+    "    const int windows_x_shift, const int windows_y, const int windows_y_magic,\n",
+    "    const int windows_y_shift)\n",
     "{\n",
     "    columns += columns_start;\n",
     "    image += image_start;\n",
@@ -467,19 +470,19 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const int y_flat = divide(i, width_magic, width_shift);\n",
-    "            const int plane = divide(y_flat, height_magic, height_shift);\n",
-    "            const int y = y_flat - plane * height;\n",
+    "            float sum = 0;\n",
+    "            const int y_flat = divide(i, windows_x_magic, windows_x_shift);\n",
+    "            const int plane = divide(y_flat, windows_y_magic, windows_y_shift);\n",
+    "            const int y = y_flat - plane * windows_y;\n",
     "            const int padded_y = y + 1;\n",
     "            const int skipped_y = max(padded_y - (windows_y - 1), 0);\n",
-    "            const int count_y = min(padded_y + 1, 3) - skipped_y;\n",
     "            const int first_y = padded_y - skipped_y;\n",
-    "            const int x = i - y_flat * width;\n",
+    "            const int count_y = min(padded_y + 1, 3) - skipped_y;\n",
+    "            const int x = i - y_flat * windows_x;\n",
     "            const int padded_x = x + 1;\n",
     "            const int skipped_x = max(padded_x - (windows_x - 1), 0);\n",
-    "            const int count_x = min(padded_x + 1, 3) - skipped_x;\n",
     "            const int first_x = padded_x - skipped_x;\n",
-    "            float sum = 0;\n",
+    "            const int count_x = min(padded_x + 1, 3) - skipped_x;\n",
     "            if (count_y == 3 && count_x == 3) {\n",
     "                #pragma unroll\n",
     "                for (int ny = 0; ny < 3; ++ny) {\n",
@@ -507,8 +510,7 @@ static const char *const source_lines[] = {
     "void col2im_3x3_gpu_points_i64(\n",
     "    __global const float *restrict columns, const ulong columns_start,\n",
     "    __global float *restrict image, const ulong image_start,\n",
-    "    const long count, const long width, const long height, const long windows_y,\n",
-    "    const long windows_x, const long windows)\n",
+    "    const long count, const long windows, const long windows_x, const long windows_y)\n",
     "{\n",
     "    columns += columns_start;\n",
     "    image += image_start;\n",
@@ -518,19 +520,19 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const long y_flat = i / width;\n",
-    "            const long plane = y_flat / height;\n",
-    "            const long y = y_flat - plane * height;\n",
+    "            float sum = 0;\n",
+    "            const long y_flat = i / windows_x;\n",
+    "            const long plane = y_flat / windows_y;\n",
+    "            const long y = y_flat - plane * windows_y;\n",
     "            const long padded_y = y + 1;\n",
     "            const long skipped_y = max(padded_y - (windows_y - 1), 0L);\n",
-    "            const long count_y = min(padded_y + 1, 3L) - skipped_y;\n",
     "            const long first_y = padded_y - skipped_y;\n",
-    "            const long x = i - y_flat * width;\n",
+    "            const long count_y = min(padded_y + 1, 3L) - skipped_y;\n",
+    "            const long x = i - y_flat * windows_x;\n",
     "            const long padded_x = x + 1;\n",
     "            const long skipped_x = max(padded_x - (windows_x - 1), 0L);\n",
-    "            const long count_x = min(padded_x + 1, 3L) - skipped_x;\n",
     "            const long first_x = padded_x - skipped_x;\n",
-    "            float sum = 0;\n",
+    "            const long count_x = min(padded_x + 1, 3L) - skipped_x;\n",
     "            if (count_y == 3 && count_x == 3) {\n",
     "                #pragma unroll\n",
     "                for (long ny = 0; ny < 3; ++ny) {\n",
@@ -560,9 +562,9 @@ static const char *const source_lines[] = {
     "void col2im_3x3_fallback_points_i32(\n",
     "    __global const float *restrict columns, const ulong columns_start,\n",
     "    __global float *restrict image, const ulong image_start,\n",
-    "    const int count, const int width_magic, const int width_shift, const int height_magic,\n",
-    "    const int height_shift, const int height, const int windows_y, const int width,\n",
-    "    const int windows_x, const int windows)\n",
+    "    const int count, const int windows, const int windows_x, const int windows_x_magic,\n",
+    "    const int windows_x_shift, const int windows_y, const int windows_y_magic,\n",
+    "    const int windows_y_shift)\n",
     "{\n",
     "    columns += columns_start;\n",
     "    image += image_start;\n",
@@ -572,19 +574,19 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const int i = first + n * 32;\n",
     "        if (i < count) {\n",
-    "            const int y_flat = divide(i, width_magic, width_shift);\n",
-    "            const int plane = divide(y_flat, height_magic, height_shift);\n",
-    "            const int y = y_flat - plane * height;\n",
+    "            float sum = 0;\n",
+    "            const int y_flat = divide(i, windows_x_magic, windows_x_shift);\n",
+    "            const int plane = divide(y_flat, windows_y_magic, windows_y_shift);\n",
+    "            const int y = y_flat - plane * windows_y;\n",
     "            const int padded_y = y + 1;\n",
     "            const int skipped_y = max(padded_y - (windows_y - 1), 0);\n",
-    "            const int count_y = min(padded_y + 1, 3) - skipped_y;\n",
     "            const int first_y = padded_y - skipped_y;\n",
-    "            const int x = i - y_flat * width;\n",
+    "            const int count_y = min(padded_y + 1, 3) - skipped_y;\n",
+    "            const int x = i - y_flat * windows_x;\n",
     "            const int padded_x = x + 1;\n",
     "            const int skipped_x = max(padded_x - (windows_x - 1), 0);\n",
-    "            const int count_x = min(padded_x + 1, 3) - skipped_x;\n",
     "            const int first_x = padded_x - skipped_x;\n",
-    "            float sum = 0;\n",
+    "            const int count_x = min(padded_x + 1, 3) - skipped_x;\n",
     "            if (count_y == 3 && count_x == 3) {\n",
     "                #pragma unroll\n",
     "                for (int ny = 0; ny < 3; ++ny) {\n",
@@ -612,8 +614,7 @@ static const char *const source_lines[] = {
     "void col2im_3x3_fallback_points_i64(\n",
     "    __global const float *restrict columns, const ulong columns_start,\n",
     "    __global float *restrict image, const ulong image_start,\n",
-    "    const long count, const long width, const long height, const long windows_y,\n",
-    "    const long windows_x, const long windows)\n",
+    "    const long count, const long windows, const long windows_x, const long windows_y)\n",
     "{\n",
     "    columns += columns_start;\n",
     "    image += image_start;\n",
@@ -623,19 +624,19 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const long i = first + n * 32;\n",
     "        if (i < count) {\n",
-    "            const long y_flat = i / width;\n",
-    "            const long plane = y_flat / height;\n",
-    "            const long y = y_flat - plane * height;\n",
+    "            float sum = 0;\n",
+    "            const long y_flat = i / windows_x;\n",
+    "            const long plane = y_flat / windows_y;\n",
+    "            const long y = y_flat - plane * windows_y;\n",
     "            const long padded_y = y + 1;\n",
     "            const long skipped_y = max(padded_y - (windows_y - 1), 0L);\n",
-    "            const long count_y = min(padded_y + 1, 3L) - skipped_y;\n",
     "            const long first_y = padded_y - skipped_y;\n",
-    "            const long x = i - y_flat * width;\n",
+    "            const long count_y = min(padded_y + 1, 3L) - skipped_y;\n",
+    "            const long x = i - y_flat * windows_x;\n",
     "            const long padded_x = x + 1;\n",
     "            const long skipped_x = max(padded_x - (windows_x - 1), 0L);\n",
-    "            const long count_x = min(padded_x + 1, 3L) - skipped_x;\n",
     "            const long first_x = padded_x - skipped_x;\n",
-    "            float sum = 0;\n",
+    "            const long count_x = min(padded_x + 1, 3L) - skipped_x;\n",
     "            if (count_y == 3 && count_x == 3) {\n",
     "                #pragma unroll\n",
     "                for (long ny = 0; ny < 3; ++ny) {\n",

@@ -32,7 +32,7 @@ static inline void stream_private_f32(__global float *restrict to,
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
         STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -49,7 +49,7 @@ static inline void copy_private_f32(__global float *restrict to,
 }
 
 // The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
-static inline float8 load_within_f32_f32_i32_x8(__global const float *from, const int offset,
+static inline float8 load_within_f32_f32x8_i32(__global const float *from, const int offset,
         const int count, const int first, const int extent)
 {
     float8 loaded;
@@ -62,12 +62,12 @@ static inline float8 load_within_f32_f32_i32_x8(__global const float *from, cons
         }
         loaded = vload8(0, lanes);
     }
-    const uint8 place = as_uint8(first + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
+    const uint8 place = as_uint8((int8)(first) + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
     return place < (uint)extent ? loaded : (float8)(0.0f);
 }
 
 // The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
-static inline float8 load_within_f32_f32_i64_x8(__global const float *from, const long offset,
+static inline float8 load_within_f32_f32x8_i64(__global const float *from, const long offset,
         const long count, const long first, const long extent)
 {
     float8 loaded;
@@ -80,7 +80,7 @@ static inline float8 load_within_f32_f32_i64_x8(__global const float *from, cons
         }
         loaded = vload8(0, lanes);
     }
-    const ulong8 place = as_ulong8(first + (long8)(0, 1, 2, 3, 4, 5, 6, 7));
+    const ulong8 place = as_ulong8((long8)(first) + (long8)(0, 1, 2, 3, 4, 5, 6, 7));
     return convert_int8(place < (ulong)extent) ? loaded : (float8)(0.0f);
 }
 
@@ -89,31 +89,25 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void col2im_3x3_cpu_rows_i32(
     __global const float *restrict columns, const ulong columns_start,
     __global float *restrict image, const ulong image_start,
-    const int tasks_per_item, const int tasks, const int chunks, const int height, const int width,
-    const int windows_y, const int streaming, const int windows_x, const int windows,
-    const int count)
+    const int chunks, const int column_count, const int streaming, const int tasks,
+    const int tasks_per_item, const int width, const int windows, const int windows_y)
 {
     columns += columns_start;
     image += image_start;
 
-    float staged[2072];
+    float staged[2056 + 16];  // outputs, and a cache line kept back
     int filled = 0, staged_from = 0;
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int y_flat = task / chunks;
-        const int plane = y_flat / height;
         const int chunk = task - y_flat * chunks;
         const int left = chunk * 2048;
         const int size = min(width - left, 2048);
-        const int y = y_flat - plane * height;
-        const int padded_y = y + 1;
-        const int skipped_y = max(padded_y - (windows_y - 1), 0);
-        const int count_y = min(padded_y + 1, 3) - skipped_y;
-        const int first_y = padded_y - skipped_y;
         if (filled + size + 8 > 2056) {
             // A last, partial cache line is kept back until it is whole.
-            const int kept = min(filled, (int)((size_t)&image[staged_from + filled] % 64 / 4));
+            const int kept = min(filled,
+                    (int)((size_t)&image[staged_from + filled] % 64 / sizeof *staged));
             if (streaming) {
                 stream_private_f32(&image[staged_from], staged, filled - kept);
             } else {
@@ -125,12 +119,18 @@ void col2im_3x3_cpu_rows_i32(
             filled = kept;
         }
         staged_from = y_flat * width + left - filled;
+        const int plane = y_flat / windows_y;
+        const int y = y_flat - plane * windows_y;
+        const int padded_y = y + 1;
+        const int skipped_y = max(padded_y - (windows_y - 1), 0);
+        const int first_y = padded_y - skipped_y;
+        const int count_y = min(padded_y + 1, 3) - skipped_y;
         for (int j = 0; j < size; j += 8) {
             float8 sum0 = (float8)(0.0f);
-            if (left + j - 1 >= 0 && left + j + 9 <= windows_x) {
+            if (left + j - 1 >= 0 && left + j + 9 <= width) {
                 for (int ny = 0; ny < count_y; ++ny) {
                     const int line = (plane * 9 + (skipped_y + ny) * 3) * windows
-                            + (first_y - ny) * windows_x;
+                            + (first_y - ny) * width;
                     sum0 += vload8(0, &columns[line + left + j + 1]);
                     sum0 += vload8(0, &columns[line + windows + left + j]);
                     sum0 += vload8(0, &columns[line + windows * 2 + (left + j - 1)]);
@@ -138,13 +138,13 @@ void col2im_3x3_cpu_rows_i32(
             } else {
                 for (int ny = 0; ny < count_y; ++ny) {
                     const int line = (plane * 9 + (skipped_y + ny) * 3) * windows
-                            + (first_y - ny) * windows_x;
-                    sum0 += load_within_f32_f32_i32_x8(columns, line + left + j + 1, count,
-                            left + j + 1, windows_x);
-                    sum0 += load_within_f32_f32_i32_x8(columns, line + windows + left + j, count,
-                            left + j, windows_x);
-                    sum0 += load_within_f32_f32_i32_x8(columns,
-                            line + windows * 2 + (left + j - 1), count, left + j - 1, windows_x);
+                            + (first_y - ny) * width;
+                    sum0 += load_within_f32_f32x8_i32(columns, line + left + j + 1, column_count,
+                            left + j + 1, width);
+                    sum0 += load_within_f32_f32x8_i32(columns, line + windows + left + j,
+                            column_count, left + j, width);
+                    sum0 += load_within_f32_f32x8_i32(columns, line + windows * 2 + (left + j - 1),
+                            column_count, left + j - 1, width);
                 }
             }
             vstore8(sum0, 0, &staged[filled + j]);
@@ -163,31 +163,25 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void col2im_3x3_cpu_rows_i64(
     __global const float *restrict columns, const ulong columns_start,
     __global float *restrict image, const ulong image_start,
-    const long tasks_per_item, const long tasks, const long chunks, const long height,
-    const long width, const long windows_y, const long streaming, const long windows_x,
-    const long windows, const long count)
+    const long chunks, const long column_count, const long streaming, const long tasks,
+    const long tasks_per_item, const long width, const long windows, const long windows_y)
 {
     columns += columns_start;
     image += image_start;
 
-    float staged[2072];
+    float staged[2056 + 16];  // outputs, and a cache line kept back
     long filled = 0, staged_from = 0;
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long y_flat = task / chunks;
-        const long plane = y_flat / height;
         const long chunk = task - y_flat * chunks;
         const long left = chunk * 2048;
         const long size = min(width - left, 2048L);
-        const long y = y_flat - plane * height;
-        const long padded_y = y + 1;
-        const long skipped_y = max(padded_y - (windows_y - 1), 0L);
-        const long count_y = min(padded_y + 1, 3L) - skipped_y;
-        const long first_y = padded_y - skipped_y;
         if (filled + size + 8 > 2056) {
             // A last, partial cache line is kept back until it is whole.
-            const long kept = min(filled, (long)((size_t)&image[staged_from + filled] % 64 / 4));
+            const long kept = min(filled,
+                    (long)((size_t)&image[staged_from + filled] % 64 / sizeof *staged));
             if (streaming) {
                 stream_private_f32(&image[staged_from], staged, filled - kept);
             } else {
@@ -199,12 +193,18 @@ void col2im_3x3_cpu_rows_i64(
             filled = kept;
         }
         staged_from = y_flat * width + left - filled;
+        const long plane = y_flat / windows_y;
+        const long y = y_flat - plane * windows_y;
+        const long padded_y = y + 1;
+        const long skipped_y = max(padded_y - (windows_y - 1), 0L);
+        const long first_y = padded_y - skipped_y;
+        const long count_y = min(padded_y + 1, 3L) - skipped_y;
         for (long j = 0; j < size; j += 8) {
             float8 sum0 = (float8)(0.0f);
-            if (left + j - 1 >= 0 && left + j + 9 <= windows_x) {
+            if (left + j - 1 >= 0 && left + j + 9 <= width) {
                 for (long ny = 0; ny < count_y; ++ny) {
                     const long line = (plane * 9 + (skipped_y + ny) * 3) * windows
-                            + (first_y - ny) * windows_x;
+                            + (first_y - ny) * width;
                     sum0 += vload8(0, &columns[line + left + j + 1]);
                     sum0 += vload8(0, &columns[line + windows + left + j]);
                     sum0 += vload8(0, &columns[line + windows * 2 + (left + j - 1)]);
@@ -212,13 +212,13 @@ void col2im_3x3_cpu_rows_i64(
             } else {
                 for (long ny = 0; ny < count_y; ++ny) {
                     const long line = (plane * 9 + (skipped_y + ny) * 3) * windows
-                            + (first_y - ny) * windows_x;
-                    sum0 += load_within_f32_f32_i64_x8(columns, line + left + j + 1, count,
-                            left + j + 1, windows_x);
-                    sum0 += load_within_f32_f32_i64_x8(columns, line + windows + left + j, count,
-                            left + j, windows_x);
-                    sum0 += load_within_f32_f32_i64_x8(columns,
-                            line + windows * 2 + (left + j - 1), count, left + j - 1, windows_x);
+                            + (first_y - ny) * width;
+                    sum0 += load_within_f32_f32x8_i64(columns, line + left + j + 1, column_count,
+                            left + j + 1, width);
+                    sum0 += load_within_f32_f32x8_i64(columns, line + windows + left + j,
+                            column_count, left + j, width);
+                    sum0 += load_within_f32_f32x8_i64(columns, line + windows * 2 + (left + j - 1),
+                            column_count, left + j - 1, width);
                 }
             }
             vstore8(sum0, 0, &staged[filled + j]);
@@ -247,9 +247,9 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void col2im_3x3_gpu_points_i32(
     __global const float *restrict columns, const ulong columns_start,
     __global float *restrict image, const ulong image_start,
-    const int count, const int width_magic, const int width_shift, const int height_magic,
-    const int height_shift, const int height, const int windows_y, const int width,
-    const int windows_x, const int windows)
+    const int count, const int windows, const int windows_x, const int windows_x_magic,
+    const int windows_x_shift, const int windows_y, const int windows_y_magic,
+    const int windows_y_shift)
 {
     columns += columns_start;
     image += image_start;
@@ -259,19 +259,19 @@ void col2im_3x3_gpu_points_i32(
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int y_flat = divide(i, width_magic, width_shift);
-            const int plane = divide(y_flat, height_magic, height_shift);
-            const int y = y_flat - plane * height;
+            float sum = 0;
+            const int y_flat = divide(i, windows_x_magic, windows_x_shift);
+            const int plane = divide(y_flat, windows_y_magic, windows_y_shift);
+            const int y = y_flat - plane * windows_y;
             const int padded_y = y + 1;
             const int skipped_y = max(padded_y - (windows_y - 1), 0);
-            const int count_y = min(padded_y + 1, 3) - skipped_y;
             const int first_y = padded_y - skipped_y;
-            const int x = i - y_flat * width;
+            const int count_y = min(padded_y + 1, 3) - skipped_y;
+            const int x = i - y_flat * windows_x;
             const int padded_x = x + 1;
             const int skipped_x = max(padded_x - (windows_x - 1), 0);
-            const int count_x = min(padded_x + 1, 3) - skipped_x;
             const int first_x = padded_x - skipped_x;
-            float sum = 0;
+            const int count_x = min(padded_x + 1, 3) - skipped_x;
             if (count_y == 3 && count_x == 3) {
                 #pragma unroll
                 for (int ny = 0; ny < 3; ++ny) {
@@ -299,8 +299,7 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void col2im_3x3_gpu_points_i64(
     __global const float *restrict columns, const ulong columns_start,
     __global float *restrict image, const ulong image_start,
-    const long count, const long width, const long height, const long windows_y,
-    const long windows_x, const long windows)
+    const long count, const long windows, const long windows_x, const long windows_y)
 {
     columns += columns_start;
     image += image_start;
@@ -310,19 +309,19 @@ void col2im_3x3_gpu_points_i64(
     for (int n = 0; n < 2; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long y_flat = i / width;
-            const long plane = y_flat / height;
-            const long y = y_flat - plane * height;
+            float sum = 0;
+            const long y_flat = i / windows_x;
+            const long plane = y_flat / windows_y;
+            const long y = y_flat - plane * windows_y;
             const long padded_y = y + 1;
             const long skipped_y = max(padded_y - (windows_y - 1), 0L);
-            const long count_y = min(padded_y + 1, 3L) - skipped_y;
             const long first_y = padded_y - skipped_y;
-            const long x = i - y_flat * width;
+            const long count_y = min(padded_y + 1, 3L) - skipped_y;
+            const long x = i - y_flat * windows_x;
             const long padded_x = x + 1;
             const long skipped_x = max(padded_x - (windows_x - 1), 0L);
-            const long count_x = min(padded_x + 1, 3L) - skipped_x;
             const long first_x = padded_x - skipped_x;
-            float sum = 0;
+            const long count_x = min(padded_x + 1, 3L) - skipped_x;
             if (count_y == 3 && count_x == 3) {
                 #pragma unroll
                 for (long ny = 0; ny < 3; ++ny) {
@@ -352,9 +351,9 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void col2im_3x3_fallback_points_i32(
     __global const float *restrict columns, const ulong columns_start,
     __global float *restrict image, const ulong image_start,
-    const int count, const int width_magic, const int width_shift, const int height_magic,
-    const int height_shift, const int height, const int windows_y, const int width,
-    const int windows_x, const int windows)
+    const int count, const int windows, const int windows_x, const int windows_x_magic,
+    const int windows_x_shift, const int windows_y, const int windows_y_magic,
+    const int windows_y_shift)
 {
     columns += columns_start;
     image += image_start;
@@ -364,19 +363,19 @@ void col2im_3x3_fallback_points_i32(
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int y_flat = divide(i, width_magic, width_shift);
-            const int plane = divide(y_flat, height_magic, height_shift);
-            const int y = y_flat - plane * height;
+            float sum = 0;
+            const int y_flat = divide(i, windows_x_magic, windows_x_shift);
+            const int plane = divide(y_flat, windows_y_magic, windows_y_shift);
+            const int y = y_flat - plane * windows_y;
             const int padded_y = y + 1;
             const int skipped_y = max(padded_y - (windows_y - 1), 0);
-            const int count_y = min(padded_y + 1, 3) - skipped_y;
             const int first_y = padded_y - skipped_y;
-            const int x = i - y_flat * width;
+            const int count_y = min(padded_y + 1, 3) - skipped_y;
+            const int x = i - y_flat * windows_x;
             const int padded_x = x + 1;
             const int skipped_x = max(padded_x - (windows_x - 1), 0);
-            const int count_x = min(padded_x + 1, 3) - skipped_x;
             const int first_x = padded_x - skipped_x;
-            float sum = 0;
+            const int count_x = min(padded_x + 1, 3) - skipped_x;
             if (count_y == 3 && count_x == 3) {
                 #pragma unroll
                 for (int ny = 0; ny < 3; ++ny) {
@@ -404,8 +403,7 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void col2im_3x3_fallback_points_i64(
     __global const float *restrict columns, const ulong columns_start,
     __global float *restrict image, const ulong image_start,
-    const long count, const long width, const long height, const long windows_y,
-    const long windows_x, const long windows)
+    const long count, const long windows, const long windows_x, const long windows_y)
 {
     columns += columns_start;
     image += image_start;
@@ -415,19 +413,19 @@ void col2im_3x3_fallback_points_i64(
     for (int n = 0; n < 2; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long y_flat = i / width;
-            const long plane = y_flat / height;
-            const long y = y_flat - plane * height;
+            float sum = 0;
+            const long y_flat = i / windows_x;
+            const long plane = y_flat / windows_y;
+            const long y = y_flat - plane * windows_y;
             const long padded_y = y + 1;
             const long skipped_y = max(padded_y - (windows_y - 1), 0L);
-            const long count_y = min(padded_y + 1, 3L) - skipped_y;
             const long first_y = padded_y - skipped_y;
-            const long x = i - y_flat * width;
+            const long count_y = min(padded_y + 1, 3L) - skipped_y;
+            const long x = i - y_flat * windows_x;
             const long padded_x = x + 1;
             const long skipped_x = max(padded_x - (windows_x - 1), 0L);
-            const long count_x = min(padded_x + 1, 3L) - skipped_x;
             const long first_x = padded_x - skipped_x;
-            float sum = 0;
+            const long count_x = min(padded_x + 1, 3L) - skipped_x;
             if (count_y == 3 && count_x == 3) {
                 #pragma unroll
                 for (long ny = 0; ny < 3; ++ny) {

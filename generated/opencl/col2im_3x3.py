@@ -83,22 +83,21 @@ def plan(call):
         largest_tensor = (
             max(batch_ * channels_ * windows * 9, batch_ * channels_ * height_ * width_)
         )
-        count = batch_ * channels_ * windows * 9
-        narrow = max(largest_tensor, count + width + 4130, height + 34, width + 34) <= narrow_limit
+        column_count = planes * windows * 9
+        window_reach = max(height + 34, width + 34)
+        narrow = max(largest_tensor, column_count + width + 4130, window_reach) <= narrow_limit
         call.variant = "rows_i32" if narrow else "rows_i64"
-        rows = height
         chunks = ceil_div(width, 2048)
-        tasks = planes * rows * chunks
-        tasks_per_item = (
-            max(ceil_div(tasks, units * 16), ceil_div(16384, max(min(width, 2048) * 9, 1)))
-        )
-        streaming = batch_ * channels_ * height_ * width_ * 4 >= 8388608
+        tasks = planes * height * chunks
+        worthwhile_tasks = ceil_div(16384, max(min(width, 2048) * 9, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        points = height * width
+        streaming = planes * points * 4 >= 8388608
         call.launch(
             CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
             ceil_div(tasks, tasks_per_item),
             (COLUMNS, IMAGE),
-            (tasks_per_item, tasks, chunks, height, width, windows_y, streaming, windows_x,
-                    windows, count),
+            (chunks, column_count, streaming, tasks, tasks_per_item, width, windows, windows_y),
         )
         return
 
@@ -109,32 +108,33 @@ def plan(call):
             call.variant = "empty"
             return
 
-        # Each work-item gathers whole sums.
+        # Each thread gathers whole sums.
         largest_tensor = (
             max(batch_ * channels_ * windows * 9, batch_ * channels_ * height_ * width_)
         )
         points = height * width
         count = planes * points
-        narrow = max(largest_tensor, count + 64, height + 34, width + 34) <= narrow_limit
+        window_reach = max(height + 34, width + 34)
+        narrow = max(largest_tensor, count + 64, window_reach) <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         if narrow:
-            width_magic = reciprocal(width)
-            width_shift = ceil_log2(width)
-            height_magic = reciprocal(height)
-            height_shift = ceil_log2(height)
+            windows_x_magic = reciprocal(width)
+            windows_x_shift = ceil_log2(width)
+            windows_y_magic = reciprocal(height)
+            windows_y_shift = ceil_log2(height)
             call.launch(
                 FALLBACK_POINTS_I32,
                 ceil_div(count, 64),
                 (COLUMNS, IMAGE),
-                (count, width_magic, width_shift, height_magic, height_shift, height, windows_y,
-                        width, windows_x, windows),
+                (count, windows, windows_x, windows_x_magic, windows_x_shift, windows_y,
+                        windows_y_magic, windows_y_shift),
             )
         else:
             call.launch(
                 FALLBACK_POINTS_I64,
                 ceil_div(count, 64),
                 (COLUMNS, IMAGE),
-                (count, width, height, windows_y, windows_x, windows),
+                (count, windows, windows_x, windows_y),
             )
         return
 
@@ -144,30 +144,31 @@ def plan(call):
         call.variant = "empty"
         return
 
-    # Each work-item gathers whole sums.
+    # Each thread gathers whole sums.
     largest_tensor = max(batch_ * channels_ * windows * 9, batch_ * channels_ * height_ * width_)
     points = height * width
     count = planes * points
-    narrow = max(largest_tensor, count + 512, height + 34, width + 34) <= narrow_limit
+    window_reach = max(height + 34, width + 34)
+    narrow = max(largest_tensor, count + 512, window_reach) <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     if narrow:
-        width_magic = reciprocal(width)
-        width_shift = ceil_log2(width)
-        height_magic = reciprocal(height)
-        height_shift = ceil_log2(height)
+        windows_x_magic = reciprocal(width)
+        windows_x_shift = ceil_log2(width)
+        windows_y_magic = reciprocal(height)
+        windows_y_shift = ceil_log2(height)
         call.launch(
             GPU_POINTS_I32,
             ceil_div(count, 512),
             (COLUMNS, IMAGE),
-            (count, width_magic, width_shift, height_magic, height_shift, height, windows_y, width,
-                    windows_x, windows),
+            (count, windows, windows_x, windows_x_magic, windows_x_shift, windows_y,
+                    windows_y_magic, windows_y_shift),
         )
     else:
         call.launch(
             GPU_POINTS_I64,
             ceil_div(count, 512),
             (COLUMNS, IMAGE),
-            (count, width, height, windows_y, windows_x, windows),
+            (count, windows, windows_x, windows_y),
         )
 
 

@@ -185,56 +185,53 @@ static int plan(opsmith_call *call)
                     windows), opsmith_mul(overflowed,
                     opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
                     width_));
-            const int64_t count =
-                    opsmith_mul(overflowed,
-                    opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), taps),
-                    windows);
-            const int64_t narrow =
-                    opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                    opsmith_add(overflowed,
-                    opsmith_add(overflowed,
-                    opsmith_add(overflowed,
-                    opsmith_add(overflowed, opsmith_add(overflowed, count, width), pad_x),
-                    end_pad_x), opsmith_mul(overflowed,
-                    opsmith_add(overflowed, stride_x, dilation_x), 16)), 4096)),
-                    opsmith_add(overflowed,
+            const int64_t column_count =
+                    opsmith_mul(overflowed, opsmith_mul(overflowed, planes, taps), windows);
+            const int64_t window_reach =
+                    opsmith_max(opsmith_add(overflowed,
                     opsmith_add(overflowed, opsmith_add(overflowed, height, pad_y), end_pad_y),
-                    opsmith_mul(overflowed, opsmith_add(overflowed, stride_y, dilation_y), 16))),
+                    opsmith_mul(overflowed, opsmith_add(overflowed, stride_y, dilation_y), 16)),
                     opsmith_add(overflowed,
                     opsmith_add(overflowed, opsmith_add(overflowed, width, pad_x), end_pad_x),
-                    opsmith_mul(overflowed, opsmith_add(overflowed, stride_x, dilation_x),
-                    16))) <= narrow_limit;
+                    opsmith_mul(overflowed, opsmith_add(overflowed, stride_x, dilation_x), 16)));
+            const int64_t narrow =
+                    opsmith_max(opsmith_max(largest_tensor,
+                    opsmith_add(overflowed,
+                    opsmith_add(overflowed,
+                    opsmith_add(overflowed,
+                    opsmith_add(overflowed, opsmith_add(overflowed, column_count, width), pad_x),
+                    end_pad_x), opsmith_mul(overflowed,
+                    opsmith_add(overflowed, stride_x, dilation_x), 16)), 4096)),
+                    window_reach) <= narrow_limit;
             call->variant = narrow ? "rows_i32" : "rows_i64";
-            const int64_t rows = height;
+            const int64_t chunk_vectors = opsmith_max(opsmith_div(256, stride_x), 1);
             const int64_t chunk_size =
-                    opsmith_mul(overflowed,
-                    opsmith_mul(overflowed, opsmith_max(opsmith_div(256, stride_x), 1), stride_x),
-                    8);
+                    opsmith_mul(overflowed, opsmith_mul(overflowed, chunk_vectors, stride_x), 8);
             const int64_t chunks = opsmith_ceil_div(width, chunk_size);
             const int64_t tasks =
-                    opsmith_mul(overflowed, opsmith_mul(overflowed, planes, rows), chunks);
-            const int64_t tasks_per_item =
-                    opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+                    opsmith_mul(overflowed, opsmith_mul(overflowed, planes, height), chunks);
+            const int64_t worthwhile_tasks =
                     opsmith_ceil_div(16384,
                     opsmith_max(opsmith_mul(overflowed, opsmith_min(width, chunk_size),
-                    opsmith_ceil_div(taps, stride_x)), 1)));
-            const int64_t tap_step_y = opsmith_div(stride_y, opsmith_gcd(stride_y, dilation_y));
-            const int64_t window_step_y =
-                    opsmith_div(dilation_y, opsmith_gcd(stride_y, dilation_y));
+                    opsmith_ceil_div(taps, stride_x)), 1));
+            const int64_t tasks_per_item =
+                    opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+                    worthwhile_tasks);
+            const int64_t points = opsmith_mul(overflowed, height, width);
             const int64_t streaming =
-                    opsmith_mul(overflowed,
-                    opsmith_mul(overflowed,
-                    opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
-                    width_), 2) >= 8388608;
+                    opsmith_mul(overflowed, opsmith_mul(overflowed, planes, points), 2) >= 8388608;
             const int64_t tap_step_x = opsmith_div(stride_x, opsmith_gcd(stride_x, dilation_x));
+            const int64_t tap_step_y = opsmith_div(stride_y, opsmith_gcd(stride_y, dilation_y));
             const int64_t window_step_x =
                     opsmith_div(dilation_x, opsmith_gcd(stride_x, dilation_x));
+            const int64_t window_step_y =
+                    opsmith_div(dilation_y, opsmith_gcd(stride_y, dilation_y));
             opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
                     opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(tasks_per_item, tasks, chunks, height, chunk_size, width, pad_y,
-                    stride_y, dilation_y, taps_y, tap_step_y, windows_y, window_step_y, stride_x,
-                    streaming, pad_x, dilation_x, taps_x, tap_step_x, window_step_x, windows_x,
-                    taps, windows, count));
+                    OPSMITH_SIZES(chunk_size, chunks, column_count, dilation_x, dilation_y, height,
+                    pad_x, pad_y, streaming, stride_x, stride_y, tap_step_x, tap_step_y, taps,
+                    taps_x, taps_y, tasks, tasks_per_item, width, window_step_x, window_step_y,
+                    windows, windows_x, windows_y));
             return OPSMITH_OK;
         }
 
@@ -245,29 +242,29 @@ static int plan(opsmith_call *call)
                 windows), opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
                 width_));
-        const int64_t narrow =
-                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                opsmith_add(overflowed,
+        const int64_t window_reach =
+                opsmith_max(opsmith_add(overflowed,
                 opsmith_add(overflowed, opsmith_add(overflowed, height, pad_y), end_pad_y),
-                opsmith_mul(overflowed, opsmith_add(overflowed, stride_y, dilation_y), 16))),
+                opsmith_mul(overflowed, opsmith_add(overflowed, stride_y, dilation_y), 16)),
                 opsmith_add(overflowed,
                 opsmith_add(overflowed, opsmith_add(overflowed, width, pad_x), end_pad_x),
-                opsmith_mul(overflowed, opsmith_add(overflowed, stride_x, dilation_x), 16))),
-                4096) <= narrow_limit;
+                opsmith_mul(overflowed, opsmith_add(overflowed, stride_x, dilation_x), 16)));
+        const int64_t narrow =
+                opsmith_max(opsmith_max(largest_tensor, window_reach), 4096) <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         const int64_t points = opsmith_mul(overflowed, height, width);
         const int64_t tasks = opsmith_mul(overflowed, planes, points);
         const int64_t tasks_per_item =
                 opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)), 4096);
-        const int64_t tap_step_y = opsmith_div(stride_y, opsmith_gcd(stride_y, dilation_y));
-        const int64_t window_step_y = opsmith_div(dilation_y, opsmith_gcd(stride_y, dilation_y));
         const int64_t tap_step_x = opsmith_div(stride_x, opsmith_gcd(stride_x, dilation_x));
+        const int64_t tap_step_y = opsmith_div(stride_y, opsmith_gcd(stride_y, dilation_y));
         const int64_t window_step_x = opsmith_div(dilation_x, opsmith_gcd(stride_x, dilation_x));
+        const int64_t window_step_y = opsmith_div(dilation_y, opsmith_gcd(stride_y, dilation_y));
         opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
                 opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(tasks_per_item, tasks, width, height, pad_y, stride_y, dilation_y,
-                taps_y, tap_step_y, windows_y, window_step_y, pad_x, stride_x, dilation_x, taps_x,
-                tap_step_x, windows_x, window_step_x, taps, windows));
+                OPSMITH_SIZES(dilation_x, dilation_y, height, pad_x, pad_y, stride_x, stride_y,
+                tap_step_x, tap_step_y, taps, taps_x, taps_y, tasks, tasks_per_item, width,
+                window_step_x, window_step_y, windows, windows_x, windows_y));
         return OPSMITH_OK;
     }
 
@@ -279,7 +276,7 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
-        /* Each work-item gathers whole sums. */
+        /* Each thread gathers whole sums. */
         const int64_t largest_tensor =
                 opsmith_max(opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), taps),
@@ -288,48 +285,48 @@ static int plan(opsmith_call *call)
                 width_));
         const int64_t points = opsmith_mul(overflowed, height, width);
         const int64_t count = opsmith_mul(overflowed, planes, points);
-        const int64_t narrow =
-                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                opsmith_add(overflowed, count, 64)),
-                opsmith_add(overflowed,
+        const int64_t window_reach =
+                opsmith_max(opsmith_add(overflowed,
                 opsmith_add(overflowed, opsmith_add(overflowed, height, pad_y), end_pad_y),
-                opsmith_mul(overflowed, opsmith_add(overflowed, stride_y, dilation_y), 16))),
+                opsmith_mul(overflowed, opsmith_add(overflowed, stride_y, dilation_y), 16)),
                 opsmith_add(overflowed,
                 opsmith_add(overflowed, opsmith_add(overflowed, width, pad_x), end_pad_x),
-                opsmith_mul(overflowed, opsmith_add(overflowed, stride_x, dilation_x),
-                16))) <= narrow_limit;
+                opsmith_mul(overflowed, opsmith_add(overflowed, stride_x, dilation_x), 16)));
+        const int64_t narrow =
+                opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count, 64)),
+                window_reach) <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
-        const int64_t tap_step_y = opsmith_div(stride_y, opsmith_gcd(stride_y, dilation_y));
-        const int64_t window_step_y = opsmith_div(dilation_y, opsmith_gcd(stride_y, dilation_y));
         const int64_t tap_step_x = opsmith_div(stride_x, opsmith_gcd(stride_x, dilation_x));
+        const int64_t tap_step_y = opsmith_div(stride_y, opsmith_gcd(stride_y, dilation_y));
         const int64_t window_step_x = opsmith_div(dilation_x, opsmith_gcd(stride_x, dilation_x));
+        const int64_t window_step_y = opsmith_div(dilation_y, opsmith_gcd(stride_y, dilation_y));
         if (narrow) {
-            const int64_t width_magic = opsmith_reciprocal(width);
-            const int64_t width_shift = opsmith_ceil_log2(width);
             const int64_t height_magic = opsmith_reciprocal(height);
             const int64_t height_shift = opsmith_ceil_log2(height);
-            const int64_t tap_step_y_magic = opsmith_reciprocal(tap_step_y);
-            const int64_t tap_step_y_shift = opsmith_ceil_log2(tap_step_y);
-            const int64_t window_step_y_magic = opsmith_reciprocal(window_step_y);
-            const int64_t window_step_y_shift = opsmith_ceil_log2(window_step_y);
             const int64_t tap_step_x_magic = opsmith_reciprocal(tap_step_x);
             const int64_t tap_step_x_shift = opsmith_ceil_log2(tap_step_x);
+            const int64_t tap_step_y_magic = opsmith_reciprocal(tap_step_y);
+            const int64_t tap_step_y_shift = opsmith_ceil_log2(tap_step_y);
+            const int64_t width_magic = opsmith_reciprocal(width);
+            const int64_t width_shift = opsmith_ceil_log2(width);
             const int64_t window_step_x_magic = opsmith_reciprocal(window_step_x);
             const int64_t window_step_x_shift = opsmith_ceil_log2(window_step_x);
+            const int64_t window_step_y_magic = opsmith_reciprocal(window_step_y);
+            const int64_t window_step_y_shift = opsmith_ceil_log2(window_step_y);
             opsmith_add_launch(call, FALLBACK_POINTS_I32, opsmith_ceil_div(count, 64),
                     OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(count, width_magic, width_shift, height_magic, height_shift,
-                    height, pad_y, stride_y, dilation_y, taps_y, tap_step_y, tap_step_y_magic,
-                    tap_step_y_shift, windows_y, window_step_y, window_step_y_magic,
-                    window_step_y_shift, width, pad_x, stride_x, dilation_x, taps_x, tap_step_x,
-                    tap_step_x_magic, tap_step_x_shift, windows_x, window_step_x,
-                    window_step_x_magic, window_step_x_shift, taps, windows));
+                    OPSMITH_SIZES(count, dilation_x, dilation_y, pad_x, pad_y, stride_x, stride_y,
+                    taps, taps_x, taps_y, windows, windows_x, windows_y, height, height_magic,
+                    height_shift, tap_step_x, tap_step_x_magic, tap_step_x_shift, tap_step_y,
+                    tap_step_y_magic, tap_step_y_shift, width, width_magic, width_shift,
+                    window_step_x, window_step_x_magic, window_step_x_shift, window_step_y,
+                    window_step_y_magic, window_step_y_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_POINTS_I64, opsmith_ceil_div(count, 64),
                     OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(count, width, height, pad_y, stride_y, dilation_y, taps_y,
-                    tap_step_y, windows_y, window_step_y, pad_x, stride_x, dilation_x, taps_x,
-                    tap_step_x, windows_x, window_step_x, taps, windows));
+                    OPSMITH_SIZES(count, dilation_x, dilation_y, height, pad_x, pad_y, stride_x,
+                    stride_y, tap_step_x, tap_step_y, taps, taps_x, taps_y, width, window_step_x,
+                    window_step_y, windows, windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
@@ -349,64 +346,63 @@ static int plan(opsmith_call *call)
                 windows), opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
                 width_));
+        const int64_t rows = opsmith_mul(overflowed, planes, height);
         const int64_t spans = opsmith_ceil_div(width, opsmith_mul(overflowed, stride_x, 32));
         const int64_t phase_count =
                 opsmith_mul(overflowed,
-                opsmith_mul(overflowed,
-                opsmith_mul(overflowed, opsmith_mul(overflowed, planes, height), spans), stride_x),
-                32);
-        const int64_t narrow =
-                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                opsmith_add(overflowed, phase_count, 512)),
-                opsmith_add(overflowed,
+                opsmith_mul(overflowed, opsmith_mul(overflowed, rows, spans), stride_x), 32);
+        const int64_t window_reach =
+                opsmith_max(opsmith_add(overflowed,
                 opsmith_add(overflowed, opsmith_add(overflowed, height, pad_y), end_pad_y),
-                opsmith_mul(overflowed, opsmith_add(overflowed, stride_y, dilation_y), 16))),
+                opsmith_mul(overflowed, opsmith_add(overflowed, stride_y, dilation_y), 16)),
                 opsmith_add(overflowed,
                 opsmith_add(overflowed, opsmith_add(overflowed, width, pad_x), end_pad_x),
-                opsmith_mul(overflowed, opsmith_add(overflowed, stride_x, dilation_x),
-                16))) <= narrow_limit;
+                opsmith_mul(overflowed, opsmith_add(overflowed, stride_x, dilation_x), 16)));
+        const int64_t narrow =
+                opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, phase_count, 512)),
+                window_reach) <= narrow_limit;
         call->variant = narrow ? "phases_i32" : "phases_i64";
-        const int64_t tap_step_y = opsmith_div(stride_y, opsmith_gcd(stride_y, dilation_y));
-        const int64_t window_step_y = opsmith_div(dilation_y, opsmith_gcd(stride_y, dilation_y));
         const int64_t tap_step_x = opsmith_div(stride_x, opsmith_gcd(stride_x, dilation_x));
+        const int64_t tap_step_y = opsmith_div(stride_y, opsmith_gcd(stride_y, dilation_y));
         const int64_t window_step_x = opsmith_div(dilation_x, opsmith_gcd(stride_x, dilation_x));
+        const int64_t window_step_y = opsmith_div(dilation_y, opsmith_gcd(stride_y, dilation_y));
         if (narrow) {
-            const int64_t stride_x_magic = opsmith_reciprocal(stride_x);
-            const int64_t stride_x_shift = opsmith_ceil_log2(stride_x);
-            const int64_t spans_magic = opsmith_reciprocal(spans);
-            const int64_t spans_shift = opsmith_ceil_log2(spans);
-            const int64_t width_magic = opsmith_reciprocal(width);
-            const int64_t width_shift = opsmith_ceil_log2(width);
             const int64_t height_magic = opsmith_reciprocal(height);
             const int64_t height_shift = opsmith_ceil_log2(height);
-            const int64_t tap_step_y_magic = opsmith_reciprocal(tap_step_y);
-            const int64_t tap_step_y_shift = opsmith_ceil_log2(tap_step_y);
-            const int64_t window_step_y_magic = opsmith_reciprocal(window_step_y);
-            const int64_t window_step_y_shift = opsmith_ceil_log2(window_step_y);
+            const int64_t spans_magic = opsmith_reciprocal(spans);
+            const int64_t spans_shift = opsmith_ceil_log2(spans);
+            const int64_t stride_x_magic = opsmith_reciprocal(stride_x);
+            const int64_t stride_x_shift = opsmith_ceil_log2(stride_x);
             const int64_t tap_step_x_magic = opsmith_reciprocal(tap_step_x);
             const int64_t tap_step_x_shift = opsmith_ceil_log2(tap_step_x);
+            const int64_t tap_step_y_magic = opsmith_reciprocal(tap_step_y);
+            const int64_t tap_step_y_shift = opsmith_ceil_log2(tap_step_y);
+            const int64_t width_magic = opsmith_reciprocal(width);
+            const int64_t width_shift = opsmith_ceil_log2(width);
             const int64_t window_step_x_magic = opsmith_reciprocal(window_step_x);
             const int64_t window_step_x_shift = opsmith_ceil_log2(window_step_x);
+            const int64_t window_step_y_magic = opsmith_reciprocal(window_step_y);
+            const int64_t window_step_y_shift = opsmith_ceil_log2(window_step_y);
             opsmith_add_launch(call, GPU_PHASES_I32, opsmith_ceil_div(phase_count, 512),
                     OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(phase_count, stride_x_magic, stride_x_shift, spans_magic,
-                    spans_shift, spans, stride_x, width, width_magic, width_shift, height_magic,
-                    height_shift, height, pad_y, stride_y, dilation_y, taps_y, tap_step_y,
-                    tap_step_y_magic, tap_step_y_shift, windows_y, window_step_y,
-                    window_step_y_magic, window_step_y_shift, pad_x, dilation_x, taps_x,
-                    tap_step_x, tap_step_x_magic, tap_step_x_shift, windows_x, window_step_x,
-                    window_step_x_magic, window_step_x_shift, taps, windows));
+                    OPSMITH_SIZES(dilation_x, dilation_y, pad_x, pad_y, phase_count, stride_y,
+                    taps, taps_x, taps_y, windows, windows_x, windows_y, height, height_magic,
+                    height_shift, spans, spans_magic, spans_shift, stride_x, stride_x_magic,
+                    stride_x_shift, tap_step_x, tap_step_x_magic, tap_step_x_shift, tap_step_y,
+                    tap_step_y_magic, tap_step_y_shift, width, width_magic, width_shift,
+                    window_step_x, window_step_x_magic, window_step_x_shift, window_step_y,
+                    window_step_y_magic, window_step_y_shift));
         } else {
             opsmith_add_launch(call, GPU_PHASES_I64, opsmith_ceil_div(phase_count, 512),
                     OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(phase_count, stride_x, spans, width, height, pad_y, stride_y,
-                    dilation_y, taps_y, tap_step_y, windows_y, window_step_y, pad_x, dilation_x,
-                    taps_x, tap_step_x, windows_x, window_step_x, taps, windows));
+                    OPSMITH_SIZES(dilation_x, dilation_y, height, pad_x, pad_y, phase_count, spans,
+                    stride_x, stride_y, tap_step_x, tap_step_y, taps, taps_x, taps_y, width,
+                    window_step_x, window_step_y, windows, windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
 
-    /* Each work-item gathers whole sums. */
+    /* Each thread gathers whole sums. */
     const int64_t largest_tensor =
             opsmith_max(opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), taps), windows),
@@ -414,48 +410,48 @@ static int plan(opsmith_call *call)
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_), width_));
     const int64_t points = opsmith_mul(overflowed, height, width);
     const int64_t count = opsmith_mul(overflowed, planes, points);
-    const int64_t narrow =
-            opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-            opsmith_add(overflowed, count, 512)),
-            opsmith_add(overflowed,
+    const int64_t window_reach =
+            opsmith_max(opsmith_add(overflowed,
             opsmith_add(overflowed, opsmith_add(overflowed, height, pad_y), end_pad_y),
-            opsmith_mul(overflowed, opsmith_add(overflowed, stride_y, dilation_y), 16))),
+            opsmith_mul(overflowed, opsmith_add(overflowed, stride_y, dilation_y), 16)),
             opsmith_add(overflowed,
             opsmith_add(overflowed, opsmith_add(overflowed, width, pad_x), end_pad_x),
-            opsmith_mul(overflowed, opsmith_add(overflowed, stride_x, dilation_x),
-            16))) <= narrow_limit;
+            opsmith_mul(overflowed, opsmith_add(overflowed, stride_x, dilation_x), 16)));
+    const int64_t narrow =
+            opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count, 512)),
+            window_reach) <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
-    const int64_t tap_step_y = opsmith_div(stride_y, opsmith_gcd(stride_y, dilation_y));
-    const int64_t window_step_y = opsmith_div(dilation_y, opsmith_gcd(stride_y, dilation_y));
     const int64_t tap_step_x = opsmith_div(stride_x, opsmith_gcd(stride_x, dilation_x));
+    const int64_t tap_step_y = opsmith_div(stride_y, opsmith_gcd(stride_y, dilation_y));
     const int64_t window_step_x = opsmith_div(dilation_x, opsmith_gcd(stride_x, dilation_x));
+    const int64_t window_step_y = opsmith_div(dilation_y, opsmith_gcd(stride_y, dilation_y));
     if (narrow) {
-        const int64_t width_magic = opsmith_reciprocal(width);
-        const int64_t width_shift = opsmith_ceil_log2(width);
         const int64_t height_magic = opsmith_reciprocal(height);
         const int64_t height_shift = opsmith_ceil_log2(height);
-        const int64_t tap_step_y_magic = opsmith_reciprocal(tap_step_y);
-        const int64_t tap_step_y_shift = opsmith_ceil_log2(tap_step_y);
-        const int64_t window_step_y_magic = opsmith_reciprocal(window_step_y);
-        const int64_t window_step_y_shift = opsmith_ceil_log2(window_step_y);
         const int64_t tap_step_x_magic = opsmith_reciprocal(tap_step_x);
         const int64_t tap_step_x_shift = opsmith_ceil_log2(tap_step_x);
+        const int64_t tap_step_y_magic = opsmith_reciprocal(tap_step_y);
+        const int64_t tap_step_y_shift = opsmith_ceil_log2(tap_step_y);
+        const int64_t width_magic = opsmith_reciprocal(width);
+        const int64_t width_shift = opsmith_ceil_log2(width);
         const int64_t window_step_x_magic = opsmith_reciprocal(window_step_x);
         const int64_t window_step_x_shift = opsmith_ceil_log2(window_step_x);
+        const int64_t window_step_y_magic = opsmith_reciprocal(window_step_y);
+        const int64_t window_step_y_shift = opsmith_ceil_log2(window_step_y);
         opsmith_add_launch(call, GPU_POINTS_I32, opsmith_ceil_div(count, 512),
                 OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, width_magic, width_shift, height_magic, height_shift, height,
-                pad_y, stride_y, dilation_y, taps_y, tap_step_y, tap_step_y_magic,
-                tap_step_y_shift, windows_y, window_step_y, window_step_y_magic,
-                window_step_y_shift, width, pad_x, stride_x, dilation_x, taps_x, tap_step_x,
-                tap_step_x_magic, tap_step_x_shift, windows_x, window_step_x, window_step_x_magic,
-                window_step_x_shift, taps, windows));
+                OPSMITH_SIZES(count, dilation_x, dilation_y, pad_x, pad_y, stride_x, stride_y,
+                taps, taps_x, taps_y, windows, windows_x, windows_y, height, height_magic,
+                height_shift, tap_step_x, tap_step_x_magic, tap_step_x_shift, tap_step_y,
+                tap_step_y_magic, tap_step_y_shift, width, width_magic, width_shift, window_step_x,
+                window_step_x_magic, window_step_x_shift, window_step_y, window_step_y_magic,
+                window_step_y_shift));
     } else {
         opsmith_add_launch(call, GPU_POINTS_I64, opsmith_ceil_div(count, 512),
                 OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, width, height, pad_y, stride_y, dilation_y, taps_y,
-                tap_step_y, windows_y, window_step_y, pad_x, stride_x, dilation_x, taps_x,
-                tap_step_x, windows_x, window_step_x, taps, windows));
+                OPSMITH_SIZES(count, dilation_x, dilation_y, height, pad_x, pad_y, stride_x,
+                stride_y, tap_step_x, tap_step_y, taps, taps_x, taps_y, width, window_step_x,
+                window_step_y, windows, windows_x, windows_y));
     }
     return OPSMITH_OK;
 }
@@ -485,18 +481,6 @@ static const char *const source_lines[] = {
     "\n",
     "#ifdef SCHEDULE_CPU\n",
     "\n",
-    "// The first tap that lands on a padded coordinate, or `taps` if none does.\n",
-    "static inline int first_tap_i32(const int padded, const int stride, const int dilation,\n",
-    "        const int taps)\n",
-    "{\n",
-    "    for (int tap = 0; tap < taps && tap < stride; ++tap) {\n",
-    "        if ((padded - tap * dilation) % stride == 0) {\n",
-    "            return tap;\n",
-    "        }\n",
-    "    }\n",
-    "    return taps;\n",
-    "}\n",
-    "\n",
     "// Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.\n",
     "// Other targets claim these built-ins too, and Clang before 13 may refuse a global address.\n",
     "#if (defined(__x86_64__) || defined(__aarch64__)) && __clang_major__ >= 13\n",
@@ -518,7 +502,7 @@ static const char *const source_lines[] = {
     "        to[n] = from[n];\n",
     "    }\n",
     "    for (; n + 32 <= count; n += 32) {\n",
-    "        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));\n",
+    "        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);\n",
     "        STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);\n",
     "    }\n",
     "    for (; n < count; ++n) {\n",
@@ -534,13 +518,13 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "static inline float8 from_float16_x8(const ushort8 bits)\n",
+    "static inline float8 from_float16_f32x8(const ushort8 bits)\n",
     "{\n",
     "    return vload_half8(0, (const half *)&bits);\n",
     "}\n",
     "\n",
     "// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.\n",
-    "static inline float8 load_within_f16_f32_i32_x8(__global const ushort *from, const int offset,\n",
+    "static inline float8 load_within_f16_f32x8_i32(__global const ushort *from, const int offset,\n",
     "        const int count, const int first, const int extent)\n",
     "{\n",
     "    ushort8 loaded;\n",
@@ -553,11 +537,11 @@ static const char *const source_lines[] = {
     "        }\n",
     "        loaded = vload8(0, lanes);\n",
     "    }\n",
-    "    const uint8 place = as_uint8(first + (int8)(0, 1, 2, 3, 4, 5, 6, 7));\n",
-    "    return place < (uint)extent ? from_float16_x8(loaded) : (float8)(0.0f);\n",
+    "    const uint8 place = as_uint8((int8)(first) + (int8)(0, 1, 2, 3, 4, 5, 6, 7));\n",
+    "    return place < (uint)extent ? from_float16_f32x8(loaded) : (float8)(0.0f);\n",
     "}\n",
     "\n",
-    "static inline ushort8 to_float16_x8(const float8 values)\n",
+    "static inline ushort8 to_float16_f32x8(const float8 values)\n",
     "{\n",
     "    ushort8 bits;\n",
     "    vstore_half8(values, 0, (half *)&bits);\n",
@@ -565,7 +549,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.\n",
-    "static inline void store_private_b2_x8(__private ushort *to, const ushort8 values)\n",
+    "static inline void store_private_b2x8(__private ushort *to, const ushort8 values)\n",
     "{\n",
     "    typedef struct __attribute__((packed)) {\n",
     "        ushort8 values;\n",
@@ -574,10 +558,10 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// The first tap that lands on a padded coordinate, or `taps` if none does.\n",
-    "static inline long first_tap_i64(const long padded, const long stride, const long dilation,\n",
-    "        const long taps)\n",
+    "static inline int first_tap_i32(const int padded, const int stride, const int dilation,\n",
+    "        const int taps)\n",
     "{\n",
-    "    for (long tap = 0; tap < taps && tap < stride; ++tap) {\n",
+    "    for (int tap = 0; tap < taps && tap < stride; ++tap) {\n",
     "        if ((padded - tap * dilation) % stride == 0) {\n",
     "            return tap;\n",
     "        }\n",
@@ -586,7 +570,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.\n",
-    "static inline float8 load_within_f16_f32_i64_x8(__global const ushort *from, const long offset,\n",
+    "static inline float8 load_within_f16_f32x8_i64(__global const ushort *from, const long offset,\n",
     "        const long count, const long first, const long extent)\n",
     "{\n",
     "    ushort8 loaded;\n",
@@ -599,8 +583,20 @@ static const char *const source_lines[] = {
     "        }\n",
     "        loaded = vload8(0, lanes);\n",
     "    }\n",
-    "    const ulong8 place = as_ulong8(first + (long8)(0, 1, 2, 3, 4, 5, 6, 7));\n",
-    "    return convert_int8(place < (ulong)extent) ? from_float16_x8(loaded) : (float8)(0.0f);\n",
+    "    const ulong8 place = as_ulong8((long8)(first) + (long8)(0, 1, 2, 3, 4, 5, 6, 7));\n",
+    "    return convert_int8(place < (ulong)extent) ? from_float16_f32x8(loaded) : (float8)(0.0f);\n",
+    "}\n",
+    "\n",
+    "// The first tap that lands on a padded coordinate, or `taps` if none does.\n",
+    "static inline long first_tap_i64(const long padded, const long stride, const long dilation,\n",
+    "        const long taps)\n",
+    "{\n",
+    "    for (long tap = 0; tap < taps && tap < stride; ++tap) {\n",
+    "        if ((padded - tap * dilation) % stride == 0) {\n",
+    "            return tap;\n",
+    "        }\n",
+    "    }\n",
+    "    return taps;\n",
     "}\n",
     "\n",
     "static inline float from_float16(const ushort bits)\n",
@@ -628,39 +624,29 @@ static const char *const source_lines[] = {
     "void col2im_any_cpu_rows_i32(\n",
     "    __global const ushort *restrict columns, const ulong columns_start,\n",
     "    __global ushort *restrict image, const ulong image_start,\n",
-    "    const int tasks_per_item, const int tasks, const int chunks, const int height,\n",
-    "    const int chunk_size, const int width, const int pad_y, const int stride_y,\n",
-    "    const int dilation_y, const int taps_y, const int tap_step_y, const int windows_y,\n",
-    "    const int window_step_y, const int stride_x, const int streaming, const int pad_x,\n",
-    "    const int dilation_x, const int taps_x, const int tap_step_x, const int window_step_x,\n",
-    "    const int windows_x, const int taps, const int windows, const int count)\n",
+    "    const int chunk_size, const int chunks, const int column_count, const int dilation_x,\n",
+    "    const int dilation_y, const int height, const int pad_x, const int pad_y, const int streaming,\n",
+    "    const int stride_x, const int stride_y, const int tap_step_x, const int tap_step_y,\n",
+    "    const int taps, const int taps_x, const int taps_y, const int tasks, const int tasks_per_item,\n",
+    "    const int width, const int window_step_x, const int window_step_y, const int windows,\n",
+    "    const int windows_x, const int windows_y)\n",
     "{\n",
     "    columns += columns_start;\n",
     "    image += image_start;\n",
     "\n",
-    "    ushort staged[65568];\n",
+    "    ushort staged[65536 + 32];  // outputs, and a cache line kept back\n",
     "    int filled = 0, staged_from = 0;\n",
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
     "        const int y_flat = task / chunks;\n",
-    "        const int plane = y_flat / height;\n",
     "        const int chunk = task - y_flat * chunks;\n",
     "        const int left = chunk * chunk_size;\n",
     "        const int size = min(width - left, chunk_size);\n",
-    "        const int y = y_flat - plane * height;\n",
-    "        const int padded_y = y + pad_y;\n",
-    "        const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);\n",
-    "        const int hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
-    "        const int last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
-    "        const int skipped_y =\n",
-    "                (max(last_y - (windows_y - 1), 0) + (window_step_y - 1)) / window_step_y;\n",
-    "        const int count_y = min(hits_y, max(last_y + window_step_y, 0) / window_step_y) - skipped_y;\n",
-    "        const int first_y = last_y - skipped_y * window_step_y;\n",
-    "        const int tap_y = phase_y + skipped_y * tap_step_y;\n",
     "        if (filled + size + stride_x * 8 > 65536) {\n",
     "            // A last, partial cache line is kept back until it is whole.\n",
-    "            const int kept = min(filled, (int)((size_t)&image[staged_from + filled] % 64 / 2));\n",
+    "            const int kept = min(filled,\n",
+    "                    (int)((size_t)&image[staged_from + filled] % 64 / sizeof *staged));\n",
     "            if (streaming) {\n",
     "                stream_private_b2(&image[staged_from], staged, filled - kept);\n",
     "            } else {\n",
@@ -672,6 +658,17 @@ static const char *const source_lines[] = {
     "            filled = kept;\n",
     "        }\n",
     "        staged_from = y_flat * width + left - filled;\n",
+    "        const int plane = y_flat / height;\n",
+    "        const int y = y_flat - plane * height;\n",
+    "        const int padded_y = y + pad_y;\n",
+    "        const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);\n",
+    "        const int last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
+    "        const int skipped_y =\n",
+    "                (max(last_y - (windows_y - 1), 0) + (window_step_y - 1)) / window_step_y;\n",
+    "        const int first_y = last_y - skipped_y * window_step_y;\n",
+    "        const int tap_y = phase_y + skipped_y * tap_step_y;\n",
+    "        const int hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
+    "        const int count_y = min(hits_y, max(last_y + window_step_y, 0) / window_step_y) - skipped_y;\n",
     "        const int steps = (size + (stride_x - 1)) / stride_x;\n",
     "        for (int phase = 0; phase < stride_x; ++phase) {\n",
     "            const int padded_x = left + phase + pad_x;\n",
@@ -680,15 +677,15 @@ static const char *const source_lines[] = {
     "            const int last_x = (padded_x - phase_x * dilation_x) / stride_x;\n",
     "            for (int j = 0; j < steps; j += 8) {\n",
     "                float8 sum0 = (float8)(0.0f);\n",
-    "                if (last_x + j - (hits_x - 1) * window_step_x >= 0 && last_x + j + 8 <= windows_x) {\n",
+    "                if (last_x - (hits_x - 1) * window_step_x + j >= 0 && last_x + j + 8 <= windows_x) {\n",
     "                    for (int ny = 0; ny < count_y; ++ny) {\n",
     "                        const int line = (plane * taps\n",
     "                                + (tap_y + ny * tap_step_y) * taps_x) * windows\n",
     "                                + (first_y - ny * window_step_y) * windows_x;\n",
     "                        for (int nx = 0; nx < hits_x; ++nx) {\n",
-    "                            sum0 += from_float16_x8(vload8(0,\n",
+    "                            sum0 += from_float16_f32x8(vload8(0,\n",
     "                                    &columns[line + (phase_x + nx * tap_step_x) * windows\n",
-    "                                    + (last_x + j - nx * window_step_x)]));\n",
+    "                                    + (last_x - nx * window_step_x) + j]));\n",
     "                        }\n",
     "                    }\n",
     "                } else {\n",
@@ -697,15 +694,15 @@ static const char *const source_lines[] = {
     "                                + (tap_y + ny * tap_step_y) * taps_x) * windows\n",
     "                                + (first_y - ny * window_step_y) * windows_x;\n",
     "                        for (int nx = 0; nx < hits_x; ++nx) {\n",
-    "                            sum0 += load_within_f16_f32_i32_x8(columns,\n",
+    "                            sum0 += load_within_f16_f32x8_i32(columns,\n",
     "                                    line + (phase_x + nx * tap_step_x) * windows\n",
-    "                                    + (last_x + j - nx * window_step_x), count,\n",
-    "                                    last_x + j - nx * window_step_x, windows_x);\n",
+    "                                    + (last_x - nx * window_step_x) + j, column_count,\n",
+    "                                    last_x - nx * window_step_x + j, windows_x);\n",
     "                        }\n",
     "                    }\n",
     "                }\n",
     "                ushort lanes[8];\n",
-    "                store_private_b2_x8(lanes, to_float16_x8(sum0));\n",
+    "                store_private_b2x8(lanes, to_float16_f32x8(sum0));\n",
     "                #pragma unroll\n",
     "                for (int n = 0; n < 8; ++n) {\n",
     "                    staged[filled + (j + n) * stride_x + phase] = lanes[n];\n",
@@ -726,40 +723,29 @@ static const char *const source_lines[] = {
     "void col2im_any_cpu_rows_i64(\n",
     "    __global const ushort *restrict columns, const ulong columns_start,\n",
     "    __global ushort *restrict image, const ulong image_start,\n",
-    "    const long tasks_per_item, const long tasks, const long chunks, const long height,\n",
-    "    const long chunk_size, const long width, const long pad_y, const long stride_y,\n",
-    "    const long dilation_y, const long taps_y, const long tap_step_y, const long windows_y,\n",
-    "    const long window_step_y, const long stride_x, const long streaming, const long pad_x,\n",
-    "    const long dilation_x, const long taps_x, const long tap_step_x, const long window_step_x,\n",
-    "    const long windows_x, const long taps, const long windows, const long count)\n",
+    "    const long chunk_size, const long chunks, const long column_count, const long dilation_x,\n",
+    "    const long dilation_y, const long height, const long pad_x, const long pad_y,\n",
+    "    const long streaming, const long stride_x, const long stride_y, const long tap_step_x,\n",
+    "    const long tap_step_y, const long taps, const long taps_x, const long taps_y, const long tasks,\n",
+    "    const long tasks_per_item, const long width, const long window_step_x, const long window_step_y,\n",
+    "    const long windows, const long windows_x, const long windows_y)\n",
     "{\n",
     "    columns += columns_start;\n",
     "    image += image_start;\n",
     "\n",
-    "    ushort staged[65568];\n",
+    "    ushort staged[65536 + 32];  // outputs, and a cache line kept back\n",
     "    long filled = 0, staged_from = 0;\n",
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
     "        const long y_flat = task / chunks;\n",
-    "        const long plane = y_flat / height;\n",
     "        const long chunk = task - y_flat * chunks;\n",
     "        const long left = chunk * chunk_size;\n",
     "        const long size = min(width - left, chunk_size);\n",
-    "        const long y = y_flat - plane * height;\n",
-    "        const long padded_y = y + pad_y;\n",
-    "        const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);\n",
-    "        const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
-    "        const long last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
-    "        const long skipped_y =\n",
-    "                (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;\n",
-    "        const long count_y =\n",
-    "                min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;\n",
-    "        const long first_y = last_y - skipped_y * window_step_y;\n",
-    "        const long tap_y = phase_y + skipped_y * tap_step_y;\n",
     "        if (filled + size + stride_x * 8 > 65536) {\n",
     "            // A last, partial cache line is kept back until it is whole.\n",
-    "            const long kept = min(filled, (long)((size_t)&image[staged_from + filled] % 64 / 2));\n",
+    "            const long kept = min(filled,\n",
+    "                    (long)((size_t)&image[staged_from + filled] % 64 / sizeof *staged));\n",
     "            if (streaming) {\n",
     "                stream_private_b2(&image[staged_from], staged, filled - kept);\n",
     "            } else {\n",
@@ -771,6 +757,18 @@ static const char *const source_lines[] = {
     "            filled = kept;\n",
     "        }\n",
     "        staged_from = y_flat * width + left - filled;\n",
+    "        const long plane = y_flat / height;\n",
+    "        const long y = y_flat - plane * height;\n",
+    "        const long padded_y = y + pad_y;\n",
+    "        const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);\n",
+    "        const long last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
+    "        const long skipped_y =\n",
+    "                (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;\n",
+    "        const long first_y = last_y - skipped_y * window_step_y;\n",
+    "        const long tap_y = phase_y + skipped_y * tap_step_y;\n",
+    "        const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
+    "        const long count_y =\n",
+    "                min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;\n",
     "        const long steps = (size + (stride_x - 1)) / stride_x;\n",
     "        for (long phase = 0; phase < stride_x; ++phase) {\n",
     "            const long padded_x = left + phase + pad_x;\n",
@@ -779,15 +777,15 @@ static const char *const source_lines[] = {
     "            const long last_x = (padded_x - phase_x * dilation_x) / stride_x;\n",
     "            for (long j = 0; j < steps; j += 8) {\n",
     "                float8 sum0 = (float8)(0.0f);\n",
-    "                if (last_x + j - (hits_x - 1) * window_step_x >= 0 && last_x + j + 8 <= windows_x) {\n",
+    "                if (last_x - (hits_x - 1) * window_step_x + j >= 0 && last_x + j + 8 <= windows_x) {\n",
     "                    for (long ny = 0; ny < count_y; ++ny) {\n",
     "                        const long line = (plane * taps\n",
     "                                + (tap_y + ny * tap_step_y) * taps_x) * windows\n",
     "                                + (first_y - ny * window_step_y) * windows_x;\n",
     "                        for (long nx = 0; nx < hits_x; ++nx) {\n",
-    "                            sum0 += from_float16_x8(vload8(0,\n",
+    "                            sum0 += from_float16_f32x8(vload8(0,\n",
     "                                    &columns[line + (phase_x + nx * tap_step_x) * windows\n",
-    "                                    + (last_x + j - nx * window_step_x)]));\n",
+    "                                    + (last_x - nx * window_step_x) + j]));\n",
     "                        }\n",
     "                    }\n",
     "                } else {\n",
@@ -796,15 +794,15 @@ static const char *const source_lines[] = {
     "                                + (tap_y + ny * tap_step_y) * taps_x) * windows\n",
     "                                + (first_y - ny * window_step_y) * windows_x;\n",
     "                        for (long nx = 0; nx < hits_x; ++nx) {\n",
-    "                            sum0 += load_within_f16_f32_i64_x8(columns,\n",
+    "                            sum0 += load_within_f16_f32x8_i64(columns,\n",
     "                                    line + (phase_x + nx * tap_step_x) * windows\n",
-    "                                    + (last_x + j - nx * window_step_x), count,\n",
-    "                                    last_x + j - nx * window_step_x, windows_x);\n",
+    "                                    + (last_x - nx * window_step_x) + j, column_count,\n",
+    "                                    last_x - nx * window_step_x + j, windows_x);\n",
     "                        }\n",
     "                    }\n",
     "                }\n",
     "                ushort lanes[8];\n",
-    "                store_private_b2_x8(lanes, to_float16_x8(sum0));\n",
+    "                store_private_b2x8(lanes, to_float16_f32x8(sum0));\n",
     "                #pragma unroll\n",
     "                for (int n = 0; n < 8; ++n) {\n",
     "                    staged[filled + (j + n) * stride_x + phase] = lanes[n];\n",
@@ -825,11 +823,11 @@ static const char *const source_lines[] = {
     "void col2im_any_cpu_points_i32(\n",
     "    __global const ushort *restrict columns, const ulong columns_start,\n",
     "    __global ushort *restrict image, const ulong image_start,\n",
-    "    const int tasks_per_item, const int tasks, const int width, const int height, const int pad_y,\n",
-    "    const int stride_y, const int dilation_y, const int taps_y, const int tap_step_y,\n",
-    "    const int windows_y, const int window_step_y, const int pad_x, const int stride_x,\n",
-    "    const int dilation_x, const int taps_x, const int tap_step_x, const int windows_x,\n",
-    "    const int window_step_x, const int taps, const int windows)\n",
+    "    const int dilation_x, const int dilation_y, const int height, const int pad_x, const int pad_y,\n",
+    "    const int stride_x, const int stride_y, const int tap_step_x, const int tap_step_y,\n",
+    "    const int taps, const int taps_x, const int taps_y, const int tasks, const int tasks_per_item,\n",
+    "    const int width, const int window_step_x, const int window_step_y, const int windows,\n",
+    "    const int windows_x, const int windows_y)\n",
     "{\n",
     "    columns += columns_start;\n",
     "    image += image_start;\n",
@@ -837,29 +835,29 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
+    "        float sum = 0;\n",
     "        const int y_flat = task / width;\n",
     "        const int plane = y_flat / height;\n",
     "        const int y = y_flat - plane * height;\n",
     "        const int padded_y = y + pad_y;\n",
     "        const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);\n",
-    "        const int hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
     "        const int last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
     "        const int skipped_y =\n",
     "                (max(last_y - (windows_y - 1), 0) + (window_step_y - 1)) / window_step_y;\n",
-    "        const int count_y = min(hits_y, max(last_y + window_step_y, 0) / window_step_y) - skipped_y;\n",
     "        const int first_y = last_y - skipped_y * window_step_y;\n",
     "        const int tap_y = phase_y + skipped_y * tap_step_y;\n",
+    "        const int hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
+    "        const int count_y = min(hits_y, max(last_y + window_step_y, 0) / window_step_y) - skipped_y;\n",
     "        const int x = task - y_flat * width;\n",
     "        const int padded_x = x + pad_x;\n",
     "        const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);\n",
-    "        const int hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;\n",
     "        const int last_x = (padded_x - phase_x * dilation_x) / stride_x;\n",
     "        const int skipped_x =\n",
     "                (max(last_x - (windows_x - 1), 0) + (window_step_x - 1)) / window_step_x;\n",
-    "        const int count_x = min(hits_x, max(last_x + window_step_x, 0) / window_step_x) - skipped_x;\n",
     "        const int first_x = last_x - skipped_x * window_step_x;\n",
     "        const int tap_x = phase_x + skipped_x * tap_step_x;\n",
-    "        float sum = 0;\n",
+    "        const int hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;\n",
+    "        const int count_x = min(hits_x, max(last_x + window_step_x, 0) / window_step_x) - skipped_x;\n",
     "        for (int ny = 0; ny < count_y; ++ny) {\n",
     "            for (int nx = 0; nx < count_x; ++nx) {\n",
     "                sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x\n",
@@ -877,11 +875,11 @@ static const char *const source_lines[] = {
     "void col2im_any_cpu_points_i64(\n",
     "    __global const ushort *restrict columns, const ulong columns_start,\n",
     "    __global ushort *restrict image, const ulong image_start,\n",
-    "    const long tasks_per_item, const long tasks, const long width, const long height,\n",
-    "    const long pad_y, const long stride_y, const long dilation_y, const long taps_y,\n",
-    "    const long tap_step_y, const long windows_y, const long window_step_y, const long pad_x,\n",
-    "    const long stride_x, const long dilation_x, const long taps_x, const long tap_step_x,\n",
-    "    const long windows_x, const long window_step_x, const long taps, const long windows)\n",
+    "    const long dilation_x, const long dilation_y, const long height, const long pad_x,\n",
+    "    const long pad_y, const long stride_x, const long stride_y, const long tap_step_x,\n",
+    "    const long tap_step_y, const long taps, const long taps_x, const long taps_y, const long tasks,\n",
+    "    const long tasks_per_item, const long width, const long window_step_x, const long window_step_y,\n",
+    "    const long windows, const long windows_x, const long windows_y)\n",
     "{\n",
     "    columns += columns_start;\n",
     "    image += image_start;\n",
@@ -889,31 +887,31 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
+    "        float sum = 0;\n",
     "        const long y_flat = task / width;\n",
     "        const long plane = y_flat / height;\n",
     "        const long y = y_flat - plane * height;\n",
     "        const long padded_y = y + pad_y;\n",
     "        const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);\n",
-    "        const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
     "        const long last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
     "        const long skipped_y =\n",
     "                (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;\n",
-    "        const long count_y =\n",
-    "                min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;\n",
     "        const long first_y = last_y - skipped_y * window_step_y;\n",
     "        const long tap_y = phase_y + skipped_y * tap_step_y;\n",
+    "        const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
+    "        const long count_y =\n",
+    "                min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;\n",
     "        const long x = task - y_flat * width;\n",
     "        const long padded_x = x + pad_x;\n",
     "        const long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);\n",
-    "        const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;\n",
     "        const long last_x = (padded_x - phase_x * dilation_x) / stride_x;\n",
     "        const long skipped_x =\n",
     "                (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;\n",
-    "        const long count_x =\n",
-    "                min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;\n",
     "        const long first_x = last_x - skipped_x * window_step_x;\n",
     "        const long tap_x = phase_x + skipped_x * tap_step_x;\n",
-    "        float sum = 0;\n",
+    "        const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;\n",
+    "        const long count_x =\n",
+    "                min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;\n",
     "        for (long ny = 0; ny < count_y; ++ny) {\n",
     "            for (long nx = 0; nx < count_x; ++nx) {\n",
     "                sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x\n",
@@ -927,24 +925,6 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "#else  // SCHEDULE_CPU\n",
-    "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static inline int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
-    "}\n",
-    "\n",
-    "// The first tap that lands on a padded coordinate, or `taps` if none does.\n",
-    "static inline int first_tap_i32(const int padded, const int stride, const int dilation,\n",
-    "        const int taps)\n",
-    "{\n",
-    "    for (int tap = 0; tap < taps && tap < stride; ++tap) {\n",
-    "        if ((padded - tap * dilation) % stride == 0) {\n",
-    "            return tap;\n",
-    "        }\n",
-    "    }\n",
-    "    return taps;\n",
-    "}\n",
     "\n",
     "static inline float from_float16(const ushort bits)\n",
     "{\n",
@@ -966,6 +946,24 @@ static const char *const source_lines[] = {
     "    return bits;\n",
     "}\n",
     "\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static inline int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
+    "}\n",
+    "\n",
+    "// The first tap that lands on a padded coordinate, or `taps` if none does.\n",
+    "static inline int first_tap_i32(const int padded, const int stride, const int dilation,\n",
+    "        const int taps)\n",
+    "{\n",
+    "    for (int tap = 0; tap < taps && tap < stride; ++tap) {\n",
+    "        if ((padded - tap * dilation) % stride == 0) {\n",
+    "            return tap;\n",
+    "        }\n",
+    "    }\n",
+    "    return taps;\n",
+    "}\n",
+    "\n",
     "// The first tap that lands on a padded coordinate, or `taps` if none does.\n",
     "static inline long first_tap_i64(const long padded, const long stride, const long dilation,\n",
     "        const long taps)\n",
@@ -985,16 +983,16 @@ static const char *const source_lines[] = {
     "void col2im_any_gpu_phases_i32(\n",
     "    __global const ushort *restrict columns, const ulong columns_start,\n",
     "    __global ushort *restrict image, const ulong image_start,\n",
-    "    const int phase_count, const int stride_x_magic, const int stride_x_shift,\n",
-    "    const int spans_magic, const int spans_shift, const int spans, const int stride_x,\n",
-    "    const int width, const int width_magic, const int width_shift, const int height_magic,\n",
-    "    const int height_shift, const int height, const int pad_y, const int stride_y,\n",
-    "    const int dilation_y, const int taps_y, const int tap_step_y, const int tap_step_y_magic,\n",
-    "    const int tap_step_y_shift, const int windows_y, const int window_step_y,\n",
-    "    const int window_step_y_magic, const int window_step_y_shift, const int pad_x,\n",
-    "    const int dilation_x, const int taps_x, const int tap_step_x, const int tap_step_x_magic,\n",
-    "    const int tap_step_x_shift, const int windows_x, const int window_step_x,\n",
-    "    const int window_step_x_magic, const int window_step_x_shift, const int taps, const int windows)\n",
+    "    const int dilation_x, const int dilation_y, const int pad_x, const int pad_y,\n",
+    "    const int phase_count, const int stride_y, const int taps, const int taps_x, const int taps_y,\n",
+    "    const int windows, const int windows_x, const int windows_y, const int height,\n",
+    "    const int height_magic, const int height_shift, const int spans, const int spans_magic,\n",
+    "    const int spans_shift, const int stride_x, const int stride_x_magic, const int stride_x_shift,\n",
+    "    const int tap_step_x, const int tap_step_x_magic, const int tap_step_x_shift,\n",
+    "    const int tap_step_y, const int tap_step_y_magic, const int tap_step_y_shift, const int width,\n",
+    "    const int width_magic, const int width_shift, const int window_step_x,\n",
+    "    const int window_step_x_magic, const int window_step_x_shift, const int window_step_y,\n",
+    "    const int window_step_y_magic, const int window_step_y_shift)\n",
     "{\n",
     "    columns += columns_start;\n",
     "    image += image_start;\n",
@@ -1006,44 +1004,44 @@ static const char *const source_lines[] = {
     "        if (i < phase_count) {\n",
     "            const int offset_flat = i / 32;\n",
     "            const int span_flat = divide(offset_flat, stride_x_magic, stride_x_shift);\n",
-    "            const int line_y_at_flat = divide(span_flat, spans_magic, spans_shift);\n",
-    "            const int span = span_flat - line_y_at_flat * spans;\n",
-    "            const int seat = i % 32;\n",
+    "            const int line = divide(span_flat, spans_magic, spans_shift);\n",
+    "            const int span = span_flat - line * spans;\n",
     "            const int offset = offset_flat - span_flat * stride_x;\n",
-    "            const int across = (span * 32 + seat) * stride_x + offset;\n",
-    "            const int point = line_y_at_flat * width + across;\n",
+    "            const int step = i % 32;\n",
+    "            const int across = (span * 32 + step) * stride_x + offset;\n",
     "            if (across < width) {\n",
+    "                float sum = 0;\n",
+    "                const int point = line * width + across;\n",
     "                const int y_flat = divide(point, width_magic, width_shift);\n",
     "                const int plane = divide(y_flat, height_magic, height_shift);\n",
     "                const int y = y_flat - plane * height;\n",
     "                const int padded_y = y + pad_y;\n",
     "                const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);\n",
-    "                const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,\n",
-    "                        tap_step_y_shift);\n",
     "                const int last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
     "                const int skipped_y =\n",
     "                        divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),\n",
     "                        window_step_y_magic, window_step_y_shift);\n",
+    "                const int first_y = last_y - skipped_y * window_step_y;\n",
+    "                const int tap_y = phase_y + skipped_y * tap_step_y;\n",
+    "                const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,\n",
+    "                        tap_step_y_shift);\n",
     "                const int count_y = min(hits_y,\n",
     "                        divide(max(last_y + window_step_y, 0), window_step_y_magic,\n",
     "                        window_step_y_shift)) - skipped_y;\n",
-    "                const int first_y = last_y - skipped_y * window_step_y;\n",
-    "                const int tap_y = phase_y + skipped_y * tap_step_y;\n",
     "                const int x = point - y_flat * width;\n",
     "                const int padded_x = x + pad_x;\n",
     "                const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);\n",
-    "                const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,\n",
-    "                        tap_step_x_shift);\n",
     "                const int last_x = (padded_x - phase_x * dilation_x) / stride_x;\n",
     "                const int skipped_x =\n",
     "                        divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),\n",
     "                        window_step_x_magic, window_step_x_shift);\n",
+    "                const int first_x = last_x - skipped_x * window_step_x;\n",
+    "                const int tap_x = phase_x + skipped_x * tap_step_x;\n",
+    "                const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,\n",
+    "                        tap_step_x_shift);\n",
     "                const int count_x = min(hits_x,\n",
     "                        divide(max(last_x + window_step_x, 0), window_step_x_magic,\n",
     "                        window_step_x_shift)) - skipped_x;\n",
-    "                const int first_x = last_x - skipped_x * window_step_x;\n",
-    "                const int tap_x = phase_x + skipped_x * tap_step_x;\n",
-    "                float sum = 0;\n",
     "                for (int ny = 0; ny < count_y; ++ny) {\n",
     "                    for (int nx = 0; nx < count_x; ++nx) {\n",
     "                        sum += from_float16(columns[(plane * taps\n",
@@ -1064,11 +1062,11 @@ static const char *const source_lines[] = {
     "void col2im_any_gpu_phases_i64(\n",
     "    __global const ushort *restrict columns, const ulong columns_start,\n",
     "    __global ushort *restrict image, const ulong image_start,\n",
-    "    const long phase_count, const long stride_x, const long spans, const long width,\n",
-    "    const long height, const long pad_y, const long stride_y, const long dilation_y,\n",
-    "    const long taps_y, const long tap_step_y, const long windows_y, const long window_step_y,\n",
-    "    const long pad_x, const long dilation_x, const long taps_x, const long tap_step_x,\n",
-    "    const long windows_x, const long window_step_x, const long taps, const long windows)\n",
+    "    const long dilation_x, const long dilation_y, const long height, const long pad_x,\n",
+    "    const long pad_y, const long phase_count, const long spans, const long stride_x,\n",
+    "    const long stride_y, const long tap_step_x, const long tap_step_y, const long taps,\n",
+    "    const long taps_x, const long taps_y, const long width, const long window_step_x,\n",
+    "    const long window_step_y, const long windows, const long windows_x, const long windows_y)\n",
     "{\n",
     "    columns += columns_start;\n",
     "    image += image_start;\n",
@@ -1080,38 +1078,38 @@ static const char *const source_lines[] = {
     "        if (i < phase_count) {\n",
     "            const long offset_flat = i / 32;\n",
     "            const long span_flat = offset_flat / stride_x;\n",
-    "            const long line_y_at_flat = span_flat / spans;\n",
-    "            const long span = span_flat - line_y_at_flat * spans;\n",
-    "            const long seat = i % 32;\n",
+    "            const long line = span_flat / spans;\n",
+    "            const long span = span_flat - line * spans;\n",
     "            const long offset = offset_flat - span_flat * stride_x;\n",
-    "            const long across = (span * 32 + seat) * stride_x + offset;\n",
-    "            const long point = line_y_at_flat * width + across;\n",
+    "            const long step = i % 32;\n",
+    "            const long across = (span * 32 + step) * stride_x + offset;\n",
     "            if (across < width) {\n",
+    "                float sum = 0;\n",
+    "                const long point = line * width + across;\n",
     "                const long y_flat = point / width;\n",
     "                const long plane = y_flat / height;\n",
     "                const long y = y_flat - plane * height;\n",
     "                const long padded_y = y + pad_y;\n",
     "                const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);\n",
-    "                const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
     "                const long last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
     "                const long skipped_y =\n",
     "                        (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;\n",
-    "                const long count_y =\n",
-    "                        min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;\n",
     "                const long first_y = last_y - skipped_y * window_step_y;\n",
     "                const long tap_y = phase_y + skipped_y * tap_step_y;\n",
+    "                const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
+    "                const long count_y =\n",
+    "                        min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;\n",
     "                const long x = point - y_flat * width;\n",
     "                const long padded_x = x + pad_x;\n",
     "                const long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);\n",
-    "                const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;\n",
     "                const long last_x = (padded_x - phase_x * dilation_x) / stride_x;\n",
     "                const long skipped_x =\n",
     "                        (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;\n",
-    "                const long count_x =\n",
-    "                        min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;\n",
     "                const long first_x = last_x - skipped_x * window_step_x;\n",
     "                const long tap_x = phase_x + skipped_x * tap_step_x;\n",
-    "                float sum = 0;\n",
+    "                const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;\n",
+    "                const long count_x =\n",
+    "                        min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;\n",
     "                for (long ny = 0; ny < count_y; ++ny) {\n",
     "                    for (long nx = 0; nx < count_x; ++nx) {\n",
     "                        sum += from_float16(columns[(plane * taps\n",
@@ -1132,15 +1130,15 @@ static const char *const source_lines[] = {
     "void col2im_any_gpu_points_i32(\n",
     "    __global const ushort *restrict columns, const ulong columns_start,\n",
     "    __global ushort *restrict image, const ulong image_start,\n",
-    "    const int count, const int width_magic, const int width_shift, const int height_magic,\n",
-    "    const int height_shift, const int height, const int pad_y, const int stride_y,\n",
-    "    const int dilation_y, const int taps_y, const int tap_step_y, const int tap_step_y_magic,\n",
-    "    const int tap_step_y_shift, const int windows_y, const int window_step_y,\n",
-    "    const int window_step_y_magic, const int window_step_y_shift, const int width, const int pad_x,\n",
-    "    const int stride_x, const int dilation_x, const int taps_x, const int tap_step_x,\n",
-    "    const int tap_step_x_magic, const int tap_step_x_shift, const int windows_x,\n",
-    "    const int window_step_x, const int window_step_x_magic, const int window_step_x_shift,\n",
-    "    const int taps, const int windows)\n",
+    "    const int count, const int dilation_x, const int dilation_y, const int pad_x, const int pad_y,\n",
+    "    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,\n",
+    "    const int windows, const int windows_x, const int windows_y, const int height,\n",
+    "    const int height_magic, const int height_shift, const int tap_step_x,\n",
+    "    const int tap_step_x_magic, const int tap_step_x_shift, const int tap_step_y,\n",
+    "    const int tap_step_y_magic, const int tap_step_y_shift, const int width, const int width_magic,\n",
+    "    const int width_shift, const int window_step_x, const int window_step_x_magic,\n",
+    "    const int window_step_x_shift, const int window_step_y, const int window_step_y_magic,\n",
+    "    const int window_step_y_shift)\n",
     "{\n",
     "    columns += columns_start;\n",
     "    image += image_start;\n",
@@ -1150,37 +1148,37 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
+    "            float sum = 0;\n",
     "            const int y_flat = divide(i, width_magic, width_shift);\n",
     "            const int plane = divide(y_flat, height_magic, height_shift);\n",
     "            const int y = y_flat - plane * height;\n",
     "            const int padded_y = y + pad_y;\n",
     "            const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);\n",
-    "            const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,\n",
-    "                    tap_step_y_shift);\n",
     "            const int last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
     "            const int skipped_y =\n",
     "                    divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),\n",
     "                    window_step_y_magic, window_step_y_shift);\n",
+    "            const int first_y = last_y - skipped_y * window_step_y;\n",
+    "            const int tap_y = phase_y + skipped_y * tap_step_y;\n",
+    "            const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,\n",
+    "                    tap_step_y_shift);\n",
     "            const int count_y = min(hits_y,\n",
     "                    divide(max(last_y + window_step_y, 0), window_step_y_magic,\n",
     "                    window_step_y_shift)) - skipped_y;\n",
-    "            const int first_y = last_y - skipped_y * window_step_y;\n",
-    "            const int tap_y = phase_y + skipped_y * tap_step_y;\n",
     "            const int x = i - y_flat * width;\n",
     "            const int padded_x = x + pad_x;\n",
     "            const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);\n",
-    "            const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,\n",
-    "                    tap_step_x_shift);\n",
     "            const int last_x = (padded_x - phase_x * dilation_x) / stride_x;\n",
     "            const int skipped_x =\n",
     "                    divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),\n",
     "                    window_step_x_magic, window_step_x_shift);\n",
+    "            const int first_x = last_x - skipped_x * window_step_x;\n",
+    "            const int tap_x = phase_x + skipped_x * tap_step_x;\n",
+    "            const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,\n",
+    "                    tap_step_x_shift);\n",
     "            const int count_x = min(hits_x,\n",
     "                    divide(max(last_x + window_step_x, 0), window_step_x_magic,\n",
     "                    window_step_x_shift)) - skipped_x;\n",
-    "            const int first_x = last_x - skipped_x * window_step_x;\n",
-    "            const int tap_x = phase_x + skipped_x * tap_step_x;\n",
-    "            float sum = 0;\n",
     "            for (int ny = 0; ny < count_y; ++ny) {\n",
     "                for (int nx = 0; nx < count_x; ++nx) {\n",
     "                    sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x\n",
@@ -1199,11 +1197,11 @@ static const char *const source_lines[] = {
     "void col2im_any_gpu_points_i64(\n",
     "    __global const ushort *restrict columns, const ulong columns_start,\n",
     "    __global ushort *restrict image, const ulong image_start,\n",
-    "    const long count, const long width, const long height, const long pad_y, const long stride_y,\n",
-    "    const long dilation_y, const long taps_y, const long tap_step_y, const long windows_y,\n",
-    "    const long window_step_y, const long pad_x, const long stride_x, const long dilation_x,\n",
-    "    const long taps_x, const long tap_step_x, const long windows_x, const long window_step_x,\n",
-    "    const long taps, const long windows)\n",
+    "    const long count, const long dilation_x, const long dilation_y, const long height,\n",
+    "    const long pad_x, const long pad_y, const long stride_x, const long stride_y,\n",
+    "    const long tap_step_x, const long tap_step_y, const long taps, const long taps_x,\n",
+    "    const long taps_y, const long width, const long window_step_x, const long window_step_y,\n",
+    "    const long windows, const long windows_x, const long windows_y)\n",
     "{\n",
     "    columns += columns_start;\n",
     "    image += image_start;\n",
@@ -1213,31 +1211,31 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
+    "            float sum = 0;\n",
     "            const long y_flat = i / width;\n",
     "            const long plane = y_flat / height;\n",
     "            const long y = y_flat - plane * height;\n",
     "            const long padded_y = y + pad_y;\n",
     "            const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);\n",
-    "            const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
     "            const long last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
     "            const long skipped_y =\n",
     "                    (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;\n",
-    "            const long count_y =\n",
-    "                    min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;\n",
     "            const long first_y = last_y - skipped_y * window_step_y;\n",
     "            const long tap_y = phase_y + skipped_y * tap_step_y;\n",
+    "            const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
+    "            const long count_y =\n",
+    "                    min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;\n",
     "            const long x = i - y_flat * width;\n",
     "            const long padded_x = x + pad_x;\n",
     "            const long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);\n",
-    "            const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;\n",
     "            const long last_x = (padded_x - phase_x * dilation_x) / stride_x;\n",
     "            const long skipped_x =\n",
     "                    (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;\n",
-    "            const long count_x =\n",
-    "                    min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;\n",
     "            const long first_x = last_x - skipped_x * window_step_x;\n",
     "            const long tap_x = phase_x + skipped_x * tap_step_x;\n",
-    "            float sum = 0;\n",
+    "            const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;\n",
+    "            const long count_x =\n",
+    "                    min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;\n",
     "            for (long ny = 0; ny < count_y; ++ny) {\n",
     "                for (long nx = 0; nx < count_x; ++nx) {\n",
     "                    sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x\n",
@@ -1258,15 +1256,15 @@ static const char *const source_lines[] = {
     "void col2im_any_fallback_points_i32(\n",
     "    __global const ushort *restrict columns, const ulong columns_start,\n",
     "    __global ushort *restrict image, const ulong image_start,\n",
-    "    const int count, const int width_magic, const int width_shift, const int height_magic,\n",
-    "    const int height_shift, const int height, const int pad_y, const int stride_y,\n",
-    "    const int dilation_y, const int taps_y, const int tap_step_y, const int tap_step_y_magic,\n",
-    "    const int tap_step_y_shift, const int windows_y, const int window_step_y,\n",
-    "    const int window_step_y_magic, const int window_step_y_shift, const int width, const int pad_x,\n",
-    "    const int stride_x, const int dilation_x, const int taps_x, const int tap_step_x,\n",
-    "    const int tap_step_x_magic, const int tap_step_x_shift, const int windows_x,\n",
-    "    const int window_step_x, const int window_step_x_magic, const int window_step_x_shift,\n",
-    "    const int taps, const int windows)\n",
+    "    const int count, const int dilation_x, const int dilation_y, const int pad_x, const int pad_y,\n",
+    "    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,\n",
+    "    const int windows, const int windows_x, const int windows_y, const int height,\n",
+    "    const int height_magic, const int height_shift, const int tap_step_x,\n",
+    "    const int tap_step_x_magic, const int tap_step_x_shift, const int tap_step_y,\n",
+    "    const int tap_step_y_magic, const int tap_step_y_shift, const int width, const int width_magic,\n",
+    "    const int width_shift, const int window_step_x, const int window_step_x_magic,\n",
+    "    const int window_step_x_shift, const int window_step_y, const int window_step_y_magic,\n",
+    "    const int window_step_y_shift)\n",
     "{\n",
     "    columns += columns_start;\n",
     "    image += image_start;\n",
@@ -1276,37 +1274,37 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const int i = first + n * 32;\n",
     "        if (i < count) {\n",
+    "            float sum = 0;\n",
     "            const int y_flat = divide(i, width_magic, width_shift);\n",
     "            const int plane = divide(y_flat, height_magic, height_shift);\n",
     "            const int y = y_flat - plane * height;\n",
     "            const int padded_y = y + pad_y;\n",
     "            const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);\n",
-    "            const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,\n",
-    "                    tap_step_y_shift);\n",
     "            const int last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
     "            const int skipped_y =\n",
     "                    divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),\n",
     "                    window_step_y_magic, window_step_y_shift);\n",
+    "            const int first_y = last_y - skipped_y * window_step_y;\n",
+    "            const int tap_y = phase_y + skipped_y * tap_step_y;\n",
+    "            const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,\n",
+    "                    tap_step_y_shift);\n",
     "            const int count_y = min(hits_y,\n",
     "                    divide(max(last_y + window_step_y, 0), window_step_y_magic,\n",
     "                    window_step_y_shift)) - skipped_y;\n",
-    "            const int first_y = last_y - skipped_y * window_step_y;\n",
-    "            const int tap_y = phase_y + skipped_y * tap_step_y;\n",
     "            const int x = i - y_flat * width;\n",
     "            const int padded_x = x + pad_x;\n",
     "            const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);\n",
-    "            const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,\n",
-    "                    tap_step_x_shift);\n",
     "            const int last_x = (padded_x - phase_x * dilation_x) / stride_x;\n",
     "            const int skipped_x =\n",
     "                    divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),\n",
     "                    window_step_x_magic, window_step_x_shift);\n",
+    "            const int first_x = last_x - skipped_x * window_step_x;\n",
+    "            const int tap_x = phase_x + skipped_x * tap_step_x;\n",
+    "            const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,\n",
+    "                    tap_step_x_shift);\n",
     "            const int count_x = min(hits_x,\n",
     "                    divide(max(last_x + window_step_x, 0), window_step_x_magic,\n",
     "                    window_step_x_shift)) - skipped_x;\n",
-    "            const int first_x = last_x - skipped_x * window_step_x;\n",
-    "            const int tap_x = phase_x + skipped_x * tap_step_x;\n",
-    "            float sum = 0;\n",
     "            for (int ny = 0; ny < count_y; ++ny) {\n",
     "                for (int nx = 0; nx < count_x; ++nx) {\n",
     "                    sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x\n",
@@ -1325,11 +1323,11 @@ static const char *const source_lines[] = {
     "void col2im_any_fallback_points_i64(\n",
     "    __global const ushort *restrict columns, const ulong columns_start,\n",
     "    __global ushort *restrict image, const ulong image_start,\n",
-    "    const long count, const long width, const long height, const long pad_y, const long stride_y,\n",
-    "    const long dilation_y, const long taps_y, const long tap_step_y, const long windows_y,\n",
-    "    const long window_step_y, const long pad_x, const long stride_x, const long dilation_x,\n",
-    "    const long taps_x, const long tap_step_x, const long windows_x, const long window_step_x,\n",
-    "    const long taps, const long windows)\n",
+    "    const long count, const long dilation_x, const long dilation_y, const long height,\n",
+    "    const long pad_x, const long pad_y, const long stride_x, const long stride_y,\n",
+    "    const long tap_step_x, const long tap_step_y, const long taps, const long taps_x,\n",
+    "    const long taps_y, const long width, const long window_step_x, const long window_step_y,\n",
+    "    const long windows, const long windows_x, const long windows_y)\n",
     "{\n",
     "    columns += columns_start;\n",
     "    image += image_start;\n",
@@ -1339,31 +1337,31 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const long i = first + n * 32;\n",
     "        if (i < count) {\n",
+    "            float sum = 0;\n",
     "            const long y_flat = i / width;\n",
     "            const long plane = y_flat / height;\n",
     "            const long y = y_flat - plane * height;\n",
     "            const long padded_y = y + pad_y;\n",
     "            const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);\n",
-    "            const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
     "            const long last_y = (padded_y - phase_y * dilation_y) / stride_y;\n",
     "            const long skipped_y =\n",
     "                    (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;\n",
-    "            const long count_y =\n",
-    "                    min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;\n",
     "            const long first_y = last_y - skipped_y * window_step_y;\n",
     "            const long tap_y = phase_y + skipped_y * tap_step_y;\n",
+    "            const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;\n",
+    "            const long count_y =\n",
+    "                    min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;\n",
     "            const long x = i - y_flat * width;\n",
     "            const long padded_x = x + pad_x;\n",
     "            const long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);\n",
-    "            const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;\n",
     "            const long last_x = (padded_x - phase_x * dilation_x) / stride_x;\n",
     "            const long skipped_x =\n",
     "                    (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;\n",
-    "            const long count_x =\n",
-    "                    min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;\n",
     "            const long first_x = last_x - skipped_x * window_step_x;\n",
     "            const long tap_x = phase_x + skipped_x * tap_step_x;\n",
-    "            float sum = 0;\n",
+    "            const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;\n",
+    "            const long count_x =\n",
+    "                    min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;\n",
     "            for (long ny = 0; ny < count_y; ++ny) {\n",
     "                for (long nx = 0; nx < count_x; ++nx) {\n",
     "                    sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x\n",

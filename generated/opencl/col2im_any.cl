@@ -21,18 +21,6 @@
 
 #ifdef SCHEDULE_CPU
 
-// The first tap that lands on a padded coordinate, or `taps` if none does.
-static inline int first_tap_i32(const int padded, const int stride, const int dilation,
-        const int taps)
-{
-    for (int tap = 0; tap < taps && tap < stride; ++tap) {
-        if ((padded - tap * dilation) % stride == 0) {
-            return tap;
-        }
-    }
-    return taps;
-}
-
 // Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
 // Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
 #if (defined(__x86_64__) || defined(__aarch64__)) && __clang_major__ >= 13
@@ -54,7 +42,7 @@ static inline void stream_private_b2(__global ushort *restrict to,
         to[n] = from[n];
     }
     for (; n + 32 <= count; n += 32) {
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
         STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -70,13 +58,13 @@ static inline void copy_private_b2(__global ushort *restrict to,
     }
 }
 
-static inline float8 from_float16_x8(const ushort8 bits)
+static inline float8 from_float16_f32x8(const ushort8 bits)
 {
     return vload_half8(0, (const half *)&bits);
 }
 
 // The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
-static inline float8 load_within_f16_f32_i32_x8(__global const ushort *from, const int offset,
+static inline float8 load_within_f16_f32x8_i32(__global const ushort *from, const int offset,
         const int count, const int first, const int extent)
 {
     ushort8 loaded;
@@ -89,11 +77,11 @@ static inline float8 load_within_f16_f32_i32_x8(__global const ushort *from, con
         }
         loaded = vload8(0, lanes);
     }
-    const uint8 place = as_uint8(first + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
-    return place < (uint)extent ? from_float16_x8(loaded) : (float8)(0.0f);
+    const uint8 place = as_uint8((int8)(first) + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
+    return place < (uint)extent ? from_float16_f32x8(loaded) : (float8)(0.0f);
 }
 
-static inline ushort8 to_float16_x8(const float8 values)
+static inline ushort8 to_float16_f32x8(const float8 values)
 {
     ushort8 bits;
     vstore_half8(values, 0, (half *)&bits);
@@ -101,7 +89,7 @@ static inline ushort8 to_float16_x8(const float8 values)
 }
 
 // One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.
-static inline void store_private_b2_x8(__private ushort *to, const ushort8 values)
+static inline void store_private_b2x8(__private ushort *to, const ushort8 values)
 {
     typedef struct __attribute__((packed)) {
         ushort8 values;
@@ -110,10 +98,10 @@ static inline void store_private_b2_x8(__private ushort *to, const ushort8 value
 }
 
 // The first tap that lands on a padded coordinate, or `taps` if none does.
-static inline long first_tap_i64(const long padded, const long stride, const long dilation,
-        const long taps)
+static inline int first_tap_i32(const int padded, const int stride, const int dilation,
+        const int taps)
 {
-    for (long tap = 0; tap < taps && tap < stride; ++tap) {
+    for (int tap = 0; tap < taps && tap < stride; ++tap) {
         if ((padded - tap * dilation) % stride == 0) {
             return tap;
         }
@@ -122,7 +110,7 @@ static inline long first_tap_i64(const long padded, const long stride, const lon
 }
 
 // The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
-static inline float8 load_within_f16_f32_i64_x8(__global const ushort *from, const long offset,
+static inline float8 load_within_f16_f32x8_i64(__global const ushort *from, const long offset,
         const long count, const long first, const long extent)
 {
     ushort8 loaded;
@@ -135,8 +123,20 @@ static inline float8 load_within_f16_f32_i64_x8(__global const ushort *from, con
         }
         loaded = vload8(0, lanes);
     }
-    const ulong8 place = as_ulong8(first + (long8)(0, 1, 2, 3, 4, 5, 6, 7));
-    return convert_int8(place < (ulong)extent) ? from_float16_x8(loaded) : (float8)(0.0f);
+    const ulong8 place = as_ulong8((long8)(first) + (long8)(0, 1, 2, 3, 4, 5, 6, 7));
+    return convert_int8(place < (ulong)extent) ? from_float16_f32x8(loaded) : (float8)(0.0f);
+}
+
+// The first tap that lands on a padded coordinate, or `taps` if none does.
+static inline long first_tap_i64(const long padded, const long stride, const long dilation,
+        const long taps)
+{
+    for (long tap = 0; tap < taps && tap < stride; ++tap) {
+        if ((padded - tap * dilation) % stride == 0) {
+            return tap;
+        }
+    }
+    return taps;
 }
 
 static inline float from_float16(const ushort bits)
@@ -164,39 +164,29 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void col2im_any_cpu_rows_i32(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const int tasks_per_item, const int tasks, const int chunks, const int height,
-    const int chunk_size, const int width, const int pad_y, const int stride_y,
-    const int dilation_y, const int taps_y, const int tap_step_y, const int windows_y,
-    const int window_step_y, const int stride_x, const int streaming, const int pad_x,
-    const int dilation_x, const int taps_x, const int tap_step_x, const int window_step_x,
-    const int windows_x, const int taps, const int windows, const int count)
+    const int chunk_size, const int chunks, const int column_count, const int dilation_x,
+    const int dilation_y, const int height, const int pad_x, const int pad_y, const int streaming,
+    const int stride_x, const int stride_y, const int tap_step_x, const int tap_step_y,
+    const int taps, const int taps_x, const int taps_y, const int tasks, const int tasks_per_item,
+    const int width, const int window_step_x, const int window_step_y, const int windows,
+    const int windows_x, const int windows_y)
 {
     columns += columns_start;
     image += image_start;
 
-    ushort staged[65568];
+    ushort staged[65536 + 32];  // outputs, and a cache line kept back
     int filled = 0, staged_from = 0;
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int y_flat = task / chunks;
-        const int plane = y_flat / height;
         const int chunk = task - y_flat * chunks;
         const int left = chunk * chunk_size;
         const int size = min(width - left, chunk_size);
-        const int y = y_flat - plane * height;
-        const int padded_y = y + pad_y;
-        const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);
-        const int hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
-        const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
-        const int skipped_y =
-                (max(last_y - (windows_y - 1), 0) + (window_step_y - 1)) / window_step_y;
-        const int count_y = min(hits_y, max(last_y + window_step_y, 0) / window_step_y) - skipped_y;
-        const int first_y = last_y - skipped_y * window_step_y;
-        const int tap_y = phase_y + skipped_y * tap_step_y;
         if (filled + size + stride_x * 8 > 65536) {
             // A last, partial cache line is kept back until it is whole.
-            const int kept = min(filled, (int)((size_t)&image[staged_from + filled] % 64 / 2));
+            const int kept = min(filled,
+                    (int)((size_t)&image[staged_from + filled] % 64 / sizeof *staged));
             if (streaming) {
                 stream_private_b2(&image[staged_from], staged, filled - kept);
             } else {
@@ -208,6 +198,17 @@ void col2im_any_cpu_rows_i32(
             filled = kept;
         }
         staged_from = y_flat * width + left - filled;
+        const int plane = y_flat / height;
+        const int y = y_flat - plane * height;
+        const int padded_y = y + pad_y;
+        const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);
+        const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
+        const int skipped_y =
+                (max(last_y - (windows_y - 1), 0) + (window_step_y - 1)) / window_step_y;
+        const int first_y = last_y - skipped_y * window_step_y;
+        const int tap_y = phase_y + skipped_y * tap_step_y;
+        const int hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
+        const int count_y = min(hits_y, max(last_y + window_step_y, 0) / window_step_y) - skipped_y;
         const int steps = (size + (stride_x - 1)) / stride_x;
         for (int phase = 0; phase < stride_x; ++phase) {
             const int padded_x = left + phase + pad_x;
@@ -216,15 +217,15 @@ void col2im_any_cpu_rows_i32(
             const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
             for (int j = 0; j < steps; j += 8) {
                 float8 sum0 = (float8)(0.0f);
-                if (last_x + j - (hits_x - 1) * window_step_x >= 0 && last_x + j + 8 <= windows_x) {
+                if (last_x - (hits_x - 1) * window_step_x + j >= 0 && last_x + j + 8 <= windows_x) {
                     for (int ny = 0; ny < count_y; ++ny) {
                         const int line = (plane * taps
                                 + (tap_y + ny * tap_step_y) * taps_x) * windows
                                 + (first_y - ny * window_step_y) * windows_x;
                         for (int nx = 0; nx < hits_x; ++nx) {
-                            sum0 += from_float16_x8(vload8(0,
+                            sum0 += from_float16_f32x8(vload8(0,
                                     &columns[line + (phase_x + nx * tap_step_x) * windows
-                                    + (last_x + j - nx * window_step_x)]));
+                                    + (last_x - nx * window_step_x) + j]));
                         }
                     }
                 } else {
@@ -233,15 +234,15 @@ void col2im_any_cpu_rows_i32(
                                 + (tap_y + ny * tap_step_y) * taps_x) * windows
                                 + (first_y - ny * window_step_y) * windows_x;
                         for (int nx = 0; nx < hits_x; ++nx) {
-                            sum0 += load_within_f16_f32_i32_x8(columns,
+                            sum0 += load_within_f16_f32x8_i32(columns,
                                     line + (phase_x + nx * tap_step_x) * windows
-                                    + (last_x + j - nx * window_step_x), count,
-                                    last_x + j - nx * window_step_x, windows_x);
+                                    + (last_x - nx * window_step_x) + j, column_count,
+                                    last_x - nx * window_step_x + j, windows_x);
                         }
                     }
                 }
                 ushort lanes[8];
-                store_private_b2_x8(lanes, to_float16_x8(sum0));
+                store_private_b2x8(lanes, to_float16_f32x8(sum0));
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     staged[filled + (j + n) * stride_x + phase] = lanes[n];
@@ -262,40 +263,29 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void col2im_any_cpu_rows_i64(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const long tasks_per_item, const long tasks, const long chunks, const long height,
-    const long chunk_size, const long width, const long pad_y, const long stride_y,
-    const long dilation_y, const long taps_y, const long tap_step_y, const long windows_y,
-    const long window_step_y, const long stride_x, const long streaming, const long pad_x,
-    const long dilation_x, const long taps_x, const long tap_step_x, const long window_step_x,
-    const long windows_x, const long taps, const long windows, const long count)
+    const long chunk_size, const long chunks, const long column_count, const long dilation_x,
+    const long dilation_y, const long height, const long pad_x, const long pad_y,
+    const long streaming, const long stride_x, const long stride_y, const long tap_step_x,
+    const long tap_step_y, const long taps, const long taps_x, const long taps_y, const long tasks,
+    const long tasks_per_item, const long width, const long window_step_x, const long window_step_y,
+    const long windows, const long windows_x, const long windows_y)
 {
     columns += columns_start;
     image += image_start;
 
-    ushort staged[65568];
+    ushort staged[65536 + 32];  // outputs, and a cache line kept back
     long filled = 0, staged_from = 0;
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long y_flat = task / chunks;
-        const long plane = y_flat / height;
         const long chunk = task - y_flat * chunks;
         const long left = chunk * chunk_size;
         const long size = min(width - left, chunk_size);
-        const long y = y_flat - plane * height;
-        const long padded_y = y + pad_y;
-        const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);
-        const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
-        const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
-        const long skipped_y =
-                (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
-        const long count_y =
-                min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
-        const long first_y = last_y - skipped_y * window_step_y;
-        const long tap_y = phase_y + skipped_y * tap_step_y;
         if (filled + size + stride_x * 8 > 65536) {
             // A last, partial cache line is kept back until it is whole.
-            const long kept = min(filled, (long)((size_t)&image[staged_from + filled] % 64 / 2));
+            const long kept = min(filled,
+                    (long)((size_t)&image[staged_from + filled] % 64 / sizeof *staged));
             if (streaming) {
                 stream_private_b2(&image[staged_from], staged, filled - kept);
             } else {
@@ -307,6 +297,18 @@ void col2im_any_cpu_rows_i64(
             filled = kept;
         }
         staged_from = y_flat * width + left - filled;
+        const long plane = y_flat / height;
+        const long y = y_flat - plane * height;
+        const long padded_y = y + pad_y;
+        const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);
+        const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
+        const long skipped_y =
+                (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
+        const long first_y = last_y - skipped_y * window_step_y;
+        const long tap_y = phase_y + skipped_y * tap_step_y;
+        const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
+        const long count_y =
+                min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
         const long steps = (size + (stride_x - 1)) / stride_x;
         for (long phase = 0; phase < stride_x; ++phase) {
             const long padded_x = left + phase + pad_x;
@@ -315,15 +317,15 @@ void col2im_any_cpu_rows_i64(
             const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
             for (long j = 0; j < steps; j += 8) {
                 float8 sum0 = (float8)(0.0f);
-                if (last_x + j - (hits_x - 1) * window_step_x >= 0 && last_x + j + 8 <= windows_x) {
+                if (last_x - (hits_x - 1) * window_step_x + j >= 0 && last_x + j + 8 <= windows_x) {
                     for (long ny = 0; ny < count_y; ++ny) {
                         const long line = (plane * taps
                                 + (tap_y + ny * tap_step_y) * taps_x) * windows
                                 + (first_y - ny * window_step_y) * windows_x;
                         for (long nx = 0; nx < hits_x; ++nx) {
-                            sum0 += from_float16_x8(vload8(0,
+                            sum0 += from_float16_f32x8(vload8(0,
                                     &columns[line + (phase_x + nx * tap_step_x) * windows
-                                    + (last_x + j - nx * window_step_x)]));
+                                    + (last_x - nx * window_step_x) + j]));
                         }
                     }
                 } else {
@@ -332,15 +334,15 @@ void col2im_any_cpu_rows_i64(
                                 + (tap_y + ny * tap_step_y) * taps_x) * windows
                                 + (first_y - ny * window_step_y) * windows_x;
                         for (long nx = 0; nx < hits_x; ++nx) {
-                            sum0 += load_within_f16_f32_i64_x8(columns,
+                            sum0 += load_within_f16_f32x8_i64(columns,
                                     line + (phase_x + nx * tap_step_x) * windows
-                                    + (last_x + j - nx * window_step_x), count,
-                                    last_x + j - nx * window_step_x, windows_x);
+                                    + (last_x - nx * window_step_x) + j, column_count,
+                                    last_x - nx * window_step_x + j, windows_x);
                         }
                     }
                 }
                 ushort lanes[8];
-                store_private_b2_x8(lanes, to_float16_x8(sum0));
+                store_private_b2x8(lanes, to_float16_f32x8(sum0));
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     staged[filled + (j + n) * stride_x + phase] = lanes[n];
@@ -361,11 +363,11 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void col2im_any_cpu_points_i32(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const int tasks_per_item, const int tasks, const int width, const int height, const int pad_y,
-    const int stride_y, const int dilation_y, const int taps_y, const int tap_step_y,
-    const int windows_y, const int window_step_y, const int pad_x, const int stride_x,
-    const int dilation_x, const int taps_x, const int tap_step_x, const int windows_x,
-    const int window_step_x, const int taps, const int windows)
+    const int dilation_x, const int dilation_y, const int height, const int pad_x, const int pad_y,
+    const int stride_x, const int stride_y, const int tap_step_x, const int tap_step_y,
+    const int taps, const int taps_x, const int taps_y, const int tasks, const int tasks_per_item,
+    const int width, const int window_step_x, const int window_step_y, const int windows,
+    const int windows_x, const int windows_y)
 {
     columns += columns_start;
     image += image_start;
@@ -373,29 +375,29 @@ void col2im_any_cpu_points_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
+        float sum = 0;
         const int y_flat = task / width;
         const int plane = y_flat / height;
         const int y = y_flat - plane * height;
         const int padded_y = y + pad_y;
         const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);
-        const int hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
         const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
         const int skipped_y =
                 (max(last_y - (windows_y - 1), 0) + (window_step_y - 1)) / window_step_y;
-        const int count_y = min(hits_y, max(last_y + window_step_y, 0) / window_step_y) - skipped_y;
         const int first_y = last_y - skipped_y * window_step_y;
         const int tap_y = phase_y + skipped_y * tap_step_y;
+        const int hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
+        const int count_y = min(hits_y, max(last_y + window_step_y, 0) / window_step_y) - skipped_y;
         const int x = task - y_flat * width;
         const int padded_x = x + pad_x;
         const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);
-        const int hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
         const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
         const int skipped_x =
                 (max(last_x - (windows_x - 1), 0) + (window_step_x - 1)) / window_step_x;
-        const int count_x = min(hits_x, max(last_x + window_step_x, 0) / window_step_x) - skipped_x;
         const int first_x = last_x - skipped_x * window_step_x;
         const int tap_x = phase_x + skipped_x * tap_step_x;
-        float sum = 0;
+        const int hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
+        const int count_x = min(hits_x, max(last_x + window_step_x, 0) / window_step_x) - skipped_x;
         for (int ny = 0; ny < count_y; ++ny) {
             for (int nx = 0; nx < count_x; ++nx) {
                 sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
@@ -413,11 +415,11 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void col2im_any_cpu_points_i64(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const long tasks_per_item, const long tasks, const long width, const long height,
-    const long pad_y, const long stride_y, const long dilation_y, const long taps_y,
-    const long tap_step_y, const long windows_y, const long window_step_y, const long pad_x,
-    const long stride_x, const long dilation_x, const long taps_x, const long tap_step_x,
-    const long windows_x, const long window_step_x, const long taps, const long windows)
+    const long dilation_x, const long dilation_y, const long height, const long pad_x,
+    const long pad_y, const long stride_x, const long stride_y, const long tap_step_x,
+    const long tap_step_y, const long taps, const long taps_x, const long taps_y, const long tasks,
+    const long tasks_per_item, const long width, const long window_step_x, const long window_step_y,
+    const long windows, const long windows_x, const long windows_y)
 {
     columns += columns_start;
     image += image_start;
@@ -425,31 +427,31 @@ void col2im_any_cpu_points_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
+        float sum = 0;
         const long y_flat = task / width;
         const long plane = y_flat / height;
         const long y = y_flat - plane * height;
         const long padded_y = y + pad_y;
         const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);
-        const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
         const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
         const long skipped_y =
                 (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
-        const long count_y =
-                min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
         const long first_y = last_y - skipped_y * window_step_y;
         const long tap_y = phase_y + skipped_y * tap_step_y;
+        const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
+        const long count_y =
+                min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
         const long x = task - y_flat * width;
         const long padded_x = x + pad_x;
         const long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);
-        const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
         const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
         const long skipped_x =
                 (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
-        const long count_x =
-                min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
         const long first_x = last_x - skipped_x * window_step_x;
         const long tap_x = phase_x + skipped_x * tap_step_x;
-        float sum = 0;
+        const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
+        const long count_x =
+                min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
         for (long ny = 0; ny < count_y; ++ny) {
             for (long nx = 0; nx < count_x; ++nx) {
                 sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
@@ -463,24 +465,6 @@ void col2im_any_cpu_points_i64(
 }
 
 #else  // SCHEDULE_CPU
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
-// The first tap that lands on a padded coordinate, or `taps` if none does.
-static inline int first_tap_i32(const int padded, const int stride, const int dilation,
-        const int taps)
-{
-    for (int tap = 0; tap < taps && tap < stride; ++tap) {
-        if ((padded - tap * dilation) % stride == 0) {
-            return tap;
-        }
-    }
-    return taps;
-}
 
 static inline float from_float16(const ushort bits)
 {
@@ -502,6 +486,24 @@ static inline ushort to_float16(const float value)
     return bits;
 }
 
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+}
+
+// The first tap that lands on a padded coordinate, or `taps` if none does.
+static inline int first_tap_i32(const int padded, const int stride, const int dilation,
+        const int taps)
+{
+    for (int tap = 0; tap < taps && tap < stride; ++tap) {
+        if ((padded - tap * dilation) % stride == 0) {
+            return tap;
+        }
+    }
+    return taps;
+}
+
 // The first tap that lands on a padded coordinate, or `taps` if none does.
 static inline long first_tap_i64(const long padded, const long stride, const long dilation,
         const long taps)
@@ -521,16 +523,16 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void col2im_any_gpu_phases_i32(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const int phase_count, const int stride_x_magic, const int stride_x_shift,
-    const int spans_magic, const int spans_shift, const int spans, const int stride_x,
-    const int width, const int width_magic, const int width_shift, const int height_magic,
-    const int height_shift, const int height, const int pad_y, const int stride_y,
-    const int dilation_y, const int taps_y, const int tap_step_y, const int tap_step_y_magic,
-    const int tap_step_y_shift, const int windows_y, const int window_step_y,
-    const int window_step_y_magic, const int window_step_y_shift, const int pad_x,
-    const int dilation_x, const int taps_x, const int tap_step_x, const int tap_step_x_magic,
-    const int tap_step_x_shift, const int windows_x, const int window_step_x,
-    const int window_step_x_magic, const int window_step_x_shift, const int taps, const int windows)
+    const int dilation_x, const int dilation_y, const int pad_x, const int pad_y,
+    const int phase_count, const int stride_y, const int taps, const int taps_x, const int taps_y,
+    const int windows, const int windows_x, const int windows_y, const int height,
+    const int height_magic, const int height_shift, const int spans, const int spans_magic,
+    const int spans_shift, const int stride_x, const int stride_x_magic, const int stride_x_shift,
+    const int tap_step_x, const int tap_step_x_magic, const int tap_step_x_shift,
+    const int tap_step_y, const int tap_step_y_magic, const int tap_step_y_shift, const int width,
+    const int width_magic, const int width_shift, const int window_step_x,
+    const int window_step_x_magic, const int window_step_x_shift, const int window_step_y,
+    const int window_step_y_magic, const int window_step_y_shift)
 {
     columns += columns_start;
     image += image_start;
@@ -542,44 +544,44 @@ void col2im_any_gpu_phases_i32(
         if (i < phase_count) {
             const int offset_flat = i / 32;
             const int span_flat = divide(offset_flat, stride_x_magic, stride_x_shift);
-            const int line_y_at_flat = divide(span_flat, spans_magic, spans_shift);
-            const int span = span_flat - line_y_at_flat * spans;
-            const int seat = i % 32;
+            const int line = divide(span_flat, spans_magic, spans_shift);
+            const int span = span_flat - line * spans;
             const int offset = offset_flat - span_flat * stride_x;
-            const int across = (span * 32 + seat) * stride_x + offset;
-            const int point = line_y_at_flat * width + across;
+            const int step = i % 32;
+            const int across = (span * 32 + step) * stride_x + offset;
             if (across < width) {
+                float sum = 0;
+                const int point = line * width + across;
                 const int y_flat = divide(point, width_magic, width_shift);
                 const int plane = divide(y_flat, height_magic, height_shift);
                 const int y = y_flat - plane * height;
                 const int padded_y = y + pad_y;
                 const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);
-                const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
-                        tap_step_y_shift);
                 const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
                 const int skipped_y =
                         divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),
                         window_step_y_magic, window_step_y_shift);
+                const int first_y = last_y - skipped_y * window_step_y;
+                const int tap_y = phase_y + skipped_y * tap_step_y;
+                const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
+                        tap_step_y_shift);
                 const int count_y = min(hits_y,
                         divide(max(last_y + window_step_y, 0), window_step_y_magic,
                         window_step_y_shift)) - skipped_y;
-                const int first_y = last_y - skipped_y * window_step_y;
-                const int tap_y = phase_y + skipped_y * tap_step_y;
                 const int x = point - y_flat * width;
                 const int padded_x = x + pad_x;
                 const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);
-                const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
-                        tap_step_x_shift);
                 const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
                 const int skipped_x =
                         divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),
                         window_step_x_magic, window_step_x_shift);
+                const int first_x = last_x - skipped_x * window_step_x;
+                const int tap_x = phase_x + skipped_x * tap_step_x;
+                const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
+                        tap_step_x_shift);
                 const int count_x = min(hits_x,
                         divide(max(last_x + window_step_x, 0), window_step_x_magic,
                         window_step_x_shift)) - skipped_x;
-                const int first_x = last_x - skipped_x * window_step_x;
-                const int tap_x = phase_x + skipped_x * tap_step_x;
-                float sum = 0;
                 for (int ny = 0; ny < count_y; ++ny) {
                     for (int nx = 0; nx < count_x; ++nx) {
                         sum += from_float16(columns[(plane * taps
@@ -600,11 +602,11 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void col2im_any_gpu_phases_i64(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const long phase_count, const long stride_x, const long spans, const long width,
-    const long height, const long pad_y, const long stride_y, const long dilation_y,
-    const long taps_y, const long tap_step_y, const long windows_y, const long window_step_y,
-    const long pad_x, const long dilation_x, const long taps_x, const long tap_step_x,
-    const long windows_x, const long window_step_x, const long taps, const long windows)
+    const long dilation_x, const long dilation_y, const long height, const long pad_x,
+    const long pad_y, const long phase_count, const long spans, const long stride_x,
+    const long stride_y, const long tap_step_x, const long tap_step_y, const long taps,
+    const long taps_x, const long taps_y, const long width, const long window_step_x,
+    const long window_step_y, const long windows, const long windows_x, const long windows_y)
 {
     columns += columns_start;
     image += image_start;
@@ -616,38 +618,38 @@ void col2im_any_gpu_phases_i64(
         if (i < phase_count) {
             const long offset_flat = i / 32;
             const long span_flat = offset_flat / stride_x;
-            const long line_y_at_flat = span_flat / spans;
-            const long span = span_flat - line_y_at_flat * spans;
-            const long seat = i % 32;
+            const long line = span_flat / spans;
+            const long span = span_flat - line * spans;
             const long offset = offset_flat - span_flat * stride_x;
-            const long across = (span * 32 + seat) * stride_x + offset;
-            const long point = line_y_at_flat * width + across;
+            const long step = i % 32;
+            const long across = (span * 32 + step) * stride_x + offset;
             if (across < width) {
+                float sum = 0;
+                const long point = line * width + across;
                 const long y_flat = point / width;
                 const long plane = y_flat / height;
                 const long y = y_flat - plane * height;
                 const long padded_y = y + pad_y;
                 const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);
-                const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
                 const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
                 const long skipped_y =
                         (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
-                const long count_y =
-                        min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
                 const long first_y = last_y - skipped_y * window_step_y;
                 const long tap_y = phase_y + skipped_y * tap_step_y;
+                const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
+                const long count_y =
+                        min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
                 const long x = point - y_flat * width;
                 const long padded_x = x + pad_x;
                 const long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);
-                const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
                 const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
                 const long skipped_x =
                         (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
-                const long count_x =
-                        min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
                 const long first_x = last_x - skipped_x * window_step_x;
                 const long tap_x = phase_x + skipped_x * tap_step_x;
-                float sum = 0;
+                const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
+                const long count_x =
+                        min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
                 for (long ny = 0; ny < count_y; ++ny) {
                     for (long nx = 0; nx < count_x; ++nx) {
                         sum += from_float16(columns[(plane * taps
@@ -668,15 +670,15 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void col2im_any_gpu_points_i32(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const int count, const int width_magic, const int width_shift, const int height_magic,
-    const int height_shift, const int height, const int pad_y, const int stride_y,
-    const int dilation_y, const int taps_y, const int tap_step_y, const int tap_step_y_magic,
-    const int tap_step_y_shift, const int windows_y, const int window_step_y,
-    const int window_step_y_magic, const int window_step_y_shift, const int width, const int pad_x,
-    const int stride_x, const int dilation_x, const int taps_x, const int tap_step_x,
-    const int tap_step_x_magic, const int tap_step_x_shift, const int windows_x,
-    const int window_step_x, const int window_step_x_magic, const int window_step_x_shift,
-    const int taps, const int windows)
+    const int count, const int dilation_x, const int dilation_y, const int pad_x, const int pad_y,
+    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,
+    const int windows, const int windows_x, const int windows_y, const int height,
+    const int height_magic, const int height_shift, const int tap_step_x,
+    const int tap_step_x_magic, const int tap_step_x_shift, const int tap_step_y,
+    const int tap_step_y_magic, const int tap_step_y_shift, const int width, const int width_magic,
+    const int width_shift, const int window_step_x, const int window_step_x_magic,
+    const int window_step_x_shift, const int window_step_y, const int window_step_y_magic,
+    const int window_step_y_shift)
 {
     columns += columns_start;
     image += image_start;
@@ -686,37 +688,37 @@ void col2im_any_gpu_points_i32(
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 256;
         if (i < count) {
+            float sum = 0;
             const int y_flat = divide(i, width_magic, width_shift);
             const int plane = divide(y_flat, height_magic, height_shift);
             const int y = y_flat - plane * height;
             const int padded_y = y + pad_y;
             const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);
-            const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
-                    tap_step_y_shift);
             const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
             const int skipped_y =
                     divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),
                     window_step_y_magic, window_step_y_shift);
+            const int first_y = last_y - skipped_y * window_step_y;
+            const int tap_y = phase_y + skipped_y * tap_step_y;
+            const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
+                    tap_step_y_shift);
             const int count_y = min(hits_y,
                     divide(max(last_y + window_step_y, 0), window_step_y_magic,
                     window_step_y_shift)) - skipped_y;
-            const int first_y = last_y - skipped_y * window_step_y;
-            const int tap_y = phase_y + skipped_y * tap_step_y;
             const int x = i - y_flat * width;
             const int padded_x = x + pad_x;
             const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);
-            const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
-                    tap_step_x_shift);
             const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
             const int skipped_x =
                     divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),
                     window_step_x_magic, window_step_x_shift);
+            const int first_x = last_x - skipped_x * window_step_x;
+            const int tap_x = phase_x + skipped_x * tap_step_x;
+            const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
+                    tap_step_x_shift);
             const int count_x = min(hits_x,
                     divide(max(last_x + window_step_x, 0), window_step_x_magic,
                     window_step_x_shift)) - skipped_x;
-            const int first_x = last_x - skipped_x * window_step_x;
-            const int tap_x = phase_x + skipped_x * tap_step_x;
-            float sum = 0;
             for (int ny = 0; ny < count_y; ++ny) {
                 for (int nx = 0; nx < count_x; ++nx) {
                     sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
@@ -735,11 +737,11 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void col2im_any_gpu_points_i64(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const long count, const long width, const long height, const long pad_y, const long stride_y,
-    const long dilation_y, const long taps_y, const long tap_step_y, const long windows_y,
-    const long window_step_y, const long pad_x, const long stride_x, const long dilation_x,
-    const long taps_x, const long tap_step_x, const long windows_x, const long window_step_x,
-    const long taps, const long windows)
+    const long count, const long dilation_x, const long dilation_y, const long height,
+    const long pad_x, const long pad_y, const long stride_x, const long stride_y,
+    const long tap_step_x, const long tap_step_y, const long taps, const long taps_x,
+    const long taps_y, const long width, const long window_step_x, const long window_step_y,
+    const long windows, const long windows_x, const long windows_y)
 {
     columns += columns_start;
     image += image_start;
@@ -749,31 +751,31 @@ void col2im_any_gpu_points_i64(
     for (int n = 0; n < 2; ++n) {
         const long i = first + n * 256;
         if (i < count) {
+            float sum = 0;
             const long y_flat = i / width;
             const long plane = y_flat / height;
             const long y = y_flat - plane * height;
             const long padded_y = y + pad_y;
             const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);
-            const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
             const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
             const long skipped_y =
                     (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
-            const long count_y =
-                    min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
             const long first_y = last_y - skipped_y * window_step_y;
             const long tap_y = phase_y + skipped_y * tap_step_y;
+            const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
+            const long count_y =
+                    min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
             const long x = i - y_flat * width;
             const long padded_x = x + pad_x;
             const long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);
-            const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
             const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
             const long skipped_x =
                     (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
-            const long count_x =
-                    min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
             const long first_x = last_x - skipped_x * window_step_x;
             const long tap_x = phase_x + skipped_x * tap_step_x;
-            float sum = 0;
+            const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
+            const long count_x =
+                    min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
             for (long ny = 0; ny < count_y; ++ny) {
                 for (long nx = 0; nx < count_x; ++nx) {
                     sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
@@ -794,15 +796,15 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void col2im_any_fallback_points_i32(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const int count, const int width_magic, const int width_shift, const int height_magic,
-    const int height_shift, const int height, const int pad_y, const int stride_y,
-    const int dilation_y, const int taps_y, const int tap_step_y, const int tap_step_y_magic,
-    const int tap_step_y_shift, const int windows_y, const int window_step_y,
-    const int window_step_y_magic, const int window_step_y_shift, const int width, const int pad_x,
-    const int stride_x, const int dilation_x, const int taps_x, const int tap_step_x,
-    const int tap_step_x_magic, const int tap_step_x_shift, const int windows_x,
-    const int window_step_x, const int window_step_x_magic, const int window_step_x_shift,
-    const int taps, const int windows)
+    const int count, const int dilation_x, const int dilation_y, const int pad_x, const int pad_y,
+    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,
+    const int windows, const int windows_x, const int windows_y, const int height,
+    const int height_magic, const int height_shift, const int tap_step_x,
+    const int tap_step_x_magic, const int tap_step_x_shift, const int tap_step_y,
+    const int tap_step_y_magic, const int tap_step_y_shift, const int width, const int width_magic,
+    const int width_shift, const int window_step_x, const int window_step_x_magic,
+    const int window_step_x_shift, const int window_step_y, const int window_step_y_magic,
+    const int window_step_y_shift)
 {
     columns += columns_start;
     image += image_start;
@@ -812,37 +814,37 @@ void col2im_any_fallback_points_i32(
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 32;
         if (i < count) {
+            float sum = 0;
             const int y_flat = divide(i, width_magic, width_shift);
             const int plane = divide(y_flat, height_magic, height_shift);
             const int y = y_flat - plane * height;
             const int padded_y = y + pad_y;
             const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);
-            const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
-                    tap_step_y_shift);
             const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
             const int skipped_y =
                     divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),
                     window_step_y_magic, window_step_y_shift);
+            const int first_y = last_y - skipped_y * window_step_y;
+            const int tap_y = phase_y + skipped_y * tap_step_y;
+            const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
+                    tap_step_y_shift);
             const int count_y = min(hits_y,
                     divide(max(last_y + window_step_y, 0), window_step_y_magic,
                     window_step_y_shift)) - skipped_y;
-            const int first_y = last_y - skipped_y * window_step_y;
-            const int tap_y = phase_y + skipped_y * tap_step_y;
             const int x = i - y_flat * width;
             const int padded_x = x + pad_x;
             const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);
-            const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
-                    tap_step_x_shift);
             const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
             const int skipped_x =
                     divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),
                     window_step_x_magic, window_step_x_shift);
+            const int first_x = last_x - skipped_x * window_step_x;
+            const int tap_x = phase_x + skipped_x * tap_step_x;
+            const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
+                    tap_step_x_shift);
             const int count_x = min(hits_x,
                     divide(max(last_x + window_step_x, 0), window_step_x_magic,
                     window_step_x_shift)) - skipped_x;
-            const int first_x = last_x - skipped_x * window_step_x;
-            const int tap_x = phase_x + skipped_x * tap_step_x;
-            float sum = 0;
             for (int ny = 0; ny < count_y; ++ny) {
                 for (int nx = 0; nx < count_x; ++nx) {
                     sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
@@ -861,11 +863,11 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void col2im_any_fallback_points_i64(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const long count, const long width, const long height, const long pad_y, const long stride_y,
-    const long dilation_y, const long taps_y, const long tap_step_y, const long windows_y,
-    const long window_step_y, const long pad_x, const long stride_x, const long dilation_x,
-    const long taps_x, const long tap_step_x, const long windows_x, const long window_step_x,
-    const long taps, const long windows)
+    const long count, const long dilation_x, const long dilation_y, const long height,
+    const long pad_x, const long pad_y, const long stride_x, const long stride_y,
+    const long tap_step_x, const long tap_step_y, const long taps, const long taps_x,
+    const long taps_y, const long width, const long window_step_x, const long window_step_y,
+    const long windows, const long windows_x, const long windows_y)
 {
     columns += columns_start;
     image += image_start;
@@ -875,31 +877,31 @@ void col2im_any_fallback_points_i64(
     for (int n = 0; n < 2; ++n) {
         const long i = first + n * 32;
         if (i < count) {
+            float sum = 0;
             const long y_flat = i / width;
             const long plane = y_flat / height;
             const long y = y_flat - plane * height;
             const long padded_y = y + pad_y;
             const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);
-            const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
             const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
             const long skipped_y =
                     (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
-            const long count_y =
-                    min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
             const long first_y = last_y - skipped_y * window_step_y;
             const long tap_y = phase_y + skipped_y * tap_step_y;
+            const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
+            const long count_y =
+                    min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
             const long x = i - y_flat * width;
             const long padded_x = x + pad_x;
             const long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);
-            const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
             const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
             const long skipped_x =
                     (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
-            const long count_x =
-                    min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
             const long first_x = last_x - skipped_x * window_step_x;
             const long tap_x = phase_x + skipped_x * tap_step_x;
-            float sum = 0;
+            const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
+            const long count_x =
+                    min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
             for (long ny = 0; ny < count_y; ++ny) {
                 for (long nx = 0; nx < count_x; ++nx) {
                     sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x

@@ -152,35 +152,38 @@ def plan(call):
             largest_tensor = (
                 max(batch_ * channels_ * taps * windows, batch_ * channels_ * height_ * width_)
             )
-            count = batch_ * channels_ * taps * windows
+            column_count = planes * taps * windows
+            window_reach = (
+                max(height + pad_y + end_pad_y + (stride_y + dilation_y) * 16,
+                        width + pad_x + end_pad_x + (stride_x + dilation_x) * 16)
+            )
             narrow = (
-                max(largest_tensor, count + width + pad_x + end_pad_x
-                        + (stride_x + dilation_x) * 16 + 4096,
-                        height + pad_y + end_pad_y + (stride_y + dilation_y) * 16,
-                        width + pad_x + end_pad_x + (stride_x + dilation_x) * 16) <= narrow_limit
+                max(largest_tensor, column_count + width + pad_x + end_pad_x
+                        + (stride_x + dilation_x) * 16 + 4096, window_reach) <= narrow_limit
             )
             call.variant = "rows_i32" if narrow else "rows_i64"
-            rows = height
-            chunk_size = max(256 // stride_x, 1) * stride_x * 8
+            chunk_vectors = max(256 // stride_x, 1)
+            chunk_size = chunk_vectors * stride_x * 8
             chunks = ceil_div(width, chunk_size)
-            tasks = planes * rows * chunks
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16),
-                        ceil_div(16384, max(min(width, chunk_size) * ceil_div(taps, stride_x), 1)))
+            tasks = planes * height * chunks
+            worthwhile_tasks = (
+                ceil_div(16384, max(min(width, chunk_size) * ceil_div(taps, stride_x), 1))
             )
-            tap_step_y = stride_y // gcd(stride_y, dilation_y)
-            window_step_y = dilation_y // gcd(stride_y, dilation_y)
-            streaming = batch_ * channels_ * height_ * width_ * 2 >= 8388608
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            points = height * width
+            streaming = planes * points * 2 >= 8388608
             tap_step_x = stride_x // gcd(stride_x, dilation_x)
+            tap_step_y = stride_y // gcd(stride_y, dilation_y)
             window_step_x = dilation_x // gcd(stride_x, dilation_x)
+            window_step_y = dilation_y // gcd(stride_y, dilation_y)
             call.launch(
                 CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
                 ceil_div(tasks, tasks_per_item),
                 (COLUMNS, IMAGE),
-                (tasks_per_item, tasks, chunks, height, chunk_size, width, pad_y, stride_y,
-                        dilation_y, taps_y, tap_step_y, windows_y, window_step_y, stride_x,
-                        streaming, pad_x, dilation_x, taps_x, tap_step_x, window_step_x, windows_x,
-                        taps, windows, count),
+                (chunk_size, chunks, column_count, dilation_x, dilation_y, height, pad_x, pad_y,
+                        streaming, stride_x, stride_y, tap_step_x, tap_step_y, taps, taps_x,
+                        taps_y, tasks, tasks_per_item, width, window_step_x, window_step_y,
+                        windows, windows_x, windows_y),
             )
             return
 
@@ -188,25 +191,26 @@ def plan(call):
         largest_tensor = (
             max(batch_ * channels_ * taps * windows, batch_ * channels_ * height_ * width_)
         )
-        narrow = (
-            max(largest_tensor, height + pad_y + end_pad_y + (stride_y + dilation_y) * 16,
-                    width + pad_x + end_pad_x + (stride_x + dilation_x) * 16, 4096) <= narrow_limit
+        window_reach = (
+            max(height + pad_y + end_pad_y + (stride_y + dilation_y) * 16,
+                    width + pad_x + end_pad_x + (stride_x + dilation_x) * 16)
         )
+        narrow = max(largest_tensor, window_reach, 4096) <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         points = height * width
         tasks = planes * points
         tasks_per_item = max(ceil_div(tasks, units * 16), 4096)
-        tap_step_y = stride_y // gcd(stride_y, dilation_y)
-        window_step_y = dilation_y // gcd(stride_y, dilation_y)
         tap_step_x = stride_x // gcd(stride_x, dilation_x)
+        tap_step_y = stride_y // gcd(stride_y, dilation_y)
         window_step_x = dilation_x // gcd(stride_x, dilation_x)
+        window_step_y = dilation_y // gcd(stride_y, dilation_y)
         call.launch(
             CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
             ceil_div(tasks, tasks_per_item),
             (COLUMNS, IMAGE),
-            (tasks_per_item, tasks, width, height, pad_y, stride_y, dilation_y, taps_y, tap_step_y,
-                    windows_y, window_step_y, pad_x, stride_x, dilation_x, taps_x, tap_step_x,
-                    windows_x, window_step_x, taps, windows),
+            (dilation_x, dilation_y, height, pad_x, pad_y, stride_x, stride_y, tap_step_x,
+                    tap_step_y, taps, taps_x, taps_y, tasks, tasks_per_item, width, window_step_x,
+                    window_step_y, windows, windows_x, windows_y),
         )
         return
 
@@ -217,54 +221,54 @@ def plan(call):
             call.variant = "empty"
             return
 
-        # Each work-item gathers whole sums.
+        # Each thread gathers whole sums.
         largest_tensor = (
             max(batch_ * channels_ * taps * windows, batch_ * channels_ * height_ * width_)
         )
         points = height * width
         count = planes * points
-        narrow = (
-            max(largest_tensor, count + 64,
-                    height + pad_y + end_pad_y + (stride_y + dilation_y) * 16,
-                    width + pad_x + end_pad_x + (stride_x + dilation_x) * 16) <= narrow_limit
+        window_reach = (
+            max(height + pad_y + end_pad_y + (stride_y + dilation_y) * 16,
+                    width + pad_x + end_pad_x + (stride_x + dilation_x) * 16)
         )
+        narrow = max(largest_tensor, count + 64, window_reach) <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
-        tap_step_y = stride_y // gcd(stride_y, dilation_y)
-        window_step_y = dilation_y // gcd(stride_y, dilation_y)
         tap_step_x = stride_x // gcd(stride_x, dilation_x)
+        tap_step_y = stride_y // gcd(stride_y, dilation_y)
         window_step_x = dilation_x // gcd(stride_x, dilation_x)
+        window_step_y = dilation_y // gcd(stride_y, dilation_y)
         if narrow:
-            width_magic = reciprocal(width)
-            width_shift = ceil_log2(width)
             height_magic = reciprocal(height)
             height_shift = ceil_log2(height)
-            tap_step_y_magic = reciprocal(tap_step_y)
-            tap_step_y_shift = ceil_log2(tap_step_y)
-            window_step_y_magic = reciprocal(window_step_y)
-            window_step_y_shift = ceil_log2(window_step_y)
             tap_step_x_magic = reciprocal(tap_step_x)
             tap_step_x_shift = ceil_log2(tap_step_x)
+            tap_step_y_magic = reciprocal(tap_step_y)
+            tap_step_y_shift = ceil_log2(tap_step_y)
+            width_magic = reciprocal(width)
+            width_shift = ceil_log2(width)
             window_step_x_magic = reciprocal(window_step_x)
             window_step_x_shift = ceil_log2(window_step_x)
+            window_step_y_magic = reciprocal(window_step_y)
+            window_step_y_shift = ceil_log2(window_step_y)
             call.launch(
                 FALLBACK_POINTS_I32,
                 ceil_div(count, 64),
                 (COLUMNS, IMAGE),
-                (count, width_magic, width_shift, height_magic, height_shift, height, pad_y,
-                        stride_y, dilation_y, taps_y, tap_step_y, tap_step_y_magic,
-                        tap_step_y_shift, windows_y, window_step_y, window_step_y_magic,
-                        window_step_y_shift, width, pad_x, stride_x, dilation_x, taps_x,
-                        tap_step_x, tap_step_x_magic, tap_step_x_shift, windows_x, window_step_x,
-                        window_step_x_magic, window_step_x_shift, taps, windows),
+                (count, dilation_x, dilation_y, pad_x, pad_y, stride_x, stride_y, taps, taps_x,
+                        taps_y, windows, windows_x, windows_y, height, height_magic, height_shift,
+                        tap_step_x, tap_step_x_magic, tap_step_x_shift, tap_step_y,
+                        tap_step_y_magic, tap_step_y_shift, width, width_magic, width_shift,
+                        window_step_x, window_step_x_magic, window_step_x_shift, window_step_y,
+                        window_step_y_magic, window_step_y_shift),
             )
         else:
             call.launch(
                 FALLBACK_POINTS_I64,
                 ceil_div(count, 64),
                 (COLUMNS, IMAGE),
-                (count, width, height, pad_y, stride_y, dilation_y, taps_y, tap_step_y, windows_y,
-                        window_step_y, pad_x, stride_x, dilation_x, taps_x, tap_step_x, windows_x,
-                        window_step_x, taps, windows),
+                (count, dilation_x, dilation_y, height, pad_x, pad_y, stride_x, stride_y,
+                        tap_step_x, tap_step_y, taps, taps_x, taps_y, width, window_step_x,
+                        window_step_y, windows, windows_x, windows_y),
             )
         return
 
@@ -279,105 +283,107 @@ def plan(call):
         largest_tensor = (
             max(batch_ * channels_ * taps * windows, batch_ * channels_ * height_ * width_)
         )
+        rows = planes * height
         spans = ceil_div(width, stride_x * 32)
-        phase_count = planes * height * spans * stride_x * 32
-        narrow = (
-            max(largest_tensor, phase_count + 512,
-                    height + pad_y + end_pad_y + (stride_y + dilation_y) * 16,
-                    width + pad_x + end_pad_x + (stride_x + dilation_x) * 16) <= narrow_limit
+        phase_count = rows * spans * stride_x * 32
+        window_reach = (
+            max(height + pad_y + end_pad_y + (stride_y + dilation_y) * 16,
+                    width + pad_x + end_pad_x + (stride_x + dilation_x) * 16)
         )
+        narrow = max(largest_tensor, phase_count + 512, window_reach) <= narrow_limit
         call.variant = "phases_i32" if narrow else "phases_i64"
-        tap_step_y = stride_y // gcd(stride_y, dilation_y)
-        window_step_y = dilation_y // gcd(stride_y, dilation_y)
         tap_step_x = stride_x // gcd(stride_x, dilation_x)
+        tap_step_y = stride_y // gcd(stride_y, dilation_y)
         window_step_x = dilation_x // gcd(stride_x, dilation_x)
+        window_step_y = dilation_y // gcd(stride_y, dilation_y)
         if narrow:
-            stride_x_magic = reciprocal(stride_x)
-            stride_x_shift = ceil_log2(stride_x)
-            spans_magic = reciprocal(spans)
-            spans_shift = ceil_log2(spans)
-            width_magic = reciprocal(width)
-            width_shift = ceil_log2(width)
             height_magic = reciprocal(height)
             height_shift = ceil_log2(height)
-            tap_step_y_magic = reciprocal(tap_step_y)
-            tap_step_y_shift = ceil_log2(tap_step_y)
-            window_step_y_magic = reciprocal(window_step_y)
-            window_step_y_shift = ceil_log2(window_step_y)
+            spans_magic = reciprocal(spans)
+            spans_shift = ceil_log2(spans)
+            stride_x_magic = reciprocal(stride_x)
+            stride_x_shift = ceil_log2(stride_x)
             tap_step_x_magic = reciprocal(tap_step_x)
             tap_step_x_shift = ceil_log2(tap_step_x)
+            tap_step_y_magic = reciprocal(tap_step_y)
+            tap_step_y_shift = ceil_log2(tap_step_y)
+            width_magic = reciprocal(width)
+            width_shift = ceil_log2(width)
             window_step_x_magic = reciprocal(window_step_x)
             window_step_x_shift = ceil_log2(window_step_x)
+            window_step_y_magic = reciprocal(window_step_y)
+            window_step_y_shift = ceil_log2(window_step_y)
             call.launch(
                 GPU_PHASES_I32,
                 ceil_div(phase_count, 512),
                 (COLUMNS, IMAGE),
-                (phase_count, stride_x_magic, stride_x_shift, spans_magic, spans_shift, spans,
-                        stride_x, width, width_magic, width_shift, height_magic, height_shift,
-                        height, pad_y, stride_y, dilation_y, taps_y, tap_step_y, tap_step_y_magic,
-                        tap_step_y_shift, windows_y, window_step_y, window_step_y_magic,
-                        window_step_y_shift, pad_x, dilation_x, taps_x, tap_step_x,
-                        tap_step_x_magic, tap_step_x_shift, windows_x, window_step_x,
-                        window_step_x_magic, window_step_x_shift, taps, windows),
+                (dilation_x, dilation_y, pad_x, pad_y, phase_count, stride_y, taps, taps_x, taps_y,
+                        windows, windows_x, windows_y, height, height_magic, height_shift, spans,
+                        spans_magic, spans_shift, stride_x, stride_x_magic, stride_x_shift,
+                        tap_step_x, tap_step_x_magic, tap_step_x_shift, tap_step_y,
+                        tap_step_y_magic, tap_step_y_shift, width, width_magic, width_shift,
+                        window_step_x, window_step_x_magic, window_step_x_shift, window_step_y,
+                        window_step_y_magic, window_step_y_shift),
             )
         else:
             call.launch(
                 GPU_PHASES_I64,
                 ceil_div(phase_count, 512),
                 (COLUMNS, IMAGE),
-                (phase_count, stride_x, spans, width, height, pad_y, stride_y, dilation_y, taps_y,
-                        tap_step_y, windows_y, window_step_y, pad_x, dilation_x, taps_x,
-                        tap_step_x, windows_x, window_step_x, taps, windows),
+                (dilation_x, dilation_y, height, pad_x, pad_y, phase_count, spans, stride_x,
+                        stride_y, tap_step_x, tap_step_y, taps, taps_x, taps_y, width,
+                        window_step_x, window_step_y, windows, windows_x, windows_y),
             )
         return
 
-    # Each work-item gathers whole sums.
+    # Each thread gathers whole sums.
     largest_tensor = (
         max(batch_ * channels_ * taps * windows, batch_ * channels_ * height_ * width_)
     )
     points = height * width
     count = planes * points
-    narrow = (
-        max(largest_tensor, count + 512, height + pad_y + end_pad_y + (stride_y + dilation_y) * 16,
-                width + pad_x + end_pad_x + (stride_x + dilation_x) * 16) <= narrow_limit
+    window_reach = (
+        max(height + pad_y + end_pad_y + (stride_y + dilation_y) * 16,
+                width + pad_x + end_pad_x + (stride_x + dilation_x) * 16)
     )
+    narrow = max(largest_tensor, count + 512, window_reach) <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
-    tap_step_y = stride_y // gcd(stride_y, dilation_y)
-    window_step_y = dilation_y // gcd(stride_y, dilation_y)
     tap_step_x = stride_x // gcd(stride_x, dilation_x)
+    tap_step_y = stride_y // gcd(stride_y, dilation_y)
     window_step_x = dilation_x // gcd(stride_x, dilation_x)
+    window_step_y = dilation_y // gcd(stride_y, dilation_y)
     if narrow:
-        width_magic = reciprocal(width)
-        width_shift = ceil_log2(width)
         height_magic = reciprocal(height)
         height_shift = ceil_log2(height)
-        tap_step_y_magic = reciprocal(tap_step_y)
-        tap_step_y_shift = ceil_log2(tap_step_y)
-        window_step_y_magic = reciprocal(window_step_y)
-        window_step_y_shift = ceil_log2(window_step_y)
         tap_step_x_magic = reciprocal(tap_step_x)
         tap_step_x_shift = ceil_log2(tap_step_x)
+        tap_step_y_magic = reciprocal(tap_step_y)
+        tap_step_y_shift = ceil_log2(tap_step_y)
+        width_magic = reciprocal(width)
+        width_shift = ceil_log2(width)
         window_step_x_magic = reciprocal(window_step_x)
         window_step_x_shift = ceil_log2(window_step_x)
+        window_step_y_magic = reciprocal(window_step_y)
+        window_step_y_shift = ceil_log2(window_step_y)
         call.launch(
             GPU_POINTS_I32,
             ceil_div(count, 512),
             (COLUMNS, IMAGE),
-            (count, width_magic, width_shift, height_magic, height_shift, height, pad_y, stride_y,
-                    dilation_y, taps_y, tap_step_y, tap_step_y_magic, tap_step_y_shift, windows_y,
-                    window_step_y, window_step_y_magic, window_step_y_shift, width, pad_x,
-                    stride_x, dilation_x, taps_x, tap_step_x, tap_step_x_magic, tap_step_x_shift,
-                    windows_x, window_step_x, window_step_x_magic, window_step_x_shift, taps,
-                    windows),
+            (count, dilation_x, dilation_y, pad_x, pad_y, stride_x, stride_y, taps, taps_x, taps_y,
+                    windows, windows_x, windows_y, height, height_magic, height_shift, tap_step_x,
+                    tap_step_x_magic, tap_step_x_shift, tap_step_y, tap_step_y_magic,
+                    tap_step_y_shift, width, width_magic, width_shift, window_step_x,
+                    window_step_x_magic, window_step_x_shift, window_step_y, window_step_y_magic,
+                    window_step_y_shift),
         )
     else:
         call.launch(
             GPU_POINTS_I64,
             ceil_div(count, 512),
             (COLUMNS, IMAGE),
-            (count, width, height, pad_y, stride_y, dilation_y, taps_y, tap_step_y, windows_y,
-                    window_step_y, pad_x, stride_x, dilation_x, taps_x, tap_step_x, windows_x,
-                    window_step_x, taps, windows),
+            (count, dilation_x, dilation_y, height, pad_x, pad_y, stride_x, stride_y, tap_step_x,
+                    tap_step_y, taps, taps_x, taps_y, width, window_step_x, window_step_y, windows,
+                    windows_x, windows_y),
         )
 
 

@@ -114,42 +114,44 @@ static int plan(opsmith_call *call)
                     opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
                     width_);
             const int64_t merged_points = opsmith_mul(overflowed, height, width);
+            const int64_t window_reach = opsmith_add(overflowed, merged_points, 32);
             const int64_t narrow =
                     opsmith_max(opsmith_max(largest_tensor,
-                    opsmith_add(overflowed, x_count, 69672)),
-                    opsmith_add(overflowed, merged_points, 32)) <= narrow_limit;
+                    opsmith_add(overflowed, x_count, 69672)), window_reach) <= narrow_limit;
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
             const int64_t row_vectors = opsmith_ceil_div(merged_points, 8);
             const int64_t tile_width =
                     opsmith_ceil_div(row_vectors, opsmith_ceil_div(row_vectors, 64));
             const int64_t spans =
                     opsmith_ceil_div(merged_points, opsmith_mul(overflowed, tile_width, 8));
+            const int64_t tiles = opsmith_mul(overflowed, samples, spans);
             const int64_t filters = filters_;
+            const int64_t blocks = opsmith_ceil_div(filters, 4);
+            const int64_t fair_blocks =
+                    opsmith_ceil_div(blocks,
+                    opsmith_ceil_div(opsmith_mul(overflowed, units, 4), tiles));
+            const int64_t most_blocks = opsmith_max(opsmith_min(fair_blocks, 31), 4);
             const int64_t chunk_size =
                     opsmith_mul(overflowed,
-                    opsmith_ceil_div(opsmith_ceil_div(filters, 4),
-                    opsmith_ceil_div(opsmith_ceil_div(filters, 4),
-                    opsmith_max(opsmith_min(opsmith_ceil_div(opsmith_ceil_div(filters, 4),
-                    opsmith_ceil_div(opsmith_mul(overflowed, units, 4),
-                    opsmith_mul(overflowed, samples, spans))), 31), 4))), 4);
+                    opsmith_ceil_div(blocks, opsmith_ceil_div(blocks, most_blocks)), 4);
             const int64_t chunks = opsmith_ceil_div(filters, chunk_size);
-            const int64_t tasks =
-                    opsmith_mul(overflowed, opsmith_mul(overflowed, samples, spans), chunks);
+            const int64_t tasks = opsmith_mul(overflowed, tiles, chunks);
             const int64_t tile_vectors = tile_width;
             const int64_t filter_size = input_channels;
-            const int64_t tasks_per_item =
-                    opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+            const int64_t worthwhile_tasks =
                     opsmith_ceil_div(16384,
                     opsmith_max(opsmith_mul(overflowed,
-                    opsmith_mul(overflowed, tile_vectors, chunk_size), filter_size), 1)));
-            const int64_t slices = input_channels;
+                    opsmith_mul(overflowed, tile_vectors, chunk_size), filter_size), 1));
+            const int64_t tasks_per_item =
+                    opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+                    worthwhile_tasks);
             const int64_t pitch = opsmith_mul(overflowed, tile_width, 8);
             const int64_t slice_size = pitch;
+            const int64_t slices = input_channels;
+            const int64_t most_slices =
+                    opsmith_max(opsmith_min(opsmith_div(16384, slice_size), 2048), 1);
             const int64_t slice_step =
-                    opsmith_ceil_div(slices,
-                    opsmith_ceil_div(slices,
-                    opsmith_max(opsmith_min(opsmith_div(16384, slice_size), 2048), 1)));
-            const int64_t points = merged_points;
+                    opsmith_ceil_div(slices, opsmith_ceil_div(slices, most_slices));
             const int64_t streaming =
                     opsmith_mul(overflowed,
                     opsmith_mul(overflowed,
@@ -158,9 +160,9 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(tasks_per_item, tasks, chunks, spans, tile_width, merged_points,
-                    chunk_size, filters, slices, slice_step, slice_size, input_channels, points,
-                    x_count, filter_size, streaming));
+                    OPSMITH_SIZES(chunk_size, chunks, filters, merged_points, slice_size,
+                    slice_step, slices, spans, streaming, tasks, tasks_per_item, tile_width,
+                    x_count));
             return OPSMITH_OK;
         }
 
@@ -173,24 +175,24 @@ static int plan(opsmith_call *call)
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, filters_), windows_y),
                 windows_x));
         const int64_t merged_points = opsmith_mul(overflowed, height, width);
+        const int64_t window_reach = opsmith_add(overflowed, merged_points, 32);
         const int64_t narrow =
-                opsmith_max(opsmith_max(largest_tensor,
-                opsmith_add(overflowed, merged_points, 32)), 4096) <= narrow_limit;
+                opsmith_max(opsmith_max(largest_tensor, window_reach), 4096) <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         const int64_t tasks =
                 opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, filters_), windows_y),
                 windows_x);
         const int64_t filter_size = input_channels;
+        const int64_t worthwhile_tasks = opsmith_ceil_div(16384, opsmith_max(filter_size, 1));
         const int64_t tasks_per_item =
                 opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                opsmith_ceil_div(16384, opsmith_max(filter_size, 1)));
+                worthwhile_tasks);
         const int64_t filters = filters_;
         opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
                 opsmith_ceil_div(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                OPSMITH_SIZES(tasks_per_item, tasks, merged_points, filters, input_channels,
-                filter_size));
+                OPSMITH_SIZES(filters, input_channels, merged_points, tasks, tasks_per_item));
         return OPSMITH_OK;
     }
 
@@ -216,26 +218,25 @@ static int plan(opsmith_call *call)
         const int64_t windows = merged_points;
         const int64_t count =
                 opsmith_mul(overflowed, opsmith_mul(overflowed, samples, blocks), windows);
+        const int64_t window_reach = opsmith_add(overflowed, merged_points, 32);
         const int64_t narrow =
                 opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count, 32)),
-                opsmith_add(overflowed, merged_points, 32)) <= narrow_limit;
+                window_reach) <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         const int64_t input_channels = channels_;
-        const int64_t filter_size = input_channels;
         if (narrow) {
-            const int64_t merged_points_magic = opsmith_reciprocal(merged_points);
-            const int64_t merged_points_shift = opsmith_ceil_log2(merged_points);
             const int64_t blocks_magic = opsmith_reciprocal(blocks);
             const int64_t blocks_shift = opsmith_ceil_log2(blocks);
+            const int64_t merged_points_magic = opsmith_reciprocal(merged_points);
+            const int64_t merged_points_shift = opsmith_ceil_log2(merged_points);
             opsmith_add_launch(call, FALLBACK_POINTS_I32, opsmith_ceil_div(count, 32),
                     OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(count, merged_points_magic, merged_points_shift, blocks_magic,
-                    blocks_shift, blocks, merged_points, input_channels, filters, filter_size));
+                    OPSMITH_SIZES(count, filters, input_channels, blocks, blocks_magic,
+                    blocks_shift, merged_points, merged_points_magic, merged_points_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_POINTS_I64, opsmith_ceil_div(count, 32),
                     OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(count, merged_points, blocks, input_channels, filters,
-                    filter_size));
+                    OPSMITH_SIZES(blocks, count, filters, input_channels, merged_points));
         }
         return OPSMITH_OK;
     }
@@ -260,51 +261,48 @@ static int plan(opsmith_call *call)
         const int64_t merged_points = opsmith_mul(overflowed, height, width);
         const int64_t windows = merged_points;
         const int64_t count = opsmith_mul(overflowed, samples, windows);
+        const int64_t window_reach = opsmith_add(overflowed, merged_points, 32);
         const int64_t narrow =
                 opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                opsmith_add(overflowed, count, 1024)), opsmith_add(overflowed, filters_, 2048)),
-                opsmith_add(overflowed, merged_points, 32)) <= narrow_limit;
+                opsmith_add(overflowed, filters_, 2048)), opsmith_add(overflowed, count, 1024)),
+                window_reach) <= narrow_limit;
         call->variant = narrow ? "pointwise_i32" : "pointwise_i64";
         const int64_t filters = filters_;
+        const int64_t useful_team =
+                opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(count, 4))),
+                64);
         const int64_t teams =
                 opsmith_min(opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(filters,
-                8))), opsmith_div(256,
-                opsmith_min(opsmith_power_of_two(opsmith_ceil_log2(opsmith_ceil_div(count, 4))),
-                64))), 16);
+                8))), opsmith_div(256, useful_team)), 16);
         const int64_t team_size = opsmith_div(256, teams);
         const int64_t tiles = opsmith_ceil_div(count, opsmith_mul(overflowed, team_size, 4));
         const int64_t chunks = opsmith_ceil_div(filters, opsmith_mul(overflowed, teams, 8));
-        const int64_t slice_step =
-                opsmith_ceil_div(input_channels,
-                opsmith_ceil_div(input_channels,
+        const int64_t most_slices =
                 opsmith_max(opsmith_min(opsmith_div(8192, opsmith_mul(overflowed, teams, 8)), 32),
-                1)));
-        const int64_t step_taps = slice_step;
-        const int64_t filter_size = input_channels;
-        const int64_t points = merged_points;
+                1);
+        const int64_t slice_step =
+                opsmith_ceil_div(input_channels, opsmith_ceil_div(input_channels, most_slices));
         if (narrow) {
-            const int64_t team_size_magic = opsmith_reciprocal(team_size);
-            const int64_t team_size_shift = opsmith_ceil_log2(team_size);
             const int64_t chunks_magic = opsmith_reciprocal(chunks);
             const int64_t chunks_shift = opsmith_ceil_log2(chunks);
             const int64_t merged_points_magic = opsmith_reciprocal(merged_points);
             const int64_t merged_points_shift = opsmith_ceil_log2(merged_points);
-            const int64_t step_taps_magic = opsmith_reciprocal(step_taps);
-            const int64_t step_taps_shift = opsmith_ceil_log2(step_taps);
-            const int64_t windows_magic = opsmith_reciprocal(windows);
-            const int64_t windows_shift = opsmith_ceil_log2(windows);
+            const int64_t step_taps = slice_step;
+            const int64_t slice_step_magic = opsmith_reciprocal(step_taps);
+            const int64_t slice_step_shift = opsmith_ceil_log2(step_taps);
+            const int64_t team_size_magic = opsmith_reciprocal(team_size);
+            const int64_t team_size_shift = opsmith_ceil_log2(team_size);
             opsmith_add_launch(call, GPU_POINTWISE_I32, opsmith_mul(overflowed, tiles, chunks),
                     OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(team_size_magic, team_size_shift, chunks_magic, chunks_shift,
-                    chunks, teams, team_size, count, merged_points_magic, merged_points_shift,
-                    merged_points, input_channels, slice_step, step_taps, step_taps_magic,
-                    step_taps_shift, filters, filter_size, points, windows_magic, windows_shift,
-                    windows));
+                    OPSMITH_SIZES(count, filters, input_channels, teams, chunks, chunks_magic,
+                    chunks_shift, merged_points, merged_points_magic, merged_points_shift,
+                    slice_step, slice_step_magic, slice_step_shift, team_size, team_size_magic,
+                    team_size_shift));
         } else {
             opsmith_add_launch(call, GPU_POINTWISE_I64, opsmith_mul(overflowed, tiles, chunks),
                     OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(team_size, chunks, teams, count, merged_points, input_channels,
-                    slice_step, step_taps, filters, filter_size, points, windows));
+                    OPSMITH_SIZES(chunks, count, filters, input_channels, merged_points,
+                    slice_step, team_size, teams));
         }
         return OPSMITH_OK;
     }
@@ -323,24 +321,24 @@ static int plan(opsmith_call *call)
     const int64_t windows = merged_points;
     const int64_t count =
             opsmith_mul(overflowed, opsmith_mul(overflowed, samples, blocks), windows);
+    const int64_t window_reach = opsmith_add(overflowed, merged_points, 32);
     const int64_t narrow =
             opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count, 256)),
-            opsmith_add(overflowed, merged_points, 32)) <= narrow_limit;
+            window_reach) <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
-    const int64_t filter_size = input_channels;
     if (narrow) {
-        const int64_t merged_points_magic = opsmith_reciprocal(merged_points);
-        const int64_t merged_points_shift = opsmith_ceil_log2(merged_points);
         const int64_t blocks_magic = opsmith_reciprocal(blocks);
         const int64_t blocks_shift = opsmith_ceil_log2(blocks);
+        const int64_t merged_points_magic = opsmith_reciprocal(merged_points);
+        const int64_t merged_points_shift = opsmith_ceil_log2(merged_points);
         opsmith_add_launch(call, GPU_POINTS_I32, opsmith_ceil_div(count, 256),
                 OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                OPSMITH_SIZES(count, merged_points_magic, merged_points_shift, blocks_magic,
-                blocks_shift, blocks, merged_points, input_channels, filters, filter_size));
+                OPSMITH_SIZES(count, filters, input_channels, blocks, blocks_magic, blocks_shift,
+                merged_points, merged_points_magic, merged_points_shift));
     } else {
         opsmith_add_launch(call, GPU_POINTS_I64, opsmith_ceil_div(count, 256),
                 OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                OPSMITH_SIZES(count, merged_points, blocks, input_channels, filters, filter_size));
+                OPSMITH_SIZES(blocks, count, filters, input_channels, merged_points));
     }
     return OPSMITH_OK;
 }
@@ -372,13 +370,13 @@ static const char *const source_lines[] = {
     "#define STREAM(value, address) (*(address) = (value))\n",
     "#endif\n",
     "\n",
-    "static inline float8 from_bfloat16_x8(const ushort8 bits)\n",
+    "static inline float8 from_bfloat16_f32x8(const ushort8 bits)\n",
     "{\n",
     "    return as_float8(convert_uint8(bits) << 16);\n",
     "}\n",
     "\n",
     "// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.\n",
-    "static inline float8 load_within_bf16_f32_i32_x8(__global const ushort *from, const int offset,\n",
+    "static inline float8 load_within_bf16_f32x8_i32(__global const ushort *from, const int offset,\n",
     "        const int count, const int first, const int extent)\n",
     "{\n",
     "    ushort8 loaded;\n",
@@ -391,8 +389,8 @@ static const char *const source_lines[] = {
     "        }\n",
     "        loaded = vload8(0, lanes);\n",
     "    }\n",
-    "    const uint8 place = as_uint8(first + (int8)(0, 1, 2, 3, 4, 5, 6, 7));\n",
-    "    return place < (uint)extent ? from_bfloat16_x8(loaded) : (float8)(0.0f);\n",
+    "    const uint8 place = as_uint8((int8)(first) + (int8)(0, 1, 2, 3, 4, 5, 6, 7));\n",
+    "    return place < (uint)extent ? from_bfloat16_f32x8(loaded) : (float8)(0.0f);\n",
     "}\n",
     "\n",
     "static inline float from_bfloat16(const ushort bits)\n",
@@ -401,7 +399,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Rounds to nearest, ties to even.\n",
-    "static inline ushort8 to_bfloat16_x8(const float8 values)\n",
+    "static inline ushort8 to_bfloat16_f32x8(const float8 values)\n",
     "{\n",
     "    const uint8 bits = as_uint8(values);\n",
     "    const uint8 rounded = (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;\n",
@@ -409,7 +407,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.\n",
-    "static inline void store_private_b2_x8(__private ushort *to, const ushort8 values)\n",
+    "static inline void store_private_b2x8(__private ushort *to, const ushort8 values)\n",
     "{\n",
     "    typedef struct __attribute__((packed)) {\n",
     "        ushort8 values;\n",
@@ -433,7 +431,7 @@ static const char *const source_lines[] = {
     "        to[n] = from[n];\n",
     "    }\n",
     "    for (; n + 32 <= count; n += 32) {\n",
-    "        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));\n",
+    "        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);\n",
     "        STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);\n",
     "    }\n",
     "    for (; n < count; ++n) {\n",
@@ -450,7 +448,7 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.\n",
-    "static inline float8 load_within_bf16_f32_i64_x8(__global const ushort *from, const long offset,\n",
+    "static inline float8 load_within_bf16_f32x8_i64(__global const ushort *from, const long offset,\n",
     "        const long count, const long first, const long extent)\n",
     "{\n",
     "    ushort8 loaded;\n",
@@ -463,8 +461,8 @@ static const char *const source_lines[] = {
     "        }\n",
     "        loaded = vload8(0, lanes);\n",
     "    }\n",
-    "    const ulong8 place = as_ulong8(first + (long8)(0, 1, 2, 3, 4, 5, 6, 7));\n",
-    "    return convert_int8(place < (ulong)extent) ? from_bfloat16_x8(loaded) : (float8)(0.0f);\n",
+    "    const ulong8 place = as_ulong8((long8)(first) + (long8)(0, 1, 2, 3, 4, 5, 6, 7));\n",
+    "    return convert_int8(place < (ulong)extent) ? from_bfloat16_f32x8(loaded) : (float8)(0.0f);\n",
     "}\n",
     "\n",
     "// Convolves a padded copy of a tile, 4 x 3 vectors of outputs at a time.\n",
@@ -474,18 +472,18 @@ static const char *const source_lines[] = {
     "    __global const ushort *restrict weights, const ulong weights_start,\n",
     "    __global const ushort *restrict operand0, const ulong operand0_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int chunks, const int spans,\n",
-    "    const int tile_width, const int merged_points, const int chunk_size, const int filters,\n",
-    "    const int slices, const int slice_step, const int slice_size, const int input_channels,\n",
-    "    const int points, const int x_count, const int filter_size, const int streaming)\n",
+    "    const int chunk_size, const int chunks, const int filters, const int merged_points,\n",
+    "    const int slice_size, const int slice_step, const int slices, const int spans,\n",
+    "    const int streaming, const int tasks, const int tasks_per_item, const int tile_width,\n",
+    "    const int x_count)\n",
     "{\n",
     "    x += x_start;\n",
     "    weights += weights_start;\n",
     "    operand0 += operand0_start;\n",
     "    out += out_start;\n",
     "\n",
-    "    float tile[32768] __attribute__((aligned(64)));\n",
-    "    float sums[65472] __attribute__((aligned(64)));\n",
+    "    float tile[32768] __attribute__((aligned(64)));  // the slices of a step\n",
+    "    float sums[124 * 528] __attribute__((aligned(64)));  // filters x windows\n",
     "    float converted[4][2048];\n",
     "    ushort results[528];\n",
     "\n",
@@ -505,23 +503,23 @@ static const char *const source_lines[] = {
     "        for (int first = 0; first < slices; first += slice_step) {\n",
     "            const int count = min(slices - first, slice_step);\n",
     "            for (int slice = 0; slice < count; ++slice) {\n",
-    "                const int target = slice * slice_size;\n",
     "                const int input_slice = first + slice;\n",
-    "                const int source = (sample * input_channels + input_slice) * merged_points;\n",
-    "                const int ahead = source + left + min(points, (x_count - (source + left)) / 2) * 2;\n",
+    "                const int source = (sample * slices + input_slice) * merged_points;\n",
+    "                const int ahead = source + left\n",
+    "                        + min(merged_points, (x_count - (source + left)) / 2) * 2;\n",
+    "                const int target = slice * slice_size;\n",
     "                for (int n = 0; n < length; n += 8) {\n",
     "                    PREFETCH(&x[ahead + n]);\n",
-    "                    vstore8(load_within_bf16_f32_i32_x8(x, source + left + n, x_count, left + n,\n",
+    "                    vstore8(load_within_bf16_f32x8_i32(x, source + left + n, x_count, left + n,\n",
     "                            merged_points), 0, &tile[target + n]);\n",
     "                }\n",
     "            }\n",
     "\n",
     "            for (int done = 0; done < filter_count; done += 4) {\n",
-    "                const int taken = min(filter_count - done, 4);\n",
     "                __global const ushort *filter_at[4];\n",
     "                #pragma unroll\n",
     "                for (int m = 0; m < 4; ++m) {\n",
-    "                    filter_at[m] = &weights[min(first_filter + done + m, filters - 1) * filter_size\n",
+    "                    filter_at[m] = &weights[min(first_filter + done + m, filters - 1) * slices\n",
     "                            + first];\n",
     "                    for (int n = 0; n < count; ++n) {\n",
     "                        converted[m][n] = from_bfloat16(filter_at[m][n]);\n",
@@ -531,44 +529,46 @@ static const char *const source_lines[] = {
     "                    const float *windows_at[3];\n",
     "                    float8 block[4][3];\n",
     "                    #pragma unroll\n",
-    "                    for (int k = 0; k < 3; ++k) {\n",
-    "                        windows_at[k] = &tile[min(j + k, used_vectors - 1) * 8];\n",
+    "                    for (int n = 0; n < 3; ++n) {\n",
+    "                        windows_at[n] = &tile[min(j + n, used_vectors - 1) * 8];\n",
     "                        #pragma unroll\n",
     "                        for (int m = 0; m < 4; ++m) {\n",
-    "                            block[m][k] = first == 0\n",
+    "                            block[m][n] = first == 0\n",
     "                                    ? (float8)(0.0f) : vload8(0,\n",
-    "                                    &sums[(done + m) * 528 + (j + k) * 8]);\n",
+    "                                    &sums[(done + m) * 528 + (j + n) * 8]);\n",
     "                        }\n",
     "                    }\n",
     "                    #pragma unroll 1\n",
     "                    for (int slice = 0; slice < count; ++slice) {\n",
-    "                        const int offset = slice * slice_size;\n",
+    "                        const int line_start = slice * slice_size;\n",
+    "                        const int offset = line_start;\n",
     "                        #pragma unroll\n",
     "                        for (int m = 0; m < 4; ++m) {\n",
     "                            const float weight = converted[m][slice];\n",
     "                            #pragma unroll\n",
-    "                            for (int k = 0; k < 3; ++k) {\n",
-    "                                block[m][k] += weight * vload8(0, &windows_at[k][offset]);\n",
+    "                            for (int n = 0; n < 3; ++n) {\n",
+    "                                block[m][n] += weight * vload8(0, &windows_at[n][offset]);\n",
     "                            }\n",
     "                        }\n",
     "                    }\n",
     "                    #pragma unroll\n",
     "                    for (int m = 0; m < 4; ++m) {\n",
     "                        #pragma unroll\n",
-    "                        for (int k = 0; k < 3; ++k) {\n",
-    "                            vstore8(block[m][k], 0, &sums[(done + m) * 528 + (j + k) * 8]);\n",
+    "                        for (int n = 0; n < 3; ++n) {\n",
+    "                            vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);\n",
     "                        }\n",
     "                    }\n",
     "                }\n",
     "                if (first + count == slices) {\n",
+    "                    const int taken = min(filter_count - done, 4);\n",
     "                    for (int m = 0; m < taken; ++m) {\n",
     "                        float *totals = &sums[(done + m) * 528];\n",
     "                        const int output = (sample * filters + first_filter + done\n",
     "                                + m) * merged_points + left;\n",
     "                        for (int n = 0; n + 8 <= columns; n += 8) {\n",
     "                            float8 result = vload8(0, &totals[n]);\n",
-    "                            result += from_bfloat16_x8(vload8(0, &operand0[output + n]));\n",
-    "                            store_private_b2_x8(&results[n], to_bfloat16_x8(result));\n",
+    "                            result += from_bfloat16_f32x8(vload8(0, &operand0[output + n]));\n",
+    "                            store_private_b2x8(&results[n], to_bfloat16_f32x8(result));\n",
     "                        }\n",
     "                        for (int n = columns - columns % 8; n < columns; ++n) {\n",
     "                            float result = totals[n];\n",
@@ -594,18 +594,18 @@ static const char *const source_lines[] = {
     "    __global const ushort *restrict weights, const ulong weights_start,\n",
     "    __global const ushort *restrict operand0, const ulong operand0_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long chunks, const long spans,\n",
-    "    const long tile_width, const long merged_points, const long chunk_size, const long filters,\n",
-    "    const long slices, const long slice_step, const long slice_size, const long input_channels,\n",
-    "    const long points, const long x_count, const long filter_size, const long streaming)\n",
+    "    const long chunk_size, const long chunks, const long filters, const long merged_points,\n",
+    "    const long slice_size, const long slice_step, const long slices, const long spans,\n",
+    "    const long streaming, const long tasks, const long tasks_per_item, const long tile_width,\n",
+    "    const long x_count)\n",
     "{\n",
     "    x += x_start;\n",
     "    weights += weights_start;\n",
     "    operand0 += operand0_start;\n",
     "    out += out_start;\n",
     "\n",
-    "    float tile[32768] __attribute__((aligned(64)));\n",
-    "    float sums[65472] __attribute__((aligned(64)));\n",
+    "    float tile[32768] __attribute__((aligned(64)));  // the slices of a step\n",
+    "    float sums[124 * 528] __attribute__((aligned(64)));  // filters x windows\n",
     "    float converted[4][2048];\n",
     "    ushort results[528];\n",
     "\n",
@@ -625,23 +625,23 @@ static const char *const source_lines[] = {
     "        for (long first = 0; first < slices; first += slice_step) {\n",
     "            const long count = min(slices - first, slice_step);\n",
     "            for (long slice = 0; slice < count; ++slice) {\n",
-    "                const long target = slice * slice_size;\n",
     "                const long input_slice = first + slice;\n",
-    "                const long source = (sample * input_channels + input_slice) * merged_points;\n",
-    "                const long ahead = source + left + min(points, (x_count - (source + left)) / 2) * 2;\n",
+    "                const long source = (sample * slices + input_slice) * merged_points;\n",
+    "                const long ahead = source + left\n",
+    "                        + min(merged_points, (x_count - (source + left)) / 2) * 2;\n",
+    "                const long target = slice * slice_size;\n",
     "                for (long n = 0; n < length; n += 8) {\n",
     "                    PREFETCH(&x[ahead + n]);\n",
-    "                    vstore8(load_within_bf16_f32_i64_x8(x, source + left + n, x_count, left + n,\n",
+    "                    vstore8(load_within_bf16_f32x8_i64(x, source + left + n, x_count, left + n,\n",
     "                            merged_points), 0, &tile[target + n]);\n",
     "                }\n",
     "            }\n",
     "\n",
     "            for (long done = 0; done < filter_count; done += 4) {\n",
-    "                const long taken = min(filter_count - done, 4L);\n",
     "                __global const ushort *filter_at[4];\n",
     "                #pragma unroll\n",
     "                for (long m = 0; m < 4; ++m) {\n",
-    "                    filter_at[m] = &weights[min(first_filter + done + m, filters - 1) * filter_size\n",
+    "                    filter_at[m] = &weights[min(first_filter + done + m, filters - 1) * slices\n",
     "                            + first];\n",
     "                    for (long n = 0; n < count; ++n) {\n",
     "                        converted[m][n] = from_bfloat16(filter_at[m][n]);\n",
@@ -651,44 +651,46 @@ static const char *const source_lines[] = {
     "                    const float *windows_at[3];\n",
     "                    float8 block[4][3];\n",
     "                    #pragma unroll\n",
-    "                    for (long k = 0; k < 3; ++k) {\n",
-    "                        windows_at[k] = &tile[min(j + k, used_vectors - 1) * 8];\n",
+    "                    for (long n = 0; n < 3; ++n) {\n",
+    "                        windows_at[n] = &tile[min(j + n, used_vectors - 1) * 8];\n",
     "                        #pragma unroll\n",
     "                        for (long m = 0; m < 4; ++m) {\n",
-    "                            block[m][k] = first == 0\n",
+    "                            block[m][n] = first == 0\n",
     "                                    ? (float8)(0.0f) : vload8(0,\n",
-    "                                    &sums[(done + m) * 528 + (j + k) * 8]);\n",
+    "                                    &sums[(done + m) * 528 + (j + n) * 8]);\n",
     "                        }\n",
     "                    }\n",
     "                    #pragma unroll 1\n",
     "                    for (long slice = 0; slice < count; ++slice) {\n",
-    "                        const long offset = slice * slice_size;\n",
+    "                        const long line_start = slice * slice_size;\n",
+    "                        const long offset = line_start;\n",
     "                        #pragma unroll\n",
     "                        for (long m = 0; m < 4; ++m) {\n",
     "                            const float weight = converted[m][slice];\n",
     "                            #pragma unroll\n",
-    "                            for (long k = 0; k < 3; ++k) {\n",
-    "                                block[m][k] += weight * vload8(0, &windows_at[k][offset]);\n",
+    "                            for (long n = 0; n < 3; ++n) {\n",
+    "                                block[m][n] += weight * vload8(0, &windows_at[n][offset]);\n",
     "                            }\n",
     "                        }\n",
     "                    }\n",
     "                    #pragma unroll\n",
     "                    for (long m = 0; m < 4; ++m) {\n",
     "                        #pragma unroll\n",
-    "                        for (long k = 0; k < 3; ++k) {\n",
-    "                            vstore8(block[m][k], 0, &sums[(done + m) * 528 + (j + k) * 8]);\n",
+    "                        for (long n = 0; n < 3; ++n) {\n",
+    "                            vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);\n",
     "                        }\n",
     "                    }\n",
     "                }\n",
     "                if (first + count == slices) {\n",
+    "                    const long taken = min(filter_count - done, 4L);\n",
     "                    for (long m = 0; m < taken; ++m) {\n",
     "                        float *totals = &sums[(done + m) * 528];\n",
     "                        const long output = (sample * filters + first_filter + done\n",
     "                                + m) * merged_points + left;\n",
     "                        for (long n = 0; n + 8 <= columns; n += 8) {\n",
     "                            float8 result = vload8(0, &totals[n]);\n",
-    "                            result += from_bfloat16_x8(vload8(0, &operand0[output + n]));\n",
-    "                            store_private_b2_x8(&results[n], to_bfloat16_x8(result));\n",
+    "                            result += from_bfloat16_f32x8(vload8(0, &operand0[output + n]));\n",
+    "                            store_private_b2x8(&results[n], to_bfloat16_f32x8(result));\n",
     "                        }\n",
     "                        for (long n = columns - columns % 8; n < columns; ++n) {\n",
     "                            float result = totals[n];\n",
@@ -714,8 +716,8 @@ static const char *const source_lines[] = {
     "    __global const ushort *restrict weights, const ulong weights_start,\n",
     "    __global const ushort *restrict operand0, const ulong operand0_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int merged_points, const int filters,\n",
-    "    const int input_channels, const int filter_size)\n",
+    "    const int filters, const int input_channels, const int merged_points, const int tasks,\n",
+    "    const int tasks_per_item)\n",
     "{\n",
     "    x += x_start;\n",
     "    weights += weights_start;\n",
@@ -725,16 +727,16 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
+    "        float sums[1] = {0};\n",
     "        const int block_flat = task / merged_points;\n",
     "        const int sample = block_flat / filters;\n",
     "        const int block = block_flat - sample * filters;\n",
     "        const int window_x = task - block_flat * merged_points;\n",
-    "        float sums[1] = {0};\n",
     "        #pragma unroll 1\n",
     "        for (int channel = 0; channel < input_channels; ++channel) {\n",
     "            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points\n",
     "                    + window_x]);\n",
-    "            sums[0] += value * from_bfloat16(weights[block * filter_size + channel]);\n",
+    "            sums[0] += value * from_bfloat16(weights[block * input_channels + channel]);\n",
     "        }\n",
     "        float result = sums[0];\n",
     "        result += from_bfloat16(operand0[task]);\n",
@@ -749,8 +751,8 @@ static const char *const source_lines[] = {
     "    __global const ushort *restrict weights, const ulong weights_start,\n",
     "    __global const ushort *restrict operand0, const ulong operand0_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long merged_points, const long filters,\n",
-    "    const long input_channels, const long filter_size)\n",
+    "    const long filters, const long input_channels, const long merged_points, const long tasks,\n",
+    "    const long tasks_per_item)\n",
     "{\n",
     "    x += x_start;\n",
     "    weights += weights_start;\n",
@@ -760,16 +762,16 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
+    "        float sums[1] = {0};\n",
     "        const long block_flat = task / merged_points;\n",
     "        const long sample = block_flat / filters;\n",
     "        const long block = block_flat - sample * filters;\n",
     "        const long window_x = task - block_flat * merged_points;\n",
-    "        float sums[1] = {0};\n",
     "        #pragma unroll 1\n",
     "        for (long channel = 0; channel < input_channels; ++channel) {\n",
     "            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points\n",
     "                    + window_x]);\n",
-    "            sums[0] += value * from_bfloat16(weights[block * filter_size + channel]);\n",
+    "            sums[0] += value * from_bfloat16(weights[block * input_channels + channel]);\n",
     "        }\n",
     "        float result = sums[0];\n",
     "        result += from_bfloat16(operand0[task]);\n",
@@ -781,13 +783,7 @@ static const char *const source_lines[] = {
     "\n",
     "typedef struct __attribute__((aligned(16))) {\n",
     "    float at[8];\n",
-    "} pack_f32_8;\n",
-    "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static inline int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
-    "}\n",
+    "} pack_f32x8;\n",
     "\n",
     "static inline float from_bfloat16(const ushort bits)\n",
     "{\n",
@@ -801,6 +797,12 @@ static const char *const source_lines[] = {
     "    return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;\n",
     "}\n",
     "\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static inline int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
+    "}\n",
+    "\n",
     "#ifndef SCHEDULE_FALLBACK\n",
     "\n",
     "// A matrix product: weights go through local memory, and inputs straight to registers.\n",
@@ -810,57 +812,58 @@ static const char *const source_lines[] = {
     "    __global const ushort *restrict weights, const ulong weights_start,\n",
     "    __global const ushort *restrict operand0, const ulong operand0_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const int team_size_magic, const int team_size_shift, const int chunks_magic,\n",
-    "    const int chunks_shift, const int chunks, const int teams, const int team_size, const int count,\n",
-    "    const int merged_points_magic, const int merged_points_shift, const int merged_points,\n",
-    "    const int input_channels, const int slice_step, const int step_taps, const int step_taps_magic,\n",
-    "    const int step_taps_shift, const int filters, const int filter_size, const int points,\n",
-    "    const int windows_magic, const int windows_shift, const int windows)\n",
+    "    const int count, const int filters, const int input_channels, const int teams, const int chunks,\n",
+    "    const int chunks_magic, const int chunks_shift, const int merged_points,\n",
+    "    const int merged_points_magic, const int merged_points_shift, const int slice_step,\n",
+    "    const int slice_step_magic, const int slice_step_shift, const int team_size,\n",
+    "    const int team_size_magic, const int team_size_shift)\n",
     "{\n",
     "    x += x_start;\n",
     "    weights += weights_start;\n",
     "    operand0 += operand0_start;\n",
     "    out += out_start;\n",
     "\n",
-    "    __local pack_f32_8 staged_weights[1024];\n",
-    "    const int item = get_local_id(0);\n",
-    "    float sums[4][8] = {{0}};\n",
-    "    const int own_team = divide(item, team_size_magic, team_size_shift);\n",
+    "    __local pack_f32x8 staged_weights[1024];  // for each team and tap of a step\n",
+    "    const int thread = get_local_id(0);\n",
     "    const int task = get_group_id(0);\n",
-    "    const int tile = divide(task, chunks_magic, chunks_shift);\n",
-    "    const int chunk = task - tile * chunks;\n",
-    "    const int first_filter = chunk * teams * 8;\n",
-    "    const int member = item - own_team * team_size;\n",
-    "    const int first_window = tile * team_size * 4 + member;\n",
+    "    float sums[4][8] = {{0}};\n",
     "    int origins[4];\n",
+    "    const int own_team = divide(thread, team_size_magic, team_size_shift);\n",
+    "    const int member = thread - own_team * team_size;\n",
+    "    const int tile = divide(task, chunks_magic, chunks_shift);\n",
+    "    const int first_window = tile * team_size * 4 + member;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 4; ++n) {\n",
-    "        const int window = min(first_window + n * team_size, count - 1);\n",
-    "        const int sample = divide(window, merged_points_magic, merged_points_shift);\n",
-    "        const int window_x = window - sample * merged_points;\n",
+    "        const int window = first_window + n * team_size;\n",
+    "        const int existing = min(window, count - 1);\n",
+    "        const int sample = divide(existing, merged_points_magic, merged_points_shift);\n",
+    "        const int window_x = existing - sample * merged_points;\n",
     "        origins[n] = sample * input_channels * merged_points + window_x;\n",
     "    }\n",
     "\n",
+    "    const int chunk = task - tile * chunks;\n",
+    "    const int first_filter = chunk * teams * 8;\n",
     "    for (int first = 0; first < input_channels; first += slice_step) {\n",
     "        const int staged = min(input_channels - first, slice_step);\n",
-    "        for (int i = item; i < teams * step_taps * 8; i += 256) {\n",
+    "        for (int i = thread; i < teams * slice_step * 8; i += 256) {\n",
     "            const int staged_tap_flat = i / 8;\n",
-    "            const int staged_team = divide(staged_tap_flat, step_taps_magic, step_taps_shift);\n",
-    "            const int lane = i % 8;\n",
-    "            const int staged_tap = staged_tap_flat - staged_team * step_taps;\n",
+    "            const int staged_team = divide(staged_tap_flat, slice_step_magic, slice_step_shift);\n",
+    "            const int staged_tap = staged_tap_flat - staged_team * slice_step;\n",
     "            if (staged_tap < staged) {\n",
-    "                staged_weights[staged_tap_flat].at[lane] =\n",
-    "                        from_bfloat16(weights[min(first_filter + staged_team * 8 + lane,\n",
-    "                        filters - 1) * filter_size + first + staged_tap]);\n",
+    "                const int place = i % 8;\n",
+    "                staged_weights[staged_tap_flat].at[place] =\n",
+    "                        from_bfloat16(weights[min(first_filter + staged_team * 8 + place,\n",
+    "                        filters - 1) * input_channels + first + staged_tap]);\n",
     "            }\n",
     "        }\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
     "        #pragma unroll 2\n",
     "        for (int channel = 0; channel < staged; ++channel) {\n",
-    "            const pack_f32_8 pack = staged_weights[own_team * step_taps + channel];\n",
+    "            const pack_f32x8 pack = staged_weights[own_team * slice_step + channel];\n",
     "            #pragma unroll\n",
     "            for (int n = 0; n < 4; ++n) {\n",
-    "                const float value = from_bfloat16(x[origins[n] + (first + channel) * points]);\n",
+    "                const float value = from_bfloat16(x[origins[n]\n",
+    "                        + (first + channel) * merged_points]);\n",
     "                #pragma unroll\n",
     "                for (int m = 0; m < 8; ++m) {\n",
     "                    sums[n][m] += value * pack.at[m];\n",
@@ -872,16 +875,16 @@ static const char *const source_lines[] = {
     "\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 4; ++n) {\n",
-    "        const int own_window = first_window + n * team_size;\n",
-    "        if (own_window < count) {\n",
-    "            const int own_sample = divide(own_window, windows_magic, windows_shift);\n",
-    "            const int place = own_window - own_sample * windows;\n",
+    "        const int window = first_window + n * team_size;\n",
+    "        if (window < count) {\n",
+    "            const int sample = divide(window, merged_points_magic, merged_points_shift);\n",
+    "            const int place = window - sample * merged_points;\n",
     "            #pragma unroll\n",
     "            for (int m = 0; m < 8; ++m) {\n",
     "                if (first_filter + own_team * 8 + m < filters) {\n",
-    "                    const int output_channel = first_filter + own_team * 8 + m;\n",
-    "                    const int output = (own_sample * filters + output_channel) * windows + place;\n",
     "                    float result = sums[n][m];\n",
+    "                    const int output = (sample * filters + first_filter + own_team * 8\n",
+    "                            + m) * merged_points + place;\n",
     "                    result += from_bfloat16(operand0[output]);\n",
     "                    out[output] = to_bfloat16(result);\n",
     "                }\n",
@@ -897,55 +900,55 @@ static const char *const source_lines[] = {
     "    __global const ushort *restrict weights, const ulong weights_start,\n",
     "    __global const ushort *restrict operand0, const ulong operand0_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const long team_size, const long chunks, const long teams, const long count,\n",
-    "    const long merged_points, const long input_channels, const long slice_step,\n",
-    "    const long step_taps, const long filters, const long filter_size, const long points,\n",
-    "    const long windows)\n",
+    "    const long chunks, const long count, const long filters, const long input_channels,\n",
+    "    const long merged_points, const long slice_step, const long team_size, const long teams)\n",
     "{\n",
     "    x += x_start;\n",
     "    weights += weights_start;\n",
     "    operand0 += operand0_start;\n",
     "    out += out_start;\n",
     "\n",
-    "    __local pack_f32_8 staged_weights[1024];\n",
-    "    const long item = get_local_id(0);\n",
-    "    float sums[4][8] = {{0}};\n",
-    "    const long own_team = item / team_size;\n",
+    "    __local pack_f32x8 staged_weights[1024];  // for each team and tap of a step\n",
+    "    const long thread = get_local_id(0);\n",
     "    const long task = get_group_id(0);\n",
-    "    const long tile = task / chunks;\n",
-    "    const long chunk = task - tile * chunks;\n",
-    "    const long first_filter = chunk * teams * 8;\n",
-    "    const long member = item - own_team * team_size;\n",
-    "    const long first_window = tile * team_size * 4 + member;\n",
+    "    float sums[4][8] = {{0}};\n",
     "    long origins[4];\n",
+    "    const long own_team = thread / team_size;\n",
+    "    const long member = thread - own_team * team_size;\n",
+    "    const long tile = task / chunks;\n",
+    "    const long first_window = tile * team_size * 4 + member;\n",
     "    #pragma unroll\n",
     "    for (long n = 0; n < 4; ++n) {\n",
-    "        const long window = min(first_window + n * team_size, count - 1);\n",
-    "        const long sample = window / merged_points;\n",
-    "        const long window_x = window - sample * merged_points;\n",
+    "        const long window = first_window + n * team_size;\n",
+    "        const long existing = min(window, count - 1);\n",
+    "        const long sample = existing / merged_points;\n",
+    "        const long window_x = existing - sample * merged_points;\n",
     "        origins[n] = sample * input_channels * merged_points + window_x;\n",
     "    }\n",
     "\n",
+    "    const long chunk = task - tile * chunks;\n",
+    "    const long first_filter = chunk * teams * 8;\n",
     "    for (long first = 0; first < input_channels; first += slice_step) {\n",
     "        const long staged = min(input_channels - first, slice_step);\n",
-    "        for (long i = item; i < teams * step_taps * 8; i += 256) {\n",
+    "        for (long i = thread; i < teams * slice_step * 8; i += 256) {\n",
     "            const long staged_tap_flat = i / 8;\n",
-    "            const long staged_team = staged_tap_flat / step_taps;\n",
-    "            const long lane = i % 8;\n",
-    "            const long staged_tap = staged_tap_flat - staged_team * step_taps;\n",
+    "            const long staged_team = staged_tap_flat / slice_step;\n",
+    "            const long staged_tap = staged_tap_flat - staged_team * slice_step;\n",
     "            if (staged_tap < staged) {\n",
-    "                staged_weights[staged_tap_flat].at[lane] =\n",
-    "                        from_bfloat16(weights[min(first_filter + staged_team * 8 + lane,\n",
-    "                        filters - 1) * filter_size + first + staged_tap]);\n",
+    "                const long place = i % 8;\n",
+    "                staged_weights[staged_tap_flat].at[place] =\n",
+    "                        from_bfloat16(weights[min(first_filter + staged_team * 8 + place,\n",
+    "                        filters - 1) * input_channels + first + staged_tap]);\n",
     "            }\n",
     "        }\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
     "        #pragma unroll 2\n",
     "        for (long channel = 0; channel < staged; ++channel) {\n",
-    "            const pack_f32_8 pack = staged_weights[own_team * step_taps + channel];\n",
+    "            const pack_f32x8 pack = staged_weights[own_team * slice_step + channel];\n",
     "            #pragma unroll\n",
     "            for (long n = 0; n < 4; ++n) {\n",
-    "                const float value = from_bfloat16(x[origins[n] + (first + channel) * points]);\n",
+    "                const float value = from_bfloat16(x[origins[n]\n",
+    "                        + (first + channel) * merged_points]);\n",
     "                #pragma unroll\n",
     "                for (long m = 0; m < 8; ++m) {\n",
     "                    sums[n][m] += value * pack.at[m];\n",
@@ -957,16 +960,16 @@ static const char *const source_lines[] = {
     "\n",
     "    #pragma unroll\n",
     "    for (long n = 0; n < 4; ++n) {\n",
-    "        const long own_window = first_window + n * team_size;\n",
-    "        if (own_window < count) {\n",
-    "            const long own_sample = own_window / windows;\n",
-    "            const long place = own_window - own_sample * windows;\n",
+    "        const long window = first_window + n * team_size;\n",
+    "        if (window < count) {\n",
+    "            const long sample = window / merged_points;\n",
+    "            const long place = window - sample * merged_points;\n",
     "            #pragma unroll\n",
     "            for (long m = 0; m < 8; ++m) {\n",
     "                if (first_filter + own_team * 8 + m < filters) {\n",
-    "                    const long output_channel = first_filter + own_team * 8 + m;\n",
-    "                    const long output = (own_sample * filters + output_channel) * windows + place;\n",
     "                    float result = sums[n][m];\n",
+    "                    const long output = (sample * filters + first_filter + own_team * 8\n",
+    "                            + m) * merged_points + place;\n",
     "                    result += from_bfloat16(operand0[output]);\n",
     "                    out[output] = to_bfloat16(result);\n",
     "                }\n",
@@ -982,9 +985,9 @@ static const char *const source_lines[] = {
     "    __global const ushort *restrict weights, const ulong weights_start,\n",
     "    __global const ushort *restrict operand0, const ulong operand0_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const int count, const int merged_points_magic, const int merged_points_shift,\n",
-    "    const int blocks_magic, const int blocks_shift, const int blocks, const int merged_points,\n",
-    "    const int input_channels, const int filters, const int filter_size)\n",
+    "    const int count, const int filters, const int input_channels, const int blocks,\n",
+    "    const int blocks_magic, const int blocks_shift, const int merged_points,\n",
+    "    const int merged_points_magic, const int merged_points_shift)\n",
     "{\n",
     "    x += x_start;\n",
     "    weights += weights_start;\n",
@@ -993,12 +996,12 @@ static const char *const source_lines[] = {
     "\n",
     "    const int i = (int)get_group_id(0) * 256 + get_local_id(0);\n",
     "    if (i < count) {\n",
+    "        float sums[8] = {0};\n",
     "        const int block_flat = divide(i, merged_points_magic, merged_points_shift);\n",
     "        const int sample = divide(block_flat, blocks_magic, blocks_shift);\n",
     "        const int block = block_flat - sample * blocks;\n",
     "        const int first_filter = block * 8;\n",
     "        const int window_x = i - block_flat * merged_points;\n",
-    "        float sums[8] = {0};\n",
     "        #pragma unroll 1\n",
     "        for (int channel = 0; channel < input_channels; ++channel) {\n",
     "            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points\n",
@@ -1006,14 +1009,14 @@ static const char *const source_lines[] = {
     "            #pragma unroll\n",
     "            for (int m = 0; m < 8; ++m) {\n",
     "                sums[m] += value * from_bfloat16(weights[min(first_filter + m,\n",
-    "                        filters - 1) * filter_size + channel]);\n",
+    "                        filters - 1) * input_channels + channel]);\n",
     "            }\n",
     "        }\n",
     "        #pragma unroll\n",
     "        for (int m = 0; m < 8; ++m) {\n",
     "            if (first_filter + m < filters) {\n",
-    "                const int output = (sample * filters + first_filter + m) * merged_points + window_x;\n",
     "                float result = sums[m];\n",
+    "                const int output = (sample * filters + first_filter + m) * merged_points + window_x;\n",
     "                result += from_bfloat16(operand0[output]);\n",
     "                out[output] = to_bfloat16(result);\n",
     "            }\n",
@@ -1028,8 +1031,8 @@ static const char *const source_lines[] = {
     "    __global const ushort *restrict weights, const ulong weights_start,\n",
     "    __global const ushort *restrict operand0, const ulong operand0_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const long count, const long merged_points, const long blocks, const long input_channels,\n",
-    "    const long filters, const long filter_size)\n",
+    "    const long blocks, const long count, const long filters, const long input_channels,\n",
+    "    const long merged_points)\n",
     "{\n",
     "    x += x_start;\n",
     "    weights += weights_start;\n",
@@ -1038,12 +1041,12 @@ static const char *const source_lines[] = {
     "\n",
     "    const long i = (long)get_group_id(0) * 256 + get_local_id(0);\n",
     "    if (i < count) {\n",
+    "        float sums[8] = {0};\n",
     "        const long block_flat = i / merged_points;\n",
     "        const long sample = block_flat / blocks;\n",
     "        const long block = block_flat - sample * blocks;\n",
     "        const long first_filter = block * 8;\n",
     "        const long window_x = i - block_flat * merged_points;\n",
-    "        float sums[8] = {0};\n",
     "        #pragma unroll 1\n",
     "        for (long channel = 0; channel < input_channels; ++channel) {\n",
     "            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points\n",
@@ -1051,15 +1054,15 @@ static const char *const source_lines[] = {
     "            #pragma unroll\n",
     "            for (long m = 0; m < 8; ++m) {\n",
     "                sums[m] += value * from_bfloat16(weights[min(first_filter + m,\n",
-    "                        filters - 1) * filter_size + channel]);\n",
+    "                        filters - 1) * input_channels + channel]);\n",
     "            }\n",
     "        }\n",
     "        #pragma unroll\n",
     "        for (long m = 0; m < 8; ++m) {\n",
     "            if (first_filter + m < filters) {\n",
+    "                float result = sums[m];\n",
     "                const long output = (sample * filters + first_filter + m) * merged_points\n",
     "                        + window_x;\n",
-    "                float result = sums[m];\n",
     "                result += from_bfloat16(operand0[output]);\n",
     "                out[output] = to_bfloat16(result);\n",
     "            }\n",
@@ -1076,9 +1079,9 @@ static const char *const source_lines[] = {
     "    __global const ushort *restrict weights, const ulong weights_start,\n",
     "    __global const ushort *restrict operand0, const ulong operand0_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const int count, const int merged_points_magic, const int merged_points_shift,\n",
-    "    const int blocks_magic, const int blocks_shift, const int blocks, const int merged_points,\n",
-    "    const int input_channels, const int filters, const int filter_size)\n",
+    "    const int count, const int filters, const int input_channels, const int blocks,\n",
+    "    const int blocks_magic, const int blocks_shift, const int merged_points,\n",
+    "    const int merged_points_magic, const int merged_points_shift)\n",
     "{\n",
     "    x += x_start;\n",
     "    weights += weights_start;\n",
@@ -1087,12 +1090,12 @@ static const char *const source_lines[] = {
     "\n",
     "    const int i = (int)get_group_id(0) * 32 + get_local_id(0);\n",
     "    if (i < count) {\n",
+    "        float sums[8] = {0};\n",
     "        const int block_flat = divide(i, merged_points_magic, merged_points_shift);\n",
     "        const int sample = divide(block_flat, blocks_magic, blocks_shift);\n",
     "        const int block = block_flat - sample * blocks;\n",
     "        const int first_filter = block * 8;\n",
     "        const int window_x = i - block_flat * merged_points;\n",
-    "        float sums[8] = {0};\n",
     "        #pragma unroll 1\n",
     "        for (int channel = 0; channel < input_channels; ++channel) {\n",
     "            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points\n",
@@ -1100,14 +1103,14 @@ static const char *const source_lines[] = {
     "            #pragma unroll\n",
     "            for (int m = 0; m < 8; ++m) {\n",
     "                sums[m] += value * from_bfloat16(weights[min(first_filter + m,\n",
-    "                        filters - 1) * filter_size + channel]);\n",
+    "                        filters - 1) * input_channels + channel]);\n",
     "            }\n",
     "        }\n",
     "        #pragma unroll\n",
     "        for (int m = 0; m < 8; ++m) {\n",
     "            if (first_filter + m < filters) {\n",
-    "                const int output = (sample * filters + first_filter + m) * merged_points + window_x;\n",
     "                float result = sums[m];\n",
+    "                const int output = (sample * filters + first_filter + m) * merged_points + window_x;\n",
     "                result += from_bfloat16(operand0[output]);\n",
     "                out[output] = to_bfloat16(result);\n",
     "            }\n",
@@ -1122,8 +1125,8 @@ static const char *const source_lines[] = {
     "    __global const ushort *restrict weights, const ulong weights_start,\n",
     "    __global const ushort *restrict operand0, const ulong operand0_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const long count, const long merged_points, const long blocks, const long input_channels,\n",
-    "    const long filters, const long filter_size)\n",
+    "    const long blocks, const long count, const long filters, const long input_channels,\n",
+    "    const long merged_points)\n",
     "{\n",
     "    x += x_start;\n",
     "    weights += weights_start;\n",
@@ -1132,12 +1135,12 @@ static const char *const source_lines[] = {
     "\n",
     "    const long i = (long)get_group_id(0) * 32 + get_local_id(0);\n",
     "    if (i < count) {\n",
+    "        float sums[8] = {0};\n",
     "        const long block_flat = i / merged_points;\n",
     "        const long sample = block_flat / blocks;\n",
     "        const long block = block_flat - sample * blocks;\n",
     "        const long first_filter = block * 8;\n",
     "        const long window_x = i - block_flat * merged_points;\n",
-    "        float sums[8] = {0};\n",
     "        #pragma unroll 1\n",
     "        for (long channel = 0; channel < input_channels; ++channel) {\n",
     "            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points\n",
@@ -1145,15 +1148,15 @@ static const char *const source_lines[] = {
     "            #pragma unroll\n",
     "            for (long m = 0; m < 8; ++m) {\n",
     "                sums[m] += value * from_bfloat16(weights[min(first_filter + m,\n",
-    "                        filters - 1) * filter_size + channel]);\n",
+    "                        filters - 1) * input_channels + channel]);\n",
     "            }\n",
     "        }\n",
     "        #pragma unroll\n",
     "        for (long m = 0; m < 8; ++m) {\n",
     "            if (first_filter + m < filters) {\n",
+    "                float result = sums[m];\n",
     "                const long output = (sample * filters + first_filter + m) * merged_points\n",
     "                        + window_x;\n",
-    "                float result = sums[m];\n",
     "                result += from_bfloat16(operand0[output]);\n",
     "                out[output] = to_bfloat16(result);\n",
     "            }\n",

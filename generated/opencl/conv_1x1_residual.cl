@@ -23,13 +23,13 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-static inline float8 from_bfloat16_x8(const ushort8 bits)
+static inline float8 from_bfloat16_f32x8(const ushort8 bits)
 {
     return as_float8(convert_uint8(bits) << 16);
 }
 
 // The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
-static inline float8 load_within_bf16_f32_i32_x8(__global const ushort *from, const int offset,
+static inline float8 load_within_bf16_f32x8_i32(__global const ushort *from, const int offset,
         const int count, const int first, const int extent)
 {
     ushort8 loaded;
@@ -42,8 +42,8 @@ static inline float8 load_within_bf16_f32_i32_x8(__global const ushort *from, co
         }
         loaded = vload8(0, lanes);
     }
-    const uint8 place = as_uint8(first + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
-    return place < (uint)extent ? from_bfloat16_x8(loaded) : (float8)(0.0f);
+    const uint8 place = as_uint8((int8)(first) + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
+    return place < (uint)extent ? from_bfloat16_f32x8(loaded) : (float8)(0.0f);
 }
 
 static inline float from_bfloat16(const ushort bits)
@@ -52,7 +52,7 @@ static inline float from_bfloat16(const ushort bits)
 }
 
 // Rounds to nearest, ties to even.
-static inline ushort8 to_bfloat16_x8(const float8 values)
+static inline ushort8 to_bfloat16_f32x8(const float8 values)
 {
     const uint8 bits = as_uint8(values);
     const uint8 rounded = (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
@@ -60,7 +60,7 @@ static inline ushort8 to_bfloat16_x8(const float8 values)
 }
 
 // One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.
-static inline void store_private_b2_x8(__private ushort *to, const ushort8 values)
+static inline void store_private_b2x8(__private ushort *to, const ushort8 values)
 {
     typedef struct __attribute__((packed)) {
         ushort8 values;
@@ -84,7 +84,7 @@ static inline void stream_private_b2(__global ushort *restrict to,
         to[n] = from[n];
     }
     for (; n + 32 <= count; n += 32) {
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
         STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -101,7 +101,7 @@ static inline void copy_private_b2(__global ushort *restrict to,
 }
 
 // The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
-static inline float8 load_within_bf16_f32_i64_x8(__global const ushort *from, const long offset,
+static inline float8 load_within_bf16_f32x8_i64(__global const ushort *from, const long offset,
         const long count, const long first, const long extent)
 {
     ushort8 loaded;
@@ -114,8 +114,8 @@ static inline float8 load_within_bf16_f32_i64_x8(__global const ushort *from, co
         }
         loaded = vload8(0, lanes);
     }
-    const ulong8 place = as_ulong8(first + (long8)(0, 1, 2, 3, 4, 5, 6, 7));
-    return convert_int8(place < (ulong)extent) ? from_bfloat16_x8(loaded) : (float8)(0.0f);
+    const ulong8 place = as_ulong8((long8)(first) + (long8)(0, 1, 2, 3, 4, 5, 6, 7));
+    return convert_int8(place < (ulong)extent) ? from_bfloat16_f32x8(loaded) : (float8)(0.0f);
 }
 
 // Convolves a padded copy of a tile, 4 x 3 vectors of outputs at a time.
@@ -125,18 +125,18 @@ void conv_1x1_residual_cpu_tiles_i32(
     __global const ushort *restrict weights, const ulong weights_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int chunks, const int spans,
-    const int tile_width, const int merged_points, const int chunk_size, const int filters,
-    const int slices, const int slice_step, const int slice_size, const int input_channels,
-    const int points, const int x_count, const int filter_size, const int streaming)
+    const int chunk_size, const int chunks, const int filters, const int merged_points,
+    const int slice_size, const int slice_step, const int slices, const int spans,
+    const int streaming, const int tasks, const int tasks_per_item, const int tile_width,
+    const int x_count)
 {
     x += x_start;
     weights += weights_start;
     operand0 += operand0_start;
     out += out_start;
 
-    float tile[32768] __attribute__((aligned(64)));
-    float sums[65472] __attribute__((aligned(64)));
+    float tile[32768] __attribute__((aligned(64)));  // the slices of a step
+    float sums[124 * 528] __attribute__((aligned(64)));  // filters x windows
     float converted[4][2048];
     ushort results[528];
 
@@ -156,23 +156,23 @@ void conv_1x1_residual_cpu_tiles_i32(
         for (int first = 0; first < slices; first += slice_step) {
             const int count = min(slices - first, slice_step);
             for (int slice = 0; slice < count; ++slice) {
-                const int target = slice * slice_size;
                 const int input_slice = first + slice;
-                const int source = (sample * input_channels + input_slice) * merged_points;
-                const int ahead = source + left + min(points, (x_count - (source + left)) / 2) * 2;
+                const int source = (sample * slices + input_slice) * merged_points;
+                const int ahead = source + left
+                        + min(merged_points, (x_count - (source + left)) / 2) * 2;
+                const int target = slice * slice_size;
                 for (int n = 0; n < length; n += 8) {
                     PREFETCH(&x[ahead + n]);
-                    vstore8(load_within_bf16_f32_i32_x8(x, source + left + n, x_count, left + n,
+                    vstore8(load_within_bf16_f32x8_i32(x, source + left + n, x_count, left + n,
                             merged_points), 0, &tile[target + n]);
                 }
             }
 
             for (int done = 0; done < filter_count; done += 4) {
-                const int taken = min(filter_count - done, 4);
                 __global const ushort *filter_at[4];
                 #pragma unroll
                 for (int m = 0; m < 4; ++m) {
-                    filter_at[m] = &weights[min(first_filter + done + m, filters - 1) * filter_size
+                    filter_at[m] = &weights[min(first_filter + done + m, filters - 1) * slices
                             + first];
                     for (int n = 0; n < count; ++n) {
                         converted[m][n] = from_bfloat16(filter_at[m][n]);
@@ -182,44 +182,46 @@ void conv_1x1_residual_cpu_tiles_i32(
                     const float *windows_at[3];
                     float8 block[4][3];
                     #pragma unroll
-                    for (int k = 0; k < 3; ++k) {
-                        windows_at[k] = &tile[min(j + k, used_vectors - 1) * 8];
+                    for (int n = 0; n < 3; ++n) {
+                        windows_at[n] = &tile[min(j + n, used_vectors - 1) * 8];
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
-                            block[m][k] = first == 0
+                            block[m][n] = first == 0
                                     ? (float8)(0.0f) : vload8(0,
-                                    &sums[(done + m) * 528 + (j + k) * 8]);
+                                    &sums[(done + m) * 528 + (j + n) * 8]);
                         }
                     }
                     #pragma unroll 1
                     for (int slice = 0; slice < count; ++slice) {
-                        const int offset = slice * slice_size;
+                        const int line_start = slice * slice_size;
+                        const int offset = line_start;
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
                             const float weight = converted[m][slice];
                             #pragma unroll
-                            for (int k = 0; k < 3; ++k) {
-                                block[m][k] += weight * vload8(0, &windows_at[k][offset]);
+                            for (int n = 0; n < 3; ++n) {
+                                block[m][n] += weight * vload8(0, &windows_at[n][offset]);
                             }
                         }
                     }
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
                         #pragma unroll
-                        for (int k = 0; k < 3; ++k) {
-                            vstore8(block[m][k], 0, &sums[(done + m) * 528 + (j + k) * 8]);
+                        for (int n = 0; n < 3; ++n) {
+                            vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
                         }
                     }
                 }
                 if (first + count == slices) {
+                    const int taken = min(filter_count - done, 4);
                     for (int m = 0; m < taken; ++m) {
                         float *totals = &sums[(done + m) * 528];
                         const int output = (sample * filters + first_filter + done
                                 + m) * merged_points + left;
                         for (int n = 0; n + 8 <= columns; n += 8) {
                             float8 result = vload8(0, &totals[n]);
-                            result += from_bfloat16_x8(vload8(0, &operand0[output + n]));
-                            store_private_b2_x8(&results[n], to_bfloat16_x8(result));
+                            result += from_bfloat16_f32x8(vload8(0, &operand0[output + n]));
+                            store_private_b2x8(&results[n], to_bfloat16_f32x8(result));
                         }
                         for (int n = columns - columns % 8; n < columns; ++n) {
                             float result = totals[n];
@@ -245,18 +247,18 @@ void conv_1x1_residual_cpu_tiles_i64(
     __global const ushort *restrict weights, const ulong weights_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long chunks, const long spans,
-    const long tile_width, const long merged_points, const long chunk_size, const long filters,
-    const long slices, const long slice_step, const long slice_size, const long input_channels,
-    const long points, const long x_count, const long filter_size, const long streaming)
+    const long chunk_size, const long chunks, const long filters, const long merged_points,
+    const long slice_size, const long slice_step, const long slices, const long spans,
+    const long streaming, const long tasks, const long tasks_per_item, const long tile_width,
+    const long x_count)
 {
     x += x_start;
     weights += weights_start;
     operand0 += operand0_start;
     out += out_start;
 
-    float tile[32768] __attribute__((aligned(64)));
-    float sums[65472] __attribute__((aligned(64)));
+    float tile[32768] __attribute__((aligned(64)));  // the slices of a step
+    float sums[124 * 528] __attribute__((aligned(64)));  // filters x windows
     float converted[4][2048];
     ushort results[528];
 
@@ -276,23 +278,23 @@ void conv_1x1_residual_cpu_tiles_i64(
         for (long first = 0; first < slices; first += slice_step) {
             const long count = min(slices - first, slice_step);
             for (long slice = 0; slice < count; ++slice) {
-                const long target = slice * slice_size;
                 const long input_slice = first + slice;
-                const long source = (sample * input_channels + input_slice) * merged_points;
-                const long ahead = source + left + min(points, (x_count - (source + left)) / 2) * 2;
+                const long source = (sample * slices + input_slice) * merged_points;
+                const long ahead = source + left
+                        + min(merged_points, (x_count - (source + left)) / 2) * 2;
+                const long target = slice * slice_size;
                 for (long n = 0; n < length; n += 8) {
                     PREFETCH(&x[ahead + n]);
-                    vstore8(load_within_bf16_f32_i64_x8(x, source + left + n, x_count, left + n,
+                    vstore8(load_within_bf16_f32x8_i64(x, source + left + n, x_count, left + n,
                             merged_points), 0, &tile[target + n]);
                 }
             }
 
             for (long done = 0; done < filter_count; done += 4) {
-                const long taken = min(filter_count - done, 4L);
                 __global const ushort *filter_at[4];
                 #pragma unroll
                 for (long m = 0; m < 4; ++m) {
-                    filter_at[m] = &weights[min(first_filter + done + m, filters - 1) * filter_size
+                    filter_at[m] = &weights[min(first_filter + done + m, filters - 1) * slices
                             + first];
                     for (long n = 0; n < count; ++n) {
                         converted[m][n] = from_bfloat16(filter_at[m][n]);
@@ -302,44 +304,46 @@ void conv_1x1_residual_cpu_tiles_i64(
                     const float *windows_at[3];
                     float8 block[4][3];
                     #pragma unroll
-                    for (long k = 0; k < 3; ++k) {
-                        windows_at[k] = &tile[min(j + k, used_vectors - 1) * 8];
+                    for (long n = 0; n < 3; ++n) {
+                        windows_at[n] = &tile[min(j + n, used_vectors - 1) * 8];
                         #pragma unroll
                         for (long m = 0; m < 4; ++m) {
-                            block[m][k] = first == 0
+                            block[m][n] = first == 0
                                     ? (float8)(0.0f) : vload8(0,
-                                    &sums[(done + m) * 528 + (j + k) * 8]);
+                                    &sums[(done + m) * 528 + (j + n) * 8]);
                         }
                     }
                     #pragma unroll 1
                     for (long slice = 0; slice < count; ++slice) {
-                        const long offset = slice * slice_size;
+                        const long line_start = slice * slice_size;
+                        const long offset = line_start;
                         #pragma unroll
                         for (long m = 0; m < 4; ++m) {
                             const float weight = converted[m][slice];
                             #pragma unroll
-                            for (long k = 0; k < 3; ++k) {
-                                block[m][k] += weight * vload8(0, &windows_at[k][offset]);
+                            for (long n = 0; n < 3; ++n) {
+                                block[m][n] += weight * vload8(0, &windows_at[n][offset]);
                             }
                         }
                     }
                     #pragma unroll
                     for (long m = 0; m < 4; ++m) {
                         #pragma unroll
-                        for (long k = 0; k < 3; ++k) {
-                            vstore8(block[m][k], 0, &sums[(done + m) * 528 + (j + k) * 8]);
+                        for (long n = 0; n < 3; ++n) {
+                            vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
                         }
                     }
                 }
                 if (first + count == slices) {
+                    const long taken = min(filter_count - done, 4L);
                     for (long m = 0; m < taken; ++m) {
                         float *totals = &sums[(done + m) * 528];
                         const long output = (sample * filters + first_filter + done
                                 + m) * merged_points + left;
                         for (long n = 0; n + 8 <= columns; n += 8) {
                             float8 result = vload8(0, &totals[n]);
-                            result += from_bfloat16_x8(vload8(0, &operand0[output + n]));
-                            store_private_b2_x8(&results[n], to_bfloat16_x8(result));
+                            result += from_bfloat16_f32x8(vload8(0, &operand0[output + n]));
+                            store_private_b2x8(&results[n], to_bfloat16_f32x8(result));
                         }
                         for (long n = columns - columns % 8; n < columns; ++n) {
                             float result = totals[n];
@@ -365,8 +369,8 @@ void conv_1x1_residual_cpu_points_i32(
     __global const ushort *restrict weights, const ulong weights_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int merged_points, const int filters,
-    const int input_channels, const int filter_size)
+    const int filters, const int input_channels, const int merged_points, const int tasks,
+    const int tasks_per_item)
 {
     x += x_start;
     weights += weights_start;
@@ -376,16 +380,16 @@ void conv_1x1_residual_cpu_points_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
+        float sums[1] = {0};
         const int block_flat = task / merged_points;
         const int sample = block_flat / filters;
         const int block = block_flat - sample * filters;
         const int window_x = task - block_flat * merged_points;
-        float sums[1] = {0};
         #pragma unroll 1
         for (int channel = 0; channel < input_channels; ++channel) {
             const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
                     + window_x]);
-            sums[0] += value * from_bfloat16(weights[block * filter_size + channel]);
+            sums[0] += value * from_bfloat16(weights[block * input_channels + channel]);
         }
         float result = sums[0];
         result += from_bfloat16(operand0[task]);
@@ -400,8 +404,8 @@ void conv_1x1_residual_cpu_points_i64(
     __global const ushort *restrict weights, const ulong weights_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long merged_points, const long filters,
-    const long input_channels, const long filter_size)
+    const long filters, const long input_channels, const long merged_points, const long tasks,
+    const long tasks_per_item)
 {
     x += x_start;
     weights += weights_start;
@@ -411,16 +415,16 @@ void conv_1x1_residual_cpu_points_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
+        float sums[1] = {0};
         const long block_flat = task / merged_points;
         const long sample = block_flat / filters;
         const long block = block_flat - sample * filters;
         const long window_x = task - block_flat * merged_points;
-        float sums[1] = {0};
         #pragma unroll 1
         for (long channel = 0; channel < input_channels; ++channel) {
             const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
                     + window_x]);
-            sums[0] += value * from_bfloat16(weights[block * filter_size + channel]);
+            sums[0] += value * from_bfloat16(weights[block * input_channels + channel]);
         }
         float result = sums[0];
         result += from_bfloat16(operand0[task]);
@@ -432,13 +436,7 @@ void conv_1x1_residual_cpu_points_i64(
 
 typedef struct __attribute__((aligned(16))) {
     float at[8];
-} pack_f32_8;
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
+} pack_f32x8;
 
 static inline float from_bfloat16(const ushort bits)
 {
@@ -452,6 +450,12 @@ static inline ushort to_bfloat16(const float value)
     return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
 }
 
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+}
+
 #ifndef SCHEDULE_FALLBACK
 
 // A matrix product: weights go through local memory, and inputs straight to registers.
@@ -461,57 +465,58 @@ void conv_1x1_residual_gpu_pointwise_i32(
     __global const ushort *restrict weights, const ulong weights_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int team_size_magic, const int team_size_shift, const int chunks_magic,
-    const int chunks_shift, const int chunks, const int teams, const int team_size, const int count,
-    const int merged_points_magic, const int merged_points_shift, const int merged_points,
-    const int input_channels, const int slice_step, const int step_taps, const int step_taps_magic,
-    const int step_taps_shift, const int filters, const int filter_size, const int points,
-    const int windows_magic, const int windows_shift, const int windows)
+    const int count, const int filters, const int input_channels, const int teams, const int chunks,
+    const int chunks_magic, const int chunks_shift, const int merged_points,
+    const int merged_points_magic, const int merged_points_shift, const int slice_step,
+    const int slice_step_magic, const int slice_step_shift, const int team_size,
+    const int team_size_magic, const int team_size_shift)
 {
     x += x_start;
     weights += weights_start;
     operand0 += operand0_start;
     out += out_start;
 
-    __local pack_f32_8 staged_weights[1024];
-    const int item = get_local_id(0);
-    float sums[4][8] = {{0}};
-    const int own_team = divide(item, team_size_magic, team_size_shift);
+    __local pack_f32x8 staged_weights[1024];  // for each team and tap of a step
+    const int thread = get_local_id(0);
     const int task = get_group_id(0);
-    const int tile = divide(task, chunks_magic, chunks_shift);
-    const int chunk = task - tile * chunks;
-    const int first_filter = chunk * teams * 8;
-    const int member = item - own_team * team_size;
-    const int first_window = tile * team_size * 4 + member;
+    float sums[4][8] = {{0}};
     int origins[4];
+    const int own_team = divide(thread, team_size_magic, team_size_shift);
+    const int member = thread - own_team * team_size;
+    const int tile = divide(task, chunks_magic, chunks_shift);
+    const int first_window = tile * team_size * 4 + member;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int window = min(first_window + n * team_size, count - 1);
-        const int sample = divide(window, merged_points_magic, merged_points_shift);
-        const int window_x = window - sample * merged_points;
+        const int window = first_window + n * team_size;
+        const int existing = min(window, count - 1);
+        const int sample = divide(existing, merged_points_magic, merged_points_shift);
+        const int window_x = existing - sample * merged_points;
         origins[n] = sample * input_channels * merged_points + window_x;
     }
 
+    const int chunk = task - tile * chunks;
+    const int first_filter = chunk * teams * 8;
     for (int first = 0; first < input_channels; first += slice_step) {
         const int staged = min(input_channels - first, slice_step);
-        for (int i = item; i < teams * step_taps * 8; i += 256) {
+        for (int i = thread; i < teams * slice_step * 8; i += 256) {
             const int staged_tap_flat = i / 8;
-            const int staged_team = divide(staged_tap_flat, step_taps_magic, step_taps_shift);
-            const int lane = i % 8;
-            const int staged_tap = staged_tap_flat - staged_team * step_taps;
+            const int staged_team = divide(staged_tap_flat, slice_step_magic, slice_step_shift);
+            const int staged_tap = staged_tap_flat - staged_team * slice_step;
             if (staged_tap < staged) {
-                staged_weights[staged_tap_flat].at[lane] =
-                        from_bfloat16(weights[min(first_filter + staged_team * 8 + lane,
-                        filters - 1) * filter_size + first + staged_tap]);
+                const int place = i % 8;
+                staged_weights[staged_tap_flat].at[place] =
+                        from_bfloat16(weights[min(first_filter + staged_team * 8 + place,
+                        filters - 1) * input_channels + first + staged_tap]);
             }
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         #pragma unroll 2
         for (int channel = 0; channel < staged; ++channel) {
-            const pack_f32_8 pack = staged_weights[own_team * step_taps + channel];
+            const pack_f32x8 pack = staged_weights[own_team * slice_step + channel];
             #pragma unroll
             for (int n = 0; n < 4; ++n) {
-                const float value = from_bfloat16(x[origins[n] + (first + channel) * points]);
+                const float value = from_bfloat16(x[origins[n]
+                        + (first + channel) * merged_points]);
                 #pragma unroll
                 for (int m = 0; m < 8; ++m) {
                     sums[n][m] += value * pack.at[m];
@@ -523,16 +528,16 @@ void conv_1x1_residual_gpu_pointwise_i32(
 
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int own_window = first_window + n * team_size;
-        if (own_window < count) {
-            const int own_sample = divide(own_window, windows_magic, windows_shift);
-            const int place = own_window - own_sample * windows;
+        const int window = first_window + n * team_size;
+        if (window < count) {
+            const int sample = divide(window, merged_points_magic, merged_points_shift);
+            const int place = window - sample * merged_points;
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
                 if (first_filter + own_team * 8 + m < filters) {
-                    const int output_channel = first_filter + own_team * 8 + m;
-                    const int output = (own_sample * filters + output_channel) * windows + place;
                     float result = sums[n][m];
+                    const int output = (sample * filters + first_filter + own_team * 8
+                            + m) * merged_points + place;
                     result += from_bfloat16(operand0[output]);
                     out[output] = to_bfloat16(result);
                 }
@@ -548,55 +553,55 @@ void conv_1x1_residual_gpu_pointwise_i64(
     __global const ushort *restrict weights, const ulong weights_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const long team_size, const long chunks, const long teams, const long count,
-    const long merged_points, const long input_channels, const long slice_step,
-    const long step_taps, const long filters, const long filter_size, const long points,
-    const long windows)
+    const long chunks, const long count, const long filters, const long input_channels,
+    const long merged_points, const long slice_step, const long team_size, const long teams)
 {
     x += x_start;
     weights += weights_start;
     operand0 += operand0_start;
     out += out_start;
 
-    __local pack_f32_8 staged_weights[1024];
-    const long item = get_local_id(0);
-    float sums[4][8] = {{0}};
-    const long own_team = item / team_size;
+    __local pack_f32x8 staged_weights[1024];  // for each team and tap of a step
+    const long thread = get_local_id(0);
     const long task = get_group_id(0);
-    const long tile = task / chunks;
-    const long chunk = task - tile * chunks;
-    const long first_filter = chunk * teams * 8;
-    const long member = item - own_team * team_size;
-    const long first_window = tile * team_size * 4 + member;
+    float sums[4][8] = {{0}};
     long origins[4];
+    const long own_team = thread / team_size;
+    const long member = thread - own_team * team_size;
+    const long tile = task / chunks;
+    const long first_window = tile * team_size * 4 + member;
     #pragma unroll
     for (long n = 0; n < 4; ++n) {
-        const long window = min(first_window + n * team_size, count - 1);
-        const long sample = window / merged_points;
-        const long window_x = window - sample * merged_points;
+        const long window = first_window + n * team_size;
+        const long existing = min(window, count - 1);
+        const long sample = existing / merged_points;
+        const long window_x = existing - sample * merged_points;
         origins[n] = sample * input_channels * merged_points + window_x;
     }
 
+    const long chunk = task - tile * chunks;
+    const long first_filter = chunk * teams * 8;
     for (long first = 0; first < input_channels; first += slice_step) {
         const long staged = min(input_channels - first, slice_step);
-        for (long i = item; i < teams * step_taps * 8; i += 256) {
+        for (long i = thread; i < teams * slice_step * 8; i += 256) {
             const long staged_tap_flat = i / 8;
-            const long staged_team = staged_tap_flat / step_taps;
-            const long lane = i % 8;
-            const long staged_tap = staged_tap_flat - staged_team * step_taps;
+            const long staged_team = staged_tap_flat / slice_step;
+            const long staged_tap = staged_tap_flat - staged_team * slice_step;
             if (staged_tap < staged) {
-                staged_weights[staged_tap_flat].at[lane] =
-                        from_bfloat16(weights[min(first_filter + staged_team * 8 + lane,
-                        filters - 1) * filter_size + first + staged_tap]);
+                const long place = i % 8;
+                staged_weights[staged_tap_flat].at[place] =
+                        from_bfloat16(weights[min(first_filter + staged_team * 8 + place,
+                        filters - 1) * input_channels + first + staged_tap]);
             }
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         #pragma unroll 2
         for (long channel = 0; channel < staged; ++channel) {
-            const pack_f32_8 pack = staged_weights[own_team * step_taps + channel];
+            const pack_f32x8 pack = staged_weights[own_team * slice_step + channel];
             #pragma unroll
             for (long n = 0; n < 4; ++n) {
-                const float value = from_bfloat16(x[origins[n] + (first + channel) * points]);
+                const float value = from_bfloat16(x[origins[n]
+                        + (first + channel) * merged_points]);
                 #pragma unroll
                 for (long m = 0; m < 8; ++m) {
                     sums[n][m] += value * pack.at[m];
@@ -608,16 +613,16 @@ void conv_1x1_residual_gpu_pointwise_i64(
 
     #pragma unroll
     for (long n = 0; n < 4; ++n) {
-        const long own_window = first_window + n * team_size;
-        if (own_window < count) {
-            const long own_sample = own_window / windows;
-            const long place = own_window - own_sample * windows;
+        const long window = first_window + n * team_size;
+        if (window < count) {
+            const long sample = window / merged_points;
+            const long place = window - sample * merged_points;
             #pragma unroll
             for (long m = 0; m < 8; ++m) {
                 if (first_filter + own_team * 8 + m < filters) {
-                    const long output_channel = first_filter + own_team * 8 + m;
-                    const long output = (own_sample * filters + output_channel) * windows + place;
                     float result = sums[n][m];
+                    const long output = (sample * filters + first_filter + own_team * 8
+                            + m) * merged_points + place;
                     result += from_bfloat16(operand0[output]);
                     out[output] = to_bfloat16(result);
                 }
@@ -633,9 +638,9 @@ void conv_1x1_residual_gpu_points_i32(
     __global const ushort *restrict weights, const ulong weights_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int count, const int merged_points_magic, const int merged_points_shift,
-    const int blocks_magic, const int blocks_shift, const int blocks, const int merged_points,
-    const int input_channels, const int filters, const int filter_size)
+    const int count, const int filters, const int input_channels, const int blocks,
+    const int blocks_magic, const int blocks_shift, const int merged_points,
+    const int merged_points_magic, const int merged_points_shift)
 {
     x += x_start;
     weights += weights_start;
@@ -644,12 +649,12 @@ void conv_1x1_residual_gpu_points_i32(
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
     if (i < count) {
+        float sums[8] = {0};
         const int block_flat = divide(i, merged_points_magic, merged_points_shift);
         const int sample = divide(block_flat, blocks_magic, blocks_shift);
         const int block = block_flat - sample * blocks;
         const int first_filter = block * 8;
         const int window_x = i - block_flat * merged_points;
-        float sums[8] = {0};
         #pragma unroll 1
         for (int channel = 0; channel < input_channels; ++channel) {
             const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
@@ -657,14 +662,14 @@ void conv_1x1_residual_gpu_points_i32(
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
                 sums[m] += value * from_bfloat16(weights[min(first_filter + m,
-                        filters - 1) * filter_size + channel]);
+                        filters - 1) * input_channels + channel]);
             }
         }
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
             if (first_filter + m < filters) {
-                const int output = (sample * filters + first_filter + m) * merged_points + window_x;
                 float result = sums[m];
+                const int output = (sample * filters + first_filter + m) * merged_points + window_x;
                 result += from_bfloat16(operand0[output]);
                 out[output] = to_bfloat16(result);
             }
@@ -679,8 +684,8 @@ void conv_1x1_residual_gpu_points_i64(
     __global const ushort *restrict weights, const ulong weights_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const long count, const long merged_points, const long blocks, const long input_channels,
-    const long filters, const long filter_size)
+    const long blocks, const long count, const long filters, const long input_channels,
+    const long merged_points)
 {
     x += x_start;
     weights += weights_start;
@@ -689,12 +694,12 @@ void conv_1x1_residual_gpu_points_i64(
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
     if (i < count) {
+        float sums[8] = {0};
         const long block_flat = i / merged_points;
         const long sample = block_flat / blocks;
         const long block = block_flat - sample * blocks;
         const long first_filter = block * 8;
         const long window_x = i - block_flat * merged_points;
-        float sums[8] = {0};
         #pragma unroll 1
         for (long channel = 0; channel < input_channels; ++channel) {
             const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
@@ -702,15 +707,15 @@ void conv_1x1_residual_gpu_points_i64(
             #pragma unroll
             for (long m = 0; m < 8; ++m) {
                 sums[m] += value * from_bfloat16(weights[min(first_filter + m,
-                        filters - 1) * filter_size + channel]);
+                        filters - 1) * input_channels + channel]);
             }
         }
         #pragma unroll
         for (long m = 0; m < 8; ++m) {
             if (first_filter + m < filters) {
+                float result = sums[m];
                 const long output = (sample * filters + first_filter + m) * merged_points
                         + window_x;
-                float result = sums[m];
                 result += from_bfloat16(operand0[output]);
                 out[output] = to_bfloat16(result);
             }
@@ -727,9 +732,9 @@ void conv_1x1_residual_fallback_points_i32(
     __global const ushort *restrict weights, const ulong weights_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int count, const int merged_points_magic, const int merged_points_shift,
-    const int blocks_magic, const int blocks_shift, const int blocks, const int merged_points,
-    const int input_channels, const int filters, const int filter_size)
+    const int count, const int filters, const int input_channels, const int blocks,
+    const int blocks_magic, const int blocks_shift, const int merged_points,
+    const int merged_points_magic, const int merged_points_shift)
 {
     x += x_start;
     weights += weights_start;
@@ -738,12 +743,12 @@ void conv_1x1_residual_fallback_points_i32(
 
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
     if (i < count) {
+        float sums[8] = {0};
         const int block_flat = divide(i, merged_points_magic, merged_points_shift);
         const int sample = divide(block_flat, blocks_magic, blocks_shift);
         const int block = block_flat - sample * blocks;
         const int first_filter = block * 8;
         const int window_x = i - block_flat * merged_points;
-        float sums[8] = {0};
         #pragma unroll 1
         for (int channel = 0; channel < input_channels; ++channel) {
             const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
@@ -751,14 +756,14 @@ void conv_1x1_residual_fallback_points_i32(
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
                 sums[m] += value * from_bfloat16(weights[min(first_filter + m,
-                        filters - 1) * filter_size + channel]);
+                        filters - 1) * input_channels + channel]);
             }
         }
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
             if (first_filter + m < filters) {
-                const int output = (sample * filters + first_filter + m) * merged_points + window_x;
                 float result = sums[m];
+                const int output = (sample * filters + first_filter + m) * merged_points + window_x;
                 result += from_bfloat16(operand0[output]);
                 out[output] = to_bfloat16(result);
             }
@@ -773,8 +778,8 @@ void conv_1x1_residual_fallback_points_i64(
     __global const ushort *restrict weights, const ulong weights_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const long count, const long merged_points, const long blocks, const long input_channels,
-    const long filters, const long filter_size)
+    const long blocks, const long count, const long filters, const long input_channels,
+    const long merged_points)
 {
     x += x_start;
     weights += weights_start;
@@ -783,12 +788,12 @@ void conv_1x1_residual_fallback_points_i64(
 
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
     if (i < count) {
+        float sums[8] = {0};
         const long block_flat = i / merged_points;
         const long sample = block_flat / blocks;
         const long block = block_flat - sample * blocks;
         const long first_filter = block * 8;
         const long window_x = i - block_flat * merged_points;
-        float sums[8] = {0};
         #pragma unroll 1
         for (long channel = 0; channel < input_channels; ++channel) {
             const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
@@ -796,15 +801,15 @@ void conv_1x1_residual_fallback_points_i64(
             #pragma unroll
             for (long m = 0; m < 8; ++m) {
                 sums[m] += value * from_bfloat16(weights[min(first_filter + m,
-                        filters - 1) * filter_size + channel]);
+                        filters - 1) * input_channels + channel]);
             }
         }
         #pragma unroll
         for (long m = 0; m < 8; ++m) {
             if (first_filter + m < filters) {
+                float result = sums[m];
                 const long output = (sample * filters + first_filter + m) * merged_points
                         + window_x;
-                float result = sums[m];
                 result += from_bfloat16(operand0[output]);
                 out[output] = to_bfloat16(result);
             }

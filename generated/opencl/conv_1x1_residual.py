@@ -89,39 +89,36 @@ def plan(call):
             )
             x_count = batch_ * channels_ * height_ * width_
             merged_points = height * width
-            narrow = max(largest_tensor, x_count + 69672, merged_points + 32) <= narrow_limit
+            window_reach = merged_points + 32
+            narrow = max(largest_tensor, x_count + 69672, window_reach) <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
             row_vectors = ceil_div(merged_points, 8)
             tile_width = ceil_div(row_vectors, ceil_div(row_vectors, 64))
             spans = ceil_div(merged_points, tile_width * 8)
+            tiles = samples * spans
             filters = filters_
-            chunk_size = (
-                ceil_div(ceil_div(filters, 4),
-                        ceil_div(ceil_div(filters, 4),
-                        max(min(ceil_div(ceil_div(filters, 4),
-                        ceil_div(units * 4, samples * spans)), 31), 4))) * 4
-            )
+            blocks = ceil_div(filters, 4)
+            fair_blocks = ceil_div(blocks, ceil_div(units * 4, tiles))
+            most_blocks = max(min(fair_blocks, 31), 4)
+            chunk_size = ceil_div(blocks, ceil_div(blocks, most_blocks)) * 4
             chunks = ceil_div(filters, chunk_size)
-            tasks = samples * spans * chunks
+            tasks = tiles * chunks
             tile_vectors = tile_width
             filter_size = input_channels
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16),
-                        ceil_div(16384, max(tile_vectors * chunk_size * filter_size, 1)))
-            )
-            slices = input_channels
+            worthwhile_tasks = ceil_div(16384, max(tile_vectors * chunk_size * filter_size, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             pitch = tile_width * 8
             slice_size = pitch
-            slice_step = ceil_div(slices, ceil_div(slices, max(min(16384 // slice_size, 2048), 1)))
-            points = merged_points
+            slices = input_channels
+            most_slices = max(min(16384 // slice_size, 2048), 1)
+            slice_step = ceil_div(slices, ceil_div(slices, most_slices))
             streaming = batch_ * filters_ * windows_y * windows_x * 2 >= 8388608
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, WEIGHTS, OPERAND0, OUT),
-                (tasks_per_item, tasks, chunks, spans, tile_width, merged_points, chunk_size,
-                        filters, slices, slice_step, slice_size, input_channels, points, x_count,
-                        filter_size, streaming),
+                (chunk_size, chunks, filters, merged_points, slice_size, slice_step, slices, spans,
+                        streaming, tasks, tasks_per_item, tile_width, x_count),
             )
             return
 
@@ -131,17 +128,19 @@ def plan(call):
                     batch_ * filters_ * windows_y * windows_x)
         )
         merged_points = height * width
-        narrow = max(largest_tensor, merged_points + 32, 4096) <= narrow_limit
+        window_reach = merged_points + 32
+        narrow = max(largest_tensor, window_reach, 4096) <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         tasks = batch_ * filters_ * windows_y * windows_x
         filter_size = input_channels
-        tasks_per_item = max(ceil_div(tasks, units * 16), ceil_div(16384, max(filter_size, 1)))
+        worthwhile_tasks = ceil_div(16384, max(filter_size, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         filters = filters_
         call.launch(
             CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
             ceil_div(tasks, tasks_per_item),
             (X, WEIGHTS, OPERAND0, OUT),
-            (tasks_per_item, tasks, merged_points, filters, input_channels, filter_size),
+            (filters, input_channels, merged_points, tasks, tasks_per_item),
         )
         return
 
@@ -162,28 +161,28 @@ def plan(call):
         merged_points = height * width
         windows = merged_points
         count = samples * blocks * windows
-        narrow = max(largest_tensor, count + 32, merged_points + 32) <= narrow_limit
+        window_reach = merged_points + 32
+        narrow = max(largest_tensor, count + 32, window_reach) <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         input_channels = channels_
-        filter_size = input_channels
         if narrow:
-            merged_points_magic = reciprocal(merged_points)
-            merged_points_shift = ceil_log2(merged_points)
             blocks_magic = reciprocal(blocks)
             blocks_shift = ceil_log2(blocks)
+            merged_points_magic = reciprocal(merged_points)
+            merged_points_shift = ceil_log2(merged_points)
             call.launch(
                 FALLBACK_POINTS_I32,
                 ceil_div(count, 32),
                 (X, WEIGHTS, OPERAND0, OUT),
-                (count, merged_points_magic, merged_points_shift, blocks_magic, blocks_shift,
-                        blocks, merged_points, input_channels, filters, filter_size),
+                (count, filters, input_channels, blocks, blocks_magic, blocks_shift, merged_points,
+                        merged_points_magic, merged_points_shift),
             )
         else:
             call.launch(
                 FALLBACK_POINTS_I64,
                 ceil_div(count, 32),
                 (X, WEIGHTS, OPERAND0, OUT),
-                (count, merged_points, blocks, input_channels, filters, filter_size),
+                (blocks, count, filters, input_channels, merged_points),
             )
         return
 
@@ -203,51 +202,43 @@ def plan(call):
         merged_points = height * width
         windows = merged_points
         count = samples * windows
-        narrow = (
-            max(largest_tensor, count + 1024, filters_ + 2048, merged_points + 32) <= narrow_limit
-        )
+        window_reach = merged_points + 32
+        narrow = max(largest_tensor, filters_ + 2048, count + 1024, window_reach) <= narrow_limit
         call.variant = "pointwise_i32" if narrow else "pointwise_i64"
         filters = filters_
-        teams = (
-            min(power_of_two(ceil_log2(ceil_div(filters, 8))),
-                    256 // min(power_of_two(ceil_log2(ceil_div(count, 4))), 64), 16)
-        )
+        useful_team = min(power_of_two(ceil_log2(ceil_div(count, 4))), 64)
+        teams = min(power_of_two(ceil_log2(ceil_div(filters, 8))), 256 // useful_team, 16)
         team_size = 256 // teams
         tiles = ceil_div(count, team_size * 4)
         chunks = ceil_div(filters, teams * 8)
-        slice_step = (
-            ceil_div(input_channels, ceil_div(input_channels, max(min(8192 // (teams * 8), 32), 1)))
-        )
-        step_taps = slice_step
-        filter_size = input_channels
-        points = merged_points
+        most_slices = max(min(8192 // (teams * 8), 32), 1)
+        slice_step = ceil_div(input_channels, ceil_div(input_channels, most_slices))
         if narrow:
-            team_size_magic = reciprocal(team_size)
-            team_size_shift = ceil_log2(team_size)
             chunks_magic = reciprocal(chunks)
             chunks_shift = ceil_log2(chunks)
             merged_points_magic = reciprocal(merged_points)
             merged_points_shift = ceil_log2(merged_points)
-            step_taps_magic = reciprocal(step_taps)
-            step_taps_shift = ceil_log2(step_taps)
-            windows_magic = reciprocal(windows)
-            windows_shift = ceil_log2(windows)
+            step_taps = slice_step
+            slice_step_magic = reciprocal(step_taps)
+            slice_step_shift = ceil_log2(step_taps)
+            team_size_magic = reciprocal(team_size)
+            team_size_shift = ceil_log2(team_size)
             call.launch(
                 GPU_POINTWISE_I32,
                 tiles * chunks,
                 (X, WEIGHTS, OPERAND0, OUT),
-                (team_size_magic, team_size_shift, chunks_magic, chunks_shift, chunks, teams,
-                        team_size, count, merged_points_magic, merged_points_shift, merged_points,
-                        input_channels, slice_step, step_taps, step_taps_magic, step_taps_shift,
-                        filters, filter_size, points, windows_magic, windows_shift, windows),
+                (count, filters, input_channels, teams, chunks, chunks_magic, chunks_shift,
+                        merged_points, merged_points_magic, merged_points_shift, slice_step,
+                        slice_step_magic, slice_step_shift, team_size, team_size_magic,
+                        team_size_shift),
             )
         else:
             call.launch(
                 GPU_POINTWISE_I64,
                 tiles * chunks,
                 (X, WEIGHTS, OPERAND0, OUT),
-                (team_size, chunks, teams, count, merged_points, input_channels, slice_step,
-                        step_taps, filters, filter_size, points, windows),
+                (chunks, count, filters, input_channels, merged_points, slice_step, team_size,
+                        teams),
             )
         return
 
@@ -261,27 +252,27 @@ def plan(call):
     merged_points = height * width
     windows = merged_points
     count = samples * blocks * windows
-    narrow = max(largest_tensor, count + 256, merged_points + 32) <= narrow_limit
+    window_reach = merged_points + 32
+    narrow = max(largest_tensor, count + 256, window_reach) <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
-    filter_size = input_channels
     if narrow:
-        merged_points_magic = reciprocal(merged_points)
-        merged_points_shift = ceil_log2(merged_points)
         blocks_magic = reciprocal(blocks)
         blocks_shift = ceil_log2(blocks)
+        merged_points_magic = reciprocal(merged_points)
+        merged_points_shift = ceil_log2(merged_points)
         call.launch(
             GPU_POINTS_I32,
             ceil_div(count, 256),
             (X, WEIGHTS, OPERAND0, OUT),
-            (count, merged_points_magic, merged_points_shift, blocks_magic, blocks_shift, blocks,
-                    merged_points, input_channels, filters, filter_size),
+            (count, filters, input_channels, blocks, blocks_magic, blocks_shift, merged_points,
+                    merged_points_magic, merged_points_shift),
         )
     else:
         call.launch(
             GPU_POINTS_I64,
             ceil_div(count, 256),
             (X, WEIGHTS, OPERAND0, OUT),
-            (count, merged_points, blocks, input_channels, filters, filter_size),
+            (blocks, count, filters, input_channels, merged_points),
         )
 
 

@@ -24,7 +24,7 @@
 #endif
 
 // The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
-static inline float8 load_within_f32_f32_i32_x8(__global const float *from, const int offset,
+static inline float8 load_within_f32_f32x8_i32(__global const float *from, const int offset,
         const int count, const int first, const int extent)
 {
     float8 loaded;
@@ -37,12 +37,12 @@ static inline float8 load_within_f32_f32_i32_x8(__global const float *from, cons
         }
         loaded = vload8(0, lanes);
     }
-    const uint8 place = as_uint8(first + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
+    const uint8 place = as_uint8((int8)(first) + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
     return place < (uint)extent ? loaded : (float8)(0.0f);
 }
 
 // Unlike fmax, this keeps a NaN.
-static inline float8 extreme_max_f32_x8(const float8 a, const float8 b)
+static inline float8 extreme_max_f32x8(const float8 a, const float8 b)
 {
     const float8 winner = a > b ? a : b;
     return a != a ? a : winner;
@@ -57,7 +57,7 @@ static inline void stream_private_f32(__global float *restrict to,
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
         STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -74,7 +74,7 @@ static inline void copy_private_f32(__global float *restrict to,
 }
 
 // The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
-static inline float8 load_within_f32_f32_i64_x8(__global const float *from, const long offset,
+static inline float8 load_within_f32_f32x8_i64(__global const float *from, const long offset,
         const long count, const long first, const long extent)
 {
     float8 loaded;
@@ -87,7 +87,7 @@ static inline float8 load_within_f32_f32_i64_x8(__global const float *from, cons
         }
         loaded = vload8(0, lanes);
     }
-    const ulong8 place = as_ulong8(first + (long8)(0, 1, 2, 3, 4, 5, 6, 7));
+    const ulong8 place = as_ulong8((long8)(first) + (long8)(0, 1, 2, 3, 4, 5, 6, 7));
     return convert_int8(place < (ulong)extent) ? loaded : (float8)(0.0f);
 }
 
@@ -105,20 +105,19 @@ void conv_3x3_relu_cpu_tiles_i32(
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const int tile_vectors, const int tile_width, const int pitch, const int tasks_per_item,
-    const int tasks, const int chunks, const int spans, const int bands, const int tile_rows,
-    const int windows_y, const int windows_x, const int chunk_size, const int filters,
-    const int slices, const int slice_step, const int slice_size, const int height,
-    const int input_channels, const int width, const int points, const int x_count,
-    const int filter_size, const int streaming)
+    const int bands, const int chunk_size, const int chunks, const int filter_size,
+    const int filters, const int height, const int pitch, const int points, const int slice_size,
+    const int slice_step, const int slices, const int spans, const int streaming, const int tasks,
+    const int tasks_per_item, const int tile_rows, const int tile_vectors, const int tile_width,
+    const int width, const int x_count)
 {
     x += x_start;
     weights += weights_start;
     bias += bias_start;
     out += out_start;
 
-    float tile[32768] __attribute__((aligned(64)));
-    float sums[65472] __attribute__((aligned(64)));
+    float tile[32768] __attribute__((aligned(64)));  // the slices of a step
+    float sums[124 * 528] __attribute__((aligned(64)));  // filters x windows
     int origins[66];  // of each vector of windows, in a slice
     for (int n = 0; n < tile_vectors; ++n) {
         origins[n] = n / tile_width * pitch + n % tile_width * 8;
@@ -132,33 +131,34 @@ void conv_3x3_relu_cpu_tiles_i32(
         const int sample = band_flat / bands;
         const int band = band_flat - sample * bands;
         const int top = band * tile_rows;
-        const int rows = min(windows_y - top, tile_rows);
-        const int lines = rows + 2;
+        const int rows = min(height - top, tile_rows);
         const int span = span_flat - band_flat * spans;
         const int left = span * tile_width * 8;
-        const int start = left - 1;
-        const int columns = min(windows_x - left, tile_width * 8);
+        const int columns = min(width - left, tile_width * 8);
+        const int size = rows * columns;
         const int used_vectors = (columns + 7) / 8;
-        const int length = used_vectors * 8 + 8;
         const int used = rows * used_vectors;
+        const int length = used_vectors * 8 + 8;
+        const int lines = rows + 2;
+        const int start = left - 1;
         const int chunk = task - span_flat * chunks;
         const int first_filter = chunk * chunk_size;
         const int filter_count = min(filters - first_filter, chunk_size);
         for (int first = 0; first < slices; first += slice_step) {
             const int count = min(slices - first, slice_step);
             for (int slice = 0; slice < count; ++slice) {
+                const int input_slice = first + slice;
                 for (int line = 0; line < lines; ++line) {
                     const int point_y = top + line - 1;
                     const int target = slice * slice_size + line * pitch;
                     if (point_y >= 0 && point_y < height) {
-                        const int input_slice = first + slice;
-                        const int source = ((sample * input_channels + input_slice) * height
+                        const int source = ((sample * slices + input_slice) * height
                                 + point_y) * width;
                         const int ahead = source + left
                                 + min(points, (x_count - (source + left)) / 2) * 2;
                         for (int n = 0; n < length; n += 8) {
                             PREFETCH(&x[ahead + n]);
-                            vstore8(load_within_f32_f32_i32_x8(x, source + start + n, x_count,
+                            vstore8(load_within_f32_f32x8_i32(x, source + start + n, x_count,
                                     start + n, width), 0, &tile[target + n]);
                         }
                     } else {
@@ -170,7 +170,6 @@ void conv_3x3_relu_cpu_tiles_i32(
             }
 
             for (int done = 0; done < filter_count; done += 4) {
-                const int taken = min(filter_count - done, 4);
                 __global const float *filter_at[4];
                 #pragma unroll
                 for (int m = 0; m < 4; ++m) {
@@ -181,29 +180,30 @@ void conv_3x3_relu_cpu_tiles_i32(
                     const float *windows_at[3];
                     float8 block[4][3];
                     #pragma unroll
-                    for (int k = 0; k < 3; ++k) {
-                        windows_at[k] = &tile[origins[min(j + k, used - 1)]];
+                    for (int n = 0; n < 3; ++n) {
+                        windows_at[n] = &tile[origins[min(j + n, used - 1)]];
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
-                            block[m][k] = first == 0
+                            block[m][n] = first == 0
                                     ? (float8)(bias[min(first_filter + done + m, filters - 1)])
-                                    : vload8(0, &sums[(done + m) * 528 + (j + k) * 8]);
+                                    : vload8(0, &sums[(done + m) * 528 + (j + n) * 8]);
                         }
                     }
                     #pragma unroll 1
                     for (int slice = 0; slice < count; ++slice) {
                         #pragma unroll 1
                         for (int ty = 0; ty < 3; ++ty) {
+                            const int line_start = slice * slice_size + ty * pitch;
                             #pragma unroll
                             for (int tx = 0; tx < 3; ++tx) {
-                                const int offset = slice * slice_size + ty * pitch + tx;
+                                const int offset = line_start + tx;
                                 const int tap = slice * 9 + ty * 3 + tx;
                                 #pragma unroll
                                 for (int m = 0; m < 4; ++m) {
                                     const float weight = filter_at[m][tap];
                                     #pragma unroll
-                                    for (int k = 0; k < 3; ++k) {
-                                        block[m][k] += weight * vload8(0, &windows_at[k][offset]);
+                                    for (int n = 0; n < 3; ++n) {
+                                        block[m][n] += weight * vload8(0, &windows_at[n][offset]);
                                     }
                                 }
                             }
@@ -212,31 +212,32 @@ void conv_3x3_relu_cpu_tiles_i32(
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
                         #pragma unroll
-                        for (int k = 0; k < 3; ++k) {
-                            vstore8(block[m][k], 0, &sums[(done + m) * 528 + (j + k) * 8]);
+                        for (int n = 0; n < 3; ++n) {
+                            vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
                         }
                     }
                 }
                 if (first + count == slices) {
+                    const int taken = min(filter_count - done, 4);
                     for (int m = 0; m < taken; ++m) {
                         float *totals = &sums[(done + m) * 528];
-                        const int size = rows * columns;
-                        const int output = ((sample * filters + first_filter + done
-                                + m) * windows_y + top) * windows_x + left;
                         if (columns < tile_width * 8) {
                             // Closes the gaps that whole vectors left between the rows.
                             for (int row = 1; row < rows; ++row) {
                                 for (int n = 0; n < columns; n += 8) {
-                                    vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,
-                                            &totals[row * columns + n]);
+                                    const float8 moved =
+                                            vload8(0, &totals[row * tile_width * 8 + n]);
+                                    vstore8(moved, 0, &totals[row * columns + n]);
                                 }
                             }
                         }
                         for (int n = 0; n < size; n += 8) {
                             float8 result = vload8(0, &totals[n]);
-                            result = extreme_max_f32_x8(result, (float8)(0.0f));
+                            result = extreme_max_f32x8(result, (float8)(0.0f));
                             vstore8(result, 0, &totals[n]);
                         }
+                        const int output = ((sample * filters + first_filter + done + m) * height
+                                + top) * width + left;
                         if (streaming) {
                             stream_private_f32(&out[output], totals, size);
                         } else {
@@ -256,20 +257,19 @@ void conv_3x3_relu_cpu_tiles_i64(
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const long tile_vectors, const long tile_width, const long pitch, const long tasks_per_item,
-    const long tasks, const long chunks, const long spans, const long bands, const long tile_rows,
-    const long windows_y, const long windows_x, const long chunk_size, const long filters,
-    const long slices, const long slice_step, const long slice_size, const long height,
-    const long input_channels, const long width, const long points, const long x_count,
-    const long filter_size, const long streaming)
+    const long bands, const long chunk_size, const long chunks, const long filter_size,
+    const long filters, const long height, const long pitch, const long points,
+    const long slice_size, const long slice_step, const long slices, const long spans,
+    const long streaming, const long tasks, const long tasks_per_item, const long tile_rows,
+    const long tile_vectors, const long tile_width, const long width, const long x_count)
 {
     x += x_start;
     weights += weights_start;
     bias += bias_start;
     out += out_start;
 
-    float tile[32768] __attribute__((aligned(64)));
-    float sums[65472] __attribute__((aligned(64)));
+    float tile[32768] __attribute__((aligned(64)));  // the slices of a step
+    float sums[124 * 528] __attribute__((aligned(64)));  // filters x windows
     long origins[66];  // of each vector of windows, in a slice
     for (long n = 0; n < tile_vectors; ++n) {
         origins[n] = n / tile_width * pitch + n % tile_width * 8;
@@ -283,33 +283,34 @@ void conv_3x3_relu_cpu_tiles_i64(
         const long sample = band_flat / bands;
         const long band = band_flat - sample * bands;
         const long top = band * tile_rows;
-        const long rows = min(windows_y - top, tile_rows);
-        const long lines = rows + 2;
+        const long rows = min(height - top, tile_rows);
         const long span = span_flat - band_flat * spans;
         const long left = span * tile_width * 8;
-        const long start = left - 1;
-        const long columns = min(windows_x - left, tile_width * 8);
+        const long columns = min(width - left, tile_width * 8);
+        const long size = rows * columns;
         const long used_vectors = (columns + 7) / 8;
-        const long length = used_vectors * 8 + 8;
         const long used = rows * used_vectors;
+        const long length = used_vectors * 8 + 8;
+        const long lines = rows + 2;
+        const long start = left - 1;
         const long chunk = task - span_flat * chunks;
         const long first_filter = chunk * chunk_size;
         const long filter_count = min(filters - first_filter, chunk_size);
         for (long first = 0; first < slices; first += slice_step) {
             const long count = min(slices - first, slice_step);
             for (long slice = 0; slice < count; ++slice) {
+                const long input_slice = first + slice;
                 for (long line = 0; line < lines; ++line) {
                     const long point_y = top + line - 1;
                     const long target = slice * slice_size + line * pitch;
                     if (point_y >= 0 && point_y < height) {
-                        const long input_slice = first + slice;
-                        const long source = ((sample * input_channels + input_slice) * height
+                        const long source = ((sample * slices + input_slice) * height
                                 + point_y) * width;
                         const long ahead = source + left
                                 + min(points, (x_count - (source + left)) / 2) * 2;
                         for (long n = 0; n < length; n += 8) {
                             PREFETCH(&x[ahead + n]);
-                            vstore8(load_within_f32_f32_i64_x8(x, source + start + n, x_count,
+                            vstore8(load_within_f32_f32x8_i64(x, source + start + n, x_count,
                                     start + n, width), 0, &tile[target + n]);
                         }
                     } else {
@@ -321,7 +322,6 @@ void conv_3x3_relu_cpu_tiles_i64(
             }
 
             for (long done = 0; done < filter_count; done += 4) {
-                const long taken = min(filter_count - done, 4L);
                 __global const float *filter_at[4];
                 #pragma unroll
                 for (long m = 0; m < 4; ++m) {
@@ -332,29 +332,30 @@ void conv_3x3_relu_cpu_tiles_i64(
                     const float *windows_at[3];
                     float8 block[4][3];
                     #pragma unroll
-                    for (long k = 0; k < 3; ++k) {
-                        windows_at[k] = &tile[origins[min(j + k, used - 1)]];
+                    for (long n = 0; n < 3; ++n) {
+                        windows_at[n] = &tile[origins[min(j + n, used - 1)]];
                         #pragma unroll
                         for (long m = 0; m < 4; ++m) {
-                            block[m][k] = first == 0
+                            block[m][n] = first == 0
                                     ? (float8)(bias[min(first_filter + done + m, filters - 1)])
-                                    : vload8(0, &sums[(done + m) * 528 + (j + k) * 8]);
+                                    : vload8(0, &sums[(done + m) * 528 + (j + n) * 8]);
                         }
                     }
                     #pragma unroll 1
                     for (long slice = 0; slice < count; ++slice) {
                         #pragma unroll 1
                         for (long ty = 0; ty < 3; ++ty) {
+                            const long line_start = slice * slice_size + ty * pitch;
                             #pragma unroll
                             for (long tx = 0; tx < 3; ++tx) {
-                                const long offset = slice * slice_size + ty * pitch + tx;
+                                const long offset = line_start + tx;
                                 const long tap = slice * 9 + ty * 3 + tx;
                                 #pragma unroll
                                 for (long m = 0; m < 4; ++m) {
                                     const float weight = filter_at[m][tap];
                                     #pragma unroll
-                                    for (long k = 0; k < 3; ++k) {
-                                        block[m][k] += weight * vload8(0, &windows_at[k][offset]);
+                                    for (long n = 0; n < 3; ++n) {
+                                        block[m][n] += weight * vload8(0, &windows_at[n][offset]);
                                     }
                                 }
                             }
@@ -363,31 +364,32 @@ void conv_3x3_relu_cpu_tiles_i64(
                     #pragma unroll
                     for (long m = 0; m < 4; ++m) {
                         #pragma unroll
-                        for (long k = 0; k < 3; ++k) {
-                            vstore8(block[m][k], 0, &sums[(done + m) * 528 + (j + k) * 8]);
+                        for (long n = 0; n < 3; ++n) {
+                            vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
                         }
                     }
                 }
                 if (first + count == slices) {
+                    const long taken = min(filter_count - done, 4L);
                     for (long m = 0; m < taken; ++m) {
                         float *totals = &sums[(done + m) * 528];
-                        const long size = rows * columns;
-                        const long output = ((sample * filters + first_filter + done
-                                + m) * windows_y + top) * windows_x + left;
                         if (columns < tile_width * 8) {
                             // Closes the gaps that whole vectors left between the rows.
                             for (long row = 1; row < rows; ++row) {
                                 for (long n = 0; n < columns; n += 8) {
-                                    vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,
-                                            &totals[row * columns + n]);
+                                    const float8 moved =
+                                            vload8(0, &totals[row * tile_width * 8 + n]);
+                                    vstore8(moved, 0, &totals[row * columns + n]);
                                 }
                             }
                         }
                         for (long n = 0; n < size; n += 8) {
                             float8 result = vload8(0, &totals[n]);
-                            result = extreme_max_f32_x8(result, (float8)(0.0f));
+                            result = extreme_max_f32x8(result, (float8)(0.0f));
                             vstore8(result, 0, &totals[n]);
                         }
+                        const long output = ((sample * filters + first_filter + done + m) * height
+                                + top) * width + left;
                         if (streaming) {
                             stream_private_f32(&out[output], totals, size);
                         } else {
@@ -407,9 +409,8 @@ void conv_3x3_relu_cpu_points_i32(
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int windows_x, const int windows_y,
-    const int filters, const int input_channels, const int height, const int width,
-    const int filter_size)
+    const int filter_size, const int filters, const int height, const int input_channels,
+    const int tasks, const int tasks_per_item, const int width)
 {
     x += x_start;
     weights += weights_start;
@@ -419,20 +420,20 @@ void conv_3x3_relu_cpu_points_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int window_y_flat = task / windows_x;
-        const int block_flat = window_y_flat / windows_y;
+        float sums[1] = {0};
+        const int window_y_flat = task / width;
+        const int block_flat = window_y_flat / height;
         const int sample = block_flat / filters;
         const int block = block_flat - sample * filters;
-        const int window_y = window_y_flat - block_flat * windows_y;
-        const int window_x = task - window_y_flat * windows_x;
-        float sums[1] = {0};
+        const int window_y = window_y_flat - block_flat * height;
+        const int window_x = task - window_y_flat * width;
         #pragma unroll 1
         for (int channel = 0; channel < input_channels; ++channel) {
             #pragma unroll
             for (int ny = 0; ny < 3; ++ny) {
+                const int point_y = window_y + ny - 1;
                 #pragma unroll
                 for (int nx = 0; nx < 3; ++nx) {
-                    const int point_y = window_y + ny - 1;
                     const int point_x = window_x + nx - 1;
                     const float value = point_y >= 0 && point_y < height && point_x >= 0
                             && point_x < width ? x[((sample * input_channels + channel) * height
@@ -441,7 +442,8 @@ void conv_3x3_relu_cpu_points_i32(
                 }
             }
         }
-        float result = sums[0] + bias[block];
+        sums[0] += bias[block];
+        float result = sums[0];
         result = extreme_max_f32(result, 0.0f);
         out[task] = result;
     }
@@ -454,9 +456,8 @@ void conv_3x3_relu_cpu_points_i64(
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long windows_x, const long windows_y,
-    const long filters, const long input_channels, const long height, const long width,
-    const long filter_size)
+    const long filter_size, const long filters, const long height, const long input_channels,
+    const long tasks, const long tasks_per_item, const long width)
 {
     x += x_start;
     weights += weights_start;
@@ -466,20 +467,20 @@ void conv_3x3_relu_cpu_points_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long window_y_flat = task / windows_x;
-        const long block_flat = window_y_flat / windows_y;
+        float sums[1] = {0};
+        const long window_y_flat = task / width;
+        const long block_flat = window_y_flat / height;
         const long sample = block_flat / filters;
         const long block = block_flat - sample * filters;
-        const long window_y = window_y_flat - block_flat * windows_y;
-        const long window_x = task - window_y_flat * windows_x;
-        float sums[1] = {0};
+        const long window_y = window_y_flat - block_flat * height;
+        const long window_x = task - window_y_flat * width;
         #pragma unroll 1
         for (long channel = 0; channel < input_channels; ++channel) {
             #pragma unroll
             for (long ny = 0; ny < 3; ++ny) {
+                const long point_y = window_y + ny - 1;
                 #pragma unroll
                 for (long nx = 0; nx < 3; ++nx) {
-                    const long point_y = window_y + ny - 1;
                     const long point_x = window_x + nx - 1;
                     const float value = point_y >= 0 && point_y < height && point_x >= 0
                             && point_x < width ? x[((sample * input_channels + channel) * height
@@ -488,7 +489,8 @@ void conv_3x3_relu_cpu_points_i64(
                 }
             }
         }
-        float result = sums[0] + bias[block];
+        sums[0] += bias[block];
+        float result = sums[0];
         result = extreme_max_f32(result, 0.0f);
         out[task] = result;
     }
@@ -498,19 +500,19 @@ void conv_3x3_relu_cpu_points_i64(
 
 typedef struct __attribute__((aligned(16))) {
     float at[8];
-} pack_f32_8;
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
+} pack_f32x8;
 
 // Unlike fmax, this keeps a NaN.
 static inline float extreme_max_f32(const float a, const float b)
 {
     const float winner = a > b ? a : b;
     return a != a ? a : winner;
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 #ifndef SCHEDULE_FALLBACK
@@ -522,29 +524,39 @@ void conv_3x3_relu_gpu_tiles_i32(
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const int team_size_magic, const int team_size_shift, const int team_size,
-    const int chunks_magic, const int chunks_shift, const int spans_magic, const int spans_shift,
-    const int bands_magic, const int bands_shift, const int bands, const int tile_rows,
-    const int spans, const int tile_columns, const int chunks, const int teams,
-    const int tile_columns_magic, const int tile_columns_shift, const int line_size,
-    const int slices, const int slice_step, const int slice_size, const int line_size_magic,
-    const int line_size_shift, const int tile_lines_magic, const int tile_lines_shift,
-    const int tile_lines, const int input_channels, const int height, const int width,
-    const int step_taps, const int step_taps_magic, const int step_taps_shift, const int filters,
-    const int filter_size, const int windows_y, const int windows_x, const int windows)
+    const int filter_size, const int filters, const int height, const int slice_size,
+    const int slice_step, const int slices, const int teams, const int tile_rows, const int width,
+    const int windows, const int bands, const int bands_magic, const int bands_shift,
+    const int chunks, const int chunks_magic, const int chunks_shift, const int line_size,
+    const int line_size_magic, const int line_size_shift, const int spans, const int spans_magic,
+    const int spans_shift, const int step_taps, const int step_taps_magic,
+    const int step_taps_shift, const int team_size, const int team_size_magic,
+    const int team_size_shift, const int tile_columns, const int tile_columns_magic,
+    const int tile_columns_shift, const int tile_lines, const int tile_lines_magic,
+    const int tile_lines_shift)
 {
     x += x_start;
     weights += weights_start;
     bias += bias_start;
     out += out_start;
 
-    __local float tile[4096];
-    __local pack_f32_8 staged_weights[512];
-    const int item = get_local_id(0);
-    float sums[4][8] = {{0}};
-    const int own_team = divide(item, team_size_magic, team_size_shift);
-    const int member = item - own_team * team_size;
+    __local float tile[4096];  // the slices of a step, with their padding
+    __local pack_f32x8 staged_weights[512];  // for each team and tap of a step
+    const int thread = get_local_id(0);
     const int task = get_group_id(0);
+    float sums[4][8] = {{0}};
+    int origins[4];  // of each window, in a slice
+    const int own_team = divide(thread, team_size_magic, team_size_shift);
+    const int member = thread - own_team * team_size;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int number = member + n * team_size;
+        const int window = min(number, tile_rows * tile_columns - 1);
+        const int row = divide(window, tile_columns_magic, tile_columns_shift);
+        const int column = window - row * tile_columns;
+        origins[n] = row * line_size + column;
+    }
+
     const int span_flat = divide(task, chunks_magic, chunks_shift);
     const int band_flat = divide(span_flat, spans_magic, spans_shift);
     const int sample = divide(band_flat, bands_magic, bands_shift);
@@ -554,37 +566,28 @@ void conv_3x3_relu_gpu_tiles_i32(
     const int left = span * tile_columns;
     const int chunk = task - span_flat * chunks;
     const int first_filter = chunk * teams * 8;
-    int origins[4];  // of each window, in a slice
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int window = min(member + n * team_size, tile_rows * tile_columns - 1);
-        const int row = divide(window, tile_columns_magic, tile_columns_shift);
-        const int column = window - row * tile_columns;
-        origins[n] = row * line_size + column;
-    }
-
     for (int first = 0; first < slices; first += slice_step) {
         const int count = min(slices - first, slice_step);
-        for (int i = item; i < count * slice_size; i += 256) {
+        for (int i = thread; i < count * slice_size; i += 256) {
             const int line_flat = divide(i, line_size_magic, line_size_shift);
             const int slice = divide(line_flat, tile_lines_magic, tile_lines_shift);
-            const int input_slice = first + slice;
             const int line = line_flat - slice * tile_lines;
             const int point_y = top + line - 1;
             const int cell = i - line_flat * line_size;
             const int point_x = left + cell - 1;
+            const int input_slice = first + slice;
             tile[i] = point_y >= 0 && point_y < height && point_x >= 0 && point_x < width
-                    ? x[((sample * input_channels + input_slice) * height + point_y) * width
-                    + point_x] : 0.0f;
+                    ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
+                    : 0.0f;
         }
-        for (int i = item; i < teams * step_taps * 8; i += 256) {
+        for (int i = thread; i < teams * step_taps * 8; i += 256) {
             const int staged_tap_flat = i / 8;
             const int staged_team = divide(staged_tap_flat, step_taps_magic, step_taps_shift);
-            const int lane = i % 8;
             const int staged_tap = staged_tap_flat - staged_team * step_taps;
             if (staged_tap < count * 9) {
-                staged_weights[staged_tap_flat].at[lane] =
-                        weights[min(first_filter + staged_team * 8 + lane,
+                const int place = i % 8;
+                staged_weights[staged_tap_flat].at[place] =
+                        weights[min(first_filter + staged_team * 8 + place,
                         filters - 1) * filter_size + first * 9 + staged_tap];
             }
         }
@@ -595,9 +598,9 @@ void conv_3x3_relu_gpu_tiles_i32(
             for (int ty = 0; ty < 3; ++ty) {
                 #pragma unroll
                 for (int tx = 0; tx < 3; ++tx) {
-                    const int offset = slice * slice_size + ty * line_size + tx;
-                    const pack_f32_8 pack =
+                    const pack_f32x8 pack =
                             staged_weights[own_team * step_taps + slice * 9 + ty * 3 + tx];
+                    const int offset = slice * slice_size + ty * line_size + tx;
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
                         const float value = tile[origins[n] + offset];
@@ -615,18 +618,18 @@ void conv_3x3_relu_gpu_tiles_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int number = member + n * team_size;
-        const int own_row = divide(number, tile_columns_magic, tile_columns_shift);
-        const int own_column = number - own_row * tile_columns;
-        if (number < tile_rows * tile_columns && top + own_row < windows_y
-                && left + own_column < windows_x) {
-            const int place = top * windows_x + own_row * windows_x + left + own_column;
+        const int row = divide(number, tile_columns_magic, tile_columns_shift);
+        const int column = number - row * tile_columns;
+        if (number < tile_rows * tile_columns && top + row < height && left + column < width) {
+            const int place = top * width + row * width + left + column;
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
                 if (first_filter + own_team * 8 + m < filters) {
-                    const int output_channel = first_filter + own_team * 8 + m;
-                    const int output = (sample * filters + output_channel) * windows + place;
-                    float result = sums[n][m] + bias[output_channel];
+                    sums[n][m] += bias[first_filter + own_team * 8 + m];
+                    float result = sums[n][m];
                     result = extreme_max_f32(result, 0.0f);
+                    const int output = (sample * filters + first_filter + own_team * 8
+                            + m) * windows + place;
                     out[output] = result;
                 }
             }
@@ -641,25 +644,34 @@ void conv_3x3_relu_gpu_tiles_i64(
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const long team_size, const long chunks, const long spans, const long bands,
-    const long tile_rows, const long tile_columns, const long teams, const long line_size,
-    const long slices, const long slice_step, const long slice_size, const long tile_lines,
-    const long input_channels, const long height, const long width, const long step_taps,
-    const long filters, const long filter_size, const long windows_y, const long windows_x,
-    const long windows)
+    const long bands, const long chunks, const long filter_size, const long filters,
+    const long height, const long line_size, const long slice_size, const long slice_step,
+    const long slices, const long spans, const long step_taps, const long team_size,
+    const long teams, const long tile_columns, const long tile_lines, const long tile_rows,
+    const long width, const long windows)
 {
     x += x_start;
     weights += weights_start;
     bias += bias_start;
     out += out_start;
 
-    __local float tile[4096];
-    __local pack_f32_8 staged_weights[512];
-    const long item = get_local_id(0);
-    float sums[4][8] = {{0}};
-    const long own_team = item / team_size;
-    const long member = item - own_team * team_size;
+    __local float tile[4096];  // the slices of a step, with their padding
+    __local pack_f32x8 staged_weights[512];  // for each team and tap of a step
+    const long thread = get_local_id(0);
     const long task = get_group_id(0);
+    float sums[4][8] = {{0}};
+    int origins[4];  // of each window, in a slice
+    const long own_team = thread / team_size;
+    const long member = thread - own_team * team_size;
+    #pragma unroll
+    for (long n = 0; n < 4; ++n) {
+        const long number = member + n * team_size;
+        const long window = min(number, tile_rows * tile_columns - 1);
+        const long row = window / tile_columns;
+        const long column = window - row * tile_columns;
+        origins[n] = row * line_size + column;
+    }
+
     const long span_flat = task / chunks;
     const long band_flat = span_flat / spans;
     const long sample = band_flat / bands;
@@ -669,37 +681,28 @@ void conv_3x3_relu_gpu_tiles_i64(
     const long left = span * tile_columns;
     const long chunk = task - span_flat * chunks;
     const long first_filter = chunk * teams * 8;
-    int origins[4];  // of each window, in a slice
-    #pragma unroll
-    for (long n = 0; n < 4; ++n) {
-        const long window = min(member + n * team_size, tile_rows * tile_columns - 1);
-        const long row = window / tile_columns;
-        const long column = window - row * tile_columns;
-        origins[n] = row * line_size + column;
-    }
-
     for (long first = 0; first < slices; first += slice_step) {
         const long count = min(slices - first, slice_step);
-        for (long i = item; i < count * slice_size; i += 256) {
+        for (long i = thread; i < count * slice_size; i += 256) {
             const long line_flat = i / line_size;
             const long slice = line_flat / tile_lines;
-            const long input_slice = first + slice;
             const long line = line_flat - slice * tile_lines;
             const long point_y = top + line - 1;
             const long cell = i - line_flat * line_size;
             const long point_x = left + cell - 1;
+            const long input_slice = first + slice;
             tile[i] = point_y >= 0 && point_y < height && point_x >= 0 && point_x < width
-                    ? x[((sample * input_channels + input_slice) * height + point_y) * width
-                    + point_x] : 0.0f;
+                    ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
+                    : 0.0f;
         }
-        for (long i = item; i < teams * step_taps * 8; i += 256) {
+        for (long i = thread; i < teams * step_taps * 8; i += 256) {
             const long staged_tap_flat = i / 8;
             const long staged_team = staged_tap_flat / step_taps;
-            const long lane = i % 8;
             const long staged_tap = staged_tap_flat - staged_team * step_taps;
             if (staged_tap < count * 9) {
-                staged_weights[staged_tap_flat].at[lane] =
-                        weights[min(first_filter + staged_team * 8 + lane,
+                const long place = i % 8;
+                staged_weights[staged_tap_flat].at[place] =
+                        weights[min(first_filter + staged_team * 8 + place,
                         filters - 1) * filter_size + first * 9 + staged_tap];
             }
         }
@@ -710,9 +713,9 @@ void conv_3x3_relu_gpu_tiles_i64(
             for (long ty = 0; ty < 3; ++ty) {
                 #pragma unroll
                 for (long tx = 0; tx < 3; ++tx) {
-                    const long offset = slice * slice_size + ty * line_size + tx;
-                    const pack_f32_8 pack =
+                    const pack_f32x8 pack =
                             staged_weights[own_team * step_taps + slice * 9 + ty * 3 + tx];
+                    const long offset = slice * slice_size + ty * line_size + tx;
                     #pragma unroll
                     for (long n = 0; n < 4; ++n) {
                         const float value = tile[origins[n] + offset];
@@ -730,18 +733,18 @@ void conv_3x3_relu_gpu_tiles_i64(
     #pragma unroll
     for (long n = 0; n < 4; ++n) {
         const long number = member + n * team_size;
-        const long own_row = number / tile_columns;
-        const long own_column = number - own_row * tile_columns;
-        if (number < tile_rows * tile_columns && top + own_row < windows_y
-                && left + own_column < windows_x) {
-            const long place = top * windows_x + own_row * windows_x + left + own_column;
+        const long row = number / tile_columns;
+        const long column = number - row * tile_columns;
+        if (number < tile_rows * tile_columns && top + row < height && left + column < width) {
+            const long place = top * width + row * width + left + column;
             #pragma unroll
             for (long m = 0; m < 8; ++m) {
                 if (first_filter + own_team * 8 + m < filters) {
-                    const long output_channel = first_filter + own_team * 8 + m;
-                    const long output = (sample * filters + output_channel) * windows + place;
-                    float result = sums[n][m] + bias[output_channel];
+                    sums[n][m] += bias[first_filter + own_team * 8 + m];
+                    float result = sums[n][m];
                     result = extreme_max_f32(result, 0.0f);
+                    const long output = (sample * filters + first_filter + own_team * 8
+                            + m) * windows + place;
                     out[output] = result;
                 }
             }
@@ -756,11 +759,10 @@ void conv_3x3_relu_gpu_points_i32(
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const int count, const int windows_x_magic, const int windows_x_shift,
-    const int windows_y_magic, const int windows_y_shift, const int blocks_magic,
-    const int blocks_shift, const int blocks, const int windows_y, const int windows_x,
-    const int input_channels, const int height, const int width, const int filters,
-    const int filter_size)
+    const int count, const int filter_size, const int filters, const int input_channels,
+    const int blocks, const int blocks_magic, const int blocks_shift, const int height,
+    const int height_magic, const int height_shift, const int width, const int width_magic,
+    const int width_shift)
 {
     x += x_start;
     weights += weights_start;
@@ -769,21 +771,21 @@ void conv_3x3_relu_gpu_points_i32(
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
     if (i < count) {
-        const int window_y_flat = divide(i, windows_x_magic, windows_x_shift);
-        const int block_flat = divide(window_y_flat, windows_y_magic, windows_y_shift);
+        float sums[8] = {0};
+        const int window_y_flat = divide(i, width_magic, width_shift);
+        const int block_flat = divide(window_y_flat, height_magic, height_shift);
         const int sample = divide(block_flat, blocks_magic, blocks_shift);
         const int block = block_flat - sample * blocks;
         const int first_filter = block * 8;
-        const int window_y = window_y_flat - block_flat * windows_y;
-        const int window_x = i - window_y_flat * windows_x;
-        float sums[8] = {0};
+        const int window_y = window_y_flat - block_flat * height;
+        const int window_x = i - window_y_flat * width;
         #pragma unroll 1
         for (int channel = 0; channel < input_channels; ++channel) {
             #pragma unroll 1
             for (int ny = 0; ny < 3; ++ny) {
+                const int point_y = window_y + ny - 1;
                 #pragma unroll 1
                 for (int nx = 0; nx < 3; ++nx) {
-                    const int point_y = window_y + ny - 1;
                     const int point_x = window_x + nx - 1;
                     const float value = point_y >= 0 && point_y < height && point_x >= 0
                             && point_x < width ? x[((sample * input_channels + channel) * height
@@ -799,10 +801,11 @@ void conv_3x3_relu_gpu_points_i32(
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
             if (first_filter + m < filters) {
-                const int output = ((sample * filters + first_filter + m) * windows_y
-                        + window_y) * windows_x + window_x;
-                float result = sums[m] + bias[first_filter + m];
+                sums[m] += bias[first_filter + m];
+                float result = sums[m];
                 result = extreme_max_f32(result, 0.0f);
+                const int output = ((sample * filters + first_filter + m) * height
+                        + window_y) * width + window_x;
                 out[output] = result;
             }
         }
@@ -816,9 +819,8 @@ void conv_3x3_relu_gpu_points_i64(
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const long count, const long windows_x, const long windows_y, const long blocks,
-    const long input_channels, const long height, const long width, const long filters,
-    const long filter_size)
+    const long blocks, const long count, const long filter_size, const long filters,
+    const long height, const long input_channels, const long width)
 {
     x += x_start;
     weights += weights_start;
@@ -827,21 +829,21 @@ void conv_3x3_relu_gpu_points_i64(
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
     if (i < count) {
-        const long window_y_flat = i / windows_x;
-        const long block_flat = window_y_flat / windows_y;
+        float sums[8] = {0};
+        const long window_y_flat = i / width;
+        const long block_flat = window_y_flat / height;
         const long sample = block_flat / blocks;
         const long block = block_flat - sample * blocks;
         const long first_filter = block * 8;
-        const long window_y = window_y_flat - block_flat * windows_y;
-        const long window_x = i - window_y_flat * windows_x;
-        float sums[8] = {0};
+        const long window_y = window_y_flat - block_flat * height;
+        const long window_x = i - window_y_flat * width;
         #pragma unroll 1
         for (long channel = 0; channel < input_channels; ++channel) {
             #pragma unroll 1
             for (long ny = 0; ny < 3; ++ny) {
+                const long point_y = window_y + ny - 1;
                 #pragma unroll 1
                 for (long nx = 0; nx < 3; ++nx) {
-                    const long point_y = window_y + ny - 1;
                     const long point_x = window_x + nx - 1;
                     const float value = point_y >= 0 && point_y < height && point_x >= 0
                             && point_x < width ? x[((sample * input_channels + channel) * height
@@ -857,10 +859,11 @@ void conv_3x3_relu_gpu_points_i64(
         #pragma unroll
         for (long m = 0; m < 8; ++m) {
             if (first_filter + m < filters) {
-                const long output = ((sample * filters + first_filter + m) * windows_y
-                        + window_y) * windows_x + window_x;
-                float result = sums[m] + bias[first_filter + m];
+                sums[m] += bias[first_filter + m];
+                float result = sums[m];
                 result = extreme_max_f32(result, 0.0f);
+                const long output = ((sample * filters + first_filter + m) * height
+                        + window_y) * width + window_x;
                 out[output] = result;
             }
         }
@@ -876,11 +879,10 @@ void conv_3x3_relu_fallback_points_i32(
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const int count, const int windows_x_magic, const int windows_x_shift,
-    const int windows_y_magic, const int windows_y_shift, const int blocks_magic,
-    const int blocks_shift, const int blocks, const int windows_y, const int windows_x,
-    const int input_channels, const int height, const int width, const int filters,
-    const int filter_size)
+    const int count, const int filter_size, const int filters, const int input_channels,
+    const int blocks, const int blocks_magic, const int blocks_shift, const int height,
+    const int height_magic, const int height_shift, const int width, const int width_magic,
+    const int width_shift)
 {
     x += x_start;
     weights += weights_start;
@@ -889,21 +891,21 @@ void conv_3x3_relu_fallback_points_i32(
 
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
     if (i < count) {
-        const int window_y_flat = divide(i, windows_x_magic, windows_x_shift);
-        const int block_flat = divide(window_y_flat, windows_y_magic, windows_y_shift);
+        float sums[8] = {0};
+        const int window_y_flat = divide(i, width_magic, width_shift);
+        const int block_flat = divide(window_y_flat, height_magic, height_shift);
         const int sample = divide(block_flat, blocks_magic, blocks_shift);
         const int block = block_flat - sample * blocks;
         const int first_filter = block * 8;
-        const int window_y = window_y_flat - block_flat * windows_y;
-        const int window_x = i - window_y_flat * windows_x;
-        float sums[8] = {0};
+        const int window_y = window_y_flat - block_flat * height;
+        const int window_x = i - window_y_flat * width;
         #pragma unroll 1
         for (int channel = 0; channel < input_channels; ++channel) {
             #pragma unroll 1
             for (int ny = 0; ny < 3; ++ny) {
+                const int point_y = window_y + ny - 1;
                 #pragma unroll 1
                 for (int nx = 0; nx < 3; ++nx) {
-                    const int point_y = window_y + ny - 1;
                     const int point_x = window_x + nx - 1;
                     const float value = point_y >= 0 && point_y < height && point_x >= 0
                             && point_x < width ? x[((sample * input_channels + channel) * height
@@ -919,10 +921,11 @@ void conv_3x3_relu_fallback_points_i32(
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
             if (first_filter + m < filters) {
-                const int output = ((sample * filters + first_filter + m) * windows_y
-                        + window_y) * windows_x + window_x;
-                float result = sums[m] + bias[first_filter + m];
+                sums[m] += bias[first_filter + m];
+                float result = sums[m];
                 result = extreme_max_f32(result, 0.0f);
+                const int output = ((sample * filters + first_filter + m) * height
+                        + window_y) * width + window_x;
                 out[output] = result;
             }
         }
@@ -936,9 +939,8 @@ void conv_3x3_relu_fallback_points_i64(
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const long count, const long windows_x, const long windows_y, const long blocks,
-    const long input_channels, const long height, const long width, const long filters,
-    const long filter_size)
+    const long blocks, const long count, const long filter_size, const long filters,
+    const long height, const long input_channels, const long width)
 {
     x += x_start;
     weights += weights_start;
@@ -947,21 +949,21 @@ void conv_3x3_relu_fallback_points_i64(
 
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
     if (i < count) {
-        const long window_y_flat = i / windows_x;
-        const long block_flat = window_y_flat / windows_y;
+        float sums[8] = {0};
+        const long window_y_flat = i / width;
+        const long block_flat = window_y_flat / height;
         const long sample = block_flat / blocks;
         const long block = block_flat - sample * blocks;
         const long first_filter = block * 8;
-        const long window_y = window_y_flat - block_flat * windows_y;
-        const long window_x = i - window_y_flat * windows_x;
-        float sums[8] = {0};
+        const long window_y = window_y_flat - block_flat * height;
+        const long window_x = i - window_y_flat * width;
         #pragma unroll 1
         for (long channel = 0; channel < input_channels; ++channel) {
             #pragma unroll 1
             for (long ny = 0; ny < 3; ++ny) {
+                const long point_y = window_y + ny - 1;
                 #pragma unroll 1
                 for (long nx = 0; nx < 3; ++nx) {
-                    const long point_y = window_y + ny - 1;
                     const long point_x = window_x + nx - 1;
                     const float value = point_y >= 0 && point_y < height && point_x >= 0
                             && point_x < width ? x[((sample * input_channels + channel) * height
@@ -977,10 +979,11 @@ void conv_3x3_relu_fallback_points_i64(
         #pragma unroll
         for (long m = 0; m < 8; ++m) {
             if (first_filter + m < filters) {
-                const long output = ((sample * filters + first_filter + m) * windows_y
-                        + window_y) * windows_x + window_x;
-                float result = sums[m] + bias[first_filter + m];
+                sums[m] += bias[first_filter + m];
+                float result = sums[m];
                 result = extreme_max_f32(result, 0.0f);
+                const long output = ((sample * filters + first_filter + m) * height
+                        + window_y) * width + window_x;
                 out[output] = result;
             }
         }

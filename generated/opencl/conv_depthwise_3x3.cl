@@ -10,13 +10,13 @@
 
 #ifdef SCHEDULE_CPU
 
-static inline float8 from_float16_x8(const ushort8 bits)
+static inline float8 from_float16_f32x8(const ushort8 bits)
 {
     return vload_half8(0, (const half *)&bits);
 }
 
 // The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
-static inline float8 load_within_f16_f32_i32_x8(__global const ushort *from, const int offset,
+static inline float8 load_within_f16_f32x8_i32(__global const ushort *from, const int offset,
         const int count, const int first, const int extent)
 {
     ushort8 loaded;
@@ -29,8 +29,8 @@ static inline float8 load_within_f16_f32_i32_x8(__global const ushort *from, con
         }
         loaded = vload8(0, lanes);
     }
-    const uint8 place = as_uint8(first + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
-    return place < (uint)extent ? from_float16_x8(loaded) : (float8)(0.0f);
+    const uint8 place = as_uint8((int8)(first) + (int8)(0, 1, 2, 3, 4, 5, 6, 7));
+    return place < (uint)extent ? from_float16_f32x8(loaded) : (float8)(0.0f);
 }
 
 // Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
@@ -54,7 +54,7 @@ static inline float from_float16(const ushort bits)
 #endif
 }
 
-static inline ushort8 to_float16_x8(const float8 values)
+static inline ushort8 to_float16_f32x8(const float8 values)
 {
     ushort8 bits;
     vstore_half8(values, 0, (half *)&bits);
@@ -62,7 +62,7 @@ static inline ushort8 to_float16_x8(const float8 values)
 }
 
 // One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.
-static inline void store_private_b2_x8(__private ushort *to, const ushort8 values)
+static inline void store_private_b2x8(__private ushort *to, const ushort8 values)
 {
     typedef struct __attribute__((packed)) {
         ushort8 values;
@@ -79,7 +79,7 @@ static inline void stream_private_b2(__global ushort *restrict to,
         to[n] = from[n];
     }
     for (; n + 32 <= count; n += 32) {
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
         STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -96,7 +96,7 @@ static inline void copy_private_b2(__global ushort *restrict to,
 }
 
 // The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
-static inline float8 load_within_f16_f32_i64_x8(__global const ushort *from, const long offset,
+static inline float8 load_within_f16_f32x8_i64(__global const ushort *from, const long offset,
         const long count, const long first, const long extent)
 {
     ushort8 loaded;
@@ -109,8 +109,8 @@ static inline float8 load_within_f16_f32_i64_x8(__global const ushort *from, con
         }
         loaded = vload8(0, lanes);
     }
-    const ulong8 place = as_ulong8(first + (long8)(0, 1, 2, 3, 4, 5, 6, 7));
-    return convert_int8(place < (ulong)extent) ? from_float16_x8(loaded) : (float8)(0.0f);
+    const ulong8 place = as_ulong8((long8)(first) + (long8)(0, 1, 2, 3, 4, 5, 6, 7));
+    return convert_int8(place < (ulong)extent) ? from_float16_f32x8(loaded) : (float8)(0.0f);
 }
 
 // Sums columns of 8 vectors, loading each line that they share once.
@@ -119,38 +119,36 @@ void conv_depthwise_3x3_cpu_depthwise_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict weights, const ulong weights_start,
     __global ushort *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int bands, const int channel_groups,
-    const int tile_rows, const int windows_y, const int row_vectors, const int line_size,
-    const int height, const int width, const int x_count, const int pitch, const int windows_x,
-    const int streaming)
+    const int bands, const int channel_groups, const int height, const int line_size,
+    const int pitch, const int row_vectors, const int streaming, const int tasks,
+    const int tasks_per_item, const int tile_rows, const int width, const int windows_x,
+    const int windows_y, const int x_count)
 {
     x += x_start;
     weights += weights_start;
     out += out_start;
 
-    float tile[32768] __attribute__((aligned(64)));
-    float totals[32768] __attribute__((aligned(64)));
+    float tile[32768] __attribute__((aligned(64)));  // the input, with its padding
+    float totals[32768] __attribute__((aligned(64)));  // of the tile's windows
     ushort results[32768];
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
+    const int length = row_vectors * 8 + 8;
     for (int task = first_task; task < end_task; ++task) {
         const int group_flat = task / bands;
-        const int sample = group_flat / channel_groups;
-        const int group = group_flat - sample * channel_groups;
         const int band = task - group_flat * bands;
         const int top = band * tile_rows;
         const int rows = min(windows_y - top, tile_rows);
         const int lines = ((rows + 7) / 8 * 8 - 1) * 2 + 3;
-        const int length = row_vectors * 8 + 8;
         for (int line = 0; line < lines; ++line) {
             const int point_y = top * 2 + line - 1;
             const int target = line * line_size;
             if (point_y >= 0 && point_y < height) {
                 const int source = (group_flat * height + point_y) * width;
                 for (int n = 0; n < length; n += 8) {
-                    const float8 low = load_within_f16_f32_i32_x8(x, source + (n * 2 - 1), x_count,
+                    const float8 low = load_within_f16_f32x8_i32(x, source + (n * 2 - 1), x_count,
                             n * 2 - 1, width);
-                    const float8 high = load_within_f16_f32_i32_x8(x, source + n * 2 + 7, x_count,
+                    const float8 high = load_within_f16_f32x8_i32(x, source + n * 2 + 7, x_count,
                             n * 2 + 7, width);
                     vstore8((float8)(low.even, high.even), 0, &tile[target + n]);
                     vstore8((float8)(low.odd, high.odd), 0, &tile[target + pitch + n]);
@@ -162,7 +160,9 @@ void conv_depthwise_3x3_cpu_depthwise_i32(
             }
         }
         // The lines that follow these are fetched a few at a time, while the sums are made.
-        int fetched = group_flat * height * width + min((top + rows) * 2, height) * width;
+        int fetched = (group_flat * height + min((top + rows) * 2, height)) * width;
+        const int sample = group_flat / channel_groups;
+        const int group = group_flat - sample * channel_groups;
         for (int row = 0; row < rows; row += 8) {
             for (int j = 0; j < row_vectors; ++j) {
                 for (int n = 0; n < 8; ++n) {
@@ -171,8 +171,8 @@ void conv_depthwise_3x3_cpu_depthwise_i32(
                 }
                 float8 column[8];
                 #pragma unroll
-                for (int k = 0; k < 8; ++k) {
-                    column[k] = (float8)(0.0f);
+                for (int m = 0; m < 8; ++m) {
+                    column[m] = (float8)(0.0f);
                 }
                 #pragma unroll 1
                 for (int tx = 0; tx < 3; ++tx) {
@@ -181,35 +181,35 @@ void conv_depthwise_3x3_cpu_depthwise_i32(
                     for (int line = 0; line < 17; ++line) {
                         const float8 value = vload8(0, &tile[origin + line * line_size]);
                         #pragma unroll
-                        for (int k = 0; k < 8; ++k) {
-                            const int down = line - k * 2;
+                        for (int m = 0; m < 8; ++m) {
+                            const int down = line - m * 2;
                             if (down >= 0 && down < 3) {
-                                column[k] += from_float16(weights[group * 9 + down * 3
+                                column[m] += from_float16(weights[group * 9 + down * 3
                                         + tx]) * value;
                             }
                         }
                     }
                 }
                 #pragma unroll
-                for (int k = 0; k < 8; ++k) {
-                    vstore8(column[k], 0, &totals[((row + k) * row_vectors + j) * 8]);
+                for (int m = 0; m < 8; ++m) {
+                    vstore8(column[m], 0, &totals[((row + m) * row_vectors + j) * 8]);
                 }
             }
         }
-        const int size = rows * windows_x;
-        const int output = (group_flat * windows_y + top) * windows_x;
         if (windows_x < row_vectors * 8) {
             // Closes the gaps that whole vectors left between the rows.
             for (int row = 1; row < rows; ++row) {
                 for (int n = 0; n < windows_x; n += 8) {
-                    vstore8(vload8(0, &totals[row * row_vectors * 8 + n]), 0,
-                            &totals[row * windows_x + n]);
+                    const float8 moved = vload8(0, &totals[row * row_vectors * 8 + n]);
+                    vstore8(moved, 0, &totals[row * windows_x + n]);
                 }
             }
         }
+        const int size = rows * windows_x;
         for (int n = 0; n < size; n += 8) {
-            store_private_b2_x8(&results[n], to_float16_x8(vload8(0, &totals[n])));
+            store_private_b2x8(&results[n], to_float16_f32x8(vload8(0, &totals[n])));
         }
+        const int output = (group_flat * windows_y + top) * windows_x;
         if (streaming) {
             stream_private_b2(&out[output], results, size);
         } else {
@@ -224,38 +224,36 @@ void conv_depthwise_3x3_cpu_depthwise_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict weights, const ulong weights_start,
     __global ushort *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long bands, const long channel_groups,
-    const long tile_rows, const long windows_y, const long row_vectors, const long line_size,
-    const long height, const long width, const long x_count, const long pitch, const long windows_x,
-    const long streaming)
+    const long bands, const long channel_groups, const long height, const long line_size,
+    const long pitch, const long row_vectors, const long streaming, const long tasks,
+    const long tasks_per_item, const long tile_rows, const long width, const long windows_x,
+    const long windows_y, const long x_count)
 {
     x += x_start;
     weights += weights_start;
     out += out_start;
 
-    float tile[32768] __attribute__((aligned(64)));
-    float totals[32768] __attribute__((aligned(64)));
+    float tile[32768] __attribute__((aligned(64)));  // the input, with its padding
+    float totals[32768] __attribute__((aligned(64)));  // of the tile's windows
     ushort results[32768];
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
+    const long length = row_vectors * 8 + 8;
     for (long task = first_task; task < end_task; ++task) {
         const long group_flat = task / bands;
-        const long sample = group_flat / channel_groups;
-        const long group = group_flat - sample * channel_groups;
         const long band = task - group_flat * bands;
         const long top = band * tile_rows;
         const long rows = min(windows_y - top, tile_rows);
         const long lines = ((rows + 7) / 8 * 8 - 1) * 2 + 3;
-        const long length = row_vectors * 8 + 8;
         for (long line = 0; line < lines; ++line) {
             const long point_y = top * 2 + line - 1;
             const long target = line * line_size;
             if (point_y >= 0 && point_y < height) {
                 const long source = (group_flat * height + point_y) * width;
                 for (long n = 0; n < length; n += 8) {
-                    const float8 low = load_within_f16_f32_i64_x8(x, source + (n * 2 - 1), x_count,
+                    const float8 low = load_within_f16_f32x8_i64(x, source + (n * 2 - 1), x_count,
                             n * 2 - 1, width);
-                    const float8 high = load_within_f16_f32_i64_x8(x, source + n * 2 + 7, x_count,
+                    const float8 high = load_within_f16_f32x8_i64(x, source + n * 2 + 7, x_count,
                             n * 2 + 7, width);
                     vstore8((float8)(low.even, high.even), 0, &tile[target + n]);
                     vstore8((float8)(low.odd, high.odd), 0, &tile[target + pitch + n]);
@@ -267,7 +265,9 @@ void conv_depthwise_3x3_cpu_depthwise_i64(
             }
         }
         // The lines that follow these are fetched a few at a time, while the sums are made.
-        long fetched = group_flat * height * width + min((top + rows) * 2, height) * width;
+        long fetched = (group_flat * height + min((top + rows) * 2, height)) * width;
+        const long sample = group_flat / channel_groups;
+        const long group = group_flat - sample * channel_groups;
         for (long row = 0; row < rows; row += 8) {
             for (long j = 0; j < row_vectors; ++j) {
                 for (int n = 0; n < 8; ++n) {
@@ -276,8 +276,8 @@ void conv_depthwise_3x3_cpu_depthwise_i64(
                 }
                 float8 column[8];
                 #pragma unroll
-                for (long k = 0; k < 8; ++k) {
-                    column[k] = (float8)(0.0f);
+                for (long m = 0; m < 8; ++m) {
+                    column[m] = (float8)(0.0f);
                 }
                 #pragma unroll 1
                 for (long tx = 0; tx < 3; ++tx) {
@@ -286,35 +286,35 @@ void conv_depthwise_3x3_cpu_depthwise_i64(
                     for (long line = 0; line < 17; ++line) {
                         const float8 value = vload8(0, &tile[origin + line * line_size]);
                         #pragma unroll
-                        for (long k = 0; k < 8; ++k) {
-                            const long down = line - k * 2;
+                        for (long m = 0; m < 8; ++m) {
+                            const long down = line - m * 2;
                             if (down >= 0 && down < 3) {
-                                column[k] += from_float16(weights[group * 9 + down * 3
+                                column[m] += from_float16(weights[group * 9 + down * 3
                                         + tx]) * value;
                             }
                         }
                     }
                 }
                 #pragma unroll
-                for (long k = 0; k < 8; ++k) {
-                    vstore8(column[k], 0, &totals[((row + k) * row_vectors + j) * 8]);
+                for (long m = 0; m < 8; ++m) {
+                    vstore8(column[m], 0, &totals[((row + m) * row_vectors + j) * 8]);
                 }
             }
         }
-        const long size = rows * windows_x;
-        const long output = (group_flat * windows_y + top) * windows_x;
         if (windows_x < row_vectors * 8) {
             // Closes the gaps that whole vectors left between the rows.
             for (long row = 1; row < rows; ++row) {
                 for (long n = 0; n < windows_x; n += 8) {
-                    vstore8(vload8(0, &totals[row * row_vectors * 8 + n]), 0,
-                            &totals[row * windows_x + n]);
+                    const float8 moved = vload8(0, &totals[row * row_vectors * 8 + n]);
+                    vstore8(moved, 0, &totals[row * windows_x + n]);
                 }
             }
         }
+        const long size = rows * windows_x;
         for (long n = 0; n < size; n += 8) {
-            store_private_b2_x8(&results[n], to_float16_x8(vload8(0, &totals[n])));
+            store_private_b2x8(&results[n], to_float16_f32x8(vload8(0, &totals[n])));
         }
+        const long output = (group_flat * windows_y + top) * windows_x;
         if (streaming) {
             stream_private_b2(&out[output], results, size);
         } else {
@@ -329,17 +329,17 @@ void conv_depthwise_3x3_cpu_tiles_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict weights, const ulong weights_start,
     __global ushort *restrict out, const ulong out_start,
-    const int tile_vectors, const int tile_width, const int line_size, const int tasks_per_item,
-    const int tasks, const int spans, const int bands, const int channel_groups,
-    const int tile_rows, const int windows_y, const int windows_x, const int height,
-    const int width, const int x_count, const int pitch, const int streaming)
+    const int bands, const int channel_groups, const int height, const int line_size,
+    const int pitch, const int spans, const int streaming, const int tasks,
+    const int tasks_per_item, const int tile_rows, const int tile_vectors, const int tile_width,
+    const int width, const int windows_x, const int windows_y, const int x_count)
 {
     x += x_start;
     weights += weights_start;
     out += out_start;
 
-    float tile[32768] __attribute__((aligned(64)));
-    float sums[2048] __attribute__((aligned(64)));
+    float tile[32768] __attribute__((aligned(64)));  // the slices of a step
+    float sums[1 * 2048] __attribute__((aligned(64)));  // filters x windows
     float converted[1][9];
     ushort results[2048];
     int origins[256];  // of each vector of windows, in a slice
@@ -351,29 +351,26 @@ void conv_depthwise_3x3_cpu_tiles_i32(
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int band_flat = task / spans;
+        const int span = task - band_flat * spans;
+        const int left = span * tile_width * 8;
+        const int columns = min(windows_x - left, tile_width * 8);
+        const int used_vectors = (columns + 7) / 8;
+        const int length = used_vectors * 8 + 8;
         const int group_flat = band_flat / bands;
-        const int sample = group_flat / channel_groups;
-        const int group = group_flat - sample * channel_groups;
         const int band = band_flat - group_flat * bands;
         const int top = band * tile_rows;
         const int rows = min(windows_y - top, tile_rows);
         const int lines = (rows - 1) * 2 + 3;
-        const int span = task - band_flat * spans;
-        const int left = span * tile_width * 8;
         const int start = left * 2 - 1;
-        const int columns = min(windows_x - left, tile_width * 8);
-        const int used_vectors = (columns + 7) / 8;
-        const int length = used_vectors * 8 + 8;
-        const int used = rows * used_vectors;
         for (int line = 0; line < lines; ++line) {
             const int point_y = top * 2 + line - 1;
             const int target = line * line_size;
             if (point_y >= 0 && point_y < height) {
                 const int source = (group_flat * height + point_y) * width;
                 for (int n = 0; n < length; n += 8) {
-                    const float8 low = load_within_f16_f32_i32_x8(x, source + start + n * 2,
+                    const float8 low = load_within_f16_f32x8_i32(x, source + start + n * 2,
                             x_count, start + n * 2, width);
-                    const float8 high = load_within_f16_f32_i32_x8(x, source + start + n * 2 + 8,
+                    const float8 high = load_within_f16_f32x8_i32(x, source + start + n * 2 + 8,
                             x_count, start + n * 2 + 8, width);
                     vstore8((float8)(low.even, high.even), 0, &tile[target + n]);
                     vstore8((float8)(low.odd, high.odd), 0, &tile[target + pitch + n]);
@@ -386,51 +383,55 @@ void conv_depthwise_3x3_cpu_tiles_i32(
         }
 
         __global const ushort *filter_at[1];
+        const int sample = group_flat / channel_groups;
+        const int group = group_flat - sample * channel_groups;
         filter_at[0] = &weights[group * 9];
         for (int n = 0; n < 9; ++n) {
             converted[0][n] = from_float16(filter_at[0][n]);
         }
+        const int used = rows * used_vectors;
         for (int j = 0; j < used; j += 8) {
             const float *windows_at[8];
             float8 block[1][8];
             #pragma unroll
-            for (int k = 0; k < 8; ++k) {
-                windows_at[k] = &tile[origins[min(j + k, used - 1)]];
-                block[0][k] = (float8)(0.0f);
+            for (int n = 0; n < 8; ++n) {
+                windows_at[n] = &tile[origins[min(j + n, used - 1)]];
+                block[0][n] = (float8)(0.0f);
             }
             #pragma unroll 1
             for (int ty = 0; ty < 3; ++ty) {
+                const int line_start = ty * line_size;
                 #pragma unroll
                 for (int tx = 0; tx < 3; ++tx) {
-                    const int offset = ty * line_size + tx / 2 + tx % 2 * pitch;
+                    const int offset = line_start + tx / 2 + tx % 2 * pitch;
                     const int tap = ty * 3 + tx;
                     const float weight = converted[0][tap];
                     #pragma unroll
-                    for (int k = 0; k < 8; ++k) {
-                        block[0][k] += weight * vload8(0, &windows_at[k][offset]);
+                    for (int n = 0; n < 8; ++n) {
+                        block[0][n] += weight * vload8(0, &windows_at[n][offset]);
                     }
                 }
             }
             #pragma unroll
-            for (int k = 0; k < 8; ++k) {
-                vstore8(block[0][k], 0, &sums[(j + k) * 8]);
+            for (int n = 0; n < 8; ++n) {
+                vstore8(block[0][n], 0, &sums[(j + n) * 8]);
             }
         }
         float *totals = sums;
-        const int size = rows * columns;
-        const int output = (group_flat * windows_y + top) * windows_x + left;
         if (columns < tile_width * 8) {
             // Closes the gaps that whole vectors left between the rows.
             for (int row = 1; row < rows; ++row) {
                 for (int n = 0; n < columns; n += 8) {
-                    vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,
-                            &totals[row * columns + n]);
+                    const float8 moved = vload8(0, &totals[row * tile_width * 8 + n]);
+                    vstore8(moved, 0, &totals[row * columns + n]);
                 }
             }
         }
+        const int size = rows * columns;
         for (int n = 0; n < size; n += 8) {
-            store_private_b2_x8(&results[n], to_float16_x8(vload8(0, &totals[n])));
+            store_private_b2x8(&results[n], to_float16_f32x8(vload8(0, &totals[n])));
         }
+        const int output = (group_flat * windows_y + top) * windows_x + left;
         if (streaming) {
             stream_private_b2(&out[output], results, size);
         } else {
@@ -445,17 +446,17 @@ void conv_depthwise_3x3_cpu_tiles_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict weights, const ulong weights_start,
     __global ushort *restrict out, const ulong out_start,
-    const long tile_vectors, const long tile_width, const long line_size, const long tasks_per_item,
-    const long tasks, const long spans, const long bands, const long channel_groups,
-    const long tile_rows, const long windows_y, const long windows_x, const long height,
-    const long width, const long x_count, const long pitch, const long streaming)
+    const long bands, const long channel_groups, const long height, const long line_size,
+    const long pitch, const long spans, const long streaming, const long tasks,
+    const long tasks_per_item, const long tile_rows, const long tile_vectors, const long tile_width,
+    const long width, const long windows_x, const long windows_y, const long x_count)
 {
     x += x_start;
     weights += weights_start;
     out += out_start;
 
-    float tile[32768] __attribute__((aligned(64)));
-    float sums[2048] __attribute__((aligned(64)));
+    float tile[32768] __attribute__((aligned(64)));  // the slices of a step
+    float sums[1 * 2048] __attribute__((aligned(64)));  // filters x windows
     float converted[1][9];
     ushort results[2048];
     long origins[256];  // of each vector of windows, in a slice
@@ -467,29 +468,26 @@ void conv_depthwise_3x3_cpu_tiles_i64(
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long band_flat = task / spans;
+        const long span = task - band_flat * spans;
+        const long left = span * tile_width * 8;
+        const long columns = min(windows_x - left, tile_width * 8);
+        const long used_vectors = (columns + 7) / 8;
+        const long length = used_vectors * 8 + 8;
         const long group_flat = band_flat / bands;
-        const long sample = group_flat / channel_groups;
-        const long group = group_flat - sample * channel_groups;
         const long band = band_flat - group_flat * bands;
         const long top = band * tile_rows;
         const long rows = min(windows_y - top, tile_rows);
         const long lines = (rows - 1) * 2 + 3;
-        const long span = task - band_flat * spans;
-        const long left = span * tile_width * 8;
         const long start = left * 2 - 1;
-        const long columns = min(windows_x - left, tile_width * 8);
-        const long used_vectors = (columns + 7) / 8;
-        const long length = used_vectors * 8 + 8;
-        const long used = rows * used_vectors;
         for (long line = 0; line < lines; ++line) {
             const long point_y = top * 2 + line - 1;
             const long target = line * line_size;
             if (point_y >= 0 && point_y < height) {
                 const long source = (group_flat * height + point_y) * width;
                 for (long n = 0; n < length; n += 8) {
-                    const float8 low = load_within_f16_f32_i64_x8(x, source + start + n * 2,
+                    const float8 low = load_within_f16_f32x8_i64(x, source + start + n * 2,
                             x_count, start + n * 2, width);
-                    const float8 high = load_within_f16_f32_i64_x8(x, source + start + n * 2 + 8,
+                    const float8 high = load_within_f16_f32x8_i64(x, source + start + n * 2 + 8,
                             x_count, start + n * 2 + 8, width);
                     vstore8((float8)(low.even, high.even), 0, &tile[target + n]);
                     vstore8((float8)(low.odd, high.odd), 0, &tile[target + pitch + n]);
@@ -502,51 +500,55 @@ void conv_depthwise_3x3_cpu_tiles_i64(
         }
 
         __global const ushort *filter_at[1];
+        const long sample = group_flat / channel_groups;
+        const long group = group_flat - sample * channel_groups;
         filter_at[0] = &weights[group * 9];
         for (long n = 0; n < 9; ++n) {
             converted[0][n] = from_float16(filter_at[0][n]);
         }
+        const long used = rows * used_vectors;
         for (long j = 0; j < used; j += 8) {
             const float *windows_at[8];
             float8 block[1][8];
             #pragma unroll
-            for (long k = 0; k < 8; ++k) {
-                windows_at[k] = &tile[origins[min(j + k, used - 1)]];
-                block[0][k] = (float8)(0.0f);
+            for (long n = 0; n < 8; ++n) {
+                windows_at[n] = &tile[origins[min(j + n, used - 1)]];
+                block[0][n] = (float8)(0.0f);
             }
             #pragma unroll 1
             for (long ty = 0; ty < 3; ++ty) {
+                const long line_start = ty * line_size;
                 #pragma unroll
                 for (long tx = 0; tx < 3; ++tx) {
-                    const long offset = ty * line_size + tx / 2 + tx % 2 * pitch;
+                    const long offset = line_start + tx / 2 + tx % 2 * pitch;
                     const long tap = ty * 3 + tx;
                     const float weight = converted[0][tap];
                     #pragma unroll
-                    for (long k = 0; k < 8; ++k) {
-                        block[0][k] += weight * vload8(0, &windows_at[k][offset]);
+                    for (long n = 0; n < 8; ++n) {
+                        block[0][n] += weight * vload8(0, &windows_at[n][offset]);
                     }
                 }
             }
             #pragma unroll
-            for (long k = 0; k < 8; ++k) {
-                vstore8(block[0][k], 0, &sums[(j + k) * 8]);
+            for (long n = 0; n < 8; ++n) {
+                vstore8(block[0][n], 0, &sums[(j + n) * 8]);
             }
         }
         float *totals = sums;
-        const long size = rows * columns;
-        const long output = (group_flat * windows_y + top) * windows_x + left;
         if (columns < tile_width * 8) {
             // Closes the gaps that whole vectors left between the rows.
             for (long row = 1; row < rows; ++row) {
                 for (long n = 0; n < columns; n += 8) {
-                    vstore8(vload8(0, &totals[row * tile_width * 8 + n]), 0,
-                            &totals[row * columns + n]);
+                    const float8 moved = vload8(0, &totals[row * tile_width * 8 + n]);
+                    vstore8(moved, 0, &totals[row * columns + n]);
                 }
             }
         }
+        const long size = rows * columns;
         for (long n = 0; n < size; n += 8) {
-            store_private_b2_x8(&results[n], to_float16_x8(vload8(0, &totals[n])));
+            store_private_b2x8(&results[n], to_float16_f32x8(vload8(0, &totals[n])));
         }
+        const long output = (group_flat * windows_y + top) * windows_x + left;
         if (streaming) {
             stream_private_b2(&out[output], results, size);
         } else {
@@ -556,12 +558,6 @@ void conv_depthwise_3x3_cpu_tiles_i64(
 }
 
 #else  // SCHEDULE_CPU
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
 
 static inline float from_float16(const ushort bits)
 {
@@ -583,6 +579,12 @@ static inline ushort to_float16(const float value)
     return bits;
 }
 
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+}
+
 #ifndef SCHEDULE_FALLBACK
 
 // Sums a column of 4 windows, reading each point that they share once.
@@ -591,10 +593,10 @@ void conv_depthwise_3x3_gpu_depthwise_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict weights, const ulong weights_start,
     __global ushort *restrict out, const ulong out_start,
-    const int count, const int windows_x_magic, const int windows_x_shift, const int bands_magic,
-    const int bands_shift, const int channel_groups_magic, const int channel_groups_shift,
-    const int channel_groups, const int bands, const int windows_x, const int height,
-    const int width, const int windows_y)
+    const int count, const int height, const int width, const int windows_y, const int bands,
+    const int bands_magic, const int bands_shift, const int channel_groups,
+    const int channel_groups_magic, const int channel_groups_shift, const int windows_x,
+    const int windows_x_magic, const int windows_x_shift)
 {
     x += x_start;
     weights += weights_start;
@@ -602,18 +604,18 @@ void conv_depthwise_3x3_gpu_depthwise_i32(
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
     if (i < count) {
+        float sums[4] = {0};
         const int band_flat = divide(i, windows_x_magic, windows_x_shift);
         const int group_flat = divide(band_flat, bands_magic, bands_shift);
-        const int sample = divide(group_flat, channel_groups_magic, channel_groups_shift);
-        const int group = group_flat - sample * channel_groups;
         const int band = band_flat - group_flat * bands;
         const int top = band * 4;
+        const int sample = divide(group_flat, channel_groups_magic, channel_groups_shift);
+        const int group = group_flat - sample * channel_groups;
         const int window_x = i - band_flat * windows_x;
-        float sums[4] = {0};
         #pragma unroll
         for (int tx = 0; tx < 3; ++tx) {
-            const int point_x = window_x * 2 + tx - 1;
             float column[9];
+            const int point_x = window_x * 2 + tx - 1;
             #pragma unroll
             for (int line = 0; line < 9; ++line) {
                 const int point_y = top * 2 + line - 1;
@@ -645,8 +647,8 @@ void conv_depthwise_3x3_gpu_depthwise_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict weights, const ulong weights_start,
     __global ushort *restrict out, const ulong out_start,
-    const long count, const long windows_x, const long bands, const long channel_groups,
-    const long height, const long width, const long windows_y)
+    const long bands, const long channel_groups, const long count, const long height,
+    const long width, const long windows_x, const long windows_y)
 {
     x += x_start;
     weights += weights_start;
@@ -654,18 +656,18 @@ void conv_depthwise_3x3_gpu_depthwise_i64(
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
     if (i < count) {
+        float sums[4] = {0};
         const long band_flat = i / windows_x;
         const long group_flat = band_flat / bands;
-        const long sample = group_flat / channel_groups;
-        const long group = group_flat - sample * channel_groups;
         const long band = band_flat - group_flat * bands;
         const long top = band * 4;
+        const long sample = group_flat / channel_groups;
+        const long group = group_flat - sample * channel_groups;
         const long window_x = i - band_flat * windows_x;
-        float sums[4] = {0};
         #pragma unroll
         for (long tx = 0; tx < 3; ++tx) {
-            const long point_x = window_x * 2 + tx - 1;
             float column[9];
+            const long point_x = window_x * 2 + tx - 1;
             #pragma unroll
             for (long line = 0; line < 9; ++line) {
                 const long point_y = top * 2 + line - 1;
@@ -699,10 +701,10 @@ void conv_depthwise_3x3_fallback_points_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict weights, const ulong weights_start,
     __global ushort *restrict out, const ulong out_start,
-    const int count, const int windows_x_magic, const int windows_x_shift,
-    const int windows_y_magic, const int windows_y_shift, const int channel_groups_magic,
-    const int channel_groups_shift, const int channel_groups, const int windows_y,
-    const int windows_x, const int height, const int width)
+    const int count, const int height, const int width, const int channel_groups,
+    const int channel_groups_magic, const int channel_groups_shift, const int windows_x,
+    const int windows_x_magic, const int windows_x_shift, const int windows_y,
+    const int windows_y_magic, const int windows_y_shift)
 {
     x += x_start;
     weights += weights_start;
@@ -713,18 +715,18 @@ void conv_depthwise_3x3_fallback_points_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
+            float sums[1] = {0};
             const int window_y_flat = divide(i, windows_x_magic, windows_x_shift);
             const int group_flat = divide(window_y_flat, windows_y_magic, windows_y_shift);
             const int sample = divide(group_flat, channel_groups_magic, channel_groups_shift);
             const int group = group_flat - sample * channel_groups;
             const int window_y = window_y_flat - group_flat * windows_y;
             const int window_x = i - window_y_flat * windows_x;
-            float sums[1] = {0};
             #pragma unroll
             for (int ny = 0; ny < 3; ++ny) {
+                const int point_y = window_y * 2 + ny - 1;
                 #pragma unroll
                 for (int nx = 0; nx < 3; ++nx) {
-                    const int point_y = window_y * 2 + ny - 1;
                     const int point_x = window_x * 2 + nx - 1;
                     const float value = point_y >= 0 && point_y < height && point_x >= 0
                             && point_x < width ? from_float16(x[(group_flat * height
@@ -743,8 +745,8 @@ void conv_depthwise_3x3_fallback_points_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict weights, const ulong weights_start,
     __global ushort *restrict out, const ulong out_start,
-    const long count, const long windows_x, const long windows_y, const long channel_groups,
-    const long height, const long width)
+    const long channel_groups, const long count, const long height, const long width,
+    const long windows_x, const long windows_y)
 {
     x += x_start;
     weights += weights_start;
@@ -755,18 +757,18 @@ void conv_depthwise_3x3_fallback_points_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
+            float sums[1] = {0};
             const long window_y_flat = i / windows_x;
             const long group_flat = window_y_flat / windows_y;
             const long sample = group_flat / channel_groups;
             const long group = group_flat - sample * channel_groups;
             const long window_y = window_y_flat - group_flat * windows_y;
             const long window_x = i - window_y_flat * windows_x;
-            float sums[1] = {0};
             #pragma unroll
             for (long ny = 0; ny < 3; ++ny) {
+                const long point_y = window_y * 2 + ny - 1;
                 #pragma unroll
                 for (long nx = 0; nx < 3; ++nx) {
-                    const long point_y = window_y * 2 + ny - 1;
                     const long point_x = window_x * 2 + nx - 1;
                     const float value = point_y >= 0 && point_y < height && point_x >= 0
                             && point_x < width ? from_float16(x[(group_flat * height

@@ -77,10 +77,11 @@ def plan(call):
         row_vectors = ceil_div(windows_x, 8)
         pitch = row_vectors * 8 + 8
         line_size = pitch * 2
+        fitting_rows = (32768 // line_size - 3) // 2 + 1
+        most_rows = min(256 // row_vectors, fitting_rows)
+        most_columns = max(most_rows // 8, 1)
         tile_rows = (
-            ceil_div(ceil_div(windows_y, 8),
-                    ceil_div(ceil_div(windows_y, 8),
-                    max(min(256 // row_vectors, (32768 // line_size - 3) // 2 + 1) // 8, 1))) * 8
+            ceil_div(ceil_div(windows_y, 8), ceil_div(ceil_div(windows_y, 8), most_columns)) * 8
         )
         slice_size = ((tile_rows - 1) * 2 + 3) * line_size
         # A filter reads one channel, so only rows can share a load.
@@ -90,22 +91,23 @@ def plan(call):
                         batch_ * channels_ * windows_y * windows_x)
             )
             x_count = batch_ * channels_ * height_ * width_
-            narrow = max(largest_tensor, x_count + 69714, height + 50, width + 50) <= narrow_limit
+            window_reach = max(height + 50, width + 50)
+            narrow = max(largest_tensor, x_count + 69714, window_reach) <= narrow_limit
             call.variant = "depthwise_i32" if narrow else "depthwise_i64"
             channel_groups = channels_
             bands = ceil_div(windows_y, tile_rows)
-            tasks = samples * channel_groups * bands
+            tiles = samples * channel_groups * bands
+            tasks = tiles
             tile_vectors = tile_rows * row_vectors
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16), ceil_div(16384, max(tile_vectors * 9, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(tile_vectors * 9, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             streaming = batch_ * channels_ * windows_y * windows_x * 2 >= 8388608
             call.launch(
                 CPU_DEPTHWISE_I32 if narrow else CPU_DEPTHWISE_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, WEIGHTS, OUT),
-                (tasks_per_item, tasks, bands, channel_groups, tile_rows, windows_y, row_vectors,
-                        line_size, height, width, x_count, pitch, windows_x, streaming),
+                (bands, channel_groups, height, line_size, pitch, row_vectors, streaming, tasks,
+                        tasks_per_item, tile_rows, width, windows_x, windows_y, x_count),
             )
             return
 
@@ -115,33 +117,34 @@ def plan(call):
                     batch_ * channels_ * windows_y * windows_x)
         )
         x_count = batch_ * channels_ * height_ * width_
-        narrow = max(largest_tensor, x_count + 69714, height + 50, width + 50) <= narrow_limit
+        window_reach = max(height + 50, width + 50)
+        narrow = max(largest_tensor, x_count + 69714, window_reach) <= narrow_limit
         call.variant = "tiles_i32" if narrow else "tiles_i64"
         channel_groups = channels_
         tile_width = ceil_div(row_vectors, ceil_div(row_vectors, 256))
         pitch2 = tile_width * 8 + 8
         line_size2 = pitch2 * 2
+        fitting_rows2 = (32768 // line_size2 - 3) // 2 + 1
+        most_rows2 = min(256 // tile_width, fitting_rows2)
         tile_rows2 = (
             1 if tile_width < row_vectors
-                    else ceil_div(windows_y,
-                    ceil_div(windows_y, max(min(256 // tile_width,
-                    (32768 // line_size2 - 3) // 2 + 1), 1)))
+                    else ceil_div(windows_y, ceil_div(windows_y, max(most_rows2, 1)))
         )
         bands = ceil_div(windows_y, tile_rows2)
         spans = ceil_div(windows_x, tile_width * 8)
-        tasks = samples * channel_groups * bands * spans
+        tiles = samples * channel_groups * bands * spans
+        tasks = tiles
         tile_vectors = tile_rows2 * tile_width
-        tasks_per_item = (
-            max(ceil_div(tasks, units * 16), ceil_div(16384, max(tile_vectors * 9, 1)))
-        )
+        worthwhile_tasks = ceil_div(16384, max(tile_vectors * 9, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         streaming = batch_ * channels_ * windows_y * windows_x * 2 >= 8388608
         call.launch(
             CPU_TILES_I32 if narrow else CPU_TILES_I64,
             ceil_div(tasks, tasks_per_item),
             (X, WEIGHTS, OUT),
-            (tile_vectors, tile_width, line_size2, tasks_per_item, tasks, spans, bands,
-                    channel_groups, tile_rows2, windows_y, windows_x, height, width, x_count,
-                    pitch2, streaming),
+            (bands, channel_groups, height, line_size2, pitch2, spans, streaming, tasks,
+                    tasks_per_item, tile_rows2, tile_vectors, tile_width, width, windows_x,
+                    windows_y, x_count),
         )
         return
 
@@ -160,29 +163,30 @@ def plan(call):
         channel_groups = channels_
         windows = windows_y * windows_x
         count = samples * channel_groups * windows
-        narrow = max(largest_tensor, count + 128, height + 50, width + 50) <= narrow_limit
+        window_reach = max(height + 50, width + 50)
+        narrow = max(largest_tensor, count + 128, window_reach) <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         if narrow:
+            channel_groups_magic = reciprocal(channel_groups)
+            channel_groups_shift = ceil_log2(channel_groups)
             windows_x_magic = reciprocal(windows_x)
             windows_x_shift = ceil_log2(windows_x)
             windows_y_magic = reciprocal(windows_y)
             windows_y_shift = ceil_log2(windows_y)
-            channel_groups_magic = reciprocal(channel_groups)
-            channel_groups_shift = ceil_log2(channel_groups)
             call.launch(
                 FALLBACK_POINTS_I32,
                 ceil_div(count, 128),
                 (X, WEIGHTS, OUT),
-                (count, windows_x_magic, windows_x_shift, windows_y_magic, windows_y_shift,
-                        channel_groups_magic, channel_groups_shift, channel_groups, windows_y,
-                        windows_x, height, width),
+                (count, height, width, channel_groups, channel_groups_magic, channel_groups_shift,
+                        windows_x, windows_x_magic, windows_x_shift, windows_y, windows_y_magic,
+                        windows_y_shift),
             )
         else:
             call.launch(
                 FALLBACK_POINTS_I64,
                 ceil_div(count, 128),
                 (X, WEIGHTS, OUT),
-                (count, windows_x, windows_y, channel_groups, height, width),
+                (channel_groups, count, height, width, windows_x, windows_y),
             )
         return
 
@@ -199,30 +203,31 @@ def plan(call):
     )
     bands = ceil_div(windows_y, 4)
     count = samples * channels_ * bands * windows_x
-    narrow = max(largest_tensor, count + 256, height + 50, width + 50) <= narrow_limit
+    window_reach = max(height + 50, width + 50)
+    narrow = max(largest_tensor, count + 256, window_reach) <= narrow_limit
     call.variant = "depthwise_i32" if narrow else "depthwise_i64"
     channel_groups = channels_
     if narrow:
-        windows_x_magic = reciprocal(windows_x)
-        windows_x_shift = ceil_log2(windows_x)
         bands_magic = reciprocal(bands)
         bands_shift = ceil_log2(bands)
         channel_groups_magic = reciprocal(channel_groups)
         channel_groups_shift = ceil_log2(channel_groups)
+        windows_x_magic = reciprocal(windows_x)
+        windows_x_shift = ceil_log2(windows_x)
         call.launch(
             GPU_DEPTHWISE_I32,
             ceil_div(count, 256),
             (X, WEIGHTS, OUT),
-            (count, windows_x_magic, windows_x_shift, bands_magic, bands_shift,
-                    channel_groups_magic, channel_groups_shift, channel_groups, bands, windows_x,
-                    height, width, windows_y),
+            (count, height, width, windows_y, bands, bands_magic, bands_shift, channel_groups,
+                    channel_groups_magic, channel_groups_shift, windows_x, windows_x_magic,
+                    windows_x_shift),
         )
     else:
         call.launch(
             GPU_DEPTHWISE_I64,
             ceil_div(count, 256),
             (X, WEIGHTS, OUT),
-            (count, windows_x, bands, channel_groups, height, width, windows_y),
+            (bands, channel_groups, count, height, width, windows_x, windows_y),
         )
 
 

@@ -32,8 +32,8 @@ static inline int resolve_i64_i32(const long index, const int length)
     return (ulong)row < (ulong)length ? (int)row : -1;
 }
 
-// Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_global_b2_fetching(__global ushort *restrict to,
+// Copies past the cache, and meanwhile prefetches as much from `soon`.
+static inline void stream_and_fetch_b2(__global ushort *restrict to,
         __global const ushort *restrict from, const size_t count, __global const ushort *soon)
 {
     size_t n = 0;
@@ -42,7 +42,7 @@ static inline void stream_global_b2_fetching(__global ushort *restrict to,
     }
     for (; n + 32 <= count; n += 32) {
         PREFETCH(soon + n);
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
         STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -82,8 +82,8 @@ void embedding_cpu_slices_i32(
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int length, const int data_axis_stride,
-    const int out_positions_stride, const int inner, const int streams_runs)
+    const int data_axis_stride, const int length, const int streaming, const int tasks,
+    const int tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -96,19 +96,20 @@ void embedding_cpu_slices_i32(
         const int next = min(task + 4, end_task - 1);
         const int next_row = resolve_i64_i32(indices[next], length);
         __global const ushort *soon = &data[max(next_row, 0) * data_axis_stride];
-        const int target = task * out_positions_stride;
         const int row = resolve_i64_i32(indices[task], length);
+        const int out_base = task * data_axis_stride;
         if (row < 0) {
             *bad_index = 1;
-            for (int n = 0; n < inner; ++n) {
-                out[target + n] = 0;
+            for (int n = 0; n < data_axis_stride; ++n) {
+                out[out_base + n] = 0;
             }
         } else {
-            if (streams_runs) {
-                stream_global_b2_fetching(&out[target], &data[row * data_axis_stride], inner, soon);
+            if (streaming) {
+                stream_and_fetch_b2(&out[out_base], &data[row * data_axis_stride],
+                        data_axis_stride, soon);
             } else {
-                fetch(soon, min(inner, 1024) * 2);
-                copy_global_b2(&out[target], &data[row * data_axis_stride], inner);
+                fetch(soon, min(data_axis_stride, 1024) * 2);
+                copy_global_b2(&out[out_base], &data[row * data_axis_stride], data_axis_stride);
             }
         }
     }
@@ -121,8 +122,8 @@ void embedding_cpu_slices_i64(
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long length, const long data_axis_stride,
-    const long out_positions_stride, const long inner, const long streams_runs)
+    const long data_axis_stride, const long length, const long streaming, const long tasks,
+    const long tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -135,19 +136,20 @@ void embedding_cpu_slices_i64(
         const long next = min(task + 4, end_task - 1);
         const long next_row = resolve_i64_i64(indices[next], length);
         __global const ushort *soon = &data[max(next_row, 0L) * data_axis_stride];
-        const long target = task * out_positions_stride;
         const long row = resolve_i64_i64(indices[task], length);
+        const long out_base = task * data_axis_stride;
         if (row < 0) {
             *bad_index = 1;
-            for (long n = 0; n < inner; ++n) {
-                out[target + n] = 0;
+            for (long n = 0; n < data_axis_stride; ++n) {
+                out[out_base + n] = 0;
             }
         } else {
-            if (streams_runs) {
-                stream_global_b2_fetching(&out[target], &data[row * data_axis_stride], inner, soon);
+            if (streaming) {
+                stream_and_fetch_b2(&out[out_base], &data[row * data_axis_stride],
+                        data_axis_stride, soon);
             } else {
-                fetch(soon, min(inner, 1024L) * 2);
-                copy_global_b2(&out[target], &data[row * data_axis_stride], inner);
+                fetch(soon, min(data_axis_stride, 1024L) * 2);
+                copy_global_b2(&out[out_base], &data[row * data_axis_stride], data_axis_stride);
             }
         }
     }
@@ -157,13 +159,7 @@ void embedding_cpu_slices_i64(
 
 typedef struct __attribute__((aligned(16))) {
     ushort at[8];
-} pack_b2_8;
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
+} pack_b2x8;
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline int resolve_i64_i32(const long index, const int length)
@@ -173,12 +169,12 @@ static inline int resolve_i64_i32(const long index, const int length)
 }
 
 // One wide load where the address allows it.
-static inline pack_b2_8 load_pack_b2_8(__global const ushort *from)
+static inline pack_b2x8 load_pack_b2x8(__global const ushort *from)
 {
     if ((size_t)from % 16 == 0) {
-        return *(__global const pack_b2_8 *)from;
+        return *(__global const pack_b2x8 *)from;
     }
-    pack_b2_8 values;
+    pack_b2x8 values;
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
         values.at[n] = from[n];
@@ -187,16 +183,22 @@ static inline pack_b2_8 load_pack_b2_8(__global const ushort *from)
 }
 
 // One wide store where the address allows it.
-static inline void store_pack_b2_8(__global ushort *to, const pack_b2_8 values)
+static inline void store_pack_b2x8(__global ushort *to, const pack_b2x8 values)
 {
     if ((size_t)to % 16 == 0) {
-        *(__global pack_b2_8 *)to = values;
+        *(__global pack_b2x8 *)to = values;
         return;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
         to[n] = values.at[n];
     }
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
@@ -208,34 +210,34 @@ static inline long resolve_i64_i64(const long index, const long length)
 
 #ifndef SCHEDULE_FALLBACK
 
-// Copies slices 16 bytes at a time.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_gpu_packs_i32(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int packs_magic, const int packs_shift, const int packs,
-    const int length, const int data_axis_stride, const int out_positions_stride)
+    const int count, const int data_axis_stride, const int length, const int packs,
+    const int packs_magic, const int packs_shift)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const pack_b2_8 zeros = {{0}};
     const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    pack_b2_8 values[4];
+    const pack_b2x8 zeros = {{0}};
+    pack_b2x8 values[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
             const int position = divide(i, packs_magic, packs_shift);
-            const int pack = i - position * packs;
             const int row = resolve_i64_i32(indices[position], length);
             bad |= row < 0;
-            values[n] = row < 0 ? zeros : load_pack_b2_8(&data[pack * 8 + row * data_axis_stride]);
+            const int pack = i - position * packs;
+            values[n] = row < 0 ? zeros : load_pack_b2x8(&data[pack * 8 + row * data_axis_stride]);
         }
     }
     #pragma unroll
@@ -244,7 +246,7 @@ void embedding_gpu_packs_i32(
         if (i < count) {
             const int position = divide(i, packs_magic, packs_shift);
             const int pack = i - position * packs;
-            store_pack_b2_8(&out[position * out_positions_stride + pack * 8], values[n]);
+            store_pack_b2x8(&out[position * data_axis_stride + pack * 8], values[n]);
         }
     }
     if (bad) {
@@ -252,34 +254,33 @@ void embedding_gpu_packs_i32(
     }
 }
 
-// Copies slices 16 bytes at a time.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_gpu_packs_i64(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long packs, const long length, const long data_axis_stride,
-    const long out_positions_stride)
+    const long count, const long data_axis_stride, const long length, const long packs)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const pack_b2_8 zeros = {{0}};
     const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    pack_b2_8 values[4];
+    const pack_b2x8 zeros = {{0}};
+    pack_b2x8 values[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
             const long position = i / packs;
-            const long pack = i - position * packs;
             const long row = resolve_i64_i64(indices[position], length);
             bad |= row < 0;
-            values[n] = row < 0 ? zeros : load_pack_b2_8(&data[pack * 8 + row * data_axis_stride]);
+            const long pack = i - position * packs;
+            values[n] = row < 0 ? zeros : load_pack_b2x8(&data[pack * 8 + row * data_axis_stride]);
         }
     }
     #pragma unroll
@@ -288,7 +289,7 @@ void embedding_gpu_packs_i64(
         if (i < count) {
             const long position = i / packs;
             const long pack = i - position * packs;
-            store_pack_b2_8(&out[position * out_positions_stride + pack * 8], values[n]);
+            store_pack_b2x8(&out[position * data_axis_stride + pack * 8], values[n]);
         }
     }
     if (bad) {
@@ -296,15 +297,15 @@ void embedding_gpu_packs_i64(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_gpu_elements_i32(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int inner,
-    const int length, const int data_axis_stride)
+    const int count, const int length, const int data_axis_stride, const int data_axis_stride_magic,
+    const int data_axis_stride_shift)
 {
     data += data_start;
     out += out_start;
@@ -318,10 +319,10 @@ void embedding_gpu_elements_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int position = divide(i, inner_magic, inner_shift);
-            const int column = i - position * inner;
+            const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
             const int row = resolve_i64_i32(indices[position], length);
             bad |= row < 0;
+            const int column = i - position * data_axis_stride;
             values[n] = row < 0 ? 0 : data[column + row * data_axis_stride];
         }
     }
@@ -337,14 +338,14 @@ void embedding_gpu_elements_i32(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_gpu_elements_i64(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long length, const long data_axis_stride)
+    const long count, const long data_axis_stride, const long length)
 {
     data += data_start;
     out += out_start;
@@ -358,10 +359,10 @@ void embedding_gpu_elements_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long position = i / inner;
-            const long column = i - position * inner;
+            const long position = i / data_axis_stride;
             const long row = resolve_i64_i64(indices[position], length);
             bad |= row < 0;
+            const long column = i - position * data_axis_stride;
             values[n] = row < 0 ? 0 : data[column + row * data_axis_stride];
         }
     }
@@ -379,15 +380,15 @@ void embedding_gpu_elements_i64(
 
 #else  // SCHEDULE_FALLBACK
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void embedding_fallback_elements_i32(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int inner,
-    const int length, const int data_axis_stride)
+    const int count, const int length, const int data_axis_stride, const int data_axis_stride_magic,
+    const int data_axis_stride_shift)
 {
     data += data_start;
     out += out_start;
@@ -401,10 +402,10 @@ void embedding_fallback_elements_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int position = divide(i, inner_magic, inner_shift);
-            const int column = i - position * inner;
+            const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
             const int row = resolve_i64_i32(indices[position], length);
             bad |= row < 0;
+            const int column = i - position * data_axis_stride;
             values[n] = row < 0 ? 0 : data[column + row * data_axis_stride];
         }
     }
@@ -420,14 +421,14 @@ void embedding_fallback_elements_i32(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void embedding_fallback_elements_i64(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long length, const long data_axis_stride)
+    const long count, const long data_axis_stride, const long length)
 {
     data += data_start;
     out += out_start;
@@ -441,10 +442,10 @@ void embedding_fallback_elements_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long position = i / inner;
-            const long column = i - position * inner;
+            const long position = i / data_axis_stride;
             const long row = resolve_i64_i64(indices[position], length);
             bad |= row < 0;
+            const long column = i - position * data_axis_stride;
             values[n] = row < 0 ? 0 : data[column + row * data_axis_stride];
         }
     }

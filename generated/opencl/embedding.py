@@ -62,17 +62,16 @@ def plan(call):
         narrow = max(largest_tensor, max(positions, inner, length) + 4096) <= narrow_limit
         call.variant = "slices_i32" if narrow else "slices_i64"
         tasks = positions
-        tasks_per_item = max(ceil_div(tasks, units * 16), ceil_div(16384, max(inner, 1)))
+        worthwhile_tasks = ceil_div(16384, max(inner, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         data_axis_stride = features_
-        out_positions_stride = features_
-        streaming = tokens_ * features_ * 2 >= 8388608
-        streams_runs = streaming and inner * 2 >= 512
+        is_large = tokens_ * features_ * 2 >= 8388608
+        streaming = is_large and inner * 2 >= 512
         call.launch(
             CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
             ceil_div(tasks, tasks_per_item),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (tasks_per_item, tasks, length, data_axis_stride, out_positions_stride, inner,
-                    streams_runs),
+            (data_axis_stride, length, streaming, tasks, tasks_per_item),
         )
         return
 
@@ -92,20 +91,20 @@ def plan(call):
         length = vocabulary_
         data_axis_stride = features_
         if narrow:
-            inner_magic = reciprocal(inner)
-            inner_shift = ceil_log2(inner)
+            data_axis_stride_magic = reciprocal(inner)
+            data_axis_stride_shift = ceil_log2(inner)
             call.launch(
                 FALLBACK_ELEMENTS_I32,
                 ceil_div(count, 128),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, inner_magic, inner_shift, inner, length, data_axis_stride),
+                (count, length, data_axis_stride, data_axis_stride_magic, data_axis_stride_shift),
             )
         else:
             call.launch(
                 FALLBACK_ELEMENTS_I64,
                 ceil_div(count, 128),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, inner, length, data_axis_stride),
+                (count, data_axis_stride, length),
             )
         return
 
@@ -123,9 +122,8 @@ def plan(call):
         count = positions * packs
         narrow = max(largest_tensor, count + 1024) <= narrow_limit
         call.variant = "packs_i32" if narrow else "packs_i64"
-        length = vocabulary_
         data_axis_stride = features_
-        out_positions_stride = features_
+        length = vocabulary_
         if narrow:
             packs_magic = reciprocal(packs)
             packs_shift = ceil_log2(packs)
@@ -133,15 +131,14 @@ def plan(call):
                 GPU_PACKS_I32,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, packs_magic, packs_shift, packs, length, data_axis_stride,
-                        out_positions_stride),
+                (count, data_axis_stride, length, packs, packs_magic, packs_shift),
             )
         else:
             call.launch(
                 GPU_PACKS_I64,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, packs, length, data_axis_stride, out_positions_stride),
+                (count, data_axis_stride, length, packs),
             )
         return
 
@@ -154,20 +151,20 @@ def plan(call):
     length = vocabulary_
     data_axis_stride = features_
     if narrow:
-        inner_magic = reciprocal(inner)
-        inner_shift = ceil_log2(inner)
+        data_axis_stride_magic = reciprocal(inner)
+        data_axis_stride_shift = ceil_log2(inner)
         call.launch(
             GPU_ELEMENTS_I32,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, inner, length, data_axis_stride),
+            (count, length, data_axis_stride, data_axis_stride_magic, data_axis_stride_shift),
         )
     else:
         call.launch(
             GPU_ELEMENTS_I64,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, inner, length, data_axis_stride),
+            (count, data_axis_stride, length),
         )
 
 

@@ -129,7 +129,13 @@ static int plan(opsmith_call *call)
             const int64_t largest_tensor =
                     opsmith_max(opsmith_max(opsmith_mul(overflowed, tokens_, features_), tokens_),
                     opsmith_mul(overflowed, vocabulary_, features_));
-            const int64_t narrow = opsmith_max(largest_tensor, 4096) <= narrow_limit;
+            const int64_t positions = tokens_;
+            const int64_t inner = features_;
+            const int64_t length = vocabulary_;
+            const int64_t narrow =
+                    opsmith_max(largest_tensor,
+                    opsmith_add(overflowed, opsmith_max(opsmith_max(positions, inner), length),
+                    4096)) <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
             const int64_t whole = opsmith_mul(overflowed, vocabulary_, features_);
             const int64_t tasks = opsmith_ceil_div(whole, 16384);
@@ -137,7 +143,7 @@ static int plan(opsmith_call *call)
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
                     opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
-                    OPSMITH_SIZES(tasks_per_item, tasks, whole));
+                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
             return OPSMITH_OK;
         }
 
@@ -150,9 +156,9 @@ static int plan(opsmith_call *call)
             const int64_t largest_tensor =
                     opsmith_max(opsmith_max(opsmith_mul(overflowed, tokens_, features_), tokens_),
                     opsmith_mul(overflowed, vocabulary_, features_));
-            const int64_t parts =
-                    opsmith_max(opsmith_min(units,
-                    opsmith_div(positions, opsmith_max(opsmith_mul(overflowed, length, 4), 1))), 1);
+            const int64_t most_parts =
+                    opsmith_div(positions, opsmith_max(opsmith_mul(overflowed, length, 4), 1));
+            const int64_t parts = opsmith_max(opsmith_min(units, most_parts), 1);
             const int64_t table_pitch =
                     opsmith_mul(overflowed,
                     opsmith_ceil_div(opsmith_mul(overflowed, length, inner), 64), 64);
@@ -164,26 +170,27 @@ static int plan(opsmith_call *call)
             const int totals_array =
                     opsmith_scratch(call, opsmith_mul(overflowed, parts, table_pitch), 4);
             const int64_t tasks = parts;
+            const int64_t worthwhile_tasks =
+                    opsmith_ceil_div(16384,
+                    opsmith_max(opsmith_mul(overflowed, opsmith_div(positions, parts), inner), 1));
             const int64_t tasks_per_item =
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384,
-                    opsmith_max(opsmith_mul(overflowed, opsmith_div(positions, parts), inner), 1)));
+                    worthwhile_tasks);
             const int64_t part_size = opsmith_ceil_div(positions, parts);
-            const int64_t updates_positions_stride = features_;
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(GRAD, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks_per_item, tasks, part_size, positions, table_pitch, length,
-                    inner, updates_positions_stride));
+                    OPSMITH_SIZES(inner, length, part_size, positions, table_pitch, tasks,
+                    tasks_per_item));
             const int64_t tasks2 = length;
+            const int64_t worthwhile_tasks2 =
+                    opsmith_ceil_div(16384, opsmith_max(opsmith_mul(overflowed, inner, parts), 1));
             const int64_t tasks_per_item2 =
                     opsmith_max(opsmith_ceil_div(tasks2, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384, opsmith_max(opsmith_mul(overflowed, inner, parts), 1)));
-            const int64_t out_axis_stride = features_;
+                    worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
                     opsmith_ceil_div(tasks2, tasks_per_item2), OPSMITH_BUFFERS(totals_array, OUT),
-                    OPSMITH_SIZES(tasks_per_item2, tasks2, inner, parts, table_pitch,
-                    out_axis_stride));
+                    OPSMITH_SIZES(inner, parts, table_pitch, tasks2, tasks_per_item2));
             return OPSMITH_OK;
         }
 
@@ -207,25 +214,27 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, narrow ? CPU_LINK_I32 : CPU_LINK_I64,
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(heads_array, links_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks_per_item, tasks, part_rows, length, positions));
+                    OPSMITH_SIZES(length, part_rows, positions, tasks, tasks_per_item));
             const int64_t chunks = opsmith_ceil_div(inner, 8192);
             const int64_t tasks2 = opsmith_mul(overflowed, length, chunks);
+            const int64_t chain_length = opsmith_ceil_div(positions, opsmith_max(length, 1));
+            const int64_t worthwhile_tasks =
+                    opsmith_ceil_div(16384,
+                    opsmith_max(opsmith_mul(overflowed, opsmith_min(inner, 8192), chain_length),
+                    1));
             const int64_t tasks_per_item2 =
                     opsmith_max(opsmith_ceil_div(tasks2, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384,
-                    opsmith_max(opsmith_mul(overflowed, opsmith_min(inner, 8192),
-                    opsmith_ceil_div(positions, opsmith_max(length, 1))), 1)));
-            const int64_t updates_positions_stride = features_;
-            const int64_t out_axis_stride = features_;
-            const int64_t streaming =
+                    worthwhile_tasks);
+            const int64_t is_large =
                     opsmith_mul(overflowed, opsmith_mul(overflowed, vocabulary_, features_),
                     2) >= 8388608;
-            const int64_t streams_runs = streaming && opsmith_mul(overflowed, inner, 2) >= 512;
+            const int64_t streaming = is_large && opsmith_mul(overflowed, inner, 2) >= 512;
+            const int64_t updates_positions_stride = features_;
             opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
                     opsmith_ceil_div(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(GRAD, heads_array, links_array, OUT),
-                    OPSMITH_SIZES(tasks_per_item2, tasks2, chunks, inner, length,
-                    updates_positions_stride, out_axis_stride, streams_runs));
+                    OPSMITH_SIZES(chunks, length, streaming, tasks2, tasks_per_item2,
+                    updates_positions_stride));
             return OPSMITH_OK;
         }
 
@@ -235,34 +244,34 @@ static int plan(opsmith_call *call)
                 opsmith_mul(overflowed, vocabulary_, features_));
         const int64_t columns = opsmith_max(opsmith_min(inner, 256), 1);
         const int64_t tiles = opsmith_ceil_div(inner, columns);
-        const int64_t parts =
-                opsmith_max(opsmith_min(opsmith_ceil_div(units, opsmith_max(tiles, 1)),
+        const int64_t wanted_parts = opsmith_ceil_div(units, opsmith_max(tiles, 1));
+        const int64_t most_parts =
                 opsmith_div(opsmith_mul(overflowed, opsmith_add(overflowed, positions, length),
-                columns), 32768)), 1);
+                columns), 32768);
+        const int64_t parts = opsmith_max(opsmith_min(wanted_parts, most_parts), 1);
+        const int64_t tasks = opsmith_mul(overflowed, tiles, parts);
         const int64_t cells = opsmith_mul(overflowed, length, inner);
         const int64_t narrow =
                 opsmith_max(opsmith_max(largest_tensor,
                 opsmith_add(overflowed,
                 opsmith_max(opsmith_max(opsmith_max(positions, inner),
-                opsmith_add(overflowed, length, parts)), opsmith_mul(overflowed, tiles, parts)),
-                4096)), cells) <= narrow_limit;
+                opsmith_add(overflowed, length, parts)), tasks), 4096)), cells) <= narrow_limit;
         call->variant = narrow ? "ranges_i32" : "ranges_i64";
         const int totals_array = opsmith_scratch(call, cells, 4);
-        const int64_t tasks = opsmith_mul(overflowed, tiles, parts);
-        const int64_t tasks_per_item =
-                opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+        const int64_t worthwhile_tasks =
                 opsmith_ceil_div(16384,
                 opsmith_max(opsmith_mul(overflowed,
-                opsmith_add(overflowed, positions, opsmith_div(length, parts)), columns), 1)));
-        const int64_t part_rows = opsmith_ceil_div(length, parts);
+                opsmith_add(overflowed, positions, opsmith_div(length, parts)), columns), 1));
+        const int64_t tasks_per_item =
+                opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+                worthwhile_tasks);
         const int64_t batch = opsmith_div(256, columns);
-        const int64_t updates_positions_stride = features_;
-        const int64_t out_axis_stride = features_;
+        const int64_t part_rows = opsmith_ceil_div(length, parts);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
                 opsmith_ceil_div(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(GRAD, totals_array, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(tasks_per_item, tasks, parts, columns, inner, part_rows, length,
-                positions, batch, updates_positions_stride, out_axis_stride));
+                OPSMITH_SIZES(batch, columns, inner, length, part_rows, parts, positions, tasks,
+                tasks_per_item));
         return OPSMITH_OK;
     }
 
@@ -290,17 +299,15 @@ static int plan(opsmith_call *call)
         const int64_t positions = tokens_;
         const int64_t runs = opsmith_div(positions, 128);
         const int64_t inner = features_;
-        const int64_t lanes = inner;
-        const int64_t run_lanes = opsmith_mul(overflowed, runs, lanes);
+        const int64_t run_count = opsmith_mul(overflowed, runs, inner);
         const int64_t count = opsmith_mul(overflowed, positions, inner);
         const int64_t tiles = opsmith_ceil_div(positions, 256);
         const int64_t narrow =
                 opsmith_max(opsmith_max(opsmith_max(opsmith_max(opsmith_max(opsmith_max(opsmith_max(opsmith_max(opsmith_max(largest_tensor,
                 opsmith_add(overflowed, whole, 128)), opsmith_add(overflowed, positions, 128)),
-                opsmith_add(overflowed, positions, 256)), opsmith_add(overflowed, run_lanes, 32)),
+                opsmith_add(overflowed, positions, 256)), opsmith_add(overflowed, run_count, 32)),
                 opsmith_add(overflowed, count, 32)), opsmith_mul(overflowed, positions, 2)),
-                opsmith_mul(overflowed, tiles, 256)), opsmith_mul(overflowed, runs, lanes)),
-                256) <= narrow_limit;
+                opsmith_mul(overflowed, tiles, 256)), run_count), 256) <= narrow_limit;
         call->variant = narrow ? "sorted_i32" : "sorted_i64";
         const int keys_array =
                 opsmith_scratch(call, opsmith_mul(overflowed, positions, 2), narrow ? 4 : 8);
@@ -309,7 +316,7 @@ static int plan(opsmith_call *call)
         const int counts_array =
                 opsmith_scratch(call, opsmith_mul(overflowed, tiles, 256), narrow ? 4 : 8);
         const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int run_totals_array = opsmith_scratch(call, opsmith_mul(overflowed, runs, lanes), 4);
+        const int run_totals_array = opsmith_scratch(call, run_count, 4);
         opsmith_add_launch(call, narrow ? FALLBACK_CLEAR_I32 : FALLBACK_CLEAR_I64,
                 opsmith_ceil_div(whole, 128), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
         const int64_t length = vocabulary_;
@@ -317,45 +324,44 @@ static int plan(opsmith_call *call)
         opsmith_add_launch(call, narrow ? FALLBACK_LABEL_I32 : FALLBACK_LABEL_I64,
                 opsmith_ceil_div(positions, 128),
                 OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(positions, length, updates_positions_stride));
+                OPSMITH_SIZES(length, positions, updates_positions_stride));
         const int64_t passes =
                 opsmith_ceil_div(opsmith_ceil_log2(opsmith_add(overflowed, length, 1)), 8);
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
-            const int64_t source = opsmith_mul(overflowed, opsmith_mod(sort_pass, 2), positions);
             const int64_t shift = opsmith_mul(overflowed, sort_pass, 8);
+            const int64_t source = opsmith_mul(overflowed, opsmith_mod(sort_pass, 2), positions);
             opsmith_add_launch(call, narrow ? FALLBACK_SORT_TALLY_I32 : FALLBACK_SORT_TALLY_I64,
                     tiles, OPSMITH_BUFFERS(keys_array, counts_array),
-                    OPSMITH_SIZES(positions, source, shift, tiles));
+                    OPSMITH_SIZES(positions, shift, source, tiles));
             opsmith_add_launch(call, narrow ? FALLBACK_SORT_SCAN_I32 : FALLBACK_SORT_SCAN_I64, 256,
                     OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
             opsmith_add_launch(call, narrow ? FALLBACK_SORT_PLACE_I32 : FALLBACK_SORT_PLACE_I64,
                     tiles, OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
-                    OPSMITH_SIZES(positions, source, tiles, shift));
+                    OPSMITH_SIZES(positions, shift, source, tiles));
         }
         const int64_t sorted_start = opsmith_mul(overflowed, opsmith_mod(passes, 2), positions);
         if (narrow) {
             const int64_t inner_magic = opsmith_reciprocal(inner);
             const int64_t inner_shift = opsmith_ceil_log2(inner);
-            opsmith_add_launch(call, FALLBACK_PRESUM_I32, opsmith_ceil_div(run_lanes, 32),
+            opsmith_add_launch(call, FALLBACK_PRESUM_I32, opsmith_ceil_div(run_count, 32),
                     OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array),
-                    OPSMITH_SIZES(sorted_start, run_lanes, inner_magic, inner_shift, inner));
+                    OPSMITH_SIZES(run_count, sorted_start, inner, inner_magic, inner_shift));
         } else {
-            opsmith_add_launch(call, FALLBACK_PRESUM_I64, opsmith_ceil_div(run_lanes, 32),
+            opsmith_add_launch(call, FALLBACK_PRESUM_I64, opsmith_ceil_div(run_count, 32),
                     OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array),
-                    OPSMITH_SIZES(sorted_start, run_lanes, inner));
+                    OPSMITH_SIZES(inner, run_count, sorted_start));
         }
-        const int64_t out_axis_stride = features_;
         if (narrow) {
             const int64_t inner_magic = opsmith_reciprocal(inner);
             const int64_t inner_shift = opsmith_ceil_log2(inner);
             opsmith_add_launch(call, FALLBACK_COMBINE_I32, opsmith_ceil_div(count, 32),
                     OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array, OUT),
-                    OPSMITH_SIZES(sorted_start, count, inner_magic, inner_shift, length, inner,
-                    out_axis_stride, positions));
+                    OPSMITH_SIZES(count, length, positions, sorted_start, inner, inner_magic,
+                    inner_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_COMBINE_I64, opsmith_ceil_div(count, 32),
                     OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array, OUT),
-                    OPSMITH_SIZES(sorted_start, count, inner, length, out_axis_stride, positions));
+                    OPSMITH_SIZES(count, inner, length, positions, sorted_start));
         }
         return OPSMITH_OK;
     }
@@ -382,17 +388,15 @@ static int plan(opsmith_call *call)
     const int64_t positions = tokens_;
     const int64_t runs = opsmith_div(positions, 128);
     const int64_t inner = features_;
-    const int64_t lanes = inner;
-    const int64_t run_lanes = opsmith_mul(overflowed, runs, lanes);
+    const int64_t run_count = opsmith_mul(overflowed, runs, inner);
     const int64_t count = opsmith_mul(overflowed, positions, inner);
     const int64_t tiles = opsmith_ceil_div(positions, 2048);
     const int64_t narrow =
             opsmith_max(opsmith_max(opsmith_max(opsmith_max(opsmith_max(opsmith_max(opsmith_max(opsmith_max(opsmith_max(largest_tensor,
             opsmith_add(overflowed, whole, 1024)), opsmith_add(overflowed, positions, 1024)),
-            opsmith_add(overflowed, positions, 2048)), opsmith_add(overflowed, run_lanes, 256)),
+            opsmith_add(overflowed, positions, 2048)), opsmith_add(overflowed, run_count, 256)),
             opsmith_add(overflowed, count, 256)), opsmith_mul(overflowed, positions, 2)),
-            opsmith_mul(overflowed, tiles, 256)), opsmith_mul(overflowed, runs, lanes)),
-            256) <= narrow_limit;
+            opsmith_mul(overflowed, tiles, 256)), run_count), 256) <= narrow_limit;
     call->variant = narrow ? "sorted_i32" : "sorted_i64";
     const int keys_array =
             opsmith_scratch(call, opsmith_mul(overflowed, positions, 2), narrow ? 4 : 8);
@@ -401,7 +405,7 @@ static int plan(opsmith_call *call)
     const int counts_array =
             opsmith_scratch(call, opsmith_mul(overflowed, tiles, 256), narrow ? 4 : 8);
     const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-    const int run_totals_array = opsmith_scratch(call, opsmith_mul(overflowed, runs, lanes), 4);
+    const int run_totals_array = opsmith_scratch(call, run_count, 4);
     opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, opsmith_ceil_div(whole, 1024),
             OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
     const int64_t length = vocabulary_;
@@ -409,45 +413,44 @@ static int plan(opsmith_call *call)
     opsmith_add_launch(call, narrow ? GPU_LABEL_I32 : GPU_LABEL_I64,
             opsmith_ceil_div(positions, 1024),
             OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-            OPSMITH_SIZES(positions, length, updates_positions_stride));
+            OPSMITH_SIZES(length, positions, updates_positions_stride));
     const int64_t passes =
             opsmith_ceil_div(opsmith_ceil_log2(opsmith_add(overflowed, length, 1)), 8);
     for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
-        const int64_t source = opsmith_mul(overflowed, opsmith_mod(sort_pass, 2), positions);
         const int64_t shift = opsmith_mul(overflowed, sort_pass, 8);
+        const int64_t source = opsmith_mul(overflowed, opsmith_mod(sort_pass, 2), positions);
         opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
                 OPSMITH_BUFFERS(keys_array, counts_array),
-                OPSMITH_SIZES(positions, source, shift, tiles));
+                OPSMITH_SIZES(positions, shift, source, tiles));
         opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64, 256,
                 OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
         opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
                 OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
-                OPSMITH_SIZES(positions, source, tiles, shift));
+                OPSMITH_SIZES(positions, shift, source, tiles));
     }
     const int64_t sorted_start = opsmith_mul(overflowed, opsmith_mod(passes, 2), positions);
     if (narrow) {
         const int64_t inner_magic = opsmith_reciprocal(inner);
         const int64_t inner_shift = opsmith_ceil_log2(inner);
-        opsmith_add_launch(call, GPU_PRESUM_I32, opsmith_ceil_div(run_lanes, 256),
+        opsmith_add_launch(call, GPU_PRESUM_I32, opsmith_ceil_div(run_count, 256),
                 OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array),
-                OPSMITH_SIZES(sorted_start, run_lanes, inner_magic, inner_shift, inner));
+                OPSMITH_SIZES(run_count, sorted_start, inner, inner_magic, inner_shift));
     } else {
-        opsmith_add_launch(call, GPU_PRESUM_I64, opsmith_ceil_div(run_lanes, 256),
+        opsmith_add_launch(call, GPU_PRESUM_I64, opsmith_ceil_div(run_count, 256),
                 OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array),
-                OPSMITH_SIZES(sorted_start, run_lanes, inner));
+                OPSMITH_SIZES(inner, run_count, sorted_start));
     }
-    const int64_t out_axis_stride = features_;
     if (narrow) {
         const int64_t inner_magic = opsmith_reciprocal(inner);
         const int64_t inner_shift = opsmith_ceil_log2(inner);
         opsmith_add_launch(call, GPU_COMBINE_I32, opsmith_ceil_div(count, 256),
                 OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array, OUT),
-                OPSMITH_SIZES(sorted_start, count, inner_magic, inner_shift, length, inner,
-                out_axis_stride, positions));
+                OPSMITH_SIZES(count, length, positions, sorted_start, inner, inner_magic,
+                inner_shift));
     } else {
         opsmith_add_launch(call, GPU_COMBINE_I64, opsmith_ceil_div(count, 256),
                 OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array, OUT),
-                OPSMITH_SIZES(sorted_start, count, inner, length, out_axis_stride, positions));
+                OPSMITH_SIZES(count, inner, length, positions, sorted_start));
     }
     return OPSMITH_OK;
 }
@@ -527,7 +530,7 @@ static const char *const source_lines[] = {
     "        to[n] = from[n];\n",
     "    }\n",
     "    for (; n + 32 <= count; n += 32) {\n",
-    "        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));\n",
+    "        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);\n",
     "        STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);\n",
     "    }\n",
     "    for (; n < count; ++n) {\n",
@@ -547,7 +550,7 @@ static const char *const source_lines[] = {
     "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
     "void embedding_grad_cpu_clear_i32(\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int whole)\n",
+    "    const int tasks, const int tasks_per_item, const int whole)\n",
     "{\n",
     "    out += out_start;\n",
     "\n",
@@ -566,7 +569,7 @@ static const char *const source_lines[] = {
     "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
     "void embedding_grad_cpu_clear_i64(\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long whole)\n",
+    "    const long tasks, const long tasks_per_item, const long whole)\n",
     "{\n",
     "    out += out_start;\n",
     "\n",
@@ -588,8 +591,8 @@ static const char *const source_lines[] = {
     "    __global float *restrict totals, const ulong totals_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int part_size, const int positions,\n",
-    "    const int table_pitch, const int length, const int inner, const int updates_positions_stride)\n",
+    "    const int inner, const int length, const int part_size, const int positions,\n",
+    "    const int table_pitch, const int tasks, const int tasks_per_item)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    totals += totals_start;\n",
@@ -599,12 +602,12 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int begin = task * part_size;\n",
-    "        const int size = min(positions - begin, part_size);\n",
     "        __global float *own_totals = &totals[task * table_pitch];\n",
     "        for (int cell = 0; cell < length * inner; ++cell) {\n",
     "            own_totals[cell] = 0.0f;\n",
     "        }\n",
+    "        const int begin = task * part_size;\n",
+    "        const int size = min(positions - begin, part_size);\n",
     "        for (int position = begin; position < begin + size; ++position) {\n",
     "            const int row = resolve_i64_i32(indices[position], length);\n",
     "            if (row < 0) {\n",
@@ -612,8 +615,7 @@ static const char *const source_lines[] = {
     "                continue;\n",
     "            }\n",
     "            for (int n = 0; n < inner; ++n) {\n",
-    "                own_totals[row * inner\n",
-    "                        + n] += from_bfloat16(grad[position * updates_positions_stride + n]);\n",
+    "                own_totals[row * inner + n] += from_bfloat16(grad[position * inner + n]);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -624,8 +626,8 @@ static const char *const source_lines[] = {
     "void embedding_grad_cpu_merge_i32(\n",
     "    __global const float *restrict totals, const ulong totals_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int inner, const int parts,\n",
-    "    const int table_pitch, const int out_axis_stride)\n",
+    "    const int inner, const int parts, const int table_pitch, const int tasks,\n",
+    "    const int tasks_per_item)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    out += out_start;\n",
@@ -639,7 +641,7 @@ static const char *const source_lines[] = {
     "                const int cell = part * table_pitch + task * inner + n;\n",
     "                total += totals[cell];\n",
     "            }\n",
-    "            out[task * out_axis_stride + n] = to_bfloat16(total);\n",
+    "            out[task * inner + n] = to_bfloat16(total);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -651,9 +653,8 @@ static const char *const source_lines[] = {
     "    __global float *restrict totals, const ulong totals_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long part_size, const long positions,\n",
-    "    const long table_pitch, const long length, const long inner,\n",
-    "    const long updates_positions_stride)\n",
+    "    const long inner, const long length, const long part_size, const long positions,\n",
+    "    const long table_pitch, const long tasks, const long tasks_per_item)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    totals += totals_start;\n",
@@ -663,12 +664,12 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long begin = task * part_size;\n",
-    "        const long size = min(positions - begin, part_size);\n",
     "        __global float *own_totals = &totals[task * table_pitch];\n",
     "        for (long cell = 0; cell < length * inner; ++cell) {\n",
     "            own_totals[cell] = 0.0f;\n",
     "        }\n",
+    "        const long begin = task * part_size;\n",
+    "        const long size = min(positions - begin, part_size);\n",
     "        for (long position = begin; position < begin + size; ++position) {\n",
     "            const long row = resolve_i64_i64(indices[position], length);\n",
     "            if (row < 0) {\n",
@@ -676,8 +677,7 @@ static const char *const source_lines[] = {
     "                continue;\n",
     "            }\n",
     "            for (long n = 0; n < inner; ++n) {\n",
-    "                own_totals[row * inner\n",
-    "                        + n] += from_bfloat16(grad[position * updates_positions_stride + n]);\n",
+    "                own_totals[row * inner + n] += from_bfloat16(grad[position * inner + n]);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -688,8 +688,8 @@ static const char *const source_lines[] = {
     "void embedding_grad_cpu_merge_i64(\n",
     "    __global const float *restrict totals, const ulong totals_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long inner, const long parts,\n",
-    "    const long table_pitch, const long out_axis_stride)\n",
+    "    const long inner, const long parts, const long table_pitch, const long tasks,\n",
+    "    const long tasks_per_item)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    out += out_start;\n",
@@ -703,7 +703,7 @@ static const char *const source_lines[] = {
     "                const long cell = part * table_pitch + task * inner + n;\n",
     "                total += totals[cell];\n",
     "            }\n",
-    "            out[task * out_axis_stride + n] = to_bfloat16(total);\n",
+    "            out[task * inner + n] = to_bfloat16(total);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -715,8 +715,8 @@ static const char *const source_lines[] = {
     "    __global int *restrict links, const ulong links_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int part_rows, const int length,\n",
-    "    const int positions)\n",
+    "    const int length, const int part_rows, const int positions, const int tasks,\n",
+    "    const int tasks_per_item)\n",
     "{\n",
     "    heads += heads_start;\n",
     "    links += links_start;\n",
@@ -736,7 +736,9 @@ static const char *const source_lines[] = {
     "            const int row = resolve_i64_i32(indices[position], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
-    "            } else if (row >= top && row < top + height) {\n",
+    "                continue;\n",
+    "            }\n",
+    "            if (top <= row && row < top + height) {\n",
     "                links[position] = heads[row];\n",
     "                heads[row] = position;\n",
     "            }\n",
@@ -751,8 +753,8 @@ static const char *const source_lines[] = {
     "    __global const int *restrict heads, const ulong heads_start,\n",
     "    __global const int *restrict links, const ulong links_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int chunks, const int inner, const int length,\n",
-    "    const int updates_positions_stride, const int out_axis_stride, const int streams_runs)\n",
+    "    const int chunks, const int length, const int streaming, const int tasks,\n",
+    "    const int tasks_per_item, const int updates_positions_stride)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    heads += heads_start;\n",
@@ -763,12 +765,12 @@ static const char *const source_lines[] = {
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
     "        const int row = task / chunks;\n",
-    "        const int chunk = task - row * chunks;\n",
-    "        const int left = chunk * 8192;\n",
-    "        const int width = min(inner - left, 8192);\n",
     "        const int head = heads[row];\n",
     "        const int soon = heads[min(row + 2, length - 1)];\n",
     "        const int after_soon = soon < 0 ? -1 : links[soon];\n",
+    "        const int chunk = task - row * chunks;\n",
+    "        const int left = chunk * 8192;\n",
+    "        const int width = min(updates_positions_stride - left, 8192);\n",
     "        // In short pieces, so that reading, writing and fetching a later chain all overlap.\n",
     "        for (int done = 0; done < width; done += 256) {\n",
     "            const int size = min(width - done, 256);\n",
@@ -798,10 +800,10 @@ static const char *const source_lines[] = {
     "                    staged[n] = to_bfloat16(totals[n]);\n",
     "                }\n",
     "            }\n",
-    "            if (streams_runs) {\n",
-    "                stream_private_b2(&out[left + row * out_axis_stride + done], staged, size);\n",
+    "            if (streaming) {\n",
+    "                stream_private_b2(&out[left + row * updates_positions_stride + done], staged, size);\n",
     "            } else {\n",
-    "                copy_private_b2(&out[left + row * out_axis_stride + done], staged, size);\n",
+    "                copy_private_b2(&out[left + row * updates_positions_stride + done], staged, size);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -814,8 +816,8 @@ static const char *const source_lines[] = {
     "    __global long *restrict links, const ulong links_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long part_rows, const long length,\n",
-    "    const long positions)\n",
+    "    const long length, const long part_rows, const long positions, const long tasks,\n",
+    "    const long tasks_per_item)\n",
     "{\n",
     "    heads += heads_start;\n",
     "    links += links_start;\n",
@@ -835,7 +837,9 @@ static const char *const source_lines[] = {
     "            const long row = resolve_i64_i64(indices[position], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
-    "            } else if (row >= top && row < top + height) {\n",
+    "                continue;\n",
+    "            }\n",
+    "            if (top <= row && row < top + height) {\n",
     "                links[position] = heads[row];\n",
     "                heads[row] = position;\n",
     "            }\n",
@@ -850,9 +854,8 @@ static const char *const source_lines[] = {
     "    __global const long *restrict heads, const ulong heads_start,\n",
     "    __global const long *restrict links, const ulong links_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long chunks, const long inner,\n",
-    "    const long length, const long updates_positions_stride, const long out_axis_stride,\n",
-    "    const long streams_runs)\n",
+    "    const long chunks, const long length, const long streaming, const long tasks,\n",
+    "    const long tasks_per_item, const long updates_positions_stride)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    heads += heads_start;\n",
@@ -863,12 +866,12 @@ static const char *const source_lines[] = {
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
     "        const long row = task / chunks;\n",
-    "        const long chunk = task - row * chunks;\n",
-    "        const long left = chunk * 8192;\n",
-    "        const long width = min(inner - left, 8192L);\n",
     "        const long head = heads[row];\n",
     "        const long soon = heads[min(row + 2, length - 1)];\n",
     "        const long after_soon = soon < 0 ? -1 : links[soon];\n",
+    "        const long chunk = task - row * chunks;\n",
+    "        const long left = chunk * 8192;\n",
+    "        const long width = min(updates_positions_stride - left, 8192L);\n",
     "        // In short pieces, so that reading, writing and fetching a later chain all overlap.\n",
     "        for (long done = 0; done < width; done += 256) {\n",
     "            const long size = min(width - done, 256L);\n",
@@ -898,10 +901,10 @@ static const char *const source_lines[] = {
     "                    staged[n] = to_bfloat16(totals[n]);\n",
     "                }\n",
     "            }\n",
-    "            if (streams_runs) {\n",
-    "                stream_private_b2(&out[left + row * out_axis_stride + done], staged, size);\n",
+    "            if (streaming) {\n",
+    "                stream_private_b2(&out[left + row * updates_positions_stride + done], staged, size);\n",
     "            } else {\n",
-    "                copy_private_b2(&out[left + row * out_axis_stride + done], staged, size);\n",
+    "                copy_private_b2(&out[left + row * updates_positions_stride + done], staged, size);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -915,9 +918,8 @@ static const char *const source_lines[] = {
     "    __global ushort *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int parts, const int columns, const int inner,\n",
-    "    const int part_rows, const int length, const int positions, const int batch,\n",
-    "    const int updates_positions_stride, const int out_axis_stride)\n",
+    "    const int batch, const int columns, const int inner, const int length, const int part_rows,\n",
+    "    const int parts, const int positions, const int tasks, const int tasks_per_item)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    totals += totals_start;\n",
@@ -929,23 +931,23 @@ static const char *const source_lines[] = {
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
     "        const int tile = task / parts;\n",
-    "        const int left = tile * columns;\n",
-    "        const int width = min(inner - left, columns);\n",
     "        const int part = task - tile * parts;\n",
     "        const int top = part * part_rows;\n",
     "        const int height = min(length - top, part_rows);\n",
+    "        const int left = tile * columns;\n",
+    "        const int width = min(inner - left, columns);\n",
     "        for (int row = top; row < top + height; ++row) {\n",
     "            for (int n = 0; n < width; ++n) {\n",
     "                totals[left + row * inner + n] = 0.0f;\n",
     "            }\n",
     "        }\n",
     "\n",
-    "        for (int begin = 0; begin < positions; begin += batch) {\n",
+    "        for (int first = 0; first < positions; first += batch) {\n",
     "            // Listing this range's updates first leaves no branch to mispredict.\n",
     "            int targets[256], sources[256];\n",
     "            int found = 0;\n",
-    "            const int end = min(begin + batch, positions);\n",
-    "            for (int position = begin; position < end; ++position) {\n",
+    "            const int end = min(first + batch, positions);\n",
+    "            for (int position = first; position < end; ++position) {\n",
     "                for (int n = 0; n < width; ++n) {\n",
     "                    const int row = resolve_i64_i32(indices[position], length);\n",
     "                    if (row < 0) {\n",
@@ -953,7 +955,7 @@ static const char *const source_lines[] = {
     "                        continue;\n",
     "                    }\n",
     "                    targets[found] = left + row * inner + n;\n",
-    "                    sources[found] = left + position * updates_positions_stride + n;\n",
+    "                    sources[found] = left + position * inner + n;\n",
     "                    found += (row >= top) & (row < top + height);\n",
     "                }\n",
     "            }\n",
@@ -965,7 +967,7 @@ static const char *const source_lines[] = {
     "\n",
     "        for (int row = top; row < top + height; ++row) {\n",
     "            for (int n = 0; n < width; ++n) {\n",
-    "                out[left + row * out_axis_stride + n] = to_bfloat16(totals[left + row * inner + n]);\n",
+    "                out[left + row * inner + n] = to_bfloat16(totals[left + row * inner + n]);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -979,9 +981,8 @@ static const char *const source_lines[] = {
     "    __global ushort *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long parts, const long columns,\n",
-    "    const long inner, const long part_rows, const long length, const long positions,\n",
-    "    const long batch, const long updates_positions_stride, const long out_axis_stride)\n",
+    "    const long batch, const long columns, const long inner, const long length, const long part_rows,\n",
+    "    const long parts, const long positions, const long tasks, const long tasks_per_item)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    totals += totals_start;\n",
@@ -993,23 +994,23 @@ static const char *const source_lines[] = {
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
     "        const long tile = task / parts;\n",
-    "        const long left = tile * columns;\n",
-    "        const long width = min(inner - left, columns);\n",
     "        const long part = task - tile * parts;\n",
     "        const long top = part * part_rows;\n",
     "        const long height = min(length - top, part_rows);\n",
+    "        const long left = tile * columns;\n",
+    "        const long width = min(inner - left, columns);\n",
     "        for (long row = top; row < top + height; ++row) {\n",
     "            for (long n = 0; n < width; ++n) {\n",
     "                totals[left + row * inner + n] = 0.0f;\n",
     "            }\n",
     "        }\n",
     "\n",
-    "        for (long begin = 0; begin < positions; begin += batch) {\n",
+    "        for (long first = 0; first < positions; first += batch) {\n",
     "            // Listing this range's updates first leaves no branch to mispredict.\n",
     "            long targets[256], sources[256];\n",
     "            int found = 0;\n",
-    "            const long end = min(begin + batch, positions);\n",
-    "            for (long position = begin; position < end; ++position) {\n",
+    "            const long end = min(first + batch, positions);\n",
+    "            for (long position = first; position < end; ++position) {\n",
     "                for (long n = 0; n < width; ++n) {\n",
     "                    const long row = resolve_i64_i64(indices[position], length);\n",
     "                    if (row < 0) {\n",
@@ -1017,7 +1018,7 @@ static const char *const source_lines[] = {
     "                        continue;\n",
     "                    }\n",
     "                    targets[found] = left + row * inner + n;\n",
-    "                    sources[found] = left + position * updates_positions_stride + n;\n",
+    "                    sources[found] = left + position * inner + n;\n",
     "                    found += (row >= top) & (row < top + height);\n",
     "                }\n",
     "            }\n",
@@ -1029,7 +1030,7 @@ static const char *const source_lines[] = {
     "\n",
     "        for (long row = top; row < top + height; ++row) {\n",
     "            for (long n = 0; n < width; ++n) {\n",
-    "                out[left + row * out_axis_stride + n] = to_bfloat16(totals[left + row * inner + n]);\n",
+    "                out[left + row * inner + n] = to_bfloat16(totals[left + row * inner + n]);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -1044,15 +1045,15 @@ static const char *const source_lines[] = {
     "    return (ulong)row < (ulong)length ? (int)row : -1;\n",
     "}\n",
     "\n",
+    "static inline float from_bfloat16(const ushort bits)\n",
+    "{\n",
+    "    return as_float((uint)bits << 16);\n",
+    "}\n",
+    "\n",
     "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
     "static inline int divide(const int n, const int magic, const int shift)\n",
     "{\n",
     "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
-    "}\n",
-    "\n",
-    "static inline float from_bfloat16(const ushort bits)\n",
-    "{\n",
-    "    return as_float((uint)bits << 16);\n",
     "}\n",
     "\n",
     "// Rounds to nearest, ties to even.\n",
@@ -1114,7 +1115,7 @@ static const char *const source_lines[] = {
     "    __global int *restrict order, const ulong order_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int positions, const int length, const int updates_positions_stride)\n",
+    "    const int length, const int positions, const int updates_positions_stride)\n",
     "{\n",
     "    keys += keys_start;\n",
     "    order += order_start;\n",
@@ -1141,26 +1142,27 @@ static const char *const source_lines[] = {
     "void embedding_grad_gpu_sort_tally_i32(\n",
     "    __global const int *restrict keys, const ulong keys_start,\n",
     "    __global int *restrict counts, const ulong counts_start,\n",
-    "    const int positions, const int source, const int shift, const int tiles)\n",
+    "    const int positions, const int shift, const int source, const int tiles)\n",
     "{\n",
     "    keys += keys_start;\n",
     "    counts += counts_start;\n",
     "\n",
     "    __local int tallies[256];\n",
-    "    const int lane = get_local_id(0);\n",
+    "    const int thread = get_local_id(0);\n",
     "    const int tile = get_group_id(0);\n",
-    "    for (int digit = lane; digit < 256; digit += 256) {\n",
+    "    for (int digit = thread; digit < 256; digit += 256) {\n",
     "        tallies[digit] = 0;\n",
     "    }\n",
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
     "    for (int step = 0; step < 8; ++step) {\n",
-    "        const int i = (tile * 8 + step) * 256 + lane;\n",
+    "        const int i = (tile * 8 + step) * 256 + thread;\n",
     "        if (i < positions) {\n",
-    "            atomic_add(&tallies[keys[source + i] >> shift & 255], 1);\n",
+    "            const int digit = keys[source + i] >> shift & 255;\n",
+    "            atomic_add(&tallies[digit], 1);\n",
     "        }\n",
     "    }\n",
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
-    "    for (int digit = lane; digit < 256; digit += 256) {\n",
+    "    for (int digit = thread; digit < 256; digit += 256) {\n",
     "        counts[digit * tiles + tile] = tallies[digit];\n",
     "    }\n",
     "}\n",
@@ -1176,28 +1178,28 @@ static const char *const source_lines[] = {
     "    sums += sums_start;\n",
     "\n",
     "    __local int running[256];\n",
-    "    const int lane = get_local_id(0);\n",
+    "    const int thread = get_local_id(0);\n",
     "    const int digit = get_group_id(0);\n",
     "    counts += digit * tiles;\n",
     "    int earlier = 0;\n",
     "    for (int first = 0; first < tiles; first += 256) {\n",
-    "        const int tile = first + lane;\n",
+    "        const int tile = first + thread;\n",
     "        const int own = tile < tiles ? counts[tile] : 0;\n",
-    "        running[lane] = own;\n",
+    "        running[thread] = own;\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
     "        for (int gap = 1; gap < 256; gap *= 2) {\n",
-    "            const int before = lane >= gap ? running[lane - gap] : 0;\n",
+    "            const int before = thread >= gap ? running[thread - gap] : 0;\n",
     "            barrier(CLK_LOCAL_MEM_FENCE);\n",
-    "            running[lane] += before;\n",
+    "            running[thread] += before;\n",
     "            barrier(CLK_LOCAL_MEM_FENCE);\n",
     "        }\n",
     "        if (tile < tiles) {\n",
-    "            counts[tile] = earlier + running[lane] - own;\n",
+    "            counts[tile] = earlier + running[thread] - own;\n",
     "        }\n",
     "        earlier += running[255];\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
     "    }\n",
-    "    if (lane == 0) {\n",
+    "    if (thread == 0) {\n",
     "        sums[digit] = earlier;\n",
     "    }\n",
     "}\n",
@@ -1209,7 +1211,7 @@ static const char *const source_lines[] = {
     "    __global const int *restrict sums, const ulong sums_start,\n",
     "    __global int *restrict keys, const ulong keys_start,\n",
     "    __global int *restrict order, const ulong order_start,\n",
-    "    const int positions, const int source, const int tiles, const int shift)\n",
+    "    const int positions, const int shift, const int source, const int tiles)\n",
     "{\n",
     "    counts += counts_start;\n",
     "    sums += sums_start;\n",
@@ -1217,10 +1219,10 @@ static const char *const source_lines[] = {
     "    order += order_start;\n",
     "\n",
     "    __local int slots[256];  // where each digit's next entry goes\n",
-    "    __local uint holders[256][8];  // a bit for each lane that holds the digit\n",
-    "    const int lane = get_local_id(0);\n",
+    "    __local uint holders[256][8];  // a bit for each thread that holds the digit\n",
+    "    const int thread = get_local_id(0);\n",
     "    const int tile = get_group_id(0);\n",
-    "    for (int digit = lane; digit < 256; digit += 256) {\n",
+    "    for (int digit = thread; digit < 256; digit += 256) {\n",
     "        int slot = positions - source + counts[digit * tiles + tile];\n",
     "        for (int smaller = 0; smaller < digit; ++smaller) {\n",
     "            slot += sums[smaller];\n",
@@ -1233,24 +1235,24 @@ static const char *const source_lines[] = {
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
     "\n",
     "    for (int step = 0; step < 8; ++step) {\n",
-    "        const int i = (tile * 8 + step) * 256 + lane;\n",
+    "        const int i = (tile * 8 + step) * 256 + thread;\n",
     "        const int key = i < positions ? keys[source + i] : 0;\n",
     "        const int own = key >> shift & 255;\n",
-    "        const uint bit = 1u << lane % 32;\n",
+    "        const uint bit = 1u << thread % 32;\n",
     "        if (i < positions) {\n",
-    "            atomic_or(&holders[own][lane / 32], bit);\n",
+    "            atomic_or(&holders[own][thread / 32], bit);\n",
     "        }\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
     "        if (i < positions) {\n",
-    "            int slot = slots[own] + popcount(holders[own][lane / 32] & (bit - 1));\n",
-    "            for (int word = 0; word < lane / 32; ++word) {\n",
+    "            int slot = slots[own] + popcount(holders[own][thread / 32] & (bit - 1));\n",
+    "            for (int word = 0; word < thread / 32; ++word) {\n",
     "                slot += popcount(holders[own][word]);\n",
     "            }\n",
     "            keys[slot] = key;\n",
     "            order[slot] = order[source + i];\n",
     "        }\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
-    "        for (int digit = lane; digit < 256; digit += 256) {\n",
+    "        for (int digit = thread; digit < 256; digit += 256) {\n",
     "            for (int word = 0; word < 8; ++word) {\n",
     "                slots[digit] += popcount(holders[digit][word]);\n",
     "                holders[digit][word] = 0;\n",
@@ -1267,8 +1269,8 @@ static const char *const source_lines[] = {
     "    __global const int *restrict keys, const ulong keys_start,\n",
     "    __global const int *restrict order, const ulong order_start,\n",
     "    __global float *restrict run_totals, const ulong run_totals_start,\n",
-    "    const int sorted_start, const int run_lanes, const int inner_magic, const int inner_shift,\n",
-    "    const int inner)\n",
+    "    const int run_count, const int sorted_start, const int inner, const int inner_magic,\n",
+    "    const int inner_shift)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    keys += keys_start;\n",
@@ -1278,12 +1280,12 @@ static const char *const source_lines[] = {
     "    keys += sorted_start;\n",
     "    order += sorted_start;\n",
     "    const int i = (int)get_group_id(0) * 256 + get_local_id(0);\n",
-    "    if (i < run_lanes) {\n",
-    "        const int run = divide(i, inner_magic, inner_shift);\n",
-    "        const int begin = run * 128;\n",
-    "        const int column = i - run * inner;\n",
+    "    if (i < run_count) {\n",
+    "        const int first_entry = divide(i, inner_magic, inner_shift);\n",
+    "        const int begin = first_entry * 128;\n",
     "        if (keys[begin] == keys[begin + 127]) {\n",
     "            float total = 0.0f;\n",
+    "            const int column = i - first_entry * inner;\n",
     "            for (int n = 0; n < 128; ++n) {\n",
     "                total += from_bfloat16(grad[column + order[begin + n]]);\n",
     "            }\n",
@@ -1300,8 +1302,8 @@ static const char *const source_lines[] = {
     "    __global const int *restrict order, const ulong order_start,\n",
     "    __global const float *restrict run_totals, const ulong run_totals_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const int sorted_start, const int count, const int inner_magic, const int inner_shift,\n",
-    "    const int length, const int inner, const int out_axis_stride, const int positions)\n",
+    "    const int count, const int length, const int positions, const int sorted_start, const int inner,\n",
+    "    const int inner_magic, const int inner_shift)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    keys += keys_start;\n",
@@ -1313,13 +1315,12 @@ static const char *const source_lines[] = {
     "    order += sorted_start;\n",
     "    const int i = (int)get_group_id(0) * 256 + get_local_id(0);\n",
     "    if (i < count) {\n",
-    "        const int position = divide(i, inner_magic, inner_shift);\n",
-    "        const int key = keys[position];\n",
-    "        if (key != length && (position == 0 || keys[position - 1] != key)) {\n",
-    "            const int column = i - position * inner;\n",
-    "            const int target = column + key * out_axis_stride;\n",
+    "        const int first_entry = divide(i, inner_magic, inner_shift);\n",
+    "        const int key = keys[first_entry];\n",
+    "        if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {\n",
     "            float total = 0.0f;\n",
-    "            int entry = position;\n",
+    "            int entry = first_entry;\n",
+    "            const int column = i - first_entry * inner;\n",
     "            while (entry < positions && keys[entry] == key) {\n",
     "                if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {\n",
     "                    total += run_totals[entry / 128 * inner + column];\n",
@@ -1329,6 +1330,7 @@ static const char *const source_lines[] = {
     "                    ++entry;\n",
     "                }\n",
     "            }\n",
+    "            const int target = column + key * inner;\n",
     "            out[target] = to_bfloat16(total);\n",
     "        }\n",
     "    }\n",
@@ -1341,7 +1343,7 @@ static const char *const source_lines[] = {
     "    __global long *restrict order, const ulong order_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long positions, const long length, const long updates_positions_stride)\n",
+    "    const long length, const long positions, const long updates_positions_stride)\n",
     "{\n",
     "    keys += keys_start;\n",
     "    order += order_start;\n",
@@ -1368,26 +1370,27 @@ static const char *const source_lines[] = {
     "void embedding_grad_gpu_sort_tally_i64(\n",
     "    __global const long *restrict keys, const ulong keys_start,\n",
     "    __global long *restrict counts, const ulong counts_start,\n",
-    "    const long positions, const long source, const long shift, const long tiles)\n",
+    "    const long positions, const long shift, const long source, const long tiles)\n",
     "{\n",
     "    keys += keys_start;\n",
     "    counts += counts_start;\n",
     "\n",
     "    __local int tallies[256];\n",
-    "    const int lane = get_local_id(0);\n",
+    "    const int thread = get_local_id(0);\n",
     "    const long tile = get_group_id(0);\n",
-    "    for (int digit = lane; digit < 256; digit += 256) {\n",
+    "    for (int digit = thread; digit < 256; digit += 256) {\n",
     "        tallies[digit] = 0;\n",
     "    }\n",
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
     "    for (int step = 0; step < 8; ++step) {\n",
-    "        const long i = (tile * 8 + step) * 256 + lane;\n",
+    "        const long i = (tile * 8 + step) * 256 + thread;\n",
     "        if (i < positions) {\n",
-    "            atomic_add(&tallies[keys[source + i] >> shift & 255], 1);\n",
+    "            const int digit = keys[source + i] >> shift & 255;\n",
+    "            atomic_add(&tallies[digit], 1);\n",
     "        }\n",
     "    }\n",
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
-    "    for (int digit = lane; digit < 256; digit += 256) {\n",
+    "    for (int digit = thread; digit < 256; digit += 256) {\n",
     "        counts[digit * tiles + tile] = tallies[digit];\n",
     "    }\n",
     "}\n",
@@ -1403,28 +1406,28 @@ static const char *const source_lines[] = {
     "    sums += sums_start;\n",
     "\n",
     "    __local long running[256];\n",
-    "    const int lane = get_local_id(0);\n",
+    "    const int thread = get_local_id(0);\n",
     "    const long digit = get_group_id(0);\n",
     "    counts += digit * tiles;\n",
     "    long earlier = 0;\n",
     "    for (long first = 0; first < tiles; first += 256) {\n",
-    "        const long tile = first + lane;\n",
+    "        const long tile = first + thread;\n",
     "        const long own = tile < tiles ? counts[tile] : 0;\n",
-    "        running[lane] = own;\n",
+    "        running[thread] = own;\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
     "        for (int gap = 1; gap < 256; gap *= 2) {\n",
-    "            const long before = lane >= gap ? running[lane - gap] : 0;\n",
+    "            const long before = thread >= gap ? running[thread - gap] : 0;\n",
     "            barrier(CLK_LOCAL_MEM_FENCE);\n",
-    "            running[lane] += before;\n",
+    "            running[thread] += before;\n",
     "            barrier(CLK_LOCAL_MEM_FENCE);\n",
     "        }\n",
     "        if (tile < tiles) {\n",
-    "            counts[tile] = earlier + running[lane] - own;\n",
+    "            counts[tile] = earlier + running[thread] - own;\n",
     "        }\n",
     "        earlier += running[255];\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
     "    }\n",
-    "    if (lane == 0) {\n",
+    "    if (thread == 0) {\n",
     "        sums[digit] = earlier;\n",
     "    }\n",
     "}\n",
@@ -1436,7 +1439,7 @@ static const char *const source_lines[] = {
     "    __global const long *restrict sums, const ulong sums_start,\n",
     "    __global long *restrict keys, const ulong keys_start,\n",
     "    __global long *restrict order, const ulong order_start,\n",
-    "    const long positions, const long source, const long tiles, const long shift)\n",
+    "    const long positions, const long shift, const long source, const long tiles)\n",
     "{\n",
     "    counts += counts_start;\n",
     "    sums += sums_start;\n",
@@ -1444,10 +1447,10 @@ static const char *const source_lines[] = {
     "    order += order_start;\n",
     "\n",
     "    __local long slots[256];  // where each digit's next entry goes\n",
-    "    __local uint holders[256][8];  // a bit for each lane that holds the digit\n",
-    "    const int lane = get_local_id(0);\n",
+    "    __local uint holders[256][8];  // a bit for each thread that holds the digit\n",
+    "    const int thread = get_local_id(0);\n",
     "    const long tile = get_group_id(0);\n",
-    "    for (int digit = lane; digit < 256; digit += 256) {\n",
+    "    for (int digit = thread; digit < 256; digit += 256) {\n",
     "        long slot = positions - source + counts[digit * tiles + tile];\n",
     "        for (int smaller = 0; smaller < digit; ++smaller) {\n",
     "            slot += sums[smaller];\n",
@@ -1460,24 +1463,24 @@ static const char *const source_lines[] = {
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
     "\n",
     "    for (int step = 0; step < 8; ++step) {\n",
-    "        const long i = (tile * 8 + step) * 256 + lane;\n",
+    "        const long i = (tile * 8 + step) * 256 + thread;\n",
     "        const long key = i < positions ? keys[source + i] : 0;\n",
     "        const int own = key >> shift & 255;\n",
-    "        const uint bit = 1u << lane % 32;\n",
+    "        const uint bit = 1u << thread % 32;\n",
     "        if (i < positions) {\n",
-    "            atomic_or(&holders[own][lane / 32], bit);\n",
+    "            atomic_or(&holders[own][thread / 32], bit);\n",
     "        }\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
     "        if (i < positions) {\n",
-    "            long slot = slots[own] + popcount(holders[own][lane / 32] & (bit - 1));\n",
-    "            for (int word = 0; word < lane / 32; ++word) {\n",
+    "            long slot = slots[own] + popcount(holders[own][thread / 32] & (bit - 1));\n",
+    "            for (int word = 0; word < thread / 32; ++word) {\n",
     "                slot += popcount(holders[own][word]);\n",
     "            }\n",
     "            keys[slot] = key;\n",
     "            order[slot] = order[source + i];\n",
     "        }\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
-    "        for (int digit = lane; digit < 256; digit += 256) {\n",
+    "        for (int digit = thread; digit < 256; digit += 256) {\n",
     "            for (int word = 0; word < 8; ++word) {\n",
     "                slots[digit] += popcount(holders[digit][word]);\n",
     "                holders[digit][word] = 0;\n",
@@ -1494,7 +1497,7 @@ static const char *const source_lines[] = {
     "    __global const long *restrict keys, const ulong keys_start,\n",
     "    __global const long *restrict order, const ulong order_start,\n",
     "    __global float *restrict run_totals, const ulong run_totals_start,\n",
-    "    const long sorted_start, const long run_lanes, const long inner)\n",
+    "    const long inner, const long run_count, const long sorted_start)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    keys += keys_start;\n",
@@ -1504,12 +1507,12 @@ static const char *const source_lines[] = {
     "    keys += sorted_start;\n",
     "    order += sorted_start;\n",
     "    const long i = (long)get_group_id(0) * 256 + get_local_id(0);\n",
-    "    if (i < run_lanes) {\n",
-    "        const long run = i / inner;\n",
-    "        const long begin = run * 128;\n",
-    "        const long column = i - run * inner;\n",
+    "    if (i < run_count) {\n",
+    "        const long first_entry = i / inner;\n",
+    "        const long begin = first_entry * 128;\n",
     "        if (keys[begin] == keys[begin + 127]) {\n",
     "            float total = 0.0f;\n",
+    "            const long column = i - first_entry * inner;\n",
     "            for (int n = 0; n < 128; ++n) {\n",
     "                total += from_bfloat16(grad[column + order[begin + n]]);\n",
     "            }\n",
@@ -1526,8 +1529,8 @@ static const char *const source_lines[] = {
     "    __global const long *restrict order, const ulong order_start,\n",
     "    __global const float *restrict run_totals, const ulong run_totals_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const long sorted_start, const long count, const long inner, const long length,\n",
-    "    const long out_axis_stride, const long positions)\n",
+    "    const long count, const long inner, const long length, const long positions,\n",
+    "    const long sorted_start)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    keys += keys_start;\n",
@@ -1539,13 +1542,12 @@ static const char *const source_lines[] = {
     "    order += sorted_start;\n",
     "    const long i = (long)get_group_id(0) * 256 + get_local_id(0);\n",
     "    if (i < count) {\n",
-    "        const long position = i / inner;\n",
-    "        const long key = keys[position];\n",
-    "        if (key != length && (position == 0 || keys[position - 1] != key)) {\n",
-    "            const long column = i - position * inner;\n",
-    "            const long target = column + key * out_axis_stride;\n",
+    "        const long first_entry = i / inner;\n",
+    "        const long key = keys[first_entry];\n",
+    "        if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {\n",
     "            float total = 0.0f;\n",
-    "            long entry = position;\n",
+    "            long entry = first_entry;\n",
+    "            const long column = i - first_entry * inner;\n",
     "            while (entry < positions && keys[entry] == key) {\n",
     "                if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {\n",
     "                    total += run_totals[entry / 128 * inner + column];\n",
@@ -1555,6 +1557,7 @@ static const char *const source_lines[] = {
     "                    ++entry;\n",
     "                }\n",
     "            }\n",
+    "            const long target = column + key * inner;\n",
     "            out[target] = to_bfloat16(total);\n",
     "        }\n",
     "    }\n",
@@ -1605,7 +1608,7 @@ static const char *const source_lines[] = {
     "    __global int *restrict order, const ulong order_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int positions, const int length, const int updates_positions_stride)\n",
+    "    const int length, const int positions, const int updates_positions_stride)\n",
     "{\n",
     "    keys += keys_start;\n",
     "    order += order_start;\n",
@@ -1632,26 +1635,27 @@ static const char *const source_lines[] = {
     "void embedding_grad_fallback_sort_tally_i32(\n",
     "    __global const int *restrict keys, const ulong keys_start,\n",
     "    __global int *restrict counts, const ulong counts_start,\n",
-    "    const int positions, const int source, const int shift, const int tiles)\n",
+    "    const int positions, const int shift, const int source, const int tiles)\n",
     "{\n",
     "    keys += keys_start;\n",
     "    counts += counts_start;\n",
     "\n",
     "    __local int tallies[256];\n",
-    "    const int lane = get_local_id(0);\n",
+    "    const int thread = get_local_id(0);\n",
     "    const int tile = get_group_id(0);\n",
-    "    for (int digit = lane; digit < 256; digit += 32) {\n",
+    "    for (int digit = thread; digit < 256; digit += 32) {\n",
     "        tallies[digit] = 0;\n",
     "    }\n",
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
     "    for (int step = 0; step < 8; ++step) {\n",
-    "        const int i = (tile * 8 + step) * 32 + lane;\n",
+    "        const int i = (tile * 8 + step) * 32 + thread;\n",
     "        if (i < positions) {\n",
-    "            atomic_add(&tallies[keys[source + i] >> shift & 255], 1);\n",
+    "            const int digit = keys[source + i] >> shift & 255;\n",
+    "            atomic_add(&tallies[digit], 1);\n",
     "        }\n",
     "    }\n",
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
-    "    for (int digit = lane; digit < 256; digit += 32) {\n",
+    "    for (int digit = thread; digit < 256; digit += 32) {\n",
     "        counts[digit * tiles + tile] = tallies[digit];\n",
     "    }\n",
     "}\n",
@@ -1667,28 +1671,28 @@ static const char *const source_lines[] = {
     "    sums += sums_start;\n",
     "\n",
     "    __local int running[32];\n",
-    "    const int lane = get_local_id(0);\n",
+    "    const int thread = get_local_id(0);\n",
     "    const int digit = get_group_id(0);\n",
     "    counts += digit * tiles;\n",
     "    int earlier = 0;\n",
     "    for (int first = 0; first < tiles; first += 32) {\n",
-    "        const int tile = first + lane;\n",
+    "        const int tile = first + thread;\n",
     "        const int own = tile < tiles ? counts[tile] : 0;\n",
-    "        running[lane] = own;\n",
+    "        running[thread] = own;\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
     "        for (int gap = 1; gap < 32; gap *= 2) {\n",
-    "            const int before = lane >= gap ? running[lane - gap] : 0;\n",
+    "            const int before = thread >= gap ? running[thread - gap] : 0;\n",
     "            barrier(CLK_LOCAL_MEM_FENCE);\n",
-    "            running[lane] += before;\n",
+    "            running[thread] += before;\n",
     "            barrier(CLK_LOCAL_MEM_FENCE);\n",
     "        }\n",
     "        if (tile < tiles) {\n",
-    "            counts[tile] = earlier + running[lane] - own;\n",
+    "            counts[tile] = earlier + running[thread] - own;\n",
     "        }\n",
     "        earlier += running[31];\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
     "    }\n",
-    "    if (lane == 0) {\n",
+    "    if (thread == 0) {\n",
     "        sums[digit] = earlier;\n",
     "    }\n",
     "}\n",
@@ -1700,7 +1704,7 @@ static const char *const source_lines[] = {
     "    __global const int *restrict sums, const ulong sums_start,\n",
     "    __global int *restrict keys, const ulong keys_start,\n",
     "    __global int *restrict order, const ulong order_start,\n",
-    "    const int positions, const int source, const int tiles, const int shift)\n",
+    "    const int positions, const int shift, const int source, const int tiles)\n",
     "{\n",
     "    counts += counts_start;\n",
     "    sums += sums_start;\n",
@@ -1708,10 +1712,10 @@ static const char *const source_lines[] = {
     "    order += order_start;\n",
     "\n",
     "    __local int slots[256];  // where each digit's next entry goes\n",
-    "    __local uint holders[256][1];  // a bit for each lane that holds the digit\n",
-    "    const int lane = get_local_id(0);\n",
+    "    __local uint holders[256][1];  // a bit for each thread that holds the digit\n",
+    "    const int thread = get_local_id(0);\n",
     "    const int tile = get_group_id(0);\n",
-    "    for (int digit = lane; digit < 256; digit += 32) {\n",
+    "    for (int digit = thread; digit < 256; digit += 32) {\n",
     "        int slot = positions - source + counts[digit * tiles + tile];\n",
     "        for (int smaller = 0; smaller < digit; ++smaller) {\n",
     "            slot += sums[smaller];\n",
@@ -1724,24 +1728,24 @@ static const char *const source_lines[] = {
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
     "\n",
     "    for (int step = 0; step < 8; ++step) {\n",
-    "        const int i = (tile * 8 + step) * 32 + lane;\n",
+    "        const int i = (tile * 8 + step) * 32 + thread;\n",
     "        const int key = i < positions ? keys[source + i] : 0;\n",
     "        const int own = key >> shift & 255;\n",
-    "        const uint bit = 1u << lane % 32;\n",
+    "        const uint bit = 1u << thread % 32;\n",
     "        if (i < positions) {\n",
-    "            atomic_or(&holders[own][lane / 32], bit);\n",
+    "            atomic_or(&holders[own][thread / 32], bit);\n",
     "        }\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
     "        if (i < positions) {\n",
-    "            int slot = slots[own] + popcount(holders[own][lane / 32] & (bit - 1));\n",
-    "            for (int word = 0; word < lane / 32; ++word) {\n",
+    "            int slot = slots[own] + popcount(holders[own][thread / 32] & (bit - 1));\n",
+    "            for (int word = 0; word < thread / 32; ++word) {\n",
     "                slot += popcount(holders[own][word]);\n",
     "            }\n",
     "            keys[slot] = key;\n",
     "            order[slot] = order[source + i];\n",
     "        }\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
-    "        for (int digit = lane; digit < 256; digit += 32) {\n",
+    "        for (int digit = thread; digit < 256; digit += 32) {\n",
     "            for (int word = 0; word < 1; ++word) {\n",
     "                slots[digit] += popcount(holders[digit][word]);\n",
     "                holders[digit][word] = 0;\n",
@@ -1758,8 +1762,8 @@ static const char *const source_lines[] = {
     "    __global const int *restrict keys, const ulong keys_start,\n",
     "    __global const int *restrict order, const ulong order_start,\n",
     "    __global float *restrict run_totals, const ulong run_totals_start,\n",
-    "    const int sorted_start, const int run_lanes, const int inner_magic, const int inner_shift,\n",
-    "    const int inner)\n",
+    "    const int run_count, const int sorted_start, const int inner, const int inner_magic,\n",
+    "    const int inner_shift)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    keys += keys_start;\n",
@@ -1769,12 +1773,12 @@ static const char *const source_lines[] = {
     "    keys += sorted_start;\n",
     "    order += sorted_start;\n",
     "    const int i = (int)get_group_id(0) * 32 + get_local_id(0);\n",
-    "    if (i < run_lanes) {\n",
-    "        const int run = divide(i, inner_magic, inner_shift);\n",
-    "        const int begin = run * 128;\n",
-    "        const int column = i - run * inner;\n",
+    "    if (i < run_count) {\n",
+    "        const int first_entry = divide(i, inner_magic, inner_shift);\n",
+    "        const int begin = first_entry * 128;\n",
     "        if (keys[begin] == keys[begin + 127]) {\n",
     "            float total = 0.0f;\n",
+    "            const int column = i - first_entry * inner;\n",
     "            for (int n = 0; n < 128; ++n) {\n",
     "                total += from_bfloat16(grad[column + order[begin + n]]);\n",
     "            }\n",
@@ -1791,8 +1795,8 @@ static const char *const source_lines[] = {
     "    __global const int *restrict order, const ulong order_start,\n",
     "    __global const float *restrict run_totals, const ulong run_totals_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const int sorted_start, const int count, const int inner_magic, const int inner_shift,\n",
-    "    const int length, const int inner, const int out_axis_stride, const int positions)\n",
+    "    const int count, const int length, const int positions, const int sorted_start, const int inner,\n",
+    "    const int inner_magic, const int inner_shift)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    keys += keys_start;\n",
@@ -1804,13 +1808,12 @@ static const char *const source_lines[] = {
     "    order += sorted_start;\n",
     "    const int i = (int)get_group_id(0) * 32 + get_local_id(0);\n",
     "    if (i < count) {\n",
-    "        const int position = divide(i, inner_magic, inner_shift);\n",
-    "        const int key = keys[position];\n",
-    "        if (key != length && (position == 0 || keys[position - 1] != key)) {\n",
-    "            const int column = i - position * inner;\n",
-    "            const int target = column + key * out_axis_stride;\n",
+    "        const int first_entry = divide(i, inner_magic, inner_shift);\n",
+    "        const int key = keys[first_entry];\n",
+    "        if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {\n",
     "            float total = 0.0f;\n",
-    "            int entry = position;\n",
+    "            int entry = first_entry;\n",
+    "            const int column = i - first_entry * inner;\n",
     "            while (entry < positions && keys[entry] == key) {\n",
     "                if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {\n",
     "                    total += run_totals[entry / 128 * inner + column];\n",
@@ -1820,6 +1823,7 @@ static const char *const source_lines[] = {
     "                    ++entry;\n",
     "                }\n",
     "            }\n",
+    "            const int target = column + key * inner;\n",
     "            out[target] = to_bfloat16(total);\n",
     "        }\n",
     "    }\n",
@@ -1832,7 +1836,7 @@ static const char *const source_lines[] = {
     "    __global long *restrict order, const ulong order_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long positions, const long length, const long updates_positions_stride)\n",
+    "    const long length, const long positions, const long updates_positions_stride)\n",
     "{\n",
     "    keys += keys_start;\n",
     "    order += order_start;\n",
@@ -1859,26 +1863,27 @@ static const char *const source_lines[] = {
     "void embedding_grad_fallback_sort_tally_i64(\n",
     "    __global const long *restrict keys, const ulong keys_start,\n",
     "    __global long *restrict counts, const ulong counts_start,\n",
-    "    const long positions, const long source, const long shift, const long tiles)\n",
+    "    const long positions, const long shift, const long source, const long tiles)\n",
     "{\n",
     "    keys += keys_start;\n",
     "    counts += counts_start;\n",
     "\n",
     "    __local int tallies[256];\n",
-    "    const int lane = get_local_id(0);\n",
+    "    const int thread = get_local_id(0);\n",
     "    const long tile = get_group_id(0);\n",
-    "    for (int digit = lane; digit < 256; digit += 32) {\n",
+    "    for (int digit = thread; digit < 256; digit += 32) {\n",
     "        tallies[digit] = 0;\n",
     "    }\n",
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
     "    for (int step = 0; step < 8; ++step) {\n",
-    "        const long i = (tile * 8 + step) * 32 + lane;\n",
+    "        const long i = (tile * 8 + step) * 32 + thread;\n",
     "        if (i < positions) {\n",
-    "            atomic_add(&tallies[keys[source + i] >> shift & 255], 1);\n",
+    "            const int digit = keys[source + i] >> shift & 255;\n",
+    "            atomic_add(&tallies[digit], 1);\n",
     "        }\n",
     "    }\n",
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
-    "    for (int digit = lane; digit < 256; digit += 32) {\n",
+    "    for (int digit = thread; digit < 256; digit += 32) {\n",
     "        counts[digit * tiles + tile] = tallies[digit];\n",
     "    }\n",
     "}\n",
@@ -1894,28 +1899,28 @@ static const char *const source_lines[] = {
     "    sums += sums_start;\n",
     "\n",
     "    __local long running[32];\n",
-    "    const int lane = get_local_id(0);\n",
+    "    const int thread = get_local_id(0);\n",
     "    const long digit = get_group_id(0);\n",
     "    counts += digit * tiles;\n",
     "    long earlier = 0;\n",
     "    for (long first = 0; first < tiles; first += 32) {\n",
-    "        const long tile = first + lane;\n",
+    "        const long tile = first + thread;\n",
     "        const long own = tile < tiles ? counts[tile] : 0;\n",
-    "        running[lane] = own;\n",
+    "        running[thread] = own;\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
     "        for (int gap = 1; gap < 32; gap *= 2) {\n",
-    "            const long before = lane >= gap ? running[lane - gap] : 0;\n",
+    "            const long before = thread >= gap ? running[thread - gap] : 0;\n",
     "            barrier(CLK_LOCAL_MEM_FENCE);\n",
-    "            running[lane] += before;\n",
+    "            running[thread] += before;\n",
     "            barrier(CLK_LOCAL_MEM_FENCE);\n",
     "        }\n",
     "        if (tile < tiles) {\n",
-    "            counts[tile] = earlier + running[lane] - own;\n",
+    "            counts[tile] = earlier + running[thread] - own;\n",
     "        }\n",
     "        earlier += running[31];\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
     "    }\n",
-    "    if (lane == 0) {\n",
+    "    if (thread == 0) {\n",
     "        sums[digit] = earlier;\n",
     "    }\n",
     "}\n",
@@ -1927,7 +1932,7 @@ static const char *const source_lines[] = {
     "    __global const long *restrict sums, const ulong sums_start,\n",
     "    __global long *restrict keys, const ulong keys_start,\n",
     "    __global long *restrict order, const ulong order_start,\n",
-    "    const long positions, const long source, const long tiles, const long shift)\n",
+    "    const long positions, const long shift, const long source, const long tiles)\n",
     "{\n",
     "    counts += counts_start;\n",
     "    sums += sums_start;\n",
@@ -1935,10 +1940,10 @@ static const char *const source_lines[] = {
     "    order += order_start;\n",
     "\n",
     "    __local long slots[256];  // where each digit's next entry goes\n",
-    "    __local uint holders[256][1];  // a bit for each lane that holds the digit\n",
-    "    const int lane = get_local_id(0);\n",
+    "    __local uint holders[256][1];  // a bit for each thread that holds the digit\n",
+    "    const int thread = get_local_id(0);\n",
     "    const long tile = get_group_id(0);\n",
-    "    for (int digit = lane; digit < 256; digit += 32) {\n",
+    "    for (int digit = thread; digit < 256; digit += 32) {\n",
     "        long slot = positions - source + counts[digit * tiles + tile];\n",
     "        for (int smaller = 0; smaller < digit; ++smaller) {\n",
     "            slot += sums[smaller];\n",
@@ -1951,24 +1956,24 @@ static const char *const source_lines[] = {
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
     "\n",
     "    for (int step = 0; step < 8; ++step) {\n",
-    "        const long i = (tile * 8 + step) * 32 + lane;\n",
+    "        const long i = (tile * 8 + step) * 32 + thread;\n",
     "        const long key = i < positions ? keys[source + i] : 0;\n",
     "        const int own = key >> shift & 255;\n",
-    "        const uint bit = 1u << lane % 32;\n",
+    "        const uint bit = 1u << thread % 32;\n",
     "        if (i < positions) {\n",
-    "            atomic_or(&holders[own][lane / 32], bit);\n",
+    "            atomic_or(&holders[own][thread / 32], bit);\n",
     "        }\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
     "        if (i < positions) {\n",
-    "            long slot = slots[own] + popcount(holders[own][lane / 32] & (bit - 1));\n",
-    "            for (int word = 0; word < lane / 32; ++word) {\n",
+    "            long slot = slots[own] + popcount(holders[own][thread / 32] & (bit - 1));\n",
+    "            for (int word = 0; word < thread / 32; ++word) {\n",
     "                slot += popcount(holders[own][word]);\n",
     "            }\n",
     "            keys[slot] = key;\n",
     "            order[slot] = order[source + i];\n",
     "        }\n",
     "        barrier(CLK_LOCAL_MEM_FENCE);\n",
-    "        for (int digit = lane; digit < 256; digit += 32) {\n",
+    "        for (int digit = thread; digit < 256; digit += 32) {\n",
     "            for (int word = 0; word < 1; ++word) {\n",
     "                slots[digit] += popcount(holders[digit][word]);\n",
     "                holders[digit][word] = 0;\n",
@@ -1985,7 +1990,7 @@ static const char *const source_lines[] = {
     "    __global const long *restrict keys, const ulong keys_start,\n",
     "    __global const long *restrict order, const ulong order_start,\n",
     "    __global float *restrict run_totals, const ulong run_totals_start,\n",
-    "    const long sorted_start, const long run_lanes, const long inner)\n",
+    "    const long inner, const long run_count, const long sorted_start)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    keys += keys_start;\n",
@@ -1995,12 +2000,12 @@ static const char *const source_lines[] = {
     "    keys += sorted_start;\n",
     "    order += sorted_start;\n",
     "    const long i = (long)get_group_id(0) * 32 + get_local_id(0);\n",
-    "    if (i < run_lanes) {\n",
-    "        const long run = i / inner;\n",
-    "        const long begin = run * 128;\n",
-    "        const long column = i - run * inner;\n",
+    "    if (i < run_count) {\n",
+    "        const long first_entry = i / inner;\n",
+    "        const long begin = first_entry * 128;\n",
     "        if (keys[begin] == keys[begin + 127]) {\n",
     "            float total = 0.0f;\n",
+    "            const long column = i - first_entry * inner;\n",
     "            for (int n = 0; n < 128; ++n) {\n",
     "                total += from_bfloat16(grad[column + order[begin + n]]);\n",
     "            }\n",
@@ -2017,8 +2022,8 @@ static const char *const source_lines[] = {
     "    __global const long *restrict order, const ulong order_start,\n",
     "    __global const float *restrict run_totals, const ulong run_totals_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
-    "    const long sorted_start, const long count, const long inner, const long length,\n",
-    "    const long out_axis_stride, const long positions)\n",
+    "    const long count, const long inner, const long length, const long positions,\n",
+    "    const long sorted_start)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    keys += keys_start;\n",
@@ -2030,13 +2035,12 @@ static const char *const source_lines[] = {
     "    order += sorted_start;\n",
     "    const long i = (long)get_group_id(0) * 32 + get_local_id(0);\n",
     "    if (i < count) {\n",
-    "        const long position = i / inner;\n",
-    "        const long key = keys[position];\n",
-    "        if (key != length && (position == 0 || keys[position - 1] != key)) {\n",
-    "            const long column = i - position * inner;\n",
-    "            const long target = column + key * out_axis_stride;\n",
+    "        const long first_entry = i / inner;\n",
+    "        const long key = keys[first_entry];\n",
+    "        if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {\n",
     "            float total = 0.0f;\n",
-    "            long entry = position;\n",
+    "            long entry = first_entry;\n",
+    "            const long column = i - first_entry * inner;\n",
     "            while (entry < positions && keys[entry] == key) {\n",
     "                if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {\n",
     "                    total += run_totals[entry / 128 * inner + column];\n",
@@ -2046,6 +2050,7 @@ static const char *const source_lines[] = {
     "                    ++entry;\n",
     "                }\n",
     "            }\n",
+    "            const long target = column + key * inner;\n",
     "            out[target] = to_bfloat16(total);\n",
     "        }\n",
     "    }\n",

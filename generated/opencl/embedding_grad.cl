@@ -71,7 +71,7 @@ static inline void stream_private_b2(__global ushort *restrict to,
         to[n] = from[n];
     }
     for (; n + 32 <= count; n += 32) {
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
         STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -91,7 +91,7 @@ static inline void copy_private_b2(__global ushort *restrict to,
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void embedding_grad_cpu_clear_i32(
     __global ushort *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int whole)
+    const int tasks, const int tasks_per_item, const int whole)
 {
     out += out_start;
 
@@ -110,7 +110,7 @@ void embedding_grad_cpu_clear_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void embedding_grad_cpu_clear_i64(
     __global ushort *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long whole)
+    const long tasks, const long tasks_per_item, const long whole)
 {
     out += out_start;
 
@@ -132,8 +132,8 @@ void embedding_grad_cpu_partial_i32(
     __global float *restrict totals, const ulong totals_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int part_size, const int positions,
-    const int table_pitch, const int length, const int inner, const int updates_positions_stride)
+    const int inner, const int length, const int part_size, const int positions,
+    const int table_pitch, const int tasks, const int tasks_per_item)
 {
     grad += grad_start;
     totals += totals_start;
@@ -143,12 +143,12 @@ void embedding_grad_cpu_partial_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int begin = task * part_size;
-        const int size = min(positions - begin, part_size);
         __global float *own_totals = &totals[task * table_pitch];
         for (int cell = 0; cell < length * inner; ++cell) {
             own_totals[cell] = 0.0f;
         }
+        const int begin = task * part_size;
+        const int size = min(positions - begin, part_size);
         for (int position = begin; position < begin + size; ++position) {
             const int row = resolve_i64_i32(indices[position], length);
             if (row < 0) {
@@ -156,8 +156,7 @@ void embedding_grad_cpu_partial_i32(
                 continue;
             }
             for (int n = 0; n < inner; ++n) {
-                own_totals[row * inner
-                        + n] += from_bfloat16(grad[position * updates_positions_stride + n]);
+                own_totals[row * inner + n] += from_bfloat16(grad[position * inner + n]);
             }
         }
     }
@@ -168,8 +167,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void embedding_grad_cpu_merge_i32(
     __global const float *restrict totals, const ulong totals_start,
     __global ushort *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int inner, const int parts,
-    const int table_pitch, const int out_axis_stride)
+    const int inner, const int parts, const int table_pitch, const int tasks,
+    const int tasks_per_item)
 {
     totals += totals_start;
     out += out_start;
@@ -183,7 +182,7 @@ void embedding_grad_cpu_merge_i32(
                 const int cell = part * table_pitch + task * inner + n;
                 total += totals[cell];
             }
-            out[task * out_axis_stride + n] = to_bfloat16(total);
+            out[task * inner + n] = to_bfloat16(total);
         }
     }
 }
@@ -195,9 +194,8 @@ void embedding_grad_cpu_partial_i64(
     __global float *restrict totals, const ulong totals_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long part_size, const long positions,
-    const long table_pitch, const long length, const long inner,
-    const long updates_positions_stride)
+    const long inner, const long length, const long part_size, const long positions,
+    const long table_pitch, const long tasks, const long tasks_per_item)
 {
     grad += grad_start;
     totals += totals_start;
@@ -207,12 +205,12 @@ void embedding_grad_cpu_partial_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long begin = task * part_size;
-        const long size = min(positions - begin, part_size);
         __global float *own_totals = &totals[task * table_pitch];
         for (long cell = 0; cell < length * inner; ++cell) {
             own_totals[cell] = 0.0f;
         }
+        const long begin = task * part_size;
+        const long size = min(positions - begin, part_size);
         for (long position = begin; position < begin + size; ++position) {
             const long row = resolve_i64_i64(indices[position], length);
             if (row < 0) {
@@ -220,8 +218,7 @@ void embedding_grad_cpu_partial_i64(
                 continue;
             }
             for (long n = 0; n < inner; ++n) {
-                own_totals[row * inner
-                        + n] += from_bfloat16(grad[position * updates_positions_stride + n]);
+                own_totals[row * inner + n] += from_bfloat16(grad[position * inner + n]);
             }
         }
     }
@@ -232,8 +229,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void embedding_grad_cpu_merge_i64(
     __global const float *restrict totals, const ulong totals_start,
     __global ushort *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long inner, const long parts,
-    const long table_pitch, const long out_axis_stride)
+    const long inner, const long parts, const long table_pitch, const long tasks,
+    const long tasks_per_item)
 {
     totals += totals_start;
     out += out_start;
@@ -247,7 +244,7 @@ void embedding_grad_cpu_merge_i64(
                 const long cell = part * table_pitch + task * inner + n;
                 total += totals[cell];
             }
-            out[task * out_axis_stride + n] = to_bfloat16(total);
+            out[task * inner + n] = to_bfloat16(total);
         }
     }
 }
@@ -259,8 +256,8 @@ void embedding_grad_cpu_link_i32(
     __global int *restrict links, const ulong links_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int part_rows, const int length,
-    const int positions)
+    const int length, const int part_rows, const int positions, const int tasks,
+    const int tasks_per_item)
 {
     heads += heads_start;
     links += links_start;
@@ -280,7 +277,9 @@ void embedding_grad_cpu_link_i32(
             const int row = resolve_i64_i32(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
-            } else if (row >= top && row < top + height) {
+                continue;
+            }
+            if (top <= row && row < top + height) {
                 links[position] = heads[row];
                 heads[row] = position;
             }
@@ -295,8 +294,8 @@ void embedding_grad_cpu_slices_i32(
     __global const int *restrict heads, const ulong heads_start,
     __global const int *restrict links, const ulong links_start,
     __global ushort *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int chunks, const int inner, const int length,
-    const int updates_positions_stride, const int out_axis_stride, const int streams_runs)
+    const int chunks, const int length, const int streaming, const int tasks,
+    const int tasks_per_item, const int updates_positions_stride)
 {
     grad += grad_start;
     heads += heads_start;
@@ -307,12 +306,12 @@ void embedding_grad_cpu_slices_i32(
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int row = task / chunks;
-        const int chunk = task - row * chunks;
-        const int left = chunk * 8192;
-        const int width = min(inner - left, 8192);
         const int head = heads[row];
         const int soon = heads[min(row + 2, length - 1)];
         const int after_soon = soon < 0 ? -1 : links[soon];
+        const int chunk = task - row * chunks;
+        const int left = chunk * 8192;
+        const int width = min(updates_positions_stride - left, 8192);
         // In short pieces, so that reading, writing and fetching a later chain all overlap.
         for (int done = 0; done < width; done += 256) {
             const int size = min(width - done, 256);
@@ -342,10 +341,10 @@ void embedding_grad_cpu_slices_i32(
                     staged[n] = to_bfloat16(totals[n]);
                 }
             }
-            if (streams_runs) {
-                stream_private_b2(&out[left + row * out_axis_stride + done], staged, size);
+            if (streaming) {
+                stream_private_b2(&out[left + row * updates_positions_stride + done], staged, size);
             } else {
-                copy_private_b2(&out[left + row * out_axis_stride + done], staged, size);
+                copy_private_b2(&out[left + row * updates_positions_stride + done], staged, size);
             }
         }
     }
@@ -358,8 +357,8 @@ void embedding_grad_cpu_link_i64(
     __global long *restrict links, const ulong links_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long part_rows, const long length,
-    const long positions)
+    const long length, const long part_rows, const long positions, const long tasks,
+    const long tasks_per_item)
 {
     heads += heads_start;
     links += links_start;
@@ -379,7 +378,9 @@ void embedding_grad_cpu_link_i64(
             const long row = resolve_i64_i64(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
-            } else if (row >= top && row < top + height) {
+                continue;
+            }
+            if (top <= row && row < top + height) {
                 links[position] = heads[row];
                 heads[row] = position;
             }
@@ -394,9 +395,8 @@ void embedding_grad_cpu_slices_i64(
     __global const long *restrict heads, const ulong heads_start,
     __global const long *restrict links, const ulong links_start,
     __global ushort *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long chunks, const long inner,
-    const long length, const long updates_positions_stride, const long out_axis_stride,
-    const long streams_runs)
+    const long chunks, const long length, const long streaming, const long tasks,
+    const long tasks_per_item, const long updates_positions_stride)
 {
     grad += grad_start;
     heads += heads_start;
@@ -407,12 +407,12 @@ void embedding_grad_cpu_slices_i64(
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long row = task / chunks;
-        const long chunk = task - row * chunks;
-        const long left = chunk * 8192;
-        const long width = min(inner - left, 8192L);
         const long head = heads[row];
         const long soon = heads[min(row + 2, length - 1)];
         const long after_soon = soon < 0 ? -1 : links[soon];
+        const long chunk = task - row * chunks;
+        const long left = chunk * 8192;
+        const long width = min(updates_positions_stride - left, 8192L);
         // In short pieces, so that reading, writing and fetching a later chain all overlap.
         for (long done = 0; done < width; done += 256) {
             const long size = min(width - done, 256L);
@@ -442,10 +442,10 @@ void embedding_grad_cpu_slices_i64(
                     staged[n] = to_bfloat16(totals[n]);
                 }
             }
-            if (streams_runs) {
-                stream_private_b2(&out[left + row * out_axis_stride + done], staged, size);
+            if (streaming) {
+                stream_private_b2(&out[left + row * updates_positions_stride + done], staged, size);
             } else {
-                copy_private_b2(&out[left + row * out_axis_stride + done], staged, size);
+                copy_private_b2(&out[left + row * updates_positions_stride + done], staged, size);
             }
         }
     }
@@ -459,9 +459,8 @@ void embedding_grad_cpu_ranges_i32(
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int parts, const int columns, const int inner,
-    const int part_rows, const int length, const int positions, const int batch,
-    const int updates_positions_stride, const int out_axis_stride)
+    const int batch, const int columns, const int inner, const int length, const int part_rows,
+    const int parts, const int positions, const int tasks, const int tasks_per_item)
 {
     grad += grad_start;
     totals += totals_start;
@@ -473,23 +472,23 @@ void embedding_grad_cpu_ranges_i32(
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int tile = task / parts;
-        const int left = tile * columns;
-        const int width = min(inner - left, columns);
         const int part = task - tile * parts;
         const int top = part * part_rows;
         const int height = min(length - top, part_rows);
+        const int left = tile * columns;
+        const int width = min(inner - left, columns);
         for (int row = top; row < top + height; ++row) {
             for (int n = 0; n < width; ++n) {
                 totals[left + row * inner + n] = 0.0f;
             }
         }
 
-        for (int begin = 0; begin < positions; begin += batch) {
+        for (int first = 0; first < positions; first += batch) {
             // Listing this range's updates first leaves no branch to mispredict.
             int targets[256], sources[256];
             int found = 0;
-            const int end = min(begin + batch, positions);
-            for (int position = begin; position < end; ++position) {
+            const int end = min(first + batch, positions);
+            for (int position = first; position < end; ++position) {
                 for (int n = 0; n < width; ++n) {
                     const int row = resolve_i64_i32(indices[position], length);
                     if (row < 0) {
@@ -497,7 +496,7 @@ void embedding_grad_cpu_ranges_i32(
                         continue;
                     }
                     targets[found] = left + row * inner + n;
-                    sources[found] = left + position * updates_positions_stride + n;
+                    sources[found] = left + position * inner + n;
                     found += (row >= top) & (row < top + height);
                 }
             }
@@ -509,7 +508,7 @@ void embedding_grad_cpu_ranges_i32(
 
         for (int row = top; row < top + height; ++row) {
             for (int n = 0; n < width; ++n) {
-                out[left + row * out_axis_stride + n] = to_bfloat16(totals[left + row * inner + n]);
+                out[left + row * inner + n] = to_bfloat16(totals[left + row * inner + n]);
             }
         }
     }
@@ -523,9 +522,8 @@ void embedding_grad_cpu_ranges_i64(
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long parts, const long columns,
-    const long inner, const long part_rows, const long length, const long positions,
-    const long batch, const long updates_positions_stride, const long out_axis_stride)
+    const long batch, const long columns, const long inner, const long length, const long part_rows,
+    const long parts, const long positions, const long tasks, const long tasks_per_item)
 {
     grad += grad_start;
     totals += totals_start;
@@ -537,23 +535,23 @@ void embedding_grad_cpu_ranges_i64(
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long tile = task / parts;
-        const long left = tile * columns;
-        const long width = min(inner - left, columns);
         const long part = task - tile * parts;
         const long top = part * part_rows;
         const long height = min(length - top, part_rows);
+        const long left = tile * columns;
+        const long width = min(inner - left, columns);
         for (long row = top; row < top + height; ++row) {
             for (long n = 0; n < width; ++n) {
                 totals[left + row * inner + n] = 0.0f;
             }
         }
 
-        for (long begin = 0; begin < positions; begin += batch) {
+        for (long first = 0; first < positions; first += batch) {
             // Listing this range's updates first leaves no branch to mispredict.
             long targets[256], sources[256];
             int found = 0;
-            const long end = min(begin + batch, positions);
-            for (long position = begin; position < end; ++position) {
+            const long end = min(first + batch, positions);
+            for (long position = first; position < end; ++position) {
                 for (long n = 0; n < width; ++n) {
                     const long row = resolve_i64_i64(indices[position], length);
                     if (row < 0) {
@@ -561,7 +559,7 @@ void embedding_grad_cpu_ranges_i64(
                         continue;
                     }
                     targets[found] = left + row * inner + n;
-                    sources[found] = left + position * updates_positions_stride + n;
+                    sources[found] = left + position * inner + n;
                     found += (row >= top) & (row < top + height);
                 }
             }
@@ -573,7 +571,7 @@ void embedding_grad_cpu_ranges_i64(
 
         for (long row = top; row < top + height; ++row) {
             for (long n = 0; n < width; ++n) {
-                out[left + row * out_axis_stride + n] = to_bfloat16(totals[left + row * inner + n]);
+                out[left + row * inner + n] = to_bfloat16(totals[left + row * inner + n]);
             }
         }
     }
@@ -588,15 +586,15 @@ static inline int resolve_i64_i32(const long index, const int length)
     return (ulong)row < (ulong)length ? (int)row : -1;
 }
 
+static inline float from_bfloat16(const ushort bits)
+{
+    return as_float((uint)bits << 16);
+}
+
 // n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
 static inline int divide(const int n, const int magic, const int shift)
 {
     return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
-static inline float from_bfloat16(const ushort bits)
-{
-    return as_float((uint)bits << 16);
 }
 
 // Rounds to nearest, ties to even.
@@ -658,7 +656,7 @@ void embedding_grad_gpu_label_i32(
     __global int *restrict order, const ulong order_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int positions, const int length, const int updates_positions_stride)
+    const int length, const int positions, const int updates_positions_stride)
 {
     keys += keys_start;
     order += order_start;
@@ -685,26 +683,27 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_grad_gpu_sort_tally_i32(
     __global const int *restrict keys, const ulong keys_start,
     __global int *restrict counts, const ulong counts_start,
-    const int positions, const int source, const int shift, const int tiles)
+    const int positions, const int shift, const int source, const int tiles)
 {
     keys += keys_start;
     counts += counts_start;
 
     __local int tallies[256];
-    const int lane = get_local_id(0);
+    const int thread = get_local_id(0);
     const int tile = get_group_id(0);
-    for (int digit = lane; digit < 256; digit += 256) {
+    for (int digit = thread; digit < 256; digit += 256) {
         tallies[digit] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 256 + lane;
+        const int i = (tile * 8 + step) * 256 + thread;
         if (i < positions) {
-            atomic_add(&tallies[keys[source + i] >> shift & 255], 1);
+            const int digit = keys[source + i] >> shift & 255;
+            atomic_add(&tallies[digit], 1);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int digit = lane; digit < 256; digit += 256) {
+    for (int digit = thread; digit < 256; digit += 256) {
         counts[digit * tiles + tile] = tallies[digit];
     }
 }
@@ -720,28 +719,28 @@ void embedding_grad_gpu_sort_scan_i32(
     sums += sums_start;
 
     __local int running[256];
-    const int lane = get_local_id(0);
+    const int thread = get_local_id(0);
     const int digit = get_group_id(0);
     counts += digit * tiles;
     int earlier = 0;
     for (int first = 0; first < tiles; first += 256) {
-        const int tile = first + lane;
+        const int tile = first + thread;
         const int own = tile < tiles ? counts[tile] : 0;
-        running[lane] = own;
+        running[thread] = own;
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int gap = 1; gap < 256; gap *= 2) {
-            const int before = lane >= gap ? running[lane - gap] : 0;
+            const int before = thread >= gap ? running[thread - gap] : 0;
             barrier(CLK_LOCAL_MEM_FENCE);
-            running[lane] += before;
+            running[thread] += before;
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[lane] - own;
+            counts[tile] = earlier + running[thread] - own;
         }
         earlier += running[255];
         barrier(CLK_LOCAL_MEM_FENCE);
     }
-    if (lane == 0) {
+    if (thread == 0) {
         sums[digit] = earlier;
     }
 }
@@ -753,7 +752,7 @@ void embedding_grad_gpu_sort_place_i32(
     __global const int *restrict sums, const ulong sums_start,
     __global int *restrict keys, const ulong keys_start,
     __global int *restrict order, const ulong order_start,
-    const int positions, const int source, const int tiles, const int shift)
+    const int positions, const int shift, const int source, const int tiles)
 {
     counts += counts_start;
     sums += sums_start;
@@ -761,10 +760,10 @@ void embedding_grad_gpu_sort_place_i32(
     order += order_start;
 
     __local int slots[256];  // where each digit's next entry goes
-    __local uint holders[256][8];  // a bit for each lane that holds the digit
-    const int lane = get_local_id(0);
+    __local uint holders[256][8];  // a bit for each thread that holds the digit
+    const int thread = get_local_id(0);
     const int tile = get_group_id(0);
-    for (int digit = lane; digit < 256; digit += 256) {
+    for (int digit = thread; digit < 256; digit += 256) {
         int slot = positions - source + counts[digit * tiles + tile];
         for (int smaller = 0; smaller < digit; ++smaller) {
             slot += sums[smaller];
@@ -777,24 +776,24 @@ void embedding_grad_gpu_sort_place_i32(
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 256 + lane;
+        const int i = (tile * 8 + step) * 256 + thread;
         const int key = i < positions ? keys[source + i] : 0;
         const int own = key >> shift & 255;
-        const uint bit = 1u << lane % 32;
+        const uint bit = 1u << thread % 32;
         if (i < positions) {
-            atomic_or(&holders[own][lane / 32], bit);
+            atomic_or(&holders[own][thread / 32], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         if (i < positions) {
-            int slot = slots[own] + popcount(holders[own][lane / 32] & (bit - 1));
-            for (int word = 0; word < lane / 32; ++word) {
+            int slot = slots[own] + popcount(holders[own][thread / 32] & (bit - 1));
+            for (int word = 0; word < thread / 32; ++word) {
                 slot += popcount(holders[own][word]);
             }
             keys[slot] = key;
             order[slot] = order[source + i];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        for (int digit = lane; digit < 256; digit += 256) {
+        for (int digit = thread; digit < 256; digit += 256) {
             for (int word = 0; word < 8; ++word) {
                 slots[digit] += popcount(holders[digit][word]);
                 holders[digit][word] = 0;
@@ -811,8 +810,8 @@ void embedding_grad_gpu_presum_i32(
     __global const int *restrict keys, const ulong keys_start,
     __global const int *restrict order, const ulong order_start,
     __global float *restrict run_totals, const ulong run_totals_start,
-    const int sorted_start, const int run_lanes, const int inner_magic, const int inner_shift,
-    const int inner)
+    const int run_count, const int sorted_start, const int inner, const int inner_magic,
+    const int inner_shift)
 {
     grad += grad_start;
     keys += keys_start;
@@ -822,12 +821,12 @@ void embedding_grad_gpu_presum_i32(
     keys += sorted_start;
     order += sorted_start;
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i < run_lanes) {
-        const int run = divide(i, inner_magic, inner_shift);
-        const int begin = run * 128;
-        const int column = i - run * inner;
+    if (i < run_count) {
+        const int first_entry = divide(i, inner_magic, inner_shift);
+        const int begin = first_entry * 128;
         if (keys[begin] == keys[begin + 127]) {
             float total = 0.0f;
+            const int column = i - first_entry * inner;
             for (int n = 0; n < 128; ++n) {
                 total += from_bfloat16(grad[column + order[begin + n]]);
             }
@@ -844,8 +843,8 @@ void embedding_grad_gpu_combine_i32(
     __global const int *restrict order, const ulong order_start,
     __global const float *restrict run_totals, const ulong run_totals_start,
     __global ushort *restrict out, const ulong out_start,
-    const int sorted_start, const int count, const int inner_magic, const int inner_shift,
-    const int length, const int inner, const int out_axis_stride, const int positions)
+    const int count, const int length, const int positions, const int sorted_start, const int inner,
+    const int inner_magic, const int inner_shift)
 {
     grad += grad_start;
     keys += keys_start;
@@ -857,13 +856,12 @@ void embedding_grad_gpu_combine_i32(
     order += sorted_start;
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
     if (i < count) {
-        const int position = divide(i, inner_magic, inner_shift);
-        const int key = keys[position];
-        if (key != length && (position == 0 || keys[position - 1] != key)) {
-            const int column = i - position * inner;
-            const int target = column + key * out_axis_stride;
+        const int first_entry = divide(i, inner_magic, inner_shift);
+        const int key = keys[first_entry];
+        if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
             float total = 0.0f;
-            int entry = position;
+            int entry = first_entry;
+            const int column = i - first_entry * inner;
             while (entry < positions && keys[entry] == key) {
                 if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
                     total += run_totals[entry / 128 * inner + column];
@@ -873,6 +871,7 @@ void embedding_grad_gpu_combine_i32(
                     ++entry;
                 }
             }
+            const int target = column + key * inner;
             out[target] = to_bfloat16(total);
         }
     }
@@ -885,7 +884,7 @@ void embedding_grad_gpu_label_i64(
     __global long *restrict order, const ulong order_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long positions, const long length, const long updates_positions_stride)
+    const long length, const long positions, const long updates_positions_stride)
 {
     keys += keys_start;
     order += order_start;
@@ -912,26 +911,27 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_grad_gpu_sort_tally_i64(
     __global const long *restrict keys, const ulong keys_start,
     __global long *restrict counts, const ulong counts_start,
-    const long positions, const long source, const long shift, const long tiles)
+    const long positions, const long shift, const long source, const long tiles)
 {
     keys += keys_start;
     counts += counts_start;
 
     __local int tallies[256];
-    const int lane = get_local_id(0);
+    const int thread = get_local_id(0);
     const long tile = get_group_id(0);
-    for (int digit = lane; digit < 256; digit += 256) {
+    for (int digit = thread; digit < 256; digit += 256) {
         tallies[digit] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int step = 0; step < 8; ++step) {
-        const long i = (tile * 8 + step) * 256 + lane;
+        const long i = (tile * 8 + step) * 256 + thread;
         if (i < positions) {
-            atomic_add(&tallies[keys[source + i] >> shift & 255], 1);
+            const int digit = keys[source + i] >> shift & 255;
+            atomic_add(&tallies[digit], 1);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int digit = lane; digit < 256; digit += 256) {
+    for (int digit = thread; digit < 256; digit += 256) {
         counts[digit * tiles + tile] = tallies[digit];
     }
 }
@@ -947,28 +947,28 @@ void embedding_grad_gpu_sort_scan_i64(
     sums += sums_start;
 
     __local long running[256];
-    const int lane = get_local_id(0);
+    const int thread = get_local_id(0);
     const long digit = get_group_id(0);
     counts += digit * tiles;
     long earlier = 0;
     for (long first = 0; first < tiles; first += 256) {
-        const long tile = first + lane;
+        const long tile = first + thread;
         const long own = tile < tiles ? counts[tile] : 0;
-        running[lane] = own;
+        running[thread] = own;
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int gap = 1; gap < 256; gap *= 2) {
-            const long before = lane >= gap ? running[lane - gap] : 0;
+            const long before = thread >= gap ? running[thread - gap] : 0;
             barrier(CLK_LOCAL_MEM_FENCE);
-            running[lane] += before;
+            running[thread] += before;
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[lane] - own;
+            counts[tile] = earlier + running[thread] - own;
         }
         earlier += running[255];
         barrier(CLK_LOCAL_MEM_FENCE);
     }
-    if (lane == 0) {
+    if (thread == 0) {
         sums[digit] = earlier;
     }
 }
@@ -980,7 +980,7 @@ void embedding_grad_gpu_sort_place_i64(
     __global const long *restrict sums, const ulong sums_start,
     __global long *restrict keys, const ulong keys_start,
     __global long *restrict order, const ulong order_start,
-    const long positions, const long source, const long tiles, const long shift)
+    const long positions, const long shift, const long source, const long tiles)
 {
     counts += counts_start;
     sums += sums_start;
@@ -988,10 +988,10 @@ void embedding_grad_gpu_sort_place_i64(
     order += order_start;
 
     __local long slots[256];  // where each digit's next entry goes
-    __local uint holders[256][8];  // a bit for each lane that holds the digit
-    const int lane = get_local_id(0);
+    __local uint holders[256][8];  // a bit for each thread that holds the digit
+    const int thread = get_local_id(0);
     const long tile = get_group_id(0);
-    for (int digit = lane; digit < 256; digit += 256) {
+    for (int digit = thread; digit < 256; digit += 256) {
         long slot = positions - source + counts[digit * tiles + tile];
         for (int smaller = 0; smaller < digit; ++smaller) {
             slot += sums[smaller];
@@ -1004,24 +1004,24 @@ void embedding_grad_gpu_sort_place_i64(
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (int step = 0; step < 8; ++step) {
-        const long i = (tile * 8 + step) * 256 + lane;
+        const long i = (tile * 8 + step) * 256 + thread;
         const long key = i < positions ? keys[source + i] : 0;
         const int own = key >> shift & 255;
-        const uint bit = 1u << lane % 32;
+        const uint bit = 1u << thread % 32;
         if (i < positions) {
-            atomic_or(&holders[own][lane / 32], bit);
+            atomic_or(&holders[own][thread / 32], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         if (i < positions) {
-            long slot = slots[own] + popcount(holders[own][lane / 32] & (bit - 1));
-            for (int word = 0; word < lane / 32; ++word) {
+            long slot = slots[own] + popcount(holders[own][thread / 32] & (bit - 1));
+            for (int word = 0; word < thread / 32; ++word) {
                 slot += popcount(holders[own][word]);
             }
             keys[slot] = key;
             order[slot] = order[source + i];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        for (int digit = lane; digit < 256; digit += 256) {
+        for (int digit = thread; digit < 256; digit += 256) {
             for (int word = 0; word < 8; ++word) {
                 slots[digit] += popcount(holders[digit][word]);
                 holders[digit][word] = 0;
@@ -1038,7 +1038,7 @@ void embedding_grad_gpu_presum_i64(
     __global const long *restrict keys, const ulong keys_start,
     __global const long *restrict order, const ulong order_start,
     __global float *restrict run_totals, const ulong run_totals_start,
-    const long sorted_start, const long run_lanes, const long inner)
+    const long inner, const long run_count, const long sorted_start)
 {
     grad += grad_start;
     keys += keys_start;
@@ -1048,12 +1048,12 @@ void embedding_grad_gpu_presum_i64(
     keys += sorted_start;
     order += sorted_start;
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i < run_lanes) {
-        const long run = i / inner;
-        const long begin = run * 128;
-        const long column = i - run * inner;
+    if (i < run_count) {
+        const long first_entry = i / inner;
+        const long begin = first_entry * 128;
         if (keys[begin] == keys[begin + 127]) {
             float total = 0.0f;
+            const long column = i - first_entry * inner;
             for (int n = 0; n < 128; ++n) {
                 total += from_bfloat16(grad[column + order[begin + n]]);
             }
@@ -1070,8 +1070,8 @@ void embedding_grad_gpu_combine_i64(
     __global const long *restrict order, const ulong order_start,
     __global const float *restrict run_totals, const ulong run_totals_start,
     __global ushort *restrict out, const ulong out_start,
-    const long sorted_start, const long count, const long inner, const long length,
-    const long out_axis_stride, const long positions)
+    const long count, const long inner, const long length, const long positions,
+    const long sorted_start)
 {
     grad += grad_start;
     keys += keys_start;
@@ -1083,13 +1083,12 @@ void embedding_grad_gpu_combine_i64(
     order += sorted_start;
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
     if (i < count) {
-        const long position = i / inner;
-        const long key = keys[position];
-        if (key != length && (position == 0 || keys[position - 1] != key)) {
-            const long column = i - position * inner;
-            const long target = column + key * out_axis_stride;
+        const long first_entry = i / inner;
+        const long key = keys[first_entry];
+        if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
             float total = 0.0f;
-            long entry = position;
+            long entry = first_entry;
+            const long column = i - first_entry * inner;
             while (entry < positions && keys[entry] == key) {
                 if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
                     total += run_totals[entry / 128 * inner + column];
@@ -1099,6 +1098,7 @@ void embedding_grad_gpu_combine_i64(
                     ++entry;
                 }
             }
+            const long target = column + key * inner;
             out[target] = to_bfloat16(total);
         }
     }
@@ -1149,7 +1149,7 @@ void embedding_grad_fallback_label_i32(
     __global int *restrict order, const ulong order_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int positions, const int length, const int updates_positions_stride)
+    const int length, const int positions, const int updates_positions_stride)
 {
     keys += keys_start;
     order += order_start;
@@ -1176,26 +1176,27 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void embedding_grad_fallback_sort_tally_i32(
     __global const int *restrict keys, const ulong keys_start,
     __global int *restrict counts, const ulong counts_start,
-    const int positions, const int source, const int shift, const int tiles)
+    const int positions, const int shift, const int source, const int tiles)
 {
     keys += keys_start;
     counts += counts_start;
 
     __local int tallies[256];
-    const int lane = get_local_id(0);
+    const int thread = get_local_id(0);
     const int tile = get_group_id(0);
-    for (int digit = lane; digit < 256; digit += 32) {
+    for (int digit = thread; digit < 256; digit += 32) {
         tallies[digit] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 32 + lane;
+        const int i = (tile * 8 + step) * 32 + thread;
         if (i < positions) {
-            atomic_add(&tallies[keys[source + i] >> shift & 255], 1);
+            const int digit = keys[source + i] >> shift & 255;
+            atomic_add(&tallies[digit], 1);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int digit = lane; digit < 256; digit += 32) {
+    for (int digit = thread; digit < 256; digit += 32) {
         counts[digit * tiles + tile] = tallies[digit];
     }
 }
@@ -1211,28 +1212,28 @@ void embedding_grad_fallback_sort_scan_i32(
     sums += sums_start;
 
     __local int running[32];
-    const int lane = get_local_id(0);
+    const int thread = get_local_id(0);
     const int digit = get_group_id(0);
     counts += digit * tiles;
     int earlier = 0;
     for (int first = 0; first < tiles; first += 32) {
-        const int tile = first + lane;
+        const int tile = first + thread;
         const int own = tile < tiles ? counts[tile] : 0;
-        running[lane] = own;
+        running[thread] = own;
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int gap = 1; gap < 32; gap *= 2) {
-            const int before = lane >= gap ? running[lane - gap] : 0;
+            const int before = thread >= gap ? running[thread - gap] : 0;
             barrier(CLK_LOCAL_MEM_FENCE);
-            running[lane] += before;
+            running[thread] += before;
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[lane] - own;
+            counts[tile] = earlier + running[thread] - own;
         }
         earlier += running[31];
         barrier(CLK_LOCAL_MEM_FENCE);
     }
-    if (lane == 0) {
+    if (thread == 0) {
         sums[digit] = earlier;
     }
 }
@@ -1244,7 +1245,7 @@ void embedding_grad_fallback_sort_place_i32(
     __global const int *restrict sums, const ulong sums_start,
     __global int *restrict keys, const ulong keys_start,
     __global int *restrict order, const ulong order_start,
-    const int positions, const int source, const int tiles, const int shift)
+    const int positions, const int shift, const int source, const int tiles)
 {
     counts += counts_start;
     sums += sums_start;
@@ -1252,10 +1253,10 @@ void embedding_grad_fallback_sort_place_i32(
     order += order_start;
 
     __local int slots[256];  // where each digit's next entry goes
-    __local uint holders[256][1];  // a bit for each lane that holds the digit
-    const int lane = get_local_id(0);
+    __local uint holders[256][1];  // a bit for each thread that holds the digit
+    const int thread = get_local_id(0);
     const int tile = get_group_id(0);
-    for (int digit = lane; digit < 256; digit += 32) {
+    for (int digit = thread; digit < 256; digit += 32) {
         int slot = positions - source + counts[digit * tiles + tile];
         for (int smaller = 0; smaller < digit; ++smaller) {
             slot += sums[smaller];
@@ -1268,24 +1269,24 @@ void embedding_grad_fallback_sort_place_i32(
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 32 + lane;
+        const int i = (tile * 8 + step) * 32 + thread;
         const int key = i < positions ? keys[source + i] : 0;
         const int own = key >> shift & 255;
-        const uint bit = 1u << lane % 32;
+        const uint bit = 1u << thread % 32;
         if (i < positions) {
-            atomic_or(&holders[own][lane / 32], bit);
+            atomic_or(&holders[own][thread / 32], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         if (i < positions) {
-            int slot = slots[own] + popcount(holders[own][lane / 32] & (bit - 1));
-            for (int word = 0; word < lane / 32; ++word) {
+            int slot = slots[own] + popcount(holders[own][thread / 32] & (bit - 1));
+            for (int word = 0; word < thread / 32; ++word) {
                 slot += popcount(holders[own][word]);
             }
             keys[slot] = key;
             order[slot] = order[source + i];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        for (int digit = lane; digit < 256; digit += 32) {
+        for (int digit = thread; digit < 256; digit += 32) {
             for (int word = 0; word < 1; ++word) {
                 slots[digit] += popcount(holders[digit][word]);
                 holders[digit][word] = 0;
@@ -1302,8 +1303,8 @@ void embedding_grad_fallback_presum_i32(
     __global const int *restrict keys, const ulong keys_start,
     __global const int *restrict order, const ulong order_start,
     __global float *restrict run_totals, const ulong run_totals_start,
-    const int sorted_start, const int run_lanes, const int inner_magic, const int inner_shift,
-    const int inner)
+    const int run_count, const int sorted_start, const int inner, const int inner_magic,
+    const int inner_shift)
 {
     grad += grad_start;
     keys += keys_start;
@@ -1313,12 +1314,12 @@ void embedding_grad_fallback_presum_i32(
     keys += sorted_start;
     order += sorted_start;
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i < run_lanes) {
-        const int run = divide(i, inner_magic, inner_shift);
-        const int begin = run * 128;
-        const int column = i - run * inner;
+    if (i < run_count) {
+        const int first_entry = divide(i, inner_magic, inner_shift);
+        const int begin = first_entry * 128;
         if (keys[begin] == keys[begin + 127]) {
             float total = 0.0f;
+            const int column = i - first_entry * inner;
             for (int n = 0; n < 128; ++n) {
                 total += from_bfloat16(grad[column + order[begin + n]]);
             }
@@ -1335,8 +1336,8 @@ void embedding_grad_fallback_combine_i32(
     __global const int *restrict order, const ulong order_start,
     __global const float *restrict run_totals, const ulong run_totals_start,
     __global ushort *restrict out, const ulong out_start,
-    const int sorted_start, const int count, const int inner_magic, const int inner_shift,
-    const int length, const int inner, const int out_axis_stride, const int positions)
+    const int count, const int length, const int positions, const int sorted_start, const int inner,
+    const int inner_magic, const int inner_shift)
 {
     grad += grad_start;
     keys += keys_start;
@@ -1348,13 +1349,12 @@ void embedding_grad_fallback_combine_i32(
     order += sorted_start;
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
     if (i < count) {
-        const int position = divide(i, inner_magic, inner_shift);
-        const int key = keys[position];
-        if (key != length && (position == 0 || keys[position - 1] != key)) {
-            const int column = i - position * inner;
-            const int target = column + key * out_axis_stride;
+        const int first_entry = divide(i, inner_magic, inner_shift);
+        const int key = keys[first_entry];
+        if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
             float total = 0.0f;
-            int entry = position;
+            int entry = first_entry;
+            const int column = i - first_entry * inner;
             while (entry < positions && keys[entry] == key) {
                 if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
                     total += run_totals[entry / 128 * inner + column];
@@ -1364,6 +1364,7 @@ void embedding_grad_fallback_combine_i32(
                     ++entry;
                 }
             }
+            const int target = column + key * inner;
             out[target] = to_bfloat16(total);
         }
     }
@@ -1376,7 +1377,7 @@ void embedding_grad_fallback_label_i64(
     __global long *restrict order, const ulong order_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long positions, const long length, const long updates_positions_stride)
+    const long length, const long positions, const long updates_positions_stride)
 {
     keys += keys_start;
     order += order_start;
@@ -1403,26 +1404,27 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void embedding_grad_fallback_sort_tally_i64(
     __global const long *restrict keys, const ulong keys_start,
     __global long *restrict counts, const ulong counts_start,
-    const long positions, const long source, const long shift, const long tiles)
+    const long positions, const long shift, const long source, const long tiles)
 {
     keys += keys_start;
     counts += counts_start;
 
     __local int tallies[256];
-    const int lane = get_local_id(0);
+    const int thread = get_local_id(0);
     const long tile = get_group_id(0);
-    for (int digit = lane; digit < 256; digit += 32) {
+    for (int digit = thread; digit < 256; digit += 32) {
         tallies[digit] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int step = 0; step < 8; ++step) {
-        const long i = (tile * 8 + step) * 32 + lane;
+        const long i = (tile * 8 + step) * 32 + thread;
         if (i < positions) {
-            atomic_add(&tallies[keys[source + i] >> shift & 255], 1);
+            const int digit = keys[source + i] >> shift & 255;
+            atomic_add(&tallies[digit], 1);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int digit = lane; digit < 256; digit += 32) {
+    for (int digit = thread; digit < 256; digit += 32) {
         counts[digit * tiles + tile] = tallies[digit];
     }
 }
@@ -1438,28 +1440,28 @@ void embedding_grad_fallback_sort_scan_i64(
     sums += sums_start;
 
     __local long running[32];
-    const int lane = get_local_id(0);
+    const int thread = get_local_id(0);
     const long digit = get_group_id(0);
     counts += digit * tiles;
     long earlier = 0;
     for (long first = 0; first < tiles; first += 32) {
-        const long tile = first + lane;
+        const long tile = first + thread;
         const long own = tile < tiles ? counts[tile] : 0;
-        running[lane] = own;
+        running[thread] = own;
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int gap = 1; gap < 32; gap *= 2) {
-            const long before = lane >= gap ? running[lane - gap] : 0;
+            const long before = thread >= gap ? running[thread - gap] : 0;
             barrier(CLK_LOCAL_MEM_FENCE);
-            running[lane] += before;
+            running[thread] += before;
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[lane] - own;
+            counts[tile] = earlier + running[thread] - own;
         }
         earlier += running[31];
         barrier(CLK_LOCAL_MEM_FENCE);
     }
-    if (lane == 0) {
+    if (thread == 0) {
         sums[digit] = earlier;
     }
 }
@@ -1471,7 +1473,7 @@ void embedding_grad_fallback_sort_place_i64(
     __global const long *restrict sums, const ulong sums_start,
     __global long *restrict keys, const ulong keys_start,
     __global long *restrict order, const ulong order_start,
-    const long positions, const long source, const long tiles, const long shift)
+    const long positions, const long shift, const long source, const long tiles)
 {
     counts += counts_start;
     sums += sums_start;
@@ -1479,10 +1481,10 @@ void embedding_grad_fallback_sort_place_i64(
     order += order_start;
 
     __local long slots[256];  // where each digit's next entry goes
-    __local uint holders[256][1];  // a bit for each lane that holds the digit
-    const int lane = get_local_id(0);
+    __local uint holders[256][1];  // a bit for each thread that holds the digit
+    const int thread = get_local_id(0);
     const long tile = get_group_id(0);
-    for (int digit = lane; digit < 256; digit += 32) {
+    for (int digit = thread; digit < 256; digit += 32) {
         long slot = positions - source + counts[digit * tiles + tile];
         for (int smaller = 0; smaller < digit; ++smaller) {
             slot += sums[smaller];
@@ -1495,24 +1497,24 @@ void embedding_grad_fallback_sort_place_i64(
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (int step = 0; step < 8; ++step) {
-        const long i = (tile * 8 + step) * 32 + lane;
+        const long i = (tile * 8 + step) * 32 + thread;
         const long key = i < positions ? keys[source + i] : 0;
         const int own = key >> shift & 255;
-        const uint bit = 1u << lane % 32;
+        const uint bit = 1u << thread % 32;
         if (i < positions) {
-            atomic_or(&holders[own][lane / 32], bit);
+            atomic_or(&holders[own][thread / 32], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         if (i < positions) {
-            long slot = slots[own] + popcount(holders[own][lane / 32] & (bit - 1));
-            for (int word = 0; word < lane / 32; ++word) {
+            long slot = slots[own] + popcount(holders[own][thread / 32] & (bit - 1));
+            for (int word = 0; word < thread / 32; ++word) {
                 slot += popcount(holders[own][word]);
             }
             keys[slot] = key;
             order[slot] = order[source + i];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        for (int digit = lane; digit < 256; digit += 32) {
+        for (int digit = thread; digit < 256; digit += 32) {
             for (int word = 0; word < 1; ++word) {
                 slots[digit] += popcount(holders[digit][word]);
                 holders[digit][word] = 0;
@@ -1529,7 +1531,7 @@ void embedding_grad_fallback_presum_i64(
     __global const long *restrict keys, const ulong keys_start,
     __global const long *restrict order, const ulong order_start,
     __global float *restrict run_totals, const ulong run_totals_start,
-    const long sorted_start, const long run_lanes, const long inner)
+    const long inner, const long run_count, const long sorted_start)
 {
     grad += grad_start;
     keys += keys_start;
@@ -1539,12 +1541,12 @@ void embedding_grad_fallback_presum_i64(
     keys += sorted_start;
     order += sorted_start;
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i < run_lanes) {
-        const long run = i / inner;
-        const long begin = run * 128;
-        const long column = i - run * inner;
+    if (i < run_count) {
+        const long first_entry = i / inner;
+        const long begin = first_entry * 128;
         if (keys[begin] == keys[begin + 127]) {
             float total = 0.0f;
+            const long column = i - first_entry * inner;
             for (int n = 0; n < 128; ++n) {
                 total += from_bfloat16(grad[column + order[begin + n]]);
             }
@@ -1561,8 +1563,8 @@ void embedding_grad_fallback_combine_i64(
     __global const long *restrict order, const ulong order_start,
     __global const float *restrict run_totals, const ulong run_totals_start,
     __global ushort *restrict out, const ulong out_start,
-    const long sorted_start, const long count, const long inner, const long length,
-    const long out_axis_stride, const long positions)
+    const long count, const long inner, const long length, const long positions,
+    const long sorted_start)
 {
     grad += grad_start;
     keys += keys_start;
@@ -1574,13 +1576,12 @@ void embedding_grad_fallback_combine_i64(
     order += sorted_start;
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
     if (i < count) {
-        const long position = i / inner;
-        const long key = keys[position];
-        if (key != length && (position == 0 || keys[position - 1] != key)) {
-            const long column = i - position * inner;
-            const long target = column + key * out_axis_stride;
+        const long first_entry = i / inner;
+        const long key = keys[first_entry];
+        if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
             float total = 0.0f;
-            long entry = position;
+            long entry = first_entry;
+            const long column = i - first_entry * inner;
             while (entry < positions && keys[entry] == key) {
                 if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
                     total += run_totals[entry / 128 * inner + column];
@@ -1590,6 +1591,7 @@ void embedding_grad_fallback_combine_i64(
                     ++entry;
                 }
             }
+            const long target = column + key * inner;
             out[target] = to_bfloat16(total);
         }
     }

@@ -89,7 +89,10 @@ def plan(call):
         # The output is the data.
         if tokens_ * features_ == 0:
             largest_tensor = max(tokens_ * features_, tokens_, vocabulary_ * features_)
-            narrow = max(largest_tensor, 4096) <= narrow_limit
+            positions = tokens_
+            inner = features_
+            length = vocabulary_
+            narrow = max(largest_tensor, max(positions, inner, length) + 4096) <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
             whole = vocabulary_ * features_
             tasks = ceil_div(whole, 16384)
@@ -98,7 +101,7 @@ def plan(call):
                 CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
                 ceil_div(tasks, tasks_per_item),
                 (OUT,),
-                (tasks_per_item, tasks, whole),
+                (tasks, tasks_per_item, whole),
             )
             return
 
@@ -108,7 +111,8 @@ def plan(call):
         # Many updates share few destinations, so each core fills its own table.
         if length > 0 and positions >= max(length * 8, 512) and length * inner <= 262144:
             largest_tensor = max(tokens_ * features_, tokens_, vocabulary_ * features_)
-            parts = max(min(units, positions // max(length * 4, 1)), 1)
+            most_parts = positions // max(length * 4, 1)
+            parts = max(min(units, most_parts), 1)
             table_pitch = ceil_div(length * inner, 64) * 64
             narrow = (
                 max(largest_tensor, max(positions, inner, length) + 4096,
@@ -117,29 +121,23 @@ def plan(call):
             call.variant = "split_i32" if narrow else "split_i64"
             totals_array = call.scratch(parts * table_pitch, 4)
             tasks = parts
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16),
-                        ceil_div(16384, max(positions // parts * inner, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(positions // parts * inner, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             part_size = ceil_div(positions, parts)
-            updates_positions_stride = features_
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
                 ceil_div(tasks, tasks_per_item),
                 (GRAD, totals_array, INDICES, BAD_INDEX),
-                (tasks_per_item, tasks, part_size, positions, table_pitch, length, inner,
-                        updates_positions_stride),
+                (inner, length, part_size, positions, table_pitch, tasks, tasks_per_item),
             )
             tasks2 = length
-            tasks_per_item2 = (
-                max(ceil_div(tasks2, units * 16), ceil_div(16384, max(inner * parts, 1)))
-            )
-            out_axis_stride = features_
+            worthwhile_tasks2 = ceil_div(16384, max(inner * parts, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks2)
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (totals_array, OUT),
-                (tasks_per_item2, tasks2, inner, parts, table_pitch, out_axis_stride),
+                (inner, parts, table_pitch, tasks2, tasks_per_item2),
             )
             return
 
@@ -161,25 +159,21 @@ def plan(call):
                 CPU_LINK_I32 if narrow else CPU_LINK_I64,
                 ceil_div(tasks, tasks_per_item),
                 (heads_array, links_array, INDICES, BAD_INDEX),
-                (tasks_per_item, tasks, part_rows, length, positions),
+                (length, part_rows, positions, tasks, tasks_per_item),
             )
             chunks = ceil_div(inner, 8192)
             tasks2 = length * chunks
-            tasks_per_item2 = (
-                max(ceil_div(tasks2, units * 16),
-                        ceil_div(16384, max(min(inner, 8192) * ceil_div(positions, max(length, 1)),
-                        1)))
-            )
+            chain_length = ceil_div(positions, max(length, 1))
+            worthwhile_tasks = ceil_div(16384, max(min(inner, 8192) * chain_length, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
+            is_large = vocabulary_ * features_ * 2 >= 8388608
+            streaming = is_large and inner * 2 >= 512
             updates_positions_stride = features_
-            out_axis_stride = features_
-            streaming = vocabulary_ * features_ * 2 >= 8388608
-            streams_runs = streaming and inner * 2 >= 512
             call.launch(
                 CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (GRAD, heads_array, links_array, OUT),
-                (tasks_per_item2, tasks2, chunks, inner, length, updates_positions_stride,
-                        out_axis_stride, streams_runs),
+                (chunks, length, streaming, tasks2, tasks_per_item2, updates_positions_stride),
             )
             return
 
@@ -187,31 +181,26 @@ def plan(call):
         largest_tensor = max(tokens_ * features_, tokens_, vocabulary_ * features_)
         columns = max(min(inner, 256), 1)
         tiles = ceil_div(inner, columns)
-        parts = (
-            max(min(ceil_div(units, max(tiles, 1)), (positions + length) * columns // 32768), 1)
-        )
+        wanted_parts = ceil_div(units, max(tiles, 1))
+        most_parts = (positions + length) * columns // 32768
+        parts = max(min(wanted_parts, most_parts), 1)
+        tasks = tiles * parts
         cells = length * inner
         narrow = (
-            max(largest_tensor, max(positions, inner, length + parts, tiles * parts) + 4096,
+            max(largest_tensor, max(positions, inner, length + parts, tasks) + 4096,
                     cells) <= narrow_limit
         )
         call.variant = "ranges_i32" if narrow else "ranges_i64"
         totals_array = call.scratch(cells, 4)
-        tasks = tiles * parts
-        tasks_per_item = (
-            max(ceil_div(tasks, units * 16),
-                    ceil_div(16384, max((positions + length // parts) * columns, 1)))
-        )
-        part_rows = ceil_div(length, parts)
+        worthwhile_tasks = ceil_div(16384, max((positions + length // parts) * columns, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         batch = 256 // columns
-        updates_positions_stride = features_
-        out_axis_stride = features_
+        part_rows = ceil_div(length, parts)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
             ceil_div(tasks, tasks_per_item),
             (GRAD, totals_array, OUT, INDICES, BAD_INDEX),
-            (tasks_per_item, tasks, parts, columns, inner, part_rows, length, positions, batch,
-                    updates_positions_stride, out_axis_stride),
+            (batch, columns, inner, length, part_rows, parts, positions, tasks, tasks_per_item),
         )
         return
 
@@ -236,20 +225,19 @@ def plan(call):
         positions = tokens_
         runs = positions // 128
         inner = features_
-        lanes = inner
-        run_lanes = runs * lanes
+        run_count = runs * inner
         count = positions * inner
         tiles = ceil_div(positions, 256)
         narrow = (
-            max(largest_tensor, whole + 128, positions + 128, positions + 256, run_lanes + 32,
-                    count + 32, positions * 2, tiles * 256, runs * lanes, 256) <= narrow_limit
+            max(largest_tensor, whole + 128, positions + 128, positions + 256, run_count + 32,
+                    count + 32, positions * 2, tiles * 256, run_count, 256) <= narrow_limit
         )
         call.variant = "sorted_i32" if narrow else "sorted_i64"
         keys_array = call.scratch(positions * 2, 4 if narrow else 8)
         order_array = call.scratch(positions * 2, 4 if narrow else 8)
         counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
         sums_array = call.scratch(256, 4 if narrow else 8)
-        run_totals_array = call.scratch(runs * lanes, 4)
+        run_totals_array = call.scratch(run_count, 4)
         call.launch(
             FALLBACK_CLEAR_I32 if narrow else FALLBACK_CLEAR_I64,
             ceil_div(whole, 128),
@@ -262,17 +250,17 @@ def plan(call):
             FALLBACK_LABEL_I32 if narrow else FALLBACK_LABEL_I64,
             ceil_div(positions, 128),
             (keys_array, order_array, INDICES, BAD_INDEX),
-            (positions, length, updates_positions_stride),
+            (length, positions, updates_positions_stride),
         )
         passes = ceil_div(ceil_log2(length + 1), 8)
         for sort_pass in range(passes):
-            source = sort_pass % 2 * positions
             shift = sort_pass * 8
+            source = sort_pass % 2 * positions
             call.launch(
                 FALLBACK_SORT_TALLY_I32 if narrow else FALLBACK_SORT_TALLY_I64,
                 tiles,
                 (keys_array, counts_array),
-                (positions, source, shift, tiles),
+                (positions, shift, source, tiles),
             )
             call.launch(
                 FALLBACK_SORT_SCAN_I32 if narrow else FALLBACK_SORT_SCAN_I64,
@@ -284,7 +272,7 @@ def plan(call):
                 FALLBACK_SORT_PLACE_I32 if narrow else FALLBACK_SORT_PLACE_I64,
                 tiles,
                 (counts_array, sums_array, keys_array, order_array),
-                (positions, source, tiles, shift),
+                (positions, shift, source, tiles),
             )
         sorted_start = passes % 2 * positions
         if narrow:
@@ -292,18 +280,17 @@ def plan(call):
             inner_shift = ceil_log2(inner)
             call.launch(
                 FALLBACK_PRESUM_I32,
-                ceil_div(run_lanes, 32),
+                ceil_div(run_count, 32),
                 (GRAD, keys_array, order_array, run_totals_array),
-                (sorted_start, run_lanes, inner_magic, inner_shift, inner),
+                (run_count, sorted_start, inner, inner_magic, inner_shift),
             )
         else:
             call.launch(
                 FALLBACK_PRESUM_I64,
-                ceil_div(run_lanes, 32),
+                ceil_div(run_count, 32),
                 (GRAD, keys_array, order_array, run_totals_array),
-                (sorted_start, run_lanes, inner),
+                (inner, run_count, sorted_start),
             )
-        out_axis_stride = features_
         if narrow:
             inner_magic = reciprocal(inner)
             inner_shift = ceil_log2(inner)
@@ -311,15 +298,14 @@ def plan(call):
                 FALLBACK_COMBINE_I32,
                 ceil_div(count, 32),
                 (GRAD, keys_array, order_array, run_totals_array, OUT),
-                (sorted_start, count, inner_magic, inner_shift, length, inner, out_axis_stride,
-                        positions),
+                (count, length, positions, sorted_start, inner, inner_magic, inner_shift),
             )
         else:
             call.launch(
                 FALLBACK_COMBINE_I64,
                 ceil_div(count, 32),
                 (GRAD, keys_array, order_array, run_totals_array, OUT),
-                (sorted_start, count, inner, length, out_axis_stride, positions),
+                (count, inner, length, positions, sorted_start),
             )
         return
 
@@ -340,20 +326,19 @@ def plan(call):
     positions = tokens_
     runs = positions // 128
     inner = features_
-    lanes = inner
-    run_lanes = runs * lanes
+    run_count = runs * inner
     count = positions * inner
     tiles = ceil_div(positions, 2048)
     narrow = (
-        max(largest_tensor, whole + 1024, positions + 1024, positions + 2048, run_lanes + 256,
-                count + 256, positions * 2, tiles * 256, runs * lanes, 256) <= narrow_limit
+        max(largest_tensor, whole + 1024, positions + 1024, positions + 2048, run_count + 256,
+                count + 256, positions * 2, tiles * 256, run_count, 256) <= narrow_limit
     )
     call.variant = "sorted_i32" if narrow else "sorted_i64"
     keys_array = call.scratch(positions * 2, 4 if narrow else 8)
     order_array = call.scratch(positions * 2, 4 if narrow else 8)
     counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
     sums_array = call.scratch(256, 4 if narrow else 8)
-    run_totals_array = call.scratch(runs * lanes, 4)
+    run_totals_array = call.scratch(run_count, 4)
     call.launch(
         GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 1024), (OUT,), (whole,)
     )
@@ -363,17 +348,17 @@ def plan(call):
         GPU_LABEL_I32 if narrow else GPU_LABEL_I64,
         ceil_div(positions, 1024),
         (keys_array, order_array, INDICES, BAD_INDEX),
-        (positions, length, updates_positions_stride),
+        (length, positions, updates_positions_stride),
     )
     passes = ceil_div(ceil_log2(length + 1), 8)
     for sort_pass in range(passes):
-        source = sort_pass % 2 * positions
         shift = sort_pass * 8
+        source = sort_pass % 2 * positions
         call.launch(
             GPU_SORT_TALLY_I32 if narrow else GPU_SORT_TALLY_I64,
             tiles,
             (keys_array, counts_array),
-            (positions, source, shift, tiles),
+            (positions, shift, source, tiles),
         )
         call.launch(
             GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
@@ -385,7 +370,7 @@ def plan(call):
             GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
             tiles,
             (counts_array, sums_array, keys_array, order_array),
-            (positions, source, tiles, shift),
+            (positions, shift, source, tiles),
         )
     sorted_start = passes % 2 * positions
     if narrow:
@@ -393,18 +378,17 @@ def plan(call):
         inner_shift = ceil_log2(inner)
         call.launch(
             GPU_PRESUM_I32,
-            ceil_div(run_lanes, 256),
+            ceil_div(run_count, 256),
             (GRAD, keys_array, order_array, run_totals_array),
-            (sorted_start, run_lanes, inner_magic, inner_shift, inner),
+            (run_count, sorted_start, inner, inner_magic, inner_shift),
         )
     else:
         call.launch(
             GPU_PRESUM_I64,
-            ceil_div(run_lanes, 256),
+            ceil_div(run_count, 256),
             (GRAD, keys_array, order_array, run_totals_array),
-            (sorted_start, run_lanes, inner),
+            (inner, run_count, sorted_start),
         )
-    out_axis_stride = features_
     if narrow:
         inner_magic = reciprocal(inner)
         inner_shift = ceil_log2(inner)
@@ -412,15 +396,14 @@ def plan(call):
             GPU_COMBINE_I32,
             ceil_div(count, 256),
             (GRAD, keys_array, order_array, run_totals_array, OUT),
-            (sorted_start, count, inner_magic, inner_shift, length, inner, out_axis_stride,
-                    positions),
+            (count, length, positions, sorted_start, inner, inner_magic, inner_shift),
         )
     else:
         call.launch(
             GPU_COMBINE_I64,
             ceil_div(count, 256),
             (GRAD, keys_array, order_array, run_totals_array, OUT),
-            (sorted_start, count, inner, length, out_axis_stride, positions),
+            (count, inner, length, positions, sorted_start),
         )
 
 

@@ -104,27 +104,28 @@ static int plan(opsmith_call *call)
                     opsmith_count_of(overflowed, opsmith_keep_dims(data_shape, before_axis));
             const int64_t chunks = opsmith_ceil_div(positions, 4096);
             const int64_t tasks = opsmith_mul(overflowed, outer, chunks);
+            const int64_t row_bytes = opsmith_mul(overflowed, length, 4);
+            const int64_t read_cost = row_bytes <= opsmith_mul(overflowed, positions, 64)
+                    && positions <= 4096 ? 1 : 8;
+            const int64_t worthwhile_tasks =
+                    opsmith_ceil_div(16384,
+                    opsmith_max(opsmith_mul(overflowed, opsmith_min(positions, 4096), read_cost),
+                    1));
             const int64_t tasks_per_item =
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384,
-                    opsmith_max(opsmith_mul(overflowed, opsmith_min(positions, 4096),
-                    opsmith_mul(overflowed, length, 4) <= opsmith_mul(overflowed, positions, 64)
-                    && positions <= 4096 ? 1 : 8), 1)));
-            const int64_t data_outer_stride = opsmith_extent_at(data_shape, axis);
-            const int64_t out_outer_stride = opsmith_count_of(overflowed, indices_shape);
+                    worthwhile_tasks);
             const int64_t fetch_elements = outer > 2 && positions <= 256
-                    && opsmith_mul(overflowed, length, 4) > opsmith_mul(overflowed, positions, 256);
-            const int64_t fetch_rows =
-                    opsmith_mul(overflowed, length, 4) <= opsmith_mul(overflowed, positions, 64)
+                    && row_bytes > opsmith_mul(overflowed, positions, 256);
+            const int64_t fetch_rows = row_bytes <= opsmith_mul(overflowed, positions, 64)
                     && positions <= 4096;
-            const int64_t streaming =
+            const int64_t is_large =
                     opsmith_mul(overflowed, opsmith_count_of(overflowed, picked), 4) >= 8388608;
-            const int64_t streams_runs = streaming && opsmith_mul(overflowed, positions, 4) >= 512;
+            const int64_t streaming = is_large && opsmith_mul(overflowed, positions, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_ROWS_LAST_I32 : CPU_ROWS_LAST_I64,
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks_per_item, tasks, chunks, positions, data_outer_stride,
-                    out_outer_stride, fetch_elements, length, fetch_rows, streams_runs));
+                    OPSMITH_SIZES(chunks, fetch_elements, fetch_rows, length, positions, streaming,
+                    tasks, tasks_per_item));
             return OPSMITH_OK;
         }
 
@@ -144,24 +145,23 @@ static int plan(opsmith_call *call)
         const int64_t outer =
                 opsmith_count_of(overflowed, opsmith_keep_dims(data_shape, before_axis));
         const int64_t tasks = opsmith_mul(overflowed, outer, positions);
+        const int64_t worthwhile_tasks = opsmith_ceil_div(16384, opsmith_max(inner, 1));
         const int64_t tasks_per_item =
                 opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                opsmith_ceil_div(16384, opsmith_max(inner, 1)));
+                worthwhile_tasks);
+        const int64_t axis_stride =
+                opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
         const int64_t data_outer_stride =
                 opsmith_mul(overflowed, opsmith_extent_at(data_shape, axis),
                 opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis)));
-        const int64_t axis_stride =
-                opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
-        const int64_t out_positions_stride =
-                opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
-        const int64_t streaming =
+        const int64_t is_large =
                 opsmith_mul(overflowed, opsmith_count_of(overflowed, picked), 4) >= 8388608;
-        const int64_t streams_runs = streaming && opsmith_mul(overflowed, inner, 4) >= 512;
+        const int64_t streaming = is_large && opsmith_mul(overflowed, inner, 4) >= 512;
         opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
                 opsmith_ceil_div(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(tasks_per_item, tasks, positions, length, data_outer_stride,
-                axis_stride, out_positions_stride, inner, streams_runs));
+                OPSMITH_SIZES(axis_stride, data_outer_stride, length, positions, streaming, tasks,
+                tasks_per_item));
         return OPSMITH_OK;
     }
 
@@ -186,25 +186,25 @@ static int plan(opsmith_call *call)
         const int64_t narrow =
                 opsmith_max(largest_tensor, opsmith_add(overflowed, count, 128)) <= narrow_limit;
         call->variant = narrow ? "elements_i32" : "elements_i64";
-        const int64_t length = opsmith_extent_at(data_shape, axis);
         const int64_t data_outer_stride =
                 opsmith_mul(overflowed, opsmith_extent_at(data_shape, axis),
                 opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis)));
+        const int64_t length = opsmith_extent_at(data_shape, axis);
         const int64_t axis_stride =
                 opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
         if (narrow) {
-            const int64_t inner_magic = opsmith_reciprocal(inner);
-            const int64_t inner_shift = opsmith_ceil_log2(inner);
+            const int64_t axis_stride_magic = opsmith_reciprocal(inner);
+            const int64_t axis_stride_shift = opsmith_ceil_log2(inner);
             const int64_t positions_magic = opsmith_reciprocal(positions);
             const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, inner_magic, inner_shift, positions_magic,
-                    positions_shift, positions, inner, length, data_outer_stride, axis_stride));
+                    OPSMITH_SIZES(count, data_outer_stride, length, axis_stride, axis_stride_magic,
+                    axis_stride_shift, positions, positions_magic, positions_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, inner, positions, length, data_outer_stride, axis_stride));
+                    OPSMITH_SIZES(axis_stride, count, data_outer_stride, length, positions));
         }
         return OPSMITH_OK;
     }
@@ -230,18 +230,16 @@ static int plan(opsmith_call *call)
                 opsmith_max(largest_tensor, opsmith_add(overflowed, count, 1024)) <= narrow_limit;
         call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
         const int64_t length = opsmith_extent_at(data_shape, axis);
-        const int64_t data_outer_stride = opsmith_extent_at(data_shape, axis);
         if (narrow) {
             const int64_t positions_magic = opsmith_reciprocal(positions);
             const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, GPU_ELEMENTS_LAST_I32, opsmith_ceil_div(count, 1024),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, positions_magic, positions_shift, positions, length,
-                    data_outer_stride));
+                    OPSMITH_SIZES(count, length, positions, positions_magic, positions_shift));
         } else {
             opsmith_add_launch(call, GPU_ELEMENTS_LAST_I64, opsmith_ceil_div(count, 1024),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, positions, length, data_outer_stride));
+                    OPSMITH_SIZES(count, length, positions));
         }
         return OPSMITH_OK;
     }
@@ -261,14 +259,12 @@ static int plan(opsmith_call *call)
         const int64_t narrow =
                 opsmith_max(largest_tensor, opsmith_add(overflowed, count, 1024)) <= narrow_limit;
         call->variant = narrow ? "packs_i32" : "packs_i64";
-        const int64_t length = opsmith_extent_at(data_shape, axis);
+        const int64_t axis_stride =
+                opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
         const int64_t data_outer_stride =
                 opsmith_mul(overflowed, opsmith_extent_at(data_shape, axis),
                 opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis)));
-        const int64_t axis_stride =
-                opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
-        const int64_t out_positions_stride =
-                opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
+        const int64_t length = opsmith_extent_at(data_shape, axis);
         if (narrow) {
             const int64_t packs_magic = opsmith_reciprocal(packs);
             const int64_t packs_shift = opsmith_ceil_log2(packs);
@@ -276,14 +272,12 @@ static int plan(opsmith_call *call)
             const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, GPU_PACKS_I32, opsmith_ceil_div(count, 1024),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, packs_magic, packs_shift, positions_magic,
-                    positions_shift, positions, packs, length, data_outer_stride, axis_stride,
-                    out_positions_stride));
+                    OPSMITH_SIZES(axis_stride, count, data_outer_stride, length, packs,
+                    packs_magic, packs_shift, positions, positions_magic, positions_shift));
         } else {
             opsmith_add_launch(call, GPU_PACKS_I64, opsmith_ceil_div(count, 1024),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, packs, positions, length, data_outer_stride, axis_stride,
-                    out_positions_stride));
+                    OPSMITH_SIZES(axis_stride, count, data_outer_stride, length, packs, positions));
         }
         return OPSMITH_OK;
     }
@@ -298,25 +292,25 @@ static int plan(opsmith_call *call)
     const int64_t narrow =
             opsmith_max(largest_tensor, opsmith_add(overflowed, count, 1024)) <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
-    const int64_t length = opsmith_extent_at(data_shape, axis);
     const int64_t data_outer_stride =
             opsmith_mul(overflowed, opsmith_extent_at(data_shape, axis),
             opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis)));
+    const int64_t length = opsmith_extent_at(data_shape, axis);
     const int64_t axis_stride =
             opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
     if (narrow) {
-        const int64_t inner_magic = opsmith_reciprocal(inner);
-        const int64_t inner_shift = opsmith_ceil_log2(inner);
+        const int64_t axis_stride_magic = opsmith_reciprocal(inner);
+        const int64_t axis_stride_shift = opsmith_ceil_log2(inner);
         const int64_t positions_magic = opsmith_reciprocal(positions);
         const int64_t positions_shift = opsmith_ceil_log2(positions);
         opsmith_add_launch(call, GPU_ELEMENTS_I32, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner_magic, inner_shift, positions_magic, positions_shift,
-                positions, inner, length, data_outer_stride, axis_stride));
+                OPSMITH_SIZES(count, data_outer_stride, length, axis_stride, axis_stride_magic,
+                axis_stride_shift, positions, positions_magic, positions_shift));
     } else {
         opsmith_add_launch(call, GPU_ELEMENTS_I64, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner, positions, length, data_outer_stride, axis_stride));
+                OPSMITH_SIZES(axis_stride, count, data_outer_stride, length, positions));
     }
     return OPSMITH_OK;
 }
@@ -374,7 +368,7 @@ static const char *const source_lines[] = {
     "        to[n] = from[n];\n",
     "    }\n",
     "    for (; n + 16 <= count; n += 16) {\n",
-    "        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));\n",
+    "        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);\n",
     "        STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);\n",
     "    }\n",
     "    for (; n < count; ++n) {\n",
@@ -400,8 +394,8 @@ static const char *const source_lines[] = {
     "    return (ulong)row < (ulong)length ? row : -1;\n",
     "}\n",
     "\n",
-    "// Copies without first reading the destination's cache lines, wherever it fills them whole.\n",
-    "static inline void stream_global_b4_fetching(__global uint *restrict to,\n",
+    "// Copies past the cache, and meanwhile prefetches as much from `soon`.\n",
+    "static inline void stream_and_fetch_b4(__global uint *restrict to,\n",
     "        __global const uint *restrict from, const size_t count, __global const uint *soon)\n",
     "{\n",
     "    size_t n = 0;\n",
@@ -410,7 +404,7 @@ static const char *const source_lines[] = {
     "    }\n",
     "    for (; n + 16 <= count; n += 16) {\n",
     "        PREFETCH(soon + n);\n",
-    "        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));\n",
+    "        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);\n",
     "        STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);\n",
     "    }\n",
     "    for (; n < count; ++n) {\n",
@@ -433,9 +427,8 @@ static const char *const source_lines[] = {
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int chunks, const int positions,\n",
-    "    const int data_outer_stride, const int out_outer_stride, const int fetch_elements,\n",
-    "    const int length, const int fetch_rows, const int streams_runs)\n",
+    "    const int chunks, const int fetch_elements, const int fetch_rows, const int length,\n",
+    "    const int positions, const int streaming, const int tasks, const int tasks_per_item)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -445,25 +438,25 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int block = task / chunks;\n",
-    "        const int chunk = task - block * chunks;\n",
+    "        const int outer_at = task / chunks;\n",
+    "        const int chunk = task - outer_at * chunks;\n",
     "        const int begin = chunk * 4096;\n",
     "        const int size = min(positions - begin, 4096);\n",
-    "        const int data_base = block * data_outer_stride;\n",
-    "        const int out_base = block * out_outer_stride;\n",
     "        if (fetch_elements && task + 2 < tasks) {\n",
-    "            const int later_block = (task + 2) / chunks;\n",
+    "            const int later_outer_at = (task + 2) / chunks;\n",
     "            for (int n = 0; n < size; ++n) {\n",
     "                const int row = resolve_i64_i32(indices[n], length);\n",
-    "                PREFETCH(&data[later_block * data_outer_stride + max(row, 0)]);\n",
+    "                PREFETCH(&data[later_outer_at * length + max(row, 0)]);\n",
     "            }\n",
     "        }\n",
     "        const int pace = length * 4 / size + 1;\n",
+    "        const int out_base = outer_at * positions;\n",
+    "        const int data_base = outer_at * length;\n",
+    "        const int next_row = (task + 1) * length;\n",
     "        for (int done = 0; done < size; done += 256) {\n",
     "            const int run = min(size - done, 256);\n",
     "            if (fetch_rows && task + 1 < tasks) {\n",
-    "                const int ahead = (task + 1) * data_outer_stride;\n",
-    "                fetch((__global const char *)&data[ahead] + done * pace, run * pace);\n",
+    "                fetch((__global const char *)&data[next_row] + done * pace, run * pace);\n",
     "            }\n",
     "            uint staged[256];\n",
     "            #pragma unroll 4\n",
@@ -476,7 +469,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streams_runs) {\n",
+    "            if (streaming) {\n",
     "                stream_private_b4(&out[out_base + begin + done], staged, run);\n",
     "            } else {\n",
     "                copy_private_b4(&out[out_base + begin + done], staged, run);\n",
@@ -492,9 +485,8 @@ static const char *const source_lines[] = {
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long chunks, const long positions,\n",
-    "    const long data_outer_stride, const long out_outer_stride, const long fetch_elements,\n",
-    "    const long length, const long fetch_rows, const long streams_runs)\n",
+    "    const long chunks, const long fetch_elements, const long fetch_rows, const long length,\n",
+    "    const long positions, const long streaming, const long tasks, const long tasks_per_item)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -504,25 +496,25 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long block = task / chunks;\n",
-    "        const long chunk = task - block * chunks;\n",
+    "        const long outer_at = task / chunks;\n",
+    "        const long chunk = task - outer_at * chunks;\n",
     "        const long begin = chunk * 4096;\n",
     "        const long size = min(positions - begin, 4096L);\n",
-    "        const long data_base = block * data_outer_stride;\n",
-    "        const long out_base = block * out_outer_stride;\n",
     "        if (fetch_elements && task + 2 < tasks) {\n",
-    "            const long later_block = (task + 2) / chunks;\n",
+    "            const long later_outer_at = (task + 2) / chunks;\n",
     "            for (long n = 0; n < size; ++n) {\n",
     "                const long row = resolve_i64_i64(indices[n], length);\n",
-    "                PREFETCH(&data[later_block * data_outer_stride + max(row, 0L)]);\n",
+    "                PREFETCH(&data[later_outer_at * length + max(row, 0L)]);\n",
     "            }\n",
     "        }\n",
     "        const long pace = length * 4 / size + 1;\n",
+    "        const long out_base = outer_at * positions;\n",
+    "        const long data_base = outer_at * length;\n",
+    "        const long next_row = (task + 1) * length;\n",
     "        for (long done = 0; done < size; done += 256) {\n",
     "            const long run = min(size - done, 256L);\n",
     "            if (fetch_rows && task + 1 < tasks) {\n",
-    "                const long ahead = (task + 1) * data_outer_stride;\n",
-    "                fetch((__global const char *)&data[ahead] + done * pace, run * pace);\n",
+    "                fetch((__global const char *)&data[next_row] + done * pace, run * pace);\n",
     "            }\n",
     "            uint staged[256];\n",
     "            #pragma unroll 4\n",
@@ -535,7 +527,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streams_runs) {\n",
+    "            if (streaming) {\n",
     "                stream_private_b4(&out[out_base + begin + done], staged, run);\n",
     "            } else {\n",
     "                copy_private_b4(&out[out_base + begin + done], staged, run);\n",
@@ -551,9 +543,8 @@ static const char *const source_lines[] = {
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int positions, const int length,\n",
-    "    const int data_outer_stride, const int axis_stride, const int out_positions_stride,\n",
-    "    const int inner, const int streams_runs)\n",
+    "    const int axis_stride, const int data_outer_stride, const int length, const int positions,\n",
+    "    const int streaming, const int tasks, const int tasks_per_item)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -564,28 +555,28 @@ static const char *const source_lines[] = {
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
     "        const int next = min(task + 4, end_task - 1);\n",
-    "        const int next_block = next / positions;\n",
-    "        const int next_position = next - next_block * positions;\n",
+    "        const int next_outer_at = next / positions;\n",
+    "        const int next_position = next - next_outer_at * positions;\n",
     "        const int next_row = resolve_i64_i32(indices[next_position], length);\n",
     "        __global const uint *soon =\n",
-    "                &data[next_block * data_outer_stride + max(next_row, 0) * axis_stride];\n",
-    "        const int block = task / positions;\n",
-    "        const int position = task - block * positions;\n",
-    "        const int target = task * out_positions_stride;\n",
+    "                &data[next_outer_at * data_outer_stride + max(next_row, 0) * axis_stride];\n",
+    "        const int outer_at = task / positions;\n",
+    "        const int position = task - outer_at * positions;\n",
     "        const int row = resolve_i64_i32(indices[position], length);\n",
+    "        const int out_base = task * axis_stride;\n",
     "        if (row < 0) {\n",
     "            *bad_index = 1;\n",
-    "            for (int n = 0; n < inner; ++n) {\n",
-    "                out[target + n] = 0;\n",
+    "            for (int n = 0; n < axis_stride; ++n) {\n",
+    "                out[out_base + n] = 0;\n",
     "            }\n",
     "        } else {\n",
-    "            if (streams_runs) {\n",
-    "                stream_global_b4_fetching(&out[target],\n",
-    "                        &data[block * data_outer_stride + row * axis_stride], inner, soon);\n",
+    "            const int data_base = outer_at * data_outer_stride;\n",
+    "            if (streaming) {\n",
+    "                stream_and_fetch_b4(&out[out_base], &data[data_base + row * axis_stride],\n",
+    "                        axis_stride, soon);\n",
     "            } else {\n",
-    "                fetch(soon, min(inner, 512) * 4);\n",
-    "                copy_global_b4(&out[target], &data[block * data_outer_stride + row * axis_stride],\n",
-    "                        inner);\n",
+    "                fetch(soon, min(axis_stride, 512) * 4);\n",
+    "                copy_global_b4(&out[out_base], &data[data_base + row * axis_stride], axis_stride);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -598,9 +589,8 @@ static const char *const source_lines[] = {
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long positions, const long length,\n",
-    "    const long data_outer_stride, const long axis_stride, const long out_positions_stride,\n",
-    "    const long inner, const long streams_runs)\n",
+    "    const long axis_stride, const long data_outer_stride, const long length, const long positions,\n",
+    "    const long streaming, const long tasks, const long tasks_per_item)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -611,28 +601,28 @@ static const char *const source_lines[] = {
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
     "        const long next = min(task + 4, end_task - 1);\n",
-    "        const long next_block = next / positions;\n",
-    "        const long next_position = next - next_block * positions;\n",
+    "        const long next_outer_at = next / positions;\n",
+    "        const long next_position = next - next_outer_at * positions;\n",
     "        const long next_row = resolve_i64_i64(indices[next_position], length);\n",
     "        __global const uint *soon =\n",
-    "                &data[next_block * data_outer_stride + max(next_row, 0L) * axis_stride];\n",
-    "        const long block = task / positions;\n",
-    "        const long position = task - block * positions;\n",
-    "        const long target = task * out_positions_stride;\n",
+    "                &data[next_outer_at * data_outer_stride + max(next_row, 0L) * axis_stride];\n",
+    "        const long outer_at = task / positions;\n",
+    "        const long position = task - outer_at * positions;\n",
     "        const long row = resolve_i64_i64(indices[position], length);\n",
+    "        const long out_base = task * axis_stride;\n",
     "        if (row < 0) {\n",
     "            *bad_index = 1;\n",
-    "            for (long n = 0; n < inner; ++n) {\n",
-    "                out[target + n] = 0;\n",
+    "            for (long n = 0; n < axis_stride; ++n) {\n",
+    "                out[out_base + n] = 0;\n",
     "            }\n",
     "        } else {\n",
-    "            if (streams_runs) {\n",
-    "                stream_global_b4_fetching(&out[target],\n",
-    "                        &data[block * data_outer_stride + row * axis_stride], inner, soon);\n",
+    "            const long data_base = outer_at * data_outer_stride;\n",
+    "            if (streaming) {\n",
+    "                stream_and_fetch_b4(&out[out_base], &data[data_base + row * axis_stride],\n",
+    "                        axis_stride, soon);\n",
     "            } else {\n",
-    "                fetch(soon, min(inner, 512L) * 4);\n",
-    "                copy_global_b4(&out[target], &data[block * data_outer_stride + row * axis_stride],\n",
-    "                        inner);\n",
+    "                fetch(soon, min(axis_stride, 512L) * 4);\n",
+    "                copy_global_b4(&out[out_base], &data[data_base + row * axis_stride], axis_stride);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -640,17 +630,17 @@ static const char *const source_lines[] = {
     "\n",
     "#else  // SCHEDULE_CPU\n",
     "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static inline int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
-    "}\n",
-    "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
     "static inline int resolve_i64_i32(const long index, const int length)\n",
     "{\n",
     "    const long row = index + (index < 0 ? length : 0);\n",
     "    return (ulong)row < (ulong)length ? (int)row : -1;\n",
+    "}\n",
+    "\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static inline int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
     "}\n",
     "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
@@ -662,15 +652,15 @@ static const char *const source_lines[] = {
     "\n",
     "typedef struct __attribute__((aligned(16))) {\n",
     "    uint at[4];\n",
-    "} pack_b4_4;\n",
+    "} pack_b4x4;\n",
     "\n",
     "// One wide load where the address allows it.\n",
-    "static inline pack_b4_4 load_pack_b4_4(__global const uint *from)\n",
+    "static inline pack_b4x4 load_pack_b4x4(__global const uint *from)\n",
     "{\n",
     "    if ((size_t)from % 16 == 0) {\n",
-    "        return *(__global const pack_b4_4 *)from;\n",
+    "        return *(__global const pack_b4x4 *)from;\n",
     "    }\n",
-    "    pack_b4_4 values;\n",
+    "    pack_b4x4 values;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 4; ++n) {\n",
     "        values.at[n] = from[n];\n",
@@ -679,10 +669,10 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// One wide store where the address allows it.\n",
-    "static inline void store_pack_b4_4(__global uint *to, const pack_b4_4 values)\n",
+    "static inline void store_pack_b4x4(__global uint *to, const pack_b4x4 values)\n",
     "{\n",
     "    if ((size_t)to % 16 == 0) {\n",
-    "        *(__global pack_b4_4 *)to = values;\n",
+    "        *(__global pack_b4x4 *)to = values;\n",
     "        return;\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -693,15 +683,15 @@ static const char *const source_lines[] = {
     "\n",
     "#ifndef SCHEDULE_FALLBACK\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void gather_b4_gpu_elements_last_i32(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int positions_magic, const int positions_shift, const int positions,\n",
-    "    const int length, const int data_outer_stride)\n",
+    "    const int count, const int length, const int positions, const int positions_magic,\n",
+    "    const int positions_shift)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -715,11 +705,11 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const int block = divide(i, positions_magic, positions_shift);\n",
-    "            const int position = i - block * positions;\n",
+    "            const int outer_at = divide(i, positions_magic, positions_shift);\n",
+    "            const int position = i - outer_at * positions;\n",
     "            const int row = resolve_i64_i32(indices[position], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];\n",
+    "            values[n] = row < 0 ? 0 : data[outer_at * length + row];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -734,14 +724,14 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void gather_b4_gpu_elements_last_i64(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long count, const long positions, const long length, const long data_outer_stride)\n",
+    "    const long count, const long length, const long positions)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -755,11 +745,11 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const long block = i / positions;\n",
-    "            const long position = i - block * positions;\n",
+    "            const long outer_at = i / positions;\n",
+    "            const long position = i - outer_at * positions;\n",
     "            const long row = resolve_i64_i64(indices[position], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];\n",
+    "            values[n] = row < 0 ? 0 : data[outer_at * length + row];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -774,38 +764,38 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Copies slices 16 bytes at a time.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void gather_b4_gpu_packs_i32(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int packs_magic, const int packs_shift, const int positions_magic,\n",
-    "    const int positions_shift, const int positions, const int packs, const int length,\n",
-    "    const int data_outer_stride, const int axis_stride, const int out_positions_stride)\n",
+    "    const int axis_stride, const int count, const int data_outer_stride, const int length,\n",
+    "    const int packs, const int packs_magic, const int packs_shift, const int positions,\n",
+    "    const int positions_magic, const int positions_shift)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
     "    indices += indices_start;\n",
     "    bad_index += bad_index_start;\n",
     "\n",
-    "    const pack_b4_4 zeros = {{0}};\n",
     "    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);\n",
-    "    pack_b4_4 values[4];\n",
+    "    const pack_b4x4 zeros = {{0}};\n",
+    "    pack_b4x4 values[4];\n",
     "    bool bad = false;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const int position_flat = divide(i, packs_magic, packs_shift);\n",
-    "            const int block = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int position = position_flat - block * positions;\n",
-    "            const int pack = i - position_flat * packs;\n",
+    "            const int outer_at = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int position = position_flat - outer_at * positions;\n",
     "            const int row = resolve_i64_i32(indices[position], length);\n",
     "            bad |= row < 0;\n",
+    "            const int pack = i - position_flat * packs;\n",
     "            values[n] = row < 0 ? zeros\n",
-    "                    : load_pack_b4_4(&data[block * data_outer_stride + pack * 4\n",
+    "                    : load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4\n",
     "                    + row * axis_stride]);\n",
     "        }\n",
     "    }\n",
@@ -815,7 +805,7 @@ static const char *const source_lines[] = {
     "        if (i < count) {\n",
     "            const int position_flat = divide(i, packs_magic, packs_shift);\n",
     "            const int pack = i - position_flat * packs;\n",
-    "            store_pack_b4_4(&out[position_flat * out_positions_stride + pack * 4], values[n]);\n",
+    "            store_pack_b4x4(&out[position_flat * axis_stride + pack * 4], values[n]);\n",
     "        }\n",
     "    }\n",
     "    if (bad) {\n",
@@ -823,37 +813,37 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Copies slices 16 bytes at a time.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void gather_b4_gpu_packs_i64(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long count, const long packs, const long positions, const long length,\n",
-    "    const long data_outer_stride, const long axis_stride, const long out_positions_stride)\n",
+    "    const long axis_stride, const long count, const long data_outer_stride, const long length,\n",
+    "    const long packs, const long positions)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
     "    indices += indices_start;\n",
     "    bad_index += bad_index_start;\n",
     "\n",
-    "    const pack_b4_4 zeros = {{0}};\n",
     "    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);\n",
-    "    pack_b4_4 values[4];\n",
+    "    const pack_b4x4 zeros = {{0}};\n",
+    "    pack_b4x4 values[4];\n",
     "    bool bad = false;\n",
     "    #pragma unroll\n",
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const long position_flat = i / packs;\n",
-    "            const long block = position_flat / positions;\n",
-    "            const long position = position_flat - block * positions;\n",
-    "            const long pack = i - position_flat * packs;\n",
+    "            const long outer_at = position_flat / positions;\n",
+    "            const long position = position_flat - outer_at * positions;\n",
     "            const long row = resolve_i64_i64(indices[position], length);\n",
     "            bad |= row < 0;\n",
+    "            const long pack = i - position_flat * packs;\n",
     "            values[n] = row < 0 ? zeros\n",
-    "                    : load_pack_b4_4(&data[block * data_outer_stride + pack * 4\n",
+    "                    : load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4\n",
     "                    + row * axis_stride]);\n",
     "        }\n",
     "    }\n",
@@ -863,7 +853,7 @@ static const char *const source_lines[] = {
     "        if (i < count) {\n",
     "            const long position_flat = i / packs;\n",
     "            const long pack = i - position_flat * packs;\n",
-    "            store_pack_b4_4(&out[position_flat * out_positions_stride + pack * 4], values[n]);\n",
+    "            store_pack_b4x4(&out[position_flat * axis_stride + pack * 4], values[n]);\n",
     "        }\n",
     "    }\n",
     "    if (bad) {\n",
@@ -871,16 +861,16 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void gather_b4_gpu_elements_i32(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int positions_magic,\n",
-    "    const int positions_shift, const int positions, const int inner, const int length,\n",
-    "    const int data_outer_stride, const int axis_stride)\n",
+    "    const int count, const int data_outer_stride, const int length, const int axis_stride,\n",
+    "    const int axis_stride_magic, const int axis_stride_shift, const int positions,\n",
+    "    const int positions_magic, const int positions_shift)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -894,13 +884,14 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int position = position_flat - block * positions;\n",
-    "            const int column = i - position_flat * inner;\n",
+    "            const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);\n",
+    "            const int outer_at = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int position = position_flat - outer_at * positions;\n",
     "            const int row = resolve_i64_i32(indices[position], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + column + row * axis_stride];\n",
+    "            const int column = i - position_flat * axis_stride;\n",
+    "            values[n] = row < 0 ? 0\n",
+    "                    : data[outer_at * data_outer_stride + column + row * axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -915,15 +906,15 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void gather_b4_gpu_elements_i64(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long count, const long inner, const long positions, const long length,\n",
-    "    const long data_outer_stride, const long axis_stride)\n",
+    "    const long axis_stride, const long count, const long data_outer_stride, const long length,\n",
+    "    const long positions)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -937,13 +928,14 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const long position_flat = i / inner;\n",
-    "            const long block = position_flat / positions;\n",
-    "            const long position = position_flat - block * positions;\n",
-    "            const long column = i - position_flat * inner;\n",
+    "            const long position_flat = i / axis_stride;\n",
+    "            const long outer_at = position_flat / positions;\n",
+    "            const long position = position_flat - outer_at * positions;\n",
     "            const long row = resolve_i64_i64(indices[position], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + column + row * axis_stride];\n",
+    "            const long column = i - position_flat * axis_stride;\n",
+    "            values[n] = row < 0 ? 0\n",
+    "                    : data[outer_at * data_outer_stride + column + row * axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -960,16 +952,16 @@ static const char *const source_lines[] = {
     "\n",
     "#else  // SCHEDULE_FALLBACK\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
     "void gather_b4_fallback_elements_i32(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int positions_magic,\n",
-    "    const int positions_shift, const int positions, const int inner, const int length,\n",
-    "    const int data_outer_stride, const int axis_stride)\n",
+    "    const int count, const int data_outer_stride, const int length, const int axis_stride,\n",
+    "    const int axis_stride_magic, const int axis_stride_shift, const int positions,\n",
+    "    const int positions_magic, const int positions_shift)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -983,13 +975,14 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 32;\n",
     "        if (i < count) {\n",
-    "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int position = position_flat - block * positions;\n",
-    "            const int column = i - position_flat * inner;\n",
+    "            const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);\n",
+    "            const int outer_at = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int position = position_flat - outer_at * positions;\n",
     "            const int row = resolve_i64_i32(indices[position], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + column + row * axis_stride];\n",
+    "            const int column = i - position_flat * axis_stride;\n",
+    "            values[n] = row < 0 ? 0\n",
+    "                    : data[outer_at * data_outer_stride + column + row * axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -1004,15 +997,15 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
     "void gather_b4_fallback_elements_i64(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long count, const long inner, const long positions, const long length,\n",
-    "    const long data_outer_stride, const long axis_stride)\n",
+    "    const long axis_stride, const long count, const long data_outer_stride, const long length,\n",
+    "    const long positions)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -1026,13 +1019,14 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 32;\n",
     "        if (i < count) {\n",
-    "            const long position_flat = i / inner;\n",
-    "            const long block = position_flat / positions;\n",
-    "            const long position = position_flat - block * positions;\n",
-    "            const long column = i - position_flat * inner;\n",
+    "            const long position_flat = i / axis_stride;\n",
+    "            const long outer_at = position_flat / positions;\n",
+    "            const long position = position_flat - outer_at * positions;\n",
     "            const long row = resolve_i64_i64(indices[position], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + column + row * axis_stride];\n",
+    "            const long column = i - position_flat * axis_stride;\n",
+    "            values[n] = row < 0 ? 0\n",
+    "                    : data[outer_at * data_outer_stride + column + row * axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",

@@ -49,7 +49,7 @@ static inline void stream_private_b4(__global uint *restrict to,
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));
+        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);
         STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -75,8 +75,8 @@ static inline long resolve_i64_i64(const long index, const long length)
     return (ulong)row < (ulong)length ? row : -1;
 }
 
-// Copies without first reading the destination's cache lines, wherever it fills them whole.
-static inline void stream_global_b4_fetching(__global uint *restrict to,
+// Copies past the cache, and meanwhile prefetches as much from `soon`.
+static inline void stream_and_fetch_b4(__global uint *restrict to,
         __global const uint *restrict from, const size_t count, __global const uint *soon)
 {
     size_t n = 0;
@@ -85,7 +85,7 @@ static inline void stream_global_b4_fetching(__global uint *restrict to,
     }
     for (; n + 16 <= count; n += 16) {
         PREFETCH(soon + n);
-        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));
+        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);
         STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -108,9 +108,8 @@ void gather_b4_cpu_rows_last_i32(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int chunks, const int positions,
-    const int data_outer_stride, const int out_outer_stride, const int fetch_elements,
-    const int length, const int fetch_rows, const int streams_runs)
+    const int chunks, const int fetch_elements, const int fetch_rows, const int length,
+    const int positions, const int streaming, const int tasks, const int tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -120,25 +119,25 @@ void gather_b4_cpu_rows_last_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int block = task / chunks;
-        const int chunk = task - block * chunks;
+        const int outer_at = task / chunks;
+        const int chunk = task - outer_at * chunks;
         const int begin = chunk * 4096;
         const int size = min(positions - begin, 4096);
-        const int data_base = block * data_outer_stride;
-        const int out_base = block * out_outer_stride;
         if (fetch_elements && task + 2 < tasks) {
-            const int later_block = (task + 2) / chunks;
+            const int later_outer_at = (task + 2) / chunks;
             for (int n = 0; n < size; ++n) {
                 const int row = resolve_i64_i32(indices[n], length);
-                PREFETCH(&data[later_block * data_outer_stride + max(row, 0)]);
+                PREFETCH(&data[later_outer_at * length + max(row, 0)]);
             }
         }
         const int pace = length * 4 / size + 1;
+        const int out_base = outer_at * positions;
+        const int data_base = outer_at * length;
+        const int next_row = (task + 1) * length;
         for (int done = 0; done < size; done += 256) {
             const int run = min(size - done, 256);
             if (fetch_rows && task + 1 < tasks) {
-                const int ahead = (task + 1) * data_outer_stride;
-                fetch((__global const char *)&data[ahead] + done * pace, run * pace);
+                fetch((__global const char *)&data[next_row] + done * pace, run * pace);
             }
             uint staged[256];
             #pragma unroll 4
@@ -151,7 +150,7 @@ void gather_b4_cpu_rows_last_i32(
                     *bad_index = 1;
                 }
             }
-            if (streams_runs) {
+            if (streaming) {
                 stream_private_b4(&out[out_base + begin + done], staged, run);
             } else {
                 copy_private_b4(&out[out_base + begin + done], staged, run);
@@ -167,9 +166,8 @@ void gather_b4_cpu_rows_last_i64(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long chunks, const long positions,
-    const long data_outer_stride, const long out_outer_stride, const long fetch_elements,
-    const long length, const long fetch_rows, const long streams_runs)
+    const long chunks, const long fetch_elements, const long fetch_rows, const long length,
+    const long positions, const long streaming, const long tasks, const long tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -179,25 +177,25 @@ void gather_b4_cpu_rows_last_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long block = task / chunks;
-        const long chunk = task - block * chunks;
+        const long outer_at = task / chunks;
+        const long chunk = task - outer_at * chunks;
         const long begin = chunk * 4096;
         const long size = min(positions - begin, 4096L);
-        const long data_base = block * data_outer_stride;
-        const long out_base = block * out_outer_stride;
         if (fetch_elements && task + 2 < tasks) {
-            const long later_block = (task + 2) / chunks;
+            const long later_outer_at = (task + 2) / chunks;
             for (long n = 0; n < size; ++n) {
                 const long row = resolve_i64_i64(indices[n], length);
-                PREFETCH(&data[later_block * data_outer_stride + max(row, 0L)]);
+                PREFETCH(&data[later_outer_at * length + max(row, 0L)]);
             }
         }
         const long pace = length * 4 / size + 1;
+        const long out_base = outer_at * positions;
+        const long data_base = outer_at * length;
+        const long next_row = (task + 1) * length;
         for (long done = 0; done < size; done += 256) {
             const long run = min(size - done, 256L);
             if (fetch_rows && task + 1 < tasks) {
-                const long ahead = (task + 1) * data_outer_stride;
-                fetch((__global const char *)&data[ahead] + done * pace, run * pace);
+                fetch((__global const char *)&data[next_row] + done * pace, run * pace);
             }
             uint staged[256];
             #pragma unroll 4
@@ -210,7 +208,7 @@ void gather_b4_cpu_rows_last_i64(
                     *bad_index = 1;
                 }
             }
-            if (streams_runs) {
+            if (streaming) {
                 stream_private_b4(&out[out_base + begin + done], staged, run);
             } else {
                 copy_private_b4(&out[out_base + begin + done], staged, run);
@@ -226,9 +224,8 @@ void gather_b4_cpu_slices_i32(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int positions, const int length,
-    const int data_outer_stride, const int axis_stride, const int out_positions_stride,
-    const int inner, const int streams_runs)
+    const int axis_stride, const int data_outer_stride, const int length, const int positions,
+    const int streaming, const int tasks, const int tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -239,28 +236,28 @@ void gather_b4_cpu_slices_i32(
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int next = min(task + 4, end_task - 1);
-        const int next_block = next / positions;
-        const int next_position = next - next_block * positions;
+        const int next_outer_at = next / positions;
+        const int next_position = next - next_outer_at * positions;
         const int next_row = resolve_i64_i32(indices[next_position], length);
         __global const uint *soon =
-                &data[next_block * data_outer_stride + max(next_row, 0) * axis_stride];
-        const int block = task / positions;
-        const int position = task - block * positions;
-        const int target = task * out_positions_stride;
+                &data[next_outer_at * data_outer_stride + max(next_row, 0) * axis_stride];
+        const int outer_at = task / positions;
+        const int position = task - outer_at * positions;
         const int row = resolve_i64_i32(indices[position], length);
+        const int out_base = task * axis_stride;
         if (row < 0) {
             *bad_index = 1;
-            for (int n = 0; n < inner; ++n) {
-                out[target + n] = 0;
+            for (int n = 0; n < axis_stride; ++n) {
+                out[out_base + n] = 0;
             }
         } else {
-            if (streams_runs) {
-                stream_global_b4_fetching(&out[target],
-                        &data[block * data_outer_stride + row * axis_stride], inner, soon);
+            const int data_base = outer_at * data_outer_stride;
+            if (streaming) {
+                stream_and_fetch_b4(&out[out_base], &data[data_base + row * axis_stride],
+                        axis_stride, soon);
             } else {
-                fetch(soon, min(inner, 512) * 4);
-                copy_global_b4(&out[target], &data[block * data_outer_stride + row * axis_stride],
-                        inner);
+                fetch(soon, min(axis_stride, 512) * 4);
+                copy_global_b4(&out[out_base], &data[data_base + row * axis_stride], axis_stride);
             }
         }
     }
@@ -273,9 +270,8 @@ void gather_b4_cpu_slices_i64(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long positions, const long length,
-    const long data_outer_stride, const long axis_stride, const long out_positions_stride,
-    const long inner, const long streams_runs)
+    const long axis_stride, const long data_outer_stride, const long length, const long positions,
+    const long streaming, const long tasks, const long tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -286,28 +282,28 @@ void gather_b4_cpu_slices_i64(
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long next = min(task + 4, end_task - 1);
-        const long next_block = next / positions;
-        const long next_position = next - next_block * positions;
+        const long next_outer_at = next / positions;
+        const long next_position = next - next_outer_at * positions;
         const long next_row = resolve_i64_i64(indices[next_position], length);
         __global const uint *soon =
-                &data[next_block * data_outer_stride + max(next_row, 0L) * axis_stride];
-        const long block = task / positions;
-        const long position = task - block * positions;
-        const long target = task * out_positions_stride;
+                &data[next_outer_at * data_outer_stride + max(next_row, 0L) * axis_stride];
+        const long outer_at = task / positions;
+        const long position = task - outer_at * positions;
         const long row = resolve_i64_i64(indices[position], length);
+        const long out_base = task * axis_stride;
         if (row < 0) {
             *bad_index = 1;
-            for (long n = 0; n < inner; ++n) {
-                out[target + n] = 0;
+            for (long n = 0; n < axis_stride; ++n) {
+                out[out_base + n] = 0;
             }
         } else {
-            if (streams_runs) {
-                stream_global_b4_fetching(&out[target],
-                        &data[block * data_outer_stride + row * axis_stride], inner, soon);
+            const long data_base = outer_at * data_outer_stride;
+            if (streaming) {
+                stream_and_fetch_b4(&out[out_base], &data[data_base + row * axis_stride],
+                        axis_stride, soon);
             } else {
-                fetch(soon, min(inner, 512L) * 4);
-                copy_global_b4(&out[target], &data[block * data_outer_stride + row * axis_stride],
-                        inner);
+                fetch(soon, min(axis_stride, 512L) * 4);
+                copy_global_b4(&out[out_base], &data[data_base + row * axis_stride], axis_stride);
             }
         }
     }
@@ -315,17 +311,17 @@ void gather_b4_cpu_slices_i64(
 
 #else  // SCHEDULE_CPU
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline int resolve_i64_i32(const long index, const int length)
 {
     const long row = index + (index < 0 ? length : 0);
     return (ulong)row < (ulong)length ? (int)row : -1;
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
@@ -337,15 +333,15 @@ static inline long resolve_i64_i64(const long index, const long length)
 
 typedef struct __attribute__((aligned(16))) {
     uint at[4];
-} pack_b4_4;
+} pack_b4x4;
 
 // One wide load where the address allows it.
-static inline pack_b4_4 load_pack_b4_4(__global const uint *from)
+static inline pack_b4x4 load_pack_b4x4(__global const uint *from)
 {
     if ((size_t)from % 16 == 0) {
-        return *(__global const pack_b4_4 *)from;
+        return *(__global const pack_b4x4 *)from;
     }
-    pack_b4_4 values;
+    pack_b4x4 values;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         values.at[n] = from[n];
@@ -354,10 +350,10 @@ static inline pack_b4_4 load_pack_b4_4(__global const uint *from)
 }
 
 // One wide store where the address allows it.
-static inline void store_pack_b4_4(__global uint *to, const pack_b4_4 values)
+static inline void store_pack_b4x4(__global uint *to, const pack_b4x4 values)
 {
     if ((size_t)to % 16 == 0) {
-        *(__global pack_b4_4 *)to = values;
+        *(__global pack_b4x4 *)to = values;
         return;
     }
     #pragma unroll
@@ -368,15 +364,15 @@ static inline void store_pack_b4_4(__global uint *to, const pack_b4_4 values)
 
 #ifndef SCHEDULE_FALLBACK
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_b4_gpu_elements_last_i32(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int positions_magic, const int positions_shift, const int positions,
-    const int length, const int data_outer_stride)
+    const int count, const int length, const int positions, const int positions_magic,
+    const int positions_shift)
 {
     data += data_start;
     out += out_start;
@@ -390,11 +386,11 @@ void gather_b4_gpu_elements_last_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int block = divide(i, positions_magic, positions_shift);
-            const int position = i - block * positions;
+            const int outer_at = divide(i, positions_magic, positions_shift);
+            const int position = i - outer_at * positions;
             const int row = resolve_i64_i32(indices[position], length);
             bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];
+            values[n] = row < 0 ? 0 : data[outer_at * length + row];
         }
     }
     #pragma unroll
@@ -409,14 +405,14 @@ void gather_b4_gpu_elements_last_i32(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_b4_gpu_elements_last_i64(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long positions, const long length, const long data_outer_stride)
+    const long count, const long length, const long positions)
 {
     data += data_start;
     out += out_start;
@@ -430,11 +426,11 @@ void gather_b4_gpu_elements_last_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long block = i / positions;
-            const long position = i - block * positions;
+            const long outer_at = i / positions;
+            const long position = i - outer_at * positions;
             const long row = resolve_i64_i64(indices[position], length);
             bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];
+            values[n] = row < 0 ? 0 : data[outer_at * length + row];
         }
     }
     #pragma unroll
@@ -449,38 +445,38 @@ void gather_b4_gpu_elements_last_i64(
     }
 }
 
-// Copies slices 16 bytes at a time.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_b4_gpu_packs_i32(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int packs_magic, const int packs_shift, const int positions_magic,
-    const int positions_shift, const int positions, const int packs, const int length,
-    const int data_outer_stride, const int axis_stride, const int out_positions_stride)
+    const int axis_stride, const int count, const int data_outer_stride, const int length,
+    const int packs, const int packs_magic, const int packs_shift, const int positions,
+    const int positions_magic, const int positions_shift)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const pack_b4_4 zeros = {{0}};
     const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    pack_b4_4 values[4];
+    const pack_b4x4 zeros = {{0}};
+    pack_b4x4 values[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
             const int position_flat = divide(i, packs_magic, packs_shift);
-            const int block = divide(position_flat, positions_magic, positions_shift);
-            const int position = position_flat - block * positions;
-            const int pack = i - position_flat * packs;
+            const int outer_at = divide(position_flat, positions_magic, positions_shift);
+            const int position = position_flat - outer_at * positions;
             const int row = resolve_i64_i32(indices[position], length);
             bad |= row < 0;
+            const int pack = i - position_flat * packs;
             values[n] = row < 0 ? zeros
-                    : load_pack_b4_4(&data[block * data_outer_stride + pack * 4
+                    : load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
                     + row * axis_stride]);
         }
     }
@@ -490,7 +486,7 @@ void gather_b4_gpu_packs_i32(
         if (i < count) {
             const int position_flat = divide(i, packs_magic, packs_shift);
             const int pack = i - position_flat * packs;
-            store_pack_b4_4(&out[position_flat * out_positions_stride + pack * 4], values[n]);
+            store_pack_b4x4(&out[position_flat * axis_stride + pack * 4], values[n]);
         }
     }
     if (bad) {
@@ -498,37 +494,37 @@ void gather_b4_gpu_packs_i32(
     }
 }
 
-// Copies slices 16 bytes at a time.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_b4_gpu_packs_i64(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long packs, const long positions, const long length,
-    const long data_outer_stride, const long axis_stride, const long out_positions_stride)
+    const long axis_stride, const long count, const long data_outer_stride, const long length,
+    const long packs, const long positions)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const pack_b4_4 zeros = {{0}};
     const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    pack_b4_4 values[4];
+    const pack_b4x4 zeros = {{0}};
+    pack_b4x4 values[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
             const long position_flat = i / packs;
-            const long block = position_flat / positions;
-            const long position = position_flat - block * positions;
-            const long pack = i - position_flat * packs;
+            const long outer_at = position_flat / positions;
+            const long position = position_flat - outer_at * positions;
             const long row = resolve_i64_i64(indices[position], length);
             bad |= row < 0;
+            const long pack = i - position_flat * packs;
             values[n] = row < 0 ? zeros
-                    : load_pack_b4_4(&data[block * data_outer_stride + pack * 4
+                    : load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
                     + row * axis_stride]);
         }
     }
@@ -538,7 +534,7 @@ void gather_b4_gpu_packs_i64(
         if (i < count) {
             const long position_flat = i / packs;
             const long pack = i - position_flat * packs;
-            store_pack_b4_4(&out[position_flat * out_positions_stride + pack * 4], values[n]);
+            store_pack_b4x4(&out[position_flat * axis_stride + pack * 4], values[n]);
         }
     }
     if (bad) {
@@ -546,16 +542,16 @@ void gather_b4_gpu_packs_i64(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_b4_gpu_elements_i32(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int positions_magic,
-    const int positions_shift, const int positions, const int inner, const int length,
-    const int data_outer_stride, const int axis_stride)
+    const int count, const int data_outer_stride, const int length, const int axis_stride,
+    const int axis_stride_magic, const int axis_stride_shift, const int positions,
+    const int positions_magic, const int positions_shift)
 {
     data += data_start;
     out += out_start;
@@ -569,13 +565,14 @@ void gather_b4_gpu_elements_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int position_flat = divide(i, inner_magic, inner_shift);
-            const int block = divide(position_flat, positions_magic, positions_shift);
-            const int position = position_flat - block * positions;
-            const int column = i - position_flat * inner;
+            const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);
+            const int outer_at = divide(position_flat, positions_magic, positions_shift);
+            const int position = position_flat - outer_at * positions;
             const int row = resolve_i64_i32(indices[position], length);
             bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[block * data_outer_stride + column + row * axis_stride];
+            const int column = i - position_flat * axis_stride;
+            values[n] = row < 0 ? 0
+                    : data[outer_at * data_outer_stride + column + row * axis_stride];
         }
     }
     #pragma unroll
@@ -590,15 +587,15 @@ void gather_b4_gpu_elements_i32(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_b4_gpu_elements_i64(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long positions, const long length,
-    const long data_outer_stride, const long axis_stride)
+    const long axis_stride, const long count, const long data_outer_stride, const long length,
+    const long positions)
 {
     data += data_start;
     out += out_start;
@@ -612,13 +609,14 @@ void gather_b4_gpu_elements_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long position_flat = i / inner;
-            const long block = position_flat / positions;
-            const long position = position_flat - block * positions;
-            const long column = i - position_flat * inner;
+            const long position_flat = i / axis_stride;
+            const long outer_at = position_flat / positions;
+            const long position = position_flat - outer_at * positions;
             const long row = resolve_i64_i64(indices[position], length);
             bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[block * data_outer_stride + column + row * axis_stride];
+            const long column = i - position_flat * axis_stride;
+            values[n] = row < 0 ? 0
+                    : data[outer_at * data_outer_stride + column + row * axis_stride];
         }
     }
     #pragma unroll
@@ -635,16 +633,16 @@ void gather_b4_gpu_elements_i64(
 
 #else  // SCHEDULE_FALLBACK
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void gather_b4_fallback_elements_i32(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int positions_magic,
-    const int positions_shift, const int positions, const int inner, const int length,
-    const int data_outer_stride, const int axis_stride)
+    const int count, const int data_outer_stride, const int length, const int axis_stride,
+    const int axis_stride_magic, const int axis_stride_shift, const int positions,
+    const int positions_magic, const int positions_shift)
 {
     data += data_start;
     out += out_start;
@@ -658,13 +656,14 @@ void gather_b4_fallback_elements_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int position_flat = divide(i, inner_magic, inner_shift);
-            const int block = divide(position_flat, positions_magic, positions_shift);
-            const int position = position_flat - block * positions;
-            const int column = i - position_flat * inner;
+            const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);
+            const int outer_at = divide(position_flat, positions_magic, positions_shift);
+            const int position = position_flat - outer_at * positions;
             const int row = resolve_i64_i32(indices[position], length);
             bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[block * data_outer_stride + column + row * axis_stride];
+            const int column = i - position_flat * axis_stride;
+            values[n] = row < 0 ? 0
+                    : data[outer_at * data_outer_stride + column + row * axis_stride];
         }
     }
     #pragma unroll
@@ -679,15 +678,15 @@ void gather_b4_fallback_elements_i32(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void gather_b4_fallback_elements_i64(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long positions, const long length,
-    const long data_outer_stride, const long axis_stride)
+    const long axis_stride, const long count, const long data_outer_stride, const long length,
+    const long positions)
 {
     data += data_start;
     out += out_start;
@@ -701,13 +700,14 @@ void gather_b4_fallback_elements_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long position_flat = i / inner;
-            const long block = position_flat / positions;
-            const long position = position_flat - block * positions;
-            const long column = i - position_flat * inner;
+            const long position_flat = i / axis_stride;
+            const long outer_at = position_flat / positions;
+            const long position = position_flat - outer_at * positions;
             const long row = resolve_i64_i64(indices[position], length);
             bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[block * data_outer_stride + column + row * axis_stride];
+            const long column = i - position_flat * axis_stride;
+            values[n] = row < 0 ? 0
+                    : data[outer_at * data_outer_stride + column + row * axis_stride];
         }
     }
     #pragma unroll

@@ -97,23 +97,20 @@ def plan(call):
             outer = count_of(keep_dims(data_shape, before_axis))
             chunks = ceil_div(positions, 4096)
             tasks = outer * chunks
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16),
-                        ceil_div(16384, max(min(positions, 4096)
-                        * (1 if length * 4 <= positions * 64 and positions <= 4096 else 8), 1)))
-            )
-            data_outer_stride = extent_at(data_shape, axis)
-            out_outer_stride = count_of(indices_shape)
-            fetch_elements = outer > 2 and positions <= 256 and length * 4 > positions * 256
-            fetch_rows = length * 4 <= positions * 64 and positions <= 4096
-            streaming = count_of(picked) * 4 >= 8388608
-            streams_runs = streaming and positions * 4 >= 512
+            row_bytes = length * 4
+            read_cost = 1 if row_bytes <= positions * 64 and positions <= 4096 else 8
+            worthwhile_tasks = ceil_div(16384, max(min(positions, 4096) * read_cost, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            fetch_elements = outer > 2 and positions <= 256 and row_bytes > positions * 256
+            fetch_rows = row_bytes <= positions * 64 and positions <= 4096
+            is_large = count_of(picked) * 4 >= 8388608
+            streaming = is_large and positions * 4 >= 512
             call.launch(
                 CPU_ROWS_LAST_I32 if narrow else CPU_ROWS_LAST_I64,
                 ceil_div(tasks, tasks_per_item),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (tasks_per_item, tasks, chunks, positions, data_outer_stride, out_outer_stride,
-                        fetch_elements, length, fetch_rows, streams_runs),
+                (chunks, fetch_elements, fetch_rows, length, positions, streaming, tasks,
+                        tasks_per_item),
             )
             return
 
@@ -126,20 +123,19 @@ def plan(call):
         call.variant = "slices_i32" if narrow else "slices_i64"
         outer = count_of(keep_dims(data_shape, before_axis))
         tasks = outer * positions
-        tasks_per_item = max(ceil_div(tasks, units * 16), ceil_div(16384, max(inner, 1)))
+        worthwhile_tasks = ceil_div(16384, max(inner, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        axis_stride = count_of(drop_dims(data_shape, through_axis))
         data_outer_stride = (
             extent_at(data_shape, axis) * count_of(drop_dims(data_shape, through_axis))
         )
-        axis_stride = count_of(drop_dims(data_shape, through_axis))
-        out_positions_stride = count_of(drop_dims(data_shape, through_axis))
-        streaming = count_of(picked) * 4 >= 8388608
-        streams_runs = streaming and inner * 4 >= 512
+        is_large = count_of(picked) * 4 >= 8388608
+        streaming = is_large and inner * 4 >= 512
         call.launch(
             CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
             ceil_div(tasks, tasks_per_item),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (tasks_per_item, tasks, positions, length, data_outer_stride, axis_stride,
-                    out_positions_stride, inner, streams_runs),
+            (axis_stride, data_outer_stride, length, positions, streaming, tasks, tasks_per_item),
         )
         return
 
@@ -157,29 +153,29 @@ def plan(call):
         count = outer * positions * inner
         narrow = max(largest_tensor, count + 128) <= narrow_limit
         call.variant = "elements_i32" if narrow else "elements_i64"
-        length = extent_at(data_shape, axis)
         data_outer_stride = (
             extent_at(data_shape, axis) * count_of(drop_dims(data_shape, through_axis))
         )
+        length = extent_at(data_shape, axis)
         axis_stride = count_of(drop_dims(data_shape, through_axis))
         if narrow:
-            inner_magic = reciprocal(inner)
-            inner_shift = ceil_log2(inner)
+            axis_stride_magic = reciprocal(inner)
+            axis_stride_shift = ceil_log2(inner)
             positions_magic = reciprocal(positions)
             positions_shift = ceil_log2(positions)
             call.launch(
                 FALLBACK_ELEMENTS_I32,
                 ceil_div(count, 128),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, inner_magic, inner_shift, positions_magic, positions_shift, positions,
-                        inner, length, data_outer_stride, axis_stride),
+                (count, data_outer_stride, length, axis_stride, axis_stride_magic,
+                        axis_stride_shift, positions, positions_magic, positions_shift),
             )
         else:
             call.launch(
                 FALLBACK_ELEMENTS_I64,
                 ceil_div(count, 128),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, inner, positions, length, data_outer_stride, axis_stride),
+                (axis_stride, count, data_outer_stride, length, positions),
             )
         return
 
@@ -198,7 +194,6 @@ def plan(call):
         narrow = max(largest_tensor, count + 1024) <= narrow_limit
         call.variant = "elements_last_i32" if narrow else "elements_last_i64"
         length = extent_at(data_shape, axis)
-        data_outer_stride = extent_at(data_shape, axis)
         if narrow:
             positions_magic = reciprocal(positions)
             positions_shift = ceil_log2(positions)
@@ -206,14 +201,14 @@ def plan(call):
                 GPU_ELEMENTS_LAST_I32,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, positions_magic, positions_shift, positions, length, data_outer_stride),
+                (count, length, positions, positions_magic, positions_shift),
             )
         else:
             call.launch(
                 GPU_ELEMENTS_LAST_I64,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, positions, length, data_outer_stride),
+                (count, length, positions),
             )
         return
 
@@ -227,12 +222,11 @@ def plan(call):
         count = outer * positions * packs
         narrow = max(largest_tensor, count + 1024) <= narrow_limit
         call.variant = "packs_i32" if narrow else "packs_i64"
-        length = extent_at(data_shape, axis)
+        axis_stride = count_of(drop_dims(data_shape, through_axis))
         data_outer_stride = (
             extent_at(data_shape, axis) * count_of(drop_dims(data_shape, through_axis))
         )
-        axis_stride = count_of(drop_dims(data_shape, through_axis))
-        out_positions_stride = count_of(drop_dims(data_shape, through_axis))
+        length = extent_at(data_shape, axis)
         if narrow:
             packs_magic = reciprocal(packs)
             packs_shift = ceil_log2(packs)
@@ -242,16 +236,15 @@ def plan(call):
                 GPU_PACKS_I32,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, packs_magic, packs_shift, positions_magic, positions_shift, positions,
-                        packs, length, data_outer_stride, axis_stride, out_positions_stride),
+                (axis_stride, count, data_outer_stride, length, packs, packs_magic, packs_shift,
+                        positions, positions_magic, positions_shift),
             )
         else:
             call.launch(
                 GPU_PACKS_I64,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, packs, positions, length, data_outer_stride, axis_stride,
-                        out_positions_stride),
+                (axis_stride, count, data_outer_stride, length, packs, positions),
             )
         return
 
@@ -262,27 +255,27 @@ def plan(call):
     count = outer * positions * inner
     narrow = max(largest_tensor, count + 1024) <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
-    length = extent_at(data_shape, axis)
     data_outer_stride = extent_at(data_shape, axis) * count_of(drop_dims(data_shape, through_axis))
+    length = extent_at(data_shape, axis)
     axis_stride = count_of(drop_dims(data_shape, through_axis))
     if narrow:
-        inner_magic = reciprocal(inner)
-        inner_shift = ceil_log2(inner)
+        axis_stride_magic = reciprocal(inner)
+        axis_stride_shift = ceil_log2(inner)
         positions_magic = reciprocal(positions)
         positions_shift = ceil_log2(positions)
         call.launch(
             GPU_ELEMENTS_I32,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, positions_magic, positions_shift, positions, inner,
-                    length, data_outer_stride, axis_stride),
+            (count, data_outer_stride, length, axis_stride, axis_stride_magic, axis_stride_shift,
+                    positions, positions_magic, positions_shift),
         )
     else:
         call.launch(
             GPU_ELEMENTS_I64,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, inner, positions, length, data_outer_stride, axis_stride),
+            (axis_stride, count, data_outer_stride, length, positions),
         )
 
 

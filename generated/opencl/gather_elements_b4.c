@@ -121,32 +121,35 @@ static int plan(opsmith_call *call)
                     opsmith_count_of(overflowed, opsmith_keep_dims(indices_shape, before_axis));
             const int64_t chunks = opsmith_ceil_div(positions, 4096);
             const int64_t tasks = opsmith_mul(overflowed, outer, chunks);
+            const int64_t row_bytes = opsmith_mul(overflowed, length, 4);
+            const int64_t read_cost = row_bytes <= opsmith_mul(overflowed, positions, 64)
+                    && positions <= 4096 ? 1 : 8;
+            const int64_t worthwhile_tasks =
+                    opsmith_ceil_div(16384,
+                    opsmith_max(opsmith_mul(overflowed, opsmith_min(positions, 4096), read_cost),
+                    1));
             const int64_t tasks_per_item =
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384,
-                    opsmith_max(opsmith_mul(overflowed, opsmith_min(positions, 4096),
-                    opsmith_mul(overflowed, length, 4) <= opsmith_mul(overflowed, positions, 64)
-                    && positions <= 4096 ? 1 : 8), 1)));
+                    worthwhile_tasks);
             const opsmith_shape data_outer_strides =
                     opsmith_keep_dims(opsmith_keep_dims(data_strides, before_axis), outer_ends);
             const int64_t data_outer_stride =
                     opsmith_extent_at(data_outer_strides,
                     opsmith_sub(overflowed, opsmith_rank_of(outer_extents), 1));
-            const int64_t out_outer_stride = opsmith_extent_at(indices_shape, axis);
             const int64_t fetch_elements = outer > 2 && positions <= 256
-                    && opsmith_mul(overflowed, length, 4) > opsmith_mul(overflowed, positions, 256);
-            const int64_t fetch_rows =
-                    opsmith_mul(overflowed, length, 4) <= opsmith_mul(overflowed, positions, 64)
+                    && row_bytes > opsmith_mul(overflowed, positions, 256);
+            const int64_t fetch_rows = row_bytes <= opsmith_mul(overflowed, positions, 64)
                     && positions <= 4096;
-            const int64_t streaming =
+            const int64_t out_outer_stride = opsmith_extent_at(indices_shape, axis);
+            const int64_t is_large =
                     opsmith_mul(overflowed, opsmith_count_of(overflowed, indices_shape),
                     4) >= 8388608;
-            const int64_t streams_runs = streaming && opsmith_mul(overflowed, positions, 4) >= 512;
+            const int64_t streaming = is_large && opsmith_mul(overflowed, positions, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_ROWS_LAST_I32 : CPU_ROWS_LAST_I64,
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks_per_item, tasks, chunks, positions, data_outer_stride,
-                    out_outer_stride, fetch_elements, length, fetch_rows, streams_runs));
+                    OPSMITH_SIZES(chunks, data_outer_stride, fetch_elements, fetch_rows, length,
+                    out_outer_stride, streaming, tasks, tasks_per_item));
             return OPSMITH_OK;
         }
 
@@ -178,20 +181,24 @@ static int plan(opsmith_call *call)
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
             const int64_t outer =
                     opsmith_count_of(overflowed, opsmith_keep_dims(indices_shape, before_axis));
+            const int64_t most_columns =
+                    opsmith_mul(overflowed,
+                    opsmith_div(opsmith_div(65536, opsmith_max(length, 1)), 16), 16);
             const int64_t columns =
-                    opsmith_min(opsmith_min(inner,
-                    opsmith_max(opsmith_mul(overflowed,
-                    opsmith_div(opsmith_div(65536, opsmith_max(length, 1)), 16), 16), 16)), 256);
+                    opsmith_min(opsmith_min(inner, opsmith_max(most_columns, 16)), 256);
             const int64_t tiles = opsmith_ceil_div(inner, columns);
             const int64_t chunk_size = opsmith_max(opsmith_mul(overflowed, length, 4), 4096);
             const int64_t chunks = opsmith_ceil_div(positions, chunk_size);
             const int64_t tasks =
                     opsmith_mul(overflowed, opsmith_mul(overflowed, outer, tiles), chunks);
-            const int64_t tasks_per_item =
-                    opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+            const int64_t worthwhile_tasks =
                     opsmith_ceil_div(16384,
                     opsmith_max(opsmith_mul(overflowed, opsmith_min(positions, chunk_size),
-                    columns), 1)));
+                    columns), 1));
+            const int64_t tasks_per_item =
+                    opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+                    worthwhile_tasks);
+            const int64_t axis_stride = row_size;
             const opsmith_shape data_outer_strides =
                     opsmith_keep_dims(opsmith_keep_dims(data_strides, before_axis), outer_ends);
             const int64_t data_outer_stride =
@@ -202,17 +209,16 @@ static int plan(opsmith_call *call)
                     opsmith_count_of(overflowed, opsmith_drop_dims(indices_shape, through_axis)));
             const int64_t out_positions_stride =
                     opsmith_count_of(overflowed, opsmith_drop_dims(indices_shape, through_axis));
-            const int64_t axis_stride = row_size;
-            const int64_t streaming =
+            const int64_t is_large =
                     opsmith_mul(overflowed, opsmith_count_of(overflowed, indices_shape),
                     4) >= 8388608;
-            const int64_t streams_runs = streaming && opsmith_mul(overflowed, inner, 4) >= 512;
+            const int64_t streaming = is_large && opsmith_mul(overflowed, inner, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks_per_item, tasks, tiles, columns, inner, chunks, chunk_size,
-                    positions, data_outer_stride, out_outer_stride, out_positions_stride, length,
-                    axis_stride, streams_runs));
+                    OPSMITH_SIZES(axis_stride, chunk_size, chunks, columns, data_outer_stride,
+                    length, out_outer_stride, out_positions_stride, positions, streaming, tasks,
+                    tasks_per_item, tiles));
             return OPSMITH_OK;
         }
 
@@ -231,22 +237,21 @@ static int plan(opsmith_call *call)
             const int64_t outer =
                     opsmith_count_of(overflowed, opsmith_keep_dims(indices_shape, before_axis));
             const int64_t tasks = opsmith_mul(overflowed, outer, positions);
+            const int64_t worthwhile_tasks = opsmith_ceil_div(16384, opsmith_max(inner, 1));
             const int64_t tasks_per_item =
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384, opsmith_max(inner, 1)));
+                    worthwhile_tasks);
+            const int64_t axis_stride = row_size;
             const opsmith_shape data_outer_strides =
                     opsmith_keep_dims(opsmith_keep_dims(data_strides, before_axis), outer_ends);
             const int64_t data_outer_stride =
                     opsmith_extent_at(data_outer_strides,
                     opsmith_sub(overflowed, opsmith_rank_of(outer_extents), 1));
-            const int64_t out_positions_stride =
-                    opsmith_count_of(overflowed, opsmith_drop_dims(indices_shape, through_axis));
-            const int64_t axis_stride = row_size;
             opsmith_add_launch(call, narrow ? CPU_COLUMNS_I32 : CPU_COLUMNS_I64,
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks_per_item, tasks, positions, data_outer_stride,
-                    out_positions_stride, inner, length, axis_stride));
+                    OPSMITH_SIZES(axis_stride, data_outer_stride, inner, length, positions, tasks,
+                    tasks_per_item));
             return OPSMITH_OK;
         }
 
@@ -288,21 +293,11 @@ static int plan(opsmith_call *call)
                 opsmith_extent_at(rest_extents,
                 opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1)));
         const int64_t tasks = opsmith_mul(overflowed, outer, positions);
+        const int64_t worthwhile_tasks = opsmith_ceil_div(16384, opsmith_max(inner2, 1));
         const int64_t tasks_per_item =
                 opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                opsmith_ceil_div(16384, opsmith_max(inner2, 1)));
-        const int64_t outer4 =
-                opsmith_extent_at(rest_extents,
-                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1));
-        const int64_t outer3 =
-                opsmith_extent_at(rest_extents,
-                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 2));
-        const int64_t outer2 =
-                opsmith_extent_at(rest_extents,
-                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 3));
-        const int64_t outer1 =
-                opsmith_extent_at(rest_extents,
-                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 4));
+                worthwhile_tasks);
+        const int64_t axis_stride = opsmith_extent_at(data_strides, axis);
         const opsmith_shape data_rest_strides =
                 opsmith_keep_dims(opsmith_drop_dims(data_strides, apart), rest_ends);
         const int64_t data_outer0_stride =
@@ -338,15 +333,26 @@ static int plan(opsmith_call *call)
                 opsmith_extent_at(indices_rest_strides,
                 opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1));
         const int64_t out_positions_stride = opsmith_extent_at(indices_strides, axis);
-        const int64_t axis_stride = opsmith_extent_at(data_strides, axis);
+        const int64_t outer1 =
+                opsmith_extent_at(rest_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 4));
+        const int64_t outer2 =
+                opsmith_extent_at(rest_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 3));
+        const int64_t outer3 =
+                opsmith_extent_at(rest_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 2));
+        const int64_t outer4 =
+                opsmith_extent_at(rest_extents,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1));
         opsmith_add_launch(call, narrow ? CPU_COLUMNS_GENERAL_I32 : CPU_COLUMNS_GENERAL_I64,
                 opsmith_ceil_div(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(tasks_per_item, tasks, positions, outer4, outer3, outer2, outer1,
-                data_outer0_stride, data_outer1_stride, data_outer2_stride, data_outer3_stride,
-                data_outer4_stride, out_outer0_stride, out_outer1_stride, out_outer2_stride,
-                out_outer3_stride, out_outer4_stride, out_positions_stride, inner2, length,
-                axis_stride));
+                OPSMITH_SIZES(axis_stride, data_outer0_stride, data_outer1_stride,
+                data_outer2_stride, data_outer3_stride, data_outer4_stride, inner2, length,
+                out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
+                out_outer4_stride, out_positions_stride, outer1, outer2, outer3, outer4, positions,
+                tasks, tasks_per_item));
         return OPSMITH_OK;
     }
 
@@ -396,18 +402,25 @@ static int plan(opsmith_call *call)
         const int64_t narrow =
                 opsmith_max(largest_tensor, opsmith_add(overflowed, count, 128)) <= narrow_limit;
         call->variant = narrow ? "elements_general_i32" : "elements_general_i64";
-        const int64_t outer1 =
-                opsmith_extent_at(rest_extents,
+        const int64_t axis_stride = opsmith_extent_at(data_strides, axis);
+        const opsmith_shape data_rest_strides =
+                opsmith_keep_dims(opsmith_drop_dims(data_strides, apart), rest_ends);
+        const int64_t data_outer0_stride =
+                opsmith_extent_at(data_rest_strides,
+                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 5));
+        const int64_t data_outer1_stride =
+                opsmith_extent_at(data_rest_strides,
                 opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 4));
-        const int64_t outer2 =
-                opsmith_extent_at(rest_extents,
+        const int64_t data_outer2_stride =
+                opsmith_extent_at(data_rest_strides,
                 opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 3));
-        const int64_t outer3 =
-                opsmith_extent_at(rest_extents,
+        const int64_t data_outer3_stride =
+                opsmith_extent_at(data_rest_strides,
                 opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 2));
-        const int64_t outer4 =
-                opsmith_extent_at(rest_extents,
+        const int64_t data_outer4_stride =
+                opsmith_extent_at(data_rest_strides,
                 opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1));
+        const int64_t length = opsmith_extent_at(data_shape, axis);
         const opsmith_shape indices_rest_strides =
                 opsmith_keep_dims(opsmith_drop_dims(indices_strides, apart), rest_ends);
         const int64_t out_outer0_stride =
@@ -426,55 +439,48 @@ static int plan(opsmith_call *call)
                 opsmith_extent_at(indices_rest_strides,
                 opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1));
         const int64_t out_positions_stride = opsmith_extent_at(indices_strides, axis);
-        const int64_t length = opsmith_extent_at(data_shape, axis);
-        const opsmith_shape data_rest_strides =
-                opsmith_keep_dims(opsmith_drop_dims(data_strides, apart), rest_ends);
-        const int64_t data_outer0_stride =
-                opsmith_extent_at(data_rest_strides,
-                opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 5));
-        const int64_t data_outer1_stride =
-                opsmith_extent_at(data_rest_strides,
+        const int64_t outer1 =
+                opsmith_extent_at(rest_extents,
                 opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 4));
-        const int64_t data_outer2_stride =
-                opsmith_extent_at(data_rest_strides,
+        const int64_t outer2 =
+                opsmith_extent_at(rest_extents,
                 opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 3));
-        const int64_t data_outer3_stride =
-                opsmith_extent_at(data_rest_strides,
+        const int64_t outer3 =
+                opsmith_extent_at(rest_extents,
                 opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 2));
-        const int64_t data_outer4_stride =
-                opsmith_extent_at(data_rest_strides,
+        const int64_t outer4 =
+                opsmith_extent_at(rest_extents,
                 opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1));
-        const int64_t axis_stride = opsmith_extent_at(data_strides, axis);
         if (narrow) {
             const int64_t inner_magic = opsmith_reciprocal(inner);
             const int64_t inner_shift = opsmith_ceil_log2(inner);
-            const int64_t positions_magic = opsmith_reciprocal(positions);
-            const int64_t positions_shift = opsmith_ceil_log2(positions);
-            const int64_t outer4_magic = opsmith_reciprocal(outer4);
-            const int64_t outer4_shift = opsmith_ceil_log2(outer4);
-            const int64_t outer3_magic = opsmith_reciprocal(outer3);
-            const int64_t outer3_shift = opsmith_ceil_log2(outer3);
-            const int64_t outer2_magic = opsmith_reciprocal(outer2);
-            const int64_t outer2_shift = opsmith_ceil_log2(outer2);
             const int64_t outer1_magic = opsmith_reciprocal(outer1);
             const int64_t outer1_shift = opsmith_ceil_log2(outer1);
+            const int64_t outer2_magic = opsmith_reciprocal(outer2);
+            const int64_t outer2_shift = opsmith_ceil_log2(outer2);
+            const int64_t outer3_magic = opsmith_reciprocal(outer3);
+            const int64_t outer3_shift = opsmith_ceil_log2(outer3);
+            const int64_t outer4_magic = opsmith_reciprocal(outer4);
+            const int64_t outer4_shift = opsmith_ceil_log2(outer4);
+            const int64_t positions_magic = opsmith_reciprocal(positions);
+            const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, FALLBACK_ELEMENTS_GENERAL_I32, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, inner_magic, inner_shift, positions_magic,
-                    positions_shift, outer4_magic, outer4_shift, outer3_magic, outer3_shift,
-                    outer2_magic, outer2_shift, outer1_magic, outer1_shift, outer1, outer2, outer3,
-                    outer4, positions, inner, out_outer0_stride, out_outer1_stride,
-                    out_outer2_stride, out_outer3_stride, out_outer4_stride, out_positions_stride,
-                    length, data_outer0_stride, data_outer1_stride, data_outer2_stride,
-                    data_outer3_stride, data_outer4_stride, axis_stride));
+                    OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
+                    data_outer2_stride, data_outer3_stride, data_outer4_stride, length,
+                    out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
+                    out_outer4_stride, out_positions_stride, inner, inner_magic, inner_shift,
+                    outer1, outer1_magic, outer1_shift, outer2, outer2_magic, outer2_shift, outer3,
+                    outer3_magic, outer3_shift, outer4, outer4_magic, outer4_shift, positions,
+                    positions_magic, positions_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_ELEMENTS_GENERAL_I64, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, inner, positions, outer4, outer3, outer2, outer1,
+                    OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
+                    data_outer2_stride, data_outer3_stride, data_outer4_stride, inner, length,
                     out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                    out_outer4_stride, out_positions_stride, length, data_outer0_stride,
-                    data_outer1_stride, data_outer2_stride, data_outer3_stride, data_outer4_stride,
-                    axis_stride));
+                    out_outer4_stride, out_positions_stride, outer1, outer2, outer3, outer4,
+                    positions));
         }
         return OPSMITH_OK;
     }
@@ -509,23 +515,23 @@ static int plan(opsmith_call *call)
         const int64_t narrow =
                 opsmith_max(largest_tensor, opsmith_add(overflowed, count, 1024)) <= narrow_limit;
         call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
-        const int64_t length = opsmith_extent_at(data_shape, axis);
         const opsmith_shape data_outer_strides =
                 opsmith_keep_dims(opsmith_keep_dims(data_strides, before_axis), outer_ends);
         const int64_t data_outer_stride =
                 opsmith_extent_at(data_outer_strides,
                 opsmith_sub(overflowed, opsmith_rank_of(outer_extents), 1));
+        const int64_t length = opsmith_extent_at(data_shape, axis);
         if (narrow) {
             const int64_t positions_magic = opsmith_reciprocal(positions);
             const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, GPU_ELEMENTS_LAST_I32, opsmith_ceil_div(count, 1024),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, positions_magic, positions_shift, length,
-                    data_outer_stride));
+                    OPSMITH_SIZES(count, data_outer_stride, length, positions_magic,
+                    positions_shift));
         } else {
             opsmith_add_launch(call, GPU_ELEMENTS_LAST_I64, opsmith_ceil_div(count, 1024),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, positions, length, data_outer_stride));
+                    OPSMITH_SIZES(count, data_outer_stride, length, positions));
         }
         return OPSMITH_OK;
     }
@@ -555,13 +561,13 @@ static int plan(opsmith_call *call)
         const int64_t narrow =
                 opsmith_max(largest_tensor, opsmith_add(overflowed, count, 1024)) <= narrow_limit;
         call->variant = narrow ? "elements_i32" : "elements_i64";
-        const int64_t length = opsmith_extent_at(data_shape, axis);
+        const int64_t axis_stride = row_size;
         const opsmith_shape data_outer_strides =
                 opsmith_keep_dims(opsmith_keep_dims(data_strides, before_axis), outer_ends);
         const int64_t data_outer_stride =
                 opsmith_extent_at(data_outer_strides,
                 opsmith_sub(overflowed, opsmith_rank_of(outer_extents), 1));
-        const int64_t axis_stride = row_size;
+        const int64_t length = opsmith_extent_at(data_shape, axis);
         if (narrow) {
             const int64_t inner_magic = opsmith_reciprocal(inner);
             const int64_t inner_shift = opsmith_ceil_log2(inner);
@@ -569,12 +575,12 @@ static int plan(opsmith_call *call)
             const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, GPU_ELEMENTS_I32, opsmith_ceil_div(count, 1024),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, inner_magic, inner_shift, positions_magic,
-                    positions_shift, inner, length, data_outer_stride, axis_stride));
+                    OPSMITH_SIZES(axis_stride, count, data_outer_stride, length, inner,
+                    inner_magic, inner_shift, positions_magic, positions_shift));
         } else {
             opsmith_add_launch(call, GPU_ELEMENTS_I64, opsmith_ceil_div(count, 1024),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, inner, positions, length, data_outer_stride, axis_stride));
+                    OPSMITH_SIZES(axis_stride, count, data_outer_stride, inner, length, positions));
         }
         return OPSMITH_OK;
     }
@@ -616,18 +622,25 @@ static int plan(opsmith_call *call)
     const int64_t narrow =
             opsmith_max(largest_tensor, opsmith_add(overflowed, count, 1024)) <= narrow_limit;
     call->variant = narrow ? "elements_general_i32" : "elements_general_i64";
-    const int64_t outer1 =
-            opsmith_extent_at(rest_extents,
+    const int64_t axis_stride = opsmith_extent_at(data_strides, axis);
+    const opsmith_shape data_rest_strides =
+            opsmith_keep_dims(opsmith_drop_dims(data_strides, apart), rest_ends);
+    const int64_t data_outer0_stride =
+            opsmith_extent_at(data_rest_strides,
+            opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 5));
+    const int64_t data_outer1_stride =
+            opsmith_extent_at(data_rest_strides,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 4));
-    const int64_t outer2 =
-            opsmith_extent_at(rest_extents,
+    const int64_t data_outer2_stride =
+            opsmith_extent_at(data_rest_strides,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 3));
-    const int64_t outer3 =
-            opsmith_extent_at(rest_extents,
+    const int64_t data_outer3_stride =
+            opsmith_extent_at(data_rest_strides,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 2));
-    const int64_t outer4 =
-            opsmith_extent_at(rest_extents,
+    const int64_t data_outer4_stride =
+            opsmith_extent_at(data_rest_strides,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1));
+    const int64_t length = opsmith_extent_at(data_shape, axis);
     const opsmith_shape indices_rest_strides =
             opsmith_keep_dims(opsmith_drop_dims(indices_strides, apart), rest_ends);
     const int64_t out_outer0_stride =
@@ -646,55 +659,48 @@ static int plan(opsmith_call *call)
             opsmith_extent_at(indices_rest_strides,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1));
     const int64_t out_positions_stride = opsmith_extent_at(indices_strides, axis);
-    const int64_t length = opsmith_extent_at(data_shape, axis);
-    const opsmith_shape data_rest_strides =
-            opsmith_keep_dims(opsmith_drop_dims(data_strides, apart), rest_ends);
-    const int64_t data_outer0_stride =
-            opsmith_extent_at(data_rest_strides,
-            opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 5));
-    const int64_t data_outer1_stride =
-            opsmith_extent_at(data_rest_strides,
+    const int64_t outer1 =
+            opsmith_extent_at(rest_extents,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 4));
-    const int64_t data_outer2_stride =
-            opsmith_extent_at(data_rest_strides,
+    const int64_t outer2 =
+            opsmith_extent_at(rest_extents,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 3));
-    const int64_t data_outer3_stride =
-            opsmith_extent_at(data_rest_strides,
+    const int64_t outer3 =
+            opsmith_extent_at(rest_extents,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 2));
-    const int64_t data_outer4_stride =
-            opsmith_extent_at(data_rest_strides,
+    const int64_t outer4 =
+            opsmith_extent_at(rest_extents,
             opsmith_sub(overflowed, opsmith_rank_of(rest_extents), 1));
-    const int64_t axis_stride = opsmith_extent_at(data_strides, axis);
     if (narrow) {
         const int64_t inner_magic = opsmith_reciprocal(inner);
         const int64_t inner_shift = opsmith_ceil_log2(inner);
-        const int64_t positions_magic = opsmith_reciprocal(positions);
-        const int64_t positions_shift = opsmith_ceil_log2(positions);
-        const int64_t outer4_magic = opsmith_reciprocal(outer4);
-        const int64_t outer4_shift = opsmith_ceil_log2(outer4);
-        const int64_t outer3_magic = opsmith_reciprocal(outer3);
-        const int64_t outer3_shift = opsmith_ceil_log2(outer3);
-        const int64_t outer2_magic = opsmith_reciprocal(outer2);
-        const int64_t outer2_shift = opsmith_ceil_log2(outer2);
         const int64_t outer1_magic = opsmith_reciprocal(outer1);
         const int64_t outer1_shift = opsmith_ceil_log2(outer1);
+        const int64_t outer2_magic = opsmith_reciprocal(outer2);
+        const int64_t outer2_shift = opsmith_ceil_log2(outer2);
+        const int64_t outer3_magic = opsmith_reciprocal(outer3);
+        const int64_t outer3_shift = opsmith_ceil_log2(outer3);
+        const int64_t outer4_magic = opsmith_reciprocal(outer4);
+        const int64_t outer4_shift = opsmith_ceil_log2(outer4);
+        const int64_t positions_magic = opsmith_reciprocal(positions);
+        const int64_t positions_shift = opsmith_ceil_log2(positions);
         opsmith_add_launch(call, GPU_ELEMENTS_GENERAL_I32, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner_magic, inner_shift, positions_magic, positions_shift,
-                outer4_magic, outer4_shift, outer3_magic, outer3_shift, outer2_magic, outer2_shift,
-                outer1_magic, outer1_shift, outer1, outer2, outer3, outer4, positions, inner,
+                OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
+                data_outer2_stride, data_outer3_stride, data_outer4_stride, length,
                 out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                out_outer4_stride, out_positions_stride, length, data_outer0_stride,
-                data_outer1_stride, data_outer2_stride, data_outer3_stride, data_outer4_stride,
-                axis_stride));
+                out_outer4_stride, out_positions_stride, inner, inner_magic, inner_shift, outer1,
+                outer1_magic, outer1_shift, outer2, outer2_magic, outer2_shift, outer3,
+                outer3_magic, outer3_shift, outer4, outer4_magic, outer4_shift, positions,
+                positions_magic, positions_shift));
     } else {
         opsmith_add_launch(call, GPU_ELEMENTS_GENERAL_I64, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner, positions, outer4, outer3, outer2, outer1,
+                OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
+                data_outer2_stride, data_outer3_stride, data_outer4_stride, inner, length,
                 out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                out_outer4_stride, out_positions_stride, length, data_outer0_stride,
-                data_outer1_stride, data_outer2_stride, data_outer3_stride, data_outer4_stride,
-                axis_stride));
+                out_outer4_stride, out_positions_stride, outer1, outer2, outer3, outer4,
+                positions));
     }
     return OPSMITH_OK;
 }
@@ -752,7 +758,7 @@ static const char *const source_lines[] = {
     "        to[n] = from[n];\n",
     "    }\n",
     "    for (; n + 16 <= count; n += 16) {\n",
-    "        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));\n",
+    "        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);\n",
     "        STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);\n",
     "    }\n",
     "    for (; n < count; ++n) {\n",
@@ -785,9 +791,9 @@ static const char *const source_lines[] = {
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int chunks, const int positions,\n",
-    "    const int data_outer_stride, const int out_outer_stride, const int fetch_elements,\n",
-    "    const int length, const int fetch_rows, const int streams_runs)\n",
+    "    const int chunks, const int data_outer_stride, const int fetch_elements, const int fetch_rows,\n",
+    "    const int length, const int out_outer_stride, const int streaming, const int tasks,\n",
+    "    const int tasks_per_item)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -797,27 +803,27 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int block = task / chunks;\n",
-    "        const int chunk = task - block * chunks;\n",
+    "        const int outer_at = task / chunks;\n",
+    "        const int chunk = task - outer_at * chunks;\n",
     "        const int begin = chunk * 4096;\n",
-    "        const int size = min(positions - begin, 4096);\n",
-    "        const int data_base = block * data_outer_stride;\n",
-    "        const int indices_base = block * out_outer_stride;\n",
-    "        const int out_base = block * out_outer_stride;\n",
+    "        const int size = min(out_outer_stride - begin, 4096);\n",
     "        if (fetch_elements && task + 2 < tasks) {\n",
-    "            const int later_block = (task + 2) / chunks;\n",
+    "            const int later_outer_at = (task + 2) / chunks;\n",
     "            for (int n = 0; n < size; ++n) {\n",
-    "                const int row = resolve_i64_i32(indices[later_block * out_outer_stride + n],\n",
+    "                const int row = resolve_i64_i32(indices[later_outer_at * out_outer_stride + n],\n",
     "                        length);\n",
-    "                PREFETCH(&data[later_block * data_outer_stride + max(row, 0)]);\n",
+    "                PREFETCH(&data[later_outer_at * data_outer_stride + max(row, 0)]);\n",
     "            }\n",
     "        }\n",
     "        const int pace = length * 4 / size + 1;\n",
+    "        const int out_base = outer_at * out_outer_stride;\n",
+    "        const int data_base = outer_at * data_outer_stride;\n",
+    "        const int indices_base = outer_at * out_outer_stride;\n",
+    "        const int next_row = (task + 1) * data_outer_stride;\n",
     "        for (int done = 0; done < size; done += 256) {\n",
     "            const int run = min(size - done, 256);\n",
     "            if (fetch_rows && task + 1 < tasks) {\n",
-    "                const int ahead = (task + 1) * data_outer_stride;\n",
-    "                fetch((__global const char *)&data[ahead] + done * pace, run * pace);\n",
+    "                fetch((__global const char *)&data[next_row] + done * pace, run * pace);\n",
     "            }\n",
     "            uint staged[256];\n",
     "            #pragma unroll 4\n",
@@ -830,7 +836,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streams_runs) {\n",
+    "            if (streaming) {\n",
     "                stream_private_b4(&out[out_base + begin + done], staged, run);\n",
     "            } else {\n",
     "                copy_private_b4(&out[out_base + begin + done], staged, run);\n",
@@ -846,9 +852,9 @@ static const char *const source_lines[] = {
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long chunks, const long positions,\n",
-    "    const long data_outer_stride, const long out_outer_stride, const long fetch_elements,\n",
-    "    const long length, const long fetch_rows, const long streams_runs)\n",
+    "    const long chunks, const long data_outer_stride, const long fetch_elements,\n",
+    "    const long fetch_rows, const long length, const long out_outer_stride, const long streaming,\n",
+    "    const long tasks, const long tasks_per_item)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -858,27 +864,27 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long block = task / chunks;\n",
-    "        const long chunk = task - block * chunks;\n",
+    "        const long outer_at = task / chunks;\n",
+    "        const long chunk = task - outer_at * chunks;\n",
     "        const long begin = chunk * 4096;\n",
-    "        const long size = min(positions - begin, 4096L);\n",
-    "        const long data_base = block * data_outer_stride;\n",
-    "        const long indices_base = block * out_outer_stride;\n",
-    "        const long out_base = block * out_outer_stride;\n",
+    "        const long size = min(out_outer_stride - begin, 4096L);\n",
     "        if (fetch_elements && task + 2 < tasks) {\n",
-    "            const long later_block = (task + 2) / chunks;\n",
+    "            const long later_outer_at = (task + 2) / chunks;\n",
     "            for (long n = 0; n < size; ++n) {\n",
-    "                const long row = resolve_i64_i64(indices[later_block * out_outer_stride + n],\n",
+    "                const long row = resolve_i64_i64(indices[later_outer_at * out_outer_stride + n],\n",
     "                        length);\n",
-    "                PREFETCH(&data[later_block * data_outer_stride + max(row, 0L)]);\n",
+    "                PREFETCH(&data[later_outer_at * data_outer_stride + max(row, 0L)]);\n",
     "            }\n",
     "        }\n",
     "        const long pace = length * 4 / size + 1;\n",
+    "        const long out_base = outer_at * out_outer_stride;\n",
+    "        const long data_base = outer_at * data_outer_stride;\n",
+    "        const long indices_base = outer_at * out_outer_stride;\n",
+    "        const long next_row = (task + 1) * data_outer_stride;\n",
     "        for (long done = 0; done < size; done += 256) {\n",
     "            const long run = min(size - done, 256L);\n",
     "            if (fetch_rows && task + 1 < tasks) {\n",
-    "                const long ahead = (task + 1) * data_outer_stride;\n",
-    "                fetch((__global const char *)&data[ahead] + done * pace, run * pace);\n",
+    "                fetch((__global const char *)&data[next_row] + done * pace, run * pace);\n",
     "            }\n",
     "            uint staged[256];\n",
     "            #pragma unroll 4\n",
@@ -891,7 +897,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streams_runs) {\n",
+    "            if (streaming) {\n",
     "                stream_private_b4(&out[out_base + begin + done], staged, run);\n",
     "            } else {\n",
     "                copy_private_b4(&out[out_base + begin + done], staged, run);\n",
@@ -907,31 +913,26 @@ static const char *const source_lines[] = {
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int tiles, const int columns, const int inner,\n",
-    "    const int chunks, const int chunk_size, const int positions, const int data_outer_stride,\n",
-    "    const int out_outer_stride, const int out_positions_stride, const int length,\n",
-    "    const int axis_stride, const int streams_runs)\n",
+    "    const int axis_stride, const int chunk_size, const int chunks, const int columns,\n",
+    "    const int data_outer_stride, const int length, const int out_outer_stride,\n",
+    "    const int out_positions_stride, const int positions, const int streaming, const int tasks,\n",
+    "    const int tasks_per_item, const int tiles)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
     "    indices += indices_start;\n",
     "    bad_index += bad_index_start;\n",
     "\n",
-    "    uint packed[65536];\n",
+    "    uint packed[65536];  // every row of the tile's columns\n",
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
     "        const int chunk_flat = task / tiles;\n",
     "        const int tile = task - chunk_flat * tiles;\n",
     "        const int left = tile * columns;\n",
-    "        const int width = min(inner - left, columns);\n",
-    "        const int block = chunk_flat / chunks;\n",
-    "        const int chunk = chunk_flat - block * chunks;\n",
-    "        const int begin = chunk * chunk_size;\n",
-    "        const int size = min(positions - begin, chunk_size);\n",
-    "        const int data_base = block * data_outer_stride + left;\n",
-    "        const int indices_base = block * out_outer_stride + begin * out_positions_stride + left;\n",
-    "        const int out_base = block * out_outer_stride + begin * out_positions_stride + left;\n",
+    "        const int width = min(out_positions_stride - left, columns);\n",
+    "        const int outer_at = chunk_flat / chunks;\n",
+    "        const int data_base = outer_at * data_outer_stride + left;\n",
     "        for (int row = 0; row < length; ++row) {\n",
     "            if (row + 4 < length) {\n",
     "                fetch(&data[data_base + (row + 4) * axis_stride], width * 4);\n",
@@ -940,8 +941,13 @@ static const char *const source_lines[] = {
     "                packed[row * columns + n] = data[data_base + row * axis_stride + n];\n",
     "            }\n",
     "        }\n",
-    "        for (int position = 0; position < size; ++position) {\n",
-    "            if (position + 4 < size) {\n",
+    "        const int chunk = chunk_flat - outer_at * chunks;\n",
+    "        const int begin = chunk * chunk_size;\n",
+    "        const int size = min(positions - begin, chunk_size);\n",
+    "        const int out_base = outer_at * out_outer_stride + left;\n",
+    "        const int indices_base = outer_at * out_outer_stride + left;\n",
+    "        for (int position = begin; position < begin + size; ++position) {\n",
+    "            if (position + 4 < begin + size) {\n",
     "                fetch(&indices[indices_base + (position + 4) * out_positions_stride], width * 8);\n",
     "            }\n",
     "            uint staged[256];\n",
@@ -956,7 +962,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streams_runs) {\n",
+    "            if (streaming) {\n",
     "                stream_private_b4(&out[out_base + position * out_positions_stride], staged, width);\n",
     "            } else {\n",
     "                copy_private_b4(&out[out_base + position * out_positions_stride], staged, width);\n",
@@ -972,31 +978,26 @@ static const char *const source_lines[] = {
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long tiles, const long columns,\n",
-    "    const long inner, const long chunks, const long chunk_size, const long positions,\n",
-    "    const long data_outer_stride, const long out_outer_stride, const long out_positions_stride,\n",
-    "    const long length, const long axis_stride, const long streams_runs)\n",
+    "    const long axis_stride, const long chunk_size, const long chunks, const long columns,\n",
+    "    const long data_outer_stride, const long length, const long out_outer_stride,\n",
+    "    const long out_positions_stride, const long positions, const long streaming, const long tasks,\n",
+    "    const long tasks_per_item, const long tiles)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
     "    indices += indices_start;\n",
     "    bad_index += bad_index_start;\n",
     "\n",
-    "    uint packed[65536];\n",
+    "    uint packed[65536];  // every row of the tile's columns\n",
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
     "        const long chunk_flat = task / tiles;\n",
     "        const long tile = task - chunk_flat * tiles;\n",
     "        const long left = tile * columns;\n",
-    "        const long width = min(inner - left, columns);\n",
-    "        const long block = chunk_flat / chunks;\n",
-    "        const long chunk = chunk_flat - block * chunks;\n",
-    "        const long begin = chunk * chunk_size;\n",
-    "        const long size = min(positions - begin, chunk_size);\n",
-    "        const long data_base = block * data_outer_stride + left;\n",
-    "        const long indices_base = block * out_outer_stride + begin * out_positions_stride + left;\n",
-    "        const long out_base = block * out_outer_stride + begin * out_positions_stride + left;\n",
+    "        const long width = min(out_positions_stride - left, columns);\n",
+    "        const long outer_at = chunk_flat / chunks;\n",
+    "        const long data_base = outer_at * data_outer_stride + left;\n",
     "        for (long row = 0; row < length; ++row) {\n",
     "            if (row + 4 < length) {\n",
     "                fetch(&data[data_base + (row + 4) * axis_stride], width * 4);\n",
@@ -1005,8 +1006,13 @@ static const char *const source_lines[] = {
     "                packed[row * columns + n] = data[data_base + row * axis_stride + n];\n",
     "            }\n",
     "        }\n",
-    "        for (long position = 0; position < size; ++position) {\n",
-    "            if (position + 4 < size) {\n",
+    "        const long chunk = chunk_flat - outer_at * chunks;\n",
+    "        const long begin = chunk * chunk_size;\n",
+    "        const long size = min(positions - begin, chunk_size);\n",
+    "        const long out_base = outer_at * out_outer_stride + left;\n",
+    "        const long indices_base = outer_at * out_outer_stride + left;\n",
+    "        for (long position = begin; position < begin + size; ++position) {\n",
+    "            if (position + 4 < begin + size) {\n",
     "                fetch(&indices[indices_base + (position + 4) * out_positions_stride], width * 8);\n",
     "            }\n",
     "            uint staged[256];\n",
@@ -1021,7 +1027,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streams_runs) {\n",
+    "            if (streaming) {\n",
     "                stream_private_b4(&out[out_base + position * out_positions_stride], staged, width);\n",
     "            } else {\n",
     "                copy_private_b4(&out[out_base + position * out_positions_stride], staged, width);\n",
@@ -1037,8 +1043,8 @@ static const char *const source_lines[] = {
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int positions, const int data_outer_stride,\n",
-    "    const int out_positions_stride, const int inner, const int length, const int axis_stride)\n",
+    "    const int axis_stride, const int data_outer_stride, const int inner, const int length,\n",
+    "    const int positions, const int tasks, const int tasks_per_item)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -1048,15 +1054,15 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int block = task / positions;\n",
-    "        const int data_base = block * data_outer_stride;\n",
-    "        const int indices_base = task * out_positions_stride;\n",
-    "        const int out_base = task * out_positions_stride;\n",
+    "        const int outer_at = task / positions;\n",
+    "        const int data_base = outer_at * data_outer_stride;\n",
+    "        const int out_base = task * inner;\n",
+    "        const int indices_base = task * inner;\n",
     "        #pragma unroll 4\n",
     "        for (int n = 0; n < inner; ++n) {\n",
     "            const int row = resolve_i64_i32(indices[indices_base + n], length);\n",
     "            if (row >= 0) {\n",
-    "                out[out_base + n] = data[data_base + n + row * axis_stride];\n",
+    "                out[out_base + n] = data[data_base + row * axis_stride + n];\n",
     "            } else {\n",
     "                out[out_base + n] = 0;\n",
     "                *bad_index = 1;\n",
@@ -1072,8 +1078,8 @@ static const char *const source_lines[] = {
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long positions, const long data_outer_stride,\n",
-    "    const long out_positions_stride, const long inner, const long length, const long axis_stride)\n",
+    "    const long axis_stride, const long data_outer_stride, const long inner, const long length,\n",
+    "    const long positions, const long tasks, const long tasks_per_item)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -1083,15 +1089,15 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long block = task / positions;\n",
-    "        const long data_base = block * data_outer_stride;\n",
-    "        const long indices_base = task * out_positions_stride;\n",
-    "        const long out_base = task * out_positions_stride;\n",
+    "        const long outer_at = task / positions;\n",
+    "        const long data_base = outer_at * data_outer_stride;\n",
+    "        const long out_base = task * inner;\n",
+    "        const long indices_base = task * inner;\n",
     "        #pragma unroll 4\n",
     "        for (long n = 0; n < inner; ++n) {\n",
     "            const long row = resolve_i64_i64(indices[indices_base + n], length);\n",
     "            if (row >= 0) {\n",
-    "                out[out_base + n] = data[data_base + n + row * axis_stride];\n",
+    "                out[out_base + n] = data[data_base + row * axis_stride + n];\n",
     "            } else {\n",
     "                out[out_base + n] = 0;\n",
     "                *bad_index = 1;\n",
@@ -1107,12 +1113,12 @@ static const char *const source_lines[] = {
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int positions, const int outer4,\n",
-    "    const int outer3, const int outer2, const int outer1, const int data_outer0_stride,\n",
-    "    const int data_outer1_stride, const int data_outer2_stride, const int data_outer3_stride,\n",
-    "    const int data_outer4_stride, const int out_outer0_stride, const int out_outer1_stride,\n",
+    "    const int axis_stride, const int data_outer0_stride, const int data_outer1_stride,\n",
+    "    const int data_outer2_stride, const int data_outer3_stride, const int data_outer4_stride,\n",
+    "    const int inner, const int length, const int out_outer0_stride, const int out_outer1_stride,\n",
     "    const int out_outer2_stride, const int out_outer3_stride, const int out_outer4_stride,\n",
-    "    const int out_positions_stride, const int inner, const int length, const int axis_stride)\n",
+    "    const int out_positions_stride, const int outer1, const int outer2, const int outer3,\n",
+    "    const int outer4, const int positions, const int tasks, const int tasks_per_item)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -1122,33 +1128,33 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int block4_flat = task / positions;\n",
-    "        const int block3_flat = block4_flat / outer4;\n",
-    "        const int block2_flat = block3_flat / outer3;\n",
-    "        const int block1_flat = block2_flat / outer2;\n",
-    "        const int block0 = block1_flat / outer1;\n",
-    "        const int block1 = block1_flat - block0 * outer1;\n",
-    "        const int block2 = block2_flat - block1_flat * outer2;\n",
-    "        const int block3 = block3_flat - block2_flat * outer3;\n",
-    "        const int block4 = block4_flat - block3_flat * outer4;\n",
+    "        const int outer_at4_flat = task / positions;\n",
+    "        const int outer_at3_flat = outer_at4_flat / outer4;\n",
+    "        const int outer_at2_flat = outer_at3_flat / outer3;\n",
+    "        const int outer_at1_flat = outer_at2_flat / outer2;\n",
+    "        const int outer_at0 = outer_at1_flat / outer1;\n",
+    "        const int outer_at1 = outer_at1_flat - outer_at0 * outer1;\n",
+    "        const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;\n",
+    "        const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;\n",
+    "        const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;\n",
     "        const int data_base =\n",
-    "                block0 * data_outer0_stride + block1 * data_outer1_stride\n",
-    "                + block2 * data_outer2_stride + block3 * data_outer3_stride\n",
-    "                + block4 * data_outer4_stride;\n",
-    "        const int position = task - block4_flat * positions;\n",
-    "        const int indices_base =\n",
-    "                block0 * out_outer0_stride + block1 * out_outer1_stride\n",
-    "                + block2 * out_outer2_stride + block3 * out_outer3_stride\n",
-    "                + block4 * out_outer4_stride + position * out_positions_stride;\n",
+    "                outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride\n",
+    "                + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride\n",
+    "                + outer_at4 * data_outer4_stride;\n",
+    "        const int position = task - outer_at4_flat * positions;\n",
     "        const int out_base =\n",
-    "                block0 * out_outer0_stride + block1 * out_outer1_stride\n",
-    "                + block2 * out_outer2_stride + block3 * out_outer3_stride\n",
-    "                + block4 * out_outer4_stride + position * out_positions_stride;\n",
+    "                outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride\n",
+    "                + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride\n",
+    "                + outer_at4 * out_outer4_stride + position * out_positions_stride;\n",
+    "        const int indices_base =\n",
+    "                outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride\n",
+    "                + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride\n",
+    "                + outer_at4 * out_outer4_stride + position * out_positions_stride;\n",
     "        #pragma unroll 4\n",
     "        for (int n = 0; n < inner; ++n) {\n",
     "            const int row = resolve_i64_i32(indices[indices_base + n], length);\n",
     "            if (row >= 0) {\n",
-    "                out[out_base + n] = data[data_base + n + row * axis_stride];\n",
+    "                out[out_base + n] = data[data_base + row * axis_stride + n];\n",
     "            } else {\n",
     "                out[out_base + n] = 0;\n",
     "                *bad_index = 1;\n",
@@ -1164,12 +1170,12 @@ static const char *const source_lines[] = {
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long positions, const long outer4,\n",
-    "    const long outer3, const long outer2, const long outer1, const long data_outer0_stride,\n",
-    "    const long data_outer1_stride, const long data_outer2_stride, const long data_outer3_stride,\n",
-    "    const long data_outer4_stride, const long out_outer0_stride, const long out_outer1_stride,\n",
+    "    const long axis_stride, const long data_outer0_stride, const long data_outer1_stride,\n",
+    "    const long data_outer2_stride, const long data_outer3_stride, const long data_outer4_stride,\n",
+    "    const long inner, const long length, const long out_outer0_stride, const long out_outer1_stride,\n",
     "    const long out_outer2_stride, const long out_outer3_stride, const long out_outer4_stride,\n",
-    "    const long out_positions_stride, const long inner, const long length, const long axis_stride)\n",
+    "    const long out_positions_stride, const long outer1, const long outer2, const long outer3,\n",
+    "    const long outer4, const long positions, const long tasks, const long tasks_per_item)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -1179,33 +1185,33 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long block4_flat = task / positions;\n",
-    "        const long block3_flat = block4_flat / outer4;\n",
-    "        const long block2_flat = block3_flat / outer3;\n",
-    "        const long block1_flat = block2_flat / outer2;\n",
-    "        const long block0 = block1_flat / outer1;\n",
-    "        const long block1 = block1_flat - block0 * outer1;\n",
-    "        const long block2 = block2_flat - block1_flat * outer2;\n",
-    "        const long block3 = block3_flat - block2_flat * outer3;\n",
-    "        const long block4 = block4_flat - block3_flat * outer4;\n",
+    "        const long outer_at4_flat = task / positions;\n",
+    "        const long outer_at3_flat = outer_at4_flat / outer4;\n",
+    "        const long outer_at2_flat = outer_at3_flat / outer3;\n",
+    "        const long outer_at1_flat = outer_at2_flat / outer2;\n",
+    "        const long outer_at0 = outer_at1_flat / outer1;\n",
+    "        const long outer_at1 = outer_at1_flat - outer_at0 * outer1;\n",
+    "        const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;\n",
+    "        const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;\n",
+    "        const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;\n",
     "        const long data_base =\n",
-    "                block0 * data_outer0_stride + block1 * data_outer1_stride\n",
-    "                + block2 * data_outer2_stride + block3 * data_outer3_stride\n",
-    "                + block4 * data_outer4_stride;\n",
-    "        const long position = task - block4_flat * positions;\n",
-    "        const long indices_base =\n",
-    "                block0 * out_outer0_stride + block1 * out_outer1_stride\n",
-    "                + block2 * out_outer2_stride + block3 * out_outer3_stride\n",
-    "                + block4 * out_outer4_stride + position * out_positions_stride;\n",
+    "                outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride\n",
+    "                + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride\n",
+    "                + outer_at4 * data_outer4_stride;\n",
+    "        const long position = task - outer_at4_flat * positions;\n",
     "        const long out_base =\n",
-    "                block0 * out_outer0_stride + block1 * out_outer1_stride\n",
-    "                + block2 * out_outer2_stride + block3 * out_outer3_stride\n",
-    "                + block4 * out_outer4_stride + position * out_positions_stride;\n",
+    "                outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride\n",
+    "                + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride\n",
+    "                + outer_at4 * out_outer4_stride + position * out_positions_stride;\n",
+    "        const long indices_base =\n",
+    "                outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride\n",
+    "                + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride\n",
+    "                + outer_at4 * out_outer4_stride + position * out_positions_stride;\n",
     "        #pragma unroll 4\n",
     "        for (long n = 0; n < inner; ++n) {\n",
     "            const long row = resolve_i64_i64(indices[indices_base + n], length);\n",
     "            if (row >= 0) {\n",
-    "                out[out_base + n] = data[data_base + n + row * axis_stride];\n",
+    "                out[out_base + n] = data[data_base + row * axis_stride + n];\n",
     "            } else {\n",
     "                out[out_base + n] = 0;\n",
     "                *bad_index = 1;\n",
@@ -1216,17 +1222,17 @@ static const char *const source_lines[] = {
     "\n",
     "#else  // SCHEDULE_CPU\n",
     "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static inline int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
-    "}\n",
-    "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
     "static inline int resolve_i64_i32(const long index, const int length)\n",
     "{\n",
     "    const long row = index + (index < 0 ? length : 0);\n",
     "    return (ulong)row < (ulong)length ? (int)row : -1;\n",
+    "}\n",
+    "\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static inline int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
     "}\n",
     "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
@@ -1238,15 +1244,15 @@ static const char *const source_lines[] = {
     "\n",
     "#ifndef SCHEDULE_FALLBACK\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void gather_elements_b4_gpu_elements_last_i32(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int positions_magic, const int positions_shift, const int length,\n",
-    "    const int data_outer_stride)\n",
+    "    const int count, const int data_outer_stride, const int length, const int positions_magic,\n",
+    "    const int positions_shift)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -1260,10 +1266,10 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const int block = divide(i, positions_magic, positions_shift);\n",
     "            const int row = resolve_i64_i32(indices[i], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];\n",
+    "            const int outer_at = divide(i, positions_magic, positions_shift);\n",
+    "            values[n] = row < 0 ? 0 : data[outer_at * data_outer_stride + row];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -1278,14 +1284,14 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void gather_elements_b4_gpu_elements_last_i64(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long count, const long positions, const long length, const long data_outer_stride)\n",
+    "    const long count, const long data_outer_stride, const long length, const long positions)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -1299,10 +1305,10 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const long block = i / positions;\n",
     "            const long row = resolve_i64_i64(indices[i], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];\n",
+    "            const long outer_at = i / positions;\n",
+    "            values[n] = row < 0 ? 0 : data[outer_at * data_outer_stride + row];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -1317,16 +1323,16 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void gather_elements_b4_gpu_elements_i32(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int positions_magic,\n",
-    "    const int positions_shift, const int inner, const int length, const int data_outer_stride,\n",
-    "    const int axis_stride)\n",
+    "    const int axis_stride, const int count, const int data_outer_stride, const int length,\n",
+    "    const int inner, const int inner_magic, const int inner_shift, const int positions_magic,\n",
+    "    const int positions_shift)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -1340,12 +1346,13 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int column = i - position_flat * inner;\n",
     "            const int row = resolve_i64_i32(indices[i], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + column + row * axis_stride];\n",
+    "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
+    "            const int column = i - position_flat * inner;\n",
+    "            const int outer_at = divide(position_flat, positions_magic, positions_shift);\n",
+    "            values[n] = row < 0 ? 0\n",
+    "                    : data[outer_at * data_outer_stride + column + row * axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -1360,15 +1367,15 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void gather_elements_b4_gpu_elements_i64(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long count, const long inner, const long positions, const long length,\n",
-    "    const long data_outer_stride, const long axis_stride)\n",
+    "    const long axis_stride, const long count, const long data_outer_stride, const long inner,\n",
+    "    const long length, const long positions)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -1382,12 +1389,13 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const long position_flat = i / inner;\n",
-    "            const long block = position_flat / positions;\n",
-    "            const long column = i - position_flat * inner;\n",
     "            const long row = resolve_i64_i64(indices[i], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + column + row * axis_stride];\n",
+    "            const long position_flat = i / inner;\n",
+    "            const long column = i - position_flat * inner;\n",
+    "            const long outer_at = position_flat / positions;\n",
+    "            values[n] = row < 0 ? 0\n",
+    "                    : data[outer_at * data_outer_stride + column + row * axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -1402,23 +1410,23 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void gather_elements_b4_gpu_elements_general_i32(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int positions_magic,\n",
-    "    const int positions_shift, const int outer4_magic, const int outer4_shift,\n",
-    "    const int outer3_magic, const int outer3_shift, const int outer2_magic, const int outer2_shift,\n",
-    "    const int outer1_magic, const int outer1_shift, const int outer1, const int outer2,\n",
-    "    const int outer3, const int outer4, const int positions, const int inner,\n",
-    "    const int out_outer0_stride, const int out_outer1_stride, const int out_outer2_stride,\n",
-    "    const int out_outer3_stride, const int out_outer4_stride, const int out_positions_stride,\n",
-    "    const int length, const int data_outer0_stride, const int data_outer1_stride,\n",
-    "    const int data_outer2_stride, const int data_outer3_stride, const int data_outer4_stride,\n",
-    "    const int axis_stride)\n",
+    "    const int axis_stride, const int count, const int data_outer0_stride,\n",
+    "    const int data_outer1_stride, const int data_outer2_stride, const int data_outer3_stride,\n",
+    "    const int data_outer4_stride, const int length, const int out_outer0_stride,\n",
+    "    const int out_outer1_stride, const int out_outer2_stride, const int out_outer3_stride,\n",
+    "    const int out_outer4_stride, const int out_positions_stride, const int inner,\n",
+    "    const int inner_magic, const int inner_shift, const int outer1, const int outer1_magic,\n",
+    "    const int outer1_shift, const int outer2, const int outer2_magic, const int outer2_shift,\n",
+    "    const int outer3, const int outer3_magic, const int outer3_shift, const int outer4,\n",
+    "    const int outer4_magic, const int outer4_shift, const int positions, const int positions_magic,\n",
+    "    const int positions_shift)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -1433,26 +1441,26 @@ static const char *const source_lines[] = {
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block4_flat = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int block3_flat = divide(block4_flat, outer4_magic, outer4_shift);\n",
-    "            const int block2_flat = divide(block3_flat, outer3_magic, outer3_shift);\n",
-    "            const int block1_flat = divide(block2_flat, outer2_magic, outer2_shift);\n",
-    "            const int block0 = divide(block1_flat, outer1_magic, outer1_shift);\n",
-    "            const int block1 = block1_flat - block0 * outer1;\n",
-    "            const int block2 = block2_flat - block1_flat * outer2;\n",
-    "            const int block3 = block3_flat - block2_flat * outer3;\n",
-    "            const int block4 = block4_flat - block3_flat * outer4;\n",
-    "            const int position = position_flat - block4_flat * positions;\n",
+    "            const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);\n",
+    "            const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);\n",
+    "            const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);\n",
+    "            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);\n",
+    "            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;\n",
+    "            const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;\n",
+    "            const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;\n",
+    "            const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;\n",
+    "            const int position = position_flat - outer_at4_flat * positions;\n",
     "            const int column = i - position_flat * inner;\n",
-    "            const int row = resolve_i64_i32(indices[block0 * out_outer0_stride\n",
-    "                    + block1 * out_outer1_stride + block2 * out_outer2_stride\n",
-    "                    + block3 * out_outer3_stride + block4 * out_outer4_stride\n",
+    "            const int row = resolve_i64_i32(indices[outer_at0 * out_outer0_stride\n",
+    "                    + outer_at1 * out_outer1_stride + outer_at2 * out_outer2_stride\n",
+    "                    + outer_at3 * out_outer3_stride + outer_at4 * out_outer4_stride\n",
     "                    + position * out_positions_stride + column], length);\n",
     "            bad |= row < 0;\n",
     "            values[n] = row < 0 ? 0\n",
-    "                    : data[block0 * data_outer0_stride + block1 * data_outer1_stride\n",
-    "                    + block2 * data_outer2_stride + block3 * data_outer3_stride\n",
-    "                    + block4 * data_outer4_stride + column + row * axis_stride];\n",
+    "                    : data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride\n",
+    "                    + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride\n",
+    "                    + outer_at4 * data_outer4_stride + column + row * axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -1460,20 +1468,20 @@ static const char *const source_lines[] = {
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block4_flat = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int block3_flat = divide(block4_flat, outer4_magic, outer4_shift);\n",
-    "            const int block2_flat = divide(block3_flat, outer3_magic, outer3_shift);\n",
-    "            const int block1_flat = divide(block2_flat, outer2_magic, outer2_shift);\n",
-    "            const int block0 = divide(block1_flat, outer1_magic, outer1_shift);\n",
-    "            const int block1 = block1_flat - block0 * outer1;\n",
-    "            const int block2 = block2_flat - block1_flat * outer2;\n",
-    "            const int block3 = block3_flat - block2_flat * outer3;\n",
-    "            const int block4 = block4_flat - block3_flat * outer4;\n",
-    "            const int position = position_flat - block4_flat * positions;\n",
+    "            const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);\n",
+    "            const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);\n",
+    "            const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);\n",
+    "            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);\n",
+    "            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;\n",
+    "            const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;\n",
+    "            const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;\n",
+    "            const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;\n",
+    "            const int position = position_flat - outer_at4_flat * positions;\n",
     "            const int column = i - position_flat * inner;\n",
-    "            out[block0 * out_outer0_stride + block1 * out_outer1_stride\n",
-    "                    + block2 * out_outer2_stride + block3 * out_outer3_stride\n",
-    "                    + block4 * out_outer4_stride + position * out_positions_stride + column] =\n",
+    "            out[outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride\n",
+    "                    + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride\n",
+    "                    + outer_at4 * out_outer4_stride + position * out_positions_stride + column] =\n",
     "                    values[n];\n",
     "        }\n",
     "    }\n",
@@ -1482,19 +1490,20 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void gather_elements_b4_gpu_elements_general_i64(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long count, const long inner, const long positions, const long outer4, const long outer3,\n",
-    "    const long outer2, const long outer1, const long out_outer0_stride,\n",
-    "    const long out_outer1_stride, const long out_outer2_stride, const long out_outer3_stride,\n",
-    "    const long out_outer4_stride, const long out_positions_stride, const long length,\n",
-    "    const long data_outer0_stride, const long data_outer1_stride, const long data_outer2_stride,\n",
-    "    const long data_outer3_stride, const long data_outer4_stride, const long axis_stride)\n",
+    "    const long axis_stride, const long count, const long data_outer0_stride,\n",
+    "    const long data_outer1_stride, const long data_outer2_stride, const long data_outer3_stride,\n",
+    "    const long data_outer4_stride, const long inner, const long length,\n",
+    "    const long out_outer0_stride, const long out_outer1_stride, const long out_outer2_stride,\n",
+    "    const long out_outer3_stride, const long out_outer4_stride, const long out_positions_stride,\n",
+    "    const long outer1, const long outer2, const long outer3, const long outer4,\n",
+    "    const long positions)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -1509,26 +1518,26 @@ static const char *const source_lines[] = {
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const long position_flat = i / inner;\n",
-    "            const long block4_flat = position_flat / positions;\n",
-    "            const long block3_flat = block4_flat / outer4;\n",
-    "            const long block2_flat = block3_flat / outer3;\n",
-    "            const long block1_flat = block2_flat / outer2;\n",
-    "            const long block0 = block1_flat / outer1;\n",
-    "            const long block1 = block1_flat - block0 * outer1;\n",
-    "            const long block2 = block2_flat - block1_flat * outer2;\n",
-    "            const long block3 = block3_flat - block2_flat * outer3;\n",
-    "            const long block4 = block4_flat - block3_flat * outer4;\n",
-    "            const long position = position_flat - block4_flat * positions;\n",
+    "            const long outer_at4_flat = position_flat / positions;\n",
+    "            const long outer_at3_flat = outer_at4_flat / outer4;\n",
+    "            const long outer_at2_flat = outer_at3_flat / outer3;\n",
+    "            const long outer_at1_flat = outer_at2_flat / outer2;\n",
+    "            const long outer_at0 = outer_at1_flat / outer1;\n",
+    "            const long outer_at1 = outer_at1_flat - outer_at0 * outer1;\n",
+    "            const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;\n",
+    "            const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;\n",
+    "            const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;\n",
+    "            const long position = position_flat - outer_at4_flat * positions;\n",
     "            const long column = i - position_flat * inner;\n",
-    "            const long row = resolve_i64_i64(indices[block0 * out_outer0_stride\n",
-    "                    + block1 * out_outer1_stride + block2 * out_outer2_stride\n",
-    "                    + block3 * out_outer3_stride + block4 * out_outer4_stride\n",
+    "            const long row = resolve_i64_i64(indices[outer_at0 * out_outer0_stride\n",
+    "                    + outer_at1 * out_outer1_stride + outer_at2 * out_outer2_stride\n",
+    "                    + outer_at3 * out_outer3_stride + outer_at4 * out_outer4_stride\n",
     "                    + position * out_positions_stride + column], length);\n",
     "            bad |= row < 0;\n",
     "            values[n] = row < 0 ? 0\n",
-    "                    : data[block0 * data_outer0_stride + block1 * data_outer1_stride\n",
-    "                    + block2 * data_outer2_stride + block3 * data_outer3_stride\n",
-    "                    + block4 * data_outer4_stride + column + row * axis_stride];\n",
+    "                    : data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride\n",
+    "                    + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride\n",
+    "                    + outer_at4 * data_outer4_stride + column + row * axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -1536,20 +1545,20 @@ static const char *const source_lines[] = {
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const long position_flat = i / inner;\n",
-    "            const long block4_flat = position_flat / positions;\n",
-    "            const long block3_flat = block4_flat / outer4;\n",
-    "            const long block2_flat = block3_flat / outer3;\n",
-    "            const long block1_flat = block2_flat / outer2;\n",
-    "            const long block0 = block1_flat / outer1;\n",
-    "            const long block1 = block1_flat - block0 * outer1;\n",
-    "            const long block2 = block2_flat - block1_flat * outer2;\n",
-    "            const long block3 = block3_flat - block2_flat * outer3;\n",
-    "            const long block4 = block4_flat - block3_flat * outer4;\n",
-    "            const long position = position_flat - block4_flat * positions;\n",
+    "            const long outer_at4_flat = position_flat / positions;\n",
+    "            const long outer_at3_flat = outer_at4_flat / outer4;\n",
+    "            const long outer_at2_flat = outer_at3_flat / outer3;\n",
+    "            const long outer_at1_flat = outer_at2_flat / outer2;\n",
+    "            const long outer_at0 = outer_at1_flat / outer1;\n",
+    "            const long outer_at1 = outer_at1_flat - outer_at0 * outer1;\n",
+    "            const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;\n",
+    "            const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;\n",
+    "            const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;\n",
+    "            const long position = position_flat - outer_at4_flat * positions;\n",
     "            const long column = i - position_flat * inner;\n",
-    "            out[block0 * out_outer0_stride + block1 * out_outer1_stride\n",
-    "                    + block2 * out_outer2_stride + block3 * out_outer3_stride\n",
-    "                    + block4 * out_outer4_stride + position * out_positions_stride + column] =\n",
+    "            out[outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride\n",
+    "                    + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride\n",
+    "                    + outer_at4 * out_outer4_stride + position * out_positions_stride + column] =\n",
     "                    values[n];\n",
     "        }\n",
     "    }\n",
@@ -1560,23 +1569,23 @@ static const char *const source_lines[] = {
     "\n",
     "#else  // SCHEDULE_FALLBACK\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
     "void gather_elements_b4_fallback_elements_general_i32(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int positions_magic,\n",
-    "    const int positions_shift, const int outer4_magic, const int outer4_shift,\n",
-    "    const int outer3_magic, const int outer3_shift, const int outer2_magic, const int outer2_shift,\n",
-    "    const int outer1_magic, const int outer1_shift, const int outer1, const int outer2,\n",
-    "    const int outer3, const int outer4, const int positions, const int inner,\n",
-    "    const int out_outer0_stride, const int out_outer1_stride, const int out_outer2_stride,\n",
-    "    const int out_outer3_stride, const int out_outer4_stride, const int out_positions_stride,\n",
-    "    const int length, const int data_outer0_stride, const int data_outer1_stride,\n",
-    "    const int data_outer2_stride, const int data_outer3_stride, const int data_outer4_stride,\n",
-    "    const int axis_stride)\n",
+    "    const int axis_stride, const int count, const int data_outer0_stride,\n",
+    "    const int data_outer1_stride, const int data_outer2_stride, const int data_outer3_stride,\n",
+    "    const int data_outer4_stride, const int length, const int out_outer0_stride,\n",
+    "    const int out_outer1_stride, const int out_outer2_stride, const int out_outer3_stride,\n",
+    "    const int out_outer4_stride, const int out_positions_stride, const int inner,\n",
+    "    const int inner_magic, const int inner_shift, const int outer1, const int outer1_magic,\n",
+    "    const int outer1_shift, const int outer2, const int outer2_magic, const int outer2_shift,\n",
+    "    const int outer3, const int outer3_magic, const int outer3_shift, const int outer4,\n",
+    "    const int outer4_magic, const int outer4_shift, const int positions, const int positions_magic,\n",
+    "    const int positions_shift)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -1591,26 +1600,26 @@ static const char *const source_lines[] = {
     "        const int i = first + n * 32;\n",
     "        if (i < count) {\n",
     "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block4_flat = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int block3_flat = divide(block4_flat, outer4_magic, outer4_shift);\n",
-    "            const int block2_flat = divide(block3_flat, outer3_magic, outer3_shift);\n",
-    "            const int block1_flat = divide(block2_flat, outer2_magic, outer2_shift);\n",
-    "            const int block0 = divide(block1_flat, outer1_magic, outer1_shift);\n",
-    "            const int block1 = block1_flat - block0 * outer1;\n",
-    "            const int block2 = block2_flat - block1_flat * outer2;\n",
-    "            const int block3 = block3_flat - block2_flat * outer3;\n",
-    "            const int block4 = block4_flat - block3_flat * outer4;\n",
-    "            const int position = position_flat - block4_flat * positions;\n",
+    "            const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);\n",
+    "            const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);\n",
+    "            const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);\n",
+    "            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);\n",
+    "            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;\n",
+    "            const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;\n",
+    "            const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;\n",
+    "            const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;\n",
+    "            const int position = position_flat - outer_at4_flat * positions;\n",
     "            const int column = i - position_flat * inner;\n",
-    "            const int row = resolve_i64_i32(indices[block0 * out_outer0_stride\n",
-    "                    + block1 * out_outer1_stride + block2 * out_outer2_stride\n",
-    "                    + block3 * out_outer3_stride + block4 * out_outer4_stride\n",
+    "            const int row = resolve_i64_i32(indices[outer_at0 * out_outer0_stride\n",
+    "                    + outer_at1 * out_outer1_stride + outer_at2 * out_outer2_stride\n",
+    "                    + outer_at3 * out_outer3_stride + outer_at4 * out_outer4_stride\n",
     "                    + position * out_positions_stride + column], length);\n",
     "            bad |= row < 0;\n",
     "            values[n] = row < 0 ? 0\n",
-    "                    : data[block0 * data_outer0_stride + block1 * data_outer1_stride\n",
-    "                    + block2 * data_outer2_stride + block3 * data_outer3_stride\n",
-    "                    + block4 * data_outer4_stride + column + row * axis_stride];\n",
+    "                    : data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride\n",
+    "                    + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride\n",
+    "                    + outer_at4 * data_outer4_stride + column + row * axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -1618,20 +1627,20 @@ static const char *const source_lines[] = {
     "        const int i = first + n * 32;\n",
     "        if (i < count) {\n",
     "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block4_flat = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int block3_flat = divide(block4_flat, outer4_magic, outer4_shift);\n",
-    "            const int block2_flat = divide(block3_flat, outer3_magic, outer3_shift);\n",
-    "            const int block1_flat = divide(block2_flat, outer2_magic, outer2_shift);\n",
-    "            const int block0 = divide(block1_flat, outer1_magic, outer1_shift);\n",
-    "            const int block1 = block1_flat - block0 * outer1;\n",
-    "            const int block2 = block2_flat - block1_flat * outer2;\n",
-    "            const int block3 = block3_flat - block2_flat * outer3;\n",
-    "            const int block4 = block4_flat - block3_flat * outer4;\n",
-    "            const int position = position_flat - block4_flat * positions;\n",
+    "            const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);\n",
+    "            const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);\n",
+    "            const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);\n",
+    "            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);\n",
+    "            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;\n",
+    "            const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;\n",
+    "            const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;\n",
+    "            const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;\n",
+    "            const int position = position_flat - outer_at4_flat * positions;\n",
     "            const int column = i - position_flat * inner;\n",
-    "            out[block0 * out_outer0_stride + block1 * out_outer1_stride\n",
-    "                    + block2 * out_outer2_stride + block3 * out_outer3_stride\n",
-    "                    + block4 * out_outer4_stride + position * out_positions_stride + column] =\n",
+    "            out[outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride\n",
+    "                    + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride\n",
+    "                    + outer_at4 * out_outer4_stride + position * out_positions_stride + column] =\n",
     "                    values[n];\n",
     "        }\n",
     "    }\n",
@@ -1640,19 +1649,20 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
     "void gather_elements_b4_fallback_elements_general_i64(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long count, const long inner, const long positions, const long outer4, const long outer3,\n",
-    "    const long outer2, const long outer1, const long out_outer0_stride,\n",
-    "    const long out_outer1_stride, const long out_outer2_stride, const long out_outer3_stride,\n",
-    "    const long out_outer4_stride, const long out_positions_stride, const long length,\n",
-    "    const long data_outer0_stride, const long data_outer1_stride, const long data_outer2_stride,\n",
-    "    const long data_outer3_stride, const long data_outer4_stride, const long axis_stride)\n",
+    "    const long axis_stride, const long count, const long data_outer0_stride,\n",
+    "    const long data_outer1_stride, const long data_outer2_stride, const long data_outer3_stride,\n",
+    "    const long data_outer4_stride, const long inner, const long length,\n",
+    "    const long out_outer0_stride, const long out_outer1_stride, const long out_outer2_stride,\n",
+    "    const long out_outer3_stride, const long out_outer4_stride, const long out_positions_stride,\n",
+    "    const long outer1, const long outer2, const long outer3, const long outer4,\n",
+    "    const long positions)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -1667,26 +1677,26 @@ static const char *const source_lines[] = {
     "        const long i = first + n * 32;\n",
     "        if (i < count) {\n",
     "            const long position_flat = i / inner;\n",
-    "            const long block4_flat = position_flat / positions;\n",
-    "            const long block3_flat = block4_flat / outer4;\n",
-    "            const long block2_flat = block3_flat / outer3;\n",
-    "            const long block1_flat = block2_flat / outer2;\n",
-    "            const long block0 = block1_flat / outer1;\n",
-    "            const long block1 = block1_flat - block0 * outer1;\n",
-    "            const long block2 = block2_flat - block1_flat * outer2;\n",
-    "            const long block3 = block3_flat - block2_flat * outer3;\n",
-    "            const long block4 = block4_flat - block3_flat * outer4;\n",
-    "            const long position = position_flat - block4_flat * positions;\n",
+    "            const long outer_at4_flat = position_flat / positions;\n",
+    "            const long outer_at3_flat = outer_at4_flat / outer4;\n",
+    "            const long outer_at2_flat = outer_at3_flat / outer3;\n",
+    "            const long outer_at1_flat = outer_at2_flat / outer2;\n",
+    "            const long outer_at0 = outer_at1_flat / outer1;\n",
+    "            const long outer_at1 = outer_at1_flat - outer_at0 * outer1;\n",
+    "            const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;\n",
+    "            const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;\n",
+    "            const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;\n",
+    "            const long position = position_flat - outer_at4_flat * positions;\n",
     "            const long column = i - position_flat * inner;\n",
-    "            const long row = resolve_i64_i64(indices[block0 * out_outer0_stride\n",
-    "                    + block1 * out_outer1_stride + block2 * out_outer2_stride\n",
-    "                    + block3 * out_outer3_stride + block4 * out_outer4_stride\n",
+    "            const long row = resolve_i64_i64(indices[outer_at0 * out_outer0_stride\n",
+    "                    + outer_at1 * out_outer1_stride + outer_at2 * out_outer2_stride\n",
+    "                    + outer_at3 * out_outer3_stride + outer_at4 * out_outer4_stride\n",
     "                    + position * out_positions_stride + column], length);\n",
     "            bad |= row < 0;\n",
     "            values[n] = row < 0 ? 0\n",
-    "                    : data[block0 * data_outer0_stride + block1 * data_outer1_stride\n",
-    "                    + block2 * data_outer2_stride + block3 * data_outer3_stride\n",
-    "                    + block4 * data_outer4_stride + column + row * axis_stride];\n",
+    "                    : data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride\n",
+    "                    + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride\n",
+    "                    + outer_at4 * data_outer4_stride + column + row * axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -1694,20 +1704,20 @@ static const char *const source_lines[] = {
     "        const long i = first + n * 32;\n",
     "        if (i < count) {\n",
     "            const long position_flat = i / inner;\n",
-    "            const long block4_flat = position_flat / positions;\n",
-    "            const long block3_flat = block4_flat / outer4;\n",
-    "            const long block2_flat = block3_flat / outer3;\n",
-    "            const long block1_flat = block2_flat / outer2;\n",
-    "            const long block0 = block1_flat / outer1;\n",
-    "            const long block1 = block1_flat - block0 * outer1;\n",
-    "            const long block2 = block2_flat - block1_flat * outer2;\n",
-    "            const long block3 = block3_flat - block2_flat * outer3;\n",
-    "            const long block4 = block4_flat - block3_flat * outer4;\n",
-    "            const long position = position_flat - block4_flat * positions;\n",
+    "            const long outer_at4_flat = position_flat / positions;\n",
+    "            const long outer_at3_flat = outer_at4_flat / outer4;\n",
+    "            const long outer_at2_flat = outer_at3_flat / outer3;\n",
+    "            const long outer_at1_flat = outer_at2_flat / outer2;\n",
+    "            const long outer_at0 = outer_at1_flat / outer1;\n",
+    "            const long outer_at1 = outer_at1_flat - outer_at0 * outer1;\n",
+    "            const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;\n",
+    "            const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;\n",
+    "            const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;\n",
+    "            const long position = position_flat - outer_at4_flat * positions;\n",
     "            const long column = i - position_flat * inner;\n",
-    "            out[block0 * out_outer0_stride + block1 * out_outer1_stride\n",
-    "                    + block2 * out_outer2_stride + block3 * out_outer3_stride\n",
-    "                    + block4 * out_outer4_stride + position * out_positions_stride + column] =\n",
+    "            out[outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride\n",
+    "                    + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride\n",
+    "                    + outer_at4 * out_outer4_stride + position * out_positions_stride + column] =\n",
     "                    values[n];\n",
     "        }\n",
     "    }\n",

@@ -49,7 +49,7 @@ static inline void stream_private_b4(__global uint *restrict to,
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));
+        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);
         STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -82,9 +82,9 @@ void gather_elements_b4_cpu_rows_last_i32(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int chunks, const int positions,
-    const int data_outer_stride, const int out_outer_stride, const int fetch_elements,
-    const int length, const int fetch_rows, const int streams_runs)
+    const int chunks, const int data_outer_stride, const int fetch_elements, const int fetch_rows,
+    const int length, const int out_outer_stride, const int streaming, const int tasks,
+    const int tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -94,27 +94,27 @@ void gather_elements_b4_cpu_rows_last_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int block = task / chunks;
-        const int chunk = task - block * chunks;
+        const int outer_at = task / chunks;
+        const int chunk = task - outer_at * chunks;
         const int begin = chunk * 4096;
-        const int size = min(positions - begin, 4096);
-        const int data_base = block * data_outer_stride;
-        const int indices_base = block * out_outer_stride;
-        const int out_base = block * out_outer_stride;
+        const int size = min(out_outer_stride - begin, 4096);
         if (fetch_elements && task + 2 < tasks) {
-            const int later_block = (task + 2) / chunks;
+            const int later_outer_at = (task + 2) / chunks;
             for (int n = 0; n < size; ++n) {
-                const int row = resolve_i64_i32(indices[later_block * out_outer_stride + n],
+                const int row = resolve_i64_i32(indices[later_outer_at * out_outer_stride + n],
                         length);
-                PREFETCH(&data[later_block * data_outer_stride + max(row, 0)]);
+                PREFETCH(&data[later_outer_at * data_outer_stride + max(row, 0)]);
             }
         }
         const int pace = length * 4 / size + 1;
+        const int out_base = outer_at * out_outer_stride;
+        const int data_base = outer_at * data_outer_stride;
+        const int indices_base = outer_at * out_outer_stride;
+        const int next_row = (task + 1) * data_outer_stride;
         for (int done = 0; done < size; done += 256) {
             const int run = min(size - done, 256);
             if (fetch_rows && task + 1 < tasks) {
-                const int ahead = (task + 1) * data_outer_stride;
-                fetch((__global const char *)&data[ahead] + done * pace, run * pace);
+                fetch((__global const char *)&data[next_row] + done * pace, run * pace);
             }
             uint staged[256];
             #pragma unroll 4
@@ -127,7 +127,7 @@ void gather_elements_b4_cpu_rows_last_i32(
                     *bad_index = 1;
                 }
             }
-            if (streams_runs) {
+            if (streaming) {
                 stream_private_b4(&out[out_base + begin + done], staged, run);
             } else {
                 copy_private_b4(&out[out_base + begin + done], staged, run);
@@ -143,9 +143,9 @@ void gather_elements_b4_cpu_rows_last_i64(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long chunks, const long positions,
-    const long data_outer_stride, const long out_outer_stride, const long fetch_elements,
-    const long length, const long fetch_rows, const long streams_runs)
+    const long chunks, const long data_outer_stride, const long fetch_elements,
+    const long fetch_rows, const long length, const long out_outer_stride, const long streaming,
+    const long tasks, const long tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -155,27 +155,27 @@ void gather_elements_b4_cpu_rows_last_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long block = task / chunks;
-        const long chunk = task - block * chunks;
+        const long outer_at = task / chunks;
+        const long chunk = task - outer_at * chunks;
         const long begin = chunk * 4096;
-        const long size = min(positions - begin, 4096L);
-        const long data_base = block * data_outer_stride;
-        const long indices_base = block * out_outer_stride;
-        const long out_base = block * out_outer_stride;
+        const long size = min(out_outer_stride - begin, 4096L);
         if (fetch_elements && task + 2 < tasks) {
-            const long later_block = (task + 2) / chunks;
+            const long later_outer_at = (task + 2) / chunks;
             for (long n = 0; n < size; ++n) {
-                const long row = resolve_i64_i64(indices[later_block * out_outer_stride + n],
+                const long row = resolve_i64_i64(indices[later_outer_at * out_outer_stride + n],
                         length);
-                PREFETCH(&data[later_block * data_outer_stride + max(row, 0L)]);
+                PREFETCH(&data[later_outer_at * data_outer_stride + max(row, 0L)]);
             }
         }
         const long pace = length * 4 / size + 1;
+        const long out_base = outer_at * out_outer_stride;
+        const long data_base = outer_at * data_outer_stride;
+        const long indices_base = outer_at * out_outer_stride;
+        const long next_row = (task + 1) * data_outer_stride;
         for (long done = 0; done < size; done += 256) {
             const long run = min(size - done, 256L);
             if (fetch_rows && task + 1 < tasks) {
-                const long ahead = (task + 1) * data_outer_stride;
-                fetch((__global const char *)&data[ahead] + done * pace, run * pace);
+                fetch((__global const char *)&data[next_row] + done * pace, run * pace);
             }
             uint staged[256];
             #pragma unroll 4
@@ -188,7 +188,7 @@ void gather_elements_b4_cpu_rows_last_i64(
                     *bad_index = 1;
                 }
             }
-            if (streams_runs) {
+            if (streaming) {
                 stream_private_b4(&out[out_base + begin + done], staged, run);
             } else {
                 copy_private_b4(&out[out_base + begin + done], staged, run);
@@ -204,31 +204,26 @@ void gather_elements_b4_cpu_tiles_i32(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int tiles, const int columns, const int inner,
-    const int chunks, const int chunk_size, const int positions, const int data_outer_stride,
-    const int out_outer_stride, const int out_positions_stride, const int length,
-    const int axis_stride, const int streams_runs)
+    const int axis_stride, const int chunk_size, const int chunks, const int columns,
+    const int data_outer_stride, const int length, const int out_outer_stride,
+    const int out_positions_stride, const int positions, const int streaming, const int tasks,
+    const int tasks_per_item, const int tiles)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    uint packed[65536];
+    uint packed[65536];  // every row of the tile's columns
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int chunk_flat = task / tiles;
         const int tile = task - chunk_flat * tiles;
         const int left = tile * columns;
-        const int width = min(inner - left, columns);
-        const int block = chunk_flat / chunks;
-        const int chunk = chunk_flat - block * chunks;
-        const int begin = chunk * chunk_size;
-        const int size = min(positions - begin, chunk_size);
-        const int data_base = block * data_outer_stride + left;
-        const int indices_base = block * out_outer_stride + begin * out_positions_stride + left;
-        const int out_base = block * out_outer_stride + begin * out_positions_stride + left;
+        const int width = min(out_positions_stride - left, columns);
+        const int outer_at = chunk_flat / chunks;
+        const int data_base = outer_at * data_outer_stride + left;
         for (int row = 0; row < length; ++row) {
             if (row + 4 < length) {
                 fetch(&data[data_base + (row + 4) * axis_stride], width * 4);
@@ -237,8 +232,13 @@ void gather_elements_b4_cpu_tiles_i32(
                 packed[row * columns + n] = data[data_base + row * axis_stride + n];
             }
         }
-        for (int position = 0; position < size; ++position) {
-            if (position + 4 < size) {
+        const int chunk = chunk_flat - outer_at * chunks;
+        const int begin = chunk * chunk_size;
+        const int size = min(positions - begin, chunk_size);
+        const int out_base = outer_at * out_outer_stride + left;
+        const int indices_base = outer_at * out_outer_stride + left;
+        for (int position = begin; position < begin + size; ++position) {
+            if (position + 4 < begin + size) {
                 fetch(&indices[indices_base + (position + 4) * out_positions_stride], width * 8);
             }
             uint staged[256];
@@ -253,7 +253,7 @@ void gather_elements_b4_cpu_tiles_i32(
                     *bad_index = 1;
                 }
             }
-            if (streams_runs) {
+            if (streaming) {
                 stream_private_b4(&out[out_base + position * out_positions_stride], staged, width);
             } else {
                 copy_private_b4(&out[out_base + position * out_positions_stride], staged, width);
@@ -269,31 +269,26 @@ void gather_elements_b4_cpu_tiles_i64(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long tiles, const long columns,
-    const long inner, const long chunks, const long chunk_size, const long positions,
-    const long data_outer_stride, const long out_outer_stride, const long out_positions_stride,
-    const long length, const long axis_stride, const long streams_runs)
+    const long axis_stride, const long chunk_size, const long chunks, const long columns,
+    const long data_outer_stride, const long length, const long out_outer_stride,
+    const long out_positions_stride, const long positions, const long streaming, const long tasks,
+    const long tasks_per_item, const long tiles)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    uint packed[65536];
+    uint packed[65536];  // every row of the tile's columns
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long chunk_flat = task / tiles;
         const long tile = task - chunk_flat * tiles;
         const long left = tile * columns;
-        const long width = min(inner - left, columns);
-        const long block = chunk_flat / chunks;
-        const long chunk = chunk_flat - block * chunks;
-        const long begin = chunk * chunk_size;
-        const long size = min(positions - begin, chunk_size);
-        const long data_base = block * data_outer_stride + left;
-        const long indices_base = block * out_outer_stride + begin * out_positions_stride + left;
-        const long out_base = block * out_outer_stride + begin * out_positions_stride + left;
+        const long width = min(out_positions_stride - left, columns);
+        const long outer_at = chunk_flat / chunks;
+        const long data_base = outer_at * data_outer_stride + left;
         for (long row = 0; row < length; ++row) {
             if (row + 4 < length) {
                 fetch(&data[data_base + (row + 4) * axis_stride], width * 4);
@@ -302,8 +297,13 @@ void gather_elements_b4_cpu_tiles_i64(
                 packed[row * columns + n] = data[data_base + row * axis_stride + n];
             }
         }
-        for (long position = 0; position < size; ++position) {
-            if (position + 4 < size) {
+        const long chunk = chunk_flat - outer_at * chunks;
+        const long begin = chunk * chunk_size;
+        const long size = min(positions - begin, chunk_size);
+        const long out_base = outer_at * out_outer_stride + left;
+        const long indices_base = outer_at * out_outer_stride + left;
+        for (long position = begin; position < begin + size; ++position) {
+            if (position + 4 < begin + size) {
                 fetch(&indices[indices_base + (position + 4) * out_positions_stride], width * 8);
             }
             uint staged[256];
@@ -318,7 +318,7 @@ void gather_elements_b4_cpu_tiles_i64(
                     *bad_index = 1;
                 }
             }
-            if (streams_runs) {
+            if (streaming) {
                 stream_private_b4(&out[out_base + position * out_positions_stride], staged, width);
             } else {
                 copy_private_b4(&out[out_base + position * out_positions_stride], staged, width);
@@ -334,8 +334,8 @@ void gather_elements_b4_cpu_columns_i32(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int positions, const int data_outer_stride,
-    const int out_positions_stride, const int inner, const int length, const int axis_stride)
+    const int axis_stride, const int data_outer_stride, const int inner, const int length,
+    const int positions, const int tasks, const int tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -345,15 +345,15 @@ void gather_elements_b4_cpu_columns_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int block = task / positions;
-        const int data_base = block * data_outer_stride;
-        const int indices_base = task * out_positions_stride;
-        const int out_base = task * out_positions_stride;
+        const int outer_at = task / positions;
+        const int data_base = outer_at * data_outer_stride;
+        const int out_base = task * inner;
+        const int indices_base = task * inner;
         #pragma unroll 4
         for (int n = 0; n < inner; ++n) {
             const int row = resolve_i64_i32(indices[indices_base + n], length);
             if (row >= 0) {
-                out[out_base + n] = data[data_base + n + row * axis_stride];
+                out[out_base + n] = data[data_base + row * axis_stride + n];
             } else {
                 out[out_base + n] = 0;
                 *bad_index = 1;
@@ -369,8 +369,8 @@ void gather_elements_b4_cpu_columns_i64(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long positions, const long data_outer_stride,
-    const long out_positions_stride, const long inner, const long length, const long axis_stride)
+    const long axis_stride, const long data_outer_stride, const long inner, const long length,
+    const long positions, const long tasks, const long tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -380,15 +380,15 @@ void gather_elements_b4_cpu_columns_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long block = task / positions;
-        const long data_base = block * data_outer_stride;
-        const long indices_base = task * out_positions_stride;
-        const long out_base = task * out_positions_stride;
+        const long outer_at = task / positions;
+        const long data_base = outer_at * data_outer_stride;
+        const long out_base = task * inner;
+        const long indices_base = task * inner;
         #pragma unroll 4
         for (long n = 0; n < inner; ++n) {
             const long row = resolve_i64_i64(indices[indices_base + n], length);
             if (row >= 0) {
-                out[out_base + n] = data[data_base + n + row * axis_stride];
+                out[out_base + n] = data[data_base + row * axis_stride + n];
             } else {
                 out[out_base + n] = 0;
                 *bad_index = 1;
@@ -404,12 +404,12 @@ void gather_elements_b4_cpu_columns_general_i32(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int positions, const int outer4,
-    const int outer3, const int outer2, const int outer1, const int data_outer0_stride,
-    const int data_outer1_stride, const int data_outer2_stride, const int data_outer3_stride,
-    const int data_outer4_stride, const int out_outer0_stride, const int out_outer1_stride,
+    const int axis_stride, const int data_outer0_stride, const int data_outer1_stride,
+    const int data_outer2_stride, const int data_outer3_stride, const int data_outer4_stride,
+    const int inner, const int length, const int out_outer0_stride, const int out_outer1_stride,
     const int out_outer2_stride, const int out_outer3_stride, const int out_outer4_stride,
-    const int out_positions_stride, const int inner, const int length, const int axis_stride)
+    const int out_positions_stride, const int outer1, const int outer2, const int outer3,
+    const int outer4, const int positions, const int tasks, const int tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -419,33 +419,33 @@ void gather_elements_b4_cpu_columns_general_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int block4_flat = task / positions;
-        const int block3_flat = block4_flat / outer4;
-        const int block2_flat = block3_flat / outer3;
-        const int block1_flat = block2_flat / outer2;
-        const int block0 = block1_flat / outer1;
-        const int block1 = block1_flat - block0 * outer1;
-        const int block2 = block2_flat - block1_flat * outer2;
-        const int block3 = block3_flat - block2_flat * outer3;
-        const int block4 = block4_flat - block3_flat * outer4;
+        const int outer_at4_flat = task / positions;
+        const int outer_at3_flat = outer_at4_flat / outer4;
+        const int outer_at2_flat = outer_at3_flat / outer3;
+        const int outer_at1_flat = outer_at2_flat / outer2;
+        const int outer_at0 = outer_at1_flat / outer1;
+        const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
+        const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
+        const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
+        const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
         const int data_base =
-                block0 * data_outer0_stride + block1 * data_outer1_stride
-                + block2 * data_outer2_stride + block3 * data_outer3_stride
-                + block4 * data_outer4_stride;
-        const int position = task - block4_flat * positions;
-        const int indices_base =
-                block0 * out_outer0_stride + block1 * out_outer1_stride
-                + block2 * out_outer2_stride + block3 * out_outer3_stride
-                + block4 * out_outer4_stride + position * out_positions_stride;
+                outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
+                + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
+                + outer_at4 * data_outer4_stride;
+        const int position = task - outer_at4_flat * positions;
         const int out_base =
-                block0 * out_outer0_stride + block1 * out_outer1_stride
-                + block2 * out_outer2_stride + block3 * out_outer3_stride
-                + block4 * out_outer4_stride + position * out_positions_stride;
+                outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
+                + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
+                + outer_at4 * out_outer4_stride + position * out_positions_stride;
+        const int indices_base =
+                outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
+                + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
+                + outer_at4 * out_outer4_stride + position * out_positions_stride;
         #pragma unroll 4
         for (int n = 0; n < inner; ++n) {
             const int row = resolve_i64_i32(indices[indices_base + n], length);
             if (row >= 0) {
-                out[out_base + n] = data[data_base + n + row * axis_stride];
+                out[out_base + n] = data[data_base + row * axis_stride + n];
             } else {
                 out[out_base + n] = 0;
                 *bad_index = 1;
@@ -461,12 +461,12 @@ void gather_elements_b4_cpu_columns_general_i64(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long positions, const long outer4,
-    const long outer3, const long outer2, const long outer1, const long data_outer0_stride,
-    const long data_outer1_stride, const long data_outer2_stride, const long data_outer3_stride,
-    const long data_outer4_stride, const long out_outer0_stride, const long out_outer1_stride,
+    const long axis_stride, const long data_outer0_stride, const long data_outer1_stride,
+    const long data_outer2_stride, const long data_outer3_stride, const long data_outer4_stride,
+    const long inner, const long length, const long out_outer0_stride, const long out_outer1_stride,
     const long out_outer2_stride, const long out_outer3_stride, const long out_outer4_stride,
-    const long out_positions_stride, const long inner, const long length, const long axis_stride)
+    const long out_positions_stride, const long outer1, const long outer2, const long outer3,
+    const long outer4, const long positions, const long tasks, const long tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -476,33 +476,33 @@ void gather_elements_b4_cpu_columns_general_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long block4_flat = task / positions;
-        const long block3_flat = block4_flat / outer4;
-        const long block2_flat = block3_flat / outer3;
-        const long block1_flat = block2_flat / outer2;
-        const long block0 = block1_flat / outer1;
-        const long block1 = block1_flat - block0 * outer1;
-        const long block2 = block2_flat - block1_flat * outer2;
-        const long block3 = block3_flat - block2_flat * outer3;
-        const long block4 = block4_flat - block3_flat * outer4;
+        const long outer_at4_flat = task / positions;
+        const long outer_at3_flat = outer_at4_flat / outer4;
+        const long outer_at2_flat = outer_at3_flat / outer3;
+        const long outer_at1_flat = outer_at2_flat / outer2;
+        const long outer_at0 = outer_at1_flat / outer1;
+        const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
+        const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
+        const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
+        const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
         const long data_base =
-                block0 * data_outer0_stride + block1 * data_outer1_stride
-                + block2 * data_outer2_stride + block3 * data_outer3_stride
-                + block4 * data_outer4_stride;
-        const long position = task - block4_flat * positions;
-        const long indices_base =
-                block0 * out_outer0_stride + block1 * out_outer1_stride
-                + block2 * out_outer2_stride + block3 * out_outer3_stride
-                + block4 * out_outer4_stride + position * out_positions_stride;
+                outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
+                + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
+                + outer_at4 * data_outer4_stride;
+        const long position = task - outer_at4_flat * positions;
         const long out_base =
-                block0 * out_outer0_stride + block1 * out_outer1_stride
-                + block2 * out_outer2_stride + block3 * out_outer3_stride
-                + block4 * out_outer4_stride + position * out_positions_stride;
+                outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
+                + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
+                + outer_at4 * out_outer4_stride + position * out_positions_stride;
+        const long indices_base =
+                outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
+                + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
+                + outer_at4 * out_outer4_stride + position * out_positions_stride;
         #pragma unroll 4
         for (long n = 0; n < inner; ++n) {
             const long row = resolve_i64_i64(indices[indices_base + n], length);
             if (row >= 0) {
-                out[out_base + n] = data[data_base + n + row * axis_stride];
+                out[out_base + n] = data[data_base + row * axis_stride + n];
             } else {
                 out[out_base + n] = 0;
                 *bad_index = 1;
@@ -513,17 +513,17 @@ void gather_elements_b4_cpu_columns_general_i64(
 
 #else  // SCHEDULE_CPU
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline int resolve_i64_i32(const long index, const int length)
 {
     const long row = index + (index < 0 ? length : 0);
     return (ulong)row < (ulong)length ? (int)row : -1;
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
@@ -535,15 +535,15 @@ static inline long resolve_i64_i64(const long index, const long length)
 
 #ifndef SCHEDULE_FALLBACK
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_elements_b4_gpu_elements_last_i32(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int positions_magic, const int positions_shift, const int length,
-    const int data_outer_stride)
+    const int count, const int data_outer_stride, const int length, const int positions_magic,
+    const int positions_shift)
 {
     data += data_start;
     out += out_start;
@@ -557,10 +557,10 @@ void gather_elements_b4_gpu_elements_last_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int block = divide(i, positions_magic, positions_shift);
             const int row = resolve_i64_i32(indices[i], length);
             bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];
+            const int outer_at = divide(i, positions_magic, positions_shift);
+            values[n] = row < 0 ? 0 : data[outer_at * data_outer_stride + row];
         }
     }
     #pragma unroll
@@ -575,14 +575,14 @@ void gather_elements_b4_gpu_elements_last_i32(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_elements_b4_gpu_elements_last_i64(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long positions, const long length, const long data_outer_stride)
+    const long count, const long data_outer_stride, const long length, const long positions)
 {
     data += data_start;
     out += out_start;
@@ -596,10 +596,10 @@ void gather_elements_b4_gpu_elements_last_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long block = i / positions;
             const long row = resolve_i64_i64(indices[i], length);
             bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];
+            const long outer_at = i / positions;
+            values[n] = row < 0 ? 0 : data[outer_at * data_outer_stride + row];
         }
     }
     #pragma unroll
@@ -614,16 +614,16 @@ void gather_elements_b4_gpu_elements_last_i64(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_elements_b4_gpu_elements_i32(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int positions_magic,
-    const int positions_shift, const int inner, const int length, const int data_outer_stride,
-    const int axis_stride)
+    const int axis_stride, const int count, const int data_outer_stride, const int length,
+    const int inner, const int inner_magic, const int inner_shift, const int positions_magic,
+    const int positions_shift)
 {
     data += data_start;
     out += out_start;
@@ -637,12 +637,13 @@ void gather_elements_b4_gpu_elements_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int position_flat = divide(i, inner_magic, inner_shift);
-            const int block = divide(position_flat, positions_magic, positions_shift);
-            const int column = i - position_flat * inner;
             const int row = resolve_i64_i32(indices[i], length);
             bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[block * data_outer_stride + column + row * axis_stride];
+            const int position_flat = divide(i, inner_magic, inner_shift);
+            const int column = i - position_flat * inner;
+            const int outer_at = divide(position_flat, positions_magic, positions_shift);
+            values[n] = row < 0 ? 0
+                    : data[outer_at * data_outer_stride + column + row * axis_stride];
         }
     }
     #pragma unroll
@@ -657,15 +658,15 @@ void gather_elements_b4_gpu_elements_i32(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_elements_b4_gpu_elements_i64(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long positions, const long length,
-    const long data_outer_stride, const long axis_stride)
+    const long axis_stride, const long count, const long data_outer_stride, const long inner,
+    const long length, const long positions)
 {
     data += data_start;
     out += out_start;
@@ -679,12 +680,13 @@ void gather_elements_b4_gpu_elements_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long position_flat = i / inner;
-            const long block = position_flat / positions;
-            const long column = i - position_flat * inner;
             const long row = resolve_i64_i64(indices[i], length);
             bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[block * data_outer_stride + column + row * axis_stride];
+            const long position_flat = i / inner;
+            const long column = i - position_flat * inner;
+            const long outer_at = position_flat / positions;
+            values[n] = row < 0 ? 0
+                    : data[outer_at * data_outer_stride + column + row * axis_stride];
         }
     }
     #pragma unroll
@@ -699,23 +701,23 @@ void gather_elements_b4_gpu_elements_i64(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_elements_b4_gpu_elements_general_i32(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int positions_magic,
-    const int positions_shift, const int outer4_magic, const int outer4_shift,
-    const int outer3_magic, const int outer3_shift, const int outer2_magic, const int outer2_shift,
-    const int outer1_magic, const int outer1_shift, const int outer1, const int outer2,
-    const int outer3, const int outer4, const int positions, const int inner,
-    const int out_outer0_stride, const int out_outer1_stride, const int out_outer2_stride,
-    const int out_outer3_stride, const int out_outer4_stride, const int out_positions_stride,
-    const int length, const int data_outer0_stride, const int data_outer1_stride,
-    const int data_outer2_stride, const int data_outer3_stride, const int data_outer4_stride,
-    const int axis_stride)
+    const int axis_stride, const int count, const int data_outer0_stride,
+    const int data_outer1_stride, const int data_outer2_stride, const int data_outer3_stride,
+    const int data_outer4_stride, const int length, const int out_outer0_stride,
+    const int out_outer1_stride, const int out_outer2_stride, const int out_outer3_stride,
+    const int out_outer4_stride, const int out_positions_stride, const int inner,
+    const int inner_magic, const int inner_shift, const int outer1, const int outer1_magic,
+    const int outer1_shift, const int outer2, const int outer2_magic, const int outer2_shift,
+    const int outer3, const int outer3_magic, const int outer3_shift, const int outer4,
+    const int outer4_magic, const int outer4_shift, const int positions, const int positions_magic,
+    const int positions_shift)
 {
     data += data_start;
     out += out_start;
@@ -730,26 +732,26 @@ void gather_elements_b4_gpu_elements_general_i32(
         const int i = first + n * 256;
         if (i < count) {
             const int position_flat = divide(i, inner_magic, inner_shift);
-            const int block4_flat = divide(position_flat, positions_magic, positions_shift);
-            const int block3_flat = divide(block4_flat, outer4_magic, outer4_shift);
-            const int block2_flat = divide(block3_flat, outer3_magic, outer3_shift);
-            const int block1_flat = divide(block2_flat, outer2_magic, outer2_shift);
-            const int block0 = divide(block1_flat, outer1_magic, outer1_shift);
-            const int block1 = block1_flat - block0 * outer1;
-            const int block2 = block2_flat - block1_flat * outer2;
-            const int block3 = block3_flat - block2_flat * outer3;
-            const int block4 = block4_flat - block3_flat * outer4;
-            const int position = position_flat - block4_flat * positions;
+            const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
+            const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);
+            const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);
+            const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);
+            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
+            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
+            const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
+            const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
+            const int position = position_flat - outer_at4_flat * positions;
             const int column = i - position_flat * inner;
-            const int row = resolve_i64_i32(indices[block0 * out_outer0_stride
-                    + block1 * out_outer1_stride + block2 * out_outer2_stride
-                    + block3 * out_outer3_stride + block4 * out_outer4_stride
+            const int row = resolve_i64_i32(indices[outer_at0 * out_outer0_stride
+                    + outer_at1 * out_outer1_stride + outer_at2 * out_outer2_stride
+                    + outer_at3 * out_outer3_stride + outer_at4 * out_outer4_stride
                     + position * out_positions_stride + column], length);
             bad |= row < 0;
             values[n] = row < 0 ? 0
-                    : data[block0 * data_outer0_stride + block1 * data_outer1_stride
-                    + block2 * data_outer2_stride + block3 * data_outer3_stride
-                    + block4 * data_outer4_stride + column + row * axis_stride];
+                    : data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
+                    + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
+                    + outer_at4 * data_outer4_stride + column + row * axis_stride];
         }
     }
     #pragma unroll
@@ -757,20 +759,20 @@ void gather_elements_b4_gpu_elements_general_i32(
         const int i = first + n * 256;
         if (i < count) {
             const int position_flat = divide(i, inner_magic, inner_shift);
-            const int block4_flat = divide(position_flat, positions_magic, positions_shift);
-            const int block3_flat = divide(block4_flat, outer4_magic, outer4_shift);
-            const int block2_flat = divide(block3_flat, outer3_magic, outer3_shift);
-            const int block1_flat = divide(block2_flat, outer2_magic, outer2_shift);
-            const int block0 = divide(block1_flat, outer1_magic, outer1_shift);
-            const int block1 = block1_flat - block0 * outer1;
-            const int block2 = block2_flat - block1_flat * outer2;
-            const int block3 = block3_flat - block2_flat * outer3;
-            const int block4 = block4_flat - block3_flat * outer4;
-            const int position = position_flat - block4_flat * positions;
+            const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
+            const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);
+            const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);
+            const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);
+            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
+            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
+            const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
+            const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
+            const int position = position_flat - outer_at4_flat * positions;
             const int column = i - position_flat * inner;
-            out[block0 * out_outer0_stride + block1 * out_outer1_stride
-                    + block2 * out_outer2_stride + block3 * out_outer3_stride
-                    + block4 * out_outer4_stride + position * out_positions_stride + column] =
+            out[outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
+                    + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
+                    + outer_at4 * out_outer4_stride + position * out_positions_stride + column] =
                     values[n];
         }
     }
@@ -779,19 +781,20 @@ void gather_elements_b4_gpu_elements_general_i32(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_elements_b4_gpu_elements_general_i64(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long positions, const long outer4, const long outer3,
-    const long outer2, const long outer1, const long out_outer0_stride,
-    const long out_outer1_stride, const long out_outer2_stride, const long out_outer3_stride,
-    const long out_outer4_stride, const long out_positions_stride, const long length,
-    const long data_outer0_stride, const long data_outer1_stride, const long data_outer2_stride,
-    const long data_outer3_stride, const long data_outer4_stride, const long axis_stride)
+    const long axis_stride, const long count, const long data_outer0_stride,
+    const long data_outer1_stride, const long data_outer2_stride, const long data_outer3_stride,
+    const long data_outer4_stride, const long inner, const long length,
+    const long out_outer0_stride, const long out_outer1_stride, const long out_outer2_stride,
+    const long out_outer3_stride, const long out_outer4_stride, const long out_positions_stride,
+    const long outer1, const long outer2, const long outer3, const long outer4,
+    const long positions)
 {
     data += data_start;
     out += out_start;
@@ -806,26 +809,26 @@ void gather_elements_b4_gpu_elements_general_i64(
         const long i = first + n * 256;
         if (i < count) {
             const long position_flat = i / inner;
-            const long block4_flat = position_flat / positions;
-            const long block3_flat = block4_flat / outer4;
-            const long block2_flat = block3_flat / outer3;
-            const long block1_flat = block2_flat / outer2;
-            const long block0 = block1_flat / outer1;
-            const long block1 = block1_flat - block0 * outer1;
-            const long block2 = block2_flat - block1_flat * outer2;
-            const long block3 = block3_flat - block2_flat * outer3;
-            const long block4 = block4_flat - block3_flat * outer4;
-            const long position = position_flat - block4_flat * positions;
+            const long outer_at4_flat = position_flat / positions;
+            const long outer_at3_flat = outer_at4_flat / outer4;
+            const long outer_at2_flat = outer_at3_flat / outer3;
+            const long outer_at1_flat = outer_at2_flat / outer2;
+            const long outer_at0 = outer_at1_flat / outer1;
+            const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
+            const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
+            const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
+            const long position = position_flat - outer_at4_flat * positions;
             const long column = i - position_flat * inner;
-            const long row = resolve_i64_i64(indices[block0 * out_outer0_stride
-                    + block1 * out_outer1_stride + block2 * out_outer2_stride
-                    + block3 * out_outer3_stride + block4 * out_outer4_stride
+            const long row = resolve_i64_i64(indices[outer_at0 * out_outer0_stride
+                    + outer_at1 * out_outer1_stride + outer_at2 * out_outer2_stride
+                    + outer_at3 * out_outer3_stride + outer_at4 * out_outer4_stride
                     + position * out_positions_stride + column], length);
             bad |= row < 0;
             values[n] = row < 0 ? 0
-                    : data[block0 * data_outer0_stride + block1 * data_outer1_stride
-                    + block2 * data_outer2_stride + block3 * data_outer3_stride
-                    + block4 * data_outer4_stride + column + row * axis_stride];
+                    : data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
+                    + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
+                    + outer_at4 * data_outer4_stride + column + row * axis_stride];
         }
     }
     #pragma unroll
@@ -833,20 +836,20 @@ void gather_elements_b4_gpu_elements_general_i64(
         const long i = first + n * 256;
         if (i < count) {
             const long position_flat = i / inner;
-            const long block4_flat = position_flat / positions;
-            const long block3_flat = block4_flat / outer4;
-            const long block2_flat = block3_flat / outer3;
-            const long block1_flat = block2_flat / outer2;
-            const long block0 = block1_flat / outer1;
-            const long block1 = block1_flat - block0 * outer1;
-            const long block2 = block2_flat - block1_flat * outer2;
-            const long block3 = block3_flat - block2_flat * outer3;
-            const long block4 = block4_flat - block3_flat * outer4;
-            const long position = position_flat - block4_flat * positions;
+            const long outer_at4_flat = position_flat / positions;
+            const long outer_at3_flat = outer_at4_flat / outer4;
+            const long outer_at2_flat = outer_at3_flat / outer3;
+            const long outer_at1_flat = outer_at2_flat / outer2;
+            const long outer_at0 = outer_at1_flat / outer1;
+            const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
+            const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
+            const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
+            const long position = position_flat - outer_at4_flat * positions;
             const long column = i - position_flat * inner;
-            out[block0 * out_outer0_stride + block1 * out_outer1_stride
-                    + block2 * out_outer2_stride + block3 * out_outer3_stride
-                    + block4 * out_outer4_stride + position * out_positions_stride + column] =
+            out[outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
+                    + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
+                    + outer_at4 * out_outer4_stride + position * out_positions_stride + column] =
                     values[n];
         }
     }
@@ -857,23 +860,23 @@ void gather_elements_b4_gpu_elements_general_i64(
 
 #else  // SCHEDULE_FALLBACK
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void gather_elements_b4_fallback_elements_general_i32(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int positions_magic,
-    const int positions_shift, const int outer4_magic, const int outer4_shift,
-    const int outer3_magic, const int outer3_shift, const int outer2_magic, const int outer2_shift,
-    const int outer1_magic, const int outer1_shift, const int outer1, const int outer2,
-    const int outer3, const int outer4, const int positions, const int inner,
-    const int out_outer0_stride, const int out_outer1_stride, const int out_outer2_stride,
-    const int out_outer3_stride, const int out_outer4_stride, const int out_positions_stride,
-    const int length, const int data_outer0_stride, const int data_outer1_stride,
-    const int data_outer2_stride, const int data_outer3_stride, const int data_outer4_stride,
-    const int axis_stride)
+    const int axis_stride, const int count, const int data_outer0_stride,
+    const int data_outer1_stride, const int data_outer2_stride, const int data_outer3_stride,
+    const int data_outer4_stride, const int length, const int out_outer0_stride,
+    const int out_outer1_stride, const int out_outer2_stride, const int out_outer3_stride,
+    const int out_outer4_stride, const int out_positions_stride, const int inner,
+    const int inner_magic, const int inner_shift, const int outer1, const int outer1_magic,
+    const int outer1_shift, const int outer2, const int outer2_magic, const int outer2_shift,
+    const int outer3, const int outer3_magic, const int outer3_shift, const int outer4,
+    const int outer4_magic, const int outer4_shift, const int positions, const int positions_magic,
+    const int positions_shift)
 {
     data += data_start;
     out += out_start;
@@ -888,26 +891,26 @@ void gather_elements_b4_fallback_elements_general_i32(
         const int i = first + n * 32;
         if (i < count) {
             const int position_flat = divide(i, inner_magic, inner_shift);
-            const int block4_flat = divide(position_flat, positions_magic, positions_shift);
-            const int block3_flat = divide(block4_flat, outer4_magic, outer4_shift);
-            const int block2_flat = divide(block3_flat, outer3_magic, outer3_shift);
-            const int block1_flat = divide(block2_flat, outer2_magic, outer2_shift);
-            const int block0 = divide(block1_flat, outer1_magic, outer1_shift);
-            const int block1 = block1_flat - block0 * outer1;
-            const int block2 = block2_flat - block1_flat * outer2;
-            const int block3 = block3_flat - block2_flat * outer3;
-            const int block4 = block4_flat - block3_flat * outer4;
-            const int position = position_flat - block4_flat * positions;
+            const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
+            const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);
+            const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);
+            const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);
+            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
+            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
+            const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
+            const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
+            const int position = position_flat - outer_at4_flat * positions;
             const int column = i - position_flat * inner;
-            const int row = resolve_i64_i32(indices[block0 * out_outer0_stride
-                    + block1 * out_outer1_stride + block2 * out_outer2_stride
-                    + block3 * out_outer3_stride + block4 * out_outer4_stride
+            const int row = resolve_i64_i32(indices[outer_at0 * out_outer0_stride
+                    + outer_at1 * out_outer1_stride + outer_at2 * out_outer2_stride
+                    + outer_at3 * out_outer3_stride + outer_at4 * out_outer4_stride
                     + position * out_positions_stride + column], length);
             bad |= row < 0;
             values[n] = row < 0 ? 0
-                    : data[block0 * data_outer0_stride + block1 * data_outer1_stride
-                    + block2 * data_outer2_stride + block3 * data_outer3_stride
-                    + block4 * data_outer4_stride + column + row * axis_stride];
+                    : data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
+                    + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
+                    + outer_at4 * data_outer4_stride + column + row * axis_stride];
         }
     }
     #pragma unroll
@@ -915,20 +918,20 @@ void gather_elements_b4_fallback_elements_general_i32(
         const int i = first + n * 32;
         if (i < count) {
             const int position_flat = divide(i, inner_magic, inner_shift);
-            const int block4_flat = divide(position_flat, positions_magic, positions_shift);
-            const int block3_flat = divide(block4_flat, outer4_magic, outer4_shift);
-            const int block2_flat = divide(block3_flat, outer3_magic, outer3_shift);
-            const int block1_flat = divide(block2_flat, outer2_magic, outer2_shift);
-            const int block0 = divide(block1_flat, outer1_magic, outer1_shift);
-            const int block1 = block1_flat - block0 * outer1;
-            const int block2 = block2_flat - block1_flat * outer2;
-            const int block3 = block3_flat - block2_flat * outer3;
-            const int block4 = block4_flat - block3_flat * outer4;
-            const int position = position_flat - block4_flat * positions;
+            const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
+            const int outer_at3_flat = divide(outer_at4_flat, outer4_magic, outer4_shift);
+            const int outer_at2_flat = divide(outer_at3_flat, outer3_magic, outer3_shift);
+            const int outer_at1_flat = divide(outer_at2_flat, outer2_magic, outer2_shift);
+            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
+            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const int outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
+            const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
+            const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
+            const int position = position_flat - outer_at4_flat * positions;
             const int column = i - position_flat * inner;
-            out[block0 * out_outer0_stride + block1 * out_outer1_stride
-                    + block2 * out_outer2_stride + block3 * out_outer3_stride
-                    + block4 * out_outer4_stride + position * out_positions_stride + column] =
+            out[outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
+                    + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
+                    + outer_at4 * out_outer4_stride + position * out_positions_stride + column] =
                     values[n];
         }
     }
@@ -937,19 +940,20 @@ void gather_elements_b4_fallback_elements_general_i32(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void gather_elements_b4_fallback_elements_general_i64(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long positions, const long outer4, const long outer3,
-    const long outer2, const long outer1, const long out_outer0_stride,
-    const long out_outer1_stride, const long out_outer2_stride, const long out_outer3_stride,
-    const long out_outer4_stride, const long out_positions_stride, const long length,
-    const long data_outer0_stride, const long data_outer1_stride, const long data_outer2_stride,
-    const long data_outer3_stride, const long data_outer4_stride, const long axis_stride)
+    const long axis_stride, const long count, const long data_outer0_stride,
+    const long data_outer1_stride, const long data_outer2_stride, const long data_outer3_stride,
+    const long data_outer4_stride, const long inner, const long length,
+    const long out_outer0_stride, const long out_outer1_stride, const long out_outer2_stride,
+    const long out_outer3_stride, const long out_outer4_stride, const long out_positions_stride,
+    const long outer1, const long outer2, const long outer3, const long outer4,
+    const long positions)
 {
     data += data_start;
     out += out_start;
@@ -964,26 +968,26 @@ void gather_elements_b4_fallback_elements_general_i64(
         const long i = first + n * 32;
         if (i < count) {
             const long position_flat = i / inner;
-            const long block4_flat = position_flat / positions;
-            const long block3_flat = block4_flat / outer4;
-            const long block2_flat = block3_flat / outer3;
-            const long block1_flat = block2_flat / outer2;
-            const long block0 = block1_flat / outer1;
-            const long block1 = block1_flat - block0 * outer1;
-            const long block2 = block2_flat - block1_flat * outer2;
-            const long block3 = block3_flat - block2_flat * outer3;
-            const long block4 = block4_flat - block3_flat * outer4;
-            const long position = position_flat - block4_flat * positions;
+            const long outer_at4_flat = position_flat / positions;
+            const long outer_at3_flat = outer_at4_flat / outer4;
+            const long outer_at2_flat = outer_at3_flat / outer3;
+            const long outer_at1_flat = outer_at2_flat / outer2;
+            const long outer_at0 = outer_at1_flat / outer1;
+            const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
+            const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
+            const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
+            const long position = position_flat - outer_at4_flat * positions;
             const long column = i - position_flat * inner;
-            const long row = resolve_i64_i64(indices[block0 * out_outer0_stride
-                    + block1 * out_outer1_stride + block2 * out_outer2_stride
-                    + block3 * out_outer3_stride + block4 * out_outer4_stride
+            const long row = resolve_i64_i64(indices[outer_at0 * out_outer0_stride
+                    + outer_at1 * out_outer1_stride + outer_at2 * out_outer2_stride
+                    + outer_at3 * out_outer3_stride + outer_at4 * out_outer4_stride
                     + position * out_positions_stride + column], length);
             bad |= row < 0;
             values[n] = row < 0 ? 0
-                    : data[block0 * data_outer0_stride + block1 * data_outer1_stride
-                    + block2 * data_outer2_stride + block3 * data_outer3_stride
-                    + block4 * data_outer4_stride + column + row * axis_stride];
+                    : data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
+                    + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
+                    + outer_at4 * data_outer4_stride + column + row * axis_stride];
         }
     }
     #pragma unroll
@@ -991,20 +995,20 @@ void gather_elements_b4_fallback_elements_general_i64(
         const long i = first + n * 32;
         if (i < count) {
             const long position_flat = i / inner;
-            const long block4_flat = position_flat / positions;
-            const long block3_flat = block4_flat / outer4;
-            const long block2_flat = block3_flat / outer3;
-            const long block1_flat = block2_flat / outer2;
-            const long block0 = block1_flat / outer1;
-            const long block1 = block1_flat - block0 * outer1;
-            const long block2 = block2_flat - block1_flat * outer2;
-            const long block3 = block3_flat - block2_flat * outer3;
-            const long block4 = block4_flat - block3_flat * outer4;
-            const long position = position_flat - block4_flat * positions;
+            const long outer_at4_flat = position_flat / positions;
+            const long outer_at3_flat = outer_at4_flat / outer4;
+            const long outer_at2_flat = outer_at3_flat / outer3;
+            const long outer_at1_flat = outer_at2_flat / outer2;
+            const long outer_at0 = outer_at1_flat / outer1;
+            const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const long outer_at2 = outer_at2_flat - outer_at1_flat * outer2;
+            const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
+            const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
+            const long position = position_flat - outer_at4_flat * positions;
             const long column = i - position_flat * inner;
-            out[block0 * out_outer0_stride + block1 * out_outer1_stride
-                    + block2 * out_outer2_stride + block3 * out_outer3_stride
-                    + block4 * out_outer4_stride + position * out_positions_stride + column] =
+            out[outer_at0 * out_outer0_stride + outer_at1 * out_outer1_stride
+                    + outer_at2 * out_outer2_stride + outer_at3 * out_outer3_stride
+                    + outer_at4 * out_outer4_stride + position * out_positions_stride + column] =
                     values[n];
         }
     }

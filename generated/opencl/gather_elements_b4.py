@@ -112,24 +112,23 @@ def plan(call):
             outer = count_of(keep_dims(indices_shape, before_axis))
             chunks = ceil_div(positions, 4096)
             tasks = outer * chunks
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16),
-                        ceil_div(16384, max(min(positions, 4096)
-                        * (1 if length * 4 <= positions * 64 and positions <= 4096 else 8), 1)))
-            )
+            row_bytes = length * 4
+            read_cost = 1 if row_bytes <= positions * 64 and positions <= 4096 else 8
+            worthwhile_tasks = ceil_div(16384, max(min(positions, 4096) * read_cost, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             data_outer_strides = keep_dims(keep_dims(data_strides, before_axis), outer_ends)
             data_outer_stride = extent_at(data_outer_strides, rank_of(outer_extents) - 1)
+            fetch_elements = outer > 2 and positions <= 256 and row_bytes > positions * 256
+            fetch_rows = row_bytes <= positions * 64 and positions <= 4096
             out_outer_stride = extent_at(indices_shape, axis)
-            fetch_elements = outer > 2 and positions <= 256 and length * 4 > positions * 256
-            fetch_rows = length * 4 <= positions * 64 and positions <= 4096
-            streaming = count_of(indices_shape) * 4 >= 8388608
-            streams_runs = streaming and positions * 4 >= 512
+            is_large = count_of(indices_shape) * 4 >= 8388608
+            streaming = is_large and positions * 4 >= 512
             call.launch(
                 CPU_ROWS_LAST_I32 if narrow else CPU_ROWS_LAST_I64,
                 ceil_div(tasks, tasks_per_item),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (tasks_per_item, tasks, chunks, positions, data_outer_stride, out_outer_stride,
-                        fetch_elements, length, fetch_rows, streams_runs),
+                (chunks, data_outer_stride, fetch_elements, fetch_rows, length, out_outer_stride,
+                        streaming, tasks, tasks_per_item),
             )
             return
 
@@ -151,31 +150,30 @@ def plan(call):
             narrow = max(largest_tensor, max(positions, inner, length) + 4096) <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
             outer = count_of(keep_dims(indices_shape, before_axis))
-            columns = min(inner, max(65536 // max(length, 1) // 16 * 16, 16), 256)
+            most_columns = 65536 // max(length, 1) // 16 * 16
+            columns = min(inner, max(most_columns, 16), 256)
             tiles = ceil_div(inner, columns)
             chunk_size = max(length * 4, 4096)
             chunks = ceil_div(positions, chunk_size)
             tasks = outer * tiles * chunks
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16),
-                        ceil_div(16384, max(min(positions, chunk_size) * columns, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(min(positions, chunk_size) * columns, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            axis_stride = row_size
             data_outer_strides = keep_dims(keep_dims(data_strides, before_axis), outer_ends)
             data_outer_stride = extent_at(data_outer_strides, rank_of(outer_extents) - 1)
             out_outer_stride = (
                 extent_at(indices_shape, axis) * count_of(drop_dims(indices_shape, through_axis))
             )
             out_positions_stride = count_of(drop_dims(indices_shape, through_axis))
-            axis_stride = row_size
-            streaming = count_of(indices_shape) * 4 >= 8388608
-            streams_runs = streaming and inner * 4 >= 512
+            is_large = count_of(indices_shape) * 4 >= 8388608
+            streaming = is_large and inner * 4 >= 512
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tasks, tasks_per_item),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (tasks_per_item, tasks, tiles, columns, inner, chunks, chunk_size, positions,
-                        data_outer_stride, out_outer_stride, out_positions_stride, length,
-                        axis_stride, streams_runs),
+                (axis_stride, chunk_size, chunks, columns, data_outer_stride, length,
+                        out_outer_stride, out_positions_stride, positions, streaming, tasks,
+                        tasks_per_item, tiles),
             )
             return
 
@@ -189,17 +187,16 @@ def plan(call):
             call.variant = "columns_i32" if narrow else "columns_i64"
             outer = count_of(keep_dims(indices_shape, before_axis))
             tasks = outer * positions
-            tasks_per_item = max(ceil_div(tasks, units * 16), ceil_div(16384, max(inner, 1)))
+            worthwhile_tasks = ceil_div(16384, max(inner, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            axis_stride = row_size
             data_outer_strides = keep_dims(keep_dims(data_strides, before_axis), outer_ends)
             data_outer_stride = extent_at(data_outer_strides, rank_of(outer_extents) - 1)
-            out_positions_stride = count_of(drop_dims(indices_shape, through_axis))
-            axis_stride = row_size
             call.launch(
                 CPU_COLUMNS_I32 if narrow else CPU_COLUMNS_I64,
                 ceil_div(tasks, tasks_per_item),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (tasks_per_item, tasks, positions, data_outer_stride, out_positions_stride, inner,
-                        length, axis_stride),
+                (axis_stride, data_outer_stride, inner, length, positions, tasks, tasks_per_item),
             )
             return
 
@@ -223,11 +220,9 @@ def plan(call):
                     * extent_at(rest_extents, rank_of(rest_extents) - 1)
         )
         tasks = outer * positions
-        tasks_per_item = max(ceil_div(tasks, units * 16), ceil_div(16384, max(inner2, 1)))
-        outer4 = extent_at(rest_extents, rank_of(rest_extents) - 1)
-        outer3 = extent_at(rest_extents, rank_of(rest_extents) - 2)
-        outer2 = extent_at(rest_extents, rank_of(rest_extents) - 3)
-        outer1 = extent_at(rest_extents, rank_of(rest_extents) - 4)
+        worthwhile_tasks = ceil_div(16384, max(inner2, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        axis_stride = extent_at(data_strides, axis)
         data_rest_strides = keep_dims(drop_dims(data_strides, apart), rest_ends)
         data_outer0_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 5)
         data_outer1_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 4)
@@ -241,15 +236,19 @@ def plan(call):
         out_outer3_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 2)
         out_outer4_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 1)
         out_positions_stride = extent_at(indices_strides, axis)
-        axis_stride = extent_at(data_strides, axis)
+        outer1 = extent_at(rest_extents, rank_of(rest_extents) - 4)
+        outer2 = extent_at(rest_extents, rank_of(rest_extents) - 3)
+        outer3 = extent_at(rest_extents, rank_of(rest_extents) - 2)
+        outer4 = extent_at(rest_extents, rank_of(rest_extents) - 1)
         call.launch(
             CPU_COLUMNS_GENERAL_I32 if narrow else CPU_COLUMNS_GENERAL_I64,
             ceil_div(tasks, tasks_per_item),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (tasks_per_item, tasks, positions, outer4, outer3, outer2, outer1, data_outer0_stride,
-                    data_outer1_stride, data_outer2_stride, data_outer3_stride, data_outer4_stride,
-                    out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                    out_outer4_stride, out_positions_stride, inner2, length, axis_stride),
+            (axis_stride, data_outer0_stride, data_outer1_stride, data_outer2_stride,
+                    data_outer3_stride, data_outer4_stride, inner2, length, out_outer0_stride,
+                    out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
+                    out_positions_stride, outer1, outer2, outer3, outer4, positions, tasks,
+                    tasks_per_item),
         )
         return
 
@@ -281,10 +280,14 @@ def plan(call):
         count = outer * positions * inner
         narrow = max(largest_tensor, count + 128) <= narrow_limit
         call.variant = "elements_general_i32" if narrow else "elements_general_i64"
-        outer1 = extent_at(rest_extents, rank_of(rest_extents) - 4)
-        outer2 = extent_at(rest_extents, rank_of(rest_extents) - 3)
-        outer3 = extent_at(rest_extents, rank_of(rest_extents) - 2)
-        outer4 = extent_at(rest_extents, rank_of(rest_extents) - 1)
+        axis_stride = extent_at(data_strides, axis)
+        data_rest_strides = keep_dims(drop_dims(data_strides, apart), rest_ends)
+        data_outer0_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 5)
+        data_outer1_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 4)
+        data_outer2_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 3)
+        data_outer3_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 2)
+        data_outer4_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 1)
+        length = extent_at(data_shape, axis)
         indices_rest_strides = keep_dims(drop_dims(indices_strides, apart), rest_ends)
         out_outer0_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 5)
         out_outer1_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 4)
@@ -292,48 +295,44 @@ def plan(call):
         out_outer3_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 2)
         out_outer4_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 1)
         out_positions_stride = extent_at(indices_strides, axis)
-        length = extent_at(data_shape, axis)
-        data_rest_strides = keep_dims(drop_dims(data_strides, apart), rest_ends)
-        data_outer0_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 5)
-        data_outer1_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 4)
-        data_outer2_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 3)
-        data_outer3_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 2)
-        data_outer4_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 1)
-        axis_stride = extent_at(data_strides, axis)
+        outer1 = extent_at(rest_extents, rank_of(rest_extents) - 4)
+        outer2 = extent_at(rest_extents, rank_of(rest_extents) - 3)
+        outer3 = extent_at(rest_extents, rank_of(rest_extents) - 2)
+        outer4 = extent_at(rest_extents, rank_of(rest_extents) - 1)
         if narrow:
             inner_magic = reciprocal(inner)
             inner_shift = ceil_log2(inner)
-            positions_magic = reciprocal(positions)
-            positions_shift = ceil_log2(positions)
-            outer4_magic = reciprocal(outer4)
-            outer4_shift = ceil_log2(outer4)
-            outer3_magic = reciprocal(outer3)
-            outer3_shift = ceil_log2(outer3)
-            outer2_magic = reciprocal(outer2)
-            outer2_shift = ceil_log2(outer2)
             outer1_magic = reciprocal(outer1)
             outer1_shift = ceil_log2(outer1)
+            outer2_magic = reciprocal(outer2)
+            outer2_shift = ceil_log2(outer2)
+            outer3_magic = reciprocal(outer3)
+            outer3_shift = ceil_log2(outer3)
+            outer4_magic = reciprocal(outer4)
+            outer4_shift = ceil_log2(outer4)
+            positions_magic = reciprocal(positions)
+            positions_shift = ceil_log2(positions)
             call.launch(
                 FALLBACK_ELEMENTS_GENERAL_I32,
                 ceil_div(count, 128),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, inner_magic, inner_shift, positions_magic, positions_shift, outer4_magic,
-                        outer4_shift, outer3_magic, outer3_shift, outer2_magic, outer2_shift,
-                        outer1_magic, outer1_shift, outer1, outer2, outer3, outer4, positions,
-                        inner, out_outer0_stride, out_outer1_stride, out_outer2_stride,
-                        out_outer3_stride, out_outer4_stride, out_positions_stride, length,
-                        data_outer0_stride, data_outer1_stride, data_outer2_stride,
-                        data_outer3_stride, data_outer4_stride, axis_stride),
+                (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
+                        data_outer3_stride, data_outer4_stride, length, out_outer0_stride,
+                        out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
+                        out_positions_stride, inner, inner_magic, inner_shift, outer1,
+                        outer1_magic, outer1_shift, outer2, outer2_magic, outer2_shift, outer3,
+                        outer3_magic, outer3_shift, outer4, outer4_magic, outer4_shift, positions,
+                        positions_magic, positions_shift),
             )
         else:
             call.launch(
                 FALLBACK_ELEMENTS_GENERAL_I64,
                 ceil_div(count, 128),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, inner, positions, outer4, outer3, outer2, outer1, out_outer0_stride,
+                (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
+                        data_outer3_stride, data_outer4_stride, inner, length, out_outer0_stride,
                         out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
-                        out_positions_stride, length, data_outer0_stride, data_outer1_stride,
-                        data_outer2_stride, data_outer3_stride, data_outer4_stride, axis_stride),
+                        out_positions_stride, outer1, outer2, outer3, outer4, positions),
             )
         return
 
@@ -358,9 +357,9 @@ def plan(call):
         count = outer * positions
         narrow = max(largest_tensor, count + 1024) <= narrow_limit
         call.variant = "elements_last_i32" if narrow else "elements_last_i64"
-        length = extent_at(data_shape, axis)
         data_outer_strides = keep_dims(keep_dims(data_strides, before_axis), outer_ends)
         data_outer_stride = extent_at(data_outer_strides, rank_of(outer_extents) - 1)
+        length = extent_at(data_shape, axis)
         if narrow:
             positions_magic = reciprocal(positions)
             positions_shift = ceil_log2(positions)
@@ -368,14 +367,14 @@ def plan(call):
                 GPU_ELEMENTS_LAST_I32,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, positions_magic, positions_shift, length, data_outer_stride),
+                (count, data_outer_stride, length, positions_magic, positions_shift),
             )
         else:
             call.launch(
                 GPU_ELEMENTS_LAST_I64,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, positions, length, data_outer_stride),
+                (count, data_outer_stride, length, positions),
             )
         return
 
@@ -396,10 +395,10 @@ def plan(call):
         count = outer * positions * inner
         narrow = max(largest_tensor, count + 1024) <= narrow_limit
         call.variant = "elements_i32" if narrow else "elements_i64"
-        length = extent_at(data_shape, axis)
+        axis_stride = row_size
         data_outer_strides = keep_dims(keep_dims(data_strides, before_axis), outer_ends)
         data_outer_stride = extent_at(data_outer_strides, rank_of(outer_extents) - 1)
-        axis_stride = row_size
+        length = extent_at(data_shape, axis)
         if narrow:
             inner_magic = reciprocal(inner)
             inner_shift = ceil_log2(inner)
@@ -409,15 +408,15 @@ def plan(call):
                 GPU_ELEMENTS_I32,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, inner_magic, inner_shift, positions_magic, positions_shift, inner, length,
-                        data_outer_stride, axis_stride),
+                (axis_stride, count, data_outer_stride, length, inner, inner_magic, inner_shift,
+                        positions_magic, positions_shift),
             )
         else:
             call.launch(
                 GPU_ELEMENTS_I64,
                 ceil_div(count, 1024),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, inner, positions, length, data_outer_stride, axis_stride),
+                (axis_stride, count, data_outer_stride, inner, length, positions),
             )
         return
 
@@ -442,10 +441,14 @@ def plan(call):
     count = outer * positions * inner
     narrow = max(largest_tensor, count + 1024) <= narrow_limit
     call.variant = "elements_general_i32" if narrow else "elements_general_i64"
-    outer1 = extent_at(rest_extents, rank_of(rest_extents) - 4)
-    outer2 = extent_at(rest_extents, rank_of(rest_extents) - 3)
-    outer3 = extent_at(rest_extents, rank_of(rest_extents) - 2)
-    outer4 = extent_at(rest_extents, rank_of(rest_extents) - 1)
+    axis_stride = extent_at(data_strides, axis)
+    data_rest_strides = keep_dims(drop_dims(data_strides, apart), rest_ends)
+    data_outer0_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 5)
+    data_outer1_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 4)
+    data_outer2_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 3)
+    data_outer3_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 2)
+    data_outer4_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 1)
+    length = extent_at(data_shape, axis)
     indices_rest_strides = keep_dims(drop_dims(indices_strides, apart), rest_ends)
     out_outer0_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 5)
     out_outer1_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 4)
@@ -453,48 +456,44 @@ def plan(call):
     out_outer3_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 2)
     out_outer4_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 1)
     out_positions_stride = extent_at(indices_strides, axis)
-    length = extent_at(data_shape, axis)
-    data_rest_strides = keep_dims(drop_dims(data_strides, apart), rest_ends)
-    data_outer0_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 5)
-    data_outer1_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 4)
-    data_outer2_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 3)
-    data_outer3_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 2)
-    data_outer4_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 1)
-    axis_stride = extent_at(data_strides, axis)
+    outer1 = extent_at(rest_extents, rank_of(rest_extents) - 4)
+    outer2 = extent_at(rest_extents, rank_of(rest_extents) - 3)
+    outer3 = extent_at(rest_extents, rank_of(rest_extents) - 2)
+    outer4 = extent_at(rest_extents, rank_of(rest_extents) - 1)
     if narrow:
         inner_magic = reciprocal(inner)
         inner_shift = ceil_log2(inner)
-        positions_magic = reciprocal(positions)
-        positions_shift = ceil_log2(positions)
-        outer4_magic = reciprocal(outer4)
-        outer4_shift = ceil_log2(outer4)
-        outer3_magic = reciprocal(outer3)
-        outer3_shift = ceil_log2(outer3)
-        outer2_magic = reciprocal(outer2)
-        outer2_shift = ceil_log2(outer2)
         outer1_magic = reciprocal(outer1)
         outer1_shift = ceil_log2(outer1)
+        outer2_magic = reciprocal(outer2)
+        outer2_shift = ceil_log2(outer2)
+        outer3_magic = reciprocal(outer3)
+        outer3_shift = ceil_log2(outer3)
+        outer4_magic = reciprocal(outer4)
+        outer4_shift = ceil_log2(outer4)
+        positions_magic = reciprocal(positions)
+        positions_shift = ceil_log2(positions)
         call.launch(
             GPU_ELEMENTS_GENERAL_I32,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, positions_magic, positions_shift, outer4_magic,
-                    outer4_shift, outer3_magic, outer3_shift, outer2_magic, outer2_shift,
-                    outer1_magic, outer1_shift, outer1, outer2, outer3, outer4, positions, inner,
-                    out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                    out_outer4_stride, out_positions_stride, length, data_outer0_stride,
-                    data_outer1_stride, data_outer2_stride, data_outer3_stride, data_outer4_stride,
-                    axis_stride),
+            (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
+                    data_outer3_stride, data_outer4_stride, length, out_outer0_stride,
+                    out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
+                    out_positions_stride, inner, inner_magic, inner_shift, outer1, outer1_magic,
+                    outer1_shift, outer2, outer2_magic, outer2_shift, outer3, outer3_magic,
+                    outer3_shift, outer4, outer4_magic, outer4_shift, positions, positions_magic,
+                    positions_shift),
         )
     else:
         call.launch(
             GPU_ELEMENTS_GENERAL_I64,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, inner, positions, outer4, outer3, outer2, outer1, out_outer0_stride,
+            (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
+                    data_outer3_stride, data_outer4_stride, inner, length, out_outer0_stride,
                     out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
-                    out_positions_stride, length, data_outer0_stride, data_outer1_stride,
-                    data_outer2_stride, data_outer3_stride, data_outer4_stride, axis_stride),
+                    out_positions_stride, outer1, outer2, outer3, outer4, positions),
         )
 
 

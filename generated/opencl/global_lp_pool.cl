@@ -21,13 +21,13 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-static inline ushort8 load_strided_global_f16_x8(__global const ushort *from, const size_t stride)
+static inline ushort8 load_strided_global_f16x8(__global const ushort *from, const size_t stride)
 {
     return (ushort8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
             from[stride * 5], from[stride * 6], from[stride * 7]);
 }
 
-static inline float8 from_float16_x8(const ushort8 bits)
+static inline float8 from_float16_f32x8(const ushort8 bits)
 {
     return vload_half8(0, (const half *)&bits);
 }
@@ -35,9 +35,9 @@ static inline float8 from_float16_x8(const ushort8 bits)
 typedef struct {
     float8 total;
     float8 carry;
-} partial_x8;
+} partial_f32x8;
 
-static inline ushort8 to_float16_x8(const float8 values)
+static inline ushort8 to_float16_f32x8(const float8 values)
 {
     ushort8 bits;
     vstore_half8(values, 0, (half *)&bits);
@@ -45,7 +45,7 @@ static inline ushort8 to_float16_x8(const float8 values)
 }
 
 // One unaligned store: for elements this narrow, PoCL's vstore writes a lane at a time.
-static inline void store_private_b2_x8(__private ushort *to, const ushort8 values)
+static inline void store_private_b2x8(__private ushort *to, const ushort8 values)
 {
     typedef struct __attribute__((packed)) {
         ushort8 values;
@@ -62,7 +62,7 @@ static inline void stream_private_b2(__global ushort *restrict to,
         to[n] = from[n];
     }
     for (; n + 32 <= count; n += 32) {
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
         STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -81,27 +81,21 @@ static inline void copy_private_b2(__global ushort *restrict to,
 typedef struct {
     float total;
     float carry;
-} partial;
+} partial_f32;
 
-static inline partial no_inputs(void)
+static inline partial_f32 no_inputs_f32(void)
 {
-    const partial none = {0.0f, 0.0f};
+    partial_f32 none;
+    none.total = 0.0f;
+    none.carry = 0.0f;
     return none;
 }
 
-static inline float fold_add_f32_x2(const float2 lanes)
+static inline float fold_lanes_add_f32_8(const float8 all8)
 {
-    return lanes.lo + lanes.hi;
-}
-
-static inline float fold_add_f32_x4(const float4 lanes)
-{
-    return fold_add_f32_x2(lanes.lo + lanes.hi);
-}
-
-static inline float fold_add_f32_x8(const float8 lanes)
-{
-    return fold_add_f32_x4(lanes.lo + lanes.hi);
+    const float4 all4 = all8.lo + all8.hi;
+    const float2 all2 = all4.lo + all4.hi;
+    return all2.lo + all2.hi;
 }
 
 static inline float from_float16(const ushort bits)
@@ -127,7 +121,7 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
     *carry = rest - (*total - sum);
 }
 
-static inline partial merge(partial a, const partial b)
+static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
     add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
     return a;
@@ -149,8 +143,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void global_lp_pool_cpu_few_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global ushort *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int width, const int x_width_stride,
-    const int inputs, const int streaming)
+    const int inputs, const int streaming, const int tasks, const int tasks_per_item,
+    const int width)
 {
     x += x_start;
     out += out_start;
@@ -158,23 +152,23 @@ void global_lp_pool_cpu_few_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
+        ushort staged[8 + 1024];  // with room in front for an overlapping vector
         const int left = task * 1024;
         const int size = min(width - left, 1024);
-        ushort staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-            const int column = min(left + vector * 8, width - 8);
-            const int source = column * x_width_stride;
+        for (int j = 0; j < (size + 7) / 8; ++j) {
+            const int column = min(left + j * 8, width - 8);
+            const int source = column * inputs;
             PREFETCH(&x[source] + 1024);
             PREFETCH(&x[source + 32] + 1024);
             float8 total = (float8)(0.0f);
             for (int n = 0; n < inputs; ++n) {
                 const float8 value =
-                        from_float16_x8(load_strided_global_f16_x8(&x[source + n], x_width_stride));
+                        from_float16_f32x8(load_strided_global_f16x8(&x[source + n], inputs));
                 total += value * value;
             }
-            const partial_x8 summary = {total, (float8)(0.0f)};
-            store_private_b2_x8(&staged[column - left + 8], to_float16_x8(sqrt(summary.total)));
+            const partial_f32x8 summary = {total, (float8)(0.0f)};
+            store_private_b2x8(&staged[column - left + 8], to_float16_f32x8(sqrt(summary.total)));
         }
         if (streaming) {
             stream_private_b2(&out[left], &staged[8], size);
@@ -189,8 +183,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void global_lp_pool_cpu_few_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global ushort *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long width, const long x_width_stride,
-    const long inputs, const long streaming)
+    const long inputs, const long streaming, const long tasks, const long tasks_per_item,
+    const long width)
 {
     x += x_start;
     out += out_start;
@@ -198,23 +192,23 @@ void global_lp_pool_cpu_few_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
+        ushort staged[8 + 1024];  // with room in front for an overlapping vector
         const long left = task * 1024;
         const long size = min(width - left, 1024L);
-        ushort staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-            const long column = min(left + vector * 8, width - 8);
-            const long source = column * x_width_stride;
+        for (long j = 0; j < (size + 7) / 8; ++j) {
+            const long column = min(left + j * 8, width - 8);
+            const long source = column * inputs;
             PREFETCH(&x[source] + 1024);
             PREFETCH(&x[source + 32] + 1024);
             float8 total = (float8)(0.0f);
             for (long n = 0; n < inputs; ++n) {
                 const float8 value =
-                        from_float16_x8(load_strided_global_f16_x8(&x[source + n], x_width_stride));
+                        from_float16_f32x8(load_strided_global_f16x8(&x[source + n], inputs));
                 total += value * value;
             }
-            const partial_x8 summary = {total, (float8)(0.0f)};
-            store_private_b2_x8(&staged[column - left + 8], to_float16_x8(sqrt(summary.total)));
+            const partial_f32x8 summary = {total, (float8)(0.0f)};
+            store_private_b2x8(&staged[column - left + 8], to_float16_f32x8(sqrt(summary.total)));
         }
         if (streaming) {
             stream_private_b2(&out[left], &staged[8], size);
@@ -229,8 +223,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void global_lp_pool_cpu_streams_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global ushort *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int outputs, const int x_width_stride,
-    const int run)
+    const int outputs, const int tasks, const int tasks_per_item, const int x_width_stride)
 {
     x += x_start;
     out += out_start;
@@ -238,55 +231,44 @@ void global_lp_pool_cpu_streams_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int output0 = min(task, outputs - 1);
-        const int output1 = min(task + tasks, outputs - 1);
-        const int output2 = min(task + tasks * 2, outputs - 1);
-        const int output3 = min(task + tasks * 3, outputs - 1);
-        const int base0 = output0 * x_width_stride;
-        const int base1 = output1 * x_width_stride;
-        const int base2 = output2 * x_width_stride;
-        const int base3 = output3 * x_width_stride;
-        partial state0 = no_inputs();
-        partial state1 = no_inputs();
-        partial state2 = no_inputs();
-        partial state3 = no_inputs();
-        for (int first = 0; first < run; first += 512) {
-            const int end = min(first + 512, run);
-            float8 sums0 = (float8)(0.0f), sums1 = sums0, sums2 = sums0, sums3 = sums0;
-            int n = first;
-            for (; n + 8 <= end; n += 8) {
-                sums0 += from_float16_x8(vload8(0, &x[base0 + n])) * from_float16_x8(vload8(0,
-                        &x[base0 + n]));
-                sums1 += from_float16_x8(vload8(0, &x[base1 + n])) * from_float16_x8(vload8(0,
-                        &x[base1 + n]));
-                sums2 += from_float16_x8(vload8(0, &x[base2 + n])) * from_float16_x8(vload8(0,
-                        &x[base2 + n]));
-                sums3 += from_float16_x8(vload8(0, &x[base3 + n])) * from_float16_x8(vload8(0,
-                        &x[base3 + n]));
-            }
-            float total0 = fold_add_f32_x8(sums0);
-            float total1 = fold_add_f32_x8(sums1);
-            float total2 = fold_add_f32_x8(sums2);
-            float total3 = fold_add_f32_x8(sums3);
-            for (; n < end; ++n) {
-                total0 += from_float16(x[base0 + n]) * from_float16(x[base0 + n]);
-                total1 += from_float16(x[base1 + n]) * from_float16(x[base1 + n]);
-                total2 += from_float16(x[base2 + n]) * from_float16(x[base2 + n]);
-                total3 += from_float16(x[base3 + n]) * from_float16(x[base3 + n]);
-            }
-            const partial summary0 = {total0, 0.0f};
-            state0 = merge(state0, summary0);
-            const partial summary1 = {total1, 0.0f};
-            state1 = merge(state1, summary1);
-            const partial summary2 = {total2, 0.0f};
-            state2 = merge(state2, summary2);
-            const partial summary3 = {total3, 0.0f};
-            state3 = merge(state3, summary3);
+        int bases[4];
+        partial_f32 states[4];
+        #pragma unroll
+        for (int way = 0; way < 4; ++way) {
+            const int output = min(task + tasks * way, outputs - 1);
+            bases[way] = output * x_width_stride;
+            states[way] = no_inputs_f32();
         }
-        out[output0] = to_float16(sqrt(state0.total));
-        out[output1] = to_float16(sqrt(state1.total));
-        out[output2] = to_float16(sqrt(state2.total));
-        out[output3] = to_float16(sqrt(state3.total));
+        for (int first = 0; first < x_width_stride; first += 512) {
+            float8 chains[4];
+            #pragma unroll
+            for (int way = 0; way < 4; ++way) {
+                chains[way] = (float8)(0.0f);
+            }
+            const int count = min(x_width_stride - first, 512);
+            for (int n = 0; n + 8 <= count; n += 8) {
+                #pragma unroll
+                for (int way = 0; way < 4; ++way) {
+                    const float8 value = from_float16_f32x8(vload8(0, &x[bases[way] + first + n]));
+                    chains[way] += value * value;
+                }
+            }
+            #pragma unroll
+            for (int way = 0; way < 4; ++way) {
+                float total = fold_lanes_add_f32_8(chains[way]);
+                for (int n = count - count % 8; n < count; ++n) {
+                    const float value = from_float16(x[bases[way] + first + n]);
+                    total += value * value;
+                }
+                const partial_f32 summary = {total, 0.0f};
+                states[way] = merge_f32(states[way], summary);
+            }
+        }
+        #pragma unroll
+        for (int way = 0; way < 4; ++way) {
+            const int output = min(task + tasks * way, outputs - 1);
+            out[output] = to_float16(sqrt(states[way].total));
+        }
     }
 }
 
@@ -295,8 +277,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void global_lp_pool_cpu_streams_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global ushort *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long outputs, const long x_width_stride,
-    const long run)
+    const long outputs, const long tasks, const long tasks_per_item, const long x_width_stride)
 {
     x += x_start;
     out += out_start;
@@ -304,55 +285,44 @@ void global_lp_pool_cpu_streams_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long output0 = min(task, outputs - 1);
-        const long output1 = min(task + tasks, outputs - 1);
-        const long output2 = min(task + tasks * 2, outputs - 1);
-        const long output3 = min(task + tasks * 3, outputs - 1);
-        const long base0 = output0 * x_width_stride;
-        const long base1 = output1 * x_width_stride;
-        const long base2 = output2 * x_width_stride;
-        const long base3 = output3 * x_width_stride;
-        partial state0 = no_inputs();
-        partial state1 = no_inputs();
-        partial state2 = no_inputs();
-        partial state3 = no_inputs();
-        for (long first = 0; first < run; first += 512) {
-            const long end = min(first + 512, run);
-            float8 sums0 = (float8)(0.0f), sums1 = sums0, sums2 = sums0, sums3 = sums0;
-            long n = first;
-            for (; n + 8 <= end; n += 8) {
-                sums0 += from_float16_x8(vload8(0, &x[base0 + n])) * from_float16_x8(vload8(0,
-                        &x[base0 + n]));
-                sums1 += from_float16_x8(vload8(0, &x[base1 + n])) * from_float16_x8(vload8(0,
-                        &x[base1 + n]));
-                sums2 += from_float16_x8(vload8(0, &x[base2 + n])) * from_float16_x8(vload8(0,
-                        &x[base2 + n]));
-                sums3 += from_float16_x8(vload8(0, &x[base3 + n])) * from_float16_x8(vload8(0,
-                        &x[base3 + n]));
-            }
-            float total0 = fold_add_f32_x8(sums0);
-            float total1 = fold_add_f32_x8(sums1);
-            float total2 = fold_add_f32_x8(sums2);
-            float total3 = fold_add_f32_x8(sums3);
-            for (; n < end; ++n) {
-                total0 += from_float16(x[base0 + n]) * from_float16(x[base0 + n]);
-                total1 += from_float16(x[base1 + n]) * from_float16(x[base1 + n]);
-                total2 += from_float16(x[base2 + n]) * from_float16(x[base2 + n]);
-                total3 += from_float16(x[base3 + n]) * from_float16(x[base3 + n]);
-            }
-            const partial summary0 = {total0, 0.0f};
-            state0 = merge(state0, summary0);
-            const partial summary1 = {total1, 0.0f};
-            state1 = merge(state1, summary1);
-            const partial summary2 = {total2, 0.0f};
-            state2 = merge(state2, summary2);
-            const partial summary3 = {total3, 0.0f};
-            state3 = merge(state3, summary3);
+        long bases[4];
+        partial_f32 states[4];
+        #pragma unroll
+        for (long way = 0; way < 4; ++way) {
+            const long output = min(task + tasks * way, outputs - 1);
+            bases[way] = output * x_width_stride;
+            states[way] = no_inputs_f32();
         }
-        out[output0] = to_float16(sqrt(state0.total));
-        out[output1] = to_float16(sqrt(state1.total));
-        out[output2] = to_float16(sqrt(state2.total));
-        out[output3] = to_float16(sqrt(state3.total));
+        for (long first = 0; first < x_width_stride; first += 512) {
+            float8 chains[4];
+            #pragma unroll
+            for (long way = 0; way < 4; ++way) {
+                chains[way] = (float8)(0.0f);
+            }
+            const long count = min(x_width_stride - first, 512L);
+            for (long n = 0; n + 8 <= count; n += 8) {
+                #pragma unroll
+                for (long way = 0; way < 4; ++way) {
+                    const float8 value = from_float16_f32x8(vload8(0, &x[bases[way] + first + n]));
+                    chains[way] += value * value;
+                }
+            }
+            #pragma unroll
+            for (long way = 0; way < 4; ++way) {
+                float total = fold_lanes_add_f32_8(chains[way]);
+                for (long n = count - count % 8; n < count; ++n) {
+                    const float value = from_float16(x[bases[way] + first + n]);
+                    total += value * value;
+                }
+                const partial_f32 summary = {total, 0.0f};
+                states[way] = merge_f32(states[way], summary);
+            }
+        }
+        #pragma unroll
+        for (long way = 0; way < 4; ++way) {
+            const long output = min(task + tasks * way, outputs - 1);
+            out[output] = to_float16(sqrt(states[way].total));
+        }
     }
 }
 
@@ -363,8 +333,8 @@ void global_lp_pool_cpu_along_i32(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int width, const int x_width_stride,
-    const int part_size, const int inputs, const int parts, const int outputs)
+    const int outputs, const int part_size, const int parts, const int tasks,
+    const int tasks_per_item, const int x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
@@ -374,41 +344,45 @@ void global_lp_pool_cpu_along_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int part = task / width;
-        const int width_at = task - part * width;
+        partial_f32 state = no_inputs_f32();
+        const int part = task / outputs;
+        const int width_at = task - part * outputs;
         const int base = width_at * x_width_stride;
         const int begin = part * part_size;
-        const int end = min(begin + part_size, inputs);
-        partial state = no_inputs();
-        for (int first = begin, count; first < end; first += count) {
+        const int end = min(begin + part_size, x_width_stride);
+        for (int next = begin; next < end;) {
+            const int first = next;
+            const int count = min(end - first, 1024);
+            next += count;
+            int n = 0;
+            float8 total_chains[4];
+            #pragma unroll
+            for (int way = 0; way < 4; ++way) {
+                total_chains[way] = (float8)(0.0f);
+            }
             const int source = base + first;
-            count = min(end - first, 1024);
-            int total_at = 0;
-            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
-            for (; total_at + 32 <= count; total_at += 32) {
-                const float8 value = from_float16_x8(vload8(0, &x[source + total_at]));
-                total0 += value * value;
-                const float8 value1 = from_float16_x8(vload8(0, &x[source + total_at + 8]));
-                total1 += value1 * value1;
-                const float8 value2 = from_float16_x8(vload8(0, &x[source + total_at + 16]));
-                total2 += value2 * value2;
-                const float8 value3 = from_float16_x8(vload8(0, &x[source + total_at + 24]));
-                total3 += value3 * value3;
+            for (; n + 32 <= count; n += 32) {
+                #pragma unroll
+                for (int way = 0; way < 4; ++way) {
+                    const float8 value = from_float16_f32x8(vload8(0, &x[source + n + way * 8]));
+                    total_chains[way] += value * value;
+                }
             }
-            total0 += total1;
-            total0 += total2;
-            total0 += total3;
-            for (; total_at + 8 <= count; total_at += 8) {
-                const float8 value = from_float16_x8(vload8(0, &x[source + total_at]));
-                total0 += value * value;
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                total_chains[0] += total_chains[way];
             }
-            float total = fold_add_f32_x8(total0);
-            for (; total_at < count; ++total_at) {
-                const float value = from_float16(x[source + total_at]);
+            for (; n + 8 <= count; n += 8) {
+                const float8 value = from_float16_f32x8(vload8(0, &x[source + n]));
+                total_chains[0] += value * value;
+            }
+            float total = fold_lanes_add_f32_8(total_chains[0]);
+            for (; n < count; ++n) {
+                const float value = from_float16(x[source + n]);
                 total += value * value;
             }
-            const partial summary = {total, 0.0f};
-            state = merge(state, summary);
+            const partial_f32 summary = {total, 0.0f};
+            state = merge_f32(state, summary);
         }
         if (parts == 1) {
             out[width_at] = to_float16(sqrt(state.total));
@@ -425,7 +399,7 @@ void global_lp_pool_cpu_along_merge_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int parts, const int outputs)
+    const int parts, const int tasks, const int tasks_per_item)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
@@ -434,11 +408,11 @@ void global_lp_pool_cpu_along_merge_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (int part = 0; part < parts; ++part) {
-            const partial summary = {part_total[part * outputs + task],
-                    part_carry[part * outputs + task]};
-            state = merge(state, summary);
+        partial_f32 state = no_inputs_f32();
+        for (int n = 0; n < parts; ++n) {
+            const partial_f32 summary = {part_total[n * tasks + task],
+                    part_carry[n * tasks + task]};
+            state = merge_f32(state, summary);
         }
         out[task] = to_float16(sqrt(state.total));
     }
@@ -451,8 +425,8 @@ void global_lp_pool_cpu_along_i64(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long width, const long x_width_stride,
-    const long part_size, const long inputs, const long parts, const long outputs)
+    const long outputs, const long part_size, const long parts, const long tasks,
+    const long tasks_per_item, const long x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
@@ -462,41 +436,45 @@ void global_lp_pool_cpu_along_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long part = task / width;
-        const long width_at = task - part * width;
+        partial_f32 state = no_inputs_f32();
+        const long part = task / outputs;
+        const long width_at = task - part * outputs;
         const long base = width_at * x_width_stride;
         const long begin = part * part_size;
-        const long end = min(begin + part_size, inputs);
-        partial state = no_inputs();
-        for (long first = begin, count; first < end; first += count) {
+        const long end = min(begin + part_size, x_width_stride);
+        for (long next = begin; next < end;) {
+            const long first = next;
+            const long count = min(end - first, 1024L);
+            next += count;
+            long n = 0;
+            float8 total_chains[4];
+            #pragma unroll
+            for (long way = 0; way < 4; ++way) {
+                total_chains[way] = (float8)(0.0f);
+            }
             const long source = base + first;
-            count = min(end - first, 1024L);
-            long total_at = 0;
-            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
-            for (; total_at + 32 <= count; total_at += 32) {
-                const float8 value = from_float16_x8(vload8(0, &x[source + total_at]));
-                total0 += value * value;
-                const float8 value1 = from_float16_x8(vload8(0, &x[source + total_at + 8]));
-                total1 += value1 * value1;
-                const float8 value2 = from_float16_x8(vload8(0, &x[source + total_at + 16]));
-                total2 += value2 * value2;
-                const float8 value3 = from_float16_x8(vload8(0, &x[source + total_at + 24]));
-                total3 += value3 * value3;
+            for (; n + 32 <= count; n += 32) {
+                #pragma unroll
+                for (long way = 0; way < 4; ++way) {
+                    const float8 value = from_float16_f32x8(vload8(0, &x[source + n + way * 8]));
+                    total_chains[way] += value * value;
+                }
             }
-            total0 += total1;
-            total0 += total2;
-            total0 += total3;
-            for (; total_at + 8 <= count; total_at += 8) {
-                const float8 value = from_float16_x8(vload8(0, &x[source + total_at]));
-                total0 += value * value;
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                total_chains[0] += total_chains[way];
             }
-            float total = fold_add_f32_x8(total0);
-            for (; total_at < count; ++total_at) {
-                const float value = from_float16(x[source + total_at]);
+            for (; n + 8 <= count; n += 8) {
+                const float8 value = from_float16_f32x8(vload8(0, &x[source + n]));
+                total_chains[0] += value * value;
+            }
+            float total = fold_lanes_add_f32_8(total_chains[0]);
+            for (; n < count; ++n) {
+                const float value = from_float16(x[source + n]);
                 total += value * value;
             }
-            const partial summary = {total, 0.0f};
-            state = merge(state, summary);
+            const partial_f32 summary = {total, 0.0f};
+            state = merge_f32(state, summary);
         }
         if (parts == 1) {
             out[width_at] = to_float16(sqrt(state.total));
@@ -513,7 +491,7 @@ void global_lp_pool_cpu_along_merge_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long parts, const long outputs)
+    const long parts, const long tasks, const long tasks_per_item)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
@@ -522,11 +500,11 @@ void global_lp_pool_cpu_along_merge_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (long part = 0; part < parts; ++part) {
-            const partial summary = {part_total[part * outputs + task],
-                    part_carry[part * outputs + task]};
-            state = merge(state, summary);
+        partial_f32 state = no_inputs_f32();
+        for (long n = 0; n < parts; ++n) {
+            const partial_f32 summary = {part_total[n * tasks + task],
+                    part_carry[n * tasks + task]};
+            state = merge_f32(state, summary);
         }
         out[task] = to_float16(sqrt(state.total));
     }
@@ -537,31 +515,27 @@ void global_lp_pool_cpu_along_merge_i64(
 typedef struct {
     float total;
     float carry;
-} partial;
+} partial_f32;
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
+static inline partial_f32 no_inputs_f32(void)
 {
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
-static inline partial no_inputs(void)
-{
-    const partial none = {0.0f, 0.0f};
+    partial_f32 none;
+    none.total = 0.0f;
+    none.carry = 0.0f;
     return none;
 }
 
 typedef struct __attribute__((aligned(16))) {
     ushort at[8];
-} pack_f16_8;
+} pack_f16x8;
 
 // One wide load where the address allows it.
-static inline pack_f16_8 load_pack_f16_8(__global const ushort *from)
+static inline pack_f16x8 load_pack_f16x8(__global const ushort *from)
 {
     if ((size_t)from % 16 == 0) {
-        return *(__global const pack_f16_8 *)from;
+        return *(__global const pack_f16x8 *)from;
     }
-    pack_f16_8 values;
+    pack_f16x8 values;
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
         values.at[n] = from[n];
@@ -570,12 +544,12 @@ static inline pack_f16_8 load_pack_f16_8(__global const ushort *from)
 }
 
 // A pack of which only the first `count` elements may exist.
-static inline pack_f16_8 load_up_to_f16_8(__global const ushort *from, const long count)
+static inline pack_f16x8 load_up_to_f16x8(__global const ushort *from, const long count)
 {
     if (count >= 8) {
-        return load_pack_f16_8(from);
+        return load_pack_f16x8(from);
     }
-    pack_f16_8 values;
+    pack_f16x8 values;
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
         values.at[n] = n < count ? from[n] : 0;
@@ -606,7 +580,7 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
     *carry = rest - (*total - sum);
 }
 
-static inline partial merge(partial a, const partial b)
+static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
     add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
     return a;
@@ -623,48 +597,54 @@ static inline ushort to_float16(const float value)
     return bits;
 }
 
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+}
+
 #ifndef SCHEDULE_FALLBACK
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void global_lp_pool_gpu_along_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
-    const int tiles, const int abreast, const int outputs, const int x_width_stride,
-    const int loads, const int parts, const int run)
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int x_width_stride, const int tiles,
+    const int tiles_magic, const int tiles_shift)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const int member = lane % team;
-    const int seat = lane / team;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread % team_size;
     for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial state = no_inputs();
+        const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const int base = output * x_width_stride;
-            for (int first = part * team * 2 + member; first < loads; first += parts * team * 2) {
+            for (int first = part * team_size * 2 + member; first < loads;
+                    first += parts * team_size * 2) {
                 float values[16];
                 bool present[16] = {false};
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
-                        const int left = run - load * 8;
-                        const pack_f16_8 loaded = load_up_to_f16_8(&x[base + load * 8], left);
+                        const int left = x_width_stride - load * 8;
+                        const pack_f16x8 loaded = load_up_to_f16x8(&x[base + load * 8], left);
                         #pragma unroll
-                        for (int k = 0; k < 8; ++k) {
-                            values[n * 8 + k] = from_float16(loaded.at[k]);
-                            present[n * 8 + k] = k < left;
+                        for (int m = 0; m < 8; ++m) {
+                            values[n * 8 + m] = from_float16(loaded.at[m]);
+                            present[n * 8 + m] = m < left;
                         }
                     }
                 }
@@ -675,15 +655,15 @@ void global_lp_pool_gpu_along_i32(
                         total += values[n] * values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -704,32 +684,31 @@ void global_lp_pool_gpu_merge_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team)
+    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
+    const int tile_outputs)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
     for (int task = get_group_id(0); task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (int n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -739,46 +718,45 @@ void global_lp_pool_gpu_merge_i32(
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void global_lp_pool_gpu_along_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const long team, const long tasks, const long groups, const long tiles, const long abreast,
-    const long outputs, const long x_width_stride, const long loads, const long parts,
-    const long run)
+    const long groups, const long loads, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs, const long tiles, const long x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const long member = lane % team;
-    const long seat = lane / team;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread % team_size;
     for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const long part = task / tiles;
         const long tile = task - part * tiles;
-        const long output = tile * abreast + seat;
-        partial state = no_inputs();
+        const long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const long base = output * x_width_stride;
-            for (long first = part * team * 2 + member; first < loads; first += parts * team * 2) {
+            for (long first = part * team_size * 2 + member; first < loads;
+                    first += parts * team_size * 2) {
                 float values[16];
                 bool present[16] = {false};
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
-                    const long load = first + n * team;
+                    const long load = first + n * team_size;
                     if (load < loads) {
-                        const long left = run - load * 8;
-                        const pack_f16_8 loaded = load_up_to_f16_8(&x[base + load * 8], left);
+                        const long left = x_width_stride - load * 8;
+                        const pack_f16x8 loaded = load_up_to_f16x8(&x[base + load * 8], left);
                         #pragma unroll
-                        for (int k = 0; k < 8; ++k) {
-                            values[n * 8 + k] = from_float16(loaded.at[k]);
-                            present[n * 8 + k] = k < left;
+                        for (long m = 0; m < 8; ++m) {
+                            values[n * 8 + m] = from_float16(loaded.at[m]);
+                            present[n * 8 + m] = m < left;
                         }
                     }
                 }
@@ -789,15 +767,15 @@ void global_lp_pool_gpu_along_i64(
                         total += values[n] * values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -818,32 +796,31 @@ void global_lp_pool_gpu_merge_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long outputs, const long parts,
-    const long team)
+    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
+    const long tile_outputs)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
     for (long task = get_group_id(0); task < tasks; task += groups) {
-        const long output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const long output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (long n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -855,46 +832,46 @@ void global_lp_pool_gpu_merge_i64(
 
 #else  // SCHEDULE_FALLBACK
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void global_lp_pool_fallback_along_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
-    const int tiles, const int abreast, const int outputs, const int x_width_stride,
-    const int loads, const int parts, const int run)
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int x_width_stride, const int tiles,
+    const int tiles_magic, const int tiles_shift)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[32];
-    const int lane = get_local_id(0);
-    const int member = lane % team;
-    const int seat = lane / team;
+    __local partial_f32 states[32];
+    const int thread = get_local_id(0);
+    const int member = thread % team_size;
     for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial state = no_inputs();
+        const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const int base = output * x_width_stride;
-            for (int first = part * team * 2 + member; first < loads; first += parts * team * 2) {
+            for (int first = part * team_size * 2 + member; first < loads;
+                    first += parts * team_size * 2) {
                 float values[16];
                 bool present[16] = {false};
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
-                        const int left = run - load * 8;
-                        const pack_f16_8 loaded = load_up_to_f16_8(&x[base + load * 8], left);
+                        const int left = x_width_stride - load * 8;
+                        const pack_f16x8 loaded = load_up_to_f16x8(&x[base + load * 8], left);
                         #pragma unroll
-                        for (int k = 0; k < 8; ++k) {
-                            values[n * 8 + k] = from_float16(loaded.at[k]);
-                            present[n * 8 + k] = k < left;
+                        for (int m = 0; m < 8; ++m) {
+                            values[n * 8 + m] = from_float16(loaded.at[m]);
+                            present[n * 8 + m] = m < left;
                         }
                     }
                 }
@@ -905,15 +882,15 @@ void global_lp_pool_fallback_along_i32(
                         total += values[n] * values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -934,32 +911,31 @@ void global_lp_pool_fallback_merge_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team)
+    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
+    const int tile_outputs)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[32];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __local partial_f32 states[32];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
     for (int task = get_group_id(0); task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (int n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -969,46 +945,45 @@ void global_lp_pool_fallback_merge_i32(
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void global_lp_pool_fallback_along_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const long team, const long tasks, const long groups, const long tiles, const long abreast,
-    const long outputs, const long x_width_stride, const long loads, const long parts,
-    const long run)
+    const long groups, const long loads, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs, const long tiles, const long x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[32];
-    const int lane = get_local_id(0);
-    const long member = lane % team;
-    const long seat = lane / team;
+    __local partial_f32 states[32];
+    const int thread = get_local_id(0);
+    const long member = thread % team_size;
     for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const long part = task / tiles;
         const long tile = task - part * tiles;
-        const long output = tile * abreast + seat;
-        partial state = no_inputs();
+        const long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const long base = output * x_width_stride;
-            for (long first = part * team * 2 + member; first < loads; first += parts * team * 2) {
+            for (long first = part * team_size * 2 + member; first < loads;
+                    first += parts * team_size * 2) {
                 float values[16];
                 bool present[16] = {false};
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
-                    const long load = first + n * team;
+                    const long load = first + n * team_size;
                     if (load < loads) {
-                        const long left = run - load * 8;
-                        const pack_f16_8 loaded = load_up_to_f16_8(&x[base + load * 8], left);
+                        const long left = x_width_stride - load * 8;
+                        const pack_f16x8 loaded = load_up_to_f16x8(&x[base + load * 8], left);
                         #pragma unroll
-                        for (int k = 0; k < 8; ++k) {
-                            values[n * 8 + k] = from_float16(loaded.at[k]);
-                            present[n * 8 + k] = k < left;
+                        for (long m = 0; m < 8; ++m) {
+                            values[n * 8 + m] = from_float16(loaded.at[m]);
+                            present[n * 8 + m] = m < left;
                         }
                     }
                 }
@@ -1019,15 +994,15 @@ void global_lp_pool_fallback_along_i64(
                         total += values[n] * values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -1048,32 +1023,31 @@ void global_lp_pool_fallback_merge_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long outputs, const long parts,
-    const long team)
+    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
+    const long tile_outputs)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[32];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
+    __local partial_f32 states[32];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
     for (long task = get_group_id(0); task < tasks; task += groups) {
-        const long output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const long output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (long n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }

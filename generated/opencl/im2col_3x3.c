@@ -80,30 +80,31 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
-        /* Each row of the columns is a strided run of the image. */
+        /* A row of the columns is a strided run of the image. */
         const int64_t largest_tensor =
                 opsmith_max(opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
                 width_), opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows), 9));
+        const int64_t window_reach =
+                opsmith_max(opsmith_add(overflowed, height, 34),
+                opsmith_add(overflowed, width, 34));
         const int64_t narrow =
-                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                opsmith_add(overflowed, windows, 4096)), opsmith_add(overflowed, height, 34)),
-                opsmith_add(overflowed, width, 34)) <= narrow_limit;
+                opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, windows, 4096)),
+                window_reach) <= narrow_limit;
         call->variant = narrow ? "rows_i32" : "rows_i64";
         const int64_t tasks = opsmith_mul(overflowed, planes, 9);
+        const int64_t worthwhile_tasks = opsmith_ceil_div(16384, opsmith_max(windows, 1));
         const int64_t tasks_per_item =
                 opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                opsmith_ceil_div(16384, opsmith_max(windows, 1)));
-        const int64_t streaming =
-                opsmith_mul(overflowed,
-                opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows),
-                36) >= 8388608;
+                worthwhile_tasks);
         const int64_t points = opsmith_mul(overflowed, height, width);
+        const int64_t streaming =
+                opsmith_mul(overflowed, opsmith_mul(overflowed, tasks, windows), 4) >= 8388608;
         opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
                 opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                OPSMITH_SIZES(tasks_per_item, tasks, width, windows_x, windows_y, height,
-                streaming, windows, points));
+                OPSMITH_SIZES(points, streaming, tasks, tasks_per_item, windows, windows_x,
+                windows_y));
         return OPSMITH_OK;
     }
 
@@ -115,32 +116,34 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
-        /* Neighbouring work-items write neighbouring windows. */
+        /* Neighbouring threads write neighbouring windows. */
         const int64_t largest_tensor =
                 opsmith_max(opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
                 width_), opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows), 9));
         const int64_t count = opsmith_mul(overflowed, opsmith_mul(overflowed, planes, windows), 3);
+        const int64_t window_reach =
+                opsmith_max(opsmith_add(overflowed, height, 34),
+                opsmith_add(overflowed, width, 34));
         const int64_t narrow =
-                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                opsmith_add(overflowed, count, 64)), opsmith_add(overflowed, height, 34)),
-                opsmith_add(overflowed, width, 34)) <= narrow_limit;
+                opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count, 64)),
+                window_reach) <= narrow_limit;
         call->variant = narrow ? "taps_i32" : "taps_i64";
         const int64_t points = opsmith_mul(overflowed, height, width);
         if (narrow) {
+            const int64_t height_magic = opsmith_reciprocal(windows_y);
+            const int64_t height_shift = opsmith_ceil_log2(windows_y);
             const int64_t windows_x_magic = opsmith_reciprocal(windows_x);
             const int64_t windows_x_shift = opsmith_ceil_log2(windows_x);
-            const int64_t windows_y_magic = opsmith_reciprocal(windows_y);
-            const int64_t windows_y_shift = opsmith_ceil_log2(windows_y);
             opsmith_add_launch(call, FALLBACK_TAPS_I32, opsmith_ceil_div(count, 64),
                     OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                    OPSMITH_SIZES(count, points, width, windows_x_magic, windows_x_shift,
-                    windows_y_magic, windows_y_shift, windows_y, windows_x, windows, height));
+                    OPSMITH_SIZES(count, points, windows, height, height_magic, height_shift,
+                    windows_x, windows_x_magic, windows_x_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_TAPS_I64, opsmith_ceil_div(count, 64),
                     OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                    OPSMITH_SIZES(count, points, width, windows_x, windows_y, windows, height));
+                    OPSMITH_SIZES(count, height, points, windows, windows_x));
         }
         return OPSMITH_OK;
     }
@@ -152,32 +155,33 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    /* Neighbouring work-items write neighbouring windows. */
+    /* Neighbouring threads write neighbouring windows. */
     const int64_t largest_tensor =
             opsmith_max(opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_), width_),
             opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows), 9));
     const int64_t count = opsmith_mul(overflowed, opsmith_mul(overflowed, planes, windows), 3);
+    const int64_t window_reach =
+            opsmith_max(opsmith_add(overflowed, height, 34), opsmith_add(overflowed, width, 34));
     const int64_t narrow =
-            opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-            opsmith_add(overflowed, count, 512)), opsmith_add(overflowed, height, 34)),
-            opsmith_add(overflowed, width, 34)) <= narrow_limit;
+            opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count, 512)),
+            window_reach) <= narrow_limit;
     call->variant = narrow ? "taps_i32" : "taps_i64";
     const int64_t points = opsmith_mul(overflowed, height, width);
     if (narrow) {
+        const int64_t height_magic = opsmith_reciprocal(windows_y);
+        const int64_t height_shift = opsmith_ceil_log2(windows_y);
         const int64_t windows_x_magic = opsmith_reciprocal(windows_x);
         const int64_t windows_x_shift = opsmith_ceil_log2(windows_x);
-        const int64_t windows_y_magic = opsmith_reciprocal(windows_y);
-        const int64_t windows_y_shift = opsmith_ceil_log2(windows_y);
         opsmith_add_launch(call, GPU_TAPS_I32, opsmith_ceil_div(count, 512),
                 OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                OPSMITH_SIZES(count, points, width, windows_x_magic, windows_x_shift,
-                windows_y_magic, windows_y_shift, windows_y, windows_x, windows, height));
+                OPSMITH_SIZES(count, points, windows, height, height_magic, height_shift,
+                windows_x, windows_x_magic, windows_x_shift));
     } else {
         opsmith_add_launch(call, GPU_TAPS_I64, opsmith_ceil_div(count, 512),
                 OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                OPSMITH_SIZES(count, points, width, windows_x, windows_y, windows, height));
+                OPSMITH_SIZES(count, height, points, windows, windows_x));
     }
     return OPSMITH_OK;
 }
@@ -216,7 +220,7 @@ static const char *const source_lines[] = {
     "        to[n] = from[n];\n",
     "    }\n",
     "    for (; n + 16 <= count; n += 16) {\n",
-    "        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));\n",
+    "        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);\n",
     "        STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);\n",
     "    }\n",
     "    for (; n < count; ++n) {\n",
@@ -233,20 +237,20 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Writes whole vectors: what it overruns is written later.\n",
-    "static inline void zero_b4(uint *to, const size_t count)\n",
+    "static inline void zero_b4x8(uint *to, const size_t count)\n",
     "{\n",
     "    for (size_t n = 0; n < count; n += 8) {\n",
     "        vstore8((uint8)(0), 0, &to[n]);\n",
     "    }\n",
     "}\n",
     "\n",
-    "static inline uint8 load_strided_global_b4_x8(__global const uint *from, const size_t stride)\n",
+    "static inline uint8 load_strided_global_b4x8(__global const uint *from, const size_t stride)\n",
     "{\n",
     "    return (uint8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],\n",
     "            from[stride * 5], from[stride * 6], from[stride * 7]);\n",
     "}\n",
     "\n",
-    "static inline void take_b4_1(uint *to, __global const uint *from, const size_t count,\n",
+    "static inline void take_b4x8_1(uint *to, __global const uint *from, const size_t count,\n",
     "        const size_t stride)\n",
     "{\n",
     "    if (count < 8) {\n",
@@ -257,8 +261,9 @@ static const char *const source_lines[] = {
     "    }\n",
     "    for (size_t done = 0; done < count; done += 8) {\n",
     "        const size_t n = min(done, count - 8);  // the last vector overlaps the one before\n",
-    "        vstore8(stride == 1 ? vload8(0, &from[n])\n",
-    "                : load_strided_global_b4_x8(&from[n * stride], stride), 0, &to[n]);\n",
+    "        const uint8 values = stride == 1\n",
+    "                ? vload8(0, &from[n]) : load_strided_global_b4x8(&from[n * stride], stride);\n",
+    "        vstore8(values, 0, &to[n]);\n",
     "    }\n",
     "}\n",
     "\n",
@@ -267,35 +272,33 @@ static const char *const source_lines[] = {
     "void im2col_3x3_cpu_rows_i32(\n",
     "    __global const uint *restrict image, const ulong image_start,\n",
     "    __global uint *restrict columns, const ulong columns_start,\n",
-    "    const int tasks_per_item, const int tasks, const int width, const int windows_x,\n",
-    "    const int windows_y, const int height, const int streaming, const int windows, const int points)\n",
+    "    const int points, const int streaming, const int tasks, const int tasks_per_item,\n",
+    "    const int windows, const int windows_x, const int windows_y)\n",
     "{\n",
     "    image += image_start;\n",
     "    columns += columns_start;\n",
     "\n",
-    "    uint staged[272];\n",
+    "    uint staged[256 + 16];  // outputs, and a cache line kept back\n",
     "    int filled = 0, staged_from = 0;\n",
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
     "        const int tap_y_flat = task / 3;\n",
-    "        const int plane = tap_y_flat / 3;\n",
     "        const int tap_y = tap_y_flat % 3;\n",
     "        const int shift_y = tap_y - 1;\n",
     "        const int tap_x = task % 3;\n",
     "        const int shift_x = tap_x - 1;\n",
+    "        const int high = min(max(windows_x - shift_x, 0), windows_x);\n",
     "        const int low = max(1 - tap_x, 0);\n",
-    "        const int high = min(max(width - shift_x, 0), windows_x);\n",
+    "        const int plane = tap_y_flat / 3;\n",
     "        for (int window_y = 0; window_y < windows_y; ++window_y) {\n",
+    "            const int y = window_y + shift_y;\n",
     "            for (int left = 0; left < windows_x; left += 128) {\n",
-    "                const int y = window_y + shift_y;\n",
     "                const int size = min(windows_x - left, 128);\n",
-    "                const int begin = max(min(low - left, size), 0);\n",
-    "                const int end = y >= 0 && y < height ? max(min(high - left, size), begin) : begin;\n",
     "                if (filled + size + 8 > 256) {\n",
     "                    // A last, partial cache line is kept back until it is whole.\n",
     "                    const int kept = min(filled,\n",
-    "                            (int)((size_t)&columns[staged_from + filled] % 64 / 4));\n",
+    "                            (int)((size_t)&columns[staged_from + filled] % 64 / sizeof *staged));\n",
     "                    if (streaming) {\n",
     "                        stream_private_b4(&columns[staged_from], staged, filled - kept);\n",
     "                    } else {\n",
@@ -307,13 +310,16 @@ static const char *const source_lines[] = {
     "                    filled = kept;\n",
     "                }\n",
     "                staged_from = task * windows + window_y * windows_x + left - filled;\n",
-    "                zero_b4(&staged[filled], begin);\n",
+    "                const int begin = max(min(low - left, size), 0);\n",
+    "                zero_b4x8(&staged[filled], begin);\n",
+    "                const int end = y >= 0 && y < windows_y\n",
+    "                        ? max(min(high - left, size), begin) : begin;\n",
     "                if (begin < end) {\n",
-    "                    take_b4_1(&staged[filled + begin],\n",
-    "                            &image[plane * points + y * width + left + begin + shift_x],\n",
+    "                    take_b4x8_1(&staged[filled + begin],\n",
+    "                            &image[plane * points + y * windows_x + left + begin + shift_x],\n",
     "                            end - begin, 1);\n",
     "                }\n",
-    "                zero_b4(&staged[filled + end], size - end);\n",
+    "                zero_b4x8(&staged[filled + end], size - end);\n",
     "                filled += size;\n",
     "            }\n",
     "        }\n",
@@ -330,36 +336,33 @@ static const char *const source_lines[] = {
     "void im2col_3x3_cpu_rows_i64(\n",
     "    __global const uint *restrict image, const ulong image_start,\n",
     "    __global uint *restrict columns, const ulong columns_start,\n",
-    "    const long tasks_per_item, const long tasks, const long width, const long windows_x,\n",
-    "    const long windows_y, const long height, const long streaming, const long windows,\n",
-    "    const long points)\n",
+    "    const long points, const long streaming, const long tasks, const long tasks_per_item,\n",
+    "    const long windows, const long windows_x, const long windows_y)\n",
     "{\n",
     "    image += image_start;\n",
     "    columns += columns_start;\n",
     "\n",
-    "    uint staged[272];\n",
+    "    uint staged[256 + 16];  // outputs, and a cache line kept back\n",
     "    long filled = 0, staged_from = 0;\n",
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
     "        const long tap_y_flat = task / 3;\n",
-    "        const long plane = tap_y_flat / 3;\n",
     "        const long tap_y = tap_y_flat % 3;\n",
     "        const long shift_y = tap_y - 1;\n",
     "        const long tap_x = task % 3;\n",
     "        const long shift_x = tap_x - 1;\n",
+    "        const long high = min(max(windows_x - shift_x, 0L), windows_x);\n",
     "        const long low = max(1 - tap_x, 0L);\n",
-    "        const long high = min(max(width - shift_x, 0L), windows_x);\n",
+    "        const long plane = tap_y_flat / 3;\n",
     "        for (long window_y = 0; window_y < windows_y; ++window_y) {\n",
+    "            const long y = window_y + shift_y;\n",
     "            for (long left = 0; left < windows_x; left += 128) {\n",
-    "                const long y = window_y + shift_y;\n",
     "                const long size = min(windows_x - left, 128L);\n",
-    "                const long begin = max(min(low - left, size), 0L);\n",
-    "                const long end = y >= 0 && y < height ? max(min(high - left, size), begin) : begin;\n",
     "                if (filled + size + 8 > 256) {\n",
     "                    // A last, partial cache line is kept back until it is whole.\n",
     "                    const long kept = min(filled,\n",
-    "                            (long)((size_t)&columns[staged_from + filled] % 64 / 4));\n",
+    "                            (long)((size_t)&columns[staged_from + filled] % 64 / sizeof *staged));\n",
     "                    if (streaming) {\n",
     "                        stream_private_b4(&columns[staged_from], staged, filled - kept);\n",
     "                    } else {\n",
@@ -371,13 +374,16 @@ static const char *const source_lines[] = {
     "                    filled = kept;\n",
     "                }\n",
     "                staged_from = task * windows + window_y * windows_x + left - filled;\n",
-    "                zero_b4(&staged[filled], begin);\n",
+    "                const long begin = max(min(low - left, size), 0L);\n",
+    "                zero_b4x8(&staged[filled], begin);\n",
+    "                const long end = y >= 0 && y < windows_y\n",
+    "                        ? max(min(high - left, size), begin) : begin;\n",
     "                if (begin < end) {\n",
-    "                    take_b4_1(&staged[filled + begin],\n",
-    "                            &image[plane * points + y * width + left + begin + shift_x],\n",
+    "                    take_b4x8_1(&staged[filled + begin],\n",
+    "                            &image[plane * points + y * windows_x + left + begin + shift_x],\n",
     "                            end - begin, 1);\n",
     "                }\n",
-    "                zero_b4(&staged[filled + end], size - end);\n",
+    "                zero_b4x8(&staged[filled + end], size - end);\n",
     "                filled += size;\n",
     "            }\n",
     "        }\n",
@@ -404,9 +410,9 @@ static const char *const source_lines[] = {
     "void im2col_3x3_gpu_taps_i32(\n",
     "    __global const uint *restrict image, const ulong image_start,\n",
     "    __global uint *restrict columns, const ulong columns_start,\n",
-    "    const int count, const int points, const int width, const int windows_x_magic,\n",
-    "    const int windows_x_shift, const int windows_y_magic, const int windows_y_shift,\n",
-    "    const int windows_y, const int windows_x, const int windows, const int height)\n",
+    "    const int count, const int points, const int windows, const int height, const int height_magic,\n",
+    "    const int height_shift, const int windows_x, const int windows_x_magic,\n",
+    "    const int windows_x_shift)\n",
     "{\n",
     "    image += image_start;\n",
     "    columns += columns_start;\n",
@@ -417,18 +423,18 @@ static const char *const source_lines[] = {
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const int window_y_flat = divide(i, windows_x_magic, windows_x_shift);\n",
-    "            const int tap_y_flat = divide(window_y_flat, windows_y_magic, windows_y_shift);\n",
-    "            const int plane = tap_y_flat / 3;\n",
-    "            const int window_y = window_y_flat - tap_y_flat * windows_y;\n",
-    "            const int window_x = i - window_y_flat * windows_x;\n",
+    "            const int tap_y_flat = divide(window_y_flat, height_magic, height_shift);\n",
+    "            const int window_y = window_y_flat - tap_y_flat * height;\n",
     "            const int tap_y = tap_y_flat % 3;\n",
     "            const int y = window_y + tap_y - 1;\n",
+    "            const int plane = tap_y_flat / 3;\n",
+    "            const int window_x = i - window_y_flat * windows_x;\n",
     "            #pragma unroll\n",
     "            for (int step = 0; step < 3; ++step) {\n",
     "                const int x = window_x + step - 1;\n",
     "                columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x\n",
-    "                        + window_x] = y >= 0 && y < height && x >= 0 && x < width\n",
-    "                        ? image[plane * points + y * width + x] : 0;\n",
+    "                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x\n",
+    "                        ? image[plane * points + y * windows_x + x] : 0;\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -439,8 +445,8 @@ static const char *const source_lines[] = {
     "void im2col_3x3_gpu_taps_i64(\n",
     "    __global const uint *restrict image, const ulong image_start,\n",
     "    __global uint *restrict columns, const ulong columns_start,\n",
-    "    const long count, const long points, const long width, const long windows_x,\n",
-    "    const long windows_y, const long windows, const long height)\n",
+    "    const long count, const long height, const long points, const long windows,\n",
+    "    const long windows_x)\n",
     "{\n",
     "    image += image_start;\n",
     "    columns += columns_start;\n",
@@ -451,18 +457,18 @@ static const char *const source_lines[] = {
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const long window_y_flat = i / windows_x;\n",
-    "            const long tap_y_flat = window_y_flat / windows_y;\n",
-    "            const long plane = tap_y_flat / 3;\n",
-    "            const long window_y = window_y_flat - tap_y_flat * windows_y;\n",
-    "            const long window_x = i - window_y_flat * windows_x;\n",
+    "            const long tap_y_flat = window_y_flat / height;\n",
+    "            const long window_y = window_y_flat - tap_y_flat * height;\n",
     "            const long tap_y = tap_y_flat % 3;\n",
     "            const long y = window_y + tap_y - 1;\n",
+    "            const long plane = tap_y_flat / 3;\n",
+    "            const long window_x = i - window_y_flat * windows_x;\n",
     "            #pragma unroll\n",
-    "            for (int step = 0; step < 3; ++step) {\n",
+    "            for (long step = 0; step < 3; ++step) {\n",
     "                const long x = window_x + step - 1;\n",
     "                columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x\n",
-    "                        + window_x] = y >= 0 && y < height && x >= 0 && x < width\n",
-    "                        ? image[plane * points + y * width + x] : 0;\n",
+    "                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x\n",
+    "                        ? image[plane * points + y * windows_x + x] : 0;\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -475,9 +481,9 @@ static const char *const source_lines[] = {
     "void im2col_3x3_fallback_taps_i32(\n",
     "    __global const uint *restrict image, const ulong image_start,\n",
     "    __global uint *restrict columns, const ulong columns_start,\n",
-    "    const int count, const int points, const int width, const int windows_x_magic,\n",
-    "    const int windows_x_shift, const int windows_y_magic, const int windows_y_shift,\n",
-    "    const int windows_y, const int windows_x, const int windows, const int height)\n",
+    "    const int count, const int points, const int windows, const int height, const int height_magic,\n",
+    "    const int height_shift, const int windows_x, const int windows_x_magic,\n",
+    "    const int windows_x_shift)\n",
     "{\n",
     "    image += image_start;\n",
     "    columns += columns_start;\n",
@@ -488,18 +494,18 @@ static const char *const source_lines[] = {
     "        const int i = first + n * 32;\n",
     "        if (i < count) {\n",
     "            const int window_y_flat = divide(i, windows_x_magic, windows_x_shift);\n",
-    "            const int tap_y_flat = divide(window_y_flat, windows_y_magic, windows_y_shift);\n",
-    "            const int plane = tap_y_flat / 3;\n",
-    "            const int window_y = window_y_flat - tap_y_flat * windows_y;\n",
-    "            const int window_x = i - window_y_flat * windows_x;\n",
+    "            const int tap_y_flat = divide(window_y_flat, height_magic, height_shift);\n",
+    "            const int window_y = window_y_flat - tap_y_flat * height;\n",
     "            const int tap_y = tap_y_flat % 3;\n",
     "            const int y = window_y + tap_y - 1;\n",
+    "            const int plane = tap_y_flat / 3;\n",
+    "            const int window_x = i - window_y_flat * windows_x;\n",
     "            #pragma unroll\n",
     "            for (int step = 0; step < 3; ++step) {\n",
     "                const int x = window_x + step - 1;\n",
     "                columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x\n",
-    "                        + window_x] = y >= 0 && y < height && x >= 0 && x < width\n",
-    "                        ? image[plane * points + y * width + x] : 0;\n",
+    "                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x\n",
+    "                        ? image[plane * points + y * windows_x + x] : 0;\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -510,8 +516,8 @@ static const char *const source_lines[] = {
     "void im2col_3x3_fallback_taps_i64(\n",
     "    __global const uint *restrict image, const ulong image_start,\n",
     "    __global uint *restrict columns, const ulong columns_start,\n",
-    "    const long count, const long points, const long width, const long windows_x,\n",
-    "    const long windows_y, const long windows, const long height)\n",
+    "    const long count, const long height, const long points, const long windows,\n",
+    "    const long windows_x)\n",
     "{\n",
     "    image += image_start;\n",
     "    columns += columns_start;\n",
@@ -522,18 +528,18 @@ static const char *const source_lines[] = {
     "        const long i = first + n * 32;\n",
     "        if (i < count) {\n",
     "            const long window_y_flat = i / windows_x;\n",
-    "            const long tap_y_flat = window_y_flat / windows_y;\n",
-    "            const long plane = tap_y_flat / 3;\n",
-    "            const long window_y = window_y_flat - tap_y_flat * windows_y;\n",
-    "            const long window_x = i - window_y_flat * windows_x;\n",
+    "            const long tap_y_flat = window_y_flat / height;\n",
+    "            const long window_y = window_y_flat - tap_y_flat * height;\n",
     "            const long tap_y = tap_y_flat % 3;\n",
     "            const long y = window_y + tap_y - 1;\n",
+    "            const long plane = tap_y_flat / 3;\n",
+    "            const long window_x = i - window_y_flat * windows_x;\n",
     "            #pragma unroll\n",
-    "            for (int step = 0; step < 3; ++step) {\n",
+    "            for (long step = 0; step < 3; ++step) {\n",
     "                const long x = window_x + step - 1;\n",
     "                columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x\n",
-    "                        + window_x] = y >= 0 && y < height && x >= 0 && x < width\n",
-    "                        ? image[plane * points + y * width + x] : 0;\n",
+    "                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x\n",
+    "                        ? image[plane * points + y * windows_x + x] : 0;\n",
     "            }\n",
     "        }\n",
     "    }\n",

@@ -30,7 +30,7 @@ static inline void stream_private_b4(__global uint *restrict to,
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));
+        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);
         STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -47,20 +47,20 @@ static inline void copy_private_b4(__global uint *restrict to, __private const u
 }
 
 // Writes whole vectors: what it overruns is written later.
-static inline void zero_b4(uint *to, const size_t count)
+static inline void zero_b4x8(uint *to, const size_t count)
 {
     for (size_t n = 0; n < count; n += 8) {
         vstore8((uint8)(0), 0, &to[n]);
     }
 }
 
-static inline uint8 load_strided_global_b4_x8(__global const uint *from, const size_t stride)
+static inline uint8 load_strided_global_b4x8(__global const uint *from, const size_t stride)
 {
     return (uint8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
             from[stride * 5], from[stride * 6], from[stride * 7]);
 }
 
-static inline void take_b4_1(uint *to, __global const uint *from, const size_t count,
+static inline void take_b4x8_1(uint *to, __global const uint *from, const size_t count,
         const size_t stride)
 {
     if (count < 8) {
@@ -71,8 +71,9 @@ static inline void take_b4_1(uint *to, __global const uint *from, const size_t c
     }
     for (size_t done = 0; done < count; done += 8) {
         const size_t n = min(done, count - 8);  // the last vector overlaps the one before
-        vstore8(stride == 1 ? vload8(0, &from[n])
-                : load_strided_global_b4_x8(&from[n * stride], stride), 0, &to[n]);
+        const uint8 values = stride == 1
+                ? vload8(0, &from[n]) : load_strided_global_b4x8(&from[n * stride], stride);
+        vstore8(values, 0, &to[n]);
     }
 }
 
@@ -81,35 +82,33 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void im2col_3x3_cpu_rows_i32(
     __global const uint *restrict image, const ulong image_start,
     __global uint *restrict columns, const ulong columns_start,
-    const int tasks_per_item, const int tasks, const int width, const int windows_x,
-    const int windows_y, const int height, const int streaming, const int windows, const int points)
+    const int points, const int streaming, const int tasks, const int tasks_per_item,
+    const int windows, const int windows_x, const int windows_y)
 {
     image += image_start;
     columns += columns_start;
 
-    uint staged[272];
+    uint staged[256 + 16];  // outputs, and a cache line kept back
     int filled = 0, staged_from = 0;
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int tap_y_flat = task / 3;
-        const int plane = tap_y_flat / 3;
         const int tap_y = tap_y_flat % 3;
         const int shift_y = tap_y - 1;
         const int tap_x = task % 3;
         const int shift_x = tap_x - 1;
+        const int high = min(max(windows_x - shift_x, 0), windows_x);
         const int low = max(1 - tap_x, 0);
-        const int high = min(max(width - shift_x, 0), windows_x);
+        const int plane = tap_y_flat / 3;
         for (int window_y = 0; window_y < windows_y; ++window_y) {
+            const int y = window_y + shift_y;
             for (int left = 0; left < windows_x; left += 128) {
-                const int y = window_y + shift_y;
                 const int size = min(windows_x - left, 128);
-                const int begin = max(min(low - left, size), 0);
-                const int end = y >= 0 && y < height ? max(min(high - left, size), begin) : begin;
                 if (filled + size + 8 > 256) {
                     // A last, partial cache line is kept back until it is whole.
                     const int kept = min(filled,
-                            (int)((size_t)&columns[staged_from + filled] % 64 / 4));
+                            (int)((size_t)&columns[staged_from + filled] % 64 / sizeof *staged));
                     if (streaming) {
                         stream_private_b4(&columns[staged_from], staged, filled - kept);
                     } else {
@@ -121,13 +120,16 @@ void im2col_3x3_cpu_rows_i32(
                     filled = kept;
                 }
                 staged_from = task * windows + window_y * windows_x + left - filled;
-                zero_b4(&staged[filled], begin);
+                const int begin = max(min(low - left, size), 0);
+                zero_b4x8(&staged[filled], begin);
+                const int end = y >= 0 && y < windows_y
+                        ? max(min(high - left, size), begin) : begin;
                 if (begin < end) {
-                    take_b4_1(&staged[filled + begin],
-                            &image[plane * points + y * width + left + begin + shift_x],
+                    take_b4x8_1(&staged[filled + begin],
+                            &image[plane * points + y * windows_x + left + begin + shift_x],
                             end - begin, 1);
                 }
-                zero_b4(&staged[filled + end], size - end);
+                zero_b4x8(&staged[filled + end], size - end);
                 filled += size;
             }
         }
@@ -144,36 +146,33 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void im2col_3x3_cpu_rows_i64(
     __global const uint *restrict image, const ulong image_start,
     __global uint *restrict columns, const ulong columns_start,
-    const long tasks_per_item, const long tasks, const long width, const long windows_x,
-    const long windows_y, const long height, const long streaming, const long windows,
-    const long points)
+    const long points, const long streaming, const long tasks, const long tasks_per_item,
+    const long windows, const long windows_x, const long windows_y)
 {
     image += image_start;
     columns += columns_start;
 
-    uint staged[272];
+    uint staged[256 + 16];  // outputs, and a cache line kept back
     long filled = 0, staged_from = 0;
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long tap_y_flat = task / 3;
-        const long plane = tap_y_flat / 3;
         const long tap_y = tap_y_flat % 3;
         const long shift_y = tap_y - 1;
         const long tap_x = task % 3;
         const long shift_x = tap_x - 1;
+        const long high = min(max(windows_x - shift_x, 0L), windows_x);
         const long low = max(1 - tap_x, 0L);
-        const long high = min(max(width - shift_x, 0L), windows_x);
+        const long plane = tap_y_flat / 3;
         for (long window_y = 0; window_y < windows_y; ++window_y) {
+            const long y = window_y + shift_y;
             for (long left = 0; left < windows_x; left += 128) {
-                const long y = window_y + shift_y;
                 const long size = min(windows_x - left, 128L);
-                const long begin = max(min(low - left, size), 0L);
-                const long end = y >= 0 && y < height ? max(min(high - left, size), begin) : begin;
                 if (filled + size + 8 > 256) {
                     // A last, partial cache line is kept back until it is whole.
                     const long kept = min(filled,
-                            (long)((size_t)&columns[staged_from + filled] % 64 / 4));
+                            (long)((size_t)&columns[staged_from + filled] % 64 / sizeof *staged));
                     if (streaming) {
                         stream_private_b4(&columns[staged_from], staged, filled - kept);
                     } else {
@@ -185,13 +184,16 @@ void im2col_3x3_cpu_rows_i64(
                     filled = kept;
                 }
                 staged_from = task * windows + window_y * windows_x + left - filled;
-                zero_b4(&staged[filled], begin);
+                const long begin = max(min(low - left, size), 0L);
+                zero_b4x8(&staged[filled], begin);
+                const long end = y >= 0 && y < windows_y
+                        ? max(min(high - left, size), begin) : begin;
                 if (begin < end) {
-                    take_b4_1(&staged[filled + begin],
-                            &image[plane * points + y * width + left + begin + shift_x],
+                    take_b4x8_1(&staged[filled + begin],
+                            &image[plane * points + y * windows_x + left + begin + shift_x],
                             end - begin, 1);
                 }
-                zero_b4(&staged[filled + end], size - end);
+                zero_b4x8(&staged[filled + end], size - end);
                 filled += size;
             }
         }
@@ -218,9 +220,9 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void im2col_3x3_gpu_taps_i32(
     __global const uint *restrict image, const ulong image_start,
     __global uint *restrict columns, const ulong columns_start,
-    const int count, const int points, const int width, const int windows_x_magic,
-    const int windows_x_shift, const int windows_y_magic, const int windows_y_shift,
-    const int windows_y, const int windows_x, const int windows, const int height)
+    const int count, const int points, const int windows, const int height, const int height_magic,
+    const int height_shift, const int windows_x, const int windows_x_magic,
+    const int windows_x_shift)
 {
     image += image_start;
     columns += columns_start;
@@ -231,18 +233,18 @@ void im2col_3x3_gpu_taps_i32(
         const int i = first + n * 256;
         if (i < count) {
             const int window_y_flat = divide(i, windows_x_magic, windows_x_shift);
-            const int tap_y_flat = divide(window_y_flat, windows_y_magic, windows_y_shift);
-            const int plane = tap_y_flat / 3;
-            const int window_y = window_y_flat - tap_y_flat * windows_y;
-            const int window_x = i - window_y_flat * windows_x;
+            const int tap_y_flat = divide(window_y_flat, height_magic, height_shift);
+            const int window_y = window_y_flat - tap_y_flat * height;
             const int tap_y = tap_y_flat % 3;
             const int y = window_y + tap_y - 1;
+            const int plane = tap_y_flat / 3;
+            const int window_x = i - window_y_flat * windows_x;
             #pragma unroll
             for (int step = 0; step < 3; ++step) {
                 const int x = window_x + step - 1;
                 columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x
-                        + window_x] = y >= 0 && y < height && x >= 0 && x < width
-                        ? image[plane * points + y * width + x] : 0;
+                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x
+                        ? image[plane * points + y * windows_x + x] : 0;
             }
         }
     }
@@ -253,8 +255,8 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void im2col_3x3_gpu_taps_i64(
     __global const uint *restrict image, const ulong image_start,
     __global uint *restrict columns, const ulong columns_start,
-    const long count, const long points, const long width, const long windows_x,
-    const long windows_y, const long windows, const long height)
+    const long count, const long height, const long points, const long windows,
+    const long windows_x)
 {
     image += image_start;
     columns += columns_start;
@@ -265,18 +267,18 @@ void im2col_3x3_gpu_taps_i64(
         const long i = first + n * 256;
         if (i < count) {
             const long window_y_flat = i / windows_x;
-            const long tap_y_flat = window_y_flat / windows_y;
-            const long plane = tap_y_flat / 3;
-            const long window_y = window_y_flat - tap_y_flat * windows_y;
-            const long window_x = i - window_y_flat * windows_x;
+            const long tap_y_flat = window_y_flat / height;
+            const long window_y = window_y_flat - tap_y_flat * height;
             const long tap_y = tap_y_flat % 3;
             const long y = window_y + tap_y - 1;
+            const long plane = tap_y_flat / 3;
+            const long window_x = i - window_y_flat * windows_x;
             #pragma unroll
-            for (int step = 0; step < 3; ++step) {
+            for (long step = 0; step < 3; ++step) {
                 const long x = window_x + step - 1;
                 columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x
-                        + window_x] = y >= 0 && y < height && x >= 0 && x < width
-                        ? image[plane * points + y * width + x] : 0;
+                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x
+                        ? image[plane * points + y * windows_x + x] : 0;
             }
         }
     }
@@ -289,9 +291,9 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void im2col_3x3_fallback_taps_i32(
     __global const uint *restrict image, const ulong image_start,
     __global uint *restrict columns, const ulong columns_start,
-    const int count, const int points, const int width, const int windows_x_magic,
-    const int windows_x_shift, const int windows_y_magic, const int windows_y_shift,
-    const int windows_y, const int windows_x, const int windows, const int height)
+    const int count, const int points, const int windows, const int height, const int height_magic,
+    const int height_shift, const int windows_x, const int windows_x_magic,
+    const int windows_x_shift)
 {
     image += image_start;
     columns += columns_start;
@@ -302,18 +304,18 @@ void im2col_3x3_fallback_taps_i32(
         const int i = first + n * 32;
         if (i < count) {
             const int window_y_flat = divide(i, windows_x_magic, windows_x_shift);
-            const int tap_y_flat = divide(window_y_flat, windows_y_magic, windows_y_shift);
-            const int plane = tap_y_flat / 3;
-            const int window_y = window_y_flat - tap_y_flat * windows_y;
-            const int window_x = i - window_y_flat * windows_x;
+            const int tap_y_flat = divide(window_y_flat, height_magic, height_shift);
+            const int window_y = window_y_flat - tap_y_flat * height;
             const int tap_y = tap_y_flat % 3;
             const int y = window_y + tap_y - 1;
+            const int plane = tap_y_flat / 3;
+            const int window_x = i - window_y_flat * windows_x;
             #pragma unroll
             for (int step = 0; step < 3; ++step) {
                 const int x = window_x + step - 1;
                 columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x
-                        + window_x] = y >= 0 && y < height && x >= 0 && x < width
-                        ? image[plane * points + y * width + x] : 0;
+                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x
+                        ? image[plane * points + y * windows_x + x] : 0;
             }
         }
     }
@@ -324,8 +326,8 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void im2col_3x3_fallback_taps_i64(
     __global const uint *restrict image, const ulong image_start,
     __global uint *restrict columns, const ulong columns_start,
-    const long count, const long points, const long width, const long windows_x,
-    const long windows_y, const long windows, const long height)
+    const long count, const long height, const long points, const long windows,
+    const long windows_x)
 {
     image += image_start;
     columns += columns_start;
@@ -336,18 +338,18 @@ void im2col_3x3_fallback_taps_i64(
         const long i = first + n * 32;
         if (i < count) {
             const long window_y_flat = i / windows_x;
-            const long tap_y_flat = window_y_flat / windows_y;
-            const long plane = tap_y_flat / 3;
-            const long window_y = window_y_flat - tap_y_flat * windows_y;
-            const long window_x = i - window_y_flat * windows_x;
+            const long tap_y_flat = window_y_flat / height;
+            const long window_y = window_y_flat - tap_y_flat * height;
             const long tap_y = tap_y_flat % 3;
             const long y = window_y + tap_y - 1;
+            const long plane = tap_y_flat / 3;
+            const long window_x = i - window_y_flat * windows_x;
             #pragma unroll
-            for (int step = 0; step < 3; ++step) {
+            for (long step = 0; step < 3; ++step) {
                 const long x = window_x + step - 1;
                 columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x
-                        + window_x] = y >= 0 && y < height && x >= 0 && x < width
-                        ? image[plane * points + y * width + x] : 0;
+                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x
+                        ? image[plane * points + y * windows_x + x] : 0;
             }
         }
     }

@@ -68,22 +68,23 @@ def plan(call):
             call.variant = "empty"
             return
 
-        # Each row of the columns is a strided run of the image.
+        # A row of the columns is a strided run of the image.
         largest_tensor = (
             max(batch_ * channels_ * height_ * width_, batch_ * channels_ * windows * 9)
         )
-        narrow = max(largest_tensor, windows + 4096, height + 34, width + 34) <= narrow_limit
+        window_reach = max(height + 34, width + 34)
+        narrow = max(largest_tensor, windows + 4096, window_reach) <= narrow_limit
         call.variant = "rows_i32" if narrow else "rows_i64"
         tasks = planes * 9
-        tasks_per_item = max(ceil_div(tasks, units * 16), ceil_div(16384, max(windows, 1)))
-        streaming = batch_ * channels_ * windows * 36 >= 8388608
+        worthwhile_tasks = ceil_div(16384, max(windows, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         points = height * width
+        streaming = tasks * windows * 4 >= 8388608
         call.launch(
             CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
             ceil_div(tasks, tasks_per_item),
             (IMAGE, COLUMNS),
-            (tasks_per_item, tasks, width, windows_x, windows_y, height, streaming, windows,
-                    points),
+            (points, streaming, tasks, tasks_per_item, windows, windows_x, windows_y),
         )
         return
 
@@ -94,32 +95,33 @@ def plan(call):
             call.variant = "empty"
             return
 
-        # Neighbouring work-items write neighbouring windows.
+        # Neighbouring threads write neighbouring windows.
         largest_tensor = (
             max(batch_ * channels_ * height_ * width_, batch_ * channels_ * windows * 9)
         )
         count = planes * windows * 3
-        narrow = max(largest_tensor, count + 64, height + 34, width + 34) <= narrow_limit
+        window_reach = max(height + 34, width + 34)
+        narrow = max(largest_tensor, count + 64, window_reach) <= narrow_limit
         call.variant = "taps_i32" if narrow else "taps_i64"
         points = height * width
         if narrow:
+            height_magic = reciprocal(windows_y)
+            height_shift = ceil_log2(windows_y)
             windows_x_magic = reciprocal(windows_x)
             windows_x_shift = ceil_log2(windows_x)
-            windows_y_magic = reciprocal(windows_y)
-            windows_y_shift = ceil_log2(windows_y)
             call.launch(
                 FALLBACK_TAPS_I32,
                 ceil_div(count, 64),
                 (IMAGE, COLUMNS),
-                (count, points, width, windows_x_magic, windows_x_shift, windows_y_magic,
-                        windows_y_shift, windows_y, windows_x, windows, height),
+                (count, points, windows, height, height_magic, height_shift, windows_x,
+                        windows_x_magic, windows_x_shift),
             )
         else:
             call.launch(
                 FALLBACK_TAPS_I64,
                 ceil_div(count, 64),
                 (IMAGE, COLUMNS),
-                (count, points, width, windows_x, windows_y, windows, height),
+                (count, height, points, windows, windows_x),
             )
         return
 
@@ -129,30 +131,31 @@ def plan(call):
         call.variant = "empty"
         return
 
-    # Neighbouring work-items write neighbouring windows.
+    # Neighbouring threads write neighbouring windows.
     largest_tensor = max(batch_ * channels_ * height_ * width_, batch_ * channels_ * windows * 9)
     count = planes * windows * 3
-    narrow = max(largest_tensor, count + 512, height + 34, width + 34) <= narrow_limit
+    window_reach = max(height + 34, width + 34)
+    narrow = max(largest_tensor, count + 512, window_reach) <= narrow_limit
     call.variant = "taps_i32" if narrow else "taps_i64"
     points = height * width
     if narrow:
+        height_magic = reciprocal(windows_y)
+        height_shift = ceil_log2(windows_y)
         windows_x_magic = reciprocal(windows_x)
         windows_x_shift = ceil_log2(windows_x)
-        windows_y_magic = reciprocal(windows_y)
-        windows_y_shift = ceil_log2(windows_y)
         call.launch(
             GPU_TAPS_I32,
             ceil_div(count, 512),
             (IMAGE, COLUMNS),
-            (count, points, width, windows_x_magic, windows_x_shift, windows_y_magic,
-                    windows_y_shift, windows_y, windows_x, windows, height),
+            (count, points, windows, height, height_magic, height_shift, windows_x,
+                    windows_x_magic, windows_x_shift),
         )
     else:
         call.launch(
             GPU_TAPS_I64,
             ceil_div(count, 512),
             (IMAGE, COLUMNS),
-            (count, points, width, windows_x, windows_y, windows, height),
+            (count, height, points, windows, windows_x),
         )
 
 

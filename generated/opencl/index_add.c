@@ -112,7 +112,13 @@ static int plan(opsmith_call *call)
                     opsmith_max(opsmith_max(opsmith_mul(overflowed,
                     opsmith_mul(overflowed, d0, d1), d2), i0),
                     opsmith_mul(overflowed, opsmith_mul(overflowed, d0, i0), d2));
-            const int64_t narrow = opsmith_max(largest_tensor, 4096) <= narrow_limit;
+            const int64_t positions = i0;
+            const int64_t inner = d2;
+            const int64_t length = d1;
+            const int64_t narrow =
+                    opsmith_max(largest_tensor,
+                    opsmith_add(overflowed, opsmith_max(opsmith_max(positions, inner), length),
+                    4096)) <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
             const int64_t whole = opsmith_mul(overflowed, opsmith_mul(overflowed, d0, d1), d2);
             const int64_t tasks = opsmith_ceil_div(whole, 16384);
@@ -120,7 +126,7 @@ static int plan(opsmith_call *call)
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     in_place ? 0 : opsmith_ceil_div(tasks, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks_per_item, tasks, whole));
+                    OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
             return OPSMITH_OK;
         }
 
@@ -135,9 +141,11 @@ static int plan(opsmith_call *call)
                     opsmith_max(opsmith_max(opsmith_mul(overflowed,
                     opsmith_mul(overflowed, d0, d1), d2), i0),
                     opsmith_mul(overflowed, opsmith_mul(overflowed, d0, i0), d2));
+            const int64_t most_parts =
+                    opsmith_div(positions, opsmith_max(opsmith_mul(overflowed, length, 4), 1));
             const int64_t parts =
                     opsmith_max(opsmith_min(opsmith_ceil_div(units, opsmith_max(outer, 1)),
-                    opsmith_div(positions, opsmith_max(opsmith_mul(overflowed, length, 4), 1))), 1);
+                    most_parts), 1);
             const int64_t table_pitch =
                     opsmith_mul(overflowed,
                     opsmith_ceil_div(opsmith_mul(overflowed, length, inner), 64), 64);
@@ -151,30 +159,31 @@ static int plan(opsmith_call *call)
                     opsmith_scratch(call,
                     opsmith_mul(overflowed, opsmith_mul(overflowed, outer, parts), table_pitch), 4);
             const int64_t tasks = opsmith_mul(overflowed, outer, parts);
+            const int64_t worthwhile_tasks =
+                    opsmith_ceil_div(16384,
+                    opsmith_max(opsmith_mul(overflowed, opsmith_div(positions, parts), inner), 1));
             const int64_t tasks_per_item =
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384,
-                    opsmith_max(opsmith_mul(overflowed, opsmith_div(positions, parts), inner), 1)));
+                    worthwhile_tasks);
             const int64_t part_size = opsmith_ceil_div(positions, parts);
             const int64_t updates_outer_stride = opsmith_mul(overflowed, i0, d2);
-            const int64_t updates_positions_stride = d2;
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks_per_item, tasks, parts, part_size, positions,
-                    updates_outer_stride, table_pitch, length, inner, updates_positions_stride));
+                    OPSMITH_SIZES(inner, length, part_size, parts, positions, table_pitch, tasks,
+                    tasks_per_item, updates_outer_stride));
             const int64_t tasks2 = opsmith_mul(overflowed, outer, length);
+            const int64_t worthwhile_tasks2 =
+                    opsmith_ceil_div(16384, opsmith_max(opsmith_mul(overflowed, inner, parts), 1));
             const int64_t tasks_per_item2 =
                     opsmith_max(opsmith_ceil_div(tasks2, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384, opsmith_max(opsmith_mul(overflowed, inner, parts), 1)));
+                    worthwhile_tasks2);
             const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
-            const int64_t out_axis_stride = d2;
-            const int64_t data_axis_stride = d2;
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
                     opsmith_ceil_div(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(tasks_per_item2, tasks2, length, data_outer_stride, inner, parts,
-                    table_pitch, out_axis_stride, data_axis_stride));
+                    OPSMITH_SIZES(data_outer_stride, inner, length, parts, table_pitch, tasks2,
+                    tasks_per_item2));
             return OPSMITH_OK;
         }
 
@@ -199,30 +208,30 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, narrow ? CPU_LINK_I32 : CPU_LINK_I64,
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(heads_array, links_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks_per_item, tasks, part_rows, length, positions));
+                    OPSMITH_SIZES(length, part_rows, positions, tasks, tasks_per_item));
             const int64_t chunks = opsmith_ceil_div(inner, 8192);
             const int64_t tasks2 =
                     opsmith_mul(overflowed, opsmith_mul(overflowed, outer, length), chunks);
+            const int64_t chain_length = opsmith_ceil_div(positions, opsmith_max(length, 1));
+            const int64_t worthwhile_tasks =
+                    opsmith_ceil_div(16384,
+                    opsmith_max(opsmith_mul(overflowed, opsmith_min(inner, 8192), chain_length),
+                    1));
             const int64_t tasks_per_item2 =
                     opsmith_max(opsmith_ceil_div(tasks2, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384,
-                    opsmith_max(opsmith_mul(overflowed, opsmith_min(inner, 8192),
-                    opsmith_ceil_div(positions, opsmith_max(length, 1))), 1)));
+                    worthwhile_tasks);
             const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
-            const int64_t updates_outer_stride = opsmith_mul(overflowed, i0, d2);
-            const int64_t updates_positions_stride = d2;
-            const int64_t data_axis_stride = d2;
-            const int64_t out_axis_stride = d2;
-            const int64_t streaming =
+            const int64_t is_large =
                     opsmith_mul(overflowed,
                     opsmith_mul(overflowed, opsmith_mul(overflowed, d0, d1), d2), 2) >= 8388608;
-            const int64_t streams_runs = streaming && opsmith_mul(overflowed, inner, 2) >= 512;
+            const int64_t streaming = is_large && opsmith_mul(overflowed, inner, 2) >= 512;
+            const int64_t updates_outer_stride = opsmith_mul(overflowed, i0, d2);
+            const int64_t updates_positions_stride = d2;
             opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
                     opsmith_ceil_div(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, heads_array, links_array, DATA, OUT),
-                    OPSMITH_SIZES(tasks_per_item2, tasks2, chunks, length, inner,
-                    data_outer_stride, updates_outer_stride, updates_positions_stride,
-                    data_axis_stride, out_axis_stride, streams_runs));
+                    OPSMITH_SIZES(chunks, data_outer_stride, length, streaming, tasks2,
+                    tasks_per_item2, updates_outer_stride, updates_positions_stride));
             return OPSMITH_OK;
         }
 
@@ -232,41 +241,38 @@ static int plan(opsmith_call *call)
                 d2), i0), opsmith_mul(overflowed, opsmith_mul(overflowed, d0, i0), d2));
         const int64_t columns = opsmith_max(opsmith_min(inner, 256), 1);
         const int64_t tiles = opsmith_ceil_div(inner, columns);
-        const int64_t parts =
-                opsmith_max(opsmith_min(opsmith_ceil_div(units,
-                opsmith_max(opsmith_mul(overflowed, outer, tiles), 1)),
+        const int64_t wanted_parts =
+                opsmith_ceil_div(units, opsmith_max(opsmith_mul(overflowed, outer, tiles), 1));
+        const int64_t most_parts =
                 opsmith_div(opsmith_mul(overflowed, opsmith_add(overflowed, positions, length),
-                columns), 32768)), 1);
+                columns), 32768);
+        const int64_t parts = opsmith_max(opsmith_min(wanted_parts, most_parts), 1);
+        const int64_t tasks = opsmith_mul(overflowed, opsmith_mul(overflowed, outer, tiles), parts);
         const int64_t cells =
                 opsmith_mul(overflowed, opsmith_mul(overflowed, outer, length), inner);
         const int64_t narrow =
                 opsmith_max(opsmith_max(largest_tensor,
                 opsmith_add(overflowed,
                 opsmith_max(opsmith_max(opsmith_max(positions, inner),
-                opsmith_add(overflowed, length, parts)),
-                opsmith_mul(overflowed, opsmith_mul(overflowed, outer, tiles), parts)), 4096)),
-                cells) <= narrow_limit;
+                opsmith_add(overflowed, length, parts)), tasks), 4096)), cells) <= narrow_limit;
         call->variant = narrow ? "ranges_i32" : "ranges_i64";
         const int totals_array = opsmith_scratch(call, cells, 4);
-        const int64_t tasks = opsmith_mul(overflowed, opsmith_mul(overflowed, outer, tiles), parts);
-        const int64_t tasks_per_item =
-                opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+        const int64_t worthwhile_tasks =
                 opsmith_ceil_div(16384,
                 opsmith_max(opsmith_mul(overflowed,
-                opsmith_add(overflowed, positions, opsmith_div(length, parts)), columns), 1)));
-        const int64_t part_rows = opsmith_ceil_div(length, parts);
-        const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
-        const int64_t updates_outer_stride = opsmith_mul(overflowed, i0, d2);
+                opsmith_add(overflowed, positions, opsmith_div(length, parts)), columns), 1));
+        const int64_t tasks_per_item =
+                opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+                worthwhile_tasks);
         const int64_t batch = opsmith_div(256, columns);
-        const int64_t updates_positions_stride = d2;
-        const int64_t out_axis_stride = d2;
-        const int64_t data_axis_stride = d2;
+        const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
+        const int64_t part_rows = opsmith_ceil_div(length, parts);
+        const int64_t updates_outer_stride = opsmith_mul(overflowed, i0, d2);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
                 opsmith_ceil_div(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(UPDATES, totals_array, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(tasks_per_item, tasks, parts, tiles, columns, inner, part_rows,
-                length, data_outer_stride, updates_outer_stride, positions, batch,
-                updates_positions_stride, out_axis_stride, data_axis_stride));
+                OPSMITH_SIZES(batch, columns, data_outer_stride, inner, length, part_rows, parts,
+                positions, tasks, tasks_per_item, tiles, updates_outer_stride));
         return OPSMITH_OK;
     }
 
@@ -315,30 +321,28 @@ static int plan(opsmith_call *call)
             const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, FALLBACK_ATOMIC_I32, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, inner_magic, inner_shift, positions_magic,
-                    positions_shift, positions, inner, length));
+                    OPSMITH_SIZES(count, length, inner, inner_magic, inner_shift, positions,
+                    positions_magic, positions_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_ATOMIC_I64, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, inner, positions, length));
+                    OPSMITH_SIZES(count, inner, length, positions));
         }
         const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
         const int64_t out_axis_stride = d2;
-        const int64_t data_axis_stride = d2;
         if (narrow) {
-            const int64_t inner_magic = opsmith_reciprocal(inner);
-            const int64_t inner_shift = opsmith_ceil_log2(inner);
             const int64_t length_magic = opsmith_reciprocal(length);
             const int64_t length_shift = opsmith_ceil_log2(length);
+            const int64_t out_axis_stride_magic = opsmith_reciprocal(inner);
+            const int64_t out_axis_stride_shift = opsmith_ceil_log2(inner);
             opsmith_add_launch(call, FALLBACK_FINISH_I32, opsmith_ceil_div(cells, 128),
                     OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(cells, inner_magic, inner_shift, length_magic, length_shift,
-                    inner, length, data_outer_stride, out_axis_stride, data_axis_stride));
+                    OPSMITH_SIZES(cells, data_outer_stride, length, length_magic, length_shift,
+                    out_axis_stride, out_axis_stride_magic, out_axis_stride_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_FINISH_I64, opsmith_ceil_div(cells, 128),
                     OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(cells, inner, length, data_outer_stride, out_axis_stride,
-                    data_axis_stride));
+                    OPSMITH_SIZES(cells, data_outer_stride, length, out_axis_stride));
         }
         return OPSMITH_OK;
     }
@@ -363,16 +367,16 @@ static int plan(opsmith_call *call)
     const int64_t inner = d2;
     const int64_t cells = opsmith_mul(overflowed, opsmith_mul(overflowed, outer, length), inner);
     const int64_t positions = i0;
-    /* Many updates contend for a table that fits local memory. */
+    /* Many updates contend for a table that a group can hold. */
     if (length > 0 && cells <= 4096 && positions >= opsmith_mul(overflowed, length, 32)) {
         const int64_t largest_tensor =
                 opsmith_max(opsmith_max(opsmith_mul(overflowed, opsmith_mul(overflowed, d0, d1),
                 d2), i0), opsmith_mul(overflowed, opsmith_mul(overflowed, d0, i0), d2));
         const int64_t count =
                 opsmith_mul(overflowed, opsmith_mul(overflowed, outer, positions), inner);
+        const int64_t group_updates = opsmith_max(opsmith_mul(overflowed, cells, 16), 1024);
         const int64_t groups =
-                opsmith_max(opsmith_min(opsmith_div(count,
-                opsmith_max(opsmith_mul(overflowed, cells, 16), 1024)),
+                opsmith_max(opsmith_min(opsmith_div(count, group_updates),
                 opsmith_mul(overflowed, units, 8)), 1);
         const int64_t narrow =
                 opsmith_max(opsmith_max(opsmith_max(largest_tensor,
@@ -390,30 +394,28 @@ static int plan(opsmith_call *call)
             const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, GPU_PRIVATIZED_I32, groups,
                     OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(cells, count, groups, inner_magic, inner_shift, positions_magic,
-                    positions_shift, positions, inner, length));
+                    OPSMITH_SIZES(cells, count, groups, length, inner, inner_magic, inner_shift,
+                    positions, positions_magic, positions_shift));
         } else {
             opsmith_add_launch(call, GPU_PRIVATIZED_I64, groups,
                     OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(cells, count, groups, inner, positions, length));
+                    OPSMITH_SIZES(cells, count, groups, inner, length, positions));
         }
         const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
         const int64_t out_axis_stride = d2;
-        const int64_t data_axis_stride = d2;
         if (narrow) {
-            const int64_t inner_magic = opsmith_reciprocal(inner);
-            const int64_t inner_shift = opsmith_ceil_log2(inner);
             const int64_t length_magic = opsmith_reciprocal(length);
             const int64_t length_shift = opsmith_ceil_log2(length);
+            const int64_t out_axis_stride_magic = opsmith_reciprocal(inner);
+            const int64_t out_axis_stride_shift = opsmith_ceil_log2(inner);
             opsmith_add_launch(call, GPU_FINISH_I32, opsmith_ceil_div(cells, 1024),
                     OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(cells, inner_magic, inner_shift, length_magic, length_shift,
-                    inner, length, data_outer_stride, out_axis_stride, data_axis_stride));
+                    OPSMITH_SIZES(cells, data_outer_stride, length, length_magic, length_shift,
+                    out_axis_stride, out_axis_stride_magic, out_axis_stride_shift));
         } else {
             opsmith_add_launch(call, GPU_FINISH_I64, opsmith_ceil_div(cells, 1024),
                     OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(cells, inner, length, data_outer_stride, out_axis_stride,
-                    data_axis_stride));
+                    OPSMITH_SIZES(cells, data_outer_stride, length, out_axis_stride));
         }
         return OPSMITH_OK;
     }
@@ -438,30 +440,28 @@ static int plan(opsmith_call *call)
         const int64_t positions_shift = opsmith_ceil_log2(positions);
         opsmith_add_launch(call, GPU_ATOMIC_I32, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner_magic, inner_shift, positions_magic, positions_shift,
-                positions, inner, length));
+                OPSMITH_SIZES(count, length, inner, inner_magic, inner_shift, positions,
+                positions_magic, positions_shift));
     } else {
         opsmith_add_launch(call, GPU_ATOMIC_I64, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner, positions, length));
+                OPSMITH_SIZES(count, inner, length, positions));
     }
     const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
     const int64_t out_axis_stride = d2;
-    const int64_t data_axis_stride = d2;
     if (narrow) {
-        const int64_t inner_magic = opsmith_reciprocal(inner);
-        const int64_t inner_shift = opsmith_ceil_log2(inner);
         const int64_t length_magic = opsmith_reciprocal(length);
         const int64_t length_shift = opsmith_ceil_log2(length);
+        const int64_t out_axis_stride_magic = opsmith_reciprocal(inner);
+        const int64_t out_axis_stride_shift = opsmith_ceil_log2(inner);
         opsmith_add_launch(call, GPU_FINISH_I32, opsmith_ceil_div(cells, 1024),
                 OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                OPSMITH_SIZES(cells, inner_magic, inner_shift, length_magic, length_shift, inner,
-                length, data_outer_stride, out_axis_stride, data_axis_stride));
+                OPSMITH_SIZES(cells, data_outer_stride, length, length_magic, length_shift,
+                out_axis_stride, out_axis_stride_magic, out_axis_stride_shift));
     } else {
         opsmith_add_launch(call, GPU_FINISH_I64, opsmith_ceil_div(cells, 1024),
                 OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                OPSMITH_SIZES(cells, inner, length, data_outer_stride, out_axis_stride,
-                data_axis_stride));
+                OPSMITH_SIZES(cells, data_outer_stride, length, out_axis_stride));
     }
     return OPSMITH_OK;
 }
@@ -549,7 +549,7 @@ static const char *const source_lines[] = {
     "        to[n] = from[n];\n",
     "    }\n",
     "    for (; n + 32 <= count; n += 32) {\n",
-    "        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));\n",
+    "        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);\n",
     "        STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);\n",
     "    }\n",
     "    for (; n < count; ++n) {\n",
@@ -570,7 +570,7 @@ static const char *const source_lines[] = {
     "void index_add_cpu_copy_i32(\n",
     "    __global const ushort *data, const ulong data_start,\n",
     "    __global ushort *out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int whole)\n",
+    "    const int tasks, const int tasks_per_item, const int whole)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -591,7 +591,7 @@ static const char *const source_lines[] = {
     "void index_add_cpu_copy_i64(\n",
     "    __global const ushort *data, const ulong data_start,\n",
     "    __global ushort *out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long whole)\n",
+    "    const long tasks, const long tasks_per_item, const long whole)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -614,9 +614,9 @@ static const char *const source_lines[] = {
     "    __global float *restrict totals, const ulong totals_start,\n",
     "    __global const int *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int parts, const int part_size,\n",
-    "    const int positions, const int updates_outer_stride, const int table_pitch, const int length,\n",
-    "    const int inner, const int updates_positions_stride)\n",
+    "    const int inner, const int length, const int part_size, const int parts, const int positions,\n",
+    "    const int table_pitch, const int tasks, const int tasks_per_item,\n",
+    "    const int updates_outer_stride)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -626,15 +626,15 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int block = task / parts;\n",
-    "        const int part = task - block * parts;\n",
-    "        const int begin = part * part_size;\n",
-    "        const int size = min(positions - begin, part_size);\n",
-    "        const int updates_base = block * updates_outer_stride;\n",
     "        __global float *own_totals = &totals[task * table_pitch];\n",
     "        for (int cell = 0; cell < length * inner; ++cell) {\n",
     "            own_totals[cell] = 0.0f;\n",
     "        }\n",
+    "        const int outer_at = task / parts;\n",
+    "        const int part = task - outer_at * parts;\n",
+    "        const int begin = part * part_size;\n",
+    "        const int size = min(positions - begin, part_size);\n",
+    "        const int updates_base = outer_at * updates_outer_stride;\n",
     "        for (int position = begin; position < begin + size; ++position) {\n",
     "            const int row = resolve_i32_i32(indices[position], length);\n",
     "            if (row < 0) {\n",
@@ -643,8 +643,7 @@ static const char *const source_lines[] = {
     "            }\n",
     "            for (int n = 0; n < inner; ++n) {\n",
     "                own_totals[row * inner\n",
-    "                        + n] += from_float16(updates[updates_base\n",
-    "                        + position * updates_positions_stride + n]);\n",
+    "                        + n] += from_float16(updates[updates_base + position * inner + n]);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -656,9 +655,8 @@ static const char *const source_lines[] = {
     "    __global const float *restrict totals, const ulong totals_start,\n",
     "    __global const ushort *data, const ulong data_start,\n",
     "    __global ushort *out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int length, const int data_outer_stride,\n",
-    "    const int inner, const int parts, const int table_pitch, const int out_axis_stride,\n",
-    "    const int data_axis_stride)\n",
+    "    const int data_outer_stride, const int inner, const int length, const int parts,\n",
+    "    const int table_pitch, const int tasks, const int tasks_per_item)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    data += data_start;\n",
@@ -667,18 +665,18 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int block = task / length;\n",
-    "        const int row = task - block * length;\n",
-    "        const int data_base = block * data_outer_stride;\n",
-    "        const int out_base = block * data_outer_stride;\n",
+    "        const int outer_at = task / length;\n",
+    "        const int data_base = outer_at * data_outer_stride;\n",
+    "        const int row = task - outer_at * length;\n",
+    "        const int out_base = outer_at * data_outer_stride;\n",
     "        for (int n = 0; n < inner; ++n) {\n",
     "            float total = 0.0f;\n",
     "            for (int part = 0; part < parts; ++part) {\n",
-    "                const int cell = (block * parts + part) * table_pitch + row * inner + n;\n",
+    "                const int cell = (outer_at * parts + part) * table_pitch + row * inner + n;\n",
     "                total += totals[cell];\n",
     "            }\n",
-    "            out[out_base + row * out_axis_stride + n] =\n",
-    "                    to_float16(from_float16(data[data_base + row * data_axis_stride + n]) + total);\n",
+    "            out[out_base + row * inner + n] =\n",
+    "                    to_float16(from_float16(data[data_base + row * inner + n]) + total);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -690,9 +688,9 @@ static const char *const source_lines[] = {
     "    __global float *restrict totals, const ulong totals_start,\n",
     "    __global const int *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long parts, const long part_size,\n",
-    "    const long positions, const long updates_outer_stride, const long table_pitch,\n",
-    "    const long length, const long inner, const long updates_positions_stride)\n",
+    "    const long inner, const long length, const long part_size, const long parts,\n",
+    "    const long positions, const long table_pitch, const long tasks, const long tasks_per_item,\n",
+    "    const long updates_outer_stride)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -702,15 +700,15 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long block = task / parts;\n",
-    "        const long part = task - block * parts;\n",
-    "        const long begin = part * part_size;\n",
-    "        const long size = min(positions - begin, part_size);\n",
-    "        const long updates_base = block * updates_outer_stride;\n",
     "        __global float *own_totals = &totals[task * table_pitch];\n",
     "        for (long cell = 0; cell < length * inner; ++cell) {\n",
     "            own_totals[cell] = 0.0f;\n",
     "        }\n",
+    "        const long outer_at = task / parts;\n",
+    "        const long part = task - outer_at * parts;\n",
+    "        const long begin = part * part_size;\n",
+    "        const long size = min(positions - begin, part_size);\n",
+    "        const long updates_base = outer_at * updates_outer_stride;\n",
     "        for (long position = begin; position < begin + size; ++position) {\n",
     "            const long row = resolve_i32_i64(indices[position], length);\n",
     "            if (row < 0) {\n",
@@ -719,8 +717,7 @@ static const char *const source_lines[] = {
     "            }\n",
     "            for (long n = 0; n < inner; ++n) {\n",
     "                own_totals[row * inner\n",
-    "                        + n] += from_float16(updates[updates_base\n",
-    "                        + position * updates_positions_stride + n]);\n",
+    "                        + n] += from_float16(updates[updates_base + position * inner + n]);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -732,9 +729,8 @@ static const char *const source_lines[] = {
     "    __global const float *restrict totals, const ulong totals_start,\n",
     "    __global const ushort *data, const ulong data_start,\n",
     "    __global ushort *out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long length, const long data_outer_stride,\n",
-    "    const long inner, const long parts, const long table_pitch, const long out_axis_stride,\n",
-    "    const long data_axis_stride)\n",
+    "    const long data_outer_stride, const long inner, const long length, const long parts,\n",
+    "    const long table_pitch, const long tasks, const long tasks_per_item)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    data += data_start;\n",
@@ -743,18 +739,18 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long block = task / length;\n",
-    "        const long row = task - block * length;\n",
-    "        const long data_base = block * data_outer_stride;\n",
-    "        const long out_base = block * data_outer_stride;\n",
+    "        const long outer_at = task / length;\n",
+    "        const long data_base = outer_at * data_outer_stride;\n",
+    "        const long row = task - outer_at * length;\n",
+    "        const long out_base = outer_at * data_outer_stride;\n",
     "        for (long n = 0; n < inner; ++n) {\n",
     "            float total = 0.0f;\n",
     "            for (long part = 0; part < parts; ++part) {\n",
-    "                const long cell = (block * parts + part) * table_pitch + row * inner + n;\n",
+    "                const long cell = (outer_at * parts + part) * table_pitch + row * inner + n;\n",
     "                total += totals[cell];\n",
     "            }\n",
-    "            out[out_base + row * out_axis_stride + n] =\n",
-    "                    to_float16(from_float16(data[data_base + row * data_axis_stride + n]) + total);\n",
+    "            out[out_base + row * inner + n] =\n",
+    "                    to_float16(from_float16(data[data_base + row * inner + n]) + total);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -766,8 +762,8 @@ static const char *const source_lines[] = {
     "    __global int *restrict links, const ulong links_start,\n",
     "    __global const int *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int part_rows, const int length,\n",
-    "    const int positions)\n",
+    "    const int length, const int part_rows, const int positions, const int tasks,\n",
+    "    const int tasks_per_item)\n",
     "{\n",
     "    heads += heads_start;\n",
     "    links += links_start;\n",
@@ -787,7 +783,9 @@ static const char *const source_lines[] = {
     "            const int row = resolve_i32_i32(indices[position], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
-    "            } else if (row >= top && row < top + height) {\n",
+    "                continue;\n",
+    "            }\n",
+    "            if (top <= row && row < top + height) {\n",
     "                links[position] = heads[row];\n",
     "                heads[row] = position;\n",
     "            }\n",
@@ -803,9 +801,9 @@ static const char *const source_lines[] = {
     "    __global const int *restrict links, const ulong links_start,\n",
     "    __global const ushort *data, const ulong data_start,\n",
     "    __global ushort *out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int chunks, const int length, const int inner,\n",
-    "    const int data_outer_stride, const int updates_outer_stride, const int updates_positions_stride,\n",
-    "    const int data_axis_stride, const int out_axis_stride, const int streams_runs)\n",
+    "    const int chunks, const int data_outer_stride, const int length, const int streaming,\n",
+    "    const int tasks, const int tasks_per_item, const int updates_outer_stride,\n",
+    "    const int updates_positions_stride)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    heads += heads_start;\n",
@@ -817,20 +815,20 @@ static const char *const source_lines[] = {
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
     "        const int row_flat = task / chunks;\n",
-    "        const int block = row_flat / length;\n",
-    "        const int row = row_flat - block * length;\n",
-    "        const int chunk = task - row_flat * chunks;\n",
-    "        const int left = chunk * 8192;\n",
-    "        const int width = min(inner - left, 8192);\n",
-    "        const int data_base = block * data_outer_stride + left;\n",
-    "        const int out_base = block * data_outer_stride + left;\n",
-    "        const int updates_base = block * updates_outer_stride + left;\n",
+    "        const int outer_at = row_flat / length;\n",
+    "        const int row = row_flat - outer_at * length;\n",
     "        const int head = heads[row];\n",
     "        if (head < 0 && data == out) {\n",
     "            continue;\n",
     "        }\n",
     "        const int soon = heads[min(row + 2, length - 1)];\n",
     "        const int after_soon = soon < 0 ? -1 : links[soon];\n",
+    "        const int chunk = task - row_flat * chunks;\n",
+    "        const int left = chunk * 8192;\n",
+    "        const int out_base = outer_at * data_outer_stride + left;\n",
+    "        const int data_base = outer_at * data_outer_stride + left;\n",
+    "        const int updates_base = outer_at * updates_outer_stride + left;\n",
+    "        const int width = min(updates_positions_stride - left, 8192);\n",
     "        // In short pieces, so that reading, writing and fetching a later chain all overlap.\n",
     "        for (int done = 0; done < width; done += 256) {\n",
     "            const int size = min(width - done, 256);\n",
@@ -844,7 +842,7 @@ static const char *const source_lines[] = {
     "            ushort staged[256];\n",
     "            if (head < 0) {\n",
     "                for (int n = 0; n < size; ++n) {\n",
-    "                    staged[n] = data[data_base + row * data_axis_stride + done + n];\n",
+    "                    staged[n] = data[data_base + row * updates_positions_stride + done + n];\n",
     "                }\n",
     "            } else {\n",
     "                float totals[256];\n",
@@ -858,14 +856,16 @@ static const char *const source_lines[] = {
     "                    }\n",
     "                }\n",
     "                for (int n = 0; n < size; ++n) {\n",
-    "                    staged[n] = to_float16(from_float16(data[data_base + row * data_axis_stride\n",
-    "                            + done + n]) + totals[n]);\n",
+    "                    staged[n] = to_float16(from_float16(data[data_base\n",
+    "                            + row * updates_positions_stride + done + n]) + totals[n]);\n",
     "                }\n",
     "            }\n",
-    "            if (streams_runs) {\n",
-    "                stream_private_b2(&out[out_base + row * out_axis_stride + done], staged, size);\n",
+    "            if (streaming) {\n",
+    "                stream_private_b2(&out[out_base + row * updates_positions_stride + done], staged,\n",
+    "                        size);\n",
     "            } else {\n",
-    "                copy_private_b2(&out[out_base + row * out_axis_stride + done], staged, size);\n",
+    "                copy_private_b2(&out[out_base + row * updates_positions_stride + done], staged,\n",
+    "                        size);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -878,8 +878,8 @@ static const char *const source_lines[] = {
     "    __global long *restrict links, const ulong links_start,\n",
     "    __global const int *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long part_rows, const long length,\n",
-    "    const long positions)\n",
+    "    const long length, const long part_rows, const long positions, const long tasks,\n",
+    "    const long tasks_per_item)\n",
     "{\n",
     "    heads += heads_start;\n",
     "    links += links_start;\n",
@@ -899,7 +899,9 @@ static const char *const source_lines[] = {
     "            const long row = resolve_i32_i64(indices[position], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
-    "            } else if (row >= top && row < top + height) {\n",
+    "                continue;\n",
+    "            }\n",
+    "            if (top <= row && row < top + height) {\n",
     "                links[position] = heads[row];\n",
     "                heads[row] = position;\n",
     "            }\n",
@@ -915,10 +917,9 @@ static const char *const source_lines[] = {
     "    __global const long *restrict links, const ulong links_start,\n",
     "    __global const ushort *data, const ulong data_start,\n",
     "    __global ushort *out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long chunks, const long length,\n",
-    "    const long inner, const long data_outer_stride, const long updates_outer_stride,\n",
-    "    const long updates_positions_stride, const long data_axis_stride, const long out_axis_stride,\n",
-    "    const long streams_runs)\n",
+    "    const long chunks, const long data_outer_stride, const long length, const long streaming,\n",
+    "    const long tasks, const long tasks_per_item, const long updates_outer_stride,\n",
+    "    const long updates_positions_stride)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    heads += heads_start;\n",
@@ -930,20 +931,20 @@ static const char *const source_lines[] = {
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
     "        const long row_flat = task / chunks;\n",
-    "        const long block = row_flat / length;\n",
-    "        const long row = row_flat - block * length;\n",
-    "        const long chunk = task - row_flat * chunks;\n",
-    "        const long left = chunk * 8192;\n",
-    "        const long width = min(inner - left, 8192L);\n",
-    "        const long data_base = block * data_outer_stride + left;\n",
-    "        const long out_base = block * data_outer_stride + left;\n",
-    "        const long updates_base = block * updates_outer_stride + left;\n",
+    "        const long outer_at = row_flat / length;\n",
+    "        const long row = row_flat - outer_at * length;\n",
     "        const long head = heads[row];\n",
     "        if (head < 0 && data == out) {\n",
     "            continue;\n",
     "        }\n",
     "        const long soon = heads[min(row + 2, length - 1)];\n",
     "        const long after_soon = soon < 0 ? -1 : links[soon];\n",
+    "        const long chunk = task - row_flat * chunks;\n",
+    "        const long left = chunk * 8192;\n",
+    "        const long out_base = outer_at * data_outer_stride + left;\n",
+    "        const long data_base = outer_at * data_outer_stride + left;\n",
+    "        const long updates_base = outer_at * updates_outer_stride + left;\n",
+    "        const long width = min(updates_positions_stride - left, 8192L);\n",
     "        // In short pieces, so that reading, writing and fetching a later chain all overlap.\n",
     "        for (long done = 0; done < width; done += 256) {\n",
     "            const long size = min(width - done, 256L);\n",
@@ -957,7 +958,7 @@ static const char *const source_lines[] = {
     "            ushort staged[256];\n",
     "            if (head < 0) {\n",
     "                for (long n = 0; n < size; ++n) {\n",
-    "                    staged[n] = data[data_base + row * data_axis_stride + done + n];\n",
+    "                    staged[n] = data[data_base + row * updates_positions_stride + done + n];\n",
     "                }\n",
     "            } else {\n",
     "                float totals[256];\n",
@@ -971,14 +972,16 @@ static const char *const source_lines[] = {
     "                    }\n",
     "                }\n",
     "                for (long n = 0; n < size; ++n) {\n",
-    "                    staged[n] = to_float16(from_float16(data[data_base + row * data_axis_stride\n",
-    "                            + done + n]) + totals[n]);\n",
+    "                    staged[n] = to_float16(from_float16(data[data_base\n",
+    "                            + row * updates_positions_stride + done + n]) + totals[n]);\n",
     "                }\n",
     "            }\n",
-    "            if (streams_runs) {\n",
-    "                stream_private_b2(&out[out_base + row * out_axis_stride + done], staged, size);\n",
+    "            if (streaming) {\n",
+    "                stream_private_b2(&out[out_base + row * updates_positions_stride + done], staged,\n",
+    "                        size);\n",
     "            } else {\n",
-    "                copy_private_b2(&out[out_base + row * out_axis_stride + done], staged, size);\n",
+    "                copy_private_b2(&out[out_base + row * updates_positions_stride + done], staged,\n",
+    "                        size);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -993,10 +996,9 @@ static const char *const source_lines[] = {
     "    __global ushort *out, const ulong out_start,\n",
     "    __global const int *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int parts, const int tiles, const int columns,\n",
-    "    const int inner, const int part_rows, const int length, const int data_outer_stride,\n",
-    "    const int updates_outer_stride, const int positions, const int batch,\n",
-    "    const int updates_positions_stride, const int out_axis_stride, const int data_axis_stride)\n",
+    "    const int batch, const int columns, const int data_outer_stride, const int inner,\n",
+    "    const int length, const int part_rows, const int parts, const int positions, const int tasks,\n",
+    "    const int tasks_per_item, const int tiles, const int updates_outer_stride)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -1009,29 +1011,27 @@ static const char *const source_lines[] = {
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
     "        const int tile_flat = task / parts;\n",
-    "        const int block = tile_flat / tiles;\n",
-    "        const int tile = tile_flat - block * tiles;\n",
+    "        const int outer_at = tile_flat / tiles;\n",
+    "        const int tile = tile_flat - outer_at * tiles;\n",
     "        const int left = tile * columns;\n",
+    "        const int table = outer_at * length * inner + left;\n",
     "        const int width = min(inner - left, columns);\n",
     "        const int part = task - tile_flat * parts;\n",
     "        const int top = part * part_rows;\n",
     "        const int height = min(length - top, part_rows);\n",
-    "        const int data_base = block * data_outer_stride + left;\n",
-    "        const int out_base = block * data_outer_stride + left;\n",
-    "        const int updates_base = block * updates_outer_stride + left;\n",
-    "        const int table = block * length * inner + left;\n",
     "        for (int row = top; row < top + height; ++row) {\n",
     "            for (int n = 0; n < width; ++n) {\n",
     "                totals[table + row * inner + n] = 0.0f;\n",
     "            }\n",
     "        }\n",
     "\n",
-    "        for (int begin = 0; begin < positions; begin += batch) {\n",
+    "        const int updates_base = outer_at * updates_outer_stride + left;\n",
+    "        for (int first = 0; first < positions; first += batch) {\n",
     "            // Listing this range's updates first leaves no branch to mispredict.\n",
     "            int targets[256], sources[256];\n",
     "            int found = 0;\n",
-    "            const int end = min(begin + batch, positions);\n",
-    "            for (int position = begin; position < end; ++position) {\n",
+    "            const int end = min(first + batch, positions);\n",
+    "            for (int position = first; position < end; ++position) {\n",
     "                for (int n = 0; n < width; ++n) {\n",
     "                    const int row = resolve_i32_i32(indices[position], length);\n",
     "                    if (row < 0) {\n",
@@ -1039,7 +1039,7 @@ static const char *const source_lines[] = {
     "                        continue;\n",
     "                    }\n",
     "                    targets[found] = table + row * inner + n;\n",
-    "                    sources[found] = updates_base + position * updates_positions_stride + n;\n",
+    "                    sources[found] = updates_base + position * inner + n;\n",
     "                    found += (row >= top) & (row < top + height);\n",
     "                }\n",
     "            }\n",
@@ -1049,10 +1049,12 @@ static const char *const source_lines[] = {
     "            }\n",
     "        }\n",
     "\n",
+    "        const int data_base = outer_at * data_outer_stride + left;\n",
+    "        const int out_base = outer_at * data_outer_stride + left;\n",
     "        for (int row = top; row < top + height; ++row) {\n",
     "            for (int n = 0; n < width; ++n) {\n",
-    "                out[out_base + row * out_axis_stride + n] =\n",
-    "                        to_float16(from_float16(data[data_base + row * data_axis_stride + n])\n",
+    "                out[out_base + row * inner + n] =\n",
+    "                        to_float16(from_float16(data[data_base + row * inner + n])\n",
     "                        + totals[table + row * inner + n]);\n",
     "            }\n",
     "        }\n",
@@ -1068,11 +1070,9 @@ static const char *const source_lines[] = {
     "    __global ushort *out, const ulong out_start,\n",
     "    __global const int *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long parts, const long tiles,\n",
-    "    const long columns, const long inner, const long part_rows, const long length,\n",
-    "    const long data_outer_stride, const long updates_outer_stride, const long positions,\n",
-    "    const long batch, const long updates_positions_stride, const long out_axis_stride,\n",
-    "    const long data_axis_stride)\n",
+    "    const long batch, const long columns, const long data_outer_stride, const long inner,\n",
+    "    const long length, const long part_rows, const long parts, const long positions,\n",
+    "    const long tasks, const long tasks_per_item, const long tiles, const long updates_outer_stride)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -1085,29 +1085,27 @@ static const char *const source_lines[] = {
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
     "        const long tile_flat = task / parts;\n",
-    "        const long block = tile_flat / tiles;\n",
-    "        const long tile = tile_flat - block * tiles;\n",
+    "        const long outer_at = tile_flat / tiles;\n",
+    "        const long tile = tile_flat - outer_at * tiles;\n",
     "        const long left = tile * columns;\n",
+    "        const long table = outer_at * length * inner + left;\n",
     "        const long width = min(inner - left, columns);\n",
     "        const long part = task - tile_flat * parts;\n",
     "        const long top = part * part_rows;\n",
     "        const long height = min(length - top, part_rows);\n",
-    "        const long data_base = block * data_outer_stride + left;\n",
-    "        const long out_base = block * data_outer_stride + left;\n",
-    "        const long updates_base = block * updates_outer_stride + left;\n",
-    "        const long table = block * length * inner + left;\n",
     "        for (long row = top; row < top + height; ++row) {\n",
     "            for (long n = 0; n < width; ++n) {\n",
     "                totals[table + row * inner + n] = 0.0f;\n",
     "            }\n",
     "        }\n",
     "\n",
-    "        for (long begin = 0; begin < positions; begin += batch) {\n",
+    "        const long updates_base = outer_at * updates_outer_stride + left;\n",
+    "        for (long first = 0; first < positions; first += batch) {\n",
     "            // Listing this range's updates first leaves no branch to mispredict.\n",
     "            long targets[256], sources[256];\n",
     "            int found = 0;\n",
-    "            const long end = min(begin + batch, positions);\n",
-    "            for (long position = begin; position < end; ++position) {\n",
+    "            const long end = min(first + batch, positions);\n",
+    "            for (long position = first; position < end; ++position) {\n",
     "                for (long n = 0; n < width; ++n) {\n",
     "                    const long row = resolve_i32_i64(indices[position], length);\n",
     "                    if (row < 0) {\n",
@@ -1115,7 +1113,7 @@ static const char *const source_lines[] = {
     "                        continue;\n",
     "                    }\n",
     "                    targets[found] = table + row * inner + n;\n",
-    "                    sources[found] = updates_base + position * updates_positions_stride + n;\n",
+    "                    sources[found] = updates_base + position * inner + n;\n",
     "                    found += (row >= top) & (row < top + height);\n",
     "                }\n",
     "            }\n",
@@ -1125,10 +1123,12 @@ static const char *const source_lines[] = {
     "            }\n",
     "        }\n",
     "\n",
+    "        const long data_base = outer_at * data_outer_stride + left;\n",
+    "        const long out_base = outer_at * data_outer_stride + left;\n",
     "        for (long row = top; row < top + height; ++row) {\n",
     "            for (long n = 0; n < width; ++n) {\n",
-    "                out[out_base + row * out_axis_stride + n] =\n",
-    "                        to_float16(from_float16(data[data_base + row * data_axis_stride + n])\n",
+    "                out[out_base + row * inner + n] =\n",
+    "                        to_float16(from_float16(data[data_base + row * inner + n])\n",
     "                        + totals[table + row * inner + n]);\n",
     "            }\n",
     "        }\n",
@@ -1136,12 +1136,6 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "#else  // SCHEDULE_CPU\n",
-    "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static inline int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
-    "}\n",
     "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
     "static inline int resolve_i32_i32(const int index, const int length)\n",
@@ -1160,12 +1154,13 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Compares bits, not values: a NaN never equals itself.\n",
-    "static inline void atomic_add_local_f32(__local float *cell, const float value)\n",
+    "static inline void atomic_local_add_f32(__local float *cell, const float value)\n",
     "{\n",
     "    __local uint *word = (__local uint *)cell;\n",
     "    uint seen = atomic_cmpxchg(word, 0, 0);\n",
     "    for (;;) {\n",
-    "        const uint wanted = as_uint(as_float(seen) + value);\n",
+    "        const float old = as_float(seen);\n",
+    "        const uint wanted = as_uint(old + value);\n",
     "        if (wanted == seen) {\n",
     "            return;\n",
     "        }\n",
@@ -1178,12 +1173,13 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Compares bits, not values: a NaN never equals itself.\n",
-    "static inline void atomic_add_global_f32(__global float *cell, const float value)\n",
+    "static inline void atomic_global_add_f32(__global float *cell, const float value)\n",
     "{\n",
     "    __global uint *word = (__global uint *)cell;\n",
     "    uint seen = atomic_cmpxchg(word, 0, 0);\n",
     "    for (;;) {\n",
-    "        const uint wanted = as_uint(as_float(seen) + value);\n",
+    "        const float old = as_float(seen);\n",
+    "        const uint wanted = as_uint(old + value);\n",
     "        if (wanted == seen) {\n",
     "            return;\n",
     "        }\n",
@@ -1193,6 +1189,12 @@ static const char *const source_lines[] = {
     "        }\n",
     "        seen = found;\n",
     "    }\n",
+    "}\n",
+    "\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static inline int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
     "}\n",
     "\n",
     "static inline ushort to_float16(const float value)\n",
@@ -1280,9 +1282,9 @@ static const char *const source_lines[] = {
     "    __global float *restrict totals, const ulong totals_start,\n",
     "    __global const int *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int cells, const int count, const int groups, const int inner_magic,\n",
-    "    const int inner_shift, const int positions_magic, const int positions_shift,\n",
-    "    const int positions, const int inner, const int length)\n",
+    "    const int cells, const int count, const int groups, const int length, const int inner,\n",
+    "    const int inner_magic, const int inner_shift, const int positions, const int positions_magic,\n",
+    "    const int positions_shift)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -1298,21 +1300,21 @@ static const char *const source_lines[] = {
     "    const int first = (int)get_group_id(0) * 256 + get_local_id(0);\n",
     "    for (int i = first; i < count; i += groups * 256) {\n",
     "        const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "        const int block = divide(position_flat, positions_magic, positions_shift);\n",
-    "        const int position = position_flat - block * positions;\n",
-    "        const int column = i - position_flat * inner;\n",
+    "        const int outer_at = divide(position_flat, positions_magic, positions_shift);\n",
+    "        const int position = position_flat - outer_at * positions;\n",
     "        const int row = resolve_i32_i32(indices[position], length);\n",
     "        if (row < 0) {\n",
     "            *bad_index = 1;\n",
     "        } else {\n",
-    "            const int cell = (block * length + row) * inner + column;\n",
-    "            atomic_add_local_f32(&group_totals[cell], from_float16(updates[i]));\n",
+    "            const int column = i - position_flat * inner;\n",
+    "            const int cell = (outer_at * length + row) * inner + column;\n",
+    "            atomic_local_add_f32(&group_totals[cell], from_float16(updates[i]));\n",
     "        }\n",
     "    }\n",
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
     "\n",
     "    for (int i = get_local_id(0); i < cells; i += 256) {\n",
-    "        atomic_add_global_f32(&totals[i], group_totals[i]);\n",
+    "        atomic_global_add_f32(&totals[i], group_totals[i]);\n",
     "    }\n",
     "}\n",
     "\n",
@@ -1322,9 +1324,9 @@ static const char *const source_lines[] = {
     "    __global const float *restrict totals, const ulong totals_start,\n",
     "    __global const ushort *data, const ulong data_start,\n",
     "    __global ushort *out, const ulong out_start,\n",
-    "    const int cells, const int inner_magic, const int inner_shift, const int length_magic,\n",
-    "    const int length_shift, const int inner, const int length, const int data_outer_stride,\n",
-    "    const int out_axis_stride, const int data_axis_stride)\n",
+    "    const int cells, const int data_outer_stride, const int length, const int length_magic,\n",
+    "    const int length_shift, const int out_axis_stride, const int out_axis_stride_magic,\n",
+    "    const int out_axis_stride_shift)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    data += data_start;\n",
@@ -1335,13 +1337,13 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < cells) {\n",
-    "            const int row_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block = divide(row_flat, length_magic, length_shift);\n",
-    "            const int column = i - row_flat * inner;\n",
-    "            const int row = row_flat - block * length;\n",
-    "            out[block * data_outer_stride + column + row * out_axis_stride] =\n",
-    "                    to_float16(from_float16(data[block * data_outer_stride + column\n",
-    "                    + row * data_axis_stride]) + totals[i]);\n",
+    "            const int row_flat = divide(i, out_axis_stride_magic, out_axis_stride_shift);\n",
+    "            const int outer_at = divide(row_flat, length_magic, length_shift);\n",
+    "            const int row = row_flat - outer_at * length;\n",
+    "            const int column = i - row_flat * out_axis_stride;\n",
+    "            out[outer_at * data_outer_stride + column + row * out_axis_stride] =\n",
+    "                    to_float16(from_float16(data[outer_at * data_outer_stride + column\n",
+    "                    + row * out_axis_stride]) + totals[i]);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -1371,8 +1373,8 @@ static const char *const source_lines[] = {
     "    __global float *restrict totals, const ulong totals_start,\n",
     "    __global const int *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long cells, const long count, const long groups, const long inner, const long positions,\n",
-    "    const long length)\n",
+    "    const long cells, const long count, const long groups, const long inner, const long length,\n",
+    "    const long positions)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -1388,21 +1390,21 @@ static const char *const source_lines[] = {
     "    const long first = (long)get_group_id(0) * 256 + get_local_id(0);\n",
     "    for (long i = first; i < count; i += groups * 256) {\n",
     "        const long position_flat = i / inner;\n",
-    "        const long block = position_flat / positions;\n",
-    "        const long position = position_flat - block * positions;\n",
-    "        const long column = i - position_flat * inner;\n",
+    "        const long outer_at = position_flat / positions;\n",
+    "        const long position = position_flat - outer_at * positions;\n",
     "        const long row = resolve_i32_i64(indices[position], length);\n",
     "        if (row < 0) {\n",
     "            *bad_index = 1;\n",
     "        } else {\n",
-    "            const long cell = (block * length + row) * inner + column;\n",
-    "            atomic_add_local_f32(&group_totals[cell], from_float16(updates[i]));\n",
+    "            const long column = i - position_flat * inner;\n",
+    "            const long cell = (outer_at * length + row) * inner + column;\n",
+    "            atomic_local_add_f32(&group_totals[cell], from_float16(updates[i]));\n",
     "        }\n",
     "    }\n",
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
     "\n",
     "    for (long i = get_local_id(0); i < cells; i += 256) {\n",
-    "        atomic_add_global_f32(&totals[i], group_totals[i]);\n",
+    "        atomic_global_add_f32(&totals[i], group_totals[i]);\n",
     "    }\n",
     "}\n",
     "\n",
@@ -1412,8 +1414,7 @@ static const char *const source_lines[] = {
     "    __global const float *restrict totals, const ulong totals_start,\n",
     "    __global const ushort *data, const ulong data_start,\n",
     "    __global ushort *out, const ulong out_start,\n",
-    "    const long cells, const long inner, const long length, const long data_outer_stride,\n",
-    "    const long out_axis_stride, const long data_axis_stride)\n",
+    "    const long cells, const long data_outer_stride, const long length, const long out_axis_stride)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    data += data_start;\n",
@@ -1424,13 +1425,13 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < cells) {\n",
-    "            const long row_flat = i / inner;\n",
-    "            const long block = row_flat / length;\n",
-    "            const long column = i - row_flat * inner;\n",
-    "            const long row = row_flat - block * length;\n",
-    "            out[block * data_outer_stride + column + row * out_axis_stride] =\n",
-    "                    to_float16(from_float16(data[block * data_outer_stride + column\n",
-    "                    + row * data_axis_stride]) + totals[i]);\n",
+    "            const long row_flat = i / out_axis_stride;\n",
+    "            const long outer_at = row_flat / length;\n",
+    "            const long row = row_flat - outer_at * length;\n",
+    "            const long column = i - row_flat * out_axis_stride;\n",
+    "            out[outer_at * data_outer_stride + column + row * out_axis_stride] =\n",
+    "                    to_float16(from_float16(data[outer_at * data_outer_stride + column\n",
+    "                    + row * out_axis_stride]) + totals[i]);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -1442,8 +1443,9 @@ static const char *const source_lines[] = {
     "    __global float *restrict totals, const ulong totals_start,\n",
     "    __global const int *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int positions_magic,\n",
-    "    const int positions_shift, const int positions, const int inner, const int length)\n",
+    "    const int count, const int length, const int inner, const int inner_magic,\n",
+    "    const int inner_shift, const int positions, const int positions_magic,\n",
+    "    const int positions_shift)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -1456,15 +1458,15 @@ static const char *const source_lines[] = {
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int position = position_flat - block * positions;\n",
-    "            const int column = i - position_flat * inner;\n",
+    "            const int outer_at = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int position = position_flat - outer_at * positions;\n",
     "            const int row = resolve_i32_i32(indices[position], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
-    "                const int cell = (block * length + row) * inner + column;\n",
-    "                atomic_add_global_f32(&totals[cell], from_float16(updates[i]));\n",
+    "                const int column = i - position_flat * inner;\n",
+    "                const int cell = (outer_at * length + row) * inner + column;\n",
+    "                atomic_global_add_f32(&totals[cell], from_float16(updates[i]));\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -1477,7 +1479,7 @@ static const char *const source_lines[] = {
     "    __global float *restrict totals, const ulong totals_start,\n",
     "    __global const int *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long count, const long inner, const long positions, const long length)\n",
+    "    const long count, const long inner, const long length, const long positions)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -1490,15 +1492,15 @@ static const char *const source_lines[] = {
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const long position_flat = i / inner;\n",
-    "            const long block = position_flat / positions;\n",
-    "            const long position = position_flat - block * positions;\n",
-    "            const long column = i - position_flat * inner;\n",
+    "            const long outer_at = position_flat / positions;\n",
+    "            const long position = position_flat - outer_at * positions;\n",
     "            const long row = resolve_i32_i64(indices[position], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
-    "                const long cell = (block * length + row) * inner + column;\n",
-    "                atomic_add_global_f32(&totals[cell], from_float16(updates[i]));\n",
+    "                const long column = i - position_flat * inner;\n",
+    "                const long cell = (outer_at * length + row) * inner + column;\n",
+    "                atomic_global_add_f32(&totals[cell], from_float16(updates[i]));\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -1571,8 +1573,9 @@ static const char *const source_lines[] = {
     "    __global float *restrict totals, const ulong totals_start,\n",
     "    __global const int *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int positions_magic,\n",
-    "    const int positions_shift, const int positions, const int inner, const int length)\n",
+    "    const int count, const int length, const int inner, const int inner_magic,\n",
+    "    const int inner_shift, const int positions, const int positions_magic,\n",
+    "    const int positions_shift)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -1585,15 +1588,15 @@ static const char *const source_lines[] = {
     "        const int i = first + n * 32;\n",
     "        if (i < count) {\n",
     "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int position = position_flat - block * positions;\n",
-    "            const int column = i - position_flat * inner;\n",
+    "            const int outer_at = divide(position_flat, positions_magic, positions_shift);\n",
+    "            const int position = position_flat - outer_at * positions;\n",
     "            const int row = resolve_i32_i32(indices[position], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
-    "                const int cell = (block * length + row) * inner + column;\n",
-    "                atomic_add_global_f32(&totals[cell], from_float16(updates[i]));\n",
+    "                const int column = i - position_flat * inner;\n",
+    "                const int cell = (outer_at * length + row) * inner + column;\n",
+    "                atomic_global_add_f32(&totals[cell], from_float16(updates[i]));\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -1605,9 +1608,9 @@ static const char *const source_lines[] = {
     "    __global const float *restrict totals, const ulong totals_start,\n",
     "    __global const ushort *data, const ulong data_start,\n",
     "    __global ushort *out, const ulong out_start,\n",
-    "    const int cells, const int inner_magic, const int inner_shift, const int length_magic,\n",
-    "    const int length_shift, const int inner, const int length, const int data_outer_stride,\n",
-    "    const int out_axis_stride, const int data_axis_stride)\n",
+    "    const int cells, const int data_outer_stride, const int length, const int length_magic,\n",
+    "    const int length_shift, const int out_axis_stride, const int out_axis_stride_magic,\n",
+    "    const int out_axis_stride_shift)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    data += data_start;\n",
@@ -1618,13 +1621,13 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 32;\n",
     "        if (i < cells) {\n",
-    "            const int row_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block = divide(row_flat, length_magic, length_shift);\n",
-    "            const int column = i - row_flat * inner;\n",
-    "            const int row = row_flat - block * length;\n",
-    "            out[block * data_outer_stride + column + row * out_axis_stride] =\n",
-    "                    to_float16(from_float16(data[block * data_outer_stride + column\n",
-    "                    + row * data_axis_stride]) + totals[i]);\n",
+    "            const int row_flat = divide(i, out_axis_stride_magic, out_axis_stride_shift);\n",
+    "            const int outer_at = divide(row_flat, length_magic, length_shift);\n",
+    "            const int row = row_flat - outer_at * length;\n",
+    "            const int column = i - row_flat * out_axis_stride;\n",
+    "            out[outer_at * data_outer_stride + column + row * out_axis_stride] =\n",
+    "                    to_float16(from_float16(data[outer_at * data_outer_stride + column\n",
+    "                    + row * out_axis_stride]) + totals[i]);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -1654,7 +1657,7 @@ static const char *const source_lines[] = {
     "    __global float *restrict totals, const ulong totals_start,\n",
     "    __global const int *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long count, const long inner, const long positions, const long length)\n",
+    "    const long count, const long inner, const long length, const long positions)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -1667,15 +1670,15 @@ static const char *const source_lines[] = {
     "        const long i = first + n * 32;\n",
     "        if (i < count) {\n",
     "            const long position_flat = i / inner;\n",
-    "            const long block = position_flat / positions;\n",
-    "            const long position = position_flat - block * positions;\n",
-    "            const long column = i - position_flat * inner;\n",
+    "            const long outer_at = position_flat / positions;\n",
+    "            const long position = position_flat - outer_at * positions;\n",
     "            const long row = resolve_i32_i64(indices[position], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
-    "                const long cell = (block * length + row) * inner + column;\n",
-    "                atomic_add_global_f32(&totals[cell], from_float16(updates[i]));\n",
+    "                const long column = i - position_flat * inner;\n",
+    "                const long cell = (outer_at * length + row) * inner + column;\n",
+    "                atomic_global_add_f32(&totals[cell], from_float16(updates[i]));\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -1687,8 +1690,7 @@ static const char *const source_lines[] = {
     "    __global const float *restrict totals, const ulong totals_start,\n",
     "    __global const ushort *data, const ulong data_start,\n",
     "    __global ushort *out, const ulong out_start,\n",
-    "    const long cells, const long inner, const long length, const long data_outer_stride,\n",
-    "    const long out_axis_stride, const long data_axis_stride)\n",
+    "    const long cells, const long data_outer_stride, const long length, const long out_axis_stride)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    data += data_start;\n",
@@ -1699,13 +1701,13 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 32;\n",
     "        if (i < cells) {\n",
-    "            const long row_flat = i / inner;\n",
-    "            const long block = row_flat / length;\n",
-    "            const long column = i - row_flat * inner;\n",
-    "            const long row = row_flat - block * length;\n",
-    "            out[block * data_outer_stride + column + row * out_axis_stride] =\n",
-    "                    to_float16(from_float16(data[block * data_outer_stride + column\n",
-    "                    + row * data_axis_stride]) + totals[i]);\n",
+    "            const long row_flat = i / out_axis_stride;\n",
+    "            const long outer_at = row_flat / length;\n",
+    "            const long row = row_flat - outer_at * length;\n",
+    "            const long column = i - row_flat * out_axis_stride;\n",
+    "            out[outer_at * data_outer_stride + column + row * out_axis_stride] =\n",
+    "                    to_float16(from_float16(data[outer_at * data_outer_stride + column\n",
+    "                    + row * out_axis_stride]) + totals[i]);\n",
     "        }\n",
     "    }\n",
     "}\n",

@@ -79,7 +79,7 @@ static inline void stream_private_b2(__global ushort *restrict to,
         to[n] = from[n];
     }
     for (; n + 32 <= count; n += 32) {
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
         STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -100,7 +100,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void index_add_cpu_copy_i32(
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int whole)
+    const int tasks, const int tasks_per_item, const int whole)
 {
     data += data_start;
     out += out_start;
@@ -121,7 +121,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void index_add_cpu_copy_i64(
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long whole)
+    const long tasks, const long tasks_per_item, const long whole)
 {
     data += data_start;
     out += out_start;
@@ -144,9 +144,9 @@ void index_add_cpu_partial_i32(
     __global float *restrict totals, const ulong totals_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int parts, const int part_size,
-    const int positions, const int updates_outer_stride, const int table_pitch, const int length,
-    const int inner, const int updates_positions_stride)
+    const int inner, const int length, const int part_size, const int parts, const int positions,
+    const int table_pitch, const int tasks, const int tasks_per_item,
+    const int updates_outer_stride)
 {
     updates += updates_start;
     totals += totals_start;
@@ -156,15 +156,15 @@ void index_add_cpu_partial_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int block = task / parts;
-        const int part = task - block * parts;
-        const int begin = part * part_size;
-        const int size = min(positions - begin, part_size);
-        const int updates_base = block * updates_outer_stride;
         __global float *own_totals = &totals[task * table_pitch];
         for (int cell = 0; cell < length * inner; ++cell) {
             own_totals[cell] = 0.0f;
         }
+        const int outer_at = task / parts;
+        const int part = task - outer_at * parts;
+        const int begin = part * part_size;
+        const int size = min(positions - begin, part_size);
+        const int updates_base = outer_at * updates_outer_stride;
         for (int position = begin; position < begin + size; ++position) {
             const int row = resolve_i32_i32(indices[position], length);
             if (row < 0) {
@@ -173,8 +173,7 @@ void index_add_cpu_partial_i32(
             }
             for (int n = 0; n < inner; ++n) {
                 own_totals[row * inner
-                        + n] += from_float16(updates[updates_base
-                        + position * updates_positions_stride + n]);
+                        + n] += from_float16(updates[updates_base + position * inner + n]);
             }
         }
     }
@@ -186,9 +185,8 @@ void index_add_cpu_merge_i32(
     __global const float *restrict totals, const ulong totals_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int length, const int data_outer_stride,
-    const int inner, const int parts, const int table_pitch, const int out_axis_stride,
-    const int data_axis_stride)
+    const int data_outer_stride, const int inner, const int length, const int parts,
+    const int table_pitch, const int tasks, const int tasks_per_item)
 {
     totals += totals_start;
     data += data_start;
@@ -197,18 +195,18 @@ void index_add_cpu_merge_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int block = task / length;
-        const int row = task - block * length;
-        const int data_base = block * data_outer_stride;
-        const int out_base = block * data_outer_stride;
+        const int outer_at = task / length;
+        const int data_base = outer_at * data_outer_stride;
+        const int row = task - outer_at * length;
+        const int out_base = outer_at * data_outer_stride;
         for (int n = 0; n < inner; ++n) {
             float total = 0.0f;
             for (int part = 0; part < parts; ++part) {
-                const int cell = (block * parts + part) * table_pitch + row * inner + n;
+                const int cell = (outer_at * parts + part) * table_pitch + row * inner + n;
                 total += totals[cell];
             }
-            out[out_base + row * out_axis_stride + n] =
-                    to_float16(from_float16(data[data_base + row * data_axis_stride + n]) + total);
+            out[out_base + row * inner + n] =
+                    to_float16(from_float16(data[data_base + row * inner + n]) + total);
         }
     }
 }
@@ -220,9 +218,9 @@ void index_add_cpu_partial_i64(
     __global float *restrict totals, const ulong totals_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long parts, const long part_size,
-    const long positions, const long updates_outer_stride, const long table_pitch,
-    const long length, const long inner, const long updates_positions_stride)
+    const long inner, const long length, const long part_size, const long parts,
+    const long positions, const long table_pitch, const long tasks, const long tasks_per_item,
+    const long updates_outer_stride)
 {
     updates += updates_start;
     totals += totals_start;
@@ -232,15 +230,15 @@ void index_add_cpu_partial_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long block = task / parts;
-        const long part = task - block * parts;
-        const long begin = part * part_size;
-        const long size = min(positions - begin, part_size);
-        const long updates_base = block * updates_outer_stride;
         __global float *own_totals = &totals[task * table_pitch];
         for (long cell = 0; cell < length * inner; ++cell) {
             own_totals[cell] = 0.0f;
         }
+        const long outer_at = task / parts;
+        const long part = task - outer_at * parts;
+        const long begin = part * part_size;
+        const long size = min(positions - begin, part_size);
+        const long updates_base = outer_at * updates_outer_stride;
         for (long position = begin; position < begin + size; ++position) {
             const long row = resolve_i32_i64(indices[position], length);
             if (row < 0) {
@@ -249,8 +247,7 @@ void index_add_cpu_partial_i64(
             }
             for (long n = 0; n < inner; ++n) {
                 own_totals[row * inner
-                        + n] += from_float16(updates[updates_base
-                        + position * updates_positions_stride + n]);
+                        + n] += from_float16(updates[updates_base + position * inner + n]);
             }
         }
     }
@@ -262,9 +259,8 @@ void index_add_cpu_merge_i64(
     __global const float *restrict totals, const ulong totals_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long length, const long data_outer_stride,
-    const long inner, const long parts, const long table_pitch, const long out_axis_stride,
-    const long data_axis_stride)
+    const long data_outer_stride, const long inner, const long length, const long parts,
+    const long table_pitch, const long tasks, const long tasks_per_item)
 {
     totals += totals_start;
     data += data_start;
@@ -273,18 +269,18 @@ void index_add_cpu_merge_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long block = task / length;
-        const long row = task - block * length;
-        const long data_base = block * data_outer_stride;
-        const long out_base = block * data_outer_stride;
+        const long outer_at = task / length;
+        const long data_base = outer_at * data_outer_stride;
+        const long row = task - outer_at * length;
+        const long out_base = outer_at * data_outer_stride;
         for (long n = 0; n < inner; ++n) {
             float total = 0.0f;
             for (long part = 0; part < parts; ++part) {
-                const long cell = (block * parts + part) * table_pitch + row * inner + n;
+                const long cell = (outer_at * parts + part) * table_pitch + row * inner + n;
                 total += totals[cell];
             }
-            out[out_base + row * out_axis_stride + n] =
-                    to_float16(from_float16(data[data_base + row * data_axis_stride + n]) + total);
+            out[out_base + row * inner + n] =
+                    to_float16(from_float16(data[data_base + row * inner + n]) + total);
         }
     }
 }
@@ -296,8 +292,8 @@ void index_add_cpu_link_i32(
     __global int *restrict links, const ulong links_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int part_rows, const int length,
-    const int positions)
+    const int length, const int part_rows, const int positions, const int tasks,
+    const int tasks_per_item)
 {
     heads += heads_start;
     links += links_start;
@@ -317,7 +313,9 @@ void index_add_cpu_link_i32(
             const int row = resolve_i32_i32(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
-            } else if (row >= top && row < top + height) {
+                continue;
+            }
+            if (top <= row && row < top + height) {
                 links[position] = heads[row];
                 heads[row] = position;
             }
@@ -333,9 +331,9 @@ void index_add_cpu_slices_i32(
     __global const int *restrict links, const ulong links_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int chunks, const int length, const int inner,
-    const int data_outer_stride, const int updates_outer_stride, const int updates_positions_stride,
-    const int data_axis_stride, const int out_axis_stride, const int streams_runs)
+    const int chunks, const int data_outer_stride, const int length, const int streaming,
+    const int tasks, const int tasks_per_item, const int updates_outer_stride,
+    const int updates_positions_stride)
 {
     updates += updates_start;
     heads += heads_start;
@@ -347,20 +345,20 @@ void index_add_cpu_slices_i32(
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int row_flat = task / chunks;
-        const int block = row_flat / length;
-        const int row = row_flat - block * length;
-        const int chunk = task - row_flat * chunks;
-        const int left = chunk * 8192;
-        const int width = min(inner - left, 8192);
-        const int data_base = block * data_outer_stride + left;
-        const int out_base = block * data_outer_stride + left;
-        const int updates_base = block * updates_outer_stride + left;
+        const int outer_at = row_flat / length;
+        const int row = row_flat - outer_at * length;
         const int head = heads[row];
         if (head < 0 && data == out) {
             continue;
         }
         const int soon = heads[min(row + 2, length - 1)];
         const int after_soon = soon < 0 ? -1 : links[soon];
+        const int chunk = task - row_flat * chunks;
+        const int left = chunk * 8192;
+        const int out_base = outer_at * data_outer_stride + left;
+        const int data_base = outer_at * data_outer_stride + left;
+        const int updates_base = outer_at * updates_outer_stride + left;
+        const int width = min(updates_positions_stride - left, 8192);
         // In short pieces, so that reading, writing and fetching a later chain all overlap.
         for (int done = 0; done < width; done += 256) {
             const int size = min(width - done, 256);
@@ -374,7 +372,7 @@ void index_add_cpu_slices_i32(
             ushort staged[256];
             if (head < 0) {
                 for (int n = 0; n < size; ++n) {
-                    staged[n] = data[data_base + row * data_axis_stride + done + n];
+                    staged[n] = data[data_base + row * updates_positions_stride + done + n];
                 }
             } else {
                 float totals[256];
@@ -388,14 +386,16 @@ void index_add_cpu_slices_i32(
                     }
                 }
                 for (int n = 0; n < size; ++n) {
-                    staged[n] = to_float16(from_float16(data[data_base + row * data_axis_stride
-                            + done + n]) + totals[n]);
+                    staged[n] = to_float16(from_float16(data[data_base
+                            + row * updates_positions_stride + done + n]) + totals[n]);
                 }
             }
-            if (streams_runs) {
-                stream_private_b2(&out[out_base + row * out_axis_stride + done], staged, size);
+            if (streaming) {
+                stream_private_b2(&out[out_base + row * updates_positions_stride + done], staged,
+                        size);
             } else {
-                copy_private_b2(&out[out_base + row * out_axis_stride + done], staged, size);
+                copy_private_b2(&out[out_base + row * updates_positions_stride + done], staged,
+                        size);
             }
         }
     }
@@ -408,8 +408,8 @@ void index_add_cpu_link_i64(
     __global long *restrict links, const ulong links_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long part_rows, const long length,
-    const long positions)
+    const long length, const long part_rows, const long positions, const long tasks,
+    const long tasks_per_item)
 {
     heads += heads_start;
     links += links_start;
@@ -429,7 +429,9 @@ void index_add_cpu_link_i64(
             const long row = resolve_i32_i64(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
-            } else if (row >= top && row < top + height) {
+                continue;
+            }
+            if (top <= row && row < top + height) {
                 links[position] = heads[row];
                 heads[row] = position;
             }
@@ -445,10 +447,9 @@ void index_add_cpu_slices_i64(
     __global const long *restrict links, const ulong links_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long chunks, const long length,
-    const long inner, const long data_outer_stride, const long updates_outer_stride,
-    const long updates_positions_stride, const long data_axis_stride, const long out_axis_stride,
-    const long streams_runs)
+    const long chunks, const long data_outer_stride, const long length, const long streaming,
+    const long tasks, const long tasks_per_item, const long updates_outer_stride,
+    const long updates_positions_stride)
 {
     updates += updates_start;
     heads += heads_start;
@@ -460,20 +461,20 @@ void index_add_cpu_slices_i64(
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long row_flat = task / chunks;
-        const long block = row_flat / length;
-        const long row = row_flat - block * length;
-        const long chunk = task - row_flat * chunks;
-        const long left = chunk * 8192;
-        const long width = min(inner - left, 8192L);
-        const long data_base = block * data_outer_stride + left;
-        const long out_base = block * data_outer_stride + left;
-        const long updates_base = block * updates_outer_stride + left;
+        const long outer_at = row_flat / length;
+        const long row = row_flat - outer_at * length;
         const long head = heads[row];
         if (head < 0 && data == out) {
             continue;
         }
         const long soon = heads[min(row + 2, length - 1)];
         const long after_soon = soon < 0 ? -1 : links[soon];
+        const long chunk = task - row_flat * chunks;
+        const long left = chunk * 8192;
+        const long out_base = outer_at * data_outer_stride + left;
+        const long data_base = outer_at * data_outer_stride + left;
+        const long updates_base = outer_at * updates_outer_stride + left;
+        const long width = min(updates_positions_stride - left, 8192L);
         // In short pieces, so that reading, writing and fetching a later chain all overlap.
         for (long done = 0; done < width; done += 256) {
             const long size = min(width - done, 256L);
@@ -487,7 +488,7 @@ void index_add_cpu_slices_i64(
             ushort staged[256];
             if (head < 0) {
                 for (long n = 0; n < size; ++n) {
-                    staged[n] = data[data_base + row * data_axis_stride + done + n];
+                    staged[n] = data[data_base + row * updates_positions_stride + done + n];
                 }
             } else {
                 float totals[256];
@@ -501,14 +502,16 @@ void index_add_cpu_slices_i64(
                     }
                 }
                 for (long n = 0; n < size; ++n) {
-                    staged[n] = to_float16(from_float16(data[data_base + row * data_axis_stride
-                            + done + n]) + totals[n]);
+                    staged[n] = to_float16(from_float16(data[data_base
+                            + row * updates_positions_stride + done + n]) + totals[n]);
                 }
             }
-            if (streams_runs) {
-                stream_private_b2(&out[out_base + row * out_axis_stride + done], staged, size);
+            if (streaming) {
+                stream_private_b2(&out[out_base + row * updates_positions_stride + done], staged,
+                        size);
             } else {
-                copy_private_b2(&out[out_base + row * out_axis_stride + done], staged, size);
+                copy_private_b2(&out[out_base + row * updates_positions_stride + done], staged,
+                        size);
             }
         }
     }
@@ -523,10 +526,9 @@ void index_add_cpu_ranges_i32(
     __global ushort *out, const ulong out_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int parts, const int tiles, const int columns,
-    const int inner, const int part_rows, const int length, const int data_outer_stride,
-    const int updates_outer_stride, const int positions, const int batch,
-    const int updates_positions_stride, const int out_axis_stride, const int data_axis_stride)
+    const int batch, const int columns, const int data_outer_stride, const int inner,
+    const int length, const int part_rows, const int parts, const int positions, const int tasks,
+    const int tasks_per_item, const int tiles, const int updates_outer_stride)
 {
     updates += updates_start;
     totals += totals_start;
@@ -539,29 +541,27 @@ void index_add_cpu_ranges_i32(
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int tile_flat = task / parts;
-        const int block = tile_flat / tiles;
-        const int tile = tile_flat - block * tiles;
+        const int outer_at = tile_flat / tiles;
+        const int tile = tile_flat - outer_at * tiles;
         const int left = tile * columns;
+        const int table = outer_at * length * inner + left;
         const int width = min(inner - left, columns);
         const int part = task - tile_flat * parts;
         const int top = part * part_rows;
         const int height = min(length - top, part_rows);
-        const int data_base = block * data_outer_stride + left;
-        const int out_base = block * data_outer_stride + left;
-        const int updates_base = block * updates_outer_stride + left;
-        const int table = block * length * inner + left;
         for (int row = top; row < top + height; ++row) {
             for (int n = 0; n < width; ++n) {
                 totals[table + row * inner + n] = 0.0f;
             }
         }
 
-        for (int begin = 0; begin < positions; begin += batch) {
+        const int updates_base = outer_at * updates_outer_stride + left;
+        for (int first = 0; first < positions; first += batch) {
             // Listing this range's updates first leaves no branch to mispredict.
             int targets[256], sources[256];
             int found = 0;
-            const int end = min(begin + batch, positions);
-            for (int position = begin; position < end; ++position) {
+            const int end = min(first + batch, positions);
+            for (int position = first; position < end; ++position) {
                 for (int n = 0; n < width; ++n) {
                     const int row = resolve_i32_i32(indices[position], length);
                     if (row < 0) {
@@ -569,7 +569,7 @@ void index_add_cpu_ranges_i32(
                         continue;
                     }
                     targets[found] = table + row * inner + n;
-                    sources[found] = updates_base + position * updates_positions_stride + n;
+                    sources[found] = updates_base + position * inner + n;
                     found += (row >= top) & (row < top + height);
                 }
             }
@@ -579,10 +579,12 @@ void index_add_cpu_ranges_i32(
             }
         }
 
+        const int data_base = outer_at * data_outer_stride + left;
+        const int out_base = outer_at * data_outer_stride + left;
         for (int row = top; row < top + height; ++row) {
             for (int n = 0; n < width; ++n) {
-                out[out_base + row * out_axis_stride + n] =
-                        to_float16(from_float16(data[data_base + row * data_axis_stride + n])
+                out[out_base + row * inner + n] =
+                        to_float16(from_float16(data[data_base + row * inner + n])
                         + totals[table + row * inner + n]);
             }
         }
@@ -598,11 +600,9 @@ void index_add_cpu_ranges_i64(
     __global ushort *out, const ulong out_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long parts, const long tiles,
-    const long columns, const long inner, const long part_rows, const long length,
-    const long data_outer_stride, const long updates_outer_stride, const long positions,
-    const long batch, const long updates_positions_stride, const long out_axis_stride,
-    const long data_axis_stride)
+    const long batch, const long columns, const long data_outer_stride, const long inner,
+    const long length, const long part_rows, const long parts, const long positions,
+    const long tasks, const long tasks_per_item, const long tiles, const long updates_outer_stride)
 {
     updates += updates_start;
     totals += totals_start;
@@ -615,29 +615,27 @@ void index_add_cpu_ranges_i64(
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long tile_flat = task / parts;
-        const long block = tile_flat / tiles;
-        const long tile = tile_flat - block * tiles;
+        const long outer_at = tile_flat / tiles;
+        const long tile = tile_flat - outer_at * tiles;
         const long left = tile * columns;
+        const long table = outer_at * length * inner + left;
         const long width = min(inner - left, columns);
         const long part = task - tile_flat * parts;
         const long top = part * part_rows;
         const long height = min(length - top, part_rows);
-        const long data_base = block * data_outer_stride + left;
-        const long out_base = block * data_outer_stride + left;
-        const long updates_base = block * updates_outer_stride + left;
-        const long table = block * length * inner + left;
         for (long row = top; row < top + height; ++row) {
             for (long n = 0; n < width; ++n) {
                 totals[table + row * inner + n] = 0.0f;
             }
         }
 
-        for (long begin = 0; begin < positions; begin += batch) {
+        const long updates_base = outer_at * updates_outer_stride + left;
+        for (long first = 0; first < positions; first += batch) {
             // Listing this range's updates first leaves no branch to mispredict.
             long targets[256], sources[256];
             int found = 0;
-            const long end = min(begin + batch, positions);
-            for (long position = begin; position < end; ++position) {
+            const long end = min(first + batch, positions);
+            for (long position = first; position < end; ++position) {
                 for (long n = 0; n < width; ++n) {
                     const long row = resolve_i32_i64(indices[position], length);
                     if (row < 0) {
@@ -645,7 +643,7 @@ void index_add_cpu_ranges_i64(
                         continue;
                     }
                     targets[found] = table + row * inner + n;
-                    sources[found] = updates_base + position * updates_positions_stride + n;
+                    sources[found] = updates_base + position * inner + n;
                     found += (row >= top) & (row < top + height);
                 }
             }
@@ -655,10 +653,12 @@ void index_add_cpu_ranges_i64(
             }
         }
 
+        const long data_base = outer_at * data_outer_stride + left;
+        const long out_base = outer_at * data_outer_stride + left;
         for (long row = top; row < top + height; ++row) {
             for (long n = 0; n < width; ++n) {
-                out[out_base + row * out_axis_stride + n] =
-                        to_float16(from_float16(data[data_base + row * data_axis_stride + n])
+                out[out_base + row * inner + n] =
+                        to_float16(from_float16(data[data_base + row * inner + n])
                         + totals[table + row * inner + n]);
             }
         }
@@ -666,12 +666,6 @@ void index_add_cpu_ranges_i64(
 }
 
 #else  // SCHEDULE_CPU
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline int resolve_i32_i32(const int index, const int length)
@@ -690,12 +684,13 @@ static inline float from_float16(const ushort bits)
 }
 
 // Compares bits, not values: a NaN never equals itself.
-static inline void atomic_add_local_f32(__local float *cell, const float value)
+static inline void atomic_local_add_f32(__local float *cell, const float value)
 {
     __local uint *word = (__local uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
     for (;;) {
-        const uint wanted = as_uint(as_float(seen) + value);
+        const float old = as_float(seen);
+        const uint wanted = as_uint(old + value);
         if (wanted == seen) {
             return;
         }
@@ -708,12 +703,13 @@ static inline void atomic_add_local_f32(__local float *cell, const float value)
 }
 
 // Compares bits, not values: a NaN never equals itself.
-static inline void atomic_add_global_f32(__global float *cell, const float value)
+static inline void atomic_global_add_f32(__global float *cell, const float value)
 {
     __global uint *word = (__global uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
     for (;;) {
-        const uint wanted = as_uint(as_float(seen) + value);
+        const float old = as_float(seen);
+        const uint wanted = as_uint(old + value);
         if (wanted == seen) {
             return;
         }
@@ -723,6 +719,12 @@ static inline void atomic_add_global_f32(__global float *cell, const float value
         }
         seen = found;
     }
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 static inline ushort to_float16(const float value)
@@ -810,9 +812,9 @@ void index_add_gpu_privatized_i32(
     __global float *restrict totals, const ulong totals_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int cells, const int count, const int groups, const int inner_magic,
-    const int inner_shift, const int positions_magic, const int positions_shift,
-    const int positions, const int inner, const int length)
+    const int cells, const int count, const int groups, const int length, const int inner,
+    const int inner_magic, const int inner_shift, const int positions, const int positions_magic,
+    const int positions_shift)
 {
     updates += updates_start;
     totals += totals_start;
@@ -828,21 +830,21 @@ void index_add_gpu_privatized_i32(
     const int first = (int)get_group_id(0) * 256 + get_local_id(0);
     for (int i = first; i < count; i += groups * 256) {
         const int position_flat = divide(i, inner_magic, inner_shift);
-        const int block = divide(position_flat, positions_magic, positions_shift);
-        const int position = position_flat - block * positions;
-        const int column = i - position_flat * inner;
+        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        const int position = position_flat - outer_at * positions;
         const int row = resolve_i32_i32(indices[position], length);
         if (row < 0) {
             *bad_index = 1;
         } else {
-            const int cell = (block * length + row) * inner + column;
-            atomic_add_local_f32(&group_totals[cell], from_float16(updates[i]));
+            const int column = i - position_flat * inner;
+            const int cell = (outer_at * length + row) * inner + column;
+            atomic_local_add_f32(&group_totals[cell], from_float16(updates[i]));
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (int i = get_local_id(0); i < cells; i += 256) {
-        atomic_add_global_f32(&totals[i], group_totals[i]);
+        atomic_global_add_f32(&totals[i], group_totals[i]);
     }
 }
 
@@ -852,9 +854,9 @@ void index_add_gpu_finish_i32(
     __global const float *restrict totals, const ulong totals_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const int cells, const int inner_magic, const int inner_shift, const int length_magic,
-    const int length_shift, const int inner, const int length, const int data_outer_stride,
-    const int out_axis_stride, const int data_axis_stride)
+    const int cells, const int data_outer_stride, const int length, const int length_magic,
+    const int length_shift, const int out_axis_stride, const int out_axis_stride_magic,
+    const int out_axis_stride_shift)
 {
     totals += totals_start;
     data += data_start;
@@ -865,13 +867,13 @@ void index_add_gpu_finish_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < cells) {
-            const int row_flat = divide(i, inner_magic, inner_shift);
-            const int block = divide(row_flat, length_magic, length_shift);
-            const int column = i - row_flat * inner;
-            const int row = row_flat - block * length;
-            out[block * data_outer_stride + column + row * out_axis_stride] =
-                    to_float16(from_float16(data[block * data_outer_stride + column
-                    + row * data_axis_stride]) + totals[i]);
+            const int row_flat = divide(i, out_axis_stride_magic, out_axis_stride_shift);
+            const int outer_at = divide(row_flat, length_magic, length_shift);
+            const int row = row_flat - outer_at * length;
+            const int column = i - row_flat * out_axis_stride;
+            out[outer_at * data_outer_stride + column + row * out_axis_stride] =
+                    to_float16(from_float16(data[outer_at * data_outer_stride + column
+                    + row * out_axis_stride]) + totals[i]);
         }
     }
 }
@@ -901,8 +903,8 @@ void index_add_gpu_privatized_i64(
     __global float *restrict totals, const ulong totals_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long cells, const long count, const long groups, const long inner, const long positions,
-    const long length)
+    const long cells, const long count, const long groups, const long inner, const long length,
+    const long positions)
 {
     updates += updates_start;
     totals += totals_start;
@@ -918,21 +920,21 @@ void index_add_gpu_privatized_i64(
     const long first = (long)get_group_id(0) * 256 + get_local_id(0);
     for (long i = first; i < count; i += groups * 256) {
         const long position_flat = i / inner;
-        const long block = position_flat / positions;
-        const long position = position_flat - block * positions;
-        const long column = i - position_flat * inner;
+        const long outer_at = position_flat / positions;
+        const long position = position_flat - outer_at * positions;
         const long row = resolve_i32_i64(indices[position], length);
         if (row < 0) {
             *bad_index = 1;
         } else {
-            const long cell = (block * length + row) * inner + column;
-            atomic_add_local_f32(&group_totals[cell], from_float16(updates[i]));
+            const long column = i - position_flat * inner;
+            const long cell = (outer_at * length + row) * inner + column;
+            atomic_local_add_f32(&group_totals[cell], from_float16(updates[i]));
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (long i = get_local_id(0); i < cells; i += 256) {
-        atomic_add_global_f32(&totals[i], group_totals[i]);
+        atomic_global_add_f32(&totals[i], group_totals[i]);
     }
 }
 
@@ -942,8 +944,7 @@ void index_add_gpu_finish_i64(
     __global const float *restrict totals, const ulong totals_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const long cells, const long inner, const long length, const long data_outer_stride,
-    const long out_axis_stride, const long data_axis_stride)
+    const long cells, const long data_outer_stride, const long length, const long out_axis_stride)
 {
     totals += totals_start;
     data += data_start;
@@ -954,13 +955,13 @@ void index_add_gpu_finish_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < cells) {
-            const long row_flat = i / inner;
-            const long block = row_flat / length;
-            const long column = i - row_flat * inner;
-            const long row = row_flat - block * length;
-            out[block * data_outer_stride + column + row * out_axis_stride] =
-                    to_float16(from_float16(data[block * data_outer_stride + column
-                    + row * data_axis_stride]) + totals[i]);
+            const long row_flat = i / out_axis_stride;
+            const long outer_at = row_flat / length;
+            const long row = row_flat - outer_at * length;
+            const long column = i - row_flat * out_axis_stride;
+            out[outer_at * data_outer_stride + column + row * out_axis_stride] =
+                    to_float16(from_float16(data[outer_at * data_outer_stride + column
+                    + row * out_axis_stride]) + totals[i]);
         }
     }
 }
@@ -972,8 +973,9 @@ void index_add_gpu_atomic_i32(
     __global float *restrict totals, const ulong totals_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int positions_magic,
-    const int positions_shift, const int positions, const int inner, const int length)
+    const int count, const int length, const int inner, const int inner_magic,
+    const int inner_shift, const int positions, const int positions_magic,
+    const int positions_shift)
 {
     updates += updates_start;
     totals += totals_start;
@@ -986,15 +988,15 @@ void index_add_gpu_atomic_i32(
         const int i = first + n * 256;
         if (i < count) {
             const int position_flat = divide(i, inner_magic, inner_shift);
-            const int block = divide(position_flat, positions_magic, positions_shift);
-            const int position = position_flat - block * positions;
-            const int column = i - position_flat * inner;
+            const int outer_at = divide(position_flat, positions_magic, positions_shift);
+            const int position = position_flat - outer_at * positions;
             const int row = resolve_i32_i32(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
-                const int cell = (block * length + row) * inner + column;
-                atomic_add_global_f32(&totals[cell], from_float16(updates[i]));
+                const int column = i - position_flat * inner;
+                const int cell = (outer_at * length + row) * inner + column;
+                atomic_global_add_f32(&totals[cell], from_float16(updates[i]));
             }
         }
     }
@@ -1007,7 +1009,7 @@ void index_add_gpu_atomic_i64(
     __global float *restrict totals, const ulong totals_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long positions, const long length)
+    const long count, const long inner, const long length, const long positions)
 {
     updates += updates_start;
     totals += totals_start;
@@ -1020,15 +1022,15 @@ void index_add_gpu_atomic_i64(
         const long i = first + n * 256;
         if (i < count) {
             const long position_flat = i / inner;
-            const long block = position_flat / positions;
-            const long position = position_flat - block * positions;
-            const long column = i - position_flat * inner;
+            const long outer_at = position_flat / positions;
+            const long position = position_flat - outer_at * positions;
             const long row = resolve_i32_i64(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
-                const long cell = (block * length + row) * inner + column;
-                atomic_add_global_f32(&totals[cell], from_float16(updates[i]));
+                const long column = i - position_flat * inner;
+                const long cell = (outer_at * length + row) * inner + column;
+                atomic_global_add_f32(&totals[cell], from_float16(updates[i]));
             }
         }
     }
@@ -1101,8 +1103,9 @@ void index_add_fallback_atomic_i32(
     __global float *restrict totals, const ulong totals_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int positions_magic,
-    const int positions_shift, const int positions, const int inner, const int length)
+    const int count, const int length, const int inner, const int inner_magic,
+    const int inner_shift, const int positions, const int positions_magic,
+    const int positions_shift)
 {
     updates += updates_start;
     totals += totals_start;
@@ -1115,15 +1118,15 @@ void index_add_fallback_atomic_i32(
         const int i = first + n * 32;
         if (i < count) {
             const int position_flat = divide(i, inner_magic, inner_shift);
-            const int block = divide(position_flat, positions_magic, positions_shift);
-            const int position = position_flat - block * positions;
-            const int column = i - position_flat * inner;
+            const int outer_at = divide(position_flat, positions_magic, positions_shift);
+            const int position = position_flat - outer_at * positions;
             const int row = resolve_i32_i32(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
-                const int cell = (block * length + row) * inner + column;
-                atomic_add_global_f32(&totals[cell], from_float16(updates[i]));
+                const int column = i - position_flat * inner;
+                const int cell = (outer_at * length + row) * inner + column;
+                atomic_global_add_f32(&totals[cell], from_float16(updates[i]));
             }
         }
     }
@@ -1135,9 +1138,9 @@ void index_add_fallback_finish_i32(
     __global const float *restrict totals, const ulong totals_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const int cells, const int inner_magic, const int inner_shift, const int length_magic,
-    const int length_shift, const int inner, const int length, const int data_outer_stride,
-    const int out_axis_stride, const int data_axis_stride)
+    const int cells, const int data_outer_stride, const int length, const int length_magic,
+    const int length_shift, const int out_axis_stride, const int out_axis_stride_magic,
+    const int out_axis_stride_shift)
 {
     totals += totals_start;
     data += data_start;
@@ -1148,13 +1151,13 @@ void index_add_fallback_finish_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < cells) {
-            const int row_flat = divide(i, inner_magic, inner_shift);
-            const int block = divide(row_flat, length_magic, length_shift);
-            const int column = i - row_flat * inner;
-            const int row = row_flat - block * length;
-            out[block * data_outer_stride + column + row * out_axis_stride] =
-                    to_float16(from_float16(data[block * data_outer_stride + column
-                    + row * data_axis_stride]) + totals[i]);
+            const int row_flat = divide(i, out_axis_stride_magic, out_axis_stride_shift);
+            const int outer_at = divide(row_flat, length_magic, length_shift);
+            const int row = row_flat - outer_at * length;
+            const int column = i - row_flat * out_axis_stride;
+            out[outer_at * data_outer_stride + column + row * out_axis_stride] =
+                    to_float16(from_float16(data[outer_at * data_outer_stride + column
+                    + row * out_axis_stride]) + totals[i]);
         }
     }
 }
@@ -1184,7 +1187,7 @@ void index_add_fallback_atomic_i64(
     __global float *restrict totals, const ulong totals_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long positions, const long length)
+    const long count, const long inner, const long length, const long positions)
 {
     updates += updates_start;
     totals += totals_start;
@@ -1197,15 +1200,15 @@ void index_add_fallback_atomic_i64(
         const long i = first + n * 32;
         if (i < count) {
             const long position_flat = i / inner;
-            const long block = position_flat / positions;
-            const long position = position_flat - block * positions;
-            const long column = i - position_flat * inner;
+            const long outer_at = position_flat / positions;
+            const long position = position_flat - outer_at * positions;
             const long row = resolve_i32_i64(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
-                const long cell = (block * length + row) * inner + column;
-                atomic_add_global_f32(&totals[cell], from_float16(updates[i]));
+                const long column = i - position_flat * inner;
+                const long cell = (outer_at * length + row) * inner + column;
+                atomic_global_add_f32(&totals[cell], from_float16(updates[i]));
             }
         }
     }
@@ -1217,8 +1220,7 @@ void index_add_fallback_finish_i64(
     __global const float *restrict totals, const ulong totals_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const long cells, const long inner, const long length, const long data_outer_stride,
-    const long out_axis_stride, const long data_axis_stride)
+    const long cells, const long data_outer_stride, const long length, const long out_axis_stride)
 {
     totals += totals_start;
     data += data_start;
@@ -1229,13 +1231,13 @@ void index_add_fallback_finish_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < cells) {
-            const long row_flat = i / inner;
-            const long block = row_flat / length;
-            const long column = i - row_flat * inner;
-            const long row = row_flat - block * length;
-            out[block * data_outer_stride + column + row * out_axis_stride] =
-                    to_float16(from_float16(data[block * data_outer_stride + column
-                    + row * data_axis_stride]) + totals[i]);
+            const long row_flat = i / out_axis_stride;
+            const long outer_at = row_flat / length;
+            const long row = row_flat - outer_at * length;
+            const long column = i - row_flat * out_axis_stride;
+            out[outer_at * data_outer_stride + column + row * out_axis_stride] =
+                    to_float16(from_float16(data[outer_at * data_outer_stride + column
+                    + row * out_axis_stride]) + totals[i]);
         }
     }
 }

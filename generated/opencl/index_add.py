@@ -79,7 +79,10 @@ def plan(call):
         # The output is the data.
         if d0 * i0 * d2 == 0:
             largest_tensor = max(d0 * d1 * d2, i0, d0 * i0 * d2)
-            narrow = max(largest_tensor, 4096) <= narrow_limit
+            positions = i0
+            inner = d2
+            length = d1
+            narrow = max(largest_tensor, max(positions, inner, length) + 4096) <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
             whole = d0 * d1 * d2
             tasks = ceil_div(whole, 16384)
@@ -88,7 +91,7 @@ def plan(call):
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if in_place else ceil_div(tasks, tasks_per_item),
                 (DATA, OUT),
-                (tasks_per_item, tasks, whole),
+                (tasks, tasks_per_item, whole),
             )
             return
 
@@ -102,7 +105,8 @@ def plan(call):
                     and length * inner <= 262144
         ):
             largest_tensor = max(d0 * d1 * d2, i0, d0 * i0 * d2)
-            parts = max(min(ceil_div(units, max(outer, 1)), positions // max(length * 4, 1)), 1)
+            most_parts = positions // max(length * 4, 1)
+            parts = max(min(ceil_div(units, max(outer, 1)), most_parts), 1)
             table_pitch = ceil_div(length * inner, 64) * 64
             narrow = (
                 max(largest_tensor, max(positions, inner, length) + 4096,
@@ -111,33 +115,26 @@ def plan(call):
             call.variant = "split_i32" if narrow else "split_i64"
             totals_array = call.scratch(outer * parts * table_pitch, 4)
             tasks = outer * parts
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16),
-                        ceil_div(16384, max(positions // parts * inner, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(positions // parts * inner, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             part_size = ceil_div(positions, parts)
             updates_outer_stride = i0 * d2
-            updates_positions_stride = d2
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
                 ceil_div(tasks, tasks_per_item),
                 (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (tasks_per_item, tasks, parts, part_size, positions, updates_outer_stride,
-                        table_pitch, length, inner, updates_positions_stride),
+                (inner, length, part_size, parts, positions, table_pitch, tasks, tasks_per_item,
+                        updates_outer_stride),
             )
             tasks2 = outer * length
-            tasks_per_item2 = (
-                max(ceil_div(tasks2, units * 16), ceil_div(16384, max(inner * parts, 1)))
-            )
+            worthwhile_tasks2 = ceil_div(16384, max(inner * parts, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks2)
             data_outer_stride = d1 * d2
-            out_axis_stride = d2
-            data_axis_stride = d2
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (totals_array, DATA, OUT),
-                (tasks_per_item2, tasks2, length, data_outer_stride, inner, parts, table_pitch,
-                        out_axis_stride, data_axis_stride),
+                (data_outer_stride, inner, length, parts, table_pitch, tasks2, tasks_per_item2),
             )
             return
 
@@ -159,29 +156,24 @@ def plan(call):
                 CPU_LINK_I32 if narrow else CPU_LINK_I64,
                 ceil_div(tasks, tasks_per_item),
                 (heads_array, links_array, INDICES, BAD_INDEX),
-                (tasks_per_item, tasks, part_rows, length, positions),
+                (length, part_rows, positions, tasks, tasks_per_item),
             )
             chunks = ceil_div(inner, 8192)
             tasks2 = outer * length * chunks
-            tasks_per_item2 = (
-                max(ceil_div(tasks2, units * 16),
-                        ceil_div(16384, max(min(inner, 8192) * ceil_div(positions, max(length, 1)),
-                        1)))
-            )
+            chain_length = ceil_div(positions, max(length, 1))
+            worthwhile_tasks = ceil_div(16384, max(min(inner, 8192) * chain_length, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
             data_outer_stride = d1 * d2
+            is_large = d0 * d1 * d2 * 2 >= 8388608
+            streaming = is_large and inner * 2 >= 512
             updates_outer_stride = i0 * d2
             updates_positions_stride = d2
-            data_axis_stride = d2
-            out_axis_stride = d2
-            streaming = d0 * d1 * d2 * 2 >= 8388608
-            streams_runs = streaming and inner * 2 >= 512
             call.launch(
                 CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (UPDATES, heads_array, links_array, DATA, OUT),
-                (tasks_per_item2, tasks2, chunks, length, inner, data_outer_stride,
-                        updates_outer_stride, updates_positions_stride, data_axis_stride,
-                        out_axis_stride, streams_runs),
+                (chunks, data_outer_stride, length, streaming, tasks2, tasks_per_item2,
+                        updates_outer_stride, updates_positions_stride),
             )
             return
 
@@ -189,36 +181,29 @@ def plan(call):
         largest_tensor = max(d0 * d1 * d2, i0, d0 * i0 * d2)
         columns = max(min(inner, 256), 1)
         tiles = ceil_div(inner, columns)
-        parts = (
-            max(min(ceil_div(units, max(outer * tiles, 1)),
-                    (positions + length) * columns // 32768), 1)
-        )
+        wanted_parts = ceil_div(units, max(outer * tiles, 1))
+        most_parts = (positions + length) * columns // 32768
+        parts = max(min(wanted_parts, most_parts), 1)
+        tasks = outer * tiles * parts
         cells = outer * length * inner
         narrow = (
-            max(largest_tensor, max(positions, inner, length + parts, outer * tiles * parts)
-                    + 4096, cells) <= narrow_limit
+            max(largest_tensor, max(positions, inner, length + parts, tasks) + 4096,
+                    cells) <= narrow_limit
         )
         call.variant = "ranges_i32" if narrow else "ranges_i64"
         totals_array = call.scratch(cells, 4)
-        tasks = outer * tiles * parts
-        tasks_per_item = (
-            max(ceil_div(tasks, units * 16),
-                    ceil_div(16384, max((positions + length // parts) * columns, 1)))
-        )
-        part_rows = ceil_div(length, parts)
-        data_outer_stride = d1 * d2
-        updates_outer_stride = i0 * d2
+        worthwhile_tasks = ceil_div(16384, max((positions + length // parts) * columns, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         batch = 256 // columns
-        updates_positions_stride = d2
-        out_axis_stride = d2
-        data_axis_stride = d2
+        data_outer_stride = d1 * d2
+        part_rows = ceil_div(length, parts)
+        updates_outer_stride = i0 * d2
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
             ceil_div(tasks, tasks_per_item),
             (UPDATES, totals_array, DATA, OUT, INDICES, BAD_INDEX),
-            (tasks_per_item, tasks, parts, tiles, columns, inner, part_rows, length,
-                    data_outer_stride, updates_outer_stride, positions, batch,
-                    updates_positions_stride, out_axis_stride, data_axis_stride),
+            (batch, columns, data_outer_stride, inner, length, part_rows, parts, positions, tasks,
+                    tasks_per_item, tiles, updates_outer_stride),
         )
         return
 
@@ -263,37 +248,36 @@ def plan(call):
                 FALLBACK_ATOMIC_I32,
                 ceil_div(count, 128),
                 (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (count, inner_magic, inner_shift, positions_magic, positions_shift, positions,
-                        inner, length),
+                (count, length, inner, inner_magic, inner_shift, positions, positions_magic,
+                        positions_shift),
             )
         else:
             call.launch(
                 FALLBACK_ATOMIC_I64,
                 ceil_div(count, 128),
                 (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (count, inner, positions, length),
+                (count, inner, length, positions),
             )
         data_outer_stride = d1 * d2
         out_axis_stride = d2
-        data_axis_stride = d2
         if narrow:
-            inner_magic = reciprocal(inner)
-            inner_shift = ceil_log2(inner)
             length_magic = reciprocal(length)
             length_shift = ceil_log2(length)
+            out_axis_stride_magic = reciprocal(inner)
+            out_axis_stride_shift = ceil_log2(inner)
             call.launch(
                 FALLBACK_FINISH_I32,
                 ceil_div(cells, 128),
                 (totals_array, DATA, OUT),
-                (cells, inner_magic, inner_shift, length_magic, length_shift, inner, length,
-                        data_outer_stride, out_axis_stride, data_axis_stride),
+                (cells, data_outer_stride, length, length_magic, length_shift, out_axis_stride,
+                        out_axis_stride_magic, out_axis_stride_shift),
             )
         else:
             call.launch(
                 FALLBACK_FINISH_I64,
                 ceil_div(cells, 128),
                 (totals_array, DATA, OUT),
-                (cells, inner, length, data_outer_stride, out_axis_stride, data_axis_stride),
+                (cells, data_outer_stride, length, out_axis_stride),
             )
         return
 
@@ -316,11 +300,12 @@ def plan(call):
     inner = d2
     cells = outer * length * inner
     positions = i0
-    # Many updates contend for a table that fits local memory.
+    # Many updates contend for a table that a group can hold.
     if length > 0 and cells <= 4096 and positions >= length * 32:
         largest_tensor = max(d0 * d1 * d2, i0, d0 * i0 * d2)
         count = outer * positions * inner
-        groups = max(min(count // max(cells * 16, 1024), units * 8), 1)
+        group_updates = max(cells * 16, 1024)
+        groups = max(min(count // group_updates, units * 8), 1)
         narrow = max(largest_tensor, cells + 1024, count + groups * 1024, cells) <= narrow_limit
         call.variant = "privatized_i32" if narrow else "privatized_i64"
         totals_array = call.scratch(cells, 4)
@@ -339,37 +324,36 @@ def plan(call):
                 GPU_PRIVATIZED_I32,
                 groups,
                 (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (cells, count, groups, inner_magic, inner_shift, positions_magic, positions_shift,
-                        positions, inner, length),
+                (cells, count, groups, length, inner, inner_magic, inner_shift, positions,
+                        positions_magic, positions_shift),
             )
         else:
             call.launch(
                 GPU_PRIVATIZED_I64,
                 groups,
                 (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (cells, count, groups, inner, positions, length),
+                (cells, count, groups, inner, length, positions),
             )
         data_outer_stride = d1 * d2
         out_axis_stride = d2
-        data_axis_stride = d2
         if narrow:
-            inner_magic = reciprocal(inner)
-            inner_shift = ceil_log2(inner)
             length_magic = reciprocal(length)
             length_shift = ceil_log2(length)
+            out_axis_stride_magic = reciprocal(inner)
+            out_axis_stride_shift = ceil_log2(inner)
             call.launch(
                 GPU_FINISH_I32,
                 ceil_div(cells, 1024),
                 (totals_array, DATA, OUT),
-                (cells, inner_magic, inner_shift, length_magic, length_shift, inner, length,
-                        data_outer_stride, out_axis_stride, data_axis_stride),
+                (cells, data_outer_stride, length, length_magic, length_shift, out_axis_stride,
+                        out_axis_stride_magic, out_axis_stride_shift),
             )
         else:
             call.launch(
                 GPU_FINISH_I64,
                 ceil_div(cells, 1024),
                 (totals_array, DATA, OUT),
-                (cells, inner, length, data_outer_stride, out_axis_stride, data_axis_stride),
+                (cells, data_outer_stride, length, out_axis_stride),
             )
         return
 
@@ -391,37 +375,36 @@ def plan(call):
             GPU_ATOMIC_I32,
             ceil_div(count, 1024),
             (UPDATES, totals_array, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, positions_magic, positions_shift, positions, inner,
-                    length),
+            (count, length, inner, inner_magic, inner_shift, positions, positions_magic,
+                    positions_shift),
         )
     else:
         call.launch(
             GPU_ATOMIC_I64,
             ceil_div(count, 1024),
             (UPDATES, totals_array, INDICES, BAD_INDEX),
-            (count, inner, positions, length),
+            (count, inner, length, positions),
         )
     data_outer_stride = d1 * d2
     out_axis_stride = d2
-    data_axis_stride = d2
     if narrow:
-        inner_magic = reciprocal(inner)
-        inner_shift = ceil_log2(inner)
         length_magic = reciprocal(length)
         length_shift = ceil_log2(length)
+        out_axis_stride_magic = reciprocal(inner)
+        out_axis_stride_shift = ceil_log2(inner)
         call.launch(
             GPU_FINISH_I32,
             ceil_div(cells, 1024),
             (totals_array, DATA, OUT),
-            (cells, inner_magic, inner_shift, length_magic, length_shift, inner, length,
-                    data_outer_stride, out_axis_stride, data_axis_stride),
+            (cells, data_outer_stride, length, length_magic, length_shift, out_axis_stride,
+                    out_axis_stride_magic, out_axis_stride_shift),
         )
     else:
         call.launch(
             GPU_FINISH_I64,
             ceil_div(cells, 1024),
             (totals_array, DATA, OUT),
-            (cells, inner, length, data_outer_stride, out_axis_stride, data_axis_stride),
+            (cells, data_outer_stride, length, out_axis_stride),
         )
 
 

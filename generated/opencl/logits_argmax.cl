@@ -21,28 +21,28 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-static inline float8 load_strided_global_f32_x8(__global const float *from, const size_t stride)
-{
-    return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
-            from[stride * 5], from[stride * 6], from[stride * 7]);
-}
-
 static inline float infinity_f32(void)
 {
     return as_float(0x7f800000u);
 }
 
+static inline float8 load_strided_global_f32x8(__global const float *from, const size_t stride)
+{
+    return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
+            from[stride * 5], from[stride * 6], from[stride * 7]);
+}
+
 // Unlike fmax, this keeps a NaN.
-static inline float8 extreme_max_f32_x8(const float8 a, const float8 b)
+static inline float8 extreme_max_f32x8(const float8 a, const float8 b)
 {
     const float8 winner = a > b ? a : b;
     return a != a ? a : winner;
 }
 
 typedef struct {
-    float8 peak;
-    int8 total;
-} partial_x8_i32;
+    float8 best;
+    int8 best_at;
+} partial_i32_f32x8;
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
 static inline void stream_private_i64(__global long *restrict to,
@@ -53,7 +53,7 @@ static inline void stream_private_i64(__global long *restrict to,
         to[n] = from[n];
     }
     for (; n + 8 <= count; n += 8) {
-        STREAM(vload4(0, from + n), (__global long4 *)(to + n));
+        STREAM(vload4(0, from + n), (__global long4 *)(to + n) + 0);
         STREAM(vload4(1, from + n), (__global long4 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -70,30 +70,32 @@ static inline void copy_private_i64(__global long *restrict to,
 }
 
 typedef struct {
-    float8 peak;
-    long8 total;
-} partial_x8_i64;
+    float8 best;
+    long8 best_at;
+} partial_i64_f32x8;
 
 typedef struct {
-    float peak;
-    int total;
-} partial_i32;
+    float best;
+    int best_at;
+} partial_i32_f32;
 
-static inline partial_i32 no_inputs_i32(void)
+static inline partial_i32_f32 no_inputs_i32_f32(void)
 {
-    const partial_i32 none = {-infinity_f32(), 2147483647};
+    partial_i32_f32 none;
+    none.best = -infinity_f32();
+    none.best_at = 2147483647;
     return none;
 }
 
 // Unlike fmax, this keeps a NaN.
-static inline float4 extreme_max_f32_x4(const float4 a, const float4 b)
+static inline float4 extreme_max_f32x4(const float4 a, const float4 b)
 {
     const float4 winner = a > b ? a : b;
     return a != a ? a : winner;
 }
 
 // Unlike fmax, this keeps a NaN.
-static inline float2 extreme_max_f32_x2(const float2 a, const float2 b)
+static inline float2 extreme_max_f32x2(const float2 a, const float2 b)
 {
     const float2 winner = a > b ? a : b;
     return a != a ? a : winner;
@@ -106,79 +108,61 @@ static inline float extreme_max_f32(const float a, const float b)
     return a != a ? a : winner;
 }
 
-static inline float fold_max_f32_x2(const float2 lanes)
+static inline float fold_lanes_max_f32_8(const float8 all8)
 {
-    return extreme_max_f32(lanes.lo, lanes.hi);
+    const float4 all4 = extreme_max_f32x4(all8.lo, all8.hi);
+    const float2 all2 = extreme_max_f32x2(all4.lo, all4.hi);
+    return extreme_max_f32(all2.lo, all2.hi);
 }
 
-static inline float fold_max_f32_x4(const float4 lanes)
+static inline int fold_lanes_min_i32_8(const int8 all8)
 {
-    return fold_max_f32_x2(extreme_max_f32_x2(lanes.lo, lanes.hi));
+    const int4 all4 = min(all8.lo, all8.hi);
+    const int2 all2 = min(all4.lo, all4.hi);
+    return min(all2.lo, all2.hi);
 }
 
-static inline float fold_max_f32_x8(const float8 lanes)
+// NaN beats every number.
+static inline bool wins_max_f32(const float a, const float b)
 {
-    return fold_max_f32_x4(extreme_max_f32_x4(lanes.lo, lanes.hi));
+    return a > b || (a != a && b == b);
 }
 
-static inline int fold_min_i32_x2(const int2 lanes)
+static inline partial_i32_f32 merge_i32_f32(partial_i32_f32 a, const partial_i32_f32 b)
 {
-    return min(lanes.lo, lanes.hi);
-}
-
-static inline int fold_min_i32_x4(const int4 lanes)
-{
-    return fold_min_i32_x2(min(lanes.lo, lanes.hi));
-}
-
-static inline int fold_min_i32_x8(const int8 lanes)
-{
-    return fold_min_i32_x4(min(lanes.lo, lanes.hi));
-}
-
-static inline partial_i32 merge_i32(partial_i32 a, const partial_i32 b)
-{
-    // `total` is the winner's index. NaN beats every number.
-    const int unless_beaten = (a.peak > b.peak || (a.peak != a.peak && b.peak == b.peak))
-            ? a.total : min(a.total, b.total);
-    a.total = (b.peak > a.peak || (b.peak != b.peak && a.peak == a.peak)) ? b.total : unless_beaten;
-    a.peak = extreme_max_f32(a.peak, b.peak);
+    const int if_tied = min(a.best_at, b.best_at);
+    const int unless_beaten = wins_max_f32(a.best, b.best) ? a.best_at : if_tied;
+    a.best_at = wins_max_f32(b.best, a.best) ? b.best_at : unless_beaten;
+    a.best = extreme_max_f32(a.best, b.best);
     return a;
 }
 
 typedef struct {
-    float peak;
-    long total;
-} partial_i64;
+    float best;
+    long best_at;
+} partial_i64_f32;
 
-static inline partial_i64 no_inputs_i64(void)
+static inline partial_i64_f32 no_inputs_i64_f32(void)
 {
-    const partial_i64 none = {-infinity_f32(), 9223372036854775807L};
+    partial_i64_f32 none;
+    none.best = -infinity_f32();
+    none.best_at = 9223372036854775807L;
     return none;
 }
 
-static inline long fold_min_i64_x2(const long2 lanes)
+static inline long fold_lanes_min_i64_8(const long8 all8)
 {
-    return min(lanes.lo, lanes.hi);
+    const long4 all4 = min(all8.lo, all8.hi);
+    const long2 all2 = min(all4.lo, all4.hi);
+    return min(all2.lo, all2.hi);
 }
 
-static inline long fold_min_i64_x4(const long4 lanes)
+static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64_f32 b)
 {
-    return fold_min_i64_x2(min(lanes.lo, lanes.hi));
-}
-
-static inline long fold_min_i64_x8(const long8 lanes)
-{
-    return fold_min_i64_x4(min(lanes.lo, lanes.hi));
-}
-
-static inline partial_i64 merge_i64(partial_i64 a, const partial_i64 b)
-{
-    // `total` is the winner's index. NaN beats every number.
-    const long unless_beaten = (a.peak > b.peak || (a.peak != a.peak && b.peak == b.peak))
-            ? a.total : min(a.total, b.total);
-    a.total = (b.peak > a.peak || (b.peak != b.peak && a.peak == a.peak)) ? b.total : unless_beaten;
-    a.peak = extreme_max_f32(a.peak, b.peak);
+    const long if_tied = min(a.best_at, b.best_at);
+    const long unless_beaten = wins_max_f32(a.best, b.best) ? a.best_at : if_tied;
+    a.best_at = wins_max_f32(b.best, a.best) ? b.best_at : unless_beaten;
+    a.best = extreme_max_f32(a.best, b.best);
     return a;
 }
 
@@ -187,8 +171,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void logits_argmax_cpu_few_i32(
     __global const float *restrict x, const ulong x_start,
     __global long *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int width, const int x_width_stride,
-    const int inputs, const int streaming)
+    const int inputs, const int streaming, const int tasks, const int tasks_per_item,
+    const int width)
 {
     x += x_start;
     out += out_start;
@@ -196,30 +180,30 @@ void logits_argmax_cpu_few_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
+        long staged[8 + 1024];  // with room in front for an overlapping vector
         const int left = task * 1024;
         const int size = min(width - left, 1024);
-        long staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-            const int column = min(left + vector * 8, width - 8);
-            const int source = column * x_width_stride;
+        for (int j = 0; j < (size + 7) / 8; ++j) {
+            const int column = min(left + j * 8, width - 8);
+            const int source = column * inputs;
             PREFETCH(&x[source] + 512);
             PREFETCH(&x[source + 16] + 512);
             PREFETCH(&x[source + 32] + 512);
             PREFETCH(&x[source + 48] + 512);
-            float8 peak = (float8)(-infinity_f32());
+            float8 best = (float8)(-infinity_f32());
             for (int n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
-                peak = extreme_max_f32_x8(peak, value);
+                const float8 value = load_strided_global_f32x8(&x[source + n], inputs);
+                best = extreme_max_f32x8(best, value);
             }
-            int8 total = (int8)(2147483647);
+            int8 best_at = (int8)(2147483647);
             for (int n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
-                total = min(total, (value == peak || value != value)
-                        ? (int8)(n) : (int8)(2147483647));
+                const float8 value = load_strided_global_f32x8(&x[source + n], inputs);
+                best_at = min(best_at,
+                        value == best || value != value ? (int8)(n) : (int8)(2147483647));
             }
-            const partial_x8_i32 summary = {peak, total};
-            vstore8(convert_long8(summary.total), 0, &staged[column - left + 8]);
+            const partial_i32_f32x8 summary = {best, best_at};
+            vstore8(convert_long8(summary.best_at), 0, &staged[column - left + 8]);
         }
         if (streaming) {
             stream_private_i64(&out[left], &staged[8], size);
@@ -234,8 +218,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void logits_argmax_cpu_few_i64(
     __global const float *restrict x, const ulong x_start,
     __global long *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long width, const long x_width_stride,
-    const long inputs, const long streaming)
+    const long inputs, const long streaming, const long tasks, const long tasks_per_item,
+    const long width)
 {
     x += x_start;
     out += out_start;
@@ -243,30 +227,31 @@ void logits_argmax_cpu_few_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
+        long staged[8 + 1024];  // with room in front for an overlapping vector
         const long left = task * 1024;
         const long size = min(width - left, 1024L);
-        long staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-            const long column = min(left + vector * 8, width - 8);
-            const long source = column * x_width_stride;
+        for (long j = 0; j < (size + 7) / 8; ++j) {
+            const long column = min(left + j * 8, width - 8);
+            const long source = column * inputs;
             PREFETCH(&x[source] + 512);
             PREFETCH(&x[source + 16] + 512);
             PREFETCH(&x[source + 32] + 512);
             PREFETCH(&x[source + 48] + 512);
-            float8 peak = (float8)(-infinity_f32());
+            float8 best = (float8)(-infinity_f32());
             for (long n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
-                peak = extreme_max_f32_x8(peak, value);
+                const float8 value = load_strided_global_f32x8(&x[source + n], inputs);
+                best = extreme_max_f32x8(best, value);
             }
-            long8 total = (long8)(9223372036854775807L);
+            long8 best_at = (long8)(9223372036854775807L);
             for (long n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
-                total = min(total, convert_long8((value == peak || value != value))
+                const float8 value = load_strided_global_f32x8(&x[source + n], inputs);
+                best_at = min(best_at,
+                        convert_long8(value == best || value != value)
                         ? (long8)(n) : (long8)(9223372036854775807L));
             }
-            const partial_x8_i64 summary = {peak, total};
-            vstore8(summary.total, 0, &staged[column - left + 8]);
+            const partial_i64_f32x8 summary = {best, best_at};
+            vstore8(summary.best_at, 0, &staged[column - left + 8]);
         }
         if (streaming) {
             stream_private_i64(&out[left], &staged[8], size);
@@ -280,106 +265,102 @@ void logits_argmax_cpu_few_i64(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void logits_argmax_cpu_along_i32(
     __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_peak, const ulong part_peak_start,
-    __global int *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_best, const ulong part_best_start,
+    __global int *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int width, const int x_width_stride,
-    const int part_size, const int inputs, const int parts, const int outputs)
+    const int outputs, const int part_size, const int parts, const int tasks,
+    const int tasks_per_item, const int x_width_stride)
 {
     x += x_start;
-    part_peak += part_peak_start;
-    part_total += part_total_start;
+    part_best += part_best_start;
+    part_best_at += part_best_at_start;
     out += out_start;
 
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int part = task / width;
-        const int width_at = task - part * width;
+        partial_i32_f32 state = no_inputs_i32_f32();
+        const int part = task / outputs;
+        const int width_at = task - part * outputs;
         const int base = width_at * x_width_stride;
         const int begin = part * part_size;
-        const int end = min(begin + part_size, inputs);
-        partial_i32 state = no_inputs_i32();
-        for (int first = begin, count; first < end; first += count) {
+        const int end = min(begin + part_size, x_width_stride);
+        for (int next = begin; next < end;) {
+            const int first = next;
+            const int count = min(end - first, 1024);
+            next += count;
+            int n = 0;
+            float8 best_chains[4];
+            #pragma unroll
+            for (int way = 0; way < 4; ++way) {
+                best_chains[way] = (float8)(-infinity_f32());
+            }
             const int source = base + first;
-            count = min(end - first, 1024);
-            int peak_at = 0;
-            float8 peak0 = (float8)(-infinity_f32()), peak1 = peak0, peak2 = peak0, peak3 = peak0;
-            for (; peak_at + 32 <= count; peak_at += 32) {
-                PREFETCH(x + source + peak_at + 1024);
-                PREFETCH(x + source + peak_at + 1040);
-                const float8 value = vload8(0, &x[source + peak_at]);
-                peak0 = extreme_max_f32_x8(peak0, value);
-                const float8 value1 = vload8(0, &x[source + peak_at + 8]);
-                peak1 = extreme_max_f32_x8(peak1, value1);
-                const float8 value2 = vload8(0, &x[source + peak_at + 16]);
-                peak2 = extreme_max_f32_x8(peak2, value2);
-                const float8 value3 = vload8(0, &x[source + peak_at + 24]);
-                peak3 = extreme_max_f32_x8(peak3, value3);
+            for (; n + 32 <= count; n += 32) {
+                PREFETCH(&x[source + n] + 1024);
+                PREFETCH(&x[source + n] + 1040);
+                #pragma unroll
+                for (int way = 0; way < 4; ++way) {
+                    const float8 value = vload8(0, &x[source + n + way * 8]);
+                    best_chains[way] = extreme_max_f32x8(best_chains[way], value);
+                }
             }
-            peak0 = extreme_max_f32_x8(peak0, peak1);
-            peak0 = extreme_max_f32_x8(peak0, peak2);
-            peak0 = extreme_max_f32_x8(peak0, peak3);
-            for (; peak_at + 8 <= count; peak_at += 8) {
-                const float8 value = vload8(0, &x[source + peak_at]);
-                peak0 = extreme_max_f32_x8(peak0, value);
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                best_chains[0] = extreme_max_f32x8(best_chains[0], best_chains[way]);
             }
-            float peak = fold_max_f32_x8(peak0);
-            for (; peak_at < count; ++peak_at) {
-                const float value = x[source + peak_at];
-                peak = extreme_max_f32(peak, value);
+            for (; n + 8 <= count; n += 8) {
+                const float8 value = vload8(0, &x[source + n]);
+                best_chains[0] = extreme_max_f32x8(best_chains[0], value);
             }
-            if (peak < state.peak) {
+            float best = fold_lanes_max_f32_8(best_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n];
+                best = extreme_max_f32(best, value);
+            }
+            n = 0;
+            if (best < state.best) {
                 continue;  // no need to find where it is
             }
-            int total_at = 0;
-            int8 total0 = (int8)(2147483647), total1 = total0, total2 = total0, total3 = total0;
-            for (; total_at + 32 <= count; total_at += 32) {
-                const float8 value = vload8(0, &x[source + total_at]);
-                total0 = min(total0,
-                        (value == peak || value != value)
-                        ? (int8)(first + total_at) + (int8)(0, 1, 2, 3, 4, 5, 6, 7)
-                        : (int8)(2147483647));
-                const float8 value1 = vload8(0, &x[source + total_at + 8]);
-                total1 = min(total1,
-                        (value1 == peak || value1 != value1)
-                        ? (int8)(first + total_at + 8) + (int8)(0, 1, 2, 3, 4, 5, 6, 7)
-                        : (int8)(2147483647));
-                const float8 value2 = vload8(0, &x[source + total_at + 16]);
-                total2 = min(total2,
-                        (value2 == peak || value2 != value2)
-                        ? (int8)(first + total_at + 16) + (int8)(0, 1, 2, 3, 4, 5, 6, 7)
-                        : (int8)(2147483647));
-                const float8 value3 = vload8(0, &x[source + total_at + 24]);
-                total3 = min(total3,
-                        (value3 == peak || value3 != value3)
-                        ? (int8)(first + total_at + 24) + (int8)(0, 1, 2, 3, 4, 5, 6, 7)
-                        : (int8)(2147483647));
+            int8 best_at_chains[4];
+            #pragma unroll
+            for (int way = 0; way < 4; ++way) {
+                best_at_chains[way] = (int8)(2147483647);
             }
-            total0 = min(total0, total1);
-            total0 = min(total0, total2);
-            total0 = min(total0, total3);
-            for (; total_at + 8 <= count; total_at += 8) {
-                const float8 value = vload8(0, &x[source + total_at]);
-                total0 = min(total0,
-                        (value == peak || value != value)
-                        ? (int8)(first + total_at) + (int8)(0, 1, 2, 3, 4, 5, 6, 7)
-                        : (int8)(2147483647));
+            for (; n + 32 <= count; n += 32) {
+                #pragma unroll
+                for (int way = 0; way < 4; ++way) {
+                    const float8 value = vload8(0, &x[source + n + way * 8]);
+                    best_at_chains[way] =
+                            min(best_at_chains[way],
+                            value == best || value != value
+                            ? (int8)(first + n + way * 8) + (int8)(0, 1, 2, 3, 4, 5, 6, 7)
+                            : (int8)(2147483647));
+                }
             }
-            int total = fold_min_i32_x8(total0);
-            for (; total_at < count; ++total_at) {
-                const float value = x[source + total_at];
-                total = min(total, (value == peak || value != value)
-                        ? first + total_at : 2147483647);
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                best_at_chains[0] = min(best_at_chains[0], best_at_chains[way]);
             }
-            const partial_i32 summary = {peak, total};
-            state = merge_i32(state, summary);
+            for (; n + 8 <= count; n += 8) {
+                const float8 value = vload8(0, &x[source + n]);
+                best_at_chains[0] = min(best_at_chains[0],
+                        value == best || value != value
+                        ? (int8)(first + n) + (int8)(0, 1, 2, 3, 4, 5, 6, 7) : (int8)(2147483647));
+            }
+            int best_at = fold_lanes_min_i32_8(best_at_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n];
+                best_at = min(best_at, value == best || value != value ? first + n : 2147483647);
+            }
+            const partial_i32_f32 summary = {best, best_at};
+            state = merge_i32_f32(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = (long)state.total;
+            out[width_at] = (long)state.best_at;
         } else {
-            part_peak[part * outputs + width_at] = state.peak;
-            part_total[part * outputs + width_at] = state.total;
+            part_best[part * outputs + width_at] = state.best;
+            part_best_at[part * outputs + width_at] = state.best_at;
         }
     }
 }
@@ -387,25 +368,25 @@ void logits_argmax_cpu_along_i32(
 // Merges each output's parts, in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void logits_argmax_cpu_along_merge_i32(
-    __global const float *restrict part_peak, const ulong part_peak_start,
-    __global const int *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_best, const ulong part_best_start,
+    __global const int *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int parts, const int outputs)
+    const int parts, const int tasks, const int tasks_per_item)
 {
-    part_peak += part_peak_start;
-    part_total += part_total_start;
+    part_best += part_best_start;
+    part_best_at += part_best_at_start;
     out += out_start;
 
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        partial_i32 state = no_inputs_i32();
-        for (int part = 0; part < parts; ++part) {
-            const partial_i32 summary = {part_peak[part * outputs + task],
-                    part_total[part * outputs + task]};
-            state = merge_i32(state, summary);
+        partial_i32_f32 state = no_inputs_i32_f32();
+        for (int n = 0; n < parts; ++n) {
+            const partial_i32_f32 summary = {part_best[n * tasks + task],
+                    part_best_at[n * tasks + task]};
+            state = merge_i32_f32(state, summary);
         }
-        out[task] = (long)state.total;
+        out[task] = (long)state.best_at;
     }
 }
 
@@ -413,107 +394,104 @@ void logits_argmax_cpu_along_merge_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void logits_argmax_cpu_along_i64(
     __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_peak, const ulong part_peak_start,
-    __global long *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_best, const ulong part_best_start,
+    __global long *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long width, const long x_width_stride,
-    const long part_size, const long inputs, const long parts, const long outputs)
+    const long outputs, const long part_size, const long parts, const long tasks,
+    const long tasks_per_item, const long x_width_stride)
 {
     x += x_start;
-    part_peak += part_peak_start;
-    part_total += part_total_start;
+    part_best += part_best_start;
+    part_best_at += part_best_at_start;
     out += out_start;
 
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long part = task / width;
-        const long width_at = task - part * width;
+        partial_i64_f32 state = no_inputs_i64_f32();
+        const long part = task / outputs;
+        const long width_at = task - part * outputs;
         const long base = width_at * x_width_stride;
         const long begin = part * part_size;
-        const long end = min(begin + part_size, inputs);
-        partial_i64 state = no_inputs_i64();
-        for (long first = begin, count; first < end; first += count) {
+        const long end = min(begin + part_size, x_width_stride);
+        for (long next = begin; next < end;) {
+            const long first = next;
+            const long count = min(end - first, 1024L);
+            next += count;
+            long n = 0;
+            float8 best_chains[4];
+            #pragma unroll
+            for (long way = 0; way < 4; ++way) {
+                best_chains[way] = (float8)(-infinity_f32());
+            }
             const long source = base + first;
-            count = min(end - first, 1024L);
-            long peak_at = 0;
-            float8 peak0 = (float8)(-infinity_f32()), peak1 = peak0, peak2 = peak0, peak3 = peak0;
-            for (; peak_at + 32 <= count; peak_at += 32) {
-                PREFETCH(x + source + peak_at + 1024);
-                PREFETCH(x + source + peak_at + 1040);
-                const float8 value = vload8(0, &x[source + peak_at]);
-                peak0 = extreme_max_f32_x8(peak0, value);
-                const float8 value1 = vload8(0, &x[source + peak_at + 8]);
-                peak1 = extreme_max_f32_x8(peak1, value1);
-                const float8 value2 = vload8(0, &x[source + peak_at + 16]);
-                peak2 = extreme_max_f32_x8(peak2, value2);
-                const float8 value3 = vload8(0, &x[source + peak_at + 24]);
-                peak3 = extreme_max_f32_x8(peak3, value3);
+            for (; n + 32 <= count; n += 32) {
+                PREFETCH(&x[source + n] + 1024);
+                PREFETCH(&x[source + n] + 1040);
+                #pragma unroll
+                for (long way = 0; way < 4; ++way) {
+                    const float8 value = vload8(0, &x[source + n + way * 8]);
+                    best_chains[way] = extreme_max_f32x8(best_chains[way], value);
+                }
             }
-            peak0 = extreme_max_f32_x8(peak0, peak1);
-            peak0 = extreme_max_f32_x8(peak0, peak2);
-            peak0 = extreme_max_f32_x8(peak0, peak3);
-            for (; peak_at + 8 <= count; peak_at += 8) {
-                const float8 value = vload8(0, &x[source + peak_at]);
-                peak0 = extreme_max_f32_x8(peak0, value);
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                best_chains[0] = extreme_max_f32x8(best_chains[0], best_chains[way]);
             }
-            float peak = fold_max_f32_x8(peak0);
-            for (; peak_at < count; ++peak_at) {
-                const float value = x[source + peak_at];
-                peak = extreme_max_f32(peak, value);
+            for (; n + 8 <= count; n += 8) {
+                const float8 value = vload8(0, &x[source + n]);
+                best_chains[0] = extreme_max_f32x8(best_chains[0], value);
             }
-            if (peak < state.peak) {
+            float best = fold_lanes_max_f32_8(best_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n];
+                best = extreme_max_f32(best, value);
+            }
+            n = 0;
+            if (best < state.best) {
                 continue;  // no need to find where it is
             }
-            long total_at = 0;
-            long8 total0 = (long8)(9223372036854775807L), total1 = total0, total2 = total0,
-                    total3 = total0;
-            for (; total_at + 32 <= count; total_at += 32) {
-                const float8 value = vload8(0, &x[source + total_at]);
-                total0 = min(total0,
-                        convert_long8((value == peak || value != value))
-                        ? (long8)(first + total_at) + (long8)(0, 1, 2, 3, 4, 5, 6, 7)
-                        : (long8)(9223372036854775807L));
-                const float8 value1 = vload8(0, &x[source + total_at + 8]);
-                total1 = min(total1,
-                        convert_long8((value1 == peak || value1 != value1))
-                        ? (long8)(first + total_at + 8) + (long8)(0, 1, 2, 3, 4, 5, 6, 7)
-                        : (long8)(9223372036854775807L));
-                const float8 value2 = vload8(0, &x[source + total_at + 16]);
-                total2 = min(total2,
-                        convert_long8((value2 == peak || value2 != value2))
-                        ? (long8)(first + total_at + 16) + (long8)(0, 1, 2, 3, 4, 5, 6, 7)
-                        : (long8)(9223372036854775807L));
-                const float8 value3 = vload8(0, &x[source + total_at + 24]);
-                total3 = min(total3,
-                        convert_long8((value3 == peak || value3 != value3))
-                        ? (long8)(first + total_at + 24) + (long8)(0, 1, 2, 3, 4, 5, 6, 7)
+            long8 best_at_chains[4];
+            #pragma unroll
+            for (long way = 0; way < 4; ++way) {
+                best_at_chains[way] = (long8)(9223372036854775807L);
+            }
+            for (; n + 32 <= count; n += 32) {
+                #pragma unroll
+                for (long way = 0; way < 4; ++way) {
+                    const float8 value = vload8(0, &x[source + n + way * 8]);
+                    best_at_chains[way] =
+                            min(best_at_chains[way],
+                            convert_long8(value == best || value != value)
+                            ? (long8)(first + n + way * 8) + (long8)(0, 1, 2, 3, 4, 5, 6, 7)
+                            : (long8)(9223372036854775807L));
+                }
+            }
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                best_at_chains[0] = min(best_at_chains[0], best_at_chains[way]);
+            }
+            for (; n + 8 <= count; n += 8) {
+                const float8 value = vload8(0, &x[source + n]);
+                best_at_chains[0] = min(best_at_chains[0],
+                        convert_long8(value == best || value != value)
+                        ? (long8)(first + n) + (long8)(0, 1, 2, 3, 4, 5, 6, 7)
                         : (long8)(9223372036854775807L));
             }
-            total0 = min(total0, total1);
-            total0 = min(total0, total2);
-            total0 = min(total0, total3);
-            for (; total_at + 8 <= count; total_at += 8) {
-                const float8 value = vload8(0, &x[source + total_at]);
-                total0 = min(total0,
-                        convert_long8((value == peak || value != value))
-                        ? (long8)(first + total_at) + (long8)(0, 1, 2, 3, 4, 5, 6, 7)
-                        : (long8)(9223372036854775807L));
+            long best_at = fold_lanes_min_i64_8(best_at_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n];
+                best_at = min(best_at,
+                        value == best || value != value ? first + n : 9223372036854775807L);
             }
-            long total = fold_min_i64_x8(total0);
-            for (; total_at < count; ++total_at) {
-                const float value = x[source + total_at];
-                total = min(total, (value == peak || value != value)
-                        ? first + total_at : 9223372036854775807L);
-            }
-            const partial_i64 summary = {peak, total};
-            state = merge_i64(state, summary);
+            const partial_i64_f32 summary = {best, best_at};
+            state = merge_i64_f32(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = state.total;
+            out[width_at] = state.best_at;
         } else {
-            part_peak[part * outputs + width_at] = state.peak;
-            part_total[part * outputs + width_at] = state.total;
+            part_best[part * outputs + width_at] = state.best;
+            part_best_at[part * outputs + width_at] = state.best_at;
         }
     }
 }
@@ -521,63 +499,59 @@ void logits_argmax_cpu_along_i64(
 // Merges each output's parts, in order.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void logits_argmax_cpu_along_merge_i64(
-    __global const float *restrict part_peak, const ulong part_peak_start,
-    __global const long *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_best, const ulong part_best_start,
+    __global const long *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long parts, const long outputs)
+    const long parts, const long tasks, const long tasks_per_item)
 {
-    part_peak += part_peak_start;
-    part_total += part_total_start;
+    part_best += part_best_start;
+    part_best_at += part_best_at_start;
     out += out_start;
 
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        partial_i64 state = no_inputs_i64();
-        for (long part = 0; part < parts; ++part) {
-            const partial_i64 summary = {part_peak[part * outputs + task],
-                    part_total[part * outputs + task]};
-            state = merge_i64(state, summary);
+        partial_i64_f32 state = no_inputs_i64_f32();
+        for (long n = 0; n < parts; ++n) {
+            const partial_i64_f32 summary = {part_best[n * tasks + task],
+                    part_best_at[n * tasks + task]};
+            state = merge_i64_f32(state, summary);
         }
-        out[task] = state.total;
+        out[task] = state.best_at;
     }
 }
 
 #else  // SCHEDULE_CPU
 
 typedef struct {
-    float peak;
-    int total;
-} partial_i32;
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
+    float best;
+    int best_at;
+} partial_i32_f32;
 
 static inline float infinity_f32(void)
 {
     return as_float(0x7f800000u);
 }
 
-static inline partial_i32 no_inputs_i32(void)
+static inline partial_i32_f32 no_inputs_i32_f32(void)
 {
-    const partial_i32 none = {-infinity_f32(), 2147483647};
+    partial_i32_f32 none;
+    none.best = -infinity_f32();
+    none.best_at = 2147483647;
     return none;
 }
 
 typedef struct __attribute__((aligned(16))) {
     float at[4];
-} pack_f32_4;
+} pack_f32x4;
 
 // One wide load where the address allows it.
-static inline pack_f32_4 load_pack_f32_4(__global const float *from)
+static inline pack_f32x4 load_pack_f32x4(__global const float *from)
 {
     if ((size_t)from % 16 == 0) {
-        return *(__global const pack_f32_4 *)from;
+        return *(__global const pack_f32x4 *)from;
     }
-    pack_f32_4 values;
+    pack_f32x4 values;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         values.at[n] = from[n];
@@ -586,12 +560,12 @@ static inline pack_f32_4 load_pack_f32_4(__global const float *from)
 }
 
 // A pack of which only the first `count` elements may exist.
-static inline pack_f32_4 load_up_to_f32_4(__global const float *from, const long count)
+static inline pack_f32x4 load_up_to_f32x4(__global const float *from, const long count)
 {
     if (count >= 4) {
-        return load_pack_f32_4(from);
+        return load_pack_f32x4(from);
     }
-    pack_f32_4 values;
+    pack_f32x4 values;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         values.at[n] = n < count ? from[n] : 0;
@@ -606,117 +580,130 @@ static inline float extreme_max_f32(const float a, const float b)
     return a != a ? a : winner;
 }
 
-static inline partial_i32 merge_i32(partial_i32 a, const partial_i32 b)
+// NaN beats every number.
+static inline bool wins_max_f32(const float a, const float b)
 {
-    // `total` is the winner's index. NaN beats every number.
-    const int unless_beaten = (a.peak > b.peak || (a.peak != a.peak && b.peak == b.peak))
-            ? a.total : min(a.total, b.total);
-    a.total = (b.peak > a.peak || (b.peak != b.peak && a.peak == a.peak)) ? b.total : unless_beaten;
-    a.peak = extreme_max_f32(a.peak, b.peak);
+    return a > b || (a != a && b == b);
+}
+
+static inline partial_i32_f32 merge_i32_f32(partial_i32_f32 a, const partial_i32_f32 b)
+{
+    const int if_tied = min(a.best_at, b.best_at);
+    const int unless_beaten = wins_max_f32(a.best, b.best) ? a.best_at : if_tied;
+    a.best_at = wins_max_f32(b.best, a.best) ? b.best_at : unless_beaten;
+    a.best = extreme_max_f32(a.best, b.best);
     return a;
 }
 
-typedef struct {
-    float peak;
-    long total;
-} partial_i64;
-
-static inline partial_i64 no_inputs_i64(void)
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
 {
-    const partial_i64 none = {-infinity_f32(), 9223372036854775807L};
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+}
+
+typedef struct {
+    float best;
+    long best_at;
+} partial_i64_f32;
+
+static inline partial_i64_f32 no_inputs_i64_f32(void)
+{
+    partial_i64_f32 none;
+    none.best = -infinity_f32();
+    none.best_at = 9223372036854775807L;
     return none;
 }
 
-static inline partial_i64 merge_i64(partial_i64 a, const partial_i64 b)
+static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64_f32 b)
 {
-    // `total` is the winner's index. NaN beats every number.
-    const long unless_beaten = (a.peak > b.peak || (a.peak != a.peak && b.peak == b.peak))
-            ? a.total : min(a.total, b.total);
-    a.total = (b.peak > a.peak || (b.peak != b.peak && a.peak == a.peak)) ? b.total : unless_beaten;
-    a.peak = extreme_max_f32(a.peak, b.peak);
+    const long if_tied = min(a.best_at, b.best_at);
+    const long unless_beaten = wins_max_f32(a.best, b.best) ? a.best_at : if_tied;
+    a.best_at = wins_max_f32(b.best, a.best) ? b.best_at : unless_beaten;
+    a.best = extreme_max_f32(a.best, b.best);
     return a;
 }
 
 #ifndef SCHEDULE_FALLBACK
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void logits_argmax_gpu_along_i32(
     __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_peak, const ulong part_peak_start,
-    __global int *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_best, const ulong part_best_start,
+    __global int *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
-    const int tiles, const int abreast, const int outputs, const int x_width_stride,
-    const int loads, const int parts, const int run)
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int x_width_stride, const int tiles,
+    const int tiles_magic, const int tiles_shift)
 {
     x += x_start;
-    part_peak += part_peak_start;
-    part_total += part_total_start;
+    part_best += part_best_start;
+    part_best_at += part_best_at_start;
     out += out_start;
 
-    __local partial_i32 states[256];
-    const int lane = get_local_id(0);
-    const int member = lane % team;
-    const int seat = lane / team;
+    __local partial_i32_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread % team_size;
     for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_i32_f32 state = no_inputs_i32_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial_i32 state = no_inputs_i32();
+        const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const int base = output * x_width_stride;
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
                 int positions[16];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
-                        const int left = run - load * 4;
-                        const pack_f32_4 loaded = load_up_to_f32_4(&x[base + load * 4], left);
+                        const int left = x_width_stride - load * 4;
+                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k];
-                            present[n * 4 + k] = k < left;
-                            positions[n * 4 + k] = load * 4 + k;
+                        for (int m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
+                            positions[n * 4 + m] = load * 4 + m;
                         }
                     }
                 }
-                float peak = -infinity_f32();
+                float best = -infinity_f32();
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        peak = extreme_max_f32(peak, values[n]);
+                        best = extreme_max_f32(best, values[n]);
                     }
                 }
-                int total = 2147483647;
+                int best_at = 2147483647;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        total = min(total, (values[n] == peak || values[n] != values[n])
+                        best_at = min(best_at,
+                                values[n] == best || values[n] != values[n]
                                 ? positions[n] : 2147483647);
                     }
                 }
-                const partial_i32 summary = {peak, total};
-                state = merge_i32(state, summary);
+                const partial_i32_f32 summary = {best, best_at};
+                state = merge_i32_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge_i32(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_i32_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = (long)state.total;
+                out[output] = (long)state.best_at;
             } else {
-                part_peak[part * outputs + output] = state.peak;
-                part_total[part * outputs + output] = state.total;
+                part_best[part * outputs + output] = state.best;
+                part_best_at[part * outputs + output] = state.best_at;
             }
         }
     }
@@ -725,122 +712,121 @@ void logits_argmax_gpu_along_i32(
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void logits_argmax_gpu_merge_i32(
-    __global const float *restrict part_peak, const ulong part_peak_start,
-    __global const int *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_best, const ulong part_best_start,
+    __global const int *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team)
+    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
+    const int tile_outputs)
 {
-    part_peak += part_peak_start;
-    part_total += part_total_start;
+    part_best += part_best_start;
+    part_best_at += part_best_at_start;
     out += out_start;
 
-    __local partial_i32 states[256];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __local partial_i32_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
     for (int task = get_group_id(0); task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial_i32 state = no_inputs_i32();
+        partial_i32_f32 state = no_inputs_i32_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial_i32 summary = {part_peak[part * outputs + output],
-                        part_total[part * outputs + output]};
-                state = merge_i32(state, summary);
+            for (int n = member; n < parts; n += team_size) {
+                const partial_i32_f32 summary = {part_best[n * outputs + output],
+                        part_best_at[n * outputs + output]};
+                state = merge_i32_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge_i32(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_i32_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = (long)state.total;
+            out[output] = (long)state.best_at;
         }
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void logits_argmax_gpu_along_i64(
     __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_peak, const ulong part_peak_start,
-    __global long *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_best, const ulong part_best_start,
+    __global long *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const long team, const long tasks, const long groups, const long tiles, const long abreast,
-    const long outputs, const long x_width_stride, const long loads, const long parts,
-    const long run)
+    const long groups, const long loads, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs, const long tiles, const long x_width_stride)
 {
     x += x_start;
-    part_peak += part_peak_start;
-    part_total += part_total_start;
+    part_best += part_best_start;
+    part_best_at += part_best_at_start;
     out += out_start;
 
-    __local partial_i64 states[256];
-    const int lane = get_local_id(0);
-    const long member = lane % team;
-    const long seat = lane / team;
+    __local partial_i64_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread % team_size;
     for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_i64_f32 state = no_inputs_i64_f32();
         const long part = task / tiles;
         const long tile = task - part * tiles;
-        const long output = tile * abreast + seat;
-        partial_i64 state = no_inputs_i64();
+        const long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const long base = output * x_width_stride;
-            for (long first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
                 long positions[16];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team;
+                    const long load = first + n * team_size;
                     if (load < loads) {
-                        const long left = run - load * 4;
-                        const pack_f32_4 loaded = load_up_to_f32_4(&x[base + load * 4], left);
+                        const long left = x_width_stride - load * 4;
+                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k];
-                            present[n * 4 + k] = k < left;
-                            positions[n * 4 + k] = load * 4 + k;
+                        for (long m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
+                            positions[n * 4 + m] = load * 4 + m;
                         }
                     }
                 }
-                float peak = -infinity_f32();
+                float best = -infinity_f32();
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        peak = extreme_max_f32(peak, values[n]);
+                        best = extreme_max_f32(best, values[n]);
                     }
                 }
-                long total = 9223372036854775807L;
+                long best_at = 9223372036854775807L;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        total = min(total, (values[n] == peak || values[n] != values[n])
+                        best_at = min(best_at,
+                                values[n] == best || values[n] != values[n]
                                 ? positions[n] : 9223372036854775807L);
                     }
                 }
-                const partial_i64 summary = {peak, total};
-                state = merge_i64(state, summary);
+                const partial_i64_f32 summary = {best, best_at};
+                state = merge_i64_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge_i64(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_i64_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = state.total;
+                out[output] = state.best_at;
             } else {
-                part_peak[part * outputs + output] = state.peak;
-                part_total[part * outputs + output] = state.total;
+                part_best[part * outputs + output] = state.best;
+                part_best_at[part * outputs + output] = state.best_at;
             }
         }
     }
@@ -849,124 +835,124 @@ void logits_argmax_gpu_along_i64(
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void logits_argmax_gpu_merge_i64(
-    __global const float *restrict part_peak, const ulong part_peak_start,
-    __global const long *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_best, const ulong part_best_start,
+    __global const long *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long outputs, const long parts,
-    const long team)
+    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
+    const long tile_outputs)
 {
-    part_peak += part_peak_start;
-    part_total += part_total_start;
+    part_best += part_best_start;
+    part_best_at += part_best_at_start;
     out += out_start;
 
-    __local partial_i64 states[256];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
+    __local partial_i64_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
     for (long task = get_group_id(0); task < tasks; task += groups) {
-        const long output = task * abreast + seat;
-        partial_i64 state = no_inputs_i64();
+        partial_i64_f32 state = no_inputs_i64_f32();
+        const long output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long part = member; part < parts; part += team) {
-                const partial_i64 summary = {part_peak[part * outputs + output],
-                        part_total[part * outputs + output]};
-                state = merge_i64(state, summary);
+            for (long n = member; n < parts; n += team_size) {
+                const partial_i64_f32 summary = {part_best[n * outputs + output],
+                        part_best_at[n * outputs + output]};
+                state = merge_i64_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge_i64(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_i64_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = state.total;
+            out[output] = state.best_at;
         }
     }
 }
 
 #else  // SCHEDULE_FALLBACK
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void logits_argmax_fallback_along_i32(
     __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_peak, const ulong part_peak_start,
-    __global int *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_best, const ulong part_best_start,
+    __global int *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
-    const int tiles, const int abreast, const int outputs, const int x_width_stride,
-    const int loads, const int parts, const int run)
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int x_width_stride, const int tiles,
+    const int tiles_magic, const int tiles_shift)
 {
     x += x_start;
-    part_peak += part_peak_start;
-    part_total += part_total_start;
+    part_best += part_best_start;
+    part_best_at += part_best_at_start;
     out += out_start;
 
-    __local partial_i32 states[32];
-    const int lane = get_local_id(0);
-    const int member = lane % team;
-    const int seat = lane / team;
+    __local partial_i32_f32 states[32];
+    const int thread = get_local_id(0);
+    const int member = thread % team_size;
     for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_i32_f32 state = no_inputs_i32_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial_i32 state = no_inputs_i32();
+        const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const int base = output * x_width_stride;
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
                 int positions[16];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
-                        const int left = run - load * 4;
-                        const pack_f32_4 loaded = load_up_to_f32_4(&x[base + load * 4], left);
+                        const int left = x_width_stride - load * 4;
+                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k];
-                            present[n * 4 + k] = k < left;
-                            positions[n * 4 + k] = load * 4 + k;
+                        for (int m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
+                            positions[n * 4 + m] = load * 4 + m;
                         }
                     }
                 }
-                float peak = -infinity_f32();
+                float best = -infinity_f32();
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        peak = extreme_max_f32(peak, values[n]);
+                        best = extreme_max_f32(best, values[n]);
                     }
                 }
-                int total = 2147483647;
+                int best_at = 2147483647;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        total = min(total, (values[n] == peak || values[n] != values[n])
+                        best_at = min(best_at,
+                                values[n] == best || values[n] != values[n]
                                 ? positions[n] : 2147483647);
                     }
                 }
-                const partial_i32 summary = {peak, total};
-                state = merge_i32(state, summary);
+                const partial_i32_f32 summary = {best, best_at};
+                state = merge_i32_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge_i32(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_i32_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = (long)state.total;
+                out[output] = (long)state.best_at;
             } else {
-                part_peak[part * outputs + output] = state.peak;
-                part_total[part * outputs + output] = state.total;
+                part_best[part * outputs + output] = state.best;
+                part_best_at[part * outputs + output] = state.best_at;
             }
         }
     }
@@ -975,122 +961,121 @@ void logits_argmax_fallback_along_i32(
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void logits_argmax_fallback_merge_i32(
-    __global const float *restrict part_peak, const ulong part_peak_start,
-    __global const int *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_best, const ulong part_best_start,
+    __global const int *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team)
+    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
+    const int tile_outputs)
 {
-    part_peak += part_peak_start;
-    part_total += part_total_start;
+    part_best += part_best_start;
+    part_best_at += part_best_at_start;
     out += out_start;
 
-    __local partial_i32 states[32];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __local partial_i32_f32 states[32];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
     for (int task = get_group_id(0); task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial_i32 state = no_inputs_i32();
+        partial_i32_f32 state = no_inputs_i32_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial_i32 summary = {part_peak[part * outputs + output],
-                        part_total[part * outputs + output]};
-                state = merge_i32(state, summary);
+            for (int n = member; n < parts; n += team_size) {
+                const partial_i32_f32 summary = {part_best[n * outputs + output],
+                        part_best_at[n * outputs + output]};
+                state = merge_i32_f32(state, summary);
             }
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge_i32(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_i32_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = (long)state.total;
+            out[output] = (long)state.best_at;
         }
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void logits_argmax_fallback_along_i64(
     __global const float *restrict x, const ulong x_start,
-    __global float *restrict part_peak, const ulong part_peak_start,
-    __global long *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_best, const ulong part_best_start,
+    __global long *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const long team, const long tasks, const long groups, const long tiles, const long abreast,
-    const long outputs, const long x_width_stride, const long loads, const long parts,
-    const long run)
+    const long groups, const long loads, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs, const long tiles, const long x_width_stride)
 {
     x += x_start;
-    part_peak += part_peak_start;
-    part_total += part_total_start;
+    part_best += part_best_start;
+    part_best_at += part_best_at_start;
     out += out_start;
 
-    __local partial_i64 states[32];
-    const int lane = get_local_id(0);
-    const long member = lane % team;
-    const long seat = lane / team;
+    __local partial_i64_f32 states[32];
+    const int thread = get_local_id(0);
+    const long member = thread % team_size;
     for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_i64_f32 state = no_inputs_i64_f32();
         const long part = task / tiles;
         const long tile = task - part * tiles;
-        const long output = tile * abreast + seat;
-        partial_i64 state = no_inputs_i64();
+        const long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const long base = output * x_width_stride;
-            for (long first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
                 long positions[16];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team;
+                    const long load = first + n * team_size;
                     if (load < loads) {
-                        const long left = run - load * 4;
-                        const pack_f32_4 loaded = load_up_to_f32_4(&x[base + load * 4], left);
+                        const long left = x_width_stride - load * 4;
+                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k];
-                            present[n * 4 + k] = k < left;
-                            positions[n * 4 + k] = load * 4 + k;
+                        for (long m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
+                            positions[n * 4 + m] = load * 4 + m;
                         }
                     }
                 }
-                float peak = -infinity_f32();
+                float best = -infinity_f32();
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        peak = extreme_max_f32(peak, values[n]);
+                        best = extreme_max_f32(best, values[n]);
                     }
                 }
-                long total = 9223372036854775807L;
+                long best_at = 9223372036854775807L;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        total = min(total, (values[n] == peak || values[n] != values[n])
+                        best_at = min(best_at,
+                                values[n] == best || values[n] != values[n]
                                 ? positions[n] : 9223372036854775807L);
                     }
                 }
-                const partial_i64 summary = {peak, total};
-                state = merge_i64(state, summary);
+                const partial_i64_f32 summary = {best, best_at};
+                state = merge_i64_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge_i64(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_i64_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = state.total;
+                out[output] = state.best_at;
             } else {
-                part_peak[part * outputs + output] = state.peak;
-                part_total[part * outputs + output] = state.total;
+                part_best[part * outputs + output] = state.best;
+                part_best_at[part * outputs + output] = state.best_at;
             }
         }
     }
@@ -1099,40 +1084,39 @@ void logits_argmax_fallback_along_i64(
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void logits_argmax_fallback_merge_i64(
-    __global const float *restrict part_peak, const ulong part_peak_start,
-    __global const long *restrict part_total, const ulong part_total_start,
+    __global const float *restrict part_best, const ulong part_best_start,
+    __global const long *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long outputs, const long parts,
-    const long team)
+    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
+    const long tile_outputs)
 {
-    part_peak += part_peak_start;
-    part_total += part_total_start;
+    part_best += part_best_start;
+    part_best_at += part_best_at_start;
     out += out_start;
 
-    __local partial_i64 states[32];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
+    __local partial_i64_f32 states[32];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
     for (long task = get_group_id(0); task < tasks; task += groups) {
-        const long output = task * abreast + seat;
-        partial_i64 state = no_inputs_i64();
+        partial_i64_f32 state = no_inputs_i64_f32();
+        const long output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long part = member; part < parts; part += team) {
-                const partial_i64 summary = {part_peak[part * outputs + output],
-                        part_total[part * outputs + output]};
-                state = merge_i64(state, summary);
+            for (long n = member; n < parts; n += team_size) {
+                const partial_i64_f32 summary = {part_best[n * outputs + output],
+                        part_best_at[n * outputs + output]};
+                state = merge_i64_f32(state, summary);
             }
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge_i64(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_i64_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = state.total;
+            out[output] = state.best_at;
         }
     }
 }

@@ -13,16 +13,19 @@ typedef struct {
     float peak;
     float total;
     float carry;
-} partial;
+} partial_f32;
 
 static inline float infinity_f32(void)
 {
     return as_float(0x7f800000u);
 }
 
-static inline partial no_inputs(void)
+static inline partial_f32 no_inputs_f32(void)
 {
-    const partial none = {-infinity_f32(), 0.0f, 0.0f};
+    partial_f32 none;
+    none.peak = -infinity_f32();
+    none.total = 0.0f;
+    none.carry = 0.0f;
     return none;
 }
 
@@ -38,36 +41,36 @@ static inline partial no_inputs(void)
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-static inline float8 load_strided_global_f32_x8(__global const float *from, const size_t stride)
+static inline float8 load_strided_global_f32x8(__global const float *from, const size_t stride)
 {
     return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
             from[stride * 5], from[stride * 6], from[stride * 7]);
 }
 
 // Unlike fmax, this keeps a NaN.
-static inline float8 extreme_max_f32_x8(const float8 a, const float8 b)
+static inline float8 extreme_max_f32x8(const float8 a, const float8 b)
 {
     const float8 winner = a > b ? a : b;
     return a != a ? a : winner;
 }
 
 // exp(x) for x < 1. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.
-static inline float8 decay_x8(float8 x)
+static inline float8 decay_f32x8(float8 x)
 {
     x = x > (float8)(-87.0f) ? x : (float8)(-87.0f);
     const float8 shifted = x * 1.44269504f + 12582912.0f;  // its low bits are the power of two
     const float8 power = shifted - 12582912.0f;
     const float8 r = x - power * 0.693359375f + power * 2.12194440e-4f;
     const float8 high = ((r * 1.38368e-3f + 8.37482e-3f) * r + 4.166823e-2f) * r + 0.1666642f;
-    return as_float8(as_uint8(((high * r + 0.49999992f) * r + 1.0f) * r + 1.0f)
-            + (as_uint8(shifted) << 23));
+    const float8 mantissa = ((high * r + 0.49999992f) * r + 1.0f) * r + 1.0f;
+    return as_float8(as_uint8(mantissa) + (as_uint8(shifted) << 23));
 }
 
 typedef struct {
     float8 peak;
     float8 total;
     float8 carry;
-} partial_x8;
+} partial_f32x8;
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
 static inline void stream_private_f32(__global float *restrict to,
@@ -78,7 +81,7 @@ static inline void stream_private_f32(__global float *restrict to,
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
         STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -95,14 +98,14 @@ static inline void copy_private_f32(__global float *restrict to,
 }
 
 // Unlike fmax, this keeps a NaN.
-static inline float4 extreme_max_f32_x4(const float4 a, const float4 b)
+static inline float4 extreme_max_f32x4(const float4 a, const float4 b)
 {
     const float4 winner = a > b ? a : b;
     return a != a ? a : winner;
 }
 
 // Unlike fmax, this keeps a NaN.
-static inline float2 extreme_max_f32_x2(const float2 a, const float2 b)
+static inline float2 extreme_max_f32x2(const float2 a, const float2 b)
 {
     const float2 winner = a > b ? a : b;
     return a != a ? a : winner;
@@ -115,46 +118,30 @@ static inline float extreme_max_f32(const float a, const float b)
     return a != a ? a : winner;
 }
 
-static inline float fold_max_f32_x2(const float2 lanes)
+static inline float fold_lanes_max_f32_8(const float8 all8)
 {
-    return extreme_max_f32(lanes.lo, lanes.hi);
+    const float4 all4 = extreme_max_f32x4(all8.lo, all8.hi);
+    const float2 all2 = extreme_max_f32x2(all4.lo, all4.hi);
+    return extreme_max_f32(all2.lo, all2.hi);
 }
 
-static inline float fold_max_f32_x4(const float4 lanes)
+static inline float fold_lanes_add_f32_8(const float8 all8)
 {
-    return fold_max_f32_x2(extreme_max_f32_x2(lanes.lo, lanes.hi));
-}
-
-static inline float fold_max_f32_x8(const float8 lanes)
-{
-    return fold_max_f32_x4(extreme_max_f32_x4(lanes.lo, lanes.hi));
-}
-
-static inline float fold_add_f32_x2(const float2 lanes)
-{
-    return lanes.lo + lanes.hi;
-}
-
-static inline float fold_add_f32_x4(const float4 lanes)
-{
-    return fold_add_f32_x2(lanes.lo + lanes.hi);
-}
-
-static inline float fold_add_f32_x8(const float8 lanes)
-{
-    return fold_add_f32_x4(lanes.lo + lanes.hi);
+    const float4 all4 = all8.lo + all8.hi;
+    const float2 all2 = all4.lo + all4.hi;
+    return all2.lo + all2.hi;
 }
 
 // exp(x) for x < 1. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.
-static inline float decay(float x)
+static inline float decay_f32(float x)
 {
     x = x > -87.0f ? x : -87.0f;
     const float shifted = x * 1.44269504f + 12582912.0f;  // its low bits are the power of two
     const float power = shifted - 12582912.0f;
     const float r = x - power * 0.693359375f + power * 2.12194440e-4f;
     const float high = ((r * 1.38368e-3f + 8.37482e-3f) * r + 4.166823e-2f) * r + 0.1666642f;
-    return as_float(as_uint(((high * r + 0.49999992f) * r + 1.0f) * r + 1.0f)
-            + (as_uint(shifted) << 23));
+    const float mantissa = ((high * r + 0.49999992f) * r + 1.0f) * r + 1.0f;
+    return as_float(as_uint(mantissa) + (as_uint(shifted) << 23));
 }
 
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
@@ -171,12 +158,12 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
     *carry = rest - (*total - sum);
 }
 
-static inline partial merge(partial a, const partial b)
+static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
     // Each move of the peak rounds the total, so it does not follow small rises.
     const float peak = b.peak - a.peak < 1 ? a.peak : extreme_max_f32(a.peak, b.peak);
-    const float of_a = decay(a.peak - peak);
-    const float of_b = decay(b.peak - peak);
+    const float of_a = decay_f32(a.peak - peak);
+    const float of_b = decay_f32(b.peak - peak);
     a.peak = peak;
     a.total *= of_a;
     a.carry *= of_a;
@@ -188,14 +175,14 @@ static inline partial merge(partial a, const partial b)
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void logits_log_sum_exp_cpu_identity_i32(
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks)
+    const int tasks, const int tasks_per_item)
 {
     out += out_start;
 
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const partial state = no_inputs();
+        const partial_f32 state = no_inputs_f32();
         out[task] = state.peak + log(state.total > 1 ? state.total : 1);
     }
 }
@@ -204,14 +191,14 @@ void logits_log_sum_exp_cpu_identity_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void logits_log_sum_exp_cpu_identity_i64(
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks)
+    const long tasks, const long tasks_per_item)
 {
     out += out_start;
 
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const partial state = no_inputs();
+        const partial_f32 state = no_inputs_f32();
         out[task] = state.peak + log(state.total > 1 ? state.total : 1);
     }
 }
@@ -221,8 +208,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void logits_log_sum_exp_cpu_few_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int width, const int x_width_stride,
-    const int inputs, const int streaming)
+    const int inputs, const int streaming, const int tasks, const int tasks_per_item,
+    const int width)
 {
     x += x_start;
     out += out_start;
@@ -230,28 +217,28 @@ void logits_log_sum_exp_cpu_few_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
+        float staged[8 + 1024];  // with room in front for an overlapping vector
         const int left = task * 1024;
         const int size = min(width - left, 1024);
-        float staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-            const int column = min(left + vector * 8, width - 8);
-            const int source = column * x_width_stride;
+        for (int j = 0; j < (size + 7) / 8; ++j) {
+            const int column = min(left + j * 8, width - 8);
+            const int source = column * inputs;
             PREFETCH(&x[source] + 512);
             PREFETCH(&x[source + 16] + 512);
             PREFETCH(&x[source + 32] + 512);
             PREFETCH(&x[source + 48] + 512);
             float8 peak = (float8)(-infinity_f32());
             for (int n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
-                peak = extreme_max_f32_x8(peak, value);
+                const float8 value = load_strided_global_f32x8(&x[source + n], inputs);
+                peak = extreme_max_f32x8(peak, value);
             }
             float8 total = (float8)(0.0f);
             for (int n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
-                total += decay_x8(value - peak);
+                const float8 value = load_strided_global_f32x8(&x[source + n], inputs);
+                total += decay_f32x8(value - peak);
             }
-            const partial_x8 summary = {peak, total, (float8)(0.0f)};
+            const partial_f32x8 summary = {peak, total, (float8)(0.0f)};
             vstore8(summary.peak + log(summary.total > 1 ? summary.total : 1), 0,
                     &staged[column - left + 8]);
         }
@@ -268,8 +255,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void logits_log_sum_exp_cpu_few_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long width, const long x_width_stride,
-    const long inputs, const long streaming)
+    const long inputs, const long streaming, const long tasks, const long tasks_per_item,
+    const long width)
 {
     x += x_start;
     out += out_start;
@@ -277,28 +264,28 @@ void logits_log_sum_exp_cpu_few_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
+        float staged[8 + 1024];  // with room in front for an overlapping vector
         const long left = task * 1024;
         const long size = min(width - left, 1024L);
-        float staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-            const long column = min(left + vector * 8, width - 8);
-            const long source = column * x_width_stride;
+        for (long j = 0; j < (size + 7) / 8; ++j) {
+            const long column = min(left + j * 8, width - 8);
+            const long source = column * inputs;
             PREFETCH(&x[source] + 512);
             PREFETCH(&x[source + 16] + 512);
             PREFETCH(&x[source + 32] + 512);
             PREFETCH(&x[source + 48] + 512);
             float8 peak = (float8)(-infinity_f32());
             for (long n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
-                peak = extreme_max_f32_x8(peak, value);
+                const float8 value = load_strided_global_f32x8(&x[source + n], inputs);
+                peak = extreme_max_f32x8(peak, value);
             }
             float8 total = (float8)(0.0f);
             for (long n = 0; n < inputs; ++n) {
-                const float8 value = load_strided_global_f32_x8(&x[source + n], x_width_stride);
-                total += decay_x8(value - peak);
+                const float8 value = load_strided_global_f32x8(&x[source + n], inputs);
+                total += decay_f32x8(value - peak);
             }
-            const partial_x8 summary = {peak, total, (float8)(0.0f)};
+            const partial_f32x8 summary = {peak, total, (float8)(0.0f)};
             vstore8(summary.peak + log(summary.total > 1 ? summary.total : 1), 0,
                     &staged[column - left + 8]);
         }
@@ -318,8 +305,8 @@ void logits_log_sum_exp_cpu_along_i32(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int width, const int x_width_stride,
-    const int part_size, const int inputs, const int parts, const int outputs)
+    const int outputs, const int part_size, const int parts, const int tasks,
+    const int tasks_per_item, const int x_width_stride)
 {
     x += x_start;
     part_peak += part_peak_start;
@@ -330,95 +317,75 @@ void logits_log_sum_exp_cpu_along_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int part = task / width;
-        const int width_at = task - part * width;
+        partial_f32 state = no_inputs_f32();
+        const int part = task / outputs;
+        const int width_at = task - part * outputs;
         const int base = width_at * x_width_stride;
         const int begin = part * part_size;
-        const int end = min(begin + part_size, inputs);
-        partial state = no_inputs();
-        for (int first = begin, count; first < end; first += count) {
+        const int end = min(begin + part_size, x_width_stride);
+        for (int next = begin; next < end;) {
+            const int first = next;
+            const int count = min(end - first, 1024);
+            next += count;
+            int n = 0;
+            float8 peak_chains[8];
+            #pragma unroll
+            for (int way = 0; way < 8; ++way) {
+                peak_chains[way] = (float8)(-infinity_f32());
+            }
             const int source = base + first;
-            count = min(end - first, 1024);
-            int peak_at = 0;
-            float8 peak0 = (float8)(-infinity_f32()), peak1 = peak0, peak2 = peak0, peak3 = peak0,
-                    peak4 = peak0, peak5 = peak0, peak6 = peak0, peak7 = peak0;
-            for (; peak_at + 64 <= count; peak_at += 64) {
-                const float8 value = vload8(0, &x[source + peak_at]);
-                peak0 = extreme_max_f32_x8(peak0, value);
-                const float8 value1 = vload8(0, &x[source + peak_at + 8]);
-                peak1 = extreme_max_f32_x8(peak1, value1);
-                const float8 value2 = vload8(0, &x[source + peak_at + 16]);
-                peak2 = extreme_max_f32_x8(peak2, value2);
-                const float8 value3 = vload8(0, &x[source + peak_at + 24]);
-                peak3 = extreme_max_f32_x8(peak3, value3);
-                const float8 value4 = vload8(0, &x[source + peak_at + 32]);
-                peak4 = extreme_max_f32_x8(peak4, value4);
-                const float8 value5 = vload8(0, &x[source + peak_at + 40]);
-                peak5 = extreme_max_f32_x8(peak5, value5);
-                const float8 value6 = vload8(0, &x[source + peak_at + 48]);
-                peak6 = extreme_max_f32_x8(peak6, value6);
-                const float8 value7 = vload8(0, &x[source + peak_at + 56]);
-                peak7 = extreme_max_f32_x8(peak7, value7);
+            for (; n + 64 <= count; n += 64) {
+                #pragma unroll
+                for (int way = 0; way < 8; ++way) {
+                    const float8 value = vload8(0, &x[source + n + way * 8]);
+                    peak_chains[way] = extreme_max_f32x8(peak_chains[way], value);
+                }
             }
-            peak0 = extreme_max_f32_x8(peak0, peak1);
-            peak0 = extreme_max_f32_x8(peak0, peak2);
-            peak0 = extreme_max_f32_x8(peak0, peak3);
-            peak0 = extreme_max_f32_x8(peak0, peak4);
-            peak0 = extreme_max_f32_x8(peak0, peak5);
-            peak0 = extreme_max_f32_x8(peak0, peak6);
-            peak0 = extreme_max_f32_x8(peak0, peak7);
-            for (; peak_at + 8 <= count; peak_at += 8) {
-                const float8 value = vload8(0, &x[source + peak_at]);
-                peak0 = extreme_max_f32_x8(peak0, value);
+            #pragma unroll
+            for (int way = 1; way < 8; ++way) {
+                peak_chains[0] = extreme_max_f32x8(peak_chains[0], peak_chains[way]);
             }
-            float peak = fold_max_f32_x8(peak0);
-            for (; peak_at < count; ++peak_at) {
-                const float value = x[source + peak_at];
+            for (; n + 8 <= count; n += 8) {
+                const float8 value = vload8(0, &x[source + n]);
+                peak_chains[0] = extreme_max_f32x8(peak_chains[0], value);
+            }
+            float peak = fold_lanes_max_f32_8(peak_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n];
                 peak = extreme_max_f32(peak, value);
             }
-            int total_at = 0;
-            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0,
-                    total4 = total0, total5 = total0, total6 = total0, total7 = total0;
-            for (; total_at + 64 <= count; total_at += 64) {
-                PREFETCH(x + source + total_at + 1024);
-                PREFETCH(x + source + total_at + 1040);
-                PREFETCH(x + source + total_at + 1056);
-                PREFETCH(x + source + total_at + 1072);
-                const float8 value = vload8(0, &x[source + total_at]);
-                total0 += decay_x8(value - peak);
-                const float8 value1 = vload8(0, &x[source + total_at + 8]);
-                total1 += decay_x8(value1 - peak);
-                const float8 value2 = vload8(0, &x[source + total_at + 16]);
-                total2 += decay_x8(value2 - peak);
-                const float8 value3 = vload8(0, &x[source + total_at + 24]);
-                total3 += decay_x8(value3 - peak);
-                const float8 value4 = vload8(0, &x[source + total_at + 32]);
-                total4 += decay_x8(value4 - peak);
-                const float8 value5 = vload8(0, &x[source + total_at + 40]);
-                total5 += decay_x8(value5 - peak);
-                const float8 value6 = vload8(0, &x[source + total_at + 48]);
-                total6 += decay_x8(value6 - peak);
-                const float8 value7 = vload8(0, &x[source + total_at + 56]);
-                total7 += decay_x8(value7 - peak);
+            n = 0;
+            float8 total_chains[8];
+            #pragma unroll
+            for (int way = 0; way < 8; ++way) {
+                total_chains[way] = (float8)(0.0f);
             }
-            total0 += total1;
-            total0 += total2;
-            total0 += total3;
-            total0 += total4;
-            total0 += total5;
-            total0 += total6;
-            total0 += total7;
-            for (; total_at + 8 <= count; total_at += 8) {
-                const float8 value = vload8(0, &x[source + total_at]);
-                total0 += decay_x8(value - peak);
+            for (; n + 64 <= count; n += 64) {
+                PREFETCH(&x[source + n] + 1024);
+                PREFETCH(&x[source + n] + 1040);
+                PREFETCH(&x[source + n] + 1056);
+                PREFETCH(&x[source + n] + 1072);
+                #pragma unroll
+                for (int way = 0; way < 8; ++way) {
+                    const float8 value = vload8(0, &x[source + n + way * 8]);
+                    total_chains[way] += decay_f32x8(value - peak);
+                }
             }
-            float total = fold_add_f32_x8(total0);
-            for (; total_at < count; ++total_at) {
-                const float value = x[source + total_at];
-                total += decay(value - peak);
+            #pragma unroll
+            for (int way = 1; way < 8; ++way) {
+                total_chains[0] += total_chains[way];
             }
-            const partial summary = {peak, total, 0.0f};
-            state = merge(state, summary);
+            for (; n + 8 <= count; n += 8) {
+                const float8 value = vload8(0, &x[source + n]);
+                total_chains[0] += decay_f32x8(value - peak);
+            }
+            float total = fold_lanes_add_f32_8(total_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n];
+                total += decay_f32(value - peak);
+            }
+            const partial_f32 summary = {peak, total, 0.0f};
+            state = merge_f32(state, summary);
         }
         if (parts == 1) {
             out[width_at] = state.peak + log(state.total > 1 ? state.total : 1);
@@ -437,7 +404,7 @@ void logits_log_sum_exp_cpu_along_merge_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int parts, const int outputs)
+    const int parts, const int tasks, const int tasks_per_item)
 {
     part_peak += part_peak_start;
     part_total += part_total_start;
@@ -447,11 +414,11 @@ void logits_log_sum_exp_cpu_along_merge_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (int part = 0; part < parts; ++part) {
-            const partial summary = {part_peak[part * outputs + task],
-                    part_total[part * outputs + task], part_carry[part * outputs + task]};
-            state = merge(state, summary);
+        partial_f32 state = no_inputs_f32();
+        for (int n = 0; n < parts; ++n) {
+            const partial_f32 summary = {part_peak[n * tasks + task], part_total[n * tasks + task],
+                    part_carry[n * tasks + task]};
+            state = merge_f32(state, summary);
         }
         out[task] = state.peak + log(state.total > 1 ? state.total : 1);
     }
@@ -465,8 +432,8 @@ void logits_log_sum_exp_cpu_along_i64(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long width, const long x_width_stride,
-    const long part_size, const long inputs, const long parts, const long outputs)
+    const long outputs, const long part_size, const long parts, const long tasks,
+    const long tasks_per_item, const long x_width_stride)
 {
     x += x_start;
     part_peak += part_peak_start;
@@ -477,95 +444,75 @@ void logits_log_sum_exp_cpu_along_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long part = task / width;
-        const long width_at = task - part * width;
+        partial_f32 state = no_inputs_f32();
+        const long part = task / outputs;
+        const long width_at = task - part * outputs;
         const long base = width_at * x_width_stride;
         const long begin = part * part_size;
-        const long end = min(begin + part_size, inputs);
-        partial state = no_inputs();
-        for (long first = begin, count; first < end; first += count) {
+        const long end = min(begin + part_size, x_width_stride);
+        for (long next = begin; next < end;) {
+            const long first = next;
+            const long count = min(end - first, 1024L);
+            next += count;
+            long n = 0;
+            float8 peak_chains[8];
+            #pragma unroll
+            for (long way = 0; way < 8; ++way) {
+                peak_chains[way] = (float8)(-infinity_f32());
+            }
             const long source = base + first;
-            count = min(end - first, 1024L);
-            long peak_at = 0;
-            float8 peak0 = (float8)(-infinity_f32()), peak1 = peak0, peak2 = peak0, peak3 = peak0,
-                    peak4 = peak0, peak5 = peak0, peak6 = peak0, peak7 = peak0;
-            for (; peak_at + 64 <= count; peak_at += 64) {
-                const float8 value = vload8(0, &x[source + peak_at]);
-                peak0 = extreme_max_f32_x8(peak0, value);
-                const float8 value1 = vload8(0, &x[source + peak_at + 8]);
-                peak1 = extreme_max_f32_x8(peak1, value1);
-                const float8 value2 = vload8(0, &x[source + peak_at + 16]);
-                peak2 = extreme_max_f32_x8(peak2, value2);
-                const float8 value3 = vload8(0, &x[source + peak_at + 24]);
-                peak3 = extreme_max_f32_x8(peak3, value3);
-                const float8 value4 = vload8(0, &x[source + peak_at + 32]);
-                peak4 = extreme_max_f32_x8(peak4, value4);
-                const float8 value5 = vload8(0, &x[source + peak_at + 40]);
-                peak5 = extreme_max_f32_x8(peak5, value5);
-                const float8 value6 = vload8(0, &x[source + peak_at + 48]);
-                peak6 = extreme_max_f32_x8(peak6, value6);
-                const float8 value7 = vload8(0, &x[source + peak_at + 56]);
-                peak7 = extreme_max_f32_x8(peak7, value7);
+            for (; n + 64 <= count; n += 64) {
+                #pragma unroll
+                for (long way = 0; way < 8; ++way) {
+                    const float8 value = vload8(0, &x[source + n + way * 8]);
+                    peak_chains[way] = extreme_max_f32x8(peak_chains[way], value);
+                }
             }
-            peak0 = extreme_max_f32_x8(peak0, peak1);
-            peak0 = extreme_max_f32_x8(peak0, peak2);
-            peak0 = extreme_max_f32_x8(peak0, peak3);
-            peak0 = extreme_max_f32_x8(peak0, peak4);
-            peak0 = extreme_max_f32_x8(peak0, peak5);
-            peak0 = extreme_max_f32_x8(peak0, peak6);
-            peak0 = extreme_max_f32_x8(peak0, peak7);
-            for (; peak_at + 8 <= count; peak_at += 8) {
-                const float8 value = vload8(0, &x[source + peak_at]);
-                peak0 = extreme_max_f32_x8(peak0, value);
+            #pragma unroll
+            for (int way = 1; way < 8; ++way) {
+                peak_chains[0] = extreme_max_f32x8(peak_chains[0], peak_chains[way]);
             }
-            float peak = fold_max_f32_x8(peak0);
-            for (; peak_at < count; ++peak_at) {
-                const float value = x[source + peak_at];
+            for (; n + 8 <= count; n += 8) {
+                const float8 value = vload8(0, &x[source + n]);
+                peak_chains[0] = extreme_max_f32x8(peak_chains[0], value);
+            }
+            float peak = fold_lanes_max_f32_8(peak_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n];
                 peak = extreme_max_f32(peak, value);
             }
-            long total_at = 0;
-            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0,
-                    total4 = total0, total5 = total0, total6 = total0, total7 = total0;
-            for (; total_at + 64 <= count; total_at += 64) {
-                PREFETCH(x + source + total_at + 1024);
-                PREFETCH(x + source + total_at + 1040);
-                PREFETCH(x + source + total_at + 1056);
-                PREFETCH(x + source + total_at + 1072);
-                const float8 value = vload8(0, &x[source + total_at]);
-                total0 += decay_x8(value - peak);
-                const float8 value1 = vload8(0, &x[source + total_at + 8]);
-                total1 += decay_x8(value1 - peak);
-                const float8 value2 = vload8(0, &x[source + total_at + 16]);
-                total2 += decay_x8(value2 - peak);
-                const float8 value3 = vload8(0, &x[source + total_at + 24]);
-                total3 += decay_x8(value3 - peak);
-                const float8 value4 = vload8(0, &x[source + total_at + 32]);
-                total4 += decay_x8(value4 - peak);
-                const float8 value5 = vload8(0, &x[source + total_at + 40]);
-                total5 += decay_x8(value5 - peak);
-                const float8 value6 = vload8(0, &x[source + total_at + 48]);
-                total6 += decay_x8(value6 - peak);
-                const float8 value7 = vload8(0, &x[source + total_at + 56]);
-                total7 += decay_x8(value7 - peak);
+            n = 0;
+            float8 total_chains[8];
+            #pragma unroll
+            for (long way = 0; way < 8; ++way) {
+                total_chains[way] = (float8)(0.0f);
             }
-            total0 += total1;
-            total0 += total2;
-            total0 += total3;
-            total0 += total4;
-            total0 += total5;
-            total0 += total6;
-            total0 += total7;
-            for (; total_at + 8 <= count; total_at += 8) {
-                const float8 value = vload8(0, &x[source + total_at]);
-                total0 += decay_x8(value - peak);
+            for (; n + 64 <= count; n += 64) {
+                PREFETCH(&x[source + n] + 1024);
+                PREFETCH(&x[source + n] + 1040);
+                PREFETCH(&x[source + n] + 1056);
+                PREFETCH(&x[source + n] + 1072);
+                #pragma unroll
+                for (long way = 0; way < 8; ++way) {
+                    const float8 value = vload8(0, &x[source + n + way * 8]);
+                    total_chains[way] += decay_f32x8(value - peak);
+                }
             }
-            float total = fold_add_f32_x8(total0);
-            for (; total_at < count; ++total_at) {
-                const float value = x[source + total_at];
-                total += decay(value - peak);
+            #pragma unroll
+            for (int way = 1; way < 8; ++way) {
+                total_chains[0] += total_chains[way];
             }
-            const partial summary = {peak, total, 0.0f};
-            state = merge(state, summary);
+            for (; n + 8 <= count; n += 8) {
+                const float8 value = vload8(0, &x[source + n]);
+                total_chains[0] += decay_f32x8(value - peak);
+            }
+            float total = fold_lanes_add_f32_8(total_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n];
+                total += decay_f32(value - peak);
+            }
+            const partial_f32 summary = {peak, total, 0.0f};
+            state = merge_f32(state, summary);
         }
         if (parts == 1) {
             out[width_at] = state.peak + log(state.total > 1 ? state.total : 1);
@@ -584,7 +531,7 @@ void logits_log_sum_exp_cpu_along_merge_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long parts, const long outputs)
+    const long parts, const long tasks, const long tasks_per_item)
 {
     part_peak += part_peak_start;
     part_total += part_total_start;
@@ -594,11 +541,11 @@ void logits_log_sum_exp_cpu_along_merge_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (long part = 0; part < parts; ++part) {
-            const partial summary = {part_peak[part * outputs + task],
-                    part_total[part * outputs + task], part_carry[part * outputs + task]};
-            state = merge(state, summary);
+        partial_f32 state = no_inputs_f32();
+        for (long n = 0; n < parts; ++n) {
+            const partial_f32 summary = {part_peak[n * tasks + task], part_total[n * tasks + task],
+                    part_carry[n * tasks + task]};
+            state = merge_f32(state, summary);
         }
         out[task] = state.peak + log(state.total > 1 ? state.total : 1);
     }
@@ -610,36 +557,33 @@ typedef struct {
     float peak;
     float total;
     float carry;
-} partial;
+} partial_f32;
 
 static inline float infinity_f32(void)
 {
     return as_float(0x7f800000u);
 }
 
-static inline partial no_inputs(void)
+static inline partial_f32 no_inputs_f32(void)
 {
-    const partial none = {-infinity_f32(), 0.0f, 0.0f};
+    partial_f32 none;
+    none.peak = -infinity_f32();
+    none.total = 0.0f;
+    none.carry = 0.0f;
     return none;
-}
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 typedef struct __attribute__((aligned(16))) {
     float at[4];
-} pack_f32_4;
+} pack_f32x4;
 
 // One wide load where the address allows it.
-static inline pack_f32_4 load_pack_f32_4(__global const float *from)
+static inline pack_f32x4 load_pack_f32x4(__global const float *from)
 {
     if ((size_t)from % 16 == 0) {
-        return *(__global const pack_f32_4 *)from;
+        return *(__global const pack_f32x4 *)from;
     }
-    pack_f32_4 values;
+    pack_f32x4 values;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         values.at[n] = from[n];
@@ -648,12 +592,12 @@ static inline pack_f32_4 load_pack_f32_4(__global const float *from)
 }
 
 // A pack of which only the first `count` elements may exist.
-static inline pack_f32_4 load_up_to_f32_4(__global const float *from, const long count)
+static inline pack_f32x4 load_up_to_f32x4(__global const float *from, const long count)
 {
     if (count >= 4) {
-        return load_pack_f32_4(from);
+        return load_pack_f32x4(from);
     }
-    pack_f32_4 values;
+    pack_f32x4 values;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         values.at[n] = n < count ? from[n] : 0;
@@ -669,7 +613,7 @@ static inline float extreme_max_f32(const float a, const float b)
 }
 
 // exp(x) for x < 1. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.
-static inline float decay(float x)
+static inline float decay_f32(float x)
 {
     x = x > -87.0f ? x : -87.0f;
     return exp(x);
@@ -689,17 +633,23 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
     *carry = rest - (*total - sum);
 }
 
-static inline partial merge(partial a, const partial b)
+static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
     // Each move of the peak rounds the total, so it does not follow small rises.
     const float peak = b.peak - a.peak < 1 ? a.peak : extreme_max_f32(a.peak, b.peak);
-    const float of_a = decay(a.peak - peak);
-    const float of_b = decay(b.peak - peak);
+    const float of_a = decay_f32(a.peak - peak);
+    const float of_b = decay_f32(b.peak - peak);
     a.peak = peak;
     a.total *= of_a;
     a.carry *= of_a;
     add_exactly_f32(&a.total, &a.carry, b.total * of_b, b.carry * of_b);
     return a;
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 #ifndef SCHEDULE_FALLBACK
@@ -714,7 +664,7 @@ void logits_log_sum_exp_gpu_identity_i32(
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
     if (i < outputs) {
-        const partial state = no_inputs();
+        const partial_f32 state = no_inputs_f32();
         out[i] = state.peak + log(state.total > 1 ? state.total : 1);
     }
 }
@@ -729,12 +679,12 @@ void logits_log_sum_exp_gpu_identity_i64(
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
     if (i < outputs) {
-        const partial state = no_inputs();
+        const partial_f32 state = no_inputs_f32();
         out[i] = state.peak + log(state.total > 1 ? state.total : 1);
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void logits_log_sum_exp_gpu_along_i32(
     __global const float *restrict x, const ulong x_start,
@@ -742,9 +692,9 @@ void logits_log_sum_exp_gpu_along_i32(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
-    const int tiles, const int abreast, const int outputs, const int x_width_stride,
-    const int loads, const int parts, const int run)
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int x_width_stride, const int tiles,
+    const int tiles_magic, const int tiles_shift)
 {
     x += x_start;
     part_peak += part_peak_start;
@@ -752,30 +702,30 @@ void logits_log_sum_exp_gpu_along_i32(
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const int member = lane % team;
-    const int seat = lane / team;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread % team_size;
     for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial state = no_inputs();
+        const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const int base = output * x_width_stride;
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
-                        const int left = run - load * 4;
-                        const pack_f32_4 loaded = load_up_to_f32_4(&x[base + load * 4], left);
+                        const int left = x_width_stride - load * 4;
+                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k];
-                            present[n * 4 + k] = k < left;
+                        for (int m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
                         }
                     }
                 }
@@ -790,18 +740,18 @@ void logits_log_sum_exp_gpu_along_i32(
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        total += decay(values[n] - peak);
+                        total += decay_f32(values[n] - peak);
                     }
                 }
-                const partial summary = {peak, total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {peak, total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -824,33 +774,32 @@ void logits_log_sum_exp_gpu_merge_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team)
+    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
+    const int tile_outputs)
 {
     part_peak += part_peak_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
     for (int task = get_group_id(0); task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial summary = {part_peak[part * outputs + output],
-                        part_total[part * outputs + output], part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (int n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_peak[n * outputs + output],
+                        part_total[n * outputs + output], part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -860,7 +809,7 @@ void logits_log_sum_exp_gpu_merge_i32(
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void logits_log_sum_exp_gpu_along_i64(
     __global const float *restrict x, const ulong x_start,
@@ -868,9 +817,8 @@ void logits_log_sum_exp_gpu_along_i64(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long team, const long tasks, const long groups, const long tiles, const long abreast,
-    const long outputs, const long x_width_stride, const long loads, const long parts,
-    const long run)
+    const long groups, const long loads, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs, const long tiles, const long x_width_stride)
 {
     x += x_start;
     part_peak += part_peak_start;
@@ -878,30 +826,30 @@ void logits_log_sum_exp_gpu_along_i64(
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const long member = lane % team;
-    const long seat = lane / team;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread % team_size;
     for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const long part = task / tiles;
         const long tile = task - part * tiles;
-        const long output = tile * abreast + seat;
-        partial state = no_inputs();
+        const long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const long base = output * x_width_stride;
-            for (long first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team;
+                    const long load = first + n * team_size;
                     if (load < loads) {
-                        const long left = run - load * 4;
-                        const pack_f32_4 loaded = load_up_to_f32_4(&x[base + load * 4], left);
+                        const long left = x_width_stride - load * 4;
+                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k];
-                            present[n * 4 + k] = k < left;
+                        for (long m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
                         }
                     }
                 }
@@ -916,18 +864,18 @@ void logits_log_sum_exp_gpu_along_i64(
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        total += decay(values[n] - peak);
+                        total += decay_f32(values[n] - peak);
                     }
                 }
-                const partial summary = {peak, total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {peak, total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -950,33 +898,32 @@ void logits_log_sum_exp_gpu_merge_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long outputs, const long parts,
-    const long team)
+    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
+    const long tile_outputs)
 {
     part_peak += part_peak_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
     for (long task = get_group_id(0); task < tasks; task += groups) {
-        const long output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const long output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long part = member; part < parts; part += team) {
-                const partial summary = {part_peak[part * outputs + output],
-                        part_total[part * outputs + output], part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (long n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_peak[n * outputs + output],
+                        part_total[n * outputs + output], part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -998,7 +945,7 @@ void logits_log_sum_exp_fallback_identity_i32(
 
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
     if (i < outputs) {
-        const partial state = no_inputs();
+        const partial_f32 state = no_inputs_f32();
         out[i] = state.peak + log(state.total > 1 ? state.total : 1);
     }
 }
@@ -1013,12 +960,12 @@ void logits_log_sum_exp_fallback_identity_i64(
 
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
     if (i < outputs) {
-        const partial state = no_inputs();
+        const partial_f32 state = no_inputs_f32();
         out[i] = state.peak + log(state.total > 1 ? state.total : 1);
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void logits_log_sum_exp_fallback_along_i32(
     __global const float *restrict x, const ulong x_start,
@@ -1026,9 +973,9 @@ void logits_log_sum_exp_fallback_along_i32(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
-    const int tiles, const int abreast, const int outputs, const int x_width_stride,
-    const int loads, const int parts, const int run)
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int x_width_stride, const int tiles,
+    const int tiles_magic, const int tiles_shift)
 {
     x += x_start;
     part_peak += part_peak_start;
@@ -1036,30 +983,30 @@ void logits_log_sum_exp_fallback_along_i32(
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[32];
-    const int lane = get_local_id(0);
-    const int member = lane % team;
-    const int seat = lane / team;
+    __local partial_f32 states[32];
+    const int thread = get_local_id(0);
+    const int member = thread % team_size;
     for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial state = no_inputs();
+        const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const int base = output * x_width_stride;
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
-                        const int left = run - load * 4;
-                        const pack_f32_4 loaded = load_up_to_f32_4(&x[base + load * 4], left);
+                        const int left = x_width_stride - load * 4;
+                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k];
-                            present[n * 4 + k] = k < left;
+                        for (int m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
                         }
                     }
                 }
@@ -1074,18 +1021,18 @@ void logits_log_sum_exp_fallback_along_i32(
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        total += decay(values[n] - peak);
+                        total += decay_f32(values[n] - peak);
                     }
                 }
-                const partial summary = {peak, total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {peak, total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -1108,33 +1055,32 @@ void logits_log_sum_exp_fallback_merge_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team)
+    const int groups, const int outputs, const int parts, const int tasks, const int team_size,
+    const int tile_outputs)
 {
     part_peak += part_peak_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[32];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __local partial_f32 states[32];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
     for (int task = get_group_id(0); task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial summary = {part_peak[part * outputs + output],
-                        part_total[part * outputs + output], part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (int n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_peak[n * outputs + output],
+                        part_total[n * outputs + output], part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -1144,7 +1090,7 @@ void logits_log_sum_exp_fallback_merge_i32(
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void logits_log_sum_exp_fallback_along_i64(
     __global const float *restrict x, const ulong x_start,
@@ -1152,9 +1098,8 @@ void logits_log_sum_exp_fallback_along_i64(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long team, const long tasks, const long groups, const long tiles, const long abreast,
-    const long outputs, const long x_width_stride, const long loads, const long parts,
-    const long run)
+    const long groups, const long loads, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs, const long tiles, const long x_width_stride)
 {
     x += x_start;
     part_peak += part_peak_start;
@@ -1162,30 +1107,30 @@ void logits_log_sum_exp_fallback_along_i64(
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[32];
-    const int lane = get_local_id(0);
-    const long member = lane % team;
-    const long seat = lane / team;
+    __local partial_f32 states[32];
+    const int thread = get_local_id(0);
+    const long member = thread % team_size;
     for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const long part = task / tiles;
         const long tile = task - part * tiles;
-        const long output = tile * abreast + seat;
-        partial state = no_inputs();
+        const long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const long base = output * x_width_stride;
-            for (long first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team;
+                    const long load = first + n * team_size;
                     if (load < loads) {
-                        const long left = run - load * 4;
-                        const pack_f32_4 loaded = load_up_to_f32_4(&x[base + load * 4], left);
+                        const long left = x_width_stride - load * 4;
+                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k];
-                            present[n * 4 + k] = k < left;
+                        for (long m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
                         }
                     }
                 }
@@ -1200,18 +1145,18 @@ void logits_log_sum_exp_fallback_along_i64(
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
                     if (present[n]) {
-                        total += decay(values[n] - peak);
+                        total += decay_f32(values[n] - peak);
                     }
                 }
-                const partial summary = {peak, total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {peak, total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -1234,33 +1179,32 @@ void logits_log_sum_exp_fallback_merge_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long outputs, const long parts,
-    const long team)
+    const long groups, const long outputs, const long parts, const long tasks, const long team_size,
+    const long tile_outputs)
 {
     part_peak += part_peak_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[32];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
+    __local partial_f32 states[32];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
     for (long task = get_group_id(0); task < tasks; task += groups) {
-        const long output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const long output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long part = member; part < parts; part += team) {
-                const partial summary = {part_peak[part * outputs + output],
-                        part_total[part * outputs + output], part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (long n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_peak[n * outputs + output],
+                        part_total[n * outputs + output], part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }

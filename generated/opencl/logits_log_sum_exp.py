@@ -77,7 +77,7 @@ def plan(call):
                 CPU_IDENTITY_I32 if narrow else CPU_IDENTITY_I64,
                 ceil_div(tasks, tasks_per_item),
                 (OUT,),
-                (tasks_per_item, tasks),
+                (tasks, tasks_per_item),
             )
             return
 
@@ -88,48 +88,48 @@ def plan(call):
             call.variant = "few_i32" if narrow else "few_i64"
             chunks = ceil_div(width, 1024)
             tasks = chunks
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16), ceil_div(16384, max(min(width, 1024) * inputs, 1)))
-            )
-            x_width_stride = classes_
+            worthwhile_tasks = ceil_div(16384, max(min(width, 1024) * inputs, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             streaming = outputs * 4 >= 8388608
             call.launch(
                 CPU_FEW_I32 if narrow else CPU_FEW_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, OUT),
-                (tasks_per_item, tasks, width, x_width_stride, inputs, streaming),
+                (inputs, streaming, tasks, tasks_per_item, width),
             )
             return
 
         # Vectors run along each output's inputs.
         largest_tensor = max(rows_ * classes_, rows_)
-        parts = max(min(ceil_div(units * 4, outputs), inputs // 262144), 1)
+        wanted_parts = ceil_div(units * 4, outputs)
+        parts = max(min(wanted_parts, inputs // 262144), 1)
         part_size = ceil_div(ceil_div(inputs, parts), 32) * 32
         partials = parts * outputs if parts > 1 else 0
         narrow = (
-            max(largest_tensor, max(inputs + part_size, outputs) + 4096,
-                    max(inputs, outputs) + 4096, partials) <= narrow_limit
+            max(largest_tensor, max(inputs + part_size, outputs) + 4096, partials) <= narrow_limit
         )
         call.variant = "along_i32" if narrow else "along_i64"
         part_peak_array = call.scratch(partials, 4)
         part_total_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
         tasks = outputs * parts
-        tasks_per_item = max(ceil_div(tasks, units * 16), ceil_div(16384, max(inputs // parts, 1)))
+        worthwhile_tasks = ceil_div(16384, max(inputs // parts, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         x_width_stride = classes_
         call.launch(
             CPU_ALONG_I32 if narrow else CPU_ALONG_I64,
             ceil_div(tasks, tasks_per_item),
             (X, part_peak_array, part_total_array, part_carry_array, OUT),
-            (tasks_per_item, tasks, width, x_width_stride, part_size, inputs, parts, outputs),
+            (outputs, part_size, parts, tasks, tasks_per_item, x_width_stride),
         )
         tasks2 = outputs
-        tasks_per_item2 = max(ceil_div(tasks2, units * 16), ceil_div(16384, max(parts * 8, 1)))
+        worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
+        tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks2)
         call.launch(
             CPU_ALONG_MERGE_I32 if narrow else CPU_ALONG_MERGE_I64,
             0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
             (part_peak_array, part_total_array, part_carry_array, OUT),
-            (tasks_per_item2, tasks2, parts, outputs),
+            (parts, tasks2, tasks_per_item2),
         )
         return
 
@@ -160,31 +160,30 @@ def plan(call):
         largest_tensor = max(rows_ * classes_, rows_)
         packs = ceil_div(run, 4)
         loads = packs
-        team = min(power_of_two(ceil_log2(max(ceil_div(loads, 16), min(loads, 2)))), 32)
-        parts = (
-            max(min(ceil_div(units * 8, ceil_div(outputs, 32 // team)), loads // (team * 16),
-                    1024), 1)
-        )
-        abreast = 32 // team
-        tiles = ceil_div(outputs, abreast)
-        groups = min(tiles * parts, units * 32)
-        team2 = (
-            min(power_of_two(ceil_log2(ceil_div(parts, 4))),
-                    32 // min(power_of_two(ceil_log2(outputs)), 32))
-        )
-        abreast2 = 32 // team2
-        tiles2 = ceil_div(outputs, abreast2)
-        groups2 = min(tiles2, units * 32)
+        steps = ceil_div(loads, 16)
+        team_size = min(power_of_two(ceil_log2(max(steps, min(loads, 2)))), 32)
+        tile_outputs = 32 // team_size
+        tiles = ceil_div(outputs, tile_outputs)
+        most_parts = min(loads // (team_size * 16), 1024)
+        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        tasks = tiles * parts
+        groups = min(tasks, units * 32)
+        group_width = min(power_of_two(ceil_log2(outputs)), 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
+        tile_outputs2 = 32 // team_size2
+        tiles2 = ceil_div(outputs, tile_outputs2)
+        tasks2 = tiles2
+        groups2 = min(tasks2, units * 32)
         partials = parts * outputs if parts > 1 else 0
         narrow = (
-            max(largest_tensor, inputs + parts * team * 64, outputs + groups * 32,
-                    inputs + parts * team2 * 64, outputs + groups2 * 32, partials) <= narrow_limit
+            max(largest_tensor, inputs + parts * team_size * 64, outputs + groups * 32,
+                    inputs + parts * team_size2 * 64, outputs + groups2 * 32,
+                    partials) <= narrow_limit
         )
         call.variant = "along_i32" if narrow else "along_i64"
         part_peak_array = call.scratch(partials, 4)
         part_total_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
-        tasks = tiles * parts
         x_width_stride = classes_
         if narrow:
             tiles_magic = reciprocal(tiles)
@@ -193,22 +192,22 @@ def plan(call):
                 FALLBACK_ALONG_I32,
                 groups,
                 (X, part_peak_array, part_total_array, part_carry_array, OUT),
-                (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs,
-                        x_width_stride, loads, parts, run),
+                (groups, loads, outputs, parts, tasks, team_size, tile_outputs, x_width_stride,
+                        tiles, tiles_magic, tiles_shift),
             )
         else:
             call.launch(
                 FALLBACK_ALONG_I64,
                 groups,
                 (X, part_peak_array, part_total_array, part_carry_array, OUT),
-                (team, tasks, groups, tiles, abreast, outputs, x_width_stride, loads, parts, run),
+                (groups, loads, outputs, parts, tasks, team_size, tile_outputs, tiles,
+                        x_width_stride),
             )
-        tasks2 = tiles2
         call.launch(
             FALLBACK_MERGE_I32 if narrow else FALLBACK_MERGE_I64,
             0 if parts == 1 else groups2,
             (part_peak_array, part_total_array, part_carry_array, OUT),
-            (abreast2, tasks2, groups2, outputs, parts, team2),
+            (groups2, outputs, parts, tasks2, team_size2, tile_outputs2),
         )
         return
 
@@ -238,30 +237,29 @@ def plan(call):
     largest_tensor = max(rows_ * classes_, rows_)
     packs = ceil_div(run, 4)
     loads = packs
-    team = min(power_of_two(ceil_log2(max(ceil_div(loads, 16), min(loads, 2)))), 256)
-    parts = (
-        max(min(ceil_div(units * 8, ceil_div(outputs, 256 // team)), loads // (team * 16), 1024), 1)
-    )
-    abreast = 256 // team
-    tiles = ceil_div(outputs, abreast)
-    groups = min(tiles * parts, units * 32)
-    team2 = (
-        min(power_of_two(ceil_log2(ceil_div(parts, 4))),
-                256 // min(power_of_two(ceil_log2(outputs)), 32))
-    )
-    abreast2 = 256 // team2
-    tiles2 = ceil_div(outputs, abreast2)
-    groups2 = min(tiles2, units * 32)
+    steps = ceil_div(loads, 16)
+    team_size = min(power_of_two(ceil_log2(max(steps, min(loads, 2)))), 256)
+    tile_outputs = 256 // team_size
+    tiles = ceil_div(outputs, tile_outputs)
+    most_parts = min(loads // (team_size * 16), 1024)
+    parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+    tasks = tiles * parts
+    groups = min(tasks, units * 32)
+    group_width = min(power_of_two(ceil_log2(outputs)), 32)
+    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+    tile_outputs2 = 256 // team_size2
+    tiles2 = ceil_div(outputs, tile_outputs2)
+    tasks2 = tiles2
+    groups2 = min(tasks2, units * 32)
     partials = parts * outputs if parts > 1 else 0
     narrow = (
-        max(largest_tensor, inputs + parts * team * 64, outputs + groups * 256,
-                inputs + parts * team2 * 64, outputs + groups2 * 256, partials) <= narrow_limit
+        max(largest_tensor, inputs + parts * team_size * 64, outputs + groups * 256,
+                inputs + parts * team_size2 * 64, outputs + groups2 * 256, partials) <= narrow_limit
     )
     call.variant = "along_i32" if narrow else "along_i64"
     part_peak_array = call.scratch(partials, 4)
     part_total_array = call.scratch(partials, 4)
     part_carry_array = call.scratch(partials, 4)
-    tasks = tiles * parts
     x_width_stride = classes_
     if narrow:
         tiles_magic = reciprocal(tiles)
@@ -270,22 +268,21 @@ def plan(call):
             GPU_ALONG_I32,
             groups,
             (X, part_peak_array, part_total_array, part_carry_array, OUT),
-            (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs,
-                    x_width_stride, loads, parts, run),
+            (groups, loads, outputs, parts, tasks, team_size, tile_outputs, x_width_stride, tiles,
+                    tiles_magic, tiles_shift),
         )
     else:
         call.launch(
             GPU_ALONG_I64,
             groups,
             (X, part_peak_array, part_total_array, part_carry_array, OUT),
-            (team, tasks, groups, tiles, abreast, outputs, x_width_stride, loads, parts, run),
+            (groups, loads, outputs, parts, tasks, team_size, tile_outputs, tiles, x_width_stride),
         )
-    tasks2 = tiles2
     call.launch(
         GPU_MERGE_I32 if narrow else GPU_MERGE_I64,
         0 if parts == 1 else groups2,
         (part_peak_array, part_total_array, part_carry_array, OUT),
-        (abreast2, tasks2, groups2, outputs, parts, team2),
+        (groups2, outputs, parts, tasks2, team_size2, tile_outputs2),
     )
 
 

@@ -15,13 +15,6 @@ static inline float infinity_f32(void)
     return as_float(0x7f800000u);
 }
 
-// Unlike fmax, this keeps a NaN.
-static inline float extreme_max_f32(const float a, const float b)
-{
-    const float winner = a > b ? a : b;
-    return a != a ? a : winner;
-}
-
 // Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
 // Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
 #if (defined(__x86_64__) || defined(__aarch64__)) && __clang_major__ >= 13
@@ -34,10 +27,29 @@ static inline float extreme_max_f32(const float a, const float b)
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
+// NaN beats every number.
+static inline int8 wins_max_f32x8(const float8 a, const float8 b)
+{
+    return a > b || (a != a && b == b);
+}
+
 // Unlike fmax, this keeps a NaN.
-static inline float8 extreme_max_f32_x8(const float8 a, const float8 b)
+static inline float8 extreme_max_f32x8(const float8 a, const float8 b)
 {
     const float8 winner = a > b ? a : b;
+    return a != a ? a : winner;
+}
+
+// NaN beats every number.
+static inline bool wins_max_f32(const float a, const float b)
+{
+    return a > b || (a != a && b == b);
+}
+
+// Unlike fmax, this keeps a NaN.
+static inline float extreme_max_f32(const float a, const float b)
+{
+    const float winner = a > b ? a : b;
     return a != a ? a : winner;
 }
 
@@ -50,7 +62,7 @@ static inline void stream_private_f32(__global float *restrict to,
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
         STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -66,17 +78,17 @@ static inline void copy_private_f32(__global float *restrict to,
     }
 }
 
-static inline float8 load_even_f32_x8(const float *from)
+static inline float8 load_even_f32x8(const float *from)
 {
     return (float8)(vload8(0, from).even, vload8(1, from).even);
 }
 
-static inline int8 load_even_i32_x8(const int *from)
+static inline int8 load_even_i32x8(const int *from)
 {
     return (int8)(vload8(0, from).even, vload8(1, from).even);
 }
 
-static inline long8 load_even_i64_x8(const long *from)
+static inline long8 load_even_i64x8(const long *from)
 {
     return (long8)(vload8(0, from).even, vload8(1, from).even);
 }
@@ -87,100 +99,100 @@ void max_pool_3x3_cpu_rows_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
     __global long *restrict indices, const ulong indices_start,
-    const int tasks_per_item, const int tasks, const int chunks, const int windows_y,
-    const int chunk_size, const int windows_x, const int width, const int points, const int height,
-    const int streaming)
+    const int chunk_size, const int chunks, const int height, const int points, const int streaming,
+    const int tasks, const int tasks_per_item, const int width, const int windows_x,
+    const int windows_y)
 {
     x += x_start;
     out += out_start;
     indices += indices_start;
 
-    // Lanes past the last window are dropped, but stray subnormals in them would be slow.
-    float row[4119] = {0};
-    int lines[4119], spots[2055];
-    float pooled[2055];
-    float staged[2071];
+    float row[4119] = {0};  // a chunk's points; a stray subnormal past them would be slow
+    int row_at[4119], places[2055];
+    float pooled[2055];  // a chunk's outputs, and one vector more
+    float staged[2055 + 16];  // outputs, and a cache line kept back
     int filled = 0, staged_from = 0;
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int window_y_flat = task / chunks;
-        const int plane = window_y_flat / windows_y;
         const int chunk = task - window_y_flat * chunks;
         const int left = chunk * chunk_size;
         const int size = min(windows_x - left, chunk_size);
-        const int start = left * 2 - 1;
         const int span = (size - 1) * 2 + 3;
+        const int start = left * 2 - 1;
         const int low = max(min(-start, span), 0);
-        const int high = max(min(width - start, span), low);
-        const int elements = high - low;
-        const int source = plane * points + start + low;
-        const int window_y = window_y_flat - plane * windows_y;
-        const int start_y = window_y * 2 - 1;
-        const int skipped_y = max(1 - window_y * 2, 0);
-        const int count_y = max(min(max(height - start_y, 0), 3) - skipped_y, 0);
-        const int first_y = start_y + skipped_y;
         for (int n = 0; n < low; n += 8) {
             vstore8((float8)(-infinity_f32()), 0, &row[n]);
-            vstore8((int8)(-1), 0, &lines[n]);
+            vstore8((int8)(-1), 0, &row_at[n]);
         }
-        for (int n = 0; elements < 8 && n < elements; ++n) {
-            float total = -infinity_f32();
-            int best = -1;
-            for (int ny = 0; ny < count_y; ++ny) {
-                const float value = x[source + n + (first_y + ny) * width];
-                const int line = (first_y + ny) * width;
-                best = (value > total || (value != value && total == total)) ? line : best < 0
-                        ? line : best;
-                total = extreme_max_f32(total, value);
-            }
-            row[low + n] = total;
-            lines[low + n] = best;
-        }
-        if (count_y == 3) {
-            #pragma unroll 4
-            for (int done = 0; elements >= 8 && done < elements; done += 8) {
-                const int n = min(done, elements - 8);
-                float8 total = (float8)(-infinity_f32());
-                int8 best = (int8)(-1);
-                #pragma unroll
-                for (int ny = 0; ny < 3; ++ny) {
-                    PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
-                    const float8 value = vload8(0, &x[source + n + (first_y + ny) * width]);
-                    const int8 line = (int8)((first_y + ny) * width);
-                    best = (value > total || (value != value && total == total)) ? line : best < 0
-                            ? line : best;
-                    total = extreme_max_f32_x8(total, value);
+        const int high = max(min(width - start, span), low);
+        const int elements = high - low;
+        const int plane = window_y_flat / windows_y;
+        const int source = plane * points + start + low;
+        const int window_y = window_y_flat - plane * windows_y;
+        const int skipped_y = max(1 - window_y * 2, 0);
+        const int start_y = window_y * 2 - 1;
+        const int first_y = start_y + skipped_y;
+        const int count_y = max(min(max(height - start_y, 0), 3) - skipped_y, 0);
+        if (elements >= 8) {
+            if (count_y == 3) {
+                #pragma unroll 4
+                for (int done = 0; done < elements; done += 8) {
+                    float8 best = (float8)(-infinity_f32());
+                    int8 best_at = -1;
+                    const int n = min(done, elements - 8);
+                    #pragma unroll
+                    for (int ny = 0; ny < 3; ++ny) {
+                        PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
+                        const float8 value = vload8(0, &x[source + n + (first_y + ny) * width]);
+                        best_at = wins_max_f32x8(value, best) || best_at < 0
+                                ? (int8)((first_y + ny) * width) : best_at;
+                        best = extreme_max_f32x8(best, value);
+                    }
+                    vstore8(best, 0, &row[low + n]);
+                    vstore8(best_at, 0, &row_at[low + n]);
                 }
-                vstore8(total, 0, &row[low + n]);
-                vstore8(best, 0, &lines[low + n]);
+            } else {
+                #pragma unroll 4
+                for (int done = 0; done < elements; done += 8) {
+                    float8 best = (float8)(-infinity_f32());
+                    int8 best_at = -1;
+                    const int n = min(done, elements - 8);
+                    for (int ny = 0; ny < count_y; ++ny) {
+                        PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
+                        const float8 value = vload8(0, &x[source + n + (first_y + ny) * width]);
+                        best_at = wins_max_f32x8(value, best) || best_at < 0
+                                ? (int8)((first_y + ny) * width) : best_at;
+                        best = extreme_max_f32x8(best, value);
+                    }
+                    vstore8(best, 0, &row[low + n]);
+                    vstore8(best_at, 0, &row_at[low + n]);
+                }
             }
         } else {
-            #pragma unroll 4
-            for (int done = 0; elements >= 8 && done < elements; done += 8) {
-                const int n = min(done, elements - 8);
-                float8 total = (float8)(-infinity_f32());
-                int8 best = (int8)(-1);
+            for (int n = 0; n < elements; ++n) {
+                float best = -infinity_f32();
+                int best_at = -1;
                 for (int ny = 0; ny < count_y; ++ny) {
-                    PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
-                    const float8 value = vload8(0, &x[source + n + (first_y + ny) * width]);
-                    const int8 line = (int8)((first_y + ny) * width);
-                    best = (value > total || (value != value && total == total)) ? line : best < 0
-                            ? line : best;
-                    total = extreme_max_f32_x8(total, value);
+                    const float value = x[source + n + (first_y + ny) * width];
+                    best_at = wins_max_f32(value, best) || best_at < 0
+                            ? (first_y + ny) * width : best_at;
+                    best = extreme_max_f32(best, value);
                 }
-                vstore8(total, 0, &row[low + n]);
-                vstore8(best, 0, &lines[low + n]);
+                row[low + n] = best;
+                row_at[low + n] = best_at;
             }
         }
         for (int n = high; n < span; n += 8) {
             vstore8((float8)(-infinity_f32()), 0, &row[n]);
-            vstore8((int8)(-1), 0, &lines[n]);
+            vstore8((int8)(-1), 0, &row_at[n]);
         }
 
         if (filled + size + 8 > 2055) {
             // A last, partial cache line is kept back until it is whole.
-            const int kept = min(filled, (int)((size_t)&out[staged_from + filled] % 64 / 4));
+            const int kept = min(filled,
+                    (int)((size_t)&out[staged_from + filled] % 64 / sizeof *staged));
             if (streaming) {
                 stream_private_f32(&out[staged_from], staged, filled - kept);
             } else {
@@ -194,25 +206,26 @@ void max_pool_3x3_cpu_rows_i32(
         const int output = window_y_flat * windows_x + left;
         staged_from = output - filled;
         for (int j = 0; j < size; j += 8) {
-            float8 total = (float8)(-infinity_f32());
-            int8 spot = (int8)(-1);
+            float8 best = (float8)(-infinity_f32());
+            int8 best_at = -1;
             for (int tap = 0; tap < 3; ++tap) {
-                const float8 value = load_even_f32_x8(&row[j * 2 + tap]);
-                const int8 line = load_even_i32_x8(&lines[j * 2 + tap]);
+                const float8 value = load_even_f32x8(&row[j * 2 + tap]);
+                const int8 line = load_even_i32x8(&row_at[j * 2 + tap]);
                 const int8 place = line + (int8)(start + j * 2 + tap)
                         + (int8)(0, 2, 4, 6, 8, 10, 12, 14);
-                const int8 if_tied = line < 0 ? spot : spot < 0 ? place : min(spot, place);
-                spot = (total > value || (total != total && value == value)) ? spot : if_tied;
-                spot = (value > total || (value != value && total == total)) ? place : spot;
-                total = extreme_max_f32_x8(total, value);
+                const int8 if_tied = line < 0 ? best_at : best_at < 0 ? place : min(best_at, place);
+                best_at = wins_max_f32x8(best, value) ? best_at : if_tied;
+                best_at = wins_max_f32x8(value, best) ? place : best_at;
+                best = extreme_max_f32x8(best, value);
             }
-            vstore8(total, 0, &pooled[j]);
-            vstore8(spot, 0, &spots[j]);
+            const float8 result = best;
+            vstore8(result, 0, &pooled[j]);
+            vstore8(best_at, 0, &places[j]);
         }
         for (int j = 0; j < size; ++j) {
             const int n = j;
             staged[filled + n] = pooled[n];
-            indices[output + n] = spots[n];
+            indices[output + n] = places[n];
         }
         filled += size;
     }
@@ -229,100 +242,100 @@ void max_pool_3x3_cpu_rows_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
     __global long *restrict indices, const ulong indices_start,
-    const long tasks_per_item, const long tasks, const long chunks, const long windows_y,
-    const long chunk_size, const long windows_x, const long width, const long points,
-    const long height, const long streaming)
+    const long chunk_size, const long chunks, const long height, const long points,
+    const long streaming, const long tasks, const long tasks_per_item, const long width,
+    const long windows_x, const long windows_y)
 {
     x += x_start;
     out += out_start;
     indices += indices_start;
 
-    // Lanes past the last window are dropped, but stray subnormals in them would be slow.
-    float row[4119] = {0};
-    long lines[4119], spots[2055];
-    float pooled[2055];
-    float staged[2071];
+    float row[4119] = {0};  // a chunk's points; a stray subnormal past them would be slow
+    long row_at[4119], places[2055];
+    float pooled[2055];  // a chunk's outputs, and one vector more
+    float staged[2055 + 16];  // outputs, and a cache line kept back
     long filled = 0, staged_from = 0;
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long window_y_flat = task / chunks;
-        const long plane = window_y_flat / windows_y;
         const long chunk = task - window_y_flat * chunks;
         const long left = chunk * chunk_size;
         const long size = min(windows_x - left, chunk_size);
-        const long start = left * 2 - 1;
         const long span = (size - 1) * 2 + 3;
+        const long start = left * 2 - 1;
         const long low = max(min(-start, span), 0L);
-        const long high = max(min(width - start, span), low);
-        const long elements = high - low;
-        const long source = plane * points + start + low;
-        const long window_y = window_y_flat - plane * windows_y;
-        const long start_y = window_y * 2 - 1;
-        const long skipped_y = max(1 - window_y * 2, 0L);
-        const long count_y = max(min(max(height - start_y, 0L), 3L) - skipped_y, 0L);
-        const long first_y = start_y + skipped_y;
         for (long n = 0; n < low; n += 8) {
             vstore8((float8)(-infinity_f32()), 0, &row[n]);
-            vstore8((long8)(-1), 0, &lines[n]);
+            vstore8((long8)(-1), 0, &row_at[n]);
         }
-        for (long n = 0; elements < 8 && n < elements; ++n) {
-            float total = -infinity_f32();
-            long best = -1;
-            for (long ny = 0; ny < count_y; ++ny) {
-                const float value = x[source + n + (first_y + ny) * width];
-                const long line = (first_y + ny) * width;
-                best = (value > total || (value != value && total == total)) ? line : best < 0
-                        ? line : best;
-                total = extreme_max_f32(total, value);
-            }
-            row[low + n] = total;
-            lines[low + n] = best;
-        }
-        if (count_y == 3) {
-            #pragma unroll 4
-            for (long done = 0; elements >= 8 && done < elements; done += 8) {
-                const long n = min(done, elements - 8);
-                float8 total = (float8)(-infinity_f32());
-                long8 best = (long8)(-1);
-                #pragma unroll
-                for (long ny = 0; ny < 3; ++ny) {
-                    PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
-                    const float8 value = vload8(0, &x[source + n + (first_y + ny) * width]);
-                    const long8 line = (long8)((first_y + ny) * width);
-                    best = convert_long8((value > total || (value != value && total == total)))
-                            ? line : best < 0 ? line : best;
-                    total = extreme_max_f32_x8(total, value);
+        const long high = max(min(width - start, span), low);
+        const long elements = high - low;
+        const long plane = window_y_flat / windows_y;
+        const long source = plane * points + start + low;
+        const long window_y = window_y_flat - plane * windows_y;
+        const long skipped_y = max(1 - window_y * 2, 0L);
+        const long start_y = window_y * 2 - 1;
+        const long first_y = start_y + skipped_y;
+        const long count_y = max(min(max(height - start_y, 0L), 3L) - skipped_y, 0L);
+        if (elements >= 8) {
+            if (count_y == 3) {
+                #pragma unroll 4
+                for (long done = 0; done < elements; done += 8) {
+                    float8 best = (float8)(-infinity_f32());
+                    long8 best_at = -1;
+                    const long n = min(done, elements - 8);
+                    #pragma unroll
+                    for (long ny = 0; ny < 3; ++ny) {
+                        PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
+                        const float8 value = vload8(0, &x[source + n + (first_y + ny) * width]);
+                        best_at = convert_long8(wins_max_f32x8(value, best)) || best_at < 0
+                                ? (long8)((first_y + ny) * width) : best_at;
+                        best = extreme_max_f32x8(best, value);
+                    }
+                    vstore8(best, 0, &row[low + n]);
+                    vstore8(best_at, 0, &row_at[low + n]);
                 }
-                vstore8(total, 0, &row[low + n]);
-                vstore8(best, 0, &lines[low + n]);
+            } else {
+                #pragma unroll 4
+                for (long done = 0; done < elements; done += 8) {
+                    float8 best = (float8)(-infinity_f32());
+                    long8 best_at = -1;
+                    const long n = min(done, elements - 8);
+                    for (long ny = 0; ny < count_y; ++ny) {
+                        PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
+                        const float8 value = vload8(0, &x[source + n + (first_y + ny) * width]);
+                        best_at = convert_long8(wins_max_f32x8(value, best)) || best_at < 0
+                                ? (long8)((first_y + ny) * width) : best_at;
+                        best = extreme_max_f32x8(best, value);
+                    }
+                    vstore8(best, 0, &row[low + n]);
+                    vstore8(best_at, 0, &row_at[low + n]);
+                }
             }
         } else {
-            #pragma unroll 4
-            for (long done = 0; elements >= 8 && done < elements; done += 8) {
-                const long n = min(done, elements - 8);
-                float8 total = (float8)(-infinity_f32());
-                long8 best = (long8)(-1);
+            for (long n = 0; n < elements; ++n) {
+                float best = -infinity_f32();
+                long best_at = -1;
                 for (long ny = 0; ny < count_y; ++ny) {
-                    PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
-                    const float8 value = vload8(0, &x[source + n + (first_y + ny) * width]);
-                    const long8 line = (long8)((first_y + ny) * width);
-                    best = convert_long8((value > total || (value != value && total == total)))
-                            ? line : best < 0 ? line : best;
-                    total = extreme_max_f32_x8(total, value);
+                    const float value = x[source + n + (first_y + ny) * width];
+                    best_at = wins_max_f32(value, best) || best_at < 0
+                            ? (first_y + ny) * width : best_at;
+                    best = extreme_max_f32(best, value);
                 }
-                vstore8(total, 0, &row[low + n]);
-                vstore8(best, 0, &lines[low + n]);
+                row[low + n] = best;
+                row_at[low + n] = best_at;
             }
         }
         for (long n = high; n < span; n += 8) {
             vstore8((float8)(-infinity_f32()), 0, &row[n]);
-            vstore8((long8)(-1), 0, &lines[n]);
+            vstore8((long8)(-1), 0, &row_at[n]);
         }
 
         if (filled + size + 8 > 2055) {
             // A last, partial cache line is kept back until it is whole.
-            const long kept = min(filled, (long)((size_t)&out[staged_from + filled] % 64 / 4));
+            const long kept = min(filled,
+                    (long)((size_t)&out[staged_from + filled] % 64 / sizeof *staged));
             if (streaming) {
                 stream_private_f32(&out[staged_from], staged, filled - kept);
             } else {
@@ -336,27 +349,27 @@ void max_pool_3x3_cpu_rows_i64(
         const long output = window_y_flat * windows_x + left;
         staged_from = output - filled;
         for (long j = 0; j < size; j += 8) {
-            float8 total = (float8)(-infinity_f32());
-            long8 spot = (long8)(-1);
+            float8 best = (float8)(-infinity_f32());
+            long8 best_at = -1;
             for (long tap = 0; tap < 3; ++tap) {
-                const float8 value = load_even_f32_x8(&row[j * 2 + tap]);
-                const long8 line = load_even_i64_x8(&lines[j * 2 + tap]);
+                const float8 value = load_even_f32x8(&row[j * 2 + tap]);
+                const long8 line = load_even_i64x8(&row_at[j * 2 + tap]);
                 const long8 place = line + (long8)(start + j * 2 + tap)
                         + (long8)(0, 2, 4, 6, 8, 10, 12, 14);
-                const long8 if_tied = line < 0 ? spot : spot < 0 ? place : min(spot, place);
-                spot = convert_long8((total > value || (total != total && value == value)))
-                        ? spot : if_tied;
-                spot = convert_long8((value > total || (value != value && total == total)))
-                        ? place : spot;
-                total = extreme_max_f32_x8(total, value);
+                const long8 if_tied = line < 0 ? best_at : best_at < 0
+                        ? place : min(best_at, place);
+                best_at = convert_long8(wins_max_f32x8(best, value)) ? best_at : if_tied;
+                best_at = convert_long8(wins_max_f32x8(value, best)) ? place : best_at;
+                best = extreme_max_f32x8(best, value);
             }
-            vstore8(total, 0, &pooled[j]);
-            vstore8(spot, 0, &spots[j]);
+            const float8 result = best;
+            vstore8(result, 0, &pooled[j]);
+            vstore8(best_at, 0, &places[j]);
         }
         for (long j = 0; j < size; ++j) {
             const long n = j;
             staged[filled + n] = pooled[n];
-            indices[output + n] = spots[n];
+            indices[output + n] = places[n];
         }
         filled += size;
     }
@@ -369,15 +382,15 @@ void max_pool_3x3_cpu_rows_i64(
 
 #else  // SCHEDULE_CPU
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
 static inline float infinity_f32(void)
 {
     return as_float(0x7f800000u);
+}
+
+// NaN beats every number.
+static inline bool wins_max_f32(const float a, const float b)
+{
+    return a > b || (a != a && b == b);
 }
 
 // Unlike fmax, this keeps a NaN.
@@ -385,6 +398,12 @@ static inline float extreme_max_f32(const float a, const float b)
 {
     const float winner = a > b ? a : b;
     return a != a ? a : winner;
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 #ifndef SCHEDULE_FALLBACK
@@ -395,9 +414,9 @@ void max_pool_3x3_gpu_points_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
     __global long *restrict indices, const ulong indices_start,
-    const int count, const int windows_x_magic, const int windows_x_shift,
-    const int windows_y_magic, const int windows_y_shift, const int windows_y, const int height,
-    const int windows_x, const int width, const int points)
+    const int count, const int height, const int points, const int width, const int windows_x,
+    const int windows_x_magic, const int windows_x_shift, const int windows_y,
+    const int windows_y_magic, const int windows_y_shift)
 {
     x += x_start;
     out += out_start;
@@ -408,45 +427,30 @@ void max_pool_3x3_gpu_points_i32(
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 256;
         if (i < count) {
+            float best = -infinity_f32();
+            int best_at = -1;
             const int window_y_flat = divide(i, windows_x_magic, windows_x_shift);
             const int plane = divide(window_y_flat, windows_y_magic, windows_y_shift);
             const int window_y = window_y_flat - plane * windows_y;
-            const int start_y = window_y * 2 - 1;
             const int skipped_y = max(1 - window_y * 2, 0);
-            const int count_y = max(min(max(height - start_y, 0), 3) - skipped_y, 0);
+            const int start_y = window_y * 2 - 1;
             const int first_y = start_y + skipped_y;
+            const int count_y = max(min(max(height - start_y, 0), 3) - skipped_y, 0);
             const int window_x = i - window_y_flat * windows_x;
-            const int start_x = window_x * 2 - 1;
             const int skipped_x = max(1 - window_x * 2, 0);
-            const int count_x = max(min(max(width - start_x, 0), 3) - skipped_x, 0);
+            const int start_x = window_x * 2 - 1;
             const int first_x = start_x + skipped_x;
-            float total = -infinity_f32();
-            int spot = -1;
-            if (count_y == 3 && count_x == 3) {
-                #pragma unroll
-                for (int ny = 0; ny < 3; ++ny) {
-                    #pragma unroll
-                    for (int nx = 0; nx < 3; ++nx) {
-                        const int place = (first_y + ny) * width + first_x + nx;
-                        const float value = x[plane * points + place];
-                        spot = (value > total || (value != value && total == total))
-                                ? place : spot < 0 ? place : spot;
-                        total = extreme_max_f32(total, value);
-                    }
-                }
-            } else {
-                for (int ny = 0; ny < count_y; ++ny) {
-                    for (int nx = 0; nx < count_x; ++nx) {
-                        const int place = (first_y + ny) * width + first_x + nx;
-                        const float value = x[plane * points + place];
-                        spot = (value > total || (value != value && total == total))
-                                ? place : spot < 0 ? place : spot;
-                        total = extreme_max_f32(total, value);
-                    }
+            const int count_x = max(min(max(width - start_x, 0), 3) - skipped_x, 0);
+            for (int ny = 0; ny < count_y; ++ny) {
+                for (int nx = 0; nx < count_x; ++nx) {
+                    const int place = (first_y + ny) * width + first_x + nx;
+                    const float value = x[plane * points + place];
+                    best_at = wins_max_f32(value, best) || best_at < 0 ? place : best_at;
+                    best = extreme_max_f32(best, value);
                 }
             }
-            out[i] = total;
-            indices[i] = spot;
+            out[i] = best;
+            indices[i] = best_at;
         }
     }
 }
@@ -457,8 +461,8 @@ void max_pool_3x3_gpu_points_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
     __global long *restrict indices, const ulong indices_start,
-    const long count, const long windows_x, const long windows_y, const long height,
-    const long width, const long points)
+    const long count, const long height, const long points, const long width, const long windows_x,
+    const long windows_y)
 {
     x += x_start;
     out += out_start;
@@ -469,45 +473,30 @@ void max_pool_3x3_gpu_points_i64(
     for (int n = 0; n < 2; ++n) {
         const long i = first + n * 256;
         if (i < count) {
+            float best = -infinity_f32();
+            long best_at = -1;
             const long window_y_flat = i / windows_x;
             const long plane = window_y_flat / windows_y;
             const long window_y = window_y_flat - plane * windows_y;
-            const long start_y = window_y * 2 - 1;
             const long skipped_y = max(1 - window_y * 2, 0L);
-            const long count_y = max(min(max(height - start_y, 0L), 3L) - skipped_y, 0L);
+            const long start_y = window_y * 2 - 1;
             const long first_y = start_y + skipped_y;
+            const long count_y = max(min(max(height - start_y, 0L), 3L) - skipped_y, 0L);
             const long window_x = i - window_y_flat * windows_x;
-            const long start_x = window_x * 2 - 1;
             const long skipped_x = max(1 - window_x * 2, 0L);
-            const long count_x = max(min(max(width - start_x, 0L), 3L) - skipped_x, 0L);
+            const long start_x = window_x * 2 - 1;
             const long first_x = start_x + skipped_x;
-            float total = -infinity_f32();
-            long spot = -1;
-            if (count_y == 3 && count_x == 3) {
-                #pragma unroll
-                for (long ny = 0; ny < 3; ++ny) {
-                    #pragma unroll
-                    for (long nx = 0; nx < 3; ++nx) {
-                        const long place = (first_y + ny) * width + first_x + nx;
-                        const float value = x[plane * points + place];
-                        spot = (value > total || (value != value && total == total))
-                                ? place : spot < 0 ? place : spot;
-                        total = extreme_max_f32(total, value);
-                    }
-                }
-            } else {
-                for (long ny = 0; ny < count_y; ++ny) {
-                    for (long nx = 0; nx < count_x; ++nx) {
-                        const long place = (first_y + ny) * width + first_x + nx;
-                        const float value = x[plane * points + place];
-                        spot = (value > total || (value != value && total == total))
-                                ? place : spot < 0 ? place : spot;
-                        total = extreme_max_f32(total, value);
-                    }
+            const long count_x = max(min(max(width - start_x, 0L), 3L) - skipped_x, 0L);
+            for (long ny = 0; ny < count_y; ++ny) {
+                for (long nx = 0; nx < count_x; ++nx) {
+                    const long place = (first_y + ny) * width + first_x + nx;
+                    const float value = x[plane * points + place];
+                    best_at = wins_max_f32(value, best) || best_at < 0 ? place : best_at;
+                    best = extreme_max_f32(best, value);
                 }
             }
-            out[i] = total;
-            indices[i] = spot;
+            out[i] = best;
+            indices[i] = best_at;
         }
     }
 }
@@ -520,9 +509,9 @@ void max_pool_3x3_fallback_points_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
     __global long *restrict indices, const ulong indices_start,
-    const int count, const int windows_x_magic, const int windows_x_shift,
-    const int windows_y_magic, const int windows_y_shift, const int windows_y, const int height,
-    const int windows_x, const int width, const int points)
+    const int count, const int height, const int points, const int width, const int windows_x,
+    const int windows_x_magic, const int windows_x_shift, const int windows_y,
+    const int windows_y_magic, const int windows_y_shift)
 {
     x += x_start;
     out += out_start;
@@ -533,45 +522,30 @@ void max_pool_3x3_fallback_points_i32(
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 32;
         if (i < count) {
+            float best = -infinity_f32();
+            int best_at = -1;
             const int window_y_flat = divide(i, windows_x_magic, windows_x_shift);
             const int plane = divide(window_y_flat, windows_y_magic, windows_y_shift);
             const int window_y = window_y_flat - plane * windows_y;
-            const int start_y = window_y * 2 - 1;
             const int skipped_y = max(1 - window_y * 2, 0);
-            const int count_y = max(min(max(height - start_y, 0), 3) - skipped_y, 0);
+            const int start_y = window_y * 2 - 1;
             const int first_y = start_y + skipped_y;
+            const int count_y = max(min(max(height - start_y, 0), 3) - skipped_y, 0);
             const int window_x = i - window_y_flat * windows_x;
-            const int start_x = window_x * 2 - 1;
             const int skipped_x = max(1 - window_x * 2, 0);
-            const int count_x = max(min(max(width - start_x, 0), 3) - skipped_x, 0);
+            const int start_x = window_x * 2 - 1;
             const int first_x = start_x + skipped_x;
-            float total = -infinity_f32();
-            int spot = -1;
-            if (count_y == 3 && count_x == 3) {
-                #pragma unroll
-                for (int ny = 0; ny < 3; ++ny) {
-                    #pragma unroll
-                    for (int nx = 0; nx < 3; ++nx) {
-                        const int place = (first_y + ny) * width + first_x + nx;
-                        const float value = x[plane * points + place];
-                        spot = (value > total || (value != value && total == total))
-                                ? place : spot < 0 ? place : spot;
-                        total = extreme_max_f32(total, value);
-                    }
-                }
-            } else {
-                for (int ny = 0; ny < count_y; ++ny) {
-                    for (int nx = 0; nx < count_x; ++nx) {
-                        const int place = (first_y + ny) * width + first_x + nx;
-                        const float value = x[plane * points + place];
-                        spot = (value > total || (value != value && total == total))
-                                ? place : spot < 0 ? place : spot;
-                        total = extreme_max_f32(total, value);
-                    }
+            const int count_x = max(min(max(width - start_x, 0), 3) - skipped_x, 0);
+            for (int ny = 0; ny < count_y; ++ny) {
+                for (int nx = 0; nx < count_x; ++nx) {
+                    const int place = (first_y + ny) * width + first_x + nx;
+                    const float value = x[plane * points + place];
+                    best_at = wins_max_f32(value, best) || best_at < 0 ? place : best_at;
+                    best = extreme_max_f32(best, value);
                 }
             }
-            out[i] = total;
-            indices[i] = spot;
+            out[i] = best;
+            indices[i] = best_at;
         }
     }
 }
@@ -582,8 +556,8 @@ void max_pool_3x3_fallback_points_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
     __global long *restrict indices, const ulong indices_start,
-    const long count, const long windows_x, const long windows_y, const long height,
-    const long width, const long points)
+    const long count, const long height, const long points, const long width, const long windows_x,
+    const long windows_y)
 {
     x += x_start;
     out += out_start;
@@ -594,45 +568,30 @@ void max_pool_3x3_fallback_points_i64(
     for (int n = 0; n < 2; ++n) {
         const long i = first + n * 32;
         if (i < count) {
+            float best = -infinity_f32();
+            long best_at = -1;
             const long window_y_flat = i / windows_x;
             const long plane = window_y_flat / windows_y;
             const long window_y = window_y_flat - plane * windows_y;
-            const long start_y = window_y * 2 - 1;
             const long skipped_y = max(1 - window_y * 2, 0L);
-            const long count_y = max(min(max(height - start_y, 0L), 3L) - skipped_y, 0L);
+            const long start_y = window_y * 2 - 1;
             const long first_y = start_y + skipped_y;
+            const long count_y = max(min(max(height - start_y, 0L), 3L) - skipped_y, 0L);
             const long window_x = i - window_y_flat * windows_x;
-            const long start_x = window_x * 2 - 1;
             const long skipped_x = max(1 - window_x * 2, 0L);
-            const long count_x = max(min(max(width - start_x, 0L), 3L) - skipped_x, 0L);
+            const long start_x = window_x * 2 - 1;
             const long first_x = start_x + skipped_x;
-            float total = -infinity_f32();
-            long spot = -1;
-            if (count_y == 3 && count_x == 3) {
-                #pragma unroll
-                for (long ny = 0; ny < 3; ++ny) {
-                    #pragma unroll
-                    for (long nx = 0; nx < 3; ++nx) {
-                        const long place = (first_y + ny) * width + first_x + nx;
-                        const float value = x[plane * points + place];
-                        spot = (value > total || (value != value && total == total))
-                                ? place : spot < 0 ? place : spot;
-                        total = extreme_max_f32(total, value);
-                    }
-                }
-            } else {
-                for (long ny = 0; ny < count_y; ++ny) {
-                    for (long nx = 0; nx < count_x; ++nx) {
-                        const long place = (first_y + ny) * width + first_x + nx;
-                        const float value = x[plane * points + place];
-                        spot = (value > total || (value != value && total == total))
-                                ? place : spot < 0 ? place : spot;
-                        total = extreme_max_f32(total, value);
-                    }
+            const long count_x = max(min(max(width - start_x, 0L), 3L) - skipped_x, 0L);
+            for (long ny = 0; ny < count_y; ++ny) {
+                for (long nx = 0; nx < count_x; ++nx) {
+                    const long place = (first_y + ny) * width + first_x + nx;
+                    const float value = x[plane * points + place];
+                    best_at = wins_max_f32(value, best) || best_at < 0 ? place : best_at;
+                    best = extreme_max_f32(best, value);
                 }
             }
-            out[i] = total;
-            indices[i] = spot;
+            out[i] = best;
+            indices[i] = best_at;
         }
     }
 }

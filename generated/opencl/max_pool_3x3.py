@@ -76,20 +76,22 @@ def plan(call):
         largest_tensor = (
             max(batch_ * channels_ * height_ * width_, batch_ * channels_ * windows_y * windows_x)
         )
-        narrow = max(largest_tensor, height + 50, width + 50, 4096) <= narrow_limit
+        window_reach = max(height + 50, width + 50)
+        narrow = max(largest_tensor, window_reach, 4096) <= narrow_limit
         call.variant = "rows_i32" if narrow else "rows_i64"
         chunk_size = min(windows_x, 2047)
         chunks = ceil_div(windows_x, chunk_size)
         tasks = planes * windows_y * chunks
-        tasks_per_item = max(ceil_div(tasks, units * 16), ceil_div(16384, max(chunk_size * 6, 1)))
+        worthwhile_tasks = ceil_div(16384, max(chunk_size * 6, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         points = height * width
         streaming = count * 4 >= 8388608
         call.launch(
             CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
             ceil_div(tasks, tasks_per_item),
             (X, OUT, INDICES),
-            (tasks_per_item, tasks, chunks, windows_y, chunk_size, windows_x, width, points,
-                    height, streaming),
+            (chunk_size, chunks, height, points, streaming, tasks, tasks_per_item, width,
+                    windows_x, windows_y),
         )
         return
 
@@ -102,11 +104,13 @@ def plan(call):
             call.variant = "empty"
             return
 
-        # Neighbouring work-items write neighbouring outputs.
+        # Neighbouring threads write neighbouring outputs.
         largest_tensor = (
             max(batch_ * channels_ * height_ * width_, batch_ * channels_ * windows_y * windows_x)
         )
-        narrow = max(largest_tensor, count + 64, height + 50, width + 50) <= narrow_limit
+        count2 = count
+        window_reach = max(height + 50, width + 50)
+        narrow = max(largest_tensor, count2 + 64, window_reach) <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         points = height * width
         if narrow:
@@ -116,17 +120,17 @@ def plan(call):
             windows_y_shift = ceil_log2(windows_y)
             call.launch(
                 FALLBACK_POINTS_I32,
-                ceil_div(count, 64),
+                ceil_div(count2, 64),
                 (X, OUT, INDICES),
-                (count, windows_x_magic, windows_x_shift, windows_y_magic, windows_y_shift,
-                        windows_y, height, windows_x, width, points),
+                (count2, height, points, width, windows_x, windows_x_magic, windows_x_shift,
+                        windows_y, windows_y_magic, windows_y_shift),
             )
         else:
             call.launch(
                 FALLBACK_POINTS_I64,
-                ceil_div(count, 64),
+                ceil_div(count2, 64),
                 (X, OUT, INDICES),
-                (count, windows_x, windows_y, height, width, points),
+                (count2, height, points, width, windows_x, windows_y),
             )
         return
 
@@ -138,11 +142,13 @@ def plan(call):
         call.variant = "empty"
         return
 
-    # Neighbouring work-items write neighbouring outputs.
+    # Neighbouring threads write neighbouring outputs.
     largest_tensor = (
         max(batch_ * channels_ * height_ * width_, batch_ * channels_ * windows_y * windows_x)
     )
-    narrow = max(largest_tensor, count + 512, height + 50, width + 50) <= narrow_limit
+    count2 = count
+    window_reach = max(height + 50, width + 50)
+    narrow = max(largest_tensor, count2 + 512, window_reach) <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     points = height * width
     if narrow:
@@ -152,17 +158,17 @@ def plan(call):
         windows_y_shift = ceil_log2(windows_y)
         call.launch(
             GPU_POINTS_I32,
-            ceil_div(count, 512),
+            ceil_div(count2, 512),
             (X, OUT, INDICES),
-            (count, windows_x_magic, windows_x_shift, windows_y_magic, windows_y_shift, windows_y,
-                    height, windows_x, width, points),
+            (count2, height, points, width, windows_x, windows_x_magic, windows_x_shift, windows_y,
+                    windows_y_magic, windows_y_shift),
         )
     else:
         call.launch(
             GPU_POINTS_I64,
-            ceil_div(count, 512),
+            ceil_div(count2, 512),
             (X, OUT, INDICES),
-            (count, windows_x, windows_y, height, width, points),
+            (count2, height, points, width, windows_x, windows_y),
         )
 
 

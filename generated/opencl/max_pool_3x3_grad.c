@@ -113,24 +113,27 @@ static int plan(opsmith_call *call)
                     windows_x), opsmith_mul(overflowed,
                     opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
                     width_));
+            const int64_t window_reach =
+                    opsmith_max(opsmith_add(overflowed, height, 50),
+                    opsmith_add(overflowed, width, 50));
             const int64_t narrow =
-                    opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                    opsmith_add(overflowed, height, 50)), opsmith_add(overflowed, width, 50)),
-                    4096) <= narrow_limit;
+                    opsmith_max(opsmith_max(largest_tensor, window_reach), 4096) <= narrow_limit;
             call->variant = narrow ? "bands_i32" : "bands_i64";
             const int64_t band_size = opsmith_max(opsmith_min(opsmith_div(16384, slab), height), 1);
             const int64_t bands = opsmith_ceil_div(height, band_size);
             const int64_t tasks = opsmith_mul(overflowed, planes, bands);
+            const int64_t worthwhile_tasks =
+                    opsmith_ceil_div(16384,
+                    opsmith_max(opsmith_mul(overflowed, band_size, slab), 1));
             const int64_t tasks_per_item =
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384,
-                    opsmith_max(opsmith_mul(overflowed, band_size, slab), 1)));
-            const int64_t windows = opsmith_mul(overflowed, windows_y, windows_x);
+                    worthwhile_tasks);
             const int64_t streaming = opsmith_mul(overflowed, count, 4) >= 8388608;
+            const int64_t windows = opsmith_mul(overflowed, windows_y, windows_x);
             opsmith_add_launch(call, narrow ? CPU_BANDS_I32 : CPU_BANDS_I64,
                     opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                    OPSMITH_SIZES(tasks_per_item, tasks, bands, band_size, height, slab, windows,
-                    windows_x, windows_y, points, streaming));
+                    OPSMITH_SIZES(band_size, bands, height, points, slab, streaming, tasks,
+                    tasks_per_item, windows, windows_x, windows_y));
             return OPSMITH_OK;
         }
 
@@ -141,10 +144,11 @@ static int plan(opsmith_call *call)
                 windows_x), opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
                 width_));
+        const int64_t window_reach =
+                opsmith_max(opsmith_add(overflowed, height, 50),
+                opsmith_add(overflowed, width, 50));
         const int64_t narrow =
-                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                opsmith_add(overflowed, height, 50)), opsmith_add(overflowed, width, 50)),
-                4096) <= narrow_limit;
+                opsmith_max(opsmith_max(largest_tensor, window_reach), 4096) <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         const int64_t tasks = count;
         const int64_t tasks_per_item =
@@ -152,7 +156,7 @@ static int plan(opsmith_call *call)
         const int64_t windows = opsmith_mul(overflowed, windows_y, windows_x);
         opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
                 opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                OPSMITH_SIZES(tasks_per_item, tasks, width, height, windows_y, windows_x, windows));
+                OPSMITH_SIZES(height, tasks, tasks_per_item, width, windows, windows_x, windows_y));
         return OPSMITH_OK;
     }
 
@@ -166,32 +170,35 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
-        /* Neighbouring work-items write neighbouring outputs. */
+        /* Neighbouring threads write neighbouring outputs. */
         const int64_t largest_tensor =
                 opsmith_max(opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows_y),
                 windows_x), opsmith_mul(overflowed,
                 opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_),
                 width_));
+        const int64_t count2 = count;
+        const int64_t window_reach =
+                opsmith_max(opsmith_add(overflowed, height, 50),
+                opsmith_add(overflowed, width, 50));
         const int64_t narrow =
-                opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-                opsmith_add(overflowed, count, 64)), opsmith_add(overflowed, height, 50)),
-                opsmith_add(overflowed, width, 50)) <= narrow_limit;
+                opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count2, 64)),
+                window_reach) <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         const int64_t windows = opsmith_mul(overflowed, windows_y, windows_x);
         if (narrow) {
-            const int64_t width_magic = opsmith_reciprocal(width);
-            const int64_t width_shift = opsmith_ceil_log2(width);
             const int64_t height_magic = opsmith_reciprocal(height);
             const int64_t height_shift = opsmith_ceil_log2(height);
-            opsmith_add_launch(call, FALLBACK_POINTS_I32, opsmith_ceil_div(count, 64),
+            const int64_t width_magic = opsmith_reciprocal(width);
+            const int64_t width_shift = opsmith_ceil_log2(width);
+            opsmith_add_launch(call, FALLBACK_POINTS_I32, opsmith_ceil_div(count2, 64),
                     OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                    OPSMITH_SIZES(count, width_magic, width_shift, height_magic, height_shift,
-                    height, windows_y, width, windows_x, windows));
+                    OPSMITH_SIZES(count2, windows, windows_x, windows_y, height, height_magic,
+                    height_shift, width, width_magic, width_shift));
         } else {
-            opsmith_add_launch(call, FALLBACK_POINTS_I64, opsmith_ceil_div(count, 64),
+            opsmith_add_launch(call, FALLBACK_POINTS_I64, opsmith_ceil_div(count2, 64),
                     OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                    OPSMITH_SIZES(count, width, height, windows_y, windows_x, windows));
+                    OPSMITH_SIZES(count2, height, width, windows, windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
@@ -205,31 +212,33 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    /* Neighbouring work-items write neighbouring outputs. */
+    /* Neighbouring threads write neighbouring outputs. */
     const int64_t largest_tensor =
             opsmith_max(opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), windows_y),
             windows_x), opsmith_mul(overflowed,
             opsmith_mul(overflowed, opsmith_mul(overflowed, batch_, channels_), height_), width_));
+    const int64_t count2 = count;
+    const int64_t window_reach =
+            opsmith_max(opsmith_add(overflowed, height, 50), opsmith_add(overflowed, width, 50));
     const int64_t narrow =
-            opsmith_max(opsmith_max(opsmith_max(largest_tensor,
-            opsmith_add(overflowed, count, 512)), opsmith_add(overflowed, height, 50)),
-            opsmith_add(overflowed, width, 50)) <= narrow_limit;
+            opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, count2, 512)),
+            window_reach) <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
     const int64_t windows = opsmith_mul(overflowed, windows_y, windows_x);
     if (narrow) {
-        const int64_t width_magic = opsmith_reciprocal(width);
-        const int64_t width_shift = opsmith_ceil_log2(width);
         const int64_t height_magic = opsmith_reciprocal(height);
         const int64_t height_shift = opsmith_ceil_log2(height);
-        opsmith_add_launch(call, GPU_POINTS_I32, opsmith_ceil_div(count, 512),
+        const int64_t width_magic = opsmith_reciprocal(width);
+        const int64_t width_shift = opsmith_ceil_log2(width);
+        opsmith_add_launch(call, GPU_POINTS_I32, opsmith_ceil_div(count2, 512),
                 OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                OPSMITH_SIZES(count, width_magic, width_shift, height_magic, height_shift, height,
-                windows_y, width, windows_x, windows));
+                OPSMITH_SIZES(count2, windows, windows_x, windows_y, height, height_magic,
+                height_shift, width, width_magic, width_shift));
     } else {
-        opsmith_add_launch(call, GPU_POINTS_I64, opsmith_ceil_div(count, 512),
+        opsmith_add_launch(call, GPU_POINTS_I64, opsmith_ceil_div(count2, 512),
                 OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                OPSMITH_SIZES(count, width, height, windows_y, windows_x, windows));
+                OPSMITH_SIZES(count2, height, width, windows, windows_x, windows_y));
     }
     return OPSMITH_OK;
 }
@@ -271,7 +280,7 @@ static const char *const source_lines[] = {
     "        to[n] = from[n];\n",
     "    }\n",
     "    for (; n + 16 <= count; n += 16) {\n",
-    "        STREAM(vload8(0, from + n), (__global float8 *)(to + n));\n",
+    "        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);\n",
     "        STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);\n",
     "    }\n",
     "    for (; n < count; ++n) {\n",
@@ -293,15 +302,15 @@ static const char *const source_lines[] = {
     "    __global const float *restrict grad, const ulong grad_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int bands, const int band_size,\n",
-    "    const int height, const int slab, const int windows, const int windows_x, const int windows_y,\n",
-    "    const int points, const int streaming)\n",
+    "    const int band_size, const int bands, const int height, const int points, const int slab,\n",
+    "    const int streaming, const int tasks, const int tasks_per_item, const int windows,\n",
+    "    const int windows_x, const int windows_y)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    indices += indices_start;\n",
     "    out += out_start;\n",
     "\n",
-    "    float totals[65536];\n",
+    "    float totals[65536];  // the points of the largest band\n",
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
@@ -310,11 +319,11 @@ static const char *const source_lines[] = {
     "        const int top = band * band_size;\n",
     "        const int rows = min(height - top, band_size);\n",
     "        const int size = rows * slab;\n",
-    "        const int begin = plane * windows + (max(top - 1, 0) + 1) / 2 * windows_x;\n",
-    "        const int end = plane * windows + min((top + rows) / 2 + 1, windows_y) * windows_x;\n",
     "        for (int n = 0; n < size; ++n) {\n",
     "            totals[n] = 0;\n",
     "        }\n",
+    "        const int end = plane * windows + min((top + rows) / 2 + 1, windows_y) * windows_x;\n",
+    "        const int begin = plane * windows + (max(top - 1, 0) + 1) / 2 * windows_x;\n",
     "        #pragma unroll 4\n",
     "        for (int n = begin; n < end; ++n) {\n",
     "            const ulong place = (ulong)indices[n] - top * slab;\n",
@@ -336,15 +345,15 @@ static const char *const source_lines[] = {
     "    __global const float *restrict grad, const ulong grad_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long bands, const long band_size,\n",
-    "    const long height, const long slab, const long windows, const long windows_x,\n",
-    "    const long windows_y, const long points, const long streaming)\n",
+    "    const long band_size, const long bands, const long height, const long points, const long slab,\n",
+    "    const long streaming, const long tasks, const long tasks_per_item, const long windows,\n",
+    "    const long windows_x, const long windows_y)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    indices += indices_start;\n",
     "    out += out_start;\n",
     "\n",
-    "    float totals[65536];\n",
+    "    float totals[65536];  // the points of the largest band\n",
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
@@ -353,11 +362,11 @@ static const char *const source_lines[] = {
     "        const long top = band * band_size;\n",
     "        const long rows = min(height - top, band_size);\n",
     "        const long size = rows * slab;\n",
-    "        const long begin = plane * windows + (max(top - 1, 0L) + 1) / 2 * windows_x;\n",
-    "        const long end = plane * windows + min((top + rows) / 2 + 1, windows_y) * windows_x;\n",
     "        for (long n = 0; n < size; ++n) {\n",
     "            totals[n] = 0;\n",
     "        }\n",
+    "        const long end = plane * windows + min((top + rows) / 2 + 1, windows_y) * windows_x;\n",
+    "        const long begin = plane * windows + (max(top - 1, 0L) + 1) / 2 * windows_x;\n",
     "        #pragma unroll 4\n",
     "        for (long n = begin; n < end; ++n) {\n",
     "            const ulong place = (ulong)indices[n] - top * slab;\n",
@@ -379,8 +388,8 @@ static const char *const source_lines[] = {
     "    __global const float *restrict grad, const ulong grad_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int width, const int height,\n",
-    "    const int windows_y, const int windows_x, const int windows)\n",
+    "    const int height, const int tasks, const int tasks_per_item, const int width, const int windows,\n",
+    "    const int windows_x, const int windows_y)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    indices += indices_start;\n",
@@ -389,6 +398,7 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
+    "        float total = 0;\n",
     "        const int y_flat = task / width;\n",
     "        const int plane = y_flat / height;\n",
     "        const int y = y_flat - plane * height;\n",
@@ -408,7 +418,6 @@ static const char *const source_lines[] = {
     "        const int count_x = min(hits_x, last_x + 1) - skipped_x;\n",
     "        const int first_x = last_x - skipped_x;\n",
     "        const int point = y * width + x;\n",
-    "        float total = 0.0f;\n",
     "        for (int ny = 0; ny < count_y; ++ny) {\n",
     "            for (int nx = 0; nx < count_x; ++nx) {\n",
     "                const int place = (first_y - ny) * windows_x + (first_x - nx);\n",
@@ -427,8 +436,8 @@ static const char *const source_lines[] = {
     "    __global const float *restrict grad, const ulong grad_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long width, const long height,\n",
-    "    const long windows_y, const long windows_x, const long windows)\n",
+    "    const long height, const long tasks, const long tasks_per_item, const long width,\n",
+    "    const long windows, const long windows_x, const long windows_y)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    indices += indices_start;\n",
@@ -437,6 +446,7 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
+    "        float total = 0;\n",
     "        const long y_flat = task / width;\n",
     "        const long plane = y_flat / height;\n",
     "        const long y = y_flat - plane * height;\n",
@@ -456,7 +466,6 @@ static const char *const source_lines[] = {
     "        const long count_x = min(hits_x, last_x + 1) - skipped_x;\n",
     "        const long first_x = last_x - skipped_x;\n",
     "        const long point = y * width + x;\n",
-    "        float total = 0.0f;\n",
     "        for (long ny = 0; ny < count_y; ++ny) {\n",
     "            for (long nx = 0; nx < count_x; ++nx) {\n",
     "                const long place = (first_y - ny) * windows_x + (first_x - nx);\n",
@@ -485,9 +494,9 @@ static const char *const source_lines[] = {
     "    __global const float *restrict grad, const ulong grad_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const int count, const int width_magic, const int width_shift, const int height_magic,\n",
-    "    const int height_shift, const int height, const int windows_y, const int width,\n",
-    "    const int windows_x, const int windows)\n",
+    "    const int count, const int windows, const int windows_x, const int windows_y, const int height,\n",
+    "    const int height_magic, const int height_shift, const int width, const int width_magic,\n",
+    "    const int width_shift)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    indices += indices_start;\n",
@@ -498,6 +507,7 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
+    "            float total = 0;\n",
     "            const int y_flat = divide(i, width_magic, width_shift);\n",
     "            const int plane = divide(y_flat, height_magic, height_shift);\n",
     "            const int y = y_flat - plane * height;\n",
@@ -517,7 +527,6 @@ static const char *const source_lines[] = {
     "            const int count_x = min(hits_x, last_x + 1) - skipped_x;\n",
     "            const int first_x = last_x - skipped_x;\n",
     "            const int point = y * width + x;\n",
-    "            float total = 0.0f;\n",
     "            for (int ny = 0; ny < count_y; ++ny) {\n",
     "                for (int nx = 0; nx < count_x; ++nx) {\n",
     "                    const int place = (first_y - ny) * windows_x + (first_x - nx);\n",
@@ -537,8 +546,8 @@ static const char *const source_lines[] = {
     "    __global const float *restrict grad, const ulong grad_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const long count, const long width, const long height, const long windows_y,\n",
-    "    const long windows_x, const long windows)\n",
+    "    const long count, const long height, const long width, const long windows, const long windows_x,\n",
+    "    const long windows_y)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    indices += indices_start;\n",
@@ -549,6 +558,7 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
+    "            float total = 0;\n",
     "            const long y_flat = i / width;\n",
     "            const long plane = y_flat / height;\n",
     "            const long y = y_flat - plane * height;\n",
@@ -568,7 +578,6 @@ static const char *const source_lines[] = {
     "            const long count_x = min(hits_x, last_x + 1) - skipped_x;\n",
     "            const long first_x = last_x - skipped_x;\n",
     "            const long point = y * width + x;\n",
-    "            float total = 0.0f;\n",
     "            for (long ny = 0; ny < count_y; ++ny) {\n",
     "                for (long nx = 0; nx < count_x; ++nx) {\n",
     "                    const long place = (first_y - ny) * windows_x + (first_x - nx);\n",
@@ -590,9 +599,9 @@ static const char *const source_lines[] = {
     "    __global const float *restrict grad, const ulong grad_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const int count, const int width_magic, const int width_shift, const int height_magic,\n",
-    "    const int height_shift, const int height, const int windows_y, const int width,\n",
-    "    const int windows_x, const int windows)\n",
+    "    const int count, const int windows, const int windows_x, const int windows_y, const int height,\n",
+    "    const int height_magic, const int height_shift, const int width, const int width_magic,\n",
+    "    const int width_shift)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    indices += indices_start;\n",
@@ -603,6 +612,7 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const int i = first + n * 32;\n",
     "        if (i < count) {\n",
+    "            float total = 0;\n",
     "            const int y_flat = divide(i, width_magic, width_shift);\n",
     "            const int plane = divide(y_flat, height_magic, height_shift);\n",
     "            const int y = y_flat - plane * height;\n",
@@ -622,7 +632,6 @@ static const char *const source_lines[] = {
     "            const int count_x = min(hits_x, last_x + 1) - skipped_x;\n",
     "            const int first_x = last_x - skipped_x;\n",
     "            const int point = y * width + x;\n",
-    "            float total = 0.0f;\n",
     "            for (int ny = 0; ny < count_y; ++ny) {\n",
     "                for (int nx = 0; nx < count_x; ++nx) {\n",
     "                    const int place = (first_y - ny) * windows_x + (first_x - nx);\n",
@@ -642,8 +651,8 @@ static const char *const source_lines[] = {
     "    __global const float *restrict grad, const ulong grad_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const long count, const long width, const long height, const long windows_y,\n",
-    "    const long windows_x, const long windows)\n",
+    "    const long count, const long height, const long width, const long windows, const long windows_x,\n",
+    "    const long windows_y)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    indices += indices_start;\n",
@@ -654,6 +663,7 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 2; ++n) {\n",
     "        const long i = first + n * 32;\n",
     "        if (i < count) {\n",
+    "            float total = 0;\n",
     "            const long y_flat = i / width;\n",
     "            const long plane = y_flat / height;\n",
     "            const long y = y_flat - plane * height;\n",
@@ -673,7 +683,6 @@ static const char *const source_lines[] = {
     "            const long count_x = min(hits_x, last_x + 1) - skipped_x;\n",
     "            const long first_x = last_x - skipped_x;\n",
     "            const long point = y * width + x;\n",
-    "            float total = 0.0f;\n",
     "            for (long ny = 0; ny < count_y; ++ny) {\n",
     "                for (long nx = 0; nx < count_x; ++nx) {\n",
     "                    const long place = (first_y - ny) * windows_x + (first_x - nx);\n",

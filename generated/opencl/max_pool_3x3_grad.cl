@@ -33,7 +33,7 @@ static inline void stream_private_f32(__global float *restrict to,
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
         STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -55,15 +55,15 @@ void max_pool_3x3_grad_cpu_bands_i32(
     __global const float *restrict grad, const ulong grad_start,
     __global const long *restrict indices, const ulong indices_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int bands, const int band_size,
-    const int height, const int slab, const int windows, const int windows_x, const int windows_y,
-    const int points, const int streaming)
+    const int band_size, const int bands, const int height, const int points, const int slab,
+    const int streaming, const int tasks, const int tasks_per_item, const int windows,
+    const int windows_x, const int windows_y)
 {
     grad += grad_start;
     indices += indices_start;
     out += out_start;
 
-    float totals[65536];
+    float totals[65536];  // the points of the largest band
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
@@ -72,11 +72,11 @@ void max_pool_3x3_grad_cpu_bands_i32(
         const int top = band * band_size;
         const int rows = min(height - top, band_size);
         const int size = rows * slab;
-        const int begin = plane * windows + (max(top - 1, 0) + 1) / 2 * windows_x;
-        const int end = plane * windows + min((top + rows) / 2 + 1, windows_y) * windows_x;
         for (int n = 0; n < size; ++n) {
             totals[n] = 0;
         }
+        const int end = plane * windows + min((top + rows) / 2 + 1, windows_y) * windows_x;
+        const int begin = plane * windows + (max(top - 1, 0) + 1) / 2 * windows_x;
         #pragma unroll 4
         for (int n = begin; n < end; ++n) {
             const ulong place = (ulong)indices[n] - top * slab;
@@ -98,15 +98,15 @@ void max_pool_3x3_grad_cpu_bands_i64(
     __global const float *restrict grad, const ulong grad_start,
     __global const long *restrict indices, const ulong indices_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long bands, const long band_size,
-    const long height, const long slab, const long windows, const long windows_x,
-    const long windows_y, const long points, const long streaming)
+    const long band_size, const long bands, const long height, const long points, const long slab,
+    const long streaming, const long tasks, const long tasks_per_item, const long windows,
+    const long windows_x, const long windows_y)
 {
     grad += grad_start;
     indices += indices_start;
     out += out_start;
 
-    float totals[65536];
+    float totals[65536];  // the points of the largest band
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
@@ -115,11 +115,11 @@ void max_pool_3x3_grad_cpu_bands_i64(
         const long top = band * band_size;
         const long rows = min(height - top, band_size);
         const long size = rows * slab;
-        const long begin = plane * windows + (max(top - 1, 0L) + 1) / 2 * windows_x;
-        const long end = plane * windows + min((top + rows) / 2 + 1, windows_y) * windows_x;
         for (long n = 0; n < size; ++n) {
             totals[n] = 0;
         }
+        const long end = plane * windows + min((top + rows) / 2 + 1, windows_y) * windows_x;
+        const long begin = plane * windows + (max(top - 1, 0L) + 1) / 2 * windows_x;
         #pragma unroll 4
         for (long n = begin; n < end; ++n) {
             const ulong place = (ulong)indices[n] - top * slab;
@@ -141,8 +141,8 @@ void max_pool_3x3_grad_cpu_points_i32(
     __global const float *restrict grad, const ulong grad_start,
     __global const long *restrict indices, const ulong indices_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int width, const int height,
-    const int windows_y, const int windows_x, const int windows)
+    const int height, const int tasks, const int tasks_per_item, const int width, const int windows,
+    const int windows_x, const int windows_y)
 {
     grad += grad_start;
     indices += indices_start;
@@ -151,6 +151,7 @@ void max_pool_3x3_grad_cpu_points_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
+        float total = 0;
         const int y_flat = task / width;
         const int plane = y_flat / height;
         const int y = y_flat - plane * height;
@@ -170,7 +171,6 @@ void max_pool_3x3_grad_cpu_points_i32(
         const int count_x = min(hits_x, last_x + 1) - skipped_x;
         const int first_x = last_x - skipped_x;
         const int point = y * width + x;
-        float total = 0.0f;
         for (int ny = 0; ny < count_y; ++ny) {
             for (int nx = 0; nx < count_x; ++nx) {
                 const int place = (first_y - ny) * windows_x + (first_x - nx);
@@ -189,8 +189,8 @@ void max_pool_3x3_grad_cpu_points_i64(
     __global const float *restrict grad, const ulong grad_start,
     __global const long *restrict indices, const ulong indices_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long width, const long height,
-    const long windows_y, const long windows_x, const long windows)
+    const long height, const long tasks, const long tasks_per_item, const long width,
+    const long windows, const long windows_x, const long windows_y)
 {
     grad += grad_start;
     indices += indices_start;
@@ -199,6 +199,7 @@ void max_pool_3x3_grad_cpu_points_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
+        float total = 0;
         const long y_flat = task / width;
         const long plane = y_flat / height;
         const long y = y_flat - plane * height;
@@ -218,7 +219,6 @@ void max_pool_3x3_grad_cpu_points_i64(
         const long count_x = min(hits_x, last_x + 1) - skipped_x;
         const long first_x = last_x - skipped_x;
         const long point = y * width + x;
-        float total = 0.0f;
         for (long ny = 0; ny < count_y; ++ny) {
             for (long nx = 0; nx < count_x; ++nx) {
                 const long place = (first_y - ny) * windows_x + (first_x - nx);
@@ -247,9 +247,9 @@ void max_pool_3x3_grad_gpu_points_i32(
     __global const float *restrict grad, const ulong grad_start,
     __global const long *restrict indices, const ulong indices_start,
     __global float *restrict out, const ulong out_start,
-    const int count, const int width_magic, const int width_shift, const int height_magic,
-    const int height_shift, const int height, const int windows_y, const int width,
-    const int windows_x, const int windows)
+    const int count, const int windows, const int windows_x, const int windows_y, const int height,
+    const int height_magic, const int height_shift, const int width, const int width_magic,
+    const int width_shift)
 {
     grad += grad_start;
     indices += indices_start;
@@ -260,6 +260,7 @@ void max_pool_3x3_grad_gpu_points_i32(
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 256;
         if (i < count) {
+            float total = 0;
             const int y_flat = divide(i, width_magic, width_shift);
             const int plane = divide(y_flat, height_magic, height_shift);
             const int y = y_flat - plane * height;
@@ -279,7 +280,6 @@ void max_pool_3x3_grad_gpu_points_i32(
             const int count_x = min(hits_x, last_x + 1) - skipped_x;
             const int first_x = last_x - skipped_x;
             const int point = y * width + x;
-            float total = 0.0f;
             for (int ny = 0; ny < count_y; ++ny) {
                 for (int nx = 0; nx < count_x; ++nx) {
                     const int place = (first_y - ny) * windows_x + (first_x - nx);
@@ -299,8 +299,8 @@ void max_pool_3x3_grad_gpu_points_i64(
     __global const float *restrict grad, const ulong grad_start,
     __global const long *restrict indices, const ulong indices_start,
     __global float *restrict out, const ulong out_start,
-    const long count, const long width, const long height, const long windows_y,
-    const long windows_x, const long windows)
+    const long count, const long height, const long width, const long windows, const long windows_x,
+    const long windows_y)
 {
     grad += grad_start;
     indices += indices_start;
@@ -311,6 +311,7 @@ void max_pool_3x3_grad_gpu_points_i64(
     for (int n = 0; n < 2; ++n) {
         const long i = first + n * 256;
         if (i < count) {
+            float total = 0;
             const long y_flat = i / width;
             const long plane = y_flat / height;
             const long y = y_flat - plane * height;
@@ -330,7 +331,6 @@ void max_pool_3x3_grad_gpu_points_i64(
             const long count_x = min(hits_x, last_x + 1) - skipped_x;
             const long first_x = last_x - skipped_x;
             const long point = y * width + x;
-            float total = 0.0f;
             for (long ny = 0; ny < count_y; ++ny) {
                 for (long nx = 0; nx < count_x; ++nx) {
                     const long place = (first_y - ny) * windows_x + (first_x - nx);
@@ -352,9 +352,9 @@ void max_pool_3x3_grad_fallback_points_i32(
     __global const float *restrict grad, const ulong grad_start,
     __global const long *restrict indices, const ulong indices_start,
     __global float *restrict out, const ulong out_start,
-    const int count, const int width_magic, const int width_shift, const int height_magic,
-    const int height_shift, const int height, const int windows_y, const int width,
-    const int windows_x, const int windows)
+    const int count, const int windows, const int windows_x, const int windows_y, const int height,
+    const int height_magic, const int height_shift, const int width, const int width_magic,
+    const int width_shift)
 {
     grad += grad_start;
     indices += indices_start;
@@ -365,6 +365,7 @@ void max_pool_3x3_grad_fallback_points_i32(
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 32;
         if (i < count) {
+            float total = 0;
             const int y_flat = divide(i, width_magic, width_shift);
             const int plane = divide(y_flat, height_magic, height_shift);
             const int y = y_flat - plane * height;
@@ -384,7 +385,6 @@ void max_pool_3x3_grad_fallback_points_i32(
             const int count_x = min(hits_x, last_x + 1) - skipped_x;
             const int first_x = last_x - skipped_x;
             const int point = y * width + x;
-            float total = 0.0f;
             for (int ny = 0; ny < count_y; ++ny) {
                 for (int nx = 0; nx < count_x; ++nx) {
                     const int place = (first_y - ny) * windows_x + (first_x - nx);
@@ -404,8 +404,8 @@ void max_pool_3x3_grad_fallback_points_i64(
     __global const float *restrict grad, const ulong grad_start,
     __global const long *restrict indices, const ulong indices_start,
     __global float *restrict out, const ulong out_start,
-    const long count, const long width, const long height, const long windows_y,
-    const long windows_x, const long windows)
+    const long count, const long height, const long width, const long windows, const long windows_x,
+    const long windows_y)
 {
     grad += grad_start;
     indices += indices_start;
@@ -416,6 +416,7 @@ void max_pool_3x3_grad_fallback_points_i64(
     for (int n = 0; n < 2; ++n) {
         const long i = first + n * 32;
         if (i < count) {
+            float total = 0;
             const long y_flat = i / width;
             const long plane = y_flat / height;
             const long y = y_flat - plane * height;
@@ -435,7 +436,6 @@ void max_pool_3x3_grad_fallback_points_i64(
             const long count_x = min(hits_x, last_x + 1) - skipped_x;
             const long first_x = last_x - skipped_x;
             const long point = y * width + x;
-            float total = 0.0f;
             for (long ny = 0; ny < count_y; ++ny) {
                 for (long nx = 0; nx < count_x; ++nx) {
                     const long place = (first_y - ny) * windows_x + (first_x - nx);

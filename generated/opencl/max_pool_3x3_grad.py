@@ -91,22 +91,22 @@ def plan(call):
                 max(batch_ * channels_ * windows_y * windows_x,
                         batch_ * channels_ * height_ * width_)
             )
-            narrow = max(largest_tensor, height + 50, width + 50, 4096) <= narrow_limit
+            window_reach = max(height + 50, width + 50)
+            narrow = max(largest_tensor, window_reach, 4096) <= narrow_limit
             call.variant = "bands_i32" if narrow else "bands_i64"
             band_size = max(min(16384 // slab, height), 1)
             bands = ceil_div(height, band_size)
             tasks = planes * bands
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16), ceil_div(16384, max(band_size * slab, 1)))
-            )
-            windows = windows_y * windows_x
+            worthwhile_tasks = ceil_div(16384, max(band_size * slab, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             streaming = count * 4 >= 8388608
+            windows = windows_y * windows_x
             call.launch(
                 CPU_BANDS_I32 if narrow else CPU_BANDS_I64,
                 ceil_div(tasks, tasks_per_item),
                 (GRAD, INDICES, OUT),
-                (tasks_per_item, tasks, bands, band_size, height, slab, windows, windows_x,
-                        windows_y, points, streaming),
+                (band_size, bands, height, points, slab, streaming, tasks, tasks_per_item, windows,
+                        windows_x, windows_y),
             )
             return
 
@@ -114,7 +114,8 @@ def plan(call):
         largest_tensor = (
             max(batch_ * channels_ * windows_y * windows_x, batch_ * channels_ * height_ * width_)
         )
-        narrow = max(largest_tensor, height + 50, width + 50, 4096) <= narrow_limit
+        window_reach = max(height + 50, width + 50)
+        narrow = max(largest_tensor, window_reach, 4096) <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         tasks = count
         tasks_per_item = max(ceil_div(tasks, units * 16), 4096)
@@ -123,7 +124,7 @@ def plan(call):
             CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
             ceil_div(tasks, tasks_per_item),
             (GRAD, INDICES, OUT),
-            (tasks_per_item, tasks, width, height, windows_y, windows_x, windows),
+            (height, tasks, tasks_per_item, width, windows, windows_x, windows_y),
         )
         return
 
@@ -136,31 +137,33 @@ def plan(call):
             call.variant = "empty"
             return
 
-        # Neighbouring work-items write neighbouring outputs.
+        # Neighbouring threads write neighbouring outputs.
         largest_tensor = (
             max(batch_ * channels_ * windows_y * windows_x, batch_ * channels_ * height_ * width_)
         )
-        narrow = max(largest_tensor, count + 64, height + 50, width + 50) <= narrow_limit
+        count2 = count
+        window_reach = max(height + 50, width + 50)
+        narrow = max(largest_tensor, count2 + 64, window_reach) <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         windows = windows_y * windows_x
         if narrow:
-            width_magic = reciprocal(width)
-            width_shift = ceil_log2(width)
             height_magic = reciprocal(height)
             height_shift = ceil_log2(height)
+            width_magic = reciprocal(width)
+            width_shift = ceil_log2(width)
             call.launch(
                 FALLBACK_POINTS_I32,
-                ceil_div(count, 64),
+                ceil_div(count2, 64),
                 (GRAD, INDICES, OUT),
-                (count, width_magic, width_shift, height_magic, height_shift, height, windows_y,
-                        width, windows_x, windows),
+                (count2, windows, windows_x, windows_y, height, height_magic, height_shift, width,
+                        width_magic, width_shift),
             )
         else:
             call.launch(
                 FALLBACK_POINTS_I64,
-                ceil_div(count, 64),
+                ceil_div(count2, 64),
                 (GRAD, INDICES, OUT),
-                (count, width, height, windows_y, windows_x, windows),
+                (count2, height, width, windows, windows_x, windows_y),
             )
         return
 
@@ -172,31 +175,33 @@ def plan(call):
         call.variant = "empty"
         return
 
-    # Neighbouring work-items write neighbouring outputs.
+    # Neighbouring threads write neighbouring outputs.
     largest_tensor = (
         max(batch_ * channels_ * windows_y * windows_x, batch_ * channels_ * height_ * width_)
     )
-    narrow = max(largest_tensor, count + 512, height + 50, width + 50) <= narrow_limit
+    count2 = count
+    window_reach = max(height + 50, width + 50)
+    narrow = max(largest_tensor, count2 + 512, window_reach) <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     windows = windows_y * windows_x
     if narrow:
-        width_magic = reciprocal(width)
-        width_shift = ceil_log2(width)
         height_magic = reciprocal(height)
         height_shift = ceil_log2(height)
+        width_magic = reciprocal(width)
+        width_shift = ceil_log2(width)
         call.launch(
             GPU_POINTS_I32,
-            ceil_div(count, 512),
+            ceil_div(count2, 512),
             (GRAD, INDICES, OUT),
-            (count, width_magic, width_shift, height_magic, height_shift, height, windows_y, width,
-                    windows_x, windows),
+            (count2, windows, windows_x, windows_y, height, height_magic, height_shift, width,
+                    width_magic, width_shift),
         )
     else:
         call.launch(
             GPU_POINTS_I64,
-            ceil_div(count, 512),
+            ceil_div(count2, 512),
             (GRAD, INDICES, OUT),
-            (count, width, height, windows_y, windows_x, windows),
+            (count2, height, width, windows, windows_x, windows_y),
         )
 
 

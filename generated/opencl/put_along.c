@@ -107,7 +107,13 @@ static int plan(opsmith_call *call)
         if (opsmith_mul(overflowed, i0, i1) == 0) {
             const int64_t largest_tensor =
                     opsmith_max(opsmith_mul(overflowed, d0, d1), opsmith_mul(overflowed, i0, i1));
-            const int64_t narrow = opsmith_max(largest_tensor, 4096) <= narrow_limit;
+            const int64_t positions = i0;
+            const int64_t inner = i1;
+            const int64_t length = d0;
+            const int64_t narrow =
+                    opsmith_max(largest_tensor,
+                    opsmith_add(overflowed, opsmith_max(opsmith_max(positions, inner), length),
+                    4096)) <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
             const int64_t whole = opsmith_mul(overflowed, d0, d1);
             const int64_t tasks = opsmith_ceil_div(whole, 16384);
@@ -115,7 +121,7 @@ static int plan(opsmith_call *call)
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     in_place ? 0 : opsmith_ceil_div(tasks, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks_per_item, tasks, whole));
+                    OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
             return OPSMITH_OK;
         }
 
@@ -127,16 +133,16 @@ static int plan(opsmith_call *call)
                 && inner <= 256) {
             const int64_t largest_tensor =
                     opsmith_max(opsmith_mul(overflowed, d0, d1), opsmith_mul(overflowed, i0, i1));
-            const int64_t parts =
-                    opsmith_max(opsmith_min(units,
-                    opsmith_div(positions, opsmith_max(opsmith_mul(overflowed, length, 4), 1))), 1);
+            const int64_t most_parts =
+                    opsmith_div(positions, opsmith_max(opsmith_mul(overflowed, length, 4), 1));
+            const int64_t parts = opsmith_max(opsmith_min(units, most_parts), 1);
             const int64_t table_pitch =
                     opsmith_mul(overflowed,
                     opsmith_ceil_div(opsmith_mul(overflowed, length, inner), 64), 64);
             const int64_t narrow =
-                    opsmith_max(opsmith_max(opsmith_max(largest_tensor,
+                    opsmith_max(opsmith_max(largest_tensor,
                     opsmith_add(overflowed, opsmith_max(opsmith_max(positions, inner), length),
-                    4096)), opsmith_mul(overflowed, parts, table_pitch)), 4096) <= narrow_limit;
+                    4096)), opsmith_mul(overflowed, parts, table_pitch)) <= narrow_limit;
             call->variant = narrow ? "split_i32" : "split_i64";
             const int totals_array =
                     opsmith_scratch(call, opsmith_mul(overflowed, parts, table_pitch), 4);
@@ -149,32 +155,34 @@ static int plan(opsmith_call *call)
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     i1 == d1 || in_place ? 0 : opsmith_ceil_div(tasks, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks_per_item, tasks, whole));
+                    OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
             const int64_t tasks2 = parts;
+            const int64_t worthwhile_tasks =
+                    opsmith_ceil_div(16384,
+                    opsmith_max(opsmith_mul(overflowed, opsmith_div(positions, parts), inner), 1));
             const int64_t tasks_per_item2 =
                     opsmith_max(opsmith_ceil_div(tasks2, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384,
-                    opsmith_max(opsmith_mul(overflowed, opsmith_div(positions, parts), inner), 1)));
+                    worthwhile_tasks);
+            const int64_t lead = opsmith_ceil_div(32, inner);
             const int64_t part_size = opsmith_ceil_div(positions, parts);
             const int64_t uncached = opsmith_mul(overflowed, table_pitch, 4) > 262144;
-            const int64_t lead = opsmith_ceil_div(32, inner);
-            const int64_t indices_positions_stride = i1;
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
                     opsmith_ceil_div(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks_per_item2, tasks2, part_size, positions, table_pitch,
-                    length, inner, uncached, lead, indices_positions_stride));
+                    OPSMITH_SIZES(inner, lead, length, part_size, positions, table_pitch, tasks2,
+                    tasks_per_item2, uncached));
             const int64_t tasks3 = length;
+            const int64_t worthwhile_tasks2 =
+                    opsmith_ceil_div(16384, opsmith_max(opsmith_mul(overflowed, inner, parts), 1));
             const int64_t tasks_per_item3 =
                     opsmith_max(opsmith_ceil_div(tasks3, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384, opsmith_max(opsmith_mul(overflowed, inner, parts), 1)));
+                    worthwhile_tasks2);
             const int64_t out_axis_stride = d1;
-            const int64_t data_axis_stride = d1;
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
                     opsmith_ceil_div(tasks3, tasks_per_item3),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(tasks_per_item3, tasks3, inner, parts, table_pitch,
-                    out_axis_stride, data_axis_stride));
+                    OPSMITH_SIZES(inner, out_axis_stride, parts, table_pitch, tasks3,
+                    tasks_per_item3));
             return OPSMITH_OK;
         }
 
@@ -184,9 +192,9 @@ static int plan(opsmith_call *call)
             const int64_t largest_tensor =
                     opsmith_max(opsmith_mul(overflowed, d0, d1), opsmith_mul(overflowed, i0, i1));
             const int64_t narrow =
-                    opsmith_max(opsmith_max(largest_tensor,
+                    opsmith_max(largest_tensor,
                     opsmith_add(overflowed, opsmith_max(opsmith_max(positions, inner), length),
-                    4096)), 4096) <= narrow_limit;
+                    4096)) <= narrow_limit;
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
             const int64_t whole = opsmith_mul(overflowed, d0, d1);
             const int64_t tasks = opsmith_ceil_div(whole, 16384);
@@ -194,30 +202,31 @@ static int plan(opsmith_call *call)
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     i1 == d1 || in_place ? 0 : opsmith_ceil_div(tasks, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks_per_item, tasks, whole));
+                    OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            const int64_t most_columns =
+                    opsmith_mul(overflowed,
+                    opsmith_div(opsmith_div(65536, opsmith_max(length, 1)), 16), 16);
             const int64_t columns =
-                    opsmith_min(opsmith_min(inner,
-                    opsmith_max(opsmith_mul(overflowed,
-                    opsmith_div(opsmith_div(65536, opsmith_max(length, 1)), 16), 16), 16)), 256);
+                    opsmith_min(opsmith_min(inner, opsmith_max(most_columns, 16)), 256);
             const int64_t tiles = opsmith_ceil_div(inner, columns);
             const int64_t tasks2 = tiles;
-            const int64_t tasks_per_item2 =
-                    opsmith_max(opsmith_ceil_div(tasks2, opsmith_mul(overflowed, units, 16)),
+            const int64_t worthwhile_tasks =
                     opsmith_ceil_div(16384,
                     opsmith_max(opsmith_mul(overflowed, opsmith_add(overflowed, positions, length),
-                    columns), 1)));
+                    columns), 1));
+            const int64_t tasks_per_item2 =
+                    opsmith_max(opsmith_ceil_div(tasks2, opsmith_mul(overflowed, units, 16)),
+                    worthwhile_tasks);
             const int64_t data_axis_stride = d1;
             const int64_t indices_positions_stride = i1;
-            const int64_t out_axis_stride = d1;
-            const int64_t streaming =
+            const int64_t is_large =
                     opsmith_mul(overflowed, opsmith_mul(overflowed, d0, d1), 4) >= 8388608;
-            const int64_t streams_runs = streaming && opsmith_mul(overflowed, inner, 4) >= 512;
+            const int64_t streaming = is_large && opsmith_mul(overflowed, inner, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     opsmith_ceil_div(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks_per_item2, tasks2, columns, inner, length,
-                    data_axis_stride, positions, indices_positions_stride, out_axis_stride,
-                    streams_runs));
+                    OPSMITH_SIZES(columns, data_axis_stride, indices_positions_stride, length,
+                    positions, streaming, tasks2, tasks_per_item2));
             return OPSMITH_OK;
         }
 
@@ -226,40 +235,42 @@ static int plan(opsmith_call *call)
                 opsmith_max(opsmith_mul(overflowed, d0, d1), opsmith_mul(overflowed, i0, i1));
         const int64_t columns = opsmith_max(opsmith_min(inner, 256), 1);
         const int64_t tiles = opsmith_ceil_div(inner, columns);
-        const int64_t parts =
-                opsmith_max(opsmith_min(opsmith_ceil_div(units, opsmith_max(tiles, 1)),
+        const int64_t wanted_parts = opsmith_ceil_div(units, opsmith_max(tiles, 1));
+        const int64_t most_parts =
                 opsmith_div(opsmith_mul(overflowed, opsmith_add(overflowed, positions, length),
-                columns), 32768)), 1);
+                columns), 32768);
+        const int64_t parts = opsmith_max(opsmith_min(wanted_parts, most_parts), 1);
+        const int64_t tasks = opsmith_mul(overflowed, tiles, parts);
         const int64_t narrow =
                 opsmith_max(opsmith_max(largest_tensor,
+                opsmith_add(overflowed, opsmith_max(opsmith_max(positions, inner), length), 4096)),
                 opsmith_add(overflowed,
                 opsmith_max(opsmith_max(opsmith_max(positions, inner),
-                opsmith_add(overflowed, length, parts)), opsmith_mul(overflowed, tiles, parts)),
-                4096)), 4096) <= narrow_limit;
+                opsmith_add(overflowed, length, parts)), tasks), 4096)) <= narrow_limit;
         call->variant = narrow ? "ranges_i32" : "ranges_i64";
         const int64_t whole = opsmith_mul(overflowed, d0, d1);
-        const int64_t tasks = opsmith_ceil_div(whole, 16384);
+        const int64_t tasks2 = opsmith_ceil_div(whole, 16384);
         const int64_t tasks_per_item =
-                opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)), 1);
+                opsmith_max(opsmith_ceil_div(tasks2, opsmith_mul(overflowed, units, 16)), 1);
         opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
-                i1 == d1 || in_place ? 0 : opsmith_ceil_div(tasks, tasks_per_item),
-                OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks_per_item, tasks, whole));
-        const int64_t tasks2 = opsmith_mul(overflowed, tiles, parts);
-        const int64_t tasks_per_item2 =
-                opsmith_max(opsmith_ceil_div(tasks2, opsmith_mul(overflowed, units, 16)),
+                i1 == d1 || in_place ? 0 : opsmith_ceil_div(tasks2, tasks_per_item),
+                OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks2, tasks_per_item, whole));
+        const int64_t worthwhile_tasks =
                 opsmith_ceil_div(16384,
                 opsmith_max(opsmith_mul(overflowed,
-                opsmith_add(overflowed, positions, opsmith_div(length, parts)), columns), 1)));
-        const int64_t part_rows = opsmith_ceil_div(length, parts);
-        const int64_t out_axis_stride = d1;
-        const int64_t data_axis_stride = d1;
+                opsmith_add(overflowed, positions, opsmith_div(length, parts)), columns), 1));
+        const int64_t tasks_per_item2 =
+                opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+                worthwhile_tasks);
         const int64_t batch = opsmith_div(256, columns);
         const int64_t indices_positions_stride = i1;
+        const int64_t out_axis_stride = d1;
+        const int64_t part_rows = opsmith_ceil_div(length, parts);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                opsmith_ceil_div(tasks2, tasks_per_item2),
+                opsmith_ceil_div(tasks, tasks_per_item2),
                 OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(tasks_per_item2, tasks2, parts, columns, inner, part_rows, length,
-                out_axis_stride, data_axis_stride, positions, batch, indices_positions_stride));
+                OPSMITH_SIZES(batch, columns, indices_positions_stride, length, out_axis_stride,
+                part_rows, parts, positions, tasks, tasks_per_item2));
         return OPSMITH_OK;
     }
 
@@ -302,7 +313,7 @@ static int plan(opsmith_call *call)
             const int64_t inner_shift = opsmith_ceil_log2(inner);
             opsmith_add_launch(call, FALLBACK_RESET_I32, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, inner_magic, inner_shift, inner, length));
+                    OPSMITH_SIZES(count, length, inner, inner_magic, inner_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_RESET_I64, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
@@ -313,7 +324,7 @@ static int plan(opsmith_call *call)
             const int64_t inner_shift = opsmith_ceil_log2(inner);
             opsmith_add_launch(call, FALLBACK_CLAIM_I32, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, inner_magic, inner_shift, inner, length));
+                    OPSMITH_SIZES(count, length, inner, inner_magic, inner_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_CLAIM_I64, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
@@ -325,7 +336,7 @@ static int plan(opsmith_call *call)
             const int64_t inner_shift = opsmith_ceil_log2(inner);
             opsmith_add_launch(call, FALLBACK_STORE_I32, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(UPDATES, winners_array, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, inner_magic, inner_shift, inner, length, out_axis_stride));
+                    OPSMITH_SIZES(count, length, out_axis_stride, inner, inner_magic, inner_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_STORE_I64, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(UPDATES, winners_array, OUT, INDICES, OPSMITH_BAD_INDEX),
@@ -371,7 +382,7 @@ static int plan(opsmith_call *call)
         const int64_t inner_shift = opsmith_ceil_log2(inner);
         opsmith_add_launch(call, GPU_RESET_I32, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner_magic, inner_shift, inner, length));
+                OPSMITH_SIZES(count, length, inner, inner_magic, inner_shift));
     } else {
         opsmith_add_launch(call, GPU_RESET_I64, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
@@ -382,7 +393,7 @@ static int plan(opsmith_call *call)
         const int64_t inner_shift = opsmith_ceil_log2(inner);
         opsmith_add_launch(call, GPU_CLAIM_I32, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner_magic, inner_shift, inner, length));
+                OPSMITH_SIZES(count, length, inner, inner_magic, inner_shift));
     } else {
         opsmith_add_launch(call, GPU_CLAIM_I64, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),
@@ -394,7 +405,7 @@ static int plan(opsmith_call *call)
         const int64_t inner_shift = opsmith_ceil_log2(inner);
         opsmith_add_launch(call, GPU_STORE_I32, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(UPDATES, winners_array, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner_magic, inner_shift, inner, length, out_axis_stride));
+                OPSMITH_SIZES(count, length, out_axis_stride, inner, inner_magic, inner_shift));
     } else {
         opsmith_add_launch(call, GPU_STORE_I64, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(UPDATES, winners_array, OUT, INDICES, OPSMITH_BAD_INDEX),
@@ -447,6 +458,15 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
+    "// What an output holds, from its old value and the total and number of its updates.\n",
+    "static inline uint counted_i32(const uint old, uint total, int hits)\n",
+    "{\n",
+    "    if (hits == 0) {\n",
+    "        return old;\n",
+    "    }\n",
+    "    return total;\n",
+    "}\n",
+    "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
     "static inline long resolve_i64_i64(const long index, const long length)\n",
     "{\n",
@@ -455,6 +475,15 @@ static const char *const source_lines[] = {
     "    }\n",
     "    const long row = index + (index < 0 ? length : 0);\n",
     "    return (ulong)row < (ulong)length ? row : -1;\n",
+    "}\n",
+    "\n",
+    "// What an output holds, from its old value and the total and number of its updates.\n",
+    "static inline uint counted_i64(const uint old, uint total, long hits)\n",
+    "{\n",
+    "    if (hits == 0) {\n",
+    "        return old;\n",
+    "    }\n",
+    "    return total;\n",
     "}\n",
     "\n",
     "// Copies without first reading the destination's cache lines, wherever it fills them whole.\n",
@@ -466,7 +495,7 @@ static const char *const source_lines[] = {
     "        to[n] = from[n];\n",
     "    }\n",
     "    for (; n + 16 <= count; n += 16) {\n",
-    "        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));\n",
+    "        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);\n",
     "        STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);\n",
     "    }\n",
     "    for (; n < count; ++n) {\n",
@@ -487,7 +516,7 @@ static const char *const source_lines[] = {
     "void put_along_cpu_copy_i32(\n",
     "    __global const uint *data, const ulong data_start,\n",
     "    __global uint *out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int whole)\n",
+    "    const int tasks, const int tasks_per_item, const int whole)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -508,7 +537,7 @@ static const char *const source_lines[] = {
     "void put_along_cpu_copy_i64(\n",
     "    __global const uint *data, const ulong data_start,\n",
     "    __global uint *out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long whole)\n",
+    "    const long tasks, const long tasks_per_item, const long whole)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -532,9 +561,8 @@ static const char *const source_lines[] = {
     "    __global int *restrict hits, const ulong hits_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int part_size, const int positions,\n",
-    "    const int table_pitch, const int length, const int inner, const int uncached, const int lead,\n",
-    "    const int indices_positions_stride)\n",
+    "    const int inner, const int lead, const int length, const int part_size, const int positions,\n",
+    "    const int table_pitch, const int tasks, const int tasks_per_item, const int uncached)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -545,33 +573,31 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int begin = task * part_size;\n",
-    "        const int size = min(positions - begin, part_size);\n",
     "        __global uint *own_totals = &totals[task * table_pitch];\n",
     "        __global int *own_hits = &hits[task * table_pitch];\n",
     "        for (int cell = 0; cell < length * inner; ++cell) {\n",
     "            own_totals[cell] = 0;\n",
     "            own_hits[cell] = 0;\n",
     "        }\n",
+    "        const int begin = task * part_size;\n",
+    "        const int size = min(positions - begin, part_size);\n",
     "        for (int position = begin; position < begin + size; ++position) {\n",
     "            if (uncached && position + lead < positions) {\n",
     "                for (int n = 0; n < inner; ++n) {\n",
-    "                    const int row = resolve_i64_i32(indices[(position\n",
-    "                            + lead) * indices_positions_stride + n], length);\n",
+    "                    const int row = resolve_i64_i32(indices[(position + lead) * inner + n], length);\n",
     "                    PREFETCH(own_totals + row * inner + n);\n",
     "                }\n",
-    "                fetch(&indices[(position + lead) * indices_positions_stride] + 192, inner * 8);\n",
-    "                fetch(&updates[(position + lead) * indices_positions_stride] + 192, inner * 4);\n",
+    "                fetch(&indices[(position + lead) * inner] + 192, inner * 8);\n",
+    "                fetch(&updates[(position + lead) * inner] + 192, inner * 4);\n",
     "            }\n",
     "            #pragma unroll 4\n",
     "            for (int n = 0; n < inner; ++n) {\n",
-    "                const int row = resolve_i64_i32(indices[position * indices_positions_stride + n],\n",
-    "                        length);\n",
+    "                const int row = resolve_i64_i32(indices[position * inner + n], length);\n",
     "                if (row < 0) {\n",
     "                    *bad_index = 1;\n",
     "                    continue;\n",
     "                }\n",
-    "                own_totals[row * inner + n] = updates[position * indices_positions_stride + n];\n",
+    "                own_totals[row * inner + n] = updates[position * inner + n];\n",
     "                ++own_hits[row * inner + n];\n",
     "            }\n",
     "        }\n",
@@ -585,8 +611,8 @@ static const char *const source_lines[] = {
     "    __global const int *restrict hits, const ulong hits_start,\n",
     "    __global const uint *data, const ulong data_start,\n",
     "    __global uint *out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int inner, const int parts,\n",
-    "    const int table_pitch, const int out_axis_stride, const int data_axis_stride)\n",
+    "    const int inner, const int out_axis_stride, const int parts, const int table_pitch,\n",
+    "    const int tasks, const int tasks_per_item)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    hits += hits_start;\n",
@@ -604,7 +630,8 @@ static const char *const source_lines[] = {
     "                total = hits[cell] ? totals[cell] : total;\n",
     "                landed += hits[cell];\n",
     "            }\n",
-    "            out[task * out_axis_stride + n] = landed ? total : data[task * data_axis_stride + n];\n",
+    "            out[task * out_axis_stride + n] =\n",
+    "                    counted_i32(data[task * out_axis_stride + n], total, landed);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -617,9 +644,9 @@ static const char *const source_lines[] = {
     "    __global long *restrict hits, const ulong hits_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long part_size, const long positions,\n",
-    "    const long table_pitch, const long length, const long inner, const long uncached,\n",
-    "    const long lead, const long indices_positions_stride)\n",
+    "    const long inner, const long lead, const long length, const long part_size,\n",
+    "    const long positions, const long table_pitch, const long tasks, const long tasks_per_item,\n",
+    "    const long uncached)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -630,33 +657,32 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long begin = task * part_size;\n",
-    "        const long size = min(positions - begin, part_size);\n",
     "        __global uint *own_totals = &totals[task * table_pitch];\n",
     "        __global long *own_hits = &hits[task * table_pitch];\n",
     "        for (long cell = 0; cell < length * inner; ++cell) {\n",
     "            own_totals[cell] = 0;\n",
     "            own_hits[cell] = 0;\n",
     "        }\n",
+    "        const long begin = task * part_size;\n",
+    "        const long size = min(positions - begin, part_size);\n",
     "        for (long position = begin; position < begin + size; ++position) {\n",
     "            if (uncached && position + lead < positions) {\n",
     "                for (long n = 0; n < inner; ++n) {\n",
-    "                    const long row = resolve_i64_i64(indices[(position\n",
-    "                            + lead) * indices_positions_stride + n], length);\n",
+    "                    const long row = resolve_i64_i64(indices[(position + lead) * inner + n],\n",
+    "                            length);\n",
     "                    PREFETCH(own_totals + row * inner + n);\n",
     "                }\n",
-    "                fetch(&indices[(position + lead) * indices_positions_stride] + 192, inner * 8);\n",
-    "                fetch(&updates[(position + lead) * indices_positions_stride] + 192, inner * 4);\n",
+    "                fetch(&indices[(position + lead) * inner] + 192, inner * 8);\n",
+    "                fetch(&updates[(position + lead) * inner] + 192, inner * 4);\n",
     "            }\n",
     "            #pragma unroll 4\n",
     "            for (long n = 0; n < inner; ++n) {\n",
-    "                const long row = resolve_i64_i64(indices[position * indices_positions_stride + n],\n",
-    "                        length);\n",
+    "                const long row = resolve_i64_i64(indices[position * inner + n], length);\n",
     "                if (row < 0) {\n",
     "                    *bad_index = 1;\n",
     "                    continue;\n",
     "                }\n",
-    "                own_totals[row * inner + n] = updates[position * indices_positions_stride + n];\n",
+    "                own_totals[row * inner + n] = updates[position * inner + n];\n",
     "                ++own_hits[row * inner + n];\n",
     "            }\n",
     "        }\n",
@@ -670,8 +696,8 @@ static const char *const source_lines[] = {
     "    __global const long *restrict hits, const ulong hits_start,\n",
     "    __global const uint *data, const ulong data_start,\n",
     "    __global uint *out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long inner, const long parts,\n",
-    "    const long table_pitch, const long out_axis_stride, const long data_axis_stride)\n",
+    "    const long inner, const long out_axis_stride, const long parts, const long table_pitch,\n",
+    "    const long tasks, const long tasks_per_item)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    hits += hits_start;\n",
@@ -689,7 +715,8 @@ static const char *const source_lines[] = {
     "                total = hits[cell] ? totals[cell] : total;\n",
     "                landed += hits[cell];\n",
     "            }\n",
-    "            out[task * out_axis_stride + n] = landed ? total : data[task * data_axis_stride + n];\n",
+    "            out[task * out_axis_stride + n] =\n",
+    "                    counted_i64(data[task * out_axis_stride + n], total, landed);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -702,9 +729,9 @@ static const char *const source_lines[] = {
     "    __global uint *out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int columns, const int inner, const int length,\n",
-    "    const int data_axis_stride, const int positions, const int indices_positions_stride,\n",
-    "    const int out_axis_stride, const int streams_runs)\n",
+    "    const int columns, const int data_axis_stride, const int indices_positions_stride,\n",
+    "    const int length, const int positions, const int streaming, const int tasks,\n",
+    "    const int tasks_per_item)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    data += data_start;\n",
@@ -712,12 +739,12 @@ static const char *const source_lines[] = {
     "    indices += indices_start;\n",
     "    bad_index += bad_index_start;\n",
     "\n",
-    "    uint totals[65536];\n",
+    "    uint totals[65536];  // every row of the tile's columns\n",
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
     "        const int left = task * columns;\n",
-    "        const int width = min(inner - left, columns);\n",
+    "        const int width = min(indices_positions_stride - left, columns);\n",
     "        for (int row = 0; row < length; ++row) {\n",
     "            if (row + 4 < length) {\n",
     "                fetch(&data[left + (row + 4) * data_axis_stride], width * 4);\n",
@@ -729,8 +756,6 @@ static const char *const source_lines[] = {
     "        for (int position = 0; position < positions; ++position) {\n",
     "            if (position + 4 < positions) {\n",
     "                fetch(&indices[left + (position + 4) * indices_positions_stride], width * 8);\n",
-    "            }\n",
-    "            if (position + 4 < positions) {\n",
     "                fetch(&updates[left + (position + 4) * indices_positions_stride], width * 4);\n",
     "            }\n",
     "            #pragma unroll 4\n",
@@ -745,11 +770,11 @@ static const char *const source_lines[] = {
     "            }\n",
     "        }\n",
     "        for (int row = 0; row < length; ++row) {\n",
-    "            if (streams_runs) {\n",
-    "                stream_private_b4(&out[left + row * out_axis_stride], &totals[row * columns],\n",
+    "            if (streaming) {\n",
+    "                stream_private_b4(&out[left + row * data_axis_stride], &totals[row * columns],\n",
     "                        width);\n",
     "            } else {\n",
-    "                copy_private_b4(&out[left + row * out_axis_stride], &totals[row * columns], width);\n",
+    "                copy_private_b4(&out[left + row * data_axis_stride], &totals[row * columns], width);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -763,9 +788,9 @@ static const char *const source_lines[] = {
     "    __global uint *out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long columns, const long inner,\n",
-    "    const long length, const long data_axis_stride, const long positions,\n",
-    "    const long indices_positions_stride, const long out_axis_stride, const long streams_runs)\n",
+    "    const long columns, const long data_axis_stride, const long indices_positions_stride,\n",
+    "    const long length, const long positions, const long streaming, const long tasks,\n",
+    "    const long tasks_per_item)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    data += data_start;\n",
@@ -773,12 +798,12 @@ static const char *const source_lines[] = {
     "    indices += indices_start;\n",
     "    bad_index += bad_index_start;\n",
     "\n",
-    "    uint totals[65536];\n",
+    "    uint totals[65536];  // every row of the tile's columns\n",
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
     "        const long left = task * columns;\n",
-    "        const long width = min(inner - left, columns);\n",
+    "        const long width = min(indices_positions_stride - left, columns);\n",
     "        for (long row = 0; row < length; ++row) {\n",
     "            if (row + 4 < length) {\n",
     "                fetch(&data[left + (row + 4) * data_axis_stride], width * 4);\n",
@@ -790,8 +815,6 @@ static const char *const source_lines[] = {
     "        for (long position = 0; position < positions; ++position) {\n",
     "            if (position + 4 < positions) {\n",
     "                fetch(&indices[left + (position + 4) * indices_positions_stride], width * 8);\n",
-    "            }\n",
-    "            if (position + 4 < positions) {\n",
     "                fetch(&updates[left + (position + 4) * indices_positions_stride], width * 4);\n",
     "            }\n",
     "            #pragma unroll 4\n",
@@ -806,11 +829,11 @@ static const char *const source_lines[] = {
     "            }\n",
     "        }\n",
     "        for (long row = 0; row < length; ++row) {\n",
-    "            if (streams_runs) {\n",
-    "                stream_private_b4(&out[left + row * out_axis_stride], &totals[row * columns],\n",
+    "            if (streaming) {\n",
+    "                stream_private_b4(&out[left + row * data_axis_stride], &totals[row * columns],\n",
     "                        width);\n",
     "            } else {\n",
-    "                copy_private_b4(&out[left + row * out_axis_stride], &totals[row * columns], width);\n",
+    "                copy_private_b4(&out[left + row * data_axis_stride], &totals[row * columns], width);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -824,9 +847,9 @@ static const char *const source_lines[] = {
     "    __global uint *out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int parts, const int columns, const int inner,\n",
-    "    const int part_rows, const int length, const int out_axis_stride, const int data_axis_stride,\n",
-    "    const int positions, const int batch, const int indices_positions_stride)\n",
+    "    const int batch, const int columns, const int indices_positions_stride, const int length,\n",
+    "    const int out_axis_stride, const int part_rows, const int parts, const int positions,\n",
+    "    const int tasks, const int tasks_per_item)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    data += data_start;\n",
@@ -838,25 +861,25 @@ static const char *const source_lines[] = {
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
     "        const int tile = task / parts;\n",
-    "        const int left = tile * columns;\n",
-    "        const int width = min(inner - left, columns);\n",
     "        const int part = task - tile * parts;\n",
     "        const int top = part * part_rows;\n",
     "        const int height = min(length - top, part_rows);\n",
+    "        const int left = tile * columns;\n",
+    "        const int width = min(indices_positions_stride - left, columns);\n",
     "        if (data != out) {\n",
     "            for (int row = top; row < top + height; ++row) {\n",
     "                for (int n = 0; n < width; ++n) {\n",
-    "                    out[left + row * out_axis_stride + n] = data[left + row * data_axis_stride + n];\n",
+    "                    out[left + row * out_axis_stride + n] = data[left + row * out_axis_stride + n];\n",
     "                }\n",
     "            }\n",
     "        }\n",
     "\n",
-    "        for (int begin = 0; begin < positions; begin += batch) {\n",
+    "        for (int first = 0; first < positions; first += batch) {\n",
     "            // Listing this range's updates first leaves no branch to mispredict.\n",
     "            int targets[256], sources[256];\n",
     "            int found = 0;\n",
-    "            const int end = min(begin + batch, positions);\n",
-    "            for (int position = begin; position < end; ++position) {\n",
+    "            const int end = min(first + batch, positions);\n",
+    "            for (int position = first; position < end; ++position) {\n",
     "                for (int n = 0; n < width; ++n) {\n",
     "                    const int row = resolve_i64_i32(indices[left\n",
     "                            + position * indices_positions_stride + n], length);\n",
@@ -885,10 +908,9 @@ static const char *const source_lines[] = {
     "    __global uint *out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long parts, const long columns,\n",
-    "    const long inner, const long part_rows, const long length, const long out_axis_stride,\n",
-    "    const long data_axis_stride, const long positions, const long batch,\n",
-    "    const long indices_positions_stride)\n",
+    "    const long batch, const long columns, const long indices_positions_stride, const long length,\n",
+    "    const long out_axis_stride, const long part_rows, const long parts, const long positions,\n",
+    "    const long tasks, const long tasks_per_item)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    data += data_start;\n",
@@ -900,25 +922,25 @@ static const char *const source_lines[] = {
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
     "        const long tile = task / parts;\n",
-    "        const long left = tile * columns;\n",
-    "        const long width = min(inner - left, columns);\n",
     "        const long part = task - tile * parts;\n",
     "        const long top = part * part_rows;\n",
     "        const long height = min(length - top, part_rows);\n",
+    "        const long left = tile * columns;\n",
+    "        const long width = min(indices_positions_stride - left, columns);\n",
     "        if (data != out) {\n",
     "            for (long row = top; row < top + height; ++row) {\n",
     "                for (long n = 0; n < width; ++n) {\n",
-    "                    out[left + row * out_axis_stride + n] = data[left + row * data_axis_stride + n];\n",
+    "                    out[left + row * out_axis_stride + n] = data[left + row * out_axis_stride + n];\n",
     "                }\n",
     "            }\n",
     "        }\n",
     "\n",
-    "        for (long begin = 0; begin < positions; begin += batch) {\n",
+    "        for (long first = 0; first < positions; first += batch) {\n",
     "            // Listing this range's updates first leaves no branch to mispredict.\n",
     "            long targets[256], sources[256];\n",
     "            int found = 0;\n",
-    "            const long end = min(begin + batch, positions);\n",
-    "            for (long position = begin; position < end; ++position) {\n",
+    "            const long end = min(first + batch, positions);\n",
+    "            for (long position = first; position < end; ++position) {\n",
     "                for (long n = 0; n < width; ++n) {\n",
     "                    const long row = resolve_i64_i64(indices[left\n",
     "                            + position * indices_positions_stride + n], length);\n",
@@ -941,17 +963,17 @@ static const char *const source_lines[] = {
     "\n",
     "#else  // SCHEDULE_CPU\n",
     "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static inline int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
-    "}\n",
-    "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
     "static inline int resolve_i64_i32(const long index, const int length)\n",
     "{\n",
     "    const long row = index + (index < 0 ? length : 0);\n",
     "    return (ulong)row < (ulong)length ? (int)row : -1;\n",
+    "}\n",
+    "\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static inline int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
     "}\n",
     "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
@@ -964,12 +986,13 @@ static const char *const source_lines[] = {
     "#ifdef cl_khr_int64_base_atomics\n",
     "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable\n",
     "// Compares bits, not values: a NaN never equals itself.\n",
-    "static inline void atomic_max_global_i64(__global long *cell, const long value)\n",
+    "static inline void atomic_global_max_i64(__global long *cell, const long value)\n",
     "{\n",
     "    __global ulong *word = (__global ulong *)cell;\n",
     "    ulong seen = atom_cmpxchg(word, 0, 0);\n",
     "    for (;;) {\n",
-    "        const ulong wanted = (ulong)max((long)seen, value);\n",
+    "        const long old = seen;\n",
+    "        const ulong wanted = max(old, value);\n",
     "        if (wanted == seen) {\n",
     "            return;\n",
     "        }\n",
@@ -1030,8 +1053,8 @@ static const char *const source_lines[] = {
     "    __global int *restrict winners, const ulong winners_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int inner,\n",
-    "    const int length)\n",
+    "    const int count, const int length, const int inner, const int inner_magic,\n",
+    "    const int inner_shift)\n",
     "{\n",
     "    winners += winners_start;\n",
     "    indices += indices_start;\n",
@@ -1042,12 +1065,12 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const int position = divide(i, inner_magic, inner_shift);\n",
-    "            const int column = i - position * inner;\n",
     "            const int row = resolve_i64_i32(indices[i], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
+    "                const int position = divide(i, inner_magic, inner_shift);\n",
+    "                const int column = i - position * inner;\n",
     "                winners[row * inner + column] = 0;\n",
     "            }\n",
     "        }\n",
@@ -1060,8 +1083,8 @@ static const char *const source_lines[] = {
     "    __global int *restrict winners, const ulong winners_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int inner,\n",
-    "    const int length)\n",
+    "    const int count, const int length, const int inner, const int inner_magic,\n",
+    "    const int inner_shift)\n",
     "{\n",
     "    winners += winners_start;\n",
     "    indices += indices_start;\n",
@@ -1072,13 +1095,14 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const int position = divide(i, inner_magic, inner_shift);\n",
-    "            const int column = i - position * inner;\n",
     "            const int row = resolve_i64_i32(indices[i], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
-    "                atomic_max(&winners[row * inner + column], position);\n",
+    "                const int position = divide(i, inner_magic, inner_shift);\n",
+    "                const int own = position;\n",
+    "                const int column = i - position * inner;\n",
+    "                atomic_max(&winners[row * inner + column], own);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -1092,8 +1116,8 @@ static const char *const source_lines[] = {
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int inner,\n",
-    "    const int length, const int out_axis_stride)\n",
+    "    const int count, const int length, const int out_axis_stride, const int inner,\n",
+    "    const int inner_magic, const int inner_shift)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    winners += winners_start;\n",
@@ -1106,12 +1130,12 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const int position = divide(i, inner_magic, inner_shift);\n",
-    "            const int column = i - position * inner;\n",
     "            const int row = resolve_i64_i32(indices[i], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
+    "                const int position = divide(i, inner_magic, inner_shift);\n",
+    "                const int column = i - position * inner;\n",
     "                if (winners[row * inner + column] == position) {\n",
     "                    out[column + row * out_axis_stride] = updates[i];\n",
     "                }\n",
@@ -1137,12 +1161,12 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const long position = i / inner;\n",
-    "            const long column = i - position * inner;\n",
     "            const long row = resolve_i64_i64(indices[i], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
+    "                const long position = i / inner;\n",
+    "                const long column = i - position * inner;\n",
     "                winners[row * inner + column] = 0;\n",
     "            }\n",
     "        }\n",
@@ -1168,13 +1192,14 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const long position = i / inner;\n",
-    "            const long column = i - position * inner;\n",
     "            const long row = resolve_i64_i64(indices[i], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
-    "                atomic_max_global_i64(&winners[row * inner + column], position);\n",
+    "                const long position = i / inner;\n",
+    "                const long own = position;\n",
+    "                const long column = i - position * inner;\n",
+    "                atomic_global_max_i64(&winners[row * inner + column], own);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -1202,12 +1227,12 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const long position = i / inner;\n",
-    "            const long column = i - position * inner;\n",
     "            const long row = resolve_i64_i64(indices[i], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
+    "                const long position = i / inner;\n",
+    "                const long column = i - position * inner;\n",
     "                if (winners[row * inner + column] == position) {\n",
     "                    out[column + row * out_axis_stride] = updates[i];\n",
     "                }\n",
@@ -1264,8 +1289,8 @@ static const char *const source_lines[] = {
     "    __global int *restrict winners, const ulong winners_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int inner,\n",
-    "    const int length)\n",
+    "    const int count, const int length, const int inner, const int inner_magic,\n",
+    "    const int inner_shift)\n",
     "{\n",
     "    winners += winners_start;\n",
     "    indices += indices_start;\n",
@@ -1276,12 +1301,12 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 32;\n",
     "        if (i < count) {\n",
-    "            const int position = divide(i, inner_magic, inner_shift);\n",
-    "            const int column = i - position * inner;\n",
     "            const int row = resolve_i64_i32(indices[i], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
+    "                const int position = divide(i, inner_magic, inner_shift);\n",
+    "                const int column = i - position * inner;\n",
     "                winners[row * inner + column] = 0;\n",
     "            }\n",
     "        }\n",
@@ -1294,8 +1319,8 @@ static const char *const source_lines[] = {
     "    __global int *restrict winners, const ulong winners_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int inner,\n",
-    "    const int length)\n",
+    "    const int count, const int length, const int inner, const int inner_magic,\n",
+    "    const int inner_shift)\n",
     "{\n",
     "    winners += winners_start;\n",
     "    indices += indices_start;\n",
@@ -1306,13 +1331,14 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 32;\n",
     "        if (i < count) {\n",
-    "            const int position = divide(i, inner_magic, inner_shift);\n",
-    "            const int column = i - position * inner;\n",
     "            const int row = resolve_i64_i32(indices[i], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
-    "                atomic_max(&winners[row * inner + column], position);\n",
+    "                const int position = divide(i, inner_magic, inner_shift);\n",
+    "                const int own = position;\n",
+    "                const int column = i - position * inner;\n",
+    "                atomic_max(&winners[row * inner + column], own);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -1326,8 +1352,8 @@ static const char *const source_lines[] = {
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int inner,\n",
-    "    const int length, const int out_axis_stride)\n",
+    "    const int count, const int length, const int out_axis_stride, const int inner,\n",
+    "    const int inner_magic, const int inner_shift)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    winners += winners_start;\n",
@@ -1340,12 +1366,12 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 32;\n",
     "        if (i < count) {\n",
-    "            const int position = divide(i, inner_magic, inner_shift);\n",
-    "            const int column = i - position * inner;\n",
     "            const int row = resolve_i64_i32(indices[i], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
+    "                const int position = divide(i, inner_magic, inner_shift);\n",
+    "                const int column = i - position * inner;\n",
     "                if (winners[row * inner + column] == position) {\n",
     "                    out[column + row * out_axis_stride] = updates[i];\n",
     "                }\n",
@@ -1371,12 +1397,12 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 32;\n",
     "        if (i < count) {\n",
-    "            const long position = i / inner;\n",
-    "            const long column = i - position * inner;\n",
     "            const long row = resolve_i64_i64(indices[i], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
+    "                const long position = i / inner;\n",
+    "                const long column = i - position * inner;\n",
     "                winners[row * inner + column] = 0;\n",
     "            }\n",
     "        }\n",
@@ -1402,13 +1428,14 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 32;\n",
     "        if (i < count) {\n",
-    "            const long position = i / inner;\n",
-    "            const long column = i - position * inner;\n",
     "            const long row = resolve_i64_i64(indices[i], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
-    "                atomic_max_global_i64(&winners[row * inner + column], position);\n",
+    "                const long position = i / inner;\n",
+    "                const long own = position;\n",
+    "                const long column = i - position * inner;\n",
+    "                atomic_global_max_i64(&winners[row * inner + column], own);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -1436,12 +1463,12 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 32;\n",
     "        if (i < count) {\n",
-    "            const long position = i / inner;\n",
-    "            const long column = i - position * inner;\n",
     "            const long row = resolve_i64_i64(indices[i], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
+    "                const long position = i / inner;\n",
+    "                const long column = i - position * inner;\n",
     "                if (winners[row * inner + column] == position) {\n",
     "                    out[column + row * out_axis_stride] = updates[i];\n",
     "                }\n",

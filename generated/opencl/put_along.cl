@@ -40,6 +40,15 @@ static inline void fetch(__global const void *start, const size_t bytes)
     }
 }
 
+// What an output holds, from its old value and the total and number of its updates.
+static inline uint counted_i32(const uint old, uint total, int hits)
+{
+    if (hits == 0) {
+        return old;
+    }
+    return total;
+}
+
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline long resolve_i64_i64(const long index, const long length)
 {
@@ -48,6 +57,15 @@ static inline long resolve_i64_i64(const long index, const long length)
     }
     const long row = index + (index < 0 ? length : 0);
     return (ulong)row < (ulong)length ? row : -1;
+}
+
+// What an output holds, from its old value and the total and number of its updates.
+static inline uint counted_i64(const uint old, uint total, long hits)
+{
+    if (hits == 0) {
+        return old;
+    }
+    return total;
 }
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
@@ -59,7 +77,7 @@ static inline void stream_private_b4(__global uint *restrict to,
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));
+        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);
         STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -80,7 +98,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void put_along_cpu_copy_i32(
     __global const uint *data, const ulong data_start,
     __global uint *out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int whole)
+    const int tasks, const int tasks_per_item, const int whole)
 {
     data += data_start;
     out += out_start;
@@ -101,7 +119,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void put_along_cpu_copy_i64(
     __global const uint *data, const ulong data_start,
     __global uint *out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long whole)
+    const long tasks, const long tasks_per_item, const long whole)
 {
     data += data_start;
     out += out_start;
@@ -125,9 +143,8 @@ void put_along_cpu_partial_i32(
     __global int *restrict hits, const ulong hits_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int part_size, const int positions,
-    const int table_pitch, const int length, const int inner, const int uncached, const int lead,
-    const int indices_positions_stride)
+    const int inner, const int lead, const int length, const int part_size, const int positions,
+    const int table_pitch, const int tasks, const int tasks_per_item, const int uncached)
 {
     updates += updates_start;
     totals += totals_start;
@@ -138,33 +155,31 @@ void put_along_cpu_partial_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int begin = task * part_size;
-        const int size = min(positions - begin, part_size);
         __global uint *own_totals = &totals[task * table_pitch];
         __global int *own_hits = &hits[task * table_pitch];
         for (int cell = 0; cell < length * inner; ++cell) {
             own_totals[cell] = 0;
             own_hits[cell] = 0;
         }
+        const int begin = task * part_size;
+        const int size = min(positions - begin, part_size);
         for (int position = begin; position < begin + size; ++position) {
             if (uncached && position + lead < positions) {
                 for (int n = 0; n < inner; ++n) {
-                    const int row = resolve_i64_i32(indices[(position
-                            + lead) * indices_positions_stride + n], length);
+                    const int row = resolve_i64_i32(indices[(position + lead) * inner + n], length);
                     PREFETCH(own_totals + row * inner + n);
                 }
-                fetch(&indices[(position + lead) * indices_positions_stride] + 192, inner * 8);
-                fetch(&updates[(position + lead) * indices_positions_stride] + 192, inner * 4);
+                fetch(&indices[(position + lead) * inner] + 192, inner * 8);
+                fetch(&updates[(position + lead) * inner] + 192, inner * 4);
             }
             #pragma unroll 4
             for (int n = 0; n < inner; ++n) {
-                const int row = resolve_i64_i32(indices[position * indices_positions_stride + n],
-                        length);
+                const int row = resolve_i64_i32(indices[position * inner + n], length);
                 if (row < 0) {
                     *bad_index = 1;
                     continue;
                 }
-                own_totals[row * inner + n] = updates[position * indices_positions_stride + n];
+                own_totals[row * inner + n] = updates[position * inner + n];
                 ++own_hits[row * inner + n];
             }
         }
@@ -178,8 +193,8 @@ void put_along_cpu_merge_i32(
     __global const int *restrict hits, const ulong hits_start,
     __global const uint *data, const ulong data_start,
     __global uint *out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int inner, const int parts,
-    const int table_pitch, const int out_axis_stride, const int data_axis_stride)
+    const int inner, const int out_axis_stride, const int parts, const int table_pitch,
+    const int tasks, const int tasks_per_item)
 {
     totals += totals_start;
     hits += hits_start;
@@ -197,7 +212,8 @@ void put_along_cpu_merge_i32(
                 total = hits[cell] ? totals[cell] : total;
                 landed += hits[cell];
             }
-            out[task * out_axis_stride + n] = landed ? total : data[task * data_axis_stride + n];
+            out[task * out_axis_stride + n] =
+                    counted_i32(data[task * out_axis_stride + n], total, landed);
         }
     }
 }
@@ -210,9 +226,9 @@ void put_along_cpu_partial_i64(
     __global long *restrict hits, const ulong hits_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long part_size, const long positions,
-    const long table_pitch, const long length, const long inner, const long uncached,
-    const long lead, const long indices_positions_stride)
+    const long inner, const long lead, const long length, const long part_size,
+    const long positions, const long table_pitch, const long tasks, const long tasks_per_item,
+    const long uncached)
 {
     updates += updates_start;
     totals += totals_start;
@@ -223,33 +239,32 @@ void put_along_cpu_partial_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long begin = task * part_size;
-        const long size = min(positions - begin, part_size);
         __global uint *own_totals = &totals[task * table_pitch];
         __global long *own_hits = &hits[task * table_pitch];
         for (long cell = 0; cell < length * inner; ++cell) {
             own_totals[cell] = 0;
             own_hits[cell] = 0;
         }
+        const long begin = task * part_size;
+        const long size = min(positions - begin, part_size);
         for (long position = begin; position < begin + size; ++position) {
             if (uncached && position + lead < positions) {
                 for (long n = 0; n < inner; ++n) {
-                    const long row = resolve_i64_i64(indices[(position
-                            + lead) * indices_positions_stride + n], length);
+                    const long row = resolve_i64_i64(indices[(position + lead) * inner + n],
+                            length);
                     PREFETCH(own_totals + row * inner + n);
                 }
-                fetch(&indices[(position + lead) * indices_positions_stride] + 192, inner * 8);
-                fetch(&updates[(position + lead) * indices_positions_stride] + 192, inner * 4);
+                fetch(&indices[(position + lead) * inner] + 192, inner * 8);
+                fetch(&updates[(position + lead) * inner] + 192, inner * 4);
             }
             #pragma unroll 4
             for (long n = 0; n < inner; ++n) {
-                const long row = resolve_i64_i64(indices[position * indices_positions_stride + n],
-                        length);
+                const long row = resolve_i64_i64(indices[position * inner + n], length);
                 if (row < 0) {
                     *bad_index = 1;
                     continue;
                 }
-                own_totals[row * inner + n] = updates[position * indices_positions_stride + n];
+                own_totals[row * inner + n] = updates[position * inner + n];
                 ++own_hits[row * inner + n];
             }
         }
@@ -263,8 +278,8 @@ void put_along_cpu_merge_i64(
     __global const long *restrict hits, const ulong hits_start,
     __global const uint *data, const ulong data_start,
     __global uint *out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long inner, const long parts,
-    const long table_pitch, const long out_axis_stride, const long data_axis_stride)
+    const long inner, const long out_axis_stride, const long parts, const long table_pitch,
+    const long tasks, const long tasks_per_item)
 {
     totals += totals_start;
     hits += hits_start;
@@ -282,7 +297,8 @@ void put_along_cpu_merge_i64(
                 total = hits[cell] ? totals[cell] : total;
                 landed += hits[cell];
             }
-            out[task * out_axis_stride + n] = landed ? total : data[task * data_axis_stride + n];
+            out[task * out_axis_stride + n] =
+                    counted_i64(data[task * out_axis_stride + n], total, landed);
         }
     }
 }
@@ -295,9 +311,9 @@ void put_along_cpu_tiles_i32(
     __global uint *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int columns, const int inner, const int length,
-    const int data_axis_stride, const int positions, const int indices_positions_stride,
-    const int out_axis_stride, const int streams_runs)
+    const int columns, const int data_axis_stride, const int indices_positions_stride,
+    const int length, const int positions, const int streaming, const int tasks,
+    const int tasks_per_item)
 {
     updates += updates_start;
     data += data_start;
@@ -305,12 +321,12 @@ void put_along_cpu_tiles_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    uint totals[65536];
+    uint totals[65536];  // every row of the tile's columns
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int left = task * columns;
-        const int width = min(inner - left, columns);
+        const int width = min(indices_positions_stride - left, columns);
         for (int row = 0; row < length; ++row) {
             if (row + 4 < length) {
                 fetch(&data[left + (row + 4) * data_axis_stride], width * 4);
@@ -322,8 +338,6 @@ void put_along_cpu_tiles_i32(
         for (int position = 0; position < positions; ++position) {
             if (position + 4 < positions) {
                 fetch(&indices[left + (position + 4) * indices_positions_stride], width * 8);
-            }
-            if (position + 4 < positions) {
                 fetch(&updates[left + (position + 4) * indices_positions_stride], width * 4);
             }
             #pragma unroll 4
@@ -338,11 +352,11 @@ void put_along_cpu_tiles_i32(
             }
         }
         for (int row = 0; row < length; ++row) {
-            if (streams_runs) {
-                stream_private_b4(&out[left + row * out_axis_stride], &totals[row * columns],
+            if (streaming) {
+                stream_private_b4(&out[left + row * data_axis_stride], &totals[row * columns],
                         width);
             } else {
-                copy_private_b4(&out[left + row * out_axis_stride], &totals[row * columns], width);
+                copy_private_b4(&out[left + row * data_axis_stride], &totals[row * columns], width);
             }
         }
     }
@@ -356,9 +370,9 @@ void put_along_cpu_tiles_i64(
     __global uint *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long columns, const long inner,
-    const long length, const long data_axis_stride, const long positions,
-    const long indices_positions_stride, const long out_axis_stride, const long streams_runs)
+    const long columns, const long data_axis_stride, const long indices_positions_stride,
+    const long length, const long positions, const long streaming, const long tasks,
+    const long tasks_per_item)
 {
     updates += updates_start;
     data += data_start;
@@ -366,12 +380,12 @@ void put_along_cpu_tiles_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    uint totals[65536];
+    uint totals[65536];  // every row of the tile's columns
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long left = task * columns;
-        const long width = min(inner - left, columns);
+        const long width = min(indices_positions_stride - left, columns);
         for (long row = 0; row < length; ++row) {
             if (row + 4 < length) {
                 fetch(&data[left + (row + 4) * data_axis_stride], width * 4);
@@ -383,8 +397,6 @@ void put_along_cpu_tiles_i64(
         for (long position = 0; position < positions; ++position) {
             if (position + 4 < positions) {
                 fetch(&indices[left + (position + 4) * indices_positions_stride], width * 8);
-            }
-            if (position + 4 < positions) {
                 fetch(&updates[left + (position + 4) * indices_positions_stride], width * 4);
             }
             #pragma unroll 4
@@ -399,11 +411,11 @@ void put_along_cpu_tiles_i64(
             }
         }
         for (long row = 0; row < length; ++row) {
-            if (streams_runs) {
-                stream_private_b4(&out[left + row * out_axis_stride], &totals[row * columns],
+            if (streaming) {
+                stream_private_b4(&out[left + row * data_axis_stride], &totals[row * columns],
                         width);
             } else {
-                copy_private_b4(&out[left + row * out_axis_stride], &totals[row * columns], width);
+                copy_private_b4(&out[left + row * data_axis_stride], &totals[row * columns], width);
             }
         }
     }
@@ -417,9 +429,9 @@ void put_along_cpu_ranges_i32(
     __global uint *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int parts, const int columns, const int inner,
-    const int part_rows, const int length, const int out_axis_stride, const int data_axis_stride,
-    const int positions, const int batch, const int indices_positions_stride)
+    const int batch, const int columns, const int indices_positions_stride, const int length,
+    const int out_axis_stride, const int part_rows, const int parts, const int positions,
+    const int tasks, const int tasks_per_item)
 {
     updates += updates_start;
     data += data_start;
@@ -431,25 +443,25 @@ void put_along_cpu_ranges_i32(
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int tile = task / parts;
-        const int left = tile * columns;
-        const int width = min(inner - left, columns);
         const int part = task - tile * parts;
         const int top = part * part_rows;
         const int height = min(length - top, part_rows);
+        const int left = tile * columns;
+        const int width = min(indices_positions_stride - left, columns);
         if (data != out) {
             for (int row = top; row < top + height; ++row) {
                 for (int n = 0; n < width; ++n) {
-                    out[left + row * out_axis_stride + n] = data[left + row * data_axis_stride + n];
+                    out[left + row * out_axis_stride + n] = data[left + row * out_axis_stride + n];
                 }
             }
         }
 
-        for (int begin = 0; begin < positions; begin += batch) {
+        for (int first = 0; first < positions; first += batch) {
             // Listing this range's updates first leaves no branch to mispredict.
             int targets[256], sources[256];
             int found = 0;
-            const int end = min(begin + batch, positions);
-            for (int position = begin; position < end; ++position) {
+            const int end = min(first + batch, positions);
+            for (int position = first; position < end; ++position) {
                 for (int n = 0; n < width; ++n) {
                     const int row = resolve_i64_i32(indices[left
                             + position * indices_positions_stride + n], length);
@@ -478,10 +490,9 @@ void put_along_cpu_ranges_i64(
     __global uint *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long parts, const long columns,
-    const long inner, const long part_rows, const long length, const long out_axis_stride,
-    const long data_axis_stride, const long positions, const long batch,
-    const long indices_positions_stride)
+    const long batch, const long columns, const long indices_positions_stride, const long length,
+    const long out_axis_stride, const long part_rows, const long parts, const long positions,
+    const long tasks, const long tasks_per_item)
 {
     updates += updates_start;
     data += data_start;
@@ -493,25 +504,25 @@ void put_along_cpu_ranges_i64(
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long tile = task / parts;
-        const long left = tile * columns;
-        const long width = min(inner - left, columns);
         const long part = task - tile * parts;
         const long top = part * part_rows;
         const long height = min(length - top, part_rows);
+        const long left = tile * columns;
+        const long width = min(indices_positions_stride - left, columns);
         if (data != out) {
             for (long row = top; row < top + height; ++row) {
                 for (long n = 0; n < width; ++n) {
-                    out[left + row * out_axis_stride + n] = data[left + row * data_axis_stride + n];
+                    out[left + row * out_axis_stride + n] = data[left + row * out_axis_stride + n];
                 }
             }
         }
 
-        for (long begin = 0; begin < positions; begin += batch) {
+        for (long first = 0; first < positions; first += batch) {
             // Listing this range's updates first leaves no branch to mispredict.
             long targets[256], sources[256];
             int found = 0;
-            const long end = min(begin + batch, positions);
-            for (long position = begin; position < end; ++position) {
+            const long end = min(first + batch, positions);
+            for (long position = first; position < end; ++position) {
                 for (long n = 0; n < width; ++n) {
                     const long row = resolve_i64_i64(indices[left
                             + position * indices_positions_stride + n], length);
@@ -534,17 +545,17 @@ void put_along_cpu_ranges_i64(
 
 #else  // SCHEDULE_CPU
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline int resolve_i64_i32(const long index, const int length)
 {
     const long row = index + (index < 0 ? length : 0);
     return (ulong)row < (ulong)length ? (int)row : -1;
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
@@ -557,12 +568,13 @@ static inline long resolve_i64_i64(const long index, const long length)
 #ifdef cl_khr_int64_base_atomics
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 // Compares bits, not values: a NaN never equals itself.
-static inline void atomic_max_global_i64(__global long *cell, const long value)
+static inline void atomic_global_max_i64(__global long *cell, const long value)
 {
     __global ulong *word = (__global ulong *)cell;
     ulong seen = atom_cmpxchg(word, 0, 0);
     for (;;) {
-        const ulong wanted = (ulong)max((long)seen, value);
+        const long old = seen;
+        const ulong wanted = max(old, value);
         if (wanted == seen) {
             return;
         }
@@ -623,8 +635,8 @@ void put_along_gpu_reset_i32(
     __global int *restrict winners, const ulong winners_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int inner,
-    const int length)
+    const int count, const int length, const int inner, const int inner_magic,
+    const int inner_shift)
 {
     winners += winners_start;
     indices += indices_start;
@@ -635,12 +647,12 @@ void put_along_gpu_reset_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int position = divide(i, inner_magic, inner_shift);
-            const int column = i - position * inner;
             const int row = resolve_i64_i32(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const int position = divide(i, inner_magic, inner_shift);
+                const int column = i - position * inner;
                 winners[row * inner + column] = 0;
             }
         }
@@ -653,8 +665,8 @@ void put_along_gpu_claim_i32(
     __global int *restrict winners, const ulong winners_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int inner,
-    const int length)
+    const int count, const int length, const int inner, const int inner_magic,
+    const int inner_shift)
 {
     winners += winners_start;
     indices += indices_start;
@@ -665,13 +677,14 @@ void put_along_gpu_claim_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int position = divide(i, inner_magic, inner_shift);
-            const int column = i - position * inner;
             const int row = resolve_i64_i32(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
-                atomic_max(&winners[row * inner + column], position);
+                const int position = divide(i, inner_magic, inner_shift);
+                const int own = position;
+                const int column = i - position * inner;
+                atomic_max(&winners[row * inner + column], own);
             }
         }
     }
@@ -685,8 +698,8 @@ void put_along_gpu_store_i32(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int inner,
-    const int length, const int out_axis_stride)
+    const int count, const int length, const int out_axis_stride, const int inner,
+    const int inner_magic, const int inner_shift)
 {
     updates += updates_start;
     winners += winners_start;
@@ -699,12 +712,12 @@ void put_along_gpu_store_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int position = divide(i, inner_magic, inner_shift);
-            const int column = i - position * inner;
             const int row = resolve_i64_i32(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const int position = divide(i, inner_magic, inner_shift);
+                const int column = i - position * inner;
                 if (winners[row * inner + column] == position) {
                     out[column + row * out_axis_stride] = updates[i];
                 }
@@ -730,12 +743,12 @@ void put_along_gpu_reset_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long position = i / inner;
-            const long column = i - position * inner;
             const long row = resolve_i64_i64(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const long position = i / inner;
+                const long column = i - position * inner;
                 winners[row * inner + column] = 0;
             }
         }
@@ -761,13 +774,14 @@ void put_along_gpu_claim_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long position = i / inner;
-            const long column = i - position * inner;
             const long row = resolve_i64_i64(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
-                atomic_max_global_i64(&winners[row * inner + column], position);
+                const long position = i / inner;
+                const long own = position;
+                const long column = i - position * inner;
+                atomic_global_max_i64(&winners[row * inner + column], own);
             }
         }
     }
@@ -795,12 +809,12 @@ void put_along_gpu_store_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long position = i / inner;
-            const long column = i - position * inner;
             const long row = resolve_i64_i64(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const long position = i / inner;
+                const long column = i - position * inner;
                 if (winners[row * inner + column] == position) {
                     out[column + row * out_axis_stride] = updates[i];
                 }
@@ -857,8 +871,8 @@ void put_along_fallback_reset_i32(
     __global int *restrict winners, const ulong winners_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int inner,
-    const int length)
+    const int count, const int length, const int inner, const int inner_magic,
+    const int inner_shift)
 {
     winners += winners_start;
     indices += indices_start;
@@ -869,12 +883,12 @@ void put_along_fallback_reset_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int position = divide(i, inner_magic, inner_shift);
-            const int column = i - position * inner;
             const int row = resolve_i64_i32(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const int position = divide(i, inner_magic, inner_shift);
+                const int column = i - position * inner;
                 winners[row * inner + column] = 0;
             }
         }
@@ -887,8 +901,8 @@ void put_along_fallback_claim_i32(
     __global int *restrict winners, const ulong winners_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int inner,
-    const int length)
+    const int count, const int length, const int inner, const int inner_magic,
+    const int inner_shift)
 {
     winners += winners_start;
     indices += indices_start;
@@ -899,13 +913,14 @@ void put_along_fallback_claim_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int position = divide(i, inner_magic, inner_shift);
-            const int column = i - position * inner;
             const int row = resolve_i64_i32(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
-                atomic_max(&winners[row * inner + column], position);
+                const int position = divide(i, inner_magic, inner_shift);
+                const int own = position;
+                const int column = i - position * inner;
+                atomic_max(&winners[row * inner + column], own);
             }
         }
     }
@@ -919,8 +934,8 @@ void put_along_fallback_store_i32(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int inner,
-    const int length, const int out_axis_stride)
+    const int count, const int length, const int out_axis_stride, const int inner,
+    const int inner_magic, const int inner_shift)
 {
     updates += updates_start;
     winners += winners_start;
@@ -933,12 +948,12 @@ void put_along_fallback_store_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int position = divide(i, inner_magic, inner_shift);
-            const int column = i - position * inner;
             const int row = resolve_i64_i32(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const int position = divide(i, inner_magic, inner_shift);
+                const int column = i - position * inner;
                 if (winners[row * inner + column] == position) {
                     out[column + row * out_axis_stride] = updates[i];
                 }
@@ -964,12 +979,12 @@ void put_along_fallback_reset_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long position = i / inner;
-            const long column = i - position * inner;
             const long row = resolve_i64_i64(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const long position = i / inner;
+                const long column = i - position * inner;
                 winners[row * inner + column] = 0;
             }
         }
@@ -995,13 +1010,14 @@ void put_along_fallback_claim_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long position = i / inner;
-            const long column = i - position * inner;
             const long row = resolve_i64_i64(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
-                atomic_max_global_i64(&winners[row * inner + column], position);
+                const long position = i / inner;
+                const long own = position;
+                const long column = i - position * inner;
+                atomic_global_max_i64(&winners[row * inner + column], own);
             }
         }
     }
@@ -1029,12 +1045,12 @@ void put_along_fallback_store_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long position = i / inner;
-            const long column = i - position * inner;
             const long row = resolve_i64_i64(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const long position = i / inner;
+                const long column = i - position * inner;
                 if (winners[row * inner + column] == position) {
                     out[column + row * out_axis_stride] = updates[i];
                 }

@@ -80,7 +80,10 @@ def plan(call):
         # The output is the data.
         if i0 * i1 == 0:
             largest_tensor = max(d0 * d1, i0 * i1)
-            narrow = max(largest_tensor, 4096) <= narrow_limit
+            positions = i0
+            inner = i1
+            length = d0
+            narrow = max(largest_tensor, max(positions, inner, length) + 4096) <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
             whole = d0 * d1
             tasks = ceil_div(whole, 16384)
@@ -89,7 +92,7 @@ def plan(call):
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if in_place else ceil_div(tasks, tasks_per_item),
                 (DATA, OUT),
-                (tasks_per_item, tasks, whole),
+                (tasks, tasks_per_item, whole),
             )
             return
 
@@ -99,11 +102,12 @@ def plan(call):
         # Many updates share few destinations, so each core fills its own table.
         if length > 0 and positions >= max(length * 8, 512) and inner <= 256:
             largest_tensor = max(d0 * d1, i0 * i1)
-            parts = max(min(units, positions // max(length * 4, 1)), 1)
+            most_parts = positions // max(length * 4, 1)
+            parts = max(min(units, most_parts), 1)
             table_pitch = ceil_div(length * inner, 64) * 64
             narrow = (
-                max(largest_tensor, max(positions, inner, length) + 4096, parts * table_pitch,
-                        4096) <= narrow_limit
+                max(largest_tensor, max(positions, inner, length) + 4096,
+                        parts * table_pitch) <= narrow_limit
             )
             call.variant = "split_i32" if narrow else "split_i64"
             totals_array = call.scratch(parts * table_pitch, 4)
@@ -115,45 +119,37 @@ def plan(call):
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if i1 == d1 or in_place else ceil_div(tasks, tasks_per_item),
                 (DATA, OUT),
-                (tasks_per_item, tasks, whole),
+                (tasks, tasks_per_item, whole),
             )
             tasks2 = parts
-            tasks_per_item2 = (
-                max(ceil_div(tasks2, units * 16),
-                        ceil_div(16384, max(positions // parts * inner, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(positions // parts * inner, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
+            lead = ceil_div(32, inner)
             part_size = ceil_div(positions, parts)
             uncached = table_pitch * 4 > 262144
-            lead = ceil_div(32, inner)
-            indices_positions_stride = i1
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (tasks_per_item2, tasks2, part_size, positions, table_pitch, length, inner,
-                        uncached, lead, indices_positions_stride),
+                (inner, lead, length, part_size, positions, table_pitch, tasks2, tasks_per_item2,
+                        uncached),
             )
             tasks3 = length
-            tasks_per_item3 = (
-                max(ceil_div(tasks3, units * 16), ceil_div(16384, max(inner * parts, 1)))
-            )
+            worthwhile_tasks2 = ceil_div(16384, max(inner * parts, 1))
+            tasks_per_item3 = max(ceil_div(tasks3, units * 16), worthwhile_tasks2)
             out_axis_stride = d1
-            data_axis_stride = d1
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
                 ceil_div(tasks3, tasks_per_item3),
                 (totals_array, hits_array, DATA, OUT),
-                (tasks_per_item3, tasks3, inner, parts, table_pitch, out_axis_stride,
-                        data_axis_stride),
+                (inner, out_axis_stride, parts, table_pitch, tasks3, tasks_per_item3),
             )
             return
 
         # The axis fits a private tile.
         if length * min(inner, 16) <= 65536 and length <= positions * 16:
             largest_tensor = max(d0 * d1, i0 * i1)
-            narrow = (
-                max(largest_tensor, max(positions, inner, length) + 4096, 4096) <= narrow_limit
-            )
+            narrow = max(largest_tensor, max(positions, inner, length) + 4096) <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
             whole = d0 * d1
             tasks = ceil_div(whole, 16384)
@@ -162,26 +158,24 @@ def plan(call):
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if i1 == d1 or in_place else ceil_div(tasks, tasks_per_item),
                 (DATA, OUT),
-                (tasks_per_item, tasks, whole),
+                (tasks, tasks_per_item, whole),
             )
-            columns = min(inner, max(65536 // max(length, 1) // 16 * 16, 16), 256)
+            most_columns = 65536 // max(length, 1) // 16 * 16
+            columns = min(inner, max(most_columns, 16), 256)
             tiles = ceil_div(inner, columns)
             tasks2 = tiles
-            tasks_per_item2 = (
-                max(ceil_div(tasks2, units * 16),
-                        ceil_div(16384, max((positions + length) * columns, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max((positions + length) * columns, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
             data_axis_stride = d1
             indices_positions_stride = i1
-            out_axis_stride = d1
-            streaming = d0 * d1 * 4 >= 8388608
-            streams_runs = streaming and inner * 4 >= 512
+            is_large = d0 * d1 * 4 >= 8388608
+            streaming = is_large and inner * 4 >= 512
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-                (tasks_per_item2, tasks2, columns, inner, length, data_axis_stride, positions,
-                        indices_positions_stride, out_axis_stride, streams_runs),
+                (columns, data_axis_stride, indices_positions_stride, length, positions, streaming,
+                        tasks2, tasks_per_item2),
             )
             return
 
@@ -189,39 +183,36 @@ def plan(call):
         largest_tensor = max(d0 * d1, i0 * i1)
         columns = max(min(inner, 256), 1)
         tiles = ceil_div(inner, columns)
-        parts = (
-            max(min(ceil_div(units, max(tiles, 1)), (positions + length) * columns // 32768), 1)
-        )
+        wanted_parts = ceil_div(units, max(tiles, 1))
+        most_parts = (positions + length) * columns // 32768
+        parts = max(min(wanted_parts, most_parts), 1)
+        tasks = tiles * parts
         narrow = (
-            max(largest_tensor, max(positions, inner, length + parts, tiles * parts) + 4096,
-                    4096) <= narrow_limit
+            max(largest_tensor, max(positions, inner, length) + 4096,
+                    max(positions, inner, length + parts, tasks) + 4096) <= narrow_limit
         )
         call.variant = "ranges_i32" if narrow else "ranges_i64"
         whole = d0 * d1
-        tasks = ceil_div(whole, 16384)
-        tasks_per_item = max(ceil_div(tasks, units * 16), 1)
+        tasks2 = ceil_div(whole, 16384)
+        tasks_per_item = max(ceil_div(tasks2, units * 16), 1)
         call.launch(
             CPU_COPY_I32 if narrow else CPU_COPY_I64,
-            0 if i1 == d1 or in_place else ceil_div(tasks, tasks_per_item),
+            0 if i1 == d1 or in_place else ceil_div(tasks2, tasks_per_item),
             (DATA, OUT),
-            (tasks_per_item, tasks, whole),
+            (tasks2, tasks_per_item, whole),
         )
-        tasks2 = tiles * parts
-        tasks_per_item2 = (
-            max(ceil_div(tasks2, units * 16),
-                    ceil_div(16384, max((positions + length // parts) * columns, 1)))
-        )
-        part_rows = ceil_div(length, parts)
-        out_axis_stride = d1
-        data_axis_stride = d1
+        worthwhile_tasks = ceil_div(16384, max((positions + length // parts) * columns, 1))
+        tasks_per_item2 = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         batch = 256 // columns
         indices_positions_stride = i1
+        out_axis_stride = d1
+        part_rows = ceil_div(length, parts)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(tasks2, tasks_per_item2),
+            ceil_div(tasks, tasks_per_item2),
             (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-            (tasks_per_item2, tasks2, parts, columns, inner, part_rows, length, out_axis_stride,
-                    data_axis_stride, positions, batch, indices_positions_stride),
+            (batch, columns, indices_positions_stride, length, out_axis_stride, part_rows, parts,
+                    positions, tasks, tasks_per_item2),
         )
         return
 
@@ -264,7 +255,7 @@ def plan(call):
                 FALLBACK_RESET_I32,
                 ceil_div(count, 128),
                 (winners_array, INDICES, BAD_INDEX),
-                (count, inner_magic, inner_shift, inner, length),
+                (count, length, inner, inner_magic, inner_shift),
             )
         else:
             call.launch(
@@ -280,7 +271,7 @@ def plan(call):
                 FALLBACK_CLAIM_I32,
                 ceil_div(count, 128),
                 (winners_array, INDICES, BAD_INDEX),
-                (count, inner_magic, inner_shift, inner, length),
+                (count, length, inner, inner_magic, inner_shift),
             )
         else:
             call.launch(
@@ -297,7 +288,7 @@ def plan(call):
                 FALLBACK_STORE_I32,
                 ceil_div(count, 128),
                 (UPDATES, winners_array, OUT, INDICES, BAD_INDEX),
-                (count, inner_magic, inner_shift, inner, length, out_axis_stride),
+                (count, length, out_axis_stride, inner, inner_magic, inner_shift),
             )
         else:
             call.launch(
@@ -346,7 +337,7 @@ def plan(call):
             GPU_RESET_I32,
             ceil_div(count, 1024),
             (winners_array, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, inner, length),
+            (count, length, inner, inner_magic, inner_shift),
         )
     else:
         call.launch(
@@ -362,7 +353,7 @@ def plan(call):
             GPU_CLAIM_I32,
             ceil_div(count, 1024),
             (winners_array, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, inner, length),
+            (count, length, inner, inner_magic, inner_shift),
         )
     else:
         call.launch(
@@ -379,7 +370,7 @@ def plan(call):
             GPU_STORE_I32,
             ceil_div(count, 1024),
             (UPDATES, winners_array, OUT, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, inner, length, out_axis_stride),
+            (count, length, out_axis_stride, inner, inner_magic, inner_shift),
         )
     else:
         call.launch(

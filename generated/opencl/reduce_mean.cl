@@ -13,20 +13,22 @@
 typedef struct {
     float total;
     float carry;
-} partial;
+} partial_f32;
 
-static inline partial no_inputs(void)
+static inline partial_f32 no_inputs_f32(void)
 {
-    const partial none = {0.0f, 0.0f};
+    partial_f32 none;
+    none.total = 0.0f;
+    none.carry = 0.0f;
     return none;
 }
 
-static inline float average(const float total, const long count)
+static inline float average_f32(const float total, const long count)
 {
     return total / (float)count;
 }
 
-static inline float8 load_strided_global_f32_x8(__global const float *from, const size_t stride)
+static inline float8 load_strided_global_f32x8(__global const float *from, const size_t stride)
 {
     return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
             from[stride * 5], from[stride * 6], from[stride * 7]);
@@ -35,9 +37,9 @@ static inline float8 load_strided_global_f32_x8(__global const float *from, cons
 typedef struct {
     float8 total;
     float8 carry;
-} partial_x8;
+} partial_f32x8;
 
-static inline float8 average_x8(const float8 total, const long count)
+static inline float8 average_f32x8(const float8 total, const long count)
 {
     return total / (float)count;
 }
@@ -63,7 +65,7 @@ static inline void stream_private_f32(__global float *restrict to,
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
         STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -79,15 +81,17 @@ static inline void copy_private_f32(__global float *restrict to,
     }
 }
 
-static inline partial_x8 no_inputs_x8(void)
+static inline partial_f32x8 no_inputs_f32x8(void)
 {
-    const partial_x8 none = {(float8)(0.0f), (float8)(0.0f)};
+    partial_f32x8 none;
+    none.total = (float8)(0.0f);
+    none.carry = (float8)(0.0f);
     return none;
 }
 
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
 // a long sum does not stall.
-static inline void add_exactly_f32_x8(float8 *total, float8 *carry, const float8 other,
+static inline void add_exactly_f32x8(float8 *total, float8 *carry, const float8 other,
         const float8 other_carry)
 {
     const float8 sum = *total + other;
@@ -99,9 +103,9 @@ static inline void add_exactly_f32_x8(float8 *total, float8 *carry, const float8
     *carry = rest - (*total - sum);
 }
 
-static inline partial_x8 merge_x8(partial_x8 a, const partial_x8 b)
+static inline partial_f32x8 merge_f32x8(partial_f32x8 a, const partial_f32x8 b)
 {
-    add_exactly_f32_x8(&a.total, &a.carry, b.total, b.carry);
+    add_exactly_f32x8(&a.total, &a.carry, b.total, b.carry);
     return a;
 }
 
@@ -119,7 +123,7 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
     *carry = rest - (*total - sum);
 }
 
-static inline partial merge(partial a, const partial b)
+static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
     add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
     return a;
@@ -132,34 +136,26 @@ static inline void fetch(__global const void *start, const size_t bytes)
     }
 }
 
-static inline float fold_add_f32_x2(const float2 lanes)
+static inline float fold_lanes_add_f32_8(const float8 all8)
 {
-    return lanes.lo + lanes.hi;
-}
-
-static inline float fold_add_f32_x4(const float4 lanes)
-{
-    return fold_add_f32_x2(lanes.lo + lanes.hi);
-}
-
-static inline float fold_add_f32_x8(const float8 lanes)
-{
-    return fold_add_f32_x4(lanes.lo + lanes.hi);
+    const float4 all4 = all8.lo + all8.hi;
+    const float2 all2 = all4.lo + all4.hi;
+    return all2.lo + all2.hi;
 }
 
 // Writes the result over no inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void reduce_mean_cpu_identity_i32(
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int inputs)
+    const int inputs, const int tasks, const int tasks_per_item)
 {
     out += out_start;
 
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const partial state = no_inputs();
-        out[task] = average(state.total, inputs);
+        const partial_f32 state = no_inputs_f32();
+        out[task] = average_f32(state.total, inputs);
     }
 }
 
@@ -167,15 +163,15 @@ void reduce_mean_cpu_identity_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void reduce_mean_cpu_identity_i64(
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long inputs)
+    const long inputs, const long tasks, const long tasks_per_item)
 {
     out += out_start;
 
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const partial state = no_inputs();
-        out[task] = average(state.total, inputs);
+        const partial_f32 state = no_inputs_f32();
+        out[task] = average_f32(state.total, inputs);
     }
 }
 
@@ -184,8 +180,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void reduce_mean_cpu_few_last_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int width, const int x_width_stride,
-    const int x_rows_stride, const int inputs, const int run, const int streaming)
+    const int inputs, const int run, const int streaming, const int tasks, const int tasks_per_item,
+    const int width, const int x_rows_stride, const int x_width_stride)
 {
     x += x_start;
     out += out_start;
@@ -193,24 +189,24 @@ void reduce_mean_cpu_few_last_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
+        float staged[8 + 1024];  // with room in front for an overlapping vector
         const int left = task * 1024;
         const int size = min(width - left, 1024);
-        float staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-            const int column = min(left + vector * 8, width - 8);
-            const int source = column * x_width_stride;
+        for (int j = 0; j < (size + 7) / 8; ++j) {
             float8 total = (float8)(0.0f);
+            const int column = min(left + j * 8, width - 8);
+            const int source = column * x_width_stride;
             for (int n = 0; n < inputs; ++n) {
                 const int line = n / run;
                 const int run_at = n - line * run;
                 const float8 value =
-                        load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
+                        load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
                         x_width_stride);
                 total += value;
             }
-            const partial_x8 summary = {total, (float8)(0.0f)};
-            vstore8(average_x8(summary.total, inputs), 0, &staged[column - left + 8]);
+            const partial_f32x8 summary = {total, (float8)(0.0f)};
+            vstore8(average_f32x8(summary.total, inputs), 0, &staged[column - left + 8]);
         }
         if (streaming) {
             stream_private_f32(&out[left], &staged[8], size);
@@ -225,8 +221,9 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void reduce_mean_cpu_few_last_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long width, const long x_width_stride,
-    const long x_rows_stride, const long inputs, const long run, const long streaming)
+    const long inputs, const long run, const long streaming, const long tasks,
+    const long tasks_per_item, const long width, const long x_rows_stride,
+    const long x_width_stride)
 {
     x += x_start;
     out += out_start;
@@ -234,24 +231,24 @@ void reduce_mean_cpu_few_last_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
+        float staged[8 + 1024];  // with room in front for an overlapping vector
         const long left = task * 1024;
         const long size = min(width - left, 1024L);
-        float staged[1032];  // with room in front for an overlapping vector
         #pragma unroll 4
-        for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-            const long column = min(left + vector * 8, width - 8);
-            const long source = column * x_width_stride;
+        for (long j = 0; j < (size + 7) / 8; ++j) {
             float8 total = (float8)(0.0f);
+            const long column = min(left + j * 8, width - 8);
+            const long source = column * x_width_stride;
             for (long n = 0; n < inputs; ++n) {
                 const long line = n / run;
                 const long run_at = n - line * run;
                 const float8 value =
-                        load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
+                        load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
                         x_width_stride);
                 total += value;
             }
-            const partial_x8 summary = {total, (float8)(0.0f)};
-            vstore8(average_x8(summary.total, inputs), 0, &staged[column - left + 8]);
+            const partial_f32x8 summary = {total, (float8)(0.0f)};
+            vstore8(average_f32x8(summary.total, inputs), 0, &staged[column - left + 8]);
         }
         if (streaming) {
             stream_private_f32(&out[left], &staged[8], size);
@@ -268,74 +265,74 @@ void reduce_mean_cpu_across_last_i32(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int tiles, const int columns, const int width,
-    const int part_size, const int inputs, const int x_width_stride, const int x_rows_stride,
-    const int run, const int parts, const int outputs)
+    const int columns, const int inputs, const int outputs, const int part_size, const int parts,
+    const int run, const int tasks, const int tasks_per_item, const int tiles,
+    const int x_rows_stride, const int x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    partial_x8 states[512];
+    partial_f32x8 states[512];  // one for each vector of the widest tile
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int part = task / tiles;
         const int tile = task - part * tiles;
         const int left = tile * columns;
-        const int size = min(width - left, columns);
+        const int size = min(outputs - left, columns);
+        for (int j = 0; j < (size + 7) / 8; ++j) {
+            states[j] = no_inputs_f32x8();
+        }
         const int begin = part * part_size;
         const int end = min(begin + part_size, inputs);
-        for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-            states[vector] = no_inputs_x8();
-        }
-        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         const int apart = max(end - begin, 0) / 8;
+        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         for (int first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
-            for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-                const int column = min(left + vector * 8, width - 8);
-                const int source = column * x_width_stride;
+            for (int j = 0; j < (size + 7) / 8; ++j) {
                 float8 total = (float8)(0.0f);
+                const int column = min(left + j * 8, outputs - 8);
+                const int source = column * x_width_stride;
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     const int line = (first + n * apart) / run;
                     const int run_at = first + n * apart - line * run;
                     const float8 value =
-                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
                     total += value;
                 }
-                const partial_x8 summary = {total, (float8)(0.0f)};
-                states[vector] = merge_x8(states[vector], summary);
+                const partial_f32x8 summary = {total, (float8)(0.0f)};
+                states[j] = merge_f32x8(states[j], summary);
             }
         }
-        const int first = begin + apart * 8;
-        if (first < end) {
-            for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-                const int column = min(left + vector * 8, width - 8);
-                const int source = column * x_width_stride;
+        const int rest = begin + apart * 8;
+        if (rest < end) {
+            for (int j = 0; j < (size + 7) / 8; ++j) {
                 float8 total = (float8)(0.0f);
-                for (int n = 0; n < end - first; ++n) {
-                    const int line = (first + n) / run;
-                    const int run_at = first + n - line * run;
+                const int column = min(left + j * 8, outputs - 8);
+                const int source = column * x_width_stride;
+                for (int n = 0; n < end - rest; ++n) {
+                    const int line = (rest + n) / run;
+                    const int run_at = rest + n - line * run;
                     const float8 value =
-                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
                     total += value;
                 }
-                const partial_x8 summary = {total, (float8)(0.0f)};
-                states[vector] = merge_x8(states[vector], summary);
+                const partial_f32x8 summary = {total, (float8)(0.0f)};
+                states[j] = merge_f32x8(states[j], summary);
             }
         }
-        for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-            const int column = min(left + vector * 8, width - 8);
+        for (int j = 0; j < (size + 7) / 8; ++j) {
+            const int column = min(left + j * 8, outputs - 8);
             if (parts == 1) {
-                vstore8(average_x8(states[vector].total, inputs), 0, &out[column]);
+                vstore8(average_f32x8(states[j].total, inputs), 0, &out[column]);
             } else {
-                vstore8(states[vector].total, 0, &part_total[part * outputs + column]);
-                vstore8(states[vector].carry, 0, &part_carry[part * outputs + column]);
+                vstore8(states[j].total, 0, &part_total[part * outputs + column]);
+                vstore8(states[j].carry, 0, &part_carry[part * outputs + column]);
             }
         }
     }
@@ -347,7 +344,7 @@ void reduce_mean_cpu_across_merge_last_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int parts, const int outputs, const int inputs)
+    const int inputs, const int parts, const int tasks, const int tasks_per_item)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
@@ -356,13 +353,13 @@ void reduce_mean_cpu_across_merge_last_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (int part = 0; part < parts; ++part) {
-            const partial summary = {part_total[part * outputs + task],
-                    part_carry[part * outputs + task]};
-            state = merge(state, summary);
+        partial_f32 state = no_inputs_f32();
+        for (int n = 0; n < parts; ++n) {
+            const partial_f32 summary = {part_total[n * tasks + task],
+                    part_carry[n * tasks + task]};
+            state = merge_f32(state, summary);
         }
-        out[task] = average(state.total, inputs);
+        out[task] = average_f32(state.total, inputs);
     }
 }
 
@@ -373,74 +370,74 @@ void reduce_mean_cpu_across_last_i64(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long tiles, const long columns,
-    const long width, const long part_size, const long inputs, const long x_width_stride,
-    const long x_rows_stride, const long run, const long parts, const long outputs)
+    const long columns, const long inputs, const long outputs, const long part_size,
+    const long parts, const long run, const long tasks, const long tasks_per_item, const long tiles,
+    const long x_rows_stride, const long x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    partial_x8 states[512];
+    partial_f32x8 states[512];  // one for each vector of the widest tile
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long part = task / tiles;
         const long tile = task - part * tiles;
         const long left = tile * columns;
-        const long size = min(width - left, columns);
+        const long size = min(outputs - left, columns);
+        for (long j = 0; j < (size + 7) / 8; ++j) {
+            states[j] = no_inputs_f32x8();
+        }
         const long begin = part * part_size;
         const long end = min(begin + part_size, inputs);
-        for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-            states[vector] = no_inputs_x8();
-        }
-        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         const long apart = max(end - begin, 0L) / 8;
+        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         for (long first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
-            for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-                const long column = min(left + vector * 8, width - 8);
-                const long source = column * x_width_stride;
+            for (long j = 0; j < (size + 7) / 8; ++j) {
                 float8 total = (float8)(0.0f);
+                const long column = min(left + j * 8, outputs - 8);
+                const long source = column * x_width_stride;
                 #pragma unroll
                 for (long n = 0; n < 8; ++n) {
                     const long line = (first + n * apart) / run;
                     const long run_at = first + n * apart - line * run;
                     const float8 value =
-                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
                     total += value;
                 }
-                const partial_x8 summary = {total, (float8)(0.0f)};
-                states[vector] = merge_x8(states[vector], summary);
+                const partial_f32x8 summary = {total, (float8)(0.0f)};
+                states[j] = merge_f32x8(states[j], summary);
             }
         }
-        const long first = begin + apart * 8;
-        if (first < end) {
-            for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-                const long column = min(left + vector * 8, width - 8);
-                const long source = column * x_width_stride;
+        const long rest = begin + apart * 8;
+        if (rest < end) {
+            for (long j = 0; j < (size + 7) / 8; ++j) {
                 float8 total = (float8)(0.0f);
-                for (long n = 0; n < end - first; ++n) {
-                    const long line = (first + n) / run;
-                    const long run_at = first + n - line * run;
+                const long column = min(left + j * 8, outputs - 8);
+                const long source = column * x_width_stride;
+                for (long n = 0; n < end - rest; ++n) {
+                    const long line = (rest + n) / run;
+                    const long run_at = rest + n - line * run;
                     const float8 value =
-                            load_strided_global_f32_x8(&x[source + line * x_rows_stride + run_at],
+                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
                     total += value;
                 }
-                const partial_x8 summary = {total, (float8)(0.0f)};
-                states[vector] = merge_x8(states[vector], summary);
+                const partial_f32x8 summary = {total, (float8)(0.0f)};
+                states[j] = merge_f32x8(states[j], summary);
             }
         }
-        for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-            const long column = min(left + vector * 8, width - 8);
+        for (long j = 0; j < (size + 7) / 8; ++j) {
+            const long column = min(left + j * 8, outputs - 8);
             if (parts == 1) {
-                vstore8(average_x8(states[vector].total, inputs), 0, &out[column]);
+                vstore8(average_f32x8(states[j].total, inputs), 0, &out[column]);
             } else {
-                vstore8(states[vector].total, 0, &part_total[part * outputs + column]);
-                vstore8(states[vector].carry, 0, &part_carry[part * outputs + column]);
+                vstore8(states[j].total, 0, &part_total[part * outputs + column]);
+                vstore8(states[j].carry, 0, &part_carry[part * outputs + column]);
             }
         }
     }
@@ -452,8 +449,7 @@ void reduce_mean_cpu_across_merge_last_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long parts, const long outputs,
-    const long inputs)
+    const long inputs, const long parts, const long tasks, const long tasks_per_item)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
@@ -462,13 +458,13 @@ void reduce_mean_cpu_across_merge_last_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (long part = 0; part < parts; ++part) {
-            const partial summary = {part_total[part * outputs + task],
-                    part_carry[part * outputs + task]};
-            state = merge(state, summary);
+        partial_f32 state = no_inputs_f32();
+        for (long n = 0; n < parts; ++n) {
+            const partial_f32 summary = {part_total[n * tasks + task],
+                    part_carry[n * tasks + task]};
+            state = merge_f32(state, summary);
         }
-        out[task] = average(state.total, inputs);
+        out[task] = average_f32(state.total, inputs);
     }
 }
 
@@ -479,9 +475,8 @@ void reduce_mean_cpu_along_last_i32(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int width, const int x_width_stride,
-    const int part_size, const int inputs, const int run, const int x_rows_stride, const int parts,
-    const int outputs)
+    const int inputs, const int outputs, const int part_size, const int parts, const int run,
+    const int tasks, const int tasks_per_item, const int x_rows_stride, const int x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
@@ -491,76 +486,55 @@ void reduce_mean_cpu_along_last_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int part = task / width;
-        const int width_at = task - part * width;
+        partial_f32 state = no_inputs_f32();
+        const int part = task / outputs;
+        const int width_at = task - part * outputs;
         const int base = width_at * x_width_stride;
         const int begin = part * part_size;
         const int end = min(begin + part_size, inputs);
-        partial state = no_inputs();
-        for (int first = begin, count; first < end; first += count) {
+        for (int next = begin; next < end;) {
+            const int first = next;
             const int line = first / run;
             const int run_at = first - line * run;
+            const int count = min(min(end - first, run - run_at), 1024);
+            next += count;
             const int source = base + line * x_rows_stride + run_at;
-            count = min(min(end - first, run - run_at), 1024);
-            fetch(x + source + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512));
-            int total_at = 0;
-            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
-            for (; total_at + 32 <= count; total_at += 32) {
-                const float8 value = vload8(0, &x[source + total_at]);
-                total0 += value;
-                const float8 value1 = vload8(0, &x[source + total_at + 8]);
-                total1 += value1;
-                const float8 value2 = vload8(0, &x[source + total_at + 16]);
-                total2 += value2;
-                const float8 value3 = vload8(0, &x[source + total_at + 24]);
-                total3 += value3;
+            fetch(&x[source] + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512));
+            int n = 0;
+            float8 total_chains[4];
+            #pragma unroll
+            for (int way = 0; way < 4; ++way) {
+                total_chains[way] = (float8)(0.0f);
             }
-            total0 += total1;
-            total0 += total2;
-            total0 += total3;
-            for (; total_at + 8 <= count; total_at += 8) {
-                const float8 value = vload8(0, &x[source + total_at]);
-                total0 += value;
+            for (; n + 32 <= count; n += 32) {
+                #pragma unroll
+                for (int way = 0; way < 4; ++way) {
+                    const float8 value = vload8(0, &x[source + n + way * 8]);
+                    total_chains[way] += value;
+                }
             }
-            float total = fold_add_f32_x8(total0);
-            for (; total_at < count; ++total_at) {
-                const float value = x[source + total_at];
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                total_chains[0] += total_chains[way];
+            }
+            for (; n + 8 <= count; n += 8) {
+                const float8 value = vload8(0, &x[source + n]);
+                total_chains[0] += value;
+            }
+            float total = fold_lanes_add_f32_8(total_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n];
                 total += value;
             }
-            const partial summary = {total, 0.0f};
-            state = merge(state, summary);
+            const partial_f32 summary = {total, 0.0f};
+            state = merge_f32(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = average(state.total, inputs);
+            out[width_at] = average_f32(state.total, inputs);
         } else {
             part_total[part * outputs + width_at] = state.total;
             part_carry[part * outputs + width_at] = state.carry;
         }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_along_merge_last_i32(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int parts, const int outputs, const int inputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (int part = 0; part < parts; ++part) {
-            const partial summary = {part_total[part * outputs + task],
-                    part_carry[part * outputs + task]};
-            state = merge(state, summary);
-        }
-        out[task] = average(state.total, inputs);
     }
 }
 
@@ -571,9 +545,9 @@ void reduce_mean_cpu_along_last_i64(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long width, const long x_width_stride,
-    const long part_size, const long inputs, const long run, const long x_rows_stride,
-    const long parts, const long outputs)
+    const long inputs, const long outputs, const long part_size, const long parts, const long run,
+    const long tasks, const long tasks_per_item, const long x_rows_stride,
+    const long x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
@@ -583,77 +557,55 @@ void reduce_mean_cpu_along_last_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long part = task / width;
-        const long width_at = task - part * width;
+        partial_f32 state = no_inputs_f32();
+        const long part = task / outputs;
+        const long width_at = task - part * outputs;
         const long base = width_at * x_width_stride;
         const long begin = part * part_size;
         const long end = min(begin + part_size, inputs);
-        partial state = no_inputs();
-        for (long first = begin, count; first < end; first += count) {
+        for (long next = begin; next < end;) {
+            const long first = next;
             const long line = first / run;
             const long run_at = first - line * run;
+            const long count = min(min(end - first, run - run_at), 1024L);
+            next += count;
             const long source = base + line * x_rows_stride + run_at;
-            count = min(min(end - first, run - run_at), 1024L);
-            fetch(x + source + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512L));
-            long total_at = 0;
-            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
-            for (; total_at + 32 <= count; total_at += 32) {
-                const float8 value = vload8(0, &x[source + total_at]);
-                total0 += value;
-                const float8 value1 = vload8(0, &x[source + total_at + 8]);
-                total1 += value1;
-                const float8 value2 = vload8(0, &x[source + total_at + 16]);
-                total2 += value2;
-                const float8 value3 = vload8(0, &x[source + total_at + 24]);
-                total3 += value3;
+            fetch(&x[source] + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512L));
+            long n = 0;
+            float8 total_chains[4];
+            #pragma unroll
+            for (long way = 0; way < 4; ++way) {
+                total_chains[way] = (float8)(0.0f);
             }
-            total0 += total1;
-            total0 += total2;
-            total0 += total3;
-            for (; total_at + 8 <= count; total_at += 8) {
-                const float8 value = vload8(0, &x[source + total_at]);
-                total0 += value;
+            for (; n + 32 <= count; n += 32) {
+                #pragma unroll
+                for (long way = 0; way < 4; ++way) {
+                    const float8 value = vload8(0, &x[source + n + way * 8]);
+                    total_chains[way] += value;
+                }
             }
-            float total = fold_add_f32_x8(total0);
-            for (; total_at < count; ++total_at) {
-                const float value = x[source + total_at];
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                total_chains[0] += total_chains[way];
+            }
+            for (; n + 8 <= count; n += 8) {
+                const float8 value = vload8(0, &x[source + n]);
+                total_chains[0] += value;
+            }
+            float total = fold_lanes_add_f32_8(total_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n];
                 total += value;
             }
-            const partial summary = {total, 0.0f};
-            state = merge(state, summary);
+            const partial_f32 summary = {total, 0.0f};
+            state = merge_f32(state, summary);
         }
         if (parts == 1) {
-            out[width_at] = average(state.total, inputs);
+            out[width_at] = average_f32(state.total, inputs);
         } else {
             part_total[part * outputs + width_at] = state.total;
             part_carry[part * outputs + width_at] = state.carry;
         }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_along_merge_last_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long parts, const long outputs,
-    const long inputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (long part = 0; part < parts; ++part) {
-            const partial summary = {part_total[part * outputs + task],
-                    part_carry[part * outputs + task]};
-            state = merge(state, summary);
-        }
-        out[task] = average(state.total, inputs);
     }
 }
 
@@ -662,8 +614,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void reduce_mean_cpu_few_inner_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int chunks, const int width,
-    const int x_outer_stride, const int x_run_stride, const int inputs, const int streaming)
+    const int chunks, const int inputs, const int streaming, const int tasks,
+    const int tasks_per_item, const int width, const int x_outer_stride, const int x_run_stride)
 {
     x += x_start;
     out += out_start;
@@ -671,27 +623,28 @@ void reduce_mean_cpu_few_inner_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int block = task / chunks;
-        const int chunk = task - block * chunks;
+        float staged[8 + 1024];  // with room in front for an overlapping vector
+        const int outer_at = task / chunks;
+        const int chunk = task - outer_at * chunks;
         const int left = chunk * 1024;
         const int size = min(width - left, 1024);
-        float staged[1032];  // with room in front for an overlapping vector
+        const int base = outer_at * x_outer_stride;
         #pragma unroll 4
-        for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-            const int column = min(left + vector * 8, width - 8);
-            const int source = block * x_outer_stride + column;
+        for (int j = 0; j < (size + 7) / 8; ++j) {
             float8 total = (float8)(0.0f);
+            const int column = min(left + j * 8, width - 8);
+            const int source = base + column;
             for (int n = 0; n < inputs; ++n) {
                 const float8 value = vload8(0, &x[source + n * x_run_stride]);
                 total += value;
             }
-            const partial_x8 summary = {total, (float8)(0.0f)};
-            vstore8(average_x8(summary.total, inputs), 0, &staged[column - left + 8]);
+            const partial_f32x8 summary = {total, (float8)(0.0f)};
+            vstore8(average_f32x8(summary.total, inputs), 0, &staged[column - left + 8]);
         }
         if (streaming) {
-            stream_private_f32(&out[block * width + left], &staged[8], size);
+            stream_private_f32(&out[outer_at * width + left], &staged[8], size);
         } else {
-            copy_private_f32(&out[block * width + left], &staged[8], size);
+            copy_private_f32(&out[outer_at * width + left], &staged[8], size);
         }
     }
 }
@@ -701,8 +654,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void reduce_mean_cpu_few_inner_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long chunks, const long width,
-    const long x_outer_stride, const long x_run_stride, const long inputs, const long streaming)
+    const long chunks, const long inputs, const long streaming, const long tasks,
+    const long tasks_per_item, const long width, const long x_outer_stride, const long x_run_stride)
 {
     x += x_start;
     out += out_start;
@@ -710,27 +663,28 @@ void reduce_mean_cpu_few_inner_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long block = task / chunks;
-        const long chunk = task - block * chunks;
+        float staged[8 + 1024];  // with room in front for an overlapping vector
+        const long outer_at = task / chunks;
+        const long chunk = task - outer_at * chunks;
         const long left = chunk * 1024;
         const long size = min(width - left, 1024L);
-        float staged[1032];  // with room in front for an overlapping vector
+        const long base = outer_at * x_outer_stride;
         #pragma unroll 4
-        for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-            const long column = min(left + vector * 8, width - 8);
-            const long source = block * x_outer_stride + column;
+        for (long j = 0; j < (size + 7) / 8; ++j) {
             float8 total = (float8)(0.0f);
+            const long column = min(left + j * 8, width - 8);
+            const long source = base + column;
             for (long n = 0; n < inputs; ++n) {
                 const float8 value = vload8(0, &x[source + n * x_run_stride]);
                 total += value;
             }
-            const partial_x8 summary = {total, (float8)(0.0f)};
-            vstore8(average_x8(summary.total, inputs), 0, &staged[column - left + 8]);
+            const partial_f32x8 summary = {total, (float8)(0.0f)};
+            vstore8(average_f32x8(summary.total, inputs), 0, &staged[column - left + 8]);
         }
         if (streaming) {
-            stream_private_f32(&out[block * width + left], &staged[8], size);
+            stream_private_f32(&out[outer_at * width + left], &staged[8], size);
         } else {
-            copy_private_f32(&out[block * width + left], &staged[8], size);
+            copy_private_f32(&out[outer_at * width + left], &staged[8], size);
         }
     }
 }
@@ -742,16 +696,16 @@ void reduce_mean_cpu_across_inner_i32(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int tiles, const int columns, const int width,
-    const int parts, const int part_size, const int inputs, const int x_outer_stride,
-    const int x_run_stride, const int outputs)
+    const int columns, const int inputs, const int outputs, const int part_size, const int parts,
+    const int tasks, const int tasks_per_item, const int tiles, const int width,
+    const int x_outer_stride, const int x_run_stride)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    partial_x8 states[512];
+    partial_f32x8 states[512];  // one for each vector of the widest tile
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
@@ -759,81 +713,56 @@ void reduce_mean_cpu_across_inner_i32(
         const int tile = task - part_flat * tiles;
         const int left = tile * columns;
         const int size = min(width - left, columns);
-        const int block = part_flat / parts;
-        const int part = part_flat - block * parts;
+        for (int j = 0; j < (size + 7) / 8; ++j) {
+            states[j] = no_inputs_f32x8();
+        }
+        const int outer_at = part_flat / parts;
+        const int part = part_flat - outer_at * parts;
         const int begin = part * part_size;
         const int end = min(begin + part_size, inputs);
-        const int base = block * x_outer_stride;
-        for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-            states[vector] = no_inputs_x8();
-        }
-        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         const int apart = max(end - begin, 0) / 8;
+        const int base = outer_at * x_outer_stride;
+        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         for (int first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
-            for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-                const int column = min(left + vector * 8, width - 8);
-                const int source = base + column;
+            for (int j = 0; j < (size + 7) / 8; ++j) {
                 float8 total = (float8)(0.0f);
+                const int column = min(left + j * 8, width - 8);
+                const int source = base + column;
                 #pragma unroll
                 for (int n = 0; n < 8; ++n) {
                     const float8 value = vload8(0, &x[source + (first + n * apart) * x_run_stride]);
                     total += value;
                 }
-                const partial_x8 summary = {total, (float8)(0.0f)};
-                states[vector] = merge_x8(states[vector], summary);
+                const partial_f32x8 summary = {total, (float8)(0.0f)};
+                states[j] = merge_f32x8(states[j], summary);
             }
         }
-        const int first = begin + apart * 8;
-        if (first < end) {
-            for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-                const int column = min(left + vector * 8, width - 8);
-                const int source = base + column;
+        const int rest = begin + apart * 8;
+        if (rest < end) {
+            for (int j = 0; j < (size + 7) / 8; ++j) {
                 float8 total = (float8)(0.0f);
-                for (int n = 0; n < end - first; ++n) {
-                    const float8 value = vload8(0, &x[source + (first + n) * x_run_stride]);
+                const int column = min(left + j * 8, width - 8);
+                const int source = base + column;
+                for (int n = 0; n < end - rest; ++n) {
+                    const float8 value = vload8(0, &x[source + (rest + n) * x_run_stride]);
                     total += value;
                 }
-                const partial_x8 summary = {total, (float8)(0.0f)};
-                states[vector] = merge_x8(states[vector], summary);
+                const partial_f32x8 summary = {total, (float8)(0.0f)};
+                states[j] = merge_f32x8(states[j], summary);
             }
         }
-        for (int vector = 0; vector < (size + 7) / 8; ++vector) {
-            const int column = min(left + vector * 8, width - 8);
+        for (int j = 0; j < (size + 7) / 8; ++j) {
+            const int column = min(left + j * 8, width - 8);
             if (parts == 1) {
-                vstore8(average_x8(states[vector].total, inputs), 0, &out[block * width + column]);
+                vstore8(average_f32x8(states[j].total, inputs), 0, &out[outer_at * width + column]);
             } else {
-                vstore8(states[vector].total, 0,
-                        &part_total[part * outputs + block * width + column]);
-                vstore8(states[vector].carry, 0,
-                        &part_carry[part * outputs + block * width + column]);
+                vstore8(states[j].total, 0,
+                        &part_total[part * outputs + outer_at * width + column]);
+                vstore8(states[j].carry, 0,
+                        &part_carry[part * outputs + outer_at * width + column]);
             }
         }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_across_merge_inner_i32(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int parts, const int outputs, const int inputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (int part = 0; part < parts; ++part) {
-            const partial summary = {part_total[part * outputs + task],
-                    part_carry[part * outputs + task]};
-            state = merge(state, summary);
-        }
-        out[task] = average(state.total, inputs);
     }
 }
 
@@ -844,16 +773,16 @@ void reduce_mean_cpu_across_inner_i64(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long tiles, const long columns,
-    const long width, const long parts, const long part_size, const long inputs,
-    const long x_outer_stride, const long x_run_stride, const long outputs)
+    const long columns, const long inputs, const long outputs, const long part_size,
+    const long parts, const long tasks, const long tasks_per_item, const long tiles,
+    const long width, const long x_outer_stride, const long x_run_stride)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    partial_x8 states[512];
+    partial_f32x8 states[512];  // one for each vector of the widest tile
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
@@ -861,82 +790,56 @@ void reduce_mean_cpu_across_inner_i64(
         const long tile = task - part_flat * tiles;
         const long left = tile * columns;
         const long size = min(width - left, columns);
-        const long block = part_flat / parts;
-        const long part = part_flat - block * parts;
+        for (long j = 0; j < (size + 7) / 8; ++j) {
+            states[j] = no_inputs_f32x8();
+        }
+        const long outer_at = part_flat / parts;
+        const long part = part_flat - outer_at * parts;
         const long begin = part * part_size;
         const long end = min(begin + part_size, inputs);
-        const long base = block * x_outer_stride;
-        for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-            states[vector] = no_inputs_x8();
-        }
-        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         const long apart = max(end - begin, 0L) / 8;
+        const long base = outer_at * x_outer_stride;
+        // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         for (long first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
-            for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-                const long column = min(left + vector * 8, width - 8);
-                const long source = base + column;
+            for (long j = 0; j < (size + 7) / 8; ++j) {
                 float8 total = (float8)(0.0f);
+                const long column = min(left + j * 8, width - 8);
+                const long source = base + column;
                 #pragma unroll
                 for (long n = 0; n < 8; ++n) {
                     const float8 value = vload8(0, &x[source + (first + n * apart) * x_run_stride]);
                     total += value;
                 }
-                const partial_x8 summary = {total, (float8)(0.0f)};
-                states[vector] = merge_x8(states[vector], summary);
+                const partial_f32x8 summary = {total, (float8)(0.0f)};
+                states[j] = merge_f32x8(states[j], summary);
             }
         }
-        const long first = begin + apart * 8;
-        if (first < end) {
-            for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-                const long column = min(left + vector * 8, width - 8);
-                const long source = base + column;
+        const long rest = begin + apart * 8;
+        if (rest < end) {
+            for (long j = 0; j < (size + 7) / 8; ++j) {
                 float8 total = (float8)(0.0f);
-                for (long n = 0; n < end - first; ++n) {
-                    const float8 value = vload8(0, &x[source + (first + n) * x_run_stride]);
+                const long column = min(left + j * 8, width - 8);
+                const long source = base + column;
+                for (long n = 0; n < end - rest; ++n) {
+                    const float8 value = vload8(0, &x[source + (rest + n) * x_run_stride]);
                     total += value;
                 }
-                const partial_x8 summary = {total, (float8)(0.0f)};
-                states[vector] = merge_x8(states[vector], summary);
+                const partial_f32x8 summary = {total, (float8)(0.0f)};
+                states[j] = merge_f32x8(states[j], summary);
             }
         }
-        for (long vector = 0; vector < (size + 7) / 8; ++vector) {
-            const long column = min(left + vector * 8, width - 8);
+        for (long j = 0; j < (size + 7) / 8; ++j) {
+            const long column = min(left + j * 8, width - 8);
             if (parts == 1) {
-                vstore8(average_x8(states[vector].total, inputs), 0, &out[block * width + column]);
+                vstore8(average_f32x8(states[j].total, inputs), 0, &out[outer_at * width + column]);
             } else {
-                vstore8(states[vector].total, 0,
-                        &part_total[part * outputs + block * width + column]);
-                vstore8(states[vector].carry, 0,
-                        &part_carry[part * outputs + block * width + column]);
+                vstore8(states[j].total, 0,
+                        &part_total[part * outputs + outer_at * width + column]);
+                vstore8(states[j].carry, 0,
+                        &part_carry[part * outputs + outer_at * width + column]);
             }
         }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_across_merge_inner_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long parts, const long outputs,
-    const long inputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (long part = 0; part < parts; ++part) {
-            const partial summary = {part_total[part * outputs + task],
-                    part_carry[part * outputs + task]};
-            state = merge(state, summary);
-        }
-        out[task] = average(state.total, inputs);
     }
 }
 
@@ -947,9 +850,8 @@ void reduce_mean_cpu_along_inner_i32(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int width, const int parts,
-    const int x_outer_stride, const int part_size, const int inputs, const int x_run_stride,
-    const int outputs)
+    const int inputs, const int outputs, const int part_size, const int parts, const int tasks,
+    const int tasks_per_item, const int width, const int x_outer_stride, const int x_run_stride)
 {
     x += x_start;
     part_total += part_total_start;
@@ -959,86 +861,58 @@ void reduce_mean_cpu_along_inner_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
+        partial_f32 state = no_inputs_f32();
         const int part_flat = task / width;
-        const int block = part_flat / parts;
-        const int width_at = task - part_flat * width;
-        const int base = block * x_outer_stride + width_at;
-        const int output = block * width + width_at;
-        const int part = part_flat - block * parts;
+        const int outer_at = part_flat / parts;
+        const int part = part_flat - outer_at * parts;
         const int begin = part * part_size;
         const int end = min(begin + part_size, inputs);
-        partial state = no_inputs();
-        for (int first = begin, count; first < end; first += count) {
+        const int width_at = task - part_flat * width;
+        const int base = outer_at * x_outer_stride + width_at;
+        for (int next = begin; next < end;) {
+            const int first = next;
+            const int count = min(end - first, 1024);
+            next += count;
+            int n = 0;
+            float8 total_chains[4];
+            #pragma unroll
+            for (int way = 0; way < 4; ++way) {
+                total_chains[way] = (float8)(0.0f);
+            }
             const int source = base + first * x_run_stride;
-            count = min(end - first, 1024);
-            int total_at = 0;
-            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
-            for (; total_at + 32 <= count; total_at += 32) {
-                const float8 value =
-                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
-                        x_run_stride);
-                total0 += value;
-                const float8 value1 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 8) * x_run_stride],
-                        x_run_stride);
-                total1 += value1;
-                const float8 value2 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 16) * x_run_stride],
-                        x_run_stride);
-                total2 += value2;
-                const float8 value3 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 24) * x_run_stride],
-                        x_run_stride);
-                total3 += value3;
+            for (; n + 32 <= count; n += 32) {
+                #pragma unroll
+                for (int way = 0; way < 4; ++way) {
+                    const float8 value =
+                            load_strided_global_f32x8(&x[source + (n + way * 8) * x_run_stride],
+                            x_run_stride);
+                    total_chains[way] += value;
+                }
             }
-            total0 += total1;
-            total0 += total2;
-            total0 += total3;
-            for (; total_at + 8 <= count; total_at += 8) {
-                const float8 value =
-                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
-                        x_run_stride);
-                total0 += value;
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                total_chains[0] += total_chains[way];
             }
-            float total = fold_add_f32_x8(total0);
-            for (; total_at < count; ++total_at) {
-                const float value = x[source + total_at * x_run_stride];
+            for (; n + 8 <= count; n += 8) {
+                const float8 value =
+                        load_strided_global_f32x8(&x[source + n * x_run_stride], x_run_stride);
+                total_chains[0] += value;
+            }
+            float total = fold_lanes_add_f32_8(total_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n * x_run_stride];
                 total += value;
             }
-            const partial summary = {total, 0.0f};
-            state = merge(state, summary);
+            const partial_f32 summary = {total, 0.0f};
+            state = merge_f32(state, summary);
         }
+        const int output = outer_at * width + width_at;
         if (parts == 1) {
-            out[output] = average(state.total, inputs);
+            out[output] = average_f32(state.total, inputs);
         } else {
             part_total[part * outputs + output] = state.total;
             part_carry[part * outputs + output] = state.carry;
         }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_along_merge_inner_i32(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int parts, const int outputs, const int inputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (int part = 0; part < parts; ++part) {
-            const partial summary = {part_total[part * outputs + task],
-                    part_carry[part * outputs + task]};
-            state = merge(state, summary);
-        }
-        out[task] = average(state.total, inputs);
     }
 }
 
@@ -1049,9 +923,8 @@ void reduce_mean_cpu_along_inner_i64(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long width, const long parts,
-    const long x_outer_stride, const long part_size, const long inputs, const long x_run_stride,
-    const long outputs)
+    const long inputs, const long outputs, const long part_size, const long parts, const long tasks,
+    const long tasks_per_item, const long width, const long x_outer_stride, const long x_run_stride)
 {
     x += x_start;
     part_total += part_total_start;
@@ -1061,87 +934,58 @@ void reduce_mean_cpu_along_inner_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
+        partial_f32 state = no_inputs_f32();
         const long part_flat = task / width;
-        const long block = part_flat / parts;
-        const long width_at = task - part_flat * width;
-        const long base = block * x_outer_stride + width_at;
-        const long output = block * width + width_at;
-        const long part = part_flat - block * parts;
+        const long outer_at = part_flat / parts;
+        const long part = part_flat - outer_at * parts;
         const long begin = part * part_size;
         const long end = min(begin + part_size, inputs);
-        partial state = no_inputs();
-        for (long first = begin, count; first < end; first += count) {
+        const long width_at = task - part_flat * width;
+        const long base = outer_at * x_outer_stride + width_at;
+        for (long next = begin; next < end;) {
+            const long first = next;
+            const long count = min(end - first, 1024L);
+            next += count;
+            long n = 0;
+            float8 total_chains[4];
+            #pragma unroll
+            for (long way = 0; way < 4; ++way) {
+                total_chains[way] = (float8)(0.0f);
+            }
             const long source = base + first * x_run_stride;
-            count = min(end - first, 1024L);
-            long total_at = 0;
-            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
-            for (; total_at + 32 <= count; total_at += 32) {
-                const float8 value =
-                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
-                        x_run_stride);
-                total0 += value;
-                const float8 value1 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 8) * x_run_stride],
-                        x_run_stride);
-                total1 += value1;
-                const float8 value2 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 16) * x_run_stride],
-                        x_run_stride);
-                total2 += value2;
-                const float8 value3 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 24) * x_run_stride],
-                        x_run_stride);
-                total3 += value3;
+            for (; n + 32 <= count; n += 32) {
+                #pragma unroll
+                for (long way = 0; way < 4; ++way) {
+                    const float8 value =
+                            load_strided_global_f32x8(&x[source + (n + way * 8) * x_run_stride],
+                            x_run_stride);
+                    total_chains[way] += value;
+                }
             }
-            total0 += total1;
-            total0 += total2;
-            total0 += total3;
-            for (; total_at + 8 <= count; total_at += 8) {
-                const float8 value =
-                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
-                        x_run_stride);
-                total0 += value;
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                total_chains[0] += total_chains[way];
             }
-            float total = fold_add_f32_x8(total0);
-            for (; total_at < count; ++total_at) {
-                const float value = x[source + total_at * x_run_stride];
+            for (; n + 8 <= count; n += 8) {
+                const float8 value =
+                        load_strided_global_f32x8(&x[source + n * x_run_stride], x_run_stride);
+                total_chains[0] += value;
+            }
+            float total = fold_lanes_add_f32_8(total_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n * x_run_stride];
                 total += value;
             }
-            const partial summary = {total, 0.0f};
-            state = merge(state, summary);
+            const partial_f32 summary = {total, 0.0f};
+            state = merge_f32(state, summary);
         }
+        const long output = outer_at * width + width_at;
         if (parts == 1) {
-            out[output] = average(state.total, inputs);
+            out[output] = average_f32(state.total, inputs);
         } else {
             part_total[part * outputs + output] = state.total;
             part_carry[part * outputs + output] = state.carry;
         }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_along_merge_inner_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long parts, const long outputs,
-    const long inputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (long part = 0; part < parts; ++part) {
-            const partial summary = {part_total[part * outputs + task],
-                    part_carry[part * outputs + task]};
-            state = merge(state, summary);
-        }
-        out[task] = average(state.total, inputs);
     }
 }
 
@@ -1152,10 +996,10 @@ void reduce_mean_cpu_along_general_i32(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int width, const int parts, const int outer1,
-    const int x_outer0_stride, const int x_outer1_stride, const int x_width_stride,
-    const int part_size, const int inputs, const int run, const int rows1, const int x_rows0_stride,
-    const int x_rows1_stride, const int x_run_stride, const int outputs)
+    const int inputs, const int outer1, const int outputs, const int part_size, const int parts,
+    const int rows1, const int run, const int tasks, const int tasks_per_item, const int width,
+    const int x_outer0_stride, const int x_outer1_stride, const int x_rows0_stride,
+    const int x_rows1_stride, const int x_run_stride, const int x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
@@ -1165,94 +1009,66 @@ void reduce_mean_cpu_along_general_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
+        partial_f32 state = no_inputs_f32();
         const int part_flat = task / width;
-        const int block1_flat = part_flat / parts;
-        const int block0 = block1_flat / outer1;
-        const int block1 = block1_flat - block0 * outer1;
+        const int outer_at1_flat = part_flat / parts;
+        const int outer_at0 = outer_at1_flat / outer1;
+        const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
         const int width_at = task - part_flat * width;
-        const int base = block0 * x_outer0_stride + block1 * x_outer1_stride
+        const int base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
                 + width_at * x_width_stride;
-        const int output = block1_flat * width + width_at;
-        const int part = part_flat - block1_flat * parts;
+        const int part = part_flat - outer_at1_flat * parts;
         const int begin = part * part_size;
         const int end = min(begin + part_size, inputs);
-        partial state = no_inputs();
-        for (int first = begin, count; first < end; first += count) {
+        for (int next = begin; next < end;) {
+            const int first = next;
             const int line1_flat = first / run;
+            const int run_at = first - line1_flat * run;
+            const int count = min(min(end - first, run - run_at), 1024);
+            next += count;
+            int n = 0;
+            float8 total_chains[4];
+            #pragma unroll
+            for (int way = 0; way < 4; ++way) {
+                total_chains[way] = (float8)(0.0f);
+            }
             const int line0 = line1_flat / rows1;
             const int line1 = line1_flat - line0 * rows1;
-            const int run_at = first - line1_flat * run;
             const int source = base + line0 * x_rows0_stride + line1 * x_rows1_stride
                     + run_at * x_run_stride;
-            count = min(min(end - first, run - run_at), 1024);
-            int total_at = 0;
-            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
-            for (; total_at + 32 <= count; total_at += 32) {
-                const float8 value =
-                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
-                        x_run_stride);
-                total0 += value;
-                const float8 value1 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 8) * x_run_stride],
-                        x_run_stride);
-                total1 += value1;
-                const float8 value2 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 16) * x_run_stride],
-                        x_run_stride);
-                total2 += value2;
-                const float8 value3 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 24) * x_run_stride],
-                        x_run_stride);
-                total3 += value3;
+            for (; n + 32 <= count; n += 32) {
+                #pragma unroll
+                for (int way = 0; way < 4; ++way) {
+                    const float8 value =
+                            load_strided_global_f32x8(&x[source + (n + way * 8) * x_run_stride],
+                            x_run_stride);
+                    total_chains[way] += value;
+                }
             }
-            total0 += total1;
-            total0 += total2;
-            total0 += total3;
-            for (; total_at + 8 <= count; total_at += 8) {
-                const float8 value =
-                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
-                        x_run_stride);
-                total0 += value;
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                total_chains[0] += total_chains[way];
             }
-            float total = fold_add_f32_x8(total0);
-            for (; total_at < count; ++total_at) {
-                const float value = x[source + total_at * x_run_stride];
+            for (; n + 8 <= count; n += 8) {
+                const float8 value =
+                        load_strided_global_f32x8(&x[source + n * x_run_stride], x_run_stride);
+                total_chains[0] += value;
+            }
+            float total = fold_lanes_add_f32_8(total_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n * x_run_stride];
                 total += value;
             }
-            const partial summary = {total, 0.0f};
-            state = merge(state, summary);
+            const partial_f32 summary = {total, 0.0f};
+            state = merge_f32(state, summary);
         }
+        const int output = outer_at1_flat * width + width_at;
         if (parts == 1) {
-            out[output] = average(state.total, inputs);
+            out[output] = average_f32(state.total, inputs);
         } else {
             part_total[part * outputs + output] = state.total;
             part_carry[part * outputs + output] = state.carry;
         }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_along_merge_general_i32(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int parts, const int outputs, const int inputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const int first_task = get_group_id(0) * tasks_per_item;
-    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (int task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (int part = 0; part < parts; ++part) {
-            const partial summary = {part_total[part * outputs + task],
-                    part_carry[part * outputs + task]};
-            state = merge(state, summary);
-        }
-        out[task] = average(state.total, inputs);
     }
 }
 
@@ -1263,11 +1079,11 @@ void reduce_mean_cpu_along_general_i64(
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long width, const long parts,
-    const long outer1, const long x_outer0_stride, const long x_outer1_stride,
-    const long x_width_stride, const long part_size, const long inputs, const long run,
-    const long rows1, const long x_rows0_stride, const long x_rows1_stride, const long x_run_stride,
-    const long outputs)
+    const long inputs, const long outer1, const long outputs, const long part_size,
+    const long parts, const long rows1, const long run, const long tasks, const long tasks_per_item,
+    const long width, const long x_outer0_stride, const long x_outer1_stride,
+    const long x_rows0_stride, const long x_rows1_stride, const long x_run_stride,
+    const long x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
@@ -1277,95 +1093,66 @@ void reduce_mean_cpu_along_general_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
+        partial_f32 state = no_inputs_f32();
         const long part_flat = task / width;
-        const long block1_flat = part_flat / parts;
-        const long block0 = block1_flat / outer1;
-        const long block1 = block1_flat - block0 * outer1;
+        const long outer_at1_flat = part_flat / parts;
+        const long outer_at0 = outer_at1_flat / outer1;
+        const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
         const long width_at = task - part_flat * width;
-        const long base = block0 * x_outer0_stride + block1 * x_outer1_stride
+        const long base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
                 + width_at * x_width_stride;
-        const long output = block1_flat * width + width_at;
-        const long part = part_flat - block1_flat * parts;
+        const long part = part_flat - outer_at1_flat * parts;
         const long begin = part * part_size;
         const long end = min(begin + part_size, inputs);
-        partial state = no_inputs();
-        for (long first = begin, count; first < end; first += count) {
+        for (long next = begin; next < end;) {
+            const long first = next;
             const long line1_flat = first / run;
+            const long run_at = first - line1_flat * run;
+            const long count = min(min(end - first, run - run_at), 1024L);
+            next += count;
+            long n = 0;
+            float8 total_chains[4];
+            #pragma unroll
+            for (long way = 0; way < 4; ++way) {
+                total_chains[way] = (float8)(0.0f);
+            }
             const long line0 = line1_flat / rows1;
             const long line1 = line1_flat - line0 * rows1;
-            const long run_at = first - line1_flat * run;
             const long source = base + line0 * x_rows0_stride + line1 * x_rows1_stride
                     + run_at * x_run_stride;
-            count = min(min(end - first, run - run_at), 1024L);
-            long total_at = 0;
-            float8 total0 = (float8)(0.0f), total1 = total0, total2 = total0, total3 = total0;
-            for (; total_at + 32 <= count; total_at += 32) {
-                const float8 value =
-                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
-                        x_run_stride);
-                total0 += value;
-                const float8 value1 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 8) * x_run_stride],
-                        x_run_stride);
-                total1 += value1;
-                const float8 value2 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 16) * x_run_stride],
-                        x_run_stride);
-                total2 += value2;
-                const float8 value3 =
-                        load_strided_global_f32_x8(&x[source + (total_at + 24) * x_run_stride],
-                        x_run_stride);
-                total3 += value3;
+            for (; n + 32 <= count; n += 32) {
+                #pragma unroll
+                for (long way = 0; way < 4; ++way) {
+                    const float8 value =
+                            load_strided_global_f32x8(&x[source + (n + way * 8) * x_run_stride],
+                            x_run_stride);
+                    total_chains[way] += value;
+                }
             }
-            total0 += total1;
-            total0 += total2;
-            total0 += total3;
-            for (; total_at + 8 <= count; total_at += 8) {
-                const float8 value =
-                        load_strided_global_f32_x8(&x[source + total_at * x_run_stride],
-                        x_run_stride);
-                total0 += value;
+            #pragma unroll
+            for (int way = 1; way < 4; ++way) {
+                total_chains[0] += total_chains[way];
             }
-            float total = fold_add_f32_x8(total0);
-            for (; total_at < count; ++total_at) {
-                const float value = x[source + total_at * x_run_stride];
+            for (; n + 8 <= count; n += 8) {
+                const float8 value =
+                        load_strided_global_f32x8(&x[source + n * x_run_stride], x_run_stride);
+                total_chains[0] += value;
+            }
+            float total = fold_lanes_add_f32_8(total_chains[0]);
+            for (; n < count; ++n) {
+                const float value = x[source + n * x_run_stride];
                 total += value;
             }
-            const partial summary = {total, 0.0f};
-            state = merge(state, summary);
+            const partial_f32 summary = {total, 0.0f};
+            state = merge_f32(state, summary);
         }
+        const long output = outer_at1_flat * width + width_at;
         if (parts == 1) {
-            out[output] = average(state.total, inputs);
+            out[output] = average_f32(state.total, inputs);
         } else {
             part_total[part * outputs + output] = state.total;
             part_carry[part * outputs + output] = state.carry;
         }
-    }
-}
-
-// Merges each output's parts, in order.
-__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void reduce_mean_cpu_along_merge_general_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long parts, const long outputs,
-    const long inputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    const long first_task = get_group_id(0) * tasks_per_item;
-    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
-    for (long task = first_task; task < end_task; ++task) {
-        partial state = no_inputs();
-        for (long part = 0; part < parts; ++part) {
-            const partial summary = {part_total[part * outputs + task],
-                    part_carry[part * outputs + task]};
-            state = merge(state, summary);
-        }
-        out[task] = average(state.total, inputs);
     }
 }
 
@@ -1374,36 +1161,32 @@ void reduce_mean_cpu_along_merge_general_i64(
 typedef struct {
     float total;
     float carry;
-} partial;
+} partial_f32;
 
-static inline partial no_inputs(void)
+static inline partial_f32 no_inputs_f32(void)
 {
-    const partial none = {0.0f, 0.0f};
+    partial_f32 none;
+    none.total = 0.0f;
+    none.carry = 0.0f;
     return none;
 }
 
-static inline float average(const float total, const long count)
+static inline float average_f32(const float total, const long count)
 {
     return total / (float)count;
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
 typedef struct __attribute__((aligned(16))) {
     float at[4];
-} pack_f32_4;
+} pack_f32x4;
 
 // One wide load where the address allows it.
-static inline pack_f32_4 load_pack_f32_4(__global const float *from)
+static inline pack_f32x4 load_pack_f32x4(__global const float *from)
 {
     if ((size_t)from % 16 == 0) {
-        return *(__global const pack_f32_4 *)from;
+        return *(__global const pack_f32x4 *)from;
     }
-    pack_f32_4 values;
+    pack_f32x4 values;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         values.at[n] = from[n];
@@ -1412,12 +1195,12 @@ static inline pack_f32_4 load_pack_f32_4(__global const float *from)
 }
 
 // A pack of which only the first `count` elements may exist.
-static inline pack_f32_4 load_up_to_f32_4(__global const float *from, const long count)
+static inline pack_f32x4 load_up_to_f32x4(__global const float *from, const long count)
 {
     if (count >= 4) {
-        return load_pack_f32_4(from);
+        return load_pack_f32x4(from);
     }
-    pack_f32_4 values;
+    pack_f32x4 values;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         values.at[n] = n < count ? from[n] : 0;
@@ -1439,10 +1222,16 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
     *carry = rest - (*total - sum);
 }
 
-static inline partial merge(partial a, const partial b)
+static inline partial_f32 merge_f32(partial_f32 a, const partial_f32 b)
 {
     add_exactly_f32(&a.total, &a.carry, b.total, b.carry);
     return a;
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 #ifndef SCHEDULE_FALLBACK
@@ -1451,14 +1240,14 @@ static inline partial merge(partial a, const partial b)
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void reduce_mean_gpu_identity_i32(
     __global float *restrict out, const ulong out_start,
-    const int outputs, const int inputs)
+    const int inputs, const int outputs)
 {
     out += out_start;
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
     if (i < outputs) {
-        const partial state = no_inputs();
-        out[i] = average(state.total, inputs);
+        const partial_f32 state = no_inputs_f32();
+        out[i] = average_f32(state.total, inputs);
     }
 }
 
@@ -1466,61 +1255,61 @@ void reduce_mean_gpu_identity_i32(
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void reduce_mean_gpu_identity_i64(
     __global float *restrict out, const ulong out_start,
-    const long outputs, const long inputs)
+    const long inputs, const long outputs)
 {
     out += out_start;
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
     if (i < outputs) {
-        const partial state = no_inputs();
-        out[i] = average(state.total, inputs);
+        const partial_f32 state = no_inputs_f32();
+        out[i] = average_f32(state.total, inputs);
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void reduce_mean_gpu_along_last_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
-    const int tiles, const int abreast, const int outputs, const int x_width_stride,
-    const int loads, const int parts, const int packs_magic, const int packs_shift, const int packs,
-    const int run, const int x_rows_stride, const int inputs)
+    const int groups, const int inputs, const int loads, const int outputs, const int parts,
+    const int run, const int tasks, const int team_size, const int tile_outputs,
+    const int x_rows_stride, const int x_width_stride, const int packs, const int packs_magic,
+    const int packs_shift, const int tiles, const int tiles_magic, const int tiles_shift)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const int member = lane % team;
-    const int seat = lane / team;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread % team_size;
     for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial state = no_inputs();
+        const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const int base = output * x_width_stride;
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
                         const int line = divide(load, packs_magic, packs_shift);
                         const int pack = load - line * packs;
                         const int left = run - pack * 4;
-                        const pack_f32_4 loaded =
-                                load_up_to_f32_4(&x[base + line * x_rows_stride + pack * 4], left);
+                        const pack_f32x4 loaded =
+                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k];
-                            present[n * 4 + k] = k < left;
+                        for (int m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
                         }
                     }
                 }
@@ -1531,21 +1320,21 @@ void reduce_mean_gpu_along_last_i32(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(state.total, inputs);
+                out[output] = average_f32(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -1560,84 +1349,83 @@ void reduce_mean_gpu_merge_last_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team, const int inputs)
+    const int groups, const int inputs, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
     for (int task = get_group_id(0); task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (int n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(state.total, inputs);
+            out[output] = average_f32(state.total, inputs);
         }
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void reduce_mean_gpu_along_last_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long team, const long tasks, const long groups, const long tiles, const long abreast,
-    const long outputs, const long x_width_stride, const long loads, const long parts,
-    const long packs, const long run, const long x_rows_stride, const long inputs)
+    const long groups, const long inputs, const long loads, const long outputs, const long packs,
+    const long parts, const long run, const long tasks, const long team_size,
+    const long tile_outputs, const long tiles, const long x_rows_stride, const long x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const long member = lane % team;
-    const long seat = lane / team;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread % team_size;
     for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const long part = task / tiles;
         const long tile = task - part * tiles;
-        const long output = tile * abreast + seat;
-        partial state = no_inputs();
+        const long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
             const long base = output * x_width_stride;
-            for (long first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[16];
                 bool present[16] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team;
+                    const long load = first + n * team_size;
                     if (load < loads) {
                         const long line = load / packs;
                         const long pack = load - line * packs;
                         const long left = run - pack * 4;
-                        const pack_f32_4 loaded =
-                                load_up_to_f32_4(&x[base + line * x_rows_stride + pack * 4], left);
+                        const pack_f32x4 loaded =
+                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
                         #pragma unroll
-                        for (int k = 0; k < 4; ++k) {
-                            values[n * 4 + k] = loaded.at[k];
-                            present[n * 4 + k] = k < left;
+                        for (long m = 0; m < 4; ++m) {
+                            values[n * 4 + m] = loaded.at[m];
+                            present[n * 4 + m] = m < left;
                         }
                     }
                 }
@@ -1648,21 +1436,21 @@ void reduce_mean_gpu_along_last_i64(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(state.total, inputs);
+                out[output] = average_f32(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -1677,77 +1465,76 @@ void reduce_mean_gpu_merge_last_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long outputs, const long parts,
-    const long team, const long inputs)
+    const long groups, const long inputs, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
     for (long task = get_group_id(0); task < tasks; task += groups) {
-        const long output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const long output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (long n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(state.total, inputs);
+            out[output] = average_f32(state.total, inputs);
         }
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void reduce_mean_gpu_across_inner_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int tiles_magic,
-    const int tiles_shift, const int tiles, const int outputs, const int width_magic,
-    const int width_shift, const int width, const int x_outer_stride, const int team,
-    const int loads, const int parts, const int x_run_stride, const int inputs)
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int x_outer_stride, const int x_run_stride,
+    const int tiles, const int tiles_magic, const int tiles_shift, const int width,
+    const int width_magic, const int width_shift)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
     for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial state = no_inputs();
+        const int output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            const int block = divide(output, width_magic, width_shift);
-            const int width_at = output - block * width;
-            const int base = block * x_outer_stride + width_at;
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            const int outer_at = divide(output, width_magic, width_shift);
+            const int width_at = output - outer_at * width;
+            const int base = outer_at * x_outer_stride + width_at;
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[4];
                 bool present[4] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
                         values[n] = x[base + load * x_run_stride];
                         present[n] = true;
@@ -1760,21 +1547,21 @@ void reduce_mean_gpu_across_inner_i32(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(state.total, inputs);
+                out[output] = average_f32(state.total, loads);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -1783,82 +1570,41 @@ void reduce_mean_gpu_across_inner_i32(
     }
 }
 
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_merge_inner_i32(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team, const int inputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial state = no_inputs();
-        if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average(state.total, inputs);
-        }
-    }
-}
-
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void reduce_mean_gpu_across_inner_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long tiles, const long outputs,
-    const long width, const long x_outer_stride, const long team, const long loads,
-    const long parts, const long x_run_stride, const long inputs)
+    const long groups, const long loads, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs, const long tiles, const long width,
+    const long x_outer_stride, const long x_run_stride)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
     for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const long part = task / tiles;
         const long tile = task - part * tiles;
-        const long output = tile * abreast + seat;
-        partial state = no_inputs();
+        const long output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            const long block = output / width;
-            const long width_at = output - block * width;
-            const long base = block * x_outer_stride + width_at;
-            for (long first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            const long outer_at = output / width;
+            const long width_at = output - outer_at * width;
+            const long base = outer_at * x_outer_stride + width_at;
+            for (long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[4];
                 bool present[4] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team;
+                    const long load = first + n * team_size;
                     if (load < loads) {
                         values[n] = x[base + load * x_run_stride];
                         present[n] = true;
@@ -1871,21 +1617,21 @@ void reduce_mean_gpu_across_inner_i64(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 128; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(state.total, inputs);
+                out[output] = average_f32(state.total, loads);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -1894,89 +1640,49 @@ void reduce_mean_gpu_across_inner_i64(
     }
 }
 
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_merge_inner_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long outputs, const long parts,
-    const long team, const long inputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        const long output = task * abreast + seat;
-        partial state = no_inputs();
-        if (output < outputs) {
-            for (long part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average(state.total, inputs);
-        }
-    }
-}
-
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void reduce_mean_gpu_along_general_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
-    const int tiles, const int abreast, const int outputs, const int width_magic,
-    const int width_shift, const int outer1_magic, const int outer1_shift, const int outer1,
-    const int width, const int x_outer0_stride, const int x_outer1_stride, const int x_width_stride,
-    const int loads, const int parts, const int packs_magic, const int packs_shift,
-    const int rows1_magic, const int rows1_shift, const int rows1, const int packs,
-    const int x_rows0_stride, const int x_rows1_stride, const int x_run_stride, const int inputs)
+    const int groups, const int inputs, const int loads, const int outputs, const int parts,
+    const int tasks, const int team_size, const int tile_outputs, const int x_outer0_stride,
+    const int x_outer1_stride, const int x_rows0_stride, const int x_rows1_stride,
+    const int x_run_stride, const int x_width_stride, const int outer1, const int outer1_magic,
+    const int outer1_shift, const int packs, const int packs_magic, const int packs_shift,
+    const int rows1, const int rows1_magic, const int rows1_shift, const int tiles,
+    const int tiles_magic, const int tiles_shift, const int width, const int width_magic,
+    const int width_shift)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const int member = lane % team;
-    const int seat = lane / team;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread % team_size;
     for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial state = no_inputs();
+        const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const int block1_flat = divide(output, width_magic, width_shift);
-            const int block0 = divide(block1_flat, outer1_magic, outer1_shift);
-            const int block1 = block1_flat - block0 * outer1;
-            const int width_at = output - block1_flat * width;
-            const int base = block0 * x_outer0_stride + block1 * x_outer1_stride
+            const int outer_at1_flat = divide(output, width_magic, width_shift);
+            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
+            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const int width_at = output - outer_at1_flat * width;
+            const int base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
                     + width_at * x_width_stride;
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[4];
                 bool present[4] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
                         const int line1_flat = divide(load, packs_magic, packs_shift);
                         const int line0 = divide(line1_flat, rows1_magic, rows1_shift);
@@ -1994,21 +1700,21 @@ void reduce_mean_gpu_along_general_i32(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(state.total, inputs);
+                out[output] = average_f32(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -2017,87 +1723,46 @@ void reduce_mean_gpu_along_general_i32(
     }
 }
 
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_merge_general_i32(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team, const int inputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
-    for (int task = get_group_id(0); task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial state = no_inputs();
-        if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average(state.total, inputs);
-        }
-    }
-}
-
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void reduce_mean_gpu_along_general_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long team, const long tasks, const long groups, const long tiles, const long abreast,
-    const long outputs, const long width, const long outer1, const long x_outer0_stride,
-    const long x_outer1_stride, const long x_width_stride, const long loads, const long parts,
-    const long packs, const long rows1, const long x_rows0_stride, const long x_rows1_stride,
-    const long x_run_stride, const long inputs)
+    const long groups, const long inputs, const long loads, const long outer1, const long outputs,
+    const long packs, const long parts, const long rows1, const long tasks, const long team_size,
+    const long tile_outputs, const long tiles, const long width, const long x_outer0_stride,
+    const long x_outer1_stride, const long x_rows0_stride, const long x_rows1_stride,
+    const long x_run_stride, const long x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const long member = lane % team;
-    const long seat = lane / team;
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread % team_size;
     for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const long part = task / tiles;
         const long tile = task - part * tiles;
-        const long output = tile * abreast + seat;
-        partial state = no_inputs();
+        const long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const long block1_flat = output / width;
-            const long block0 = block1_flat / outer1;
-            const long block1 = block1_flat - block0 * outer1;
-            const long width_at = output - block1_flat * width;
-            const long base = block0 * x_outer0_stride + block1 * x_outer1_stride
+            const long outer_at1_flat = output / width;
+            const long outer_at0 = outer_at1_flat / outer1;
+            const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const long width_at = output - outer_at1_flat * width;
+            const long base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
                     + width_at * x_width_stride;
-            for (long first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[4];
                 bool present[4] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team;
+                    const long load = first + n * team_size;
                     if (load < loads) {
                         const long line1_flat = load / packs;
                         const long line0 = line1_flat / rows1;
@@ -2115,66 +1780,25 @@ void reduce_mean_gpu_along_general_i64(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(state.total, inputs);
+                out[output] = average_f32(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
             }
-        }
-    }
-}
-
-// Merges each output's parts, always in the same order.
-__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_merge_general_i64(
-    __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
-    __global float *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long outputs, const long parts,
-    const long team, const long inputs)
-{
-    part_total += part_total_start;
-    part_carry += part_carry_start;
-    out += out_start;
-
-    __local partial states[256];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
-    for (long task = get_group_id(0); task < tasks; task += groups) {
-        const long output = task * abreast + seat;
-        partial state = no_inputs();
-        if (output < outputs) {
-            for (long part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= abreast; gap /= 2) {
-            states[lane] = state;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
-            }
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (member == 0 && output < outputs) {
-            out[output] = average(state.total, inputs);
         }
     }
 }
@@ -2185,14 +1809,14 @@ void reduce_mean_gpu_merge_general_i64(
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void reduce_mean_fallback_identity_i32(
     __global float *restrict out, const ulong out_start,
-    const int outputs, const int inputs)
+    const int inputs, const int outputs)
 {
     out += out_start;
 
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
     if (i < outputs) {
-        const partial state = no_inputs();
-        out[i] = average(state.total, inputs);
+        const partial_f32 state = no_inputs_f32();
+        out[i] = average_f32(state.total, inputs);
     }
 }
 
@@ -2200,59 +1824,60 @@ void reduce_mean_fallback_identity_i32(
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void reduce_mean_fallback_identity_i64(
     __global float *restrict out, const ulong out_start,
-    const long outputs, const long inputs)
+    const long inputs, const long outputs)
 {
     out += out_start;
 
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
     if (i < outputs) {
-        const partial state = no_inputs();
-        out[i] = average(state.total, inputs);
+        const partial_f32 state = no_inputs_f32();
+        out[i] = average_f32(state.total, inputs);
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void reduce_mean_fallback_along_general_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int team, const int tasks, const int groups, const int tiles_magic, const int tiles_shift,
-    const int tiles, const int abreast, const int outputs, const int width_magic,
-    const int width_shift, const int outer1_magic, const int outer1_shift, const int outer1,
-    const int width, const int x_outer0_stride, const int x_outer1_stride, const int x_width_stride,
-    const int loads, const int parts, const int packs_magic, const int packs_shift,
-    const int rows1_magic, const int rows1_shift, const int rows1, const int packs,
-    const int x_rows0_stride, const int x_rows1_stride, const int x_run_stride, const int inputs)
+    const int groups, const int inputs, const int loads, const int outputs, const int parts,
+    const int tasks, const int team_size, const int tile_outputs, const int x_outer0_stride,
+    const int x_outer1_stride, const int x_rows0_stride, const int x_rows1_stride,
+    const int x_run_stride, const int x_width_stride, const int outer1, const int outer1_magic,
+    const int outer1_shift, const int packs, const int packs_magic, const int packs_shift,
+    const int rows1, const int rows1_magic, const int rows1_shift, const int tiles,
+    const int tiles_magic, const int tiles_shift, const int width, const int width_magic,
+    const int width_shift)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[32];
-    const int lane = get_local_id(0);
-    const int member = lane % team;
-    const int seat = lane / team;
+    __local partial_f32 states[32];
+    const int thread = get_local_id(0);
+    const int member = thread % team_size;
     for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const int part = divide(task, tiles_magic, tiles_shift);
         const int tile = task - part * tiles;
-        const int output = tile * abreast + seat;
-        partial state = no_inputs();
+        const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const int block1_flat = divide(output, width_magic, width_shift);
-            const int block0 = divide(block1_flat, outer1_magic, outer1_shift);
-            const int block1 = block1_flat - block0 * outer1;
-            const int width_at = output - block1_flat * width;
-            const int base = block0 * x_outer0_stride + block1 * x_outer1_stride
+            const int outer_at1_flat = divide(output, width_magic, width_shift);
+            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
+            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const int width_at = output - outer_at1_flat * width;
+            const int base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
                     + width_at * x_width_stride;
-            for (int first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (int first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[4];
                 bool present[4] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team;
+                    const int load = first + n * team_size;
                     if (load < loads) {
                         const int line1_flat = divide(load, packs_magic, packs_shift);
                         const int line0 = divide(line1_flat, rows1_magic, rows1_shift);
@@ -2270,21 +1895,21 @@ void reduce_mean_fallback_along_general_i32(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(state.total, inputs);
+                out[output] = average_f32(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -2299,81 +1924,80 @@ void reduce_mean_fallback_merge_general_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int abreast, const int tasks, const int groups, const int outputs, const int parts,
-    const int team, const int inputs)
+    const int groups, const int inputs, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[32];
-    const int lane = get_local_id(0);
-    const int member = lane / abreast;
-    const int seat = lane % abreast;
+    __local partial_f32 states[32];
+    const int thread = get_local_id(0);
+    const int member = thread / tile_outputs;
     for (int task = get_group_id(0); task < tasks; task += groups) {
-        const int output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const int output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (int n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(state.total, inputs);
+            out[output] = average_f32(state.total, inputs);
         }
     }
 }
 
-// Each work-item summarises a few loads at a time, and then its team merges.
+// Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void reduce_mean_fallback_along_general_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long team, const long tasks, const long groups, const long tiles, const long abreast,
-    const long outputs, const long width, const long outer1, const long x_outer0_stride,
-    const long x_outer1_stride, const long x_width_stride, const long loads, const long parts,
-    const long packs, const long rows1, const long x_rows0_stride, const long x_rows1_stride,
-    const long x_run_stride, const long inputs)
+    const long groups, const long inputs, const long loads, const long outer1, const long outputs,
+    const long packs, const long parts, const long rows1, const long tasks, const long team_size,
+    const long tile_outputs, const long tiles, const long width, const long x_outer0_stride,
+    const long x_outer1_stride, const long x_rows0_stride, const long x_rows1_stride,
+    const long x_run_stride, const long x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[32];
-    const int lane = get_local_id(0);
-    const long member = lane % team;
-    const long seat = lane / team;
+    __local partial_f32 states[32];
+    const int thread = get_local_id(0);
+    const long member = thread % team_size;
     for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
         const long part = task / tiles;
         const long tile = task - part * tiles;
-        const long output = tile * abreast + seat;
-        partial state = no_inputs();
+        const long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const long block1_flat = output / width;
-            const long block0 = block1_flat / outer1;
-            const long block1 = block1_flat - block0 * outer1;
-            const long width_at = output - block1_flat * width;
-            const long base = block0 * x_outer0_stride + block1 * x_outer1_stride
+            const long outer_at1_flat = output / width;
+            const long outer_at0 = outer_at1_flat / outer1;
+            const long outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const long width_at = output - outer_at1_flat * width;
+            const long base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
                     + width_at * x_width_stride;
-            for (long first = part * team * 4 + member; first < loads; first += parts * team * 4) {
+            for (long first = part * team_size * 4 + member; first < loads;
+                    first += parts * team_size * 4) {
                 float values[4];
                 bool present[4] = {false};
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team;
+                    const long load = first + n * team_size;
                     if (load < loads) {
                         const long line1_flat = load / packs;
                         const long line0 = line1_flat / rows1;
@@ -2391,21 +2015,21 @@ void reduce_mean_fallback_along_general_i64(
                         total += values[n];
                     }
                 }
-                const partial summary = {total, 0.0f};
-                state = merge(state, summary);
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = team / 2; gap >= 1; gap /= 2) {
-            states[lane] = state;
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if ((lane & (team - 1)) < gap) {
-                state = merge(state, states[lane + gap]);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average(state.total, inputs);
+                out[output] = average_f32(state.total, inputs);
             } else {
                 part_total[part * outputs + output] = state.total;
                 part_carry[part * outputs + output] = state.carry;
@@ -2420,37 +2044,36 @@ void reduce_mean_fallback_merge_general_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long abreast, const long tasks, const long groups, const long outputs, const long parts,
-    const long team, const long inputs)
+    const long groups, const long inputs, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
     out += out_start;
 
-    __local partial states[32];
-    const int lane = get_local_id(0);
-    const long member = lane / abreast;
-    const long seat = lane % abreast;
+    __local partial_f32 states[32];
+    const int thread = get_local_id(0);
+    const long member = thread / tile_outputs;
     for (long task = get_group_id(0); task < tasks; task += groups) {
-        const long output = task * abreast + seat;
-        partial state = no_inputs();
+        partial_f32 state = no_inputs_f32();
+        const long output = task * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long part = member; part < parts; part += team) {
-                const partial summary = {part_total[part * outputs + output],
-                        part_carry[part * outputs + output]};
-                state = merge(state, summary);
+            for (long n = member; n < parts; n += team_size) {
+                const partial_f32 summary = {part_total[n * outputs + output],
+                        part_carry[n * outputs + output]};
+                state = merge_f32(state, summary);
             }
         }
-        for (int gap = 16; gap >= abreast; gap /= 2) {
-            states[lane] = state;
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < gap) {
-                state = merge(state, states[lane + gap]);
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average(state.total, inputs);
+            out[output] = average_f32(state.total, inputs);
         }
     }
 }

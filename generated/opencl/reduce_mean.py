@@ -52,23 +52,15 @@ CPU_ACROSS_MERGE_LAST_I32 = Function("reduce_mean_cpu_across_merge_last_i32", 1,
 CPU_ACROSS_LAST_I64 = Function("reduce_mean_cpu_across_last_i64", 1, 64)
 CPU_ACROSS_MERGE_LAST_I64 = Function("reduce_mean_cpu_across_merge_last_i64", 1, 64)
 CPU_ALONG_LAST_I32 = Function("reduce_mean_cpu_along_last_i32", 1, 32)
-CPU_ALONG_MERGE_LAST_I32 = Function("reduce_mean_cpu_along_merge_last_i32", 1, 32)
 CPU_ALONG_LAST_I64 = Function("reduce_mean_cpu_along_last_i64", 1, 64)
-CPU_ALONG_MERGE_LAST_I64 = Function("reduce_mean_cpu_along_merge_last_i64", 1, 64)
 CPU_FEW_INNER_I32 = Function("reduce_mean_cpu_few_inner_i32", 1, 32)
 CPU_FEW_INNER_I64 = Function("reduce_mean_cpu_few_inner_i64", 1, 64)
 CPU_ACROSS_INNER_I32 = Function("reduce_mean_cpu_across_inner_i32", 1, 32)
-CPU_ACROSS_MERGE_INNER_I32 = Function("reduce_mean_cpu_across_merge_inner_i32", 1, 32)
 CPU_ACROSS_INNER_I64 = Function("reduce_mean_cpu_across_inner_i64", 1, 64)
-CPU_ACROSS_MERGE_INNER_I64 = Function("reduce_mean_cpu_across_merge_inner_i64", 1, 64)
 CPU_ALONG_INNER_I32 = Function("reduce_mean_cpu_along_inner_i32", 1, 32)
-CPU_ALONG_MERGE_INNER_I32 = Function("reduce_mean_cpu_along_merge_inner_i32", 1, 32)
 CPU_ALONG_INNER_I64 = Function("reduce_mean_cpu_along_inner_i64", 1, 64)
-CPU_ALONG_MERGE_INNER_I64 = Function("reduce_mean_cpu_along_merge_inner_i64", 1, 64)
 CPU_ALONG_GENERAL_I32 = Function("reduce_mean_cpu_along_general_i32", 1, 32)
-CPU_ALONG_MERGE_GENERAL_I32 = Function("reduce_mean_cpu_along_merge_general_i32", 1, 32)
 CPU_ALONG_GENERAL_I64 = Function("reduce_mean_cpu_along_general_i64", 1, 64)
-CPU_ALONG_MERGE_GENERAL_I64 = Function("reduce_mean_cpu_along_merge_general_i64", 1, 64)
 GPU_IDENTITY_I32 = Function("reduce_mean_gpu_identity_i32", 256, 32)
 GPU_IDENTITY_I64 = Function("reduce_mean_gpu_identity_i64", 256, 64)
 GPU_ALONG_LAST_I32 = Function("reduce_mean_gpu_along_last_i32", 256, 32)
@@ -76,13 +68,9 @@ GPU_MERGE_LAST_I32 = Function("reduce_mean_gpu_merge_last_i32", 256, 32)
 GPU_ALONG_LAST_I64 = Function("reduce_mean_gpu_along_last_i64", 256, 64)
 GPU_MERGE_LAST_I64 = Function("reduce_mean_gpu_merge_last_i64", 256, 64)
 GPU_ACROSS_INNER_I32 = Function("reduce_mean_gpu_across_inner_i32", 256, 32)
-GPU_MERGE_INNER_I32 = Function("reduce_mean_gpu_merge_inner_i32", 256, 32)
 GPU_ACROSS_INNER_I64 = Function("reduce_mean_gpu_across_inner_i64", 256, 64)
-GPU_MERGE_INNER_I64 = Function("reduce_mean_gpu_merge_inner_i64", 256, 64)
 GPU_ALONG_GENERAL_I32 = Function("reduce_mean_gpu_along_general_i32", 256, 32)
-GPU_MERGE_GENERAL_I32 = Function("reduce_mean_gpu_merge_general_i32", 256, 32)
 GPU_ALONG_GENERAL_I64 = Function("reduce_mean_gpu_along_general_i64", 256, 64)
-GPU_MERGE_GENERAL_I64 = Function("reduce_mean_gpu_merge_general_i64", 256, 64)
 FALLBACK_IDENTITY_I32 = Function("reduce_mean_fallback_identity_i32", 32, 32)
 FALLBACK_IDENTITY_I64 = Function("reduce_mean_fallback_identity_i64", 32, 64)
 FALLBACK_ALONG_GENERAL_I32 = Function("reduce_mean_fallback_along_general_i32", 32, 32)
@@ -139,7 +127,7 @@ def plan(call):
                 CPU_IDENTITY_I32 if narrow else CPU_IDENTITY_I64,
                 ceil_div(tasks, tasks_per_item),
                 (OUT,),
-                (tasks_per_item, tasks, inputs),
+                (inputs, tasks, tasks_per_item),
             )
             return
 
@@ -158,20 +146,18 @@ def plan(call):
             call.variant = "few_last_i32" if narrow else "few_last_i64"
             chunks = ceil_div(width, 1024)
             tasks = chunks
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16),
-                        ceil_div(16384, max(min(width, 1024) * inputs2, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(min(width, 1024) * inputs2, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            streaming = outputs2 * 4 >= 8388608
+            x_rows_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
             x_kept_strides = keep_dims(drop_dims(x_strides, axes_), kept_ends)
             x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
-            x_rows_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
-            streaming = outputs2 * 4 >= 8388608
             call.launch(
                 CPU_FEW_LAST_I32 if narrow else CPU_FEW_LAST_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, OUT),
-                (tasks_per_item, tasks, width, x_width_stride, x_rows_stride, inputs2, run,
-                        streaming),
+                (inputs2, run, streaming, tasks, tasks_per_item, width, x_rows_stride,
+                        x_width_stride),
             )
             return
 
@@ -182,44 +168,43 @@ def plan(call):
                     and rank_of(reduced_extents) >= 1 and width >= 8 and run < 16
         ):
             largest_tensor = max(count_of(x_shape), count_of(kept))
-            columns = (
-                max(min(4096 if inputs2 * width >= 2097152 and inputs2 >= 256
-                        else ceil_div(ceil_div(width, units), 16) * 16, 4096), 256)
-            )
+            core_columns = ceil_div(ceil_div(width, units), 16) * 16
+            fair_columns = 4096 if inputs2 * width >= 2097152 and inputs2 >= 256 else core_columns
+            columns = max(min(fair_columns, 4096), 256)
             tiles = ceil_div(width, columns)
-            parts = max(min(ceil_div(units * 4, tiles), inputs2 * columns // 262144), 1)
+            wanted_parts = ceil_div(units * 4, tiles)
+            parts = max(min(wanted_parts, inputs2 * columns // 262144), 1)
             part_size = ceil_div(ceil_div(inputs2, parts), 32) * 32
             outputs2 = width
             partials = parts * outputs2 if parts > 1 else 0
             narrow = (
                 max(largest_tensor, max(inputs2 + part_size, outputs2) + 4096,
-                        max(inputs2, outputs2) + 4096, partials) <= narrow_limit
+                        partials) <= narrow_limit
             )
             call.variant = "across_last_i32" if narrow else "across_last_i64"
             part_total_array = call.scratch(partials, 4)
             part_carry_array = call.scratch(partials, 4)
             tasks = tiles * parts
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16),
-                        ceil_div(16384, max(inputs2 // parts * columns, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(inputs2 // parts * columns, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            x_rows_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
             x_kept_strides = keep_dims(drop_dims(x_strides, axes_), kept_ends)
             x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
-            x_rows_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
             call.launch(
                 CPU_ACROSS_LAST_I32 if narrow else CPU_ACROSS_LAST_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, part_total_array, part_carry_array, OUT),
-                (tasks_per_item, tasks, tiles, columns, width, part_size, inputs2, x_width_stride,
-                        x_rows_stride, run, parts, outputs2),
+                (columns, inputs2, outputs2, part_size, parts, run, tasks, tasks_per_item, tiles,
+                        x_rows_stride, x_width_stride),
             )
             tasks2 = outputs2
-            tasks_per_item2 = max(ceil_div(tasks2, units * 16), ceil_div(16384, max(parts * 8, 1)))
+            worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks2)
             call.launch(
                 CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
                 0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
                 (part_total_array, part_carry_array, OUT),
-                (tasks_per_item2, tasks2, parts, outputs2, inputs2),
+                (inputs2, parts, tasks2, tasks_per_item2),
             )
             return
 
@@ -231,37 +216,38 @@ def plan(call):
         ):
             largest_tensor = max(count_of(x_shape), count_of(kept))
             outputs2 = width
-            parts = max(min(ceil_div(units * 4, outputs2), inputs2 // 262144), 1)
+            wanted_parts = ceil_div(units * 4, outputs2)
+            parts = max(min(wanted_parts, inputs2 // 262144), 1)
             part_size = ceil_div(ceil_div(inputs2, parts), 32) * 32
             partials = parts * outputs2 if parts > 1 else 0
             narrow = (
                 max(largest_tensor, max(inputs2 + part_size, outputs2) + 4096,
-                        max(inputs2, outputs2) + 4096, partials) <= narrow_limit
+                        partials) <= narrow_limit
             )
             call.variant = "along_last_i32" if narrow else "along_last_i64"
             part_total_array = call.scratch(partials, 4)
             part_carry_array = call.scratch(partials, 4)
             tasks = outputs2 * parts
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16), ceil_div(16384, max(inputs2 // parts, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(inputs2 // parts, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            x_rows_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
             x_kept_strides = keep_dims(drop_dims(x_strides, axes_), kept_ends)
             x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
-            x_rows_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
             call.launch(
                 CPU_ALONG_LAST_I32 if narrow else CPU_ALONG_LAST_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, part_total_array, part_carry_array, OUT),
-                (tasks_per_item, tasks, width, x_width_stride, part_size, inputs2, run,
-                        x_rows_stride, parts, outputs2),
+                (inputs2, outputs2, part_size, parts, run, tasks, tasks_per_item, x_rows_stride,
+                        x_width_stride),
             )
             tasks2 = outputs2
-            tasks_per_item2 = max(ceil_div(tasks2, units * 16), ceil_div(16384, max(parts * 8, 1)))
+            worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks2)
             call.launch(
-                CPU_ALONG_MERGE_LAST_I32 if narrow else CPU_ALONG_MERGE_LAST_I64,
+                CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
                 0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
                 (part_total_array, part_carry_array, OUT),
-                (tasks_per_item2, tasks2, parts, outputs2, inputs2),
+                (inputs2, parts, tasks2, tasks_per_item2),
             )
             return
 
@@ -280,19 +266,17 @@ def plan(call):
             call.variant = "few_inner_i32" if narrow else "few_inner_i64"
             chunks = ceil_div(width, 1024)
             tasks = outer2 * chunks
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16),
-                        ceil_div(16384, max(min(width, 1024) * inputs3, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(min(width, 1024) * inputs3, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            streaming = outputs2 * 4 >= 8388608
             x_outer_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 2)
             x_run_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 1)
-            streaming = outputs2 * 4 >= 8388608
             call.launch(
                 CPU_FEW_INNER_I32 if narrow else CPU_FEW_INNER_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, OUT),
-                (tasks_per_item, tasks, chunks, width, x_outer_stride, x_run_stride, inputs3,
-                        streaming),
+                (chunks, inputs3, streaming, tasks, tasks_per_item, width, x_outer_stride,
+                        x_run_stride),
             )
             return
 
@@ -303,44 +287,42 @@ def plan(call):
         ):
             largest_tensor = max(count_of(x_shape), count_of(kept))
             outer2 = extent_at(kept_extents, rank_of(kept_extents) - 2)
-            columns = (
-                max(min(4096 if inputs3 * width >= 2097152 and inputs3 >= 256
-                        else ceil_div(ceil_div(width, ceil_div(units, outer2)), 16) * 16, 4096),
-                        256)
-            )
+            core_columns = ceil_div(ceil_div(width, ceil_div(units, outer2)), 16) * 16
+            fair_columns = 4096 if inputs3 * width >= 2097152 and inputs3 >= 256 else core_columns
+            columns = max(min(fair_columns, 4096), 256)
             tiles = ceil_div(width, columns)
-            parts = max(min(ceil_div(units * 4, outer2 * tiles), inputs3 * columns // 262144), 1)
+            wanted_parts = ceil_div(units * 4, outer2 * tiles)
+            parts = max(min(wanted_parts, inputs3 * columns // 262144), 1)
             part_size = ceil_div(ceil_div(inputs3, parts), 32) * 32
             outputs2 = outer2 * width
             partials = parts * outputs2 if parts > 1 else 0
             narrow = (
                 max(largest_tensor, max(inputs3 + part_size, outputs2) + 4096,
-                        max(inputs3, outputs2) + 4096, partials) <= narrow_limit
+                        partials) <= narrow_limit
             )
             call.variant = "across_inner_i32" if narrow else "across_inner_i64"
             part_total_array = call.scratch(partials, 4)
             part_carry_array = call.scratch(partials, 4)
             tasks = outer2 * tiles * parts
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16),
-                        ceil_div(16384, max(inputs3 // parts * columns, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(inputs3 // parts * columns, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             x_outer_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 2)
             x_run_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 1)
             call.launch(
                 CPU_ACROSS_INNER_I32 if narrow else CPU_ACROSS_INNER_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, part_total_array, part_carry_array, OUT),
-                (tasks_per_item, tasks, tiles, columns, width, parts, part_size, inputs3,
-                        x_outer_stride, x_run_stride, outputs2),
+                (columns, inputs3, outputs2, part_size, parts, tasks, tasks_per_item, tiles, width,
+                        x_outer_stride, x_run_stride),
             )
             tasks2 = outputs2
-            tasks_per_item2 = max(ceil_div(tasks2, units * 16), ceil_div(16384, max(parts * 8, 1)))
+            worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks2)
             call.launch(
-                CPU_ACROSS_MERGE_INNER_I32 if narrow else CPU_ACROSS_MERGE_INNER_I64,
+                CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
                 0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
                 (part_total_array, part_carry_array, OUT),
-                (tasks_per_item2, tasks2, parts, outputs2, inputs3),
+                (inputs3, parts, tasks2, tasks_per_item2),
             )
             return
 
@@ -352,77 +334,80 @@ def plan(call):
             largest_tensor = max(count_of(x_shape), count_of(kept))
             outer2 = extent_at(kept_extents, rank_of(kept_extents) - 2)
             outputs2 = outer2 * width
+            wanted_parts = ceil_div(units * 4, outputs2)
             cached_parts = ceil_div(inputs3, 16384)
-            parts = max(min(ceil_div(units * 4, outputs2), inputs3 // 262144), cached_parts)
+            parts = max(min(wanted_parts, inputs3 // 262144), cached_parts)
             part_size = ceil_div(ceil_div(inputs3, parts), 32) * 32
             partials = parts * outputs2 if parts > 1 else 0
             narrow = (
                 max(largest_tensor, max(inputs3 + part_size, outputs2) + 4096,
-                        max(inputs3, outputs2) + 4096, partials) <= narrow_limit
+                        partials) <= narrow_limit
             )
             call.variant = "along_inner_i32" if narrow else "along_inner_i64"
             part_total_array = call.scratch(partials, 4)
             part_carry_array = call.scratch(partials, 4)
             tasks = outputs2 * parts
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16), ceil_div(16384, max(inputs3 // parts, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(inputs3 // parts, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             x_outer_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 2)
             x_run_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 1)
             call.launch(
                 CPU_ALONG_INNER_I32 if narrow else CPU_ALONG_INNER_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, part_total_array, part_carry_array, OUT),
-                (tasks_per_item, tasks, width, parts, x_outer_stride, part_size, inputs3,
-                        x_run_stride, outputs2),
+                (inputs3, outputs2, part_size, parts, tasks, tasks_per_item, width, x_outer_stride,
+                        x_run_stride),
             )
             tasks2 = outputs2
-            tasks_per_item2 = max(ceil_div(tasks2, units * 16), ceil_div(16384, max(parts * 8, 1)))
+            worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks2)
             call.launch(
-                CPU_ALONG_MERGE_INNER_I32 if narrow else CPU_ALONG_MERGE_INNER_I64,
+                CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
                 0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
                 (part_total_array, part_carry_array, OUT),
-                (tasks_per_item2, tasks2, parts, outputs2, inputs3),
+                (inputs3, parts, tasks2, tasks_per_item2),
             )
             return
 
         # Vectors run along each output's inputs.
         largest_tensor = max(count_of(x_shape), count_of(kept))
-        parts = max(min(ceil_div(units * 4, outputs), inputs // 262144), 1)
+        wanted_parts = ceil_div(units * 4, outputs)
+        parts = max(min(wanted_parts, inputs // 262144), 1)
         part_size = ceil_div(ceil_div(inputs, parts), 32) * 32
         partials = parts * outputs if parts > 1 else 0
         narrow = (
-            max(largest_tensor, max(inputs + part_size, outputs) + 4096,
-                    max(inputs, outputs) + 4096, partials) <= narrow_limit
+            max(largest_tensor, max(inputs + part_size, outputs) + 4096, partials) <= narrow_limit
         )
         call.variant = "along_general_i32" if narrow else "along_general_i64"
         part_total_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
         tasks = outputs * parts
-        tasks_per_item = max(ceil_div(tasks, units * 16), ceil_div(16384, max(inputs // parts, 1)))
+        worthwhile_tasks = ceil_div(16384, max(inputs // parts, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         outer1 = extent_at(kept_extents, rank_of(kept_extents) - 2)
+        rows1 = extent_at(reduced_extents, rank_of(reduced_extents) - 2)
         x_outer0_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 3)
         x_outer1_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 2)
-        x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
-        rows1 = extent_at(reduced_extents, rank_of(reduced_extents) - 2)
         x_rows0_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 3)
         x_rows1_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
         x_run_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 1)
+        x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
         call.launch(
             CPU_ALONG_GENERAL_I32 if narrow else CPU_ALONG_GENERAL_I64,
             ceil_div(tasks, tasks_per_item),
             (X, part_total_array, part_carry_array, OUT),
-            (tasks_per_item, tasks, width, parts, outer1, x_outer0_stride, x_outer1_stride,
-                    x_width_stride, part_size, inputs, run, rows1, x_rows0_stride, x_rows1_stride,
-                    x_run_stride, outputs),
+            (inputs, outer1, outputs, part_size, parts, rows1, run, tasks, tasks_per_item, width,
+                    x_outer0_stride, x_outer1_stride, x_rows0_stride, x_rows1_stride, x_run_stride,
+                    x_width_stride),
         )
         tasks2 = outputs
-        tasks_per_item2 = max(ceil_div(tasks2, units * 16), ceil_div(16384, max(parts * 8, 1)))
+        worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
+        tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks2)
         call.launch(
-            CPU_ALONG_MERGE_GENERAL_I32 if narrow else CPU_ALONG_MERGE_GENERAL_I64,
+            CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
             0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
             (part_total_array, part_carry_array, OUT),
-            (tasks_per_item2, tasks2, parts, outputs, inputs),
+            (inputs, parts, tasks2, tasks_per_item2),
         )
         return
 
@@ -458,7 +443,7 @@ def plan(call):
                 FALLBACK_IDENTITY_I32 if narrow else FALLBACK_IDENTITY_I64,
                 ceil_div(outputs, 32),
                 (OUT,),
-                (outputs, inputs),
+                (inputs, outputs),
             )
             return
 
@@ -466,76 +451,74 @@ def plan(call):
         largest_tensor = max(count_of(x_shape), count_of(kept))
         packs = run
         loads = rows * packs
-        team = min(power_of_two(ceil_log2(max(ceil_div(loads, 16), min(loads, 8)))), 32)
-        parts = (
-            max(min(ceil_div(units * 8, ceil_div(outputs, 32 // team)), loads // (team * 16),
-                    1024), 1)
-        )
-        abreast = 32 // team
-        tiles = ceil_div(outputs, abreast)
-        groups = min(tiles * parts, units * 32)
-        team2 = (
-            min(power_of_two(ceil_log2(ceil_div(parts, 4))),
-                    32 // min(power_of_two(ceil_log2(outputs)), 32))
-        )
-        abreast2 = 32 // team2
-        tiles2 = ceil_div(outputs, abreast2)
-        groups2 = min(tiles2, units * 32)
+        steps = ceil_div(loads, 16)
+        team_size = min(power_of_two(ceil_log2(max(steps, min(loads, 8)))), 32)
+        tile_outputs = 32 // team_size
+        tiles = ceil_div(outputs, tile_outputs)
+        most_parts = min(loads // (team_size * 16), 1024)
+        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        tasks = tiles * parts
+        groups = min(tasks, units * 32)
+        group_width = min(power_of_two(ceil_log2(outputs)), 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
+        tile_outputs2 = 32 // team_size2
+        tiles2 = ceil_div(outputs, tile_outputs2)
+        tasks2 = tiles2
+        groups2 = min(tasks2, units * 32)
         partials = parts * outputs if parts > 1 else 0
         narrow = (
-            max(largest_tensor, inputs + parts * team * 64, outputs + groups * 32,
-                    inputs + parts * team2 * 64, outputs + groups2 * 32, partials) <= narrow_limit
+            max(largest_tensor, inputs + parts * team_size * 64, outputs + groups * 32,
+                    inputs + parts * team_size2 * 64, outputs + groups2 * 32,
+                    partials) <= narrow_limit
         )
         call.variant = "along_general_i32" if narrow else "along_general_i64"
         part_total_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
-        tasks = tiles * parts
-        outer1 = extent_at(kept_extents, rank_of(kept_extents) - 2)
         x_kept_strides = keep_dims(drop_dims(x_strides, axes_), kept_ends)
         x_outer0_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 3)
         x_outer1_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 2)
-        x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
-        rows1 = extent_at(reduced_extents, rank_of(reduced_extents) - 2)
         x_reduced_strides = keep_dims(keep_dims(x_strides, axes_), reduced_ends)
         x_rows0_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 3)
         x_rows1_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
         x_run_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 1)
+        x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
+        outer1 = extent_at(kept_extents, rank_of(kept_extents) - 2)
+        rows1 = extent_at(reduced_extents, rank_of(reduced_extents) - 2)
         if narrow:
-            tiles_magic = reciprocal(tiles)
-            tiles_shift = ceil_log2(tiles)
-            width_magic = reciprocal(width)
-            width_shift = ceil_log2(width)
             outer1_magic = reciprocal(outer1)
             outer1_shift = ceil_log2(outer1)
             packs_magic = reciprocal(packs)
             packs_shift = ceil_log2(packs)
             rows1_magic = reciprocal(rows1)
             rows1_shift = ceil_log2(rows1)
+            tiles_magic = reciprocal(tiles)
+            tiles_shift = ceil_log2(tiles)
+            width_magic = reciprocal(width)
+            width_shift = ceil_log2(width)
             call.launch(
                 FALLBACK_ALONG_GENERAL_I32,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs,
-                        width_magic, width_shift, outer1_magic, outer1_shift, outer1, width,
-                        x_outer0_stride, x_outer1_stride, x_width_stride, loads, parts,
-                        packs_magic, packs_shift, rows1_magic, rows1_shift, rows1, packs,
-                        x_rows0_stride, x_rows1_stride, x_run_stride, inputs),
+                (groups, inputs, loads, outputs, parts, tasks, team_size, tile_outputs,
+                        x_outer0_stride, x_outer1_stride, x_rows0_stride, x_rows1_stride,
+                        x_run_stride, x_width_stride, outer1, outer1_magic, outer1_shift, packs,
+                        packs_magic, packs_shift, rows1, rows1_magic, rows1_shift, tiles,
+                        tiles_magic, tiles_shift, width, width_magic, width_shift),
             )
         else:
             call.launch(
                 FALLBACK_ALONG_GENERAL_I64,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (team, tasks, groups, tiles, abreast, outputs, width, outer1, x_outer0_stride,
-                        x_outer1_stride, x_width_stride, loads, parts, packs, rows1,
-                        x_rows0_stride, x_rows1_stride, x_run_stride, inputs),
+                (groups, inputs, loads, outer1, outputs, packs, parts, rows1, tasks, team_size,
+                        tile_outputs, tiles, width, x_outer0_stride, x_outer1_stride,
+                        x_rows0_stride, x_rows1_stride, x_run_stride, x_width_stride),
             )
-        tasks2 = tiles2
         call.launch(
             FALLBACK_MERGE_GENERAL_I32 if narrow else FALLBACK_MERGE_GENERAL_I64,
             0 if parts == 1 else groups2,
             (part_total_array, part_carry_array, OUT),
-            (abreast2, tasks2, groups2, outputs, parts, team2, inputs),
+            (groups2, inputs, outputs, parts, tasks2, team_size2, tile_outputs2),
         )
         return
 
@@ -570,7 +553,7 @@ def plan(call):
             GPU_IDENTITY_I32 if narrow else GPU_IDENTITY_I64,
             ceil_div(outputs, 256),
             (OUT,),
-            (outputs, inputs),
+            (inputs, outputs),
         )
         return
 
@@ -587,61 +570,58 @@ def plan(call):
         outputs2 = width
         packs = ceil_div(run, 4)
         loads = rows2 * packs
-        team = min(power_of_two(ceil_log2(max(ceil_div(loads, 16), min(loads, 2)))), 256)
-        parts = (
-            max(min(ceil_div(units * 8, ceil_div(outputs2, 256 // team)), loads // (team * 16),
-                    1024), 1)
-        )
-        abreast = 256 // team
-        tiles = ceil_div(outputs2, abreast)
-        groups = min(tiles * parts, units * 32)
-        team2 = (
-            min(power_of_two(ceil_log2(ceil_div(parts, 4))),
-                    256 // min(power_of_two(ceil_log2(outputs2)), 32))
-        )
-        abreast2 = 256 // team2
-        tiles2 = ceil_div(outputs2, abreast2)
-        groups2 = min(tiles2, units * 32)
+        steps = ceil_div(loads, 16)
+        team_size = min(power_of_two(ceil_log2(max(steps, min(loads, 2)))), 256)
+        tile_outputs = 256 // team_size
+        tiles = ceil_div(outputs2, tile_outputs)
+        most_parts = min(loads // (team_size * 16), 1024)
+        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        tasks = tiles * parts
+        groups = min(tasks, units * 32)
+        group_width = min(power_of_two(ceil_log2(outputs2)), 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+        tile_outputs2 = 256 // team_size2
+        tiles2 = ceil_div(outputs2, tile_outputs2)
+        tasks2 = tiles2
+        groups2 = min(tasks2, units * 32)
         partials = parts * outputs2 if parts > 1 else 0
         narrow = (
-            max(largest_tensor, inputs2 + parts * team * 64, outputs2 + groups * 256,
-                    inputs2 + parts * team2 * 64, outputs2 + groups2 * 256,
+            max(largest_tensor, inputs2 + parts * team_size * 64, outputs2 + groups * 256,
+                    inputs2 + parts * team_size2 * 64, outputs2 + groups2 * 256,
                     partials) <= narrow_limit
         )
         call.variant = "along_last_i32" if narrow else "along_last_i64"
         part_total_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
-        tasks = tiles * parts
+        x_rows_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
         x_kept_strides = keep_dims(drop_dims(x_strides, axes_), kept_ends)
         x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
-        x_rows_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
         if narrow:
-            tiles_magic = reciprocal(tiles)
-            tiles_shift = ceil_log2(tiles)
             packs_magic = reciprocal(packs)
             packs_shift = ceil_log2(packs)
+            tiles_magic = reciprocal(tiles)
+            tiles_shift = ceil_log2(tiles)
             call.launch(
                 GPU_ALONG_LAST_I32,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs2,
-                        x_width_stride, loads, parts, packs_magic, packs_shift, packs, run,
-                        x_rows_stride, inputs2),
+                (groups, inputs2, loads, outputs2, parts, run, tasks, team_size, tile_outputs,
+                        x_rows_stride, x_width_stride, packs, packs_magic, packs_shift, tiles,
+                        tiles_magic, tiles_shift),
             )
         else:
             call.launch(
                 GPU_ALONG_LAST_I64,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (team, tasks, groups, tiles, abreast, outputs2, x_width_stride, loads, parts,
-                        packs, run, x_rows_stride, inputs2),
+                (groups, inputs2, loads, outputs2, packs, parts, run, tasks, team_size,
+                        tile_outputs, tiles, x_rows_stride, x_width_stride),
             )
-        tasks2 = tiles2
         call.launch(
             GPU_MERGE_LAST_I32 if narrow else GPU_MERGE_LAST_I64,
             0 if parts == 1 else groups2,
             (part_total_array, part_carry_array, OUT),
-            (abreast2, tasks2, groups2, outputs2, parts, team2, inputs2),
+            (groups2, inputs2, outputs2, parts, tasks2, team_size2, tile_outputs2),
         )
         return
 
@@ -657,34 +637,29 @@ def plan(call):
         outputs2 = outer2 * width
         packs = run
         loads = packs
-        team = (
-            min(power_of_two(ceil_log2(ceil_div(loads, 16))),
-                    256 // min(power_of_two(ceil_log2(outputs2)), 32))
-        )
-        parts = (
-            max(min(ceil_div(units * 8, ceil_div(outputs2, 256 // team)), loads // (team * 16),
-                    1024), 1)
-        )
-        abreast = 256 // team
-        tiles = ceil_div(outputs2, abreast)
-        groups = min(tiles * parts, units * 32)
-        team2 = (
-            min(power_of_two(ceil_log2(ceil_div(parts, 4))),
-                    256 // min(power_of_two(ceil_log2(outputs2)), 32))
-        )
-        abreast2 = 256 // team2
-        tiles2 = ceil_div(outputs2, abreast2)
-        groups2 = min(tiles2, units * 32)
+        steps = ceil_div(loads, 16)
+        group_width = min(power_of_two(ceil_log2(outputs2)), 32)
+        team_size = min(power_of_two(ceil_log2(steps)), 256 // group_width)
+        tile_outputs = 256 // team_size
+        tiles = ceil_div(outputs2, tile_outputs)
+        most_parts = min(loads // (team_size * 16), 1024)
+        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        tasks = tiles * parts
+        groups = min(tasks, units * 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+        tile_outputs2 = 256 // team_size2
+        tiles2 = ceil_div(outputs2, tile_outputs2)
+        tasks2 = tiles2
+        groups2 = min(tasks2, units * 32)
         partials = parts * outputs2 if parts > 1 else 0
         narrow = (
-            max(largest_tensor, inputs2 + parts * team * 64, outputs2 + groups * 256,
-                    inputs2 + parts * team2 * 64, outputs2 + groups2 * 256,
+            max(largest_tensor, inputs2 + parts * team_size * 64, outputs2 + groups * 256,
+                    inputs2 + parts * team_size2 * 64, outputs2 + groups2 * 256,
                     partials) <= narrow_limit
         )
         call.variant = "across_inner_i32" if narrow else "across_inner_i64"
         part_total_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
-        tasks = tiles * parts
         x_outer_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 2)
         x_run_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 1)
         if narrow:
@@ -696,24 +671,23 @@ def plan(call):
                 GPU_ACROSS_INNER_I32,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (abreast, tasks, groups, tiles_magic, tiles_shift, tiles, outputs2, width_magic,
-                        width_shift, width, x_outer_stride, team, loads, parts, x_run_stride,
-                        inputs2),
+                (groups, loads, outputs2, parts, tasks, team_size, tile_outputs, x_outer_stride,
+                        x_run_stride, tiles, tiles_magic, tiles_shift, width, width_magic,
+                        width_shift),
             )
         else:
             call.launch(
                 GPU_ACROSS_INNER_I64,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (abreast, tasks, groups, tiles, outputs2, width, x_outer_stride, team, loads,
-                        parts, x_run_stride, inputs2),
+                (groups, loads, outputs2, parts, tasks, team_size, tile_outputs, tiles, width,
+                        x_outer_stride, x_run_stride),
             )
-        tasks2 = tiles2
         call.launch(
-            GPU_MERGE_INNER_I32 if narrow else GPU_MERGE_INNER_I64,
+            GPU_MERGE_LAST_I32 if narrow else GPU_MERGE_LAST_I64,
             0 if parts == 1 else groups2,
             (part_total_array, part_carry_array, OUT),
-            (abreast2, tasks2, groups2, outputs2, parts, team2, inputs2),
+            (groups2, inputs2, outputs2, parts, tasks2, team_size2, tile_outputs2),
         )
         return
 
@@ -721,73 +695,71 @@ def plan(call):
     largest_tensor = max(count_of(x_shape), count_of(kept))
     packs = run
     loads = rows * packs
-    team = min(power_of_two(ceil_log2(max(ceil_div(loads, 16), min(loads, 8)))), 256)
-    parts = (
-        max(min(ceil_div(units * 8, ceil_div(outputs, 256 // team)), loads // (team * 16), 1024), 1)
-    )
-    abreast = 256 // team
-    tiles = ceil_div(outputs, abreast)
-    groups = min(tiles * parts, units * 32)
-    team2 = (
-        min(power_of_two(ceil_log2(ceil_div(parts, 4))),
-                256 // min(power_of_two(ceil_log2(outputs)), 32))
-    )
-    abreast2 = 256 // team2
-    tiles2 = ceil_div(outputs, abreast2)
-    groups2 = min(tiles2, units * 32)
+    steps = ceil_div(loads, 16)
+    team_size = min(power_of_two(ceil_log2(max(steps, min(loads, 8)))), 256)
+    tile_outputs = 256 // team_size
+    tiles = ceil_div(outputs, tile_outputs)
+    most_parts = min(loads // (team_size * 16), 1024)
+    parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+    tasks = tiles * parts
+    groups = min(tasks, units * 32)
+    group_width = min(power_of_two(ceil_log2(outputs)), 32)
+    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+    tile_outputs2 = 256 // team_size2
+    tiles2 = ceil_div(outputs, tile_outputs2)
+    tasks2 = tiles2
+    groups2 = min(tasks2, units * 32)
     partials = parts * outputs if parts > 1 else 0
     narrow = (
-        max(largest_tensor, inputs + parts * team * 64, outputs + groups * 256,
-                inputs + parts * team2 * 64, outputs + groups2 * 256, partials) <= narrow_limit
+        max(largest_tensor, inputs + parts * team_size * 64, outputs + groups * 256,
+                inputs + parts * team_size2 * 64, outputs + groups2 * 256, partials) <= narrow_limit
     )
     call.variant = "along_general_i32" if narrow else "along_general_i64"
     part_total_array = call.scratch(partials, 4)
     part_carry_array = call.scratch(partials, 4)
-    tasks = tiles * parts
-    outer1 = extent_at(kept_extents, rank_of(kept_extents) - 2)
     x_outer0_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 3)
     x_outer1_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 2)
-    x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
-    rows1 = extent_at(reduced_extents, rank_of(reduced_extents) - 2)
     x_rows0_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 3)
     x_rows1_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
     x_run_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 1)
+    x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
+    outer1 = extent_at(kept_extents, rank_of(kept_extents) - 2)
+    rows1 = extent_at(reduced_extents, rank_of(reduced_extents) - 2)
     if narrow:
-        tiles_magic = reciprocal(tiles)
-        tiles_shift = ceil_log2(tiles)
-        width_magic = reciprocal(width)
-        width_shift = ceil_log2(width)
         outer1_magic = reciprocal(outer1)
         outer1_shift = ceil_log2(outer1)
         packs_magic = reciprocal(packs)
         packs_shift = ceil_log2(packs)
         rows1_magic = reciprocal(rows1)
         rows1_shift = ceil_log2(rows1)
+        tiles_magic = reciprocal(tiles)
+        tiles_shift = ceil_log2(tiles)
+        width_magic = reciprocal(width)
+        width_shift = ceil_log2(width)
         call.launch(
             GPU_ALONG_GENERAL_I32,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (team, tasks, groups, tiles_magic, tiles_shift, tiles, abreast, outputs, width_magic,
-                    width_shift, outer1_magic, outer1_shift, outer1, width, x_outer0_stride,
-                    x_outer1_stride, x_width_stride, loads, parts, packs_magic, packs_shift,
-                    rows1_magic, rows1_shift, rows1, packs, x_rows0_stride, x_rows1_stride,
-                    x_run_stride, inputs),
+            (groups, inputs, loads, outputs, parts, tasks, team_size, tile_outputs,
+                    x_outer0_stride, x_outer1_stride, x_rows0_stride, x_rows1_stride, x_run_stride,
+                    x_width_stride, outer1, outer1_magic, outer1_shift, packs, packs_magic,
+                    packs_shift, rows1, rows1_magic, rows1_shift, tiles, tiles_magic, tiles_shift,
+                    width, width_magic, width_shift),
         )
     else:
         call.launch(
             GPU_ALONG_GENERAL_I64,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (team, tasks, groups, tiles, abreast, outputs, width, outer1, x_outer0_stride,
-                    x_outer1_stride, x_width_stride, loads, parts, packs, rows1, x_rows0_stride,
-                    x_rows1_stride, x_run_stride, inputs),
+            (groups, inputs, loads, outer1, outputs, packs, parts, rows1, tasks, team_size,
+                    tile_outputs, tiles, width, x_outer0_stride, x_outer1_stride, x_rows0_stride,
+                    x_rows1_stride, x_run_stride, x_width_stride),
         )
-    tasks2 = tiles2
     call.launch(
-        GPU_MERGE_GENERAL_I32 if narrow else GPU_MERGE_GENERAL_I64,
+        GPU_MERGE_LAST_I32 if narrow else GPU_MERGE_LAST_I64,
         0 if parts == 1 else groups2,
         (part_total_array, part_carry_array, OUT),
-        (abreast2, tasks2, groups2, outputs, parts, team2, inputs),
+        (groups2, inputs, outputs, parts, tasks2, team_size2, tile_outputs2),
     )
 
 

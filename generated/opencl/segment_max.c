@@ -111,7 +111,13 @@ static int plan(opsmith_call *call)
             const int64_t largest_tensor =
                     opsmith_max(opsmith_max(opsmith_mul(overflowed, segments_, features_),
                     opsmith_mul(overflowed, items_, features_)), items_);
-            const int64_t narrow = opsmith_max(largest_tensor, 4096) <= narrow_limit;
+            const int64_t positions = items_;
+            const int64_t inner = features_;
+            const int64_t length = segments_;
+            const int64_t narrow =
+                    opsmith_max(largest_tensor,
+                    opsmith_add(overflowed, opsmith_max(opsmith_max(positions, inner), length),
+                    4096)) <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
             const int64_t whole = opsmith_mul(overflowed, segments_, features_);
             const int64_t tasks = opsmith_ceil_div(whole, 16384);
@@ -119,7 +125,7 @@ static int plan(opsmith_call *call)
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     in_place ? 0 : opsmith_ceil_div(tasks, tasks_per_item),
-                    OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks_per_item, tasks, whole));
+                    OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
             return OPSMITH_OK;
         }
 
@@ -132,9 +138,9 @@ static int plan(opsmith_call *call)
             const int64_t largest_tensor =
                     opsmith_max(opsmith_max(opsmith_mul(overflowed, segments_, features_),
                     opsmith_mul(overflowed, items_, features_)), items_);
-            const int64_t parts =
-                    opsmith_max(opsmith_min(units,
-                    opsmith_div(positions, opsmith_max(opsmith_mul(overflowed, length, 4), 1))), 1);
+            const int64_t most_parts =
+                    opsmith_div(positions, opsmith_max(opsmith_mul(overflowed, length, 4), 1));
+            const int64_t parts = opsmith_max(opsmith_min(units, most_parts), 1);
             const int64_t table_pitch =
                     opsmith_mul(overflowed,
                     opsmith_ceil_div(opsmith_mul(overflowed, length, inner), 64), 64);
@@ -149,30 +155,30 @@ static int plan(opsmith_call *call)
                     opsmith_scratch(call, opsmith_mul(overflowed, parts, table_pitch),
                     narrow ? 4 : 8);
             const int64_t tasks = parts;
+            const int64_t worthwhile_tasks =
+                    opsmith_ceil_div(16384,
+                    opsmith_max(opsmith_mul(overflowed, opsmith_div(positions, parts), inner), 1));
             const int64_t tasks_per_item =
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384,
-                    opsmith_max(opsmith_mul(overflowed, opsmith_div(positions, parts), inner), 1)));
+                    worthwhile_tasks);
+            const int64_t lead = opsmith_ceil_div(32, inner);
             const int64_t part_size = opsmith_ceil_div(positions, parts);
             const int64_t uncached = opsmith_mul(overflowed, table_pitch, 4) > 262144;
-            const int64_t lead = opsmith_ceil_div(32, inner);
-            const int64_t updates_positions_stride = features_;
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks_per_item, tasks, part_size, positions, table_pitch, length,
-                    inner, uncached, lead, updates_positions_stride));
+                    OPSMITH_SIZES(inner, lead, length, part_size, positions, table_pitch, tasks,
+                    tasks_per_item, uncached));
             const int64_t tasks2 = length;
+            const int64_t worthwhile_tasks2 =
+                    opsmith_ceil_div(16384, opsmith_max(opsmith_mul(overflowed, inner, parts), 1));
             const int64_t tasks_per_item2 =
                     opsmith_max(opsmith_ceil_div(tasks2, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384, opsmith_max(opsmith_mul(overflowed, inner, parts), 1)));
-            const int64_t out_axis_stride = features_;
-            const int64_t data_axis_stride = features_;
+                    worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
                     opsmith_ceil_div(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(tasks_per_item2, tasks2, inner, parts, table_pitch,
-                    out_axis_stride, data_axis_stride));
+                    OPSMITH_SIZES(inner, parts, table_pitch, tasks2, tasks_per_item2));
             return OPSMITH_OK;
         }
 
@@ -186,25 +192,26 @@ static int plan(opsmith_call *call)
                     opsmith_add(overflowed, opsmith_max(opsmith_max(positions, inner), length),
                     4096)) <= narrow_limit;
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
+            const int64_t most_columns =
+                    opsmith_mul(overflowed,
+                    opsmith_div(opsmith_div(21845, opsmith_max(length, 1)), 16), 16);
             const int64_t columns =
-                    opsmith_min(opsmith_min(inner,
-                    opsmith_max(opsmith_mul(overflowed,
-                    opsmith_div(opsmith_div(21845, opsmith_max(length, 1)), 16), 16), 16)), 256);
+                    opsmith_min(opsmith_min(inner, opsmith_max(most_columns, 16)), 256);
             const int64_t tiles = opsmith_ceil_div(inner, columns);
             const int64_t tasks = tiles;
-            const int64_t tasks_per_item =
-                    opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+            const int64_t worthwhile_tasks =
                     opsmith_ceil_div(16384,
                     opsmith_max(opsmith_mul(overflowed, opsmith_add(overflowed, positions, length),
-                    columns), 1)));
+                    columns), 1));
+            const int64_t tasks_per_item =
+                    opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+                    worthwhile_tasks);
             const int64_t updates_positions_stride = features_;
-            const int64_t out_axis_stride = features_;
-            const int64_t data_axis_stride = features_;
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks_per_item, tasks, columns, inner, length, positions,
-                    updates_positions_stride, out_axis_stride, data_axis_stride));
+                    OPSMITH_SIZES(columns, length, positions, tasks, tasks_per_item,
+                    updates_positions_stride));
             return OPSMITH_OK;
         }
 
@@ -214,37 +221,35 @@ static int plan(opsmith_call *call)
                 opsmith_mul(overflowed, items_, features_)), items_);
         const int64_t columns = opsmith_max(opsmith_min(inner, 256), 1);
         const int64_t tiles = opsmith_ceil_div(inner, columns);
-        const int64_t parts =
-                opsmith_max(opsmith_min(opsmith_ceil_div(units, opsmith_max(tiles, 1)),
+        const int64_t wanted_parts = opsmith_ceil_div(units, opsmith_max(tiles, 1));
+        const int64_t most_parts =
                 opsmith_div(opsmith_mul(overflowed, opsmith_add(overflowed, positions, length),
-                columns), 32768)), 1);
+                columns), 32768);
+        const int64_t parts = opsmith_max(opsmith_min(wanted_parts, most_parts), 1);
+        const int64_t tasks = opsmith_mul(overflowed, tiles, parts);
         const int64_t cells = opsmith_mul(overflowed, length, inner);
         const int64_t narrow =
                 opsmith_max(opsmith_max(largest_tensor,
                 opsmith_add(overflowed,
                 opsmith_max(opsmith_max(opsmith_max(positions, inner),
-                opsmith_add(overflowed, length, parts)), opsmith_mul(overflowed, tiles, parts)),
-                4096)), cells) <= narrow_limit;
+                opsmith_add(overflowed, length, parts)), tasks), 4096)), cells) <= narrow_limit;
         call->variant = narrow ? "ranges_i32" : "ranges_i64";
         const int totals_array = opsmith_scratch(call, cells, 4);
         const int hits_array = opsmith_scratch(call, cells, narrow ? 4 : 8);
-        const int64_t tasks = opsmith_mul(overflowed, tiles, parts);
-        const int64_t tasks_per_item =
-                opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+        const int64_t worthwhile_tasks =
                 opsmith_ceil_div(16384,
                 opsmith_max(opsmith_mul(overflowed,
-                opsmith_add(overflowed, positions, opsmith_div(length, parts)), columns), 1)));
-        const int64_t part_rows = opsmith_ceil_div(length, parts);
+                opsmith_add(overflowed, positions, opsmith_div(length, parts)), columns), 1));
+        const int64_t tasks_per_item =
+                opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+                worthwhile_tasks);
         const int64_t batch = opsmith_div(256, columns);
-        const int64_t updates_positions_stride = features_;
-        const int64_t out_axis_stride = features_;
-        const int64_t data_axis_stride = features_;
+        const int64_t part_rows = opsmith_ceil_div(length, parts);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
                 opsmith_ceil_div(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, DATA, OUT, INDICES,
-                OPSMITH_BAD_INDEX), OPSMITH_SIZES(tasks_per_item, tasks, parts, columns, inner,
-                part_rows, length, positions, batch, updates_positions_stride, out_axis_stride,
-                data_axis_stride));
+                OPSMITH_BAD_INDEX), OPSMITH_SIZES(batch, columns, inner, length, part_rows, parts,
+                positions, tasks, tasks_per_item));
         return OPSMITH_OK;
     }
 
@@ -289,25 +294,24 @@ static int plan(opsmith_call *call)
             const int64_t inner_shift = opsmith_ceil_log2(inner);
             opsmith_add_launch(call, FALLBACK_ATOMIC_I32, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, inner_magic, inner_shift, inner, length));
+                    OPSMITH_SIZES(count, length, inner, inner_magic, inner_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_ATOMIC_I64, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(count, inner, length));
         }
         const int64_t out_axis_stride = features_;
-        const int64_t data_axis_stride = features_;
         if (narrow) {
-            const int64_t inner_magic = opsmith_reciprocal(inner);
-            const int64_t inner_shift = opsmith_ceil_log2(inner);
+            const int64_t out_axis_stride_magic = opsmith_reciprocal(inner);
+            const int64_t out_axis_stride_shift = opsmith_ceil_log2(inner);
             opsmith_add_launch(call, FALLBACK_FINISH_I32, opsmith_ceil_div(cells, 128),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(cells, inner_magic, inner_shift, inner, out_axis_stride,
-                    data_axis_stride));
+                    OPSMITH_SIZES(cells, out_axis_stride, out_axis_stride_magic,
+                    out_axis_stride_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_FINISH_I64, opsmith_ceil_div(cells, 128),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(cells, inner, out_axis_stride, data_axis_stride));
+                    OPSMITH_SIZES(cells, out_axis_stride));
         }
         return OPSMITH_OK;
     }
@@ -331,15 +335,15 @@ static int plan(opsmith_call *call)
     const int64_t inner = features_;
     const int64_t cells = opsmith_mul(overflowed, length, inner);
     const int64_t positions = items_;
-    /* Many updates contend for a table that fits local memory. */
+    /* Many updates contend for a table that a group can hold. */
     if (length > 0 && cells <= 1365 && positions >= opsmith_mul(overflowed, length, 32)) {
         const int64_t largest_tensor =
                 opsmith_max(opsmith_max(opsmith_mul(overflowed, segments_, features_),
                 opsmith_mul(overflowed, items_, features_)), items_);
         const int64_t count = opsmith_mul(overflowed, positions, inner);
+        const int64_t group_updates = opsmith_max(opsmith_mul(overflowed, cells, 16), 1024);
         const int64_t groups =
-                opsmith_max(opsmith_min(opsmith_div(count,
-                opsmith_max(opsmith_mul(overflowed, cells, 16), 1024)),
+                opsmith_max(opsmith_min(opsmith_div(count, group_updates),
                 opsmith_mul(overflowed, units, 8)), 1);
         const int64_t narrow =
                 opsmith_max(opsmith_max(opsmith_max(largest_tensor,
@@ -357,25 +361,24 @@ static int plan(opsmith_call *call)
             const int64_t inner_shift = opsmith_ceil_log2(inner);
             opsmith_add_launch(call, GPU_PRIVATIZED_I32, groups,
                     OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(cells, count, groups, inner_magic, inner_shift, inner, length));
+                    OPSMITH_SIZES(cells, count, groups, length, inner, inner_magic, inner_shift));
         } else {
             opsmith_add_launch(call, GPU_PRIVATIZED_I64, groups,
                     OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(cells, count, groups, inner, length));
         }
         const int64_t out_axis_stride = features_;
-        const int64_t data_axis_stride = features_;
         if (narrow) {
-            const int64_t inner_magic = opsmith_reciprocal(inner);
-            const int64_t inner_shift = opsmith_ceil_log2(inner);
+            const int64_t out_axis_stride_magic = opsmith_reciprocal(inner);
+            const int64_t out_axis_stride_shift = opsmith_ceil_log2(inner);
             opsmith_add_launch(call, GPU_FINISH_I32, opsmith_ceil_div(cells, 1024),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(cells, inner_magic, inner_shift, inner, out_axis_stride,
-                    data_axis_stride));
+                    OPSMITH_SIZES(cells, out_axis_stride, out_axis_stride_magic,
+                    out_axis_stride_shift));
         } else {
             opsmith_add_launch(call, GPU_FINISH_I64, opsmith_ceil_div(cells, 1024),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(cells, inner, out_axis_stride, data_axis_stride));
+                    OPSMITH_SIZES(cells, out_axis_stride));
         }
         return OPSMITH_OK;
     }
@@ -399,25 +402,24 @@ static int plan(opsmith_call *call)
         const int64_t inner_shift = opsmith_ceil_log2(inner);
         opsmith_add_launch(call, GPU_ATOMIC_I32, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner_magic, inner_shift, inner, length));
+                OPSMITH_SIZES(count, length, inner, inner_magic, inner_shift));
     } else {
         opsmith_add_launch(call, GPU_ATOMIC_I64, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(count, inner, length));
     }
     const int64_t out_axis_stride = features_;
-    const int64_t data_axis_stride = features_;
     if (narrow) {
-        const int64_t inner_magic = opsmith_reciprocal(inner);
-        const int64_t inner_shift = opsmith_ceil_log2(inner);
+        const int64_t out_axis_stride_magic = opsmith_reciprocal(inner);
+        const int64_t out_axis_stride_shift = opsmith_ceil_log2(inner);
         opsmith_add_launch(call, GPU_FINISH_I32, opsmith_ceil_div(cells, 1024),
                 OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                OPSMITH_SIZES(cells, inner_magic, inner_shift, inner, out_axis_stride,
-                data_axis_stride));
+                OPSMITH_SIZES(cells, out_axis_stride, out_axis_stride_magic,
+                out_axis_stride_shift));
     } else {
         opsmith_add_launch(call, GPU_FINISH_I64, opsmith_ceil_div(cells, 1024),
                 OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                OPSMITH_SIZES(cells, inner, out_axis_stride, data_axis_stride));
+                OPSMITH_SIZES(cells, out_axis_stride));
     }
     return OPSMITH_OK;
 }
@@ -478,6 +480,15 @@ static const char *const source_lines[] = {
     "    return a != a ? a : winner;\n",
     "}\n",
     "\n",
+    "// What an output holds, from its old value and the total and number of its updates.\n",
+    "static inline float counted_i32(const float old, float total, int hits)\n",
+    "{\n",
+    "    if (hits == 0) {\n",
+    "        return old;\n",
+    "    }\n",
+    "    return total;\n",
+    "}\n",
+    "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
     "static inline long resolve_i64_i64(const long index, const long length)\n",
     "{\n",
@@ -488,12 +499,21 @@ static const char *const source_lines[] = {
     "    return (ulong)row < (ulong)length ? row : -1;\n",
     "}\n",
     "\n",
+    "// What an output holds, from its old value and the total and number of its updates.\n",
+    "static inline float counted_i64(const float old, float total, long hits)\n",
+    "{\n",
+    "    if (hits == 0) {\n",
+    "        return old;\n",
+    "    }\n",
+    "    return total;\n",
+    "}\n",
+    "\n",
     "// Sets what no update can reach.\n",
     "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
     "void segment_max_cpu_copy_i32(\n",
     "    __global const float *data, const ulong data_start,\n",
     "    __global float *out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int whole)\n",
+    "    const int tasks, const int tasks_per_item, const int whole)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -514,7 +534,7 @@ static const char *const source_lines[] = {
     "void segment_max_cpu_copy_i64(\n",
     "    __global const float *data, const ulong data_start,\n",
     "    __global float *out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long whole)\n",
+    "    const long tasks, const long tasks_per_item, const long whole)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -538,9 +558,8 @@ static const char *const source_lines[] = {
     "    __global int *restrict hits, const ulong hits_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int part_size, const int positions,\n",
-    "    const int table_pitch, const int length, const int inner, const int uncached, const int lead,\n",
-    "    const int updates_positions_stride)\n",
+    "    const int inner, const int lead, const int length, const int part_size, const int positions,\n",
+    "    const int table_pitch, const int tasks, const int tasks_per_item, const int uncached)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -551,21 +570,21 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int begin = task * part_size;\n",
-    "        const int size = min(positions - begin, part_size);\n",
     "        __global float *own_totals = &totals[task * table_pitch];\n",
     "        __global int *own_hits = &hits[task * table_pitch];\n",
     "        for (int cell = 0; cell < length * inner; ++cell) {\n",
     "            own_totals[cell] = -infinity_f32();\n",
     "            own_hits[cell] = 0;\n",
     "        }\n",
+    "        const int begin = task * part_size;\n",
+    "        const int size = min(positions - begin, part_size);\n",
     "        for (int position = begin; position < begin + size; ++position) {\n",
     "            if (uncached && position + lead < positions) {\n",
     "                for (int n = 0; n < inner; ++n) {\n",
     "                    const int row = resolve_i64_i32(indices[position + lead], length);\n",
     "                    PREFETCH(own_totals + row * inner + n);\n",
     "                }\n",
-    "                fetch(&updates[(position + lead) * updates_positions_stride] + 192, inner * 4);\n",
+    "                fetch(&updates[(position + lead) * inner] + 192, inner * 4);\n",
     "            }\n",
     "            const int row = resolve_i64_i32(indices[position], length);\n",
     "            if (row < 0) {\n",
@@ -574,8 +593,7 @@ static const char *const source_lines[] = {
     "            }\n",
     "            for (int n = 0; n < inner; ++n) {\n",
     "                own_totals[row * inner + n] =\n",
-    "                        extreme_max_f32(own_totals[row * inner + n],\n",
-    "                        updates[position * updates_positions_stride + n]);\n",
+    "                        extreme_max_f32(own_totals[row * inner + n], updates[position * inner + n]);\n",
     "                ++own_hits[row * inner + n];\n",
     "            }\n",
     "        }\n",
@@ -589,8 +607,8 @@ static const char *const source_lines[] = {
     "    __global const int *restrict hits, const ulong hits_start,\n",
     "    __global const float *data, const ulong data_start,\n",
     "    __global float *out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int inner, const int parts,\n",
-    "    const int table_pitch, const int out_axis_stride, const int data_axis_stride)\n",
+    "    const int inner, const int parts, const int table_pitch, const int tasks,\n",
+    "    const int tasks_per_item)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    hits += hits_start;\n",
@@ -608,7 +626,7 @@ static const char *const source_lines[] = {
     "                total = extreme_max_f32(total, totals[cell]);\n",
     "                landed += hits[cell];\n",
     "            }\n",
-    "            out[task * out_axis_stride + n] = landed ? total : data[task * data_axis_stride + n];\n",
+    "            out[task * inner + n] = counted_i32(data[task * inner + n], total, landed);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -621,9 +639,9 @@ static const char *const source_lines[] = {
     "    __global long *restrict hits, const ulong hits_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long part_size, const long positions,\n",
-    "    const long table_pitch, const long length, const long inner, const long uncached,\n",
-    "    const long lead, const long updates_positions_stride)\n",
+    "    const long inner, const long lead, const long length, const long part_size,\n",
+    "    const long positions, const long table_pitch, const long tasks, const long tasks_per_item,\n",
+    "    const long uncached)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -634,21 +652,21 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long begin = task * part_size;\n",
-    "        const long size = min(positions - begin, part_size);\n",
     "        __global float *own_totals = &totals[task * table_pitch];\n",
     "        __global long *own_hits = &hits[task * table_pitch];\n",
     "        for (long cell = 0; cell < length * inner; ++cell) {\n",
     "            own_totals[cell] = -infinity_f32();\n",
     "            own_hits[cell] = 0;\n",
     "        }\n",
+    "        const long begin = task * part_size;\n",
+    "        const long size = min(positions - begin, part_size);\n",
     "        for (long position = begin; position < begin + size; ++position) {\n",
     "            if (uncached && position + lead < positions) {\n",
     "                for (long n = 0; n < inner; ++n) {\n",
     "                    const long row = resolve_i64_i64(indices[position + lead], length);\n",
     "                    PREFETCH(own_totals + row * inner + n);\n",
     "                }\n",
-    "                fetch(&updates[(position + lead) * updates_positions_stride] + 192, inner * 4);\n",
+    "                fetch(&updates[(position + lead) * inner] + 192, inner * 4);\n",
     "            }\n",
     "            const long row = resolve_i64_i64(indices[position], length);\n",
     "            if (row < 0) {\n",
@@ -657,8 +675,7 @@ static const char *const source_lines[] = {
     "            }\n",
     "            for (long n = 0; n < inner; ++n) {\n",
     "                own_totals[row * inner + n] =\n",
-    "                        extreme_max_f32(own_totals[row * inner + n],\n",
-    "                        updates[position * updates_positions_stride + n]);\n",
+    "                        extreme_max_f32(own_totals[row * inner + n], updates[position * inner + n]);\n",
     "                ++own_hits[row * inner + n];\n",
     "            }\n",
     "        }\n",
@@ -672,8 +689,8 @@ static const char *const source_lines[] = {
     "    __global const long *restrict hits, const ulong hits_start,\n",
     "    __global const float *data, const ulong data_start,\n",
     "    __global float *out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long inner, const long parts,\n",
-    "    const long table_pitch, const long out_axis_stride, const long data_axis_stride)\n",
+    "    const long inner, const long parts, const long table_pitch, const long tasks,\n",
+    "    const long tasks_per_item)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    hits += hits_start;\n",
@@ -691,7 +708,7 @@ static const char *const source_lines[] = {
     "                total = extreme_max_f32(total, totals[cell]);\n",
     "                landed += hits[cell];\n",
     "            }\n",
-    "            out[task * out_axis_stride + n] = landed ? total : data[task * data_axis_stride + n];\n",
+    "            out[task * inner + n] = counted_i64(data[task * inner + n], total, landed);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -704,9 +721,8 @@ static const char *const source_lines[] = {
     "    __global float *out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int columns, const int inner, const int length,\n",
-    "    const int positions, const int updates_positions_stride, const int out_axis_stride,\n",
-    "    const int data_axis_stride)\n",
+    "    const int columns, const int length, const int positions, const int tasks,\n",
+    "    const int tasks_per_item, const int updates_positions_stride)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    data += data_start;\n",
@@ -714,13 +730,13 @@ static const char *const source_lines[] = {
     "    indices += indices_start;\n",
     "    bad_index += bad_index_start;\n",
     "\n",
-    "    float totals[21845];\n",
+    "    float totals[21845];  // every row of the tile's columns\n",
     "    int hits[21845];\n",
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
     "        const int left = task * columns;\n",
-    "        const int width = min(inner - left, columns);\n",
+    "        const int width = min(updates_positions_stride - left, columns);\n",
     "        for (int row = 0; row < length; ++row) {\n",
     "            for (int n = 0; n < width; ++n) {\n",
     "                totals[row * columns + n] = -infinity_f32();\n",
@@ -745,8 +761,9 @@ static const char *const source_lines[] = {
     "        }\n",
     "        for (int row = 0; row < length; ++row) {\n",
     "            for (int n = 0; n < width; ++n) {\n",
-    "                out[left + row * out_axis_stride + n] = hits[row * columns + n]\n",
-    "                        ? totals[row * columns + n] : data[left + row * data_axis_stride + n];\n",
+    "                out[left + row * updates_positions_stride + n] =\n",
+    "                        counted_i32(data[left + row * updates_positions_stride + n],\n",
+    "                        totals[row * columns + n], hits[row * columns + n]);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -760,9 +777,8 @@ static const char *const source_lines[] = {
     "    __global float *out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long columns, const long inner,\n",
-    "    const long length, const long positions, const long updates_positions_stride,\n",
-    "    const long out_axis_stride, const long data_axis_stride)\n",
+    "    const long columns, const long length, const long positions, const long tasks,\n",
+    "    const long tasks_per_item, const long updates_positions_stride)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    data += data_start;\n",
@@ -770,13 +786,13 @@ static const char *const source_lines[] = {
     "    indices += indices_start;\n",
     "    bad_index += bad_index_start;\n",
     "\n",
-    "    float totals[21845];\n",
+    "    float totals[21845];  // every row of the tile's columns\n",
     "    long hits[21845];\n",
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
     "        const long left = task * columns;\n",
-    "        const long width = min(inner - left, columns);\n",
+    "        const long width = min(updates_positions_stride - left, columns);\n",
     "        for (long row = 0; row < length; ++row) {\n",
     "            for (long n = 0; n < width; ++n) {\n",
     "                totals[row * columns + n] = -infinity_f32();\n",
@@ -801,8 +817,9 @@ static const char *const source_lines[] = {
     "        }\n",
     "        for (long row = 0; row < length; ++row) {\n",
     "            for (long n = 0; n < width; ++n) {\n",
-    "                out[left + row * out_axis_stride + n] = hits[row * columns + n]\n",
-    "                        ? totals[row * columns + n] : data[left + row * data_axis_stride + n];\n",
+    "                out[left + row * updates_positions_stride + n] =\n",
+    "                        counted_i64(data[left + row * updates_positions_stride + n],\n",
+    "                        totals[row * columns + n], hits[row * columns + n]);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -818,9 +835,8 @@ static const char *const source_lines[] = {
     "    __global float *out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int parts, const int columns, const int inner,\n",
-    "    const int part_rows, const int length, const int positions, const int batch,\n",
-    "    const int updates_positions_stride, const int out_axis_stride, const int data_axis_stride)\n",
+    "    const int batch, const int columns, const int inner, const int length, const int part_rows,\n",
+    "    const int parts, const int positions, const int tasks, const int tasks_per_item)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -834,11 +850,11 @@ static const char *const source_lines[] = {
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
     "        const int tile = task / parts;\n",
-    "        const int left = tile * columns;\n",
-    "        const int width = min(inner - left, columns);\n",
     "        const int part = task - tile * parts;\n",
     "        const int top = part * part_rows;\n",
     "        const int height = min(length - top, part_rows);\n",
+    "        const int left = tile * columns;\n",
+    "        const int width = min(inner - left, columns);\n",
     "        for (int row = top; row < top + height; ++row) {\n",
     "            for (int n = 0; n < width; ++n) {\n",
     "                totals[left + row * inner + n] = -infinity_f32();\n",
@@ -846,12 +862,12 @@ static const char *const source_lines[] = {
     "            }\n",
     "        }\n",
     "\n",
-    "        for (int begin = 0; begin < positions; begin += batch) {\n",
+    "        for (int first = 0; first < positions; first += batch) {\n",
     "            // Listing this range's updates first leaves no branch to mispredict.\n",
     "            int targets[256], sources[256];\n",
     "            int found = 0;\n",
-    "            const int end = min(begin + batch, positions);\n",
-    "            for (int position = begin; position < end; ++position) {\n",
+    "            const int end = min(first + batch, positions);\n",
+    "            for (int position = first; position < end; ++position) {\n",
     "                for (int n = 0; n < width; ++n) {\n",
     "                    const int row = resolve_i64_i32(indices[position], length);\n",
     "                    if (row < 0) {\n",
@@ -859,7 +875,7 @@ static const char *const source_lines[] = {
     "                        continue;\n",
     "                    }\n",
     "                    targets[found] = left + row * inner + n;\n",
-    "                    sources[found] = left + position * updates_positions_stride + n;\n",
+    "                    sources[found] = left + position * inner + n;\n",
     "                    found += (row >= top) & (row < top + height);\n",
     "                }\n",
     "            }\n",
@@ -872,8 +888,9 @@ static const char *const source_lines[] = {
     "\n",
     "        for (int row = top; row < top + height; ++row) {\n",
     "            for (int n = 0; n < width; ++n) {\n",
-    "                out[left + row * out_axis_stride + n] = hits[left + row * inner + n]\n",
-    "                        ? totals[left + row * inner + n] : data[left + row * data_axis_stride + n];\n",
+    "                out[left + row * inner + n] =\n",
+    "                        counted_i32(data[left + row * inner + n], totals[left + row * inner + n],\n",
+    "                        hits[left + row * inner + n]);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -889,10 +906,8 @@ static const char *const source_lines[] = {
     "    __global float *out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long parts, const long columns,\n",
-    "    const long inner, const long part_rows, const long length, const long positions,\n",
-    "    const long batch, const long updates_positions_stride, const long out_axis_stride,\n",
-    "    const long data_axis_stride)\n",
+    "    const long batch, const long columns, const long inner, const long length, const long part_rows,\n",
+    "    const long parts, const long positions, const long tasks, const long tasks_per_item)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -906,11 +921,11 @@ static const char *const source_lines[] = {
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
     "        const long tile = task / parts;\n",
-    "        const long left = tile * columns;\n",
-    "        const long width = min(inner - left, columns);\n",
     "        const long part = task - tile * parts;\n",
     "        const long top = part * part_rows;\n",
     "        const long height = min(length - top, part_rows);\n",
+    "        const long left = tile * columns;\n",
+    "        const long width = min(inner - left, columns);\n",
     "        for (long row = top; row < top + height; ++row) {\n",
     "            for (long n = 0; n < width; ++n) {\n",
     "                totals[left + row * inner + n] = -infinity_f32();\n",
@@ -918,12 +933,12 @@ static const char *const source_lines[] = {
     "            }\n",
     "        }\n",
     "\n",
-    "        for (long begin = 0; begin < positions; begin += batch) {\n",
+    "        for (long first = 0; first < positions; first += batch) {\n",
     "            // Listing this range's updates first leaves no branch to mispredict.\n",
     "            long targets[256], sources[256];\n",
     "            int found = 0;\n",
-    "            const long end = min(begin + batch, positions);\n",
-    "            for (long position = begin; position < end; ++position) {\n",
+    "            const long end = min(first + batch, positions);\n",
+    "            for (long position = first; position < end; ++position) {\n",
     "                for (long n = 0; n < width; ++n) {\n",
     "                    const long row = resolve_i64_i64(indices[position], length);\n",
     "                    if (row < 0) {\n",
@@ -931,7 +946,7 @@ static const char *const source_lines[] = {
     "                        continue;\n",
     "                    }\n",
     "                    targets[found] = left + row * inner + n;\n",
-    "                    sources[found] = left + position * updates_positions_stride + n;\n",
+    "                    sources[found] = left + position * inner + n;\n",
     "                    found += (row >= top) & (row < top + height);\n",
     "                }\n",
     "            }\n",
@@ -944,8 +959,9 @@ static const char *const source_lines[] = {
     "\n",
     "        for (long row = top; row < top + height; ++row) {\n",
     "            for (long n = 0; n < width; ++n) {\n",
-    "                out[left + row * out_axis_stride + n] = hits[left + row * inner + n]\n",
-    "                        ? totals[left + row * inner + n] : data[left + row * data_axis_stride + n];\n",
+    "                out[left + row * inner + n] =\n",
+    "                        counted_i64(data[left + row * inner + n], totals[left + row * inner + n],\n",
+    "                        hits[left + row * inner + n]);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -956,12 +972,6 @@ static const char *const source_lines[] = {
     "static inline float infinity_f32(void)\n",
     "{\n",
     "    return as_float(0x7f800000u);\n",
-    "}\n",
-    "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static inline int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
     "}\n",
     "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
@@ -979,12 +989,13 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Compares bits, not values: a NaN never equals itself.\n",
-    "static inline void atomic_max_local_f32(__local float *cell, const float value)\n",
+    "static inline void atomic_local_max_f32(__local float *cell, const float value)\n",
     "{\n",
     "    __local uint *word = (__local uint *)cell;\n",
     "    uint seen = atomic_cmpxchg(word, 0, 0);\n",
     "    for (;;) {\n",
-    "        const uint wanted = as_uint(extreme_max_f32(as_float(seen), value));\n",
+    "        const float old = as_float(seen);\n",
+    "        const uint wanted = as_uint(extreme_max_f32(old, value));\n",
     "        if (wanted == seen) {\n",
     "            return;\n",
     "        }\n",
@@ -997,12 +1008,13 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Compares bits, not values: a NaN never equals itself.\n",
-    "static inline void atomic_max_global_f32(__global float *cell, const float value)\n",
+    "static inline void atomic_global_max_f32(__global float *cell, const float value)\n",
     "{\n",
     "    __global uint *word = (__global uint *)cell;\n",
     "    uint seen = atomic_cmpxchg(word, 0, 0);\n",
     "    for (;;) {\n",
-    "        const uint wanted = as_uint(extreme_max_f32(as_float(seen), value));\n",
+    "        const float old = as_float(seen);\n",
+    "        const uint wanted = as_uint(extreme_max_f32(old, value));\n",
     "        if (wanted == seen) {\n",
     "            return;\n",
     "        }\n",
@@ -1014,11 +1026,35 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static inline int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
+    "}\n",
+    "\n",
+    "// What an output holds, from its old value and the total and number of its updates.\n",
+    "static inline float counted_i32(const float old, float total, int hits)\n",
+    "{\n",
+    "    if (hits == 0) {\n",
+    "        return old;\n",
+    "    }\n",
+    "    return total;\n",
+    "}\n",
+    "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
     "static inline long resolve_i64_i64(const long index, const long length)\n",
     "{\n",
     "    const long row = index + (index < 0 ? length : 0);\n",
     "    return (ulong)row < (ulong)length ? row : -1;\n",
+    "}\n",
+    "\n",
+    "// What an output holds, from its old value and the total and number of its updates.\n",
+    "static inline float counted_i64(const float old, float total, long hits)\n",
+    "{\n",
+    "    if (hits == 0) {\n",
+    "        return old;\n",
+    "    }\n",
+    "    return total;\n",
     "}\n",
     "\n",
     "#ifndef SCHEDULE_FALLBACK\n",
@@ -1092,8 +1128,8 @@ static const char *const source_lines[] = {
     "    __global int *restrict hits, const ulong hits_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int cells, const int count, const int groups, const int inner_magic,\n",
-    "    const int inner_shift, const int inner, const int length)\n",
+    "    const int cells, const int count, const int groups, const int length, const int inner,\n",
+    "    const int inner_magic, const int inner_shift)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -1112,20 +1148,20 @@ static const char *const source_lines[] = {
     "    const int first = (int)get_group_id(0) * 256 + get_local_id(0);\n",
     "    for (int i = first; i < count; i += groups * 256) {\n",
     "        const int position = divide(i, inner_magic, inner_shift);\n",
-    "        const int column = i - position * inner;\n",
     "        const int row = resolve_i64_i32(indices[position], length);\n",
     "        if (row < 0) {\n",
     "            *bad_index = 1;\n",
     "        } else {\n",
+    "            const int column = i - position * inner;\n",
     "            const int cell = row * inner + column;\n",
-    "            atomic_max_local_f32(&group_totals[cell], updates[i]);\n",
+    "            atomic_local_max_f32(&group_totals[cell], updates[i]);\n",
     "            atomic_add(&group_hits[cell], 1);\n",
     "        }\n",
     "    }\n",
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
     "\n",
     "    for (int i = get_local_id(0); i < cells; i += 256) {\n",
-    "        atomic_max_global_f32(&totals[i], group_totals[i]);\n",
+    "        atomic_global_max_f32(&totals[i], group_totals[i]);\n",
     "        atomic_add(&hits[i], group_hits[i]);\n",
     "    }\n",
     "}\n",
@@ -1137,8 +1173,8 @@ static const char *const source_lines[] = {
     "    __global const int *restrict hits, const ulong hits_start,\n",
     "    __global const float *data, const ulong data_start,\n",
     "    __global float *out, const ulong out_start,\n",
-    "    const int cells, const int inner_magic, const int inner_shift, const int inner,\n",
-    "    const int out_axis_stride, const int data_axis_stride)\n",
+    "    const int cells, const int out_axis_stride, const int out_axis_stride_magic,\n",
+    "    const int out_axis_stride_shift)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    hits += hits_start;\n",
@@ -1150,10 +1186,10 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < cells) {\n",
-    "            const int row = divide(i, inner_magic, inner_shift);\n",
-    "            const int column = i - row * inner;\n",
-    "            out[column + row * out_axis_stride] = hits[i]\n",
-    "                    ? totals[i] : data[column + row * data_axis_stride];\n",
+    "            const int row = divide(i, out_axis_stride_magic, out_axis_stride_shift);\n",
+    "            const int column = i - row * out_axis_stride;\n",
+    "            out[column + row * out_axis_stride] =\n",
+    "                    counted_i32(data[column + row * out_axis_stride], totals[i], hits[i]);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -1208,20 +1244,20 @@ static const char *const source_lines[] = {
     "    const long first = (long)get_group_id(0) * 256 + get_local_id(0);\n",
     "    for (long i = first; i < count; i += groups * 256) {\n",
     "        const long position = i / inner;\n",
-    "        const long column = i - position * inner;\n",
     "        const long row = resolve_i64_i64(indices[position], length);\n",
     "        if (row < 0) {\n",
     "            *bad_index = 1;\n",
     "        } else {\n",
+    "            const long column = i - position * inner;\n",
     "            const long cell = row * inner + column;\n",
-    "            atomic_max_local_f32(&group_totals[cell], updates[i]);\n",
+    "            atomic_local_max_f32(&group_totals[cell], updates[i]);\n",
     "            atom_add(&group_hits[cell], 1);\n",
     "        }\n",
     "    }\n",
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
     "\n",
     "    for (long i = get_local_id(0); i < cells; i += 256) {\n",
-    "        atomic_max_global_f32(&totals[i], group_totals[i]);\n",
+    "        atomic_global_max_f32(&totals[i], group_totals[i]);\n",
     "        atom_add(&hits[i], group_hits[i]);\n",
     "    }\n",
     "}\n",
@@ -1234,7 +1270,7 @@ static const char *const source_lines[] = {
     "    __global const long *restrict hits, const ulong hits_start,\n",
     "    __global const float *data, const ulong data_start,\n",
     "    __global float *out, const ulong out_start,\n",
-    "    const long cells, const long inner, const long out_axis_stride, const long data_axis_stride)\n",
+    "    const long cells, const long out_axis_stride)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    hits += hits_start;\n",
@@ -1246,10 +1282,10 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < cells) {\n",
-    "            const long row = i / inner;\n",
-    "            const long column = i - row * inner;\n",
-    "            out[column + row * out_axis_stride] = hits[i]\n",
-    "                    ? totals[i] : data[column + row * data_axis_stride];\n",
+    "            const long row = i / out_axis_stride;\n",
+    "            const long column = i - row * out_axis_stride;\n",
+    "            out[column + row * out_axis_stride] =\n",
+    "                    counted_i64(data[column + row * out_axis_stride], totals[i], hits[i]);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -1262,8 +1298,8 @@ static const char *const source_lines[] = {
     "    __global int *restrict hits, const ulong hits_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int inner,\n",
-    "    const int length)\n",
+    "    const int count, const int length, const int inner, const int inner_magic,\n",
+    "    const int inner_shift)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -1277,13 +1313,13 @@ static const char *const source_lines[] = {
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const int position = divide(i, inner_magic, inner_shift);\n",
-    "            const int column = i - position * inner;\n",
     "            const int row = resolve_i64_i32(indices[position], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
+    "                const int column = i - position * inner;\n",
     "                const int cell = row * inner + column;\n",
-    "                atomic_max_global_f32(&totals[cell], updates[i]);\n",
+    "                atomic_global_max_f32(&totals[cell], updates[i]);\n",
     "                atomic_add(&hits[cell], 1);\n",
     "            }\n",
     "        }\n",
@@ -1314,13 +1350,13 @@ static const char *const source_lines[] = {
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
     "            const long position = i / inner;\n",
-    "            const long column = i - position * inner;\n",
     "            const long row = resolve_i64_i64(indices[position], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
+    "                const long column = i - position * inner;\n",
     "                const long cell = row * inner + column;\n",
-    "                atomic_max_global_f32(&totals[cell], updates[i]);\n",
+    "                atomic_global_max_f32(&totals[cell], updates[i]);\n",
     "                atom_add(&hits[cell], 1);\n",
     "            }\n",
     "        }\n",
@@ -1399,8 +1435,8 @@ static const char *const source_lines[] = {
     "    __global int *restrict hits, const ulong hits_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int inner,\n",
-    "    const int length)\n",
+    "    const int count, const int length, const int inner, const int inner_magic,\n",
+    "    const int inner_shift)\n",
     "{\n",
     "    updates += updates_start;\n",
     "    totals += totals_start;\n",
@@ -1414,13 +1450,13 @@ static const char *const source_lines[] = {
     "        const int i = first + n * 32;\n",
     "        if (i < count) {\n",
     "            const int position = divide(i, inner_magic, inner_shift);\n",
-    "            const int column = i - position * inner;\n",
     "            const int row = resolve_i64_i32(indices[position], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
+    "                const int column = i - position * inner;\n",
     "                const int cell = row * inner + column;\n",
-    "                atomic_max_global_f32(&totals[cell], updates[i]);\n",
+    "                atomic_global_max_f32(&totals[cell], updates[i]);\n",
     "                atomic_add(&hits[cell], 1);\n",
     "            }\n",
     "        }\n",
@@ -1434,8 +1470,8 @@ static const char *const source_lines[] = {
     "    __global const int *restrict hits, const ulong hits_start,\n",
     "    __global const float *data, const ulong data_start,\n",
     "    __global float *out, const ulong out_start,\n",
-    "    const int cells, const int inner_magic, const int inner_shift, const int inner,\n",
-    "    const int out_axis_stride, const int data_axis_stride)\n",
+    "    const int cells, const int out_axis_stride, const int out_axis_stride_magic,\n",
+    "    const int out_axis_stride_shift)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    hits += hits_start;\n",
@@ -1447,10 +1483,10 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 32;\n",
     "        if (i < cells) {\n",
-    "            const int row = divide(i, inner_magic, inner_shift);\n",
-    "            const int column = i - row * inner;\n",
-    "            out[column + row * out_axis_stride] = hits[i]\n",
-    "                    ? totals[i] : data[column + row * data_axis_stride];\n",
+    "            const int row = divide(i, out_axis_stride_magic, out_axis_stride_shift);\n",
+    "            const int column = i - row * out_axis_stride;\n",
+    "            out[column + row * out_axis_stride] =\n",
+    "                    counted_i32(data[column + row * out_axis_stride], totals[i], hits[i]);\n",
     "        }\n",
     "    }\n",
     "}\n",
@@ -1500,13 +1536,13 @@ static const char *const source_lines[] = {
     "        const long i = first + n * 32;\n",
     "        if (i < count) {\n",
     "            const long position = i / inner;\n",
-    "            const long column = i - position * inner;\n",
     "            const long row = resolve_i64_i64(indices[position], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
+    "                const long column = i - position * inner;\n",
     "                const long cell = row * inner + column;\n",
-    "                atomic_max_global_f32(&totals[cell], updates[i]);\n",
+    "                atomic_global_max_f32(&totals[cell], updates[i]);\n",
     "                atom_add(&hits[cell], 1);\n",
     "            }\n",
     "        }\n",
@@ -1521,7 +1557,7 @@ static const char *const source_lines[] = {
     "    __global const long *restrict hits, const ulong hits_start,\n",
     "    __global const float *data, const ulong data_start,\n",
     "    __global float *out, const ulong out_start,\n",
-    "    const long cells, const long inner, const long out_axis_stride, const long data_axis_stride)\n",
+    "    const long cells, const long out_axis_stride)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    hits += hits_start;\n",
@@ -1533,10 +1569,10 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 32;\n",
     "        if (i < cells) {\n",
-    "            const long row = i / inner;\n",
-    "            const long column = i - row * inner;\n",
-    "            out[column + row * out_axis_stride] = hits[i]\n",
-    "                    ? totals[i] : data[column + row * data_axis_stride];\n",
+    "            const long row = i / out_axis_stride;\n",
+    "            const long column = i - row * out_axis_stride;\n",
+    "            out[column + row * out_axis_stride] =\n",
+    "                    counted_i64(data[column + row * out_axis_stride], totals[i], hits[i]);\n",
     "        }\n",
     "    }\n",
     "}\n",

@@ -52,6 +52,15 @@ static inline float extreme_max_f32(const float a, const float b)
     return a != a ? a : winner;
 }
 
+// What an output holds, from its old value and the total and number of its updates.
+static inline float counted_i32(const float old, float total, int hits)
+{
+    if (hits == 0) {
+        return old;
+    }
+    return total;
+}
+
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline long resolve_i64_i64(const long index, const long length)
 {
@@ -62,12 +71,21 @@ static inline long resolve_i64_i64(const long index, const long length)
     return (ulong)row < (ulong)length ? row : -1;
 }
 
+// What an output holds, from its old value and the total and number of its updates.
+static inline float counted_i64(const float old, float total, long hits)
+{
+    if (hits == 0) {
+        return old;
+    }
+    return total;
+}
+
 // Sets what no update can reach.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void segment_max_cpu_copy_i32(
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int whole)
+    const int tasks, const int tasks_per_item, const int whole)
 {
     data += data_start;
     out += out_start;
@@ -88,7 +106,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void segment_max_cpu_copy_i64(
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long whole)
+    const long tasks, const long tasks_per_item, const long whole)
 {
     data += data_start;
     out += out_start;
@@ -112,9 +130,8 @@ void segment_max_cpu_partial_i32(
     __global int *restrict hits, const ulong hits_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int part_size, const int positions,
-    const int table_pitch, const int length, const int inner, const int uncached, const int lead,
-    const int updates_positions_stride)
+    const int inner, const int lead, const int length, const int part_size, const int positions,
+    const int table_pitch, const int tasks, const int tasks_per_item, const int uncached)
 {
     updates += updates_start;
     totals += totals_start;
@@ -125,21 +142,21 @@ void segment_max_cpu_partial_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int begin = task * part_size;
-        const int size = min(positions - begin, part_size);
         __global float *own_totals = &totals[task * table_pitch];
         __global int *own_hits = &hits[task * table_pitch];
         for (int cell = 0; cell < length * inner; ++cell) {
             own_totals[cell] = -infinity_f32();
             own_hits[cell] = 0;
         }
+        const int begin = task * part_size;
+        const int size = min(positions - begin, part_size);
         for (int position = begin; position < begin + size; ++position) {
             if (uncached && position + lead < positions) {
                 for (int n = 0; n < inner; ++n) {
                     const int row = resolve_i64_i32(indices[position + lead], length);
                     PREFETCH(own_totals + row * inner + n);
                 }
-                fetch(&updates[(position + lead) * updates_positions_stride] + 192, inner * 4);
+                fetch(&updates[(position + lead) * inner] + 192, inner * 4);
             }
             const int row = resolve_i64_i32(indices[position], length);
             if (row < 0) {
@@ -148,8 +165,7 @@ void segment_max_cpu_partial_i32(
             }
             for (int n = 0; n < inner; ++n) {
                 own_totals[row * inner + n] =
-                        extreme_max_f32(own_totals[row * inner + n],
-                        updates[position * updates_positions_stride + n]);
+                        extreme_max_f32(own_totals[row * inner + n], updates[position * inner + n]);
                 ++own_hits[row * inner + n];
             }
         }
@@ -163,8 +179,8 @@ void segment_max_cpu_merge_i32(
     __global const int *restrict hits, const ulong hits_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int inner, const int parts,
-    const int table_pitch, const int out_axis_stride, const int data_axis_stride)
+    const int inner, const int parts, const int table_pitch, const int tasks,
+    const int tasks_per_item)
 {
     totals += totals_start;
     hits += hits_start;
@@ -182,7 +198,7 @@ void segment_max_cpu_merge_i32(
                 total = extreme_max_f32(total, totals[cell]);
                 landed += hits[cell];
             }
-            out[task * out_axis_stride + n] = landed ? total : data[task * data_axis_stride + n];
+            out[task * inner + n] = counted_i32(data[task * inner + n], total, landed);
         }
     }
 }
@@ -195,9 +211,9 @@ void segment_max_cpu_partial_i64(
     __global long *restrict hits, const ulong hits_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long part_size, const long positions,
-    const long table_pitch, const long length, const long inner, const long uncached,
-    const long lead, const long updates_positions_stride)
+    const long inner, const long lead, const long length, const long part_size,
+    const long positions, const long table_pitch, const long tasks, const long tasks_per_item,
+    const long uncached)
 {
     updates += updates_start;
     totals += totals_start;
@@ -208,21 +224,21 @@ void segment_max_cpu_partial_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long begin = task * part_size;
-        const long size = min(positions - begin, part_size);
         __global float *own_totals = &totals[task * table_pitch];
         __global long *own_hits = &hits[task * table_pitch];
         for (long cell = 0; cell < length * inner; ++cell) {
             own_totals[cell] = -infinity_f32();
             own_hits[cell] = 0;
         }
+        const long begin = task * part_size;
+        const long size = min(positions - begin, part_size);
         for (long position = begin; position < begin + size; ++position) {
             if (uncached && position + lead < positions) {
                 for (long n = 0; n < inner; ++n) {
                     const long row = resolve_i64_i64(indices[position + lead], length);
                     PREFETCH(own_totals + row * inner + n);
                 }
-                fetch(&updates[(position + lead) * updates_positions_stride] + 192, inner * 4);
+                fetch(&updates[(position + lead) * inner] + 192, inner * 4);
             }
             const long row = resolve_i64_i64(indices[position], length);
             if (row < 0) {
@@ -231,8 +247,7 @@ void segment_max_cpu_partial_i64(
             }
             for (long n = 0; n < inner; ++n) {
                 own_totals[row * inner + n] =
-                        extreme_max_f32(own_totals[row * inner + n],
-                        updates[position * updates_positions_stride + n]);
+                        extreme_max_f32(own_totals[row * inner + n], updates[position * inner + n]);
                 ++own_hits[row * inner + n];
             }
         }
@@ -246,8 +261,8 @@ void segment_max_cpu_merge_i64(
     __global const long *restrict hits, const ulong hits_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long inner, const long parts,
-    const long table_pitch, const long out_axis_stride, const long data_axis_stride)
+    const long inner, const long parts, const long table_pitch, const long tasks,
+    const long tasks_per_item)
 {
     totals += totals_start;
     hits += hits_start;
@@ -265,7 +280,7 @@ void segment_max_cpu_merge_i64(
                 total = extreme_max_f32(total, totals[cell]);
                 landed += hits[cell];
             }
-            out[task * out_axis_stride + n] = landed ? total : data[task * data_axis_stride + n];
+            out[task * inner + n] = counted_i64(data[task * inner + n], total, landed);
         }
     }
 }
@@ -278,9 +293,8 @@ void segment_max_cpu_tiles_i32(
     __global float *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int columns, const int inner, const int length,
-    const int positions, const int updates_positions_stride, const int out_axis_stride,
-    const int data_axis_stride)
+    const int columns, const int length, const int positions, const int tasks,
+    const int tasks_per_item, const int updates_positions_stride)
 {
     updates += updates_start;
     data += data_start;
@@ -288,13 +302,13 @@ void segment_max_cpu_tiles_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    float totals[21845];
+    float totals[21845];  // every row of the tile's columns
     int hits[21845];
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int left = task * columns;
-        const int width = min(inner - left, columns);
+        const int width = min(updates_positions_stride - left, columns);
         for (int row = 0; row < length; ++row) {
             for (int n = 0; n < width; ++n) {
                 totals[row * columns + n] = -infinity_f32();
@@ -319,8 +333,9 @@ void segment_max_cpu_tiles_i32(
         }
         for (int row = 0; row < length; ++row) {
             for (int n = 0; n < width; ++n) {
-                out[left + row * out_axis_stride + n] = hits[row * columns + n]
-                        ? totals[row * columns + n] : data[left + row * data_axis_stride + n];
+                out[left + row * updates_positions_stride + n] =
+                        counted_i32(data[left + row * updates_positions_stride + n],
+                        totals[row * columns + n], hits[row * columns + n]);
             }
         }
     }
@@ -334,9 +349,8 @@ void segment_max_cpu_tiles_i64(
     __global float *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long columns, const long inner,
-    const long length, const long positions, const long updates_positions_stride,
-    const long out_axis_stride, const long data_axis_stride)
+    const long columns, const long length, const long positions, const long tasks,
+    const long tasks_per_item, const long updates_positions_stride)
 {
     updates += updates_start;
     data += data_start;
@@ -344,13 +358,13 @@ void segment_max_cpu_tiles_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    float totals[21845];
+    float totals[21845];  // every row of the tile's columns
     long hits[21845];
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long left = task * columns;
-        const long width = min(inner - left, columns);
+        const long width = min(updates_positions_stride - left, columns);
         for (long row = 0; row < length; ++row) {
             for (long n = 0; n < width; ++n) {
                 totals[row * columns + n] = -infinity_f32();
@@ -375,8 +389,9 @@ void segment_max_cpu_tiles_i64(
         }
         for (long row = 0; row < length; ++row) {
             for (long n = 0; n < width; ++n) {
-                out[left + row * out_axis_stride + n] = hits[row * columns + n]
-                        ? totals[row * columns + n] : data[left + row * data_axis_stride + n];
+                out[left + row * updates_positions_stride + n] =
+                        counted_i64(data[left + row * updates_positions_stride + n],
+                        totals[row * columns + n], hits[row * columns + n]);
             }
         }
     }
@@ -392,9 +407,8 @@ void segment_max_cpu_ranges_i32(
     __global float *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int parts, const int columns, const int inner,
-    const int part_rows, const int length, const int positions, const int batch,
-    const int updates_positions_stride, const int out_axis_stride, const int data_axis_stride)
+    const int batch, const int columns, const int inner, const int length, const int part_rows,
+    const int parts, const int positions, const int tasks, const int tasks_per_item)
 {
     updates += updates_start;
     totals += totals_start;
@@ -408,11 +422,11 @@ void segment_max_cpu_ranges_i32(
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int tile = task / parts;
-        const int left = tile * columns;
-        const int width = min(inner - left, columns);
         const int part = task - tile * parts;
         const int top = part * part_rows;
         const int height = min(length - top, part_rows);
+        const int left = tile * columns;
+        const int width = min(inner - left, columns);
         for (int row = top; row < top + height; ++row) {
             for (int n = 0; n < width; ++n) {
                 totals[left + row * inner + n] = -infinity_f32();
@@ -420,12 +434,12 @@ void segment_max_cpu_ranges_i32(
             }
         }
 
-        for (int begin = 0; begin < positions; begin += batch) {
+        for (int first = 0; first < positions; first += batch) {
             // Listing this range's updates first leaves no branch to mispredict.
             int targets[256], sources[256];
             int found = 0;
-            const int end = min(begin + batch, positions);
-            for (int position = begin; position < end; ++position) {
+            const int end = min(first + batch, positions);
+            for (int position = first; position < end; ++position) {
                 for (int n = 0; n < width; ++n) {
                     const int row = resolve_i64_i32(indices[position], length);
                     if (row < 0) {
@@ -433,7 +447,7 @@ void segment_max_cpu_ranges_i32(
                         continue;
                     }
                     targets[found] = left + row * inner + n;
-                    sources[found] = left + position * updates_positions_stride + n;
+                    sources[found] = left + position * inner + n;
                     found += (row >= top) & (row < top + height);
                 }
             }
@@ -446,8 +460,9 @@ void segment_max_cpu_ranges_i32(
 
         for (int row = top; row < top + height; ++row) {
             for (int n = 0; n < width; ++n) {
-                out[left + row * out_axis_stride + n] = hits[left + row * inner + n]
-                        ? totals[left + row * inner + n] : data[left + row * data_axis_stride + n];
+                out[left + row * inner + n] =
+                        counted_i32(data[left + row * inner + n], totals[left + row * inner + n],
+                        hits[left + row * inner + n]);
             }
         }
     }
@@ -463,10 +478,8 @@ void segment_max_cpu_ranges_i64(
     __global float *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long parts, const long columns,
-    const long inner, const long part_rows, const long length, const long positions,
-    const long batch, const long updates_positions_stride, const long out_axis_stride,
-    const long data_axis_stride)
+    const long batch, const long columns, const long inner, const long length, const long part_rows,
+    const long parts, const long positions, const long tasks, const long tasks_per_item)
 {
     updates += updates_start;
     totals += totals_start;
@@ -480,11 +493,11 @@ void segment_max_cpu_ranges_i64(
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long tile = task / parts;
-        const long left = tile * columns;
-        const long width = min(inner - left, columns);
         const long part = task - tile * parts;
         const long top = part * part_rows;
         const long height = min(length - top, part_rows);
+        const long left = tile * columns;
+        const long width = min(inner - left, columns);
         for (long row = top; row < top + height; ++row) {
             for (long n = 0; n < width; ++n) {
                 totals[left + row * inner + n] = -infinity_f32();
@@ -492,12 +505,12 @@ void segment_max_cpu_ranges_i64(
             }
         }
 
-        for (long begin = 0; begin < positions; begin += batch) {
+        for (long first = 0; first < positions; first += batch) {
             // Listing this range's updates first leaves no branch to mispredict.
             long targets[256], sources[256];
             int found = 0;
-            const long end = min(begin + batch, positions);
-            for (long position = begin; position < end; ++position) {
+            const long end = min(first + batch, positions);
+            for (long position = first; position < end; ++position) {
                 for (long n = 0; n < width; ++n) {
                     const long row = resolve_i64_i64(indices[position], length);
                     if (row < 0) {
@@ -505,7 +518,7 @@ void segment_max_cpu_ranges_i64(
                         continue;
                     }
                     targets[found] = left + row * inner + n;
-                    sources[found] = left + position * updates_positions_stride + n;
+                    sources[found] = left + position * inner + n;
                     found += (row >= top) & (row < top + height);
                 }
             }
@@ -518,8 +531,9 @@ void segment_max_cpu_ranges_i64(
 
         for (long row = top; row < top + height; ++row) {
             for (long n = 0; n < width; ++n) {
-                out[left + row * out_axis_stride + n] = hits[left + row * inner + n]
-                        ? totals[left + row * inner + n] : data[left + row * data_axis_stride + n];
+                out[left + row * inner + n] =
+                        counted_i64(data[left + row * inner + n], totals[left + row * inner + n],
+                        hits[left + row * inner + n]);
             }
         }
     }
@@ -530,12 +544,6 @@ void segment_max_cpu_ranges_i64(
 static inline float infinity_f32(void)
 {
     return as_float(0x7f800000u);
-}
-
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
@@ -553,12 +561,13 @@ static inline float extreme_max_f32(const float a, const float b)
 }
 
 // Compares bits, not values: a NaN never equals itself.
-static inline void atomic_max_local_f32(__local float *cell, const float value)
+static inline void atomic_local_max_f32(__local float *cell, const float value)
 {
     __local uint *word = (__local uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
     for (;;) {
-        const uint wanted = as_uint(extreme_max_f32(as_float(seen), value));
+        const float old = as_float(seen);
+        const uint wanted = as_uint(extreme_max_f32(old, value));
         if (wanted == seen) {
             return;
         }
@@ -571,12 +580,13 @@ static inline void atomic_max_local_f32(__local float *cell, const float value)
 }
 
 // Compares bits, not values: a NaN never equals itself.
-static inline void atomic_max_global_f32(__global float *cell, const float value)
+static inline void atomic_global_max_f32(__global float *cell, const float value)
 {
     __global uint *word = (__global uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
     for (;;) {
-        const uint wanted = as_uint(extreme_max_f32(as_float(seen), value));
+        const float old = as_float(seen);
+        const uint wanted = as_uint(extreme_max_f32(old, value));
         if (wanted == seen) {
             return;
         }
@@ -588,11 +598,35 @@ static inline void atomic_max_global_f32(__global float *cell, const float value
     }
 }
 
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+}
+
+// What an output holds, from its old value and the total and number of its updates.
+static inline float counted_i32(const float old, float total, int hits)
+{
+    if (hits == 0) {
+        return old;
+    }
+    return total;
+}
+
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline long resolve_i64_i64(const long index, const long length)
 {
     const long row = index + (index < 0 ? length : 0);
     return (ulong)row < (ulong)length ? row : -1;
+}
+
+// What an output holds, from its old value and the total and number of its updates.
+static inline float counted_i64(const float old, float total, long hits)
+{
+    if (hits == 0) {
+        return old;
+    }
+    return total;
 }
 
 #ifndef SCHEDULE_FALLBACK
@@ -666,8 +700,8 @@ void segment_max_gpu_privatized_i32(
     __global int *restrict hits, const ulong hits_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int cells, const int count, const int groups, const int inner_magic,
-    const int inner_shift, const int inner, const int length)
+    const int cells, const int count, const int groups, const int length, const int inner,
+    const int inner_magic, const int inner_shift)
 {
     updates += updates_start;
     totals += totals_start;
@@ -686,20 +720,20 @@ void segment_max_gpu_privatized_i32(
     const int first = (int)get_group_id(0) * 256 + get_local_id(0);
     for (int i = first; i < count; i += groups * 256) {
         const int position = divide(i, inner_magic, inner_shift);
-        const int column = i - position * inner;
         const int row = resolve_i64_i32(indices[position], length);
         if (row < 0) {
             *bad_index = 1;
         } else {
+            const int column = i - position * inner;
             const int cell = row * inner + column;
-            atomic_max_local_f32(&group_totals[cell], updates[i]);
+            atomic_local_max_f32(&group_totals[cell], updates[i]);
             atomic_add(&group_hits[cell], 1);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (int i = get_local_id(0); i < cells; i += 256) {
-        atomic_max_global_f32(&totals[i], group_totals[i]);
+        atomic_global_max_f32(&totals[i], group_totals[i]);
         atomic_add(&hits[i], group_hits[i]);
     }
 }
@@ -711,8 +745,8 @@ void segment_max_gpu_finish_i32(
     __global const int *restrict hits, const ulong hits_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
-    const int cells, const int inner_magic, const int inner_shift, const int inner,
-    const int out_axis_stride, const int data_axis_stride)
+    const int cells, const int out_axis_stride, const int out_axis_stride_magic,
+    const int out_axis_stride_shift)
 {
     totals += totals_start;
     hits += hits_start;
@@ -724,10 +758,10 @@ void segment_max_gpu_finish_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < cells) {
-            const int row = divide(i, inner_magic, inner_shift);
-            const int column = i - row * inner;
-            out[column + row * out_axis_stride] = hits[i]
-                    ? totals[i] : data[column + row * data_axis_stride];
+            const int row = divide(i, out_axis_stride_magic, out_axis_stride_shift);
+            const int column = i - row * out_axis_stride;
+            out[column + row * out_axis_stride] =
+                    counted_i32(data[column + row * out_axis_stride], totals[i], hits[i]);
         }
     }
 }
@@ -782,20 +816,20 @@ void segment_max_gpu_privatized_i64(
     const long first = (long)get_group_id(0) * 256 + get_local_id(0);
     for (long i = first; i < count; i += groups * 256) {
         const long position = i / inner;
-        const long column = i - position * inner;
         const long row = resolve_i64_i64(indices[position], length);
         if (row < 0) {
             *bad_index = 1;
         } else {
+            const long column = i - position * inner;
             const long cell = row * inner + column;
-            atomic_max_local_f32(&group_totals[cell], updates[i]);
+            atomic_local_max_f32(&group_totals[cell], updates[i]);
             atom_add(&group_hits[cell], 1);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (long i = get_local_id(0); i < cells; i += 256) {
-        atomic_max_global_f32(&totals[i], group_totals[i]);
+        atomic_global_max_f32(&totals[i], group_totals[i]);
         atom_add(&hits[i], group_hits[i]);
     }
 }
@@ -808,7 +842,7 @@ void segment_max_gpu_finish_i64(
     __global const long *restrict hits, const ulong hits_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
-    const long cells, const long inner, const long out_axis_stride, const long data_axis_stride)
+    const long cells, const long out_axis_stride)
 {
     totals += totals_start;
     hits += hits_start;
@@ -820,10 +854,10 @@ void segment_max_gpu_finish_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < cells) {
-            const long row = i / inner;
-            const long column = i - row * inner;
-            out[column + row * out_axis_stride] = hits[i]
-                    ? totals[i] : data[column + row * data_axis_stride];
+            const long row = i / out_axis_stride;
+            const long column = i - row * out_axis_stride;
+            out[column + row * out_axis_stride] =
+                    counted_i64(data[column + row * out_axis_stride], totals[i], hits[i]);
         }
     }
 }
@@ -836,8 +870,8 @@ void segment_max_gpu_atomic_i32(
     __global int *restrict hits, const ulong hits_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int inner,
-    const int length)
+    const int count, const int length, const int inner, const int inner_magic,
+    const int inner_shift)
 {
     updates += updates_start;
     totals += totals_start;
@@ -851,13 +885,13 @@ void segment_max_gpu_atomic_i32(
         const int i = first + n * 256;
         if (i < count) {
             const int position = divide(i, inner_magic, inner_shift);
-            const int column = i - position * inner;
             const int row = resolve_i64_i32(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const int column = i - position * inner;
                 const int cell = row * inner + column;
-                atomic_max_global_f32(&totals[cell], updates[i]);
+                atomic_global_max_f32(&totals[cell], updates[i]);
                 atomic_add(&hits[cell], 1);
             }
         }
@@ -888,13 +922,13 @@ void segment_max_gpu_atomic_i64(
         const long i = first + n * 256;
         if (i < count) {
             const long position = i / inner;
-            const long column = i - position * inner;
             const long row = resolve_i64_i64(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const long column = i - position * inner;
                 const long cell = row * inner + column;
-                atomic_max_global_f32(&totals[cell], updates[i]);
+                atomic_global_max_f32(&totals[cell], updates[i]);
                 atom_add(&hits[cell], 1);
             }
         }
@@ -973,8 +1007,8 @@ void segment_max_fallback_atomic_i32(
     __global int *restrict hits, const ulong hits_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int inner,
-    const int length)
+    const int count, const int length, const int inner, const int inner_magic,
+    const int inner_shift)
 {
     updates += updates_start;
     totals += totals_start;
@@ -988,13 +1022,13 @@ void segment_max_fallback_atomic_i32(
         const int i = first + n * 32;
         if (i < count) {
             const int position = divide(i, inner_magic, inner_shift);
-            const int column = i - position * inner;
             const int row = resolve_i64_i32(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const int column = i - position * inner;
                 const int cell = row * inner + column;
-                atomic_max_global_f32(&totals[cell], updates[i]);
+                atomic_global_max_f32(&totals[cell], updates[i]);
                 atomic_add(&hits[cell], 1);
             }
         }
@@ -1008,8 +1042,8 @@ void segment_max_fallback_finish_i32(
     __global const int *restrict hits, const ulong hits_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
-    const int cells, const int inner_magic, const int inner_shift, const int inner,
-    const int out_axis_stride, const int data_axis_stride)
+    const int cells, const int out_axis_stride, const int out_axis_stride_magic,
+    const int out_axis_stride_shift)
 {
     totals += totals_start;
     hits += hits_start;
@@ -1021,10 +1055,10 @@ void segment_max_fallback_finish_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < cells) {
-            const int row = divide(i, inner_magic, inner_shift);
-            const int column = i - row * inner;
-            out[column + row * out_axis_stride] = hits[i]
-                    ? totals[i] : data[column + row * data_axis_stride];
+            const int row = divide(i, out_axis_stride_magic, out_axis_stride_shift);
+            const int column = i - row * out_axis_stride;
+            out[column + row * out_axis_stride] =
+                    counted_i32(data[column + row * out_axis_stride], totals[i], hits[i]);
         }
     }
 }
@@ -1074,13 +1108,13 @@ void segment_max_fallback_atomic_i64(
         const long i = first + n * 32;
         if (i < count) {
             const long position = i / inner;
-            const long column = i - position * inner;
             const long row = resolve_i64_i64(indices[position], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const long column = i - position * inner;
                 const long cell = row * inner + column;
-                atomic_max_global_f32(&totals[cell], updates[i]);
+                atomic_global_max_f32(&totals[cell], updates[i]);
                 atom_add(&hits[cell], 1);
             }
         }
@@ -1095,7 +1129,7 @@ void segment_max_fallback_finish_i64(
     __global const long *restrict hits, const ulong hits_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
-    const long cells, const long inner, const long out_axis_stride, const long data_axis_stride)
+    const long cells, const long out_axis_stride)
 {
     totals += totals_start;
     hits += hits_start;
@@ -1107,10 +1141,10 @@ void segment_max_fallback_finish_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < cells) {
-            const long row = i / inner;
-            const long column = i - row * inner;
-            out[column + row * out_axis_stride] = hits[i]
-                    ? totals[i] : data[column + row * data_axis_stride];
+            const long row = i / out_axis_stride;
+            const long column = i - row * out_axis_stride;
+            out[column + row * out_axis_stride] =
+                    counted_i64(data[column + row * out_axis_stride], totals[i], hits[i]);
         }
     }
 }

@@ -83,7 +83,10 @@ def plan(call):
         # The output is the data.
         if items_ * features_ == 0:
             largest_tensor = max(segments_ * features_, items_ * features_, items_)
-            narrow = max(largest_tensor, 4096) <= narrow_limit
+            positions = items_
+            inner = features_
+            length = segments_
+            narrow = max(largest_tensor, max(positions, inner, length) + 4096) <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
             whole = segments_ * features_
             tasks = ceil_div(whole, 16384)
@@ -92,7 +95,7 @@ def plan(call):
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if in_place else ceil_div(tasks, tasks_per_item),
                 (DATA, OUT),
-                (tasks_per_item, tasks, whole),
+                (tasks, tasks_per_item, whole),
             )
             return
 
@@ -102,7 +105,8 @@ def plan(call):
         # Many updates share few destinations, so each core fills its own table.
         if length > 0 and positions >= max(length * 8, 512) and inner <= 256:
             largest_tensor = max(segments_ * features_, items_ * features_, items_)
-            parts = max(min(units, positions // max(length * 4, 1)), 1)
+            most_parts = positions // max(length * 4, 1)
+            parts = max(min(units, most_parts), 1)
             table_pitch = ceil_div(length * inner, 64) * 64
             narrow = (
                 max(largest_tensor, max(positions, inner, length) + 4096,
@@ -112,33 +116,26 @@ def plan(call):
             totals_array = call.scratch(parts * table_pitch, 4)
             hits_array = call.scratch(parts * table_pitch, 4 if narrow else 8)
             tasks = parts
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16),
-                        ceil_div(16384, max(positions // parts * inner, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(positions // parts * inner, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            lead = ceil_div(32, inner)
             part_size = ceil_div(positions, parts)
             uncached = table_pitch * 4 > 262144
-            lead = ceil_div(32, inner)
-            updates_positions_stride = features_
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
                 ceil_div(tasks, tasks_per_item),
                 (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (tasks_per_item, tasks, part_size, positions, table_pitch, length, inner, uncached,
-                        lead, updates_positions_stride),
+                (inner, lead, length, part_size, positions, table_pitch, tasks, tasks_per_item,
+                        uncached),
             )
             tasks2 = length
-            tasks_per_item2 = (
-                max(ceil_div(tasks2, units * 16), ceil_div(16384, max(inner * parts, 1)))
-            )
-            out_axis_stride = features_
-            data_axis_stride = features_
+            worthwhile_tasks2 = ceil_div(16384, max(inner * parts, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks2)
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (totals_array, hits_array, DATA, OUT),
-                (tasks_per_item2, tasks2, inner, parts, table_pitch, out_axis_stride,
-                        data_axis_stride),
+                (inner, parts, table_pitch, tasks2, tasks_per_item2),
             )
             return
 
@@ -147,22 +144,18 @@ def plan(call):
             largest_tensor = max(segments_ * features_, items_ * features_, items_)
             narrow = max(largest_tensor, max(positions, inner, length) + 4096) <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
-            columns = min(inner, max(21845 // max(length, 1) // 16 * 16, 16), 256)
+            most_columns = 21845 // max(length, 1) // 16 * 16
+            columns = min(inner, max(most_columns, 16), 256)
             tiles = ceil_div(inner, columns)
             tasks = tiles
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16),
-                        ceil_div(16384, max((positions + length) * columns, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max((positions + length) * columns, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             updates_positions_stride = features_
-            out_axis_stride = features_
-            data_axis_stride = features_
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tasks, tasks_per_item),
                 (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-                (tasks_per_item, tasks, columns, inner, length, positions,
-                        updates_positions_stride, out_axis_stride, data_axis_stride),
+                (columns, length, positions, tasks, tasks_per_item, updates_positions_stride),
             )
             return
 
@@ -170,33 +163,27 @@ def plan(call):
         largest_tensor = max(segments_ * features_, items_ * features_, items_)
         columns = max(min(inner, 256), 1)
         tiles = ceil_div(inner, columns)
-        parts = (
-            max(min(ceil_div(units, max(tiles, 1)), (positions + length) * columns // 32768), 1)
-        )
+        wanted_parts = ceil_div(units, max(tiles, 1))
+        most_parts = (positions + length) * columns // 32768
+        parts = max(min(wanted_parts, most_parts), 1)
+        tasks = tiles * parts
         cells = length * inner
         narrow = (
-            max(largest_tensor, max(positions, inner, length + parts, tiles * parts) + 4096,
+            max(largest_tensor, max(positions, inner, length + parts, tasks) + 4096,
                     cells) <= narrow_limit
         )
         call.variant = "ranges_i32" if narrow else "ranges_i64"
         totals_array = call.scratch(cells, 4)
         hits_array = call.scratch(cells, 4 if narrow else 8)
-        tasks = tiles * parts
-        tasks_per_item = (
-            max(ceil_div(tasks, units * 16),
-                    ceil_div(16384, max((positions + length // parts) * columns, 1)))
-        )
-        part_rows = ceil_div(length, parts)
+        worthwhile_tasks = ceil_div(16384, max((positions + length // parts) * columns, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         batch = 256 // columns
-        updates_positions_stride = features_
-        out_axis_stride = features_
-        data_axis_stride = features_
+        part_rows = ceil_div(length, parts)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
             ceil_div(tasks, tasks_per_item),
             (UPDATES, totals_array, hits_array, DATA, OUT, INDICES, BAD_INDEX),
-            (tasks_per_item, tasks, parts, columns, inner, part_rows, length, positions, batch,
-                    updates_positions_stride, out_axis_stride, data_axis_stride),
+            (batch, columns, inner, length, part_rows, parts, positions, tasks, tasks_per_item),
         )
         return
 
@@ -239,7 +226,7 @@ def plan(call):
                 FALLBACK_ATOMIC_I32,
                 ceil_div(count, 128),
                 (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (count, inner_magic, inner_shift, inner, length),
+                (count, length, inner, inner_magic, inner_shift),
             )
         else:
             call.launch(
@@ -249,22 +236,21 @@ def plan(call):
                 (count, inner, length),
             )
         out_axis_stride = features_
-        data_axis_stride = features_
         if narrow:
-            inner_magic = reciprocal(inner)
-            inner_shift = ceil_log2(inner)
+            out_axis_stride_magic = reciprocal(inner)
+            out_axis_stride_shift = ceil_log2(inner)
             call.launch(
                 FALLBACK_FINISH_I32,
                 ceil_div(cells, 128),
                 (totals_array, hits_array, DATA, OUT),
-                (cells, inner_magic, inner_shift, inner, out_axis_stride, data_axis_stride),
+                (cells, out_axis_stride, out_axis_stride_magic, out_axis_stride_shift),
             )
         else:
             call.launch(
                 FALLBACK_FINISH_I64,
                 ceil_div(cells, 128),
                 (totals_array, hits_array, DATA, OUT),
-                (cells, inner, out_axis_stride, data_axis_stride),
+                (cells, out_axis_stride),
             )
         return
 
@@ -286,11 +272,12 @@ def plan(call):
     inner = features_
     cells = length * inner
     positions = items_
-    # Many updates contend for a table that fits local memory.
+    # Many updates contend for a table that a group can hold.
     if length > 0 and cells <= 1365 and positions >= length * 32:
         largest_tensor = max(segments_ * features_, items_ * features_, items_)
         count = positions * inner
-        groups = max(min(count // max(cells * 16, 1024), units * 8), 1)
+        group_updates = max(cells * 16, 1024)
+        groups = max(min(count // group_updates, units * 8), 1)
         narrow = max(largest_tensor, cells + 1024, count + groups * 1024, cells) <= narrow_limit
         call.variant = "privatized_i32" if narrow else "privatized_i64"
         totals_array = call.scratch(cells, 4)
@@ -308,7 +295,7 @@ def plan(call):
                 GPU_PRIVATIZED_I32,
                 groups,
                 (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (cells, count, groups, inner_magic, inner_shift, inner, length),
+                (cells, count, groups, length, inner, inner_magic, inner_shift),
             )
         else:
             call.launch(
@@ -318,22 +305,21 @@ def plan(call):
                 (cells, count, groups, inner, length),
             )
         out_axis_stride = features_
-        data_axis_stride = features_
         if narrow:
-            inner_magic = reciprocal(inner)
-            inner_shift = ceil_log2(inner)
+            out_axis_stride_magic = reciprocal(inner)
+            out_axis_stride_shift = ceil_log2(inner)
             call.launch(
                 GPU_FINISH_I32,
                 ceil_div(cells, 1024),
                 (totals_array, hits_array, DATA, OUT),
-                (cells, inner_magic, inner_shift, inner, out_axis_stride, data_axis_stride),
+                (cells, out_axis_stride, out_axis_stride_magic, out_axis_stride_shift),
             )
         else:
             call.launch(
                 GPU_FINISH_I64,
                 ceil_div(cells, 1024),
                 (totals_array, hits_array, DATA, OUT),
-                (cells, inner, out_axis_stride, data_axis_stride),
+                (cells, out_axis_stride),
             )
         return
 
@@ -357,7 +343,7 @@ def plan(call):
             GPU_ATOMIC_I32,
             ceil_div(count, 1024),
             (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, inner, length),
+            (count, length, inner, inner_magic, inner_shift),
         )
     else:
         call.launch(
@@ -367,22 +353,21 @@ def plan(call):
             (count, inner, length),
         )
     out_axis_stride = features_
-    data_axis_stride = features_
     if narrow:
-        inner_magic = reciprocal(inner)
-        inner_shift = ceil_log2(inner)
+        out_axis_stride_magic = reciprocal(inner)
+        out_axis_stride_shift = ceil_log2(inner)
         call.launch(
             GPU_FINISH_I32,
             ceil_div(cells, 1024),
             (totals_array, hits_array, DATA, OUT),
-            (cells, inner_magic, inner_shift, inner, out_axis_stride, data_axis_stride),
+            (cells, out_axis_stride, out_axis_stride_magic, out_axis_stride_shift),
         )
     else:
         call.launch(
             GPU_FINISH_I64,
             ceil_div(cells, 1024),
             (totals_array, hits_array, DATA, OUT),
-            (cells, inner, out_axis_stride, data_axis_stride),
+            (cells, out_axis_stride),
         )
 
 

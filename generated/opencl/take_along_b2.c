@@ -88,34 +88,37 @@ static int plan(opsmith_call *call)
                     4096)) <= narrow_limit;
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
             const int64_t outer = i0;
+            const int64_t most_columns =
+                    opsmith_mul(overflowed,
+                    opsmith_div(opsmith_div(131072, opsmith_max(length, 1)), 16), 16);
             const int64_t columns =
-                    opsmith_min(opsmith_min(inner,
-                    opsmith_max(opsmith_mul(overflowed,
-                    opsmith_div(opsmith_div(131072, opsmith_max(length, 1)), 16), 16), 16)), 256);
+                    opsmith_min(opsmith_min(inner, opsmith_max(most_columns, 16)), 256);
             const int64_t tiles = opsmith_ceil_div(inner, columns);
             const int64_t chunk_size = opsmith_max(opsmith_mul(overflowed, length, 4), 4096);
             const int64_t chunks = opsmith_ceil_div(positions, chunk_size);
             const int64_t tasks =
                     opsmith_mul(overflowed, opsmith_mul(overflowed, outer, tiles), chunks);
-            const int64_t tasks_per_item =
-                    opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+            const int64_t worthwhile_tasks =
                     opsmith_ceil_div(16384,
                     opsmith_max(opsmith_mul(overflowed, opsmith_min(positions, chunk_size),
-                    columns), 1)));
+                    columns), 1));
+            const int64_t tasks_per_item =
+                    opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+                    worthwhile_tasks);
+            const int64_t data_axis_stride = d2;
             const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
             const int64_t indices_outer_stride = opsmith_mul(overflowed, i1, i2);
             const int64_t indices_positions_stride = i2;
-            const int64_t data_axis_stride = d2;
-            const int64_t streaming =
+            const int64_t is_large =
                     opsmith_mul(overflowed,
                     opsmith_mul(overflowed, opsmith_mul(overflowed, i0, i1), i2), 2) >= 8388608;
-            const int64_t streams_runs = streaming && opsmith_mul(overflowed, inner, 2) >= 512;
+            const int64_t streaming = is_large && opsmith_mul(overflowed, inner, 2) >= 512;
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     opsmith_ceil_div(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks_per_item, tasks, tiles, columns, inner, chunks, chunk_size,
-                    positions, data_outer_stride, indices_outer_stride, indices_positions_stride,
-                    length, data_axis_stride, streams_runs));
+                    OPSMITH_SIZES(chunk_size, chunks, columns, data_axis_stride, data_outer_stride,
+                    indices_outer_stride, indices_positions_stride, length, positions, streaming,
+                    tasks, tasks_per_item, tiles));
             return OPSMITH_OK;
         }
 
@@ -130,17 +133,17 @@ static int plan(opsmith_call *call)
         call->variant = narrow ? "columns_i32" : "columns_i64";
         const int64_t outer = i0;
         const int64_t tasks = opsmith_mul(overflowed, outer, positions);
+        const int64_t worthwhile_tasks = opsmith_ceil_div(16384, opsmith_max(inner, 1));
         const int64_t tasks_per_item =
                 opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                opsmith_ceil_div(16384, opsmith_max(inner, 1)));
-        const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
-        const int64_t indices_positions_stride = i2;
+                worthwhile_tasks);
         const int64_t data_axis_stride = d2;
+        const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
         opsmith_add_launch(call, narrow ? CPU_COLUMNS_I32 : CPU_COLUMNS_I64,
                 opsmith_ceil_div(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(tasks_per_item, tasks, positions, data_outer_stride,
-                indices_positions_stride, inner, length, data_axis_stride));
+                OPSMITH_SIZES(data_axis_stride, data_outer_stride, inner, length, positions, tasks,
+                tasks_per_item));
         return OPSMITH_OK;
     }
 
@@ -163,9 +166,9 @@ static int plan(opsmith_call *call)
         const int64_t narrow =
                 opsmith_max(largest_tensor, opsmith_add(overflowed, count, 128)) <= narrow_limit;
         call->variant = narrow ? "elements_i32" : "elements_i64";
-        const int64_t length = d1;
-        const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
         const int64_t data_axis_stride = d2;
+        const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
+        const int64_t length = d1;
         if (narrow) {
             const int64_t inner_magic = opsmith_reciprocal(inner);
             const int64_t inner_shift = opsmith_ceil_log2(inner);
@@ -173,13 +176,13 @@ static int plan(opsmith_call *call)
             const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, inner_magic, inner_shift, positions_magic,
-                    positions_shift, inner, length, data_outer_stride, data_axis_stride));
+                    OPSMITH_SIZES(count, data_axis_stride, data_outer_stride, length, inner,
+                    inner_magic, inner_shift, positions_magic, positions_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, inner, positions, length, data_outer_stride,
-                    data_axis_stride));
+                    OPSMITH_SIZES(count, data_axis_stride, data_outer_stride, inner, length,
+                    positions));
         }
         return OPSMITH_OK;
     }
@@ -201,9 +204,9 @@ static int plan(opsmith_call *call)
     const int64_t narrow =
             opsmith_max(largest_tensor, opsmith_add(overflowed, count, 1024)) <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
-    const int64_t length = d1;
-    const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
     const int64_t data_axis_stride = d2;
+    const int64_t data_outer_stride = opsmith_mul(overflowed, d1, d2);
+    const int64_t length = d1;
     if (narrow) {
         const int64_t inner_magic = opsmith_reciprocal(inner);
         const int64_t inner_shift = opsmith_ceil_log2(inner);
@@ -211,13 +214,13 @@ static int plan(opsmith_call *call)
         const int64_t positions_shift = opsmith_ceil_log2(positions);
         opsmith_add_launch(call, GPU_ELEMENTS_I32, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner_magic, inner_shift, positions_magic, positions_shift,
-                inner, length, data_outer_stride, data_axis_stride));
+                OPSMITH_SIZES(count, data_axis_stride, data_outer_stride, length, inner,
+                inner_magic, inner_shift, positions_magic, positions_shift));
     } else {
         opsmith_add_launch(call, GPU_ELEMENTS_I64, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, inner, positions, length, data_outer_stride,
-                data_axis_stride));
+                OPSMITH_SIZES(count, data_axis_stride, data_outer_stride, inner, length,
+                positions));
     }
     return OPSMITH_OK;
 }
@@ -274,7 +277,7 @@ static const char *const source_lines[] = {
     "        to[n] = from[n];\n",
     "    }\n",
     "    for (; n + 32 <= count; n += 32) {\n",
-    "        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));\n",
+    "        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);\n",
     "        STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);\n",
     "    }\n",
     "    for (; n < count; ++n) {\n",
@@ -307,32 +310,26 @@ static const char *const source_lines[] = {
     "    __global ushort *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int tiles, const int columns, const int inner,\n",
-    "    const int chunks, const int chunk_size, const int positions, const int data_outer_stride,\n",
-    "    const int indices_outer_stride, const int indices_positions_stride, const int length,\n",
-    "    const int data_axis_stride, const int streams_runs)\n",
+    "    const int chunk_size, const int chunks, const int columns, const int data_axis_stride,\n",
+    "    const int data_outer_stride, const int indices_outer_stride, const int indices_positions_stride,\n",
+    "    const int length, const int positions, const int streaming, const int tasks,\n",
+    "    const int tasks_per_item, const int tiles)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
     "    indices += indices_start;\n",
     "    bad_index += bad_index_start;\n",
     "\n",
-    "    ushort packed[131072];\n",
+    "    ushort packed[131072];  // every row of the tile's columns\n",
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
     "        const int chunk_flat = task / tiles;\n",
     "        const int tile = task - chunk_flat * tiles;\n",
     "        const int left = tile * columns;\n",
-    "        const int width = min(inner - left, columns);\n",
-    "        const int block = chunk_flat / chunks;\n",
-    "        const int chunk = chunk_flat - block * chunks;\n",
-    "        const int begin = chunk * chunk_size;\n",
-    "        const int size = min(positions - begin, chunk_size);\n",
-    "        const int data_base = block * data_outer_stride + left;\n",
-    "        const int indices_base =\n",
-    "                block * indices_outer_stride + begin * indices_positions_stride + left;\n",
-    "        const int out_base = block * indices_outer_stride + begin * indices_positions_stride + left;\n",
+    "        const int width = min(indices_positions_stride - left, columns);\n",
+    "        const int outer_at = chunk_flat / chunks;\n",
+    "        const int data_base = outer_at * data_outer_stride + left;\n",
     "        for (int row = 0; row < length; ++row) {\n",
     "            if (row + 4 < length) {\n",
     "                fetch(&data[data_base + (row + 4) * data_axis_stride], width * 2);\n",
@@ -341,8 +338,13 @@ static const char *const source_lines[] = {
     "                packed[row * columns + n] = data[data_base + row * data_axis_stride + n];\n",
     "            }\n",
     "        }\n",
-    "        for (int position = 0; position < size; ++position) {\n",
-    "            if (position + 4 < size) {\n",
+    "        const int chunk = chunk_flat - outer_at * chunks;\n",
+    "        const int begin = chunk * chunk_size;\n",
+    "        const int size = min(positions - begin, chunk_size);\n",
+    "        const int out_base = outer_at * indices_outer_stride + left;\n",
+    "        const int indices_base = outer_at * indices_outer_stride + left;\n",
+    "        for (int position = begin; position < begin + size; ++position) {\n",
+    "            if (position + 4 < begin + size) {\n",
     "                fetch(&indices[indices_base + (position + 4) * indices_positions_stride],\n",
     "                        width * 8);\n",
     "            }\n",
@@ -358,7 +360,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streams_runs) {\n",
+    "            if (streaming) {\n",
     "                stream_private_b2(&out[out_base + position * indices_positions_stride], staged,\n",
     "                        width);\n",
     "            } else {\n",
@@ -376,34 +378,26 @@ static const char *const source_lines[] = {
     "    __global ushort *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long tiles, const long columns,\n",
-    "    const long inner, const long chunks, const long chunk_size, const long positions,\n",
+    "    const long chunk_size, const long chunks, const long columns, const long data_axis_stride,\n",
     "    const long data_outer_stride, const long indices_outer_stride,\n",
-    "    const long indices_positions_stride, const long length, const long data_axis_stride,\n",
-    "    const long streams_runs)\n",
+    "    const long indices_positions_stride, const long length, const long positions,\n",
+    "    const long streaming, const long tasks, const long tasks_per_item, const long tiles)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
     "    indices += indices_start;\n",
     "    bad_index += bad_index_start;\n",
     "\n",
-    "    ushort packed[131072];\n",
+    "    ushort packed[131072];  // every row of the tile's columns\n",
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
     "        const long chunk_flat = task / tiles;\n",
     "        const long tile = task - chunk_flat * tiles;\n",
     "        const long left = tile * columns;\n",
-    "        const long width = min(inner - left, columns);\n",
-    "        const long block = chunk_flat / chunks;\n",
-    "        const long chunk = chunk_flat - block * chunks;\n",
-    "        const long begin = chunk * chunk_size;\n",
-    "        const long size = min(positions - begin, chunk_size);\n",
-    "        const long data_base = block * data_outer_stride + left;\n",
-    "        const long indices_base =\n",
-    "                block * indices_outer_stride + begin * indices_positions_stride + left;\n",
-    "        const long out_base =\n",
-    "                block * indices_outer_stride + begin * indices_positions_stride + left;\n",
+    "        const long width = min(indices_positions_stride - left, columns);\n",
+    "        const long outer_at = chunk_flat / chunks;\n",
+    "        const long data_base = outer_at * data_outer_stride + left;\n",
     "        for (long row = 0; row < length; ++row) {\n",
     "            if (row + 4 < length) {\n",
     "                fetch(&data[data_base + (row + 4) * data_axis_stride], width * 2);\n",
@@ -412,8 +406,13 @@ static const char *const source_lines[] = {
     "                packed[row * columns + n] = data[data_base + row * data_axis_stride + n];\n",
     "            }\n",
     "        }\n",
-    "        for (long position = 0; position < size; ++position) {\n",
-    "            if (position + 4 < size) {\n",
+    "        const long chunk = chunk_flat - outer_at * chunks;\n",
+    "        const long begin = chunk * chunk_size;\n",
+    "        const long size = min(positions - begin, chunk_size);\n",
+    "        const long out_base = outer_at * indices_outer_stride + left;\n",
+    "        const long indices_base = outer_at * indices_outer_stride + left;\n",
+    "        for (long position = begin; position < begin + size; ++position) {\n",
+    "            if (position + 4 < begin + size) {\n",
     "                fetch(&indices[indices_base + (position + 4) * indices_positions_stride],\n",
     "                        width * 8);\n",
     "            }\n",
@@ -429,7 +428,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streams_runs) {\n",
+    "            if (streaming) {\n",
     "                stream_private_b2(&out[out_base + position * indices_positions_stride], staged,\n",
     "                        width);\n",
     "            } else {\n",
@@ -447,9 +446,8 @@ static const char *const source_lines[] = {
     "    __global ushort *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int positions, const int data_outer_stride,\n",
-    "    const int indices_positions_stride, const int inner, const int length,\n",
-    "    const int data_axis_stride)\n",
+    "    const int data_axis_stride, const int data_outer_stride, const int inner, const int length,\n",
+    "    const int positions, const int tasks, const int tasks_per_item)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -459,15 +457,15 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int block = task / positions;\n",
-    "        const int data_base = block * data_outer_stride;\n",
-    "        const int indices_base = task * indices_positions_stride;\n",
-    "        const int out_base = task * indices_positions_stride;\n",
+    "        const int outer_at = task / positions;\n",
+    "        const int data_base = outer_at * data_outer_stride;\n",
+    "        const int out_base = task * inner;\n",
+    "        const int indices_base = task * inner;\n",
     "        #pragma unroll 4\n",
     "        for (int n = 0; n < inner; ++n) {\n",
     "            const int row = resolve_i64_i32(indices[indices_base + n], length);\n",
     "            if (row >= 0) {\n",
-    "                out[out_base + n] = data[data_base + n + row * data_axis_stride];\n",
+    "                out[out_base + n] = data[data_base + row * data_axis_stride + n];\n",
     "            } else {\n",
     "                out[out_base + n] = 0;\n",
     "                *bad_index = 1;\n",
@@ -483,9 +481,8 @@ static const char *const source_lines[] = {
     "    __global ushort *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long positions, const long data_outer_stride,\n",
-    "    const long indices_positions_stride, const long inner, const long length,\n",
-    "    const long data_axis_stride)\n",
+    "    const long data_axis_stride, const long data_outer_stride, const long inner, const long length,\n",
+    "    const long positions, const long tasks, const long tasks_per_item)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -495,15 +492,15 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long block = task / positions;\n",
-    "        const long data_base = block * data_outer_stride;\n",
-    "        const long indices_base = task * indices_positions_stride;\n",
-    "        const long out_base = task * indices_positions_stride;\n",
+    "        const long outer_at = task / positions;\n",
+    "        const long data_base = outer_at * data_outer_stride;\n",
+    "        const long out_base = task * inner;\n",
+    "        const long indices_base = task * inner;\n",
     "        #pragma unroll 4\n",
     "        for (long n = 0; n < inner; ++n) {\n",
     "            const long row = resolve_i64_i64(indices[indices_base + n], length);\n",
     "            if (row >= 0) {\n",
-    "                out[out_base + n] = data[data_base + n + row * data_axis_stride];\n",
+    "                out[out_base + n] = data[data_base + row * data_axis_stride + n];\n",
     "            } else {\n",
     "                out[out_base + n] = 0;\n",
     "                *bad_index = 1;\n",
@@ -514,17 +511,17 @@ static const char *const source_lines[] = {
     "\n",
     "#else  // SCHEDULE_CPU\n",
     "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static inline int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
-    "}\n",
-    "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
     "static inline int resolve_i64_i32(const long index, const int length)\n",
     "{\n",
     "    const long row = index + (index < 0 ? length : 0);\n",
     "    return (ulong)row < (ulong)length ? (int)row : -1;\n",
+    "}\n",
+    "\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static inline int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
     "}\n",
     "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
@@ -536,16 +533,16 @@ static const char *const source_lines[] = {
     "\n",
     "#ifndef SCHEDULE_FALLBACK\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void take_along_b2_gpu_elements_i32(\n",
     "    __global const ushort *restrict data, const ulong data_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int positions_magic,\n",
-    "    const int positions_shift, const int inner, const int length, const int data_outer_stride,\n",
-    "    const int data_axis_stride)\n",
+    "    const int count, const int data_axis_stride, const int data_outer_stride, const int length,\n",
+    "    const int inner, const int inner_magic, const int inner_shift, const int positions_magic,\n",
+    "    const int positions_shift)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -559,13 +556,13 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int column = i - position_flat * inner;\n",
     "            const int row = resolve_i64_i32(indices[i], length);\n",
     "            bad |= row < 0;\n",
+    "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
+    "            const int column = i - position_flat * inner;\n",
+    "            const int outer_at = divide(position_flat, positions_magic, positions_shift);\n",
     "            values[n] = row < 0 ? 0\n",
-    "                    : data[block * data_outer_stride + column + row * data_axis_stride];\n",
+    "                    : data[outer_at * data_outer_stride + column + row * data_axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -580,15 +577,15 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void take_along_b2_gpu_elements_i64(\n",
     "    __global const ushort *restrict data, const ulong data_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long count, const long inner, const long positions, const long length,\n",
-    "    const long data_outer_stride, const long data_axis_stride)\n",
+    "    const long count, const long data_axis_stride, const long data_outer_stride, const long inner,\n",
+    "    const long length, const long positions)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -602,13 +599,13 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const long position_flat = i / inner;\n",
-    "            const long block = position_flat / positions;\n",
-    "            const long column = i - position_flat * inner;\n",
     "            const long row = resolve_i64_i64(indices[i], length);\n",
     "            bad |= row < 0;\n",
+    "            const long position_flat = i / inner;\n",
+    "            const long column = i - position_flat * inner;\n",
+    "            const long outer_at = position_flat / positions;\n",
     "            values[n] = row < 0 ? 0\n",
-    "                    : data[block * data_outer_stride + column + row * data_axis_stride];\n",
+    "                    : data[outer_at * data_outer_stride + column + row * data_axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -625,16 +622,16 @@ static const char *const source_lines[] = {
     "\n",
     "#else  // SCHEDULE_FALLBACK\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
     "void take_along_b2_fallback_elements_i32(\n",
     "    __global const ushort *restrict data, const ulong data_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int inner_magic, const int inner_shift, const int positions_magic,\n",
-    "    const int positions_shift, const int inner, const int length, const int data_outer_stride,\n",
-    "    const int data_axis_stride)\n",
+    "    const int count, const int data_axis_stride, const int data_outer_stride, const int length,\n",
+    "    const int inner, const int inner_magic, const int inner_shift, const int positions_magic,\n",
+    "    const int positions_shift)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -648,13 +645,13 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 32;\n",
     "        if (i < count) {\n",
-    "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
-    "            const int block = divide(position_flat, positions_magic, positions_shift);\n",
-    "            const int column = i - position_flat * inner;\n",
     "            const int row = resolve_i64_i32(indices[i], length);\n",
     "            bad |= row < 0;\n",
+    "            const int position_flat = divide(i, inner_magic, inner_shift);\n",
+    "            const int column = i - position_flat * inner;\n",
+    "            const int outer_at = divide(position_flat, positions_magic, positions_shift);\n",
     "            values[n] = row < 0 ? 0\n",
-    "                    : data[block * data_outer_stride + column + row * data_axis_stride];\n",
+    "                    : data[outer_at * data_outer_stride + column + row * data_axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -669,15 +666,15 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
     "void take_along_b2_fallback_elements_i64(\n",
     "    __global const ushort *restrict data, const ulong data_start,\n",
     "    __global ushort *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long count, const long inner, const long positions, const long length,\n",
-    "    const long data_outer_stride, const long data_axis_stride)\n",
+    "    const long count, const long data_axis_stride, const long data_outer_stride, const long inner,\n",
+    "    const long length, const long positions)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -691,13 +688,13 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 32;\n",
     "        if (i < count) {\n",
-    "            const long position_flat = i / inner;\n",
-    "            const long block = position_flat / positions;\n",
-    "            const long column = i - position_flat * inner;\n",
     "            const long row = resolve_i64_i64(indices[i], length);\n",
     "            bad |= row < 0;\n",
+    "            const long position_flat = i / inner;\n",
+    "            const long column = i - position_flat * inner;\n",
+    "            const long outer_at = position_flat / positions;\n",
     "            values[n] = row < 0 ? 0\n",
-    "                    : data[block * data_outer_stride + column + row * data_axis_stride];\n",
+    "                    : data[outer_at * data_outer_stride + column + row * data_axis_stride];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",

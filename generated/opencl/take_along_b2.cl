@@ -48,7 +48,7 @@ static inline void stream_private_b2(__global ushort *restrict to,
         to[n] = from[n];
     }
     for (; n + 32 <= count; n += 32) {
-        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n));
+        STREAM(vload16(0, from + n), (__global ushort16 *)(to + n) + 0);
         STREAM(vload16(1, from + n), (__global ushort16 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -81,32 +81,26 @@ void take_along_b2_cpu_tiles_i32(
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int tiles, const int columns, const int inner,
-    const int chunks, const int chunk_size, const int positions, const int data_outer_stride,
-    const int indices_outer_stride, const int indices_positions_stride, const int length,
-    const int data_axis_stride, const int streams_runs)
+    const int chunk_size, const int chunks, const int columns, const int data_axis_stride,
+    const int data_outer_stride, const int indices_outer_stride, const int indices_positions_stride,
+    const int length, const int positions, const int streaming, const int tasks,
+    const int tasks_per_item, const int tiles)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    ushort packed[131072];
+    ushort packed[131072];  // every row of the tile's columns
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int chunk_flat = task / tiles;
         const int tile = task - chunk_flat * tiles;
         const int left = tile * columns;
-        const int width = min(inner - left, columns);
-        const int block = chunk_flat / chunks;
-        const int chunk = chunk_flat - block * chunks;
-        const int begin = chunk * chunk_size;
-        const int size = min(positions - begin, chunk_size);
-        const int data_base = block * data_outer_stride + left;
-        const int indices_base =
-                block * indices_outer_stride + begin * indices_positions_stride + left;
-        const int out_base = block * indices_outer_stride + begin * indices_positions_stride + left;
+        const int width = min(indices_positions_stride - left, columns);
+        const int outer_at = chunk_flat / chunks;
+        const int data_base = outer_at * data_outer_stride + left;
         for (int row = 0; row < length; ++row) {
             if (row + 4 < length) {
                 fetch(&data[data_base + (row + 4) * data_axis_stride], width * 2);
@@ -115,8 +109,13 @@ void take_along_b2_cpu_tiles_i32(
                 packed[row * columns + n] = data[data_base + row * data_axis_stride + n];
             }
         }
-        for (int position = 0; position < size; ++position) {
-            if (position + 4 < size) {
+        const int chunk = chunk_flat - outer_at * chunks;
+        const int begin = chunk * chunk_size;
+        const int size = min(positions - begin, chunk_size);
+        const int out_base = outer_at * indices_outer_stride + left;
+        const int indices_base = outer_at * indices_outer_stride + left;
+        for (int position = begin; position < begin + size; ++position) {
+            if (position + 4 < begin + size) {
                 fetch(&indices[indices_base + (position + 4) * indices_positions_stride],
                         width * 8);
             }
@@ -132,7 +131,7 @@ void take_along_b2_cpu_tiles_i32(
                     *bad_index = 1;
                 }
             }
-            if (streams_runs) {
+            if (streaming) {
                 stream_private_b2(&out[out_base + position * indices_positions_stride], staged,
                         width);
             } else {
@@ -150,34 +149,26 @@ void take_along_b2_cpu_tiles_i64(
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long tiles, const long columns,
-    const long inner, const long chunks, const long chunk_size, const long positions,
+    const long chunk_size, const long chunks, const long columns, const long data_axis_stride,
     const long data_outer_stride, const long indices_outer_stride,
-    const long indices_positions_stride, const long length, const long data_axis_stride,
-    const long streams_runs)
+    const long indices_positions_stride, const long length, const long positions,
+    const long streaming, const long tasks, const long tasks_per_item, const long tiles)
 {
     data += data_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    ushort packed[131072];
+    ushort packed[131072];  // every row of the tile's columns
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long chunk_flat = task / tiles;
         const long tile = task - chunk_flat * tiles;
         const long left = tile * columns;
-        const long width = min(inner - left, columns);
-        const long block = chunk_flat / chunks;
-        const long chunk = chunk_flat - block * chunks;
-        const long begin = chunk * chunk_size;
-        const long size = min(positions - begin, chunk_size);
-        const long data_base = block * data_outer_stride + left;
-        const long indices_base =
-                block * indices_outer_stride + begin * indices_positions_stride + left;
-        const long out_base =
-                block * indices_outer_stride + begin * indices_positions_stride + left;
+        const long width = min(indices_positions_stride - left, columns);
+        const long outer_at = chunk_flat / chunks;
+        const long data_base = outer_at * data_outer_stride + left;
         for (long row = 0; row < length; ++row) {
             if (row + 4 < length) {
                 fetch(&data[data_base + (row + 4) * data_axis_stride], width * 2);
@@ -186,8 +177,13 @@ void take_along_b2_cpu_tiles_i64(
                 packed[row * columns + n] = data[data_base + row * data_axis_stride + n];
             }
         }
-        for (long position = 0; position < size; ++position) {
-            if (position + 4 < size) {
+        const long chunk = chunk_flat - outer_at * chunks;
+        const long begin = chunk * chunk_size;
+        const long size = min(positions - begin, chunk_size);
+        const long out_base = outer_at * indices_outer_stride + left;
+        const long indices_base = outer_at * indices_outer_stride + left;
+        for (long position = begin; position < begin + size; ++position) {
+            if (position + 4 < begin + size) {
                 fetch(&indices[indices_base + (position + 4) * indices_positions_stride],
                         width * 8);
             }
@@ -203,7 +199,7 @@ void take_along_b2_cpu_tiles_i64(
                     *bad_index = 1;
                 }
             }
-            if (streams_runs) {
+            if (streaming) {
                 stream_private_b2(&out[out_base + position * indices_positions_stride], staged,
                         width);
             } else {
@@ -221,9 +217,8 @@ void take_along_b2_cpu_columns_i32(
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int positions, const int data_outer_stride,
-    const int indices_positions_stride, const int inner, const int length,
-    const int data_axis_stride)
+    const int data_axis_stride, const int data_outer_stride, const int inner, const int length,
+    const int positions, const int tasks, const int tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -233,15 +228,15 @@ void take_along_b2_cpu_columns_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int block = task / positions;
-        const int data_base = block * data_outer_stride;
-        const int indices_base = task * indices_positions_stride;
-        const int out_base = task * indices_positions_stride;
+        const int outer_at = task / positions;
+        const int data_base = outer_at * data_outer_stride;
+        const int out_base = task * inner;
+        const int indices_base = task * inner;
         #pragma unroll 4
         for (int n = 0; n < inner; ++n) {
             const int row = resolve_i64_i32(indices[indices_base + n], length);
             if (row >= 0) {
-                out[out_base + n] = data[data_base + n + row * data_axis_stride];
+                out[out_base + n] = data[data_base + row * data_axis_stride + n];
             } else {
                 out[out_base + n] = 0;
                 *bad_index = 1;
@@ -257,9 +252,8 @@ void take_along_b2_cpu_columns_i64(
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long positions, const long data_outer_stride,
-    const long indices_positions_stride, const long inner, const long length,
-    const long data_axis_stride)
+    const long data_axis_stride, const long data_outer_stride, const long inner, const long length,
+    const long positions, const long tasks, const long tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -269,15 +263,15 @@ void take_along_b2_cpu_columns_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long block = task / positions;
-        const long data_base = block * data_outer_stride;
-        const long indices_base = task * indices_positions_stride;
-        const long out_base = task * indices_positions_stride;
+        const long outer_at = task / positions;
+        const long data_base = outer_at * data_outer_stride;
+        const long out_base = task * inner;
+        const long indices_base = task * inner;
         #pragma unroll 4
         for (long n = 0; n < inner; ++n) {
             const long row = resolve_i64_i64(indices[indices_base + n], length);
             if (row >= 0) {
-                out[out_base + n] = data[data_base + n + row * data_axis_stride];
+                out[out_base + n] = data[data_base + row * data_axis_stride + n];
             } else {
                 out[out_base + n] = 0;
                 *bad_index = 1;
@@ -288,17 +282,17 @@ void take_along_b2_cpu_columns_i64(
 
 #else  // SCHEDULE_CPU
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline int resolve_i64_i32(const long index, const int length)
 {
     const long row = index + (index < 0 ? length : 0);
     return (ulong)row < (ulong)length ? (int)row : -1;
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
@@ -310,16 +304,16 @@ static inline long resolve_i64_i64(const long index, const long length)
 
 #ifndef SCHEDULE_FALLBACK
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void take_along_b2_gpu_elements_i32(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int positions_magic,
-    const int positions_shift, const int inner, const int length, const int data_outer_stride,
-    const int data_axis_stride)
+    const int count, const int data_axis_stride, const int data_outer_stride, const int length,
+    const int inner, const int inner_magic, const int inner_shift, const int positions_magic,
+    const int positions_shift)
 {
     data += data_start;
     out += out_start;
@@ -333,13 +327,13 @@ void take_along_b2_gpu_elements_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int position_flat = divide(i, inner_magic, inner_shift);
-            const int block = divide(position_flat, positions_magic, positions_shift);
-            const int column = i - position_flat * inner;
             const int row = resolve_i64_i32(indices[i], length);
             bad |= row < 0;
+            const int position_flat = divide(i, inner_magic, inner_shift);
+            const int column = i - position_flat * inner;
+            const int outer_at = divide(position_flat, positions_magic, positions_shift);
             values[n] = row < 0 ? 0
-                    : data[block * data_outer_stride + column + row * data_axis_stride];
+                    : data[outer_at * data_outer_stride + column + row * data_axis_stride];
         }
     }
     #pragma unroll
@@ -354,15 +348,15 @@ void take_along_b2_gpu_elements_i32(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void take_along_b2_gpu_elements_i64(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long positions, const long length,
-    const long data_outer_stride, const long data_axis_stride)
+    const long count, const long data_axis_stride, const long data_outer_stride, const long inner,
+    const long length, const long positions)
 {
     data += data_start;
     out += out_start;
@@ -376,13 +370,13 @@ void take_along_b2_gpu_elements_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long position_flat = i / inner;
-            const long block = position_flat / positions;
-            const long column = i - position_flat * inner;
             const long row = resolve_i64_i64(indices[i], length);
             bad |= row < 0;
+            const long position_flat = i / inner;
+            const long column = i - position_flat * inner;
+            const long outer_at = position_flat / positions;
             values[n] = row < 0 ? 0
-                    : data[block * data_outer_stride + column + row * data_axis_stride];
+                    : data[outer_at * data_outer_stride + column + row * data_axis_stride];
         }
     }
     #pragma unroll
@@ -399,16 +393,16 @@ void take_along_b2_gpu_elements_i64(
 
 #else  // SCHEDULE_FALLBACK
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void take_along_b2_fallback_elements_i32(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int inner_magic, const int inner_shift, const int positions_magic,
-    const int positions_shift, const int inner, const int length, const int data_outer_stride,
-    const int data_axis_stride)
+    const int count, const int data_axis_stride, const int data_outer_stride, const int length,
+    const int inner, const int inner_magic, const int inner_shift, const int positions_magic,
+    const int positions_shift)
 {
     data += data_start;
     out += out_start;
@@ -422,13 +416,13 @@ void take_along_b2_fallback_elements_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int position_flat = divide(i, inner_magic, inner_shift);
-            const int block = divide(position_flat, positions_magic, positions_shift);
-            const int column = i - position_flat * inner;
             const int row = resolve_i64_i32(indices[i], length);
             bad |= row < 0;
+            const int position_flat = divide(i, inner_magic, inner_shift);
+            const int column = i - position_flat * inner;
+            const int outer_at = divide(position_flat, positions_magic, positions_shift);
             values[n] = row < 0 ? 0
-                    : data[block * data_outer_stride + column + row * data_axis_stride];
+                    : data[outer_at * data_outer_stride + column + row * data_axis_stride];
         }
     }
     #pragma unroll
@@ -443,15 +437,15 @@ void take_along_b2_fallback_elements_i32(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void take_along_b2_fallback_elements_i64(
     __global const ushort *restrict data, const ulong data_start,
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long inner, const long positions, const long length,
-    const long data_outer_stride, const long data_axis_stride)
+    const long count, const long data_axis_stride, const long data_outer_stride, const long inner,
+    const long length, const long positions)
 {
     data += data_start;
     out += out_start;
@@ -465,13 +459,13 @@ void take_along_b2_fallback_elements_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long position_flat = i / inner;
-            const long block = position_flat / positions;
-            const long column = i - position_flat * inner;
             const long row = resolve_i64_i64(indices[i], length);
             bad |= row < 0;
+            const long position_flat = i / inner;
+            const long column = i - position_flat * inner;
+            const long outer_at = position_flat / positions;
             values[n] = row < 0 ? 0
-                    : data[block * data_outer_stride + column + row * data_axis_stride];
+                    : data[outer_at * data_outer_stride + column + row * data_axis_stride];
         }
     }
     #pragma unroll

@@ -73,28 +73,27 @@ def plan(call):
             narrow = max(largest_tensor, max(positions, inner, length) + 4096) <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
             outer = i0
-            columns = min(inner, max(65536 // max(length, 1) // 16 * 16, 16), 256)
+            most_columns = 65536 // max(length, 1) // 16 * 16
+            columns = min(inner, max(most_columns, 16), 256)
             tiles = ceil_div(inner, columns)
             chunk_size = max(length * 4, 4096)
             chunks = ceil_div(positions, chunk_size)
             tasks = outer * tiles * chunks
-            tasks_per_item = (
-                max(ceil_div(tasks, units * 16),
-                        ceil_div(16384, max(min(positions, chunk_size) * columns, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(min(positions, chunk_size) * columns, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            data_axis_stride = d2
             data_outer_stride = d1 * d2
             indices_outer_stride = i1 * i2
             indices_positions_stride = i2
-            data_axis_stride = d2
-            streaming = i0 * i1 * i2 * 4 >= 8388608
-            streams_runs = streaming and inner * 4 >= 512
+            is_large = i0 * i1 * i2 * 4 >= 8388608
+            streaming = is_large and inner * 4 >= 512
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tasks, tasks_per_item),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (tasks_per_item, tasks, tiles, columns, inner, chunks, chunk_size, positions,
-                        data_outer_stride, indices_outer_stride, indices_positions_stride, length,
-                        data_axis_stride, streams_runs),
+                (chunk_size, chunks, columns, data_axis_stride, data_outer_stride,
+                        indices_outer_stride, indices_positions_stride, length, positions,
+                        streaming, tasks, tasks_per_item, tiles),
             )
             return
 
@@ -104,16 +103,15 @@ def plan(call):
         call.variant = "columns_i32" if narrow else "columns_i64"
         outer = i0
         tasks = outer * positions
-        tasks_per_item = max(ceil_div(tasks, units * 16), ceil_div(16384, max(inner, 1)))
-        data_outer_stride = d1 * d2
-        indices_positions_stride = i2
+        worthwhile_tasks = ceil_div(16384, max(inner, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         data_axis_stride = d2
+        data_outer_stride = d1 * d2
         call.launch(
             CPU_COLUMNS_I32 if narrow else CPU_COLUMNS_I64,
             ceil_div(tasks, tasks_per_item),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (tasks_per_item, tasks, positions, data_outer_stride, indices_positions_stride, inner,
-                    length, data_axis_stride),
+            (data_axis_stride, data_outer_stride, inner, length, positions, tasks, tasks_per_item),
         )
         return
 
@@ -131,9 +129,9 @@ def plan(call):
         count = outer * positions * inner
         narrow = max(largest_tensor, count + 128) <= narrow_limit
         call.variant = "elements_i32" if narrow else "elements_i64"
-        length = d1
-        data_outer_stride = d1 * d2
         data_axis_stride = d2
+        data_outer_stride = d1 * d2
+        length = d1
         if narrow:
             inner_magic = reciprocal(inner)
             inner_shift = ceil_log2(inner)
@@ -143,15 +141,15 @@ def plan(call):
                 FALLBACK_ELEMENTS_I32,
                 ceil_div(count, 128),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, inner_magic, inner_shift, positions_magic, positions_shift, inner, length,
-                        data_outer_stride, data_axis_stride),
+                (count, data_axis_stride, data_outer_stride, length, inner, inner_magic,
+                        inner_shift, positions_magic, positions_shift),
             )
         else:
             call.launch(
                 FALLBACK_ELEMENTS_I64,
                 ceil_div(count, 128),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, inner, positions, length, data_outer_stride, data_axis_stride),
+                (count, data_axis_stride, data_outer_stride, inner, length, positions),
             )
         return
 
@@ -168,9 +166,9 @@ def plan(call):
     count = outer * positions * inner
     narrow = max(largest_tensor, count + 1024) <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
-    length = d1
-    data_outer_stride = d1 * d2
     data_axis_stride = d2
+    data_outer_stride = d1 * d2
+    length = d1
     if narrow:
         inner_magic = reciprocal(inner)
         inner_shift = ceil_log2(inner)
@@ -180,15 +178,15 @@ def plan(call):
             GPU_ELEMENTS_I32,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, inner_magic, inner_shift, positions_magic, positions_shift, inner, length,
-                    data_outer_stride, data_axis_stride),
+            (count, data_axis_stride, data_outer_stride, length, inner, inner_magic, inner_shift,
+                    positions_magic, positions_shift),
         )
     else:
         call.launch(
             GPU_ELEMENTS_I64,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, inner, positions, length, data_outer_stride, data_axis_stride),
+            (count, data_axis_stride, data_outer_stride, inner, length, positions),
         )
 
 

@@ -96,7 +96,12 @@ static int plan(opsmith_call *call)
         if (opsmith_mul(overflowed, i0, i1) == 0) {
             const int64_t largest_tensor =
                     opsmith_max(opsmith_mul(overflowed, i0, i1), opsmith_mul(overflowed, d0, d1));
-            const int64_t narrow = opsmith_max(largest_tensor, 4096) <= narrow_limit;
+            const int64_t positions = i1;
+            const int64_t length = d1;
+            const int64_t narrow =
+                    opsmith_max(largest_tensor,
+                    opsmith_add(overflowed, opsmith_max(opsmith_max(positions, length), 1),
+                    4096)) <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
             const int64_t whole = opsmith_mul(overflowed, d0, d1);
             const int64_t tasks = opsmith_ceil_div(whole, 16384);
@@ -104,7 +109,7 @@ static int plan(opsmith_call *call)
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
                     opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
-                    OPSMITH_SIZES(tasks_per_item, tasks, whole));
+                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
             return OPSMITH_OK;
         }
 
@@ -116,15 +121,17 @@ static int plan(opsmith_call *call)
                 && outer < 16) {
             const int64_t largest_tensor =
                     opsmith_max(opsmith_mul(overflowed, i0, i1), opsmith_mul(overflowed, d0, d1));
+            const int64_t most_parts =
+                    opsmith_div(positions, opsmith_max(opsmith_mul(overflowed, length, 4), 1));
             const int64_t parts =
                     opsmith_max(opsmith_min(opsmith_ceil_div(units, opsmith_max(outer, 1)),
-                    opsmith_div(positions, opsmith_max(opsmith_mul(overflowed, length, 4), 1))), 1);
+                    most_parts), 1);
             const int64_t table_pitch = opsmith_mul(overflowed, opsmith_ceil_div(length, 64), 64);
             const int64_t narrow =
-                    opsmith_max(opsmith_max(opsmith_max(largest_tensor,
+                    opsmith_max(opsmith_max(largest_tensor,
                     opsmith_add(overflowed, opsmith_max(opsmith_max(positions, length), 1), 4096)),
-                    opsmith_mul(overflowed, opsmith_mul(overflowed, outer, parts), table_pitch)),
-                    4096) <= narrow_limit;
+                    opsmith_mul(overflowed, opsmith_mul(overflowed, outer, parts),
+                    table_pitch)) <= narrow_limit;
             call->variant = narrow ? "split_i32" : "split_i64";
             const int totals_array =
                     opsmith_scratch(call,
@@ -135,28 +142,28 @@ static int plan(opsmith_call *call)
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
                     i0 == d0 ? 0 : opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
-                    OPSMITH_SIZES(tasks_per_item, tasks, whole));
+                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
             const int64_t tasks2 = opsmith_mul(overflowed, outer, parts);
+            const int64_t worthwhile_tasks =
+                    opsmith_ceil_div(16384, opsmith_max(opsmith_div(positions, parts), 1));
             const int64_t tasks_per_item2 =
                     opsmith_max(opsmith_ceil_div(tasks2, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384, opsmith_max(opsmith_div(positions, parts), 1)));
+                    worthwhile_tasks);
             const int64_t part_size = opsmith_ceil_div(positions, parts);
-            const int64_t updates_outer_stride = i1;
             const int64_t uncached = opsmith_mul(overflowed, table_pitch, 4) > 262144;
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
                     opsmith_ceil_div(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(GRAD, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks_per_item2, tasks2, parts, part_size, positions,
-                    updates_outer_stride, table_pitch, length, uncached));
+                    OPSMITH_SIZES(length, part_size, parts, positions, table_pitch, tasks2,
+                    tasks_per_item2, uncached));
             const int64_t tasks3 = opsmith_mul(overflowed, outer, length);
+            const int64_t worthwhile_tasks2 = opsmith_ceil_div(16384, opsmith_max(parts, 1));
             const int64_t tasks_per_item3 =
                     opsmith_max(opsmith_ceil_div(tasks3, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384, opsmith_max(parts, 1)));
-            const int64_t out_outer_stride = d1;
+                    worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
                     opsmith_ceil_div(tasks3, tasks_per_item3), OPSMITH_BUFFERS(totals_array, OUT),
-                    OPSMITH_SIZES(tasks_per_item3, tasks3, length, out_outer_stride, parts,
-                    table_pitch));
+                    OPSMITH_SIZES(length, parts, table_pitch, tasks3, tasks_per_item3));
             return OPSMITH_OK;
         }
 
@@ -165,9 +172,9 @@ static int plan(opsmith_call *call)
             const int64_t largest_tensor =
                     opsmith_max(opsmith_mul(overflowed, i0, i1), opsmith_mul(overflowed, d0, d1));
             const int64_t narrow =
-                    opsmith_max(opsmith_max(largest_tensor,
-                    opsmith_add(overflowed, opsmith_max(opsmith_max(positions, length), 1), 4096)),
-                    4096) <= narrow_limit;
+                    opsmith_max(largest_tensor,
+                    opsmith_add(overflowed, opsmith_max(opsmith_max(positions, length), 1),
+                    4096)) <= narrow_limit;
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
             const int64_t whole = opsmith_mul(overflowed, d0, d1);
             const int64_t tasks = opsmith_ceil_div(whole, 16384);
@@ -175,58 +182,56 @@ static int plan(opsmith_call *call)
                     opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
                     i0 == d0 ? 0 : opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
-                    OPSMITH_SIZES(tasks_per_item, tasks, whole));
+                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
             const int64_t tasks2 = outer;
+            const int64_t worthwhile_tasks =
+                    opsmith_ceil_div(16384,
+                    opsmith_max(opsmith_add(overflowed, positions, length), 1));
             const int64_t tasks_per_item2 =
                     opsmith_max(opsmith_ceil_div(tasks2, opsmith_mul(overflowed, units, 16)),
-                    opsmith_ceil_div(16384,
-                    opsmith_max(opsmith_add(overflowed, positions, length), 1)));
-            const int64_t out_outer_stride = d1;
-            const int64_t updates_outer_stride = i1;
-            const int64_t streaming =
+                    worthwhile_tasks);
+            const int64_t is_large =
                     opsmith_mul(overflowed, opsmith_mul(overflowed, d0, d1), 4) >= 8388608;
-            const int64_t streams_runs = streaming && opsmith_mul(overflowed, length, 4) >= 512;
+            const int64_t streaming = is_large && opsmith_mul(overflowed, length, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     opsmith_ceil_div(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(tasks_per_item2, tasks2, out_outer_stride, updates_outer_stride,
-                    length, positions, streams_runs));
+                    OPSMITH_SIZES(length, positions, streaming, tasks2, tasks_per_item2));
             return OPSMITH_OK;
         }
 
         /* Any size: each work-item owns a range of destinations. */
         const int64_t largest_tensor =
                 opsmith_max(opsmith_mul(overflowed, i0, i1), opsmith_mul(overflowed, d0, d1));
-        const int64_t parts =
-                opsmith_max(opsmith_min(opsmith_ceil_div(units, opsmith_max(outer, 1)),
-                opsmith_div(opsmith_add(overflowed, positions, length), 32768)), 1);
+        const int64_t wanted_parts = opsmith_ceil_div(units, opsmith_max(outer, 1));
+        const int64_t most_parts = opsmith_div(opsmith_add(overflowed, positions, length), 32768);
+        const int64_t parts = opsmith_max(opsmith_min(wanted_parts, most_parts), 1);
+        const int64_t tasks = opsmith_mul(overflowed, outer, parts);
         const int64_t narrow =
                 opsmith_max(opsmith_max(largest_tensor,
+                opsmith_add(overflowed, opsmith_max(opsmith_max(positions, length), 1), 4096)),
                 opsmith_add(overflowed,
                 opsmith_max(opsmith_max(opsmith_max(positions,
-                opsmith_add(overflowed, length, parts)), opsmith_mul(overflowed, outer, parts)),
-                1), 4096)), 4096) <= narrow_limit;
+                opsmith_add(overflowed, length, parts)), tasks), 1), 4096)) <= narrow_limit;
         call->variant = narrow ? "ranges_i32" : "ranges_i64";
         const int64_t whole = opsmith_mul(overflowed, d0, d1);
-        const int64_t tasks = opsmith_ceil_div(whole, 16384);
+        const int64_t tasks2 = opsmith_ceil_div(whole, 16384);
         const int64_t tasks_per_item =
-                opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)), 1);
+                opsmith_max(opsmith_ceil_div(tasks2, opsmith_mul(overflowed, units, 16)), 1);
         opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
-                i0 == d0 ? 0 : opsmith_ceil_div(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
-                OPSMITH_SIZES(tasks_per_item, tasks, whole));
-        const int64_t tasks2 = opsmith_mul(overflowed, outer, parts);
-        const int64_t tasks_per_item2 =
-                opsmith_max(opsmith_ceil_div(tasks2, opsmith_mul(overflowed, units, 16)),
+                i0 == d0 ? 0 : opsmith_ceil_div(tasks2, tasks_per_item), OPSMITH_BUFFERS(OUT),
+                OPSMITH_SIZES(tasks2, tasks_per_item, whole));
+        const int64_t worthwhile_tasks =
                 opsmith_ceil_div(16384,
-                opsmith_max(opsmith_add(overflowed, positions, opsmith_div(length, parts)), 1)));
+                opsmith_max(opsmith_add(overflowed, positions, opsmith_div(length, parts)), 1));
+        const int64_t tasks_per_item2 =
+                opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
+                worthwhile_tasks);
         const int64_t part_rows = opsmith_ceil_div(length, parts);
-        const int64_t out_outer_stride = d1;
-        const int64_t updates_outer_stride = i1;
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                opsmith_ceil_div(tasks2, tasks_per_item2),
+                opsmith_ceil_div(tasks, tasks_per_item2),
                 OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(tasks_per_item2, tasks2, parts, part_rows, length, out_outer_stride,
-                updates_outer_stride, positions));
+                OPSMITH_SIZES(length, part_rows, parts, positions, tasks, tasks_per_item2));
         return OPSMITH_OK;
     }
 
@@ -259,18 +264,16 @@ static int plan(opsmith_call *call)
         opsmith_add_launch(call, narrow ? FALLBACK_CLEAR_I32 : FALLBACK_CLEAR_I64,
                 opsmith_ceil_div(whole, 128), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
         const int64_t length = d1;
-        const int64_t out_outer_stride = d1;
         if (narrow) {
             const int64_t positions_magic = opsmith_reciprocal(positions);
             const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, FALLBACK_ATOMIC_I32, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, positions_magic, positions_shift, length,
-                    out_outer_stride));
+                    OPSMITH_SIZES(count, length, positions_magic, positions_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_ATOMIC_I64, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, positions, length, out_outer_stride));
+                    OPSMITH_SIZES(count, length, positions));
         }
         return OPSMITH_OK;
     }
@@ -292,15 +295,15 @@ static int plan(opsmith_call *call)
     const int64_t outer = i0;
     const int64_t cells = opsmith_mul(overflowed, outer, length);
     const int64_t positions = i1;
-    /* Many updates contend for a table that fits local memory. */
+    /* Many updates contend for a table that a group can hold. */
     if (length > 0 && cells <= 4096 && positions >= opsmith_mul(overflowed, length, 32)) {
         const int64_t largest_tensor =
                 opsmith_max(opsmith_mul(overflowed, i0, i1), opsmith_mul(overflowed, d0, d1));
         const int64_t whole = opsmith_mul(overflowed, d0, d1);
         const int64_t count = opsmith_mul(overflowed, outer, positions);
+        const int64_t group_updates = opsmith_max(opsmith_mul(overflowed, cells, 16), 1024);
         const int64_t groups =
-                opsmith_max(opsmith_min(opsmith_div(count,
-                opsmith_max(opsmith_mul(overflowed, cells, 16), 1024)),
+                opsmith_max(opsmith_min(opsmith_div(count, group_updates),
                 opsmith_mul(overflowed, units, 8)), 1);
         const int64_t narrow =
                 opsmith_max(opsmith_max(largest_tensor, opsmith_add(overflowed, whole, 1024)),
@@ -309,20 +312,19 @@ static int plan(opsmith_call *call)
         call->variant = narrow ? "privatized_i32" : "privatized_i64";
         opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64,
                 opsmith_ceil_div(whole, 1024), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
-        const int64_t out_outer_stride = d1;
         if (narrow) {
-            const int64_t positions_magic = opsmith_reciprocal(positions);
-            const int64_t positions_shift = opsmith_ceil_log2(positions);
             const int64_t length_magic = opsmith_reciprocal(length);
             const int64_t length_shift = opsmith_ceil_log2(length);
+            const int64_t positions_magic = opsmith_reciprocal(positions);
+            const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, GPU_PRIVATIZED_I32, groups,
                     OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(cells, count, groups, positions_magic, positions_shift, length,
-                    length_magic, length_shift, out_outer_stride));
+                    OPSMITH_SIZES(cells, count, groups, length, length_magic, length_shift,
+                    positions_magic, positions_shift));
         } else {
             opsmith_add_launch(call, GPU_PRIVATIZED_I64, groups,
                     OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(cells, count, groups, positions, length, out_outer_stride));
+                    OPSMITH_SIZES(cells, count, groups, length, positions));
         }
         return OPSMITH_OK;
     }
@@ -338,17 +340,16 @@ static int plan(opsmith_call *call)
     call->variant = narrow ? "atomic_i32" : "atomic_i64";
     opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, opsmith_ceil_div(whole, 1024),
             OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
-    const int64_t out_outer_stride = d1;
     if (narrow) {
         const int64_t positions_magic = opsmith_reciprocal(positions);
         const int64_t positions_shift = opsmith_ceil_log2(positions);
         opsmith_add_launch(call, GPU_ATOMIC_I32, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, positions_magic, positions_shift, length, out_outer_stride));
+                OPSMITH_SIZES(count, length, positions_magic, positions_shift));
     } else {
         opsmith_add_launch(call, GPU_ATOMIC_I64, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, positions, length, out_outer_stride));
+                OPSMITH_SIZES(count, length, positions));
     }
     return OPSMITH_OK;
 }
@@ -410,7 +411,7 @@ static const char *const source_lines[] = {
     "        to[n] = from[n];\n",
     "    }\n",
     "    for (; n + 16 <= count; n += 16) {\n",
-    "        STREAM(vload8(0, from + n), (__global float8 *)(to + n));\n",
+    "        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);\n",
     "        STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);\n",
     "    }\n",
     "    for (; n < count; ++n) {\n",
@@ -430,7 +431,7 @@ static const char *const source_lines[] = {
     "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
     "void take_along_grad_cpu_clear_i32(\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int whole)\n",
+    "    const int tasks, const int tasks_per_item, const int whole)\n",
     "{\n",
     "    out += out_start;\n",
     "\n",
@@ -449,7 +450,7 @@ static const char *const source_lines[] = {
     "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
     "void take_along_grad_cpu_clear_i64(\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long whole)\n",
+    "    const long tasks, const long tasks_per_item, const long whole)\n",
     "{\n",
     "    out += out_start;\n",
     "\n",
@@ -471,9 +472,8 @@ static const char *const source_lines[] = {
     "    __global float *restrict totals, const ulong totals_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int parts, const int part_size,\n",
-    "    const int positions, const int updates_outer_stride, const int table_pitch, const int length,\n",
-    "    const int uncached)\n",
+    "    const int length, const int part_size, const int parts, const int positions,\n",
+    "    const int table_pitch, const int tasks, const int tasks_per_item, const int uncached)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    totals += totals_start;\n",
@@ -483,16 +483,16 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int block = task / parts;\n",
-    "        const int part = task - block * parts;\n",
-    "        const int begin = part * part_size;\n",
-    "        const int size = min(positions - begin, part_size);\n",
-    "        const int indices_base = block * updates_outer_stride;\n",
-    "        const int updates_base = block * updates_outer_stride;\n",
     "        __global float *own_totals = &totals[task * table_pitch];\n",
     "        for (int cell = 0; cell < length; ++cell) {\n",
     "            own_totals[cell] = 0.0f;\n",
     "        }\n",
+    "        const int outer_at = task / parts;\n",
+    "        const int part = task - outer_at * parts;\n",
+    "        const int begin = part * part_size;\n",
+    "        const int size = min(positions - begin, part_size);\n",
+    "        const int updates_base = outer_at * positions;\n",
+    "        const int indices_base = outer_at * positions;\n",
     "        #pragma unroll 4\n",
     "        for (int position = begin; position < begin + size; ++position) {\n",
     "            if (uncached && position + 32 < positions) {\n",
@@ -514,8 +514,8 @@ static const char *const source_lines[] = {
     "void take_along_grad_cpu_merge_i32(\n",
     "    __global const float *restrict totals, const ulong totals_start,\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const int tasks_per_item, const int tasks, const int length, const int out_outer_stride,\n",
-    "    const int parts, const int table_pitch)\n",
+    "    const int length, const int parts, const int table_pitch, const int tasks,\n",
+    "    const int tasks_per_item)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    out += out_start;\n",
@@ -523,14 +523,14 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int block = task / length;\n",
-    "        const int row = task - block * length;\n",
-    "        const int out_base = block * out_outer_stride;\n",
     "        float total = 0.0f;\n",
+    "        const int outer_at = task / length;\n",
+    "        const int row = task - outer_at * length;\n",
     "        for (int part = 0; part < parts; ++part) {\n",
-    "            const int cell = (block * parts + part) * table_pitch + row;\n",
+    "            const int cell = (outer_at * parts + part) * table_pitch + row;\n",
     "            total += totals[cell];\n",
     "        }\n",
+    "        const int out_base = outer_at * length;\n",
     "        out[out_base + row] = total;\n",
     "    }\n",
     "}\n",
@@ -542,9 +542,8 @@ static const char *const source_lines[] = {
     "    __global float *restrict totals, const ulong totals_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long parts, const long part_size,\n",
-    "    const long positions, const long updates_outer_stride, const long table_pitch,\n",
-    "    const long length, const long uncached)\n",
+    "    const long length, const long part_size, const long parts, const long positions,\n",
+    "    const long table_pitch, const long tasks, const long tasks_per_item, const long uncached)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    totals += totals_start;\n",
@@ -554,16 +553,16 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long block = task / parts;\n",
-    "        const long part = task - block * parts;\n",
-    "        const long begin = part * part_size;\n",
-    "        const long size = min(positions - begin, part_size);\n",
-    "        const long indices_base = block * updates_outer_stride;\n",
-    "        const long updates_base = block * updates_outer_stride;\n",
     "        __global float *own_totals = &totals[task * table_pitch];\n",
     "        for (long cell = 0; cell < length; ++cell) {\n",
     "            own_totals[cell] = 0.0f;\n",
     "        }\n",
+    "        const long outer_at = task / parts;\n",
+    "        const long part = task - outer_at * parts;\n",
+    "        const long begin = part * part_size;\n",
+    "        const long size = min(positions - begin, part_size);\n",
+    "        const long updates_base = outer_at * positions;\n",
+    "        const long indices_base = outer_at * positions;\n",
     "        #pragma unroll 4\n",
     "        for (long position = begin; position < begin + size; ++position) {\n",
     "            if (uncached && position + 32 < positions) {\n",
@@ -585,8 +584,8 @@ static const char *const source_lines[] = {
     "void take_along_grad_cpu_merge_i64(\n",
     "    __global const float *restrict totals, const ulong totals_start,\n",
     "    __global float *restrict out, const ulong out_start,\n",
-    "    const long tasks_per_item, const long tasks, const long length, const long out_outer_stride,\n",
-    "    const long parts, const long table_pitch)\n",
+    "    const long length, const long parts, const long table_pitch, const long tasks,\n",
+    "    const long tasks_per_item)\n",
     "{\n",
     "    totals += totals_start;\n",
     "    out += out_start;\n",
@@ -594,14 +593,14 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long block = task / length;\n",
-    "        const long row = task - block * length;\n",
-    "        const long out_base = block * out_outer_stride;\n",
     "        float total = 0.0f;\n",
+    "        const long outer_at = task / length;\n",
+    "        const long row = task - outer_at * length;\n",
     "        for (long part = 0; part < parts; ++part) {\n",
-    "            const long cell = (block * parts + part) * table_pitch + row;\n",
+    "            const long cell = (outer_at * parts + part) * table_pitch + row;\n",
     "            total += totals[cell];\n",
     "        }\n",
+    "        const long out_base = outer_at * length;\n",
     "        out[out_base + row] = total;\n",
     "    }\n",
     "}\n",
@@ -613,24 +612,23 @@ static const char *const source_lines[] = {
     "    __global float *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int out_outer_stride,\n",
-    "    const int updates_outer_stride, const int length, const int positions, const int streams_runs)\n",
+    "    const int length, const int positions, const int streaming, const int tasks,\n",
+    "    const int tasks_per_item)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
     "    indices += indices_start;\n",
     "    bad_index += bad_index_start;\n",
     "\n",
-    "    float totals[65536];\n",
+    "    float totals[65536];  // every row of the tile's columns\n",
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int out_base = task * out_outer_stride;\n",
-    "        const int indices_base = task * updates_outer_stride;\n",
-    "        const int updates_base = task * updates_outer_stride;\n",
     "        for (int row = 0; row < length; ++row) {\n",
     "            totals[row] = 0.0f;\n",
     "        }\n",
+    "        const int updates_base = task * positions;\n",
+    "        const int indices_base = task * positions;\n",
     "        #pragma unroll 4\n",
     "        for (int position = 0; position < positions; ++position) {\n",
     "            const int row = resolve_i64_i32(indices[indices_base + position], length);\n",
@@ -640,7 +638,8 @@ static const char *const source_lines[] = {
     "            }\n",
     "            totals[row] += grad[updates_base + position];\n",
     "        }\n",
-    "        if (streams_runs) {\n",
+    "        const int out_base = task * length;\n",
+    "        if (streaming) {\n",
     "            stream_private_f32(&out[out_base], totals, length);\n",
     "        } else {\n",
     "            copy_private_f32(&out[out_base], totals, length);\n",
@@ -655,25 +654,23 @@ static const char *const source_lines[] = {
     "    __global float *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long out_outer_stride,\n",
-    "    const long updates_outer_stride, const long length, const long positions,\n",
-    "    const long streams_runs)\n",
+    "    const long length, const long positions, const long streaming, const long tasks,\n",
+    "    const long tasks_per_item)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
     "    indices += indices_start;\n",
     "    bad_index += bad_index_start;\n",
     "\n",
-    "    float totals[65536];\n",
+    "    float totals[65536];  // every row of the tile's columns\n",
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long out_base = task * out_outer_stride;\n",
-    "        const long indices_base = task * updates_outer_stride;\n",
-    "        const long updates_base = task * updates_outer_stride;\n",
     "        for (long row = 0; row < length; ++row) {\n",
     "            totals[row] = 0.0f;\n",
     "        }\n",
+    "        const long updates_base = task * positions;\n",
+    "        const long indices_base = task * positions;\n",
     "        #pragma unroll 4\n",
     "        for (long position = 0; position < positions; ++position) {\n",
     "            const long row = resolve_i64_i64(indices[indices_base + position], length);\n",
@@ -683,7 +680,8 @@ static const char *const source_lines[] = {
     "            }\n",
     "            totals[row] += grad[updates_base + position];\n",
     "        }\n",
-    "        if (streams_runs) {\n",
+    "        const long out_base = task * length;\n",
+    "        if (streaming) {\n",
     "            stream_private_f32(&out[out_base], totals, length);\n",
     "        } else {\n",
     "            copy_private_f32(&out[out_base], totals, length);\n",
@@ -698,9 +696,8 @@ static const char *const source_lines[] = {
     "    __global float *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int parts, const int part_rows,\n",
-    "    const int length, const int out_outer_stride, const int updates_outer_stride,\n",
-    "    const int positions)\n",
+    "    const int length, const int part_rows, const int parts, const int positions, const int tasks,\n",
+    "    const int tasks_per_item)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
@@ -710,23 +707,23 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int block = task / parts;\n",
-    "        const int part = task - block * parts;\n",
+    "        const int outer_at = task / parts;\n",
+    "        const int part = task - outer_at * parts;\n",
     "        const int top = part * part_rows;\n",
     "        const int height = min(length - top, part_rows);\n",
-    "        const int out_base = block * out_outer_stride;\n",
-    "        const int indices_base = block * updates_outer_stride;\n",
-    "        const int updates_base = block * updates_outer_stride;\n",
+    "        const int out_base = outer_at * length;\n",
     "        for (int row = top; row < top + height; ++row) {\n",
-    "            out[out_base + row] = 0;\n",
+    "            out[out_base + row] = 0.0f;\n",
     "        }\n",
     "\n",
-    "        for (int begin = 0; begin < positions; begin += 256) {\n",
+    "        const int updates_base = outer_at * positions;\n",
+    "        const int indices_base = outer_at * positions;\n",
+    "        for (int first = 0; first < positions; first += 256) {\n",
     "            // Listing this range's updates first leaves no branch to mispredict.\n",
     "            int targets[256], sources[256];\n",
     "            int found = 0;\n",
-    "            const int end = min(begin + 256, positions);\n",
-    "            for (int position = begin; position < end; ++position) {\n",
+    "            const int end = min(first + 256, positions);\n",
+    "            for (int position = first; position < end; ++position) {\n",
     "                const int row = resolve_i64_i32(indices[indices_base + position], length);\n",
     "                if (row < 0) {\n",
     "                    *bad_index = 1;\n",
@@ -751,9 +748,8 @@ static const char *const source_lines[] = {
     "    __global float *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long parts, const long part_rows,\n",
-    "    const long length, const long out_outer_stride, const long updates_outer_stride,\n",
-    "    const long positions)\n",
+    "    const long length, const long part_rows, const long parts, const long positions,\n",
+    "    const long tasks, const long tasks_per_item)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
@@ -763,23 +759,23 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long block = task / parts;\n",
-    "        const long part = task - block * parts;\n",
+    "        const long outer_at = task / parts;\n",
+    "        const long part = task - outer_at * parts;\n",
     "        const long top = part * part_rows;\n",
     "        const long height = min(length - top, part_rows);\n",
-    "        const long out_base = block * out_outer_stride;\n",
-    "        const long indices_base = block * updates_outer_stride;\n",
-    "        const long updates_base = block * updates_outer_stride;\n",
+    "        const long out_base = outer_at * length;\n",
     "        for (long row = top; row < top + height; ++row) {\n",
-    "            out[out_base + row] = 0;\n",
+    "            out[out_base + row] = 0.0f;\n",
     "        }\n",
     "\n",
-    "        for (long begin = 0; begin < positions; begin += 256) {\n",
+    "        const long updates_base = outer_at * positions;\n",
+    "        const long indices_base = outer_at * positions;\n",
+    "        for (long first = 0; first < positions; first += 256) {\n",
     "            // Listing this range's updates first leaves no branch to mispredict.\n",
     "            long targets[256], sources[256];\n",
     "            int found = 0;\n",
-    "            const long end = min(begin + 256, positions);\n",
-    "            for (long position = begin; position < end; ++position) {\n",
+    "            const long end = min(first + 256, positions);\n",
+    "            for (long position = first; position < end; ++position) {\n",
     "                const long row = resolve_i64_i64(indices[indices_base + position], length);\n",
     "                if (row < 0) {\n",
     "                    *bad_index = 1;\n",
@@ -799,12 +795,6 @@ static const char *const source_lines[] = {
     "\n",
     "#else  // SCHEDULE_CPU\n",
     "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static inline int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
-    "}\n",
-    "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
     "static inline int resolve_i64_i32(const long index, const int length)\n",
     "{\n",
@@ -813,12 +803,13 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Compares bits, not values: a NaN never equals itself.\n",
-    "static inline void atomic_add_local_f32(__local float *cell, const float value)\n",
+    "static inline void atomic_local_add_f32(__local float *cell, const float value)\n",
     "{\n",
     "    __local uint *word = (__local uint *)cell;\n",
     "    uint seen = atomic_cmpxchg(word, 0, 0);\n",
     "    for (;;) {\n",
-    "        const uint wanted = as_uint(as_float(seen) + value);\n",
+    "        const float old = as_float(seen);\n",
+    "        const uint wanted = as_uint(old + value);\n",
     "        if (wanted == seen) {\n",
     "            return;\n",
     "        }\n",
@@ -831,12 +822,13 @@ static const char *const source_lines[] = {
     "}\n",
     "\n",
     "// Compares bits, not values: a NaN never equals itself.\n",
-    "static inline void atomic_add_global_f32(__global float *cell, const float value)\n",
+    "static inline void atomic_global_add_f32(__global float *cell, const float value)\n",
     "{\n",
     "    __global uint *word = (__global uint *)cell;\n",
     "    uint seen = atomic_cmpxchg(word, 0, 0);\n",
     "    for (;;) {\n",
-    "        const uint wanted = as_uint(as_float(seen) + value);\n",
+    "        const float old = as_float(seen);\n",
+    "        const uint wanted = as_uint(old + value);\n",
     "        if (wanted == seen) {\n",
     "            return;\n",
     "        }\n",
@@ -846,6 +838,12 @@ static const char *const source_lines[] = {
     "        }\n",
     "        seen = found;\n",
     "    }\n",
+    "}\n",
+    "\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static inline int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
     "}\n",
     "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
@@ -900,9 +898,8 @@ static const char *const source_lines[] = {
     "    __global float *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int cells, const int count, const int groups, const int positions_magic,\n",
-    "    const int positions_shift, const int length, const int length_magic, const int length_shift,\n",
-    "    const int out_outer_stride)\n",
+    "    const int cells, const int count, const int groups, const int length, const int length_magic,\n",
+    "    const int length_shift, const int positions_magic, const int positions_shift)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
@@ -917,21 +914,22 @@ static const char *const source_lines[] = {
     "\n",
     "    const int first = (int)get_group_id(0) * 256 + get_local_id(0);\n",
     "    for (int i = first; i < count; i += groups * 256) {\n",
-    "        const int block = divide(i, positions_magic, positions_shift);\n",
     "        const int row = resolve_i64_i32(indices[i], length);\n",
     "        if (row < 0) {\n",
     "            *bad_index = 1;\n",
     "        } else {\n",
-    "            const int cell = block * length + row;\n",
-    "            atomic_add_local_f32(&group_totals[cell], grad[i]);\n",
+    "            const int outer_at = divide(i, positions_magic, positions_shift);\n",
+    "            const int cell = outer_at * length + row;\n",
+    "            atomic_local_add_f32(&group_totals[cell], grad[i]);\n",
     "        }\n",
     "    }\n",
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
     "\n",
     "    for (int i = get_local_id(0); i < cells; i += 256) {\n",
-    "        const int block = divide(i, length_magic, length_shift);\n",
-    "        const int row = i - block * length;\n",
-    "        atomic_add_global_f32(&out[block * out_outer_stride + row], group_totals[i]);\n",
+    "        const int outer_at = divide(i, length_magic, length_shift);\n",
+    "        const int row = i - outer_at * length;\n",
+    "        const int cell = outer_at * length + row;\n",
+    "        atomic_global_add_f32(&out[cell], group_totals[i]);\n",
     "    }\n",
     "}\n",
     "\n",
@@ -942,8 +940,7 @@ static const char *const source_lines[] = {
     "    __global float *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long cells, const long count, const long groups, const long positions, const long length,\n",
-    "    const long out_outer_stride)\n",
+    "    const long cells, const long count, const long groups, const long length, const long positions)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
@@ -958,21 +955,22 @@ static const char *const source_lines[] = {
     "\n",
     "    const long first = (long)get_group_id(0) * 256 + get_local_id(0);\n",
     "    for (long i = first; i < count; i += groups * 256) {\n",
-    "        const long block = i / positions;\n",
     "        const long row = resolve_i64_i64(indices[i], length);\n",
     "        if (row < 0) {\n",
     "            *bad_index = 1;\n",
     "        } else {\n",
-    "            const long cell = block * length + row;\n",
-    "            atomic_add_local_f32(&group_totals[cell], grad[i]);\n",
+    "            const long outer_at = i / positions;\n",
+    "            const long cell = outer_at * length + row;\n",
+    "            atomic_local_add_f32(&group_totals[cell], grad[i]);\n",
     "        }\n",
     "    }\n",
     "    barrier(CLK_LOCAL_MEM_FENCE);\n",
     "\n",
     "    for (long i = get_local_id(0); i < cells; i += 256) {\n",
-    "        const long block = i / length;\n",
-    "        const long row = i - block * length;\n",
-    "        atomic_add_global_f32(&out[block * out_outer_stride + row], group_totals[i]);\n",
+    "        const long outer_at = i / length;\n",
+    "        const long row = i - outer_at * length;\n",
+    "        const long cell = outer_at * length + row;\n",
+    "        atomic_global_add_f32(&out[cell], group_totals[i]);\n",
     "    }\n",
     "}\n",
     "\n",
@@ -983,8 +981,7 @@ static const char *const source_lines[] = {
     "    __global float *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int positions_magic, const int positions_shift, const int length,\n",
-    "    const int out_outer_stride)\n",
+    "    const int count, const int length, const int positions_magic, const int positions_shift)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
@@ -996,13 +993,13 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const int block = divide(i, positions_magic, positions_shift);\n",
     "            const int row = resolve_i64_i32(indices[i], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
-    "                const int cell = block * out_outer_stride + row;\n",
-    "                atomic_add_global_f32(&out[cell], grad[i]);\n",
+    "                const int outer_at = divide(i, positions_magic, positions_shift);\n",
+    "                const int cell = outer_at * length + row;\n",
+    "                atomic_global_add_f32(&out[cell], grad[i]);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -1015,7 +1012,7 @@ static const char *const source_lines[] = {
     "    __global float *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long count, const long positions, const long length, const long out_outer_stride)\n",
+    "    const long count, const long length, const long positions)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
@@ -1027,13 +1024,13 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const long block = i / positions;\n",
     "            const long row = resolve_i64_i64(indices[i], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
-    "                const long cell = block * out_outer_stride + row;\n",
-    "                atomic_add_global_f32(&out[cell], grad[i]);\n",
+    "                const long outer_at = i / positions;\n",
+    "                const long cell = outer_at * length + row;\n",
+    "                atomic_global_add_f32(&out[cell], grad[i]);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -1084,8 +1081,7 @@ static const char *const source_lines[] = {
     "    __global float *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int positions_magic, const int positions_shift, const int length,\n",
-    "    const int out_outer_stride)\n",
+    "    const int count, const int length, const int positions_magic, const int positions_shift)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
@@ -1097,13 +1093,13 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 32;\n",
     "        if (i < count) {\n",
-    "            const int block = divide(i, positions_magic, positions_shift);\n",
     "            const int row = resolve_i64_i32(indices[i], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
-    "                const int cell = block * out_outer_stride + row;\n",
-    "                atomic_add_global_f32(&out[cell], grad[i]);\n",
+    "                const int outer_at = divide(i, positions_magic, positions_shift);\n",
+    "                const int cell = outer_at * length + row;\n",
+    "                atomic_global_add_f32(&out[cell], grad[i]);\n",
     "            }\n",
     "        }\n",
     "    }\n",
@@ -1116,7 +1112,7 @@ static const char *const source_lines[] = {
     "    __global float *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long count, const long positions, const long length, const long out_outer_stride)\n",
+    "    const long count, const long length, const long positions)\n",
     "{\n",
     "    grad += grad_start;\n",
     "    out += out_start;\n",
@@ -1128,13 +1124,13 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 32;\n",
     "        if (i < count) {\n",
-    "            const long block = i / positions;\n",
     "            const long row = resolve_i64_i64(indices[i], length);\n",
     "            if (row < 0) {\n",
     "                *bad_index = 1;\n",
     "            } else {\n",
-    "                const long cell = block * out_outer_stride + row;\n",
-    "                atomic_add_global_f32(&out[cell], grad[i]);\n",
+    "                const long outer_at = i / positions;\n",
+    "                const long cell = outer_at * length + row;\n",
+    "                atomic_global_add_f32(&out[cell], grad[i]);\n",
     "            }\n",
     "        }\n",
     "    }\n",

@@ -53,7 +53,7 @@ static inline void stream_private_f32(__global float *restrict to,
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global float8 *)(to + n));
+        STREAM(vload8(0, from + n), (__global float8 *)(to + n) + 0);
         STREAM(vload8(1, from + n), (__global float8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -73,7 +73,7 @@ static inline void copy_private_f32(__global float *restrict to,
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void take_along_grad_cpu_clear_i32(
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int whole)
+    const int tasks, const int tasks_per_item, const int whole)
 {
     out += out_start;
 
@@ -92,7 +92,7 @@ void take_along_grad_cpu_clear_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void take_along_grad_cpu_clear_i64(
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long whole)
+    const long tasks, const long tasks_per_item, const long whole)
 {
     out += out_start;
 
@@ -114,9 +114,8 @@ void take_along_grad_cpu_partial_i32(
     __global float *restrict totals, const ulong totals_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int parts, const int part_size,
-    const int positions, const int updates_outer_stride, const int table_pitch, const int length,
-    const int uncached)
+    const int length, const int part_size, const int parts, const int positions,
+    const int table_pitch, const int tasks, const int tasks_per_item, const int uncached)
 {
     grad += grad_start;
     totals += totals_start;
@@ -126,16 +125,16 @@ void take_along_grad_cpu_partial_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int block = task / parts;
-        const int part = task - block * parts;
-        const int begin = part * part_size;
-        const int size = min(positions - begin, part_size);
-        const int indices_base = block * updates_outer_stride;
-        const int updates_base = block * updates_outer_stride;
         __global float *own_totals = &totals[task * table_pitch];
         for (int cell = 0; cell < length; ++cell) {
             own_totals[cell] = 0.0f;
         }
+        const int outer_at = task / parts;
+        const int part = task - outer_at * parts;
+        const int begin = part * part_size;
+        const int size = min(positions - begin, part_size);
+        const int updates_base = outer_at * positions;
+        const int indices_base = outer_at * positions;
         #pragma unroll 4
         for (int position = begin; position < begin + size; ++position) {
             if (uncached && position + 32 < positions) {
@@ -157,8 +156,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void take_along_grad_cpu_merge_i32(
     __global const float *restrict totals, const ulong totals_start,
     __global float *restrict out, const ulong out_start,
-    const int tasks_per_item, const int tasks, const int length, const int out_outer_stride,
-    const int parts, const int table_pitch)
+    const int length, const int parts, const int table_pitch, const int tasks,
+    const int tasks_per_item)
 {
     totals += totals_start;
     out += out_start;
@@ -166,14 +165,14 @@ void take_along_grad_cpu_merge_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int block = task / length;
-        const int row = task - block * length;
-        const int out_base = block * out_outer_stride;
         float total = 0.0f;
+        const int outer_at = task / length;
+        const int row = task - outer_at * length;
         for (int part = 0; part < parts; ++part) {
-            const int cell = (block * parts + part) * table_pitch + row;
+            const int cell = (outer_at * parts + part) * table_pitch + row;
             total += totals[cell];
         }
+        const int out_base = outer_at * length;
         out[out_base + row] = total;
     }
 }
@@ -185,9 +184,8 @@ void take_along_grad_cpu_partial_i64(
     __global float *restrict totals, const ulong totals_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long parts, const long part_size,
-    const long positions, const long updates_outer_stride, const long table_pitch,
-    const long length, const long uncached)
+    const long length, const long part_size, const long parts, const long positions,
+    const long table_pitch, const long tasks, const long tasks_per_item, const long uncached)
 {
     grad += grad_start;
     totals += totals_start;
@@ -197,16 +195,16 @@ void take_along_grad_cpu_partial_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long block = task / parts;
-        const long part = task - block * parts;
-        const long begin = part * part_size;
-        const long size = min(positions - begin, part_size);
-        const long indices_base = block * updates_outer_stride;
-        const long updates_base = block * updates_outer_stride;
         __global float *own_totals = &totals[task * table_pitch];
         for (long cell = 0; cell < length; ++cell) {
             own_totals[cell] = 0.0f;
         }
+        const long outer_at = task / parts;
+        const long part = task - outer_at * parts;
+        const long begin = part * part_size;
+        const long size = min(positions - begin, part_size);
+        const long updates_base = outer_at * positions;
+        const long indices_base = outer_at * positions;
         #pragma unroll 4
         for (long position = begin; position < begin + size; ++position) {
             if (uncached && position + 32 < positions) {
@@ -228,8 +226,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void take_along_grad_cpu_merge_i64(
     __global const float *restrict totals, const ulong totals_start,
     __global float *restrict out, const ulong out_start,
-    const long tasks_per_item, const long tasks, const long length, const long out_outer_stride,
-    const long parts, const long table_pitch)
+    const long length, const long parts, const long table_pitch, const long tasks,
+    const long tasks_per_item)
 {
     totals += totals_start;
     out += out_start;
@@ -237,14 +235,14 @@ void take_along_grad_cpu_merge_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long block = task / length;
-        const long row = task - block * length;
-        const long out_base = block * out_outer_stride;
         float total = 0.0f;
+        const long outer_at = task / length;
+        const long row = task - outer_at * length;
         for (long part = 0; part < parts; ++part) {
-            const long cell = (block * parts + part) * table_pitch + row;
+            const long cell = (outer_at * parts + part) * table_pitch + row;
             total += totals[cell];
         }
+        const long out_base = outer_at * length;
         out[out_base + row] = total;
     }
 }
@@ -256,24 +254,23 @@ void take_along_grad_cpu_tiles_i32(
     __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int out_outer_stride,
-    const int updates_outer_stride, const int length, const int positions, const int streams_runs)
+    const int length, const int positions, const int streaming, const int tasks,
+    const int tasks_per_item)
 {
     grad += grad_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    float totals[65536];
+    float totals[65536];  // every row of the tile's columns
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int out_base = task * out_outer_stride;
-        const int indices_base = task * updates_outer_stride;
-        const int updates_base = task * updates_outer_stride;
         for (int row = 0; row < length; ++row) {
             totals[row] = 0.0f;
         }
+        const int updates_base = task * positions;
+        const int indices_base = task * positions;
         #pragma unroll 4
         for (int position = 0; position < positions; ++position) {
             const int row = resolve_i64_i32(indices[indices_base + position], length);
@@ -283,7 +280,8 @@ void take_along_grad_cpu_tiles_i32(
             }
             totals[row] += grad[updates_base + position];
         }
-        if (streams_runs) {
+        const int out_base = task * length;
+        if (streaming) {
             stream_private_f32(&out[out_base], totals, length);
         } else {
             copy_private_f32(&out[out_base], totals, length);
@@ -298,25 +296,23 @@ void take_along_grad_cpu_tiles_i64(
     __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long out_outer_stride,
-    const long updates_outer_stride, const long length, const long positions,
-    const long streams_runs)
+    const long length, const long positions, const long streaming, const long tasks,
+    const long tasks_per_item)
 {
     grad += grad_start;
     out += out_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
-    float totals[65536];
+    float totals[65536];  // every row of the tile's columns
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long out_base = task * out_outer_stride;
-        const long indices_base = task * updates_outer_stride;
-        const long updates_base = task * updates_outer_stride;
         for (long row = 0; row < length; ++row) {
             totals[row] = 0.0f;
         }
+        const long updates_base = task * positions;
+        const long indices_base = task * positions;
         #pragma unroll 4
         for (long position = 0; position < positions; ++position) {
             const long row = resolve_i64_i64(indices[indices_base + position], length);
@@ -326,7 +322,8 @@ void take_along_grad_cpu_tiles_i64(
             }
             totals[row] += grad[updates_base + position];
         }
-        if (streams_runs) {
+        const long out_base = task * length;
+        if (streaming) {
             stream_private_f32(&out[out_base], totals, length);
         } else {
             copy_private_f32(&out[out_base], totals, length);
@@ -341,9 +338,8 @@ void take_along_grad_cpu_ranges_i32(
     __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int parts, const int part_rows,
-    const int length, const int out_outer_stride, const int updates_outer_stride,
-    const int positions)
+    const int length, const int part_rows, const int parts, const int positions, const int tasks,
+    const int tasks_per_item)
 {
     grad += grad_start;
     out += out_start;
@@ -353,23 +349,23 @@ void take_along_grad_cpu_ranges_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int block = task / parts;
-        const int part = task - block * parts;
+        const int outer_at = task / parts;
+        const int part = task - outer_at * parts;
         const int top = part * part_rows;
         const int height = min(length - top, part_rows);
-        const int out_base = block * out_outer_stride;
-        const int indices_base = block * updates_outer_stride;
-        const int updates_base = block * updates_outer_stride;
+        const int out_base = outer_at * length;
         for (int row = top; row < top + height; ++row) {
-            out[out_base + row] = 0;
+            out[out_base + row] = 0.0f;
         }
 
-        for (int begin = 0; begin < positions; begin += 256) {
+        const int updates_base = outer_at * positions;
+        const int indices_base = outer_at * positions;
+        for (int first = 0; first < positions; first += 256) {
             // Listing this range's updates first leaves no branch to mispredict.
             int targets[256], sources[256];
             int found = 0;
-            const int end = min(begin + 256, positions);
-            for (int position = begin; position < end; ++position) {
+            const int end = min(first + 256, positions);
+            for (int position = first; position < end; ++position) {
                 const int row = resolve_i64_i32(indices[indices_base + position], length);
                 if (row < 0) {
                     *bad_index = 1;
@@ -394,9 +390,8 @@ void take_along_grad_cpu_ranges_i64(
     __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long parts, const long part_rows,
-    const long length, const long out_outer_stride, const long updates_outer_stride,
-    const long positions)
+    const long length, const long part_rows, const long parts, const long positions,
+    const long tasks, const long tasks_per_item)
 {
     grad += grad_start;
     out += out_start;
@@ -406,23 +401,23 @@ void take_along_grad_cpu_ranges_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long block = task / parts;
-        const long part = task - block * parts;
+        const long outer_at = task / parts;
+        const long part = task - outer_at * parts;
         const long top = part * part_rows;
         const long height = min(length - top, part_rows);
-        const long out_base = block * out_outer_stride;
-        const long indices_base = block * updates_outer_stride;
-        const long updates_base = block * updates_outer_stride;
+        const long out_base = outer_at * length;
         for (long row = top; row < top + height; ++row) {
-            out[out_base + row] = 0;
+            out[out_base + row] = 0.0f;
         }
 
-        for (long begin = 0; begin < positions; begin += 256) {
+        const long updates_base = outer_at * positions;
+        const long indices_base = outer_at * positions;
+        for (long first = 0; first < positions; first += 256) {
             // Listing this range's updates first leaves no branch to mispredict.
             long targets[256], sources[256];
             int found = 0;
-            const long end = min(begin + 256, positions);
-            for (long position = begin; position < end; ++position) {
+            const long end = min(first + 256, positions);
+            for (long position = first; position < end; ++position) {
                 const long row = resolve_i64_i64(indices[indices_base + position], length);
                 if (row < 0) {
                     *bad_index = 1;
@@ -442,12 +437,6 @@ void take_along_grad_cpu_ranges_i64(
 
 #else  // SCHEDULE_CPU
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline int resolve_i64_i32(const long index, const int length)
 {
@@ -456,12 +445,13 @@ static inline int resolve_i64_i32(const long index, const int length)
 }
 
 // Compares bits, not values: a NaN never equals itself.
-static inline void atomic_add_local_f32(__local float *cell, const float value)
+static inline void atomic_local_add_f32(__local float *cell, const float value)
 {
     __local uint *word = (__local uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
     for (;;) {
-        const uint wanted = as_uint(as_float(seen) + value);
+        const float old = as_float(seen);
+        const uint wanted = as_uint(old + value);
         if (wanted == seen) {
             return;
         }
@@ -474,12 +464,13 @@ static inline void atomic_add_local_f32(__local float *cell, const float value)
 }
 
 // Compares bits, not values: a NaN never equals itself.
-static inline void atomic_add_global_f32(__global float *cell, const float value)
+static inline void atomic_global_add_f32(__global float *cell, const float value)
 {
     __global uint *word = (__global uint *)cell;
     uint seen = atomic_cmpxchg(word, 0, 0);
     for (;;) {
-        const uint wanted = as_uint(as_float(seen) + value);
+        const float old = as_float(seen);
+        const uint wanted = as_uint(old + value);
         if (wanted == seen) {
             return;
         }
@@ -489,6 +480,12 @@ static inline void atomic_add_global_f32(__global float *cell, const float value
         }
         seen = found;
     }
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
@@ -543,9 +540,8 @@ void take_along_grad_gpu_privatized_i32(
     __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int cells, const int count, const int groups, const int positions_magic,
-    const int positions_shift, const int length, const int length_magic, const int length_shift,
-    const int out_outer_stride)
+    const int cells, const int count, const int groups, const int length, const int length_magic,
+    const int length_shift, const int positions_magic, const int positions_shift)
 {
     grad += grad_start;
     out += out_start;
@@ -560,21 +556,22 @@ void take_along_grad_gpu_privatized_i32(
 
     const int first = (int)get_group_id(0) * 256 + get_local_id(0);
     for (int i = first; i < count; i += groups * 256) {
-        const int block = divide(i, positions_magic, positions_shift);
         const int row = resolve_i64_i32(indices[i], length);
         if (row < 0) {
             *bad_index = 1;
         } else {
-            const int cell = block * length + row;
-            atomic_add_local_f32(&group_totals[cell], grad[i]);
+            const int outer_at = divide(i, positions_magic, positions_shift);
+            const int cell = outer_at * length + row;
+            atomic_local_add_f32(&group_totals[cell], grad[i]);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (int i = get_local_id(0); i < cells; i += 256) {
-        const int block = divide(i, length_magic, length_shift);
-        const int row = i - block * length;
-        atomic_add_global_f32(&out[block * out_outer_stride + row], group_totals[i]);
+        const int outer_at = divide(i, length_magic, length_shift);
+        const int row = i - outer_at * length;
+        const int cell = outer_at * length + row;
+        atomic_global_add_f32(&out[cell], group_totals[i]);
     }
 }
 
@@ -585,8 +582,7 @@ void take_along_grad_gpu_privatized_i64(
     __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long cells, const long count, const long groups, const long positions, const long length,
-    const long out_outer_stride)
+    const long cells, const long count, const long groups, const long length, const long positions)
 {
     grad += grad_start;
     out += out_start;
@@ -601,21 +597,22 @@ void take_along_grad_gpu_privatized_i64(
 
     const long first = (long)get_group_id(0) * 256 + get_local_id(0);
     for (long i = first; i < count; i += groups * 256) {
-        const long block = i / positions;
         const long row = resolve_i64_i64(indices[i], length);
         if (row < 0) {
             *bad_index = 1;
         } else {
-            const long cell = block * length + row;
-            atomic_add_local_f32(&group_totals[cell], grad[i]);
+            const long outer_at = i / positions;
+            const long cell = outer_at * length + row;
+            atomic_local_add_f32(&group_totals[cell], grad[i]);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (long i = get_local_id(0); i < cells; i += 256) {
-        const long block = i / length;
-        const long row = i - block * length;
-        atomic_add_global_f32(&out[block * out_outer_stride + row], group_totals[i]);
+        const long outer_at = i / length;
+        const long row = i - outer_at * length;
+        const long cell = outer_at * length + row;
+        atomic_global_add_f32(&out[cell], group_totals[i]);
     }
 }
 
@@ -626,8 +623,7 @@ void take_along_grad_gpu_atomic_i32(
     __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int positions_magic, const int positions_shift, const int length,
-    const int out_outer_stride)
+    const int count, const int length, const int positions_magic, const int positions_shift)
 {
     grad += grad_start;
     out += out_start;
@@ -639,13 +635,13 @@ void take_along_grad_gpu_atomic_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int block = divide(i, positions_magic, positions_shift);
             const int row = resolve_i64_i32(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
-                const int cell = block * out_outer_stride + row;
-                atomic_add_global_f32(&out[cell], grad[i]);
+                const int outer_at = divide(i, positions_magic, positions_shift);
+                const int cell = outer_at * length + row;
+                atomic_global_add_f32(&out[cell], grad[i]);
             }
         }
     }
@@ -658,7 +654,7 @@ void take_along_grad_gpu_atomic_i64(
     __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long positions, const long length, const long out_outer_stride)
+    const long count, const long length, const long positions)
 {
     grad += grad_start;
     out += out_start;
@@ -670,13 +666,13 @@ void take_along_grad_gpu_atomic_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long block = i / positions;
             const long row = resolve_i64_i64(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
-                const long cell = block * out_outer_stride + row;
-                atomic_add_global_f32(&out[cell], grad[i]);
+                const long outer_at = i / positions;
+                const long cell = outer_at * length + row;
+                atomic_global_add_f32(&out[cell], grad[i]);
             }
         }
     }
@@ -727,8 +723,7 @@ void take_along_grad_fallback_atomic_i32(
     __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int positions_magic, const int positions_shift, const int length,
-    const int out_outer_stride)
+    const int count, const int length, const int positions_magic, const int positions_shift)
 {
     grad += grad_start;
     out += out_start;
@@ -740,13 +735,13 @@ void take_along_grad_fallback_atomic_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int block = divide(i, positions_magic, positions_shift);
             const int row = resolve_i64_i32(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
-                const int cell = block * out_outer_stride + row;
-                atomic_add_global_f32(&out[cell], grad[i]);
+                const int outer_at = divide(i, positions_magic, positions_shift);
+                const int cell = outer_at * length + row;
+                atomic_global_add_f32(&out[cell], grad[i]);
             }
         }
     }
@@ -759,7 +754,7 @@ void take_along_grad_fallback_atomic_i64(
     __global float *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long positions, const long length, const long out_outer_stride)
+    const long count, const long length, const long positions)
 {
     grad += grad_start;
     out += out_start;
@@ -771,13 +766,13 @@ void take_along_grad_fallback_atomic_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long block = i / positions;
             const long row = resolve_i64_i64(indices[i], length);
             if (row < 0) {
                 *bad_index = 1;
             } else {
-                const long cell = block * out_outer_stride + row;
-                atomic_add_global_f32(&out[cell], grad[i]);
+                const long outer_at = i / positions;
+                const long cell = outer_at * length + row;
+                atomic_global_add_f32(&out[cell], grad[i]);
             }
         }
     }

@@ -78,7 +78,9 @@ def plan(call):
         # The output is the data.
         if i0 * i1 == 0:
             largest_tensor = max(i0 * i1, d0 * d1)
-            narrow = max(largest_tensor, 4096) <= narrow_limit
+            positions = i1
+            length = d1
+            narrow = max(largest_tensor, max(positions, length, 1) + 4096) <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
             whole = d0 * d1
             tasks = ceil_div(whole, 16384)
@@ -87,7 +89,7 @@ def plan(call):
                 CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
                 ceil_div(tasks, tasks_per_item),
                 (OUT,),
-                (tasks_per_item, tasks, whole),
+                (tasks, tasks_per_item, whole),
             )
             return
 
@@ -97,11 +99,12 @@ def plan(call):
         # Many updates share few destinations, so each core fills its own table.
         if length > 0 and positions >= max(length * 8, 512) and outer < 16:
             largest_tensor = max(i0 * i1, d0 * d1)
-            parts = max(min(ceil_div(units, max(outer, 1)), positions // max(length * 4, 1)), 1)
+            most_parts = positions // max(length * 4, 1)
+            parts = max(min(ceil_div(units, max(outer, 1)), most_parts), 1)
             table_pitch = ceil_div(length, 64) * 64
             narrow = (
-                max(largest_tensor, max(positions, length, 1) + 4096, outer * parts * table_pitch,
-                        4096) <= narrow_limit
+                max(largest_tensor, max(positions, length, 1) + 4096,
+                        outer * parts * table_pitch) <= narrow_limit
             )
             call.variant = "split_i32" if narrow else "split_i64"
             totals_array = call.scratch(outer * parts * table_pitch, 4)
@@ -112,37 +115,35 @@ def plan(call):
                 CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
                 0 if i0 == d0 else ceil_div(tasks, tasks_per_item),
                 (OUT,),
-                (tasks_per_item, tasks, whole),
+                (tasks, tasks_per_item, whole),
             )
             tasks2 = outer * parts
-            tasks_per_item2 = (
-                max(ceil_div(tasks2, units * 16), ceil_div(16384, max(positions // parts, 1)))
-            )
+            worthwhile_tasks = ceil_div(16384, max(positions // parts, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
             part_size = ceil_div(positions, parts)
-            updates_outer_stride = i1
             uncached = table_pitch * 4 > 262144
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (GRAD, totals_array, INDICES, BAD_INDEX),
-                (tasks_per_item2, tasks2, parts, part_size, positions, updates_outer_stride,
-                        table_pitch, length, uncached),
+                (length, part_size, parts, positions, table_pitch, tasks2, tasks_per_item2,
+                        uncached),
             )
             tasks3 = outer * length
-            tasks_per_item3 = max(ceil_div(tasks3, units * 16), ceil_div(16384, max(parts, 1)))
-            out_outer_stride = d1
+            worthwhile_tasks2 = ceil_div(16384, max(parts, 1))
+            tasks_per_item3 = max(ceil_div(tasks3, units * 16), worthwhile_tasks2)
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
                 ceil_div(tasks3, tasks_per_item3),
                 (totals_array, OUT),
-                (tasks_per_item3, tasks3, length, out_outer_stride, parts, table_pitch),
+                (length, parts, table_pitch, tasks3, tasks_per_item3),
             )
             return
 
         # The axis fits a private tile.
         if length <= 65536:
             largest_tensor = max(i0 * i1, d0 * d1)
-            narrow = max(largest_tensor, max(positions, length, 1) + 4096, 4096) <= narrow_limit
+            narrow = max(largest_tensor, max(positions, length, 1) + 4096) <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
             whole = d0 * d1
             tasks = ceil_div(whole, 16384)
@@ -151,55 +152,49 @@ def plan(call):
                 CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
                 0 if i0 == d0 else ceil_div(tasks, tasks_per_item),
                 (OUT,),
-                (tasks_per_item, tasks, whole),
+                (tasks, tasks_per_item, whole),
             )
             tasks2 = outer
-            tasks_per_item2 = (
-                max(ceil_div(tasks2, units * 16), ceil_div(16384, max(positions + length, 1)))
-            )
-            out_outer_stride = d1
-            updates_outer_stride = i1
-            streaming = d0 * d1 * 4 >= 8388608
-            streams_runs = streaming and length * 4 >= 512
+            worthwhile_tasks = ceil_div(16384, max(positions + length, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
+            is_large = d0 * d1 * 4 >= 8388608
+            streaming = is_large and length * 4 >= 512
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (GRAD, OUT, INDICES, BAD_INDEX),
-                (tasks_per_item2, tasks2, out_outer_stride, updates_outer_stride, length,
-                        positions, streams_runs),
+                (length, positions, streaming, tasks2, tasks_per_item2),
             )
             return
 
         # Any size: each work-item owns a range of destinations.
         largest_tensor = max(i0 * i1, d0 * d1)
-        parts = max(min(ceil_div(units, max(outer, 1)), (positions + length) // 32768), 1)
+        wanted_parts = ceil_div(units, max(outer, 1))
+        most_parts = (positions + length) // 32768
+        parts = max(min(wanted_parts, most_parts), 1)
+        tasks = outer * parts
         narrow = (
-            max(largest_tensor, max(positions, length + parts, outer * parts, 1) + 4096,
-                    4096) <= narrow_limit
+            max(largest_tensor, max(positions, length, 1) + 4096,
+                    max(positions, length + parts, tasks, 1) + 4096) <= narrow_limit
         )
         call.variant = "ranges_i32" if narrow else "ranges_i64"
         whole = d0 * d1
-        tasks = ceil_div(whole, 16384)
-        tasks_per_item = max(ceil_div(tasks, units * 16), 1)
+        tasks2 = ceil_div(whole, 16384)
+        tasks_per_item = max(ceil_div(tasks2, units * 16), 1)
         call.launch(
             CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
-            0 if i0 == d0 else ceil_div(tasks, tasks_per_item),
+            0 if i0 == d0 else ceil_div(tasks2, tasks_per_item),
             (OUT,),
-            (tasks_per_item, tasks, whole),
+            (tasks2, tasks_per_item, whole),
         )
-        tasks2 = outer * parts
-        tasks_per_item2 = (
-            max(ceil_div(tasks2, units * 16), ceil_div(16384, max(positions + length // parts, 1)))
-        )
+        worthwhile_tasks = ceil_div(16384, max(positions + length // parts, 1))
+        tasks_per_item2 = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         part_rows = ceil_div(length, parts)
-        out_outer_stride = d1
-        updates_outer_stride = i1
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(tasks2, tasks_per_item2),
+            ceil_div(tasks, tasks_per_item2),
             (GRAD, OUT, INDICES, BAD_INDEX),
-            (tasks_per_item2, tasks2, parts, part_rows, length, out_outer_stride,
-                    updates_outer_stride, positions),
+            (length, part_rows, parts, positions, tasks, tasks_per_item2),
         )
         return
 
@@ -233,7 +228,6 @@ def plan(call):
             (whole,),
         )
         length = d1
-        out_outer_stride = d1
         if narrow:
             positions_magic = reciprocal(positions)
             positions_shift = ceil_log2(positions)
@@ -241,14 +235,14 @@ def plan(call):
                 FALLBACK_ATOMIC_I32,
                 ceil_div(count, 128),
                 (GRAD, OUT, INDICES, BAD_INDEX),
-                (count, positions_magic, positions_shift, length, out_outer_stride),
+                (count, length, positions_magic, positions_shift),
             )
         else:
             call.launch(
                 FALLBACK_ATOMIC_I64,
                 ceil_div(count, 128),
                 (GRAD, OUT, INDICES, BAD_INDEX),
-                (count, positions, length, out_outer_stride),
+                (count, length, positions),
             )
         return
 
@@ -267,36 +261,36 @@ def plan(call):
     outer = i0
     cells = outer * length
     positions = i1
-    # Many updates contend for a table that fits local memory.
+    # Many updates contend for a table that a group can hold.
     if length > 0 and cells <= 4096 and positions >= length * 32:
         largest_tensor = max(i0 * i1, d0 * d1)
         whole = d0 * d1
         count = outer * positions
-        groups = max(min(count // max(cells * 16, 1024), units * 8), 1)
+        group_updates = max(cells * 16, 1024)
+        groups = max(min(count // group_updates, units * 8), 1)
         narrow = max(largest_tensor, whole + 1024, count + groups * 1024) <= narrow_limit
         call.variant = "privatized_i32" if narrow else "privatized_i64"
         call.launch(
             GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 1024), (OUT,), (whole,)
         )
-        out_outer_stride = d1
         if narrow:
-            positions_magic = reciprocal(positions)
-            positions_shift = ceil_log2(positions)
             length_magic = reciprocal(length)
             length_shift = ceil_log2(length)
+            positions_magic = reciprocal(positions)
+            positions_shift = ceil_log2(positions)
             call.launch(
                 GPU_PRIVATIZED_I32,
                 groups,
                 (GRAD, OUT, INDICES, BAD_INDEX),
-                (cells, count, groups, positions_magic, positions_shift, length, length_magic,
-                        length_shift, out_outer_stride),
+                (cells, count, groups, length, length_magic, length_shift, positions_magic,
+                        positions_shift),
             )
         else:
             call.launch(
                 GPU_PRIVATIZED_I64,
                 groups,
                 (GRAD, OUT, INDICES, BAD_INDEX),
-                (cells, count, groups, positions, length, out_outer_stride),
+                (cells, count, groups, length, positions),
             )
         return
 
@@ -309,7 +303,6 @@ def plan(call):
     call.launch(
         GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 1024), (OUT,), (whole,)
     )
-    out_outer_stride = d1
     if narrow:
         positions_magic = reciprocal(positions)
         positions_shift = ceil_log2(positions)
@@ -317,14 +310,14 @@ def plan(call):
             GPU_ATOMIC_I32,
             ceil_div(count, 1024),
             (GRAD, OUT, INDICES, BAD_INDEX),
-            (count, positions_magic, positions_shift, length, out_outer_stride),
+            (count, length, positions_magic, positions_shift),
         )
     else:
         call.launch(
             GPU_ATOMIC_I64,
             ceil_div(count, 1024),
             (GRAD, OUT, INDICES, BAD_INDEX),
-            (count, positions, length, out_outer_stride),
+            (count, length, positions),
         )
 
 

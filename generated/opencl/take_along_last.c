@@ -75,27 +75,28 @@ static int plan(opsmith_call *call)
         const int64_t outer = i0;
         const int64_t chunks = opsmith_ceil_div(positions, 4096);
         const int64_t tasks = opsmith_mul(overflowed, outer, chunks);
+        const int64_t row_bytes = opsmith_mul(overflowed, length, 4);
+        const int64_t read_cost = row_bytes <= opsmith_mul(overflowed, positions, 64)
+                && positions <= 4096 ? 1 : 8;
+        const int64_t worthwhile_tasks =
+                opsmith_ceil_div(16384,
+                opsmith_max(opsmith_mul(overflowed, opsmith_min(positions, 4096), read_cost), 1));
         const int64_t tasks_per_item =
                 opsmith_max(opsmith_ceil_div(tasks, opsmith_mul(overflowed, units, 16)),
-                opsmith_ceil_div(16384,
-                opsmith_max(opsmith_mul(overflowed, opsmith_min(positions, 4096),
-                opsmith_mul(overflowed, length, 4) <= opsmith_mul(overflowed, positions, 64)
-                && positions <= 4096 ? 1 : 8), 1)));
-        const int64_t data_outer_stride = d1;
-        const int64_t indices_outer_stride = i1;
+                worthwhile_tasks);
         const int64_t fetch_elements = outer > 2 && positions <= 256
-                && opsmith_mul(overflowed, length, 4) > opsmith_mul(overflowed, positions, 256);
-        const int64_t fetch_rows =
-                opsmith_mul(overflowed, length, 4) <= opsmith_mul(overflowed, positions, 64)
+                && row_bytes > opsmith_mul(overflowed, positions, 256);
+        const int64_t fetch_rows = row_bytes <= opsmith_mul(overflowed, positions, 64)
                 && positions <= 4096;
-        const int64_t streaming =
+        const int64_t indices_outer_stride = i1;
+        const int64_t is_large =
                 opsmith_mul(overflowed, opsmith_mul(overflowed, i0, i1), 4) >= 8388608;
-        const int64_t streams_runs = streaming && opsmith_mul(overflowed, positions, 4) >= 512;
+        const int64_t streaming = is_large && opsmith_mul(overflowed, positions, 4) >= 512;
         opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
                 opsmith_ceil_div(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(tasks_per_item, tasks, chunks, positions, data_outer_stride,
-                indices_outer_stride, fetch_elements, length, fetch_rows, streams_runs));
+                OPSMITH_SIZES(chunks, fetch_elements, fetch_rows, indices_outer_stride, length,
+                streaming, tasks, tasks_per_item));
         return OPSMITH_OK;
     }
 
@@ -116,18 +117,16 @@ static int plan(opsmith_call *call)
                 opsmith_max(largest_tensor, opsmith_add(overflowed, count, 128)) <= narrow_limit;
         call->variant = narrow ? "elements_i32" : "elements_i64";
         const int64_t length = d1;
-        const int64_t data_outer_stride = d1;
         if (narrow) {
             const int64_t positions_magic = opsmith_reciprocal(positions);
             const int64_t positions_shift = opsmith_ceil_log2(positions);
             opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, positions_magic, positions_shift, length,
-                    data_outer_stride));
+                    OPSMITH_SIZES(count, length, positions_magic, positions_shift));
         } else {
             opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, opsmith_ceil_div(count, 128),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count, positions, length, data_outer_stride));
+                    OPSMITH_SIZES(count, length, positions));
         }
         return OPSMITH_OK;
     }
@@ -148,17 +147,16 @@ static int plan(opsmith_call *call)
             opsmith_max(largest_tensor, opsmith_add(overflowed, count, 1024)) <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
     const int64_t length = d1;
-    const int64_t data_outer_stride = d1;
     if (narrow) {
         const int64_t positions_magic = opsmith_reciprocal(positions);
         const int64_t positions_shift = opsmith_ceil_log2(positions);
         opsmith_add_launch(call, GPU_ELEMENTS_I32, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, positions_magic, positions_shift, length, data_outer_stride));
+                OPSMITH_SIZES(count, length, positions_magic, positions_shift));
     } else {
         opsmith_add_launch(call, GPU_ELEMENTS_I64, opsmith_ceil_div(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(count, positions, length, data_outer_stride));
+                OPSMITH_SIZES(count, length, positions));
     }
     return OPSMITH_OK;
 }
@@ -215,7 +213,7 @@ static const char *const source_lines[] = {
     "        to[n] = from[n];\n",
     "    }\n",
     "    for (; n + 16 <= count; n += 16) {\n",
-    "        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));\n",
+    "        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);\n",
     "        STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);\n",
     "    }\n",
     "    for (; n < count; ++n) {\n",
@@ -248,9 +246,9 @@ static const char *const source_lines[] = {
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int tasks_per_item, const int tasks, const int chunks, const int positions,\n",
-    "    const int data_outer_stride, const int indices_outer_stride, const int fetch_elements,\n",
-    "    const int length, const int fetch_rows, const int streams_runs)\n",
+    "    const int chunks, const int fetch_elements, const int fetch_rows,\n",
+    "    const int indices_outer_stride, const int length, const int streaming, const int tasks,\n",
+    "    const int tasks_per_item)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -260,27 +258,27 @@ static const char *const source_lines[] = {
     "    const int first_task = get_group_id(0) * tasks_per_item;\n",
     "    const int end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (int task = first_task; task < end_task; ++task) {\n",
-    "        const int block = task / chunks;\n",
-    "        const int chunk = task - block * chunks;\n",
+    "        const int outer_at = task / chunks;\n",
+    "        const int chunk = task - outer_at * chunks;\n",
     "        const int begin = chunk * 4096;\n",
-    "        const int size = min(positions - begin, 4096);\n",
-    "        const int data_base = block * data_outer_stride;\n",
-    "        const int indices_base = block * indices_outer_stride;\n",
-    "        const int out_base = block * indices_outer_stride;\n",
+    "        const int size = min(indices_outer_stride - begin, 4096);\n",
     "        if (fetch_elements && task + 2 < tasks) {\n",
-    "            const int later_block = (task + 2) / chunks;\n",
+    "            const int later_outer_at = (task + 2) / chunks;\n",
     "            for (int n = 0; n < size; ++n) {\n",
-    "                const int row = resolve_i64_i32(indices[later_block * indices_outer_stride + n],\n",
+    "                const int row = resolve_i64_i32(indices[later_outer_at * indices_outer_stride + n],\n",
     "                        length);\n",
-    "                PREFETCH(&data[later_block * data_outer_stride + max(row, 0)]);\n",
+    "                PREFETCH(&data[later_outer_at * length + max(row, 0)]);\n",
     "            }\n",
     "        }\n",
     "        const int pace = length * 4 / size + 1;\n",
+    "        const int out_base = outer_at * indices_outer_stride;\n",
+    "        const int data_base = outer_at * length;\n",
+    "        const int indices_base = outer_at * indices_outer_stride;\n",
+    "        const int next_row = (task + 1) * length;\n",
     "        for (int done = 0; done < size; done += 256) {\n",
     "            const int run = min(size - done, 256);\n",
     "            if (fetch_rows && task + 1 < tasks) {\n",
-    "                const int ahead = (task + 1) * data_outer_stride;\n",
-    "                fetch((__global const char *)&data[ahead] + done * pace, run * pace);\n",
+    "                fetch((__global const char *)&data[next_row] + done * pace, run * pace);\n",
     "            }\n",
     "            uint staged[256];\n",
     "            #pragma unroll 4\n",
@@ -293,7 +291,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streams_runs) {\n",
+    "            if (streaming) {\n",
     "                stream_private_b4(&out[out_base + begin + done], staged, run);\n",
     "            } else {\n",
     "                copy_private_b4(&out[out_base + begin + done], staged, run);\n",
@@ -309,9 +307,9 @@ static const char *const source_lines[] = {
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long tasks_per_item, const long tasks, const long chunks, const long positions,\n",
-    "    const long data_outer_stride, const long indices_outer_stride, const long fetch_elements,\n",
-    "    const long length, const long fetch_rows, const long streams_runs)\n",
+    "    const long chunks, const long fetch_elements, const long fetch_rows,\n",
+    "    const long indices_outer_stride, const long length, const long streaming, const long tasks,\n",
+    "    const long tasks_per_item)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -321,27 +319,27 @@ static const char *const source_lines[] = {
     "    const long first_task = get_group_id(0) * tasks_per_item;\n",
     "    const long end_task = first_task + min(tasks_per_item, tasks - first_task);\n",
     "    for (long task = first_task; task < end_task; ++task) {\n",
-    "        const long block = task / chunks;\n",
-    "        const long chunk = task - block * chunks;\n",
+    "        const long outer_at = task / chunks;\n",
+    "        const long chunk = task - outer_at * chunks;\n",
     "        const long begin = chunk * 4096;\n",
-    "        const long size = min(positions - begin, 4096L);\n",
-    "        const long data_base = block * data_outer_stride;\n",
-    "        const long indices_base = block * indices_outer_stride;\n",
-    "        const long out_base = block * indices_outer_stride;\n",
+    "        const long size = min(indices_outer_stride - begin, 4096L);\n",
     "        if (fetch_elements && task + 2 < tasks) {\n",
-    "            const long later_block = (task + 2) / chunks;\n",
+    "            const long later_outer_at = (task + 2) / chunks;\n",
     "            for (long n = 0; n < size; ++n) {\n",
-    "                const long row = resolve_i64_i64(indices[later_block * indices_outer_stride + n],\n",
-    "                        length);\n",
-    "                PREFETCH(&data[later_block * data_outer_stride + max(row, 0L)]);\n",
+    "                const long row = resolve_i64_i64(indices[later_outer_at * indices_outer_stride\n",
+    "                        + n], length);\n",
+    "                PREFETCH(&data[later_outer_at * length + max(row, 0L)]);\n",
     "            }\n",
     "        }\n",
     "        const long pace = length * 4 / size + 1;\n",
+    "        const long out_base = outer_at * indices_outer_stride;\n",
+    "        const long data_base = outer_at * length;\n",
+    "        const long indices_base = outer_at * indices_outer_stride;\n",
+    "        const long next_row = (task + 1) * length;\n",
     "        for (long done = 0; done < size; done += 256) {\n",
     "            const long run = min(size - done, 256L);\n",
     "            if (fetch_rows && task + 1 < tasks) {\n",
-    "                const long ahead = (task + 1) * data_outer_stride;\n",
-    "                fetch((__global const char *)&data[ahead] + done * pace, run * pace);\n",
+    "                fetch((__global const char *)&data[next_row] + done * pace, run * pace);\n",
     "            }\n",
     "            uint staged[256];\n",
     "            #pragma unroll 4\n",
@@ -354,7 +352,7 @@ static const char *const source_lines[] = {
     "                    *bad_index = 1;\n",
     "                }\n",
     "            }\n",
-    "            if (streams_runs) {\n",
+    "            if (streaming) {\n",
     "                stream_private_b4(&out[out_base + begin + done], staged, run);\n",
     "            } else {\n",
     "                copy_private_b4(&out[out_base + begin + done], staged, run);\n",
@@ -365,17 +363,17 @@ static const char *const source_lines[] = {
     "\n",
     "#else  // SCHEDULE_CPU\n",
     "\n",
-    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
-    "static inline int divide(const int n, const int magic, const int shift)\n",
-    "{\n",
-    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
-    "}\n",
-    "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
     "static inline int resolve_i64_i32(const long index, const int length)\n",
     "{\n",
     "    const long row = index + (index < 0 ? length : 0);\n",
     "    return (ulong)row < (ulong)length ? (int)row : -1;\n",
+    "}\n",
+    "\n",
+    "// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.\n",
+    "static inline int divide(const int n, const int magic, const int shift)\n",
+    "{\n",
+    "    return (mul_hi((uint)n, (uint)magic) + n) >> shift;\n",
     "}\n",
     "\n",
     "// The row that an index names, or -1 if it is out of range, judged at the index's full width.\n",
@@ -387,15 +385,14 @@ static const char *const source_lines[] = {
     "\n",
     "#ifndef SCHEDULE_FALLBACK\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void take_along_last_gpu_elements_i32(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int positions_magic, const int positions_shift, const int length,\n",
-    "    const int data_outer_stride)\n",
+    "    const int count, const int length, const int positions_magic, const int positions_shift)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -409,10 +406,10 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const int block = divide(i, positions_magic, positions_shift);\n",
     "            const int row = resolve_i64_i32(indices[i], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];\n",
+    "            const int outer_at = divide(i, positions_magic, positions_shift);\n",
+    "            values[n] = row < 0 ? 0 : data[outer_at * length + row];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -427,14 +424,14 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void take_along_last_gpu_elements_i64(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long count, const long positions, const long length, const long data_outer_stride)\n",
+    "    const long count, const long length, const long positions)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -448,10 +445,10 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 256;\n",
     "        if (i < count) {\n",
-    "            const long block = i / positions;\n",
     "            const long row = resolve_i64_i64(indices[i], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];\n",
+    "            const long outer_at = i / positions;\n",
+    "            values[n] = row < 0 ? 0 : data[outer_at * length + row];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -468,15 +465,14 @@ static const char *const source_lines[] = {
     "\n",
     "#else  // SCHEDULE_FALLBACK\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
     "void take_along_last_fallback_elements_i32(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const int count, const int positions_magic, const int positions_shift, const int length,\n",
-    "    const int data_outer_stride)\n",
+    "    const int count, const int length, const int positions_magic, const int positions_shift)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -490,10 +486,10 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const int i = first + n * 32;\n",
     "        if (i < count) {\n",
-    "            const int block = divide(i, positions_magic, positions_shift);\n",
     "            const int row = resolve_i64_i32(indices[i], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];\n",
+    "            const int outer_at = divide(i, positions_magic, positions_shift);\n",
+    "            values[n] = row < 0 ? 0 : data[outer_at * length + row];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",
@@ -508,14 +504,14 @@ static const char *const source_lines[] = {
     "    }\n",
     "}\n",
     "\n",
-    "// Reads all of a work-item's elements before it writes any, so that the loads overlap.\n",
+    "// Reads all of a thread's elements before it writes any.\n",
     "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
     "void take_along_last_fallback_elements_i64(\n",
     "    __global const uint *restrict data, const ulong data_start,\n",
     "    __global uint *restrict out, const ulong out_start,\n",
     "    __global const long *restrict indices, const ulong indices_start,\n",
     "    __global int *restrict bad_index, const ulong bad_index_start,\n",
-    "    const long count, const long positions, const long length, const long data_outer_stride)\n",
+    "    const long count, const long length, const long positions)\n",
     "{\n",
     "    data += data_start;\n",
     "    out += out_start;\n",
@@ -529,10 +525,10 @@ static const char *const source_lines[] = {
     "    for (int n = 0; n < 4; ++n) {\n",
     "        const long i = first + n * 32;\n",
     "        if (i < count) {\n",
-    "            const long block = i / positions;\n",
     "            const long row = resolve_i64_i64(indices[i], length);\n",
     "            bad |= row < 0;\n",
-    "            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];\n",
+    "            const long outer_at = i / positions;\n",
+    "            values[n] = row < 0 ? 0 : data[outer_at * length + row];\n",
     "        }\n",
     "    }\n",
     "    #pragma unroll\n",

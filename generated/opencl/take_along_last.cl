@@ -48,7 +48,7 @@ static inline void stream_private_b4(__global uint *restrict to,
         to[n] = from[n];
     }
     for (; n + 16 <= count; n += 16) {
-        STREAM(vload8(0, from + n), (__global uint8 *)(to + n));
+        STREAM(vload8(0, from + n), (__global uint8 *)(to + n) + 0);
         STREAM(vload8(1, from + n), (__global uint8 *)(to + n) + 1);
     }
     for (; n < count; ++n) {
@@ -81,9 +81,9 @@ void take_along_last_cpu_rows_i32(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int tasks_per_item, const int tasks, const int chunks, const int positions,
-    const int data_outer_stride, const int indices_outer_stride, const int fetch_elements,
-    const int length, const int fetch_rows, const int streams_runs)
+    const int chunks, const int fetch_elements, const int fetch_rows,
+    const int indices_outer_stride, const int length, const int streaming, const int tasks,
+    const int tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -93,27 +93,27 @@ void take_along_last_cpu_rows_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        const int block = task / chunks;
-        const int chunk = task - block * chunks;
+        const int outer_at = task / chunks;
+        const int chunk = task - outer_at * chunks;
         const int begin = chunk * 4096;
-        const int size = min(positions - begin, 4096);
-        const int data_base = block * data_outer_stride;
-        const int indices_base = block * indices_outer_stride;
-        const int out_base = block * indices_outer_stride;
+        const int size = min(indices_outer_stride - begin, 4096);
         if (fetch_elements && task + 2 < tasks) {
-            const int later_block = (task + 2) / chunks;
+            const int later_outer_at = (task + 2) / chunks;
             for (int n = 0; n < size; ++n) {
-                const int row = resolve_i64_i32(indices[later_block * indices_outer_stride + n],
+                const int row = resolve_i64_i32(indices[later_outer_at * indices_outer_stride + n],
                         length);
-                PREFETCH(&data[later_block * data_outer_stride + max(row, 0)]);
+                PREFETCH(&data[later_outer_at * length + max(row, 0)]);
             }
         }
         const int pace = length * 4 / size + 1;
+        const int out_base = outer_at * indices_outer_stride;
+        const int data_base = outer_at * length;
+        const int indices_base = outer_at * indices_outer_stride;
+        const int next_row = (task + 1) * length;
         for (int done = 0; done < size; done += 256) {
             const int run = min(size - done, 256);
             if (fetch_rows && task + 1 < tasks) {
-                const int ahead = (task + 1) * data_outer_stride;
-                fetch((__global const char *)&data[ahead] + done * pace, run * pace);
+                fetch((__global const char *)&data[next_row] + done * pace, run * pace);
             }
             uint staged[256];
             #pragma unroll 4
@@ -126,7 +126,7 @@ void take_along_last_cpu_rows_i32(
                     *bad_index = 1;
                 }
             }
-            if (streams_runs) {
+            if (streaming) {
                 stream_private_b4(&out[out_base + begin + done], staged, run);
             } else {
                 copy_private_b4(&out[out_base + begin + done], staged, run);
@@ -142,9 +142,9 @@ void take_along_last_cpu_rows_i64(
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long tasks_per_item, const long tasks, const long chunks, const long positions,
-    const long data_outer_stride, const long indices_outer_stride, const long fetch_elements,
-    const long length, const long fetch_rows, const long streams_runs)
+    const long chunks, const long fetch_elements, const long fetch_rows,
+    const long indices_outer_stride, const long length, const long streaming, const long tasks,
+    const long tasks_per_item)
 {
     data += data_start;
     out += out_start;
@@ -154,27 +154,27 @@ void take_along_last_cpu_rows_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        const long block = task / chunks;
-        const long chunk = task - block * chunks;
+        const long outer_at = task / chunks;
+        const long chunk = task - outer_at * chunks;
         const long begin = chunk * 4096;
-        const long size = min(positions - begin, 4096L);
-        const long data_base = block * data_outer_stride;
-        const long indices_base = block * indices_outer_stride;
-        const long out_base = block * indices_outer_stride;
+        const long size = min(indices_outer_stride - begin, 4096L);
         if (fetch_elements && task + 2 < tasks) {
-            const long later_block = (task + 2) / chunks;
+            const long later_outer_at = (task + 2) / chunks;
             for (long n = 0; n < size; ++n) {
-                const long row = resolve_i64_i64(indices[later_block * indices_outer_stride + n],
-                        length);
-                PREFETCH(&data[later_block * data_outer_stride + max(row, 0L)]);
+                const long row = resolve_i64_i64(indices[later_outer_at * indices_outer_stride
+                        + n], length);
+                PREFETCH(&data[later_outer_at * length + max(row, 0L)]);
             }
         }
         const long pace = length * 4 / size + 1;
+        const long out_base = outer_at * indices_outer_stride;
+        const long data_base = outer_at * length;
+        const long indices_base = outer_at * indices_outer_stride;
+        const long next_row = (task + 1) * length;
         for (long done = 0; done < size; done += 256) {
             const long run = min(size - done, 256L);
             if (fetch_rows && task + 1 < tasks) {
-                const long ahead = (task + 1) * data_outer_stride;
-                fetch((__global const char *)&data[ahead] + done * pace, run * pace);
+                fetch((__global const char *)&data[next_row] + done * pace, run * pace);
             }
             uint staged[256];
             #pragma unroll 4
@@ -187,7 +187,7 @@ void take_along_last_cpu_rows_i64(
                     *bad_index = 1;
                 }
             }
-            if (streams_runs) {
+            if (streaming) {
                 stream_private_b4(&out[out_base + begin + done], staged, run);
             } else {
                 copy_private_b4(&out[out_base + begin + done], staged, run);
@@ -198,17 +198,17 @@ void take_along_last_cpu_rows_i64(
 
 #else  // SCHEDULE_CPU
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline int resolve_i64_i32(const long index, const int length)
 {
     const long row = index + (index < 0 ? length : 0);
     return (ulong)row < (ulong)length ? (int)row : -1;
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
@@ -220,15 +220,14 @@ static inline long resolve_i64_i64(const long index, const long length)
 
 #ifndef SCHEDULE_FALLBACK
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void take_along_last_gpu_elements_i32(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int positions_magic, const int positions_shift, const int length,
-    const int data_outer_stride)
+    const int count, const int length, const int positions_magic, const int positions_shift)
 {
     data += data_start;
     out += out_start;
@@ -242,10 +241,10 @@ void take_along_last_gpu_elements_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int block = divide(i, positions_magic, positions_shift);
             const int row = resolve_i64_i32(indices[i], length);
             bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];
+            const int outer_at = divide(i, positions_magic, positions_shift);
+            values[n] = row < 0 ? 0 : data[outer_at * length + row];
         }
     }
     #pragma unroll
@@ -260,14 +259,14 @@ void take_along_last_gpu_elements_i32(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void take_along_last_gpu_elements_i64(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long positions, const long length, const long data_outer_stride)
+    const long count, const long length, const long positions)
 {
     data += data_start;
     out += out_start;
@@ -281,10 +280,10 @@ void take_along_last_gpu_elements_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long block = i / positions;
             const long row = resolve_i64_i64(indices[i], length);
             bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];
+            const long outer_at = i / positions;
+            values[n] = row < 0 ? 0 : data[outer_at * length + row];
         }
     }
     #pragma unroll
@@ -301,15 +300,14 @@ void take_along_last_gpu_elements_i64(
 
 #else  // SCHEDULE_FALLBACK
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void take_along_last_fallback_elements_i32(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int count, const int positions_magic, const int positions_shift, const int length,
-    const int data_outer_stride)
+    const int count, const int length, const int positions_magic, const int positions_shift)
 {
     data += data_start;
     out += out_start;
@@ -323,10 +321,10 @@ void take_along_last_fallback_elements_i32(
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int block = divide(i, positions_magic, positions_shift);
             const int row = resolve_i64_i32(indices[i], length);
             bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];
+            const int outer_at = divide(i, positions_magic, positions_shift);
+            values[n] = row < 0 ? 0 : data[outer_at * length + row];
         }
     }
     #pragma unroll
@@ -341,14 +339,14 @@ void take_along_last_fallback_elements_i32(
     }
 }
 
-// Reads all of a work-item's elements before it writes any, so that the loads overlap.
+// Reads all of a thread's elements before it writes any.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void take_along_last_fallback_elements_i64(
     __global const uint *restrict data, const ulong data_start,
     __global uint *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long count, const long positions, const long length, const long data_outer_stride)
+    const long count, const long length, const long positions)
 {
     data += data_start;
     out += out_start;
@@ -362,10 +360,10 @@ void take_along_last_fallback_elements_i64(
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long block = i / positions;
             const long row = resolve_i64_i64(indices[i], length);
             bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[block * data_outer_stride + row];
+            const long outer_at = i / positions;
+            values[n] = row < 0 ? 0 : data[outer_at * length + row];
         }
     }
     #pragma unroll

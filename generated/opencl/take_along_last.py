@@ -66,23 +66,21 @@ def plan(call):
         outer = i0
         chunks = ceil_div(positions, 4096)
         tasks = outer * chunks
-        tasks_per_item = (
-            max(ceil_div(tasks, units * 16),
-                    ceil_div(16384, max(min(positions, 4096)
-                    * (1 if length * 4 <= positions * 64 and positions <= 4096 else 8), 1)))
-        )
-        data_outer_stride = d1
+        row_bytes = length * 4
+        read_cost = 1 if row_bytes <= positions * 64 and positions <= 4096 else 8
+        worthwhile_tasks = ceil_div(16384, max(min(positions, 4096) * read_cost, 1))
+        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        fetch_elements = outer > 2 and positions <= 256 and row_bytes > positions * 256
+        fetch_rows = row_bytes <= positions * 64 and positions <= 4096
         indices_outer_stride = i1
-        fetch_elements = outer > 2 and positions <= 256 and length * 4 > positions * 256
-        fetch_rows = length * 4 <= positions * 64 and positions <= 4096
-        streaming = i0 * i1 * 4 >= 8388608
-        streams_runs = streaming and positions * 4 >= 512
+        is_large = i0 * i1 * 4 >= 8388608
+        streaming = is_large and positions * 4 >= 512
         call.launch(
             CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
             ceil_div(tasks, tasks_per_item),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (tasks_per_item, tasks, chunks, positions, data_outer_stride, indices_outer_stride,
-                    fetch_elements, length, fetch_rows, streams_runs),
+            (chunks, fetch_elements, fetch_rows, indices_outer_stride, length, streaming, tasks,
+                    tasks_per_item),
         )
         return
 
@@ -100,7 +98,6 @@ def plan(call):
         narrow = max(largest_tensor, count + 128) <= narrow_limit
         call.variant = "elements_i32" if narrow else "elements_i64"
         length = d1
-        data_outer_stride = d1
         if narrow:
             positions_magic = reciprocal(positions)
             positions_shift = ceil_log2(positions)
@@ -108,14 +105,14 @@ def plan(call):
                 FALLBACK_ELEMENTS_I32,
                 ceil_div(count, 128),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, positions_magic, positions_shift, length, data_outer_stride),
+                (count, length, positions_magic, positions_shift),
             )
         else:
             call.launch(
                 FALLBACK_ELEMENTS_I64,
                 ceil_div(count, 128),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count, positions, length, data_outer_stride),
+                (count, length, positions),
             )
         return
 
@@ -132,7 +129,6 @@ def plan(call):
     narrow = max(largest_tensor, count + 1024) <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
     length = d1
-    data_outer_stride = d1
     if narrow:
         positions_magic = reciprocal(positions)
         positions_shift = ceil_log2(positions)
@@ -140,14 +136,14 @@ def plan(call):
             GPU_ELEMENTS_I32,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, positions_magic, positions_shift, length, data_outer_stride),
+            (count, length, positions_magic, positions_shift),
         )
     else:
         call.launch(
             GPU_ELEMENTS_I64,
             ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
-            (count, positions, length, data_outer_stride),
+            (count, length, positions),
         )
 
 

@@ -1,6 +1,17 @@
-## What CUDA spells its own way: helpers, and then host code. Each backend has the same defs.
+## What CUDA spells its own way: signatures, helpers and host code. Each backend has the same defs.
 <%namespace name="library" file="/host/library.cmake.mako"/>
 <%namespace name="common" file="/kernels/common.mako"/>
+
+## Left to itself, NVIDIA's assembler spills a little to fit more groups.
+<%def name="qualifiers()">
+extern "C" __global__ __launch_bounds__(${kernel.group_size}, ${max(512 // kernel.group_size, 1)})
+</%def>
+
+<%def name="pointer()">
+${"" if array.written else "const "}${array.dtype} *${"" if array.aliased else "__restrict__ "}${array.name}
+</%def>
+
+<%def name="prologue()"></%def>
 
 <%def name="from_float16()">
 ${d.function} float ${name}(const unsigned short bits)
@@ -43,8 +54,8 @@ ${d.function} unsigned short ${name}(const float value)
 <%def name="to_bfloat16()">${common.to_bfloat16()}</%def>
 
 <%def name="pack()">
-struct __align__(${min(lanes * of.size, 16)}) ${name} {
-    ${of} at[${lanes}];
+struct __align__(${min(of.bytes, 16)}) ${name} {
+    ${of.dtype} at[${of.size}];
 };
 </%def>
 

@@ -1,6 +1,21 @@
-## What OpenCL spells its own way: helpers, and then host code. Each backend has the same defs.
+## What OpenCL spells its own way: signatures, helpers and host code. Each backend has the same defs.
 <%namespace name="library" file="/host/library.cmake.mako"/>
 <%namespace name="common" file="/kernels/common.mako"/>
+
+<%def name="qualifiers()">
+__kernel __attribute__((reqd_work_group_size(${kernel.group_size}, 1, 1)))
+</%def>
+
+## A pointer comes as a buffer and an offset into it.
+<%def name="pointer()">
+__global ${"" if array.written else "const "}${array.dtype} *${"" if array.aliased else "restrict "}${array.name}, const ulong ${array.name}_start
+</%def>
+
+<%def name="prologue()">
+% for array in buffers:
+    ${array.name} += ${array.name}_start;
+% endfor
+</%def>
 
 <%def name="from_float16()">
 ${d.function} float ${name}(const ushort bits)
@@ -30,8 +45,8 @@ ${d.function} ushort ${name}(const float value)
 <%def name="to_bfloat16()">${common.to_bfloat16()}</%def>
 
 <%def name="pack()">
-typedef struct __attribute__((aligned(${min(lanes * of.size, 16)}))) {
-    ${of} at[${lanes}];
+typedef struct __attribute__((aligned(${min(of.bytes, 16)}))) {
+    ${of.dtype} at[${of.size}];
 } ${name};
 </%def>
 

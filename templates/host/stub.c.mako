@@ -179,13 +179,13 @@ static const ${prefix}_tensor_info tensor_table[] = {
 % if source.entries:
 
 enum {
-% for entry in source.entries.values():
+% for entry in source.functions:
     ${stub.function(entry)},
 % endfor
 };
 
 static const ${prefix}_function function_table[] = {
-% for entry in source.entries.values():
+% for entry in source.functions:
     {"${entry.symbol}", ${entry.kernel.group_size}, ${entry.kernel.width}, ${f'"{entry.extension}"' if entry.extension else "NULL"}},
 % endfor
 };
@@ -220,7 +220,7 @@ static const ${prefix}_stub stub = {
 % endif
 % if source.entries:
     .functions = function_table,
-    .function_count = ${len(source.entries)},
+    .function_count = ${len(source.functions)},
 % endif
 ${backend.c_code_field()}\
     .plan = plan,

@@ -123,7 +123,7 @@ ${python_call("    ", "extents=", *(f'"{name}": {place}' for name, place in stub
 )
 ${", ".join(tensor.name.upper() for tensor in signature.tensors)} = range(${len(signature.tensors)})
 
-% for entry in source.entries.values():
+% for entry in source.functions:
 ${python_call("", f"{stub.function(entry)} = Function", f'"{entry.symbol}"', str(entry.kernel.group_size), str(entry.kernel.width), *([f'"{entry.extension}"'] if entry.extension else []))}
 % endfor
 

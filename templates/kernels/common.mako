@@ -1,11 +1,19 @@
 ## Helper functions for any op, dialect and schedule. `c.call("common:NAME", ...)` emits one.
-<%! from opsmith.dtypes import DTYPES, UINT32 %>
+
+## An element, or `otherwise` where the test fails.
+<%def name="load_if(test, array, offset, t, otherwise)" filter="trim">
+% if always(test):
+    ${c.load(array, offset, t)}
+% else:
+    ${test} ? ${c.load(array, offset, t)} : ${otherwise}
+% endif
+</%def>
 
 <%def name="divide()">
 // n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
 ${d.function} int ${name}(const int n, const int magic, const int shift)
 {
-    return (${d.multiply_high}((${UINT32})n, (${UINT32})magic) + n) >> shift;
+    return (${d.multiply_high}((${uint32})n, (${uint32})magic) + n) >> shift;
 }
 </%def>
 
@@ -25,47 +33,47 @@ ${d.function} ${of} ${name}(void)
 
 <%def name="extreme()">
 // Unlike f${how}, this keeps a NaN.
-${d.function} ${v.type(of)} ${name}(const ${v.type(of)} a, const ${v.type(of)} b)
+${d.function} ${t} ${name}(const ${t} a, const ${t} b)
 {
-    const ${v.type(of)} winner = a ${">" if how == "max" else "<"} b ? a : b;
+    const ${t} winner = a ${">" if how == "max" else "<"} b ? a : b;
     return a != a ? a : winner;
 }
 </%def>
 
-<%def name="from_bfloat16()">\
-${d.function} float ${name}(const ${DTYPES["b2"]} bits)
+<%def name="from_bfloat16()">
+${d.function} float ${name}(const ${uint16} bits)
 {
-    return ${d.from_bits["float32"].format(f"({c(UINT32)})bits << 16")};
+    return ${d.from_bits["float32"].format(f"({c(uint32)})bits << 16")};
 }
 </%def>
 
-<%def name="to_bfloat16()">\
+<%def name="to_bfloat16()">
 // Rounds to nearest, ties to even.
-${d.function} ${DTYPES["b2"]} ${name}(const float value)
+${d.function} ${uint16} ${name}(const float value)
 {
-    const ${UINT32} bits = ${d.to_bits["float32"].format("value")};
+    const ${uint32} bits = ${d.to_bits["float32"].format("value")};
     return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
 }
 </%def>
 
 <%def name="atomic()">
 <%
-    bits = DTYPES[f"uint{8 * of.size}"]
-    swap = d.atomics["swap", bits.name]
-    qualifier = d.global_ if space == "global" else d.local
-    old = d.from_bits[of.name].format("seen") if of.is_float else c.convert("seen", bits, of)
-    new = c.combine(how, of, old, "value")
-    new = d.to_bits[of.name].format(new) if of.is_float else c.convert(new, of, bits)
-    if of.size == 8:
-        c.require("int64_atomics")
+    of, bits = fold.dtype, fold.dtype.unsigned
+    swap, qualifier = d.atomics["swap", bits.name], d.global_ if space == "global" else d.local
 %>
-// Compares bits, not values: a NaN never equals itself.
+// Compares bits, not values: a NaN never equals itself.${c.require("int64_atomics") if of.size == 8 else ""}
 ${d.function} void ${name}(${qualifier}${of} *cell, const ${of} value)
 {
     ${qualifier}${bits} *word = (${qualifier}${bits} *)cell;
     ${bits} seen = ${d.atomic_load.format("word", swap=swap, type=c(bits))};
     for (;;) {
-        const ${bits} wanted = ${new};
+    % if of.is_float:
+        const ${of} old = ${d.from_bits[of.name].format("seen")};
+        const ${bits} wanted = ${d.to_bits[of.name].format(c.merged(fold, "old", "value"))};
+    % else:
+        const ${of} old = seen;
+        const ${bits} wanted = ${c.merged(fold, "old", "value")};
+    % endif
         if (wanted == seen) {
             return;
         }
@@ -79,16 +87,15 @@ ${d.function} void ${name}(${qualifier}${of} *cell, const ${of} value)
 </%def>
 
 <%def name="load_pack()">
-<% pack = c.helper("dialect:pack", of=of, lanes=lanes) %>
 // One wide load where the address allows it.
-${d.function} ${pack} ${name}(${d.global_}const ${of} *from)
+${d.function} ${pack} ${name}(${d.global_}const ${pack.dtype} *from)
 {
-    if ((size_t)from % ${min(lanes * of.size, 16)} == 0) {
+    if ((size_t)from % ${min(pack.bytes, 16)} == 0) {
         return *(${d.global_}const ${pack} *)from;
     }
     ${pack} values;
     #pragma unroll
-    for (int n = 0; n < ${lanes}; ++n) {
+    for (int n = 0; n < ${pack.size}; ++n) {
         values.at[n] = from[n];
     }
     return values;
@@ -96,32 +103,30 @@ ${d.function} ${pack} ${name}(${d.global_}const ${of} *from)
 </%def>
 
 <%def name="store_pack()">
-<% pack = c.helper("dialect:pack", of=of, lanes=lanes) %>
 // One wide store where the address allows it.
-${d.function} void ${name}(${d.global_}${of} *to, const ${pack} values)
+${d.function} void ${name}(${d.global_}${pack.dtype} *to, const ${pack} values)
 {
-    if ((size_t)to % ${min(lanes * of.size, 16)} == 0) {
+    if ((size_t)to % ${min(pack.bytes, 16)} == 0) {
         *(${d.global_}${pack} *)to = values;
         return;
     }
     #pragma unroll
-    for (int n = 0; n < ${lanes}; ++n) {
+    for (int n = 0; n < ${pack.size}; ++n) {
         to[n] = values.at[n];
     }
 }
 </%def>
 
 <%def name="load_up_to()">
-<% pack = c.helper("dialect:pack", of=of, lanes=lanes) %>
 // A pack of which only the first `count` elements may exist.
-${d.function} ${pack} ${name}(${d.global_}const ${of} *from, const ${DTYPES["int64"]} count)
+${d.function} ${pack} ${name}(${d.global_}const ${pack.dtype} *from, const ${int64} count)
 {
-    if (count >= ${lanes}) {
-        return ${c.call("common:load_pack", "from", of=of, lanes=lanes)};
+    if (count >= ${pack.size}) {
+        return ${c.call("common:load_pack", "from", pack=pack)};
     }
     ${pack} values;
     #pragma unroll
-    for (int n = 0; n < ${lanes}; ++n) {
+    for (int n = 0; n < ${pack.size}; ++n) {
         values.at[n] = n < count ? from[n] : 0;
     }
     return values;

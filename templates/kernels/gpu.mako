@@ -1,25 +1,25 @@
-## The loops of a `flat_launch`.
+## The loops of a FlatKernel.
 
-<%def name="first()">\
-    const ${c.index} ${"i" if work == 1 else "first"} = (${c.index})${d.group_id} * ${group * work} + ${d.local_id};
+<%def name="first_element()">
+    const ${index} ${"i" if k.work == 1 else "first"} = (${index})${d.group_id} * ${k.group * k.work} + ${d.local_id};
 </%def>
 
-## Runs its body for each of the work-item's elements `i`, the `n`th of them.
-<%def name="each()">\
-% if work > 1:
+## Runs its body for each of the thread's elements `i`, the `n`th of them.
+<%def name="each()">
+% if k.work > 1:
     #pragma unroll
-    for (int n = 0; n < ${work}; ++n) {
-        const ${c.index} i = first + n * ${group};
+    for (int n = 0; n < ${k.work}; ++n) {
+        const ${index} i = first + n * ${k.group};
 % endif
-        if (i < ${count}) {\
-            ${caller.body()}\
+        if (i < ${k.count}) {
+            ${caller.body()}
         }
-% if work > 1:
+% if k.work > 1:
     }
 % endif
 </%def>
 
-<%def name="elements()">\
-    ${first()}\
-    <%self:each>${caller.body()}</%self:each>\
+<%def name="elements()">
+    ${first_element()}
+    <%self:each>${caller.body()}</%self:each>
 </%def>

@@ -1,40 +1,28 @@
-## Declares `result` as `value` after each post-op. `output` is the first lane's offset, and
-## `channel` its channel; lanes are `channel_step` channels apart. With no channel there is one point.
-<%def name="apply(v, ops, value, output, channel=None, channel_step=1)">
-<%
-    from opsmith.dtypes import arithmetic_type
-
-    wide = arithmetic_type(ops.dtype)
-    number = lambda x: v.constant(wide, x)
-    math = lambda name, argument: c.math(name, wide, argument)
-%>\
-    ${v.type(wide)} result = ${value};
-% for n, step in enumerate(ops.steps):
-    % if step.operand:
-<%
-    pointer = f"operand{n}"
-    if step.operand == "full":
-        operand = v.load(pointer, output, ops.dtype, wide)
-    elif channel is not None:
-        operand = v.load(pointer, channel, ops.dtype, wide, channel_step)
-    else:
-        operand = v.of(wide, lambda lane: c.convert(f"{pointer}[{c((output + lane) % ops.channel_count)}]", ops.dtype, wide))
-%>\
-    ${v.update(step.kind, wide, "result", operand)}
-    % elif step.kind in ("relu", "clip"):
-        % for how, bound in zip(("max", "min"), step.numbers or (0,)):
-            % if bound != {"max": -float("inf"), "min": float("inf")}[how]:
-    ${v.update(how, wide, "result", number(bound))}
-            % endif
-        % endfor
-    % elif step.kind == "linear":
-    result = ${"" if step.numbers[0] == 1 else f"{number(step.numbers[0])} * "}result${f" + {number(step.numbers[1])}" if step.numbers[1] else ""};
-    % elif step.kind == "sigmoid":
-    result = ${number(1)} / (${number(1)} + ${math("exp", "-result")});
-    % elif step.kind == "tanh":
-    result = ${math("tanh", "result")};
-    % else:
-    result = ${number(0.5)} * result * (${number(1)} + ${math("erf", f"result * {number(0.5 ** 0.5)}")});
-    % endif
-% endfor
+## Stores `value`, of type `t`, at `offset` in `array`, after the steps of `ops`. `output` is the first
+## lane's offset in the output and `channel` its channel; lanes are `channel_step` channels apart.
+## With no channel, a plane has one output.
+<%def name="store(array, offset, value, t, ops, output, channel=None, channel_step=1)">
+% if ops:
+    ${t} result = ${value};
+    % for step in ops.stages:
+        % if step.operand and not step.by_channel:
+    ${c.step(step.fold, "result", c.load(step.operand, output, t), t.lanes)}
+        % elif step.operand and channel is not None:
+    ${c.step(step.fold, "result", c.load(step.operand, channel, t, channel_step), t.lanes)}
+        % elif step.operand:
+    ${c.step(step.fold, "result", c.vector(t, (c.load(step.operand, at, t.dtype) for at in ops.channels_from(output, t.lanes))), t.lanes)}
+        % elif step.fold:
+    ${c.step(step.fold, "result", c.constant(t, step.number), t.lanes)}
+        % elif step.curve == "sigmoid":
+    result = ${c.constant(t, 1)} / (${c.constant(t, 1)} + ${c.math("exp", t)}(-result));
+        % elif step.curve == "tanh":
+    result = ${c.math("tanh", t)}(result);
+        % else:
+    result = ${c.constant(t, 0.5)} * result * (${c.constant(t, 1)} + ${c.math("erf", t)}(result * ${c.constant(t, 0.5**0.5)}));
+        % endif
+    % endfor
+    ${c.store(array, offset, "result", t)}
+% else:
+    ${c.store(array, offset, value, t)}
+% endif
 </%def>

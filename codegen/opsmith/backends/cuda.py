@@ -17,12 +17,11 @@ DIALECT = Dialect(
     extension="cu",
     schedules=("gpu",),
     has_fallback=False,
-    kernel='extern "C" __global__ __launch_bounds__({group}, {resident})',
     function="static __device__ __forceinline__",
     global_="",
     local="",
     shared="__shared__",
-    restrict="__restrict__",
+    shared_memory="shared memory",
     group_id="blockIdx.x",
     local_id="threadIdx.x",
     barrier="__syncthreads()",
@@ -48,7 +47,6 @@ DIALECT = Dialect(
     ),
     atomic_load="*(volatile {type} *){}",
     math="{name}f",
-    takes_offsets=False,
     features={},
 )
 

@@ -15,12 +15,11 @@ class Dialect:
     extension: str  # of a source file
     schedules: tuple[str, ...]
     has_fallback: bool  # its devices may allow less than the `gpu` schedule plans for
-    kernel: str  # with {group} for the group size, and {resident} for how many must fit a unit
     function: str
     global_: str
     local: str  # in a pointer's type
     shared: str  # in an array's declaration
-    restrict: str
+    shared_memory: str  # in a comment
     group_id: str
     local_id: str
     barrier: str
@@ -35,7 +34,6 @@ class Dialect:
     atomics: Mapping[tuple[str, str], str]  # by operation and type; the rest loop on "swap"
     atomic_load: str
     math: str  # a float32 function's name, from {name}
-    takes_offsets: bool  # a pointer comes as a buffer and an offset into it
     features: Mapping[str, str]  # the extension that each optional feature needs
 
     @property

@@ -17,12 +17,11 @@ DIALECT = Dialect(
     extension="cl",
     schedules=("cpu", "gpu"),
     has_fallback=True,
-    kernel="__kernel __attribute__((reqd_work_group_size({group}, 1, 1)))",
     function="static inline",
     global_="__global ",
     local="__local ",
     shared="__local",
-    restrict="restrict",
+    shared_memory="local memory",
     group_id="get_group_id(0)",
     local_id="get_local_id(0)",
     barrier="barrier(CLK_LOCAL_MEM_FENCE)",
@@ -50,7 +49,6 @@ DIALECT = Dialect(
     ),
     atomic_load="{swap}({}, 0, 0)",
     math="{name}",
-    takes_offsets=True,
     features={"float64": FP64, "int64_atomics": INT64_ATOMICS},
 )
 

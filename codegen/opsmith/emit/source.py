@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from opsmith.backends.dialect import FP64, Dialect
+from opsmith.dtypes import INDEX
 from opsmith.emit import templates
+from opsmith.emit.declarations import with_declarations
 from opsmith.emit.layout import WIDTH, lay_out
-from opsmith.emit.writer import NO_LINE, Function, Writer
-from opsmith.plan.expr import Expr
+from opsmith.emit.writer import Function, Writer
+from opsmith.plan.expr import Expr, is_test
 from opsmith.plan.model import Kernel, Plan, Schedule
+
+_SYMBOL = "\x04"  # stands for a kernel's name, until it is known to need one
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,11 @@ class Source:
     text: str
 
     @property
+    def functions(self) -> list[Entry]:
+        """One entry for each function in the text."""
+        return list({entry.symbol: entry for entry in self.entries.values()}.values())
+
+    @property
     def group_size(self) -> int:
         """The largest of any kernel."""
         return max((entry.kernel.group_size for entry in self.entries.values()), default=1)
@@ -56,52 +66,55 @@ def render_source(plan: Plan, dialect: Dialect, only: Sequence[str] | None = Non
     kernels: dict[str, list[Function]] = {}
     for schedule in (*schedules, *filter(None, [fallback])):
         style = "gpu" if schedule is fallback else schedule.name
-        kernels[schedule.name] = []
+        by_text: dict[str, Function] = {}  # kernels that would differ only in name are one
         for kernel in schedule.kernels:
+            c = Writer(dialect, kernel.width, style, helpers[style])
+            text = _render_kernel(kernel, c)
             symbol = dialect.symbol(plan.name, schedule.name, kernel.name)
-            entry, features = _render_kernel(symbol, style, kernel, dialect, helpers[style])
+            function = Function(symbol, text.replace(_SYMBOL, symbol), c.features)
+            function = by_text.setdefault(f"{kernel.width} {text}", function)
+            sizes, extension = tuple(c.offsets.parameters), min(c.features - {FP64}, default=None)
+            entry = Entry(function.name, schedule.name, kernel, sizes, extension, function.text)
             known = entries.setdefault((schedule.name, kernel.name), entry)
-            assert known.text == entry.text, f"two kernels are both named {entry.symbol}"
-            if known is entry:
-                kernels[schedule.name].append(Function(entry.symbol, entry.text, features))
+            assert known.text == entry.text, f"two kernels are both named {symbol}"
+        kernels[schedule.name] = list(by_text.values())
     for helper in (helper for named in helpers.values() for helper in named.values()):
-        helper.text = _tidy(helper.text)
+        helper.text = lay_out("\n".join(_lines(helper.text)))
     uses_double = any(FP64 in item.features for items in kernels.values() for item in items)
     extension = FP64 if uses_double else None
+    used = sorted({entry.kernel.context.template.partition(":")[0] for entry in entries.values()})
     context = {"plan": plan, "helpers": helpers, "kernels": kernels, "extension": extension}
-    text = templates.render("kernels/file.mako", context).rstrip() + "\n"
+    text = templates.render("kernels/file.mako", {**context, "used": used}).rstrip() + "\n"
     return Source(plan, dialect, schedules, fallback, entries, extension, text)
 
 
-def _tidy(text: str) -> str:
-    return lay_out("\n".join(line for line in text.splitlines() if line.strip() != NO_LINE))
+def _lines(text: str) -> list[str]:
+    lines: list[str] = []
+    for line in filter(None, map(str.strip, text.splitlines())):
+        if line.startswith("else ") and lines[-1] == "}":
+            lines[-1] += f" {line}"
+        else:
+            lines.append(line.replace(templates.GAP, ""))
+    return lines
 
 
-def _render_kernel(
-    symbol: str, schedule: str, kernel: Kernel, d: Dialect, helpers: dict[str, Function]
-) -> tuple[Entry, set[str]]:
-    c = Writer(d, kernel.width, schedule, helpers)
-    context = {"c": c, "d": d, "group": kernel.group_size, **kernel.context}
-    body = templates.render(f"kernels/{kernel.template}", context, in_kernel=True).strip()
-
-    parameters, offsets = [], []
-    for buffer in kernel.buffers:
-        qualifiers = f"{d.global_}{'' if buffer.written else 'const '}"
-        restrict = "" if buffer.aliased else f"{d.restrict} "
-        parameters.append(f"{qualifiers}{c.type(buffer.dtype)} *{restrict}{buffer.name}")
-        if d.takes_offsets:
-            parameters[-1] += f", const ulong {buffer.name}_start"
-            offsets.append(f"{buffer.name} += {buffer.name}_start;")
-    sizes = tuple(c.sizes.values())
-    parameters += _packed([f"const {c.index} {size.name}" for size in sizes])
-
-    # Left to itself, NVIDIA's assembler spills a little to fit more groups.
-    qualifiers = d.kernel.format(group=kernel.group_size, resident=max(512 // kernel.group_size, 1))
-    head = f"// {kernel.about}\n{qualifiers}\nvoid {symbol}(\n"
-    block = _tidy("\n".join(["{", *offsets, "", body, "}"]))
-    text = head + ",\n".join(f"    {line}" for line in parameters) + ")\n" + block
-    extension = min(c.features - {FP64}, default=None)
-    return Entry(symbol, schedule, kernel, sizes, extension, text), c.features
+def _render_kernel(kernel: Kernel, c: Writer) -> str:
+    """The comment that starts its template becomes the function's own."""
+    body = _lines(c.render(f"kernels/{kernel.context.template}", k=kernel.context))
+    about = list(takewhile(lambda line: line.startswith("//"), body))
+    names = [buffer.name for buffer in kernel.buffers]
+    start = _lines(c.render(f"{c.d.template}:prologue", buffers=kernel.buffers))
+    block = with_declarations(
+        ["{", *start, "", *body[len(about) :], "}"],
+        c.offsets.constants,
+        lambda item: f"const {'bool' if is_test(item.value) else c(INDEX)} {{}} = {c(item.value)};",
+        lambda: [*names, *(size.name for size in c.offsets.parameters)],
+    )
+    pointers = [c.render(f"{c.d.template}:pointer", array=item).strip() for item in kernel.buffers]
+    sizes = _packed([f"const {c(INDEX)} {size.name}" for size in c.offsets.parameters])
+    head = c.render(f"{c.d.template}:qualifiers", kernel=kernel).strip()
+    listed = ",\n".join(f"    {line}" for line in (*pointers, *sizes))
+    return "\n".join([*about, head, f"void {_SYMBOL}(", f"{listed})", lay_out("\n".join(block))])
 
 
 def _packed(declarations: list[str]) -> list[str]:

@@ -1,25 +1,30 @@
-"""`c` in a kernel template: spells values, types and conversions in one dialect."""
+"""`c` in a kernel template: spells types, conversions and memory accesses in one dialect."""
 
 from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from opsmith.backends.dialect import Dialect
-from opsmith.dtypes import DTYPES, FLOAT32, DType, at_width
+from opsmith.dtypes import DTYPES, FLOAT32, INDEX, DType, at_width
 from opsmith.emit import templates
-from opsmith.emit.lanes import Lanes
-from opsmith.emit.walk import Derived, Walk, derived_in
-from opsmith.plan.dims import Dim, Span
-from opsmith.plan.expr import Apply, Expr, Local, Named, Symbol, Value, apply, is_multiple, minimum
-from opsmith.plan.printing import ATOM, KernelPrinter
+from opsmith.emit.offsets import OffsetPrinter
+from opsmith.plan import expr
+from opsmith.plan.code import Fold, Pack, Type, let
+from opsmith.plan.expr import Expr, Local, Value
+from opsmith.plan.model import Buffer, private
+
+Code: TypeAlias = str | int | Expr  # C that is already spelt, or an expression
+Typed: TypeAlias = Type | DType
 
 _LARGEST_FLOAT32 = 3.4028235e38
-
-# Printed where there is nothing to say, so that no blank line is left.
-NO_LINE = "\0"
+_COUNTERS = ("i", "j", "m", "n", "done", "filled", "first", "position", "row", "task", "thread")
+_TESTS = ("always", "never", "is_multiple", "same", "minimum", "maximum", "all_of", "equal")
+_DTYPES = {name: dtype for name, dtype in DTYPES.items() if name != "bool"}
+_NAMES = {name: Local(name) for name in _COUNTERS} | {name: getattr(expr, name) for name in _TESTS}
 
 
 @dataclass
@@ -32,75 +37,73 @@ class Function:
     widths: set[int] = field(default_factory=set)  # of the kernels that call a helper
 
 
-class _Printer(KernelPrinter):
-    """Notes each run-time size as it is printed: those become the kernel's parameters."""
-
-    def __init__(self, writer: Writer) -> None:
-        super().__init__(writer.d.long_suffix if writer.width == 64 else "")
-        self._writer = writer
-        self._locals: set[str] = set()
-
-    def name(self, value: Symbol | Named | Local) -> str:
-        if isinstance(value, Local):
-            self._locals.add(value.name)
-        else:
-            known = self._writer.sizes.setdefault(value.name, value)
-            assert known == value, f"two sizes are both named {value.name}"
-        assert value.name not in self._locals & self._writer.sizes.keys(), (
-            f"{value.name} is shadowed"
-        )
-        return value.name
-
-    def call(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
-        if name.startswith("helper "):
-            return f"{name.split()[1]}({', '.join(map(self, operands))})", ATOM
-        if name == "fast_div":
-            return self._writer.call("common:divide", *operands), ATOM
-        return super().call(name, operands)
+def _typed(item: Typed) -> Type:
+    return item if isinstance(item, Type) else Type(item)
 
 
 class Writer:
-    nothing = NO_LINE
-
     def __init__(
         self, dialect: Dialect, width: int, schedule: str, helpers: dict[str, Function]
     ) -> None:
-        self.d = dialect
-        self.width = width
-        self.schedule = schedule
-        self.index_dtype = DTYPES[f"int{width}"]
-        self.unsigned_index = DTYPES[f"uint{width}"]
-        self.sizes: dict[str, Symbol | Named] = {}
+        self.d, self.width, self.on_cpu = dialect, width, schedule == "cpu"
         self.features: set[str] = set()
         self._helpers = helpers
-        self._fast_division = schedule == "gpu" and width == 32
-        self._declared: set[Derived] = set()
-        self._print = _Printer(self)
+        suffix = dialect.long_suffix if width == 64 else ""
+        self.offsets = OffsetPrinter(suffix, self._offset_helper, not self.on_cpu and width == 32)
 
     def __call__(self, item: object) -> str:
-        if isinstance(item, DType):
+        """What every `${...}` goes through."""
+        if isinstance(item, Pack):
+            return self.helper("backend:pack", of=item)
+        if isinstance(item, Type | DType):
             return self.type(item)
-        return self._print(item) if isinstance(item, int | Expr) else str(item)
+        return self.offsets(item) if isinstance(item, int | Expr) else str(item)
+
+    def render(self, path: str, **given: Any) -> str:
+        types = {
+            **_DTYPES,
+            "index": at_width(INDEX, self.width),
+            "Type": Type,
+            "let": let,
+            "private": private,
+        }
+        return templates.render(path, {"c": self, "d": self.d, **_NAMES, **types, **given}, True)
 
     # Types and constants
 
-    @property
-    def index(self) -> str:
-        return self.type(self.index_dtype)
-
-    def type(self, dtype: DType) -> str:
-        dtype = at_width(dtype, self.width)
+    def type(self, item: Typed) -> str:
+        item = _typed(item)
+        dtype, lanes = at_width(item.dtype, self.width), str(item.lanes) * (item.lanes > 1)
         if dtype.name == "float64":
             self.require("float64")
-            return "double"
-        return "float" if dtype == FLOAT32 else self.d.integers[dtype.size][dtype.kind != "int"]
+            return f"double{lanes}"
+        integer = self.d.integers[dtype.size][dtype.kind != "int"]
+        return ("float" if dtype == FLOAT32 else integer) + lanes
 
     def require(self, feature: str) -> str:
         if feature in self.d.features:
             self.features.add(self.d.features[feature])
         return ""
 
-    def literal(self, dtype: DType, value: float) -> str:
+    def var(self, name: str) -> Local:
+        return Local(name)
+
+    def splat(self, item: Typed, scalar: Code) -> str:
+        return self.vector(item, [scalar])
+
+    def vector(self, item: Typed, lanes: Iterable[Code]) -> str:
+        listed = ", ".join(map(self, lanes))
+        return listed if _typed(item).lanes == 1 else f"({self.type(item)})({listed})"
+
+    def ramp(self, item: Type, start: Value, step: Value = 1) -> str:
+        """A vector whose lanes count up."""
+        steps = self.vector(item, (step * lane for lane in range(item.lanes)))
+        return self(start) if item.lanes == 1 else f"{self.splat(item, start)} + {steps}"
+
+    def constant(self, item: Typed, value: float) -> str:
+        return self.splat(item, self._literal(at_width(_typed(item).dtype, self.width), value))
+
+    def _literal(self, dtype: DType, value: float) -> str:
         if dtype.is_float:
             if abs(value) <= (_LARGEST_FLOAT32 if dtype.size < 8 else sys.float_info.max):
                 value = value if dtype.size == 8 or abs(value) > 1e-45 else 0
@@ -115,148 +118,130 @@ class Writer:
             return f"({int(value) + 1}{suffix} - 1)"
         return f"{int(value)}{suffix}"
 
-    def identity(self, how: str, dtype: DType, stored: DType | None = None) -> str:
-        """What `how` leaves unchanged, in `dtype`, for values that fit `stored`."""
-        limits = stored or dtype
-        return self.literal(
-            dtype, {"mul": 1, "min": limits.greatest, "max": limits.least}.get(how, 0)
-        )
-
-    # Arithmetic
-
-    def convert(self, text: str, source: DType, target: DType) -> str:
-        if source != target and source.is_half:
-            return self.convert(self.call(f"dialect:from_{source}", text), FLOAT32, target)
-        if source != target and target.is_half:
-            return self.call(f"dialect:to_{target}", self.convert(text, source, FLOAT32))
-        if self.type(source) == self.type(target):
+    def convert(self, value: Code, source: Typed, target: DType) -> str:
+        """Keeps the number of lanes."""
+        source, text = _typed(source), self(value)
+        wide, file = source.of(FLOAT32), "backend" if source.lanes == 1 else "vectors"
+        lanes = {"t": wide} if source.lanes > 1 else {}
+        if source.dtype != target and source.dtype.is_half:
+            return self.convert(
+                self.call(f"{file}:from_{source.dtype}", text, **lanes), wide, target
+            )
+        if source.dtype != target and target.is_half:
+            return self.call(f"{file}:to_{target}", self.convert(text, source, FLOAT32), **lanes)
+        if (wanted := self.type(source.of(target))) == self.type(source):
             return text
-        return f"({self.type(target)}){_grouped(text)}"
+        return f"convert_{wanted}({text})" if lanes else f"({wanted}){self.grouped(text)}"
 
-    def combine(self, how: str, dtype: DType, a: str, b: str) -> str:
-        if how in ("add", "mul"):
-            return f"{a} {'+' if how == 'add' else '*'} {_grouped(b)}"
-        if how == "none":
-            return b
-        if dtype.is_float:
-            return self.lanes(1).combine(how, dtype, a, b)
-        return f"{how}({a}, {b})"
+    def mask(self, test: str, tested: Type, chosen: DType) -> str:
+        """A test of vectors, as wide as the lanes that it will choose between."""
+        size, tested_size = (at_width(item, self.width).size for item in (chosen, tested.dtype))
+        if tested.lanes == 1 or size == tested_size:
+            return test
+        return f"convert_{self.type(tested.of(DTYPES[f'int{8 * size}']))}({test})"
 
-    def update(self, how: str, dtype: DType, target: str, value: str) -> str:
-        """A statement that combines `value` into `target`."""
-        if how in ("add", "mul"):
-            return f"{target} {'+' if how == 'add' else '*'}= {value};"
-        return f"{target} = {self.combine(how, dtype, target, value)};"
+    def grouped(self, value: Code) -> str:
+        """In brackets, if it has an operator."""
+        text, depth = self(value), 0
+        for letter in text:
+            depth += (letter in "([") - (letter in ")]")
+            if letter == " " and depth == 0:
+                return f"({text})"
+        return text
 
-    def atomic(
-        self, how: str, dtype: DType, pointer: str, value: str, space: str = "global"
-    ) -> str:
-        dtype = at_width(dtype, self.width)
-        if dtype.size == 8:
-            self.require("int64_atomics")
-        if native := self.d.atomics.get((how, dtype.name)):
-            return f"{native}({pointer}, {value})"
-        return self.call("common:atomic", pointer, value, how=how, space=space, of=dtype)
+    # Memory
 
-    def math_name(self, name: str, dtype: DType) -> str:
-        return name if dtype.size == 8 else self.d.math.format(name=name)
-
-    def math(self, name: str, dtype: DType, *arguments: str) -> str:
-        return f"{self.math_name(name, dtype)}({', '.join(arguments)})"
-
-    def lanes(self, count: int) -> Lanes:
-        return Lanes(self, count)
-
-    # Offsets
-
-    def var(self, name: str) -> Local:
-        return Local(name)
-
-    def let(self, name: str, value: Value | str) -> Value:
-        """A variable that `declare` will define, unless `value` is as short as a name."""
-        if isinstance(value, str):
-            return Derived(name, Local(value))
-        return Derived(name, value) if isinstance(value, Apply) else value
-
-    def declare(self, *values: Value) -> str:
-        """Defines the variables that `values` need and do not have yet."""
-        lines = []
-        for variable in (item for value in values for item in derived_in(value)):
-            if variable not in self._declared:
-                self._declared.add(variable)
-                lines.append(f"const {self.index} {variable.name} = {self(variable.value)};")
-        return "\n".join(lines) or NO_LINE
-
-    def walk(self, flat: Value | str, *spans: Span | tuple[str, Value], prefix: str = "") -> Walk:
-        """A plain (name, extent) counts as a span that moves no tensor."""
-        parts = [
-            span
-            if isinstance(span, Span)
-            else Span(span[0], () if span[1] == 1 else (Dim(span[1], {}),), span[1])
-            for span in spans
-        ]
-        return Walk(Local(flat) if isinstance(flat, str) else flat, parts, self.divide, prefix)
-
-    def divide(self, dividend: Value, divisor: Value) -> Value:
-        if not (self._fast_division and isinstance(divisor, Named | Symbol)):
-            return dividend // divisor
-        multiplier = apply("reciprocal", divisor)
-        shift = apply("ceil_log2", divisor)
-        assert isinstance(multiplier, Expr) and isinstance(shift, Expr)
-        name = divisor.name
-        return apply(
-            "fast_div", dividend, Named(f"{name}_magic", multiplier), Named(f"{name}_shift", shift)
-        )
-
-    def piece(
-        self, start_name: str, size_name: str, number: Value, step: Value, extent: Value
-    ) -> tuple[Value, Value]:
-        """The start and size of piece `number`, when `extent` is cut into pieces of `step`."""
-        if number == 0:
-            return 0, extent
-        start = self.let(start_name, number * step)
-        if is_multiple(extent, step):
-            return start, step
-        return start, self.let(size_name, minimum(extent - start, step))
-
-    def at(self, pointer: str, offset: Value) -> str:
+    def at(self, array: Buffer, offset: Value) -> str:
         """The address of an element."""
-        return pointer if offset == 0 else f"&{pointer}[{self(offset)}]"
+        return array.name if offset == 0 else f"&{self(array[offset])}"
+
+    def load(self, array: Buffer, offset: Value, item: Typed, stride: Value = 1) -> str:
+        """An element, or a vector of them `stride` apart, converted to the type."""
+        item = _typed(item)
+        stored, address = item.of(array.dtype), self.at(array, offset)
+        if item.lanes == 1 or stride == 0:
+            return self.splat(item, self.convert(array[offset], array.dtype, item.dtype))
+        if stride == 1:
+            raw = f"vload{item.lanes}(0, {address})"
+        elif stride == 2 and array.space == "private":  # which has room to read one too many
+            raw = self.call("vectors:load_even", address, t=stored)
+        else:
+            raw = self.call("vectors:load_strided", address, stride, space=array.space, t=stored)
+        return self.convert(raw, stored, item.dtype)
+
+    def store(self, array: Buffer, offset: Value, value: Code, item: Typed) -> str:
+        """A statement that converts a value of that type, and writes it."""
+        item, dtype = _typed(item), array.dtype
+        value = self.convert(value, item, dtype)
+        if item.lanes == 1:
+            return f"{self(array[offset])} = {value};"
+        if dtype.size not in (1, 2):
+            return f"vstore{item.lanes}({value}, 0, {self.at(array, offset)});"
+        bits = item.of(dtype.as_moved)
+        return (
+            self.call("vectors:store", self.at(array, offset), value, space=array.space, t=bits)
+            + ";"
+        )
 
     def prefetch(self, address: str) -> str:
         """A statement, for the `cpu` schedules."""
         self.helper("cpu:builtins")
         return f"PREFETCH({address});"
 
+    # Arithmetic
+
+    def start(self, fold: Fold, lanes: int = 1) -> str:
+        """What the fold leaves unchanged."""
+        limits = fold.stored or at_width(fold.dtype, self.width)
+        value = {"mul": 1, "min": limits.greatest, "max": limits.least}.get(fold.how, 0)
+        return self.constant(Type(fold.dtype, lanes), value)
+
+    def merged(self, fold: Fold, a: Code, b: Code, lanes: int = 1) -> str:
+        if fold.how in ("add", "mul"):
+            return f"{self(a)} {'+' if fold.how == 'add' else '*'} {self.grouped(b)}"
+        if fold.how == "last":
+            return self(b)
+        if fold.dtype.is_float:
+            return self.call("common:extreme", a, b, how=fold.how, t=Type(fold.dtype, lanes))
+        return f"{fold.how}({self(a)}, {self(b)})"
+
+    def step(self, fold: Fold, target: Code, value: Code, lanes: int = 1) -> str:
+        """A statement that combines `value` into `target`."""
+        if fold.how in ("add", "mul"):
+            return f"{self(target)} {'+' if fold.how == 'add' else '*'}= {self(value)};"
+        return f"{self(target)} = {self.merged(fold, target, value, lanes)};"
+
+    def atomic(self, how: str, array: Buffer, offset: Value, value: Code) -> str:
+        """A statement that combines `value` into an element."""
+        dtype, address = at_width(array.dtype, self.width), self.at(array, offset)
+        if dtype.size == 8:
+            self.require("int64_atomics")
+        if native := self.d.atomics.get((how, dtype.name)):
+            return f"{native}({address}, {self(value)});"
+        fold = Fold(how, dtype)  # type: ignore[arg-type]
+        return self.call("common:atomic", address, value, space=array.space, fold=fold) + ";"
+
+    def math(self, name: str, item: Typed) -> str:
+        """The name of a function such as `exp`."""
+        item = _typed(item)
+        if name == "pow" and item.dtype.size == 8 and item.lanes > 4:
+            return self.helper("vectors:pow_by_halves", t=item)
+        return name if item.dtype.size == 8 else self.d.math.format(name=name)
+
     # Helper functions
 
-    def include(self, path: str, **context: Any) -> str:
-        """Renders a def of another template in place."""
-        return templates.render(
-            f"kernels/{path}", {"c": self, "d": self.d, **context}, True
-        ).strip()
-
-    def _short(self, parameter: object) -> str:
-        """A parameter's part in a helper's name."""
-        if not isinstance(parameter, DType):
-            return str(parameter)
-        name = at_width(parameter, self.width).name
-        for long, short in (("bfloat", "bf"), ("float", "f"), ("uint", "u"), ("int", "i")):
-            name = name.replace(long, short)
-        return name
+    def call(self, path: str, *arguments: object, **parameters: Any) -> str:
+        return f"{self.helper(path, **parameters)}({', '.join(map(self, arguments))})"
 
     def helper(self, path: str, **parameters: Any) -> str:
         """Defines "file:def" once for each set of parameters, and returns its name."""
         file, _, role = path.partition(":")
         name = "_".join(filter(None, [role, *map(self._short, parameters.values())]))
-        if any(getattr(item, "counts_offsets", False) for item in parameters.values()):
-            name += f"_i{self.width}"
         known = self._helpers.get(name)
         if known is None or self.width not in known.widths:
-            folder = f"backends/{self.d.name}" if file == "dialect" else f"kernels/{file}"
+            file = self.d.template if file == "backend" else f"kernels/{file}.mako"
             outer, self.features = self.features, set()
-            context = {"c": self, "d": self.d, "name": name, **parameters}
-            text = templates.render(f"{folder}.mako:{role}", context, in_kernel=True)
+            text = self.render(f"{file}:{role}", name=name, **parameters)
             known = self._helpers.setdefault(name, Function(name, text, self.features))
             # Else a 64-bit kernel would pass its offsets to the 32-bit helper.
             assert known.text == text, f"{name} depends on the index width: pass it the index type"
@@ -265,18 +250,22 @@ class Writer:
         self.features |= known.features
         return name
 
-    def applied(self, path: str, *arguments: Value, **parameters: Any) -> Value:
-        """As `call`, for a helper whose result is an offset."""
-        return Apply(f"helper {self.helper(path, **parameters)}", arguments)
+    def _offset_helper(self, path: str) -> str:
+        return self.helper(path, **({} if path == "common:divide" else {"of": INDEX}))
 
-    def call(self, path: str, *arguments: object, **parameters: Any) -> str:
-        return f"{self.helper(path, **parameters)}({', '.join(map(self, arguments))})"
-
-
-def _grouped(text: str) -> str:
-    depth = 0
-    for letter in text:
-        depth += (letter in "([") - (letter in ")]")
-        if letter == " " and depth == 0:
-            return f"({text})"
-    return text
+    def _short(self, parameter: object) -> str:
+        """A parameter's part in a helper's name."""
+        match parameter:
+            case Type(dtype, size) | Pack(dtype, size):
+                return self._short(dtype) + f"x{size}" * (size > 1)
+            case Fold(how, dtype):
+                return f"{how}_{self._short(dtype)}"
+            case DType():
+                name = at_width(parameter, self.width).name
+                for long, short in (("bfloat", "bf"), ("float", "f"), ("uint", "u"), ("int", "i")):
+                    name = name.replace(long, short)
+                return name
+            case str() | int():
+                return str(parameter)
+        # A file has one combiner, so its helpers differ only if they hold offsets.
+        return f"i{self.width}" * getattr(parameter, "holds_offsets", False)

@@ -9,7 +9,8 @@ from typing import Any, cast
 
 from opsmith.errors import BadKeyError
 from opsmith.ops.protocols import Oracle, Peers, Translator
-from opsmith.plan.model import Signature, Tensor, Variant, size_of
+from opsmith.plan.expr import Value
+from opsmith.plan.model import UNITS, Signature, Tensor, Variant, size_of
 from opsmith.spec import words
 from opsmith.spec.keys import KernelKeys
 
@@ -23,14 +24,38 @@ class Knob:
 
 
 @dataclass(frozen=True)
-class Limits:
-    """Of the device that is being tuned for."""
+class Profile:
+    """The device that a schedule plans for. The defaults suit any GPU or CPU of today."""
 
-    group_size: int
-    local_bytes: int
+    group_size: int = 1024  # the most threads in a group
+    local_bytes: int = 32768  # that a group shares; the least that OpenCL 1.2 promises
+    vector_bytes: int = 32  # of a CPU: 16, 32 or 64
+    units: Value = UNITS  # cores or multiprocessors; by default, the stub asks the device
+
+    @property
+    def lanes(self) -> int:
+        return self.vector_bytes // 4
 
 
-def fits_device(keys: object, settings: Mapping[str, int], limits: Limits) -> bool:
+Limits = Profile
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a schedule plans with: the value of each knob, and the device."""
+
+    values: Mapping[str, int]
+    profile: Profile = Profile()
+
+    def __getitem__(self, knob: str) -> int:
+        return self.values[knob]
+
+    @property
+    def group_size(self) -> int:
+        return min(self["group_size"], self.profile.group_size)
+
+
+def fits_device(keys: object, settings: Mapping[str, int], limits: Profile) -> bool:
     """The validity rule of a schedule whose local memory does not depend on its knobs."""
     return settings.get("group_size", 1) <= limits.group_size
 
@@ -39,10 +64,10 @@ def fits_device(keys: object, settings: Mapping[str, int], limits: Limits) -> bo
 class Scheduler:
     """One schedule family: its variants, most specific first, from keys and knob settings."""
 
-    variants: Callable[[Any, Signature, Mapping[str, int]], Iterable[Variant]]
+    variants: Callable[[Any, Signature, Settings], Iterable[Variant]]
     knobs: tuple[Knob, ...]
     thread_work: int
-    is_valid: Callable[[Any, Mapping[str, int], Limits], bool] = fits_device
+    is_valid: Callable[[Any, Mapping[str, int], Profile], bool] = fits_device
     work_choices: tuple[int, ...] = (1, 2, 4, 8, 16)  # which the tuner tries for `thread_work`
 
     @property

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
 
-from opsmith.ops.family import Knob
-from opsmith.plan.expr import Local, Value, ceil_div, maximum, named, select
-from opsmith.plan.model import UNITS, Buffer, Kernel, Launch
+from opsmith.dtypes import DType
+from opsmith.ops.family import Knob, Settings
+from opsmith.plan.code import TASK, Context, Type, let
+from opsmith.plan.expr import Value, ceil_div, is_multiple, maximum, minimum, named, select
+from opsmith.plan.model import Buffer, Kernel, Launch, private
 
 GROUP_SIZE = Knob("group_size", 256, (32, 64, 128, 256, 512, 1024), "work-items in a group")
 ITEMS_PER_CORE = Knob("items_per_core", 16, (1, 2, 4, 8, 16, 32, 64), "work-items for each core")
@@ -22,8 +25,8 @@ STREAM_KIB = Knob(
     "outputs of at least this size bypass the cache",
 )
 
-LANES = 8  # of a `cpu` schedule's vectors
-LOCAL_BYTES = 32768  # the least local memory that OpenCL 1.2 promises
+LINE = 64  # bytes in a CPU's cache line
+WARP = 32
 PACK_BYTES = 16  # the widest load that a GPU makes in one instruction
 
 # Below this many elements, waking another core costs more than it saves.
@@ -32,51 +35,145 @@ MIN_ITEM_ELEMENTS = 16384
 CPU_OVERSHOOT = 4096
 
 
-def flat_launch(
-    name: str,
-    template: str,
-    about: str,
-    buffers: tuple[Buffer, ...],
-    *,
-    count: Value,
-    work: int,
-    settings: Mapping[str, int],
-    skip: Value = False,
-    **context: Any,
-) -> Launch:
-    """A `gpu` launch over `count` elements, `work` of them to a work-item."""
-    group = settings["group_size"]
-    kernel = Kernel(
-        name, template, about, buffers, group, {"count": count, "work": work, **context}
-    )
-    groups = select(skip, 0, ceil_div(count, group * work))
-    return Launch(kernel, groups, reach=count + group * work)
+@dataclass(frozen=True)
+class Launchable(Context, ABC):
+    settings: Settings
+
+    @property
+    @abstractmethod
+    def buffers(self) -> tuple[Buffer, ...]: ...
+
+    @property
+    @abstractmethod
+    def group(self) -> int:
+        """Threads in a group."""
+
+    @property
+    @abstractmethod
+    def groups(self) -> Value: ...
+
+    @property
+    @abstractmethod
+    def reach(self) -> Value:
+        """The largest value of any counter."""
+
+    @property
+    def units(self) -> Value:
+        return self.settings.profile.units
+
+    def launch(self, name: str, skip: Value = False) -> Launch:
+        kernel = Kernel(name, self, self.buffers, self.group)
+        return Launch(kernel, select(skip, 0, self.groups), self.reach)
 
 
-def task_launch(
-    name: str,
-    template: str,
-    about: str,
-    buffers: tuple[Buffer, ...],
-    *,
-    tasks: Value,
-    task_elements: Value,
-    reach: Value,
-    settings: Mapping[str, int],
-    skip: Value = False,
-    **context: Any,
-) -> Launch:
-    """A `cpu` launch: groups of one work-item, each taking a run of consecutive tasks."""
-    tasks = named("tasks", tasks)
-    fair_share = ceil_div(tasks, UNITS * settings["items_per_core"])
-    worthwhile = ceil_div(MIN_ITEM_ELEMENTS, maximum(task_elements, 1))
-    share = 1 if tasks == 1 else named("tasks_per_item", maximum(fair_share, worthwhile))
-    context["lookahead"] = settings.get("lookahead", 0)
-    loop = {"task": 0 if tasks == 1 else Local("task"), "tasks": tasks, "share": share}
-    kernel = Kernel(name, template, about, buffers, 1, {**loop, **context})
-    return Launch(kernel, select(skip, 0, ceil_div(tasks, share)), reach + CPU_OVERSHOOT)
+@dataclass(frozen=True)
+class GroupKernel(Launchable):
+    """Of the `gpu` schedule."""
+
+    knobs: ClassVar[tuple[str, ...]] = ("group_size", "thread_work")
+
+    @property
+    def group(self) -> int:
+        return self.settings.group_size
+
+    @property
+    def work(self) -> int:
+        return self.settings["thread_work"]
 
 
-def streams(output_bytes: Value, settings: Mapping[str, int]) -> Value:
-    """Whether an output is too large to be worth keeping in the cache."""
-    return named("streaming", output_bytes >= settings["stream_kib"] * 1024)
+@dataclass(frozen=True)
+class FlatKernel(GroupKernel):
+    """Over `count` elements, `work` of them to a thread: the loops of kernels/gpu.mako."""
+
+    @property
+    @abstractmethod
+    def count(self) -> Value: ...
+
+    @property
+    def groups(self) -> Value:
+        return ceil_div(self.count, self.group * self.work)
+
+    @property
+    def reach(self) -> Value:
+        return self.count + self.group * self.work
+
+
+@dataclass(frozen=True)
+class TaskKernel(Launchable):
+    """Of the `cpu` schedule: groups of one work-item, each taking a run of consecutive tasks."""
+
+    knobs: ClassVar[tuple[str, ...]] = ("items_per_core", "thread_work", "stream_kib")
+
+    @property
+    @abstractmethod
+    def task_count(self) -> Value: ...
+
+    @property
+    @abstractmethod
+    def task_elements(self) -> Value:
+        """About what a task costs."""
+
+    @property
+    def longest_loop(self) -> Value:
+        return 0
+
+    @property
+    def tasks(self) -> Value:
+        return named("tasks", self.task_count)
+
+    @property
+    def task(self) -> Value:
+        return 0 if self.tasks == 1 else TASK
+
+    @property
+    def tasks_per_item(self) -> Value:
+        fair_share = ceil_div(self.tasks, self.units * self.settings["items_per_core"])
+        worthwhile = ceil_div(MIN_ITEM_ELEMENTS, maximum(self.task_elements, 1))
+        least = named("worthwhile_tasks", worthwhile)
+        return 1 if self.tasks == 1 else named("tasks_per_item", maximum(fair_share, least))
+
+    @property
+    def group(self) -> int:
+        return 1
+
+    @property
+    def groups(self) -> Value:
+        return ceil_div(self.tasks, self.tasks_per_item)
+
+    @property
+    def reach(self) -> Value:
+        return self.longest_loop + CPU_OVERSHOOT
+
+    @property
+    def lanes(self) -> int:
+        return self.settings.profile.lanes
+
+    @property
+    def unroll(self) -> int:
+        return self.settings["thread_work"]
+
+    @property
+    def out(self) -> Buffer:
+        return next(buffer for buffer in self.buffers if buffer.written)
+
+    @property
+    def staged(self) -> Buffer:
+        """Where outputs are collected."""
+        return private("staged", self.out.dtype)
+
+    def vector_of(self, dtype: DType) -> Type:
+        return Type(dtype, self.lanes)
+
+    def overlapping(self, done: Value, count: Value) -> Value:
+        """Where a vector starts among `count` elements. The last may overlap the one before."""
+        return let(
+            "n", done if is_multiple(count, self.lanes) else minimum(done, count - self.lanes)
+        )
+
+    def lookahead(self, array: Buffer) -> int:
+        """How many elements ahead a read prefetches."""
+        return self.settings["lookahead"] // array.dtype.size
+
+    def streams(self, output_bytes: Value) -> Value:
+        """Whether an output is too large to be worth keeping in the cache."""
+        return named("streaming", output_bytes >= self.settings["stream_kib"] * 1024)

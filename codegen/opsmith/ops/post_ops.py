@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from pydantic import PlainValidator
 
-from opsmith.dtypes import DType
+from opsmith.dtypes import DType, arithmetic_type
+from opsmith.plan.code import Fold, How
 from opsmith.plan.expr import Value, named
 from opsmith.plan.model import Buffer, Tensor
 from opsmith.spec import fields, words
@@ -23,6 +24,12 @@ _NUMBERS: dict[str, dict[str, float]] = {
     "gelu": {},
     "clip": {"min": -math.inf, "max": math.inf},
     "linear": {"alpha": 1.0, "beta": 0.0},
+}
+# How each of a step's numbers combines with the result, and the one that changes nothing.
+_CHAINS: dict[str, tuple[tuple[How, float], ...]] = {
+    "relu": (("max", -math.inf),),
+    "clip": (("max", -math.inf), ("min", math.inf)),
+    "linear": (("mul", 1), ("add", 0)),
 }
 
 
@@ -65,6 +72,17 @@ def post_op_summary(steps: Sequence[PostOp]) -> str:
 
 
 @dataclass(frozen=True)
+class Stage:
+    """One statement: it combines the result with an operand or a number, or applies a curve."""
+
+    fold: Fold | None = None
+    operand: Buffer | None = None
+    by_channel: bool = False
+    number: float = 0
+    curve: str = ""
+
+
+@dataclass(frozen=True)
 class PostOps:
     steps: tuple[PostOp, ...]
     dtype: DType
@@ -74,9 +92,29 @@ class PostOps:
     def __bool__(self) -> bool:
         return bool(self.steps)
 
+    def channels_from(self, output: Value, count: int) -> list[Value]:
+        """Of neighbouring outputs, where a plane has only one."""
+        return [(output + n) % named("channel_count", self.channels) for n in range(count)]
+
     @property
-    def channel_count(self) -> Value:
-        return named("channel_count", self.channels)
+    def reads_every_output(self) -> bool:
+        return any(step.operand == "full" for step in self.steps)
+
+    @property
+    def stages(self) -> Iterator[Stage]:
+        wide = arithmetic_type(self.dtype)
+        for n, step in enumerate(self.steps):
+            if step.operand:
+                operand = Buffer(f"operand{n}", self.dtype)
+                yield Stage(Fold(cast(How, step.kind), wide), operand, step.operand == "channel")
+            elif step.kind in _CHAINS:
+                for (how, neutral), number in zip(
+                    _CHAINS[step.kind], step.numbers or (0,), strict=True
+                ):
+                    if number != neutral:
+                        yield Stage(Fold(how, wide), number=number)
+            else:
+                yield Stage(curve=step.kind)
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:

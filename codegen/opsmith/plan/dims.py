@@ -42,13 +42,8 @@ class Span:
         return self.dims[0].strides[tensor] if self.dims else 0
 
     def describe(self) -> str:
-        extents = (named_value(dim.extent) for dim in self.dims)
+        extents = (getattr(dim.extent, "value", dim.extent) for dim in self.dims)
         return f"{self.name} [{', '.join(map(SpecPrinter(), extents)) or 1}]"
-
-
-def named_value(value: Value) -> Value:
-    """What a name stands for."""
-    return getattr(value, "value", value)
 
 
 def _labelled(dim: Dim, label: str) -> Dim:

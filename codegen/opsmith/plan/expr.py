@@ -90,6 +90,11 @@ class Local(Expr):
 
     name: str
 
+    __iter__ = None  # or Python would loop over the subscripts for ever
+
+    def __getitem__(self, offset: Value | tuple[Value, ...]) -> Expr:
+        return Apply("subscript", (self, *(offset if isinstance(offset, tuple) else (offset,))))
+
 
 @dataclass(frozen=True)
 class Apply(Expr):
@@ -145,12 +150,11 @@ def is_shape(value: Value) -> bool:
 
 def is_flag(value: Value) -> bool:
     """Whether it names a test. A kernel takes one as a hint, and must be right either way."""
-    tests = ("and", "or", "not", *_OPPOSITES)
-    return (
-        isinstance(value, Named)
-        and isinstance(value.value, Apply)
-        and value.value.operator in tests
-    )
+    return isinstance(value, Named) and is_test(value.value)
+
+
+def is_test(value: Value) -> bool:
+    return isinstance(value, Apply) and value.operator in ("and", "or", "not", *_OPPOSITES)
 
 
 def apply(name: str, *operands: Value) -> Value:
@@ -166,6 +170,26 @@ def named(name: str, value: Value) -> Value:
 
 def is_baked(*values: Value) -> bool:
     return not any(isinstance(value, Expr) for value in values)
+
+
+def baked(value: Value) -> int:
+    """A value that is known to be baked."""
+    assert isinstance(value, int), f"{value!r} is only known at run time"
+    return value
+
+
+def always(test: Value) -> bool:
+    """Whether a test holds whatever the run-time values are."""
+    return test is True
+
+
+def never(test: Value) -> bool:
+    return test is False
+
+
+def at_most(size: Value, most: int) -> Value:
+    """`size <= most`, settled now if the baked parts of `size` show that it holds."""
+    return upper_bound(size) <= most or size <= most
 
 
 def _flatten(name: str, values: Iterable[Value]) -> tuple[list[Expr], list[int]]:
@@ -286,8 +310,7 @@ def select(test: Value, yes: Value, no: Value) -> Value:
 
 def factors(value: Value) -> tuple[Counter[Expr], int]:
     """A product's run-time factors and its constant, seen through any names."""
-    while isinstance(value, Named):
-        value = value.value
+    value = unnamed(value)
     if isinstance(value, int):
         return Counter(), value
     if not (isinstance(value, Apply) and value.operator == "mul"):
@@ -336,6 +359,13 @@ def symbols(value: Value) -> set[Symbol]:
     if isinstance(value, Apply):
         return {symbol for operand in value.operands for symbol in symbols(operand)}
     return {value} if isinstance(value, Symbol) else set()
+
+
+def unnamed(value: Value) -> Value:
+    """What a chain of names stands for."""
+    while isinstance(value, Named):
+        value = value.value
+    return value
 
 
 def evaluate(value: Value, known: Mapping[str, Any]) -> Any:

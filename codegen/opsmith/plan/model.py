@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from opsmith.dtypes import INT32, DType
-from opsmith.plan.expr import Expr, Symbol, Value, all_of, apply, product, shape_of, total
+from opsmith.plan.code import Context
+from opsmith.plan.expr import Expr, Local, Symbol, Value, all_of, apply, product, shape_of, total
 
 # Extents, or under `max_rank` one expression for them all.
 Shape: TypeAlias = tuple[Value, ...] | Expr
@@ -191,12 +192,20 @@ class Signature:
 
 @dataclass(frozen=True)
 class Buffer:
-    """A kernel's pointer parameter: a tensor, a scratch array or the bad-index flag."""
+    """An array: a kernel's pointer parameter, or one of its own in another `space`."""
 
     name: str
     dtype: DType
     written: bool = False
     aliased: bool = False
+    space: Literal["global", "local", "private"] = "global"
+
+    def __getitem__(self, offset: Value | tuple[Value, ...]) -> Expr:
+        return Local(self.name)[offset]
+
+
+def private(name: str, dtype: DType) -> Buffer:
+    return Buffer(name, dtype, written=True, space="private")
 
 
 def buffers_of(inputs: Iterable[Tensor], outputs: Iterable[Tensor]) -> tuple[Buffer, ...]:
@@ -227,11 +236,9 @@ class Kernel:
     """One device function. The run-time sizes that its body mentions follow its buffers."""
 
     name: str
-    template: str  # "family/file.mako:def"
-    about: str
+    context: Context
     buffers: tuple[Buffer, ...]
     group_size: int
-    context: Mapping[str, Any] = field(default_factory=dict)
     width: int = 0
 
 
@@ -240,9 +247,6 @@ class Launch:
     kernel: Kernel
     groups: Value  # none: the launch is skipped
     reach: Value = 0  # the largest value of any counter in it
-
-    def renamed(self, name: str) -> Launch:
-        return replace(self, kernel=replace(self.kernel, name=name))
 
 
 @dataclass(frozen=True)
@@ -257,7 +261,7 @@ class Variant:
     """One way to serve a call. The first whose guard holds is taken."""
 
     name: str
-    guard: Value
+    serves: Value  # whether it gives the right result
     why: str
     steps: tuple[Launch | Repeat, ...] = ()
     scratch: tuple[Scratch, ...] = ()
@@ -266,6 +270,7 @@ class Variant:
     fits: Value = True  # where this is false at a call, the 64-bit twin that follows is taken
     requirements: tuple[Requirement, ...] = ()
     degenerate: bool = False  # it serves empty tensors, which the later variants cannot
+    preferred: Value = True  # whether it is likely to beat the later variants
 
     @property
     def stem(self) -> str:
@@ -273,8 +278,12 @@ class Variant:
         return self.name.removesuffix(f"_i{self.width}")
 
     @property
-    def serves(self) -> Value:
-        return self.guard
+    def guard(self) -> Value:
+        return all_of(self.serves, self.preferred)
+
+    @property
+    def knobs(self) -> set[str]:
+        return {knob for launch in self.launches for knob in launch.kernel.context.knobs}
 
     @property
     def launches(self) -> Iterator[Launch]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from opsmith.ops.oracle import Chance, Sizes
+from opsmith.plan.code import Context
 from opsmith.plan.expr import Apply, Named, Value, is_shape
 from opsmith.plan.model import Plan, run_time
 from opsmith.planner import Planned
@@ -45,8 +47,19 @@ def _edges(plan: Plan) -> set[int]:
         found.update(_constants(variant.guard))
         for launch in variant.launches:
             found.update(_constants(launch.groups))
-            found.update(n for n in launch.kernel.context.values() if isinstance(n, int))
+            found.update(_tile_sizes(launch.kernel.context))
     return {edge for edge in found if 4 <= edge <= _LARGEST_EDGE}
+
+
+def _tile_sizes(context: Context) -> Iterator[int]:
+    """The sizes that the kernel's class works out and keeps."""
+    kept = (
+        name
+        for kind in type(context).__mro__
+        for name, member in vars(kind).items()
+        if isinstance(member, int | cached_property)
+    )
+    return (size for name in kept if isinstance(size := getattr(context, name), int))
 
 
 def _constants(value: Value) -> Iterator[int]:

@@ -75,7 +75,7 @@ class Stubs:
     def _with_only(self, name: str) -> Schedule:
         """That variant at each width, wherever it can serve. Other calls get no variant."""
         kept = [
-            replace(variant, guard=variant.serves)
+            replace(variant, preferred=True)
             for variant in self.schedule.variants
             if variant.degenerate or variant.stem == name
         ]

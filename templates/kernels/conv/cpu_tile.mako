@@ -1,144 +1,94 @@
 ## Copying a tile of the input into private memory, and writing its sums out.
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
 <%namespace name="loops" file="/kernels/loops.mako"/>
+<%namespace name="post_ops" file="/kernels/post_ops.mako"/>
 <%namespace name="common" file="common.mako"/>
-<%!
-    from types import SimpleNamespace
 
-    from opsmith.plan.expr import ceil_div, equal, is_multiple, minimum, round_up
-%>
+## The vector of a line from `point`, with zeros in the padding.
+<%def name="within(source, point)" buffered="True" filter="trim">
+    ${c.helper("vectors:load_within", of=k.p.dtype, t=k.vector, offsets=index)}(x, ${source + point}, ${k.x_count}, ${point}, ${k.across.size})
+</%def>
 
-## Declares where this task's tile is. Its rows are rounded up to `height` for the copy.
-<%def name="locate(chunks=1, height=1)"><%
-    z, y, x = p.g.axes
-    at = c.walk(task, ("samples", p.batch), ("groups", p.groups), ("window_z", z.windows), ("bands", tile.bands), ("spans", tile.spans), ("chunks", chunks))
-    top, rows = c.piece("top", "rows", at["bands"], tile.rows, y.windows)
-    left, columns = c.piece("left", "columns", at["spans"], tile.row_vectors * tile.lanes, x.windows)
-    row_vectors = tile.row_vectors if tile.spans == 1 else c.let("used_vectors", ceil_div(columns, tile.lanes))
-    here = SimpleNamespace(
-        group=at["groups"],
-        plane_group=at.before("window_z"),
-        window_z=at["window_z"],
-        chunk=at["chunks"],
-        top=top,
-        rows=rows,
-        left=left,
-        columns=columns,
-        row_vectors=row_vectors,
-        lines=c.let("lines", p.lines.span_of(round_up(rows, height))),
-        stays=is_multiple(y.windows, height),
-        start=c.let("start", left * x.stride - x.before),
-        length=c.let("length", row_vectors * tile.lanes + tile.halo),
-    )
-    context.write(c.declare(here.plane_group, here.group, here.window_z, top, rows, here.lines, left, here.start, here.length) + "\n")
-    return here
-%></%def>
-
-## Copies the line at `source`, and prefetches the one at `ahead`.
-<%def name="copy_line(target, source, start, length, ahead)">\
-<%
-    v, x, n = c.lanes(tile.lanes), p.g.axes[2], c.var("n")
-    within = lambda point: v.call("windows:load_within", "x", source + point, x_count, point, x.size, of=p.dtype, to=p.wide, index=c.index_dtype)
-    keep = lambda phase, value: v.store("tile", target + phase * tile.pitch + n, value, p.wide, p.wide)
-    strides = [stride for stride in (1, 2) if equal(x.stride, stride) is not False]
-    branches = [*strides, *[None] * (x.stride not in (1, 2))]
-%>\
-    ${c.declare(ahead if strides else 0)}
-% for stride in branches:
-    % if len(branches) > 1:
-    ${"" if loop.first else "} else "}${f"if ({c(equal(x.stride, stride))}) " if stride else ""}{
+<%def name="each_vector(source, stride)">
+    ${"#pragma unroll" if always(k.length <= k.lanes * 8) else ""}
+    for (${index} n = 0; n < ${k.length}; n += ${k.lanes}) {
+    % if k.fetches_next_slice:
+        ${c.prefetch(c.at(k.x, k.ahead_of(source) + n * stride))}
     % endif
-    % if stride:
-    ${"#pragma unroll" if (length <= tile.lanes * 8) is True else c.nothing}
-    for (${c.index} n = 0; n < ${length}; n += ${tile.lanes}) {
-        ${c.nothing if ahead is None else c.prefetch(c.at("x", ahead + n * stride))}
-        % if stride == 1:
-        ${keep(0, within(start + n))}
-        % else:
-        const ${v.type(p.wide)} low = ${within(start + n * 2)};
-        const ${v.type(p.wide)} high = ${within(start + n * 2 + tile.lanes)};
-        ${keep(0, f"({v.type(p.wide)})(low.even, high.even)")}
-            % if tile.phases != 1:
-        <%call expr="loops.when(tile.phases > 1)">
-            ${keep(1, f"({v.type(p.wide)})(low.odd, high.odd)")}
-        </%call>\
-            % endif
-        % endif
+        ${caller.body()}
     }
-    % else:
-    <%loops:over name="phase" end="${tile.phases}" args="phase">
-        for (${c.index} n = 0; n < ${length}; ++n) {
-            <% point = c.let("point_x", start + n * x.stride + phase) %>\
-            ${c.declare(point)}
-            tile[${target + phase * tile.pitch + n}] = ${common.load_or_zero(common.inside(x, point, False), source + point)};
-        }
-    </%loops:over>\
-    % endif
-% endfor
-    ${"}" if len(branches) > 1 else c.nothing}
+</%def>
+
+<%def name="copy_line(target, source)">
+    <%loops:when test="${equal(k.across.stride, 1)}">
+        <%self:each_vector source="${source}" stride="${1}">
+            ${c.store(k.copy, target + n, within(source, k.start + n), k.vector)}
+        </%self:each_vector>
+    </%loops:when>
+    <%loops:otherwise test="${equal(k.across.stride, 1)}">
+        <%loops:when test="${equal(k.across.stride, 2)}">
+            <%self:each_vector source="${source}" stride="${2}">
+                const ${k.vector} low = ${within(source, k.start + n * 2)};
+                const ${k.vector} high = ${within(source, k.start + n * 2 + k.lanes)};
+                vstore${k.lanes}((${k.vector})(low.even, high.even), 0, &tile[${target + n}]);
+                <%loops:when test="${k.tile.phases > 1}">
+                    vstore${k.lanes}((${k.vector})(low.odd, high.odd), 0, &tile[${target + k.tile.pitch + n}]);
+                </%loops:when>
+            </%self:each_vector>
+        </%loops:when>
+        <%loops:otherwise test="${equal(k.across.stride, 2)}">
+            <%loops:over name="phase" end="${k.tile.phases}" args="phase">
+                for (${index} n = 0; n < ${k.length}; ++n) {
+                    tile[${target + phase * k.tile.pitch + n}] = ${common.input(k.in_line(source, n, phase))};
+                }
+            </%loops:over>
+        </%loops:otherwise>
+    </%loops:otherwise>
 </%def>
 
 ## Copies `count` slices from `first` into `tile`, with zeros for the padding.
-<%def name="copy_slices(here, first, count, fetches=False)">\
-<% v = c.lanes(tile.lanes) %>\
+<%def name="copy_slices(first, count)">
     <%loops:over name="slice" end="${count}" args="slice">
-        <%loops:over name="line" end="${here.lines}" args="line">
-<%
-    is_inside, source = common.find_line(here.plane_group, here.window_z, here.top, c.let("input_slice", first + slice), line, here.stays)
-    source, target = c.let("source", source), c.let("target", slice * tile.slice_size + line * tile.line_size)
-%>\
-            ${c.declare(is_inside, target)}
-        % if is_inside is not True:
-            if (${is_inside}) {
-        % endif
-<%
-    # The hardware does not follow the short runs of many channels.
-    further = source + here.left * p.g.axes[2].stride
-    ahead = c.let("ahead", further + minimum(p.g.points, (x_count - further) // 2) * 2) if fetches else None
-%>\
-                ${c.declare(source)}
-                ${copy_line(target, source, here.start, here.length, ahead)}\
-        % if is_inside is not True:
-            } else {
-                for (${c.index} n = 0; n < ${tile.line_size}; n += ${tile.lanes}) {
-                    ${v.store("tile", target + c.var("n"), v.constant(p.wide, 0), p.wide, p.wide)}
+        <%loops:over name="line" end="${k.lines}" args="line">
+            <% read, target = k.line(first + slice, line), let("target", slice * k.tile.slice_size + line * k.tile.line_size) %>
+            <%loops:when test="${read.is_inside}">
+                ${copy_line(target, read.offset)}
+            </%loops:when>
+            <%loops:otherwise test="${read.is_inside}">
+                for (${index} n = 0; n < ${k.tile.line_size}; n += ${k.lanes}) {
+                    ${c.store(k.copy, target + n, c.constant(k.vector, 0), k.vector)}
                 }
-            }
-        % endif
-        </%loops:over>\
-    </%loops:over>\
+            </%loops:otherwise>
+        </%loops:over>
+    </%loops:over>
+</%def>
+
+<%def name="finish(t, number)">
+    ${post_ops.store(k.results, n, c.load(k.totals, n, t), t, k.p.post_ops, k.output(number) + n, k.channel(number), 0)}
 </%def>
 
 ## Writes `totals`, the sums of filter `number` of the group.
-<%def name="write_sums(here, number)">\
-<%
-    (z, y, x), rows, columns = p.g.axes, here.rows, here.columns
-    output = c.let("output", (((here.plane_group * p.filters + number) * z.windows + here.window_z) * y.windows + here.top) * x.windows + here.left)
-    channel = c.let("output_channel", here.group * p.filters + number)
-    v, one, wide, n, row = c.lanes(tile.lanes), c.lanes(1), p.wide, c.var("n"), c.var("row")
-    size, target = c.let("size", rows * columns), "results" if p.dtype.is_half else "totals"
-    # An operand of the output's shape cannot be read past its end.
-    is_exact = any(item.operand == "full" for item in p.post_ops.steps) and not is_multiple(columns, tile.lanes)
-    passes = [(v, 0, n + tile.lanes <= size), (one, size - size % tile.lanes, n < size)] if is_exact else [(v, 0, n < size)]
-%>\
-    ${c.declare(size, output, channel if any(item.operand == "channel" for item in p.post_ops.steps) else 0)}
-% if tile.rows != 1 and not is_multiple(x.windows, tile.lanes):
-    <%call expr="loops.when(columns < tile.row_vectors * tile.lanes)">
+<%def name="write_sums(number)">
+    <%loops:when test="${k.has_gaps}">
         // Closes the gaps that whole vectors left between the rows.
-        for (${c.index} row = 1; row < ${rows}; ++row) {
-            for (${c.index} n = 0; n < ${columns}; n += ${tile.lanes}) {
-                ${v.store("totals", row * columns + n, v.load("totals", row * tile.row_vectors * tile.lanes + n, wide, wide), wide, wide)}
+        for (${index} row = 1; row < ${k.rows.size}; ++row) {
+            for (${index} n = 0; n < ${k.columns.size}; n += ${k.lanes}) {
+                const ${k.vector} moved = ${c.load(k.totals, row * k.tile.row_vectors * k.lanes + n, k.vector)};
+                ${c.store(k.totals, row * k.columns.size + n, "moved", k.vector)}
             }
         }
-    </%call>\
-% endif
-% for part, start, test in passes if p.post_ops or p.dtype.is_half else ():
-    for (${c.index} n = ${start}; ${test}; ${"++n" if part is one else f"n += {tile.lanes}"}) {
-    % if p.post_ops:
-        ${c.include("post_ops.mako:apply", v=part, ops=p.post_ops, value=part.load("totals", n, wide, wide), output=output + n, channel=channel, channel_step=0)}
-    % endif
-        ${part.store(target, n, "result" if p.post_ops else part.load("totals", n, wide, wide), wide, p.dtype)}
+    </%loops:when>
+% if k.ends_exactly:
+    for (${index} n = 0; n + ${k.lanes} <= ${k.size}; n += ${k.lanes}) {
+        ${finish(k.vector, number)}
     }
-% endfor
-    ${cpu.write(p.dtype, c.at("out", output), target, size)}\
+    for (${index} n = ${k.size - k.size % k.lanes}; n < ${k.size}; ++n) {
+        ${finish(k.wide, number)}
+    }
+% elif k.p.post_ops or k.p.dtype.is_half:
+    for (${index} n = 0; n < ${k.size}; n += ${k.lanes}) {
+        ${finish(k.vector, number)}
+    }
+% endif
+    ${cpu.write(k.output(number), k.results, 0, k.size)}
 </%def>

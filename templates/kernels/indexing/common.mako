@@ -1,59 +1,70 @@
 ## What gather and scatter share across schedules.
-<%! from opsmith.dtypes import DTYPES, INT64, UINT64 %>
+<%namespace name="cpu" file="/kernels/cpu.mako"/>
 
-<%def name="resolve()">
-<%
-    size = max(of.size, to.size)
-    signed, unsigned = DTYPES[f"int{8 * size}"], DTYPES[f"uint{8 * size}"]
-%>
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-${d.function} ${to} ${name}(const ${of} index, const ${to} length)
-{
-% if of.kind == "int":
-    % if c.schedule == "cpu":
-<% c.helper("cpu:builtins") %>\
-    if (LIKELY((${unsigned})index < (${unsigned})length)) {
-        return index;
-    }
-    % endif
-    const ${signed} row = index + (index < 0 ? length : 0);
-    return (${unsigned})row < (${unsigned})length ? ${c.convert("row", signed, to)} : -1;
+## The row that the index at `offset` names, or -1.
+<%def name="row_at(offset)">${c.call("indexing/common:resolve", k.p.indices[offset], k.p.length, of=k.p.index_dtype, to=index)}</%def>
+
+## Combines the update at `offset` into an element of `array`.
+<%def name="take_update(array, at, offset)">
+<% s, update = k.scatter, c.load(k.scatter.updates, offset, k.scatter.wide) %>
+% if array.dtype == s.wide:
+    ${c.step(s.fold, array[at], update)}
 % else:
-    return index < (${unsigned})length ? (${to})index : -1;
+    ${c.store(array, at, c.merged(s.fold, c.load(array, at, s.wide), update), s.wide)}
+% endif
+</%def>
+
+## What an output holds, from its old value and the total and number of its updates.
+<%def name="result(old, total, hits)" filter="trim">
+<% s = k.scatter %>
+% if s.counts:
+    ${c.call("indexing/common:counted", old, total, hits, s=s)}
+% elif s.has_data:
+    ${c.convert(c.merged(s.fold, c.convert(old, s.dtype, s.wide), total), s.wide, s.dtype)}
+% else:
+    ${c.convert(total, s.wide, s.dtype)}
+% endif
+</%def>
+
+<%def name="counted()">
+// What an output holds, from its old value and the total and number of its updates.
+${d.function} ${s.dtype} ${name}(const ${s.dtype} old, ${s.wide} total, ${index} hits)
+{
+% if s.include_self:
+    total = ${c.merged(s.fold, c.convert("old", s.dtype, s.wide), "total")};
+    ++hits;
+% else:
+    if (hits == 0) {
+        return old;
+    }
+% endif
+% if not s.combiner.averages:
+    return ${c.convert("total", s.wide, s.dtype)};
+% elif s.dtype.kind == "int":
+    const ${int64} sum = total;
+    return sum / hits - (sum % hits < 0);  // rounded down
+% else:
+    return ${c.convert("total / hits", s.wide, s.dtype)};
 % endif
 }
 </%def>
 
-<%def name="floor_mean()">
-${d.function} ${INT64} ${name}(const ${INT64} sum, const ${INT64} count)
+<%def name="resolve()">
+<% wider = of if of.size > to.size else to %>
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+${d.function} ${to} ${name}(const ${of} index, const ${to} length)
 {
-    return sum / count - (sum % count < 0);
+% if of.kind != "int":
+    return index < (${wider.unsigned})length ? (${to})index : -1;
+% else:
+    % if c.on_cpu:
+    ${cpu.needs_builtins()}
+    if (LIKELY((${wider.unsigned})index < (${wider.unsigned})length)) {
+        return index;
+    }
+    % endif
+    const ${wider} row = index + (index < 0 ? length : 0);
+    return (${wider.unsigned})row < (${wider.unsigned})length ? ${c.convert("row", wider, to)} : -1;
+% endif
 }
-</%def>
-
-## The row that the index at `offset` names.
-<%def name="row_at(offset)" buffered="True" filter="trim">
-    ${c.call("indexing/common:resolve", f"indices[{c(offset)}]", p.length, of=p.index_dtype, to=c.index_dtype)}
-</%def>
-
-## An update, in the accumulator's type.
-<%def name="update_at(offset)" buffered="True" filter="trim">
-    ${c.convert(f"{u.updates_name}[{c(offset)}]", u.dtype, u.accumulator)}
-</%def>
-
-## What an output holds, from its old value and the total and number of its updates.
-<%def name="result(old, total, hits)" buffered="True" filter="trim">
-<%
-    wide, count = u.accumulator, hits
-    if u.include_self and u.has_data:
-        total = c.combine(u.how, wide, c.convert(old, u.dtype, wide), total)
-        count = f"({hits} + 1)"
-    if u.mean and u.dtype.kind == "int":
-        total = c.call("indexing/common:floor_mean", c.convert(total, UINT64, INT64), count.strip("()"))
-        wide = INT64
-    elif u.mean:
-        total = f"({total}) / {count}" if u.include_self else f"{total} / {count}"
-    value = c.convert(total, wide, u.dtype)
-%>
-    ${value if u.include_self else f"{hits} ? {value} : {old}"}
 </%def>

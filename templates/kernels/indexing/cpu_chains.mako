@@ -1,113 +1,104 @@
 ## The scatter of whole slices: positions that share an index are chained, and then combined.
-<%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
+<%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="common" file="common.mako"/>
-<%namespace name="scatter" file="cpu_scatter.mako"/>
-<%! from opsmith.plan.expr import capped, minimum %>
 
 <%def name="link()">
+    // Chains together the positions that share an index.
     <%cpu:each_task>
-        <% top, height = c.piece("top", "height", task, part_rows, p.length) %>\
-        ${c.declare(top, height)}
-        <%loops:over name="row" start="${top}" end="${top + height}" args="row">
-            heads[${row}] = -1;
-        </%loops:over>\
-    % if u.how == "none":
-        for (${c.index} position = 0; position < ${p.positions.size}; ++position) {
+        for (${index} row = ${k.rows.start}; row < ${k.rows.end}; ++row) {
+            heads[row] = -1;
+        }
+    % if k.scatter.replaces:
+        for (${index} position = 0; position < ${k.p.positions.size}; ++position) {
     % else:
         // Backwards, so that each chain runs forwards.
-        for (${c.index} position = ${p.positions.size - 1}; position >= 0; --position) {
+        for (${index} position = ${k.p.positions.size - 1}; position >= 0; --position) {
     % endif
-            <% index = c.walk("position", p.positions).offset("indices") %>\
-            ${c.declare(index)}
-            const ${c.index} row = ${common.row_at(index)};
+            const ${index} row = ${common.row_at(k.index_at(position))};
             if (row < 0) {
                 *bad_index = 1;
-            } else ${"" if tasks == 1 else f"if (row >= {c(top)} && row < {c(top + height)}) "}{
-            % if u.how != "none":
+                continue;
+            }
+            <%loops:when test="${k.owns(row)}">
+            % if not k.scatter.replaces:
                 links[position] = heads[row];
             % endif
                 heads[row] = position;
-            }
+            </%loops:when>
         }
     </%cpu:each_task>
 </%def>
 
 ## Puts in `staged` the outputs of `size` columns from `left`, from the chain that starts at `head`.
-<%def name="combine_chain(old, start_of, left, size)">\
-<% apart = p.inner.stride("updates") %>\
+<%def name="combine_chain(left, size)">
+<% s = k.scatter; old = s.data[k.offset("data", k.at["length"], left + n)] if s.has_data else 0 %>
     if (head < 0) {
-        <%loops:over name="n" end="${size}" args="n">
-            staged[${n}] = ${old(left + n) or 0};
-        </%loops:over>\
-    } else {
-    % if u.how == "none":
-        <% update = start_of("head") %>\
-        ${c.declare(update)}
-        <%loops:over name="n" end="${size}" args="n">
-            staged[${n}] = updates[${update + (left + n) * apart}];
-        </%loops:over>\
-    % else:
-        <% update = start_of("position") %>\
-        ${u.accumulator} totals[${capped(size, piece)}];
-        <%loops:over name="n" end="${size}" args="n">
-            totals[${n}] = ${c.identity(u.how, u.accumulator, u.dtype)};
-        </%loops:over>\
-        % if u.counts:
-        ${c.index} hits = 0;
-        % endif
-        for (${c.index} position = head; position >= 0; position = links[position]${", ++hits" if u.counts else ""}) {
-            ${c.declare(update)}
-            <%loops:over name="n" end="${size}" args="n">
-                ${scatter.step(f"totals[{c(n)}]", u.accumulator, update + (left + n) * apart)}\
-            </%loops:over>\
+        for (${index} n = 0; n < ${size}; ++n) {
+            staged[n] = ${old};
         }
-        <%loops:over name="n" end="${size}" args="n">
-            staged[${n}] = ${common.result(old(left + n), f"totals[{c(n)}]", "hits")};
-        </%loops:over>\
+    } else {
+    % if s.replaces:
+        for (${index} n = 0; n < ${size}; ++n) {
+            staged[n] = updates[${k.offset("updates", c.var("head"), left + n)}];
+        }
+    % else:
+        ${s.wide} totals[${k.piece}];
+        for (${index} n = 0; n < ${size}; ++n) {
+            totals[n] = ${c.start(s.fold)};
+        }
+        % if s.counts:
+        ${index} hits = 0;
+        % endif
+        for (${index} position = head; position >= 0; position = links[position]) {
+            for (${index} n = 0; n < ${size}; ++n) {
+                ${c.step(s.fold, "totals[n]", c.load(s.updates, k.offset("updates", position, left + n), s.wide))}
+            }
+            ${"++hits;" if s.counts else ""}
+        }
+        for (${index} n = 0; n < ${size}; ++n) {
+            staged[n] = ${common.result(old, "totals[n]", "hits")};
+        }
     % endif
     }
 </%def>
 
+<%def name="fetch_chain(position, left, size)">
+    if (${position} >= 0) {
+        ${cpu.fetch_run(k.scatter.updates, k.offset("updates", c.var(position), left), size)}
+    }
+</%def>
+
 <%def name="slices()">
+    // Combines each destination slice with its chain of updates, and writes it once.
     <%cpu:each_task>
-<%
-    at = c.walk(task, p.outer, ("length", p.length), ("chunks", chunks))
-    left, width = c.piece("left", "width", at["chunks"], chunk, p.inner.size)
-    base, row = scatter.bases(at, (*p.axis_stride, "updates"), left), at["length"]
-    old = lambda n: u.has_data and f"data[{c(scatter.in_row(base, 'data', row, n))}]"
-    start_of = lambda position: base["updates"] + c.walk(position, p.positions).offset("updates")
-    fetches = p.inner.stride("updates") == 1 and p.length != 1 and start_of("soon") != base["updates"]
-    upcoming = ("soon", "after_soon")[: fetches + (fetches and u.how != "none")]
-%>\
-        ${c.declare(row, width, *base.values())}
-        const ${c.index} head = heads[${row}];
-    % if u.has_data:
+        const ${index} head = heads[${k.at["length"]}];
+    % if k.scatter.has_data:
         if (head < 0 && data == out) {
-            ${"return" if tasks == 1 else "continue"};
+            ${"return" if k.tasks == 1 else "continue"};
         }
     % endif
-    % for name in upcoming:
-        const ${c.index} ${name} = ${f"heads[{c(minimum(row + 2, p.length - 1))}]" if loop.first else "soon < 0 ? -1 : links[soon]"};
-    % endfor
-        // In short pieces, so that reading, writing and fetching a later chain all overlap.
-        <%loops:pieces name="done" size="size" end="${width}" step="${piece}" args="done, size">
-        % for name in upcoming:
-            if (${name} >= 0) {
-                <% start = start_of(name) %>\
-                ${c.declare(start)}
-                ${c.call("cpu:fetch", c.at(u.updates_name, start + done), size * u.dtype.size)};
-            }
-        % endfor
-            ${u.dtype} staged[${capped(size, piece)}];
-            ${combine_chain(old, start_of, done, size)}\
-        % if p.inner.stride("out") == 1:
-            ${cpu.write(u.dtype, c.at("out", scatter.in_row(base, "out", row, done)), "staged", size)}\
-        % else:
-            <%loops:over name="n" end="${size}" args="n">
-                out[${scatter.in_row(base, "out", row, done + n)}] = staged[${n}];
-            </%loops:over>\
+    % if k.fetches:
+        const ${index} soon = heads[${minimum(k.at["length"] + 2, k.p.length - 1)}];
+        % if not k.scatter.replaces:
+        const ${index} after_soon = soon < 0 ? -1 : links[soon];
         % endif
-        </%loops:pieces>\
+    % endif
+        // In short pieces, so that reading, writing and fetching a later chain all overlap.
+        <%loops:pieces name="done" size="size" end="${k.tile.size}" step="${k.piece}" args="done, size">
+        % if k.fetches:
+            ${fetch_chain("soon", done, size)}
+            ${"" if k.scatter.replaces else fetch_chain("after_soon", done, size)}
+        % endif
+            ${k.scatter.dtype} staged[${k.piece}];
+            ${combine_chain(done, size)}
+        % if k.is_dense("out"):
+            ${cpu.write(k.offset("out", k.at["length"], done), k.staged, 0, size)}
+        % else:
+            for (${index} n = 0; n < ${size}; ++n) {
+                out[${k.offset("out", k.at["length"], done + n)}] = staged[n];
+            }
+        % endif
+        </%loops:pieces>
     </%cpu:each_task>
 </%def>

@@ -1,264 +1,204 @@
-<%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
+<%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="common" file="common.mako"/>
-<%! from opsmith.plan.expr import all_of, minimum, named %>
 
-## Where a task starts in each tensor.
-<%def name="bases(at, names, left=0)"><%
-    return {name: c.let(f"{name}_base", at.offset(name) + left * p.inner.stride(name)) for name in names}
-%></%def>
-
-## An offset in the data or the output.
-<%def name="in_row(base, name, row, column)"><%
-    return base[name] + row * p.axis_stride[name] + column * p.inner.stride(name)
-%></%def>
-
-## Combines an update into `target`, which has the type `held`.
-<%def name="step(target, held, offset)">\
-% if held == u.accumulator:
-    ${c.update(u.how, held, target, common.update_at(offset))}
-% else:
-    ${target} = ${c.convert(c.combine(u.how, u.accumulator, c.convert(target, held, u.accumulator), common.update_at(offset)), u.accumulator, held)};
-% endif
-</%def>
-
-## Applies the updates at one position to `totals` and `hits`, whose rows are `pitch` apart.
-<%def name="apply_position(position, base, width, pitch, held, totals, hits)">\
-<%
-    at = c.walk(position, p.positions)
-    index, update = (base[name] + at.offset(name) for name in ("indices", "updates"))
-    row = c.var("row")
-%>\
-    ${c.declare(index, update)}
-% if p.inner.stride("indices") == 0:
-    const ${c.index} row = ${common.row_at(index)};
+<%def name="find_row(offset)">
+    const ${index} row = ${common.row_at(offset)};
     if (row < 0) {
         *bad_index = 1;
         continue;
     }
+</%def>
+
+## Applies the updates at `position` to `k.totals` and `hits`, whose rows are `pitch` apart.
+<%def name="apply_position(pitch, hits)">
+<% one_row = k.p.inner.stride("indices") == 0 %>
+% if one_row:
+    ${find_row(k.offset("indices", position))}
 % endif
-    <%loops:over name="n" end="${width}" unroll="${None if p.inner.stride('indices') == 0 else unroll}" args="n">
-    % if p.inner.stride("indices") != 0:
-        const ${c.index} row = ${common.row_at(index + n * p.inner.stride("indices"))};
-        if (row < 0) {
-            *bad_index = 1;
-            continue;
-        }
+    <%loops:over name="n" end="${k.tile.size}" unroll="${None if one_row else k.unroll}" args="n">
+    % if not one_row:
+        ${find_row(k.offset("indices", position, n))}
     % endif
-        ${step(f"{totals}[{c(row * pitch + n)}]", held, update + n * p.inner.stride("updates"))}\
-    % if u.counts:
+        ${common.take_update(k.totals, row * pitch + n, k.offset("updates", position, n))}
+    % if k.scatter.counts:
         ++${hits}[${row * pitch + n}];
     % endif
-    </%loops:over>\
+    </%loops:over>
+</%def>
+
+<%def name="write_result(row, column, total, hits)">
+    out[${k.offset("out", row, column)}] = ${common.result(k.scatter.has_data and k.scatter.data[k.offset("data", row, column)], total, hits)};
 </%def>
 
 <%def name="copy()">
+    // Sets what no update can reach.
     <%cpu:each_task>
-        <% begin, size = c.piece("begin", "size", task, chunk, whole.size) %>\
-        ${c.declare(begin, size)}
-        <%loops:over name="n" end="${size}" args="n">
-            <% source = c.walk(begin + n, whole).offset("data") %>\
-            ${c.declare(source)}
-            out[${begin + n}] = ${f"data[{c(source)}]" if u.has_data else 0};
-        </%loops:over>\
+        for (${index} n = 0; n < ${k.run.size}; ++n) {
+            out[${k.run.start + n}] = ${k.scatter.data[k.source(n)] if k.scatter.has_data else 0};
+        }
     </%cpu:each_task>
 </%def>
 
 <%def name="partial()">
+    // Applies one part of the updates to a table of its own.
     <%cpu:each_task>
-<%
-    at = c.walk(task, p.outer, ("parts", parts))
-    begin, size = c.piece("begin", "size", at["parts"], part_size, p.positions.size)
-    base = bases(at, ("indices", "updates"))
-    table = task * pitch
-%>\
-        ${c.declare(begin, size, *base.values())}
-        __global ${u.accumulator} *own_totals = ${c.at("totals", table)};
-    % if u.counts:
-        __global ${c.index} *own_hits = ${c.at("hits", table)};
+        __global ${k.scatter.wide} *own_totals = &totals[${k.task * k.pitch}];
+    % if k.scatter.counts:
+        __global ${index} *own_hits = &hits[${k.task * k.pitch}];
     % endif
-        for (${c.index} cell = 0; cell < ${p.length * p.inner.size}; ++cell) {
-            own_totals[cell] = ${c.identity(u.how, u.accumulator, u.dtype)};
-        % if u.counts:
+        for (${index} cell = 0; cell < ${k.p.length * k.p.inner.size}; ++cell) {
+            own_totals[cell] = ${c.start(k.scatter.fold)};
+        % if k.scatter.counts:
             own_hits[cell] = 0;
         % endif
         }
-    % if p.inner.size == 1:
-        #pragma unroll ${unroll}
+    % if k.p.inner.size == 1:
+        #pragma unroll ${k.unroll}
     % endif
-        for (${c.index} position = ${begin}; position < ${begin + size}; ++position) {
-        % if uncached is not False:
-<%
-            soon = c.var("position") + lead
-            index = base["indices"] + c.walk(soon, p.positions).offset("indices")
-%>\
-            if (${all_of(uncached, soon < p.positions.size)}) {
-                <%loops:over name="n" end="${p.inner.size}" args="n">
-                    const ${c.index} row = ${common.row_at(index + n * p.inner.stride("indices"))};
-                    ${c.prefetch("own_totals + " + c(c.var("row") * p.inner.size + n))}
-                </%loops:over>\
-            % for name, pointer, of in (("indices", "indices", p.index_dtype), ("updates", u.updates_name, u.dtype)):
-                % if p.inner.size != 1 and p.inner.stride(name) == 1 and p.positions.dims:
-                ${c.call("cpu:fetch", f"{c.at(pointer, base[name] + c.walk(soon, p.positions).offset(name))} + {1536 // max(of.size, 8)}", p.inner.size * of.size)};
-                % endif
+        for (${index} position = ${k.run.start}; position < ${k.run.end}; ++position) {
+            <%loops:when test="${all_of(k.is_uncached, k.soon(position) < k.p.positions.size)}">
+                <%loops:over name="n" end="${k.p.inner.size}" args="n">
+                    const ${index} row = ${common.row_at(k.offset("indices", k.soon(position), n))};
+                    ${c.prefetch(f"own_totals + {c(row * k.p.inner.size + n)}")}
+                </%loops:over>
+            % for tensor, array in k.streams_read.items():
+                ${c.helper("cpu:fetch")}(${c.at(array, k.offset(tensor, k.soon(position)))} + ${k.further(array)}, ${k.p.inner.size * array.dtype.size});
             % endfor
-            }
-        % endif
-            ${apply_position(c.var("position"), base, p.inner.size, p.inner.size, u.accumulator, "own_totals", "own_hits")}\
+            </%loops:when>
+            ${apply_position(k.p.inner.size, "own_hits")}
         }
     </%cpu:each_task>
 </%def>
 
 <%def name="merge()">
+    // Merges the parts' tables, in order.
     <%cpu:each_task>
-<%
-    at = c.walk(task, p.outer, ("length", p.length))
-    base, row = bases(at, p.axis_stride), at["length"]
-%>\
-        ${c.declare(row, at["outer"], *base.values())}
-        <%loops:over name="n" end="${p.inner.size}" args="n">
-            ${u.accumulator} total = ${c.identity(u.how, u.accumulator, u.dtype)};
-        % if u.counts:
-            ${c.index} landed = 0;
+        <%loops:over name="n" end="${k.p.inner.size}" args="n">
+            ${k.scatter.wide} total = ${c.start(k.scatter.fold)};
+        % if k.scatter.counts:
+            ${index} landed = 0;
         % endif
-            <%loops:over name="part" end="${parts}" args="part">
-                const ${c.index} cell = ${(at["outer"] * parts + part) * pitch + row * p.inner.size + n};
-            % if u.how == "none":
-                total = hits[cell] ? totals[cell] : total;
+            <%loops:over name="part" end="${k.parts}" args="part">
+            % if k.scatter.replaces:
+                total = hits[${k.cell(part, n)}] ? totals[${k.cell(part, n)}] : total;
             % else:
-                ${c.update(u.how, u.accumulator, "total", "totals[cell]")}
+                ${c.step(k.scatter.fold, "total", c.var("totals")[k.cell(part, n)])}
             % endif
-            % if u.counts:
-                landed += hits[cell];
+            % if k.scatter.counts:
+                landed += hits[${k.cell(part, n)}];
             % endif
-            </%loops:over>\
-            out[${in_row(base, "out", row, n)}] = ${common.result(u.has_data and f"data[{c(in_row(base, 'data', row, n))}]", "total", "landed")};
-        </%loops:over>\
+            </%loops:over>
+            ${write_result(k.at["length"], n, "total", "landed")}
+        </%loops:over>
     </%cpu:each_task>
 </%def>
 
 <%def name="tiles()">
-<% tiles = context["tiles"] %>
-    ${cell} totals[${capacity}];
-% if u.counts:
-    ${c.index} hits[${capacity}];
+    // Applies every update of some columns to a private tile, then writes the tile once.
+    ${k.totals.dtype} totals[${k.capacity}];  // every row of the tile's columns
+% if k.scatter.counts:
+    ${index} hits[${k.capacity}];
 % endif
     <%cpu:each_task>
-<%
-    at = c.walk(task, p.outer, ("tiles", tiles))
-    left, width = c.piece("left", "width", at["tiles"], columns, p.inner.size)
-    base = bases(at, (*p.axis_stride, "indices", "updates"), left)
-    old = lambda row, n: u.has_data and f"data[{c(in_row(base, 'data', row, n))}]"
-    at_position = lambda name: lambda position: base[name] + position * p.positions.stride(name)
-    whole = p.inner.size == 1 and p.axis_stride["out"] == 1
-%>\
-        ${c.declare(width, *base.values())}
-        <%loops:over name="row" end="${p.length}" args="row">
-        % if u.stepwise and u.has_data and tiles != 1 and p.inner.stride("data") == 1:
-            ${cpu.fetch_ahead(row, p.length, "data", lambda at: in_row(base, "data", at, 0), width * u.dtype.size)}\
-        % endif
-            <%loops:over name="n" end="${width}" args="n">
-                totals[${row * columns + n}] = ${old(row, n) if u.stepwise and u.has_data else c.identity(u.how, cell, u.dtype)};
-            % if u.counts:
-                hits[${row * columns + n}] = 0;
+        for (${index} row = 0; row < ${k.p.length}; ++row) {
+            <%loops:when test="${k.starts_from_data and k.tiles != 1 and k.is_dense('data') and row + k.lead < k.p.length}">
+                ${cpu.fetch_run(k.scatter.data, k.offset("data", row + k.lead), k.tile.size)}
+            </%loops:when>
+            <%loops:over name="n" end="${k.tile.size}" args="n">
+                totals[${row * k.columns + n}] = ${k.scatter.data[k.offset("data", row, n)] if k.starts_from_data else c.start(k.scatter.fold)};
+            % if k.scatter.counts:
+                hits[${row * k.columns + n}] = 0;
             % endif
-            </%loops:over>\
-        </%loops:over>\
-    % if p.inner.size == 1:
-        #pragma unroll ${unroll}
-    % endif
-        for (${c.index} position = 0; position < ${p.positions.size}; ++position) {
-        % for name, pointer, size in (("indices", "indices", p.index_dtype.size), ("updates", u.updates_name, u.dtype.size)):
-            % if tiles != 1 and p.inner.stride(name) == 1:
-            ${cpu.fetch_ahead(c.var("position"), p.positions.size, pointer, at_position(name), width * size)}\
-            % endif
-        % endfor
-            ${apply_position(c.var("position"), base, width, columns, cell, "totals", "hits")}\
+            </%loops:over>
         }
-    % if u.stepwise and whole:
-        ${cpu.write(u.dtype, c.at("out", base["out"]), "totals", p.length)}\
+    % if k.p.inner.size == 1:
+        #pragma unroll ${k.unroll}
+    % endif
+        for (${index} position = 0; position < ${k.p.positions.size}; ++position) {
+            <%loops:when test="${k.tiles != 1 and bool(k.streams_read) and position + k.lead < k.p.positions.size}">
+            % for tensor, array in k.streams_read.items():
+                ${cpu.fetch_run(array, k.offset(tensor, position + k.lead), k.tile.size)}
+            % endfor
+            </%loops:when>
+            ${apply_position(k.columns, "hits")}
+        }
+    % if k.scatter.stepwise and k.is_one_run:
+        ${cpu.write(k.offset("out", 0), k.totals, 0, k.p.length)}
     % else:
-        <%loops:over name="row" end="${p.length}" args="row">
-        % if u.stepwise and p.inner.stride("out") == 1:
-            ${cpu.write(u.dtype, c.at("out", in_row(base, "out", row, 0)), c.at("totals", row * columns), width)}\
+        for (${index} row = 0; row < ${k.p.length}; ++row) {
+        % if k.scatter.stepwise and k.is_dense("out"):
+            ${cpu.write(k.offset("out", row), k.totals, row * k.columns, k.tile.size)}
         % else:
-            <%loops:over name="n" end="${width}" args="n">
-                <% total, hits = (f"{name}[{c(row * columns + n)}]" for name in ("totals", "hits")) %>\
-                out[${in_row(base, "out", row, n)}] = ${total if u.stepwise else common.result(old(row, n), total, hits)};
-            </%loops:over>\
+            <%loops:over name="n" end="${k.tile.size}" args="n">
+            % if k.scatter.stepwise:
+                out[${k.offset("out", row, n)}] = totals[${row * k.columns + n}];
+            % else:
+                ${write_result(row, n, k.totals[row * k.columns + n], c.var("hits")[row * k.columns + n])}
+            % endif
+            </%loops:over>
         % endif
-        </%loops:over>\
+        }
     % endif
     </%cpu:each_task>
 </%def>
 
+<%def name="each_owned_cell()">
+    for (${index} row = ${k.rows.start}; row < ${k.rows.end}; ++row) {
+        <%loops:over name="n" end="${k.tile.size}" args="n">
+            ${caller.body(n)}
+        </%loops:over>
+    }
+</%def>
+
 <%def name="ranges()">
-<% tiles = context["tiles"] %>
+    // Owns a range of rows, and applies the updates that land in it.
     <%cpu:each_task>
-<%
-    at = c.walk(task, p.outer, ("tiles", tiles), ("parts", parts))
-    left, width = c.piece("left", "width", at["tiles"], columns, p.inner.size)
-    top, height = c.piece("top", "height", at["parts"], part_rows, p.length)
-    base = bases(at, (*p.axis_stride, "indices", "updates"), left)
-    old = lambda row, n: u.has_data and f"data[{c(in_row(base, 'data', row, n))}]"
-    table = c.let("table", at["outer"] * p.length * p.inner.size + left)
-    cell = lambda row, n: in_row(base, "out", row, n) if u.stepwise else table + row * p.inner.size + n
-    batch = named("batch", block // columns)
-%>\
-        ${c.declare(width, top, height, *base.values(), cell(0, 0))}
-    % if u.stepwise and u.has_data:
+    % if k.scatter.stepwise and k.scatter.has_data:
         if (data != out) {
-    % endif
-        <%loops:over name="row" start="${top}" end="${top + height}" args="row">
-            <%loops:over name="n" end="${width}" args="n">
-            % if u.stepwise:
-                out[${cell(row, n)}] = ${old(row, n) or 0};
-            % else:
-                totals[${cell(row, n)}] = ${c.identity(u.how, u.accumulator, u.dtype)};
-            % endif
-            % if u.counts:
-                hits[${cell(row, n)}] = 0;
-            % endif
-            </%loops:over>\
-        </%loops:over>\
-    % if u.stepwise and u.has_data:
+            <%self:each_owned_cell args="n">
+                out[${k.cell(row, n)}] = data[${k.offset("data", row, n)}];
+            </%self:each_owned_cell>
         }
+    % else:
+        <%self:each_owned_cell args="n">
+            ${k.totals[k.cell(row, n)]} = ${c.start(k.scatter.fold)};
+        % if k.scatter.counts:
+            hits[${k.cell(row, n)}] = 0;
+        % endif
+        </%self:each_owned_cell>
     % endif
 
-        for (${c.index} begin = 0; begin < ${p.positions.size}; begin += ${batch}) {
+        for (${index} first = 0; first < ${k.p.positions.size}; first += ${k.batch}) {
             // Listing this range's updates first leaves no branch to mispredict.
-            ${c.index} targets[${block}], sources[${block}];
+            ${index} targets[${k.block}], sources[${k.block}];
             int found = 0;
-            const ${c.index} end = ${minimum(c.var("begin") + batch, p.positions.size)};
-            for (${c.index} position = begin; position < end; ++position) {
-                <% here = c.walk("position", p.positions) %>\
-                ${c.declare(here.offset("indices"), here.offset("updates"))}
-                <%loops:over name="n" end="${width}" args="n">
-                    const ${c.index} row = ${common.row_at(base["indices"] + here.offset("indices") + n * p.inner.stride("indices"))};
-                    if (row < 0) {
-                        *bad_index = 1;
-                        continue;
-                    }
-                    targets[found] = ${cell(c.var("row"), n)};
-                    sources[found] = ${base["updates"] + here.offset("updates") + n * p.inner.stride("updates")};
-                    found += ${1 if parts == 1 else f"(row >= {c(top)}) & (row < {c(top + height)})"};
-                </%loops:over>\
+            const ${index} end = ${minimum(first + k.batch, k.p.positions.size)};
+            for (${index} position = first; position < end; ++position) {
+                <%loops:over name="n" end="${k.tile.size}" args="n">
+                    ${find_row(k.offset("indices", position, n))}
+                    targets[found] = ${k.cell(row, n)};
+                    sources[found] = ${k.offset("updates", position, n)};
+                % if k.parts == 1:
+                    ++found;
+                % else:
+                    found += (row >= ${k.rows.start}) & (row < ${k.rows.end});
+                % endif
+                </%loops:over>
             }
-            #pragma unroll ${unroll}
+            #pragma unroll ${k.unroll}
             for (int n = 0; n < found; ++n) {
-                ${step("out[targets[n]]" if u.stepwise else "totals[targets[n]]", u.dtype if u.stepwise else u.accumulator, "sources[n]")}\
-            % if u.counts:
+                ${common.take_update(k.totals, c.var("targets")[n], c.var("sources")[n])}
+            % if k.scatter.counts:
                 ++hits[targets[n]];
             % endif
             }
         }
-    % if not u.stepwise:
+    % if not k.scatter.stepwise:
 
-        <%loops:over name="row" start="${top}" end="${top + height}" args="row">
-            <%loops:over name="n" end="${width}" args="n">
-                out[${in_row(base, "out", row, n)}] = ${common.result(old(row, n), f"totals[{c(cell(row, n))}]", f"hits[{c(cell(row, n))}]")};
-            </%loops:over>\
-        </%loops:over>\
+        <%self:each_owned_cell args="n">
+            ${write_result(row, n, k.totals[k.cell(row, n)], c.var("hits")[k.cell(row, n)])}
+        </%self:each_owned_cell>
     % endif
     </%cpu:each_task>
 </%def>

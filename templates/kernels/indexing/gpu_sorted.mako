@@ -3,43 +3,36 @@
 <%namespace name="common" file="common.mako"/>
 
 <%def name="label()">
+    // Gives each update its destination as a key; a bad index sorts last.
     <%gpu:elements>
-<%
-    at = c.walk("i", p.outer, p.positions, p.inner) if p.by_element else c.walk("i", p.positions)
-    key = c.var("row")
-    if p.by_element:
-        key = (at["outer"] * p.length + key) * p.inner.size + at["inner"]
-%>\
-        ${c.declare(at.offset("indices"), key, at.offset("updates"))}
-        const ${c.index} row = ${common.row_at(at.offset("indices"))};
+        const ${index} row = ${common.row_at(k.at.offset("indices"))};
         if (row < 0) {
             *bad_index = 1;
         }
-        keys[i] = row < 0 ? ${limit} : ${key};
-        order[i] = ${at.offset("updates")};
+        keys[i] = row < 0 ? ${k.bad_key} : ${k.key};
+        order[i] = ${k.at.offset("updates")};
     </%gpu:elements>
 </%def>
 
-<%def name="sorted_half()">\
-% if start != 0:
-    keys += ${start};
-    order += ${start};
+<%def name="sorted_half()">
+% if k.sort.start != 0:
+    keys += ${k.sort.start};
+    order += ${k.sort.start};
 % endif
 </%def>
 
+<%def name="take(entry)">
+    ${c.step(k.scatter.fold, "total", c.load(k.scatter.updates, k.update_at(entry), k.scatter.wide))}
+</%def>
+
 <%def name="presum()">
-    ${sorted_half()}\
+    // Combines each aligned run of updates that all share a destination.
+    ${sorted_half()}
     <%gpu:elements>
-<%
-    at = c.walk("i", ("runs", runs)) if p.by_element else c.walk("i", p.outer, ("runs", runs), p.inner)
-    begin = c.let("begin", at["runs"] * run)
-    lane = at.offset("updates")
-%>\
-        ${c.declare(begin, lane)}
-        if (keys[${begin}] == keys[${begin + (run - 1)}]) {
-            ${u.accumulator} total = ${c.identity(u.how, u.accumulator)};
-            for (int n = 0; n < ${run}; ++n) {
-                ${c.update(u.how, u.accumulator, "total", common.update_at(lane + c.var(f"order[{c(begin + c.var('n'))}]")))}
+        if (keys[${k.begin}] == keys[${k.begin + (k.run - 1)}]) {
+            ${k.scatter.wide} total = ${c.start(k.scatter.fold)};
+            for (int n = 0; n < ${k.run}; ++n) {
+                ${take(k.begin + n)}
             }
             run_totals[i] = total;
         }
@@ -47,41 +40,28 @@
 </%def>
 
 <%def name="combine()">
-    ${sorted_half()}\
+<% entry, target = c.var("entry"), k.target(c.var("key")) %>
+    // The first update of each destination combines them all, in order.
+    ${sorted_half()}
     <%gpu:elements>
-<%
-    key, entry = c.var("key"), c.var("entry")
-    if p.by_element:
-        begin, lane, presummed = c.var("i"), 0, entry // run
-        to = c.walk(key, p.outer, ("length", p.length), p.inner)
-        target = to.offset("out") + to["length"] * p.axis_stride["out"]
-    else:
-        at = c.walk("i", p.outer, ("positions", entries), p.inner)
-        begin, lane = at["positions"], at.offset("updates")
-        presummed = (at["outer"] * runs + entry // run) * p.inner.size + at["inner"]
-        target = at.offset("out") + key * p.axis_stride["out"]
-    target = c.let("target", target)
-    first = "" if begin == 0 else f" && ({c(begin)} == 0 || keys[{c(begin - 1)}] != key)"
-%>\
-        ${c.declare(begin)}
-        const ${c.index} key = keys[${begin}];
-        if (key != ${limit}${first}) {
-            ${c.declare(lane, presummed, target)}
-            ${u.accumulator} total = ${c.identity(u.how, u.accumulator)};
-            ${c.index} entry = ${begin};
-            while (entry < ${entries} && keys[entry] == key) {
-                if (entry % ${run} == 0 && entry + ${run} <= ${entries} && keys[entry + ${run - 1}] == key) {
-                    ${c.update(u.how, u.accumulator, "total", f"run_totals[{c(presummed)}]")}
-                    entry += ${run};
+        const ${index} key = keys[${k.begin}];
+    % if k.begin == 0:
+        if (key != ${k.bad_key}) {
+    % else:
+        if (key != ${k.bad_key} && (${k.begin} == 0 || keys[${k.begin - 1}] != key)) {
+    % endif
+            ${k.scatter.wide} total = ${c.start(k.scatter.fold)};
+            ${index} entry = ${k.begin};
+            while (entry < ${k.entries} && keys[entry] == key) {
+                if (entry % ${k.run} == 0 && entry + ${k.run} <= ${k.entries} && keys[entry + ${k.run - 1}] == key) {
+                    ${c.step(k.scatter.fold, "total", k.run_totals.read[k.run_at(entry)])}
+                    entry += ${k.run};
                 } else {
-                    ${c.update(u.how, u.accumulator, "total", common.update_at(lane + c.var("order[entry]")))}
+                    ${take(entry)}
                     ++entry;
                 }
             }
-        % if u.counts:
-            const ${c.index} hits = ${entry - begin};
-        % endif
-            out[${target}] = ${common.result(f"out[{c(target)}]", "total", "hits")};
+            out[${target}] = ${common.result(k.scatter.out[target], "total", entry - k.begin)};
         }
     </%gpu:elements>
 </%def>

@@ -1,74 +1,94 @@
 <%namespace name="gpu" file="/kernels/gpu.mako"/>
+<%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="windows" file="/kernels/windows.mako"/>
-<%namespace name="st" file="/kernels/reduce/state.mako"/>
-<%namespace name="common" file="common.mako"/>
-<%!
-    from opsmith.ops.windows.ranges import points_of, row_major
-    from opsmith.plan.expr import maximum, minimum, product
-%>
+<%namespace name="state" file="/kernels/combining/state.mako"/>
+<%namespace name="forward" file="forward.mako"/>
+<%namespace name="gradient" file="gradient.mako"/>
 
 <%def name="points()">
+    // ${"Sums the windows that hold each point" if k.p.is_gradient else "Pools one window"}.
     <%gpu:elements>
-        ${common.one_output(c.var("i"), lanes)}\
+        ${(gradient if k.p.is_gradient else forward).gather(k.wide, k.nest.loops, k.out, k.output)}
+    </%gpu:elements>
+</%def>
+
+<%def name="load_pack(name, array, offset)">
+    const ${k.pack_of(array)} ${name} = ${c.call("common:load_pack", c.at(array, offset), pack=k.pack_of(array))};
+</%def>
+
+<%def name="widened(pack)" buffered="True">${c.convert(f"{pack}.at[m]", k.p.dtype, k.p.wide)}</%def>
+
+<%def name="packs()">
+<% running, carry, results = c.var(k.fold.name)[m], "carry[m]" if k.carries else None, private("results.at", k.p.dtype) %>
+    // Gathers ${k.pack.size} neighbouring channels of one output.
+    <%gpu:elements>
+        ${k.wide} ${k.fold.name}[${k.pack.size}]${f", carry[{k.pack.size}] = {{0}}" if k.carries else ""};
+    % if k.p.tracks and not k.p.is_gradient:
+        ${index} best_at[${k.pack.size}] = {${", ".join(["-1"] * k.pack.size)}};
+    % elif k.p.power and k.p.is_gradient:
+        ${load_pack("own", k.forward("input"), k.output)}
+    % endif
+        <%loops:unrolled name="m" count="${k.pack.size}" args="m">
+            ${running} = ${c.start(k.fold)};
+        </%loops:unrolled>
+        <%loops:nest loops="${k.nest.loops}">
+            ${load_pack("values", k.source, k.offset)}
+        % if k.p.is_gradient and k.p.power:
+            ${load_pack("norms", k.forward("pooled"), k.offset)}
+        % elif k.p.is_gradient and k.p.tracks:
+            ${load_pack("winners", k.indices, k.offset)}
+        % endif
+            <%loops:unrolled name="m" count="${k.pack.size}" args="m">
+                const ${k.wide} value = ${widened("values")};
+            % if k.p.is_gradient:
+                ${state.take(k.fold, k.wide, running, gradient.share(k.wide, "winners.at[m]", widened("norms"), widened("own")), carry)}
+            % else:
+                ${forward.take(k.wide, k.place, running, carry, "best_at[m]")}
+            % endif
+            </%loops:unrolled>
+        </%loops:nest>
+        ${k.pack} results;
+        <%loops:unrolled name="m" count="${k.pack.size}" args="m">
+        % if k.p.is_gradient:
+            ${c.store(results, m, running, k.wide)}
+        % else:
+            ${forward.finish(results, m, k.wide, running, k.window_size, k.output + m, k.channel + m)}
+            ${forward.write_index(k.output + m, c.var("best_at")[m], k.channel + m) if k.p.tracks else ""}
+        % endif
+        </%loops:unrolled>
+        ${c.call("common:store_pack", c.at(k.out, k.output), "results", pack=k.pack)};
     </%gpu:elements>
 </%def>
 
 <%def name="sliding()">
+    // Reads the points of ${k.slide} neighbouring windows once.
     <%gpu:elements>
-<%
-    v, (*leading, last), how, wide = c.lanes(1), g.axes, p.reducer.reduction.how, p.wide
-    at = c.walk("i", p.planes, *common.spans()[:-1], ("slides", slides), ("channels", p.channels))
-    plane, channel = c.let("plane_number", at.offset("plane")), at["channels"]
-    here = [at[f"window_{axis.name}"] for axis in leading]
-    ranges = [points_of(c, axis, window) for axis, window in zip(leading, here)]
-    left = c.let("left", at["slides"] * lanes)
-    start, identity = c.let("start", left - last.before), v.identity(how, wide, p.dtype)
-    tap, k = c.var("tap"), c.var("k")
-    end = c.let("end", minimum(last.taps + (lanes - 1), last.size - start))
-%>\
-        ${c.declare(plane, channel, left, start, end, *(value for steps in ranges for value in steps.values))}
-        ${st.start(v, "shared")}
-        ${common.array(v, lanes, wide, "total", identity)}
-    % if carries:
-        ${common.array(v, lanes, wide, "carry", v.constant(wide, 0))}
-    % endif
-        <%call expr="windows.nest(leading, ranges)" args="numbers">
-<%
-    line = row_major([steps.at(n) for steps, n in zip(ranges, numbers)], [axis.size for axis in leading])
-    offset = (plane * g.points + line * last.size + start + tap) * p.channels + channel
-%>\
-            for (${c.index} tap = ${0 if last.before == 0 else maximum(last.before - left, 0)}; tap < ${end}; ++tap) {
-                const ${wide} value = ${v.load("x", offset, p.dtype, wide)};
-                ${st.fresh(v, "term", total=st.term(v, "value"))}
-                if (tap >= ${lanes - 1} && tap < ${last.taps}) {  // in all of the windows
-                    ${st.absorb(v, "shared", "term")}
+        ${state.type(k.wide)} common = ${state.start(k.wide)};  // of the points in all of the windows
+        ${k.wide} ends[${k.slide}]${f", carry[{k.slide}] = {{0}}" if k.carries else ""};
+        <%loops:unrolled name="m" count="${k.slide}" args="m">
+            ends[m] = ${c.start(k.fold)};
+        </%loops:unrolled>
+        <%loops:nest loops="${k.lines.loops}">
+            for (${index} j = ${k.taps[0]}; j < ${k.taps[1]}; ++j) {
+                const ${k.wide} value = ${c.load(k.source, k.offset(j), k.wide)};
+                const ${k.wide} ${k.fold.name} = ${state.term(k.fold, k.wide, "value")};
+                if (j >= ${k.slide - 1} && j < ${k.axis.taps}) {
+                    ${state.after(k.fold, k.wide, 1)}
+                    ${state.merge_into(k.wide, "common", "summary")}
                     continue;
                 }
-                #pragma unroll
-                for (int k = 0; k < ${lanes}; ++k) {
-                    if (tap >= k && tap < ${k + last.taps}) {
-                        ${common.take(v, "total[k]", "term.total", carries and "carry[k]")}
+                <%loops:unrolled name="m" count="${k.slide}" args="m">
+                    if (j >= m && j < ${m + k.axis.taps}) {
+                        ${state.take(k.fold, k.wide, "ends[m]", k.fold.name, "carry[m]" if k.carries else None)}
                     }
-                }
+                </%loops:unrolled>
             }
-        </%call>\
-<%
-    divisor = 1
-    if p.kind == "avg":
-        divisor = product(common.divisor_along(*given) for given in zip(leading, here, ranges)) * common.divisor_along(last, left + k)
-    result = common.pooled(v, "sum", f"({c(wide)})({c(divisor)})")
-    output = c.let("output", (at.before("slides") * last.windows + left + k) * p.channels + channel)
-%>\
-        #pragma unroll
-        for (int k = 0; k < ${lanes}; ++k) {
-            if (${left + k < last.windows}) {
-                ${c.declare(divisor, output)}
-                const ${wide} sum = ${v.combine(how, wide, "total[k]", "shared.total")};
-            % if p.post_ops:
-                ${common.with_post_ops(v, result, output, plane, channel)}\
-            % endif
-                ${v.store("out", output, "result" if p.post_ops else result, wide, p.dtype)}
+        </%loops:nest>
+        <%loops:unrolled name="m" count="${k.slide}" args="m">
+            if (${k.left + m < k.axis.windows}) {
+                const ${k.wide} whole = ${c.merged(k.fold, "ends[m]", f"common.{k.fold.name}")};
+                ${forward.finish(k.out, k.output(m), k.wide, "whole", k.window_size(m), k.output(m), k.at["channels"])}
             }
-        }
+        </%loops:unrolled>
     </%gpu:elements>
 </%def>

@@ -1,163 +1,107 @@
-<%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="gpu" file="/kernels/gpu.mako"/>
-<%namespace name="st" file="state.mako"/>
-<%!
-    from functools import partial
+<%namespace name="loops" file="/kernels/loops.mako"/>
+<%namespace name="state" file="/kernels/combining/state.mako"/>
+<%namespace name="outputs" file="outputs.mako"/>
 
-    from opsmith.plan.dims import Dim, Span
-    from opsmith.plan.expr import all_of, equal, is_multiple, maximum, minimum
-
-    def shares_memory(d, low, high):
-        return all_of(low < high, high > d.warp) is not False
-%>
-
-## Merges `state` over the lanes that differ in the bits from `low` up to `high`, into the lowest.
-## Within a warp it shuffles, where the dialect has warps; further apart it uses local memory.
-<%def name="merge_lanes(low, high)">\
-<% v = c.lanes(1) %>\
-% if shares_memory(d, low, high):
-    for (int gap = ${high // 2}; gap >= ${maximum(low, d.warp) if d.warp > 1 else low}; gap /= 2) {
-        states[lane] = state;
-        ${d.barrier};
-        if (${"lane" if high == group else f"(lane & {c(high - 1) if isinstance(high, int) else f'({c(high - 1)})'})"} < gap) {
-            ${st.absorb(v, "state", "states[lane + gap]")}
-        }
-        ${d.barrier};
-    }
+## For each of the group's tiles: runs the body to fill `state`, and merges the states of each team
+## into its first member's. Within a warp that takes shuffles, where the dialect has warps.
+<%def name="teams(last_pass)">
+<% is_wide = not never(all_of(k.nearest < k.span, k.span > d.warp)) %>
+% if is_wide:
+    ${d.shared} ${state.type(k.wide)} states[${k.group}];
 % endif
-% if d.warp > 1 and all_of(low < d.warp, low < high) is not False:
-    for (int gap = ${minimum(high // 2, d.warp // 2)}; gap >= ${low}; gap /= 2) {
-        const ${v.helper("reduce/state:partial", r=p.reducer)} other = {${", ".join(d.shuffle_down.format(f"state.{field}", "gap") for field in p.reducer.fields)}};
-        ${st.absorb(v, "state", "other")}
-    }
-% endif
-</%def>
-
-## For each of the group's tiles: runs the body for a member of the team of `output`, merges the
-## team, and has its first member deliver.
-<%def name="teams(together, last_pass=False)">\
-<%
-    v, lane = c.lanes(1), c.var("lane")
-    low, high = (abreast, group) if together else (1, team)
-    divisor = abreast if together else team
-    quotient = 0 if divisor == group else lane // divisor
-    remainder = lane if divisor == group else lane % divisor
-    member, seat = (quotient, remainder) if together else (remainder, quotient)
-    member, seat = c.let("member", member), c.let("seat", seat)
-    at = c.walk("task", ("parts", 1 if last_pass else parts), ("tiles", tiles))
-    output = c.var("output")
-    exists = (isinstance(abreast, int) and is_multiple(p.outputs, abreast)) or output < p.outputs
-%>\
-% if shares_memory(d, low, high):
-    ${d.shared} ${v.helper("reduce/state:partial", r=p.reducer)} states[${group}];
-% endif
-    const int lane = ${d.local_id};
-    ${c.declare(member, seat)}
-    for (${c.index} task = ${d.group_id}; task < ${tasks}; task += ${groups}) {
-        ${c.declare(at["tiles"], at["parts"])}
-        const ${c.index} output = ${at["tiles"] * abreast + seat};
-        ${st.start(v)}
-        <%loops:when test="${exists}">
-            ${caller.body(member, at["parts"])}\
-        </%loops:when>\
-        ${merge_lanes(low, high)}\
-        <%loops:when test="${all_of(equal(member, 0), exists)}">
-            ${st.finish(v, "state", output) if last_pass else st.deliver(v, "state", output, at["parts"])}\
-        </%loops:when>\
-    }
-</%def>
-
-<%def name="fold(size, position, name, how, dtype, term)">\
-<% v = c.lanes(1) %>\
-    ${dtype} ${name} = ${st.neutral(v, how, dtype)};
-    #pragma unroll
-    for (int n = 0; n < ${size}; ++n) {
-        if (present[n]) {
-            ${v.update(how, dtype, name, term(v, "values[n]", lambda: position))}
-        }
-    }
-</%def>
-
-<%def name="accumulate(member, part)">\
-<%
-    v, r = c.lanes(1), p.reducer
-    base = c.let("base", c.walk("output", p.outer, p.width).offset("x"))
-    steps = Span("packs", (Dim(packs, {"x": p.run.stride("x") * lanes}),) if packs != 1 else (), packs, p.run.fused)
-    at = c.walk("load", p.rows, steps)
-    source, start = base + at.offset("x"), at["packs"] * lanes
-    ragged, slot = not is_multiple(p.run.size, lanes), c.var("n") * lanes + (c.var("k") if lanes > 1 else 0)
-    tracks, counts = r.reduction.kind == "arg", r.reduction.kind == "moments"
-    size = work * lanes
-    widened = lambda value: st.shifted(c.convert(value, r.dtype, r.accumulator))
-%>\
-    ${c.declare(base)}
-    ${st.origin(v, base)}\
-    for (${c.index} first = ${part * team * work + member}; first < ${loads}; first += ${parts * team * work}) {
-        ${r.accumulator} values[${size}];
-        bool present[${size}] = {false};
-    % if tracks:
-        ${c.index} positions[${size}];
-    % endif
-    % if counts:
-        int found = 0;
-    % endif
-        #pragma unroll
-        for (int n = 0; n < ${work}; ++n) {
-            const ${c.index} load = ${c.var("first") + c.var("n") * team};
-            if (load < ${loads}) {
-                ${c.declare(source, start if ragged or tracks else 0, at["rows"] if tracks else 0)}
-            % if lanes > 1:
-<% shape = {"of": r.dtype, "lanes": lanes} %>\
-                % if ragged:
-                const ${c.index} left = ${p.run.size - start};
-                const ${c.helper("dialect:pack", **shape)} loaded = ${c.call("common:load_up_to", c.at("x", source), "left", **shape)};
-                % else:
-                const ${c.helper("dialect:pack", **shape)} loaded = ${c.call("common:load_pack", c.at("x", source), **shape)};
-                % endif
-                #pragma unroll
-                for (int k = 0; k < ${lanes}; ++k) {
-            % endif
-                    values[${slot}] = ${widened("loaded.at[k]" if lanes > 1 else f"x[{c(source)}]")};
-                    present[${slot}] = ${"k < left" if ragged else "true"};
-                % if tracks:
-                    positions[${slot}] = ${at["rows"] * p.run.size + start + (c.var("k") if lanes > 1 else 0)};
-                % endif
-                % if counts:
-                    found += present[${slot}];
-                % endif
-            % if lanes > 1:
-                }
-            % endif
+    const int thread = ${d.local_id};
+    for (${index} task = ${d.group_id}; task < ${k.tasks}; task += ${k.groups}) {
+        ${state.type(k.wide)} state = ${state.start(k.wide)};
+        <%loops:when test="${k.exists}">
+            ${caller.body()}
+        </%loops:when>
+    % if is_wide:
+        for (int gap = ${k.span // 2}; gap >= ${maximum(k.nearest, d.warp) if d.warp > 1 else k.nearest}; gap /= 2) {
+            states[thread] = state;
+            ${d.barrier};
+            if (${thread if k.span == k.group else k.member} < gap) {
+                ${state.merge_into(k.wide, "state", "states[thread + gap]")}
             }
+            ${d.barrier};
         }
-        ${st.summarise(v, "found", partial(fold, size, "positions[n]"))}\
-        ${st.absorb(v, "state", "summary")}
+    % endif
+    % if d.warp > 1 and not never(all_of(k.nearest < d.warp, k.nearest < k.span)):
+        for (int gap = ${minimum(k.span // 2, d.warp // 2)}; gap >= ${k.nearest}; gap /= 2) {
+            ${state.type(k.wide)} other;
+        % for member in k.combiner.fields:
+            other.${member} = ${d.shuffle_down.format(f"state.{member}", "gap")};
+        % endfor
+            ${state.merge_into(k.wide, "state", "other")}
+        }
+    % endif
+        <%loops:when test="${all_of(equal(k.member, 0), k.exists)}">
+        % if last_pass:
+            ${outputs.finish(k.wide, "state", k.output)}
+        % else:
+            ${outputs.deliver(k.wide, "state", k.output, k.at["parts"])}
+        % endif
+        </%loops:when>
     }
 </%def>
 
-<%def name="along()">
-    <%call expr="teams(False)" args="member, part">
-        ${accumulate(member, part)}\
-    </%call>
-</%def>
-
-<%def name="across()">
-    <%call expr="teams(True)" args="member, part">
-        ${accumulate(member, part)}\
-    </%call>
+<%def name="accumulate()">
+<% load, size = let("load", first + n * k.team_size), k.work * k.pack.size %>
+    // Each thread summarises a few loads at a time, and then its team merges.
+    <%self:teams last_pass="${False}">
+        ${state.origin(k.wide, k.base)}
+        for (${index} first = ${k.at["parts"] * k.team_size * k.work + k.member}; first < ${k.loads}; first += ${k.parts * k.team_size * k.work}) {
+            ${k.wide} values[${size}];
+            bool present[${size}] = {false};
+            ${f"{c(index)} positions[{size}];" if k.combiner.tracks_position else ""}
+            ${"int count = 0;" if k.combiner.counts_inputs else ""}
+            #pragma unroll
+            for (int n = 0; n < ${k.work}; ++n) {
+                if (${load < k.loads}) {
+                % if k.is_ragged:
+                    const ${k.pack} loaded = ${c.call("common:load_up_to", c.at(k.p.x, k.source(load)), k.left_in_run(load), pack=k.pack)};
+                % elif k.pack.size > 1:
+                    const ${k.pack} loaded = ${c.call("common:load_pack", c.at(k.p.x, k.source(load)), pack=k.pack)};
+                % endif
+                    <%loops:unrolled name="m" count="${k.pack.size}" args="m">
+                        values[${n * k.pack.size + m}] = ${c.convert("loaded.at[m]" if k.pack.size > 1 else k.p.x[k.source(load)], k.pack.dtype, k.wide.dtype)};
+                        present[${n * k.pack.size + m}] = ${m < k.left_in_run(load) if k.is_ragged else "true"};
+                    % if k.combiner.tracks_position:
+                        positions[${n * k.pack.size + m}] = ${k.position(load) + m};
+                    % elif k.combiner.counts_inputs:
+                        count += present[${n * k.pack.size + m}];
+                    % endif
+                    </%loops:unrolled>
+                }
+            }
+        % for fold in k.combiner.folds:
+            ${fold.dtype} ${fold.name} = ${c.start(fold)};
+            #pragma unroll
+            for (int n = 0; n < ${size}; ++n) {
+                if (present[n]) {
+                    ${state.step(fold, k.wide, fold.name, "values[n]", "positions[n]")}
+                }
+            }
+            ${state.after(fold, k.wide, "count")}
+        % endfor
+            ${state.merge_into(k.wide, "state", "summary")}
+        }
+    </%self:teams>
 </%def>
 
 <%def name="merge()">
-    <%call expr="teams(True, last_pass=True)" args="member, part">
-        for (${c.index} part = ${member}; part < ${parts}; part += ${team}) {
-            ${st.absorb_part(c.lanes(1), c.var("output"))}\
+    // Merges each output's parts, always in the same order.
+    <%self:teams last_pass="${True}">
+        for (${index} n = ${k.member}; n < ${k.parts}; n += ${k.team_size}) {
+            ${outputs.merge_part(k.output, n)}
         }
-    </%call>
+    </%self:teams>
 </%def>
 
-<%def name="identity()">
+<%def name="no_inputs()">
+    // Writes the result over no inputs.
     <%gpu:elements>
-        const ${st.start(c.lanes(1))}
-        ${st.finish(c.lanes(1), "state", c.var("i"))}\
+        const ${state.type(k.wide)} state = ${state.start(k.wide)};
+        ${outputs.finish(k.wide, "state", i)}
     </%gpu:elements>
 </%def>

@@ -1,6 +1,6 @@
 """im2col and col2im."""
 
-from opsmith.ops.columns import problem, schedules
+from opsmith.ops.columns import cpu, gpu, problem
 from opsmith.ops.family import Family
 
 FAMILY = Family(
@@ -8,5 +8,5 @@ FAMILY = Family(
     keys={"col2im": problem.ColumnKeys, "im2col": problem.ColumnKeys},
     signature=problem.signature,
     summary=problem.summary,
-    schedulers={"cpu": schedules.CPU, "gpu": schedules.GPU},
+    schedulers={"cpu": cpu.SCHEDULER, "gpu": gpu.SCHEDULER},
 )

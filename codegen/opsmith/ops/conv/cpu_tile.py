@@ -22,7 +22,6 @@ from opsmith.plan.expr import (
 )
 
 LARGEST = 32768  # elements
-_VECTOR_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -30,36 +29,36 @@ class Tile:
     """Whole rows of windows, or a piece of one row, so that its outputs lie together."""
 
     p: Conv
+    lanes: int
     row_vectors: Value
     rows: Value = 1
 
     @classmethod
-    def within(cls, p: Conv, most_vectors: int) -> Tile:
-        whole = cls.of_a_row(p)
+    def within(cls, p: Conv, lanes: int, most_vectors: int) -> Tile:
+        whole = cls.of_a_row(p, lanes)
         piece = even_share(whole.row_vectors, clamp(whole.widest, 1, most_vectors))
-        tile = cls(p, named("tile_width", piece))
+        tile = cls(p, lanes, named("tile_width", piece))
         rows = even_share(p.lines.windows, maximum(tile.most_rows(most_vectors, LARGEST), 1))
         rows = select(tile.row_vectors < whole.row_vectors, 1, rows)
-        return cls(p, tile.row_vectors, named("tile_rows", rows))
+        return cls(p, lanes, tile.row_vectors, named("tile_rows", rows))
 
     @classmethod
-    def of_a_row(cls, p: Conv) -> Tile:
-        vectors = ceil_div(p.g.axes[2].windows, _VECTOR_BYTES // p.wide.size)
-        return cls(p, named("row_vectors", vectors))
+    def of_a_row(cls, p: Conv, lanes: int) -> Tile:
+        vectors = ceil_div(p.g.axes[2].windows, lanes)
+        return cls(p, lanes, named("row_vectors", vectors))
 
     def most_rows(self, most_vectors: int, room: Value) -> Value:
         y = self.p.lines
         fitting = (room // self.line_size - y.extent) // y.stride + 1
-        return minimum(most_vectors // self.row_vectors, fitting)
+        return named(
+            "most_rows", minimum(most_vectors // self.row_vectors, named("fitting_rows", fitting))
+        )
 
     @property
     def widest(self) -> Value:
         """The most vectors that a tile of one row has room for. Below 1, no window fits."""
-        return (LARGEST // self.p.lines.extent // self.phases - self.halo) // self.lanes
-
-    @property
-    def lanes(self) -> int:
-        return _VECTOR_BYTES // self.p.wide.size
+        room = LARGEST // self.p.lines.extent // self.phases
+        return named("widest", (room - self.halo) // self.lanes)
 
     @property
     def vectors(self) -> Value:
@@ -95,7 +94,7 @@ class Tile:
 
     @property
     def spans(self) -> Value:
-        if self.row_vectors == self.of_a_row(self.p).row_vectors:
+        if self.row_vectors == self.of_a_row(self.p, self.lanes).row_vectors:
             return 1
         return named("spans", ceil_div(self.p.g.axes[2].windows, self.row_vectors * self.lanes))
 
@@ -103,7 +102,7 @@ class Tile:
     def count(self) -> Value:
         """Of tiles in the whole call."""
         p = self.p
-        return p.batch * p.groups * p.g.axes[0].windows * self.bands * self.spans
+        return named("tiles", p.batch * p.groups * p.g.axes[0].windows * self.bands * self.spans)
 
     def shift_of(self, tap: Value) -> Value:
         """Where a tap of x is in a line."""

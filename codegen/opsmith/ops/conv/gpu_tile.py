@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from opsmith.ops.conv.problem import Conv
+from opsmith.ops.family import Settings
 from opsmith.plan.expr import (
     Value,
+    always,
     capped,
     ceil_div,
     even_share,
@@ -17,12 +18,12 @@ from opsmith.plan.expr import (
     power_of_two_above,
 )
 
-MOST_SUMS = 64  # of a work-item, in registers
+MOST_SUMS = 64  # of a thread, in registers
 _SMALLEST_TEAM = 16
 
 
-def block_size(p: Conv, work: int, settings: Mapping[str, int]) -> int:
-    """Filters for a work-item: a power of two, so that their weights load as one pack."""
+def block_size(p: Conv, work: int, settings: Settings) -> int:
+    """Filters for a thread: a power of two, so that their weights load as one pack."""
     words = p.wide.size // 4
     most = max(min(settings["thread_filters"], MOST_SUMS // work) // words, 1)
     return capped(power_of_two_above(p.filters), 1 << most.bit_length() - 1)
@@ -36,17 +37,19 @@ class Teams:
     block: int
     size: Value
     count: Value
-    chunks: Value  # groups of work-items that share out the filters
+    chunks: Value  # groups of threads that share out the filters
 
     @classmethod
-    def of(cls, p: Conv, windows: Value, settings: Mapping[str, int]) -> Teams:
-        group, work = settings["group_size"], settings["thread_work"]
+    def of(cls, p: Conv, windows: Value, settings: Settings) -> Teams:
+        group, work = settings.group_size, settings["thread_work"]
         block = block_size(p, work, settings)
         size = min(settings["team_size"], group)
         count = power_of_two_above(ceil_div(p.filters, block))
-        if (count <= group // size) is not True:
+        if not always(count <= group // size):
             # Where windows are few, smaller teams take more filters.
-            useful = minimum(power_of_two_above(ceil_div(windows, work)), size)
+            useful = named(
+                "useful_team", minimum(power_of_two_above(ceil_div(windows, work)), size)
+            )
             count = named("teams", minimum(count, group // useful, group // _SMALLEST_TEAM))
         chunks = named("chunks", ceil_div(p.filters, count * block))
         return cls(work, block, named("team_size", group // count), count, chunks)
@@ -69,14 +72,17 @@ class Tile:
     def of(cls, p: Conv, most_windows: Value, room: Value, widest: int) -> Tile:
         y, x = p.lines, p.g.axes[2]
         phases = x.stride if isinstance(x.stride, int) else 1
-        fitting = (room // y.extent - x.extent - (phases - 1)) // x.stride + 1
+        fitting = named(
+            "fitting_columns", (room // y.extent - x.extent - (phases - 1)) // x.stride + 1
+        )
         wanted = maximum(most_windows // y.windows, widest)
-        most = maximum(minimum(fitting, wanted, most_windows), 1)
+        most = named("most_columns", maximum(minimum(fitting, wanted, most_windows), 1))
         columns = named("tile_columns", even_share(x.windows, most))
         pitch = ceil_div(x.span_of(columns), phases)
         line_size = named("line_size", pitch * phases)
-        most = minimum(most_windows // columns, (room // line_size - y.extent) // y.stride + 1)
-        rows = named("tile_rows", even_share(y.windows, maximum(most, 1)))
+        fitting_rows = named("fitting_rows", (room // line_size - y.extent) // y.stride + 1)
+        most = named("most_rows", maximum(minimum(most_windows // columns, fitting_rows), 1))
+        rows = named("tile_rows", even_share(y.windows, most))
         lines = named("tile_lines", y.span_of(rows))
         size = named("slice_size", lines * line_size)
         return cls(

@@ -14,7 +14,7 @@ from opsmith.ops.conv.keys import ConvKeys, both_shapes
 from opsmith.ops.post_ops import PostOps
 from opsmith.ops.windows.geometry import Axis, Geometry, sliding
 from opsmith.plan.dims import check_groups
-from opsmith.plan.expr import Value, all_of, equal, is_baked, named, product, same
+from opsmith.plan.expr import Value, all_of, always, equal, is_baked, named, product, same
 from opsmith.plan.model import (
     Buffer,
     Launch,
@@ -43,7 +43,7 @@ def _merged(axes: Sequence[Axis], name: str) -> Axis:
 
 def _coalesced(keys: ConvKeys, axes: Sequence[Axis]) -> list[Axis]:
     """Without axes of one point, and with neighbours that no window spans merged."""
-    plain = [_is_plain(axis) is True for axis in axes]
+    plain = [always(_is_plain(axis)) for axis in axes]
     roles = ["pointwise dims" if plain[n] else f"spatial dim {n + 2}" for n in range(len(axes))]
     check_groups(keys.coalesce, ["the batch", "the channels", *roles])
     if keys.coalesce is False:
@@ -56,7 +56,7 @@ def _coalesced(keys: ConvKeys, axes: Sequence[Axis]) -> list[Axis]:
         else:
             runs.append([axis])
     merged = [_merged(run, "merged_points") if len(run) > 1 else run[0] for run in runs]
-    return [axis for axis in merged if not (axis.size == 1 and _is_plain(axis) is True)]
+    return [axis for axis in merged if not (axis.size == 1 and always(_is_plain(axis)))]
 
 
 def _as_zyx(axes: Sequence[Axis]) -> tuple[Axis, ...]:
@@ -111,8 +111,7 @@ class Conv:
         """Whether each tap of y has a slice of its own."""
         y = self.g.axes[1]
         return any(
-            test is True
-            for test in (equal(y.taps, 1), y.stride >= y.extent, y.dilation >= _FAR_DILATION)
+            map(always, (equal(y.taps, 1), y.stride >= y.extent, y.dilation >= _FAR_DILATION))
         )
 
     @property
@@ -192,8 +191,9 @@ class Conv:
     def reach(self) -> Value:
         return self._used.reach
 
-    def variant(self, guard: Value, why: str, launch: Launch) -> Variant:
-        return self._used.variant(guard, why, launch, f"samples x groups x {self._used.describe()}")
+    def variant(self, launch: Launch, why: str, serves: Value, preferred: Value) -> Variant:
+        dims = f"samples x groups x {self._used.describe()}"
+        return self._used.variant(launch, why, dims, serves, preferred)
 
 
 def _requirements(keys: ConvKeys) -> Iterator[Requirement]:

@@ -2,61 +2,98 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 
-from opsmith.ops.family import Knob, Scheduler
-from opsmith.ops.indexing.combiner import Combiner
-from opsmith.ops.indexing.cpu_builder import LINE, Builder
+from opsmith.ops.family import Knob, Scheduler, Settings
 from opsmith.ops.indexing.cpu_gather import gathers
-from opsmith.ops.indexing.cpu_scatter import copy_launch, scatters
+from opsmith.ops.indexing.cpu_scatter import Copy, Link, Merge, Partial, Ranges, Slices, Tiles
 from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
 from opsmith.ops.indexing.problem import Problem, picked_count
+from opsmith.ops.indexing.scatter import Scatter
 from opsmith.ops.indexing.signature import problems
-from opsmith.ops.launching import (
-    ITEMS_PER_CORE,
-    STREAM_KIB,
-    streams,
-)
-from opsmith.plan.expr import (
-    Value,
-    all_of,
-    equal,
-    named,
-)
-from opsmith.plan.model import (
-    Signature,
-    Variant,
-    empty_variant,
-)
+from opsmith.ops.launching import ITEMS_PER_CORE, LINE, STREAM_KIB
+from opsmith.plan.expr import Value, all_of, any_of, equal, maximum, named
+from opsmith.plan.model import IN_PLACE, Launch, Signature, Variant, empty_variant
 
 TILE_KIB = Knob("tile_kib", 256, (16, 32, 64, 128, 256, 512), "size of a work-item's private tile")
 
 
-def _variants(
-    keys: IndexingKeys, signature: Signature, settings: Mapping[str, int]
-) -> Iterator[Variant]:
-    large = streams(signature.outputs[0].count * keys.dtype.size, settings)
+def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
+    is_large = signature.outputs[0].count * keys.dtype.size >= settings["stream_kib"] * 1024
 
     def streaming(p: Problem) -> Value:
         """A short run is mostly partial cache lines, which cannot be streamed."""
         row = p.positions.size if isinstance(keys, GatherKeys) else p.length
         run = (row if p.inner.size == 1 else p.inner.size) * keys.dtype.size
-        return named("streams_runs", all_of(large, run >= 8 * LINE))
+        return named("streaming", all_of(named("is_large", is_large), run >= 8 * LINE))
 
-    builders = [Builder(p, settings, streaming(p)) for p in problems(keys, signature)]
+    forms = list(problems(keys, signature))
     nothing_picked = equal(picked_count(signature, keys), 0)
     if isinstance(keys, GatherKeys):
         yield empty_variant(nothing_picked)
-        for builder in builders:
-            yield from gathers(builder, keys)
-    else:
-        combiner = Combiner.of(keys)
-        copy = copy_launch(builders[0], combiner, covered=False)
-        yield Variant(
-            "no_updates", nothing_picked, "the output is the data", (copy,), degenerate=True
+        for p in forms:
+            yield from gathers(settings, p, streaming(p), keys.dtype.size_class)
+        return
+    scatter = Scatter.of(keys)
+    copy = _copy(settings, forms[0], scatter, covered=False)
+    yield Variant("no_updates", nothing_picked, "the output is the data", (copy,), degenerate=True)
+    for p in forms:
+        yield from _scatters(settings, p, streaming(p), scatter)
+
+
+def _copy(settings: Settings, p: Problem, scatter: Scatter, covered: Value) -> Launch:
+    name, skip = (
+        "copy" if scatter.has_data else "clear",
+        any_of(covered, scatter.has_data and IN_PLACE),
+    )
+    return Copy(settings, p, False, scatter).launch(name, skip)
+
+
+def _scatters(
+    settings: Settings, p: Problem, streaming: Value, scatter: Scatter
+) -> Iterator[Variant]:
+    given, copy = (settings, p, streaming), _copy(settings, p, scatter, p.covered)
+    positions, inner = p.positions.size, p.inner.size
+    if not p.general:
+        # A part's last update counts only if there was one.
+        counted = replace(scatter, include_self=False) if scatter.replaces else scatter
+        partial = Partial(*given, counted)
+        few_owners = inner <= 256 if p.by_element else p.length * inner <= 2**18
+        yield p.variant(
+            "split",
+            p.length > 0,
+            "many updates share few destinations, so each core fills its own table",
+            copy,
+            partial.launch(p.label("partial")),
+            Merge(*given, counted).launch(p.label("merge")),
+            scratch=partial.tables,
+            preferred=all_of(
+                positions >= maximum(p.length * 8, 512), p.outer.size < 16, few_owners
+            ),
         )
-        for builder in builders:
-            yield from scatters(builder, combiner)
+    if not p.general and not p.by_element and inner != 1:
+        link = Link(*given, scatter)
+        yield p.variant(
+            "linked",
+            True,
+            "slices are long, so ordering them costs little and each output is written once",
+            link.launch(p.label("link")),
+            Slices(*given, scatter).launch(p.label("slices")),
+            scratch=link.lists,
+            preferred=inner * scatter.dtype.size >= 2 * LINE,
+        )
+    elif not p.general:
+        tiles, why = Tiles(*given, scatter), "the axis fits a private tile"
+        # Sparse updates are cheaper applied where they land, above all in place.
+        pays = not tiles.starts_from_data or p.length <= positions * 16
+        yield p.variant(
+            "tiles", tiles.fits, why, copy, tiles.launch(p.label("tiles")), preferred=pays
+        )
+    ranges, why = Ranges(*given, scatter), "any size: each work-item owns a range of destinations"
+    yield p.variant(
+        "ranges", True, why, copy, ranges.launch(p.label("ranges")), scratch=ranges.tables
+    )
 
 
 SCHEDULER = Scheduler(_variants, (ITEMS_PER_CORE, STREAM_KIB, TILE_KIB), thread_work=4)

@@ -3,92 +3,210 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
 
-from opsmith.ops.indexing.cpu_builder import BLOCK, LINE, Builder
-from opsmith.ops.indexing.keys import GatherKeys
+from opsmith.dtypes import DType
+from opsmith.ops.family import Settings
+from opsmith.ops.indexing.cpu_kernel import IndexingTasks, TiledTasks
+from opsmith.ops.indexing.problem import Problem
+from opsmith.ops.launching import LINE
+from opsmith.plan.code import Piece, let
 from opsmith.plan.expr import (
+    Local,
+    Value,
     all_of,
+    always,
     ceil_div,
     maximum,
     minimum,
     named,
     select,
 )
-from opsmith.plan.model import (
-    Buffer,
-    Variant,
-)
+from opsmith.plan.model import Buffer, Variant
+from opsmith.plan.walk import Walk, walk
 
 _CHUNK = 4096  # positions of one row that make a task
 
 
-def gathers(b: Builder, keys: GatherKeys) -> Iterator[Variant]:
-    p, bits = b.problem, keys.dtype.size_class
-    outer, positions, inner = p.outer.size, p.positions.size, p.inner.size
-    buffers = (Buffer("data", bits), Buffer("out", bits, written=True), *p.indices)
+@dataclass(frozen=True)
+class _Gather(IndexingTasks):
+    bits: DType
 
-    if inner == 1:
-        about = "Gathers along each row while the next row is fetched."
-        chunks = named("chunks", ceil_div(positions, _CHUNK))
-        # Fetching a whole row ahead pays only if most of its cache lines will be read.
-        dense = all_of(p.length * bits.size <= positions * LINE, positions <= _CHUNK)
-        warm = named("fetch_rows", all_of(p.axis_stride["data"] == 1, outer != 1, dense))
-        apart = p.length * bits.size > positions * LINE * 4
-        sparse = named("fetch_elements", all_of(outer > 2, positions <= BLOCK, apart))
-        launch = b.launch(
-            "gather:rows",
-            about,
-            buffers,
-            tasks=outer * chunks,
-            # A sparse read misses the cache, so it is worth several dense ones.
-            task_elements=minimum(positions, _CHUNK) * select(dense, 1, 8),
-            chunks=chunks,
-            chunk=_CHUNK,
-            warm=warm,
-            sparse=sparse,
-            dtype=bits,
+    @property
+    def data(self) -> Buffer:
+        return Buffer("data", self.bits)
+
+    @property
+    def out(self) -> Buffer:
+        return Buffer("out", self.bits, written=True)
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.data, self.out, *self.p.index_buffers
+
+
+@dataclass(frozen=True)
+class Rows(_Gather):
+    template: ClassVar[str] = "indexing/cpu_gather.mako:rows"
+    chunk: ClassVar[int] = _CHUNK
+
+    @property
+    def chunks(self) -> Value:
+        return named("chunks", ceil_div(self.p.positions.size, _CHUNK))
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outer.size * self.chunks
+
+    @property
+    def task_elements(self) -> Value:
+        """A sparse read misses the cache, so it is worth several dense ones."""
+        cost = named("read_cost", select(self._reads_most, 1, 8))
+        return minimum(self.p.positions.size, _CHUNK) * cost
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(self.task, self.p.outer, ("chunks", self.chunks))
+
+    @property
+    def run(self) -> Piece:
+        return Piece.of(("begin", "size"), self.at["chunks"], _CHUNK, self.p.positions.size)
+
+    @property
+    def _row_bytes(self) -> Value:
+        return named("row_bytes", self.p.length * self.bits.size)
+
+    @property
+    def _reads_most(self) -> Value:
+        positions = self.p.positions.size
+        return all_of(self._row_bytes <= positions * LINE, positions <= _CHUNK)
+
+    @property
+    def fetches_row(self) -> Value:
+        """Fetching a whole row ahead pays only if most of its cache lines will be read."""
+        p = self.p
+        pays = all_of(p.axis_stride["data"] == 1, p.outer.size != 1, self._reads_most)
+        return all_of(named("fetch_rows", pays), self.task + 1 < self.tasks)
+
+    @property
+    def next_row(self) -> Value:
+        return let("next_row", walk(self.task + 1, self.p.outer, prefix="next_").offset("data"))
+
+    @property
+    def pace(self) -> Value:
+        """Bytes of the next row to fetch for each element of this one."""
+        return let("pace", self.p.length * self.bits.size // self.run.size + 1)
+
+    @property
+    def fetches_elements(self) -> Value:
+        """Where each is a cache miss of its own, a later row's are fetched one by one."""
+        p, positions = self.p, self.p.positions.size
+        are_apart = self._row_bytes > positions * LINE * 4
+        pays = all_of(p.outer.size > 2, positions <= self.block, are_apart)
+        return all_of(named("fetch_elements", pays), self.task + 2 < self.tasks)
+
+    @property
+    def later(self) -> Walk:
+        return walk(self.task + 2, self.p.outer, ("chunks", self.chunks), prefix="later_")
+
+    def later_index(self, position: Value) -> Value:
+        return self.later.offset("indices") + walk(position, self.p.positions).offset("indices")
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether the row is long and dense enough to take a block at a time."""
+        positions = self.p.positions
+        is_dense = len(positions.dims) == 1 and positions.stride("out") == 1
+        return is_dense and not always(self.run.size < 32)
+
+
+@dataclass(frozen=True)
+class Columns(_Gather):
+    template: ClassVar[str] = "indexing/cpu_gather.mako:columns"
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outer.size * self.p.positions.size
+
+    @property
+    def task_elements(self) -> Value:
+        return self.p.inner.size
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(self.task, self.p.outer, self.p.positions)
+
+
+@dataclass(frozen=True)
+class Slices(Columns):
+    template: ClassVar[str] = "indexing/cpu_gather.mako:slices"
+
+    @property
+    def is_run(self) -> bool:
+        return self.is_dense("data") and self.is_dense("out")
+
+    @property
+    def fetches(self) -> bool:
+        return self.is_run and self.tasks != 1
+
+    @property
+    def soon(self) -> Walk:
+        lead = 8 if always(self.p.inner.size * self.bits.size <= 256) else 4
+        task = let("next", minimum(self.task + lead, Local("end_task") - 1))
+        return walk(task, self.p.outer, self.p.positions, prefix="next_")
+
+
+@dataclass(frozen=True)
+class Tiles(_Gather, TiledTasks):
+    template: ClassVar[str] = "indexing/cpu_gather.mako:tiles"
+
+    @property
+    def cell_bytes(self) -> int:
+        return self.bits.size
+
+    @property
+    def chunk(self) -> Value:
+        """A few long tasks would leave cores idle, and each pays for packing the tile again."""
+        return named("chunk_size", maximum(self.p.length * 4, _CHUNK))
+
+    @property
+    def chunks(self) -> Value:
+        return named("chunks", ceil_div(self.p.positions.size, self.chunk))
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outer.size * self.tiles * self.chunks
+
+    @property
+    def task_elements(self) -> Value:
+        return minimum(self.p.positions.size, self.chunk) * self.columns
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(self.task, self.p.outer, ("chunks", self.chunks), ("tiles", self.tiles))
+
+    @property
+    def run(self) -> Piece:
+        return Piece.of(("begin", "size"), self.at["chunks"], self.chunk, self.p.positions.size)
+
+
+def gathers(settings: Settings, p: Problem, streaming: Value, bits: DType) -> Iterator[Variant]:
+    def variant(
+        name: str, k: _Gather, why: str, serves: Value = True, pays: Value = True
+    ) -> Variant:
+        return p.variant(name, serves, why, k.launch(p.label(name)), preferred=pays)
+
+    given = settings, p, streaming, bits
+    if p.inner.size == 1:
+        yield variant("rows", Rows(*given), "the axis is innermost")
+    elif not p.by_element:
+        yield variant("slices", Slices(*given), "each index picks a run of elements")
+    else:
+        tiles, why = Tiles(*given), "the rows are read often and fit a tile"
+        pays = all_of(p.length <= p.positions.size * 8, p.inner.size >= 16)
+        yield variant(
+            "tiles", tiles, why, all_of(not p.general, tiles.is_dense("out"), tiles.fits), pays
         )
-        yield p.variant("rows", True, "the axis is innermost", launch)
-        return
-
-    if not p.by_element:
-        launch = b.launch(
-            "gather:slices",
-            "Copies one slice for each index, fetching the slices that come next.",
-            buffers,
-            tasks=outer * positions,
-            task_elements=inner,
-            dtype=bits,
-        )
-        yield p.variant("slices", True, "each index picks a run of elements", launch)
-        return
-
-    fits, columns, capacity = b.tile(bits.size)
-    tiles = named("tiles", ceil_div(inner, columns))
-    # A few long tasks would leave cores idle, and each chunk pays for packing the tile again.
-    chunk = named("chunk_size", maximum(p.length * 4, _CHUNK))
-    chunks = named("chunks", ceil_div(positions, chunk))
-    launch = b.launch(
-        "gather:tiles",
-        "Packs some columns of every row into a tile that stays in cache, and gathers from that.",
-        buffers,
-        tasks=outer * tiles * chunks,
-        task_elements=minimum(positions, chunk) * columns,
-        columns=columns,
-        tiles=tiles,
-        capacity=capacity,
-        chunk=chunk,
-        chunks=chunks,
-        dtype=bits,
-    )
-    worthwhile = all_of(not p.general, fits, p.length <= positions * 8, inner >= 16)
-    yield p.variant("tiles", worthwhile, "the rows are read often and fit a tile", launch)
-    launch = b.launch(
-        "gather:columns",
-        "Gathers each column straight from the data.",
-        buffers,
-        tasks=outer * positions,
-        task_elements=inner,
-        dtype=bits,
-    )
-    yield p.variant("columns", True, "a tile would not fit or not pay", launch)
+        yield variant("columns", Columns(*given), "a tile would not fit or not pay")

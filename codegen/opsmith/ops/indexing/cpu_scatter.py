@@ -1,184 +1,333 @@
-"""The `cpu` scatters: each work-item owns its destinations, so nothing is atomic."""
+"""The `cpu` scatters' contexts. Each work-item owns its destinations, so nothing is atomic."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
 
 from opsmith.dtypes import INDEX
-from opsmith.ops.indexing.combiner import Combiner
-from opsmith.ops.indexing.cpu_builder import BLOCK, LINE, Builder
-from opsmith.ops.launching import (
-    MIN_ITEM_ELEMENTS,
-    task_launch,
-)
-from opsmith.plan.expr import (
-    Value,
-    all_of,
-    any_of,
-    ceil_div,
-    clamp,
-    maximum,
-    minimum,
-    named,
-)
-from opsmith.plan.model import (
-    IN_PLACE,
-    UNITS,
-    Launch,
-    Scratch,
-    Variant,
-)
+from opsmith.ops.indexing.cpu_kernel import IndexingTasks, TiledTasks
+from opsmith.ops.indexing.scatter import Scatter
+from opsmith.ops.launching import LINE, MIN_ITEM_ELEMENTS
+from opsmith.plan.code import Piece, let
+from opsmith.plan.expr import Value, all_of, capped, ceil_div, clamp, maximum, minimum, named
+from opsmith.plan.model import Buffer, Scratch, private
+from opsmith.plan.walk import Walk, walk
 
-_SLICE_CHUNK = 8192  # columns of one slice that make a task
-_PIECE_BYTES = 512  # of those, combined at a time
 _CACHE = 256 << 10  # bytes that any core's own cache holds
 
 
-def copy_launch(b: Builder, combiner: Combiner, covered: Value) -> Launch:
-    whole = b.problem.whole
-    chunk = MIN_ITEM_ELEMENTS
-    return task_launch(
-        "copy" if combiner.has_data else "clear",
-        "indexing/cpu_scatter.mako:copy",
-        "Sets what no update can reach.",
-        combiner.ends,
-        tasks=ceil_div(whole.size, chunk),
-        task_elements=chunk,
-        reach=0,
-        settings=b.settings,
-        skip=any_of(covered, combiner.has_data and IN_PLACE),
-        whole=whole,
-        chunk=chunk,
-        u=combiner,
-    )
+@dataclass(frozen=True)
+class _Scattering(IndexingTasks):
+    scatter: Scatter
+
+    @property
+    def out(self) -> Buffer:
+        return self.scatter.out
+
+    @property
+    def streams_read(self) -> dict[str, Buffer]:
+        """What is read for each position and can be prefetched, by its name in the strides."""
+        both = {"indices": self.p.indices, "updates": self.scatter.updates}
+        return {name: array for name, array in both.items() if self.is_dense(name)}
 
 
-def scatters(b: Builder, u: Combiner) -> Iterator[Variant]:
-    p = b.problem
-    copy = copy_launch(b, u, p.covered)
-    if not p.general:
-        yield _split(b, u, copy)
-        if not p.by_element and p.inner.size != 1:
-            yield _linked(b, u)
-        if p.by_element or p.inner.size == 1:
-            yield _tiled(b, u, copy)
-    yield _ranged(b, u, copy)
+@dataclass(frozen=True)
+class Copy(_Scattering):
+    template: ClassVar[str] = "indexing/cpu_scatter.mako:copy"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.scatter.ends
+
+    @property
+    def task_count(self) -> Value:
+        return ceil_div(self.p.whole.size, MIN_ITEM_ELEMENTS)
+
+    @property
+    def task_elements(self) -> Value:
+        return MIN_ITEM_ELEMENTS
+
+    @property
+    def run(self) -> Piece:
+        return Piece.of(("begin", "size"), self.task, MIN_ITEM_ELEMENTS, self.p.whole.size)
+
+    def source(self, n: Value) -> Value:
+        return walk(self.run.start + n, self.p.whole).offset("data")
 
 
-def _split(b: Builder, u: Combiner, copy: Launch) -> Variant:
-    p = b.problem
-    outer, positions, inner = p.outer.size, p.positions.size, p.inner.size
-    if u.how == "none":  # a part's last update counts only if there was one
-        u = replace(u, include_self=False)
-    parts = named(
-        "parts", clamp(ceil_div(UNITS, maximum(outer, 1)), 1, positions // maximum(p.length * 4, 1))
-    )
-    # Rounded up so that two cores never write one cache line.
-    pitch = named("table_pitch", ceil_div(p.length * inner, LINE) * LINE)
-    tables = u.tables(outer * parts * pitch)
-    shared = {"u": u, "parts": parts, "pitch": pitch}
-    accumulate = b.launch(
-        "scatter:partial",
-        "Applies one part of the updates to a table of its own.",
-        (u.updates, *(table.write for table in tables), *p.indices),
-        tasks=outer * parts,
-        task_elements=positions // parts * inner,
-        uncached=named("uncached", all_of(p.by_element, pitch * u.accumulator.size > _CACHE)),
-        lead=named("lead", ceil_div(32, inner)),
-        part_size=named("part_size", ceil_div(positions, parts)),
-        **shared,
-    )
-    merge = b.launch(
-        "scatter:merge",
-        "Merges the parts' tables, in order.",
-        (*(table.read for table in tables), *u.ends),
-        tasks=outer * p.length,
-        task_elements=inner * parts,
-        **shared,
-    )
-    guard = all_of(p.length > 0, positions >= maximum(p.length * 8, 512), outer < 16)
-    few_owners = inner <= 256 if p.by_element else p.length * inner <= 2**18
-    why = "many updates share few destinations, so each core fills its own table"
-    return p.variant(
-        "split", all_of(guard, few_owners), why, copy, accumulate, merge, scratch=tables
-    )
+@dataclass(frozen=True)
+class _Split(_Scattering):
+    """Each part of the positions has a table of its own."""
+
+    @property
+    def parts(self) -> Value:
+        p = self.p
+        most = named("most_parts", p.positions.size // maximum(p.length * 4, 1))
+        return named("parts", clamp(ceil_div(self.units, maximum(p.outer.size, 1)), 1, most))
+
+    @property
+    def pitch(self) -> Value:
+        """Rounded up so that two cores never write one cache line."""
+        return named("table_pitch", ceil_div(self.p.length * self.p.inner.size, LINE) * LINE)
+
+    @property
+    def tables(self) -> tuple[Scratch, ...]:
+        return self.scatter.tables(self.p.outer.size * self.parts * self.pitch)
 
 
-def _linked(b: Builder, u: Combiner) -> Variant:
-    p = b.problem
-    positions, inner = p.positions.size, p.inner.size
-    lists = (Scratch("heads", INDEX, p.length),)
-    if u.how != "none":
-        lists += (Scratch("links", INDEX, positions),)  # type: ignore[assignment]
-    parts = named("parts", clamp(positions // 2**16, 1, UNITS))
-    link = b.launch(
-        "chains:link",
-        "Chains together the positions that share an index.",
-        (*(item.write for item in lists), *p.indices),
-        tasks=parts,
-        task_elements=MIN_ITEM_ELEMENTS,
-        part_rows=named("part_rows", ceil_div(p.length, parts)),
-        u=u,
-    )
-    chunks = named("chunks", ceil_div(inner, _SLICE_CHUNK))
-    apply = b.launch(
-        "chains:slices",
-        "Combines each destination slice with its chain of updates, and writes it once.",
-        (u.updates, *(item.read for item in lists), *u.ends),
-        tasks=p.outer.size * p.length * chunks,
-        task_elements=minimum(inner, _SLICE_CHUNK) * ceil_div(positions, maximum(p.length, 1)),
-        chunk=_SLICE_CHUNK,
-        piece=_PIECE_BYTES // u.dtype.size,
-        chunks=chunks,
-        u=u,
-    )
-    why = "slices are long, so ordering them costs little and each output is written once"
-    return p.variant("linked", inner * u.dtype.size >= 2 * LINE, why, link, apply, scratch=lists)
+@dataclass(frozen=True)
+class Partial(_Split):
+    template: ClassVar[str] = "indexing/cpu_scatter.mako:partial"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.scatter.updates, *(table.write for table in self.tables), *self.p.index_buffers
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outer.size * self.parts
+
+    @property
+    def task_elements(self) -> Value:
+        return self.p.positions.size // self.parts * self.p.inner.size
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(self.task, self.p.outer, ("parts", self.parts))
+
+    @property
+    def run(self) -> Piece:
+        share = named("part_size", ceil_div(self.p.positions.size, self.parts))
+        return Piece.of(("begin", "size"), self.at["parts"], share, self.p.positions.size)
+
+    @property
+    def totals(self) -> Buffer:
+        return Buffer("own_totals", self.scatter.wide)
+
+    @property
+    def is_uncached(self) -> Value:
+        is_large = self.pitch * self.scatter.wide.size > _CACHE
+        return named("uncached", all_of(self.p.by_element, is_large))
+
+    def soon(self, position: Value) -> Value:
+        return position + named("lead", ceil_div(32, self.p.inner.size))
+
+    def further(self, array: Buffer) -> int:
+        """Elements past `soon`, at which the inputs themselves are fetched."""
+        return 1536 // max(array.dtype.size, 8)
 
 
-def _tiled(b: Builder, u: Combiner, copy: Launch) -> Variant:
-    p = b.problem
-    cell = u.dtype if u.stepwise else u.accumulator
-    fits, columns, capacity = b.tile(cell.size + 8 * u.counts)
-    tiles = named("tiles", ceil_div(p.inner.size, columns))
-    launch = b.launch(
-        "scatter:tiles",
-        "Applies every update of some columns to a private tile, then writes the tile once.",
-        (u.updates, *u.ends, *p.indices),
-        tasks=p.outer.size * tiles,
-        task_elements=(p.positions.size + p.length) * columns,
-        columns=columns,
-        tiles=tiles,
-        capacity=capacity,
-        cell=cell,
-        u=u,
-    )
-    # Sparse updates are cheaper applied where they land, above all in place.
-    dense = p.length <= p.positions.size * 16 if u.stepwise and u.has_data else True
-    return p.variant("tiles", all_of(fits, dense), "the axis fits a private tile", copy, launch)
+@dataclass(frozen=True)
+class Merge(_Split):
+    template: ClassVar[str] = "indexing/cpu_scatter.mako:merge"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return *(table.read for table in self.tables), *self.scatter.ends
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outer.size * self.p.length
+
+    @property
+    def task_elements(self) -> Value:
+        return self.p.inner.size * self.parts
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(self.task, self.p.outer, ("length", self.p.length))
+
+    def cell(self, part: Value, column: Value) -> Value:
+        table = (self.at["outer"] * self.parts + part) * self.pitch
+        return let("cell", table + self.at["length"] * self.p.inner.size + column)
 
 
-def _ranged(b: Builder, u: Combiner, copy: Launch) -> Variant:
-    p = b.problem
-    outer, inner = p.outer.size, p.inner.size
-    columns = named("columns", clamp(inner, 1, BLOCK))
-    tiles = named("tiles", ceil_div(inner, columns))
-    wanted = ceil_div(UNITS, maximum(outer * tiles, 1))
-    parts = named("parts", clamp(wanted, 1, (p.positions.size + p.length) * columns // 2**15))
-    tables = () if u.stepwise else u.tables(p.cells)
-    launch = b.launch(
-        "scatter:ranges",
-        "Owns a range of rows, and applies the updates that land in it.",
-        (u.updates, *(table.write for table in tables), *u.ends, *p.indices),
-        tasks=outer * tiles * parts,
-        task_elements=(p.positions.size + p.length // parts) * columns,
-        reach=maximum(p.positions.size, inner, p.length + parts, outer * tiles * parts),
-        columns=columns,
-        tiles=tiles,
-        parts=parts,
-        part_rows=named("part_rows", ceil_div(p.length, parts)),
-        u=u,
-    )
-    why = "any size: each work-item owns a range of destinations"
-    return p.variant("ranges", True, why, copy, launch, scratch=tables)
+@dataclass(frozen=True)
+class _Chains(_Scattering):
+    @property
+    def lists(self) -> tuple[Scratch, ...]:
+        heads, links = (
+            Scratch("heads", INDEX, self.p.length),
+            Scratch("links", INDEX, self.p.positions.size),
+        )
+        return (heads,) if self.scatter.replaces else (heads, links)
+
+
+@dataclass(frozen=True)
+class Link(_Chains):
+    template: ClassVar[str] = "indexing/cpu_chains.mako:link"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return *(item.write for item in self.lists), *self.p.index_buffers
+
+    @property
+    def task_count(self) -> Value:
+        return named("parts", clamp(self.p.positions.size // 2**16, 1, self.units))
+
+    @property
+    def task_elements(self) -> Value:
+        return MIN_ITEM_ELEMENTS
+
+    @property
+    def rows(self) -> Piece:
+        share = named("part_rows", ceil_div(self.p.length, self.task_count))
+        return Piece.of(("top", "height"), self.task, share, self.p.length)
+
+    def index_at(self, position: Value) -> Value:
+        return walk(position, self.p.positions).offset("indices")
+
+    def owns(self, row: Value) -> Value:
+        return self.tasks == 1 or all_of(row >= self.rows.start, row < self.rows.end)
+
+
+@dataclass(frozen=True)
+class Slices(_Chains):
+    template: ClassVar[str] = "indexing/cpu_chains.mako:slices"
+    chunk: ClassVar[int] = 8192  # columns of one slice that make a task
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.scatter.updates, *(item.read for item in self.lists), *self.scatter.ends
+
+    @property
+    def chunks(self) -> Value:
+        return named("chunks", ceil_div(self.p.inner.size, self.chunk))
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outer.size * self.p.length * self.chunks
+
+    @property
+    def task_elements(self) -> Value:
+        p = self.p
+        chain = named("chain_length", ceil_div(p.positions.size, maximum(p.length, 1)))
+        return minimum(p.inner.size, self.chunk) * chain
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(self.task, self.p.outer, ("length", self.p.length), ("chunks", self.chunks))
+
+    @property
+    def tile(self) -> Piece:
+        return Piece.of(("left", "width"), self.at["chunks"], self.chunk, self.p.inner.size)
+
+    @cached_property
+    def piece(self) -> int:
+        """Columns that are combined at a time."""
+        return capped(self.p.inner.size, 512 // self.scatter.dtype.size) or 1
+
+    @property
+    def fetches(self) -> bool:
+        moves = any(dim.strides["updates"] != 0 for dim in self.p.positions.dims)
+        return self.is_dense("updates") and self.p.length != 1 and moves
+
+
+@dataclass(frozen=True)
+class Tiles(_Scattering, TiledTasks):
+    template: ClassVar[str] = "indexing/cpu_scatter.mako:tiles"
+
+    @property
+    def totals(self) -> Buffer:
+        return private("totals", self.scatter.dtype if self.scatter.stepwise else self.scatter.wide)
+
+    @property
+    def cell_bytes(self) -> int:
+        return self.totals.dtype.size + 8 * self.scatter.counts
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.scatter.updates, *self.scatter.ends, *self.p.index_buffers
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outer.size * self.tiles
+
+    @property
+    def task_elements(self) -> Value:
+        return (self.p.positions.size + self.p.length) * self.columns
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(self.task, self.p.outer, ("tiles", self.tiles))
+
+    @property
+    def starts_from_data(self) -> bool:
+        return self.scatter.stepwise and self.scatter.has_data
+
+    @property
+    def is_one_run(self) -> bool:
+        return self.p.inner.size == 1 and self.p.axis_stride["out"] == 1
+
+
+@dataclass(frozen=True)
+class Ranges(_Scattering):
+    template: ClassVar[str] = "indexing/cpu_scatter.mako:ranges"
+
+    @property
+    def tables(self) -> tuple[Scratch, ...]:
+        return () if self.scatter.stepwise else self.scatter.tables(self.p.cells)
+
+    @property
+    def totals(self) -> Buffer:
+        return self.tables[0].write if self.tables else self.out
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        tables = (table.write for table in self.tables)
+        return self.scatter.updates, *tables, *self.scatter.ends, *self.p.index_buffers
+
+    @property
+    def columns(self) -> Value:
+        return named("columns", clamp(self.p.inner.size, 1, self.block))
+
+    @property
+    def tiles(self) -> Value:
+        return named("tiles", ceil_div(self.p.inner.size, self.columns))
+
+    @cached_property
+    def parts(self) -> Value:
+        p = self.p
+        wanted = named("wanted_parts", ceil_div(self.units, maximum(p.outer.size * self.tiles, 1)))
+        most = named("most_parts", (p.positions.size + p.length) * self.columns // 2**15)
+        return named("parts", clamp(wanted, 1, most))
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outer.size * self.tiles * self.parts
+
+    @property
+    def task_elements(self) -> Value:
+        return (self.p.positions.size + self.p.length // self.parts) * self.columns
+
+    @property
+    def longest_loop(self) -> Value:
+        p = self.p
+        return maximum(p.positions.size, p.inner.size, p.length + self.parts, self.tasks)
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(self.task, self.p.outer, ("tiles", self.tiles), ("parts", self.parts))
+
+    @property
+    def tile(self) -> Piece:
+        return Piece.of(("left", "width"), self.at["tiles"], self.columns, self.p.inner.size)
+
+    @property
+    def rows(self) -> Piece:
+        share = named("part_rows", ceil_div(self.p.length, self.parts))
+        return Piece.of(("top", "height"), self.at["parts"], share, self.p.length)
+
+    @property
+    def batch(self) -> Value:
+        """Positions whose updates are listed at a time."""
+        return named("batch", self.block // self.columns)
+
+    def cell(self, row: Value, column: Value) -> Value:
+        """An offset in `totals`."""
+        if not self.tables:
+            return self.offset("out", row, column)
+        table = let("table", self.at["outer"] * self.p.length * self.p.inner.size + self.tile.start)
+        return table + row * self.p.inner.size + column

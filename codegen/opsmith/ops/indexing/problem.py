@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from opsmith.dtypes import DType
 from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
 from opsmith.plan.dims import Dim, Span, check_groups, coalesce
-from opsmith.plan.expr import Value, all_of, equal, named
+from opsmith.plan.expr import Value, all_of, always, equal, named
 from opsmith.plan.model import (
     BAD_INDEX,
     Buffer,
@@ -19,6 +19,7 @@ from opsmith.plan.model import (
     Tensor,
     Variant,
 )
+from opsmith.plan.walk import Walk, walk
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,28 @@ class Problem:
         return named("cells", self.outer.size * self.length * self.inner.size)
 
     @property
-    def indices(self) -> tuple[Buffer, Buffer]:
-        return Buffer("indices", self.index_dtype), BAD_INDEX
+    def indices(self) -> Buffer:
+        return Buffer("indices", self.index_dtype)
+
+    @property
+    def index_buffers(self) -> tuple[Buffer, Buffer]:
+        return self.indices, BAD_INDEX
+
+    def element(self, flat: Value) -> Walk:
+        """One of those that the indices pick."""
+        return walk(flat, self.outer, self.positions, self.inner)
+
+    def cell(self, flat: Value) -> Walk:
+        """One of those that they could pick."""
+        return walk(flat, self.outer, ("length", self.length), self.inner)
+
+    def cell_of(self, at: Walk, row: Value) -> Value:
+        """A destination's place in a dense table of the cells."""
+        return (at["outer"] * self.length + row) * self.inner.size + at["inner"]
+
+    def in_row(self, tensor: str, at: Walk, row: Value) -> Value:
+        """An offset in a tensor that is indexed."""
+        return at.offset(tensor) + row * self.axis_stride[tensor]
 
     def label(self, name: str) -> str:
         return f"{name}_{self.form}" if self.form else name
@@ -65,20 +86,21 @@ class Problem:
     def variant(
         self,
         name: str,
-        guard: Value,
+        serves: Value,
         why: str,
         *steps: Launch | Repeat,
         scratch: tuple[Scratch, ...] = (),
+        preferred: Value = True,
     ) -> Variant:
-        guard = all_of(self.guard, guard)
-        return Variant(self.label(name), guard, why, steps, scratch, self.describe())
+        serves, dims = all_of(self.guard, serves), self.describe()
+        return Variant(self.label(name), serves, why, steps, scratch, dims, preferred=preferred)
 
 
 def fixed_rank_problems(keys: IndexingKeys, signature: Signature) -> Iterator[Problem]:
     """The merged form, then the general one if merging depends on run-time extents."""
     merged = _problem(keys, signature, hopeful=True)
     yield merged
-    if merged.guard is not True:
+    if not always(merged.guard):
         yield _problem(keys, signature, hopeful=False)
 
 

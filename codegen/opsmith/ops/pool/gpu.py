@@ -1,60 +1,157 @@
-"""The `gpu` schedules: each work-item gathers whole outputs, forward and backward."""
+"""The `gpu` schedules: each thread gathers whole outputs, forward and backward."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
 
-from opsmith.ops.family import Scheduler
-from opsmith.ops.launching import PACK_BYTES, flat_launch
+from opsmith.ops.family import Scheduler, Settings
+from opsmith.ops.launching import PACK_BYTES, FlatKernel
+from opsmith.ops.pool.kernels import Gathering, Pooling
 from opsmith.ops.pool.keys import PoolKeys
 from opsmith.ops.pool.problem import Pool
 from opsmith.ops.reduce import gpu as reduce
-from opsmith.plan.expr import Value, all_of, ceil_div, equal, named, product
-from opsmith.plan.model import Launch, Signature, Variant, empty_variant
+from opsmith.ops.windows.geometry import Axis
+from opsmith.ops.windows.ranges import Nest
+from opsmith.plan.code import ELEMENT, Pack, let, row_major
+from opsmith.plan.expr import (
+    Value,
+    all_of,
+    always,
+    ceil_div,
+    equal,
+    maximum,
+    minimum,
+    named,
+    product,
+)
+from opsmith.plan.model import Buffer, Signature, Variant, empty_variant
+from opsmith.plan.walk import Walk, walk
 
-_SLIDE = 8  # neighbouring windows that share their common points
+
+@dataclass(frozen=True)
+class Points(Gathering, FlatKernel):
+    template: ClassVar[str] = "pool/gpu.mako:points"
+
+    @property
+    def pack(self) -> Pack:
+        return Pack(self.p.dtype, 1)
+
+    @property
+    def count(self) -> Value:
+        return named("count", self.p.outputs // self.pack.size)
+
+    @cached_property
+    def at(self) -> Walk:
+        packs = (
+            self.p.channels
+            if self.pack.size == 1
+            else named("packs", self.p.channels // self.pack.size)
+        )
+        return walk(ELEMENT, self.p.planes, *self.spans, ("channels", packs))
+
+    @property
+    def channel(self) -> Value:
+        return self.at["channels"] * self.pack.size
+
+    @property
+    def output(self) -> Value:
+        return ELEMENT * self.pack.size
 
 
-def _variants(
-    keys: PoolKeys, signature: Signature, settings: Mapping[str, int]
-) -> Iterator[Variant]:
+@dataclass(frozen=True)
+class Packs(Points):
+    template: ClassVar[str] = "pool/gpu.mako:packs"
+
+    @cached_property
+    def pack(self) -> Pack:
+        return Pack(self.p.dtype, min(PACK_BYTES // self.p.dtype.size, 4 if self.p.tracks else 8))
+
+    def pack_of(self, array: Buffer) -> Pack:
+        return Pack(array.dtype, self.pack.size)
+
+
+@dataclass(frozen=True)
+class Sliding(Pooling, FlatKernel):
+    template: ClassVar[str] = "pool/gpu.mako:sliding"
+    slide: ClassVar[int] = 8  # neighbouring windows that share their common points
+
+    @property
+    def axis(self) -> Axis:
+        return self.p.g.axes[-1]
+
+    @property
+    def slides(self) -> Value:
+        return named("slides", ceil_div(self.axis.windows, self.slide))
+
+    @property
+    def count(self) -> Value:
+        rows = self.p.planes.size * product(extent for _, extent in self.spans[:-1])
+        return named("slide_count", rows * self.slides * self.p.channels)
+
+    @property
+    def carries(self) -> bool:
+        """For the points at a window's own ends."""
+        return not always(self.p.is_short(self.p.g.axes[:-1], times=self.slide - 1))
+
+    @cached_property
+    def at(self) -> Walk:
+        rest = ("slides", self.slides), ("channels", self.p.channels)
+        return walk(ELEMENT, self.p.planes, *self.spans[:-1], *rest)
+
+    @cached_property
+    def lines(self) -> Nest:
+        return self.nest_of(self.p.g.axes[:-1])
+
+    @property
+    def left(self) -> Value:
+        return let("left", self.at["slides"] * self.slide)
+
+    @property
+    def _start(self) -> Value:
+        return let("start", self.left - self.axis.before)
+
+    @property
+    def taps(self) -> tuple[Value, Value]:
+        """Those in the input, counted from the first window's first."""
+        x = self.axis
+        begin = 0 if x.before == 0 else maximum(x.before - self.left, 0)
+        return begin, let("end", minimum(x.taps + (self.slide - 1), x.size - self._start))
+
+    def offset(self, tap: Value) -> Value:
+        place = row_major([*self.lines.places, self._start + tap], [x.size for x in self.p.g.axes])
+        return (self.plane * self.p.g.points + place) * self.p.channels + self.at["channels"]
+
+    def window_size(self, m: Value) -> Value:
+        return self.divisor(
+            self.p.g.axes, [*(self.at[x] for x, _ in self.spans[:-1]), self.left + m]
+        )
+
+    def output(self, m: Value) -> Value:
+        window = self.at.before("slides") * self.axis.windows + self.left + m
+        return let("output", window * self.p.channels + self.at["channels"])
+
+
+def _variants(keys: PoolKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
     p = Pool.of(keys)
     if problem := p.as_reduction():
         yield from reduce.reduce_variants([problem], settings)
         return
     yield empty_variant(equal(p.outputs, 0))
-
-    def launch(name: str, role: str, about: str, count: Value, work: int, **more: Any) -> Launch:
-        shared = {"settings": settings, "p": p, "g": p.g, **more}
-        return flat_launch(
-            name, f"pool/gpu.mako:{role}", about, p.buffers, count=count, work=work, **shared
-        )
-
-    *leading, last = p.g.axes
-    work = settings["thread_work"]
+    last = p.g.axes[-1]
     if not (p.is_gradient or p.tracks or last.adaptive):
-        slides = named("slides", ceil_div(last.windows, _SLIDE))
-        rows = p.planes.size * product(axis.windows for axis in leading)
-        about = f"Reads the points of {_SLIDE} neighbouring windows once."
-        count = named("slide_count", rows * slides * p.channels)
-        carries = p.is_short(leading, times=_SLIDE - 1) is not True  # at a window's own ends
-        more = {"slides": slides, "lanes": _SLIDE, "carries": carries}
-        sliding = launch("sliding", "sliding", about, count, work, **more)
-        guard = all_of(equal(last.stride, 1), equal(last.dilation, 1), last.taps >= 2 * _SLIDE)
-        yield p.variant(guard, "long windows a step apart share most of their points", sliding)
-
-    about = "Sums the windows that hold each point." if p.is_gradient else "Pools one window."
-    lanes = min(PACK_BYTES // p.dtype.size, 4 if p.tracks else 8)
+        serves = all_of(
+            equal(last.stride, 1), equal(last.dilation, 1), last.taps >= 2 * Sliding.slide
+        )
+        why = "long windows a step apart share most of their points"
+        yield Sliding(settings, p).variant("sliding", why, serves)
+    packs = Packs(settings, p)
     if p.channels != 1:
-        count = named("pack_count", p.outputs // lanes)
-        packed = launch("packs", "points", about, count, work, lanes=lanes)
-        yield p.variant(equal(p.channels % lanes, 0), f"channels load {lanes} at a time", packed)
-    yield p.variant(
-        True,
-        "neighbouring work-items write neighbouring outputs",
-        launch("points", "points", about, p.outputs, work, lanes=1),
-    )
+        why = f"channels load {packs.pack.size} at a time"
+        yield packs.variant("packs", why, equal(p.channels % packs.pack.size, 0))
+    yield Points(settings, p).variant("points", "neighbouring threads write neighbouring outputs")
 
 
 SCHEDULER = Scheduler(_variants, reduce.KNOBS, thread_work=2, is_valid=reduce.is_valid)

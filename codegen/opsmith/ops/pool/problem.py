@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from opsmith.dtypes import INT64, DType
-from opsmith.ops.pool.keys import ForwardKeys, LpKeys, PoolKeys
+from opsmith.ops.combining import Combiner
+from opsmith.ops.pool.keys import AverageGradientKeys, AverageKeys, ForwardKeys, LpKeys, PoolKeys
 from opsmith.ops.post_ops import PostOps
 from opsmith.ops.reduce import problem as reduce
-from opsmith.ops.reduce.reductions import REDUCTIONS, Reducer, Reduction
+from opsmith.ops.reduce.reductions import REDUCTIONS
 from opsmith.ops.windows.geometry import Axis, Geometry, adaptive, planes_of, sliding
 from opsmith.plan.dims import Dim, Span, coalesce
-from opsmith.plan.expr import Value, ceil_div, equal, named, product, upper_bound
+from opsmith.plan.expr import Value, at_most, ceil_div, equal, named, product
 from opsmith.plan.model import (
     Buffer,
     Launch,
@@ -55,8 +56,17 @@ class Pool:
         return cls(keys, g, planes_of(keys, shape[: dims.start]), channels, groups, post_ops)
 
     @property
-    def kind(self) -> str:
-        return self.keys.op.partition("_")[0]
+    def averages(self) -> bool:
+        return isinstance(self.keys, AverageKeys | AverageGradientKeys)
+
+    @property
+    def counts_padding(self) -> bool:
+        return getattr(self.keys, "count_include_pad", False)
+
+    @property
+    def power(self) -> float | None:
+        """Of an Lp pool."""
+        return getattr(self.keys, "p", None)
 
     @property
     def is_gradient(self) -> bool:
@@ -68,30 +78,22 @@ class Pool:
         return getattr(self.keys, "indices", "none") != "none"
 
     @property
-    def reducer(self) -> Reducer:
-        """What is done to the points of one window."""
+    def combiner(self) -> Combiner:
+        """What is done to the terms of one output."""
+        if self.is_gradient:
+            return Combiner(self.dtype, "add")
         if not isinstance(self.keys, LpKeys):
-            return Reducer(REDUCTIONS["max" if self.kind == "max" else "mean"], self.keys.dtype)
-        p = self.keys.p
-        if p in (1, 2):
-            return Reducer(REDUCTIONS[f"l{p:.0f}"], self.keys.dtype)
-        term, result = (
-            f"{{pow}}({{abs}}({{x}}), {{number:{p}}})",
-            f"{{pow}}({{total}}, {{number:{1 / p}}})",
-        )
-        return Reducer(Reduction("add", term, result), self.keys.dtype)
-
-    @property
-    def how(self) -> str:
-        """How the terms of one output combine."""
-        return "add" if self.is_gradient else self.reducer.reduction.how
+            return REDUCTIONS["mean" if self.averages else "max"].of(self.dtype)
+        if (power := self.keys.p) in (1, 2):
+            return REDUCTIONS[f"l{power:.0f}"].of(self.dtype)
+        return Combiner(self.dtype, "add", "to_the_power", "root_of_power", power=power)
 
     def is_short(
         self, axes: Sequence[Axis], times: int = 1, most: int = _LONGEST_PLAIN_SUM
     ) -> Value:
         """Whether one output's terms along these axes are few enough to need no carry."""
         terms = product(self._terms_along(axis) for axis in axes) * times
-        return self.how != "add" or upper_bound(terms) <= most or terms <= most
+        return not self.combiner.fold.needs_carry or at_most(terms, most)
 
     def _terms_along(self, axis: Axis) -> Value:
         if axis.adaptive:
@@ -106,7 +108,7 @@ class Pool:
 
     @property
     def wide(self) -> DType:
-        return self.reducer.accumulator
+        return self.combiner.accumulator
 
     @property
     def tensors(self) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
@@ -117,7 +119,7 @@ class Pool:
             return (x, *self.post_ops.tensors), (Tensor("out", self.dtype, pooled), *indices)
         forward = (
             [replace(x, name="input"), Tensor("pooled", self.dtype, pooled)]
-            if self.kind == "lp"
+            if self.power
             else indices
         )
         return (Tensor("grad", self.dtype, pooled), *forward), (Tensor("out", self.dtype, full),)
@@ -149,7 +151,7 @@ class Pool:
         )
         reduced = [Dim(self.g.points, {"x": self.channels})] * (self.g.points != 1)
         return reduce.Problem.of(
-            self.reducer,
+            self.combiner,
             kept,
             reduced,
             self.planes.fused,
@@ -157,10 +159,10 @@ class Pool:
             needs_inputs=True,
         )
 
-    def variant(self, guard: Value, why: str, launch: Launch) -> Variant:
+    def variant(self, launch: Launch, why: str, serves: Value, preferred: Value) -> Variant:
         channels = self.channels if isinstance(self.channels, int) else "channels"
         dims = f"{self.planes.describe()} x {self.g.describe()} x channels [{channels}]"
-        return self.g.variant(guard, why, launch, dims)
+        return self.g.variant(launch, why, dims, serves, preferred)
 
 
 def signature(keys: PoolKeys) -> Signature:

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 from pydantic import PlainValidator, model_validator
 
 from opsmith.errors import BadKeyError
+from opsmith.ops.combining import Moments, Position
 from opsmith.ops.family import wrap_axis
 from opsmith.ops.reduce.reductions import REDUCTIONS
 from opsmith.spec import fields, forms
@@ -42,9 +43,9 @@ class ReduceKeys(StridedKeys):
         reduction = REDUCTIONS[self.reduction]
         orders = self.reduction in ("min", "max")
         check_arithmetic(self.dtype, f"reduction {self.reduction!r}", reduction.floats_only, orders)
-        if self.select_last_index and reduction.kind != "arg":
+        if self.select_last_index and reduction.kind is not Position:
             raise BadKeyError("select_last_index", "only argmin and argmax take it: remove it")
-        if self.correction and reduction.kind != "moments":
+        if self.correction and reduction.kind is not Moments:
             raise BadKeyError("correction", "only var and std take it: remove it")
         self.check_run_time_axes("axes", self.axes)
         if isinstance(self.axes, tuple):

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
+from opsmith.ops.combining import Combiner
 from opsmith.ops.family import with_views
+from opsmith.ops.post_ops import PostOps
 from opsmith.ops.reduce.keys import ReduceKeys
-from opsmith.ops.reduce.reductions import REDUCTIONS, Reducer
+from opsmith.ops.reduce.reductions import REDUCTIONS
 from opsmith.plan import any_rank
 from opsmith.plan.dims import Coalesce, Dim, Span, check_groups, coalesce
 from opsmith.plan.expr import (
@@ -35,6 +37,7 @@ from opsmith.plan.model import (
     run_time,
     size_of,
 )
+from opsmith.plan.walk import walk
 
 _X_SHAPE = run_time("x_shape")
 
@@ -46,7 +49,7 @@ class Problem:
     `width` is the last kept dim and `run` the last reduced one; the others may have several dims.
     """
 
-    reducer: Reducer
+    combiner: Combiner
     outer: Span
     width: Span
     rows: Span
@@ -54,16 +57,21 @@ class Problem:
     form: str = ""
     guard: Value = True
     correction: int = 0
-    post_ops: Any = None  # for global pooling
+    post_ops: PostOps | None = None  # for global pooling
     needs_inputs: bool = False  # the signature refuses an empty reduced axis
 
     @classmethod
     def of(
-        cls, reducer: Reducer, kept: Sequence[Dim], reduced: Sequence[Dim], fused: bool, **more: Any
+        cls,
+        combiner: Combiner,
+        kept: Sequence[Dim],
+        reduced: Sequence[Dim],
+        fused: bool,
+        **more: Any,
     ) -> Problem:
         outer, width = Span.of("outer", kept[:-1], fused), Span.of("width", kept[-1:], fused)
         rows, run = Span.of("rows", reduced[:-1], fused), Span.of("run", reduced[-1:], fused)
-        return cls(reducer, outer, width, rows, run, **more)
+        return cls(combiner, outer, width, rows, run, **more)
 
     @property
     def outputs(self) -> Value:
@@ -76,7 +84,7 @@ class Problem:
 
     @property
     def is_empty(self) -> Value:
-        refused = self.needs_inputs or self.reducer.reduction.kind == "arg"
+        refused = self.needs_inputs or self.combiner.refuses_empty
         return False if refused else equal(self.inputs, 0)
 
     @property
@@ -99,14 +107,24 @@ class Problem:
         )
 
     @property
+    def x(self) -> Buffer:
+        return Buffer("x", self.combiner.dtype)
+
+    @property
+    def out(self) -> Buffer:
+        return Buffer("out", self.combiner.result_dtype, written=True)
+
+    @property
     def results(self) -> tuple[Buffer, ...]:
-        operands = self.post_ops.buffers if self.post_ops else ()
-        return (*operands, Buffer("out", self.reducer.result_dtype, written=True))
+        return (*(self.post_ops.buffers if self.post_ops else ()), self.out)
+
+    def first_input(self, output: Value) -> Value:
+        return walk(output, self.outer, self.width).offset("x")
 
     def partials(self, parts: Value) -> tuple[Scratch, ...]:
         """A state for each part of each output, if there is more than one part."""
         count = named("partials", select(parts > 1, parts * self.outputs, 0))
-        fields = self.reducer.fields.items() if parts != 1 else ()
+        fields = self.combiner.fields.items() if parts != 1 else ()
         return tuple(Scratch(f"part_{name}", dtype, count) for name, dtype in fields)
 
     def label(self, name: str) -> str:
@@ -120,8 +138,8 @@ class Problem:
         return f"kept {kept}, reduced {reduced}"
 
 
-def _reducer(keys: ReduceKeys) -> Reducer:
-    return Reducer(REDUCTIONS[keys.reduction], keys.dtype, keys.select_last_index)
+def _combiner(keys: ReduceKeys) -> Combiner:
+    return REDUCTIONS[keys.reduction].of(keys.dtype, keys.select_last_index)
 
 
 def _reduced_dims(keys: ReduceKeys) -> list[int]:
@@ -151,13 +169,13 @@ def signature(keys: ReduceKeys) -> Signature:
         out = Named("kept", kept)
         if isinstance(keys.axes, str):
             parameters = (Parameter(run_time(keys.axes), "the axes to reduce", None, "axes"),)
-    reducer = _reducer(keys)
-    if reducer.reduction.kind == "arg":
+    combiner = _combiner(keys)
+    if combiner.refuses_empty:
         message = f"{keys.reduction} of nothing has no answer, but a reduced axis is empty"
         requirements.append(Requirement(inputs > 0, "shape", message))
     x = with_views([Tensor("x", keys.dtype, shape)], keys.views)
     return Signature(
-        x, (Tensor("out", reducer.result_dtype, out),), parameters, tuple(requirements)
+        x, (Tensor("out", combiner.result_dtype, out),), parameters, tuple(requirements)
     )
 
 
@@ -193,7 +211,7 @@ def split_dims(x: Tensor, reduced: Sequence[int], groups: Coalesce) -> tuple[lis
 
 
 def problems(keys: ReduceKeys, signature: Signature) -> Iterator[Problem]:
-    reducer, fused = _reducer(keys), keys.coalesce is True
+    combiner, fused = _combiner(keys), keys.coalesce is True
     if keys.max_rank is None:
         dims = _reduced_dims(keys)
         check_groups(
@@ -201,7 +219,7 @@ def problems(keys: ReduceKeys, signature: Signature) -> Iterator[Problem]:
             ["a reduced dim" if dim in dims else "a kept one" for dim in range(len(keys.extents))],
         )
         yield Problem.of(
-            reducer,
+            combiner,
             *split_dims(signature.inputs[0], dims, keys.coalesce),
             fused,
             correction=keys.correction,
@@ -216,7 +234,7 @@ def problems(keys: ReduceKeys, signature: Signature) -> Iterator[Problem]:
 
     def form(name: str, guard: Value, kept: list[Dim], reduced: list[Dim]) -> Problem:
         return Problem.of(
-            reducer, kept, reduced, fused, form=name, guard=guard, correction=keys.correction
+            combiner, kept, reduced, fused, form=name, guard=guard, correction=keys.correction
         )
 
     if fused:

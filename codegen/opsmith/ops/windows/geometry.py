@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from opsmith.errors import BadKeyError
 from opsmith.ops.windows.keys import MAX_STEP, Entries, WindowKeys
 from opsmith.plan.dims import Dim, Span, check_groups, coalesce
-from opsmith.plan.expr import Value, apply, ceil_div, maximum, minimum, named, product
+from opsmith.plan.expr import Value, always, apply, ceil_div, maximum, minimum, named, product
 from opsmith.plan.model import Launch, Parameter, Requirement, Variant, run_time, size_of
 
 _SIZE_NAMES = {"z": "depth", "y": "height", "x": "width"}
@@ -61,7 +61,7 @@ class Axis:
         """Whether any tap can fall outside the input."""
         inside = self.span_of(self.windows) <= self.size
         return not (
-            self.before == 0 and (inside is True or (self.after == 0 and not self.overhangs))
+            self.before == 0 and (always(inside) or (self.after == 0 and not self.overhangs))
         )
 
 
@@ -85,7 +85,7 @@ class Geometry:
 
     @property
     def reach(self) -> Value:
-        return maximum(*(axis.reach for axis in self.axes))
+        return named("window_reach", maximum(*(axis.reach for axis in self.axes)))
 
     def describe(self) -> str:
         names = [
@@ -94,10 +94,12 @@ class Geometry:
         ]
         return f"spatial [{', '.join(names)}]"
 
-    def variant(self, guard: Value, why: str, launch: Launch, dims: str) -> Variant:
+    def variant(
+        self, launch: Launch, why: str, dims: str, serves: Value, preferred: Value
+    ) -> Variant:
         """Of one launch, whose counters must reach every padded coordinate."""
         launch = replace(launch, reach=maximum(launch.reach, self.reach))
-        return Variant(launch.kernel.name, guard, why, (launch,), dims=dims)
+        return Variant(launch.kernel.name, serves, why, (launch,), dims=dims, preferred=preferred)
 
 
 def _named_sizes(keys: WindowKeys) -> list[tuple[str, Value]]:

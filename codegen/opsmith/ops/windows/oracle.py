@@ -150,10 +150,25 @@ def propose_window(
         for name in getattr(keys, key, taps if key == "kernel_shape" else None) or ():
             if isinstance(name, str) and name not in (*fixed, *keys.extents):
                 sizes[name] = chance.pick(*values) if chance else values[0]
-    if chance:  # the spatial dims are where the sizes matter
+    if chance and chance.rng.random() < 0.2:
+        _make_windows_abut(keys, sizes, fixed, getattr(keys, "kernel_shape", None) or taps)
+    elif chance:  # the spatial dims are where the sizes matter
         for dim, name in enumerate(keys.extents):
             if isinstance(name, str) and name not in fixed and dim in keys.spatial_dims:
                 sizes[name] += chance.pick(0, 0, 4, 8)
+
+
+def _make_windows_abut(keys: WindowKeys, sizes: dict[str, Any], fixed: Collection[str], taps: Entries) -> None:
+    """As far as the run-time values can. Chance alone would almost never do it."""
+    free = sizes.keys() - {*fixed}
+    for names, value in ((keys.pads, 0), (keys.dilations, 1)):
+        sizes |= {name: value for name in free & {*names} - {*keys.extents}}
+    along = zip(keys.spatial_dims, keys.per_axis(taps), keys.per_axis(keys.strides), strict=False)
+    for dim, count, stride in along:
+        (step,) = resolved([stride if count in free else count], sizes)
+        sizes |= {name: step for name in free & {count, stride}}
+        if isinstance(extent := keys.extents[dim], str) and extent in free:
+            sizes[extent] = max(sizes[extent] // max(step, 1), 1) * step
 
 
 def window_attributes(

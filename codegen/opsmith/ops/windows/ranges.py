@@ -1,16 +1,14 @@
-"""For kernel templates: which taps to visit, worked out ahead so that the loops check nothing.
-
-`c` is the kernel's writer. Each result is made of variables that `c.declare` defines on demand.
-"""
+"""Which taps a kernel visits, worked out ahead so that its loops check nothing."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from opsmith.ops.windows.geometry import Axis
-from opsmith.plan.expr import Value, ceil_div, maximum, minimum
+from opsmith.plan.code import Call, Loop, divide, divide_up, let
+from opsmith.plan.expr import Value, all_of, equal, maximum, minimum, product
 
 
 @dataclass(frozen=True)
@@ -28,68 +26,52 @@ class Steps:
     def at(self, n: Value) -> Value:
         return self.first - n * self.step if self.backwards else self.first + n * self.step
 
-    @property
-    def values(self) -> tuple[Value, ...]:
-        return self.count, self.first
 
-
-def row_major(coordinates: Iterable[Value], extents: Iterable[Value]) -> Value:
-    flat: Value = 0
-    for coordinate, extent in zip(coordinates, extents, strict=True):
-        flat = flat * extent + coordinate
-    return flat
-
-
-def _ceil_div(c: Any, a: Value, b: Value) -> Value:
-    quotient: Value = ceil_div(a, b) if isinstance(b, int) else c.divide(a + (b - 1), b)
-    return quotient
-
-
-def points_of(c: Any, axis: Axis, window: Value, tag: str = "") -> Steps:
-    """The points of one window that lie inside the input. `tag` keeps its variables apart."""
-    name = tag + axis.name
+def points_of(axis: Axis, window: Value) -> Steps:
+    """The points of one window that lie inside the input."""
+    name = axis.name
     if axis.adaptive:
-        first = c.let(f"first_{name}", c.divide(window * axis.size, axis.windows))
-        end = _ceil_div(c, (window + 1) * axis.size, axis.windows)
-        return Steps(c.let(f"count_{name}", end - first), first, 1, None)
-    start = c.let(f"start_{name}", window * axis.stride - axis.before)
+        first = let(f"first_{name}", divide(window * axis.size, axis.windows))
+        end = divide_up((window + 1) * axis.size, axis.windows)
+        return Steps(let(f"count_{name}", end - first), first, 1, None)
+    start = let(f"start_{name}", window * axis.stride - axis.before)
     if not axis.is_padded:
         return Steps(axis.taps, start, axis.dilation, axis.taps)
     early = (
         0
         if axis.before == 0
-        else _ceil_div(c, maximum(axis.before - window * axis.stride, 0), axis.dilation)
+        else divide_up(maximum(axis.before - window * axis.stride, 0), axis.dilation)
     )
-    skipped = c.let(f"skipped_{name}", early)
-    end = minimum(_ceil_div(c, maximum(axis.size - start, 0), axis.dilation), axis.taps)
-    first = c.let(f"first_{name}", start + skipped * axis.dilation)
+    skipped = let(f"skipped_{name}", early)
+    end = minimum(divide_up(maximum(axis.size - start, 0), axis.dilation), axis.taps)
+    first = let(f"first_{name}", start + skipped * axis.dilation)
     return Steps(
-        c.let(f"count_{name}", maximum(end - skipped, 0)), first, axis.dilation, axis.taps, skipped
+        let(f"count_{name}", maximum(end - skipped, 0)), first, axis.dilation, axis.taps, skipped
     )
 
 
-def padded_count(c: Any, axis: Axis, window: Value) -> Value:
+def padded_count(axis: Axis, window: Value) -> Value:
     """How many of a window's taps lie inside the input or its padding."""
     if not axis.overhangs:
         return axis.taps
     room = axis.size + axis.before + axis.after - window * axis.stride
-    return minimum(_ceil_div(c, room, axis.dilation), axis.taps)
+    return minimum(divide_up(room, axis.dilation), axis.taps)
 
 
-def phase_of(c: Any, axis: Axis, point: Value) -> Steps:
+def phase_of(axis: Axis, point: Value) -> Steps:
     """The taps that land on a point, from windows that may lie off either end."""
     name, (tap_step, window_step) = axis.name, axis.steps
-    padded = c.let(f"padded_{name}", point + axis.before)
+    padded = let(f"padded_{name}", point + axis.before)
     tap: Value
     if axis.stride == 1:
         tap, window = 0, padded
     elif axis.dilation == 1:
-        window = c.let(f"last_{name}", c.divide(padded, axis.stride))
-        tap = c.let(f"phase_{name}", padded - window * axis.stride)
+        window = let(f"last_{name}", divide(padded, axis.stride))
+        tap = let(f"phase_{name}", padded - window * axis.stride)
     else:
         arguments = (padded, axis.stride, axis.dilation, axis.taps)
-        tap = c.let(f"phase_{name}", c.applied("windows:first_tap", *arguments, of=c.index_dtype))
-        window = c.let(f"last_{name}", (padded - tap * axis.dilation) // axis.stride)
+        tap = let(f"phase_{name}", Call("windows:first_tap", arguments))
+        window = let(f"last_{name}", (padded - tap * axis.dilation) // axis.stride)
     regular = (
         1 in (axis.stride, axis.dilation)
         and isinstance(axis.taps, int)
@@ -99,25 +81,87 @@ def phase_of(c: Any, axis: Axis, point: Value) -> Steps:
         return Steps(
             axis.taps // tap_step, window, window_step, axis.taps // tap_step, tap, tap_step, True
         )
-    count = c.let(f"hits_{name}", _ceil_div(c, axis.taps - tap, tap_step))
+    count = let(f"hits_{name}", divide_up(axis.taps - tap, tap_step))
     return Steps(count, window, window_step, None, tap, tap_step, True)
 
 
-def windows_of(c: Any, axis: Axis, point: Value) -> Steps:
+def windows_of(axis: Axis, point: Value) -> Steps:
     """The windows that hold a point, each with the tap at which it does."""
     name = axis.name
     if axis.adaptive:
-        first = c.let(f"first_{name}", c.divide(point * axis.windows, axis.size))
-        end = _ceil_div(c, (point + 1) * axis.windows, axis.size)
-        return Steps(c.let(f"count_{name}", end - first), first, 1, None)
-    hits, back = phase_of(c, axis, point), axis.steps[1]
-    late = _ceil_div(c, maximum(hits.first - (axis.windows - 1), 0), back)
-    skipped = c.let(f"skipped_{name}", late)
+        first = let(f"first_{name}", divide(point * axis.windows, axis.size))
+        end = divide_up((point + 1) * axis.windows, axis.size)
+        return Steps(let(f"count_{name}", end - first), first, 1, None)
+    hits, back = phase_of(axis, point), axis.steps[1]
+    late = divide_up(maximum(hits.first - (axis.windows - 1), 0), back)
+    skipped = let(f"skipped_{name}", late)
     # Only where stride and dilation both exceed 1 can the latest window be before the first.
     room = hits.first + back if 1 in (axis.stride, axis.dilation) else maximum(hits.first + back, 0)
-    end = minimum(hits.count, c.divide(room, back))
-    first = c.let(f"first_{name}", hits.first - skipped * back)
-    tap = c.let(f"tap_{name}", hits.tap + skipped * hits.tap_step)
+    end = minimum(hits.count, divide(room, back))
+    first = let(f"first_{name}", hits.first - skipped * back)
+    tap = let(f"tap_{name}", hits.tap + skipped * hits.tap_step)
     return Steps(
-        c.let(f"count_{name}", end - skipped), first, hits.step, hits.most, tap, hits.tap_step, True
+        let(f"count_{name}", end - skipped), first, hits.step, hits.most, tap, hits.tap_step, True
     )
+
+
+def loops_over(
+    axes: Sequence[Axis], counts: Sequence[Value], most_unrolled: int = 64
+) -> list[Loop]:
+    """With `most_unrolled` at 0, the compiler may not unroll them either."""
+    total = product(counts)
+    is_small = isinstance(total, int) and total <= most_unrolled
+    rolled = None if most_unrolled else 1
+    return [
+        Loop(f"n{axis.name}", count, count if is_small and isinstance(count, int) else rolled)
+        for axis, count in zip(axes, counts, strict=True)
+    ]
+
+
+def is_inside(axis: Axis, point: Value, exists: bool = True) -> Value:
+    """Whether a coordinate is in the input. `exists` says that its window does."""
+    is_safe = exists and not axis.is_padded
+    return all_of(axis.before == 0 or point >= 0, is_safe or point < axis.size)
+
+
+@dataclass(frozen=True)
+class Nest:
+    """Loops over the points of a window, or over the windows of a point."""
+
+    axes: Sequence[Axis]
+    ranges: Sequence[Steps]
+
+    @classmethod
+    def of(
+        cls, find: Callable[[Axis, Value], Steps], axes: Sequence[Axis], here: Iterable[Value]
+    ) -> Nest:
+        return cls(axes, [find(axis, place) for axis, place in zip(axes, here, strict=True)])
+
+    @property
+    def loops(self) -> list[Loop]:
+        return loops_over(self.axes, [steps.count for steps in self.ranges])
+
+    @property
+    def places(self) -> list[Value]:
+        return [steps.at(loop.counter) for steps, loop in zip(self.ranges, self.loops, strict=True)]
+
+    @property
+    def taps(self) -> list[Value]:
+        pairs = zip(self.ranges, self.loops, strict=True)
+        return [steps.tap + loop.counter * steps.tap_step for steps, loop in pairs]
+
+    @property
+    def _usual(self) -> list[int]:
+        return [steps.most for steps in self.ranges if isinstance(steps.most, int)]
+
+    @property
+    def is_interior(self) -> Value:
+        """Whether every count is the usual one, if a second copy of the loops pays for that."""
+        if len(self._usual) < len(self.ranges) or math.prod(self._usual) > 32:
+            return False
+        return all_of(*(equal(x.count, n) for x, n in zip(self.ranges, self._usual, strict=True)))
+
+    @property
+    def interior_loops(self) -> list[Loop]:
+        pairs = zip(self.loops, self._usual, strict=True)
+        return [Loop(loop.name, count, count, loop.counter != 0) for loop, count in pairs]

@@ -2,35 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
+from opsmith.plan.code import divide, let
 from opsmith.plan.dims import Dim, Span
-from opsmith.plan.expr import Apply, Local, Value, apply, same, total
+from opsmith.plan.expr import Value, same, total
 
 
-@dataclass(frozen=True, eq=False)
-class Derived(Local):
-    """A kernel variable that is declared only if something uses it."""
-
-    value: Value
-
-    __eq__ = object.__eq__
-    __hash__ = object.__hash__
-
-    def __gt__(self, other: Value) -> Value:
-        # Python hands `n < size` to the subclass, reflected, and it would print as `size > n`.
-        return apply("lt", other, self) if type(other) is Local else super().__gt__(other)
-
-
-def derived_in(value: Value) -> Iterator[Derived]:
-    """Each after those that it depends on."""
-    if isinstance(value, Derived):
-        yield from derived_in(value.value)
-        yield value
-    elif isinstance(value, Apply):
-        for operand in value.operands:
-            yield from derived_in(operand)
+def walk(flat: Value, *spans: Span | tuple[str, Value], prefix: str = "") -> Walk:
+    """A plain (name, extent) counts as a span that moves no tensor."""
+    parts = [
+        span
+        if isinstance(span, Span)
+        else Span(span[0], () if span[1] == 1 else (Dim(span[1], {}),), span[1])
+        for span in spans
+    ]
+    return Walk(flat, parts, prefix)
 
 
 class Walk:
@@ -39,13 +26,7 @@ class Walk:
     `walk[name]` is the count within one span, and `walk.offset(tensor)` is the element's offset.
     """
 
-    def __init__(
-        self,
-        flat: Value,
-        spans: Sequence[Span],
-        divide: Callable[[Value, Value], Value],
-        prefix: str,
-    ) -> None:
+    def __init__(self, flat: Value, spans: Sequence[Span], prefix: str) -> None:
         self._order = {span.name: n for n, span in enumerate(spans)}
         self._fused = all(span.fused for span in spans)
         self._dims: list[tuple[Span, Dim, str]] = [
@@ -64,13 +45,13 @@ class Walk:
                 self._coordinates.insert(0, 0)
             else:
                 name = self._dims[n - 1][2] + ("" if n == 1 else "_flat")
-                quotient = Derived(name, divide(flat, dim.extent))
+                quotient = let(name, divide(flat, dim.extent))
                 rest = (
                     flat % dim.extent
                     if isinstance(dim.extent, int)
                     else flat - quotient * dim.extent
                 )
-                self._coordinates.insert(0, Derived(label, rest))
+                self._coordinates.insert(0, let(label, rest))
                 flat = quotient
 
     def __getitem__(self, name: str) -> Value:
@@ -110,5 +91,5 @@ def _singular(name: str) -> str:
     """A coordinate's name, given the name of its extent."""
     if name in ("x", "y", "z") or name.startswith(("tap_", "window_")):
         return name  # which is already a coordinate's
-    special = {"outer": "block", "inner": "column", "length": "row", "rows": "line"}
+    special = {"entries": "first_entry", "inner": "column", "length": "row", "rows": "line"}
     return special.get(name, name[:-1] if name.endswith("s") else f"{name}_at")

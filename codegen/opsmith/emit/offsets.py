@@ -1,0 +1,69 @@
+"""Printing a kernel's integer expressions, and noting what it must be given and must declare."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from opsmith.emit.declarations import marker
+from opsmith.plan.code import Call, Derived
+from opsmith.plan.expr import Apply, Local, Named, Symbol, Value, unnamed
+from opsmith.plan.printing import ATOM, KernelPrinter
+
+
+class OffsetPrinter(KernelPrinter):
+    def __init__(self, suffix: str, helper: Callable[[str], str], has_reciprocals: bool) -> None:
+        super().__init__(suffix)
+        self.constants: list[Derived] = []
+        self._helper, self._has_reciprocals = helper, has_reciprocals
+        self._sizes: dict[Value, Symbol | Named] = {}  # by what each stands for
+        self._printed: set[str] = set()
+        self._reciprocals: dict[str, tuple[Named, Named]] = {}
+
+    @property
+    def parameters(self) -> list[Symbol | Named]:
+        """The run-time sizes that were printed: by name, and each divisor with its constants."""
+        sizes = sorted(
+            self._sizes.values(), key=lambda size: (size.name in self._reciprocals, size.name)
+        )
+        own = {size.name: [size] * (size.name in self._printed) for size in sizes}
+        return [item for name in own for item in (*own[name], *self._reciprocals.get(name, ()))]
+
+    def name(self, value: Symbol | Named | Local) -> str:
+        if isinstance(value, Derived):
+            if value not in self.constants:
+                self.constants.append(value)
+            return marker(self.constants.index(value))
+        if isinstance(value, Local):
+            return value.name
+        self._printed.add(name := self._size_name(value))
+        return name
+
+    def _size_name(self, value: Symbol | Named) -> str:
+        """Two names for one size make one parameter."""
+        if (key := unnamed(value)) not in self._sizes:
+            taken = (size.name for size in self._sizes.values())
+            assert value.name not in taken, f"two sizes are both named {value.name}"
+            self._sizes[key] = value
+        return self._sizes[key].name
+
+    def _print(self, value: Value) -> tuple[str, int]:
+        if isinstance(value, Call):
+            return f"{self._helper(value.helper)}({', '.join(map(self, value.arguments))})", ATOM
+        return super()._print(value)
+
+    def call(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
+        if name == "subscript":
+            return self(operands[0]) + "".join(f"[{self(item)}]" for item in operands[1:]), ATOM
+        if name != "divide":
+            return super().call(name, operands)
+        dividend, divisor = operands
+        if not (self._has_reciprocals and isinstance(divisor, Named | Symbol)):
+            return self._print(dividend // divisor)
+        magic, shift = self._reciprocal(divisor)
+        return self._print(Call("common:divide", (dividend, Local(magic.name), Local(shift.name))))
+
+    def _reciprocal(self, divisor: Symbol | Named) -> tuple[Named, Named]:
+        name = self._size_name(divisor)
+        magic = Named(f"{name}_magic", Apply("reciprocal", (divisor,)))
+        shift = Named(f"{name}_shift", Apply("ceil_log2", (divisor,)))
+        return self._reciprocals.setdefault(name, (magic, shift))

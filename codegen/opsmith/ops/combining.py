@@ -1,0 +1,161 @@
+"""How values combine, for reductions, pools and scatters alike: start, step, merge and finish.
+
+A block of inputs is summarised by the `folds`, each of which starts and then steps over it. The
+summaries are states with some `fields`, which `merge`; the last one is turned into the result by
+`finish`. Names of templates are defs in templates/kernels/combining.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from opsmith.dtypes import INDEX, INT64, UINT64, DType, arithmetic_type, comparison_type
+from opsmith.plan.code import Fold, How
+
+
+@dataclass(frozen=True)
+class Combiner:
+    """One fold of a term of each input."""
+
+    dtype: DType
+    how: How
+    term: str = "itself"  # of terms.mako
+    finish: str = "itself"  # of results.mako
+    averages: bool = False  # `finish` is given the mean, and not the total
+    power: float = 1
+
+    refuses_empty: ClassVar[bool] = False
+    has_origin: ClassVar[bool] = False  # inputs are measured from the first, to keep their digits
+    counts_inputs: ClassVar[bool] = False
+    tracks_position: ClassVar[bool] = False
+    is_costly: ClassVar[bool] = False  # a step takes long, so a CPU runs more at once
+
+    @property
+    def accumulator(self) -> DType:
+        if self.how == "last":
+            return self.dtype
+        if self.how in ("min", "max"):
+            return comparison_type(self.dtype)
+        is_whole_mean = self.averages and not self.dtype.is_float
+        return UINT64 if is_whole_mean else arithmetic_type(self.dtype)
+
+    @property
+    def fold(self) -> Fold:
+        """The first."""
+        return Fold(self.how, self.accumulator, self.dtype, self.term, power=self.power)
+
+    @property
+    def folds(self) -> tuple[Fold, ...]:
+        return (self.fold,)
+
+    @property
+    def answer(self) -> Fold:
+        """The fold whose value `finish` takes."""
+        return self.folds[-1]
+
+    @property
+    def longest_fold(self) -> Fold | None:
+        """Of several: the one whose arithmetic best hides a prefetch."""
+        return None
+
+    @property
+    def merge(self) -> str:
+        """Of merges.mako."""
+        return "sums" if self.fold.needs_carry else "folds"
+
+    @property
+    def fields(self) -> dict[str, DType]:
+        carry = {"carry": self.accumulator} if self.fold.needs_carry else {}
+        return {self.fold.name: self.accumulator, **carry}
+
+    @property
+    def holds_offsets(self) -> bool:
+        return INDEX in self.fields.values()
+
+    @property
+    def result_dtype(self) -> DType:
+        return self.dtype
+
+    def fold_of(self, field: str) -> Fold | None:
+        return next((fold for fold in self.folds if fold.name == field), None)
+
+
+@dataclass(frozen=True)
+class Position(Combiner):
+    """Where the least or the greatest input is."""
+
+    takes_last: bool = False  # of equal winners
+
+    refuses_empty: ClassVar[bool] = True
+    tracks_position: ClassVar[bool] = True
+
+    @property
+    def folds(self) -> tuple[Fold, ...]:
+        tie: How = "max" if self.takes_last else "min"
+        return self.fold, Fold(tie, INDEX, term="position_if_best", label="best_at")
+
+    @property
+    def longest_fold(self) -> Fold:
+        return self.fold  # the other is mostly skipped
+
+    @property
+    def merge(self) -> str:
+        return "positions"
+
+    @property
+    def fields(self) -> dict[str, DType]:
+        return {"best": self.accumulator, "best_at": INDEX}
+
+    @property
+    def result_dtype(self) -> DType:
+        return INT64
+
+
+@dataclass(frozen=True)
+class Moments(Combiner):
+    """The squared distances of the inputs from their mean."""
+
+    has_origin: ClassVar[bool] = True
+    counts_inputs: ClassVar[bool] = True
+
+    @property
+    def folds(self) -> tuple[Fold, ...]:
+        squares = replace(self.fold, term="squared_from_mean", label="squares")
+        return replace(self.fold, term="from_origin"), squares
+
+    @property
+    def longest_fold(self) -> Fold:
+        return self.answer
+
+    @property
+    def merge(self) -> str:
+        return "moments"
+
+    @property
+    def fields(self) -> dict[str, DType]:
+        sums = dict.fromkeys(("mean", "mean_carry", "squares", "carry"), self.accumulator)
+        return {**sums, "count": INDEX}
+
+
+@dataclass(frozen=True)
+class Exponentials(Combiner):
+    """The sum of exp(input - peak), where the peak is about the greatest input."""
+
+    is_costly: ClassVar[bool] = True
+
+    @property
+    def folds(self) -> tuple[Fold, ...]:
+        return replace(self.fold, label="peak"), Fold("add", self.accumulator, term="below_peak")
+
+    @property
+    def longest_fold(self) -> Fold:
+        return self.answer
+
+    @property
+    def merge(self) -> str:
+        return "exponentials"
+
+    @property
+    def fields(self) -> dict[str, DType]:
+        return dict.fromkeys(("peak", "total", "carry"), self.accumulator)

@@ -1,0 +1,63 @@
+"""The `gpu` gathers: neighbouring threads write neighbouring outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from opsmith.dtypes import DType
+from opsmith.ops.family import Settings
+from opsmith.ops.indexing.problem import Problem
+from opsmith.ops.launching import PACK_BYTES, FlatKernel
+from opsmith.plan.code import ELEMENT, Pack
+from opsmith.plan.dims import Dim, Span
+from opsmith.plan.expr import Value, equal, named
+from opsmith.plan.model import Buffer, Variant
+from opsmith.plan.walk import Walk, walk
+
+
+@dataclass(frozen=True)
+class Elements(FlatKernel):
+    """An element is a pack of neighbours in a slice, or else one of the tensor's own."""
+
+    template: ClassVar[str] = "indexing/gpu_gather.mako:elements"
+    p: Problem
+    pack: Pack
+
+    @property
+    def data(self) -> Buffer:
+        return Buffer("data", self.pack.dtype)
+
+    @property
+    def out(self) -> Buffer:
+        return Buffer("out", self.pack.dtype, written=True)
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.data, self.out, *self.p.index_buffers
+
+    @property
+    def _inner(self) -> Span:
+        if (size := self.pack.size) == 1:
+            return self.p.inner
+        packs = named("packs", self.p.inner.size // size)
+        return Span("packs", (Dim(packs, {"data": size, "out": size, "indices": 0}),), packs)
+
+    @property
+    def count(self) -> Value:
+        return named("count", self.p.outer.size * self.p.positions.size * self._inner.size)
+
+    @property
+    def at(self) -> Walk:
+        return walk(ELEMENT, self.p.outer, self.p.positions, self._inner)
+
+
+def gathers(settings: Settings, p: Problem, bits: DType) -> Iterator[Variant]:
+    if not p.by_element and p.inner.stride("data") == 1 and p.inner.stride("out") == 1:
+        pack = Pack(bits, PACK_BYTES // bits.size)
+        launch = Elements(settings, p, pack).launch(p.label("packs"))
+        why = f"a slice is a whole number of {PACK_BYTES}-byte packs"
+        yield p.variant("packs", equal(p.inner.size % pack.size, 0), why, launch)
+    launch = Elements(settings, p, Pack(bits, 1)).launch(p.label("elements"))
+    yield p.variant("elements", True, "one output for each index read", launch)

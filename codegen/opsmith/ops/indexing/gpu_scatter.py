@@ -1,0 +1,179 @@
+"""The contexts of templates/kernels/indexing/gpu_scatter.mako."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from opsmith.dtypes import INDEX
+from opsmith.ops.indexing.problem import Problem
+from opsmith.ops.indexing.scatter import Scatter
+from opsmith.ops.launching import FlatKernel
+from opsmith.plan.code import ELEMENT, ROW, let
+from opsmith.plan.expr import Value, capped, clamp, maximum, named
+from opsmith.plan.model import Buffer, Scratch
+from opsmith.plan.walk import Walk, walk
+
+
+@dataclass(frozen=True)
+class Scattering(FlatKernel):
+    """By default an element is one update."""
+
+    p: Problem
+    scatter: Scatter
+
+    @property
+    def count(self) -> Value:
+        return self.p.count
+
+    @property
+    def at(self) -> Walk:
+        return self.p.element(ELEMENT)
+
+
+@dataclass(frozen=True)
+class Copy(Scattering):
+    template: ClassVar[str] = "indexing/gpu_scatter.mako:copy"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.scatter.ends
+
+    @property
+    def count(self) -> Value:
+        return self.p.whole.size
+
+    @property
+    def at(self) -> Walk:
+        return walk(ELEMENT, self.p.whole)
+
+
+@dataclass(frozen=True)
+class Store(Scattering):
+    template: ClassVar[str] = "indexing/gpu_scatter.mako:store"
+    is_claimed: bool = False
+
+    @property
+    def winners(self) -> Scratch:
+        """For each destination, the last position that holds its index."""
+        return Scratch("winners", INDEX, self.p.cells if self.p.by_element else self.p.length)
+
+    @property
+    def winner(self) -> Value:
+        return self.p.cell_of(self.at, ROW) if self.p.by_element else ROW
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        out, claims = Buffer("out", self.scatter.dtype, written=True), [self.winners.read]
+        return self.scatter.updates, *claims * self.is_claimed, out, *self.p.index_buffers
+
+
+@dataclass(frozen=True)
+class Reset(Store):
+    """An element is one index."""
+
+    template: ClassVar[str] = "indexing/gpu_scatter.mako:reset"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.winners.write, *self.p.index_buffers
+
+    @property
+    def count(self) -> Value:
+        return self.p.count if self.p.by_element else self.p.positions.size
+
+    @property
+    def at(self) -> Walk:
+        return super().at if self.p.by_element else walk(ELEMENT, self.p.positions)
+
+
+@dataclass(frozen=True)
+class Claim(Reset):
+    template: ClassVar[str] = "indexing/gpu_scatter.mako:claim"
+
+
+@dataclass(frozen=True)
+class Atomic(Scattering):
+    template: ClassVar[str] = "indexing/gpu_scatter.mako:atomic"
+
+    @property
+    def tables(self) -> tuple[Scratch, ...]:
+        """Narrow types get 32-bit ones: an atomic on them could touch bytes past the end."""
+        s = self.scatter
+        return () if not s.counts and s.wide.size == s.dtype.size else s.tables(self.p.cells)
+
+    @property
+    def targets(self) -> tuple[Buffer, ...]:
+        """The totals, and then any counts."""
+        return tuple(x.write for x in self.tables) or (Buffer("out", self.scatter.wide, True),)
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.scatter.updates, *self.targets, *self.p.index_buffers
+
+    def target(self, at: Walk, row: Value) -> Value:
+        return let(
+            "cell", self.p.cell_of(at, row) if self.tables else self.p.in_row("out", at, row)
+        )
+
+
+@dataclass(frozen=True)
+class Seed(Atomic):
+    template: ClassVar[str] = "indexing/gpu_scatter.mako:seed"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.targets
+
+    @property
+    def count(self) -> Value:
+        return self.p.cells
+
+
+@dataclass(frozen=True)
+class Finish(Seed):
+    template: ClassVar[str] = "indexing/gpu_scatter.mako:finish"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return *(table.read for table in self.tables), *self.scatter.ends
+
+    def place(self, tensor: str) -> Value:
+        at = self.p.cell(ELEMENT)
+        return self.p.in_row(tensor, at, at["length"])
+
+
+@dataclass(frozen=True)
+class Privatized(Atomic):
+    template: ClassVar[str] = "indexing/gpu_scatter.mako:privatized"
+
+    @cached_property
+    def most_cells(self) -> int:
+        cell_bytes = self.scatter.wide.size + 8 * self.scatter.counts
+        return self.settings.profile.local_bytes // 2 // cell_bytes
+
+    @property
+    def capacity(self) -> int:
+        return capped(self.p.cells, self.most_cells)
+
+    @property
+    def own_tables(self) -> tuple[Buffer, ...]:
+        tables = self.scatter.tables(0)
+        return tuple(Buffer(f"group_{x.name}", x.dtype, True, space="local") for x in tables)
+
+    @property
+    def groups(self) -> Value:
+        """Each must apply many more updates than the cells that it flushes."""
+        least = named("group_updates", maximum(self.p.cells * 16, self.group * self.work))
+        return named("groups", clamp(self.count // least, 1, self.units * 8))
+
+    @property
+    def reach(self) -> Value:
+        return self.count + self.groups * self.group * self.work
+
+    @property
+    def flushed(self) -> Value:
+        """Where cell `i` of the group's table goes."""
+        at = self.p.cell(ELEMENT)
+        return ELEMENT if self.tables else self.target(at, at["length"])

@@ -1,0 +1,123 @@
+"""A stable radix sort of (key, order) pairs on a GPU, a byte of the key to each pass."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from opsmith.dtypes import INDEX, INT32, UINT32
+from opsmith.ops.launching import GroupKernel
+from opsmith.plan.expr import Symbol, Value, apply, ceil_div, named
+from opsmith.plan.model import Buffer, Repeat, Scratch
+
+_DIGITS = 256
+_MAX_GROUP = 256  # keeps the ranking masks to 8 KiB of local memory
+_PASS = Symbol("sort_pass")
+
+
+@dataclass(frozen=True)
+class Tally(GroupKernel):
+    """`keys` and `order` have two halves, which the passes read and write in turn."""
+
+    template: ClassVar[str] = "indexing/gpu_radix.mako:tally"
+    steps: ClassVar[int] = 8  # entries to a thread
+    tallies: ClassVar[Buffer] = Buffer("tallies", INT32, space="local")
+    holders: ClassVar[Buffer] = Buffer("holders", UINT32, space="local")
+
+    entries: Value
+
+    @property
+    def group(self) -> int:
+        return min(self.settings.group_size, _MAX_GROUP)
+
+    @property
+    def tiles(self) -> Value:
+        return named("tiles", ceil_div(self.entries, self.group * self.steps))
+
+    @property
+    def groups(self) -> Value:
+        return self.tiles
+
+    @property
+    def reach(self) -> Value:
+        return self.entries + self.group * self.steps
+
+    @property
+    def shift(self) -> Value:
+        return named("shift", _PASS * 8)
+
+    @property
+    def source(self) -> Value:
+        return named("source", _PASS % 2 * self.entries)
+
+    @property
+    def keys(self) -> Scratch:
+        return Scratch("keys", INDEX, self.entries * 2)
+
+    @property
+    def order(self) -> Scratch:
+        return Scratch("order", INDEX, self.entries * 2)
+
+    @property
+    def counts(self) -> Scratch:
+        return Scratch("counts", INDEX, self.tiles * _DIGITS)
+
+    @property
+    def sums(self) -> Scratch:
+        return Scratch("sums", INDEX, _DIGITS)
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.keys.read, self.counts.write
+
+
+@dataclass(frozen=True)
+class Scan(Tally):
+    template: ClassVar[str] = "indexing/gpu_radix.mako:scan"
+
+    @property
+    def groups(self) -> Value:
+        return _DIGITS
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.counts.write, self.sums.write
+
+
+@dataclass(frozen=True)
+class Place(Tally):
+    template: ClassVar[str] = "indexing/gpu_radix.mako:place"
+
+    @property
+    def words(self) -> int:
+        """That hold a bit for each thread."""
+        return self.group // 32
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.counts.read, self.sums.read, self.keys.write, self.order.write
+
+
+@dataclass(frozen=True)
+class Sort:
+    tally: Tally
+    largest_key: Value
+
+    @property
+    def _count(self) -> Value:
+        return named("passes", ceil_div(apply("ceil_log2", self.largest_key + 1), 8))
+
+    @property
+    def passes(self) -> Repeat:
+        given = self.tally.settings, self.tally.entries
+        kernels = {"tally": self.tally, "scan": Scan(*given), "place": Place(*given)}
+        return Repeat(_PASS, self._count, tuple(k.launch(f"sort_{x}") for x, k in kernels.items()))
+
+    @property
+    def scratch(self) -> tuple[Scratch, ...]:
+        return self.tally.keys, self.tally.order, self.tally.counts, self.tally.sums
+
+    @property
+    def start(self) -> Value:
+        """Where the sorted half begins."""
+        return named("sorted_start", self._count % 2 * self.tally.entries)

@@ -1,0 +1,87 @@
+"""How a scatter's updates combine with each other and with the data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from opsmith.dtypes import INDEX, DType
+from opsmith.ops.combining import Combiner
+from opsmith.ops.indexing.keys import IndexingKeys, ScatterKeys
+from opsmith.plan.code import Fold, How
+from opsmith.plan.expr import Value
+from opsmith.plan.model import Buffer, Scratch
+
+_HOW: dict[str, How] = {
+    "none": "last",
+    "add": "add",
+    "mul": "mul",
+    "min": "min",
+    "max": "max",
+    "mean": "add",
+}
+
+
+@dataclass(frozen=True)
+class Scatter:
+    combiner: Combiner
+    include_self: bool = True
+    has_data: bool = True  # a gradient starts from zeros
+
+    holds_offsets: ClassVar[bool] = True  # its helper takes a count
+
+    @classmethod
+    def of(cls, keys: IndexingKeys) -> Scatter:
+        if not isinstance(keys, ScatterKeys):
+            return cls(Combiner(keys.dtype, "add"), has_data=False)
+        if (how := _HOW[keys.reduction]) == "last":
+            return cls(Combiner(keys.dtype.size_class, how))
+        return cls(Combiner(keys.dtype, how, averages=keys.reduction == "mean"), keys.include_self)
+
+    @property
+    def dtype(self) -> DType:
+        return self.combiner.dtype
+
+    @property
+    def wide(self) -> DType:
+        return self.combiner.accumulator
+
+    @property
+    def fold(self) -> Fold:
+        return self.combiner.fold
+
+    @property
+    def replaces(self) -> bool:
+        return self.fold.how == "last"
+
+    @property
+    def counts(self) -> bool:
+        """Whether the result depends on how many updates landed."""
+        return self.combiner.averages or not self.include_self
+
+    @property
+    def stepwise(self) -> bool:
+        """Whether applying updates one by one to the stored type gives the right result."""
+        return not self.counts and not (self.dtype.is_half and self.fold.how in ("add", "mul"))
+
+    @property
+    def updates(self) -> Buffer:
+        return Buffer("updates" if self.has_data else "grad", self.dtype)
+
+    @property
+    def data(self) -> Buffer:
+        return Buffer("data", self.dtype, aliased=True)
+
+    @property
+    def out(self) -> Buffer:
+        return Buffer("out", self.dtype, written=True, aliased=self.has_data)
+
+    @property
+    def ends(self) -> tuple[Buffer, ...]:
+        """The data, if there is any, and the output, which may be the same memory."""
+        return (self.data, self.out) if self.has_data else (self.out,)
+
+    def tables(self, cells: Value) -> tuple[Scratch, ...]:
+        """An accumulator for each cell, and a count of its updates where that matters."""
+        totals = Scratch("totals", self.wide, cells)
+        return (totals, Scratch("hits", INDEX, cells)) if self.counts else (totals,)

@@ -1,0 +1,381 @@
+"""The contexts of templates/kernels/reduce/cpu_*.mako."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from opsmith.ops.launching import LINE, TaskKernel
+from opsmith.ops.reduce.kernels import Merging, Reducing
+from opsmith.plan.code import Fold, Piece, Type, let
+from opsmith.plan.expr import (
+    Local,
+    Value,
+    all_of,
+    always,
+    capped,
+    ceil_div,
+    clamp,
+    is_multiple,
+    maximum,
+    minimum,
+    named,
+    round_up,
+    same,
+    select,
+    upper_bound,
+)
+from opsmith.plan.model import Buffer
+from opsmith.plan.walk import Walk, walk
+
+_PART_ELEMENTS = 2**18  # the least that is worth a part of its own, and a second pass
+_PART_STEP = 32  # of which a part's size is a multiple
+_MANY_TASKS = 1024
+_MOST_WAYS = 8
+
+
+@dataclass(frozen=True)
+class _Tasks(Reducing, TaskKernel):
+    @property
+    def vector(self) -> Type:
+        return self.vector_of(self.wide.dtype)
+
+    @property
+    def part_size(self) -> Value:
+        share = round_up(ceil_div(self.p.inputs, self.parts), _PART_STEP)
+        return named("part_size", share if self.parts != 1 else self.p.inputs)
+
+    @property
+    def longest_loop(self) -> Value:
+        return maximum(self.p.inputs + (self.part_size if self.parts != 1 else 0), self.p.outputs)
+
+    def inputs_of(self, part: Value) -> tuple[Value, Value]:
+        begin = let("begin", part * self.part_size)
+        end = let("end", minimum(begin + self.part_size, self.p.inputs))
+        return begin, self.p.inputs if self.parts == 1 else end
+
+    def parts_for(self, tasks: Value, task_elements: Value, at_least: Value = 1) -> Value:
+        """Splits each output's inputs when there are too few tasks to keep every core busy."""
+        most = task_elements // _PART_ELEMENTS
+        if upper_bound(most) <= 1 or always(tasks >= _MANY_TASKS):
+            return at_least
+        wanted = named("wanted_parts", ceil_div(self.units * 4, tasks))
+        return named("parts", maximum(minimum(wanted, most), at_least))
+
+
+@dataclass(frozen=True)
+class NoInputs(_Tasks):
+    template: ClassVar[str] = "reduce/cpu_along.mako:no_inputs"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.p.results
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outputs
+
+    @property
+    def task_elements(self) -> Value:
+        return 1
+
+
+@dataclass(frozen=True)
+class Merge(Merging, _Tasks):
+    template: ClassVar[str] = "reduce/cpu_along.mako:merge"
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outputs
+
+    @property
+    def task_elements(self) -> Value:
+        return self.parts * 8
+
+
+@dataclass(frozen=True)
+class _Sideways(_Tasks):
+    """Each lane of a vector is a neighbouring output."""
+
+    @property
+    def at(self) -> Walk:
+        raise NotImplementedError
+
+    @property
+    def tile(self) -> Piece:
+        raise NotImplementedError
+
+    @property
+    def step(self) -> Value:
+        return self.p.width.stride("x")
+
+    @property
+    def vectors(self) -> Value:
+        return ceil_div(self.tile.size, self.lanes)
+
+    def column(self, vector: Value) -> Value:
+        """The last vector may overlap the one before."""
+        column, width = self.tile.start + vector * self.lanes, self.p.width.size
+        fits = is_multiple(width, self.lanes)
+        return let("column", column if fits else minimum(column, width - self.lanes))
+
+    def source(self, vector: Value) -> Value:
+        return let("source", let("base", self.at.offset("x")) + self.column(vector) * self.step)
+
+    def output(self, vector: Value) -> Value:
+        return self.at["outer"] * self.p.width.size + self.column(vector)
+
+    def offset_of(self, position: Value) -> Value:
+        return walk(position, self.p.rows, self.p.run).offset("x")
+
+    @property
+    def packed_ways(self) -> int:
+        """If an output's few inputs all lie together, so that shuffles can part them: how many."""
+        return 0
+
+
+@dataclass(frozen=True)
+class Few(_Sideways):
+    template: ClassVar[str] = "reduce/cpu_across.mako:few"
+    knobs: ClassVar[tuple[str, ...]] = (*TaskKernel.knobs, "lookahead")
+    chunk: ClassVar[int] = 1024
+
+    @property
+    def chunks(self) -> Value:
+        return named("chunks", ceil_div(self.p.width.size, self.chunk))
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outer.size * self.chunks
+
+    @property
+    def task_elements(self) -> Value:
+        return minimum(self.p.width.size, self.chunk) * self.p.inputs
+
+    @property
+    def streaming(self) -> Value:
+        return self.streams(self.p.outputs * self.out.dtype.size)
+
+    @property
+    def at(self) -> Walk:
+        return walk(self.task, self.p.outer, ("chunks", self.chunks))
+
+    @property
+    def tile(self) -> Piece:
+        return Piece.of(("left", "size"), self.at["chunks"], self.chunk, self.p.width.size)
+
+    @property
+    def _is_dense(self) -> bool:
+        return self.p.run.stride("x") == 1 and same(self.step, self.p.inputs)
+
+    @property
+    def packed_ways(self) -> int:
+        inputs = self.p.inputs
+        is_few = isinstance(inputs, int) and 1 < inputs <= _MOST_WAYS and not self.p.rows.dims
+        return capped(inputs, _MOST_WAYS) if is_few and self._is_dense else 0
+
+    @property
+    def fetched_lines(self) -> range:
+        """Offsets from a vector's source."""
+        size = capped(self.p.inputs * self.lanes, 64) if self._is_dense else 0
+        return range(0, size, LINE // self.p.x.dtype.size)
+
+
+@dataclass(frozen=True)
+class Across(_Sideways):
+    template: ClassVar[str] = "reduce/cpu_across.mako:across"
+    knobs: ClassVar[tuple[str, ...]] = (*TaskKernel.knobs, "tile_columns", "pass_rows")
+
+    @cached_property
+    def columns(self) -> Value:
+        p, width, most = self.p, self.p.width.size, self.settings["tile_columns"]
+        # Whole rows stream best, so they are cut for idle cores only where parts would not pay.
+        share = round_up(ceil_div(width, ceil_div(self.units, p.outer.size)), 2 * self.lanes)
+        is_tall = all_of(p.inputs * width >= 8 * _PART_ELEMENTS, p.inputs >= 256)
+        share = named("fair_columns", select(is_tall, most, named("core_columns", share)))
+        whole = always(width <= 256) or always(p.outer.size >= 64) or share == most
+        return named("columns", minimum(width, most) if whole else clamp(share, 256, most))
+
+    @property
+    def tiles(self) -> Value:
+        return named("tiles", ceil_div(self.p.width.size, self.columns))
+
+    @cached_property
+    def parts(self) -> Value:
+        return self.parts_for(self.p.outer.size * self.tiles, self.p.inputs * self.columns)
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outer.size * self.tiles * self.parts
+
+    @property
+    def task_elements(self) -> Value:
+        return self.p.inputs // self.parts * self.columns
+
+    @property
+    def most_vectors(self) -> int:
+        return -(-capped(self.columns, self.settings["tile_columns"]) // self.lanes)
+
+    @cached_property
+    def pass_rows(self) -> int:
+        return self.settings["pass_rows"]
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(self.task, self.p.outer, ("parts", self.parts), ("tiles", self.tiles))
+
+    @property
+    def tile(self) -> Piece:
+        return Piece.of(("left", "size"), self.at["tiles"], self.columns, self.p.width.size)
+
+    @property
+    def begin(self) -> Value:
+        return self.inputs_of(self.at["parts"])[0]
+
+    @property
+    def end(self) -> Value:
+        return self.inputs_of(self.at["parts"])[1]
+
+    @property
+    def apart(self) -> Value:
+        """The rows of one pass."""
+        rows = self.end - self.begin
+        return let("apart", (rows if self.parts == 1 else maximum(rows, 0)) // self.pass_rows)
+
+    @property
+    def rest(self) -> Value:
+        """The first row that whole passes leave."""
+        return let("rest", self.begin + self.apart * self.pass_rows)
+
+
+@dataclass(frozen=True)
+class Along(_Tasks):
+    """Each lane of a vector is a neighbouring input."""
+
+    template: ClassVar[str] = "reduce/cpu_along.mako:along"
+    knobs: ClassVar[tuple[str, ...]] = (*TaskKernel.knobs, "block")
+
+    @cached_property
+    def parts(self) -> Value:
+        p = self.p
+        # Interleaved outputs read the same memory, so their parts are kept small, to stay cached.
+        cached = named("cached_parts", ceil_div(p.inputs, 2**14)) if p.across and p.run.dims else 1
+        return self.parts_for(p.outputs, p.inputs, cached)
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outputs * self.parts
+
+    @property
+    def task_elements(self) -> Value:
+        return self.p.inputs // self.parts
+
+    @cached_property
+    def block(self) -> int:
+        return self.settings["block"]
+
+    @property
+    def step(self) -> Value:
+        return self.p.run.stride("x")
+
+    @cached_property
+    def at(self) -> Walk:
+        """Parts come before the last kept dim, whose outputs may be interleaved in memory."""
+        return walk(self.task, self.p.outer, ("parts", self.parts), self.p.width)
+
+    @property
+    def base(self) -> Value:
+        return let("base", self.at.offset("x"))
+
+    @property
+    def output(self) -> Value:
+        return let("output", self.at["outer"] * self.p.width.size + self.at["width"])
+
+    @property
+    def begin(self) -> Value:
+        return self.inputs_of(self.at["parts"])[0]
+
+    @property
+    def end(self) -> Value:
+        return self.inputs_of(self.at["parts"])[1]
+
+    @property
+    def is_one_block(self) -> bool:
+        return self.parts == 1 and not self.p.rows.dims and always(self.p.run.size <= self.block)
+
+    def source(self, first: Value) -> Value:
+        return let("source", self.base + walk(first, self.p.rows, self.p.run).offset("x"))
+
+    def count_from(self, first: Value) -> Value:
+        """A block stays within one run."""
+        p = self.p
+        in_run = [p.run.size - walk(first, p.rows, p.run)["run"]] if p.rows.dims else []
+        return let("count", minimum(self.end - first, self.block, *in_run))
+
+    @property
+    def fetches_rows(self) -> bool:
+        """Runs are short, and the hardware does not follow them."""
+        return len(self.p.rows.dims) == 1 and self.step == 1 and not always(self.p.run.size > 256)
+
+    @property
+    def _longest(self) -> int:
+        return capped(self.p.run.size, self.block)
+
+    @property
+    def has_vectors(self) -> bool:
+        return self._longest >= self.lanes
+
+    @property
+    def ways(self) -> int:
+        """Independent chains of vectors."""
+        chains = self.unroll * (2 if self.combiner.is_costly and self._longest >= 512 else 1)
+        return max(min(chains, _MOST_WAYS, self._longest // (2 * self.lanes)), 1)
+
+    def blocks_fill(self, size: int) -> bool:
+        """Whether every block is a whole number of so many inputs."""
+        cuts = self.is_one_block or (
+            self.block % size == 0 and (self.parts == 1 or _PART_STEP % size == 0)
+        )
+        return cuts and is_multiple(self.p.run.size, size)
+
+    def fetched_lines(self, fold: Fold) -> range:
+        """Of the next block, from where a step of the fold is in this one."""
+        fetches = fold == self.combiner.longest_fold and self.step == 1
+        end = self.block + self.ways * self.lanes * fetches
+        return range(self.block, end, LINE // self.p.x.dtype.size)
+
+
+@dataclass(frozen=True)
+class Streams(_Tasks):
+    template: ClassVar[str] = "reduce/cpu_along.mako:streams"
+    knobs: ClassVar[tuple[str, ...]] = (*TaskKernel.knobs, "block")
+
+    @property
+    def ways(self) -> int:
+        return min(self.unroll, _MOST_WAYS)
+
+    @cached_property
+    def block(self) -> int:
+        return self.settings["block"] // 2
+
+    @property
+    def is_one_block(self) -> bool:
+        return always(self.p.run.size <= self.block)
+
+    @property
+    def task_count(self) -> Value:
+        return ceil_div(self.p.outputs, self.ways)
+
+    @property
+    def task_elements(self) -> Value:
+        return self.p.inputs * self.ways
+
+    def output(self, way: Value) -> Value:
+        """Where the outputs do not share out evenly, the last is computed more than once."""
+        output, outputs = self.task + self.tasks * way, self.p.outputs
+        is_even = is_multiple(outputs, self.ways)
+        return let("output", output if is_even else minimum(output, outputs - 1))
+
+    def source(self, way: Value) -> Value:
+        return Local("bases")[way]

@@ -1,0 +1,61 @@
+"""What the kernels of both schedules know of a reduction: its inputs, its parts and its outputs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from opsmith.ops.combining import Combiner
+from opsmith.ops.launching import Launchable
+from opsmith.ops.reduce.problem import Problem
+from opsmith.plan.code import Type
+from opsmith.plan.expr import Value
+from opsmith.plan.model import Buffer, Scratch
+
+
+@dataclass(frozen=True)
+class Reducing(Launchable):
+    p: Problem
+
+    @property
+    def combiner(self) -> Combiner:
+        return self.p.combiner
+
+    @property
+    def wide(self) -> Type:
+        return Type(self.combiner.accumulator)
+
+    @property
+    def out(self) -> Buffer:
+        return self.p.out
+
+    @property
+    def parts(self) -> Value:
+        """Of each output's inputs. With more than one, a second pass merges them."""
+        return 1
+
+    @property
+    def partials(self) -> tuple[Scratch, ...]:
+        return self.p.partials(self.parts)
+
+    @property
+    def part_fields(self) -> dict[str, Buffer]:
+        return dict(zip(self.combiner.fields, (item.read for item in self.partials), strict=True))
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.p.x, *(array.write for array in self.partials), *self.p.results
+
+
+@dataclass(frozen=True)
+class Merging(Reducing):
+    """The second pass."""
+
+    first_pass: Reducing
+
+    @property
+    def parts(self) -> Value:
+        return self.first_pass.parts
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return *(array.read for array in self.partials), *self.p.results
