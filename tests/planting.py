@@ -11,7 +11,7 @@ def plant(path, pattern, replacement):
     assert count, f"{path.name} no longer has what this fault changes"
     path.write_text(text)
     if path.suffix in (".cl", ".cu"):
-        stub = path.with_suffix(".c")
-        lines = "".join(f"\n    {line}," for line in embedded.string_lines(text))
-        array = re.compile(r"(?<=source_lines\[\] = \{).*?(?=\n    NULL)", re.DOTALL)
+        stub = path.with_name(f"{path.name}.inc")
+        lines = "".join(f"\n{line}," for line in embedded.string_lines(text))
+        array = re.compile(r"(?<=source_lines\[\] = \{).*?(?=\nNULL)", re.DOTALL)
         stub.write_text(array.sub(lambda match: lines, stub.read_text()))

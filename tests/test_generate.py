@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -196,3 +197,15 @@ def test_a_killed_run_is_refused_and_then_undone(two_trees):
         opsmith.build(out)
     assert not opsmith.generate(TAKE, out)
     assert relative(out) == old
+
+
+def test_every_file_carries_the_licence_and_no_function_is_emitted_twice():
+    tree = ROOT / "generated"
+    manifest = json.loads((tree / "manifest.json").read_text())
+    assert manifest["version"] == opsmith.__version__
+    assert (tree / "LICENSE").read_text() == (ROOT / "LICENSE").read_text()
+    for name in {*manifest["files"]} - {"LICENSE"}:
+        assert "SPDX-License-Identifier: MIT" in (tree / name).read_text()[:2000], name
+    for path in tree.glob("cuda/*.cu"):
+        bodies = re.findall(r"\nvoid \w+(_i\d\d\(.*?\n})", path.read_text(), re.DOTALL)
+        assert len({*bodies}) == len(bodies), path

@@ -12,6 +12,7 @@ _INSTALLED = _PACKAGE / "_templates"
 
 TEMPLATES = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent.parent / "templates"
 PYTHON_SUPPORT = _PACKAGE / "runtime"
+LICENSE_FILE = TEMPLATES / "host" / "support" / "LICENSE"
 C_SUPPORT = TEMPLATES / "host" / "support" / "c"
 
 

@@ -12,6 +12,7 @@ from opsmith.errors import BadKeyError, UsageError
 from opsmith.ops import FAMILY_OF, MODELS
 from opsmith.ops.examples import check_examples
 from opsmith.ops.family import Family, Knob, Profile, Scheduler, Settings
+from opsmith.plan.bounds import Known
 from opsmith.plan.expr import Symbol, always, factors, never
 from opsmith.plan.model import (
     Parameter,
@@ -131,8 +132,16 @@ def _completed(signature: Signature) -> Signature:
     ranges = [
         item.in_range for item in dict.fromkeys([*signature.parameters, *parameters.values()])
     ]
-    requirements = _left_to_run_time([*ranges, *signature.requirements])
+    known = Known([item.symbol for item in signature.bindings if item.source == "extent"])
+    requirements = tuple(_not_implied(_left_to_run_time([*ranges, *signature.requirements]), known))
     return replace(signature, parameters=tuple(parameters.values()), requirements=requirements)
+
+
+def _not_implied(requirements: Iterable[Requirement], known: Known) -> Iterator[Requirement]:
+    for item in requirements:
+        if not known.implies(item.condition):
+            yield item
+        known.learn(item.condition)
 
 
 def _left_to_run_time(requirements: Iterable[Requirement]) -> tuple[Requirement, ...]:

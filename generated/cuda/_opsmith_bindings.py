@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """The driver calls through cuda-bindings, with which no call need block the host."""
 
 from __future__ import annotations

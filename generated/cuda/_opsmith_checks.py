@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """Refusing a call whose arrays or values do not suit the kernel."""
 
 from __future__ import annotations

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """Runs a stub's launches on a CUDA device."""
 
 from __future__ import annotations

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """CUDA arrays: the stubs' own, and those of other libraries."""
 
 from __future__ import annotations

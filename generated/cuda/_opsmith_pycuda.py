@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """The driver calls through PyCUDA."""
 
 from __future__ import annotations

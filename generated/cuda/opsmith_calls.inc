@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The part of the interface that no backend changes. Each backend's .c file includes it after
  * defining API(name), the types `tensor_t`, `buffer_t` and `kernel_t`, `region_of` and `prepare`. */
 

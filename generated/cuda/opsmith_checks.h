@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The checks that every backend makes before it enqueues anything. Internal. */
 #ifndef OPSMITH_CHECKS_H
 #define OPSMITH_CHECKS_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The CUDA driver logic for every stub. With OPSMITH_EMBED_CUBINS it does not use NVRTC. */
 #include "opsmith_cu.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* What a stub's `plan` function works with: a call's shapes in, its launches out. Internal. */
 #ifndef OPSMITH_PLAN_H
 #define OPSMITH_PLAN_H
@@ -18,11 +19,11 @@
 /* A launch names each buffer by its slot: the inputs, the outputs, the flag, then scratch. */
 enum { OPSMITH_BAD_INDEX = OPSMITH_MAX_TENSORS, OPSMITH_FIRST_SCRATCH };
 
-/* An array and its length, as two arguments. */
-#define OPSMITH_LIST(type, ...) \
-    (const type[]){__VA_ARGS__}, (int)(sizeof((const type[]){__VA_ARGS__}) / sizeof(type))
+/* A launch's buffers and its sizes. */
 #define OPSMITH_BUFFERS(...) OPSMITH_LIST(int, __VA_ARGS__)
 #define OPSMITH_SIZES(...) OPSMITH_LIST(int64_t, __VA_ARGS__)
+/* Two sizes: the multiplier and the shift with which a kernel divides. */
+#define DIVISOR(n) opsmith_reciprocal(n), opsmith_ceil_log2(n)
 
 typedef struct {
     const char *name;

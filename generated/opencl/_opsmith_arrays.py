@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """Arrays as a kernel sees them, and laying NumPy arrays out the way it needs."""
 
 from __future__ import annotations

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """The callable that `load` returns: checks a call, plans it once, and has a backend run it."""
 
 from __future__ import annotations

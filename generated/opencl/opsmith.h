@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Shapes and statuses, which every backend shares. */
 #ifndef OPSMITH_H
 #define OPSMITH_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The OpenCL driver logic for every stub. */
 #include "opsmith_cl.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Running generated kernels on OpenCL. Each function returns 0 or a status from opsmith.h. */
 #ifndef OPSMITH_CL_H
 #define OPSMITH_CL_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Arithmetic on sizes and shapes. What can overflow sets a flag and gives 0. Internal. */
 #ifndef OPSMITH_SIZES_H
 #define OPSMITH_SIZES_H
@@ -5,6 +6,39 @@
 #include "opsmith.h"
 
 #define OPSMITH_SHAPE(rank, ...) ((opsmith_shape){rank, {__VA_ARGS__}})
+
+/* An array and its length, as two arguments. */
+#define OPSMITH_LIST(type, ...) \
+    (const type[]){__VA_ARGS__}, (int)(sizeof((const type[]){__VA_ARGS__}) / sizeof(type))
+
+/* A stub's arithmetic. The first three need `int *overflowed` to be in scope. */
+#define SUM(...) opsmith_fold(opsmith_add, overflowed, OPSMITH_LIST(int64_t, __VA_ARGS__))
+#define PRODUCT(...) opsmith_fold(opsmith_mul, overflowed, OPSMITH_LIST(int64_t, __VA_ARGS__))
+#define MINUS(a, b) opsmith_sub(overflowed, a, b)
+#define DIV(a, b) opsmith_div(a, b)
+#define MOD(a, b) opsmith_mod(a, b)
+#define CEIL_DIV(a, b) opsmith_ceil_div(a, b)
+#define LEAST(...) opsmith_pick(opsmith_min, OPSMITH_LIST(int64_t, __VA_ARGS__))
+#define MOST(...) opsmith_pick(opsmith_max, OPSMITH_LIST(int64_t, __VA_ARGS__))
+
+static inline int64_t opsmith_fold(
+        int64_t (*step)(int *, int64_t, int64_t), int *overflowed, const int64_t *terms, int count)
+{
+    int64_t result = terms[0];
+    for (int n = 1; n < count; ++n) {
+        result = step(overflowed, result, terms[n]);
+    }
+    return result;
+}
+
+static inline int64_t opsmith_pick(int64_t (*step)(int64_t, int64_t), const int64_t *terms, int count)
+{
+    int64_t result = terms[0];
+    for (int n = 1; n < count; ++n) {
+        result = step(result, terms[n]);
+    }
+    return result;
+}
 
 static inline int64_t opsmith_overflow(int *overflowed)
 {

@@ -1,5 +1,6 @@
-<%! from opsmith.emit.describe import BANNER %>\
-# ${BANNER}
+<%! from opsmith.emit.describe import LICENCE, banner %>\
+# ${banner("host/CMakeLists.txt.mako")}
+# ${LICENCE}
 #
 # After add_subdirectory, link ${" or ".join(f"{prefix}::{backend}" for backend in backends)} and include "${backends[0]}/NAME.h".
 # A backend is built if its SDK is found, unless its option is OFF.

@@ -1,8 +1,8 @@
 <%namespace name="backend" file="/${context['source'].dialect.template}"/>\
 <%!
-    from opsmith.emit.describe import BANNER
-    from opsmith.emit.embedded import string_lines
-    from opsmith.emit.host_c import c_scope, declaration, message_arguments, source_digest
+    from opsmith.emit.host import arguments, needed
+    from opsmith.emit.describe import LICENCE, banner
+    from opsmith.emit.host_c import USES_FLAG, c_scope, declaration, message_arguments, source_digest
     from opsmith.emit.layout import lay_out
     from opsmith.plan.model import BAD_INDEX
 %>\
@@ -16,11 +16,11 @@
     if (${scope.negated(requirement.condition)}) {
 <% inner = scope.child() %>\
         ${define(inner, *requirement.shown)}\
-<% texts, arguments = message_arguments(requirement, inner, prefix) %>\
+<% texts, shown = message_arguments(requirement, inner, prefix) %>\
     % for text in texts:
         ${text}
     % endfor
-        return ${prefix}_refuse(call, ${prefix.upper()}_ERROR_${requirement.status.upper()}, ${arguments});
+        return ${prefix}_refuse(call, ${prefix.upper()}_ERROR_${requirement.status.upper()}, ${shown});
     }
 </%def>\
 <%def name="launch(scope, call, function, entry)">\
@@ -28,13 +28,13 @@
     P = prefix.upper()
     buffers = ", ".join(f"{P}_BAD_INDEX" if x == BAD_INDEX else stub.buffer(x) for x in entry.kernel.buffers)
 %>\
-    ${define(scope, *entry.sizes)}\
-<% sizes = f"{P}_SIZES({', '.join(map(scope, entry.sizes))})" if entry.sizes else "NULL, 0" %>\
+    ${define(scope, *needed(entry))}\
+<% sizes = f"{P}_SIZES({', '.join(arguments(entry, scope, 'DIVISOR({})'))})" if entry.sizes else "NULL, 0" %>\
     ${prefix}_add_launch(call, ${function}, ${scope(call.launch.groups)}, ${P}_BUFFERS(${buffers}), ${sizes});
 </%def>\
 <%def name="launch_either(scope, call)">\
 <% narrow, wide = call.entries[0], call.entries[-1] %>\
-    ${define(scope, call.launch.groups, *(size for size in narrow.sizes if size in wide.sizes))}\
+    ${define(scope, call.launch.groups, *(size for size in needed(narrow) if size in wide.sizes))}\
 % if call.same_sizes:
     ${launch(scope, call, either(map(stub.function, call.entries)), narrow)}\
 % else:
@@ -143,6 +143,8 @@
 <%def name="plan_body()" buffered="True">\
 <% top = c_scope(prefix) %>\
     ${checks(top)}\
+
+    ${define(top, *stub.shared)}\
 % for schedule in source.tested_schedules:
     % if loop.last:
     ${variants(top, schedule)}\
@@ -158,12 +160,13 @@
     plan, signature, P = source.plan, source.plan.signature, prefix.upper()
     schedules = [schedule.name for schedule in source.schedules]
     body = plan_body()
-    locals = ["int *const overflowed = &call->overflowed;"] * ("(overflowed," in body)
+    locals = ["int *const overflowed = &call->overflowed;"] * bool(USES_FLAG.search(body))
     locals += ["int status;"] * any(map(stub.needs_check, range(len(signature.inputs))))
 %>\
 /* ${plan.name}: ${plan.summary}.
  *
- * ${BANNER}
+ * ${banner("host/stub.c.mako")}
+ * ${LICENCE}
  */
 #include "${plan.name}.h"
 
@@ -194,13 +197,7 @@ static const ${prefix}_function function_table[] = {
 /* Checks the shapes, picks a variant and lists its launches. */
 ${lay_out("\n".join([f"static int plan({prefix}_call *call)", "{", *locals, body, "}"]))}
 <%backend:c_code name="${plan.name}" digest="${source_digest(source.text)}">\
-/* ${plan.name}.${source.dialect.extension}, a line at a time: C99 limits the length of one string. */
-static const char *const source_lines[] = {
-% for line in string_lines(source.text):
-    ${line},
-% endfor
-    NULL,
-};
+#include "${plan.name}.${api}.inc"
 </%backend:c_code>\
 
 static const ${prefix}_stub stub = {

@@ -1,4 +1,4 @@
-<%! from opsmith.emit.describe import BANNER, tensor_lines, value_lines %>\
+<%! from opsmith.emit.describe import LICENCE, banner, tensor_lines, value_lines %>\
 <% plan, signature = source.plan, source.plan.signature %>\
 /* ${plan.name}: ${plan.summary}.
  *
@@ -21,7 +21,8 @@
  * ${prefix}_${api}_check reports an index that was out of range.
 % endif
  *
- * ${BANNER}
+ * ${banner("host/stub.h.mako")}
+ * ${LICENCE}
  */
 #ifndef ${prefix.upper()}_${api.upper()}_OP_${plan.name}_H
 #define ${prefix.upper()}_${api.upper()}_OP_${plan.name}_H

@@ -1,6 +1,7 @@
 <%namespace name="backend" file="/${context['source'].dialect.template}"/>\
 <%!
-    from opsmith.emit.describe import BANNER, tensor_lines
+    from opsmith.emit.host import arguments, needed
+    from opsmith.emit.describe import LICENCE, banner, tensor_lines
     from opsmith.emit.host import Scope, python_call, python_message, python_tuple
     from opsmith.plan.model import Repeat
 %>\
@@ -16,13 +17,13 @@ ${python_message(margin + "    ", requirement, scope)}
 </%def>\
 <%def name="launch(scope, margin, call, function, entry)">\
 <% buffers = python_tuple(map(stub.buffer, entry.kernel.buffers)) %>\
-${define(scope, margin, *entry.sizes)}\
-<% sizes = [python_tuple(map(scope, entry.sizes))] if entry.sizes else [] %>\
+${define(scope, margin, *needed(entry))}\
+<% sizes = [python_tuple(arguments(entry, scope, "*divisor_constants({})"))] if entry.sizes else [] %>\
 ${python_call(margin, "call.launch", function, scope(call.launch.groups), buffers, *sizes)}
 </%def>\
 <%def name="launch_either(scope, margin, call)">\
 <% narrow, wide = call.entries[0], call.entries[-1] %>\
-${define(scope, margin, call.launch.groups, *(size for size in narrow.sizes if size in wide.sizes))}\
+${define(scope, margin, call.launch.groups, *(size for size in needed(narrow) if size in wide.sizes))}\
 % if call.same_sizes:
 ${launch(scope, margin, call, " if narrow else ".join(map(stub.function, call.entries)), narrow)}\
 % else:
@@ -81,7 +82,8 @@ ${inner}return
     ${line}
 % endfor
 
-${BANNER}
+${banner("host/stub.py.mako")}
+${LICENCE}
 """
 
 from pathlib import Path
@@ -168,6 +170,10 @@ ${python_call("    ", "call.expect", tensor.name.upper(), top(tensor.shape_value
 ${define(top, "    ", tensor.shape_value)}\
 ${python_call("    ", "call.output", top(tensor.shape_value))}
 % endfor
+% if stub.shared:
+
+${define(top, "    ", *stub.shared)}\
+% endif
 % for schedule in source.tested_schedules:
 
 % if loop.last:

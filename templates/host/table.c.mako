@@ -1,5 +1,9 @@
-<%! from opsmith.emit.describe import BANNER %>\
-/* Every kernel of this tree, by name. ${BANNER} */
+<%! from opsmith.emit.describe import LICENCE, banner %>\
+/* Every kernel of this tree, by name.
+ *
+ * ${banner("host/table.c.mako")}
+ * ${LICENCE}
+ */
 #include <string.h>
 
 % for name in names:

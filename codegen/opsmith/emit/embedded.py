@@ -1,4 +1,4 @@
-"""The copy of a kernel's source that its C stub holds."""
+"""The copy of a kernel's source that its C stub includes."""
 
 from __future__ import annotations
 
@@ -12,14 +12,17 @@ _STRING = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
 
 
 def string_lines(text: str) -> Iterator[str]:
-    for line in text.splitlines():
+    """Without their indentation, which would be a third of the file."""
+    for line in map(str.strip, text.splitlines()):
         escaped = line.replace("\\", "\\\\").replace('"', '\\"').replace("??", "?\\?")
         yield f'"{escaped}\\n"'
 
 
 def difference(source: Path) -> str | None:
     """How a .cl or .cu file differs from its embedded copy, which is what C programs run."""
-    stub = source.with_suffix(".c")
+    stub = source.with_name(f"{source.name}.inc")
+    if stub.name not in source.with_suffix(".c").read_text(encoding="utf-8", errors="replace"):
+        stub = source.with_suffix(".c")  # as in older trees
     array = _ARRAY.search(stub.read_text(encoding="utf-8", errors="replace"))
     if array is None:
         return f"{stub} holds no copy of {source.name}"
@@ -28,7 +31,7 @@ def difference(source: Path) -> str | None:
         r"\\(.)", lambda x: escapes.get(x[1], x[1]), "".join(_STRING.findall(array[1]))
     )
     copies = embedded, source.read_text(encoding="utf-8", errors="replace")
-    pairs = zip_longest(*(text.rstrip().splitlines() for text in copies))
+    pairs = zip_longest(*(map(str.strip, text.rstrip().splitlines()) for text in copies))
     line = next((number for number, (a, b) in enumerate(pairs, start=1) if a != b), None)
     if line is None:
         return None

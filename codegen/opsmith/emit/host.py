@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,12 +11,13 @@ from itertools import islice
 
 from opsmith.emit.layout import WIDTH, wrap
 from opsmith.emit.source import Entry, Source
-from opsmith.plan.expr import Apply, Local, Named, Symbol, Value, negate, select
+from opsmith.plan.expr import Apply, Local, Named, Symbol, Value, always, is_baked, negate, select
 from opsmith.plan.model import (
     BAD_INDEX,
     FACTS,
     Binding,
     Buffer,
+    Counted,
     Launch,
     Repeat,
     Requirement,
@@ -27,6 +29,7 @@ from opsmith.plan.model import (
 from opsmith.plan.printing import Printer
 
 _PYTHON_BUILT_IN = {*Printer.infix, "not", "select", "min", "max", "shape_of"}
+_DIVISIONS = ("div", "ceil_div", "mod")
 
 
 class _PythonPrinter(Printer):
@@ -45,6 +48,7 @@ class Scope:
     ) -> None:
         self._make_printer = printer
         self._names = names
+        self._by_text: dict[str, str] = {}
         self._print = printer(names)
 
     @classmethod
@@ -58,18 +62,50 @@ class Scope:
         return self(negate(value))
 
     def child(self) -> Scope:
-        return Scope(self._make_printer, dict(self._names))
+        child = Scope(self._make_printer, dict(self._names))
+        child._by_text |= self._by_text
+        return child
 
     def define(self, *values: Value) -> Iterator[tuple[str, Value]]:
+        """A value that has a name already keeps it."""
         for value in values:
             if isinstance(value, Apply):
                 yield from self.define(*value.operands)
             elif isinstance(value, Named) and value not in self._names:
                 yield from self.define(value.value)
+                text = self(value.value)
+                if not isinstance(value.value, Apply) or text in self._by_text:
+                    self._names[value] = self._by_text.get(text, text)
+                    continue
                 taken = set(self._names.values())
                 names = (value.name + (str(n) if n > 1 else "") for n in range(1, len(taken) + 2))
-                self._names[value] = next(name for name in names if name not in taken)
-                yield self._names[value], value.value
+                name = next(name for name in names if name not in taken)
+                self._names[value] = self._by_text[text] = name
+                yield name, value.value
+
+
+def arguments(entry: Entry, scope: Scope, reciprocal: str) -> Iterator[str]:
+    """A kernel's sizes. `reciprocal` spells the two constants of the divisor {}."""
+    for size in entry.sizes:
+        if (divisor := _divisor_in(size, "reciprocal")) is not None:
+            yield reciprocal.format(scope(divisor))
+        elif not _is_shift(size):
+            yield scope(size)
+
+
+def needed(entry: Entry) -> Iterator[Value]:
+    """What `arguments` prints."""
+    for size in (size for size in entry.sizes if not _is_shift(size)):
+        yield size if (divisor := _divisor_in(size, "reciprocal")) is None else divisor
+
+
+def _is_shift(size: Value) -> bool:
+    return _divisor_in(size, "divisor_shift") is not None
+
+
+def _divisor_in(size: Value, operator: str) -> Value | None:
+    value = size.value if isinstance(size, Named) else None
+    return value.operands[0] if isinstance(value, Apply) and value.operator == operator else None
 
 
 @dataclass(frozen=True)
@@ -117,7 +153,7 @@ class Stub:
     def branches(self, schedule: Schedule) -> Iterator[Branch]:
         variants = iter(schedule.variants)
         for variant in variants:
-            twins = (variant,) if variant.fits is True else (variant, next(variants))
+            twins = (variant,) if always(variant.fits) else (variant, next(variants))
             calls = (
                 Call(
                     same[0], tuple(self.source.entries[schedule.name, x.kernel.name] for x in same)
@@ -186,21 +222,34 @@ class Stub:
 
     @cached_property
     def python_functions(self) -> list[str]:
-        return sorted(
-            {node.operator for node in self._nodes if isinstance(node, Apply)} - _PYTHON_BUILT_IN
-        )
+        used = {node.operator for node in self._nodes if isinstance(node, Apply)}
+        divides = any(_is_shift(x) for entry in self.source.entries.values() for x in entry.sizes)
+        return sorted(used - _PYTHON_BUILT_IN | ({"divisor_constants"} if divides else set()))
 
     @cached_property
     def _nodes(self) -> set[Value]:
-        nodes: set[Value] = set()
-        pending = list(self._values())
-        while pending:
-            value = pending.pop()
-            if value not in nodes:
-                nodes.add(value)
-                pending += value.operands if isinstance(value, Apply) else ()
-                pending += [value.value] if isinstance(value, Named) else ()
-        return nodes
+        return set(_nodes_of(self._values()))
+
+    @cached_property
+    def shared(self) -> list[Value]:
+        """The sizes that several variants use, and that are safe to work out before any guard."""
+        uses = Counter(
+            node
+            for schedule in self.source.tested_schedules
+            for branch in self.branches(schedule)
+            for node in _nodes_of(self._values_of(schedule, branch.variant))
+            if isinstance(node, Named) and node.name != "narrow"
+        )
+        return [node for node, count in uses.items() if count > 1 and _is_safe(node)]
+
+    def _values_of(self, schedule: Schedule, variant: Variant) -> Iterator[Value]:
+        yield from (variant.guard, variant.fits)
+        yield from (scratch.count for scratch in variant.scratch)
+        yield from (step.times for step in variant.steps if isinstance(step, Repeat))
+        yield from (item.condition for item in variant.requirements)
+        for launch in variant.launches:
+            yield launch.groups
+            yield from needed(self.source.entries[schedule.name, launch.kernel.name])
 
     def _values(self) -> Iterator[Value]:
         requirements = list(self.signature.requirements)
@@ -212,14 +261,33 @@ class Stub:
         for schedule in self.source.tested_schedules:
             for variant in schedule.variants:
                 requirements += variant.requirements
-                yield from (variant.guard, variant.fits)
-                yield from (scratch.count for scratch in variant.scratch)
-                yield from (step.times for step in variant.steps if isinstance(step, Repeat))
-                for launch in variant.launches:
-                    yield launch.groups
-                    yield from self.source.entries[schedule.name, launch.kernel.name].sizes
+                yield from self._values_of(schedule, variant)
         for requirement in requirements:
             yield from (requirement.condition, *requirement.shown)
+
+
+def _nodes_of(values: Iterable[Value]) -> list[Value]:
+    nodes: dict[Value, None] = {}
+    pending = deque(values)
+    while pending:
+        if (value := pending.popleft()) not in nodes:
+            nodes[value] = None
+            pending += value.operands if isinstance(value, Apply) else ()
+            pending += [value.value] if isinstance(value, Named) else ()
+    return list(nodes)
+
+
+def _is_safe(value: Value) -> bool:
+    """It divides by nothing that could be zero, and belongs to no loop."""
+    return not any(
+        isinstance(node, Counted)
+        or (
+            isinstance(node, Apply)
+            and node.operator in _DIVISIONS
+            and not is_baked(node.operands[1])
+        )
+        for node in _nodes_of([value])
+    )
 
 
 def python_tuple(items: Iterable[str]) -> str:

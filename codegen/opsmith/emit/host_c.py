@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import textwrap
-from functools import partial, reduce
+from functools import partial
 from typing import ClassVar
 
 from opsmith.emit.host import Scope
-from opsmith.plan.expr import Local, Named, Symbol, Value, is_shape
+from opsmith.plan.expr import Apply, Local, Named, Symbol, Value, is_shape
 from opsmith.plan.model import Requirement
 from opsmith.plan.printing import AND, ATOM, COMPARISONS, OR, CPrinter
 
-_CAN_OVERFLOW = {"add", "sub", "mul", "count_of", "dense_strides", "run_ends", "merge_runs"}
+_CAN_OVERFLOW = {"count_of", "dense_strides", "run_ends", "merge_runs"}
+_MACROS = {
+    "add": "SUM",
+    "sub": "MINUS",
+    "mul": "PRODUCT",
+    "div": "DIV",
+    "mod": "MOD",
+    "ceil_div": "CEIL_DIV",
+    "min": "LEAST",
+    "max": "MOST",
+}
+USES_FLAG = re.compile(r"\(overflowed,|\b(SUM|MINUS|PRODUCT)\(")
 
 
 class HostPrinter(CPrinter):
@@ -29,13 +41,13 @@ class HostPrinter(CPrinter):
         return self._names[value] if isinstance(value, Named) else value.name
 
     def call(self, name: str, operands: tuple[Value, ...]) -> tuple[str, int]:
+        while name == "add" and isinstance(first := operands[0], Apply) and first.operator == "add":
+            operands = (*first.operands, *operands[1:])
         parts = list(map(self, operands))
         if name == "shape_of":
             return f"{self._prefix.upper()}_SHAPE({len(parts)}, {', '.join(parts) or 0})", ATOM
-        head = f"{self._prefix}_{name}({'overflowed, ' * (name in _CAN_OVERFLOW)}"
-        if name in ("mul", "min", "max"):
-            return reduce(lambda a, b: f"{head}{a}, {b})", parts), ATOM
-        return f"{head}{', '.join(parts)})", ATOM
+        flag = ["overflowed"] * (name in _CAN_OVERFLOW)
+        return f"{_MACROS.get(name, f'{self._prefix}_{name}')}({', '.join(flag + parts)})", ATOM
 
 
 def c_scope(prefix: str) -> Scope:

@@ -65,5 +65,5 @@ class OffsetPrinter(KernelPrinter):
     def _reciprocal(self, divisor: Symbol | Named) -> tuple[Named, Named]:
         name = self._size_name(divisor)
         magic = Named(f"{name}_magic", Apply("reciprocal", (divisor,)))
-        shift = Named(f"{name}_shift", Apply("ceil_log2", (divisor,)))
+        shift = Named(f"{name}_shift", Apply("divisor_shift", (divisor,)))
         return self._reciprocals.setdefault(name, (magic, shift))

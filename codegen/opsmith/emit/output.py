@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from opsmith.backends import DIALECTS
-from opsmith.emit.describe import BANNER
+from opsmith.emit.describe import SIGN_OFF
 from opsmith.emit.manifest import MANIFEST, digest, read_manifest
 from opsmith.emit.transaction import exclusively, is_interrupted, replace_files
 from opsmith.errors import HandEditWarning, UsageError
@@ -113,5 +113,5 @@ def _bears_banner(path: Path) -> bool:
     with contextlib.suppress(OSError), path.open("rb") as file:
         head = file.read(4096).decode(errors="replace")
         is_output = path.suffix in (".cl", ".cu", ".c", ".h", ".py")
-        return is_output and BANNER in head and head.lstrip('/*" \n').startswith(f"{path.stem}:")
+        return is_output and SIGN_OFF in head and head.lstrip('/*" \n').startswith(f"{path.stem}:")
     return False

@@ -7,14 +7,15 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from opsmith import __version__
 from opsmith.backends import BACKENDS, DIALECTS
 from opsmith.emit import templates
-from opsmith.emit.describe import BANNER
 from opsmith.emit.host import Stub
 from opsmith.emit.host_c import source_digest
+from opsmith.emit.limits import check_limits
 from opsmith.emit.manifest import MANIFEST, MANIFEST_FORMAT, digest
 from opsmith.emit.source import Source, render_source
-from opsmith.paths import C_SUPPORT, PYTHON_SUPPORT
+from opsmith.paths import C_SUPPORT, LICENSE_FILE, PYTHON_SUPPORT
 from opsmith.plan.model import Plan, Tensor
 from opsmith.plan.printing import SpecPrinter
 
@@ -30,10 +31,14 @@ def embedded_cubins(name: str, source: str, images: Mapping[int, bytes], prefix:
     return templates.render("host/cubins.inc.mako", context)
 
 
+def _package(about: str) -> str:
+    return templates.render("host/package.py.mako", {"about": about})
+
+
 def _support_files(backend: str, prefix: str, names: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Each backend's folder has all that it needs, so that it can be vendored alone."""
     api = DIALECTS[backend].extension
-    yield "__init__.py", f'"""A module for each kernel. {BANNER}"""\n'
+    yield "__init__.py", _package("A module for each kernel")
     for name in (f"_opsmith_{stem}.py" for stem in BACKENDS[backend].runtime_modules):
         yield name, (PYTHON_SUPPORT / name).read_text(encoding="utf-8")
     for ending in (*_SHARED_C, f"_{api}.h", f"_{api}.c"):
@@ -54,6 +59,8 @@ def _kernel_files(source: Source, prefix: str) -> Iterator[tuple[str, str]]:
     name, api = source.plan.name, source.dialect.extension
     context = {"source": source, "stub": Stub(source), "prefix": prefix, "api": api}
     yield f"{name}.{api}", source.text
+    check_limits(source)
+    yield f"{name}.{api}.inc", templates.render("host/source.inc.mako", context)
     for language in ("py", "h", "c"):
         yield f"{name}.{language}", templates.render(f"host/stub.{language}.mako", context)
 
@@ -64,7 +71,8 @@ def render_tree(
     backends: Sequence[str],
     schedules: Sequence[str] | None,
 ) -> dict[str, str]:
-    files = {"__init__.py": f'"""Kernels, in a package for each backend. {BANNER}"""\n'}
+    files = {"__init__.py": _package("Kernels, in a package for each backend")}
+    files["LICENSE"] = LICENSE_FILE.read_text(encoding="utf-8")
     kernels = []
     for by_backend in plans:  # tuning can set them apart
         sources = {
@@ -84,6 +92,7 @@ def render_tree(
     manifest = {
         "format": MANIFEST_FORMAT,
         "generator": "opsmith",
+        "version": __version__,
         "prefix": prefix,
         "backends": list(backends),
         "kernels": kernels,

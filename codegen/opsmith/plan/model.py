@@ -250,10 +250,16 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class Counted(Symbol):
+    """The counter of a `Repeat`."""
+
+
+@dataclass(frozen=True)
 class Repeat:
-    counter: Symbol
+    counter: Counted
     times: Value
     launches: tuple[Launch, ...]
+    most: int  # that `times` can be
 
 
 @dataclass(frozen=True)

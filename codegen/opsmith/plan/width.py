@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from opsmith.dtypes import at_width
 from opsmith.errors import BadKeyError
-from opsmith.plan.expr import Value, maximum, named, upper_bound
+from opsmith.plan.expr import Value, always, at_most, maximum, named, upper_bound
 from opsmith.plan.model import NARROW_LIMIT, Launch, Repeat, Requirement, Signature, Variant
 
 INT32_MAX = 2**31 - 1
@@ -17,20 +17,21 @@ def with_widths(
     variants: Iterable[Variant], signature: Signature, index_width: int | str
 ) -> Iterator[Variant]:
     """Each variant at 32 bits, at 64, or at both with a guard between them."""
-    sizes = [size for tensor in signature.tensors for size in (tensor.count, tensor.span)]
+    sizes = [named(f"{x.name}_count", x.count) for x in signature.tensors]
+    sizes += [named(f"{x.name}_span", x.span) for x in signature.tensors if x.view is not None]
     largest_tensor = named("largest_tensor", maximum(*sizes))
     for variant in variants:
         if not variant.steps:
             yield variant
             continue
         reach = _reach(variant, largest_tensor)
-        if (reach >= 2**63) is True:
+        if always(reach >= 2**63):
             raise BadKeyError("shape", "the kernel's counters would be over the limit of 2^63")
         if index_width == 32:
             # A baked tensor that is too large is refused at once, whatever else the reach holds.
-            reach = largest_tensor if (largest_tensor > INT32_MAX) is True else reach
+            reach = largest_tensor if always(largest_tensor > INT32_MAX) else reach
             fits = Requirement(
-                upper_bound(reach) <= INT32_MAX or reach <= INT32_MAX,
+                at_most(reach, INT32_MAX),
                 "index_width",
                 "offsets reach {}, but 32 bits serve only offsets below 2^31: "
                 "set index_width to auto or 64",
@@ -52,7 +53,8 @@ def with_widths(
 def _reach(variant: Variant, largest_tensor: Value) -> Value:
     counters = (launch.reach for launch in variant.launches)
     arrays = (scratch.count for scratch in variant.scratch)
-    return maximum(largest_tensor, *(size for size in (*counters, *arrays) if size != 0))
+    sizes = (size for size in (*counters, *arrays) if size != 0)
+    return named("reach", maximum(largest_tensor, *sizes))
 
 
 def _at_width(variant: Variant, width: int) -> Variant:

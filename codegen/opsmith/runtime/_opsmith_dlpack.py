@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """Reading a CUDA array through DLPack."""
 
 from __future__ import annotations

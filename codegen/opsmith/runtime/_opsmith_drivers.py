@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """The few CUDA driver calls that stubs need, and compiling with NVRTC."""
 
 from __future__ import annotations

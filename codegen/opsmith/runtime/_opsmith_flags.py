@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """Bad-index flags on CUDA. They lie in host memory, so reading one takes no copy and no wait."""
 
 from __future__ import annotations

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """Refusing to use a device in a forked child, where its runtime would hang or fail obscurely."""
 
 from __future__ import annotations

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """Runs a stub's launches through PyOpenCL."""
 
 from __future__ import annotations

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """What a stub's `plan` function works with: a call's shapes in, its launches out."""
 
 from __future__ import annotations

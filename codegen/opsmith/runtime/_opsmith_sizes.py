@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """Arithmetic on sizes and shapes, as stubs' `plan` functions use it."""
 
 from __future__ import annotations
@@ -102,3 +103,8 @@ def merge_runs(extents: Shape, ends: int) -> Shape:
             merged.append(run)
             run = 1
     return tuple(merged)
+
+
+def divisor_constants(divisor: int) -> tuple[int, int]:
+    """The multiplier and the shift with which a kernel divides."""
+    return reciprocal(divisor), ceil_log2(divisor)

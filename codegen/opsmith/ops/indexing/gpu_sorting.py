@@ -7,12 +7,12 @@ from typing import ClassVar
 
 from opsmith.dtypes import INDEX, INT32, UINT32
 from opsmith.ops.launching import GroupKernel
-from opsmith.plan.expr import Symbol, Value, apply, ceil_div, named
-from opsmith.plan.model import Buffer, Repeat, Scratch
+from opsmith.plan.expr import Value, apply, ceil_div, named
+from opsmith.plan.model import Buffer, Counted, Repeat, Scratch
 
 _DIGITS = 256
 _MAX_GROUP = 256  # keeps the ranking masks to 8 KiB of local memory
-_PASS = Symbol("sort_pass")
+_PASS = Counted("sort_pass")
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,8 @@ class Sort:
     def passes(self) -> Repeat:
         given = self.tally.settings, self.tally.entries
         kernels = {"tally": self.tally, "scan": Scan(*given), "place": Place(*given)}
-        return Repeat(_PASS, self._count, tuple(k.launch(f"sort_{x}") for x, k in kernels.items()))
+        launches = tuple(kernel.launch(f"sort_{name}") for name, kernel in kernels.items())
+        return Repeat(_PASS, self._count, launches, most=8)
 
     @property
     def scratch(self) -> tuple[Scratch, ...]:

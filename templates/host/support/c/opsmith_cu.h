@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Running generated kernels on CUDA. Each function returns 0 or a status from opsmith.h. */
 #ifndef OPSMITH_CU_H
 #define OPSMITH_CU_H
