@@ -108,11 +108,12 @@ class _Search:
         )
         free = {setting.name for setting in settings if setting.origin == "default"}
         choices = {knob.name: knob.choices for knob in scheduler.all_knobs if knob.name in free}
-        useful = self._worker.call(trials.effective, self._job, choices, patience=600)
+        contenders = self._worker.call(trials.contenders, self._job, choices, patience=600)
         return Space.of(
             {setting.name: setting.value for setting in settings},
-            {knob: choices[knob] for knob in useful},
+            choices,
             lambda candidate: scheduler.is_valid(item.keys, candidate, limits),
+            contenders,
         )
 
     def run(self, budget: float, on_trial: Callable[[Outcome], None]) -> Outcome:

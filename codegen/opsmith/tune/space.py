@@ -16,6 +16,14 @@ def label(settings: Settings) -> str:
 
 
 @dataclass(frozen=True)
+class Contender:
+    """A variant in the race."""
+
+    chosen_by: Settings  # nothing, for the one that the schedule prefers
+    knobs: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Space:
     defaults: Mapping[str, int]
     choices: Mapping[str, Sequence[int]]
@@ -28,14 +36,18 @@ class Space:
         defaults: Mapping[str, int],
         choices: Mapping[str, Sequence[int]],
         is_valid: Callable[[Settings], bool],
+        contenders: Sequence[Contender] = (),
     ) -> Space:
+        """Each contender varies only its own knobs. With none, all of the knobs are one's."""
         every = [
-            {
+            contender.chosen_by
+            | {
                 name: value
-                for name, value in zip(choices, values, strict=True)
+                for name, value in zip(contender.knobs, values, strict=True)
                 if value != defaults[name]
             }
-            for values in itertools.product(*choices.values())
+            for contender in contenders or [Contender({}, list(choices))]
+            for values in itertools.product(*(choices[name] for name in contender.knobs))
         ]
         valid = [settings for settings in every if settings and is_valid({**defaults, **settings})]
         random.Random(0).shuffle(valid)
@@ -52,6 +64,9 @@ class Space:
                 )
                 for name, values in self.choices.items()
             ]
+            steps += [1] * bool(
+                (settings.keys() ^ best.keys()) - self.choices.keys()
+            )  # the variant
             return sum(map(bool, steps)), sum(steps)
 
         return iter(

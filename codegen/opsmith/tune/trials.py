@@ -13,7 +13,6 @@ import numpy as np
 from opsmith import planner
 from opsmith.api.compiling import identity, load_plan
 from opsmith.api.targets import Target
-from opsmith.backends import DIALECTS
 from opsmith.bench.stage import stage_for
 from opsmith.bench.timing import Timed, interleave
 from opsmith.emit.source import render_source
@@ -21,7 +20,7 @@ from opsmith.emit.tree import python_stub
 from opsmith.ops.family import Limits
 from opsmith.ops.oracle import Sizes
 from opsmith.support import import_stub
-from opsmith.tune.space import Settings
+from opsmith.tune.space import Contender, Settings
 from opsmith.validate import cases
 from opsmith.validate.compare import mismatch
 
@@ -93,27 +92,33 @@ def identify(job: Job, announce: Announce) -> tuple[str, str, Limits]:
     return *identity(job.target), Limits(*job.target.runner.limits(kernel))
 
 
-def effective(job: Job, choices: dict[str, Sequence[int]], announce: Announce) -> list[str]:
-    """The knobs that change what these calls launch."""
+def contenders(job: Job, choices: dict[str, Sequence[int]], announce: Announce) -> list[Contender]:
+    """The variants that can serve these calls, each with its knobs that change what they launch."""
     kernel = load_plan(job.item.plan, job.target)
 
-    def launched(settings: Settings) -> object:
-        source = render_source(
-            job.planned(settings).plan, DIALECTS[job.target.dialect], [job.target.schedule]
-        )
+    def launched(settings: Settings) -> list[tuple[str, list[object]]]:
+        plan = job.planned(settings).plan
+        source = render_source(plan, job.target.runner.dialect, [job.target.schedule])
         texts = {entry.symbol: entry.text for entry in source.entries.values()}
         kernel._plan = import_stub("candidate", python_stub(source)).plan
         calls = (cases.select(job.item, kernel, sizes) for sizes in job.calls)
-        return [
-            (launch, texts[launch.function.symbol]) for call in calls for launch in call.launches
-        ]
+        return [(x.variant, [(y, texts[y.function.symbol]) for y in x.launches]) for x in calls]
 
-    default = launched({})
-    return [
-        name
-        for name, values in choices.items()
-        if any(launched({name: value}) != default for value in values)
-    ]
+    schedule = next(item for item in job.item.plan.schedules if item.name == job.target.schedule)
+    rivals, default, found = planner.rivals(job.item, schedule), launched({}), []
+    for chosen_by in ({}, *({planner.PREFER + variant.name: 1} for variant in rivals)):
+        usual = launched(chosen_by)
+        if chosen_by and usual == default:
+            continue
+        taken = {name.rpartition("_")[0] for name, _ in usual}
+        owned = {knob for variant in rivals if variant.name in taken for knob in variant.knobs}
+        knobs = [
+            name
+            for name, values in choices.items()
+            if name in owned and any(launched(chosen_by | {name: x}) != usual for x in values)
+        ]
+        found.append(Contender(chosen_by, knobs))
+    return found
 
 
 def attempt(
