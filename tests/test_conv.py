@@ -8,13 +8,13 @@ import strategies
 from harness import EFFORT, TARGETS, assert_conforms, compiled, drawn, load, planned
 from opsmith import planner
 from opsmith.ops import FAMILY_OF
-from opsmith.ops.family import Limits
+from opsmith.ops.family import Profile
 from opsmith.tune.space import Space
 from opsmith.validate import cases, validate
 from strategies import FLOATS, POST_OPS
 
 CONV = {"op": "conv", "dtype": "float32"}
-SMALLEST_DEVICE = Limits(group_size=256, local_bytes=32768)
+SMALLEST_DEVICE = Profile(group_size=256, local_bytes=32768)
 
 
 def random_spec(rng, dtype, shares=(0, 0, 0.5, 1)):
@@ -136,9 +136,9 @@ def test_valid_settings_give_the_same_results(schedule):
         ({"group_size": 512}, SMALLEST_DEVICE),
         ({"team_size": 256, "group_size": 128}, SMALLEST_DEVICE),
         ({"channel_step": 32}, SMALLEST_DEVICE),
-        ({}, Limits(256, 16384)),
+        ({}, Profile(256, 16384)),
         ({"thread_work": 16}, SMALLEST_DEVICE),
-        ({"group_size": 1024, "channel_step": 1}, Limits(1024, 32768)),
+        ({"group_size": 1024, "channel_step": 1}, Profile(1024, 32768)),
     ],
     ids=["group size", "team", "local memory", "a small device", "sums", "registers"],
 )

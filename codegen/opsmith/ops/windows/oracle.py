@@ -158,15 +158,17 @@ def propose_window(
                 sizes[name] += chance.pick(0, 0, 4, 8)
 
 
-def _make_windows_abut(keys: WindowKeys, sizes: dict[str, Any], fixed: Collection[str], taps: Entries) -> None:
+def _make_windows_abut(
+    keys: WindowKeys, sizes: dict[str, Any], fixed: Collection[str], taps: Entries
+) -> None:
     """As far as the run-time values can. Chance alone would almost never do it."""
     free = sizes.keys() - {*fixed}
     for names, value in ((keys.pads, 0), (keys.dilations, 1)):
-        sizes |= {name: value for name in free & {*names} - {*keys.extents}}
+        sizes |= dict.fromkeys(free & {*names} - {*keys.extents}, value)
     along = zip(keys.spatial_dims, keys.per_axis(taps), keys.per_axis(keys.strides), strict=False)
     for dim, count, stride in along:
         (step,) = resolved([stride if count in free else count], sizes)
-        sizes |= {name: step for name in free & {count, stride}}
+        sizes |= dict.fromkeys(free & {count, stride}, step)
         if isinstance(extent := keys.extents[dim], str) and extent in free:
             sizes[extent] = max(sizes[extent] // max(step, 1), 1) * step
 
