@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
 from opsmith.dtypes import DType
 from opsmith.ops.family import Knob, Settings
-from opsmith.plan.code import TASK, Context, Type, let
-from opsmith.plan.expr import Value, ceil_div, is_multiple, maximum, minimum, named, select
-from opsmith.plan.model import Buffer, Kernel, Launch, private
+from opsmith.plan.code import TASK, Context, Pack, Type, let
+from opsmith.plan.expr import (
+    Value,
+    all_of,
+    ceil_div,
+    equal,
+    is_multiple,
+    maximum,
+    minimum,
+    named,
+    select,
+)
+from opsmith.plan.model import ALIGNED, Buffer, Kernel, Launch, private
 
 GROUP_SIZE = Knob("group_size", 256, (32, 64, 128, 256, 512, 1024), "work-items in a group")
 ITEMS_PER_CORE = Knob("items_per_core", 16, (1, 2, 4, 8, 16, 32, 64), "work-items for each core")
@@ -33,6 +44,16 @@ PACK_BYTES = 16  # the widest load that a GPU makes in one instruction
 MIN_ITEM_ELEMENTS = 16384
 # No cpu kernel's loop steps further than this past an extent.
 CPU_OVERSHOOT = 4096
+
+
+def widest_pack(dtype: DType, *extents: Value, most: int = PACK_BYTES) -> tuple[Pack, Value]:
+    """Of `most` elements or fewer, and when whole ones fill runs of these extents.
+
+    It is as wide as the baked extents allow. If that is one element, it never serves.
+    """
+    size = math.gcd(PACK_BYTES // dtype.size, most, *(n for n in extents if isinstance(n, int)))
+    divides = (is_multiple(n, size) or equal(n % size, 0) for n in extents)
+    return Pack(dtype, size), all_of(size > 1, ALIGNED, *divides)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from opsmith.ops.examples import Sizes as Sizes
 from opsmith.ops.post_ops import PostOp, applied
 
 Array: TypeAlias = np.ndarray[Any, Any]
-Flavour: TypeAlias = Literal["plain", "special", "bad index", "peaked", "wide"]
+Flavour: TypeAlias = Literal["plain", "special", "faulty", "peaked", "wide"]
 
 _SMALL = 1.9
 _LONGEST_BLOCK = 256  # inputs that a kernel may add plainly, one after another
@@ -68,8 +68,9 @@ def resolved(entries: Iterable[int | str], sizes: Sizes) -> tuple[int, ...]:
 def random_values(dtype: DType, count: int, rng: np.random.Generator, flavour: Flavour) -> Array:
     """Floats are standard normal, but for these flavours.
 
-    "special" mixes in NaN, infinities, zeros and type limits. "wide" spans many orders of
-    magnitude. "peaked" is one small value, of which a plain sum loses most beside a few peaks.
+    "special" mixes in some of NaN, infinities, zeros and type limits. "faulty" always has NaN, as
+    its indices always have a bad one. "wide" spans many orders of magnitude. "peaked" is one small
+    value, of which a plain sum loses most beside a few peaks.
     """
     if dtype.kind == "bool":
         return rng.integers(0, 2, count, np.uint8).view(np.bool_)
@@ -80,6 +81,8 @@ def random_values(dtype: DType, count: int, rng: np.random.Generator, flavour: F
         if flavour == "wide":
             most = 5 if dtype.name == "float16" else 24
             values = np.ldexp(values, rng.integers(-2 * most, most, count, np.int32))
+        elif flavour == "faulty" and count:
+            values[rng.integers(0, count, round(count**0.3))] = np.nan
         elif flavour == "peaked":
             values[:] = _SMALL
             values[_peaks(count, rng)] = _peak_of(dtype)

@@ -31,6 +31,11 @@ class Context:
     template: ClassVar[str]  # "family/file.mako:def"
     knobs: ClassVar[tuple[str, ...]] = ()  # the ones that change it
 
+    @property
+    def needs_registers(self) -> bool:
+        """Whether a GPU's thread holds so much that fewer groups should be resident."""
+        return False
+
 
 @dataclass(frozen=True)
 class Derived(Local):

@@ -329,6 +329,14 @@ def is_multiple(value: Value, divisor: Value) -> bool:
     return isinstance(divisor, int) and divisor != 0 and factors(value)[1] % divisor == 0
 
 
+def divides(divisor: Value, value: Value) -> bool:
+    """Whether one product's factors are all among another's."""
+    (own, constant), (others, other_constant) = factors(divisor), factors(value)
+    return other_constant == 0 or (
+        own <= others and constant != 0 and other_constant % constant == 0
+    )
+
+
 def upper_bound(value: Value) -> float:
     """The most that a size can be, judged from its baked parts. Sizes are never negative."""
     if isinstance(value, Named):

@@ -18,7 +18,8 @@ Shape: TypeAlias = tuple[Value, ...] | Expr
 UNITS = Symbol("units")  # the device's compute units
 IN_PLACE = Symbol("in_place")  # the output is the input that it may replace; never sizes scratch
 NARROW_LIMIT = Symbol("narrow_limit")  # 2^31 - 1, unless a test forces the 64-bit kernels
-FACTS = (UNITS, IN_PLACE, NARROW_LIMIT)
+ALIGNED = Symbol("aligned")  # every tensor starts at a multiple of 16 bytes
+FACTS = (UNITS, IN_PLACE, ALIGNED, NARROW_LIMIT)
 
 
 def run_time(name: str) -> Symbol:

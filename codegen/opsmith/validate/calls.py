@@ -64,7 +64,7 @@ def _run(
     item: Planned, kernel: Any, case: Case, inputs: Sequence[Array], reference: Reference, band: int
 ) -> list[Array]:
     signature = item.plan.signature
-    call = select(item, kernel, case.sizes, case.wide, case.in_place)
+    call = select(item, kernel, case.sizes, case.wide, case.in_place, case.misaligned)
     if call is None:
         raise WrongResultError(f"the stub refuses it: {_complaint(item, kernel, inputs, case)}")
     if (shapes := [want.values.shape for want in reference.outputs]) != call.output_shapes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -89,7 +90,12 @@ def make_inputs(item: Planned, case: Case) -> list[Array]:
 
 
 def select(
-    item: Planned, kernel: Any, sizes: Sizes, wide: bool = False, in_place: bool = False
+    item: Planned,
+    kernel: Any,
+    sizes: Sizes,
+    wide: bool = False,
+    in_place: bool = False,
+    misaligned: bool = False,
 ) -> Any:
     """The stub's own plan for a call, or None if it refuses it."""
     inputs = item.plan.signature.inputs
@@ -97,7 +103,10 @@ def select(
     try:
         shapes = [shape_of(tensor, sizes) for tensor in inputs]
         strides = [view_of(tensor, sizes) for tensor in inputs]
-        return kernel.plan(shapes, keywords(item.plan, sizes), strides, in_place)
+        # An older tree's kernels do not ask.
+        asks = "aligned" in inspect.signature(kernel.plan).parameters
+        where = {"aligned": False} if misaligned and asks else {}
+        return kernel.plan(shapes, keywords(item.plan, sizes), strides, in_place, **where)
     except (ValueError, ZeroDivisionError):
         return None
 

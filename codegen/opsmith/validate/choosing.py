@@ -21,7 +21,7 @@ from opsmith.validate.subject import Subject
 # For each variant: how far up its calls' sizes to go, and with which values.
 _TRIALS: tuple[tuple[float, Flavour], ...] = (
     (1, "plain"),
-    (0.4, "bad index"),
+    (0.4, "faulty"),
     (0.7, "special"),
     (1, "peaked"),
     (0.5, "wide"),
@@ -64,29 +64,32 @@ class _Chooser:
         valid = (sizes for sizes in calls if not cases.refusal(self._item, sizes))
         return sorted((sizes for sizes in valid if self.cost(sizes) <= limit), key=self.cost)
 
-    def _add(self, case: Case, may_replace: bool = False) -> None:
+    def _add(self, case: Case, may_replace: bool = False, may_shift: bool = False) -> None:
         signature, number = self._item.plan.signature, len(self.chosen)
-        if any(
-            replace(old, seed=0, misaligned=False, in_place=False) == case for old in self.chosen
-        ):
+        if any(replace(old, seed=0, in_place=False) == case for old in self.chosen):
             return
         can_replace = signature.replaces_input and signature.inputs[0].view is None
         in_place = bool(may_replace and can_replace and number % 2)
-        seed, misaligned = self._options.seed + number, number % 3 == 1
+        seed, misaligned = (
+            self._options.seed + number,
+            case.misaligned or (may_shift and number % 3 == 1),
+        )
         self.chosen.append(replace(case, seed=seed, misaligned=misaligned, in_place=in_place))
 
     def add_trials(self, subject: Subject) -> None:
         """Some calls of each variant, which every other target runs too."""
         only = "fallback" if subject.schedule == "fallback" else None
-        by_launches: dict[tuple[str, ...], list[Case]] = defaultdict(list)
+        widths = (True,) if self._options.short_ints else (False, True)
+        minds_alignment = subject.stubs.minds_alignment
+        by_launches: dict[tuple[object, ...], list[Case]] = defaultdict(list)
         for sizes in (sizes for sizes in self._valid if self.cost(sizes) <= self._usual):
             seen = set()
-            for wide in (True,) if self._options.short_ints else (False, True):
-                case = Case(sizes, wide=wide, only=only)
+            for wide, misaligned in product(widths, (False, True)[: 1 + minds_alignment]):
+                case = Case(sizes, wide=wide, misaligned=misaligned, only=only)
                 if (call := subject.plan(case)) and call.variant not in seen:
                     seen.add(call.variant)
                     symbols = dict.fromkeys(launch.function.symbol for launch in call.launches)
-                    by_launches[call.variant, *symbols].append(case)
+                    by_launches[call.variant, misaligned, *symbols].append(case)
         for calls in by_launches.values():
             if self._is_long:
                 trials = [(1.0, flavour) for flavour in _LONG_TRIALS[: 1 if only else None]]
@@ -94,7 +97,7 @@ class _Chooser:
                 trials = list(_TRIALS)
             for share, flavour in trials[: self._options.cases_per_variant]:
                 case = replace(calls[int(share * (len(calls) - 1))], flavour=flavour)
-                self._add(case, may_replace=flavour != "plain")
+                self._add(case, flavour != "plain", may_shift=not minds_alignment)
 
     def add_examples_and_long_sums(self) -> None:
         item, options = self._item, self._options

@@ -10,8 +10,8 @@ from typing import Any
 from opsmith.emit.source import Source
 from opsmith.emit.tree import python_stub
 from opsmith.ops.oracle import Sizes
-from opsmith.plan.expr import Named, is_flag
-from opsmith.plan.model import Schedule, Variant
+from opsmith.plan.expr import Named, is_flag, symbols
+from opsmith.plan.model import ALIGNED, Schedule, Variant
 from opsmith.planner import Planned
 from opsmith.support import import_stub, support
 from opsmith.validate import cases
@@ -36,6 +36,10 @@ class Stubs:
         sizes = (size for entry in self.source.entries.values() for size in entry.sizes)
         return {size.name for size in sizes if isinstance(size, Named) and is_flag(size)}
 
+    @cached_property
+    def minds_alignment(self) -> bool:
+        return any(ALIGNED in symbols(variant.guard) for variant in self.schedule.variants)
+
     def symbols_of(self, variant: Variant) -> set[str]:
         entries = self.source.entries
         return {entries[self.schedule.name, item.kernel.name].symbol for item in variant.launches}
@@ -48,7 +52,7 @@ class Stubs:
         """The call, or None if the stub refuses it."""
         module, runtime = self._module(case.variant), support("plan")
         limit = -1 if case.wide else runtime.NARROW_LIMIT
-        facts = self.schedule.name, case.units or units, case.in_place, limit
+        facts = self.schedule.name, case.units or units, case.in_place, limit, not case.misaligned
         try:
             call = runtime.Call(module.SIGNATURE, *self._inputs(case.sizes), *facts)
             module.plan(call)

@@ -60,5 +60,7 @@ class Subject:
 
         self.kernel._plan = steered
         self.kernel.pretend(units=case.units or self.units)
-        call = cases.select(self.stubs.item, self.kernel, case.sizes, case.wide, case.in_place)
+        call = cases.select(
+            self.stubs.item, self.kernel, case.sizes, case.wide, case.in_place, case.misaligned
+        )
         return call if call and call.variant else None

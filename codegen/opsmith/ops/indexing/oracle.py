@@ -108,7 +108,7 @@ def values(
     indices = rng.integers(low, high, count, dtype.numpy, endpoint=True)
     if count and (flavour == "peaked" or (flavour == "special" and rng.random() < 0.5)):
         indices[rng.random(count) < 0.8] = indices[0]  # most updates contend for one row
-    if flavour == "bad index" and count:
+    if flavour == "faulty" and count:
         wrong = [length, -length - 1, 2**32, -(2**32), int(dtype.least), int(dtype.greatest)]
         fitting = [index for index in wrong if dtype.least <= index <= dtype.greatest]
         indices[rng.integers(0, count, len(fitting))] = fitting
