@@ -67,6 +67,11 @@ FORMS = {
         "tiles",
         "tiles",
     ),
+    "a stem": (
+        {"shape": [2, 3, 21, 30], "weights_shape": [10, 3, 3, 3], "strides": 2, "pads": 1},
+        "tiles",
+        "thin",
+    ),
     "pointwise": ({"shape": [3, 70, 7, 5], "weights_shape": [20, 70, 1, 1]}, "tiles", "pointwise"),
     "depthwise": (
         {"shape": [2, 3, 45, 70], "weights_shape": [6, 1, 5, 5], "group": 3, "pads": [2, 1, 0, 3]},
@@ -166,6 +171,7 @@ def test_halves_are_rounded_once_and_no_channels_give_the_bias(target):
         assert kernel(ones, ones, np.array([4], "f2")).item() == channels + 4
 
 
+@pytest.mark.slow
 def test_a_large_baked_kernel_is_checked_under_the_sanitizers():
     spec = CONV | {"shape": [8, 64, 56, 56], "weights_shape": [64, 32, 3, 3], "group": 2}
     results = validate(spec | {"index_width": 32}, "opencl", "gpu", sanitize=True)

@@ -67,6 +67,7 @@ def test_bench_loses_only_that_row(sabotaged, tmp_path):
     assert sound["back_to_back"]["Opsmith"] > 0
 
 
+@pytest.mark.slow
 def test_tune_goes_on_with_a_new_worker(sabotaged, tmp_path):
     knobs = {"group_size": 256, "group_width": 32, "grid_cap": 32, "split": 1024}
     spec, out = write_spec(tmp_path, KERNELS[1] | {"knobs": knobs}), tmp_path / "tuning.json"

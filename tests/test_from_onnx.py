@@ -14,6 +14,7 @@ LIGHT = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.
 HOSTILE = '*/ """\n[[kernel]]\\ ../x \U0001f600'
 
 
+@pytest.mark.slow
 def test_the_light_models_give_specs_that_validate():
     distinct = {}
     assert len(LIGHT) >= 5
@@ -26,6 +27,7 @@ def test_the_light_models_give_specs_that_validate():
     assert [result.failure for result in validate(spec, "opencl", "cpu") if not result.passed] == []
 
 
+@pytest.mark.slow
 def test_convolutions_come_on_request(tmp_path):
     (path,) = [path for path in LIGHT if "shufflenet" in path.name]
     count = sum(node.op_type == "Conv" for node in onnx.load(path).graph.node)

@@ -37,13 +37,13 @@ NO_TAIL = r"for \(; (\w+) < \w+; \+\+\1\)", "for (; false;)"
 # The spec, the file and schedule, a pattern and its replacement. Patterns name no local variable.
 MUTANTS = {
     "a wrong shuffle mask": (SUM, CUDA, "0xffffffffu", "0xffffu"),
-    "an off-by-one bound": (FOLD, CUDA, r"if \((\w+) < (\w+)\) \{", r"if (\1 <= \2) {"),
+    "an off-by-one bound": (FOLD, CUDA, r"(\w+ \+ \w+) < (\w+)\) \{", r"\1 <= \2) {"),
     "a copy one past the end": (COPY, CUDA, r"< 99\b", "<= 99"),
     "a dropped tail": (SUM, ON_CPU, *NO_TAIL),
     "a half-precision accumulator": (
         AVERAGE,
         CUDA,
-        r"(\w+) \+= (\w+);",
+        r"(\w+\[\w+\]) \+= ([^;]+);",
         r"\1 = from_float16(to_float16(\1 + \2));",
     ),
     "a NaN-dropping max": (POOL, ON_CPU, r"return (\w+) != \1 \? \1 : (\w+);", r"return \2;"),
@@ -56,8 +56,8 @@ MUTANTS = {
     "a wrong stride in a C stub": (
         SUM,
         ("opencl/k.c", "gpu"),
-        r"(int64_t \w+_stride = )",
-        r"\g<1>1 + ",
+        r"(SIZES\([^;]*?), d1\b",
+        r"\1, d1 + 1",
     ),
     "an unwritten output": (POOL, OPENCL, r"out\[(\w+)\] =", r"if (\1 != 1) out[\1] ="),
     "a short workspace": (HALF_SCATTER, ("cuda/k.py", "gpu"), r"scratch\(3000,", "scratch(2900,"),
@@ -78,8 +78,8 @@ NEED_SANITIZERS = {
     "a read one past the end": (
         SUM,
         CUDA,
-        r"(\w+) < (\w+) \? (\w+)\[\1\] : 0",
-        r"\1 <= \2 ? ((volatile float *)\3)[\1] : 0",
+        r"(\w+) < (\w+) \? x\[(.*?)\] :",
+        r"\1 <= \2 ? 0 * ((volatile float *)x)[\3] + (\1 < \2 ? x[\3] : 0) :",
     ),
     "a 32-bit offset in a 64-bit variant": (
         FOLD | {"index_width": "auto"},
@@ -87,7 +87,7 @@ NEED_SANITIZERS = {
         r"image\[(.*?)\] =",
         r"image[(int)(\1)] =",
     ),
-    "a misaligned vector load": (SLICES, CUDA, r"\(size_t\)\w+ % 16 == 0", "true"),
+    "a misaligned vector load": (SLICES, ("cuda/k.py", "gpu"), r"call\.aligned", "True"),
 }
 
 
@@ -97,7 +97,23 @@ def planted(tmp_path, spec, file, pattern, replacement):
     return tmp_path / "tree"
 
 
-@pytest.mark.parametrize("fault", [*MUTANTS, *NEED_SANITIZERS])
+SLOW = (
+    "a hang",
+    "+= for an atomic on OpenCL",
+    "a dropped barrier on OpenCL",
+    "a crash",
+    "a read one past the end",
+    "a wrong dim merge",
+)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW))
+        for name in MUTANTS | NEED_SANITIZERS
+    ],
+)
 def test_validate_catches(fault, tmp_path):
     spec, (file, schedule), pattern, replacement = (MUTANTS | NEED_SANITIZERS)[fault]
     sanitize = fault in NEED_SANITIZERS
@@ -114,9 +130,9 @@ def test_validate_catches(fault, tmp_path):
 @pytest.mark.opencl_cpu
 def test_a_failure_is_small_and_can_be_repeated(tmp_path):
     tree = planted(tmp_path, SUM, "opencl/k.cl", *NO_TAIL)
-    done = run_cli("validate", write_spec(tmp_path, SUM), "--tree", tree)
+    done = run_cli("validate", write_spec(tmp_path, SUM), "--tree", tree, "--schedule", "cpu")
     assert done.returncode == 1
-    assert "4 passed, 2 failed" in done.stdout
+    assert "0 passed, 2 failed" in done.stdout
     failure = re.search(r"with d0=1, d1=1, .*: out\[0, 0\] is .*", done.stdout)
     command = shlex.split(re.search("To repeat: (.*)", done.stdout)[1])
     assert failure

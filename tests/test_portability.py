@@ -65,6 +65,7 @@ def test_sector_use_is_measured(tmp_path):
 
 
 @pytest.mark.parametrize("spec", ["workloads.toml", "workloads-conv.toml"])
+@pytest.mark.slow
 def test_the_benchmarks_kernels_suit_a_gpu(spec, tmp_path):
     opsmith.generate(ROOT / "specs" / spec, tmp_path, "cuda")
     for item in quality.report(tmp_path, {}):

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.opencl_cpu
 SUM = {
     "name": "sum",
     "op": "reduce",
-    "reduction": "sum",
+    "reduction": "var",
     "shape": [4, 3000],
     "axes": [1],
     "dtype": "float32",
@@ -39,6 +39,16 @@ def tuning(searched, folder, *others, **changes):
     path = folder / f"{len(list(folder.iterdir()))}.json"
     path.write_text(json.dumps({"format": 1, "entries": [*others, entry]}))
     return path
+
+
+def test_variants_race_each_over_its_own_knobs(tmp_path):
+    spec = SUM | {"reduction": "sum", "thread_work": 4, "knobs": {"items_per_core": 16}}
+    (outcome,) = tune(spec, tmp_path / "tuning.json", "opencl", "cpu")
+    assert {"block=256", "prefer_streams=1", "block=256, prefer_streams=1"} <= {
+        *outcome.entry.trials
+    }
+    assert outcome.candidates == 9
+    assert not outcome.failures
 
 
 def test_a_small_space_is_searched_whole(searched):
@@ -85,6 +95,7 @@ def sabotaged(job, settings, rounds, announce):
         compiling.load_stub = load_stub
 
 
+@pytest.mark.slow
 def test_failures_are_counted_by_kind_and_skipped(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
     monkeypatch.setattr(trials, "attempt", sabotaged)

@@ -14,7 +14,7 @@ import numpy as np
 from ._opsmith_arrays import Operand, flat_memory, is_dense, is_same
 from ._opsmith_checks import check_layouts, checked_dtypes, completed, refuse_overlap, whole_numbers
 from ._opsmith_forks import claim
-from ._opsmith_plan import NARROW_LIMIT, SCRATCH_ALIGNMENT, Call, Signature
+from ._opsmith_plan import NARROW_LIMIT, PACK_BYTES, SCRATCH_ALIGNMENT, Call, Signature
 from ._opsmith_sizes import Shape, dense_strides
 
 Region = tuple[Any, int]  # device memory, and a byte offset into it
@@ -91,12 +91,13 @@ class Kernel(ABC):
         values: Mapping[str, Any] | None = None,
         strides: Sequence[Shape] | None = None,
         in_place: bool = False,
+        aligned: bool = True,
     ) -> Call:
         """The variant, output shapes, scratch and launches for inputs of these shapes."""
         extents = [tuple(shape) for shape in shapes]
         strides = strides or [dense_strides(shape) for shape in extents]
         schedule = "fallback" if self.falls_back else self.schedule
-        facts = (schedule, self.units, in_place, self._narrow_limit)
+        facts = (schedule, self.units, in_place, self._narrow_limit, aligned)
         call = Call(self.signature, extents, strides, values or {}, *facts)
         try:
             self._plan(call)
@@ -105,8 +106,9 @@ class Kernel(ABC):
         return call
 
     def workspace_bytes(self, /, *shapes: Sequence[int], **values: Any) -> int:
-        """How large `workspace=` must be for inputs of these shapes."""
-        return _with_slack(self.plan(shapes, whole_numbers(values)).workspace_bytes)
+        """How large `workspace=` must be for inputs of these shapes, wherever they start."""
+        calls = (self.plan(shapes, whole_numbers(values), aligned=x) for x in (True, False))
+        return _with_slack(max(call.workspace_bytes for call in calls))
 
     def check_indices(self) -> None:  # noqa: B027 (only CUDA has anything to wait for)
         """Waits for every call with `check="later"`, and raises IndexError if one had to."""
@@ -143,11 +145,13 @@ class Kernel(ABC):
         if values:
             values = whole_numbers(values)
         layouts = [(item.shape, item.strides, item.dtype, item.memory is None) for item in operands]
-        key = (in_place, *layouts, *values.items())
+        # Device memory that Opsmith allocates is aligned, and NumPy's arrays are at its start.
+        aligned = not any(item.offset % PACK_BYTES for item in operands)
+        key = (in_place, aligned, *layouts, *values.items())
         with self._lock:
             prepared = self._prepared.get(key)
             if prepared is None:
-                prepared = self._prepare(operands, values, in_place)
+                prepared = self._prepare(operands, values, in_place, aligned)
                 if len(self._prepared) >= CACHED_PLANS:
                     self._prepared.clear()
                 self._prepared[key] = prepared
@@ -161,7 +165,9 @@ class Kernel(ABC):
             return outs[0] if outs else operands[count].array
         return outs or tuple(operand.array for operand in operands[count:])
 
-    def _prepare(self, operands: list[Operand], values: dict[str, Any], in_place: bool) -> Prepared:
+    def _prepare(
+        self, operands: list[Operand], values: dict[str, Any], in_place: bool, aligned: bool
+    ) -> Prepared:
         signature = self.signature
         count = len(signature.inputs)
         dtypes = checked_dtypes(signature, operands)
@@ -169,7 +175,7 @@ class Kernel(ABC):
         strides = [item.element_strides or dense_strides(item.shape) for item in inputs]
         in_place = in_place and is_dense(operands[0])
         shapes = [item.shape for item in inputs]
-        call = self.plan(shapes, completed(signature, values, operands), strides, in_place)
+        call = self.plan(shapes, completed(signature, values, operands), strides, in_place, aligned)
         check_layouts(call, operands)
         spans = [operand.bytes_spanned for operand in operands]
         on_device = [slot for slot, operand in enumerate(operands) if operand.memory is not None]

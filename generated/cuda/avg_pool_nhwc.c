@@ -16,17 +16,17 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    PACKS_I32,
-    PACKS_I64,
-    POINTS_I32,
-    POINTS_I64,
+    PACK_COLUMNS_I32,
+    PACK_COLUMNS_I64,
+    COLUMNS_I32,
+    COLUMNS_I64,
 };
 
 static const opsmith_function function_table[] = {
-    {"avg_pool_nhwc_packs_i32", 256, 32, NULL},
-    {"avg_pool_nhwc_packs_i64", 256, 64, NULL},
-    {"avg_pool_nhwc_points_i32", 256, 32, NULL},
-    {"avg_pool_nhwc_points_i64", 256, 64, NULL},
+    {"avg_pool_nhwc_pack_columns_i32", 256, 32, NULL},
+    {"avg_pool_nhwc_pack_columns_i64", 256, 64, NULL},
+    {"avg_pool_nhwc_columns_i32", 256, 32, NULL},
+    {"avg_pool_nhwc_columns_i64", 256, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -41,6 +41,7 @@ static int plan(opsmith_call *call)
     const int64_t height_ = call->shapes[X].extents[1];
     const int64_t width_ = call->shapes[X].extents[2];
     const int64_t channels_ = call->shapes[X].extents[3];
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     if (height_ <= 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
@@ -69,13 +70,13 @@ static int plan(opsmith_call *call)
     call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, windows_y, windows_x, channels_);
 
     const int64_t windows = PRODUCT(windows_y, windows_x);
-    const int64_t count = PRODUCT(batch_, windows, channels_);
     const int64_t points = PRODUCT(height_, width_);
     const int64_t x_count = PRODUCT(batch_, height_, width_, channels_);
     const int64_t out_count = PRODUCT(batch_, windows_y, windows_x, channels_);
     const int64_t largest_tensor = MOST(x_count, channels_, out_count);
     const int64_t window_reach = MOST(SUM(height_, 48), SUM(width_, 48));
 
+    const int64_t count = PRODUCT(batch_, windows, channels_);
     /* There is nothing to write. */
     if (count == 0) {
         call->variant = "empty";
@@ -83,45 +84,50 @@ static int plan(opsmith_call *call)
     }
 
     /* Channels load 8 at a time. */
-    if (MOD(channels_, 8) == 0) {
-        const int64_t count2 = DIV(count, 8);
-        const int64_t reach = MOST(largest_tensor, SUM(count2, 512), window_reach);
-        const int64_t narrow = reach <= narrow_limit;
-        call->variant = narrow ? "packs_i32" : "packs_i64";
+    if (aligned && MOD(channels_, 8) == 0) {
+        const int64_t bands = CEIL_DIV(windows_y, 2);
         const int64_t packs = DIV(channels_, 8);
+        const int64_t count2 = PRODUCT(batch_, bands, windows_x, packs);
+        const int64_t reach = MOST(largest_tensor, SUM(count2, 256), window_reach);
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "pack_columns_i32" : "pack_columns_i64";
         if (narrow) {
-            opsmith_add_launch(call, PACKS_I32, CEIL_DIV(count2, 512),
+            opsmith_add_launch(call, PACK_COLUMNS_I32, CEIL_DIV(count2, 256),
                     OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(channels_, count2, points, width_, packs, DIVISOR(packs),
-                    windows_x, DIVISOR(windows_x), windows_y, DIVISOR(windows_y)));
+                    OPSMITH_SIZES(channels_, count2, height_, points, width_, windows, windows_y,
+                    bands, DIVISOR(bands), packs, DIVISOR(packs), windows_x, DIVISOR(windows_x)));
         } else {
-            opsmith_add_launch(call, PACKS_I64, CEIL_DIV(count2, 512),
+            opsmith_add_launch(call, PACK_COLUMNS_I64, CEIL_DIV(count2, 256),
                     OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(channels_, count2, packs, points, width_, windows_x, windows_y));
+                    OPSMITH_SIZES(bands, channels_, count2, height_, packs, points, width_,
+                    windows, windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
 
-    /* Neighbouring threads write neighbouring outputs. */
-    const int64_t reach = MOST(largest_tensor, SUM(count, 512), window_reach);
+    /* The taps are few enough to write out. */
+    const int64_t bands = CEIL_DIV(windows_y, 8);
+    const int64_t count2 = PRODUCT(batch_, bands, windows_x, channels_);
+    const int64_t reach = MOST(largest_tensor, SUM(count2, 256), window_reach);
     const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "points_i32" : "points_i64";
+    call->variant = narrow ? "columns_i32" : "columns_i64";
     if (narrow) {
-        opsmith_add_launch(call, POINTS_I32, CEIL_DIV(count, 512),
+        opsmith_add_launch(call, COLUMNS_I32, CEIL_DIV(count2, 256),
                 OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                OPSMITH_SIZES(count, points, width_, channels_, DIVISOR(channels_), windows_x,
-                DIVISOR(windows_x), windows_y, DIVISOR(windows_y)));
+                OPSMITH_SIZES(count2, height_, points, width_, windows, windows_y, bands,
+                DIVISOR(bands), channels_, DIVISOR(channels_), windows_x, DIVISOR(windows_x)));
     } else {
-        opsmith_add_launch(call, POINTS_I64, CEIL_DIV(count, 512),
+        opsmith_add_launch(call, COLUMNS_I64, CEIL_DIV(count2, 256),
                 OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                OPSMITH_SIZES(channels_, count, points, width_, windows_x, windows_y));
+                OPSMITH_SIZES(bands, channels_, count2, height_, points, width_, windows,
+                windows_x, windows_y));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "avg_pool_nhwc.cubins.inc"
-#if SOURCE_DIGEST != 0x57d0a581c10ca6c
+#if SOURCE_DIGEST != 0x316fb0e07664aa7
 #error "avg_pool_nhwc.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

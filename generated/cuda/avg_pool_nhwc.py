@@ -29,15 +29,16 @@ SIGNATURE = Signature(
 )
 X, OPERAND0, OUT = range(3)
 
-PACKS_I32 = Function("avg_pool_nhwc_packs_i32", 256, 32)
-PACKS_I64 = Function("avg_pool_nhwc_packs_i64", 256, 64)
-POINTS_I32 = Function("avg_pool_nhwc_points_i32", 256, 32)
-POINTS_I64 = Function("avg_pool_nhwc_points_i64", 256, 64)
+PACK_COLUMNS_I32 = Function("avg_pool_nhwc_pack_columns_i32", 256, 32)
+PACK_COLUMNS_I64 = Function("avg_pool_nhwc_pack_columns_i64", 256, 64)
+COLUMNS_I32 = Function("avg_pool_nhwc_columns_i32", 256, 32)
+COLUMNS_I64 = Function("avg_pool_nhwc_columns_i64", 256, 64)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, height_, width_, channels_ = call.extents(X, rank=4)
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
@@ -59,60 +60,66 @@ def plan(call):
     call.output((batch_, windows_y, windows_x, channels_))
 
     windows = windows_y * windows_x
-    count = batch_ * windows * channels_
     points = height_ * width_
     x_count = batch_ * height_ * width_ * channels_
     out_count = batch_ * windows_y * windows_x * channels_
     largest_tensor = max(x_count, channels_, out_count)
     window_reach = max(height_ + 48, width_ + 48)
 
+    count = batch_ * windows * channels_
     # There is nothing to write.
     if count == 0:
         call.variant = "empty"
         return
 
     # Channels load 8 at a time.
-    if channels_ % 8 == 0:
-        count2 = count // 8
-        reach = max(largest_tensor, count2 + 512, window_reach)
-        narrow = reach <= narrow_limit
-        call.variant = "packs_i32" if narrow else "packs_i64"
+    if aligned and channels_ % 8 == 0:
+        bands = ceil_div(windows_y, 2)
         packs = channels_ // 8
+        count2 = batch_ * bands * windows_x * packs
+        reach = max(largest_tensor, count2 + 256, window_reach)
+        narrow = reach <= narrow_limit
+        call.variant = "pack_columns_i32" if narrow else "pack_columns_i64"
         if narrow:
             call.launch(
-                PACKS_I32,
-                ceil_div(count2, 512),
+                PACK_COLUMNS_I32,
+                ceil_div(count2, 256),
                 (X, OPERAND0, OUT),
-                (channels_, count2, points, width_, packs, *divisor_constants(packs), windows_x,
-                        *divisor_constants(windows_x), windows_y, *divisor_constants(windows_y)),
+                (channels_, count2, height_, points, width_, windows, windows_y, bands,
+                        *divisor_constants(bands), packs, *divisor_constants(packs), windows_x,
+                        *divisor_constants(windows_x)),
             )
         else:
             call.launch(
-                PACKS_I64,
-                ceil_div(count2, 512),
+                PACK_COLUMNS_I64,
+                ceil_div(count2, 256),
                 (X, OPERAND0, OUT),
-                (channels_, count2, packs, points, width_, windows_x, windows_y),
+                (bands, channels_, count2, height_, packs, points, width_, windows, windows_x,
+                        windows_y),
             )
         return
 
-    # Neighbouring threads write neighbouring outputs.
-    reach = max(largest_tensor, count + 512, window_reach)
+    # The taps are few enough to write out.
+    bands = ceil_div(windows_y, 8)
+    count2 = batch_ * bands * windows_x * channels_
+    reach = max(largest_tensor, count2 + 256, window_reach)
     narrow = reach <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
+    call.variant = "columns_i32" if narrow else "columns_i64"
     if narrow:
         call.launch(
-            POINTS_I32,
-            ceil_div(count, 512),
+            COLUMNS_I32,
+            ceil_div(count2, 256),
             (X, OPERAND0, OUT),
-            (count, points, width_, channels_, *divisor_constants(channels_), windows_x,
-                    *divisor_constants(windows_x), windows_y, *divisor_constants(windows_y)),
+            (count2, height_, points, width_, windows, windows_y, bands, *divisor_constants(bands),
+                    channels_, *divisor_constants(channels_), windows_x,
+                    *divisor_constants(windows_x)),
         )
     else:
         call.launch(
-            POINTS_I64,
-            ceil_div(count, 512),
+            COLUMNS_I64,
+            ceil_div(count2, 256),
             (X, OPERAND0, OUT),
-            (channels_, count, points, width_, windows_x, windows_y),
+            (bands, channels_, count2, height_, points, width_, windows, windows_x, windows_y),
         )
 
 

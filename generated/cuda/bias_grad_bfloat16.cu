@@ -23,8 +23,14 @@ static __device__ __forceinline__ partial_f32 no_inputs_f32(void)
 // Rounds to nearest, ties to even.
 static __device__ __forceinline__ unsigned short to_bfloat16(const float value)
 {
+#if __CUDA_ARCH__ >= 800
+    unsigned short rounded;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(rounded) : "f"(value));
+    return rounded;
+#else
     const unsigned bits = __float_as_uint(value);
     return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+#endif
 }
 
 static __device__ __forceinline__ float from_bfloat16(const unsigned short bits)
@@ -59,33 +65,35 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void bias_grad_bfloat16_identity_i32(
     unsigned short *__restrict__ out,
     const int outputs)
 {
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = to_bfloat16(state.total);
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = to_bfloat16(state.total);
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void bias_grad_bfloat16_identity_i64(
     unsigned short *__restrict__ out,
     const long long outputs)
 {
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = to_bfloat16(state.total);
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = to_bfloat16(state.total);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void bias_grad_bfloat16_across_i32(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
@@ -104,24 +112,18 @@ void bias_grad_bfloat16_across_i32(
         const int tile = task - part * tiles;
         const int output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        values[n] = from_bfloat16(x[output + load * outputs]);
-                        present[n] = true;
-                    }
+                    values[n][0] = load < loads ? from_bfloat16(x[output + load * outputs]) : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -153,8 +155,8 @@ void bias_grad_bfloat16_across_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void bias_grad_bfloat16_merge_i32(
+extern "C" __global__ __launch_bounds__(256)
+void bias_grad_bfloat16_across_merge_i32(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
@@ -195,7 +197,7 @@ void bias_grad_bfloat16_merge_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void bias_grad_bfloat16_across_i64(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
@@ -214,24 +216,18 @@ void bias_grad_bfloat16_across_i64(
         const long long tile = task - part * tiles;
         const long long output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
+            for (long long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const long long load = first + n * team_size;
-                    if (load < loads) {
-                        values[n] = from_bfloat16(x[output + load * outputs]);
-                        present[n] = true;
-                    }
+                    values[n][0] = load < loads ? from_bfloat16(x[output + load * outputs]) : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -263,8 +259,8 @@ void bias_grad_bfloat16_across_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void bias_grad_bfloat16_merge_i64(
+extern "C" __global__ __launch_bounds__(256)
+void bias_grad_bfloat16_across_merge_i64(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     unsigned short *__restrict__ out,

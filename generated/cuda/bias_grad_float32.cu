@@ -47,33 +47,35 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void bias_grad_float32_identity_i32(
     float *__restrict__ out,
     const int outputs)
 {
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = state.total;
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = state.total;
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void bias_grad_float32_identity_i64(
     float *__restrict__ out,
     const long long outputs)
 {
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = state.total;
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = state.total;
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void bias_grad_float32_across_i32(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -92,24 +94,18 @@ void bias_grad_float32_across_i32(
         const int tile = task - part * tiles;
         const int output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        values[n] = x[output + load * outputs];
-                        present[n] = true;
-                    }
+                    values[n][0] = load < loads ? x[output + load * outputs] : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -141,8 +137,8 @@ void bias_grad_float32_across_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void bias_grad_float32_merge_i32(
+extern "C" __global__ __launch_bounds__(256)
+void bias_grad_float32_across_merge_i32(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     float *__restrict__ out,
@@ -183,7 +179,7 @@ void bias_grad_float32_merge_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void bias_grad_float32_across_i64(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -202,24 +198,18 @@ void bias_grad_float32_across_i64(
         const long long tile = task - part * tiles;
         const long long output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
+            for (long long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const long long load = first + n * team_size;
-                    if (load < loads) {
-                        values[n] = x[output + load * outputs];
-                        present[n] = true;
-                    }
+                    values[n][0] = load < loads ? x[output + load * outputs] : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -251,8 +241,8 @@ void bias_grad_float32_across_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void bias_grad_float32_merge_i64(
+extern "C" __global__ __launch_bounds__(256)
+void bias_grad_float32_across_merge_i64(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     float *__restrict__ out,

@@ -30,9 +30,9 @@ X, OUT = range(2)
 IDENTITY_I32 = Function("bias_grad_float32_identity_i32", 256, 32)
 IDENTITY_I64 = Function("bias_grad_float32_identity_i64", 256, 64)
 ACROSS_I32 = Function("bias_grad_float32_across_i32", 256, 32)
-MERGE_I32 = Function("bias_grad_float32_merge_i32", 256, 32)
+ACROSS_MERGE_I32 = Function("bias_grad_float32_across_merge_i32", 256, 32)
 ACROSS_I64 = Function("bias_grad_float32_across_i64", 256, 64)
-MERGE_I64 = Function("bias_grad_float32_merge_i64", 256, 64)
+ACROSS_MERGE_I64 = Function("bias_grad_float32_across_merge_i64", 256, 64)
 
 
 def plan(call):
@@ -62,21 +62,27 @@ def plan(call):
 
     # Outputs lie together, so a 2-D group has x across them and y sharing each.
     steps = ceil_div(rows_, 16)
-    group_width = min(power_of_two(ceil_log2(features_)), 32)
-    team_size = min(power_of_two(ceil_log2(steps)), 256 // group_width)
+    filling_team = min(ceil_div(131072, features_), steps)
+    group_width = (
+        min(power_of_two(ceil_log2(features_)), 8 if features_ * rows_ <= 1048576 else 32, 256)
+    )
+    team_size = (
+        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16)))), 256 // group_width)
+    )
     tile_outputs = 256 // team_size
     tiles = ceil_div(features_, tile_outputs)
-    most_parts = min(rows_ // (team_size * 16), 1024)
-    parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+    most_parts = min(rows_ // (team_size * 64), 1024)
+    parts = max(min(units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
     groups = min(tasks, units * 32)
-    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+    group_width2 = min(power_of_two(ceil_log2(features_)), 32)
+    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width2)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(features_, tile_outputs2)
     groups2 = min(tiles2, units * 32)
     partials = parts * features_ if parts > 1 else 0
     reach = (
-        max(largest_tensor, rows_ + parts * team_size * 64, features_ + groups * 256,
+        max(largest_tensor, rows_ + parts * team_size * 256, features_ + groups * 256,
                 rows_ + parts * team_size2 * 64, features_ + groups2 * 256, partials)
     )
     narrow = reach <= narrow_limit
@@ -99,7 +105,7 @@ def plan(call):
             (groups, rows_, features_, parts, tasks, team_size, tile_outputs, tiles),
         )
     call.launch(
-        MERGE_I32 if narrow else MERGE_I64,
+        ACROSS_MERGE_I32 if narrow else ACROSS_MERGE_I64,
         0 if parts == 1 else groups2,
         (part_total_array, part_carry_array, OUT),
         (groups2, features_, parts, tiles2, team_size2, tile_outputs2),

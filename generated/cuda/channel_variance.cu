@@ -54,33 +54,9 @@ struct __align__(16) pack_f32x4 {
     float at[4];
 };
 
-// One wide load where the address allows it.
 static __device__ __forceinline__ pack_f32x4 load_pack_f32x4(const float *from)
 {
-    if ((size_t)from % 16 == 0) {
-        return *(const pack_f32x4 *)from;
-    }
-    pack_f32x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
-}
-
-// A pack of which only the first `count` elements may exist.
-static __device__ __forceinline__ pack_f32x4 load_up_to_f32x4(const float *from,
-        const long long count)
-{
-    if (count >= 4) {
-        return load_pack_f32x4(from);
-    }
-    pack_f32x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = n < count ? from[n] : 0;
-    }
-    return values;
+    return *(const pack_f32x4 *)from;
 }
 
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
@@ -130,34 +106,36 @@ static __device__ __forceinline__ partial_i64_f32 merge_i64_f32(partial_i64_f32 
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void channel_variance_identity_i32(
     float *__restrict__ out,
     const int inputs, const int outputs)
 {
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i < outputs) {
-        const partial_i32_f32 state = no_inputs_i32_f32();
-        out[i] = average_f32(state.squares, inputs);
+    if (i >= outputs) {
+        return;
     }
+    const partial_i32_f32 state = no_inputs_i32_f32();
+    out[i] = average_f32(state.squares, inputs);
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void channel_variance_identity_i64(
     float *__restrict__ out,
     const long long inputs, const long long outputs)
 {
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i < outputs) {
-        const partial_i64_f32 state = no_inputs_i64_f32();
-        out[i] = average_f32(state.squares, inputs);
+    if (i >= outputs) {
+        return;
     }
+    const partial_i64_f32 state = no_inputs_i64_f32();
+    out[i] = average_f32(state.squares, inputs);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void channel_variance_along_i32(
+extern "C" __global__ __launch_bounds__(256)
+void channel_variance_packs_i32(
     const float *__restrict__ x,
     float *__restrict__ part_mean,
     float *__restrict__ part_mean_carry,
@@ -166,8 +144,8 @@ void channel_variance_along_i32(
     int *__restrict__ part_count,
     float *__restrict__ out,
     const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int run, const int tasks, const int team_size, const int tile_outputs,
-    const int x_rows_stride, const int packs, const int packs_magic, const int packs_shift,
+    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
+    const int x_width_stride, const int packs, const int packs_magic, const int packs_shift,
     const int tiles, const int tiles_magic, const int tiles_shift)
 {
     __shared__ partial_i32_f32 states[256];
@@ -179,43 +157,46 @@ void channel_variance_along_i32(
         const int tile = task - part * tiles;
         const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const int base = output * run;
+            const int base = output * x_width_stride;
             const float origin = x[base];
             for (int first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
+                float values[4][4];
                 int count = 0;
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
+                    pack_f32x4 loaded = {{0}};
                     const int load = first + n * team_size;
                     if (load < loads) {
                         const int line = divide(load, packs_magic, packs_shift);
                         const int pack = load - line * packs;
-                        const int left = run - pack * 4;
-                        const pack_f32x4 loaded =
-                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
-                        #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                            count += present[n * 4 + m];
-                        }
+                        loaded = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
                     }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? loaded.at[m] : origin;
+                    }
+                    count += load < loads ? 4 : 0;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += values[n] - origin;
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        total += values[n][m] - origin;
                     }
                 }
                 const float mean = total / (float)count;
                 float squares = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        squares += (values[n] - origin - mean) * (values[n] - origin - mean);
+                for (int n = 0; n < 4; ++n) {
+                    const int load = first + n * team_size;
+                    if (load < loads) {
+                        #pragma unroll
+                        for (int m = 0; m < 4; ++m) {
+                            squares += (values[n][m] - origin - mean) * (values[n][m] - origin
+                                    - mean);
+                        }
                     }
                 }
                 const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count};
@@ -254,8 +235,8 @@ void channel_variance_along_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void channel_variance_merge_i32(
+extern "C" __global__ __launch_bounds__(256)
+void channel_variance_packs_merge_i32(
     const float *__restrict__ part_mean,
     const float *__restrict__ part_mean_carry,
     const float *__restrict__ part_squares,
@@ -303,8 +284,8 @@ void channel_variance_merge_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void channel_variance_along_i64(
+extern "C" __global__ __launch_bounds__(256)
+void channel_variance_packs_i64(
     const float *__restrict__ x,
     float *__restrict__ part_mean,
     float *__restrict__ part_mean_carry,
@@ -313,9 +294,9 @@ void channel_variance_along_i64(
     long long *__restrict__ part_count,
     float *__restrict__ out,
     const long long groups, const long long inputs, const long long loads, const long long outputs,
-    const long long packs, const long long parts, const long long run, const long long tasks,
-    const long long team_size, const long long tile_outputs, const long long tiles,
-    const long long x_rows_stride)
+    const long long packs, const long long parts, const long long tasks, const long long team_size,
+    const long long tile_outputs, const long long tiles, const long long x_rows_stride,
+    const long long x_width_stride)
 {
     __shared__ partial_i64_f32 states[256];
     const int thread = threadIdx.x;
@@ -326,43 +307,46 @@ void channel_variance_along_i64(
         const long long tile = task - part * tiles;
         const long long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const long long base = output * run;
+            const long long base = output * x_width_stride;
             const float origin = x[base];
             for (long long first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
+                float values[4][4];
                 int count = 0;
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
+                    pack_f32x4 loaded = {{0}};
                     const long long load = first + n * team_size;
                     if (load < loads) {
                         const long long line = load / packs;
                         const long long pack = load - line * packs;
-                        const long long left = run - pack * 4;
-                        const pack_f32x4 loaded =
-                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
-                        #pragma unroll
-                        for (long long m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                            count += present[n * 4 + m];
-                        }
+                        loaded = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
                     }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? loaded.at[m] : origin;
+                    }
+                    count += load < loads ? 4 : 0;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += values[n] - origin;
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (long long m = 0; m < 4; ++m) {
+                        total += values[n][m] - origin;
                     }
                 }
                 const float mean = total / (float)count;
                 float squares = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        squares += (values[n] - origin - mean) * (values[n] - origin - mean);
+                for (int n = 0; n < 4; ++n) {
+                    const long long load = first + n * team_size;
+                    if (load < loads) {
+                        #pragma unroll
+                        for (long long m = 0; m < 4; ++m) {
+                            squares += (values[n][m] - origin - mean) * (values[n][m] - origin
+                                    - mean);
+                        }
                     }
                 }
                 const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count};
@@ -401,8 +385,8 @@ void channel_variance_along_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void channel_variance_merge_i64(
+extern "C" __global__ __launch_bounds__(256)
+void channel_variance_packs_merge_i64(
     const float *__restrict__ part_mean,
     const float *__restrict__ part_mean_carry,
     const float *__restrict__ part_squares,
@@ -445,6 +429,180 @@ void channel_variance_merge_i64(
         }
         if (member == 0 && output < outputs) {
             out[output] = average_f32(state.squares, inputs);
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+extern "C" __global__ __launch_bounds__(256)
+void channel_variance_along_i32(
+    const float *__restrict__ x,
+    float *__restrict__ part_mean,
+    float *__restrict__ part_mean_carry,
+    float *__restrict__ part_squares,
+    float *__restrict__ part_carry,
+    int *__restrict__ part_count,
+    float *__restrict__ out,
+    const int groups, const int inputs, const int loads, const int outputs, const int parts,
+    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
+    const int tiles, const int tiles_magic, const int tiles_shift, const int x_width_stride,
+    const int x_width_stride_magic, const int x_width_stride_shift)
+{
+    __shared__ partial_i32_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread % team_size;
+    for (int task = blockIdx.x; task < tasks; task += groups) {
+        partial_i32_f32 state = no_inputs_i32_f32();
+        const int part = divide(task, tiles_magic, tiles_shift);
+        const int tile = task - part * tiles;
+        const int output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const int base = output * x_width_stride;
+            const float origin = x[base];
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                int count = 0;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    const int line = divide(load, x_width_stride_magic, x_width_stride_shift);
+                    const int pack = load - line * x_width_stride;
+                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : origin;
+                    count += load < loads ? 1 : 0;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0] - origin;
+                }
+                const float mean = total / (float)count;
+                float squares = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    if (load < loads) {
+                        squares += (values[n][0] - origin - mean) * (values[n][0] - origin - mean);
+                    }
+                }
+                const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count};
+                state = merge_i32_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
+            __syncthreads();
+            if (member < gap) {
+                state = merge_i32_f32(state, states[thread + gap]);
+            }
+            __syncthreads();
+        }
+        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+            partial_i32_f32 other;
+            other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
+            other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
+            other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
+            state = merge_i32_f32(state, other);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = average_f32(state.squares, inputs);
+            } else {
+                part_mean[part * outputs + output] = state.mean;
+                part_mean_carry[part * outputs + output] = state.mean_carry;
+                part_squares[part * outputs + output] = state.squares;
+                part_carry[part * outputs + output] = state.carry;
+                part_count[part * outputs + output] = state.count;
+            }
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+extern "C" __global__ __launch_bounds__(256)
+void channel_variance_along_i64(
+    const float *__restrict__ x,
+    float *__restrict__ part_mean,
+    float *__restrict__ part_mean_carry,
+    float *__restrict__ part_squares,
+    float *__restrict__ part_carry,
+    long long *__restrict__ part_count,
+    float *__restrict__ out,
+    const long long groups, const long long inputs, const long long loads, const long long outputs,
+    const long long parts, const long long tasks, const long long team_size,
+    const long long tile_outputs, const long long tiles, const long long x_rows_stride,
+    const long long x_width_stride)
+{
+    __shared__ partial_i64_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread % team_size;
+    for (long long task = blockIdx.x; task < tasks; task += groups) {
+        partial_i64_f32 state = no_inputs_i64_f32();
+        const long long part = task / tiles;
+        const long long tile = task - part * tiles;
+        const long long output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const long long base = output * x_width_stride;
+            const float origin = x[base];
+            for (long long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                int count = 0;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long long load = first + n * team_size;
+                    const long long line = load / x_width_stride;
+                    const long long pack = load - line * x_width_stride;
+                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : origin;
+                    count += load < loads ? 1 : 0;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0] - origin;
+                }
+                const float mean = total / (float)count;
+                float squares = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long long load = first + n * team_size;
+                    if (load < loads) {
+                        squares += (values[n][0] - origin - mean) * (values[n][0] - origin - mean);
+                    }
+                }
+                const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count};
+                state = merge_i64_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
+            __syncthreads();
+            if (member < gap) {
+                state = merge_i64_f32(state, states[thread + gap]);
+            }
+            __syncthreads();
+        }
+        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+            partial_i64_f32 other;
+            other.mean = __shfl_down_sync(0xffffffffu, state.mean, gap);
+            other.mean_carry = __shfl_down_sync(0xffffffffu, state.mean_carry, gap);
+            other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
+            state = merge_i64_f32(state, other);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = average_f32(state.squares, inputs);
+            } else {
+                part_mean[part * outputs + output] = state.mean;
+                part_mean_carry[part * outputs + output] = state.mean_carry;
+                part_squares[part * outputs + output] = state.squares;
+                part_carry[part * outputs + output] = state.carry;
+                part_count[part * outputs + output] = state.count;
+            }
         }
     }
 }

@@ -29,16 +29,19 @@ X, OUT = range(2)
 
 IDENTITY_I32 = Function("channel_variance_identity_i32", 256, 32)
 IDENTITY_I64 = Function("channel_variance_identity_i64", 256, 64)
+PACKS_I32 = Function("channel_variance_packs_i32", 256, 32)
+PACKS_MERGE_I32 = Function("channel_variance_packs_merge_i32", 256, 32)
+PACKS_I64 = Function("channel_variance_packs_i64", 256, 64)
+PACKS_MERGE_I64 = Function("channel_variance_packs_merge_i64", 256, 64)
 ALONG_I32 = Function("channel_variance_along_i32", 256, 32)
-MERGE_I32 = Function("channel_variance_merge_i32", 256, 32)
 ALONG_I64 = Function("channel_variance_along_i64", 256, 64)
-MERGE_I64 = Function("channel_variance_merge_i64", 256, 64)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1, d2, d3 = call.extents(X, rank=4)
     units = call.units
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     call.output((1, d1, 1, 1))
 
@@ -46,6 +49,8 @@ def plan(call):
     inputs = d0 * run
     x_count = d0 * d1 * d2 * d3
     largest_tensor = max(x_count, d1)
+    x_rows_stride = d1 * d2 * d3
+    group_width = min(power_of_two(ceil_log2(d1)), 32)
 
     # There is nothing to write.
     if d1 == 0:
@@ -62,25 +67,83 @@ def plan(call):
         )
         return
 
+    # A team runs along each output's inputs, 4 to a load.
+    if aligned and run % 4 == 0:
+        packs = run // 4
+        loads = d0 * packs
+        steps = ceil_div(loads, 4)
+        filling_team = min(ceil_div(131072, d1), steps)
+        team_size = (
+            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(loads, 2)))), 256)
+        )
+        tile_outputs = 256 // team_size
+        tiles = ceil_div(d1, tile_outputs)
+        most_parts = min(loads // 4096, 1024)
+        parts = max(min(units * 4 // tiles, most_parts), 1)
+        tasks = tiles * parts
+        groups = min(tasks, units * 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+        tile_outputs2 = 256 // team_size2
+        tiles2 = ceil_div(d1, tile_outputs2)
+        groups2 = min(tiles2, units * 32)
+        partials = parts * d1 if parts > 1 else 0
+        reach = (
+            max(largest_tensor, inputs + parts * team_size * 64, d1 + groups * 256,
+                    inputs + parts * team_size2 * 64, d1 + groups2 * 256, partials)
+        )
+        narrow = reach <= narrow_limit
+        call.variant = "packs_i32" if narrow else "packs_i64"
+        part_mean_array = call.scratch(partials, 4)
+        part_mean_carry_array = call.scratch(partials, 4)
+        part_squares_array = call.scratch(partials, 4)
+        part_carry_array = call.scratch(partials, 4)
+        part_count_array = call.scratch(partials, 4 if narrow else 8)
+        if narrow:
+            call.launch(
+                PACKS_I32,
+                groups,
+                (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
+                        part_count_array, OUT),
+                (groups, inputs, loads, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
+                        run, packs, *divisor_constants(packs), tiles, *divisor_constants(tiles)),
+            )
+        else:
+            call.launch(
+                PACKS_I64,
+                groups,
+                (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
+                        part_count_array, OUT),
+                (groups, inputs, loads, d1, packs, parts, tasks, team_size, tile_outputs, tiles,
+                        x_rows_stride, run),
+            )
+        call.launch(
+            PACKS_MERGE_I32 if narrow else PACKS_MERGE_I64,
+            0 if parts == 1 else groups2,
+            (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
+                    part_count_array, OUT),
+            (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2),
+        )
+        return
+
     # A thread, a warp or a group runs along each output's inputs, by their number.
-    packs = ceil_div(run, 4)
-    loads = d0 * packs
-    steps = ceil_div(loads, 16)
-    team_size = min(power_of_two(ceil_log2(max(steps, min(loads, 2)))), 256)
+    steps = ceil_div(inputs, 16)
+    filling_team = min(ceil_div(131072, d1), steps)
+    team_size = (
+        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(inputs, 8)))), 256)
+    )
     tile_outputs = 256 // team_size
     tiles = ceil_div(d1, tile_outputs)
-    most_parts = min(loads // (team_size * 16), 1024)
-    parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+    most_parts = min(inputs // 16384, 1024)
+    parts = max(min(units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
     groups = min(tasks, units * 32)
-    group_width = min(power_of_two(ceil_log2(d1)), 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(d1, tile_outputs2)
     groups2 = min(tiles2, units * 32)
     partials = parts * d1 if parts > 1 else 0
     reach = (
-        max(largest_tensor, inputs + parts * team_size * 64, d1 + groups * 256,
+        max(largest_tensor, inputs + parts * team_size * 256, d1 + groups * 256,
                 inputs + parts * team_size2 * 64, d1 + groups2 * 256, partials)
     )
     narrow = reach <= narrow_limit
@@ -90,15 +153,14 @@ def plan(call):
     part_squares_array = call.scratch(partials, 4)
     part_carry_array = call.scratch(partials, 4)
     part_count_array = call.scratch(partials, 4 if narrow else 8)
-    x_rows_stride = d1 * d2 * d3
     if narrow:
         call.launch(
             ALONG_I32,
             groups,
             (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                     part_count_array, OUT),
-            (groups, inputs, loads, d1, parts, run, tasks, team_size, tile_outputs, x_rows_stride,
-                    packs, *divisor_constants(packs), tiles, *divisor_constants(tiles)),
+            (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
+                    tiles, *divisor_constants(tiles), run, *divisor_constants(run)),
         )
     else:
         call.launch(
@@ -106,11 +168,11 @@ def plan(call):
             groups,
             (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                     part_count_array, OUT),
-            (groups, inputs, loads, d1, packs, parts, run, tasks, team_size, tile_outputs, tiles,
-                    x_rows_stride),
+            (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, tiles,
+                    x_rows_stride, run),
         )
     call.launch(
-        MERGE_I32 if narrow else MERGE_I64,
+        PACKS_MERGE_I32 if narrow else PACKS_MERGE_I64,
         0 if parts == 1 else groups2,
         (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                 part_count_array, OUT),

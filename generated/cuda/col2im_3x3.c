@@ -15,13 +15,13 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    POINTS_I32,
-    POINTS_I64,
+    COLUMNS_I32,
+    COLUMNS_I64,
 };
 
 static const opsmith_function function_table[] = {
-    {"col2im_3x3_points_i32", 256, 32, NULL},
-    {"col2im_3x3_points_i64", 256, 64, NULL},
+    {"col2im_3x3_columns_i32", 256, 32, NULL},
+    {"col2im_3x3_columns_i64", 256, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -68,28 +68,32 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    /* Each thread gathers whole sums. */
+    /* The taps are few enough to write out. */
     const int64_t columns_count = PRODUCT(batch_, channels_, windows, 9);
     const int64_t image_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t largest_tensor = MOST(columns_count, image_count);
-    const int64_t count = PRODUCT(planes, windows);
+    const int64_t bands = CEIL_DIV(height_, 8);
+    const int64_t count = PRODUCT(planes, bands, width_);
     const int64_t window_reach = MOST(SUM(height_, 34), SUM(width_, 34));
-    const int64_t reach = MOST(largest_tensor, SUM(count, 512), window_reach);
+    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
     const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "points_i32" : "points_i64";
+    call->variant = narrow ? "columns_i32" : "columns_i64";
     if (narrow) {
-        opsmith_add_launch(call, POINTS_I32, CEIL_DIV(count, 512), OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, windows, width_, DIVISOR(width_), height_, DIVISOR(height_)));
+        opsmith_add_launch(call, COLUMNS_I32, CEIL_DIV(count, 256),
+                OPSMITH_BUFFERS(COLUMNS, IMAGE),
+                OPSMITH_SIZES(count, height_, windows, windows, bands, DIVISOR(bands), width_,
+                DIVISOR(width_)));
     } else {
-        opsmith_add_launch(call, POINTS_I64, CEIL_DIV(count, 512), OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, windows, width_, height_));
+        opsmith_add_launch(call, COLUMNS_I64, CEIL_DIV(count, 256),
+                OPSMITH_BUFFERS(COLUMNS, IMAGE),
+                OPSMITH_SIZES(bands, count, height_, windows, windows, width_));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "col2im_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0xde25432f0914213
+#if SOURCE_DIGEST != 0x263c01083ba4bd6
 #error "col2im_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

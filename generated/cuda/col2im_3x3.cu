@@ -15,99 +15,95 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
     return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
 }
 
-// Sums the taps that hit each point.
-extern "C" __global__ __launch_bounds__(256, 2)
-void col2im_3x3_points_i32(
+// Sums the taps that hit a column of 8 points. Those with no window are masked.
+extern "C" __global__ __launch_bounds__(256)
+void col2im_3x3_columns_i32(
     const float *__restrict__ columns,
     float *__restrict__ image,
-    const int count, const int windows, const int windows_x, const int windows_x_magic,
-    const int windows_x_shift, const int windows_y, const int windows_y_magic,
-    const int windows_y_shift)
+    const int count, const int height, const int points, const int windows, const int bands,
+    const int bands_magic, const int bands_shift, const int windows_x, const int windows_x_magic,
+    const int windows_x_shift)
 {
-    const int first = (int)blockIdx.x * 512 + threadIdx.x;
+    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const int band_flat = divide(i, windows_x_magic, windows_x_shift);
+    const int plane = divide(band_flat, bands_magic, bands_shift);
+    const int band = band_flat - plane * bands;
+    const int first_line = band * 8 - 1;
+    const int x = i - band_flat * windows_x;
+    const int padded_x = x + 1;
     #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            float sum = 0;
-            const int y_flat = divide(i, windows_x_magic, windows_x_shift);
-            const int plane = divide(y_flat, windows_y_magic, windows_y_shift);
-            const int y = y_flat - plane * windows_y;
-            const int padded_y = y + 1;
-            const int skipped_y = max(padded_y - (windows_y - 1), 0);
-            const int first_y = padded_y - skipped_y;
-            const int count_y = min(padded_y + 1, 3) - skipped_y;
-            const int x = i - y_flat * windows_x;
-            const int padded_x = x + 1;
-            const int skipped_x = max(padded_x - (windows_x - 1), 0);
-            const int first_x = padded_x - skipped_x;
-            const int count_x = min(padded_x + 1, 3) - skipped_x;
-            if (count_y == 3 && count_x == 3) {
-                #pragma unroll
-                for (int ny = 0; ny < 3; ++ny) {
-                    #pragma unroll
-                    for (int nx = 0; nx < 3; ++nx) {
-                        sum += columns[(plane * 9 + (skipped_y + ny) * 3 + skipped_x
-                                + nx) * windows + (first_y - ny) * windows_x + (first_x - nx)];
-                    }
-                }
-            } else {
-                for (int ny = 0; ny < count_y; ++ny) {
-                    for (int nx = 0; nx < count_x; ++nx) {
-                        sum += columns[(plane * 9 + (skipped_y + ny) * 3 + skipped_x
-                                + nx) * windows + (first_y - ny) * windows_x + (first_x - nx)];
-                    }
+    for (int line = 0; line < 10; ++line) {
+        const int line_y = first_line + line;
+        #pragma unroll
+        for (int nx = 0; nx < 3; ++nx) {
+            const int window_x = padded_x - nx;
+            const bool exists = line_y >= 0 && line_y < height && window_x >= 0
+                    && window_x < windows_x;
+            #pragma unroll
+            for (int row = 0; row < 8; ++row) {
+                const int reach = row - (line - 1) + 1;
+                if (reach >= 0 && reach < 3) {
+                    sums[row] += exists ? columns[(plane * 9 + reach * 3 + nx) * windows
+                            + line_y * windows_x + window_x] : 0;
                 }
             }
-            image[i] = sum;
+        }
+    }
+    const int top = band * 8;
+    #pragma unroll
+    for (int row = 0; row < 8; ++row) {
+        if (top + row < height) {
+            image[plane * points + (top + row) * windows_x + x] = sums[row];
         }
     }
 }
 
-// Sums the taps that hit each point.
-extern "C" __global__ __launch_bounds__(256, 2)
-void col2im_3x3_points_i64(
+// Sums the taps that hit a column of 8 points. Those with no window are masked.
+extern "C" __global__ __launch_bounds__(256)
+void col2im_3x3_columns_i64(
     const float *__restrict__ columns,
     float *__restrict__ image,
-    const long long count, const long long windows, const long long windows_x,
-    const long long windows_y)
+    const long long bands, const long long count, const long long height, const long long points,
+    const long long windows, const long long windows_x)
 {
-    const long long first = (long long)blockIdx.x * 512 + threadIdx.x;
+    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const long long band_flat = i / windows_x;
+    const long long plane = band_flat / bands;
+    const long long band = band_flat - plane * bands;
+    const long long first_line = band * 8 - 1;
+    const long long x = i - band_flat * windows_x;
+    const long long padded_x = x + 1;
     #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            float sum = 0;
-            const long long y_flat = i / windows_x;
-            const long long plane = y_flat / windows_y;
-            const long long y = y_flat - plane * windows_y;
-            const long long padded_y = y + 1;
-            const long long skipped_y = max(padded_y - (windows_y - 1), 0LL);
-            const long long first_y = padded_y - skipped_y;
-            const long long count_y = min(padded_y + 1, 3LL) - skipped_y;
-            const long long x = i - y_flat * windows_x;
-            const long long padded_x = x + 1;
-            const long long skipped_x = max(padded_x - (windows_x - 1), 0LL);
-            const long long first_x = padded_x - skipped_x;
-            const long long count_x = min(padded_x + 1, 3LL) - skipped_x;
-            if (count_y == 3 && count_x == 3) {
-                #pragma unroll
-                for (long long ny = 0; ny < 3; ++ny) {
-                    #pragma unroll
-                    for (long long nx = 0; nx < 3; ++nx) {
-                        sum += columns[(plane * 9 + (skipped_y + ny) * 3 + skipped_x
-                                + nx) * windows + (first_y - ny) * windows_x + (first_x - nx)];
-                    }
-                }
-            } else {
-                for (long long ny = 0; ny < count_y; ++ny) {
-                    for (long long nx = 0; nx < count_x; ++nx) {
-                        sum += columns[(plane * 9 + (skipped_y + ny) * 3 + skipped_x
-                                + nx) * windows + (first_y - ny) * windows_x + (first_x - nx)];
-                    }
+    for (long long line = 0; line < 10; ++line) {
+        const long long line_y = first_line + line;
+        #pragma unroll
+        for (long long nx = 0; nx < 3; ++nx) {
+            const long long window_x = padded_x - nx;
+            const bool exists = line_y >= 0 && line_y < height && window_x >= 0
+                    && window_x < windows_x;
+            #pragma unroll
+            for (long long row = 0; row < 8; ++row) {
+                const long long reach = row - (line - 1) + 1;
+                if (reach >= 0 && reach < 3) {
+                    sums[row] += exists ? columns[(plane * 9 + reach * 3 + nx) * windows
+                            + line_y * windows_x + window_x] : 0;
                 }
             }
-            image[i] = sum;
+        }
+    }
+    const long long top = band * 8;
+    #pragma unroll
+    for (long long row = 0; row < 8; ++row) {
+        if (top + row < height) {
+            image[plane * points + (top + row) * windows_x + x] = sums[row];
         }
     }
 }

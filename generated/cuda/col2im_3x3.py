@@ -30,8 +30,8 @@ SIGNATURE = Signature(
 )
 COLUMNS, IMAGE = range(2)
 
-POINTS_I32 = Function("col2im_3x3_points_i32", 256, 32)
-POINTS_I64 = Function("col2im_3x3_points_i64", 256, 64)
+COLUMNS_I32 = Function("col2im_3x3_columns_i32", 256, 32)
+COLUMNS_I64 = Function("col2im_3x3_columns_i64", 256, 64)
 
 
 def plan(call):
@@ -60,26 +60,30 @@ def plan(call):
         call.variant = "empty"
         return
 
-    # Each thread gathers whole sums.
+    # The taps are few enough to write out.
     columns_count = batch_ * channels_ * windows * 9
     image_count = batch_ * channels_ * height_ * width_
     largest_tensor = max(columns_count, image_count)
-    count = planes * windows
+    bands = ceil_div(height_, 8)
+    count = planes * bands * width_
     window_reach = max(height_ + 34, width_ + 34)
-    reach = max(largest_tensor, count + 512, window_reach)
+    reach = max(largest_tensor, count + 256, window_reach)
     narrow = reach <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
+    call.variant = "columns_i32" if narrow else "columns_i64"
     if narrow:
         call.launch(
-            POINTS_I32,
-            ceil_div(count, 512),
+            COLUMNS_I32,
+            ceil_div(count, 256),
             (COLUMNS, IMAGE),
-            (count, windows, width_, *divisor_constants(width_), height_,
-                    *divisor_constants(height_)),
+            (count, height_, windows, windows, bands, *divisor_constants(bands), width_,
+                    *divisor_constants(width_)),
         )
     else:
         call.launch(
-            POINTS_I64, ceil_div(count, 512), (COLUMNS, IMAGE), (count, windows, width_, height_)
+            COLUMNS_I64,
+            ceil_div(count, 256),
+            (COLUMNS, IMAGE),
+            (bands, count, height_, windows, windows, width_),
         )
 
 

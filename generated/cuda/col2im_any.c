@@ -134,6 +134,9 @@ static int plan(opsmith_call *call)
     call->shapes[IMAGE] = OPSMITH_SHAPE(4, batch_, channels_, height_, width_);
 
     const int64_t planes = PRODUCT(batch_, channels_);
+    const int64_t common_x = opsmith_gcd(stride_w_, dilation_w_);
+    const int64_t common_y = opsmith_gcd(stride_h_, dilation_h_);
+    const int64_t points = PRODUCT(height_, width_);
     const int64_t window_reach =
             MOST(SUM(height_, top_, bottom_, PRODUCT(SUM(stride_h_, dilation_h_), 16)),
             SUM(width_, left_, right_, PRODUCT(SUM(stride_w_, dilation_w_), 16)));
@@ -149,32 +152,34 @@ static int plan(opsmith_call *call)
     if (stride_w_ >= 8 && windows_x >= 32) {
         const int64_t columns_count = PRODUCT(batch_, channels_, taps, windows);
         const int64_t largest_tensor = MOST(columns_count, image_count);
-        const int64_t rows = PRODUCT(planes, height_);
-        const int64_t spans = CEIL_DIV(width_, PRODUCT(stride_w_, 32));
-        const int64_t phase_count = PRODUCT(rows, spans, stride_w_, 32);
-        const int64_t reach = MOST(largest_tensor, SUM(phase_count, 512), window_reach);
+        const int64_t reach =
+                MOST(largest_tensor, SUM(width_, PRODUCT(SUM(stride_w_, 1), 32)), window_reach);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "phases_i32" : "phases_i64";
-        const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
-        const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
+        const int64_t spans = CEIL_DIV(width_, PRODUCT(stride_w_, 32));
+        const int64_t phase_runs = CEIL_DIV(stride_w_, 32);
         const int64_t window_step_x = DIV(dilation_w_, opsmith_gcd(stride_w_, dilation_w_));
+        const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
+        const int64_t inverse_x = opsmith_inverse(window_step_x, tap_step_x);
         const int64_t window_step_y = DIV(dilation_h_, opsmith_gcd(stride_h_, dilation_h_));
+        const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
+        const int64_t inverse_y = opsmith_inverse(window_step_y, tap_step_y);
         if (narrow) {
-            opsmith_add_launch(call, PHASES_I32, CEIL_DIV(phase_count, 512),
+            opsmith_add_launch(call, PHASES_I32, PRODUCT(planes, height_, spans, phase_runs),
                     OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(dilation_w_, dilation_h_, left_, top_, phase_count, stride_h_,
-                    taps, kernel_w_, kernel_h_, windows, windows_x, windows_y, height_,
-                    DIVISOR(height_), spans, DIVISOR(spans), stride_w_, DIVISOR(stride_w_),
-                    tap_step_x, DIVISOR(tap_step_x), tap_step_y, DIVISOR(tap_step_y), width_,
-                    DIVISOR(width_), window_step_x, DIVISOR(window_step_x), window_step_y,
-                    DIVISOR(window_step_y)));
+                    OPSMITH_SIZES(common_x, common_y, dilation_w_, dilation_h_, inverse_x,
+                    inverse_y, left_, top_, points, stride_w_, stride_h_, taps, kernel_w_,
+                    kernel_h_, width_, windows, windows_x, windows_y, height_, DIVISOR(height_),
+                    phase_runs, DIVISOR(phase_runs), spans, DIVISOR(spans), tap_step_x,
+                    DIVISOR(tap_step_x), tap_step_y, DIVISOR(tap_step_y), window_step_x,
+                    DIVISOR(window_step_x), window_step_y, DIVISOR(window_step_y)));
         } else {
-            opsmith_add_launch(call, PHASES_I64, CEIL_DIV(phase_count, 512),
+            opsmith_add_launch(call, PHASES_I64, PRODUCT(planes, height_, spans, phase_runs),
                     OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(dilation_w_, dilation_h_, height_, left_, top_, phase_count,
-                    spans, stride_w_, stride_h_, tap_step_x, tap_step_y, taps, kernel_w_,
-                    kernel_h_, width_, window_step_x, window_step_y, windows, windows_x,
-                    windows_y));
+                    OPSMITH_SIZES(common_x, common_y, dilation_w_, dilation_h_, height_, inverse_x,
+                    inverse_y, left_, top_, phase_runs, points, spans, stride_w_, stride_h_,
+                    tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_, width_, window_step_x,
+                    window_step_y, windows, windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
@@ -182,34 +187,36 @@ static int plan(opsmith_call *call)
     /* Each thread gathers whole sums. */
     const int64_t columns_count = PRODUCT(batch_, channels_, taps, windows);
     const int64_t largest_tensor = MOST(columns_count, image_count);
-    const int64_t points = PRODUCT(height_, width_);
     const int64_t count = PRODUCT(planes, points);
     const int64_t reach = MOST(largest_tensor, SUM(count, 512), window_reach);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
-    const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
-    const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
     const int64_t window_step_x = DIV(dilation_w_, opsmith_gcd(stride_w_, dilation_w_));
+    const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
+    const int64_t inverse_x = opsmith_inverse(window_step_x, tap_step_x);
     const int64_t window_step_y = DIV(dilation_h_, opsmith_gcd(stride_h_, dilation_h_));
+    const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
+    const int64_t inverse_y = opsmith_inverse(window_step_y, tap_step_y);
     if (narrow) {
         opsmith_add_launch(call, POINTS_I32, CEIL_DIV(count, 512), OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, dilation_w_, dilation_h_, left_, top_, stride_w_, stride_h_,
-                taps, kernel_w_, kernel_h_, windows, windows_x, windows_y, height_,
-                DIVISOR(height_), tap_step_x, DIVISOR(tap_step_x), tap_step_y, DIVISOR(tap_step_y),
-                width_, DIVISOR(width_), window_step_x, DIVISOR(window_step_x), window_step_y,
-                DIVISOR(window_step_y)));
+                OPSMITH_SIZES(common_x, common_y, count, dilation_w_, dilation_h_, inverse_x,
+                inverse_y, left_, top_, stride_w_, stride_h_, taps, kernel_w_, kernel_h_, windows,
+                windows_x, windows_y, height_, DIVISOR(height_), tap_step_x, DIVISOR(tap_step_x),
+                tap_step_y, DIVISOR(tap_step_y), width_, DIVISOR(width_), window_step_x,
+                DIVISOR(window_step_x), window_step_y, DIVISOR(window_step_y)));
     } else {
         opsmith_add_launch(call, POINTS_I64, CEIL_DIV(count, 512), OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, dilation_w_, dilation_h_, height_, left_, top_, stride_w_,
-                stride_h_, tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_, width_,
-                window_step_x, window_step_y, windows, windows_x, windows_y));
+                OPSMITH_SIZES(common_x, common_y, count, dilation_w_, dilation_h_, height_,
+                inverse_x, inverse_y, left_, top_, stride_w_, stride_h_, tap_step_x, tap_step_y,
+                taps, kernel_w_, kernel_h_, width_, window_step_x, window_step_y, windows,
+                windows_x, windows_y));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "col2im_any.cubins.inc"
-#if SOURCE_DIGEST != 0x42e6161d33d0c86
+#if SOURCE_DIGEST != 0xa7e9c51ddca3090
 #error "col2im_any.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

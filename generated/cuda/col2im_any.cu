@@ -58,181 +58,209 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
     return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
 }
 
-// The first tap that lands on a padded coordinate, or `taps` if none does.
-static __device__ __forceinline__ int first_tap_i32(const int padded, const int stride,
-        const int dilation, const int taps)
+// The first tap that lands on a padded coordinate, or `taps` if none does. Stride and dilation share
+// the factor `common`; without it they are `period`, and the number that `inverse` undoes modulo that.
+static __device__ __forceinline__ int first_tap_i32(const int padded, const int common,
+        const int period, int inverse, const int taps)
 {
-    for (int tap = 0; tap < taps && tap < stride; ++tap) {
-        if ((padded - tap * dilation) % stride == 0) {
-            return tap;
-        }
+    if (padded % common != 0) {
+        return taps;
     }
-    return taps;
+    // Multiplies by doubling, which cannot overflow.
+    int tap = 0;
+    for (int term = padded / common % period; inverse > 0; inverse >>= 1) {
+        tap = inverse & 1 ? (tap + term) % period : tap;
+        term = term * 2 % period;
+    }
+    return min(tap, taps);
 }
 
-// The first tap that lands on a padded coordinate, or `taps` if none does.
+// The first tap that lands on a padded coordinate, or `taps` if none does. Stride and dilation share
+// the factor `common`; without it they are `period`, and the number that `inverse` undoes modulo that.
 static __device__ __forceinline__ long long first_tap_i64(const long long padded,
-        const long long stride, const long long dilation, const long long taps)
+        const long long common, const long long period, long long inverse, const long long taps)
 {
-    for (long long tap = 0; tap < taps && tap < stride; ++tap) {
-        if ((padded - tap * dilation) % stride == 0) {
-            return tap;
-        }
+    if (padded % common != 0) {
+        return taps;
     }
-    return taps;
+    // Multiplies by doubling, which cannot overflow.
+    long long tap = 0;
+    for (long long term = padded / common % period; inverse > 0; inverse >>= 1) {
+        tap = inverse & 1 ? (tap + term) % period : tap;
+        term = term * 2 % period;
+    }
+    return min(tap, taps);
 }
 
-// Sums the taps that hit each point.
-extern "C" __global__ __launch_bounds__(256, 2)
+// Sums points a stride apart, which read adjacent windows, and turns them to write in order.
+extern "C" __global__ __launch_bounds__(256)
 void col2im_any_phases_i32(
     const unsigned short *__restrict__ columns,
     unsigned short *__restrict__ image,
-    const int dilation_x, const int dilation_y, const int pad_x, const int pad_y,
-    const int phase_count, const int stride_y, const int taps, const int taps_x, const int taps_y,
-    const int windows, const int windows_x, const int windows_y, const int height,
-    const int height_magic, const int height_shift, const int spans, const int spans_magic,
-    const int spans_shift, const int stride_x, const int stride_x_magic, const int stride_x_shift,
-    const int tap_step_x, const int tap_step_x_magic, const int tap_step_x_shift,
-    const int tap_step_y, const int tap_step_y_magic, const int tap_step_y_shift, const int width,
-    const int width_magic, const int width_shift, const int window_step_x,
-    const int window_step_x_magic, const int window_step_x_shift, const int window_step_y,
-    const int window_step_y_magic, const int window_step_y_shift)
+    const int common_x, const int common_y, const int dilation_x, const int dilation_y,
+    const int inverse_x, const int inverse_y, const int pad_x, const int pad_y, const int points,
+    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,
+    const int width, const int windows, const int windows_x, const int windows_y, const int height,
+    const int height_magic, const int height_shift, const int phase_runs,
+    const int phase_runs_magic, const int phase_runs_shift, const int spans, const int spans_magic,
+    const int spans_shift, const int tap_step_x, const int tap_step_x_magic,
+    const int tap_step_x_shift, const int tap_step_y, const int tap_step_y_magic,
+    const int tap_step_y_shift, const int window_step_x, const int window_step_x_magic,
+    const int window_step_x_shift, const int window_step_y, const int window_step_y_magic,
+    const int window_step_y_shift)
 {
-    const int first = (int)blockIdx.x * 512 + threadIdx.x;
+    __shared__ float square[32][32 + 1];  // padded against bank conflicts
+    const int task = blockIdx.x;
+    const int thread = threadIdx.x;
+    const int along = thread % 32;
+    float sums[4] = {0};
+    const int span_flat = divide(task, phase_runs_magic, phase_runs_shift);
+    const int y_flat = divide(span_flat, spans_magic, spans_shift);
+    const int plane = divide(y_flat, height_magic, height_shift);
+    const int y = y_flat - plane * height;
+    const int padded_y = y + pad_y;
+    const int phase_y = first_tap_i32(padded_y, common_y, tap_step_y, inverse_y, taps_y);
+    const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
+    const int skipped_y =
+            divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1), window_step_y_magic,
+            window_step_y_shift);
+    const int first_y = last_y - skipped_y * window_step_y;
+    const int tap_y = phase_y + skipped_y * tap_step_y;
+    const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
+            tap_step_y_shift);
+    const int count_y = min(hits_y,
+            divide(max(last_y + window_step_y, 0), window_step_y_magic, window_step_y_shift))
+            - skipped_y;
+    const int span = span_flat - y_flat * spans;
+    const int phase_run = task - span_flat * phase_runs;
     #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 256;
-        if (i < phase_count) {
-            const int offset_flat = i / 32;
-            const int span_flat = divide(offset_flat, stride_x_magic, stride_x_shift);
-            const int line = divide(span_flat, spans_magic, spans_shift);
-            const int span = span_flat - line * spans;
-            const int offset = offset_flat - span_flat * stride_x;
-            const int step = i % 32;
-            const int across = (span * 32 + step) * stride_x + offset;
-            if (across < width) {
-                float sum = 0;
-                const int point = line * width + across;
-                const int y_flat = divide(point, width_magic, width_shift);
-                const int plane = divide(y_flat, height_magic, height_shift);
-                const int y = y_flat - plane * height;
-                const int padded_y = y + pad_y;
-                const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);
-                const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
-                const int skipped_y =
-                        divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),
-                        window_step_y_magic, window_step_y_shift);
-                const int first_y = last_y - skipped_y * window_step_y;
-                const int tap_y = phase_y + skipped_y * tap_step_y;
-                const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
-                        tap_step_y_shift);
-                const int count_y = min(hits_y,
-                        divide(max(last_y + window_step_y, 0), window_step_y_magic,
-                        window_step_y_shift)) - skipped_y;
-                const int x = point - y_flat * width;
-                const int padded_x = x + pad_x;
-                const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);
-                const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
-                const int skipped_x =
-                        divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),
-                        window_step_x_magic, window_step_x_shift);
-                const int first_x = last_x - skipped_x * window_step_x;
-                const int tap_x = phase_x + skipped_x * tap_step_x;
-                const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
-                        tap_step_x_shift);
-                const int count_x = min(hits_x,
-                        divide(max(last_x + window_step_x, 0), window_step_x_magic,
-                        window_step_x_shift)) - skipped_x;
-                for (int ny = 0; ny < count_y; ++ny) {
-                    for (int nx = 0; nx < count_x; ++nx) {
-                        sum += from_float16(columns[(plane * taps
-                                + (tap_y + ny * tap_step_y) * taps_x + tap_x
-                                + nx * tap_step_x) * windows
-                                + (first_y - ny * window_step_y) * windows_x
-                                + (first_x - nx * window_step_x)]);
-                    }
-                }
-                image[point] = to_float16(sum);
+    for (int n = 0; n < 4; ++n) {
+        const int down = thread / 32 + n * 8;
+        const int phase2 = phase_run * 32 + down;
+        const int x = (span * 32 + along) * stride_x + phase2;
+        const int padded_x = x + pad_x;
+        const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
+        const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
+        const int skipped_x =
+                divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1), window_step_x_magic,
+                window_step_x_shift);
+        const int first_x = last_x - skipped_x * window_step_x;
+        const int tap_x = phase_x + skipped_x * tap_step_x;
+        const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
+                tap_step_x_shift);
+        const int count_x = min(hits_x,
+                divide(max(last_x + window_step_x, 0), window_step_x_magic, window_step_x_shift))
+                - skipped_x;
+        for (int ny = 0; ny < count_y; ++ny) {
+            for (int nx = 0; nx < count_x; ++nx) {
+                sums[n] += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
+                        + tap_x + nx * tap_step_x) * windows
+                        + (first_y - ny * window_step_y) * windows_x
+                        + (first_x - nx * window_step_x)]);
             }
+        }
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        square[along][thread / 32 + n * 8] = sums[n];
+    }
+    __syncthreads();
+    const int phase = phase_run * 32 + along;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int down = thread / 32 + n * 8;
+        const int x = (span * 32 + down) * stride_x + phase;
+        if (phase < stride_x && x < width) {
+            image[plane * points + y * width + x] = to_float16(square[down][along]);
         }
     }
 }
 
-// Sums the taps that hit each point.
-extern "C" __global__ __launch_bounds__(256, 2)
+// Sums points a stride apart, which read adjacent windows, and turns them to write in order.
+extern "C" __global__ __launch_bounds__(256)
 void col2im_any_phases_i64(
     const unsigned short *__restrict__ columns,
     unsigned short *__restrict__ image,
-    const long long dilation_x, const long long dilation_y, const long long height,
-    const long long pad_x, const long long pad_y, const long long phase_count,
-    const long long spans, const long long stride_x, const long long stride_y,
-    const long long tap_step_x, const long long tap_step_y, const long long taps,
-    const long long taps_x, const long long taps_y, const long long width,
-    const long long window_step_x, const long long window_step_y, const long long windows,
-    const long long windows_x, const long long windows_y)
+    const long long common_x, const long long common_y, const long long dilation_x,
+    const long long dilation_y, const long long height, const long long inverse_x,
+    const long long inverse_y, const long long pad_x, const long long pad_y,
+    const long long phase_runs, const long long points, const long long spans,
+    const long long stride_x, const long long stride_y, const long long tap_step_x,
+    const long long tap_step_y, const long long taps, const long long taps_x,
+    const long long taps_y, const long long width, const long long window_step_x,
+    const long long window_step_y, const long long windows, const long long windows_x,
+    const long long windows_y)
 {
-    const long long first = (long long)blockIdx.x * 512 + threadIdx.x;
+    __shared__ float square[32][32 + 1];  // padded against bank conflicts
+    const long long task = blockIdx.x;
+    const int thread = threadIdx.x;
+    const int along = thread % 32;
+    float sums[4] = {0};
+    const long long span_flat = task / phase_runs;
+    const long long y_flat = span_flat / spans;
+    const long long plane = y_flat / height;
+    const long long y = y_flat - plane * height;
+    const long long padded_y = y + pad_y;
+    const long long phase_y = first_tap_i64(padded_y, common_y, tap_step_y, inverse_y, taps_y);
+    const long long last_y = (padded_y - phase_y * dilation_y) / stride_y;
+    const long long skipped_y =
+            (max(last_y - (windows_y - 1), 0LL) + (window_step_y - 1)) / window_step_y;
+    const long long first_y = last_y - skipped_y * window_step_y;
+    const long long tap_y = phase_y + skipped_y * tap_step_y;
+    const long long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
+    const long long count_y =
+            min(hits_y, max(last_y + window_step_y, 0LL) / window_step_y) - skipped_y;
+    const long long span = span_flat - y_flat * spans;
+    const long long phase_run = task - span_flat * phase_runs;
     #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long long i = first + n * 256;
-        if (i < phase_count) {
-            const long long offset_flat = i / 32;
-            const long long span_flat = offset_flat / stride_x;
-            const long long line = span_flat / spans;
-            const long long span = span_flat - line * spans;
-            const long long offset = offset_flat - span_flat * stride_x;
-            const long long step = i % 32;
-            const long long across = (span * 32 + step) * stride_x + offset;
-            if (across < width) {
-                float sum = 0;
-                const long long point = line * width + across;
-                const long long y_flat = point / width;
-                const long long plane = y_flat / height;
-                const long long y = y_flat - plane * height;
-                const long long padded_y = y + pad_y;
-                const long long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);
-                const long long last_y = (padded_y - phase_y * dilation_y) / stride_y;
-                const long long skipped_y =
-                        (max(last_y - (windows_y - 1), 0LL) + (window_step_y - 1)) / window_step_y;
-                const long long first_y = last_y - skipped_y * window_step_y;
-                const long long tap_y = phase_y + skipped_y * tap_step_y;
-                const long long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
-                const long long count_y =
-                        min(hits_y, max(last_y + window_step_y, 0LL) / window_step_y) - skipped_y;
-                const long long x = point - y_flat * width;
-                const long long padded_x = x + pad_x;
-                const long long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);
-                const long long last_x = (padded_x - phase_x * dilation_x) / stride_x;
-                const long long skipped_x =
-                        (max(last_x - (windows_x - 1), 0LL) + (window_step_x - 1)) / window_step_x;
-                const long long first_x = last_x - skipped_x * window_step_x;
-                const long long tap_x = phase_x + skipped_x * tap_step_x;
-                const long long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
-                const long long count_x =
-                        min(hits_x, max(last_x + window_step_x, 0LL) / window_step_x) - skipped_x;
-                for (long long ny = 0; ny < count_y; ++ny) {
-                    for (long long nx = 0; nx < count_x; ++nx) {
-                        sum += from_float16(columns[(plane * taps
-                                + (tap_y + ny * tap_step_y) * taps_x + tap_x
-                                + nx * tap_step_x) * windows
-                                + (first_y - ny * window_step_y) * windows_x
-                                + (first_x - nx * window_step_x)]);
-                    }
-                }
-                image[point] = to_float16(sum);
+    for (int n = 0; n < 4; ++n) {
+        const int down = thread / 32 + n * 8;
+        const long long phase2 = phase_run * 32 + down;
+        const long long x = (span * 32 + along) * stride_x + phase2;
+        const long long padded_x = x + pad_x;
+        const long long phase_x = first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
+        const long long last_x = (padded_x - phase_x * dilation_x) / stride_x;
+        const long long skipped_x =
+                (max(last_x - (windows_x - 1), 0LL) + (window_step_x - 1)) / window_step_x;
+        const long long first_x = last_x - skipped_x * window_step_x;
+        const long long tap_x = phase_x + skipped_x * tap_step_x;
+        const long long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
+        const long long count_x =
+                min(hits_x, max(last_x + window_step_x, 0LL) / window_step_x) - skipped_x;
+        for (long long ny = 0; ny < count_y; ++ny) {
+            for (long long nx = 0; nx < count_x; ++nx) {
+                sums[n] += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
+                        + tap_x + nx * tap_step_x) * windows
+                        + (first_y - ny * window_step_y) * windows_x
+                        + (first_x - nx * window_step_x)]);
             }
+        }
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        square[along][thread / 32 + n * 8] = sums[n];
+    }
+    __syncthreads();
+    const long long phase = phase_run * 32 + along;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int down = thread / 32 + n * 8;
+        const long long x = (span * 32 + down) * stride_x + phase;
+        if (phase < stride_x && x < width) {
+            image[plane * points + y * width + x] = to_float16(square[down][along]);
         }
     }
 }
 
 // Sums the taps that hit each point.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void col2im_any_points_i32(
     const unsigned short *__restrict__ columns,
     unsigned short *__restrict__ image,
-    const int count, const int dilation_x, const int dilation_y, const int pad_x, const int pad_y,
-    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,
-    const int windows, const int windows_x, const int windows_y, const int height,
+    const int common_x, const int common_y, const int count, const int dilation_x,
+    const int dilation_y, const int inverse_x, const int inverse_y, const int pad_x,
+    const int pad_y, const int stride_x, const int stride_y, const int taps, const int taps_x,
+    const int taps_y, const int windows, const int windows_x, const int windows_y, const int height,
     const int height_magic, const int height_shift, const int tap_step_x,
     const int tap_step_x_magic, const int tap_step_x_shift, const int tap_step_y,
     const int tap_step_y_magic, const int tap_step_y_shift, const int width, const int width_magic,
@@ -250,7 +278,7 @@ void col2im_any_points_i32(
             const int plane = divide(y_flat, height_magic, height_shift);
             const int y = y_flat - plane * height;
             const int padded_y = y + pad_y;
-            const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);
+            const int phase_y = first_tap_i32(padded_y, common_y, tap_step_y, inverse_y, taps_y);
             const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
             const int skipped_y =
                     divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),
@@ -264,7 +292,7 @@ void col2im_any_points_i32(
                     window_step_y_shift)) - skipped_y;
             const int x = i - y_flat * width;
             const int padded_x = x + pad_x;
-            const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);
+            const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
             const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
             const int skipped_x =
                     divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),
@@ -290,14 +318,16 @@ void col2im_any_points_i32(
 }
 
 // Sums the taps that hit each point.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void col2im_any_points_i64(
     const unsigned short *__restrict__ columns,
     unsigned short *__restrict__ image,
-    const long long count, const long long dilation_x, const long long dilation_y,
-    const long long height, const long long pad_x, const long long pad_y, const long long stride_x,
-    const long long stride_y, const long long tap_step_x, const long long tap_step_y,
-    const long long taps, const long long taps_x, const long long taps_y, const long long width,
+    const long long common_x, const long long common_y, const long long count,
+    const long long dilation_x, const long long dilation_y, const long long height,
+    const long long inverse_x, const long long inverse_y, const long long pad_x,
+    const long long pad_y, const long long stride_x, const long long stride_y,
+    const long long tap_step_x, const long long tap_step_y, const long long taps,
+    const long long taps_x, const long long taps_y, const long long width,
     const long long window_step_x, const long long window_step_y, const long long windows,
     const long long windows_x, const long long windows_y)
 {
@@ -311,7 +341,8 @@ void col2im_any_points_i64(
             const long long plane = y_flat / height;
             const long long y = y_flat - plane * height;
             const long long padded_y = y + pad_y;
-            const long long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);
+            const long long phase_y =
+                    first_tap_i64(padded_y, common_y, tap_step_y, inverse_y, taps_y);
             const long long last_y = (padded_y - phase_y * dilation_y) / stride_y;
             const long long skipped_y =
                     (max(last_y - (windows_y - 1), 0LL) + (window_step_y - 1)) / window_step_y;
@@ -322,7 +353,8 @@ void col2im_any_points_i64(
                     min(hits_y, max(last_y + window_step_y, 0LL) / window_step_y) - skipped_y;
             const long long x = i - y_flat * width;
             const long long padded_x = x + pad_x;
-            const long long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);
+            const long long phase_x =
+                    first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
             const long long last_x = (padded_x - phase_x * dilation_x) / stride_x;
             const long long skipped_x =
                     (max(last_x - (windows_x - 1), 0LL) + (window_step_x - 1)) / window_step_x;

@@ -23,7 +23,7 @@ from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
 from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants, gcd
+from ._opsmith_sizes import ceil_div, divisor_constants, gcd, inverse
 
 SIGNATURE = Signature(
     name="col2im_any",
@@ -122,6 +122,9 @@ def plan(call):
     call.output((batch_, channels_, height_, width_))
 
     planes = batch_ * channels_
+    common_x = gcd(stride_w_, dilation_w_)
+    common_y = gcd(stride_h_, dilation_h_)
+    points = height_ * width_
     window_reach = (
         max(height_ + top_ + bottom_ + (stride_h_ + dilation_h_) * 16,
                 width_ + left_ + right_ + (stride_w_ + dilation_w_) * 16)
@@ -137,63 +140,67 @@ def plan(call):
     if stride_w_ >= 8 and windows_x >= 32:
         columns_count = batch_ * channels_ * taps * windows
         largest_tensor = max(columns_count, image_count)
-        rows = planes * height_
-        spans = ceil_div(width_, stride_w_ * 32)
-        phase_count = rows * spans * stride_w_ * 32
-        reach = max(largest_tensor, phase_count + 512, window_reach)
+        reach = max(largest_tensor, width_ + (stride_w_ + 1) * 32, window_reach)
         narrow = reach <= narrow_limit
         call.variant = "phases_i32" if narrow else "phases_i64"
-        tap_step_x = stride_w_ // gcd(stride_w_, dilation_w_)
-        tap_step_y = stride_h_ // gcd(stride_h_, dilation_h_)
+        spans = ceil_div(width_, stride_w_ * 32)
+        phase_runs = ceil_div(stride_w_, 32)
         window_step_x = dilation_w_ // gcd(stride_w_, dilation_w_)
+        tap_step_x = stride_w_ // gcd(stride_w_, dilation_w_)
+        inverse_x = inverse(window_step_x, tap_step_x)
         window_step_y = dilation_h_ // gcd(stride_h_, dilation_h_)
+        tap_step_y = stride_h_ // gcd(stride_h_, dilation_h_)
+        inverse_y = inverse(window_step_y, tap_step_y)
         if narrow:
             call.launch(
                 PHASES_I32,
-                ceil_div(phase_count, 512),
+                planes * height_ * spans * phase_runs,
                 (COLUMNS, IMAGE),
-                (dilation_w_, dilation_h_, left_, top_, phase_count, stride_h_, taps, kernel_w_,
-                        kernel_h_, windows, windows_x, windows_y, height_,
-                        *divisor_constants(height_), spans, *divisor_constants(spans), stride_w_,
-                        *divisor_constants(stride_w_), tap_step_x, *divisor_constants(tap_step_x),
-                        tap_step_y, *divisor_constants(tap_step_y), width_,
-                        *divisor_constants(width_), window_step_x,
+                (common_x, common_y, dilation_w_, dilation_h_, inverse_x, inverse_y, left_, top_,
+                        points, stride_w_, stride_h_, taps, kernel_w_, kernel_h_, width_, windows,
+                        windows_x, windows_y, height_, *divisor_constants(height_), phase_runs,
+                        *divisor_constants(phase_runs), spans, *divisor_constants(spans),
+                        tap_step_x, *divisor_constants(tap_step_x), tap_step_y,
+                        *divisor_constants(tap_step_y), window_step_x,
                         *divisor_constants(window_step_x), window_step_y,
                         *divisor_constants(window_step_y)),
             )
         else:
             call.launch(
                 PHASES_I64,
-                ceil_div(phase_count, 512),
+                planes * height_ * spans * phase_runs,
                 (COLUMNS, IMAGE),
-                (dilation_w_, dilation_h_, height_, left_, top_, phase_count, spans, stride_w_,
-                        stride_h_, tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_, width_,
-                        window_step_x, window_step_y, windows, windows_x, windows_y),
+                (common_x, common_y, dilation_w_, dilation_h_, height_, inverse_x, inverse_y,
+                        left_, top_, phase_runs, points, spans, stride_w_, stride_h_, tap_step_x,
+                        tap_step_y, taps, kernel_w_, kernel_h_, width_, window_step_x,
+                        window_step_y, windows, windows_x, windows_y),
             )
         return
 
     # Each thread gathers whole sums.
     columns_count = batch_ * channels_ * taps * windows
     largest_tensor = max(columns_count, image_count)
-    points = height_ * width_
     count = planes * points
     reach = max(largest_tensor, count + 512, window_reach)
     narrow = reach <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
-    tap_step_x = stride_w_ // gcd(stride_w_, dilation_w_)
-    tap_step_y = stride_h_ // gcd(stride_h_, dilation_h_)
     window_step_x = dilation_w_ // gcd(stride_w_, dilation_w_)
+    tap_step_x = stride_w_ // gcd(stride_w_, dilation_w_)
+    inverse_x = inverse(window_step_x, tap_step_x)
     window_step_y = dilation_h_ // gcd(stride_h_, dilation_h_)
+    tap_step_y = stride_h_ // gcd(stride_h_, dilation_h_)
+    inverse_y = inverse(window_step_y, tap_step_y)
     if narrow:
         call.launch(
             POINTS_I32,
             ceil_div(count, 512),
             (COLUMNS, IMAGE),
-            (count, dilation_w_, dilation_h_, left_, top_, stride_w_, stride_h_, taps, kernel_w_,
-                    kernel_h_, windows, windows_x, windows_y, height_, *divisor_constants(height_),
-                    tap_step_x, *divisor_constants(tap_step_x), tap_step_y,
-                    *divisor_constants(tap_step_y), width_, *divisor_constants(width_),
-                    window_step_x, *divisor_constants(window_step_x), window_step_y,
+            (common_x, common_y, count, dilation_w_, dilation_h_, inverse_x, inverse_y, left_,
+                    top_, stride_w_, stride_h_, taps, kernel_w_, kernel_h_, windows, windows_x,
+                    windows_y, height_, *divisor_constants(height_), tap_step_x,
+                    *divisor_constants(tap_step_x), tap_step_y, *divisor_constants(tap_step_y),
+                    width_, *divisor_constants(width_), window_step_x,
+                    *divisor_constants(window_step_x), window_step_y,
                     *divisor_constants(window_step_y)),
         )
     else:
@@ -201,9 +208,9 @@ def plan(call):
             POINTS_I64,
             ceil_div(count, 512),
             (COLUMNS, IMAGE),
-            (count, dilation_w_, dilation_h_, height_, left_, top_, stride_w_, stride_h_,
-                    tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_, width_, window_step_x,
-                    window_step_y, windows, windows_x, windows_y),
+            (common_x, common_y, count, dilation_w_, dilation_h_, height_, inverse_x, inverse_y,
+                    left_, top_, stride_w_, stride_h_, tap_step_x, tap_step_y, taps, kernel_w_,
+                    kernel_h_, width_, window_step_x, window_step_y, windows, windows_x, windows_y),
         )
 
 

@@ -21,8 +21,14 @@ static __device__ __forceinline__ float from_bfloat16(const unsigned short bits)
 // Rounds to nearest, ties to even.
 static __device__ __forceinline__ unsigned short to_bfloat16(const float value)
 {
+#if __CUDA_ARCH__ >= 800
+    unsigned short rounded;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(rounded) : "f"(value));
+    return rounded;
+#else
     const unsigned bits = __float_as_uint(value);
     return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+#endif
 }
 
 // n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
@@ -208,31 +214,32 @@ void conv_1x1_residual_points_i32(
     const int merged_points_magic, const int merged_points_shift)
 {
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i < count) {
-        float sums[8] = {0};
-        const int block_flat = divide(i, merged_points_magic, merged_points_shift);
-        const int sample = divide(block_flat, blocks_magic, blocks_shift);
-        const int block = block_flat - sample * blocks;
-        const int first_filter = block * 8;
-        const int window_x = i - block_flat * merged_points;
-        #pragma unroll 1
-        for (int channel = 0; channel < input_channels; ++channel) {
-            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
-                    + window_x]);
-            #pragma unroll
-            for (int m = 0; m < 8; ++m) {
-                sums[m] += value * from_bfloat16(weights[min(first_filter + m,
-                        filters - 1) * input_channels + channel]);
-            }
-        }
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const int block_flat = divide(i, merged_points_magic, merged_points_shift);
+    const int sample = divide(block_flat, blocks_magic, blocks_shift);
+    const int block = block_flat - sample * blocks;
+    const int first_filter = block * 8;
+    const int window_x = i - block_flat * merged_points;
+    #pragma unroll 1
+    for (int channel = 0; channel < input_channels; ++channel) {
+        const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
+                + window_x]);
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
-            if (first_filter + m < filters) {
-                float result = sums[m];
-                const int output = (sample * filters + first_filter + m) * merged_points + window_x;
-                result += from_bfloat16(operand0[output]);
-                out[output] = to_bfloat16(result);
-            }
+            sums[m] += value * from_bfloat16(weights[min(first_filter + m,
+                    filters - 1) * input_channels + channel]);
+        }
+    }
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        if (first_filter + m < filters) {
+            float result = sums[m];
+            const int output = (sample * filters + first_filter + m) * merged_points + window_x;
+            result += from_bfloat16(operand0[output]);
+            out[output] = to_bfloat16(result);
         }
     }
 }
@@ -248,32 +255,33 @@ void conv_1x1_residual_points_i64(
     const long long input_channels, const long long merged_points)
 {
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i < count) {
-        float sums[8] = {0};
-        const long long block_flat = i / merged_points;
-        const long long sample = block_flat / blocks;
-        const long long block = block_flat - sample * blocks;
-        const long long first_filter = block * 8;
-        const long long window_x = i - block_flat * merged_points;
-        #pragma unroll 1
-        for (long long channel = 0; channel < input_channels; ++channel) {
-            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
-                    + window_x]);
-            #pragma unroll
-            for (long long m = 0; m < 8; ++m) {
-                sums[m] += value * from_bfloat16(weights[min(first_filter + m,
-                        filters - 1) * input_channels + channel]);
-            }
-        }
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const long long block_flat = i / merged_points;
+    const long long sample = block_flat / blocks;
+    const long long block = block_flat - sample * blocks;
+    const long long first_filter = block * 8;
+    const long long window_x = i - block_flat * merged_points;
+    #pragma unroll 1
+    for (long long channel = 0; channel < input_channels; ++channel) {
+        const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
+                + window_x]);
         #pragma unroll
         for (long long m = 0; m < 8; ++m) {
-            if (first_filter + m < filters) {
-                float result = sums[m];
-                const long long output =
-                        (sample * filters + first_filter + m) * merged_points + window_x;
-                result += from_bfloat16(operand0[output]);
-                out[output] = to_bfloat16(result);
-            }
+            sums[m] += value * from_bfloat16(weights[min(first_filter + m,
+                    filters - 1) * input_channels + channel]);
+        }
+    }
+    #pragma unroll
+    for (long long m = 0; m < 8; ++m) {
+        if (first_filter + m < filters) {
+            float result = sums[m];
+            const long long output =
+                    (sample * filters + first_filter + m) * merged_points + window_x;
+            result += from_bfloat16(operand0[output]);
+            out[output] = to_bfloat16(result);
         }
     }
 }

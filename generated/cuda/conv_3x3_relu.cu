@@ -16,8 +16,14 @@ struct __align__(16) pack_f32x8 {
 // Unlike fmax, this keeps a NaN.
 static __device__ __forceinline__ float extreme_max_f32(const float a, const float b)
 {
+#if __CUDA_ARCH__ >= 800
+    float native;
+    asm("max.NaN.f32 %0, %1, %2;" : "=f"(native) : "f"(a), "f"(b));
+    return native;
+#else
     const float winner = a > b ? a : b;
     return a != a ? a : winner;
+#endif
 }
 
 // n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
@@ -265,44 +271,45 @@ void conv_3x3_relu_points_i32(
     const int width_shift)
 {
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i < count) {
-        float sums[8] = {0};
-        const int window_y_flat = divide(i, width_magic, width_shift);
-        const int block_flat = divide(window_y_flat, height_magic, height_shift);
-        const int sample = divide(block_flat, blocks_magic, blocks_shift);
-        const int block = block_flat - sample * blocks;
-        const int first_filter = block * 8;
-        const int window_y = window_y_flat - block_flat * height;
-        const int window_x = i - window_y_flat * width;
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const int window_y_flat = divide(i, width_magic, width_shift);
+    const int block_flat = divide(window_y_flat, height_magic, height_shift);
+    const int sample = divide(block_flat, blocks_magic, blocks_shift);
+    const int block = block_flat - sample * blocks;
+    const int first_filter = block * 8;
+    const int window_y = window_y_flat - block_flat * height;
+    const int window_x = i - window_y_flat * width;
+    #pragma unroll 1
+    for (int channel = 0; channel < input_channels; ++channel) {
         #pragma unroll 1
-        for (int channel = 0; channel < input_channels; ++channel) {
+        for (int ny = 0; ny < 3; ++ny) {
+            const int point_y = window_y + ny - 1;
             #pragma unroll 1
-            for (int ny = 0; ny < 3; ++ny) {
-                const int point_y = window_y + ny - 1;
-                #pragma unroll 1
-                for (int nx = 0; nx < 3; ++nx) {
-                    const int point_x = window_x + nx - 1;
-                    const float value = point_y >= 0 && point_y < height && point_x >= 0
-                            && point_x < width ? x[((sample * input_channels + channel) * height
-                            + point_y) * width + point_x] : 0.0f;
-                    #pragma unroll
-                    for (int m = 0; m < 8; ++m) {
-                        sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
-                                + (channel * 3 + ny) * 3 + nx];
-                    }
+            for (int nx = 0; nx < 3; ++nx) {
+                const int point_x = window_x + nx - 1;
+                const float value = point_y >= 0 && point_y < height && point_x >= 0
+                        && point_x < width ? x[((sample * input_channels + channel) * height
+                        + point_y) * width + point_x] : 0.0f;
+                #pragma unroll
+                for (int m = 0; m < 8; ++m) {
+                    sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
+                            + (channel * 3 + ny) * 3 + nx];
                 }
             }
         }
-        #pragma unroll
-        for (int m = 0; m < 8; ++m) {
-            if (first_filter + m < filters) {
-                sums[m] += bias[first_filter + m];
-                float result = sums[m];
-                result = extreme_max_f32(result, 0.0f);
-                const int output = ((sample * filters + first_filter + m) * height
-                        + window_y) * width + window_x;
-                out[output] = result;
-            }
+    }
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        if (first_filter + m < filters) {
+            sums[m] += bias[first_filter + m];
+            float result = sums[m];
+            result = extreme_max_f32(result, 0.0f);
+            const int output = ((sample * filters + first_filter + m) * height + window_y) * width
+                    + window_x;
+            out[output] = result;
         }
     }
 }
@@ -319,45 +326,45 @@ void conv_3x3_relu_points_i64(
     const long long width)
 {
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i < count) {
-        float sums[8] = {0};
-        const long long window_y_flat = i / width;
-        const long long block_flat = window_y_flat / height;
-        const long long sample = block_flat / blocks;
-        const long long block = block_flat - sample * blocks;
-        const long long first_filter = block * 8;
-        const long long window_y = window_y_flat - block_flat * height;
-        const long long window_x = i - window_y_flat * width;
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const long long window_y_flat = i / width;
+    const long long block_flat = window_y_flat / height;
+    const long long sample = block_flat / blocks;
+    const long long block = block_flat - sample * blocks;
+    const long long first_filter = block * 8;
+    const long long window_y = window_y_flat - block_flat * height;
+    const long long window_x = i - window_y_flat * width;
+    #pragma unroll 1
+    for (long long channel = 0; channel < input_channels; ++channel) {
         #pragma unroll 1
-        for (long long channel = 0; channel < input_channels; ++channel) {
+        for (long long ny = 0; ny < 3; ++ny) {
+            const long long point_y = window_y + ny - 1;
             #pragma unroll 1
-            for (long long ny = 0; ny < 3; ++ny) {
-                const long long point_y = window_y + ny - 1;
-                #pragma unroll 1
-                for (long long nx = 0; nx < 3; ++nx) {
-                    const long long point_x = window_x + nx - 1;
-                    const float value = point_y >= 0 && point_y < height && point_x >= 0
-                            && point_x < width ? x[((sample * input_channels + channel) * height
-                            + point_y) * width + point_x] : 0.0f;
-                    #pragma unroll
-                    for (long long m = 0; m < 8; ++m) {
-                        sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
-                                + (channel * 3 + ny) * 3 + nx];
-                    }
+            for (long long nx = 0; nx < 3; ++nx) {
+                const long long point_x = window_x + nx - 1;
+                const float value = point_y >= 0 && point_y < height && point_x >= 0
+                        && point_x < width ? x[((sample * input_channels + channel) * height
+                        + point_y) * width + point_x] : 0.0f;
+                #pragma unroll
+                for (long long m = 0; m < 8; ++m) {
+                    sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
+                            + (channel * 3 + ny) * 3 + nx];
                 }
             }
         }
-        #pragma unroll
-        for (long long m = 0; m < 8; ++m) {
-            if (first_filter + m < filters) {
-                sums[m] += bias[first_filter + m];
-                float result = sums[m];
-                result = extreme_max_f32(result, 0.0f);
-                const long long output =
-                        ((sample * filters + first_filter + m) * height + window_y) * width
-                        + window_x;
-                out[output] = result;
-            }
+    }
+    #pragma unroll
+    for (long long m = 0; m < 8; ++m) {
+        if (first_filter + m < filters) {
+            sums[m] += bias[first_filter + m];
+            float result = sums[m];
+            result = extreme_max_f32(result, 0.0f);
+            const long long output =
+                    ((sample * filters + first_filter + m) * height + window_y) * width + window_x;
+            out[output] = result;
         }
     }
 }

@@ -59,40 +59,41 @@ void conv_depthwise_3x3_depthwise_i32(
     const int windows_x_magic, const int windows_x_shift)
 {
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i < count) {
-        float sums[4] = {0};
-        const int band_flat = divide(i, windows_x_magic, windows_x_shift);
-        const int group_flat = divide(band_flat, bands_magic, bands_shift);
-        const int band = band_flat - group_flat * bands;
-        const int top = band * 4;
-        const int sample = divide(group_flat, channel_groups_magic, channel_groups_shift);
-        const int group = group_flat - sample * channel_groups;
-        const int window_x = i - band_flat * windows_x;
+    if (i >= count) {
+        return;
+    }
+    float sums[4] = {0};
+    const int band_flat = divide(i, windows_x_magic, windows_x_shift);
+    const int group_flat = divide(band_flat, bands_magic, bands_shift);
+    const int band = band_flat - group_flat * bands;
+    const int top = band * 4;
+    const int sample = divide(group_flat, channel_groups_magic, channel_groups_shift);
+    const int group = group_flat - sample * channel_groups;
+    const int window_x = i - band_flat * windows_x;
+    #pragma unroll
+    for (int tx = 0; tx < 3; ++tx) {
+        float column[9];
+        const int point_x = window_x * 2 + tx - 1;
         #pragma unroll
-        for (int tx = 0; tx < 3; ++tx) {
-            float column[9];
-            const int point_x = window_x * 2 + tx - 1;
-            #pragma unroll
-            for (int line = 0; line < 9; ++line) {
-                const int point_y = top * 2 + line - 1;
-                column[line] = point_x >= 0 && point_x < width && point_y >= 0 && point_y < height
-                        ? from_float16(x[(group_flat * height + point_y) * width + point_x]) : 0.0f;
-            }
-            #pragma unroll
-            for (int ty = 0; ty < 3; ++ty) {
-                const float weight = from_float16(weights[(group * 3 + ty) * 3 + tx]);
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    sums[n] += weight * column[n * 2 + ty];
-                }
-            }
+        for (int line = 0; line < 9; ++line) {
+            const int point_y = top * 2 + line - 1;
+            column[line] = point_x >= 0 && point_x < width && point_y >= 0 && point_y < height
+                    ? from_float16(x[(group_flat * height + point_y) * width + point_x]) : 0.0f;
         }
         #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-            if (top + n < windows_y) {
-                const int output = (group_flat * windows_y + top + n) * windows_x + window_x;
-                out[output] = to_float16(sums[n]);
+        for (int ty = 0; ty < 3; ++ty) {
+            const float weight = from_float16(weights[(group * 3 + ty) * 3 + tx]);
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                sums[n] += weight * column[n * 2 + ty];
             }
+        }
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        if (top + n < windows_y) {
+            const int output = (group_flat * windows_y + top + n) * windows_x + window_x;
+            out[output] = to_float16(sums[n]);
         }
     }
 }
@@ -108,40 +109,41 @@ void conv_depthwise_3x3_depthwise_i64(
     const long long windows_y)
 {
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i < count) {
-        float sums[4] = {0};
-        const long long band_flat = i / windows_x;
-        const long long group_flat = band_flat / bands;
-        const long long band = band_flat - group_flat * bands;
-        const long long top = band * 4;
-        const long long sample = group_flat / channel_groups;
-        const long long group = group_flat - sample * channel_groups;
-        const long long window_x = i - band_flat * windows_x;
+    if (i >= count) {
+        return;
+    }
+    float sums[4] = {0};
+    const long long band_flat = i / windows_x;
+    const long long group_flat = band_flat / bands;
+    const long long band = band_flat - group_flat * bands;
+    const long long top = band * 4;
+    const long long sample = group_flat / channel_groups;
+    const long long group = group_flat - sample * channel_groups;
+    const long long window_x = i - band_flat * windows_x;
+    #pragma unroll
+    for (long long tx = 0; tx < 3; ++tx) {
+        float column[9];
+        const long long point_x = window_x * 2 + tx - 1;
         #pragma unroll
-        for (long long tx = 0; tx < 3; ++tx) {
-            float column[9];
-            const long long point_x = window_x * 2 + tx - 1;
-            #pragma unroll
-            for (long long line = 0; line < 9; ++line) {
-                const long long point_y = top * 2 + line - 1;
-                column[line] = point_x >= 0 && point_x < width && point_y >= 0 && point_y < height
-                        ? from_float16(x[(group_flat * height + point_y) * width + point_x]) : 0.0f;
-            }
-            #pragma unroll
-            for (long long ty = 0; ty < 3; ++ty) {
-                const float weight = from_float16(weights[(group * 3 + ty) * 3 + tx]);
-                #pragma unroll
-                for (long long n = 0; n < 4; ++n) {
-                    sums[n] += weight * column[n * 2 + ty];
-                }
-            }
+        for (long long line = 0; line < 9; ++line) {
+            const long long point_y = top * 2 + line - 1;
+            column[line] = point_x >= 0 && point_x < width && point_y >= 0 && point_y < height
+                    ? from_float16(x[(group_flat * height + point_y) * width + point_x]) : 0.0f;
         }
         #pragma unroll
-        for (long long n = 0; n < 4; ++n) {
-            if (top + n < windows_y) {
-                const long long output = (group_flat * windows_y + top + n) * windows_x + window_x;
-                out[output] = to_float16(sums[n]);
+        for (long long ty = 0; ty < 3; ++ty) {
+            const float weight = from_float16(weights[(group * 3 + ty) * 3 + tx]);
+            #pragma unroll
+            for (long long n = 0; n < 4; ++n) {
+                sums[n] += weight * column[n * 2 + ty];
             }
+        }
+    }
+    #pragma unroll
+    for (long long n = 0; n < 4; ++n) {
+        if (top + n < windows_y) {
+            const long long output = (group_flat * windows_y + top + n) * windows_x + window_x;
+            out[output] = to_float16(sums[n]);
         }
     }
 }

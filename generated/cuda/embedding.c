@@ -42,6 +42,7 @@ static int plan(opsmith_call *call)
         return opsmith_wrong_rank(call, INDICES, 1);
     }
     const int64_t tokens_ = call->shapes[INDICES].extents[0];
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     call->shapes[OUT] = OPSMITH_SHAPE(2, tokens_, features_);
 
@@ -56,7 +57,7 @@ static int plan(opsmith_call *call)
     }
 
     /* A slice is a whole number of 16-byte packs. */
-    if (MOD(features_, 8) == 0) {
+    if (aligned && MOD(features_, 8) == 0) {
         const int64_t packs = DIV(features_, 8);
         const int64_t count = PRODUCT(tokens_, packs);
         const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
@@ -75,15 +76,15 @@ static int plan(opsmith_call *call)
     }
 
     /* One output for each index read. */
-    const int64_t reach = MOST(largest_tensor, SUM(out_count, 1024));
+    const int64_t reach = MOST(largest_tensor, SUM(out_count, 2048));
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
     if (narrow) {
-        opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(out_count, 1024),
+        opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(out_count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(out_count, vocabulary_, features_, DIVISOR(features_)));
     } else {
-        opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(out_count, 1024),
+        opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(out_count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(out_count, features_, vocabulary_));
     }
@@ -92,7 +93,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding.cubins.inc"
-#if SOURCE_DIGEST != 0x3a5585072321900
+#if SOURCE_DIGEST != 0x98ecd2a9d97b68e
 #error "embedding.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -8,10 +8,6 @@
 //   kernels/indexing/gpu_gather.mako
 // SPDX-License-Identifier: MIT
 
-struct __align__(16) pack_b2x8 {
-    unsigned short at[8];
-};
-
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static __device__ __forceinline__ int resolve_i64_i32(const long long index, const int length)
 {
@@ -19,31 +15,18 @@ static __device__ __forceinline__ int resolve_i64_i32(const long long index, con
     return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;
 }
 
-// One wide load where the address allows it.
+struct __align__(16) pack_b2x8 {
+    unsigned short at[8];
+};
+
 static __device__ __forceinline__ pack_b2x8 load_pack_b2x8(const unsigned short *from)
 {
-    if ((size_t)from % 16 == 0) {
-        return *(const pack_b2x8 *)from;
-    }
-    pack_b2x8 values;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
+    return *(const pack_b2x8 *)from;
 }
 
-// One wide store where the address allows it.
 static __device__ __forceinline__ void store_pack_b2x8(unsigned short *to, const pack_b2x8 values)
 {
-    if ((size_t)to % 16 == 0) {
-        *(pack_b2x8 *)to = values;
-        return;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        to[n] = values.at[n];
-    }
+    *(pack_b2x8 *)to = values;
 }
 
 // n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
@@ -60,8 +43,8 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
     return (unsigned long long)row < (unsigned long long)length ? row : -1;
 }
 
-// Reads all of a thread's elements before it writes any.
-extern "C" __global__ __launch_bounds__(256, 2)
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+extern "C" __global__ __launch_bounds__(256)
 void embedding_packs_i32(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,
@@ -71,19 +54,26 @@ void embedding_packs_i32(
     const int packs_magic, const int packs_shift)
 {
     const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    const pack_b2x8 zeros = {{0}};
-    pack_b2x8 values[4];
+    int rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
+        const int i = min(first + n * 256, count - 1);
+        const int position = divide(i, packs_magic, packs_shift);
+        rows[n] = resolve_i64_i32(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    pack_b2x8 values[4];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        pack_b2x8 value = {{0}};
+        if (rows[n] >= 0) {
             const int position = divide(i, packs_magic, packs_shift);
-            const int row = resolve_i64_i32(indices[position], length);
-            bad |= row < 0;
             const int pack = i - position * packs;
-            values[n] = row < 0 ? zeros : load_pack_b2x8(&data[pack * 8 + row * data_axis_stride]);
+            value = load_pack_b2x8(&data[pack * 8 + rows[n] * data_axis_stride]);
         }
+        values[n] = value;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -99,8 +89,8 @@ void embedding_packs_i32(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
-extern "C" __global__ __launch_bounds__(256, 2)
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+extern "C" __global__ __launch_bounds__(256)
 void embedding_packs_i64(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,
@@ -110,19 +100,26 @@ void embedding_packs_i64(
     const long long packs)
 {
     const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    const pack_b2x8 zeros = {{0}};
-    pack_b2x8 values[4];
+    long long rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
+        const long long i = min(first + n * 256, count - 1);
+        const long long position = i / packs;
+        rows[n] = resolve_i64_i64(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    pack_b2x8 values[4];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const long long i = min(first + n * 256, count - 1);
+        pack_b2x8 value = {{0}};
+        if (rows[n] >= 0) {
             const long long position = i / packs;
-            const long long row = resolve_i64_i64(indices[position], length);
-            bad |= row < 0;
             const long long pack = i - position * packs;
-            values[n] = row < 0 ? zeros : load_pack_b2x8(&data[pack * 8 + row * data_axis_stride]);
+            value = load_pack_b2x8(&data[pack * 8 + rows[n] * data_axis_stride]);
         }
+        values[n] = value;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -138,8 +135,8 @@ void embedding_packs_i64(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
-extern "C" __global__ __launch_bounds__(256, 2)
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+extern "C" __global__ __launch_bounds__(256)
 void embedding_elements_i32(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,
@@ -148,22 +145,26 @@ void embedding_elements_i32(
     const int count, const int length, const int data_axis_stride, const int data_axis_stride_magic,
     const int data_axis_stride_shift)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    unsigned short values[4];
+    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
+    int rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-            const int row = resolve_i64_i32(indices[position], length);
-            bad |= row < 0;
-            const int column = i - position * data_axis_stride;
-            values[n] = row < 0 ? 0 : data[column + row * data_axis_stride];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
+        rows[n] = resolve_i64_i32(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    unsigned short values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
+        const int column = i - position * data_axis_stride;
+        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * data_axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -174,8 +175,8 @@ void embedding_elements_i32(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
-extern "C" __global__ __launch_bounds__(256, 2)
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+extern "C" __global__ __launch_bounds__(256)
 void embedding_elements_i64(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,
@@ -183,22 +184,26 @@ void embedding_elements_i64(
     int *__restrict__ bad_index,
     const long long count, const long long data_axis_stride, const long long length)
 {
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    unsigned short values[4];
+    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
+    long long rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            const long long position = i / data_axis_stride;
-            const long long row = resolve_i64_i64(indices[position], length);
-            bad |= row < 0;
-            const long long column = i - position * data_axis_stride;
-            values[n] = row < 0 ? 0 : data[column + row * data_axis_stride];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const long long i = min(first + n * 256, count - 1);
+        const long long position = i / data_axis_stride;
+        rows[n] = resolve_i64_i64(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    unsigned short values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const long long i = min(first + n * 256, count - 1);
+        const long long position = i / data_axis_stride;
+        const long long column = i - position * data_axis_stride;
+        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * data_axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const long long i = first + n * 256;
         if (i < count) {
             out[i] = values[n];

@@ -40,6 +40,7 @@ def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     vocabulary_, features_ = call.extents(DATA, rank=2)
     tokens_, = call.extents(INDICES, rank=1)
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     call.output((tokens_, features_))
 
@@ -53,7 +54,7 @@ def plan(call):
         return
 
     # A slice is a whole number of 16-byte packs.
-    if features_ % 8 == 0:
+    if aligned and features_ % 8 == 0:
         packs = features_ // 8
         count = tokens_ * packs
         reach = max(largest_tensor, count + 1024)
@@ -76,20 +77,20 @@ def plan(call):
         return
 
     # One output for each index read.
-    reach = max(largest_tensor, out_count + 1024)
+    reach = max(largest_tensor, out_count + 2048)
     narrow = reach <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
     if narrow:
         call.launch(
             ELEMENTS_I32,
-            ceil_div(out_count, 1024),
+            ceil_div(out_count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (out_count, vocabulary_, features_, *divisor_constants(features_)),
         )
     else:
         call.launch(
             ELEMENTS_I64,
-            ceil_div(out_count, 1024),
+            ceil_div(out_count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (out_count, features_, vocabulary_),
         )

@@ -77,10 +77,10 @@ static int plan(opsmith_call *call)
 
     /* The output is the data. */
     if (PRODUCT(tokens_, features_) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 1024));
+        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-        opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64, CEIL_DIV(whole, 1024),
+        opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64, CEIL_DIV(whole, 2048),
                 OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
         return OPSMITH_OK;
     }
@@ -90,7 +90,7 @@ static int plan(opsmith_call *call)
     const int64_t run_count = PRODUCT(runs, features_);
     const int64_t tiles = CEIL_DIV(tokens_, 2048);
     const int64_t reach =
-            MOST(largest_tensor, SUM(whole, 1024), SUM(tokens_, 1024), SUM(tokens_, 2048),
+            MOST(largest_tensor, SUM(whole, 2048), SUM(tokens_, 1024), SUM(tokens_, 2048),
             SUM(run_count, 256), SUM(grad_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256),
             run_count, 256);
     const int64_t narrow = reach <= narrow_limit;
@@ -100,7 +100,7 @@ static int plan(opsmith_call *call)
     const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
     const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
     const int run_totals_array = opsmith_scratch(call, run_count, 4);
-    opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64, CEIL_DIV(whole, 1024),
+    opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64, CEIL_DIV(whole, 2048),
             OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
     opsmith_add_launch(call, narrow ? LABEL_I32 : LABEL_I64, CEIL_DIV(tokens_, 1024),
             OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
@@ -143,7 +143,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding_grad.cubins.inc"
-#if SOURCE_DIGEST != 0xbc89bf4d10e0c05
+#if SOURCE_DIGEST != 0x4942d97965f4fd7
 #error "embedding_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -32,8 +32,14 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 // Rounds to nearest, ties to even.
 static __device__ __forceinline__ unsigned short to_bfloat16(const float value)
 {
+#if __CUDA_ARCH__ >= 800
+    unsigned short rounded;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(rounded) : "f"(value));
+    return rounded;
+#else
     const unsigned bits = __float_as_uint(value);
     return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+#endif
 }
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
@@ -45,14 +51,14 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 }
 
 // Starts the output as zeros.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void embedding_grad_clear_i32(
     unsigned short *__restrict__ out,
     const int whole)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
+    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 256;
         if (i < whole) {
             out[i] = 0;
@@ -61,14 +67,14 @@ void embedding_grad_clear_i32(
 }
 
 // Starts the output as zeros.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void embedding_grad_clear_i64(
     unsigned short *__restrict__ out,
     const long long whole)
 {
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
+    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const long long i = first + n * 256;
         if (i < whole) {
             out[i] = 0;
@@ -77,7 +83,7 @@ void embedding_grad_clear_i64(
 }
 
 // Gives each update its destination as a key; a bad index sorts last.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void embedding_grad_label_i32(
     int *__restrict__ keys,
     int *__restrict__ order,
@@ -101,7 +107,7 @@ void embedding_grad_label_i32(
 }
 
 // Counts each digit in each tile.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void embedding_grad_sort_tally_i32(
     const int *__restrict__ keys,
     int *__restrict__ counts,
@@ -128,7 +134,7 @@ void embedding_grad_sort_tally_i32(
 }
 
 // Turns one digit's counts into the number in all earlier tiles.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void embedding_grad_sort_scan_i32(
     int *__restrict__ counts,
     int *__restrict__ sums,
@@ -162,7 +168,7 @@ void embedding_grad_sort_scan_i32(
 }
 
 // Moves a tile's entries to the other half, keeping equal digits in order.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void embedding_grad_sort_place_i32(
     const int *__restrict__ counts,
     const int *__restrict__ sums,
@@ -215,7 +221,7 @@ void embedding_grad_sort_place_i32(
 }
 
 // Combines each aligned run of updates that all share a destination.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void embedding_grad_presum_i32(
     const unsigned short *__restrict__ grad,
     const int *__restrict__ keys,
@@ -227,22 +233,23 @@ void embedding_grad_presum_i32(
     keys += sorted_start;
     order += sorted_start;
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i < run_count) {
-        const int first_entry = divide(i, inner_magic, inner_shift);
-        const int begin = first_entry * 128;
-        if (keys[begin] == keys[begin + 127]) {
-            float total = 0.0f;
-            const int column = i - first_entry * inner;
-            for (int n = 0; n < 128; ++n) {
-                total += from_bfloat16(grad[column + order[begin + n]]);
-            }
-            run_totals[i] = total;
+    if (i >= run_count) {
+        return;
+    }
+    const int first_entry = divide(i, inner_magic, inner_shift);
+    const int begin = first_entry * 128;
+    if (keys[begin] == keys[begin + 127]) {
+        float total = 0.0f;
+        const int column = i - first_entry * inner;
+        for (int n = 0; n < 128; ++n) {
+            total += from_bfloat16(grad[column + order[begin + n]]);
         }
+        run_totals[i] = total;
     }
 }
 
 // The first update of each destination combines them all, in order.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void embedding_grad_combine_i32(
     const unsigned short *__restrict__ grad,
     const int *__restrict__ keys,
@@ -255,30 +262,31 @@ void embedding_grad_combine_i32(
     keys += sorted_start;
     order += sorted_start;
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i < count) {
-        const int first_entry = divide(i, inner_magic, inner_shift);
-        const int key = keys[first_entry];
-        if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-            float total = 0.0f;
-            int entry = first_entry;
-            const int column = i - first_entry * inner;
-            while (entry < positions && keys[entry] == key) {
-                if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                    total += run_totals[entry / 128 * inner + column];
-                    entry += 128;
-                } else {
-                    total += from_bfloat16(grad[column + order[entry]]);
-                    ++entry;
-                }
+    if (i >= count) {
+        return;
+    }
+    const int first_entry = divide(i, inner_magic, inner_shift);
+    const int key = keys[first_entry];
+    if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
+        float total = 0.0f;
+        int entry = first_entry;
+        const int column = i - first_entry * inner;
+        while (entry < positions && keys[entry] == key) {
+            if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
+                total += run_totals[entry / 128 * inner + column];
+                entry += 128;
+            } else {
+                total += from_bfloat16(grad[column + order[entry]]);
+                ++entry;
             }
-            const int target = column + key * inner;
-            out[target] = to_bfloat16(total);
         }
+        const int target = column + key * inner;
+        out[target] = to_bfloat16(total);
     }
 }
 
 // Gives each update its destination as a key; a bad index sorts last.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void embedding_grad_label_i64(
     long long *__restrict__ keys,
     long long *__restrict__ order,
@@ -302,7 +310,7 @@ void embedding_grad_label_i64(
 }
 
 // Counts each digit in each tile.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void embedding_grad_sort_tally_i64(
     const long long *__restrict__ keys,
     long long *__restrict__ counts,
@@ -329,7 +337,7 @@ void embedding_grad_sort_tally_i64(
 }
 
 // Turns one digit's counts into the number in all earlier tiles.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void embedding_grad_sort_scan_i64(
     long long *__restrict__ counts,
     long long *__restrict__ sums,
@@ -363,7 +371,7 @@ void embedding_grad_sort_scan_i64(
 }
 
 // Moves a tile's entries to the other half, keeping equal digits in order.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void embedding_grad_sort_place_i64(
     const long long *__restrict__ counts,
     const long long *__restrict__ sums,
@@ -416,7 +424,7 @@ void embedding_grad_sort_place_i64(
 }
 
 // Combines each aligned run of updates that all share a destination.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void embedding_grad_presum_i64(
     const unsigned short *__restrict__ grad,
     const long long *__restrict__ keys,
@@ -427,22 +435,23 @@ void embedding_grad_presum_i64(
     keys += sorted_start;
     order += sorted_start;
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i < run_count) {
-        const long long first_entry = i / inner;
-        const long long begin = first_entry * 128;
-        if (keys[begin] == keys[begin + 127]) {
-            float total = 0.0f;
-            const long long column = i - first_entry * inner;
-            for (int n = 0; n < 128; ++n) {
-                total += from_bfloat16(grad[column + order[begin + n]]);
-            }
-            run_totals[i] = total;
+    if (i >= run_count) {
+        return;
+    }
+    const long long first_entry = i / inner;
+    const long long begin = first_entry * 128;
+    if (keys[begin] == keys[begin + 127]) {
+        float total = 0.0f;
+        const long long column = i - first_entry * inner;
+        for (int n = 0; n < 128; ++n) {
+            total += from_bfloat16(grad[column + order[begin + n]]);
         }
+        run_totals[i] = total;
     }
 }
 
 // The first update of each destination combines them all, in order.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void embedding_grad_combine_i64(
     const unsigned short *__restrict__ grad,
     const long long *__restrict__ keys,
@@ -455,24 +464,25 @@ void embedding_grad_combine_i64(
     keys += sorted_start;
     order += sorted_start;
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i < count) {
-        const long long first_entry = i / inner;
-        const long long key = keys[first_entry];
-        if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-            float total = 0.0f;
-            long long entry = first_entry;
-            const long long column = i - first_entry * inner;
-            while (entry < positions && keys[entry] == key) {
-                if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                    total += run_totals[entry / 128 * inner + column];
-                    entry += 128;
-                } else {
-                    total += from_bfloat16(grad[column + order[entry]]);
-                    ++entry;
-                }
+    if (i >= count) {
+        return;
+    }
+    const long long first_entry = i / inner;
+    const long long key = keys[first_entry];
+    if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
+        float total = 0.0f;
+        long long entry = first_entry;
+        const long long column = i - first_entry * inner;
+        while (entry < positions && keys[entry] == key) {
+            if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
+                total += run_totals[entry / 128 * inner + column];
+                entry += 128;
+            } else {
+                total += from_bfloat16(grad[column + order[entry]]);
+                ++entry;
             }
-            const long long target = column + key * inner;
-            out[target] = to_bfloat16(total);
         }
+        const long long target = column + key * inner;
+        out[target] = to_bfloat16(total);
     }
 }

@@ -64,10 +64,10 @@ def plan(call):
 
     # The output is the data.
     if tokens_ * features_ == 0:
-        reach = max(largest_tensor, whole + 1024)
+        reach = max(largest_tensor, whole + 2048)
         narrow = reach <= narrow_limit
         call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-        call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 1024), (OUT,), (whole,))
+        call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,))
         return
 
     # A stable sort by destination fixes the order of the arithmetic.
@@ -75,7 +75,7 @@ def plan(call):
     run_count = runs * features_
     tiles = ceil_div(tokens_, 2048)
     reach = (
-        max(largest_tensor, whole + 1024, tokens_ + 1024, tokens_ + 2048, run_count + 256,
+        max(largest_tensor, whole + 2048, tokens_ + 1024, tokens_ + 2048, run_count + 256,
                 grad_count + 256, tokens_ * 2, tiles * 256, run_count, 256)
     )
     narrow = reach <= narrow_limit
@@ -85,7 +85,7 @@ def plan(call):
     counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
     sums_array = call.scratch(256, 4 if narrow else 8)
     run_totals_array = call.scratch(run_count, 4)
-    call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 1024), (OUT,), (whole,))
+    call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,))
     call.launch(
         LABEL_I32 if narrow else LABEL_I64,
         ceil_div(tokens_, 1024),

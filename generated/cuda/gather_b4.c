@@ -40,6 +40,7 @@ static int plan(opsmith_call *call)
     const opsmith_shape data_shape = call->shapes[DATA];
     const opsmith_shape indices_shape = call->shapes[INDICES];
     const int64_t axis_ = call->values[0];
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     if (opsmith_rank_of(data_shape) > 6) {
         return opsmith_refuse(call, OPSMITH_ERROR_RANK,
@@ -84,15 +85,15 @@ static int plan(opsmith_call *call)
     /* One output for each index read. */
     if (axis_stride == 1) {
         const int64_t count = PRODUCT(outer, positions);
-        const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
+        const int64_t reach = MOST(largest_tensor, SUM(count, 2048));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
         if (narrow) {
-            opsmith_add_launch(call, ELEMENTS_LAST_I32, CEIL_DIV(count, 1024),
+            opsmith_add_launch(call, ELEMENTS_LAST_I32, CEIL_DIV(count, 2048),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(count, length, positions, DIVISOR(positions)));
         } else {
-            opsmith_add_launch(call, ELEMENTS_LAST_I64, CEIL_DIV(count, 1024),
+            opsmith_add_launch(call, ELEMENTS_LAST_I64, CEIL_DIV(count, 2048),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(count, length, positions));
         }
@@ -100,7 +101,7 @@ static int plan(opsmith_call *call)
     }
 
     /* A slice is a whole number of 16-byte packs. */
-    if (MOD(axis_stride, 4) == 0) {
+    if (aligned && MOD(axis_stride, 4) == 0) {
         const int64_t packs = DIV(axis_stride, 4);
         const int64_t count = PRODUCT(outer, positions, packs);
         const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
@@ -121,16 +122,16 @@ static int plan(opsmith_call *call)
 
     /* One output for each index read. */
     const int64_t count = PRODUCT(outer, positions, axis_stride);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
+    const int64_t reach = MOST(largest_tensor, SUM(count, 2048));
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
     if (narrow) {
-        opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(count, 1024),
+        opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(count, data_outer_stride, length, axis_stride, DIVISOR(axis_stride),
                 positions, DIVISOR(positions)));
     } else {
-        opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(count, 1024),
+        opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(axis_stride, count, data_outer_stride, length, positions));
     }
@@ -139,7 +140,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "gather_b4.cubins.inc"
-#if SOURCE_DIGEST != 0xf2351cd456a74de
+#if SOURCE_DIGEST != 0x5b28a4585b6a0c8
 #error "gather_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -34,35 +34,18 @@ struct __align__(16) pack_b4x4 {
     unsigned at[4];
 };
 
-// One wide load where the address allows it.
 static __device__ __forceinline__ pack_b4x4 load_pack_b4x4(const unsigned *from)
 {
-    if ((size_t)from % 16 == 0) {
-        return *(const pack_b4x4 *)from;
-    }
-    pack_b4x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
+    return *(const pack_b4x4 *)from;
 }
 
-// One wide store where the address allows it.
 static __device__ __forceinline__ void store_pack_b4x4(unsigned *to, const pack_b4x4 values)
 {
-    if ((size_t)to % 16 == 0) {
-        *(pack_b4x4 *)to = values;
-        return;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        to[n] = values.at[n];
-    }
+    *(pack_b4x4 *)to = values;
 }
 
-// Reads all of a thread's elements before it writes any.
-extern "C" __global__ __launch_bounds__(256, 2)
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+extern "C" __global__ __launch_bounds__(256)
 void gather_b4_elements_last_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -71,22 +54,26 @@ void gather_b4_elements_last_i32(
     const int count, const int length, const int positions, const int positions_magic,
     const int positions_shift)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    unsigned values[4];
+    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
+    int rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            const int outer_at = divide(i, positions_magic, positions_shift);
-            const int position = i - outer_at * positions;
-            const int row = resolve_i64_i32(indices[position], length);
-            bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[outer_at * length + row];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        const int outer_at = divide(i, positions_magic, positions_shift);
+        const int position = i - outer_at * positions;
+        rows[n] = resolve_i64_i32(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    unsigned values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        const int outer_at = divide(i, positions_magic, positions_shift);
+        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -97,8 +84,8 @@ void gather_b4_elements_last_i32(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
-extern "C" __global__ __launch_bounds__(256, 2)
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+extern "C" __global__ __launch_bounds__(256)
 void gather_b4_elements_last_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -106,22 +93,26 @@ void gather_b4_elements_last_i64(
     int *__restrict__ bad_index,
     const long long count, const long long length, const long long positions)
 {
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    unsigned values[4];
+    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
+    long long rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            const long long outer_at = i / positions;
-            const long long position = i - outer_at * positions;
-            const long long row = resolve_i64_i64(indices[position], length);
-            bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[outer_at * length + row];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const long long i = min(first + n * 256, count - 1);
+        const long long outer_at = i / positions;
+        const long long position = i - outer_at * positions;
+        rows[n] = resolve_i64_i64(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    unsigned values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const long long i = min(first + n * 256, count - 1);
+        const long long outer_at = i / positions;
+        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const long long i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -132,8 +123,8 @@ void gather_b4_elements_last_i64(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
-extern "C" __global__ __launch_bounds__(256, 2)
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+extern "C" __global__ __launch_bounds__(256)
 void gather_b4_packs_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -144,23 +135,30 @@ void gather_b4_packs_i32(
     const int positions_magic, const int positions_shift)
 {
     const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    const pack_b4x4 zeros = {{0}};
-    pack_b4x4 values[4];
+    int rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
+        const int i = min(first + n * 256, count - 1);
+        const int position_flat = divide(i, packs_magic, packs_shift);
+        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        const int position = position_flat - outer_at * positions;
+        rows[n] = resolve_i64_i32(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    pack_b4x4 values[4];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        pack_b4x4 value = {{0}};
+        if (rows[n] >= 0) {
             const int position_flat = divide(i, packs_magic, packs_shift);
-            const int outer_at = divide(position_flat, positions_magic, positions_shift);
-            const int position = position_flat - outer_at * positions;
-            const int row = resolve_i64_i32(indices[position], length);
-            bad |= row < 0;
             const int pack = i - position_flat * packs;
-            values[n] = row < 0 ? zeros
-                    : load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
-                    + row * axis_stride]);
+            const int outer_at = divide(position_flat, positions_magic, positions_shift);
+            value = load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
+                    + rows[n] * axis_stride]);
         }
+        values[n] = value;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -176,8 +174,8 @@ void gather_b4_packs_i32(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
-extern "C" __global__ __launch_bounds__(256, 2)
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+extern "C" __global__ __launch_bounds__(256)
 void gather_b4_packs_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -187,23 +185,30 @@ void gather_b4_packs_i64(
     const long long length, const long long packs, const long long positions)
 {
     const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    const pack_b4x4 zeros = {{0}};
-    pack_b4x4 values[4];
+    long long rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
+        const long long i = min(first + n * 256, count - 1);
+        const long long position_flat = i / packs;
+        const long long outer_at = position_flat / positions;
+        const long long position = position_flat - outer_at * positions;
+        rows[n] = resolve_i64_i64(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    pack_b4x4 values[4];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const long long i = min(first + n * 256, count - 1);
+        pack_b4x4 value = {{0}};
+        if (rows[n] >= 0) {
             const long long position_flat = i / packs;
-            const long long outer_at = position_flat / positions;
-            const long long position = position_flat - outer_at * positions;
-            const long long row = resolve_i64_i64(indices[position], length);
-            bad |= row < 0;
             const long long pack = i - position_flat * packs;
-            values[n] = row < 0 ? zeros
-                    : load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
-                    + row * axis_stride]);
+            const long long outer_at = position_flat / positions;
+            value = load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
+                    + rows[n] * axis_stride]);
         }
+        values[n] = value;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -219,8 +224,8 @@ void gather_b4_packs_i64(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
-extern "C" __global__ __launch_bounds__(256, 2)
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+extern "C" __global__ __launch_bounds__(256)
 void gather_b4_elements_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -230,25 +235,30 @@ void gather_b4_elements_i32(
     const int axis_stride_magic, const int axis_stride_shift, const int positions,
     const int positions_magic, const int positions_shift)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    unsigned values[4];
+    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
+    int rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);
-            const int outer_at = divide(position_flat, positions_magic, positions_shift);
-            const int position = position_flat - outer_at * positions;
-            const int row = resolve_i64_i32(indices[position], length);
-            bad |= row < 0;
-            const int column = i - position_flat * axis_stride;
-            values[n] = row < 0 ? 0
-                    : data[outer_at * data_outer_stride + column + row * axis_stride];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);
+        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        const int position = position_flat - outer_at * positions;
+        rows[n] = resolve_i64_i32(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    unsigned values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);
+        const int column = i - position_flat * axis_stride;
+        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        values[n] = rows[n] < 0
+                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -259,8 +269,8 @@ void gather_b4_elements_i32(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
-extern "C" __global__ __launch_bounds__(256, 2)
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+extern "C" __global__ __launch_bounds__(256)
 void gather_b4_elements_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -269,25 +279,30 @@ void gather_b4_elements_i64(
     const long long axis_stride, const long long count, const long long data_outer_stride,
     const long long length, const long long positions)
 {
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    unsigned values[4];
+    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
+    long long rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            const long long position_flat = i / axis_stride;
-            const long long outer_at = position_flat / positions;
-            const long long position = position_flat - outer_at * positions;
-            const long long row = resolve_i64_i64(indices[position], length);
-            bad |= row < 0;
-            const long long column = i - position_flat * axis_stride;
-            values[n] = row < 0 ? 0
-                    : data[outer_at * data_outer_stride + column + row * axis_stride];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const long long i = min(first + n * 256, count - 1);
+        const long long position_flat = i / axis_stride;
+        const long long outer_at = position_flat / positions;
+        const long long position = position_flat - outer_at * positions;
+        rows[n] = resolve_i64_i64(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    unsigned values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const long long i = min(first + n * 256, count - 1);
+        const long long position_flat = i / axis_stride;
+        const long long column = i - position_flat * axis_stride;
+        const long long outer_at = position_flat / positions;
+        values[n] = rows[n] < 0
+                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const long long i = first + n * 256;
         if (i < count) {
             out[i] = values[n];

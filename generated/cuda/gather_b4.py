@@ -55,6 +55,7 @@ def plan(call):
     data_shape = call.shapes[DATA]
     indices_shape = call.shapes[INDICES]
     axis_ = call.integer("axis")
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     if rank_of(data_shape) > 6:
         raise ValueError(f"data has rank {rank_of(data_shape)}, but max_rank is 6")
@@ -89,27 +90,27 @@ def plan(call):
     # One output for each index read.
     if axis_stride == 1:
         count = outer * positions
-        reach = max(largest_tensor, count + 1024)
+        reach = max(largest_tensor, count + 2048)
         narrow = reach <= narrow_limit
         call.variant = "elements_last_i32" if narrow else "elements_last_i64"
         if narrow:
             call.launch(
                 ELEMENTS_LAST_I32,
-                ceil_div(count, 1024),
+                ceil_div(count, 2048),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (count, length, positions, *divisor_constants(positions)),
             )
         else:
             call.launch(
                 ELEMENTS_LAST_I64,
-                ceil_div(count, 1024),
+                ceil_div(count, 2048),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (count, length, positions),
             )
         return
 
     # A slice is a whole number of 16-byte packs.
-    if axis_stride % 4 == 0:
+    if aligned and axis_stride % 4 == 0:
         packs = axis_stride // 4
         count = outer * positions * packs
         reach = max(largest_tensor, count + 1024)
@@ -134,13 +135,13 @@ def plan(call):
 
     # One output for each index read.
     count = outer * positions * axis_stride
-    reach = max(largest_tensor, count + 1024)
+    reach = max(largest_tensor, count + 2048)
     narrow = reach <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
     if narrow:
         call.launch(
             ELEMENTS_I32,
-            ceil_div(count, 1024),
+            ceil_div(count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (count, data_outer_stride, length, axis_stride, *divisor_constants(axis_stride),
                     positions, *divisor_constants(positions)),
@@ -148,7 +149,7 @@ def plan(call):
     else:
         call.launch(
             ELEMENTS_I64,
-            ceil_div(count, 1024),
+            ceil_div(count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (axis_stride, count, data_outer_stride, length, positions),
         )

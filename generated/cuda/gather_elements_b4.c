@@ -18,6 +18,8 @@ static const opsmith_tensor_info tensor_table[] = {
 enum {
     ELEMENTS_LAST_I32,
     ELEMENTS_LAST_I64,
+    SLAB_I32,
+    SLAB_I64,
     ELEMENTS_I32,
     ELEMENTS_I64,
     ELEMENTS_GENERAL_I32,
@@ -27,6 +29,8 @@ enum {
 static const opsmith_function function_table[] = {
     {"gather_elements_b4_elements_last_i32", 256, 32, NULL},
     {"gather_elements_b4_elements_last_i64", 256, 64, NULL},
+    {"gather_elements_b4_slab_i32", 256, 32, NULL},
+    {"gather_elements_b4_slab_i64", 256, 64, NULL},
     {"gather_elements_b4_elements_i32", 256, 32, NULL},
     {"gather_elements_b4_elements_i64", 256, 64, NULL},
     {"gather_elements_b4_elements_general_i32", 256, 32, NULL},
@@ -88,6 +92,16 @@ static int plan(opsmith_call *call)
     const int64_t data_count = opsmith_count_of(overflowed, data_shape);
     const int64_t indices_count = opsmith_count_of(overflowed, indices_shape);
     const int64_t largest_tensor = MOST(data_count, indices_count, indices_count);
+    const int64_t inner =
+            opsmith_count_of(overflowed, opsmith_drop_dims(indices_shape, through_axis));
+    const int64_t inner_ends =
+            opsmith_run_ends(overflowed, opsmith_drop_dims(indices_shape, through_axis),
+            opsmith_drop_dims(data_strides, through_axis));
+    const opsmith_shape inner_extents =
+            opsmith_merge_runs(overflowed, opsmith_drop_dims(indices_shape, through_axis),
+            inner_ends);
+    const opsmith_shape data_inner_strides =
+            opsmith_keep_dims(opsmith_drop_dims(data_strides, through_axis), inner_ends);
 
     /* There is nothing to write. */
     if (opsmith_count_of(overflowed, indices_shape) == 0) {
@@ -98,46 +112,65 @@ static int plan(opsmith_call *call)
     /* One output for each index read. */
     if (row_size == 1 && opsmith_rank_of(outer_extents) <= 1) {
         const int64_t count = PRODUCT(outer, positions);
-        const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
+        const int64_t reach = MOST(largest_tensor, SUM(count, 2048));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
         if (narrow) {
-            opsmith_add_launch(call, ELEMENTS_LAST_I32, CEIL_DIV(count, 1024),
+            opsmith_add_launch(call, ELEMENTS_LAST_I32, CEIL_DIV(count, 2048),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(count, data_outer_stride, length, DIVISOR(positions)));
         } else {
-            opsmith_add_launch(call, ELEMENTS_LAST_I64, CEIL_DIV(count, 1024),
+            opsmith_add_launch(call, ELEMENTS_LAST_I64, CEIL_DIV(count, 2048),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(count, data_outer_stride, length, positions));
         }
         return OPSMITH_OK;
     }
 
-    const int64_t inner_ends =
-            opsmith_run_ends(overflowed, opsmith_drop_dims(indices_shape, through_axis),
-            opsmith_drop_dims(data_strides, through_axis));
-    const opsmith_shape inner_extents =
-            opsmith_merge_runs(overflowed, opsmith_drop_dims(indices_shape, through_axis),
-            inner_ends);
-    const opsmith_shape data_inner_strides =
-            opsmith_keep_dims(opsmith_drop_dims(data_strides, through_axis), inner_ends);
+    const int64_t tiles = CEIL_DIV(inner, 8);
+    const int64_t groups = PRODUCT(outer, tiles);
+    const int64_t slab_picks = PRODUCT(positions, 8);
+    /* The rows are read often, and fit a group's memory. */
+    if (opsmith_rank_of(outer_extents) <= 1 && opsmith_rank_of(inner_extents) <= 1
+            && opsmith_extent_at(data_inner_strides, MINUS(opsmith_rank_of(inner_extents), 1)) == 1
+            && length > 0 && length <= 1024 && groups >= 128 && slab_picks >= 256
+            && length <= PRODUCT(positions, 2)) {
+        const int64_t reach = MOST(largest_tensor, SUM(MOST(slab_picks, outer, inner), 10240));
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "slab_i32" : "slab_i64";
+        const int64_t out_outer_stride =
+                PRODUCT(opsmith_extent_at(indices_shape, axis),
+                opsmith_count_of(overflowed, opsmith_drop_dims(indices_shape, through_axis)));
+        const int64_t slab_cells = PRODUCT(length, 8);
+        if (narrow) {
+            opsmith_add_launch(call, SLAB_I32, groups,
+                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(row_size, data_outer_stride, length, out_outer_stride, inner,
+                    slab_cells, slab_picks, tiles, DIVISOR(tiles)));
+        } else {
+            opsmith_add_launch(call, SLAB_I64, groups,
+                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(row_size, data_outer_stride, length, out_outer_stride, inner,
+                    slab_cells, slab_picks, tiles));
+        }
+        return OPSMITH_OK;
+    }
+
     /* One output for each index read. */
     if (opsmith_rank_of(outer_extents) <= 1 && opsmith_rank_of(inner_extents) <= 1
             && opsmith_extent_at(data_inner_strides,
             MINUS(opsmith_rank_of(inner_extents), 1)) == 1) {
-        const int64_t inner =
-                opsmith_count_of(overflowed, opsmith_drop_dims(indices_shape, through_axis));
         const int64_t count = PRODUCT(outer, positions, inner);
-        const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
+        const int64_t reach = MOST(largest_tensor, SUM(count, 2048));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "elements_i32" : "elements_i64";
         if (narrow) {
-            opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(count, 1024),
+            opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(count, 2048),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(row_size, count, data_outer_stride, length, inner,
                     DIVISOR(inner), DIVISOR(positions)));
         } else {
-            opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(count, 1024),
+            opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(count, 2048),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(row_size, count, data_outer_stride, inner, length, positions));
         }
@@ -161,10 +194,10 @@ static int plan(opsmith_call *call)
             opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 3)),
             opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 2)),
             opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 1)));
-    const int64_t inner = axis == MINUS(rank, 1)
+    const int64_t inner2 = axis == MINUS(rank, 1)
             ? 1 : opsmith_extent_at(indices_shape, MINUS(rank, 1));
-    const int64_t count = PRODUCT(outer2, positions, inner);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
+    const int64_t count = PRODUCT(outer2, positions, inner2);
+    const int64_t reach = MOST(largest_tensor, SUM(count, 2048));
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "elements_general_i32" : "elements_general_i64";
     const int64_t axis_stride = opsmith_extent_at(data_strides, axis);
@@ -199,19 +232,19 @@ static int plan(opsmith_call *call)
     const int64_t outer3 = opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 2));
     const int64_t outer4 = opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 1));
     if (narrow) {
-        opsmith_add_launch(call, ELEMENTS_GENERAL_I32, CEIL_DIV(count, 1024),
+        opsmith_add_launch(call, ELEMENTS_GENERAL_I32, CEIL_DIV(count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
                 data_outer2_stride, data_outer3_stride, data_outer4_stride, length,
                 out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                out_outer4_stride, out_positions_stride, inner, DIVISOR(inner), outer1,
+                out_outer4_stride, out_positions_stride, inner2, DIVISOR(inner2), outer1,
                 DIVISOR(outer1), outer22, DIVISOR(outer22), outer3, DIVISOR(outer3), outer4,
                 DIVISOR(outer4), positions, DIVISOR(positions)));
     } else {
-        opsmith_add_launch(call, ELEMENTS_GENERAL_I64, CEIL_DIV(count, 1024),
+        opsmith_add_launch(call, ELEMENTS_GENERAL_I64, CEIL_DIV(count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
-                data_outer2_stride, data_outer3_stride, data_outer4_stride, inner, length,
+                data_outer2_stride, data_outer3_stride, data_outer4_stride, inner2, length,
                 out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
                 out_outer4_stride, out_positions_stride, outer1, outer22, outer3, outer4,
                 positions));
@@ -221,7 +254,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "gather_elements_b4.cubins.inc"
-#if SOURCE_DIGEST != 0xaf74df106feba8c
+#if SOURCE_DIGEST != 0x14cfb7f9dace49f
 #error "gather_elements_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -238,7 +271,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 6,
+    .function_count = 8,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

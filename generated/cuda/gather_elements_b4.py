@@ -48,6 +48,8 @@ DATA, INDICES, OUT = range(3)
 
 ELEMENTS_LAST_I32 = Function("gather_elements_b4_elements_last_i32", 256, 32)
 ELEMENTS_LAST_I64 = Function("gather_elements_b4_elements_last_i64", 256, 64)
+SLAB_I32 = Function("gather_elements_b4_slab_i32", 256, 32)
+SLAB_I64 = Function("gather_elements_b4_slab_i64", 256, 64)
 ELEMENTS_I32 = Function("gather_elements_b4_elements_i32", 256, 32)
 ELEMENTS_I64 = Function("gather_elements_b4_elements_i64", 256, 64)
 ELEMENTS_GENERAL_I32 = Function("gather_elements_b4_elements_general_i32", 256, 32)
@@ -88,6 +90,12 @@ def plan(call):
     data_count = count_of(data_shape)
     indices_count = count_of(indices_shape)
     largest_tensor = max(data_count, indices_count, indices_count)
+    inner = count_of(drop_dims(indices_shape, through_axis))
+    inner_ends = (
+        run_ends(drop_dims(indices_shape, through_axis), drop_dims(data_strides, through_axis))
+    )
+    inner_extents = merge_runs(drop_dims(indices_shape, through_axis), inner_ends)
+    data_inner_strides = keep_dims(drop_dims(data_strides, through_axis), inner_ends)
 
     # There is nothing to write.
     if count_of(indices_shape) == 0:
@@ -97,44 +105,73 @@ def plan(call):
     # One output for each index read.
     if row_size == 1 and rank_of(outer_extents) <= 1:
         count = outer * positions
-        reach = max(largest_tensor, count + 1024)
+        reach = max(largest_tensor, count + 2048)
         narrow = reach <= narrow_limit
         call.variant = "elements_last_i32" if narrow else "elements_last_i64"
         if narrow:
             call.launch(
                 ELEMENTS_LAST_I32,
-                ceil_div(count, 1024),
+                ceil_div(count, 2048),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (count, data_outer_stride, length, *divisor_constants(positions)),
             )
         else:
             call.launch(
                 ELEMENTS_LAST_I64,
-                ceil_div(count, 1024),
+                ceil_div(count, 2048),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (count, data_outer_stride, length, positions),
             )
         return
 
-    inner_ends = (
-        run_ends(drop_dims(indices_shape, through_axis), drop_dims(data_strides, through_axis))
-    )
-    inner_extents = merge_runs(drop_dims(indices_shape, through_axis), inner_ends)
-    data_inner_strides = keep_dims(drop_dims(data_strides, through_axis), inner_ends)
+    tiles = ceil_div(inner, 8)
+    groups = outer * tiles
+    slab_picks = positions * 8
+    # The rows are read often, and fit a group's memory.
+    if (
+        rank_of(outer_extents) <= 1 and rank_of(inner_extents) <= 1
+                and extent_at(data_inner_strides, rank_of(inner_extents) - 1) == 1 and length > 0
+                and length <= 1024 and groups >= 128 and slab_picks >= 256
+                and length <= positions * 2
+    ):
+        reach = max(largest_tensor, max(slab_picks, outer, inner) + 10240)
+        narrow = reach <= narrow_limit
+        call.variant = "slab_i32" if narrow else "slab_i64"
+        out_outer_stride = (
+            extent_at(indices_shape, axis) * count_of(drop_dims(indices_shape, through_axis))
+        )
+        slab_cells = length * 8
+        if narrow:
+            call.launch(
+                SLAB_I32,
+                groups,
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (row_size, data_outer_stride, length, out_outer_stride, inner, slab_cells,
+                        slab_picks, tiles, *divisor_constants(tiles)),
+            )
+        else:
+            call.launch(
+                SLAB_I64,
+                groups,
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (row_size, data_outer_stride, length, out_outer_stride, inner, slab_cells,
+                        slab_picks, tiles),
+            )
+        return
+
     # One output for each index read.
     if (
         rank_of(outer_extents) <= 1 and rank_of(inner_extents) <= 1
                 and extent_at(data_inner_strides, rank_of(inner_extents) - 1) == 1
     ):
-        inner = count_of(drop_dims(indices_shape, through_axis))
         count = outer * positions * inner
-        reach = max(largest_tensor, count + 1024)
+        reach = max(largest_tensor, count + 2048)
         narrow = reach <= narrow_limit
         call.variant = "elements_i32" if narrow else "elements_i64"
         if narrow:
             call.launch(
                 ELEMENTS_I32,
-                ceil_div(count, 1024),
+                ceil_div(count, 2048),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (row_size, count, data_outer_stride, length, inner, *divisor_constants(inner),
                         *divisor_constants(positions)),
@@ -142,7 +179,7 @@ def plan(call):
         else:
             call.launch(
                 ELEMENTS_I64,
-                ceil_div(count, 1024),
+                ceil_div(count, 2048),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (row_size, count, data_outer_stride, inner, length, positions),
             )
@@ -163,9 +200,9 @@ def plan(call):
                 * extent_at(rest_extents, rank_of(rest_extents) - 2)
                 * extent_at(rest_extents, rank_of(rest_extents) - 1)
     )
-    inner = 1 if axis == rank - 1 else extent_at(indices_shape, rank - 1)
-    count = outer2 * positions * inner
-    reach = max(largest_tensor, count + 1024)
+    inner2 = 1 if axis == rank - 1 else extent_at(indices_shape, rank - 1)
+    count = outer2 * positions * inner2
+    reach = max(largest_tensor, count + 2048)
     narrow = reach <= narrow_limit
     call.variant = "elements_general_i32" if narrow else "elements_general_i64"
     axis_stride = extent_at(data_strides, axis)
@@ -189,12 +226,12 @@ def plan(call):
     if narrow:
         call.launch(
             ELEMENTS_GENERAL_I32,
-            ceil_div(count, 1024),
+            ceil_div(count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
                     data_outer3_stride, data_outer4_stride, length, out_outer0_stride,
                     out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
-                    out_positions_stride, inner, *divisor_constants(inner), outer1,
+                    out_positions_stride, inner2, *divisor_constants(inner2), outer1,
                     *divisor_constants(outer1), outer22, *divisor_constants(outer22), outer3,
                     *divisor_constants(outer3), outer4, *divisor_constants(outer4), positions,
                     *divisor_constants(positions)),
@@ -202,10 +239,10 @@ def plan(call):
     else:
         call.launch(
             ELEMENTS_GENERAL_I64,
-            ceil_div(count, 1024),
+            ceil_div(count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
-                    data_outer3_stride, data_outer4_stride, inner, length, out_outer0_stride,
+                    data_outer3_stride, data_outer4_stride, inner2, length, out_outer0_stride,
                     out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
                     out_positions_stride, outer1, outer22, outer3, outer4, positions),
         )

@@ -15,17 +15,21 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
+    PACKS_I32,
+    PACKS_MERGE_I32,
+    PACKS_I64,
+    PACKS_MERGE_I64,
     ALONG_I32,
-    MERGE_I32,
     ALONG_I64,
-    MERGE_I64,
 };
 
 static const opsmith_function function_table[] = {
+    {"global_lp_pool_packs_i32", 256, 32, NULL},
+    {"global_lp_pool_packs_merge_i32", 256, 32, NULL},
+    {"global_lp_pool_packs_i64", 256, 64, NULL},
+    {"global_lp_pool_packs_merge_i64", 256, 64, NULL},
     {"global_lp_pool_along_i32", 256, 32, NULL},
-    {"global_lp_pool_merge_i32", 256, 32, NULL},
     {"global_lp_pool_along_i64", 256, 64, NULL},
-    {"global_lp_pool_merge_i64", 256, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -40,6 +44,7 @@ static int plan(opsmith_call *call)
     const int64_t d2 = call->shapes[X].extents[2];
     const int64_t d3 = call->shapes[X].extents[3];
     const int64_t units = call->units;
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     if (d2 <= 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
@@ -52,6 +57,10 @@ static int plan(opsmith_call *call)
     call->shapes[OUT] = OPSMITH_SHAPE(4, d0, d1, 1, 1);
 
     const int64_t planes = PRODUCT(d0, d1);
+    const int64_t points = PRODUCT(d2, d3);
+    const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(planes)), 32);
+    const int64_t x_count = PRODUCT(d0, d1, d2, d3);
+    const int64_t largest_tensor = MOST(x_count, planes);
 
     /* There is nothing to write. */
     if (planes == 0) {
@@ -59,21 +68,64 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    /* A team runs along each output's inputs, 8 to a load. */
+    if (aligned && MOD(points, 8) == 0) {
+        const int64_t packs = DIV(points, 8);
+        const int64_t steps = CEIL_DIV(packs, 2);
+        const int64_t filling_team = LEAST(CEIL_DIV(131072, planes), steps);
+        const int64_t team_size =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
+                CEIL_DIV(steps, 16), LEAST(packs, 2)))), 256);
+        const int64_t tile_outputs = DIV(256, team_size);
+        const int64_t tiles = CEIL_DIV(planes, tile_outputs);
+        const int64_t most_parts = LEAST(DIV(packs, 2048), 1024);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
+        const int64_t tasks = PRODUCT(tiles, parts);
+        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t team_size2 =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
+                DIV(256, group_width));
+        const int64_t tile_outputs2 = DIV(256, team_size2);
+        const int64_t tiles2 = CEIL_DIV(planes, tile_outputs2);
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t partials = parts > 1 ? PRODUCT(parts, planes) : 0;
+        const int64_t reach =
+                MOST(largest_tensor, SUM(points, PRODUCT(parts, team_size, 32)),
+                SUM(planes, PRODUCT(groups, 256)), SUM(points, PRODUCT(parts, team_size2, 32)),
+                SUM(planes, PRODUCT(groups2, 256)), partials);
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "packs_i32" : "packs_i64";
+        const int part_total_array = opsmith_scratch(call, partials, 4);
+        const int part_carry_array = opsmith_scratch(call, partials, 4);
+        if (narrow) {
+            opsmith_add_launch(call, PACKS_I32, groups,
+                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
+                    OPSMITH_SIZES(groups, packs, planes, parts, tasks, team_size, tile_outputs,
+                    points, tiles, DIVISOR(tiles)));
+        } else {
+            opsmith_add_launch(call, PACKS_I64, groups,
+                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
+                    OPSMITH_SIZES(groups, packs, planes, parts, tasks, team_size, tile_outputs,
+                    tiles, points));
+        }
+        opsmith_add_launch(call, narrow ? PACKS_MERGE_I32 : PACKS_MERGE_I64,
+                parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
+                OPSMITH_SIZES(groups2, planes, parts, tiles2, team_size2, tile_outputs2));
+        return OPSMITH_OK;
+    }
+
     /* A thread, a warp or a group runs along each output's inputs, by their number. */
-    const int64_t x_count = PRODUCT(d0, d1, d2, d3);
-    const int64_t largest_tensor = MOST(x_count, planes);
-    const int64_t points = PRODUCT(d2, d3);
-    const int64_t packs = CEIL_DIV(points, 8);
-    const int64_t steps = CEIL_DIV(packs, 8);
+    const int64_t steps = CEIL_DIV(points, 8);
+    const int64_t filling_team = LEAST(CEIL_DIV(131072, planes), steps);
     const int64_t team_size =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(steps, LEAST(packs, 2)))), 256);
+            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team, CEIL_DIV(steps, 16),
+            LEAST(points, 16)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(planes, tile_outputs);
-    const int64_t most_parts = LEAST(DIV(packs, PRODUCT(team_size, 8)), 1024);
-    const int64_t parts = MOST(LEAST(CEIL_DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+    const int64_t most_parts = LEAST(DIV(points, 8192), 1024);
+    const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
-    const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(planes)), 32);
     const int64_t team_size2 =
             LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
             DIV(256, group_width));
@@ -82,7 +134,7 @@ static int plan(opsmith_call *call)
     const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
     const int64_t partials = parts > 1 ? PRODUCT(parts, planes) : 0;
     const int64_t reach =
-            MOST(largest_tensor, SUM(points, PRODUCT(parts, team_size, 32)),
+            MOST(largest_tensor, SUM(points, PRODUCT(parts, team_size, 128)),
             SUM(planes, PRODUCT(groups, 256)), SUM(points, PRODUCT(parts, team_size2, 32)),
             SUM(planes, PRODUCT(groups2, 256)), partials);
     const int64_t narrow = reach <= narrow_limit;
@@ -92,15 +144,15 @@ static int plan(opsmith_call *call)
     if (narrow) {
         opsmith_add_launch(call, ALONG_I32, groups,
                 OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, packs, planes, parts, tasks, team_size, tile_outputs, points,
-                tiles, DIVISOR(tiles)));
+                OPSMITH_SIZES(groups, points, planes, parts, tasks, team_size, tile_outputs, tiles,
+                DIVISOR(tiles)));
     } else {
         opsmith_add_launch(call, ALONG_I64, groups,
                 OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, packs, planes, parts, tasks, team_size, tile_outputs, tiles,
-                points));
+                OPSMITH_SIZES(groups, points, planes, parts, tasks, team_size, tile_outputs,
+                tiles));
     }
-    opsmith_add_launch(call, narrow ? MERGE_I32 : MERGE_I64, parts == 1 ? 0 : groups2,
+    opsmith_add_launch(call, narrow ? PACKS_MERGE_I32 : PACKS_MERGE_I64, parts == 1 ? 0 : groups2,
             OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
             OPSMITH_SIZES(groups2, planes, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
@@ -108,7 +160,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "global_lp_pool.cubins.inc"
-#if SOURCE_DIGEST != 0x90db583f2aefd42
+#if SOURCE_DIGEST != 0x45b7ba634344b72
 #error "global_lp_pool.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -125,7 +177,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 4,
+    .function_count = 6,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -24,33 +24,9 @@ struct __align__(16) pack_f16x8 {
     unsigned short at[8];
 };
 
-// One wide load where the address allows it.
 static __device__ __forceinline__ pack_f16x8 load_pack_f16x8(const unsigned short *from)
 {
-    if ((size_t)from % 16 == 0) {
-        return *(const pack_f16x8 *)from;
-    }
-    pack_f16x8 values;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
-}
-
-// A pack of which only the first `count` elements may exist.
-static __device__ __forceinline__ pack_f16x8 load_up_to_f16x8(const unsigned short *from,
-        const long long count)
-{
-    if (count >= 8) {
-        return load_pack_f16x8(from);
-    }
-    pack_f16x8 values;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        values.at[n] = n < count ? from[n] : 0;
-    }
-    return values;
+    return *(const pack_f16x8 *)from;
 }
 
 static __device__ __forceinline__ float from_float16(const unsigned short bits)
@@ -113,8 +89,8 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void global_lp_pool_along_i32(
+extern "C" __global__ __launch_bounds__(256)
+void global_lp_pool_packs_i32(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
@@ -135,26 +111,25 @@ void global_lp_pool_along_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 2 + member; first < loads;
                     first += parts * team_size * 2) {
-                float values[16];
-                bool present[16] = {false};
+                float values[2][8];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
+                    pack_f16x8 loaded = {{0}};
                     const int load = first + n * team_size;
                     if (load < loads) {
-                        const int left = x_width_stride - load * 8;
-                        const pack_f16x8 loaded = load_up_to_f16x8(&x[base + load * 8], left);
-                        #pragma unroll
-                        for (int m = 0; m < 8; ++m) {
-                            values[n * 8 + m] = from_float16(loaded.at[m]);
-                            present[n * 8 + m] = m < left;
-                        }
+                        loaded = load_pack_f16x8(&x[base + load * 8]);
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 8; ++m) {
+                        values[n][m] = load < loads ? from_float16(loaded.at[m]) : 0.0f;
                     }
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += values[n] * values[n];
+                for (int n = 0; n < 2; ++n) {
+                    #pragma unroll
+                    for (int m = 0; m < 8; ++m) {
+                        total += values[n][m] * values[n][m];
                     }
                 }
                 const partial_f32 summary = {total, 0.0f};
@@ -187,8 +162,8 @@ void global_lp_pool_along_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void global_lp_pool_merge_i32(
+extern "C" __global__ __launch_bounds__(256)
+void global_lp_pool_packs_merge_i32(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
@@ -229,8 +204,8 @@ void global_lp_pool_merge_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void global_lp_pool_along_i64(
+extern "C" __global__ __launch_bounds__(256)
+void global_lp_pool_packs_i64(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
@@ -251,26 +226,25 @@ void global_lp_pool_along_i64(
             const long long base = output * x_width_stride;
             for (long long first = part * team_size * 2 + member; first < loads;
                     first += parts * team_size * 2) {
-                float values[16];
-                bool present[16] = {false};
+                float values[2][8];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
+                    pack_f16x8 loaded = {{0}};
                     const long long load = first + n * team_size;
                     if (load < loads) {
-                        const long long left = x_width_stride - load * 8;
-                        const pack_f16x8 loaded = load_up_to_f16x8(&x[base + load * 8], left);
-                        #pragma unroll
-                        for (long long m = 0; m < 8; ++m) {
-                            values[n * 8 + m] = from_float16(loaded.at[m]);
-                            present[n * 8 + m] = m < left;
-                        }
+                        loaded = load_pack_f16x8(&x[base + load * 8]);
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 8; ++m) {
+                        values[n][m] = load < loads ? from_float16(loaded.at[m]) : 0.0f;
                     }
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += values[n] * values[n];
+                for (int n = 0; n < 2; ++n) {
+                    #pragma unroll
+                    for (long long m = 0; m < 8; ++m) {
+                        total += values[n][m] * values[n][m];
                     }
                 }
                 const partial_f32 summary = {total, 0.0f};
@@ -303,8 +277,8 @@ void global_lp_pool_along_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void global_lp_pool_merge_i64(
+extern "C" __global__ __launch_bounds__(256)
+void global_lp_pool_packs_merge_i64(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     unsigned short *__restrict__ out,
@@ -340,6 +314,132 @@ void global_lp_pool_merge_i64(
         }
         if (member == 0 && output < outputs) {
             out[output] = to_float16(sqrtf(state.total));
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+extern "C" __global__ __launch_bounds__(256)
+void global_lp_pool_along_i32(
+    const unsigned short *__restrict__ x,
+    float *__restrict__ part_total,
+    float *__restrict__ part_carry,
+    unsigned short *__restrict__ out,
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
+    const int tiles_shift)
+{
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread % team_size;
+    for (int task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const int part = divide(task, tiles_magic, tiles_shift);
+        const int tile = task - part * tiles;
+        const int output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const int base = output * loads;
+            for (int first = part * team_size * 8 + member; first < loads;
+                    first += parts * team_size * 8) {
+                float values[8][1];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    const int load = first + n * team_size;
+                    values[n][0] = load < loads ? from_float16(x[base + load]) : 0.0f;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    total += values[n][0] * values[n][0];
+                }
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
+            __syncthreads();
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            __syncthreads();
+        }
+        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = to_float16(sqrtf(state.total));
+            } else {
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+extern "C" __global__ __launch_bounds__(256)
+void global_lp_pool_along_i64(
+    const unsigned short *__restrict__ x,
+    float *__restrict__ part_total,
+    float *__restrict__ part_carry,
+    unsigned short *__restrict__ out,
+    const long long groups, const long long loads, const long long outputs, const long long parts,
+    const long long tasks, const long long team_size, const long long tile_outputs,
+    const long long tiles)
+{
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread % team_size;
+    for (long long task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const long long part = task / tiles;
+        const long long tile = task - part * tiles;
+        const long long output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const long long base = output * loads;
+            for (long long first = part * team_size * 8 + member; first < loads;
+                    first += parts * team_size * 8) {
+                float values[8][1];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    const long long load = first + n * team_size;
+                    values[n][0] = load < loads ? from_float16(x[base + load]) : 0.0f;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    total += values[n][0] * values[n][0];
+                }
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
+            __syncthreads();
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            __syncthreads();
+        }
+        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = to_float16(sqrtf(state.total));
+            } else {
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
         }
     }
 }

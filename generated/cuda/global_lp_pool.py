@@ -27,16 +27,19 @@ SIGNATURE = Signature(
 )
 X, OUT = range(2)
 
+PACKS_I32 = Function("global_lp_pool_packs_i32", 256, 32)
+PACKS_MERGE_I32 = Function("global_lp_pool_packs_merge_i32", 256, 32)
+PACKS_I64 = Function("global_lp_pool_packs_i64", 256, 64)
+PACKS_MERGE_I64 = Function("global_lp_pool_packs_merge_i64", 256, 64)
 ALONG_I32 = Function("global_lp_pool_along_i32", 256, 32)
-MERGE_I32 = Function("global_lp_pool_merge_i32", 256, 32)
 ALONG_I64 = Function("global_lp_pool_along_i64", 256, 64)
-MERGE_I64 = Function("global_lp_pool_merge_i64", 256, 64)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1, d2, d3 = call.extents(X, rank=4)
     units = call.units
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     if d2 <= 0:
         raise ValueError("the height is 0, but a window needs some input")
@@ -45,33 +48,85 @@ def plan(call):
     call.output((d0, d1, 1, 1))
 
     planes = d0 * d1
+    points = d2 * d3
+    group_width = min(power_of_two(ceil_log2(planes)), 32)
+    x_count = d0 * d1 * d2 * d3
+    largest_tensor = max(x_count, planes)
 
     # There is nothing to write.
     if planes == 0:
         call.variant = "empty"
         return
 
+    # A team runs along each output's inputs, 8 to a load.
+    if aligned and points % 8 == 0:
+        packs = points // 8
+        steps = ceil_div(packs, 2)
+        filling_team = min(ceil_div(131072, planes), steps)
+        team_size = (
+            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(packs, 2)))), 256)
+        )
+        tile_outputs = 256 // team_size
+        tiles = ceil_div(planes, tile_outputs)
+        most_parts = min(packs // 2048, 1024)
+        parts = max(min(units * 4 // tiles, most_parts), 1)
+        tasks = tiles * parts
+        groups = min(tasks, units * 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+        tile_outputs2 = 256 // team_size2
+        tiles2 = ceil_div(planes, tile_outputs2)
+        groups2 = min(tiles2, units * 32)
+        partials = parts * planes if parts > 1 else 0
+        reach = (
+            max(largest_tensor, points + parts * team_size * 32, planes + groups * 256,
+                    points + parts * team_size2 * 32, planes + groups2 * 256, partials)
+        )
+        narrow = reach <= narrow_limit
+        call.variant = "packs_i32" if narrow else "packs_i64"
+        part_total_array = call.scratch(partials, 4)
+        part_carry_array = call.scratch(partials, 4)
+        if narrow:
+            call.launch(
+                PACKS_I32,
+                groups,
+                (X, part_total_array, part_carry_array, OUT),
+                (groups, packs, planes, parts, tasks, team_size, tile_outputs, points, tiles,
+                        *divisor_constants(tiles)),
+            )
+        else:
+            call.launch(
+                PACKS_I64,
+                groups,
+                (X, part_total_array, part_carry_array, OUT),
+                (groups, packs, planes, parts, tasks, team_size, tile_outputs, tiles, points),
+            )
+        call.launch(
+            PACKS_MERGE_I32 if narrow else PACKS_MERGE_I64,
+            0 if parts == 1 else groups2,
+            (part_total_array, part_carry_array, OUT),
+            (groups2, planes, parts, tiles2, team_size2, tile_outputs2),
+        )
+        return
+
     # A thread, a warp or a group runs along each output's inputs, by their number.
-    x_count = d0 * d1 * d2 * d3
-    largest_tensor = max(x_count, planes)
-    points = d2 * d3
-    packs = ceil_div(points, 8)
-    steps = ceil_div(packs, 8)
-    team_size = min(power_of_two(ceil_log2(max(steps, min(packs, 2)))), 256)
+    steps = ceil_div(points, 8)
+    filling_team = min(ceil_div(131072, planes), steps)
+    team_size = (
+        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(points, 16)))), 256)
+    )
     tile_outputs = 256 // team_size
     tiles = ceil_div(planes, tile_outputs)
-    most_parts = min(packs // (team_size * 8), 1024)
-    parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+    most_parts = min(points // 8192, 1024)
+    parts = max(min(units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
     groups = min(tasks, units * 32)
-    group_width = min(power_of_two(ceil_log2(planes)), 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(planes, tile_outputs2)
     groups2 = min(tiles2, units * 32)
     partials = parts * planes if parts > 1 else 0
     reach = (
-        max(largest_tensor, points + parts * team_size * 32, planes + groups * 256,
+        max(largest_tensor, points + parts * team_size * 128, planes + groups * 256,
                 points + parts * team_size2 * 32, planes + groups2 * 256, partials)
     )
     narrow = reach <= narrow_limit
@@ -83,7 +138,7 @@ def plan(call):
             ALONG_I32,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (groups, packs, planes, parts, tasks, team_size, tile_outputs, points, tiles,
+            (groups, points, planes, parts, tasks, team_size, tile_outputs, tiles,
                     *divisor_constants(tiles)),
         )
     else:
@@ -91,10 +146,10 @@ def plan(call):
             ALONG_I64,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (groups, packs, planes, parts, tasks, team_size, tile_outputs, tiles, points),
+            (groups, points, planes, parts, tasks, team_size, tile_outputs, tiles),
         )
     call.launch(
-        MERGE_I32 if narrow else MERGE_I64,
+        PACKS_MERGE_I32 if narrow else PACKS_MERGE_I64,
         0 if parts == 1 else groups2,
         (part_total_array, part_carry_array, OUT),
         (groups2, planes, parts, tiles2, team_size2, tile_outputs2),

@@ -59,7 +59,7 @@ static int plan(opsmith_call *call)
     const int64_t image_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t columns_count = PRODUCT(batch_, channels_, windows, 9);
     const int64_t largest_tensor = MOST(image_count, columns_count);
-    const int64_t count = PRODUCT(planes, windows, 3);
+    const int64_t count = PRODUCT(planes, height_, width_);
     const int64_t window_reach = MOST(SUM(height_, 34), SUM(width_, 34));
     const int64_t reach = MOST(largest_tensor, SUM(count, 512), window_reach);
     const int64_t narrow = reach <= narrow_limit;
@@ -70,14 +70,14 @@ static int plan(opsmith_call *call)
                 DIVISOR(width_)));
     } else {
         opsmith_add_launch(call, TAPS_I64, CEIL_DIV(count, 512), OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                OPSMITH_SIZES(count, height_, windows, windows, width_));
+                OPSMITH_SIZES(count, height_, windows, width_, windows));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "im2col_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0x93030da639c3b59
+#if SOURCE_DIGEST != 0x8c64dae9988ea57
 #error "im2col_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

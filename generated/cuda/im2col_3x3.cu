@@ -13,64 +13,77 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
     return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
 }
 
-// Copies up to 8 neighbouring taps of one window.
-extern "C" __global__ __launch_bounds__(256, 2)
+// Copies 9 neighbouring taps of one window, which are all read before any is written.
+extern "C" __global__ __launch_bounds__(256)
 void im2col_3x3_taps_i32(
     const unsigned *__restrict__ image,
     unsigned *__restrict__ columns,
     const int count, const int points, const int windows, const int height, const int height_magic,
-    const int height_shift, const int windows_x, const int windows_x_magic,
-    const int windows_x_shift)
+    const int height_shift, const int width, const int width_magic, const int width_shift)
 {
     const int first = (int)blockIdx.x * 512 + threadIdx.x;
     #pragma unroll
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int window_y_flat = divide(i, windows_x_magic, windows_x_shift);
-            const int tap_y_flat = divide(window_y_flat, height_magic, height_shift);
-            const int window_y = window_y_flat - tap_y_flat * height;
-            const int tap_y = tap_y_flat % 3;
-            const int y = window_y + tap_y - 1;
-            const int plane = tap_y_flat / 3;
-            const int window_x = i - window_y_flat * windows_x;
+            unsigned values[9];
+            const int window_y_flat = divide(i, width_magic, width_shift);
+            const int plane = divide(window_y_flat, height_magic, height_shift);
+            const int window_y = window_y_flat - plane * height;
+            const int window_x = i - window_y_flat * width;
             #pragma unroll
-            for (int step = 0; step < 3; ++step) {
-                const int x = window_x + step - 1;
-                columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x
-                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x
-                        ? image[plane * points + y * windows_x + x] : 0;
+            for (int step = 0; step < 9; ++step) {
+                const int tap_y = step / 3;
+                const int y = window_y + tap_y - 1;
+                const int tap_x = step % 3;
+                const int x = window_x + tap_x - 1;
+                values[step] = y >= 0 && y < height && x >= 0 && x < width
+                        ? image[plane * points + y * width + x] : 0;
+            }
+            #pragma unroll
+            for (int step = 0; step < 9; ++step) {
+                const int tap_x = step % 3;
+                const int tap_y = step / 3;
+                columns[(plane * 9 + tap_y * 3 + tap_x) * windows + window_y * width + window_x] =
+                        values[step];
             }
         }
     }
 }
 
-// Copies up to 8 neighbouring taps of one window.
-extern "C" __global__ __launch_bounds__(256, 2)
+// Copies 9 neighbouring taps of one window, which are all read before any is written.
+extern "C" __global__ __launch_bounds__(256)
 void im2col_3x3_taps_i64(
     const unsigned *__restrict__ image,
     unsigned *__restrict__ columns,
-    const long long count, const long long height, const long long points, const long long windows,
-    const long long windows_x)
+    const long long count, const long long height, const long long points, const long long width,
+    const long long windows)
 {
     const long long first = (long long)blockIdx.x * 512 + threadIdx.x;
     #pragma unroll
     for (int n = 0; n < 2; ++n) {
         const long long i = first + n * 256;
         if (i < count) {
-            const long long window_y_flat = i / windows_x;
-            const long long tap_y_flat = window_y_flat / height;
-            const long long window_y = window_y_flat - tap_y_flat * height;
-            const long long tap_y = tap_y_flat % 3;
-            const long long y = window_y + tap_y - 1;
-            const long long plane = tap_y_flat / 3;
-            const long long window_x = i - window_y_flat * windows_x;
+            unsigned values[9];
+            const long long window_y_flat = i / width;
+            const long long plane = window_y_flat / height;
+            const long long window_y = window_y_flat - plane * height;
+            const long long window_x = i - window_y_flat * width;
             #pragma unroll
-            for (long long step = 0; step < 3; ++step) {
-                const long long x = window_x + step - 1;
-                columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x
-                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x
-                        ? image[plane * points + y * windows_x + x] : 0;
+            for (long long step = 0; step < 9; ++step) {
+                const long long tap_y = step / 3;
+                const long long y = window_y + tap_y - 1;
+                const long long tap_x = step % 3;
+                const long long x = window_x + tap_x - 1;
+                values[step] = y >= 0 && y < height && x >= 0 && x < width
+                        ? image[plane * points + y * width + x] : 0;
+            }
+            #pragma unroll
+            for (long long step = 0; step < 9; ++step) {
+                const long long tap_x = step % 3;
+                const long long tap_y = step / 3;
+                columns[(plane * 9 + tap_y * 3 + tap_x) * windows + window_y * width + window_x] =
+                        values[step];
             }
         }
     }

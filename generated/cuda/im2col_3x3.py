@@ -53,7 +53,7 @@ def plan(call):
     image_count = batch_ * channels_ * height_ * width_
     columns_count = batch_ * channels_ * windows * 9
     largest_tensor = max(image_count, columns_count)
-    count = planes * windows * 3
+    count = planes * height_ * width_
     window_reach = max(height_ + 34, width_ + 34)
     reach = max(largest_tensor, count + 512, window_reach)
     narrow = reach <= narrow_limit
@@ -71,7 +71,7 @@ def plan(call):
             TAPS_I64,
             ceil_div(count, 512),
             (IMAGE, COLUMNS),
-            (count, height_, windows, windows, width_),
+            (count, height_, windows, width_, windows),
         )
 
 

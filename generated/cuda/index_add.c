@@ -19,6 +19,8 @@ static const opsmith_tensor_info tensor_table[] = {
 enum {
     COPY_I32,
     COPY_I64,
+    SLAB_I32,
+    SLAB_I64,
     SEED_I32,
     PRIVATIZED_I32,
     FINISH_I32,
@@ -32,6 +34,8 @@ enum {
 static const opsmith_function function_table[] = {
     {"index_add_copy_i32", 256, 32, NULL},
     {"index_add_copy_i64", 256, 64, NULL},
+    {"index_add_slab_i32", 256, 32, NULL},
+    {"index_add_slab_i64", 256, 64, NULL},
     {"index_add_seed_i32", 256, 32, NULL},
     {"index_add_privatized_i32", 256, 32, NULL},
     {"index_add_finish_i32", 256, 32, NULL},
@@ -73,56 +77,82 @@ static int plan(opsmith_call *call)
 
     /* The output is the data. */
     if (PRODUCT(d0, i0, d2) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(data_count, 1024));
+        const int64_t reach = MOST(largest_tensor, SUM(data_count, 2048));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
         opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(data_count, 1024), OPSMITH_BUFFERS(DATA, OUT),
+                in_place ? 0 : CEIL_DIV(data_count, 2048), OPSMITH_BUFFERS(DATA, OUT),
                 OPSMITH_SIZES(data_count));
+        return OPSMITH_OK;
+    }
+
+    const int64_t tiles = CEIL_DIV(d2, 16);
+    const int64_t groups = PRODUCT(d0, tiles);
+    const int64_t slab_picks = PRODUCT(i0, 16);
+    /* A group can hold the whole axis, so no global atomic is needed. */
+    if (d1 > 0 && d1 <= 512 && groups >= 128 && slab_picks >= 256 && d1 <= PRODUCT(i0, 8)) {
+        const int64_t reach = MOST(largest_tensor, SUM(MOST(slab_picks, d0, d2), 10240));
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "slab_i32" : "slab_i64";
+        const int64_t slab_cells = PRODUCT(d1, 16);
+        const int64_t updates_outer_stride = PRODUCT(i0, d2);
+        if (narrow) {
+            opsmith_add_launch(call, SLAB_I32, groups,
+                    OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(data_outer_stride, d1, slab_cells, slab_picks,
+                    updates_outer_stride, d2, tiles, DIVISOR(tiles)));
+        } else {
+            opsmith_add_launch(call, SLAB_I64, groups,
+                    OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(data_outer_stride, d1, slab_cells, slab_picks, tiles,
+                    updates_outer_stride, d2));
+        }
         return OPSMITH_OK;
     }
 
     /* Many updates contend for a table that a group can hold. */
     if (d1 > 0 && data_count <= 4096 && i0 >= PRODUCT(d1, 32)) {
         const int64_t group_updates = MOST(PRODUCT(data_count, 16), 1024);
-        const int64_t groups = MOST(LEAST(DIV(updates_count, group_updates), PRODUCT(units, 8)), 1);
+        const int64_t groups2 =
+                MOST(LEAST(DIV(updates_count, group_updates), PRODUCT(units, 8)), 1);
         const int64_t reach =
-                MOST(largest_tensor, SUM(data_count, 1024),
-                SUM(updates_count, PRODUCT(groups, 1024)), data_count);
+                MOST(largest_tensor, SUM(data_count, 2048),
+                SUM(updates_count, PRODUCT(groups2, 1024)), SUM(data_count, 2048), data_count);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "privatized_i32" : "privatized_i64";
         const int totals_array = opsmith_scratch(call, data_count, 4);
-        opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(data_count, 1024),
+        opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(data_count, 2048),
                 OPSMITH_BUFFERS(totals_array), OPSMITH_SIZES(data_count));
         if (narrow) {
-            opsmith_add_launch(call, PRIVATIZED_I32, groups,
+            opsmith_add_launch(call, PRIVATIZED_I32, groups2,
                     OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(data_count, updates_count, groups, d1, d2, DIVISOR(d2), i0,
+                    OPSMITH_SIZES(data_count, updates_count, groups2, d1, d2, DIVISOR(d2), i0,
                     DIVISOR(i0)));
         } else {
-            opsmith_add_launch(call, PRIVATIZED_I64, groups,
+            opsmith_add_launch(call, PRIVATIZED_I64, groups2,
                     OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(data_count, updates_count, groups, d2, d1, i0));
+                    OPSMITH_SIZES(data_count, updates_count, groups2, d2, d1, i0));
         }
         if (narrow) {
-            opsmith_add_launch(call, FINISH_I32, CEIL_DIV(data_count, 1024),
+            opsmith_add_launch(call, FINISH_I32, CEIL_DIV(data_count, 2048),
                     OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(data_count, data_outer_stride, d1, DIVISOR(d1), d2, DIVISOR(d2)));
+                    OPSMITH_SIZES(data_count, data_outer_stride, d2, DIVISOR(d2), d1, DIVISOR(d1)));
         } else {
-            opsmith_add_launch(call, FINISH_I64, CEIL_DIV(data_count, 1024),
+            opsmith_add_launch(call, FINISH_I64, CEIL_DIV(data_count, 2048),
                     OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(data_count, data_outer_stride, d1, d2));
+                    OPSMITH_SIZES(data_count, d2, data_outer_stride, d1));
         }
         return OPSMITH_OK;
     }
 
     /* Updates may land in any order. */
     const int64_t reach =
-            MOST(largest_tensor, SUM(data_count, 1024), SUM(updates_count, 1024), data_count);
+            MOST(largest_tensor, SUM(data_count, 2048), SUM(updates_count, 1024),
+            SUM(data_count, 2048), data_count);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "atomic_i32" : "atomic_i64";
     const int totals_array = opsmith_scratch(call, data_count, 4);
-    opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(data_count, 1024),
+    opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(data_count, 2048),
             OPSMITH_BUFFERS(totals_array), OPSMITH_SIZES(data_count));
     if (narrow) {
         opsmith_add_launch(call, ATOMIC_I32, CEIL_DIV(updates_count, 1024),
@@ -134,20 +164,20 @@ static int plan(opsmith_call *call)
                 OPSMITH_SIZES(updates_count, d2, d1, i0));
     }
     if (narrow) {
-        opsmith_add_launch(call, FINISH_I32, CEIL_DIV(data_count, 1024),
+        opsmith_add_launch(call, FINISH_I32, CEIL_DIV(data_count, 2048),
                 OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                OPSMITH_SIZES(data_count, data_outer_stride, d1, DIVISOR(d1), d2, DIVISOR(d2)));
+                OPSMITH_SIZES(data_count, data_outer_stride, d2, DIVISOR(d2), d1, DIVISOR(d1)));
     } else {
-        opsmith_add_launch(call, FINISH_I64, CEIL_DIV(data_count, 1024),
+        opsmith_add_launch(call, FINISH_I64, CEIL_DIV(data_count, 2048),
                 OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                OPSMITH_SIZES(data_count, data_outer_stride, d1, d2));
+                OPSMITH_SIZES(data_count, d2, data_outer_stride, d1));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "index_add.cubins.inc"
-#if SOURCE_DIGEST != 0x0c2b2390733ed73
+#if SOURCE_DIGEST != 0x84aa31f2dea292e
 #error "index_add.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -164,7 +194,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 10,
+    .function_count = 12,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -35,6 +35,8 @@ DATA, INDICES, UPDATES, OUT = range(4)
 
 COPY_I32 = Function("index_add_copy_i32", 256, 32)
 COPY_I64 = Function("index_add_copy_i64", 256, 64)
+SLAB_I32 = Function("index_add_slab_i32", 256, 32)
+SLAB_I64 = Function("index_add_slab_i64", 256, 64)
 SEED_I32 = Function("index_add_seed_i32", 256, 32)
 PRIVATIZED_I32 = Function("index_add_privatized_i32", 256, 32)
 FINISH_I32 = Function("index_add_finish_i32", 256, 32)
@@ -62,70 +64,102 @@ def plan(call):
 
     # The output is the data.
     if d0 * i0 * d2 == 0:
-        reach = max(largest_tensor, data_count + 1024)
+        reach = max(largest_tensor, data_count + 2048)
         narrow = reach <= narrow_limit
         call.variant = "no_updates_i32" if narrow else "no_updates_i64"
         call.launch(
             COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(data_count, 1024),
+            0 if in_place else ceil_div(data_count, 2048),
             (DATA, OUT),
             (data_count,),
         )
         return
 
+    tiles = ceil_div(d2, 16)
+    groups = d0 * tiles
+    slab_picks = i0 * 16
+    # A group can hold the whole axis, so no global atomic is needed.
+    if d1 > 0 and d1 <= 512 and groups >= 128 and slab_picks >= 256 and d1 <= i0 * 8:
+        reach = max(largest_tensor, max(slab_picks, d0, d2) + 10240)
+        narrow = reach <= narrow_limit
+        call.variant = "slab_i32" if narrow else "slab_i64"
+        slab_cells = d1 * 16
+        updates_outer_stride = i0 * d2
+        if narrow:
+            call.launch(
+                SLAB_I32,
+                groups,
+                (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                (data_outer_stride, d1, slab_cells, slab_picks, updates_outer_stride, d2, tiles,
+                        *divisor_constants(tiles)),
+            )
+        else:
+            call.launch(
+                SLAB_I64,
+                groups,
+                (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                (data_outer_stride, d1, slab_cells, slab_picks, tiles, updates_outer_stride, d2),
+            )
+        return
+
     # Many updates contend for a table that a group can hold.
     if d1 > 0 and data_count <= 4096 and i0 >= d1 * 32:
         group_updates = max(data_count * 16, 1024)
-        groups = max(min(updates_count // group_updates, units * 8), 1)
-        reach = max(largest_tensor, data_count + 1024, updates_count + groups * 1024, data_count)
+        groups2 = max(min(updates_count // group_updates, units * 8), 1)
+        reach = (
+            max(largest_tensor, data_count + 2048, updates_count + groups2 * 1024,
+                    data_count + 2048, data_count)
+        )
         narrow = reach <= narrow_limit
         call.variant = "privatized_i32" if narrow else "privatized_i64"
         totals_array = call.scratch(data_count, 4)
         call.launch(
             SEED_I32 if narrow else SEED_I64,
-            ceil_div(data_count, 1024),
+            ceil_div(data_count, 2048),
             (totals_array,),
             (data_count,),
         )
         if narrow:
             call.launch(
                 PRIVATIZED_I32,
-                groups,
+                groups2,
                 (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (data_count, updates_count, groups, d1, d2, *divisor_constants(d2), i0,
+                (data_count, updates_count, groups2, d1, d2, *divisor_constants(d2), i0,
                         *divisor_constants(i0)),
             )
         else:
             call.launch(
                 PRIVATIZED_I64,
-                groups,
+                groups2,
                 (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (data_count, updates_count, groups, d2, d1, i0),
+                (data_count, updates_count, groups2, d2, d1, i0),
             )
         if narrow:
             call.launch(
                 FINISH_I32,
-                ceil_div(data_count, 1024),
+                ceil_div(data_count, 2048),
                 (totals_array, DATA, OUT),
-                (data_count, data_outer_stride, d1, *divisor_constants(d1), d2,
-                        *divisor_constants(d2)),
+                (data_count, data_outer_stride, d2, *divisor_constants(d2), d1,
+                        *divisor_constants(d1)),
             )
         else:
             call.launch(
                 FINISH_I64,
-                ceil_div(data_count, 1024),
+                ceil_div(data_count, 2048),
                 (totals_array, DATA, OUT),
-                (data_count, data_outer_stride, d1, d2),
+                (data_count, d2, data_outer_stride, d1),
             )
         return
 
     # Updates may land in any order.
-    reach = max(largest_tensor, data_count + 1024, updates_count + 1024, data_count)
+    reach = (
+        max(largest_tensor, data_count + 2048, updates_count + 1024, data_count + 2048, data_count)
+    )
     narrow = reach <= narrow_limit
     call.variant = "atomic_i32" if narrow else "atomic_i64"
     totals_array = call.scratch(data_count, 4)
     call.launch(
-        SEED_I32 if narrow else SEED_I64, ceil_div(data_count, 1024), (totals_array,), (data_count,)
+        SEED_I32 if narrow else SEED_I64, ceil_div(data_count, 2048), (totals_array,), (data_count,)
     )
     if narrow:
         call.launch(
@@ -144,16 +178,16 @@ def plan(call):
     if narrow:
         call.launch(
             FINISH_I32,
-            ceil_div(data_count, 1024),
+            ceil_div(data_count, 2048),
             (totals_array, DATA, OUT),
-            (data_count, data_outer_stride, d1, *divisor_constants(d1), d2, *divisor_constants(d2)),
+            (data_count, data_outer_stride, d2, *divisor_constants(d2), d1, *divisor_constants(d1)),
         )
     else:
         call.launch(
             FINISH_I64,
-            ceil_div(data_count, 1024),
+            ceil_div(data_count, 2048),
             (totals_array, DATA, OUT),
-            (data_count, data_outer_stride, d1, d2),
+            (data_count, d2, data_outer_stride, d1),
         )
 
 

@@ -7,15 +7,15 @@
 //   kernels/reduce/gpu.mako
 // SPDX-License-Identifier: MIT
 
-typedef struct {
-    float best;
-    int best_at;
-} partial_i32_f32;
-
 static __device__ __forceinline__ float infinity_f32(void)
 {
     return __uint_as_float(0x7f800000u);
 }
+
+typedef struct {
+    float best;
+    int best_at;
+} partial_i32_f32;
 
 static __device__ __forceinline__ partial_i32_f32 no_inputs_i32_f32(void)
 {
@@ -29,40 +29,22 @@ struct __align__(16) pack_f32x4 {
     float at[4];
 };
 
-// One wide load where the address allows it.
 static __device__ __forceinline__ pack_f32x4 load_pack_f32x4(const float *from)
 {
-    if ((size_t)from % 16 == 0) {
-        return *(const pack_f32x4 *)from;
-    }
-    pack_f32x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
-}
-
-// A pack of which only the first `count` elements may exist.
-static __device__ __forceinline__ pack_f32x4 load_up_to_f32x4(const float *from,
-        const long long count)
-{
-    if (count >= 4) {
-        return load_pack_f32x4(from);
-    }
-    pack_f32x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = n < count ? from[n] : 0;
-    }
-    return values;
+    return *(const pack_f32x4 *)from;
 }
 
 // Unlike fmax, this keeps a NaN.
 static __device__ __forceinline__ float extreme_max_f32(const float a, const float b)
 {
+#if __CUDA_ARCH__ >= 800
+    float native;
+    asm("max.NaN.f32 %0, %1, %2;" : "=f"(native) : "f"(a), "f"(b));
+    return native;
+#else
     const float winner = a > b ? a : b;
     return a != a ? a : winner;
+#endif
 }
 
 // NaN beats every number.
@@ -111,8 +93,8 @@ static __device__ __forceinline__ partial_i64_f32 merge_i64_f32(partial_i64_f32 
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void logits_argmax_along_i32(
+extern "C" __global__ __launch_bounds__(256)
+void logits_argmax_packs_i32(
     const float *__restrict__ x,
     float *__restrict__ part_best,
     int *__restrict__ part_best_at,
@@ -133,37 +115,38 @@ void logits_argmax_along_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
-                int positions[16];
+                float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
+                    pack_f32x4 loaded = {{0}};
                     const int load = first + n * team_size;
                     if (load < loads) {
-                        const int left = x_width_stride - load * 4;
-                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
-                        #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                            positions[n * 4 + m] = load * 4 + m;
-                        }
+                        loaded = load_pack_f32x4(&x[base + load * 4]);
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? loaded.at[m] : -infinity_f32();
                     }
                 }
                 float best = -infinity_f32();
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        best = extreme_max_f32(best, values[n]);
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        best = extreme_max_f32(best, values[n][m]);
                     }
                 }
                 int best_at = 2147483647;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        best_at = min(best_at,
-                                values[n] == best || values[n] != values[n]
-                                ? positions[n] : 2147483647);
+                for (int n = 0; n < 4; ++n) {
+                    const int load = first + n * team_size;
+                    if (load < loads) {
+                        #pragma unroll
+                        for (int m = 0; m < 4; ++m) {
+                            best_at = min(best_at,
+                                    values[n][m] == best || values[n][m] != values[n][m]
+                                    ? load * 4 + m : 2147483647);
+                        }
                     }
                 }
                 const partial_i32_f32 summary = {best, best_at};
@@ -196,8 +179,8 @@ void logits_argmax_along_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void logits_argmax_merge_i32(
+extern "C" __global__ __launch_bounds__(256)
+void logits_argmax_packs_merge_i32(
     const float *__restrict__ part_best,
     const int *__restrict__ part_best_at,
     long long *__restrict__ out,
@@ -238,8 +221,8 @@ void logits_argmax_merge_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void logits_argmax_along_i64(
+extern "C" __global__ __launch_bounds__(256)
+void logits_argmax_packs_i64(
     const float *__restrict__ x,
     float *__restrict__ part_best,
     long long *__restrict__ part_best_at,
@@ -260,37 +243,38 @@ void logits_argmax_along_i64(
             const long long base = output * x_width_stride;
             for (long long first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
-                long long positions[16];
+                float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
+                    pack_f32x4 loaded = {{0}};
                     const long long load = first + n * team_size;
                     if (load < loads) {
-                        const long long left = x_width_stride - load * 4;
-                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
-                        #pragma unroll
-                        for (long long m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                            positions[n * 4 + m] = load * 4 + m;
-                        }
+                        loaded = load_pack_f32x4(&x[base + load * 4]);
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? loaded.at[m] : -infinity_f32();
                     }
                 }
                 float best = -infinity_f32();
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        best = extreme_max_f32(best, values[n]);
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (long long m = 0; m < 4; ++m) {
+                        best = extreme_max_f32(best, values[n][m]);
                     }
                 }
                 long long best_at = 9223372036854775807LL;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        best_at = min(best_at,
-                                values[n] == best || values[n] != values[n]
-                                ? positions[n] : 9223372036854775807LL);
+                for (int n = 0; n < 4; ++n) {
+                    const long long load = first + n * team_size;
+                    if (load < loads) {
+                        #pragma unroll
+                        for (long long m = 0; m < 4; ++m) {
+                            best_at = min(best_at,
+                                    values[n][m] == best || values[n][m] != values[n][m]
+                                    ? load * 4 + m : 9223372036854775807LL);
+                        }
                     }
                 }
                 const partial_i64_f32 summary = {best, best_at};
@@ -323,8 +307,8 @@ void logits_argmax_along_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void logits_argmax_merge_i64(
+extern "C" __global__ __launch_bounds__(256)
+void logits_argmax_packs_merge_i64(
     const float *__restrict__ part_best,
     const long long *__restrict__ part_best_at,
     long long *__restrict__ out,
@@ -360,6 +344,152 @@ void logits_argmax_merge_i64(
         }
         if (member == 0 && output < outputs) {
             out[output] = state.best_at;
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+extern "C" __global__ __launch_bounds__(256)
+void logits_argmax_along_i32(
+    const float *__restrict__ x,
+    float *__restrict__ part_best,
+    int *__restrict__ part_best_at,
+    long long *__restrict__ out,
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
+    const int tiles_shift)
+{
+    __shared__ partial_i32_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread % team_size;
+    for (int task = blockIdx.x; task < tasks; task += groups) {
+        partial_i32_f32 state = no_inputs_i32_f32();
+        const int part = divide(task, tiles_magic, tiles_shift);
+        const int tile = task - part * tiles;
+        const int output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const int base = output * loads;
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
+                }
+                float best = -infinity_f32();
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    best = extreme_max_f32(best, values[n][0]);
+                }
+                int best_at = 2147483647;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    if (load < loads) {
+                        best_at = min(best_at,
+                                values[n][0] == best || values[n][0] != values[n][0]
+                                ? load : 2147483647);
+                    }
+                }
+                const partial_i32_f32 summary = {best, best_at};
+                state = merge_i32_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
+            __syncthreads();
+            if (member < gap) {
+                state = merge_i32_f32(state, states[thread + gap]);
+            }
+            __syncthreads();
+        }
+        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+            partial_i32_f32 other;
+            other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
+            other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
+            state = merge_i32_f32(state, other);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = (long long)state.best_at;
+            } else {
+                part_best[part * outputs + output] = state.best;
+                part_best_at[part * outputs + output] = state.best_at;
+            }
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+extern "C" __global__ __launch_bounds__(256)
+void logits_argmax_along_i64(
+    const float *__restrict__ x,
+    float *__restrict__ part_best,
+    long long *__restrict__ part_best_at,
+    long long *__restrict__ out,
+    const long long groups, const long long loads, const long long outputs, const long long parts,
+    const long long tasks, const long long team_size, const long long tile_outputs,
+    const long long tiles)
+{
+    __shared__ partial_i64_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread % team_size;
+    for (long long task = blockIdx.x; task < tasks; task += groups) {
+        partial_i64_f32 state = no_inputs_i64_f32();
+        const long long part = task / tiles;
+        const long long tile = task - part * tiles;
+        const long long output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const long long base = output * loads;
+            for (long long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long long load = first + n * team_size;
+                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
+                }
+                float best = -infinity_f32();
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    best = extreme_max_f32(best, values[n][0]);
+                }
+                long long best_at = 9223372036854775807LL;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long long load = first + n * team_size;
+                    if (load < loads) {
+                        best_at = min(best_at,
+                                values[n][0] == best || values[n][0] != values[n][0]
+                                ? load : 9223372036854775807LL);
+                    }
+                }
+                const partial_i64_f32 summary = {best, best_at};
+                state = merge_i64_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
+            __syncthreads();
+            if (member < gap) {
+                state = merge_i64_f32(state, states[thread + gap]);
+            }
+            __syncthreads();
+        }
+        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+            partial_i64_f32 other;
+            other.best = __shfl_down_sync(0xffffffffu, state.best, gap);
+            other.best_at = __shfl_down_sync(0xffffffffu, state.best_at, gap);
+            state = merge_i64_f32(state, other);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = state.best_at;
+            } else {
+                part_best[part * outputs + output] = state.best;
+                part_best_at[part * outputs + output] = state.best_at;
+            }
         }
     }
 }

@@ -17,19 +17,23 @@ static const opsmith_tensor_info tensor_table[] = {
 enum {
     IDENTITY_I32,
     IDENTITY_I64,
+    PACKS_I32,
+    PACKS_MERGE_I32,
+    PACKS_I64,
+    PACKS_MERGE_I64,
     ALONG_I32,
-    MERGE_I32,
     ALONG_I64,
-    MERGE_I64,
 };
 
 static const opsmith_function function_table[] = {
     {"logits_log_sum_exp_identity_i32", 256, 32, NULL},
     {"logits_log_sum_exp_identity_i64", 256, 64, NULL},
+    {"logits_log_sum_exp_packs_i32", 256, 32, NULL},
+    {"logits_log_sum_exp_packs_merge_i32", 256, 32, NULL},
+    {"logits_log_sum_exp_packs_i64", 256, 64, NULL},
+    {"logits_log_sum_exp_packs_merge_i64", 256, 64, NULL},
     {"logits_log_sum_exp_along_i32", 256, 32, NULL},
-    {"logits_log_sum_exp_merge_i32", 256, 32, NULL},
     {"logits_log_sum_exp_along_i64", 256, 64, NULL},
-    {"logits_log_sum_exp_merge_i64", 256, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -42,11 +46,13 @@ static int plan(opsmith_call *call)
     const int64_t rows_ = call->shapes[X].extents[0];
     const int64_t classes_ = call->shapes[X].extents[1];
     const int64_t units = call->units;
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     call->shapes[OUT] = OPSMITH_SHAPE(2, rows_, 1);
 
     const int64_t x_count = PRODUCT(rows_, classes_);
     const int64_t largest_tensor = MOST(x_count, rows_);
+    const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(rows_)), 32);
 
     /* There is nothing to write. */
     if (rows_ == 0) {
@@ -64,18 +70,66 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    /* A team runs along each output's inputs, 4 to a load. */
+    if (aligned && MOD(classes_, 4) == 0) {
+        const int64_t packs = DIV(classes_, 4);
+        const int64_t steps = CEIL_DIV(packs, 4);
+        const int64_t filling_team = LEAST(CEIL_DIV(131072, rows_), steps);
+        const int64_t team_size =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
+                CEIL_DIV(steps, 16), LEAST(packs, 2)))), 256);
+        const int64_t tile_outputs = DIV(256, team_size);
+        const int64_t tiles = CEIL_DIV(rows_, tile_outputs);
+        const int64_t most_parts = LEAST(DIV(packs, 4096), 1024);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
+        const int64_t tasks = PRODUCT(tiles, parts);
+        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t team_size2 =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
+                DIV(256, group_width));
+        const int64_t tile_outputs2 = DIV(256, team_size2);
+        const int64_t tiles2 = CEIL_DIV(rows_, tile_outputs2);
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t partials = parts > 1 ? PRODUCT(parts, rows_) : 0;
+        const int64_t reach =
+                MOST(largest_tensor, SUM(classes_, PRODUCT(parts, team_size, 64)),
+                SUM(rows_, PRODUCT(groups, 256)), SUM(classes_, PRODUCT(parts, team_size2, 64)),
+                SUM(rows_, PRODUCT(groups2, 256)), partials);
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "packs_i32" : "packs_i64";
+        const int part_peak_array = opsmith_scratch(call, partials, 4);
+        const int part_total_array = opsmith_scratch(call, partials, 4);
+        const int part_carry_array = opsmith_scratch(call, partials, 4);
+        if (narrow) {
+            opsmith_add_launch(call, PACKS_I32, groups,
+                    OPSMITH_BUFFERS(X, part_peak_array, part_total_array, part_carry_array, OUT),
+                    OPSMITH_SIZES(groups, packs, rows_, parts, tasks, team_size, tile_outputs,
+                    classes_, tiles, DIVISOR(tiles)));
+        } else {
+            opsmith_add_launch(call, PACKS_I64, groups,
+                    OPSMITH_BUFFERS(X, part_peak_array, part_total_array, part_carry_array, OUT),
+                    OPSMITH_SIZES(groups, packs, rows_, parts, tasks, team_size, tile_outputs,
+                    tiles, classes_));
+        }
+        opsmith_add_launch(call, narrow ? PACKS_MERGE_I32 : PACKS_MERGE_I64,
+                parts == 1 ? 0 : groups2,
+                OPSMITH_BUFFERS(part_peak_array, part_total_array, part_carry_array, OUT),
+                OPSMITH_SIZES(groups2, rows_, parts, tiles2, team_size2, tile_outputs2));
+        return OPSMITH_OK;
+    }
+
     /* A thread, a warp or a group runs along each output's inputs, by their number. */
-    const int64_t packs = CEIL_DIV(classes_, 4);
-    const int64_t steps = CEIL_DIV(packs, 16);
+    const int64_t steps = CEIL_DIV(classes_, 16);
+    const int64_t filling_team = LEAST(CEIL_DIV(131072, rows_), steps);
     const int64_t team_size =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(steps, LEAST(packs, 2)))), 256);
+            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team, CEIL_DIV(steps, 16),
+            LEAST(classes_, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(rows_, tile_outputs);
-    const int64_t most_parts = LEAST(DIV(packs, PRODUCT(team_size, 16)), 1024);
-    const int64_t parts = MOST(LEAST(CEIL_DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+    const int64_t most_parts = LEAST(DIV(classes_, 16384), 1024);
+    const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
-    const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(rows_)), 32);
     const int64_t team_size2 =
             LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
             DIV(256, group_width));
@@ -84,7 +138,7 @@ static int plan(opsmith_call *call)
     const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
     const int64_t partials = parts > 1 ? PRODUCT(parts, rows_) : 0;
     const int64_t reach =
-            MOST(largest_tensor, SUM(classes_, PRODUCT(parts, team_size, 64)),
+            MOST(largest_tensor, SUM(classes_, PRODUCT(parts, team_size, 256)),
             SUM(rows_, PRODUCT(groups, 256)), SUM(classes_, PRODUCT(parts, team_size2, 64)),
             SUM(rows_, PRODUCT(groups2, 256)), partials);
     const int64_t narrow = reach <= narrow_limit;
@@ -95,15 +149,15 @@ static int plan(opsmith_call *call)
     if (narrow) {
         opsmith_add_launch(call, ALONG_I32, groups,
                 OPSMITH_BUFFERS(X, part_peak_array, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, packs, rows_, parts, tasks, team_size, tile_outputs,
-                classes_, tiles, DIVISOR(tiles)));
+                OPSMITH_SIZES(groups, classes_, rows_, parts, tasks, team_size, tile_outputs,
+                tiles, DIVISOR(tiles)));
     } else {
         opsmith_add_launch(call, ALONG_I64, groups,
                 OPSMITH_BUFFERS(X, part_peak_array, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, packs, rows_, parts, tasks, team_size, tile_outputs, tiles,
-                classes_));
+                OPSMITH_SIZES(groups, classes_, rows_, parts, tasks, team_size, tile_outputs,
+                tiles));
     }
-    opsmith_add_launch(call, narrow ? MERGE_I32 : MERGE_I64, parts == 1 ? 0 : groups2,
+    opsmith_add_launch(call, narrow ? PACKS_MERGE_I32 : PACKS_MERGE_I64, parts == 1 ? 0 : groups2,
             OPSMITH_BUFFERS(part_peak_array, part_total_array, part_carry_array, OUT),
             OPSMITH_SIZES(groups2, rows_, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
@@ -111,7 +165,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "logits_log_sum_exp.cubins.inc"
-#if SOURCE_DIGEST != 0x9ec5b1cc5c80c05
+#if SOURCE_DIGEST != 0xe24d93387a6654e
 #error "logits_log_sum_exp.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -128,7 +182,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 6,
+    .function_count = 8,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -31,40 +31,22 @@ struct __align__(16) pack_f32x4 {
     float at[4];
 };
 
-// One wide load where the address allows it.
 static __device__ __forceinline__ pack_f32x4 load_pack_f32x4(const float *from)
 {
-    if ((size_t)from % 16 == 0) {
-        return *(const pack_f32x4 *)from;
-    }
-    pack_f32x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
-}
-
-// A pack of which only the first `count` elements may exist.
-static __device__ __forceinline__ pack_f32x4 load_up_to_f32x4(const float *from,
-        const long long count)
-{
-    if (count >= 4) {
-        return load_pack_f32x4(from);
-    }
-    pack_f32x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = n < count ? from[n] : 0;
-    }
-    return values;
+    return *(const pack_f32x4 *)from;
 }
 
 // Unlike fmax, this keeps a NaN.
 static __device__ __forceinline__ float extreme_max_f32(const float a, const float b)
 {
+#if __CUDA_ARCH__ >= 800
+    float native;
+    asm("max.NaN.f32 %0, %1, %2;" : "=f"(native) : "f"(a), "f"(b));
+    return native;
+#else
     const float winner = a > b ? a : b;
     return a != a ? a : winner;
+#endif
 }
 
 // exp(x) for x < 1. NaN gives almost 0: it comes of infinite inputs, which the peak already holds.
@@ -108,34 +90,36 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void logits_log_sum_exp_identity_i32(
     float *__restrict__ out,
     const int outputs)
 {
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = state.peak + logf(state.total > 1 ? state.total : 1);
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = state.peak + logf(state.total > 1 ? state.total : 1);
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void logits_log_sum_exp_identity_i64(
     float *__restrict__ out,
     const long long outputs)
 {
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = state.peak + logf(state.total > 1 ? state.total : 1);
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = state.peak + logf(state.total > 1 ? state.total : 1);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void logits_log_sum_exp_along_i32(
+extern "C" __global__ __launch_bounds__(256)
+void logits_log_sum_exp_packs_i32(
     const float *__restrict__ x,
     float *__restrict__ part_peak,
     float *__restrict__ part_total,
@@ -157,33 +141,33 @@ void logits_log_sum_exp_along_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
+                float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
+                    pack_f32x4 loaded = {{0}};
                     const int load = first + n * team_size;
                     if (load < loads) {
-                        const int left = x_width_stride - load * 4;
-                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
-                        #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                        }
+                        loaded = load_pack_f32x4(&x[base + load * 4]);
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? loaded.at[m] : -infinity_f32();
                     }
                 }
                 float peak = -infinity_f32();
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        peak = extreme_max_f32(peak, values[n]);
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        peak = extreme_max_f32(peak, values[n][m]);
                     }
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += decay_f32(values[n] - peak);
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        total += decay_f32(values[n][m] - peak);
                     }
                 }
                 const partial_f32 summary = {peak, total, 0.0f};
@@ -218,8 +202,8 @@ void logits_log_sum_exp_along_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void logits_log_sum_exp_merge_i32(
+extern "C" __global__ __launch_bounds__(256)
+void logits_log_sum_exp_packs_merge_i32(
     const float *__restrict__ part_peak,
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
@@ -262,8 +246,8 @@ void logits_log_sum_exp_merge_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void logits_log_sum_exp_along_i64(
+extern "C" __global__ __launch_bounds__(256)
+void logits_log_sum_exp_packs_i64(
     const float *__restrict__ x,
     float *__restrict__ part_peak,
     float *__restrict__ part_total,
@@ -285,33 +269,33 @@ void logits_log_sum_exp_along_i64(
             const long long base = output * x_width_stride;
             for (long long first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
+                float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
+                    pack_f32x4 loaded = {{0}};
                     const long long load = first + n * team_size;
                     if (load < loads) {
-                        const long long left = x_width_stride - load * 4;
-                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
-                        #pragma unroll
-                        for (long long m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                        }
+                        loaded = load_pack_f32x4(&x[base + load * 4]);
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? loaded.at[m] : -infinity_f32();
                     }
                 }
                 float peak = -infinity_f32();
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        peak = extreme_max_f32(peak, values[n]);
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (long long m = 0; m < 4; ++m) {
+                        peak = extreme_max_f32(peak, values[n][m]);
                     }
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += decay_f32(values[n] - peak);
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (long long m = 0; m < 4; ++m) {
+                        total += decay_f32(values[n][m] - peak);
                     }
                 }
                 const partial_f32 summary = {peak, total, 0.0f};
@@ -346,8 +330,8 @@ void logits_log_sum_exp_along_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void logits_log_sum_exp_merge_i64(
+extern "C" __global__ __launch_bounds__(256)
+void logits_log_sum_exp_packs_merge_i64(
     const float *__restrict__ part_peak,
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
@@ -385,6 +369,148 @@ void logits_log_sum_exp_merge_i64(
         }
         if (member == 0 && output < outputs) {
             out[output] = state.peak + logf(state.total > 1 ? state.total : 1);
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+extern "C" __global__ __launch_bounds__(256)
+void logits_log_sum_exp_along_i32(
+    const float *__restrict__ x,
+    float *__restrict__ part_peak,
+    float *__restrict__ part_total,
+    float *__restrict__ part_carry,
+    float *__restrict__ out,
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
+    const int tiles_shift)
+{
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread % team_size;
+    for (int task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const int part = divide(task, tiles_magic, tiles_shift);
+        const int tile = task - part * tiles;
+        const int output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const int base = output * loads;
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
+                }
+                float peak = -infinity_f32();
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    peak = extreme_max_f32(peak, values[n][0]);
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += decay_f32(values[n][0] - peak);
+                }
+                const partial_f32 summary = {peak, total, 0.0f};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
+            __syncthreads();
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            __syncthreads();
+        }
+        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+            partial_f32 other;
+            other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = state.peak + logf(state.total > 1 ? state.total : 1);
+            } else {
+                part_peak[part * outputs + output] = state.peak;
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+extern "C" __global__ __launch_bounds__(256)
+void logits_log_sum_exp_along_i64(
+    const float *__restrict__ x,
+    float *__restrict__ part_peak,
+    float *__restrict__ part_total,
+    float *__restrict__ part_carry,
+    float *__restrict__ out,
+    const long long groups, const long long loads, const long long outputs, const long long parts,
+    const long long tasks, const long long team_size, const long long tile_outputs,
+    const long long tiles)
+{
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread % team_size;
+    for (long long task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const long long part = task / tiles;
+        const long long tile = task - part * tiles;
+        const long long output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const long long base = output * loads;
+            for (long long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long long load = first + n * team_size;
+                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
+                }
+                float peak = -infinity_f32();
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    peak = extreme_max_f32(peak, values[n][0]);
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += decay_f32(values[n][0] - peak);
+                }
+                const partial_f32 summary = {peak, total, 0.0f};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
+            __syncthreads();
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            __syncthreads();
+        }
+        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+            partial_f32 other;
+            other.peak = __shfl_down_sync(0xffffffffu, state.peak, gap);
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = state.peak + logf(state.total > 1 ? state.total : 1);
+            } else {
+                part_peak[part * outputs + output] = state.peak;
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
         }
     }
 }

@@ -16,13 +16,13 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
-    POINTS_I32,
-    POINTS_I64,
+    COLUMNS_I32,
+    COLUMNS_I64,
 };
 
 static const opsmith_function function_table[] = {
-    {"max_pool_3x3_points_i32", 256, 32, NULL},
-    {"max_pool_3x3_points_i64", 256, 64, NULL},
+    {"max_pool_3x3_columns_i32", 256, 32, NULL},
+    {"max_pool_3x3_columns_i64", 256, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -52,39 +52,42 @@ static int plan(opsmith_call *call)
 
     const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t windows = PRODUCT(windows_y, windows_x);
-    const int64_t count = PRODUCT(planes, windows);
 
+    const int64_t count = PRODUCT(planes, windows);
     /* There is nothing to write. */
     if (count == 0) {
         call->variant = "empty";
         return OPSMITH_OK;
     }
 
-    /* Neighbouring threads write neighbouring outputs. */
+    /* The taps are few enough to write out. */
     const int64_t x_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t out_count = PRODUCT(batch_, channels_, windows_y, windows_x);
     const int64_t largest_tensor = MOST(x_count, out_count, out_count);
+    const int64_t bands = CEIL_DIV(windows_y, 7);
+    const int64_t count2 = PRODUCT(planes, bands, windows_x);
     const int64_t window_reach = MOST(SUM(height_, 50), SUM(width_, 50));
-    const int64_t reach = MOST(largest_tensor, SUM(count, 512), window_reach);
+    const int64_t reach = MOST(largest_tensor, SUM(count2, 256), window_reach);
     const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "points_i32" : "points_i64";
+    call->variant = narrow ? "columns_i32" : "columns_i64";
     const int64_t points = PRODUCT(height_, width_);
     if (narrow) {
-        opsmith_add_launch(call, POINTS_I32, CEIL_DIV(count, 512),
+        opsmith_add_launch(call, COLUMNS_I32, CEIL_DIV(count2, 256),
                 OPSMITH_BUFFERS(X, OUT, INDICES),
-                OPSMITH_SIZES(count, height_, points, width_, windows_x, DIVISOR(windows_x),
-                windows_y, DIVISOR(windows_y)));
+                OPSMITH_SIZES(count2, height_, points, width_, windows, windows_y, bands,
+                DIVISOR(bands), windows_x, DIVISOR(windows_x)));
     } else {
-        opsmith_add_launch(call, POINTS_I64, CEIL_DIV(count, 512),
+        opsmith_add_launch(call, COLUMNS_I64, CEIL_DIV(count2, 256),
                 OPSMITH_BUFFERS(X, OUT, INDICES),
-                OPSMITH_SIZES(count, height_, points, width_, windows_x, windows_y));
+                OPSMITH_SIZES(bands, count2, height_, points, width_, windows, windows_x,
+                windows_y));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "max_pool_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0x2eae7496db0fc77
+#if SOURCE_DIGEST != 0xa290979b508a205
 #error "max_pool_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

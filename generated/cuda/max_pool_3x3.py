@@ -29,8 +29,8 @@ SIGNATURE = Signature(
 )
 X, OUT, INDICES = range(3)
 
-POINTS_I32 = Function("max_pool_3x3_points_i32", 256, 32)
-POINTS_I64 = Function("max_pool_3x3_points_i64", 256, 64)
+COLUMNS_I32 = Function("max_pool_3x3_columns_i32", 256, 32)
+COLUMNS_I64 = Function("max_pool_3x3_columns_i64", 256, 64)
 
 
 def plan(call):
@@ -48,36 +48,38 @@ def plan(call):
 
     planes = batch_ * channels_
     windows = windows_y * windows_x
-    count = planes * windows
 
+    count = planes * windows
     # There is nothing to write.
     if count == 0:
         call.variant = "empty"
         return
 
-    # Neighbouring threads write neighbouring outputs.
+    # The taps are few enough to write out.
     x_count = batch_ * channels_ * height_ * width_
     out_count = batch_ * channels_ * windows_y * windows_x
     largest_tensor = max(x_count, out_count, out_count)
+    bands = ceil_div(windows_y, 7)
+    count2 = planes * bands * windows_x
     window_reach = max(height_ + 50, width_ + 50)
-    reach = max(largest_tensor, count + 512, window_reach)
+    reach = max(largest_tensor, count2 + 256, window_reach)
     narrow = reach <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
+    call.variant = "columns_i32" if narrow else "columns_i64"
     points = height_ * width_
     if narrow:
         call.launch(
-            POINTS_I32,
-            ceil_div(count, 512),
+            COLUMNS_I32,
+            ceil_div(count2, 256),
             (X, OUT, INDICES),
-            (count, height_, points, width_, windows_x, *divisor_constants(windows_x), windows_y,
-                    *divisor_constants(windows_y)),
+            (count2, height_, points, width_, windows, windows_y, bands, *divisor_constants(bands),
+                    windows_x, *divisor_constants(windows_x)),
         )
     else:
         call.launch(
-            POINTS_I64,
-            ceil_div(count, 512),
+            COLUMNS_I64,
+            ceil_div(count2, 256),
             (X, OUT, INDICES),
-            (count, height_, points, width_, windows_x, windows_y),
+            (bands, count2, height_, points, width_, windows, windows_x, windows_y),
         )
 
 

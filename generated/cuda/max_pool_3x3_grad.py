@@ -32,8 +32,8 @@ SIGNATURE = Signature(
 )
 GRAD, INDICES, OUT = range(3)
 
-POINTS_I32 = Function("max_pool_3x3_grad_points_i32", 256, 32)
-POINTS_I64 = Function("max_pool_3x3_grad_points_i64", 256, 64)
+COLUMNS_I32 = Function("max_pool_3x3_grad_columns_i32", 256, 32)
+COLUMNS_I64 = Function("max_pool_3x3_grad_columns_i64", 256, 64)
 
 
 def plan(call):
@@ -58,36 +58,38 @@ def plan(call):
 
     planes = batch_ * channels_
     points = height_ * width_
-    count = planes * points
 
+    count = planes * points
     # There is nothing to write.
     if count == 0:
         call.variant = "empty"
         return
 
-    # Neighbouring threads write neighbouring outputs.
+    # The taps are few enough to write out.
     grad_count = batch_ * channels_ * windows_y * windows_x
     out_count = batch_ * channels_ * height_ * width_
     largest_tensor = max(grad_count, grad_count, out_count)
+    bands = ceil_div(height_, 8)
+    count2 = planes * bands * width_
     window_reach = max(height_ + 50, width_ + 50)
-    reach = max(largest_tensor, count + 512, window_reach)
+    reach = max(largest_tensor, count2 + 256, window_reach)
     narrow = reach <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
+    call.variant = "columns_i32" if narrow else "columns_i64"
     windows = windows_y * windows_x
     if narrow:
         call.launch(
-            POINTS_I32,
-            ceil_div(count, 512),
+            COLUMNS_I32,
+            ceil_div(count2, 256),
             (GRAD, INDICES, OUT),
-            (count, windows, windows_x, windows_y, height_, *divisor_constants(height_), width_,
-                    *divisor_constants(width_)),
+            (count2, height_, points, windows, windows_x, windows_y, bands,
+                    *divisor_constants(bands), width_, *divisor_constants(width_)),
         )
     else:
         call.launch(
-            POINTS_I64,
-            ceil_div(count, 512),
+            COLUMNS_I64,
+            ceil_div(count2, 256),
             (GRAD, INDICES, OUT),
-            (count, height_, width_, windows, windows_x, windows_y),
+            (bands, count2, height_, points, width_, windows, windows_x, windows_y),
         )
 
 

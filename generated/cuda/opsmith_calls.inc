@@ -32,6 +32,7 @@ static void begin(kernel_t *kernel)
 {
     kernel->call.overflowed = 0;
     kernel->call.in_place = 0;
+    kernel->call.aligned = 1;
     kernel->call.message[0] = '\0';
 }
 
@@ -50,6 +51,7 @@ static int admit(kernel_t *kernel, const tensor_t *inputs, const tensor_t *outpu
     for (int slot = 0; slot < count; ++slot) {
         const int n = slot - stub->input_count;
         regions[slot] = region_of(n < 0 ? inputs[slot].buffer : outputs[n].buffer);
+        call->aligned &= regions[slot].start % OPSMITH_PACK_BYTES == 0;
     }
     regions[count] = region_of(workspace);
     call->in_place = opsmith_is_in_place(stub, regions);
@@ -115,11 +117,16 @@ int API(query)(kernel_t *kernel, const tensor_t *inputs, const int64_t *values,
     if (!inputs) {
         return opsmith_refuse(call, OPSMITH_ERROR_ARGUMENT, "inputs is NULL");
     }
-    const int status = plan(kernel, inputs, NULL, values, spans);
-    if (status) {
-        return status;
+    /* The workspace must do wherever the tensors turn out to start. */
+    uint64_t bytes = 0;
+    for (int aligned = 0; aligned <= 1; ++aligned) {
+        call->aligned = aligned;
+        const int status = plan(kernel, inputs, NULL, values, spans);
+        if (status) {
+            return status;
+        }
+        bytes = opsmith_workspace_bytes(call) > bytes ? opsmith_workspace_bytes(call) : bytes;
     }
-    const uint64_t bytes = opsmith_workspace_bytes(call);
     if (bytes != (size_t)bytes) {
         return opsmith_refuse(call, OPSMITH_ERROR_OVERFLOW, "the workspace's size overflows size_t");
     }

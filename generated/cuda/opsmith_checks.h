@@ -18,6 +18,7 @@ static inline void opsmith_init_call(opsmith_call *call, const opsmith_stub *stu
     call->units = options->units > 0 ? options->units : device_units;
     call->narrow_limit = options->wide ? -1 : INT32_MAX;
     call->variant = "";
+    call->aligned = 1;
 }
 
 static inline int opsmith_check_shape(opsmith_call *call, int slot, const opsmith_shape *shape)

@@ -15,6 +15,7 @@
 #define OPSMITH_MAX_SIZES 160
 #define OPSMITH_MAX_LAUNCHES 32
 #define OPSMITH_SCRATCH_ALIGNMENT 128
+#define OPSMITH_PACK_BYTES 16
 
 /* A launch names each buffer by its slot: the inputs, the outputs, the flag, then scratch. */
 enum { OPSMITH_BAD_INDEX = OPSMITH_MAX_TENSORS, OPSMITH_FIRST_SCRATCH };
@@ -67,6 +68,7 @@ struct opsmith_call {
     const opsmith_stub *stub;
     int on_cpu, falls_back;
     int64_t units, narrow_limit, in_place;
+    int64_t aligned; /* every tensor starts at a multiple of OPSMITH_PACK_BYTES */
     const int64_t *values;
     opsmith_shape shapes[OPSMITH_MAX_TENSORS];  /* the stub fills in the outputs' */
     const int64_t *strides[OPSMITH_MAX_TENSORS]; /* as given: NULL for dense */

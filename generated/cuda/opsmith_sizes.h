@@ -89,6 +89,20 @@ static inline int64_t opsmith_max(int64_t a, int64_t b)
     return a > b ? a : b;
 }
 
+/* The least number whose product with `n` leaves 1. The two have no common factor. */
+static inline int64_t opsmith_inverse(int64_t n, int64_t modulus)
+{
+    int64_t result = 0, next = 1;
+    for (int64_t a = modulus, b = opsmith_mod(n, modulus); b > 0;) {
+        const int64_t remainder = a % b, following = result - a / b * next;
+        a = b;
+        b = remainder;
+        result = next;
+        next = following;
+    }
+    return opsmith_mod(result, modulus);
+}
+
 static inline int64_t opsmith_ceil_log2(int64_t n)
 {
     int64_t bits = 0;

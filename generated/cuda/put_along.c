@@ -72,22 +72,22 @@ static int plan(opsmith_call *call)
 
     /* The output is the data. */
     if (PRODUCT(i0, i1) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 1024));
+        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
         opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 1024), OPSMITH_BUFFERS(DATA, OUT),
+                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
                 OPSMITH_SIZES(whole));
         return OPSMITH_OK;
     }
 
     /* Of duplicate updates the last wins, whole. */
     const int64_t cells = PRODUCT(d0, i1);
-    const int64_t reach = MOST(largest_tensor, SUM(whole, 1024), SUM(indices_count, 1024), cells);
+    const int64_t reach = MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024), cells);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "last_wins_i32" : "last_wins_i64";
     const int winners_array = opsmith_scratch(call, cells, narrow ? 4 : 8);
-    opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64, in_place ? 0 : CEIL_DIV(whole, 1024),
+    opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64, in_place ? 0 : CEIL_DIV(whole, 2048),
             OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(whole));
     if (narrow) {
         opsmith_add_launch(call, RESET_I32, CEIL_DIV(indices_count, 1024),
@@ -121,7 +121,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "put_along.cubins.inc"
-#if SOURCE_DIGEST != 0xe3a4515888f2964
+#if SOURCE_DIGEST != 0x698a46de1d81d38
 #error "put_along.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

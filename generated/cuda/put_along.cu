@@ -31,41 +31,53 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void put_along_copy_i32(
     const unsigned *data,
     unsigned *out,
     const int whole)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
+    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
+    unsigned values[8];
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, whole - 1);
+        values[n] = data[i];
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 256;
         if (i < whole) {
-            out[i] = data[i];
+            out[i] = values[n];
         }
     }
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void put_along_copy_i64(
     const unsigned *data,
     unsigned *out,
     const long long whole)
 {
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
+    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
+    unsigned values[8];
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
+        const long long i = min(first + n * 256, whole - 1);
+        values[n] = data[i];
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
         const long long i = first + n * 256;
         if (i < whole) {
-            out[i] = data[i];
+            out[i] = values[n];
         }
     }
 }
 
 // Resets the winner of each index in use.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void put_along_reset_i32(
     int *__restrict__ winners,
     const long long *__restrict__ indices,
@@ -91,7 +103,7 @@ void put_along_reset_i32(
 }
 
 // Finds the last position to hold each index.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void put_along_claim_i32(
     int *__restrict__ winners,
     const long long *__restrict__ indices,
@@ -118,7 +130,7 @@ void put_along_claim_i32(
 }
 
 // Stores the updates that won.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void put_along_store_i32(
     const unsigned *__restrict__ updates,
     const int *__restrict__ winners,
@@ -148,7 +160,7 @@ void put_along_store_i32(
 }
 
 // Resets the winner of each index in use.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void put_along_reset_i64(
     long long *__restrict__ winners,
     const long long *__restrict__ indices,
@@ -173,7 +185,7 @@ void put_along_reset_i64(
 }
 
 // Finds the last position to hold each index.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void put_along_claim_i64(
     long long *__restrict__ winners,
     const long long *__restrict__ indices,
@@ -199,7 +211,7 @@ void put_along_claim_i64(
 }
 
 // Stores the updates that won.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void put_along_store_i64(
     const unsigned *__restrict__ updates,
     const long long *__restrict__ winners,

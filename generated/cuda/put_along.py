@@ -63,12 +63,12 @@ def plan(call):
 
     # The output is the data.
     if i0 * i1 == 0:
-        reach = max(largest_tensor, whole + 1024)
+        reach = max(largest_tensor, whole + 2048)
         narrow = reach <= narrow_limit
         call.variant = "no_updates_i32" if narrow else "no_updates_i64"
         call.launch(
             COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(whole, 1024),
+            0 if in_place else ceil_div(whole, 2048),
             (DATA, OUT),
             (whole,),
         )
@@ -76,13 +76,13 @@ def plan(call):
 
     # Of duplicate updates the last wins, whole.
     cells = d0 * i1
-    reach = max(largest_tensor, whole + 1024, indices_count + 1024, cells)
+    reach = max(largest_tensor, whole + 2048, indices_count + 1024, cells)
     narrow = reach <= narrow_limit
     call.variant = "last_wins_i32" if narrow else "last_wins_i64"
     winners_array = call.scratch(cells, 4 if narrow else 8)
     call.launch(
         COPY_I32 if narrow else COPY_I64,
-        0 if in_place else ceil_div(whole, 1024),
+        0 if in_place else ceil_div(whole, 2048),
         (DATA, OUT),
         (whole,),
     )

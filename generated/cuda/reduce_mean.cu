@@ -30,33 +30,9 @@ struct __align__(16) pack_f32x4 {
     float at[4];
 };
 
-// One wide load where the address allows it.
 static __device__ __forceinline__ pack_f32x4 load_pack_f32x4(const float *from)
 {
-    if ((size_t)from % 16 == 0) {
-        return *(const pack_f32x4 *)from;
-    }
-    pack_f32x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
-}
-
-// A pack of which only the first `count` elements may exist.
-static __device__ __forceinline__ pack_f32x4 load_up_to_f32x4(const float *from,
-        const long long count)
-{
-    if (count >= 4) {
-        return load_pack_f32x4(from);
-    }
-    pack_f32x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = n < count ? from[n] : 0;
-    }
-    return values;
+    return *(const pack_f32x4 *)from;
 }
 
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
@@ -86,42 +62,44 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void reduce_mean_identity_i32(
     float *__restrict__ out,
     const int inputs, const int outputs)
 {
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = average_f32(state.total, inputs);
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = average_f32(state.total, inputs);
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
 void reduce_mean_identity_i64(
     float *__restrict__ out,
     const long long inputs, const long long outputs)
 {
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = average_f32(state.total, inputs);
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = average_f32(state.total, inputs);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_along_last_i32(
+extern "C" __global__ __launch_bounds__(256)
+void reduce_mean_packs_last_i32(
     const float *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
     const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int run, const int tasks, const int team_size, const int tile_outputs,
-    const int x_rows_stride, const int x_width_stride, const int packs, const int packs_magic,
-    const int packs_shift, const int tiles, const int tiles_magic, const int tiles_shift)
+    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
+    const int x_width_stride, const int packs, const int packs_magic, const int packs_shift,
+    const int tiles, const int tiles_magic, const int tiles_shift)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
@@ -135,29 +113,27 @@ void reduce_mean_along_last_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
+                float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
+                    pack_f32x4 loaded = {{0}};
                     const int load = first + n * team_size;
                     if (load < loads) {
                         const int line = divide(load, packs_magic, packs_shift);
                         const int pack = load - line * packs;
-                        const int left = run - pack * 4;
-                        const pack_f32x4 loaded =
-                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
-                        #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                        }
+                        loaded = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? loaded.at[m] : 0.0f;
                     }
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += values[n];
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        total += values[n][m];
                     }
                 }
                 const partial_f32 summary = {total, 0.0f};
@@ -190,8 +166,8 @@ void reduce_mean_along_last_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_merge_last_i32(
+extern "C" __global__ __launch_bounds__(256)
+void reduce_mean_packs_merge_last_i32(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     float *__restrict__ out,
@@ -232,16 +208,16 @@ void reduce_mean_merge_last_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_along_last_i64(
+extern "C" __global__ __launch_bounds__(256)
+void reduce_mean_packs_last_i64(
     const float *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
     const long long groups, const long long inputs, const long long loads, const long long outputs,
-    const long long packs, const long long parts, const long long run, const long long tasks,
-    const long long team_size, const long long tile_outputs, const long long tiles,
-    const long long x_rows_stride, const long long x_width_stride)
+    const long long packs, const long long parts, const long long tasks, const long long team_size,
+    const long long tile_outputs, const long long tiles, const long long x_rows_stride,
+    const long long x_width_stride)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
@@ -255,29 +231,27 @@ void reduce_mean_along_last_i64(
             const long long base = output * x_width_stride;
             for (long long first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
+                float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
+                    pack_f32x4 loaded = {{0}};
                     const long long load = first + n * team_size;
                     if (load < loads) {
                         const long long line = load / packs;
                         const long long pack = load - line * packs;
-                        const long long left = run - pack * 4;
-                        const pack_f32x4 loaded =
-                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
-                        #pragma unroll
-                        for (long long m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                        }
+                        loaded = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? loaded.at[m] : 0.0f;
                     }
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += values[n];
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (long long m = 0; m < 4; ++m) {
+                        total += values[n][m];
                     }
                 }
                 const partial_f32 summary = {total, 0.0f};
@@ -310,8 +284,8 @@ void reduce_mean_along_last_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_merge_last_i64(
+extern "C" __global__ __launch_bounds__(256)
+void reduce_mean_packs_merge_last_i64(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
     float *__restrict__ out,
@@ -352,164 +326,16 @@ void reduce_mean_merge_last_i64(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_across_inner_i32(
-    const float *__restrict__ x,
-    float *__restrict__ part_total,
-    float *__restrict__ part_carry,
-    float *__restrict__ out,
-    const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int x_outer_stride, const int x_run_stride,
-    const int tiles, const int tiles_magic, const int tiles_shift, const int width,
-    const int width_magic, const int width_shift)
-{
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const int member = thread / tile_outputs;
-    for (int task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const int part = divide(task, tiles_magic, tiles_shift);
-        const int tile = task - part * tiles;
-        const int output = tile * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            const int outer_at = divide(output, width_magic, width_shift);
-            const int width_at = output - outer_at * width;
-            const int base = outer_at * x_outer_stride + width_at;
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team_size;
-                    if (load < loads) {
-                        values[n] = x[base + load * x_run_stride];
-                        present[n] = true;
-                    }
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.total, loads);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_across_inner_i64(
-    const float *__restrict__ x,
-    float *__restrict__ part_total,
-    float *__restrict__ part_carry,
-    float *__restrict__ out,
-    const long long groups, const long long loads, const long long outputs, const long long parts,
-    const long long tasks, const long long team_size, const long long tile_outputs,
-    const long long tiles, const long long width, const long long x_outer_stride,
-    const long long x_run_stride)
-{
-    __shared__ partial_f32 states[256];
-    const int thread = threadIdx.x;
-    const long long member = thread / tile_outputs;
-    for (long long task = blockIdx.x; task < tasks; task += groups) {
-        partial_f32 state = no_inputs_f32();
-        const long long part = task / tiles;
-        const long long tile = task - part * tiles;
-        const long long output = tile * tile_outputs + thread % tile_outputs;
-        if (output < outputs) {
-            const long long outer_at = output / width;
-            const long long width_at = output - outer_at * width;
-            const long long base = outer_at * x_outer_stride + width_at;
-            for (long long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const long long load = first + n * team_size;
-                    if (load < loads) {
-                        values[n] = x[base + load * x_run_stride];
-                        present[n] = true;
-                    }
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
-                }
-                const partial_f32 summary = {total, 0.0f};
-                state = merge_f32(state, summary);
-            }
-        }
-        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
-            states[thread] = state;
-            __syncthreads();
-            if (thread < gap) {
-                state = merge_f32(state, states[thread + gap]);
-            }
-            __syncthreads();
-        }
-        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
-            partial_f32 other;
-            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
-            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
-            state = merge_f32(state, other);
-        }
-        if (member == 0 && output < outputs) {
-            if (parts == 1) {
-                out[output] = average_f32(state.total, loads);
-            } else {
-                part_total[part * outputs + output] = state.total;
-                part_carry[part * outputs + output] = state.carry;
-            }
-        }
-    }
-}
-
-// Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
-void reduce_mean_along_general_i32(
+extern "C" __global__ __launch_bounds__(256)
+void reduce_mean_along_last_i32(
     const float *__restrict__ x,
     float *__restrict__ part_total,
     float *__restrict__ part_carry,
     float *__restrict__ out,
     const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int tasks, const int team_size, const int tile_outputs, const int x_outer0_stride,
-    const int x_outer1_stride, const int x_rows0_stride, const int x_rows1_stride,
-    const int x_run_stride, const int x_width_stride, const int outer1, const int outer1_magic,
-    const int outer1_shift, const int packs, const int packs_magic, const int packs_shift,
-    const int rows1, const int rows1_magic, const int rows1_shift, const int tiles,
-    const int tiles_magic, const int tiles_shift, const int width, const int width_magic,
-    const int width_shift)
+    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
+    const int x_width_stride, const int packs, const int packs_magic, const int packs_shift,
+    const int tiles, const int tiles_magic, const int tiles_shift)
 {
     __shared__ partial_f32 states[256];
     const int thread = threadIdx.x;
@@ -520,35 +346,21 @@ void reduce_mean_along_general_i32(
         const int tile = task - part * tiles;
         const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const int outer_at1_flat = divide(output, width_magic, width_shift);
-            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
-            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
-            const int width_at = output - outer_at1_flat * width;
-            const int base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
-                    + width_at * x_width_stride;
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
+            const int base = output * x_width_stride;
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        const int line1_flat = divide(load, packs_magic, packs_shift);
-                        const int line0 = divide(line1_flat, rows1_magic, rows1_shift);
-                        const int line1 = line1_flat - line0 * rows1;
-                        const int pack = load - line1_flat * packs;
-                        values[n] = x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                                + pack * x_run_stride];
-                        present[n] = true;
-                    }
+                    const int line = divide(load, packs_magic, packs_shift);
+                    const int pack = load - line * packs;
+                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -580,7 +392,284 @@ void reduce_mean_along_general_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256)
+void reduce_mean_along_last_i64(
+    const float *__restrict__ x,
+    float *__restrict__ part_total,
+    float *__restrict__ part_carry,
+    float *__restrict__ out,
+    const long long groups, const long long inputs, const long long loads, const long long outputs,
+    const long long packs, const long long parts, const long long tasks, const long long team_size,
+    const long long tile_outputs, const long long tiles, const long long x_rows_stride,
+    const long long x_width_stride)
+{
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread % team_size;
+    for (long long task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const long long part = task / tiles;
+        const long long tile = task - part * tiles;
+        const long long output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const long long base = output * x_width_stride;
+            for (long long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long long load = first + n * team_size;
+                    const long long line = load / packs;
+                    const long long pack = load - line * packs;
+                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : 0.0f;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
+                }
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
+            __syncthreads();
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            __syncthreads();
+        }
+        for (int gap = min(team_size / 2, 16LL); gap >= 1; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = average_f32(state.total, inputs);
+            } else {
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+extern "C" __global__ __launch_bounds__(256)
+void reduce_mean_across_inner_i32(
+    const float *__restrict__ x,
+    float *__restrict__ part_total,
+    float *__restrict__ part_carry,
+    float *__restrict__ out,
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int x_outer_stride, const int x_run_stride,
+    const int tiles, const int tiles_magic, const int tiles_shift, const int width,
+    const int width_magic, const int width_shift)
+{
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread / tile_outputs;
+    for (int task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const int part = divide(task, tiles_magic, tiles_shift);
+        const int tile = task - part * tiles;
+        const int output = tile * tile_outputs + thread % tile_outputs;
+        if (output < outputs) {
+            const int outer_at = divide(output, width_magic, width_shift);
+            const int width_at = output - outer_at * width;
+            const int base = outer_at * x_outer_stride + width_at;
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    values[n][0] = load < loads ? x[base + load * x_run_stride] : 0.0f;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
+                }
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
+            states[thread] = state;
+            __syncthreads();
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            __syncthreads();
+        }
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = average_f32(state.total, loads);
+            } else {
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+extern "C" __global__ __launch_bounds__(256)
+void reduce_mean_across_inner_i64(
+    const float *__restrict__ x,
+    float *__restrict__ part_total,
+    float *__restrict__ part_carry,
+    float *__restrict__ out,
+    const long long groups, const long long loads, const long long outputs, const long long parts,
+    const long long tasks, const long long team_size, const long long tile_outputs,
+    const long long tiles, const long long width, const long long x_outer_stride,
+    const long long x_run_stride)
+{
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const long long member = thread / tile_outputs;
+    for (long long task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const long long part = task / tiles;
+        const long long tile = task - part * tiles;
+        const long long output = tile * tile_outputs + thread % tile_outputs;
+        if (output < outputs) {
+            const long long outer_at = output / width;
+            const long long width_at = output - outer_at * width;
+            const long long base = outer_at * x_outer_stride + width_at;
+            for (long long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long long load = first + n * team_size;
+                    values[n][0] = load < loads ? x[base + load * x_run_stride] : 0.0f;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
+                }
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
+            states[thread] = state;
+            __syncthreads();
+            if (thread < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            __syncthreads();
+        }
+        for (int gap = 16; gap >= tile_outputs; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = average_f32(state.total, loads);
+            } else {
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+extern "C" __global__ __launch_bounds__(256)
+void reduce_mean_along_general_i32(
+    const float *__restrict__ x,
+    float *__restrict__ part_total,
+    float *__restrict__ part_carry,
+    float *__restrict__ out,
+    const int groups, const int inputs, const int loads, const int outputs, const int parts,
+    const int tasks, const int team_size, const int tile_outputs, const int x_outer0_stride,
+    const int x_outer1_stride, const int x_rows0_stride, const int x_rows1_stride,
+    const int x_run_stride, const int x_width_stride, const int outer1, const int outer1_magic,
+    const int outer1_shift, const int packs, const int packs_magic, const int packs_shift,
+    const int rows1, const int rows1_magic, const int rows1_shift, const int tiles,
+    const int tiles_magic, const int tiles_shift, const int width, const int width_magic,
+    const int width_shift)
+{
+    __shared__ partial_f32 states[256];
+    const int thread = threadIdx.x;
+    const int member = thread % team_size;
+    for (int task = blockIdx.x; task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const int part = divide(task, tiles_magic, tiles_shift);
+        const int tile = task - part * tiles;
+        const int output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const int outer_at1_flat = divide(output, width_magic, width_shift);
+            const int outer_at0 = divide(outer_at1_flat, outer1_magic, outer1_shift);
+            const int outer_at1 = outer_at1_flat - outer_at0 * outer1;
+            const int width_at = output - outer_at1_flat * width;
+            const int base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
+                    + width_at * x_width_stride;
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    const int line1_flat = divide(load, packs_magic, packs_shift);
+                    const int line0 = divide(line1_flat, rows1_magic, rows1_shift);
+                    const int line1 = line1_flat - line0 * rows1;
+                    const int pack = load - line1_flat * packs;
+                    values[n][0] = load < loads
+                            ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
+                            + pack * x_run_stride] : 0.0f;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
+                }
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 32; gap /= 2) {
+            states[thread] = state;
+            __syncthreads();
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            __syncthreads();
+        }
+        for (int gap = min(team_size / 2, 16); gap >= 1; gap /= 2) {
+            partial_f32 other;
+            other.total = __shfl_down_sync(0xffffffffu, state.total, gap);
+            other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
+            state = merge_f32(state, other);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = average_f32(state.total, inputs);
+            } else {
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+extern "C" __global__ __launch_bounds__(256)
 void reduce_mean_along_general_i64(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -609,29 +698,24 @@ void reduce_mean_along_general_i64(
             const long long base =
                     outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
                     + width_at * x_width_stride;
-            for (long long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
+            for (long long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const long long load = first + n * team_size;
-                    if (load < loads) {
-                        const long long line1_flat = load / packs;
-                        const long long line0 = line1_flat / rows1;
-                        const long long line1 = line1_flat - line0 * rows1;
-                        const long long pack = load - line1_flat * packs;
-                        values[n] = x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                                + pack * x_run_stride];
-                        present[n] = true;
-                    }
+                    const long long line1_flat = load / packs;
+                    const long long line0 = line1_flat / rows1;
+                    const long long line1 = line1_flat - line0 * rows1;
+                    const long long pack = load - line1_flat * packs;
+                    values[n][0] = load < loads
+                            ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
+                            + pack * x_run_stride] : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);

@@ -45,10 +45,12 @@ X, OUT = range(2)
 
 IDENTITY_I32 = Function("reduce_mean_identity_i32", 256, 32)
 IDENTITY_I64 = Function("reduce_mean_identity_i64", 256, 64)
+PACKS_LAST_I32 = Function("reduce_mean_packs_last_i32", 256, 32)
+PACKS_MERGE_LAST_I32 = Function("reduce_mean_packs_merge_last_i32", 256, 32)
+PACKS_LAST_I64 = Function("reduce_mean_packs_last_i64", 256, 64)
+PACKS_MERGE_LAST_I64 = Function("reduce_mean_packs_merge_last_i64", 256, 64)
 ALONG_LAST_I32 = Function("reduce_mean_along_last_i32", 256, 32)
-MERGE_LAST_I32 = Function("reduce_mean_merge_last_i32", 256, 32)
 ALONG_LAST_I64 = Function("reduce_mean_along_last_i64", 256, 64)
-MERGE_LAST_I64 = Function("reduce_mean_merge_last_i64", 256, 64)
 ACROSS_INNER_I32 = Function("reduce_mean_across_inner_i32", 256, 32)
 ACROSS_INNER_I64 = Function("reduce_mean_across_inner_i64", 256, 64)
 ALONG_GENERAL_I32 = Function("reduce_mean_along_general_i32", 256, 32)
@@ -60,6 +62,7 @@ def plan(call):
     x_shape = call.shapes[X]
     axes_ = call.axes("axes")
     units = call.units
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     if rank_of(x_shape) > 6:
         raise ValueError(f"x has rank {rank_of(x_shape)}, but max_rank is 6")
@@ -89,9 +92,13 @@ def plan(call):
     x_count = count_of(x_shape)
     out_count = count_of(kept)
     largest_tensor = max(x_count, out_count)
+    rows2 = extent_at(reduced_extents, rank_of(reduced_extents) - 2)
+    inputs2 = rows2 * run
+    x_reduced_strides = keep_dims(keep_dims(x_strides, axes_), reduced_ends)
+    x_rows_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
     x_kept_strides = keep_dims(drop_dims(x_strides, axes_), kept_ends)
     x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
-    x_reduced_strides = keep_dims(keep_dims(x_strides, axes_), reduced_ends)
+    group_width = min(power_of_two(ceil_log2(width)), 32)
     x_run_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 1)
 
     # There is nothing to write.
@@ -112,25 +119,26 @@ def plan(call):
         )
         return
 
-    # A thread, a warp or a group runs along each output's inputs, by their number.
+    # A team runs along each output's inputs, 4 to a load.
     if (
         rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
                 and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
-                and rank_of(reduced_extents) >= 1
+                and rank_of(reduced_extents) >= 1 and aligned and run % 4 == 0
+                and x_width_stride % 4 == 0 and x_rows_stride % 4 == 0
     ):
-        rows2 = extent_at(reduced_extents, rank_of(reduced_extents) - 2)
-        inputs2 = rows2 * run
-        packs = ceil_div(run, 4)
+        packs = run // 4
         loads = rows2 * packs
-        steps = ceil_div(loads, 16)
-        team_size = min(power_of_two(ceil_log2(max(steps, min(loads, 2)))), 256)
+        steps = ceil_div(loads, 4)
+        filling_team = min(ceil_div(131072, width), steps)
+        team_size = (
+            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(loads, 2)))), 256)
+        )
         tile_outputs = 256 // team_size
         tiles = ceil_div(width, tile_outputs)
-        most_parts = min(loads // (team_size * 16), 1024)
-        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        most_parts = min(loads // 4096, 1024)
+        parts = max(min(units * 4 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
-        group_width = min(power_of_two(ceil_log2(width)), 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(width, tile_outputs2)
@@ -141,17 +149,72 @@ def plan(call):
                     inputs2 + parts * team_size2 * 64, width + groups2 * 256, partials)
         )
         narrow = reach <= narrow_limit
+        call.variant = "packs_last_i32" if narrow else "packs_last_i64"
+        part_total_array = call.scratch(partials, 4)
+        part_carry_array = call.scratch(partials, 4)
+        if narrow:
+            call.launch(
+                PACKS_LAST_I32,
+                groups,
+                (X, part_total_array, part_carry_array, OUT),
+                (groups, inputs2, loads, width, parts, tasks, team_size, tile_outputs,
+                        x_rows_stride, x_width_stride, packs, *divisor_constants(packs), tiles,
+                        *divisor_constants(tiles)),
+            )
+        else:
+            call.launch(
+                PACKS_LAST_I64,
+                groups,
+                (X, part_total_array, part_carry_array, OUT),
+                (groups, inputs2, loads, width, packs, parts, tasks, team_size, tile_outputs,
+                        tiles, x_rows_stride, x_width_stride),
+            )
+        call.launch(
+            PACKS_MERGE_LAST_I32 if narrow else PACKS_MERGE_LAST_I64,
+            0 if parts == 1 else groups2,
+            (part_total_array, part_carry_array, OUT),
+            (groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2),
+        )
+        return
+
+    # A thread, a warp or a group runs along each output's inputs, by their number.
+    if (
+        rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
+                and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
+                and rank_of(reduced_extents) >= 1
+    ):
+        steps = ceil_div(inputs2, 16)
+        filling_team = min(ceil_div(131072, width), steps)
+        team_size = (
+            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(inputs2, 8)))),
+                    256)
+        )
+        tile_outputs = 256 // team_size
+        tiles = ceil_div(width, tile_outputs)
+        most_parts = min(inputs2 // 16384, 1024)
+        parts = max(min(units * 8 // tiles, most_parts), 1)
+        tasks = tiles * parts
+        groups = min(tasks, units * 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+        tile_outputs2 = 256 // team_size2
+        tiles2 = ceil_div(width, tile_outputs2)
+        groups2 = min(tiles2, units * 32)
+        partials = parts * width if parts > 1 else 0
+        reach = (
+            max(largest_tensor, inputs2 + parts * team_size * 256, width + groups * 256,
+                    inputs2 + parts * team_size2 * 64, width + groups2 * 256, partials)
+        )
+        narrow = reach <= narrow_limit
         call.variant = "along_last_i32" if narrow else "along_last_i64"
         part_total_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
-        x_rows_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
         if narrow:
             call.launch(
                 ALONG_LAST_I32,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (groups, inputs2, loads, width, parts, run, tasks, team_size, tile_outputs,
-                        x_rows_stride, x_width_stride, packs, *divisor_constants(packs), tiles,
+                (groups, inputs2, inputs2, width, parts, tasks, team_size, tile_outputs,
+                        x_rows_stride, x_width_stride, run, *divisor_constants(run), tiles,
                         *divisor_constants(tiles)),
             )
         else:
@@ -159,11 +222,11 @@ def plan(call):
                 ALONG_LAST_I64,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (groups, inputs2, loads, width, packs, parts, run, tasks, team_size, tile_outputs,
+                (groups, inputs2, inputs2, width, run, parts, tasks, team_size, tile_outputs,
                         tiles, x_rows_stride, x_width_stride),
             )
         call.launch(
-            MERGE_LAST_I32 if narrow else MERGE_LAST_I64,
+            PACKS_MERGE_LAST_I32 if narrow else PACKS_MERGE_LAST_I64,
             0 if parts == 1 else groups2,
             (part_total_array, part_carry_array, OUT),
             (groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2),
@@ -178,21 +241,28 @@ def plan(call):
         outer2 = extent_at(kept_extents, rank_of(kept_extents) - 2)
         outputs2 = outer2 * width
         steps = ceil_div(run, 16)
-        group_width = min(power_of_two(ceil_log2(outputs2)), 32)
-        team_size = min(power_of_two(ceil_log2(steps)), 256 // group_width)
+        filling_team = min(ceil_div(131072, outputs2), steps)
+        group_width2 = (
+            min(power_of_two(ceil_log2(outputs2)), 8 if outputs2 * run <= 1048576 else 32, 256)
+        )
+        team_size = (
+            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16)))),
+                    256 // group_width2)
+        )
         tile_outputs = 256 // team_size
         tiles = ceil_div(outputs2, tile_outputs)
-        most_parts = min(run // (team_size * 16), 1024)
-        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        most_parts = min(run // (team_size * 64), 1024)
+        parts = max(min(units * 8 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
-        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+        group_width3 = min(power_of_two(ceil_log2(outputs2)), 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width3)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(outputs2, tile_outputs2)
         groups2 = min(tiles2, units * 32)
         partials = parts * outputs2 if parts > 1 else 0
         reach = (
-            max(largest_tensor, run + parts * team_size * 64, outputs2 + groups * 256,
+            max(largest_tensor, run + parts * team_size * 256, outputs2 + groups * 256,
                     run + parts * team_size2 * 64, outputs2 + groups2 * 256, partials)
         )
         narrow = reach <= narrow_limit
@@ -218,7 +288,7 @@ def plan(call):
                         x_outer_stride, x_run_stride),
             )
         call.launch(
-            MERGE_LAST_I32 if narrow else MERGE_LAST_I64,
+            PACKS_MERGE_LAST_I32 if narrow else PACKS_MERGE_LAST_I64,
             0 if parts == 1 else groups2,
             (part_total_array, part_carry_array, OUT),
             (groups2, run, outputs2, parts, tiles2, team_size2, tile_outputs2),
@@ -227,21 +297,24 @@ def plan(call):
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
     steps = ceil_div(inputs, 16)
-    team_size = min(power_of_two(ceil_log2(max(steps, min(inputs, 8)))), 256)
+    filling_team = min(ceil_div(131072, outputs), steps)
+    team_size = (
+        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(inputs, 8)))), 256)
+    )
     tile_outputs = 256 // team_size
     tiles = ceil_div(outputs, tile_outputs)
-    most_parts = min(inputs // (team_size * 16), 1024)
-    parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+    most_parts = min(inputs // 16384, 1024)
+    parts = max(min(units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
     groups = min(tasks, units * 32)
-    group_width = min(power_of_two(ceil_log2(outputs)), 32)
-    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+    group_width2 = min(power_of_two(ceil_log2(outputs)), 32)
+    team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width2)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(outputs, tile_outputs2)
     groups2 = min(tiles2, units * 32)
     partials = parts * outputs if parts > 1 else 0
     reach = (
-        max(largest_tensor, inputs + parts * team_size * 64, outputs + groups * 256,
+        max(largest_tensor, inputs + parts * team_size * 256, outputs + groups * 256,
                 inputs + parts * team_size2 * 64, outputs + groups2 * 256, partials)
     )
     narrow = reach <= narrow_limit
@@ -251,18 +324,16 @@ def plan(call):
     x_outer0_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 3)
     x_outer1_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 2)
     x_rows0_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 3)
-    x_rows1_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 2)
     outer1 = extent_at(kept_extents, rank_of(kept_extents) - 2)
-    rows1 = extent_at(reduced_extents, rank_of(reduced_extents) - 2)
     if narrow:
         call.launch(
             ALONG_GENERAL_I32,
             groups,
             (X, part_total_array, part_carry_array, OUT),
             (groups, inputs, inputs, outputs, parts, tasks, team_size, tile_outputs,
-                    x_outer0_stride, x_outer1_stride, x_rows0_stride, x_rows1_stride, x_run_stride,
+                    x_outer0_stride, x_outer1_stride, x_rows0_stride, x_rows_stride, x_run_stride,
                     x_width_stride, outer1, *divisor_constants(outer1), run,
-                    *divisor_constants(run), rows1, *divisor_constants(rows1), tiles,
+                    *divisor_constants(run), rows2, *divisor_constants(rows2), tiles,
                     *divisor_constants(tiles), width, *divisor_constants(width)),
         )
     else:
@@ -270,12 +341,12 @@ def plan(call):
             ALONG_GENERAL_I64,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (groups, inputs, inputs, outer1, outputs, run, parts, rows1, tasks, team_size,
+            (groups, inputs, inputs, outer1, outputs, run, parts, rows2, tasks, team_size,
                     tile_outputs, tiles, width, x_outer0_stride, x_outer1_stride, x_rows0_stride,
-                    x_rows1_stride, x_run_stride, x_width_stride),
+                    x_rows_stride, x_run_stride, x_width_stride),
         )
     call.launch(
-        MERGE_LAST_I32 if narrow else MERGE_LAST_I64,
+        PACKS_MERGE_LAST_I32 if narrow else PACKS_MERGE_LAST_I64,
         0 if parts == 1 else groups2,
         (part_total_array, part_carry_array, OUT),
         (groups2, inputs, outputs, parts, tiles2, team_size2, tile_outputs2),

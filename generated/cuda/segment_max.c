@@ -19,6 +19,8 @@ static const opsmith_tensor_info tensor_table[] = {
 enum {
     COPY_I32,
     COPY_I64,
+    SLAB_I32,
+    SLAB_I64,
     SEED_I32,
     PRIVATIZED_I32,
     FINISH_I32,
@@ -32,6 +34,8 @@ enum {
 static const opsmith_function function_table[] = {
     {"segment_max_copy_i32", 256, 32, NULL},
     {"segment_max_copy_i64", 256, 64, NULL},
+    {"segment_max_slab_i32", 256, 32, NULL},
+    {"segment_max_slab_i64", 256, 64, NULL},
     {"segment_max_seed_i32", 256, 32, NULL},
     {"segment_max_privatized_i32", 256, 32, NULL},
     {"segment_max_finish_i32", 256, 32, NULL},
@@ -77,12 +81,27 @@ static int plan(opsmith_call *call)
 
     /* The output is the data. */
     if (PRODUCT(items_, features_) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(data_count, 1024));
+        const int64_t reach = MOST(largest_tensor, SUM(data_count, 2048));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
         opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(data_count, 1024), OPSMITH_BUFFERS(DATA, OUT),
+                in_place ? 0 : CEIL_DIV(data_count, 2048), OPSMITH_BUFFERS(DATA, OUT),
                 OPSMITH_SIZES(data_count));
+        return OPSMITH_OK;
+    }
+
+    const int64_t tiles = CEIL_DIV(features_, 8);
+    const int64_t slab_picks = PRODUCT(items_, 8);
+    /* A group can hold the whole axis, so no global atomic is needed. */
+    if (segments_ > 0 && segments_ <= 341 && tiles >= 128 && slab_picks >= 256
+            && segments_ <= PRODUCT(items_, 8)) {
+        const int64_t reach = MOST(largest_tensor, SUM(MOST(slab_picks, features_, 1), 4778));
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "slab_i32" : "slab_i64";
+        const int64_t slab_cells = PRODUCT(segments_, 8);
+        opsmith_add_launch(call, narrow ? SLAB_I32 : SLAB_I64, tiles,
+                OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                OPSMITH_SIZES(segments_, slab_cells, slab_picks, features_));
         return OPSMITH_OK;
     }
 
@@ -91,13 +110,13 @@ static int plan(opsmith_call *call)
         const int64_t group_updates = MOST(PRODUCT(data_count, 16), 1024);
         const int64_t groups = MOST(LEAST(DIV(indices_count, group_updates), PRODUCT(units, 8)), 1);
         const int64_t reach =
-                MOST(largest_tensor, SUM(data_count, 1024),
-                SUM(indices_count, PRODUCT(groups, 1024)), data_count);
+                MOST(largest_tensor, SUM(data_count, 2048),
+                SUM(indices_count, PRODUCT(groups, 1024)), SUM(data_count, 2048), data_count);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "privatized_i32" : "privatized_i64";
         const int totals_array = opsmith_scratch(call, data_count, 4);
         const int hits_array = opsmith_scratch(call, data_count, narrow ? 4 : 8);
-        opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(data_count, 1024),
+        opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(data_count, 2048),
                 OPSMITH_BUFFERS(totals_array, hits_array), OPSMITH_SIZES(data_count));
         if (narrow) {
             opsmith_add_launch(call, PRIVATIZED_I32, groups,
@@ -110,11 +129,11 @@ static int plan(opsmith_call *call)
                     OPSMITH_SIZES(data_count, indices_count, groups, features_, segments_));
         }
         if (narrow) {
-            opsmith_add_launch(call, FINISH_I32, CEIL_DIV(data_count, 1024),
+            opsmith_add_launch(call, FINISH_I32, CEIL_DIV(data_count, 2048),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
                     OPSMITH_SIZES(data_count, features_, DIVISOR(features_)));
         } else {
-            opsmith_add_launch(call, FINISH_I64, CEIL_DIV(data_count, 1024),
+            opsmith_add_launch(call, FINISH_I64, CEIL_DIV(data_count, 2048),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
                     OPSMITH_SIZES(data_count, features_));
         }
@@ -123,12 +142,13 @@ static int plan(opsmith_call *call)
 
     /* Updates may land in any order. */
     const int64_t reach =
-            MOST(largest_tensor, SUM(data_count, 1024), SUM(indices_count, 1024), data_count);
+            MOST(largest_tensor, SUM(data_count, 2048), SUM(indices_count, 1024),
+            SUM(data_count, 2048), data_count);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "atomic_i32" : "atomic_i64";
     const int totals_array = opsmith_scratch(call, data_count, 4);
     const int hits_array = opsmith_scratch(call, data_count, narrow ? 4 : 8);
-    opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(data_count, 1024),
+    opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(data_count, 2048),
             OPSMITH_BUFFERS(totals_array, hits_array), OPSMITH_SIZES(data_count));
     if (narrow) {
         opsmith_add_launch(call, ATOMIC_I32, CEIL_DIV(indices_count, 1024),
@@ -140,11 +160,11 @@ static int plan(opsmith_call *call)
                 OPSMITH_SIZES(indices_count, features_, segments_));
     }
     if (narrow) {
-        opsmith_add_launch(call, FINISH_I32, CEIL_DIV(data_count, 1024),
+        opsmith_add_launch(call, FINISH_I32, CEIL_DIV(data_count, 2048),
                 OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
                 OPSMITH_SIZES(data_count, features_, DIVISOR(features_)));
     } else {
-        opsmith_add_launch(call, FINISH_I64, CEIL_DIV(data_count, 1024),
+        opsmith_add_launch(call, FINISH_I64, CEIL_DIV(data_count, 2048),
                 OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
                 OPSMITH_SIZES(data_count, features_));
     }
@@ -153,7 +173,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "segment_max.cubins.inc"
-#if SOURCE_DIGEST != 0x7263a614dc3c62e
+#if SOURCE_DIGEST != 0x6615276e0faf570
 #error "segment_max.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -170,7 +190,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 10,
+    .function_count = 12,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

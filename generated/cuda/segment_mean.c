@@ -19,12 +19,20 @@ static const opsmith_tensor_info tensor_table[] = {
 enum {
     COPY_I32,
     COPY_I64,
+    SLAB_I32,
+    SLAB_I64,
     SEED_I32,
     PRIVATIZED_I32,
     FINISH_I32,
     SEED_I64,
     PRIVATIZED_I64,
     FINISH_I64,
+    PAIRED_SEED_I32,
+    PAIRED_I32,
+    PAIRED_FINISH_I32,
+    PAIRED_SEED_I64,
+    PAIRED_I64,
+    PAIRED_FINISH_I64,
     ATOMIC_I32,
     ATOMIC_I64,
 };
@@ -32,12 +40,20 @@ enum {
 static const opsmith_function function_table[] = {
     {"segment_mean_copy_i32", 256, 32, NULL},
     {"segment_mean_copy_i64", 256, 64, NULL},
+    {"segment_mean_slab_i32", 256, 32, NULL},
+    {"segment_mean_slab_i64", 256, 64, NULL},
     {"segment_mean_seed_i32", 256, 32, NULL},
     {"segment_mean_privatized_i32", 256, 32, NULL},
     {"segment_mean_finish_i32", 256, 32, NULL},
     {"segment_mean_seed_i64", 256, 64, NULL},
     {"segment_mean_privatized_i64", 256, 64, NULL},
     {"segment_mean_finish_i64", 256, 64, NULL},
+    {"segment_mean_paired_seed_i32", 256, 32, NULL},
+    {"segment_mean_paired_i32", 256, 32, NULL},
+    {"segment_mean_paired_finish_i32", 256, 32, NULL},
+    {"segment_mean_paired_seed_i64", 256, 64, NULL},
+    {"segment_mean_paired_i64", 256, 64, NULL},
+    {"segment_mean_paired_finish_i64", 256, 64, NULL},
     {"segment_mean_atomic_i32", 256, 32, NULL},
     {"segment_mean_atomic_i64", 256, 64, NULL},
 };
@@ -77,12 +93,27 @@ static int plan(opsmith_call *call)
 
     /* The output is the data. */
     if (PRODUCT(items_, features_) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(data_count, 1024));
+        const int64_t reach = MOST(largest_tensor, SUM(data_count, 2048));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
         opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(data_count, 1024), OPSMITH_BUFFERS(DATA, OUT),
+                in_place ? 0 : CEIL_DIV(data_count, 2048), OPSMITH_BUFFERS(DATA, OUT),
                 OPSMITH_SIZES(data_count));
+        return OPSMITH_OK;
+    }
+
+    const int64_t tiles = CEIL_DIV(features_, 8);
+    const int64_t slab_picks = PRODUCT(items_, 8);
+    /* A group can hold the whole axis, so no global atomic is needed. */
+    if (segments_ > 0 && segments_ <= 341 && tiles >= 128 && slab_picks >= 256
+            && segments_ <= PRODUCT(items_, 8)) {
+        const int64_t reach = MOST(largest_tensor, SUM(MOST(slab_picks, features_, 1), 4778));
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "slab_i32" : "slab_i64";
+        const int64_t slab_cells = PRODUCT(segments_, 8);
+        opsmith_add_launch(call, narrow ? SLAB_I32 : SLAB_I64, tiles,
+                OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                OPSMITH_SIZES(segments_, slab_cells, slab_picks, features_));
         return OPSMITH_OK;
     }
 
@@ -91,13 +122,13 @@ static int plan(opsmith_call *call)
         const int64_t group_updates = MOST(PRODUCT(data_count, 16), 1024);
         const int64_t groups = MOST(LEAST(DIV(indices_count, group_updates), PRODUCT(units, 8)), 1);
         const int64_t reach =
-                MOST(largest_tensor, SUM(data_count, 1024),
-                SUM(indices_count, PRODUCT(groups, 1024)), data_count);
+                MOST(largest_tensor, SUM(data_count, 2048),
+                SUM(indices_count, PRODUCT(groups, 1024)), SUM(data_count, 2048), data_count);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "privatized_i32" : "privatized_i64";
         const int totals_array = opsmith_scratch(call, data_count, 4);
         const int hits_array = opsmith_scratch(call, data_count, narrow ? 4 : 8);
-        opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(data_count, 1024),
+        opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(data_count, 2048),
                 OPSMITH_BUFFERS(totals_array, hits_array), OPSMITH_SIZES(data_count));
         if (narrow) {
             opsmith_add_launch(call, PRIVATIZED_I32, groups,
@@ -110,25 +141,59 @@ static int plan(opsmith_call *call)
                     OPSMITH_SIZES(data_count, indices_count, groups, features_, segments_));
         }
         if (narrow) {
-            opsmith_add_launch(call, FINISH_I32, CEIL_DIV(data_count, 1024),
+            opsmith_add_launch(call, FINISH_I32, CEIL_DIV(data_count, 2048),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
                     OPSMITH_SIZES(data_count, features_, DIVISOR(features_)));
         } else {
-            opsmith_add_launch(call, FINISH_I64, CEIL_DIV(data_count, 1024),
+            opsmith_add_launch(call, FINISH_I64, CEIL_DIV(data_count, 2048),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
                     OPSMITH_SIZES(data_count, features_));
         }
         return OPSMITH_OK;
     }
 
+    /* A float counts exactly this far, so a total and its count can share a sector. */
+    if (items_ <= 16777216) {
+        const int64_t table_size = PRODUCT(data_count, 2);
+        const int64_t thread_count = PRODUCT(indices_count, 2);
+        const int64_t reach =
+                MOST(largest_tensor, SUM(table_size, 2048), SUM(thread_count, 1024),
+                SUM(data_count, 2048), PRODUCT(data_count, 2));
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "paired_i32" : "paired_i64";
+        const int totals_array = opsmith_scratch(call, PRODUCT(data_count, 2), 4);
+        opsmith_add_launch(call, narrow ? PAIRED_SEED_I32 : PAIRED_SEED_I64,
+                CEIL_DIV(table_size, 2048), OPSMITH_BUFFERS(totals_array),
+                OPSMITH_SIZES(table_size));
+        if (narrow) {
+            opsmith_add_launch(call, PAIRED_I32, CEIL_DIV(thread_count, 1024),
+                    OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(segments_, thread_count, features_, DIVISOR(features_)));
+        } else {
+            opsmith_add_launch(call, PAIRED_I64, CEIL_DIV(thread_count, 1024),
+                    OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(features_, segments_, thread_count));
+        }
+        if (narrow) {
+            opsmith_add_launch(call, PAIRED_FINISH_I32, CEIL_DIV(data_count, 2048),
+                    OPSMITH_BUFFERS(totals_array, DATA, OUT),
+                    OPSMITH_SIZES(data_count, features_, DIVISOR(features_)));
+        } else {
+            opsmith_add_launch(call, PAIRED_FINISH_I64, CEIL_DIV(data_count, 2048),
+                    OPSMITH_BUFFERS(totals_array, DATA, OUT), OPSMITH_SIZES(data_count, features_));
+        }
+        return OPSMITH_OK;
+    }
+
     /* Updates may land in any order. */
     const int64_t reach =
-            MOST(largest_tensor, SUM(data_count, 1024), SUM(indices_count, 1024), data_count);
+            MOST(largest_tensor, SUM(data_count, 2048), SUM(indices_count, 1024),
+            SUM(data_count, 2048), data_count);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "atomic_i32" : "atomic_i64";
     const int totals_array = opsmith_scratch(call, data_count, 4);
     const int hits_array = opsmith_scratch(call, data_count, narrow ? 4 : 8);
-    opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(data_count, 1024),
+    opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(data_count, 2048),
             OPSMITH_BUFFERS(totals_array, hits_array), OPSMITH_SIZES(data_count));
     if (narrow) {
         opsmith_add_launch(call, ATOMIC_I32, CEIL_DIV(indices_count, 1024),
@@ -140,11 +205,11 @@ static int plan(opsmith_call *call)
                 OPSMITH_SIZES(indices_count, features_, segments_));
     }
     if (narrow) {
-        opsmith_add_launch(call, FINISH_I32, CEIL_DIV(data_count, 1024),
+        opsmith_add_launch(call, FINISH_I32, CEIL_DIV(data_count, 2048),
                 OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
                 OPSMITH_SIZES(data_count, features_, DIVISOR(features_)));
     } else {
-        opsmith_add_launch(call, FINISH_I64, CEIL_DIV(data_count, 1024),
+        opsmith_add_launch(call, FINISH_I64, CEIL_DIV(data_count, 2048),
                 OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
                 OPSMITH_SIZES(data_count, features_));
     }
@@ -153,7 +218,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "segment_mean.cubins.inc"
-#if SOURCE_DIGEST != 0xb89007ce8d5a551
+#if SOURCE_DIGEST != 0xecbe10b4248c58a
 #error "segment_mean.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -170,7 +235,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 10,
+    .function_count = 18,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -35,12 +35,20 @@ DATA, INDICES, UPDATES, OUT = range(4)
 
 COPY_I32 = Function("segment_mean_copy_i32", 256, 32)
 COPY_I64 = Function("segment_mean_copy_i64", 256, 64)
+SLAB_I32 = Function("segment_mean_slab_i32", 256, 32)
+SLAB_I64 = Function("segment_mean_slab_i64", 256, 64)
 SEED_I32 = Function("segment_mean_seed_i32", 256, 32)
 PRIVATIZED_I32 = Function("segment_mean_privatized_i32", 256, 32)
 FINISH_I32 = Function("segment_mean_finish_i32", 256, 32)
 SEED_I64 = Function("segment_mean_seed_i64", 256, 64)
 PRIVATIZED_I64 = Function("segment_mean_privatized_i64", 256, 64)
 FINISH_I64 = Function("segment_mean_finish_i64", 256, 64)
+PAIRED_SEED_I32 = Function("segment_mean_paired_seed_i32", 256, 32)
+PAIRED_I32 = Function("segment_mean_paired_i32", 256, 32)
+PAIRED_FINISH_I32 = Function("segment_mean_paired_finish_i32", 256, 32)
+PAIRED_SEED_I64 = Function("segment_mean_paired_seed_i64", 256, 64)
+PAIRED_I64 = Function("segment_mean_paired_i64", 256, 64)
+PAIRED_FINISH_I64 = Function("segment_mean_paired_finish_i64", 256, 64)
 ATOMIC_I32 = Function("segment_mean_atomic_i32", 256, 32)
 ATOMIC_I64 = Function("segment_mean_atomic_i64", 256, 64)
 
@@ -63,14 +71,33 @@ def plan(call):
 
     # The output is the data.
     if items_ * features_ == 0:
-        reach = max(largest_tensor, data_count + 1024)
+        reach = max(largest_tensor, data_count + 2048)
         narrow = reach <= narrow_limit
         call.variant = "no_updates_i32" if narrow else "no_updates_i64"
         call.launch(
             COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(data_count, 1024),
+            0 if in_place else ceil_div(data_count, 2048),
             (DATA, OUT),
             (data_count,),
+        )
+        return
+
+    tiles = ceil_div(features_, 8)
+    slab_picks = items_ * 8
+    # A group can hold the whole axis, so no global atomic is needed.
+    if (
+        segments_ > 0 and segments_ <= 341 and tiles >= 128 and slab_picks >= 256
+                and segments_ <= items_ * 8
+    ):
+        reach = max(largest_tensor, max(slab_picks, features_, 1) + 4778)
+        narrow = reach <= narrow_limit
+        call.variant = "slab_i32" if narrow else "slab_i64"
+        slab_cells = segments_ * 8
+        call.launch(
+            SLAB_I32 if narrow else SLAB_I64,
+            tiles,
+            (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+            (segments_, slab_cells, slab_picks, features_),
         )
         return
 
@@ -78,14 +105,17 @@ def plan(call):
     if segments_ > 0 and data_count <= 1365 and items_ >= segments_ * 32:
         group_updates = max(data_count * 16, 1024)
         groups = max(min(indices_count // group_updates, units * 8), 1)
-        reach = max(largest_tensor, data_count + 1024, indices_count + groups * 1024, data_count)
+        reach = (
+            max(largest_tensor, data_count + 2048, indices_count + groups * 1024,
+                    data_count + 2048, data_count)
+        )
         narrow = reach <= narrow_limit
         call.variant = "privatized_i32" if narrow else "privatized_i64"
         totals_array = call.scratch(data_count, 4)
         hits_array = call.scratch(data_count, 4 if narrow else 8)
         call.launch(
             SEED_I32 if narrow else SEED_I64,
-            ceil_div(data_count, 1024),
+            ceil_div(data_count, 2048),
             (totals_array, hits_array),
             (data_count,),
         )
@@ -107,28 +137,77 @@ def plan(call):
         if narrow:
             call.launch(
                 FINISH_I32,
-                ceil_div(data_count, 1024),
+                ceil_div(data_count, 2048),
                 (totals_array, hits_array, DATA, OUT),
                 (data_count, features_, *divisor_constants(features_)),
             )
         else:
             call.launch(
                 FINISH_I64,
-                ceil_div(data_count, 1024),
+                ceil_div(data_count, 2048),
                 (totals_array, hits_array, DATA, OUT),
                 (data_count, features_),
             )
         return
 
+    # A float counts exactly this far, so a total and its count can share a sector.
+    if items_ <= 16777216:
+        table_size = data_count * 2
+        thread_count = indices_count * 2
+        reach = (
+            max(largest_tensor, table_size + 2048, thread_count + 1024, data_count + 2048,
+                    data_count * 2)
+        )
+        narrow = reach <= narrow_limit
+        call.variant = "paired_i32" if narrow else "paired_i64"
+        totals_array = call.scratch(data_count * 2, 4)
+        call.launch(
+            PAIRED_SEED_I32 if narrow else PAIRED_SEED_I64,
+            ceil_div(table_size, 2048),
+            (totals_array,),
+            (table_size,),
+        )
+        if narrow:
+            call.launch(
+                PAIRED_I32,
+                ceil_div(thread_count, 1024),
+                (UPDATES, totals_array, INDICES, BAD_INDEX),
+                (segments_, thread_count, features_, *divisor_constants(features_)),
+            )
+        else:
+            call.launch(
+                PAIRED_I64,
+                ceil_div(thread_count, 1024),
+                (UPDATES, totals_array, INDICES, BAD_INDEX),
+                (features_, segments_, thread_count),
+            )
+        if narrow:
+            call.launch(
+                PAIRED_FINISH_I32,
+                ceil_div(data_count, 2048),
+                (totals_array, DATA, OUT),
+                (data_count, features_, *divisor_constants(features_)),
+            )
+        else:
+            call.launch(
+                PAIRED_FINISH_I64,
+                ceil_div(data_count, 2048),
+                (totals_array, DATA, OUT),
+                (data_count, features_),
+            )
+        return
+
     # Updates may land in any order.
-    reach = max(largest_tensor, data_count + 1024, indices_count + 1024, data_count)
+    reach = (
+        max(largest_tensor, data_count + 2048, indices_count + 1024, data_count + 2048, data_count)
+    )
     narrow = reach <= narrow_limit
     call.variant = "atomic_i32" if narrow else "atomic_i64"
     totals_array = call.scratch(data_count, 4)
     hits_array = call.scratch(data_count, 4 if narrow else 8)
     call.launch(
         SEED_I32 if narrow else SEED_I64,
-        ceil_div(data_count, 1024),
+        ceil_div(data_count, 2048),
         (totals_array, hits_array),
         (data_count,),
     )
@@ -149,14 +228,14 @@ def plan(call):
     if narrow:
         call.launch(
             FINISH_I32,
-            ceil_div(data_count, 1024),
+            ceil_div(data_count, 2048),
             (totals_array, hits_array, DATA, OUT),
             (data_count, features_, *divisor_constants(features_)),
         )
     else:
         call.launch(
             FINISH_I64,
-            ceil_div(data_count, 1024),
+            ceil_div(data_count, 2048),
             (totals_array, hits_array, DATA, OUT),
             (data_count, features_),
         )

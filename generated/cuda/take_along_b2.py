@@ -30,6 +30,8 @@ SIGNATURE = Signature(
 )
 DATA, INDICES, OUT = range(3)
 
+SLAB_I32 = Function("take_along_b2_slab_i32", 256, 32)
+SLAB_I64 = Function("take_along_b2_slab_i64", 256, 64)
 ELEMENTS_I32 = Function("take_along_b2_elements_i32", 256, 32)
 ELEMENTS_I64 = Function("take_along_b2_elements_i64", 256, 64)
 
@@ -51,23 +53,52 @@ def plan(call):
         )
     call.output((i0, i1, i2))
 
+    data_outer_stride = d1 * d2
+    data_count = d0 * d1 * d2
+    indices_count = i0 * i1 * i2
+    largest_tensor = max(data_count, indices_count, indices_count)
+
     # There is nothing to write.
     if i0 * i1 * i2 == 0:
         call.variant = "empty"
         return
 
+    tiles = ceil_div(i2, 16)
+    groups = i0 * tiles
+    slab_picks = i1 * 16
+    # The rows are read often, and fit a group's memory.
+    if d1 > 0 and d1 <= 1024 and groups >= 128 and slab_picks >= 256 and d1 <= i1 * 2:
+        reach = max(largest_tensor, max(slab_picks, i0, i2) + 18432)
+        narrow = reach <= narrow_limit
+        call.variant = "slab_i32" if narrow else "slab_i64"
+        indices_outer_stride = i1 * i2
+        slab_cells = d1 * 16
+        if narrow:
+            call.launch(
+                SLAB_I32,
+                groups,
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells, slab_picks,
+                        tiles, *divisor_constants(tiles)),
+            )
+        else:
+            call.launch(
+                SLAB_I64,
+                groups,
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells, slab_picks,
+                        tiles),
+            )
+        return
+
     # One output for each index read.
-    data_count = d0 * d1 * d2
-    indices_count = i0 * i1 * i2
-    largest_tensor = max(data_count, indices_count, indices_count)
-    reach = max(largest_tensor, indices_count + 1024)
+    reach = max(largest_tensor, indices_count + 2048)
     narrow = reach <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
-    data_outer_stride = d1 * d2
     if narrow:
         call.launch(
             ELEMENTS_I32,
-            ceil_div(indices_count, 1024),
+            ceil_div(indices_count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (indices_count, d2, data_outer_stride, d1, i2, *divisor_constants(i2),
                     *divisor_constants(i1)),
@@ -75,7 +106,7 @@ def plan(call):
     else:
         call.launch(
             ELEMENTS_I64,
-            ceil_div(indices_count, 1024),
+            ceil_div(indices_count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (indices_count, d2, data_outer_stride, i2, d1, i1),
         )

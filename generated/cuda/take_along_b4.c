@@ -16,11 +16,15 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
+    SLAB_I32,
+    SLAB_I64,
     ELEMENTS_I32,
     ELEMENTS_I64,
 };
 
 static const opsmith_function function_table[] = {
+    {"take_along_b4_slab_i32", 256, 32, NULL},
+    {"take_along_b4_slab_i64", 256, 64, NULL},
     {"take_along_b4_elements_i32", 256, 32, NULL},
     {"take_along_b4_elements_i64", 256, 64, NULL},
 };
@@ -54,27 +58,52 @@ static int plan(opsmith_call *call)
     }
     call->shapes[OUT] = OPSMITH_SHAPE(3, i0, i1, i2);
 
+    const int64_t data_outer_stride = PRODUCT(d1, d2);
+    const int64_t data_count = PRODUCT(d0, d1, d2);
+    const int64_t indices_count = PRODUCT(i0, i1, i2);
+    const int64_t largest_tensor = MOST(data_count, indices_count, indices_count);
+
     /* There is nothing to write. */
     if (PRODUCT(i0, i1, i2) == 0) {
         call->variant = "empty";
         return OPSMITH_OK;
     }
 
+    const int64_t tiles = CEIL_DIV(i2, 8);
+    const int64_t groups = PRODUCT(i0, tiles);
+    const int64_t slab_picks = PRODUCT(i1, 8);
+    /* The rows are read often, and fit a group's memory. */
+    if (d1 > 0 && d1 <= 1024 && groups >= 128 && slab_picks >= 256 && d1 <= PRODUCT(i1, 2)) {
+        const int64_t reach = MOST(largest_tensor, SUM(MOST(slab_picks, i0, i2), 10240));
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "slab_i32" : "slab_i64";
+        const int64_t indices_outer_stride = PRODUCT(i1, i2);
+        const int64_t slab_cells = PRODUCT(d1, 8);
+        if (narrow) {
+            opsmith_add_launch(call, SLAB_I32, groups,
+                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells,
+                    slab_picks, tiles, DIVISOR(tiles)));
+        } else {
+            opsmith_add_launch(call, SLAB_I64, groups,
+                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells,
+                    slab_picks, tiles));
+        }
+        return OPSMITH_OK;
+    }
+
     /* One output for each index read. */
-    const int64_t data_count = PRODUCT(d0, d1, d2);
-    const int64_t indices_count = PRODUCT(i0, i1, i2);
-    const int64_t largest_tensor = MOST(data_count, indices_count, indices_count);
-    const int64_t reach = MOST(largest_tensor, SUM(indices_count, 1024));
+    const int64_t reach = MOST(largest_tensor, SUM(indices_count, 2048));
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
-    const int64_t data_outer_stride = PRODUCT(d1, d2);
     if (narrow) {
-        opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(indices_count, 1024),
+        opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(indices_count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(indices_count, d2, data_outer_stride, d1, i2, DIVISOR(i2),
                 DIVISOR(i1)));
     } else {
-        opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(indices_count, 1024),
+        opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(indices_count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(indices_count, d2, data_outer_stride, i2, d1, i1));
     }
@@ -83,7 +112,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "take_along_b4.cubins.inc"
-#if SOURCE_DIGEST != 0xd2e7fb09daa0444
+#if SOURCE_DIGEST != 0x3ac99f94f4477b1
 #error "take_along_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -100,7 +129,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 2,
+    .function_count = 4,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -18,6 +18,8 @@ static const opsmith_tensor_info tensor_table[] = {
 enum {
     CLEAR_I32,
     CLEAR_I64,
+    SLAB_I32,
+    SLAB_I64,
     PRIVATIZED_I32,
     PRIVATIZED_I64,
     ATOMIC_I32,
@@ -27,6 +29,8 @@ enum {
 static const opsmith_function function_table[] = {
     {"take_along_grad_clear_i32", 256, 32, NULL},
     {"take_along_grad_clear_i64", 256, 64, NULL},
+    {"take_along_grad_slab_i32", 256, 32, NULL},
+    {"take_along_grad_slab_i64", 256, 64, NULL},
     {"take_along_grad_privatized_i32", 256, 32, NULL},
     {"take_along_grad_privatized_i64", 256, 64, NULL},
     {"take_along_grad_atomic_i32", 256, 32, NULL},
@@ -70,11 +74,37 @@ static int plan(opsmith_call *call)
 
     /* The output is the data. */
     if (PRODUCT(i0, i1) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 1024));
+        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-        opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64, CEIL_DIV(whole, 1024),
+        opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64, CEIL_DIV(whole, 2048),
                 OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
+        return OPSMITH_OK;
+    }
+
+    const int64_t longest = MOST(i1, DIV(d1, 2), 1);
+    const int64_t slab_blocks = MOST(LEAST(DIV(2048, longest), DIV(8192, MOST(d1, 1)), i0), 1);
+    const int64_t stacks = CEIL_DIV(i0, slab_blocks);
+    const int64_t slab_picks = PRODUCT(slab_blocks, i1);
+    /* A group can hold the whole axis, so no global atomic is needed. */
+    if (d1 > 0 && d1 <= 8192 && stacks >= 128 && slab_picks >= 256) {
+        const int64_t reach =
+                MOST(largest_tensor, SUM(whole, 2048), SUM(MOST(slab_picks, i0, 1), 10240));
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "slab_i32" : "slab_i64";
+        opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64,
+                i0 == d0 ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
+        const int64_t slab_cells = PRODUCT(slab_blocks, d1);
+        if (narrow) {
+            opsmith_add_launch(call, SLAB_I32, stacks,
+                    OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(i0, slab_blocks, slab_cells, slab_picks, d1, DIVISOR(d1), i1,
+                    DIVISOR(i1)));
+        } else {
+            opsmith_add_launch(call, SLAB_I64, stacks,
+                    OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(d1, i0, slab_blocks, slab_cells, slab_picks, i1));
+        }
         return OPSMITH_OK;
     }
 
@@ -84,10 +114,10 @@ static int plan(opsmith_call *call)
         const int64_t group_updates = MOST(PRODUCT(cells, 16), 1024);
         const int64_t groups = MOST(LEAST(DIV(grad_count, group_updates), PRODUCT(units, 8)), 1);
         const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 1024), SUM(grad_count, PRODUCT(groups, 1024)));
+                MOST(largest_tensor, SUM(whole, 2048), SUM(grad_count, PRODUCT(groups, 1024)));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "privatized_i32" : "privatized_i64";
-        opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64, CEIL_DIV(whole, 1024),
+        opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64, CEIL_DIV(whole, 2048),
                 OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
         if (narrow) {
             opsmith_add_launch(call, PRIVATIZED_I32, groups,
@@ -102,10 +132,10 @@ static int plan(opsmith_call *call)
     }
 
     /* Updates may land in any order. */
-    const int64_t reach = MOST(largest_tensor, SUM(whole, 1024), SUM(grad_count, 1024));
+    const int64_t reach = MOST(largest_tensor, SUM(whole, 2048), SUM(grad_count, 1024));
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "atomic_i32" : "atomic_i64";
-    opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64, CEIL_DIV(whole, 1024),
+    opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64, CEIL_DIV(whole, 2048),
             OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
     if (narrow) {
         opsmith_add_launch(call, ATOMIC_I32, CEIL_DIV(grad_count, 1024),
@@ -121,7 +151,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "take_along_grad.cubins.inc"
-#if SOURCE_DIGEST != 0x3d065f956e95c96
+#if SOURCE_DIGEST != 0x47f642d5f7d7f59
 #error "take_along_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -138,7 +168,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 6,
+    .function_count = 8,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

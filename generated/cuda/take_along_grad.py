@@ -35,6 +35,8 @@ GRAD, INDICES, OUT = range(3)
 
 CLEAR_I32 = Function("take_along_grad_clear_i32", 256, 32)
 CLEAR_I64 = Function("take_along_grad_clear_i64", 256, 64)
+SLAB_I32 = Function("take_along_grad_slab_i32", 256, 32)
+SLAB_I64 = Function("take_along_grad_slab_i64", 256, 64)
 PRIVATIZED_I32 = Function("take_along_grad_privatized_i32", 256, 32)
 PRIVATIZED_I64 = Function("take_along_grad_privatized_i64", 256, 64)
 ATOMIC_I32 = Function("take_along_grad_atomic_i32", 256, 32)
@@ -66,10 +68,43 @@ def plan(call):
 
     # The output is the data.
     if i0 * i1 == 0:
-        reach = max(largest_tensor, whole + 1024)
+        reach = max(largest_tensor, whole + 2048)
         narrow = reach <= narrow_limit
         call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-        call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 1024), (OUT,), (whole,))
+        call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,))
+        return
+
+    longest = max(i1, d1 // 2, 1)
+    slab_blocks = max(min(2048 // longest, 8192 // max(d1, 1), i0), 1)
+    stacks = ceil_div(i0, slab_blocks)
+    slab_picks = slab_blocks * i1
+    # A group can hold the whole axis, so no global atomic is needed.
+    if d1 > 0 and d1 <= 8192 and stacks >= 128 and slab_picks >= 256:
+        reach = max(largest_tensor, whole + 2048, max(slab_picks, i0, 1) + 10240)
+        narrow = reach <= narrow_limit
+        call.variant = "slab_i32" if narrow else "slab_i64"
+        call.launch(
+            CLEAR_I32 if narrow else CLEAR_I64,
+            0 if i0 == d0 else ceil_div(whole, 2048),
+            (OUT,),
+            (whole,),
+        )
+        slab_cells = slab_blocks * d1
+        if narrow:
+            call.launch(
+                SLAB_I32,
+                stacks,
+                (GRAD, OUT, INDICES, BAD_INDEX),
+                (i0, slab_blocks, slab_cells, slab_picks, d1, *divisor_constants(d1), i1,
+                        *divisor_constants(i1)),
+            )
+        else:
+            call.launch(
+                SLAB_I64,
+                stacks,
+                (GRAD, OUT, INDICES, BAD_INDEX),
+                (d1, i0, slab_blocks, slab_cells, slab_picks, i1),
+            )
         return
 
     cells = i0 * d1
@@ -77,10 +112,10 @@ def plan(call):
     if d1 > 0 and cells <= 4096 and i1 >= d1 * 32:
         group_updates = max(cells * 16, 1024)
         groups = max(min(grad_count // group_updates, units * 8), 1)
-        reach = max(largest_tensor, whole + 1024, grad_count + groups * 1024)
+        reach = max(largest_tensor, whole + 2048, grad_count + groups * 1024)
         narrow = reach <= narrow_limit
         call.variant = "privatized_i32" if narrow else "privatized_i64"
-        call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 1024), (OUT,), (whole,))
+        call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,))
         if narrow:
             call.launch(
                 PRIVATIZED_I32,
@@ -98,10 +133,10 @@ def plan(call):
         return
 
     # Updates may land in any order.
-    reach = max(largest_tensor, whole + 1024, grad_count + 1024)
+    reach = max(largest_tensor, whole + 2048, grad_count + 1024)
     narrow = reach <= narrow_limit
     call.variant = "atomic_i32" if narrow else "atomic_i64"
-    call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 1024), (OUT,), (whole,))
+    call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,))
     if narrow:
         call.launch(
             ATOMIC_I32,

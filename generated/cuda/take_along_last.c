@@ -57,15 +57,15 @@ static int plan(opsmith_call *call)
     const int64_t data_count = PRODUCT(d0, d1);
     const int64_t indices_count = PRODUCT(i0, i1);
     const int64_t largest_tensor = MOST(data_count, indices_count, indices_count);
-    const int64_t reach = MOST(largest_tensor, SUM(indices_count, 1024));
+    const int64_t reach = MOST(largest_tensor, SUM(indices_count, 2048));
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
     if (narrow) {
-        opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(indices_count, 1024),
+        opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(indices_count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(indices_count, d1, DIVISOR(i1)));
     } else {
-        opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(indices_count, 1024),
+        opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(indices_count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(indices_count, d1, i1));
     }
@@ -74,7 +74,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "take_along_last.cubins.inc"
-#if SOURCE_DIGEST != 0xe843593f71b4b03
+#if SOURCE_DIGEST != 0x41c0013b1a4cdbe
 #error "take_along_last.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

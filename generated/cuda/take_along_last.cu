@@ -29,8 +29,8 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
     return (unsigned long long)row < (unsigned long long)length ? row : -1;
 }
 
-// Reads all of a thread's elements before it writes any.
-extern "C" __global__ __launch_bounds__(256, 2)
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+extern "C" __global__ __launch_bounds__(256)
 void take_along_last_elements_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -38,21 +38,24 @@ void take_along_last_elements_i32(
     int *__restrict__ bad_index,
     const int count, const int length, const int positions_magic, const int positions_shift)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    unsigned values[4];
+    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
+    int rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            const int row = resolve_i64_i32(indices[i], length);
-            bad |= row < 0;
-            const int outer_at = divide(i, positions_magic, positions_shift);
-            values[n] = row < 0 ? 0 : data[outer_at * length + row];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        rows[n] = resolve_i64_i32(indices[i], length);
+        bad |= rows[n] < 0;
+    }
+    unsigned values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        const int outer_at = divide(i, positions_magic, positions_shift);
+        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -63,8 +66,8 @@ void take_along_last_elements_i32(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
-extern "C" __global__ __launch_bounds__(256, 2)
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
+extern "C" __global__ __launch_bounds__(256)
 void take_along_last_elements_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -72,21 +75,24 @@ void take_along_last_elements_i64(
     int *__restrict__ bad_index,
     const long long count, const long long length, const long long positions)
 {
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    unsigned values[4];
+    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
+    long long rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            const long long row = resolve_i64_i64(indices[i], length);
-            bad |= row < 0;
-            const long long outer_at = i / positions;
-            values[n] = row < 0 ? 0 : data[outer_at * length + row];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const long long i = min(first + n * 256, count - 1);
+        rows[n] = resolve_i64_i64(indices[i], length);
+        bad |= rows[n] < 0;
+    }
+    unsigned values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const long long i = min(first + n * 256, count - 1);
+        const long long outer_at = i / positions;
+        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const long long i = first + n * 256;
         if (i < count) {
             out[i] = values[n];

@@ -55,20 +55,20 @@ def plan(call):
     data_count = d0 * d1
     indices_count = i0 * i1
     largest_tensor = max(data_count, indices_count, indices_count)
-    reach = max(largest_tensor, indices_count + 1024)
+    reach = max(largest_tensor, indices_count + 2048)
     narrow = reach <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
     if narrow:
         call.launch(
             ELEMENTS_I32,
-            ceil_div(indices_count, 1024),
+            ceil_div(indices_count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (indices_count, d1, *divisor_constants(i1)),
         )
     else:
         call.launch(
             ELEMENTS_I64,
-            ceil_div(indices_count, 1024),
+            ceil_div(indices_count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (indices_count, d1, i1),
         )

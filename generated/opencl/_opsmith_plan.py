@@ -13,6 +13,7 @@ from ._opsmith_sizes import Shape, ceil_div
 # A launch names each buffer by its slot: the inputs, the outputs, and then these two.
 WORKSPACE, BAD_INDEX = -2, -1
 SCRATCH_ALIGNMENT = 128
+PACK_BYTES = 16
 NARROW_LIMIT = 2**31 - 1
 
 
@@ -72,6 +73,7 @@ class Call:
     units: int
     in_place: bool = False
     narrow_limit: int = NARROW_LIMIT
+    aligned: bool = True  # every tensor starts at a multiple of PACK_BYTES
 
     # Filled in by the stub.
     variant: str = ""

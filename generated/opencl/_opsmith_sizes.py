@@ -108,3 +108,8 @@ def merge_runs(extents: Shape, ends: int) -> Shape:
 def divisor_constants(divisor: int) -> tuple[int, int]:
     """The multiplier and the shift with which a kernel divides."""
     return reciprocal(divisor), ceil_log2(divisor)
+
+
+def inverse(n: int, modulus: int) -> int:
+    """The least number whose product with `n` leaves 1. The two have no common factor."""
+    return pow(n, -1, modulus)

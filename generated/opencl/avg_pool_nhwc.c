@@ -22,10 +22,10 @@ enum {
     CPU_CHANNELS_I64,
     CPU_POINTS_I32,
     CPU_POINTS_I64,
-    GPU_PACKS_I32,
-    GPU_PACKS_I64,
-    GPU_POINTS_I32,
-    GPU_POINTS_I64,
+    GPU_PACK_COLUMNS_I32,
+    GPU_PACK_COLUMNS_I64,
+    GPU_COLUMNS_I32,
+    GPU_COLUMNS_I64,
     FALLBACK_POINTS_I32,
     FALLBACK_POINTS_I64,
 };
@@ -37,10 +37,10 @@ static const opsmith_function function_table[] = {
     {"avg_pool_nhwc_cpu_channels_i64", 1, 64, NULL},
     {"avg_pool_nhwc_cpu_points_i32", 1, 32, NULL},
     {"avg_pool_nhwc_cpu_points_i64", 1, 64, NULL},
-    {"avg_pool_nhwc_gpu_packs_i32", 256, 32, NULL},
-    {"avg_pool_nhwc_gpu_packs_i64", 256, 64, NULL},
-    {"avg_pool_nhwc_gpu_points_i32", 256, 32, NULL},
-    {"avg_pool_nhwc_gpu_points_i64", 256, 64, NULL},
+    {"avg_pool_nhwc_gpu_pack_columns_i32", 256, 32, NULL},
+    {"avg_pool_nhwc_gpu_pack_columns_i64", 256, 64, NULL},
+    {"avg_pool_nhwc_gpu_columns_i32", 256, 32, NULL},
+    {"avg_pool_nhwc_gpu_columns_i64", 256, 64, NULL},
     {"avg_pool_nhwc_fallback_points_i32", 32, 32, NULL},
     {"avg_pool_nhwc_fallback_points_i64", 32, 64, NULL},
 };
@@ -58,6 +58,7 @@ static int plan(opsmith_call *call)
     const int64_t width_ = call->shapes[X].extents[2];
     const int64_t channels_ = call->shapes[X].extents[3];
     const int64_t units = call->units;
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     if (height_ <= 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
@@ -183,38 +184,43 @@ static int plan(opsmith_call *call)
     }
 
     /* Channels load 8 at a time. */
-    if (MOD(channels_, 8) == 0) {
-        const int64_t count2 = DIV(count, 8);
-        const int64_t reach2 = MOST(largest_tensor, SUM(count2, 512), window_reach);
-        const int64_t narrow = reach2 <= narrow_limit;
-        call->variant = narrow ? "packs_i32" : "packs_i64";
+    if (aligned && MOD(channels_, 8) == 0) {
+        const int64_t bands = CEIL_DIV(windows_y, 2);
         const int64_t packs = DIV(channels_, 8);
+        const int64_t count2 = PRODUCT(batch_, bands, windows_x, packs);
+        const int64_t reach2 = MOST(largest_tensor, SUM(count2, 256), window_reach);
+        const int64_t narrow = reach2 <= narrow_limit;
+        call->variant = narrow ? "pack_columns_i32" : "pack_columns_i64";
         if (narrow) {
-            opsmith_add_launch(call, GPU_PACKS_I32, CEIL_DIV(count2, 512),
+            opsmith_add_launch(call, GPU_PACK_COLUMNS_I32, CEIL_DIV(count2, 256),
                     OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(channels_, count2, points, width_, packs, DIVISOR(packs),
-                    windows_x, DIVISOR(windows_x), windows_y, DIVISOR(windows_y)));
+                    OPSMITH_SIZES(channels_, count2, height_, points, width_, windows, windows_y,
+                    bands, DIVISOR(bands), packs, DIVISOR(packs), windows_x, DIVISOR(windows_x)));
         } else {
-            opsmith_add_launch(call, GPU_PACKS_I64, CEIL_DIV(count2, 512),
+            opsmith_add_launch(call, GPU_PACK_COLUMNS_I64, CEIL_DIV(count2, 256),
                     OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(channels_, count2, packs, points, width_, windows_x, windows_y));
+                    OPSMITH_SIZES(bands, channels_, count2, height_, packs, points, width_,
+                    windows, windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
 
-    /* Neighbouring threads write neighbouring outputs. */
-    const int64_t reach2 = MOST(largest_tensor, SUM(count, 512), window_reach);
+    /* The taps are few enough to write out. */
+    const int64_t bands = CEIL_DIV(windows_y, 8);
+    const int64_t count2 = PRODUCT(batch_, bands, windows_x, channels_);
+    const int64_t reach2 = MOST(largest_tensor, SUM(count2, 256), window_reach);
     const int64_t narrow = reach2 <= narrow_limit;
-    call->variant = narrow ? "points_i32" : "points_i64";
+    call->variant = narrow ? "columns_i32" : "columns_i64";
     if (narrow) {
-        opsmith_add_launch(call, GPU_POINTS_I32, CEIL_DIV(count, 512),
+        opsmith_add_launch(call, GPU_COLUMNS_I32, CEIL_DIV(count2, 256),
                 OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                OPSMITH_SIZES(count, points, width_, channels_, DIVISOR(channels_), windows_x,
-                DIVISOR(windows_x), windows_y, DIVISOR(windows_y)));
+                OPSMITH_SIZES(count2, height_, points, width_, windows, windows_y, bands,
+                DIVISOR(bands), channels_, DIVISOR(channels_), windows_x, DIVISOR(windows_x)));
     } else {
-        opsmith_add_launch(call, GPU_POINTS_I64, CEIL_DIV(count, 512),
+        opsmith_add_launch(call, GPU_COLUMNS_I64, CEIL_DIV(count2, 256),
                 OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                OPSMITH_SIZES(channels_, count, points, width_, windows_x, windows_y));
+                OPSMITH_SIZES(bands, channels_, count2, height_, points, width_, windows,
+                windows_x, windows_y));
     }
     return OPSMITH_OK;
 }

@@ -8,6 +8,7 @@
 //   kernels/pool/cpu.mako
 //   kernels/pool/cpu_forward.mako
 //   kernels/pool/gpu.mako
+//   kernels/pool/gpu_columns.mako
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
@@ -551,32 +552,21 @@ void avg_pool_nhwc_cpu_points_i64(
 
 #else  // SCHEDULE_CPU
 
-typedef struct __attribute__((aligned(16))) {
+typedef struct {
+#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
+    __attribute__((aligned(16)))
+#endif
     ushort at[8];
 } pack_bf16x8;
 
-// One wide load where the address allows it.
 static inline pack_bf16x8 load_pack_bf16x8(__global const ushort *from)
 {
-    if ((size_t)from % 16 == 0) {
-        return *(__global const pack_bf16x8 *)from;
-    }
-    pack_bf16x8 values;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
+    return *(__global const pack_bf16x8 *)from;
 }
 
 static inline float from_bfloat16(const ushort bits)
 {
     return as_float((uint)bits << 16);
-}
-
-static inline float average_f32(const float total, const long count)
-{
-    return total / (float)count;
 }
 
 // Unlike fmax, this keeps a NaN.
@@ -593,17 +583,9 @@ static inline ushort to_bfloat16(const float value)
     return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
 }
 
-// One wide store where the address allows it.
 static inline void store_pack_bf16x8(__global ushort *to, const pack_bf16x8 values)
 {
-    if ((size_t)to % 16 == 0) {
-        *(__global pack_bf16x8 *)to = values;
-        return;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        to[n] = values.at[n];
-    }
+    *(__global pack_bf16x8 *)to = values;
 }
 
 // n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
@@ -612,214 +594,306 @@ static inline int divide(const int n, const int magic, const int shift)
     return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
+static inline float average_f32(const float total, const long count)
+{
+    return total / (float)count;
+}
+
 #ifndef SCHEDULE_FALLBACK
 
-// Gathers 8 neighbouring channels of one output.
+// Pools a column of 2 windows, which share their lines. Taps in the padding are masked.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void avg_pool_nhwc_gpu_packs_i32(
+void avg_pool_nhwc_gpu_pack_columns_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int channels, const int count, const int points, const int width, const int packs,
-    const int packs_magic, const int packs_shift, const int windows_x, const int windows_x_magic,
-    const int windows_x_shift, const int windows_y, const int windows_y_magic,
-    const int windows_y_shift)
+    const int channels, const int count, const int height, const int points, const int width,
+    const int windows, const int windows_y, const int bands, const int bands_magic,
+    const int bands_shift, const int packs, const int packs_magic, const int packs_shift,
+    const int windows_x, const int windows_x_magic, const int windows_x_shift)
 {
     x += x_start;
     operand0 += operand0_start;
     out += out_start;
 
-    const int first = (int)get_group_id(0) * 512 + get_local_id(0);
+    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= count) {
+        return;
+    }
+    float total[16];
     #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            float total[8];
+    for (int j = 0; j < 16; ++j) {
+        total[j] = 0.0f;
+    }
+    const int window_x_flat = divide(i, packs_magic, packs_shift);
+    const int band_flat = divide(window_x_flat, windows_x_magic, windows_x_shift);
+    const int plane = divide(band_flat, bands_magic, bands_shift);
+    const int band = band_flat - plane * bands;
+    const int first_line = band * 4;
+    const int window_x = window_x_flat - band_flat * windows_x;
+    const int start_x = window_x * 2;
+    const int channel = i - window_x_flat * packs;
+    #pragma unroll
+    for (int line = 0; line < 4; ++line) {
+        float in_line[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
+        const int line_y = first_line + line;
+        const bool exists = line_y < height;
+        #pragma unroll
+        for (int nx = 0; nx < 2; ++nx) {
+            pack_bf16x8 values = {{0}};
+            if (exists) {
+                const int point_x = start_x + nx;
+                values = load_pack_bf16x8(&x[(plane * points + line_y * width + point_x) * channels
+                        + channel * 8]);
+            }
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
-                total[m] = 0.0f;
+                const float value = from_bfloat16(values.at[m]);
+                in_line[m] += value;
             }
-            const int window_x_flat = divide(i, packs_magic, packs_shift);
-            const int window_y_flat = divide(window_x_flat, windows_x_magic, windows_x_shift);
-            const int plane = divide(window_y_flat, windows_y_magic, windows_y_shift);
-            const int window_y = window_y_flat - plane * windows_y;
-            const int start_y = window_y * 2;
-            const int window_x = window_x_flat - window_y_flat * windows_x;
-            const int start_x = window_x * 2;
-            const int channel = i - window_x_flat * packs;
-            #pragma unroll
-            for (int ny = 0; ny < 2; ++ny) {
+        }
+        #pragma unroll
+        for (int row = 0; row < 2; ++row) {
+            const int reach = line - row * 2;
+            if (reach >= 0 && reach < 2) {
                 #pragma unroll
-                for (int nx = 0; nx < 2; ++nx) {
-                    const int place = (start_y + ny) * width + start_x + nx;
-                    const pack_bf16x8 values =
-                            load_pack_bf16x8(&x[(plane * points + place) * channels + channel * 8]);
-                    #pragma unroll
-                    for (int m = 0; m < 8; ++m) {
-                        const float value = from_bfloat16(values.at[m]);
-                        total[m] += value;
-                    }
+                for (int m = 0; m < 8; ++m) {
+                    total[row * 8 + m] += in_line[m];
                 }
             }
+        }
+    }
+    const int top = band * 2;
+    #pragma unroll
+    for (int row = 0; row < 2; ++row) {
+        if (top + row < windows_y) {
             pack_bf16x8 results;
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
-                float result = average_f32(total[m], 4);
+                total[row * 8 + m] *= 0.5f * 0.5f;
+                float result = total[row * 8 + m];
                 result += from_bfloat16(operand0[channel * 8 + m]);
                 result = extreme_max_f32(result, 0.0f);
                 results.at[m] = to_bfloat16(result);
             }
-            store_pack_bf16x8(&out[i * 8], results);
+            const int output = (plane * windows + (top + row) * windows_x + window_x) * channels
+                    + channel * 8;
+            store_pack_bf16x8(&out[output], results);
         }
     }
 }
 
-// Gathers 8 neighbouring channels of one output.
+// Pools a column of 2 windows, which share their lines. Taps in the padding are masked.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void avg_pool_nhwc_gpu_packs_i64(
+void avg_pool_nhwc_gpu_pack_columns_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const long channels, const long count, const long packs, const long points, const long width,
-    const long windows_x, const long windows_y)
+    const long bands, const long channels, const long count, const long height, const long packs,
+    const long points, const long width, const long windows, const long windows_x,
+    const long windows_y)
 {
     x += x_start;
     operand0 += operand0_start;
     out += out_start;
 
-    const long first = (long)get_group_id(0) * 512 + get_local_id(0);
+    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= count) {
+        return;
+    }
+    float total[16];
     #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            float total[8];
+    for (long j = 0; j < 16; ++j) {
+        total[j] = 0.0f;
+    }
+    const long window_x_flat = i / packs;
+    const long band_flat = window_x_flat / windows_x;
+    const long plane = band_flat / bands;
+    const long band = band_flat - plane * bands;
+    const long first_line = band * 4;
+    const long window_x = window_x_flat - band_flat * windows_x;
+    const long start_x = window_x * 2;
+    const long channel = i - window_x_flat * packs;
+    #pragma unroll
+    for (long line = 0; line < 4; ++line) {
+        float in_line[8] = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
+        const long line_y = first_line + line;
+        const bool exists = line_y < height;
+        #pragma unroll
+        for (long nx = 0; nx < 2; ++nx) {
+            pack_bf16x8 values = {{0}};
+            if (exists) {
+                const long point_x = start_x + nx;
+                values = load_pack_bf16x8(&x[(plane * points + line_y * width + point_x) * channels
+                        + channel * 8]);
+            }
             #pragma unroll
             for (long m = 0; m < 8; ++m) {
-                total[m] = 0.0f;
+                const float value = from_bfloat16(values.at[m]);
+                in_line[m] += value;
             }
-            const long window_x_flat = i / packs;
-            const long window_y_flat = window_x_flat / windows_x;
-            const long plane = window_y_flat / windows_y;
-            const long window_y = window_y_flat - plane * windows_y;
-            const long start_y = window_y * 2;
-            const long window_x = window_x_flat - window_y_flat * windows_x;
-            const long start_x = window_x * 2;
-            const long channel = i - window_x_flat * packs;
-            #pragma unroll
-            for (long ny = 0; ny < 2; ++ny) {
+        }
+        #pragma unroll
+        for (long row = 0; row < 2; ++row) {
+            const long reach = line - row * 2;
+            if (reach >= 0 && reach < 2) {
                 #pragma unroll
-                for (long nx = 0; nx < 2; ++nx) {
-                    const long place = (start_y + ny) * width + start_x + nx;
-                    const pack_bf16x8 values =
-                            load_pack_bf16x8(&x[(plane * points + place) * channels + channel * 8]);
-                    #pragma unroll
-                    for (long m = 0; m < 8; ++m) {
-                        const float value = from_bfloat16(values.at[m]);
-                        total[m] += value;
-                    }
+                for (long m = 0; m < 8; ++m) {
+                    total[row * 8 + m] += in_line[m];
                 }
             }
+        }
+    }
+    const long top = band * 2;
+    #pragma unroll
+    for (long row = 0; row < 2; ++row) {
+        if (top + row < windows_y) {
             pack_bf16x8 results;
             #pragma unroll
             for (long m = 0; m < 8; ++m) {
-                float result = average_f32(total[m], 4);
+                total[row * 8 + m] *= 0.5f * 0.5f;
+                float result = total[row * 8 + m];
                 result += from_bfloat16(operand0[channel * 8 + m]);
                 result = extreme_max_f32(result, 0.0f);
                 results.at[m] = to_bfloat16(result);
             }
-            store_pack_bf16x8(&out[i * 8], results);
+            const long output = (plane * windows + (top + row) * windows_x + window_x) * channels
+                    + channel * 8;
+            store_pack_bf16x8(&out[output], results);
         }
     }
 }
 
-// Pools one window.
+// Pools a column of 8 windows, which share their lines. Taps in the padding are masked.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void avg_pool_nhwc_gpu_points_i32(
+void avg_pool_nhwc_gpu_columns_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int count, const int points, const int width, const int channels,
-    const int channels_magic, const int channels_shift, const int windows_x,
-    const int windows_x_magic, const int windows_x_shift, const int windows_y,
-    const int windows_y_magic, const int windows_y_shift)
+    const int count, const int height, const int points, const int width, const int windows,
+    const int windows_y, const int bands, const int bands_magic, const int bands_shift,
+    const int channels, const int channels_magic, const int channels_shift, const int windows_x,
+    const int windows_x_magic, const int windows_x_shift)
 {
     x += x_start;
     operand0 += operand0_start;
     out += out_start;
 
-    const int first = (int)get_group_id(0) * 512 + get_local_id(0);
+    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= count) {
+        return;
+    }
+    float total[8];
     #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            float total = 0.0f;
-            const int window_x_flat = divide(i, channels_magic, channels_shift);
-            const int window_y_flat = divide(window_x_flat, windows_x_magic, windows_x_shift);
-            const int plane = divide(window_y_flat, windows_y_magic, windows_y_shift);
-            const int window_y = window_y_flat - plane * windows_y;
-            const int start_y = window_y * 2;
-            const int window_x = window_x_flat - window_y_flat * windows_x;
-            const int start_x = window_x * 2;
-            const int channel = i - window_x_flat * channels;
-            #pragma unroll
-            for (int ny = 0; ny < 2; ++ny) {
-                #pragma unroll
-                for (int nx = 0; nx < 2; ++nx) {
-                    const int place = (start_y + ny) * width + start_x + nx;
-                    const float value = from_bfloat16(x[(plane * points + place) * channels
-                            + channel]);
-                    total += value;
-                }
+    for (int j = 0; j < 8; ++j) {
+        total[j] = 0.0f;
+    }
+    const int window_x_flat = divide(i, channels_magic, channels_shift);
+    const int band_flat = divide(window_x_flat, windows_x_magic, windows_x_shift);
+    const int plane = divide(band_flat, bands_magic, bands_shift);
+    const int band = band_flat - plane * bands;
+    const int first_line = band * 16;
+    const int window_x = window_x_flat - band_flat * windows_x;
+    const int start_x = window_x * 2;
+    const int channel = i - window_x_flat * channels;
+    #pragma unroll
+    for (int line = 0; line < 16; ++line) {
+        float in_line[1] = {0.0f};
+        const int line_y = first_line + line;
+        const bool exists = line_y < height;
+        #pragma unroll
+        for (int nx = 0; nx < 2; ++nx) {
+            const int point_x = start_x + nx;
+            const float value = exists
+                    ? from_bfloat16(x[(plane * points + line_y * width + point_x) * channels
+                    + channel]) : 0;
+            in_line[0] += value;
+        }
+        #pragma unroll
+        for (int row = 0; row < 8; ++row) {
+            const int reach = line - row * 2;
+            if (reach >= 0 && reach < 2) {
+                total[row] += in_line[0];
             }
-            float result = average_f32(total, 4);
+        }
+    }
+    const int top = band * 8;
+    #pragma unroll
+    for (int row = 0; row < 8; ++row) {
+        if (top + row < windows_y) {
+            total[row] *= 0.5f * 0.5f;
+            float result = total[row];
             result += from_bfloat16(operand0[channel]);
             result = extreme_max_f32(result, 0.0f);
-            out[i] = to_bfloat16(result);
+            const int output = (plane * windows + (top + row) * windows_x + window_x) * channels
+                    + channel;
+            out[output] = to_bfloat16(result);
         }
     }
 }
 
-// Pools one window.
+// Pools a column of 8 windows, which share their lines. Taps in the padding are masked.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void avg_pool_nhwc_gpu_points_i64(
+void avg_pool_nhwc_gpu_columns_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const long channels, const long count, const long points, const long width,
-    const long windows_x, const long windows_y)
+    const long bands, const long channels, const long count, const long height, const long points,
+    const long width, const long windows, const long windows_x, const long windows_y)
 {
     x += x_start;
     operand0 += operand0_start;
     out += out_start;
 
-    const long first = (long)get_group_id(0) * 512 + get_local_id(0);
+    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= count) {
+        return;
+    }
+    float total[8];
     #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            float total = 0.0f;
-            const long window_x_flat = i / channels;
-            const long window_y_flat = window_x_flat / windows_x;
-            const long plane = window_y_flat / windows_y;
-            const long window_y = window_y_flat - plane * windows_y;
-            const long start_y = window_y * 2;
-            const long window_x = window_x_flat - window_y_flat * windows_x;
-            const long start_x = window_x * 2;
-            const long channel = i - window_x_flat * channels;
-            #pragma unroll
-            for (long ny = 0; ny < 2; ++ny) {
-                #pragma unroll
-                for (long nx = 0; nx < 2; ++nx) {
-                    const long place = (start_y + ny) * width + start_x + nx;
-                    const float value = from_bfloat16(x[(plane * points + place) * channels
-                            + channel]);
-                    total += value;
-                }
+    for (long j = 0; j < 8; ++j) {
+        total[j] = 0.0f;
+    }
+    const long window_x_flat = i / channels;
+    const long band_flat = window_x_flat / windows_x;
+    const long plane = band_flat / bands;
+    const long band = band_flat - plane * bands;
+    const long first_line = band * 16;
+    const long window_x = window_x_flat - band_flat * windows_x;
+    const long start_x = window_x * 2;
+    const long channel = i - window_x_flat * channels;
+    #pragma unroll
+    for (long line = 0; line < 16; ++line) {
+        float in_line[1] = {0.0f};
+        const long line_y = first_line + line;
+        const bool exists = line_y < height;
+        #pragma unroll
+        for (long nx = 0; nx < 2; ++nx) {
+            const long point_x = start_x + nx;
+            const float value = exists
+                    ? from_bfloat16(x[(plane * points + line_y * width + point_x) * channels
+                    + channel]) : 0;
+            in_line[0] += value;
+        }
+        #pragma unroll
+        for (long row = 0; row < 8; ++row) {
+            const long reach = line - row * 2;
+            if (reach >= 0 && reach < 2) {
+                total[row] += in_line[0];
             }
-            float result = average_f32(total, 4);
+        }
+    }
+    const long top = band * 8;
+    #pragma unroll
+    for (long row = 0; row < 8; ++row) {
+        if (top + row < windows_y) {
+            total[row] *= 0.5f * 0.5f;
+            float result = total[row];
             result += from_bfloat16(operand0[channel]);
             result = extreme_max_f32(result, 0.0f);
-            out[i] = to_bfloat16(result);
+            const long output = (plane * windows + (top + row) * windows_x + window_x) * channels
+                    + channel;
+            out[output] = to_bfloat16(result);
         }
     }
 }

@@ -36,10 +36,10 @@ CPU_CHANNELS_I32 = Function("avg_pool_nhwc_cpu_channels_i32", 1, 32)
 CPU_CHANNELS_I64 = Function("avg_pool_nhwc_cpu_channels_i64", 1, 64)
 CPU_POINTS_I32 = Function("avg_pool_nhwc_cpu_points_i32", 1, 32)
 CPU_POINTS_I64 = Function("avg_pool_nhwc_cpu_points_i64", 1, 64)
-GPU_PACKS_I32 = Function("avg_pool_nhwc_gpu_packs_i32", 256, 32)
-GPU_PACKS_I64 = Function("avg_pool_nhwc_gpu_packs_i64", 256, 64)
-GPU_POINTS_I32 = Function("avg_pool_nhwc_gpu_points_i32", 256, 32)
-GPU_POINTS_I64 = Function("avg_pool_nhwc_gpu_points_i64", 256, 64)
+GPU_PACK_COLUMNS_I32 = Function("avg_pool_nhwc_gpu_pack_columns_i32", 256, 32)
+GPU_PACK_COLUMNS_I64 = Function("avg_pool_nhwc_gpu_pack_columns_i64", 256, 64)
+GPU_COLUMNS_I32 = Function("avg_pool_nhwc_gpu_columns_i32", 256, 32)
+GPU_COLUMNS_I64 = Function("avg_pool_nhwc_gpu_columns_i64", 256, 64)
 FALLBACK_POINTS_I32 = Function("avg_pool_nhwc_fallback_points_i32", 32, 32)
 FALLBACK_POINTS_I64 = Function("avg_pool_nhwc_fallback_points_i64", 32, 64)
 
@@ -48,6 +48,7 @@ def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, height_, width_, channels_ = call.extents(X, rank=4)
     units = call.units
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
@@ -168,47 +169,53 @@ def plan(call):
         return
 
     # Channels load 8 at a time.
-    if channels_ % 8 == 0:
-        count2 = count // 8
-        reach2 = max(largest_tensor, count2 + 512, window_reach)
-        narrow = reach2 <= narrow_limit
-        call.variant = "packs_i32" if narrow else "packs_i64"
+    if aligned and channels_ % 8 == 0:
+        bands = ceil_div(windows_y, 2)
         packs = channels_ // 8
+        count2 = batch_ * bands * windows_x * packs
+        reach2 = max(largest_tensor, count2 + 256, window_reach)
+        narrow = reach2 <= narrow_limit
+        call.variant = "pack_columns_i32" if narrow else "pack_columns_i64"
         if narrow:
             call.launch(
-                GPU_PACKS_I32,
-                ceil_div(count2, 512),
+                GPU_PACK_COLUMNS_I32,
+                ceil_div(count2, 256),
                 (X, OPERAND0, OUT),
-                (channels_, count2, points, width_, packs, *divisor_constants(packs), windows_x,
-                        *divisor_constants(windows_x), windows_y, *divisor_constants(windows_y)),
+                (channels_, count2, height_, points, width_, windows, windows_y, bands,
+                        *divisor_constants(bands), packs, *divisor_constants(packs), windows_x,
+                        *divisor_constants(windows_x)),
             )
         else:
             call.launch(
-                GPU_PACKS_I64,
-                ceil_div(count2, 512),
+                GPU_PACK_COLUMNS_I64,
+                ceil_div(count2, 256),
                 (X, OPERAND0, OUT),
-                (channels_, count2, packs, points, width_, windows_x, windows_y),
+                (bands, channels_, count2, height_, packs, points, width_, windows, windows_x,
+                        windows_y),
             )
         return
 
-    # Neighbouring threads write neighbouring outputs.
-    reach2 = max(largest_tensor, count + 512, window_reach)
+    # The taps are few enough to write out.
+    bands = ceil_div(windows_y, 8)
+    count2 = batch_ * bands * windows_x * channels_
+    reach2 = max(largest_tensor, count2 + 256, window_reach)
     narrow = reach2 <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
+    call.variant = "columns_i32" if narrow else "columns_i64"
     if narrow:
         call.launch(
-            GPU_POINTS_I32,
-            ceil_div(count, 512),
+            GPU_COLUMNS_I32,
+            ceil_div(count2, 256),
             (X, OPERAND0, OUT),
-            (count, points, width_, channels_, *divisor_constants(channels_), windows_x,
-                    *divisor_constants(windows_x), windows_y, *divisor_constants(windows_y)),
+            (count2, height_, points, width_, windows, windows_y, bands, *divisor_constants(bands),
+                    channels_, *divisor_constants(channels_), windows_x,
+                    *divisor_constants(windows_x)),
         )
     else:
         call.launch(
-            GPU_POINTS_I64,
-            ceil_div(count, 512),
+            GPU_COLUMNS_I64,
+            ceil_div(count2, 256),
             (X, OPERAND0, OUT),
-            (channels_, count, points, width_, windows_x, windows_y),
+            (bands, channels_, count2, height_, points, width_, windows, windows_x, windows_y),
         )
 
 

@@ -28,15 +28,15 @@ enum {
     GPU_IDENTITY_I32,
     GPU_IDENTITY_I64,
     GPU_ACROSS_I32,
-    GPU_MERGE_I32,
+    GPU_ACROSS_MERGE_I32,
     GPU_ACROSS_I64,
-    GPU_MERGE_I64,
+    GPU_ACROSS_MERGE_I64,
     FALLBACK_IDENTITY_I32,
     FALLBACK_IDENTITY_I64,
     FALLBACK_ACROSS_I32,
-    FALLBACK_MERGE_I32,
+    FALLBACK_ACROSS_MERGE_I32,
     FALLBACK_ACROSS_I64,
-    FALLBACK_MERGE_I64,
+    FALLBACK_ACROSS_MERGE_I64,
 };
 
 static const opsmith_function function_table[] = {
@@ -53,15 +53,15 @@ static const opsmith_function function_table[] = {
     {"bias_grad_float32_gpu_identity_i32", 256, 32, NULL},
     {"bias_grad_float32_gpu_identity_i64", 256, 64, NULL},
     {"bias_grad_float32_gpu_across_i32", 256, 32, NULL},
-    {"bias_grad_float32_gpu_merge_i32", 256, 32, NULL},
+    {"bias_grad_float32_gpu_across_merge_i32", 256, 32, NULL},
     {"bias_grad_float32_gpu_across_i64", 256, 64, NULL},
-    {"bias_grad_float32_gpu_merge_i64", 256, 64, NULL},
+    {"bias_grad_float32_gpu_across_merge_i64", 256, 64, NULL},
     {"bias_grad_float32_fallback_identity_i32", 32, 32, NULL},
     {"bias_grad_float32_fallback_identity_i64", 32, 64, NULL},
     {"bias_grad_float32_fallback_across_i32", 32, 32, NULL},
-    {"bias_grad_float32_fallback_merge_i32", 32, 32, NULL},
+    {"bias_grad_float32_fallback_across_merge_i32", 32, 32, NULL},
     {"bias_grad_float32_fallback_across_i64", 32, 64, NULL},
-    {"bias_grad_float32_fallback_merge_i64", 32, 64, NULL},
+    {"bias_grad_float32_fallback_across_merge_i64", 32, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -203,12 +203,17 @@ static int plan(opsmith_call *call)
         }
 
         /* Outputs lie together, so a 2-D group has x across them and y sharing each. */
+        const int64_t filling_team = LEAST(CEIL_DIV(131072, features_), steps);
+        const int64_t group_width2 =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(features_)),
+                PRODUCT(features_, rows_) <= 1048576 ? 8 : 32, 32);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(steps)), DIV(32, group_width));
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
+                CEIL_DIV(steps, 16)))), DIV(32, group_width2));
         const int64_t tile_outputs = DIV(32, team_size);
         const int64_t tiles = CEIL_DIV(features_, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(rows_, PRODUCT(team_size, 16)), 1024);
-        const int64_t parts = MOST(LEAST(CEIL_DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+        const int64_t most_parts = LEAST(DIV(rows_, PRODUCT(team_size, 64)), 1024);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
         const int64_t team_size2 =
@@ -219,7 +224,7 @@ static int plan(opsmith_call *call)
         const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, features_) : 0;
         const int64_t reach2 =
-                MOST(largest_tensor, SUM(rows_, PRODUCT(parts, team_size, 64)),
+                MOST(largest_tensor, SUM(rows_, PRODUCT(parts, team_size, 256)),
                 SUM(features_, PRODUCT(groups, 32)), SUM(rows_, PRODUCT(parts, team_size2, 64)),
                 SUM(features_, PRODUCT(groups2, 32)), partials);
         const int64_t narrow = reach2 <= narrow_limit;
@@ -237,7 +242,7 @@ static int plan(opsmith_call *call)
                     OPSMITH_SIZES(groups, rows_, features_, parts, tasks, team_size, tile_outputs,
                     tiles));
         }
-        opsmith_add_launch(call, narrow ? FALLBACK_MERGE_I32 : FALLBACK_MERGE_I64,
+        opsmith_add_launch(call, narrow ? FALLBACK_ACROSS_MERGE_I32 : FALLBACK_ACROSS_MERGE_I64,
                 parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
                 OPSMITH_SIZES(groups2, features_, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
@@ -260,12 +265,17 @@ static int plan(opsmith_call *call)
     }
 
     /* Outputs lie together, so a 2-D group has x across them and y sharing each. */
+    const int64_t filling_team = LEAST(CEIL_DIV(131072, features_), steps);
+    const int64_t group_width2 =
+            LEAST(opsmith_power_of_two(opsmith_ceil_log2(features_)),
+            PRODUCT(features_, rows_) <= 1048576 ? 8 : 32, 256);
     const int64_t team_size =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(steps)), DIV(256, group_width));
+            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team, CEIL_DIV(steps, 16)))),
+            DIV(256, group_width2));
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(features_, tile_outputs);
-    const int64_t most_parts = LEAST(DIV(rows_, PRODUCT(team_size, 16)), 1024);
-    const int64_t parts = MOST(LEAST(CEIL_DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+    const int64_t most_parts = LEAST(DIV(rows_, PRODUCT(team_size, 64)), 1024);
+    const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
     const int64_t team_size2 =
@@ -276,7 +286,7 @@ static int plan(opsmith_call *call)
     const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
     const int64_t partials = parts > 1 ? PRODUCT(parts, features_) : 0;
     const int64_t reach2 =
-            MOST(largest_tensor, SUM(rows_, PRODUCT(parts, team_size, 64)),
+            MOST(largest_tensor, SUM(rows_, PRODUCT(parts, team_size, 256)),
             SUM(features_, PRODUCT(groups, 256)), SUM(rows_, PRODUCT(parts, team_size2, 64)),
             SUM(features_, PRODUCT(groups2, 256)), partials);
     const int64_t narrow = reach2 <= narrow_limit;
@@ -294,8 +304,8 @@ static int plan(opsmith_call *call)
                 OPSMITH_SIZES(groups, rows_, features_, parts, tasks, team_size, tile_outputs,
                 tiles));
     }
-    opsmith_add_launch(call, narrow ? GPU_MERGE_I32 : GPU_MERGE_I64, parts == 1 ? 0 : groups2,
-            OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
+    opsmith_add_launch(call, narrow ? GPU_ACROSS_MERGE_I32 : GPU_ACROSS_MERGE_I64,
+            parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
             OPSMITH_SIZES(groups2, features_, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
 }

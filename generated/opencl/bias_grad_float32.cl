@@ -611,10 +611,11 @@ void bias_grad_float32_gpu_identity_i32(
     out += out_start;
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = state.total;
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = state.total;
 }
 
 // Writes the result over no inputs.
@@ -626,10 +627,11 @@ void bias_grad_float32_gpu_identity_i64(
     out += out_start;
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = state.total;
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = state.total;
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -657,24 +659,18 @@ void bias_grad_float32_gpu_across_i32(
         const int tile = task - part * tiles;
         const int output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        values[n] = x[output + load * outputs];
-                        present[n] = true;
-                    }
+                    values[n][0] = load < loads ? x[output + load * outputs] : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -701,7 +697,7 @@ void bias_grad_float32_gpu_across_i32(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_float32_gpu_merge_i32(
+void bias_grad_float32_gpu_across_merge_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
@@ -763,24 +759,18 @@ void bias_grad_float32_gpu_across_i64(
         const long tile = task - part * tiles;
         const long output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
+            for (long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
-                    if (load < loads) {
-                        values[n] = x[output + load * outputs];
-                        present[n] = true;
-                    }
+                    values[n][0] = load < loads ? x[output + load * outputs] : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -807,7 +797,7 @@ void bias_grad_float32_gpu_across_i64(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void bias_grad_float32_gpu_merge_i64(
+void bias_grad_float32_gpu_across_merge_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
@@ -856,10 +846,11 @@ void bias_grad_float32_fallback_identity_i32(
     out += out_start;
 
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = state.total;
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = state.total;
 }
 
 // Writes the result over no inputs.
@@ -871,10 +862,11 @@ void bias_grad_float32_fallback_identity_i64(
     out += out_start;
 
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = state.total;
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = state.total;
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -902,24 +894,18 @@ void bias_grad_float32_fallback_across_i32(
         const int tile = task - part * tiles;
         const int output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        values[n] = x[output + load * outputs];
-                        present[n] = true;
-                    }
+                    values[n][0] = load < loads ? x[output + load * outputs] : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -946,7 +932,7 @@ void bias_grad_float32_fallback_across_i32(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void bias_grad_float32_fallback_merge_i32(
+void bias_grad_float32_fallback_across_merge_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
@@ -1008,24 +994,18 @@ void bias_grad_float32_fallback_across_i64(
         const long tile = task - part * tiles;
         const long output = tile * tile_outputs + thread % tile_outputs;
         if (output < outputs) {
-            for (long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
+            for (long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
-                    if (load < loads) {
-                        values[n] = x[output + load * outputs];
-                        present[n] = true;
-                    }
+                    values[n][0] = load < loads ? x[output + load * outputs] : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -1052,7 +1032,7 @@ void bias_grad_float32_fallback_across_i64(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void bias_grad_float32_fallback_merge_i64(
+void bias_grad_float32_fallback_across_merge_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,

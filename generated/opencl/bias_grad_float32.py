@@ -41,15 +41,15 @@ CPU_ALONG_I64 = Function("bias_grad_float32_cpu_along_i64", 1, 64)
 GPU_IDENTITY_I32 = Function("bias_grad_float32_gpu_identity_i32", 256, 32)
 GPU_IDENTITY_I64 = Function("bias_grad_float32_gpu_identity_i64", 256, 64)
 GPU_ACROSS_I32 = Function("bias_grad_float32_gpu_across_i32", 256, 32)
-GPU_MERGE_I32 = Function("bias_grad_float32_gpu_merge_i32", 256, 32)
+GPU_ACROSS_MERGE_I32 = Function("bias_grad_float32_gpu_across_merge_i32", 256, 32)
 GPU_ACROSS_I64 = Function("bias_grad_float32_gpu_across_i64", 256, 64)
-GPU_MERGE_I64 = Function("bias_grad_float32_gpu_merge_i64", 256, 64)
+GPU_ACROSS_MERGE_I64 = Function("bias_grad_float32_gpu_across_merge_i64", 256, 64)
 FALLBACK_IDENTITY_I32 = Function("bias_grad_float32_fallback_identity_i32", 32, 32)
 FALLBACK_IDENTITY_I64 = Function("bias_grad_float32_fallback_identity_i64", 32, 64)
 FALLBACK_ACROSS_I32 = Function("bias_grad_float32_fallback_across_i32", 32, 32)
-FALLBACK_MERGE_I32 = Function("bias_grad_float32_fallback_merge_i32", 32, 32)
+FALLBACK_ACROSS_MERGE_I32 = Function("bias_grad_float32_fallback_across_merge_i32", 32, 32)
 FALLBACK_ACROSS_I64 = Function("bias_grad_float32_fallback_across_i64", 32, 64)
-FALLBACK_MERGE_I64 = Function("bias_grad_float32_fallback_merge_i64", 32, 64)
+FALLBACK_ACROSS_MERGE_I64 = Function("bias_grad_float32_fallback_across_merge_i64", 32, 64)
 
 
 def plan(call):
@@ -184,11 +184,17 @@ def plan(call):
             return
 
         # Outputs lie together, so a 2-D group has x across them and y sharing each.
-        team_size = min(power_of_two(ceil_log2(steps)), 32 // group_width)
+        filling_team = min(ceil_div(131072, features_), steps)
+        group_width2 = (
+            min(power_of_two(ceil_log2(features_)), 8 if features_ * rows_ <= 1048576 else 32, 32)
+        )
+        team_size = (
+            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16)))), 32 // group_width2)
+        )
         tile_outputs = 32 // team_size
         tiles = ceil_div(features_, tile_outputs)
-        most_parts = min(rows_ // (team_size * 16), 1024)
-        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        most_parts = min(rows_ // (team_size * 64), 1024)
+        parts = max(min(units * 8 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
@@ -197,7 +203,7 @@ def plan(call):
         groups2 = min(tiles2, units * 32)
         partials = parts * features_ if parts > 1 else 0
         reach2 = (
-            max(largest_tensor, rows_ + parts * team_size * 64, features_ + groups * 32,
+            max(largest_tensor, rows_ + parts * team_size * 256, features_ + groups * 32,
                     rows_ + parts * team_size2 * 64, features_ + groups2 * 32, partials)
         )
         narrow = reach2 <= narrow_limit
@@ -220,7 +226,7 @@ def plan(call):
                 (groups, rows_, features_, parts, tasks, team_size, tile_outputs, tiles),
             )
         call.launch(
-            FALLBACK_MERGE_I32 if narrow else FALLBACK_MERGE_I64,
+            FALLBACK_ACROSS_MERGE_I32 if narrow else FALLBACK_ACROSS_MERGE_I64,
             0 if parts == 1 else groups2,
             (part_total_array, part_carry_array, OUT),
             (groups2, features_, parts, tiles2, team_size2, tile_outputs2),
@@ -246,11 +252,17 @@ def plan(call):
         return
 
     # Outputs lie together, so a 2-D group has x across them and y sharing each.
-    team_size = min(power_of_two(ceil_log2(steps)), 256 // group_width)
+    filling_team = min(ceil_div(131072, features_), steps)
+    group_width2 = (
+        min(power_of_two(ceil_log2(features_)), 8 if features_ * rows_ <= 1048576 else 32, 256)
+    )
+    team_size = (
+        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16)))), 256 // group_width2)
+    )
     tile_outputs = 256 // team_size
     tiles = ceil_div(features_, tile_outputs)
-    most_parts = min(rows_ // (team_size * 16), 1024)
-    parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+    most_parts = min(rows_ // (team_size * 64), 1024)
+    parts = max(min(units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
     groups = min(tasks, units * 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
@@ -259,7 +271,7 @@ def plan(call):
     groups2 = min(tiles2, units * 32)
     partials = parts * features_ if parts > 1 else 0
     reach2 = (
-        max(largest_tensor, rows_ + parts * team_size * 64, features_ + groups * 256,
+        max(largest_tensor, rows_ + parts * team_size * 256, features_ + groups * 256,
                 rows_ + parts * team_size2 * 64, features_ + groups2 * 256, partials)
     )
     narrow = reach2 <= narrow_limit
@@ -282,7 +294,7 @@ def plan(call):
             (groups, rows_, features_, parts, tasks, team_size, tile_outputs, tiles),
         )
     call.launch(
-        GPU_MERGE_I32 if narrow else GPU_MERGE_I64,
+        GPU_ACROSS_MERGE_I32 if narrow else GPU_ACROSS_MERGE_I64,
         0 if parts == 1 else groups2,
         (part_total_array, part_carry_array, OUT),
         (groups2, features_, parts, tiles2, team_size2, tile_outputs2),

@@ -27,16 +27,18 @@ enum {
     CPU_ALONG_I64,
     GPU_IDENTITY_I32,
     GPU_IDENTITY_I64,
+    GPU_PACKS_I32,
+    GPU_PACKS_MERGE_I32,
+    GPU_PACKS_I64,
+    GPU_PACKS_MERGE_I64,
     GPU_ALONG_I32,
-    GPU_MERGE_I32,
     GPU_ALONG_I64,
-    GPU_MERGE_I64,
     FALLBACK_IDENTITY_I32,
     FALLBACK_IDENTITY_I64,
     FALLBACK_ALONG_I32,
-    FALLBACK_MERGE_I32,
+    FALLBACK_ALONG_MERGE_I32,
     FALLBACK_ALONG_I64,
-    FALLBACK_MERGE_I64,
+    FALLBACK_ALONG_MERGE_I64,
 };
 
 static const opsmith_function function_table[] = {
@@ -52,16 +54,18 @@ static const opsmith_function function_table[] = {
     {"channel_variance_cpu_along_i64", 1, 64, NULL},
     {"channel_variance_gpu_identity_i32", 256, 32, NULL},
     {"channel_variance_gpu_identity_i64", 256, 64, NULL},
+    {"channel_variance_gpu_packs_i32", 256, 32, NULL},
+    {"channel_variance_gpu_packs_merge_i32", 256, 32, NULL},
+    {"channel_variance_gpu_packs_i64", 256, 64, NULL},
+    {"channel_variance_gpu_packs_merge_i64", 256, 64, NULL},
     {"channel_variance_gpu_along_i32", 256, 32, NULL},
-    {"channel_variance_gpu_merge_i32", 256, 32, NULL},
     {"channel_variance_gpu_along_i64", 256, 64, NULL},
-    {"channel_variance_gpu_merge_i64", 256, 64, NULL},
     {"channel_variance_fallback_identity_i32", 32, 32, NULL},
     {"channel_variance_fallback_identity_i64", 32, 64, NULL},
     {"channel_variance_fallback_along_i32", 32, 32, NULL},
-    {"channel_variance_fallback_merge_i32", 32, 32, NULL},
+    {"channel_variance_fallback_along_merge_i32", 32, 32, NULL},
     {"channel_variance_fallback_along_i64", 32, 64, NULL},
-    {"channel_variance_fallback_merge_i64", 32, 64, NULL},
+    {"channel_variance_fallback_along_merge_i64", 32, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -76,6 +80,7 @@ static int plan(opsmith_call *call)
     const int64_t d2 = call->shapes[X].extents[2];
     const int64_t d3 = call->shapes[X].extents[3];
     const int64_t units = call->units;
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     call->shapes[OUT] = OPSMITH_SHAPE(4, 1, d1, 1, 1);
 
@@ -85,10 +90,8 @@ static int plan(opsmith_call *call)
     const int64_t largest_tensor = MOST(x_count, d1);
     const int64_t reach = MOST(largest_tensor, SUM(MOST(inputs, d1), 4096));
     const int64_t x_rows_stride = PRODUCT(d1, d2, d3);
-    const int64_t packs = CEIL_DIV(run, 4);
-    const int64_t loads = PRODUCT(d0, packs);
     const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(d1)), 32);
-    const int64_t steps = CEIL_DIV(loads, 16);
+    const int64_t steps = CEIL_DIV(inputs, 16);
 
     if (call->on_cpu) {
         /* There is nothing to write. */
@@ -219,12 +222,14 @@ static int plan(opsmith_call *call)
         }
 
         /* A thread, a warp or a group runs along each output's inputs, by their number. */
+        const int64_t filling_team = LEAST(CEIL_DIV(131072, d1), steps);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(steps, LEAST(loads, 2)))), 32);
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
+                CEIL_DIV(steps, 16), LEAST(inputs, 8)))), 32);
         const int64_t tile_outputs = DIV(32, team_size);
         const int64_t tiles = CEIL_DIV(d1, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(loads, PRODUCT(team_size, 16)), 1024);
-        const int64_t parts = MOST(LEAST(CEIL_DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+        const int64_t most_parts = LEAST(DIV(inputs, 2048), 1024);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
         const int64_t team_size2 =
@@ -235,7 +240,7 @@ static int plan(opsmith_call *call)
         const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, d1) : 0;
         const int64_t reach2 =
-                MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 64)),
+                MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 256)),
                 SUM(d1, PRODUCT(groups, 32)), SUM(inputs, PRODUCT(parts, team_size2, 64)),
                 SUM(d1, PRODUCT(groups2, 32)), partials);
         const int64_t narrow = reach2 <= narrow_limit;
@@ -249,16 +254,16 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, FALLBACK_ALONG_I32, groups,
                     OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
                     part_carry_array, part_count_array, OUT),
-                    OPSMITH_SIZES(groups, inputs, loads, d1, parts, run, tasks, team_size,
-                    tile_outputs, x_rows_stride, packs, DIVISOR(packs), tiles, DIVISOR(tiles)));
+                    OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks, team_size,
+                    tile_outputs, x_rows_stride, tiles, DIVISOR(tiles), run, DIVISOR(run)));
         } else {
             opsmith_add_launch(call, FALLBACK_ALONG_I64, groups,
                     OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
                     part_carry_array, part_count_array, OUT),
-                    OPSMITH_SIZES(groups, inputs, loads, d1, packs, parts, run, tasks, team_size,
-                    tile_outputs, tiles, x_rows_stride));
+                    OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks, team_size,
+                    tile_outputs, tiles, x_rows_stride, run));
         }
-        opsmith_add_launch(call, narrow ? FALLBACK_MERGE_I32 : FALLBACK_MERGE_I64,
+        opsmith_add_launch(call, narrow ? FALLBACK_ALONG_MERGE_I32 : FALLBACK_ALONG_MERGE_I64,
                 parts == 1 ? 0 : groups2,
                 OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
                 part_carry_array, part_count_array, OUT),
@@ -282,13 +287,69 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    /* A team runs along each output's inputs, 4 to a load. */
+    if (aligned && MOD(run, 4) == 0) {
+        const int64_t packs = DIV(run, 4);
+        const int64_t loads = PRODUCT(d0, packs);
+        const int64_t steps2 = CEIL_DIV(loads, 4);
+        const int64_t filling_team = LEAST(CEIL_DIV(131072, d1), steps2);
+        const int64_t team_size =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
+                CEIL_DIV(steps2, 16), LEAST(loads, 2)))), 256);
+        const int64_t tile_outputs = DIV(256, team_size);
+        const int64_t tiles = CEIL_DIV(d1, tile_outputs);
+        const int64_t most_parts = LEAST(DIV(loads, 4096), 1024);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
+        const int64_t tasks = PRODUCT(tiles, parts);
+        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t team_size2 =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
+                DIV(256, group_width));
+        const int64_t tile_outputs2 = DIV(256, team_size2);
+        const int64_t tiles2 = CEIL_DIV(d1, tile_outputs2);
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t partials = parts > 1 ? PRODUCT(parts, d1) : 0;
+        const int64_t reach2 =
+                MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 64)),
+                SUM(d1, PRODUCT(groups, 256)), SUM(inputs, PRODUCT(parts, team_size2, 64)),
+                SUM(d1, PRODUCT(groups2, 256)), partials);
+        const int64_t narrow = reach2 <= narrow_limit;
+        call->variant = narrow ? "packs_i32" : "packs_i64";
+        const int part_mean_array = opsmith_scratch(call, partials, 4);
+        const int part_mean_carry_array = opsmith_scratch(call, partials, 4);
+        const int part_squares_array = opsmith_scratch(call, partials, 4);
+        const int part_carry_array = opsmith_scratch(call, partials, 4);
+        const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
+        if (narrow) {
+            opsmith_add_launch(call, GPU_PACKS_I32, groups,
+                    OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
+                    part_carry_array, part_count_array, OUT),
+                    OPSMITH_SIZES(groups, inputs, loads, d1, parts, tasks, team_size, tile_outputs,
+                    x_rows_stride, run, packs, DIVISOR(packs), tiles, DIVISOR(tiles)));
+        } else {
+            opsmith_add_launch(call, GPU_PACKS_I64, groups,
+                    OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
+                    part_carry_array, part_count_array, OUT),
+                    OPSMITH_SIZES(groups, inputs, loads, d1, packs, parts, tasks, team_size,
+                    tile_outputs, tiles, x_rows_stride, run));
+        }
+        opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_I32 : GPU_PACKS_MERGE_I64,
+                parts == 1 ? 0 : groups2,
+                OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
+                part_carry_array, part_count_array, OUT),
+                OPSMITH_SIZES(groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
+        return OPSMITH_OK;
+    }
+
     /* A thread, a warp or a group runs along each output's inputs, by their number. */
+    const int64_t filling_team = LEAST(CEIL_DIV(131072, d1), steps);
     const int64_t team_size =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(steps, LEAST(loads, 2)))), 256);
+            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team, CEIL_DIV(steps, 16),
+            LEAST(inputs, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(d1, tile_outputs);
-    const int64_t most_parts = LEAST(DIV(loads, PRODUCT(team_size, 16)), 1024);
-    const int64_t parts = MOST(LEAST(CEIL_DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+    const int64_t most_parts = LEAST(DIV(inputs, 16384), 1024);
+    const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
     const int64_t team_size2 =
@@ -299,7 +360,7 @@ static int plan(opsmith_call *call)
     const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
     const int64_t partials = parts > 1 ? PRODUCT(parts, d1) : 0;
     const int64_t reach2 =
-            MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 64)),
+            MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 256)),
             SUM(d1, PRODUCT(groups, 256)), SUM(inputs, PRODUCT(parts, team_size2, 64)),
             SUM(d1, PRODUCT(groups2, 256)), partials);
     const int64_t narrow = reach2 <= narrow_limit;
@@ -313,16 +374,17 @@ static int plan(opsmith_call *call)
         opsmith_add_launch(call, GPU_ALONG_I32, groups,
                 OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
                 part_carry_array, part_count_array, OUT),
-                OPSMITH_SIZES(groups, inputs, loads, d1, parts, run, tasks, team_size,
-                tile_outputs, x_rows_stride, packs, DIVISOR(packs), tiles, DIVISOR(tiles)));
+                OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs,
+                x_rows_stride, tiles, DIVISOR(tiles), run, DIVISOR(run)));
     } else {
         opsmith_add_launch(call, GPU_ALONG_I64, groups,
                 OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
                 part_carry_array, part_count_array, OUT),
-                OPSMITH_SIZES(groups, inputs, loads, d1, packs, parts, run, tasks, team_size,
-                tile_outputs, tiles, x_rows_stride));
+                OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs,
+                tiles, x_rows_stride, run));
     }
-    opsmith_add_launch(call, narrow ? GPU_MERGE_I32 : GPU_MERGE_I64, parts == 1 ? 0 : groups2,
+    opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_I32 : GPU_PACKS_MERGE_I64,
+            parts == 1 ? 0 : groups2,
             OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
             part_carry_array, part_count_array, OUT),
             OPSMITH_SIZES(groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
@@ -342,7 +404,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 22,
+    .function_count = 24,
     .lines = source_lines,
     .plan = plan,
 };

@@ -925,36 +925,16 @@ static inline partial_i64_f32 no_inputs_i64_f32(void)
     return none;
 }
 
-typedef struct __attribute__((aligned(16))) {
+typedef struct {
+#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
+    __attribute__((aligned(16)))
+#endif
     float at[4];
 } pack_f32x4;
 
-// One wide load where the address allows it.
 static inline pack_f32x4 load_pack_f32x4(__global const float *from)
 {
-    if ((size_t)from % 16 == 0) {
-        return *(__global const pack_f32x4 *)from;
-    }
-    pack_f32x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
-}
-
-// A pack of which only the first `count` elements may exist.
-static inline pack_f32x4 load_up_to_f32x4(__global const float *from, const long count)
-{
-    if (count >= 4) {
-        return load_pack_f32x4(from);
-    }
-    pack_f32x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = n < count ? from[n] : 0;
-    }
-    return values;
+    return *(__global const pack_f32x4 *)from;
 }
 
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
@@ -1012,10 +992,11 @@ void channel_variance_gpu_identity_i32(
     out += out_start;
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i < outputs) {
-        const partial_i32_f32 state = no_inputs_i32_f32();
-        out[i] = average_f32(state.squares, inputs);
+    if (i >= outputs) {
+        return;
     }
+    const partial_i32_f32 state = no_inputs_i32_f32();
+    out[i] = average_f32(state.squares, inputs);
 }
 
 // Writes the result over no inputs.
@@ -1027,15 +1008,16 @@ void channel_variance_gpu_identity_i64(
     out += out_start;
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i < outputs) {
-        const partial_i64_f32 state = no_inputs_i64_f32();
-        out[i] = average_f32(state.squares, inputs);
+    if (i >= outputs) {
+        return;
     }
+    const partial_i64_f32 state = no_inputs_i64_f32();
+    out[i] = average_f32(state.squares, inputs);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void channel_variance_gpu_along_i32(
+void channel_variance_gpu_packs_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
     __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
@@ -1044,8 +1026,8 @@ void channel_variance_gpu_along_i32(
     __global int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int run, const int tasks, const int team_size, const int tile_outputs,
-    const int x_rows_stride, const int packs, const int packs_magic, const int packs_shift,
+    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
+    const int x_width_stride, const int packs, const int packs_magic, const int packs_shift,
     const int tiles, const int tiles_magic, const int tiles_shift)
 {
     x += x_start;
@@ -1065,43 +1047,46 @@ void channel_variance_gpu_along_i32(
         const int tile = task - part * tiles;
         const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const int base = output * run;
+            const int base = output * x_width_stride;
             const float origin = x[base];
             for (int first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
+                float values[4][4];
                 int count = 0;
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
+                    pack_f32x4 loaded = {{0}};
                     const int load = first + n * team_size;
                     if (load < loads) {
                         const int line = divide(load, packs_magic, packs_shift);
                         const int pack = load - line * packs;
-                        const int left = run - pack * 4;
-                        const pack_f32x4 loaded =
-                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
-                        #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                            count += present[n * 4 + m];
-                        }
+                        loaded = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
                     }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? loaded.at[m] : origin;
+                    }
+                    count += load < loads ? 4 : 0;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += values[n] - origin;
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        total += values[n][m] - origin;
                     }
                 }
                 const float mean = total / (float)count;
                 float squares = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        squares += (values[n] - origin - mean) * (values[n] - origin - mean);
+                for (int n = 0; n < 4; ++n) {
+                    const int load = first + n * team_size;
+                    if (load < loads) {
+                        #pragma unroll
+                        for (int m = 0; m < 4; ++m) {
+                            squares += (values[n][m] - origin - mean) * (values[n][m] - origin
+                                    - mean);
+                        }
                     }
                 }
                 const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count};
@@ -1132,7 +1117,7 @@ void channel_variance_gpu_along_i32(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void channel_variance_gpu_merge_i32(
+void channel_variance_gpu_packs_merge_i32(
     __global const float *restrict part_mean, const ulong part_mean_start,
     __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global const float *restrict part_squares, const ulong part_squares_start,
@@ -1179,7 +1164,7 @@ void channel_variance_gpu_merge_i32(
 
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void channel_variance_gpu_along_i64(
+void channel_variance_gpu_packs_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_mean, const ulong part_mean_start,
     __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
@@ -1188,8 +1173,8 @@ void channel_variance_gpu_along_i64(
     __global long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const long groups, const long inputs, const long loads, const long outputs, const long packs,
-    const long parts, const long run, const long tasks, const long team_size,
-    const long tile_outputs, const long tiles, const long x_rows_stride)
+    const long parts, const long tasks, const long team_size, const long tile_outputs,
+    const long tiles, const long x_rows_stride, const long x_width_stride)
 {
     x += x_start;
     part_mean += part_mean_start;
@@ -1208,43 +1193,46 @@ void channel_variance_gpu_along_i64(
         const long tile = task - part * tiles;
         const long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const long base = output * run;
+            const long base = output * x_width_stride;
             const float origin = x[base];
             for (long first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
+                float values[4][4];
                 int count = 0;
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
+                    pack_f32x4 loaded = {{0}};
                     const long load = first + n * team_size;
                     if (load < loads) {
                         const long line = load / packs;
                         const long pack = load - line * packs;
-                        const long left = run - pack * 4;
-                        const pack_f32x4 loaded =
-                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
-                        #pragma unroll
-                        for (long m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                            count += present[n * 4 + m];
-                        }
+                        loaded = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
                     }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? loaded.at[m] : origin;
+                    }
+                    count += load < loads ? 4 : 0;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += values[n] - origin;
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (long m = 0; m < 4; ++m) {
+                        total += values[n][m] - origin;
                     }
                 }
                 const float mean = total / (float)count;
                 float squares = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        squares += (values[n] - origin - mean) * (values[n] - origin - mean);
+                for (int n = 0; n < 4; ++n) {
+                    const long load = first + n * team_size;
+                    if (load < loads) {
+                        #pragma unroll
+                        for (long m = 0; m < 4; ++m) {
+                            squares += (values[n][m] - origin - mean) * (values[n][m] - origin
+                                    - mean);
+                        }
                     }
                 }
                 const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count};
@@ -1275,7 +1263,7 @@ void channel_variance_gpu_along_i64(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void channel_variance_gpu_merge_i64(
+void channel_variance_gpu_packs_merge_i64(
     __global const float *restrict part_mean, const ulong part_mean_start,
     __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global const float *restrict part_squares, const ulong part_squares_start,
@@ -1320,6 +1308,177 @@ void channel_variance_gpu_merge_i64(
     }
 }
 
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void channel_variance_gpu_along_i32(
+    __global const float *restrict x, const ulong x_start,
+    __global float *restrict part_mean, const ulong part_mean_start,
+    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
+    __global float *restrict part_squares, const ulong part_squares_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
+    __global int *restrict part_count, const ulong part_count_start,
+    __global float *restrict out, const ulong out_start,
+    const int groups, const int inputs, const int loads, const int outputs, const int parts,
+    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
+    const int tiles, const int tiles_magic, const int tiles_shift, const int x_width_stride,
+    const int x_width_stride_magic, const int x_width_stride_shift)
+{
+    x += x_start;
+    part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
+    part_squares += part_squares_start;
+    part_carry += part_carry_start;
+    part_count += part_count_start;
+    out += out_start;
+
+    __local partial_i32_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread % team_size;
+    for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_i32_f32 state = no_inputs_i32_f32();
+        const int part = divide(task, tiles_magic, tiles_shift);
+        const int tile = task - part * tiles;
+        const int output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const int base = output * x_width_stride;
+            const float origin = x[base];
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                int count = 0;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    const int line = divide(load, x_width_stride_magic, x_width_stride_shift);
+                    const int pack = load - line * x_width_stride;
+                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : origin;
+                    count += load < loads ? 1 : 0;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0] - origin;
+                }
+                const float mean = total / (float)count;
+                float squares = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    if (load < loads) {
+                        squares += (values[n][0] - origin - mean) * (values[n][0] - origin - mean);
+                    }
+                }
+                const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count};
+                state = merge_i32_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (member < gap) {
+                state = merge_i32_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = average_f32(state.squares, inputs);
+            } else {
+                part_mean[part * outputs + output] = state.mean;
+                part_mean_carry[part * outputs + output] = state.mean_carry;
+                part_squares[part * outputs + output] = state.squares;
+                part_carry[part * outputs + output] = state.carry;
+                part_count[part * outputs + output] = state.count;
+            }
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void channel_variance_gpu_along_i64(
+    __global const float *restrict x, const ulong x_start,
+    __global float *restrict part_mean, const ulong part_mean_start,
+    __global float *restrict part_mean_carry, const ulong part_mean_carry_start,
+    __global float *restrict part_squares, const ulong part_squares_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
+    __global long *restrict part_count, const ulong part_count_start,
+    __global float *restrict out, const ulong out_start,
+    const long groups, const long inputs, const long loads, const long outputs, const long parts,
+    const long tasks, const long team_size, const long tile_outputs, const long tiles,
+    const long x_rows_stride, const long x_width_stride)
+{
+    x += x_start;
+    part_mean += part_mean_start;
+    part_mean_carry += part_mean_carry_start;
+    part_squares += part_squares_start;
+    part_carry += part_carry_start;
+    part_count += part_count_start;
+    out += out_start;
+
+    __local partial_i64_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread % team_size;
+    for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_i64_f32 state = no_inputs_i64_f32();
+        const long part = task / tiles;
+        const long tile = task - part * tiles;
+        const long output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const long base = output * x_width_stride;
+            const float origin = x[base];
+            for (long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                int count = 0;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long load = first + n * team_size;
+                    const long line = load / x_width_stride;
+                    const long pack = load - line * x_width_stride;
+                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : origin;
+                    count += load < loads ? 1 : 0;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0] - origin;
+                }
+                const float mean = total / (float)count;
+                float squares = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long load = first + n * team_size;
+                    if (load < loads) {
+                        squares += (values[n][0] - origin - mean) * (values[n][0] - origin - mean);
+                    }
+                }
+                const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count};
+                state = merge_i64_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (member < gap) {
+                state = merge_i64_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = average_f32(state.squares, inputs);
+            } else {
+                part_mean[part * outputs + output] = state.mean;
+                part_mean_carry[part * outputs + output] = state.mean_carry;
+                part_squares[part * outputs + output] = state.squares;
+                part_carry[part * outputs + output] = state.carry;
+                part_count[part * outputs + output] = state.count;
+            }
+        }
+    }
+}
+
 #else  // SCHEDULE_FALLBACK
 
 // Writes the result over no inputs.
@@ -1331,10 +1490,11 @@ void channel_variance_fallback_identity_i32(
     out += out_start;
 
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i < outputs) {
-        const partial_i32_f32 state = no_inputs_i32_f32();
-        out[i] = average_f32(state.squares, inputs);
+    if (i >= outputs) {
+        return;
     }
+    const partial_i32_f32 state = no_inputs_i32_f32();
+    out[i] = average_f32(state.squares, inputs);
 }
 
 // Writes the result over no inputs.
@@ -1346,10 +1506,11 @@ void channel_variance_fallback_identity_i64(
     out += out_start;
 
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i < outputs) {
-        const partial_i64_f32 state = no_inputs_i64_f32();
-        out[i] = average_f32(state.squares, inputs);
+    if (i >= outputs) {
+        return;
     }
+    const partial_i64_f32 state = no_inputs_i64_f32();
+    out[i] = average_f32(state.squares, inputs);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -1363,9 +1524,9 @@ void channel_variance_fallback_along_i32(
     __global int *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
     const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int run, const int tasks, const int team_size, const int tile_outputs,
-    const int x_rows_stride, const int packs, const int packs_magic, const int packs_shift,
-    const int tiles, const int tiles_magic, const int tiles_shift)
+    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
+    const int tiles, const int tiles_magic, const int tiles_shift, const int x_width_stride,
+    const int x_width_stride_magic, const int x_width_stride_shift)
 {
     x += x_start;
     part_mean += part_mean_start;
@@ -1384,43 +1545,32 @@ void channel_variance_fallback_along_i32(
         const int tile = task - part * tiles;
         const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const int base = output * run;
+            const int base = output * x_width_stride;
             const float origin = x[base];
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 int count = 0;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        const int line = divide(load, packs_magic, packs_shift);
-                        const int pack = load - line * packs;
-                        const int left = run - pack * 4;
-                        const pack_f32x4 loaded =
-                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
-                        #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                            count += present[n * 4 + m];
-                        }
-                    }
+                    const int line = divide(load, x_width_stride_magic, x_width_stride_shift);
+                    const int pack = load - line * x_width_stride;
+                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : origin;
+                    count += load < loads ? 1 : 0;
                 }
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += values[n] - origin;
-                    }
+                    total += values[n][0] - origin;
                 }
                 const float mean = total / (float)count;
                 float squares = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        squares += (values[n] - origin - mean) * (values[n] - origin - mean);
+                    const int load = first + n * team_size;
+                    if (load < loads) {
+                        squares += (values[n][0] - origin - mean) * (values[n][0] - origin - mean);
                     }
                 }
                 const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count};
@@ -1451,7 +1601,7 @@ void channel_variance_fallback_along_i32(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void channel_variance_fallback_merge_i32(
+void channel_variance_fallback_along_merge_i32(
     __global const float *restrict part_mean, const ulong part_mean_start,
     __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global const float *restrict part_squares, const ulong part_squares_start,
@@ -1506,9 +1656,9 @@ void channel_variance_fallback_along_i64(
     __global float *restrict part_carry, const ulong part_carry_start,
     __global long *restrict part_count, const ulong part_count_start,
     __global float *restrict out, const ulong out_start,
-    const long groups, const long inputs, const long loads, const long outputs, const long packs,
-    const long parts, const long run, const long tasks, const long team_size,
-    const long tile_outputs, const long tiles, const long x_rows_stride)
+    const long groups, const long inputs, const long loads, const long outputs, const long parts,
+    const long tasks, const long team_size, const long tile_outputs, const long tiles,
+    const long x_rows_stride, const long x_width_stride)
 {
     x += x_start;
     part_mean += part_mean_start;
@@ -1527,43 +1677,32 @@ void channel_variance_fallback_along_i64(
         const long tile = task - part * tiles;
         const long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const long base = output * run;
+            const long base = output * x_width_stride;
             const float origin = x[base];
-            for (long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
+            for (long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 int count = 0;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
-                    if (load < loads) {
-                        const long line = load / packs;
-                        const long pack = load - line * packs;
-                        const long left = run - pack * 4;
-                        const pack_f32x4 loaded =
-                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
-                        #pragma unroll
-                        for (long m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                            count += present[n * 4 + m];
-                        }
-                    }
+                    const long line = load / x_width_stride;
+                    const long pack = load - line * x_width_stride;
+                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : origin;
+                    count += load < loads ? 1 : 0;
                 }
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += values[n] - origin;
-                    }
+                    total += values[n][0] - origin;
                 }
                 const float mean = total / (float)count;
                 float squares = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        squares += (values[n] - origin - mean) * (values[n] - origin - mean);
+                    const long load = first + n * team_size;
+                    if (load < loads) {
+                        squares += (values[n][0] - origin - mean) * (values[n][0] - origin - mean);
                     }
                 }
                 const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count};
@@ -1594,7 +1733,7 @@ void channel_variance_fallback_along_i64(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void channel_variance_fallback_merge_i64(
+void channel_variance_fallback_along_merge_i64(
     __global const float *restrict part_mean, const ulong part_mean_start,
     __global const float *restrict part_mean_carry, const ulong part_mean_carry_start,
     __global const float *restrict part_squares, const ulong part_squares_start,

@@ -40,22 +40,25 @@ CPU_ALONG_I32 = Function("channel_variance_cpu_along_i32", 1, 32)
 CPU_ALONG_I64 = Function("channel_variance_cpu_along_i64", 1, 64)
 GPU_IDENTITY_I32 = Function("channel_variance_gpu_identity_i32", 256, 32)
 GPU_IDENTITY_I64 = Function("channel_variance_gpu_identity_i64", 256, 64)
+GPU_PACKS_I32 = Function("channel_variance_gpu_packs_i32", 256, 32)
+GPU_PACKS_MERGE_I32 = Function("channel_variance_gpu_packs_merge_i32", 256, 32)
+GPU_PACKS_I64 = Function("channel_variance_gpu_packs_i64", 256, 64)
+GPU_PACKS_MERGE_I64 = Function("channel_variance_gpu_packs_merge_i64", 256, 64)
 GPU_ALONG_I32 = Function("channel_variance_gpu_along_i32", 256, 32)
-GPU_MERGE_I32 = Function("channel_variance_gpu_merge_i32", 256, 32)
 GPU_ALONG_I64 = Function("channel_variance_gpu_along_i64", 256, 64)
-GPU_MERGE_I64 = Function("channel_variance_gpu_merge_i64", 256, 64)
 FALLBACK_IDENTITY_I32 = Function("channel_variance_fallback_identity_i32", 32, 32)
 FALLBACK_IDENTITY_I64 = Function("channel_variance_fallback_identity_i64", 32, 64)
 FALLBACK_ALONG_I32 = Function("channel_variance_fallback_along_i32", 32, 32)
-FALLBACK_MERGE_I32 = Function("channel_variance_fallback_merge_i32", 32, 32)
+FALLBACK_ALONG_MERGE_I32 = Function("channel_variance_fallback_along_merge_i32", 32, 32)
 FALLBACK_ALONG_I64 = Function("channel_variance_fallback_along_i64", 32, 64)
-FALLBACK_MERGE_I64 = Function("channel_variance_fallback_merge_i64", 32, 64)
+FALLBACK_ALONG_MERGE_I64 = Function("channel_variance_fallback_along_merge_i64", 32, 64)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1, d2, d3 = call.extents(X, rank=4)
     units = call.units
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     call.output((1, d1, 1, 1))
 
@@ -65,10 +68,8 @@ def plan(call):
     largest_tensor = max(x_count, d1)
     reach = max(largest_tensor, max(inputs, d1) + 4096)
     x_rows_stride = d1 * d2 * d3
-    packs = ceil_div(run, 4)
-    loads = d0 * packs
     group_width = min(power_of_two(ceil_log2(d1)), 32)
-    steps = ceil_div(loads, 16)
+    steps = ceil_div(inputs, 16)
 
     if call.schedule == "cpu":
         # There is nothing to write.
@@ -199,11 +200,14 @@ def plan(call):
             return
 
         # A thread, a warp or a group runs along each output's inputs, by their number.
-        team_size = min(power_of_two(ceil_log2(max(steps, min(loads, 2)))), 32)
+        filling_team = min(ceil_div(131072, d1), steps)
+        team_size = (
+            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(inputs, 8)))), 32)
+        )
         tile_outputs = 32 // team_size
         tiles = ceil_div(d1, tile_outputs)
-        most_parts = min(loads // (team_size * 16), 1024)
-        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        most_parts = min(inputs // 2048, 1024)
+        parts = max(min(units * 8 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
@@ -212,7 +216,7 @@ def plan(call):
         groups2 = min(tiles2, units * 32)
         partials = parts * d1 if parts > 1 else 0
         reach2 = (
-            max(largest_tensor, inputs + parts * team_size * 64, d1 + groups * 32,
+            max(largest_tensor, inputs + parts * team_size * 256, d1 + groups * 32,
                     inputs + parts * team_size2 * 64, d1 + groups2 * 32, partials)
         )
         narrow = reach2 <= narrow_limit
@@ -228,9 +232,8 @@ def plan(call):
                 groups,
                 (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                         part_count_array, OUT),
-                (groups, inputs, loads, d1, parts, run, tasks, team_size, tile_outputs,
-                        x_rows_stride, packs, *divisor_constants(packs), tiles,
-                        *divisor_constants(tiles)),
+                (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
+                        tiles, *divisor_constants(tiles), run, *divisor_constants(run)),
             )
         else:
             call.launch(
@@ -238,11 +241,11 @@ def plan(call):
                 groups,
                 (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                         part_count_array, OUT),
-                (groups, inputs, loads, d1, packs, parts, run, tasks, team_size, tile_outputs,
-                        tiles, x_rows_stride),
+                (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, tiles,
+                        x_rows_stride, run),
             )
         call.launch(
-            FALLBACK_MERGE_I32 if narrow else FALLBACK_MERGE_I64,
+            FALLBACK_ALONG_MERGE_I32 if narrow else FALLBACK_ALONG_MERGE_I64,
             0 if parts == 1 else groups2,
             (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                     part_count_array, OUT),
@@ -268,12 +271,74 @@ def plan(call):
         )
         return
 
+    # A team runs along each output's inputs, 4 to a load.
+    if aligned and run % 4 == 0:
+        packs = run // 4
+        loads = d0 * packs
+        steps2 = ceil_div(loads, 4)
+        filling_team = min(ceil_div(131072, d1), steps2)
+        team_size = (
+            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16), min(loads, 2)))),
+                    256)
+        )
+        tile_outputs = 256 // team_size
+        tiles = ceil_div(d1, tile_outputs)
+        most_parts = min(loads // 4096, 1024)
+        parts = max(min(units * 4 // tiles, most_parts), 1)
+        tasks = tiles * parts
+        groups = min(tasks, units * 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+        tile_outputs2 = 256 // team_size2
+        tiles2 = ceil_div(d1, tile_outputs2)
+        groups2 = min(tiles2, units * 32)
+        partials = parts * d1 if parts > 1 else 0
+        reach2 = (
+            max(largest_tensor, inputs + parts * team_size * 64, d1 + groups * 256,
+                    inputs + parts * team_size2 * 64, d1 + groups2 * 256, partials)
+        )
+        narrow = reach2 <= narrow_limit
+        call.variant = "packs_i32" if narrow else "packs_i64"
+        part_mean_array = call.scratch(partials, 4)
+        part_mean_carry_array = call.scratch(partials, 4)
+        part_squares_array = call.scratch(partials, 4)
+        part_carry_array = call.scratch(partials, 4)
+        part_count_array = call.scratch(partials, 4 if narrow else 8)
+        if narrow:
+            call.launch(
+                GPU_PACKS_I32,
+                groups,
+                (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
+                        part_count_array, OUT),
+                (groups, inputs, loads, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
+                        run, packs, *divisor_constants(packs), tiles, *divisor_constants(tiles)),
+            )
+        else:
+            call.launch(
+                GPU_PACKS_I64,
+                groups,
+                (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
+                        part_count_array, OUT),
+                (groups, inputs, loads, d1, packs, parts, tasks, team_size, tile_outputs, tiles,
+                        x_rows_stride, run),
+            )
+        call.launch(
+            GPU_PACKS_MERGE_I32 if narrow else GPU_PACKS_MERGE_I64,
+            0 if parts == 1 else groups2,
+            (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
+                    part_count_array, OUT),
+            (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2),
+        )
+        return
+
     # A thread, a warp or a group runs along each output's inputs, by their number.
-    team_size = min(power_of_two(ceil_log2(max(steps, min(loads, 2)))), 256)
+    filling_team = min(ceil_div(131072, d1), steps)
+    team_size = (
+        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(inputs, 8)))), 256)
+    )
     tile_outputs = 256 // team_size
     tiles = ceil_div(d1, tile_outputs)
-    most_parts = min(loads // (team_size * 16), 1024)
-    parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+    most_parts = min(inputs // 16384, 1024)
+    parts = max(min(units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
     groups = min(tasks, units * 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
@@ -282,7 +347,7 @@ def plan(call):
     groups2 = min(tiles2, units * 32)
     partials = parts * d1 if parts > 1 else 0
     reach2 = (
-        max(largest_tensor, inputs + parts * team_size * 64, d1 + groups * 256,
+        max(largest_tensor, inputs + parts * team_size * 256, d1 + groups * 256,
                 inputs + parts * team_size2 * 64, d1 + groups2 * 256, partials)
     )
     narrow = reach2 <= narrow_limit
@@ -298,8 +363,8 @@ def plan(call):
             groups,
             (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                     part_count_array, OUT),
-            (groups, inputs, loads, d1, parts, run, tasks, team_size, tile_outputs, x_rows_stride,
-                    packs, *divisor_constants(packs), tiles, *divisor_constants(tiles)),
+            (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
+                    tiles, *divisor_constants(tiles), run, *divisor_constants(run)),
         )
     else:
         call.launch(
@@ -307,11 +372,11 @@ def plan(call):
             groups,
             (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                     part_count_array, OUT),
-            (groups, inputs, loads, d1, packs, parts, run, tasks, team_size, tile_outputs, tiles,
-                    x_rows_stride),
+            (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, tiles,
+                    x_rows_stride, run),
         )
     call.launch(
-        GPU_MERGE_I32 if narrow else GPU_MERGE_I64,
+        GPU_PACKS_MERGE_I32 if narrow else GPU_PACKS_MERGE_I64,
         0 if parts == 1 else groups2,
         (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                 part_count_array, OUT),

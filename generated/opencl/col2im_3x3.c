@@ -17,8 +17,8 @@ static const opsmith_tensor_info tensor_table[] = {
 enum {
     CPU_ROWS_I32,
     CPU_ROWS_I64,
-    GPU_POINTS_I32,
-    GPU_POINTS_I64,
+    GPU_COLUMNS_I32,
+    GPU_COLUMNS_I64,
     FALLBACK_POINTS_I32,
     FALLBACK_POINTS_I64,
 };
@@ -26,8 +26,8 @@ enum {
 static const opsmith_function function_table[] = {
     {"col2im_3x3_cpu_rows_i32", 1, 32, NULL},
     {"col2im_3x3_cpu_rows_i64", 1, 64, NULL},
-    {"col2im_3x3_gpu_points_i32", 256, 32, NULL},
-    {"col2im_3x3_gpu_points_i64", 256, 64, NULL},
+    {"col2im_3x3_gpu_columns_i32", 256, 32, NULL},
+    {"col2im_3x3_gpu_columns_i64", 256, 64, NULL},
     {"col2im_3x3_fallback_points_i32", 32, 32, NULL},
     {"col2im_3x3_fallback_points_i64", 32, 64, NULL},
 };
@@ -74,7 +74,6 @@ static int plan(opsmith_call *call)
     const int64_t image_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t largest_tensor = MOST(columns_count, image_count);
     const int64_t window_reach = MOST(SUM(height_, 34), SUM(width_, 34));
-    const int64_t count = PRODUCT(planes, windows);
 
     if (call->on_cpu) {
         /* There is nothing to write. */
@@ -108,6 +107,7 @@ static int plan(opsmith_call *call)
         }
 
         /* Each thread gathers whole sums. */
+        const int64_t count = PRODUCT(planes, windows);
         const int64_t reach = MOST(largest_tensor, SUM(count, 64), window_reach);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
@@ -130,17 +130,21 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    /* Each thread gathers whole sums. */
-    const int64_t reach = MOST(largest_tensor, SUM(count, 512), window_reach);
+    /* The taps are few enough to write out. */
+    const int64_t bands = CEIL_DIV(height_, 8);
+    const int64_t count = PRODUCT(planes, bands, width_);
+    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
     const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "points_i32" : "points_i64";
+    call->variant = narrow ? "columns_i32" : "columns_i64";
     if (narrow) {
-        opsmith_add_launch(call, GPU_POINTS_I32, CEIL_DIV(count, 512),
+        opsmith_add_launch(call, GPU_COLUMNS_I32, CEIL_DIV(count, 256),
                 OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, windows, width_, DIVISOR(width_), height_, DIVISOR(height_)));
+                OPSMITH_SIZES(count, height_, windows, windows, bands, DIVISOR(bands), width_,
+                DIVISOR(width_)));
     } else {
-        opsmith_add_launch(call, GPU_POINTS_I64, CEIL_DIV(count, 512),
-                OPSMITH_BUFFERS(COLUMNS, IMAGE), OPSMITH_SIZES(count, windows, width_, height_));
+        opsmith_add_launch(call, GPU_COLUMNS_I64, CEIL_DIV(count, 256),
+                OPSMITH_BUFFERS(COLUMNS, IMAGE),
+                OPSMITH_SIZES(bands, count, height_, windows, windows, width_));
     }
     return OPSMITH_OK;
 }

@@ -245,104 +245,101 @@ static inline int divide(const int n, const int magic, const int shift)
 
 #ifndef SCHEDULE_FALLBACK
 
-// Sums the taps that hit each point.
+// Sums the taps that hit a column of 8 points. Those with no window are masked.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void col2im_3x3_gpu_points_i32(
+void col2im_3x3_gpu_columns_i32(
     __global const float *restrict columns, const ulong columns_start,
     __global float *restrict image, const ulong image_start,
-    const int count, const int windows, const int windows_x, const int windows_x_magic,
-    const int windows_x_shift, const int windows_y, const int windows_y_magic,
-    const int windows_y_shift)
+    const int count, const int height, const int points, const int windows, const int bands,
+    const int bands_magic, const int bands_shift, const int windows_x, const int windows_x_magic,
+    const int windows_x_shift)
 {
     columns += columns_start;
     image += image_start;
 
-    const int first = (int)get_group_id(0) * 512 + get_local_id(0);
+    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const int band_flat = divide(i, windows_x_magic, windows_x_shift);
+    const int plane = divide(band_flat, bands_magic, bands_shift);
+    const int band = band_flat - plane * bands;
+    const int first_line = band * 8 - 1;
+    const int x = i - band_flat * windows_x;
+    const int padded_x = x + 1;
     #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            float sum = 0;
-            const int y_flat = divide(i, windows_x_magic, windows_x_shift);
-            const int plane = divide(y_flat, windows_y_magic, windows_y_shift);
-            const int y = y_flat - plane * windows_y;
-            const int padded_y = y + 1;
-            const int skipped_y = max(padded_y - (windows_y - 1), 0);
-            const int first_y = padded_y - skipped_y;
-            const int count_y = min(padded_y + 1, 3) - skipped_y;
-            const int x = i - y_flat * windows_x;
-            const int padded_x = x + 1;
-            const int skipped_x = max(padded_x - (windows_x - 1), 0);
-            const int first_x = padded_x - skipped_x;
-            const int count_x = min(padded_x + 1, 3) - skipped_x;
-            if (count_y == 3 && count_x == 3) {
-                #pragma unroll
-                for (int ny = 0; ny < 3; ++ny) {
-                    #pragma unroll
-                    for (int nx = 0; nx < 3; ++nx) {
-                        sum += columns[(plane * 9 + (skipped_y + ny) * 3 + skipped_x
-                                + nx) * windows + (first_y - ny) * windows_x + (first_x - nx)];
-                    }
-                }
-            } else {
-                for (int ny = 0; ny < count_y; ++ny) {
-                    for (int nx = 0; nx < count_x; ++nx) {
-                        sum += columns[(plane * 9 + (skipped_y + ny) * 3 + skipped_x
-                                + nx) * windows + (first_y - ny) * windows_x + (first_x - nx)];
-                    }
+    for (int line = 0; line < 10; ++line) {
+        const int line_y = first_line + line;
+        #pragma unroll
+        for (int nx = 0; nx < 3; ++nx) {
+            const int window_x = padded_x - nx;
+            const bool exists = line_y >= 0 && line_y < height && window_x >= 0
+                    && window_x < windows_x;
+            #pragma unroll
+            for (int row = 0; row < 8; ++row) {
+                const int reach = row - (line - 1) + 1;
+                if (reach >= 0 && reach < 3) {
+                    sums[row] += exists ? columns[(plane * 9 + reach * 3 + nx) * windows
+                            + line_y * windows_x + window_x] : 0;
                 }
             }
-            image[i] = sum;
+        }
+    }
+    const int top = band * 8;
+    #pragma unroll
+    for (int row = 0; row < 8; ++row) {
+        if (top + row < height) {
+            image[plane * points + (top + row) * windows_x + x] = sums[row];
         }
     }
 }
 
-// Sums the taps that hit each point.
+// Sums the taps that hit a column of 8 points. Those with no window are masked.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void col2im_3x3_gpu_points_i64(
+void col2im_3x3_gpu_columns_i64(
     __global const float *restrict columns, const ulong columns_start,
     __global float *restrict image, const ulong image_start,
-    const long count, const long windows, const long windows_x, const long windows_y)
+    const long bands, const long count, const long height, const long points, const long windows,
+    const long windows_x)
 {
     columns += columns_start;
     image += image_start;
 
-    const long first = (long)get_group_id(0) * 512 + get_local_id(0);
+    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const long band_flat = i / windows_x;
+    const long plane = band_flat / bands;
+    const long band = band_flat - plane * bands;
+    const long first_line = band * 8 - 1;
+    const long x = i - band_flat * windows_x;
+    const long padded_x = x + 1;
     #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            float sum = 0;
-            const long y_flat = i / windows_x;
-            const long plane = y_flat / windows_y;
-            const long y = y_flat - plane * windows_y;
-            const long padded_y = y + 1;
-            const long skipped_y = max(padded_y - (windows_y - 1), 0L);
-            const long first_y = padded_y - skipped_y;
-            const long count_y = min(padded_y + 1, 3L) - skipped_y;
-            const long x = i - y_flat * windows_x;
-            const long padded_x = x + 1;
-            const long skipped_x = max(padded_x - (windows_x - 1), 0L);
-            const long first_x = padded_x - skipped_x;
-            const long count_x = min(padded_x + 1, 3L) - skipped_x;
-            if (count_y == 3 && count_x == 3) {
-                #pragma unroll
-                for (long ny = 0; ny < 3; ++ny) {
-                    #pragma unroll
-                    for (long nx = 0; nx < 3; ++nx) {
-                        sum += columns[(plane * 9 + (skipped_y + ny) * 3 + skipped_x
-                                + nx) * windows + (first_y - ny) * windows_x + (first_x - nx)];
-                    }
-                }
-            } else {
-                for (long ny = 0; ny < count_y; ++ny) {
-                    for (long nx = 0; nx < count_x; ++nx) {
-                        sum += columns[(plane * 9 + (skipped_y + ny) * 3 + skipped_x
-                                + nx) * windows + (first_y - ny) * windows_x + (first_x - nx)];
-                    }
+    for (long line = 0; line < 10; ++line) {
+        const long line_y = first_line + line;
+        #pragma unroll
+        for (long nx = 0; nx < 3; ++nx) {
+            const long window_x = padded_x - nx;
+            const bool exists = line_y >= 0 && line_y < height && window_x >= 0
+                    && window_x < windows_x;
+            #pragma unroll
+            for (long row = 0; row < 8; ++row) {
+                const long reach = row - (line - 1) + 1;
+                if (reach >= 0 && reach < 3) {
+                    sums[row] += exists ? columns[(plane * 9 + reach * 3 + nx) * windows
+                            + line_y * windows_x + window_x] : 0;
                 }
             }
-            image[i] = sum;
+        }
+    }
+    const long top = band * 8;
+    #pragma unroll
+    for (long row = 0; row < 8; ++row) {
+        if (top + row < height) {
+            image[plane * points + (top + row) * windows_x + x] = sums[row];
         }
     }
 }

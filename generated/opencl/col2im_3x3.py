@@ -33,8 +33,8 @@ COLUMNS, IMAGE = range(2)
 
 CPU_ROWS_I32 = Function("col2im_3x3_cpu_rows_i32", 1, 32)
 CPU_ROWS_I64 = Function("col2im_3x3_cpu_rows_i64", 1, 64)
-GPU_POINTS_I32 = Function("col2im_3x3_gpu_points_i32", 256, 32)
-GPU_POINTS_I64 = Function("col2im_3x3_gpu_points_i64", 256, 64)
+GPU_COLUMNS_I32 = Function("col2im_3x3_gpu_columns_i32", 256, 32)
+GPU_COLUMNS_I64 = Function("col2im_3x3_gpu_columns_i64", 256, 64)
 FALLBACK_POINTS_I32 = Function("col2im_3x3_fallback_points_i32", 32, 32)
 FALLBACK_POINTS_I64 = Function("col2im_3x3_fallback_points_i64", 32, 64)
 
@@ -64,7 +64,6 @@ def plan(call):
     image_count = batch_ * channels_ * height_ * width_
     largest_tensor = max(columns_count, image_count)
     window_reach = max(height_ + 34, width_ + 34)
-    count = planes * windows
 
     if call.schedule == "cpu":
         # There is nothing to write.
@@ -97,6 +96,7 @@ def plan(call):
             return
 
         # Each thread gathers whole sums.
+        count = planes * windows
         reach = max(largest_tensor, count + 64, window_reach)
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
@@ -122,24 +122,26 @@ def plan(call):
         call.variant = "empty"
         return
 
-    # Each thread gathers whole sums.
-    reach = max(largest_tensor, count + 512, window_reach)
+    # The taps are few enough to write out.
+    bands = ceil_div(height_, 8)
+    count = planes * bands * width_
+    reach = max(largest_tensor, count + 256, window_reach)
     narrow = reach <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
+    call.variant = "columns_i32" if narrow else "columns_i64"
     if narrow:
         call.launch(
-            GPU_POINTS_I32,
-            ceil_div(count, 512),
+            GPU_COLUMNS_I32,
+            ceil_div(count, 256),
             (COLUMNS, IMAGE),
-            (count, windows, width_, *divisor_constants(width_), height_,
-                    *divisor_constants(height_)),
+            (count, height_, windows, windows, bands, *divisor_constants(bands), width_,
+                    *divisor_constants(width_)),
         )
     else:
         call.launch(
-            GPU_POINTS_I64,
-            ceil_div(count, 512),
+            GPU_COLUMNS_I64,
+            ceil_div(count, 256),
             (COLUMNS, IMAGE),
-            (count, windows, width_, height_),
+            (bands, count, height_, windows, windows, width_),
         )
 
 

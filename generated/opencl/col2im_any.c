@@ -147,6 +147,8 @@ static int plan(opsmith_call *call)
     call->shapes[IMAGE] = OPSMITH_SHAPE(4, batch_, channels_, height_, width_);
 
     const int64_t planes = PRODUCT(batch_, channels_);
+    const int64_t common_x = opsmith_gcd(stride_w_, dilation_w_);
+    const int64_t common_y = opsmith_gcd(stride_h_, dilation_h_);
     const int64_t points = PRODUCT(height_, width_);
     const int64_t window_reach =
             MOST(SUM(height_, top_, bottom_, PRODUCT(SUM(stride_h_, dilation_h_), 16)),
@@ -181,17 +183,20 @@ static int plan(opsmith_call *call)
                     CEIL_DIV(taps, stride_w_)), 1));
             const int64_t tasks_per_item =
                     MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
-            const int64_t streaming = PRODUCT(planes, points, 2) >= 8388608;
-            const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
-            const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
             const int64_t window_step_x = DIV(dilation_w_, opsmith_gcd(stride_w_, dilation_w_));
+            const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
+            const int64_t inverse_x = opsmith_inverse(window_step_x, tap_step_x);
             const int64_t window_step_y = DIV(dilation_h_, opsmith_gcd(stride_h_, dilation_h_));
+            const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
+            const int64_t inverse_y = opsmith_inverse(window_step_y, tap_step_y);
+            const int64_t streaming = PRODUCT(planes, points, 2) >= 8388608;
             opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(chunk_size, chunks, column_count, dilation_w_, dilation_h_,
-                    height_, left_, top_, streaming, stride_w_, stride_h_, tap_step_x, tap_step_y,
-                    taps, kernel_w_, kernel_h_, tasks, tasks_per_item, width_, window_step_x,
-                    window_step_y, windows, windows_x, windows_y));
+                    OPSMITH_SIZES(chunk_size, chunks, column_count, common_x, common_y,
+                    dilation_w_, dilation_h_, height_, inverse_x, inverse_y, left_, top_,
+                    streaming, stride_w_, stride_h_, tap_step_x, tap_step_y, taps, kernel_w_,
+                    kernel_h_, tasks, tasks_per_item, width_, window_step_x, window_step_y,
+                    windows, windows_x, windows_y));
             return OPSMITH_OK;
         }
 
@@ -202,15 +207,18 @@ static int plan(opsmith_call *call)
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         const int64_t tasks_per_item = MOST(CEIL_DIV(count, PRODUCT(units, 16)), 4096);
-        const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
-        const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
         const int64_t window_step_x = DIV(dilation_w_, opsmith_gcd(stride_w_, dilation_w_));
+        const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
+        const int64_t inverse_x = opsmith_inverse(window_step_x, tap_step_x);
         const int64_t window_step_y = DIV(dilation_h_, opsmith_gcd(stride_h_, dilation_h_));
+        const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
+        const int64_t inverse_y = opsmith_inverse(window_step_y, tap_step_y);
         opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
                 CEIL_DIV(count, tasks_per_item), OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(dilation_w_, dilation_h_, height_, left_, top_, stride_w_, stride_h_,
-                tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_, count, tasks_per_item, width_,
-                window_step_x, window_step_y, windows, windows_x, windows_y));
+                OPSMITH_SIZES(common_x, common_y, dilation_w_, dilation_h_, height_, inverse_x,
+                inverse_y, left_, top_, stride_w_, stride_h_, tap_step_x, tap_step_y, taps,
+                kernel_w_, kernel_h_, count, tasks_per_item, width_, window_step_x, window_step_y,
+                windows, windows_x, windows_y));
         return OPSMITH_OK;
     }
 
@@ -227,24 +235,27 @@ static int plan(opsmith_call *call)
         const int64_t reach = MOST(largest_tensor, SUM(count, 64), window_reach);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
-        const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
-        const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
         const int64_t window_step_x = DIV(dilation_w_, opsmith_gcd(stride_w_, dilation_w_));
+        const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
+        const int64_t inverse_x = opsmith_inverse(window_step_x, tap_step_x);
         const int64_t window_step_y = DIV(dilation_h_, opsmith_gcd(stride_h_, dilation_h_));
+        const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
+        const int64_t inverse_y = opsmith_inverse(window_step_y, tap_step_y);
         if (narrow) {
             opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(count, 64),
                     OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(count, dilation_w_, dilation_h_, left_, top_, stride_w_,
-                    stride_h_, taps, kernel_w_, kernel_h_, windows, windows_x, windows_y, height_,
-                    DIVISOR(height_), tap_step_x, DIVISOR(tap_step_x), tap_step_y,
-                    DIVISOR(tap_step_y), width_, DIVISOR(width_), window_step_x,
-                    DIVISOR(window_step_x), window_step_y, DIVISOR(window_step_y)));
+                    OPSMITH_SIZES(common_x, common_y, count, dilation_w_, dilation_h_, inverse_x,
+                    inverse_y, left_, top_, stride_w_, stride_h_, taps, kernel_w_, kernel_h_,
+                    windows, windows_x, windows_y, height_, DIVISOR(height_), tap_step_x,
+                    DIVISOR(tap_step_x), tap_step_y, DIVISOR(tap_step_y), width_, DIVISOR(width_),
+                    window_step_x, DIVISOR(window_step_x), window_step_y, DIVISOR(window_step_y)));
         } else {
             opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(count, 64),
                     OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(count, dilation_w_, dilation_h_, height_, left_, top_, stride_w_,
-                    stride_h_, tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_, width_,
-                    window_step_x, window_step_y, windows, windows_x, windows_y));
+                    OPSMITH_SIZES(common_x, common_y, count, dilation_w_, dilation_h_, height_,
+                    inverse_x, inverse_y, left_, top_, stride_w_, stride_h_, tap_step_x,
+                    tap_step_y, taps, kernel_w_, kernel_h_, width_, window_step_x, window_step_y,
+                    windows, windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
@@ -259,32 +270,34 @@ static int plan(opsmith_call *call)
     if (stride_w_ >= 8 && windows_x >= 32) {
         const int64_t columns_count = PRODUCT(batch_, channels_, taps, windows);
         const int64_t largest_tensor = MOST(columns_count, image_count);
-        const int64_t rows = PRODUCT(planes, height_);
-        const int64_t spans = CEIL_DIV(width_, PRODUCT(stride_w_, 32));
-        const int64_t phase_count = PRODUCT(rows, spans, stride_w_, 32);
-        const int64_t reach = MOST(largest_tensor, SUM(phase_count, 512), window_reach);
+        const int64_t reach =
+                MOST(largest_tensor, SUM(width_, PRODUCT(SUM(stride_w_, 1), 32)), window_reach);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "phases_i32" : "phases_i64";
-        const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
-        const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
+        const int64_t spans = CEIL_DIV(width_, PRODUCT(stride_w_, 32));
+        const int64_t phase_runs = CEIL_DIV(stride_w_, 32);
         const int64_t window_step_x = DIV(dilation_w_, opsmith_gcd(stride_w_, dilation_w_));
+        const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
+        const int64_t inverse_x = opsmith_inverse(window_step_x, tap_step_x);
         const int64_t window_step_y = DIV(dilation_h_, opsmith_gcd(stride_h_, dilation_h_));
+        const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
+        const int64_t inverse_y = opsmith_inverse(window_step_y, tap_step_y);
         if (narrow) {
-            opsmith_add_launch(call, GPU_PHASES_I32, CEIL_DIV(phase_count, 512),
+            opsmith_add_launch(call, GPU_PHASES_I32, PRODUCT(planes, height_, spans, phase_runs),
                     OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(dilation_w_, dilation_h_, left_, top_, phase_count, stride_h_,
-                    taps, kernel_w_, kernel_h_, windows, windows_x, windows_y, height_,
-                    DIVISOR(height_), spans, DIVISOR(spans), stride_w_, DIVISOR(stride_w_),
-                    tap_step_x, DIVISOR(tap_step_x), tap_step_y, DIVISOR(tap_step_y), width_,
-                    DIVISOR(width_), window_step_x, DIVISOR(window_step_x), window_step_y,
-                    DIVISOR(window_step_y)));
+                    OPSMITH_SIZES(common_x, common_y, dilation_w_, dilation_h_, inverse_x,
+                    inverse_y, left_, top_, points, stride_w_, stride_h_, taps, kernel_w_,
+                    kernel_h_, width_, windows, windows_x, windows_y, height_, DIVISOR(height_),
+                    phase_runs, DIVISOR(phase_runs), spans, DIVISOR(spans), tap_step_x,
+                    DIVISOR(tap_step_x), tap_step_y, DIVISOR(tap_step_y), window_step_x,
+                    DIVISOR(window_step_x), window_step_y, DIVISOR(window_step_y)));
         } else {
-            opsmith_add_launch(call, GPU_PHASES_I64, CEIL_DIV(phase_count, 512),
+            opsmith_add_launch(call, GPU_PHASES_I64, PRODUCT(planes, height_, spans, phase_runs),
                     OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                    OPSMITH_SIZES(dilation_w_, dilation_h_, height_, left_, top_, phase_count,
-                    spans, stride_w_, stride_h_, tap_step_x, tap_step_y, taps, kernel_w_,
-                    kernel_h_, width_, window_step_x, window_step_y, windows, windows_x,
-                    windows_y));
+                    OPSMITH_SIZES(common_x, common_y, dilation_w_, dilation_h_, height_, inverse_x,
+                    inverse_y, left_, top_, phase_runs, points, spans, stride_w_, stride_h_,
+                    tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_, width_, window_step_x,
+                    window_step_y, windows, windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
@@ -295,24 +308,27 @@ static int plan(opsmith_call *call)
     const int64_t reach = MOST(largest_tensor, SUM(count, 512), window_reach);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
-    const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
-    const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
     const int64_t window_step_x = DIV(dilation_w_, opsmith_gcd(stride_w_, dilation_w_));
+    const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
+    const int64_t inverse_x = opsmith_inverse(window_step_x, tap_step_x);
     const int64_t window_step_y = DIV(dilation_h_, opsmith_gcd(stride_h_, dilation_h_));
+    const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
+    const int64_t inverse_y = opsmith_inverse(window_step_y, tap_step_y);
     if (narrow) {
         opsmith_add_launch(call, GPU_POINTS_I32, CEIL_DIV(count, 512),
                 OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, dilation_w_, dilation_h_, left_, top_, stride_w_, stride_h_,
-                taps, kernel_w_, kernel_h_, windows, windows_x, windows_y, height_,
-                DIVISOR(height_), tap_step_x, DIVISOR(tap_step_x), tap_step_y, DIVISOR(tap_step_y),
-                width_, DIVISOR(width_), window_step_x, DIVISOR(window_step_x), window_step_y,
-                DIVISOR(window_step_y)));
+                OPSMITH_SIZES(common_x, common_y, count, dilation_w_, dilation_h_, inverse_x,
+                inverse_y, left_, top_, stride_w_, stride_h_, taps, kernel_w_, kernel_h_, windows,
+                windows_x, windows_y, height_, DIVISOR(height_), tap_step_x, DIVISOR(tap_step_x),
+                tap_step_y, DIVISOR(tap_step_y), width_, DIVISOR(width_), window_step_x,
+                DIVISOR(window_step_x), window_step_y, DIVISOR(window_step_y)));
     } else {
         opsmith_add_launch(call, GPU_POINTS_I64, CEIL_DIV(count, 512),
                 OPSMITH_BUFFERS(COLUMNS, IMAGE),
-                OPSMITH_SIZES(count, dilation_w_, dilation_h_, height_, left_, top_, stride_w_,
-                stride_h_, tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_, width_,
-                window_step_x, window_step_y, windows, windows_x, windows_y));
+                OPSMITH_SIZES(common_x, common_y, count, dilation_w_, dilation_h_, height_,
+                inverse_x, inverse_y, left_, top_, stride_w_, stride_h_, tap_step_x, tap_step_y,
+                taps, kernel_w_, kernel_h_, width_, window_step_x, window_step_y, windows,
+                windows_x, windows_y));
     }
     return OPSMITH_OK;
 }

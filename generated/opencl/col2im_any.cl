@@ -100,16 +100,21 @@ static inline void store_private_b2x8(__private ushort *to, const ushort8 values
     ((__private unaligned *)to)->values = values;
 }
 
-// The first tap that lands on a padded coordinate, or `taps` if none does.
-static inline int first_tap_i32(const int padded, const int stride, const int dilation,
+// The first tap that lands on a padded coordinate, or `taps` if none does. Stride and dilation share
+// the factor `common`; without it they are `period`, and the number that `inverse` undoes modulo that.
+static inline int first_tap_i32(const int padded, const int common, const int period, int inverse,
         const int taps)
 {
-    for (int tap = 0; tap < taps && tap < stride; ++tap) {
-        if ((padded - tap * dilation) % stride == 0) {
-            return tap;
-        }
+    if (padded % common != 0) {
+        return taps;
     }
-    return taps;
+    // Multiplies by doubling, which cannot overflow.
+    int tap = 0;
+    for (int term = padded / common % period; inverse > 0; inverse >>= 1) {
+        tap = inverse & 1 ? (tap + term) % period : tap;
+        term = term * 2 % period;
+    }
+    return min(tap, taps);
 }
 
 // The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
@@ -130,16 +135,21 @@ static inline float8 load_within_f16_f32x8_i64(__global const ushort *from, cons
     return convert_int8(place < (ulong)extent) ? from_float16_f32x8(loaded) : (float8)(0.0f);
 }
 
-// The first tap that lands on a padded coordinate, or `taps` if none does.
-static inline long first_tap_i64(const long padded, const long stride, const long dilation,
-        const long taps)
+// The first tap that lands on a padded coordinate, or `taps` if none does. Stride and dilation share
+// the factor `common`; without it they are `period`, and the number that `inverse` undoes modulo that.
+static inline long first_tap_i64(const long padded, const long common, const long period,
+        long inverse, const long taps)
 {
-    for (long tap = 0; tap < taps && tap < stride; ++tap) {
-        if ((padded - tap * dilation) % stride == 0) {
-            return tap;
-        }
+    if (padded % common != 0) {
+        return taps;
     }
-    return taps;
+    // Multiplies by doubling, which cannot overflow.
+    long tap = 0;
+    for (long term = padded / common % period; inverse > 0; inverse >>= 1) {
+        tap = inverse & 1 ? (tap + term) % period : tap;
+        term = term * 2 % period;
+    }
+    return min(tap, taps);
 }
 
 static inline float from_float16(const ushort bits)
@@ -167,8 +177,9 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void col2im_any_cpu_rows_i32(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const int chunk_size, const int chunks, const int column_count, const int dilation_x,
-    const int dilation_y, const int height, const int pad_x, const int pad_y, const int streaming,
+    const int chunk_size, const int chunks, const int column_count, const int common_x,
+    const int common_y, const int dilation_x, const int dilation_y, const int height,
+    const int inverse_x, const int inverse_y, const int pad_x, const int pad_y, const int streaming,
     const int stride_x, const int stride_y, const int tap_step_x, const int tap_step_y,
     const int taps, const int taps_x, const int taps_y, const int tasks, const int tasks_per_item,
     const int width, const int window_step_x, const int window_step_y, const int windows,
@@ -204,7 +215,7 @@ void col2im_any_cpu_rows_i32(
         const int plane = y_flat / height;
         const int y = y_flat - plane * height;
         const int padded_y = y + pad_y;
-        const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);
+        const int phase_y = first_tap_i32(padded_y, common_y, tap_step_y, inverse_y, taps_y);
         const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
         const int skipped_y =
                 (max(last_y - (windows_y - 1), 0) + (window_step_y - 1)) / window_step_y;
@@ -215,7 +226,7 @@ void col2im_any_cpu_rows_i32(
         const int steps = (size + (stride_x - 1)) / stride_x;
         for (int phase = 0; phase < stride_x; ++phase) {
             const int padded_x = left + phase + pad_x;
-            const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);
+            const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
             const int hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
             const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
             for (int j = 0; j < steps; j += 8) {
@@ -266,8 +277,9 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void col2im_any_cpu_rows_i64(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const long chunk_size, const long chunks, const long column_count, const long dilation_x,
-    const long dilation_y, const long height, const long pad_x, const long pad_y,
+    const long chunk_size, const long chunks, const long column_count, const long common_x,
+    const long common_y, const long dilation_x, const long dilation_y, const long height,
+    const long inverse_x, const long inverse_y, const long pad_x, const long pad_y,
     const long streaming, const long stride_x, const long stride_y, const long tap_step_x,
     const long tap_step_y, const long taps, const long taps_x, const long taps_y, const long tasks,
     const long tasks_per_item, const long width, const long window_step_x, const long window_step_y,
@@ -303,7 +315,7 @@ void col2im_any_cpu_rows_i64(
         const long plane = y_flat / height;
         const long y = y_flat - plane * height;
         const long padded_y = y + pad_y;
-        const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);
+        const long phase_y = first_tap_i64(padded_y, common_y, tap_step_y, inverse_y, taps_y);
         const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
         const long skipped_y =
                 (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
@@ -315,7 +327,7 @@ void col2im_any_cpu_rows_i64(
         const long steps = (size + (stride_x - 1)) / stride_x;
         for (long phase = 0; phase < stride_x; ++phase) {
             const long padded_x = left + phase + pad_x;
-            const long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);
+            const long phase_x = first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
             const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
             const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
             for (long j = 0; j < steps; j += 8) {
@@ -366,7 +378,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void col2im_any_cpu_points_i32(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const int dilation_x, const int dilation_y, const int height, const int pad_x, const int pad_y,
+    const int common_x, const int common_y, const int dilation_x, const int dilation_y,
+    const int height, const int inverse_x, const int inverse_y, const int pad_x, const int pad_y,
     const int stride_x, const int stride_y, const int tap_step_x, const int tap_step_y,
     const int taps, const int taps_x, const int taps_y, const int tasks, const int tasks_per_item,
     const int width, const int window_step_x, const int window_step_y, const int windows,
@@ -383,7 +396,7 @@ void col2im_any_cpu_points_i32(
         const int plane = y_flat / height;
         const int y = y_flat - plane * height;
         const int padded_y = y + pad_y;
-        const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);
+        const int phase_y = first_tap_i32(padded_y, common_y, tap_step_y, inverse_y, taps_y);
         const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
         const int skipped_y =
                 (max(last_y - (windows_y - 1), 0) + (window_step_y - 1)) / window_step_y;
@@ -393,7 +406,7 @@ void col2im_any_cpu_points_i32(
         const int count_y = min(hits_y, max(last_y + window_step_y, 0) / window_step_y) - skipped_y;
         const int x = task - y_flat * width;
         const int padded_x = x + pad_x;
-        const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);
+        const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
         const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
         const int skipped_x =
                 (max(last_x - (windows_x - 1), 0) + (window_step_x - 1)) / window_step_x;
@@ -418,7 +431,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void col2im_any_cpu_points_i64(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const long dilation_x, const long dilation_y, const long height, const long pad_x,
+    const long common_x, const long common_y, const long dilation_x, const long dilation_y,
+    const long height, const long inverse_x, const long inverse_y, const long pad_x,
     const long pad_y, const long stride_x, const long stride_y, const long tap_step_x,
     const long tap_step_y, const long taps, const long taps_x, const long taps_y, const long tasks,
     const long tasks_per_item, const long width, const long window_step_x, const long window_step_y,
@@ -435,7 +449,7 @@ void col2im_any_cpu_points_i64(
         const long plane = y_flat / height;
         const long y = y_flat - plane * height;
         const long padded_y = y + pad_y;
-        const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);
+        const long phase_y = first_tap_i64(padded_y, common_y, tap_step_y, inverse_y, taps_y);
         const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
         const long skipped_y =
                 (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
@@ -446,7 +460,7 @@ void col2im_any_cpu_points_i64(
                 min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
         const long x = task - y_flat * width;
         const long padded_x = x + pad_x;
-        const long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);
+        const long phase_x = first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
         const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
         const long skipped_x =
                 (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
@@ -495,175 +509,201 @@ static inline int divide(const int n, const int magic, const int shift)
     return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
-// The first tap that lands on a padded coordinate, or `taps` if none does.
-static inline int first_tap_i32(const int padded, const int stride, const int dilation,
+// The first tap that lands on a padded coordinate, or `taps` if none does. Stride and dilation share
+// the factor `common`; without it they are `period`, and the number that `inverse` undoes modulo that.
+static inline int first_tap_i32(const int padded, const int common, const int period, int inverse,
         const int taps)
 {
-    for (int tap = 0; tap < taps && tap < stride; ++tap) {
-        if ((padded - tap * dilation) % stride == 0) {
-            return tap;
-        }
+    if (padded % common != 0) {
+        return taps;
     }
-    return taps;
+    // Multiplies by doubling, which cannot overflow.
+    int tap = 0;
+    for (int term = padded / common % period; inverse > 0; inverse >>= 1) {
+        tap = inverse & 1 ? (tap + term) % period : tap;
+        term = term * 2 % period;
+    }
+    return min(tap, taps);
 }
 
-// The first tap that lands on a padded coordinate, or `taps` if none does.
-static inline long first_tap_i64(const long padded, const long stride, const long dilation,
-        const long taps)
+// The first tap that lands on a padded coordinate, or `taps` if none does. Stride and dilation share
+// the factor `common`; without it they are `period`, and the number that `inverse` undoes modulo that.
+static inline long first_tap_i64(const long padded, const long common, const long period,
+        long inverse, const long taps)
 {
-    for (long tap = 0; tap < taps && tap < stride; ++tap) {
-        if ((padded - tap * dilation) % stride == 0) {
-            return tap;
-        }
+    if (padded % common != 0) {
+        return taps;
     }
-    return taps;
+    // Multiplies by doubling, which cannot overflow.
+    long tap = 0;
+    for (long term = padded / common % period; inverse > 0; inverse >>= 1) {
+        tap = inverse & 1 ? (tap + term) % period : tap;
+        term = term * 2 % period;
+    }
+    return min(tap, taps);
 }
 
 #ifndef SCHEDULE_FALLBACK
 
-// Sums the taps that hit each point.
+// Sums points a stride apart, which read adjacent windows, and turns them to write in order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void col2im_any_gpu_phases_i32(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const int dilation_x, const int dilation_y, const int pad_x, const int pad_y,
-    const int phase_count, const int stride_y, const int taps, const int taps_x, const int taps_y,
-    const int windows, const int windows_x, const int windows_y, const int height,
-    const int height_magic, const int height_shift, const int spans, const int spans_magic,
-    const int spans_shift, const int stride_x, const int stride_x_magic, const int stride_x_shift,
-    const int tap_step_x, const int tap_step_x_magic, const int tap_step_x_shift,
-    const int tap_step_y, const int tap_step_y_magic, const int tap_step_y_shift, const int width,
-    const int width_magic, const int width_shift, const int window_step_x,
-    const int window_step_x_magic, const int window_step_x_shift, const int window_step_y,
-    const int window_step_y_magic, const int window_step_y_shift)
+    const int common_x, const int common_y, const int dilation_x, const int dilation_y,
+    const int inverse_x, const int inverse_y, const int pad_x, const int pad_y, const int points,
+    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,
+    const int width, const int windows, const int windows_x, const int windows_y, const int height,
+    const int height_magic, const int height_shift, const int phase_runs,
+    const int phase_runs_magic, const int phase_runs_shift, const int spans, const int spans_magic,
+    const int spans_shift, const int tap_step_x, const int tap_step_x_magic,
+    const int tap_step_x_shift, const int tap_step_y, const int tap_step_y_magic,
+    const int tap_step_y_shift, const int window_step_x, const int window_step_x_magic,
+    const int window_step_x_shift, const int window_step_y, const int window_step_y_magic,
+    const int window_step_y_shift)
 {
     columns += columns_start;
     image += image_start;
 
-    const int first = (int)get_group_id(0) * 512 + get_local_id(0);
+    __local float square[32][32 + 1];  // padded against bank conflicts
+    const int task = get_group_id(0);
+    const int thread = get_local_id(0);
+    const int along = thread % 32;
+    float sums[4] = {0};
+    const int span_flat = divide(task, phase_runs_magic, phase_runs_shift);
+    const int y_flat = divide(span_flat, spans_magic, spans_shift);
+    const int plane = divide(y_flat, height_magic, height_shift);
+    const int y = y_flat - plane * height;
+    const int padded_y = y + pad_y;
+    const int phase_y = first_tap_i32(padded_y, common_y, tap_step_y, inverse_y, taps_y);
+    const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
+    const int skipped_y =
+            divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1), window_step_y_magic,
+            window_step_y_shift);
+    const int first_y = last_y - skipped_y * window_step_y;
+    const int tap_y = phase_y + skipped_y * tap_step_y;
+    const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
+            tap_step_y_shift);
+    const int count_y = min(hits_y,
+            divide(max(last_y + window_step_y, 0), window_step_y_magic, window_step_y_shift))
+            - skipped_y;
+    const int span = span_flat - y_flat * spans;
+    const int phase_run = task - span_flat * phase_runs;
     #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 256;
-        if (i < phase_count) {
-            const int offset_flat = i / 32;
-            const int span_flat = divide(offset_flat, stride_x_magic, stride_x_shift);
-            const int line = divide(span_flat, spans_magic, spans_shift);
-            const int span = span_flat - line * spans;
-            const int offset = offset_flat - span_flat * stride_x;
-            const int step = i % 32;
-            const int across = (span * 32 + step) * stride_x + offset;
-            if (across < width) {
-                float sum = 0;
-                const int point = line * width + across;
-                const int y_flat = divide(point, width_magic, width_shift);
-                const int plane = divide(y_flat, height_magic, height_shift);
-                const int y = y_flat - plane * height;
-                const int padded_y = y + pad_y;
-                const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);
-                const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
-                const int skipped_y =
-                        divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),
-                        window_step_y_magic, window_step_y_shift);
-                const int first_y = last_y - skipped_y * window_step_y;
-                const int tap_y = phase_y + skipped_y * tap_step_y;
-                const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
-                        tap_step_y_shift);
-                const int count_y = min(hits_y,
-                        divide(max(last_y + window_step_y, 0), window_step_y_magic,
-                        window_step_y_shift)) - skipped_y;
-                const int x = point - y_flat * width;
-                const int padded_x = x + pad_x;
-                const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);
-                const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
-                const int skipped_x =
-                        divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),
-                        window_step_x_magic, window_step_x_shift);
-                const int first_x = last_x - skipped_x * window_step_x;
-                const int tap_x = phase_x + skipped_x * tap_step_x;
-                const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
-                        tap_step_x_shift);
-                const int count_x = min(hits_x,
-                        divide(max(last_x + window_step_x, 0), window_step_x_magic,
-                        window_step_x_shift)) - skipped_x;
-                for (int ny = 0; ny < count_y; ++ny) {
-                    for (int nx = 0; nx < count_x; ++nx) {
-                        sum += from_float16(columns[(plane * taps
-                                + (tap_y + ny * tap_step_y) * taps_x + tap_x
-                                + nx * tap_step_x) * windows
-                                + (first_y - ny * window_step_y) * windows_x
-                                + (first_x - nx * window_step_x)]);
-                    }
-                }
-                image[point] = to_float16(sum);
+    for (int n = 0; n < 4; ++n) {
+        const int down = thread / 32 + n * 8;
+        const int phase2 = phase_run * 32 + down;
+        const int x = (span * 32 + along) * stride_x + phase2;
+        const int padded_x = x + pad_x;
+        const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
+        const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
+        const int skipped_x =
+                divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1), window_step_x_magic,
+                window_step_x_shift);
+        const int first_x = last_x - skipped_x * window_step_x;
+        const int tap_x = phase_x + skipped_x * tap_step_x;
+        const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
+                tap_step_x_shift);
+        const int count_x = min(hits_x,
+                divide(max(last_x + window_step_x, 0), window_step_x_magic, window_step_x_shift))
+                - skipped_x;
+        for (int ny = 0; ny < count_y; ++ny) {
+            for (int nx = 0; nx < count_x; ++nx) {
+                sums[n] += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
+                        + tap_x + nx * tap_step_x) * windows
+                        + (first_y - ny * window_step_y) * windows_x
+                        + (first_x - nx * window_step_x)]);
             }
+        }
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        square[along][thread / 32 + n * 8] = sums[n];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const int phase = phase_run * 32 + along;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int down = thread / 32 + n * 8;
+        const int x = (span * 32 + down) * stride_x + phase;
+        if (phase < stride_x && x < width) {
+            image[plane * points + y * width + x] = to_float16(square[down][along]);
         }
     }
 }
 
-// Sums the taps that hit each point.
+// Sums points a stride apart, which read adjacent windows, and turns them to write in order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void col2im_any_gpu_phases_i64(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const long dilation_x, const long dilation_y, const long height, const long pad_x,
-    const long pad_y, const long phase_count, const long spans, const long stride_x,
-    const long stride_y, const long tap_step_x, const long tap_step_y, const long taps,
-    const long taps_x, const long taps_y, const long width, const long window_step_x,
-    const long window_step_y, const long windows, const long windows_x, const long windows_y)
+    const long common_x, const long common_y, const long dilation_x, const long dilation_y,
+    const long height, const long inverse_x, const long inverse_y, const long pad_x,
+    const long pad_y, const long phase_runs, const long points, const long spans,
+    const long stride_x, const long stride_y, const long tap_step_x, const long tap_step_y,
+    const long taps, const long taps_x, const long taps_y, const long width,
+    const long window_step_x, const long window_step_y, const long windows, const long windows_x,
+    const long windows_y)
 {
     columns += columns_start;
     image += image_start;
 
-    const long first = (long)get_group_id(0) * 512 + get_local_id(0);
+    __local float square[32][32 + 1];  // padded against bank conflicts
+    const long task = get_group_id(0);
+    const int thread = get_local_id(0);
+    const int along = thread % 32;
+    float sums[4] = {0};
+    const long span_flat = task / phase_runs;
+    const long y_flat = span_flat / spans;
+    const long plane = y_flat / height;
+    const long y = y_flat - plane * height;
+    const long padded_y = y + pad_y;
+    const long phase_y = first_tap_i64(padded_y, common_y, tap_step_y, inverse_y, taps_y);
+    const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
+    const long skipped_y =
+            (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
+    const long first_y = last_y - skipped_y * window_step_y;
+    const long tap_y = phase_y + skipped_y * tap_step_y;
+    const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
+    const long count_y = min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
+    const long span = span_flat - y_flat * spans;
+    const long phase_run = task - span_flat * phase_runs;
     #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long i = first + n * 256;
-        if (i < phase_count) {
-            const long offset_flat = i / 32;
-            const long span_flat = offset_flat / stride_x;
-            const long line = span_flat / spans;
-            const long span = span_flat - line * spans;
-            const long offset = offset_flat - span_flat * stride_x;
-            const long step = i % 32;
-            const long across = (span * 32 + step) * stride_x + offset;
-            if (across < width) {
-                float sum = 0;
-                const long point = line * width + across;
-                const long y_flat = point / width;
-                const long plane = y_flat / height;
-                const long y = y_flat - plane * height;
-                const long padded_y = y + pad_y;
-                const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);
-                const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
-                const long skipped_y =
-                        (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
-                const long first_y = last_y - skipped_y * window_step_y;
-                const long tap_y = phase_y + skipped_y * tap_step_y;
-                const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
-                const long count_y =
-                        min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
-                const long x = point - y_flat * width;
-                const long padded_x = x + pad_x;
-                const long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);
-                const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
-                const long skipped_x =
-                        (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
-                const long first_x = last_x - skipped_x * window_step_x;
-                const long tap_x = phase_x + skipped_x * tap_step_x;
-                const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
-                const long count_x =
-                        min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
-                for (long ny = 0; ny < count_y; ++ny) {
-                    for (long nx = 0; nx < count_x; ++nx) {
-                        sum += from_float16(columns[(plane * taps
-                                + (tap_y + ny * tap_step_y) * taps_x + tap_x
-                                + nx * tap_step_x) * windows
-                                + (first_y - ny * window_step_y) * windows_x
-                                + (first_x - nx * window_step_x)]);
-                    }
-                }
-                image[point] = to_float16(sum);
+    for (int n = 0; n < 4; ++n) {
+        const int down = thread / 32 + n * 8;
+        const long phase2 = phase_run * 32 + down;
+        const long x = (span * 32 + along) * stride_x + phase2;
+        const long padded_x = x + pad_x;
+        const long phase_x = first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
+        const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
+        const long skipped_x =
+                (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
+        const long first_x = last_x - skipped_x * window_step_x;
+        const long tap_x = phase_x + skipped_x * tap_step_x;
+        const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
+        const long count_x =
+                min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
+        for (long ny = 0; ny < count_y; ++ny) {
+            for (long nx = 0; nx < count_x; ++nx) {
+                sums[n] += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
+                        + tap_x + nx * tap_step_x) * windows
+                        + (first_y - ny * window_step_y) * windows_x
+                        + (first_x - nx * window_step_x)]);
             }
+        }
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        square[along][thread / 32 + n * 8] = sums[n];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const long phase = phase_run * 32 + along;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int down = thread / 32 + n * 8;
+        const long x = (span * 32 + down) * stride_x + phase;
+        if (phase < stride_x && x < width) {
+            image[plane * points + y * width + x] = to_float16(square[down][along]);
         }
     }
 }
@@ -673,9 +713,10 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void col2im_any_gpu_points_i32(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const int count, const int dilation_x, const int dilation_y, const int pad_x, const int pad_y,
-    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,
-    const int windows, const int windows_x, const int windows_y, const int height,
+    const int common_x, const int common_y, const int count, const int dilation_x,
+    const int dilation_y, const int inverse_x, const int inverse_y, const int pad_x,
+    const int pad_y, const int stride_x, const int stride_y, const int taps, const int taps_x,
+    const int taps_y, const int windows, const int windows_x, const int windows_y, const int height,
     const int height_magic, const int height_shift, const int tap_step_x,
     const int tap_step_x_magic, const int tap_step_x_shift, const int tap_step_y,
     const int tap_step_y_magic, const int tap_step_y_shift, const int width, const int width_magic,
@@ -696,7 +737,7 @@ void col2im_any_gpu_points_i32(
             const int plane = divide(y_flat, height_magic, height_shift);
             const int y = y_flat - plane * height;
             const int padded_y = y + pad_y;
-            const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);
+            const int phase_y = first_tap_i32(padded_y, common_y, tap_step_y, inverse_y, taps_y);
             const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
             const int skipped_y =
                     divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),
@@ -710,7 +751,7 @@ void col2im_any_gpu_points_i32(
                     window_step_y_shift)) - skipped_y;
             const int x = i - y_flat * width;
             const int padded_x = x + pad_x;
-            const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);
+            const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
             const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
             const int skipped_x =
                     divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),
@@ -740,7 +781,8 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void col2im_any_gpu_points_i64(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const long count, const long dilation_x, const long dilation_y, const long height,
+    const long common_x, const long common_y, const long count, const long dilation_x,
+    const long dilation_y, const long height, const long inverse_x, const long inverse_y,
     const long pad_x, const long pad_y, const long stride_x, const long stride_y,
     const long tap_step_x, const long tap_step_y, const long taps, const long taps_x,
     const long taps_y, const long width, const long window_step_x, const long window_step_y,
@@ -759,7 +801,7 @@ void col2im_any_gpu_points_i64(
             const long plane = y_flat / height;
             const long y = y_flat - plane * height;
             const long padded_y = y + pad_y;
-            const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);
+            const long phase_y = first_tap_i64(padded_y, common_y, tap_step_y, inverse_y, taps_y);
             const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
             const long skipped_y =
                     (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
@@ -770,7 +812,7 @@ void col2im_any_gpu_points_i64(
                     min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
             const long x = i - y_flat * width;
             const long padded_x = x + pad_x;
-            const long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);
+            const long phase_x = first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
             const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
             const long skipped_x =
                     (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
@@ -799,9 +841,10 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void col2im_any_fallback_points_i32(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const int count, const int dilation_x, const int dilation_y, const int pad_x, const int pad_y,
-    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,
-    const int windows, const int windows_x, const int windows_y, const int height,
+    const int common_x, const int common_y, const int count, const int dilation_x,
+    const int dilation_y, const int inverse_x, const int inverse_y, const int pad_x,
+    const int pad_y, const int stride_x, const int stride_y, const int taps, const int taps_x,
+    const int taps_y, const int windows, const int windows_x, const int windows_y, const int height,
     const int height_magic, const int height_shift, const int tap_step_x,
     const int tap_step_x_magic, const int tap_step_x_shift, const int tap_step_y,
     const int tap_step_y_magic, const int tap_step_y_shift, const int width, const int width_magic,
@@ -822,7 +865,7 @@ void col2im_any_fallback_points_i32(
             const int plane = divide(y_flat, height_magic, height_shift);
             const int y = y_flat - plane * height;
             const int padded_y = y + pad_y;
-            const int phase_y = first_tap_i32(padded_y, stride_y, dilation_y, taps_y);
+            const int phase_y = first_tap_i32(padded_y, common_y, tap_step_y, inverse_y, taps_y);
             const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
             const int skipped_y =
                     divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),
@@ -836,7 +879,7 @@ void col2im_any_fallback_points_i32(
                     window_step_y_shift)) - skipped_y;
             const int x = i - y_flat * width;
             const int padded_x = x + pad_x;
-            const int phase_x = first_tap_i32(padded_x, stride_x, dilation_x, taps_x);
+            const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
             const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
             const int skipped_x =
                     divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),
@@ -866,7 +909,8 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void col2im_any_fallback_points_i64(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
-    const long count, const long dilation_x, const long dilation_y, const long height,
+    const long common_x, const long common_y, const long count, const long dilation_x,
+    const long dilation_y, const long height, const long inverse_x, const long inverse_y,
     const long pad_x, const long pad_y, const long stride_x, const long stride_y,
     const long tap_step_x, const long tap_step_y, const long taps, const long taps_x,
     const long taps_y, const long width, const long window_step_x, const long window_step_y,
@@ -885,7 +929,7 @@ void col2im_any_fallback_points_i64(
             const long plane = y_flat / height;
             const long y = y_flat - plane * height;
             const long padded_y = y + pad_y;
-            const long phase_y = first_tap_i64(padded_y, stride_y, dilation_y, taps_y);
+            const long phase_y = first_tap_i64(padded_y, common_y, tap_step_y, inverse_y, taps_y);
             const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
             const long skipped_y =
                     (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
@@ -896,7 +940,7 @@ void col2im_any_fallback_points_i64(
                     min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
             const long x = i - y_flat * width;
             const long padded_x = x + pad_x;
-            const long phase_x = first_tap_i64(padded_x, stride_x, dilation_x, taps_x);
+            const long phase_x = first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
             const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
             const long skipped_x =
                     (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;

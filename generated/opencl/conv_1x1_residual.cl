@@ -437,7 +437,10 @@ void conv_1x1_residual_cpu_points_i64(
 
 #else  // SCHEDULE_CPU
 
-typedef struct __attribute__((aligned(16))) {
+typedef struct {
+#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
+    __attribute__((aligned(16)))
+#endif
     float at[8];
 } pack_f32x8;
 
@@ -651,31 +654,32 @@ void conv_1x1_residual_gpu_points_i32(
     out += out_start;
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i < count) {
-        float sums[8] = {0};
-        const int block_flat = divide(i, merged_points_magic, merged_points_shift);
-        const int sample = divide(block_flat, blocks_magic, blocks_shift);
-        const int block = block_flat - sample * blocks;
-        const int first_filter = block * 8;
-        const int window_x = i - block_flat * merged_points;
-        #pragma unroll 1
-        for (int channel = 0; channel < input_channels; ++channel) {
-            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
-                    + window_x]);
-            #pragma unroll
-            for (int m = 0; m < 8; ++m) {
-                sums[m] += value * from_bfloat16(weights[min(first_filter + m,
-                        filters - 1) * input_channels + channel]);
-            }
-        }
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const int block_flat = divide(i, merged_points_magic, merged_points_shift);
+    const int sample = divide(block_flat, blocks_magic, blocks_shift);
+    const int block = block_flat - sample * blocks;
+    const int first_filter = block * 8;
+    const int window_x = i - block_flat * merged_points;
+    #pragma unroll 1
+    for (int channel = 0; channel < input_channels; ++channel) {
+        const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
+                + window_x]);
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
-            if (first_filter + m < filters) {
-                float result = sums[m];
-                const int output = (sample * filters + first_filter + m) * merged_points + window_x;
-                result += from_bfloat16(operand0[output]);
-                out[output] = to_bfloat16(result);
-            }
+            sums[m] += value * from_bfloat16(weights[min(first_filter + m,
+                    filters - 1) * input_channels + channel]);
+        }
+    }
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        if (first_filter + m < filters) {
+            float result = sums[m];
+            const int output = (sample * filters + first_filter + m) * merged_points + window_x;
+            result += from_bfloat16(operand0[output]);
+            out[output] = to_bfloat16(result);
         }
     }
 }
@@ -696,32 +700,32 @@ void conv_1x1_residual_gpu_points_i64(
     out += out_start;
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i < count) {
-        float sums[8] = {0};
-        const long block_flat = i / merged_points;
-        const long sample = block_flat / blocks;
-        const long block = block_flat - sample * blocks;
-        const long first_filter = block * 8;
-        const long window_x = i - block_flat * merged_points;
-        #pragma unroll 1
-        for (long channel = 0; channel < input_channels; ++channel) {
-            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
-                    + window_x]);
-            #pragma unroll
-            for (long m = 0; m < 8; ++m) {
-                sums[m] += value * from_bfloat16(weights[min(first_filter + m,
-                        filters - 1) * input_channels + channel]);
-            }
-        }
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const long block_flat = i / merged_points;
+    const long sample = block_flat / blocks;
+    const long block = block_flat - sample * blocks;
+    const long first_filter = block * 8;
+    const long window_x = i - block_flat * merged_points;
+    #pragma unroll 1
+    for (long channel = 0; channel < input_channels; ++channel) {
+        const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
+                + window_x]);
         #pragma unroll
         for (long m = 0; m < 8; ++m) {
-            if (first_filter + m < filters) {
-                float result = sums[m];
-                const long output = (sample * filters + first_filter + m) * merged_points
-                        + window_x;
-                result += from_bfloat16(operand0[output]);
-                out[output] = to_bfloat16(result);
-            }
+            sums[m] += value * from_bfloat16(weights[min(first_filter + m,
+                    filters - 1) * input_channels + channel]);
+        }
+    }
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        if (first_filter + m < filters) {
+            float result = sums[m];
+            const long output = (sample * filters + first_filter + m) * merged_points + window_x;
+            result += from_bfloat16(operand0[output]);
+            out[output] = to_bfloat16(result);
         }
     }
 }
@@ -745,31 +749,32 @@ void conv_1x1_residual_fallback_points_i32(
     out += out_start;
 
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i < count) {
-        float sums[8] = {0};
-        const int block_flat = divide(i, merged_points_magic, merged_points_shift);
-        const int sample = divide(block_flat, blocks_magic, blocks_shift);
-        const int block = block_flat - sample * blocks;
-        const int first_filter = block * 8;
-        const int window_x = i - block_flat * merged_points;
-        #pragma unroll 1
-        for (int channel = 0; channel < input_channels; ++channel) {
-            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
-                    + window_x]);
-            #pragma unroll
-            for (int m = 0; m < 8; ++m) {
-                sums[m] += value * from_bfloat16(weights[min(first_filter + m,
-                        filters - 1) * input_channels + channel]);
-            }
-        }
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const int block_flat = divide(i, merged_points_magic, merged_points_shift);
+    const int sample = divide(block_flat, blocks_magic, blocks_shift);
+    const int block = block_flat - sample * blocks;
+    const int first_filter = block * 8;
+    const int window_x = i - block_flat * merged_points;
+    #pragma unroll 1
+    for (int channel = 0; channel < input_channels; ++channel) {
+        const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
+                + window_x]);
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
-            if (first_filter + m < filters) {
-                float result = sums[m];
-                const int output = (sample * filters + first_filter + m) * merged_points + window_x;
-                result += from_bfloat16(operand0[output]);
-                out[output] = to_bfloat16(result);
-            }
+            sums[m] += value * from_bfloat16(weights[min(first_filter + m,
+                    filters - 1) * input_channels + channel]);
+        }
+    }
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        if (first_filter + m < filters) {
+            float result = sums[m];
+            const int output = (sample * filters + first_filter + m) * merged_points + window_x;
+            result += from_bfloat16(operand0[output]);
+            out[output] = to_bfloat16(result);
         }
     }
 }
@@ -790,32 +795,32 @@ void conv_1x1_residual_fallback_points_i64(
     out += out_start;
 
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i < count) {
-        float sums[8] = {0};
-        const long block_flat = i / merged_points;
-        const long sample = block_flat / blocks;
-        const long block = block_flat - sample * blocks;
-        const long first_filter = block * 8;
-        const long window_x = i - block_flat * merged_points;
-        #pragma unroll 1
-        for (long channel = 0; channel < input_channels; ++channel) {
-            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
-                    + window_x]);
-            #pragma unroll
-            for (long m = 0; m < 8; ++m) {
-                sums[m] += value * from_bfloat16(weights[min(first_filter + m,
-                        filters - 1) * input_channels + channel]);
-            }
-        }
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const long block_flat = i / merged_points;
+    const long sample = block_flat / blocks;
+    const long block = block_flat - sample * blocks;
+    const long first_filter = block * 8;
+    const long window_x = i - block_flat * merged_points;
+    #pragma unroll 1
+    for (long channel = 0; channel < input_channels; ++channel) {
+        const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
+                + window_x]);
         #pragma unroll
         for (long m = 0; m < 8; ++m) {
-            if (first_filter + m < filters) {
-                float result = sums[m];
-                const long output = (sample * filters + first_filter + m) * merged_points
-                        + window_x;
-                result += from_bfloat16(operand0[output]);
-                out[output] = to_bfloat16(result);
-            }
+            sums[m] += value * from_bfloat16(weights[min(first_filter + m,
+                    filters - 1) * input_channels + channel]);
+        }
+    }
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        if (first_filter + m < filters) {
+            float result = sums[m];
+            const long output = (sample * filters + first_filter + m) * merged_points + window_x;
+            result += from_bfloat16(operand0[output]);
+            out[output] = to_bfloat16(result);
         }
     }
 }

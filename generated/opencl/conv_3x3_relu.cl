@@ -501,7 +501,10 @@ void conv_3x3_relu_cpu_points_i64(
 
 #else  // SCHEDULE_CPU
 
-typedef struct __attribute__((aligned(16))) {
+typedef struct {
+#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
+    __attribute__((aligned(16)))
+#endif
     float at[8];
 } pack_f32x8;
 
@@ -773,44 +776,45 @@ void conv_3x3_relu_gpu_points_i32(
     out += out_start;
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i < count) {
-        float sums[8] = {0};
-        const int window_y_flat = divide(i, width_magic, width_shift);
-        const int block_flat = divide(window_y_flat, height_magic, height_shift);
-        const int sample = divide(block_flat, blocks_magic, blocks_shift);
-        const int block = block_flat - sample * blocks;
-        const int first_filter = block * 8;
-        const int window_y = window_y_flat - block_flat * height;
-        const int window_x = i - window_y_flat * width;
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const int window_y_flat = divide(i, width_magic, width_shift);
+    const int block_flat = divide(window_y_flat, height_magic, height_shift);
+    const int sample = divide(block_flat, blocks_magic, blocks_shift);
+    const int block = block_flat - sample * blocks;
+    const int first_filter = block * 8;
+    const int window_y = window_y_flat - block_flat * height;
+    const int window_x = i - window_y_flat * width;
+    #pragma unroll 1
+    for (int channel = 0; channel < input_channels; ++channel) {
         #pragma unroll 1
-        for (int channel = 0; channel < input_channels; ++channel) {
+        for (int ny = 0; ny < 3; ++ny) {
+            const int point_y = window_y + ny - 1;
             #pragma unroll 1
-            for (int ny = 0; ny < 3; ++ny) {
-                const int point_y = window_y + ny - 1;
-                #pragma unroll 1
-                for (int nx = 0; nx < 3; ++nx) {
-                    const int point_x = window_x + nx - 1;
-                    const float value = point_y >= 0 && point_y < height && point_x >= 0
-                            && point_x < width ? x[((sample * input_channels + channel) * height
-                            + point_y) * width + point_x] : 0.0f;
-                    #pragma unroll
-                    for (int m = 0; m < 8; ++m) {
-                        sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
-                                + (channel * 3 + ny) * 3 + nx];
-                    }
+            for (int nx = 0; nx < 3; ++nx) {
+                const int point_x = window_x + nx - 1;
+                const float value = point_y >= 0 && point_y < height && point_x >= 0
+                        && point_x < width ? x[((sample * input_channels + channel) * height
+                        + point_y) * width + point_x] : 0.0f;
+                #pragma unroll
+                for (int m = 0; m < 8; ++m) {
+                    sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
+                            + (channel * 3 + ny) * 3 + nx];
                 }
             }
         }
-        #pragma unroll
-        for (int m = 0; m < 8; ++m) {
-            if (first_filter + m < filters) {
-                sums[m] += bias[first_filter + m];
-                float result = sums[m];
-                result = extreme_max_f32(result, 0.0f);
-                const int output = ((sample * filters + first_filter + m) * height
-                        + window_y) * width + window_x;
-                out[output] = result;
-            }
+    }
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        if (first_filter + m < filters) {
+            sums[m] += bias[first_filter + m];
+            float result = sums[m];
+            result = extreme_max_f32(result, 0.0f);
+            const int output = ((sample * filters + first_filter + m) * height + window_y) * width
+                    + window_x;
+            out[output] = result;
         }
     }
 }
@@ -831,44 +835,45 @@ void conv_3x3_relu_gpu_points_i64(
     out += out_start;
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i < count) {
-        float sums[8] = {0};
-        const long window_y_flat = i / width;
-        const long block_flat = window_y_flat / height;
-        const long sample = block_flat / blocks;
-        const long block = block_flat - sample * blocks;
-        const long first_filter = block * 8;
-        const long window_y = window_y_flat - block_flat * height;
-        const long window_x = i - window_y_flat * width;
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const long window_y_flat = i / width;
+    const long block_flat = window_y_flat / height;
+    const long sample = block_flat / blocks;
+    const long block = block_flat - sample * blocks;
+    const long first_filter = block * 8;
+    const long window_y = window_y_flat - block_flat * height;
+    const long window_x = i - window_y_flat * width;
+    #pragma unroll 1
+    for (long channel = 0; channel < input_channels; ++channel) {
         #pragma unroll 1
-        for (long channel = 0; channel < input_channels; ++channel) {
+        for (long ny = 0; ny < 3; ++ny) {
+            const long point_y = window_y + ny - 1;
             #pragma unroll 1
-            for (long ny = 0; ny < 3; ++ny) {
-                const long point_y = window_y + ny - 1;
-                #pragma unroll 1
-                for (long nx = 0; nx < 3; ++nx) {
-                    const long point_x = window_x + nx - 1;
-                    const float value = point_y >= 0 && point_y < height && point_x >= 0
-                            && point_x < width ? x[((sample * input_channels + channel) * height
-                            + point_y) * width + point_x] : 0.0f;
-                    #pragma unroll
-                    for (long m = 0; m < 8; ++m) {
-                        sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
-                                + (channel * 3 + ny) * 3 + nx];
-                    }
+            for (long nx = 0; nx < 3; ++nx) {
+                const long point_x = window_x + nx - 1;
+                const float value = point_y >= 0 && point_y < height && point_x >= 0
+                        && point_x < width ? x[((sample * input_channels + channel) * height
+                        + point_y) * width + point_x] : 0.0f;
+                #pragma unroll
+                for (long m = 0; m < 8; ++m) {
+                    sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
+                            + (channel * 3 + ny) * 3 + nx];
                 }
             }
         }
-        #pragma unroll
-        for (long m = 0; m < 8; ++m) {
-            if (first_filter + m < filters) {
-                sums[m] += bias[first_filter + m];
-                float result = sums[m];
-                result = extreme_max_f32(result, 0.0f);
-                const long output = ((sample * filters + first_filter + m) * height
-                        + window_y) * width + window_x;
-                out[output] = result;
-            }
+    }
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        if (first_filter + m < filters) {
+            sums[m] += bias[first_filter + m];
+            float result = sums[m];
+            result = extreme_max_f32(result, 0.0f);
+            const long output = ((sample * filters + first_filter + m) * height + window_y) * width
+                    + window_x;
+            out[output] = result;
         }
     }
 }
@@ -893,44 +898,45 @@ void conv_3x3_relu_fallback_points_i32(
     out += out_start;
 
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i < count) {
-        float sums[8] = {0};
-        const int window_y_flat = divide(i, width_magic, width_shift);
-        const int block_flat = divide(window_y_flat, height_magic, height_shift);
-        const int sample = divide(block_flat, blocks_magic, blocks_shift);
-        const int block = block_flat - sample * blocks;
-        const int first_filter = block * 8;
-        const int window_y = window_y_flat - block_flat * height;
-        const int window_x = i - window_y_flat * width;
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const int window_y_flat = divide(i, width_magic, width_shift);
+    const int block_flat = divide(window_y_flat, height_magic, height_shift);
+    const int sample = divide(block_flat, blocks_magic, blocks_shift);
+    const int block = block_flat - sample * blocks;
+    const int first_filter = block * 8;
+    const int window_y = window_y_flat - block_flat * height;
+    const int window_x = i - window_y_flat * width;
+    #pragma unroll 1
+    for (int channel = 0; channel < input_channels; ++channel) {
         #pragma unroll 1
-        for (int channel = 0; channel < input_channels; ++channel) {
+        for (int ny = 0; ny < 3; ++ny) {
+            const int point_y = window_y + ny - 1;
             #pragma unroll 1
-            for (int ny = 0; ny < 3; ++ny) {
-                const int point_y = window_y + ny - 1;
-                #pragma unroll 1
-                for (int nx = 0; nx < 3; ++nx) {
-                    const int point_x = window_x + nx - 1;
-                    const float value = point_y >= 0 && point_y < height && point_x >= 0
-                            && point_x < width ? x[((sample * input_channels + channel) * height
-                            + point_y) * width + point_x] : 0.0f;
-                    #pragma unroll
-                    for (int m = 0; m < 8; ++m) {
-                        sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
-                                + (channel * 3 + ny) * 3 + nx];
-                    }
+            for (int nx = 0; nx < 3; ++nx) {
+                const int point_x = window_x + nx - 1;
+                const float value = point_y >= 0 && point_y < height && point_x >= 0
+                        && point_x < width ? x[((sample * input_channels + channel) * height
+                        + point_y) * width + point_x] : 0.0f;
+                #pragma unroll
+                for (int m = 0; m < 8; ++m) {
+                    sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
+                            + (channel * 3 + ny) * 3 + nx];
                 }
             }
         }
-        #pragma unroll
-        for (int m = 0; m < 8; ++m) {
-            if (first_filter + m < filters) {
-                sums[m] += bias[first_filter + m];
-                float result = sums[m];
-                result = extreme_max_f32(result, 0.0f);
-                const int output = ((sample * filters + first_filter + m) * height
-                        + window_y) * width + window_x;
-                out[output] = result;
-            }
+    }
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        if (first_filter + m < filters) {
+            sums[m] += bias[first_filter + m];
+            float result = sums[m];
+            result = extreme_max_f32(result, 0.0f);
+            const int output = ((sample * filters + first_filter + m) * height + window_y) * width
+                    + window_x;
+            out[output] = result;
         }
     }
 }
@@ -951,44 +957,45 @@ void conv_3x3_relu_fallback_points_i64(
     out += out_start;
 
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i < count) {
-        float sums[8] = {0};
-        const long window_y_flat = i / width;
-        const long block_flat = window_y_flat / height;
-        const long sample = block_flat / blocks;
-        const long block = block_flat - sample * blocks;
-        const long first_filter = block * 8;
-        const long window_y = window_y_flat - block_flat * height;
-        const long window_x = i - window_y_flat * width;
+    if (i >= count) {
+        return;
+    }
+    float sums[8] = {0};
+    const long window_y_flat = i / width;
+    const long block_flat = window_y_flat / height;
+    const long sample = block_flat / blocks;
+    const long block = block_flat - sample * blocks;
+    const long first_filter = block * 8;
+    const long window_y = window_y_flat - block_flat * height;
+    const long window_x = i - window_y_flat * width;
+    #pragma unroll 1
+    for (long channel = 0; channel < input_channels; ++channel) {
         #pragma unroll 1
-        for (long channel = 0; channel < input_channels; ++channel) {
+        for (long ny = 0; ny < 3; ++ny) {
+            const long point_y = window_y + ny - 1;
             #pragma unroll 1
-            for (long ny = 0; ny < 3; ++ny) {
-                const long point_y = window_y + ny - 1;
-                #pragma unroll 1
-                for (long nx = 0; nx < 3; ++nx) {
-                    const long point_x = window_x + nx - 1;
-                    const float value = point_y >= 0 && point_y < height && point_x >= 0
-                            && point_x < width ? x[((sample * input_channels + channel) * height
-                            + point_y) * width + point_x] : 0.0f;
-                    #pragma unroll
-                    for (long m = 0; m < 8; ++m) {
-                        sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
-                                + (channel * 3 + ny) * 3 + nx];
-                    }
+            for (long nx = 0; nx < 3; ++nx) {
+                const long point_x = window_x + nx - 1;
+                const float value = point_y >= 0 && point_y < height && point_x >= 0
+                        && point_x < width ? x[((sample * input_channels + channel) * height
+                        + point_y) * width + point_x] : 0.0f;
+                #pragma unroll
+                for (long m = 0; m < 8; ++m) {
+                    sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
+                            + (channel * 3 + ny) * 3 + nx];
                 }
             }
         }
-        #pragma unroll
-        for (long m = 0; m < 8; ++m) {
-            if (first_filter + m < filters) {
-                sums[m] += bias[first_filter + m];
-                float result = sums[m];
-                result = extreme_max_f32(result, 0.0f);
-                const long output = ((sample * filters + first_filter + m) * height
-                        + window_y) * width + window_x;
-                out[output] = result;
-            }
+    }
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        if (first_filter + m < filters) {
+            sums[m] += bias[first_filter + m];
+            float result = sums[m];
+            result = extreme_max_f32(result, 0.0f);
+            const long output = ((sample * filters + first_filter + m) * height + window_y) * width
+                    + window_x;
+            out[output] = result;
         }
     }
 }

@@ -51,6 +51,7 @@ static int plan(opsmith_call *call)
     }
     const int64_t tokens_ = call->shapes[INDICES].extents[0];
     const int64_t units = call->units;
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     call->shapes[OUT] = OPSMITH_SHAPE(2, tokens_, features_);
 
@@ -90,15 +91,15 @@ static int plan(opsmith_call *call)
         }
 
         /* One output for each index read. */
-        const int64_t reach = MOST(largest_tensor, SUM(out_count, 128));
+        const int64_t reach = MOST(largest_tensor, SUM(out_count, 256));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "elements_i32" : "elements_i64";
         if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(out_count, 128),
+            opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(out_count, 256),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(out_count, vocabulary_, features_, DIVISOR(features_)));
         } else {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, CEIL_DIV(out_count, 128),
+            opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, CEIL_DIV(out_count, 256),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(out_count, features_, vocabulary_));
         }
@@ -112,7 +113,7 @@ static int plan(opsmith_call *call)
     }
 
     /* A slice is a whole number of 16-byte packs. */
-    if (MOD(features_, 8) == 0) {
+    if (aligned && MOD(features_, 8) == 0) {
         const int64_t packs = DIV(features_, 8);
         const int64_t count = PRODUCT(tokens_, packs);
         const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
@@ -131,15 +132,15 @@ static int plan(opsmith_call *call)
     }
 
     /* One output for each index read. */
-    const int64_t reach = MOST(largest_tensor, SUM(out_count, 1024));
+    const int64_t reach = MOST(largest_tensor, SUM(out_count, 2048));
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
     if (narrow) {
-        opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(out_count, 1024),
+        opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(out_count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(out_count, vocabulary_, features_, DIVISOR(features_)));
     } else {
-        opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(out_count, 1024),
+        opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(out_count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(out_count, features_, vocabulary_));
     }

@@ -160,10 +160,6 @@ void embedding_cpu_slices_i64(
 
 #else  // SCHEDULE_CPU
 
-typedef struct __attribute__((aligned(16))) {
-    ushort at[8];
-} pack_b2x8;
-
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline int resolve_i64_i32(const long index, const int length)
 {
@@ -171,31 +167,21 @@ static inline int resolve_i64_i32(const long index, const int length)
     return (ulong)row < (ulong)length ? (int)row : -1;
 }
 
-// One wide load where the address allows it.
+typedef struct {
+#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
+    __attribute__((aligned(16)))
+#endif
+    ushort at[8];
+} pack_b2x8;
+
 static inline pack_b2x8 load_pack_b2x8(__global const ushort *from)
 {
-    if ((size_t)from % 16 == 0) {
-        return *(__global const pack_b2x8 *)from;
-    }
-    pack_b2x8 values;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
+    return *(__global const pack_b2x8 *)from;
 }
 
-// One wide store where the address allows it.
 static inline void store_pack_b2x8(__global ushort *to, const pack_b2x8 values)
 {
-    if ((size_t)to % 16 == 0) {
-        *(__global pack_b2x8 *)to = values;
-        return;
-    }
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        to[n] = values.at[n];
-    }
+    *(__global pack_b2x8 *)to = values;
 }
 
 // n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
@@ -213,7 +199,7 @@ static inline long resolve_i64_i64(const long index, const long length)
 
 #ifndef SCHEDULE_FALLBACK
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_gpu_packs_i32(
     __global const ushort *restrict data, const ulong data_start,
@@ -229,19 +215,26 @@ void embedding_gpu_packs_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    const pack_b2x8 zeros = {{0}};
-    pack_b2x8 values[4];
+    int rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
+        const int i = min(first + n * 256, count - 1);
+        const int position = divide(i, packs_magic, packs_shift);
+        rows[n] = resolve_i64_i32(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    pack_b2x8 values[4];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        pack_b2x8 value = {{0}};
+        if (rows[n] >= 0) {
             const int position = divide(i, packs_magic, packs_shift);
-            const int row = resolve_i64_i32(indices[position], length);
-            bad |= row < 0;
             const int pack = i - position * packs;
-            values[n] = row < 0 ? zeros : load_pack_b2x8(&data[pack * 8 + row * data_axis_stride]);
+            value = load_pack_b2x8(&data[pack * 8 + rows[n] * data_axis_stride]);
         }
+        values[n] = value;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -257,7 +250,7 @@ void embedding_gpu_packs_i32(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_gpu_packs_i64(
     __global const ushort *restrict data, const ulong data_start,
@@ -272,19 +265,26 @@ void embedding_gpu_packs_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    const pack_b2x8 zeros = {{0}};
-    pack_b2x8 values[4];
+    long rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
+        const long i = min(first + n * 256, count - 1);
+        const long position = i / packs;
+        rows[n] = resolve_i64_i64(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    pack_b2x8 values[4];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const long i = min(first + n * 256, count - 1);
+        pack_b2x8 value = {{0}};
+        if (rows[n] >= 0) {
             const long position = i / packs;
-            const long row = resolve_i64_i64(indices[position], length);
-            bad |= row < 0;
             const long pack = i - position * packs;
-            values[n] = row < 0 ? zeros : load_pack_b2x8(&data[pack * 8 + row * data_axis_stride]);
+            value = load_pack_b2x8(&data[pack * 8 + rows[n] * data_axis_stride]);
         }
+        values[n] = value;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -300,7 +300,7 @@ void embedding_gpu_packs_i64(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_gpu_elements_i32(
     __global const ushort *restrict data, const ulong data_start,
@@ -315,22 +315,26 @@ void embedding_gpu_elements_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    ushort values[4];
+    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
+    int rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-            const int row = resolve_i64_i32(indices[position], length);
-            bad |= row < 0;
-            const int column = i - position * data_axis_stride;
-            values[n] = row < 0 ? 0 : data[column + row * data_axis_stride];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
+        rows[n] = resolve_i64_i32(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    ushort values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
+        const int column = i - position * data_axis_stride;
+        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * data_axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -341,7 +345,7 @@ void embedding_gpu_elements_i32(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_gpu_elements_i64(
     __global const ushort *restrict data, const ulong data_start,
@@ -355,22 +359,26 @@ void embedding_gpu_elements_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    ushort values[4];
+    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
+    long rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            const long position = i / data_axis_stride;
-            const long row = resolve_i64_i64(indices[position], length);
-            bad |= row < 0;
-            const long column = i - position * data_axis_stride;
-            values[n] = row < 0 ? 0 : data[column + row * data_axis_stride];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 256, count - 1);
+        const long position = i / data_axis_stride;
+        rows[n] = resolve_i64_i64(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    ushort values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 256, count - 1);
+        const long position = i / data_axis_stride;
+        const long column = i - position * data_axis_stride;
+        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * data_axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -383,7 +391,7 @@ void embedding_gpu_elements_i64(
 
 #else  // SCHEDULE_FALLBACK
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void embedding_fallback_elements_i32(
     __global const ushort *restrict data, const ulong data_start,
@@ -398,22 +406,26 @@ void embedding_fallback_elements_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    ushort values[4];
+    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
+    int rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 32;
-        if (i < count) {
-            const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
-            const int row = resolve_i64_i32(indices[position], length);
-            bad |= row < 0;
-            const int column = i - position * data_axis_stride;
-            values[n] = row < 0 ? 0 : data[column + row * data_axis_stride];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 32, count - 1);
+        const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
+        rows[n] = resolve_i64_i32(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    ushort values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 32, count - 1);
+        const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
+        const int column = i - position * data_axis_stride;
+        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * data_axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 32;
         if (i < count) {
             out[i] = values[n];
@@ -424,7 +436,7 @@ void embedding_fallback_elements_i32(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void embedding_fallback_elements_i64(
     __global const ushort *restrict data, const ulong data_start,
@@ -438,22 +450,26 @@ void embedding_fallback_elements_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    ushort values[4];
+    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
+    long rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            const long position = i / data_axis_stride;
-            const long row = resolve_i64_i64(indices[position], length);
-            bad |= row < 0;
-            const long column = i - position * data_axis_stride;
-            values[n] = row < 0 ? 0 : data[column + row * data_axis_stride];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 32, count - 1);
+        const long position = i / data_axis_stride;
+        rows[n] = resolve_i64_i64(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    ushort values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 32, count - 1);
+        const long position = i / data_axis_stride;
+        const long column = i - position * data_axis_stride;
+        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * data_axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 32;
         if (i < count) {
             out[i] = values[n];

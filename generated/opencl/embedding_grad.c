@@ -240,18 +240,18 @@ static int plan(opsmith_call *call)
     if (call->falls_back) {
         /* The output is the data. */
         if (PRODUCT(tokens_, features_) == 0) {
-            const int64_t reach = MOST(largest_tensor, SUM(whole, 128));
+            const int64_t reach = MOST(largest_tensor, SUM(whole, 256));
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
             opsmith_add_launch(call, narrow ? FALLBACK_CLEAR_I32 : FALLBACK_CLEAR_I64,
-                    CEIL_DIV(whole, 128), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
+                    CEIL_DIV(whole, 256), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
             return OPSMITH_OK;
         }
 
         /* A stable sort by destination fixes the order of the arithmetic. */
         const int64_t tiles = CEIL_DIV(tokens_, 256);
         const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 128), SUM(tokens_, 128), SUM(tokens_, 256),
+                MOST(largest_tensor, SUM(whole, 256), SUM(tokens_, 128), SUM(tokens_, 256),
                 SUM(run_count, 32), SUM(grad_count, 32), PRODUCT(tokens_, 2), PRODUCT(tiles, 256),
                 run_count, 256);
         const int64_t narrow = reach <= narrow_limit;
@@ -262,7 +262,7 @@ static int plan(opsmith_call *call)
         const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
         const int run_totals_array = opsmith_scratch(call, run_count, 4);
         opsmith_add_launch(call, narrow ? FALLBACK_CLEAR_I32 : FALLBACK_CLEAR_I64,
-                CEIL_DIV(whole, 128), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
+                CEIL_DIV(whole, 256), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
         opsmith_add_launch(call, narrow ? FALLBACK_LABEL_I32 : FALLBACK_LABEL_I64,
                 CEIL_DIV(tokens_, 128),
                 OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
@@ -303,10 +303,10 @@ static int plan(opsmith_call *call)
 
     /* The output is the data. */
     if (PRODUCT(tokens_, features_) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 1024));
+        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-        opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, CEIL_DIV(whole, 1024),
+        opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, CEIL_DIV(whole, 2048),
                 OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
         return OPSMITH_OK;
     }
@@ -314,7 +314,7 @@ static int plan(opsmith_call *call)
     /* A stable sort by destination fixes the order of the arithmetic. */
     const int64_t tiles = CEIL_DIV(tokens_, 2048);
     const int64_t reach =
-            MOST(largest_tensor, SUM(whole, 1024), SUM(tokens_, 1024), SUM(tokens_, 2048),
+            MOST(largest_tensor, SUM(whole, 2048), SUM(tokens_, 1024), SUM(tokens_, 2048),
             SUM(run_count, 256), SUM(grad_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256),
             run_count, 256);
     const int64_t narrow = reach <= narrow_limit;
@@ -324,7 +324,7 @@ static int plan(opsmith_call *call)
     const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
     const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
     const int run_totals_array = opsmith_scratch(call, run_count, 4);
-    opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, CEIL_DIV(whole, 1024),
+    opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, CEIL_DIV(whole, 2048),
             OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
     opsmith_add_launch(call, narrow ? GPU_LABEL_I32 : GPU_LABEL_I64, CEIL_DIV(tokens_, 1024),
             OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),

@@ -627,9 +627,9 @@ void embedding_grad_gpu_clear_i32(
 {
     out += out_start;
 
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
+    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 256;
         if (i < whole) {
             out[i] = 0;
@@ -645,9 +645,9 @@ void embedding_grad_gpu_clear_i64(
 {
     out += out_start;
 
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
+    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 256;
         if (i < whole) {
             out[i] = 0;
@@ -827,17 +827,18 @@ void embedding_grad_gpu_presum_i32(
     keys += sorted_start;
     order += sorted_start;
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i < run_count) {
-        const int first_entry = divide(i, inner_magic, inner_shift);
-        const int begin = first_entry * 128;
-        if (keys[begin] == keys[begin + 127]) {
-            float total = 0.0f;
-            const int column = i - first_entry * inner;
-            for (int n = 0; n < 128; ++n) {
-                total += from_bfloat16(grad[column + order[begin + n]]);
-            }
-            run_totals[i] = total;
+    if (i >= run_count) {
+        return;
+    }
+    const int first_entry = divide(i, inner_magic, inner_shift);
+    const int begin = first_entry * 128;
+    if (keys[begin] == keys[begin + 127]) {
+        float total = 0.0f;
+        const int column = i - first_entry * inner;
+        for (int n = 0; n < 128; ++n) {
+            total += from_bfloat16(grad[column + order[begin + n]]);
         }
+        run_totals[i] = total;
     }
 }
 
@@ -861,25 +862,26 @@ void embedding_grad_gpu_combine_i32(
     keys += sorted_start;
     order += sorted_start;
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i < count) {
-        const int first_entry = divide(i, inner_magic, inner_shift);
-        const int key = keys[first_entry];
-        if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-            float total = 0.0f;
-            int entry = first_entry;
-            const int column = i - first_entry * inner;
-            while (entry < positions && keys[entry] == key) {
-                if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                    total += run_totals[entry / 128 * inner + column];
-                    entry += 128;
-                } else {
-                    total += from_bfloat16(grad[column + order[entry]]);
-                    ++entry;
-                }
+    if (i >= count) {
+        return;
+    }
+    const int first_entry = divide(i, inner_magic, inner_shift);
+    const int key = keys[first_entry];
+    if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
+        float total = 0.0f;
+        int entry = first_entry;
+        const int column = i - first_entry * inner;
+        while (entry < positions && keys[entry] == key) {
+            if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
+                total += run_totals[entry / 128 * inner + column];
+                entry += 128;
+            } else {
+                total += from_bfloat16(grad[column + order[entry]]);
+                ++entry;
             }
-            const int target = column + key * inner;
-            out[target] = to_bfloat16(total);
         }
+        const int target = column + key * inner;
+        out[target] = to_bfloat16(total);
     }
 }
 
@@ -1054,17 +1056,18 @@ void embedding_grad_gpu_presum_i64(
     keys += sorted_start;
     order += sorted_start;
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i < run_count) {
-        const long first_entry = i / inner;
-        const long begin = first_entry * 128;
-        if (keys[begin] == keys[begin + 127]) {
-            float total = 0.0f;
-            const long column = i - first_entry * inner;
-            for (int n = 0; n < 128; ++n) {
-                total += from_bfloat16(grad[column + order[begin + n]]);
-            }
-            run_totals[i] = total;
+    if (i >= run_count) {
+        return;
+    }
+    const long first_entry = i / inner;
+    const long begin = first_entry * 128;
+    if (keys[begin] == keys[begin + 127]) {
+        float total = 0.0f;
+        const long column = i - first_entry * inner;
+        for (int n = 0; n < 128; ++n) {
+            total += from_bfloat16(grad[column + order[begin + n]]);
         }
+        run_totals[i] = total;
     }
 }
 
@@ -1088,25 +1091,26 @@ void embedding_grad_gpu_combine_i64(
     keys += sorted_start;
     order += sorted_start;
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i < count) {
-        const long first_entry = i / inner;
-        const long key = keys[first_entry];
-        if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-            float total = 0.0f;
-            long entry = first_entry;
-            const long column = i - first_entry * inner;
-            while (entry < positions && keys[entry] == key) {
-                if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                    total += run_totals[entry / 128 * inner + column];
-                    entry += 128;
-                } else {
-                    total += from_bfloat16(grad[column + order[entry]]);
-                    ++entry;
-                }
+    if (i >= count) {
+        return;
+    }
+    const long first_entry = i / inner;
+    const long key = keys[first_entry];
+    if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
+        float total = 0.0f;
+        long entry = first_entry;
+        const long column = i - first_entry * inner;
+        while (entry < positions && keys[entry] == key) {
+            if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
+                total += run_totals[entry / 128 * inner + column];
+                entry += 128;
+            } else {
+                total += from_bfloat16(grad[column + order[entry]]);
+                ++entry;
             }
-            const long target = column + key * inner;
-            out[target] = to_bfloat16(total);
         }
+        const long target = column + key * inner;
+        out[target] = to_bfloat16(total);
     }
 }
 
@@ -1120,9 +1124,9 @@ void embedding_grad_fallback_clear_i32(
 {
     out += out_start;
 
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
+    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 32;
         if (i < whole) {
             out[i] = 0;
@@ -1138,9 +1142,9 @@ void embedding_grad_fallback_clear_i64(
 {
     out += out_start;
 
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
+    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 32;
         if (i < whole) {
             out[i] = 0;
@@ -1320,17 +1324,18 @@ void embedding_grad_fallback_presum_i32(
     keys += sorted_start;
     order += sorted_start;
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i < run_count) {
-        const int first_entry = divide(i, inner_magic, inner_shift);
-        const int begin = first_entry * 128;
-        if (keys[begin] == keys[begin + 127]) {
-            float total = 0.0f;
-            const int column = i - first_entry * inner;
-            for (int n = 0; n < 128; ++n) {
-                total += from_bfloat16(grad[column + order[begin + n]]);
-            }
-            run_totals[i] = total;
+    if (i >= run_count) {
+        return;
+    }
+    const int first_entry = divide(i, inner_magic, inner_shift);
+    const int begin = first_entry * 128;
+    if (keys[begin] == keys[begin + 127]) {
+        float total = 0.0f;
+        const int column = i - first_entry * inner;
+        for (int n = 0; n < 128; ++n) {
+            total += from_bfloat16(grad[column + order[begin + n]]);
         }
+        run_totals[i] = total;
     }
 }
 
@@ -1354,25 +1359,26 @@ void embedding_grad_fallback_combine_i32(
     keys += sorted_start;
     order += sorted_start;
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i < count) {
-        const int first_entry = divide(i, inner_magic, inner_shift);
-        const int key = keys[first_entry];
-        if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-            float total = 0.0f;
-            int entry = first_entry;
-            const int column = i - first_entry * inner;
-            while (entry < positions && keys[entry] == key) {
-                if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                    total += run_totals[entry / 128 * inner + column];
-                    entry += 128;
-                } else {
-                    total += from_bfloat16(grad[column + order[entry]]);
-                    ++entry;
-                }
+    if (i >= count) {
+        return;
+    }
+    const int first_entry = divide(i, inner_magic, inner_shift);
+    const int key = keys[first_entry];
+    if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
+        float total = 0.0f;
+        int entry = first_entry;
+        const int column = i - first_entry * inner;
+        while (entry < positions && keys[entry] == key) {
+            if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
+                total += run_totals[entry / 128 * inner + column];
+                entry += 128;
+            } else {
+                total += from_bfloat16(grad[column + order[entry]]);
+                ++entry;
             }
-            const int target = column + key * inner;
-            out[target] = to_bfloat16(total);
         }
+        const int target = column + key * inner;
+        out[target] = to_bfloat16(total);
     }
 }
 
@@ -1547,17 +1553,18 @@ void embedding_grad_fallback_presum_i64(
     keys += sorted_start;
     order += sorted_start;
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i < run_count) {
-        const long first_entry = i / inner;
-        const long begin = first_entry * 128;
-        if (keys[begin] == keys[begin + 127]) {
-            float total = 0.0f;
-            const long column = i - first_entry * inner;
-            for (int n = 0; n < 128; ++n) {
-                total += from_bfloat16(grad[column + order[begin + n]]);
-            }
-            run_totals[i] = total;
+    if (i >= run_count) {
+        return;
+    }
+    const long first_entry = i / inner;
+    const long begin = first_entry * 128;
+    if (keys[begin] == keys[begin + 127]) {
+        float total = 0.0f;
+        const long column = i - first_entry * inner;
+        for (int n = 0; n < 128; ++n) {
+            total += from_bfloat16(grad[column + order[begin + n]]);
         }
+        run_totals[i] = total;
     }
 }
 
@@ -1581,25 +1588,26 @@ void embedding_grad_fallback_combine_i64(
     keys += sorted_start;
     order += sorted_start;
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i < count) {
-        const long first_entry = i / inner;
-        const long key = keys[first_entry];
-        if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-            float total = 0.0f;
-            long entry = first_entry;
-            const long column = i - first_entry * inner;
-            while (entry < positions && keys[entry] == key) {
-                if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                    total += run_totals[entry / 128 * inner + column];
-                    entry += 128;
-                } else {
-                    total += from_bfloat16(grad[column + order[entry]]);
-                    ++entry;
-                }
+    if (i >= count) {
+        return;
+    }
+    const long first_entry = i / inner;
+    const long key = keys[first_entry];
+    if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
+        float total = 0.0f;
+        long entry = first_entry;
+        const long column = i - first_entry * inner;
+        while (entry < positions && keys[entry] == key) {
+            if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
+                total += run_totals[entry / 128 * inner + column];
+                entry += 128;
+            } else {
+                total += from_bfloat16(grad[column + order[entry]]);
+                ++entry;
             }
-            const long target = column + key * inner;
-            out[target] = to_bfloat16(total);
         }
+        const long target = column + key * inner;
+        out[target] = to_bfloat16(total);
     }
 }
 

@@ -207,12 +207,12 @@ def plan(call):
     if call.schedule == "fallback":
         # The output is the data.
         if tokens_ * features_ == 0:
-            reach = max(largest_tensor, whole + 128)
+            reach = max(largest_tensor, whole + 256)
             narrow = reach <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
             call.launch(
                 FALLBACK_CLEAR_I32 if narrow else FALLBACK_CLEAR_I64,
-                ceil_div(whole, 128),
+                ceil_div(whole, 256),
                 (OUT,),
                 (whole,),
             )
@@ -221,7 +221,7 @@ def plan(call):
         # A stable sort by destination fixes the order of the arithmetic.
         tiles = ceil_div(tokens_, 256)
         reach = (
-            max(largest_tensor, whole + 128, tokens_ + 128, tokens_ + 256, run_count + 32,
+            max(largest_tensor, whole + 256, tokens_ + 128, tokens_ + 256, run_count + 32,
                     grad_count + 32, tokens_ * 2, tiles * 256, run_count, 256)
         )
         narrow = reach <= narrow_limit
@@ -233,7 +233,7 @@ def plan(call):
         run_totals_array = call.scratch(run_count, 4)
         call.launch(
             FALLBACK_CLEAR_I32 if narrow else FALLBACK_CLEAR_I64,
-            ceil_div(whole, 128),
+            ceil_div(whole, 256),
             (OUT,),
             (whole,),
         )
@@ -297,18 +297,18 @@ def plan(call):
 
     # The output is the data.
     if tokens_ * features_ == 0:
-        reach = max(largest_tensor, whole + 1024)
+        reach = max(largest_tensor, whole + 2048)
         narrow = reach <= narrow_limit
         call.variant = "no_updates_i32" if narrow else "no_updates_i64"
         call.launch(
-            GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 1024), (OUT,), (whole,)
+            GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,)
         )
         return
 
     # A stable sort by destination fixes the order of the arithmetic.
     tiles = ceil_div(tokens_, 2048)
     reach = (
-        max(largest_tensor, whole + 1024, tokens_ + 1024, tokens_ + 2048, run_count + 256,
+        max(largest_tensor, whole + 2048, tokens_ + 1024, tokens_ + 2048, run_count + 256,
                 grad_count + 256, tokens_ * 2, tiles * 256, run_count, 256)
     )
     narrow = reach <= narrow_limit
@@ -319,7 +319,7 @@ def plan(call):
     sums_array = call.scratch(256, 4 if narrow else 8)
     run_totals_array = call.scratch(run_count, 4)
     call.launch(
-        GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 1024), (OUT,), (whole,)
+        GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,)
     )
     call.launch(
         GPU_LABEL_I32 if narrow else GPU_LABEL_I64,

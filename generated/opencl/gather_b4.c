@@ -53,6 +53,7 @@ static int plan(opsmith_call *call)
     const opsmith_shape indices_shape = call->shapes[INDICES];
     const int64_t axis_ = call->values[0];
     const int64_t units = call->units;
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     if (opsmith_rank_of(data_shape) > 6) {
         return opsmith_refuse(call, OPSMITH_ERROR_RANK,
@@ -147,16 +148,16 @@ static int plan(opsmith_call *call)
         }
 
         /* One output for each index read. */
-        const int64_t reach = MOST(largest_tensor, SUM(count, 128));
+        const int64_t reach = MOST(largest_tensor, SUM(count, 256));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "elements_i32" : "elements_i64";
         if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(count, 128),
+            opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(count, 256),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(count, data_outer_stride, length, row_size, DIVISOR(row_size),
                     positions, DIVISOR(positions)));
         } else {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, CEIL_DIV(count, 128),
+            opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, CEIL_DIV(count, 256),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(row_size, count, data_outer_stride, length, positions));
         }
@@ -172,15 +173,15 @@ static int plan(opsmith_call *call)
     /* One output for each index read. */
     if (row_size == 1) {
         const int64_t count2 = PRODUCT(outer, positions);
-        const int64_t reach = MOST(largest_tensor, SUM(count2, 1024));
+        const int64_t reach = MOST(largest_tensor, SUM(count2, 2048));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
         if (narrow) {
-            opsmith_add_launch(call, GPU_ELEMENTS_LAST_I32, CEIL_DIV(count2, 1024),
+            opsmith_add_launch(call, GPU_ELEMENTS_LAST_I32, CEIL_DIV(count2, 2048),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(count2, length, positions, DIVISOR(positions)));
         } else {
-            opsmith_add_launch(call, GPU_ELEMENTS_LAST_I64, CEIL_DIV(count2, 1024),
+            opsmith_add_launch(call, GPU_ELEMENTS_LAST_I64, CEIL_DIV(count2, 2048),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(count2, length, positions));
         }
@@ -188,7 +189,7 @@ static int plan(opsmith_call *call)
     }
 
     /* A slice is a whole number of 16-byte packs. */
-    if (MOD(row_size, 4) == 0) {
+    if (aligned && MOD(row_size, 4) == 0) {
         const int64_t packs = DIV(row_size, 4);
         const int64_t count2 = PRODUCT(outer, positions, packs);
         const int64_t reach = MOST(largest_tensor, SUM(count2, 1024));
@@ -208,16 +209,16 @@ static int plan(opsmith_call *call)
     }
 
     /* One output for each index read. */
-    const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
+    const int64_t reach = MOST(largest_tensor, SUM(count, 2048));
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
     if (narrow) {
-        opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(count, 1024),
+        opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(count, data_outer_stride, length, row_size, DIVISOR(row_size),
                 positions, DIVISOR(positions)));
     } else {
-        opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(count, 1024),
+        opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(row_size, count, data_outer_stride, length, positions));
     }

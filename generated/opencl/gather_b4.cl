@@ -334,40 +334,26 @@ static inline long resolve_i64_i64(const long index, const long length)
     return (ulong)row < (ulong)length ? row : -1;
 }
 
-typedef struct __attribute__((aligned(16))) {
+typedef struct {
+#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
+    __attribute__((aligned(16)))
+#endif
     uint at[4];
 } pack_b4x4;
 
-// One wide load where the address allows it.
 static inline pack_b4x4 load_pack_b4x4(__global const uint *from)
 {
-    if ((size_t)from % 16 == 0) {
-        return *(__global const pack_b4x4 *)from;
-    }
-    pack_b4x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
+    return *(__global const pack_b4x4 *)from;
 }
 
-// One wide store where the address allows it.
 static inline void store_pack_b4x4(__global uint *to, const pack_b4x4 values)
 {
-    if ((size_t)to % 16 == 0) {
-        *(__global pack_b4x4 *)to = values;
-        return;
-    }
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        to[n] = values.at[n];
-    }
+    *(__global pack_b4x4 *)to = values;
 }
 
 #ifndef SCHEDULE_FALLBACK
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_b4_gpu_elements_last_i32(
     __global const uint *restrict data, const ulong data_start,
@@ -382,22 +368,26 @@ void gather_b4_gpu_elements_last_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    uint values[4];
+    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
+    int rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            const int outer_at = divide(i, positions_magic, positions_shift);
-            const int position = i - outer_at * positions;
-            const int row = resolve_i64_i32(indices[position], length);
-            bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[outer_at * length + row];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        const int outer_at = divide(i, positions_magic, positions_shift);
+        const int position = i - outer_at * positions;
+        rows[n] = resolve_i64_i32(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    uint values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        const int outer_at = divide(i, positions_magic, positions_shift);
+        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -408,7 +398,7 @@ void gather_b4_gpu_elements_last_i32(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_b4_gpu_elements_last_i64(
     __global const uint *restrict data, const ulong data_start,
@@ -422,22 +412,26 @@ void gather_b4_gpu_elements_last_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    uint values[4];
+    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
+    long rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            const long outer_at = i / positions;
-            const long position = i - outer_at * positions;
-            const long row = resolve_i64_i64(indices[position], length);
-            bad |= row < 0;
-            values[n] = row < 0 ? 0 : data[outer_at * length + row];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 256, count - 1);
+        const long outer_at = i / positions;
+        const long position = i - outer_at * positions;
+        rows[n] = resolve_i64_i64(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    uint values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 256, count - 1);
+        const long outer_at = i / positions;
+        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -448,7 +442,7 @@ void gather_b4_gpu_elements_last_i64(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_b4_gpu_packs_i32(
     __global const uint *restrict data, const ulong data_start,
@@ -465,23 +459,30 @@ void gather_b4_gpu_packs_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    const pack_b4x4 zeros = {{0}};
-    pack_b4x4 values[4];
+    int rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
+        const int i = min(first + n * 256, count - 1);
+        const int position_flat = divide(i, packs_magic, packs_shift);
+        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        const int position = position_flat - outer_at * positions;
+        rows[n] = resolve_i64_i32(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    pack_b4x4 values[4];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        pack_b4x4 value = {{0}};
+        if (rows[n] >= 0) {
             const int position_flat = divide(i, packs_magic, packs_shift);
-            const int outer_at = divide(position_flat, positions_magic, positions_shift);
-            const int position = position_flat - outer_at * positions;
-            const int row = resolve_i64_i32(indices[position], length);
-            bad |= row < 0;
             const int pack = i - position_flat * packs;
-            values[n] = row < 0 ? zeros
-                    : load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
-                    + row * axis_stride]);
+            const int outer_at = divide(position_flat, positions_magic, positions_shift);
+            value = load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
+                    + rows[n] * axis_stride]);
         }
+        values[n] = value;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -497,7 +498,7 @@ void gather_b4_gpu_packs_i32(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_b4_gpu_packs_i64(
     __global const uint *restrict data, const ulong data_start,
@@ -513,23 +514,30 @@ void gather_b4_gpu_packs_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    const pack_b4x4 zeros = {{0}};
-    pack_b4x4 values[4];
+    long rows[4];
     bool bad = false;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
+        const long i = min(first + n * 256, count - 1);
+        const long position_flat = i / packs;
+        const long outer_at = position_flat / positions;
+        const long position = position_flat - outer_at * positions;
+        rows[n] = resolve_i64_i64(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    pack_b4x4 values[4];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const long i = min(first + n * 256, count - 1);
+        pack_b4x4 value = {{0}};
+        if (rows[n] >= 0) {
             const long position_flat = i / packs;
-            const long outer_at = position_flat / positions;
-            const long position = position_flat - outer_at * positions;
-            const long row = resolve_i64_i64(indices[position], length);
-            bad |= row < 0;
             const long pack = i - position_flat * packs;
-            values[n] = row < 0 ? zeros
-                    : load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
-                    + row * axis_stride]);
+            const long outer_at = position_flat / positions;
+            value = load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
+                    + rows[n] * axis_stride]);
         }
+        values[n] = value;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -545,7 +553,7 @@ void gather_b4_gpu_packs_i64(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_b4_gpu_elements_i32(
     __global const uint *restrict data, const ulong data_start,
@@ -561,25 +569,30 @@ void gather_b4_gpu_elements_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    uint values[4];
+    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
+    int rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);
-            const int outer_at = divide(position_flat, positions_magic, positions_shift);
-            const int position = position_flat - outer_at * positions;
-            const int row = resolve_i64_i32(indices[position], length);
-            bad |= row < 0;
-            const int column = i - position_flat * axis_stride;
-            values[n] = row < 0 ? 0
-                    : data[outer_at * data_outer_stride + column + row * axis_stride];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);
+        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        const int position = position_flat - outer_at * positions;
+        rows[n] = resolve_i64_i32(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    uint values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);
+        const int column = i - position_flat * axis_stride;
+        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        values[n] = rows[n] < 0
+                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -590,7 +603,7 @@ void gather_b4_gpu_elements_i32(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gather_b4_gpu_elements_i64(
     __global const uint *restrict data, const ulong data_start,
@@ -605,25 +618,30 @@ void gather_b4_gpu_elements_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    uint values[4];
+    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
+    long rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            const long position_flat = i / axis_stride;
-            const long outer_at = position_flat / positions;
-            const long position = position_flat - outer_at * positions;
-            const long row = resolve_i64_i64(indices[position], length);
-            bad |= row < 0;
-            const long column = i - position_flat * axis_stride;
-            values[n] = row < 0 ? 0
-                    : data[outer_at * data_outer_stride + column + row * axis_stride];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 256, count - 1);
+        const long position_flat = i / axis_stride;
+        const long outer_at = position_flat / positions;
+        const long position = position_flat - outer_at * positions;
+        rows[n] = resolve_i64_i64(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    uint values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 256, count - 1);
+        const long position_flat = i / axis_stride;
+        const long column = i - position_flat * axis_stride;
+        const long outer_at = position_flat / positions;
+        values[n] = rows[n] < 0
+                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -636,7 +654,7 @@ void gather_b4_gpu_elements_i64(
 
 #else  // SCHEDULE_FALLBACK
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void gather_b4_fallback_elements_i32(
     __global const uint *restrict data, const ulong data_start,
@@ -652,25 +670,30 @@ void gather_b4_fallback_elements_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    uint values[4];
+    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
+    int rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 32;
-        if (i < count) {
-            const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);
-            const int outer_at = divide(position_flat, positions_magic, positions_shift);
-            const int position = position_flat - outer_at * positions;
-            const int row = resolve_i64_i32(indices[position], length);
-            bad |= row < 0;
-            const int column = i - position_flat * axis_stride;
-            values[n] = row < 0 ? 0
-                    : data[outer_at * data_outer_stride + column + row * axis_stride];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 32, count - 1);
+        const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);
+        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        const int position = position_flat - outer_at * positions;
+        rows[n] = resolve_i64_i32(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    uint values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 32, count - 1);
+        const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);
+        const int column = i - position_flat * axis_stride;
+        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        values[n] = rows[n] < 0
+                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 32;
         if (i < count) {
             out[i] = values[n];
@@ -681,7 +704,7 @@ void gather_b4_fallback_elements_i32(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void gather_b4_fallback_elements_i64(
     __global const uint *restrict data, const ulong data_start,
@@ -696,25 +719,30 @@ void gather_b4_fallback_elements_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    uint values[4];
+    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
+    long rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            const long position_flat = i / axis_stride;
-            const long outer_at = position_flat / positions;
-            const long position = position_flat - outer_at * positions;
-            const long row = resolve_i64_i64(indices[position], length);
-            bad |= row < 0;
-            const long column = i - position_flat * axis_stride;
-            values[n] = row < 0 ? 0
-                    : data[outer_at * data_outer_stride + column + row * axis_stride];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 32, count - 1);
+        const long position_flat = i / axis_stride;
+        const long outer_at = position_flat / positions;
+        const long position = position_flat - outer_at * positions;
+        rows[n] = resolve_i64_i64(indices[position], length);
+        bad |= rows[n] < 0;
+    }
+    uint values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 32, count - 1);
+        const long position_flat = i / axis_stride;
+        const long column = i - position_flat * axis_stride;
+        const long outer_at = position_flat / positions;
+        values[n] = rows[n] < 0
+                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 32;
         if (i < count) {
             out[i] = values[n];

@@ -63,6 +63,7 @@ def plan(call):
     indices_shape = call.shapes[INDICES]
     axis_ = call.integer("axis")
     units = call.units
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     if rank_of(data_shape) > 6:
         raise ValueError(f"data has rank {rank_of(data_shape)}, but max_rank is 6")
@@ -143,13 +144,13 @@ def plan(call):
             return
 
         # One output for each index read.
-        reach = max(largest_tensor, count + 128)
+        reach = max(largest_tensor, count + 256)
         narrow = reach <= narrow_limit
         call.variant = "elements_i32" if narrow else "elements_i64"
         if narrow:
             call.launch(
                 FALLBACK_ELEMENTS_I32,
-                ceil_div(count, 128),
+                ceil_div(count, 256),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (count, data_outer_stride, length, row_size, *divisor_constants(row_size),
                         positions, *divisor_constants(positions)),
@@ -157,7 +158,7 @@ def plan(call):
         else:
             call.launch(
                 FALLBACK_ELEMENTS_I64,
-                ceil_div(count, 128),
+                ceil_div(count, 256),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (row_size, count, data_outer_stride, length, positions),
             )
@@ -171,27 +172,27 @@ def plan(call):
     # One output for each index read.
     if row_size == 1:
         count2 = outer * positions
-        reach = max(largest_tensor, count2 + 1024)
+        reach = max(largest_tensor, count2 + 2048)
         narrow = reach <= narrow_limit
         call.variant = "elements_last_i32" if narrow else "elements_last_i64"
         if narrow:
             call.launch(
                 GPU_ELEMENTS_LAST_I32,
-                ceil_div(count2, 1024),
+                ceil_div(count2, 2048),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (count2, length, positions, *divisor_constants(positions)),
             )
         else:
             call.launch(
                 GPU_ELEMENTS_LAST_I64,
-                ceil_div(count2, 1024),
+                ceil_div(count2, 2048),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (count2, length, positions),
             )
         return
 
     # A slice is a whole number of 16-byte packs.
-    if row_size % 4 == 0:
+    if aligned and row_size % 4 == 0:
         packs = row_size // 4
         count2 = outer * positions * packs
         reach = max(largest_tensor, count2 + 1024)
@@ -215,13 +216,13 @@ def plan(call):
         return
 
     # One output for each index read.
-    reach = max(largest_tensor, count + 1024)
+    reach = max(largest_tensor, count + 2048)
     narrow = reach <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
     if narrow:
         call.launch(
             GPU_ELEMENTS_I32,
-            ceil_div(count, 1024),
+            ceil_div(count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (count, data_outer_stride, length, row_size, *divisor_constants(row_size), positions,
                     *divisor_constants(positions)),
@@ -229,7 +230,7 @@ def plan(call):
     else:
         call.launch(
             GPU_ELEMENTS_I64,
-            ceil_div(count, 1024),
+            ceil_div(count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (row_size, count, data_outer_stride, length, positions),
         )

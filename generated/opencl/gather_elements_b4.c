@@ -26,6 +26,8 @@ enum {
     CPU_COLUMNS_GENERAL_I64,
     GPU_ELEMENTS_LAST_I32,
     GPU_ELEMENTS_LAST_I64,
+    GPU_SLAB_I32,
+    GPU_SLAB_I64,
     GPU_ELEMENTS_I32,
     GPU_ELEMENTS_I64,
     GPU_ELEMENTS_GENERAL_I32,
@@ -45,6 +47,8 @@ static const opsmith_function function_table[] = {
     {"gather_elements_b4_cpu_columns_general_i64", 1, 64, NULL},
     {"gather_elements_b4_gpu_elements_last_i32", 256, 32, NULL},
     {"gather_elements_b4_gpu_elements_last_i64", 256, 64, NULL},
+    {"gather_elements_b4_gpu_slab_i32", 256, 32, NULL},
+    {"gather_elements_b4_gpu_slab_i64", 256, 64, NULL},
     {"gather_elements_b4_gpu_elements_i32", 256, 32, NULL},
     {"gather_elements_b4_gpu_elements_i64", 256, 64, NULL},
     {"gather_elements_b4_gpu_elements_general_i32", 256, 32, NULL},
@@ -110,9 +114,13 @@ static int plan(opsmith_call *call)
     const int64_t data_count = opsmith_count_of(overflowed, data_shape);
     const int64_t indices_count = opsmith_count_of(overflowed, indices_shape);
     const int64_t largest_tensor = MOST(data_count, indices_count, indices_count);
-    const int64_t inner =
+    const int64_t out_outer_stride =
+            PRODUCT(opsmith_extent_at(indices_shape, axis),
+            opsmith_count_of(overflowed, opsmith_drop_dims(indices_shape, through_axis)));
+    const int64_t out_positions_stride =
             opsmith_count_of(overflowed, opsmith_drop_dims(indices_shape, through_axis));
-    const int64_t reach = MOST(largest_tensor, SUM(MOST(positions, inner, length), 4096));
+    const int64_t reach =
+            MOST(largest_tensor, SUM(MOST(positions, out_positions_stride, length), 4096));
     const int64_t inner_ends =
             opsmith_run_ends(overflowed, opsmith_drop_dims(indices_shape, through_axis),
             opsmith_drop_dims(data_strides, through_axis));
@@ -144,7 +152,7 @@ static int plan(opsmith_call *call)
             opsmith_extent_at(data_rest_strides, MINUS(opsmith_rank_of(rest_extents), 2));
     const int64_t data_outer4_stride =
             opsmith_extent_at(data_rest_strides, MINUS(opsmith_rank_of(rest_extents), 1));
-    const int64_t inner2 = axis == MINUS(rank, 1)
+    const int64_t inner = axis == MINUS(rank, 1)
             ? 1 : opsmith_extent_at(indices_shape, MINUS(rank, 1));
     const opsmith_shape indices_rest_strides =
             opsmith_keep_dims(opsmith_drop_dims(indices_strides, apart), rest_ends);
@@ -158,7 +166,7 @@ static int plan(opsmith_call *call)
             opsmith_extent_at(indices_rest_strides, MINUS(opsmith_rank_of(rest_extents), 2));
     const int64_t out_outer4_stride =
             opsmith_extent_at(indices_rest_strides, MINUS(opsmith_rank_of(rest_extents), 1));
-    const int64_t out_positions_stride = opsmith_extent_at(indices_strides, axis);
+    const int64_t out_positions_stride2 = opsmith_extent_at(indices_strides, axis);
     const int64_t outer1 = opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 4));
     const int64_t outer2 = opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 3));
     const int64_t outer3 = opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 2));
@@ -169,7 +177,7 @@ static int plan(opsmith_call *call)
             opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 3)),
             opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 2)),
             opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 1)));
-    const int64_t count = PRODUCT(outer5, positions, inner2);
+    const int64_t count = PRODUCT(outer5, positions, inner);
 
     if (call->on_cpu) {
         /* There is nothing to write. */
@@ -208,13 +216,13 @@ static int plan(opsmith_call *call)
         if (opsmith_rank_of(outer_extents) <= 1 && opsmith_rank_of(inner_extents) <= 1
                 && opsmith_extent_at(data_inner_strides,
                 MINUS(opsmith_rank_of(inner_extents), 1)) == 1
-                && PRODUCT(length, LEAST(inner, 16)) <= 65536 && length <= PRODUCT(positions, 8)
-                && inner >= 16) {
+                && PRODUCT(length, LEAST(out_positions_stride, 16)) <= 65536
+                && length <= PRODUCT(positions, 8) && out_positions_stride >= 16) {
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
             const int64_t most_columns = PRODUCT(DIV(DIV(65536, MOST(length, 1)), 16), 16);
-            const int64_t columns = LEAST(inner, MOST(most_columns, 16), 256);
-            const int64_t tiles = CEIL_DIV(inner, columns);
+            const int64_t columns = LEAST(out_positions_stride, MOST(most_columns, 16), 256);
+            const int64_t tiles = CEIL_DIV(out_positions_stride, columns);
             const int64_t chunk_size = MOST(PRODUCT(length, 4), 4096);
             const int64_t chunks = CEIL_DIV(positions, chunk_size);
             const int64_t tasks = PRODUCT(outer, tiles, chunks);
@@ -222,15 +230,13 @@ static int plan(opsmith_call *call)
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(positions, chunk_size), columns), 1));
             const int64_t tasks_per_item =
                     MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
-            const int64_t out_outer_stride =
-                    PRODUCT(opsmith_extent_at(indices_shape, axis),
-                    opsmith_count_of(overflowed, opsmith_drop_dims(indices_shape, through_axis)));
-            const int64_t streaming = is_large && PRODUCT(inner, 4) >= 512;
+            const int64_t streaming = is_large && PRODUCT(out_positions_stride, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(row_size, chunk_size, chunks, columns, data_outer_stride, length,
-                    out_outer_stride, inner, positions, streaming, tasks, tasks_per_item, tiles));
+                    out_outer_stride, out_positions_stride, positions, streaming, tasks,
+                    tasks_per_item, tiles));
             return OPSMITH_OK;
         }
 
@@ -241,32 +247,32 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "columns_i32" : "columns_i64";
             const int64_t tasks = PRODUCT(outer, positions);
-            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(inner, 1));
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(out_positions_stride, 1));
             const int64_t tasks_per_item =
                     MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_COLUMNS_I32 : CPU_COLUMNS_I64,
                     CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(row_size, data_outer_stride, inner, length, positions, tasks,
-                    tasks_per_item));
+                    OPSMITH_SIZES(row_size, data_outer_stride, out_positions_stride, length,
+                    positions, tasks, tasks_per_item));
             return OPSMITH_OK;
         }
 
         /* A tile would not fit or not pay. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(MOST(positions, inner2, length), 4096));
+        const int64_t reach2 = MOST(largest_tensor, SUM(MOST(positions, inner, length), 4096));
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "columns_general_i32" : "columns_general_i64";
         const int64_t tasks = PRODUCT(outer5, positions);
-        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(inner2, 1));
+        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(inner, 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_COLUMNS_GENERAL_I32 : CPU_COLUMNS_GENERAL_I64,
                 CEIL_DIV(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(axis_stride, data_outer0_stride, data_outer1_stride,
-                data_outer2_stride, data_outer3_stride, data_outer4_stride, inner2, length,
+                data_outer2_stride, data_outer3_stride, data_outer4_stride, inner, length,
                 out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                out_outer4_stride, out_positions_stride, outer1, outer2, outer3, outer4, positions,
-                tasks, tasks_per_item));
+                out_outer4_stride, out_positions_stride2, outer1, outer2, outer3, outer4,
+                positions, tasks, tasks_per_item));
         return OPSMITH_OK;
     }
 
@@ -278,25 +284,25 @@ static int plan(opsmith_call *call)
         }
 
         /* One output for each index read. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(count, 128));
+        const int64_t reach2 = MOST(largest_tensor, SUM(count, 256));
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "elements_general_i32" : "elements_general_i64";
         if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_GENERAL_I32, CEIL_DIV(count, 128),
+            opsmith_add_launch(call, FALLBACK_ELEMENTS_GENERAL_I32, CEIL_DIV(count, 256),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
                     data_outer2_stride, data_outer3_stride, data_outer4_stride, length,
                     out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                    out_outer4_stride, out_positions_stride, inner2, DIVISOR(inner2), outer1,
+                    out_outer4_stride, out_positions_stride2, inner, DIVISOR(inner), outer1,
                     DIVISOR(outer1), outer2, DIVISOR(outer2), outer3, DIVISOR(outer3), outer4,
                     DIVISOR(outer4), positions, DIVISOR(positions)));
         } else {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_GENERAL_I64, CEIL_DIV(count, 128),
+            opsmith_add_launch(call, FALLBACK_ELEMENTS_GENERAL_I64, CEIL_DIV(count, 256),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
-                    data_outer2_stride, data_outer3_stride, data_outer4_stride, inner2, length,
+                    data_outer2_stride, data_outer3_stride, data_outer4_stride, inner, length,
                     out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                    out_outer4_stride, out_positions_stride, outer1, outer2, outer3, outer4,
+                    out_outer4_stride, out_positions_stride2, outer1, outer2, outer3, outer4,
                     positions));
         }
         return OPSMITH_OK;
@@ -311,17 +317,44 @@ static int plan(opsmith_call *call)
     /* One output for each index read. */
     if (row_size == 1 && opsmith_rank_of(outer_extents) <= 1) {
         const int64_t count2 = PRODUCT(outer, positions);
-        const int64_t reach2 = MOST(largest_tensor, SUM(count2, 1024));
+        const int64_t reach2 = MOST(largest_tensor, SUM(count2, 2048));
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
         if (narrow) {
-            opsmith_add_launch(call, GPU_ELEMENTS_LAST_I32, CEIL_DIV(count2, 1024),
+            opsmith_add_launch(call, GPU_ELEMENTS_LAST_I32, CEIL_DIV(count2, 2048),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(count2, data_outer_stride, length, DIVISOR(positions)));
         } else {
-            opsmith_add_launch(call, GPU_ELEMENTS_LAST_I64, CEIL_DIV(count2, 1024),
+            opsmith_add_launch(call, GPU_ELEMENTS_LAST_I64, CEIL_DIV(count2, 2048),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(count2, data_outer_stride, length, positions));
+        }
+        return OPSMITH_OK;
+    }
+
+    const int64_t tiles = CEIL_DIV(out_positions_stride, 8);
+    const int64_t groups = PRODUCT(outer, tiles);
+    const int64_t slab_picks = PRODUCT(positions, 8);
+    /* The rows are read often, and fit a group's memory. */
+    if (opsmith_rank_of(outer_extents) <= 1 && opsmith_rank_of(inner_extents) <= 1
+            && opsmith_extent_at(data_inner_strides, MINUS(opsmith_rank_of(inner_extents), 1)) == 1
+            && length > 0 && length <= 1024 && groups >= 128 && slab_picks >= 256
+            && length <= PRODUCT(positions, 2)) {
+        const int64_t reach2 =
+                MOST(largest_tensor, SUM(MOST(slab_picks, outer, out_positions_stride), 10240));
+        const int64_t narrow = reach2 <= narrow_limit;
+        call->variant = narrow ? "slab_i32" : "slab_i64";
+        const int64_t slab_cells = PRODUCT(length, 8);
+        if (narrow) {
+            opsmith_add_launch(call, GPU_SLAB_I32, groups,
+                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(row_size, data_outer_stride, length, out_outer_stride,
+                    out_positions_stride, slab_cells, slab_picks, tiles, DIVISOR(tiles)));
+        } else {
+            opsmith_add_launch(call, GPU_SLAB_I64, groups,
+                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(row_size, data_outer_stride, length, out_outer_stride,
+                    out_positions_stride, slab_cells, slab_picks, tiles));
         }
         return OPSMITH_OK;
     }
@@ -330,43 +363,44 @@ static int plan(opsmith_call *call)
     if (opsmith_rank_of(outer_extents) <= 1 && opsmith_rank_of(inner_extents) <= 1
             && opsmith_extent_at(data_inner_strides,
             MINUS(opsmith_rank_of(inner_extents), 1)) == 1) {
-        const int64_t count2 = PRODUCT(outer, positions, inner);
-        const int64_t reach2 = MOST(largest_tensor, SUM(count2, 1024));
+        const int64_t count2 = PRODUCT(outer, positions, out_positions_stride);
+        const int64_t reach2 = MOST(largest_tensor, SUM(count2, 2048));
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "elements_i32" : "elements_i64";
         if (narrow) {
-            opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(count2, 1024),
+            opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(count2, 2048),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(row_size, count2, data_outer_stride, length, inner,
-                    DIVISOR(inner), DIVISOR(positions)));
+                    OPSMITH_SIZES(row_size, count2, data_outer_stride, length,
+                    out_positions_stride, DIVISOR(out_positions_stride), DIVISOR(positions)));
         } else {
-            opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(count2, 1024),
+            opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(count2, 2048),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(row_size, count2, data_outer_stride, inner, length, positions));
+                    OPSMITH_SIZES(row_size, count2, data_outer_stride, out_positions_stride,
+                    length, positions));
         }
         return OPSMITH_OK;
     }
 
     /* One output for each index read. */
-    const int64_t reach2 = MOST(largest_tensor, SUM(count, 1024));
+    const int64_t reach2 = MOST(largest_tensor, SUM(count, 2048));
     const int64_t narrow = reach2 <= narrow_limit;
     call->variant = narrow ? "elements_general_i32" : "elements_general_i64";
     if (narrow) {
-        opsmith_add_launch(call, GPU_ELEMENTS_GENERAL_I32, CEIL_DIV(count, 1024),
+        opsmith_add_launch(call, GPU_ELEMENTS_GENERAL_I32, CEIL_DIV(count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
                 data_outer2_stride, data_outer3_stride, data_outer4_stride, length,
                 out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                out_outer4_stride, out_positions_stride, inner2, DIVISOR(inner2), outer1,
+                out_outer4_stride, out_positions_stride2, inner, DIVISOR(inner), outer1,
                 DIVISOR(outer1), outer2, DIVISOR(outer2), outer3, DIVISOR(outer3), outer4,
                 DIVISOR(outer4), positions, DIVISOR(positions)));
     } else {
-        opsmith_add_launch(call, GPU_ELEMENTS_GENERAL_I64, CEIL_DIV(count, 1024),
+        opsmith_add_launch(call, GPU_ELEMENTS_GENERAL_I64, CEIL_DIV(count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
-                data_outer2_stride, data_outer3_stride, data_outer4_stride, inner2, length,
+                data_outer2_stride, data_outer3_stride, data_outer4_stride, inner, length,
                 out_outer0_stride, out_outer1_stride, out_outer2_stride, out_outer3_stride,
-                out_outer4_stride, out_positions_stride, outer1, outer2, outer3, outer4,
+                out_outer4_stride, out_positions_stride2, outer1, outer2, outer3, outer4,
                 positions));
     }
     return OPSMITH_OK;
@@ -385,7 +419,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 16,
+    .function_count = 18,
     .lines = source_lines,
     .plan = plan,
 };

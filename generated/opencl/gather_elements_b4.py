@@ -57,6 +57,8 @@ CPU_COLUMNS_GENERAL_I32 = Function("gather_elements_b4_cpu_columns_general_i32",
 CPU_COLUMNS_GENERAL_I64 = Function("gather_elements_b4_cpu_columns_general_i64", 1, 64)
 GPU_ELEMENTS_LAST_I32 = Function("gather_elements_b4_gpu_elements_last_i32", 256, 32)
 GPU_ELEMENTS_LAST_I64 = Function("gather_elements_b4_gpu_elements_last_i64", 256, 64)
+GPU_SLAB_I32 = Function("gather_elements_b4_gpu_slab_i32", 256, 32)
+GPU_SLAB_I64 = Function("gather_elements_b4_gpu_slab_i64", 256, 64)
 GPU_ELEMENTS_I32 = Function("gather_elements_b4_gpu_elements_i32", 256, 32)
 GPU_ELEMENTS_I64 = Function("gather_elements_b4_gpu_elements_i64", 256, 64)
 GPU_ELEMENTS_GENERAL_I32 = Function("gather_elements_b4_gpu_elements_general_i32", 256, 32)
@@ -105,8 +107,11 @@ def plan(call):
     data_count = count_of(data_shape)
     indices_count = count_of(indices_shape)
     largest_tensor = max(data_count, indices_count, indices_count)
-    inner = count_of(drop_dims(indices_shape, through_axis))
-    reach = max(largest_tensor, max(positions, inner, length) + 4096)
+    out_outer_stride = (
+        extent_at(indices_shape, axis) * count_of(drop_dims(indices_shape, through_axis))
+    )
+    out_positions_stride = count_of(drop_dims(indices_shape, through_axis))
+    reach = max(largest_tensor, max(positions, out_positions_stride, length) + 4096)
     inner_ends = (
         run_ends(drop_dims(indices_shape, through_axis), drop_dims(data_strides, through_axis))
     )
@@ -126,14 +131,14 @@ def plan(call):
     data_outer2_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 3)
     data_outer3_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 2)
     data_outer4_stride = extent_at(data_rest_strides, rank_of(rest_extents) - 1)
-    inner2 = 1 if axis == rank - 1 else extent_at(indices_shape, rank - 1)
+    inner = 1 if axis == rank - 1 else extent_at(indices_shape, rank - 1)
     indices_rest_strides = keep_dims(drop_dims(indices_strides, apart), rest_ends)
     out_outer0_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 5)
     out_outer1_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 4)
     out_outer2_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 3)
     out_outer3_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 2)
     out_outer4_stride = extent_at(indices_rest_strides, rank_of(rest_extents) - 1)
-    out_positions_stride = extent_at(indices_strides, axis)
+    out_positions_stride2 = extent_at(indices_strides, axis)
     outer1 = extent_at(rest_extents, rank_of(rest_extents) - 4)
     outer2 = extent_at(rest_extents, rank_of(rest_extents) - 3)
     outer3 = extent_at(rest_extents, rank_of(rest_extents) - 2)
@@ -145,7 +150,7 @@ def plan(call):
                 * extent_at(rest_extents, rank_of(rest_extents) - 2)
                 * extent_at(rest_extents, rank_of(rest_extents) - 1)
     )
-    count = outer5 * positions * inner2
+    count = outer5 * positions * inner
 
     if call.schedule == "cpu":
         # There is nothing to write.
@@ -180,29 +185,27 @@ def plan(call):
         if (
             rank_of(outer_extents) <= 1 and rank_of(inner_extents) <= 1
                     and extent_at(data_inner_strides, rank_of(inner_extents) - 1) == 1
-                    and length * min(inner, 16) <= 65536 and length <= positions * 8 and inner >= 16
+                    and length * min(out_positions_stride, 16) <= 65536 and length <= positions * 8
+                    and out_positions_stride >= 16
         ):
             narrow = reach <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
             most_columns = 65536 // max(length, 1) // 16 * 16
-            columns = min(inner, max(most_columns, 16), 256)
-            tiles = ceil_div(inner, columns)
+            columns = min(out_positions_stride, max(most_columns, 16), 256)
+            tiles = ceil_div(out_positions_stride, columns)
             chunk_size = max(length * 4, 4096)
             chunks = ceil_div(positions, chunk_size)
             tasks = outer * tiles * chunks
             worthwhile_tasks = ceil_div(16384, max(min(positions, chunk_size) * columns, 1))
             tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
-            out_outer_stride = (
-                extent_at(indices_shape, axis) * count_of(drop_dims(indices_shape, through_axis))
-            )
-            streaming = is_large and inner * 4 >= 512
+            streaming = is_large and out_positions_stride * 4 >= 512
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tasks, tasks_per_item),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (row_size, chunk_size, chunks, columns, data_outer_stride, length,
-                        out_outer_stride, inner, positions, streaming, tasks, tasks_per_item,
-                        tiles),
+                        out_outer_stride, out_positions_stride, positions, streaming, tasks,
+                        tasks_per_item, tiles),
             )
             return
 
@@ -214,31 +217,32 @@ def plan(call):
             narrow = reach <= narrow_limit
             call.variant = "columns_i32" if narrow else "columns_i64"
             tasks = outer * positions
-            worthwhile_tasks = ceil_div(16384, max(inner, 1))
+            worthwhile_tasks = ceil_div(16384, max(out_positions_stride, 1))
             tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             call.launch(
                 CPU_COLUMNS_I32 if narrow else CPU_COLUMNS_I64,
                 ceil_div(tasks, tasks_per_item),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (row_size, data_outer_stride, inner, length, positions, tasks, tasks_per_item),
+                (row_size, data_outer_stride, out_positions_stride, length, positions, tasks,
+                        tasks_per_item),
             )
             return
 
         # A tile would not fit or not pay.
-        reach2 = max(largest_tensor, max(positions, inner2, length) + 4096)
+        reach2 = max(largest_tensor, max(positions, inner, length) + 4096)
         narrow = reach2 <= narrow_limit
         call.variant = "columns_general_i32" if narrow else "columns_general_i64"
         tasks = outer5 * positions
-        worthwhile_tasks = ceil_div(16384, max(inner2, 1))
+        worthwhile_tasks = ceil_div(16384, max(inner, 1))
         tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         call.launch(
             CPU_COLUMNS_GENERAL_I32 if narrow else CPU_COLUMNS_GENERAL_I64,
             ceil_div(tasks, tasks_per_item),
             (DATA, OUT, INDICES, BAD_INDEX),
             (axis_stride, data_outer0_stride, data_outer1_stride, data_outer2_stride,
-                    data_outer3_stride, data_outer4_stride, inner2, length, out_outer0_stride,
+                    data_outer3_stride, data_outer4_stride, inner, length, out_outer0_stride,
                     out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
-                    out_positions_stride, outer1, outer2, outer3, outer4, positions, tasks,
+                    out_positions_stride2, outer1, outer2, outer3, outer4, positions, tasks,
                     tasks_per_item),
         )
         return
@@ -250,18 +254,18 @@ def plan(call):
             return
 
         # One output for each index read.
-        reach2 = max(largest_tensor, count + 128)
+        reach2 = max(largest_tensor, count + 256)
         narrow = reach2 <= narrow_limit
         call.variant = "elements_general_i32" if narrow else "elements_general_i64"
         if narrow:
             call.launch(
                 FALLBACK_ELEMENTS_GENERAL_I32,
-                ceil_div(count, 128),
+                ceil_div(count, 256),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
                         data_outer3_stride, data_outer4_stride, length, out_outer0_stride,
                         out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
-                        out_positions_stride, inner2, *divisor_constants(inner2), outer1,
+                        out_positions_stride2, inner, *divisor_constants(inner), outer1,
                         *divisor_constants(outer1), outer2, *divisor_constants(outer2), outer3,
                         *divisor_constants(outer3), outer4, *divisor_constants(outer4), positions,
                         *divisor_constants(positions)),
@@ -269,12 +273,12 @@ def plan(call):
         else:
             call.launch(
                 FALLBACK_ELEMENTS_GENERAL_I64,
-                ceil_div(count, 128),
+                ceil_div(count, 256),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
-                        data_outer3_stride, data_outer4_stride, inner2, length, out_outer0_stride,
+                        data_outer3_stride, data_outer4_stride, inner, length, out_outer0_stride,
                         out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
-                        out_positions_stride, outer1, outer2, outer3, outer4, positions),
+                        out_positions_stride2, outer1, outer2, outer3, outer4, positions),
             )
         return
 
@@ -286,22 +290,54 @@ def plan(call):
     # One output for each index read.
     if row_size == 1 and rank_of(outer_extents) <= 1:
         count2 = outer * positions
-        reach2 = max(largest_tensor, count2 + 1024)
+        reach2 = max(largest_tensor, count2 + 2048)
         narrow = reach2 <= narrow_limit
         call.variant = "elements_last_i32" if narrow else "elements_last_i64"
         if narrow:
             call.launch(
                 GPU_ELEMENTS_LAST_I32,
-                ceil_div(count2, 1024),
+                ceil_div(count2, 2048),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (count2, data_outer_stride, length, *divisor_constants(positions)),
             )
         else:
             call.launch(
                 GPU_ELEMENTS_LAST_I64,
-                ceil_div(count2, 1024),
+                ceil_div(count2, 2048),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (count2, data_outer_stride, length, positions),
+            )
+        return
+
+    tiles = ceil_div(out_positions_stride, 8)
+    groups = outer * tiles
+    slab_picks = positions * 8
+    # The rows are read often, and fit a group's memory.
+    if (
+        rank_of(outer_extents) <= 1 and rank_of(inner_extents) <= 1
+                and extent_at(data_inner_strides, rank_of(inner_extents) - 1) == 1 and length > 0
+                and length <= 1024 and groups >= 128 and slab_picks >= 256
+                and length <= positions * 2
+    ):
+        reach2 = max(largest_tensor, max(slab_picks, outer, out_positions_stride) + 10240)
+        narrow = reach2 <= narrow_limit
+        call.variant = "slab_i32" if narrow else "slab_i64"
+        slab_cells = length * 8
+        if narrow:
+            call.launch(
+                GPU_SLAB_I32,
+                groups,
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (row_size, data_outer_stride, length, out_outer_stride, out_positions_stride,
+                        slab_cells, slab_picks, tiles, *divisor_constants(tiles)),
+            )
+        else:
+            call.launch(
+                GPU_SLAB_I64,
+                groups,
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (row_size, data_outer_stride, length, out_outer_stride, out_positions_stride,
+                        slab_cells, slab_picks, tiles),
             )
         return
 
@@ -310,40 +346,40 @@ def plan(call):
         rank_of(outer_extents) <= 1 and rank_of(inner_extents) <= 1
                 and extent_at(data_inner_strides, rank_of(inner_extents) - 1) == 1
     ):
-        count2 = outer * positions * inner
-        reach2 = max(largest_tensor, count2 + 1024)
+        count2 = outer * positions * out_positions_stride
+        reach2 = max(largest_tensor, count2 + 2048)
         narrow = reach2 <= narrow_limit
         call.variant = "elements_i32" if narrow else "elements_i64"
         if narrow:
             call.launch(
                 GPU_ELEMENTS_I32,
-                ceil_div(count2, 1024),
+                ceil_div(count2, 2048),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (row_size, count2, data_outer_stride, length, inner, *divisor_constants(inner),
-                        *divisor_constants(positions)),
+                (row_size, count2, data_outer_stride, length, out_positions_stride,
+                        *divisor_constants(out_positions_stride), *divisor_constants(positions)),
             )
         else:
             call.launch(
                 GPU_ELEMENTS_I64,
-                ceil_div(count2, 1024),
+                ceil_div(count2, 2048),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (row_size, count2, data_outer_stride, inner, length, positions),
+                (row_size, count2, data_outer_stride, out_positions_stride, length, positions),
             )
         return
 
     # One output for each index read.
-    reach2 = max(largest_tensor, count + 1024)
+    reach2 = max(largest_tensor, count + 2048)
     narrow = reach2 <= narrow_limit
     call.variant = "elements_general_i32" if narrow else "elements_general_i64"
     if narrow:
         call.launch(
             GPU_ELEMENTS_GENERAL_I32,
-            ceil_div(count, 1024),
+            ceil_div(count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
                     data_outer3_stride, data_outer4_stride, length, out_outer0_stride,
                     out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
-                    out_positions_stride, inner2, *divisor_constants(inner2), outer1,
+                    out_positions_stride2, inner, *divisor_constants(inner), outer1,
                     *divisor_constants(outer1), outer2, *divisor_constants(outer2), outer3,
                     *divisor_constants(outer3), outer4, *divisor_constants(outer4), positions,
                     *divisor_constants(positions)),
@@ -351,12 +387,12 @@ def plan(call):
     else:
         call.launch(
             GPU_ELEMENTS_GENERAL_I64,
-            ceil_div(count, 1024),
+            ceil_div(count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
-                    data_outer3_stride, data_outer4_stride, inner2, length, out_outer0_stride,
+                    data_outer3_stride, data_outer4_stride, inner, length, out_outer0_stride,
                     out_outer1_stride, out_outer2_stride, out_outer3_stride, out_outer4_stride,
-                    out_positions_stride, outer1, outer2, outer3, outer4, positions),
+                    out_positions_stride2, outer1, outer2, outer3, outer4, positions),
         )
 
 

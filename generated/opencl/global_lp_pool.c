@@ -23,14 +23,16 @@ enum {
     CPU_ALONG_MERGE_I32,
     CPU_ALONG_I64,
     CPU_ALONG_MERGE_I64,
+    GPU_PACKS_I32,
+    GPU_PACKS_MERGE_I32,
+    GPU_PACKS_I64,
+    GPU_PACKS_MERGE_I64,
     GPU_ALONG_I32,
-    GPU_MERGE_I32,
     GPU_ALONG_I64,
-    GPU_MERGE_I64,
     FALLBACK_ALONG_I32,
-    FALLBACK_MERGE_I32,
+    FALLBACK_ALONG_MERGE_I32,
     FALLBACK_ALONG_I64,
-    FALLBACK_MERGE_I64,
+    FALLBACK_ALONG_MERGE_I64,
 };
 
 static const opsmith_function function_table[] = {
@@ -42,14 +44,16 @@ static const opsmith_function function_table[] = {
     {"global_lp_pool_cpu_along_merge_i32", 1, 32, NULL},
     {"global_lp_pool_cpu_along_i64", 1, 64, NULL},
     {"global_lp_pool_cpu_along_merge_i64", 1, 64, NULL},
+    {"global_lp_pool_gpu_packs_i32", 256, 32, NULL},
+    {"global_lp_pool_gpu_packs_merge_i32", 256, 32, NULL},
+    {"global_lp_pool_gpu_packs_i64", 256, 64, NULL},
+    {"global_lp_pool_gpu_packs_merge_i64", 256, 64, NULL},
     {"global_lp_pool_gpu_along_i32", 256, 32, NULL},
-    {"global_lp_pool_gpu_merge_i32", 256, 32, NULL},
     {"global_lp_pool_gpu_along_i64", 256, 64, NULL},
-    {"global_lp_pool_gpu_merge_i64", 256, 64, NULL},
     {"global_lp_pool_fallback_along_i32", 32, 32, NULL},
-    {"global_lp_pool_fallback_merge_i32", 32, 32, NULL},
+    {"global_lp_pool_fallback_along_merge_i32", 32, 32, NULL},
     {"global_lp_pool_fallback_along_i64", 32, 64, NULL},
-    {"global_lp_pool_fallback_merge_i64", 32, 64, NULL},
+    {"global_lp_pool_fallback_along_merge_i64", 32, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -64,6 +68,7 @@ static int plan(opsmith_call *call)
     const int64_t d2 = call->shapes[X].extents[2];
     const int64_t d3 = call->shapes[X].extents[3];
     const int64_t units = call->units;
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     if (d2 <= 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
@@ -80,9 +85,8 @@ static int plan(opsmith_call *call)
     const int64_t x_count = PRODUCT(d0, d1, d2, d3);
     const int64_t largest_tensor = MOST(x_count, planes);
     const int64_t reach = MOST(largest_tensor, SUM(MOST(points, planes), 4096));
-    const int64_t packs = CEIL_DIV(points, 8);
     const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(planes)), 32);
-    const int64_t steps = CEIL_DIV(packs, 8);
+    const int64_t steps = CEIL_DIV(points, 8);
 
     if (call->on_cpu) {
         /* There is nothing to write. */
@@ -157,12 +161,14 @@ static int plan(opsmith_call *call)
         }
 
         /* A thread, a warp or a group runs along each output's inputs, by their number. */
+        const int64_t filling_team = LEAST(CEIL_DIV(131072, planes), steps);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(steps, LEAST(packs, 2)))), 32);
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
+                CEIL_DIV(steps, 16), LEAST(points, 16)))), 32);
         const int64_t tile_outputs = DIV(32, team_size);
         const int64_t tiles = CEIL_DIV(planes, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(packs, PRODUCT(team_size, 8)), 1024);
-        const int64_t parts = MOST(LEAST(CEIL_DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+        const int64_t most_parts = LEAST(DIV(points, 1024), 1024);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
         const int64_t team_size2 =
@@ -173,7 +179,7 @@ static int plan(opsmith_call *call)
         const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, planes) : 0;
         const int64_t reach2 =
-                MOST(largest_tensor, SUM(points, PRODUCT(parts, team_size, 32)),
+                MOST(largest_tensor, SUM(points, PRODUCT(parts, team_size, 128)),
                 SUM(planes, PRODUCT(groups, 32)), SUM(points, PRODUCT(parts, team_size2, 32)),
                 SUM(planes, PRODUCT(groups2, 32)), partials);
         const int64_t narrow = reach2 <= narrow_limit;
@@ -183,15 +189,15 @@ static int plan(opsmith_call *call)
         if (narrow) {
             opsmith_add_launch(call, FALLBACK_ALONG_I32, groups,
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, packs, planes, parts, tasks, team_size, tile_outputs,
-                    points, tiles, DIVISOR(tiles)));
+                    OPSMITH_SIZES(groups, points, planes, parts, tasks, team_size, tile_outputs,
+                    tiles, DIVISOR(tiles)));
         } else {
             opsmith_add_launch(call, FALLBACK_ALONG_I64, groups,
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, packs, planes, parts, tasks, team_size, tile_outputs,
-                    tiles, points));
+                    OPSMITH_SIZES(groups, points, planes, parts, tasks, team_size, tile_outputs,
+                    tiles));
         }
-        opsmith_add_launch(call, narrow ? FALLBACK_MERGE_I32 : FALLBACK_MERGE_I64,
+        opsmith_add_launch(call, narrow ? FALLBACK_ALONG_MERGE_I32 : FALLBACK_ALONG_MERGE_I64,
                 parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
                 OPSMITH_SIZES(groups2, planes, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
@@ -203,13 +209,61 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    /* A team runs along each output's inputs, 8 to a load. */
+    if (aligned && MOD(points, 8) == 0) {
+        const int64_t packs = DIV(points, 8);
+        const int64_t steps2 = CEIL_DIV(packs, 2);
+        const int64_t filling_team = LEAST(CEIL_DIV(131072, planes), steps2);
+        const int64_t team_size =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
+                CEIL_DIV(steps2, 16), LEAST(packs, 2)))), 256);
+        const int64_t tile_outputs = DIV(256, team_size);
+        const int64_t tiles = CEIL_DIV(planes, tile_outputs);
+        const int64_t most_parts = LEAST(DIV(packs, 2048), 1024);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
+        const int64_t tasks = PRODUCT(tiles, parts);
+        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t team_size2 =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
+                DIV(256, group_width));
+        const int64_t tile_outputs2 = DIV(256, team_size2);
+        const int64_t tiles2 = CEIL_DIV(planes, tile_outputs2);
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t partials = parts > 1 ? PRODUCT(parts, planes) : 0;
+        const int64_t reach2 =
+                MOST(largest_tensor, SUM(points, PRODUCT(parts, team_size, 32)),
+                SUM(planes, PRODUCT(groups, 256)), SUM(points, PRODUCT(parts, team_size2, 32)),
+                SUM(planes, PRODUCT(groups2, 256)), partials);
+        const int64_t narrow = reach2 <= narrow_limit;
+        call->variant = narrow ? "packs_i32" : "packs_i64";
+        const int part_total_array = opsmith_scratch(call, partials, 4);
+        const int part_carry_array = opsmith_scratch(call, partials, 4);
+        if (narrow) {
+            opsmith_add_launch(call, GPU_PACKS_I32, groups,
+                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
+                    OPSMITH_SIZES(groups, packs, planes, parts, tasks, team_size, tile_outputs,
+                    points, tiles, DIVISOR(tiles)));
+        } else {
+            opsmith_add_launch(call, GPU_PACKS_I64, groups,
+                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
+                    OPSMITH_SIZES(groups, packs, planes, parts, tasks, team_size, tile_outputs,
+                    tiles, points));
+        }
+        opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_I32 : GPU_PACKS_MERGE_I64,
+                parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
+                OPSMITH_SIZES(groups2, planes, parts, tiles2, team_size2, tile_outputs2));
+        return OPSMITH_OK;
+    }
+
     /* A thread, a warp or a group runs along each output's inputs, by their number. */
+    const int64_t filling_team = LEAST(CEIL_DIV(131072, planes), steps);
     const int64_t team_size =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(steps, LEAST(packs, 2)))), 256);
+            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team, CEIL_DIV(steps, 16),
+            LEAST(points, 16)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(planes, tile_outputs);
-    const int64_t most_parts = LEAST(DIV(packs, PRODUCT(team_size, 8)), 1024);
-    const int64_t parts = MOST(LEAST(CEIL_DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+    const int64_t most_parts = LEAST(DIV(points, 8192), 1024);
+    const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
     const int64_t team_size2 =
@@ -220,7 +274,7 @@ static int plan(opsmith_call *call)
     const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
     const int64_t partials = parts > 1 ? PRODUCT(parts, planes) : 0;
     const int64_t reach2 =
-            MOST(largest_tensor, SUM(points, PRODUCT(parts, team_size, 32)),
+            MOST(largest_tensor, SUM(points, PRODUCT(parts, team_size, 128)),
             SUM(planes, PRODUCT(groups, 256)), SUM(points, PRODUCT(parts, team_size2, 32)),
             SUM(planes, PRODUCT(groups2, 256)), partials);
     const int64_t narrow = reach2 <= narrow_limit;
@@ -230,16 +284,16 @@ static int plan(opsmith_call *call)
     if (narrow) {
         opsmith_add_launch(call, GPU_ALONG_I32, groups,
                 OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, packs, planes, parts, tasks, team_size, tile_outputs, points,
-                tiles, DIVISOR(tiles)));
+                OPSMITH_SIZES(groups, points, planes, parts, tasks, team_size, tile_outputs, tiles,
+                DIVISOR(tiles)));
     } else {
         opsmith_add_launch(call, GPU_ALONG_I64, groups,
                 OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, packs, planes, parts, tasks, team_size, tile_outputs, tiles,
-                points));
+                OPSMITH_SIZES(groups, points, planes, parts, tasks, team_size, tile_outputs,
+                tiles));
     }
-    opsmith_add_launch(call, narrow ? GPU_MERGE_I32 : GPU_MERGE_I64, parts == 1 ? 0 : groups2,
-            OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
+    opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_I32 : GPU_PACKS_MERGE_I64,
+            parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
             OPSMITH_SIZES(groups2, planes, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
 }
@@ -257,7 +311,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 16,
+    .function_count = 18,
     .lines = source_lines,
     .plan = plan,
 };

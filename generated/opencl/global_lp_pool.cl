@@ -529,36 +529,16 @@ static inline partial_f32 no_inputs_f32(void)
     return none;
 }
 
-typedef struct __attribute__((aligned(16))) {
+typedef struct {
+#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
+    __attribute__((aligned(16)))
+#endif
     ushort at[8];
 } pack_f16x8;
 
-// One wide load where the address allows it.
 static inline pack_f16x8 load_pack_f16x8(__global const ushort *from)
 {
-    if ((size_t)from % 16 == 0) {
-        return *(__global const pack_f16x8 *)from;
-    }
-    pack_f16x8 values;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
-}
-
-// A pack of which only the first `count` elements may exist.
-static inline pack_f16x8 load_up_to_f16x8(__global const ushort *from, const long count)
-{
-    if (count >= 8) {
-        return load_pack_f16x8(from);
-    }
-    pack_f16x8 values;
-    #pragma unroll
-    for (int n = 0; n < 8; ++n) {
-        values.at[n] = n < count ? from[n] : 0;
-    }
-    return values;
+    return *(__global const pack_f16x8 *)from;
 }
 
 static inline float from_float16(const ushort bits)
@@ -611,7 +591,7 @@ static inline int divide(const int n, const int magic, const int shift)
 
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void global_lp_pool_gpu_along_i32(
+void global_lp_pool_gpu_packs_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
@@ -637,26 +617,25 @@ void global_lp_pool_gpu_along_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 2 + member; first < loads;
                     first += parts * team_size * 2) {
-                float values[16];
-                bool present[16] = {false};
+                float values[2][8];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
+                    pack_f16x8 loaded = {{0}};
                     const int load = first + n * team_size;
                     if (load < loads) {
-                        const int left = x_width_stride - load * 8;
-                        const pack_f16x8 loaded = load_up_to_f16x8(&x[base + load * 8], left);
-                        #pragma unroll
-                        for (int m = 0; m < 8; ++m) {
-                            values[n * 8 + m] = from_float16(loaded.at[m]);
-                            present[n * 8 + m] = m < left;
-                        }
+                        loaded = load_pack_f16x8(&x[base + load * 8]);
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 8; ++m) {
+                        values[n][m] = load < loads ? from_float16(loaded.at[m]) : 0.0f;
                     }
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += values[n] * values[n];
+                for (int n = 0; n < 2; ++n) {
+                    #pragma unroll
+                    for (int m = 0; m < 8; ++m) {
+                        total += values[n][m] * values[n][m];
                     }
                 }
                 const partial_f32 summary = {total, 0.0f};
@@ -684,7 +663,7 @@ void global_lp_pool_gpu_along_i32(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void global_lp_pool_gpu_merge_i32(
+void global_lp_pool_gpu_packs_merge_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
@@ -724,7 +703,7 @@ void global_lp_pool_gpu_merge_i32(
 
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void global_lp_pool_gpu_along_i64(
+void global_lp_pool_gpu_packs_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
@@ -749,26 +728,25 @@ void global_lp_pool_gpu_along_i64(
             const long base = output * x_width_stride;
             for (long first = part * team_size * 2 + member; first < loads;
                     first += parts * team_size * 2) {
-                float values[16];
-                bool present[16] = {false};
+                float values[2][8];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
+                    pack_f16x8 loaded = {{0}};
                     const long load = first + n * team_size;
                     if (load < loads) {
-                        const long left = x_width_stride - load * 8;
-                        const pack_f16x8 loaded = load_up_to_f16x8(&x[base + load * 8], left);
-                        #pragma unroll
-                        for (long m = 0; m < 8; ++m) {
-                            values[n * 8 + m] = from_float16(loaded.at[m]);
-                            present[n * 8 + m] = m < left;
-                        }
+                        loaded = load_pack_f16x8(&x[base + load * 8]);
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 8; ++m) {
+                        values[n][m] = load < loads ? from_float16(loaded.at[m]) : 0.0f;
                     }
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += values[n] * values[n];
+                for (int n = 0; n < 2; ++n) {
+                    #pragma unroll
+                    for (long m = 0; m < 8; ++m) {
+                        total += values[n][m] * values[n][m];
                     }
                 }
                 const partial_f32 summary = {total, 0.0f};
@@ -796,7 +774,7 @@ void global_lp_pool_gpu_along_i64(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void global_lp_pool_gpu_merge_i64(
+void global_lp_pool_gpu_packs_merge_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
@@ -834,6 +812,129 @@ void global_lp_pool_gpu_merge_i64(
     }
 }
 
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void global_lp_pool_gpu_along_i32(
+    __global const ushort *restrict x, const ulong x_start,
+    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
+    __global ushort *restrict out, const ulong out_start,
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
+    const int tiles_shift)
+{
+    x += x_start;
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread % team_size;
+    for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const int part = divide(task, tiles_magic, tiles_shift);
+        const int tile = task - part * tiles;
+        const int output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const int base = output * loads;
+            for (int first = part * team_size * 8 + member; first < loads;
+                    first += parts * team_size * 8) {
+                float values[8][1];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    const int load = first + n * team_size;
+                    values[n][0] = load < loads ? from_float16(x[base + load]) : 0.0f;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    total += values[n][0] * values[n][0];
+                }
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = to_float16(sqrt(state.total));
+            } else {
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void global_lp_pool_gpu_along_i64(
+    __global const ushort *restrict x, const ulong x_start,
+    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
+    __global ushort *restrict out, const ulong out_start,
+    const long groups, const long loads, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs, const long tiles)
+{
+    x += x_start;
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread % team_size;
+    for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const long part = task / tiles;
+        const long tile = task - part * tiles;
+        const long output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const long base = output * loads;
+            for (long first = part * team_size * 8 + member; first < loads;
+                    first += parts * team_size * 8) {
+                float values[8][1];
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    const long load = first + n * team_size;
+                    values[n][0] = load < loads ? from_float16(x[base + load]) : 0.0f;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 8; ++n) {
+                    total += values[n][0] * values[n][0];
+                }
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = to_float16(sqrt(state.total));
+            } else {
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
+        }
+    }
+}
+
 #else  // SCHEDULE_FALLBACK
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -844,8 +945,8 @@ void global_lp_pool_fallback_along_i32(
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
     const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int x_width_stride, const int tiles,
-    const int tiles_magic, const int tiles_shift)
+    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
+    const int tiles_shift)
 {
     x += x_start;
     part_total += part_total_start;
@@ -861,30 +962,19 @@ void global_lp_pool_fallback_along_i32(
         const int tile = task - part * tiles;
         const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const int base = output * x_width_stride;
-            for (int first = part * team_size * 2 + member; first < loads;
-                    first += parts * team_size * 2) {
-                float values[16];
-                bool present[16] = {false};
+            const int base = output * loads;
+            for (int first = part * team_size * 8 + member; first < loads;
+                    first += parts * team_size * 8) {
+                float values[8][1];
                 #pragma unroll
-                for (int n = 0; n < 2; ++n) {
+                for (int n = 0; n < 8; ++n) {
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        const int left = x_width_stride - load * 8;
-                        const pack_f16x8 loaded = load_up_to_f16x8(&x[base + load * 8], left);
-                        #pragma unroll
-                        for (int m = 0; m < 8; ++m) {
-                            values[n * 8 + m] = from_float16(loaded.at[m]);
-                            present[n * 8 + m] = m < left;
-                        }
-                    }
+                    values[n][0] = load < loads ? from_float16(x[base + load]) : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += values[n] * values[n];
-                    }
+                for (int n = 0; n < 8; ++n) {
+                    total += values[n][0] * values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -911,7 +1001,7 @@ void global_lp_pool_fallback_along_i32(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void global_lp_pool_fallback_merge_i32(
+void global_lp_pool_fallback_along_merge_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
@@ -957,7 +1047,7 @@ void global_lp_pool_fallback_along_i64(
     __global float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
     const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles, const long x_width_stride)
+    const long team_size, const long tile_outputs, const long tiles)
 {
     x += x_start;
     part_total += part_total_start;
@@ -973,30 +1063,19 @@ void global_lp_pool_fallback_along_i64(
         const long tile = task - part * tiles;
         const long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const long base = output * x_width_stride;
-            for (long first = part * team_size * 2 + member; first < loads;
-                    first += parts * team_size * 2) {
-                float values[16];
-                bool present[16] = {false};
+            const long base = output * loads;
+            for (long first = part * team_size * 8 + member; first < loads;
+                    first += parts * team_size * 8) {
+                float values[8][1];
                 #pragma unroll
-                for (int n = 0; n < 2; ++n) {
+                for (int n = 0; n < 8; ++n) {
                     const long load = first + n * team_size;
-                    if (load < loads) {
-                        const long left = x_width_stride - load * 8;
-                        const pack_f16x8 loaded = load_up_to_f16x8(&x[base + load * 8], left);
-                        #pragma unroll
-                        for (long m = 0; m < 8; ++m) {
-                            values[n * 8 + m] = from_float16(loaded.at[m]);
-                            present[n * 8 + m] = m < left;
-                        }
-                    }
+                    values[n][0] = load < loads ? from_float16(x[base + load]) : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += values[n] * values[n];
-                    }
+                for (int n = 0; n < 8; ++n) {
+                    total += values[n][0] * values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -1023,7 +1102,7 @@ void global_lp_pool_fallback_along_i64(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void global_lp_pool_fallback_merge_i64(
+void global_lp_pool_fallback_along_merge_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,

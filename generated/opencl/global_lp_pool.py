@@ -36,20 +36,23 @@ CPU_ALONG_I32 = Function("global_lp_pool_cpu_along_i32", 1, 32)
 CPU_ALONG_MERGE_I32 = Function("global_lp_pool_cpu_along_merge_i32", 1, 32)
 CPU_ALONG_I64 = Function("global_lp_pool_cpu_along_i64", 1, 64)
 CPU_ALONG_MERGE_I64 = Function("global_lp_pool_cpu_along_merge_i64", 1, 64)
+GPU_PACKS_I32 = Function("global_lp_pool_gpu_packs_i32", 256, 32)
+GPU_PACKS_MERGE_I32 = Function("global_lp_pool_gpu_packs_merge_i32", 256, 32)
+GPU_PACKS_I64 = Function("global_lp_pool_gpu_packs_i64", 256, 64)
+GPU_PACKS_MERGE_I64 = Function("global_lp_pool_gpu_packs_merge_i64", 256, 64)
 GPU_ALONG_I32 = Function("global_lp_pool_gpu_along_i32", 256, 32)
-GPU_MERGE_I32 = Function("global_lp_pool_gpu_merge_i32", 256, 32)
 GPU_ALONG_I64 = Function("global_lp_pool_gpu_along_i64", 256, 64)
-GPU_MERGE_I64 = Function("global_lp_pool_gpu_merge_i64", 256, 64)
 FALLBACK_ALONG_I32 = Function("global_lp_pool_fallback_along_i32", 32, 32)
-FALLBACK_MERGE_I32 = Function("global_lp_pool_fallback_merge_i32", 32, 32)
+FALLBACK_ALONG_MERGE_I32 = Function("global_lp_pool_fallback_along_merge_i32", 32, 32)
 FALLBACK_ALONG_I64 = Function("global_lp_pool_fallback_along_i64", 32, 64)
-FALLBACK_MERGE_I64 = Function("global_lp_pool_fallback_merge_i64", 32, 64)
+FALLBACK_ALONG_MERGE_I64 = Function("global_lp_pool_fallback_along_merge_i64", 32, 64)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1, d2, d3 = call.extents(X, rank=4)
     units = call.units
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     if d2 <= 0:
         raise ValueError("the height is 0, but a window needs some input")
@@ -62,9 +65,8 @@ def plan(call):
     x_count = d0 * d1 * d2 * d3
     largest_tensor = max(x_count, planes)
     reach = max(largest_tensor, max(points, planes) + 4096)
-    packs = ceil_div(points, 8)
     group_width = min(power_of_two(ceil_log2(planes)), 32)
-    steps = ceil_div(packs, 8)
+    steps = ceil_div(points, 8)
 
     if call.schedule == "cpu":
         # There is nothing to write.
@@ -139,11 +141,15 @@ def plan(call):
             return
 
         # A thread, a warp or a group runs along each output's inputs, by their number.
-        team_size = min(power_of_two(ceil_log2(max(steps, min(packs, 2)))), 32)
+        filling_team = min(ceil_div(131072, planes), steps)
+        team_size = (
+            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(points, 16)))),
+                    32)
+        )
         tile_outputs = 32 // team_size
         tiles = ceil_div(planes, tile_outputs)
-        most_parts = min(packs // (team_size * 8), 1024)
-        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        most_parts = min(points // 1024, 1024)
+        parts = max(min(units * 8 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
@@ -152,7 +158,7 @@ def plan(call):
         groups2 = min(tiles2, units * 32)
         partials = parts * planes if parts > 1 else 0
         reach2 = (
-            max(largest_tensor, points + parts * team_size * 32, planes + groups * 32,
+            max(largest_tensor, points + parts * team_size * 128, planes + groups * 32,
                     points + parts * team_size2 * 32, planes + groups2 * 32, partials)
         )
         narrow = reach2 <= narrow_limit
@@ -164,7 +170,7 @@ def plan(call):
                 FALLBACK_ALONG_I32,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (groups, packs, planes, parts, tasks, team_size, tile_outputs, points, tiles,
+                (groups, points, planes, parts, tasks, team_size, tile_outputs, tiles,
                         *divisor_constants(tiles)),
             )
         else:
@@ -172,10 +178,10 @@ def plan(call):
                 FALLBACK_ALONG_I64,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (groups, packs, planes, parts, tasks, team_size, tile_outputs, tiles, points),
+                (groups, points, planes, parts, tasks, team_size, tile_outputs, tiles),
             )
         call.launch(
-            FALLBACK_MERGE_I32 if narrow else FALLBACK_MERGE_I64,
+            FALLBACK_ALONG_MERGE_I32 if narrow else FALLBACK_ALONG_MERGE_I64,
             0 if parts == 1 else groups2,
             (part_total_array, part_carry_array, OUT),
             (groups2, planes, parts, tiles2, team_size2, tile_outputs2),
@@ -187,12 +193,66 @@ def plan(call):
         call.variant = "empty"
         return
 
+    # A team runs along each output's inputs, 8 to a load.
+    if aligned and points % 8 == 0:
+        packs = points // 8
+        steps2 = ceil_div(packs, 2)
+        filling_team = min(ceil_div(131072, planes), steps2)
+        team_size = (
+            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16), min(packs, 2)))),
+                    256)
+        )
+        tile_outputs = 256 // team_size
+        tiles = ceil_div(planes, tile_outputs)
+        most_parts = min(packs // 2048, 1024)
+        parts = max(min(units * 4 // tiles, most_parts), 1)
+        tasks = tiles * parts
+        groups = min(tasks, units * 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+        tile_outputs2 = 256 // team_size2
+        tiles2 = ceil_div(planes, tile_outputs2)
+        groups2 = min(tiles2, units * 32)
+        partials = parts * planes if parts > 1 else 0
+        reach2 = (
+            max(largest_tensor, points + parts * team_size * 32, planes + groups * 256,
+                    points + parts * team_size2 * 32, planes + groups2 * 256, partials)
+        )
+        narrow = reach2 <= narrow_limit
+        call.variant = "packs_i32" if narrow else "packs_i64"
+        part_total_array = call.scratch(partials, 4)
+        part_carry_array = call.scratch(partials, 4)
+        if narrow:
+            call.launch(
+                GPU_PACKS_I32,
+                groups,
+                (X, part_total_array, part_carry_array, OUT),
+                (groups, packs, planes, parts, tasks, team_size, tile_outputs, points, tiles,
+                        *divisor_constants(tiles)),
+            )
+        else:
+            call.launch(
+                GPU_PACKS_I64,
+                groups,
+                (X, part_total_array, part_carry_array, OUT),
+                (groups, packs, planes, parts, tasks, team_size, tile_outputs, tiles, points),
+            )
+        call.launch(
+            GPU_PACKS_MERGE_I32 if narrow else GPU_PACKS_MERGE_I64,
+            0 if parts == 1 else groups2,
+            (part_total_array, part_carry_array, OUT),
+            (groups2, planes, parts, tiles2, team_size2, tile_outputs2),
+        )
+        return
+
     # A thread, a warp or a group runs along each output's inputs, by their number.
-    team_size = min(power_of_two(ceil_log2(max(steps, min(packs, 2)))), 256)
+    filling_team = min(ceil_div(131072, planes), steps)
+    team_size = (
+        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(points, 16)))), 256)
+    )
     tile_outputs = 256 // team_size
     tiles = ceil_div(planes, tile_outputs)
-    most_parts = min(packs // (team_size * 8), 1024)
-    parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+    most_parts = min(points // 8192, 1024)
+    parts = max(min(units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
     groups = min(tasks, units * 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
@@ -201,7 +261,7 @@ def plan(call):
     groups2 = min(tiles2, units * 32)
     partials = parts * planes if parts > 1 else 0
     reach2 = (
-        max(largest_tensor, points + parts * team_size * 32, planes + groups * 256,
+        max(largest_tensor, points + parts * team_size * 128, planes + groups * 256,
                 points + parts * team_size2 * 32, planes + groups2 * 256, partials)
     )
     narrow = reach2 <= narrow_limit
@@ -213,7 +273,7 @@ def plan(call):
             GPU_ALONG_I32,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (groups, packs, planes, parts, tasks, team_size, tile_outputs, points, tiles,
+            (groups, points, planes, parts, tasks, team_size, tile_outputs, tiles,
                     *divisor_constants(tiles)),
         )
     else:
@@ -221,10 +281,10 @@ def plan(call):
             GPU_ALONG_I64,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (groups, packs, planes, parts, tasks, team_size, tile_outputs, tiles, points),
+            (groups, points, planes, parts, tasks, team_size, tile_outputs, tiles),
         )
     call.launch(
-        GPU_MERGE_I32 if narrow else GPU_MERGE_I64,
+        GPU_PACKS_MERGE_I32 if narrow else GPU_PACKS_MERGE_I64,
         0 if parts == 1 else groups2,
         (part_total_array, part_carry_array, OUT),
         (groups2, planes, parts, tiles2, team_size2, tile_outputs2),

@@ -61,7 +61,7 @@ static int plan(opsmith_call *call)
     const int64_t columns_count = PRODUCT(batch_, channels_, windows, 9);
     const int64_t largest_tensor = MOST(image_count, columns_count);
     const int64_t window_reach = MOST(SUM(height_, 34), SUM(width_, 34));
-    const int64_t count = PRODUCT(planes, windows, 3);
+    const int64_t count = PRODUCT(planes, height_, width_);
 
     if (call->on_cpu) {
         /* There is nothing to write. */
@@ -103,7 +103,7 @@ static int plan(opsmith_call *call)
         } else {
             opsmith_add_launch(call, FALLBACK_TAPS_I64, CEIL_DIV(count, 64),
                     OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                    OPSMITH_SIZES(count, height_, windows, windows, width_));
+                    OPSMITH_SIZES(count, height_, windows, width_, windows));
         }
         return OPSMITH_OK;
     }
@@ -126,7 +126,7 @@ static int plan(opsmith_call *call)
     } else {
         opsmith_add_launch(call, GPU_TAPS_I64, CEIL_DIV(count, 512),
                 OPSMITH_BUFFERS(IMAGE, COLUMNS),
-                OPSMITH_SIZES(count, height_, windows, windows, width_));
+                OPSMITH_SIZES(count, height_, windows, width_, windows));
     }
     return OPSMITH_OK;
 }

@@ -218,14 +218,13 @@ static inline int divide(const int n, const int magic, const int shift)
 
 #ifndef SCHEDULE_FALLBACK
 
-// Copies up to 8 neighbouring taps of one window.
+// Copies 9 neighbouring taps of one window, which are all read before any is written.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void im2col_3x3_gpu_taps_i32(
     __global const uint *restrict image, const ulong image_start,
     __global uint *restrict columns, const ulong columns_start,
     const int count, const int points, const int windows, const int height, const int height_magic,
-    const int height_shift, const int windows_x, const int windows_x_magic,
-    const int windows_x_shift)
+    const int height_shift, const int width, const int width_magic, const int width_shift)
 {
     image += image_start;
     columns += columns_start;
@@ -235,31 +234,37 @@ void im2col_3x3_gpu_taps_i32(
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int window_y_flat = divide(i, windows_x_magic, windows_x_shift);
-            const int tap_y_flat = divide(window_y_flat, height_magic, height_shift);
-            const int window_y = window_y_flat - tap_y_flat * height;
-            const int tap_y = tap_y_flat % 3;
-            const int y = window_y + tap_y - 1;
-            const int plane = tap_y_flat / 3;
-            const int window_x = i - window_y_flat * windows_x;
+            uint values[9];
+            const int window_y_flat = divide(i, width_magic, width_shift);
+            const int plane = divide(window_y_flat, height_magic, height_shift);
+            const int window_y = window_y_flat - plane * height;
+            const int window_x = i - window_y_flat * width;
             #pragma unroll
-            for (int step = 0; step < 3; ++step) {
-                const int x = window_x + step - 1;
-                columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x
-                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x
-                        ? image[plane * points + y * windows_x + x] : 0;
+            for (int step = 0; step < 9; ++step) {
+                const int tap_y = step / 3;
+                const int y = window_y + tap_y - 1;
+                const int tap_x = step % 3;
+                const int x = window_x + tap_x - 1;
+                values[step] = y >= 0 && y < height && x >= 0 && x < width
+                        ? image[plane * points + y * width + x] : 0;
+            }
+            #pragma unroll
+            for (int step = 0; step < 9; ++step) {
+                const int tap_x = step % 3;
+                const int tap_y = step / 3;
+                columns[(plane * 9 + tap_y * 3 + tap_x) * windows + window_y * width + window_x] =
+                        values[step];
             }
         }
     }
 }
 
-// Copies up to 8 neighbouring taps of one window.
+// Copies 9 neighbouring taps of one window, which are all read before any is written.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void im2col_3x3_gpu_taps_i64(
     __global const uint *restrict image, const ulong image_start,
     __global uint *restrict columns, const ulong columns_start,
-    const long count, const long height, const long points, const long windows,
-    const long windows_x)
+    const long count, const long height, const long points, const long width, const long windows)
 {
     image += image_start;
     columns += columns_start;
@@ -269,19 +274,26 @@ void im2col_3x3_gpu_taps_i64(
     for (int n = 0; n < 2; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long window_y_flat = i / windows_x;
-            const long tap_y_flat = window_y_flat / height;
-            const long window_y = window_y_flat - tap_y_flat * height;
-            const long tap_y = tap_y_flat % 3;
-            const long y = window_y + tap_y - 1;
-            const long plane = tap_y_flat / 3;
-            const long window_x = i - window_y_flat * windows_x;
+            uint values[9];
+            const long window_y_flat = i / width;
+            const long plane = window_y_flat / height;
+            const long window_y = window_y_flat - plane * height;
+            const long window_x = i - window_y_flat * width;
             #pragma unroll
-            for (long step = 0; step < 3; ++step) {
-                const long x = window_x + step - 1;
-                columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x
-                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x
-                        ? image[plane * points + y * windows_x + x] : 0;
+            for (long step = 0; step < 9; ++step) {
+                const long tap_y = step / 3;
+                const long y = window_y + tap_y - 1;
+                const long tap_x = step % 3;
+                const long x = window_x + tap_x - 1;
+                values[step] = y >= 0 && y < height && x >= 0 && x < width
+                        ? image[plane * points + y * width + x] : 0;
+            }
+            #pragma unroll
+            for (long step = 0; step < 9; ++step) {
+                const long tap_x = step % 3;
+                const long tap_y = step / 3;
+                columns[(plane * 9 + tap_y * 3 + tap_x) * windows + window_y * width + window_x] =
+                        values[step];
             }
         }
     }
@@ -289,14 +301,13 @@ void im2col_3x3_gpu_taps_i64(
 
 #else  // SCHEDULE_FALLBACK
 
-// Copies up to 8 neighbouring taps of one window.
+// Copies 9 neighbouring taps of one window, which are all read before any is written.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void im2col_3x3_fallback_taps_i32(
     __global const uint *restrict image, const ulong image_start,
     __global uint *restrict columns, const ulong columns_start,
     const int count, const int points, const int windows, const int height, const int height_magic,
-    const int height_shift, const int windows_x, const int windows_x_magic,
-    const int windows_x_shift)
+    const int height_shift, const int width, const int width_magic, const int width_shift)
 {
     image += image_start;
     columns += columns_start;
@@ -306,31 +317,37 @@ void im2col_3x3_fallback_taps_i32(
     for (int n = 0; n < 2; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int window_y_flat = divide(i, windows_x_magic, windows_x_shift);
-            const int tap_y_flat = divide(window_y_flat, height_magic, height_shift);
-            const int window_y = window_y_flat - tap_y_flat * height;
-            const int tap_y = tap_y_flat % 3;
-            const int y = window_y + tap_y - 1;
-            const int plane = tap_y_flat / 3;
-            const int window_x = i - window_y_flat * windows_x;
+            uint values[9];
+            const int window_y_flat = divide(i, width_magic, width_shift);
+            const int plane = divide(window_y_flat, height_magic, height_shift);
+            const int window_y = window_y_flat - plane * height;
+            const int window_x = i - window_y_flat * width;
             #pragma unroll
-            for (int step = 0; step < 3; ++step) {
-                const int x = window_x + step - 1;
-                columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x
-                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x
-                        ? image[plane * points + y * windows_x + x] : 0;
+            for (int step = 0; step < 9; ++step) {
+                const int tap_y = step / 3;
+                const int y = window_y + tap_y - 1;
+                const int tap_x = step % 3;
+                const int x = window_x + tap_x - 1;
+                values[step] = y >= 0 && y < height && x >= 0 && x < width
+                        ? image[plane * points + y * width + x] : 0;
+            }
+            #pragma unroll
+            for (int step = 0; step < 9; ++step) {
+                const int tap_x = step % 3;
+                const int tap_y = step / 3;
+                columns[(plane * 9 + tap_y * 3 + tap_x) * windows + window_y * width + window_x] =
+                        values[step];
             }
         }
     }
 }
 
-// Copies up to 8 neighbouring taps of one window.
+// Copies 9 neighbouring taps of one window, which are all read before any is written.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void im2col_3x3_fallback_taps_i64(
     __global const uint *restrict image, const ulong image_start,
     __global uint *restrict columns, const ulong columns_start,
-    const long count, const long height, const long points, const long windows,
-    const long windows_x)
+    const long count, const long height, const long points, const long width, const long windows)
 {
     image += image_start;
     columns += columns_start;
@@ -340,19 +357,26 @@ void im2col_3x3_fallback_taps_i64(
     for (int n = 0; n < 2; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long window_y_flat = i / windows_x;
-            const long tap_y_flat = window_y_flat / height;
-            const long window_y = window_y_flat - tap_y_flat * height;
-            const long tap_y = tap_y_flat % 3;
-            const long y = window_y + tap_y - 1;
-            const long plane = tap_y_flat / 3;
-            const long window_x = i - window_y_flat * windows_x;
+            uint values[9];
+            const long window_y_flat = i / width;
+            const long plane = window_y_flat / height;
+            const long window_y = window_y_flat - plane * height;
+            const long window_x = i - window_y_flat * width;
             #pragma unroll
-            for (long step = 0; step < 3; ++step) {
-                const long x = window_x + step - 1;
-                columns[(plane * 9 + tap_y * 3 + step) * windows + window_y * windows_x
-                        + window_x] = y >= 0 && y < height && x >= 0 && x < windows_x
-                        ? image[plane * points + y * windows_x + x] : 0;
+            for (long step = 0; step < 9; ++step) {
+                const long tap_y = step / 3;
+                const long y = window_y + tap_y - 1;
+                const long tap_x = step % 3;
+                const long x = window_x + tap_x - 1;
+                values[step] = y >= 0 && y < height && x >= 0 && x < width
+                        ? image[plane * points + y * width + x] : 0;
+            }
+            #pragma unroll
+            for (long step = 0; step < 9; ++step) {
+                const long tap_x = step % 3;
+                const long tap_y = step / 3;
+                columns[(plane * 9 + tap_y * 3 + tap_x) * windows + window_y * width + window_x] =
+                        values[step];
             }
         }
     }

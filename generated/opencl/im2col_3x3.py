@@ -53,7 +53,7 @@ def plan(call):
     columns_count = batch_ * channels_ * windows * 9
     largest_tensor = max(image_count, columns_count)
     window_reach = max(height_ + 34, width_ + 34)
-    count = planes * windows * 3
+    count = planes * height_ * width_
 
     if call.schedule == "cpu":
         # There is nothing to write.
@@ -100,7 +100,7 @@ def plan(call):
                 FALLBACK_TAPS_I64,
                 ceil_div(count, 64),
                 (IMAGE, COLUMNS),
-                (count, height_, windows, windows, width_),
+                (count, height_, windows, width_, windows),
             )
         return
 
@@ -126,7 +126,7 @@ def plan(call):
             GPU_TAPS_I64,
             ceil_div(count, 512),
             (IMAGE, COLUMNS),
-            (count, height_, windows, windows, width_),
+            (count, height_, windows, width_, windows),
         )
 
 

@@ -31,6 +31,8 @@ enum {
     CPU_RANGES_I64,
     GPU_COPY_I32,
     GPU_COPY_I64,
+    GPU_SLAB_I32,
+    GPU_SLAB_I64,
     GPU_SEED_I32,
     GPU_PRIVATIZED_I32,
     GPU_FINISH_I32,
@@ -64,6 +66,8 @@ static const opsmith_function function_table[] = {
     {"index_add_cpu_ranges_i64", 1, 64, NULL},
     {"index_add_gpu_copy_i32", 256, 32, NULL},
     {"index_add_gpu_copy_i64", 256, 64, NULL},
+    {"index_add_gpu_slab_i32", 256, 32, NULL},
+    {"index_add_gpu_slab_i64", 256, 64, NULL},
     {"index_add_gpu_seed_i32", 256, 32, NULL},
     {"index_add_gpu_privatized_i32", 256, 32, NULL},
     {"index_add_gpu_finish_i32", 256, 32, NULL},
@@ -217,22 +221,24 @@ static int plan(opsmith_call *call)
     if (call->falls_back) {
         /* The output is the data. */
         if (PRODUCT(d0, i0, d2) == 0) {
-            const int64_t reach = MOST(largest_tensor, SUM(whole, 128));
+            const int64_t reach = MOST(largest_tensor, SUM(whole, 256));
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
             opsmith_add_launch(call, narrow ? FALLBACK_COPY_I32 : FALLBACK_COPY_I64,
-                    in_place ? 0 : CEIL_DIV(whole, 128), OPSMITH_BUFFERS(DATA, OUT),
+                    in_place ? 0 : CEIL_DIV(whole, 256), OPSMITH_BUFFERS(DATA, OUT),
                     OPSMITH_SIZES(whole));
             return OPSMITH_OK;
         }
 
         /* Updates may land in any order. */
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 128), SUM(updates_count, 128), whole);
+        const int64_t reach =
+                MOST(largest_tensor, SUM(whole, 256), SUM(updates_count, 128), SUM(whole, 256),
+                whole);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "atomic_i32" : "atomic_i64";
         const int totals_array = opsmith_scratch(call, whole, 4);
         opsmith_add_launch(call, narrow ? FALLBACK_SEED_I32 : FALLBACK_SEED_I64,
-                CEIL_DIV(whole, 128), OPSMITH_BUFFERS(totals_array), OPSMITH_SIZES(whole));
+                CEIL_DIV(whole, 256), OPSMITH_BUFFERS(totals_array), OPSMITH_SIZES(whole));
         if (narrow) {
             opsmith_add_launch(call, FALLBACK_ATOMIC_I32, CEIL_DIV(updates_count, 128),
                     OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
@@ -243,68 +249,94 @@ static int plan(opsmith_call *call)
                     OPSMITH_SIZES(updates_count, d2, d1, i0));
         }
         if (narrow) {
-            opsmith_add_launch(call, FALLBACK_FINISH_I32, CEIL_DIV(whole, 128),
+            opsmith_add_launch(call, FALLBACK_FINISH_I32, CEIL_DIV(whole, 256),
                     OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, data_outer_stride, d1, DIVISOR(d1), d2, DIVISOR(d2)));
+                    OPSMITH_SIZES(whole, data_outer_stride, d2, DIVISOR(d2), d1, DIVISOR(d1)));
         } else {
-            opsmith_add_launch(call, FALLBACK_FINISH_I64, CEIL_DIV(whole, 128),
+            opsmith_add_launch(call, FALLBACK_FINISH_I64, CEIL_DIV(whole, 256),
                     OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, data_outer_stride, d1, d2));
+                    OPSMITH_SIZES(whole, d2, data_outer_stride, d1));
         }
         return OPSMITH_OK;
     }
 
     /* The output is the data. */
     if (PRODUCT(d0, i0, d2) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(whole, 1024));
+        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
         opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 1024), OPSMITH_BUFFERS(DATA, OUT),
+                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
                 OPSMITH_SIZES(whole));
+        return OPSMITH_OK;
+    }
+
+    const int64_t tiles = CEIL_DIV(d2, 16);
+    const int64_t groups = PRODUCT(d0, tiles);
+    const int64_t slab_picks = PRODUCT(i0, 16);
+    /* A group can hold the whole axis, so no global atomic is needed. */
+    if (d1 > 0 && d1 <= 512 && groups >= 128 && slab_picks >= 256 && d1 <= PRODUCT(i0, 8)) {
+        const int64_t reach = MOST(largest_tensor, SUM(MOST(slab_picks, d0, d2), 10240));
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "slab_i32" : "slab_i64";
+        const int64_t slab_cells = PRODUCT(d1, 16);
+        if (narrow) {
+            opsmith_add_launch(call, GPU_SLAB_I32, groups,
+                    OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(data_outer_stride, d1, slab_cells, slab_picks,
+                    updates_outer_stride, d2, tiles, DIVISOR(tiles)));
+        } else {
+            opsmith_add_launch(call, GPU_SLAB_I64, groups,
+                    OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(data_outer_stride, d1, slab_cells, slab_picks, tiles,
+                    updates_outer_stride, d2));
+        }
         return OPSMITH_OK;
     }
 
     /* Many updates contend for a table that a group can hold. */
     if (d1 > 0 && whole <= 4096 && i0 >= PRODUCT(d1, 32)) {
         const int64_t group_updates = MOST(PRODUCT(whole, 16), 1024);
-        const int64_t groups = MOST(LEAST(DIV(updates_count, group_updates), PRODUCT(units, 8)), 1);
+        const int64_t groups2 =
+                MOST(LEAST(DIV(updates_count, group_updates), PRODUCT(units, 8)), 1);
         const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 1024), SUM(updates_count, PRODUCT(groups, 1024)),
-                whole);
+                MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, PRODUCT(groups2, 1024)),
+                SUM(whole, 2048), whole);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "privatized_i32" : "privatized_i64";
         const int totals_array = opsmith_scratch(call, whole, 4);
-        opsmith_add_launch(call, narrow ? GPU_SEED_I32 : GPU_SEED_I64, CEIL_DIV(whole, 1024),
+        opsmith_add_launch(call, narrow ? GPU_SEED_I32 : GPU_SEED_I64, CEIL_DIV(whole, 2048),
                 OPSMITH_BUFFERS(totals_array), OPSMITH_SIZES(whole));
         if (narrow) {
-            opsmith_add_launch(call, GPU_PRIVATIZED_I32, groups,
+            opsmith_add_launch(call, GPU_PRIVATIZED_I32, groups2,
                     OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(whole, updates_count, groups, d1, d2, DIVISOR(d2), i0,
+                    OPSMITH_SIZES(whole, updates_count, groups2, d1, d2, DIVISOR(d2), i0,
                     DIVISOR(i0)));
         } else {
-            opsmith_add_launch(call, GPU_PRIVATIZED_I64, groups,
+            opsmith_add_launch(call, GPU_PRIVATIZED_I64, groups2,
                     OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(whole, updates_count, groups, d2, d1, i0));
+                    OPSMITH_SIZES(whole, updates_count, groups2, d2, d1, i0));
         }
         if (narrow) {
-            opsmith_add_launch(call, GPU_FINISH_I32, CEIL_DIV(whole, 1024),
+            opsmith_add_launch(call, GPU_FINISH_I32, CEIL_DIV(whole, 2048),
                     OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, data_outer_stride, d1, DIVISOR(d1), d2, DIVISOR(d2)));
+                    OPSMITH_SIZES(whole, data_outer_stride, d2, DIVISOR(d2), d1, DIVISOR(d1)));
         } else {
-            opsmith_add_launch(call, GPU_FINISH_I64, CEIL_DIV(whole, 1024),
+            opsmith_add_launch(call, GPU_FINISH_I64, CEIL_DIV(whole, 2048),
                     OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(whole, data_outer_stride, d1, d2));
+                    OPSMITH_SIZES(whole, d2, data_outer_stride, d1));
         }
         return OPSMITH_OK;
     }
 
     /* Updates may land in any order. */
-    const int64_t reach = MOST(largest_tensor, SUM(whole, 1024), SUM(updates_count, 1024), whole);
+    const int64_t reach =
+            MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 1024), SUM(whole, 2048),
+            whole);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "atomic_i32" : "atomic_i64";
     const int totals_array = opsmith_scratch(call, whole, 4);
-    opsmith_add_launch(call, narrow ? GPU_SEED_I32 : GPU_SEED_I64, CEIL_DIV(whole, 1024),
+    opsmith_add_launch(call, narrow ? GPU_SEED_I32 : GPU_SEED_I64, CEIL_DIV(whole, 2048),
             OPSMITH_BUFFERS(totals_array), OPSMITH_SIZES(whole));
     if (narrow) {
         opsmith_add_launch(call, GPU_ATOMIC_I32, CEIL_DIV(updates_count, 1024),
@@ -316,13 +348,13 @@ static int plan(opsmith_call *call)
                 OPSMITH_SIZES(updates_count, d2, d1, i0));
     }
     if (narrow) {
-        opsmith_add_launch(call, GPU_FINISH_I32, CEIL_DIV(whole, 1024),
+        opsmith_add_launch(call, GPU_FINISH_I32, CEIL_DIV(whole, 2048),
                 OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                OPSMITH_SIZES(whole, data_outer_stride, d1, DIVISOR(d1), d2, DIVISOR(d2)));
+                OPSMITH_SIZES(whole, data_outer_stride, d2, DIVISOR(d2), d1, DIVISOR(d1)));
     } else {
-        opsmith_add_launch(call, GPU_FINISH_I64, CEIL_DIV(whole, 1024),
+        opsmith_add_launch(call, GPU_FINISH_I64, CEIL_DIV(whole, 2048),
                 OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                OPSMITH_SIZES(whole, data_outer_stride, d1, d2));
+                OPSMITH_SIZES(whole, d2, data_outer_stride, d1));
     }
     return OPSMITH_OK;
 }
@@ -340,7 +372,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 30,
+    .function_count = 32,
     .lines = source_lines,
     .plan = plan,
 };

@@ -9,6 +9,7 @@
 //   kernels/indexing/cpu_chains.mako
 //   kernels/indexing/cpu_scatter.mako
 //   kernels/indexing/gpu_scatter.mako
+//   kernels/indexing/gpu_slab.mako
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
@@ -706,6 +707,30 @@ static inline void atomic_local_add_f32(__local float *cell, const float value)
     }
 }
 
+static inline ushort to_float16(const float value)
+{
+    ushort bits;
+#if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
+    __builtin_store_halff(value, (half *)&bits);
+#else
+    vstore_half(value, 0, (half *)&bits);
+#endif
+    return bits;
+}
+
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static inline int divide(const int n, const int magic, const int shift)
+{
+    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+}
+
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+static inline long resolve_i32_i64(const int index, const long length)
+{
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? row : -1;
+}
+
 // Compares bits, not values: a NaN never equals itself.
 static inline void atomic_global_add_f32(__global float *cell, const float value)
 {
@@ -725,30 +750,6 @@ static inline void atomic_global_add_f32(__global float *cell, const float value
     }
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static inline int divide(const int n, const int magic, const int shift)
-{
-    return (mul_hi((uint)n, (uint)magic) + n) >> shift;
-}
-
-static inline ushort to_float16(const float value)
-{
-    ushort bits;
-#if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
-    __builtin_store_halff(value, (half *)&bits);
-#else
-    vstore_half(value, 0, (half *)&bits);
-#endif
-    return bits;
-}
-
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i32_i64(const int index, const long length)
-{
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
-}
-
 #ifndef SCHEDULE_FALLBACK
 
 // Starts the output as a copy of the data.
@@ -761,12 +762,18 @@ void index_add_gpu_copy_i32(
     data += data_start;
     out += out_start;
 
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
+    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
+    ushort values[8];
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, whole - 1);
+        values[n] = data[i];
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 256;
         if (i < whole) {
-            out[i] = data[i];
+            out[i] = values[n];
         }
     }
 }
@@ -781,12 +788,185 @@ void index_add_gpu_copy_i64(
     data += data_start;
     out += out_start;
 
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
+    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
+    ushort values[8];
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 256, whole - 1);
+        values[n] = data[i];
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 256;
         if (i < whole) {
-            out[i] = data[i];
+            out[i] = values[n];
+        }
+    }
+}
+
+// Combines all of a slab's updates in local memory, and writes each output once.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void index_add_gpu_slab_i32(
+    __global const ushort *restrict updates, const ulong updates_start,
+    __global const ushort *data, const ulong data_start,
+    __global ushort *out, const ulong out_start,
+    __global const int *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const int data_outer_stride, const int length, const int slab_cells, const int slab_picks,
+    const int updates_outer_stride, const int updates_positions_stride, const int tiles,
+    const int tiles_magic, const int tiles_shift)
+{
+    updates += updates_start;
+    data += data_start;
+    out += out_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    __local float totals[8192];
+    const int task = get_group_id(0);
+    for (int i = get_local_id(0); i < slab_cells; i += 256) {
+        totals[i] = 0.0f;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    const int stack = divide(task, tiles_magic, tiles_shift);
+    const int tile = task - stack * tiles;
+    for (int first = get_local_id(0); first < slab_picks; first += 2048) {
+        int picked[8];
+        ushort values[8];
+        #pragma unroll
+        for (int n = 0; n < 8; ++n) {
+            const int i = first + n * 256;
+            const int column = i % 16;
+            const int own_column = tile * 16 + column;
+            const bool exists = i < slab_picks && own_column < updates_positions_stride;
+            const int step = i / 16;
+            picked[n] = exists ? indices[step] : 0;
+            values[n] = exists ? updates[stack * updates_outer_stride
+                    + step * updates_positions_stride + own_column] : 0;
+        }
+        #pragma unroll
+        for (int n = 0; n < 8; ++n) {
+            const int i = first + n * 256;
+            const int row = resolve_i32_i32(picked[n], length);
+            const int column = i % 16;
+            const int own_column = tile * 16 + column;
+            const bool exists = i < slab_picks && own_column < updates_positions_stride;
+            if (row < 0) {
+                *bad_index = 1;
+            } else if (exists) {
+                atomic_local_add_f32(&totals[column + row * 16], from_float16(values[n]));
+            }
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    for (int first = get_local_id(0); first < slab_cells; first += 2048) {
+        ushort old[8];
+        #pragma unroll
+        for (int n = 0; n < 8; ++n) {
+            const int i = first + n * 256;
+            const int column = i % 16;
+            const int own_column = tile * 16 + column;
+            const bool exists = i < slab_cells && own_column < updates_positions_stride;
+            const int step = i / 16;
+            old[n] = exists ? data[stack * data_outer_stride + step * updates_positions_stride
+                    + own_column] : 0;
+        }
+        #pragma unroll
+        for (int n = 0; n < 8; ++n) {
+            const int i = first + n * 256;
+            const int column = i % 16;
+            const int own_column = tile * 16 + column;
+            const bool exists = i < slab_cells && own_column < updates_positions_stride;
+            if (exists) {
+                const int step = i / 16;
+                out[stack * data_outer_stride + step * updates_positions_stride + own_column] =
+                        to_float16(from_float16(old[n]) + totals[i]);
+            }
+        }
+    }
+}
+
+// Combines all of a slab's updates in local memory, and writes each output once.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void index_add_gpu_slab_i64(
+    __global const ushort *restrict updates, const ulong updates_start,
+    __global const ushort *data, const ulong data_start,
+    __global ushort *out, const ulong out_start,
+    __global const int *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const long data_outer_stride, const long length, const long slab_cells, const long slab_picks,
+    const long tiles, const long updates_outer_stride, const long updates_positions_stride)
+{
+    updates += updates_start;
+    data += data_start;
+    out += out_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    __local float totals[8192];
+    const long task = get_group_id(0);
+    for (long i = get_local_id(0); i < slab_cells; i += 256) {
+        totals[i] = 0.0f;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    const long stack = task / tiles;
+    const long tile = task - stack * tiles;
+    for (long first = get_local_id(0); first < slab_picks; first += 2048) {
+        int picked[8];
+        ushort values[8];
+        #pragma unroll
+        for (int n = 0; n < 8; ++n) {
+            const long i = first + n * 256;
+            const long column = i % 16;
+            const long own_column = tile * 16 + column;
+            const bool exists = i < slab_picks && own_column < updates_positions_stride;
+            const long step = i / 16;
+            picked[n] = exists ? indices[step] : 0;
+            values[n] = exists ? updates[stack * updates_outer_stride
+                    + step * updates_positions_stride + own_column] : 0;
+        }
+        #pragma unroll
+        for (int n = 0; n < 8; ++n) {
+            const long i = first + n * 256;
+            const long row = resolve_i32_i64(picked[n], length);
+            const long column = i % 16;
+            const long own_column = tile * 16 + column;
+            const bool exists = i < slab_picks && own_column < updates_positions_stride;
+            if (row < 0) {
+                *bad_index = 1;
+            } else if (exists) {
+                atomic_local_add_f32(&totals[column + row * 16], from_float16(values[n]));
+            }
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    for (long first = get_local_id(0); first < slab_cells; first += 2048) {
+        ushort old[8];
+        #pragma unroll
+        for (int n = 0; n < 8; ++n) {
+            const long i = first + n * 256;
+            const long column = i % 16;
+            const long own_column = tile * 16 + column;
+            const bool exists = i < slab_cells && own_column < updates_positions_stride;
+            const long step = i / 16;
+            old[n] = exists ? data[stack * data_outer_stride + step * updates_positions_stride
+                    + own_column] : 0;
+        }
+        #pragma unroll
+        for (int n = 0; n < 8; ++n) {
+            const long i = first + n * 256;
+            const long column = i % 16;
+            const long own_column = tile * 16 + column;
+            const bool exists = i < slab_cells && own_column < updates_positions_stride;
+            if (exists) {
+                const long step = i / 16;
+                out[stack * data_outer_stride + step * updates_positions_stride + own_column] =
+                        to_float16(from_float16(old[n]) + totals[i]);
+            }
         }
     }
 }
@@ -795,15 +975,15 @@ void index_add_gpu_copy_i64(
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void index_add_gpu_seed_i32(
     __global float *restrict totals, const ulong totals_start,
-    const int cells)
+    const int table_size)
 {
     totals += totals_start;
 
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
+    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 256;
-        if (i < cells) {
+        if (i < table_size) {
             totals[i] = 0.0f;
         }
     }
@@ -831,18 +1011,35 @@ void index_add_gpu_privatized_i32(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
-    for (int i = first; i < count; i += groups * 256) {
-        const int position_flat = divide(i, inner_magic, inner_shift);
-        const int outer_at = divide(position_flat, positions_magic, positions_shift);
-        const int position = position_flat - outer_at * positions;
-        const int row = resolve_i32_i32(indices[position], length);
-        if (row < 0) {
-            *bad_index = 1;
-        } else {
-            const int column = i - position_flat * inner;
-            const int cell = (outer_at * length + row) * inner + column;
-            atomic_local_add_f32(&group_totals[cell], from_float16(updates[i]));
+    const int start = (int)get_group_id(0) * 1024 + get_local_id(0);
+    for (int first = start; first < count; first += groups * 1024) {
+        int picked[4];
+        ushort values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int i = min(first + n * 256, count - 1);
+            const int position_flat = divide(i, inner_magic, inner_shift);
+            const int outer_at = divide(position_flat, positions_magic, positions_shift);
+            const int position = position_flat - outer_at * positions;
+            picked[n] = indices[position];
+            values[n] = updates[i];
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int i = first + n * 256;
+            if (i < count) {
+                const int row = resolve_i32_i32(picked[n], length);
+                const float value = from_float16(values[n]);
+                if (row < 0) {
+                    *bad_index = 1;
+                } else {
+                    const int position_flat = divide(i, inner_magic, inner_shift);
+                    const int column = i - position_flat * inner;
+                    const int outer_at = divide(position_flat, positions_magic, positions_shift);
+                    const int cell = (outer_at * length + row) * inner + column;
+                    atomic_local_add_f32(&group_totals[cell], value);
+                }
+            }
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -858,26 +1055,35 @@ void index_add_gpu_finish_i32(
     __global const float *restrict totals, const ulong totals_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const int cells, const int data_outer_stride, const int length, const int length_magic,
-    const int length_shift, const int out_axis_stride, const int out_axis_stride_magic,
-    const int out_axis_stride_shift)
+    const int cells, const int data_outer_stride, const int data_axis_stride,
+    const int data_axis_stride_magic, const int data_axis_stride_shift, const int length,
+    const int length_magic, const int length_shift)
 {
     totals += totals_start;
     data += data_start;
     out += out_start;
 
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
+    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
+    ushort results[8];
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, cells - 1);
+        const int row_flat = divide(i, data_axis_stride_magic, data_axis_stride_shift);
+        const int outer_at = divide(row_flat, length_magic, length_shift);
+        const int row = row_flat - outer_at * length;
+        const int column = i - row_flat * data_axis_stride;
+        results[n] = to_float16(from_float16(data[outer_at * data_outer_stride + column
+                + row * data_axis_stride]) + totals[i]);
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 256;
         if (i < cells) {
-            const int row_flat = divide(i, out_axis_stride_magic, out_axis_stride_shift);
+            const int row_flat = divide(i, data_axis_stride_magic, data_axis_stride_shift);
             const int outer_at = divide(row_flat, length_magic, length_shift);
             const int row = row_flat - outer_at * length;
-            const int column = i - row_flat * out_axis_stride;
-            out[outer_at * data_outer_stride + column + row * out_axis_stride] =
-                    to_float16(from_float16(data[outer_at * data_outer_stride + column
-                    + row * out_axis_stride]) + totals[i]);
+            const int column = i - row_flat * data_axis_stride;
+            out[outer_at * data_outer_stride + column + row * data_axis_stride] = results[n];
         }
     }
 }
@@ -886,15 +1092,15 @@ void index_add_gpu_finish_i32(
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void index_add_gpu_seed_i64(
     __global float *restrict totals, const ulong totals_start,
-    const long cells)
+    const long table_size)
 {
     totals += totals_start;
 
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
+    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 256;
-        if (i < cells) {
+        if (i < table_size) {
             totals[i] = 0.0f;
         }
     }
@@ -921,18 +1127,35 @@ void index_add_gpu_privatized_i64(
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
-    for (long i = first; i < count; i += groups * 256) {
-        const long position_flat = i / inner;
-        const long outer_at = position_flat / positions;
-        const long position = position_flat - outer_at * positions;
-        const long row = resolve_i32_i64(indices[position], length);
-        if (row < 0) {
-            *bad_index = 1;
-        } else {
-            const long column = i - position_flat * inner;
-            const long cell = (outer_at * length + row) * inner + column;
-            atomic_local_add_f32(&group_totals[cell], from_float16(updates[i]));
+    const long start = (long)get_group_id(0) * 1024 + get_local_id(0);
+    for (long first = start; first < count; first += groups * 1024) {
+        int picked[4];
+        ushort values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long i = min(first + n * 256, count - 1);
+            const long position_flat = i / inner;
+            const long outer_at = position_flat / positions;
+            const long position = position_flat - outer_at * positions;
+            picked[n] = indices[position];
+            values[n] = updates[i];
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long i = first + n * 256;
+            if (i < count) {
+                const long row = resolve_i32_i64(picked[n], length);
+                const float value = from_float16(values[n]);
+                if (row < 0) {
+                    *bad_index = 1;
+                } else {
+                    const long position_flat = i / inner;
+                    const long column = i - position_flat * inner;
+                    const long outer_at = position_flat / positions;
+                    const long cell = (outer_at * length + row) * inner + column;
+                    atomic_local_add_f32(&group_totals[cell], value);
+                }
+            }
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -948,24 +1171,33 @@ void index_add_gpu_finish_i64(
     __global const float *restrict totals, const ulong totals_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const long cells, const long data_outer_stride, const long length, const long out_axis_stride)
+    const long cells, const long data_axis_stride, const long data_outer_stride, const long length)
 {
     totals += totals_start;
     data += data_start;
     out += out_start;
 
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
+    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
+    ushort results[8];
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 256, cells - 1);
+        const long row_flat = i / data_axis_stride;
+        const long outer_at = row_flat / length;
+        const long row = row_flat - outer_at * length;
+        const long column = i - row_flat * data_axis_stride;
+        results[n] = to_float16(from_float16(data[outer_at * data_outer_stride + column
+                + row * data_axis_stride]) + totals[i]);
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 256;
         if (i < cells) {
-            const long row_flat = i / out_axis_stride;
+            const long row_flat = i / data_axis_stride;
             const long outer_at = row_flat / length;
             const long row = row_flat - outer_at * length;
-            const long column = i - row_flat * out_axis_stride;
-            out[outer_at * data_outer_stride + column + row * out_axis_stride] =
-                    to_float16(from_float16(data[outer_at * data_outer_stride + column
-                    + row * out_axis_stride]) + totals[i]);
+            const long column = i - row_flat * data_axis_stride;
+            out[outer_at * data_outer_stride + column + row * data_axis_stride] = results[n];
         }
     }
 }
@@ -987,20 +1219,31 @@ void index_add_gpu_atomic_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
+    int picked[4];
+    ushort values[4];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        const int position_flat = divide(i, inner_magic, inner_shift);
+        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        const int position = position_flat - outer_at * positions;
+        picked[n] = indices[position];
+        values[n] = updates[i];
+    }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int position_flat = divide(i, inner_magic, inner_shift);
-            const int outer_at = divide(position_flat, positions_magic, positions_shift);
-            const int position = position_flat - outer_at * positions;
-            const int row = resolve_i32_i32(indices[position], length);
+            const int row = resolve_i32_i32(picked[n], length);
+            const float value = from_float16(values[n]);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const int position_flat = divide(i, inner_magic, inner_shift);
                 const int column = i - position_flat * inner;
+                const int outer_at = divide(position_flat, positions_magic, positions_shift);
                 const int cell = (outer_at * length + row) * inner + column;
-                atomic_global_add_f32(&totals[cell], from_float16(updates[i]));
+                atomic_global_add_f32(&totals[cell], value);
             }
         }
     }
@@ -1021,20 +1264,31 @@ void index_add_gpu_atomic_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
+    int picked[4];
+    ushort values[4];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const long i = min(first + n * 256, count - 1);
+        const long position_flat = i / inner;
+        const long outer_at = position_flat / positions;
+        const long position = position_flat - outer_at * positions;
+        picked[n] = indices[position];
+        values[n] = updates[i];
+    }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long position_flat = i / inner;
-            const long outer_at = position_flat / positions;
-            const long position = position_flat - outer_at * positions;
-            const long row = resolve_i32_i64(indices[position], length);
+            const long row = resolve_i32_i64(picked[n], length);
+            const float value = from_float16(values[n]);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const long position_flat = i / inner;
                 const long column = i - position_flat * inner;
+                const long outer_at = position_flat / positions;
                 const long cell = (outer_at * length + row) * inner + column;
-                atomic_global_add_f32(&totals[cell], from_float16(updates[i]));
+                atomic_global_add_f32(&totals[cell], value);
             }
         }
     }
@@ -1052,12 +1306,18 @@ void index_add_fallback_copy_i32(
     data += data_start;
     out += out_start;
 
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
+    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
+    ushort values[8];
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 32, whole - 1);
+        values[n] = data[i];
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 32;
         if (i < whole) {
-            out[i] = data[i];
+            out[i] = values[n];
         }
     }
 }
@@ -1072,12 +1332,18 @@ void index_add_fallback_copy_i64(
     data += data_start;
     out += out_start;
 
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
+    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
+    ushort values[8];
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 32, whole - 1);
+        values[n] = data[i];
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 32;
         if (i < whole) {
-            out[i] = data[i];
+            out[i] = values[n];
         }
     }
 }
@@ -1086,15 +1352,15 @@ void index_add_fallback_copy_i64(
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void index_add_fallback_seed_i32(
     __global float *restrict totals, const ulong totals_start,
-    const int cells)
+    const int table_size)
 {
     totals += totals_start;
 
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
+    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 32;
-        if (i < cells) {
+        if (i < table_size) {
             totals[i] = 0.0f;
         }
     }
@@ -1117,20 +1383,31 @@ void index_add_fallback_atomic_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 128 + get_local_id(0);
+    int picked[4];
+    ushort values[4];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int i = min(first + n * 32, count - 1);
+        const int position_flat = divide(i, inner_magic, inner_shift);
+        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        const int position = position_flat - outer_at * positions;
+        picked[n] = indices[position];
+        values[n] = updates[i];
+    }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int position_flat = divide(i, inner_magic, inner_shift);
-            const int outer_at = divide(position_flat, positions_magic, positions_shift);
-            const int position = position_flat - outer_at * positions;
-            const int row = resolve_i32_i32(indices[position], length);
+            const int row = resolve_i32_i32(picked[n], length);
+            const float value = from_float16(values[n]);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const int position_flat = divide(i, inner_magic, inner_shift);
                 const int column = i - position_flat * inner;
+                const int outer_at = divide(position_flat, positions_magic, positions_shift);
                 const int cell = (outer_at * length + row) * inner + column;
-                atomic_global_add_f32(&totals[cell], from_float16(updates[i]));
+                atomic_global_add_f32(&totals[cell], value);
             }
         }
     }
@@ -1142,26 +1419,35 @@ void index_add_fallback_finish_i32(
     __global const float *restrict totals, const ulong totals_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const int cells, const int data_outer_stride, const int length, const int length_magic,
-    const int length_shift, const int out_axis_stride, const int out_axis_stride_magic,
-    const int out_axis_stride_shift)
+    const int cells, const int data_outer_stride, const int data_axis_stride,
+    const int data_axis_stride_magic, const int data_axis_stride_shift, const int length,
+    const int length_magic, const int length_shift)
 {
     totals += totals_start;
     data += data_start;
     out += out_start;
 
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
+    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
+    ushort results[8];
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 32, cells - 1);
+        const int row_flat = divide(i, data_axis_stride_magic, data_axis_stride_shift);
+        const int outer_at = divide(row_flat, length_magic, length_shift);
+        const int row = row_flat - outer_at * length;
+        const int column = i - row_flat * data_axis_stride;
+        results[n] = to_float16(from_float16(data[outer_at * data_outer_stride + column
+                + row * data_axis_stride]) + totals[i]);
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 32;
         if (i < cells) {
-            const int row_flat = divide(i, out_axis_stride_magic, out_axis_stride_shift);
+            const int row_flat = divide(i, data_axis_stride_magic, data_axis_stride_shift);
             const int outer_at = divide(row_flat, length_magic, length_shift);
             const int row = row_flat - outer_at * length;
-            const int column = i - row_flat * out_axis_stride;
-            out[outer_at * data_outer_stride + column + row * out_axis_stride] =
-                    to_float16(from_float16(data[outer_at * data_outer_stride + column
-                    + row * out_axis_stride]) + totals[i]);
+            const int column = i - row_flat * data_axis_stride;
+            out[outer_at * data_outer_stride + column + row * data_axis_stride] = results[n];
         }
     }
 }
@@ -1170,15 +1456,15 @@ void index_add_fallback_finish_i32(
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void index_add_fallback_seed_i64(
     __global float *restrict totals, const ulong totals_start,
-    const long cells)
+    const long table_size)
 {
     totals += totals_start;
 
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
+    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 32;
-        if (i < cells) {
+        if (i < table_size) {
             totals[i] = 0.0f;
         }
     }
@@ -1199,20 +1485,31 @@ void index_add_fallback_atomic_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 128 + get_local_id(0);
+    int picked[4];
+    ushort values[4];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const long i = min(first + n * 32, count - 1);
+        const long position_flat = i / inner;
+        const long outer_at = position_flat / positions;
+        const long position = position_flat - outer_at * positions;
+        picked[n] = indices[position];
+        values[n] = updates[i];
+    }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long position_flat = i / inner;
-            const long outer_at = position_flat / positions;
-            const long position = position_flat - outer_at * positions;
-            const long row = resolve_i32_i64(indices[position], length);
+            const long row = resolve_i32_i64(picked[n], length);
+            const float value = from_float16(values[n]);
             if (row < 0) {
                 *bad_index = 1;
             } else {
+                const long position_flat = i / inner;
                 const long column = i - position_flat * inner;
+                const long outer_at = position_flat / positions;
                 const long cell = (outer_at * length + row) * inner + column;
-                atomic_global_add_f32(&totals[cell], from_float16(updates[i]));
+                atomic_global_add_f32(&totals[cell], value);
             }
         }
     }
@@ -1224,24 +1521,33 @@ void index_add_fallback_finish_i64(
     __global const float *restrict totals, const ulong totals_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
-    const long cells, const long data_outer_stride, const long length, const long out_axis_stride)
+    const long cells, const long data_axis_stride, const long data_outer_stride, const long length)
 {
     totals += totals_start;
     data += data_start;
     out += out_start;
 
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
+    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
+    ushort results[8];
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 32, cells - 1);
+        const long row_flat = i / data_axis_stride;
+        const long outer_at = row_flat / length;
+        const long row = row_flat - outer_at * length;
+        const long column = i - row_flat * data_axis_stride;
+        results[n] = to_float16(from_float16(data[outer_at * data_outer_stride + column
+                + row * data_axis_stride]) + totals[i]);
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 32;
         if (i < cells) {
-            const long row_flat = i / out_axis_stride;
+            const long row_flat = i / data_axis_stride;
             const long outer_at = row_flat / length;
             const long row = row_flat - outer_at * length;
-            const long column = i - row_flat * out_axis_stride;
-            out[outer_at * data_outer_stride + column + row * out_axis_stride] =
-                    to_float16(from_float16(data[outer_at * data_outer_stride + column
-                    + row * out_axis_stride]) + totals[i]);
+            const long column = i - row_flat * data_axis_stride;
+            out[outer_at * data_outer_stride + column + row * data_axis_stride] = results[n];
         }
     }
 }

@@ -48,6 +48,8 @@ CPU_RANGES_I32 = Function("index_add_cpu_ranges_i32", 1, 32)
 CPU_RANGES_I64 = Function("index_add_cpu_ranges_i64", 1, 64)
 GPU_COPY_I32 = Function("index_add_gpu_copy_i32", 256, 32)
 GPU_COPY_I64 = Function("index_add_gpu_copy_i64", 256, 64)
+GPU_SLAB_I32 = Function("index_add_gpu_slab_i32", 256, 32)
+GPU_SLAB_I64 = Function("index_add_gpu_slab_i64", 256, 64)
 GPU_SEED_I32 = Function("index_add_gpu_seed_i32", 256, 32)
 GPU_PRIVATIZED_I32 = Function("index_add_gpu_privatized_i32", 256, 32)
 GPU_FINISH_I32 = Function("index_add_gpu_finish_i32", 256, 32)
@@ -188,25 +190,25 @@ def plan(call):
     if call.schedule == "fallback":
         # The output is the data.
         if d0 * i0 * d2 == 0:
-            reach = max(largest_tensor, whole + 128)
+            reach = max(largest_tensor, whole + 256)
             narrow = reach <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
             call.launch(
                 FALLBACK_COPY_I32 if narrow else FALLBACK_COPY_I64,
-                0 if in_place else ceil_div(whole, 128),
+                0 if in_place else ceil_div(whole, 256),
                 (DATA, OUT),
                 (whole,),
             )
             return
 
         # Updates may land in any order.
-        reach = max(largest_tensor, whole + 128, updates_count + 128, whole)
+        reach = max(largest_tensor, whole + 256, updates_count + 128, whole + 256, whole)
         narrow = reach <= narrow_limit
         call.variant = "atomic_i32" if narrow else "atomic_i64"
         totals_array = call.scratch(whole, 4)
         call.launch(
             FALLBACK_SEED_I32 if narrow else FALLBACK_SEED_I64,
-            ceil_div(whole, 128),
+            ceil_div(whole, 256),
             (totals_array,),
             (whole,),
         )
@@ -227,84 +229,112 @@ def plan(call):
         if narrow:
             call.launch(
                 FALLBACK_FINISH_I32,
-                ceil_div(whole, 128),
+                ceil_div(whole, 256),
                 (totals_array, DATA, OUT),
-                (whole, data_outer_stride, d1, *divisor_constants(d1), d2, *divisor_constants(d2)),
+                (whole, data_outer_stride, d2, *divisor_constants(d2), d1, *divisor_constants(d1)),
             )
         else:
             call.launch(
                 FALLBACK_FINISH_I64,
-                ceil_div(whole, 128),
+                ceil_div(whole, 256),
                 (totals_array, DATA, OUT),
-                (whole, data_outer_stride, d1, d2),
+                (whole, d2, data_outer_stride, d1),
             )
         return
 
     # The output is the data.
     if d0 * i0 * d2 == 0:
-        reach = max(largest_tensor, whole + 1024)
+        reach = max(largest_tensor, whole + 2048)
         narrow = reach <= narrow_limit
         call.variant = "no_updates_i32" if narrow else "no_updates_i64"
         call.launch(
             GPU_COPY_I32 if narrow else GPU_COPY_I64,
-            0 if in_place else ceil_div(whole, 1024),
+            0 if in_place else ceil_div(whole, 2048),
             (DATA, OUT),
             (whole,),
         )
         return
 
+    tiles = ceil_div(d2, 16)
+    groups = d0 * tiles
+    slab_picks = i0 * 16
+    # A group can hold the whole axis, so no global atomic is needed.
+    if d1 > 0 and d1 <= 512 and groups >= 128 and slab_picks >= 256 and d1 <= i0 * 8:
+        reach = max(largest_tensor, max(slab_picks, d0, d2) + 10240)
+        narrow = reach <= narrow_limit
+        call.variant = "slab_i32" if narrow else "slab_i64"
+        slab_cells = d1 * 16
+        if narrow:
+            call.launch(
+                GPU_SLAB_I32,
+                groups,
+                (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                (data_outer_stride, d1, slab_cells, slab_picks, updates_outer_stride, d2, tiles,
+                        *divisor_constants(tiles)),
+            )
+        else:
+            call.launch(
+                GPU_SLAB_I64,
+                groups,
+                (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+                (data_outer_stride, d1, slab_cells, slab_picks, tiles, updates_outer_stride, d2),
+            )
+        return
+
     # Many updates contend for a table that a group can hold.
     if d1 > 0 and whole <= 4096 and i0 >= d1 * 32:
         group_updates = max(whole * 16, 1024)
-        groups = max(min(updates_count // group_updates, units * 8), 1)
-        reach = max(largest_tensor, whole + 1024, updates_count + groups * 1024, whole)
+        groups2 = max(min(updates_count // group_updates, units * 8), 1)
+        reach = (
+            max(largest_tensor, whole + 2048, updates_count + groups2 * 1024, whole + 2048, whole)
+        )
         narrow = reach <= narrow_limit
         call.variant = "privatized_i32" if narrow else "privatized_i64"
         totals_array = call.scratch(whole, 4)
         call.launch(
             GPU_SEED_I32 if narrow else GPU_SEED_I64,
-            ceil_div(whole, 1024),
+            ceil_div(whole, 2048),
             (totals_array,),
             (whole,),
         )
         if narrow:
             call.launch(
                 GPU_PRIVATIZED_I32,
-                groups,
+                groups2,
                 (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (whole, updates_count, groups, d1, d2, *divisor_constants(d2), i0,
+                (whole, updates_count, groups2, d1, d2, *divisor_constants(d2), i0,
                         *divisor_constants(i0)),
             )
         else:
             call.launch(
                 GPU_PRIVATIZED_I64,
-                groups,
+                groups2,
                 (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (whole, updates_count, groups, d2, d1, i0),
+                (whole, updates_count, groups2, d2, d1, i0),
             )
         if narrow:
             call.launch(
                 GPU_FINISH_I32,
-                ceil_div(whole, 1024),
+                ceil_div(whole, 2048),
                 (totals_array, DATA, OUT),
-                (whole, data_outer_stride, d1, *divisor_constants(d1), d2, *divisor_constants(d2)),
+                (whole, data_outer_stride, d2, *divisor_constants(d2), d1, *divisor_constants(d1)),
             )
         else:
             call.launch(
                 GPU_FINISH_I64,
-                ceil_div(whole, 1024),
+                ceil_div(whole, 2048),
                 (totals_array, DATA, OUT),
-                (whole, data_outer_stride, d1, d2),
+                (whole, d2, data_outer_stride, d1),
             )
         return
 
     # Updates may land in any order.
-    reach = max(largest_tensor, whole + 1024, updates_count + 1024, whole)
+    reach = max(largest_tensor, whole + 2048, updates_count + 1024, whole + 2048, whole)
     narrow = reach <= narrow_limit
     call.variant = "atomic_i32" if narrow else "atomic_i64"
     totals_array = call.scratch(whole, 4)
     call.launch(
-        GPU_SEED_I32 if narrow else GPU_SEED_I64, ceil_div(whole, 1024), (totals_array,), (whole,)
+        GPU_SEED_I32 if narrow else GPU_SEED_I64, ceil_div(whole, 2048), (totals_array,), (whole,)
     )
     if narrow:
         call.launch(
@@ -323,16 +353,16 @@ def plan(call):
     if narrow:
         call.launch(
             GPU_FINISH_I32,
-            ceil_div(whole, 1024),
+            ceil_div(whole, 2048),
             (totals_array, DATA, OUT),
-            (whole, data_outer_stride, d1, *divisor_constants(d1), d2, *divisor_constants(d2)),
+            (whole, data_outer_stride, d2, *divisor_constants(d2), d1, *divisor_constants(d1)),
         )
     else:
         call.launch(
             GPU_FINISH_I64,
-            ceil_div(whole, 1024),
+            ceil_div(whole, 2048),
             (totals_array, DATA, OUT),
-            (whole, data_outer_stride, d1, d2),
+            (whole, d2, data_outer_stride, d1),
         )
 
 

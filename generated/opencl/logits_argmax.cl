@@ -527,15 +527,15 @@ void logits_argmax_cpu_along_merge_i64(
 
 #else  // SCHEDULE_CPU
 
-typedef struct {
-    float best;
-    int best_at;
-} partial_i32_f32;
-
 static inline float infinity_f32(void)
 {
     return as_float(0x7f800000u);
 }
+
+typedef struct {
+    float best;
+    int best_at;
+} partial_i32_f32;
 
 static inline partial_i32_f32 no_inputs_i32_f32(void)
 {
@@ -545,36 +545,16 @@ static inline partial_i32_f32 no_inputs_i32_f32(void)
     return none;
 }
 
-typedef struct __attribute__((aligned(16))) {
+typedef struct {
+#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
+    __attribute__((aligned(16)))
+#endif
     float at[4];
 } pack_f32x4;
 
-// One wide load where the address allows it.
 static inline pack_f32x4 load_pack_f32x4(__global const float *from)
 {
-    if ((size_t)from % 16 == 0) {
-        return *(__global const pack_f32x4 *)from;
-    }
-    pack_f32x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
-}
-
-// A pack of which only the first `count` elements may exist.
-static inline pack_f32x4 load_up_to_f32x4(__global const float *from, const long count)
-{
-    if (count >= 4) {
-        return load_pack_f32x4(from);
-    }
-    pack_f32x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = n < count ? from[n] : 0;
-    }
-    return values;
+    return *(__global const pack_f32x4 *)from;
 }
 
 // Unlike fmax, this keeps a NaN.
@@ -631,7 +611,7 @@ static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64
 
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_argmax_gpu_along_i32(
+void logits_argmax_gpu_packs_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_best, const ulong part_best_start,
     __global int *restrict part_best_at, const ulong part_best_at_start,
@@ -657,37 +637,38 @@ void logits_argmax_gpu_along_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
-                int positions[16];
+                float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
+                    pack_f32x4 loaded = {{0}};
                     const int load = first + n * team_size;
                     if (load < loads) {
-                        const int left = x_width_stride - load * 4;
-                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
-                        #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                            positions[n * 4 + m] = load * 4 + m;
-                        }
+                        loaded = load_pack_f32x4(&x[base + load * 4]);
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? loaded.at[m] : -infinity_f32();
                     }
                 }
                 float best = -infinity_f32();
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        best = extreme_max_f32(best, values[n]);
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        best = extreme_max_f32(best, values[n][m]);
                     }
                 }
                 int best_at = 2147483647;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        best_at = min(best_at,
-                                values[n] == best || values[n] != values[n]
-                                ? positions[n] : 2147483647);
+                for (int n = 0; n < 4; ++n) {
+                    const int load = first + n * team_size;
+                    if (load < loads) {
+                        #pragma unroll
+                        for (int m = 0; m < 4; ++m) {
+                            best_at = min(best_at,
+                                    values[n][m] == best || values[n][m] != values[n][m]
+                                    ? load * 4 + m : 2147483647);
+                        }
                     }
                 }
                 const partial_i32_f32 summary = {best, best_at};
@@ -715,7 +696,7 @@ void logits_argmax_gpu_along_i32(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_argmax_gpu_merge_i32(
+void logits_argmax_gpu_packs_merge_i32(
     __global const float *restrict part_best, const ulong part_best_start,
     __global const int *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
@@ -755,7 +736,7 @@ void logits_argmax_gpu_merge_i32(
 
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_argmax_gpu_along_i64(
+void logits_argmax_gpu_packs_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_best, const ulong part_best_start,
     __global long *restrict part_best_at, const ulong part_best_at_start,
@@ -780,37 +761,38 @@ void logits_argmax_gpu_along_i64(
             const long base = output * x_width_stride;
             for (long first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
-                long positions[16];
+                float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
+                    pack_f32x4 loaded = {{0}};
                     const long load = first + n * team_size;
                     if (load < loads) {
-                        const long left = x_width_stride - load * 4;
-                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
-                        #pragma unroll
-                        for (long m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                            positions[n * 4 + m] = load * 4 + m;
-                        }
+                        loaded = load_pack_f32x4(&x[base + load * 4]);
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? loaded.at[m] : -infinity_f32();
                     }
                 }
                 float best = -infinity_f32();
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        best = extreme_max_f32(best, values[n]);
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (long m = 0; m < 4; ++m) {
+                        best = extreme_max_f32(best, values[n][m]);
                     }
                 }
                 long best_at = 9223372036854775807L;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        best_at = min(best_at,
-                                values[n] == best || values[n] != values[n]
-                                ? positions[n] : 9223372036854775807L);
+                for (int n = 0; n < 4; ++n) {
+                    const long load = first + n * team_size;
+                    if (load < loads) {
+                        #pragma unroll
+                        for (long m = 0; m < 4; ++m) {
+                            best_at = min(best_at,
+                                    values[n][m] == best || values[n][m] != values[n][m]
+                                    ? load * 4 + m : 9223372036854775807L);
+                        }
                     }
                 }
                 const partial_i64_f32 summary = {best, best_at};
@@ -838,7 +820,7 @@ void logits_argmax_gpu_along_i64(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_argmax_gpu_merge_i64(
+void logits_argmax_gpu_packs_merge_i64(
     __global const float *restrict part_best, const ulong part_best_start,
     __global const long *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
@@ -876,6 +858,149 @@ void logits_argmax_gpu_merge_i64(
     }
 }
 
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void logits_argmax_gpu_along_i32(
+    __global const float *restrict x, const ulong x_start,
+    __global float *restrict part_best, const ulong part_best_start,
+    __global int *restrict part_best_at, const ulong part_best_at_start,
+    __global long *restrict out, const ulong out_start,
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
+    const int tiles_shift)
+{
+    x += x_start;
+    part_best += part_best_start;
+    part_best_at += part_best_at_start;
+    out += out_start;
+
+    __local partial_i32_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread % team_size;
+    for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_i32_f32 state = no_inputs_i32_f32();
+        const int part = divide(task, tiles_magic, tiles_shift);
+        const int tile = task - part * tiles;
+        const int output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const int base = output * loads;
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
+                }
+                float best = -infinity_f32();
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    best = extreme_max_f32(best, values[n][0]);
+                }
+                int best_at = 2147483647;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    if (load < loads) {
+                        best_at = min(best_at,
+                                values[n][0] == best || values[n][0] != values[n][0]
+                                ? load : 2147483647);
+                    }
+                }
+                const partial_i32_f32 summary = {best, best_at};
+                state = merge_i32_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (member < gap) {
+                state = merge_i32_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = (long)state.best_at;
+            } else {
+                part_best[part * outputs + output] = state.best;
+                part_best_at[part * outputs + output] = state.best_at;
+            }
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void logits_argmax_gpu_along_i64(
+    __global const float *restrict x, const ulong x_start,
+    __global float *restrict part_best, const ulong part_best_start,
+    __global long *restrict part_best_at, const ulong part_best_at_start,
+    __global long *restrict out, const ulong out_start,
+    const long groups, const long loads, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs, const long tiles)
+{
+    x += x_start;
+    part_best += part_best_start;
+    part_best_at += part_best_at_start;
+    out += out_start;
+
+    __local partial_i64_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread % team_size;
+    for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_i64_f32 state = no_inputs_i64_f32();
+        const long part = task / tiles;
+        const long tile = task - part * tiles;
+        const long output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const long base = output * loads;
+            for (long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long load = first + n * team_size;
+                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
+                }
+                float best = -infinity_f32();
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    best = extreme_max_f32(best, values[n][0]);
+                }
+                long best_at = 9223372036854775807L;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long load = first + n * team_size;
+                    if (load < loads) {
+                        best_at = min(best_at,
+                                values[n][0] == best || values[n][0] != values[n][0]
+                                ? load : 9223372036854775807L);
+                    }
+                }
+                const partial_i64_f32 summary = {best, best_at};
+                state = merge_i64_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (member < gap) {
+                state = merge_i64_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = state.best_at;
+            } else {
+                part_best[part * outputs + output] = state.best;
+                part_best_at[part * outputs + output] = state.best_at;
+            }
+        }
+    }
+}
+
 #else  // SCHEDULE_FALLBACK
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -886,8 +1011,8 @@ void logits_argmax_fallback_along_i32(
     __global int *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
     const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int x_width_stride, const int tiles,
-    const int tiles_magic, const int tiles_shift)
+    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
+    const int tiles_shift)
 {
     x += x_start;
     part_best += part_best_start;
@@ -903,40 +1028,28 @@ void logits_argmax_fallback_along_i32(
         const int tile = task - part * tiles;
         const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const int base = output * x_width_stride;
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
-                int positions[16];
+            const int base = output * loads;
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        const int left = x_width_stride - load * 4;
-                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
-                        #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                            positions[n * 4 + m] = load * 4 + m;
-                        }
-                    }
+                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
                 }
                 float best = -infinity_f32();
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        best = extreme_max_f32(best, values[n]);
-                    }
+                    best = extreme_max_f32(best, values[n][0]);
                 }
                 int best_at = 2147483647;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
+                    const int load = first + n * team_size;
+                    if (load < loads) {
                         best_at = min(best_at,
-                                values[n] == best || values[n] != values[n]
-                                ? positions[n] : 2147483647);
+                                values[n][0] == best || values[n][0] != values[n][0]
+                                ? load : 2147483647);
                     }
                 }
                 const partial_i32_f32 summary = {best, best_at};
@@ -964,7 +1077,7 @@ void logits_argmax_fallback_along_i32(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void logits_argmax_fallback_merge_i32(
+void logits_argmax_fallback_along_merge_i32(
     __global const float *restrict part_best, const ulong part_best_start,
     __global const int *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
@@ -1010,7 +1123,7 @@ void logits_argmax_fallback_along_i64(
     __global long *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
     const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles, const long x_width_stride)
+    const long team_size, const long tile_outputs, const long tiles)
 {
     x += x_start;
     part_best += part_best_start;
@@ -1026,40 +1139,28 @@ void logits_argmax_fallback_along_i64(
         const long tile = task - part * tiles;
         const long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const long base = output * x_width_stride;
-            for (long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
-                long positions[16];
+            const long base = output * loads;
+            for (long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
-                    if (load < loads) {
-                        const long left = x_width_stride - load * 4;
-                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
-                        #pragma unroll
-                        for (long m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                            positions[n * 4 + m] = load * 4 + m;
-                        }
-                    }
+                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
                 }
                 float best = -infinity_f32();
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        best = extreme_max_f32(best, values[n]);
-                    }
+                    best = extreme_max_f32(best, values[n][0]);
                 }
                 long best_at = 9223372036854775807L;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
+                    const long load = first + n * team_size;
+                    if (load < loads) {
                         best_at = min(best_at,
-                                values[n] == best || values[n] != values[n]
-                                ? positions[n] : 9223372036854775807L);
+                                values[n][0] == best || values[n][0] != values[n][0]
+                                ? load : 9223372036854775807L);
                     }
                 }
                 const partial_i64_f32 summary = {best, best_at};
@@ -1087,7 +1188,7 @@ void logits_argmax_fallback_along_i64(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void logits_argmax_fallback_merge_i64(
+void logits_argmax_fallback_along_merge_i64(
     __global const float *restrict part_best, const ulong part_best_start,
     __global const long *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,

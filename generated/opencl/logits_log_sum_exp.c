@@ -25,16 +25,18 @@ enum {
     CPU_ALONG_MERGE_I64,
     GPU_IDENTITY_I32,
     GPU_IDENTITY_I64,
+    GPU_PACKS_I32,
+    GPU_PACKS_MERGE_I32,
+    GPU_PACKS_I64,
+    GPU_PACKS_MERGE_I64,
     GPU_ALONG_I32,
-    GPU_MERGE_I32,
     GPU_ALONG_I64,
-    GPU_MERGE_I64,
     FALLBACK_IDENTITY_I32,
     FALLBACK_IDENTITY_I64,
     FALLBACK_ALONG_I32,
-    FALLBACK_MERGE_I32,
+    FALLBACK_ALONG_MERGE_I32,
     FALLBACK_ALONG_I64,
-    FALLBACK_MERGE_I64,
+    FALLBACK_ALONG_MERGE_I64,
 };
 
 static const opsmith_function function_table[] = {
@@ -48,16 +50,18 @@ static const opsmith_function function_table[] = {
     {"logits_log_sum_exp_cpu_along_merge_i64", 1, 64, NULL},
     {"logits_log_sum_exp_gpu_identity_i32", 256, 32, NULL},
     {"logits_log_sum_exp_gpu_identity_i64", 256, 64, NULL},
+    {"logits_log_sum_exp_gpu_packs_i32", 256, 32, NULL},
+    {"logits_log_sum_exp_gpu_packs_merge_i32", 256, 32, NULL},
+    {"logits_log_sum_exp_gpu_packs_i64", 256, 64, NULL},
+    {"logits_log_sum_exp_gpu_packs_merge_i64", 256, 64, NULL},
     {"logits_log_sum_exp_gpu_along_i32", 256, 32, NULL},
-    {"logits_log_sum_exp_gpu_merge_i32", 256, 32, NULL},
     {"logits_log_sum_exp_gpu_along_i64", 256, 64, NULL},
-    {"logits_log_sum_exp_gpu_merge_i64", 256, 64, NULL},
     {"logits_log_sum_exp_fallback_identity_i32", 32, 32, NULL},
     {"logits_log_sum_exp_fallback_identity_i64", 32, 64, NULL},
     {"logits_log_sum_exp_fallback_along_i32", 32, 32, NULL},
-    {"logits_log_sum_exp_fallback_merge_i32", 32, 32, NULL},
+    {"logits_log_sum_exp_fallback_along_merge_i32", 32, 32, NULL},
     {"logits_log_sum_exp_fallback_along_i64", 32, 64, NULL},
-    {"logits_log_sum_exp_fallback_merge_i64", 32, 64, NULL},
+    {"logits_log_sum_exp_fallback_along_merge_i64", 32, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -70,15 +74,15 @@ static int plan(opsmith_call *call)
     const int64_t rows_ = call->shapes[X].extents[0];
     const int64_t classes_ = call->shapes[X].extents[1];
     const int64_t units = call->units;
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     call->shapes[OUT] = OPSMITH_SHAPE(2, rows_, 1);
 
     const int64_t x_count = PRODUCT(rows_, classes_);
     const int64_t largest_tensor = MOST(x_count, rows_);
     const int64_t reach = MOST(largest_tensor, SUM(MOST(classes_, rows_), 4096));
-    const int64_t packs = CEIL_DIV(classes_, 4);
     const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(rows_)), 32);
-    const int64_t steps = CEIL_DIV(packs, 16);
+    const int64_t steps = CEIL_DIV(classes_, 16);
 
     if (call->on_cpu) {
         /* There is nothing to write. */
@@ -161,12 +165,14 @@ static int plan(opsmith_call *call)
         }
 
         /* A thread, a warp or a group runs along each output's inputs, by their number. */
+        const int64_t filling_team = LEAST(CEIL_DIV(131072, rows_), steps);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(steps, LEAST(packs, 2)))), 32);
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
+                CEIL_DIV(steps, 16), LEAST(classes_, 8)))), 32);
         const int64_t tile_outputs = DIV(32, team_size);
         const int64_t tiles = CEIL_DIV(rows_, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(packs, PRODUCT(team_size, 16)), 1024);
-        const int64_t parts = MOST(LEAST(CEIL_DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+        const int64_t most_parts = LEAST(DIV(classes_, 2048), 1024);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
         const int64_t team_size2 =
@@ -177,7 +183,7 @@ static int plan(opsmith_call *call)
         const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, rows_) : 0;
         const int64_t reach2 =
-                MOST(largest_tensor, SUM(classes_, PRODUCT(parts, team_size, 64)),
+                MOST(largest_tensor, SUM(classes_, PRODUCT(parts, team_size, 256)),
                 SUM(rows_, PRODUCT(groups, 32)), SUM(classes_, PRODUCT(parts, team_size2, 64)),
                 SUM(rows_, PRODUCT(groups2, 32)), partials);
         const int64_t narrow = reach2 <= narrow_limit;
@@ -188,15 +194,15 @@ static int plan(opsmith_call *call)
         if (narrow) {
             opsmith_add_launch(call, FALLBACK_ALONG_I32, groups,
                     OPSMITH_BUFFERS(X, part_peak_array, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, packs, rows_, parts, tasks, team_size, tile_outputs,
-                    classes_, tiles, DIVISOR(tiles)));
+                    OPSMITH_SIZES(groups, classes_, rows_, parts, tasks, team_size, tile_outputs,
+                    tiles, DIVISOR(tiles)));
         } else {
             opsmith_add_launch(call, FALLBACK_ALONG_I64, groups,
                     OPSMITH_BUFFERS(X, part_peak_array, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, packs, rows_, parts, tasks, team_size, tile_outputs,
-                    tiles, classes_));
+                    OPSMITH_SIZES(groups, classes_, rows_, parts, tasks, team_size, tile_outputs,
+                    tiles));
         }
-        opsmith_add_launch(call, narrow ? FALLBACK_MERGE_I32 : FALLBACK_MERGE_I64,
+        opsmith_add_launch(call, narrow ? FALLBACK_ALONG_MERGE_I32 : FALLBACK_ALONG_MERGE_I64,
                 parts == 1 ? 0 : groups2,
                 OPSMITH_BUFFERS(part_peak_array, part_total_array, part_carry_array, OUT),
                 OPSMITH_SIZES(groups2, rows_, parts, tiles2, team_size2, tile_outputs2));
@@ -219,13 +225,63 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    /* A team runs along each output's inputs, 4 to a load. */
+    if (aligned && MOD(classes_, 4) == 0) {
+        const int64_t packs = DIV(classes_, 4);
+        const int64_t steps2 = CEIL_DIV(packs, 4);
+        const int64_t filling_team = LEAST(CEIL_DIV(131072, rows_), steps2);
+        const int64_t team_size =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
+                CEIL_DIV(steps2, 16), LEAST(packs, 2)))), 256);
+        const int64_t tile_outputs = DIV(256, team_size);
+        const int64_t tiles = CEIL_DIV(rows_, tile_outputs);
+        const int64_t most_parts = LEAST(DIV(packs, 4096), 1024);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
+        const int64_t tasks = PRODUCT(tiles, parts);
+        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t team_size2 =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
+                DIV(256, group_width));
+        const int64_t tile_outputs2 = DIV(256, team_size2);
+        const int64_t tiles2 = CEIL_DIV(rows_, tile_outputs2);
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t partials = parts > 1 ? PRODUCT(parts, rows_) : 0;
+        const int64_t reach2 =
+                MOST(largest_tensor, SUM(classes_, PRODUCT(parts, team_size, 64)),
+                SUM(rows_, PRODUCT(groups, 256)), SUM(classes_, PRODUCT(parts, team_size2, 64)),
+                SUM(rows_, PRODUCT(groups2, 256)), partials);
+        const int64_t narrow = reach2 <= narrow_limit;
+        call->variant = narrow ? "packs_i32" : "packs_i64";
+        const int part_peak_array = opsmith_scratch(call, partials, 4);
+        const int part_total_array = opsmith_scratch(call, partials, 4);
+        const int part_carry_array = opsmith_scratch(call, partials, 4);
+        if (narrow) {
+            opsmith_add_launch(call, GPU_PACKS_I32, groups,
+                    OPSMITH_BUFFERS(X, part_peak_array, part_total_array, part_carry_array, OUT),
+                    OPSMITH_SIZES(groups, packs, rows_, parts, tasks, team_size, tile_outputs,
+                    classes_, tiles, DIVISOR(tiles)));
+        } else {
+            opsmith_add_launch(call, GPU_PACKS_I64, groups,
+                    OPSMITH_BUFFERS(X, part_peak_array, part_total_array, part_carry_array, OUT),
+                    OPSMITH_SIZES(groups, packs, rows_, parts, tasks, team_size, tile_outputs,
+                    tiles, classes_));
+        }
+        opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_I32 : GPU_PACKS_MERGE_I64,
+                parts == 1 ? 0 : groups2,
+                OPSMITH_BUFFERS(part_peak_array, part_total_array, part_carry_array, OUT),
+                OPSMITH_SIZES(groups2, rows_, parts, tiles2, team_size2, tile_outputs2));
+        return OPSMITH_OK;
+    }
+
     /* A thread, a warp or a group runs along each output's inputs, by their number. */
+    const int64_t filling_team = LEAST(CEIL_DIV(131072, rows_), steps);
     const int64_t team_size =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(steps, LEAST(packs, 2)))), 256);
+            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team, CEIL_DIV(steps, 16),
+            LEAST(classes_, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(rows_, tile_outputs);
-    const int64_t most_parts = LEAST(DIV(packs, PRODUCT(team_size, 16)), 1024);
-    const int64_t parts = MOST(LEAST(CEIL_DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+    const int64_t most_parts = LEAST(DIV(classes_, 16384), 1024);
+    const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
     const int64_t team_size2 =
@@ -236,7 +292,7 @@ static int plan(opsmith_call *call)
     const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
     const int64_t partials = parts > 1 ? PRODUCT(parts, rows_) : 0;
     const int64_t reach2 =
-            MOST(largest_tensor, SUM(classes_, PRODUCT(parts, team_size, 64)),
+            MOST(largest_tensor, SUM(classes_, PRODUCT(parts, team_size, 256)),
             SUM(rows_, PRODUCT(groups, 256)), SUM(classes_, PRODUCT(parts, team_size2, 64)),
             SUM(rows_, PRODUCT(groups2, 256)), partials);
     const int64_t narrow = reach2 <= narrow_limit;
@@ -247,15 +303,16 @@ static int plan(opsmith_call *call)
     if (narrow) {
         opsmith_add_launch(call, GPU_ALONG_I32, groups,
                 OPSMITH_BUFFERS(X, part_peak_array, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, packs, rows_, parts, tasks, team_size, tile_outputs,
-                classes_, tiles, DIVISOR(tiles)));
+                OPSMITH_SIZES(groups, classes_, rows_, parts, tasks, team_size, tile_outputs,
+                tiles, DIVISOR(tiles)));
     } else {
         opsmith_add_launch(call, GPU_ALONG_I64, groups,
                 OPSMITH_BUFFERS(X, part_peak_array, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, packs, rows_, parts, tasks, team_size, tile_outputs, tiles,
-                classes_));
+                OPSMITH_SIZES(groups, classes_, rows_, parts, tasks, team_size, tile_outputs,
+                tiles));
     }
-    opsmith_add_launch(call, narrow ? GPU_MERGE_I32 : GPU_MERGE_I64, parts == 1 ? 0 : groups2,
+    opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_I32 : GPU_PACKS_MERGE_I64,
+            parts == 1 ? 0 : groups2,
             OPSMITH_BUFFERS(part_peak_array, part_total_array, part_carry_array, OUT),
             OPSMITH_SIZES(groups2, rows_, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
@@ -274,7 +331,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 20,
+    .function_count = 22,
     .lines = source_lines,
     .plan = plan,
 };

@@ -577,36 +577,16 @@ static inline partial_f32 no_inputs_f32(void)
     return none;
 }
 
-typedef struct __attribute__((aligned(16))) {
+typedef struct {
+#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
+    __attribute__((aligned(16)))
+#endif
     float at[4];
 } pack_f32x4;
 
-// One wide load where the address allows it.
 static inline pack_f32x4 load_pack_f32x4(__global const float *from)
 {
-    if ((size_t)from % 16 == 0) {
-        return *(__global const pack_f32x4 *)from;
-    }
-    pack_f32x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
-}
-
-// A pack of which only the first `count` elements may exist.
-static inline pack_f32x4 load_up_to_f32x4(__global const float *from, const long count)
-{
-    if (count >= 4) {
-        return load_pack_f32x4(from);
-    }
-    pack_f32x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = n < count ? from[n] : 0;
-    }
-    return values;
+    return *(__global const pack_f32x4 *)from;
 }
 
 // Unlike fmax, this keeps a NaN.
@@ -667,10 +647,11 @@ void logits_log_sum_exp_gpu_identity_i32(
     out += out_start;
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = state.peak + log(state.total > 1 ? state.total : 1);
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = state.peak + log(state.total > 1 ? state.total : 1);
 }
 
 // Writes the result over no inputs.
@@ -682,15 +663,16 @@ void logits_log_sum_exp_gpu_identity_i64(
     out += out_start;
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = state.peak + log(state.total > 1 ? state.total : 1);
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = state.peak + log(state.total > 1 ? state.total : 1);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_log_sum_exp_gpu_along_i32(
+void logits_log_sum_exp_gpu_packs_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_peak, const ulong part_peak_start,
     __global float *restrict part_total, const ulong part_total_start,
@@ -718,33 +700,33 @@ void logits_log_sum_exp_gpu_along_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
+                float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
+                    pack_f32x4 loaded = {{0}};
                     const int load = first + n * team_size;
                     if (load < loads) {
-                        const int left = x_width_stride - load * 4;
-                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
-                        #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                        }
+                        loaded = load_pack_f32x4(&x[base + load * 4]);
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? loaded.at[m] : -infinity_f32();
                     }
                 }
                 float peak = -infinity_f32();
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        peak = extreme_max_f32(peak, values[n]);
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        peak = extreme_max_f32(peak, values[n][m]);
                     }
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += decay_f32(values[n] - peak);
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        total += decay_f32(values[n][m] - peak);
                     }
                 }
                 const partial_f32 summary = {peak, total, 0.0f};
@@ -773,7 +755,7 @@ void logits_log_sum_exp_gpu_along_i32(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_log_sum_exp_gpu_merge_i32(
+void logits_log_sum_exp_gpu_packs_merge_i32(
     __global const float *restrict part_peak, const ulong part_peak_start,
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
@@ -815,7 +797,7 @@ void logits_log_sum_exp_gpu_merge_i32(
 
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_log_sum_exp_gpu_along_i64(
+void logits_log_sum_exp_gpu_packs_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_peak, const ulong part_peak_start,
     __global float *restrict part_total, const ulong part_total_start,
@@ -842,33 +824,33 @@ void logits_log_sum_exp_gpu_along_i64(
             const long base = output * x_width_stride;
             for (long first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
+                float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
+                    pack_f32x4 loaded = {{0}};
                     const long load = first + n * team_size;
                     if (load < loads) {
-                        const long left = x_width_stride - load * 4;
-                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
-                        #pragma unroll
-                        for (long m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                        }
+                        loaded = load_pack_f32x4(&x[base + load * 4]);
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? loaded.at[m] : -infinity_f32();
                     }
                 }
                 float peak = -infinity_f32();
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        peak = extreme_max_f32(peak, values[n]);
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (long m = 0; m < 4; ++m) {
+                        peak = extreme_max_f32(peak, values[n][m]);
                     }
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += decay_f32(values[n] - peak);
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (long m = 0; m < 4; ++m) {
+                        total += decay_f32(values[n][m] - peak);
                     }
                 }
                 const partial_f32 summary = {peak, total, 0.0f};
@@ -897,7 +879,7 @@ void logits_log_sum_exp_gpu_along_i64(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void logits_log_sum_exp_gpu_merge_i64(
+void logits_log_sum_exp_gpu_packs_merge_i64(
     __global const float *restrict part_peak, const ulong part_peak_start,
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
@@ -937,6 +919,145 @@ void logits_log_sum_exp_gpu_merge_i64(
     }
 }
 
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void logits_log_sum_exp_gpu_along_i32(
+    __global const float *restrict x, const ulong x_start,
+    __global float *restrict part_peak, const ulong part_peak_start,
+    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
+    __global float *restrict out, const ulong out_start,
+    const int groups, const int loads, const int outputs, const int parts, const int tasks,
+    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
+    const int tiles_shift)
+{
+    x += x_start;
+    part_peak += part_peak_start;
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread % team_size;
+    for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const int part = divide(task, tiles_magic, tiles_shift);
+        const int tile = task - part * tiles;
+        const int output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const int base = output * loads;
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
+                }
+                float peak = -infinity_f32();
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    peak = extreme_max_f32(peak, values[n][0]);
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += decay_f32(values[n][0] - peak);
+                }
+                const partial_f32 summary = {peak, total, 0.0f};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = state.peak + log(state.total > 1 ? state.total : 1);
+            } else {
+                part_peak[part * outputs + output] = state.peak;
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void logits_log_sum_exp_gpu_along_i64(
+    __global const float *restrict x, const ulong x_start,
+    __global float *restrict part_peak, const ulong part_peak_start,
+    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
+    __global float *restrict out, const ulong out_start,
+    const long groups, const long loads, const long outputs, const long parts, const long tasks,
+    const long team_size, const long tile_outputs, const long tiles)
+{
+    x += x_start;
+    part_peak += part_peak_start;
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread % team_size;
+    for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const long part = task / tiles;
+        const long tile = task - part * tiles;
+        const long output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const long base = output * loads;
+            for (long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long load = first + n * team_size;
+                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
+                }
+                float peak = -infinity_f32();
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    peak = extreme_max_f32(peak, values[n][0]);
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += decay_f32(values[n][0] - peak);
+                }
+                const partial_f32 summary = {peak, total, 0.0f};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = state.peak + log(state.total > 1 ? state.total : 1);
+            } else {
+                part_peak[part * outputs + output] = state.peak;
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
+        }
+    }
+}
+
 #else  // SCHEDULE_FALLBACK
 
 // Writes the result over no inputs.
@@ -948,10 +1069,11 @@ void logits_log_sum_exp_fallback_identity_i32(
     out += out_start;
 
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = state.peak + log(state.total > 1 ? state.total : 1);
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = state.peak + log(state.total > 1 ? state.total : 1);
 }
 
 // Writes the result over no inputs.
@@ -963,10 +1085,11 @@ void logits_log_sum_exp_fallback_identity_i64(
     out += out_start;
 
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = state.peak + log(state.total > 1 ? state.total : 1);
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = state.peak + log(state.total > 1 ? state.total : 1);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -978,8 +1101,8 @@ void logits_log_sum_exp_fallback_along_i32(
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const int groups, const int loads, const int outputs, const int parts, const int tasks,
-    const int team_size, const int tile_outputs, const int x_width_stride, const int tiles,
-    const int tiles_magic, const int tiles_shift)
+    const int team_size, const int tile_outputs, const int tiles, const int tiles_magic,
+    const int tiles_shift)
 {
     x += x_start;
     part_peak += part_peak_start;
@@ -996,37 +1119,24 @@ void logits_log_sum_exp_fallback_along_i32(
         const int tile = task - part * tiles;
         const int output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const int base = output * x_width_stride;
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
+            const int base = output * loads;
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        const int left = x_width_stride - load * 4;
-                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
-                        #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                        }
-                    }
+                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
                 }
                 float peak = -infinity_f32();
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        peak = extreme_max_f32(peak, values[n]);
-                    }
+                    peak = extreme_max_f32(peak, values[n][0]);
                 }
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += decay_f32(values[n] - peak);
-                    }
+                    total += decay_f32(values[n][0] - peak);
                 }
                 const partial_f32 summary = {peak, total, 0.0f};
                 state = merge_f32(state, summary);
@@ -1054,7 +1164,7 @@ void logits_log_sum_exp_fallback_along_i32(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void logits_log_sum_exp_fallback_merge_i32(
+void logits_log_sum_exp_fallback_along_merge_i32(
     __global const float *restrict part_peak, const ulong part_peak_start,
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
@@ -1103,7 +1213,7 @@ void logits_log_sum_exp_fallback_along_i64(
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const long groups, const long loads, const long outputs, const long parts, const long tasks,
-    const long team_size, const long tile_outputs, const long tiles, const long x_width_stride)
+    const long team_size, const long tile_outputs, const long tiles)
 {
     x += x_start;
     part_peak += part_peak_start;
@@ -1120,37 +1230,24 @@ void logits_log_sum_exp_fallback_along_i64(
         const long tile = task - part * tiles;
         const long output = tile * tile_outputs + thread / team_size;
         if (output < outputs) {
-            const long base = output * x_width_stride;
-            for (long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
+            const long base = output * loads;
+            for (long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
-                    if (load < loads) {
-                        const long left = x_width_stride - load * 4;
-                        const pack_f32x4 loaded = load_up_to_f32x4(&x[base + load * 4], left);
-                        #pragma unroll
-                        for (long m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                        }
-                    }
+                    values[n][0] = load < loads ? x[base + load] : -infinity_f32();
                 }
                 float peak = -infinity_f32();
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        peak = extreme_max_f32(peak, values[n]);
-                    }
+                    peak = extreme_max_f32(peak, values[n][0]);
                 }
                 float total = 0.0f;
                 #pragma unroll
                 for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += decay_f32(values[n] - peak);
-                    }
+                    total += decay_f32(values[n][0] - peak);
                 }
                 const partial_f32 summary = {peak, total, 0.0f};
                 state = merge_f32(state, summary);
@@ -1178,7 +1275,7 @@ void logits_log_sum_exp_fallback_along_i64(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void logits_log_sum_exp_fallback_merge_i64(
+void logits_log_sum_exp_fallback_along_merge_i64(
     __global const float *restrict part_peak, const ulong part_peak_start,
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,

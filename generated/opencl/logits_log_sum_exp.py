@@ -38,31 +38,33 @@ CPU_ALONG_I64 = Function("logits_log_sum_exp_cpu_along_i64", 1, 64)
 CPU_ALONG_MERGE_I64 = Function("logits_log_sum_exp_cpu_along_merge_i64", 1, 64)
 GPU_IDENTITY_I32 = Function("logits_log_sum_exp_gpu_identity_i32", 256, 32)
 GPU_IDENTITY_I64 = Function("logits_log_sum_exp_gpu_identity_i64", 256, 64)
+GPU_PACKS_I32 = Function("logits_log_sum_exp_gpu_packs_i32", 256, 32)
+GPU_PACKS_MERGE_I32 = Function("logits_log_sum_exp_gpu_packs_merge_i32", 256, 32)
+GPU_PACKS_I64 = Function("logits_log_sum_exp_gpu_packs_i64", 256, 64)
+GPU_PACKS_MERGE_I64 = Function("logits_log_sum_exp_gpu_packs_merge_i64", 256, 64)
 GPU_ALONG_I32 = Function("logits_log_sum_exp_gpu_along_i32", 256, 32)
-GPU_MERGE_I32 = Function("logits_log_sum_exp_gpu_merge_i32", 256, 32)
 GPU_ALONG_I64 = Function("logits_log_sum_exp_gpu_along_i64", 256, 64)
-GPU_MERGE_I64 = Function("logits_log_sum_exp_gpu_merge_i64", 256, 64)
 FALLBACK_IDENTITY_I32 = Function("logits_log_sum_exp_fallback_identity_i32", 32, 32)
 FALLBACK_IDENTITY_I64 = Function("logits_log_sum_exp_fallback_identity_i64", 32, 64)
 FALLBACK_ALONG_I32 = Function("logits_log_sum_exp_fallback_along_i32", 32, 32)
-FALLBACK_MERGE_I32 = Function("logits_log_sum_exp_fallback_merge_i32", 32, 32)
+FALLBACK_ALONG_MERGE_I32 = Function("logits_log_sum_exp_fallback_along_merge_i32", 32, 32)
 FALLBACK_ALONG_I64 = Function("logits_log_sum_exp_fallback_along_i64", 32, 64)
-FALLBACK_MERGE_I64 = Function("logits_log_sum_exp_fallback_merge_i64", 32, 64)
+FALLBACK_ALONG_MERGE_I64 = Function("logits_log_sum_exp_fallback_along_merge_i64", 32, 64)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     rows_, classes_ = call.extents(X, rank=2)
     units = call.units
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     call.output((rows_, 1))
 
     x_count = rows_ * classes_
     largest_tensor = max(x_count, rows_)
     reach = max(largest_tensor, max(classes_, rows_) + 4096)
-    packs = ceil_div(classes_, 4)
     group_width = min(power_of_two(ceil_log2(rows_)), 32)
-    steps = ceil_div(packs, 16)
+    steps = ceil_div(classes_, 16)
 
     if call.schedule == "cpu":
         # There is nothing to write.
@@ -149,11 +151,15 @@ def plan(call):
             return
 
         # A thread, a warp or a group runs along each output's inputs, by their number.
-        team_size = min(power_of_two(ceil_log2(max(steps, min(packs, 2)))), 32)
+        filling_team = min(ceil_div(131072, rows_), steps)
+        team_size = (
+            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(classes_, 8)))),
+                    32)
+        )
         tile_outputs = 32 // team_size
         tiles = ceil_div(rows_, tile_outputs)
-        most_parts = min(packs // (team_size * 16), 1024)
-        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        most_parts = min(classes_ // 2048, 1024)
+        parts = max(min(units * 8 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
@@ -162,7 +168,7 @@ def plan(call):
         groups2 = min(tiles2, units * 32)
         partials = parts * rows_ if parts > 1 else 0
         reach2 = (
-            max(largest_tensor, classes_ + parts * team_size * 64, rows_ + groups * 32,
+            max(largest_tensor, classes_ + parts * team_size * 256, rows_ + groups * 32,
                     classes_ + parts * team_size2 * 64, rows_ + groups2 * 32, partials)
         )
         narrow = reach2 <= narrow_limit
@@ -175,7 +181,7 @@ def plan(call):
                 FALLBACK_ALONG_I32,
                 groups,
                 (X, part_peak_array, part_total_array, part_carry_array, OUT),
-                (groups, packs, rows_, parts, tasks, team_size, tile_outputs, classes_, tiles,
+                (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, tiles,
                         *divisor_constants(tiles)),
             )
         else:
@@ -183,10 +189,10 @@ def plan(call):
                 FALLBACK_ALONG_I64,
                 groups,
                 (X, part_peak_array, part_total_array, part_carry_array, OUT),
-                (groups, packs, rows_, parts, tasks, team_size, tile_outputs, tiles, classes_),
+                (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, tiles),
             )
         call.launch(
-            FALLBACK_MERGE_I32 if narrow else FALLBACK_MERGE_I64,
+            FALLBACK_ALONG_MERGE_I32 if narrow else FALLBACK_ALONG_MERGE_I64,
             0 if parts == 1 else groups2,
             (part_peak_array, part_total_array, part_carry_array, OUT),
             (groups2, rows_, parts, tiles2, team_size2, tile_outputs2),
@@ -208,12 +214,67 @@ def plan(call):
         )
         return
 
+    # A team runs along each output's inputs, 4 to a load.
+    if aligned and classes_ % 4 == 0:
+        packs = classes_ // 4
+        steps2 = ceil_div(packs, 4)
+        filling_team = min(ceil_div(131072, rows_), steps2)
+        team_size = (
+            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16), min(packs, 2)))),
+                    256)
+        )
+        tile_outputs = 256 // team_size
+        tiles = ceil_div(rows_, tile_outputs)
+        most_parts = min(packs // 4096, 1024)
+        parts = max(min(units * 4 // tiles, most_parts), 1)
+        tasks = tiles * parts
+        groups = min(tasks, units * 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
+        tile_outputs2 = 256 // team_size2
+        tiles2 = ceil_div(rows_, tile_outputs2)
+        groups2 = min(tiles2, units * 32)
+        partials = parts * rows_ if parts > 1 else 0
+        reach2 = (
+            max(largest_tensor, classes_ + parts * team_size * 64, rows_ + groups * 256,
+                    classes_ + parts * team_size2 * 64, rows_ + groups2 * 256, partials)
+        )
+        narrow = reach2 <= narrow_limit
+        call.variant = "packs_i32" if narrow else "packs_i64"
+        part_peak_array = call.scratch(partials, 4)
+        part_total_array = call.scratch(partials, 4)
+        part_carry_array = call.scratch(partials, 4)
+        if narrow:
+            call.launch(
+                GPU_PACKS_I32,
+                groups,
+                (X, part_peak_array, part_total_array, part_carry_array, OUT),
+                (groups, packs, rows_, parts, tasks, team_size, tile_outputs, classes_, tiles,
+                        *divisor_constants(tiles)),
+            )
+        else:
+            call.launch(
+                GPU_PACKS_I64,
+                groups,
+                (X, part_peak_array, part_total_array, part_carry_array, OUT),
+                (groups, packs, rows_, parts, tasks, team_size, tile_outputs, tiles, classes_),
+            )
+        call.launch(
+            GPU_PACKS_MERGE_I32 if narrow else GPU_PACKS_MERGE_I64,
+            0 if parts == 1 else groups2,
+            (part_peak_array, part_total_array, part_carry_array, OUT),
+            (groups2, rows_, parts, tiles2, team_size2, tile_outputs2),
+        )
+        return
+
     # A thread, a warp or a group runs along each output's inputs, by their number.
-    team_size = min(power_of_two(ceil_log2(max(steps, min(packs, 2)))), 256)
+    filling_team = min(ceil_div(131072, rows_), steps)
+    team_size = (
+        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(classes_, 8)))), 256)
+    )
     tile_outputs = 256 // team_size
     tiles = ceil_div(rows_, tile_outputs)
-    most_parts = min(packs // (team_size * 16), 1024)
-    parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+    most_parts = min(classes_ // 16384, 1024)
+    parts = max(min(units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
     groups = min(tasks, units * 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
@@ -222,7 +283,7 @@ def plan(call):
     groups2 = min(tiles2, units * 32)
     partials = parts * rows_ if parts > 1 else 0
     reach2 = (
-        max(largest_tensor, classes_ + parts * team_size * 64, rows_ + groups * 256,
+        max(largest_tensor, classes_ + parts * team_size * 256, rows_ + groups * 256,
                 classes_ + parts * team_size2 * 64, rows_ + groups2 * 256, partials)
     )
     narrow = reach2 <= narrow_limit
@@ -235,7 +296,7 @@ def plan(call):
             GPU_ALONG_I32,
             groups,
             (X, part_peak_array, part_total_array, part_carry_array, OUT),
-            (groups, packs, rows_, parts, tasks, team_size, tile_outputs, classes_, tiles,
+            (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, tiles,
                     *divisor_constants(tiles)),
         )
     else:
@@ -243,10 +304,10 @@ def plan(call):
             GPU_ALONG_I64,
             groups,
             (X, part_peak_array, part_total_array, part_carry_array, OUT),
-            (groups, packs, rows_, parts, tasks, team_size, tile_outputs, tiles, classes_),
+            (groups, classes_, rows_, parts, tasks, team_size, tile_outputs, tiles),
         )
     call.launch(
-        GPU_MERGE_I32 if narrow else GPU_MERGE_I64,
+        GPU_PACKS_MERGE_I32 if narrow else GPU_PACKS_MERGE_I64,
         0 if parts == 1 else groups2,
         (part_peak_array, part_total_array, part_carry_array, OUT),
         (groups2, rows_, parts, tiles2, team_size2, tile_outputs2),

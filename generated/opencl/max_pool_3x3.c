@@ -18,8 +18,8 @@ static const opsmith_tensor_info tensor_table[] = {
 enum {
     CPU_ROWS_I32,
     CPU_ROWS_I64,
-    GPU_POINTS_I32,
-    GPU_POINTS_I64,
+    GPU_COLUMNS_I32,
+    GPU_COLUMNS_I64,
     FALLBACK_POINTS_I32,
     FALLBACK_POINTS_I64,
 };
@@ -27,8 +27,8 @@ enum {
 static const opsmith_function function_table[] = {
     {"max_pool_3x3_cpu_rows_i32", 1, 32, NULL},
     {"max_pool_3x3_cpu_rows_i64", 1, 64, NULL},
-    {"max_pool_3x3_gpu_points_i32", 256, 32, NULL},
-    {"max_pool_3x3_gpu_points_i64", 256, 64, NULL},
+    {"max_pool_3x3_gpu_columns_i32", 256, 32, NULL},
+    {"max_pool_3x3_gpu_columns_i64", 256, 64, NULL},
     {"max_pool_3x3_fallback_points_i32", 32, 32, NULL},
     {"max_pool_3x3_fallback_points_i64", 32, 64, NULL},
 };
@@ -122,19 +122,22 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    /* Neighbouring threads write neighbouring outputs. */
-    const int64_t reach = MOST(largest_tensor, SUM(count, 512), window_reach);
+    /* The taps are few enough to write out. */
+    const int64_t bands = CEIL_DIV(windows_y, 7);
+    const int64_t count2 = PRODUCT(planes, bands, windows_x);
+    const int64_t reach = MOST(largest_tensor, SUM(count2, 256), window_reach);
     const int64_t narrow = reach <= narrow_limit;
-    call->variant = narrow ? "points_i32" : "points_i64";
+    call->variant = narrow ? "columns_i32" : "columns_i64";
     if (narrow) {
-        opsmith_add_launch(call, GPU_POINTS_I32, CEIL_DIV(count, 512),
+        opsmith_add_launch(call, GPU_COLUMNS_I32, CEIL_DIV(count2, 256),
                 OPSMITH_BUFFERS(X, OUT, INDICES),
-                OPSMITH_SIZES(count, height_, points, width_, windows_x, DIVISOR(windows_x),
-                windows_y, DIVISOR(windows_y)));
+                OPSMITH_SIZES(count2, height_, points, width_, windows, windows_y, bands,
+                DIVISOR(bands), windows_x, DIVISOR(windows_x)));
     } else {
-        opsmith_add_launch(call, GPU_POINTS_I64, CEIL_DIV(count, 512),
+        opsmith_add_launch(call, GPU_COLUMNS_I64, CEIL_DIV(count2, 256),
                 OPSMITH_BUFFERS(X, OUT, INDICES),
-                OPSMITH_SIZES(count, height_, points, width_, windows_x, windows_y));
+                OPSMITH_SIZES(bands, count2, height_, points, width_, windows, windows_x,
+                windows_y));
     }
     return OPSMITH_OK;
 }

@@ -32,8 +32,8 @@ X, OUT, INDICES = range(3)
 
 CPU_ROWS_I32 = Function("max_pool_3x3_cpu_rows_i32", 1, 32)
 CPU_ROWS_I64 = Function("max_pool_3x3_cpu_rows_i64", 1, 64)
-GPU_POINTS_I32 = Function("max_pool_3x3_gpu_points_i32", 256, 32)
-GPU_POINTS_I64 = Function("max_pool_3x3_gpu_points_i64", 256, 64)
+GPU_COLUMNS_I32 = Function("max_pool_3x3_gpu_columns_i32", 256, 32)
+GPU_COLUMNS_I64 = Function("max_pool_3x3_gpu_columns_i64", 256, 64)
 FALLBACK_POINTS_I32 = Function("max_pool_3x3_fallback_points_i32", 32, 32)
 FALLBACK_POINTS_I64 = Function("max_pool_3x3_fallback_points_i64", 32, 64)
 
@@ -118,24 +118,26 @@ def plan(call):
         call.variant = "empty"
         return
 
-    # Neighbouring threads write neighbouring outputs.
-    reach = max(largest_tensor, count + 512, window_reach)
+    # The taps are few enough to write out.
+    bands = ceil_div(windows_y, 7)
+    count2 = planes * bands * windows_x
+    reach = max(largest_tensor, count2 + 256, window_reach)
     narrow = reach <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
+    call.variant = "columns_i32" if narrow else "columns_i64"
     if narrow:
         call.launch(
-            GPU_POINTS_I32,
-            ceil_div(count, 512),
+            GPU_COLUMNS_I32,
+            ceil_div(count2, 256),
             (X, OUT, INDICES),
-            (count, height_, points, width_, windows_x, *divisor_constants(windows_x), windows_y,
-                    *divisor_constants(windows_y)),
+            (count2, height_, points, width_, windows, windows_y, bands, *divisor_constants(bands),
+                    windows_x, *divisor_constants(windows_x)),
         )
     else:
         call.launch(
-            GPU_POINTS_I64,
-            ceil_div(count, 512),
+            GPU_COLUMNS_I64,
+            ceil_div(count2, 256),
             (X, OUT, INDICES),
-            (count, height_, points, width_, windows_x, windows_y),
+            (bands, count2, height_, points, width_, windows, windows_x, windows_y),
         )
 
 

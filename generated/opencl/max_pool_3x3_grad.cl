@@ -10,6 +10,7 @@
 //   kernels/pool/cpu.mako
 //   kernels/pool/cpu_gradient.mako
 //   kernels/pool/gpu.mako
+//   kernels/pool/gpu_columns.mako
 // SPDX-License-Identifier: MIT
 // Build with -D SCHEDULE_CPU for a CPU device, and without it for any other.
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
@@ -245,105 +246,119 @@ static inline int divide(const int n, const int magic, const int shift)
 
 #ifndef SCHEDULE_FALLBACK
 
-// Sums the windows that hold each point.
+// Sums the windows over a column of 8 points, reading each once. Missing ones are masked.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void max_pool_3x3_grad_gpu_points_i32(
+void max_pool_3x3_grad_gpu_columns_i32(
     __global const float *restrict grad, const ulong grad_start,
     __global const long *restrict indices, const ulong indices_start,
     __global float *restrict out, const ulong out_start,
-    const int count, const int windows, const int windows_x, const int windows_y, const int height,
-    const int height_magic, const int height_shift, const int width, const int width_magic,
-    const int width_shift)
+    const int count, const int height, const int points, const int windows, const int windows_x,
+    const int windows_y, const int bands, const int bands_magic, const int bands_shift,
+    const int width, const int width_magic, const int width_shift)
 {
     grad += grad_start;
     indices += indices_start;
     out += out_start;
 
-    const int first = (int)get_group_id(0) * 512 + get_local_id(0);
+    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= count) {
+        return;
+    }
+    float totals[8] = {0};
+    const int band_flat = divide(i, width_magic, width_shift);
+    const int x = i - band_flat * width;
+    const int padded_x = x + 1;
+    const int last_x = padded_x / 2;
+    const int phase_x = padded_x - last_x * 2;
+    const int plane = divide(band_flat, bands_magic, bands_shift);
+    const int band = band_flat - plane * bands;
+    const int first_line = band * 4;
+    const int top = band * 8;
     #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            float total = 0;
-            const int y_flat = divide(i, width_magic, width_shift);
-            const int plane = divide(y_flat, height_magic, height_shift);
-            const int y = y_flat - plane * height;
-            const int padded_y = y + 1;
-            const int last_y = padded_y / 2;
-            const int phase_y = padded_y - last_y * 2;
-            const int hits_y = (3 - phase_y + 1) / 2;
-            const int skipped_y = max(last_y - (windows_y - 1), 0);
-            const int count_y = min(hits_y, last_y + 1) - skipped_y;
-            const int first_y = last_y - skipped_y;
-            const int x = i - y_flat * width;
-            const int padded_x = x + 1;
-            const int last_x = padded_x / 2;
-            const int phase_x = padded_x - last_x * 2;
-            const int hits_x = (3 - phase_x + 1) / 2;
-            const int skipped_x = max(last_x - (windows_x - 1), 0);
-            const int count_x = min(hits_x, last_x + 1) - skipped_x;
-            const int first_x = last_x - skipped_x;
-            const int point = y * width + x;
-            for (int ny = 0; ny < count_y; ++ny) {
-                for (int nx = 0; nx < count_x; ++nx) {
-                    const int place = (first_y - ny) * windows_x + (first_x - nx);
-                    const float value = grad[plane * windows + place];
-                    const long winner = indices[plane * windows + place];
-                    total += winner == point ? value : 0.0f;
+    for (int line = 0; line < 5; ++line) {
+        const int line_y = first_line + line;
+        #pragma unroll
+        for (int nx = 0; nx < 2; ++nx) {
+            const int tap_x = phase_x + nx * 2;
+            const int window_x = last_x - nx;
+            const bool exists = line_y < windows_y && tap_x < 3 && window_x >= 0
+                    && window_x < windows_x;
+            #pragma unroll
+            for (int row = 0; row < 8; ++row) {
+                const int reach = row - line * 2 + 1;
+                if (reach >= 0 && reach < 3) {
+                    const float value = exists
+                            ? grad[plane * windows + line_y * windows_x + window_x] : 0;
+                    const long winner = exists
+                            ? indices[plane * windows + line_y * windows_x + window_x] : 0;
+                    totals[row] += winner == (top + row) * width + x ? value : 0;
                 }
             }
-            out[i] = total;
+        }
+    }
+    #pragma unroll
+    for (int row = 0; row < 8; ++row) {
+        if (top + row < height) {
+            const int output = plane * points + (top + row) * width + x;
+            out[output] = totals[row];
         }
     }
 }
 
-// Sums the windows that hold each point.
+// Sums the windows over a column of 8 points, reading each once. Missing ones are masked.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void max_pool_3x3_grad_gpu_points_i64(
+void max_pool_3x3_grad_gpu_columns_i64(
     __global const float *restrict grad, const ulong grad_start,
     __global const long *restrict indices, const ulong indices_start,
     __global float *restrict out, const ulong out_start,
-    const long count, const long height, const long width, const long windows, const long windows_x,
-    const long windows_y)
+    const long bands, const long count, const long height, const long points, const long width,
+    const long windows, const long windows_x, const long windows_y)
 {
     grad += grad_start;
     indices += indices_start;
     out += out_start;
 
-    const long first = (long)get_group_id(0) * 512 + get_local_id(0);
+    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= count) {
+        return;
+    }
+    float totals[8] = {0};
+    const long band_flat = i / width;
+    const long x = i - band_flat * width;
+    const long padded_x = x + 1;
+    const long last_x = padded_x / 2;
+    const long phase_x = padded_x - last_x * 2;
+    const long plane = band_flat / bands;
+    const long band = band_flat - plane * bands;
+    const long first_line = band * 4;
+    const long top = band * 8;
     #pragma unroll
-    for (int n = 0; n < 2; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            float total = 0;
-            const long y_flat = i / width;
-            const long plane = y_flat / height;
-            const long y = y_flat - plane * height;
-            const long padded_y = y + 1;
-            const long last_y = padded_y / 2;
-            const long phase_y = padded_y - last_y * 2;
-            const long hits_y = (3 - phase_y + 1) / 2;
-            const long skipped_y = max(last_y - (windows_y - 1), 0L);
-            const long count_y = min(hits_y, last_y + 1) - skipped_y;
-            const long first_y = last_y - skipped_y;
-            const long x = i - y_flat * width;
-            const long padded_x = x + 1;
-            const long last_x = padded_x / 2;
-            const long phase_x = padded_x - last_x * 2;
-            const long hits_x = (3 - phase_x + 1) / 2;
-            const long skipped_x = max(last_x - (windows_x - 1), 0L);
-            const long count_x = min(hits_x, last_x + 1) - skipped_x;
-            const long first_x = last_x - skipped_x;
-            const long point = y * width + x;
-            for (long ny = 0; ny < count_y; ++ny) {
-                for (long nx = 0; nx < count_x; ++nx) {
-                    const long place = (first_y - ny) * windows_x + (first_x - nx);
-                    const float value = grad[plane * windows + place];
-                    const long winner = indices[plane * windows + place];
-                    total += winner == point ? value : 0.0f;
+    for (long line = 0; line < 5; ++line) {
+        const long line_y = first_line + line;
+        #pragma unroll
+        for (long nx = 0; nx < 2; ++nx) {
+            const long tap_x = phase_x + nx * 2;
+            const long window_x = last_x - nx;
+            const bool exists = line_y < windows_y && tap_x < 3 && window_x >= 0
+                    && window_x < windows_x;
+            #pragma unroll
+            for (long row = 0; row < 8; ++row) {
+                const long reach = row - line * 2 + 1;
+                if (reach >= 0 && reach < 3) {
+                    const float value = exists
+                            ? grad[plane * windows + line_y * windows_x + window_x] : 0;
+                    const long winner = exists
+                            ? indices[plane * windows + line_y * windows_x + window_x] : 0;
+                    totals[row] += winner == (top + row) * width + x ? value : 0;
                 }
             }
-            out[i] = total;
+        }
+    }
+    #pragma unroll
+    for (long row = 0; row < 8; ++row) {
+        if (top + row < height) {
+            const long output = plane * points + (top + row) * width + x;
+            out[output] = totals[row];
         }
     }
 }

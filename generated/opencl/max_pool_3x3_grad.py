@@ -37,8 +37,8 @@ CPU_BANDS_I32 = Function("max_pool_3x3_grad_cpu_bands_i32", 1, 32)
 CPU_BANDS_I64 = Function("max_pool_3x3_grad_cpu_bands_i64", 1, 64)
 CPU_POINTS_I32 = Function("max_pool_3x3_grad_cpu_points_i32", 1, 32)
 CPU_POINTS_I64 = Function("max_pool_3x3_grad_cpu_points_i64", 1, 64)
-GPU_POINTS_I32 = Function("max_pool_3x3_grad_gpu_points_i32", 256, 32)
-GPU_POINTS_I64 = Function("max_pool_3x3_grad_gpu_points_i64", 256, 64)
+GPU_COLUMNS_I32 = Function("max_pool_3x3_grad_gpu_columns_i32", 256, 32)
+GPU_COLUMNS_I64 = Function("max_pool_3x3_grad_gpu_columns_i64", 256, 64)
 FALLBACK_POINTS_I32 = Function("max_pool_3x3_grad_fallback_points_i32", 32, 32)
 FALLBACK_POINTS_I64 = Function("max_pool_3x3_grad_fallback_points_i64", 32, 64)
 
@@ -143,24 +143,26 @@ def plan(call):
         call.variant = "empty"
         return
 
-    # Neighbouring threads write neighbouring outputs.
-    reach2 = max(largest_tensor, count + 512, window_reach)
+    # The taps are few enough to write out.
+    bands = ceil_div(height_, 8)
+    count2 = planes * bands * width_
+    reach2 = max(largest_tensor, count2 + 256, window_reach)
     narrow = reach2 <= narrow_limit
-    call.variant = "points_i32" if narrow else "points_i64"
+    call.variant = "columns_i32" if narrow else "columns_i64"
     if narrow:
         call.launch(
-            GPU_POINTS_I32,
-            ceil_div(count, 512),
+            GPU_COLUMNS_I32,
+            ceil_div(count2, 256),
             (GRAD, INDICES, OUT),
-            (count, windows, windows_x, windows_y, height_, *divisor_constants(height_), width_,
-                    *divisor_constants(width_)),
+            (count2, height_, points, windows, windows_x, windows_y, bands,
+                    *divisor_constants(bands), width_, *divisor_constants(width_)),
         )
     else:
         call.launch(
-            GPU_POINTS_I64,
-            ceil_div(count, 512),
+            GPU_COLUMNS_I64,
+            ceil_div(count2, 256),
             (GRAD, INDICES, OUT),
-            (count, height_, width_, windows, windows_x, windows_y),
+            (bands, count2, height_, points, width_, windows, windows_x, windows_y),
         )
 
 

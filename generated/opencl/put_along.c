@@ -216,23 +216,23 @@ static int plan(opsmith_call *call)
     if (call->falls_back) {
         /* The output is the data. */
         if (PRODUCT(i0, i1) == 0) {
-            const int64_t reach2 = MOST(largest_tensor, SUM(whole, 128));
+            const int64_t reach2 = MOST(largest_tensor, SUM(whole, 256));
             const int64_t narrow = reach2 <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
             opsmith_add_launch(call, narrow ? FALLBACK_COPY_I32 : FALLBACK_COPY_I64,
-                    in_place ? 0 : CEIL_DIV(whole, 128), OPSMITH_BUFFERS(DATA, OUT),
+                    in_place ? 0 : CEIL_DIV(whole, 256), OPSMITH_BUFFERS(DATA, OUT),
                     OPSMITH_SIZES(whole));
             return OPSMITH_OK;
         }
 
         /* Of duplicate updates the last wins, whole. */
         const int64_t reach2 =
-                MOST(largest_tensor, SUM(whole, 128), SUM(indices_count, 128), cells);
+                MOST(largest_tensor, SUM(whole, 256), SUM(indices_count, 128), cells);
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "last_wins_i32" : "last_wins_i64";
         const int winners_array = opsmith_scratch(call, cells, narrow ? 4 : 8);
         opsmith_add_launch(call, narrow ? FALLBACK_COPY_I32 : FALLBACK_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 128), OPSMITH_BUFFERS(DATA, OUT),
+                in_place ? 0 : CEIL_DIV(whole, 256), OPSMITH_BUFFERS(DATA, OUT),
                 OPSMITH_SIZES(whole));
         if (narrow) {
             opsmith_add_launch(call, FALLBACK_RESET_I32, CEIL_DIV(indices_count, 128),
@@ -266,22 +266,22 @@ static int plan(opsmith_call *call)
 
     /* The output is the data. */
     if (PRODUCT(i0, i1) == 0) {
-        const int64_t reach2 = MOST(largest_tensor, SUM(whole, 1024));
+        const int64_t reach2 = MOST(largest_tensor, SUM(whole, 2048));
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
         opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 1024), OPSMITH_BUFFERS(DATA, OUT),
+                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
                 OPSMITH_SIZES(whole));
         return OPSMITH_OK;
     }
 
     /* Of duplicate updates the last wins, whole. */
-    const int64_t reach2 = MOST(largest_tensor, SUM(whole, 1024), SUM(indices_count, 1024), cells);
+    const int64_t reach2 = MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024), cells);
     const int64_t narrow = reach2 <= narrow_limit;
     call->variant = narrow ? "last_wins_i32" : "last_wins_i64";
     const int winners_array = opsmith_scratch(call, cells, narrow ? 4 : 8);
     opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-            in_place ? 0 : CEIL_DIV(whole, 1024), OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(whole));
+            in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(whole));
     if (narrow) {
         opsmith_add_launch(call, GPU_RESET_I32, CEIL_DIV(indices_count, 1024),
                 OPSMITH_BUFFERS(winners_array, INDICES, OPSMITH_BAD_INDEX),

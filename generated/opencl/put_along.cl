@@ -602,12 +602,18 @@ void put_along_gpu_copy_i32(
     data += data_start;
     out += out_start;
 
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
+    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
+    uint values[8];
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, whole - 1);
+        values[n] = data[i];
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 256;
         if (i < whole) {
-            out[i] = data[i];
+            out[i] = values[n];
         }
     }
 }
@@ -622,12 +628,18 @@ void put_along_gpu_copy_i64(
     data += data_start;
     out += out_start;
 
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
+    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
+    uint values[8];
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 256, whole - 1);
+        values[n] = data[i];
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 256;
         if (i < whole) {
-            out[i] = data[i];
+            out[i] = values[n];
         }
     }
 }
@@ -838,12 +850,18 @@ void put_along_fallback_copy_i32(
     data += data_start;
     out += out_start;
 
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
+    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
+    uint values[8];
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 32, whole - 1);
+        values[n] = data[i];
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 32;
         if (i < whole) {
-            out[i] = data[i];
+            out[i] = values[n];
         }
     }
 }
@@ -858,12 +876,18 @@ void put_along_fallback_copy_i64(
     data += data_start;
     out += out_start;
 
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
+    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
+    uint values[8];
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 32, whole - 1);
+        values[n] = data[i];
+    }
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 32;
         if (i < whole) {
-            out[i] = data[i];
+            out[i] = values[n];
         }
     }
 }

@@ -196,25 +196,25 @@ def plan(call):
     if call.schedule == "fallback":
         # The output is the data.
         if i0 * i1 == 0:
-            reach2 = max(largest_tensor, whole + 128)
+            reach2 = max(largest_tensor, whole + 256)
             narrow = reach2 <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
             call.launch(
                 FALLBACK_COPY_I32 if narrow else FALLBACK_COPY_I64,
-                0 if in_place else ceil_div(whole, 128),
+                0 if in_place else ceil_div(whole, 256),
                 (DATA, OUT),
                 (whole,),
             )
             return
 
         # Of duplicate updates the last wins, whole.
-        reach2 = max(largest_tensor, whole + 128, indices_count + 128, cells)
+        reach2 = max(largest_tensor, whole + 256, indices_count + 128, cells)
         narrow = reach2 <= narrow_limit
         call.variant = "last_wins_i32" if narrow else "last_wins_i64"
         winners_array = call.scratch(cells, 4 if narrow else 8)
         call.launch(
             FALLBACK_COPY_I32 if narrow else FALLBACK_COPY_I64,
-            0 if in_place else ceil_div(whole, 128),
+            0 if in_place else ceil_div(whole, 256),
             (DATA, OUT),
             (whole,),
         )
@@ -264,25 +264,25 @@ def plan(call):
 
     # The output is the data.
     if i0 * i1 == 0:
-        reach2 = max(largest_tensor, whole + 1024)
+        reach2 = max(largest_tensor, whole + 2048)
         narrow = reach2 <= narrow_limit
         call.variant = "no_updates_i32" if narrow else "no_updates_i64"
         call.launch(
             GPU_COPY_I32 if narrow else GPU_COPY_I64,
-            0 if in_place else ceil_div(whole, 1024),
+            0 if in_place else ceil_div(whole, 2048),
             (DATA, OUT),
             (whole,),
         )
         return
 
     # Of duplicate updates the last wins, whole.
-    reach2 = max(largest_tensor, whole + 1024, indices_count + 1024, cells)
+    reach2 = max(largest_tensor, whole + 2048, indices_count + 1024, cells)
     narrow = reach2 <= narrow_limit
     call.variant = "last_wins_i32" if narrow else "last_wins_i64"
     winners_array = call.scratch(cells, 4 if narrow else 8)
     call.launch(
         GPU_COPY_I32 if narrow else GPU_COPY_I64,
-        0 if in_place else ceil_div(whole, 1024),
+        0 if in_place else ceil_div(whole, 2048),
         (DATA, OUT),
         (whole,),
     )

@@ -35,10 +35,12 @@ enum {
     CPU_ALONG_GENERAL_I64,
     GPU_IDENTITY_I32,
     GPU_IDENTITY_I64,
+    GPU_PACKS_LAST_I32,
+    GPU_PACKS_MERGE_LAST_I32,
+    GPU_PACKS_LAST_I64,
+    GPU_PACKS_MERGE_LAST_I64,
     GPU_ALONG_LAST_I32,
-    GPU_MERGE_LAST_I32,
     GPU_ALONG_LAST_I64,
-    GPU_MERGE_LAST_I64,
     GPU_ACROSS_INNER_I32,
     GPU_ACROSS_INNER_I64,
     GPU_ALONG_GENERAL_I32,
@@ -46,9 +48,9 @@ enum {
     FALLBACK_IDENTITY_I32,
     FALLBACK_IDENTITY_I64,
     FALLBACK_ALONG_GENERAL_I32,
-    FALLBACK_MERGE_GENERAL_I32,
+    FALLBACK_ALONG_MERGE_GENERAL_I32,
     FALLBACK_ALONG_GENERAL_I64,
-    FALLBACK_MERGE_GENERAL_I64,
+    FALLBACK_ALONG_MERGE_GENERAL_I64,
 };
 
 static const opsmith_function function_table[] = {
@@ -72,10 +74,12 @@ static const opsmith_function function_table[] = {
     {"reduce_mean_cpu_along_general_i64", 1, 64, NULL},
     {"reduce_mean_gpu_identity_i32", 256, 32, NULL},
     {"reduce_mean_gpu_identity_i64", 256, 64, NULL},
+    {"reduce_mean_gpu_packs_last_i32", 256, 32, NULL},
+    {"reduce_mean_gpu_packs_merge_last_i32", 256, 32, NULL},
+    {"reduce_mean_gpu_packs_last_i64", 256, 64, NULL},
+    {"reduce_mean_gpu_packs_merge_last_i64", 256, 64, NULL},
     {"reduce_mean_gpu_along_last_i32", 256, 32, NULL},
-    {"reduce_mean_gpu_merge_last_i32", 256, 32, NULL},
     {"reduce_mean_gpu_along_last_i64", 256, 64, NULL},
-    {"reduce_mean_gpu_merge_last_i64", 256, 64, NULL},
     {"reduce_mean_gpu_across_inner_i32", 256, 32, NULL},
     {"reduce_mean_gpu_across_inner_i64", 256, 64, NULL},
     {"reduce_mean_gpu_along_general_i32", 256, 32, NULL},
@@ -83,9 +87,9 @@ static const opsmith_function function_table[] = {
     {"reduce_mean_fallback_identity_i32", 32, 32, NULL},
     {"reduce_mean_fallback_identity_i64", 32, 64, NULL},
     {"reduce_mean_fallback_along_general_i32", 32, 32, NULL},
-    {"reduce_mean_fallback_merge_general_i32", 32, 32, NULL},
+    {"reduce_mean_fallback_along_merge_general_i32", 32, 32, NULL},
     {"reduce_mean_fallback_along_general_i64", 32, 64, NULL},
-    {"reduce_mean_fallback_merge_general_i64", 32, 64, NULL},
+    {"reduce_mean_fallback_along_merge_general_i64", 32, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -95,6 +99,7 @@ static int plan(opsmith_call *call)
     const opsmith_shape x_shape = call->shapes[X];
     const int64_t axes_ = call->values[0];
     const int64_t units = call->units;
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     if (opsmith_rank_of(x_shape) > 6) {
         return opsmith_refuse(call, OPSMITH_ERROR_RANK,
@@ -157,6 +162,7 @@ static int plan(opsmith_call *call)
             opsmith_extent_at(x_reduced_strides, MINUS(opsmith_rank_of(reduced_extents), 3));
     const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(outputs)), 32);
     const int64_t steps = CEIL_DIV(inputs, 16);
+    const int64_t group_width2 = LEAST(opsmith_power_of_two(opsmith_ceil_log2(width)), 32);
 
     if (call->on_cpu) {
         /* There is nothing to write. */
@@ -418,12 +424,14 @@ static int plan(opsmith_call *call)
         }
 
         /* A thread, a warp or a group runs along each output's inputs, by their number. */
+        const int64_t filling_team = LEAST(CEIL_DIV(131072, outputs), steps);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(steps, LEAST(inputs, 8)))), 32);
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
+                CEIL_DIV(steps, 16), LEAST(inputs, 8)))), 32);
         const int64_t tile_outputs = DIV(32, team_size);
         const int64_t tiles = CEIL_DIV(outputs, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(inputs, PRODUCT(team_size, 16)), 1024);
-        const int64_t parts = MOST(LEAST(CEIL_DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+        const int64_t most_parts = LEAST(DIV(inputs, 2048), 1024);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
         const int64_t team_size2 =
@@ -434,7 +442,7 @@ static int plan(opsmith_call *call)
         const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, outputs) : 0;
         const int64_t reach =
-                MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 64)),
+                MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 256)),
                 SUM(outputs, PRODUCT(groups, 32)), SUM(inputs, PRODUCT(parts, team_size2, 64)),
                 SUM(outputs, PRODUCT(groups2, 32)), partials);
         const int64_t narrow = reach <= narrow_limit;
@@ -455,7 +463,8 @@ static int plan(opsmith_call *call)
                     tasks, team_size, tile_outputs, tiles, width, x_outer0_stride, x_outer_stride,
                     x_rows0_stride, x_rows_stride, x_run_stride, x_width_stride));
         }
-        opsmith_add_launch(call, narrow ? FALLBACK_MERGE_GENERAL_I32 : FALLBACK_MERGE_GENERAL_I64,
+        opsmith_add_launch(call,
+                narrow ? FALLBACK_ALONG_MERGE_GENERAL_I32 : FALLBACK_ALONG_MERGE_GENERAL_I64,
                 parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
                 OPSMITH_SIZES(groups2, inputs, outputs, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
@@ -477,23 +486,25 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    /* A thread, a warp or a group runs along each output's inputs, by their number. */
+    /* A team runs along each output's inputs, 4 to a load. */
     if (opsmith_rank_of(reduced_extents) <= 2 && opsmith_rank_of(kept_extents) <= 1
             && opsmith_extent_at(x_reduced_strides,
             MINUS(opsmith_rank_of(reduced_extents), 1)) == 1
-            && opsmith_rank_of(reduced_extents) >= 1) {
-        const int64_t packs = CEIL_DIV(run, 4);
+            && opsmith_rank_of(reduced_extents) >= 1 && aligned && MOD(run, 4) == 0
+            && MOD(x_width_stride, 4) == 0 && MOD(x_rows_stride, 4) == 0) {
+        const int64_t packs = DIV(run, 4);
         const int64_t loads = PRODUCT(rows2, packs);
-        const int64_t steps2 = CEIL_DIV(loads, 16);
+        const int64_t steps2 = CEIL_DIV(loads, 4);
+        const int64_t filling_team = LEAST(CEIL_DIV(131072, width), steps2);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(steps2, LEAST(loads, 2)))), 256);
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
+                CEIL_DIV(steps2, 16), LEAST(loads, 2)))), 256);
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(width, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(loads, PRODUCT(team_size, 16)), 1024);
-        const int64_t parts = MOST(LEAST(CEIL_DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+        const int64_t most_parts = LEAST(DIV(loads, 4096), 1024);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
-        const int64_t group_width2 = LEAST(opsmith_power_of_two(opsmith_ceil_log2(width)), 32);
         const int64_t team_size2 =
                 LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
                 DIV(256, group_width2));
@@ -506,22 +517,71 @@ static int plan(opsmith_call *call)
                 SUM(width, PRODUCT(groups, 256)), SUM(inputs2, PRODUCT(parts, team_size2, 64)),
                 SUM(width, PRODUCT(groups2, 256)), partials);
         const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "packs_last_i32" : "packs_last_i64";
+        const int part_total_array = opsmith_scratch(call, partials, 4);
+        const int part_carry_array = opsmith_scratch(call, partials, 4);
+        if (narrow) {
+            opsmith_add_launch(call, GPU_PACKS_LAST_I32, groups,
+                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
+                    OPSMITH_SIZES(groups, inputs2, loads, width, parts, tasks, team_size,
+                    tile_outputs, x_rows_stride, x_width_stride, packs, DIVISOR(packs), tiles,
+                    DIVISOR(tiles)));
+        } else {
+            opsmith_add_launch(call, GPU_PACKS_LAST_I64, groups,
+                    OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
+                    OPSMITH_SIZES(groups, inputs2, loads, width, packs, parts, tasks, team_size,
+                    tile_outputs, tiles, x_rows_stride, x_width_stride));
+        }
+        opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_LAST_I32 : GPU_PACKS_MERGE_LAST_I64,
+                parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
+                OPSMITH_SIZES(groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2));
+        return OPSMITH_OK;
+    }
+
+    /* A thread, a warp or a group runs along each output's inputs, by their number. */
+    if (opsmith_rank_of(reduced_extents) <= 2 && opsmith_rank_of(kept_extents) <= 1
+            && opsmith_extent_at(x_reduced_strides,
+            MINUS(opsmith_rank_of(reduced_extents), 1)) == 1
+            && opsmith_rank_of(reduced_extents) >= 1) {
+        const int64_t steps2 = CEIL_DIV(inputs2, 16);
+        const int64_t filling_team = LEAST(CEIL_DIV(131072, width), steps2);
+        const int64_t team_size =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
+                CEIL_DIV(steps2, 16), LEAST(inputs2, 8)))), 256);
+        const int64_t tile_outputs = DIV(256, team_size);
+        const int64_t tiles = CEIL_DIV(width, tile_outputs);
+        const int64_t most_parts = LEAST(DIV(inputs2, 16384), 1024);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+        const int64_t tasks = PRODUCT(tiles, parts);
+        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t team_size2 =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
+                DIV(256, group_width2));
+        const int64_t tile_outputs2 = DIV(256, team_size2);
+        const int64_t tiles2 = CEIL_DIV(width, tile_outputs2);
+        const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
+        const int64_t partials = parts > 1 ? PRODUCT(parts, width) : 0;
+        const int64_t reach =
+                MOST(largest_tensor, SUM(inputs2, PRODUCT(parts, team_size, 256)),
+                SUM(width, PRODUCT(groups, 256)), SUM(inputs2, PRODUCT(parts, team_size2, 64)),
+                SUM(width, PRODUCT(groups2, 256)), partials);
+        const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "along_last_i32" : "along_last_i64";
         const int part_total_array = opsmith_scratch(call, partials, 4);
         const int part_carry_array = opsmith_scratch(call, partials, 4);
         if (narrow) {
             opsmith_add_launch(call, GPU_ALONG_LAST_I32, groups,
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, inputs2, loads, width, parts, run, tasks, team_size,
-                    tile_outputs, x_rows_stride, x_width_stride, packs, DIVISOR(packs), tiles,
+                    OPSMITH_SIZES(groups, inputs2, inputs2, width, parts, tasks, team_size,
+                    tile_outputs, x_rows_stride, x_width_stride, run, DIVISOR(run), tiles,
                     DIVISOR(tiles)));
         } else {
             opsmith_add_launch(call, GPU_ALONG_LAST_I64, groups,
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, inputs2, loads, width, packs, parts, run, tasks,
-                    team_size, tile_outputs, tiles, x_rows_stride, x_width_stride));
+                    OPSMITH_SIZES(groups, inputs2, inputs2, width, run, parts, tasks, team_size,
+                    tile_outputs, tiles, x_rows_stride, x_width_stride));
         }
-        opsmith_add_launch(call, narrow ? GPU_MERGE_LAST_I32 : GPU_MERGE_LAST_I64,
+        opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_LAST_I32 : GPU_PACKS_MERGE_LAST_I64,
                 parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
                 OPSMITH_SIZES(groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
@@ -531,24 +591,29 @@ static int plan(opsmith_call *call)
     if (opsmith_rank_of(kept_extents) <= 2 && opsmith_rank_of(reduced_extents) <= 1
             && opsmith_extent_at(x_kept_strides, MINUS(opsmith_rank_of(kept_extents), 1)) == 1) {
         const int64_t steps2 = CEIL_DIV(run, 16);
-        const int64_t group_width2 = LEAST(opsmith_power_of_two(opsmith_ceil_log2(outputs2)), 32);
+        const int64_t filling_team = LEAST(CEIL_DIV(131072, outputs2), steps2);
+        const int64_t group_width3 =
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(outputs2)),
+                PRODUCT(outputs2, run) <= 1048576 ? 8 : 32, 256);
         const int64_t team_size =
-                LEAST(opsmith_power_of_two(opsmith_ceil_log2(steps2)), DIV(256, group_width2));
+                LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team,
+                CEIL_DIV(steps2, 16)))), DIV(256, group_width3));
         const int64_t tile_outputs = DIV(256, team_size);
         const int64_t tiles = CEIL_DIV(outputs2, tile_outputs);
-        const int64_t most_parts = LEAST(DIV(run, PRODUCT(team_size, 16)), 1024);
-        const int64_t parts = MOST(LEAST(CEIL_DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+        const int64_t most_parts = LEAST(DIV(run, PRODUCT(team_size, 64)), 1024);
+        const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
         const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t group_width4 = LEAST(opsmith_power_of_two(opsmith_ceil_log2(outputs2)), 32);
         const int64_t team_size2 =
                 LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
-                DIV(256, group_width2));
+                DIV(256, group_width4));
         const int64_t tile_outputs2 = DIV(256, team_size2);
         const int64_t tiles2 = CEIL_DIV(outputs2, tile_outputs2);
         const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
         const int64_t partials = parts > 1 ? PRODUCT(parts, outputs2) : 0;
         const int64_t reach =
-                MOST(largest_tensor, SUM(run, PRODUCT(parts, team_size, 64)),
+                MOST(largest_tensor, SUM(run, PRODUCT(parts, team_size, 256)),
                 SUM(outputs2, PRODUCT(groups, 256)), SUM(run, PRODUCT(parts, team_size2, 64)),
                 SUM(outputs2, PRODUCT(groups2, 256)), partials);
         const int64_t narrow = reach <= narrow_limit;
@@ -566,19 +631,21 @@ static int plan(opsmith_call *call)
                     OPSMITH_SIZES(groups, run, outputs2, parts, tasks, team_size, tile_outputs,
                     tiles, width, x_outer_stride, x_run_stride));
         }
-        opsmith_add_launch(call, narrow ? GPU_MERGE_LAST_I32 : GPU_MERGE_LAST_I64,
+        opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_LAST_I32 : GPU_PACKS_MERGE_LAST_I64,
                 parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
                 OPSMITH_SIZES(groups2, run, outputs2, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
     }
 
     /* A thread, a warp or a group runs along each output's inputs, by their number. */
+    const int64_t filling_team = LEAST(CEIL_DIV(131072, outputs), steps);
     const int64_t team_size =
-            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(steps, LEAST(inputs, 8)))), 256);
+            LEAST(opsmith_power_of_two(opsmith_ceil_log2(MOST(filling_team, CEIL_DIV(steps, 16),
+            LEAST(inputs, 8)))), 256);
     const int64_t tile_outputs = DIV(256, team_size);
     const int64_t tiles = CEIL_DIV(outputs, tile_outputs);
-    const int64_t most_parts = LEAST(DIV(inputs, PRODUCT(team_size, 16)), 1024);
-    const int64_t parts = MOST(LEAST(CEIL_DIV(PRODUCT(units, 8), tiles), most_parts), 1);
+    const int64_t most_parts = LEAST(DIV(inputs, 16384), 1024);
+    const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
     const int64_t tasks = PRODUCT(tiles, parts);
     const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
     const int64_t team_size2 =
@@ -589,7 +656,7 @@ static int plan(opsmith_call *call)
     const int64_t groups2 = LEAST(tiles2, PRODUCT(units, 32));
     const int64_t partials = parts > 1 ? PRODUCT(parts, outputs) : 0;
     const int64_t reach =
-            MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 64)),
+            MOST(largest_tensor, SUM(inputs, PRODUCT(parts, team_size, 256)),
             SUM(outputs, PRODUCT(groups, 256)), SUM(inputs, PRODUCT(parts, team_size2, 64)),
             SUM(outputs, PRODUCT(groups2, 256)), partials);
     const int64_t narrow = reach <= narrow_limit;
@@ -610,7 +677,7 @@ static int plan(opsmith_call *call)
                 team_size, tile_outputs, tiles, width, x_outer0_stride, x_outer_stride,
                 x_rows0_stride, x_rows_stride, x_run_stride, x_width_stride));
     }
-    opsmith_add_launch(call, narrow ? GPU_MERGE_LAST_I32 : GPU_MERGE_LAST_I64,
+    opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_LAST_I32 : GPU_PACKS_MERGE_LAST_I64,
             parts == 1 ? 0 : groups2, OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
             OPSMITH_SIZES(groups2, inputs, outputs, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
@@ -629,7 +696,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 34,
+    .function_count = 36,
     .lines = source_lines,
     .plan = plan,
 };

@@ -1180,36 +1180,16 @@ static inline float average_f32(const float total, const long count)
     return total / (float)count;
 }
 
-typedef struct __attribute__((aligned(16))) {
+typedef struct {
+#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
+    __attribute__((aligned(16)))
+#endif
     float at[4];
 } pack_f32x4;
 
-// One wide load where the address allows it.
 static inline pack_f32x4 load_pack_f32x4(__global const float *from)
 {
-    if ((size_t)from % 16 == 0) {
-        return *(__global const pack_f32x4 *)from;
-    }
-    pack_f32x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
-}
-
-// A pack of which only the first `count` elements may exist.
-static inline pack_f32x4 load_up_to_f32x4(__global const float *from, const long count)
-{
-    if (count >= 4) {
-        return load_pack_f32x4(from);
-    }
-    pack_f32x4 values;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        values.at[n] = n < count ? from[n] : 0;
-    }
-    return values;
+    return *(__global const pack_f32x4 *)from;
 }
 
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
@@ -1249,10 +1229,11 @@ void reduce_mean_gpu_identity_i32(
     out += out_start;
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = average_f32(state.total, inputs);
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = average_f32(state.total, inputs);
 }
 
 // Writes the result over no inputs.
@@ -1264,23 +1245,24 @@ void reduce_mean_gpu_identity_i64(
     out += out_start;
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = average_f32(state.total, inputs);
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = average_f32(state.total, inputs);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_along_last_i32(
+void reduce_mean_gpu_packs_last_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const int groups, const int inputs, const int loads, const int outputs, const int parts,
-    const int run, const int tasks, const int team_size, const int tile_outputs,
-    const int x_rows_stride, const int x_width_stride, const int packs, const int packs_magic,
-    const int packs_shift, const int tiles, const int tiles_magic, const int tiles_shift)
+    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
+    const int x_width_stride, const int packs, const int packs_magic, const int packs_shift,
+    const int tiles, const int tiles_magic, const int tiles_shift)
 {
     x += x_start;
     part_total += part_total_start;
@@ -1299,29 +1281,27 @@ void reduce_mean_gpu_along_last_i32(
             const int base = output * x_width_stride;
             for (int first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
+                float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
+                    pack_f32x4 loaded = {{0}};
                     const int load = first + n * team_size;
                     if (load < loads) {
                         const int line = divide(load, packs_magic, packs_shift);
                         const int pack = load - line * packs;
-                        const int left = run - pack * 4;
-                        const pack_f32x4 loaded =
-                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
-                        #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                        }
+                        loaded = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? loaded.at[m] : 0.0f;
                     }
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += values[n];
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        total += values[n][m];
                     }
                 }
                 const partial_f32 summary = {total, 0.0f};
@@ -1349,7 +1329,7 @@ void reduce_mean_gpu_along_last_i32(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_merge_last_i32(
+void reduce_mean_gpu_packs_merge_last_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
@@ -1389,14 +1369,14 @@ void reduce_mean_gpu_merge_last_i32(
 
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_along_last_i64(
+void reduce_mean_gpu_packs_last_i64(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const long groups, const long inputs, const long loads, const long outputs, const long packs,
-    const long parts, const long run, const long tasks, const long team_size,
-    const long tile_outputs, const long tiles, const long x_rows_stride, const long x_width_stride)
+    const long parts, const long tasks, const long team_size, const long tile_outputs,
+    const long tiles, const long x_rows_stride, const long x_width_stride)
 {
     x += x_start;
     part_total += part_total_start;
@@ -1415,29 +1395,27 @@ void reduce_mean_gpu_along_last_i64(
             const long base = output * x_width_stride;
             for (long first = part * team_size * 4 + member; first < loads;
                     first += parts * team_size * 4) {
-                float values[16];
-                bool present[16] = {false};
+                float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
+                    pack_f32x4 loaded = {{0}};
                     const long load = first + n * team_size;
                     if (load < loads) {
                         const long line = load / packs;
                         const long pack = load - line * packs;
-                        const long left = run - pack * 4;
-                        const pack_f32x4 loaded =
-                                load_up_to_f32x4(&x[base + line * x_rows_stride + pack * 4], left);
-                        #pragma unroll
-                        for (long m = 0; m < 4; ++m) {
-                            values[n * 4 + m] = loaded.at[m];
-                            present[n * 4 + m] = m < left;
-                        }
+                        loaded = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        values[n][m] = load < loads ? loaded.at[m] : 0.0f;
                     }
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    if (present[n]) {
-                        total += values[n];
+                for (int n = 0; n < 4; ++n) {
+                    #pragma unroll
+                    for (long m = 0; m < 4; ++m) {
+                        total += values[n][m];
                     }
                 }
                 const partial_f32 summary = {total, 0.0f};
@@ -1465,7 +1443,7 @@ void reduce_mean_gpu_along_last_i64(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void reduce_mean_gpu_merge_last_i64(
+void reduce_mean_gpu_packs_merge_last_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
@@ -1505,6 +1483,135 @@ void reduce_mean_gpu_merge_last_i64(
 
 // Each thread summarises a few loads at a time, and then its team merges.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void reduce_mean_gpu_along_last_i32(
+    __global const float *restrict x, const ulong x_start,
+    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
+    __global float *restrict out, const ulong out_start,
+    const int groups, const int inputs, const int loads, const int outputs, const int parts,
+    const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
+    const int x_width_stride, const int packs, const int packs_magic, const int packs_shift,
+    const int tiles, const int tiles_magic, const int tiles_shift)
+{
+    x += x_start;
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const int member = thread % team_size;
+    for (int task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const int part = divide(task, tiles_magic, tiles_shift);
+        const int tile = task - part * tiles;
+        const int output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const int base = output * x_width_stride;
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const int load = first + n * team_size;
+                    const int line = divide(load, packs_magic, packs_shift);
+                    const int pack = load - line * packs;
+                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : 0.0f;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
+                }
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = average_f32(state.total, inputs);
+            } else {
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void reduce_mean_gpu_along_last_i64(
+    __global const float *restrict x, const ulong x_start,
+    __global float *restrict part_total, const ulong part_total_start,
+    __global float *restrict part_carry, const ulong part_carry_start,
+    __global float *restrict out, const ulong out_start,
+    const long groups, const long inputs, const long loads, const long outputs, const long packs,
+    const long parts, const long tasks, const long team_size, const long tile_outputs,
+    const long tiles, const long x_rows_stride, const long x_width_stride)
+{
+    x += x_start;
+    part_total += part_total_start;
+    part_carry += part_carry_start;
+    out += out_start;
+
+    __local partial_f32 states[256];
+    const int thread = get_local_id(0);
+    const long member = thread % team_size;
+    for (long task = get_group_id(0); task < tasks; task += groups) {
+        partial_f32 state = no_inputs_f32();
+        const long part = task / tiles;
+        const long tile = task - part * tiles;
+        const long output = tile * tile_outputs + thread / team_size;
+        if (output < outputs) {
+            const long base = output * x_width_stride;
+            for (long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    const long load = first + n * team_size;
+                    const long line = load / packs;
+                    const long pack = load - line * packs;
+                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : 0.0f;
+                }
+                float total = 0.0f;
+                #pragma unroll
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
+                }
+                const partial_f32 summary = {total, 0.0f};
+                state = merge_f32(state, summary);
+            }
+        }
+        for (int gap = team_size / 2; gap >= 1; gap /= 2) {
+            states[thread] = state;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (member < gap) {
+                state = merge_f32(state, states[thread + gap]);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (member == 0 && output < outputs) {
+            if (parts == 1) {
+                out[output] = average_f32(state.total, inputs);
+            } else {
+                part_total[part * outputs + output] = state.total;
+                part_carry[part * outputs + output] = state.carry;
+            }
+        }
+    }
+}
+
+// Each thread summarises a few loads at a time, and then its team merges.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void reduce_mean_gpu_across_inner_i32(
     __global const float *restrict x, const ulong x_start,
     __global float *restrict part_total, const ulong part_total_start,
@@ -1532,24 +1639,18 @@ void reduce_mean_gpu_across_inner_i32(
             const int outer_at = divide(output, width_magic, width_shift);
             const int width_at = output - outer_at * width;
             const int base = outer_at * x_outer_stride + width_at;
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        values[n] = x[base + load * x_run_stride];
-                        present[n] = true;
-                    }
+                    values[n][0] = load < loads ? x[base + load * x_run_stride] : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -1602,24 +1703,18 @@ void reduce_mean_gpu_across_inner_i64(
             const long outer_at = output / width;
             const long width_at = output - outer_at * width;
             const long base = outer_at * x_outer_stride + width_at;
-            for (long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
+            for (long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
-                    if (load < loads) {
-                        values[n] = x[base + load * x_run_stride];
-                        present[n] = true;
-                    }
+                    values[n][0] = load < loads ? x[base + load * x_run_stride] : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -1680,29 +1775,24 @@ void reduce_mean_gpu_along_general_i32(
             const int width_at = output - outer_at1_flat * width;
             const int base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
                     + width_at * x_width_stride;
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        const int line1_flat = divide(load, packs_magic, packs_shift);
-                        const int line0 = divide(line1_flat, rows1_magic, rows1_shift);
-                        const int line1 = line1_flat - line0 * rows1;
-                        const int pack = load - line1_flat * packs;
-                        values[n] = x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                                + pack * x_run_stride];
-                        present[n] = true;
-                    }
+                    const int line1_flat = divide(load, packs_magic, packs_shift);
+                    const int line0 = divide(line1_flat, rows1_magic, rows1_shift);
+                    const int line1 = line1_flat - line0 * rows1;
+                    const int pack = load - line1_flat * packs;
+                    values[n][0] = load < loads
+                            ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
+                            + pack * x_run_stride] : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -1760,29 +1850,24 @@ void reduce_mean_gpu_along_general_i64(
             const long width_at = output - outer_at1_flat * width;
             const long base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
                     + width_at * x_width_stride;
-            for (long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
+            for (long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
-                    if (load < loads) {
-                        const long line1_flat = load / packs;
-                        const long line0 = line1_flat / rows1;
-                        const long line1 = line1_flat - line0 * rows1;
-                        const long pack = load - line1_flat * packs;
-                        values[n] = x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                                + pack * x_run_stride];
-                        present[n] = true;
-                    }
+                    const long line1_flat = load / packs;
+                    const long line0 = line1_flat / rows1;
+                    const long line1 = line1_flat - line0 * rows1;
+                    const long pack = load - line1_flat * packs;
+                    values[n][0] = load < loads
+                            ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
+                            + pack * x_run_stride] : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -1818,10 +1903,11 @@ void reduce_mean_fallback_identity_i32(
     out += out_start;
 
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = average_f32(state.total, inputs);
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = average_f32(state.total, inputs);
 }
 
 // Writes the result over no inputs.
@@ -1833,10 +1919,11 @@ void reduce_mean_fallback_identity_i64(
     out += out_start;
 
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i < outputs) {
-        const partial_f32 state = no_inputs_f32();
-        out[i] = average_f32(state.total, inputs);
+    if (i >= outputs) {
+        return;
     }
+    const partial_f32 state = no_inputs_f32();
+    out[i] = average_f32(state.total, inputs);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -1875,29 +1962,24 @@ void reduce_mean_fallback_along_general_i32(
             const int width_at = output - outer_at1_flat * width;
             const int base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
                     + width_at * x_width_stride;
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
+            for (int first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        const int line1_flat = divide(load, packs_magic, packs_shift);
-                        const int line0 = divide(line1_flat, rows1_magic, rows1_shift);
-                        const int line1 = line1_flat - line0 * rows1;
-                        const int pack = load - line1_flat * packs;
-                        values[n] = x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                                + pack * x_run_stride];
-                        present[n] = true;
-                    }
+                    const int line1_flat = divide(load, packs_magic, packs_shift);
+                    const int line0 = divide(line1_flat, rows1_magic, rows1_shift);
+                    const int line1 = line1_flat - line0 * rows1;
+                    const int pack = load - line1_flat * packs;
+                    values[n][0] = load < loads
+                            ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
+                            + pack * x_run_stride] : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -1924,7 +2006,7 @@ void reduce_mean_fallback_along_general_i32(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void reduce_mean_fallback_merge_general_i32(
+void reduce_mean_fallback_along_merge_general_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
@@ -1995,29 +2077,24 @@ void reduce_mean_fallback_along_general_i64(
             const long width_at = output - outer_at1_flat * width;
             const long base = outer_at0 * x_outer0_stride + outer_at1 * x_outer1_stride
                     + width_at * x_width_stride;
-            for (long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4];
-                bool present[4] = {false};
+            for (long first = part * team_size * 16 + member; first < loads;
+                    first += parts * team_size * 16) {
+                float values[16][1];
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                for (int n = 0; n < 16; ++n) {
                     const long load = first + n * team_size;
-                    if (load < loads) {
-                        const long line1_flat = load / packs;
-                        const long line0 = line1_flat / rows1;
-                        const long line1 = line1_flat - line0 * rows1;
-                        const long pack = load - line1_flat * packs;
-                        values[n] = x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
-                                + pack * x_run_stride];
-                        present[n] = true;
-                    }
+                    const long line1_flat = load / packs;
+                    const long line0 = line1_flat / rows1;
+                    const long line1 = line1_flat - line0 * rows1;
+                    const long pack = load - line1_flat * packs;
+                    values[n][0] = load < loads
+                            ? x[base + line0 * x_rows0_stride + line1 * x_rows1_stride
+                            + pack * x_run_stride] : 0.0f;
                 }
                 float total = 0.0f;
                 #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    if (present[n]) {
-                        total += values[n];
-                    }
+                for (int n = 0; n < 16; ++n) {
+                    total += values[n][0];
                 }
                 const partial_f32 summary = {total, 0.0f};
                 state = merge_f32(state, summary);
@@ -2044,7 +2121,7 @@ void reduce_mean_fallback_along_general_i64(
 
 // Merges each output's parts, always in the same order.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void reduce_mean_fallback_merge_general_i64(
+void reduce_mean_fallback_along_merge_general_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,

@@ -64,10 +64,12 @@ CPU_ALONG_GENERAL_I32 = Function("reduce_mean_cpu_along_general_i32", 1, 32)
 CPU_ALONG_GENERAL_I64 = Function("reduce_mean_cpu_along_general_i64", 1, 64)
 GPU_IDENTITY_I32 = Function("reduce_mean_gpu_identity_i32", 256, 32)
 GPU_IDENTITY_I64 = Function("reduce_mean_gpu_identity_i64", 256, 64)
+GPU_PACKS_LAST_I32 = Function("reduce_mean_gpu_packs_last_i32", 256, 32)
+GPU_PACKS_MERGE_LAST_I32 = Function("reduce_mean_gpu_packs_merge_last_i32", 256, 32)
+GPU_PACKS_LAST_I64 = Function("reduce_mean_gpu_packs_last_i64", 256, 64)
+GPU_PACKS_MERGE_LAST_I64 = Function("reduce_mean_gpu_packs_merge_last_i64", 256, 64)
 GPU_ALONG_LAST_I32 = Function("reduce_mean_gpu_along_last_i32", 256, 32)
-GPU_MERGE_LAST_I32 = Function("reduce_mean_gpu_merge_last_i32", 256, 32)
 GPU_ALONG_LAST_I64 = Function("reduce_mean_gpu_along_last_i64", 256, 64)
-GPU_MERGE_LAST_I64 = Function("reduce_mean_gpu_merge_last_i64", 256, 64)
 GPU_ACROSS_INNER_I32 = Function("reduce_mean_gpu_across_inner_i32", 256, 32)
 GPU_ACROSS_INNER_I64 = Function("reduce_mean_gpu_across_inner_i64", 256, 64)
 GPU_ALONG_GENERAL_I32 = Function("reduce_mean_gpu_along_general_i32", 256, 32)
@@ -75,9 +77,9 @@ GPU_ALONG_GENERAL_I64 = Function("reduce_mean_gpu_along_general_i64", 256, 64)
 FALLBACK_IDENTITY_I32 = Function("reduce_mean_fallback_identity_i32", 32, 32)
 FALLBACK_IDENTITY_I64 = Function("reduce_mean_fallback_identity_i64", 32, 64)
 FALLBACK_ALONG_GENERAL_I32 = Function("reduce_mean_fallback_along_general_i32", 32, 32)
-FALLBACK_MERGE_GENERAL_I32 = Function("reduce_mean_fallback_merge_general_i32", 32, 32)
+FALLBACK_ALONG_MERGE_GENERAL_I32 = Function("reduce_mean_fallback_along_merge_general_i32", 32, 32)
 FALLBACK_ALONG_GENERAL_I64 = Function("reduce_mean_fallback_along_general_i64", 32, 64)
-FALLBACK_MERGE_GENERAL_I64 = Function("reduce_mean_fallback_merge_general_i64", 32, 64)
+FALLBACK_ALONG_MERGE_GENERAL_I64 = Function("reduce_mean_fallback_along_merge_general_i64", 32, 64)
 
 
 def plan(call):
@@ -85,6 +87,7 @@ def plan(call):
     x_shape = call.shapes[X]
     axes_ = call.axes("axes")
     units = call.units
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     if rank_of(x_shape) > 6:
         raise ValueError(f"x has rank {rank_of(x_shape)}, but max_rank is 6")
@@ -129,6 +132,7 @@ def plan(call):
     x_rows0_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 3)
     group_width = min(power_of_two(ceil_log2(outputs)), 32)
     steps = ceil_div(inputs, 16)
+    group_width2 = min(power_of_two(ceil_log2(width)), 32)
 
     if call.schedule == "cpu":
         # There is nothing to write.
@@ -391,11 +395,14 @@ def plan(call):
             return
 
         # A thread, a warp or a group runs along each output's inputs, by their number.
-        team_size = min(power_of_two(ceil_log2(max(steps, min(inputs, 8)))), 32)
+        filling_team = min(ceil_div(131072, outputs), steps)
+        team_size = (
+            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(inputs, 8)))), 32)
+        )
         tile_outputs = 32 // team_size
         tiles = ceil_div(outputs, tile_outputs)
-        most_parts = min(inputs // (team_size * 16), 1024)
-        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        most_parts = min(inputs // 2048, 1024)
+        parts = max(min(units * 8 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
@@ -404,7 +411,7 @@ def plan(call):
         groups2 = min(tiles2, units * 32)
         partials = parts * outputs if parts > 1 else 0
         reach = (
-            max(largest_tensor, inputs + parts * team_size * 64, outputs + groups * 32,
+            max(largest_tensor, inputs + parts * team_size * 256, outputs + groups * 32,
                     inputs + parts * team_size2 * 64, outputs + groups2 * 32, partials)
         )
         narrow = reach <= narrow_limit
@@ -432,7 +439,7 @@ def plan(call):
                         x_rows0_stride, x_rows_stride, x_run_stride, x_width_stride),
             )
         call.launch(
-            FALLBACK_MERGE_GENERAL_I32 if narrow else FALLBACK_MERGE_GENERAL_I64,
+            FALLBACK_ALONG_MERGE_GENERAL_I32 if narrow else FALLBACK_ALONG_MERGE_GENERAL_I64,
             0 if parts == 1 else groups2,
             (part_total_array, part_carry_array, OUT),
             (groups2, inputs, outputs, parts, tiles2, team_size2, tile_outputs2),
@@ -457,23 +464,27 @@ def plan(call):
         )
         return
 
-    # A thread, a warp or a group runs along each output's inputs, by their number.
+    # A team runs along each output's inputs, 4 to a load.
     if (
         rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
                 and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
-                and rank_of(reduced_extents) >= 1
+                and rank_of(reduced_extents) >= 1 and aligned and run % 4 == 0
+                and x_width_stride % 4 == 0 and x_rows_stride % 4 == 0
     ):
-        packs = ceil_div(run, 4)
+        packs = run // 4
         loads = rows2 * packs
-        steps2 = ceil_div(loads, 16)
-        team_size = min(power_of_two(ceil_log2(max(steps2, min(loads, 2)))), 256)
+        steps2 = ceil_div(loads, 4)
+        filling_team = min(ceil_div(131072, width), steps2)
+        team_size = (
+            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16), min(loads, 2)))),
+                    256)
+        )
         tile_outputs = 256 // team_size
         tiles = ceil_div(width, tile_outputs)
-        most_parts = min(loads // (team_size * 16), 1024)
-        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        most_parts = min(loads // 4096, 1024)
+        parts = max(min(units * 4 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
-        group_width2 = min(power_of_two(ceil_log2(width)), 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width2)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(width, tile_outputs2)
@@ -481,6 +492,62 @@ def plan(call):
         partials = parts * width if parts > 1 else 0
         reach = (
             max(largest_tensor, inputs2 + parts * team_size * 64, width + groups * 256,
+                    inputs2 + parts * team_size2 * 64, width + groups2 * 256, partials)
+        )
+        narrow = reach <= narrow_limit
+        call.variant = "packs_last_i32" if narrow else "packs_last_i64"
+        part_total_array = call.scratch(partials, 4)
+        part_carry_array = call.scratch(partials, 4)
+        if narrow:
+            call.launch(
+                GPU_PACKS_LAST_I32,
+                groups,
+                (X, part_total_array, part_carry_array, OUT),
+                (groups, inputs2, loads, width, parts, tasks, team_size, tile_outputs,
+                        x_rows_stride, x_width_stride, packs, *divisor_constants(packs), tiles,
+                        *divisor_constants(tiles)),
+            )
+        else:
+            call.launch(
+                GPU_PACKS_LAST_I64,
+                groups,
+                (X, part_total_array, part_carry_array, OUT),
+                (groups, inputs2, loads, width, packs, parts, tasks, team_size, tile_outputs,
+                        tiles, x_rows_stride, x_width_stride),
+            )
+        call.launch(
+            GPU_PACKS_MERGE_LAST_I32 if narrow else GPU_PACKS_MERGE_LAST_I64,
+            0 if parts == 1 else groups2,
+            (part_total_array, part_carry_array, OUT),
+            (groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2),
+        )
+        return
+
+    # A thread, a warp or a group runs along each output's inputs, by their number.
+    if (
+        rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
+                and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
+                and rank_of(reduced_extents) >= 1
+    ):
+        steps2 = ceil_div(inputs2, 16)
+        filling_team = min(ceil_div(131072, width), steps2)
+        team_size = (
+            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16), min(inputs2, 8)))),
+                    256)
+        )
+        tile_outputs = 256 // team_size
+        tiles = ceil_div(width, tile_outputs)
+        most_parts = min(inputs2 // 16384, 1024)
+        parts = max(min(units * 8 // tiles, most_parts), 1)
+        tasks = tiles * parts
+        groups = min(tasks, units * 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width2)
+        tile_outputs2 = 256 // team_size2
+        tiles2 = ceil_div(width, tile_outputs2)
+        groups2 = min(tiles2, units * 32)
+        partials = parts * width if parts > 1 else 0
+        reach = (
+            max(largest_tensor, inputs2 + parts * team_size * 256, width + groups * 256,
                     inputs2 + parts * team_size2 * 64, width + groups2 * 256, partials)
         )
         narrow = reach <= narrow_limit
@@ -492,8 +559,8 @@ def plan(call):
                 GPU_ALONG_LAST_I32,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (groups, inputs2, loads, width, parts, run, tasks, team_size, tile_outputs,
-                        x_rows_stride, x_width_stride, packs, *divisor_constants(packs), tiles,
+                (groups, inputs2, inputs2, width, parts, tasks, team_size, tile_outputs,
+                        x_rows_stride, x_width_stride, run, *divisor_constants(run), tiles,
                         *divisor_constants(tiles)),
             )
         else:
@@ -501,11 +568,11 @@ def plan(call):
                 GPU_ALONG_LAST_I64,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (groups, inputs2, loads, width, packs, parts, run, tasks, team_size, tile_outputs,
+                (groups, inputs2, inputs2, width, run, parts, tasks, team_size, tile_outputs,
                         tiles, x_rows_stride, x_width_stride),
             )
         call.launch(
-            GPU_MERGE_LAST_I32 if narrow else GPU_MERGE_LAST_I64,
+            GPU_PACKS_MERGE_LAST_I32 if narrow else GPU_PACKS_MERGE_LAST_I64,
             0 if parts == 1 else groups2,
             (part_total_array, part_carry_array, OUT),
             (groups2, inputs2, width, parts, tiles2, team_size2, tile_outputs2),
@@ -518,21 +585,28 @@ def plan(call):
                 and extent_at(x_kept_strides, rank_of(kept_extents) - 1) == 1
     ):
         steps2 = ceil_div(run, 16)
-        group_width2 = min(power_of_two(ceil_log2(outputs2)), 32)
-        team_size = min(power_of_two(ceil_log2(steps2)), 256 // group_width2)
+        filling_team = min(ceil_div(131072, outputs2), steps2)
+        group_width3 = (
+            min(power_of_two(ceil_log2(outputs2)), 8 if outputs2 * run <= 1048576 else 32, 256)
+        )
+        team_size = (
+            min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps2, 16)))),
+                    256 // group_width3)
+        )
         tile_outputs = 256 // team_size
         tiles = ceil_div(outputs2, tile_outputs)
-        most_parts = min(run // (team_size * 16), 1024)
-        parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+        most_parts = min(run // (team_size * 64), 1024)
+        parts = max(min(units * 8 // tiles, most_parts), 1)
         tasks = tiles * parts
         groups = min(tasks, units * 32)
-        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width2)
+        group_width4 = min(power_of_two(ceil_log2(outputs2)), 32)
+        team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width4)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(outputs2, tile_outputs2)
         groups2 = min(tiles2, units * 32)
         partials = parts * outputs2 if parts > 1 else 0
         reach = (
-            max(largest_tensor, run + parts * team_size * 64, outputs2 + groups * 256,
+            max(largest_tensor, run + parts * team_size * 256, outputs2 + groups * 256,
                     run + parts * team_size2 * 64, outputs2 + groups2 * 256, partials)
         )
         narrow = reach <= narrow_limit
@@ -557,7 +631,7 @@ def plan(call):
                         x_outer_stride, x_run_stride),
             )
         call.launch(
-            GPU_MERGE_LAST_I32 if narrow else GPU_MERGE_LAST_I64,
+            GPU_PACKS_MERGE_LAST_I32 if narrow else GPU_PACKS_MERGE_LAST_I64,
             0 if parts == 1 else groups2,
             (part_total_array, part_carry_array, OUT),
             (groups2, run, outputs2, parts, tiles2, team_size2, tile_outputs2),
@@ -565,11 +639,14 @@ def plan(call):
         return
 
     # A thread, a warp or a group runs along each output's inputs, by their number.
-    team_size = min(power_of_two(ceil_log2(max(steps, min(inputs, 8)))), 256)
+    filling_team = min(ceil_div(131072, outputs), steps)
+    team_size = (
+        min(power_of_two(ceil_log2(max(filling_team, ceil_div(steps, 16), min(inputs, 8)))), 256)
+    )
     tile_outputs = 256 // team_size
     tiles = ceil_div(outputs, tile_outputs)
-    most_parts = min(inputs // (team_size * 16), 1024)
-    parts = max(min(ceil_div(units * 8, tiles), most_parts), 1)
+    most_parts = min(inputs // 16384, 1024)
+    parts = max(min(units * 8 // tiles, most_parts), 1)
     tasks = tiles * parts
     groups = min(tasks, units * 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
@@ -578,7 +655,7 @@ def plan(call):
     groups2 = min(tiles2, units * 32)
     partials = parts * outputs if parts > 1 else 0
     reach = (
-        max(largest_tensor, inputs + parts * team_size * 64, outputs + groups * 256,
+        max(largest_tensor, inputs + parts * team_size * 256, outputs + groups * 256,
                 inputs + parts * team_size2 * 64, outputs + groups2 * 256, partials)
     )
     narrow = reach <= narrow_limit
@@ -606,7 +683,7 @@ def plan(call):
                     x_rows_stride, x_run_stride, x_width_stride),
         )
     call.launch(
-        GPU_MERGE_LAST_I32 if narrow else GPU_MERGE_LAST_I64,
+        GPU_PACKS_MERGE_LAST_I32 if narrow else GPU_PACKS_MERGE_LAST_I64,
         0 if parts == 1 else groups2,
         (part_total_array, part_carry_array, OUT),
         (groups2, inputs, outputs, parts, tiles2, team_size2, tile_outputs2),

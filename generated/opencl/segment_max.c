@@ -29,6 +29,8 @@ enum {
     CPU_RANGES_I64,
     GPU_COPY_I32,
     GPU_COPY_I64,
+    GPU_SLAB_I32,
+    GPU_SLAB_I64,
     GPU_SEED_I32,
     GPU_PRIVATIZED_I32,
     GPU_FINISH_I32,
@@ -60,6 +62,8 @@ static const opsmith_function function_table[] = {
     {"segment_max_cpu_ranges_i64", 1, 64, NULL},
     {"segment_max_gpu_copy_i32", 256, 32, NULL},
     {"segment_max_gpu_copy_i64", 256, 64, NULL},
+    {"segment_max_gpu_slab_i32", 256, 32, NULL},
+    {"segment_max_gpu_slab_i64", 256, 64, "cl_khr_int64_base_atomics"},
     {"segment_max_gpu_seed_i32", 256, 32, NULL},
     {"segment_max_gpu_privatized_i32", 256, 32, NULL},
     {"segment_max_gpu_finish_i32", 256, 32, NULL},
@@ -207,24 +211,25 @@ static int plan(opsmith_call *call)
     if (call->falls_back) {
         /* The output is the data. */
         if (PRODUCT(items_, features_) == 0) {
-            const int64_t reach2 = MOST(largest_tensor, SUM(whole, 128));
+            const int64_t reach2 = MOST(largest_tensor, SUM(whole, 256));
             const int64_t narrow = reach2 <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
             opsmith_add_launch(call, narrow ? FALLBACK_COPY_I32 : FALLBACK_COPY_I64,
-                    in_place ? 0 : CEIL_DIV(whole, 128), OPSMITH_BUFFERS(DATA, OUT),
+                    in_place ? 0 : CEIL_DIV(whole, 256), OPSMITH_BUFFERS(DATA, OUT),
                     OPSMITH_SIZES(whole));
             return OPSMITH_OK;
         }
 
         /* Updates may land in any order. */
         const int64_t reach2 =
-                MOST(largest_tensor, SUM(whole, 128), SUM(indices_count, 128), whole);
+                MOST(largest_tensor, SUM(whole, 256), SUM(indices_count, 128), SUM(whole, 256),
+                whole);
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "atomic_i32" : "atomic_i64";
         const int totals_array = opsmith_scratch(call, whole, 4);
         const int hits_array = opsmith_scratch(call, whole, narrow ? 4 : 8);
         opsmith_add_launch(call, narrow ? FALLBACK_SEED_I32 : FALLBACK_SEED_I64,
-                CEIL_DIV(whole, 128), OPSMITH_BUFFERS(totals_array, hits_array),
+                CEIL_DIV(whole, 256), OPSMITH_BUFFERS(totals_array, hits_array),
                 OPSMITH_SIZES(whole));
         if (narrow) {
             opsmith_add_launch(call, FALLBACK_ATOMIC_I32, CEIL_DIV(indices_count, 128),
@@ -236,11 +241,11 @@ static int plan(opsmith_call *call)
                     OPSMITH_SIZES(indices_count, features_, segments_));
         }
         if (narrow) {
-            opsmith_add_launch(call, FALLBACK_FINISH_I32, CEIL_DIV(whole, 128),
+            opsmith_add_launch(call, FALLBACK_FINISH_I32, CEIL_DIV(whole, 256),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
                     OPSMITH_SIZES(whole, features_, DIVISOR(features_)));
         } else {
-            opsmith_add_launch(call, FALLBACK_FINISH_I64, CEIL_DIV(whole, 128),
+            opsmith_add_launch(call, FALLBACK_FINISH_I64, CEIL_DIV(whole, 256),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
                     OPSMITH_SIZES(whole, features_));
         }
@@ -249,12 +254,27 @@ static int plan(opsmith_call *call)
 
     /* The output is the data. */
     if (PRODUCT(items_, features_) == 0) {
-        const int64_t reach2 = MOST(largest_tensor, SUM(whole, 1024));
+        const int64_t reach2 = MOST(largest_tensor, SUM(whole, 2048));
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
         opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
-                in_place ? 0 : CEIL_DIV(whole, 1024), OPSMITH_BUFFERS(DATA, OUT),
+                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
                 OPSMITH_SIZES(whole));
+        return OPSMITH_OK;
+    }
+
+    const int64_t tiles = CEIL_DIV(features_, 8);
+    const int64_t slab_picks = PRODUCT(items_, 8);
+    /* A group can hold the whole axis, so no global atomic is needed. */
+    if (segments_ > 0 && segments_ <= 341 && tiles >= 128 && slab_picks >= 256
+            && segments_ <= PRODUCT(items_, 8)) {
+        const int64_t reach2 = MOST(largest_tensor, SUM(MOST(slab_picks, features_, 1), 4778));
+        const int64_t narrow = reach2 <= narrow_limit;
+        call->variant = narrow ? "slab_i32" : "slab_i64";
+        const int64_t slab_cells = PRODUCT(segments_, 8);
+        opsmith_add_launch(call, narrow ? GPU_SLAB_I32 : GPU_SLAB_I64, tiles,
+                OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                OPSMITH_SIZES(segments_, slab_cells, slab_picks, features_));
         return OPSMITH_OK;
     }
 
@@ -263,13 +283,13 @@ static int plan(opsmith_call *call)
         const int64_t group_updates = MOST(PRODUCT(whole, 16), 1024);
         const int64_t groups = MOST(LEAST(DIV(indices_count, group_updates), PRODUCT(units, 8)), 1);
         const int64_t reach2 =
-                MOST(largest_tensor, SUM(whole, 1024), SUM(indices_count, PRODUCT(groups, 1024)),
-                whole);
+                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, PRODUCT(groups, 1024)),
+                SUM(whole, 2048), whole);
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "privatized_i32" : "privatized_i64";
         const int totals_array = opsmith_scratch(call, whole, 4);
         const int hits_array = opsmith_scratch(call, whole, narrow ? 4 : 8);
-        opsmith_add_launch(call, narrow ? GPU_SEED_I32 : GPU_SEED_I64, CEIL_DIV(whole, 1024),
+        opsmith_add_launch(call, narrow ? GPU_SEED_I32 : GPU_SEED_I64, CEIL_DIV(whole, 2048),
                 OPSMITH_BUFFERS(totals_array, hits_array), OPSMITH_SIZES(whole));
         if (narrow) {
             opsmith_add_launch(call, GPU_PRIVATIZED_I32, groups,
@@ -282,11 +302,11 @@ static int plan(opsmith_call *call)
                     OPSMITH_SIZES(whole, indices_count, groups, features_, segments_));
         }
         if (narrow) {
-            opsmith_add_launch(call, GPU_FINISH_I32, CEIL_DIV(whole, 1024),
+            opsmith_add_launch(call, GPU_FINISH_I32, CEIL_DIV(whole, 2048),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
                     OPSMITH_SIZES(whole, features_, DIVISOR(features_)));
         } else {
-            opsmith_add_launch(call, GPU_FINISH_I64, CEIL_DIV(whole, 1024),
+            opsmith_add_launch(call, GPU_FINISH_I64, CEIL_DIV(whole, 2048),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
                     OPSMITH_SIZES(whole, features_));
         }
@@ -294,12 +314,14 @@ static int plan(opsmith_call *call)
     }
 
     /* Updates may land in any order. */
-    const int64_t reach2 = MOST(largest_tensor, SUM(whole, 1024), SUM(indices_count, 1024), whole);
+    const int64_t reach2 =
+            MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024), SUM(whole, 2048),
+            whole);
     const int64_t narrow = reach2 <= narrow_limit;
     call->variant = narrow ? "atomic_i32" : "atomic_i64";
     const int totals_array = opsmith_scratch(call, whole, 4);
     const int hits_array = opsmith_scratch(call, whole, narrow ? 4 : 8);
-    opsmith_add_launch(call, narrow ? GPU_SEED_I32 : GPU_SEED_I64, CEIL_DIV(whole, 1024),
+    opsmith_add_launch(call, narrow ? GPU_SEED_I32 : GPU_SEED_I64, CEIL_DIV(whole, 2048),
             OPSMITH_BUFFERS(totals_array, hits_array), OPSMITH_SIZES(whole));
     if (narrow) {
         opsmith_add_launch(call, GPU_ATOMIC_I32, CEIL_DIV(indices_count, 1024),
@@ -311,11 +333,11 @@ static int plan(opsmith_call *call)
                 OPSMITH_SIZES(indices_count, features_, segments_));
     }
     if (narrow) {
-        opsmith_add_launch(call, GPU_FINISH_I32, CEIL_DIV(whole, 1024),
+        opsmith_add_launch(call, GPU_FINISH_I32, CEIL_DIV(whole, 2048),
                 OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
                 OPSMITH_SIZES(whole, features_, DIVISOR(features_)));
     } else {
-        opsmith_add_launch(call, GPU_FINISH_I64, CEIL_DIV(whole, 1024),
+        opsmith_add_launch(call, GPU_FINISH_I64, CEIL_DIV(whole, 2048),
                 OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
                 OPSMITH_SIZES(whole, features_));
     }
@@ -335,7 +357,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 28,
+    .function_count = 30,
     .lines = source_lines,
     .plan = plan,
 };

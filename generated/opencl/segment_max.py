@@ -46,6 +46,8 @@ CPU_RANGES_I32 = Function("segment_max_cpu_ranges_i32", 1, 32)
 CPU_RANGES_I64 = Function("segment_max_cpu_ranges_i64", 1, 64)
 GPU_COPY_I32 = Function("segment_max_gpu_copy_i32", 256, 32)
 GPU_COPY_I64 = Function("segment_max_gpu_copy_i64", 256, 64)
+GPU_SLAB_I32 = Function("segment_max_gpu_slab_i32", 256, 32)
+GPU_SLAB_I64 = Function("segment_max_gpu_slab_i64", 256, 64, "cl_khr_int64_base_atomics")
 GPU_SEED_I32 = Function("segment_max_gpu_seed_i32", 256, 32)
 GPU_PRIVATIZED_I32 = Function("segment_max_gpu_privatized_i32", 256, 32)
 GPU_FINISH_I32 = Function("segment_max_gpu_finish_i32", 256, 32)
@@ -180,26 +182,26 @@ def plan(call):
     if call.schedule == "fallback":
         # The output is the data.
         if items_ * features_ == 0:
-            reach2 = max(largest_tensor, whole + 128)
+            reach2 = max(largest_tensor, whole + 256)
             narrow = reach2 <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
             call.launch(
                 FALLBACK_COPY_I32 if narrow else FALLBACK_COPY_I64,
-                0 if in_place else ceil_div(whole, 128),
+                0 if in_place else ceil_div(whole, 256),
                 (DATA, OUT),
                 (whole,),
             )
             return
 
         # Updates may land in any order.
-        reach2 = max(largest_tensor, whole + 128, indices_count + 128, whole)
+        reach2 = max(largest_tensor, whole + 256, indices_count + 128, whole + 256, whole)
         narrow = reach2 <= narrow_limit
         call.variant = "atomic_i32" if narrow else "atomic_i64"
         totals_array = call.scratch(whole, 4)
         hits_array = call.scratch(whole, 4 if narrow else 8)
         call.launch(
             FALLBACK_SEED_I32 if narrow else FALLBACK_SEED_I64,
-            ceil_div(whole, 128),
+            ceil_div(whole, 256),
             (totals_array, hits_array),
             (whole,),
         )
@@ -220,14 +222,14 @@ def plan(call):
         if narrow:
             call.launch(
                 FALLBACK_FINISH_I32,
-                ceil_div(whole, 128),
+                ceil_div(whole, 256),
                 (totals_array, hits_array, DATA, OUT),
                 (whole, features_, *divisor_constants(features_)),
             )
         else:
             call.launch(
                 FALLBACK_FINISH_I64,
-                ceil_div(whole, 128),
+                ceil_div(whole, 256),
                 (totals_array, hits_array, DATA, OUT),
                 (whole, features_),
             )
@@ -235,14 +237,33 @@ def plan(call):
 
     # The output is the data.
     if items_ * features_ == 0:
-        reach2 = max(largest_tensor, whole + 1024)
+        reach2 = max(largest_tensor, whole + 2048)
         narrow = reach2 <= narrow_limit
         call.variant = "no_updates_i32" if narrow else "no_updates_i64"
         call.launch(
             GPU_COPY_I32 if narrow else GPU_COPY_I64,
-            0 if in_place else ceil_div(whole, 1024),
+            0 if in_place else ceil_div(whole, 2048),
             (DATA, OUT),
             (whole,),
+        )
+        return
+
+    tiles = ceil_div(features_, 8)
+    slab_picks = items_ * 8
+    # A group can hold the whole axis, so no global atomic is needed.
+    if (
+        segments_ > 0 and segments_ <= 341 and tiles >= 128 and slab_picks >= 256
+                and segments_ <= items_ * 8
+    ):
+        reach2 = max(largest_tensor, max(slab_picks, features_, 1) + 4778)
+        narrow = reach2 <= narrow_limit
+        call.variant = "slab_i32" if narrow else "slab_i64"
+        slab_cells = segments_ * 8
+        call.launch(
+            GPU_SLAB_I32 if narrow else GPU_SLAB_I64,
+            tiles,
+            (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
+            (segments_, slab_cells, slab_picks, features_),
         )
         return
 
@@ -250,14 +271,16 @@ def plan(call):
     if segments_ > 0 and whole <= 1365 and items_ >= segments_ * 32:
         group_updates = max(whole * 16, 1024)
         groups = max(min(indices_count // group_updates, units * 8), 1)
-        reach2 = max(largest_tensor, whole + 1024, indices_count + groups * 1024, whole)
+        reach2 = (
+            max(largest_tensor, whole + 2048, indices_count + groups * 1024, whole + 2048, whole)
+        )
         narrow = reach2 <= narrow_limit
         call.variant = "privatized_i32" if narrow else "privatized_i64"
         totals_array = call.scratch(whole, 4)
         hits_array = call.scratch(whole, 4 if narrow else 8)
         call.launch(
             GPU_SEED_I32 if narrow else GPU_SEED_I64,
-            ceil_div(whole, 1024),
+            ceil_div(whole, 2048),
             (totals_array, hits_array),
             (whole,),
         )
@@ -278,28 +301,28 @@ def plan(call):
         if narrow:
             call.launch(
                 GPU_FINISH_I32,
-                ceil_div(whole, 1024),
+                ceil_div(whole, 2048),
                 (totals_array, hits_array, DATA, OUT),
                 (whole, features_, *divisor_constants(features_)),
             )
         else:
             call.launch(
                 GPU_FINISH_I64,
-                ceil_div(whole, 1024),
+                ceil_div(whole, 2048),
                 (totals_array, hits_array, DATA, OUT),
                 (whole, features_),
             )
         return
 
     # Updates may land in any order.
-    reach2 = max(largest_tensor, whole + 1024, indices_count + 1024, whole)
+    reach2 = max(largest_tensor, whole + 2048, indices_count + 1024, whole + 2048, whole)
     narrow = reach2 <= narrow_limit
     call.variant = "atomic_i32" if narrow else "atomic_i64"
     totals_array = call.scratch(whole, 4)
     hits_array = call.scratch(whole, 4 if narrow else 8)
     call.launch(
         GPU_SEED_I32 if narrow else GPU_SEED_I64,
-        ceil_div(whole, 1024),
+        ceil_div(whole, 2048),
         (totals_array, hits_array),
         (whole,),
     )
@@ -320,14 +343,14 @@ def plan(call):
     if narrow:
         call.launch(
             GPU_FINISH_I32,
-            ceil_div(whole, 1024),
+            ceil_div(whole, 2048),
             (totals_array, hits_array, DATA, OUT),
             (whole, features_, *divisor_constants(features_)),
         )
     else:
         call.launch(
             GPU_FINISH_I64,
-            ceil_div(whole, 1024),
+            ceil_div(whole, 2048),
             (totals_array, hits_array, DATA, OUT),
             (whole, features_),
         )

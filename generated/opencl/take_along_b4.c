@@ -20,6 +20,8 @@ enum {
     CPU_TILES_I64,
     CPU_COLUMNS_I32,
     CPU_COLUMNS_I64,
+    GPU_SLAB_I32,
+    GPU_SLAB_I64,
     GPU_ELEMENTS_I32,
     GPU_ELEMENTS_I64,
     FALLBACK_ELEMENTS_I32,
@@ -31,6 +33,8 @@ static const opsmith_function function_table[] = {
     {"take_along_b4_cpu_tiles_i64", 1, 64, NULL},
     {"take_along_b4_cpu_columns_i32", 1, 32, NULL},
     {"take_along_b4_cpu_columns_i64", 1, 64, NULL},
+    {"take_along_b4_gpu_slab_i32", 256, 32, NULL},
+    {"take_along_b4_gpu_slab_i64", 256, 64, NULL},
     {"take_along_b4_gpu_elements_i32", 256, 32, NULL},
     {"take_along_b4_gpu_elements_i64", 256, 64, NULL},
     {"take_along_b4_fallback_elements_i32", 32, 32, NULL},
@@ -68,6 +72,7 @@ static int plan(opsmith_call *call)
     call->shapes[OUT] = OPSMITH_SHAPE(3, i0, i1, i2);
 
     const int64_t data_outer_stride = PRODUCT(d1, d2);
+    const int64_t indices_outer_stride = PRODUCT(i1, i2);
     const int64_t data_count = PRODUCT(d0, d1, d2);
     const int64_t indices_count = PRODUCT(i0, i1, i2);
     const int64_t largest_tensor = MOST(data_count, indices_count, indices_count);
@@ -94,7 +99,6 @@ static int plan(opsmith_call *call)
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(i1, chunk_size), columns), 1));
             const int64_t tasks_per_item =
                     MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
-            const int64_t indices_outer_stride = PRODUCT(i1, i2);
             const int64_t is_large = PRODUCT(i0, i1, i2, 4) >= 8388608;
             const int64_t streaming = is_large && PRODUCT(i2, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
@@ -126,16 +130,16 @@ static int plan(opsmith_call *call)
         }
 
         /* One output for each index read. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(indices_count, 128));
+        const int64_t reach2 = MOST(largest_tensor, SUM(indices_count, 256));
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "elements_i32" : "elements_i64";
         if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(indices_count, 128),
+            opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(indices_count, 256),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(indices_count, d2, data_outer_stride, d1, i2, DIVISOR(i2),
                     DIVISOR(i1)));
         } else {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, CEIL_DIV(indices_count, 128),
+            opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, CEIL_DIV(indices_count, 256),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(indices_count, d2, data_outer_stride, i2, d1, i1));
         }
@@ -148,17 +152,40 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    const int64_t tiles = CEIL_DIV(i2, 8);
+    const int64_t groups = PRODUCT(i0, tiles);
+    const int64_t slab_picks = PRODUCT(i1, 8);
+    /* The rows are read often, and fit a group's memory. */
+    if (d1 > 0 && d1 <= 1024 && groups >= 128 && slab_picks >= 256 && d1 <= PRODUCT(i1, 2)) {
+        const int64_t reach2 = MOST(largest_tensor, SUM(MOST(slab_picks, i0, i2), 10240));
+        const int64_t narrow = reach2 <= narrow_limit;
+        call->variant = narrow ? "slab_i32" : "slab_i64";
+        const int64_t slab_cells = PRODUCT(d1, 8);
+        if (narrow) {
+            opsmith_add_launch(call, GPU_SLAB_I32, groups,
+                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells,
+                    slab_picks, tiles, DIVISOR(tiles)));
+        } else {
+            opsmith_add_launch(call, GPU_SLAB_I64, groups,
+                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells,
+                    slab_picks, tiles));
+        }
+        return OPSMITH_OK;
+    }
+
     /* One output for each index read. */
-    const int64_t reach2 = MOST(largest_tensor, SUM(indices_count, 1024));
+    const int64_t reach2 = MOST(largest_tensor, SUM(indices_count, 2048));
     const int64_t narrow = reach2 <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
     if (narrow) {
-        opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(indices_count, 1024),
+        opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(indices_count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(indices_count, d2, data_outer_stride, d1, i2, DIVISOR(i2),
                 DIVISOR(i1)));
     } else {
-        opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(indices_count, 1024),
+        opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(indices_count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(indices_count, d2, data_outer_stride, i2, d1, i1));
     }
@@ -178,7 +205,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 8,
+    .function_count = 10,
     .lines = source_lines,
     .plan = plan,
 };

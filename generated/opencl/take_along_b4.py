@@ -35,6 +35,8 @@ CPU_TILES_I32 = Function("take_along_b4_cpu_tiles_i32", 1, 32)
 CPU_TILES_I64 = Function("take_along_b4_cpu_tiles_i64", 1, 64)
 CPU_COLUMNS_I32 = Function("take_along_b4_cpu_columns_i32", 1, 32)
 CPU_COLUMNS_I64 = Function("take_along_b4_cpu_columns_i64", 1, 64)
+GPU_SLAB_I32 = Function("take_along_b4_gpu_slab_i32", 256, 32)
+GPU_SLAB_I64 = Function("take_along_b4_gpu_slab_i64", 256, 64)
 GPU_ELEMENTS_I32 = Function("take_along_b4_gpu_elements_i32", 256, 32)
 GPU_ELEMENTS_I64 = Function("take_along_b4_gpu_elements_i64", 256, 64)
 FALLBACK_ELEMENTS_I32 = Function("take_along_b4_fallback_elements_i32", 32, 32)
@@ -60,6 +62,7 @@ def plan(call):
     call.output((i0, i1, i2))
 
     data_outer_stride = d1 * d2
+    indices_outer_stride = i1 * i2
     data_count = d0 * d1 * d2
     indices_count = i0 * i1 * i2
     largest_tensor = max(data_count, indices_count, indices_count)
@@ -83,7 +86,6 @@ def plan(call):
             tasks = i0 * tiles * chunks
             worthwhile_tasks = ceil_div(16384, max(min(i1, chunk_size) * columns, 1))
             tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
-            indices_outer_stride = i1 * i2
             is_large = i0 * i1 * i2 * 4 >= 8388608
             streaming = is_large and i2 * 4 >= 512
             call.launch(
@@ -116,13 +118,13 @@ def plan(call):
             return
 
         # One output for each index read.
-        reach2 = max(largest_tensor, indices_count + 128)
+        reach2 = max(largest_tensor, indices_count + 256)
         narrow = reach2 <= narrow_limit
         call.variant = "elements_i32" if narrow else "elements_i64"
         if narrow:
             call.launch(
                 FALLBACK_ELEMENTS_I32,
-                ceil_div(indices_count, 128),
+                ceil_div(indices_count, 256),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (indices_count, d2, data_outer_stride, d1, i2, *divisor_constants(i2),
                         *divisor_constants(i1)),
@@ -130,7 +132,7 @@ def plan(call):
         else:
             call.launch(
                 FALLBACK_ELEMENTS_I64,
-                ceil_div(indices_count, 128),
+                ceil_div(indices_count, 256),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (indices_count, d2, data_outer_stride, i2, d1, i1),
             )
@@ -141,14 +143,41 @@ def plan(call):
         call.variant = "empty"
         return
 
+    tiles = ceil_div(i2, 8)
+    groups = i0 * tiles
+    slab_picks = i1 * 8
+    # The rows are read often, and fit a group's memory.
+    if d1 > 0 and d1 <= 1024 and groups >= 128 and slab_picks >= 256 and d1 <= i1 * 2:
+        reach2 = max(largest_tensor, max(slab_picks, i0, i2) + 10240)
+        narrow = reach2 <= narrow_limit
+        call.variant = "slab_i32" if narrow else "slab_i64"
+        slab_cells = d1 * 8
+        if narrow:
+            call.launch(
+                GPU_SLAB_I32,
+                groups,
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells, slab_picks,
+                        tiles, *divisor_constants(tiles)),
+            )
+        else:
+            call.launch(
+                GPU_SLAB_I64,
+                groups,
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (d2, data_outer_stride, indices_outer_stride, i2, d1, slab_cells, slab_picks,
+                        tiles),
+            )
+        return
+
     # One output for each index read.
-    reach2 = max(largest_tensor, indices_count + 1024)
+    reach2 = max(largest_tensor, indices_count + 2048)
     narrow = reach2 <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
     if narrow:
         call.launch(
             GPU_ELEMENTS_I32,
-            ceil_div(indices_count, 1024),
+            ceil_div(indices_count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (indices_count, d2, data_outer_stride, d1, i2, *divisor_constants(i2),
                     *divisor_constants(i1)),
@@ -156,7 +185,7 @@ def plan(call):
     else:
         call.launch(
             GPU_ELEMENTS_I64,
-            ceil_div(indices_count, 1024),
+            ceil_div(indices_count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (indices_count, d2, data_outer_stride, i2, d1, i1),
         )

@@ -28,6 +28,8 @@ enum {
     CPU_RANGES_I64,
     GPU_CLEAR_I32,
     GPU_CLEAR_I64,
+    GPU_SLAB_I32,
+    GPU_SLAB_I64,
     GPU_PRIVATIZED_I32,
     GPU_PRIVATIZED_I64,
     GPU_ATOMIC_I32,
@@ -51,6 +53,8 @@ static const opsmith_function function_table[] = {
     {"take_along_grad_cpu_ranges_i64", 1, 64, NULL},
     {"take_along_grad_gpu_clear_i32", 256, 32, NULL},
     {"take_along_grad_gpu_clear_i64", 256, 64, NULL},
+    {"take_along_grad_gpu_slab_i32", 256, 32, NULL},
+    {"take_along_grad_gpu_slab_i64", 256, 64, NULL},
     {"take_along_grad_gpu_privatized_i32", 256, 32, NULL},
     {"take_along_grad_gpu_privatized_i64", 256, 64, NULL},
     {"take_along_grad_gpu_atomic_i32", 256, 32, NULL},
@@ -194,20 +198,20 @@ static int plan(opsmith_call *call)
     if (call->falls_back) {
         /* The output is the data. */
         if (PRODUCT(i0, i1) == 0) {
-            const int64_t reach2 = MOST(largest_tensor, SUM(whole, 128));
+            const int64_t reach2 = MOST(largest_tensor, SUM(whole, 256));
             const int64_t narrow = reach2 <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
             opsmith_add_launch(call, narrow ? FALLBACK_CLEAR_I32 : FALLBACK_CLEAR_I64,
-                    CEIL_DIV(whole, 128), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
+                    CEIL_DIV(whole, 256), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
             return OPSMITH_OK;
         }
 
         /* Updates may land in any order. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(whole, 128), SUM(grad_count, 128));
+        const int64_t reach2 = MOST(largest_tensor, SUM(whole, 256), SUM(grad_count, 128));
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "atomic_i32" : "atomic_i64";
         opsmith_add_launch(call, narrow ? FALLBACK_CLEAR_I32 : FALLBACK_CLEAR_I64,
-                CEIL_DIV(whole, 128), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
+                CEIL_DIV(whole, 256), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
         if (narrow) {
             opsmith_add_launch(call, FALLBACK_ATOMIC_I32, CEIL_DIV(grad_count, 128),
                     OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
@@ -222,11 +226,37 @@ static int plan(opsmith_call *call)
 
     /* The output is the data. */
     if (PRODUCT(i0, i1) == 0) {
-        const int64_t reach2 = MOST(largest_tensor, SUM(whole, 1024));
+        const int64_t reach2 = MOST(largest_tensor, SUM(whole, 2048));
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-        opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, CEIL_DIV(whole, 1024),
+        opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, CEIL_DIV(whole, 2048),
                 OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
+        return OPSMITH_OK;
+    }
+
+    const int64_t longest = MOST(i1, DIV(d1, 2), 1);
+    const int64_t slab_blocks = MOST(LEAST(DIV(2048, longest), DIV(8192, MOST(d1, 1)), i0), 1);
+    const int64_t stacks = CEIL_DIV(i0, slab_blocks);
+    const int64_t slab_picks = PRODUCT(slab_blocks, i1);
+    /* A group can hold the whole axis, so no global atomic is needed. */
+    if (d1 > 0 && d1 <= 8192 && stacks >= 128 && slab_picks >= 256) {
+        const int64_t reach2 =
+                MOST(largest_tensor, SUM(whole, 2048), SUM(MOST(slab_picks, i0, 1), 10240));
+        const int64_t narrow = reach2 <= narrow_limit;
+        call->variant = narrow ? "slab_i32" : "slab_i64";
+        opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64,
+                i0 == d0 ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
+        const int64_t slab_cells = PRODUCT(slab_blocks, d1);
+        if (narrow) {
+            opsmith_add_launch(call, GPU_SLAB_I32, stacks,
+                    OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(i0, slab_blocks, slab_cells, slab_picks, d1, DIVISOR(d1), i1,
+                    DIVISOR(i1)));
+        } else {
+            opsmith_add_launch(call, GPU_SLAB_I64, stacks,
+                    OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(d1, i0, slab_blocks, slab_cells, slab_picks, i1));
+        }
         return OPSMITH_OK;
     }
 
@@ -236,10 +266,10 @@ static int plan(opsmith_call *call)
         const int64_t group_updates = MOST(PRODUCT(cells, 16), 1024);
         const int64_t groups = MOST(LEAST(DIV(grad_count, group_updates), PRODUCT(units, 8)), 1);
         const int64_t reach2 =
-                MOST(largest_tensor, SUM(whole, 1024), SUM(grad_count, PRODUCT(groups, 1024)));
+                MOST(largest_tensor, SUM(whole, 2048), SUM(grad_count, PRODUCT(groups, 1024)));
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "privatized_i32" : "privatized_i64";
-        opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, CEIL_DIV(whole, 1024),
+        opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, CEIL_DIV(whole, 2048),
                 OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
         if (narrow) {
             opsmith_add_launch(call, GPU_PRIVATIZED_I32, groups,
@@ -254,10 +284,10 @@ static int plan(opsmith_call *call)
     }
 
     /* Updates may land in any order. */
-    const int64_t reach2 = MOST(largest_tensor, SUM(whole, 1024), SUM(grad_count, 1024));
+    const int64_t reach2 = MOST(largest_tensor, SUM(whole, 2048), SUM(grad_count, 1024));
     const int64_t narrow = reach2 <= narrow_limit;
     call->variant = narrow ? "atomic_i32" : "atomic_i64";
-    opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, CEIL_DIV(whole, 1024),
+    opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, CEIL_DIV(whole, 2048),
             OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
     if (narrow) {
         opsmith_add_launch(call, GPU_ATOMIC_I32, CEIL_DIV(grad_count, 1024),
@@ -284,7 +314,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 20,
+    .function_count = 22,
     .lines = source_lines,
     .plan = plan,
 };

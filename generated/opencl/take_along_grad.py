@@ -46,6 +46,8 @@ CPU_RANGES_I32 = Function("take_along_grad_cpu_ranges_i32", 1, 32)
 CPU_RANGES_I64 = Function("take_along_grad_cpu_ranges_i64", 1, 64)
 GPU_CLEAR_I32 = Function("take_along_grad_gpu_clear_i32", 256, 32)
 GPU_CLEAR_I64 = Function("take_along_grad_gpu_clear_i64", 256, 64)
+GPU_SLAB_I32 = Function("take_along_grad_gpu_slab_i32", 256, 32)
+GPU_SLAB_I64 = Function("take_along_grad_gpu_slab_i64", 256, 64)
 GPU_PRIVATIZED_I32 = Function("take_along_grad_gpu_privatized_i32", 256, 32)
 GPU_PRIVATIZED_I64 = Function("take_along_grad_gpu_privatized_i64", 256, 64)
 GPU_ATOMIC_I32 = Function("take_along_grad_gpu_atomic_i32", 256, 32)
@@ -185,24 +187,24 @@ def plan(call):
     if call.schedule == "fallback":
         # The output is the data.
         if i0 * i1 == 0:
-            reach2 = max(largest_tensor, whole + 128)
+            reach2 = max(largest_tensor, whole + 256)
             narrow = reach2 <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
             call.launch(
                 FALLBACK_CLEAR_I32 if narrow else FALLBACK_CLEAR_I64,
-                ceil_div(whole, 128),
+                ceil_div(whole, 256),
                 (OUT,),
                 (whole,),
             )
             return
 
         # Updates may land in any order.
-        reach2 = max(largest_tensor, whole + 128, grad_count + 128)
+        reach2 = max(largest_tensor, whole + 256, grad_count + 128)
         narrow = reach2 <= narrow_limit
         call.variant = "atomic_i32" if narrow else "atomic_i64"
         call.launch(
             FALLBACK_CLEAR_I32 if narrow else FALLBACK_CLEAR_I64,
-            ceil_div(whole, 128),
+            ceil_div(whole, 256),
             (OUT,),
             (whole,),
         )
@@ -224,12 +226,45 @@ def plan(call):
 
     # The output is the data.
     if i0 * i1 == 0:
-        reach2 = max(largest_tensor, whole + 1024)
+        reach2 = max(largest_tensor, whole + 2048)
         narrow = reach2 <= narrow_limit
         call.variant = "no_updates_i32" if narrow else "no_updates_i64"
         call.launch(
-            GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 1024), (OUT,), (whole,)
+            GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,)
         )
+        return
+
+    longest = max(i1, d1 // 2, 1)
+    slab_blocks = max(min(2048 // longest, 8192 // max(d1, 1), i0), 1)
+    stacks = ceil_div(i0, slab_blocks)
+    slab_picks = slab_blocks * i1
+    # A group can hold the whole axis, so no global atomic is needed.
+    if d1 > 0 and d1 <= 8192 and stacks >= 128 and slab_picks >= 256:
+        reach2 = max(largest_tensor, whole + 2048, max(slab_picks, i0, 1) + 10240)
+        narrow = reach2 <= narrow_limit
+        call.variant = "slab_i32" if narrow else "slab_i64"
+        call.launch(
+            GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64,
+            0 if i0 == d0 else ceil_div(whole, 2048),
+            (OUT,),
+            (whole,),
+        )
+        slab_cells = slab_blocks * d1
+        if narrow:
+            call.launch(
+                GPU_SLAB_I32,
+                stacks,
+                (GRAD, OUT, INDICES, BAD_INDEX),
+                (i0, slab_blocks, slab_cells, slab_picks, d1, *divisor_constants(d1), i1,
+                        *divisor_constants(i1)),
+            )
+        else:
+            call.launch(
+                GPU_SLAB_I64,
+                stacks,
+                (GRAD, OUT, INDICES, BAD_INDEX),
+                (d1, i0, slab_blocks, slab_cells, slab_picks, i1),
+            )
         return
 
     cells = i0 * d1
@@ -237,11 +272,11 @@ def plan(call):
     if d1 > 0 and cells <= 4096 and i1 >= d1 * 32:
         group_updates = max(cells * 16, 1024)
         groups = max(min(grad_count // group_updates, units * 8), 1)
-        reach2 = max(largest_tensor, whole + 1024, grad_count + groups * 1024)
+        reach2 = max(largest_tensor, whole + 2048, grad_count + groups * 1024)
         narrow = reach2 <= narrow_limit
         call.variant = "privatized_i32" if narrow else "privatized_i64"
         call.launch(
-            GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 1024), (OUT,), (whole,)
+            GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,)
         )
         if narrow:
             call.launch(
@@ -260,11 +295,11 @@ def plan(call):
         return
 
     # Updates may land in any order.
-    reach2 = max(largest_tensor, whole + 1024, grad_count + 1024)
+    reach2 = max(largest_tensor, whole + 2048, grad_count + 1024)
     narrow = reach2 <= narrow_limit
     call.variant = "atomic_i32" if narrow else "atomic_i64"
     call.launch(
-        GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 1024), (OUT,), (whole,)
+        GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,)
     )
     if narrow:
         call.launch(

@@ -98,15 +98,15 @@ static int plan(opsmith_call *call)
         }
 
         /* One output for each index read. */
-        const int64_t reach = MOST(largest_tensor, SUM(indices_count, 128));
+        const int64_t reach = MOST(largest_tensor, SUM(indices_count, 256));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "elements_i32" : "elements_i64";
         if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(indices_count, 128),
+            opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(indices_count, 256),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(indices_count, d1, DIVISOR(i1)));
         } else {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, CEIL_DIV(indices_count, 128),
+            opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, CEIL_DIV(indices_count, 256),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(indices_count, d1, i1));
         }
@@ -120,15 +120,15 @@ static int plan(opsmith_call *call)
     }
 
     /* One output for each index read. */
-    const int64_t reach = MOST(largest_tensor, SUM(indices_count, 1024));
+    const int64_t reach = MOST(largest_tensor, SUM(indices_count, 2048));
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
     if (narrow) {
-        opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(indices_count, 1024),
+        opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(indices_count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(indices_count, d1, DIVISOR(i1)));
     } else {
-        opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(indices_count, 1024),
+        opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(indices_count, 2048),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(indices_count, d1, i1));
     }

@@ -223,7 +223,7 @@ static inline long resolve_i64_i64(const long index, const long length)
 
 #ifndef SCHEDULE_FALLBACK
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void take_along_last_gpu_elements_i32(
     __global const uint *restrict data, const ulong data_start,
@@ -237,21 +237,24 @@ void take_along_last_gpu_elements_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    uint values[4];
+    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
+    int rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            const int row = resolve_i64_i32(indices[i], length);
-            bad |= row < 0;
-            const int outer_at = divide(i, positions_magic, positions_shift);
-            values[n] = row < 0 ? 0 : data[outer_at * length + row];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        rows[n] = resolve_i64_i32(indices[i], length);
+        bad |= rows[n] < 0;
+    }
+    uint values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        const int outer_at = divide(i, positions_magic, positions_shift);
+        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -262,7 +265,7 @@ void take_along_last_gpu_elements_i32(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void take_along_last_gpu_elements_i64(
     __global const uint *restrict data, const ulong data_start,
@@ -276,21 +279,24 @@ void take_along_last_gpu_elements_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    uint values[4];
+    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
+    long rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            const long row = resolve_i64_i64(indices[i], length);
-            bad |= row < 0;
-            const long outer_at = i / positions;
-            values[n] = row < 0 ? 0 : data[outer_at * length + row];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 256, count - 1);
+        rows[n] = resolve_i64_i64(indices[i], length);
+        bad |= rows[n] < 0;
+    }
+    uint values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 256, count - 1);
+        const long outer_at = i / positions;
+        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -303,7 +309,7 @@ void take_along_last_gpu_elements_i64(
 
 #else  // SCHEDULE_FALLBACK
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void take_along_last_fallback_elements_i32(
     __global const uint *restrict data, const ulong data_start,
@@ -317,21 +323,24 @@ void take_along_last_fallback_elements_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    uint values[4];
+    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
+    int rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 32;
-        if (i < count) {
-            const int row = resolve_i64_i32(indices[i], length);
-            bad |= row < 0;
-            const int outer_at = divide(i, positions_magic, positions_shift);
-            values[n] = row < 0 ? 0 : data[outer_at * length + row];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 32, count - 1);
+        rows[n] = resolve_i64_i32(indices[i], length);
+        bad |= rows[n] < 0;
+    }
+    uint values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const int i = min(first + n * 32, count - 1);
+        const int outer_at = divide(i, positions_magic, positions_shift);
+        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const int i = first + n * 32;
         if (i < count) {
             out[i] = values[n];
@@ -342,7 +351,7 @@ void take_along_last_fallback_elements_i32(
     }
 }
 
-// Reads all of a thread's elements before it writes any.
+// Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void take_along_last_fallback_elements_i64(
     __global const uint *restrict data, const ulong data_start,
@@ -356,21 +365,24 @@ void take_along_last_fallback_elements_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    uint values[4];
+    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
+    long rows[8];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 32;
-        if (i < count) {
-            const long row = resolve_i64_i64(indices[i], length);
-            bad |= row < 0;
-            const long outer_at = i / positions;
-            values[n] = row < 0 ? 0 : data[outer_at * length + row];
-        }
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 32, count - 1);
+        rows[n] = resolve_i64_i64(indices[i], length);
+        bad |= rows[n] < 0;
+    }
+    uint values[8];
+    #pragma unroll
+    for (int n = 0; n < 8; ++n) {
+        const long i = min(first + n * 32, count - 1);
+        const long outer_at = i / positions;
+        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
     }
     #pragma unroll
-    for (int n = 0; n < 4; ++n) {
+    for (int n = 0; n < 8; ++n) {
         const long i = first + n * 32;
         if (i < count) {
             out[i] = values[n];

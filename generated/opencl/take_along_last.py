@@ -91,20 +91,20 @@ def plan(call):
             return
 
         # One output for each index read.
-        reach = max(largest_tensor, indices_count + 128)
+        reach = max(largest_tensor, indices_count + 256)
         narrow = reach <= narrow_limit
         call.variant = "elements_i32" if narrow else "elements_i64"
         if narrow:
             call.launch(
                 FALLBACK_ELEMENTS_I32,
-                ceil_div(indices_count, 128),
+                ceil_div(indices_count, 256),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (indices_count, d1, *divisor_constants(i1)),
             )
         else:
             call.launch(
                 FALLBACK_ELEMENTS_I64,
-                ceil_div(indices_count, 128),
+                ceil_div(indices_count, 256),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (indices_count, d1, i1),
             )
@@ -116,20 +116,20 @@ def plan(call):
         return
 
     # One output for each index read.
-    reach = max(largest_tensor, indices_count + 1024)
+    reach = max(largest_tensor, indices_count + 2048)
     narrow = reach <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
     if narrow:
         call.launch(
             GPU_ELEMENTS_I32,
-            ceil_div(indices_count, 1024),
+            ceil_div(indices_count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (indices_count, d1, *divisor_constants(i1)),
         )
     else:
         call.launch(
             GPU_ELEMENTS_I64,
-            ceil_div(indices_count, 1024),
+            ceil_div(indices_count, 2048),
             (DATA, OUT, INDICES, BAD_INDEX),
             (indices_count, d1, i1),
         )

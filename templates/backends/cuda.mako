@@ -2,9 +2,9 @@
 <%namespace name="library" file="/host/library.cmake.mako"/>
 <%namespace name="common" file="/kernels/common.mako"/>
 
-## Left to itself, NVIDIA's assembler spills a little to fit more groups.
+## Left to itself, NVIDIA's assembler keeps registers few, and may spill a little to do so.
 <%def name="qualifiers()">
-extern "C" __global__ __launch_bounds__(${kernel.group_size}, ${max(512 // kernel.group_size, 1)})
+extern "C" __global__ __launch_bounds__(${kernel.group_size}${f", {max(512 // kernel.group_size, 1)}" if kernel.context.needs_registers else ""})
 </%def>
 
 <%def name="pointer()">
@@ -51,7 +51,28 @@ ${d.function} unsigned short ${name}(const float value)
 </%def>
 
 <%def name="from_bfloat16()">${common.from_bfloat16()}</%def>
-<%def name="to_bfloat16()">${common.to_bfloat16()}</%def>
+
+<%def name="to_bfloat16()">
+<%common:to_bfloat16 guarded="${True}">
+#if __CUDA_ARCH__ >= 800
+    unsigned short rounded;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(rounded) : "f"(value));
+    return rounded;
+#else
+</%common:to_bfloat16>
+</%def>
+
+<%def name="extreme()">
+<%common:extreme guarded="${t.dtype == float32}">
+% if t.dtype == float32:
+#if __CUDA_ARCH__ >= 800
+    float native;
+    asm("${how}.NaN.f32 %0, %1, %2;" : "=f"(native) : "f"(a), "f"(b));
+    return native;
+#else
+% endif
+</%common:extreme>
+</%def>
 
 <%def name="pack()">
 struct __align__(${min(of.bytes, 16)}) ${name} {

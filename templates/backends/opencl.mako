@@ -42,10 +42,14 @@ ${d.function} ushort ${name}(const float value)
 </%def>
 
 <%def name="from_bfloat16()">${common.from_bfloat16()}</%def>
-<%def name="to_bfloat16()">${common.to_bfloat16()}</%def>
+<%def name="to_bfloat16()"><%common:to_bfloat16/></%def>
+<%def name="extreme()"><%common:extreme/></%def>
 
 <%def name="pack()">
-typedef struct __attribute__((aligned(${min(of.bytes, 16)}))) {
+typedef struct {
+#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
+    __attribute__((aligned(${min(of.bytes, 16)})))
+#endif
     ${of.dtype} at[${of.size}];
 } ${name};
 </%def>

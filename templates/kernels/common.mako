@@ -31,12 +31,14 @@ ${d.function} ${of} ${name}(void)
 }
 </%def>
 
-<%def name="extreme()">
+<%def name="extreme(guarded=False)">
 // Unlike f${how}, this keeps a NaN.
 ${d.function} ${t} ${name}(const ${t} a, const ${t} b)
 {
+    ${caller.body()}
     const ${t} winner = a ${">" if how == "max" else "<"} b ? a : b;
     return a != a ? a : winner;
+${'#endif' if guarded else ''}
 }
 </%def>
 
@@ -47,12 +49,14 @@ ${d.function} float ${name}(const ${uint16} bits)
 }
 </%def>
 
-<%def name="to_bfloat16()">
+<%def name="to_bfloat16(guarded=False)">
 // Rounds to nearest, ties to even.
 ${d.function} ${uint16} ${name}(const float value)
 {
+    ${caller.body()}
     const ${uint32} bits = ${d.to_bits["float32"].format("value")};
     return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+${'#endif' if guarded else ''}
 }
 </%def>
 
@@ -87,48 +91,47 @@ ${d.function} void ${name}(${qualifier}${of} *cell, const ${of} value)
 </%def>
 
 <%def name="load_pack()">
-// One wide load where the address allows it.
 ${d.function} ${pack} ${name}(${d.global_}const ${pack.dtype} *from)
 {
-    if ((size_t)from % ${min(pack.bytes, 16)} == 0) {
-        return *(${d.global_}const ${pack} *)from;
-    }
-    ${pack} values;
-    #pragma unroll
-    for (int n = 0; n < ${pack.size}; ++n) {
-        values.at[n] = from[n];
-    }
-    return values;
+    return *(${d.global_}const ${pack} *)from;
 }
 </%def>
 
 <%def name="store_pack()">
-// One wide store where the address allows it.
 ${d.function} void ${name}(${d.global_}${pack.dtype} *to, const ${pack} values)
 {
-    if ((size_t)to % ${min(pack.bytes, 16)} == 0) {
-        *(${d.global_}${pack} *)to = values;
-        return;
-    }
-    #pragma unroll
-    for (int n = 0; n < ${pack.size}; ++n) {
-        to[n] = values.at[n];
+    *(${d.global_}${pack} *)to = values;
+}
+</%def>
+
+<%def name="atomic_extreme()">
+<% qualifier, other = d.global_ if space == "global" else d.local, "min" if how == "max" else "max" %>
+// A float's bits order it as an int if it is positive, and in reverse as an unsigned if not. One
+// NaN is beyond all others either way: it stands in for any, and replaces one that was overwritten.
+${d.function} void ${name}(${qualifier}float *cell, const float value)
+{
+    const ${uint32} sticky_nan = ${"0x7fffffffu" if how == "max" else "0xffffffffu"};
+    const ${uint32} bits = value != value ? sticky_nan : ${d.to_bits["float32"].format("value")};
+    const ${uint32} old = (int)bits >= 0 ? (${uint32})${d.atomics[how, "int32"]}((${qualifier}int *)cell, (int)bits) : ${d.atomics[other, "uint32"]}((${qualifier}${uint32} *)cell, bits);
+    if ((old & 0x7fffffffu) > 0x7f800000u && old != sticky_nan) {
+    % if how == "max":
+        ${d.atomics["max", "int32"]}((${qualifier}int *)cell, (int)sticky_nan);
+    % else:
+        ${d.atomics["max", "uint32"]}((${qualifier}${uint32} *)cell, sticky_nan);
+    % endif
     }
 }
 </%def>
 
-<%def name="load_up_to()">
-// A pack of which only the first `count` elements may exist.
-${d.function} ${pack} ${name}(${d.global_}const ${pack.dtype} *from, const ${int64} count)
+<%def name="share_of()">
+// 1 / count, for a count of at most ${most}.
+${d.function} ${of} ${name}(const int count)
 {
-    if (count >= ${pack.size}) {
-        return ${c.call("common:load_pack", "from", pack=pack)};
-    }
-    ${pack} values;
+    ${of} share = 1;
     #pragma unroll
-    for (int n = 0; n < ${pack.size}; ++n) {
-        values.at[n] = n < count ? from[n] : 0;
+    for (int n = 2; n <= ${most}; ++n) {
+        share = count == n ? ${c.constant(of, 1)} / n : share;
     }
-    return values;
+    return share;
 }
 </%def>

@@ -2,15 +2,20 @@
 <%namespace name="loops" file="loops.mako"/>
 
 <%def name="first_tap()">
-// The first tap that lands on a padded coordinate, or `taps` if none does.
-${d.function} ${of} ${name}(const ${of} padded, const ${of} stride, const ${of} dilation, const ${of} taps)
+// The first tap that lands on a padded coordinate, or `taps` if none does. Stride and dilation share
+// the factor `common`; without it they are `period`, and the number that `inverse` undoes modulo that.
+${d.function} ${of} ${name}(const ${of} padded, const ${of} common, const ${of} period, ${of} inverse, const ${of} taps)
 {
-    for (${of} tap = 0; tap < taps && tap < stride; ++tap) {
-        if ((padded - tap * dilation) % stride == 0) {
-            return tap;
-        }
+    if (padded % common != 0) {
+        return taps;
     }
-    return taps;
+    // Multiplies by doubling, which cannot overflow.
+    ${of} tap = 0;
+    for (${of} term = padded / common % period; inverse > 0; inverse >>= 1) {
+        tap = inverse & 1 ? (tap + term) % period : tap;
+        term = term * 2 % period;
+    }
+    return min(tap, taps);
 }
 </%def>
 

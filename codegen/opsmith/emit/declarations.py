@@ -20,6 +20,7 @@ _VARIABLE = re.compile(
     r"(const |for \()?"
     r"\b(?:long long|unsigned \w+|u?int|u?long|bool|float|double)\d* \*?(\w+)(?: =|\[|;|,)"
 )
+_COUNTER = re.compile(r"const [a-z ]+ (i|task|first) = ")
 
 
 def marker(number: int) -> str:
@@ -74,7 +75,15 @@ def with_declarations(
         line.text = line.text.replace("{}", name)
         for user in users:
             user.text = user.text.replace(marker(constants.index(constant)), name)
-    return [line.text for line in lines]
+    return [line.text for line in lines if not _is_idle_counter(line, lines)]
+
+
+def _is_idle_counter(line: _Line, lines: Sequence[_Line]) -> bool:
+    """The shared loops declare their counters, which a body with baked sizes may never need."""
+    if not (found := _COUNTER.match(line.text)):
+        return False
+    later = (other for other in lines[lines.index(line) + 1 :] if line.parent in [*other.blocks])
+    return not any(re.search(rf"\b{found[1]}\b", other.text) for other in later)
 
 
 def _parsed(body: Sequence[str]) -> list[_Line]:

@@ -22,7 +22,17 @@ Typed: TypeAlias = Type | DType
 
 _LARGEST_FLOAT32 = 3.4028235e38
 _COUNTERS = ("i", "j", "m", "n", "done", "filled", "first", "position", "row", "task", "thread")
-_TESTS = ("always", "never", "is_multiple", "same", "minimum", "maximum", "all_of", "equal")
+_TESTS = (
+    "always",
+    "never",
+    "is_multiple",
+    "same",
+    "minimum",
+    "maximum",
+    "all_of",
+    "equal",
+    "select",
+)
 _DTYPES = {name: dtype for name, dtype in DTYPES.items() if name != "bool"}
 _NAMES = {name: Local(name) for name in _COUNTERS} | {name: getattr(expr, name) for name in _TESTS}
 
@@ -202,7 +212,7 @@ class Writer:
         if fold.how == "last":
             return self(b)
         if fold.dtype.is_float:
-            return self.call("common:extreme", a, b, how=fold.how, t=Type(fold.dtype, lanes))
+            return self.call("backend:extreme", a, b, how=fold.how, t=Type(fold.dtype, lanes))
         return f"{fold.how}({self(a)}, {self(b)})"
 
     def step(self, fold: Fold, target: Code, value: Code, lanes: int = 1) -> str:
@@ -218,6 +228,10 @@ class Writer:
             self.require("int64_atomics")
         if native := self.d.atomics.get((how, dtype.name)):
             return f"{native}({address}, {self(value)});"
+        if dtype == FLOAT32 and how in ("min", "max"):
+            return (
+                self.call("common:atomic_extreme", address, value, how=how, space=array.space) + ";"
+            )
         fold = Fold(how, dtype)  # type: ignore[arg-type]
         return self.call("common:atomic", address, value, space=array.space, fold=fold) + ";"
 

@@ -1,8 +1,17 @@
 ## What gather and scatter share across schedules.
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
 
-## The row that the index at `offset` names, or -1.
-<%def name="row_at(offset)">${c.call("indexing/common:resolve", k.p.indices[offset], k.p.length, of=k.p.index_dtype, to=index)}</%def>
+## The row that an index names, or -1.
+<%def name="row_of(picked)">${c.call("indexing/common:resolve", picked, k.p.length, of=k.p.index_dtype, to=index)}</%def>
+<%def name="row_at(offset)">${row_of(k.p.indices[offset])}</%def>
+
+## Atomically combines a total and a count into a cell of the tables.
+<%def name="apply(tables, cell, total, hits)">
+    ${c.atomic(k.scatter.fold.how, tables[0], cell, total)}
+% if k.scatter.counts:
+    ${c.atomic("add", tables[1], cell, hits)}
+% endif
+</%def>
 
 ## Combines the update at `offset` into an element of `array`.
 <%def name="take_update(array, at, offset)">

@@ -2,30 +2,29 @@
 <%namespace name="common" file="common.mako"/>
 
 <%def name="elements()">
-<% value, source = c.var("values")[n if k.work > 1 else 0], k.p.in_row("data", k.at, row) %>
-    // Reads all of a thread's elements before it writes any.
+<% source = k.p.in_row("data", k.at, c.var("rows")[n]) %>
+    // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
     ${gpu.first_element()}
-% if k.pack.size > 1:
-    const ${k.pack} zeros = {{0}};
-    ${k.pack} values[${k.work}];
-% else:
-    ${k.pack.dtype} values[${k.work}];
-% endif
+    ${index} rows[${k.work}];
     bool bad = false;
-    <%gpu:each>
-        const ${index} row = ${common.row_at(k.at.offset("indices"))};
-        bad |= row < 0;
+    <%gpu:each_clamped>
+        rows[n] = ${common.row_at(k.at.offset("indices"))};
+        bad |= rows[n] < 0;
+    </%gpu:each_clamped>
+    ${k.pack if k.pack.size > 1 else k.pack.dtype} values[${k.work}];
+    <%gpu:each_clamped>
     % if k.pack.size > 1:
-        ${value} = row < 0 ? zeros : ${c.call("common:load_pack", c.at(k.data, source), pack=k.pack)};
+        ${gpu.load("value", k.pack, k.data, source, c.var("rows")[n] >= 0)}
+        values[n] = value;
     % else:
-        ${value} = row < 0 ? 0 : data[${source}];
+        values[n] = rows[n] < 0 ? 0 : data[${source}];
     % endif
-    </%gpu:each>
+    </%gpu:each_clamped>
     <%gpu:each>
     % if k.pack.size > 1:
-        ${c.call("common:store_pack", c.at(k.out, k.at.offset("out")), value, pack=k.pack)};
+        ${c.call("common:store_pack", c.at(k.out, k.at.offset("out")), "values[n]", pack=k.pack)};
     % else:
-        out[${k.at.offset("out")}] = ${value};
+        out[${k.at.offset("out")}] = values[n];
     % endif
     </%gpu:each>
     if (bad) {

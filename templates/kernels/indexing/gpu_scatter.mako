@@ -14,9 +14,16 @@
 
 <%def name="copy()">
     // Starts the output as ${"a copy of the data" if k.scatter.has_data else "zeros"}.
-    <%gpu:elements>
-        out[i] = ${k.scatter.data[k.at.offset("data")] if k.scatter.has_data else 0};
-    </%gpu:elements>
+    ${gpu.first_element()}
+% if k.scatter.has_data:
+    ${k.scatter.dtype} values[${k.work}];
+    <%gpu:each_clamped>
+        values[n] = data[${k.at.offset("data")}];
+    </%gpu:each_clamped>
+% endif
+    <%gpu:each>
+        out[i] = ${"values[n]" if k.scatter.has_data else 0};
+    </%gpu:each>
 </%def>
 
 <%def name="reset()">
@@ -53,27 +60,45 @@
     // Empties the accumulators.
     <%gpu:elements>
         totals[i] = ${c.start(k.scatter.fold)};
-    % if k.scatter.counts:
+    % if len(k.targets) > 1:
         hits[i] = 0;
     % endif
     </%gpu:elements>
 </%def>
 
-## Combines a total and a count into a cell of the tables.
-<%def name="apply(tables, cell, total, hits)">
-    ${c.atomic(k.scatter.fold.how, tables[0], cell, total)}
-% if k.scatter.counts:
-    ${c.atomic("add", tables[1], cell, hits)}
-% endif
+## Reads all of a thread's updates, and then runs the body for each whose `row` is in range.
+<%def name="each_update()">
+    ${k.p.index_dtype} picked[${k.work}];
+    ${k.scatter.dtype} values[${k.work}];
+    <%gpu:each_clamped>
+        picked[n] = indices[${k.at.offset("indices")}];
+        values[n] = ${k.scatter.updates[k.at.offset("updates")]};
+    </%gpu:each_clamped>
+    <%gpu:each>
+        const ${index} row = ${common.row_of("picked[n]")};
+        const ${k.scatter.wide} value = ${c.convert("values[n]", k.scatter.dtype, k.scatter.wide)};
+        if (row < 0) {
+            *bad_index = 1;
+        } else {
+            ${caller.body()}
+        }
+    </%gpu:each>
 </%def>
 
 <%def name="atomic()">
+% if k.is_paired:
+    // Two threads take each update: one adds it, and one counts it in the next word.
+% else:
     // Applies each update atomically.
-    <%gpu:elements>
-        <%self:with_row>
-            ${apply(k.targets, k.target(k.at, row), c.load(k.scatter.updates, k.at.offset("updates"), k.scatter.wide), 1)}
-        </%self:with_row>
-    </%gpu:elements>
+% endif
+    ${gpu.first_element()}
+    <%self:each_update>
+    % if k.is_paired:
+        ${c.atomic("add", k.targets[0], k.target(k.at, row) * 2 + i % 2, "i % 2 ? 1 : value")}
+    % else:
+        ${common.apply(k.targets, k.target(k.at, row), "value", 1)}
+    % endif
+    </%self:each_update>
 </%def>
 
 <%def name="privatized()">
@@ -89,22 +114,28 @@
     }
     ${d.barrier};
 
-    const ${index} first = (${index})${d.group_id} * ${k.group} + ${d.local_id};
-    for (${index} i = first; i < ${k.count}; i += ${k.groups * k.group}) {
-        <%self:with_row>
-            ${apply(k.own_tables, let("cell", k.p.cell_of(k.at, row)), c.load(k.scatter.updates, k.at.offset("updates"), k.scatter.wide), 1)}
-        </%self:with_row>
+    const ${index} start = (${index})${d.group_id} * ${k.group * k.work} + ${d.local_id};
+    for (${index} first = start; first < ${k.count}; first += ${k.groups * k.group * k.work}) {
+        <%self:each_update>
+            ${common.apply(k.own_tables, let("cell", k.p.cell_of(k.at, row)), "value", 1)}
+        </%self:each_update>
     }
     ${d.barrier};
 
     for (${index} i = ${d.local_id}; i < ${k.p.cells}; i += ${k.group}) {
-        ${apply(k.targets, k.flushed, "group_totals[i]", "group_hits[i]")}
+        ${common.apply(k.targets, k.flushed, "group_totals[i]", "group_hits[i]")}
     }
 </%def>
 
 <%def name="finish()">
+<% total, hits = ("totals[i * 2]", "totals[i * 2 + 1]") if k.is_paired else ("totals[i]", "hits[i]") %>
     // Combines the accumulators with the data, and rounds once.
-    <%gpu:elements>
-        out[${k.place("out")}] = ${common.result(k.scatter.has_data and k.scatter.data[k.place("data")], "totals[i]", "hits[i]")};
-    </%gpu:elements>
+    ${gpu.first_element()}
+    ${k.scatter.dtype} results[${k.work}];
+    <%gpu:each_clamped>
+        results[n] = ${common.result(k.scatter.has_data and k.scatter.data[k.place("data")], total, hits)};
+    </%gpu:each_clamped>
+    <%gpu:each>
+        out[${k.place("out")}] = results[n];
+    </%gpu:each>
 </%def>

@@ -46,41 +46,37 @@
 </%def>
 
 <%def name="accumulate()">
-<% load, size = let("load", first + n * k.team_size), k.work * k.pack.size %>
+<% load, filler = k.load(first, n), "origin" if k.combiner.has_origin else c.start(k.combiner.fold) %>
     // Each thread summarises a few loads at a time, and then its team merges.
     <%self:teams last_pass="${False}">
         ${state.origin(k.wide, k.base)}
         for (${index} first = ${k.at["parts"] * k.team_size * k.work + k.member}; first < ${k.loads}; first += ${k.parts * k.team_size * k.work}) {
-            ${k.wide} values[${size}];
-            bool present[${size}] = {false};
-            ${f"{c(index)} positions[{size}];" if k.combiner.tracks_position else ""}
+            ${k.wide} values[${k.work}][${k.pack.size}];
             ${"int count = 0;" if k.combiner.counts_inputs else ""}
             #pragma unroll
             for (int n = 0; n < ${k.work}; ++n) {
-                if (${load < k.loads}) {
-                % if k.is_ragged:
-                    const ${k.pack} loaded = ${c.call("common:load_up_to", c.at(k.p.x, k.source(load)), k.left_in_run(load), pack=k.pack)};
-                % elif k.pack.size > 1:
-                    const ${k.pack} loaded = ${c.call("common:load_pack", c.at(k.p.x, k.source(load)), pack=k.pack)};
-                % endif
-                    <%loops:unrolled name="m" count="${k.pack.size}" args="m">
-                        values[${n * k.pack.size + m}] = ${c.convert("loaded.at[m]" if k.pack.size > 1 else k.p.x[k.source(load)], k.pack.dtype, k.wide.dtype)};
-                        present[${n * k.pack.size + m}] = ${m < k.left_in_run(load) if k.is_ragged else "true"};
-                    % if k.combiner.tracks_position:
-                        positions[${n * k.pack.size + m}] = ${k.position(load) + m};
-                    % elif k.combiner.counts_inputs:
-                        count += present[${n * k.pack.size + m}];
-                    % endif
-                    </%loops:unrolled>
+            % if k.pack.size > 1:
+                ${gpu.load("loaded", k.pack, k.p.x, k.source(load), load < k.loads)}
+                #pragma unroll
+                for (int m = 0; m < ${k.pack.size}; ++m) {
+                    values[n][m] = ${load < k.loads} ? ${c.convert("loaded.at[m]", k.pack.dtype, k.wide.dtype)} : ${filler};
                 }
+            % else:
+                values[n][0] = ${load < k.loads} ? ${c.load(k.p.x, k.source(load), k.wide)} : ${filler};
+            % endif
+            % if k.combiner.counts_inputs:
+                count += ${load < k.loads} ? ${k.pack.size} : 0;
+            % endif
             }
         % for fold in k.combiner.folds:
             ${fold.dtype} ${fold.name} = ${c.start(fold)};
             #pragma unroll
-            for (int n = 0; n < ${size}; ++n) {
-                if (present[n]) {
-                    ${state.step(fold, k.wide, fold.name, "values[n]", "positions[n]")}
-                }
+            for (int n = 0; n < ${k.work}; ++n) {
+                <%loops:when test="${not (fold == k.combiner.answer and k.masks_last_fold) or load < k.loads}">
+                    <%loops:unrolled name="m" count="${k.pack.size}" args="m">
+                        ${state.step(fold, k.wide, fold.name, c.var("values")[n, m], load * k.pack.size + m)}
+                    </%loops:unrolled>
+                </%loops:when>
             }
             ${state.after(fold, k.wide, "count")}
         % endfor

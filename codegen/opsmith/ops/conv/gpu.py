@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from opsmith.ops.conv.gpu_kernels import LONGEST_COLUMN, Depthwise, Points, Pointwise, Tiles
+from opsmith.ops.conv.gpu_thin import Thin
 from opsmith.ops.conv.gpu_tile import MOST_SUMS, block_size
 from opsmith.ops.conv.keys import ConvKeys
 from opsmith.ops.conv.problem import Conv
@@ -33,6 +34,9 @@ def _variants(keys: ConvKeys, signature: Signature, settings: Settings) -> Itera
         yield Points(settings, p, 1).variant("depthwise", _UNSTAGED, preferred=p.is_depthwise)
     why = "a window is one point, so no two share an input"
     yield Pointwise(settings, p).variant("pointwise", why, all_of(p.inputs > 0, p.reads_points))
+    if (thin := Thin(settings, p)).holds_a_window and not always(p.reads_points):
+        why = "a window fits in registers, and serves many filters from there"
+        yield thin.variant("thin", why, thin.fits, preferred=p.filters >= 8)
     if not always(p.reads_points):
         tiles = Tiles(settings, p)
         yield tiles.variant(

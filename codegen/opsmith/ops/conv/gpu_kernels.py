@@ -14,6 +14,7 @@ from opsmith.plan.code import ELEMENT, TASK, THREAD, Pack, let, row_major
 from opsmith.plan.expr import (
     Value,
     all_of,
+    always,
     at_most,
     baked,
     capped,
@@ -59,8 +60,11 @@ class Depthwise(Convolving, FlatKernel):
 
     @cached_property
     def rows(self) -> int:
+        """A taller window shares more, down a longer column."""
         y = self.down
-        return capped(minimum(y.windows, (LONGEST_COLUMN - y.extent) // y.stride + 1), super().work)
+        wanted = super().work * 7 // 2 if always(y.taps >= 5) else super().work
+        most = capped((LONGEST_COLUMN - y.extent) // y.stride + 1, wanted)
+        return capped(even_share(y.windows, most), most)
 
     @property
     def lines(self) -> int:

@@ -36,6 +36,10 @@ class Convolving(Launchable):
         return self.p.buffers
 
     @property
+    def needs_registers(self) -> bool:
+        return True
+
+    @property
     def x(self) -> Buffer:
         return Buffer("x", self.p.dtype)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from opsmith.dtypes import FLOAT32
 from opsmith.ops.family import Scheduler, Settings
 from opsmith.ops.indexing.gpu_gather import gathers
 from opsmith.ops.indexing.gpu_scatter import (
@@ -16,6 +17,7 @@ from opsmith.ops.indexing.gpu_scatter import (
     Seed,
     Store,
 )
+from opsmith.ops.indexing.gpu_slab import SlabScatter
 from opsmith.ops.indexing.gpu_sorted import in_sorted_order
 from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
 from opsmith.ops.indexing.problem import Problem, picked_count
@@ -73,25 +75,32 @@ def _last_wins(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
 
 def _atomics(settings: Settings, p: Problem, scatter: Scatter) -> Iterator[Variant]:
     given = settings, p, scatter
-    tables = Atomic(*given).tables
 
     def variant(
         name: str, k: Atomic, why: str, serves: Value = True, pays: Value = True
     ) -> Variant:
-        steps = [k.launch(p.label(name))]
-        if tables:
-            steps = [
-                Seed(*given).launch(p.label("seed")),
-                *steps,
-                Finish(*given).launch(p.label("finish")),
-            ]
-        copy = _copy(*given, p.covered if tables else False)
-        return p.variant(name, serves, why, copy, *steps, scratch=tables, preferred=pays)
+        steps, prefix = [k.launch(p.label(name))], "paired_" * k.is_paired
+        if k.tables:
+            steps.insert(0, Seed(*given, k.is_paired).launch(p.label(f"{prefix}seed")))
+            steps.append(Finish(*given, k.is_paired).launch(p.label(f"{prefix}finish")))
+        copy = _copy(*given, p.covered if k.tables else False)
+        return p.variant(name, serves, why, copy, *steps, scratch=k.tables, preferred=pays)
 
-    own = Privatized(*given)
-    fits = all_of(not p.general, p.length > 0, p.cells <= own.most_cells)
-    why = "many updates contend for a table that a group can hold"
-    yield variant("privatized", own, why, fits, p.positions.size >= p.length * 32)
+    if not p.general:
+        slab, why = (
+            SlabScatter(*given),
+            "a group can hold the whole axis, so no global atomic is needed",
+        )
+        # Sparse updates are cheaper applied where they land, above all in place.
+        is_dense = not scatter.has_data or p.length <= p.positions.size * 8
+        steps = _copy(*given, p.covered), slab.launch(p.label("slab"))
+        yield p.variant("slab", slab.fits, why, *steps, preferred=all_of(slab.pays, is_dense))
+        own, why = Privatized(*given), "many updates contend for a table that a group can hold"
+        fits = all_of(p.length > 0, p.cells <= own.most_cells)
+        yield variant("privatized", own, why, fits, p.positions.size >= p.length * 32)
+    if scatter.combiner.averages and scatter.wide == FLOAT32 and p.by_element and not p.general:
+        why = "a float counts exactly this far, so a total and its count can share a sector"
+        yield variant("paired", Atomic(*given, is_paired=True), why, p.positions.size <= 2**24)
     yield variant("atomic", Atomic(*given), "updates may land in any order")
 
 

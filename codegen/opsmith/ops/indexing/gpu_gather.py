@@ -8,11 +8,12 @@ from typing import ClassVar
 
 from opsmith.dtypes import DType
 from opsmith.ops.family import Settings
+from opsmith.ops.indexing.gpu_slab import SlabGather
 from opsmith.ops.indexing.problem import Problem
-from opsmith.ops.launching import PACK_BYTES, FlatKernel
+from opsmith.ops.launching import FlatKernel, widest_pack
 from opsmith.plan.code import ELEMENT, Pack
 from opsmith.plan.dims import Dim, Span
-from opsmith.plan.expr import Value, equal, named
+from opsmith.plan.expr import Value, all_of, divides, named
 from opsmith.plan.model import Buffer, Variant
 from opsmith.plan.walk import Walk, walk
 
@@ -24,6 +25,11 @@ class Elements(FlatKernel):
     template: ClassVar[str] = "indexing/gpu_gather.mako:elements"
     p: Problem
     pack: Pack
+
+    @property
+    def work(self) -> int:
+        """Twice as many where each is only a few bytes."""
+        return min(super().work * (2 if self.pack.bytes <= 4 else 1), 64)
 
     @property
     def data(self) -> Buffer:
@@ -54,10 +60,20 @@ class Elements(FlatKernel):
 
 
 def gathers(settings: Settings, p: Problem, bits: DType) -> Iterator[Variant]:
+    if p.by_element and p.inner.size != 1 and not p.general:
+        slab, why = (
+            SlabGather(settings, p, bits),
+            "the rows are read often, and fit a group's memory",
+        )
+        pays = all_of(slab.pays, p.length <= p.positions.size * 2)
+        yield p.variant("slab", slab.fits, why, slab.launch(p.label("slab")), preferred=pays)
     if not p.by_element and p.inner.stride("data") == 1 and p.inner.stride("out") == 1:
-        pack = Pack(bits, PACK_BYTES // bits.size)
+        steps = (p.axis_stride["data"], *(dim.strides["data"] for dim in p.outer.dims))
+        pack, packs_fit = widest_pack(
+            bits, p.inner.size, *(x for x in steps if not divides(p.inner.size, x))
+        )
         launch = Elements(settings, p, pack).launch(p.label("packs"))
-        why = f"a slice is a whole number of {PACK_BYTES}-byte packs"
-        yield p.variant("packs", equal(p.inner.size % pack.size, 0), why, launch)
+        why = f"a slice is a whole number of {pack.bytes}-byte packs"
+        yield p.variant("packs", packs_fit, why, launch)
     launch = Elements(settings, p, Pack(bits, 1)).launch(p.label("elements"))
     yield p.variant("elements", True, "one output for each index read", launch)

@@ -37,6 +37,10 @@ class Copy(Scattering):
     template: ClassVar[str] = "indexing/gpu_scatter.mako:copy"
 
     @property
+    def work(self) -> int:
+        return min(super().work * 2, 64)
+
+    @property
     def buffers(self) -> tuple[Buffer, ...]:
         return self.scatter.ends
 
@@ -96,11 +100,23 @@ class Claim(Reset):
 @dataclass(frozen=True)
 class Atomic(Scattering):
     template: ClassVar[str] = "indexing/gpu_scatter.mako:atomic"
+    # A total and its count, as a float, lie side by side, so that one request reaches both.
+    is_paired: bool = False
+
+    @property
+    def count(self) -> Value:
+        return named("thread_count", self.p.count * 2) if self.is_paired else self.p.count
+
+    @property
+    def at(self) -> Walk:
+        return self.p.element(let("update", ELEMENT // 2) if self.is_paired else ELEMENT)
 
     @property
     def tables(self) -> tuple[Scratch, ...]:
         """Narrow types get 32-bit ones: an atomic on them could touch bytes past the end."""
         s = self.scatter
+        if self.is_paired:
+            return (Scratch("totals", s.wide, self.p.cells * 2),)
         return () if not s.counts and s.wide.size == s.dtype.size else s.tables(self.p.cells)
 
     @property
@@ -127,13 +143,21 @@ class Seed(Atomic):
         return self.targets
 
     @property
+    def work(self) -> int:
+        return min(super().work * 2, 64)
+
+    @property
     def count(self) -> Value:
-        return self.p.cells
+        return named("table_size", self.tables[0].count)
 
 
 @dataclass(frozen=True)
 class Finish(Seed):
     template: ClassVar[str] = "indexing/gpu_scatter.mako:finish"
+
+    @property
+    def count(self) -> Value:
+        return self.p.cells
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:

@@ -8,12 +8,15 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.family import Scheduler, Settings
-from opsmith.ops.launching import PACK_BYTES, FlatKernel
+from opsmith.ops.launching import FlatKernel, widest_pack
+from opsmith.ops.pool.gpu_columns import Backward, Forward
+from opsmith.ops.pool.gpu_separable import Separable
 from opsmith.ops.pool.kernels import Gathering, Pooling
 from opsmith.ops.pool.keys import PoolKeys
 from opsmith.ops.pool.problem import Pool
 from opsmith.ops.reduce import gpu as reduce
 from opsmith.ops.windows.geometry import Axis
+from opsmith.ops.windows.masked import suits_columns
 from opsmith.ops.windows.ranges import Nest
 from opsmith.plan.code import ELEMENT, Pack, let, row_major
 from opsmith.plan.expr import (
@@ -34,10 +37,7 @@ from opsmith.plan.walk import Walk, walk
 @dataclass(frozen=True)
 class Points(Gathering, FlatKernel):
     template: ClassVar[str] = "pool/gpu.mako:points"
-
-    @property
-    def pack(self) -> Pack:
-        return Pack(self.p.dtype, 1)
+    pack: Pack
 
     @property
     def count(self) -> Value:
@@ -64,10 +64,6 @@ class Points(Gathering, FlatKernel):
 @dataclass(frozen=True)
 class Packs(Points):
     template: ClassVar[str] = "pool/gpu.mako:packs"
-
-    @cached_property
-    def pack(self) -> Pack:
-        return Pack(self.p.dtype, min(PACK_BYTES // self.p.dtype.size, 4 if self.p.tracks else 8))
 
     def pack_of(self, array: Buffer) -> Pack:
         return Pack(array.dtype, self.pack.size)
@@ -140,18 +136,29 @@ def _variants(keys: PoolKeys, signature: Signature, settings: Settings) -> Itera
         yield from reduce.reduce_variants([problem], settings)
         return
     yield empty_variant(equal(p.outputs, 0))
-    last = p.g.axes[-1]
+    last, separable = p.g.axes[-1], Separable(settings, p)
+    if separable.can_serve:
+        why = "a large window costs less along and then down"
+        yield separable.variant("separable", why, preferred=separable.pays)
     if not (p.is_gradient or p.tracks or last.adaptive):
         serves = all_of(
             equal(last.stride, 1), equal(last.dilation, 1), last.taps >= 2 * Sliding.slide
         )
         why = "long windows a step apart share most of their points"
         yield Sliding(settings, p).variant("sliding", why, serves)
-    packs = Packs(settings, p)
-    if p.channels != 1:
-        why = f"channels load {packs.pack.size} at a time"
-        yield packs.variant("packs", why, equal(p.channels % packs.pack.size, 0))
-    yield Points(settings, p).variant("points", "neighbouring threads write neighbouring outputs")
+    single, (pack, packs_fit) = (
+        Pack(p.dtype, 1),
+        widest_pack(p.dtype, p.channels, most=4 if p.tracks else 8),
+    )
+    in_packs = f"channels load {pack.size} at a time"
+    if suits_columns(p.g.axes, p.is_gradient) and not (p.is_gradient and p.power):
+        kind = Backward if p.is_gradient else Forward
+        yield kind(settings, p, pack).variant("pack_columns", in_packs, packs_fit)
+        yield kind(settings, p, single).variant("columns", "the taps are few enough to write out")
+    yield Packs(settings, p, pack).variant("packs", in_packs, packs_fit)
+    yield Points(settings, p, single).variant(
+        "points", "neighbouring threads write neighbouring outputs"
+    )
 
 
 SCHEDULER = Scheduler(_variants, reduce.KNOBS, thread_work=2, is_valid=reduce.is_valid)

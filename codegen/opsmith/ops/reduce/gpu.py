@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from opsmith.ops.family import Knob, Profile, Scheduler, Settings
-from opsmith.ops.launching import GROUP_SIZE
+from opsmith.ops.launching import GROUP_SIZE, widest_pack
 from opsmith.ops.reduce.gpu_kernels import Accumulate, Merge, NoInputs
 from opsmith.ops.reduce.keys import ReduceKeys
 from opsmith.ops.reduce.problem import Problem, problems
-from opsmith.plan.expr import equal, never
+from opsmith.plan.code import Pack
+from opsmith.plan.expr import Value, all_of, divides, equal, never
 from opsmith.plan.model import Signature, Variant, empty_variant
 
 GROUP_WIDTH = Knob("group_width", 32, (8, 16, 32, 64, 128), "neighbouring outputs in a 2-D group")
@@ -20,22 +21,29 @@ KNOBS = (GROUP_SIZE, GROUP_WIDTH, GRID_CAP, SPLIT)
 _STATE_BYTES = 40  # the most that a thread keeps in local memory
 
 
-def _variant(p: Problem, settings: Settings) -> Variant:
-    k = Accumulate(settings, p)
-    if p.across:
-        name, why = (
-            "across",
-            "outputs lie together, so a 2-D group has x across them and y sharing each",
-        )
-    else:
-        name, why = (
-            "along",
-            "a thread, a warp or a group runs along each output's inputs, by their number",
-        )
-    merge = Merge(settings, p, k).launch(p.label("merge"), skip=equal(k.parts, 1))
+def _variant(name: str, k: Accumulate, why: str, serves: Value = True) -> Variant:
+    p = k.p
+    merge = Merge(k.settings, p, k).launch(p.label(f"{name}_merge"), skip=equal(k.parts, 1))
     team = f"; {k.team_size} threads to an output" if isinstance(k.team_size, int) else ""
-    steps = k.launch(p.label(name)), merge
-    return Variant(p.label(name), p.guard, why, steps, k.partials, p.describe() + team)
+    steps, serves = (k.launch(p.label(name)), merge), all_of(p.guard, serves)
+    return Variant(p.label(name), serves, why, steps, k.partials, p.describe() + team)
+
+
+def _variants_of(p: Problem, settings: Settings) -> Iterator[Variant]:
+    single = Accumulate(settings, p, Pack(p.x.dtype, 1))
+    if p.across:
+        why = "outputs lie together, so a 2-D group has x across them and y sharing each"
+        yield _variant("across", single, why)
+        return
+    if p.run.stride("x") == 1:
+        steps = (dim.strides["x"] for span in (p.outer, p.width, p.rows) for dim in span.dims)
+        pack, fits = widest_pack(
+            p.x.dtype, p.run.size, *(x for x in steps if not divides(p.run.size, x))
+        )
+        why = f"a team runs along each output's inputs, {pack.size} to a load"
+        yield _variant("packs", Accumulate(settings, p, pack), why, fits)
+    why = "a thread, a warp or a group runs along each output's inputs, by their number"
+    yield _variant("along", single, why)
 
 
 def reduce_variants(forms: Iterable[Problem], settings: Settings) -> Iterator[Variant]:
@@ -45,7 +53,8 @@ def reduce_variants(forms: Iterable[Problem], settings: Settings) -> Iterator[Va
     if not never(last.is_empty):
         steps = (NoInputs(settings, last).launch("identity"),)
         yield Variant("no_inputs", last.is_empty, "a reduced axis is empty", steps, degenerate=True)
-    yield from (_variant(p, settings) for p in forms)
+    for p in forms:
+        yield from _variants_of(p, settings)
 
 
 def _variants(keys: ReduceKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:

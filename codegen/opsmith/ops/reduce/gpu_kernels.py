@@ -13,13 +13,16 @@ from opsmith.plan.dims import Dim, Span
 from opsmith.plan.expr import (
     Value,
     always,
+    capped,
     ceil_div,
     clamp,
+    even_share,
     is_multiple,
     maximum,
     minimum,
     named,
     power_of_two_above,
+    select,
     upper_bound,
 )
 from opsmith.plan.model import Buffer
@@ -27,6 +30,10 @@ from opsmith.plan.walk import Walk, walk
 
 _STEPS = 4  # that a thread takes before another is worth adding to its team
 _MANY_TILES = 2048
+_ENOUGH_THREADS = 2**17
+_MOST_VALUES = 32  # that a thread holds at once
+_SMALL = 2**20  # inputs
+_SECTOR = 32  # bytes that a GPU moves at the least
 
 
 @dataclass(frozen=True)
@@ -120,10 +127,14 @@ class _Teams(Reducing, GroupKernel):
         """Of the threads among which a team lies."""
         return self.group if self.is_across else self.team_size
 
+    @property
+    def most_width(self) -> Value:
+        return self.settings["group_width"]
+
     def team_across(self, steps: Value) -> Value:
         """As many rows of a 2-D group as the loop can feed."""
         outputs = power_of_two_above(self.p.outputs)
-        width = named("group_width", minimum(outputs, self.settings["group_width"], self.group))
+        width = named("group_width", minimum(outputs, self.most_width, self.group))
         return named("team_size", minimum(power_of_two_above(steps), self.group // width))
 
 
@@ -142,67 +153,89 @@ class Merge(Merging, _Teams):
 
 @dataclass(frozen=True)
 class Accumulate(_Teams):
+    """A thread summarises `work` packs in a step. Those past the end are filled in."""
+
     template: ClassVar[str] = "reduce/gpu.mako:accumulate"
+    pack: Pack
 
     @property
     def is_across(self) -> bool:
         return self.p.across
 
-    @cached_property
-    def pack(self) -> Pack:
-        p = self.p
-        size = min(PACK_BYTES // p.x.dtype.size, max(32 // self.work, 1))
-        size = 1 << size.bit_length() - 1
-        # With a baked run that packs do not fill, the next row's packs would be misaligned.
-        is_ragged = (
-            isinstance(p.run.size, int) and p.run.size % size and p.outputs * p.rows.size != 1
-        )
-        return Pack(p.x.dtype, 1 if p.across or p.run.stride("x") != 1 or is_ragged else size)
-
     @property
     def packs(self) -> Value:
-        return named("packs", ceil_div(self.p.run.size, self.pack.size))
+        return named("packs", self.p.run.size // self.pack.size)
 
     @property
     def loads(self) -> Value:
         return named("loads", self.p.rows.size * self.packs)
 
+    @property
+    def _most_work(self) -> int:
+        """Narrow loads come in greater numbers, to keep as many bytes in flight."""
+        wanted = super().work * min(PACK_BYTES // self.pack.bytes, 4)
+        return max(min(wanted, _MOST_VALUES // self.pack.size), 1)
+
+    @cached_property
+    def work(self) -> int:
+        share = ceil_div(self.loads, self.team_size)
+        return (
+            capped(even_share(share, self._most_work), self._most_work)
+            if isinstance(share, int)
+            else capped(self.loads, self._most_work)
+        )
+
+    @property
+    def _is_small(self) -> Value:
+        """So that a second launch would cost more than idle units do."""
+        return self.p.outputs * self.p.inputs <= _SMALL
+
+    @property
+    def most_width(self) -> Value:
+        """A small call takes narrow tiles, to have more of them."""
+        return select(
+            self._is_small,
+            minimum(_SECTOR // self.pack.bytes, super().most_width),
+            super().most_width,
+        )
+
     @cached_property
     def team_size(self) -> Value:
-        steps = named("steps", ceil_div(self.loads, self.work * _STEPS))
+        steps = named("steps", ceil_div(self.loads, self._most_work))
+        # Merging a team costs as much as many loads, so it is only as large as fills the GPU.
+        filling = named("filling_team", minimum(ceil_div(_ENOUGH_THREADS, self.p.outputs), steps))
+        wanted = maximum(filling, ceil_div(steps, _STEPS * 4))
         if self.is_across:
-            return self.team_across(steps)
-        # At least a 32-byte sector wide, even if each thread then loads only once.
-        sector = minimum(self.loads, max(32 // self.pack.bytes, 1))
-        return named("team_size", minimum(power_of_two_above(maximum(steps, sector)), self.group))
+            return self.team_across(wanted)
+        # It is at least a sector wide, even if each thread then loads only once.
+        sector = minimum(self.loads, max(_SECTOR // self.pack.bytes, 1))
+        return named("team_size", minimum(power_of_two_above(maximum(wanted, sector)), self.group))
 
     @cached_property
     def parts(self) -> Value:
-        most = minimum(self.loads // (self.team_size * self.work * _STEPS), self.settings["split"])
+        """Only what a team of the largest size leaves is split."""
+        team = self.team_size if self.is_across else self.group
+        most = minimum(self.loads // (team * self._most_work * _STEPS), self.settings["split"])
         if upper_bound(most) <= 1 or always(self.tiles >= _MANY_TILES):
             return 1
-        return named(
-            "parts", clamp(ceil_div(self.units * 8, self.tiles), 1, named("most_parts", most))
-        )
+        groups = self.units * (4 if self.pack.bytes == PACK_BYTES else 8)
+        return named("parts", clamp(groups // self.tiles, 1, named("most_parts", most)))
 
     @property
     def base(self) -> Value:
         return let("base", self.p.first_input(self.output))
 
-    def _at(self, load: Value) -> Walk:
-        run = self.p.run
-        dims = (Dim(self.packs, {"x": run.stride("x") * self.pack.size}),) * (self.packs != 1)
-        return walk(load, self.p.rows, Span("packs", dims, self.packs, run.fused))
+    def load(self, first: Value, n: Value) -> Value:
+        return let("load", first + n * self.team_size)
 
     def source(self, load: Value) -> Value:
-        return self.base + self._at(load).offset("x")
-
-    def position(self, load: Value) -> Value:
-        return self._at(load)["rows"] * self.p.run.size + self._at(load)["packs"] * self.pack.size
-
-    def left_in_run(self, load: Value) -> Value:
-        return let("left", self.p.run.size - self._at(load)["packs"] * self.pack.size)
+        run = self.p.run
+        dims = (Dim(self.packs, {"x": run.stride("x") * self.pack.size}),) * (self.packs != 1)
+        return self.base + walk(
+            load, self.p.rows, Span("packs", dims, self.packs, run.fused)
+        ).offset("x")
 
     @property
-    def is_ragged(self) -> bool:
-        return not is_multiple(self.p.run.size, self.pack.size)
+    def masks_last_fold(self) -> bool:
+        """Whether a value that was filled in would change it."""
+        return self.combiner.counts_inputs or self.combiner.tracks_position

@@ -66,7 +66,7 @@ def values(
             return np.abs(made)
         if keys.reduction.startswith("arg") and flavour == "special":  # many ties
             return (np.round(made) if dtype.is_float else made // 64).astype(dtype.numpy)
-        if flavour == "bad index" and dtype.is_float:  # there are no indices: try an offset
+        if flavour == "faulty" and dtype.is_float:  # there are no indices: try an offset
             return (made + 100).astype(dtype.numpy)
     return made
 

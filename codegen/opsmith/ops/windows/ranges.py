@@ -8,7 +8,16 @@ from dataclasses import dataclass
 
 from opsmith.ops.windows.geometry import Axis
 from opsmith.plan.code import Call, Loop, divide, divide_up, let
-from opsmith.plan.expr import Value, all_of, equal, maximum, minimum, product
+from opsmith.plan.expr import (
+    Value,
+    all_of,
+    apply,
+    equal,
+    maximum,
+    minimum,
+    named,
+    product,
+)
 
 
 @dataclass(frozen=True)
@@ -69,7 +78,9 @@ def phase_of(axis: Axis, point: Value) -> Steps:
         window = let(f"last_{name}", divide(padded, axis.stride))
         tap = let(f"phase_{name}", padded - window * axis.stride)
     else:
-        arguments = (padded, axis.stride, axis.dilation, axis.taps)
+        common = named(f"common_{name}", apply("gcd", axis.stride, axis.dilation))
+        inverse = named(f"inverse_{name}", apply("inverse", window_step, tap_step))
+        arguments = (padded, common, tap_step, inverse, axis.taps)
         tap = let(f"phase_{name}", Call("windows:first_tap", arguments))
         window = let(f"last_{name}", (padded - tap * axis.dilation) // axis.stride)
     regular = (

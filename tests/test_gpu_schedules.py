@@ -1,0 +1,90 @@
+"""The `gpu` schedule's special forms: each is taken where it is meant to be, and is right."""
+
+import numpy as np
+import pytest
+
+from harness import TARGETS, compiled, planned
+from opsmith.validate.checking import check_kernel
+from opsmith.validate.guarded import Guarded
+from opsmith.validate.options import Options
+
+ON_GPU = [target for target in TARGETS if target.schedule == "gpu"]
+SLAB = {"shape": [130, 50, 11], "indices_shape": [129, 40, 10], "axis": 1}
+ROWS = {"shape": [1701, 90], "indices_shape": [1700, 170], "axis": 1}
+IMAGE = {"shape": [2, 3, 23, 19], "kernel_shape": 3, "pads": [1, 2, 0, 1]}
+NHWC = {"shape": [2, 13, 9, 8], "layout": "nhwc", "kernel_shape": 3, "strides": 2, "pads": 1}
+RELU = {"post_ops": [{"kind": "add", "operand": "channel"}, "relu"]}
+FORMS = [
+    ("slab", "gather_elements", SLAB | {"dtype": "b2"}),
+    ("slab", "gather_elements_grad", SLAB | {"dtype": "bfloat16"}),
+    ("slab", "scatter_elements", ROWS | {"reduction": "mean", "include_self": False}),
+    ("slab", "scatter_elements", ROWS | {"reduction": "min"}),
+    (
+        "paired",
+        "scatter_elements",
+        {"shape": [9000, 3], "indices_shape": [70, 3], "reduction": "mean"},
+    ),
+    ("columns", "col2im", IMAGE | {"strides": [3, 2], "dilations": [2, 4]}),
+    ("phases", "col2im", {"shape": [2, 1, 3, 1500], "kernel_shape": [2, 50], "strides": [1, 40]}),
+    (
+        "columns",
+        "avg_pool",
+        IMAGE | RELU | {"strides": 2, "ceil_mode": True, "count_include_pad": True},
+    ),
+    ("columns", "avg_pool_grad", IMAGE | {"strides": [2, 1], "dilations": [3, 1]}),
+    ("pack_columns", "max_pool", NHWC | {"indices": "flat"}),
+    ("pack_columns", "max_pool_grad", NHWC | {"dtype": "float16"}),
+    ("separable", "max_pool", {"shape": [1, 2, 47, 170], "kernel_shape": [9, 5], "pads": 3}),
+    ("separable", "avg_pool", RELU | {"shape": [3, 7, 500], "kernel_shape": 25, "pads": 12}),
+    ("separable", "lp_pool", {"shape": ["n", 1, "h", "w"], "kernel_shape": 7, "p": 3}),
+]
+
+
+@pytest.mark.parametrize(("variant", "op", "keys"), FORMS, ids=[f"{x}-{op}" for x, op, _ in FORMS])
+def test_form(variant, op, keys):
+    item = planned({"op": op, "dtype": "float32", "index_width": 32} | keys)
+    for result in check_kernel(
+        item, ON_GPU, Options(fallback=False, long_sum=0), lambda *step: None
+    ):
+        assert result.passed, result.failure
+        assert f"{variant}_i32" in result.reached
+
+
+@pytest.mark.parametrize("where", ON_GPU, ids=str)
+def test_packs_are_taken_only_where_every_tensor_is_aligned(where):
+    kernel = compiled({"op": "gather", "rank": 2, "dtype": "float32"}, where)
+    data, indices = np.arange(24, dtype=np.float32).reshape(3, 8), np.array([2, 0])
+    variants = [kernel.plan([(3, 8), (2,)], aligned=x).variant for x in (True, False)]
+    assert variants == ["packs_i32", "elements_i32"]
+    for misaligned in (False, True):
+        out = Guarded(kernel, data[:2], False, misaligned)
+        kernel(
+            Guarded(kernel, data, True).array, Guarded(kernel, indices, True).array, out=out.array
+        )
+        np.testing.assert_array_equal(out.read(), data[indices])
+
+
+@pytest.mark.parametrize("where", ON_GPU, ids=str)
+@pytest.mark.parametrize("how", ["min", "max"])
+def test_atomic_extremes_keep_every_nan_and_order_signs(how, where):
+    values = np.array([-np.nan, np.nan, -np.inf, -2, -1, 0, 1, 2, np.inf], np.float32)
+    data, updates = (x.ravel() for x in np.meshgrid(values, values))
+    kernel = compiled(
+        {"op": "scatter_elements", "rank": 1, "reduction": how, "dtype": "float32"}, where
+    )
+    want = (np.minimum if how == "min" else np.maximum)(data, updates)
+    np.testing.assert_array_equal(kernel(data, np.arange(data.size), updates), want)
+
+
+@pytest.mark.parametrize(("stride", "dilation"), [(100003, 1), (100003, 99991), (6000, 4000)])
+def test_the_first_tap_under_long_run_time_steps(stride, dilation, target):
+    spec = {"op": "col2im", "rank": 3, "kernel_shape": "k", "strides": "s", "dilations": "d"}
+    taps = 100000 // dilation + 3
+    size = (taps - 1) * dilation + 1 + 2 * stride
+    columns = np.arange(taps * 3, dtype=np.int32).reshape(1, taps, 3)
+    want = np.zeros(size, np.int32)
+    np.add.at(want, np.arange(taps)[:, None] * dilation + np.arange(3) * stride, columns[0])
+    got = compiled(spec | {"dtype": "int32"}, target)(
+        columns, d2=size, k=taps, s=stride, d=dilation
+    )
+    np.testing.assert_array_equal(got.ravel(), want)
