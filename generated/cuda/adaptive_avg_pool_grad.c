@@ -98,7 +98,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "adaptive_avg_pool_grad.cubins.inc"
-#if SOURCE_DIGEST != 0xd5e51faa400b5f8
+#if SOURCE_DIGEST != 0x3fd18eb953f834a
 #error "adaptive_avg_pool_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -26,7 +26,7 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 }
 
 // Sums the windows that hold each point.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void adaptive_avg_pool_grad_points_i32(
     const float *__restrict__ grad,
     float *__restrict__ out,
@@ -74,7 +74,7 @@ void adaptive_avg_pool_grad_points_i32(
 }
 
 // Sums the windows that hold each point.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void adaptive_avg_pool_grad_points_i64(
     const float *__restrict__ grad,
     float *__restrict__ out,

@@ -61,7 +61,7 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 }
 
 // Pools a column of 2 windows, which share their lines. Taps in the padding are masked.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void avg_pool_nhwc_pack_columns_i32(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ operand0,
@@ -139,7 +139,7 @@ void avg_pool_nhwc_pack_columns_i32(
 }
 
 // Pools a column of 2 windows, which share their lines. Taps in the padding are masked.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void avg_pool_nhwc_pack_columns_i64(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ operand0,
@@ -216,7 +216,7 @@ void avg_pool_nhwc_pack_columns_i64(
 }
 
 // Pools a column of 8 windows, which share their lines. Taps in the padding are masked.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void avg_pool_nhwc_columns_i32(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ operand0,
@@ -280,7 +280,7 @@ void avg_pool_nhwc_columns_i32(
 }
 
 // Pools a column of 8 windows, which share their lines. Taps in the padding are masked.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void avg_pool_nhwc_columns_i64(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ operand0,

@@ -114,7 +114,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "bias_grad_bfloat16.cubins.inc"
-#if SOURCE_DIGEST != 0x00e8d1ac926ce3f
+#if SOURCE_DIGEST != 0xc1d2eaeadcbfd1d
 #error "bias_grad_bfloat16.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

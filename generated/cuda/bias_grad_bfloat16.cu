@@ -65,7 +65,7 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void bias_grad_bfloat16_identity_i32(
     unsigned short *__restrict__ out,
     const int outputs)
@@ -79,7 +79,7 @@ void bias_grad_bfloat16_identity_i32(
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_bfloat16_identity_i64(
     unsigned short *__restrict__ out,
     const long long outputs)
@@ -93,7 +93,7 @@ void bias_grad_bfloat16_identity_i64(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void bias_grad_bfloat16_across_i32(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
@@ -155,7 +155,7 @@ void bias_grad_bfloat16_across_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void bias_grad_bfloat16_across_merge_i32(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
@@ -197,7 +197,7 @@ void bias_grad_bfloat16_across_merge_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_bfloat16_across_i64(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
@@ -259,7 +259,7 @@ void bias_grad_bfloat16_across_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void bias_grad_bfloat16_across_merge_i64(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,

@@ -114,7 +114,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "bias_grad_float32.cubins.inc"
-#if SOURCE_DIGEST != 0x7e661b56c862fb6
+#if SOURCE_DIGEST != 0xc1a513b7dc50930
 #error "bias_grad_float32.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

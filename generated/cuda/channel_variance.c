@@ -181,7 +181,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "channel_variance.cubins.inc"
-#if SOURCE_DIGEST != 0x4852367c1a78bcb
+#if SOURCE_DIGEST != 0x6c7e58e94b01673
 #error "channel_variance.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

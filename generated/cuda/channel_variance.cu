@@ -106,7 +106,7 @@ static __device__ __forceinline__ partial_i64_f32 merge_i64_f32(partial_i64_f32 
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void channel_variance_identity_i32(
     float *__restrict__ out,
     const int inputs, const int outputs)
@@ -120,7 +120,7 @@ void channel_variance_identity_i32(
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_identity_i64(
     float *__restrict__ out,
     const long long inputs, const long long outputs)
@@ -134,7 +134,7 @@ void channel_variance_identity_i64(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void channel_variance_packs_i32(
     const float *__restrict__ x,
     float *__restrict__ part_mean,
@@ -235,7 +235,7 @@ void channel_variance_packs_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void channel_variance_packs_merge_i32(
     const float *__restrict__ part_mean,
     const float *__restrict__ part_mean_carry,
@@ -284,7 +284,7 @@ void channel_variance_packs_merge_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_packs_i64(
     const float *__restrict__ x,
     float *__restrict__ part_mean,
@@ -385,7 +385,7 @@ void channel_variance_packs_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_packs_merge_i64(
     const float *__restrict__ part_mean,
     const float *__restrict__ part_mean_carry,
@@ -434,7 +434,7 @@ void channel_variance_packs_merge_i64(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void channel_variance_along_i32(
     const float *__restrict__ x,
     float *__restrict__ part_mean,
@@ -521,7 +521,7 @@ void channel_variance_along_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_along_i64(
     const float *__restrict__ x,
     float *__restrict__ part_mean,

@@ -72,7 +72,7 @@ static int plan(opsmith_call *call)
     const int64_t columns_count = PRODUCT(batch_, channels_, windows, 9);
     const int64_t image_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t largest_tensor = MOST(columns_count, image_count);
-    const int64_t bands = CEIL_DIV(height_, 8);
+    const int64_t bands = CEIL_DIV(height_, 5);
     const int64_t count = PRODUCT(planes, bands, width_);
     const int64_t window_reach = MOST(SUM(height_, 34), SUM(width_, 34));
     const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
@@ -93,7 +93,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "col2im_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0x263c01083ba4bd6
+#if SOURCE_DIGEST != 0x1d96352585227c9
 #error "col2im_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

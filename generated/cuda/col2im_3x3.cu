@@ -15,8 +15,8 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
     return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
 }
 
-// Sums the taps that hit a column of 8 points. Those with no window are masked.
-extern "C" __global__ __launch_bounds__(256)
+// Sums the taps that hit a column of 5 points. Those with no window are masked.
+extern "C" __global__ __launch_bounds__(256, 4)
 void col2im_3x3_columns_i32(
     const float *__restrict__ columns,
     float *__restrict__ image,
@@ -28,15 +28,15 @@ void col2im_3x3_columns_i32(
     if (i >= count) {
         return;
     }
-    float sums[8] = {0};
+    float sums[5] = {0};
     const int band_flat = divide(i, windows_x_magic, windows_x_shift);
     const int plane = divide(band_flat, bands_magic, bands_shift);
     const int band = band_flat - plane * bands;
-    const int first_line = band * 8 - 1;
+    const int first_line = band * 5 - 1;
     const int x = i - band_flat * windows_x;
     const int padded_x = x + 1;
     #pragma unroll
-    for (int line = 0; line < 10; ++line) {
+    for (int line = 0; line < 7; ++line) {
         const int line_y = first_line + line;
         #pragma unroll
         for (int nx = 0; nx < 3; ++nx) {
@@ -44,7 +44,7 @@ void col2im_3x3_columns_i32(
             const bool exists = line_y >= 0 && line_y < height && window_x >= 0
                     && window_x < windows_x;
             #pragma unroll
-            for (int row = 0; row < 8; ++row) {
+            for (int row = 0; row < 5; ++row) {
                 const int reach = row - (line - 1) + 1;
                 if (reach >= 0 && reach < 3) {
                     sums[row] += exists ? columns[(plane * 9 + reach * 3 + nx) * windows
@@ -53,17 +53,17 @@ void col2im_3x3_columns_i32(
             }
         }
     }
-    const int top = band * 8;
+    const int top = band * 5;
     #pragma unroll
-    for (int row = 0; row < 8; ++row) {
+    for (int row = 0; row < 5; ++row) {
         if (top + row < height) {
             image[plane * points + (top + row) * windows_x + x] = sums[row];
         }
     }
 }
 
-// Sums the taps that hit a column of 8 points. Those with no window are masked.
-extern "C" __global__ __launch_bounds__(256)
+// Sums the taps that hit a column of 5 points. Those with no window are masked.
+extern "C" __global__ __launch_bounds__(256, 2)
 void col2im_3x3_columns_i64(
     const float *__restrict__ columns,
     float *__restrict__ image,
@@ -74,15 +74,15 @@ void col2im_3x3_columns_i64(
     if (i >= count) {
         return;
     }
-    float sums[8] = {0};
+    float sums[5] = {0};
     const long long band_flat = i / windows_x;
     const long long plane = band_flat / bands;
     const long long band = band_flat - plane * bands;
-    const long long first_line = band * 8 - 1;
+    const long long first_line = band * 5 - 1;
     const long long x = i - band_flat * windows_x;
     const long long padded_x = x + 1;
     #pragma unroll
-    for (long long line = 0; line < 10; ++line) {
+    for (long long line = 0; line < 7; ++line) {
         const long long line_y = first_line + line;
         #pragma unroll
         for (long long nx = 0; nx < 3; ++nx) {
@@ -90,7 +90,7 @@ void col2im_3x3_columns_i64(
             const bool exists = line_y >= 0 && line_y < height && window_x >= 0
                     && window_x < windows_x;
             #pragma unroll
-            for (long long row = 0; row < 8; ++row) {
+            for (long long row = 0; row < 5; ++row) {
                 const long long reach = row - (line - 1) + 1;
                 if (reach >= 0 && reach < 3) {
                     sums[row] += exists ? columns[(plane * 9 + reach * 3 + nx) * windows
@@ -99,9 +99,9 @@ void col2im_3x3_columns_i64(
             }
         }
     }
-    const long long top = band * 8;
+    const long long top = band * 5;
     #pragma unroll
-    for (long long row = 0; row < 8; ++row) {
+    for (long long row = 0; row < 5; ++row) {
         if (top + row < height) {
             image[plane * points + (top + row) * windows_x + x] = sums[row];
         }

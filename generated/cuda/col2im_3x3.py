@@ -64,7 +64,7 @@ def plan(call):
     columns_count = batch_ * channels_ * windows * 9
     image_count = batch_ * channels_ * height_ * width_
     largest_tensor = max(columns_count, image_count)
-    bands = ceil_div(height_, 8)
+    bands = ceil_div(height_, 5)
     count = planes * bands * width_
     window_reach = max(height_ + 34, width_ + 34)
     reach = max(largest_tensor, count + 256, window_reach)

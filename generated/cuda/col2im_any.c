@@ -216,7 +216,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "col2im_any.cubins.inc"
-#if SOURCE_DIGEST != 0xa7e9c51ddca3090
+#if SOURCE_DIGEST != 0x187249ae4225ca4
 #error "col2im_any.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

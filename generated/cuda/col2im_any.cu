@@ -93,7 +93,7 @@ static __device__ __forceinline__ long long first_tap_i64(const long long padded
 }
 
 // Sums points a stride apart, which read adjacent windows, and turns them to write in order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void col2im_any_phases_i32(
     const unsigned short *__restrict__ columns,
     unsigned short *__restrict__ image,
@@ -177,7 +177,7 @@ void col2im_any_phases_i32(
 }
 
 // Sums points a stride apart, which read adjacent windows, and turns them to write in order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 1)
 void col2im_any_phases_i64(
     const unsigned short *__restrict__ columns,
     unsigned short *__restrict__ image,
@@ -253,7 +253,7 @@ void col2im_any_phases_i64(
 }
 
 // Sums the taps that hit each point.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void col2im_any_points_i32(
     const unsigned short *__restrict__ columns,
     unsigned short *__restrict__ image,
@@ -318,7 +318,7 @@ void col2im_any_points_i32(
 }
 
 // Sums the taps that hit each point.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void col2im_any_points_i64(
     const unsigned short *__restrict__ columns,
     unsigned short *__restrict__ image,

@@ -131,7 +131,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_1x1_residual.cubins.inc"
-#if SOURCE_DIGEST != 0xba0fbbcb478cd74
+#if SOURCE_DIGEST != 0xfdfee3f26bc5d99
 #error "conv_1x1_residual.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

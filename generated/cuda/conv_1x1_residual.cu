@@ -121,7 +121,7 @@ void conv_1x1_residual_pointwise_i32(
 }
 
 // A matrix product: weights go through shared memory, and inputs straight to registers.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256, 1)
 void conv_1x1_residual_pointwise_i64(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ weights,
@@ -245,7 +245,7 @@ void conv_1x1_residual_points_i32(
 }
 
 // Sums one window for 8 filters.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256, 1)
 void conv_1x1_residual_points_i64(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ weights,

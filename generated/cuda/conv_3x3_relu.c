@@ -150,7 +150,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_3x3_relu.cubins.inc"
-#if SOURCE_DIGEST != 0xb0d2533d3e1d5ec
+#if SOURCE_DIGEST != 0x438eef59c9acbba
 #error "conv_3x3_relu.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -148,7 +148,7 @@ void conv_3x3_relu_tiles_i32(
 }
 
 // Stages a tile of the input and its weights in shared memory, a few channels at a time.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256, 1)
 void conv_3x3_relu_tiles_i64(
     const float *__restrict__ x,
     const float *__restrict__ weights,
@@ -315,7 +315,7 @@ void conv_3x3_relu_points_i32(
 }
 
 // Sums one window for 8 filters.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256, 1)
 void conv_3x3_relu_points_i64(
     const float *__restrict__ x,
     const float *__restrict__ weights,

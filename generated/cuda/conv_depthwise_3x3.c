@@ -90,7 +90,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_depthwise_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0x7f813dfe75a7f33
+#if SOURCE_DIGEST != 0x51b8ba1d606456f
 #error "conv_depthwise_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -99,7 +99,7 @@ void conv_depthwise_3x3_depthwise_i32(
 }
 
 // Sums a column of 4 windows, reading each point that they share once.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256, 1)
 void conv_depthwise_3x3_depthwise_i64(
     const unsigned short *__restrict__ x,
     const unsigned short *__restrict__ weights,

@@ -105,7 +105,7 @@ static const char *const source_lines[] = {
 "}\n",
 "\n",
 "// Sums a column of 4 windows, reading each point that they share once.\n",
-"extern \"C\" __global__ __launch_bounds__(256, 2)\n",
+"extern \"C\" __global__ __launch_bounds__(256, 1)\n",
 "void conv_depthwise_3x3_depthwise_i64(\n",
 "const unsigned short *__restrict__ x,\n",
 "const unsigned short *__restrict__ weights,\n",

@@ -93,7 +93,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding.cubins.inc"
-#if SOURCE_DIGEST != 0x98ecd2a9d97b68e
+#if SOURCE_DIGEST != 0x944a59ec717e82d
 #error "embedding.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

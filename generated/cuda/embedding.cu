@@ -44,7 +44,7 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void embedding_packs_i32(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,
@@ -90,7 +90,7 @@ void embedding_packs_i32(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_packs_i64(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,
@@ -136,7 +136,7 @@ void embedding_packs_i64(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void embedding_elements_i32(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,
@@ -176,7 +176,7 @@ void embedding_elements_i32(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_elements_i64(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,

@@ -143,7 +143,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding_grad.cubins.inc"
-#if SOURCE_DIGEST != 0x4942d97965f4fd7
+#if SOURCE_DIGEST != 0xb8be0ebed28849d
 #error "embedding_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -51,7 +51,7 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 }
 
 // Starts the output as zeros.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void embedding_grad_clear_i32(
     unsigned short *__restrict__ out,
     const int whole)
@@ -67,7 +67,7 @@ void embedding_grad_clear_i32(
 }
 
 // Starts the output as zeros.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_grad_clear_i64(
     unsigned short *__restrict__ out,
     const long long whole)
@@ -83,7 +83,7 @@ void embedding_grad_clear_i64(
 }
 
 // Gives each update its destination as a key; a bad index sorts last.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void embedding_grad_label_i32(
     int *__restrict__ keys,
     int *__restrict__ order,
@@ -107,7 +107,7 @@ void embedding_grad_label_i32(
 }
 
 // Counts each digit in each tile.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void embedding_grad_sort_tally_i32(
     const int *__restrict__ keys,
     int *__restrict__ counts,
@@ -134,7 +134,7 @@ void embedding_grad_sort_tally_i32(
 }
 
 // Turns one digit's counts into the number in all earlier tiles.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void embedding_grad_sort_scan_i32(
     int *__restrict__ counts,
     int *__restrict__ sums,
@@ -168,7 +168,7 @@ void embedding_grad_sort_scan_i32(
 }
 
 // Moves a tile's entries to the other half, keeping equal digits in order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void embedding_grad_sort_place_i32(
     const int *__restrict__ counts,
     const int *__restrict__ sums,
@@ -221,7 +221,7 @@ void embedding_grad_sort_place_i32(
 }
 
 // Combines each aligned run of updates that all share a destination.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void embedding_grad_presum_i32(
     const unsigned short *__restrict__ grad,
     const int *__restrict__ keys,
@@ -249,7 +249,7 @@ void embedding_grad_presum_i32(
 }
 
 // The first update of each destination combines them all, in order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void embedding_grad_combine_i32(
     const unsigned short *__restrict__ grad,
     const int *__restrict__ keys,
@@ -286,7 +286,7 @@ void embedding_grad_combine_i32(
 }
 
 // Gives each update its destination as a key; a bad index sorts last.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_grad_label_i64(
     long long *__restrict__ keys,
     long long *__restrict__ order,
@@ -310,7 +310,7 @@ void embedding_grad_label_i64(
 }
 
 // Counts each digit in each tile.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_grad_sort_tally_i64(
     const long long *__restrict__ keys,
     long long *__restrict__ counts,
@@ -337,7 +337,7 @@ void embedding_grad_sort_tally_i64(
 }
 
 // Turns one digit's counts into the number in all earlier tiles.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_grad_sort_scan_i64(
     long long *__restrict__ counts,
     long long *__restrict__ sums,
@@ -371,7 +371,7 @@ void embedding_grad_sort_scan_i64(
 }
 
 // Moves a tile's entries to the other half, keeping equal digits in order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_grad_sort_place_i64(
     const long long *__restrict__ counts,
     const long long *__restrict__ sums,
@@ -424,7 +424,7 @@ void embedding_grad_sort_place_i64(
 }
 
 // Combines each aligned run of updates that all share a destination.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_grad_presum_i64(
     const unsigned short *__restrict__ grad,
     const long long *__restrict__ keys,
@@ -451,7 +451,7 @@ void embedding_grad_presum_i64(
 }
 
 // The first update of each destination combines them all, in order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_grad_combine_i64(
     const unsigned short *__restrict__ grad,
     const long long *__restrict__ keys,

@@ -45,7 +45,7 @@ static __device__ __forceinline__ void store_pack_b4x4(unsigned *to, const pack_
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void gather_b4_elements_last_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -85,7 +85,7 @@ void gather_b4_elements_last_i32(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_b4_elements_last_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -124,7 +124,7 @@ void gather_b4_elements_last_i64(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void gather_b4_packs_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -175,7 +175,7 @@ void gather_b4_packs_i32(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_b4_packs_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -225,7 +225,7 @@ void gather_b4_packs_i64(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void gather_b4_elements_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -270,7 +270,7 @@ void gather_b4_elements_i32(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_b4_elements_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,

@@ -197,7 +197,7 @@ static int plan(opsmith_call *call)
     const int64_t inner2 = axis == MINUS(rank, 1)
             ? 1 : opsmith_extent_at(indices_shape, MINUS(rank, 1));
     const int64_t count = PRODUCT(outer2, positions, inner2);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 2048));
+    const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "elements_general_i32" : "elements_general_i64";
     const int64_t axis_stride = opsmith_extent_at(data_strides, axis);
@@ -232,7 +232,7 @@ static int plan(opsmith_call *call)
     const int64_t outer3 = opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 2));
     const int64_t outer4 = opsmith_extent_at(rest_extents, MINUS(opsmith_rank_of(rest_extents), 1));
     if (narrow) {
-        opsmith_add_launch(call, ELEMENTS_GENERAL_I32, CEIL_DIV(count, 2048),
+        opsmith_add_launch(call, ELEMENTS_GENERAL_I32, CEIL_DIV(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
                 data_outer2_stride, data_outer3_stride, data_outer4_stride, length,
@@ -241,7 +241,7 @@ static int plan(opsmith_call *call)
                 DIVISOR(outer1), outer22, DIVISOR(outer22), outer3, DIVISOR(outer3), outer4,
                 DIVISOR(outer4), positions, DIVISOR(positions)));
     } else {
-        opsmith_add_launch(call, ELEMENTS_GENERAL_I64, CEIL_DIV(count, 2048),
+        opsmith_add_launch(call, ELEMENTS_GENERAL_I64, CEIL_DIV(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
                 data_outer2_stride, data_outer3_stride, data_outer4_stride, inner2, length,
@@ -254,7 +254,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "gather_elements_b4.cubins.inc"
-#if SOURCE_DIGEST != 0x14cfb7f9dace49f
+#if SOURCE_DIGEST != 0x1fc76f71dc49c94
 #error "gather_elements_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -32,7 +32,7 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void gather_elements_b4_elements_last_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -70,7 +70,7 @@ void gather_elements_b4_elements_last_i32(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_elements_b4_elements_last_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -108,7 +108,7 @@ void gather_elements_b4_elements_last_i64(
 }
 
 // Copies a slab of the data into shared memory, and gathers from there.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void gather_elements_b4_slab_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -178,7 +178,7 @@ void gather_elements_b4_slab_i32(
 }
 
 // Copies a slab of the data into shared memory, and gathers from there.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_elements_b4_slab_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -248,7 +248,7 @@ void gather_elements_b4_slab_i64(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void gather_elements_b4_elements_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -290,7 +290,7 @@ void gather_elements_b4_elements_i32(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_elements_b4_elements_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -331,7 +331,7 @@ void gather_elements_b4_elements_i64(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_elements_b4_elements_general_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -348,11 +348,11 @@ void gather_elements_b4_elements_general_i32(
     const int outer4_magic, const int outer4_shift, const int positions, const int positions_magic,
     const int positions_shift)
 {
-    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
-    int rows[8];
+    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
+    int rows[4];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int position_flat = divide(i, inner_magic, inner_shift);
         const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
@@ -372,9 +372,9 @@ void gather_elements_b4_elements_general_i32(
                 + position * out_positions_stride + column], length);
         bad |= rows[n] < 0;
     }
-    unsigned values[8];
+    unsigned values[4];
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int position_flat = divide(i, inner_magic, inner_shift);
         const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
@@ -393,7 +393,7 @@ void gather_elements_b4_elements_general_i32(
                 + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
             const int position_flat = divide(i, inner_magic, inner_shift);
@@ -420,7 +420,7 @@ void gather_elements_b4_elements_general_i32(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 1)
 void gather_elements_b4_elements_general_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -435,11 +435,11 @@ void gather_elements_b4_elements_general_i64(
     const long long outer2, const long long outer3, const long long outer4,
     const long long positions)
 {
-    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
-    long long rows[8];
+    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
+    long long rows[4];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long long i = min(first + n * 256, count - 1);
         const long long position_flat = i / inner;
         const long long outer_at4_flat = position_flat / positions;
@@ -459,9 +459,9 @@ void gather_elements_b4_elements_general_i64(
                 + position * out_positions_stride + column], length);
         bad |= rows[n] < 0;
     }
-    unsigned values[8];
+    unsigned values[4];
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long long i = min(first + n * 256, count - 1);
         const long long position_flat = i / inner;
         const long long outer_at4_flat = position_flat / positions;
@@ -480,7 +480,7 @@ void gather_elements_b4_elements_general_i64(
                 + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long long i = first + n * 256;
         if (i < count) {
             const long long position_flat = i / inner;

@@ -202,7 +202,7 @@ def plan(call):
     )
     inner2 = 1 if axis == rank - 1 else extent_at(indices_shape, rank - 1)
     count = outer2 * positions * inner2
-    reach = max(largest_tensor, count + 2048)
+    reach = max(largest_tensor, count + 1024)
     narrow = reach <= narrow_limit
     call.variant = "elements_general_i32" if narrow else "elements_general_i64"
     axis_stride = extent_at(data_strides, axis)
@@ -226,7 +226,7 @@ def plan(call):
     if narrow:
         call.launch(
             ELEMENTS_GENERAL_I32,
-            ceil_div(count, 2048),
+            ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
             (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
                     data_outer3_stride, data_outer4_stride, length, out_outer0_stride,
@@ -239,7 +239,7 @@ def plan(call):
     else:
         call.launch(
             ELEMENTS_GENERAL_I64,
-            ceil_div(count, 2048),
+            ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
             (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
                     data_outer3_stride, data_outer4_stride, inner2, length, out_outer0_stride,

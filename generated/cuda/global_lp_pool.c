@@ -160,7 +160,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "global_lp_pool.cubins.inc"
-#if SOURCE_DIGEST != 0x45b7ba634344b72
+#if SOURCE_DIGEST != 0xfafa574560ebf1f
 #error "global_lp_pool.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

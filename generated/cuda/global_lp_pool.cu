@@ -89,7 +89,7 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void global_lp_pool_packs_i32(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
@@ -162,7 +162,7 @@ void global_lp_pool_packs_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void global_lp_pool_packs_merge_i32(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
@@ -204,7 +204,7 @@ void global_lp_pool_packs_merge_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void global_lp_pool_packs_i64(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
@@ -277,7 +277,7 @@ void global_lp_pool_packs_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void global_lp_pool_packs_merge_i64(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
@@ -319,7 +319,7 @@ void global_lp_pool_packs_merge_i64(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void global_lp_pool_along_i32(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,
@@ -382,7 +382,7 @@ void global_lp_pool_along_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void global_lp_pool_along_i64(
     const unsigned short *__restrict__ x,
     float *__restrict__ part_total,

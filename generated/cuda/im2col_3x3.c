@@ -77,7 +77,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "im2col_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0x8c64dae9988ea57
+#if SOURCE_DIGEST != 0x9eb4e85940f2ac4
 #error "im2col_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

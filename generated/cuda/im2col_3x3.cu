@@ -14,7 +14,7 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 }
 
 // Copies 9 neighbouring taps of one window, which are all read before any is written.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void im2col_3x3_taps_i32(
     const unsigned *__restrict__ image,
     unsigned *__restrict__ columns,
@@ -52,7 +52,7 @@ void im2col_3x3_taps_i32(
 }
 
 // Copies 9 neighbouring taps of one window, which are all read before any is written.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void im2col_3x3_taps_i64(
     const unsigned *__restrict__ image,
     unsigned *__restrict__ columns,

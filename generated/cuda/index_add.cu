@@ -64,7 +64,7 @@ static __device__ __forceinline__ long long resolve_i32_i64(const int index, con
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void index_add_copy_i32(
     const unsigned short *data,
     unsigned short *out,
@@ -87,7 +87,7 @@ void index_add_copy_i32(
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void index_add_copy_i64(
     const unsigned short *data,
     unsigned short *out,
@@ -110,7 +110,7 @@ void index_add_copy_i64(
 }
 
 // Combines all of a slab's updates in shared memory, and writes each output once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void index_add_slab_i32(
     const unsigned short *__restrict__ updates,
     const unsigned short *data,
@@ -188,7 +188,7 @@ void index_add_slab_i32(
 }
 
 // Combines all of a slab's updates in shared memory, and writes each output once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void index_add_slab_i64(
     const unsigned short *__restrict__ updates,
     const unsigned short *data,
@@ -266,7 +266,7 @@ void index_add_slab_i64(
 }
 
 // Empties the accumulators.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void index_add_seed_i32(
     float *__restrict__ totals,
     const int table_size)
@@ -282,7 +282,7 @@ void index_add_seed_i32(
 }
 
 // Accumulates in shared memory, so that few atomics reach global memory.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void index_add_privatized_i32(
     const unsigned short *__restrict__ updates,
     float *__restrict__ totals,
@@ -337,7 +337,7 @@ void index_add_privatized_i32(
 }
 
 // Combines the accumulators with the data, and rounds once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void index_add_finish_i32(
     const float *__restrict__ totals,
     const unsigned short *data,
@@ -372,7 +372,7 @@ void index_add_finish_i32(
 }
 
 // Empties the accumulators.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void index_add_seed_i64(
     float *__restrict__ totals,
     const long long table_size)
@@ -388,7 +388,7 @@ void index_add_seed_i64(
 }
 
 // Accumulates in shared memory, so that few atomics reach global memory.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void index_add_privatized_i64(
     const unsigned short *__restrict__ updates,
     float *__restrict__ totals,
@@ -442,7 +442,7 @@ void index_add_privatized_i64(
 }
 
 // Combines the accumulators with the data, and rounds once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void index_add_finish_i64(
     const float *__restrict__ totals,
     const unsigned short *data,
@@ -476,7 +476,7 @@ void index_add_finish_i64(
 }
 
 // Applies each update atomically.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void index_add_atomic_i32(
     const unsigned short *__restrict__ updates,
     float *__restrict__ totals,
@@ -518,7 +518,7 @@ void index_add_atomic_i32(
 }
 
 // Applies each update atomically.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void index_add_atomic_i64(
     const unsigned short *__restrict__ updates,
     float *__restrict__ totals,

@@ -93,7 +93,7 @@ static __device__ __forceinline__ partial_i64_f32 merge_i64_f32(partial_i64_f32 
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_argmax_packs_i32(
     const float *__restrict__ x,
     float *__restrict__ part_best,
@@ -179,7 +179,7 @@ void logits_argmax_packs_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_argmax_packs_merge_i32(
     const float *__restrict__ part_best,
     const int *__restrict__ part_best_at,
@@ -221,7 +221,7 @@ void logits_argmax_packs_merge_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 1)
 void logits_argmax_packs_i64(
     const float *__restrict__ x,
     float *__restrict__ part_best,
@@ -307,7 +307,7 @@ void logits_argmax_packs_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 1)
 void logits_argmax_packs_merge_i64(
     const float *__restrict__ part_best,
     const long long *__restrict__ part_best_at,
@@ -349,7 +349,7 @@ void logits_argmax_packs_merge_i64(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_argmax_along_i32(
     const float *__restrict__ x,
     float *__restrict__ part_best,
@@ -422,7 +422,7 @@ void logits_argmax_along_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 1)
 void logits_argmax_along_i64(
     const float *__restrict__ x,
     float *__restrict__ part_best,

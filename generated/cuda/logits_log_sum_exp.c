@@ -165,7 +165,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "logits_log_sum_exp.cubins.inc"
-#if SOURCE_DIGEST != 0xe24d93387a6654e
+#if SOURCE_DIGEST != 0x5cc65584081ef51
 #error "logits_log_sum_exp.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

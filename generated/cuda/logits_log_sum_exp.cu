@@ -90,7 +90,7 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void logits_log_sum_exp_identity_i32(
     float *__restrict__ out,
     const int outputs)
@@ -104,7 +104,7 @@ void logits_log_sum_exp_identity_i32(
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_log_sum_exp_identity_i64(
     float *__restrict__ out,
     const long long outputs)
@@ -118,7 +118,7 @@ void logits_log_sum_exp_identity_i64(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void logits_log_sum_exp_packs_i32(
     const float *__restrict__ x,
     float *__restrict__ part_peak,
@@ -202,7 +202,7 @@ void logits_log_sum_exp_packs_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void logits_log_sum_exp_packs_merge_i32(
     const float *__restrict__ part_peak,
     const float *__restrict__ part_total,
@@ -246,7 +246,7 @@ void logits_log_sum_exp_packs_merge_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_log_sum_exp_packs_i64(
     const float *__restrict__ x,
     float *__restrict__ part_peak,
@@ -330,7 +330,7 @@ void logits_log_sum_exp_packs_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_log_sum_exp_packs_merge_i64(
     const float *__restrict__ part_peak,
     const float *__restrict__ part_total,
@@ -374,7 +374,7 @@ void logits_log_sum_exp_packs_merge_i64(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void logits_log_sum_exp_along_i32(
     const float *__restrict__ x,
     float *__restrict__ part_peak,
@@ -445,7 +445,7 @@ void logits_log_sum_exp_along_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void logits_log_sum_exp_along_i64(
     const float *__restrict__ x,
     float *__restrict__ part_peak,

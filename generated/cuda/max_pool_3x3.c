@@ -87,7 +87,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "max_pool_3x3.cubins.inc"
-#if SOURCE_DIGEST != 0xa290979b508a205
+#if SOURCE_DIGEST != 0x6128a039c32d7c4
 #error "max_pool_3x3.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -39,7 +39,7 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 }
 
 // Pools a column of 7 windows, which share their lines. Taps in the padding are masked.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void max_pool_3x3_columns_i32(
     const float *__restrict__ x,
     float *__restrict__ out,
@@ -97,7 +97,7 @@ void max_pool_3x3_columns_i32(
 }
 
 // Pools a column of 7 windows, which share their lines. Taps in the padding are masked.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 1)
 void max_pool_3x3_columns_i64(
     const float *__restrict__ x,
     float *__restrict__ out,

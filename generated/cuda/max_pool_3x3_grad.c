@@ -103,7 +103,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "max_pool_3x3_grad.cubins.inc"
-#if SOURCE_DIGEST != 0x86f6cedb3806b92
+#if SOURCE_DIGEST != 0x5dc18e9da778252
 #error "max_pool_3x3_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

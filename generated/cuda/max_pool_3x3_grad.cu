@@ -72,7 +72,7 @@ void max_pool_3x3_grad_columns_i32(
 }
 
 // Sums the windows over a column of 8 points, reading each once. Missing ones are masked.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256, 1)
 void max_pool_3x3_grad_columns_i64(
     const float *__restrict__ grad,
     const long long *__restrict__ indices,

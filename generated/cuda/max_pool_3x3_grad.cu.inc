@@ -78,7 +78,7 @@ static const char *const source_lines[] = {
 "}\n",
 "\n",
 "// Sums the windows over a column of 8 points, reading each once. Missing ones are masked.\n",
-"extern \"C\" __global__ __launch_bounds__(256, 2)\n",
+"extern \"C\" __global__ __launch_bounds__(256, 1)\n",
 "void max_pool_3x3_grad_columns_i64(\n",
 "const float *__restrict__ grad,\n",
 "const long long *__restrict__ indices,\n",

@@ -121,7 +121,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "put_along.cubins.inc"
-#if SOURCE_DIGEST != 0x698a46de1d81d38
+#if SOURCE_DIGEST != 0xba63f592f602350
 #error "put_along.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

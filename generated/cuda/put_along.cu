@@ -31,7 +31,7 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void put_along_copy_i32(
     const unsigned *data,
     unsigned *out,
@@ -54,7 +54,7 @@ void put_along_copy_i32(
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void put_along_copy_i64(
     const unsigned *data,
     unsigned *out,
@@ -77,7 +77,7 @@ void put_along_copy_i64(
 }
 
 // Resets the winner of each index in use.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void put_along_reset_i32(
     int *__restrict__ winners,
     const long long *__restrict__ indices,
@@ -103,7 +103,7 @@ void put_along_reset_i32(
 }
 
 // Finds the last position to hold each index.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void put_along_claim_i32(
     int *__restrict__ winners,
     const long long *__restrict__ indices,
@@ -130,7 +130,7 @@ void put_along_claim_i32(
 }
 
 // Stores the updates that won.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void put_along_store_i32(
     const unsigned *__restrict__ updates,
     const int *__restrict__ winners,
@@ -160,7 +160,7 @@ void put_along_store_i32(
 }
 
 // Resets the winner of each index in use.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void put_along_reset_i64(
     long long *__restrict__ winners,
     const long long *__restrict__ indices,
@@ -185,7 +185,7 @@ void put_along_reset_i64(
 }
 
 // Finds the last position to hold each index.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void put_along_claim_i64(
     long long *__restrict__ winners,
     const long long *__restrict__ indices,
@@ -211,7 +211,7 @@ void put_along_claim_i64(
 }
 
 // Stores the updates that won.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void put_along_store_i64(
     const unsigned *__restrict__ updates,
     const long long *__restrict__ winners,

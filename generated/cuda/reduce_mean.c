@@ -334,7 +334,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "reduce_mean.cubins.inc"
-#if SOURCE_DIGEST != 0x56c2e493038c5fa
+#if SOURCE_DIGEST != 0xe12987040c66aed
 #error "reduce_mean.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

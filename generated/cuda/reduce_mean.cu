@@ -62,7 +62,7 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void reduce_mean_identity_i32(
     float *__restrict__ out,
     const int inputs, const int outputs)
@@ -76,7 +76,7 @@ void reduce_mean_identity_i32(
 }
 
 // Writes the result over no inputs.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_identity_i64(
     float *__restrict__ out,
     const long long inputs, const long long outputs)
@@ -90,7 +90,7 @@ void reduce_mean_identity_i64(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void reduce_mean_packs_last_i32(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -166,7 +166,7 @@ void reduce_mean_packs_last_i32(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void reduce_mean_packs_merge_last_i32(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
@@ -208,7 +208,7 @@ void reduce_mean_packs_merge_last_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_packs_last_i64(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -284,7 +284,7 @@ void reduce_mean_packs_last_i64(
 }
 
 // Merges each output's parts, always in the same order.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_packs_merge_last_i64(
     const float *__restrict__ part_total,
     const float *__restrict__ part_carry,
@@ -326,7 +326,7 @@ void reduce_mean_packs_merge_last_i64(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void reduce_mean_along_last_i32(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -392,7 +392,7 @@ void reduce_mean_along_last_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_along_last_i64(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -458,7 +458,7 @@ void reduce_mean_along_last_i64(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void reduce_mean_across_inner_i32(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -524,7 +524,7 @@ void reduce_mean_across_inner_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_across_inner_i64(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -590,7 +590,7 @@ void reduce_mean_across_inner_i64(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_along_general_i32(
     const float *__restrict__ x,
     float *__restrict__ part_total,
@@ -669,7 +669,7 @@ void reduce_mean_along_general_i32(
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 1)
 void reduce_mean_along_general_i64(
     const float *__restrict__ x,
     float *__restrict__ part_total,

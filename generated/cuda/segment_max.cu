@@ -119,7 +119,7 @@ static __device__ __forceinline__ void atomic_global_add_i64(long long *cell, co
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void segment_max_copy_i32(
     const float *data,
     float *out,
@@ -142,7 +142,7 @@ void segment_max_copy_i32(
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_copy_i64(
     const float *data,
     float *out,
@@ -165,7 +165,7 @@ void segment_max_copy_i64(
 }
 
 // Combines all of a slab's updates in shared memory, and writes each output once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void segment_max_slab_i32(
     const float *__restrict__ updates,
     const float *data,
@@ -241,7 +241,7 @@ void segment_max_slab_i32(
 }
 
 // Combines all of a slab's updates in shared memory, and writes each output once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_slab_i64(
     const float *__restrict__ updates,
     const float *data,
@@ -317,7 +317,7 @@ void segment_max_slab_i64(
 }
 
 // Empties the accumulators.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void segment_max_seed_i32(
     float *__restrict__ totals,
     int *__restrict__ hits,
@@ -335,7 +335,7 @@ void segment_max_seed_i32(
 }
 
 // Accumulates in shared memory, so that few atomics reach global memory.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void segment_max_privatized_i32(
     const float *__restrict__ updates,
     float *__restrict__ totals,
@@ -391,7 +391,7 @@ void segment_max_privatized_i32(
 }
 
 // Combines the accumulators with the data, and rounds once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void segment_max_finish_i32(
     const float *__restrict__ totals,
     const int *__restrict__ hits,
@@ -421,7 +421,7 @@ void segment_max_finish_i32(
 }
 
 // Empties the accumulators.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_seed_i64(
     float *__restrict__ totals,
     long long *__restrict__ hits,
@@ -439,7 +439,7 @@ void segment_max_seed_i64(
 }
 
 // Accumulates in shared memory, so that few atomics reach global memory.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_privatized_i64(
     const float *__restrict__ updates,
     float *__restrict__ totals,
@@ -495,7 +495,7 @@ void segment_max_privatized_i64(
 }
 
 // Combines the accumulators with the data, and rounds once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_finish_i64(
     const float *__restrict__ totals,
     const long long *__restrict__ hits,
@@ -524,7 +524,7 @@ void segment_max_finish_i64(
 }
 
 // Applies each update atomically.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void segment_max_atomic_i32(
     const float *__restrict__ updates,
     float *__restrict__ totals,
@@ -564,7 +564,7 @@ void segment_max_atomic_i32(
 }
 
 // Applies each update atomically.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_max_atomic_i64(
     const float *__restrict__ updates,
     float *__restrict__ totals,

@@ -88,7 +88,7 @@ static __device__ __forceinline__ void atomic_global_add_i64(long long *cell, co
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void segment_mean_copy_i32(
     const float *data,
     float *out,
@@ -111,7 +111,7 @@ void segment_mean_copy_i32(
 }
 
 // Starts the output as a copy of the data.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_copy_i64(
     const float *data,
     float *out,
@@ -134,7 +134,7 @@ void segment_mean_copy_i64(
 }
 
 // Combines all of a slab's updates in shared memory, and writes each output once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void segment_mean_slab_i32(
     const float *__restrict__ updates,
     const float *data,
@@ -210,7 +210,7 @@ void segment_mean_slab_i32(
 }
 
 // Combines all of a slab's updates in shared memory, and writes each output once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_slab_i64(
     const float *__restrict__ updates,
     const float *data,
@@ -286,7 +286,7 @@ void segment_mean_slab_i64(
 }
 
 // Empties the accumulators.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void segment_mean_seed_i32(
     float *__restrict__ totals,
     int *__restrict__ hits,
@@ -304,7 +304,7 @@ void segment_mean_seed_i32(
 }
 
 // Accumulates in shared memory, so that few atomics reach global memory.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void segment_mean_privatized_i32(
     const float *__restrict__ updates,
     float *__restrict__ totals,
@@ -360,7 +360,7 @@ void segment_mean_privatized_i32(
 }
 
 // Combines the accumulators with the data, and rounds once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void segment_mean_finish_i32(
     const float *__restrict__ totals,
     const int *__restrict__ hits,
@@ -390,7 +390,7 @@ void segment_mean_finish_i32(
 }
 
 // Empties the accumulators.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_seed_i64(
     float *__restrict__ totals,
     long long *__restrict__ hits,
@@ -408,7 +408,7 @@ void segment_mean_seed_i64(
 }
 
 // Accumulates in shared memory, so that few atomics reach global memory.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_privatized_i64(
     const float *__restrict__ updates,
     float *__restrict__ totals,
@@ -464,7 +464,7 @@ void segment_mean_privatized_i64(
 }
 
 // Combines the accumulators with the data, and rounds once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_finish_i64(
     const float *__restrict__ totals,
     const long long *__restrict__ hits,
@@ -493,7 +493,7 @@ void segment_mean_finish_i64(
 }
 
 // Empties the accumulators.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void segment_mean_paired_seed_i32(
     float *__restrict__ totals,
     const int table_size)
@@ -509,7 +509,7 @@ void segment_mean_paired_seed_i32(
 }
 
 // Two threads take each update: one adds it, and one counts it in the next word.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void segment_mean_paired_i32(
     const float *__restrict__ updates,
     float *__restrict__ totals,
@@ -549,7 +549,7 @@ void segment_mean_paired_i32(
 }
 
 // Combines the accumulators with the data, and rounds once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void segment_mean_paired_finish_i32(
     const float *__restrict__ totals,
     const float *data,
@@ -579,7 +579,7 @@ void segment_mean_paired_finish_i32(
 }
 
 // Empties the accumulators.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_paired_seed_i64(
     float *__restrict__ totals,
     const long long table_size)
@@ -595,7 +595,7 @@ void segment_mean_paired_seed_i64(
 }
 
 // Two threads take each update: one adds it, and one counts it in the next word.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_paired_i64(
     const float *__restrict__ updates,
     float *__restrict__ totals,
@@ -634,7 +634,7 @@ void segment_mean_paired_i64(
 }
 
 // Combines the accumulators with the data, and rounds once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_paired_finish_i64(
     const float *__restrict__ totals,
     const float *data,
@@ -663,7 +663,7 @@ void segment_mean_paired_finish_i64(
 }
 
 // Applies each update atomically.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void segment_mean_atomic_i32(
     const float *__restrict__ updates,
     float *__restrict__ totals,
@@ -703,7 +703,7 @@ void segment_mean_atomic_i32(
 }
 
 // Applies each update atomically.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_atomic_i64(
     const float *__restrict__ updates,
     float *__restrict__ totals,

@@ -31,7 +31,7 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 }
 
 // Copies a slab of the data into shared memory, and gathers from there.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void take_along_b2_slab_i32(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,
@@ -101,7 +101,7 @@ void take_along_b2_slab_i32(
 }
 
 // Copies a slab of the data into shared memory, and gathers from there.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void take_along_b2_slab_i64(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,
@@ -172,7 +172,7 @@ void take_along_b2_slab_i64(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void take_along_b2_elements_i32(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,
@@ -214,7 +214,7 @@ void take_along_b2_elements_i32(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void take_along_b2_elements_i64(
     const unsigned short *__restrict__ data,
     unsigned short *__restrict__ out,

@@ -112,7 +112,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "take_along_b4.cubins.inc"
-#if SOURCE_DIGEST != 0x3ac99f94f4477b1
+#if SOURCE_DIGEST != 0xcfda93318952c8f
 #error "take_along_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -33,7 +33,7 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 }
 
 // Starts the output as zeros.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void take_along_grad_clear_i32(
     float *__restrict__ out,
     const int whole)
@@ -49,7 +49,7 @@ void take_along_grad_clear_i32(
 }
 
 // Starts the output as zeros.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void take_along_grad_clear_i64(
     float *__restrict__ out,
     const long long whole)
@@ -65,7 +65,7 @@ void take_along_grad_clear_i64(
 }
 
 // Combines all of a slab's updates in shared memory, and writes each output once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void take_along_grad_slab_i32(
     const float *__restrict__ grad,
     float *__restrict__ out,
@@ -128,7 +128,7 @@ void take_along_grad_slab_i32(
 }
 
 // Combines all of a slab's updates in shared memory, and writes each output once.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void take_along_grad_slab_i64(
     const float *__restrict__ grad,
     float *__restrict__ out,
@@ -189,7 +189,7 @@ void take_along_grad_slab_i64(
 }
 
 // Accumulates in shared memory, so that few atomics reach global memory.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void take_along_grad_privatized_i32(
     const float *__restrict__ grad,
     float *__restrict__ out,
@@ -241,7 +241,7 @@ void take_along_grad_privatized_i32(
 }
 
 // Accumulates in shared memory, so that few atomics reach global memory.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void take_along_grad_privatized_i64(
     const float *__restrict__ grad,
     float *__restrict__ out,
@@ -293,7 +293,7 @@ void take_along_grad_privatized_i64(
 }
 
 // Applies each update atomically.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void take_along_grad_atomic_i32(
     const float *__restrict__ grad,
     float *__restrict__ out,
@@ -328,7 +328,7 @@ void take_along_grad_atomic_i32(
 }
 
 // Applies each update atomically.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void take_along_grad_atomic_i64(
     const float *__restrict__ grad,
     float *__restrict__ out,

@@ -30,7 +30,7 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 4)
 void take_along_last_elements_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -67,7 +67,7 @@ void take_along_last_elements_i32(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256)
+extern "C" __global__ __launch_bounds__(256, 2)
 void take_along_last_elements_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,

@@ -131,7 +131,7 @@ static int plan(opsmith_call *call)
     }
 
     /* The taps are few enough to write out. */
-    const int64_t bands = CEIL_DIV(height_, 8);
+    const int64_t bands = CEIL_DIV(height_, 5);
     const int64_t count = PRODUCT(planes, bands, width_);
     const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
     const int64_t narrow = reach <= narrow_limit;

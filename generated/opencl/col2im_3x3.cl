@@ -245,7 +245,7 @@ static inline int divide(const int n, const int magic, const int shift)
 
 #ifndef SCHEDULE_FALLBACK
 
-// Sums the taps that hit a column of 8 points. Those with no window are masked.
+// Sums the taps that hit a column of 5 points. Those with no window are masked.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void col2im_3x3_gpu_columns_i32(
     __global const float *restrict columns, const ulong columns_start,
@@ -261,15 +261,15 @@ void col2im_3x3_gpu_columns_i32(
     if (i >= count) {
         return;
     }
-    float sums[8] = {0};
+    float sums[5] = {0};
     const int band_flat = divide(i, windows_x_magic, windows_x_shift);
     const int plane = divide(band_flat, bands_magic, bands_shift);
     const int band = band_flat - plane * bands;
-    const int first_line = band * 8 - 1;
+    const int first_line = band * 5 - 1;
     const int x = i - band_flat * windows_x;
     const int padded_x = x + 1;
     #pragma unroll
-    for (int line = 0; line < 10; ++line) {
+    for (int line = 0; line < 7; ++line) {
         const int line_y = first_line + line;
         #pragma unroll
         for (int nx = 0; nx < 3; ++nx) {
@@ -277,7 +277,7 @@ void col2im_3x3_gpu_columns_i32(
             const bool exists = line_y >= 0 && line_y < height && window_x >= 0
                     && window_x < windows_x;
             #pragma unroll
-            for (int row = 0; row < 8; ++row) {
+            for (int row = 0; row < 5; ++row) {
                 const int reach = row - (line - 1) + 1;
                 if (reach >= 0 && reach < 3) {
                     sums[row] += exists ? columns[(plane * 9 + reach * 3 + nx) * windows
@@ -286,16 +286,16 @@ void col2im_3x3_gpu_columns_i32(
             }
         }
     }
-    const int top = band * 8;
+    const int top = band * 5;
     #pragma unroll
-    for (int row = 0; row < 8; ++row) {
+    for (int row = 0; row < 5; ++row) {
         if (top + row < height) {
             image[plane * points + (top + row) * windows_x + x] = sums[row];
         }
     }
 }
 
-// Sums the taps that hit a column of 8 points. Those with no window are masked.
+// Sums the taps that hit a column of 5 points. Those with no window are masked.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void col2im_3x3_gpu_columns_i64(
     __global const float *restrict columns, const ulong columns_start,
@@ -310,15 +310,15 @@ void col2im_3x3_gpu_columns_i64(
     if (i >= count) {
         return;
     }
-    float sums[8] = {0};
+    float sums[5] = {0};
     const long band_flat = i / windows_x;
     const long plane = band_flat / bands;
     const long band = band_flat - plane * bands;
-    const long first_line = band * 8 - 1;
+    const long first_line = band * 5 - 1;
     const long x = i - band_flat * windows_x;
     const long padded_x = x + 1;
     #pragma unroll
-    for (long line = 0; line < 10; ++line) {
+    for (long line = 0; line < 7; ++line) {
         const long line_y = first_line + line;
         #pragma unroll
         for (long nx = 0; nx < 3; ++nx) {
@@ -326,7 +326,7 @@ void col2im_3x3_gpu_columns_i64(
             const bool exists = line_y >= 0 && line_y < height && window_x >= 0
                     && window_x < windows_x;
             #pragma unroll
-            for (long row = 0; row < 8; ++row) {
+            for (long row = 0; row < 5; ++row) {
                 const long reach = row - (line - 1) + 1;
                 if (reach >= 0 && reach < 3) {
                     sums[row] += exists ? columns[(plane * 9 + reach * 3 + nx) * windows
@@ -335,9 +335,9 @@ void col2im_3x3_gpu_columns_i64(
             }
         }
     }
-    const long top = band * 8;
+    const long top = band * 5;
     #pragma unroll
-    for (long row = 0; row < 8; ++row) {
+    for (long row = 0; row < 5; ++row) {
         if (top + row < height) {
             image[plane * points + (top + row) * windows_x + x] = sums[row];
         }

@@ -123,7 +123,7 @@ def plan(call):
         return
 
     # The taps are few enough to write out.
-    bands = ceil_div(height_, 8)
+    bands = ceil_div(height_, 5)
     count = planes * bands * width_
     reach = max(largest_tensor, count + 256, window_reach)
     narrow = reach <= narrow_limit

@@ -284,11 +284,11 @@ static int plan(opsmith_call *call)
         }
 
         /* One output for each index read. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(count, 256));
+        const int64_t reach2 = MOST(largest_tensor, SUM(count, 128));
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "elements_general_i32" : "elements_general_i64";
         if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_GENERAL_I32, CEIL_DIV(count, 256),
+            opsmith_add_launch(call, FALLBACK_ELEMENTS_GENERAL_I32, CEIL_DIV(count, 128),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
                     data_outer2_stride, data_outer3_stride, data_outer4_stride, length,
@@ -297,7 +297,7 @@ static int plan(opsmith_call *call)
                     DIVISOR(outer1), outer2, DIVISOR(outer2), outer3, DIVISOR(outer3), outer4,
                     DIVISOR(outer4), positions, DIVISOR(positions)));
         } else {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_GENERAL_I64, CEIL_DIV(count, 256),
+            opsmith_add_launch(call, FALLBACK_ELEMENTS_GENERAL_I64, CEIL_DIV(count, 128),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
                     data_outer2_stride, data_outer3_stride, data_outer4_stride, inner, length,
@@ -382,11 +382,11 @@ static int plan(opsmith_call *call)
     }
 
     /* One output for each index read. */
-    const int64_t reach2 = MOST(largest_tensor, SUM(count, 2048));
+    const int64_t reach2 = MOST(largest_tensor, SUM(count, 1024));
     const int64_t narrow = reach2 <= narrow_limit;
     call->variant = narrow ? "elements_general_i32" : "elements_general_i64";
     if (narrow) {
-        opsmith_add_launch(call, GPU_ELEMENTS_GENERAL_I32, CEIL_DIV(count, 2048),
+        opsmith_add_launch(call, GPU_ELEMENTS_GENERAL_I32, CEIL_DIV(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
                 data_outer2_stride, data_outer3_stride, data_outer4_stride, length,
@@ -395,7 +395,7 @@ static int plan(opsmith_call *call)
                 DIVISOR(outer1), outer2, DIVISOR(outer2), outer3, DIVISOR(outer3), outer4,
                 DIVISOR(outer4), positions, DIVISOR(positions)));
     } else {
-        opsmith_add_launch(call, GPU_ELEMENTS_GENERAL_I64, CEIL_DIV(count, 2048),
+        opsmith_add_launch(call, GPU_ELEMENTS_GENERAL_I64, CEIL_DIV(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(axis_stride, count, data_outer0_stride, data_outer1_stride,
                 data_outer2_stride, data_outer3_stride, data_outer4_stride, inner, length,

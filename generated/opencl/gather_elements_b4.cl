@@ -890,11 +890,11 @@ void gather_elements_b4_gpu_elements_general_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    int rows[8];
+    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
+    int rows[4];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int position_flat = divide(i, inner_magic, inner_shift);
         const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
@@ -914,9 +914,9 @@ void gather_elements_b4_gpu_elements_general_i32(
                 + position * out_positions_stride + column], length);
         bad |= rows[n] < 0;
     }
-    uint values[8];
+    uint values[4];
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int position_flat = divide(i, inner_magic, inner_shift);
         const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
@@ -935,7 +935,7 @@ void gather_elements_b4_gpu_elements_general_i32(
                 + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
             const int position_flat = divide(i, inner_magic, inner_shift);
@@ -981,11 +981,11 @@ void gather_elements_b4_gpu_elements_general_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    long rows[8];
+    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
+    long rows[4];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 256, count - 1);
         const long position_flat = i / inner;
         const long outer_at4_flat = position_flat / positions;
@@ -1005,9 +1005,9 @@ void gather_elements_b4_gpu_elements_general_i64(
                 + position * out_positions_stride + column], length);
         bad |= rows[n] < 0;
     }
-    uint values[8];
+    uint values[4];
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 256, count - 1);
         const long position_flat = i / inner;
         const long outer_at4_flat = position_flat / positions;
@@ -1026,7 +1026,7 @@ void gather_elements_b4_gpu_elements_general_i64(
                 + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
             const long position_flat = i / inner;
@@ -1077,11 +1077,11 @@ void gather_elements_b4_fallback_elements_general_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
-    int rows[8];
+    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
+    int rows[4];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 32, count - 1);
         const int position_flat = divide(i, inner_magic, inner_shift);
         const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
@@ -1101,9 +1101,9 @@ void gather_elements_b4_fallback_elements_general_i32(
                 + position * out_positions_stride + column], length);
         bad |= rows[n] < 0;
     }
-    uint values[8];
+    uint values[4];
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 32, count - 1);
         const int position_flat = divide(i, inner_magic, inner_shift);
         const int outer_at4_flat = divide(position_flat, positions_magic, positions_shift);
@@ -1122,7 +1122,7 @@ void gather_elements_b4_fallback_elements_general_i32(
                 + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
             const int position_flat = divide(i, inner_magic, inner_shift);
@@ -1168,11 +1168,11 @@ void gather_elements_b4_fallback_elements_general_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
-    long rows[8];
+    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
+    long rows[4];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 32, count - 1);
         const long position_flat = i / inner;
         const long outer_at4_flat = position_flat / positions;
@@ -1192,9 +1192,9 @@ void gather_elements_b4_fallback_elements_general_i64(
                 + position * out_positions_stride + column], length);
         bad |= rows[n] < 0;
     }
-    uint values[8];
+    uint values[4];
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 32, count - 1);
         const long position_flat = i / inner;
         const long outer_at4_flat = position_flat / positions;
@@ -1213,7 +1213,7 @@ void gather_elements_b4_fallback_elements_general_i64(
                 + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
             const long position_flat = i / inner;

@@ -254,13 +254,13 @@ def plan(call):
             return
 
         # One output for each index read.
-        reach2 = max(largest_tensor, count + 256)
+        reach2 = max(largest_tensor, count + 128)
         narrow = reach2 <= narrow_limit
         call.variant = "elements_general_i32" if narrow else "elements_general_i64"
         if narrow:
             call.launch(
                 FALLBACK_ELEMENTS_GENERAL_I32,
-                ceil_div(count, 256),
+                ceil_div(count, 128),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
                         data_outer3_stride, data_outer4_stride, length, out_outer0_stride,
@@ -273,7 +273,7 @@ def plan(call):
         else:
             call.launch(
                 FALLBACK_ELEMENTS_GENERAL_I64,
-                ceil_div(count, 256),
+                ceil_div(count, 128),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
                         data_outer3_stride, data_outer4_stride, inner, length, out_outer0_stride,
@@ -368,13 +368,13 @@ def plan(call):
         return
 
     # One output for each index read.
-    reach2 = max(largest_tensor, count + 2048)
+    reach2 = max(largest_tensor, count + 1024)
     narrow = reach2 <= narrow_limit
     call.variant = "elements_general_i32" if narrow else "elements_general_i64"
     if narrow:
         call.launch(
             GPU_ELEMENTS_GENERAL_I32,
-            ceil_div(count, 2048),
+            ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
             (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
                     data_outer3_stride, data_outer4_stride, length, out_outer0_stride,
@@ -387,7 +387,7 @@ def plan(call):
     else:
         call.launch(
             GPU_ELEMENTS_GENERAL_I64,
-            ceil_div(count, 2048),
+            ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
             (axis_stride, count, data_outer0_stride, data_outer1_stride, data_outer2_stride,
                     data_outer3_stride, data_outer4_stride, inner, length, out_outer0_stride,

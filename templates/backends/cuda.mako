@@ -2,9 +2,9 @@
 <%namespace name="library" file="/host/library.cmake.mako"/>
 <%namespace name="common" file="/kernels/common.mako"/>
 
-## Left to itself, NVIDIA's assembler keeps registers few, and may spill a little to do so.
+## Left to itself, NVIDIA's assembler spills a little to fit more groups.
 <%def name="qualifiers()">
-extern "C" __global__ __launch_bounds__(${kernel.group_size}${f", {max(512 // kernel.group_size, 1)}" if kernel.context.needs_registers else ""})
+extern "C" __global__ __launch_bounds__(${kernel.group_size}, ${kernel.resident_groups})
 </%def>
 
 <%def name="pointer()">

@@ -101,6 +101,11 @@ class GroupKernel(Launchable):
     def work(self) -> int:
         return self.settings["thread_work"]
 
+    @property
+    def needs_registers(self) -> bool:
+        holds_doubles = any(item.written and item.dtype.size == 8 for item in self.buffers)
+        return holds_doubles or self.settings["thread_work"] > 4
+
 
 @dataclass(frozen=True)
 class FlatKernel(GroupKernel):

@@ -242,6 +242,12 @@ class Kernel:
     group_size: int
     width: int = 0
 
+    @property
+    def resident_groups(self) -> int:
+        """That must fit a GPU's unit at once, which caps a thread at 64, 128 or 255 registers."""
+        threads = 1024 >> self.context.needs_registers >> (self.width == 64)
+        return max(min(threads // self.group_size, 16), 1)
+
 
 @dataclass(frozen=True)
 class Launch:

@@ -12,7 +12,7 @@ from opsmith.ops.columns.problem import ColumnKeys
 from opsmith.ops.family import Scheduler, Settings
 from opsmith.ops.launching import GROUP_SIZE, WARP, FlatKernel, GroupKernel
 from opsmith.ops.windows.geometry import Axis
-from opsmith.ops.windows.masked import Columnar, is_small, suits_columns, window_of_point
+from opsmith.ops.windows.masked import Columnar, is_small, most_hits, suits_columns, window_of_point
 from opsmith.ops.windows.ranges import Nest, is_inside, windows_of
 from opsmith.plan.code import ELEMENT, TASK, Loop, let
 from opsmith.plan.expr import Value, all_of, always, ceil_div, equal, is_multiple, named, product
@@ -45,6 +45,10 @@ class FoldColumns(ColumnKernel, Columnar):
     def backward(self) -> bool:
         return True
 
+    def line_loads(self, height: int) -> int:
+        """Points share no loads, since each tap has a row of the columns to itself."""
+        return height * most_hits(self.down)
+
     @property
     def count(self) -> Value:
         return named("count", self.p.planes.size * product(extent for _, extent in self.dims))
@@ -67,6 +71,10 @@ class FoldPhases(ColumnKernel, GroupKernel):
     @property
     def axis(self) -> Axis:
         return self.p.g.axes[-1]
+
+    @property
+    def needs_registers(self) -> bool:
+        return super().needs_registers or not is_small(self.p.g.axes, backward=True)
 
     @property
     def turns(self) -> int:

@@ -28,8 +28,12 @@ class Elements(FlatKernel):
 
     @property
     def work(self) -> int:
-        """Twice as many where each is only a few bytes."""
-        return min(super().work * (2 if self.pack.bytes <= 4 else 1), 64)
+        """Twice as many where each is only a few bytes, and its offsets are cheap."""
+        return min(super().work * (2 if self.pack.bytes <= 4 and not self.p.general else 1), 64)
+
+    @property
+    def needs_registers(self) -> bool:
+        return super().needs_registers or self.p.general
 
     @property
     def data(self) -> Buffer:

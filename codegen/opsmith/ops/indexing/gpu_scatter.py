@@ -104,6 +104,10 @@ class Atomic(Scattering):
     is_paired: bool = False
 
     @property
+    def needs_registers(self) -> bool:
+        return super().needs_registers or self.p.general
+
+    @property
     def count(self) -> Value:
         return named("thread_count", self.p.count * 2) if self.is_paired else self.p.count
 

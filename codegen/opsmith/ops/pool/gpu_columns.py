@@ -88,4 +88,4 @@ class Backward(Forward):
     @property
     def needs_registers(self) -> bool:
         """For its indices to be in flight together."""
-        return self.p.tracks
+        return super().needs_registers or self.p.tracks

@@ -159,6 +159,10 @@ class Accumulate(_Teams):
     pack: Pack
 
     @property
+    def needs_registers(self) -> bool:
+        return super().needs_registers or len(self.p.rows.dims) > 1
+
+    @property
     def is_across(self) -> bool:
         return self.p.across
 

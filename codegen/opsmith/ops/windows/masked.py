@@ -121,12 +121,16 @@ class Columnar(FlatKernel):
         unit = baked(y.stride) if self.backward else 1
         units = max(most // unit, 1)
         per_line = math.prod(baked(step.loop.end) for step in self._others([0] * 3))
-        while units > 1 and len(self._lines(units * unit)) * per_line > _MOST_LOADS:
+        while units > 1 and self.line_loads(units * unit) * per_line > _MOST_LOADS:
             units -= 1
         extent = self._extent(y)
         if isinstance(extent, int):
             return baked(even_share(max(ceil_div(extent, unit), 1), units)) * unit
         return units * unit
+
+    def line_loads(self, height: int) -> int:
+        """For one tap of the other axes."""
+        return len(self._lines(height))
 
     def _lines(self, height: int) -> range:
         """That a column reads, counted from its own first."""
