@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from opsmith import planner
 from opsmith.emit.describe import tensor_lines
-from opsmith.plan.expr import Apply, Named, Value, all_of
+from opsmith.plan.expr import Apply, Named, Value, all_of, always
 from opsmith.plan.model import Launch, Repeat, Schedule, Variant
 from opsmith.plan.printing import SpecPrinter
 from opsmith.tuning.applying import Tuning, TuningSource
@@ -88,7 +88,7 @@ def _variant(variant: Variant, known: set[Named]) -> Iterator[str]:
     yield f"    variant {variant.name}: {variant.why}"
     guard = all_of(variant.guard, variant.fits)
     used = [guard, *(scratch.count for scratch in variant.scratch)]
-    if guard is not True:
+    if not always(guard):
         yield f"      when {_show(guard)}"
     if variant.dims:
         yield f"      merged dims: {variant.dims}"

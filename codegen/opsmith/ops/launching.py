@@ -38,6 +38,7 @@ STREAM_KIB = Knob(
 
 LINE = 64  # bytes in a CPU's cache line
 WARP = 32
+SECTOR = 32  # bytes that a GPU moves at the least
 PACK_BYTES = 16  # the widest load that a GPU makes in one instruction
 
 # Below this many elements, waking another core costs more than it saves.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from opsmith.errors import BadKeyError
-from opsmith.plan.expr import Value, all_of, equal, factors, named, product, same
+from opsmith.plan.expr import Value, all_of, always, equal, factors, named, never, product, same
 from opsmith.plan.printing import SpecPrinter
 
 Coalesce: TypeAlias = bool | Sequence[Sequence[int]]
@@ -108,13 +108,13 @@ def coalesce(dims: Sequence[Dim], groups: Coalesce, hopeful: bool) -> tuple[list
         if merged and group_of.get(merged[-1].source) == group_of.get(dim.source):
             last = merged[-1]
             condition = merge_condition(last, dim)
-            if condition is False and groups is not True and last.source != dim.source:
+            if never(condition) and groups is not True and last.source != dim.source:
                 raise BadKeyError(
                     "coalesce",
                     f"dims {last.source} and {dim.source} cannot merge, since they are not "
                     "contiguous in every tensor: split the group, or use coalesce = true",
                 )
-            if condition is True or (hopeful and condition is not False):
+            if always(condition) or (hopeful and not never(condition)):
                 merged[-1] = Dim(last.extent * dim.extent, dim.strides, last.source)
                 conditions.append(condition)
                 continue

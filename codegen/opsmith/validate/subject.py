@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from opsmith.api.targets import Target
+from opsmith.plan.expr import always
 from opsmith.plan.model import Variant
 from opsmith.validate import cases
 from opsmith.validate.cases import Case
@@ -32,7 +33,7 @@ class Subject:
     @property
     def variants(self) -> list[Variant]:
         every = self.stubs.schedule.variants
-        return [item for item in every if item.fits is True or not self._short_ints]
+        return [item for item in every if always(item.fits) or not self._short_ints]
 
     def takes(self, case: Case) -> bool:
         if case.is_forced and not self.can_force:

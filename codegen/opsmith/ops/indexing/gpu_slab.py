@@ -13,7 +13,7 @@ from typing import ClassVar
 from opsmith.dtypes import DType
 from opsmith.ops.indexing.problem import Problem
 from opsmith.ops.indexing.scatter import Scatter
-from opsmith.ops.launching import GroupKernel
+from opsmith.ops.launching import SECTOR, GroupKernel
 from opsmith.plan.code import ELEMENT, TASK, let
 from opsmith.plan.expr import (
     Value,
@@ -30,7 +30,6 @@ from opsmith.plan.expr import (
 from opsmith.plan.model import Buffer
 from opsmith.plan.walk import Walk, walk
 
-_SECTOR = 32  # bytes that a GPU moves at the least
 _ENOUGH_GROUPS = 128
 
 
@@ -67,7 +66,7 @@ class _Slab(GroupKernel):
 
     @cached_property
     def columns(self) -> int:
-        return max(capped(self.p.inner.size, _SECTOR // self.dtype.size), 1)
+        return max(capped(self.p.inner.size, SECTOR // self.dtype.size), 1)
 
     @property
     def fits(self) -> Value:

@@ -50,10 +50,19 @@ class _Tasks(Reducing, TaskKernel):
     def longest_loop(self) -> Value:
         return maximum(self.p.inputs + (self.part_size if self.parts != 1 else 0), self.p.outputs)
 
-    def inputs_of(self, part: Value) -> tuple[Value, Value]:
-        begin = let("begin", part * self.part_size)
-        end = let("end", minimum(begin + self.part_size, self.p.inputs))
-        return begin, self.p.inputs if self.parts == 1 else end
+    @property
+    def at(self) -> Walk:
+        raise NotImplementedError
+
+    @property
+    def begin(self) -> Value:
+        """The first input of the task's part."""
+        return let("begin", self.at["parts"] * self.part_size)
+
+    @property
+    def end(self) -> Value:
+        end = let("end", minimum(self.begin + self.part_size, self.p.inputs))
+        return self.p.inputs if self.parts == 1 else end
 
     def parts_for(self, tasks: Value, task_elements: Value, at_least: Value = 1) -> Value:
         """Splits each output's inputs when there are too few tasks to keep every core busy."""
@@ -97,10 +106,6 @@ class Merge(Merging, _Tasks):
 @dataclass(frozen=True)
 class _Sideways(_Tasks):
     """Each lane of a vector is a neighbouring output."""
-
-    @property
-    def at(self) -> Walk:
-        raise NotImplementedError
 
     @property
     def tile(self) -> Piece:
@@ -230,14 +235,6 @@ class Across(_Sideways):
         return Piece.of(("left", "size"), self.at["tiles"], self.columns, self.p.width.size)
 
     @property
-    def begin(self) -> Value:
-        return self.inputs_of(self.at["parts"])[0]
-
-    @property
-    def end(self) -> Value:
-        return self.inputs_of(self.at["parts"])[1]
-
-    @property
     def apart(self) -> Value:
         """The rows of one pass."""
         rows = self.end - self.begin
@@ -291,14 +288,6 @@ class Along(_Tasks):
     @property
     def output(self) -> Value:
         return let("output", self.at["outer"] * self.p.width.size + self.at["width"])
-
-    @property
-    def begin(self) -> Value:
-        return self.inputs_of(self.at["parts"])[0]
-
-    @property
-    def end(self) -> Value:
-        return self.inputs_of(self.at["parts"])[1]
 
     @property
     def is_one_block(self) -> bool:

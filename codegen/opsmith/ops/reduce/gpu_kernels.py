@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.ops.launching import PACK_BYTES, FlatKernel, GroupKernel
+from opsmith.ops.launching import PACK_BYTES, SECTOR, FlatKernel, GroupKernel
 from opsmith.ops.reduce.kernels import Merging, Reducing
 from opsmith.plan.code import TASK, THREAD, Pack, let
 from opsmith.plan.dims import Dim, Span
@@ -33,7 +33,6 @@ _MANY_TILES = 2048
 _ENOUGH_THREADS = 2**17
 _MOST_VALUES = 32  # that a thread holds at once
 _SMALL = 2**20  # inputs
-_SECTOR = 32  # bytes that a GPU moves at the least
 
 
 @dataclass(frozen=True)
@@ -199,7 +198,7 @@ class Accumulate(_Teams):
         """A small call takes narrow tiles, to have more of them."""
         return select(
             self._is_small,
-            minimum(_SECTOR // self.pack.bytes, super().most_width),
+            minimum(SECTOR // self.pack.bytes, super().most_width),
             super().most_width,
         )
 
@@ -212,7 +211,7 @@ class Accumulate(_Teams):
         if self.is_across:
             return self.team_across(wanted)
         # It is at least a sector wide, even if each thread then loads only once.
-        sector = minimum(self.loads, max(_SECTOR // self.pack.bytes, 1))
+        sector = minimum(self.loads, max(SECTOR // self.pack.bytes, 1))
         return named("team_size", minimum(power_of_two_above(maximum(wanted, sector)), self.group))
 
     @cached_property

@@ -141,7 +141,7 @@ def sliding(
         )
         before, after = map(size_of, pads)
         extent = (taps - 1) * dilation + 1
-        if (extent > MAX_STEP) is True:
+        if always(extent > MAX_STEP):
             raise BadKeyError(key, f"a window spans {extent}, which is over the limit of 2^48")
         overhangs = ceil_mode and keys.auto_pad == "notset" and stride != 1
         if keys.auto_pad.startswith("same"):
