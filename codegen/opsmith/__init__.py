@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from opsmith.errors import BuildError, DeviceError, OpsmithError, SpecError
+from opsmith.version import VERSION
 
 if TYPE_CHECKING:
     from opsmith.api.building import build
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from opsmith.api.explaining import explain
     from opsmith.api.generating import generate
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "BuildError",
     "DeviceError",

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from opsmith import __version__
 from opsmith.backends import BACKENDS, DIALECTS
 from opsmith.emit import templates
 from opsmith.emit.host import Stub
@@ -18,6 +17,7 @@ from opsmith.emit.source import Source, render_source
 from opsmith.paths import C_SUPPORT, LICENSE_FILE, PYTHON_SUPPORT
 from opsmith.plan.model import Plan, Tensor
 from opsmith.plan.printing import SpecPrinter
+from opsmith.version import VERSION
 
 _SHARED_C = (".h", "_sizes.h", "_plan.h", "_checks.h", "_calls.inc")
 
@@ -92,7 +92,7 @@ def render_tree(
     manifest = {
         "format": MANIFEST_FORMAT,
         "generator": "opsmith",
-        "version": __version__,
+        "version": VERSION,
         "prefix": prefix,
         "backends": list(backends),
         "kernels": kernels,
