@@ -177,7 +177,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "index_add.cubins.inc"
-#if SOURCE_DIGEST != 0xfdc271c0bfe26ad
+#if SOURCE_DIGEST != 0x88b7ab014518f0d
 #error "index_add.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -347,10 +347,15 @@ void index_add_finish_i32(
     const int length_magic, const int length_shift)
 {
     const int first = (int)blockIdx.x * 2048 + threadIdx.x;
+    if (first >= cells) {
+        return;
+    }
     unsigned short results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const int wanted = first + n * 256;
+        const int i = wanted < cells ? wanted : first;
         const int row_flat = divide(i, data_axis_stride_magic, data_axis_stride_shift);
         const int outer_at = divide(row_flat, length_magic, length_shift);
         const int row = row_flat - outer_at * length;
@@ -451,10 +456,15 @@ void index_add_finish_i64(
     const long long length)
 {
     const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
+    if (first >= cells) {
+        return;
+    }
     unsigned short results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const long long wanted = first + n * 256;
+        const long long i = wanted < cells ? wanted : first;
         const long long row_flat = i / data_axis_stride;
         const long long outer_at = row_flat / length;
         const long long row = row_flat - outer_at * length;

@@ -401,10 +401,15 @@ void segment_max_finish_i32(
     const int data_axis_stride_shift)
 {
     const int first = (int)blockIdx.x * 2048 + threadIdx.x;
+    if (first >= cells) {
+        return;
+    }
     float results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const int wanted = first + n * 256;
+        const int i = wanted < cells ? wanted : first;
         const int row = divide(i, data_axis_stride_magic, data_axis_stride_shift);
         const int column = i - row * data_axis_stride;
         results[n] = counted_i32(data[column + row * data_axis_stride], totals[i], hits[i]);
@@ -504,10 +509,15 @@ void segment_max_finish_i64(
     const long long cells, const long long data_axis_stride)
 {
     const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
+    if (first >= cells) {
+        return;
+    }
     float results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const long long i = min(first + n * 256, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const long long wanted = first + n * 256;
+        const long long i = wanted < cells ? wanted : first;
         const long long row = i / data_axis_stride;
         const long long column = i - row * data_axis_stride;
         results[n] = counted_i64(data[column + row * data_axis_stride], totals[i], hits[i]);

@@ -1064,10 +1064,15 @@ void index_add_gpu_finish_i32(
     out += out_start;
 
     const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
     ushort results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const int wanted = first + n * 256;
+        const int i = wanted < cells ? wanted : first;
         const int row_flat = divide(i, data_axis_stride_magic, data_axis_stride_shift);
         const int outer_at = divide(row_flat, length_magic, length_shift);
         const int row = row_flat - outer_at * length;
@@ -1178,10 +1183,15 @@ void index_add_gpu_finish_i64(
     out += out_start;
 
     const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
     ushort results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const long wanted = first + n * 256;
+        const long i = wanted < cells ? wanted : first;
         const long row_flat = i / data_axis_stride;
         const long outer_at = row_flat / length;
         const long row = row_flat - outer_at * length;
@@ -1428,10 +1438,15 @@ void index_add_fallback_finish_i32(
     out += out_start;
 
     const int first = (int)get_group_id(0) * 256 + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
     ushort results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 32, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const int wanted = first + n * 32;
+        const int i = wanted < cells ? wanted : first;
         const int row_flat = divide(i, data_axis_stride_magic, data_axis_stride_shift);
         const int outer_at = divide(row_flat, length_magic, length_shift);
         const int row = row_flat - outer_at * length;
@@ -1528,10 +1543,15 @@ void index_add_fallback_finish_i64(
     out += out_start;
 
     const long first = (long)get_group_id(0) * 256 + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
     ushort results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 32, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const long wanted = first + n * 32;
+        const long i = wanted < cells ? wanted : first;
         const long row_flat = i / data_axis_stride;
         const long outer_at = row_flat / length;
         const long row = row_flat - outer_at * length;

@@ -936,10 +936,15 @@ void segment_max_gpu_finish_i32(
     out += out_start;
 
     const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
     float results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const int wanted = first + n * 256;
+        const int i = wanted < cells ? wanted : first;
         const int row = divide(i, data_axis_stride_magic, data_axis_stride_shift);
         const int column = i - row * data_axis_stride;
         results[n] = counted_i32(data[column + row * data_axis_stride], totals[i], hits[i]);
@@ -1055,10 +1060,15 @@ void segment_max_gpu_finish_i64(
     out += out_start;
 
     const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
     float results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const long wanted = first + n * 256;
+        const long i = wanted < cells ? wanted : first;
         const long row = i / data_axis_stride;
         const long column = i - row * data_axis_stride;
         results[n] = counted_i64(data[column + row * data_axis_stride], totals[i], hits[i]);
@@ -1305,10 +1315,15 @@ void segment_max_fallback_finish_i32(
     out += out_start;
 
     const int first = (int)get_group_id(0) * 256 + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
     float results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 32, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const int wanted = first + n * 32;
+        const int i = wanted < cells ? wanted : first;
         const int row = divide(i, data_axis_stride_magic, data_axis_stride_shift);
         const int column = i - row * data_axis_stride;
         results[n] = counted_i32(data[column + row * data_axis_stride], totals[i], hits[i]);
@@ -1408,10 +1423,15 @@ void segment_max_fallback_finish_i64(
     out += out_start;
 
     const long first = (long)get_group_id(0) * 256 + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
     float results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 32, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const long wanted = first + n * 32;
+        const long i = wanted < cells ? wanted : first;
         const long row = i / data_axis_stride;
         const long column = i - row * data_axis_stride;
         results[n] = counted_i64(data[column + row * data_axis_stride], totals[i], hits[i]);

@@ -925,10 +925,15 @@ void segment_mean_gpu_finish_i32(
     out += out_start;
 
     const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
     float results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const int wanted = first + n * 256;
+        const int i = wanted < cells ? wanted : first;
         const int row = divide(i, data_axis_stride_magic, data_axis_stride_shift);
         const int column = i - row * data_axis_stride;
         results[n] = counted_i32(data[column + row * data_axis_stride], totals[i], hits[i]);
@@ -1044,10 +1049,15 @@ void segment_mean_gpu_finish_i64(
     out += out_start;
 
     const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
     float results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const long wanted = first + n * 256;
+        const long i = wanted < cells ? wanted : first;
         const long row = i / data_axis_stride;
         const long column = i - row * data_axis_stride;
         results[n] = counted_i64(data[column + row * data_axis_stride], totals[i], hits[i]);
@@ -1140,10 +1150,15 @@ void segment_mean_gpu_paired_finish_i32(
     out += out_start;
 
     const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
     float results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 256, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const int wanted = first + n * 256;
+        const int i = wanted < cells ? wanted : first;
         const int row = divide(i, data_axis_stride_magic, data_axis_stride_shift);
         const int column = i - row * data_axis_stride;
         results[n] = counted_i32(data[column + row * data_axis_stride], totals[i * 2],
@@ -1235,10 +1250,15 @@ void segment_mean_gpu_paired_finish_i64(
     out += out_start;
 
     const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
     float results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 256, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const long wanted = first + n * 256;
+        const long i = wanted < cells ? wanted : first;
         const long row = i / data_axis_stride;
         const long column = i - row * data_axis_stride;
         results[n] = counted_i64(data[column + row * data_axis_stride], totals[i * 2],
@@ -1486,10 +1506,15 @@ void segment_mean_fallback_finish_i32(
     out += out_start;
 
     const int first = (int)get_group_id(0) * 256 + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
     float results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const int i = min(first + n * 32, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const int wanted = first + n * 32;
+        const int i = wanted < cells ? wanted : first;
         const int row = divide(i, data_axis_stride_magic, data_axis_stride_shift);
         const int column = i - row * data_axis_stride;
         results[n] = counted_i32(data[column + row * data_axis_stride], totals[i], hits[i]);
@@ -1589,10 +1614,15 @@ void segment_mean_fallback_finish_i64(
     out += out_start;
 
     const long first = (long)get_group_id(0) * 256 + get_local_id(0);
+    if (first >= cells) {
+        return;
+    }
     float results[8];
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
-        const long i = min(first + n * 32, cells - 1);
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const long wanted = first + n * 32;
+        const long i = wanted < cells ? wanted : first;
         const long row = i / data_axis_stride;
         const long column = i - row * data_axis_stride;
         results[n] = counted_i64(data[column + row * data_axis_stride], totals[i], hits[i]);

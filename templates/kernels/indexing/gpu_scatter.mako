@@ -131,10 +131,17 @@
 <% total, hits = ("totals[i * 2]", "totals[i * 2 + 1]") if k.is_paired else ("totals[i]", "hits[i]") %>
     // Combines the accumulators with the data, and rounds once.
     ${gpu.first_element()}
+    if (first >= ${k.count}) {
+        return;
+    }
     ${k.scatter.dtype} results[${k.work}];
-    <%gpu:each_clamped>
+    #pragma unroll
+    for (int n = 0; n < ${k.work}; ++n) {
+        // Past the end, reread this thread's own element: `out` may be `data`.
+        const ${index} wanted = first + n * ${k.group};
+        const ${index} i = wanted < ${k.count} ? wanted : first;
         results[n] = ${common.result(k.scatter.has_data and k.scatter.data[k.place("data")], total, hits)};
-    </%gpu:each_clamped>
+    }
     <%gpu:each>
         out[${k.place("out")}] = results[n];
     </%gpu:each>
