@@ -71,7 +71,7 @@ static int plan(opsmith_call *call)
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
         opsmith_add_launch(call, narrow ? IDENTITY_I32 : IDENTITY_I64, CEIL_DIV(d1, 256),
-                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(inputs, d1));
+                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(d1));
         return OPSMITH_OK;
     }
 
@@ -181,7 +181,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "channel_variance.cubins.inc"
-#if SOURCE_DIGEST != 0x6c7e58e94b01673
+#if SOURCE_DIGEST != 0xd68be192f4c3917
 #error "channel_variance.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -109,28 +109,28 @@ static __device__ __forceinline__ partial_i64_f32 merge_i64_f32(partial_i64_f32 
 extern "C" __global__ __launch_bounds__(256, 4)
 void channel_variance_identity_i32(
     float *__restrict__ out,
-    const int inputs, const int outputs)
+    const int outputs)
 {
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
     if (i >= outputs) {
         return;
     }
     const partial_i32_f32 state = no_inputs_i32_f32();
-    out[i] = average_f32(state.squares, inputs);
+    out[i] = average_f32(state.squares, 0);
 }
 
 // Writes the result over no inputs.
 extern "C" __global__ __launch_bounds__(256, 2)
 void channel_variance_identity_i64(
     float *__restrict__ out,
-    const long long inputs, const long long outputs)
+    const long long outputs)
 {
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
     if (i >= outputs) {
         return;
     }
     const partial_i64_f32 state = no_inputs_i64_f32();
-    out[i] = average_f32(state.squares, inputs);
+    out[i] = average_f32(state.squares, 0);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.

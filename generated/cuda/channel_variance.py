@@ -62,9 +62,7 @@ def plan(call):
         reach = max(largest_tensor, d1 + 256)
         narrow = reach <= narrow_limit
         call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-        call.launch(
-            IDENTITY_I32 if narrow else IDENTITY_I64, ceil_div(d1, 256), (OUT,), (inputs, d1)
-        )
+        call.launch(IDENTITY_I32 if narrow else IDENTITY_I64, ceil_div(d1, 256), (OUT,), (d1,))
         return
 
     # A team runs along each output's inputs, 4 to a load.

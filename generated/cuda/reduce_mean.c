@@ -117,7 +117,7 @@ static int plan(opsmith_call *call)
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
         opsmith_add_launch(call, narrow ? IDENTITY_I32 : IDENTITY_I64, CEIL_DIV(outputs, 256),
-                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(inputs, outputs));
+                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(outputs));
         return OPSMITH_OK;
     }
 
@@ -334,7 +334,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "reduce_mean.cubins.inc"
-#if SOURCE_DIGEST != 0xe12987040c66aed
+#if SOURCE_DIGEST != 0xcc55e1fa53f6035
 #error "reduce_mean.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -65,28 +65,28 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 extern "C" __global__ __launch_bounds__(256, 4)
 void reduce_mean_identity_i32(
     float *__restrict__ out,
-    const int inputs, const int outputs)
+    const int outputs)
 {
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
     if (i >= outputs) {
         return;
     }
     const partial_f32 state = no_inputs_f32();
-    out[i] = average_f32(state.total, inputs);
+    out[i] = average_f32(state.total, 0);
 }
 
 // Writes the result over no inputs.
 extern "C" __global__ __launch_bounds__(256, 2)
 void reduce_mean_identity_i64(
     float *__restrict__ out,
-    const long long inputs, const long long outputs)
+    const long long outputs)
 {
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
     if (i >= outputs) {
         return;
     }
     const partial_f32 state = no_inputs_f32();
-    out[i] = average_f32(state.total, inputs);
+    out[i] = average_f32(state.total, 0);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.

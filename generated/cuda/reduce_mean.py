@@ -112,10 +112,7 @@ def plan(call):
         narrow = reach <= narrow_limit
         call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
         call.launch(
-            IDENTITY_I32 if narrow else IDENTITY_I64,
-            ceil_div(outputs, 256),
-            (OUT,),
-            (inputs, outputs),
+            IDENTITY_I32 if narrow else IDENTITY_I64, ceil_div(outputs, 256), (OUT,), (outputs,)
         )
         return
 

@@ -217,7 +217,7 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach2 <= narrow_limit;
             call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
             opsmith_add_launch(call, narrow ? FALLBACK_IDENTITY_I32 : FALLBACK_IDENTITY_I64,
-                    CEIL_DIV(d1, 32), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(inputs, d1));
+                    CEIL_DIV(d1, 32), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(d1));
             return OPSMITH_OK;
         }
 
@@ -283,7 +283,7 @@ static int plan(opsmith_call *call)
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
         opsmith_add_launch(call, narrow ? GPU_IDENTITY_I32 : GPU_IDENTITY_I64, CEIL_DIV(d1, 256),
-                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(inputs, d1));
+                OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(d1));
         return OPSMITH_OK;
     }
 

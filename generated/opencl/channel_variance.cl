@@ -987,7 +987,7 @@ static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void channel_variance_gpu_identity_i32(
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int outputs)
+    const int outputs)
 {
     out += out_start;
 
@@ -996,14 +996,14 @@ void channel_variance_gpu_identity_i32(
         return;
     }
     const partial_i32_f32 state = no_inputs_i32_f32();
-    out[i] = average_f32(state.squares, inputs);
+    out[i] = average_f32(state.squares, 0);
 }
 
 // Writes the result over no inputs.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void channel_variance_gpu_identity_i64(
     __global float *restrict out, const ulong out_start,
-    const long inputs, const long outputs)
+    const long outputs)
 {
     out += out_start;
 
@@ -1012,7 +1012,7 @@ void channel_variance_gpu_identity_i64(
         return;
     }
     const partial_i64_f32 state = no_inputs_i64_f32();
-    out[i] = average_f32(state.squares, inputs);
+    out[i] = average_f32(state.squares, 0);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -1485,7 +1485,7 @@ void channel_variance_gpu_along_i64(
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void channel_variance_fallback_identity_i32(
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int outputs)
+    const int outputs)
 {
     out += out_start;
 
@@ -1494,14 +1494,14 @@ void channel_variance_fallback_identity_i32(
         return;
     }
     const partial_i32_f32 state = no_inputs_i32_f32();
-    out[i] = average_f32(state.squares, inputs);
+    out[i] = average_f32(state.squares, 0);
 }
 
 // Writes the result over no inputs.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void channel_variance_fallback_identity_i64(
     __global float *restrict out, const ulong out_start,
-    const long inputs, const long outputs)
+    const long outputs)
 {
     out += out_start;
 
@@ -1510,7 +1510,7 @@ void channel_variance_fallback_identity_i64(
         return;
     }
     const partial_i64_f32 state = no_inputs_i64_f32();
-    out[i] = average_f32(state.squares, inputs);
+    out[i] = average_f32(state.squares, 0);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.

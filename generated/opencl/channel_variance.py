@@ -195,7 +195,7 @@ def plan(call):
                 FALLBACK_IDENTITY_I32 if narrow else FALLBACK_IDENTITY_I64,
                 ceil_div(d1, 32),
                 (OUT,),
-                (inputs, d1),
+                (d1,),
             )
             return
 
@@ -264,10 +264,7 @@ def plan(call):
         narrow = reach2 <= narrow_limit
         call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
         call.launch(
-            GPU_IDENTITY_I32 if narrow else GPU_IDENTITY_I64,
-            ceil_div(d1, 256),
-            (OUT,),
-            (inputs, d1),
+            GPU_IDENTITY_I32 if narrow else GPU_IDENTITY_I64, ceil_div(d1, 256), (OUT,), (d1,)
         )
         return
 

@@ -419,7 +419,7 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
             opsmith_add_launch(call, narrow ? FALLBACK_IDENTITY_I32 : FALLBACK_IDENTITY_I64,
-                    CEIL_DIV(outputs, 32), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(inputs, outputs));
+                    CEIL_DIV(outputs, 32), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(outputs));
             return OPSMITH_OK;
         }
 
@@ -482,7 +482,7 @@ static int plan(opsmith_call *call)
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
         opsmith_add_launch(call, narrow ? GPU_IDENTITY_I32 : GPU_IDENTITY_I64,
-                CEIL_DIV(outputs, 256), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(inputs, outputs));
+                CEIL_DIV(outputs, 256), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(outputs));
         return OPSMITH_OK;
     }
 

@@ -1224,7 +1224,7 @@ static inline int divide(const int n, const int magic, const int shift)
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void reduce_mean_gpu_identity_i32(
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int outputs)
+    const int outputs)
 {
     out += out_start;
 
@@ -1233,14 +1233,14 @@ void reduce_mean_gpu_identity_i32(
         return;
     }
     const partial_f32 state = no_inputs_f32();
-    out[i] = average_f32(state.total, inputs);
+    out[i] = average_f32(state.total, 0);
 }
 
 // Writes the result over no inputs.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void reduce_mean_gpu_identity_i64(
     __global float *restrict out, const ulong out_start,
-    const long inputs, const long outputs)
+    const long outputs)
 {
     out += out_start;
 
@@ -1249,7 +1249,7 @@ void reduce_mean_gpu_identity_i64(
         return;
     }
     const partial_f32 state = no_inputs_f32();
-    out[i] = average_f32(state.total, inputs);
+    out[i] = average_f32(state.total, 0);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -1898,7 +1898,7 @@ void reduce_mean_gpu_along_general_i64(
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void reduce_mean_fallback_identity_i32(
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int outputs)
+    const int outputs)
 {
     out += out_start;
 
@@ -1907,14 +1907,14 @@ void reduce_mean_fallback_identity_i32(
         return;
     }
     const partial_f32 state = no_inputs_f32();
-    out[i] = average_f32(state.total, inputs);
+    out[i] = average_f32(state.total, 0);
 }
 
 // Writes the result over no inputs.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void reduce_mean_fallback_identity_i64(
     __global float *restrict out, const ulong out_start,
-    const long inputs, const long outputs)
+    const long outputs)
 {
     out += out_start;
 
@@ -1923,7 +1923,7 @@ void reduce_mean_fallback_identity_i64(
         return;
     }
     const partial_f32 state = no_inputs_f32();
-    out[i] = average_f32(state.total, inputs);
+    out[i] = average_f32(state.total, 0);
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.

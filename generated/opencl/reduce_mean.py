@@ -390,7 +390,7 @@ def plan(call):
                 FALLBACK_IDENTITY_I32 if narrow else FALLBACK_IDENTITY_I64,
                 ceil_div(outputs, 32),
                 (OUT,),
-                (inputs, outputs),
+                (outputs,),
             )
             return
 
@@ -460,7 +460,7 @@ def plan(call):
             GPU_IDENTITY_I32 if narrow else GPU_IDENTITY_I64,
             ceil_div(outputs, 256),
             (OUT,),
-            (inputs, outputs),
+            (outputs,),
         )
         return
 

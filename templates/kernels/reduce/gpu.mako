@@ -98,6 +98,7 @@
     // Writes the result over no inputs.
     <%gpu:elements>
         const ${state.type(k.wide)} state = ${state.start(k.wide)};
-        ${outputs.finish(k.wide, "state", i)}
+        ## A mean is NaN. Its divisor is a literal, since Mesa turns 0 / x into 0 for any other x.
+        ${outputs.finish_into(k.out, i, k.wide, "state", i, divisor=0)}
     </%gpu:elements>
 </%def>

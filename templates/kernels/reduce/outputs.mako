@@ -4,9 +4,9 @@
 <%namespace name="state" file="/kernels/combining/state.mako"/>
 
 ## Writes the result for `output`, which goes to `offset` in `array`.
-<%def name="finish_into(array, offset, t, final, output)">
+<%def name="finish_into(array, offset, t, final, output, divisor=None)">
 <% answer = k.combiner.answer %>
-    ${post_ops.store(array, offset, state.finish(t, f"{c(final)}.{answer.name}", k.p.divisor, final), t.of(answer.dtype), k.p.post_ops, output)}
+    ${post_ops.store(array, offset, state.finish(t, f"{c(final)}.{answer.name}", k.p.divisor if divisor is None else divisor, final), t.of(answer.dtype), k.p.post_ops, output)}
 </%def>
 
 <%def name="finish(t, final, output)">
