@@ -9,6 +9,7 @@ import pytest
 import opsmith
 from harness import TARGETS, run_cli, write_spec
 from opsmith.validate import validate
+from opsmith.validate.checkers import with_short_ints
 from planting import plant
 
 F32 = {"name": "k", "dtype": "float32", "index_width": 32}
@@ -159,3 +160,9 @@ def test_a_huge_baked_shape_is_scaled_down_and_says_so():
     assert result.scaled
     assert "only compiled" in result.note
     assert all(name.endswith("i64") for name in result.reached if name != "empty")
+
+
+def test_short_ints_narrow_offsets_and_leave_loaded_indices():
+    body = "int rows[4];\nint offsets[4];\nrows[n] = indices[i];\n}\n"
+    narrowed = with_short_ints("\nvoid k_i64(\nconst int *indices)\n{\n" + body)
+    assert "int rows[4];\nshort offsets[4];" in narrowed

@@ -135,6 +135,10 @@ def with_short_ints(source: str) -> str:
     """
 
     def narrowed(kernel: re.Match[str]) -> str:
-        return kernel[1] + re.sub(r"(?<!shared__ )(?<!local )\bint\b(?! \*)", "short", kernel[2])
+        body = re.sub(r"(?<!shared__ )(?<!local )\bint\b(?! \*)", "short", kernel[2])
+        # An array that is filled from `int32` indices holds the caller's values, not offsets.
+        for name in re.findall(r"(\w+)\[\w+\] = (?:\w+ \? )?indices\[", body):
+            body = body.replace(f"short {name}[", f"int {name}[")
+        return kernel[1] + body
 
     return re.sub(r"(\nvoid \w+_i64\(\n[^{]*)(.*?\n}\n)", narrowed, source, flags=re.DOTALL)
