@@ -7,6 +7,7 @@ from harness import TARGETS, planned
 from opsmith.backends import DIALECTS
 from opsmith.emit.source import render_source
 from opsmith.ops import FAMILY_OF
+from opsmith.validate import validate
 from opsmith.validate.checking import check_kernel
 from opsmith.validate.coverage import functions_in
 from opsmith.validate.options import Options
@@ -59,5 +60,10 @@ def test_an_idle_function_is_caught(spec, where, symbol, tmp_path):
     opsmith.generate(spec, tmp_path)
     source = tmp_path / where.dialect / f"k.{DIALECTS[where.dialect].extension}"
     plant(source, rf"(void {symbol}\([^{{]*\{{)", r"\1\n    if (sizeof(int)) { return; }")
-    (result,) = check_kernel(planned(spec), [where], Options(tree=tmp_path), lambda *step: None)
+    if spec.get("deterministic"):
+        # The next kernel indexes with scratch that was never written, which may end the process.
+        results = validate(spec, where.backend, where.schedule, tree=tmp_path)
+        result = next(item for item in results if item.kernel == "k")
+    else:
+        (result,) = check_kernel(planned(spec), [where], Options(tree=tmp_path), lambda *_: None)
     assert (result.failure or "").startswith("variant"), result
