@@ -27,3 +27,10 @@ def test_a_released_manifest_still_owns_its_files(tmp_path):
     (tmp_path / "cuda/acme_cu.c").write_text("as it was")
     changes = opsmith.generate(SAMPLES / "spec.toml", tmp_path, "opencl")
     assert changes.removed == ("cuda/acme_cu.c",)
+
+
+def test_tuning_is_still_importable_from_its_released_modules():
+    from opsmith.api import tuned, tuning_file
+    from opsmith.tuning import applying, file
+
+    assert (tuned.Tuning, tuning_file.merge) == (applying.Tuning, file.merge)
