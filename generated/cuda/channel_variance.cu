@@ -76,7 +76,7 @@ static __device__ __forceinline__ void add_exactly_f32(float *total, float *carr
 static __device__ __forceinline__ partial_i32_f32 merge_i32_f32(partial_i32_f32 a,
         const partial_i32_f32 b)
 {
-    const int count = max(a.count + b.count, (int)1);
+    const int count = max(a.count + b.count, 1);
     const float share = (float)b.count / (float)count;
     const float gap = b.mean - a.mean;
     const float squares = b.squares + gap * share * gap * (float)a.count;
@@ -95,7 +95,7 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 static __device__ __forceinline__ partial_i64_f32 merge_i64_f32(partial_i64_f32 a,
         const partial_i64_f32 b)
 {
-    const long long count = max(a.count + b.count, (long long)1);
+    const long long count = max(a.count + b.count, 1LL);
     const float share = (float)b.count / (float)count;
     const float gap = b.mean - a.mean;
     const float squares = b.squares + gap * share * gap * (float)a.count;

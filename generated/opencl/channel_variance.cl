@@ -147,7 +147,7 @@ static inline void add_exactly_f32x8(float8 *total, float8 *carry, const float8 
 
 static inline partial_i32_f32x8 merge_i32_f32x8(partial_i32_f32x8 a, const partial_i32_f32x8 b)
 {
-    const int8 count = max(a.count + b.count, (int8)1);
+    const int8 count = max(a.count + b.count, (int8)(1));
     const float8 share = convert_float8(b.count) / convert_float8(count);
     const float8 gap = b.mean - a.mean;
     const float8 squares = b.squares + gap * share * gap * convert_float8(a.count);
@@ -173,7 +173,7 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
 
 static inline partial_i32_f32 merge_i32_f32(partial_i32_f32 a, const partial_i32_f32 b)
 {
-    const int count = max(a.count + b.count, (int)1);
+    const int count = max(a.count + b.count, 1);
     const float share = (float)b.count / (float)count;
     const float gap = b.mean - a.mean;
     const float squares = b.squares + gap * share * gap * (float)a.count;
@@ -196,7 +196,7 @@ static inline partial_i64_f32x8 no_inputs_i64_f32x8(void)
 
 static inline partial_i64_f32x8 merge_i64_f32x8(partial_i64_f32x8 a, const partial_i64_f32x8 b)
 {
-    const long8 count = max(a.count + b.count, (long8)1);
+    const long8 count = max(a.count + b.count, (long8)(1L));
     const float8 share = convert_float8(b.count) / convert_float8(count);
     const float8 gap = b.mean - a.mean;
     const float8 squares = b.squares + gap * share * gap * convert_float8(a.count);
@@ -208,7 +208,7 @@ static inline partial_i64_f32x8 merge_i64_f32x8(partial_i64_f32x8 a, const parti
 
 static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64_f32 b)
 {
-    const long count = max(a.count + b.count, (long)1);
+    const long count = max(a.count + b.count, 1L);
     const float share = (float)b.count / (float)count;
     const float gap = b.mean - a.mean;
     const float squares = b.squares + gap * share * gap * (float)a.count;
@@ -953,7 +953,7 @@ static inline void add_exactly_f32(float *total, float *carry, const float other
 
 static inline partial_i32_f32 merge_i32_f32(partial_i32_f32 a, const partial_i32_f32 b)
 {
-    const int count = max(a.count + b.count, (int)1);
+    const int count = max(a.count + b.count, 1);
     const float share = (float)b.count / (float)count;
     const float gap = b.mean - a.mean;
     const float squares = b.squares + gap * share * gap * (float)a.count;
@@ -971,7 +971,7 @@ static inline int divide(const int n, const int magic, const int shift)
 
 static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64_f32 b)
 {
-    const long count = max(a.count + b.count, (long)1);
+    const long count = max(a.count + b.count, 1L);
     const float share = (float)b.count / (float)count;
     const float gap = b.mean - a.mean;
     const float squares = b.squares + gap * share * gap * (float)a.count;

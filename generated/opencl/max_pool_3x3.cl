@@ -144,7 +144,7 @@ void max_pool_3x3_cpu_rows_i32(
                 #pragma unroll 4
                 for (int done = 0; done < elements; done += 8) {
                     float8 best = (float8)(-infinity_f32());
-                    int8 best_at = -1;
+                    int8 best_at = (int8)(-1);
                     const int n = min(done, elements - 8);
                     #pragma unroll
                     for (int ny = 0; ny < 3; ++ny) {
@@ -161,7 +161,7 @@ void max_pool_3x3_cpu_rows_i32(
                 #pragma unroll 4
                 for (int done = 0; done < elements; done += 8) {
                     float8 best = (float8)(-infinity_f32());
-                    int8 best_at = -1;
+                    int8 best_at = (int8)(-1);
                     const int n = min(done, elements - 8);
                     for (int ny = 0; ny < count_y; ++ny) {
                         PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
@@ -211,7 +211,7 @@ void max_pool_3x3_cpu_rows_i32(
         staged_from = output - filled;
         for (int j = 0; j < size; j += 8) {
             float8 best = (float8)(-infinity_f32());
-            int8 best_at = -1;
+            int8 best_at = (int8)(-1);
             for (int tap = 0; tap < 3; ++tap) {
                 const float8 value = load_even_f32x8(&row[j * 2 + tap]);
                 const int8 line = load_even_i32x8(&row_at[j * 2 + tap]);
@@ -287,7 +287,7 @@ void max_pool_3x3_cpu_rows_i64(
                 #pragma unroll 4
                 for (long done = 0; done < elements; done += 8) {
                     float8 best = (float8)(-infinity_f32());
-                    long8 best_at = -1;
+                    long8 best_at = (long8)(-1);
                     const long n = min(done, elements - 8);
                     #pragma unroll
                     for (long ny = 0; ny < 3; ++ny) {
@@ -304,7 +304,7 @@ void max_pool_3x3_cpu_rows_i64(
                 #pragma unroll 4
                 for (long done = 0; done < elements; done += 8) {
                     float8 best = (float8)(-infinity_f32());
-                    long8 best_at = -1;
+                    long8 best_at = (long8)(-1);
                     const long n = min(done, elements - 8);
                     for (long ny = 0; ny < count_y; ++ny) {
                         PREFETCH(&x[source + n + (first_y + ny) * width] + 512);
@@ -354,7 +354,7 @@ void max_pool_3x3_cpu_rows_i64(
         staged_from = output - filled;
         for (long j = 0; j < size; j += 8) {
             float8 best = (float8)(-infinity_f32());
-            long8 best_at = -1;
+            long8 best_at = (long8)(-1);
             for (long tap = 0; tap < 3; ++tap) {
                 const float8 value = load_even_f32x8(&row[j * 2 + tap]);
                 const long8 line = load_even_i64x8(&row_at[j * 2 + tap]);

@@ -60,33 +60,19 @@
 % endif
 </%def>
 
-<%def name="builtins()">
-// Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
-// Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
-#if (defined(__x86_64__) || defined(__aarch64__)) && __clang_major__ >= 13
-#define LIKELY(condition) __builtin_expect(condition, 1)
-#define PREFETCH(address) __builtin_prefetch(address)
-#define STREAM(value, address) __builtin_nontemporal_store(value, address)
-#else
-#define LIKELY(condition) (condition)
-#define PREFETCH(address) ((void)(address))
-#define STREAM(value, address) (*(address) = (value))
-#endif
-</%def>
-
-<%def name="needs_builtins()">${c.helper("cpu:builtins") and ""}</%def>
+<%def name="needs_builtins()">${c.helper("lanes:builtins") and ""}</%def>
 
 <%def name="fetch()">
-${d.function} void ${name}(__global const void *start, const size_t bytes)
+${d.function} void ${name}(${d.global_}const void *start, const size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += 64) {
-        ${c.prefetch("(__global const char *)start + done")}
+        ${c.prefetch(f"({d.global_}const char *)start + done")}
     }
 }
 </%def>
 
 <%def name="copy()">
-${d.function} void ${name}(__global ${of} *restrict to, __${space} const ${of} *restrict from, const size_t count)
+${d.function} void ${name}(${d.global_}${of} *${d.restrict} to, ${d.qualifier(space)}const ${of} *${d.restrict} from, const size_t count)
 {
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
@@ -96,7 +82,7 @@ ${d.function} void ${name}(__global ${of} *restrict to, __${space} const ${of} *
 
 <%def name="stream()">
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
-${d.function} void ${name}(__global ${of} *restrict to, __${space} const ${of} *restrict from, const size_t count)
+${d.function} void ${name}(${d.global_}${of} *${d.restrict} to, ${d.qualifier(space)}const ${of} *${d.restrict} from, const size_t count)
 {
     ${stream_lines(fetches=False)}
 }
@@ -104,7 +90,7 @@ ${d.function} void ${name}(__global ${of} *restrict to, __${space} const ${of} *
 
 <%def name="stream_and_fetch()">
 // Copies past the cache, and meanwhile prefetches as much from `soon`.
-${d.function} void ${name}(__global ${of} *restrict to, __global const ${of} *restrict from, const size_t count, __global const ${of} *soon)
+${d.function} void ${name}(${d.global_}${of} *${d.restrict} to, ${d.global_}const ${of} *${d.restrict} from, const size_t count, ${d.global_}const ${of} *soon)
 {
     ${stream_lines(fetches=True)}
 }
@@ -120,7 +106,7 @@ ${d.function} void ${name}(__global ${of} *restrict to, __global const ${of} *re
     for (; n + ${line} <= count; n += ${line}) {
         ${c.prefetch("soon + n") if fetches else ""}
     % for part in range(line // vector.lanes):
-        STREAM(vload${vector.lanes}(${part}, from + n), (__global ${vector} *)(to + n) + ${part});
+        STREAM(vload${vector.lanes}(${part}, from + n), (${d.global_}${vector} *)(to + n) + ${part});
     % endfor
     }
     for (; n < count; ++n) {

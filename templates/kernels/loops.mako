@@ -6,7 +6,7 @@
     ${caller.body(0)}
 % else:
     % if unroll:
-    #pragma unroll ${"" if unroll == end else unroll}
+    ${c.unroll(None if unroll == end else unroll)}
     % endif
     for (${index} ${name} = ${start}; ${name} < ${end}; ++${name}) {
         ${caller.body(c.var(name))}
@@ -19,7 +19,7 @@
 % if count == 1:
     ${caller.body(0)}
 % else:
-    #pragma unroll
+    ${c.unroll()}
     for (${index} ${name} = 0; ${name} < ${count}; ++${name}) {
         ${caller.body(c.var(name))}
     }
@@ -31,7 +31,7 @@
 % for each in loops:
     % if each.counter != 0:
         % if each.unroll:
-    #pragma unroll ${"" if each.unroll == each.end else each.unroll}
+    ${c.unroll(None if each.unroll == each.end else each.unroll)}
         % endif
     for (${index} ${each.name} = 0; ${each.name} < ${each.end}; ++${each.name}) {
     % endif

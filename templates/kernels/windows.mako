@@ -29,7 +29,7 @@ ${d.function} ${of} ${name}(const ${of} padded, const ${of} common, const ${of} 
 ## `sum`. It must check the windows if it is told to, which it is not if they `all_exist`.
 <%def name="by_phase(lines, all_exist)">
     <%loops:nest loops="${[k.passes]}">
-        ${f"#pragma unroll {k.unroll}" if k.unroll > 1 else ""}
+        ${c.unroll(k.unroll) if k.unroll > 1 else ""}
         for (${index} j = 0; j < ${k.steps}; j += ${k.lanes}) {
         % for phase in range(k.sums or 1):
             ${k.vector} sum${phase} = ${c.constant(k.vector, 0)};
@@ -46,12 +46,12 @@ ${d.function} ${of} ${name}(const ${of} padded, const ${of} common, const ${of} 
         % if k.axis.stride == 1:
             ${c.store(k.staged, filled + j, "sum0", k.vector)}
         % elif k.sums:
-            ${c.store(k.staged, filled + j * 2, c.call("vectors:zip_half", "sum0.lo", "sum1.lo", t=k.vector), k.vector)}
-            ${c.store(k.staged, filled + j * 2 + k.lanes, c.call("vectors:zip_half", "sum0.hi", "sum1.hi", t=k.vector), k.vector)}
+            ${c.store(k.staged, filled + j * 2, c.call("lanes:zip_half", c.half("sum0", "lo"), c.half("sum1", "lo"), t=k.vector), k.vector)}
+            ${c.store(k.staged, filled + j * 2 + k.lanes, c.call("lanes:zip_half", c.half("sum0", "hi"), c.half("sum1", "hi"), t=k.vector), k.vector)}
         % else:
             ${k.out.dtype} lanes[${k.lanes}];
             ${c.store(private("lanes", k.out.dtype), 0, "sum0", k.vector)}
-            #pragma unroll
+            ${c.unroll()}
             for (int n = 0; n < ${k.lanes}; ++n) {
                 staged[${filled + (j + n) * k.axis.stride + k.passes.counter}] = lanes[n];
             }

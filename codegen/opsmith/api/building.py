@@ -129,7 +129,7 @@ class _Builder:
         host_compiler.check_as_cxx(self.tree / backend / f"{name}.h", backend)
 
     def _build_library(self, backend: str) -> None:
-        runtime = f"{self.prefix}_{DIALECTS[backend].extension}"
+        runtime = f"{self.prefix}_{DIALECTS[backend].api}"
         stems = [runtime, f"{runtime}_table"]
         for stem in stems:
             self._compile(backend, stem)

@@ -13,11 +13,14 @@ FP64 = "cl_khr_fp64"
 class Dialect:
     name: str
     extension: str  # of a source file
+    api: str  # in the names of the C interface
     schedules: tuple[str, ...]
     has_fallback: bool  # its devices may allow less than the `gpu` schedule plans for
     function: str
     global_: str
     local: str  # in a pointer's type
+    private: str
+    restrict: str
     shared: str  # in an array's declaration
     shared_memory: str  # in a comment
     group_id: str
@@ -35,11 +38,26 @@ class Dialect:
     atomic_load: str
     math: str  # a float32 function's name, from {name}
     features: Mapping[str, str]  # the extension that each optional feature needs
+    unroll: str = "#pragma unroll {times}"
+    unroll_all: str = "#pragma unroll"
+    # Only the `cpu` schedule has vectors.
+    vector: str = "({type})({lanes})"
+    splat: str = "({type})({lanes})"
+    half: str = "{vector}.{which}"
+    alternate: str = "({type})({a}.{which}, {b}.{which})"
 
     @property
     def template(self) -> str:
         """Has the helpers, the signature and the pieces of host code that are its own."""
         return f"backends/{self.name}.mako"
+
+    @property
+    def lanes_template(self) -> str:
+        """Has the helpers on vectors that no other dialect could read."""
+        return f"backends/{self.name}_lanes.mako"
+
+    def qualifier(self, space: str) -> str:
+        return {"global": self.global_, "local": self.local, "private": self.private}[space]
 
     def symbol(self, kernel: str, schedule: str, function: str) -> str:
         return "_".join([kernel, *[schedule] * (len(self.schedules) > 1), function])

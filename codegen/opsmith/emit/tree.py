@@ -37,7 +37,7 @@ def _package(about: str) -> str:
 
 def _support_files(backend: str, prefix: str, names: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Each backend's folder has all that it needs, so that it can be vendored alone."""
-    api = DIALECTS[backend].extension
+    api = DIALECTS[backend].api
     yield "__init__.py", _package("A module for each kernel")
     for name in (f"_opsmith_{stem}.py" for stem in BACKENDS[backend].runtime_modules):
         yield name, (PYTHON_SUPPORT / name).read_text(encoding="utf-8")
@@ -56,7 +56,7 @@ def _support_files(backend: str, prefix: str, names: Sequence[str]) -> Iterator[
 
 
 def _kernel_files(source: Source, prefix: str) -> Iterator[tuple[str, str]]:
-    name, api = source.plan.name, source.dialect.extension
+    name, api = source.plan.name, source.dialect.api
     context = {"source": source, "stub": Stub(source), "prefix": prefix, "api": api}
     yield f"{name}.{api}", source.text
     check_limits(source)

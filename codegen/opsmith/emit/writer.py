@@ -99,11 +99,25 @@ class Writer:
         return Local(name)
 
     def splat(self, item: Typed, scalar: Code) -> str:
-        return self.vector(item, [scalar])
+        return self._made(self.d.splat, item, self(scalar))
 
     def vector(self, item: Typed, lanes: Iterable[Code]) -> str:
-        listed = ", ".join(map(self, lanes))
-        return listed if _typed(item).lanes == 1 else f"({self.type(item)})({listed})"
+        return self._made(self.d.vector, item, ", ".join(map(self, lanes)))
+
+    def _made(self, form: str, item: Typed, lanes: str) -> str:
+        return lanes if _typed(item).lanes == 1 else form.format(type=self.type(item), lanes=lanes)
+
+    def half(self, vector: Code, which: str) -> str:
+        """Its "lo" lanes, or its "hi" ones."""
+        return self.d.half.format(vector=self(vector), which=which)
+
+    def alternate(self, item: Type, a: Code, b: Code, which: str) -> str:
+        """The "even" or the "odd" lanes of one vector and then of another."""
+        return self.d.alternate.format(type=self.type(item), a=self(a), b=self(b), which=which)
+
+    def unroll(self, times: int | None = None) -> str:
+        """The line before a loop. With no number, the loop's count must be baked."""
+        return self.d.unroll_all if times is None else self.d.unroll.format(times=times)
 
     def ramp(self, item: Type, start: Value, step: Value = 1) -> str:
         """A vector whose lanes count up."""
@@ -131,7 +145,7 @@ class Writer:
     def convert(self, value: Code, source: Typed, target: DType) -> str:
         """Keeps the number of lanes."""
         source, text = _typed(source), self(value)
-        wide, file = source.of(FLOAT32), "backend" if source.lanes == 1 else "vectors"
+        wide, file = source.of(FLOAT32), "backend" if source.lanes == 1 else "lanes"
         lanes = {"t": wide} if source.lanes > 1 else {}
         if source.dtype != target and source.dtype.is_half:
             return self.convert(
@@ -195,7 +209,7 @@ class Writer:
 
     def prefetch(self, address: str) -> str:
         """A statement, for the `cpu` schedules."""
-        self.helper("cpu:builtins")
+        self.helper("lanes:builtins")
         return f"PREFETCH({address});"
 
     # Arithmetic
@@ -239,7 +253,7 @@ class Writer:
         """The name of a function such as `exp`."""
         item = _typed(item)
         if name == "pow" and item.dtype.size == 8 and item.lanes > 4:
-            return self.helper("vectors:pow_by_halves", t=item)
+            return self.helper("lanes:pow_by_halves", t=item)
         return name if item.dtype.size == 8 else self.d.math.format(name=name)
 
     # Helper functions
@@ -253,7 +267,8 @@ class Writer:
         name = "_".join(filter(None, [role, *map(self._short, parameters.values())]))
         known = self._helpers.get(name)
         if known is None or self.width not in known.widths:
-            file = self.d.template if file == "backend" else f"kernels/{file}.mako"
+            own = {"backend": self.d.template, "lanes": self.d.lanes_template}
+            file = own.get(file, f"kernels/{file}.mako")
             outer, self.features = self.features, set()
             text = self.render(f"{file}:{role}", name=name, **parameters)
             known = self._helpers.setdefault(name, Function(name, text, self.features))

@@ -86,7 +86,7 @@ class CKernel:
     def __init__(
         self, twin: Any, plan: Plan, tree: Path, backend: str, flags: tuple[str, ...] = ()
     ) -> None:
-        api = DIALECTS[backend].extension
+        api = DIALECTS[backend].api
         self._twin, self._c_plan, self._prefix = twin, plan, f"{open_tree(tree)['prefix']}_{api}"
         self._library = _runtime(tree / backend / f"{self._prefix}.c", backend, flags)
         stub = host_compiler.shared_library([tree / backend / f"{plan.name}.c"], backend, flags)

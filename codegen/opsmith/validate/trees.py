@@ -72,7 +72,7 @@ def cuda_driver(tree: Path) -> Any:
 def faults(tree: Path, backend: str, names: Sequence[str] | None) -> Iterator[str]:
     """What no one kernel's run would show. `names` are the spec's kernels, if all are checked."""
     manifest = open_tree(tree)
-    kernels, api = [entry["name"] for entry in manifest["kernels"]], DIALECTS[backend].extension
+    kernels, api = [entry["name"] for entry in manifest["kernels"]], DIALECTS[backend].api
     for name in (name for name in kernels if names is not None and name not in names):
         yield f"the tree has {name}, which the spec lacks, so it was not checked"
     table = f"{manifest['prefix']}_{api}_table"

@@ -61,7 +61,7 @@ ${d.function} void ${name}(${t.dtype} *to, const size_t count)
 </%def>
 
 <%def name="take()">
-${d.function} void ${name}(${t.dtype} *to, __global const ${t.dtype} *from, const size_t count, const size_t stride)
+${d.function} void ${name}(${t.dtype} *to, ${d.global_}const ${t.dtype} *from, const size_t count, const size_t stride)
 {
     if (count < ${t.lanes}) {
         for (size_t n = 0; n < count; ++n) {
@@ -69,7 +69,7 @@ ${d.function} void ${name}(${t.dtype} *to, __global const ${t.dtype} *from, cons
         }
         return;
     }
-    ${f"#pragma unroll {unroll}" if unroll > 1 else ""}
+    ${c.unroll(unroll) if unroll > 1 else ""}
     for (size_t done = 0; done < count; done += ${t.lanes}) {
         const size_t n = min(done, count - ${t.lanes});  // the last vector overlaps the one before
         const ${t} values = stride == 1 ? vload${t.lanes}(0, &from[n]) : ${c.helper("vectors:load_strided", space="global", t=t)}(&from[n * stride], stride);

@@ -20,7 +20,7 @@
 </%def>
 
 <%def name="moments()">
-    const ${t.of(index)} count = max(a.count + b.count, (${t.of(index)})1);
+    const ${t.of(index)} count = max(a.count + b.count, ${c.constant(t.of(index), 1)});
     const ${t} share = ${c.convert("b.count", t.of(index), t.dtype)} / ${c.convert("count", t.of(index), t.dtype)};
     const ${t} gap = b.mean - a.mean;
     const ${t} squares = b.squares + gap * share * gap * ${c.convert("a.count", t.of(index), t.dtype)};

@@ -121,7 +121,7 @@
             ${tiling.copy_slices(first, count)}
 
             <%loops:pieces name="done" size="taken" end="${k.filters.size}" step="${k.block}" args="done, taken">
-                __global const ${k.p.dtype} *filter_at[${k.block}];
+                ${d.global_}const ${k.p.dtype} *filter_at[${k.block}];
                 <%loops:unrolled name="m" count="${k.block}" args="m">
                     filter_at[${m}] = ${c.at(k.weights, k.channel(k.filters.start + done + m, k.block) * k.p.filter_size + first * k.p.slice_taps)};
                 % if k.p.dtype.is_half:

@@ -10,7 +10,7 @@
 </%def>
 
 <%def name="each_vector(source, stride)">
-    ${"#pragma unroll" if always(k.length <= k.lanes * 8) else ""}
+    ${c.unroll() if always(k.length <= k.lanes * 8) else ""}
     for (${index} n = 0; n < ${k.length}; n += ${k.lanes}) {
     % if k.fetches_next_slice:
         ${c.prefetch(c.at(k.x, k.ahead_of(source) + n * stride))}
@@ -30,9 +30,9 @@
             <%self:each_vector source="${source}" stride="${2}">
                 const ${k.vector} low = ${within(source, k.start + n * 2)};
                 const ${k.vector} high = ${within(source, k.start + n * 2 + k.lanes)};
-                vstore${k.lanes}((${k.vector})(low.even, high.even), 0, &tile[${target + n}]);
+                vstore${k.lanes}(${c.alternate(k.vector, "low", "high", "even")}, 0, &tile[${target + n}]);
                 <%loops:when test="${k.tile.phases > 1}">
-                    vstore${k.lanes}((${k.vector})(low.odd, high.odd), 0, &tile[${target + k.tile.pitch + n}]);
+                    vstore${k.lanes}(${c.alternate(k.vector, "low", "high", "odd")}, 0, &tile[${target + k.tile.pitch + n}]);
                 </%loops:when>
             </%self:each_vector>
         </%loops:when>

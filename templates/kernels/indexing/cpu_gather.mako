@@ -29,7 +29,7 @@
     % if k.is_blocked:
         <%loops:pieces name="done" size="run" end="${k.run.size}" step="${k.block}" args="done, run">
             <%loops:when test="${k.fetches_row}">
-                ${c.helper("cpu:fetch")}((__global const char *)${c.at(k.data, k.next_row)} + ${done * k.pace}, ${run * k.pace});
+                ${c.helper("cpu:fetch")}((${d.global_}const char *)${c.at(k.data, k.next_row)} + ${done * k.pace}, ${run * k.pace});
             </%loops:when>
         % if never(k.streaming):
             <%loops:over name="n" end="${run}" unroll="${k.unroll}" args="n">
@@ -57,7 +57,7 @@
     <%cpu:each_task>
     % if k.fetches:
         const ${index} next_row = ${common.row_at(k.soon.offset("indices"))};
-        __global const ${k.bits} *soon = ${c.at(k.data, k.p.in_row("data", k.soon, maximum(c.var("next_row"), 0)))};
+        ${d.global_}const ${k.bits} *soon = ${c.at(k.data, k.p.in_row("data", k.soon, maximum(c.var("next_row"), 0)))};
     % endif
         const ${index} row = ${common.row_at(k.at.offset("indices"))};
         if (row < 0) {
@@ -77,7 +77,7 @@
         % elif k.is_run:
             ${cpu.write(k.offset("out", 0), k.data, k.offset("data", row), size)}
         % else:
-            #pragma unroll ${k.unroll}
+            ${c.unroll(k.unroll)}
             for (${index} n = 0; n < ${size}; ++n) {
                 out[${k.offset("out", 0, n)}] = data[${k.offset("data", row, n)}];
             }
@@ -89,7 +89,7 @@
 <%def name="columns()">
     // Gathers each column straight from the data.
     <%cpu:each_task>
-        #pragma unroll ${k.unroll}
+        ${c.unroll(k.unroll)}
         for (${index} n = 0; n < ${k.p.inner.size}; ++n) {
             ${pick(k.out[k.offset("out", 0, n)], k.offset("indices", 0, n), k.data[k.offset("data", row, n)])}
         }
@@ -113,7 +113,7 @@
                 ${cpu.fetch_run(k.p.indices, k.offset("indices", position + k.lead), k.tile.size)}
             </%loops:when>
             ${k.bits} staged[${k.block}];
-            #pragma unroll ${k.unroll}
+            ${c.unroll(k.unroll)}
             for (${index} n = 0; n < ${k.tile.size}; ++n) {
                 ${pick("staged[n]", k.offset("indices", position, n), c.var("packed")[row * k.columns + n])}
             }

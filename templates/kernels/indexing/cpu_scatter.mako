@@ -43,9 +43,9 @@
 <%def name="partial()">
     // Applies one part of the updates to a table of its own.
     <%cpu:each_task>
-        __global ${k.scatter.wide} *own_totals = &totals[${k.task * k.pitch}];
+        ${d.global_}${k.scatter.wide} *own_totals = &totals[${k.task * k.pitch}];
     % if k.scatter.counts:
-        __global ${index} *own_hits = &hits[${k.task * k.pitch}];
+        ${d.global_}${index} *own_hits = &hits[${k.task * k.pitch}];
     % endif
         for (${index} cell = 0; cell < ${k.p.length * k.p.inner.size}; ++cell) {
             own_totals[cell] = ${c.start(k.scatter.fold)};
@@ -54,7 +54,7 @@
         % endif
         }
     % if k.p.inner.size == 1:
-        #pragma unroll ${k.unroll}
+        ${c.unroll(k.unroll)}
     % endif
         for (${index} position = ${k.run.start}; position < ${k.run.end}; ++position) {
             <%loops:when test="${all_of(k.is_uncached, k.soon(position) < k.p.positions.size)}">
@@ -113,7 +113,7 @@
             </%loops:over>
         }
     % if k.p.inner.size == 1:
-        #pragma unroll ${k.unroll}
+        ${c.unroll(k.unroll)}
     % endif
         for (${index} position = 0; position < ${k.p.positions.size}; ++position) {
             <%loops:when test="${k.tiles != 1 and bool(k.streams_read) and position + k.lead < k.p.positions.size}">
@@ -186,7 +186,7 @@
                 % endif
                 </%loops:over>
             }
-            #pragma unroll ${k.unroll}
+            ${c.unroll(k.unroll)}
             for (int n = 0; n < found; ++n) {
                 ${common.take_update(k.totals, c.var("targets")[n], c.var("sources")[n])}
             % if k.scatter.counts:

@@ -18,7 +18,7 @@
     <%cpu:staged_tasks>
         <%cpu:stage_run start="${k.start}" size="${k.run.size}" slack="${0}">
             <%windows:split nest="${k.nest}" args="each">
-                #pragma unroll ${k.unroll}
+                ${c.unroll(k.unroll)}
                 for (${index} done = 0; done < ${k.run.size}; done += ${k.lanes}) {
                     ${(gradient if k.p.is_gradient else forward).gather(k.vector, each, k.staged, filled + k.in_run)}
                 }

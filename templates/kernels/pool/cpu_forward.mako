@@ -26,7 +26,7 @@
 <%def name="fill_row(source, target, count)">
     <%loops:when test="${count >= k.lanes}">
         <%windows:split nest="${k.lines}" args="each_line">
-            #pragma unroll ${k.unroll}
+            ${c.unroll(k.unroll)}
             for (${index} done = 0; done < ${count}; done += ${k.lanes}) {
                 ${pool_down(k.vector, each_line, source + k.overlapping(done, count), target + k.overlapping(done, count))}
             }
@@ -44,7 +44,7 @@
     for (${index} n = ${begin * k.p.channels}; n < ${end * k.p.channels}; n += ${k.lanes}) {
         ${c.store(k.row, n, c.start(k.fold, k.lanes), k.vector)}
     % if k.p.tracks:
-        vstore${k.lanes}((${k.vector.of(index)})(-1), 0, &row_at[n]);
+        vstore${k.lanes}(${c.splat(k.vector.of(index), -1)}, 0, &row_at[n]);
     % endif
     }
 % endif
@@ -92,8 +92,8 @@
 % else:
     ${t} ${k.fold.name} = ${c.load(k.row, k.point_of(j, 0) * k.p.channels + channel, t, k.lane_step)};
     % if k.axis.taps != 1:
-    ${f"{c(t)} carry = 0;" if k.carries else ""}
-    ${"#pragma unroll" if always(k.axis.taps <= 16) else ""}
+    ${f"{c(t)} carry = {c.splat(t, 0)};" if k.carries else ""}
+    ${c.unroll() if always(k.axis.taps <= 16) else ""}
     for (${index} tap = 1; tap < ${k.axis.taps}; ++tap) {
         ${state.take(k.fold, t, k.fold.name, c.load(k.row, offset, t, k.lane_step), "carry" if k.carries else None)}
     }

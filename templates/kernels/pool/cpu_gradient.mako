@@ -14,7 +14,7 @@
             totals[n] = 0;
             ${"carries[n] = 0;" if k.carries else ""}
         }
-        #pragma unroll ${k.unroll}
+        ${c.unroll(k.unroll)}
         for (${index} n = ${k.windows[0]}; n < ${k.windows[1]}; ++n) {
             const ulong place = ${c.var("(ulong)indices")[n] - k.points.start};
             if (place < (ulong)${k.points.size}) {
@@ -57,7 +57,7 @@
     ${k.p.dtype} staged[${k.capacity}];  // one row of a run of windows
     <%cpu:each_task>
         <%loops:over name="j" end="${k.run.size}" args="j">
-            #pragma unroll ${k.unroll}
+            ${c.unroll(k.unroll)}
             for (${index} done = 0; done < ${k.p.channels}; done += ${k.lanes}) {
                 ${cpu.look_ahead(k.source, k.first_input + j * k.p.channels + channel)}
                 const ${k.vector} share = ${c.load(k.source, k.first_input + j * k.p.channels + channel, k.vector)} / (${k.wide})${k.p.g.taps};

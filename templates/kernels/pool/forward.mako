@@ -7,10 +7,10 @@
 <%def name="start(t, carries)">
     ${t} ${k.fold.name} = ${c.start(k.fold, t.lanes)};
 % if carries:
-    ${t} carry = 0;
+    ${t} carry = ${c.splat(t, 0)};
 % endif
 % if k.p.tracks:
-    ${t.of(index)} best_at = -1;
+    ${t.of(index)} best_at = ${c.splat(t.of(index), -1)};
 % endif
 </%def>
 

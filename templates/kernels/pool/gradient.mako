@@ -19,7 +19,7 @@
 % if k.p.power:
     const ${t} own = ${c.load(k.forward("input"), k.output, t)};
 % endif
-    ${t} total = 0${", carry = 0" if k.carries else ""};
+    ${t} total = ${c.splat(t, 0)}${f", carry = {c.splat(t, 0)}" if k.carries else ""};
     <%loops:nest loops="${each_window}">
         const ${t} value = ${c.load(k.source, k.offset, t)};
     % if k.p.power:

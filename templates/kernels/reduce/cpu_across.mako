@@ -9,10 +9,10 @@
     ${state.origin(k.vector, source, k.step)}
 % for fold in k.combiner.folds:
     ${k.vector.of(fold.dtype)} ${fold.name} = ${c.start(fold, k.lanes)};
-    ${"#pragma unroll" if unroll else ""}
+    ${c.unroll() if unroll else ""}
     for (${index} n = 0; n < ${count}; ++n) {
     % if k.packed_ways:
-        const ${k.vector.of(k.p.x.dtype)} loaded = ${c.call("vectors:unzip", c.at(k.p.x, source), n, ways=k.packed_ways, t=k.vector.of(k.p.x.dtype))};
+        const ${k.vector.of(k.p.x.dtype)} loaded = ${c.call("lanes:unzip", c.at(k.p.x, source), n, ways=k.packed_ways, t=k.vector.of(k.p.x.dtype))};
         const ${k.vector} value = ${c.convert("loaded", k.vector.of(k.p.x.dtype), k.wide.dtype)};
     % else:
         const ${k.vector} value = ${c.load(k.p.x, source + k.offset_of(first + n * apart), k.vector, k.step)};
@@ -33,7 +33,7 @@
     % if not never(k.streaming):
         ${k.out.dtype} staged[${k.lanes} + ${k.chunk}];  // with room in front for an overlapping vector
     % endif
-        #pragma unroll ${k.unroll}
+        ${c.unroll(k.unroll)}
         for (${index} j = 0; j < ${k.vectors}; ++j) {
         % for line in k.fetched_lines:
             ${cpu.look_ahead(k.p.x, k.source(j) + line)}
@@ -60,7 +60,7 @@
         }
         // The rows of a pass lie far apart, so that each is a stream that the hardware prefetches.
         for (${index} first = ${k.begin}; first < ${k.begin + k.apart}; ++first) {
-            #pragma unroll ${k.unroll}
+            ${c.unroll(k.unroll)}
             for (${index} j = 0; j < ${k.vectors}; ++j) {
                 ${summarise(k.source(j), first, k.pass_rows, k.apart, True)}
                 ${state.merge_into(k.vector, "states[j]", "summary")}

@@ -31,7 +31,7 @@
             ${take(fold, k.vector, chains[way], source, first, n + way * k.lanes)}
         </%loops:unrolled>
     }
-    #pragma unroll
+    ${c.unroll()}
     for (int way = 1; way < ${k.ways}; ++way) {
         ${c.step(fold, chains[0], chains[c.var("way")], k.lanes)}
     }
