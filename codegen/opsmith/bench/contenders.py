@@ -2,23 +2,64 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opsmith.bench.stage import Stage, from_torch, is_installed, to_torch
+from opsmith.bench.timing import Timed
 from opsmith.ops.oracle import Array, Sizes
 from opsmith.planner import Planned
 
-Ready = tuple[Callable[[], object], Array]
 PEERS = ("PyTorch", "torch.compile", "ONNX Runtime")
 _OPSET = 22
+_SMALL_BYTES = 8 << 20  # up to which one thread is worth a second run of torch.compile
 
 
 class UnavailableError(Exception):
     """A peer cannot serve this row; the message says why."""
+
+
+@dataclass(frozen=True)
+class Way:
+    """One of a peer's ways to do the op. The quickest stands for it."""
+
+    name: str
+    run: Callable[[], object]
+    result: Array
+    torch_threads: int | None = None
+
+    def timed(self, clock: Callable[[Callable[[], object]], Timed]) -> Timed:
+        timed = clock(self.run)
+
+        def with_its_threads() -> float:
+            with _torch_threads(self.torch_threads):
+                return timed()
+
+        return with_its_threads
+
+
+@contextmanager
+def _torch_threads(count: int | None) -> Iterator[None]:
+    if count is None:
+        yield
+        return
+    import torch
+
+    usual = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
+
+
+def _way_name(how: str, threads: int | None) -> str:
+    return ", ".join(filter(None, [how, "one thread" if threads else ""])) or "as usual"
 
 
 @dataclass
@@ -32,7 +73,7 @@ class Peers:
     def __post_init__(self) -> None:
         self._tensors: list[Any] = []
 
-    def builders(self) -> dict[str, Callable[[], Ready]]:
+    def builders(self) -> dict[str, Callable[[], Iterator[Way]]]:
         return dict(zip(PEERS, (self._eager, self._compiled, self._onnx), strict=True))
 
     def _described(self, peer: str) -> Any:
@@ -52,25 +93,37 @@ class Peers:
         with torch.device(device):
             return self._described("pytorch")
 
-    def _eager(self) -> Ready:
-        op = self._torch_op()
-        out = op.function(*self._tensors)
-        if op.into is None:
-            return lambda: op.function(*self._tensors), from_torch(out, self.out.dtype)
-        op.into(out, *self._tensors)
-        return lambda: op.into(out, *self._tensors), from_torch(out, self.out.dtype)
+    @property
+    def _thread_counts(self) -> tuple[int | None, ...]:
+        return (None, 1) if self.stage.torch_device == "cpu" else (None,)
 
-    def _compiled(self) -> Ready:
+    def _eager(self) -> Iterator[Way]:
+        usual = self._torch_op()
+        for how, op in {"": usual, **usual.others}.items():
+            out, run = op.function(*self._tensors), partial(op.function, *self._tensors)
+            if op.into:
+                run = partial(op.into, out, *self._tensors)
+                run()
+            for threads in self._thread_counts:
+                yield Way(_way_name(how, threads), run, from_torch(out, self.out.dtype), threads)
+
+    def _compiled(self) -> Iterator[Way]:
         op = self._torch_op()
         import torch
 
         torch.compiler.reset()
-        compiled = torch.compile(op.function, dynamic=False, fullgraph=True)
-        return lambda: compiled(*self._tensors), from_torch(
-            compiled(*self._tensors), self.out.dtype
-        )
+        run = partial(torch.compile(op.function, dynamic=False, fullgraph=True), *self._tensors)
+        is_small = sum(array.nbytes for array in (*self.inputs, self.out)) <= _SMALL_BYTES
+        for threads in self._thread_counts if is_small else (None,):
+            with _torch_threads(threads):
+                result = from_torch(run(), self.out.dtype)
+            yield Way(_way_name("", threads), run, result, threads)
 
-    def _onnx(self) -> Ready:
+    def _onnx(self) -> Iterator[Way]:
+        for threads in (None, 1):
+            yield Way(_way_name("", threads), *self._onnx_session(threads))
+
+    def _onnx_session(self, threads: int | None) -> tuple[Callable[[], object], Array]:
         if not (is_installed("onnxruntime") and is_installed("onnx")):
             raise UnavailableError("it is not installed")
         if self.stage.torch_device != "cpu":
@@ -103,6 +156,7 @@ class Peers:
         )
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
+        options.intra_op_num_threads = threads or 0
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         session = onnxruntime.InferenceSession(
             model.SerializeToString(), options, ["CPUExecutionProvider"]

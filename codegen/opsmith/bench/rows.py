@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,9 @@ from opsmith import planner
 from opsmith.api.compiling import load_plan
 from opsmith.api.progress import Progress, silently
 from opsmith.api.targets import Target, choose_target, option
-from opsmith.bench.contenders import PEERS, Peers
+from opsmith.bench.contenders import PEERS, Peers, UnavailableError, Way
 from opsmith.bench.stage import Stage, stage_for
-from opsmith.bench.timing import Timed, interleave, medians, quieten_process
+from opsmith.bench.timing import interleave, medians, quieten_process
 from opsmith.errors import OpsmithError, UsageError
 from opsmith.ops.oracle import Array, Expected, Sizes
 from opsmith.validate import cases
@@ -27,6 +28,7 @@ from opsmith.validate.worker import DeviceLostError, Worker, WorkerDiedError
 OURS, COPY = "Opsmith", "copy"
 _TYPICAL_ELEMENTS = 2**22
 _PATIENCE = 1800  # seconds for a row, in which a peer may have to compile
+_HEAT_SECONDS = 0.1
 _BURST_SECONDS, _LONGEST_BURST = 0.005, 100
 
 
@@ -43,6 +45,7 @@ class Row:
     failure: str | None = None
     back_to_back: dict[str, float] = field(default_factory=dict)  # seconds a call, by the clock
     peers_on_cpu: bool = False  # while Opsmith is not
+    ways: dict[str, str] = field(default_factory=dict)  # each peer's quickest
 
     @property
     def ratio(self) -> float | None:
@@ -115,7 +118,7 @@ def _row(
     """Runs in the worker."""
     quieten_process()
     try:
-        kernel = load_plan(item.plan, target)
+        kernel = load_plan(target.fitted(item).plan, target)
         announce(kernel.device_name)
         return _checked_and_timed(item, sizes, stage_for(kernel), seconds, peers)
     except OpsmithError:
@@ -155,28 +158,36 @@ def _checked_and_timed(
     first = expected[0]
     row.bytes_moved = bytes_moved(item, inputs, first.values)
     row.peers_on_cpu = bool(peers) and not stage.peers_share_device
-    runs: dict[str, Callable[[], object]] = {OURS: run}
-    contenders: dict[str, Timed] = {OURS: stage.time_kernel(run)}
+    ways: dict[str, Way] = {}
     builders = Peers(item, stage, inputs, first.values, sizes).builders()
     for name in peers:
         try:
-            with warnings.catch_warnings(action="ignore"):
-                peer, result = builders[name]()
+            ways[name] = _best_way(builders[name], first, stage)
+            row.ways[name] = ways[name].name
         except Exception as error:  # a peer may fail in any way; the row goes on without it
             row.absent[name] = (str(error).strip() or repr(error)).splitlines()[0][:160]
-            continue
-        if _resembles(result, first):
-            runs[name], contenders[name] = peer, stage.time_peer(peer)
-        else:
-            row.absent[name] = "its result differs"
+    contenders = {OURS: stage.time_kernel(run)}
+    contenders |= {name: way.timed(stage.time_peer) for name, way in ways.items()}
     if copy := stage.time_copy(row.bytes_moved // 2):
         contenders[COPY] = copy
     row.seconds = medians(interleave(contenders, seconds))
     bursts = {
-        name: stage.time_back_to_back(runs[name], _burst_length(row.seconds[name])) for name in runs
+        name: way.timed(partial(stage.time_back_to_back, calls=_burst_length(row.seconds[name])))
+        for name, way in {OURS: Way(OURS, run, first.values), **ways}.items()
     }
     row.back_to_back = medians(interleave(bursts, seconds / 4, rounds=3))
     return row
+
+
+def _best_way(build: Callable[[], Iterable[Way]], expected: Expected, stage: Stage) -> Way:
+    """By a race of its own, before the one that counts."""
+    with warnings.catch_warnings(action="ignore"):
+        ways = {way.name: way for way in build() if _resembles(way.result, expected)}
+    if not ways:
+        raise UnavailableError("its result differs")
+    timed = {name: way.timed(stage.time_peer) for name, way in ways.items()}
+    times = medians(interleave(timed, _HEAT_SECONDS, rounds=5)) if len(ways) > 1 else {}
+    return ways[min(ways, key=lambda name: times.get(name, 0))]
 
 
 def _burst_length(seconds: float) -> int:

@@ -11,6 +11,7 @@ from typing import Any
 class TorchOp:
     function: Callable[..., Any]  # of the input tensors; what torch.compile is given
     into: Callable[..., Any] | None = None  # the same with the output first, where PyTorch can
+    others: Mapping[str, TorchOp] = field(default_factory=dict)  # ways to do the same, by name
 
 
 @dataclass(frozen=True)

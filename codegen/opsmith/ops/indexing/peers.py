@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys, ScatterKeys
+from opsmith.ops.launching import SECTOR
 from opsmith.ops.oracle import Array, Sizes
 from opsmith.ops.peers import OnnxNode, TorchOp
 
@@ -15,10 +17,10 @@ _TORCH_REDUCTIONS = {"mul": "prod", "min": "amin", "max": "amax", "mean": "mean"
 
 
 def bytes_moved(keys: IndexingKeys, inputs: Sequence[Array], out: Array) -> int:
-    """Whole slices are the only reads that can skip most of the data."""
+    """A gather may skip most of the data, though memory moves no less than a sector at a time."""
     sizes = [array.nbytes for array in inputs]
-    if keys.op == "gather":
-        sizes[0] = min(sizes[0], out.nbytes)
+    if isinstance(keys, GatherKeys):
+        sizes[0] = min(sizes[0], out.size * SECTOR if keys.by_element else out.nbytes)
     return sum(sizes) + out.nbytes
 
 
@@ -44,28 +46,40 @@ def pytorch(
         )
     how, include_self = getattr(keys, "reduction", "add"), getattr(keys, "include_self", True)
     plain_add = how == "add" and include_self
-    if how == "add" and not include_self and not keys.by_element:
-        return None
 
-    def update(to: Any, indices: Any, updates: Any) -> Any:
-        if keys.by_element:
-            assign, add, reduce = to.scatter_, to.scatter_add_, to.scatter_reduce_
-        else:
-            assign, add, reduce = to.index_copy_, to.index_add_, to.index_reduce_
-            indices, updates = indices.reshape(-1), updates.reshape(slices)
+    def by_element(to: Any, indices: Any, updates: Any) -> Any:
         if how == "none" or plain_add:
-            return (add if plain_add else assign)(axis, indices, updates)
-        return reduce(axis, indices, updates, _TORCH_REDUCTIONS[how], include_self=include_self)
+            return (to.scatter_add_ if plain_add else to.scatter_)(axis, indices, updates)
+        reduction = _TORCH_REDUCTIONS[how]
+        return to.scatter_reduce_(axis, indices, updates, reduction, include_self=include_self)
 
-    if isinstance(keys, ScatterKeys):
+    def by_slice(to: Any, indices: Any, updates: Any) -> Any:
+        given = axis, indices.reshape(-1), updates.reshape(slices)
+        if how == "none" or plain_add:
+            return (to.index_add_ if plain_add else to.index_copy_)(*given)
+        return to.index_reduce_(*given, _TORCH_REDUCTIONS[how], include_self=include_self)
+
+    def expanded(to: Any, indices: Any, updates: Any) -> Any:
+        updates = updates.reshape(slices)
+        along = [-1 if dim == axis else 1 for dim in range(len(slices))]
+        return by_element(to, indices.reshape(along).expand_as(updates), updates)
+
+    def whole(update: Callable[[Any, Any, Any], Any]) -> TorchOp:
+        if isinstance(keys, ScatterKeys):
+            return TorchOp(
+                lambda data, indices, updates: update(data.clone(), indices, updates),
+                lambda to, data, indices, updates: update(to.copy_(data), indices, updates),
+            )
         return TorchOp(
-            lambda data, indices, updates: update(data.clone(), indices, updates),
-            lambda to, data, indices, updates: update(to.copy_(data), indices, updates),
+            lambda grad, indices: update(grad.new_zeros(out_shape), indices, grad),
+            lambda to, grad, indices: update(to.zero_(), indices, grad),
         )
-    return TorchOp(
-        lambda grad, indices: update(grad.new_zeros(out_shape), indices, grad),
-        lambda to, grad, indices: update(to.zero_(), indices, grad),
-    )
+
+    if keys.by_element:
+        return whole(by_element)
+    if how == "add" and not include_self:  # which `index_reduce_` lacks
+        return whole(expanded)
+    return replace(whole(by_slice), others={"an expanded index": whole(expanded)})
 
 
 def onnx(keys: IndexingKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -> OnnxNode | None:
