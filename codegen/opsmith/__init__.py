@@ -1,4 +1,4 @@
-"""Fast, validated OpenCL and CUDA kernels from a short spec."""
+"""Fast, validated OpenCL, CUDA and native CPU kernels from a short spec."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from opsmith.api.compiling import compile
     from opsmith.api.explaining import explain
     from opsmith.api.generating import generate
+    from opsmith.api.running import run
 
 __version__ = VERSION
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "compile",
     "explain",
     "generate",
+    "run",
 ]
 
 
@@ -32,7 +34,9 @@ def __getattr__(name: str) -> Any:
         "compile": "compiling",
         "explain": "explaining",
         "generate": "generating",
+        "run": "running",
     }
     if name in modules:
-        return getattr(import_module(f"opsmith.api.{modules[name]}"), name)
+        globals()[name] = getattr(import_module(f"opsmith.api.{modules[name]}"), name)
+        return globals()[name]
     raise AttributeError(f"module 'opsmith' has no attribute {name!r}")

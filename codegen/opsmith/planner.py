@@ -92,6 +92,13 @@ def replan(item: Planned, tuned: Mapping[str, Tuned] | None = None, **changes: A
     )
 
 
+def for_native(item: Planned, vector_bytes: int | None) -> Planned:
+    """As planned for a CPU with such vectors, if there is one. Any tuning must come after."""
+    if vector_bytes is None or item.profile == (profile := Profile.native(vector_bytes)):
+        return item
+    return replan(replace(item, profile=profile))
+
+
 def _as_document(source: Mapping[str, Any]) -> object:
     lowered = {str(key).strip().lower(): value for key, value in source.items()}
     if "kernel" in lowered:

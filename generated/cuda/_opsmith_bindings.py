@@ -40,7 +40,8 @@ class BindingsDriver(Driver):
         if self.version < 13000:
             raise RuntimeError(OLD_DRIVER.format(13))
         self._context = checked(cuda.cuCtxGetCurrent())
-        if device is None and int(self._context):
+        self._is_borrowed = device is None and bool(int(self._context))
+        if self._is_borrowed:
             found = checked(cuda.cuCtxGetDevice())
         else:
             found = checked(cuda.cuDeviceGet(device or 0))
@@ -56,6 +57,11 @@ class BindingsDriver(Driver):
         major, minor = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
         self.architecture = major * 10 + minor
         self.has_pool = bool(attribute("MEMORY_POOLS_SUPPORTED"))
+
+    def is_default(self) -> bool:
+        current = int(checked(self._cuda.cuCtxGetCurrent()))
+        # A context of the caller's may have been destroyed, and its handle used again.
+        return not self._is_borrowed and self.ordinal == 0 and current in (0, int(self._context))
 
     def __enter__(self) -> None:
         checked(self._cuda.cuCtxPushCurrent(self._context))

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -100,6 +100,30 @@ def check_layouts(call: Call, operands: list[Operand]) -> None:
             )
 
 
+def bad_index_message(call: Call, read: Callable[[int], np.ndarray[Any, Any]]) -> str:
+    """A kernel only says that there was one, so the inputs are searched. `read` takes a slot."""
+    name = call.signature.name
+    for slot, lengths, are_offsets in call.index_limits:
+        values, tensor = read(slot), call.signature.inputs[slot].name
+        bounds = np.array(lengths, np.int64)
+        if are_offsets:
+            bad = (values < 0) | (values > bounds[0])
+            bad[1:] |= values[1:] < values[:-1]
+        elif len(lengths) == 1:
+            bad = (values < -lengths[0]) | (values >= lengths[0])
+        else:
+            bad = (values < -bounds) | (values >= bounds)
+        if not bad.any():
+            continue
+        place = [int(n) for n in np.unravel_index(bad.argmax(), bad.shape)]
+        found = f"{name}: {tensor}{place or ''} is {values[tuple(place)]}"
+        if are_offsets:
+            return f"{found}, but offsets must not decrease, and must lie from 0 to {lengths[0]}"
+        length = lengths[place[-1] if len(lengths) > 1 else 0]
+        return f"{found}: an index is out of range for its axis, whose length is {length}"
+    return f"{name}: an index is out of range for its axis"
+
+
 def _is_size_class(tensor: Tensor) -> bool:
     return tensor.dtype == f"b{tensor.size}"
 
@@ -107,6 +131,9 @@ def _is_size_class(tensor: Tensor) -> bool:
 def whole_numbers(values: Mapping[str, Any]) -> dict[str, Any]:
     whole: dict[str, Any] = {}
     for name, value in values.items():
+        if type(value) is int:
+            whole[name] = value
+            continue
         try:
             is_list = isinstance(value, (tuple, list, range)) or np.ndim(value) > 0
             whole[name] = tuple(map(operator.index, value)) if is_list else operator.index(value)

@@ -42,6 +42,12 @@ class Signature:
     def tensors(self) -> tuple[Tensor, ...]:
         return self.inputs + self.outputs
 
+    def describe(self) -> str:
+        arguments = [f"{tensor.name}: {tensor.dtype}" for tensor in self.inputs]
+        arguments += ["*", *self.values, "out=None", *["check=True"] * self.checks_indices]
+        results = ", ".join(f"{tensor.name}: {tensor.dtype}" for tensor in self.outputs)
+        return f"{self.name}({', '.join(arguments)}) -> {results}\n\n{self.summary}."
+
 
 class Place(NamedTuple):
     slot: int
@@ -81,6 +87,8 @@ class Call:
     output_shapes: list[Shape] = field(default_factory=list)
     workspace_bytes: int = 0
     launches: list[Launch] = field(default_factory=list)
+    # For an error's message: an input's slot, the lengths that it indexes, and if it has offsets.
+    index_limits: list[tuple[int, Shape, bool]] = field(default_factory=list)
 
     def extents(self, slot: int, rank: int) -> Shape:
         shape = self.shapes[slot]
@@ -121,6 +129,9 @@ class Call:
         if math.prod(shape) >= 2**63:
             raise ValueError(f"an output of shape {list(shape)} is over the limit of 2^63 elements")
         self.output_shapes.append(shape)
+
+    def limit(self, slot: int, lengths: Shape, are_offsets: bool = False) -> None:
+        self.index_limits.append((slot, lengths, are_offsets))
 
     def scratch(self, count: int, size: int) -> Place:
         place = Place(WORKSPACE, self.workspace_bytes, size)

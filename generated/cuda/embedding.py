@@ -43,6 +43,7 @@ def plan(call):
     aligned = call.aligned
     narrow_limit = call.narrow_limit
     call.output((tokens_, features_))
+    call.limit(INDICES, (vocabulary_,))
 
     data_count = vocabulary_ * features_
     out_count = tokens_ * features_

@@ -72,8 +72,9 @@ def plan(call):
                 drop_dims(data_shape, through_axis))
     )
     call.output(picked)
-
     length = extent_at(data_shape, axis)
+    call.limit(INDICES, (length,))
+
     positions = count_of(indices_shape)
     outer = count_of(keep_dims(data_shape, before_axis))
     data_count = count_of(data_shape)

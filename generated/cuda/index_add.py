@@ -56,6 +56,7 @@ def plan(call):
     narrow_limit = call.narrow_limit
     call.expect(UPDATES, (d0, i0, d2))
     call.output((d0, d1, d2))
+    call.limit(INDICES, (d1,))
 
     data_count = d0 * d1 * d2
     updates_count = d0 * i0 * d2

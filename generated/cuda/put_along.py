@@ -56,6 +56,7 @@ def plan(call):
         )
     call.expect(UPDATES, (i0, i1))
     call.output((d0, d1))
+    call.limit(INDICES, (d0,))
 
     whole = d0 * d1
     indices_count = i0 * i1

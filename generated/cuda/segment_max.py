@@ -58,6 +58,7 @@ def plan(call):
     call.views[INDICES] = (1, 0)
     call.expect(UPDATES, (items_, features_))
     call.output((segments_, features_))
+    call.limit(INDICES, (segments_,))
 
     data_count = segments_ * features_
     indices_count = items_ * features_

@@ -61,6 +61,7 @@ def plan(call):
         )
     call.expect(INDICES, (i0, i1))
     call.output((d0, d1))
+    call.limit(INDICES, (d1,))
 
     whole = d0 * d1
     grad_count = i0 * i1

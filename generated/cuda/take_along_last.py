@@ -45,6 +45,7 @@ def plan(call):
             f"dim 0 is {i0} > {d0}"
         )
     call.output((i0, i1))
+    call.limit(INDICES, (d1,))
 
     # There is nothing to write.
     if i0 * i1 == 0:

@@ -3,7 +3,11 @@
 
 from __future__ import annotations
 
+import inspect
+import os
+import sys
 import threading
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +16,14 @@ from typing import Any, Literal
 import numpy as np
 
 from ._opsmith_arrays import Operand, flat_memory, is_dense, is_same
-from ._opsmith_checks import check_layouts, checked_dtypes, completed, refuse_overlap, whole_numbers
+from ._opsmith_checks import (
+    bad_index_message,
+    check_layouts,
+    checked_dtypes,
+    completed,
+    refuse_overlap,
+    whole_numbers,
+)
 from ._opsmith_forks import claim
 from ._opsmith_plan import NARROW_LIMIT, PACK_BYTES, SCRATCH_ALIGNMENT, Call, Signature
 from ._opsmith_sizes import Shape, dense_strides
@@ -22,6 +33,16 @@ Check = bool | Literal["later"]
 
 CACHED_PLANS = 256
 _HOST_ARRAYS = (np.ndarray, np.generic)
+_kernels: weakref.WeakSet[Kernel] = weakref.WeakSet()
+
+
+def _free_locks() -> None:
+    """A forked child lacks the thread that may have held one."""
+    for kernel in _kernels:
+        kernel._lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_free_locks)
 
 
 @dataclass
@@ -41,10 +62,14 @@ class Kernel(ABC):
     NumPy arrays in give NumPy arrays out; device arrays give device arrays, with no copy.
     `out=` takes the output, and `workspace=` a device array for scratch. `check=False` skips
     waiting to learn whether an index was out of range; so does `check="later"` on CUDA, where a
-    later call or `check_indices` reports it.
+    later call or `check_indices` reports it. On the native backend, `threads=` limits the threads.
     """
 
     falls_back = False  # the gpu schedule does not fit the device, so its fallback runs
+    _stages_apart = True  # OpenCL leaves it undefined for two buffers to borrow the same memory
+    # What `opsmith.compile` adds: how to make it again, and a twin that reads a view in place.
+    recipe: Callable[[], Kernel] | None = None
+    for_strides: Callable[[Operand, Call], Kernel | None] | None = None
 
     def __init__(
         self,
@@ -65,6 +90,16 @@ class Kernel(ABC):
         self._prepared: dict[Any, Prepared] = {}
         self._lock = threading.Lock()
         self._runtime: str | None = None
+        self.__doc__ = f"{signature.describe()}\n\n{inspect.getdoc(Kernel)}"
+        _kernels.add(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is built again where it is unpickled, for the device there."""
+        load = self.recipe or getattr(sys.modules.get(self._plan.__module__), "load", None)
+        if load is None or (hasattr(self, "queue") and not self.recipe):
+            name = self.signature.name
+            raise TypeError(f"{name} cannot be pickled, since its queue or its stub cannot be")
+        return load, ()
 
     def _claim(self, runtime: str | None) -> None:
         """Names the runtime that calls use, if a fork would break it."""
@@ -123,47 +158,70 @@ class Kernel(ABC):
         workspace: Any = None,
         **values: Any,
     ) -> Any:
+        outs = () if out is None else tuple(out) if isinstance(out, (tuple, list)) else (out,)
+        return self._call(inputs, outs, check, stream, workspace, values)
+
+    def _call(
+        self,
+        inputs: tuple[Any, ...],
+        outs: tuple[Any, ...],
+        check: Check,
+        stream: Any,
+        workspace: Any,
+        values: dict[str, Any],
+    ) -> Any:
         if self._runtime:
             claim(self._runtime)
+        count, where = len(inputs), self._stream(stream, inputs + outs)
+        operands = self._operands(inputs, outs, where)
+        if values:
+            values = whole_numbers(values)
+        with self._lock:
+            prepared = self._checked(operands, values)
+            twin = self.for_strides and self.for_strides(operands[0], prepared.call)
+            if not twin:
+                checks = self.signature.checks_indices and check
+                bad_index = self._run(prepared, operands, checks, where, workspace)
+        if twin:
+            return twin._call(inputs, outs, check, stream, None, {})
+        if bad_index:
+            raise IndexError(bad_index_message(prepared.call, lambda n: self._to_host(operands[n])))
+        if len(operands) == count + 1:
+            return outs[0] if outs else operands[count].array
+        return outs or tuple(operand.array for operand in operands[count:])
+
+    def _operands(self, inputs: Sequence[Any], outs: Sequence[Any], stream: Any) -> list[Operand]:
         signature = self.signature
-        count = len(signature.inputs)
-        outs = () if out is None else tuple(out) if isinstance(out, (tuple, list)) else (out,)
-        if len(inputs) != count or (outs and len(outs) != len(signature.outputs)):
+        if len(inputs) != len(signature.inputs) or len(outs) not in (0, len(signature.outputs)):
             takes, gives = (
                 ", ".join(tensor.name for tensor in side)
                 for side in (signature.inputs, signature.outputs)
             )
             raise TypeError(f"{signature.name} takes ({takes}) and gives ({gives})")
-        stream = self._stream(stream, inputs + outs)
-        operands = [
+        return [
             Operand.of_host(array)
             if isinstance(array, _HOST_ARRAYS)
             else self._device_operand(array, stream)
-            for array in inputs + outs
+            for array in (*inputs, *outs)
         ]
-        in_place = bool(outs) and signature.replaces_input and is_same(operands[0], operands[count])
-        if values:
-            values = whole_numbers(values)
+
+    def _checked(self, operands: list[Operand], values: dict[str, Any]) -> Prepared:
+        signature, count = self.signature, len(self.signature.inputs)
+        has_outs = len(operands) > count
+        in_place = has_outs and signature.replaces_input and is_same(operands[0], operands[count])
         layouts = [(item.shape, item.strides, item.dtype, item.memory is None) for item in operands]
         # Device memory that Opsmith allocates is aligned, and NumPy's arrays are at its start.
         aligned = not any(item.offset % PACK_BYTES for item in operands)
         key = (in_place, aligned, *layouts, *values.items())
-        with self._lock:
-            prepared = self._prepared.get(key)
-            if prepared is None:
-                prepared = self._prepare(operands, values, in_place, aligned)
-                if len(self._prepared) >= CACHED_PLANS:
-                    self._prepared.clear()
-                self._prepared[key] = prepared
-            if outs:
-                refuse_overlap(signature, operands, prepared.bytes_spanned, in_place)
-            checks = signature.checks_indices and check
-            bad_index = self._run(prepared, operands, checks, stream, workspace)
-        if bad_index:
-            raise IndexError(f"{signature.name}: an index is out of range for its axis")
-        if len(operands) == count + 1:
-            return outs[0] if outs else operands[count].array
-        return outs or tuple(operand.array for operand in operands[count:])
+        prepared = self._prepared.get(key)
+        if prepared is None:
+            prepared = self._prepare(operands, values, in_place, aligned)
+            if len(self._prepared) >= CACHED_PLANS:
+                self._prepared.clear()
+            self._prepared[key] = prepared
+        if has_outs:
+            refuse_overlap(signature, operands, prepared.bytes_spanned, in_place)
+        return prepared
 
     def _prepare(
         self, operands: list[Operand], values: dict[str, Any], in_place: bool, aligned: bool
@@ -220,8 +278,8 @@ class Kernel(ABC):
             if slot < count:
                 name = f"{self.signature.name}: {self.signature.inputs[slot].name}"
                 staged[slot] = flat_memory(operand, name, call.views.get(slot))
-                # OpenCL leaves it undefined for two buffers to borrow the same host memory.
-                if any(np.may_share_memory(staged[slot], staged[n]) for n in staged if n < slot):
+                earlier = (staged[n] for n in staged if n < slot and self._stages_apart)
+                if any(np.may_share_memory(staged[slot], other) for other in earlier):
                     staged[slot] = staged[slot].copy()
             elif is_dense(operand):
                 staged[slot] = operand.array.reshape(-1)
@@ -270,6 +328,10 @@ class Kernel(ABC):
     @abstractmethod
     def _give_back(self, region: Region, host: np.ndarray[Any, Any]) -> None:
         """Makes what a kernel wrote to borrowed memory visible in `host`."""
+
+    @abstractmethod
+    def _to_host(self, operand: Operand) -> np.ndarray[Any, Any]:
+        """An input's values."""
 
     @abstractmethod
     def _launch(

@@ -85,6 +85,7 @@ def plan(call):
         raise ValueError(f"vocabulary must be at least 0, not {vocabulary_}")
     call.expect(INDICES, (tokens_,))
     call.output((vocabulary_, features_))
+    call.limit(INDICES, (vocabulary_,))
 
     whole = vocabulary_ * features_
     grad_count = tokens_ * features_

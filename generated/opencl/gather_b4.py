@@ -80,8 +80,9 @@ def plan(call):
                 drop_dims(data_shape, through_axis))
     )
     call.output(picked)
-
     length = extent_at(data_shape, axis)
+    call.limit(INDICES, (length,))
+
     positions = count_of(indices_shape)
     row_size = count_of(drop_dims(data_shape, through_axis))
     is_large = count_of(picked) * 4 >= 8388608

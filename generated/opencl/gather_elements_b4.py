@@ -89,6 +89,8 @@ def plan(call):
     if not fits_within(drop_dims(indices_shape, power_of_two(axis)), drop_dims(data_shape, power_of_two(axis))):
         raise ValueError(f"off the axis, indices {indices_shape} must not be larger than the data {data_shape}")
     call.output(indices_shape)
+    length = extent_at(data_shape, axis)
+    call.limit(INDICES, (length,))
 
     data_strides = dense_strides(data_shape)
     before_axis = power_of_two(axis) - 1
@@ -98,7 +100,6 @@ def plan(call):
     data_outer_strides = keep_dims(keep_dims(data_strides, before_axis), outer_ends)
     outer_extents = merge_runs(keep_dims(indices_shape, before_axis), outer_ends)
     data_outer_stride = extent_at(data_outer_strides, rank_of(outer_extents) - 1)
-    length = extent_at(data_shape, axis)
     through_axis = power_of_two(axis + 1) - 1
     row_size = count_of(drop_dims(data_shape, through_axis))
     positions = extent_at(indices_shape, axis)

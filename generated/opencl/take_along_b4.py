@@ -60,6 +60,7 @@ def plan(call):
             f"dim 2 is {i2} > {d2}"
         )
     call.output((i0, i1, i2))
+    call.limit(INDICES, (d1,))
 
     data_outer_stride = d1 * d2
     indices_outer_stride = i1 * i2

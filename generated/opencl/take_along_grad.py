@@ -76,6 +76,7 @@ def plan(call):
         )
     call.expect(INDICES, (i0, i1))
     call.output((d0, d1))
+    call.limit(INDICES, (d1,))
 
     whole = d0 * d1
     tasks = ceil_div(whole, 16384)

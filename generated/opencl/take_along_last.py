@@ -51,6 +51,7 @@ def plan(call):
             f"dim 0 is {i0} > {d0}"
         )
     call.output((i0, i1))
+    call.limit(INDICES, (d1,))
 
     data_count = d0 * d1
     indices_count = i0 * i1

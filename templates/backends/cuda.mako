@@ -11,6 +11,10 @@ extern "C" __global__ __launch_bounds__(${kernel.group_size}, ${kernel.resident_
 ${"" if array.written else "const "}${array.dtype} *${"" if array.aliased else "__restrict__ "}${array.name}
 </%def>
 
+<%def name="file_start()"></%def>
+
+<%def name="file_end(name, symbols)"></%def>
+
 <%def name="prologue()"></%def>
 
 <%def name="from_float16()">

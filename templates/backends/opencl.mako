@@ -11,6 +11,10 @@ __kernel __attribute__((reqd_work_group_size(${kernel.group_size}, 1, 1)))
 __global ${"" if array.written else "const "}${array.dtype} *${"" if array.aliased else "restrict "}${array.name}, const ulong ${array.name}_start
 </%def>
 
+<%def name="file_start()"></%def>
+
+<%def name="file_end(name, symbols)"></%def>
+
 <%def name="prologue()">
 % for array in buffers:
     ${array.name} += ${array.name}_start;

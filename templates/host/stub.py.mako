@@ -170,6 +170,10 @@ ${python_call("    ", "call.expect", tensor.name.upper(), top(tensor.shape_value
 ${define(top, "    ", tensor.shape_value)}\
 ${python_call("    ", "call.output", top(tensor.shape_value))}
 % endfor
+% for item in signature.index_limits:
+${define(top, "    ", item.lengths)}\
+${python_call("    ", "call.limit", item.tensor.upper(), top(item.lengths), *["are_offsets=True"] * item.are_offsets)}
+% endfor
 % if stub.shared:
 
 ${define(top, "    ", *stub.shared)}\

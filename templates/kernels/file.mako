@@ -1,4 +1,5 @@
 <%! from opsmith.emit.describe import LICENCE, tensor_lines %>\
+<%namespace name="backend" file="/${context['dialect'].template}"/>\
 <%def name="definitions(functions)">\
 % for function in functions:
 <% optional = min(function.features - {extension}, default=None) %>\
@@ -30,6 +31,7 @@ ${function.text}\
 % if "fallback" in kernels:
 // Build with -D SCHEDULE_FALLBACK for a GPU that cannot fit these groups or their local memory.
 % endif
+${backend.file_start()}\
 % if extension:
 
 #pragma OPENCL EXTENSION ${extension} : enable
@@ -57,3 +59,4 @@ ${definitions(kernels[schedule])}\
 
 #endif  // SCHEDULE_CPU
 % endif
+${backend.file_end(plan.name, symbols)}\

@@ -106,9 +106,12 @@ class _Builder:
         return self.tree / backend / f"{name}.{DIALECTS[backend].extension}"
 
     def _compilation(self, backend: str, name: str) -> Compilation:
-        source = self._path(backend, name).read_text(encoding="utf-8", errors="replace")
+        path = self._path(backend, name)
+        source = path.read_text(encoding="utf-8", errors="replace")
         schedules = self.manifest["kernels"][self.names.index(name)]["schedules"][backend]
-        return Compilation(name, source, schedules, self.architectures, self.products / backend)
+        return Compilation(
+            name, path, source, schedules, self.architectures, self.products / backend
+        )
 
     def _compile(self, backend: str, stem: str) -> None:
         folder = self.products / backend
@@ -119,7 +122,9 @@ class _Builder:
         )
 
     def _build_stub(self, backend: str, name: str) -> None:
-        if difference := embedded.difference(self._path(backend, name)):
+        if DIALECTS[backend].is_embedded and (
+            difference := embedded.difference(self._path(backend, name))
+        ):
             raise BuildError(difference)
         job = self._compilation(backend, name)
         if self.embed_cubins and (images := BACKENDS[backend].binaries(job)):
@@ -134,4 +139,6 @@ class _Builder:
         for stem in stems:
             self._compile(backend, stem)
         objects = [self.products / backend / f"{stem}.o" for stem in (*stems, *self.names)]
+        for name in self.names:
+            objects += BACKENDS[backend].objects(self._compilation(backend, name))
         host_compiler.archive(self.products / f"lib{self.prefix}_{backend}.a", objects)

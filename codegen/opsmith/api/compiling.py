@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
+import copy
 import json
+import os
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from opsmith.api.targets import Target, choose_target
+from opsmith.api.views import StridedTwins
+from opsmith.backends.backend import Device
 from opsmith.cache import cached
 from opsmith.devices import opencl
 from opsmith.errors import SpecError, UsageError
-from opsmith.support import import_stub
+from opsmith.support import import_stub, support
 
 # The planner and the templates are imported where they are used: a cached kernel needs neither.
 if TYPE_CHECKING:
     from opsmith import planner
     from opsmith.plan.model import Plan
     from opsmith.tuning.applying import TuningSource
+
+
+_MOST_KEPT = 1024
+_kept: dict[tuple[Any, ...], tuple[Target, Any]] = {}  # by all that went into each kernel
+_SETTINGS = ("OPSMITH_OPENCL_DEVICE", "CXX", "OPSMITH_NATIVE_FLAGS")
+os.register_at_fork(after_in_child=_kept.clear)
 
 
 def compile(
@@ -27,46 +38,68 @@ def compile(
     device: int | str | None = None,
     queue: Any = None,
     tuning: TuningSource = None,
+    threads: int | None = None,
 ) -> Any:
-    """Builds one kernel and returns it, ready to call.
+    """Builds one kernel and returns it, ready to call. The same keys give the same kernel again.
 
-    `backend` is "opencl", "cuda" or "cuda-emulator", and by default the best device present.
-    `schedule` is "cpu" or "gpu", and by default the device's own. `device` is a number from
-    `opsmith devices` or, for OpenCL, part of a name. `queue` is a PyOpenCL queue of your own.
-    `tuning` is a file from `opsmith tune`, of which only this device's entries count.
+    `backend` is "opencl", "cuda", "cuda-emulator" or "native", and by default the best device
+    present. `schedule` is "cpu" or "gpu", and by default the device's own. `device` is a number
+    from `opsmith devices` or, for OpenCL, part of a name. `queue` is a PyOpenCL queue of your own.
+    `tuning` is a file from `opsmith tune`, of which only this device's entries count. `threads`
+    limits a native kernel's threads.
     """
-    if queue is not None:
-        if backend not in (None, "opencl") or device is not None:
-            raise UsageError("queue= already names an OpenCL device: leave out device and backend")
-        backend, schedule = "opencl", schedule or ("cpu" if opencl.is_cpu(queue.device) else "gpu")
-    target = choose_target(backend, schedule, device)
+    text = None if tuning else _as_text(spec)
+    key = (text, repr((backend, schedule, device, threads)), *map(os.environ.get, _SETTINGS))
+    is_kept = text is not None and queue is None
+    if is_kept and (found := _kept.get(key)) and found[0].runner.is_current(found[1], device):
+        return found[1]
+    target = _target(backend, schedule, device, queue)
+    if threads is not None and target.backend != "native":
+        raise UsageError(f'threads= is for backend="native", and this is {target.backend}')
 
     def render() -> bytes:
-        item = _only_kernel(spec)
+        item = target.fitted(only_kernel(spec))
         if tuning and target.runner.is_device:
             from opsmith.tuning.applying import Tuning
 
             item = Tuning(tuning).apply(item, target.dialect, *identity(target, device, queue))
         return json.dumps(rendered(item.plan, target)).encode()
 
-    key = None if tuning else _cache_key(spec, target)
-    name, stub, source = json.loads(render() if key is None else cached("kernels", key, render))
-    return load_stub(name, stub, source, target, device, queue)
+    where = target.dialect, target.schedule, target.runner.vector_bytes()
+    files = render() if text is None else cached("kernels", repr((text, where)), render)
+    name, stub, source = json.loads(files)
+    kernel = load_stub(name, stub, source, target, device, queue)
+    if threads is not None:
+        kernel.threads = support("native").checked_threads(threads)
+    spec = copy.deepcopy(spec) if text else spec  # the caller may go on to change theirs
+    again = partial(compile, backend=target.backend, schedule=target.schedule, device=device)
+    if queue is None:
+        kernel.recipe = partial(again, spec, tuning=tuning, threads=threads)
+    kernel.for_strides = StridedTwins(partial(only_kernel, spec), partial(again, queue=queue))
+    if is_kept:
+        if len(_kept) >= _MOST_KEPT:
+            del _kept[next(iter(_kept))]
+        _kept[key] = target, kernel
+    return kernel
 
 
-def _cache_key(spec: planner.SpecSource, target: Target) -> str | None:
+def _target(backend: str | None, schedule: str | None, device: Device, queue: Any) -> Target:
+    if queue is not None:
+        if backend not in (None, "opencl") or device is not None:
+            raise UsageError("queue= already names an OpenCL device: leave out device and backend")
+        backend, schedule = "opencl", schedule or ("cpu" if opencl.is_cpu(queue.device) else "gpu")
+    return choose_target(backend, schedule, device)
+
+
+def _as_text(spec: planner.SpecSource) -> str | None:
     """None for a file, which may change, and for keys that are not plain data."""
     try:
-        return (
-            json.dumps([spec, target.dialect, target.schedule])
-            if isinstance(spec, Mapping)
-            else None
-        )
+        return json.dumps(spec) if isinstance(spec, Mapping) else None
     except (TypeError, ValueError, RecursionError):
         return None
 
 
-def _only_kernel(spec: planner.SpecSource) -> planner.Planned:
+def only_kernel(spec: planner.SpecSource) -> planner.Planned:
     from opsmith import planner
 
     kernels = planner.load(spec).kernels

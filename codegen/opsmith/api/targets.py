@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from opsmith.backends import BACKENDS, DIALECTS
+from opsmith.backends import BACKENDS, DEFAULT_DIALECTS, DIALECTS
 from opsmith.backends.backend import Backend, Device
-from opsmith.devices import cuda
+from opsmith.devices import cuda, opencl
 from opsmith.errors import UsageError
 from opsmith.spec import words
+
+if TYPE_CHECKING:
+    from opsmith.planner import Planned
 
 SCHEDULES = ("cpu", "gpu")
 
@@ -37,6 +41,12 @@ class Target:
     def reason_to_skip(self) -> str | None:
         return self.runner.reason_to_skip(self.schedule)
 
+    def fitted(self, item: Planned) -> Planned:
+        """Planned for this machine, where the backend's kernels are."""
+        from opsmith.planner import for_native
+
+        return for_native(item, self.runner.vector_bytes())
+
 
 def option(name: str, value: str | None, choices: tuple[str, ...]) -> str | None:
     try:
@@ -60,6 +70,8 @@ def choose_target(backend: str | None, schedule: str | None, device: Device = No
     backend, schedule = checked_options(backend, schedule)
     if backend is None:
         backend = "cuda" if schedule != "cpu" and cuda.has_gpu() else "opencl"
+        if backend == "opencl" and schedule != "gpu" and device is None and not opencl.devices():
+            backend = "native"
     return Target(backend, schedule or BACKENDS[backend].default_schedule(device))
 
 
@@ -68,7 +80,7 @@ def every_target(backend: str | None, schedule: str | None = None) -> list[Targe
     backend, schedule = checked_options(backend, schedule)
     return [
         Target(BACKENDS[name].validator(), own)
-        for name in ([backend] if backend else DIALECTS)
+        for name in ([backend] if backend else DEFAULT_DIALECTS)
         for own in BACKENDS[name].dialect.schedules
         if schedule in (None, own)
     ]

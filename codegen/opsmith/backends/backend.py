@@ -24,6 +24,7 @@ class Compilation:
     """What `opsmith build` asks for one kernel."""
 
     name: str
+    path: Path
     source: str
     schedules: Sequence[str]
     architectures: Sequence[int]
@@ -34,6 +35,8 @@ class Backend(ABC):
     name: ClassVar[str]
     dialect: ClassVar[Dialect]
     runtime_modules: ClassVar[tuple[str, ...]]  # of `opsmith.runtime`, which a tree needs
+    runtime_sources: ClassVar[tuple[str, ...]] = ()  # beside those, which they compile
+    is_default: ClassVar[bool] = True
     is_device: ClassVar[bool] = True  # and not a stand-in for one, so it can be timed and tuned
 
     def label(self, schedule: str) -> str:
@@ -54,6 +57,18 @@ class Backend(ABC):
     def validator(self) -> str:
         """The backend that runs its kernels on this machine."""
         return self.name
+
+    def vector_bytes(self) -> int | None:
+        """Of this machine's CPU, if kernels are planned for it and not for any device."""
+        return None
+
+    def is_current(self, kernel: Any, device: Device) -> bool:
+        """Whether loading a kernel again would put it where it is."""
+        return True
+
+    def objects(self, job: Compilation) -> list[Path]:
+        """What was compiled, if the library links it."""
+        return []
 
     def binaries(self, job: Compilation) -> dict[int, bytes] | None:
         """What was compiled, by architecture, if a C stub can hold that in place of the source."""

@@ -68,6 +68,9 @@ class Cuda(Backend):
     def validator(self) -> str:
         return self.name if self.is_device and cuda.has_gpu() else CudaEmulator.name
 
+    def is_current(self, kernel: Any, device: Device) -> bool:
+        return not self.is_device or device is not None or bool(kernel.driver.is_default())
+
     def binaries(self, job: Compilation) -> dict[int, bytes]:
         try:
             return {number: _cubin(job, number).read_bytes() for number in job.architectures}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 INT64_ATOMICS = "cl_khr_int64_base_atomics"
 FP64 = "cl_khr_fp64"
@@ -18,28 +18,33 @@ class Dialect:
     has_fallback: bool  # its devices may allow less than the `gpu` schedule plans for
     function: str
     global_: str
-    local: str  # in a pointer's type
     private: str
     restrict: str
-    shared: str  # in an array's declaration
-    shared_memory: str  # in a comment
     group_id: str
-    local_id: str
-    barrier: str
-    warp: int  # lanes that can shuffle; 1 where none can
-    shuffle_down: str
-    popcount: str
-    multiply_high: str
     long_suffix: str
     integers: Mapping[int, tuple[str, str]]  # by size: signed, unsigned
     from_bits: Mapping[str, str]
     to_bits: Mapping[str, str]
-    atomics: Mapping[tuple[str, str], str]  # by operation and type; the rest loop on "swap"
-    atomic_load: str
     math: str  # a float32 function's name, from {name}
     features: Mapping[str, str]  # the extension that each optional feature needs
+    first_parameters: tuple[str, ...] = ()  # of every kernel
+    is_embedded: bool = True  # in its C stub, to be compiled at run time
+    runs_on_pocl: bool = False  # whose faults some helpers avoid
     unroll: str = "#pragma unroll {times}"
     unroll_all: str = "#pragma unroll"
+    # Only the `gpu` schedule has groups and atomics.
+    local: str = ""  # in a pointer's type
+    shared: str = ""  # in an array's declaration
+    shared_memory: str = ""  # in a comment
+    local_id: str = ""
+    barrier: str = ""
+    warp: int = 1  # lanes that can shuffle; 1 where none can
+    shuffle_down: str = ""
+    popcount: str = ""
+    multiply_high: str = ""
+    # By operation and type; the rest loop on "swap".
+    atomics: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    atomic_load: str = ""
     # Only the `cpu` schedule has vectors.
     vector: str = "({type})({lanes})"
     splat: str = "({type})({lanes})"

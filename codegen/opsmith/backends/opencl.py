@@ -53,6 +53,7 @@ DIALECT = Dialect(
     atomic_load="{swap}({}, 0, 0)",
     math="{name}",
     features={"float64": FP64, "int64_atomics": INT64_ATOMICS},
+    runs_on_pocl=True,
 )
 
 

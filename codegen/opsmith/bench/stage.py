@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from opsmith.api.compiling import compile as compile_kernel
 from opsmith.bench.timing import Timed, wall_clock
 from opsmith.devices import opencl
 from opsmith.errors import UsageError
@@ -136,6 +137,22 @@ def _copy_kernel(context: Any) -> Any:
     return pyopencl.Program(context, _COPY).build().copy
 
 
+class _NativeStage(Stage):
+    def wait(self) -> None:
+        pass
+
+    def time_kernel(self, run: Callable[[], object]) -> Timed:
+        return wall_clock(run)
+
+    def time_copy(self, size: int) -> Timed:
+        """As a gather of long rows in order, which is on every core and bypasses the cache."""
+        keys = {"op": "gather", "shape": ["rows", 1024], "dtype": "b4"}
+        copy, rows = compile_kernel(keys, "native"), np.arange(size // 4096 + 1)
+        source, target = (self.place(np.ones((rows.size, 1024), np.uint32)).array for _ in "ab")
+        copy(source, rows, out=target)
+        return wall_clock(lambda: copy(source, rows, out=target))
+
+
 class _CudaStage(Stage):
     torch_device = "cuda"
 
@@ -188,7 +205,9 @@ def _address(array: Any) -> int:
 
 
 def stage_for(kernel: Any) -> Stage:
-    return _OpenCLStage(kernel) if hasattr(kernel, "queue") else _CudaStage(kernel)
+    if hasattr(kernel, "queue"):
+        return _OpenCLStage(kernel)
+    return _CudaStage(kernel) if hasattr(kernel, "driver") else _NativeStage(kernel)
 
 
 def is_installed(module: str) -> bool:

@@ -12,7 +12,7 @@ from opsmith.errors import UsageError
 from opsmith.paths import TEMPLATES
 
 app = typer.Typer(
-    help="Generate, build, validate and time OpenCL and CUDA kernels from a short spec.",
+    help="Generate, build, validate and time OpenCL, CUDA and CPU kernels from a short spec.",
     epilog="Start with: opsmith init && opsmith generate spec.toml --out kernels",
     no_args_is_help=True,
     add_completion=False,
@@ -22,9 +22,11 @@ app = typer.Typer(
 
 Spec = Annotated[Path, typer.Argument(help="A spec, in TOML or JSON.", show_default=False)]
 Backend = Annotated[
-    str | None, typer.Option(help="opencl, cuda or cuda-emulator.", show_default=False)
+    str | None, typer.Option(help="opencl, cuda, cuda-emulator or native.", show_default=False)
 ]
-Schedule = Annotated[str | None, typer.Option(help="cpu (OpenCL only) or gpu.", show_default=False)]
+Schedule = Annotated[
+    str | None, typer.Option(help="cpu (OpenCL and native) or gpu.", show_default=False)
+]
 Kernels = Annotated[
     list[str] | None, typer.Option("--kernel", "-k", help="Only this kernel; may be repeated.")
 ]
@@ -86,6 +88,9 @@ def generate(
     check: Annotated[
         bool, typer.Option("--check", help="Write nothing, and fail if the directory differs.")
     ] = False,
+    vector_bits: Annotated[
+        int | None, typer.Option(help="For --backend native: 128, 256 or 512. [default: 256]")
+    ] = None,
 ) -> None:
     """Write kernels and stubs. Needs no device, driver or compiler.
 
@@ -101,6 +106,7 @@ def generate(
         check=check,
         tuning=tuning,
         tuned_for=tuned_for,
+        vector_bits=vector_bits,
         progress=console.progress,
     )
     reports.changes(out, changes, check)
@@ -110,7 +116,7 @@ def generate(
 @app.command()
 def build(
     directory: Annotated[Path, typer.Argument(help="A directory that `generate` wrote.")],
-    backend: Annotated[str | None, typer.Option(help="Only opencl, or only cuda.")] = None,
+    backend: Annotated[str | None, typer.Option(help="Only opencl, cuda or native.")] = None,
     out: Annotated[
         Path | None,
         typer.Option("--out", "-o", help="Where products go. [default: DIRECTORY/build]"),

@@ -59,6 +59,8 @@ def sdk_root(backend: str) -> Path:
 
 
 def include_flags(backend: str) -> list[str]:
+    if backend not in _HEADERS:
+        return []
     folder = sdk_root(backend) / "include"
     # Naming the compiler's own folder again would break its search order.
     return [] if folder == Path("/usr/include") else ["-isystem", str(folder)]
@@ -92,7 +94,9 @@ def shared_library(
 
 
 def link_flags(backend: str) -> list[str]:
-    """For OpenCL's loader, or for NVRTC. Wheels have no unversioned names."""
+    """For OpenCL's loader, NVRTC or threads. Wheels have no unversioned names."""
+    if backend not in _HEADERS:
+        return ["-pthread", "-lm"]
     folder = sdk_root(backend) / "lib"
     name = "libOpenCL.so.1" if backend == "opencl" else "libnvrtc.so.13"
     if (folder / name).exists():

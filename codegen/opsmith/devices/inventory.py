@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from opsmith.devices import cuda, opencl
+from opsmith.devices import cuda, native, opencl
 from opsmith.devices.emulator import toolchain
 from opsmith.errors import DeviceError
+from opsmith.support import support
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,11 @@ def _gpu() -> str:
     return f"{driver.name}, sm_{driver.architecture}, {driver.units} units"
 
 
+def _cpu() -> str:
+    cores = support("launcher").cores()
+    return f"{support('native').cpu_name()}, {cores} cores, built with {native.describe()}"
+
+
 def inventory() -> Iterator[Item]:
     found = opencl.devices()
     for number, device in enumerate(found):
@@ -38,6 +44,7 @@ def inventory() -> Iterator[Item]:
     if not found:
         yield _probe("opencl", opencl.find_device)
     yield _probe("cuda", _gpu)
+    yield _probe("native", _cpu)
     yield _probe(
         "cuda-emulator", lambda: f"runs CUDA on the CPU, built with {toolchain.compiler()}"
     )

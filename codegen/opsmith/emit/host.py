@@ -222,7 +222,8 @@ class Stub:
 
     @cached_property
     def python_functions(self) -> list[str]:
-        used = {node.operator for node in self._nodes if isinstance(node, Apply)}
+        nodes = (*self._nodes, *_nodes_of(item.lengths for item in self.signature.index_limits))
+        used = {node.operator for node in nodes if isinstance(node, Apply)}
         divides = any(_is_shift(x) for entry in self.source.entries.values() for x in entry.sizes)
         return sorted(used - _PYTHON_BUILT_IN | ({"divisor_constants"} if divides else set()))
 

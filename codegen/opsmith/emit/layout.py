@@ -21,7 +21,7 @@ def lay_out(source: str) -> str:
         if not line:
             if lines and lines[-1] and not lines[-1].endswith("{"):
                 lines.append("")
-        elif line.startswith("#") and not line.startswith("#pragma unroll"):
+        elif line.startswith("#") and "unroll" not in line:
             lines.append(line)
         else:
             indent = _INDENT * (depth - closes)

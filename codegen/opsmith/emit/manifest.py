@@ -15,7 +15,7 @@ MANIFEST = "manifest.json"
 MANIFEST_FORMAT = 1
 
 _Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-_Backend = Literal["opencl", "cuda"]
+_Backend = Literal["opencl", "cuda", "native"]
 
 
 class _Tensor(BaseModel):
@@ -36,6 +36,7 @@ class _Manifest(BaseModel):
 
     prefix: _Identifier = "opsmith"
     backends: list[_Backend]
+    vector_bits: Literal[128, 256, 512] | None = None
     kernels: list[_Kernel]
     files: list[str]
     digests: dict[str, str] = {}

@@ -83,8 +83,15 @@ def render_source(plan: Plan, dialect: Dialect, only: Sequence[str] | None = Non
     uses_double = any(FP64 in item.features for items in kernels.values() for item in items)
     extension = FP64 if uses_double else None
     used = sorted({entry.kernel.context.template.partition(":")[0] for entry in entries.values()})
-    context = {"plan": plan, "helpers": helpers, "kernels": kernels, "extension": extension}
-    text = templates.render("kernels/file.mako", {**context, "used": used}).rstrip() + "\n"
+    context: dict[str, object] = {
+        "plan": plan,
+        "helpers": helpers,
+        "kernels": kernels,
+        "extension": extension,
+    }
+    symbols = list(dict.fromkeys(entry.symbol for entry in entries.values()))
+    context |= {"used": used, "symbols": symbols, "dialect": dialect}
+    text = templates.render("kernels/file.mako", context).rstrip() + "\n"
     return Source(plan, dialect, schedules, fallback, entries, extension, text)
 
 
@@ -113,7 +120,7 @@ def _render_kernel(kernel: Kernel, c: Writer) -> str:
     pointers = [c.render(f"{c.d.template}:pointer", array=item).strip() for item in kernel.buffers]
     sizes = _packed([f"const {c(INDEX)} {size.name}" for size in c.offsets.parameters])
     head = c.render(f"{c.d.template}:qualifiers", kernel=kernel).strip()
-    listed = ",\n".join(f"    {line}" for line in (*pointers, *sizes))
+    listed = ",\n".join(f"    {line}" for line in (*c.d.first_parameters, *pointers, *sizes))
     return "\n".join([*about, head, f"void {_SYMBOL}(", f"{listed})", lay_out("\n".join(block))])
 
 

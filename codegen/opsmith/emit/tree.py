@@ -14,9 +14,11 @@ from opsmith.emit.host_c import source_digest
 from opsmith.emit.limits import check_limits
 from opsmith.emit.manifest import MANIFEST, MANIFEST_FORMAT, digest
 from opsmith.emit.source import Source, render_source
+from opsmith.errors import SpecError
 from opsmith.paths import C_SUPPORT, LICENSE_FILE, PYTHON_SUPPORT
 from opsmith.plan.model import Plan, Tensor
 from opsmith.plan.printing import SpecPrinter
+from opsmith.support import support
 from opsmith.version import VERSION
 
 _SHARED_C = (".h", "_sizes.h", "_plan.h", "_checks.h", "_calls.inc")
@@ -39,14 +41,15 @@ def _support_files(backend: str, prefix: str, names: Sequence[str]) -> Iterator[
     """Each backend's folder has all that it needs, so that it can be vendored alone."""
     api = DIALECTS[backend].api
     yield "__init__.py", _package("A module for each kernel")
-    for name in (f"_opsmith_{stem}.py" for stem in BACKENDS[backend].runtime_modules):
+    modules = (f"{stem}.py" for stem in BACKENDS[backend].runtime_modules)
+    for name in (f"_opsmith_{x}" for x in (*modules, *BACKENDS[backend].runtime_sources)):
         yield name, (PYTHON_SUPPORT / name).read_text(encoding="utf-8")
     for ending in (*_SHARED_C, f"_{api}.h", f"_{api}.c"):
         text = (C_SUPPORT / f"opsmith{ending}").read_text(encoding="utf-8")
         yield (
             prefix + ending,
             re.sub(
-                "opsmith|OPSMITH",
+                r"\b(opsmith|OPSMITH)",
                 lambda word: prefix if word[0].islower() else prefix.upper(),
                 text,
             ),
@@ -58,9 +61,10 @@ def _support_files(backend: str, prefix: str, names: Sequence[str]) -> Iterator[
 def _kernel_files(source: Source, prefix: str) -> Iterator[tuple[str, str]]:
     name, api = source.plan.name, source.dialect.api
     context = {"source": source, "stub": Stub(source), "prefix": prefix, "api": api}
-    yield f"{name}.{api}", source.text
+    yield f"{name}.{source.dialect.extension}", source.text
     check_limits(source)
-    yield f"{name}.{api}.inc", templates.render("host/source.inc.mako", context)
+    if source.dialect.is_embedded:
+        yield f"{name}.{api}.inc", templates.render("host/source.inc.mako", context)
     for language in ("py", "h", "c"):
         yield f"{name}.{language}", templates.render(f"host/stub.{language}.mako", context)
 
@@ -70,6 +74,7 @@ def render_tree(
     prefix: str,
     backends: Sequence[str],
     schedules: Sequence[str] | None,
+    vector_bits: int | None = None,
 ) -> dict[str, str]:
     files = {"__init__.py": _package("Kernels, in a package for each backend")}
     files["LICENSE"] = LICENSE_FILE.read_text(encoding="utf-8")
@@ -83,11 +88,12 @@ def render_tree(
         kernels.append(_manifest_entry(by_backend[backends[0]], sources))
     names = [kernel["name"] for kernel in kernels]
     for backend in backends:
-        files |= {
-            f"{backend}/{name}": text for name, text in _support_files(backend, prefix, names)
-        }
+        for name, text in _support_files(backend, prefix, names):
+            if files.setdefault(f"{backend}/{name}", text) is not text:
+                raise SpecError(f"a kernel's name is that of the support file {name}: rename it")
     context: dict[str, Any] = {"prefix": prefix, "backends": backends, "names": names}
     context["dialects"] = [DIALECTS[name] for name in backends]
+    context["kernel_flags"] = support("compiler").KERNEL_FLAGS
     files["CMakeLists.txt"] = templates.render("host/CMakeLists.txt.mako", context)
     manifest = {
         "format": MANIFEST_FORMAT,
@@ -95,6 +101,7 @@ def render_tree(
         "version": VERSION,
         "prefix": prefix,
         "backends": list(backends),
+        **({"vector_bits": vector_bits} if vector_bits else {}),
         "kernels": kernels,
         "files": sorted(files),
         "digests": {name: digest(files[name].encode()) for name in sorted(files)},

@@ -199,7 +199,7 @@ class Writer:
         value = self.convert(value, item, dtype)
         if item.lanes == 1:
             return f"{self(array[offset])} = {value};"
-        if dtype.size not in (1, 2):
+        if dtype.size not in (1, 2) or not self.d.runs_on_pocl:
             return f"vstore{item.lanes}({value}, 0, {self.at(array, offset)});"
         bits = item.of(dtype.as_moved)
         return (
@@ -252,7 +252,7 @@ class Writer:
     def math(self, name: str, item: Typed) -> str:
         """The name of a function such as `exp`."""
         item = _typed(item)
-        if name == "pow" and item.dtype.size == 8 and item.lanes > 4:
+        if name == "pow" and item.dtype.size == 8 and item.lanes > 4 and self.d.runs_on_pocl:
             return self.helper("lanes:pow_by_halves", t=item)
         return name if item.dtype.size == 8 else self.d.math.format(name=name)
 
@@ -275,6 +275,8 @@ class Writer:
             # Else a 64-bit kernel would pass its offsets to the 32-bit helper.
             assert known.text == text, f"{name} depends on the index width: pass it the index type"
             known.widths.add(self.width)
+            if not text.strip():
+                del self._helpers[name]
             self.features = outer
         self.features |= known.features
         return name

@@ -32,6 +32,14 @@ class Profile:
     vector_bytes: int = 32  # of a CPU: 16, 32 or 64
     units: Value = UNITS  # cores or multiprocessors; by default, the stub asks the device
 
+    # Below this many elements, waking another core costs more than it saves.
+    item_elements: int = 16384
+
+    @classmethod
+    def native(cls, vector_bytes: int) -> Profile:
+        """There, a call of one work-item stays on its own thread, which saves more."""
+        return cls(vector_bytes=vector_bytes, item_elements=65536)
+
     @property
     def lanes(self) -> int:
         return self.vector_bytes // 4

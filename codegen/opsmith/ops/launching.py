@@ -155,7 +155,7 @@ class TaskKernel(Launchable):
     @property
     def tasks_per_item(self) -> Value:
         fair_share = ceil_div(self.tasks, self.units * self.settings["items_per_core"])
-        worthwhile = ceil_div(MIN_ITEM_ELEMENTS, maximum(self.task_elements, 1))
+        worthwhile = ceil_div(self.settings.profile.item_elements, maximum(self.task_elements, 1))
         least = named("worthwhile_tasks", worthwhile)
         return 1 if self.tasks == 1 else named("tasks_per_item", maximum(fair_share, least))
 

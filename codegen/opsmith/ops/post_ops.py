@@ -57,14 +57,14 @@ def _parse_one(entry: object) -> PostOp:
     return PostOp(kind, words.choose(table["operand"], ("channel", "full")))
 
 
-def _parse(value: object) -> tuple[PostOp, ...]:
+def parse_post_ops(value: object) -> tuple[PostOp, ...]:
     entries = value if isinstance(value, list | tuple) else [value]
     if len(entries) > MAX_POST_OPS:
         raise ValueError(f"{len(entries)} are over the limit of {MAX_POST_OPS} post-ops")
     return tuple(map(_parse_one, entries))
 
 
-PostOpList = Annotated[tuple[PostOp, ...], PlainValidator(_parse)]
+PostOpList = Annotated[tuple[PostOp, ...], PlainValidator(parse_post_ops)]
 
 
 def post_op_summary(steps: Sequence[PostOp]) -> str:

@@ -143,18 +143,31 @@ class Derivation:
 
 
 @dataclass(frozen=True)
+class IndexLimit:
+    """What an input's values must be below, so that an error can name the one that is not."""
+
+    tensor: str
+    lengths: Expr  # a shape: one length, or one for each coordinate of a tuple
+    are_offsets: bool = False  # which may equal it, but must not decrease
+
+
+@dataclass(frozen=True)
 class Signature:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     parameters: tuple[Parameter, ...] = ()
     requirements: tuple[Requirement, ...] = ()
     replaces_input: bool = False  # the first output may be exactly the first input
-    checks_indices: bool = False
+    index_limits: tuple[IndexLimit, ...] = ()
     derivations: tuple[Derivation, ...] = ()
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
         return self.inputs + self.outputs
+
+    @property
+    def checks_indices(self) -> bool:
+        return bool(self.index_limits)
 
     @property
     def value_positions(self) -> list[int]:

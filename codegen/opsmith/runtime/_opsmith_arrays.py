@@ -67,15 +67,20 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
-def _is_ready(operand: Operand, strides: Shape) -> bool:
+def is_ready(operand: Operand, strides: Shape) -> bool:
     """Whether a kernel can use a NumPy array's memory as it is."""
     array = operand.array
     return bool(operand.has_strides(strides) and array.flags.aligned and array.dtype.isnative)
 
 
+def from_bytes(operand: Operand, raw: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """A device array's elements, given a copy of the bytes that it spans."""
+    return np.ndarray(operand.shape, operand.dtype, raw, 0, operand.strides)
+
+
 def is_dense(operand: Operand) -> bool:
     strides = dense_strides(operand.shape)
-    return _is_ready(operand, strides) if operand.memory is None else operand.has_strides(strides)
+    return is_ready(operand, strides) if operand.memory is None else operand.has_strides(strides)
 
 
 def is_same(a: Operand, b: Operand) -> bool:
@@ -95,7 +100,7 @@ def flat_memory(operand: Operand, name: str, view: Shape | None) -> np.ndarray[A
         return np.empty(0, dtype)
     bits = np.dtype(f"u{dtype.itemsize}")  # as_strided loses extension types such as bfloat16
     span = sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) + 1
-    if _is_ready(operand, strides):
+    if is_ready(operand, strides):
         if view is None:
             return np.asarray(array.reshape(-1))
         return as_strided(array.view(bits), (span,), (bits.itemsize,))

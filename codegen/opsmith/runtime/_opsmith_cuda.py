@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ._opsmith_arrays import Operand
+from ._opsmith_arrays import Operand, from_bytes
 from ._opsmith_cuda_arrays import DEVICE, LEGACY_STREAM, DeviceArray, is_torch, operand_of
 from ._opsmith_drivers import Driver, open_driver
 from ._opsmith_flags import Flags, check_deferred, report_deferred
@@ -128,6 +128,13 @@ class CudaKernel(Kernel):
     def _give_back(self, region: Region, host: np.ndarray[Any, Any]) -> None:
         with self.driver:
             self.driver.download(host, region[1])
+
+    def _to_host(self, operand: Operand) -> np.ndarray[Any, Any]:
+        if operand.memory is None:
+            return np.asarray(operand.array)
+        raw = np.empty(operand.bytes_spanned, np.uint8)
+        self._give_back((operand.memory, operand.offset), raw)
+        return from_bytes(operand, raw)
 
     def _launch(
         self,

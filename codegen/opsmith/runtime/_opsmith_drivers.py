@@ -36,6 +36,10 @@ class Driver(ABC):
     def compile(self, source: str, name: str) -> bytes:
         return compile_cubin(source, name, self.architecture)[0]
 
+    def is_default(self) -> bool:
+        """Whether one that is opened now, with no device named, is sure to have this context."""
+        return False
+
     @abstractmethod
     def __enter__(self) -> None: ...
 

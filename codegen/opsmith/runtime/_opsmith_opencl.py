@@ -11,7 +11,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 
-from ._opsmith_arrays import Operand
+from ._opsmith_arrays import Operand, from_bytes
 from ._opsmith_checks import UnsupportedError
 from ._opsmith_kernel import CACHED_PLANS, Check, Kernel, Prepared, Region
 from ._opsmith_plan import Call, Function, Launch, Place, Signature
@@ -218,6 +218,13 @@ class OpenCLKernel(Kernel):
             mapped.base.release(self.queue).wait()
         else:
             cl.enqueue_copy(self.queue, host, region[0])
+
+    def _to_host(self, operand: Operand) -> np.ndarray[Any, Any]:
+        if operand.memory is None:
+            return np.asarray(operand.array)
+        raw = np.empty(operand.bytes_spanned, np.uint8)
+        cl.enqueue_copy(self.queue, raw, operand.memory, src_offset=operand.offset)
+        return from_bytes(operand, raw)
 
     def _launch(
         self,

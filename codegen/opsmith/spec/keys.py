@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, ClassVar, Self
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, PlainValidator, model_validator
 
@@ -58,6 +59,17 @@ def _parse_nodes(value: object) -> tuple[str, ...]:
 
 
 Rank = Annotated[int, PlainValidator(_parse_rank)]
+
+
+class Seen(NamedTuple):
+    """An array that is passed to `opsmith.run`."""
+
+    shape: tuple[int, ...]
+    dtype: str
+
+    def names(self, stem: str) -> list[str]:
+        """One for each extent."""
+        return [f"{stem}{dim}" for dim in range(len(self.shape))]
 
 
 class KernelKeys(BaseModel):
@@ -125,6 +137,15 @@ class KernelKeys(BaseModel):
         if self.shape is not None:
             return self.shape
         return tuple(f"d{dim}" for dim in range(self.rank or 0))
+
+    @classmethod
+    def shown_by(cls, op: str, arrays: Sequence[Seen], given: Mapping[str, Any]) -> dict[str, Any]:
+        """The keys that a call's arrays show, for `opsmith.run`. Extents stay run-time values."""
+        return {"rank": len(arrays[0].shape), "dtype": arrays[0].dtype}
+
+    def for_view(self, ranks: Sequence[int], values: Mapping[str, Any]) -> dict[str, Any] | None:
+        """If it may read little of its first input: keys for the same call, at any strides."""
+        return None
 
 
 class StridedKeys(KernelKeys):

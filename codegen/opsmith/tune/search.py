@@ -67,7 +67,7 @@ def tune(
     tuning_file.store(path, [])  # so that a file that cannot be used is refused before the work
     target, worker = choose_target(backend, schedule), Worker()
     try:
-        jobs = (trials.Job(item, target, timed_sizes(item)) for item in items)
+        jobs = (trials.Job(target.fitted(item), target, timed_sizes(item)) for item in items)
         return [_Search(job, worker, path, timeout).run(budget, on_trial) for job in jobs]
     finally:
         worker.close()

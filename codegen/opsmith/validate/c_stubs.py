@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import tempfile
 from collections.abc import Mapping, Sequence
 from ctypes import POINTER, Structure, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from functools import cache
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.backends import DIALECTS
-from opsmith.devices import host_compiler
+from opsmith.devices import host_compiler, native
 from opsmith.devices.emulator import standin
 from opsmith.emit.output import open_tree
 from opsmith.errors import BuildError
@@ -80,6 +81,14 @@ def _runtime(path: Path, backend: str, flags: tuple[str, ...]) -> ctypes.CDLL:
     return host_compiler.shared_library([path], backend, [*flags, *libraries])
 
 
+def _stub_library(stub: Path, backend: str, flags: tuple[str, ...]) -> ctypes.CDLL:
+    if DIALECTS[backend].is_embedded:
+        return host_compiler.shared_library([stub], backend, flags)
+    with tempfile.TemporaryDirectory() as folder:
+        native.compile_object(stub.with_suffix(".cpp"), kernels := Path(folder, "kernels.o"))
+        return host_compiler.shared_library([stub, kernels], backend, [*flags, "-lm"])
+
+
 class CKernel:
     """Takes a kernel's usual calls on device arrays. C plans each, and makes every driver call."""
 
@@ -89,7 +98,7 @@ class CKernel:
         api = DIALECTS[backend].api
         self._twin, self._c_plan, self._prefix = twin, plan, f"{open_tree(tree)['prefix']}_{api}"
         self._library = _runtime(tree / backend / f"{self._prefix}.c", backend, flags)
-        stub = host_compiler.shared_library([tree / backend / f"{plan.name}.c"], backend, flags)
+        stub = _stub_library(tree / backend / f"{plan.name}.c", backend, flags)
         self._op = c_int.in_dll(stub, f"{plan.name}_{api}")
         self._handles: dict[tuple[int, bool], c_void_p] = {}
         self._wide = False
@@ -98,7 +107,8 @@ class CKernel:
             self._where = [c_void_p(item.int_ptr) for item in (queue.context, queue.device)]
             self._queue, self._context = c_void_p(queue.int_ptr), contextlib.nullcontext()
         else:
-            self._where, self._queue, self._context = [], c_void_p(), twin.driver
+            context = getattr(twin, "driver", contextlib.nullcontext())
+            self._where, self._queue, self._context = [], c_void_p(), context
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._twin, name)
@@ -171,6 +181,8 @@ def _tensor(array: Any) -> Tensor:
     size = bytes_spanned(array)
     if hasattr(array, "base_data"):
         buffer = Buffer(array.base_data and array.base_data.int_ptr, array.offset, size)
+    elif isinstance(array, np.ndarray):
+        buffer = Buffer(array.ctypes.data, 0, size)
     else:
         buffer = Buffer(array.__cuda_array_interface__["data"][0], 0, size)
     return c_tensor(array.shape, [step // array.dtype.itemsize for step in array.strides], buffer)

@@ -45,7 +45,7 @@ def _through_c(targets: Sequence[Target], options: Options) -> Checker:
     options = replace(options, through_c=True, cases_per_variant=2, long_sum=0)
     try:
         for target in targets:
-            host_compiler.sdk_root(target.dialect)
+            host_compiler.include_flags(target.dialect)
         emulated = any(target.backend == "cuda-emulator" for target in targets)
         environment = {"LD_LIBRARY_PATH": standin.library_path()} if emulated else {}
         host_compiler.tool("CC")
@@ -90,6 +90,11 @@ def _sanitizers(targets: Sequence[Target], options: Options) -> Iterator[Checker
     sanitized = replace(exact, emulation="sanitized", orders=("forward", "reverse"))
     yield Checker("ASan", emulated, sanitized, (), environment, missing)
     yield Checker("interleaved", emulated, replace(exact, emulation="traced", orders=("shuffled",)))
+    flags = ("-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+    runtime = {**environment, "CXX": "g++"}  # whose ASan is the one that is preloaded
+    yield Checker("ASan", on("native"), replace(exact, native_flags=flags), (), runtime, missing)
+    racing = replace(options, finds_races=True, cases_per_variant=2, elements=2**19)
+    yield Checker("races", on("native"), racing)
     fix = "install the CUDA toolkit, and put its bin folder on PATH"
     for tool in ("memcheck", "racecheck", "synccheck"):
         yield Checker(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 _HEAD = re.compile(
-    r"^(?:__kernel|extern \"C\" __global__)[^{;]*?\bvoid (\w+)\(([^)]*)\)", re.MULTILINE
+    r"^(?:__kernel|extern \"C\" __global__|KERNEL)[^{;]*?\bvoid (\w+)\(([^)]*)\)", re.MULTILINE
 )
 
 Goal = tuple[str, str | None, bool]  # a function; or that, a flag and its side

@@ -35,6 +35,17 @@ class _CudaView:
         }
 
 
+class _HostMemory:
+    def __init__(self, contents: Array, aligned: bool) -> None:
+        """Unless it is `aligned` as a device's is, its ends are those that a sanitizer watches."""
+        self.raw = np.empty(contents.size + 64 * aligned, np.uint8)
+        self.raw = self.raw[-self.raw.ctypes.data % 64 * aligned :][: contents.size]
+        self.raw[:] = contents
+
+    def get(self) -> Array:
+        return self.raw.copy()
+
+
 class Guarded:
     """Holds `like` on the kernel's device; or, if not `filled`, poison of the same layout."""
 
@@ -54,9 +65,12 @@ class Guarded:
             self._memory = cl_array.to_device(kernel.queue, self._before)
             where = {"data": self._memory.data, "offset": self._start, "strides": like.strides}
             self.array: Any = cl_array.Array(kernel.queue, like.shape, like.dtype, **where)
-        else:
+        elif hasattr(kernel, "driver"):
             self._memory = kernel.to_device(self._before)
             self.array = _CudaView(self._memory, self._start, like)
+        else:
+            self._memory = _HostMemory(self._before, aligned=band > 0)
+            self.array = self._view(self._memory.raw).view(like.dtype)
 
     def _view(self, raw: Array) -> Array:
         elements = raw[self._start : self._end].view(f"u{self._like.itemsize}")

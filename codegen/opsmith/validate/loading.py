@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from opsmith import planner
-from opsmith.api import compiling
 from opsmith.api.targets import Target
 from opsmith.backends import DIALECTS
 from opsmith.devices.emulator import standin
@@ -20,6 +18,7 @@ from opsmith.validate import trees
 from opsmith.validate.c_stubs import CKernel
 from opsmith.validate.checkers import with_short_ints
 from opsmith.validate.options import Options
+from opsmith.validate.races import watch_for_races
 from opsmith.validate.stubs import Stubs
 from opsmith.validate.subject import Subject
 
@@ -28,6 +27,8 @@ def subjects(item: planner.Planned, target: Target, options: Options) -> Iterato
     """The kernel as the device would run it, and then any fallback that it did not need."""
     if options.tree:
         item = trees.as_generated(item, options.tree, target.dialect)
+    else:
+        item = target.fitted(item)
     source = render_source(item.plan, DIALECTS[target.dialect], [target.schedule])
     kernel = _load(source, target, target.schedule, options)
     falls_back = getattr(kernel, "falls_back", False)
@@ -52,10 +53,6 @@ def _load(source: Source, target: Target, schedule: str, options: Options) -> An
     # Where values are held in `int` too, narrowing it would change them.
     if options.short_ints and plan.signature.inputs[0].dtype != INT32:
         text = with_short_ints(text)
-    if not options.tree and target.runner.is_device:
-        return compiling.load_stub(
-            plan.name, python_stub(source), text, replace(target, schedule=schedule)
-        )
 
     if options.tree:
         stub = trees.import_module(options.tree, target.dialect, plan.name)
@@ -70,6 +67,10 @@ def _load(source: Source, target: Target, schedule: str, options: Options) -> An
         kernel = stub.load(driver, text)
     else:
         kernel = target.runner.load(stub, text, schedule, None, None)
+    if target.backend == "native":
+        kernel.flags = options.native_flags
+        if options.finds_races:
+            watch_for_races(kernel)
     if options.tree and options.through_c:
         return CKernel(kernel, plan, options.tree, target.dialect, options.c_flags)
     return kernel

@@ -19,6 +19,8 @@ class Options:
     fallback: bool = True  # whether to run it too, on a device that has no need of it
     guard_bytes: int = 256
     emulation: str = "plain"
+    native_flags: tuple[str, ...] = ()  # for compiling native kernels
+    finds_races: bool = False  # between the work-items of native kernels
     orders: tuple[str, ...] = ("forward",)  # of an emulated block's threads
     short_ints: bool = False
     findings: str | None = None  # a pattern that a tool's log must not match

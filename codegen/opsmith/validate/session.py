@@ -52,6 +52,8 @@ def validate(
         list(cases.examples(item))  # refuses a bad one before any work
     results: list[Result] = []
     if tree is not None:
+        if backend is None and "native" in open_tree(Path(tree))["backends"]:
+            targets += every_target("native", schedule)
         targets = _in_tree(Path(tree), targets)
         names = None if kernels else [item.plan.name for item in items]
         results += _file_faults(Path(tree), targets, names)

@@ -38,6 +38,8 @@ class Subject:
     def takes(self, case: Case) -> bool:
         if case.is_forced and not self.can_force:
             return False
+        if case.variant and not ((call := self.plan(case)) and call.variant):
+            return False  # it is another backend's, whose schedule has other vectors
         return case.only == self.schedule or (case.only is None and self.is_devices_choice)
 
     def plan(self, case: Case) -> Any:

@@ -26,6 +26,8 @@ def as_generated(item: planner.Planned, tree: Path, backend: str) -> planner.Pla
     entries = (x for x in open_tree(tree)["kernels"] if x["name"] == item.plan.name)
     if (entry := next(entries, None)) is None:
         raise BuildError(f"{tree} has no kernel {item.plan.name}: generate the tree again")
+    bits = open_tree(tree).get("vector_bits") if backend == "native" else None
+    item = planner.for_native(item, bits and bits // 8)
     tuned = entry.get("tuned", {}).get(backend, {})
     try:
         return planner.replan(
@@ -38,7 +40,7 @@ def as_generated(item: planner.Planned, tree: Path, backend: str) -> planner.Pla
 def read_source(tree: Path, backend: str, name: str) -> str:
     path = tree / backend / f"{name}.{DIALECTS[backend].extension}"
     try:
-        if difference := embedded.difference(path):
+        if DIALECTS[backend].is_embedded and (difference := embedded.difference(path)):
             raise BuildError(difference)
         return path.read_text(encoding="utf-8")
     except OSError as error:

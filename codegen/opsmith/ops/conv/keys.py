@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Annotated, ClassVar, Self
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import PlainValidator, model_validator
 
 from opsmith.errors import BadKeyError
-from opsmith.ops.post_ops import PostOpList, post_op_summary
+from opsmith.ops.post_ops import PostOpList, parse_post_ops, post_op_summary
 from opsmith.ops.windows.geometry import window_summary
 from opsmith.ops.windows.keys import Entries, WindowKeys
 from opsmith.spec import fields, forms
 from opsmith.spec.fields import Flag, Sizes
-from opsmith.spec.keys import check_arithmetic
+from opsmith.spec.keys import Seen, check_arithmetic
 
 
 class ConvKeys(WindowKeys):
@@ -38,6 +39,14 @@ class ConvKeys(WindowKeys):
         if 0 in self.taps:
             raise BadKeyError("weights_shape", f"{self._shapes}: give each axis at least one tap")
         return self
+
+    @classmethod
+    def shown_by(cls, op: str, arrays: Sequence[Seen], given: Mapping[str, Any]) -> dict[str, Any]:
+        """The weights' shape is baked, since it decides the whole schedule."""
+        operands = sum(bool(step.operand) for step in parse_post_ops(given.get("post_ops", ())))
+        weights = arrays[min(1, len(arrays) - 1)]
+        own = {"weights_shape": weights.shape, "bias": len(arrays) > 2 + operands}
+        return super().shown_by(op, arrays, given) | own
 
     @property
     def _shapes(self) -> str:

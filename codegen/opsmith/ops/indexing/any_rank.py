@@ -66,6 +66,10 @@ class AnyRank:
     def _axis(self) -> Value:
         return named("axis", wrapped(size_of(self.keys.axis), self._rank))
 
+    @property
+    def length(self) -> Value:
+        return named("length", extent_at(self.data, self._axis))
+
     def _around(self, shape: Value) -> tuple[Value, Value]:
         """The dims before the axis, and those after it."""
         before = named("before_axis", dims_before(self._axis))
@@ -200,7 +204,7 @@ class AnyRank:
             outer=Span.of("outer", outer),
             positions=Span.of("positions", [positions]),
             inner=Span.of("inner", inner),
-            length=named("length", extent_at(self.data, self._axis)),
+            length=self.length,
             axis_stride=dict.fromkeys(indexed, named("axis_stride", step)),
             by_element=keys.by_element,
             index_dtype=keys.index_dtype,

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Annotated, ClassVar, Self
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import PlainValidator, model_validator
 
@@ -12,7 +12,7 @@ from opsmith.errors import BadKeyError
 from opsmith.ops.family import wrap_axis
 from opsmith.spec import fields, forms
 from opsmith.spec.fields import ElementType, Flag, Sizes
-from opsmith.spec.keys import StridedKeys, check_arithmetic
+from opsmith.spec.keys import Seen, StridedKeys, check_arithmetic
 
 _REDUCTIONS = ("none", "add", "mul", "min", "max", "mean")
 
@@ -42,6 +42,12 @@ class IndexingKeys(StridedKeys):
         wrap_axis("axis", self.axis if isinstance(self.axis, int) else 0, rank)
         return self
 
+    @classmethod
+    def shown_by(cls, op: str, arrays: Sequence[Seen], given: Mapping[str, Any]) -> dict[str, Any]:
+        indices = arrays[min(1, len(arrays) - 1)]
+        own = {"indices_shape": indices.names("i"), "index_dtype": indices.dtype}
+        return super().shown_by(op, arrays, given) | own
+
     def axis_in(self, rank: int, sizes: Mapping[str, int] | None = None) -> int:
         """The axis counted from the start. `sizes` has its value if it is a name."""
         return (self.axis if isinstance(self.axis, int) else (sizes or {})[self.axis]) % rank
@@ -53,7 +59,19 @@ class IndexingKeys(StridedKeys):
 
 
 class GatherKeys(IndexingKeys):
-    pass
+    def for_view(self, ranks: Sequence[int], values: Mapping[str, Any]) -> dict[str, Any] | None:
+        if self.views:
+            return None
+        return {
+            "name": self.name,
+            "op": self.op,
+            "rank": ranks[0],
+            "indices_shape": [f"i{dim}" for dim in range(ranks[1])],
+            "axis": self.axis_in(ranks[0], values),
+            "dtype": self.dtype.name,
+            "index_dtype": self.index_dtype.name,
+            "views": {"data": [f"step{dim}" for dim in range(ranks[0])]},
+        }
 
 
 class GradientKeys(IndexingKeys):

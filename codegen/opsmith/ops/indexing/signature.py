@@ -9,7 +9,8 @@ from opsmith.ops.family import with_views
 from opsmith.ops.indexing.any_rank import AnyRank
 from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys, ScatterKeys
 from opsmith.ops.indexing.problem import Problem, fixed_rank_problems
-from opsmith.plan.model import Parameter, Requirement, Shape, Signature, Tensor, size_of
+from opsmith.plan.expr import shape_of
+from opsmith.plan.model import IndexLimit, Parameter, Requirement, Shape, Signature, Tensor, size_of
 from opsmith.spec.fields import MAX_RANK
 
 
@@ -20,10 +21,12 @@ def signature(keys: IndexingKeys) -> Signature:
     parameters: tuple[Parameter, ...] = ()
     if keys.max_rank is None:
         data_shape, indices_shape, picked_shape, requirements = _shapes(keys)
+        length = size_of(keys.extents[keys.axis_in(len(keys.extents))])
     else:
         call = AnyRank(keys, keys.max_rank)
         data_shape, indices_shape, picked_shape = call.data, call.indices, call.picked
         parameters, requirements = tuple(call.parameters), tuple(call.requirements)
+        length = call.length
     data = Tensor("data", keys.dtype, data_shape)
     indices = Tensor("indices", keys.index_dtype, indices_shape)
     inputs: tuple[Tensor, ...]
@@ -39,7 +42,7 @@ def signature(keys: IndexingKeys) -> Signature:
         parameters=parameters,
         requirements=requirements,
         replaces_input=isinstance(keys, ScatterKeys),
-        checks_indices=True,
+        index_limits=(IndexLimit("indices", shape_of([length])),),
     )
 
 

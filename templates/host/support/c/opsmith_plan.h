@@ -61,6 +61,7 @@ typedef struct opsmith_stub {
     int function_count;
     const char *const *lines; /* the kernel source, ending in NULL */
     const opsmith_cubin *cubins; /* in place of `lines`, ending in a NULL image */
+    const struct native_code *code; /* in place of either, on the native backend */
     int (*plan)(opsmith_call *call);
 } opsmith_stub;
 

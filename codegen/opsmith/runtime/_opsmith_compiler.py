@@ -1,0 +1,127 @@
+# SPDX-License-Identifier: MIT
+"""Compiling native code for this CPU with the machine's own compiler, and keeping the results."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+HERE = Path(__file__).parent
+KERNEL_FLAGS = ("-std=c++17", "-O3", "-fno-math-errno", "-fno-exceptions", "-fno-rtti")
+_CANDIDATES = ("c++", "g++", "clang++", "cc", "gcc", "clang")
+_HOW_TO_GET = (
+    "install GCC or Clang, as with `sudo apt-get install g++` or `xcode-select --install`, "
+    "or name one in CXX"
+)
+
+
+class MissingCompilerError(RuntimeError):
+    pass
+
+
+class CompileError(RuntimeError):
+    pass
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]  # with the flags that choose the CPU
+    macros: str  # which it defines: they hold its version, and each instruction set that it may use
+
+    def defines(self, macro: str) -> bool:
+        return f"#define {macro} " in self.macros
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if self.defines("__AVX512VL__") else 32 if self.defines("__AVX2__") else 16
+
+    def run(self, arguments: Sequence[str | Path], source: str = "") -> None:
+        done = subprocess.run(
+            [*self.command, *arguments], input=source, capture_output=True, text=True, check=False
+        )
+        if done.returncode:
+            raise CompileError(done.stderr.strip() or f"{self.command[0]} failed")
+
+    def library(self, source: str, flags: Sequence[str], loader: type[ctypes.CDLL]) -> ctypes.CDLL:
+        """Compiles once for each compiler, CPU and text. With no usable cache, each time."""
+        links = (
+            ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-Wl,--as-needed"]
+        )
+        arguments = ["-shared", "-fPIC", "-w", "-I", str(HERE), *links, *flags, "-", "-lm"]
+        key = repr((self, _headers(), links, flags, source))
+        path = _cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:40]}.so"
+        if _is_whole(path):
+            return loader(str(path))
+        with tempfile.TemporaryDirectory(dir=_usable(path.parent)) as folder:
+            built = Path(folder, path.name)
+            self.run([*arguments, "-o", built], source)
+            built.with_suffix(".sum").write_bytes(_digest(built))
+            library = loader(str(built))
+            if built.parent.parent == path.parent:
+                built.replace(path)
+                built.with_suffix(".sum").replace(path.with_suffix(".sum"))
+            return library
+
+
+def find_compiler() -> Compiler:
+    """CXX names one. OPSMITH_NATIVE_FLAGS takes the place of the flag for this machine's CPU."""
+    return _find(*map(os.environ.get, ("CXX", "OPSMITH_NATIVE_FLAGS", "PATH")))
+
+
+@cache
+def _find(named: str | None, flags: str | None, path: str | None) -> Compiler:
+    this_cpu = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
+    reason = f"CXX names {named}, which was not found" if named else "there is no C++ compiler"
+    for name, *options in [shlex.split(named)] if named else [[x] for x in _CANDIDATES]:
+        if not (program := shutil.which(name)):
+            continue
+        for target in [shlex.split(flags)] if flags else [[this_cpu], []]:
+            command = (program, *options, *target)
+            asked = [*command, "-std=c++17", "-dM", "-E", "-x", "c++", os.devnull]
+            done = subprocess.run(asked, capture_output=True, text=True, check=False)
+            if done.returncode == 0 and "__GNUC__" in done.stdout:
+                return Compiler(command, "\n".join(sorted(done.stdout.splitlines())))
+            reason = f"{name} cannot compile C++17 ({done.stderr.strip()[:200]})"
+    raise MissingCompilerError(f"native kernels need a compiler, but {reason}: {_HOW_TO_GET}")
+
+
+@cache
+def _headers() -> list[str]:
+    return [path.read_text(encoding="utf-8") for path in sorted(HERE.glob("_opsmith_*.h*"))]
+
+
+def _cache_folder() -> Path:
+    """Beside Opsmith's other caches, though a tree cannot ask platformdirs."""
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(os.environ.get("OPSMITH_CACHE_DIR") or Path(caches, "opsmith"), "native").absolute()
+
+
+def _usable(folder: Path) -> Path | None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return folder if os.access(folder, os.W_OK) else None
+
+
+def _digest(library: Path) -> bytes:
+    return hashlib.sha256(library.name.encode() + library.read_bytes()).digest()
+
+
+def _is_whole(library: Path) -> bool:
+    """Loading a truncated library crashes the process."""
+    try:
+        return _digest(library) == library.with_suffix(".sum").read_bytes()
+    except OSError:
+        return False

@@ -1,0 +1,285 @@
+// SPDX-License-Identifier: MIT
+// What native kernels are written with: OpenCL C's names for vectors, on the vector extensions of
+// GCC and Clang. It needs nothing from a C++ library.
+#pragma once
+
+#include "_opsmith_code.h"
+
+static_assert(sizeof(long) == 8, "the kernels need a 64-bit long, as on Linux and macOS");
+
+// Vectors wider than the CPU's pass only between inlined functions, so no calling convention matters.
+#pragma GCC diagnostic ignored "-Wpsabi"
+
+#define KERNEL [[maybe_unused]] static
+#define INLINE [[maybe_unused]] static inline __attribute__((always_inline))
+#define LIKELY(condition) __builtin_expect(condition, 1)
+#define PREFETCH(address) __builtin_prefetch(address)
+#define STREAM(value, address) stream_store(value, address)
+
+namespace {
+
+// Types
+
+typedef signed char schar;
+typedef unsigned char uchar;
+typedef unsigned short ushort;
+typedef unsigned int uint;
+typedef unsigned long ulong;
+
+template <class T, int N> struct vector_type {
+    typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
+template <class T, int N> using vector = typename vector_type<T, N>::type;
+
+template <class T> T without_qualifiers(T);
+template <class V> using lane_of = decltype(without_qualifiers(V{}[0]));
+template <class V> constexpr int lanes_in = sizeof(V) / sizeof(lane_of<V>);
+
+template <class To, class From> INLINE To reinterpret(const From from)
+{
+    static_assert(sizeof(To) == sizeof(From), "only the type may change");
+    To to;
+    __builtin_memcpy(&to, &from, sizeof to);
+    return to;
+}
+
+#define VECTOR_OF(T, N) \
+    typedef vector<T, N> T##N; \
+    template <class V> INLINE T##N as_##T##N(const V from) { return (T##N)from; } \
+    template <class V> INLINE T##N convert_##T##N(const V from) { return __builtin_convertvector(from, T##N); }
+#define VECTORS_OF(T) \
+    template <class From> INLINE T as_##T(const From from) { return reinterpret<T>(from); } \
+    VECTOR_OF(T, 2) VECTOR_OF(T, 4) VECTOR_OF(T, 8) VECTOR_OF(T, 16)
+VECTORS_OF(schar) VECTORS_OF(uchar) VECTORS_OF(short) VECTORS_OF(ushort) VECTORS_OF(int)
+VECTORS_OF(uint) VECTORS_OF(long) VECTORS_OF(ulong) VECTORS_OF(float) VECTORS_OF(double)
+
+// Making vectors, and moving their lanes
+
+template <class V, class... T> INLINE V make(const T... lanes)
+{
+    return V{(lane_of<V>)lanes...};
+}
+
+template <class V, class T> INLINE V splat(const T lane)
+{
+    return (lane_of<V>)lane - V{};  // unlike adding, this keeps the sign of a zero
+}
+
+template <int... n> struct numbers {};
+template <int count, int... n> struct counting : counting<count - 1, count - 1, n...> {};
+template <int... n> struct counting<0, n...> : numbers<n...> {};
+
+// Lane n of the result is lane Pick::from(n) of `a` followed by `b`.
+template <class Pick, class V, int... n> INLINE auto shuffle(const V a, const V b, numbers<n...>)
+{
+    typedef vector<lane_of<V>, sizeof...(n)> Result;
+#if defined(__clang__) || __GNUC__ >= 12
+    return (Result)__builtin_shufflevector(a, b, Pick::from(n)...);
+#else
+    return Result{(Pick::from(n) < lanes_in<V> ? a : b)[Pick::from(n) % lanes_in<V>]...};
+#endif
+}
+
+template <int first, int step> struct every {
+    static constexpr int from(const int n) { return first + n * step; }
+};
+
+template <int lanes> struct in_turns {
+    static constexpr int from(const int n) { return n / 2 + n % 2 * lanes; }
+};
+
+template <int first, class V> INLINE auto half(const V all)
+{
+    if constexpr (lanes_in<V> == 2) {
+        return all[first];
+    } else {
+        return shuffle<every<first, 1>>(all, all, counting<lanes_in<V> / 2>{});
+    }
+}
+
+template <class V> INLINE auto lo(const V all) { return half<0>(all); }
+template <class V> INLINE auto hi(const V all) { return half<lanes_in<V> / 2>(all); }
+
+template <class V> INLINE V even_lanes(const V a, const V b)
+{
+    return shuffle<every<0, 2>>(a, b, counting<lanes_in<V>>{});
+}
+
+template <class V> INLINE V odd_lanes(const V a, const V b)
+{
+    return shuffle<every<1, 2>>(a, b, counting<lanes_in<V>>{});
+}
+
+template <class V> INLINE auto interleave(const V a, const V b)
+{
+    return shuffle<in_turns<lanes_in<V>>>(a, b, counting<2 * lanes_in<V>>{});
+}
+
+// Memory
+
+#define ACCESSES_OF(N) \
+    template <class T> INLINE vector<T, N> vload##N(const size_t n, const T *from) \
+    { \
+        typedef T unaligned __attribute__((vector_size(N * sizeof(T)), aligned(sizeof(T)))); \
+        return *(const unaligned *)(from + n * N); \
+    } \
+    template <class T> INLINE void vstore##N(const vector<T, N> values, const size_t n, T *to) \
+    { \
+        typedef T unaligned __attribute__((vector_size(N * sizeof(T)), aligned(sizeof(T)))); \
+        *(unaligned *)(to + n * N) = values; \
+    }
+ACCESSES_OF(2) ACCESSES_OF(4) ACCESSES_OF(8) ACCESSES_OF(16)
+
+// Keeps what earlier parts gave, and takes from part `part` the members that lie in it.
+template <int lanes, int ways, int way, int part> struct members {
+    static constexpr int from(const int n)
+    {
+        return (n * ways + way) / lanes == part ? lanes + (n * ways + way) % lanes : n;
+    }
+};
+
+// Member `way` of each of N packed groups of `ways`.
+template <int N, int ways, int way, int part = ways - 1, class T>
+INLINE vector<T, N> load_members(const T *from)
+{
+    vector<T, N> loaded;
+    __builtin_memcpy(&loaded, from + part * N, sizeof loaded);
+    vector<T, N> earlier = loaded;
+    if constexpr (part > 0) {
+        earlier = load_members<N, ways, way, part - 1>(from);
+    }
+    return shuffle<members<N, ways, way, part>>(earlier, loaded, counting<N>{});
+}
+
+// An aligned store that bypasses the cache. A sanitizer cannot see into assembly.
+template <class V> INLINE void stream_store(const V values, V *to)
+{
+#if defined(__clang__)
+    __builtin_nontemporal_store(values, to);
+#elif defined(__SANITIZE_ADDRESS__) || !defined(__x86_64__)
+    *to = values;
+#elif defined(__AVX__)
+    asm("vmovntdq %1, %0" : "=m"(*to) : "x"(values));
+#else
+    for (size_t n = 0; n < sizeof(V) / 16; ++n) {
+        asm("movntdq %1, %0" : "=m"(((uchar16 *)to)[n]) : "x"(vload16(n, (const uchar *)&values)));
+    }
+#endif
+}
+
+// Arithmetic
+
+template <class A, class B> INLINE auto min(const A a, const B b) { return b < a ? b : a; }
+template <class A, class B> INLINE auto max(const A a, const B b) { return b > a ? b : a; }
+
+#define FROM_LIBM(name) \
+    INLINE float name(const float x) { return __builtin_##name##f(x); } \
+    INLINE double name(const double x) { return __builtin_##name(x); } \
+    template <class V> INLINE V name(V x) \
+    { \
+        for (int n = 0; n < lanes_in<V>; ++n) { \
+            x[n] = name(x[n]); \
+        } \
+        return x; \
+    }
+FROM_LIBM(sqrt) FROM_LIBM(exp) FROM_LIBM(log) FROM_LIBM(tanh) FROM_LIBM(erf)
+
+INLINE float pow(const float x, const float power) { return __builtin_powf(x, power); }
+INLINE double pow(const double x, const double power) { return __builtin_pow(x, power); }
+template <class V> INLINE V pow(V x, const V power)
+{
+    for (int n = 0; n < lanes_in<V>; ++n) {
+        x[n] = pow(x[n], power[n]);
+    }
+    return x;
+}
+
+INLINE float fabs(const float x) { return __builtin_fabsf(x); }
+INLINE double fabs(const double x) { return __builtin_fabs(x); }
+template <class V> INLINE V fabs(const V x)
+{
+    typedef decltype(x < x) Bits;
+    return (V)((Bits)x & ~(Bits)splat<V>(-0.0));
+}
+
+// float16, which is held as its bits
+
+template <int N> INLINE vector<float, N> widen_float16(const vector<ushort, N> bits)
+{
+    typedef vector<uint, N> Words;
+    typedef vector<float, N> Floats;
+#if defined(__F16C__) && defined(__AVX512F__)
+    constexpr bool is_one_instruction = N >= 8;
+#elif defined(__F16C__)
+    constexpr bool is_one_instruction = N == 8;
+#else
+    constexpr bool is_one_instruction = false;
+#endif
+    if constexpr (is_one_instruction) {
+        Floats values;
+        asm("vcvtph2ps %1, %0" : "=v"(values) : "v"(bits));
+        return values;
+    } else {
+        const Words words = __builtin_convertvector(bits, Words), rest = (words & 0x7fffu) << 13;
+        const Floats subnormal = (Floats)(rest + 0x38800000u) - 0x1p-14f;
+        const Words normal = rest >= 0x0f800000u ? rest | 0x7f800000u : rest + 0x38000000u;
+        return (Floats)((words & 0x8000u) << 16 | (rest < 0x00800000u ? (Words)subnormal : normal));
+    }
+}
+
+// Rounds to nearest, ties to even.
+template <int N> INLINE vector<ushort, N> narrow_float16(const vector<float, N> values)
+{
+    typedef vector<uint, N> Words;
+    typedef vector<ushort, N> Halves;
+#if defined(__F16C__) && defined(__AVX512F__)
+    constexpr bool is_one_instruction = N >= 8;
+#elif defined(__F16C__)
+    constexpr bool is_one_instruction = N == 8;
+#else
+    constexpr bool is_one_instruction = false;
+#endif
+    if constexpr (is_one_instruction) {
+        Halves bits;
+        asm("vcvtps2ph $0, %1, %0" : "=v"(bits) : "v"(values));
+        return bits;
+    } else {
+        const Words rest = (Words)values & 0x7fffffffu;
+        const Words subnormal = (Words)(fabs(values) + 0.5f) - 0x3f000000u;  // the sum rounds it
+        const Words normal = (rest - 0x38000000u + 0xfffu + (rest >> 13 & 1u)) >> 13;
+        const Words beyond = rest > 0x7f800000u ? splat<Words>(0x7e00) : splat<Words>(0x7c00);
+        const Words size = rest >= 0x47800000u ? beyond : rest < 0x38800000u ? subnormal : normal;
+        return __builtin_convertvector(((Words)values >> 16 & 0x8000u) | size, Halves);
+    }
+}
+
+// Launching
+
+template <class... Parameter> struct call_in_order {
+    call_in_order(void (*kernel)(size_t, Parameter...), size_t work_item, Parameter... arguments)
+    {
+        kernel(work_item, arguments...);
+    }
+};
+
+template <class... Parameter>
+INLINE void unpack(void (*kernel)(size_t, Parameter...), const int64_t *next, size_t work_item)
+{
+    call_in_order<Parameter...>{kernel, work_item, (Parameter)*next++...};
+}
+
+// A kernel as a `native_entry`.
+template <auto kernel> void entry(const int64_t *arguments, const size_t work_item)
+{
+    unpack(kernel, arguments, work_item);
+#ifdef __x86_64__
+    __builtin_ia32_sfence();  // or another thread might not yet see what was streamed
+#endif
+}
+
+// A macro that is defined is spelt "1", and one that is not starts with an underscore.
+#define SPELT(macro) #macro
+#define FIRST_LETTER(name, macro) SPELT(macro)[0],
+[[maybe_unused]] constexpr char extensions[] = {NATIVE_EXTENSIONS(FIRST_LETTER) '\0'};
+
+}  // namespace

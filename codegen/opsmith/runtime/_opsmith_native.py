@@ -1,0 +1,212 @@
+# SPDX-License-Identifier: MIT
+"""Runs a stub's launches as ordinary compiled code. Each function compiles when first needed."""
+
+from __future__ import annotations
+
+import array
+import ctypes
+import operator
+import platform
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ._opsmith_arrays import Operand, is_ready
+from ._opsmith_checks import bad_index_message, whole_numbers
+from ._opsmith_compiler import KERNEL_FLAGS, Compiler, find_compiler
+from ._opsmith_dlpack import as_numpy, like
+from ._opsmith_kernel import CACHED_PLANS, Check, Kernel, Prepared, Region
+from ._opsmith_launcher import HAD_BAD_INDEX, cores, launcher
+from ._opsmith_plan import SCRATCH_ALIGNMENT, Call, Signature
+from ._opsmith_sizes import Shape, count_of, dense_strides
+
+_LONG_CALL_ELEMENTS = 8192  # from which other Python threads may run meanwhile
+_modules = sys.modules
+
+
+@cache
+def cpu_name() -> str:
+    listing = Path("/proc/cpuinfo")
+    lines = listing.read_text(encoding="utf-8").splitlines() if listing.exists() else ()
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.machine())
+
+
+@cache
+def _entry(compiler: Compiler, source: str, symbol: str, flags: tuple[str, ...]) -> int:
+    """The address of a function's `native_entry`."""
+    chosen = f'{source}\nextern "C" native_entry *const chosen = entry<{symbol}>;\n'
+    options = [*KERNEL_FLAGS, *flags, "-DWITHOUT_TABLE", "-x", "c++"]
+    library = compiler.library(chosen, options, ctypes.CDLL)
+    return ctypes.c_int64.in_dll(library, "chosen").value
+
+
+def checked_threads(threads: Any) -> int:
+    if isinstance(threads, bool) or not hasattr(threads, "__index__"):
+        raise TypeError(f"threads must be a whole number, not {threads!r}")
+    if threads < 1:
+        raise ValueError(f"threads must be at least 1, not {threads}")
+    return min(operator.index(threads), cores())
+
+
+class NativeKernel(Kernel):
+    _stages_apart = False
+    flags: tuple[str, ...] = ()  # more for the compiler, such as a sanitizer's
+
+    def __init__(
+        self,
+        signature: Signature,
+        plan: Callable[[Call], None],
+        source: str,
+        threads: int | None = None,
+    ) -> None:
+        # Plans are for every core, so that the number of threads never changes a result's bits.
+        super().__init__(signature, plan, source, "cpu", cpu_name(), cores())
+        self.threads = self.units if threads is None else checked_threads(threads)
+        self._compiler, self._launcher = find_compiler(), launcher()
+        # Calls that the launcher can repeat: with no run-time values, and by their values.
+        self._known: dict[bytes, Any] = {}
+        self._known_by_values: dict[Any, dict[bytes, Any]] = {}
+        self._takes_threads = "threads" not in (*signature.values, *signature.extents)
+
+    def pretend(self, units: int | None = None, wide: bool = False) -> None:
+        super().pretend(units, wide)
+        self._known.clear()
+        self._known_by_values.clear()
+
+    def __call__(
+        self,
+        /,
+        *inputs: Any,
+        out: Any = None,
+        check: Check = True,
+        stream: Any = None,
+        workspace: Any = None,
+        **values: Any,
+    ) -> Any:
+        if stream is not None:
+            raise TypeError("stream= is for CUDA: a native kernel has finished when it returns")
+        known, threads, launcher = self._known, self.threads, self._launcher
+        if values:
+            if self._takes_threads and (limit := values.pop("threads", None)) is not None:
+                threads = checked_threads(limit)
+            known = self._known_with(values := whole_numbers(values))
+        if not launcher.follows_torch and "torch" in _modules:
+            launcher.follow_torch()
+        outs = () if out is None else tuple(out) if isinstance(out, (tuple, list)) else (out,)
+        if workspace is None:
+            result = launcher.repeat(known, inputs, outs, threads, check)
+            if result is HAD_BAD_INDEX:
+                call = self._prepare_for(inputs, outs, values).call
+                raise IndexError(bad_index_message(call, inputs.__getitem__))
+            if type(result) is bytes:
+                if self._learn(known, result, inputs, outs, values):
+                    return self._again(inputs, outs, check, threads, values)
+            elif result is not None:
+                return result
+        if not all(isinstance(item, np.ndarray | np.generic) for item in inputs + outs):
+            arrays = [as_numpy(item, self.signature.name) for item in inputs + outs]
+            count = len(inputs)
+            result = self._again(arrays[:count], arrays[count:], check, threads, values, workspace)
+            return like(inputs[0], result) if not outs else outs if len(outs) > 1 else outs[0]
+        return self._call(inputs, outs, check, threads, workspace, values)
+
+    def _again(
+        self,
+        inputs: Sequence[Any],
+        outs: Sequence[Any],
+        check: Check,
+        threads: int,
+        values: dict[str, Any],
+        workspace: Any = None,
+    ) -> Any:
+        limit = {"threads": threads} if self._takes_threads else {}
+        return self(*inputs, out=outs or None, check=check, workspace=workspace, **values, **limit)
+
+    def _known_with(self, values: dict[str, Any]) -> dict[bytes, Any]:
+        if len(self._known_by_values) >= CACHED_PLANS:
+            self._known_by_values.clear()
+        return self._known_by_values.setdefault(tuple(values.items()), {})
+
+    def _prepare_for(
+        self, inputs: Sequence[Any], outs: Sequence[Any], values: dict[str, Any]
+    ) -> Prepared:
+        with self._lock:
+            return self._checked(self._operands(inputs, outs, None), values)
+
+    def _learn(
+        self,
+        known: dict[bytes, Any],
+        key: bytes,
+        inputs: Sequence[Any],
+        outs: Sequence[Any],
+        values: dict[str, Any],
+    ) -> bool:
+        """False if an array has to be copied first, which the launcher cannot do."""
+        prepared = self._prepare_for(inputs, outs, values)
+        call, operands = prepared.call, [Operand.of_host(item) for item in (*inputs, *outs)]
+        wanted = (call.views.get(n) or dense_strides(x.shape) for n, x in enumerate(operands))
+        if not all(map(is_ready, operands, wanted)):
+            return False
+        if len(known) >= CACHED_PLANS:
+            known.clear()
+        outputs = tuple(zip(call.output_shapes, prepared.output_dtypes, strict=True))
+        known[key] = prepared.launches, outputs, [item.array.dtype for item in operands]
+        return True
+
+    def _stream(self, stream: Any, arrays: Sequence[Any]) -> Any:
+        return stream  # which here is the number of threads
+
+    def _device_operand(self, array: Any, stream: Any) -> Operand:
+        """Only a workspace comes this way."""
+        operand = Operand.of_host(as_numpy(array, self.signature.name))
+        operand.memory, operand.offset = operand.array, operand.array.ctypes.data
+        return operand
+
+    def entry_of(self, symbol: str) -> int:
+        return _entry(self._compiler, self.source, symbol, self.flags)
+
+    def _bind(self, call: Call) -> Any:
+        """A script, as _opsmith_launcher.c reads it."""
+        elements = sum(map(count_of, (*call.shapes, *call.output_shapes)))
+        script = [call.workspace_bytes, elements >= _LONG_CALL_ELEMENTS, len(call.launches)]
+        for function, groups, buffers, sizes in call.launches:
+            script += (self.entry_of(function.symbol), groups, len(buffers), len(sizes))
+            script += (number for place in buffers for number in (place.slot, place.offset))
+            script += sizes
+        return array.array("q", script).tobytes()
+
+    def _empty(self, shape: Shape, dtype: np.dtype[Any], like: Operand, stream: Any) -> Operand:
+        return Operand.of_host(np.empty(shape, dtype))
+
+    def _own_workspace(self, size: int, stream: Any) -> Region:
+        memory = np.empty(size + SCRATCH_ALIGNMENT, np.uint8)
+        return memory, memory.ctypes.data + -memory.ctypes.data % SCRATCH_ALIGNMENT
+
+    def _borrow(self, host: np.ndarray[Any, Any], read: bool, written: bool) -> Region:
+        return host, host.ctypes.data
+
+    def _give_back(self, region: Region, host: np.ndarray[Any, Any]) -> None:
+        if region[0].ctypes.data != host.ctypes.data:
+            host[:] = region[0]
+
+    def _to_host(self, operand: Operand) -> np.ndarray[Any, Any]:
+        return np.asarray(operand.array)
+
+    def _launch(
+        self,
+        prepared: Prepared,
+        regions: list[Region],
+        operands: list[Operand],
+        check: Check,
+        wait: bool,
+        stream: Any,
+    ) -> bool:
+        *tensors, scratch = (address for _, address in regions)
+        addresses = (ctypes.c_void_p * len(tensors))(*tensors)
+        bad_index = self._launcher.run_script(prepared.launches, addresses, scratch, stream)
+        return bool(bad_index and check)

@@ -1,0 +1,104 @@
+## What the native backend spells its own way: signatures, helpers and host code.
+<%namespace name="library" file="/host/library.cmake.mako"/>
+<%namespace name="common" file="/kernels/common.mako"/>
+
+<%def name="file_start()">\
+
+#include "_opsmith_kernels.hpp"
+</%def>
+
+<%def name="file_end(name, symbols)">\
+#ifndef WITHOUT_TABLE
+static native_entry *const entries[] = {
+% for symbol in symbols:
+    entry<${symbol}>,
+% endfor
+    nullptr,
+};
+extern "C" const native_code ${name}_native_code = {entries, extensions};
+#endif
+</%def>
+
+<%def name="qualifiers()">
+KERNEL
+</%def>
+
+<%def name="pointer()">
+${"" if array.written else "const "}${array.dtype} *${"" if array.aliased else "__restrict "}${array.name}
+</%def>
+
+<%def name="prologue()"></%def>
+
+<%def name="from_float16()">
+${d.function} float ${name}(const ushort bits)
+{
+    return widen_float16<8>(ushort8{bits})[0];
+}
+</%def>
+
+<%def name="to_float16()">
+${d.function} ushort ${name}(const float value)
+{
+    return narrow_float16<8>(float8{value})[0];
+}
+</%def>
+
+<%def name="from_bfloat16()">${common.from_bfloat16()}</%def>
+
+<%def name="to_bfloat16()"><%common:to_bfloat16/></%def>
+
+<%def name="extreme()"><%common:extreme/></%def>
+
+<%def name="python_import()">\
+from ._opsmith_native import NativeKernel
+</%def>
+
+<%def name="python_load()">\
+def load(threads=None, source=None):
+    """The kernel for this CPU. Each function is compiled, and cached, when a call first needs it."""
+    source = source or Path(__file__).with_suffix(".cpp").read_text(encoding="utf-8")
+    return NativeKernel(SIGNATURE, plan, source, threads)
+</%def>
+
+## The kernels are linked in, so a C stub holds no source.
+<%def name="c_code(name, digest)">\
+extern const struct native_code ${name}_native_code;
+</%def>
+
+<%def name="c_code_field()">\
+    .code = &${source.plan.name}_native_code,
+</%def>
+
+<%def name="cmake(P)">\
+option(${P}_NATIVE "Build the native CPU kernels" ON)
+if(CMAKE_CROSSCOMPILING)
+  set(this_cpu "")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(this_cpu -march=native)
+else()
+  set(this_cpu -mcpu=native)
+endif()
+set(${P}_NATIVE_FLAGS "${"$"}{this_cpu}" CACHE STRING "Which CPUs to build for, such as -march=x86-64-v3")
+if(${P}_NATIVE)
+${library.target("native", "native")}\
+  # The C compiler builds these too, so that no C++ library is linked and a C project needs no C++.
+  set(kernels
+% for name in names:
+    native/${name}.cpp
+% endfor
+  )
+  separate_arguments(cpu_flags UNIX_COMMAND "${"$"}{${P}_NATIVE_FLAGS}")
+  foreach(kernel IN LISTS kernels)
+    get_filename_component(name "${"$"}{kernel}" NAME_WE)
+    set(object "${"$"}{CMAKE_CURRENT_BINARY_DIR}/${"$"}{name}.kernels.o")
+    add_custom_command(OUTPUT "${"$"}{object}"
+      COMMAND "${"$"}{CMAKE_C_COMPILER}" ${"$"}{cpu_flags} ${" ".join(kernel_flags)} -fPIC
+        -c "${"$"}{CMAKE_CURRENT_SOURCE_DIR}/${"$"}{kernel}" -o "${"$"}{object}"
+      DEPENDS "${"$"}{kernel}" native/_opsmith_kernels.hpp
+      VERBATIM)
+    target_sources(${prefix}_native PRIVATE "${"$"}{object}")
+  endforeach()
+  find_package(Threads REQUIRED)
+  target_link_libraries(${prefix}_native PUBLIC Threads::Threads m)
+endif()
+</%def>
