@@ -178,7 +178,8 @@ def _schedule(
 ) -> Schedule:
     given = {**keys.knobs, **({"thread_work": keys.thread_work} if keys.thread_work else {})}
     knobs = {knob.name: knob for knob in scheduler.all_knobs}
-    found = {knob.name: (knob.default, "default") for knob in knobs.values()}
+    roomy = scheduler.roomy_defaults if profile.registers == 32 else {}
+    found = {name: (roomy.get(name, knob.default), "default") for name, knob in knobs.items()}
     favoured = [name for name in (tuned.settings if tuned else ()) if name.startswith(PREFER)]
     knobs |= {name: Knob(name, 0, (1,), "this variant runs wherever it can") for name in favoured}
     if tuned:

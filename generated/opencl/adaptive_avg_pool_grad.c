@@ -15,6 +15,10 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
+    CPU_WHOLE_I32,
+    CPU_WHOLE_I64,
+    CPU_LOOKUPS_I32,
+    CPU_LOOKUPS_I64,
     CPU_POINTS_I32,
     CPU_POINTS_I64,
     GPU_POINTS_I32,
@@ -24,6 +28,10 @@ enum {
 };
 
 static const opsmith_function function_table[] = {
+    {"adaptive_avg_pool_grad_cpu_whole_i32", 1, 32, NULL},
+    {"adaptive_avg_pool_grad_cpu_whole_i64", 1, 64, NULL},
+    {"adaptive_avg_pool_grad_cpu_lookups_i32", 1, 32, NULL},
+    {"adaptive_avg_pool_grad_cpu_lookups_i64", 1, 64, NULL},
     {"adaptive_avg_pool_grad_cpu_points_i32", 1, 32, NULL},
     {"adaptive_avg_pool_grad_cpu_points_i64", 1, 64, NULL},
     {"adaptive_avg_pool_grad_gpu_points_i32", 256, 32, NULL},
@@ -76,6 +84,7 @@ static int plan(opsmith_call *call)
     const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t points = PRODUCT(height_, width_);
     const int64_t count = PRODUCT(planes, points);
+    const int64_t streaming = PRODUCT(count, 4) >= 8388608;
     const int64_t windows = PRODUCT(out_height_, out_width_);
     const int64_t grad_count = PRODUCT(batch_, channels_, out_height_, out_width_);
     const int64_t out_count = PRODUCT(batch_, channels_, height_, width_);
@@ -83,6 +92,7 @@ static int plan(opsmith_call *call)
     const int64_t window_reach =
             MOST(PRODUCT(SUM(height_, 1), SUM(out_height_, 1)),
             PRODUCT(SUM(width_, 1), SUM(out_width_, 1)));
+    const int64_t reach = MOST(largest_tensor, window_reach, 4096);
 
     if (call->on_cpu) {
         /* There is nothing to write. */
@@ -91,8 +101,38 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
+        /* One window covers the plane. */
+        if (windows == 1) {
+            const int64_t narrow = reach <= narrow_limit;
+            call->variant = narrow ? "whole_i32" : "whole_i64";
+            const int64_t chunks = CEIL_DIV(points, 2048);
+            const int64_t tasks = PRODUCT(planes, chunks);
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(LEAST(points, 2048), 1));
+            const int64_t tasks_per_item =
+                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            opsmith_add_launch(call, narrow ? CPU_WHOLE_I32 : CPU_WHOLE_I64,
+                    CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(GRAD, OUT),
+                    OPSMITH_SIZES(chunks, points, streaming, tasks, tasks_per_item));
+            return OPSMITH_OK;
+        }
+
+        /* Windows overlap little, so many points get one value. */
+        if (out_width_ <= width_ && SUM(CEIL_DIV(out_height_, height_), 1) <= 256) {
+            const int64_t narrow = reach <= narrow_limit;
+            call->variant = narrow ? "lookups_i32" : "lookups_i64";
+            const int64_t chunks = CEIL_DIV(width_, 2048);
+            const int64_t tasks = PRODUCT(planes, height_, chunks);
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(LEAST(width_, 2048), 1));
+            const int64_t tasks_per_item =
+                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            opsmith_add_launch(call, narrow ? CPU_LOOKUPS_I32 : CPU_LOOKUPS_I64,
+                    CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(GRAD, OUT),
+                    OPSMITH_SIZES(chunks, height_, streaming, tasks, tasks_per_item, width_,
+                    windows, out_width_, out_height_));
+            return OPSMITH_OK;
+        }
+
         /* Any size: one output at a time. */
-        const int64_t reach = MOST(largest_tensor, window_reach, 4096);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         const int64_t tasks_per_item = MOST(CEIL_DIV(count, PRODUCT(units, 16)), 4096);
@@ -111,8 +151,8 @@ static int plan(opsmith_call *call)
         }
 
         /* Neighbouring threads write neighbouring outputs. */
-        const int64_t reach = MOST(largest_tensor, SUM(count, 64), window_reach);
-        const int64_t narrow = reach <= narrow_limit;
+        const int64_t reach2 = MOST(largest_tensor, SUM(count, 64), window_reach);
+        const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         if (narrow) {
             opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(count, 64),
@@ -135,8 +175,8 @@ static int plan(opsmith_call *call)
     }
 
     /* Neighbouring threads write neighbouring outputs. */
-    const int64_t reach = MOST(largest_tensor, SUM(count, 512), window_reach);
-    const int64_t narrow = reach <= narrow_limit;
+    const int64_t reach2 = MOST(largest_tensor, SUM(count, 512), window_reach);
+    const int64_t narrow = reach2 <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
     if (narrow) {
         opsmith_add_launch(call, GPU_POINTS_I32, CEIL_DIV(count, 512), OPSMITH_BUFFERS(GRAD, OUT),
@@ -162,7 +202,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 6,
+    .function_count = 10,
     .lines = source_lines,
     .plan = plan,
 };

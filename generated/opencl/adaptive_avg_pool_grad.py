@@ -38,6 +38,10 @@ SIGNATURE = Signature(
 )
 GRAD, OUT = range(2)
 
+CPU_WHOLE_I32 = Function("adaptive_avg_pool_grad_cpu_whole_i32", 1, 32)
+CPU_WHOLE_I64 = Function("adaptive_avg_pool_grad_cpu_whole_i64", 1, 64)
+CPU_LOOKUPS_I32 = Function("adaptive_avg_pool_grad_cpu_lookups_i32", 1, 32)
+CPU_LOOKUPS_I64 = Function("adaptive_avg_pool_grad_cpu_lookups_i64", 1, 64)
 CPU_POINTS_I32 = Function("adaptive_avg_pool_grad_cpu_points_i32", 1, 32)
 CPU_POINTS_I64 = Function("adaptive_avg_pool_grad_cpu_points_i64", 1, 64)
 GPU_POINTS_I32 = Function("adaptive_avg_pool_grad_gpu_points_i32", 256, 32)
@@ -70,11 +74,13 @@ def plan(call):
     planes = batch_ * channels_
     points = height_ * width_
     count = planes * points
+    streaming = count * 4 >= 8388608
     windows = out_height_ * out_width_
     grad_count = batch_ * channels_ * out_height_ * out_width_
     out_count = batch_ * channels_ * height_ * width_
     largest_tensor = max(grad_count, out_count)
     window_reach = max((height_ + 1) * (out_height_ + 1), (width_ + 1) * (out_width_ + 1))
+    reach = max(largest_tensor, window_reach, 4096)
 
     if call.schedule == "cpu":
         # There is nothing to write.
@@ -82,8 +88,40 @@ def plan(call):
             call.variant = "empty"
             return
 
+        # One window covers the plane.
+        if windows == 1:
+            narrow = reach <= narrow_limit
+            call.variant = "whole_i32" if narrow else "whole_i64"
+            chunks = ceil_div(points, 2048)
+            tasks = planes * chunks
+            worthwhile_tasks = ceil_div(16384, max(min(points, 2048), 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            call.launch(
+                CPU_WHOLE_I32 if narrow else CPU_WHOLE_I64,
+                ceil_div(tasks, tasks_per_item),
+                (GRAD, OUT),
+                (chunks, points, streaming, tasks, tasks_per_item),
+            )
+            return
+
+        # Windows overlap little, so many points get one value.
+        if out_width_ <= width_ and ceil_div(out_height_, height_) + 1 <= 256:
+            narrow = reach <= narrow_limit
+            call.variant = "lookups_i32" if narrow else "lookups_i64"
+            chunks = ceil_div(width_, 2048)
+            tasks = planes * height_ * chunks
+            worthwhile_tasks = ceil_div(16384, max(min(width_, 2048), 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            call.launch(
+                CPU_LOOKUPS_I32 if narrow else CPU_LOOKUPS_I64,
+                ceil_div(tasks, tasks_per_item),
+                (GRAD, OUT),
+                (chunks, height_, streaming, tasks, tasks_per_item, width_, windows, out_width_,
+                        out_height_),
+            )
+            return
+
         # Any size: one output at a time.
-        reach = max(largest_tensor, window_reach, 4096)
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         tasks_per_item = max(ceil_div(count, units * 16), 4096)
@@ -102,8 +140,8 @@ def plan(call):
             return
 
         # Neighbouring threads write neighbouring outputs.
-        reach = max(largest_tensor, count + 64, window_reach)
-        narrow = reach <= narrow_limit
+        reach2 = max(largest_tensor, count + 64, window_reach)
+        narrow = reach2 <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         if narrow:
             call.launch(
@@ -129,8 +167,8 @@ def plan(call):
         return
 
     # Neighbouring threads write neighbouring outputs.
-    reach = max(largest_tensor, count + 512, window_reach)
-    narrow = reach <= narrow_limit
+    reach2 = max(largest_tensor, count + 512, window_reach)
+    narrow = reach2 <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     if narrow:
         call.launch(

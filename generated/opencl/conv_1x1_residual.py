@@ -34,6 +34,8 @@ SIGNATURE = Signature(
 )
 X, WEIGHTS, OPERAND0, OUT = range(4)
 
+CPU_DOTS_I32 = Function("conv_1x1_residual_cpu_dots_i32", 1, 32)
+CPU_DOTS_I64 = Function("conv_1x1_residual_cpu_dots_i64", 1, 64)
 CPU_TILES_I32 = Function("conv_1x1_residual_cpu_tiles_i32", 1, 32)
 CPU_TILES_I64 = Function("conv_1x1_residual_cpu_tiles_i64", 1, 64)
 CPU_POINTS_I32 = Function("conv_1x1_residual_cpu_points_i32", 1, 32)
@@ -73,6 +75,38 @@ def plan(call):
         # There is nothing to write.
         if batch_ * filters_ == 0:
             call.variant = "empty"
+            return
+
+        patch_pitch = ceil_div(channels_, 8) * 8
+        # Rows are too short for vectors, but filters are long.
+        if (
+            channels_ > 0 and patch_pitch * 3 <= 65536 and merged_points * 2 <= 8
+                    and channels_ >= 32
+        ):
+            all_windows = batch_ * merged_points
+            reach = max(largest_tensor, max(all_windows, filters_) + 4096, window_reach)
+            narrow = reach <= narrow_limit
+            call.variant = "dots_i32" if narrow else "dots_i64"
+            most_ways = max(min(65536 // max(patch_pitch, 1), 64) // 3, 1)
+            tile_windows = (
+                ceil_div(ceil_div(all_windows, 3), ceil_div(ceil_div(all_windows, 3), most_ways))
+                        * 3
+            )
+            window_tiles = ceil_div(all_windows, tile_windows)
+            dot_blocks = ceil_div(filters_, 3)
+            wanted_chunks = ceil_div(units * 2, window_tiles)
+            chunk_size = ceil_div(dot_blocks, max(min(dot_blocks // 4, wanted_chunks), 1)) * 3
+            chunks = ceil_div(filters_, chunk_size)
+            tasks = window_tiles * chunks
+            worthwhile_tasks = ceil_div(16384, max(tile_windows * chunk_size * channels_ // 3, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            call.launch(
+                CPU_DOTS_I32 if narrow else CPU_DOTS_I64,
+                ceil_div(tasks, tasks_per_item),
+                (X, WEIGHTS, OPERAND0, OUT),
+                (all_windows, chunk_size, chunks, filters_, channels_, merged_points, patch_pitch,
+                        tasks, tasks_per_item, tile_windows),
+            )
             return
 
         # Each input serves a block of filters.

@@ -17,6 +17,8 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
+    CPU_DOTS_I32,
+    CPU_DOTS_I64,
     CPU_TILES_I32,
     CPU_TILES_I64,
     CPU_POINTS_I32,
@@ -30,6 +32,8 @@ enum {
 };
 
 static const opsmith_function function_table[] = {
+    {"conv_3x3_relu_cpu_dots_i32", 1, 32, NULL},
+    {"conv_3x3_relu_cpu_dots_i64", 1, 64, NULL},
     {"conv_3x3_relu_cpu_tiles_i32", 1, 32, NULL},
     {"conv_3x3_relu_cpu_tiles_i64", 1, 64, NULL},
     {"conv_3x3_relu_cpu_points_i32", 1, 32, NULL},
@@ -79,19 +83,53 @@ static int plan(opsmith_call *call)
     call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, filters_, height_, width_);
 
     const int64_t filter_size = PRODUCT(channels_, 9);
+    const int64_t points = PRODUCT(height_, width_);
     const int64_t x_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t weights_count = PRODUCT(filters_, channels_, 9);
     const int64_t out_count = PRODUCT(batch_, filters_, height_, width_);
     const int64_t largest_tensor = MOST(x_count, weights_count, filters_, out_count);
     const int64_t window_reach = MOST(SUM(height_, 34), SUM(width_, 34));
     const int64_t blocks = CEIL_DIV(filters_, 8);
-    const int64_t windows = PRODUCT(height_, width_);
-    const int64_t count = PRODUCT(batch_, blocks, windows);
+    const int64_t count = PRODUCT(batch_, blocks, points);
 
     if (call->on_cpu) {
         /* There is nothing to write. */
         if (PRODUCT(batch_, filters_) == 0) {
             call->variant = "empty";
+            return OPSMITH_OK;
+        }
+
+        const int64_t patch_pitch = PRODUCT(CEIL_DIV(filter_size, 8), 8);
+        /* Rows are too short for vectors, but filters are long. */
+        if (channels_ > 0 && PRODUCT(patch_pitch, 3) <= 65536 && PRODUCT(width_, 2) <= 8
+                && filter_size >= 32) {
+            const int64_t all_windows = PRODUCT(batch_, points);
+            const int64_t reach =
+                    MOST(largest_tensor, SUM(MOST(all_windows, filters_), 4096), window_reach);
+            const int64_t narrow = reach <= narrow_limit;
+            call->variant = narrow ? "dots_i32" : "dots_i64";
+            const int64_t most_ways = MOST(DIV(LEAST(DIV(65536, MOST(patch_pitch, 1)), 64), 3), 1);
+            const int64_t tile_windows =
+                    PRODUCT(CEIL_DIV(CEIL_DIV(all_windows, 3),
+                    CEIL_DIV(CEIL_DIV(all_windows, 3), most_ways)), 3);
+            const int64_t window_tiles = CEIL_DIV(all_windows, tile_windows);
+            const int64_t dot_blocks = CEIL_DIV(filters_, 3);
+            const int64_t wanted_chunks = CEIL_DIV(PRODUCT(units, 2), window_tiles);
+            const int64_t chunk_size =
+                    PRODUCT(CEIL_DIV(dot_blocks,
+                    MOST(LEAST(DIV(dot_blocks, 4), wanted_chunks), 1)), 3);
+            const int64_t chunks = CEIL_DIV(filters_, chunk_size);
+            const int64_t tasks = PRODUCT(window_tiles, chunks);
+            const int64_t worthwhile_tasks =
+                    CEIL_DIV(16384, MOST(DIV(PRODUCT(tile_windows, chunk_size, filter_size), 3),
+                    1));
+            const int64_t tasks_per_item =
+                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            opsmith_add_launch(call, narrow ? CPU_DOTS_I32 : CPU_DOTS_I64,
+                    CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
+                    OPSMITH_SIZES(all_windows, chunk_size, chunks, filter_size, filters_,
+                    channels_, patch_pitch, points, tasks, tasks_per_item, tile_windows, points,
+                    width_, height_));
             return OPSMITH_OK;
         }
 
@@ -129,7 +167,7 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
                     OPSMITH_SIZES(bands, chunk_size, chunks, filter_size, filters_, height_, pitch,
-                    windows, slice_size, slice_step, channels_, spans, streaming, tasks,
+                    points, slice_size, slice_step, channels_, spans, streaming, tasks,
                     tasks_per_item, tile_rows, tile_vectors, tile_width, width_, x_count));
             return OPSMITH_OK;
         }
@@ -215,7 +253,7 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, GPU_TILES_I32, PRODUCT(batch_, bands, spans, chunks),
                     OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
                     OPSMITH_SIZES(filter_size, filters_, height_, slice_size, slice_step,
-                    channels_, teams, tile_rows, width_, windows, bands, DIVISOR(bands), chunks,
+                    channels_, teams, tile_rows, width_, points, bands, DIVISOR(bands), chunks,
                     DIVISOR(chunks), line_size, DIVISOR(line_size), spans, DIVISOR(spans),
                     step_taps, DIVISOR(step_taps), team_size, DIVISOR(team_size), tile_columns,
                     DIVISOR(tile_columns), tile_lines, DIVISOR(tile_lines)));
@@ -224,7 +262,7 @@ static int plan(opsmith_call *call)
                     OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
                     OPSMITH_SIZES(bands, chunks, filter_size, filters_, height_, line_size,
                     slice_size, slice_step, channels_, spans, step_taps, team_size, teams,
-                    tile_columns, tile_lines, tile_rows, width_, windows));
+                    tile_columns, tile_lines, tile_rows, width_, points));
         }
         return OPSMITH_OK;
     }
@@ -259,7 +297,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 10,
+    .function_count = 12,
     .lines = source_lines,
     .plan = plan,
 };

@@ -34,6 +34,8 @@ SIGNATURE = Signature(
 )
 X, WEIGHTS, BIAS, OUT = range(4)
 
+CPU_DOTS_I32 = Function("conv_3x3_relu_cpu_dots_i32", 1, 32)
+CPU_DOTS_I64 = Function("conv_3x3_relu_cpu_dots_i64", 1, 64)
 CPU_TILES_I32 = Function("conv_3x3_relu_cpu_tiles_i32", 1, 32)
 CPU_TILES_I64 = Function("conv_3x3_relu_cpu_tiles_i64", 1, 64)
 CPU_POINTS_I32 = Function("conv_3x3_relu_cpu_points_i32", 1, 32)
@@ -61,19 +63,50 @@ def plan(call):
     call.output((batch_, filters_, height_, width_))
 
     filter_size = channels_ * 9
+    points = height_ * width_
     x_count = batch_ * channels_ * height_ * width_
     weights_count = filters_ * channels_ * 9
     out_count = batch_ * filters_ * height_ * width_
     largest_tensor = max(x_count, weights_count, filters_, out_count)
     window_reach = max(height_ + 34, width_ + 34)
     blocks = ceil_div(filters_, 8)
-    windows = height_ * width_
-    count = batch_ * blocks * windows
+    count = batch_ * blocks * points
 
     if call.schedule == "cpu":
         # There is nothing to write.
         if batch_ * filters_ == 0:
             call.variant = "empty"
+            return
+
+        patch_pitch = ceil_div(filter_size, 8) * 8
+        # Rows are too short for vectors, but filters are long.
+        if channels_ > 0 and patch_pitch * 3 <= 65536 and width_ * 2 <= 8 and filter_size >= 32:
+            all_windows = batch_ * points
+            reach = max(largest_tensor, max(all_windows, filters_) + 4096, window_reach)
+            narrow = reach <= narrow_limit
+            call.variant = "dots_i32" if narrow else "dots_i64"
+            most_ways = max(min(65536 // max(patch_pitch, 1), 64) // 3, 1)
+            tile_windows = (
+                ceil_div(ceil_div(all_windows, 3), ceil_div(ceil_div(all_windows, 3), most_ways))
+                        * 3
+            )
+            window_tiles = ceil_div(all_windows, tile_windows)
+            dot_blocks = ceil_div(filters_, 3)
+            wanted_chunks = ceil_div(units * 2, window_tiles)
+            chunk_size = ceil_div(dot_blocks, max(min(dot_blocks // 4, wanted_chunks), 1)) * 3
+            chunks = ceil_div(filters_, chunk_size)
+            tasks = window_tiles * chunks
+            worthwhile_tasks = (
+                ceil_div(16384, max(tile_windows * chunk_size * filter_size // 3, 1))
+            )
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            call.launch(
+                CPU_DOTS_I32 if narrow else CPU_DOTS_I64,
+                ceil_div(tasks, tasks_per_item),
+                (X, WEIGHTS, BIAS, OUT),
+                (all_windows, chunk_size, chunks, filter_size, filters_, channels_, patch_pitch,
+                        points, tasks, tasks_per_item, tile_windows, points, width_, height_),
+            )
             return
 
         # Each input serves a block of filters.
@@ -110,7 +143,7 @@ def plan(call):
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, WEIGHTS, BIAS, OUT),
-                (bands, chunk_size, chunks, filter_size, filters_, height_, pitch, windows,
+                (bands, chunk_size, chunks, filter_size, filters_, height_, pitch, points,
                         slice_size, slice_step, channels_, spans, streaming, tasks, tasks_per_item,
                         tile_rows, tile_vectors, tile_width, width_, x_count),
             )
@@ -190,7 +223,7 @@ def plan(call):
                 batch_ * bands * spans * chunks,
                 (X, WEIGHTS, BIAS, OUT),
                 (filter_size, filters_, height_, slice_size, slice_step, channels_, teams,
-                        tile_rows, width_, windows, bands, *divisor_constants(bands), chunks,
+                        tile_rows, width_, points, bands, *divisor_constants(bands), chunks,
                         *divisor_constants(chunks), line_size, *divisor_constants(line_size),
                         spans, *divisor_constants(spans), step_taps, *divisor_constants(step_taps),
                         team_size, *divisor_constants(team_size), tile_columns,
@@ -204,7 +237,7 @@ def plan(call):
                 (X, WEIGHTS, BIAS, OUT),
                 (bands, chunks, filter_size, filters_, height_, line_size, slice_size, slice_step,
                         channels_, spans, step_taps, team_size, teams, tile_columns, tile_lines,
-                        tile_rows, width_, windows),
+                        tile_rows, width_, points),
             )
         return
 

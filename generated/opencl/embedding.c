@@ -16,6 +16,8 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
+    CPU_SHORT_SLICES_I32,
+    CPU_SHORT_SLICES_I64,
     CPU_SLICES_I32,
     CPU_SLICES_I64,
     GPU_PACKS_I32,
@@ -27,6 +29,8 @@ enum {
 };
 
 static const opsmith_function function_table[] = {
+    {"embedding_cpu_short_slices_i32", 1, 32, NULL},
+    {"embedding_cpu_short_slices_i64", 1, 64, NULL},
     {"embedding_cpu_slices_i32", 1, 32, NULL},
     {"embedding_cpu_slices_i64", 1, 64, NULL},
     {"embedding_gpu_packs_i32", 256, 32, NULL},
@@ -58,6 +62,7 @@ static int plan(opsmith_call *call)
     const int64_t data_count = PRODUCT(vocabulary_, features_);
     const int64_t out_count = PRODUCT(tokens_, features_);
     const int64_t largest_tensor = MOST(data_count, tokens_, out_count);
+    const int64_t reach = MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096));
 
     if (call->on_cpu) {
         /* There is nothing to write. */
@@ -66,9 +71,21 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
+        /* Slices are short. */
+        if (features_ < 16) {
+            const int64_t narrow = reach <= narrow_limit;
+            call->variant = narrow ? "short_slices_i32" : "short_slices_i64";
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(features_, 1));
+            const int64_t tasks_per_item =
+                    MOST(CEIL_DIV(tokens_, PRODUCT(units, 16)), worthwhile_tasks);
+            opsmith_add_launch(call, narrow ? CPU_SHORT_SLICES_I32 : CPU_SHORT_SLICES_I64,
+                    CEIL_DIV(tokens_, tasks_per_item),
+                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(features_, vocabulary_, tokens_, tasks_per_item));
+            return OPSMITH_OK;
+        }
+
         /* Each index picks a run of elements. */
-        const int64_t reach =
-                MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "slices_i32" : "slices_i64";
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(features_, 1));
@@ -91,8 +108,8 @@ static int plan(opsmith_call *call)
         }
 
         /* One output for each index read. */
-        const int64_t reach = MOST(largest_tensor, SUM(out_count, 256));
-        const int64_t narrow = reach <= narrow_limit;
+        const int64_t reach2 = MOST(largest_tensor, SUM(out_count, 256));
+        const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "elements_i32" : "elements_i64";
         if (narrow) {
             opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(out_count, 256),
@@ -116,8 +133,8 @@ static int plan(opsmith_call *call)
     if (aligned && MOD(features_, 8) == 0) {
         const int64_t packs = DIV(features_, 8);
         const int64_t count = PRODUCT(tokens_, packs);
-        const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
-        const int64_t narrow = reach <= narrow_limit;
+        const int64_t reach2 = MOST(largest_tensor, SUM(count, 1024));
+        const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "packs_i32" : "packs_i64";
         if (narrow) {
             opsmith_add_launch(call, GPU_PACKS_I32, CEIL_DIV(count, 1024),
@@ -132,8 +149,8 @@ static int plan(opsmith_call *call)
     }
 
     /* One output for each index read. */
-    const int64_t reach = MOST(largest_tensor, SUM(out_count, 2048));
-    const int64_t narrow = reach <= narrow_limit;
+    const int64_t reach2 = MOST(largest_tensor, SUM(out_count, 2048));
+    const int64_t narrow = reach2 <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
     if (narrow) {
         opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(out_count, 2048),
@@ -160,7 +177,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 8,
+    .function_count = 10,
     .lines = source_lines,
     .plan = plan,
 };

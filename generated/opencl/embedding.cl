@@ -35,6 +35,16 @@ static inline int resolve_i64_i32(const long index, const int length)
     return (ulong)row < (ulong)length ? (int)row : -1;
 }
 
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+static inline long resolve_i64_i64(const long index, const long length)
+{
+    if (LIKELY((ulong)index < (ulong)length)) {
+        return index;
+    }
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? row : -1;
+}
+
 // Copies past the cache, and meanwhile prefetches as much from `soon`.
 static inline void stream_and_fetch_b2(__global ushort *restrict to,
         __global const ushort *restrict from, const size_t count, __global const ushort *soon)
@@ -68,14 +78,70 @@ static inline void copy_global_b2(__global ushort *restrict to,
     }
 }
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
+// Copies one slice for each index, fetching the slices that come next.
+__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void embedding_cpu_short_slices_i32(
+    __global const ushort *restrict data, const ulong data_start,
+    __global ushort *restrict out, const ulong out_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const int inner, const int length, const int tasks, const int tasks_per_item)
 {
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
+    data += data_start;
+    out += out_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const int first_task = get_group_id(0) * tasks_per_item;
+    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (int task = first_task; task < end_task; ++task) {
+        const int row = resolve_i64_i32(indices[task], length);
+        const int out_base = task * inner;
+        if (row < 0) {
+            *bad_index = 1;
+            for (int n = 0; n < inner; ++n) {
+                out[out_base + n] = 0;
+            }
+        } else {
+            #pragma unroll 1
+            for (int n = 0; n < inner; ++n) {
+                out[out_base + n] = data[row * inner + n];
+            }
+        }
     }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
+}
+
+// Copies one slice for each index, fetching the slices that come next.
+__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void embedding_cpu_short_slices_i64(
+    __global const ushort *restrict data, const ulong data_start,
+    __global ushort *restrict out, const ulong out_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const long inner, const long length, const long tasks, const long tasks_per_item)
+{
+    data += data_start;
+    out += out_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const long first_task = get_group_id(0) * tasks_per_item;
+    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (long task = first_task; task < end_task; ++task) {
+        const long row = resolve_i64_i64(indices[task], length);
+        const long out_base = task * inner;
+        if (row < 0) {
+            *bad_index = 1;
+            for (long n = 0; n < inner; ++n) {
+                out[out_base + n] = 0;
+            }
+        } else {
+            #pragma unroll 1
+            for (long n = 0; n < inner; ++n) {
+                out[out_base + n] = data[row * inner + n];
+            }
+        }
+    }
 }
 
 // Copies one slice for each index, fetching the slices that come next.

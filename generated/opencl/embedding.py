@@ -31,6 +31,8 @@ SIGNATURE = Signature(
 )
 DATA, INDICES, OUT = range(3)
 
+CPU_SHORT_SLICES_I32 = Function("embedding_cpu_short_slices_i32", 1, 32)
+CPU_SHORT_SLICES_I64 = Function("embedding_cpu_short_slices_i64", 1, 64)
 CPU_SLICES_I32 = Function("embedding_cpu_slices_i32", 1, 32)
 CPU_SLICES_I64 = Function("embedding_cpu_slices_i64", 1, 64)
 GPU_PACKS_I32 = Function("embedding_gpu_packs_i32", 256, 32)
@@ -54,6 +56,7 @@ def plan(call):
     data_count = vocabulary_ * features_
     out_count = tokens_ * features_
     largest_tensor = max(data_count, tokens_, out_count)
+    reach = max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096)
 
     if call.schedule == "cpu":
         # There is nothing to write.
@@ -61,8 +64,21 @@ def plan(call):
             call.variant = "empty"
             return
 
+        # Slices are short.
+        if features_ < 16:
+            narrow = reach <= narrow_limit
+            call.variant = "short_slices_i32" if narrow else "short_slices_i64"
+            worthwhile_tasks = ceil_div(16384, max(features_, 1))
+            tasks_per_item = max(ceil_div(tokens_, units * 16), worthwhile_tasks)
+            call.launch(
+                CPU_SHORT_SLICES_I32 if narrow else CPU_SHORT_SLICES_I64,
+                ceil_div(tokens_, tasks_per_item),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (features_, vocabulary_, tokens_, tasks_per_item),
+            )
+            return
+
         # Each index picks a run of elements.
-        reach = max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096)
         narrow = reach <= narrow_limit
         call.variant = "slices_i32" if narrow else "slices_i64"
         worthwhile_tasks = ceil_div(16384, max(features_, 1))
@@ -84,8 +100,8 @@ def plan(call):
             return
 
         # One output for each index read.
-        reach = max(largest_tensor, out_count + 256)
-        narrow = reach <= narrow_limit
+        reach2 = max(largest_tensor, out_count + 256)
+        narrow = reach2 <= narrow_limit
         call.variant = "elements_i32" if narrow else "elements_i64"
         if narrow:
             call.launch(
@@ -112,8 +128,8 @@ def plan(call):
     if aligned and features_ % 8 == 0:
         packs = features_ // 8
         count = tokens_ * packs
-        reach = max(largest_tensor, count + 1024)
-        narrow = reach <= narrow_limit
+        reach2 = max(largest_tensor, count + 1024)
+        narrow = reach2 <= narrow_limit
         call.variant = "packs_i32" if narrow else "packs_i64"
         if narrow:
             call.launch(
@@ -132,8 +148,8 @@ def plan(call):
         return
 
     # One output for each index read.
-    reach = max(largest_tensor, out_count + 2048)
-    narrow = reach <= narrow_limit
+    reach2 = max(largest_tensor, out_count + 2048)
+    narrow = reach2 <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
     if narrow:
         call.launch(

@@ -93,6 +93,11 @@ static inline void copy_private_b2(__global ushort *restrict to,
     }
 }
 
+static inline float8 from_bfloat16_f32x8(const ushort8 bits)
+{
+    return as_float8(convert_uint8(bits) << 16);
+}
+
 // Sets what no update can reach.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void embedding_grad_cpu_clear_i32(
@@ -465,8 +470,8 @@ void embedding_grad_cpu_ranges_i32(
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int batch, const int columns, const int inner, const int length, const int part_rows,
-    const int parts, const int positions, const int tasks, const int tasks_per_item)
+    const int columns, const int inner, const int length, const int part_rows, const int parts,
+    const int positions, const int tasks, const int tasks_per_item)
 {
     grad += grad_start;
     totals += totals_start;
@@ -489,26 +494,36 @@ void embedding_grad_cpu_ranges_i32(
             }
         }
 
-        for (int first = 0; first < positions; first += batch) {
+        const int in_vectors = width / 8 * 8;
+        for (int first = 0; first < positions; first += 256) {
             // Listing this range's updates first leaves no branch to mispredict.
             int targets[256], sources[256];
             int found = 0;
-            const int end = min(first + batch, positions);
+            const int end = min(first + 256, positions);
             for (int position = first; position < end; ++position) {
-                for (int n = 0; n < width; ++n) {
-                    const int row = resolve_i64_i32(indices[position], length);
-                    if (row < 0) {
-                        *bad_index = 1;
-                        continue;
-                    }
-                    targets[found] = left + row * inner + n;
-                    sources[found] = left + position * inner + n;
-                    found += (row >= top) & (row < top + height);
+                const int row = resolve_i64_i32(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
                 }
+                targets[found] = left + row * inner;
+                sources[found] = left + position * inner;
+                found += (row >= top) & (row < top + height);
             }
-            #pragma unroll 4
             for (int n = 0; n < found; ++n) {
-                totals[targets[n]] += from_bfloat16(grad[sources[n]]);
+                const int target = targets[n], source = sources[n];
+                if (n + 8 < found) {
+                    fetch(&grad[sources[n + 8]], width * 2);
+                    fetch(&totals[targets[n + 8]], width * 4);
+                }
+                for (int m = 0; m < in_vectors; m += 8) {
+                    vstore8(vload8(0, &totals[target + m])
+                            + from_bfloat16_f32x8(vload8(0, &grad[source + m])), 0,
+                            &totals[target + m]);
+                }
+                for (int m = in_vectors; m < width; ++m) {
+                    totals[target + m] += from_bfloat16(grad[source + m]);
+                }
             }
         }
 
@@ -528,8 +543,8 @@ void embedding_grad_cpu_ranges_i64(
     __global ushort *restrict out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long batch, const long columns, const long inner, const long length, const long part_rows,
-    const long parts, const long positions, const long tasks, const long tasks_per_item)
+    const long columns, const long inner, const long length, const long part_rows, const long parts,
+    const long positions, const long tasks, const long tasks_per_item)
 {
     grad += grad_start;
     totals += totals_start;
@@ -552,26 +567,36 @@ void embedding_grad_cpu_ranges_i64(
             }
         }
 
-        for (long first = 0; first < positions; first += batch) {
+        const long in_vectors = width / 8 * 8;
+        for (long first = 0; first < positions; first += 256) {
             // Listing this range's updates first leaves no branch to mispredict.
             long targets[256], sources[256];
             int found = 0;
-            const long end = min(first + batch, positions);
+            const long end = min(first + 256, positions);
             for (long position = first; position < end; ++position) {
-                for (long n = 0; n < width; ++n) {
-                    const long row = resolve_i64_i64(indices[position], length);
-                    if (row < 0) {
-                        *bad_index = 1;
-                        continue;
-                    }
-                    targets[found] = left + row * inner + n;
-                    sources[found] = left + position * inner + n;
-                    found += (row >= top) & (row < top + height);
+                const long row = resolve_i64_i64(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
                 }
+                targets[found] = left + row * inner;
+                sources[found] = left + position * inner;
+                found += (row >= top) & (row < top + height);
             }
-            #pragma unroll 4
             for (int n = 0; n < found; ++n) {
-                totals[targets[n]] += from_bfloat16(grad[sources[n]]);
+                const long target = targets[n], source = sources[n];
+                if (n + 8 < found) {
+                    fetch(&grad[sources[n + 8]], width * 2);
+                    fetch(&totals[targets[n + 8]], width * 4);
+                }
+                for (long m = 0; m < in_vectors; m += 8) {
+                    vstore8(vload8(0, &totals[target + m])
+                            + from_bfloat16_f32x8(vload8(0, &grad[source + m])), 0,
+                            &totals[target + m]);
+                }
+                for (long m = in_vectors; m < width; ++m) {
+                    totals[target + m] += from_bfloat16(grad[source + m]);
+                }
             }
         }
 

@@ -194,14 +194,12 @@ def plan(call):
         totals_array = call.scratch(whole, 4)
         worthwhile_tasks = ceil_div(16384, max((tokens_ + vocabulary_ // parts) * columns, 1))
         tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
-        batch = 256 // columns
         part_rows = ceil_div(vocabulary_, parts)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
             ceil_div(tasks, tasks_per_item),
             (GRAD, totals_array, OUT, INDICES, BAD_INDEX),
-            (batch, columns, features_, vocabulary_, part_rows, parts, tokens_, tasks,
-                    tasks_per_item),
+            (columns, features_, vocabulary_, part_rows, parts, tokens_, tasks, tasks_per_item),
         )
         return
 

@@ -16,8 +16,12 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
+    CPU_SHORT_ROWS_LAST_I32,
+    CPU_SHORT_ROWS_LAST_I64,
     CPU_ROWS_LAST_I32,
     CPU_ROWS_LAST_I64,
+    CPU_SHORT_SLICES_I32,
+    CPU_SHORT_SLICES_I64,
     CPU_SLICES_I32,
     CPU_SLICES_I64,
     GPU_ELEMENTS_LAST_I32,
@@ -31,8 +35,12 @@ enum {
 };
 
 static const opsmith_function function_table[] = {
+    {"gather_b4_cpu_short_rows_last_i32", 1, 32, NULL},
+    {"gather_b4_cpu_short_rows_last_i64", 1, 64, NULL},
     {"gather_b4_cpu_rows_last_i32", 1, 32, NULL},
     {"gather_b4_cpu_rows_last_i64", 1, 64, NULL},
+    {"gather_b4_cpu_short_slices_i32", 1, 32, NULL},
+    {"gather_b4_cpu_short_slices_i64", 1, 64, NULL},
     {"gather_b4_cpu_slices_i32", 1, 32, NULL},
     {"gather_b4_cpu_slices_i64", 1, 64, NULL},
     {"gather_b4_gpu_elements_last_i32", 256, 32, NULL},
@@ -79,16 +87,19 @@ static int plan(opsmith_call *call)
 
     const int64_t length = opsmith_extent_at(data_shape, axis);
     const int64_t positions = opsmith_count_of(overflowed, indices_shape);
+    const int64_t outer = opsmith_count_of(overflowed, opsmith_keep_dims(data_shape, before_axis));
     const int64_t row_size =
             opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
-    const int64_t is_large = PRODUCT(opsmith_count_of(overflowed, picked), 4) >= 8388608;
-    const int64_t outer = opsmith_count_of(overflowed, opsmith_keep_dims(data_shape, before_axis));
     const int64_t data_count = opsmith_count_of(overflowed, data_shape);
     const int64_t out_count = opsmith_count_of(overflowed, picked);
     const int64_t largest_tensor = MOST(data_count, positions, out_count);
+    const int64_t reach = MOST(largest_tensor, SUM(MOST(positions, length, 1), 4096));
+    const int64_t is_large = PRODUCT(opsmith_count_of(overflowed, picked), 4) >= 8388608;
     const int64_t data_outer_stride =
             PRODUCT(opsmith_extent_at(data_shape, axis),
             opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis)));
+    const int64_t tasks = PRODUCT(outer, positions);
+    const int64_t reach2 = MOST(largest_tensor, SUM(MOST(positions, row_size, length), 4096));
     const int64_t count = PRODUCT(outer, positions, row_size);
 
     if (call->on_cpu) {
@@ -98,37 +109,63 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
+        /* Rows are short. */
+        if (row_size == 1 && MOST(positions, length) <= 64) {
+            const int64_t narrow = reach <= narrow_limit;
+            call->variant = narrow ? "short_rows_last_i32" : "short_rows_last_i64";
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(positions, 2), 1));
+            const int64_t tasks_per_item =
+                    MOST(CEIL_DIV(outer, PRODUCT(units, 16)), worthwhile_tasks);
+            opsmith_add_launch(call, narrow ? CPU_SHORT_ROWS_LAST_I32 : CPU_SHORT_ROWS_LAST_I64,
+                    CEIL_DIV(outer, tasks_per_item),
+                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(length, positions, outer, tasks_per_item));
+            return OPSMITH_OK;
+        }
+
         /* The axis is innermost. */
         if (row_size == 1) {
-            const int64_t reach = MOST(largest_tensor, SUM(MOST(positions, length, 1), 4096));
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "rows_last_i32" : "rows_last_i64";
             const int64_t chunks = CEIL_DIV(positions, 4096);
-            const int64_t tasks = PRODUCT(outer, chunks);
+            const int64_t tasks2 = PRODUCT(outer, chunks);
             const int64_t row_bytes = PRODUCT(length, 4);
             const int64_t read_cost = row_bytes <= PRODUCT(positions, 64) && positions <= 4096
                     ? 1 : 8;
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(positions, 4096), read_cost), 1));
             const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+                    MOST(CEIL_DIV(tasks2, PRODUCT(units, 16)), worthwhile_tasks);
             const int64_t fetch_elements = outer > 2 && positions <= 256
                     && row_bytes > PRODUCT(positions, 256);
             const int64_t fetch_rows = row_bytes <= PRODUCT(positions, 64) && positions <= 4096;
             const int64_t streaming = is_large && PRODUCT(positions, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_ROWS_LAST_I32 : CPU_ROWS_LAST_I64,
-                    CEIL_DIV(tasks, tasks_per_item),
+                    CEIL_DIV(tasks2, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(chunks, fetch_elements, fetch_rows, length, positions, streaming,
-                    tasks, tasks_per_item));
+                    tasks2, tasks_per_item));
+            return OPSMITH_OK;
+        }
+
+        /* Slices are short. */
+        if (row_size < 16) {
+            const int64_t narrow = reach2 <= narrow_limit;
+            call->variant = narrow ? "short_slices_i32" : "short_slices_i64";
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(row_size, 1));
+            const int64_t tasks_per_item =
+                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            opsmith_add_launch(call, narrow ? CPU_SHORT_SLICES_I32 : CPU_SHORT_SLICES_I64,
+                    CEIL_DIV(tasks, tasks_per_item),
+                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(data_outer_stride, row_size, length, positions, tasks,
+                    tasks_per_item));
             return OPSMITH_OK;
         }
 
         /* Each index picks a run of elements. */
-        const int64_t reach = MOST(largest_tensor, SUM(MOST(positions, row_size, length), 4096));
-        const int64_t narrow = reach <= narrow_limit;
+        const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "slices_i32" : "slices_i64";
-        const int64_t tasks = PRODUCT(outer, positions);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(row_size, 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
         const int64_t streaming = is_large && PRODUCT(row_size, 4) >= 512;
@@ -148,8 +185,8 @@ static int plan(opsmith_call *call)
         }
 
         /* One output for each index read. */
-        const int64_t reach = MOST(largest_tensor, SUM(count, 256));
-        const int64_t narrow = reach <= narrow_limit;
+        const int64_t reach3 = MOST(largest_tensor, SUM(count, 256));
+        const int64_t narrow = reach3 <= narrow_limit;
         call->variant = narrow ? "elements_i32" : "elements_i64";
         if (narrow) {
             opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(count, 256),
@@ -172,18 +209,17 @@ static int plan(opsmith_call *call)
 
     /* One output for each index read. */
     if (row_size == 1) {
-        const int64_t count2 = PRODUCT(outer, positions);
-        const int64_t reach = MOST(largest_tensor, SUM(count2, 2048));
-        const int64_t narrow = reach <= narrow_limit;
+        const int64_t reach3 = MOST(largest_tensor, SUM(tasks, 2048));
+        const int64_t narrow = reach3 <= narrow_limit;
         call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
         if (narrow) {
-            opsmith_add_launch(call, GPU_ELEMENTS_LAST_I32, CEIL_DIV(count2, 2048),
+            opsmith_add_launch(call, GPU_ELEMENTS_LAST_I32, CEIL_DIV(tasks, 2048),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count2, length, positions, DIVISOR(positions)));
+                    OPSMITH_SIZES(tasks, length, positions, DIVISOR(positions)));
         } else {
-            opsmith_add_launch(call, GPU_ELEMENTS_LAST_I64, CEIL_DIV(count2, 2048),
+            opsmith_add_launch(call, GPU_ELEMENTS_LAST_I64, CEIL_DIV(tasks, 2048),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(count2, length, positions));
+                    OPSMITH_SIZES(tasks, length, positions));
         }
         return OPSMITH_OK;
     }
@@ -192,8 +228,8 @@ static int plan(opsmith_call *call)
     if (aligned && MOD(row_size, 4) == 0) {
         const int64_t packs = DIV(row_size, 4);
         const int64_t count2 = PRODUCT(outer, positions, packs);
-        const int64_t reach = MOST(largest_tensor, SUM(count2, 1024));
-        const int64_t narrow = reach <= narrow_limit;
+        const int64_t reach3 = MOST(largest_tensor, SUM(count2, 1024));
+        const int64_t narrow = reach3 <= narrow_limit;
         call->variant = narrow ? "packs_i32" : "packs_i64";
         if (narrow) {
             opsmith_add_launch(call, GPU_PACKS_I32, CEIL_DIV(count2, 1024),
@@ -209,8 +245,8 @@ static int plan(opsmith_call *call)
     }
 
     /* One output for each index read. */
-    const int64_t reach = MOST(largest_tensor, SUM(count, 2048));
-    const int64_t narrow = reach <= narrow_limit;
+    const int64_t reach3 = MOST(largest_tensor, SUM(count, 2048));
+    const int64_t narrow = reach3 <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
     if (narrow) {
         opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(count, 2048),
@@ -238,7 +274,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 12,
+    .function_count = 16,
     .lines = source_lines,
     .plan = plan,
 };

@@ -43,8 +43,12 @@ SIGNATURE = Signature(
 )
 DATA, INDICES, OUT = range(3)
 
+CPU_SHORT_ROWS_LAST_I32 = Function("gather_b4_cpu_short_rows_last_i32", 1, 32)
+CPU_SHORT_ROWS_LAST_I64 = Function("gather_b4_cpu_short_rows_last_i64", 1, 64)
 CPU_ROWS_LAST_I32 = Function("gather_b4_cpu_rows_last_i32", 1, 32)
 CPU_ROWS_LAST_I64 = Function("gather_b4_cpu_rows_last_i64", 1, 64)
+CPU_SHORT_SLICES_I32 = Function("gather_b4_cpu_short_slices_i32", 1, 32)
+CPU_SHORT_SLICES_I64 = Function("gather_b4_cpu_short_slices_i64", 1, 64)
 CPU_SLICES_I32 = Function("gather_b4_cpu_slices_i32", 1, 32)
 CPU_SLICES_I64 = Function("gather_b4_cpu_slices_i64", 1, 64)
 GPU_ELEMENTS_LAST_I32 = Function("gather_b4_gpu_elements_last_i32", 256, 32)
@@ -84,13 +88,16 @@ def plan(call):
     call.limit(INDICES, (length,))
 
     positions = count_of(indices_shape)
-    row_size = count_of(drop_dims(data_shape, through_axis))
-    is_large = count_of(picked) * 4 >= 8388608
     outer = count_of(keep_dims(data_shape, before_axis))
+    row_size = count_of(drop_dims(data_shape, through_axis))
     data_count = count_of(data_shape)
     out_count = count_of(picked)
     largest_tensor = max(data_count, positions, out_count)
+    reach = max(largest_tensor, max(positions, length, 1) + 4096)
+    is_large = count_of(picked) * 4 >= 8388608
     data_outer_stride = extent_at(data_shape, axis) * count_of(drop_dims(data_shape, through_axis))
+    tasks = outer * positions
+    reach2 = max(largest_tensor, max(positions, row_size, length) + 4096)
     count = outer * positions * row_size
 
     if call.schedule == "cpu":
@@ -99,34 +106,59 @@ def plan(call):
             call.variant = "empty"
             return
 
+        # Rows are short.
+        if row_size == 1 and max(positions, length) <= 64:
+            narrow = reach <= narrow_limit
+            call.variant = "short_rows_last_i32" if narrow else "short_rows_last_i64"
+            worthwhile_tasks = ceil_div(16384, max(positions * 2, 1))
+            tasks_per_item = max(ceil_div(outer, units * 16), worthwhile_tasks)
+            call.launch(
+                CPU_SHORT_ROWS_LAST_I32 if narrow else CPU_SHORT_ROWS_LAST_I64,
+                ceil_div(outer, tasks_per_item),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (length, positions, outer, tasks_per_item),
+            )
+            return
+
         # The axis is innermost.
         if row_size == 1:
-            reach = max(largest_tensor, max(positions, length, 1) + 4096)
             narrow = reach <= narrow_limit
             call.variant = "rows_last_i32" if narrow else "rows_last_i64"
             chunks = ceil_div(positions, 4096)
-            tasks = outer * chunks
+            tasks2 = outer * chunks
             row_bytes = length * 4
             read_cost = 1 if row_bytes <= positions * 64 and positions <= 4096 else 8
             worthwhile_tasks = ceil_div(16384, max(min(positions, 4096) * read_cost, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
             fetch_elements = outer > 2 and positions <= 256 and row_bytes > positions * 256
             fetch_rows = row_bytes <= positions * 64 and positions <= 4096
             streaming = is_large and positions * 4 >= 512
             call.launch(
                 CPU_ROWS_LAST_I32 if narrow else CPU_ROWS_LAST_I64,
-                ceil_div(tasks, tasks_per_item),
+                ceil_div(tasks2, tasks_per_item),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (chunks, fetch_elements, fetch_rows, length, positions, streaming, tasks,
+                (chunks, fetch_elements, fetch_rows, length, positions, streaming, tasks2,
                         tasks_per_item),
             )
             return
 
+        # Slices are short.
+        if row_size < 16:
+            narrow = reach2 <= narrow_limit
+            call.variant = "short_slices_i32" if narrow else "short_slices_i64"
+            worthwhile_tasks = ceil_div(16384, max(row_size, 1))
+            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            call.launch(
+                CPU_SHORT_SLICES_I32 if narrow else CPU_SHORT_SLICES_I64,
+                ceil_div(tasks, tasks_per_item),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (data_outer_stride, row_size, length, positions, tasks, tasks_per_item),
+            )
+            return
+
         # Each index picks a run of elements.
-        reach = max(largest_tensor, max(positions, row_size, length) + 4096)
-        narrow = reach <= narrow_limit
+        narrow = reach2 <= narrow_limit
         call.variant = "slices_i32" if narrow else "slices_i64"
-        tasks = outer * positions
         worthwhile_tasks = ceil_div(16384, max(row_size, 1))
         tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
         streaming = is_large and row_size * 4 >= 512
@@ -145,8 +177,8 @@ def plan(call):
             return
 
         # One output for each index read.
-        reach = max(largest_tensor, count + 256)
-        narrow = reach <= narrow_limit
+        reach3 = max(largest_tensor, count + 256)
+        narrow = reach3 <= narrow_limit
         call.variant = "elements_i32" if narrow else "elements_i64"
         if narrow:
             call.launch(
@@ -172,23 +204,22 @@ def plan(call):
 
     # One output for each index read.
     if row_size == 1:
-        count2 = outer * positions
-        reach = max(largest_tensor, count2 + 2048)
-        narrow = reach <= narrow_limit
+        reach3 = max(largest_tensor, tasks + 2048)
+        narrow = reach3 <= narrow_limit
         call.variant = "elements_last_i32" if narrow else "elements_last_i64"
         if narrow:
             call.launch(
                 GPU_ELEMENTS_LAST_I32,
-                ceil_div(count2, 2048),
+                ceil_div(tasks, 2048),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count2, length, positions, *divisor_constants(positions)),
+                (tasks, length, positions, *divisor_constants(positions)),
             )
         else:
             call.launch(
                 GPU_ELEMENTS_LAST_I64,
-                ceil_div(count2, 2048),
+                ceil_div(tasks, 2048),
                 (DATA, OUT, INDICES, BAD_INDEX),
-                (count2, length, positions),
+                (tasks, length, positions),
             )
         return
 
@@ -196,8 +227,8 @@ def plan(call):
     if aligned and row_size % 4 == 0:
         packs = row_size // 4
         count2 = outer * positions * packs
-        reach = max(largest_tensor, count2 + 1024)
-        narrow = reach <= narrow_limit
+        reach3 = max(largest_tensor, count2 + 1024)
+        narrow = reach3 <= narrow_limit
         call.variant = "packs_i32" if narrow else "packs_i64"
         if narrow:
             call.launch(
@@ -217,8 +248,8 @@ def plan(call):
         return
 
     # One output for each index read.
-    reach = max(largest_tensor, count + 2048)
-    narrow = reach <= narrow_limit
+    reach3 = max(largest_tensor, count + 2048)
+    narrow = reach3 <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
     if narrow:
         call.launch(

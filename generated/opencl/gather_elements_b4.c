@@ -16,6 +16,8 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
+    CPU_SHORT_ROWS_LAST_I32,
+    CPU_SHORT_ROWS_LAST_I64,
     CPU_ROWS_LAST_I32,
     CPU_ROWS_LAST_I64,
     CPU_TILES_I32,
@@ -37,6 +39,8 @@ enum {
 };
 
 static const opsmith_function function_table[] = {
+    {"gather_elements_b4_cpu_short_rows_last_i32", 1, 32, NULL},
+    {"gather_elements_b4_cpu_short_rows_last_i64", 1, 64, NULL},
     {"gather_elements_b4_cpu_rows_last_i32", 1, 32, NULL},
     {"gather_elements_b4_cpu_rows_last_i64", 1, 64, NULL},
     {"gather_elements_b4_cpu_tiles_i32", 1, 32, NULL},
@@ -104,22 +108,23 @@ static int plan(opsmith_call *call)
     const int64_t data_outer_stride =
             opsmith_extent_at(data_outer_strides, MINUS(opsmith_rank_of(outer_extents), 1));
     const int64_t length = opsmith_extent_at(data_shape, axis);
+    const int64_t positions = opsmith_extent_at(indices_shape, axis);
+    const int64_t outer =
+            opsmith_count_of(overflowed, opsmith_keep_dims(indices_shape, before_axis));
     const int64_t through_axis = MINUS(opsmith_power_of_two(SUM(axis, 1)), 1);
     const int64_t row_size =
             opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, through_axis));
-    const int64_t positions = opsmith_extent_at(indices_shape, axis);
-    const int64_t is_large = PRODUCT(opsmith_count_of(overflowed, indices_shape), 4) >= 8388608;
-    const int64_t outer =
-            opsmith_count_of(overflowed, opsmith_keep_dims(indices_shape, before_axis));
     const int64_t data_count = opsmith_count_of(overflowed, data_shape);
     const int64_t indices_count = opsmith_count_of(overflowed, indices_shape);
     const int64_t largest_tensor = MOST(data_count, indices_count, indices_count);
+    const int64_t reach = MOST(largest_tensor, SUM(MOST(positions, length, 1), 4096));
+    const int64_t is_large = PRODUCT(opsmith_count_of(overflowed, indices_shape), 4) >= 8388608;
     const int64_t out_outer_stride =
             PRODUCT(opsmith_extent_at(indices_shape, axis),
             opsmith_count_of(overflowed, opsmith_drop_dims(indices_shape, through_axis)));
     const int64_t out_positions_stride =
             opsmith_count_of(overflowed, opsmith_drop_dims(indices_shape, through_axis));
-    const int64_t reach =
+    const int64_t reach2 =
             MOST(largest_tensor, SUM(MOST(positions, out_positions_stride, length), 4096));
     const int64_t inner_ends =
             opsmith_run_ends(overflowed, opsmith_drop_dims(indices_shape, through_axis),
@@ -186,10 +191,23 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
+        /* Rows are short. */
+        if (row_size == 1 && opsmith_rank_of(outer_extents) <= 1 && MOST(positions, length) <= 64) {
+            const int64_t narrow = reach <= narrow_limit;
+            call->variant = narrow ? "short_rows_last_i32" : "short_rows_last_i64";
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(positions, 2), 1));
+            const int64_t tasks_per_item =
+                    MOST(CEIL_DIV(outer, PRODUCT(units, 16)), worthwhile_tasks);
+            opsmith_add_launch(call, narrow ? CPU_SHORT_ROWS_LAST_I32 : CPU_SHORT_ROWS_LAST_I64,
+                    CEIL_DIV(outer, tasks_per_item),
+                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(data_outer_stride, length, positions, outer, tasks_per_item));
+            return OPSMITH_OK;
+        }
+
         /* The axis is innermost. */
         if (row_size == 1 && opsmith_rank_of(outer_extents) <= 1) {
-            const int64_t reach2 = MOST(largest_tensor, SUM(MOST(positions, length, 1), 4096));
-            const int64_t narrow = reach2 <= narrow_limit;
+            const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "rows_last_i32" : "rows_last_i64";
             const int64_t chunks = CEIL_DIV(positions, 4096);
             const int64_t tasks = PRODUCT(outer, chunks);
@@ -218,7 +236,7 @@ static int plan(opsmith_call *call)
                 MINUS(opsmith_rank_of(inner_extents), 1)) == 1
                 && PRODUCT(length, LEAST(out_positions_stride, 16)) <= 65536
                 && length <= PRODUCT(positions, 8) && out_positions_stride >= 16) {
-            const int64_t narrow = reach <= narrow_limit;
+            const int64_t narrow = reach2 <= narrow_limit;
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
             const int64_t most_columns = PRODUCT(DIV(DIV(65536, MOST(length, 1)), 16), 16);
             const int64_t columns = LEAST(out_positions_stride, MOST(most_columns, 16), 256);
@@ -244,7 +262,7 @@ static int plan(opsmith_call *call)
         if (opsmith_rank_of(outer_extents) <= 1 && opsmith_rank_of(inner_extents) <= 1
                 && opsmith_extent_at(data_inner_strides,
                 MINUS(opsmith_rank_of(inner_extents), 1)) == 1) {
-            const int64_t narrow = reach <= narrow_limit;
+            const int64_t narrow = reach2 <= narrow_limit;
             call->variant = narrow ? "columns_i32" : "columns_i64";
             const int64_t tasks = PRODUCT(outer, positions);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(out_positions_stride, 1));
@@ -259,8 +277,8 @@ static int plan(opsmith_call *call)
         }
 
         /* A tile would not fit or not pay. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(MOST(positions, inner, length), 4096));
-        const int64_t narrow = reach2 <= narrow_limit;
+        const int64_t reach3 = MOST(largest_tensor, SUM(MOST(positions, inner, length), 4096));
+        const int64_t narrow = reach3 <= narrow_limit;
         call->variant = narrow ? "columns_general_i32" : "columns_general_i64";
         const int64_t tasks = PRODUCT(outer5, positions);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(inner, 1));
@@ -284,8 +302,8 @@ static int plan(opsmith_call *call)
         }
 
         /* One output for each index read. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(count, 128));
-        const int64_t narrow = reach2 <= narrow_limit;
+        const int64_t reach3 = MOST(largest_tensor, SUM(count, 128));
+        const int64_t narrow = reach3 <= narrow_limit;
         call->variant = narrow ? "elements_general_i32" : "elements_general_i64";
         if (narrow) {
             opsmith_add_launch(call, FALLBACK_ELEMENTS_GENERAL_I32, CEIL_DIV(count, 128),
@@ -317,8 +335,8 @@ static int plan(opsmith_call *call)
     /* One output for each index read. */
     if (row_size == 1 && opsmith_rank_of(outer_extents) <= 1) {
         const int64_t count2 = PRODUCT(outer, positions);
-        const int64_t reach2 = MOST(largest_tensor, SUM(count2, 2048));
-        const int64_t narrow = reach2 <= narrow_limit;
+        const int64_t reach3 = MOST(largest_tensor, SUM(count2, 2048));
+        const int64_t narrow = reach3 <= narrow_limit;
         call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
         if (narrow) {
             opsmith_add_launch(call, GPU_ELEMENTS_LAST_I32, CEIL_DIV(count2, 2048),
@@ -340,9 +358,9 @@ static int plan(opsmith_call *call)
             && opsmith_extent_at(data_inner_strides, MINUS(opsmith_rank_of(inner_extents), 1)) == 1
             && length > 0 && length <= 1024 && groups >= 128 && slab_picks >= 256
             && length <= PRODUCT(positions, 2)) {
-        const int64_t reach2 =
+        const int64_t reach3 =
                 MOST(largest_tensor, SUM(MOST(slab_picks, outer, out_positions_stride), 10240));
-        const int64_t narrow = reach2 <= narrow_limit;
+        const int64_t narrow = reach3 <= narrow_limit;
         call->variant = narrow ? "slab_i32" : "slab_i64";
         const int64_t slab_cells = PRODUCT(length, 8);
         if (narrow) {
@@ -364,8 +382,8 @@ static int plan(opsmith_call *call)
             && opsmith_extent_at(data_inner_strides,
             MINUS(opsmith_rank_of(inner_extents), 1)) == 1) {
         const int64_t count2 = PRODUCT(outer, positions, out_positions_stride);
-        const int64_t reach2 = MOST(largest_tensor, SUM(count2, 2048));
-        const int64_t narrow = reach2 <= narrow_limit;
+        const int64_t reach3 = MOST(largest_tensor, SUM(count2, 2048));
+        const int64_t narrow = reach3 <= narrow_limit;
         call->variant = narrow ? "elements_i32" : "elements_i64";
         if (narrow) {
             opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(count2, 2048),
@@ -382,8 +400,8 @@ static int plan(opsmith_call *call)
     }
 
     /* One output for each index read. */
-    const int64_t reach2 = MOST(largest_tensor, SUM(count, 1024));
-    const int64_t narrow = reach2 <= narrow_limit;
+    const int64_t reach3 = MOST(largest_tensor, SUM(count, 1024));
+    const int64_t narrow = reach3 <= narrow_limit;
     call->variant = narrow ? "elements_general_i32" : "elements_general_i64";
     if (narrow) {
         opsmith_add_launch(call, GPU_ELEMENTS_GENERAL_I32, CEIL_DIV(count, 1024),
@@ -419,7 +437,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 18,
+    .function_count = 20,
     .lines = source_lines,
     .plan = plan,
 };

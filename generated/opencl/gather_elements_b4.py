@@ -47,6 +47,8 @@ SIGNATURE = Signature(
 )
 DATA, INDICES, OUT = range(3)
 
+CPU_SHORT_ROWS_LAST_I32 = Function("gather_elements_b4_cpu_short_rows_last_i32", 1, 32)
+CPU_SHORT_ROWS_LAST_I64 = Function("gather_elements_b4_cpu_short_rows_last_i64", 1, 64)
 CPU_ROWS_LAST_I32 = Function("gather_elements_b4_cpu_rows_last_i32", 1, 32)
 CPU_ROWS_LAST_I64 = Function("gather_elements_b4_cpu_rows_last_i64", 1, 64)
 CPU_TILES_I32 = Function("gather_elements_b4_cpu_tiles_i32", 1, 32)
@@ -100,19 +102,20 @@ def plan(call):
     data_outer_strides = keep_dims(keep_dims(data_strides, before_axis), outer_ends)
     outer_extents = merge_runs(keep_dims(indices_shape, before_axis), outer_ends)
     data_outer_stride = extent_at(data_outer_strides, rank_of(outer_extents) - 1)
+    positions = extent_at(indices_shape, axis)
+    outer = count_of(keep_dims(indices_shape, before_axis))
     through_axis = power_of_two(axis + 1) - 1
     row_size = count_of(drop_dims(data_shape, through_axis))
-    positions = extent_at(indices_shape, axis)
-    is_large = count_of(indices_shape) * 4 >= 8388608
-    outer = count_of(keep_dims(indices_shape, before_axis))
     data_count = count_of(data_shape)
     indices_count = count_of(indices_shape)
     largest_tensor = max(data_count, indices_count, indices_count)
+    reach = max(largest_tensor, max(positions, length, 1) + 4096)
+    is_large = count_of(indices_shape) * 4 >= 8388608
     out_outer_stride = (
         extent_at(indices_shape, axis) * count_of(drop_dims(indices_shape, through_axis))
     )
     out_positions_stride = count_of(drop_dims(indices_shape, through_axis))
-    reach = max(largest_tensor, max(positions, out_positions_stride, length) + 4096)
+    reach2 = max(largest_tensor, max(positions, out_positions_stride, length) + 4096)
     inner_ends = (
         run_ends(drop_dims(indices_shape, through_axis), drop_dims(data_strides, through_axis))
     )
@@ -159,10 +162,23 @@ def plan(call):
             call.variant = "empty"
             return
 
+        # Rows are short.
+        if row_size == 1 and rank_of(outer_extents) <= 1 and max(positions, length) <= 64:
+            narrow = reach <= narrow_limit
+            call.variant = "short_rows_last_i32" if narrow else "short_rows_last_i64"
+            worthwhile_tasks = ceil_div(16384, max(positions * 2, 1))
+            tasks_per_item = max(ceil_div(outer, units * 16), worthwhile_tasks)
+            call.launch(
+                CPU_SHORT_ROWS_LAST_I32 if narrow else CPU_SHORT_ROWS_LAST_I64,
+                ceil_div(outer, tasks_per_item),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (data_outer_stride, length, positions, outer, tasks_per_item),
+            )
+            return
+
         # The axis is innermost.
         if row_size == 1 and rank_of(outer_extents) <= 1:
-            reach2 = max(largest_tensor, max(positions, length, 1) + 4096)
-            narrow = reach2 <= narrow_limit
+            narrow = reach <= narrow_limit
             call.variant = "rows_last_i32" if narrow else "rows_last_i64"
             chunks = ceil_div(positions, 4096)
             tasks = outer * chunks
@@ -189,7 +205,7 @@ def plan(call):
                     and length * min(out_positions_stride, 16) <= 65536 and length <= positions * 8
                     and out_positions_stride >= 16
         ):
-            narrow = reach <= narrow_limit
+            narrow = reach2 <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
             most_columns = 65536 // max(length, 1) // 16 * 16
             columns = min(out_positions_stride, max(most_columns, 16), 256)
@@ -215,7 +231,7 @@ def plan(call):
             rank_of(outer_extents) <= 1 and rank_of(inner_extents) <= 1
                     and extent_at(data_inner_strides, rank_of(inner_extents) - 1) == 1
         ):
-            narrow = reach <= narrow_limit
+            narrow = reach2 <= narrow_limit
             call.variant = "columns_i32" if narrow else "columns_i64"
             tasks = outer * positions
             worthwhile_tasks = ceil_div(16384, max(out_positions_stride, 1))
@@ -230,8 +246,8 @@ def plan(call):
             return
 
         # A tile would not fit or not pay.
-        reach2 = max(largest_tensor, max(positions, inner, length) + 4096)
-        narrow = reach2 <= narrow_limit
+        reach3 = max(largest_tensor, max(positions, inner, length) + 4096)
+        narrow = reach3 <= narrow_limit
         call.variant = "columns_general_i32" if narrow else "columns_general_i64"
         tasks = outer5 * positions
         worthwhile_tasks = ceil_div(16384, max(inner, 1))
@@ -255,8 +271,8 @@ def plan(call):
             return
 
         # One output for each index read.
-        reach2 = max(largest_tensor, count + 128)
-        narrow = reach2 <= narrow_limit
+        reach3 = max(largest_tensor, count + 128)
+        narrow = reach3 <= narrow_limit
         call.variant = "elements_general_i32" if narrow else "elements_general_i64"
         if narrow:
             call.launch(
@@ -291,8 +307,8 @@ def plan(call):
     # One output for each index read.
     if row_size == 1 and rank_of(outer_extents) <= 1:
         count2 = outer * positions
-        reach2 = max(largest_tensor, count2 + 2048)
-        narrow = reach2 <= narrow_limit
+        reach3 = max(largest_tensor, count2 + 2048)
+        narrow = reach3 <= narrow_limit
         call.variant = "elements_last_i32" if narrow else "elements_last_i64"
         if narrow:
             call.launch(
@@ -320,8 +336,8 @@ def plan(call):
                 and length <= 1024 and groups >= 128 and slab_picks >= 256
                 and length <= positions * 2
     ):
-        reach2 = max(largest_tensor, max(slab_picks, outer, out_positions_stride) + 10240)
-        narrow = reach2 <= narrow_limit
+        reach3 = max(largest_tensor, max(slab_picks, outer, out_positions_stride) + 10240)
+        narrow = reach3 <= narrow_limit
         call.variant = "slab_i32" if narrow else "slab_i64"
         slab_cells = length * 8
         if narrow:
@@ -348,8 +364,8 @@ def plan(call):
                 and extent_at(data_inner_strides, rank_of(inner_extents) - 1) == 1
     ):
         count2 = outer * positions * out_positions_stride
-        reach2 = max(largest_tensor, count2 + 2048)
-        narrow = reach2 <= narrow_limit
+        reach3 = max(largest_tensor, count2 + 2048)
+        narrow = reach3 <= narrow_limit
         call.variant = "elements_i32" if narrow else "elements_i64"
         if narrow:
             call.launch(
@@ -369,8 +385,8 @@ def plan(call):
         return
 
     # One output for each index read.
-    reach2 = max(largest_tensor, count + 1024)
-    narrow = reach2 <= narrow_limit
+    reach3 = max(largest_tensor, count + 1024)
+    narrow = reach3 <= narrow_limit
     call.variant = "elements_general_i32" if narrow else "elements_general_i64"
     if narrow:
         call.launch(

@@ -208,13 +208,12 @@ static int plan(opsmith_call *call)
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(PRODUCT(SUM(i0, DIV(d1, parts)), columns), 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
-        const int64_t batch = DIV(256, columns);
         const int64_t part_rows = CEIL_DIV(d1, parts);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
                 CEIL_DIV(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(UPDATES, totals_array, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(batch, columns, data_outer_stride, d2, d1, part_rows, parts, i0,
-                tasks, tasks_per_item, tiles, updates_outer_stride));
+                OPSMITH_SIZES(columns, data_outer_stride, d2, d1, part_rows, parts, i0, tasks,
+                tasks_per_item, tiles, updates_outer_stride));
         return OPSMITH_OK;
     }
 

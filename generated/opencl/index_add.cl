@@ -100,6 +100,11 @@ static inline void copy_private_b2(__global ushort *restrict to,
     }
 }
 
+static inline float8 from_float16_f32x8(const ushort8 bits)
+{
+    return vload_half8(0, (const half *)&bits);
+}
+
 // Sets what no update can reach.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void index_add_cpu_copy_i32(
@@ -531,8 +536,8 @@ void index_add_cpu_ranges_i32(
     __global ushort *out, const ulong out_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int batch, const int columns, const int data_outer_stride, const int inner,
-    const int length, const int part_rows, const int parts, const int positions, const int tasks,
+    const int columns, const int data_outer_stride, const int inner, const int length,
+    const int part_rows, const int parts, const int positions, const int tasks,
     const int tasks_per_item, const int tiles, const int updates_outer_stride)
 {
     updates += updates_start;
@@ -560,27 +565,37 @@ void index_add_cpu_ranges_i32(
             }
         }
 
+        const int in_vectors = width / 8 * 8;
         const int updates_base = outer_at * updates_outer_stride + left;
-        for (int first = 0; first < positions; first += batch) {
+        for (int first = 0; first < positions; first += 256) {
             // Listing this range's updates first leaves no branch to mispredict.
             int targets[256], sources[256];
             int found = 0;
-            const int end = min(first + batch, positions);
+            const int end = min(first + 256, positions);
             for (int position = first; position < end; ++position) {
-                for (int n = 0; n < width; ++n) {
-                    const int row = resolve_i32_i32(indices[position], length);
-                    if (row < 0) {
-                        *bad_index = 1;
-                        continue;
-                    }
-                    targets[found] = table + row * inner + n;
-                    sources[found] = updates_base + position * inner + n;
-                    found += (row >= top) & (row < top + height);
+                const int row = resolve_i32_i32(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
                 }
+                targets[found] = table + row * inner;
+                sources[found] = updates_base + position * inner;
+                found += (row >= top) & (row < top + height);
             }
-            #pragma unroll 4
             for (int n = 0; n < found; ++n) {
-                totals[targets[n]] += from_float16(updates[sources[n]]);
+                const int target = targets[n], source = sources[n];
+                if (n + 8 < found) {
+                    fetch(&updates[sources[n + 8]], width * 2);
+                    fetch(&totals[targets[n + 8]], width * 4);
+                }
+                for (int m = 0; m < in_vectors; m += 8) {
+                    vstore8(vload8(0, &totals[target + m])
+                            + from_float16_f32x8(vload8(0, &updates[source + m])), 0,
+                            &totals[target + m]);
+                }
+                for (int m = in_vectors; m < width; ++m) {
+                    totals[target + m] += from_float16(updates[source + m]);
+                }
             }
         }
 
@@ -605,9 +620,9 @@ void index_add_cpu_ranges_i64(
     __global ushort *out, const ulong out_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long batch, const long columns, const long data_outer_stride, const long inner,
-    const long length, const long part_rows, const long parts, const long positions,
-    const long tasks, const long tasks_per_item, const long tiles, const long updates_outer_stride)
+    const long columns, const long data_outer_stride, const long inner, const long length,
+    const long part_rows, const long parts, const long positions, const long tasks,
+    const long tasks_per_item, const long tiles, const long updates_outer_stride)
 {
     updates += updates_start;
     totals += totals_start;
@@ -634,27 +649,37 @@ void index_add_cpu_ranges_i64(
             }
         }
 
+        const long in_vectors = width / 8 * 8;
         const long updates_base = outer_at * updates_outer_stride + left;
-        for (long first = 0; first < positions; first += batch) {
+        for (long first = 0; first < positions; first += 256) {
             // Listing this range's updates first leaves no branch to mispredict.
             long targets[256], sources[256];
             int found = 0;
-            const long end = min(first + batch, positions);
+            const long end = min(first + 256, positions);
             for (long position = first; position < end; ++position) {
-                for (long n = 0; n < width; ++n) {
-                    const long row = resolve_i32_i64(indices[position], length);
-                    if (row < 0) {
-                        *bad_index = 1;
-                        continue;
-                    }
-                    targets[found] = table + row * inner + n;
-                    sources[found] = updates_base + position * inner + n;
-                    found += (row >= top) & (row < top + height);
+                const long row = resolve_i32_i64(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
                 }
+                targets[found] = table + row * inner;
+                sources[found] = updates_base + position * inner;
+                found += (row >= top) & (row < top + height);
             }
-            #pragma unroll 4
             for (int n = 0; n < found; ++n) {
-                totals[targets[n]] += from_float16(updates[sources[n]]);
+                const long target = targets[n], source = sources[n];
+                if (n + 8 < found) {
+                    fetch(&updates[sources[n + 8]], width * 2);
+                    fetch(&totals[targets[n + 8]], width * 4);
+                }
+                for (long m = 0; m < in_vectors; m += 8) {
+                    vstore8(vload8(0, &totals[target + m])
+                            + from_float16_f32x8(vload8(0, &updates[source + m])), 0,
+                            &totals[target + m]);
+                }
+                for (long m = in_vectors; m < width; ++m) {
+                    totals[target + m] += from_float16(updates[source + m]);
+                }
             }
         }
 

@@ -177,14 +177,13 @@ def plan(call):
         totals_array = call.scratch(whole, 4)
         worthwhile_tasks = ceil_div(16384, max((i0 + d1 // parts) * columns, 1))
         tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
-        batch = 256 // columns
         part_rows = ceil_div(d1, parts)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
             ceil_div(tasks, tasks_per_item),
             (UPDATES, totals_array, DATA, OUT, INDICES, BAD_INDEX),
-            (batch, columns, data_outer_stride, d2, d1, part_rows, parts, i0, tasks,
-                    tasks_per_item, tiles, updates_outer_stride),
+            (columns, data_outer_stride, d2, d1, part_rows, parts, i0, tasks, tasks_per_item,
+                    tiles, updates_outer_stride),
         )
         return
 

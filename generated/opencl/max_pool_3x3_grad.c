@@ -82,12 +82,12 @@ static int plan(opsmith_call *call)
     const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t points = PRODUCT(height_, width_);
     const int64_t count = PRODUCT(planes, points);
-    const int64_t windows = PRODUCT(windows_y, windows_x);
     const int64_t grad_count = PRODUCT(batch_, channels_, windows_y, windows_x);
     const int64_t out_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t largest_tensor = MOST(grad_count, grad_count, out_count);
     const int64_t window_reach = MOST(SUM(height_, 50), SUM(width_, 50));
     const int64_t reach = MOST(largest_tensor, window_reach, 4096);
+    const int64_t windows = PRODUCT(windows_y, windows_x);
 
     if (call->on_cpu) {
         /* There is nothing to write. */
@@ -110,7 +110,7 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, narrow ? CPU_BANDS_I32 : CPU_BANDS_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(GRAD, INDICES, OUT),
                     OPSMITH_SIZES(band_size, bands, height_, points, width_, streaming, tasks,
-                    tasks_per_item, windows, windows_x, windows_y));
+                    tasks_per_item, windows_x, windows_y));
             return OPSMITH_OK;
         }
 

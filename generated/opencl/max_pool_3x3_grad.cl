@@ -61,14 +61,14 @@ void max_pool_3x3_grad_cpu_bands_i32(
     __global const long *restrict indices, const ulong indices_start,
     __global float *restrict out, const ulong out_start,
     const int band_size, const int bands, const int height, const int points, const int slab,
-    const int streaming, const int tasks, const int tasks_per_item, const int windows,
-    const int windows_x, const int windows_y)
+    const int streaming, const int tasks, const int tasks_per_item, const int windows_x,
+    const int windows_y)
 {
     grad += grad_start;
     indices += indices_start;
     out += out_start;
 
-    float totals[65536];  // the points of the largest band
+    float totals[65544];  // the points of the largest band
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
@@ -80,19 +80,21 @@ void max_pool_3x3_grad_cpu_bands_i32(
         for (int n = 0; n < size; ++n) {
             totals[n] = 0;
         }
-        const int end = plane * windows + min((top + rows) / 2 + 1, windows_y) * windows_x;
-        const int begin = plane * windows + (max(top - 1, 0) + 1) / 2 * windows_x;
+        const int end = (plane * windows_y + min((top + rows) / 2 + 1, windows_y)) * windows_x;
+        const int start = top * slab;
+        const int begin = (plane * windows_y + (max(top - 1, 0) + 1) / 2) * windows_x;
         #pragma unroll 4
         for (int n = begin; n < end; ++n) {
-            const ulong place = (ulong)indices[n] - top * slab;
+            const ulong place = (ulong)indices[n] - start;
             if (place < (ulong)size) {
                 totals[place] += grad[n];
             }
         }
+        const int output = plane * points + start;
         if (streaming) {
-            stream_private_f32(&out[plane * points + top * slab], totals, size);
+            stream_private_f32(&out[output], totals, size);
         } else {
-            copy_private_f32(&out[plane * points + top * slab], totals, size);
+            copy_private_f32(&out[output], totals, size);
         }
     }
 }
@@ -104,14 +106,14 @@ void max_pool_3x3_grad_cpu_bands_i64(
     __global const long *restrict indices, const ulong indices_start,
     __global float *restrict out, const ulong out_start,
     const long band_size, const long bands, const long height, const long points, const long slab,
-    const long streaming, const long tasks, const long tasks_per_item, const long windows,
-    const long windows_x, const long windows_y)
+    const long streaming, const long tasks, const long tasks_per_item, const long windows_x,
+    const long windows_y)
 {
     grad += grad_start;
     indices += indices_start;
     out += out_start;
 
-    float totals[65536];  // the points of the largest band
+    float totals[65544];  // the points of the largest band
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
@@ -123,19 +125,21 @@ void max_pool_3x3_grad_cpu_bands_i64(
         for (long n = 0; n < size; ++n) {
             totals[n] = 0;
         }
-        const long end = plane * windows + min((top + rows) / 2 + 1, windows_y) * windows_x;
-        const long begin = plane * windows + (max(top - 1, 0L) + 1) / 2 * windows_x;
+        const long end = (plane * windows_y + min((top + rows) / 2 + 1, windows_y)) * windows_x;
+        const long start = top * slab;
+        const long begin = (plane * windows_y + (max(top - 1, 0L) + 1) / 2) * windows_x;
         #pragma unroll 4
         for (long n = begin; n < end; ++n) {
-            const ulong place = (ulong)indices[n] - top * slab;
+            const ulong place = (ulong)indices[n] - start;
             if (place < (ulong)size) {
                 totals[place] += grad[n];
             }
         }
+        const long output = plane * points + start;
         if (streaming) {
-            stream_private_f32(&out[plane * points + top * slab], totals, size);
+            stream_private_f32(&out[output], totals, size);
         } else {
-            copy_private_f32(&out[plane * points + top * slab], totals, size);
+            copy_private_f32(&out[output], totals, size);
         }
     }
 }

@@ -67,12 +67,12 @@ def plan(call):
     planes = batch_ * channels_
     points = height_ * width_
     count = planes * points
-    windows = windows_y * windows_x
     grad_count = batch_ * channels_ * windows_y * windows_x
     out_count = batch_ * channels_ * height_ * width_
     largest_tensor = max(grad_count, grad_count, out_count)
     window_reach = max(height_ + 50, width_ + 50)
     reach = max(largest_tensor, window_reach, 4096)
+    windows = windows_y * windows_x
 
     if call.schedule == "cpu":
         # There is nothing to write.
@@ -95,7 +95,7 @@ def plan(call):
                 ceil_div(tasks, tasks_per_item),
                 (GRAD, INDICES, OUT),
                 (band_size, bands, height_, points, width_, streaming, tasks, tasks_per_item,
-                        windows, windows_x, windows_y),
+                        windows_x, windows_y),
             )
             return
 

@@ -479,7 +479,8 @@ void put_along_cpu_ranges_i32(
             }
             #pragma unroll 4
             for (int n = 0; n < found; ++n) {
-                out[targets[n]] = updates[sources[n]];
+                const int target = targets[n], source = sources[n];
+                out[target] = updates[source];
             }
         }
     }
@@ -540,7 +541,8 @@ void put_along_cpu_ranges_i64(
             }
             #pragma unroll 4
             for (int n = 0; n < found; ++n) {
-                out[targets[n]] = updates[sources[n]];
+                const long target = targets[n], source = sources[n];
+                out[target] = updates[source];
             }
         }
     }

@@ -170,13 +170,12 @@ def plan(call):
         hits_array = call.scratch(whole, 4 if narrow else 8)
         worthwhile_tasks = ceil_div(16384, max((items_ + segments_ // parts) * columns, 1))
         tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
-        batch = 256 // columns
         part_rows = ceil_div(segments_, parts)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
             ceil_div(tasks, tasks_per_item),
             (UPDATES, totals_array, hits_array, DATA, OUT, INDICES, BAD_INDEX),
-            (batch, columns, features_, segments_, part_rows, parts, items_, tasks, tasks_per_item),
+            (columns, features_, segments_, part_rows, parts, items_, tasks, tasks_per_item),
         )
         return
 

@@ -210,13 +210,12 @@ static int plan(opsmith_call *call)
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(PRODUCT(SUM(items_, DIV(segments_, parts)), columns), 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
-        const int64_t batch = DIV(256, columns);
         const int64_t part_rows = CEIL_DIV(segments_, parts);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
                 CEIL_DIV(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, DATA, OUT, INDICES,
-                OPSMITH_BAD_INDEX), OPSMITH_SIZES(batch, columns, features_, segments_, part_rows,
-                parts, items_, tasks, tasks_per_item));
+                OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, features_, segments_, part_rows, parts,
+                items_, tasks, tasks_per_item));
         return OPSMITH_OK;
     }
 

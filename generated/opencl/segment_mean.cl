@@ -395,8 +395,8 @@ void segment_mean_cpu_ranges_i32(
     __global float *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int batch, const int columns, const int inner, const int length, const int part_rows,
-    const int parts, const int positions, const int tasks, const int tasks_per_item)
+    const int columns, const int inner, const int length, const int part_rows, const int parts,
+    const int positions, const int tasks, const int tasks_per_item)
 {
     updates += updates_start;
     totals += totals_start;
@@ -422,27 +422,38 @@ void segment_mean_cpu_ranges_i32(
             }
         }
 
-        for (int first = 0; first < positions; first += batch) {
+        const int in_vectors = width / 8 * 8;
+        for (int first = 0; first < positions; first += 256) {
             // Listing this range's updates first leaves no branch to mispredict.
             int targets[256], sources[256];
             int found = 0;
-            const int end = min(first + batch, positions);
+            const int end = min(first + 256, positions);
             for (int position = first; position < end; ++position) {
-                for (int n = 0; n < width; ++n) {
-                    const int row = resolve_i64_i32(indices[position], length);
-                    if (row < 0) {
-                        *bad_index = 1;
-                        continue;
-                    }
-                    targets[found] = left + row * inner + n;
-                    sources[found] = left + position * inner + n;
-                    found += (row >= top) & (row < top + height);
+                const int row = resolve_i64_i32(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
                 }
+                targets[found] = left + row * inner;
+                sources[found] = left + position * inner;
+                found += (row >= top) & (row < top + height);
             }
-            #pragma unroll 4
             for (int n = 0; n < found; ++n) {
-                totals[targets[n]] += updates[sources[n]];
-                ++hits[targets[n]];
+                const int target = targets[n], source = sources[n];
+                if (n + 8 < found) {
+                    fetch(&updates[sources[n + 8]], width * 4);
+                    fetch(&totals[targets[n + 8]], width * 4);
+                }
+                for (int m = 0; m < in_vectors; m += 8) {
+                    vstore8(vload8(0, &totals[target + m]) + vload8(0, &updates[source + m]), 0,
+                            &totals[target + m]);
+                }
+                for (int m = in_vectors; m < width; ++m) {
+                    totals[target + m] += updates[source + m];
+                }
+                for (int m = 0; m < width; ++m) {
+                    ++hits[target + m];
+                }
             }
         }
 
@@ -466,8 +477,8 @@ void segment_mean_cpu_ranges_i64(
     __global float *out, const ulong out_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long batch, const long columns, const long inner, const long length, const long part_rows,
-    const long parts, const long positions, const long tasks, const long tasks_per_item)
+    const long columns, const long inner, const long length, const long part_rows, const long parts,
+    const long positions, const long tasks, const long tasks_per_item)
 {
     updates += updates_start;
     totals += totals_start;
@@ -493,27 +504,38 @@ void segment_mean_cpu_ranges_i64(
             }
         }
 
-        for (long first = 0; first < positions; first += batch) {
+        const long in_vectors = width / 8 * 8;
+        for (long first = 0; first < positions; first += 256) {
             // Listing this range's updates first leaves no branch to mispredict.
             long targets[256], sources[256];
             int found = 0;
-            const long end = min(first + batch, positions);
+            const long end = min(first + 256, positions);
             for (long position = first; position < end; ++position) {
-                for (long n = 0; n < width; ++n) {
-                    const long row = resolve_i64_i64(indices[position], length);
-                    if (row < 0) {
-                        *bad_index = 1;
-                        continue;
-                    }
-                    targets[found] = left + row * inner + n;
-                    sources[found] = left + position * inner + n;
-                    found += (row >= top) & (row < top + height);
+                const long row = resolve_i64_i64(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
                 }
+                targets[found] = left + row * inner;
+                sources[found] = left + position * inner;
+                found += (row >= top) & (row < top + height);
             }
-            #pragma unroll 4
             for (int n = 0; n < found; ++n) {
-                totals[targets[n]] += updates[sources[n]];
-                ++hits[targets[n]];
+                const long target = targets[n], source = sources[n];
+                if (n + 8 < found) {
+                    fetch(&updates[sources[n + 8]], width * 4);
+                    fetch(&totals[targets[n + 8]], width * 4);
+                }
+                for (long m = 0; m < in_vectors; m += 8) {
+                    vstore8(vload8(0, &totals[target + m]) + vload8(0, &updates[source + m]), 0,
+                            &totals[target + m]);
+                }
+                for (long m = in_vectors; m < width; ++m) {
+                    totals[target + m] += updates[source + m];
+                }
+                for (long m = 0; m < width; ++m) {
+                    ++hits[target + m];
+                }
             }
         }
 

@@ -381,7 +381,8 @@ void take_along_grad_cpu_ranges_i32(
             }
             #pragma unroll 4
             for (int n = 0; n < found; ++n) {
-                out[targets[n]] += grad[sources[n]];
+                const int target = targets[n], source = sources[n];
+                out[target] += grad[source];
             }
         }
     }
@@ -433,7 +434,8 @@ void take_along_grad_cpu_ranges_i64(
             }
             #pragma unroll 4
             for (int n = 0; n < found; ++n) {
-                out[targets[n]] += grad[sources[n]];
+                const long target = targets[n], source = sources[n];
+                out[target] += grad[source];
             }
         }
     }

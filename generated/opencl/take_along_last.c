@@ -16,6 +16,8 @@ static const opsmith_tensor_info tensor_table[] = {
 };
 
 enum {
+    CPU_SHORT_ROWS_I32,
+    CPU_SHORT_ROWS_I64,
     CPU_ROWS_I32,
     CPU_ROWS_I64,
     GPU_ELEMENTS_I32,
@@ -25,6 +27,8 @@ enum {
 };
 
 static const opsmith_function function_table[] = {
+    {"take_along_last_cpu_short_rows_i32", 1, 32, NULL},
+    {"take_along_last_cpu_short_rows_i64", 1, 64, NULL},
     {"take_along_last_cpu_rows_i32", 1, 32, NULL},
     {"take_along_last_cpu_rows_i64", 1, 64, NULL},
     {"take_along_last_gpu_elements_i32", 256, 32, NULL},
@@ -59,6 +63,7 @@ static int plan(opsmith_call *call)
     const int64_t data_count = PRODUCT(d0, d1);
     const int64_t indices_count = PRODUCT(i0, i1);
     const int64_t largest_tensor = MOST(data_count, indices_count, indices_count);
+    const int64_t reach = MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096));
 
     if (call->on_cpu) {
         /* There is nothing to write. */
@@ -67,8 +72,20 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
+        /* Rows are short. */
+        if (MOST(i1, d1) <= 64) {
+            const int64_t narrow = reach <= narrow_limit;
+            call->variant = narrow ? "short_rows_i32" : "short_rows_i64";
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(i1, 2), 1));
+            const int64_t tasks_per_item = MOST(CEIL_DIV(i0, PRODUCT(units, 16)), worthwhile_tasks);
+            opsmith_add_launch(call, narrow ? CPU_SHORT_ROWS_I32 : CPU_SHORT_ROWS_I64,
+                    CEIL_DIV(i0, tasks_per_item),
+                    OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(d1, i1, i0, tasks_per_item));
+            return OPSMITH_OK;
+        }
+
         /* The axis is innermost. */
-        const int64_t reach = MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "rows_i32" : "rows_i64";
         const int64_t chunks = CEIL_DIV(i1, 4096);
@@ -98,8 +115,8 @@ static int plan(opsmith_call *call)
         }
 
         /* One output for each index read. */
-        const int64_t reach = MOST(largest_tensor, SUM(indices_count, 256));
-        const int64_t narrow = reach <= narrow_limit;
+        const int64_t reach2 = MOST(largest_tensor, SUM(indices_count, 256));
+        const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "elements_i32" : "elements_i64";
         if (narrow) {
             opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(indices_count, 256),
@@ -120,8 +137,8 @@ static int plan(opsmith_call *call)
     }
 
     /* One output for each index read. */
-    const int64_t reach = MOST(largest_tensor, SUM(indices_count, 2048));
-    const int64_t narrow = reach <= narrow_limit;
+    const int64_t reach2 = MOST(largest_tensor, SUM(indices_count, 2048));
+    const int64_t narrow = reach2 <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
     if (narrow) {
         opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(indices_count, 2048),
@@ -148,7 +165,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 6,
+    .function_count = 8,
     .lines = source_lines,
     .plan = plan,
 };

@@ -35,6 +35,16 @@ static inline int resolve_i64_i32(const long index, const int length)
     return (ulong)row < (ulong)length ? (int)row : -1;
 }
 
+// The row that an index names, or -1 if it is out of range, judged at the index's full width.
+static inline long resolve_i64_i64(const long index, const long length)
+{
+    if (LIKELY((ulong)index < (ulong)length)) {
+        return index;
+    }
+    const long row = index + (index < 0 ? length : 0);
+    return (ulong)row < (ulong)length ? row : -1;
+}
+
 static inline void fetch(__global const void *start, const size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += 64) {
@@ -67,14 +77,68 @@ static inline void copy_private_b4(__global uint *restrict to, __private const u
     }
 }
 
-// The row that an index names, or -1 if it is out of range, judged at the index's full width.
-static inline long resolve_i64_i64(const long index, const long length)
+// Gathers along each row.
+__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void take_along_last_cpu_short_rows_i32(
+    __global const uint *restrict data, const ulong data_start,
+    __global uint *restrict out, const ulong out_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const int length, const int positions, const int tasks, const int tasks_per_item)
 {
-    if (LIKELY((ulong)index < (ulong)length)) {
-        return index;
+    data += data_start;
+    out += out_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const int first_task = get_group_id(0) * tasks_per_item;
+    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (int task = first_task; task < end_task; ++task) {
+        const int data_base = task * length;
+        const int out_base = task * positions;
+        const int indices_base = task * positions;
+        for (int n = 0; n < positions; ++n) {
+            const int row = resolve_i64_i32(indices[indices_base + n], length);
+            if (row >= 0) {
+                out[out_base + n] = data[data_base + row];
+            } else {
+                out[out_base + n] = 0;
+                *bad_index = 1;
+            }
+        }
     }
-    const long row = index + (index < 0 ? length : 0);
-    return (ulong)row < (ulong)length ? row : -1;
+}
+
+// Gathers along each row.
+__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void take_along_last_cpu_short_rows_i64(
+    __global const uint *restrict data, const ulong data_start,
+    __global uint *restrict out, const ulong out_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const long length, const long positions, const long tasks, const long tasks_per_item)
+{
+    data += data_start;
+    out += out_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const long first_task = get_group_id(0) * tasks_per_item;
+    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (long task = first_task; task < end_task; ++task) {
+        const long data_base = task * length;
+        const long out_base = task * positions;
+        const long indices_base = task * positions;
+        for (long n = 0; n < positions; ++n) {
+            const long row = resolve_i64_i64(indices[indices_base + n], length);
+            if (row >= 0) {
+                out[out_base + n] = data[data_base + row];
+            } else {
+                out[out_base + n] = 0;
+                *bad_index = 1;
+            }
+        }
+    }
 }
 
 // Gathers along each row while the next row is fetched.

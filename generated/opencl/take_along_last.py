@@ -31,6 +31,8 @@ SIGNATURE = Signature(
 )
 DATA, INDICES, OUT = range(3)
 
+CPU_SHORT_ROWS_I32 = Function("take_along_last_cpu_short_rows_i32", 1, 32)
+CPU_SHORT_ROWS_I64 = Function("take_along_last_cpu_short_rows_i64", 1, 64)
 CPU_ROWS_I32 = Function("take_along_last_cpu_rows_i32", 1, 32)
 CPU_ROWS_I64 = Function("take_along_last_cpu_rows_i64", 1, 64)
 GPU_ELEMENTS_I32 = Function("take_along_last_gpu_elements_i32", 256, 32)
@@ -56,6 +58,7 @@ def plan(call):
     data_count = d0 * d1
     indices_count = i0 * i1
     largest_tensor = max(data_count, indices_count, indices_count)
+    reach = max(largest_tensor, max(i1, d1, 1) + 4096)
 
     if call.schedule == "cpu":
         # There is nothing to write.
@@ -63,8 +66,21 @@ def plan(call):
             call.variant = "empty"
             return
 
+        # Rows are short.
+        if max(i1, d1) <= 64:
+            narrow = reach <= narrow_limit
+            call.variant = "short_rows_i32" if narrow else "short_rows_i64"
+            worthwhile_tasks = ceil_div(16384, max(i1 * 2, 1))
+            tasks_per_item = max(ceil_div(i0, units * 16), worthwhile_tasks)
+            call.launch(
+                CPU_SHORT_ROWS_I32 if narrow else CPU_SHORT_ROWS_I64,
+                ceil_div(i0, tasks_per_item),
+                (DATA, OUT, INDICES, BAD_INDEX),
+                (d1, i1, i0, tasks_per_item),
+            )
+            return
+
         # The axis is innermost.
-        reach = max(largest_tensor, max(i1, d1, 1) + 4096)
         narrow = reach <= narrow_limit
         call.variant = "rows_i32" if narrow else "rows_i64"
         chunks = ceil_div(i1, 4096)
@@ -92,8 +108,8 @@ def plan(call):
             return
 
         # One output for each index read.
-        reach = max(largest_tensor, indices_count + 256)
-        narrow = reach <= narrow_limit
+        reach2 = max(largest_tensor, indices_count + 256)
+        narrow = reach2 <= narrow_limit
         call.variant = "elements_i32" if narrow else "elements_i64"
         if narrow:
             call.launch(
@@ -117,8 +133,8 @@ def plan(call):
         return
 
     # One output for each index read.
-    reach = max(largest_tensor, indices_count + 2048)
-    narrow = reach <= narrow_limit
+    reach2 = max(largest_tensor, indices_count + 2048)
+    narrow = reach2 <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
     if narrow:
         call.launch(

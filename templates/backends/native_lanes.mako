@@ -4,6 +4,14 @@
 ## _opsmith_kernels.hpp defines them.
 <%def name="builtins()"></%def>
 
+<%def name="load_strided()">
+<%vectors:load_strided>
+    if (stride == 2) {
+        return load_every_other<${t.lanes}>(from);
+    }
+</%vectors:load_strided>
+</%def>
+
 <%def name="unzip()">
 // Member `n` of each of ${t.lanes} packed groups of ${ways}. With `n` constant, this is only shuffles.
 ${d.function} ${t} ${name}(const ${t.dtype} *from, const int n)

@@ -15,6 +15,8 @@
 #endif
 </%def>
 
+<%def name="load_strided()"><%vectors:load_strided/></%def>
+
 <%def name="unzip()">
 // Member `n` of each of ${t.lanes} packed groups of ${ways}. With `n` constant, this is only shuffles.
 ${d.function} ${t} ${name}(__global const ${t.dtype} *from, const int n)

@@ -3,6 +3,7 @@
 <%def name="load_strided()">
 ${d.function} ${t} ${name}(${d.qualifier(space)}const ${t.dtype} *from, const size_t stride)
 {
+    ${caller.body()}
     return ${c.vector(t, (c.var("from")[c.var("stride") * lane] for lane in range(t.lanes)))};
 }
 </%def>

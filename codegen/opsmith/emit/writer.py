@@ -190,7 +190,7 @@ class Writer:
         elif stride == 2 and array.space == "private":  # which has room to read one too many
             raw = self.call("vectors:load_even", address, t=stored)
         else:
-            raw = self.call("vectors:load_strided", address, stride, space=array.space, t=stored)
+            raw = self.call("lanes:load_strided", address, stride, space=array.space, t=stored)
         return self.convert(raw, stored, item.dtype)
 
     def store(self, array: Buffer, offset: Value, value: Code, item: Typed) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, cast
 
@@ -39,6 +39,11 @@ class Profile:
     def native(cls, vector_bytes: int) -> Profile:
         """There, a call of one work-item stays on its own thread, which saves more."""
         return cls(vector_bytes=vector_bytes, item_elements=65536)
+
+    @property
+    def registers(self) -> int:
+        """For vectors. Only the widest are sure to come with 32."""
+        return 32 if self.vector_bytes == 64 else 16
 
     @property
     def lanes(self) -> int:
@@ -77,6 +82,7 @@ class Scheduler:
     thread_work: int
     is_valid: Callable[[Any, Mapping[str, int], Profile], bool] = fits_device
     work_choices: tuple[int, ...] = (1, 2, 4, 8, 16)  # which the tuner tries for `thread_work`
+    roomy_defaults: Mapping[str, int] = field(default_factory=dict)  # with 32 vector registers
 
     @property
     def all_knobs(self) -> tuple[Knob, ...]:

@@ -10,6 +10,11 @@ static_assert(sizeof(long) == 8, "the kernels need a 64-bit long, as on Linux an
 // Vectors wider than the CPU's pass only between inlined functions, so no calling convention matters.
 #pragma GCC diagnostic ignored "-Wpsabi"
 
+#ifndef __clang__
+// GCC would turn short copies and fills into string instructions, which are slow to start.
+#pragma GCC optimize("no-tree-loop-distribute-patterns")
+#endif
+
 #define KERNEL [[maybe_unused]] static
 #define INLINE [[maybe_unused]] static inline __attribute__((always_inline))
 #define LIKELY(condition) __builtin_expect(condition, 1)
@@ -129,6 +134,19 @@ template <class V> INLINE auto interleave(const V a, const V b)
         *(unaligned *)(to + n * N) = values; \
     }
 ACCESSES_OF(2) ACCESSES_OF(4) ACCESSES_OF(8) ACCESSES_OF(16)
+
+template <int lanes> struct even_then_odd {
+    static constexpr int from(const int n) { return 2 * n + (n >= lanes / 2); }
+};
+
+// Elements 0, 2, 4 and so on, reading nothing past the last of them.
+template <int N, class T> INLINE vector<T, N> load_every_other(const T *from)
+{
+    vector<T, N> first, last;
+    __builtin_memcpy(&first, from, sizeof first);
+    __builtin_memcpy(&last, from + N - 1, sizeof last);
+    return shuffle<even_then_odd<N>>(first, last, counting<N>{});
+}
 
 // Keeps what earlier parts gave, and takes from part `part` the members that lie in it.
 template <int lanes, int ways, int way, int part> struct members {

@@ -72,7 +72,7 @@ ${d.function} void ${name}(${t.dtype} *to, ${d.global_}const ${t.dtype} *from, c
     ${c.unroll(unroll) if unroll > 1 else ""}
     for (size_t done = 0; done < count; done += ${t.lanes}) {
         const size_t n = min(done, count - ${t.lanes});  // the last vector overlaps the one before
-        const ${t} values = stride == 1 ? vload${t.lanes}(0, &from[n]) : ${c.helper("vectors:load_strided", space="global", t=t)}(&from[n * stride], stride);
+        const ${t} values = stride == 1 ? vload${t.lanes}(0, &from[n]) : ${c.helper("lanes:load_strided", space="global", t=t)}(&from[n * stride], stride);
         ${c.store(private("to", t.dtype), n, "values", t)}
     }
 }

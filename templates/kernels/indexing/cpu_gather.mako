@@ -51,6 +51,15 @@
     </%cpu:each_task>
 </%def>
 
+<%def name="short_rows()">
+    // Gathers along each row.
+    <%cpu:each_task>
+        for (${index} n = 0; n < ${k.p.positions.size}; ++n) {
+            ${pick_in_row(k.out[k.offset("out", n)], n)}
+        }
+    </%cpu:each_task>
+</%def>
+
 <%def name="slices()">
 <% size = k.p.inner.size %>
     // Copies one slice for each index, fetching the slices that come next.

@@ -175,7 +175,7 @@
             int found = 0;
             const ${index} end = ${minimum(first + k.batch, k.p.positions.size)};
             for (${index} position = first; position < end; ++position) {
-                <%loops:over name="n" end="${k.tile.size}" args="n">
+                <%loops:over name="n" end="${k.listed}" args="n">
                     ${find_row(k.offset("indices", position, n))}
                     targets[found] = ${k.cell(row, n)};
                     sources[found] = ${k.offset("updates", position, n)};
@@ -186,11 +186,27 @@
                 % endif
                 </%loops:over>
             }
-            ${c.unroll(k.unroll)}
+            ${c.unroll(k.unroll) if k.run_size == 1 else ""}
             for (int n = 0; n < found; ++n) {
-                ${common.take_update(k.totals, c.var("targets")[n], c.var("sources")[n])}
+                const ${index} target = targets[n], source = sources[n];
+            % if k.vectors_end != 0:
+                if (n + ${k.rows_ahead} < found) {
+                    ${cpu.fetch_run(k.scatter.updates, c.var("sources")[n + k.rows_ahead], k.run_size)}
+                    ${cpu.fetch_run(k.totals, c.var("targets")[n + k.rows_ahead], k.run_size)}
+                }
+                for (${index} m = 0; m < ${k.vectors_end}; m += ${k.lanes}) {
+                    ${common.take_update(k.totals, c.var("target") + m, c.var("source") + m, k.lanes)}
+                }
+            % endif
+            % if k.vectors_end != k.run_size:
+                <%loops:over name="m" start="${k.vectors_end}" end="${k.run_size}" args="m">
+                    ${common.take_update(k.totals, c.var("target") + m * k.cell_step, c.var("source") + m * k.p.inner.stride("updates"))}
+                </%loops:over>
+            % endif
             % if k.scatter.counts:
-                ++hits[targets[n]];
+                <%loops:over name="m" end="${k.run_size}" args="m">
+                    ++hits[${c.var("target") + m}];
+                </%loops:over>
             % endif
             }
         }

@@ -180,6 +180,9 @@
 <% along, output = k.along(j), k.task * k.axis.windows + j %>
     // Pools the rows under a row of windows into one private row, and then pools along that.
     ${k.wide} row[${k.capacity}];
+% if k.p.tracks:
+    ${index} row_at[${k.capacity}];
+% endif
     <%cpu:each_task>
         ${fill_row(k.plane * k.p.g.points, 0, k.axis.size)}
         for (${index} j = 0; j < ${k.axis.windows}; ++j) {
@@ -187,6 +190,14 @@
             for (${index} n = 1; n < ${along.count}; ++n) {
                 ${state.take(k.fold, k.wide, k.fold.name, k.row[along.at(n)], "carry" if k.carries else None)}
             }
+        % if k.p.tracks:
+            ${index} best_at = ${k.p.g.points};
+            for (${index} n = 0; n < ${along.count}; ++n) {
+                const ${k.wide} value = row[${along.at(n)}];
+                best_at = ${merges.beats(k.fold, k.wide, "best", "value")} ? best_at : min(best_at, ${k.row_at[along.at(n)] + along.at(n)});
+            }
+            ${forward.write_index(output, c.var("best_at"), 0)}
+        % endif
             ${forward.finish(k.out, output, k.wide, k.fold.name, k.lines_divisor * along.count, output, 0)}
         }
     </%cpu:each_task>

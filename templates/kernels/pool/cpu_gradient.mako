@@ -3,31 +3,56 @@
 <%namespace name="windows" file="/kernels/windows.mako"/>
 <%namespace name="state" file="/kernels/combining/state.mako"/>
 
+<%def name="add_to(cell, source)">
+    ${state.take(k.fold, k.wide, k.totals[cell], c.load(k.source, source, k.wide), c.var("carries")[cell] if k.carries else None)}
+</%def>
+
 <%def name="bands()">
     // Adds the gradients of the windows over a band of points, in order, and writes it once.
     ${k.wide} totals[${k.capacity}];  // the points of the largest band
+% if k.p.dtype.is_half:
+    ${k.p.dtype} staged[${k.capacity}];
+% endif
 % if k.carries:
     ${k.wide} carries[${k.capacity}];
 % endif
     <%cpu:each_task>
-        for (${index} n = 0; n < ${k.points.size}; ++n) {
+        for (${index} n = 0; n < ${(k.points.size + k.spare) * k.pitch}; ++n) {
             totals[n] = 0;
             ${"carries[n] = 0;" if k.carries else ""}
         }
-        ${c.unroll(k.unroll)}
-        for (${index} n = ${k.windows[0]}; n < ${k.windows[1]}; ++n) {
-            const ulong place = ${c.var("(ulong)indices")[n] - k.points.start};
-            if (place < (ulong)${k.points.size}) {
-                ${state.take(k.fold, k.wide, "totals[place]", c.load(k.source, n, k.wide), "carries[place]" if k.carries else None)}
+        <%loops:nest loops="${k.lines.loops}">
+            ${c.unroll(k.unroll) if k.p.channels == 1 else ""}
+            for (${index} n = ${k.windows[0]}; n < ${k.windows[1]}; ++n) {
+                <%loops:over name="m" end="${k.run.size}" args="m">
+                    <% source = n * k.p.channels + k.run.start + m %>
+                    const ulong place = ${c.var("(ulong)indices")[source] - k.points.start};
+                % if k.spare:
+                    const ${index} cell = min(place, (ulong)${c.grouped(k.points.size + n % k.spare)});
+                    ${add_to(c.var("cell") * k.pitch + m, source)}
+                % else:
+                    if (place < (ulong)${k.points.size}) {
+                        ${add_to(c.var("place") * k.pitch + m, source)}
+                    }
+                % endif
+                </%loops:over>
             }
-        }
-    % if k.p.dtype == k.p.wide:
-        ${cpu.write(k.plane * k.p.g.points + k.points.start, k.totals, 0, k.points.size)}
-    % else:
-        for (${index} n = 0; n < ${k.points.size}; ++n) {
-            ${c.store(k.out, k.plane * k.p.g.points + k.points.start + n, "totals[n]", k.wide)}
-        }
-    % endif
+        </%loops:nest>
+        <%loops:when test="${k.is_one_run}">
+        % if k.p.dtype.is_half:
+            for (${index} n = 0; n < ${k.points.size * k.pitch}; n += ${k.lanes}) {
+                ${c.store(k.staged, n, c.load(k.totals, n, k.vector), k.vector)}
+            }
+        % endif
+            ${cpu.write(k.in_tensor(0), k.staged if k.p.dtype.is_half else k.totals, 0, k.points.size * k.pitch)}
+        </%loops:when>
+        <%loops:otherwise test="${k.is_one_run}">
+            for (${index} n = 0; n < ${k.points.size}; ++n) {
+                <%loops:over name="m" end="${k.run.size}" args="m">
+                    ${c.store(k.out, k.in_tensor(n) + m, k.totals[n * k.pitch + m], k.wide)}
+                </%loops:over>
+            }
+        </%loops:otherwise>
     </%cpu:each_task>
 </%def>
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from opsmith.ops.conv.cpu_dots import Dots
 from opsmith.ops.conv.cpu_kernels import MOST_VECTORS, Blocks, Columns, Points
 from opsmith.ops.conv.keys import ConvKeys
 from opsmith.ops.conv.problem import Conv
 from opsmith.ops.family import Knob, Profile, Scheduler, Settings
 from opsmith.ops.launching import ITEMS_PER_CORE, STREAM_KIB
-from opsmith.plan.expr import all_of, is_baked
+from opsmith.plan.expr import all_of, is_baked, select
 from opsmith.plan.model import Signature, Variant, empty_variant
 
 FILTER_BLOCK = Knob("filter_block", 4, (1, 2, 4, 6, 8, 12, 16), "output channels in registers")
@@ -36,6 +37,11 @@ def _variants(keys: ConvKeys, signature: Signature, settings: Settings) -> Itera
         )
         yield single.variant("depthwise", why, single.fits, preferred=p.filters <= 2)
     flat, is_pointwise = p.flattened()
+    dots, row = Dots(settings, p), select(is_pointwise, p.g.windows, p.g.axes[2].windows)
+    pays = all_of(row * 2 <= dots.lanes, p.filter_size >= dots.lanes * 4)
+    yield dots.variant(
+        "dots", "rows are too short for vectors, but filters are long", dots.fits, pays
+    )
     product, why = Blocks(settings, flat, block), "windows of one point make a matrix product"
     yield product.variant("pointwise", why, all_of(is_pointwise, product.fits))
     tiles = Blocks(settings, p, block)
@@ -55,4 +61,5 @@ SCHEDULER = Scheduler(
     thread_work=3,
     is_valid=_is_valid,
     work_choices=(1, 2, 3, 4, 6, 8),
+    roomy_defaults={"filter_block": 6, "thread_work": 4},
 )

@@ -19,6 +19,7 @@ from opsmith.plan.expr import (
     all_of,
     always,
     ceil_div,
+    is_baked,
     maximum,
     minimum,
     named,
@@ -28,6 +29,7 @@ from opsmith.plan.model import Buffer, Variant
 from opsmith.plan.walk import Walk, walk
 
 _CHUNK = 4096  # positions of one row that make a task
+_SHORT = 16  # elements of a run, below which fetching and blocking cost more than they save
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,23 @@ class Rows(_Gather):
 
 
 @dataclass(frozen=True)
+class ShortRows(_Gather):
+    template: ClassVar[str] = "indexing/cpu_gather.mako:short_rows"
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outer.size
+
+    @property
+    def task_elements(self) -> Value:
+        return self.p.positions.size * 2
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(self.task, self.p.outer)
+
+
+@dataclass(frozen=True)
 class Columns(_Gather):
     template: ClassVar[str] = "indexing/cpu_gather.mako:columns"
 
@@ -156,6 +175,17 @@ class Slices(Columns):
         lead = 8 if always(self.p.inner.size * self.bits.size <= 256) else 4
         task = let("next", minimum(self.task + lead, Local("end_task") - 1))
         return walk(task, self.p.outer, self.p.positions, prefix="next_")
+
+
+@dataclass(frozen=True)
+class ShortSlices(Slices):
+    @property
+    def is_run(self) -> bool:
+        return False
+
+    @property
+    def unroll(self) -> int:
+        return 1
 
 
 @dataclass(frozen=True)
@@ -199,9 +229,16 @@ def gathers(settings: Settings, p: Problem, streaming: Value, bits: DType) -> It
         return p.variant(name, serves, why, k.launch(p.label(name)), preferred=pays)
 
     given = settings, p, streaming, bits
+    # A baked size makes the usual kernels as simple as those for short runs.
     if p.inner.size == 1:
+        if not (is_baked(p.positions.size) or p.general):
+            is_short = maximum(p.positions.size, p.length) <= _SHORT * 4
+            yield variant("short_rows", ShortRows(*given), "rows are short", pays=is_short)
         yield variant("rows", Rows(*given), "the axis is innermost")
     elif not p.by_element:
+        if not (is_baked(p.inner.size) or p.general):
+            is_short = p.inner.size < _SHORT
+            yield variant("short_slices", ShortSlices(*given), "slices are short", pays=is_short)
         yield variant("slices", Slices(*given), "each index picks a run of elements")
     else:
         tiles, why = Tiles(*given), "the rows are read often and fit a tile"

@@ -265,6 +265,7 @@ class Tiles(_Scattering, TiledTasks):
 @dataclass(frozen=True)
 class Ranges(_Scattering):
     template: ClassVar[str] = "indexing/cpu_scatter.mako:ranges"
+    rows_ahead: ClassVar[int] = 8
 
     @property
     def tables(self) -> tuple[Scratch, ...]:
@@ -323,7 +324,32 @@ class Ranges(_Scattering):
     @property
     def batch(self) -> Value:
         """Positions whose updates are listed at a time."""
-        return named("batch", self.block // self.columns)
+        return self.block if self._lists_slices else named("batch", self.block // self.columns)
+
+    @property
+    def _lists_slices(self) -> bool:
+        """Whether all of a position's columns have one index."""
+        return self.p.inner.stride("indices") == 0
+
+    @property
+    def listed(self) -> Value:
+        """Entries of the list for each position."""
+        return 1 if self._lists_slices else self.tile.size
+
+    @property
+    def run_size(self) -> Value:
+        """Columns that an entry stands for."""
+        return self.tile.size if self._lists_slices else 1
+
+    @property
+    def vectors_end(self) -> Value:
+        """Of those, how many whole vectors take."""
+        is_dense = self._lists_slices and self.is_dense("updates") and self.cell_step == 1
+        return let("in_vectors", self.run_size // self.lanes * self.lanes) if is_dense else 0
+
+    @property
+    def cell_step(self) -> Value:
+        return 1 if self.tables else self.p.inner.stride("out")
 
     def cell(self, row: Value, column: Value) -> Value:
         """An offset in `totals`."""

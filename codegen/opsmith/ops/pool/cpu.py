@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -11,12 +11,23 @@ from opsmith.ops.family import Scheduler, Settings
 from opsmith.ops.launching import STAGE
 from opsmith.ops.pool.cpu_forward import AdaptiveRows, PoolTasks, Rows
 from opsmith.ops.pool.cpu_gradient import Bands, Repeats, Spread
+from opsmith.ops.pool.cpu_sharing import Lookups, Whole
 from opsmith.ops.pool.kernels import Gathering
 from opsmith.ops.pool.keys import PoolKeys
 from opsmith.ops.pool.problem import Pool
 from opsmith.ops.reduce import cpu as reduce
 from opsmith.plan.code import Piece, let
-from opsmith.plan.expr import Local, Value, all_of, always, ceil_div, equal, minimum, named
+from opsmith.plan.expr import (
+    Local,
+    Value,
+    all_of,
+    always,
+    ceil_div,
+    equal,
+    is_baked,
+    minimum,
+    named,
+)
 from opsmith.plan.model import Signature, Variant, empty_variant
 from opsmith.plan.walk import Walk, walk
 
@@ -98,25 +109,22 @@ class Channels(Gathering, PoolTasks):
 
 
 def _plain_or_carried(
-    kind: type[Rows | AdaptiveRows | Bands],
-    given: tuple[Settings, Pool],
-    name: str,
-    why: str,
-    is_short: Value,
+    plain: Rows | AdaptiveRows | Bands, name: str, why: str, is_short: Value, pays: Value = True
 ) -> Iterator[Variant]:
     """Only the calls with long sums pay for a carry."""
-    plain = kind(*given, carries=False)
-    yield plain.variant(name, why, all_of(plain.fits, is_short))
+    yield plain.variant(name, why, all_of(plain.fits, is_short), pays)
     if not always(is_short):
-        yield kind(*given, carries=True).variant(f"carried_{name}", why, plain.fits)
+        yield replace(plain, carries=True).variant(f"carried_{name}", why, plain.fits, pays)
 
 
 def _forward(settings: Settings, p: Pool) -> Iterator[Variant]:
     *leading, last = p.g.axes
     is_short = all_of(p.is_short(leading), p.is_short([last]))
     if last.adaptive:
-        if p.channels == 1 and not p.tracks:
-            yield from _plain_or_carried(AdaptiveRows, (settings, p), "rows", _SEPARABLE, is_short)
+        if p.channels == 1:
+            yield from _plain_or_carried(
+                AdaptiveRows(settings, p, False), "rows", _SEPARABLE, is_short
+            )
         return
     if not p.tracks:
         rows = Rows(settings, p, carries=not always(p.is_short(leading)), doubles=True)
@@ -125,27 +133,42 @@ def _forward(settings: Settings, p: Pool) -> Iterator[Variant]:
             all_of(equal(last.stride, 1), rows.fits),
         )
         yield rows.variant("long_rows", why, serves, preferred=last.taps >= _LONG_WINDOW)
-    yield from _plain_or_carried(Rows, (settings, p), "rows", _SEPARABLE, is_short)
+    # Run-time rows stay, however short: one window at a time is quick only when it is unrolled.
+    is_tiny = is_baked(last.size) and always(last.size * p.channels <= 4)
+    plain = Rows(settings, p, carries=False)
+    yield from _plain_or_carried(plain, "rows", _SEPARABLE, is_short, pays=not is_tiny)
+
+
+def _to_maxima(settings: Settings, p: Pool) -> Iterator[Variant]:
+    why = "a work-item owns a band of points, so the order of its sums is fixed"
+    is_short = p.is_short(p.g.axes, most=_MOST_OVERLAPS)
+    yield from _plain_or_carried(Bands(settings, p, False), "bands", why, is_short)
+    if len(p.g.axes) == 3:
+        yield from _plain_or_carried(Bands(settings, p, False, 1), "slab_bands", why, is_short)
+
+
+def _shared_out(settings: Settings, p: Pool) -> Iterator[Variant]:
+    *leading, last = p.g.axes
+    are_short = [p.is_short(x, most=_MOST_OVERLAPS) for x in (leading, [last])]
+    if last.adaptive or not always(p.g.taps <= _LONG_WINDOW):
+        whole = Whole(settings, p)
+        yield whole.variant("whole", "one window covers the plane", whole.fits)
+    lookups, why = Lookups(settings, p), "windows overlap little, so many points get one value"
+    pays = last.adaptive or last.stride > 2
+    yield lookups.variant("lookups", why, all_of(lookups.fits, are_short[0]), pays)
+    if not last.adaptive:
+        spread = Spread(settings, p)
+        yield spread.variant("rows", _SEPARABLE, all_of(spread.fits, *are_short))
 
 
 def _backward(settings: Settings, p: Pool) -> Iterator[Variant]:
-    *leading, last = p.g.axes
-    if p.tracks and p.channels == 1:
-        why = "a work-item owns a band of points, so the order of its sums is fixed"
-        yield from _plain_or_carried(
-            Bands, (settings, p), "bands", why, p.is_short(p.g.axes, most=_MOST_OVERLAPS)
-        )
-    elif p.averages and not last.adaptive and p.channels == 1:
-        spread, are_short = (
-            Spread(settings, p),
-            (p.is_short(x, most=_MOST_OVERLAPS) for x in (leading, [last])),
-        )
-        yield spread.variant("rows", _SEPARABLE, all_of(spread.fits, *are_short))
-    elif p.averages and not last.adaptive:
-        repeats, why = (
-            Repeats(settings, p),
-            "each point is in one window, whose points all get the same value",
-        )
+    if p.tracks:
+        yield from _to_maxima(settings, p)
+    elif p.averages and p.channels == 1:
+        yield from _shared_out(settings, p)
+    elif p.averages and not any(axis.adaptive for axis in p.g.axes):
+        repeats = Repeats(settings, p)
+        why = "each point is in one window, whose points all get the same value"
         yield repeats.variant("repeats", why, repeats.fits)
 
 

@@ -7,12 +7,14 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.pool.cpu_forward import LONGEST_ROW, ROW, PoolTasks
+from opsmith.ops.windows.geometry import Axis
 from opsmith.ops.windows.phases import ByPhase
-from opsmith.ops.windows.ranges import loops_over
+from opsmith.ops.windows.ranges import Nest, loops_over, windows_over
 from opsmith.plan.code import Loop, Piece, let, row_major
 from opsmith.plan.expr import (
     Value,
     all_of,
+    always,
     at_most,
     capped,
     ceil_div,
@@ -28,34 +30,61 @@ from opsmith.plan.model import Buffer, private
 from opsmith.plan.walk import Walk, walk
 
 _BAND = 65536  # points of a gradient that one work-item holds
+_BAND_CHANNELS = 16  # the least that a task takes
 
 
 @dataclass(frozen=True)
 class Bands(PoolTasks):
-    """A task owns some whole slabs: all points that share a first coordinate."""
+    """A task owns a few channels of some whole slabs: all points that share a coordinate."""
 
     template: ClassVar[str] = "pool/cpu_gradient.mako:bands"
     carries: bool
+    depth: int = 0  # the axis of that coordinate; a task has one place on each before it
+
+    @property
+    def cut(self) -> Axis:
+        return self.p.g.axes[self.depth]
 
     @property
     def slab(self) -> Value:
-        return named("slab", product(axis.size for axis in self.p.g.axes[1:]))
+        return named("slab", product(axis.size for axis in self.p.g.axes[self.depth + 1 :]))
+
+    @property
+    def pitch(self) -> Value:
+        """The channels in a task: as many as leave room for a band much taller than a window."""
+        if always(self.p.channels <= _BAND_CHANNELS):
+            return self.p.channels
+        room = _BAND // _BAND_CHANNELS // self.slab // self.cut.extent // 4
+        most = named("most_channels", maximum(room, 1) * _BAND_CHANNELS)
+        return named("chunk_size", minimum(self.p.channels, most))
 
     @property
     def fits(self) -> Value:
-        return self.slab <= _BAND
+        return self.slab * self.pitch <= _BAND
 
     @property
     def band(self) -> Value:
-        return named("band_size", clamp(_BAND // 4 // self.slab, 1, self.p.g.axes[0].size))
+        """Windows that reach two bands are read twice, so tall ones get tall bands."""
+        room = _BAND // 4 if self.p.channels == 1 and always(self.cut.extent <= 3) else _BAND
+        return named("band_size", clamp(room // (self.slab * self.pitch), 1, self.cut.size))
 
     @property
     def bands(self) -> Value:
-        return named("bands", ceil_div(self.p.g.axes[0].size, self.band))
+        return named("bands", ceil_div(self.cut.size, self.band))
+
+    @property
+    def chunks(self) -> Value:
+        return named("chunks", ceil_div(self.p.channels, self.pitch))
 
     @cached_property
     def capacity(self) -> int:
-        return capped(self.band * self.slab, _BAND)
+        spare = capped(self.spare * self.pitch, _BAND // 4)
+        return capped(self.band * self.slab * self.pitch, _BAND) + spare + self.lanes
+
+    @property
+    def spare(self) -> int:
+        """Points past the band for the maxima outside it, where a branch would often mispredict."""
+        return 1 if self.p.channels != 1 else 16 if self.depth else 0
 
     @property
     def totals(self) -> Buffer:
@@ -63,39 +92,59 @@ class Bands(PoolTasks):
 
     @property
     def task_count(self) -> Value:
-        return self.p.planes.size * self.bands
+        places = product(axis.size for axis in self.p.g.axes[: self.depth])
+        return self.p.planes.size * places * self.bands * self.chunks
 
     @property
     def task_elements(self) -> Value:
-        return self.band * self.slab
+        return self.band * self.slab * self.pitch
 
     @cached_property
     def at(self) -> Walk:
-        return walk(self.task, self.p.planes, ("bands", self.bands))
+        pieces = ("bands", self.bands), ("chunks", self.chunks)
+        return walk(self.task, self.p.planes, *self.spans[: self.depth], *pieces)
+
+    @property
+    def run(self) -> Piece:
+        """Of channels."""
+        return Piece.of(("left", "width"), self.at["chunks"], self.pitch, self.p.channels)
+
+    @cached_property
+    def lines(self) -> Nest:
+        return self.nest_of(self.p.g.axes[: self.depth])
 
     @property
     def _slabs(self) -> Piece:
-        return Piece.of(("top", "rows"), self.at["bands"], self.band, self.p.g.axes[0].size)
+        return Piece.of(("top", "rows"), self.at["bands"], self.band, self.cut.size)
 
     @property
     def points(self) -> Piece:
         """In the plane."""
-        return Piece(self._slabs.start * self.slab, let("size", self._slabs.size * self.slab))
+        place = [*(self.at[name] for name, _ in self.spans[: self.depth]), self._slabs.start]
+        first = row_major(place, [axis.size for axis in self.p.g.axes[: self.depth + 1]])
+        return Piece(let("start", first * self.slab), let("size", self._slabs.size * self.slab))
 
     @property
     def windows(self) -> tuple[Value, Value]:
-        """The offsets between which lie all windows that can reach the band."""
-        (axis, *rest), top, end = self.p.g.axes, self._slabs.start, self._slabs.end
-        low: Value
-        if top == 0:
-            low, high = 0, axis.windows
-        elif axis.adaptive:
-            low, high = top * axis.windows // axis.size, ceil_div(end * axis.windows, axis.size)
-        else:
-            low = ceil_div(maximum(top + axis.before - axis.extent + 1, 0), axis.stride)
-            high = minimum((end - 1 + axis.before) // axis.stride + 1, axis.windows)
-        first, across = self.plane * self.p.g.windows, product(axis.windows for axis in rest)
-        return let("begin", first + low * across), let("end", first + high * across)
+        """Between which lie all that can reach the band, counted over the whole tensor."""
+        axes, across = self.p.g.axes, self.p.g.axes[self.depth + 1 :]
+        counts = [0, *(axis.windows for axis in axes[: self.depth + 1])]
+        begin, end = (
+            row_major([self.plane, *self.lines.places, edge], counts)
+            * product(axis.windows for axis in across)
+            for edge in windows_over(self.cut, self._slabs)
+        )
+        return let("begin", begin), let("end", end)
+
+    @property
+    def is_one_run(self) -> Value:
+        """Whether `totals` is a stretch of the output."""
+        return equal(self.chunks, 1)
+
+    def in_tensor(self, point: Value) -> Value:
+        """Of the task's first channel, at a point of its band."""
+        first = self.plane * self.p.g.points + self.points.start
+        return let("output", first * self.p.channels + self.run.start) + point * self.p.channels
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from opsmith.ops.windows.geometry import Axis
-from opsmith.plan.code import Call, Loop, divide, divide_up, let
+from opsmith.plan.code import Call, Loop, Piece, divide, divide_up, let
 from opsmith.plan.expr import (
     Value,
     all_of,
     apply,
+    ceil_div,
     equal,
     maximum,
     minimum,
@@ -114,6 +115,20 @@ def windows_of(axis: Axis, point: Value) -> Steps:
     return Steps(
         let(f"count_{name}", end - skipped), first, hits.step, hits.most, tap, hits.tap_step, True
     )
+
+
+def windows_over(axis: Axis, points: Piece, is_tight: bool = False) -> tuple[Value, Value]:
+    """The first that can reach a run of points, and the one past the last.
+
+    Unless it `is_tight`, a whole axis simply gets every window.
+    """
+    if points.start == 0 and not (is_tight and axis.is_padded):
+        return 0, axis.windows
+    if axis.adaptive:
+        low = points.start * axis.windows // axis.size
+        return low, ceil_div(points.end * axis.windows, axis.size)
+    low = ceil_div(maximum(points.start + axis.before - axis.extent + 1, 0), axis.stride)
+    return low, minimum((points.end - 1 + axis.before) // axis.stride + 1, axis.windows)
 
 
 def loops_over(

@@ -1,0 +1,159 @@
+"""The context of templates/kernels/conv/cpu_dots.mako, for rows too short to fill a vector."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from opsmith.ops.conv.kernels import Convolving, Read, point_of
+from opsmith.ops.launching import TaskKernel
+from opsmith.ops.windows.ranges import is_inside, loops_over
+from opsmith.plan.code import Fold, Loop, Piece, Type, let, row_major
+from opsmith.plan.expr import (
+    Value,
+    all_of,
+    capped,
+    ceil_div,
+    clamp,
+    even_share,
+    maximum,
+    minimum,
+    named,
+    round_up,
+)
+from opsmith.plan.walk import Walk, walk
+
+_ROOM = 65536  # elements of all of a task's patches
+_MOST_WINDOWS = 64  # in a task
+
+
+@dataclass(frozen=True)
+class Dots(Convolving, TaskKernel):
+    """A patch is the inputs of one window, in the weights' order. Vectors run along it."""
+
+    template: ClassVar[str] = "conv/cpu_dots.mako:dots"
+    knobs: ClassVar[tuple[str, ...]] = ("items_per_core",)
+
+    @property
+    def lanes(self) -> int:
+        return self.settings.profile.vector_bytes // self.p.wide.size
+
+    @property
+    def vector(self) -> Type:
+        return self.vector_of(self.p.wide)
+
+    @property
+    def sum(self) -> Fold:
+        return Fold("add", self.p.wide)
+
+    @cached_property
+    def block(self) -> int:
+        """Filters in registers."""
+        return max(capped(self.p.filters, 6 if self.settings.profile.registers == 32 else 3), 1)
+
+    @cached_property
+    def ways(self) -> int:
+        """Patches in registers."""
+        return max(capped(self.windows, 4 if self.settings.profile.registers == 32 else 3), 1)
+
+    @property
+    def windows(self) -> Value:
+        """Of all samples."""
+        return named("all_windows", self.p.batch * self.p.g.windows)
+
+    @property
+    def pitch(self) -> Value:
+        return named("patch_pitch", round_up(self.p.filter_size, self.lanes))
+
+    @property
+    def fits(self) -> Value:
+        return all_of(self.p.inputs > 0, self.pitch * self.ways <= _ROOM)
+
+    @property
+    def tile(self) -> Value:
+        """The windows in a task."""
+        room = minimum(_ROOM // maximum(self.pitch, 1), _MOST_WINDOWS) // self.ways
+        blocks = even_share(ceil_div(self.windows, self.ways), named("most_ways", maximum(room, 1)))
+        return named("tile_windows", blocks * self.ways)
+
+    @cached_property
+    def most_windows(self) -> int:
+        return capped(self.tile, _MOST_WINDOWS)
+
+    @cached_property
+    def room(self) -> int:
+        return capped(self.tile * self.pitch, _ROOM)
+
+    @property
+    def tiles(self) -> Value:
+        return named("window_tiles", ceil_div(self.windows, self.tile))
+
+    @property
+    def chunk(self) -> Value:
+        """The filters in a task. Each task copies its patches, so they are cut only for cores."""
+        blocks = named("dot_blocks", ceil_div(self.p.filters, self.block))
+        wanted = named("wanted_chunks", ceil_div(self.units * 2, self.tiles * self.p.groups))
+        return named("chunk_size", ceil_div(blocks, clamp(blocks // 4, 1, wanted)) * self.block)
+
+    @property
+    def chunks(self) -> Value:
+        return named("chunks", ceil_div(self.p.filters, self.chunk))
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.groups * self.tiles * self.chunks
+
+    @property
+    def task_elements(self) -> Value:
+        return self.tile * self.chunk * self.p.filter_size // self.ways
+
+    @property
+    def longest_loop(self) -> Value:
+        return maximum(self.windows, self.p.filters)
+
+    @cached_property
+    def at(self) -> Walk:
+        pieces = ("tiles", self.tiles), ("chunks", self.chunks)
+        return walk(self.task, ("groups", self.p.groups), *pieces)
+
+    @property
+    def run(self) -> Piece:
+        return Piece.of(("first_window", "size"), self.at["tiles"], self.tile, self.windows)
+
+    @property
+    def filters(self) -> Piece:
+        names = "first_filter", "filter_count"
+        return Piece.of(names, self.at["chunks"], self.chunk, self.p.filters)
+
+    @property
+    def tap_loops(self) -> list[Loop]:
+        return loops_over(self.p.g.axes, [axis.taps for axis in self.p.g.axes], 0)
+
+    @property
+    def tap(self) -> Value:
+        loops = self.tap_loops
+        return let("tap", row_major((x.counter for x in loops), (x.end for x in loops)))
+
+    def _window(self, n: Value) -> Walk:
+        spans = ((f"window_{axis.name}", axis.windows) for axis in self.p.g.axes)
+        return walk(let("window", self.run.start + n), ("samples", self.p.batch), *spans)
+
+    def _plane(self, n: Value) -> Value:
+        return self._window(n)["samples"] * self.p.groups + self.at["groups"]
+
+    def read(self, n: Value) -> Read:
+        """The tap of the task's window `n`, in its first channel."""
+        axes, at = self.p.g.axes, self._window(n)
+        point = [
+            point_of(axis, at[f"window_{axis.name}"], loop.counter)
+            for axis, loop in zip(axes, self.tap_loops, strict=True)
+        ]
+        offset = row_major([self._plane(n) * self.p.inputs, *point], [0, *(x.size for x in axes)])
+        return Read(all_of(*map(is_inside, axes, point)), let("source", offset))
+
+    def first_output(self, n: Value) -> Value:
+        """Of that window, for the group's first filter."""
+        axes, at = self.p.g.axes, self._window(n)
+        place = [self._plane(n) * self.p.filters, *(at[f"window_{x.name}"] for x in axes)]
+        return row_major(place, [0, *(axis.windows for axis in axes)])
