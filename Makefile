@@ -10,16 +10,17 @@ KIT_PYTHON ?= 3.12
 KIT_MACHINE ?= x86_64
 ON_MESA := LP_CL=1 RUSTICL_ENABLE=llvmpipe RUSTICL_DEVICE_TYPE=gpu OCL_ICD_VENDORS=$(abspath $(VENV))/mesa/vendors
 
-.PHONY: build generate test test-quick test-all sanitize test-intel lint check-install check-minimums portability bench gpu-kit gpu-check opencl oclgrind lock clean
+.PHONY: build generate test test-quick test-all sanitize test-intel lint check-install check-minimums portability bench gpu-kit gpu-check opencl oclgrind clang lock clean
 
 build: generate opencl  ## Generate the stock library, compile it and validate it
 	$(BIN)/opsmith build generated --out build
 	$(BIN)/opsmith validate specs/stock.toml --strict
+	$(BIN)/opsmith validate specs/stock.toml --backend native --strict
 
 generate: $(VENV)/.base  ## Bring generated/ up to date
 	$(BIN)/opsmith generate specs/stock.toml --out generated
 
-test: $(VENV)/.test opencl oclgrind
+test: $(VENV)/.test opencl oclgrind clang
 	$(PYTEST) -m "not slow"
 
 test-quick: $(VENV)/.test opencl  ## For use between commits
@@ -30,6 +31,7 @@ test-all: $(VENV)/.test sanitize test-intel  ## Also the slow tests, and more ra
 
 sanitize: opencl oclgrind  ## The stock library under Oclgrind, ASan and the other checkers
 	$(BIN)/opsmith validate specs/stock.toml --sanitize
+	$(BIN)/opsmith validate specs/stock.toml --backend native --sanitize
 
 test-intel: $(VENV)/.test  ## The conformance tests on a second OpenCL implementation
 ifeq ($(shell uname -sm),Linux x86_64)
@@ -52,10 +54,12 @@ check-install: opencl  ## From a wheel and from a git URL, outside the checkout
 check-minimums: opencl  ## With the oldest versions that pyproject.toml allows
 	$(BIN)/python scripts/check_minimums.py
 
-portability: $(VENV)/.base $(VENV)/.mesa  ## The stock library on Mesa posing as a GPU, and for AMD's GPUs
+portability: $(VENV)/.base $(VENV)/.mesa  ## The stock library on Mesa posing as a GPU, by Clang, and for AMD and Arm
 	$(ON_MESA) $(BIN)/opsmith build generated --out build --backend opencl
 	$(ON_MESA) $(BIN)/opsmith validate specs/stock.toml --backend opencl --strict
-	$(BIN)/python scripts/check_compilers.py generated
+	CXX=clang++-15 $(BIN)/opsmith validate specs/stock.toml --backend native --strict
+	$(BIN)/opsmith generate specs/stock.toml --backend native --vector-bits 128 --out build/arm
+	$(BIN)/python scripts/check_compilers.py generated build/arm
 
 bench: $(VENV)/.test opencl
 	$(BIN)/opsmith bench specs/workloads.toml
@@ -72,6 +76,9 @@ opencl: $(VENV)/.base
 
 oclgrind:
 	@command -v oclgrind >/dev/null || { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq oclgrind; } || true
+
+clang:
+	@command -v clang++ >/dev/null || command -v clang++-15 >/dev/null || { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq clang-15; } || true
 
 lock: $(VENV)/.test  ## Record the environment's versions
 	$(BIN)/python -m pip freeze --exclude-editable --exclude pycuda | sed 's/+cpu$$//' > constraints.txt

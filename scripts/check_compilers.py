@@ -1,4 +1,4 @@
-"""Compiles a tree's OpenCL for devices that are not here: AMD's GPUs, and an older Clang's CPU."""
+"""Compiles trees for devices that are not here: AMD's GPUs, an older Clang's CPU, and Arm."""
 
 import os
 import re
@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 AMD_GPUS = ("gfx90a", "gfx1030")
-_FLAGS = ("-x", "cl", "-cl-std=CL1.2", "-w", "-S", "-o", "-")
+_OPENCL = ("-x", "cl", "-cl-std=CL1.2", "-w")
+_ARM = ["clang++-15", "--target=aarch64-linux-gnu", "-ffreestanding", "-std=c++17", "-O1"]
 
 
 def commands() -> dict[str, list[str]]:
@@ -18,11 +19,11 @@ def commands() -> dict[str, list[str]]:
     for gpu in AMD_GPUS:
         found[gpu] = [*amd, f"-mcpu={gpu}"]
         found[f"{gpu} fallback"] = [*found[gpu], "-DSCHEDULE_FALLBACK"]
-    return found
+    return {name: [*command, *_OPENCL] for name, command in found.items()}
 
 
 def problems(source: Path, target: str, command: list[str]) -> list[str]:
-    done = subprocess.run([*command, *_FLAGS, source], capture_output=True, text=True)
+    done = subprocess.run([*command, "-S", "-o", "-", source], capture_output=True, text=True)
     if done.returncode:
         return [f"{source.name} for {target}: {done.stderr}"]
     # A scalar register spills only into a vector one. Memory is what costs.
@@ -40,10 +41,11 @@ def problems(source: Path, target: str, command: list[str]) -> list[str]:
     ]
 
 
-def main(tree: Path) -> None:
+def main(tree: Path, native: Path) -> None:
     jobs = [
         (source, *job) for source in sorted(tree.glob("opencl/*.cl")) for job in commands().items()
     ]
+    jobs += [(source, "aarch64", _ARM) for source in sorted(native.glob("native/*.cpp"))]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         found = list(pool.map(lambda job: problems(*job), jobs))
     print(*(line for lines in found for line in lines), sep="\n")
@@ -52,4 +54,4 @@ def main(tree: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*map(Path, sys.argv[1:]))

@@ -21,7 +21,7 @@ if importlib.util.find_spec("hypothesis"):  # which a bare GPU host may lack
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("opencl_cpu") and TARGETS[0].schedule != "cpu":
+    if item.get_closest_marker("opencl_cpu") and str(TARGETS[0]) != "opencl cpu":
         pytest.skip("no OpenCL device is a CPU")
 
 

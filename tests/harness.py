@@ -12,7 +12,7 @@ import pytest
 
 from opsmith import planner
 from opsmith.api.compiling import load_plan
-from opsmith.api.targets import every_target
+from opsmith.api.targets import Target, every_target
 from opsmith.devices import cuda, opencl
 from opsmith.validate.checking import check_kernel
 from opsmith.validate.options import Options
@@ -24,6 +24,11 @@ EFFORT = float(os.environ.get("EFFORT", 1))
 THROUGH = os.environ.get("THROUGH")
 _ONLY_CUDA = THROUGH in ("pycuda", "cuda-bindings") or (cuda.has_gpu() and not opencl.devices())
 TARGETS = [item for item in every_target("cuda" if _ONLY_CUDA else None) if not item.reason_to_skip]
+NATIVE = Target("native", "cpu")
+if os.environ.get("ONLY_NATIVE"):  # for a run with another compiler
+    TARGETS = [NATIVE]
+elif not _ONLY_CUDA:
+    TARGETS.append(NATIVE)
 
 
 def load(plan, target):
@@ -55,7 +60,7 @@ def sampled(items, step):
 
 @cache
 def _compiled(text, target):
-    return load(planned(json.loads(text)).plan, target)
+    return load(target.fitted(planned(json.loads(text))).plan, target)
 
 
 def compiled(spec, target):
@@ -70,11 +75,12 @@ def planned(spec):
 def assert_conforms(spec, seed=0, cases_per_variant=2, long_sum=2**18):
     """On every target: all is run, all agrees with the reference, and NVRTC has no complaint."""
     options = Options(seed, cases_per_variant, long_sum=long_sum)
+    runs = [(TARGETS, options)]
     if THROUGH:
         import hosts
 
-        options = hosts.through_c(spec, options)
-    results = check_kernel(planned(spec), TARGETS, options, lambda *step: None)
+        runs = hosts.through_c(spec, TARGETS, options)
+    results = [x for run in runs for x in check_kernel(planned(spec), *run, lambda *step: None)]
     for result in results * (not THROUGH):  # C has no way to force a variant
         result.insist_on_coverage()
     failures = [f"{x.target}: {x.failure}" for x in results if x.status == "failed"]

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 import opsmith
-from opsmith.devices import cuda, host_compiler, opencl
+from opsmith.devices import cuda, host_compiler, native, opencl
 from opsmith.devices.emulator import standin
 from opsmith.emit.tree import render_tree
-from opsmith.paths import C_SUPPORT
+from opsmith.paths import C_SUPPORT, PYTHON_SUPPORT
 from opsmith.support import import_stub, support
 from opsmith.validate.c_stubs import Buffer, CreateOptions, Shape, Tensor, c_tensor, c_values
 
@@ -41,16 +41,27 @@ def link_flags(backend):
     return [*[standin.library()] * (backend == "cuda"), *host_compiler.link_flags(backend)]
 
 
-def through_c(spec, options):
-    """Has `validate` launch through the C stubs of a new tree."""
-    opsmith.generate(spec, tree := new_folder())
+def through_c(spec, targets, options):
+    """Has `validate` launch through the C stubs of new trees: some targets and options for each."""
     flags = (*host_compiler.WARNINGS, *SANITIZERS * IS_SANITIZED)
-    return replace(options, tree=tree, through_c=True, c_flags=flags, long_sum=0)
+    for backend in (None, "native"):
+        if own := [x for x in targets if (x.backend == "native") == bool(backend)]:
+            opsmith.generate(spec, tree := new_folder(), backend)
+            yield own, replace(options, tree=tree, through_c=True, c_flags=flags, long_sum=0)
 
 
 def compile_c(source, *arguments):
     target = new_folder() / "library.so"
-    flags = ["-std=c99", "-shared", "-fPIC", "-I", C_SUPPORT, *SANITIZERS * IS_SANITIZED]
+    flags = [
+        "-std=c99",
+        "-shared",
+        "-fPIC",
+        "-I",
+        C_SUPPORT,
+        "-I",
+        PYTHON_SUPPORT,
+        *SANITIZERS * IS_SANITIZED,
+    ]
     command = [
         host_compiler.tool("CC"),
         *flags,
@@ -80,10 +91,10 @@ def _runtime(backend, api):
 class _ThroughC:
     """Python still prepares the arrays; C plans the call again and makes every driver call."""
 
-    def attach(self, plan, backend, api, stub_path, *where):
+    def attach(self, plan, backend, api, stub_path, *where, linked=()):
         self._c_plan, self._api, self._where = plan, api, where
         self._library = _runtime(backend, api)
-        self._op = c_int.in_dll(_strictly(stub_path, backend), f"{plan.name}_{api}")
+        self._op = c_int.in_dll(_strictly(stub_path, backend, *linked), f"{plan.name}_{api}")
         self._handles = {}
 
     def _c(self, name, *arguments, returns=c_int):
@@ -162,6 +173,19 @@ class CudaThroughC(_ThroughC, support("cuda").CudaKernel):
             return self.run_in_c(prepared.call, regions, operands, check, c_void_p(stream.handle))
 
 
+class NativeThroughC(_ThroughC, support("native").NativeKernel):
+    def _learn(self, *call):
+        return False
+
+    def c_buffer(self, memory, address, size):
+        return Buffer(address, 0, size)
+
+    poisoned = OpenCLThroughC.poisoned
+
+    def _launch(self, prepared, regions, operands, check, wait, stream):
+        return self.run_in_c(prepared.call, regions, operands, check, None)
+
+
 @cache
 def _driver(library):
     return support("drivers").open_driver(library=library)
@@ -179,6 +203,11 @@ def load(plan, target, through):
         kernel = OpenCLThroughC(stub.SIGNATURE, stub.plan, "\n", queue, target.schedule)
         where = c_void_p(queue.context.int_ptr), c_void_p(queue.device.int_ptr)
         kernel.attach(plan, backend, "cl", folder / f"{plan.name}.c", *where)
+        return kernel
+    if backend == "native":
+        native.compile_object(folder / f"{plan.name}.cpp", kernels := folder / "kernels.o")
+        kernel = NativeThroughC(stub.SIGNATURE, stub.plan, "")
+        kernel.attach(plan, backend, "native", folder / f"{plan.name}.c", linked=[kernels, "-lm"])
         return kernel
     source = folder / f"{plan.name}.cu"
     modules = {

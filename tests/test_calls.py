@@ -19,6 +19,8 @@ INDICES = np.array([3, -4, 1])
 
 
 def on_device(kernel, array):
+    if not hasattr(kernel, "queue") and not hasattr(kernel, "driver"):
+        pytest.skip("the native backend has no device arrays")
     return (
         cl_array.to_device(kernel.queue, array)
         if hasattr(kernel, "queue")

@@ -73,6 +73,11 @@ FORMS = {
         "thin",
     ),
     "pointwise": ({"shape": [3, 70, 7, 5], "weights_shape": [20, 70, 1, 1]}, "tiles", "pointwise"),
+    "tiny planes": (
+        {"shape": [5, 14, 2, 2], "weights_shape": [14, 7, 3, 4], "group": 2, "pads": 2},
+        "dots",
+        "tiles",
+    ),
     "depthwise": (
         {"shape": [2, 3, 45, 70], "weights_shape": [6, 1, 5, 5], "group": 3, "pads": [2, 1, 0, 3]},
         "depthwise",
@@ -89,7 +94,8 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form(form):
     keys, cpu, gpu = FORMS[form]
-    assert reached(assert_conforms(CONV | keys)) == [{cpu}, {gpu}, {gpu}]
+    wanted = [{cpu if target.schedule == "cpu" else gpu} for target in TARGETS]
+    assert reached(assert_conforms(CONV | keys)) == wanted
 
 
 def test_a_run_time_window_of_one_point_takes_the_pointwise_form(target):

@@ -23,14 +23,14 @@ KERNELS = [SUM | {"name": name} for name in ("wild", "sound", "also_sound")]
 
 # In every process, a kernel named "wild" or with a thread_work of 2, 8 or 16 gets a stray store.
 SABOTAGE = """
-from opsmith.api import compiling
+from opsmith.backends.cuda import Cuda
 
-def load_stub(name, stub, source, *rest, load=compiling.load_stub):
-    if name == "wild" or "values[8]" in source:
+def sabotaged(self, stub, source, *rest, load=Cuda.load):
+    if stub.SIGNATURE.name == "wild" or "values[8]" in source:
         source = source.replace("    __shared__", "    out[-(1LL << 44)] = 0; __shared__")
-    return load(name, stub, source, *rest)
+    return load(self, stub, source, *rest)
 
-compiling.load_stub = load_stub
+Cuda.load = sabotaged
 """
 
 

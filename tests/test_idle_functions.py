@@ -39,8 +39,8 @@ def mutants():
         plan = planned(F32 | keys).plan
         for target in TARGETS:
             text = render_source(plan, DIALECTS[target.dialect], [target.schedule]).text
-            # The dialects share their gpu kernels, and the emulator compiles them sooner.
-            is_slow = keys in SLOW or (target.backend, target.schedule) == ("opencl", "gpu")
+            # OpenCL shares its kernels with the others, which compile them sooner.
+            is_slow = keys in SLOW or target.backend == "opencl"
             for symbol in functions_in(text, "k_"):
                 name, marks = (
                     f"{keys['op']}-{target.dialect}-{symbol}",
@@ -57,7 +57,7 @@ def test_no_family_is_left_out():
 
 @pytest.mark.parametrize(("spec", "where", "symbol"), list(mutants()))
 def test_an_idle_function_is_caught(spec, where, symbol, tmp_path):
-    opsmith.generate(spec, tmp_path)
+    opsmith.generate(spec, tmp_path, where.dialect)
     source = tmp_path / where.dialect / f"k.{DIALECTS[where.dialect].extension}"
     plant(source, rf"(void {symbol}\([^{{]*\{{)", r"\1\n    if (sizeof(int)) { return; }")
     if spec.get("deterministic"):

@@ -1,13 +1,14 @@
 """The conformance tests again: through the C stubs under sanitizers, and through real PyCUDA."""
 
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 
 from harness import EFFORT, ROOT
-from opsmith.devices import cuda
+from opsmith.devices import cuda, native
 from opsmith.devices.emulator import standin
 from opsmith.validate.checkers import asan_runtime
 
@@ -36,6 +37,23 @@ def test_through_c_under_asan_and_ubsan(file, tmp_path):
         LD_PRELOAD=asan_runtime()[0],
         # Leaks are test_c_interface.py's to find: Python itself has many.
         ASAN_OPTIONS="detect_leaks=0:protect_shadow_gap=0:malloc_context_size=0:quarantine_size_mb=16",
+    )
+
+
+@pytest.mark.parametrize("through", ["", "c"], ids=["python", "c"])
+@pytest.mark.parametrize("file", CONFORMANCE)
+def test_native_kernels_built_by_clang(file, through, tmp_path):
+    """With 256-bit vectors where the CPU has wider ones, so that those are run too."""
+    clang = shutil.which("clang++") or shutil.which("clang++-15") or pytest.skip("Clang is missing")
+    narrower = native.compiler().vector_bytes == 64
+    rerun(
+        [f"test_{file}.py", "-m", "not slow", "-k", "random or variant or test_case or test_node"],
+        tmp_path,
+        THROUGH=through,
+        ONLY_NATIVE="1",
+        EFFORT=str(0.3 * EFFORT),
+        CXX=clang,
+        OPSMITH_NATIVE_FLAGS="-march=x86-64-v3" * narrower,
     )
 
 

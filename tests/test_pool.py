@@ -5,7 +5,7 @@ import pytest
 
 import opsmith
 import strategies
-from harness import assert_conforms, compiled, drawn, planned
+from harness import TARGETS, assert_conforms, compiled, drawn, planned
 from opsmith.ops.pool import FAMILY
 from opsmith.validate import cases
 from opsmith.validate.calls import check_call
@@ -60,11 +60,8 @@ def test_long_windows_take_the_sharing_schedules(op, layout):
         "dtype": "float32",
     }
     results = assert_conforms(spec | {"shape": laid_out(layout, 1, 3, [3, 4500])})
-    assert [result.reached for result in results] == [
-        ["long_rows_i32"],
-        ["sliding_i32"],
-        ["sliding_i32"],
-    ]
+    wanted = {"cpu": ["long_rows_i32"], "gpu": ["sliding_i32"]}
+    assert [result.reached for result in results] == [wanted[x.schedule] for x in TARGETS]
 
 
 @pytest.mark.parametrize(

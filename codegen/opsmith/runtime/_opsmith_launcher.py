@@ -13,7 +13,7 @@ import numpy as np
 
 from ._opsmith_compiler import HERE, find_compiler
 
-HAD_BAD_INDEX = object()
+HAD_BAD_INDEX = NotImplemented  # one object, since several trees may share one compiled launcher
 _FORKED_WITHOUT_EXEC = 0x40  # among Linux's flags of a process
 
 
