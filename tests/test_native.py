@@ -70,7 +70,8 @@ def test_repeated_calls_leak_no_references():
     for _ in range(100):
         kernel(TABLE, rows, out=out), kernel(TABLE, rows), kernel(TABLE[::-1], rows)
     assert [sys.getrefcount(x) for x in (TABLE, rows, out, TABLE.dtype)] == before
-    assert weakref.ref(kernel(TABLE, rows))() is None
+    dropped = weakref.ref(kernel(TABLE, rows))
+    assert dropped() is None
 
 
 def test_a_tree_and_the_package_may_share_a_process(tmp_path):

@@ -38,7 +38,7 @@ class StridedTwins:
         least = max(_WORTH_A_KERNEL, _SPARSE * math.prod(call.output_shapes[0]))
         if not is_readable or array.size < least:
             return None
-        keys = self._keys.for_view([len(shape) for shape in call.shapes], call.values)
+        keys = self._keys.for_view(call.shapes, call.values)
         if keys and repr(keys) not in self._twins:
             self._twins[repr(keys)] = self.compile(keys)
         return self._twins.get(repr(keys))

@@ -108,6 +108,21 @@ def factors(dtype: DType, count: int, rng: np.random.Generator, flavour: Flavour
         return np.exp(made / 512).astype(dtype.numpy) if dtype.is_float else made | 1
 
 
+def random_indices(
+    dtype: DType, count: int, length: int, rng: np.random.Generator, flavour: Flavour
+) -> Array:
+    low = 0 if flavour == "plain" else int(max(-length, dtype.least))
+    high = int(max(min(length - 1, dtype.greatest), low))
+    indices = rng.integers(low, high, count, dtype.numpy, endpoint=True)
+    if count and (flavour == "peaked" or (flavour == "special" and rng.random() < 0.5)):
+        indices[rng.random(count) < 0.8] = indices[0]  # most updates contend for one row
+    if flavour == "faulty" and count:
+        wrong = [length, -length - 1, 2**32, -(2**32), int(dtype.least), int(dtype.greatest)]
+        fitting = [index for index in wrong if dtype.least <= index <= dtype.greatest]
+        indices[rng.integers(0, count, len(fitting))] = fitting
+    return indices
+
+
 def _peak_of(dtype: DType) -> float:
     """16 small values are just under half of its last place, in the accumulator."""
     return 2.0**8 if dtype.name == "float16" else 2.0**58 if dtype.size == 8 else 2.0**29

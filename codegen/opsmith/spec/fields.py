@@ -52,6 +52,12 @@ def parse_dtype(word: object) -> DType:
     return DTYPES[choose(word, DTYPES, _DTYPE_ALIASES)]
 
 
+def parse_index_dtype(word: object) -> DType:
+    if not (dtype := parse_dtype(word)).is_integer:
+        raise ValueError(f"{dtype} is not an integer type: use int64, int32 or the like")
+    return dtype
+
+
 def parse_integer(value: object, least: int = -(2**63), most: int = 2**63 - 1) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise ValueError(f"{quote(value)} is not a whole number: write one, without quotes")
@@ -132,3 +138,4 @@ def parse_table(value: object, parse: Callable[[Any], T], lower: bool = True) ->
 Flag = Annotated[bool, PlainValidator(parse_flag)]
 Sizes = Annotated[tuple[int | str, ...], PlainValidator(parse_sizes)]
 ElementType = Annotated[DType, PlainValidator(parse_dtype)]
+IndexType = Annotated[DType, PlainValidator(parse_index_dtype)]

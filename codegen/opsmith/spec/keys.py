@@ -67,10 +67,6 @@ class Seen(NamedTuple):
     shape: tuple[int, ...]
     dtype: str
 
-    def names(self, stem: str) -> list[str]:
-        """One for each extent."""
-        return [f"{stem}{dim}" for dim in range(len(self.shape))]
-
 
 class KernelKeys(BaseModel):
     """One kernel's keys, checked, with any lists of dtypes already expanded."""
@@ -143,7 +139,9 @@ class KernelKeys(BaseModel):
         """The keys that a call's arrays show, for `opsmith.run`. Extents stay run-time values."""
         return {"rank": len(arrays[0].shape), "dtype": arrays[0].dtype}
 
-    def for_view(self, ranks: Sequence[int], values: Mapping[str, Any]) -> dict[str, Any] | None:
+    def for_view(
+        self, shapes: Sequence[Sequence[int]], values: Mapping[str, Any]
+    ) -> dict[str, Any] | None:
         """If it may read little of its first input: keys for the same call, at any strides."""
         return None
 

@@ -1,9 +1,20 @@
 ## What gather and scatter share across schedules.
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
 
+## Reads the index at `offset`. What it gives is for `row_of`.
+<%def name="pick(offset)" filter="trim">
+% if k.p.tuples:
+    <% t = k.p.tuples %>
+    ${c.call("indexing/common:locate", c.at(k.p.indices, offset), t.apart, *t.counted, k.p.batch_rows(offset), *t.lengths, *(t.steps or ()), tuples=t, of=k.p.index_dtype, to=index)}
+% else:
+    ${k.p.indices[offset]}
+% endif
+</%def>
+
 ## The row that an index names, or -1.
-<%def name="row_of(picked)">${c.call("indexing/common:resolve", picked, k.p.length, of=k.p.index_dtype, to=index)}</%def>
-<%def name="row_at(offset)">${row_of(k.p.indices[offset])}</%def>
+<%def name="row_of(picked)">${picked if k.p.tuples else c.call("indexing/common:resolve", picked, k.p.length, of=k.p.index_dtype, to=index)}</%def>
+
+<%def name="row_at(offset)">${row_of(capture(pick, offset))}</%def>
 
 ## Atomically combines a total and a count into a cell of the tables.
 <%def name="apply(tables, cell, total, hits)">
@@ -57,6 +68,24 @@ ${d.function} ${s.dtype} ${name}(const ${s.dtype} old, ${s.wide} total, ${index}
 % else:
     return ${c.convert("total / hits", s.wide, s.dtype)};
 % endif
+}
+</%def>
+
+<%def name="locate()">
+<% dims = range(len(tuples.lengths)); names = ["apart", *["size"] * len(tuples.counted), "first", *(f"length{n}" for n in dims), *(f"step{n}" for n in dims if tuples.steps)] %>
+// The row that a tuple names, counted from `first`; or -1 if any coordinate is out of range.
+${d.function} ${to} ${name}(${d.global_}const ${of} *tuple, ${", ".join(f"const {c(to)} {name}" for name in names)})
+{
+    ${to} row = 0;
+    bool bad = false;
+% for n in dims:
+    ${f"if (size > {n}) {{" if n and tuples.counted else ""}
+        const ${to} at${n} = ${c.call("indexing/common:resolve", c.var("tuple")[c.var("apart") * n], f"length{n}", of=of, to=to)};
+        bad |= at${n} < 0;
+        row = ${f"row + at{n} * step{n}" if tuples.steps else f"row * length{n} + at{n}"};
+    ${"}" if n and tuples.counted else ""}
+% endfor
+    return bad ? -1 : first + row;
 }
 </%def>
 

@@ -56,6 +56,27 @@
     </%gpu:elements>
 </%def>
 
+<%def name="few()">
+<% s, target = k.scatter, let("target", k.p.in_row("out", k.at, row)) %>
+    // The first update of each destination combines them all, in order.
+    <%gpu:elements>
+        <%self:with_row>
+            ${s.wide} total = ${c.start(s.fold)};
+            ${f"{c(index)} hits = 0;" if s.counts else ""}
+            for (${index} position = 0; position < ${k.p.positions.size}; ++position) {
+                if (${common.row_at(k.beside("indices", position))} == row) {
+                    if (position < ${k.at["positions"]}) {
+                        return;
+                    }
+                    ${c.step(s.fold, "total", c.load(s.updates, k.beside("updates", position), s.wide))}
+                    ${"++hits;" if s.counts else ""}
+                }
+            }
+            out[${target}] = ${common.result(s.out[target], "total", "hits")};
+        </%self:with_row>
+    </%gpu:elements>
+</%def>
+
 <%def name="seed()">
     // Empties the accumulators.
     <%gpu:elements>
@@ -68,10 +89,10 @@
 
 ## Reads all of a thread's updates, and then runs the body for each whose `row` is in range.
 <%def name="each_update()">
-    ${k.p.index_dtype} picked[${k.work}];
+    ${k.p.picked_dtype} picked[${k.work}];
     ${k.scatter.dtype} values[${k.work}];
     <%gpu:each_clamped>
-        picked[n] = indices[${k.at.offset("indices")}];
+        picked[n] = ${common.pick(k.at.offset("indices"))};
         values[n] = ${k.scatter.updates[k.at.offset("updates")]};
     </%gpu:each_clamped>
     <%gpu:each>

@@ -36,9 +36,9 @@
 
     bool bad = false;
     <%self:steps count="${k.picks}">
-        ${k.p.index_dtype} picked[${k.work}];
+        ${k.p.picked_dtype} picked[${k.work}];
         <%self:phase>
-            picked[n] = ${k.pick.exists} ? indices[${k.offset("indices")}] : 0;
+            picked[n] = ${k.pick.exists} ? ${common.pick(k.offset("indices"))} : 0;
         </%self:phase>
         <%self:phase>
             const ${index} row = ${common.row_of("picked[n]")};
@@ -67,10 +67,10 @@
     ${d.barrier};
 
     <%self:steps count="${k.picks}">
-        ${k.p.index_dtype} picked[${k.work}];
+        ${k.p.picked_dtype} picked[${k.work}];
         ${s.dtype} values[${k.work}];
         <%self:phase>
-            picked[n] = ${k.pick.exists} ? indices[${k.offset("indices")}] : 0;
+            picked[n] = ${k.pick.exists} ? ${common.pick(k.offset("indices"))} : 0;
             values[n] = ${k.pick.exists} ? ${s.updates[k.offset("updates")]} : 0;
         </%self:phase>
         <%self:phase>

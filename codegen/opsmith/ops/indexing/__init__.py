@@ -1,21 +1,23 @@
 """Gather, scatter and their gradients."""
 
 from opsmith.ops.family import Family
-from opsmith.ops.indexing import cpu, gpu
-from opsmith.ops.indexing.keys import GatherKeys, GradientKeys, ScatterKeys, summary
+from opsmith.ops.indexing import cpu, gpu, keys
 from opsmith.ops.indexing.signature import signature
 
 FAMILY = Family(
     package=__name__,
     keys={
-        "gather_elements": GatherKeys,
-        "scatter_elements": ScatterKeys,
-        "gather_elements_grad": GradientKeys,
-        "gather": GatherKeys,
-        "scatter": ScatterKeys,
-        "gather_grad": GradientKeys,
+        "gather_elements": keys.AxisGatherKeys,
+        "scatter_elements": keys.AxisScatterKeys,
+        "gather_elements_grad": keys.AxisGradientKeys,
+        "gather": keys.AxisGatherKeys,
+        "scatter": keys.AxisScatterKeys,
+        "gather_grad": keys.AxisGradientKeys,
+        "gather_nd": keys.TupleGatherKeys,
+        "scatter_nd": keys.TupleScatterKeys,
+        "gather_nd_grad": keys.TupleGradientKeys,
     },
     signature=signature,
-    summary=summary,
+    summary=keys.summary,
     schedulers={"cpu": cpu.SCHEDULER, "gpu": gpu.SCHEDULER},
 )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from opsmith.errors import BadKeyError
-from opsmith.ops.indexing.keys import GatherKeys, GradientKeys, IndexingKeys
+from opsmith.ops.indexing.keys import AxisKeys, GatherKeys, GradientKeys, IndexingKeys
 from opsmith.ops.indexing.problem import Problem
 from opsmith.plan.any_rank import (
     Merged,
@@ -24,6 +24,7 @@ from opsmith.plan.any_rank import (
 from opsmith.plan.dims import Dim, Span
 from opsmith.plan.expr import (
     Apply,
+    Expr,
     Named,
     Symbol,
     Value,
@@ -34,13 +35,13 @@ from opsmith.plan.expr import (
     select,
     shape_of,
 )
-from opsmith.plan.model import Parameter, Requirement, Shape, run_time, size_of
+from opsmith.plan.model import Parameter, Requirement, Shape, Signature, run_time, size_of
 from opsmith.spec.fields import MAX_RANK
 
 
 @dataclass(frozen=True)
 class AnyRank:
-    keys: IndexingKeys
+    keys: AxisKeys
     max_rank: int
 
     @property
@@ -65,6 +66,10 @@ class AnyRank:
     @property
     def _axis(self) -> Value:
         return named("axis", wrapped(size_of(self.keys.axis), self._rank))
+
+    @property
+    def lengths(self) -> Expr:
+        return shape_of([self.length])
 
     @property
     def length(self) -> Value:
@@ -98,12 +103,7 @@ class AnyRank:
     @property
     def requirements(self) -> Iterator[Requirement]:
         axis, rank, indices = size_of(self.keys.axis), self._rank, self._indices
-        if isinstance(self.keys, GradientKeys):
-            sound = all_of(rank <= self.max_rank, apply("least_extent", self.data) >= 0)
-            message = f"out_shape must have at most {self.max_rank} extents, none of them negative"
-            yield Requirement(sound, "max_rank", message, (), "value")
-        else:
-            yield rank_limit("data", self.data, self.max_rank)
+        yield data_rank_limit(self.keys, self.data, self.max_rank)
         message = "axis {} is out of range for rank {}"
         status: Literal["value", "rank"] = "value" if isinstance(axis, Symbol) else "rank"
         yield Requirement(
@@ -121,7 +121,7 @@ class AnyRank:
             message = f"the slices would have rank {{}}, over the limit of rank {MAX_RANK}"
             yield Requirement(picked_rank <= MAX_RANK, "max_rank", message, (picked_rank,), "rank")
 
-    def problems(self) -> Iterator[Problem]:
+    def problems(self, signature: Signature) -> Iterator[Problem]:
         """The axis innermost, then outer x axis x inner, then whatever does not merge to that."""
         if self.keys.coalesce or not self.keys.by_element:
             yield self._merged(axis_is_last=True)
@@ -211,3 +211,12 @@ class AnyRank:
             covered=covered if keys.by_element else True,
             whole=Span.of("whole", [Dim(count_of(self.data), {"data": 1, "out": 1})]),
         )
+
+
+def data_rank_limit(keys: IndexingKeys, data: Value, max_rank: int) -> Requirement:
+    """A gradient is given the data's shape as a value, which could be anything."""
+    if not isinstance(keys, GradientKeys):
+        return rank_limit("data", data, max_rank)
+    sound = all_of(rank_of(data) <= max_rank, apply("least_extent", data) >= 0)
+    message = f"out_shape must have at most {max_rank} extents, none of them negative"
+    return Requirement(sound, "max_rank", message, (), "value")

@@ -8,12 +8,13 @@ from dataclasses import replace
 from opsmith.ops.family import Knob, Scheduler, Settings
 from opsmith.ops.indexing.cpu_gather import gathers
 from opsmith.ops.indexing.cpu_scatter import Copy, Link, Merge, Partial, Ranges, Slices, Tiles
+from opsmith.ops.indexing.cpu_sparse import Apply, Hash
 from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
 from opsmith.ops.indexing.problem import Problem, picked_count
 from opsmith.ops.indexing.scatter import Scatter
 from opsmith.ops.indexing.signature import problems
 from opsmith.ops.launching import ITEMS_PER_CORE, LINE, STREAM_KIB
-from opsmith.plan.expr import Value, all_of, any_of, equal, maximum, named
+from opsmith.plan.expr import Value, all_of, any_of, equal, maximum, named, negate
 from opsmith.plan.model import IN_PLACE, Launch, Signature, Variant, empty_variant
 
 TILE_KIB = Knob("tile_kib", 256, (16, 32, 64, 128, 256, 512), "size of a work-item's private tile")
@@ -55,6 +56,13 @@ def _scatters(
 ) -> Iterator[Variant]:
     given, copy = (settings, p, streaming), _copy(settings, p, scatter, p.covered)
     positions, inner = p.positions.size, p.inner.size
+    if scatter.has_data and not scatter.stepwise:
+        chains, why = Hash(*given, scatter), "updates are sparse, so a hash table finds duplicates"
+        steps = chains.launch(p.label("hash")), Apply(*given, scatter).launch(p.label("apply"))
+        whole = _copy(settings, p, scatter, covered=False)
+        yield p.variant(
+            "hashed", True, why, whole, *steps, scratch=chains.lists, preferred=p.is_sparse
+        )
     if not p.general:
         # A part's last update counts only if there was one.
         counted = replace(scatter, include_self=False) if scatter.replaces else scatter
@@ -74,6 +82,9 @@ def _scatters(
         )
     if not p.general and not p.by_element and inner != 1:
         link = Link(*given, scatter)
+        # Chains are read out of order, which pays only for long slices, or to save a table.
+        least = (8 if scatter.stepwise else 2) * LINE
+        is_dense = not scatter.has_data or negate(p.is_sparse)
         yield p.variant(
             "linked",
             True,
@@ -81,7 +92,7 @@ def _scatters(
             link.launch(p.label("link")),
             Slices(*given, scatter).launch(p.label("slices")),
             scratch=link.lists,
-            preferred=inner * scatter.dtype.size >= 2 * LINE,
+            preferred=all_of(inner * scatter.dtype.size >= least, is_dense),
         )
     elif not p.general:
         tiles, why = Tiles(*given, scatter), "the axis fits a private tile"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from opsmith.dtypes import FLOAT32
 from opsmith.ops.family import Scheduler, Settings
@@ -11,6 +12,7 @@ from opsmith.ops.indexing.gpu_scatter import (
     Atomic,
     Claim,
     Copy,
+    Few,
     Finish,
     Privatized,
     Reset,
@@ -27,6 +29,8 @@ from opsmith.ops.launching import GROUP_SIZE
 from opsmith.plan.expr import Value, all_of, any_of, equal
 from opsmith.plan.model import IN_PLACE, Launch, Signature, Variant, empty_variant
 
+_FEW = 64  # positions
+
 
 def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
     forms = list(problems(keys, signature))
@@ -40,13 +44,34 @@ def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> I
     copy = _copy(settings, forms[0], scatter)
     yield Variant("no_updates", nothing_picked, "the output is the data", (copy,), degenerate=True)
     for p in forms:
+        is_ordered = keys.deterministic and keys.dtype.is_float  # integers commute exactly
+        if scatter.replaces and keys.by_element and not keys.deterministic:
+            yield _any_wins(settings, p, scatter)
+            continue
+        if scatter.has_data and (
+            is_ordered or scatter.replaces or Atomic(settings, p, scatter).tables
+        ):
+            yield from _sparse(settings, p, scatter, sorts=scatter.replaces or not is_ordered)
         if scatter.replaces:
-            in_order = keys.deterministic or not keys.by_element
-            yield (_last_wins if in_order else _any_wins)(settings, p, scatter)
-        elif keys.deterministic and keys.dtype.is_float:  # integers commute exactly
+            yield _last_wins(settings, p, scatter)
+        elif is_ordered:
             yield in_sorted_order(settings, p, scatter, _copy(settings, p, scatter))
         else:
             yield from _atomics(settings, p, scatter)
+
+
+def _sparse(settings: Settings, p: Problem, scatter: Scatter, sorts: bool) -> Iterator[Variant]:
+    """In place of a table of every destination: time and scratch follow the updates."""
+    copy, why = _copy(settings, p, scatter), "there are few updates, so each looks at all others"
+    few = Few(settings, p, scatter).launch(p.label("few"))
+    yield p.variant(
+        "few", True, why, copy, few, preferred=all_of(p.positions.size <= _FEW, p.is_sparse)
+    )
+    if sorts:
+        # The last of some slices is found with only a word for each row.
+        weight = p.outer.size * p.inner.size if scatter.replaces and not p.by_element else 1
+        pays = p.length // 16 > p.positions.size * weight
+        yield replace(in_sorted_order(settings, p, scatter, copy), preferred=pays)
 
 
 def _copy(settings: Settings, p: Problem, scatter: Scatter, covered: Value = False) -> Launch:

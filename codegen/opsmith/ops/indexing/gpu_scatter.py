@@ -54,6 +54,25 @@ class Copy(Scattering):
 
 
 @dataclass(frozen=True)
+class Few(Scattering):
+    template: ClassVar[str] = "indexing/gpu_scatter.mako:few"
+
+    @property
+    def work(self) -> int:
+        return 1
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.scatter.updates, self.scatter.out, *self.p.index_buffers
+
+    def beside(self, tensor: str, position: Value) -> Value:
+        """The offset in this element's column, at another position."""
+        p, at = self.p, self.at
+        column = walk(at["outer"], p.outer).offset(tensor) + at["inner"] * p.inner.stride(tensor)
+        return let(f"{tensor}_column", column) + walk(position, p.positions).offset(tensor)
+
+
+@dataclass(frozen=True)
 class Store(Scattering):
     template: ClassVar[str] = "indexing/gpu_scatter.mako:store"
     is_claimed: bool = False

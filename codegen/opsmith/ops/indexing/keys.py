@@ -11,29 +11,47 @@ from opsmith.dtypes import INT64
 from opsmith.errors import BadKeyError
 from opsmith.ops.family import wrap_axis
 from opsmith.spec import fields, forms
-from opsmith.spec.fields import ElementType, Flag, Sizes
+from opsmith.spec.fields import Flag, IndexType, Sizes
 from opsmith.spec.keys import Seen, StridedKeys, check_arithmetic
 
 _REDUCTIONS = ("none", "add", "mul", "min", "max", "mean")
 
 
 class IndexingKeys(StridedKeys):
+    """An op's keys are of one way of indexing, `AxisKeys` or `TupleKeys`, and of one role."""
+
     EXTENT_KEYS: ClassVar[tuple[str, ...]] = ("shape", "indices_shape")
 
-    axis: Annotated[int | str, PlainValidator(lambda axis: fields.parse_size(axis, -(2**63)))] = (
-        forms.key(0, "the indexed dim; with max_rank, may be a name", forms.SIZE)
-    )
     indices_shape: Sizes | None = forms.key(None, "the indices' extents", forms.SIZES)
-    index_dtype: ElementType = forms.key(
+    index_dtype: IndexType = forms.key(
         INT64, "the indices' integer type", forms.one_or_list(forms.word("int64", "int32"))
     )
 
-    @model_validator(mode="after")
-    def _indices_are_integers(self) -> Self:
-        if not self.index_dtype.is_integer:
-            message = f"{self.index_dtype} is not an integer type: use int64, int32 or the like"
-            raise BadKeyError("index_dtype", message)
-        return self
+    @classmethod
+    def shown_by(cls, op: str, arrays: Sequence[Seen], given: Mapping[str, Any]) -> dict[str, Any]:
+        indices = arrays[min(1, len(arrays) - 1)]
+        own = {"indices_shape": cls.named_extents(indices.shape), "index_dtype": indices.dtype}
+        return super().shown_by(op, arrays, given) | own
+
+    @classmethod
+    def named_extents(cls, indices: Sequence[int]) -> list[int | str]:
+        """An `indices_shape` that serves these and all like them."""
+        return [f"i{dim}" for dim in range(len(indices))]
+
+    def placing(self, rank: int, values: Mapping[str, Any]) -> dict[str, int]:
+        """The keys that say which dims are indexed, as numbers."""
+        raise NotImplementedError
+
+    @property
+    def by_element(self) -> bool:
+        """Whether each index picks one element, and not a whole slice."""
+        return "elements" in self.op
+
+
+class AxisKeys(IndexingKeys):
+    axis: Annotated[int | str, PlainValidator(lambda axis: fields.parse_size(axis, -(2**63)))] = (
+        forms.key(0, "the indexed dim; with max_rank, may be a name", forms.SIZE)
+    )
 
     @model_validator(mode="after")
     def _axis_can_exist(self) -> Self:
@@ -42,35 +60,63 @@ class IndexingKeys(StridedKeys):
         wrap_axis("axis", self.axis if isinstance(self.axis, int) else 0, rank)
         return self
 
-    @classmethod
-    def shown_by(cls, op: str, arrays: Sequence[Seen], given: Mapping[str, Any]) -> dict[str, Any]:
-        indices = arrays[min(1, len(arrays) - 1)]
-        own = {"indices_shape": indices.names("i"), "index_dtype": indices.dtype}
-        return super().shown_by(op, arrays, given) | own
-
     def axis_in(self, rank: int, sizes: Mapping[str, int] | None = None) -> int:
         """The axis counted from the start. `sizes` has its value if it is a name."""
         return (self.axis if isinstance(self.axis, int) else (sizes or {})[self.axis]) % rank
 
-    @property
-    def by_element(self) -> bool:
-        """Whether each index picks one element, and not a whole slice."""
-        return "elements" in self.op
+    def placing(self, rank: int, values: Mapping[str, Any]) -> dict[str, int]:
+        return {"axis": self.axis_in(rank, values)}
+
+
+class TupleKeys(IndexingKeys):
+    batch_dims: Annotated[int, fields.integer(0, fields.MAX_RANK - 1)] = forms.key(
+        0, "leading dims that the data and the indices share", forms.WHOLE
+    )
+
+    @model_validator(mode="after")
+    def _tuples_fit(self) -> Self:
+        rank = len(self.extents) if self.max_rank is None else self.max_rank
+        if self.batch_dims >= rank:
+            raise BadKeyError("batch_dims", f"it leaves no dim of rank {rank} to index: lower it")
+        if self.batch_dims and "indices" in self.views:
+            raise BadKeyError("views", "with batch_dims the indices must be dense: remove theirs")
+        if self.indices_shape is None:
+            if self.max_rank is None:
+                raise BadKeyError("indices_shape", 'it is missing: add one, as in ["count", 2]')
+            return self
+        shapes = f"the data has rank {rank} and the indices have shape {list(self.indices_shape)}"
+        if len(self.indices_shape) <= self.batch_dims:
+            raise BadKeyError("indices_shape", f"{shapes}: add a last extent, the tuple's length")
+        length, most = self.indices_shape[-1], rank - self.batch_dims
+        if not (isinstance(length, int) and 1 <= length <= most):
+            fix = f"the last extent is the tuple's length, and must be a number from 1 to {most}"
+            raise BadKeyError("indices_shape", f"{shapes}, but {fix}")
+        return self
+
+    @classmethod
+    def named_extents(cls, indices: Sequence[int]) -> list[int | str]:
+        return [*super().named_extents(indices[:-1]), *indices[-1:]]
+
+    def placing(self, rank: int, values: Mapping[str, Any]) -> dict[str, int]:
+        return {"batch_dims": self.batch_dims}
 
 
 class GatherKeys(IndexingKeys):
-    def for_view(self, ranks: Sequence[int], values: Mapping[str, Any]) -> dict[str, Any] | None:
+    def for_view(
+        self, shapes: Sequence[Sequence[int]], values: Mapping[str, Any]
+    ) -> dict[str, Any] | None:
         if self.views:
             return None
+        rank = len(shapes[0])
         return {
             "name": self.name,
             "op": self.op,
-            "rank": ranks[0],
-            "indices_shape": [f"i{dim}" for dim in range(ranks[1])],
-            "axis": self.axis_in(ranks[0], values),
+            "rank": rank,
+            "indices_shape": self.named_extents(shapes[1]),
+            **self.placing(rank, values),
             "dtype": self.dtype.name,
             "index_dtype": self.index_dtype.name,
-            "views": {"data": [f"step{dim}" for dim in range(ranks[0])]},
+            "views": {"data": [f"step{dim}" for dim in range(rank)]},
         }
 
 
@@ -82,7 +128,7 @@ class GradientKeys(IndexingKeys):
 
 
 class ScatterKeys(IndexingKeys):
-    reduction: Annotated[str, fields.one_of(*_REDUCTIONS)] = forms.key(
+    reduction: Annotated[str, fields.one_of(*_REDUCTIONS, sum="add", prod="mul")] = forms.key(
         "none",
         "how updates combine; a list makes a kernel for each",
         forms.one_or_list(forms.word(*_REDUCTIONS)),
@@ -99,9 +145,38 @@ class ScatterKeys(IndexingKeys):
         return self
 
 
+class AxisGatherKeys(GatherKeys, AxisKeys):
+    pass
+
+
+class AxisGradientKeys(GradientKeys, AxisKeys):
+    pass
+
+
+class AxisScatterKeys(ScatterKeys, AxisKeys):
+    pass
+
+
+class TupleGatherKeys(GatherKeys, TupleKeys):
+    pass
+
+
+class TupleGradientKeys(GradientKeys, TupleKeys):
+    pass
+
+
+class TupleScatterKeys(ScatterKeys, TupleKeys):
+    pass
+
+
 def summary(keys: IndexingKeys) -> str:
-    axis = "a run-time axis" if isinstance(keys.axis, str) else f"axis {keys.axis}"
-    text = f"{keys.op} along {axis}"
+    text = keys.op
+    if isinstance(keys, AxisKeys):
+        text += " along " + (
+            "a run-time axis" if isinstance(keys.axis, str) else f"axis {keys.axis}"
+        )
+    elif isinstance(keys, TupleKeys) and keys.batch_dims:
+        text += f" with batch_dims {keys.batch_dims}"
     if keys.max_rank:
         text += f", up to rank {keys.max_rank}"
     if isinstance(keys, ScatterKeys) and keys.reduction != "none":

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys, ScatterKeys
+from opsmith.ops.indexing.keys import AxisKeys, GatherKeys, IndexingKeys, ScatterKeys, TupleKeys
 from opsmith.ops.oracle import (
     Array,
     Chance,
@@ -19,6 +20,7 @@ from opsmith.ops.oracle import (
     any_shape,
     factors,
     leaves_range,
+    random_indices,
     random_values,
     resolved,
     rounded,
@@ -38,14 +40,38 @@ def propose(
     keys: IndexingKeys, sizes: dict[str, Any], fixed: Collection[str], chance: Chance | None
 ) -> None:
     """Adjusts the `sizes` that are not `fixed` to make a valid call: a usual one, or by chance."""
-    if keys.max_rank is not None:
+    if isinstance(keys, TupleKeys):
+        _propose_tuples(keys, sizes, fixed, chance)
+    elif isinstance(keys, AxisKeys) and keys.max_rank is not None:
         _propose_any_rank(keys, keys.max_rank, sizes, fixed, chance)
-    elif keys.by_element:
+    elif isinstance(keys, AxisKeys) and keys.by_element:
         _propose_extents(keys, sizes, fixed, chance)
 
 
+def _propose_tuples(
+    keys: TupleKeys, sizes: dict[str, Any], fixed: Collection[str], chance: Chance | None
+) -> None:
+    batch, given = keys.batch_dims, keys.indices_shape
+    data = "data_shape" if "data_shape" in sizes else "out_shape"
+    if keys.max_rank is not None and data not in fixed:
+        least = batch + int(given[-1] if given else 1)
+        sizes[data] = any_shape(least, keys.max_rank, sizes[data], chance)
+    shape = _data_shape(keys, sizes)
+    if given is None and "indices_shape" not in fixed:
+        size = chance.pick(*range(1, len(shape) - batch + 1)) if chance else 1
+        positions = any_shape(0, 2, sizes["indices_shape"], chance)[: 2 if chance else 1]
+        sizes["indices_shape"] = (*shape[:batch], *positions, size)
+    for dim, name in enumerate((given or ())[:batch]):
+        if isinstance(name, str) and name not in fixed:
+            sizes[name] = shape[dim]
+        elif keys.max_rank is not None:
+            sizes[data] = shape = (*shape[:dim], *resolved([name], sizes), *shape[dim + 1 :])
+        elif isinstance(extent := keys.extents[dim], str):
+            sizes[extent] = resolved([name], sizes)[0]
+
+
 def _propose_any_rank(
-    keys: IndexingKeys,
+    keys: AxisKeys,
     max_rank: int,
     sizes: dict[str, Any],
     fixed: Collection[str],
@@ -73,7 +99,7 @@ def _data_shape(keys: IndexingKeys, sizes: Sizes) -> tuple[int, ...]:
 
 
 def _propose_extents(
-    keys: IndexingKeys, sizes: dict[str, Any], fixed: Collection[str], chance: Chance | None
+    keys: AxisKeys, sizes: dict[str, Any], fixed: Collection[str], chance: Chance | None
 ) -> None:
     rank = len(keys.extents)
     narrow = chance and chance.pick(False, False, True)
@@ -102,23 +128,21 @@ def values(
         # Beside a peak, an update that went missing would be within the rounding error.
         return make(dtype, count, rng, "plain" if flavour == "peaked" else flavour)
     shape = _data_shape(keys, sizes)
-    length = shape[keys.axis_in(len(shape), sizes)]
-    low = 0 if flavour == "plain" else int(max(-length, dtype.least))
-    high = int(max(min(length - 1, dtype.greatest), low))
-    indices = rng.integers(low, high, count, dtype.numpy, endpoint=True)
-    if count and (flavour == "peaked" or (flavour == "special" and rng.random() < 0.5)):
-        indices[rng.random(count) < 0.8] = indices[0]  # most updates contend for one row
-    if flavour == "faulty" and count:
-        wrong = [length, -length - 1, 2**32, -(2**32), int(dtype.least), int(dtype.greatest)]
-        fitting = [index for index in wrong if dtype.least <= index <= dtype.greatest]
-        indices[rng.integers(0, count, len(fitting))] = fitting
-    return indices
+    if isinstance(keys, AxisKeys):
+        return random_indices(dtype, count, shape[keys.axis_in(len(shape), sizes)], rng, flavour)
+    assert isinstance(keys, TupleKeys)
+    size = (keys.indices_shape or sizes["indices_shape"])[-1]
+    lengths = shape[keys.batch_dims : keys.batch_dims + int(size)]
+    if tensor.view is not None:  # any element may be any coordinate
+        return random_indices(dtype, count, min(lengths), rng, flavour)
+    columns = [random_indices(dtype, count // len(lengths), n, rng, flavour) for n in lengths]
+    return np.stack(columns, axis=-1).reshape(-1)
 
 
 def reference(keys: IndexingKeys, inputs: Sequence[Array], sizes: Sizes) -> Reference:
     if isinstance(keys, GatherKeys):
         data, indices = inputs
-        places, valid = _places(keys, data.shape, indices, keys.axis_in(data.ndim, sizes))
+        places, valid = _places(keys, data.shape, indices, sizes)
         out = np.zeros(places.shape, data.dtype)
         out[valid] = data.reshape(-1)[places[valid]]
         return Reference((Expected(out, bitwise=True),), not valid.all())
@@ -132,7 +156,7 @@ def reference(keys: IndexingKeys, inputs: Sequence[Array], sizes: Sizes) -> Refe
             "add",
             True,
         )
-    places, valid = _places(keys, data.shape, indices, keys.axis_in(data.ndim, sizes))
+    places, valid = _places(keys, data.shape, indices, sizes)
     places, updates = places[valid], updates[valid]
     if how == "none":
         expected = _assign(data, places, updates, keys.by_element and not keys.deterministic)
@@ -143,10 +167,13 @@ def reference(keys: IndexingKeys, inputs: Sequence[Array], sizes: Sizes) -> Refe
 
 
 def _places(
-    keys: IndexingKeys, shape: tuple[int, ...], indices: Array, axis: int
+    keys: IndexingKeys, shape: tuple[int, ...], indices: Array, sizes: Sizes
 ) -> tuple[Array, Array]:
     """The flat place in the data of each picked element, and whether it has one."""
-    length = shape[axis]
+    if isinstance(keys, TupleKeys):
+        return _tuples_places(keys.batch_dims, shape, indices)
+    assert isinstance(keys, AxisKeys)
+    length = shape[axis := keys.axis_in(len(shape), sizes)]
     valid = (indices >= -length) & (indices < length)
     rows = np.where(valid, indices, 0).astype(np.int64) % max(length, 1)
     if keys.by_element:
@@ -162,6 +189,23 @@ def _places(
     for coordinate, extent in zip(coordinates, shape, strict=True):
         places = places * extent + coordinate
     return np.asarray(places), np.broadcast_to(valid, np.shape(places))
+
+
+def _tuples_places(batch: int, shape: tuple[int, ...], indices: Array) -> tuple[Array, Array]:
+    end = batch + indices.shape[-1]
+    coordinates = list(np.indices(indices.shape[:-1], sparse=True)[:batch])
+    valid = np.ones(indices.shape[:-1], bool)
+    for length, column in zip(shape[batch:end], np.moveaxis(indices, -1, 0), strict=True):
+        inside = (column >= -length) & (column < length)
+        coordinates.append(np.where(inside, column, 0).astype(np.int64) % max(length, 1))
+        valid &= inside
+    rows: Any = np.zeros(valid.shape, np.int64)
+    for coordinate, extent in zip(coordinates, shape, strict=False):
+        rows = rows * extent + coordinate
+    within = np.arange(math.prod(shape[end:])).reshape(shape[end:])
+    spread = (*valid.shape, *[1] * within.ndim)
+    places = np.asarray(np.reshape(rows, spread) * within.size + within)
+    return places, np.broadcast_to(valid.reshape(spread), places.shape)
 
 
 def _assign(data: Array, places: Array, updates: Array, any_may_win: bool) -> Expected:

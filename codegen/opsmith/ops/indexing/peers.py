@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys, ScatterKeys
+from opsmith.ops.indexing.keys import (
+    AxisKeys,
+    GatherKeys,
+    GradientKeys,
+    IndexingKeys,
+    ScatterKeys,
+    TupleKeys,
+)
 from opsmith.ops.launching import SECTOR
 from opsmith.ops.oracle import Array, Sizes
 from opsmith.ops.peers import OnnxNode, TorchOp
@@ -29,6 +38,9 @@ def pytorch(
 ) -> TorchOp | None:
     import torch
 
+    if isinstance(keys, TupleKeys):
+        return None if keys.batch_dims else _by_tuples(keys, inputs, out)
+    assert isinstance(keys, AxisKeys)
     shape = inputs[0].shape if isinstance(keys, GatherKeys) else out.shape
     axis, out_shape = keys.axis_in(len(shape), sizes), out.shape
     slices = (*shape[:axis], -1, *shape[axis + 1 :])
@@ -64,17 +76,7 @@ def pytorch(
         along = [-1 if dim == axis else 1 for dim in range(len(slices))]
         return by_element(to, indices.reshape(along).expand_as(updates), updates)
 
-    def whole(update: Callable[[Any, Any, Any], Any]) -> TorchOp:
-        if isinstance(keys, ScatterKeys):
-            return TorchOp(
-                lambda data, indices, updates: update(data.clone(), indices, updates),
-                lambda to, data, indices, updates: update(to.copy_(data), indices, updates),
-            )
-        return TorchOp(
-            lambda grad, indices: update(grad.new_zeros(out_shape), indices, grad),
-            lambda to, grad, indices: update(to.zero_(), indices, grad),
-        )
-
+    whole = partial(_whole, keys, out_shape)
     if keys.by_element:
         return whole(by_element)
     if how == "add" and not include_self:  # which `index_reduce_` lacks
@@ -82,19 +84,77 @@ def pytorch(
     return replace(whole(by_slice), others={"an expanded index": whole(expanded)})
 
 
-def onnx(keys: IndexingKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -> OnnxNode | None:
-    axis = {"axis": sizes[keys.axis] if isinstance(keys.axis, str) else keys.axis}
+def _by_tuples(keys: TupleKeys, inputs: Sequence[Array], out: Array) -> TorchOp | None:
+    """By advanced indexing, or as slices after working out their rows."""
+    size = inputs[1].shape[-1]
+    shape = inputs[0].shape if isinstance(keys, GatherKeys) else out.shape
+    flat = (math.prod(shape[:size]), *shape[size:])
+
+    def rows(indices: Any) -> Any:
+        return sum(indices[..., n] * math.prod(shape[n + 1 : size]) for n in range(size)).reshape(
+            -1
+        )
+
     if isinstance(keys, GatherKeys):
-        return OnnxNode("GatherElements" if keys.by_element else "Gather", (0, 1), axis)
+        by_rows = TorchOp(
+            lambda data, at: data.view(flat).index_select(0, rows(at)).view(out.shape)
+        )
+        return TorchOp(lambda data, at: data[at.unbind(-1)], others={"flat rows": by_rows})
+    how = getattr(keys, "reduction", "add")
+    if how not in ("none", "add") or not getattr(keys, "include_self", True):
+        return None
+
+    def put(to: Any, indices: Any, updates: Any) -> Any:
+        return to.index_put_(indices.unbind(-1), updates, accumulate=how == "add")
+
+    def by_slice(to: Any, indices: Any, updates: Any) -> Any:
+        update = to.view(flat).index_add_ if how == "add" else to.view(flat).index_copy_
+        return update(0, rows(indices), updates.reshape(-1, *flat[1:])).view(shape)
+
+    def expanded(to: Any, indices: Any, updates: Any) -> Any:
+        table = to.view(flat[0], -1)
+        updates = updates.reshape(-1, table.shape[1])
+        update = table.scatter_add_ if how == "add" else table.scatter_
+        return update(0, rows(indices)[:, None].expand_as(updates), updates).view(shape)
+
+    others = {"flat rows": by_slice, "an expanded index": expanded}
+    ways = {name: _whole(keys, shape, update) for name, update in others.items()}
+    return replace(_whole(keys, shape, put), others=ways)
+
+
+def _whole(
+    keys: IndexingKeys, shape: Sequence[int], update: Callable[[Any, Any, Any], Any]
+) -> TorchOp:
+    """A scatter or a gradient, given how to update a tensor in place."""
+    if isinstance(keys, ScatterKeys):
+        return TorchOp(
+            lambda data, indices, updates: update(data.clone(), indices, updates),
+            lambda to, data, indices, updates: update(to.copy_(data), indices, updates),
+        )
+    return TorchOp(
+        lambda grad, indices: update(grad.new_zeros(shape), indices, grad),
+        lambda to, grad, indices: update(to.zero_(), indices, grad),
+    )
+
+
+def onnx(keys: IndexingKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -> OnnxNode | None:
     how = getattr(keys, "reduction", "add")
     if how == "mean" or not getattr(keys, "include_self", True):
         return None
-    constants = {} if isinstance(keys, ScatterKeys) else {"zeros": np.zeros_like(out)}
+    constants = {"zeros": np.zeros_like(out)} if isinstance(keys, GradientKeys) else {}
     data, updates = ("zeros", 0) if constants else (0, 2)
+    if isinstance(keys, TupleKeys):
+        if isinstance(keys, GatherKeys):
+            return OnnxNode("GatherND", (0, 1), {"batch_dims": keys.batch_dims})
+        node = OnnxNode("ScatterND", (data, 1, updates), {"reduction": how}, constants)
+        return None if keys.batch_dims else node
+    assert isinstance(keys, AxisKeys)
+    axis = {"axis": sizes[keys.axis] if isinstance(keys.axis, str) else keys.axis}
+    if isinstance(keys, GatherKeys):
+        return OnnxNode("GatherElements" if keys.by_element else "Gather", (0, 1), axis)
     if keys.by_element:
-        return OnnxNode(
-            "ScatterElements", (data, 1, updates), {**axis, "reduction": how}, constants
-        )
+        attributes = {**axis, "reduction": how}
+        return OnnxNode("ScatterElements", (data, 1, updates), attributes, constants)
     if keys.axis_in(out.ndim, sizes):
         return None
     constants["rows"] = inputs[1][..., None]

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from opsmith.dtypes import DType
-from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
+from opsmith.dtypes import INDEX, DType
+from opsmith.ops.indexing.keys import AxisKeys, GatherKeys, IndexingKeys
+from opsmith.plan.code import divide
 from opsmith.plan.dims import Dim, Span, check_groups, coalesce
 from opsmith.plan.expr import Value, all_of, always, equal, named
 from opsmith.plan.model import (
@@ -20,6 +21,22 @@ from opsmith.plan.model import (
     Variant,
 )
 from opsmith.plan.walk import Walk, walk
+
+
+@dataclass(frozen=True)
+class Tuples:
+    """How several coordinates name one row."""
+
+    lengths: tuple[Value, ...]  # that each is checked against; under `max_rank`, some are spare
+    size: Value  # how many are in use
+    apart: Value  # in the indices, from one coordinate to the next
+    steps: tuple[Value, ...] | None = None  # of each, where the rows are not simply counted
+    batch: tuple[tuple[Value, Value], ...] = ()  # for each batch dim: its indices, and its step
+
+    @property
+    def counted(self) -> tuple[Value, ...]:
+        """The size, if only a call knows it."""
+        return () if isinstance(self.size, int) else (self.size,)
 
 
 @dataclass(frozen=True)
@@ -43,6 +60,7 @@ class Problem:
     index_dtype: DType
     covered: Value  # the indices span all of the data off the axis
     whole: Span  # all of a scatter's data and output, for copying one to the other
+    tuples: Tuples | None = None
 
     @property
     def count(self) -> Value:
@@ -52,6 +70,23 @@ class Problem:
     def cells(self) -> Value:
         """How many destinations the updates could reach."""
         return named("cells", self.outer.size * self.length * self.inner.size)
+
+    def batch_rows(self, offset: Value) -> Value:
+        """Where the batch starts that has the tuple at this offset in the indices."""
+        rows: Value = 0
+        for count, step in self.tuples.batch if self.tuples else ():
+            rows, offset = rows + divide(offset, count) * step, offset % count
+        return rows
+
+    @property
+    def is_sparse(self) -> Value:
+        """Whether a table of every destination would cost far more than the updates do."""
+        return self.length // 16 > self.positions.size
+
+    @property
+    def picked_dtype(self) -> DType:
+        """Of an index that has been read. Reading a tuple gives its row at once."""
+        return INDEX if self.tuples else self.index_dtype
 
     @property
     def indices(self) -> Buffer:
@@ -96,7 +131,7 @@ class Problem:
         return Variant(self.label(name), serves, why, steps, scratch, dims, preferred=preferred)
 
 
-def fixed_rank_problems(keys: IndexingKeys, signature: Signature) -> Iterator[Problem]:
+def fixed_rank_problems(keys: AxisKeys, signature: Signature) -> Iterator[Problem]:
     """The merged form, then the general one if merging depends on run-time extents."""
     merged = _problem(keys, signature, hopeful=True)
     yield merged
@@ -104,7 +139,7 @@ def fixed_rank_problems(keys: IndexingKeys, signature: Signature) -> Iterator[Pr
         yield _problem(keys, signature, hopeful=False)
 
 
-def _problem(keys: IndexingKeys, signature: Signature, hopeful: bool) -> Problem:
+def _problem(keys: AxisKeys, signature: Signature, hopeful: bool) -> Problem:
     tensors = {"updates" if t.name == "grad" else t.name: t for t in signature.tensors}
     indexed = {
         name: tensor

@@ -14,7 +14,9 @@ from opsmith.spec import fields, forms
 from opsmith.spec.fields import Flag
 from opsmith.spec.keys import StridedKeys, check_arithmetic
 
-_REDUCTION = fields.one_of(*REDUCTIONS, **{f"reduce_{name}": name for name in REDUCTIONS})
+_REDUCTION = fields.one_of(
+    *REDUCTIONS, add="sum", mul="prod", **{f"reduce_{name}": name for name in REDUCTIONS}
+)
 
 
 def _parse_axes(value: object) -> tuple[int, ...] | str:

@@ -1,0 +1,246 @@
+"""Gather and scatter by tuples, as of slices: the indexed dims, and any batch, are one axis."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from opsmith.errors import BadKeyError
+from opsmith.ops.indexing.any_rank import data_rank_limit
+from opsmith.ops.indexing.keys import GatherKeys, GradientKeys, TupleKeys
+from opsmith.ops.indexing.problem import Problem, Tuples
+from opsmith.plan.any_rank import count_of, dims_before, drop_dims, extent_at, keep_dims, rank_of
+from opsmith.plan.dims import Dim, Span, check_groups, coalesce
+from opsmith.plan.expr import (
+    Apply,
+    Expr,
+    Named,
+    Symbol,
+    Value,
+    all_of,
+    apply,
+    equal,
+    named,
+    product,
+    shape_of,
+)
+from opsmith.plan.model import Parameter, Requirement, Shape, Signature, Tensor, run_time, size_of
+from opsmith.spec.fields import MAX_RANK
+
+_BATCHES_DIFFER = "data has shape {} and indices has shape {}, but the first %d extents must agree"
+
+
+@dataclass(frozen=True)
+class FixedTuples:
+    keys: TupleKeys
+    parameters = ()
+
+    @property
+    def data(self) -> tuple[Value, ...]:
+        return tuple(map(size_of, self.keys.extents))
+
+    @property
+    def indices(self) -> tuple[Value, ...]:
+        return tuple(map(size_of, self.keys.indices_shape or ()))
+
+    @property
+    def _end(self) -> int:
+        """Of the dims that are indexed."""
+        return self.keys.batch_dims + int((self.keys.indices_shape or ())[-1])
+
+    @property
+    def picked(self) -> tuple[Value, ...]:
+        picked = (*self.indices[:-1], *self.data[self._end :])
+        if len(picked) > MAX_RANK:
+            message = f"the slices would have rank {len(picked)}, over the limit of rank {MAX_RANK}"
+            raise BadKeyError("indices_shape", f"{message}: flatten the indices")
+        return picked
+
+    @property
+    def lengths(self) -> Expr:
+        return shape_of(self.data[self.keys.batch_dims : self._end])
+
+    @property
+    def requirements(self) -> Iterator[Requirement]:
+        batch, shown = self.keys.batch_dims, (shape_of(self.data), shape_of(self.indices))
+        agree = all_of(*map(equal, self.data[:batch], self.indices[:batch]))
+        yield Requirement(agree, "indices_shape", _BATCHES_DIFFER % batch, shown)
+
+    def problems(self, signature: Signature) -> Iterator[Problem]:
+        keys, end = self.keys, self._end
+        tensors = {"updates" if t.name == "grad" else t.name: t for t in signature.tensors}
+        names = ("data",) if isinstance(keys, GatherKeys) else ("data", "out")
+        indexed = {name: tensor for name, tensor in tensors.items() if name in names}
+        roles = [
+            "an indexed dim" if dim < end else "a dim of the slices"
+            for dim in range(len(self.data))
+        ]
+        check_groups(keys.coalesce, roles)
+        dims, fused = list(self._picked_dims(tensors, indexed)), keys.coalesce is True
+        positions, after = (
+            coalesce([dim for dim in dims if (dim.source < end) == side], keys.coalesce, False)[0]
+            for side in (True, False)
+        )
+        whole = [
+            Dim(extent, {name: tensor.strides[dim] for name, tensor in indexed.items()}, dim)
+            for dim, extent in enumerate(self.data)
+        ]
+        # A gather's row may be an offset, which follows any strides.
+        by_offset = isinstance(keys, GatherKeys) and tensors["data"].view is not None
+        steps = {name: 1 if by_offset else self._row_stride(x) for name, x in indexed.items()}
+        yield Problem(
+            form="",
+            general=False,
+            guard=True,
+            outer=Span.of("outer", after[:-1], fused),
+            positions=Span.of("positions", positions, fused),
+            inner=Span.of("inner", after[-1:], fused),
+            length=named("length", product(self.data[:end])),
+            axis_stride={name: named(f"{name}_axis_stride", x) for name, x in steps.items()},
+            by_element=False,
+            index_dtype=keys.index_dtype,
+            covered=True,
+            whole=Span.of("whole", coalesce(whole, True, hopeful=False)[0]),
+            tuples=self._tuples(tensors["indices"], tensors["data"].view if by_offset else None),
+        )
+
+    def _picked_dims(
+        self, tensors: Mapping[str, Tensor], indexed: Mapping[str, Tensor]
+    ) -> Iterator[Dim]:
+        count = len(self.indices) - 1
+        for dim, extent in enumerate(self.picked):
+            source = dim - count + self._end if dim >= count else 0
+            strides = {name: x.strides[source] * (dim >= count) for name, x in indexed.items()}
+            strides["indices"] = tensors["indices"].strides[dim] if dim < count else 0
+            moved = "updates" if "updates" in tensors else "out"
+            yield Dim(extent, {**strides, moved: tensors[moved].strides[dim]}, source)
+
+    def _row_stride(self, tensor: Tensor) -> Value:
+        pairs = zip(self.data[: self._end], tensor.strides, strict=False)
+        dims = [Dim(extent, {"data": stride}, dim) for dim, (extent, stride) in enumerate(pairs)]
+        merged, _ = coalesce(dims, True, hopeful=False)
+        if len(merged) > 1:
+            fix = "each stride must be the next one times its extent"
+            raise BadKeyError("views", f"in a scatter's data the indexed dims must merge: {fix}")
+        return merged[0].strides["data"] if merged else 0
+
+    def _tuples(self, indices: Tensor, view: tuple[Value, ...] | None) -> Tuples:
+        batch, end = self.keys.batch_dims, self._end
+        lengths = tuple(named(f"length{n}", size) for n, size in enumerate(self.data[batch:end]))
+        if view is None:
+            steps, batches = None, [(product(self.indices[batch:]), product(lengths))][:batch]
+        else:
+            steps = tuple(named(f"coordinate{n}_stride", x) for n, x in enumerate(view[batch:end]))
+            batches = list(zip(indices.strides[:batch], view, strict=False))
+        each = tuple(
+            (named(f"batch{n}_indices", count), named(f"batch{n}_step", step))
+            for n, (count, step) in enumerate(batches)
+        )
+        return Tuples(lengths, end - batch, named("apart", indices.strides[-1]), steps, each)
+
+
+@dataclass(frozen=True)
+class AnyRankTuples:
+    keys: TupleKeys
+    max_rank: int
+
+    @property
+    def data(self) -> Symbol:
+        return run_time("out_shape" if isinstance(self.keys, GradientKeys) else "data_shape")
+
+    @property
+    def indices(self) -> Shape:
+        given = self.keys.indices_shape
+        return run_time("indices_shape") if given is None else tuple(map(size_of, given))
+
+    @property
+    def _indices(self) -> Value:
+        return shape_of(self.indices) if isinstance(self.indices, tuple) else self.indices
+
+    @property
+    def _size(self) -> Value:
+        """Of a tuple."""
+        if isinstance(self.indices, tuple):
+            return self.indices[-1]
+        return named("tuple_size", extent_at(self.indices, rank_of(self.indices) - 1))
+
+    @property
+    def _indexed(self) -> Value:
+        """Those dims, with the batch's."""
+        return named("indexed", dims_before(self._size + self.keys.batch_dims))
+
+    @property
+    def _positions(self) -> Value:
+        return named("tuples", keep_dims(self._indices, dims_before(rank_of(self._indices) - 1)))
+
+    @property
+    def picked(self) -> Shape:
+        slices = drop_dims(self.data, self._indexed)
+        return Named("picked", Apply("joined", (self._positions, slices)))
+
+    @property
+    def lengths(self) -> Expr:
+        indexed = keep_dims(self.data, self._indexed)
+        return Apply("drop_dims", (indexed, dims_before(self.keys.batch_dims)))
+
+    @property
+    def parameters(self) -> Iterator[Parameter]:
+        if isinstance(self.keys, GradientKeys):
+            yield Parameter(self.data, "the shape of out", None, "shape", self.max_rank)
+
+    @property
+    def requirements(self) -> Iterator[Requirement]:
+        batch, data, indices = self.keys.batch_dims, self.data, self._indices
+        yield data_rank_limit(self.keys, data, self.max_rank)
+        fits = all_of(
+            rank_of(indices) > batch, self._size >= 1, self._size <= rank_of(data) - batch
+        )
+        message = (
+            "data has shape {} and indices has shape {}, but the last extent of indices must be "
+            "from 1 to the data's rank" + f", and come after {batch} batch dims" * bool(batch)
+        )
+        yield Requirement(fits, "max_rank", message, (data, indices))
+        if batch:
+            agree = apply(
+                "same_shape", *(keep_dims(x, dims_before(batch)) for x in (data, indices))
+            )
+            yield Requirement(agree, "max_rank", _BATCHES_DIFFER % batch, (data, indices))
+        rank = rank_of(indices) - 1 + rank_of(data) - batch - self._size
+        message = f"the slices would have rank {{}}, over the limit of rank {MAX_RANK}"
+        yield Requirement(rank <= MAX_RANK, "max_rank", message, (rank,), "rank")
+
+    def problems(self, signature: Signature) -> Iterator[Problem]:
+        """Single elements, and then slices."""
+        inner = count_of(drop_dims(self.data, self._indexed))
+        yield self._problem("last", equal(inner, 1), 1)
+        yield self._problem("", True, inner)
+
+    def _problem(self, form: str, guard: Value, inner: Value) -> Problem:
+        keys, gathers = self.keys, isinstance(self.keys, GatherKeys)
+        names = ["data"] * (not isinstance(keys, GradientKeys)) + ["out"] * (not gathers)
+        moved = {"data": 0, "out": inner * gathers, "updates": inner, "indices": self._size}
+        columns = Dim(inner, {"data": 1, "out": 1, "updates": 1, "indices": 0})
+        return Problem(
+            form=form,
+            general=False,
+            guard=guard,
+            outer=Span.of("outer", []),
+            positions=Span.of("positions", [Dim(count_of(self._positions), moved)]),
+            inner=Span.of("inner", [columns] * (inner != 1)),
+            length=named("length", count_of(keep_dims(self.data, self._indexed))),
+            axis_stride=dict.fromkeys(names, named("axis_stride", inner)),
+            by_element=False,
+            index_dtype=keys.index_dtype,
+            covered=True,
+            whole=Span.of("whole", [Dim(count_of(self.data), {"data": 1, "out": 1})]),
+            tuples=self._tuples,
+        )
+
+    @property
+    def _tuples(self) -> Tuples:
+        batch, size = self.keys.batch_dims, self._size
+        most = size if isinstance(size, int) else self.max_rank - batch
+        lengths = tuple(named(f"length{n}", extent_at(self.data, batch + n)) for n in range(most))
+        count = named("batch_indices", count_of(drop_dims(self._indices, dims_before(batch))))
+        batches = ((count, named("batch_step", count_of(self.lengths))),)
+        return Tuples(lengths, size, 1, None, batches[:batch])
