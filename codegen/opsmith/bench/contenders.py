@@ -100,7 +100,13 @@ class Peers:
     def _eager(self) -> Iterator[Way]:
         usual = self._torch_op()
         for how, op in {"": usual, **usual.others}.items():
-            out, run = op.function(*self._tensors), partial(op.function, *self._tensors)
+            run = partial(op.function, *self._tensors)
+            try:
+                out = run()
+            except RuntimeError:
+                if op is usual:
+                    raise
+                continue  # it lacks this dtype or device
             if op.into:
                 run = partial(op.into, out, *self._tensors)
                 run()

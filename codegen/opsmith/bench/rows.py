@@ -28,6 +28,8 @@ from opsmith.validate.worker import DeviceLostError, Worker, WorkerDiedError
 OURS, COPY = "Opsmith", "copy"
 _TYPICAL_ELEMENTS = 2**22
 _PATIENCE = 1800  # seconds for a row, in which a peer may have to compile
+# NumPy asks for huge pages, which would speed only the contenders that use its memory.
+_SAME_PAGES = {"NUMPY_MADVISE_HUGEPAGE": "0"}
 _HEAT_SECONDS = 0.1
 _BURST_SECONDS, _LONGEST_BURST = 0.005, 100
 
@@ -83,7 +85,7 @@ def bench(
     names = PEERS * peers if isinstance(peers, bool) else [option("peer", x, PEERS) for x in peers]
     target, rows = choose_target(backend, schedule), []
     calls = [(item, sizes) for item in items for sizes in timed_sizes(item)]
-    with closing(Worker()) as worker:
+    with closing(Worker(environment=_SAME_PAGES)) as worker:
         for item, sizes in progress(calls, "Timing"):
             try:
                 row = worker.call(_row, item, sizes, target, seconds, names, patience=_PATIENCE)

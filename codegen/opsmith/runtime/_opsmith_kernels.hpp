@@ -19,6 +19,7 @@ static_assert(sizeof(long) == 8, "the kernels need a 64-bit long, as on Linux an
 #define INLINE [[maybe_unused]] static inline __attribute__((always_inline))
 #define LIKELY(condition) __builtin_expect(condition, 1)
 #define PREFETCH(address) __builtin_prefetch(address)
+#define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2)
 #define STREAM(value, address) stream_store(value, address)
 
 namespace {
@@ -222,27 +223,27 @@ template <class V> INLINE V fabs(const V x)
 
 // float16, which is held as its bits
 
+#ifdef __AVX512F__
+template <int N> constexpr bool is_one_conversion = N >= 8;
+#else
+template <int N> constexpr bool is_one_conversion = N == 8;
+#endif
+
 template <int N> INLINE vector<float, N> widen_float16(const vector<ushort, N> bits)
 {
     typedef vector<uint, N> Words;
     typedef vector<float, N> Floats;
-#if defined(__F16C__) && defined(__AVX512F__)
-    constexpr bool is_one_instruction = N >= 8;
-#elif defined(__F16C__)
-    constexpr bool is_one_instruction = N == 8;
-#else
-    constexpr bool is_one_instruction = false;
-#endif
-    if constexpr (is_one_instruction) {
+#ifdef __F16C__
+    if constexpr (is_one_conversion<N>) {
         Floats values;
         asm("vcvtph2ps %1, %0" : "=v"(values) : "v"(bits));
         return values;
-    } else {
-        const Words words = __builtin_convertvector(bits, Words), rest = (words & 0x7fffu) << 13;
-        const Floats subnormal = (Floats)(rest + 0x38800000u) - 0x1p-14f;
-        const Words normal = rest >= 0x0f800000u ? rest | 0x7f800000u : rest + 0x38000000u;
-        return (Floats)((words & 0x8000u) << 16 | (rest < 0x00800000u ? (Words)subnormal : normal));
     }
+#endif
+    const Words words = __builtin_convertvector(bits, Words), rest = (words & 0x7fffu) << 13;
+    const Floats subnormal = (Floats)(rest + 0x38800000u) - 0x1p-14f;
+    const Words normal = rest >= 0x0f800000u ? rest | 0x7f800000u : rest + 0x38000000u;
+    return (Floats)((words & 0x8000u) << 16 | (rest < 0x00800000u ? (Words)subnormal : normal));
 }
 
 // Rounds to nearest, ties to even.
@@ -250,25 +251,19 @@ template <int N> INLINE vector<ushort, N> narrow_float16(const vector<float, N> 
 {
     typedef vector<uint, N> Words;
     typedef vector<ushort, N> Halves;
-#if defined(__F16C__) && defined(__AVX512F__)
-    constexpr bool is_one_instruction = N >= 8;
-#elif defined(__F16C__)
-    constexpr bool is_one_instruction = N == 8;
-#else
-    constexpr bool is_one_instruction = false;
-#endif
-    if constexpr (is_one_instruction) {
+#ifdef __F16C__
+    if constexpr (is_one_conversion<N>) {
         Halves bits;
         asm("vcvtps2ph $0, %1, %0" : "=v"(bits) : "v"(values));
         return bits;
-    } else {
-        const Words rest = (Words)values & 0x7fffffffu;
-        const Words subnormal = (Words)(fabs(values) + 0.5f) - 0x3f000000u;  // the sum rounds it
-        const Words normal = (rest - 0x38000000u + 0xfffu + (rest >> 13 & 1u)) >> 13;
-        const Words beyond = rest > 0x7f800000u ? splat<Words>(0x7e00) : splat<Words>(0x7c00);
-        const Words size = rest >= 0x47800000u ? beyond : rest < 0x38800000u ? subnormal : normal;
-        return __builtin_convertvector(((Words)values >> 16 & 0x8000u) | size, Halves);
     }
+#endif
+    const Words rest = (Words)values & 0x7fffffffu;
+    const Words subnormal = (Words)(fabs(values) + 0.5f) - 0x3f000000u;  // the sum rounds it
+    const Words normal = (rest - 0x38000000u + 0xfffu + (rest >> 13 & 1u)) >> 13;
+    const Words beyond = rest > 0x7f800000u ? splat<Words>(0x7e00) : splat<Words>(0x7c00);
+    const Words size = rest >= 0x47800000u ? beyond : rest < 0x38800000u ? subnormal : normal;
+    return __builtin_convertvector(((Words)values >> 16 & 0x8000u) | size, Halves);
 }
 
 // Launching
