@@ -43,6 +43,9 @@ if(OPSMITH_OPENCL AND TARGET OpenCL::OpenCL)
     opencl/conv_3x3_relu.c
     opencl/conv_depthwise_3x3.c
     opencl/conv_1x1_residual.c
+    opencl/gather_nd_b4.c
+    opencl/pillar_scatter.c
+    opencl/embedding_bag.c
   )
   add_library(opsmith::opencl ALIAS opsmith_opencl)
   target_compile_features(opsmith_opencl PRIVATE c_std_99)
@@ -89,6 +92,9 @@ if(OPSMITH_CUDA AND TARGET CUDA::cuda_driver)
     cuda/conv_3x3_relu.c
     cuda/conv_depthwise_3x3.c
     cuda/conv_1x1_residual.c
+    cuda/gather_nd_b4.c
+    cuda/pillar_scatter.c
+    cuda/embedding_bag.c
   )
   add_library(opsmith::cuda ALIAS opsmith_cuda)
   target_compile_features(opsmith_cuda PRIVATE c_std_99)

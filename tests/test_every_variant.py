@@ -9,9 +9,11 @@ from opsmith.ops.reduce.reductions import REDUCTIONS
 SLICED = {"rank": 3, "axis": 1}
 ANY_RANK = {"max_rank": 8, "axis": "axis"}
 WINDOW = {"kernel_shape": ["kh", "kw"], "strides": ["sh", "sw"], "pads": ["ph", "pw"] * 2}
+BATCHED = {"rank": 3, "indices_shape": ["b", "n", 1], "batch_dims": 1}
+BAGS = {"rank": 2, "indexed": True, "weighted": True}
 IMAGES = {"rank": 4}
 POOLS = [op for op in FAMILY_OF if "pool" in op]
-INDEXING = [op for op in FAMILY_OF if op.startswith(("gather", "scatter"))]
+INDEXING = [op for op in FAMILY_OF if op.startswith(("gather", "scatter")) and "nd" not in op]
 
 
 def slow(op, keys):
@@ -37,6 +39,20 @@ FORMS = [
         ("reduce", keys) if name in ("sum", "max", "var", "log_sum_exp") else slow("reduce", keys)
         for name in REDUCTIONS
         for keys in [{"reduction": name, "rank": 3, "axes": [1]}]
+    ),
+    ("gather_nd", {"max_rank": 4, "batch_dims": 1, "dtype": "b2"}),
+    ("scatter_nd", BATCHED | {"reduction": "sum", "dtype": "float16"}),
+    ("gather_nd_grad", {"rank": 2, "indices_shape": ["n", 2]}),
+    slow("scatter_nd", {"max_rank": 3}),
+    slow("gather_nd_grad", {"max_rank": 3, "batch_dims": 1, "deterministic": True}),
+    ("segment_reduce", BAGS | {"reduction": "max", "arg": True, "dtype": "int8"}),
+    ("segment_reduce", {"max_rank": 3, "reduction": "log_sum_exp", "dtype": "bfloat16"}),
+    ("segment_reduce_grad", BAGS | {"reduction": "mean"}),
+    ("segment_weights_grad", BAGS | {"reduction": "log_sum_exp"}),
+    *(
+        slow(op, BAGS | {"reduction": how})
+        for op in ("segment_reduce", "segment_reduce_grad", "segment_weights_grad")
+        for how in ("sum", "min", "log_sum_exp")
     ),
     ("col2im", IMAGES | WINDOW),
     ("im2col", IMAGES | WINDOW),

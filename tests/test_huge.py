@@ -150,3 +150,18 @@ def test_pool(target):
     out = [np.empty((1, 1, 33, 64), dtype) for dtype in (np.uint8, np.int64)]
     assert run(spec | window, target, [x], out).endswith("i64")
     assert (out[0].sum(), out[1][0, 0, -1, -1]) == (9, x.size - 1)
+
+
+def test_tuples_and_segments(target):
+    data = np.zeros((SIZES[0] // ROW, ROW), np.uint8)
+    spec = {"rank": 2, "indices_shape": ["count", 2], "dtype": "uint8"}
+    tuples, found = np.array([[-1, -1], [len(data) - 1, 0]]), np.empty(2, np.uint8)
+    inputs = [data, tuples, np.array([7, 9], np.uint8)]
+    assert run(spec | {"op": "scatter_nd"}, target, inputs, data).endswith("i64")
+    run(spec | {"op": "gather_nd"}, target, [data, tuples], found)
+    assert found.tolist() == data[-1, [-1, 0]].tolist() == [7, 9]
+
+    bag = {"op": "segment_reduce", "reduction": "sum", "rank": 2, "indexed": True, "dtype": "uint8"}
+    sums = np.empty((1, ROW), np.uint8)
+    run(bag, target, [data, np.array([0, 3]), np.array([-1, 0, -1])], sums)
+    assert sums[0, [0, 1, -1]].tolist() == [18, 0, 14]

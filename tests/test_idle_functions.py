@@ -15,6 +15,7 @@ from planting import plant
 
 F32 = {"name": "k", "dtype": "float32", "index_width": 32}
 QUICK = [
+    {"op": "segment_reduce", "shape": ["rows", 16], "reduction": "sum", "indexed": True},
     {"op": "gather", "rank": 2},
     {"op": "reduce", "reduction": "sum", "rank": 2, "axes": [1]},
     {"op": "col2im", "rank": 3, "kernel_shape": 3},
@@ -22,6 +23,7 @@ QUICK = [
     {"op": "conv", "rank": 3, "weights_shape": ["m", "d1", 3]},
 ]
 SLOW = [
+    {"op": "segment_reduce_grad", "rank": 1, "reduction": "sum", "deterministic": True},
     {"op": "gather_elements", "rank": 3, "axis": 2},
     {"op": "scatter", "rank": 2, "reduction": "mean", "deterministic": True},
     {"op": "scatter_elements", "rank": 2, "reduction": "max", "include_self": False},

@@ -12,7 +12,17 @@ from opsmith.devices import cuda, native
 from opsmith.devices.emulator import standin
 from opsmith.validate.checkers import asan_runtime
 
-SLOW = ["onnx_nodes", "every_variant", "indexing", "reduce", "columns", "pool", "conv"]
+SLOW = [
+    "onnx_nodes",
+    "every_variant",
+    "indexing",
+    "tuples",
+    "segments",
+    "reduce",
+    "columns",
+    "pool",
+    "conv",
+]
 CONFORMANCE = ["cases", *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)]
 
 

@@ -19,6 +19,20 @@ static const opsmith_tensor_info tensor_table[] = {
 enum {
     COPY_I32,
     COPY_I64,
+    FEW_I32,
+    FEW_I64,
+    LABEL_I32,
+    SORT_TALLY_I32,
+    SORT_SCAN_I32,
+    SORT_PLACE_I32,
+    PRESUM_I32,
+    COMBINE_I32,
+    LABEL_I64,
+    SORT_TALLY_I64,
+    SORT_SCAN_I64,
+    SORT_PLACE_I64,
+    PRESUM_I64,
+    COMBINE_I64,
     SLAB_I32,
     SLAB_I64,
     SEED_I32,
@@ -34,6 +48,20 @@ enum {
 static const opsmith_function function_table[] = {
     {"index_add_copy_i32", 256, 32, NULL},
     {"index_add_copy_i64", 256, 64, NULL},
+    {"index_add_few_i32", 256, 32, NULL},
+    {"index_add_few_i64", 256, 64, NULL},
+    {"index_add_label_i32", 256, 32, NULL},
+    {"index_add_sort_tally_i32", 256, 32, NULL},
+    {"index_add_sort_scan_i32", 256, 32, NULL},
+    {"index_add_sort_place_i32", 256, 32, NULL},
+    {"index_add_presum_i32", 256, 32, NULL},
+    {"index_add_combine_i32", 256, 32, NULL},
+    {"index_add_label_i64", 256, 64, NULL},
+    {"index_add_sort_tally_i64", 256, 64, NULL},
+    {"index_add_sort_scan_i64", 256, 64, NULL},
+    {"index_add_sort_place_i64", 256, 64, NULL},
+    {"index_add_presum_i64", 256, 64, NULL},
+    {"index_add_combine_i64", 256, 64, NULL},
     {"index_add_slab_i32", 256, 32, NULL},
     {"index_add_slab_i64", 256, 64, NULL},
     {"index_add_seed_i32", 256, 32, NULL},
@@ -70,19 +98,102 @@ static int plan(opsmith_call *call)
     }
     call->shapes[OUT] = OPSMITH_SHAPE(3, d0, d1, d2);
 
-    const int64_t data_count = PRODUCT(d0, d1, d2);
+    const int64_t whole = PRODUCT(d0, d1, d2);
     const int64_t updates_count = PRODUCT(d0, i0, d2);
-    const int64_t largest_tensor = MOST(data_count, i0, updates_count, data_count);
+    const int64_t largest_tensor = MOST(whole, i0, updates_count, whole);
     const int64_t data_outer_stride = PRODUCT(d1, d2);
+    const int64_t updates_outer_stride = PRODUCT(i0, d2);
 
     /* The output is the data. */
     if (PRODUCT(d0, i0, d2) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(data_count, 2048));
+        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
         opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(data_count, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(data_count));
+                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
+                OPSMITH_SIZES(whole));
+        return OPSMITH_OK;
+    }
+
+    /* There are few updates, so each looks at all others. */
+    if (i0 <= 64 && DIV(d1, 16) > i0) {
+        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 256));
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "few_i32" : "few_i64";
+        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
+                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
+                OPSMITH_SIZES(whole));
+        if (narrow) {
+            opsmith_add_launch(call, FEW_I32, CEIL_DIV(updates_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(updates_count, data_outer_stride, d1, updates_outer_stride, i0,
+                    DIVISOR(i0), d2, DIVISOR(d2)));
+        } else {
+            opsmith_add_launch(call, FEW_I64, CEIL_DIV(updates_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(updates_count, data_outer_stride, d1, i0, updates_outer_stride,
+                    d2));
+        }
+        return OPSMITH_OK;
+    }
+
+    /* A stable sort by destination fixes the order of the arithmetic. */
+    if (DIV(d1, 16) > i0) {
+        const int64_t runs = DIV(i0, 128);
+        const int64_t run_count = PRODUCT(runs, d0, d2);
+        const int64_t tiles = CEIL_DIV(i0, 2048);
+        const int64_t reach =
+                MOST(largest_tensor, SUM(whole, 2048), SUM(i0, 1024), SUM(i0, 2048),
+                SUM(run_count, 256), SUM(updates_count, 256), PRODUCT(i0, 2), PRODUCT(tiles, 256),
+                run_count, 256);
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "sorted_i32" : "sorted_i64";
+        const int keys_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
+        const int order_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
+        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
+        const int run_totals_array = opsmith_scratch(call, run_count, 4);
+        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
+                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
+                OPSMITH_SIZES(whole));
+        opsmith_add_launch(call, narrow ? LABEL_I32 : LABEL_I64, CEIL_DIV(i0, 1024),
+                OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
+                OPSMITH_SIZES(d1, i0, d2));
+        const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(d1, 1)), 8);
+        for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
+            const int64_t shift = PRODUCT(sort_pass, 8);
+            const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
+            opsmith_add_launch(call, narrow ? SORT_TALLY_I32 : SORT_TALLY_I64, tiles,
+                    OPSMITH_BUFFERS(keys_array, counts_array),
+                    OPSMITH_SIZES(i0, shift, source, tiles));
+            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, 256,
+                    OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
+            opsmith_add_launch(call, narrow ? SORT_PLACE_I32 : SORT_PLACE_I64, tiles,
+                    OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
+                    OPSMITH_SIZES(i0, shift, source, tiles));
+        }
+        const int64_t sorted_start = PRODUCT(MOD(passes, 2), i0);
+        if (narrow) {
+            opsmith_add_launch(call, PRESUM_I32, CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array),
+                    OPSMITH_SIZES(run_count, sorted_start, updates_outer_stride, d2, DIVISOR(d2),
+                    runs, DIVISOR(runs)));
+        } else {
+            opsmith_add_launch(call, PRESUM_I64, CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array),
+                    OPSMITH_SIZES(d2, run_count, runs, sorted_start, updates_outer_stride));
+        }
+        if (narrow) {
+            opsmith_add_launch(call, COMBINE_I32, CEIL_DIV(updates_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
+                    OPSMITH_SIZES(updates_count, data_outer_stride, d1, runs, sorted_start,
+                    updates_outer_stride, d2, DIVISOR(d2), i0, DIVISOR(i0)));
+        } else {
+            opsmith_add_launch(call, COMBINE_I64, CEIL_DIV(updates_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
+                    OPSMITH_SIZES(updates_count, data_outer_stride, d2, d1, i0, runs, sorted_start,
+                    updates_outer_stride));
+        }
         return OPSMITH_OK;
     }
 
@@ -95,7 +206,6 @@ static int plan(opsmith_call *call)
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "slab_i32" : "slab_i64";
         const int64_t slab_cells = PRODUCT(d1, 16);
-        const int64_t updates_outer_stride = PRODUCT(i0, d2);
         if (narrow) {
             opsmith_add_launch(call, SLAB_I32, groups,
                     OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
@@ -111,49 +221,49 @@ static int plan(opsmith_call *call)
     }
 
     /* Many updates contend for a table that a group can hold. */
-    if (d1 > 0 && data_count <= 4096 && i0 >= PRODUCT(d1, 32)) {
-        const int64_t group_updates = MOST(PRODUCT(data_count, 16), 1024);
+    if (d1 > 0 && whole <= 4096 && i0 >= PRODUCT(d1, 32)) {
+        const int64_t group_updates = MOST(PRODUCT(whole, 16), 1024);
         const int64_t groups2 =
                 MOST(LEAST(DIV(updates_count, group_updates), PRODUCT(units, 8)), 1);
         const int64_t reach =
-                MOST(largest_tensor, SUM(data_count, 2048),
-                SUM(updates_count, PRODUCT(groups2, 1024)), SUM(data_count, 2048), data_count);
+                MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, PRODUCT(groups2, 1024)),
+                SUM(whole, 2048), whole);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "privatized_i32" : "privatized_i64";
-        const int totals_array = opsmith_scratch(call, data_count, 4);
-        opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(data_count, 2048),
-                OPSMITH_BUFFERS(totals_array), OPSMITH_SIZES(data_count));
+        const int totals_array = opsmith_scratch(call, whole, 4);
+        opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(whole, 2048),
+                OPSMITH_BUFFERS(totals_array), OPSMITH_SIZES(whole));
         if (narrow) {
             opsmith_add_launch(call, PRIVATIZED_I32, groups2,
                     OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(data_count, updates_count, groups2, d1, d2, DIVISOR(d2), i0,
+                    OPSMITH_SIZES(whole, updates_count, groups2, d1, d2, DIVISOR(d2), i0,
                     DIVISOR(i0)));
         } else {
             opsmith_add_launch(call, PRIVATIZED_I64, groups2,
                     OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(data_count, updates_count, groups2, d2, d1, i0));
+                    OPSMITH_SIZES(whole, updates_count, groups2, d2, d1, i0));
         }
         if (narrow) {
-            opsmith_add_launch(call, FINISH_I32, CEIL_DIV(data_count, 2048),
+            opsmith_add_launch(call, FINISH_I32, CEIL_DIV(whole, 2048),
                     OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(data_count, data_outer_stride, d2, DIVISOR(d2), d1, DIVISOR(d1)));
+                    OPSMITH_SIZES(whole, data_outer_stride, d2, DIVISOR(d2), d1, DIVISOR(d1)));
         } else {
-            opsmith_add_launch(call, FINISH_I64, CEIL_DIV(data_count, 2048),
+            opsmith_add_launch(call, FINISH_I64, CEIL_DIV(whole, 2048),
                     OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(data_count, d2, data_outer_stride, d1));
+                    OPSMITH_SIZES(whole, d2, data_outer_stride, d1));
         }
         return OPSMITH_OK;
     }
 
     /* Updates may land in any order. */
     const int64_t reach =
-            MOST(largest_tensor, SUM(data_count, 2048), SUM(updates_count, 1024),
-            SUM(data_count, 2048), data_count);
+            MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 1024), SUM(whole, 2048),
+            whole);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "atomic_i32" : "atomic_i64";
-    const int totals_array = opsmith_scratch(call, data_count, 4);
-    opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(data_count, 2048),
-            OPSMITH_BUFFERS(totals_array), OPSMITH_SIZES(data_count));
+    const int totals_array = opsmith_scratch(call, whole, 4);
+    opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(whole, 2048),
+            OPSMITH_BUFFERS(totals_array), OPSMITH_SIZES(whole));
     if (narrow) {
         opsmith_add_launch(call, ATOMIC_I32, CEIL_DIV(updates_count, 1024),
                 OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
@@ -164,20 +274,20 @@ static int plan(opsmith_call *call)
                 OPSMITH_SIZES(updates_count, d2, d1, i0));
     }
     if (narrow) {
-        opsmith_add_launch(call, FINISH_I32, CEIL_DIV(data_count, 2048),
+        opsmith_add_launch(call, FINISH_I32, CEIL_DIV(whole, 2048),
                 OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                OPSMITH_SIZES(data_count, data_outer_stride, d2, DIVISOR(d2), d1, DIVISOR(d1)));
+                OPSMITH_SIZES(whole, data_outer_stride, d2, DIVISOR(d2), d1, DIVISOR(d1)));
     } else {
-        opsmith_add_launch(call, FINISH_I64, CEIL_DIV(data_count, 2048),
+        opsmith_add_launch(call, FINISH_I64, CEIL_DIV(whole, 2048),
                 OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                OPSMITH_SIZES(data_count, d2, data_outer_stride, d1));
+                OPSMITH_SIZES(whole, d2, data_outer_stride, d1));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "index_add.cubins.inc"
-#if SOURCE_DIGEST != 0x88b7ab014518f0d
+#if SOURCE_DIGEST != 0x64f5cad9c83c2ba
 #error "index_add.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -194,7 +304,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 12,
+    .function_count = 26,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
 from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants
 
 SIGNATURE = Signature(
     name="index_add",
@@ -35,6 +35,20 @@ DATA, INDICES, UPDATES, OUT = range(4)
 
 COPY_I32 = Function("index_add_copy_i32", 256, 32)
 COPY_I64 = Function("index_add_copy_i64", 256, 64)
+FEW_I32 = Function("index_add_few_i32", 256, 32)
+FEW_I64 = Function("index_add_few_i64", 256, 64)
+LABEL_I32 = Function("index_add_label_i32", 256, 32)
+SORT_TALLY_I32 = Function("index_add_sort_tally_i32", 256, 32)
+SORT_SCAN_I32 = Function("index_add_sort_scan_i32", 256, 32)
+SORT_PLACE_I32 = Function("index_add_sort_place_i32", 256, 32)
+PRESUM_I32 = Function("index_add_presum_i32", 256, 32)
+COMBINE_I32 = Function("index_add_combine_i32", 256, 32)
+LABEL_I64 = Function("index_add_label_i64", 256, 64)
+SORT_TALLY_I64 = Function("index_add_sort_tally_i64", 256, 64)
+SORT_SCAN_I64 = Function("index_add_sort_scan_i64", 256, 64)
+SORT_PLACE_I64 = Function("index_add_sort_place_i64", 256, 64)
+PRESUM_I64 = Function("index_add_presum_i64", 256, 64)
+COMBINE_I64 = Function("index_add_combine_i64", 256, 64)
 SLAB_I32 = Function("index_add_slab_i32", 256, 32)
 SLAB_I64 = Function("index_add_slab_i64", 256, 64)
 SEED_I32 = Function("index_add_seed_i32", 256, 32)
@@ -58,22 +72,135 @@ def plan(call):
     call.output((d0, d1, d2))
     call.limit(INDICES, (d1,))
 
-    data_count = d0 * d1 * d2
+    whole = d0 * d1 * d2
     updates_count = d0 * i0 * d2
-    largest_tensor = max(data_count, i0, updates_count, data_count)
+    largest_tensor = max(whole, i0, updates_count, whole)
     data_outer_stride = d1 * d2
+    updates_outer_stride = i0 * d2
 
     # The output is the data.
     if d0 * i0 * d2 == 0:
-        reach = max(largest_tensor, data_count + 2048)
+        reach = max(largest_tensor, whole + 2048)
         narrow = reach <= narrow_limit
         call.variant = "no_updates_i32" if narrow else "no_updates_i64"
         call.launch(
             COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(data_count, 2048),
+            0 if in_place else ceil_div(whole, 2048),
             (DATA, OUT),
-            (data_count,),
+            (whole,),
         )
+        return
+
+    # There are few updates, so each looks at all others.
+    if i0 <= 64 and d1 // 16 > i0:
+        reach = max(largest_tensor, whole + 2048, updates_count + 256)
+        narrow = reach <= narrow_limit
+        call.variant = "few_i32" if narrow else "few_i64"
+        call.launch(
+            COPY_I32 if narrow else COPY_I64,
+            0 if in_place else ceil_div(whole, 2048),
+            (DATA, OUT),
+            (whole,),
+        )
+        if narrow:
+            call.launch(
+                FEW_I32,
+                ceil_div(updates_count, 256),
+                (UPDATES, OUT, INDICES, BAD_INDEX),
+                (updates_count, data_outer_stride, d1, updates_outer_stride, i0,
+                        *divisor_constants(i0), d2, *divisor_constants(d2)),
+            )
+        else:
+            call.launch(
+                FEW_I64,
+                ceil_div(updates_count, 256),
+                (UPDATES, OUT, INDICES, BAD_INDEX),
+                (updates_count, data_outer_stride, d1, i0, updates_outer_stride, d2),
+            )
+        return
+
+    # A stable sort by destination fixes the order of the arithmetic.
+    if d1 // 16 > i0:
+        runs = i0 // 128
+        run_count = runs * d0 * d2
+        tiles = ceil_div(i0, 2048)
+        reach = (
+            max(largest_tensor, whole + 2048, i0 + 1024, i0 + 2048, run_count + 256,
+                    updates_count + 256, i0 * 2, tiles * 256, run_count, 256)
+        )
+        narrow = reach <= narrow_limit
+        call.variant = "sorted_i32" if narrow else "sorted_i64"
+        keys_array = call.scratch(i0 * 2, 4 if narrow else 8)
+        order_array = call.scratch(i0 * 2, 4 if narrow else 8)
+        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        sums_array = call.scratch(256, 4 if narrow else 8)
+        run_totals_array = call.scratch(run_count, 4)
+        call.launch(
+            COPY_I32 if narrow else COPY_I64,
+            0 if in_place else ceil_div(whole, 2048),
+            (DATA, OUT),
+            (whole,),
+        )
+        call.launch(
+            LABEL_I32 if narrow else LABEL_I64,
+            ceil_div(i0, 1024),
+            (keys_array, order_array, INDICES, BAD_INDEX),
+            (d1, i0, d2),
+        )
+        passes = ceil_div(ceil_log2(d1 + 1), 8)
+        for sort_pass in range(passes):
+            shift = sort_pass * 8
+            source = sort_pass % 2 * i0
+            call.launch(
+                SORT_TALLY_I32 if narrow else SORT_TALLY_I64,
+                tiles,
+                (keys_array, counts_array),
+                (i0, shift, source, tiles),
+            )
+            call.launch(
+                SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
+                256,
+                (counts_array, sums_array),
+                (tiles,),
+            )
+            call.launch(
+                SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
+                tiles,
+                (counts_array, sums_array, keys_array, order_array),
+                (i0, shift, source, tiles),
+            )
+        sorted_start = passes % 2 * i0
+        if narrow:
+            call.launch(
+                PRESUM_I32,
+                ceil_div(run_count, 256),
+                (UPDATES, keys_array, order_array, run_totals_array),
+                (run_count, sorted_start, updates_outer_stride, d2, *divisor_constants(d2), runs,
+                        *divisor_constants(runs)),
+            )
+        else:
+            call.launch(
+                PRESUM_I64,
+                ceil_div(run_count, 256),
+                (UPDATES, keys_array, order_array, run_totals_array),
+                (d2, run_count, runs, sorted_start, updates_outer_stride),
+            )
+        if narrow:
+            call.launch(
+                COMBINE_I32,
+                ceil_div(updates_count, 256),
+                (UPDATES, keys_array, order_array, run_totals_array, OUT),
+                (updates_count, data_outer_stride, d1, runs, sorted_start, updates_outer_stride,
+                        d2, *divisor_constants(d2), i0, *divisor_constants(i0)),
+            )
+        else:
+            call.launch(
+                COMBINE_I64,
+                ceil_div(updates_count, 256),
+                (UPDATES, keys_array, order_array, run_totals_array, OUT),
+                (updates_count, data_outer_stride, d2, d1, i0, runs, sorted_start,
+                        updates_outer_stride),
+            )
         return
 
     tiles = ceil_div(d2, 16)
@@ -85,7 +212,6 @@ def plan(call):
         narrow = reach <= narrow_limit
         call.variant = "slab_i32" if narrow else "slab_i64"
         slab_cells = d1 * 16
-        updates_outer_stride = i0 * d2
         if narrow:
             call.launch(
                 SLAB_I32,
@@ -104,28 +230,24 @@ def plan(call):
         return
 
     # Many updates contend for a table that a group can hold.
-    if d1 > 0 and data_count <= 4096 and i0 >= d1 * 32:
-        group_updates = max(data_count * 16, 1024)
+    if d1 > 0 and whole <= 4096 and i0 >= d1 * 32:
+        group_updates = max(whole * 16, 1024)
         groups2 = max(min(updates_count // group_updates, units * 8), 1)
         reach = (
-            max(largest_tensor, data_count + 2048, updates_count + groups2 * 1024,
-                    data_count + 2048, data_count)
+            max(largest_tensor, whole + 2048, updates_count + groups2 * 1024, whole + 2048, whole)
         )
         narrow = reach <= narrow_limit
         call.variant = "privatized_i32" if narrow else "privatized_i64"
-        totals_array = call.scratch(data_count, 4)
+        totals_array = call.scratch(whole, 4)
         call.launch(
-            SEED_I32 if narrow else SEED_I64,
-            ceil_div(data_count, 2048),
-            (totals_array,),
-            (data_count,),
+            SEED_I32 if narrow else SEED_I64, ceil_div(whole, 2048), (totals_array,), (whole,)
         )
         if narrow:
             call.launch(
                 PRIVATIZED_I32,
                 groups2,
                 (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (data_count, updates_count, groups2, d1, d2, *divisor_constants(d2), i0,
+                (whole, updates_count, groups2, d1, d2, *divisor_constants(d2), i0,
                         *divisor_constants(i0)),
             )
         else:
@@ -133,35 +255,30 @@ def plan(call):
                 PRIVATIZED_I64,
                 groups2,
                 (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (data_count, updates_count, groups2, d2, d1, i0),
+                (whole, updates_count, groups2, d2, d1, i0),
             )
         if narrow:
             call.launch(
                 FINISH_I32,
-                ceil_div(data_count, 2048),
+                ceil_div(whole, 2048),
                 (totals_array, DATA, OUT),
-                (data_count, data_outer_stride, d2, *divisor_constants(d2), d1,
-                        *divisor_constants(d1)),
+                (whole, data_outer_stride, d2, *divisor_constants(d2), d1, *divisor_constants(d1)),
             )
         else:
             call.launch(
                 FINISH_I64,
-                ceil_div(data_count, 2048),
+                ceil_div(whole, 2048),
                 (totals_array, DATA, OUT),
-                (data_count, d2, data_outer_stride, d1),
+                (whole, d2, data_outer_stride, d1),
             )
         return
 
     # Updates may land in any order.
-    reach = (
-        max(largest_tensor, data_count + 2048, updates_count + 1024, data_count + 2048, data_count)
-    )
+    reach = max(largest_tensor, whole + 2048, updates_count + 1024, whole + 2048, whole)
     narrow = reach <= narrow_limit
     call.variant = "atomic_i32" if narrow else "atomic_i64"
-    totals_array = call.scratch(data_count, 4)
-    call.launch(
-        SEED_I32 if narrow else SEED_I64, ceil_div(data_count, 2048), (totals_array,), (data_count,)
-    )
+    totals_array = call.scratch(whole, 4)
+    call.launch(SEED_I32 if narrow else SEED_I64, ceil_div(whole, 2048), (totals_array,), (whole,))
     if narrow:
         call.launch(
             ATOMIC_I32,
@@ -179,16 +296,16 @@ def plan(call):
     if narrow:
         call.launch(
             FINISH_I32,
-            ceil_div(data_count, 2048),
+            ceil_div(whole, 2048),
             (totals_array, DATA, OUT),
-            (data_count, data_outer_stride, d2, *divisor_constants(d2), d1, *divisor_constants(d1)),
+            (whole, data_outer_stride, d2, *divisor_constants(d2), d1, *divisor_constants(d1)),
         )
     else:
         call.launch(
             FINISH_I64,
-            ceil_div(data_count, 2048),
+            ceil_div(whole, 2048),
             (totals_array, DATA, OUT),
-            (data_count, d2, data_outer_stride, d1),
+            (whole, d2, data_outer_stride, d1),
         )
 
 

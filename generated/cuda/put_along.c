@@ -19,6 +19,20 @@ static const opsmith_tensor_info tensor_table[] = {
 enum {
     COPY_I32,
     COPY_I64,
+    FEW_I32,
+    FEW_I64,
+    LABEL_I32,
+    SORT_TALLY_I32,
+    SORT_SCAN_I32,
+    SORT_PLACE_I32,
+    PRESUM_I32,
+    COMBINE_I32,
+    LABEL_I64,
+    SORT_TALLY_I64,
+    SORT_SCAN_I64,
+    SORT_PLACE_I64,
+    PRESUM_I64,
+    COMBINE_I64,
     RESET_I32,
     CLAIM_I32,
     STORE_I32,
@@ -30,6 +44,20 @@ enum {
 static const opsmith_function function_table[] = {
     {"put_along_copy_i32", 256, 32, NULL},
     {"put_along_copy_i64", 256, 64, NULL},
+    {"put_along_few_i32", 256, 32, NULL},
+    {"put_along_few_i64", 256, 64, NULL},
+    {"put_along_label_i32", 256, 32, NULL},
+    {"put_along_sort_tally_i32", 256, 32, NULL},
+    {"put_along_sort_scan_i32", 256, 32, NULL},
+    {"put_along_sort_place_i32", 256, 32, NULL},
+    {"put_along_presum_i32", 256, 32, NULL},
+    {"put_along_combine_i32", 256, 32, NULL},
+    {"put_along_label_i64", 256, 64, NULL},
+    {"put_along_sort_tally_i64", 256, 64, NULL},
+    {"put_along_sort_scan_i64", 256, 64, NULL},
+    {"put_along_sort_place_i64", 256, 64, NULL},
+    {"put_along_presum_i64", 256, 64, NULL},
+    {"put_along_combine_i64", 256, 64, NULL},
     {"put_along_reset_i32", 256, 32, NULL},
     {"put_along_claim_i32", 256, 32, NULL},
     {"put_along_store_i32", 256, 32, NULL},
@@ -69,6 +97,7 @@ static int plan(opsmith_call *call)
     const int64_t whole = PRODUCT(d0, d1);
     const int64_t indices_count = PRODUCT(i0, i1);
     const int64_t largest_tensor = MOST(whole, indices_count, indices_count, whole);
+    const int64_t cells = PRODUCT(d0, i1);
 
     /* The output is the data. */
     if (PRODUCT(i0, i1) == 0) {
@@ -81,8 +110,83 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    /* There are few updates, so each looks at all others. */
+    if (i0 <= 64 && DIV(d0, 16) > i0) {
+        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256));
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "few_i32" : "few_i64";
+        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
+                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
+                OPSMITH_SIZES(whole));
+        if (narrow) {
+            opsmith_add_launch(call, FEW_I32, CEIL_DIV(indices_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(indices_count, d0, d1, i0, i1, DIVISOR(i1)));
+        } else {
+            opsmith_add_launch(call, FEW_I64, CEIL_DIV(indices_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(indices_count, i1, d0, d1, i0));
+        }
+        return OPSMITH_OK;
+    }
+
+    /* A stable sort by destination fixes the order of the arithmetic. */
+    if (DIV(d0, 16) > i0) {
+        const int64_t runs = DIV(indices_count, 128);
+        const int64_t tiles = CEIL_DIV(indices_count, 2048);
+        const int64_t reach =
+                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024),
+                SUM(indices_count, 2048), SUM(runs, 256), SUM(indices_count, 256),
+                PRODUCT(indices_count, 2), PRODUCT(tiles, 256), runs, 256);
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "sorted_i32" : "sorted_i64";
+        const int keys_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
+        const int order_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
+        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
+        const int run_totals_array = opsmith_scratch(call, runs, 4);
+        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
+                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
+                OPSMITH_SIZES(whole));
+        if (narrow) {
+            opsmith_add_launch(call, LABEL_I32, CEIL_DIV(indices_count, 1024),
+                    OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(cells, indices_count, d0, i1, DIVISOR(i1)));
+        } else {
+            opsmith_add_launch(call, LABEL_I64, CEIL_DIV(indices_count, 1024),
+                    OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(cells, indices_count, i1, d0));
+        }
+        const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(cells, 1)), 8);
+        for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
+            const int64_t shift = PRODUCT(sort_pass, 8);
+            const int64_t source = PRODUCT(MOD(sort_pass, 2), indices_count);
+            opsmith_add_launch(call, narrow ? SORT_TALLY_I32 : SORT_TALLY_I64, tiles,
+                    OPSMITH_BUFFERS(keys_array, counts_array),
+                    OPSMITH_SIZES(indices_count, shift, source, tiles));
+            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, 256,
+                    OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
+            opsmith_add_launch(call, narrow ? SORT_PLACE_I32 : SORT_PLACE_I64, tiles,
+                    OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
+                    OPSMITH_SIZES(indices_count, shift, source, tiles));
+        }
+        const int64_t sorted_start = PRODUCT(MOD(passes, 2), indices_count);
+        opsmith_add_launch(call, narrow ? PRESUM_I32 : PRESUM_I64, CEIL_DIV(runs, 256),
+                OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array),
+                OPSMITH_SIZES(runs, sorted_start));
+        if (narrow) {
+            opsmith_add_launch(call, COMBINE_I32, CEIL_DIV(indices_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
+                    OPSMITH_SIZES(cells, indices_count, d1, sorted_start, i1, DIVISOR(i1)));
+        } else {
+            opsmith_add_launch(call, COMBINE_I64, CEIL_DIV(indices_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
+                    OPSMITH_SIZES(cells, indices_count, i1, d1, sorted_start));
+        }
+        return OPSMITH_OK;
+    }
+
     /* Of duplicate updates the last wins, whole. */
-    const int64_t cells = PRODUCT(d0, i1);
     const int64_t reach = MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024), cells);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "last_wins_i32" : "last_wins_i64";
@@ -121,7 +225,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "put_along.cubins.inc"
-#if SOURCE_DIGEST != 0xba63f592f602350
+#if SOURCE_DIGEST != 0xeb92762f462fbfc
 #error "put_along.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -138,7 +242,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 8,
+    .function_count = 22,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
 from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants
 
 SIGNATURE = Signature(
     name="put_along",
@@ -35,6 +35,20 @@ DATA, INDICES, UPDATES, OUT = range(4)
 
 COPY_I32 = Function("put_along_copy_i32", 256, 32)
 COPY_I64 = Function("put_along_copy_i64", 256, 64)
+FEW_I32 = Function("put_along_few_i32", 256, 32)
+FEW_I64 = Function("put_along_few_i64", 256, 64)
+LABEL_I32 = Function("put_along_label_i32", 256, 32)
+SORT_TALLY_I32 = Function("put_along_sort_tally_i32", 256, 32)
+SORT_SCAN_I32 = Function("put_along_sort_scan_i32", 256, 32)
+SORT_PLACE_I32 = Function("put_along_sort_place_i32", 256, 32)
+PRESUM_I32 = Function("put_along_presum_i32", 256, 32)
+COMBINE_I32 = Function("put_along_combine_i32", 256, 32)
+LABEL_I64 = Function("put_along_label_i64", 256, 64)
+SORT_TALLY_I64 = Function("put_along_sort_tally_i64", 256, 64)
+SORT_SCAN_I64 = Function("put_along_sort_scan_i64", 256, 64)
+SORT_PLACE_I64 = Function("put_along_sort_place_i64", 256, 64)
+PRESUM_I64 = Function("put_along_presum_i64", 256, 64)
+COMBINE_I64 = Function("put_along_combine_i64", 256, 64)
 RESET_I32 = Function("put_along_reset_i32", 256, 32)
 CLAIM_I32 = Function("put_along_claim_i32", 256, 32)
 STORE_I32 = Function("put_along_store_i32", 256, 32)
@@ -61,6 +75,7 @@ def plan(call):
     whole = d0 * d1
     indices_count = i0 * i1
     largest_tensor = max(whole, indices_count, indices_count, whole)
+    cells = d0 * i1
 
     # The output is the data.
     if i0 * i1 == 0:
@@ -75,8 +90,114 @@ def plan(call):
         )
         return
 
+    # There are few updates, so each looks at all others.
+    if i0 <= 64 and d0 // 16 > i0:
+        reach = max(largest_tensor, whole + 2048, indices_count + 256)
+        narrow = reach <= narrow_limit
+        call.variant = "few_i32" if narrow else "few_i64"
+        call.launch(
+            COPY_I32 if narrow else COPY_I64,
+            0 if in_place else ceil_div(whole, 2048),
+            (DATA, OUT),
+            (whole,),
+        )
+        if narrow:
+            call.launch(
+                FEW_I32,
+                ceil_div(indices_count, 256),
+                (UPDATES, OUT, INDICES, BAD_INDEX),
+                (indices_count, d0, d1, i0, i1, *divisor_constants(i1)),
+            )
+        else:
+            call.launch(
+                FEW_I64,
+                ceil_div(indices_count, 256),
+                (UPDATES, OUT, INDICES, BAD_INDEX),
+                (indices_count, i1, d0, d1, i0),
+            )
+        return
+
+    # A stable sort by destination fixes the order of the arithmetic.
+    if d0 // 16 > i0:
+        runs = indices_count // 128
+        tiles = ceil_div(indices_count, 2048)
+        reach = (
+            max(largest_tensor, whole + 2048, indices_count + 1024, indices_count + 2048,
+                    runs + 256, indices_count + 256, indices_count * 2, tiles * 256, runs, 256)
+        )
+        narrow = reach <= narrow_limit
+        call.variant = "sorted_i32" if narrow else "sorted_i64"
+        keys_array = call.scratch(indices_count * 2, 4 if narrow else 8)
+        order_array = call.scratch(indices_count * 2, 4 if narrow else 8)
+        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        sums_array = call.scratch(256, 4 if narrow else 8)
+        run_totals_array = call.scratch(runs, 4)
+        call.launch(
+            COPY_I32 if narrow else COPY_I64,
+            0 if in_place else ceil_div(whole, 2048),
+            (DATA, OUT),
+            (whole,),
+        )
+        if narrow:
+            call.launch(
+                LABEL_I32,
+                ceil_div(indices_count, 1024),
+                (keys_array, order_array, INDICES, BAD_INDEX),
+                (cells, indices_count, d0, i1, *divisor_constants(i1)),
+            )
+        else:
+            call.launch(
+                LABEL_I64,
+                ceil_div(indices_count, 1024),
+                (keys_array, order_array, INDICES, BAD_INDEX),
+                (cells, indices_count, i1, d0),
+            )
+        passes = ceil_div(ceil_log2(cells + 1), 8)
+        for sort_pass in range(passes):
+            shift = sort_pass * 8
+            source = sort_pass % 2 * indices_count
+            call.launch(
+                SORT_TALLY_I32 if narrow else SORT_TALLY_I64,
+                tiles,
+                (keys_array, counts_array),
+                (indices_count, shift, source, tiles),
+            )
+            call.launch(
+                SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
+                256,
+                (counts_array, sums_array),
+                (tiles,),
+            )
+            call.launch(
+                SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
+                tiles,
+                (counts_array, sums_array, keys_array, order_array),
+                (indices_count, shift, source, tiles),
+            )
+        sorted_start = passes % 2 * indices_count
+        call.launch(
+            PRESUM_I32 if narrow else PRESUM_I64,
+            ceil_div(runs, 256),
+            (UPDATES, keys_array, order_array, run_totals_array),
+            (runs, sorted_start),
+        )
+        if narrow:
+            call.launch(
+                COMBINE_I32,
+                ceil_div(indices_count, 256),
+                (UPDATES, keys_array, order_array, run_totals_array, OUT),
+                (cells, indices_count, d1, sorted_start, i1, *divisor_constants(i1)),
+            )
+        else:
+            call.launch(
+                COMBINE_I64,
+                ceil_div(indices_count, 256),
+                (UPDATES, keys_array, order_array, run_totals_array, OUT),
+                (cells, indices_count, i1, d1, sorted_start),
+            )
+        return
+
     # Of duplicate updates the last wins, whole.
-    cells = d0 * i1
     reach = max(largest_tensor, whole + 2048, indices_count + 1024, cells)
     narrow = reach <= narrow_limit
     call.variant = "last_wins_i32" if narrow else "last_wins_i64"

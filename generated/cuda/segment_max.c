@@ -19,6 +19,20 @@ static const opsmith_tensor_info tensor_table[] = {
 enum {
     COPY_I32,
     COPY_I64,
+    FEW_I32,
+    FEW_I64,
+    LABEL_I32,
+    SORT_TALLY_I32,
+    SORT_SCAN_I32,
+    SORT_PLACE_I32,
+    PRESUM_I32,
+    COMBINE_I32,
+    LABEL_I64,
+    SORT_TALLY_I64,
+    SORT_SCAN_I64,
+    SORT_PLACE_I64,
+    PRESUM_I64,
+    COMBINE_I64,
     SLAB_I32,
     SLAB_I64,
     SEED_I32,
@@ -34,6 +48,20 @@ enum {
 static const opsmith_function function_table[] = {
     {"segment_max_copy_i32", 256, 32, NULL},
     {"segment_max_copy_i64", 256, 64, NULL},
+    {"segment_max_few_i32", 256, 32, NULL},
+    {"segment_max_few_i64", 256, 64, NULL},
+    {"segment_max_label_i32", 256, 32, NULL},
+    {"segment_max_sort_tally_i32", 256, 32, NULL},
+    {"segment_max_sort_scan_i32", 256, 32, NULL},
+    {"segment_max_sort_place_i32", 256, 32, NULL},
+    {"segment_max_presum_i32", 256, 32, NULL},
+    {"segment_max_combine_i32", 256, 32, NULL},
+    {"segment_max_label_i64", 256, 64, NULL},
+    {"segment_max_sort_tally_i64", 256, 64, NULL},
+    {"segment_max_sort_scan_i64", 256, 64, NULL},
+    {"segment_max_sort_place_i64", 256, 64, NULL},
+    {"segment_max_presum_i64", 256, 64, NULL},
+    {"segment_max_combine_i64", 256, 64, NULL},
     {"segment_max_slab_i32", 256, 32, NULL},
     {"segment_max_slab_i64", 256, 64, NULL},
     {"segment_max_seed_i32", 256, 32, NULL},
@@ -74,19 +102,95 @@ static int plan(opsmith_call *call)
     }
     call->shapes[OUT] = OPSMITH_SHAPE(2, segments_, features_);
 
-    const int64_t data_count = PRODUCT(segments_, features_);
+    const int64_t whole = PRODUCT(segments_, features_);
     const int64_t indices_count = PRODUCT(items_, features_);
-    const int64_t largest_tensor =
-            MOST(data_count, indices_count, indices_count, data_count, items_);
+    const int64_t largest_tensor = MOST(whole, indices_count, indices_count, whole, items_);
 
     /* The output is the data. */
     if (PRODUCT(items_, features_) == 0) {
-        const int64_t reach = MOST(largest_tensor, SUM(data_count, 2048));
+        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
         opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
-                in_place ? 0 : CEIL_DIV(data_count, 2048), OPSMITH_BUFFERS(DATA, OUT),
-                OPSMITH_SIZES(data_count));
+                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
+                OPSMITH_SIZES(whole));
+        return OPSMITH_OK;
+    }
+
+    /* There are few updates, so each looks at all others. */
+    if (items_ <= 64 && DIV(segments_, 16) > items_) {
+        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256));
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "few_i32" : "few_i64";
+        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
+                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
+                OPSMITH_SIZES(whole));
+        if (narrow) {
+            opsmith_add_launch(call, FEW_I32, CEIL_DIV(indices_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(indices_count, segments_, items_, features_, DIVISOR(features_)));
+        } else {
+            opsmith_add_launch(call, FEW_I64, CEIL_DIV(indices_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(indices_count, segments_, items_, features_));
+        }
+        return OPSMITH_OK;
+    }
+
+    /* A stable sort by destination fixes the order of the arithmetic. */
+    if (DIV(segments_, 16) > items_) {
+        const int64_t runs = DIV(indices_count, 128);
+        const int64_t tiles = CEIL_DIV(indices_count, 2048);
+        const int64_t reach =
+                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024),
+                SUM(indices_count, 2048), SUM(runs, 256), SUM(indices_count, 256),
+                PRODUCT(indices_count, 2), PRODUCT(tiles, 256), runs, 256);
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "sorted_i32" : "sorted_i64";
+        const int keys_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
+        const int order_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
+        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
+        const int run_totals_array = opsmith_scratch(call, runs, 4);
+        opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
+                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
+                OPSMITH_SIZES(whole));
+        if (narrow) {
+            opsmith_add_launch(call, LABEL_I32, CEIL_DIV(indices_count, 1024),
+                    OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(whole, indices_count, segments_, features_, DIVISOR(features_)));
+        } else {
+            opsmith_add_launch(call, LABEL_I64, CEIL_DIV(indices_count, 1024),
+                    OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(whole, indices_count, features_, segments_));
+        }
+        const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(whole, 1)), 8);
+        for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
+            const int64_t shift = PRODUCT(sort_pass, 8);
+            const int64_t source = PRODUCT(MOD(sort_pass, 2), indices_count);
+            opsmith_add_launch(call, narrow ? SORT_TALLY_I32 : SORT_TALLY_I64, tiles,
+                    OPSMITH_BUFFERS(keys_array, counts_array),
+                    OPSMITH_SIZES(indices_count, shift, source, tiles));
+            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, 256,
+                    OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
+            opsmith_add_launch(call, narrow ? SORT_PLACE_I32 : SORT_PLACE_I64, tiles,
+                    OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
+                    OPSMITH_SIZES(indices_count, shift, source, tiles));
+        }
+        const int64_t sorted_start = PRODUCT(MOD(passes, 2), indices_count);
+        opsmith_add_launch(call, narrow ? PRESUM_I32 : PRESUM_I64, CEIL_DIV(runs, 256),
+                OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array),
+                OPSMITH_SIZES(runs, sorted_start));
+        if (narrow) {
+            opsmith_add_launch(call, COMBINE_I32, CEIL_DIV(indices_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
+                    OPSMITH_SIZES(whole, indices_count, sorted_start, features_,
+                    DIVISOR(features_)));
+        } else {
+            opsmith_add_launch(call, COMBINE_I64, CEIL_DIV(indices_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
+                    OPSMITH_SIZES(whole, indices_count, features_, sorted_start));
+        }
         return OPSMITH_OK;
     }
 
@@ -106,50 +210,50 @@ static int plan(opsmith_call *call)
     }
 
     /* Many updates contend for a table that a group can hold. */
-    if (segments_ > 0 && data_count <= 1365 && items_ >= PRODUCT(segments_, 32)) {
-        const int64_t group_updates = MOST(PRODUCT(data_count, 16), 1024);
+    if (segments_ > 0 && whole <= 1365 && items_ >= PRODUCT(segments_, 32)) {
+        const int64_t group_updates = MOST(PRODUCT(whole, 16), 1024);
         const int64_t groups = MOST(LEAST(DIV(indices_count, group_updates), PRODUCT(units, 8)), 1);
         const int64_t reach =
-                MOST(largest_tensor, SUM(data_count, 2048),
-                SUM(indices_count, PRODUCT(groups, 1024)), SUM(data_count, 2048), data_count);
+                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, PRODUCT(groups, 1024)),
+                SUM(whole, 2048), whole);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "privatized_i32" : "privatized_i64";
-        const int totals_array = opsmith_scratch(call, data_count, 4);
-        const int hits_array = opsmith_scratch(call, data_count, narrow ? 4 : 8);
-        opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(data_count, 2048),
-                OPSMITH_BUFFERS(totals_array, hits_array), OPSMITH_SIZES(data_count));
+        const int totals_array = opsmith_scratch(call, whole, 4);
+        const int hits_array = opsmith_scratch(call, whole, narrow ? 4 : 8);
+        opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(whole, 2048),
+                OPSMITH_BUFFERS(totals_array, hits_array), OPSMITH_SIZES(whole));
         if (narrow) {
             opsmith_add_launch(call, PRIVATIZED_I32, groups,
                     OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(data_count, indices_count, groups, segments_, features_,
+                    OPSMITH_SIZES(whole, indices_count, groups, segments_, features_,
                     DIVISOR(features_)));
         } else {
             opsmith_add_launch(call, PRIVATIZED_I64, groups,
                     OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(data_count, indices_count, groups, features_, segments_));
+                    OPSMITH_SIZES(whole, indices_count, groups, features_, segments_));
         }
         if (narrow) {
-            opsmith_add_launch(call, FINISH_I32, CEIL_DIV(data_count, 2048),
+            opsmith_add_launch(call, FINISH_I32, CEIL_DIV(whole, 2048),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(data_count, features_, DIVISOR(features_)));
+                    OPSMITH_SIZES(whole, features_, DIVISOR(features_)));
         } else {
-            opsmith_add_launch(call, FINISH_I64, CEIL_DIV(data_count, 2048),
+            opsmith_add_launch(call, FINISH_I64, CEIL_DIV(whole, 2048),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(data_count, features_));
+                    OPSMITH_SIZES(whole, features_));
         }
         return OPSMITH_OK;
     }
 
     /* Updates may land in any order. */
     const int64_t reach =
-            MOST(largest_tensor, SUM(data_count, 2048), SUM(indices_count, 1024),
-            SUM(data_count, 2048), data_count);
+            MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024), SUM(whole, 2048),
+            whole);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "atomic_i32" : "atomic_i64";
-    const int totals_array = opsmith_scratch(call, data_count, 4);
-    const int hits_array = opsmith_scratch(call, data_count, narrow ? 4 : 8);
-    opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(data_count, 2048),
-            OPSMITH_BUFFERS(totals_array, hits_array), OPSMITH_SIZES(data_count));
+    const int totals_array = opsmith_scratch(call, whole, 4);
+    const int hits_array = opsmith_scratch(call, whole, narrow ? 4 : 8);
+    opsmith_add_launch(call, narrow ? SEED_I32 : SEED_I64, CEIL_DIV(whole, 2048),
+            OPSMITH_BUFFERS(totals_array, hits_array), OPSMITH_SIZES(whole));
     if (narrow) {
         opsmith_add_launch(call, ATOMIC_I32, CEIL_DIV(indices_count, 1024),
                 OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
@@ -160,20 +264,20 @@ static int plan(opsmith_call *call)
                 OPSMITH_SIZES(indices_count, features_, segments_));
     }
     if (narrow) {
-        opsmith_add_launch(call, FINISH_I32, CEIL_DIV(data_count, 2048),
+        opsmith_add_launch(call, FINISH_I32, CEIL_DIV(whole, 2048),
                 OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                OPSMITH_SIZES(data_count, features_, DIVISOR(features_)));
+                OPSMITH_SIZES(whole, features_, DIVISOR(features_)));
     } else {
-        opsmith_add_launch(call, FINISH_I64, CEIL_DIV(data_count, 2048),
+        opsmith_add_launch(call, FINISH_I64, CEIL_DIV(whole, 2048),
                 OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                OPSMITH_SIZES(data_count, features_));
+                OPSMITH_SIZES(whole, features_));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "segment_max.cubins.inc"
-#if SOURCE_DIGEST != 0x65a8aa203592f92
+#if SOURCE_DIGEST != 0xa0a2603fa0b8cae
 #error "segment_max.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -190,7 +294,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 12,
+    .function_count = 26,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

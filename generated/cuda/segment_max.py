@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
 from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants
 
 SIGNATURE = Signature(
     name="segment_max",
@@ -35,6 +35,20 @@ DATA, INDICES, UPDATES, OUT = range(4)
 
 COPY_I32 = Function("segment_max_copy_i32", 256, 32)
 COPY_I64 = Function("segment_max_copy_i64", 256, 64)
+FEW_I32 = Function("segment_max_few_i32", 256, 32)
+FEW_I64 = Function("segment_max_few_i64", 256, 64)
+LABEL_I32 = Function("segment_max_label_i32", 256, 32)
+SORT_TALLY_I32 = Function("segment_max_sort_tally_i32", 256, 32)
+SORT_SCAN_I32 = Function("segment_max_sort_scan_i32", 256, 32)
+SORT_PLACE_I32 = Function("segment_max_sort_place_i32", 256, 32)
+PRESUM_I32 = Function("segment_max_presum_i32", 256, 32)
+COMBINE_I32 = Function("segment_max_combine_i32", 256, 32)
+LABEL_I64 = Function("segment_max_label_i64", 256, 64)
+SORT_TALLY_I64 = Function("segment_max_sort_tally_i64", 256, 64)
+SORT_SCAN_I64 = Function("segment_max_sort_scan_i64", 256, 64)
+SORT_PLACE_I64 = Function("segment_max_sort_place_i64", 256, 64)
+PRESUM_I64 = Function("segment_max_presum_i64", 256, 64)
+COMBINE_I64 = Function("segment_max_combine_i64", 256, 64)
 SLAB_I32 = Function("segment_max_slab_i32", 256, 32)
 SLAB_I64 = Function("segment_max_slab_i64", 256, 64)
 SEED_I32 = Function("segment_max_seed_i32", 256, 32)
@@ -60,21 +74,128 @@ def plan(call):
     call.output((segments_, features_))
     call.limit(INDICES, (segments_,))
 
-    data_count = segments_ * features_
+    whole = segments_ * features_
     indices_count = items_ * features_
-    largest_tensor = max(data_count, indices_count, indices_count, data_count, items_)
+    largest_tensor = max(whole, indices_count, indices_count, whole, items_)
 
     # The output is the data.
     if items_ * features_ == 0:
-        reach = max(largest_tensor, data_count + 2048)
+        reach = max(largest_tensor, whole + 2048)
         narrow = reach <= narrow_limit
         call.variant = "no_updates_i32" if narrow else "no_updates_i64"
         call.launch(
             COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(data_count, 2048),
+            0 if in_place else ceil_div(whole, 2048),
             (DATA, OUT),
-            (data_count,),
+            (whole,),
         )
+        return
+
+    # There are few updates, so each looks at all others.
+    if items_ <= 64 and segments_ // 16 > items_:
+        reach = max(largest_tensor, whole + 2048, indices_count + 256)
+        narrow = reach <= narrow_limit
+        call.variant = "few_i32" if narrow else "few_i64"
+        call.launch(
+            COPY_I32 if narrow else COPY_I64,
+            0 if in_place else ceil_div(whole, 2048),
+            (DATA, OUT),
+            (whole,),
+        )
+        if narrow:
+            call.launch(
+                FEW_I32,
+                ceil_div(indices_count, 256),
+                (UPDATES, OUT, INDICES, BAD_INDEX),
+                (indices_count, segments_, items_, features_, *divisor_constants(features_)),
+            )
+        else:
+            call.launch(
+                FEW_I64,
+                ceil_div(indices_count, 256),
+                (UPDATES, OUT, INDICES, BAD_INDEX),
+                (indices_count, segments_, items_, features_),
+            )
+        return
+
+    # A stable sort by destination fixes the order of the arithmetic.
+    if segments_ // 16 > items_:
+        runs = indices_count // 128
+        tiles = ceil_div(indices_count, 2048)
+        reach = (
+            max(largest_tensor, whole + 2048, indices_count + 1024, indices_count + 2048,
+                    runs + 256, indices_count + 256, indices_count * 2, tiles * 256, runs, 256)
+        )
+        narrow = reach <= narrow_limit
+        call.variant = "sorted_i32" if narrow else "sorted_i64"
+        keys_array = call.scratch(indices_count * 2, 4 if narrow else 8)
+        order_array = call.scratch(indices_count * 2, 4 if narrow else 8)
+        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        sums_array = call.scratch(256, 4 if narrow else 8)
+        run_totals_array = call.scratch(runs, 4)
+        call.launch(
+            COPY_I32 if narrow else COPY_I64,
+            0 if in_place else ceil_div(whole, 2048),
+            (DATA, OUT),
+            (whole,),
+        )
+        if narrow:
+            call.launch(
+                LABEL_I32,
+                ceil_div(indices_count, 1024),
+                (keys_array, order_array, INDICES, BAD_INDEX),
+                (whole, indices_count, segments_, features_, *divisor_constants(features_)),
+            )
+        else:
+            call.launch(
+                LABEL_I64,
+                ceil_div(indices_count, 1024),
+                (keys_array, order_array, INDICES, BAD_INDEX),
+                (whole, indices_count, features_, segments_),
+            )
+        passes = ceil_div(ceil_log2(whole + 1), 8)
+        for sort_pass in range(passes):
+            shift = sort_pass * 8
+            source = sort_pass % 2 * indices_count
+            call.launch(
+                SORT_TALLY_I32 if narrow else SORT_TALLY_I64,
+                tiles,
+                (keys_array, counts_array),
+                (indices_count, shift, source, tiles),
+            )
+            call.launch(
+                SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
+                256,
+                (counts_array, sums_array),
+                (tiles,),
+            )
+            call.launch(
+                SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
+                tiles,
+                (counts_array, sums_array, keys_array, order_array),
+                (indices_count, shift, source, tiles),
+            )
+        sorted_start = passes % 2 * indices_count
+        call.launch(
+            PRESUM_I32 if narrow else PRESUM_I64,
+            ceil_div(runs, 256),
+            (UPDATES, keys_array, order_array, run_totals_array),
+            (runs, sorted_start),
+        )
+        if narrow:
+            call.launch(
+                COMBINE_I32,
+                ceil_div(indices_count, 256),
+                (UPDATES, keys_array, order_array, run_totals_array, OUT),
+                (whole, indices_count, sorted_start, features_, *divisor_constants(features_)),
+            )
+        else:
+            call.launch(
+                COMBINE_I64,
+                ceil_div(indices_count, 256),
+                (UPDATES, keys_array, order_array, run_totals_array, OUT),
+                (whole, indices_count, features_, sorted_start),
+            )
         return
 
     tiles = ceil_div(features_, 8)
@@ -97,67 +218,63 @@ def plan(call):
         return
 
     # Many updates contend for a table that a group can hold.
-    if segments_ > 0 and data_count <= 1365 and items_ >= segments_ * 32:
-        group_updates = max(data_count * 16, 1024)
+    if segments_ > 0 and whole <= 1365 and items_ >= segments_ * 32:
+        group_updates = max(whole * 16, 1024)
         groups = max(min(indices_count // group_updates, units * 8), 1)
         reach = (
-            max(largest_tensor, data_count + 2048, indices_count + groups * 1024,
-                    data_count + 2048, data_count)
+            max(largest_tensor, whole + 2048, indices_count + groups * 1024, whole + 2048, whole)
         )
         narrow = reach <= narrow_limit
         call.variant = "privatized_i32" if narrow else "privatized_i64"
-        totals_array = call.scratch(data_count, 4)
-        hits_array = call.scratch(data_count, 4 if narrow else 8)
+        totals_array = call.scratch(whole, 4)
+        hits_array = call.scratch(whole, 4 if narrow else 8)
         call.launch(
             SEED_I32 if narrow else SEED_I64,
-            ceil_div(data_count, 2048),
+            ceil_div(whole, 2048),
             (totals_array, hits_array),
-            (data_count,),
+            (whole,),
         )
         if narrow:
             call.launch(
                 PRIVATIZED_I32,
                 groups,
                 (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (data_count, indices_count, groups, segments_, features_,
-                        *divisor_constants(features_)),
+                (whole, indices_count, groups, segments_, features_, *divisor_constants(features_)),
             )
         else:
             call.launch(
                 PRIVATIZED_I64,
                 groups,
                 (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (data_count, indices_count, groups, features_, segments_),
+                (whole, indices_count, groups, features_, segments_),
             )
         if narrow:
             call.launch(
                 FINISH_I32,
-                ceil_div(data_count, 2048),
+                ceil_div(whole, 2048),
                 (totals_array, hits_array, DATA, OUT),
-                (data_count, features_, *divisor_constants(features_)),
+                (whole, features_, *divisor_constants(features_)),
             )
         else:
             call.launch(
                 FINISH_I64,
-                ceil_div(data_count, 2048),
+                ceil_div(whole, 2048),
                 (totals_array, hits_array, DATA, OUT),
-                (data_count, features_),
+                (whole, features_),
             )
         return
 
     # Updates may land in any order.
-    reach = (
-        max(largest_tensor, data_count + 2048, indices_count + 1024, data_count + 2048, data_count)
-    )
+    reach = max(largest_tensor, whole + 2048, indices_count + 1024, whole + 2048, whole)
     narrow = reach <= narrow_limit
     call.variant = "atomic_i32" if narrow else "atomic_i64"
-    totals_array = call.scratch(data_count, 4)
-    hits_array = call.scratch(data_count, 4 if narrow else 8)
+    totals_array = call.scratch(whole, 4)
+    hits_array = call.scratch(whole, 4 if narrow else 8)
     call.launch(
         SEED_I32 if narrow else SEED_I64,
-        ceil_div(data_count, 2048),
+        ceil_div(whole, 2048),
         (totals_array, hits_array),
-        (data_count,),
+        (whole,),
     )
     if narrow:
         call.launch(
@@ -176,16 +293,16 @@ def plan(call):
     if narrow:
         call.launch(
             FINISH_I32,
-            ceil_div(data_count, 2048),
+            ceil_div(whole, 2048),
             (totals_array, hits_array, DATA, OUT),
-            (data_count, features_, *divisor_constants(features_)),
+            (whole, features_, *divisor_constants(features_)),
         )
     else:
         call.launch(
             FINISH_I64,
-            ceil_div(data_count, 2048),
+            ceil_div(whole, 2048),
             (totals_array, hits_array, DATA, OUT),
-            (data_count, features_),
+            (whole, features_),
         )
 
 

@@ -22,10 +22,12 @@
 #if (defined(__x86_64__) || defined(__aarch64__)) && __clang_major__ >= 13
 #define LIKELY(condition) __builtin_expect(condition, 1)
 #define PREFETCH(address) __builtin_prefetch(address)
+#define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2)
 #define STREAM(value, address) __builtin_nontemporal_store(value, address)
 #else
 #define LIKELY(condition) (condition)
 #define PREFETCH(address) ((void)(address))
+#define PREFETCH_FAR(address) ((void)(address))
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
@@ -91,6 +93,15 @@ static inline void copy_private_b2(__global ushort *restrict to,
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
+}
+
+// Into the second cache, which can wait for more lines at once. The row may end in one line more.
+static inline void fetch_far(__global const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH_FAR((__global const char *)start + done);
+    }
+    PREFETCH_FAR((__global const char *)start + bytes - 1);
 }
 
 static inline float8 from_bfloat16_f32x8(const ushort8 bits)
@@ -512,9 +523,9 @@ void embedding_grad_cpu_ranges_i32(
             }
             for (int n = 0; n < found; ++n) {
                 const int target = targets[n], source = sources[n];
-                if (n + 8 < found) {
-                    fetch(&grad[sources[n + 8]], width * 2);
-                    fetch(&totals[targets[n + 8]], width * 4);
+                if (n + 16 < found) {
+                    fetch_far(&grad[sources[n + 16]], width * 2);
+                    fetch_far(&totals[targets[n + 16]], width * 4);
                 }
                 for (int m = 0; m < in_vectors; m += 8) {
                     vstore8(vload8(0, &totals[target + m])
@@ -585,9 +596,9 @@ void embedding_grad_cpu_ranges_i64(
             }
             for (int n = 0; n < found; ++n) {
                 const long target = targets[n], source = sources[n];
-                if (n + 8 < found) {
-                    fetch(&grad[sources[n + 8]], width * 2);
-                    fetch(&totals[targets[n + 8]], width * 4);
+                if (n + 16 < found) {
+                    fetch_far(&grad[sources[n + 16]], width * 2);
+                    fetch_far(&totals[targets[n + 16]], width * 4);
                 }
                 for (long m = 0; m < in_vectors; m += 8) {
                     vstore8(vload8(0, &totals[target + m])

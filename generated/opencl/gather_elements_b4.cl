@@ -20,10 +20,12 @@
 #if (defined(__x86_64__) || defined(__aarch64__)) && __clang_major__ >= 13
 #define LIKELY(condition) __builtin_expect(condition, 1)
 #define PREFETCH(address) __builtin_prefetch(address)
+#define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2)
 #define STREAM(value, address) __builtin_nontemporal_store(value, address)
 #else
 #define LIKELY(condition) (condition)
 #define PREFETCH(address) ((void)(address))
+#define PREFETCH_FAR(address) ((void)(address))
 #define STREAM(value, address) (*(address) = (value))
 #endif
 

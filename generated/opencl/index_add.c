@@ -19,6 +19,10 @@ static const opsmith_tensor_info tensor_table[] = {
 enum {
     CPU_COPY_I32,
     CPU_COPY_I64,
+    CPU_HASH_I32,
+    CPU_APPLY_I32,
+    CPU_HASH_I64,
+    CPU_APPLY_I64,
     CPU_PARTIAL_I32,
     CPU_MERGE_I32,
     CPU_PARTIAL_I64,
@@ -31,6 +35,20 @@ enum {
     CPU_RANGES_I64,
     GPU_COPY_I32,
     GPU_COPY_I64,
+    GPU_FEW_I32,
+    GPU_FEW_I64,
+    GPU_LABEL_I32,
+    GPU_SORT_TALLY_I32,
+    GPU_SORT_SCAN_I32,
+    GPU_SORT_PLACE_I32,
+    GPU_PRESUM_I32,
+    GPU_COMBINE_I32,
+    GPU_LABEL_I64,
+    GPU_SORT_TALLY_I64,
+    GPU_SORT_SCAN_I64,
+    GPU_SORT_PLACE_I64,
+    GPU_PRESUM_I64,
+    GPU_COMBINE_I64,
     GPU_SLAB_I32,
     GPU_SLAB_I64,
     GPU_SEED_I32,
@@ -54,6 +72,10 @@ enum {
 static const opsmith_function function_table[] = {
     {"index_add_cpu_copy_i32", 1, 32, NULL},
     {"index_add_cpu_copy_i64", 1, 64, NULL},
+    {"index_add_cpu_hash_i32", 1, 32, NULL},
+    {"index_add_cpu_apply_i32", 1, 32, NULL},
+    {"index_add_cpu_hash_i64", 1, 64, NULL},
+    {"index_add_cpu_apply_i64", 1, 64, NULL},
     {"index_add_cpu_partial_i32", 1, 32, NULL},
     {"index_add_cpu_merge_i32", 1, 32, NULL},
     {"index_add_cpu_partial_i64", 1, 64, NULL},
@@ -66,6 +88,20 @@ static const opsmith_function function_table[] = {
     {"index_add_cpu_ranges_i64", 1, 64, NULL},
     {"index_add_gpu_copy_i32", 256, 32, NULL},
     {"index_add_gpu_copy_i64", 256, 64, NULL},
+    {"index_add_gpu_few_i32", 256, 32, NULL},
+    {"index_add_gpu_few_i64", 256, 64, NULL},
+    {"index_add_gpu_label_i32", 256, 32, NULL},
+    {"index_add_gpu_sort_tally_i32", 256, 32, NULL},
+    {"index_add_gpu_sort_scan_i32", 256, 32, NULL},
+    {"index_add_gpu_sort_place_i32", 256, 32, NULL},
+    {"index_add_gpu_presum_i32", 256, 32, NULL},
+    {"index_add_gpu_combine_i32", 256, 32, NULL},
+    {"index_add_gpu_label_i64", 256, 64, NULL},
+    {"index_add_gpu_sort_tally_i64", 256, 64, NULL},
+    {"index_add_gpu_sort_scan_i64", 256, 64, NULL},
+    {"index_add_gpu_sort_place_i64", 256, 64, NULL},
+    {"index_add_gpu_presum_i64", 256, 64, NULL},
+    {"index_add_gpu_combine_i64", 256, 64, NULL},
     {"index_add_gpu_slab_i32", 256, 32, NULL},
     {"index_add_gpu_slab_i64", 256, 64, NULL},
     {"index_add_gpu_seed_i32", 256, 32, NULL},
@@ -111,10 +147,11 @@ static int plan(opsmith_call *call)
     call->shapes[OUT] = OPSMITH_SHAPE(3, d0, d1, d2);
 
     const int64_t whole = PRODUCT(d0, d1, d2);
+    const int64_t tasks = CEIL_DIV(whole, 16384);
     const int64_t updates_count = PRODUCT(d0, i0, d2);
     const int64_t largest_tensor = MOST(whole, i0, updates_count, whole);
-    const int64_t updates_outer_stride = PRODUCT(i0, d2);
     const int64_t data_outer_stride = PRODUCT(d1, d2);
+    const int64_t updates_outer_stride = PRODUCT(i0, d2);
 
     if (call->on_cpu) {
         /* The output is the data. */
@@ -122,11 +159,40 @@ static int plan(opsmith_call *call)
             const int64_t reach = MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096));
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            const int64_t tasks = CEIL_DIV(whole, 16384);
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
                     OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            return OPSMITH_OK;
+        }
+
+        /* Updates are sparse, so a hash table finds duplicates. */
+        if (DIV(d1, 16) > i0) {
+            const int64_t slot_bits = SUM(opsmith_ceil_log2(i0), 1);
+            const int64_t slot_count = opsmith_power_of_two(slot_bits);
+            const int64_t reach = MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096), slot_count, i0);
+            const int64_t narrow = reach <= narrow_limit;
+            call->variant = narrow ? "hashed_i32" : "hashed_i64";
+            const int slots_array = opsmith_scratch(call, slot_count, narrow ? 4 : 8);
+            const int keys_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
+            const int links_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
+            opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
+                    in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
+                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            opsmith_add_launch(call, narrow ? CPU_HASH_I32 : CPU_HASH_I64, 1,
+                    OPSMITH_BUFFERS(slots_array, keys_array, links_array, INDICES,
+                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(d1, i0, slot_bits, slot_count));
+            const int64_t pieces = CEIL_DIV(d2, 256);
+            const int64_t tasks2 = PRODUCT(i0, d0, pieces);
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(SUM(LEAST(d2, 256), 4), 1));
+            const int64_t tasks_per_item2 =
+                    MOST(CEIL_DIV(tasks2, PRODUCT(units, 16)), worthwhile_tasks);
+            opsmith_add_launch(call, narrow ? CPU_APPLY_I32 : CPU_APPLY_I64,
+                    CEIL_DIV(tasks2, tasks_per_item2),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, links_array, OUT),
+                    OPSMITH_SIZES(data_outer_stride, pieces, i0, tasks2, tasks_per_item2,
+                    updates_outer_stride, d2));
             return OPSMITH_OK;
         }
 
@@ -141,29 +207,29 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "split_i32" : "split_i64";
             const int totals_array = opsmith_scratch(call, PRODUCT(d0, parts, table_pitch), 4);
-            const int64_t tasks = PRODUCT(d0, parts);
+            const int64_t tasks2 = PRODUCT(d0, parts);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(DIV(i0, parts), d2), 1));
             const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+                    MOST(CEIL_DIV(tasks2, PRODUCT(units, 16)), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(i0, parts);
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    CEIL_DIV(tasks, tasks_per_item),
+                    CEIL_DIV(tasks2, tasks_per_item),
                     OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d2, d1, part_size, parts, i0, table_pitch, tasks, tasks_per_item,
-                    updates_outer_stride));
-            const int64_t tasks2 = PRODUCT(d0, d1);
+                    OPSMITH_SIZES(d2, d1, part_size, parts, i0, table_pitch, tasks2,
+                    tasks_per_item, updates_outer_stride));
+            const int64_t tasks3 = PRODUCT(d0, d1);
             const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(d2, parts), 1));
             const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(tasks2, PRODUCT(units, 16)), worthwhile_tasks2);
+                    MOST(CEIL_DIV(tasks3, PRODUCT(units, 16)), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
-                    CEIL_DIV(tasks2, tasks_per_item2), OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(data_outer_stride, d2, d1, parts, table_pitch, tasks2,
+                    CEIL_DIV(tasks3, tasks_per_item2), OPSMITH_BUFFERS(totals_array, DATA, OUT),
+                    OPSMITH_SIZES(data_outer_stride, d2, d1, parts, table_pitch, tasks3,
                     tasks_per_item2));
             return OPSMITH_OK;
         }
 
         /* Slices are long, so ordering them costs little and each output is written once. */
-        if (PRODUCT(d2, 2) >= 128) {
+        if (PRODUCT(d2, 2) >= 128 && DIV(d1, 16) <= i0) {
             const int64_t reach = MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096), d1, i0);
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "linked_i32" : "linked_i64";
@@ -177,19 +243,19 @@ static int plan(opsmith_call *call)
                     OPSMITH_BUFFERS(heads_array, links_array, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(d1, part_rows, i0, parts, tasks_per_item));
             const int64_t chunks = CEIL_DIV(d2, 8192);
-            const int64_t tasks = PRODUCT(d0, d1, chunks);
+            const int64_t tasks2 = PRODUCT(d0, d1, chunks);
             const int64_t chain_length = CEIL_DIV(i0, MOST(d1, 1));
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(d2, 8192), chain_length), 1));
             const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+                    MOST(CEIL_DIV(tasks2, PRODUCT(units, 16)), worthwhile_tasks);
             const int64_t is_large = PRODUCT(d0, d1, d2, 2) >= 8388608;
             const int64_t streaming = is_large && PRODUCT(d2, 2) >= 512;
             opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
-                    CEIL_DIV(tasks, tasks_per_item2),
+                    CEIL_DIV(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, heads_array, links_array, DATA, OUT),
-                    OPSMITH_SIZES(chunks, data_outer_stride, d1, streaming, tasks, tasks_per_item2,
-                    updates_outer_stride, d2));
+                    OPSMITH_SIZES(chunks, data_outer_stride, d1, streaming, tasks2,
+                    tasks_per_item2, updates_outer_stride, d2));
             return OPSMITH_OK;
         }
 
@@ -199,20 +265,20 @@ static int plan(opsmith_call *call)
         const int64_t wanted_parts = CEIL_DIV(units, MOST(PRODUCT(d0, tiles), 1));
         const int64_t most_parts = DIV(PRODUCT(SUM(i0, d1), columns), 32768);
         const int64_t parts = MOST(LEAST(wanted_parts, most_parts), 1);
-        const int64_t tasks = PRODUCT(d0, tiles, parts);
+        const int64_t tasks2 = PRODUCT(d0, tiles, parts);
         const int64_t reach =
-                MOST(largest_tensor, SUM(MOST(i0, d2, SUM(d1, parts), tasks), 4096), whole);
+                MOST(largest_tensor, SUM(MOST(i0, d2, SUM(d1, parts), tasks2), 4096), whole);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "ranges_i32" : "ranges_i64";
         const int totals_array = opsmith_scratch(call, whole, 4);
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(PRODUCT(SUM(i0, DIV(d1, parts)), columns), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks2, PRODUCT(units, 16)), worthwhile_tasks);
         const int64_t part_rows = CEIL_DIV(d1, parts);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                CEIL_DIV(tasks, tasks_per_item),
+                CEIL_DIV(tasks2, tasks_per_item),
                 OPSMITH_BUFFERS(UPDATES, totals_array, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(columns, data_outer_stride, d2, d1, part_rows, parts, i0, tasks,
+                OPSMITH_SIZES(columns, data_outer_stride, d2, d1, part_rows, parts, i0, tasks2,
                 tasks_per_item, tiles, updates_outer_stride));
         return OPSMITH_OK;
     }
@@ -267,6 +333,88 @@ static int plan(opsmith_call *call)
         opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
                 in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
                 OPSMITH_SIZES(whole));
+        return OPSMITH_OK;
+    }
+
+    /* There are few updates, so each looks at all others. */
+    if (i0 <= 64 && DIV(d1, 16) > i0) {
+        const int64_t reach = MOST(largest_tensor, SUM(whole, 2048), SUM(updates_count, 256));
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "few_i32" : "few_i64";
+        opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
+                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
+                OPSMITH_SIZES(whole));
+        if (narrow) {
+            opsmith_add_launch(call, GPU_FEW_I32, CEIL_DIV(updates_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(updates_count, data_outer_stride, d1, updates_outer_stride, i0,
+                    DIVISOR(i0), d2, DIVISOR(d2)));
+        } else {
+            opsmith_add_launch(call, GPU_FEW_I64, CEIL_DIV(updates_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(updates_count, data_outer_stride, d1, i0, updates_outer_stride,
+                    d2));
+        }
+        return OPSMITH_OK;
+    }
+
+    /* A stable sort by destination fixes the order of the arithmetic. */
+    if (DIV(d1, 16) > i0) {
+        const int64_t runs = DIV(i0, 128);
+        const int64_t run_count = PRODUCT(runs, d0, d2);
+        const int64_t tiles = CEIL_DIV(i0, 2048);
+        const int64_t reach =
+                MOST(largest_tensor, SUM(whole, 2048), SUM(i0, 1024), SUM(i0, 2048),
+                SUM(run_count, 256), SUM(updates_count, 256), PRODUCT(i0, 2), PRODUCT(tiles, 256),
+                run_count, 256);
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "sorted_i32" : "sorted_i64";
+        const int keys_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
+        const int order_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
+        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
+        const int run_totals_array = opsmith_scratch(call, run_count, 4);
+        opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
+                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
+                OPSMITH_SIZES(whole));
+        opsmith_add_launch(call, narrow ? GPU_LABEL_I32 : GPU_LABEL_I64, CEIL_DIV(i0, 1024),
+                OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
+                OPSMITH_SIZES(d1, i0, d2));
+        const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(d1, 1)), 8);
+        for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
+            const int64_t shift = PRODUCT(sort_pass, 8);
+            const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
+            opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
+                    OPSMITH_BUFFERS(keys_array, counts_array),
+                    OPSMITH_SIZES(i0, shift, source, tiles));
+            opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64, 256,
+                    OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
+            opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
+                    OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
+                    OPSMITH_SIZES(i0, shift, source, tiles));
+        }
+        const int64_t sorted_start = PRODUCT(MOD(passes, 2), i0);
+        if (narrow) {
+            opsmith_add_launch(call, GPU_PRESUM_I32, CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array),
+                    OPSMITH_SIZES(run_count, sorted_start, updates_outer_stride, d2, DIVISOR(d2),
+                    runs, DIVISOR(runs)));
+        } else {
+            opsmith_add_launch(call, GPU_PRESUM_I64, CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array),
+                    OPSMITH_SIZES(d2, run_count, runs, sorted_start, updates_outer_stride));
+        }
+        if (narrow) {
+            opsmith_add_launch(call, GPU_COMBINE_I32, CEIL_DIV(updates_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
+                    OPSMITH_SIZES(updates_count, data_outer_stride, d1, runs, sorted_start,
+                    updates_outer_stride, d2, DIVISOR(d2), i0, DIVISOR(i0)));
+        } else {
+            opsmith_add_launch(call, GPU_COMBINE_I64, CEIL_DIV(updates_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
+                    OPSMITH_SIZES(updates_count, data_outer_stride, d2, d1, i0, runs, sorted_start,
+                    updates_outer_stride));
+        }
         return OPSMITH_OK;
     }
 
@@ -371,7 +519,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 32,
+    .function_count = 50,
     .lines = source_lines,
     .plan = plan,
 };

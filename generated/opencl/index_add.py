@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
 from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
 
 SIGNATURE = Signature(
     name="index_add",
@@ -36,6 +36,10 @@ DATA, INDICES, UPDATES, OUT = range(4)
 
 CPU_COPY_I32 = Function("index_add_cpu_copy_i32", 1, 32)
 CPU_COPY_I64 = Function("index_add_cpu_copy_i64", 1, 64)
+CPU_HASH_I32 = Function("index_add_cpu_hash_i32", 1, 32)
+CPU_APPLY_I32 = Function("index_add_cpu_apply_i32", 1, 32)
+CPU_HASH_I64 = Function("index_add_cpu_hash_i64", 1, 64)
+CPU_APPLY_I64 = Function("index_add_cpu_apply_i64", 1, 64)
 CPU_PARTIAL_I32 = Function("index_add_cpu_partial_i32", 1, 32)
 CPU_MERGE_I32 = Function("index_add_cpu_merge_i32", 1, 32)
 CPU_PARTIAL_I64 = Function("index_add_cpu_partial_i64", 1, 64)
@@ -48,6 +52,20 @@ CPU_RANGES_I32 = Function("index_add_cpu_ranges_i32", 1, 32)
 CPU_RANGES_I64 = Function("index_add_cpu_ranges_i64", 1, 64)
 GPU_COPY_I32 = Function("index_add_gpu_copy_i32", 256, 32)
 GPU_COPY_I64 = Function("index_add_gpu_copy_i64", 256, 64)
+GPU_FEW_I32 = Function("index_add_gpu_few_i32", 256, 32)
+GPU_FEW_I64 = Function("index_add_gpu_few_i64", 256, 64)
+GPU_LABEL_I32 = Function("index_add_gpu_label_i32", 256, 32)
+GPU_SORT_TALLY_I32 = Function("index_add_gpu_sort_tally_i32", 256, 32)
+GPU_SORT_SCAN_I32 = Function("index_add_gpu_sort_scan_i32", 256, 32)
+GPU_SORT_PLACE_I32 = Function("index_add_gpu_sort_place_i32", 256, 32)
+GPU_PRESUM_I32 = Function("index_add_gpu_presum_i32", 256, 32)
+GPU_COMBINE_I32 = Function("index_add_gpu_combine_i32", 256, 32)
+GPU_LABEL_I64 = Function("index_add_gpu_label_i64", 256, 64)
+GPU_SORT_TALLY_I64 = Function("index_add_gpu_sort_tally_i64", 256, 64)
+GPU_SORT_SCAN_I64 = Function("index_add_gpu_sort_scan_i64", 256, 64)
+GPU_SORT_PLACE_I64 = Function("index_add_gpu_sort_place_i64", 256, 64)
+GPU_PRESUM_I64 = Function("index_add_gpu_presum_i64", 256, 64)
+GPU_COMBINE_I64 = Function("index_add_gpu_combine_i64", 256, 64)
 GPU_SLAB_I32 = Function("index_add_gpu_slab_i32", 256, 32)
 GPU_SLAB_I64 = Function("index_add_gpu_slab_i64", 256, 64)
 GPU_SEED_I32 = Function("index_add_gpu_seed_i32", 256, 32)
@@ -80,10 +98,11 @@ def plan(call):
     call.limit(INDICES, (d1,))
 
     whole = d0 * d1 * d2
+    tasks = ceil_div(whole, 16384)
     updates_count = d0 * i0 * d2
     largest_tensor = max(whole, i0, updates_count, whole)
-    updates_outer_stride = i0 * d2
     data_outer_stride = d1 * d2
+    updates_outer_stride = i0 * d2
 
     if call.schedule == "cpu":
         # The output is the data.
@@ -91,13 +110,47 @@ def plan(call):
             reach = max(largest_tensor, max(i0, d2, d1) + 4096)
             narrow = reach <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            tasks = ceil_div(whole, 16384)
             tasks_per_item = max(ceil_div(tasks, units * 16), 1)
             call.launch(
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if in_place else ceil_div(tasks, tasks_per_item),
                 (DATA, OUT),
                 (tasks, tasks_per_item, whole),
+            )
+            return
+
+        # Updates are sparse, so a hash table finds duplicates.
+        if d1 // 16 > i0:
+            slot_bits = ceil_log2(i0) + 1
+            slot_count = power_of_two(slot_bits)
+            reach = max(largest_tensor, max(i0, d2, d1) + 4096, slot_count, i0)
+            narrow = reach <= narrow_limit
+            call.variant = "hashed_i32" if narrow else "hashed_i64"
+            slots_array = call.scratch(slot_count, 4 if narrow else 8)
+            keys_array = call.scratch(i0, 4 if narrow else 8)
+            links_array = call.scratch(i0, 4 if narrow else 8)
+            tasks_per_item = max(ceil_div(tasks, units * 16), 1)
+            call.launch(
+                CPU_COPY_I32 if narrow else CPU_COPY_I64,
+                0 if in_place else ceil_div(tasks, tasks_per_item),
+                (DATA, OUT),
+                (tasks, tasks_per_item, whole),
+            )
+            call.launch(
+                CPU_HASH_I32 if narrow else CPU_HASH_I64,
+                1,
+                (slots_array, keys_array, links_array, INDICES, BAD_INDEX),
+                (d1, i0, slot_bits, slot_count),
+            )
+            pieces = ceil_div(d2, 256)
+            tasks2 = i0 * d0 * pieces
+            worthwhile_tasks = ceil_div(16384, max(min(d2, 256) + 4, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
+            call.launch(
+                CPU_APPLY_I32 if narrow else CPU_APPLY_I64,
+                ceil_div(tasks2, tasks_per_item2),
+                (UPDATES, keys_array, links_array, OUT),
+                (data_outer_stride, pieces, i0, tasks2, tasks_per_item2, updates_outer_stride, d2),
             )
             return
 
@@ -110,30 +163,30 @@ def plan(call):
             narrow = reach <= narrow_limit
             call.variant = "split_i32" if narrow else "split_i64"
             totals_array = call.scratch(d0 * parts * table_pitch, 4)
-            tasks = d0 * parts
+            tasks2 = d0 * parts
             worthwhile_tasks = ceil_div(16384, max(i0 // parts * d2, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
             part_size = ceil_div(i0, parts)
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                ceil_div(tasks, tasks_per_item),
+                ceil_div(tasks2, tasks_per_item),
                 (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (d2, d1, part_size, parts, i0, table_pitch, tasks, tasks_per_item,
+                (d2, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item,
                         updates_outer_stride),
             )
-            tasks2 = d0 * d1
+            tasks3 = d0 * d1
             worthwhile_tasks2 = ceil_div(16384, max(d2 * parts, 1))
-            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks2)
+            tasks_per_item2 = max(ceil_div(tasks3, units * 16), worthwhile_tasks2)
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
-                ceil_div(tasks2, tasks_per_item2),
+                ceil_div(tasks3, tasks_per_item2),
                 (totals_array, DATA, OUT),
-                (data_outer_stride, d2, d1, parts, table_pitch, tasks2, tasks_per_item2),
+                (data_outer_stride, d2, d1, parts, table_pitch, tasks3, tasks_per_item2),
             )
             return
 
         # Slices are long, so ordering them costs little and each output is written once.
-        if d2 * 2 >= 128:
+        if d2 * 2 >= 128 and d1 // 16 <= i0:
             reach = max(largest_tensor, max(i0, d2, d1) + 4096, d1, i0)
             narrow = reach <= narrow_limit
             call.variant = "linked_i32" if narrow else "linked_i64"
@@ -149,17 +202,17 @@ def plan(call):
                 (d1, part_rows, i0, parts, tasks_per_item),
             )
             chunks = ceil_div(d2, 8192)
-            tasks = d0 * d1 * chunks
+            tasks2 = d0 * d1 * chunks
             chain_length = ceil_div(i0, max(d1, 1))
             worthwhile_tasks = ceil_div(16384, max(min(d2, 8192) * chain_length, 1))
-            tasks_per_item2 = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
             is_large = d0 * d1 * d2 * 2 >= 8388608
             streaming = is_large and d2 * 2 >= 512
             call.launch(
                 CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
-                ceil_div(tasks, tasks_per_item2),
+                ceil_div(tasks2, tasks_per_item2),
                 (UPDATES, heads_array, links_array, DATA, OUT),
-                (chunks, data_outer_stride, d1, streaming, tasks, tasks_per_item2,
+                (chunks, data_outer_stride, d1, streaming, tasks2, tasks_per_item2,
                         updates_outer_stride, d2),
             )
             return
@@ -170,19 +223,19 @@ def plan(call):
         wanted_parts = ceil_div(units, max(d0 * tiles, 1))
         most_parts = (i0 + d1) * columns // 32768
         parts = max(min(wanted_parts, most_parts), 1)
-        tasks = d0 * tiles * parts
-        reach = max(largest_tensor, max(i0, d2, d1 + parts, tasks) + 4096, whole)
+        tasks2 = d0 * tiles * parts
+        reach = max(largest_tensor, max(i0, d2, d1 + parts, tasks2) + 4096, whole)
         narrow = reach <= narrow_limit
         call.variant = "ranges_i32" if narrow else "ranges_i64"
         totals_array = call.scratch(whole, 4)
         worthwhile_tasks = ceil_div(16384, max((i0 + d1 // parts) * columns, 1))
-        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
         part_rows = ceil_div(d1, parts)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(tasks, tasks_per_item),
+            ceil_div(tasks2, tasks_per_item),
             (UPDATES, totals_array, DATA, OUT, INDICES, BAD_INDEX),
-            (columns, data_outer_stride, d2, d1, part_rows, parts, i0, tasks, tasks_per_item,
+            (columns, data_outer_stride, d2, d1, part_rows, parts, i0, tasks2, tasks_per_item,
                     tiles, updates_outer_stride),
         )
         return
@@ -253,6 +306,118 @@ def plan(call):
             (DATA, OUT),
             (whole,),
         )
+        return
+
+    # There are few updates, so each looks at all others.
+    if i0 <= 64 and d1 // 16 > i0:
+        reach = max(largest_tensor, whole + 2048, updates_count + 256)
+        narrow = reach <= narrow_limit
+        call.variant = "few_i32" if narrow else "few_i64"
+        call.launch(
+            GPU_COPY_I32 if narrow else GPU_COPY_I64,
+            0 if in_place else ceil_div(whole, 2048),
+            (DATA, OUT),
+            (whole,),
+        )
+        if narrow:
+            call.launch(
+                GPU_FEW_I32,
+                ceil_div(updates_count, 256),
+                (UPDATES, OUT, INDICES, BAD_INDEX),
+                (updates_count, data_outer_stride, d1, updates_outer_stride, i0,
+                        *divisor_constants(i0), d2, *divisor_constants(d2)),
+            )
+        else:
+            call.launch(
+                GPU_FEW_I64,
+                ceil_div(updates_count, 256),
+                (UPDATES, OUT, INDICES, BAD_INDEX),
+                (updates_count, data_outer_stride, d1, i0, updates_outer_stride, d2),
+            )
+        return
+
+    # A stable sort by destination fixes the order of the arithmetic.
+    if d1 // 16 > i0:
+        runs = i0 // 128
+        run_count = runs * d0 * d2
+        tiles = ceil_div(i0, 2048)
+        reach = (
+            max(largest_tensor, whole + 2048, i0 + 1024, i0 + 2048, run_count + 256,
+                    updates_count + 256, i0 * 2, tiles * 256, run_count, 256)
+        )
+        narrow = reach <= narrow_limit
+        call.variant = "sorted_i32" if narrow else "sorted_i64"
+        keys_array = call.scratch(i0 * 2, 4 if narrow else 8)
+        order_array = call.scratch(i0 * 2, 4 if narrow else 8)
+        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        sums_array = call.scratch(256, 4 if narrow else 8)
+        run_totals_array = call.scratch(run_count, 4)
+        call.launch(
+            GPU_COPY_I32 if narrow else GPU_COPY_I64,
+            0 if in_place else ceil_div(whole, 2048),
+            (DATA, OUT),
+            (whole,),
+        )
+        call.launch(
+            GPU_LABEL_I32 if narrow else GPU_LABEL_I64,
+            ceil_div(i0, 1024),
+            (keys_array, order_array, INDICES, BAD_INDEX),
+            (d1, i0, d2),
+        )
+        passes = ceil_div(ceil_log2(d1 + 1), 8)
+        for sort_pass in range(passes):
+            shift = sort_pass * 8
+            source = sort_pass % 2 * i0
+            call.launch(
+                GPU_SORT_TALLY_I32 if narrow else GPU_SORT_TALLY_I64,
+                tiles,
+                (keys_array, counts_array),
+                (i0, shift, source, tiles),
+            )
+            call.launch(
+                GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
+                256,
+                (counts_array, sums_array),
+                (tiles,),
+            )
+            call.launch(
+                GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
+                tiles,
+                (counts_array, sums_array, keys_array, order_array),
+                (i0, shift, source, tiles),
+            )
+        sorted_start = passes % 2 * i0
+        if narrow:
+            call.launch(
+                GPU_PRESUM_I32,
+                ceil_div(run_count, 256),
+                (UPDATES, keys_array, order_array, run_totals_array),
+                (run_count, sorted_start, updates_outer_stride, d2, *divisor_constants(d2), runs,
+                        *divisor_constants(runs)),
+            )
+        else:
+            call.launch(
+                GPU_PRESUM_I64,
+                ceil_div(run_count, 256),
+                (UPDATES, keys_array, order_array, run_totals_array),
+                (d2, run_count, runs, sorted_start, updates_outer_stride),
+            )
+        if narrow:
+            call.launch(
+                GPU_COMBINE_I32,
+                ceil_div(updates_count, 256),
+                (UPDATES, keys_array, order_array, run_totals_array, OUT),
+                (updates_count, data_outer_stride, d1, runs, sorted_start, updates_outer_stride,
+                        d2, *divisor_constants(d2), i0, *divisor_constants(i0)),
+            )
+        else:
+            call.launch(
+                GPU_COMBINE_I64,
+                ceil_div(updates_count, 256),
+                (UPDATES, keys_array, order_array, run_totals_array, OUT),
+                (updates_count, data_outer_stride, d2, d1, i0, runs, sorted_start,
+                        updates_outer_stride),
+            )
         return
 
     tiles = ceil_div(d2, 16)

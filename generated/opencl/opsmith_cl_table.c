@@ -34,6 +34,9 @@
 #include "conv_3x3_relu.h"
 #include "conv_depthwise_3x3.h"
 #include "conv_1x1_residual.h"
+#include "gather_nd_b4.h"
+#include "pillar_scatter.h"
+#include "embedding_bag.h"
 
 const opsmith_cl_op *const opsmith_cl_ops[] = {
     &take_along_b2_cl,
@@ -65,6 +68,9 @@ const opsmith_cl_op *const opsmith_cl_ops[] = {
     &conv_3x3_relu_cl,
     &conv_depthwise_3x3_cl,
     &conv_1x1_residual_cl,
+    &gather_nd_b4_cl,
+    &pillar_scatter_cl,
+    &embedding_bag_cl,
     NULL,
 };
 

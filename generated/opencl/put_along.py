@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
 from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants
 
 SIGNATURE = Signature(
     name="put_along",
@@ -46,6 +46,20 @@ CPU_RANGES_I32 = Function("put_along_cpu_ranges_i32", 1, 32)
 CPU_RANGES_I64 = Function("put_along_cpu_ranges_i64", 1, 64)
 GPU_COPY_I32 = Function("put_along_gpu_copy_i32", 256, 32)
 GPU_COPY_I64 = Function("put_along_gpu_copy_i64", 256, 64)
+GPU_FEW_I32 = Function("put_along_gpu_few_i32", 256, 32)
+GPU_FEW_I64 = Function("put_along_gpu_few_i64", 256, 64)
+GPU_LABEL_I32 = Function("put_along_gpu_label_i32", 256, 32)
+GPU_SORT_TALLY_I32 = Function("put_along_gpu_sort_tally_i32", 256, 32)
+GPU_SORT_SCAN_I32 = Function("put_along_gpu_sort_scan_i32", 256, 32)
+GPU_SORT_PLACE_I32 = Function("put_along_gpu_sort_place_i32", 256, 32)
+GPU_PRESUM_I32 = Function("put_along_gpu_presum_i32", 256, 32)
+GPU_COMBINE_I32 = Function("put_along_gpu_combine_i32", 256, 32)
+GPU_LABEL_I64 = Function("put_along_gpu_label_i64", 256, 64)
+GPU_SORT_TALLY_I64 = Function("put_along_gpu_sort_tally_i64", 256, 64)
+GPU_SORT_SCAN_I64 = Function("put_along_gpu_sort_scan_i64", 256, 64)
+GPU_SORT_PLACE_I64 = Function("put_along_gpu_sort_place_i64", 256, 64)
+GPU_PRESUM_I64 = Function("put_along_gpu_presum_i64", 256, 64)
+GPU_COMBINE_I64 = Function("put_along_gpu_combine_i64", 256, 64)
 GPU_RESET_I32 = Function("put_along_gpu_reset_i32", 256, 32)
 GPU_CLAIM_I32 = Function("put_along_gpu_claim_i32", 256, 32)
 GPU_STORE_I32 = Function("put_along_gpu_store_i32", 256, 32)
@@ -274,6 +288,113 @@ def plan(call):
             (DATA, OUT),
             (whole,),
         )
+        return
+
+    # There are few updates, so each looks at all others.
+    if i0 <= 64 and d0 // 16 > i0:
+        reach2 = max(largest_tensor, whole + 2048, indices_count + 256)
+        narrow = reach2 <= narrow_limit
+        call.variant = "few_i32" if narrow else "few_i64"
+        call.launch(
+            GPU_COPY_I32 if narrow else GPU_COPY_I64,
+            0 if in_place else ceil_div(whole, 2048),
+            (DATA, OUT),
+            (whole,),
+        )
+        if narrow:
+            call.launch(
+                GPU_FEW_I32,
+                ceil_div(indices_count, 256),
+                (UPDATES, OUT, INDICES, BAD_INDEX),
+                (indices_count, d0, d1, i0, i1, *divisor_constants(i1)),
+            )
+        else:
+            call.launch(
+                GPU_FEW_I64,
+                ceil_div(indices_count, 256),
+                (UPDATES, OUT, INDICES, BAD_INDEX),
+                (indices_count, i1, d0, d1, i0),
+            )
+        return
+
+    # A stable sort by destination fixes the order of the arithmetic.
+    if d0 // 16 > i0:
+        runs = indices_count // 128
+        tiles = ceil_div(indices_count, 2048)
+        reach2 = (
+            max(largest_tensor, whole + 2048, indices_count + 1024, indices_count + 2048,
+                    runs + 256, indices_count + 256, indices_count * 2, tiles * 256, runs, 256)
+        )
+        narrow = reach2 <= narrow_limit
+        call.variant = "sorted_i32" if narrow else "sorted_i64"
+        keys_array = call.scratch(indices_count * 2, 4 if narrow else 8)
+        order_array = call.scratch(indices_count * 2, 4 if narrow else 8)
+        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        sums_array = call.scratch(256, 4 if narrow else 8)
+        run_totals_array = call.scratch(runs, 4)
+        call.launch(
+            GPU_COPY_I32 if narrow else GPU_COPY_I64,
+            0 if in_place else ceil_div(whole, 2048),
+            (DATA, OUT),
+            (whole,),
+        )
+        if narrow:
+            call.launch(
+                GPU_LABEL_I32,
+                ceil_div(indices_count, 1024),
+                (keys_array, order_array, INDICES, BAD_INDEX),
+                (cells, indices_count, d0, i1, *divisor_constants(i1)),
+            )
+        else:
+            call.launch(
+                GPU_LABEL_I64,
+                ceil_div(indices_count, 1024),
+                (keys_array, order_array, INDICES, BAD_INDEX),
+                (cells, indices_count, i1, d0),
+            )
+        passes = ceil_div(ceil_log2(cells + 1), 8)
+        for sort_pass in range(passes):
+            shift = sort_pass * 8
+            source = sort_pass % 2 * indices_count
+            call.launch(
+                GPU_SORT_TALLY_I32 if narrow else GPU_SORT_TALLY_I64,
+                tiles,
+                (keys_array, counts_array),
+                (indices_count, shift, source, tiles),
+            )
+            call.launch(
+                GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
+                256,
+                (counts_array, sums_array),
+                (tiles,),
+            )
+            call.launch(
+                GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
+                tiles,
+                (counts_array, sums_array, keys_array, order_array),
+                (indices_count, shift, source, tiles),
+            )
+        sorted_start = passes % 2 * indices_count
+        call.launch(
+            GPU_PRESUM_I32 if narrow else GPU_PRESUM_I64,
+            ceil_div(runs, 256),
+            (UPDATES, keys_array, order_array, run_totals_array),
+            (runs, sorted_start),
+        )
+        if narrow:
+            call.launch(
+                GPU_COMBINE_I32,
+                ceil_div(indices_count, 256),
+                (UPDATES, keys_array, order_array, run_totals_array, OUT),
+                (cells, indices_count, d1, sorted_start, i1, *divisor_constants(i1)),
+            )
+        else:
+            call.launch(
+                GPU_COMBINE_I64,
+                ceil_div(indices_count, 256),
+                (UPDATES, keys_array, order_array, run_totals_array, OUT),
+                (cells, indices_count, i1, d1, sorted_start),
+            )
         return
 
     # Of duplicate updates the last wins, whole.

@@ -19,6 +19,10 @@ static const opsmith_tensor_info tensor_table[] = {
 enum {
     CPU_COPY_I32,
     CPU_COPY_I64,
+    CPU_HASH_I32,
+    CPU_APPLY_I32,
+    CPU_HASH_I64,
+    CPU_APPLY_I64,
     CPU_PARTIAL_I32,
     CPU_MERGE_I32,
     CPU_PARTIAL_I64,
@@ -29,6 +33,20 @@ enum {
     CPU_RANGES_I64,
     GPU_COPY_I32,
     GPU_COPY_I64,
+    GPU_FEW_I32,
+    GPU_FEW_I64,
+    GPU_LABEL_I32,
+    GPU_SORT_TALLY_I32,
+    GPU_SORT_SCAN_I32,
+    GPU_SORT_PLACE_I32,
+    GPU_PRESUM_I32,
+    GPU_COMBINE_I32,
+    GPU_LABEL_I64,
+    GPU_SORT_TALLY_I64,
+    GPU_SORT_SCAN_I64,
+    GPU_SORT_PLACE_I64,
+    GPU_PRESUM_I64,
+    GPU_COMBINE_I64,
     GPU_SLAB_I32,
     GPU_SLAB_I64,
     GPU_SEED_I32,
@@ -52,6 +70,10 @@ enum {
 static const opsmith_function function_table[] = {
     {"segment_max_cpu_copy_i32", 1, 32, NULL},
     {"segment_max_cpu_copy_i64", 1, 64, NULL},
+    {"segment_max_cpu_hash_i32", 1, 32, NULL},
+    {"segment_max_cpu_apply_i32", 1, 32, NULL},
+    {"segment_max_cpu_hash_i64", 1, 64, NULL},
+    {"segment_max_cpu_apply_i64", 1, 64, NULL},
     {"segment_max_cpu_partial_i32", 1, 32, NULL},
     {"segment_max_cpu_merge_i32", 1, 32, NULL},
     {"segment_max_cpu_partial_i64", 1, 64, NULL},
@@ -62,6 +84,20 @@ static const opsmith_function function_table[] = {
     {"segment_max_cpu_ranges_i64", 1, 64, NULL},
     {"segment_max_gpu_copy_i32", 256, 32, NULL},
     {"segment_max_gpu_copy_i64", 256, 64, NULL},
+    {"segment_max_gpu_few_i32", 256, 32, NULL},
+    {"segment_max_gpu_few_i64", 256, 64, NULL},
+    {"segment_max_gpu_label_i32", 256, 32, NULL},
+    {"segment_max_gpu_sort_tally_i32", 256, 32, NULL},
+    {"segment_max_gpu_sort_scan_i32", 256, 32, NULL},
+    {"segment_max_gpu_sort_place_i32", 256, 32, NULL},
+    {"segment_max_gpu_presum_i32", 256, 32, NULL},
+    {"segment_max_gpu_combine_i32", 256, 32, NULL},
+    {"segment_max_gpu_label_i64", 256, 64, NULL},
+    {"segment_max_gpu_sort_tally_i64", 256, 64, NULL},
+    {"segment_max_gpu_sort_scan_i64", 256, 64, NULL},
+    {"segment_max_gpu_sort_place_i64", 256, 64, NULL},
+    {"segment_max_gpu_presum_i64", 256, 64, NULL},
+    {"segment_max_gpu_combine_i64", 256, 64, NULL},
     {"segment_max_gpu_slab_i32", 256, 32, NULL},
     {"segment_max_gpu_slab_i64", 256, 64, "cl_khr_int64_base_atomics"},
     {"segment_max_gpu_seed_i32", 256, 32, NULL},
@@ -111,6 +147,7 @@ static int plan(opsmith_call *call)
     call->shapes[OUT] = OPSMITH_SHAPE(2, segments_, features_);
 
     const int64_t whole = PRODUCT(segments_, features_);
+    const int64_t tasks = CEIL_DIV(whole, 16384);
     const int64_t indices_count = PRODUCT(items_, features_);
     const int64_t largest_tensor = MOST(whole, indices_count, indices_count, whole, items_);
     const int64_t reach = MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096));
@@ -120,11 +157,40 @@ static int plan(opsmith_call *call)
         if (PRODUCT(items_, features_) == 0) {
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            const int64_t tasks = CEIL_DIV(whole, 16384);
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
                     OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            return OPSMITH_OK;
+        }
+
+        /* Updates are sparse, so a hash table finds duplicates. */
+        if (DIV(segments_, 16) > items_) {
+            const int64_t slot_bits = SUM(opsmith_ceil_log2(indices_count), 1);
+            const int64_t slot_count = opsmith_power_of_two(slot_bits);
+            const int64_t reach2 =
+                    MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096), slot_count,
+                    indices_count);
+            const int64_t narrow = reach2 <= narrow_limit;
+            call->variant = narrow ? "hashed_i32" : "hashed_i64";
+            const int slots_array = opsmith_scratch(call, slot_count, narrow ? 4 : 8);
+            const int keys_array = opsmith_scratch(call, indices_count, narrow ? 4 : 8);
+            const int links_array = opsmith_scratch(call, indices_count, narrow ? 4 : 8);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
+            opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
+                    in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
+                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            opsmith_add_launch(call, narrow ? CPU_HASH_I32 : CPU_HASH_I64, 1,
+                    OPSMITH_BUFFERS(slots_array, keys_array, links_array, INDICES,
+                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(indices_count, features_, segments_,
+                    slot_bits, slot_count));
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(SUM(LEAST(features_, 1), 4), 1));
+            const int64_t tasks_per_item2 =
+                    MOST(CEIL_DIV(indices_count, PRODUCT(units, 16)), worthwhile_tasks);
+            opsmith_add_launch(call, narrow ? CPU_APPLY_I32 : CPU_APPLY_I64,
+                    CEIL_DIV(indices_count, tasks_per_item2),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, links_array, OUT),
+                    OPSMITH_SIZES(features_, indices_count, tasks_per_item2));
             return OPSMITH_OK;
         }
 
@@ -187,23 +253,23 @@ static int plan(opsmith_call *call)
         const int64_t wanted_parts = CEIL_DIV(units, MOST(tiles, 1));
         const int64_t most_parts = DIV(PRODUCT(SUM(items_, segments_), columns), 32768);
         const int64_t parts = MOST(LEAST(wanted_parts, most_parts), 1);
-        const int64_t tasks = PRODUCT(tiles, parts);
+        const int64_t tasks2 = PRODUCT(tiles, parts);
         const int64_t reach2 =
                 MOST(largest_tensor,
-                SUM(MOST(items_, features_, SUM(segments_, parts), tasks), 4096), whole);
+                SUM(MOST(items_, features_, SUM(segments_, parts), tasks2), 4096), whole);
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "ranges_i32" : "ranges_i64";
         const int totals_array = opsmith_scratch(call, whole, 4);
         const int hits_array = opsmith_scratch(call, whole, narrow ? 4 : 8);
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(PRODUCT(SUM(items_, DIV(segments_, parts)), columns), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks2, PRODUCT(units, 16)), worthwhile_tasks);
         const int64_t part_rows = CEIL_DIV(segments_, parts);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                CEIL_DIV(tasks, tasks_per_item),
+                CEIL_DIV(tasks2, tasks_per_item),
                 OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, DATA, OUT, INDICES,
                 OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, features_, segments_, part_rows, parts,
-                items_, tasks, tasks_per_item));
+                items_, tasks2, tasks_per_item));
         return OPSMITH_OK;
     }
 
@@ -259,6 +325,83 @@ static int plan(opsmith_call *call)
         opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
                 in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
                 OPSMITH_SIZES(whole));
+        return OPSMITH_OK;
+    }
+
+    /* There are few updates, so each looks at all others. */
+    if (items_ <= 64 && DIV(segments_, 16) > items_) {
+        const int64_t reach2 = MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256));
+        const int64_t narrow = reach2 <= narrow_limit;
+        call->variant = narrow ? "few_i32" : "few_i64";
+        opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
+                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
+                OPSMITH_SIZES(whole));
+        if (narrow) {
+            opsmith_add_launch(call, GPU_FEW_I32, CEIL_DIV(indices_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(indices_count, segments_, items_, features_, DIVISOR(features_)));
+        } else {
+            opsmith_add_launch(call, GPU_FEW_I64, CEIL_DIV(indices_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, OUT, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(indices_count, segments_, items_, features_));
+        }
+        return OPSMITH_OK;
+    }
+
+    /* A stable sort by destination fixes the order of the arithmetic. */
+    if (DIV(segments_, 16) > items_) {
+        const int64_t runs = DIV(indices_count, 128);
+        const int64_t tiles = CEIL_DIV(indices_count, 2048);
+        const int64_t reach2 =
+                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024),
+                SUM(indices_count, 2048), SUM(runs, 256), SUM(indices_count, 256),
+                PRODUCT(indices_count, 2), PRODUCT(tiles, 256), runs, 256);
+        const int64_t narrow = reach2 <= narrow_limit;
+        call->variant = narrow ? "sorted_i32" : "sorted_i64";
+        const int keys_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
+        const int order_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
+        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
+        const int run_totals_array = opsmith_scratch(call, runs, 4);
+        opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
+                in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
+                OPSMITH_SIZES(whole));
+        if (narrow) {
+            opsmith_add_launch(call, GPU_LABEL_I32, CEIL_DIV(indices_count, 1024),
+                    OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(whole, indices_count, segments_, features_, DIVISOR(features_)));
+        } else {
+            opsmith_add_launch(call, GPU_LABEL_I64, CEIL_DIV(indices_count, 1024),
+                    OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(whole, indices_count, features_, segments_));
+        }
+        const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(whole, 1)), 8);
+        for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
+            const int64_t shift = PRODUCT(sort_pass, 8);
+            const int64_t source = PRODUCT(MOD(sort_pass, 2), indices_count);
+            opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
+                    OPSMITH_BUFFERS(keys_array, counts_array),
+                    OPSMITH_SIZES(indices_count, shift, source, tiles));
+            opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64, 256,
+                    OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
+            opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
+                    OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
+                    OPSMITH_SIZES(indices_count, shift, source, tiles));
+        }
+        const int64_t sorted_start = PRODUCT(MOD(passes, 2), indices_count);
+        opsmith_add_launch(call, narrow ? GPU_PRESUM_I32 : GPU_PRESUM_I64, CEIL_DIV(runs, 256),
+                OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array),
+                OPSMITH_SIZES(runs, sorted_start));
+        if (narrow) {
+            opsmith_add_launch(call, GPU_COMBINE_I32, CEIL_DIV(indices_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
+                    OPSMITH_SIZES(whole, indices_count, sorted_start, features_,
+                    DIVISOR(features_)));
+        } else {
+            opsmith_add_launch(call, GPU_COMBINE_I64, CEIL_DIV(indices_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
+                    OPSMITH_SIZES(whole, indices_count, features_, sorted_start));
+        }
         return OPSMITH_OK;
     }
 
@@ -356,7 +499,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 30,
+    .function_count = 48,
     .lines = source_lines,
     .plan = plan,
 };

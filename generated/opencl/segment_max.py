@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
 from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
 
 SIGNATURE = Signature(
     name="segment_max",
@@ -36,6 +36,10 @@ DATA, INDICES, UPDATES, OUT = range(4)
 
 CPU_COPY_I32 = Function("segment_max_cpu_copy_i32", 1, 32)
 CPU_COPY_I64 = Function("segment_max_cpu_copy_i64", 1, 64)
+CPU_HASH_I32 = Function("segment_max_cpu_hash_i32", 1, 32)
+CPU_APPLY_I32 = Function("segment_max_cpu_apply_i32", 1, 32)
+CPU_HASH_I64 = Function("segment_max_cpu_hash_i64", 1, 64)
+CPU_APPLY_I64 = Function("segment_max_cpu_apply_i64", 1, 64)
 CPU_PARTIAL_I32 = Function("segment_max_cpu_partial_i32", 1, 32)
 CPU_MERGE_I32 = Function("segment_max_cpu_merge_i32", 1, 32)
 CPU_PARTIAL_I64 = Function("segment_max_cpu_partial_i64", 1, 64)
@@ -46,6 +50,20 @@ CPU_RANGES_I32 = Function("segment_max_cpu_ranges_i32", 1, 32)
 CPU_RANGES_I64 = Function("segment_max_cpu_ranges_i64", 1, 64)
 GPU_COPY_I32 = Function("segment_max_gpu_copy_i32", 256, 32)
 GPU_COPY_I64 = Function("segment_max_gpu_copy_i64", 256, 64)
+GPU_FEW_I32 = Function("segment_max_gpu_few_i32", 256, 32)
+GPU_FEW_I64 = Function("segment_max_gpu_few_i64", 256, 64)
+GPU_LABEL_I32 = Function("segment_max_gpu_label_i32", 256, 32)
+GPU_SORT_TALLY_I32 = Function("segment_max_gpu_sort_tally_i32", 256, 32)
+GPU_SORT_SCAN_I32 = Function("segment_max_gpu_sort_scan_i32", 256, 32)
+GPU_SORT_PLACE_I32 = Function("segment_max_gpu_sort_place_i32", 256, 32)
+GPU_PRESUM_I32 = Function("segment_max_gpu_presum_i32", 256, 32)
+GPU_COMBINE_I32 = Function("segment_max_gpu_combine_i32", 256, 32)
+GPU_LABEL_I64 = Function("segment_max_gpu_label_i64", 256, 64)
+GPU_SORT_TALLY_I64 = Function("segment_max_gpu_sort_tally_i64", 256, 64)
+GPU_SORT_SCAN_I64 = Function("segment_max_gpu_sort_scan_i64", 256, 64)
+GPU_SORT_PLACE_I64 = Function("segment_max_gpu_sort_place_i64", 256, 64)
+GPU_PRESUM_I64 = Function("segment_max_gpu_presum_i64", 256, 64)
+GPU_COMBINE_I64 = Function("segment_max_gpu_combine_i64", 256, 64)
 GPU_SLAB_I32 = Function("segment_max_gpu_slab_i32", 256, 32)
 GPU_SLAB_I64 = Function("segment_max_gpu_slab_i64", 256, 64, "cl_khr_int64_base_atomics")
 GPU_SEED_I32 = Function("segment_max_gpu_seed_i32", 256, 32)
@@ -84,6 +102,7 @@ def plan(call):
     call.limit(INDICES, (segments_,))
 
     whole = segments_ * features_
+    tasks = ceil_div(whole, 16384)
     indices_count = items_ * features_
     largest_tensor = max(whole, indices_count, indices_count, whole, items_)
     reach = max(largest_tensor, max(items_, features_, segments_) + 4096)
@@ -93,13 +112,48 @@ def plan(call):
         if items_ * features_ == 0:
             narrow = reach <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            tasks = ceil_div(whole, 16384)
             tasks_per_item = max(ceil_div(tasks, units * 16), 1)
             call.launch(
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if in_place else ceil_div(tasks, tasks_per_item),
                 (DATA, OUT),
                 (tasks, tasks_per_item, whole),
+            )
+            return
+
+        # Updates are sparse, so a hash table finds duplicates.
+        if segments_ // 16 > items_:
+            slot_bits = ceil_log2(indices_count) + 1
+            slot_count = power_of_two(slot_bits)
+            reach2 = (
+                max(largest_tensor, max(items_, features_, segments_) + 4096, slot_count,
+                        indices_count)
+            )
+            narrow = reach2 <= narrow_limit
+            call.variant = "hashed_i32" if narrow else "hashed_i64"
+            slots_array = call.scratch(slot_count, 4 if narrow else 8)
+            keys_array = call.scratch(indices_count, 4 if narrow else 8)
+            links_array = call.scratch(indices_count, 4 if narrow else 8)
+            tasks_per_item = max(ceil_div(tasks, units * 16), 1)
+            call.launch(
+                CPU_COPY_I32 if narrow else CPU_COPY_I64,
+                0 if in_place else ceil_div(tasks, tasks_per_item),
+                (DATA, OUT),
+                (tasks, tasks_per_item, whole),
+            )
+            call.launch(
+                CPU_HASH_I32 if narrow else CPU_HASH_I64,
+                1,
+                (slots_array, keys_array, links_array, INDICES, BAD_INDEX),
+                (indices_count, features_, segments_, slot_bits, slot_count),
+            )
+            worthwhile_tasks = ceil_div(16384, max(min(features_, 1) + 4, 1))
+            tasks_per_item2 = max(ceil_div(indices_count, units * 16), worthwhile_tasks)
+            call.launch(
+                CPU_APPLY_I32 if narrow else CPU_APPLY_I64,
+                ceil_div(indices_count, tasks_per_item2),
+                (UPDATES, keys_array, links_array, OUT),
+                (features_, indices_count, tasks_per_item2),
             )
             return
 
@@ -160,22 +214,22 @@ def plan(call):
         wanted_parts = ceil_div(units, max(tiles, 1))
         most_parts = (items_ + segments_) * columns // 32768
         parts = max(min(wanted_parts, most_parts), 1)
-        tasks = tiles * parts
+        tasks2 = tiles * parts
         reach2 = (
-            max(largest_tensor, max(items_, features_, segments_ + parts, tasks) + 4096, whole)
+            max(largest_tensor, max(items_, features_, segments_ + parts, tasks2) + 4096, whole)
         )
         narrow = reach2 <= narrow_limit
         call.variant = "ranges_i32" if narrow else "ranges_i64"
         totals_array = call.scratch(whole, 4)
         hits_array = call.scratch(whole, 4 if narrow else 8)
         worthwhile_tasks = ceil_div(16384, max((items_ + segments_ // parts) * columns, 1))
-        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
         part_rows = ceil_div(segments_, parts)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(tasks, tasks_per_item),
+            ceil_div(tasks2, tasks_per_item),
             (UPDATES, totals_array, hits_array, DATA, OUT, INDICES, BAD_INDEX),
-            (columns, features_, segments_, part_rows, parts, items_, tasks, tasks_per_item),
+            (columns, features_, segments_, part_rows, parts, items_, tasks2, tasks_per_item),
         )
         return
 
@@ -246,6 +300,113 @@ def plan(call):
             (DATA, OUT),
             (whole,),
         )
+        return
+
+    # There are few updates, so each looks at all others.
+    if items_ <= 64 and segments_ // 16 > items_:
+        reach2 = max(largest_tensor, whole + 2048, indices_count + 256)
+        narrow = reach2 <= narrow_limit
+        call.variant = "few_i32" if narrow else "few_i64"
+        call.launch(
+            GPU_COPY_I32 if narrow else GPU_COPY_I64,
+            0 if in_place else ceil_div(whole, 2048),
+            (DATA, OUT),
+            (whole,),
+        )
+        if narrow:
+            call.launch(
+                GPU_FEW_I32,
+                ceil_div(indices_count, 256),
+                (UPDATES, OUT, INDICES, BAD_INDEX),
+                (indices_count, segments_, items_, features_, *divisor_constants(features_)),
+            )
+        else:
+            call.launch(
+                GPU_FEW_I64,
+                ceil_div(indices_count, 256),
+                (UPDATES, OUT, INDICES, BAD_INDEX),
+                (indices_count, segments_, items_, features_),
+            )
+        return
+
+    # A stable sort by destination fixes the order of the arithmetic.
+    if segments_ // 16 > items_:
+        runs = indices_count // 128
+        tiles = ceil_div(indices_count, 2048)
+        reach2 = (
+            max(largest_tensor, whole + 2048, indices_count + 1024, indices_count + 2048,
+                    runs + 256, indices_count + 256, indices_count * 2, tiles * 256, runs, 256)
+        )
+        narrow = reach2 <= narrow_limit
+        call.variant = "sorted_i32" if narrow else "sorted_i64"
+        keys_array = call.scratch(indices_count * 2, 4 if narrow else 8)
+        order_array = call.scratch(indices_count * 2, 4 if narrow else 8)
+        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        sums_array = call.scratch(256, 4 if narrow else 8)
+        run_totals_array = call.scratch(runs, 4)
+        call.launch(
+            GPU_COPY_I32 if narrow else GPU_COPY_I64,
+            0 if in_place else ceil_div(whole, 2048),
+            (DATA, OUT),
+            (whole,),
+        )
+        if narrow:
+            call.launch(
+                GPU_LABEL_I32,
+                ceil_div(indices_count, 1024),
+                (keys_array, order_array, INDICES, BAD_INDEX),
+                (whole, indices_count, segments_, features_, *divisor_constants(features_)),
+            )
+        else:
+            call.launch(
+                GPU_LABEL_I64,
+                ceil_div(indices_count, 1024),
+                (keys_array, order_array, INDICES, BAD_INDEX),
+                (whole, indices_count, features_, segments_),
+            )
+        passes = ceil_div(ceil_log2(whole + 1), 8)
+        for sort_pass in range(passes):
+            shift = sort_pass * 8
+            source = sort_pass % 2 * indices_count
+            call.launch(
+                GPU_SORT_TALLY_I32 if narrow else GPU_SORT_TALLY_I64,
+                tiles,
+                (keys_array, counts_array),
+                (indices_count, shift, source, tiles),
+            )
+            call.launch(
+                GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
+                256,
+                (counts_array, sums_array),
+                (tiles,),
+            )
+            call.launch(
+                GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
+                tiles,
+                (counts_array, sums_array, keys_array, order_array),
+                (indices_count, shift, source, tiles),
+            )
+        sorted_start = passes % 2 * indices_count
+        call.launch(
+            GPU_PRESUM_I32 if narrow else GPU_PRESUM_I64,
+            ceil_div(runs, 256),
+            (UPDATES, keys_array, order_array, run_totals_array),
+            (runs, sorted_start),
+        )
+        if narrow:
+            call.launch(
+                GPU_COMBINE_I32,
+                ceil_div(indices_count, 256),
+                (UPDATES, keys_array, order_array, run_totals_array, OUT),
+                (whole, indices_count, sorted_start, features_, *divisor_constants(features_)),
+            )
+        else:
+            call.launch(
+                GPU_COMBINE_I64,
+                ceil_div(indices_count, 256),
+                (UPDATES, keys_array, order_array, run_totals_array, OUT),
+                (whole, indices_count, features_, sorted_start),
+            )
         return
 
     tiles = ceil_div(features_, 8)

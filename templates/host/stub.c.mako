@@ -114,7 +114,7 @@
 % endfor
 % for item in signature.derivations:
     ${define(top, item.divisor)}\
-    const int64_t ${item.symbol.name} = call->shapes[${signature.inputs[item.tensor].name.upper()}].extents[${item.dim}] / ${top(item.divisor)};
+    const int64_t ${item.symbol.name} = call->shapes[${signature.inputs[item.tensor].name.upper()}].extents[${item.dim}]${f" / {top(item.divisor)}" * (item.divisor != 1)}${f" - {item.less}" * (item.less != 0)};
 % endfor
 % for fact in stub.facts:
     const int64_t ${fact.name} = call->${fact.name};

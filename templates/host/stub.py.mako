@@ -149,7 +149,7 @@ def plan(call):
 % endfor
 % for item in signature.derivations:
 ${define(top, "    ", item.divisor)}\
-    ${item.symbol.name} = call.shapes[${signature.inputs[item.tensor].name.upper()}][${item.dim}] // ${top(item.divisor)}
+    ${item.symbol.name} = call.shapes[${signature.inputs[item.tensor].name.upper()}][${item.dim}]${f" // {top(item.divisor)}" * (item.divisor != 1)}${f" - {item.less}" * (item.less != 0)}
 % endfor
 % for fact in stub.facts:
     ${fact.name} = call.${fact.name}

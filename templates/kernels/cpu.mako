@@ -53,6 +53,11 @@
     ${c.call("cpu:fetch", c.at(array, offset), count * array.dtype.size)};
 </%def>
 
+## As `fetch_run`, for a row that lies anywhere in a large tensor.
+<%def name="fetch_row(array, offset, count)">
+    ${c.call("cpu:fetch_far", c.at(array, offset), count * array.dtype.size)};
+</%def>
+
 ## Prefetches some way past an element. The hardware's own prefetch stops between bursts.
 <%def name="look_ahead(array, offset)">
 % if k.lookahead(array):
@@ -68,6 +73,18 @@ ${d.function} void ${name}(${d.global_}const void *start, const size_t bytes)
     for (size_t done = 0; done < bytes; done += 64) {
         ${c.prefetch(f"({d.global_}const char *)start + done")}
     }
+}
+</%def>
+
+<%def name="fetch_far()">
+// Into the second cache, which can wait for more lines at once. The row may end in one line more.
+${d.function} void ${name}(${d.global_}const void *start, const size_t bytes)
+{
+    ${needs_builtins()}
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH_FAR((${d.global_}const char *)start + done);
+    }
+    PREFETCH_FAR((${d.global_}const char *)start + bytes - 1);
 }
 </%def>
 

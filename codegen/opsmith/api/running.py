@@ -79,7 +79,7 @@ def _kernel_for(
         except TypeError:
             raise SpecError(f"run: shape must list whole numbers, not {given!r}") from None
         shown["rank"] = len(values)
-    elif op.endswith("_grad") or op == "col2im":
+    elif op == "col2im" or (op.endswith("_grad") and op != "segment_weights_grad"):
         raise SpecError(f"run: no array shows the shape of {op}'s result: pass shape=[...]")
     if "max_rank" in keys:
         del shown["rank"]

@@ -1,11 +1,12 @@
 """The registry of op families."""
 
-from opsmith.ops import columns, conv, indexing, pool, reduce
+from opsmith.ops import columns, conv, indexing, pool, reduce, segments
 from opsmith.ops.family import Family
 
 FAMILIES: tuple[Family, ...] = (
     indexing.FAMILY,
     reduce.FAMILY,
+    segments.FAMILY,
     columns.FAMILY,
     pool.FAMILY,
     conv.FAMILY,

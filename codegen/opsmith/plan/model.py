@@ -134,12 +134,13 @@ class Binding:
 
 @dataclass(frozen=True)
 class Derivation:
-    """A run-time name that an input shows only as a multiple: one of its extents, divided."""
+    """A run-time name that an input shows only indirectly: one of its extents, divided or less."""
 
     symbol: Symbol
     tensor: int
     dim: int
-    divisor: Value
+    divisor: Value = 1
+    less: int = 0
 
 
 @dataclass(frozen=True)

@@ -191,8 +191,8 @@
                 const ${index} target = targets[n], source = sources[n];
             % if k.vectors_end != 0:
                 if (n + ${k.rows_ahead} < found) {
-                    ${cpu.fetch_run(k.scatter.updates, c.var("sources")[n + k.rows_ahead], k.run_size)}
-                    ${cpu.fetch_run(k.totals, c.var("targets")[n + k.rows_ahead], k.run_size)}
+                    ${cpu.fetch_row(k.scatter.updates, c.var("sources")[n + k.rows_ahead], k.run_size)}
+                    ${cpu.fetch_row(k.totals, c.var("targets")[n + k.rows_ahead], k.run_size)}
                 }
                 for (${index} m = 0; m < ${k.vectors_end}; m += ${k.lanes}) {
                     ${common.take_update(k.totals, c.var("target") + m, c.var("source") + m, k.lanes)}

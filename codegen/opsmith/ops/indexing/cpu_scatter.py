@@ -265,7 +265,7 @@ class Tiles(_Scattering, TiledTasks):
 @dataclass(frozen=True)
 class Ranges(_Scattering):
     template: ClassVar[str] = "indexing/cpu_scatter.mako:ranges"
-    rows_ahead: ClassVar[int] = 8
+    rows_ahead: ClassVar[int] = 16
 
     @property
     def tables(self) -> tuple[Scratch, ...]:

@@ -91,9 +91,8 @@ def _by_tuples(keys: TupleKeys, inputs: Sequence[Array], out: Array) -> TorchOp 
     flat = (math.prod(shape[:size]), *shape[size:])
 
     def rows(indices: Any) -> Any:
-        return sum(indices[..., n] * math.prod(shape[n + 1 : size]) for n in range(size)).reshape(
-            -1
-        )
+        row: Any = sum(indices[..., n] * math.prod(shape[n + 1 : size]) for n in range(size))
+        return row.reshape(-1)
 
     if isinstance(keys, GatherKeys):
         by_rows = TorchOp(

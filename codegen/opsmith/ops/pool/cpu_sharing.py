@@ -128,5 +128,7 @@ class Lookups(_Chunked):
         found = {"plane": self.plane, "left": self.run.start}
         for axis, steps in zip(self.leading, self.lines.ranges, strict=True):
             found |= {f"first_{axis.name}": steps.first, f"count_{axis.name}": steps.count}
-        varying = {name: value for name, value in found.items() if not isinstance(value, int)}
+        varying: dict[str, Value] = {
+            name: value for name, value in found.items() if not isinstance(value, int)
+        }
         return {f"held_{name}": value for name, value in (varying or {"left": 0}).items()}

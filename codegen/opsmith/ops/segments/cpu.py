@@ -1,0 +1,279 @@
+"""The `cpu` schedules: a strip of a run's columns stays in vector registers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from opsmith.ops.family import Knob, Scheduler, Settings
+from opsmith.ops.launching import ITEMS_PER_CORE, LINE, STREAM_KIB, TaskKernel
+from opsmith.ops.segments.kernels import Reducing, SegmentKernel
+from opsmith.ops.segments.keys import SegmentKeys
+from opsmith.ops.segments.problem import Segments
+from opsmith.plan.code import Piece, Type, let
+from opsmith.plan.expr import (
+    Local,
+    Value,
+    all_of,
+    capped,
+    ceil_div,
+    equal,
+    even_share,
+    is_baked,
+    is_multiple,
+    maximum,
+    minimum,
+    named,
+    never,
+)
+from opsmith.plan.model import BAD_INDEX, Buffer, Launch, Scratch, Signature, Variant, empty_variant
+from opsmith.plan.walk import Walk, walk
+
+ROWS_AHEAD = Knob("rows_ahead", 16, (0, 4, 8, 16, 32), "entries by which a row's fetch leads")
+_TILE = 2048  # columns in a task
+_LABEL_RUN = 16384  # entries in a task
+
+
+@dataclass(frozen=True)
+class _Strips(Reducing, TaskKernel):
+    knobs: ClassVar[tuple[str, ...]] = (*TaskKernel.knobs, "rows_ahead")
+    piece: ClassVar[int] = 1024
+    block: ClassVar[int] = 64  # entries that are added with no carry
+    width: int  # of a vector, in lanes
+
+    @property
+    def lanes(self) -> int:
+        return self.width
+
+    @property
+    def vector(self) -> Type:
+        return self.vector_of(self.p.wide)
+
+    @cached_property
+    def vectors(self) -> int:
+        """In a strip. A narrow variant's rows are shorter than one vector of the next."""
+        needed, full = ceil_div(self.p.width, self.lanes), self.settings.profile.lanes
+        most = self.unroll * (2 if is_baked(needed) and len(self.combiner.folds) == 1 else 1)
+        if self.p.has_dense_rows and self.lanes < full:
+            most = min(most, 3 if self.lanes == 1 else full // self.lanes)
+        return capped(even_share(needed, most), most)
+
+    @property
+    def strip(self) -> int:
+        return self.vectors * self.lanes
+
+    @property
+    def _tile_width(self) -> int:
+        return max(_TILE // self.strip, 1) * self.strip
+
+    @property
+    def tiles(self) -> Value:
+        return named("tiles", ceil_div(self.p.width, self._tile_width))
+
+    @property
+    def at(self) -> Walk:
+        raise NotImplementedError
+
+    @property
+    def tile(self) -> Piece:
+        return Piece.of(("left", "size"), self.at["tiles"], self._tile_width, self.p.width)
+
+    def column(self, done: Value, vector: Value) -> Value:
+        """Vectors past the end of a row overlap those before them."""
+        column, fits = (
+            self.tile.start + done + vector * self.lanes,
+            is_multiple(self.p.width, self.strip),
+        )
+        return let("column", column if fits else minimum(column, self.p.width - self.lanes))
+
+    @property
+    def longest_loop(self) -> Value:
+        return maximum(self.p.entries, self.p.runs, self.p.width)
+
+    @property
+    def rows_ahead(self) -> int:
+        return self.settings["rows_ahead"] * (self.p.keys.indexed and self.p.is_forward)
+
+    def fetched(self, row: Value, done: Value) -> tuple[Value, Value]:
+        """The offset and the length of a strip of a later entry's row."""
+        size = minimum(self.p.width, self.strip) if self.p.has_dense_rows else 1
+        return self.p.offset("data", row, self.column(done, 0)), size
+
+
+@dataclass(frozen=True)
+class Pieces(_Strips):
+    template: ClassVar[str] = "segments/cpu.mako:pieces"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return *self.sources, *(array.write for array in self.summaries)
+
+    @property
+    def task_count(self) -> Value:
+        return self.pieces * self.tiles
+
+    @property
+    def task_elements(self) -> Value:
+        """Most pieces lie in no one run, and cost only a search."""
+        return minimum(self.p.width, _TILE) * (self.piece // 16)
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(self.task, ("pieces", self.pieces), ("tiles", self.tiles))
+
+
+@dataclass(frozen=True)
+class Runs(_Strips):
+    """A task has the runs that start within an equal share of all runs and entries together."""
+
+    template: ClassVar[str] = "segments/cpu.mako:runs"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return *self.sources, *(array.read for array in self.summaries), *self.results
+
+    @property
+    def _work(self) -> Value:
+        return named("work", self.p.runs + (self.p.entries if self.p.has_offsets else 0))
+
+    @property
+    def share(self) -> Value:
+        fair = ceil_div(self._work, self.units * self.settings["items_per_core"])
+        least = ceil_div(self.settings.profile.item_elements, minimum(self.p.width, _TILE) + 4)
+        return named("part_size", maximum(fair, least))
+
+    @property
+    def parts(self) -> Value:
+        return named("parts", ceil_div(self._work, self.share))
+
+    @property
+    def task_count(self) -> Value:
+        return self.parts * self.tiles
+
+    @property
+    def task_elements(self) -> Value:
+        return minimum(self.share, self._work) * (minimum(self.p.width, _TILE) + 4)
+
+    @property
+    def longest_loop(self) -> Value:
+        return maximum(self._work + self.share, self.p.width)
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(self.task, ("parts", self.parts), ("tiles", self.tiles))
+
+    @property
+    def streaming(self) -> Value:
+        return self.streams(self.p.runs * self.p.width * self.p.dtype.size)
+
+    @property
+    def stages(self) -> bool:
+        """Whether strips are long and whole, so that they could bypass the cache."""
+        is_long = self.strip * self.p.dtype.size >= 8 * LINE
+        return is_long and is_multiple(self.p.width, self.strip) and not never(self.streaming)
+
+    def output(self, column: Value) -> Value:
+        return Local("run") * self.p.width + column
+
+
+@dataclass(frozen=True)
+class Label(SegmentKernel, TaskKernel):
+    template: ClassVar[str] = "segments/cpu_gradient.mako:label"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.p.array("offsets"), self.p.owners.write, BAD_INDEX
+
+    @property
+    def longest_loop(self) -> Value:
+        return named("label_count", maximum(self.p.entries, self.p.segments)) + _LABEL_RUN
+
+    @property
+    def task_count(self) -> Value:
+        return ceil_div(maximum(self.p.entries, self.p.segments), _LABEL_RUN)
+
+    @property
+    def task_elements(self) -> Value:
+        return _LABEL_RUN
+
+    def among(self, name: str, count: Value) -> Piece:
+        """The task's entries, or the segments whose offsets it checks."""
+        start = let(f"first_{name}", self.task * _LABEL_RUN)
+        return Piece(start, minimum(count - start, _LABEL_RUN))
+
+
+@dataclass(frozen=True)
+class Sort(SegmentKernel, TaskKernel):
+    template: ClassVar[str] = "segments/cpu_gradient.mako:sort"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        p = self.p
+        return p.array("indices"), p.owners.read, self.order.write, p.starts.write, BAD_INDEX
+
+    @property
+    def task_count(self) -> Value:
+        return 1
+
+    @property
+    def task_elements(self) -> Value:
+        return self.p.entries
+
+
+@dataclass(frozen=True)
+class Weights(SegmentKernel, TaskKernel):
+    template: ClassVar[str] = "segments/cpu_gradient.mako:weights"
+    block: ClassVar[int] = 1024  # columns that are added with no carry
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return *self.inputs, self.p.owners.read, self.out, BAD_INDEX
+
+    @property
+    def vector(self) -> Type:
+        return self.vector_of(self.p.wide)
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.entries
+
+    @property
+    def task_elements(self) -> Value:
+        return self.p.width + 4
+
+    @property
+    def longest_loop(self) -> Value:
+        return self.p.width
+
+
+def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
+    p = Segments(keys)
+    yield empty_variant(equal(signature.outputs[0].count, 0))
+    steps: list[Launch] = [] if p.is_forward else [Label(settings, p).launch("label")]
+    scratch: list[Scratch] = [] if p.is_forward else [p.owners]
+    if not (p.is_forward or p.is_by_data):
+        why = "each entry is one dot product"
+        yield Variant("dots", True, why, (*steps, Weights(settings, p).launch("dots")), (p.owners,))
+        return
+    if p.is_sorted:
+        steps.append((sort := Sort(settings, p)).launch("sort"))
+        scratch += [sort.order, p.starts]
+    forms = {settings.profile.lanes: "vectors", 4: "narrow", 1: "scalars"}
+    for lanes, name in forms.items():
+        runs = Runs(settings, p, lanes)
+        pieces = [Pieces(settings, p, lanes).launch(f"{name}_pieces")] if runs.partials else []
+        yield Variant(
+            name,
+            lanes == 1 or all_of(p.has_dense_rows, p.width >= lanes),
+            f"a row fills vectors of {lanes}" if lanes > 1 else "any rows: a few columns at a time",
+            (*steps, *pieces, runs.launch(name)),
+            (*scratch, *runs.summaries),
+            p.describe(),
+        )
+
+
+SCHEDULER = Scheduler(
+    _variants, (ITEMS_PER_CORE, STREAM_KIB, ROWS_AHEAD), thread_work=4, work_choices=(1, 2, 4, 8)
+)

@@ -1,0 +1,233 @@
+"""The `gpu` schedules: a thread takes one pack of columns of one run, several entries at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from opsmith.ops.family import Scheduler, Settings
+from opsmith.ops.indexing.gpu_sorting import Sort, Tally
+from opsmith.ops.launching import GROUP_SIZE, WARP, FlatKernel, widest_pack
+from opsmith.ops.segments.kernels import Reducing, SegmentKernel
+from opsmith.ops.segments.keys import SegmentKeys
+from opsmith.ops.segments.problem import Segments
+from opsmith.plan.code import ELEMENT, Pack, let
+from opsmith.plan.expr import (
+    Value,
+    all_of,
+    capped,
+    divides,
+    equal,
+    maximum,
+    named,
+    power_of_two_above,
+)
+from opsmith.plan.model import (
+    BAD_INDEX,
+    Buffer,
+    Launch,
+    Repeat,
+    Scratch,
+    Signature,
+    Variant,
+    empty_variant,
+)
+from opsmith.plan.walk import Walk, walk
+
+
+@dataclass(frozen=True)
+class _Threads(SegmentKernel, FlatKernel):
+    @property
+    def work(self) -> int:
+        return 1
+
+    @property
+    def sort(self) -> Sort:
+        return Sort(Tally(self.settings, self.p.entries), self.p.rows)
+
+    @property
+    def order(self) -> Scratch:
+        return self.sort.tally.order
+
+    @property
+    def order_start(self) -> Value:
+        return self.sort.start
+
+
+@dataclass(frozen=True)
+class _Packs(Reducing, _Threads):
+    """Pieces are summarised in bundles too, so that no thread takes a long run's pieces alone."""
+
+    piece: ClassVar[int] = 64
+    bundle: ClassVar[int] = 64  # pieces
+    pack: Pack
+
+    @property
+    def depth(self) -> int:
+        """Entries whose loads are in flight together."""
+        return min(self.settings["thread_work"], 16) if self.p.has_offsets else 1
+
+    @property
+    def needs_registers(self) -> bool:
+        return True
+
+    @property
+    def bundles(self) -> Value:
+        return named("bundles", self.pieces // self.bundle)
+
+    @property
+    def part_count(self) -> Value:
+        return self.pieces + self.bundles
+
+    @property
+    def lines(self) -> Value:
+        """What the threads are spread over, beside the columns."""
+        raise NotImplementedError
+
+    @property
+    def packs(self) -> Value:
+        return named("packs", self.p.width // self.pack.size)
+
+    @property
+    def count(self) -> Value:
+        return named("count", self.lines * self.packs)
+
+    @property
+    def reach(self) -> Value:
+        return maximum(super().reach, self.p.entries + self.piece * self.bundle)
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(ELEMENT, ("lines", self.lines), ("packs", self.packs))
+
+    @property
+    def column(self) -> Value:
+        return let("column", self.at["packs"] * self.pack.size)
+
+
+@dataclass(frozen=True)
+class Pieces(_Packs):
+    template: ClassVar[str] = "segments/gpu.mako:pieces"
+
+    @property
+    def lines(self) -> Value:
+        return self.pieces
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return *self.sources, *(array.write for array in self.summaries)
+
+
+@dataclass(frozen=True)
+class Bundles(_Packs):
+    template: ClassVar[str] = "segments/gpu.mako:bundles"
+
+    @property
+    def lines(self) -> Value:
+        return self.bundles
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.holders.read, *(array.write for array in self.partials)
+
+
+@dataclass(frozen=True)
+class Runs(_Packs):
+    template: ClassVar[str] = "segments/gpu.mako:runs"
+
+    @property
+    def lines(self) -> Value:
+        return self.p.runs
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return *self.sources, *(array.read for array in self.summaries), *self.results
+
+
+@dataclass(frozen=True)
+class Label(_Threads):
+    template: ClassVar[str] = "segments/gpu_gradient.mako:label"
+
+    @property
+    def count(self) -> Value:
+        return named("count", maximum(self.p.entries, self.p.segments))
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        p = self.p
+        sorting = (
+            (p.array("indices"), self.sort.tally.keys.write, self.order.write)
+            if p.is_sorted
+            else ()
+        )
+        return p.array("offsets"), p.owners.write, *sorting, BAD_INDEX
+
+
+@dataclass(frozen=True)
+class Starts(_Threads):
+    template: ClassVar[str] = "segments/gpu_gradient.mako:starts"
+
+    @property
+    def count(self) -> Value:
+        return self.p.rows + 1
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.sort.tally.keys.read, self.p.starts.write
+
+
+@dataclass(frozen=True)
+class Weights(_Threads):
+    template: ClassVar[str] = "segments/gpu_gradient.mako:weights"
+
+    @cached_property
+    def team(self) -> int:
+        """The threads that share an entry."""
+        width = self.p.width
+        return capped(power_of_two_above(width // 4), WARP) if isinstance(width, int) else 8
+
+    @property
+    def count(self) -> Value:
+        return named("count", self.p.entries * self.team)
+
+    @property
+    def reach(self) -> Value:
+        return maximum(super().reach, self.p.width + WARP)
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return *self.inputs, self.p.owners.read, self.out, BAD_INDEX
+
+
+def _variants(keys: SegmentKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
+    p = Segments(keys)
+    yield empty_variant(equal(signature.outputs[0].count, 0))
+    label = Label(settings, p)
+    steps: list[Launch | Repeat] = [] if p.is_forward else [label.launch("label")]
+    scratch: list[Scratch] = [] if p.is_forward else [p.owners]
+    if not (p.is_forward or p.is_by_data):
+        why = "a few threads share each entry's dot product"
+        yield Variant("dots", True, why, (*steps, Weights(settings, p).launch("dots")), (p.owners,))
+        return
+    if p.is_sorted:
+        steps += [label.sort.passes, Starts(settings, p).launch("starts")]
+        scratch += [*label.sort.scratch, p.starts]
+
+    def variant(name: str, pack: Pack, why: str, serves: Value = True) -> Variant:
+        runs, parts = Runs(settings, p, pack), []
+        if runs.partials:
+            parts.append(Pieces(settings, p, pack).launch(f"{name}_pieces"))
+            parts.append(Bundles(settings, p, Pack(p.dtype, 1)).launch("bundles"))
+        launches = (*steps, *parts, runs.launch(name))
+        return Variant(name, serves, why, launches, (*scratch, *runs.summaries), p.describe())
+
+    step = p.step(p.source.name)
+    pack, fits = widest_pack(p.dtype, p.width, *[step] * (not divides(p.width, step)))
+    why = f"a row is a whole number of {pack.bytes}-byte packs"
+    yield variant("packs", pack, why, all_of(p.has_dense_rows, fits))
+    yield variant("columns", Pack(p.dtype, 1), "a thread takes one column")
+
+
+SCHEDULER = Scheduler(_variants, (GROUP_SIZE,), thread_work=8)

@@ -1,0 +1,84 @@
+"""The keys of segment reductions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import PlainValidator, model_validator
+
+from opsmith.dtypes import INT64
+from opsmith.errors import BadKeyError
+from opsmith.spec import fields, forms
+from opsmith.spec.fields import Flag, IndexType
+from opsmith.spec.keys import Seen, StridedKeys, check_arithmetic
+
+_REDUCTIONS = ("sum", "mean", "min", "max", "log_sum_exp")
+_Extent = Annotated[int | str, PlainValidator(fields.parse_size)]
+
+
+class SegmentKeys(StridedKeys):
+    EXTENT_KEYS: ClassVar[tuple[str, ...]] = ("shape", "segments", "entries")
+
+    reduction: Annotated[str, fields.one_of(*_REDUCTIONS, add="sum")] = forms.key(
+        ...,
+        "what to compute; a list makes a kernel for each",
+        forms.one_or_list(forms.word(*_REDUCTIONS)),
+    )
+    indexed: Flag = forms.key(False, "each entry names its row in `indices`", forms.FLAG)
+    weighted: Flag = forms.key(False, "each entry is multiplied by one of `weights`", forms.FLAG)
+    segments: _Extent = forms.key(
+        "segments", "one less than the offsets; may be a name", forms.SIZE
+    )
+    entries: _Extent | None = forms.key(None, "how many there are; may be a name", forms.SIZE)
+    index_dtype: IndexType = forms.key(
+        INT64, "of the offsets and the indices", forms.one_or_list(forms.word("int64", "int32"))
+    )
+
+    @model_validator(mode="after")
+    def _has_rows(self) -> Self:
+        if not (self.extents or self.max_rank):
+            raise BadKeyError("shape", "a scalar has no rows: give the data a rank of 1 or more")
+        floats_only = self.reduction == "log_sum_exp" or self.op != "segment_reduce"
+        user = f"reduction {self.reduction!r}" if self.op == "segment_reduce" else self.op
+        check_arithmetic(self.dtype, user, floats_only, self.selects and not self.weighted)
+        return self
+
+    @property
+    def selects(self) -> bool:
+        return self.reduction in ("min", "max")
+
+
+class ReduceKeys(SegmentKeys):
+    arg: Flag = forms.key(False, "min and max also return the winning entry", forms.FLAG)
+
+    @model_validator(mode="after")
+    def _has_a_winner(self) -> Self:
+        if self.arg and not self.selects:
+            raise BadKeyError("arg", "only min and max take it: remove it")
+        return self
+
+    @classmethod
+    def shown_by(cls, op: str, arrays: Sequence[Seen], given: Mapping[str, Any]) -> dict[str, Any]:
+        """A third array is the indices if it has the offsets' type, and else the weights."""
+        offsets, rest = arrays[min(1, len(arrays) - 1)], arrays[2:]
+        may_index = len(rest) == 1 and rest[0].dtype == offsets.dtype and not given.get("weighted")
+        indexed = bool(given.get("indexed", len(rest) > 1 or may_index))
+        own = {"indexed": indexed, "weighted": len(rest) > indexed, "index_dtype": offsets.dtype}
+        return super().shown_by(op, arrays, given) | own
+
+
+class GradientKeys(SegmentKeys):
+    @classmethod
+    def shown_by(cls, op: str, arrays: Sequence[Seen], given: Mapping[str, Any]) -> dict[str, Any]:
+        offsets = arrays[min(1, len(arrays) - 1)]
+        return super().shown_by(op, arrays, given) | {"index_dtype": offsets.dtype}
+
+
+def summary(keys: SegmentKeys) -> str:
+    rows = "weighted " * keys.weighted + "indexed " * keys.indexed + "rows"
+    text = f"{keys.reduction} over segments of {rows}"
+    text += ", with its winners" * getattr(keys, "arg", False)
+    text += f", up to rank {keys.max_rank}" * bool(keys.max_rank)
+    by = {"segment_reduce_grad": "data", "segment_weights_grad": "weights"}.get(keys.op)
+    return f"gradient, by the {by}, of {text}" if by else text

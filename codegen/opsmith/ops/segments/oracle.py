@@ -1,0 +1,255 @@
+"""Segment ops in plain NumPy, and inputs to try them on. Shares nothing with the plans."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from opsmith.dtypes import arithmetic_type
+from opsmith.ops.oracle import (
+    Array,
+    Chance,
+    Expected,
+    Flavour,
+    Reference,
+    Sizes,
+    any_shape,
+    random_indices,
+    random_values,
+    resolved,
+    rounded,
+)
+from opsmith.ops.segments.keys import SegmentKeys
+from opsmith.plan.model import Tensor
+
+# Up to 64 entries are added plainly, each losing half a rounding, and then blocks merge exactly.
+_MOST_ROUNDINGS = 40
+_COLUMNS = 16  # that are worked out at a time, to save memory
+
+
+def _shape(keys: SegmentKeys, sizes: Sizes) -> tuple[int, ...]:
+    if keys.max_rank is None:
+        return resolved(keys.extents, sizes)
+    return tuple(sizes["data_shape" if "data_shape" in sizes else "out_shape"])
+
+
+def _entries(keys: SegmentKeys, sizes: Sizes) -> int:
+    given = "entries" if keys.entries is None else keys.entries
+    return resolved([given], sizes)[0] if keys.indexed else _shape(keys, sizes)[0]
+
+
+def propose(
+    keys: SegmentKeys, sizes: dict[str, Any], fixed: Collection[str], chance: Chance | None
+) -> None:
+    for name in {"data_shape", "out_shape"} & (sizes.keys() - fixed):
+        sizes[name] = any_shape(1, keys.max_rank or 1, sizes[name], chance)
+
+
+def terms(keys: SegmentKeys, sizes: Sizes) -> int:
+    shape = _shape(keys, sizes)
+    outputs = {
+        "segment_reduce": resolved([keys.segments], sizes)[0],
+        "segment_reduce_grad": shape[0],
+    }
+    if keys.op not in outputs:
+        return math.prod(shape[1:]) * 16
+    return _entries(keys, sizes) * 16 // max(outputs[keys.op], 1)
+
+
+def long_sums(keys: SegmentKeys, inputs: int) -> Iterator[dict[str, Any]]:
+    name = (keys.entries or "entries") if keys.indexed else (*keys.extents, None)[0]
+    if keys.dtype.is_float and not keys.selects and isinstance(name, str):
+        yield {name: inputs // 4}
+
+
+def values(
+    keys: SegmentKeys,
+    tensor: Tensor,
+    count: int,
+    sizes: Sizes,
+    rng: np.random.Generator,
+    flavour: Flavour,
+) -> Array:
+    dtype, entries = tensor.dtype, _entries(keys, sizes)
+    if tensor.name == "offsets":
+        return _offsets(count, int(min(entries, dtype.greatest)), rng, flavour).astype(dtype.numpy)
+    if tensor.name == "indices":
+        return random_indices(dtype, count, _shape(keys, sizes)[0], rng, flavour)
+    if tensor.name == "arg":
+        return rng.integers(-1, max(min(entries, 2 ** int(rng.integers(1, 9))), 1), count)
+    is_tame = keys.reduction == "log_sum_exp" and flavour != "special"
+    made = random_values(dtype, count, rng, "plain" if is_tame else flavour)
+    if flavour == "peaked" and dtype.is_float:  # equal values, on which a plain sum drifts most
+        made[:] = 0.1
+    return made
+
+
+def _offsets(count: int, entries: int, rng: np.random.Generator, flavour: Flavour) -> Array:
+    """Skewed, as real ones are. Only plain ones are sure to cover every entry."""
+    offsets = np.sort(entries * rng.random(count) ** 4).astype(np.int64)
+    if flavour in ("plain", "peaked") and count > 1:
+        offsets[0], offsets[-1] = 0, entries
+    if flavour == "faulty" and count:
+        offsets[rng.integers(count)] = rng.choice([-1, entries + 1, 2**32, 0, entries])
+    return offsets
+
+
+@dataclass
+class _Call:
+    keys: SegmentKeys
+    given: dict[str, Array]
+    shape: tuple[int, ...]
+    count: int  # of entries
+
+    def __post_init__(self) -> None:
+        raw = self.given["offsets"]
+        offsets = np.where((raw >= 0) & (raw <= self.count), raw.astype(np.int64), -1)
+        is_good = (offsets[:-1] >= 0) & (offsets[1:] >= offsets[:-1])
+        self.has_bad_offset = not is_good.all()
+        self.lengths = np.where(is_good, np.diff(offsets), 0)
+        # For each entry that is in a segment: that segment, and its own number.
+        self.segment = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        self.starts = np.cumsum(self.lengths) - self.lengths
+        self.entry = np.arange(self.segment.size) + (offsets[:-1] - self.starts)[self.segment]
+        rows = self.given["indices"][self.entry] if self.keys.indexed else self.entry
+        self.has_row = (rows >= -self.shape[0]) & (rows < self.shape[0])
+        self.row = np.where(self.has_row, rows, 0).astype(np.int64) % max(self.shape[0], 1)
+
+    @cached_property
+    def wide(self) -> Any:
+        dtype = self.keys.dtype
+        return np.float64 if dtype.is_float else np.int64 if dtype.kind == "int" else np.uint64
+
+    def table(self, name: str, columns: slice) -> Array:
+        array = self.given[name]
+        return array.reshape(len(array), math.prod(self.shape[1:]))[:, columns]
+
+    def data(self, columns: slice) -> Array:
+        table = self.table("data", columns)
+        picked = np.zeros((self.row.size, table.shape[1]), self.wide)
+        picked[self.has_row] = table[self.row[self.has_row]]
+        return picked
+
+    def weighted(self, values: Array) -> Array:
+        weights = self.given.get("weights")
+        return values if weights is None else values * weights[self.entry, None].astype(self.wide)
+
+    def by_segment(self, ufunc: Any, values: Array, empty: Any = 0) -> Array:
+        result = np.full((len(self.lengths), values.shape[1]), empty, values.dtype)
+        if values.size:
+            result[self.lengths > 0] = ufunc.reduceat(values, self.starts[self.lengths > 0])
+        return result
+
+
+def reference(keys: SegmentKeys, inputs: Sequence[Array], sizes: Sizes) -> Reference:
+    given = dict(zip(_input_names(keys), inputs, strict=True))
+    call = _Call(keys, given, _shape(keys, sizes), _entries(keys, sizes))
+    width = math.prod(call.shape[1:])
+    blocks = [slice(left, left + _COLUMNS) for left in range(0, max(width, 1), _COLUMNS)]
+    with np.errstate(all="ignore"):
+        if keys.op == "segment_weights_grad":
+            outputs: tuple[Expected, ...] = (_by_weights(call, blocks),)
+        else:
+            part = _forward if keys.op == "segment_reduce" else _by_data
+            found = zip(*(part(call, columns) for columns in blocks), strict=True)
+            joined = [np.concatenate(parts, axis=1) for parts in found]
+            outputs = _expected(call, *(x.reshape(len(x), *call.shape[1:]) for x in joined))
+    if call.has_bad_offset:  # then it is unspecified which segment an entry counts in
+        outputs = tuple(
+            replace(x, also_right=lambda got: np.ones(got.shape, bool)) for x in outputs
+        )
+    is_bad = call.has_bad_offset or not call.has_row.all()
+    return Reference(outputs, is_bad and outputs[0].values.size > 0)
+
+
+def _input_names(keys: SegmentKeys) -> list[str]:
+    soft, by_data = keys.reduction == "log_sum_exp", keys.op == "segment_reduce_grad"
+    if keys.op == "segment_reduce":
+        return ["data", "offsets", *["indices"] * keys.indexed, *["weights"] * keys.weighted]
+    takes = {
+        "indices": keys.indexed,
+        "weights": keys.weighted and (by_data or soft),
+        "data": soft or not by_data,
+        "arg": keys.selects,
+        "result": soft,
+    }
+    return ["grad", "offsets", *filter(takes.__getitem__, takes)]
+
+
+def _expected(call: _Call, exact: Array, extra: Array) -> tuple[Expected, ...]:
+    """`extra` is the winners of a minimum or a maximum, and else the error allowed."""
+    keys = call.keys
+    if keys.selects and keys.op == "segment_reduce":
+        return (Expected(exact.astype(keys.dtype.numpy)), Expected(extra))[
+            : 1 + getattr(keys, "arg", 0)
+        ]
+    if not keys.dtype.is_float:
+        return (Expected(exact.astype(keys.dtype.numpy)),)
+    return (rounded(exact, keys.dtype, extra, 1),)
+
+
+def _forward(call: _Call, columns: slice) -> tuple[Array, Array]:
+    keys, terms = call.keys, call.weighted(call.data(columns))
+    count = np.maximum(call.lengths, 1)[:, None].astype(call.wide)
+    roundings = np.minimum(count + 2, _MOST_ROUNDINGS)
+    if keys.selects:
+        held = arithmetic_type(keys.dtype) if keys.dtype.is_float else keys.dtype
+        terms = terms.astype(held.numpy)
+        best = call.by_segment(np.minimum if keys.reduction == "min" else np.maximum, terms)
+        wins = (terms == best[call.segment]) | (terms != terms)
+        return best, call.by_segment(np.minimum, np.where(wins, call.entry[:, None], 2**62), -1)
+    if keys.reduction == "log_sum_exp":
+        peak = call.by_segment(np.maximum, terms)
+        peak = np.where(np.isfinite(peak), peak, 0)
+        exact = peak + np.log(call.by_segment(np.add, np.exp(terms - peak[call.segment])))
+        return exact, (1 + np.abs(exact) / 8) * (roundings + 8)
+    total = call.by_segment(np.add, terms)
+    if not keys.dtype.is_float:
+        return (
+            total - np.fmod(total, count)
+        ) // count if keys.reduction == "mean" else total, total
+    divisor = count if keys.reduction == "mean" else 1
+    return total / divisor, call.by_segment(np.add, np.abs(terms)) * roundings / divisor
+
+
+def _shares(call: _Call, columns: slice) -> tuple[Array, Array, Array]:
+    """What the gradient sends to each entry, its error in roundings, and where it sends any."""
+    grad = call.table("grad", columns)[call.segment].astype(np.float64)
+    is_sent = np.broadcast_to(call.has_row[:, None], grad.shape)
+    roundings = np.full(grad.shape, 3.0)
+    if call.keys.selects:
+        is_sent = is_sent & (call.table("arg", columns)[call.segment] == call.entry[:, None])
+    elif call.keys.reduction == "mean":
+        grad /= call.lengths[call.segment, None]
+    elif call.keys.reduction == "log_sum_exp":
+        term = call.weighted(call.data(columns))
+        whole = call.table("result", columns)[call.segment].astype(np.float64)
+        grad *= np.exp(term - whole)
+        roundings += 4 + np.nan_to_num(np.abs(term) + np.abs(whole), nan=0, posinf=0)
+    return np.where(is_sent, grad, 0), roundings, is_sent
+
+
+def _by_data(call: _Call, columns: slice) -> tuple[Array, Array]:
+    shares, roundings, _ = _shares(call, columns)
+    terms, rows = call.weighted(shares)[call.has_row], call.row[call.has_row]
+    total, error = np.zeros((2, call.shape[0], terms.shape[1]))
+    plain = np.minimum(np.bincount(rows, minlength=call.shape[0]), _MOST_ROUNDINGS)[rows, None]
+    np.add.at(total, rows, terms)
+    np.add.at(error, rows, np.abs(terms) * (roundings[call.has_row] + plain))
+    return total, error
+
+
+def _by_weights(call: _Call, blocks: Sequence[slice]) -> Expected:
+    total, error = np.zeros((2, call.count))
+    plain = min(math.prod(call.shape[1:]), _MOST_ROUNDINGS)
+    for columns in blocks:
+        shares, roundings, is_sent = _shares(call, columns)
+        terms = np.where(is_sent, shares * call.data(columns), 0)
+        total[call.entry] += terms.sum(1)
+        error[call.entry] += (np.abs(terms) * (roundings + plain)).sum(1)
+    return rounded(total, call.keys.dtype, error, 1)

@@ -1,0 +1,125 @@
+"""Segment reductions and their gradients."""
+
+import numpy as np
+import pytest
+
+import opsmith
+import strategies
+from harness import assert_conforms, compiled, drawn
+from strategies import FLOATS, INTEGERS
+
+REDUCTIONS = ["sum", "mean", "min", "max", "log_sum_exp"]
+BAG = {"op": "segment_reduce", "rank": 2, "indexed": True, "dtype": "float64", "index_width": 32}
+
+
+def random_spec(rng, op):
+    how, share = rng.choice(REDUCTIONS), rng.choice([0, 0, 1])
+    shape = [rng.choice([1, 70, 3000]), *rng.choice([[], [1], [3], [8], [2, 20], [100], [1000]])]
+    spec = strategies.common_keys(rng, op) | {
+        "reduction": how,
+        "shape": strategies.partly_named(rng, shape, "n", share),
+        "segments": rng.choice([1, 9, 300, "count"]),
+        "indexed": rng.random() < 0.6,
+        "weighted": rng.random() < 0.5,
+        "dtype": rng.choice(
+            FLOATS * 2 + INTEGERS * (op == "segment_reduce" and how != "log_sum_exp")
+        ),
+        "index_dtype": rng.choice(["int64", "int32", "uint16", "uint64"]),
+    }
+    if spec["indexed"]:
+        spec["entries"] = rng.choice([0, 5, 2500, "taken"])
+    if op == "segment_reduce":
+        spec["arg"] = how in ("min", "max") and rng.random() < 0.5
+        if rng.random() < 0.25:
+            spec["views"] = {"data": strategies.strides_of(rng, shape)}
+    return spec
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        *drawn(random_spec, ["segment_reduce"], each=4),
+        *drawn(random_spec, ["segment_reduce_grad", "segment_weights_grad"]),
+    ],
+)
+def test_random_specs_conform(spec):
+    assert_conforms(spec)
+
+
+def random_bags(rng):
+    rows, entries = rng.integers(1, 50), rng.choice([0, 7, 300, 9000])
+    inner = np.sort(entries * rng.random(rng.integers(0, 30)) ** 4).astype(np.int64)
+    data = rng.standard_normal((rows, rng.choice([1, 3, 20])))
+    return data, np.array([0, *inner, entries]), rng.integers(0, rows, entries)
+
+
+@pytest.mark.parametrize("how", ["sum", "mean", "max"])
+def test_random_bags_agree_with_pytorch(how, target):
+    torch = pytest.importorskip("torch")
+    kernel, rng = compiled(BAG | {"reduction": how}, target), np.random.default_rng(1)
+    for _ in range(20):
+        data, offsets, indices = map(torch.from_numpy, arrays := random_bags(rng))
+        options = {"mode": how, "include_last_offset": True}
+        want = torch.nn.functional.embedding_bag(indices, data, offsets, **options)
+        np.testing.assert_allclose(got := kernel(*arrays), want, atol=1e-10)
+        filled = offsets.diff() > 0
+        want = torch.segment_reduce(data[indices], how, offsets=offsets)
+        np.testing.assert_allclose(got[filled.numpy()], want[filled], atol=1e-10)
+
+
+@pytest.mark.parametrize("how", REDUCTIONS)
+def test_the_gradients_are_those_that_autograd_finds(how):
+    torch = pytest.importorskip("torch")
+    rng = np.random.default_rng(2)
+    data, weights, grad = (rng.standard_normal(shape) for shape in [(6, 20), 40, (4, 20)])
+    offsets, indices = np.array([2, 9, 9, 30, 37]), rng.integers(0, 6, 40)
+    table, factors = (torch.tensor(x, requires_grad=True) for x in (data, weights))
+    terms = table[indices] * factors[:, None]
+    reduce = getattr(
+        torch, {"min": "amin", "max": "amax", "log_sum_exp": "logsumexp"}.get(how, how)
+    )
+    runs = zip(offsets, offsets[1:], torch.from_numpy(grad), strict=False)
+    sum((reduce(terms[a:b], 0) * row).sum() for a, b, row in runs if b > a).backward()
+
+    keys, soft = {"reduction": how, "indexed": True, "weighted": True}, how == "log_sum_exp"
+    arg = {"arg": True} if how in ("min", "max") else {}
+    result = opsmith.run("segment_reduce", data, offsets, indices, weights, **keys, **arg)
+    first, last = (grad, offsets, indices), [result[1]] if arg else [result] * soft
+    by_data = (*first, weights, *[data] * soft, *last)
+    got = opsmith.run("segment_reduce_grad", *by_data, shape=data.shape, **keys)
+    np.testing.assert_allclose(got, table.grad, atol=1e-12)
+    got = opsmith.run("segment_weights_grad", *first, *[weights] * soft, data, *last, **keys)
+    np.testing.assert_allclose(got, factors.grad, atol=1e-12)
+
+
+def test_empty_segments_and_ties(target):
+    spec = {"op": "segment_reduce", "rank": 1, "dtype": "float32", "index_width": 32}
+    data, offsets = np.array([9, 2, 2, 1, np.nan, 9], np.float32), np.array([1, 1, 4, 6])
+    best, arg = compiled(spec | {"reduction": "max", "arg": True}, target)(data, offsets)
+    np.testing.assert_array_equal(best, [0, 2, np.nan])
+    assert arg.tolist() == [-1, 1, 4]
+    assert compiled(spec | {"reduction": "log_sum_exp"}, target)(data, offsets)[0] == -np.inf
+
+
+def test_bad_offsets_and_indices_are_named_and_read_nothing(target):
+    kernel, data = compiled(BAG | {"reduction": "sum"}, target), np.array([[1.0], [2.0]])
+    rows = np.array([0, 1, -1])
+    for offsets, sums in [
+        ([0, 2, 1, 3], [3, 0, 4]),
+        ([0, 1, 2**32 + 2], [1, 0]),
+        ([-1, 1, 2], [0, 2]),
+    ]:
+        assert kernel(data, np.array(offsets), rows, check=False)[:, 0].tolist() == sums
+        with pytest.raises(IndexError, match=r"offsets\[\d\] is .* from 0 to 3"):
+            kernel(data, np.array(offsets), rows)
+    with pytest.raises(IndexError, match=r"indices\[1\] is 2.* length is 2"):
+        kernel(data, np.array([0, 3]), np.array([0, 2, 1]))
+    with pytest.raises(ValueError, match="offsets is empty"):
+        kernel(data, rows[:0], rows)
+
+
+def test_one_long_segment_is_shared_out_with_little_scratch(target):
+    kernel = compiled(BAG | {"reduction": "sum"}, target)
+    call = kernel.plan([(10, 64), (2,), (2**20,)])
+    assert call.launches[0].groups >= kernel.units
+    assert call.workspace_bytes <= 2**20 * 64 * 8 // 24
