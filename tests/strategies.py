@@ -7,7 +7,9 @@ FLOATS = [name for name, dtype in DTYPES.items() if dtype.is_float]
 INTEGERS = [name for name, dtype in DTYPES.items() if dtype.is_integer]
 SIZE_CLASSES = ["b1", "b2", "b4", "b8"]
 POST_OPS = [
-    *({"kind": kind} for kind in ("relu", "sigmoid", "tanh", "gelu")),
+    *({"kind": kind} for kind in ("relu", "sigmoid", "tanh", "gelu", "silu", "hard_swish")),
+    {"kind": "leaky_relu", "alpha": 0.2},
+    {"kind": "map", "value": "x * tanh(x) if x < 2 else floor(x)"},
     {"kind": "clip", "min": -0.5, "max": 1},
     {"kind": "linear", "alpha": -2, "beta": 0.25},
     *(
@@ -83,3 +85,31 @@ def window(rng, ranks=(1, 2, 2, 3)):
         if rng.random() < 0.15 and len(keys[key]) >= count and "auto_pad" not in keys:
             keys[key] = partly_named(rng, keys[key], key[0] * 2, 0.7)
     return spatial, keys
+
+
+def expression(rng, names, is_float, depth=3):
+    """Any that the reader takes. Its numbers fit every type."""
+
+    def inner():
+        return f"({expression(rng, names, is_float, depth - 1)})"
+
+    def order():
+        return rng.choice(["<", "<=", ">", ">=", "==", "!="])
+
+    if depth == 0 or rng.random() < 0.1:
+        numbers = ["0", "1", "2", "7", "inf", *(["0.5", "-1.25", "1e-3"] if is_float else ["100"])]
+        return rng.choice(names if rng.random() < 0.7 else numbers)
+    functions = ["abs", "floor", "round", "isnan", "-" if is_float else "-+", "not "]
+    functions += ["sqrt", "exp", "log", "tanh", "erf", "sigmoid"] * is_float
+    signs = ["+", "-", "*", "+", "-", "*", "/", "**", "and", "or", *"&|^" * (not is_float)]
+    forms = [
+        *[lambda: f"{inner()} {rng.choice(signs)} {inner()}"] * 5,
+        *[lambda: f"{rng.choice(functions)}{inner()}"] * 3,
+        lambda: f"{inner()} ** {rng.choice([0, 1, 2, 3, 5])}",
+        lambda: f"{rng.choice(['min', 'max'])}({inner()}, {inner()}{rng.choice(['', ', 3'])})",
+        lambda: f"{inner()} {order()} {inner()}",
+        lambda: f"{inner()} {order()} {inner()} {order()} {inner()}",
+        lambda: f"({inner()} {order()} 1) {rng.choice('&|^')} ({inner()} {order()} 0)",
+        lambda: f"{inner()} if {inner()} else {inner()}",
+    ]
+    return rng.choice(forms)()

@@ -127,7 +127,7 @@ void avg_pool_nhwc_pack_columns_i32(
             for (int m = 0; m < 8; ++m) {
                 total[row * 8 + m] *= 0.5f * 0.5f;
                 float result = total[row * 8 + m];
-                result += from_bfloat16(operand0[channel * 8 + m]);
+                result = result + from_bfloat16(operand0[channel * 8 + m]);
                 result = extreme_max_f32(result, 0.0f);
                 results.at[m] = to_bfloat16(result);
             }
@@ -204,7 +204,7 @@ void avg_pool_nhwc_pack_columns_i64(
             for (long long m = 0; m < 8; ++m) {
                 total[row * 8 + m] *= 0.5f * 0.5f;
                 float result = total[row * 8 + m];
-                result += from_bfloat16(operand0[channel * 8 + m]);
+                result = result + from_bfloat16(operand0[channel * 8 + m]);
                 result = extreme_max_f32(result, 0.0f);
                 results.at[m] = to_bfloat16(result);
             }
@@ -270,7 +270,7 @@ void avg_pool_nhwc_columns_i32(
         if (top + row < windows_y) {
             total[row] *= 0.5f * 0.5f;
             float result = total[row];
-            result += from_bfloat16(operand0[channel]);
+            result = result + from_bfloat16(operand0[channel]);
             result = extreme_max_f32(result, 0.0f);
             const int output = (plane * windows + (top + row) * windows_x + window_x) * channels
                     + channel;
@@ -333,7 +333,7 @@ void avg_pool_nhwc_columns_i64(
         if (top + row < windows_y) {
             total[row] *= 0.5f * 0.5f;
             float result = total[row];
-            result += from_bfloat16(operand0[channel]);
+            result = result + from_bfloat16(operand0[channel]);
             result = extreme_max_f32(result, 0.0f);
             const long long output =
                     (plane * windows + (top + row) * windows_x + window_x) * channels + channel;

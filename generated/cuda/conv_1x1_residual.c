@@ -131,7 +131,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_1x1_residual.cubins.inc"
-#if SOURCE_DIGEST != 0xfdfee3f26bc5d99
+#if SOURCE_DIGEST != 0x7df5a983ccada03
 #error "conv_1x1_residual.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

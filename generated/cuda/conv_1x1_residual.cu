@@ -112,7 +112,7 @@ void conv_1x1_residual_pointwise_i32(
                     float result = sums[n][m];
                     const int output = (sample * filters + first_filter + own_team * 8
                             + m) * merged_points + place;
-                    result += from_bfloat16(operand0[output]);
+                    result = result + from_bfloat16(operand0[output]);
                     out[output] = to_bfloat16(result);
                 }
             }
@@ -194,7 +194,7 @@ void conv_1x1_residual_pointwise_i64(
                     const long long output =
                             (sample * filters + first_filter + own_team * 8 + m) * merged_points
                             + place;
-                    result += from_bfloat16(operand0[output]);
+                    result = result + from_bfloat16(operand0[output]);
                     out[output] = to_bfloat16(result);
                 }
             }
@@ -238,7 +238,7 @@ void conv_1x1_residual_points_i32(
         if (first_filter + m < filters) {
             float result = sums[m];
             const int output = (sample * filters + first_filter + m) * merged_points + window_x;
-            result += from_bfloat16(operand0[output]);
+            result = result + from_bfloat16(operand0[output]);
             out[output] = to_bfloat16(result);
         }
     }
@@ -280,7 +280,7 @@ void conv_1x1_residual_points_i64(
             float result = sums[m];
             const long long output =
                     (sample * filters + first_filter + m) * merged_points + window_x;
-            result += from_bfloat16(operand0[output]);
+            result = result + from_bfloat16(operand0[output]);
             out[output] = to_bfloat16(result);
         }
     }

@@ -153,7 +153,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "logits_argmax.cubins.inc"
-#if SOURCE_DIGEST != 0x9dfd696da2cd147
+#if SOURCE_DIGEST != 0xd78d8c717e06424
 #error "logits_argmax.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -144,14 +144,14 @@ void logits_log_sum_exp_packs_i32(
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 loaded = {{0}};
+                    pack_f32x4 from_x = {{0}};
                     const int load = first + n * team_size;
                     if (load < loads) {
-                        loaded = load_pack_f32x4(&x[base + load * 4]);
+                        from_x = load_pack_f32x4(&x[base + load * 4]);
                     }
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? loaded.at[m] : -infinity_f32();
+                        values[n][m] = load < loads ? from_x.at[m] : -infinity_f32();
                     }
                 }
                 float peak = -infinity_f32();
@@ -272,14 +272,14 @@ void logits_log_sum_exp_packs_i64(
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 loaded = {{0}};
+                    pack_f32x4 from_x = {{0}};
                     const long long load = first + n * team_size;
                     if (load < loads) {
-                        loaded = load_pack_f32x4(&x[base + load * 4]);
+                        from_x = load_pack_f32x4(&x[base + load * 4]);
                     }
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? loaded.at[m] : -infinity_f32();
+                        values[n][m] = load < loads ? from_x.at[m] : -infinity_f32();
                     }
                 }
                 float peak = -infinity_f32();

@@ -116,16 +116,16 @@ void reduce_mean_packs_last_i32(
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 loaded = {{0}};
+                    pack_f32x4 from_x = {{0}};
                     const int load = first + n * team_size;
                     if (load < loads) {
                         const int line = divide(load, packs_magic, packs_shift);
                         const int pack = load - line * packs;
-                        loaded = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
+                        from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
                     }
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? loaded.at[m] : 0.0f;
+                        values[n][m] = load < loads ? from_x.at[m] : 0.0f;
                     }
                 }
                 float total = 0.0f;
@@ -234,16 +234,16 @@ void reduce_mean_packs_last_i64(
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 loaded = {{0}};
+                    pack_f32x4 from_x = {{0}};
                     const long long load = first + n * team_size;
                     if (load < loads) {
                         const long long line = load / packs;
                         const long long pack = load - line * packs;
-                        loaded = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
+                        from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
                     }
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? loaded.at[m] : 0.0f;
+                        values[n][m] = load < loads ? from_x.at[m] : 0.0f;
                     }
                 }
                 float total = 0.0f;

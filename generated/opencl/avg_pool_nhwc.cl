@@ -203,7 +203,7 @@ void avg_pool_nhwc_cpu_rows_i32(
             for (int m = 0; m < channels; ++m) {
                 const int n = j * channels + m;
                 float result = pooled[n];
-                result += from_bfloat16(operand0[m]);
+                result = result + from_bfloat16(operand0[m]);
                 result = extreme_max_f32(result, 0.0f);
                 staged[filled + n] = to_bfloat16(result);
             }
@@ -308,7 +308,7 @@ void avg_pool_nhwc_cpu_rows_i64(
             for (long m = 0; m < channels; ++m) {
                 const long n = j * channels + m;
                 float result = pooled[n];
-                result += from_bfloat16(operand0[m]);
+                result = result + from_bfloat16(operand0[m]);
                 result = extreme_max_f32(result, 0.0f);
                 staged[filled + n] = to_bfloat16(result);
             }
@@ -383,7 +383,7 @@ void avg_pool_nhwc_cpu_channels_i32(
                 }
             }
             float8 result = average_f32x8(total, 4);
-            result += from_bfloat16_f32x8(vload8(0, &operand0[left + n]));
+            result = result + from_bfloat16_f32x8(vload8(0, &operand0[left + n]));
             result = extreme_max_f32x8(result, (float8)(0.0f));
             store_private_b2x8(&staged[filled + n], to_bfloat16_f32x8(result));
         }
@@ -457,7 +457,7 @@ void avg_pool_nhwc_cpu_channels_i64(
                 }
             }
             float8 result = average_f32x8(total, 4);
-            result += from_bfloat16_f32x8(vload8(0, &operand0[left + n]));
+            result = result + from_bfloat16_f32x8(vload8(0, &operand0[left + n]));
             result = extreme_max_f32x8(result, (float8)(0.0f));
             store_private_b2x8(&staged[filled + n], to_bfloat16_f32x8(result));
         }
@@ -505,7 +505,7 @@ void avg_pool_nhwc_cpu_points_i32(
             }
         }
         float result = average_f32(total, 4);
-        result += from_bfloat16(operand0[channel]);
+        result = result + from_bfloat16(operand0[channel]);
         result = extreme_max_f32(result, 0.0f);
         out[task] = to_bfloat16(result);
     }
@@ -546,7 +546,7 @@ void avg_pool_nhwc_cpu_points_i64(
             }
         }
         float result = average_f32(total, 4);
-        result += from_bfloat16(operand0[channel]);
+        result = result + from_bfloat16(operand0[channel]);
         result = extreme_max_f32(result, 0.0f);
         out[task] = to_bfloat16(result);
     }
@@ -674,7 +674,7 @@ void avg_pool_nhwc_gpu_pack_columns_i32(
             for (int m = 0; m < 8; ++m) {
                 total[row * 8 + m] *= 0.5f * 0.5f;
                 float result = total[row * 8 + m];
-                result += from_bfloat16(operand0[channel * 8 + m]);
+                result = result + from_bfloat16(operand0[channel * 8 + m]);
                 result = extreme_max_f32(result, 0.0f);
                 results.at[m] = to_bfloat16(result);
             }
@@ -755,7 +755,7 @@ void avg_pool_nhwc_gpu_pack_columns_i64(
             for (long m = 0; m < 8; ++m) {
                 total[row * 8 + m] *= 0.5f * 0.5f;
                 float result = total[row * 8 + m];
-                result += from_bfloat16(operand0[channel * 8 + m]);
+                result = result + from_bfloat16(operand0[channel * 8 + m]);
                 result = extreme_max_f32(result, 0.0f);
                 results.at[m] = to_bfloat16(result);
             }
@@ -825,7 +825,7 @@ void avg_pool_nhwc_gpu_columns_i32(
         if (top + row < windows_y) {
             total[row] *= 0.5f * 0.5f;
             float result = total[row];
-            result += from_bfloat16(operand0[channel]);
+            result = result + from_bfloat16(operand0[channel]);
             result = extreme_max_f32(result, 0.0f);
             const int output = (plane * windows + (top + row) * windows_x + window_x) * channels
                     + channel;
@@ -891,7 +891,7 @@ void avg_pool_nhwc_gpu_columns_i64(
         if (top + row < windows_y) {
             total[row] *= 0.5f * 0.5f;
             float result = total[row];
-            result += from_bfloat16(operand0[channel]);
+            result = result + from_bfloat16(operand0[channel]);
             result = extreme_max_f32(result, 0.0f);
             const long output = (plane * windows + (top + row) * windows_x + window_x) * channels
                     + channel;
@@ -942,7 +942,7 @@ void avg_pool_nhwc_fallback_points_i32(
                 }
             }
             float result = average_f32(total, 4);
-            result += from_bfloat16(operand0[channel]);
+            result = result + from_bfloat16(operand0[channel]);
             result = extreme_max_f32(result, 0.0f);
             out[i] = to_bfloat16(result);
         }
@@ -987,7 +987,7 @@ void avg_pool_nhwc_fallback_points_i64(
                 }
             }
             float result = average_f32(total, 4);
-            result += from_bfloat16(operand0[channel]);
+            result = result + from_bfloat16(operand0[channel]);
             result = extreme_max_f32(result, 0.0f);
             out[i] = to_bfloat16(result);
         }

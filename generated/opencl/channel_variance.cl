@@ -1057,16 +1057,16 @@ void channel_variance_gpu_packs_i32(
                 int count = 0;
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 loaded = {{0}};
+                    pack_f32x4 from_x = {{0}};
                     const int load = first + n * team_size;
                     if (load < loads) {
                         const int line = divide(load, packs_magic, packs_shift);
                         const int pack = load - line * packs;
-                        loaded = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
+                        from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
                     }
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? loaded.at[m] : origin;
+                        values[n][m] = load < loads ? from_x.at[m] : origin;
                     }
                     count += load < loads ? 4 : 0;
                 }
@@ -1203,16 +1203,16 @@ void channel_variance_gpu_packs_i64(
                 int count = 0;
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 loaded = {{0}};
+                    pack_f32x4 from_x = {{0}};
                     const long load = first + n * team_size;
                     if (load < loads) {
                         const long line = load / packs;
                         const long pack = load - line * packs;
-                        loaded = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
+                        from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
                     }
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? loaded.at[m] : origin;
+                        values[n][m] = load < loads ? from_x.at[m] : origin;
                     }
                     count += load < loads ? 4 : 0;
                 }

@@ -210,7 +210,7 @@ void conv_1x1_residual_cpu_dots_i32(
                                     + i];
                         }
                         float result = sums[m][n];
-                        result += from_bfloat16(operand0[outputs[j + n]
+                        result = result + from_bfloat16(operand0[outputs[j + n]
                                 + (first_filter + done + m) * merged_points]);
                         out[outputs[j + n] + (first_filter + done + m) * merged_points] =
                                 to_bfloat16(result);
@@ -300,7 +300,7 @@ void conv_1x1_residual_cpu_dots_i64(
                                     + i];
                         }
                         float result = sums[m][n];
-                        result += from_bfloat16(operand0[outputs[j + n]
+                        result = result + from_bfloat16(operand0[outputs[j + n]
                                 + (first_filter + done + m) * merged_points]);
                         out[outputs[j + n] + (first_filter + done + m) * merged_points] =
                                 to_bfloat16(result);
@@ -413,12 +413,12 @@ void conv_1x1_residual_cpu_tiles_i32(
                                 + m) * merged_points + left;
                         for (int n = 0; n + 8 <= columns; n += 8) {
                             float8 result = vload8(0, &totals[n]);
-                            result += from_bfloat16_f32x8(vload8(0, &operand0[output + n]));
+                            result = result + from_bfloat16_f32x8(vload8(0, &operand0[output + n]));
                             store_private_b2x8(&results[n], to_bfloat16_f32x8(result));
                         }
                         for (int n = columns - columns % 8; n < columns; ++n) {
                             float result = totals[n];
-                            result += from_bfloat16(operand0[output + n]);
+                            result = result + from_bfloat16(operand0[output + n]);
                             results[n] = to_bfloat16(result);
                         }
                         if (streaming) {
@@ -535,12 +535,12 @@ void conv_1x1_residual_cpu_tiles_i64(
                                 + m) * merged_points + left;
                         for (long n = 0; n + 8 <= columns; n += 8) {
                             float8 result = vload8(0, &totals[n]);
-                            result += from_bfloat16_f32x8(vload8(0, &operand0[output + n]));
+                            result = result + from_bfloat16_f32x8(vload8(0, &operand0[output + n]));
                             store_private_b2x8(&results[n], to_bfloat16_f32x8(result));
                         }
                         for (long n = columns - columns % 8; n < columns; ++n) {
                             float result = totals[n];
-                            result += from_bfloat16(operand0[output + n]);
+                            result = result + from_bfloat16(operand0[output + n]);
                             results[n] = to_bfloat16(result);
                         }
                         if (streaming) {
@@ -585,7 +585,7 @@ void conv_1x1_residual_cpu_points_i32(
             sums[0] += value * from_bfloat16(weights[block * input_channels + channel]);
         }
         float result = sums[0];
-        result += from_bfloat16(operand0[task]);
+        result = result + from_bfloat16(operand0[task]);
         out[task] = to_bfloat16(result);
     }
 }
@@ -620,7 +620,7 @@ void conv_1x1_residual_cpu_points_i64(
             sums[0] += value * from_bfloat16(weights[block * input_channels + channel]);
         }
         float result = sums[0];
-        result += from_bfloat16(operand0[task]);
+        result = result + from_bfloat16(operand0[task]);
         out[task] = to_bfloat16(result);
     }
 }
@@ -734,7 +734,7 @@ void conv_1x1_residual_gpu_pointwise_i32(
                     float result = sums[n][m];
                     const int output = (sample * filters + first_filter + own_team * 8
                             + m) * merged_points + place;
-                    result += from_bfloat16(operand0[output]);
+                    result = result + from_bfloat16(operand0[output]);
                     out[output] = to_bfloat16(result);
                 }
             }
@@ -819,7 +819,7 @@ void conv_1x1_residual_gpu_pointwise_i64(
                     float result = sums[n][m];
                     const long output = (sample * filters + first_filter + own_team * 8
                             + m) * merged_points + place;
-                    result += from_bfloat16(operand0[output]);
+                    result = result + from_bfloat16(operand0[output]);
                     out[output] = to_bfloat16(result);
                 }
             }
@@ -868,7 +868,7 @@ void conv_1x1_residual_gpu_points_i32(
         if (first_filter + m < filters) {
             float result = sums[m];
             const int output = (sample * filters + first_filter + m) * merged_points + window_x;
-            result += from_bfloat16(operand0[output]);
+            result = result + from_bfloat16(operand0[output]);
             out[output] = to_bfloat16(result);
         }
     }
@@ -914,7 +914,7 @@ void conv_1x1_residual_gpu_points_i64(
         if (first_filter + m < filters) {
             float result = sums[m];
             const long output = (sample * filters + first_filter + m) * merged_points + window_x;
-            result += from_bfloat16(operand0[output]);
+            result = result + from_bfloat16(operand0[output]);
             out[output] = to_bfloat16(result);
         }
     }
@@ -963,7 +963,7 @@ void conv_1x1_residual_fallback_points_i32(
         if (first_filter + m < filters) {
             float result = sums[m];
             const int output = (sample * filters + first_filter + m) * merged_points + window_x;
-            result += from_bfloat16(operand0[output]);
+            result = result + from_bfloat16(operand0[output]);
             out[output] = to_bfloat16(result);
         }
     }
@@ -1009,7 +1009,7 @@ void conv_1x1_residual_fallback_points_i64(
         if (first_filter + m < filters) {
             float result = sums[m];
             const long output = (sample * filters + first_filter + m) * merged_points + window_x;
-            result += from_bfloat16(operand0[output]);
+            result = result + from_bfloat16(operand0[output]);
             out[output] = to_bfloat16(result);
         }
     }

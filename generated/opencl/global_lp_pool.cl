@@ -622,14 +622,14 @@ void global_lp_pool_gpu_packs_i32(
                 float values[2][8];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
-                    pack_f16x8 loaded = {{0}};
+                    pack_f16x8 from_x = {{0}};
                     const int load = first + n * team_size;
                     if (load < loads) {
-                        loaded = load_pack_f16x8(&x[base + load * 8]);
+                        from_x = load_pack_f16x8(&x[base + load * 8]);
                     }
                     #pragma unroll
                     for (int m = 0; m < 8; ++m) {
-                        values[n][m] = load < loads ? from_float16(loaded.at[m]) : 0.0f;
+                        values[n][m] = load < loads ? from_float16(from_x.at[m]) : 0.0f;
                     }
                 }
                 float total = 0.0f;
@@ -733,14 +733,14 @@ void global_lp_pool_gpu_packs_i64(
                 float values[2][8];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
-                    pack_f16x8 loaded = {{0}};
+                    pack_f16x8 from_x = {{0}};
                     const long load = first + n * team_size;
                     if (load < loads) {
-                        loaded = load_pack_f16x8(&x[base + load * 8]);
+                        from_x = load_pack_f16x8(&x[base + load * 8]);
                     }
                     #pragma unroll
                     for (int m = 0; m < 8; ++m) {
-                        values[n][m] = load < loads ? from_float16(loaded.at[m]) : 0.0f;
+                        values[n][m] = load < loads ? from_float16(from_x.at[m]) : 0.0f;
                     }
                 }
                 float total = 0.0f;

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from opsmith.backends.dialect import Dialect
 from opsmith.dtypes import DTYPES, FLOAT32, INDEX, DType, at_width
 from opsmith.emit import templates
+from opsmith.emit.formulas import FormulaPrinter
 from opsmith.emit.offsets import OffsetPrinter
 from opsmith.plan import expr
 from opsmith.plan.code import Fold, Pack, Type, let
 from opsmith.plan.expr import Expr, Local, Value
+from opsmith.plan.formula import Formula
 from opsmith.plan.model import Buffer, private
 
 Code: TypeAlias = str | int | Expr  # C that is already spelt, or an expression
@@ -164,6 +166,10 @@ class Writer:
             return test
         return f"convert_{self.type(tested.of(DTYPES[f'int{8 * size}']))}({test})"
 
+    def any(self, test: str, tested: Type) -> str:
+        """Whether a test holds in some lane."""
+        return test if tested.lanes == 1 else f"any({test})"
+
     def grouped(self, value: Code) -> str:
         """In brackets, if it has an operator."""
         text, depth = self(value), 0
@@ -218,11 +224,14 @@ class Writer:
         """What the fold leaves unchanged."""
         limits = fold.stored or at_width(fold.dtype, self.width)
         value = {"mul": 1, "min": limits.greatest, "max": limits.least}.get(fold.how, 0)
+        value = value if fold.identity is None else fold.identity
         return self.constant(Type(fold.dtype, lanes), value)
 
     def merged(self, fold: Fold, a: Code, b: Code, lanes: int = 1) -> str:
         if fold.how in ("add", "mul"):
             return f"{self(a)} {'+' if fold.how == 'add' else '*'} {self.grouped(b)}"
+        if fold.formula:
+            return self.apply(fold.formula, lanes, a, b)
         if fold.how == "last":
             return self(b)
         if fold.dtype.is_float:
@@ -248,6 +257,17 @@ class Writer:
             )
         fold = Fold(how, dtype)  # type: ignore[arg-type]
         return self.call("common:atomic", address, value, space=array.space, fold=fold) + ";"
+
+    def formula(self, formula: Formula, lanes: int, *arguments: Code) -> str:
+        """A user's expression: written in line where it can be, and else as a call."""
+        printed = self.printed(formula, lanes, [*map(self, arguments)])
+        return printed.result if printed.fits_in_line else self.apply(formula, lanes, *arguments)
+
+    def apply(self, formula: Formula, lanes: int, *arguments: Code) -> str:
+        return self.call("formulas:apply", *arguments, of=formula, t=Type(formula.held, lanes))
+
+    def printed(self, formula: Formula, lanes: int, arguments: Sequence[str]) -> FormulaPrinter:
+        return FormulaPrinter(self, formula, lanes, arguments)
 
     def math(self, name: str, item: Typed) -> str:
         """The name of a function such as `exp`."""
@@ -289,6 +309,8 @@ class Writer:
         match parameter:
             case Type(dtype, size) | Pack(dtype, size):
                 return self._short(dtype) + f"x{size}" * (size > 1)
+            case Formula(role):
+                return role
             case Fold(how, dtype):
                 return f"{how}_{self._short(dtype)}"
             case DType():

@@ -12,6 +12,7 @@ from typing import ClassVar
 
 from opsmith.dtypes import INDEX, INT64, UINT64, DType, arithmetic_type, comparison_type
 from opsmith.plan.code import Fold, How
+from opsmith.plan.formula import Formula
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,24 @@ class Combiner:
 
     def fold_of(self, field: str) -> Fold | None:
         return next((fold for fold in self.folds if fold.name == field), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Own(Combiner):
+    """By a user's expression."""
+
+    formula: Formula
+    identity: float
+
+    is_costly: ClassVar[bool] = True
+
+    @property
+    def accumulator(self) -> DType:
+        return self.formula.held
+
+    @property
+    def fold(self) -> Fold:
+        return Fold("own", self.accumulator, identity=self.identity, formula=self.formula)
 
 
 @dataclass(frozen=True)

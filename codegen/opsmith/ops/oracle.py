@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import ml_dtypes
 import numpy as np
 
-from opsmith.dtypes import DType
+from opsmith.dtypes import DType, arithmetic_type
 from opsmith.ops.examples import Sizes as Sizes
-from opsmith.ops.post_ops import PostOp, applied
+from opsmith.ops.formulas.evaluating import Bounded, evaluate
+from opsmith.ops.post_ops import PostOp
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Flavour: TypeAlias = Literal["plain", "special", "faulty", "peaked", "wide"]
@@ -197,28 +198,41 @@ def rounded(exact: Array, dtype: DType, magnitude: Any, roundings: Any) -> Expec
         return Expected(exact.astype(dtype.numpy), slack, exact=exact if dtype.is_half else None)
 
 
-def after_post_ops(
-    steps: Sequence[PostOp], exact: Array, error: Array, operands: Sequence[Array]
-) -> tuple[Array, Array]:
-    """The result after the steps, and a bound on its error in roundings of the accumulator."""
-    remaining = (operand.astype(np.float64) for operand in operands)
+def bounded(exact: Array, dtype: DType, error: Array) -> Bounded:
+    """From an error in roundings of `dtype`'s accumulator."""
+    return Bounded(exact, np.nan_to_num(error * _working_eps(dtype), nan=0, posinf=0))
+
+
+def within(result: Bounded, dtype: DType) -> Expected:
+    """A float result, once it is stored as `dtype`."""
+    value, error = result
+    is_free = np.broadcast_to(np.isinf(error), value.shape)
     with np.errstate(all="ignore"):
-        for step in steps:
-            given = [next(remaining)] if step.operand else []
-            slope = (
-                np.abs(given[0])
-                if step.kind == "mul"
-                else abs(step.numbers[0])
-                if step.kind == "linear"
-                else 1.2
-            )
-            before, exact = exact, applied([step], exact, given, np)
-            # OpenCL allows erf 16 units in the last place, and the others fewer.
-            own = (
-                16 * (1 + np.abs(before))
-                if step.kind in ("gelu", "tanh", "sigmoid")
-                else np.abs(before) * slope
-            )
-            finite = np.nan_to_num(error * slope + own, nan=0, posinf=0)
-            error = finite + np.abs(exact) + 8 * (step.kind in ("tanh", "sigmoid"))
-    return exact, error
+        if dtype.is_float:
+            wide, roundings = value.astype(np.float64), error / _working_eps(dtype)
+            expected = rounded(wide, dtype, roundings.astype(np.float64), 1)
+            return replace(expected, also_right=lambda got: is_free)
+        if dtype.kind == "bool":
+            is_free = is_free | ((error > 0) & (np.abs(value) <= error))
+            return Expected(np.asarray(value != 0), also_right=lambda got: is_free)
+        low, middle, high = (_saturated(x, dtype) for x in (value - error, value, value + error))
+    return Expected(middle, also_right=lambda got: is_free | ((low <= got) & (got <= high)))
+
+
+def _saturated(values: Array, dtype: DType) -> Array:
+    is_high, low = values >= float(dtype.greatest + 1), float(dtype.least)
+    inside = np.where(is_high | np.isnan(values), 0, np.maximum(values, low)).astype(dtype.numpy)
+    return np.where(is_high, np.array(dtype.greatest, dtype.numpy), inside)
+
+
+def after_post_ops(
+    steps: Sequence[PostOp], dtype: DType, exact: Array, error: Array, operands: Sequence[Array]
+) -> Expected:
+    """`error` is in roundings of the accumulator, before the steps."""
+    if not steps:
+        return rounded(exact, dtype, error, 1)
+    result, remaining = bounded(exact, dtype, error), iter(operands)
+    for step in steps:
+        given = [Bounded.exactly(next(remaining).astype(np.float64))] if step.operand else []
+        result = evaluate(step.formula(arithmetic_type(dtype)), result, *given)
+    return within(result, dtype)

@@ -4,57 +4,84 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, cast
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
-from opsmith.dtypes import DType, arithmetic_type
-from opsmith.plan.code import Fold, How
+from opsmith.dtypes import FLOAT32, DType, arithmetic_type
+from opsmith.errors import BadKeyError
+from opsmith.ops.formulas.reader import parse_text, read_formula, variables
 from opsmith.plan.expr import Value, named
+from opsmith.plan.formula import Formula, Number
 from opsmith.plan.model import Buffer, Tensor
 from opsmith.spec import fields, words
 
 MAX_POST_OPS = 8
-_BINARY = ("add", "mul", "min", "max")
-_NUMBERS: dict[str, dict[str, float]] = {
-    "relu": {},
-    "sigmoid": {},
-    "tanh": {},
-    "gelu": {},
-    "clip": {"min": -math.inf, "max": math.inf},
-    "linear": {"alpha": 1.0, "beta": 0.0},
+# Each kind's expression, and the numbers that it takes, with their defaults.
+_UNARY: dict[str, tuple[str, dict[str, float]]] = {
+    "relu": ("max(x, 0)", {}),
+    "leaky_relu": ("x if x >= 0 else alpha * x", {"alpha": 0.01}),
+    "sigmoid": ("sigmoid(x)", {}),
+    "silu": ("x * sigmoid(x)", {}),
+    "hard_swish": ("x * min(max(x + 3, 0), 6) / 6", {}),
+    "tanh": ("tanh(x)", {}),
+    "gelu": ("0.5 * x * (1 + erf(x * 0.7071067811865476))", {}),
+    "clip": ("min(max(x, min), max)", {"min": -math.inf, "max": math.inf}),
+    "linear": ("alpha * x + beta", {"alpha": 1.0, "beta": 0.0}),
 }
-# How each of a step's numbers combines with the result, and the one that changes nothing.
-_CHAINS: dict[str, tuple[tuple[How, float], ...]] = {
-    "relu": (("max", -math.inf),),
-    "clip": (("max", -math.inf), ("min", math.inf)),
-    "linear": (("mul", 1), ("add", 0)),
-}
+_BINARY = {"add": "x + y", "mul": "x * y", "min": "min(x, y)", "max": "max(x, y)"}
 
 
 @dataclass(frozen=True)
 class PostOp:
+    """A tuning file knows a kernel by these fields, so no more may be added."""
+
     kind: str
     operand: str | None = None  # "channel" or "full", for a binary kind
     numbers: tuple[float, ...] = ()
 
+    def formula(self, dtype: DType) -> Formula:
+        if self.operand:
+            return read_formula(self.kind, _BINARY[self.kind], variables("x", "y"), dtype)
+        text, takes = _UNARY[self.kind]
+        numbers = dict(zip(takes, map(Number, self.numbers), strict=True))
+        return read_formula(self.kind, text, variables("x") | numbers, dtype)
+
+
+@dataclass(frozen=True)
+class MapOp(PostOp):
+    value: str = "x"
+
+    def formula(self, dtype: DType) -> Formula:
+        return read_formula("post_ops", self.value, variables("x"), dtype)
+
 
 def _parse_one(entry: object) -> PostOp:
     table = fields.parse_table({"kind": entry} if isinstance(entry, str) else entry, lambda x: x)
-    kind = words.choose(table.pop("kind", None), [*_NUMBERS, *_BINARY])
-    takes = _NUMBERS.get(kind, {"operand": 0})
+    kind = words.choose(table.pop("kind", None), [*_UNARY, *_BINARY, "map"])
+    takes = _UNARY[kind][1] if kind in _UNARY else {"value" if kind == "map" else "operand": 0}
     for key in table.keys() - takes.keys():
         raise ValueError(
             f"{kind} has no {words.quote(key)}: it takes {', '.join(takes) or 'nothing'}"
         )
-    if kind not in _BINARY:
+    if kind in _UNARY:
         return PostOp(
             kind, None, tuple(fields.parse_number(table.get(key, takes[key])) for key in takes)
         )
+    if kind == "map":
+        return _parse_map(table)
     if "operand" not in table:
         raise ValueError(f'{kind} needs an operand: add operand = "channel" or "full"')
     return PostOp(kind, words.choose(table["operand"], ("channel", "full")))
+
+
+def _parse_map(table: dict[str, Any]) -> MapOp:
+    if "value" not in table:
+        raise BadKeyError("post_ops", 'map needs an expression of x: add value = "x * x"')
+    step = MapOp("map", value=parse_text(table["value"]))
+    step.formula(FLOAT32)  # refuses a faulty one
+    return step
 
 
 def parse_post_ops(value: object) -> tuple[PostOp, ...]:
@@ -73,13 +100,11 @@ def post_op_summary(steps: Sequence[PostOp]) -> str:
 
 @dataclass(frozen=True)
 class Stage:
-    """One statement: it combines the result with an operand or a number, or applies a curve."""
+    """One statement: a formula of the result so far, and of any operand."""
 
-    fold: Fold | None = None
-    operand: Buffer | None = None
-    by_channel: bool = False
-    number: float = 0
-    curve: str = ""
+    formula: Formula
+    operand: Buffer | None
+    by_channel: bool
 
 
 @dataclass(frozen=True)
@@ -102,19 +127,10 @@ class PostOps:
 
     @property
     def stages(self) -> Iterator[Stage]:
-        wide = arithmetic_type(self.dtype)
         for n, step in enumerate(self.steps):
-            if step.operand:
-                operand = Buffer(f"operand{n}", self.dtype)
-                yield Stage(Fold(cast(How, step.kind), wide), operand, step.operand == "channel")
-            elif step.kind in _CHAINS:
-                for (how, neutral), number in zip(
-                    _CHAINS[step.kind], step.numbers or (0,), strict=True
-                ):
-                    if number != neutral:
-                        yield Stage(Fold(how, wide), number=number)
-            else:
-                yield Stage(curve=step.kind)
+            formula = replace(step.formula(arithmetic_type(self.dtype)), role=f"{step.kind}{n}")
+            operand = Buffer(f"operand{n}", self.dtype) if step.operand else None
+            yield Stage(formula, operand, step.operand == "channel")
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -132,22 +148,3 @@ class PostOps:
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         return tuple(Buffer(tensor.name, self.dtype) for tensor in self.tensors)
-
-
-def applied(steps: Sequence[PostOp], x: Any, operands: Sequence[Any], library: Any) -> Any:
-    """The steps in NumPy or in PyTorch, with `operands` already shaped to broadcast."""
-    remaining = iter(operands)
-    for step in steps:
-        if step.operand:
-            name = {"add": "add", "mul": "multiply", "min": "minimum", "max": "maximum"}[step.kind]
-            x = getattr(library, name)(x, next(remaining))
-        elif step.kind in ("relu", "clip"):
-            x = library.clip(x, *(step.numbers or (0, None)))
-        elif step.kind == "linear":
-            x = step.numbers[0] * x + step.numbers[1]
-        elif step.kind == "gelu":
-            erf = getattr(library, "erf", None) or library.vectorize(math.erf, otypes=[float])
-            x = 0.5 * x * (1 + erf(x / math.sqrt(2)))
-        else:
-            x = library.tanh(x) if step.kind == "tanh" else 1 / (1 + library.exp(-x))
-    return x

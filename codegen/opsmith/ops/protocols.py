@@ -19,6 +19,7 @@ class Oracle(Protocol):
     """The right answers in NumPy, sharing nothing with the plans.
 
     If an output takes much arithmetic, `terms(keys, sizes)` says how much, to keep calls small.
+    If a spec can make a promise that is false, `flaw(keys)` says how, or gives None.
     """
 
     def propose(

@@ -17,11 +17,12 @@ from opsmith.plan.expr import (
     is_multiple,
     minimum,
 )
+from opsmith.plan.formula import Formula
 
 # Variables that the shared loops, and every gather and scatter, declare under these names.
 ELEMENT, TASK, THREAD, ROW = map(Local, ("i", "task", "thread", "row"))
 
-How: TypeAlias = Literal["add", "mul", "min", "max", "last"]
+How: TypeAlias = Literal["add", "mul", "min", "max", "last", "own"]
 
 
 @dataclass(frozen=True)
@@ -149,12 +150,13 @@ class Fold:
     term: str = "itself"  # a def of combining/terms.mako
     label: str = ""
     power: float = 1  # for the term that takes one
+    identity: float | None = None  # where it starts, if `how` does not say
+    formula: Formula | None = None  # of "own"
 
     @property
     def name(self) -> str:
-        return self.label or {"add": "total", "mul": "product", "last": "latest"}.get(
-            self.how, "best"
-        )
+        names = {"add": "total", "mul": "product", "last": "latest", "own": "combined"}
+        return self.label or names.get(self.how, "best")
 
     @property
     def needs_carry(self) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from opsmith.plan.code import divide, let
 from opsmith.plan.dims import Dim, Span
@@ -85,6 +86,31 @@ class Walk:
             last += 1
         rest = zip(self._coordinates[last + 1 :], strides[last + 1 :], strict=True)
         return total([self._prefixes[last] * strides[last], *(n * stride for n, stride in rest)])
+
+
+@dataclass(frozen=True)
+class Offsets:
+    """One place, or one step, in each of some tensors."""
+
+    by_tensor: Mapping[str, Value]
+
+    def __getitem__(self, tensor: str) -> Value:
+        return self.by_tensor[tensor]
+
+    def __add__(self, other: Offsets | Value) -> Offsets:
+        """A plain value moves every tensor alike."""
+        moves = (
+            other.by_tensor if isinstance(other, Offsets) else dict.fromkeys(self.by_tensor, other)
+        )
+        return Offsets({name: own + moves[name] for name, own in self.by_tensor.items()})
+
+    def __mul__(self, count: Value) -> Offsets:
+        return Offsets({name: count * own for name, own in self.by_tensor.items()})
+
+    def let(self, name: str) -> Offsets:
+        """As constants. All but the first have their tensor's name too."""
+        pairs = enumerate(self.by_tensor.items())
+        return Offsets({x: let(f"{x}_{name}" if n else name, own) for n, (x, own) in pairs})
 
 
 def _singular(name: str) -> str:

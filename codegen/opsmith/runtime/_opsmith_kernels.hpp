@@ -191,17 +191,30 @@ template <class V> INLINE void stream_store(const V values, V *to)
 template <class A, class B> INLINE auto min(const A a, const B b) { return b < a ? b : a; }
 template <class A, class B> INLINE auto max(const A a, const B b) { return b > a ? b : a; }
 
-#define FROM_LIBM(name) \
+// Whether a test of vectors holds in some lane.
+template <class V> INLINE bool any(const V tests)
+{
+    if constexpr (sizeof(V) > 16) {
+        return any(lo(tests) | hi(tests));
+    } else {
+        const vector<long, sizeof(V) / 8> words = (vector<long, sizeof(V) / 8>)tests;
+        return (words[0] | words[sizeof(V) / 8 - 1]) != 0;
+    }
+}
+
+#define FROM_LIBM(name, for_vectors) \
     INLINE float name(const float x) { return __builtin_##name##f(x); } \
     INLINE double name(const double x) { return __builtin_##name(x); } \
-    template <class V> INLINE V name(V x) \
+    template <class V> INLINE V for_vectors(V x) \
     { \
         for (int n = 0; n < lanes_in<V>; ++n) { \
             x[n] = name(x[n]); \
         } \
         return x; \
     }
-FROM_LIBM(sqrt) FROM_LIBM(exp) FROM_LIBM(log) FROM_LIBM(tanh) FROM_LIBM(erf)
+FROM_LIBM(sqrt, sqrt) FROM_LIBM(floor, floor) FROM_LIBM(rint, rint)
+FROM_LIBM(exp, exp_by_lanes) FROM_LIBM(log, log_by_lanes)
+FROM_LIBM(tanh, tanh_by_lanes) FROM_LIBM(erf, erf_by_lanes)
 
 INLINE float pow(const float x, const float power) { return __builtin_powf(x, power); }
 INLINE double pow(const double x, const double power) { return __builtin_pow(x, power); }
@@ -219,6 +232,92 @@ template <class V> INLINE V fabs(const V x)
 {
     typedef decltype(x < x) Bits;
     return (V)((Bits)x & ~(Bits)splat<V>(-0.0));
+}
+
+// Functions of whole vectors of floats, as accurate as OpenCL asks. Doubles go lane by lane.
+
+template <class V> constexpr bool holds_doubles = sizeof(lane_of<V>) == 8;
+
+// The coefficients start with the constant.
+template <class V, class... T> INLINE V polynomial(const V x, const float first, const T... rest)
+{
+    if constexpr (sizeof...(rest) == 0) {
+        return (void)x, splat<V>(first);
+    } else {
+        return polynomial(x, rest...) * x + first;
+    }
+}
+
+template <class V> INLINE V with_sign_of(const V size, const V x)
+{
+    typedef decltype(x < x) Bits;
+    return (V)((Bits)size | ((Bits)x & (Bits)splat<V>(-0.0)));
+}
+
+template <class V, class Bits> INLINE V power_of_two(const Bits power)
+{
+    return (V)((vector<uint, lanes_in<V>>)(power + 127) << 23);
+}
+
+// Finds the `power` for which exp(x) is 2^power * (1 + the result).
+template <class V, class Bits> INLINE V exp_beyond_power(const V x, Bits &power)
+{
+    const V shifted = x * 1.44269504f + 0x1.8p23f, whole = shifted - 0x1.8p23f;  // it rounds
+    const V r = x - whole * 0.693359375f + whole * 2.12194440e-4f;
+    power = (Bits)((vector<uint, lanes_in<V>>)shifted << 16) >> 16;
+    return r + r * r * polynomial(r, 1 / 2.f, 1 / 6.f, 1 / 24.f, 1 / 120.f, 1 / 720.f, 1 / 5040.f);
+}
+
+template <class V> INLINE V exp(const V x)
+{
+    if constexpr (holds_doubles<V>) {
+        return exp_by_lanes(x);
+    } else {
+        decltype(x < x) power;
+        const V beyond = exp_beyond_power(min(max(x, splat<V>(-104)), splat<V>(89)), power);
+        return (beyond + 1) * power_of_two<V>(power >> 1) * power_of_two<V>(power - (power >> 1));
+    }
+}
+
+template <class V> INLINE V tanh(const V x)
+{
+    if constexpr (holds_doubles<V>) {
+        return tanh_by_lanes(x);
+    } else {
+        decltype(x < x) power;
+        const V beyond = exp_beyond_power(min(fabs(x), splat<V>(10)) * 2, power);
+        const V rise = power_of_two<V>(power) * beyond + (power_of_two<V>(power) - 1);
+        return with_sign_of(rise / (rise + 2), x);
+    }
+}
+
+template <class V> INLINE V log(const V x)
+{
+    if constexpr (!holds_doubles<V>) {
+        if (LIKELY(!any(!(x >= 0x1p-126f && x <= 0x1.fffffep127f)))) {
+            typedef decltype(x < x) Bits;
+            const Bits power = ((Bits)x - 0x3f3504f3) >> 23;  // leaves a number near 1
+            const V rise = (V)((Bits)x - power * (1 << 23)) - 1, s = rise / (rise + 2);
+            const V tail = s * s * polynomial(s * s, 2 / 3.f, 2 / 5.f, 2 / 7.f, 2 / 9.f);
+            return __builtin_convertvector(power, V) * 0.693147181f + (rise - s * (rise - tail));
+        }
+    }
+    return log_by_lanes(x);
+}
+
+template <class V> INLINE V erf(const V x)
+{
+    if constexpr (holds_doubles<V>) {
+        return erf_by_lanes(x);
+    } else {
+        const V size = min(fabs(x), splat<V>(4));
+        const V series = polynomial(size * size, 1.f, -1 / 3.f, 1 / 10.f, -1 / 42.f, 1 / 216.f,
+                -1 / 1320.f, 1 / 9360.f, -1 / 75600.f, 1 / 685440.f, -1 / 6894720.f);
+        // A least-squares fit of log(1 - erf), from 1 to 4.
+        const V log_of_rest = polynomial(size - 1, -1.84960558f, -2.63896404f, -0.843146506f,
+                -0.0413943782f, 0.00971518749f, -0.00169815641f, 0.000152249123f);
+        return with_sign_of(size < 1 ? size * 1.12837917f * series : 1 - exp(log_of_rest), x);
+    }
 }
 
 // float16, which is held as its bits

@@ -34,3 +34,4 @@ SIZES = one_or_list(SIZE)
 FLAG: Form = {"enum": [True, False, 0, 1]}
 WHOLE: Form = {"type": "integer", "minimum": 0}
 RANK = WHOLE | {"maximum": MAX_RANK}
+EXPRESSION: Form = {"type": ["string", "number"]}

@@ -33,6 +33,8 @@ def check_kernel(
     item: Planned, targets: Sequence[Target], options: Options, announce: Announce
 ) -> list[Result]:
     results = {target: Result(item.plan.name, str(target), "not run") for target in targets}
+    if flaw := getattr(item.family.oracle, "flaw", lambda keys: None)(item.keys):
+        return [replace(result, failure=flaw) for result in results.values()]
     check = _Check(item, results, options, announce)
     own = subjects = check.load()
     chosen = choose_cases(item, subjects, options) if subjects else []

@@ -13,6 +13,7 @@ from opsmith.devices.emulator.driver import emulator_driver
 from opsmith.dtypes import INT32
 from opsmith.emit.source import Source, render_source
 from opsmith.emit.tree import python_stub
+from opsmith.plan.model import Plan
 from opsmith.support import import_stub
 from opsmith.validate import trees
 from opsmith.validate.c_stubs import CKernel
@@ -51,7 +52,7 @@ def _load(source: Source, target: Target, schedule: str, options: Options) -> An
     else:
         text = source.text
     # Where values are held in `int` too, narrowing it would change them.
-    if options.short_ints and plan.signature.inputs[0].dtype != INT32:
+    if options.short_ints and not _holds_values_in_int(plan):
         text = with_short_ints(text)
 
     if options.tree:
@@ -74,6 +75,10 @@ def _load(source: Source, target: Target, schedule: str, options: Options) -> An
     if options.tree and options.through_c:
         return CKernel(kernel, plan, options.tree, target.dialect, options.c_flags)
     return kernel
+
+
+def _holds_values_in_int(plan: Plan) -> bool:
+    return INT32 in (plan.signature.inputs[0].dtype, plan.signature.outputs[0].dtype)
 
 
 def with_run_time_extents(item: planner.Planned) -> planner.Planned:

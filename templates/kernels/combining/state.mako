@@ -25,13 +25,6 @@
     ${target} = ${c.call("combining/state:merge", target, other, of=k.combiner, t=t)};
 </%def>
 
-## Before the folds over some inputs, of which the first of all is at `offset`.
-<%def name="origin(t, offset, stride=1)">
-% if k.combiner.has_origin:
-    const ${t} origin = ${c.load(k.p.x, offset, t, stride)};
-% endif
-</%def>
-
 ## After each fold over a block of `count` inputs. The last declares `summary`, the block's state.
 <%def name="after(fold, t, count)">
 % if fold == k.combiner.answer:

@@ -2,20 +2,21 @@
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
 <%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="state" file="/kernels/combining/state.mako"/>
+<%namespace name="inputs" file="inputs.mako"/>
 <%namespace name="outputs" file="outputs.mako"/>
 
 ## Declares `summary`: the state of `count` inputs, `apart` from `first` on, of the outputs at `source`.
 <%def name="summarise(source, first, count, apart, unroll)">
-    ${state.origin(k.vector, source, k.step)}
+    ${inputs.origin(k.vector, source, k.step)}
 % for fold in k.combiner.folds:
     ${k.vector.of(fold.dtype)} ${fold.name} = ${c.start(fold, k.lanes)};
     ${c.unroll() if unroll else ""}
     for (${index} n = 0; n < ${count}; ++n) {
     % if k.packed_ways:
-        const ${k.vector.of(k.p.x.dtype)} loaded = ${c.call("lanes:unzip", c.at(k.p.x, source), n, ways=k.packed_ways, t=k.vector.of(k.p.x.dtype))};
-        const ${k.vector} value = ${c.convert("loaded", k.vector.of(k.p.x.dtype), k.wide.dtype)};
+        <% stored = [c.call("lanes:unzip", c.at(array, source["x"]), n, ways=k.packed_ways, t=k.vector.of(array.dtype)) for array, _ in k.p.sources] %>
+        const ${k.vector} value = ${inputs.mapped(k.vector, stored)};
     % else:
-        const ${k.vector} value = ${c.load(k.p.x, source + k.offset_of(first + n * apart), k.vector, k.step)};
+        const ${k.vector} value = ${inputs.load(source + k.offset_of(first + n * apart), k.vector, k.step)};
     % endif
     % if fold.dtype.kind == "index":
         ${state.step(fold, k.vector, fold.name, "value", c.splat(k.vector.of(index), first + n * apart))}
@@ -36,7 +37,7 @@
         ${c.unroll(k.unroll)}
         for (${index} j = 0; j < ${k.vectors}; ++j) {
         % for line in k.fetched_lines:
-            ${cpu.look_ahead(k.p.x, k.source(j) + line)}
+            ${cpu.look_ahead(k.p.x, k.source(j)["x"] + line)}
         % endfor
             ${summarise(k.source(j), 0, k.p.inputs, 1, always(k.p.inputs <= 16))}
         % if never(k.streaming):

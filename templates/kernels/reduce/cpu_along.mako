@@ -2,11 +2,12 @@
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
 <%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="state" file="/kernels/combining/state.mako"/>
+<%namespace name="inputs" file="inputs.mako"/>
 <%namespace name="outputs" file="outputs.mako"/>
 
 ## Takes the input at `offset` in the block, or a vector from there, into `target`.
 <%def name="take(fold, t, target, source, first, offset)">
-    const ${t} value = ${c.load(k.p.x, source + offset * k.step, t, k.step)};
+    const ${t} value = ${inputs.load(source + k.step * offset, t, k.step)};
 % if fold.dtype.kind == "index":
     ${state.step(fold, t, target, "value", c.ramp(t.of(index), first + offset))}
 % else:
@@ -25,7 +26,7 @@
     % if k.ways > 1:
     for (; ${n + k.ways * k.lanes} <= ${count}; n += ${k.ways * k.lanes}) {
         % for line in k.fetched_lines(fold):
-        ${c.prefetch(f"{c.at(k.p.x, source + n)} + {line}")}
+        ${c.prefetch(f"{c.at(k.p.x, source['x'] + n)} + {line}")}
         % endfor
         <%loops:unrolled name="way" count="${k.ways}" args="way">
             ${take(fold, k.vector, chains[way], source, first, n + way * k.lanes)}
@@ -69,7 +70,7 @@
 <%def name="along()">
     // Summarises a block of one output's inputs at a time.
     <%cpu:each_task>
-        ${state.origin(k.wide, k.base)}
+        ${inputs.origin(k.wide, k.base)}
     % if k.is_one_block:
         ${summarise(k.base, 0, k.p.run.size)}
         ${outputs.finish(k.wide, "summary", k.output)}
@@ -79,7 +80,7 @@
             const ${index} first = next;
             next += ${k.count_from(first)};
         % if k.fetches_rows:
-            ${c.helper("cpu:fetch")}(${c.at(k.p.x, k.source(first))} + 4 * (size_t)${k.p.rows.stride("x")}, ${minimum(k.count_from(first) * k.p.x.dtype.size + 64, 512)});
+            ${c.helper("cpu:fetch")}(${c.at(k.p.x, k.source(first)["x"])} + 4 * (size_t)${k.p.rows.stride("x")}, ${minimum(k.count_from(first) * k.p.x.dtype.size + 64, 512)});
         % endif
             ${summarise(k.source(first), first, k.count_from(first))}
             ${state.merge_into(k.wide, "state", "summary")}
@@ -96,7 +97,7 @@
         ${index} bases[${k.ways}];
         ${state.type(k.wide)} states[${k.ways}];
         <%loops:unrolled name="way" count="${k.ways}" args="way">
-            bases[${way}] = ${k.p.first_input(k.output(way))};
+            bases[${way}] = ${k.p.first_input(k.output(way))["x"]};
         % if not k.is_one_block:
             states[${way}] = ${state.start(k.wide)};
         % endif
@@ -108,7 +109,7 @@
             </%loops:unrolled>
             for (${index} n = 0; n + ${k.lanes} <= ${count}; n += ${k.lanes}) {
                 <%loops:unrolled name="way" count="${k.ways}" args="way">
-                    const ${k.vector} value = ${c.load(k.p.x, k.source(way) + first + n, k.vector)};
+                    const ${k.vector} value = ${inputs.load(k.source(way) + first + n, k.vector)};
                     ${state.step(fold, k.vector, c.var("chains")[way], "value")}
                 </%loops:unrolled>
             }
@@ -116,7 +117,7 @@
                 ${k.wide} ${fold.name} = ${c.call("vectors:fold_lanes", c.var("chains")[way], fold=fold, lanes=k.lanes)};
             % if not is_multiple(k.p.run.size, k.lanes):
                 for (${index} n = ${count - count % k.lanes}; n < ${count}; ++n) {
-                    const ${k.wide} value = ${c.load(k.p.x, k.source(way) + first + n, k.wide)};
+                    const ${k.wide} value = ${inputs.load(k.source(way) + first + n, k.wide)};
                     ${state.step(fold, k.wide, fold.name, "value")}
                 }
             % endif

@@ -1,6 +1,7 @@
 <%namespace name="gpu" file="/kernels/gpu.mako"/>
 <%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="state" file="/kernels/combining/state.mako"/>
+<%namespace name="inputs" file="inputs.mako"/>
 <%namespace name="outputs" file="outputs.mako"/>
 
 ## For each of the group's tiles: runs the body to fill `state`, and merges the states of each team
@@ -49,20 +50,22 @@
 <% load, filler = k.load(first, n), "origin" if k.combiner.has_origin else c.start(k.combiner.fold) %>
     // Each thread summarises a few loads at a time, and then its team merges.
     <%self:teams last_pass="${False}">
-        ${state.origin(k.wide, k.base)}
+        ${inputs.origin(k.wide, k.base)}
         for (${index} first = ${k.at["parts"] * k.team_size * k.work + k.member}; first < ${k.loads}; first += ${k.parts * k.team_size * k.work}) {
             ${k.wide} values[${k.work}][${k.pack.size}];
             ${"int count = 0;" if k.combiner.counts_inputs else ""}
             #pragma unroll
             for (int n = 0; n < ${k.work}; ++n) {
             % if k.pack.size > 1:
-                ${gpu.load("loaded", k.pack, k.p.x, k.source(load), load < k.loads)}
+                % for array, name in k.p.sources:
+                ${gpu.load(f"from_{array.name}", k.pack, array, k.source(load)[name], load < k.loads)}
+                % endfor
                 #pragma unroll
                 for (int m = 0; m < ${k.pack.size}; ++m) {
-                    values[n][m] = ${load < k.loads} ? ${c.convert("loaded.at[m]", k.pack.dtype, k.wide.dtype)} : ${filler};
+                    values[n][m] = ${load < k.loads} ? ${c.grouped(inputs.mapped(k.wide, [f"from_{array.name}.at[m]" for array, _ in k.p.sources]))} : ${filler};
                 }
             % else:
-                values[n][0] = ${load < k.loads} ? ${c.load(k.p.x, k.source(load), k.wide)} : ${filler};
+                values[n][0] = ${load < k.loads} ? ${c.grouped(inputs.load(k.source(load), k.wide))} : ${filler};
             % endif
             % if k.combiner.counts_inputs:
                 count += ${load < k.loads} ? ${k.pack.size} : 0;

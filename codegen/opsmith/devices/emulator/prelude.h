@@ -138,6 +138,7 @@ EMULATOR_ATOMIC(atomicAdd, double, old + value)
 extern "C" {
 EMULATOR_MATH(exp) EMULATOR_MATH(log) EMULATOR_MATH(sqrt)
 EMULATOR_MATH(fabs) EMULATOR_MATH(tanh) EMULATOR_MATH(erf)
+EMULATOR_MATH(floor) EMULATOR_MATH(rint)
 float powf(float, float);
 double pow(double, double);
 }

@@ -18,7 +18,6 @@ from opsmith.ops.oracle import (
     after_post_ops,
     random_values,
     resolved,
-    rounded,
 )
 from opsmith.ops.windows.oracle import Taps, propose_window, sliding_lines, with_zero_last
 
@@ -91,5 +90,4 @@ def reference(keys: ConvKeys, inputs: Sequence[Array], sizes: Sizes) -> Referenc
             total, magnitude = total + bias, magnitude + np.abs(bias)
         # The rounding errors of a plain sum add up like a random walk.
         error = magnitude * (2 + math.sqrt(terms(keys, sizes)))
-    exact, error = after_post_ops(keys.post_ops, total, error, operands)
-    return Reference((rounded(exact, keys.dtype, error, 1),))
+    return Reference((after_post_ops(keys.post_ops, keys.dtype, total, error, operands),))

@@ -8,7 +8,6 @@ from typing import Any
 from opsmith.ops.conv.keys import ConvKeys
 from opsmith.ops.oracle import Array, Sizes, resolved
 from opsmith.ops.peers import OnnxNode, TorchOp
-from opsmith.ops.post_ops import applied
 from opsmith.ops.windows.oracle import window_attributes
 
 
@@ -19,17 +18,20 @@ def _attributes(keys: ConvKeys, sizes: Sizes) -> dict[str, Any]:
 def pytorch(keys: ConvKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -> TorchOp:
     import torch
 
+    from opsmith.ops.formulas.in_torch import post_ops_in_torch
+
     window, count = _attributes(keys, sizes), len(keys.spatial_dims)
     convolve = getattr(torch.nn.functional, f"conv{count}d")
     before, after = window["pads"][:count], window["pads"][count:]
     uneven = [pad for pair in zip(before[::-1], after[::-1], strict=True) for pad in pair]
     settings = window["strides"], before if before == after else 0, window["dilations"]
+    post_ops = post_ops_in_torch(keys.post_ops)
 
     def forward(x: Any, weights: Any, *rest: Any) -> Any:
         x = x if before == after else torch.nn.functional.pad(x, uneven)
         y = convolve(x, weights, rest[0] if keys.bias else None, *settings, window["group"])
         operands = [item.view(-1, *[1] * count) if item.ndim == 1 else item for item in rest]
-        return applied(keys.post_ops, y, operands[keys.bias :], torch)
+        return post_ops(y, operands[keys.bias :])
 
     return TorchOp(forward)
 

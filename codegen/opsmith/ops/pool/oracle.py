@@ -167,8 +167,8 @@ def reference(keys: PoolKeys, inputs: Sequence[Array], sizes: Sizes) -> Referenc
         if isinstance(keys, MaxKeys) and not keys.post_ops:
             return Reference((Expected(exact.astype(x.dtype)), *extra))
         operands = [windows.by_channel(item) if item.ndim == 1 else item for item in inputs[1:]]
-        exact, error = after_post_ops(keys.post_ops, exact.astype(np.float64), error, operands)
-        return Reference((rounded(exact, keys.dtype, error, 1), *extra))
+        out = after_post_ops(keys.post_ops, keys.dtype, exact.astype(np.float64), error, operands)
+        return Reference((out, *extra))
 
 
 def _maxima(keys: MaxKeys, windows: Windows, x: Array) -> tuple[Array, Array]:

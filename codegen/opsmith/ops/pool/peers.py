@@ -9,12 +9,13 @@ from opsmith.ops.oracle import Array, Sizes
 from opsmith.ops.peers import OnnxNode, TorchOp
 from opsmith.ops.pool.keys import LpKeys, PoolKeys
 from opsmith.ops.pool.oracle import Windows
-from opsmith.ops.post_ops import applied
 from opsmith.ops.windows.oracle import window_attributes
 
 
 def pytorch(keys: PoolKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -> TorchOp | None:
     import torch
+
+    from opsmith.ops.formulas.in_torch import post_ops_in_torch
 
     if keys.block or keys.op.startswith("lp"):  # PyTorch's takes no absolute values
         return None
@@ -62,11 +63,13 @@ def pytorch(keys: PoolKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -
             return TorchOp(gradient)
         return TorchOp(gradient, lambda to, *given: gradient(*given, grad_input=theirs(to)))
 
+    post_ops = post_ops_in_torch(getattr(keys, "post_ops", ()))
+
     def forward(x: Any, *operands: Any) -> Any:
         pooled = getattr(aten, name)(theirs(x), *settings)
         pooled = ours(pooled[0] if isinstance(pooled, tuple) else pooled)
         shaped = [windows.by_channel(item) if item.ndim == 1 else item for item in operands]
-        return applied(getattr(keys, "post_ops", ()), pooled, shaped, torch)
+        return post_ops(pooled, shaped)
 
     return TorchOp(forward)
 

@@ -10,6 +10,7 @@ from opsmith.ops.combining import Combiner
 from opsmith.ops.pool.keys import AverageGradientKeys, AverageKeys, ForwardKeys, LpKeys, PoolKeys
 from opsmith.ops.post_ops import PostOps
 from opsmith.ops.reduce import problem as reduce
+from opsmith.ops.reduce.recipe import Recipe
 from opsmith.ops.reduce.reductions import REDUCTIONS
 from opsmith.ops.windows.geometry import Axis, Geometry, adaptive, planes_of, sliding
 from opsmith.plan.dims import Dim, Span, coalesce
@@ -151,7 +152,7 @@ class Pool:
         )
         reduced = [Dim(self.g.points, {"x": self.channels})] * (self.g.points != 1)
         return reduce.Problem.of(
-            self.combiner,
+            Recipe.plain(self.combiner),
             kept,
             reduced,
             self.planes.fused,

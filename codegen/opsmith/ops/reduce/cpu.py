@@ -42,7 +42,8 @@ def _variants_of(p: Problem, settings: Settings) -> Iterator[Variant]:
                 any_of(p.across, p.run.size < _SHORT),
             )
             yield _variant("across", Across(settings, p), why, is_wide, pays)
-    if len(p.combiner.folds) == 1 and p.run.stride("x") == 1 and not p.rows.dims:
+    is_one_run = p.run.stride("x") == 1 and p.has_one_layout and not p.rows.dims
+    if len(p.combiner.folds) == 1 and is_one_run:
         streams = Streams(settings, p)
         are_many = all_of(p.outputs >= 64 * streams.ways, p.inputs >= lanes)
         yield _variant("streams", streams, "there are many contiguous runs", preferred=are_many)

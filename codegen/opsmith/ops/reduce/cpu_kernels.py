@@ -27,7 +27,7 @@ from opsmith.plan.expr import (
     upper_bound,
 )
 from opsmith.plan.model import Buffer
-from opsmith.plan.walk import Walk, walk
+from opsmith.plan.walk import Offsets, Walk, walk
 
 _PART_ELEMENTS = 2**18  # the least that is worth a part of its own, and a second pass
 _PART_STEP = 32  # of which a part's size is a multiple
@@ -112,8 +112,8 @@ class _Sideways(_Tasks):
         raise NotImplementedError
 
     @property
-    def step(self) -> Value:
-        return self.p.width.stride("x")
+    def step(self) -> Offsets:
+        return self.p.strides(self.p.width)
 
     @property
     def vectors(self) -> Value:
@@ -125,14 +125,15 @@ class _Sideways(_Tasks):
         fits = is_multiple(width, self.lanes)
         return let("column", column if fits else minimum(column, width - self.lanes))
 
-    def source(self, vector: Value) -> Value:
-        return let("source", let("base", self.at.offset("x")) + self.column(vector) * self.step)
+    def source(self, vector: Value) -> Offsets:
+        base = self.p.offsets(self.at).let("base")
+        return (base + self.step * self.column(vector)).let("source")
 
     def output(self, vector: Value) -> Value:
         return self.at["outer"] * self.p.width.size + self.column(vector)
 
-    def offset_of(self, position: Value) -> Value:
-        return walk(position, self.p.rows, self.p.run).offset("x")
+    def offset_of(self, position: Value) -> Offsets:
+        return self.p.offsets(walk(position, self.p.rows, self.p.run))
 
     @property
     def packed_ways(self) -> int:
@@ -172,7 +173,8 @@ class Few(_Sideways):
 
     @property
     def _is_dense(self) -> bool:
-        return self.p.run.stride("x") == 1 and same(self.step, self.p.inputs)
+        p = self.p
+        return p.has_one_layout and p.run.stride("x") == 1 and same(self.step["x"], p.inputs)
 
     @property
     def packed_ways(self) -> int:
@@ -273,8 +275,8 @@ class Along(_Tasks):
         return self.settings["block"]
 
     @property
-    def step(self) -> Value:
-        return self.p.run.stride("x")
+    def step(self) -> Offsets:
+        return self.p.strides(self.p.run)
 
     @cached_property
     def at(self) -> Walk:
@@ -282,8 +284,8 @@ class Along(_Tasks):
         return walk(self.task, self.p.outer, ("parts", self.parts), self.p.width)
 
     @property
-    def base(self) -> Value:
-        return let("base", self.at.offset("x"))
+    def base(self) -> Offsets:
+        return self.p.offsets(self.at).let("base")
 
     @property
     def output(self) -> Value:
@@ -293,8 +295,8 @@ class Along(_Tasks):
     def is_one_block(self) -> bool:
         return self.parts == 1 and not self.p.rows.dims and always(self.p.run.size <= self.block)
 
-    def source(self, first: Value) -> Value:
-        return let("source", self.base + walk(first, self.p.rows, self.p.run).offset("x"))
+    def source(self, first: Value) -> Offsets:
+        return (self.base + self.p.offsets(walk(first, self.p.rows, self.p.run))).let("source")
 
     def count_from(self, first: Value) -> Value:
         """A block stays within one run."""
@@ -305,7 +307,9 @@ class Along(_Tasks):
     @property
     def fetches_rows(self) -> bool:
         """Runs are short, and the hardware does not follow them."""
-        return len(self.p.rows.dims) == 1 and self.step == 1 and not always(self.p.run.size > 256)
+        return (
+            len(self.p.rows.dims) == 1 and self.step["x"] == 1 and not always(self.p.run.size > 256)
+        )
 
     @property
     def _longest(self) -> int:
@@ -330,7 +334,7 @@ class Along(_Tasks):
 
     def fetched_lines(self, fold: Fold) -> range:
         """Of the next block, from where a step of the fold is in this one."""
-        fetches = fold == self.combiner.longest_fold and self.step == 1
+        fetches = fold == self.combiner.longest_fold and self.step["x"] == 1
         end = self.block + self.ways * self.lanes * fetches
         return range(self.block, end, LINE // self.p.x.dtype.size)
 
@@ -366,5 +370,5 @@ class Streams(_Tasks):
         is_even = is_multiple(outputs, self.ways)
         return let("output", output if is_even else minimum(output, outputs - 1))
 
-    def source(self, way: Value) -> Value:
-        return Local("bases")[way]
+    def source(self, way: Value) -> Offsets:
+        return Offsets({"x": Local("bases")[way]})

@@ -35,8 +35,9 @@ def _variants_of(p: Problem, settings: Settings) -> Iterator[Variant]:
         why = "outputs lie together, so a 2-D group has x across them and y sharing each"
         yield _variant("across", single, why)
         return
-    if p.run.stride("x") == 1:
-        steps = (dim.strides["x"] for span in (p.outer, p.width, p.rows) for dim in span.dims)
+    if all(p.run.stride(name) == 1 for name in p.layouts):
+        dims = (dim for span in (p.outer, p.width, p.rows) for dim in span.dims)
+        steps = (stride for dim in dims for stride in dim.strides.values())
         pack, fits = widest_pack(
             p.x.dtype, p.run.size, *(x for x in steps if not divides(p.run.size, x))
         )

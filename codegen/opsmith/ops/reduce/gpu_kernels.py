@@ -26,7 +26,7 @@ from opsmith.plan.expr import (
     upper_bound,
 )
 from opsmith.plan.model import Buffer
-from opsmith.plan.walk import Walk, walk
+from opsmith.plan.walk import Offsets, Walk, walk
 
 _STEPS = 4  # that a thread takes before another is worth adding to its team
 _MANY_TILES = 2048
@@ -177,7 +177,12 @@ class Accumulate(_Teams):
     def _most_work(self) -> int:
         """Narrow loads come in greater numbers, to keep as many bytes in flight."""
         wanted = super().work * min(PACK_BYTES // self.pack.bytes, 4)
-        return max(min(wanted, _MOST_VALUES // self.pack.size), 1)
+        most = (
+            _MOST_VALUES * 4 // max(self.wide.dtype.size, 4)
+            if not self.p.recipe.is_plain
+            else _MOST_VALUES
+        )
+        return max(min(wanted // len(self.p.layouts), most // self.pack.size), 1)
 
     @cached_property
     def work(self) -> int:
@@ -225,18 +230,21 @@ class Accumulate(_Teams):
         return named("parts", clamp(groups // self.tiles, 1, named("most_parts", most)))
 
     @property
-    def base(self) -> Value:
-        return let("base", self.p.first_input(self.output))
+    def base(self) -> Offsets:
+        return self.p.first_input(self.output).let("base")
 
     def load(self, first: Value, n: Value) -> Value:
         return let("load", first + n * self.team_size)
 
-    def source(self, load: Value) -> Value:
-        run = self.p.run
-        dims = (Dim(self.packs, {"x": run.stride("x") * self.pack.size}),) * (self.packs != 1)
-        return self.base + walk(
-            load, self.p.rows, Span("packs", dims, self.packs, run.fused)
-        ).offset("x")
+    def source(self, load: Value) -> Offsets:
+        p, steps = self.p, self.p.strides(self.p.run) * self.pack.size
+        packs = Span(
+            "packs",
+            (Dim(self.packs, steps.by_tensor),) * (self.packs != 1),
+            self.packs,
+            p.run.fused,
+        )
+        return self.base + p.offsets(walk(load, p.rows, packs))
 
     @property
     def masks_last_fold(self) -> bool:

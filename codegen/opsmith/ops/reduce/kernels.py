@@ -43,7 +43,7 @@ class Reducing(Launchable):
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
-        return self.p.x, *(array.write for array in self.partials), *self.p.results
+        return *self.p.recipe.inputs, *(array.write for array in self.partials), *self.p.results
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,15 +17,12 @@ from opsmith.ops.oracle import (
     Sizes,
     any_shape,
     factors,
-    leaves_range,
     random_values,
     resolved,
-    rounded,
-    sum_error,
-    sum_roundings,
-    two_largest,
 )
+from opsmith.ops.reduce import oracle_recipes
 from opsmith.ops.reduce.keys import ReduceKeys
+from opsmith.ops.reduce.oracle_rows import of_floats, of_integers, winners
 from opsmith.plan.model import Tensor
 
 # What makes the terms peaked, where they are not the inputs themselves.
@@ -56,6 +52,8 @@ def values(
     flavour: Flavour,
 ) -> Array:
     dtype = tensor.dtype
+    if keys.combine is not None and flavour in ("peaked", "wide"):
+        flavour = "plain"  # nothing is known of how its errors grow
     if keys.reduction == "prod":
         return factors(dtype, count, rng, flavour)
     made = random_values(dtype, count, rng, flavour)
@@ -64,7 +62,7 @@ def values(
             return np.asarray(_UNDOING[keys.reduction](made))
         if keys.reduction == "log_sum":
             return np.abs(made)
-        if keys.reduction.startswith("arg") and flavour == "special":  # many ties
+        if keys.reduction in ("argmin", "argmax") and flavour == "special":  # many ties
             return (np.round(made) if dtype.is_float else made // 64).astype(dtype.numpy)
         if flavour == "faulty" and dtype.is_float:  # there are no indices: try an offset
             return (made + 100).astype(dtype.numpy)
@@ -73,7 +71,14 @@ def values(
 
 def long_sums(keys: ReduceKeys, inputs: int) -> Iterator[dict[str, Any]]:
     """Values for calls of about so many inputs, nearly all along one reduced dim."""
-    if not keys.dtype.is_float or keys.reduction in ("prod", "min", "max", "argmin", "argmax"):
+    if not keys.dtype.is_float or keys.reduction in (
+        None,
+        "prod",
+        "min",
+        "max",
+        "argmin",
+        "argmax",
+    ):
         return
     for beside in (1, 9):
         if keys.max_rank is not None:
@@ -98,71 +103,25 @@ def axes_of(keys: ReduceKeys, rank: int, sizes: Sizes) -> tuple[int, ...]:
 
 
 def reference(keys: ReduceKeys, inputs: Sequence[Array], sizes: Sizes) -> Reference:
-    (x,) = inputs
+    x = inputs[0]
     axes = axes_of(keys, x.ndim, sizes)
     kept = [dim for dim in range(x.ndim) if dim not in axes]
     shape = [
         1 if dim in axes else n for dim, n in enumerate(x.shape) if keys.keepdims or dim in kept
     ]
-    rows = x.transpose(*kept, *axes).reshape(*shape, math.prod(x.shape[dim] for dim in axes))
+    count = math.prod(x.shape[dim] for dim in axes)
+    rows = [array.transpose(*kept, *axes).reshape(*shape, count) for array in inputs]
     with np.errstate(all="ignore"):
-        if keys.reduction.startswith("arg"):
-            return Reference((Expected(_arg(keys, rows)),))
-        return Reference(((_of_floats if keys.dtype.is_float else _of_integers)(keys, rows),))
+        if _is_own(keys):
+            return Reference((oracle_recipes.expected(keys, rows),))
+        if keys.recipe.combiner.tracks_position:
+            return Reference((Expected(winners(keys, rows[0])),))
+        return Reference(((of_floats if keys.dtype.is_float else of_integers)(keys, rows[0]),))
 
 
-def _arg(keys: ReduceKeys, rows: Array) -> Array:
-    rows = rows.astype(np.float32) if keys.dtype.is_half else rows
-    find = np.argmax if keys.reduction == "argmax" else np.argmin
-    if keys.select_last_index:
-        return np.asarray(rows.shape[-1] - 1 - find(rows[..., ::-1], -1), np.int64)
-    return np.asarray(find(rows, -1), np.int64)
+def flaw(keys: ReduceKeys) -> str | None:
+    return None if keys.combine is None else oracle_recipes.broken_law(keys.recipe)
 
 
-def _of_integers(keys: ReduceKeys, rows: Array) -> Expected:
-    dtype, count = keys.dtype, max(rows.shape[-1], 1)
-    x: Array = rows.astype(np.int64 if dtype.kind == "int" else np.uint64)
-    total = np.asarray(x.sum(-1))
-    formulas: dict[str, Callable[[], Any]] = {
-        "sum": lambda: total,
-        "mean": lambda: (total - np.fmod(total, count)) // count,
-        "prod": lambda: x.prod(-1),
-        "min": lambda: x.min(-1, initial=dtype.greatest),
-        "max": lambda: x.max(-1, initial=dtype.least),
-        "l1": lambda: np.abs(x).sum(-1),
-        "sum_square": lambda: (x * x).sum(-1),
-    }
-    return Expected(np.asarray(formulas[keys.reduction]()).astype(rows.dtype))
-
-
-def _of_floats(keys: ReduceKeys, rows: Array) -> Expected:
-    dtype, name, count = keys.dtype, keys.reduction, rows.shape[-1]
-    x, roundings = rows.astype(np.float64, order="C"), sum_roundings(count)
-    if name in ("min", "max"):
-        extreme = x.min(-1, initial=np.inf) if name == "min" else x.max(-1, initial=-np.inf)
-        return Expected(np.asarray(extreme).astype(rows.dtype))
-    if name == "prod":
-        free = leaves_range(x, lambda exponents: exponents.sum(-1))
-        return replace(
-            rounded(x.prod(-1), dtype, np.abs(x.prod(-1)), count), also_right=lambda got: free
-        )
-    if name == "log_sum_exp":
-        peak = x.max(-1, initial=-np.inf)
-        shift = np.where(np.isfinite(peak), peak, 0)
-        exact = shift + np.log(np.exp(x - shift[..., None]).sum(-1))
-        return rounded(exact, dtype, 1 + np.abs(exact) / 8, roundings)
-    if name in ("var", "std"):
-        squares = np.square(x - x.sum(-1, keepdims=True) / count).sum(-1)
-        exact = squares / max(count - keys.correction, 0)
-        exact = np.sqrt(exact) if name == "std" else exact
-        return rounded(exact, dtype, exact, 4 * roundings)
-    terms = np.abs(x) if name == "l1" else x * x if name in ("sum_square", "l2") else x
-    total, sizes = terms.sum(-1), np.abs(terms)
-    error = sum_error(dtype, count, sizes.sum(-1), two_largest(sizes))
-    if name == "mean":
-        total, error = total / count, error / count
-    elif name == "l2":
-        total, error = np.sqrt(total), error / np.sqrt(total)
-    elif name == "log_sum":
-        total, error = np.log(total), error / np.abs(total) + np.abs(np.log(total)) / 8 * roundings
-    return rounded(total, dtype, error, 1)
+def _is_own(keys: ReduceKeys) -> bool:
+    return keys.combine is not None or not keys.recipe.is_plain

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,7 +17,28 @@ from opsmith.ops.reduce.oracle import axes_of
 def pytorch(keys: ReduceKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -> TorchOp | None:
     import torch
 
-    axes, name = axes_of(keys, inputs[0].ndim, sizes), keys.reduction
+    from opsmith.ops.formulas.in_torch import formula_of
+
+    axes, recipe = axes_of(keys, inputs[0].ndim, sizes), keys.recipe
+    reduced = _named(keys, keys.reduction, axes) if keys.reduction else None
+    if recipe.is_plain or reduced is None:
+        return reduced
+    count = math.prod(inputs[0].shape[dim] for dim in axes)
+    out_dtype = getattr(torch, recipe.out_dtype.name)
+    is_retyped = keys.out_dtype is not None and not recipe.combiner.tracks_position
+    working = getattr(torch, (recipe.combiner.dtype if is_retyped else keys.dtype).name)
+
+    def composed(*given: Any) -> Any:
+        widened = [x.to(working) for x in given]
+        result = reduced.function(formula_of(recipe.map, *widened) if recipe.map else widened[0])
+        return (formula_of(recipe.finish, result, count) if recipe.finish else result).to(out_dtype)
+
+    return TorchOp(composed)
+
+
+def _named(keys: ReduceKeys, name: str, axes: tuple[int, ...]) -> TorchOp | None:
+    import torch
+
     one_axis = name in ("prod", "argmin", "argmax")
     if not axes or (one_axis and len(axes) > 1) or keys.select_last_index:
         return None
@@ -40,6 +62,8 @@ def pytorch(keys: ReduceKeys, inputs: Sequence[Array], out: Array, sizes: Sizes)
 
 def onnx(keys: ReduceKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -> OnnxNode | None:
     axes, name = axes_of(keys, inputs[0].ndim, sizes), keys.reduction
+    if name is None or not keys.recipe.is_plain:
+        return None
     attributes = {"keepdims": int(keys.keepdims)}
     if name.startswith("arg") and len(axes) == 1:
         attributes |= {"axis": axes[0], "select_last_index": int(keys.select_last_index)}

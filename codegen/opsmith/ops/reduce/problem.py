@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
+from opsmith.errors import BadKeyError
 from opsmith.ops.combining import Combiner
 from opsmith.ops.family import with_views
 from opsmith.ops.post_ops import PostOps
 from opsmith.ops.reduce.keys import ReduceKeys
-from opsmith.ops.reduce.reductions import REDUCTIONS
+from opsmith.ops.reduce.recipe import Recipe
 from opsmith.plan import any_rank
 from opsmith.plan.dims import Coalesce, Dim, Span, check_groups, coalesce
 from opsmith.plan.expr import (
@@ -37,7 +38,8 @@ from opsmith.plan.model import (
     run_time,
     size_of,
 )
-from opsmith.plan.walk import walk
+from opsmith.plan.walk import Offsets, Walk, walk
+from opsmith.spec import words
 
 _X_SHAPE = run_time("x_shape")
 
@@ -49,7 +51,7 @@ class Problem:
     `width` is the last kept dim and `run` the last reduced one; the others may have several dims.
     """
 
-    combiner: Combiner
+    recipe: Recipe
     outer: Span
     width: Span
     rows: Span
@@ -59,11 +61,12 @@ class Problem:
     correction: int = 0
     post_ops: PostOps | None = None  # for global pooling
     needs_inputs: bool = False  # the signature refuses an empty reduced axis
+    layouts: tuple[str, ...] = ("x",)  # for each input, the first one that has the same strides
 
     @classmethod
     def of(
         cls,
-        combiner: Combiner,
+        recipe: Recipe,
         kept: Sequence[Dim],
         reduced: Sequence[Dim],
         fused: bool,
@@ -71,7 +74,11 @@ class Problem:
     ) -> Problem:
         outer, width = Span.of("outer", kept[:-1], fused), Span.of("width", kept[-1:], fused)
         rows, run = Span.of("rows", reduced[:-1], fused), Span.of("run", reduced[-1:], fused)
-        return cls(combiner, outer, width, rows, run, **more)
+        return cls(recipe, outer, width, rows, run, **more)
+
+    @property
+    def combiner(self) -> Combiner:
+        return self.recipe.combiner
 
     @property
     def outputs(self) -> Value:
@@ -108,18 +115,33 @@ class Problem:
 
     @property
     def x(self) -> Buffer:
-        return Buffer("x", self.combiner.dtype)
+        return self.recipe.inputs[0]
 
     @property
     def out(self) -> Buffer:
-        return Buffer("out", self.combiner.result_dtype, written=True)
+        return Buffer("out", self.recipe.out_dtype, written=True)
 
     @property
     def results(self) -> tuple[Buffer, ...]:
         return (*(self.post_ops.buffers if self.post_ops else ()), self.out)
 
-    def first_input(self, output: Value) -> Value:
-        return walk(output, self.outer, self.width).offset("x")
+    @property
+    def sources(self) -> list[tuple[Buffer, str]]:
+        """Each input, and the name under which `Offsets` hold its own."""
+        return list(zip(self.recipe.inputs, self.layouts, strict=True))
+
+    @property
+    def has_one_layout(self) -> bool:
+        return set(self.layouts) == {"x"}
+
+    def offsets(self, at: Walk) -> Offsets:
+        return Offsets({name: at.offset(name) for name in self.layouts})
+
+    def strides(self, span: Span) -> Offsets:
+        return Offsets({name: span.stride(name) for name in self.layouts})
+
+    def first_input(self, output: Value) -> Offsets:
+        return self.offsets(walk(output, self.outer, self.width))
 
     def partials(self, parts: Value) -> tuple[Scratch, ...]:
         """A state for each part of each output, if there is more than one part."""
@@ -136,10 +158,6 @@ class Problem:
             for side in ((self.outer, self.width), (self.rows, self.run))
         )
         return f"kept {kept}, reduced {reduced}"
-
-
-def _combiner(keys: ReduceKeys) -> Combiner:
-    return REDUCTIONS[keys.reduction].of(keys.dtype, keys.select_last_index)
 
 
 def _reduced_dims(keys: ReduceKeys) -> list[int]:
@@ -169,14 +187,26 @@ def signature(keys: ReduceKeys) -> Signature:
         out = Named("kept", kept)
         if isinstance(keys.axes, str):
             parameters = (Parameter(run_time(keys.axes), "the axes to reduce", None, "axes"),)
-    combiner = _combiner(keys)
-    if combiner.refuses_empty:
+    recipe = keys.recipe
+    if recipe.combiner.refuses_empty:
         message = f"{keys.reduction} of nothing has no answer, but a reduced axis is empty"
         requirements.append(Requirement(inputs > 0, "shape", message))
-    x = with_views([Tensor("x", keys.dtype, shape)], keys.views)
+    tensors = [Tensor(item.name, item.dtype, shape) for item in recipe.inputs]
     return Signature(
-        x, (Tensor("out", combiner.result_dtype, out),), parameters, tuple(requirements)
+        with_views(tensors, _views(keys)),
+        (Tensor("out", recipe.out_dtype, out),),
+        parameters,
+        tuple(requirements),
     )
+
+
+def _views(keys: ReduceKeys) -> dict[str, tuple[int | str, ...]]:
+    """Under our names for the inputs."""
+    theirs = [name.lower() for name in ("x", *keys.operands)]
+    for name in (name for name in keys.views if name not in theirs):
+        raise BadKeyError("views", f"{name!r} is no input: {words.suggest(name, theirs)}")
+    ours = keys.recipe.inputs
+    return {ours[theirs.index(name)].name: strides for name, strides in keys.views.items()}
 
 
 def _mask(keys: ReduceKeys) -> tuple[Value, list[Requirement]]:
@@ -201,9 +231,14 @@ def _mask(keys: ReduceKeys) -> tuple[Value, list[Requirement]]:
     return union, [Requirement(sound, "axes", message, (rank,), "rank")]
 
 
-def split_dims(x: Tensor, reduced: Sequence[int], groups: Coalesce) -> tuple[list[Dim], list[Dim]]:
+def split_dims(
+    inputs: Sequence[Tensor], reduced: Sequence[int], groups: Coalesce
+) -> tuple[list[Dim], list[Dim]]:
     """The kept dims and the reduced ones, each merged."""
-    dims = [Dim(extent, {"x": x.strides[dim]}, dim) for dim, extent in enumerate(x.dims)]
+    dims = [
+        Dim(extent, {x.name: x.strides[dim] for x in inputs}, dim)
+        for dim, extent in enumerate(inputs[0].dims)
+    ]
     kept, rest = (
         [dim for dim in dims if (dim.source in reduced) == side] for side in (False, True)
     )
@@ -211,19 +246,19 @@ def split_dims(x: Tensor, reduced: Sequence[int], groups: Coalesce) -> tuple[lis
 
 
 def problems(keys: ReduceKeys, signature: Signature) -> Iterator[Problem]:
-    combiner, fused = _combiner(keys), keys.coalesce is True
+    recipe, fused, inputs = keys.recipe, keys.coalesce is True, signature.inputs
+    leaders = [next(x for x in inputs if x.strides == each.strides) for each in inputs]
+    more: dict[str, Any] = {
+        "correction": keys.correction,
+        "layouts": tuple(x.name for x in leaders),
+    }
     if keys.max_rank is None:
         dims = _reduced_dims(keys)
         check_groups(
             keys.coalesce,
             ["a reduced dim" if dim in dims else "a kept one" for dim in range(len(keys.extents))],
         )
-        yield Problem.of(
-            combiner,
-            *split_dims(signature.inputs[0], dims, keys.coalesce),
-            fused,
-            correction=keys.correction,
-        )
+        yield Problem.of(recipe, *split_dims(leaders, dims, keys.coalesce), fused, **more)
         return
 
     mask, strides = _mask(keys)[0], named("x_strides", apply("dense_strides", _X_SHAPE))
@@ -233,9 +268,7 @@ def problems(keys: ReduceKeys, signature: Signature) -> Iterator[Problem]:
     )
 
     def form(name: str, guard: Value, kept: list[Dim], reduced: list[Dim]) -> Problem:
-        return Problem.of(
-            combiner, kept, reduced, fused, form=name, guard=guard, correction=keys.correction
-        )
+        return Problem.of(recipe, kept, reduced, fused, form=name, guard=guard, **more)
 
     if fused:
         guard, pair = _innermost(reduced, kept)

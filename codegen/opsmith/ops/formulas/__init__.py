@@ -1,0 +1,1 @@
+"""Users' expressions: reading them into trees, and working them out in NumPy."""

@@ -1,0 +1,197 @@
+"""From an expression's text to a `Formula`. Python's parser reads it, and nothing runs it."""
+
+from __future__ import annotations
+
+import ast
+import math
+import re
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from pydantic import PlainValidator
+
+from opsmith.dtypes import DTYPES, DType
+from opsmith.errors import BadKeyError
+from opsmith.plan.formula import Comparison, Formula, Node, Number, Operation, Variable, is_test
+from opsmith.spec import fields, words
+
+MAX_LENGTH, MAX_DEPTH = 1000, 32
+
+_OF_FLOATS = ("sqrt", "exp", "log", "tanh", "erf", "sigmoid")
+FUNCTIONS = ("abs", "min", "max", *_OF_FLOATS, "floor", "round", "isnan")
+_ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
+_BITWISE = {ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"}
+_ORDERS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
+_ALLOWED = "use numbers, + - * / **, comparisons, and, or, not, `a if c else b`, & | ^ or functions"
+_USE_FLOATS = 'set out_dtype = "float32" to compute in floats'
+_TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
+_SHOWN = 36  # characters on each side of a fault
+
+
+def parse_text(value: object) -> str:
+    """On one line. A number stands for itself."""
+    text = value if isinstance(value, str) else repr(value)
+    if not isinstance(value, str):
+        fields.parse_number(value)
+    if len(text) > MAX_LENGTH:
+        raise ValueError(f"{len(text):,} characters are over the limit of {MAX_LENGTH:,}")
+    return re.sub(r"\s", " ", text).strip()
+
+
+Text = Annotated[str, PlainValidator(parse_text)]
+
+
+def working_type(dtype: DType, out_dtype: DType) -> DType:
+    """The wider of the two, and at least float32 if either is a float."""
+    if dtype.is_float or out_dtype.is_float:
+        return DTYPES["float64" if 8 in (dtype.size, out_dtype.size) else "float32"]
+    wider = out_dtype if out_dtype.size > dtype.size or dtype.kind == "bool" else dtype
+    return DTYPES["uint8"] if wider.kind == "bool" else wider
+
+
+def read_formula(key: str, text: str, names: Mapping[str, Node], dtype: DType) -> Formula:
+    """`names` says what each of the user's stands for. A fault is blamed on `key`."""
+    reader = _Reader(key, text, names, dtype)
+    parameters = tuple(node.name for node in names.values() if isinstance(node, Variable))
+    return Formula(key, parameters, dtype, _folded(reader.read(), dtype))
+
+
+def variables(*names: str) -> dict[str, Node]:
+    return {name: Variable(name) for name in names}
+
+
+@dataclass(frozen=True)
+class _Reader:
+    key: str
+    text: str
+    names: Mapping[str, Node]
+    dtype: DType
+
+    def read(self) -> Node:
+        if stray := re.search(r"[^ -~]|#", self.text):
+            raise self._fault(stray.start(), f"{stray[0]!r} has no meaning here")
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                parsed = ast.parse(self.text, mode="eval")
+        except SyntaxError as error:
+            place = error.offset - 1 if error.offset else len(self.text)
+            raise self._fault(place, f"{error.msg}: write one expression, as in Python") from None
+        except (RecursionError, MemoryError):
+            raise self._fault(0, _TOO_DEEP) from None
+        return self._node(parsed.body, 1)
+
+    def _fault(self, place: int, message: str) -> BadKeyError:
+        start = max(place - _SHOWN, 0)
+        shown = re.sub(r"[^ -~]", "?", self.text[start : place + _SHOWN])
+        caret = " " * (place - start) + "^"
+        return BadKeyError(self.key, f"at column {place + 1}, {message}\n    {shown}\n    {caret}")
+
+    def _node(self, node: ast.expr, depth: int) -> Node:
+        place = node.col_offset
+        if depth > MAX_DEPTH:
+            raise self._fault(place, _TOO_DEEP)
+
+        def inner(*nodes: ast.expr) -> tuple[Node, ...]:
+            return tuple(self._node(each, depth + 1) for each in nodes)
+
+        match node:
+            case _ if (number := _literal(node)) is not None:
+                return self._number(number, place)
+            case ast.Name(name) if name in self.names:
+                return self.names[name]
+            case ast.Name(name):
+                fix = words.suggest(name, [*self.names, "inf"])
+                raise self._fault(place, f"{words.quote(name)} is not known: {fix}")
+            case ast.UnaryOp(ast.UAdd(), operand):
+                return inner(operand)[0]
+            case ast.UnaryOp(ast.USub() | ast.Not() as sign, operand):
+                return Operation("not" if isinstance(sign, ast.Not) else "negate", inner(operand))
+            case ast.BinOp(left, sign, right) if type(sign) in _ARITHMETIC:
+                return Operation(_ARITHMETIC[type(sign)], inner(left, right))
+            case ast.BinOp(left, sign, right) if type(sign) in _BITWISE:
+                return self._bitwise(_BITWISE[type(sign)], inner(left, right), left)
+            case ast.BinOp(left):
+                raise self._fault(
+                    self._sign_after(left), f"this operator is not offered: {_ALLOWED}"
+                )
+            case ast.BoolOp(sign, operands):
+                return Operation("and" if isinstance(sign, ast.And) else "or", inner(*operands))
+            case ast.Compare(left, signs, rest) if all(type(sign) in _ORDERS for sign in signs):
+                return Comparison(tuple(_ORDERS[type(sign)] for sign in signs), inner(left, *rest))
+            case ast.IfExp(test, yes, no):
+                return Operation("if", inner(test, yes, no))
+            case ast.Call(ast.Name(name), arguments, []):
+                self._check_call(name, len(arguments), place)
+                return Operation(name, inner(*arguments))
+        raise self._fault(place, f"this is not offered in an expression: {_ALLOWED}")
+
+    def _sign_after(self, left: ast.expr) -> int:
+        return len(self.text) - len(self.text[left.end_col_offset :].lstrip(") "))
+
+    def _number(self, number: float, place: int) -> Number:
+        dtype = self.dtype
+        if dtype.is_float:
+            return Number(float(str(number)))  # a huge int becomes inf, where float() would raise
+        if abs(number) == math.inf:
+            return Number(dtype.greatest if number > 0 else dtype.least)
+        if number != int(number):
+            raise self._fault(
+                place, f"{number} is no {dtype}, the type of the arithmetic: {_USE_FLOATS}"
+            )
+        if not dtype.least <= number <= dtype.greatest:
+            message = f"{words.quote(number)} does not fit {dtype}, the type of the arithmetic"
+            raise self._fault(place, f"{message}: set a wider out_dtype")
+        return Number(int(number))
+
+    def _bitwise(self, sign: str, operands: tuple[Node, ...], left: ast.expr) -> Node:
+        if all(map(is_test, operands)):
+            if sign == "^":
+                return Comparison(("!=",), operands)
+            return Operation("and" if sign == "&" else "or", operands)
+        if self.dtype.is_float:
+            message = (
+                f"{sign} takes integers or two comparisons, but the arithmetic is {self.dtype}"
+            )
+            raise self._fault(
+                self._sign_after(left), message + ": write ** for a power" * (sign == "^")
+            )
+        return Operation(sign, operands)
+
+    def _check_call(self, name: str, count: int, place: int) -> None:
+        if name not in FUNCTIONS:
+            fix = words.suggest(name, FUNCTIONS)
+            raise self._fault(place, f"{words.quote(name)} is no function: {fix}")
+        if name in ("min", "max") and count < 2:
+            raise self._fault(place, f"{name} takes two values or more, not {count}")
+        if name not in ("min", "max") and count != 1:
+            raise self._fault(place, f"{name} takes one value, not {count}")
+        if name in _OF_FLOATS and not self.dtype.is_float:
+            raise self._fault(place, f"{name} takes floats, not {self.dtype}: {_USE_FLOATS}")
+
+
+def _literal(node: ast.expr) -> float | None:
+    """With its sign, since a type's least value has no positive twin."""
+    is_negative = isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub)
+    match node.operand if isinstance(node, ast.UnaryOp) and is_negative else node:
+        case ast.Name("inf"):
+            return -math.inf if is_negative else math.inf
+        case ast.Constant(int() | float() as number) if not isinstance(number, bool):
+            return -number if is_negative else number
+    return None
+
+
+def _folded(node: Node, dtype: DType) -> Node:
+    """With arithmetic on numbers alone worked out, which a compiler might warn about."""
+    if isinstance(node, Number | Variable):
+        return node
+    node = replace(node, operands=tuple(_folded(each, dtype) for each in node.operands))
+    if all(isinstance(each, Number) for each in node.operands):
+        from opsmith.ops.formulas.evaluating import constant_value
+
+        return Number(constant_value(node, dtype))
+    match node:
+        case Operation("**", (base, Number(0.5))):
+            return Operation("sqrt", (base,))
+    return node
