@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
-CONFORMANCE := $(patsubst %,tests/test_%.py,cases onnx_nodes every_variant gpu_schedules indexing tuples segments reduce columns pool conv)
+CONFORMANCE := $(patsubst %,tests/test_%.py,cases onnx_nodes every_variant gpu_schedules indexing tuples segments reduce expressions columns pool conv transposed)
 QUICK := $(patsubst %,tests/test_%.py,spec plans expr generate released emulator calls cases)
 KIT_PYTHON ?= 3.12
 KIT_MACHINE ?= x86_64
@@ -64,6 +64,7 @@ portability: $(VENV)/.base $(VENV)/.mesa  ## The stock library on Mesa posing as
 bench: $(VENV)/.test opencl
 	$(BIN)/opsmith bench specs/workloads.toml
 	$(BIN)/opsmith bench specs/workloads-conv.toml
+	$(BIN)/opsmith bench specs/workloads-transposed.toml
 	$(BIN)/opsmith bench specs/workloads-sparse.toml
 
 gpu-kit: $(VENV)/.base  ## What a GPU host with no network needs, in build/gpu-kit.tar.gz

@@ -65,6 +65,16 @@ FORMS = [
     *(slow(op, IMAGES | WINDOW | {"layout": "nhwc"}) for op in POOLS if op != "avg_pool_grad"),
     *(slow(op, IMAGES | {"output_shape": ["oh", "ow"]}) for op in POOLS if op != "avg_pool"),
     ("conv", IMAGES | {"weights_shape": ["m", "c", "kh", "kw"], "group": "groups"}),
+    (
+        "conv_transpose",
+        IMAGES
+        | {
+            "weights_shape": ["d1", "m", "kh", "kw"],
+            "group": "groups",
+            "strides": ["sh", "sw"],
+            "pads": ["ph", "pw"],
+        },
+    ),
 ]
 
 

@@ -10,8 +10,6 @@
     </%cpu:each_task>
 </%def>
 
-<%def name="first_sum(channel)">${c.load(k.bias, channel, k.vector, 0) if k.bias else c.constant(k.vector, 0)}</%def>
-
 <%def name="columns()">
     // Sums columns of ${k.height} vectors, loading each line that they share once.
     ${k.wide} tile[${k.tile_room}] __attribute__((aligned(64)));  // the input, with its padding
@@ -41,7 +39,7 @@
 <%def name="sum_column(number, row, j)">
     ${k.vector} column[${k.height}];
     <%loops:unrolled name="m" count="${k.height}" args="m">
-        column[${m}] = ${first_sum(k.channel(number))};
+        column[${m}] = ${tiling.first_sum(k.channel(number))};
     </%loops:unrolled>
     <%loops:over name="slice" end="${k.p.slices}" args="slice">
         <%loops:over name="tx" end="${k.across.taps}" unroll="${1}" args="tx">
@@ -63,36 +61,21 @@
 
 ## Adds `count` slices from `first` into the sums of the filters from `done` and the vectors from `j`.
 <%def name="multiply(first, count, done)">
-    const ${k.wide} *windows_at[${k.vectors}];
-    ${k.vector} block[${k.block}][${k.vectors}];
-    <%loops:unrolled name="n" count="${k.vectors}" args="n">
-        windows_at[${n}] = &tile[${k.windows_at(j + n)}];
-        <%loops:unrolled name="m" count="${k.block}" args="m">
-        % if first == 0:
-            block[${m}][${n}] = ${first_sum(k.channel(k.filters.start + done + m, k.block))};
-        % else:
-            block[${m}][${n}] = first == 0 ? ${first_sum(k.channel(k.filters.start + done + m, k.block))} : ${c.load(k.sums, k.sums_of(done, m) + (j + n) * k.lanes, k.vector)};
-        % endif
-        </%loops:unrolled>
-    </%loops:unrolled>
-    <%loops:over name="slice" end="${count}" unroll="${1}" args="slice">
-        <%loops:over name="ty" end="${k.down.taps}" unroll="${1}" args="ty">
-            <%loops:over name="tx" end="${k.across.taps}" unroll="${k.across.taps if k.unrolls_taps else 1}" args="tx">
-                const ${index} offset = ${k.offset(slice, ty, tx)};
-                <%loops:unrolled name="m" count="${k.block}" args="m">
-                    const ${k.wide} weight = ${"converted" if k.p.dtype.is_half else "filter_at"}[${m}][${k.tap(slice, ty, tx)}];
-                    <%loops:unrolled name="n" count="${k.vectors}" args="n">
-                        block[${m}][${n}] += weight * vload${k.lanes}(0, &windows_at[${n}][offset]);
+    <%tiling:in_registers first="${first}" done="${done}" start="${lambda m: k.sums_of(done, m)}">
+        <%loops:over name="slice" end="${count}" unroll="${1}" args="slice">
+            <%loops:over name="ty" end="${k.down.taps}" unroll="${1}" args="ty">
+                <%loops:over name="tx" end="${k.across.taps}" unroll="${k.across.taps if k.unrolls_taps else 1}" args="tx">
+                    const ${index} offset = ${k.offset(slice, ty, tx)};
+                    <%loops:unrolled name="m" count="${k.block}" args="m">
+                        const ${k.wide} weight = ${"converted" if k.p.dtype.is_half else "filter_at"}[${m}][${k.tap(slice, ty, tx)}];
+                        <%loops:unrolled name="n" count="${k.vectors}" args="n">
+                            block[${m}][${n}] += weight * vload${k.lanes}(0, &windows_at[${n}][offset]);
+                        </%loops:unrolled>
                     </%loops:unrolled>
-                </%loops:unrolled>
+                </%loops:over>
             </%loops:over>
         </%loops:over>
-    </%loops:over>
-    <%loops:unrolled name="m" count="${k.block}" args="m">
-        <%loops:unrolled name="n" count="${k.vectors}" args="n">
-            ${c.store(k.sums, k.sums_of(done, m) + (j + n) * k.lanes, c.var("block")[m, n], k.vector)}
-        </%loops:unrolled>
-    </%loops:unrolled>
+    </%tiling:in_registers>
 </%def>
 
 <%def name="blocks()">
@@ -103,12 +86,7 @@
     ${k.wide} converted[${k.block}][${k.weight_room}];
     ${k.p.dtype} results[${k.sum_room}];
 % endif
-% if k.tile.rows != 1:
-    ${index} origins[${k.sum_room // k.lanes}];  // of each vector of windows, in a slice
-    for (${index} n = 0; n < ${k.tile.vectors}; ++n) {
-        origins[n] = ${k.origin_of(n)};
-    }
-% endif
+    ${tiling.origins()}
 % if k.shift_room:
     ${index} shifts[${k.shift_room}];  // of each tap, in a line that is split by phase
     for (${index} n = 0; n < ${k.across.taps}; ++n) {

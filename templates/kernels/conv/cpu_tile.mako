@@ -63,8 +63,8 @@
     </%loops:over>
 </%def>
 
-<%def name="finish(t, number)">
-    ${post_ops.store(k.results, n, c.load(k.totals, n, t), t, k.p.post_ops, k.output(number) + n, k.channel(number), 0)}
+<%def name="finish(t, number, output)">
+    ${post_ops.store(k.results, n, c.load(k.totals, n, t), t, k.p.post_ops, output + n, k.channel(number), 0)}
 </%def>
 
 ## Writes `totals`, the sums of filter `number` of the group.
@@ -78,17 +78,57 @@
             }
         }
     </%loops:when>
-% if k.ends_exactly:
-    for (${index} n = 0; n + ${k.lanes} <= ${k.size}; n += ${k.lanes}) {
-        ${finish(k.vector, number)}
+    ${write_run(number, k.output(number), k.size)}
+</%def>
+
+## Writes the first `size` of `totals` from `output` on.
+<%def name="write_run(number, output, size)">
+% if k.ends_exactly(size):
+    for (${index} n = 0; n + ${k.lanes} <= ${size}; n += ${k.lanes}) {
+        ${finish(k.vector, number, output)}
     }
-    for (${index} n = ${k.size - k.size % k.lanes}; n < ${k.size}; ++n) {
-        ${finish(k.wide, number)}
+    for (${index} n = ${size - size % k.lanes}; n < ${size}; ++n) {
+        ${finish(k.wide, number, output)}
     }
 % elif k.p.post_ops or k.p.dtype.is_half:
-    for (${index} n = 0; n < ${k.size}; n += ${k.lanes}) {
-        ${finish(k.vector, number)}
+    for (${index} n = 0; n < ${size}; n += ${k.lanes}) {
+        ${finish(k.vector, number, output)}
     }
 % endif
-    ${cpu.write(k.output(number), k.results, 0, k.size)}
+    ${cpu.write(output, k.results, 0, size)}
+</%def>
+
+## Declares where each vector of windows starts, in a slice.
+<%def name="origins()">
+% if k.tile.rows != 1:
+    ${index} origins[${k.sum_room // k.lanes}];  // of each vector of windows, in a slice
+    for (${index} n = 0; n < ${k.tile.vectors}; ++n) {
+        origins[n] = ${k.origin_of(n)};
+    }
+% endif
+</%def>
+
+<%def name="first_sum(channel)">${c.load(k.bias, channel, k.vector, 0) if k.bias else c.constant(k.vector, 0)}</%def>
+
+## Runs its body, which adds into `block`: the sums of the filters from `done` and the vectors from
+## `j`. Between steps, those of filter `m` are at `start(m)` in `sums`.
+<%def name="in_registers(first, done, start)">
+    const ${k.wide} *windows_at[${k.vectors}];
+    ${k.vector} block[${k.block}][${k.vectors}];
+    <%loops:unrolled name="n" count="${k.vectors}" args="n">
+        windows_at[${n}] = &tile[${k.windows_at(j + n)}];
+        <%loops:unrolled name="m" count="${k.block}" args="m">
+        % if first == 0:
+            block[${m}][${n}] = ${first_sum(k.channel(k.filters.start + done + m, k.block))};
+        % else:
+            block[${m}][${n}] = first == 0 ? ${first_sum(k.channel(k.filters.start + done + m, k.block))} : ${c.load(k.sums, start(m) + (j + n) * k.lanes, k.vector)};
+        % endif
+        </%loops:unrolled>
+    </%loops:unrolled>
+    ${caller.body()}
+    <%loops:unrolled name="m" count="${k.block}" args="m">
+        <%loops:unrolled name="n" count="${k.vectors}" args="n">
+            ${c.store(k.sums, start(m) + (j + n) * k.lanes, c.var("block")[m, n], k.vector)}
+        </%loops:unrolled>
+    </%loops:unrolled>
 </%def>

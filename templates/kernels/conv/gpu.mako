@@ -108,16 +108,17 @@
         origins[${n}] = ${k.origin(n)};
     </%loops:unrolled>
 
-    <%loops:pieces name="first" size="count" end="${k.p.slices}" step="${k.step}" args="first, count">
+    <%loops:pieces name="first" size="count" end="${k.own_slices}" step="${k.step}" args="first, count">
+        <% count, (lines, taps) = k.kept(count), k.tap_counts %>
         for (${index} i = thread; i < ${count * k.tile.size}; i += ${k.group}) {
             tile[${k.staged_at}] = ${common.input(k.read(first))};
         }
         ${stage_weights(first, count)}
         ${d.barrier};
         <%loops:over name="slice" end="${count}" unroll="${1}" args="slice">
-            <%loops:over name="ty" end="${k.down.taps}" unroll="${1}" args="ty">
-                <%loops:over name="tx" end="${k.across.taps}" unroll="${k.across.taps if always(k.across.taps <= 7) else 1}" args="tx">
-                    ${multiply(slice * k.p.slice_taps + ty * k.across.taps + tx, private("tile", k.p.wide), k.offset(slice, ty, tx))}
+            <%loops:over name="ty" end="${lines}" unroll="${1}" args="ty">
+                <%loops:over name="tx" end="${taps}" unroll="${taps if always(taps <= 7) else 1}" args="tx">
+                    ${multiply(slice * k.p.slice_taps + ty * k.line_taps + tx, private("tile", k.p.wide), k.offset(slice, ty, tx))}
                 </%loops:over>
             </%loops:over>
         </%loops:over>

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Mapping
 
 from opsmith.ops.conv.cpu_dots import Dots
 from opsmith.ops.conv.cpu_kernels import MOST_VECTORS, Blocks, Columns, Points
-from opsmith.ops.conv.keys import ConvKeys
+from opsmith.ops.conv.cpu_transposed import Phases, TransposedPoints
+from opsmith.ops.conv.keys import ConvKeys, TransposedKeys
 from opsmith.ops.conv.problem import Conv
+from opsmith.ops.conv.transposed import Transposed
 from opsmith.ops.family import Knob, Profile, Scheduler, Settings
 from opsmith.ops.launching import ITEMS_PER_CORE, STREAM_KIB
 from opsmith.plan.expr import all_of, is_baked, select
@@ -22,6 +24,24 @@ _COLUMN_TAPS = 8  # of y, whose weights fit in registers beside a column of sums
 
 
 def _variants(keys: ConvKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
+    return (_transposed if isinstance(keys, TransposedKeys) else _forward)(keys, settings)
+
+
+def _transposed(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
+    p, block = Transposed.of(keys), settings["filter_block"]
+    yield empty_variant(p.is_empty)
+    if p.may_be_depthwise and not is_baked(p.filters):
+        single, why = (
+            Phases(settings, p, 1),
+            "a group has few filters, so registers hold only windows",
+        )
+        yield single.variant("depthwise", why, single.fits, preferred=p.filters <= 2)
+    phases = Phases(settings, p, block)
+    yield phases.variant("phases", "each phase of the stride is a plain convolution", phases.fits)
+    yield TransposedPoints(settings, p, 1).variant("points", "no tile can hold a window")
+
+
+def _forward(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
     p, block = Conv.of(keys), settings["filter_block"]
     yield empty_variant(p.is_empty)
     if p.may_be_depthwise and p.shares_lines and p.lines.taps <= _COLUMN_TAPS:

@@ -16,6 +16,7 @@ from opsmith.plan.expr import (
     Value,
     all_of,
     always,
+    baked,
     capped,
     ceil_div,
     clamp,
@@ -33,8 +34,8 @@ from opsmith.plan.model import Buffer, private
 from opsmith.plan.walk import Walk, walk
 
 MOST_VECTORS = 8  # in a block: each needs an address register
-_MOST_SUMS = 65536
-_MOST_WEIGHTS = 2048  # of one filter in a step, where they are converted or placed by a table
+MOST_SUMS = 65536
+MOST_WEIGHTS = 2048  # of one filter in a step, where they are converted or placed by a table
 _LEAST_BLOCKS = 4  # of filters, that repay copying a tile
 _UNROLLED_TAPS = 16
 
@@ -192,10 +193,9 @@ class _Tiled(Convolving, TaskKernel):
         is_ragged = self.tile.rows != 1 and not is_multiple(self.across.windows, self.lanes)
         return is_ragged and self.columns.size < self.tile.row_vectors * self.lanes
 
-    @property
-    def ends_exactly(self) -> bool:
+    def ends_exactly(self, size: Value) -> bool:
         """An operand of the output's shape cannot be read past its end."""
-        return self.p.post_ops.reads_every_output and not is_multiple(self.columns.size, self.lanes)
+        return self.p.post_ops.reads_every_output and not is_multiple(size, self.lanes)
 
 
 @dataclass(frozen=True)
@@ -286,14 +286,14 @@ class Blocks(_Tiled):
         return -(-most // self.vectors) * self.vectors * self.lanes
 
     @property
-    def _most_blocks(self) -> int:
-        return max(min(_MOST_SUMS // self.sum_room, 256) // self.block, 1)
+    def _most_blocks(self) -> Value:
+        return max(min(MOST_SUMS // self.sum_room, 256) // self.block, 1)
 
     @cached_property
     def chunk(self) -> Value:
         """The filters in a task: as many as still occupy every core."""
         blocks = named("blocks", ceil_div(self.p.filters, self.block))
-        least = min(_LEAST_BLOCKS, self._most_blocks)
+        least = minimum(_LEAST_BLOCKS, self._most_blocks)
         if always(blocks <= least):
             return self.p.filters
         share = named("fair_blocks", ceil_div(blocks, ceil_div(self.units * 4, self.tile.count)))
@@ -312,12 +312,17 @@ class Blocks(_Tiled):
     def _stage(self) -> int:
         return self.settings["stage_kib"] * 1024 // self.p.wide.size
 
+    @property
+    def copied_taps(self) -> Value:
+        """Of a slice, where the weights are not read in place."""
+        return self.p.slice_taps if self.p.dtype.is_half else 0
+
     @cached_property
     def step(self) -> Value:
         """Slices that are copied at a time."""
         most = self._stage // self.tile.slice_size
-        if self.p.dtype.is_half:
-            most = minimum(most, _MOST_WEIGHTS // self.p.slice_taps)
+        if self.copied_taps != 0:
+            most = minimum(most, MOST_WEIGHTS // self.copied_taps)
         return named(
             "slice_step", even_share(self.p.slices, named("most_slices", maximum(most, 1)))
         )
@@ -333,12 +338,12 @@ class Blocks(_Tiled):
     @property
     def filter_room(self) -> int:
         """Between steps, the sums of all of a task's filters are kept."""
-        blocks = capped(ceil_div(self.p.filters, self.block), self._most_blocks)
+        blocks = capped(ceil_div(self.p.filters, self.block), baked(self._most_blocks))
         return self.block * (1 if self.is_one_step else blocks)
 
     @property
     def weight_room(self) -> int:
-        return capped(self.step * self.p.slice_taps, _MOST_WEIGHTS)
+        return capped(self.step * self.copied_taps, MOST_WEIGHTS)
 
     @property
     def unrolls_taps(self) -> bool:
@@ -349,12 +354,12 @@ class Blocks(_Tiled):
     def shift_room(self) -> int:
         """For a table of where each tap of x is in a line, if one is needed."""
         is_needed = not self.unrolls_taps and self.tile.phases != 1
-        return capped(self.across.taps, _MOST_WEIGHTS) if is_needed else 0
+        return capped(self.across.taps, MOST_WEIGHTS) if is_needed else 0
 
     @property
     def fits(self) -> Value:
         has_tables = self.p.dtype.is_half or self.shift_room
-        tables_fit = self.p.slice_taps <= _MOST_WEIGHTS if has_tables else True
+        tables_fit = self.p.slice_taps <= MOST_WEIGHTS if has_tables else True
         return all_of(self.p.inputs > 0, self.tile.widest > 0, tables_fit)
 
     @property

@@ -7,8 +7,10 @@ from collections.abc import Iterator, Mapping
 from opsmith.ops.conv.gpu_kernels import LONGEST_COLUMN, Depthwise, Points, Pointwise, Tiles
 from opsmith.ops.conv.gpu_thin import Thin
 from opsmith.ops.conv.gpu_tile import MOST_SUMS, block_size
-from opsmith.ops.conv.keys import ConvKeys
+from opsmith.ops.conv.gpu_transposed import Phases, TransposedPoints
+from opsmith.ops.conv.keys import ConvKeys, TransposedKeys
 from opsmith.ops.conv.problem import Conv
+from opsmith.ops.conv.transposed import Transposed
 from opsmith.ops.family import Knob, Profile, Scheduler, Settings
 from opsmith.ops.launching import GROUP_SIZE
 from opsmith.plan.expr import all_of, always, minimum, never
@@ -25,6 +27,21 @@ _UNSTAGED = "inputs are read through the cache, with nothing staged"
 
 
 def _variants(keys: ConvKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
+    return (_transposed if isinstance(keys, TransposedKeys) else _forward)(keys, settings)
+
+
+def _transposed(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
+    p = Transposed.of(keys)
+    yield empty_variant(p.is_empty)
+    if p.may_be_depthwise:
+        single = TransposedPoints(settings, p, 1)
+        yield single.variant("depthwise", _UNSTAGED, preferred=p.is_depthwise)
+    phases = Phases(settings, p)
+    yield phases.variant("phases", "each phase of the stride is a plain convolution", phases.fits)
+    yield TransposedPoints(settings, p, block_size(p, 1, settings)).variant("points", _UNSTAGED)
+
+
+def _forward(keys: ConvKeys, settings: Settings) -> Iterator[Variant]:
     p = Conv.of(keys)
     yield empty_variant(p.is_empty)
     if p.may_be_depthwise and p.shares_lines and p.lines.extent <= LONGEST_COLUMN:
@@ -46,14 +63,15 @@ def _variants(keys: ConvKeys, signature: Signature, settings: Settings) -> Itera
 
 
 def _is_valid(keys: ConvKeys, settings: Mapping[str, int], limits: Profile) -> bool:
-    p, group, work = Conv.of(keys), settings["group_size"], settings["thread_work"]
+    p = (Transposed if isinstance(keys, TransposedKeys) else Conv).of(keys)
+    group, work = settings["group_size"], settings["thread_work"]
     if not settings["team_size"] <= group <= limits.group_size:
         return False
     block = settings["thread_filters"]
     registers = work * block + 2 * work + block + _ADDRESS_REGISTERS
     if work * block > MOST_SUMS or registers > _GROUP_REGISTERS // max(group, 512):
         return False
-    if always(p.is_depthwise) or always(p.reads_points):
+    if always(p.is_depthwise) or (keys.op == "conv" and always(p.reads_points)):
         return True
     k = Tiles(Settings(settings), p)
     staged = (k.slice_inputs + k.slice_weights) * minimum(p.slices, settings["channel_step"])

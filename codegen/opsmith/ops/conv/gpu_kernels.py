@@ -47,7 +47,7 @@ class Points(OneWindow, FlatKernel):
 
     @property
     def count(self) -> Value:
-        return named("count", self.p.batch * self.p.groups * self.blocks * self.p.g.windows)
+        return named("count", self.p.batch * self.p.groups * self.blocks * self.p.plane_outputs)
 
 
 @dataclass(frozen=True)
@@ -209,7 +209,7 @@ class _Teamed(Convolving, GroupKernel):
 
     def output(self, sample: Value, m: Value, place: Value) -> Value:
         plane = sample * self.p.groups * self.p.filters + self.channel(self.own_filter(m))
-        return let("output", plane * self.p.g.windows + place)
+        return let("output", plane * self.p.plane_outputs + place)
 
 
 @dataclass(frozen=True)
@@ -371,6 +371,23 @@ class Tiles(_Teamed):
     @property
     def left(self) -> Value:
         return let("left", self.at["spans"] * self.tile.columns)
+
+    @property
+    def own_slices(self) -> Value:
+        return self.p.slices
+
+    def kept(self, count: Value) -> Value:
+        return count
+
+    @property
+    def tap_counts(self) -> tuple[Value, Value]:
+        """Of y and x."""
+        return self.down.taps, self.across.taps
+
+    @property
+    def line_taps(self) -> Value:
+        """The weights that are staged for each tap of y."""
+        return self.across.taps
 
     def by_phase(self, point: Value) -> Value:
         """Where a point is in a line of the tile."""

@@ -73,11 +73,13 @@ class Convolving(Launchable):
         """The coordinates of a task, a group or a thread."""
         raise NotImplementedError
 
+    def existing(self, number: Value, block: Value) -> Value:
+        """The group's filter `number`, or its last where a block runs past that."""
+        filters = self.p.filters
+        return number if is_multiple(filters, block) else minimum(number, filters - 1)
+
     def channel(self, number: Value, block: Value = 1) -> Value:
-        """Of the group's filter `number`, or of its last where a block runs past that."""
-        p = self.p
-        own = number if is_multiple(p.filters, block) else minimum(number, p.filters - 1)
-        return self.at["groups"] * p.filters + own
+        return self.at["groups"] * self.p.filters + self.existing(number, block)
 
     def line_of(self, top: Value, slice_number: Value, line: Value, exists: bool) -> Read:
         """Where a line of a tile's slice starts. `exists` says that the tile's windows all do."""

@@ -10,7 +10,7 @@ from pydantic import PlainValidator, model_validator
 from opsmith.errors import BadKeyError
 from opsmith.ops.post_ops import PostOpList, parse_post_ops, post_op_summary
 from opsmith.ops.windows.geometry import window_summary
-from opsmith.ops.windows.keys import Entries, WindowKeys
+from opsmith.ops.windows.keys import Entries, PositiveSizes, WindowKeys
 from opsmith.spec import fields, forms
 from opsmith.spec.fields import Flag, Sizes
 from opsmith.spec.keys import Seen, check_arithmetic
@@ -18,6 +18,7 @@ from opsmith.spec.keys import Seen, check_arithmetic
 
 class ConvKeys(WindowKeys):
     EXTENT_KEYS: ClassVar[tuple[str, ...]] = ("shape", "weights_shape", "group")
+    LEADING_WEIGHTS: ClassVar[str] = "outputs, channels in a group"
 
     weights_shape: Sizes = forms.key(..., "[outputs, channels per group, taps...]", forms.SIZES)
     group: Annotated[int | str, PlainValidator(lambda value: fields.parse_size(value, 1))] = (
@@ -32,9 +33,9 @@ class ConvKeys(WindowKeys):
 
     @model_validator(mode="after")
     def _has_a_window(self) -> Self:
-        check_arithmetic(self.dtype, "conv", floats_only=True)
+        check_arithmetic(self.dtype, self.op, floats_only=True)
         if len(self.weights_shape) != len(self.extents):
-            fix = f"give {len(self.extents)} extents: outputs, channels in a group, then taps"
+            fix = f"give {len(self.extents)} extents: {self.LEADING_WEIGHTS}, then taps"
             raise BadKeyError("weights_shape", f"{self._shapes}, which differ in rank: {fix}")
         if 0 in self.taps:
             raise BadKeyError("weights_shape", f"{self._shapes}: give each axis at least one tap")
@@ -57,6 +58,23 @@ class ConvKeys(WindowKeys):
         return self.weights_shape[2:]
 
 
+class TransposedKeys(ConvKeys):
+    EXTENT_KEYS: ClassVar[tuple[str, ...]] = (*ConvKeys.EXTENT_KEYS, "output_shape")
+    LEADING_WEIGHTS: ClassVar[str] = "channels, outputs in a group"
+
+    weights_shape: Sizes = forms.key(..., "[channels, outputs per group, taps...]", forms.SIZES)
+    output_padding: Sizes = forms.key((0,), "more outputs at the end of each axis", forms.SIZES)
+    output_shape: PositiveSizes | None = forms.key(
+        None, "in place of pads: the output's spatial extents", forms.SIZES
+    )
+
+    @model_validator(mode="after")
+    def _has_one_padding(self) -> Self:
+        if self.output_shape is not None and any(pad != 0 for pad in self.pads):
+            raise BadKeyError("pads", "they follow from output_shape: keep only one of the two")
+        return self
+
+
 def both_shapes(keys: ConvKeys) -> str:
     """The start of a message, with a {} for each extent of x and then of the weights."""
     x, weights = (", ".join(["{}"] * len(shape)) for shape in (keys.extents, keys.weights_shape))
@@ -65,5 +83,5 @@ def both_shapes(keys: ConvKeys) -> str:
 
 def summary(keys: ConvKeys) -> str:
     groups = f" in {keys.group} groups" * (keys.group != 1)
-    bias = ", with a bias" * keys.bias
-    return f"conv{groups}, {window_summary(keys, keys.taps)}{bias}{post_op_summary(keys.post_ops)}"
+    then = ", with a bias" * keys.bias + post_op_summary(keys.post_ops)
+    return f"{keys.op}{groups}, {window_summary(keys, keys.taps)}{then}"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.ops.conv.keys import ConvKeys
+from opsmith.ops.conv.keys import ConvKeys, TransposedKeys
 from opsmith.ops.oracle import (
     Array,
     Chance,
@@ -19,7 +19,14 @@ from opsmith.ops.oracle import (
     random_values,
     resolved,
 )
-from opsmith.ops.windows.oracle import Taps, propose_window, sliding_lines, with_zero_last
+from opsmith.ops.windows.oracle import (
+    Line,
+    Taps,
+    propose_window,
+    sliding_lines,
+    spatial_shape,
+    with_zero_last,
+)
 
 
 def values(
@@ -51,6 +58,18 @@ def propose(
             sizes[entry] = chance.pick(*choices) if chance else choices[0]
         return resolved([entry], sizes)[0]
 
+    if isinstance(keys, TransposedKeys):
+        (channels, filters), given = keys.weights_shape[:2], known(keys.extents[1])
+        given = known(channels) if given is None else given
+        groups = settle(
+            keys.group, *(n for n in (1, 1, 2, 3, given) if n and (given or 0) % n == 0)
+        )
+        counts = [n * groups for n in (16, 0, 1, 1, 2, 3, 9, 70)] if given is None else [given]
+        settle(keys.extents[1], settle(channels, *counts))
+        settle(filters, 16, 1, 1, 2, 5, 8, 37)
+        for extra in keys.output_padding:
+            settle(extra, 0, 0, 1)
+        return
     (outputs, inputs), channels = keys.weights_shape[:2], keys.extents[1]
     given, each = known(channels), known(inputs)
     common = math.gcd(given or 0, known(outputs) or 0)
@@ -62,28 +81,91 @@ def propose(
 
 
 def terms(keys: ConvKeys, sizes: Sizes) -> int:
-    """How many products make one output."""
-    return math.prod(resolved(keys.weights_shape[1:], sizes))
+    """How many products make one output, at the most."""
+    first, second, *taps = resolved(keys.weights_shape, sizes)
+    if not isinstance(keys, TransposedKeys):
+        return second * math.prod(taps)
+    steps = (resolved(keys.per_axis(each), sizes) for each in (keys.strides, keys.dilations))
+    hits = (-(-n * math.gcd(s, d) // s) for n, s, d in zip(taps, *steps, strict=True))
+    return first // resolved([keys.group], sizes)[0] * math.prod(hits)
 
 
-def reference(keys: ConvKeys, inputs: Sequence[Array], sizes: Sizes) -> Reference:
-    x, weights, *rest = inputs
+def transposed_lines(keys: TransposedKeys, sizes: Sizes) -> list[Line]:
+    """Each input is a window, which it spreads over the output."""
+    lists = keys.taps, keys.strides, keys.dilations, keys.output_padding, keys.output_shape or (0,)
+    lines = []
+    for size, taps, stride, dilation, extra, wanted, pads in zip(
+        spatial_shape(keys, sizes),
+        *(resolved(keys.per_axis(entries), sizes) for entries in lists),
+        keys.pad_pairs,
+        strict=True,
+    ):
+        starts, offsets = np.arange(size) * stride, np.arange(taps) * dilation
+        full, (before, after) = int(starts[-1] + offsets[-1]) + 1 + extra, resolved(pads, sizes)
+        if wanted := wanted or size * stride * keys.auto_pad.startswith("same"):
+            before = (max(full - wanted, 0) + (keys.auto_pad != "same_upper")) // 2
+            after = full - wanted - before
+        lines.append(Line(full - before - after, starts - before, offsets, (before, after - extra)))
+    return lines
+
+
+def _gathered(keys: ConvKeys, x: Array, weights: Array, sizes: Sizes) -> tuple[Array, Array]:
+    """Each sum, and the sum of its terms' sizes."""
     lines, (groups,) = sliding_lines(keys, keys.taps, sizes), resolved([keys.group], sizes)
     taps, (outputs, channels) = Taps(lines), weights.shape[:2]
     padded = with_zero_last(x.reshape(len(x), groups, channels, math.prod(x.shape[2:])), float)
     filters = weights.astype(float).reshape(groups, outputs // groups, channels, taps.count)
     total, magnitude = np.zeros((2, len(x), groups, outputs // groups, taps.windows))
+    for windows, some, points in taps.blocks(len(x) * groups * channels):
+        depth = channels * points.shape[1]
+        left = filters[..., some].reshape(groups, outputs // groups, depth)
+        right = padded[..., points.T].reshape(len(x), groups, depth, len(points))
+        total[..., windows] += left @ right
+        magnitude[..., windows] += np.abs(left) @ np.abs(right)
+    shape = (len(x), outputs, *taps.pooled)
+    return total.reshape(shape), magnitude.reshape(shape)
+
+
+def _in_phase(lines: Sequence[Line], strides: Sequence[int], tap: int) -> Array:
+    """The outputs that a tap would reach if the input had no ends."""
+    own = np.unravel_index(tap, [len(line.offsets) for line in lines])
+    each = [
+        np.arange((line.starts[0] + line.offsets[n]) % stride, line.size, stride)
+        for line, stride, n in zip(lines, strides, own, strict=True)
+    ]
+    return np.ravel(np.ravel_multi_index(np.ix_(*each), [line.size for line in lines]))
+
+
+def _spread(keys: TransposedKeys, x: Array, weights: Array, sizes: Sizes) -> tuple[Array, Array]:
+    lines, (groups,) = transposed_lines(keys, sizes), resolved([keys.group], sizes)
+    taps, strides = Taps(lines), resolved(keys.per_axis(keys.strides), sizes)
+    channels, filters = len(weights) // groups, weights.shape[1]
+    right = x.astype(float).reshape(len(x), groups, channels, taps.windows)
+    left = (
+        weights.astype(float).reshape(groups, channels, filters, taps.count).transpose(3, 0, 2, 1)
+    )
+    total, magnitude = np.zeros((2, len(x), groups, filters, math.prod(taps.spatial) + 1))
+    for tap, matrix in enumerate(left):
+        points = taps.points(np.arange(taps.windows), np.array(tap))
+        total[..., points] += matrix @ right
+        magnitude[..., points] += np.abs(matrix) @ np.abs(right)
+        if not np.isfinite(matrix).all():  # it also meets the zeros beyond the input's ends
+            total[..., np.setdiff1d(_in_phase(lines, strides, tap), points)] += (
+                matrix.sum(-1, keepdims=True) * 0
+            )
+    shape = (len(x), groups * filters, *taps.spatial)
+    return total[..., :-1].reshape(shape), magnitude[..., :-1].reshape(shape)
+
+
+def reference(keys: ConvKeys, inputs: Sequence[Array], sizes: Sizes) -> Reference:
+    x, weights, *rest = inputs
     with np.errstate(all="ignore"):
-        for windows, some, points in taps.blocks(len(x) * groups * channels):
-            depth = channels * points.shape[1]
-            left = filters[..., some].reshape(groups, outputs // groups, depth)
-            right = padded[..., points.T].reshape(len(x), groups, depth, len(points))
-            total[..., windows] += left @ right
-            magnitude[..., windows] += np.abs(left) @ np.abs(right)
-        shape = (len(x), outputs, *taps.pooled)
-        total, magnitude = total.reshape(shape), magnitude.reshape(shape)
+        if isinstance(keys, TransposedKeys):
+            total, magnitude = _spread(keys, x, weights, sizes)
+        else:
+            total, magnitude = _gathered(keys, x, weights, sizes)
         operands = [
-            item.reshape(-1, *[1] * len(lines)) if item.ndim == 1 else item for item in rest
+            item.reshape(-1, *[1] * len(keys.taps)) if item.ndim == 1 else item for item in rest
         ]
         if keys.bias:
             bias = operands.pop(0).astype(np.float64)

@@ -14,7 +14,7 @@ from opsmith.ops.conv.keys import ConvKeys, both_shapes
 from opsmith.ops.post_ops import PostOps
 from opsmith.ops.windows.geometry import Axis, Geometry, sliding
 from opsmith.plan.dims import check_groups
-from opsmith.plan.expr import Value, all_of, always, equal, is_baked, named, product, same
+from opsmith.plan.expr import Value, all_of, always, equal, is_baked, maximum, named, product, same
 from opsmith.plan.model import (
     Buffer,
     Launch,
@@ -59,7 +59,7 @@ def _coalesced(keys: ConvKeys, axes: Sequence[Axis]) -> list[Axis]:
     return [axis for axis in merged if not (axis.size == 1 and always(_is_plain(axis)))]
 
 
-def _as_zyx(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+def as_zyx(axes: Sequence[Axis]) -> tuple[Axis, ...]:
     padded = [*[Axis("", 1, 1)] * (3 - len(axes)), *axes]
     return tuple(replace(axis, name=name) for axis, name in zip(padded, "zyx", strict=True))
 
@@ -83,7 +83,7 @@ class Conv:
         shape = (batch, outputs, *(axis.windows for axis in g.axes))
         return cls(
             keys,
-            replace(g, axes=_as_zyx(_coalesced(keys, g.axes))),
+            replace(g, axes=as_zyx(_coalesced(keys, g.axes))),
             named("samples", batch),
             named("channel_groups", groups),
             named("input_channels", inputs),
@@ -95,7 +95,7 @@ class Conv:
         """With one spatial axis, and the condition under which that is the same convolution."""
         if self.keys.coalesce is not True or len(self._used.axes) == 1:
             return self, False
-        axes = _as_zyx([_merged(self.g.axes, "all_points")])
+        axes = as_zyx([_merged(self.g.axes, "all_points")])
         return replace(self, g=replace(self.g, axes=axes)), all_of(*map(_is_plain, self.g.axes))
 
     @property
@@ -141,6 +141,10 @@ class Conv:
     @property
     def filter_size(self) -> Value:
         return named("filter_size", self.inputs * self.g.taps)
+
+    @property
+    def plane_outputs(self) -> Value:
+        return self.g.windows
 
     @property
     def x(self) -> Tensor:
@@ -193,32 +197,34 @@ class Conv:
 
     def variant(self, launch: Launch, why: str, serves: Value, preferred: Value) -> Variant:
         dims = f"samples x groups x {self._used.describe()}"
+        launch = replace(launch, reach=maximum(launch.reach, self.reach))
         return self._used.variant(launch, why, dims, serves, preferred)
 
+    @property
+    def signature(self) -> Signature:
+        parameters = self.g.parameters
+        if isinstance(self.keys.group, str):
+            parameters += (Parameter(run_time(self.keys.group), "the number of groups", 1),)
+        requirements = *self._channel_rules(), *self.g.requirements
+        return Signature(self.operands, (self.out,), parameters, requirements)
 
-def _requirements(keys: ConvKeys) -> Iterator[Requirement]:
-    x, weights = (tuple(map(size_of, shape)) for shape in (keys.extents, keys.weights_shape))
-    group, shapes = size_of(keys.group), both_shapes(keys)
-    for count, what in ((x[1], "channels of x"), (weights[0], "output channels")):
-        yield Requirement(
-            same(count, group) or equal(count % group, 0),
-            "group",
-            f"{shapes}, but group = {{}} must divide the {{}} {what}",
-            (*x, *weights, group, count),
+    def _channel_rules(self) -> Iterator[Requirement]:
+        (x, weights), group = (item.dims for item in self.operands[:2]), size_of(self.keys.group)
+        yield self._shared_by_groups(x[1], "channels of x")
+        yield self._shared_by_groups(weights[0], "output channels")
+        message = "with group = {} the second extent of weights must be {}"
+        shown = group, x[1] // group
+        yield self._rule(equal(weights[1] * group, x[1]), "weights_shape", message, shown)
+
+    def _shared_by_groups(self, count: Value, what: str) -> Requirement:
+        group = size_of(self.keys.group)
+        divides = same(count, group) or equal(count % group, 0)
+        return self._rule(
+            divides, "group", f"group = {{}} must divide the {{}} {what}", (group, count)
         )
-    yield Requirement(
-        equal(weights[1] * group, x[1]),
-        "weights_shape",
-        f"{shapes}, but with group = {{}} the second extent of weights must be {{}}",
-        (*x, *weights, group, x[1] // group),
-    )
 
-
-def signature(keys: ConvKeys) -> Signature:
-    conv = Conv.of(keys)
-    parameters = conv.g.parameters
-    if isinstance(keys.group, str):
-        parameters += (Parameter(run_time(keys.group), "the number of groups", 1),)
-    return Signature(
-        conv.operands, (conv.out,), parameters, (*_requirements(keys), *conv.g.requirements)
-    )
+    def _rule(self, holds: Value, key: str, message: str, shown: Sequence[Value]) -> Requirement:
+        x, weights = (item.dims for item in self.operands[:2])
+        return Requirement(
+            holds, key, f"{both_shapes(self.keys)}, but {message}", (*x, *weights, *shown)
+        )

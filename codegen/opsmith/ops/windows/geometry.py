@@ -11,7 +11,7 @@ from opsmith.plan.dims import Dim, Span, check_groups, coalesce
 from opsmith.plan.expr import Value, always, apply, ceil_div, maximum, minimum, named, product
 from opsmith.plan.model import Launch, Parameter, Requirement, Variant, run_time, size_of
 
-_SIZE_NAMES = {"z": "depth", "y": "height", "x": "width"}
+SIZE_NAMES = {"z": "depth", "y": "height", "x": "width"}
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Geometry:
 
     def describe(self) -> str:
         names = [
-            f"{axis.name} {axis.size if isinstance(axis.size, int) else _SIZE_NAMES[axis.name]}"
+            f"{axis.name} {axis.size if isinstance(axis.size, int) else SIZE_NAMES[axis.name]}"
             for axis in self.axes
         ]
         return f"spatial [{', '.join(names)}]"
@@ -102,24 +102,23 @@ class Geometry:
         return Variant(launch.kernel.name, serves, why, (launch,), dims=dims, preferred=preferred)
 
 
-def _named_sizes(keys: WindowKeys) -> list[tuple[str, Value]]:
+def named_sizes(keys: WindowKeys) -> list[tuple[str, Value]]:
     sizes = [size_of(keys.extents[dim]) for dim in keys.spatial_dims]
     names = "zyx"[-len(sizes) :]
-    return [(name, named(_SIZE_NAMES[name], size)) for name, size in zip(names, sizes, strict=True)]
+    return [(name, named(SIZE_NAMES[name], size)) for name, size in zip(names, sizes, strict=True)]
 
 
-def _parameters(**entries: Entries) -> Iterator[Parameter]:
+def parameters_in(**entries: Entries) -> Iterator[Parameter]:
     for key, values in entries.items():
         for value in values:
             if isinstance(value, str):
-                yield Parameter(
-                    run_time(value), f"in {key}", 0 if key == "pads" else 1, most=MAX_STEP
-                )
+                least = 0 if key in ("pads", "output_padding") else 1
+                yield Parameter(run_time(value), f"in {key}", least, most=MAX_STEP)
 
 
-def _has_input(name: str, size: Value) -> Requirement:
+def has_input(name: str, size: Value) -> Requirement:
     return Requirement(
-        size > 0, "shape", f"the {_SIZE_NAMES[name]} is 0, but a window needs some input"
+        size > 0, "shape", f"the {SIZE_NAMES[name]} is 0, but a window needs some input"
     )
 
 
@@ -129,7 +128,7 @@ def sliding(
     """`key` is the one in the spec that gives the taps."""
     axes, requirements = [], []
     settings = zip(
-        _named_sizes(keys),
+        named_sizes(keys),
         *map(keys.per_axis, (kernel_shape, keys.strides, keys.dilations)),
         keys.pad_pairs,
         strict=True,
@@ -157,18 +156,18 @@ def sliding(
             windows = minimum(windows, maximum(ceil_div(size + before, stride), windows - 1))
         windows = named(f"windows_{name}", windows)
         message = (
-            f"a window spans {{}}, which is larger than the padded {_SIZE_NAMES[name]} of {{}}: "
+            f"a window spans {{}}, which is larger than the padded {SIZE_NAMES[name]} of {{}}: "
             "the input's shape must be at least that of one window"
         )
         shown = (extent, size + before + after)
         requirements += [
-            _has_input(name, size),
+            has_input(name, size),
             Requirement(windows > 0, key, message, shown),
         ]
         axes.append(
             Axis(name, size, windows, taps, stride, dilation, before, after, overhangs=overhangs)
         )
-    parameters = _parameters(
+    parameters = parameters_in(
         **{key: kernel_shape}, strides=keys.strides, dilations=keys.dilations, pads=keys.pads
     )
     return Geometry(tuple(axes), tuple(parameters), tuple(requirements))
@@ -176,14 +175,14 @@ def sliding(
 
 def adaptive(keys: WindowKeys, output_shape: Entries) -> Geometry:
     axes = []
-    for (name, size), entry in zip(_named_sizes(keys), keys.per_axis(output_shape), strict=True):
+    for (name, size), entry in zip(named_sizes(keys), keys.per_axis(output_shape), strict=True):
         windows = named(f"windows_{name}", size_of(entry))
         if isinstance(size, int) and isinstance(windows, int) and size % windows == 0:
             axes.append(Axis(name, size, windows, size // windows, size // windows))
         else:
             axes.append(Axis(name, size, windows, adaptive=True))
-    requirements = tuple(_has_input(axis.name, axis.size) for axis in axes)
-    return Geometry(tuple(axes), tuple(_parameters(output_shape=output_shape)), requirements)
+    requirements = tuple(has_input(axis.name, axis.size) for axis in axes)
+    return Geometry(tuple(axes), tuple(parameters_in(output_shape=output_shape)), requirements)
 
 
 def planes_of(keys: WindowKeys, extents: Sequence[Value]) -> Span:

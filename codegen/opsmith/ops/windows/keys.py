@@ -40,7 +40,14 @@ class WindowKeys(KernelKeys):
                 f"rank {rank} leaves {count} spatial dims beside the batch and the channels: "
                 "there must be 1 to 3",
             )
-        for key in ("kernel_shape", "output_shape", "strides", "dilations", "pads"):
+        for key in (
+            "kernel_shape",
+            "output_shape",
+            "output_padding",
+            "strides",
+            "dilations",
+            "pads",
+        ):
             given = getattr(self, key, None)
             if given is not None and len(given) not in (
                 1,

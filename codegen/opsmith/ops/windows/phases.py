@@ -128,7 +128,7 @@ class ByPhase(TaskKernel):
                 Term(phase, tap, self._first_window + shift) for phase, tap, shift in self._shifts
             ]
         hits, n = self._hits, self.tap_loops[0].counter
-        return [Term(0, hits.tap + n * hits.tap_step, hits.at(n) + _VECTOR)]
+        return [Term(0, hits.tap_at(n), hits.at(n) + _VECTOR)]
 
     @property
     def windows_exist(self) -> Value:

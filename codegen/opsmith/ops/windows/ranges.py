@@ -36,6 +36,9 @@ class Steps:
     def at(self, n: Value) -> Value:
         return self.first - n * self.step if self.backwards else self.first + n * self.step
 
+    def tap_at(self, n: Value) -> Value:
+        return self.tap + n * self.tap_step
+
 
 def points_of(axis: Axis, window: Value) -> Steps:
     """The points of one window that lie inside the input."""
@@ -174,7 +177,7 @@ class Nest:
     @property
     def taps(self) -> list[Value]:
         pairs = zip(self.ranges, self.loops, strict=True)
-        return [steps.tap + loop.counter * steps.tap_step for steps, loop in pairs]
+        return [steps.tap_at(loop.counter) for steps, loop in pairs]
 
     @property
     def _usual(self) -> list[int]:
