@@ -46,6 +46,19 @@ def test_random_specs_conform(spec):
     assert_conforms(spec)
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"reduction": "sum", "map": "x * x", "finish": "sqrt(r / n)", "weighted": True},
+        {"reduction": "max", "map": "abs(x) if x < 2 else 0", "dtype": "float16"},
+        {"reduction": "log_sum_exp", "finish": "r - log(n)", "dtype": "float32"},
+    ],
+    ids=lambda keys: keys["reduction"],
+)
+def test_expressions_conform(keys):
+    assert_conforms(BAG | {"rank": None, "shape": ["rows", 24]} | keys)
+
+
 def random_bags(rng):
     rows, entries = rng.integers(1, 50), rng.choice([0, 7, 300, 9000])
     inner = np.sort(entries * rng.random(rng.integers(0, 30)) ** 4).astype(np.int64)

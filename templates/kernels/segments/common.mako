@@ -86,7 +86,9 @@
 
 ## Declares `term`: what the entry in hand adds to a run, given `value` from the source's `row`.
 <%def name="term(t, value, run, column)">
-% if k.p.is_forward:
+% if "map" in k.p.keys.formulas:
+    const ${t} term = ${weighted(t, c.apply(k.p.keys.formulas["map"], t.lanes, value))};
+% elif k.p.is_forward:
     const ${t} term = ${weighted(t, value)};
 % else:
     ${t} term = ${c.constant(t, 0)};
@@ -112,7 +114,9 @@
 ## Declares `answer`, for the run from `begin` to `end`, and writes any winners.
 <%def name="finish(t, final, output)">
 <% value = state.finish(t, f"{c(final)}.{'best' if k.combiner.tracks_position else k.combiner.answer.name}", "end - begin", final) %>
-% if k.p.is_forward and (k.p.keys.selects or k.combiner.averages):
+% if "finish" in k.p.keys.formulas:
+    const ${t} answer = end > begin ? ${c.apply(k.p.keys.formulas["finish"], t.lanes, value, c.splat(t, f"({c(t.dtype)})(end - begin)"))} : ${c.constant(t, float("-inf") if k.p.is_soft else 0)};
+% elif k.p.is_forward and (k.p.keys.selects or k.combiner.averages):
     const ${t} answer = end > begin ? ${value} : ${c.constant(t, 0)};
 % else:
     const ${t} answer = ${value};

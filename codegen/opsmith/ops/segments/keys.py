@@ -9,6 +9,8 @@ from pydantic import PlainValidator, model_validator
 
 from opsmith.dtypes import INT64
 from opsmith.errors import BadKeyError
+from opsmith.ops.formulas.reader import Text, read_formula, variables, working_type
+from opsmith.plan.formula import Formula
 from opsmith.spec import fields, forms
 from opsmith.spec.fields import Flag, IndexType
 from opsmith.spec.keys import Seen, StridedKeys, check_arithmetic
@@ -48,15 +50,37 @@ class SegmentKeys(StridedKeys):
     def selects(self) -> bool:
         return self.reduction in ("min", "max")
 
+    @property
+    def formulas(self) -> dict[str, Formula]:
+        """By their keys."""
+        return {}
+
 
 class ReduceKeys(SegmentKeys):
     arg: Flag = forms.key(False, "min and max also return the winning entry", forms.FLAG)
+    map: Text | None = forms.key(None, "an expression of x, before its weight", forms.EXPRESSION)
+    finish: Text | None = forms.key(
+        None, "an expression of a segment's result r and its length n", forms.EXPRESSION
+    )
 
     @model_validator(mode="after")
     def _has_a_winner(self) -> Self:
         if self.arg and not self.selects:
             raise BadKeyError("arg", "only min and max take it: remove it")
+        for key in self.formulas:
+            check_arithmetic(self.dtype, f"a segment's {key}", floats_only=True)
+            if self.arg:
+                raise BadKeyError(key, "it conflicts with arg: keep only one of them")
         return self
+
+    @property
+    def formulas(self) -> dict[str, Formula]:
+        given = {"map": (self.map, variables("x")), "finish": (self.finish, variables("r", "n"))}
+        return {
+            key: read_formula(key, text, names, working_type(self.dtype, self.dtype))
+            for key, (text, names) in given.items()
+            if text is not None
+        }
 
     @classmethod
     def shown_by(cls, op: str, arrays: Sequence[Seen], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,6 +102,7 @@ class GradientKeys(SegmentKeys):
 def summary(keys: SegmentKeys) -> str:
     rows = "weighted " * keys.weighted + "indexed " * keys.indexed + "rows"
     text = f"{keys.reduction} over segments of {rows}"
+    text += "".join(f", with a {key}" for key in keys.formulas)
     text += ", with its winners" * getattr(keys, "arg", False)
     text += f", up to rank {keys.max_rank}" * bool(keys.max_rank)
     by = {"segment_reduce_grad": "data", "segment_weights_grad": "weights"}.get(keys.op)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.dtypes import arithmetic_type
+from opsmith.ops.formulas.evaluating import Bounded, evaluate
 from opsmith.ops.oracle import (
     Array,
     Chance,
@@ -19,10 +20,12 @@ from opsmith.ops.oracle import (
     Reference,
     Sizes,
     any_shape,
+    bounded,
     random_indices,
     random_values,
     resolved,
     rounded,
+    within,
 )
 from opsmith.ops.segments.keys import SegmentKeys
 from opsmith.plan.model import Tensor
@@ -156,6 +159,7 @@ def reference(keys: SegmentKeys, inputs: Sequence[Array], sizes: Sizes) -> Refer
             outputs: tuple[Expected, ...] = (_by_weights(call, blocks),)
         else:
             part = _forward if keys.op == "segment_reduce" else _by_data
+            part = _with_formulas if keys.formulas else part
             found = zip(*(part(call, columns) for columns in blocks), strict=True)
             joined = [np.concatenate(parts, axis=1) for parts in found]
             outputs = _expected(call, *(x.reshape(len(x), *call.shape[1:]) for x in joined))
@@ -184,6 +188,8 @@ def _input_names(keys: SegmentKeys) -> list[str]:
 def _expected(call: _Call, exact: Array, extra: Array) -> tuple[Expected, ...]:
     """`extra` is the winners of a minimum or a maximum, and else the error allowed."""
     keys = call.keys
+    if keys.formulas:
+        return (within(Bounded(exact, extra), keys.dtype),)
     if keys.selects and keys.op == "segment_reduce":
         return (Expected(exact.astype(keys.dtype.numpy)), Expected(extra))[
             : 1 + getattr(keys, "arg", 0)
@@ -193,8 +199,39 @@ def _expected(call: _Call, exact: Array, extra: Array) -> tuple[Expected, ...]:
     return (rounded(exact, keys.dtype, extra, 1),)
 
 
+def _with_formulas(call: _Call, columns: slice) -> tuple[Array, Array]:
+    """Each result, and how far from it a kernel may be."""
+    keys, formulas, lengths = call.keys, call.keys.formulas, call.lengths[:, None]
+    mapped = Bounded.exactly(call.data(columns))
+    mapped = evaluate(formulas["map"], mapped) if "map" in formulas else mapped
+    terms = call.weighted(mapped.value.astype(np.float64))
+    moved = np.abs(call.weighted(np.broadcast_to(mapped.error, terms.shape)))
+    moved = np.where(np.isinf(mapped.error), np.inf, moved).astype(np.float64)
+    exact, roundings = _reduced(call, terms)
+    exact = exact.astype(np.float64)
+    if keys.reduction in ("sum", "mean"):
+        moved = call.by_segment(np.add, moved) / np.maximum(lengths, 1) ** (
+            keys.reduction == "mean"
+        )
+    else:
+        moved = call.by_segment(np.maximum, moved)
+    sizes = call.by_segment(np.add, np.nan_to_num(np.abs(terms), nan=0, posinf=0))
+    moved[sizes > np.finfo(arithmetic_type(keys.dtype).numpy).max / 4] = np.inf  # may overflow
+    own = bounded(exact, keys.dtype, np.abs(exact) if keys.selects else roundings)
+    result = Bounded(exact, own.error + np.nan_to_num(moved, nan=0, posinf=np.inf))
+    if "finish" not in formulas:
+        return result
+    value, error = evaluate(formulas["finish"], result, Bounded.exactly(lengths.astype(float)))
+    error = np.where(np.isinf(result.error), np.inf, error)
+    return np.where(lengths > 0, value, exact), np.where(lengths > 0, error, 0)
+
+
 def _forward(call: _Call, columns: slice) -> tuple[Array, Array]:
-    keys, terms = call.keys, call.weighted(call.data(columns))
+    return _reduced(call, call.weighted(call.data(columns)))
+
+
+def _reduced(call: _Call, terms: Array) -> tuple[Array, Array]:
+    keys = call.keys
     count = np.maximum(call.lengths, 1)[:, None].astype(call.wide)
     roundings = np.minimum(count + 2, _MOST_ROUNDINGS)
     if keys.selects:

@@ -26,7 +26,7 @@ def pytorch(keys: SegmentKeys, inputs: Sequence[Array], out: Array, sizes: Sizes
     import torch
 
     how = keys.reduction
-    if keys.op != "segment_reduce" or how == "log_sum_exp" or out.ndim != 2:
+    if keys.op != "segment_reduce" or how == "log_sum_exp" or out.ndim != 2 or keys.formulas:
         return None
     lengths = torch.tensor(np.diff(inputs[1].astype(np.int64)))
     owners, is_empty = torch.repeat_interleave(lengths), (lengths == 0)[:, None]
