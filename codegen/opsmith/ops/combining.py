@@ -8,11 +8,31 @@ summaries are states with some `fields`, which `merge`; the last one is turned i
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from opsmith.dtypes import INDEX, INT64, UINT64, DType, arithmetic_type, comparison_type
 from opsmith.plan.code import Fold, How
 from opsmith.plan.formula import Formula
+
+
+class Limits(NamedTuple):
+    """As powers of two. A sum from `low` to `high` has lost nothing, and can still be merged.
+
+    A sum of squares outside them is inside once its inputs are multiplied or divided by `unit`.
+    """
+
+    tiny: int  # the least normal number
+    low: int
+    high: int
+    unit: int
+
+
+_LIMITS = {4: Limits(-126, -80, 90, 85), 8: Limits(-1022, -900, 960, 540)}
+
+
+def can_leave_range(dtype: DType, power: float) -> bool:
+    """Whether a sum of such powers can overflow or vanish, although its root would fit."""
+    return power > (3 if dtype.name == "float16" else 1)
 
 
 @dataclass(frozen=True)
@@ -25,6 +45,7 @@ class Combiner:
     finish: str = "itself"  # of results.mako
     averages: bool = False  # `finish` is given the mean, and not the total
     power: float = 1
+    rescales: bool = False  # where its squares leave the range, its inputs are taken again
 
     refuses_empty: ClassVar[bool] = False
     has_origin: ClassVar[bool] = False  # inputs are measured from the first, to keep their digits
@@ -68,7 +89,16 @@ class Combiner:
     @property
     def fields(self) -> dict[str, DType]:
         carry = {"carry": self.accumulator} if self.fold.needs_carry else {}
-        return {self.fold.name: self.accumulator, **carry}
+        return {self.fold.name: self.accumulator, **carry, **self._unit}
+
+    @property
+    def _unit(self) -> dict[str, DType]:
+        """The power of two in which a state's inputs were measured."""
+        return {"unit": self.accumulator} if self.rescales else {}
+
+    @property
+    def limits(self) -> Limits:
+        return _LIMITS[self.accumulator.size]
 
     @property
     def holds_offsets(self) -> bool:
@@ -154,7 +184,7 @@ class Moments(Combiner):
     @property
     def fields(self) -> dict[str, DType]:
         sums = dict.fromkeys(("mean", "mean_carry", "squares", "carry"), self.accumulator)
-        return {**sums, "count": INDEX}
+        return {**sums, "count": INDEX, **self._unit}
 
 
 @dataclass(frozen=True)
@@ -174,6 +204,29 @@ class Exponentials(Combiner):
     @property
     def merge(self) -> str:
         return "exponentials"
+
+    @property
+    def fields(self) -> dict[str, DType]:
+        return dict.fromkeys(("peak", "total", "carry"), self.accumulator)
+
+
+@dataclass(frozen=True)
+class Powers(Combiner):
+    """The sum of (|input| / peak) ** power, which stays in range whatever the power."""
+
+    is_costly: ClassVar[bool] = True
+
+    @property
+    def fold(self) -> Fold:
+        return Fold("max", self.accumulator, term="magnitude", label="peak", identity=0)
+
+    @property
+    def folds(self) -> tuple[Fold, ...]:
+        return self.fold, Fold("add", self.accumulator, term="power_of_share")
+
+    @property
+    def merge(self) -> str:
+        return "powers"
 
     @property
     def fields(self) -> dict[str, DType]:

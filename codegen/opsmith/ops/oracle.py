@@ -102,6 +102,14 @@ def random_values(dtype: DType, count: int, rng: np.random.Generator, flavour: F
     return values
 
 
+def at_any_scale(dtype: DType, count: int, rng: np.random.Generator) -> Array:
+    """Floats in a few stretches, each of its own size, from anywhere in the type's range."""
+    limits, cuts = ml_dtypes.finfo(dtype.numpy), np.sort(rng.integers(0, count + 1, 3))
+    exponents = rng.integers(limits.minexp * 4 // 5, limits.maxexp - 3, 4)
+    each = np.repeat(exponents, np.diff([0, *cuts, count]))
+    return np.asarray(np.ldexp(rng.standard_normal(count).clip(-7, 7), each).astype(dtype.numpy))
+
+
 def factors(dtype: DType, count: int, rng: np.random.Generator, flavour: Flavour) -> Array:
     """Values whose long products neither vanish nor overflow."""
     made = random_values(dtype, count, rng, flavour if flavour == "special" else "plain")

@@ -19,6 +19,16 @@
     ${c.helper("combining/merges:add_exactly", t=t)}(&a.total, &a.carry, b.total * of_b, b.carry * of_b);
 </%def>
 
+<%def name="powers()">
+    const ${t} peak = ${c.merged(of.fold, "a.peak", "b.peak", t.lanes)}, least = a.peak < b.peak ? a.peak : b.peak;
+    const ${t} fall = ${c.call("combining/terms:share_to_the_power", "least", "peak", c.constant(t, of.power), t=t)};
+    const ${t} of_a = a.peak < peak ? fall : ${c.constant(t, 1)}, of_b = b.peak < peak ? fall : ${c.constant(t, 1)};
+    a.peak = peak;
+    a.total *= of_a;
+    a.carry *= of_a;
+    ${c.helper("combining/merges:add_exactly", t=t)}(&a.total, &a.carry, b.total * of_b, b.carry * of_b);
+</%def>
+
 <%def name="moments()">
     const ${t.of(index)} count = max(a.count + b.count, ${c.constant(t.of(index), 1)});
     const ${t} share = ${c.convert("b.count", t.of(index), t.dtype)} / ${c.convert("count", t.of(index), t.dtype)};

@@ -4,6 +4,7 @@
 <%def name="square_root(t, value, state)">${c.math("sqrt", t)}(${value})</%def>
 <%def name="logarithm(t, value, state)">${c.math("log", t)}(${value})</%def>
 <%def name="root_of_power(t, value, state)">${c.math("pow", t)}(${value}, ${c.constant(t, 1 / k.combiner.power)})</%def>
+<%def name="root_times_peak(t, value, state)">${state}.peak * ${root_of_power(t, value, state)}</%def>
 
 ## The peak's own term makes the total at least 1, unless the peak is not finite.
 <%def name="above_peak(t, value, state)">${state}.peak + ${c.math("log", t)}(${value} > 1 ? ${value} : 1)</%def>

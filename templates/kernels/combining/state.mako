@@ -49,7 +49,8 @@
 % if k.combiner.averages:
     <% value = c.call("combining/results:average", value, count, t=t, sign="" if t.dtype.is_float else k.combiner.dtype.kind) %>
 % endif
-    ${getattr(results, k.combiner.finish)(t, value, state)}
+<% units = f" * {c(state)}.unit" * (1 if k.combiner.finish == "square_root" else 2) if k.combiner.rescales else "" %>
+    ${getattr(results, k.combiner.finish)(t, value, state)}${units}
 </%def>
 
 <%def name="partial()">

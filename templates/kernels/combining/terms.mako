@@ -1,9 +1,11 @@
 ## What an input `x`, of type `t`, adds to a fold. `at` is its position among its output's inputs.
 
 <%def name="itself(t, x, at)">${x}</%def>
-<%def name="square(t, x, at)">${x} * ${x}</%def>
-<%def name="from_origin(t, x, at)">${x} - origin</%def>
-<%def name="squared_from_mean(t, x, at)">(${x} - origin - mean) * (${x} - origin - mean)</%def>
+<%def name="from_origin(t, x, at)">${f"({c(x)} * shrink - origin * shrink) * grow" if k.combiner.rescales else f"{c(x)} - origin"}</%def>
+<%def name="square(t, x, at)">${c.call("combining/terms:squared", f"{c(x)} * scale", t=t) if k.combiner.rescales else f"{c(x)} * {c(x)}"}</%def>
+<%def name="squared_from_mean(t, x, at)">${c.call("combining/terms:squared", f"{capture(from_origin, t, x, at)} - mean", t=t)}</%def>
+<%def name="power_of_share(t, x, at)">${c.call("combining/terms:share_to_the_power", f"{c.math('fabs', t)}({c(x)})", f"{c.constant(t, 0)} + peak" if t.lanes > 1 else "peak", c.constant(t, k.combiner.power), t=t)}</%def>
+<%def name="power_or_trace(t, x, at)">${c.call("combining/terms:traced_power", x, of=k.combiner, t=t)}</%def>
 <%def name="below_peak(t, x, at)">${c.call("combining/terms:decay", f"{c(x)} - peak", t=t)}</%def>
 <%def name="to_the_power(t, x, at)">${c.math("pow", t)}(${c.math("fabs", t)}(${x}), ${c.constant(t, k.combiner.power)})</%def>
 
@@ -20,6 +22,30 @@
 <%def name="position_if_best(t, x, at)" filter="trim">
 <% wins = f"{c(x)} == best || {c(x)} != {c(x)}" if t.dtype.is_float else f"{c(x)} == best" %>
     ${c.mask(wins, t, index)} ? ${at} : ${c.start(k.combiner.answer, t.lanes)}
+</%def>
+
+<%def name="squared()">
+${d.function} ${t} ${name}(const ${t} x)
+{
+    return x * x;
+}
+</%def>
+
+<%def name="share_to_the_power()">
+// The peak's own share is 1, even if it is 0 or infinite.
+${d.function} ${t} ${name}(const ${t} size, const ${t} peak, const ${t} power)
+{
+    return ${c.math("pow", t)}(size == peak ? ${c.constant(t, 1)} : size / peak, power);
+}
+</%def>
+
+<%def name="traced_power()">
+// An input whose power vanishes leaves a trace, so that only zeros sum to 0.
+${d.function} ${t} ${name}(const ${t} x)
+{
+    const ${t} size = ${c.math("fabs", t)}(x), tiny = ${c.constant(t, 2.0**of.limits.tiny)};
+    return ${"size * size" if of.power == 2 else f"{c.math('pow', t)}(size, {c.constant(t, of.power)})"} + (size < tiny ? size : tiny);
+}
 </%def>
 
 <%def name="decay()">

@@ -4,6 +4,7 @@
 <%namespace name="windows" file="/kernels/windows.mako"/>
 <%namespace name="post_ops" file="/kernels/post_ops.mako"/>
 <%namespace name="state" file="/kernels/combining/state.mako"/>
+<%namespace name="norms" file="norms.mako"/>
 <%namespace name="merges" file="/kernels/combining/merges.mako"/>
 <%namespace name="forward" file="forward.mako"/>
 
@@ -108,7 +109,8 @@
     const ${k.vector} counts = ${c.load(private("divisors", k.p.wide), j, k.vector, int(k.p.channels == 1))};
     const ${k.vector} result = total / (counts * (${k.wide})${c.grouped(k.row_divisor)});
 % else:
-    const ${k.vector} result = ${state.finish(k.vector, k.fold.name, k.row_divisor)};
+    ${norms.mend(k.vector, k.fold.name, k.output + j * k.p.channels + channel)}
+    const ${k.vector} result = ${norms.result(k.vector, k.fold.name, k.row_divisor)};
 % endif
 % if k.has_exact_pass:
     vstore${k.lanes}(result, 0, &pooled[${j * k.p.channels + channel}]);

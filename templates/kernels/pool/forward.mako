@@ -2,6 +2,7 @@
 <%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="post_ops" file="/kernels/post_ops.mako"/>
 <%namespace name="state" file="/kernels/combining/state.mako"/>
+<%namespace name="norms" file="norms.mako"/>
 <%namespace name="merges" file="/kernels/combining/merges.mako"/>
 
 <%def name="start(t, carries)">
@@ -24,7 +25,8 @@
 
 ## Puts the result for `output` at `offset` in `array`.
 <%def name="finish(array, offset, t, running, window_size, output, channel)">
-    ${post_ops.store(array, offset, state.finish(t, running, window_size), t, k.p.post_ops, output, k.channel_of(channel))}
+    ${norms.mend(t, running, output)}
+    ${post_ops.store(array, offset, norms.result(t, running, window_size), t, k.p.post_ops, output, k.channel_of(channel))}
 </%def>
 
 ## Writes an index as the spec asks for it, from `place` in the plane.

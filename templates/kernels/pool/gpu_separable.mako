@@ -1,6 +1,7 @@
 <%namespace name="shared" file="/kernels/common.mako"/>
 <%namespace name="post_ops" file="/kernels/post_ops.mako"/>
 <%namespace name="state" file="/kernels/combining/state.mako"/>
+<%namespace name="norms" file="norms.mako"/>
 
 ## Declares `pooled`: a slide of windows of `taps` elements of `array`, `step` apart from `start`.
 <%def name="slide(array, start, step, taps)">
@@ -68,7 +69,8 @@
         #pragma unroll
         for (int m = 0; m < ${k.slide}; ++m) {
             if (${k.has_window(m)}) {
-                ${post_ops.store(k.out, k.output(m), state.finish(k.wide, "pooled[m]", k.window_size(m)), k.wide, k.p.post_ops, k.output(m), k.channel_at(m))}
+                ${norms.mend(k.wide, "pooled[m]", k.output(m))}
+                ${post_ops.store(k.out, k.output(m), norms.result(k.wide, "pooled[m]", k.window_size(m)), k.wide, k.p.post_ops, k.output(m), k.channel_at(m))}
             }
         }
     }

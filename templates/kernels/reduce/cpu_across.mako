@@ -2,6 +2,7 @@
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
 <%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="state" file="/kernels/combining/state.mako"/>
+<%namespace name="ranges" file="/kernels/combining/range.mako"/>
 <%namespace name="inputs" file="inputs.mako"/>
 <%namespace name="outputs" file="outputs.mako"/>
 
@@ -39,7 +40,9 @@
         % for line in k.fetched_lines:
             ${cpu.look_ahead(k.p.x, k.source(j)["x"] + line)}
         % endfor
-            ${summarise(k.source(j), 0, k.p.inputs, 1, always(k.p.inputs <= 16))}
+            <%ranges:kept_summary t="${k.vector}">
+                ${summarise(k.source(j), 0, k.p.inputs, 1, always(k.p.inputs <= 16))}
+            </%ranges:kept_summary>
         % if never(k.streaming):
             ${outputs.finish(k.vector, "summary", k.output(j))}
         % else:
@@ -50,6 +53,21 @@
         ${cpu.write(k.at["outer"] * k.p.width.size + k.tile.start, k.staged, k.lanes, k.tile.size)}
     % endif
     </%cpu:each_task>
+</%def>
+
+## Takes the inputs of vector `j` again, if some lane needs another unit.
+<%def name="bring_into_range()">
+<% count = let("count", minimum(k.end - first, k.pass_rows)) %>
+    const ${k.vector} unit = ${ranges.unit_for(k.vector, "states[j]")};
+    if (${c.any("unit != 1", k.vector)}) {
+        ${ranges.scaling(k.vector, "unit")}
+        states[j] = ${state.start(k.vector)};
+        for (${index} first = ${k.begin}; first < ${k.end}; first += ${k.pass_rows}) {
+            ${summarise(k.source(j), first, count, 1, False)}
+            ${state.merge_into(k.vector, "states[j]", "summary")}
+        }
+    }
+    states[j].unit = unit;
 </%def>
 
 <%def name="across()">
@@ -63,17 +81,22 @@
         for (${index} first = ${k.begin}; first < ${k.begin + k.apart}; ++first) {
             ${c.unroll(k.unroll)}
             for (${index} j = 0; j < ${k.vectors}; ++j) {
+                ${ranges.scaling(k.vector, None)}
                 ${summarise(k.source(j), first, k.pass_rows, k.apart, True)}
                 ${state.merge_into(k.vector, "states[j]", "summary")}
             }
         }
         <%loops:when test="${not is_multiple(k.p.inputs, k.pass_rows) and k.rest < k.end}">
             for (${index} j = 0; j < ${k.vectors}; ++j) {
+                ${ranges.scaling(k.vector, None)}
                 ${summarise(k.source(j), k.rest, k.end - k.rest, 1, False)}
                 ${state.merge_into(k.vector, "states[j]", "summary")}
             }
         </%loops:when>
         for (${index} j = 0; j < ${k.vectors}; ++j) {
+        % if k.combiner.rescales:
+            ${bring_into_range()}
+        % endif
             ${outputs.deliver(k.vector, "states[j]", k.output(j), k.at["parts"])}
         }
     </%cpu:each_task>

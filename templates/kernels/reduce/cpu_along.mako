@@ -2,6 +2,7 @@
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
 <%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="state" file="/kernels/combining/state.mako"/>
+<%namespace name="ranges" file="/kernels/combining/range.mako"/>
 <%namespace name="inputs" file="inputs.mako"/>
 <%namespace name="outputs" file="outputs.mako"/>
 
@@ -72,26 +73,83 @@
     <%cpu:each_task>
         ${inputs.origin(k.wide, k.base)}
     % if k.is_one_block:
-        ${summarise(k.base, 0, k.p.run.size)}
+        <%ranges:kept_summary t="${k.wide}">
+            ${summarise(k.base, 0, k.p.run.size)}
+        </%ranges:kept_summary>
         ${outputs.finish(k.wide, "summary", k.output)}
     % else:
         ${state.type(k.wide)} state = ${state.start(k.wide)};
-        for (${index} next = ${k.begin}; next < ${k.end};) {
-            const ${index} first = next;
-            next += ${k.count_from(first)};
-        % if k.fetches_rows:
-            ${c.helper("cpu:fetch")}(${c.at(k.p.x, k.source(first)["x"])} + 4 * (size_t)${k.p.rows.stride("x")}, ${minimum(k.count_from(first) * k.p.x.dtype.size + 64, 512)});
-        % endif
-            ${summarise(k.source(first), first, k.count_from(first))}
-            ${state.merge_into(k.wide, "state", "summary")}
-        }
+        <%ranges:kept t="${k.wide}" final="state">
+            for (${index} next = ${k.begin}; next < ${k.end};) {
+                const ${index} first = next;
+                next += ${k.count_from(first)};
+            % if k.fetches_rows:
+                ${c.helper("cpu:fetch")}(${c.at(k.p.x, k.source(first)["x"])} + 4 * (size_t)${k.p.rows.stride("x")}, ${minimum(k.count_from(first) * k.p.x.dtype.size + 64, 512)});
+            % endif
+                ${summarise(k.source(first), first, k.count_from(first))}
+                ${state.merge_into(k.wide, "state", "summary")}
+            }
+        </%ranges:kept>
         ${outputs.deliver(k.wide, "state", k.output, k.at["parts"])}
     % endif
     </%cpu:each_task>
 </%def>
 
-<%def name="streams()">
+## Merges the inputs of each output into its place in `states`.
+<%def name="take_streams()">
 <% fold = k.combiner.fold %>
+    <%loops:pieces name="first" size="count" end="${k.p.run.size}" step="${k.block}" args="first, count">
+        ${k.vector} chains[${k.ways}];
+        <%loops:unrolled name="way" count="${k.ways}" args="way">
+            chains[${way}] = ${c.start(fold, k.lanes)};
+        </%loops:unrolled>
+        for (${index} n = 0; n + ${k.lanes} <= ${count}; n += ${k.lanes}) {
+            <%loops:unrolled name="way" count="${k.ways}" args="way">
+                ${ranges.scaling(k.wide, c.var("units")[way])}
+                const ${k.vector} value = ${inputs.load(k.source(way) + first + n, k.vector)};
+                ${state.step(fold, k.vector, c.var("chains")[way], "value")}
+            </%loops:unrolled>
+        }
+        <%loops:unrolled name="way" count="${k.ways}" args="way">
+            ${k.wide} ${fold.name} = ${c.call("vectors:fold_lanes", c.var("chains")[way], fold=fold, lanes=k.lanes)};
+        % if not is_multiple(k.p.run.size, k.lanes):
+            for (${index} n = ${count - count % k.lanes}; n < ${count}; ++n) {
+                ${ranges.scaling(k.wide, c.var("units")[way])}
+                const ${k.wide} value = ${inputs.load(k.source(way) + first + n, k.wide)};
+                ${state.step(fold, k.wide, fold.name, "value")}
+            }
+        % endif
+            ${state.after(fold, k.wide, count)}
+        % if k.is_one_block:
+            states[${way}] = summary;
+        % else:
+            ${state.merge_into(k.wide, c.var("states")[way], "summary")}
+        % endif
+        </%loops:unrolled>
+    </%loops:pieces>
+</%def>
+
+<%def name="take_streams_in_range()">
+    ${k.wide} units[${k.ways}] = {${", ".join([c.constant(k.wide, 1)] * k.ways)}};
+    ${c.unroll(2)}
+    for (int attempt = 0; attempt < 2; ++attempt) {
+        ${take_streams()}
+        bool are_in_range = true;
+        <%loops:unrolled name="way" count="${k.ways}" args="way">
+            states[${way}].unit = units[${way}];
+            units[${way}] = ${ranges.unit_for(k.wide, c.var("states")[way])};
+            are_in_range &= units[${way}] == 1;
+        </%loops:unrolled>
+        if (attempt == 1 || are_in_range) {
+            break;
+        }
+        <%loops:unrolled name="way" count="${k.ways}" args="way">
+            states[${way}] = ${state.start(k.wide)};
+        </%loops:unrolled>
+    }
+</%def>
+
+<%def name="streams()">
     // Reduces ${k.ways} far-apart outputs at once, each a stream that the hardware prefetches.
     <%cpu:each_task>
         ${index} bases[${k.ways}];
@@ -102,33 +160,11 @@
             states[${way}] = ${state.start(k.wide)};
         % endif
         </%loops:unrolled>
-        <%loops:pieces name="first" size="count" end="${k.p.run.size}" step="${k.block}" args="first, count">
-            ${k.vector} chains[${k.ways}];
-            <%loops:unrolled name="way" count="${k.ways}" args="way">
-                chains[${way}] = ${c.start(fold, k.lanes)};
-            </%loops:unrolled>
-            for (${index} n = 0; n + ${k.lanes} <= ${count}; n += ${k.lanes}) {
-                <%loops:unrolled name="way" count="${k.ways}" args="way">
-                    const ${k.vector} value = ${inputs.load(k.source(way) + first + n, k.vector)};
-                    ${state.step(fold, k.vector, c.var("chains")[way], "value")}
-                </%loops:unrolled>
-            }
-            <%loops:unrolled name="way" count="${k.ways}" args="way">
-                ${k.wide} ${fold.name} = ${c.call("vectors:fold_lanes", c.var("chains")[way], fold=fold, lanes=k.lanes)};
-            % if not is_multiple(k.p.run.size, k.lanes):
-                for (${index} n = ${count - count % k.lanes}; n < ${count}; ++n) {
-                    const ${k.wide} value = ${inputs.load(k.source(way) + first + n, k.wide)};
-                    ${state.step(fold, k.wide, fold.name, "value")}
-                }
-            % endif
-                ${state.after(fold, k.wide, count)}
-            % if k.is_one_block:
-                states[${way}] = summary;
-            % else:
-                ${state.merge_into(k.wide, c.var("states")[way], "summary")}
-            % endif
-            </%loops:unrolled>
-        </%loops:pieces>
+    % if k.combiner.rescales:
+        ${take_streams_in_range()}
+    % else:
+        ${take_streams()}
+    % endif
         <%loops:unrolled name="way" count="${k.ways}" args="way">
             ${outputs.finish(k.wide, c.var("states")[way], k.output(way))}
         </%loops:unrolled>

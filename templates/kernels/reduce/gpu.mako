@@ -1,6 +1,7 @@
 <%namespace name="gpu" file="/kernels/gpu.mako"/>
 <%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="state" file="/kernels/combining/state.mako"/>
+<%namespace name="ranges" file="/kernels/combining/range.mako"/>
 <%namespace name="inputs" file="inputs.mako"/>
 <%namespace name="outputs" file="outputs.mako"/>
 
@@ -22,7 +23,7 @@
             states[thread] = state;
             ${d.barrier};
             if (${thread if k.span == k.group else k.member} < gap) {
-                ${state.merge_into(k.wide, "state", "states[thread + gap]")}
+                ${ranges.join_into(k.wide, "state", "states[thread + gap]")}
             }
             ${d.barrier};
         }
@@ -33,7 +34,7 @@
         % for member in k.combiner.fields:
             other.${member} = ${d.shuffle_down.format(f"state.{member}", "gap")};
         % endfor
-            ${state.merge_into(k.wide, "state", "other")}
+            ${ranges.join_into(k.wide, "state", "other")}
         }
     % endif
         <%loops:when test="${all_of(equal(k.member, 0), k.exists)}">
@@ -46,45 +47,52 @@
     }
 </%def>
 
-<%def name="accumulate()">
+## Merges the thread's share of its output's inputs into `state`.
+<%def name="take_inputs()">
 <% load, filler = k.load(first, n), "origin" if k.combiner.has_origin else c.start(k.combiner.fold) %>
+    for (${index} first = ${k.at["parts"] * k.team_size * k.work + k.member}; first < ${k.loads}; first += ${k.parts * k.team_size * k.work}) {
+        ${k.wide} values[${k.work}][${k.pack.size}];
+        ${"int count = 0;" if k.combiner.counts_inputs else ""}
+        #pragma unroll
+        for (int n = 0; n < ${k.work}; ++n) {
+        % if k.pack.size > 1:
+            % for array, name in k.p.sources:
+            ${gpu.load(f"from_{array.name}", k.pack, array, k.source(load)[name], load < k.loads)}
+            % endfor
+            #pragma unroll
+            for (int m = 0; m < ${k.pack.size}; ++m) {
+                values[n][m] = ${load < k.loads} ? ${c.grouped(inputs.mapped(k.wide, [f"from_{array.name}.at[m]" for array, _ in k.p.sources]))} : ${filler};
+            }
+        % else:
+            values[n][0] = ${load < k.loads} ? ${c.grouped(inputs.load(k.source(load), k.wide))} : ${filler};
+        % endif
+        % if k.combiner.counts_inputs:
+            count += ${load < k.loads} ? ${k.pack.size} : 0;
+        % endif
+        }
+    % for fold in k.combiner.folds:
+        ${fold.dtype} ${fold.name} = ${c.start(fold)};
+        #pragma unroll
+        for (int n = 0; n < ${k.work}; ++n) {
+            <%loops:when test="${not (fold == k.combiner.answer and k.masks_last_fold) or load < k.loads}">
+                <%loops:unrolled name="m" count="${k.pack.size}" args="m">
+                    ${state.step(fold, k.wide, fold.name, c.var("values")[n, m], load * k.pack.size + m)}
+                </%loops:unrolled>
+            </%loops:when>
+        }
+        ${state.after(fold, k.wide, "count")}
+    % endfor
+        ${state.merge_into(k.wide, "state", "summary")}
+    }
+</%def>
+
+<%def name="accumulate()">
     // Each thread summarises a few loads at a time, and then its team merges.
     <%self:teams last_pass="${False}">
         ${inputs.origin(k.wide, k.base)}
-        for (${index} first = ${k.at["parts"] * k.team_size * k.work + k.member}; first < ${k.loads}; first += ${k.parts * k.team_size * k.work}) {
-            ${k.wide} values[${k.work}][${k.pack.size}];
-            ${"int count = 0;" if k.combiner.counts_inputs else ""}
-            #pragma unroll
-            for (int n = 0; n < ${k.work}; ++n) {
-            % if k.pack.size > 1:
-                % for array, name in k.p.sources:
-                ${gpu.load(f"from_{array.name}", k.pack, array, k.source(load)[name], load < k.loads)}
-                % endfor
-                #pragma unroll
-                for (int m = 0; m < ${k.pack.size}; ++m) {
-                    values[n][m] = ${load < k.loads} ? ${c.grouped(inputs.mapped(k.wide, [f"from_{array.name}.at[m]" for array, _ in k.p.sources]))} : ${filler};
-                }
-            % else:
-                values[n][0] = ${load < k.loads} ? ${c.grouped(inputs.load(k.source(load), k.wide))} : ${filler};
-            % endif
-            % if k.combiner.counts_inputs:
-                count += ${load < k.loads} ? ${k.pack.size} : 0;
-            % endif
-            }
-        % for fold in k.combiner.folds:
-            ${fold.dtype} ${fold.name} = ${c.start(fold)};
-            #pragma unroll
-            for (int n = 0; n < ${k.work}; ++n) {
-                <%loops:when test="${not (fold == k.combiner.answer and k.masks_last_fold) or load < k.loads}">
-                    <%loops:unrolled name="m" count="${k.pack.size}" args="m">
-                        ${state.step(fold, k.wide, fold.name, c.var("values")[n, m], load * k.pack.size + m)}
-                    </%loops:unrolled>
-                </%loops:when>
-            }
-            ${state.after(fold, k.wide, "count")}
-        % endfor
-            ${state.merge_into(k.wide, "state", "summary")}
-        }
+        <%ranges:kept t="${k.wide}" final="state">
+            ${take_inputs()}
+        </%ranges:kept>
     </%self:teams>
 </%def>
 

@@ -2,6 +2,7 @@
 <%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="post_ops" file="/kernels/post_ops.mako"/>
 <%namespace name="state" file="/kernels/combining/state.mako"/>
+<%namespace name="ranges" file="/kernels/combining/range.mako"/>
 
 ## Writes the result for `output`, which goes to `offset` in `array`.
 <%def name="finish_into(array, offset, t, final, output, divisor=None)">
@@ -49,5 +50,5 @@
 
 <%def name="merge_part(output, part)">
     const ${state.type(k.wide)} summary = {${", ".join(c(array[part * k.p.outputs + output]) for array in k.part_fields.values())}};
-    ${state.merge_into(k.wide, "state", "summary")}
+    ${ranges.join_into(k.wide, "state", "summary")}
 </%def>

@@ -11,11 +11,11 @@ from opsmith.ops.combining import Combiner
 from opsmith.ops.launching import Launchable
 from opsmith.ops.pool.problem import Pool
 from opsmith.ops.windows.geometry import Axis
-from opsmith.ops.windows.ranges import Nest, padded_count, points_of, windows_of
-from opsmith.plan.code import Fold, Type, let, row_major
-from opsmith.plan.expr import Value, always, maximum, product
+from opsmith.ops.windows.ranges import Nest, loops_over, padded_count, points_of, windows_of
+from opsmith.plan.code import Fold, Loop, Type, let, row_major
+from opsmith.plan.expr import Value, always, maximum, minimum, product
 from opsmith.plan.model import Buffer, Variant
-from opsmith.plan.walk import Walk
+from opsmith.plan.walk import Walk, walk
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,17 @@ class Pooling(Launchable):
             return maximum(count, 1) if axis.is_padded and not axis.adaptive else count
 
         return product(map(along, axes, windows)) if self.p.averages else 1
+
+    def window_at(self, output: Value) -> tuple[list[Loop], Value]:
+        """Rolled loops over the points of any output's window, and where they are in the input."""
+        p, axes = self.p, self.p.g.axes
+        spans = ("planes", p.planes.size), *self.spans, ("channels", p.channels)
+        at = walk(let("mended", minimum(output, p.outputs - 1)), *spans)
+        nest = Nest.of(points_of, axes, [at[name] for name, _ in self.spans])
+        point = row_major([at["planes"], *nest.places], [0, *(axis.size for axis in axes)])
+        return loops_over(axes, [x.count for x in nest.ranges], 0), point * p.channels + at[
+            "channels"
+        ]
 
     def channel_of(self, channel: Value) -> Value:
         """Among all of a sample's, as post-ops count them."""

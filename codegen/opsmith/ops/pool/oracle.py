@@ -17,6 +17,7 @@ from opsmith.ops.oracle import (
     Reference,
     Sizes,
     after_post_ops,
+    at_any_scale,
     random_values,
     resolved,
     rounded,
@@ -138,7 +139,9 @@ def values(
                 drawn = rng.integers(0, taps.stop - taps.start, (windows.planes, len(points)))
             picked[:, some] = np.maximum(picked[:, some], points[np.arange(len(points)), drawn])
         return windows.lay_out(picked, windows.pooled).reshape(-1)
-    # Powers of a wide range of values could overflow, as the contract allows.
+    if isinstance(keys, LpKeys) and flavour == "wide" and keys.p > 1 and not keys.post_ops:
+        return at_any_scale(tensor.dtype, count, rng)
+    # A gradient's inputs need not agree, so their ratios could overflow.
     is_tame = keys.op.startswith("lp") and flavour in ("peaked", "wide")
     made = random_values(tensor.dtype, count, rng, "plain" if is_tame else flavour)
     if is_tame and flavour == "peaked":
@@ -161,6 +164,8 @@ def reference(keys: PoolKeys, inputs: Sequence[Array], sizes: Sizes) -> Referenc
             exact, places = _maxima(keys, windows, x)
             error = np.zeros(exact.shape)
             extra = (Expected(windows.lay_out(places, windows.pooled)),) * (keys.indices != "none")
+        elif isinstance(keys, LpKeys):
+            exact, error = _norms(keys, windows, x)
         else:
             exact, error = _sums(keys, windows, x)
         exact, error = (windows.lay_out(array, windows.pooled) for array in (exact, error))
@@ -195,10 +200,21 @@ def _maxima(keys: MaxKeys, windows: Windows, x: Array) -> tuple[Array, Array]:
     return best, places
 
 
+def _norms(keys: LpKeys, windows: Windows, x: Array) -> tuple[Array, Array]:
+    sizes = np.abs(with_zero_last(x, np.float64))
+    total, peak = np.zeros((2, len(x), windows.taps.windows))
+    for some, _, points in windows.taps.blocks(len(x)):
+        peak[:, some] = np.maximum(peak[:, some], sizes[:, points].max(-1))
+    unit = np.where(np.isfinite(peak) & (peak > 0), peak, 1)
+    for some, _, points in windows.taps.blocks(len(x)):
+        total[:, some] += ((sizes[:, points] / unit[:, some, None]) ** keys.p).sum(-1)
+    norm = total ** (1 / keys.p) * unit
+    roundings = sum_roundings(windows.taps.count) + 32  # OpenCL allows pow 16 units
+    return norm, norm * roundings * max(1 / keys.p, 1)
+
+
 def _sums(keys: ForwardKeys, windows: Windows, x: Array) -> tuple[Array, Array]:
     padded, count = with_zero_last(x, np.float64), windows.taps.count
-    if isinstance(keys, LpKeys):
-        np.power(np.abs(padded, out=padded), keys.p, out=padded)
     total, magnitude = np.zeros((2, len(x), windows.taps.windows))
     is_long = count > 2**12  # where a peak's own rounding would hide a lost carry
     largest = np.zeros((*total.shape, 2 * is_long))
@@ -208,12 +224,6 @@ def _sums(keys: ForwardKeys, windows: Windows, x: Array) -> tuple[Array, Array]:
         magnitude[:, some] += np.abs(part, out=part).sum(-1)
         if is_long:
             largest[:, some] = two_largest(np.concatenate([largest[:, some], part], -1))
-    if isinstance(keys, LpKeys):
-        norm, roundings = (
-            total ** (1 / keys.p),
-            sum_roundings(count) + 32,
-        )  # OpenCL allows pow 16 units
-        return norm, norm * roundings * max(1 / keys.p, 1)
     error = (
         sum_error(keys.dtype, count, magnitude, largest)
         if is_long

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from opsmith.dtypes import INT64, DType
-from opsmith.ops.combining import Combiner
+from opsmith.ops.combining import Combiner, Powers, can_leave_range
 from opsmith.ops.pool.keys import AverageGradientKeys, AverageKeys, ForwardKeys, LpKeys, PoolKeys
 from opsmith.ops.post_ops import PostOps
 from opsmith.ops.reduce import problem as reduce
@@ -85,9 +85,27 @@ class Pool:
             return Combiner(self.dtype, "add")
         if not isinstance(self.keys, LpKeys):
             return REDUCTIONS["mean" if self.averages else "max"].of(self.dtype)
-        if (power := self.keys.p) in (1, 2):
-            return REDUCTIONS[f"l{power:.0f}"].of(self.dtype)
-        return Combiner(self.dtype, "add", "to_the_power", "root_of_power", power=power)
+        power = self.keys.p
+        if power == 1:
+            return REDUCTIONS["l1"].of(self.dtype)
+        term, root = ("square", "square_root") if power == 2 else ("to_the_power", "root_of_power")
+        return Combiner(
+            self.dtype, "add", "power_or_trace" if self.mends else term, root, power=power
+        )
+
+    @property
+    def mends(self) -> bool:
+        """Whether a window whose sum leaves the range is worked out again, from its peak."""
+        return isinstance(self.keys, LpKeys) and can_leave_range(self.dtype, self.keys.p)
+
+    @property
+    def _global_combiner(self) -> Combiner:
+        """A whole plane is too much for one thread to work out again."""
+        if not self.mends:
+            return self.combiner
+        if self.power == 2:
+            return REDUCTIONS["l2"].of(self.dtype)
+        return Powers(self.dtype, "add", finish="root_times_peak", power=self.combiner.power)
 
     def is_short(
         self, axes: Sequence[Axis], times: int = 1, most: int = _LONGEST_PLAIN_SUM
@@ -152,7 +170,7 @@ class Pool:
         )
         reduced = [Dim(self.g.points, {"x": self.channels})] * (self.g.points != 1)
         return reduce.Problem.of(
-            Recipe.plain(self.combiner),
+            Recipe.plain(self._global_combiner),
             kept,
             reduced,
             self.planes.fused,

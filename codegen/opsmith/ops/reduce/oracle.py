@@ -16,6 +16,7 @@ from opsmith.ops.oracle import (
     Reference,
     Sizes,
     any_shape,
+    at_any_scale,
     factors,
     random_values,
     resolved,
@@ -54,6 +55,8 @@ def values(
     dtype = tensor.dtype
     if keys.combine is not None and flavour in ("peaked", "wide"):
         flavour = "plain"  # nothing is known of how its errors grow
+    if flavour == "wide" and keys.reduction in ("l2", "var", "std") and not _is_own(keys):
+        return at_any_scale(dtype, count, rng)
     if keys.reduction == "prod":
         return factors(dtype, count, rng, flavour)
     made = random_values(dtype, count, rng, flavour)

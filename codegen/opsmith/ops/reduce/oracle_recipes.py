@@ -68,9 +68,17 @@ def _of_floats(keys: ReduceKeys, terms: Bounded) -> Bounded:
     value = own.values.astype(np.float64)
     error = _moved(keys, terms, value) + (0 if own.slack is None else own.slack)
     is_free = np.isinf(terms.error).any(-1) | (own.also_right(value) if own.also_right else False)
-    if name not in ("min", "max", "prod", "log_sum_exp"):  # a sum may overflow part-way
+    if name not in (
+        "min",
+        "max",
+        "prod",
+        "log_sum_exp",
+        "l2",
+        "var",
+        "std",
+    ):  # a sum may overflow part-way
         sizes = np.nan_to_num(np.abs(terms.value), nan=0, posinf=0)
-        sizes = sizes**2 if name in ("sum_square", "var") else sizes
+        sizes = sizes**2 if name == "sum_square" else sizes
         is_free |= sizes.sum(-1) > np.finfo(keys.dtype.numpy).max / 4
     if name == "log_sum":  # its sum may be on either side of 0
         total = of_floats(keys.model_copy(update={"reduction": "sum"}), terms.value)

@@ -60,10 +60,12 @@ def of_floats(keys: ReduceKeys, rows: Array) -> Expected:
         shift = np.where(np.isfinite(peak), peak, 0)
         exact = shift + np.log(np.exp(x - shift[..., None]).sum(-1))
         return rounded(exact, dtype, 1 + np.abs(exact) / 8, roundings)
+    unit = _unit_of(x) if name in ("l2", "var", "std") else np.ones(())
+    x = x / unit[..., None]
     if name in ("var", "std"):
         squares = np.square(x - x.sum(-1, keepdims=True) / count).sum(-1)
         exact = squares / max(count - keys.correction, 0)
-        exact = np.sqrt(exact) if name == "std" else exact
+        exact = np.sqrt(exact) * unit if name == "std" else exact * unit * unit
         return rounded(exact, dtype, exact, 4 * roundings)
     terms = np.abs(x) if name == "l1" else x * x if name in ("sum_square", "l2") else x
     total, sizes = terms.sum(-1), np.abs(terms)
@@ -71,7 +73,13 @@ def of_floats(keys: ReduceKeys, rows: Array) -> Expected:
     if name == "mean":
         total, error = total / count, error / count
     elif name == "l2":
-        total, error = np.sqrt(total), error / np.sqrt(total)
+        total, error = np.sqrt(total) * unit, error / np.sqrt(total) * unit
     elif name == "log_sum":
         total, error = np.log(total), error / np.abs(total) + np.abs(np.log(total)) / 8 * roundings
     return rounded(total, dtype, error, 1)
+
+
+def _unit_of(rows: Array) -> Array:
+    """A power of two near each row's peak, so that its squares stay in range."""
+    peak = np.nan_to_num(np.abs(rows), nan=0, posinf=0).max(-1, initial=0)
+    return np.asarray(np.ldexp(0.5, np.frexp(peak)[1]))

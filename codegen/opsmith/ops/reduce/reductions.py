@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opsmith.dtypes import DType
-from opsmith.ops.combining import Combiner, Exponentials, Moments, Position
+from opsmith.ops.combining import Combiner, Exponentials, Moments, Position, can_leave_range
 from opsmith.plan.code import How
 
 
@@ -19,13 +19,16 @@ class Reduction:
     averages: bool = False
     kind: type[Combiner] = Combiner
     floats_only: bool = False
+    rescales: bool = False
 
     def of(self, dtype: DType, takes_last: bool = False) -> Combiner:
         if takes_last:
             return Position(dtype, self.how, takes_last=True)
-        return self.kind(dtype, self.how, self.term, self.finish, self.averages)
+        rescales = self.rescales and can_leave_range(dtype, 2)
+        return self.kind(dtype, self.how, self.term, self.finish, self.averages, rescales=rescales)
 
 
+_VARIANCE = Reduction("add", averages=True, kind=Moments, floats_only=True, rescales=True)
 REDUCTIONS = {
     "sum": Reduction("add"),
     "mean": Reduction("add", averages=True),
@@ -36,9 +39,9 @@ REDUCTIONS = {
     "argmax": Reduction("max", kind=Position),
     "l1": Reduction("add", "magnitude"),
     "sum_square": Reduction("add", "square"),
-    "l2": Reduction("add", "square", "square_root", floats_only=True),
+    "l2": Reduction("add", "square", "square_root", floats_only=True, rescales=True),
     "log_sum": Reduction("add", finish="logarithm", floats_only=True),
     "log_sum_exp": Reduction("max", finish="above_peak", kind=Exponentials, floats_only=True),
-    "var": Reduction("add", averages=True, kind=Moments, floats_only=True),
-    "std": Reduction("add", finish="square_root", averages=True, kind=Moments, floats_only=True),
+    "var": _VARIANCE,
+    "std": replace(_VARIANCE, finish="square_root"),
 }
