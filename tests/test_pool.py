@@ -73,6 +73,19 @@ def test_the_gradient_of_abutting_windows_is_repeated(shape, taps):
     assert "repeats_i32" in results[0].reached
 
 
+@pytest.mark.parametrize("op", ["avg_pool", "avg_pool_grad"])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"shape": [1, 2, 9, 40], "kernel_shape": 3, "pads": 1, "ceil_mode": True, "divisor": 5},
+        {"shape": [2, 3, 20], "kernel_shape": 20, "divisor": "d"},
+        {"rank": 3, "layout": "nhwc", "kernel_shape": "k", "strides": "k", "divisor": "d"},
+    ],
+)
+def test_a_divisor_replaces_each_windows_count(op, keys):
+    assert_conforms({"op": op, "dtype": "float16", "index_width": 32} | keys)
+
+
 @pytest.mark.parametrize(
     ("rows", "value", "keys"),
     [

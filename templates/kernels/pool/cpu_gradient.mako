@@ -85,7 +85,7 @@
             ${c.unroll(k.unroll)}
             for (${index} done = 0; done < ${k.p.channels}; done += ${k.lanes}) {
                 ${cpu.look_ahead(k.source, k.first_input + j * k.p.channels + channel)}
-                const ${k.vector} share = ${c.load(k.source, k.first_input + j * k.p.channels + channel, k.vector)} / (${k.wide})${k.p.g.taps};
+                const ${k.vector} share = ${c.load(k.source, k.first_input + j * k.p.channels + channel, k.vector)} / (${k.wide})${k.window_size};
                 const ${rounded} rounded = ${c.convert("share", k.vector, k.p.dtype)};
                 <%loops:over name="tap" end="${k.axis.taps}" args="tap">
                     ${c.store(k.staged, (j * k.axis.taps + tap) * k.p.channels + channel, "rounded", rounded)}

@@ -5,7 +5,7 @@
 <%def name="whole()">
     // Gives every point of a plane the same share.
     <%cpu:staged_tasks>
-        const ${k.wide} share = ${c.load(k.source, k.plane, k.wide)} / (${k.wide})${c.grouped(k.length)};
+        const ${k.wide} share = ${c.load(k.source, k.plane, k.wide)} / (${k.wide})${c.grouped(k.window_size)};
         <%cpu:stage_run start="${k.output}" size="${k.run.size}" slack="${k.lanes}">
             for (${index} n = 0; n < ${k.run.size}; n += ${k.lanes}) {
                 ${c.store(k.staged, filled + n, c.splat(k.vector, "share"), k.vector)}

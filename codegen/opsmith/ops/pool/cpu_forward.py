@@ -192,10 +192,13 @@ class Rows(_Separable):
     def divisor_varies(self) -> bool:
         """Along the row."""
         x = self.axis
-        return self.p.averages and (x.overhangs if self.p.counts_padding else x.is_padded)
+        counts = self.p.averages and self.p.fixed_divisor is None
+        return counts and (x.overhangs if self.p.counts_padding else x.is_padded)
 
     @property
     def row_divisor(self) -> Value:
+        if self.p.fixed_divisor is not None:
+            return self.p.fixed_divisor
         return self.lines_divisor * (1 if self.divisor_varies else self.axis.taps)
 
 

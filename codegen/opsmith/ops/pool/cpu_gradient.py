@@ -210,6 +210,10 @@ class Repeats(PoolTasks):
     template: ClassVar[str] = "pool/cpu_gradient.mako:repeats"
 
     @property
+    def window_size(self) -> Value:
+        return self.p.g.taps if self.p.fixed_divisor is None else self.p.fixed_divisor
+
+    @property
     def _window_run(self) -> Value:
         return named("window_run", self.axis.taps * self.p.channels)
 

@@ -65,6 +65,10 @@ class Whole(_Chunked):
         return self.p.g.points
 
     @property
+    def window_size(self) -> Value:
+        return self.length if self.p.fixed_divisor is None else self.p.fixed_divisor
+
+    @property
     def task_count(self) -> Value:
         return self.p.planes.size * self.chunks
 

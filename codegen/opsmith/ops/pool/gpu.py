@@ -151,7 +151,8 @@ def _variants(keys: PoolKeys, signature: Signature, settings: Settings) -> Itera
         widest_pack(p.dtype, p.channels, most=4 if p.tracks else 8),
     )
     in_packs = f"channels load {pack.size} at a time"
-    if suits_columns(p.g.axes, p.is_gradient) and not (p.is_gradient and p.power):
+    is_plain = p.fixed_divisor is None and not (p.is_gradient and p.power)
+    if is_plain and suits_columns(p.g.axes, p.is_gradient):
         kind = Backward if p.is_gradient else Forward
         yield kind(settings, p, pack).variant("pack_columns", in_packs, packs_fit)
         yield kind(settings, p, single).variant("columns", "the taps are few enough to write out")

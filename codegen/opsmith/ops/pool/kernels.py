@@ -78,6 +78,8 @@ class Pooling(Launchable):
 
     def divisor(self, axes: Sequence[Axis], windows: Sequence[Value]) -> Value:
         """How many of a window's points an average divides by."""
+        if self.p.fixed_divisor is not None:
+            return self.p.fixed_divisor
 
         def along(axis: Axis, window: Value) -> Value:
             if self.p.counts_padding and not axis.adaptive:

@@ -10,7 +10,7 @@ from pydantic import PlainValidator, model_validator
 from opsmith.errors import BadKeyError
 from opsmith.ops.post_ops import PostOpList, post_op_summary
 from opsmith.ops.windows.geometry import window_summary
-from opsmith.ops.windows.keys import PositiveSizes, WindowKeys
+from opsmith.ops.windows.keys import MAX_STEP, PositiveSizes, WindowKeys
 from opsmith.spec import fields, forms
 from opsmith.spec.fields import Flag
 from opsmith.spec.keys import check_arithmetic
@@ -89,8 +89,27 @@ class MaxKeys(ForwardKeys):
         return self
 
 
-class AverageKeys(ForwardKeys):
+class AveragingKeys(PoolKeys):
     count_include_pad: Flag = forms.key(False, "an average counts the padding", forms.FLAG)
+    divisor: Annotated[int | str, PlainValidator(lambda n: fields.parse_size(n, 1))] | None = (
+        forms.key(None, "in place of each window's own count; may be a name", forms.SIZE)
+    )
+
+    @model_validator(mode="after")
+    def _divides_a_window(self) -> Self:
+        if self.divisor is not None and self.output_shape is not None:
+            raise BadKeyError("divisor", "it conflicts with output_shape: keep one of them")
+        if isinstance(self.divisor, int) and self.divisor > MAX_STEP:
+            raise BadKeyError("divisor", "it is over the limit of 2^48: use a smaller one")
+        return self
+
+
+class AverageKeys(AveragingKeys, ForwardKeys):
+    pass
+
+
+class AverageGradientKeys(AveragingKeys):
+    pass
 
 
 def _parse_power(value: object) -> float:
@@ -112,10 +131,6 @@ class MaxGradientKeys(PoolKeys):
     )
 
 
-class AverageGradientKeys(PoolKeys):
-    count_include_pad: Flag = forms.key(False, "an average counts the padding", forms.FLAG)
-
-
 class LpGradientKeys(PoolKeys):
     p: Annotated[float, PlainValidator(_parse_power)] = forms.key(
         2.0, "the norm's power", {"type": "number", "exclusiveMinimum": 0}
@@ -127,5 +142,7 @@ def summary(keys: PoolKeys) -> str:
         window = window_summary(keys, keys.kernel_shape) + ", ceil_mode" * keys.ceil_mode
     else:
         window = f"adaptive to {'x'.join(map(str, keys.per_axis(keys.output_shape or ())))}"
+    if isinstance(keys, AveragingKeys) and keys.divisor is not None:
+        window += f", divided by {keys.divisor}"
     then = post_op_summary(getattr(keys, "post_ops", ()))
     return f"{keys.op} in {keys.layout}, {window}{then}"

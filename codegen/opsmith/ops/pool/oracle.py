@@ -44,6 +44,7 @@ class Windows:
 
     def __init__(self, keys: PoolKeys, sizes: Sizes) -> None:
         self.keys, self.shape = keys, resolved(keys.extents, sizes)
+        (self.fixed_divisor,) = resolved([getattr(keys, "divisor", None) or 0], sizes)
         self.lines: list[Line] = (
             adaptive_lines(keys, keys.output_shape or (), sizes)
             if keys.kernel_shape is None
@@ -76,6 +77,8 @@ class Windows:
 
     @property
     def divisors(self) -> Array:
+        if self.fixed_divisor:
+            return np.full(self.taps.windows, self.fixed_divisor)
         counts_pads = getattr(self.keys, "count_include_pad", False)
         counts = (line.taps_within(counts_pads) for line in self.lines)
         return np.asarray(reduce(np.multiply.outer, counts)).reshape(-1).clip(1)
@@ -85,6 +88,8 @@ def propose(
     keys: PoolKeys, sizes: dict[str, Any], fixed: Collection[str], chance: Chance | None
 ) -> None:
     propose_window(keys, sizes, fixed, chance)
+    if isinstance(name := getattr(keys, "divisor", None), str) and name not in fixed:
+        sizes[name] = max(sizes.get(name, 1), 1)
     if keys.block and isinstance(keys.extents[-1], str):
         sizes[keys.extents[-1]] = keys.block
 

@@ -44,10 +44,11 @@ def pytorch(keys: PoolKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -
             [1] * flat + window[key] for key in ("kernel_shape", "strides", "dilations")
         )
         settings = [taps, strides, [0] * flat + window["pads"][:count]]
+        divisor = windows.fixed_divisor or None
         settings += (
             [dilations, keys.ceil_mode]
             if "max" in name
-            else [keys.ceil_mode, getattr(keys, "count_include_pad", False), None]
+            else [keys.ceil_mode, getattr(keys, "count_include_pad", False), divisor]
         )
 
     if keys.op.endswith("grad"):
@@ -76,6 +77,8 @@ def pytorch(keys: PoolKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -
 
 def onnx(keys: PoolKeys, inputs: Sequence[Array], out: Array, sizes: Sizes) -> OnnxNode | None:
     if keys.layout != "nchw" or keys.op.endswith("grad") or bool(getattr(keys, "post_ops", None)):
+        return None
+    if getattr(keys, "divisor", None):
         return None
     op = {"max_pool": "MaxPool", "avg_pool": "AveragePool", "lp_pool": "LpPool"}[keys.op]
     attributes: dict[str, Any] = {"p": int(keys.p)} if isinstance(keys, LpKeys) else {}

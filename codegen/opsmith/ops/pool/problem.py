@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 from opsmith.dtypes import INT64, DType
 from opsmith.ops.combining import Combiner, Powers, can_leave_range
-from opsmith.ops.pool.keys import AverageGradientKeys, AverageKeys, ForwardKeys, LpKeys, PoolKeys
+from opsmith.ops.pool.keys import AveragingKeys, ForwardKeys, LpKeys, PoolKeys
 from opsmith.ops.post_ops import PostOps
 from opsmith.ops.reduce import problem as reduce
 from opsmith.ops.reduce.recipe import Recipe
 from opsmith.ops.reduce.reductions import REDUCTIONS
-from opsmith.ops.windows.geometry import Axis, Geometry, adaptive, planes_of, sliding
+from opsmith.ops.windows.geometry import Axis, Geometry, adaptive, parameters_in, planes_of, sliding
 from opsmith.plan.dims import Dim, Span, coalesce
-from opsmith.plan.expr import Value, at_most, ceil_div, equal, named, product
+from opsmith.plan.expr import Value, at_most, ceil_div, equal, maximum, named, product
 from opsmith.plan.model import (
     Buffer,
     Launch,
@@ -58,7 +58,13 @@ class Pool:
 
     @property
     def averages(self) -> bool:
-        return isinstance(self.keys, AverageKeys | AverageGradientKeys)
+        return isinstance(self.keys, AveragingKeys)
+
+    @property
+    def fixed_divisor(self) -> Value | None:
+        """Of every window, in place of its own count."""
+        given = getattr(self.keys, "divisor", None)
+        return None if given is None else named("divisor", size_of(given))
 
     @property
     def counts_padding(self) -> bool:
@@ -158,7 +164,7 @@ class Pool:
             axis.windows == 1 and (axis.adaptive or (axis.taps == axis.size and not axis.is_padded))
             for axis in self.g.axes
         )
-        if not whole or self.tracks or self.is_gradient:
+        if not whole or self.tracks or self.is_gradient or self.fixed_divisor is not None:
             return None
         step = self.g.points * self.channels
         dims = [Dim(dim.extent, {"x": dim.strides["plane"] * step}) for dim in self.planes.dims]
@@ -181,6 +187,8 @@ class Pool:
     def variant(self, launch: Launch, why: str, serves: Value, preferred: Value) -> Variant:
         channels = self.channels if isinstance(self.channels, int) else "channels"
         dims = f"{self.planes.describe()} x {self.g.describe()} x channels [{channels}]"
+        if self.fixed_divisor is not None:
+            launch = replace(launch, reach=maximum(launch.reach, self.fixed_divisor))
         return self.g.variant(launch, why, dims, serves, preferred)
 
 
@@ -190,4 +198,5 @@ def signature(keys: PoolKeys) -> Signature:
     if keys.block:
         message = f"in layout {keys.layout} the last extent must be {keys.block}, not {{}}"
         requirements += (Requirement(equal(shape[-1], keys.block), "shape", message, (shape[-1],)),)
-    return Signature(*pool.tensors, pool.g.parameters, requirements)
+    divisor = parameters_in(divisor=(getattr(keys, "divisor", None) or 1,))
+    return Signature(*pool.tensors, (*pool.g.parameters, *divisor), requirements)
