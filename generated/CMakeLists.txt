@@ -43,6 +43,7 @@ if(OPSMITH_OPENCL AND TARGET OpenCL::OpenCL)
     opencl/conv_3x3_relu.c
     opencl/conv_depthwise_3x3.c
     opencl/conv_1x1_residual.c
+    opencl/conv_transpose_2x2.c
     opencl/gather_nd_b4.c
     opencl/pillar_scatter.c
     opencl/embedding_bag.c
@@ -92,6 +93,7 @@ if(OPSMITH_CUDA AND TARGET CUDA::cuda_driver)
     cuda/conv_3x3_relu.c
     cuda/conv_depthwise_3x3.c
     cuda/conv_1x1_residual.c
+    cuda/conv_transpose_2x2.c
     cuda/gather_nd_b4.c
     cuda/pillar_scatter.c
     cuda/embedding_bag.c

@@ -108,23 +108,24 @@ static int plan(opsmith_call *call)
         const int part_squares_array = opsmith_scratch(call, partials, 4);
         const int part_carry_array = opsmith_scratch(call, partials, 4);
         const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
+        const int part_unit_array = opsmith_scratch(call, partials, 4);
         if (narrow) {
             opsmith_add_launch(call, PACKS_I32, groups,
                     OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                    part_carry_array, part_count_array, OUT),
+                    part_carry_array, part_count_array, part_unit_array, OUT),
                     OPSMITH_SIZES(groups, inputs, loads, d1, parts, tasks, team_size, tile_outputs,
                     x_rows_stride, run, packs, DIVISOR(packs), tiles, DIVISOR(tiles)));
         } else {
             opsmith_add_launch(call, PACKS_I64, groups,
                     OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                    part_carry_array, part_count_array, OUT),
+                    part_carry_array, part_count_array, part_unit_array, OUT),
                     OPSMITH_SIZES(groups, inputs, loads, d1, packs, parts, tasks, team_size,
                     tile_outputs, tiles, x_rows_stride, run));
         }
         opsmith_add_launch(call, narrow ? PACKS_MERGE_I32 : PACKS_MERGE_I64,
                 parts == 1 ? 0 : groups2,
                 OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, OUT),
+                part_carry_array, part_count_array, part_unit_array, OUT),
                 OPSMITH_SIZES(groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
     }
@@ -159,29 +160,30 @@ static int plan(opsmith_call *call)
     const int part_squares_array = opsmith_scratch(call, partials, 4);
     const int part_carry_array = opsmith_scratch(call, partials, 4);
     const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
+    const int part_unit_array = opsmith_scratch(call, partials, 4);
     if (narrow) {
         opsmith_add_launch(call, ALONG_I32, groups,
                 OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, OUT),
+                part_carry_array, part_count_array, part_unit_array, OUT),
                 OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs,
                 x_rows_stride, tiles, DIVISOR(tiles), run, DIVISOR(run)));
     } else {
         opsmith_add_launch(call, ALONG_I64, groups,
                 OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, OUT),
+                part_carry_array, part_count_array, part_unit_array, OUT),
                 OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs,
                 tiles, x_rows_stride, run));
     }
     opsmith_add_launch(call, narrow ? PACKS_MERGE_I32 : PACKS_MERGE_I64, parts == 1 ? 0 : groups2,
             OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
-            part_carry_array, part_count_array, OUT),
+            part_carry_array, part_count_array, part_unit_array, OUT),
             OPSMITH_SIZES(groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "channel_variance.cubins.inc"
-#if SOURCE_DIGEST != 0xabfde8042c482a0
+#if SOURCE_DIGEST != 0xeeb14dd1c4545c6
 #error "channel_variance.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -13,6 +13,7 @@ typedef struct {
     float squares;
     float carry;
     int count;
+    float unit;
 } partial_i32_f32;
 
 static __device__ __forceinline__ partial_i32_f32 no_inputs_i32_f32(void)
@@ -23,6 +24,7 @@ static __device__ __forceinline__ partial_i32_f32 no_inputs_i32_f32(void)
     none.squares = 0.0f;
     none.carry = 0.0f;
     none.count = 0;
+    none.unit = 0.0f;
     return none;
 }
 
@@ -37,6 +39,7 @@ typedef struct {
     float squares;
     float carry;
     long long count;
+    float unit;
 } partial_i64_f32;
 
 static __device__ __forceinline__ partial_i64_f32 no_inputs_i64_f32(void)
@@ -47,6 +50,7 @@ static __device__ __forceinline__ partial_i64_f32 no_inputs_i64_f32(void)
     none.squares = 0.0f;
     none.carry = 0.0f;
     none.count = 0LL;
+    none.unit = 0.0f;
     return none;
 }
 
@@ -57,6 +61,11 @@ struct __align__(16) pack_f32x4 {
 static __device__ __forceinline__ pack_f32x4 load_pack_f32x4(const float *from)
 {
     return *(const pack_f32x4 *)from;
+}
+
+static __device__ __forceinline__ float squared_f32(const float x)
+{
+    return x * x;
 }
 
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
@@ -86,6 +95,37 @@ static __device__ __forceinline__ partial_i32_f32 merge_i32_f32(partial_i32_f32 
     return a;
 }
 
+// 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
+static __device__ __forceinline__ float better_unit_i32_f32(const partial_i32_f32 state)
+{
+    const float size = state.squares + state.mean * state.mean;
+    const float unless_small = size <= 1.2379400392853803e+27f ? 1.0f : 3.8685626227668134e+25f;
+    return size < 8.271806125530277e-25f ? 2.5849394142282115e-26f : unless_small;
+}
+
+static __device__ __forceinline__ partial_i32_f32 in_unit_i32_f32(partial_i32_f32 state,
+        const float unit)
+{
+    const float ratio = state.unit / unit;
+    state.squares = state.squares * ratio * ratio;
+    state.carry = state.carry * ratio * ratio;
+    state.mean *= ratio;
+    state.mean_carry *= ratio;
+    state.unit = unit;
+    return state;
+}
+
+// Merges two states in the larger of their units.
+static __device__ __forceinline__ partial_i32_f32 join_i32_f32(partial_i32_f32 a, partial_i32_f32 b)
+{
+    if (a.unit < b.unit) {
+        a = in_unit_i32_f32(a, b.unit);
+    } else if (b.unit < a.unit) {
+        b = in_unit_i32_f32(b, a.unit);
+    }
+    return merge_i32_f32(a, b);
+}
+
 // n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
 static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
 {
@@ -105,6 +145,37 @@ static __device__ __forceinline__ partial_i64_f32 merge_i64_f32(partial_i64_f32 
     return a;
 }
 
+// 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
+static __device__ __forceinline__ float better_unit_i64_f32(const partial_i64_f32 state)
+{
+    const float size = state.squares + state.mean * state.mean;
+    const float unless_small = size <= 1.2379400392853803e+27f ? 1.0f : 3.8685626227668134e+25f;
+    return size < 8.271806125530277e-25f ? 2.5849394142282115e-26f : unless_small;
+}
+
+static __device__ __forceinline__ partial_i64_f32 in_unit_i64_f32(partial_i64_f32 state,
+        const float unit)
+{
+    const float ratio = state.unit / unit;
+    state.squares = state.squares * ratio * ratio;
+    state.carry = state.carry * ratio * ratio;
+    state.mean *= ratio;
+    state.mean_carry *= ratio;
+    state.unit = unit;
+    return state;
+}
+
+// Merges two states in the larger of their units.
+static __device__ __forceinline__ partial_i64_f32 join_i64_f32(partial_i64_f32 a, partial_i64_f32 b)
+{
+    if (a.unit < b.unit) {
+        a = in_unit_i64_f32(a, b.unit);
+    } else if (b.unit < a.unit) {
+        b = in_unit_i64_f32(b, a.unit);
+    }
+    return merge_i64_f32(a, b);
+}
+
 // Writes the result over no inputs.
 extern "C" __global__ __launch_bounds__(256, 4)
 void channel_variance_identity_i32(
@@ -116,7 +187,7 @@ void channel_variance_identity_i32(
         return;
     }
     const partial_i32_f32 state = no_inputs_i32_f32();
-    out[i] = average_f32(state.squares, 0);
+    out[i] = average_f32(state.squares, 0) * state.unit * state.unit;
 }
 
 // Writes the result over no inputs.
@@ -130,7 +201,7 @@ void channel_variance_identity_i64(
         return;
     }
     const partial_i64_f32 state = no_inputs_i64_f32();
-    out[i] = average_f32(state.squares, 0);
+    out[i] = average_f32(state.squares, 0) * state.unit * state.unit;
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -142,6 +213,7 @@ void channel_variance_packs_i32(
     float *__restrict__ part_squares,
     float *__restrict__ part_carry,
     int *__restrict__ part_count,
+    float *__restrict__ part_unit,
     float *__restrict__ out,
     const int groups, const int inputs, const int loads, const int outputs, const int parts,
     const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
@@ -159,55 +231,67 @@ void channel_variance_packs_i32(
         if (output < outputs) {
             const int base = output * x_width_stride;
             const float origin = x[base];
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4][4];
-                int count = 0;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 from_x = {{0}};
-                    const int load = first + n * team_size;
-                    if (load < loads) {
-                        const int line = divide(load, packs_magic, packs_shift);
-                        const int pack = load - line * packs;
-                        from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
-                    }
+            float unit = 1.0f;
+            #pragma unroll 2
+            for (int attempt = 0; attempt < 2; ++attempt) {
+                const float scale = 1 / unit;
+                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
+                for (int first = part * team_size * 4 + member; first < loads;
+                        first += parts * team_size * 4) {
+                    float values[4][4];
+                    int count = 0;
                     #pragma unroll
-                    for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x.at[m] : origin;
-                    }
-                    count += load < loads ? 4 : 0;
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    #pragma unroll
-                    for (int m = 0; m < 4; ++m) {
-                        total += values[n][m] - origin;
-                    }
-                }
-                const float mean = total / (float)count;
-                float squares = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team_size;
-                    if (load < loads) {
+                    for (int n = 0; n < 4; ++n) {
+                        pack_f32x4 from_x = {{0}};
+                        const int load = first + n * team_size;
+                        if (load < loads) {
+                            const int line = divide(load, packs_magic, packs_shift);
+                            const int pack = load - line * packs;
+                            from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
+                        }
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
-                            squares += (values[n][m] - origin - mean) * (values[n][m] - origin
-                                    - mean);
+                            values[n][m] = load < loads ? from_x.at[m] : origin;
+                        }
+                        count += load < loads ? 4 : 0;
+                    }
+                    float total = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 4; ++n) {
+                        #pragma unroll
+                        for (int m = 0; m < 4; ++m) {
+                            total += (values[n][m] * shrink - origin * shrink) * grow;
                         }
                     }
+                    const float mean = total / (float)count;
+                    float squares = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 4; ++n) {
+                        const int load = first + n * team_size;
+                        if (load < loads) {
+                            #pragma unroll
+                            for (int m = 0; m < 4; ++m) {
+                                squares += squared_f32((values[n][m] * shrink
+                                        - origin * shrink) * grow - mean);
+                            }
+                        }
+                    }
+                    const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
+                    state = merge_i32_f32(state, summary);
                 }
-                const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count};
-                state = merge_i32_f32(state, summary);
+                state.unit = unit;
+                unit = better_unit_i32_f32(state);
+                if (attempt == 1 || !(unit != 1)) {
+                    break;
+                }
+                state = no_inputs_i32_f32();
             }
         }
         for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (member < gap) {
-                state = merge_i32_f32(state, states[thread + gap]);
+                state = join_i32_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
@@ -218,17 +302,19 @@ void channel_variance_packs_i32(
             other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
             other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
             other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
-            state = merge_i32_f32(state, other);
+            other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
+            state = join_i32_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs);
+                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
                 part_squares[part * outputs + output] = state.squares;
                 part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
+                part_unit[part * outputs + output] = state.unit;
             }
         }
     }
@@ -242,6 +328,7 @@ void channel_variance_packs_merge_i32(
     const float *__restrict__ part_squares,
     const float *__restrict__ part_carry,
     const int *__restrict__ part_count,
+    const float *__restrict__ part_unit,
     float *__restrict__ out,
     const int groups, const int inputs, const int outputs, const int parts, const int tasks,
     const int team_size, const int tile_outputs)
@@ -256,15 +343,16 @@ void channel_variance_packs_merge_i32(
             for (int n = member; n < parts; n += team_size) {
                 const partial_i32_f32 summary = {part_mean[n * outputs + output],
                         part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
-                        part_carry[n * outputs + output], part_count[n * outputs + output]};
-                state = merge_i32_f32(state, summary);
+                        part_carry[n * outputs + output], part_count[n * outputs + output],
+                        part_unit[n * outputs + output]};
+                state = join_i32_f32(state, summary);
             }
         }
         for (int gap = 128; gap >= max(tile_outputs, 32); gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (thread < gap) {
-                state = merge_i32_f32(state, states[thread + gap]);
+                state = join_i32_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
@@ -275,10 +363,11 @@ void channel_variance_packs_merge_i32(
             other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
             other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
             other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
-            state = merge_i32_f32(state, other);
+            other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
+            state = join_i32_f32(state, other);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.squares, inputs);
+            out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
         }
     }
 }
@@ -292,6 +381,7 @@ void channel_variance_packs_i64(
     float *__restrict__ part_squares,
     float *__restrict__ part_carry,
     long long *__restrict__ part_count,
+    float *__restrict__ part_unit,
     float *__restrict__ out,
     const long long groups, const long long inputs, const long long loads, const long long outputs,
     const long long packs, const long long parts, const long long tasks, const long long team_size,
@@ -309,55 +399,67 @@ void channel_variance_packs_i64(
         if (output < outputs) {
             const long long base = output * x_width_stride;
             const float origin = x[base];
-            for (long long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4][4];
-                int count = 0;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 from_x = {{0}};
-                    const long long load = first + n * team_size;
-                    if (load < loads) {
-                        const long long line = load / packs;
-                        const long long pack = load - line * packs;
-                        from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
-                    }
+            float unit = 1.0f;
+            #pragma unroll 2
+            for (int attempt = 0; attempt < 2; ++attempt) {
+                const float scale = 1 / unit;
+                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
+                for (long long first = part * team_size * 4 + member; first < loads;
+                        first += parts * team_size * 4) {
+                    float values[4][4];
+                    int count = 0;
                     #pragma unroll
-                    for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x.at[m] : origin;
+                    for (int n = 0; n < 4; ++n) {
+                        pack_f32x4 from_x = {{0}};
+                        const long long load = first + n * team_size;
+                        if (load < loads) {
+                            const long long line = load / packs;
+                            const long long pack = load - line * packs;
+                            from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
+                        }
+                        #pragma unroll
+                        for (int m = 0; m < 4; ++m) {
+                            values[n][m] = load < loads ? from_x.at[m] : origin;
+                        }
+                        count += load < loads ? 4 : 0;
                     }
-                    count += load < loads ? 4 : 0;
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                    float total = 0.0f;
                     #pragma unroll
-                    for (long long m = 0; m < 4; ++m) {
-                        total += values[n][m] - origin;
-                    }
-                }
-                const float mean = total / (float)count;
-                float squares = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const long long load = first + n * team_size;
-                    if (load < loads) {
+                    for (int n = 0; n < 4; ++n) {
                         #pragma unroll
                         for (long long m = 0; m < 4; ++m) {
-                            squares += (values[n][m] - origin - mean) * (values[n][m] - origin
-                                    - mean);
+                            total += (values[n][m] * shrink - origin * shrink) * grow;
                         }
                     }
+                    const float mean = total / (float)count;
+                    float squares = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 4; ++n) {
+                        const long long load = first + n * team_size;
+                        if (load < loads) {
+                            #pragma unroll
+                            for (long long m = 0; m < 4; ++m) {
+                                squares += squared_f32((values[n][m] * shrink
+                                        - origin * shrink) * grow - mean);
+                            }
+                        }
+                    }
+                    const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
+                    state = merge_i64_f32(state, summary);
                 }
-                const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count};
-                state = merge_i64_f32(state, summary);
+                state.unit = unit;
+                unit = better_unit_i64_f32(state);
+                if (attempt == 1 || !(unit != 1)) {
+                    break;
+                }
+                state = no_inputs_i64_f32();
             }
         }
         for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (member < gap) {
-                state = merge_i64_f32(state, states[thread + gap]);
+                state = join_i64_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
@@ -368,17 +470,19 @@ void channel_variance_packs_i64(
             other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
             other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
             other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
-            state = merge_i64_f32(state, other);
+            other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
+            state = join_i64_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs);
+                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
                 part_squares[part * outputs + output] = state.squares;
                 part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
+                part_unit[part * outputs + output] = state.unit;
             }
         }
     }
@@ -392,6 +496,7 @@ void channel_variance_packs_merge_i64(
     const float *__restrict__ part_squares,
     const float *__restrict__ part_carry,
     const long long *__restrict__ part_count,
+    const float *__restrict__ part_unit,
     float *__restrict__ out,
     const long long groups, const long long inputs, const long long outputs, const long long parts,
     const long long tasks, const long long team_size, const long long tile_outputs)
@@ -406,15 +511,16 @@ void channel_variance_packs_merge_i64(
             for (long long n = member; n < parts; n += team_size) {
                 const partial_i64_f32 summary = {part_mean[n * outputs + output],
                         part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
-                        part_carry[n * outputs + output], part_count[n * outputs + output]};
-                state = merge_i64_f32(state, summary);
+                        part_carry[n * outputs + output], part_count[n * outputs + output],
+                        part_unit[n * outputs + output]};
+                state = join_i64_f32(state, summary);
             }
         }
         for (int gap = 128; gap >= max(tile_outputs, 32LL); gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (thread < gap) {
-                state = merge_i64_f32(state, states[thread + gap]);
+                state = join_i64_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
@@ -425,10 +531,11 @@ void channel_variance_packs_merge_i64(
             other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
             other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
             other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
-            state = merge_i64_f32(state, other);
+            other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
+            state = join_i64_f32(state, other);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.squares, inputs);
+            out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
         }
     }
 }
@@ -442,6 +549,7 @@ void channel_variance_along_i32(
     float *__restrict__ part_squares,
     float *__restrict__ part_carry,
     int *__restrict__ part_count,
+    float *__restrict__ part_unit,
     float *__restrict__ out,
     const int groups, const int inputs, const int loads, const int outputs, const int parts,
     const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
@@ -459,41 +567,55 @@ void channel_variance_along_i32(
         if (output < outputs) {
             const int base = output * x_width_stride;
             const float origin = x[base];
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                float values[16][1];
-                int count = 0;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    const int line = divide(load, x_width_stride_magic, x_width_stride_shift);
-                    const int pack = load - line * x_width_stride;
-                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : origin;
-                    count += load < loads ? 1 : 0;
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0] - origin;
-                }
-                const float mean = total / (float)count;
-                float squares = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    if (load < loads) {
-                        squares += (values[n][0] - origin - mean) * (values[n][0] - origin - mean);
+            float unit = 1.0f;
+            #pragma unroll 2
+            for (int attempt = 0; attempt < 2; ++attempt) {
+                const float scale = 1 / unit;
+                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
+                for (int first = part * team_size * 16 + member; first < loads;
+                        first += parts * team_size * 16) {
+                    float values[16][1];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const int load = first + n * team_size;
+                        const int line = divide(load, x_width_stride_magic, x_width_stride_shift);
+                        const int pack = load - line * x_width_stride;
+                        values[n][0] = load < loads
+                                ? x[base + line * x_rows_stride + pack] : origin;
+                        count += load < loads ? 1 : 0;
                     }
+                    float total = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        total += (values[n][0] * shrink - origin * shrink) * grow;
+                    }
+                    const float mean = total / (float)count;
+                    float squares = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const int load = first + n * team_size;
+                        if (load < loads) {
+                            squares += squared_f32((values[n][0] * shrink - origin * shrink) * grow
+                                    - mean);
+                        }
+                    }
+                    const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
+                    state = merge_i32_f32(state, summary);
                 }
-                const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count};
-                state = merge_i32_f32(state, summary);
+                state.unit = unit;
+                unit = better_unit_i32_f32(state);
+                if (attempt == 1 || !(unit != 1)) {
+                    break;
+                }
+                state = no_inputs_i32_f32();
             }
         }
         for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (member < gap) {
-                state = merge_i32_f32(state, states[thread + gap]);
+                state = join_i32_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
@@ -504,17 +626,19 @@ void channel_variance_along_i32(
             other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
             other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
             other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
-            state = merge_i32_f32(state, other);
+            other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
+            state = join_i32_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs);
+                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
                 part_squares[part * outputs + output] = state.squares;
                 part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
+                part_unit[part * outputs + output] = state.unit;
             }
         }
     }
@@ -529,6 +653,7 @@ void channel_variance_along_i64(
     float *__restrict__ part_squares,
     float *__restrict__ part_carry,
     long long *__restrict__ part_count,
+    float *__restrict__ part_unit,
     float *__restrict__ out,
     const long long groups, const long long inputs, const long long loads, const long long outputs,
     const long long parts, const long long tasks, const long long team_size,
@@ -546,41 +671,55 @@ void channel_variance_along_i64(
         if (output < outputs) {
             const long long base = output * x_width_stride;
             const float origin = x[base];
-            for (long long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                float values[16][1];
-                int count = 0;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long long load = first + n * team_size;
-                    const long long line = load / x_width_stride;
-                    const long long pack = load - line * x_width_stride;
-                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : origin;
-                    count += load < loads ? 1 : 0;
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0] - origin;
-                }
-                const float mean = total / (float)count;
-                float squares = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long long load = first + n * team_size;
-                    if (load < loads) {
-                        squares += (values[n][0] - origin - mean) * (values[n][0] - origin - mean);
+            float unit = 1.0f;
+            #pragma unroll 2
+            for (int attempt = 0; attempt < 2; ++attempt) {
+                const float scale = 1 / unit;
+                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
+                for (long long first = part * team_size * 16 + member; first < loads;
+                        first += parts * team_size * 16) {
+                    float values[16][1];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const long long load = first + n * team_size;
+                        const long long line = load / x_width_stride;
+                        const long long pack = load - line * x_width_stride;
+                        values[n][0] = load < loads
+                                ? x[base + line * x_rows_stride + pack] : origin;
+                        count += load < loads ? 1 : 0;
                     }
+                    float total = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        total += (values[n][0] * shrink - origin * shrink) * grow;
+                    }
+                    const float mean = total / (float)count;
+                    float squares = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const long long load = first + n * team_size;
+                        if (load < loads) {
+                            squares += squared_f32((values[n][0] * shrink - origin * shrink) * grow
+                                    - mean);
+                        }
+                    }
+                    const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
+                    state = merge_i64_f32(state, summary);
                 }
-                const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count};
-                state = merge_i64_f32(state, summary);
+                state.unit = unit;
+                unit = better_unit_i64_f32(state);
+                if (attempt == 1 || !(unit != 1)) {
+                    break;
+                }
+                state = no_inputs_i64_f32();
             }
         }
         for (int gap = team_size / 2; gap >= 32; gap /= 2) {
             states[thread] = state;
             __syncthreads();
             if (member < gap) {
-                state = merge_i64_f32(state, states[thread + gap]);
+                state = join_i64_f32(state, states[thread + gap]);
             }
             __syncthreads();
         }
@@ -591,17 +730,19 @@ void channel_variance_along_i64(
             other.squares = __shfl_down_sync(0xffffffffu, state.squares, gap);
             other.carry = __shfl_down_sync(0xffffffffu, state.carry, gap);
             other.count = __shfl_down_sync(0xffffffffu, state.count, gap);
-            state = merge_i64_f32(state, other);
+            other.unit = __shfl_down_sync(0xffffffffu, state.unit, gap);
+            state = join_i64_f32(state, other);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs);
+                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
                 part_squares[part * outputs + output] = state.squares;
                 part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
+                part_unit[part * outputs + output] = state.unit;
             }
         }
     }

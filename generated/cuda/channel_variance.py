@@ -96,12 +96,13 @@ def plan(call):
         part_squares_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
         part_count_array = call.scratch(partials, 4 if narrow else 8)
+        part_unit_array = call.scratch(partials, 4)
         if narrow:
             call.launch(
                 PACKS_I32,
                 groups,
                 (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                        part_count_array, OUT),
+                        part_count_array, part_unit_array, OUT),
                 (groups, inputs, loads, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
                         run, packs, *divisor_constants(packs), tiles, *divisor_constants(tiles)),
             )
@@ -110,7 +111,7 @@ def plan(call):
                 PACKS_I64,
                 groups,
                 (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                        part_count_array, OUT),
+                        part_count_array, part_unit_array, OUT),
                 (groups, inputs, loads, d1, packs, parts, tasks, team_size, tile_outputs, tiles,
                         x_rows_stride, run),
             )
@@ -118,7 +119,7 @@ def plan(call):
             PACKS_MERGE_I32 if narrow else PACKS_MERGE_I64,
             0 if parts == 1 else groups2,
             (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, OUT),
+                    part_count_array, part_unit_array, OUT),
             (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2),
         )
         return
@@ -151,12 +152,13 @@ def plan(call):
     part_squares_array = call.scratch(partials, 4)
     part_carry_array = call.scratch(partials, 4)
     part_count_array = call.scratch(partials, 4 if narrow else 8)
+    part_unit_array = call.scratch(partials, 4)
     if narrow:
         call.launch(
             ALONG_I32,
             groups,
             (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, OUT),
+                    part_count_array, part_unit_array, OUT),
             (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
                     tiles, *divisor_constants(tiles), run, *divisor_constants(run)),
         )
@@ -165,7 +167,7 @@ def plan(call):
             ALONG_I64,
             groups,
             (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, OUT),
+                    part_count_array, part_unit_array, OUT),
             (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, tiles,
                     x_rows_stride, run),
         )
@@ -173,7 +175,7 @@ def plan(call):
         PACKS_MERGE_I32 if narrow else PACKS_MERGE_I64,
         0 if parts == 1 else groups2,
         (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                part_count_array, OUT),
+                part_count_array, part_unit_array, OUT),
         (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2),
     )
 

@@ -7,15 +7,15 @@
 //   kernels/reduce/gpu.mako
 // SPDX-License-Identifier: MIT
 
-static __device__ __forceinline__ float infinity_f32(void)
-{
-    return __uint_as_float(0x7f800000u);
-}
-
 typedef struct {
     float best;
     int best_at;
 } partial_i32_f32;
+
+static __device__ __forceinline__ float infinity_f32(void)
+{
+    return __uint_as_float(0x7f800000u);
+}
 
 static __device__ __forceinline__ partial_i32_f32 no_inputs_i32_f32(void)
 {

@@ -34,6 +34,7 @@
 #include "conv_3x3_relu.h"
 #include "conv_depthwise_3x3.h"
 #include "conv_1x1_residual.h"
+#include "conv_transpose_2x2.h"
 #include "gather_nd_b4.h"
 #include "pillar_scatter.h"
 #include "embedding_bag.h"
@@ -68,6 +69,7 @@ const opsmith_cu_op *const opsmith_cu_ops[] = {
     &conv_3x3_relu_cu,
     &conv_depthwise_3x3_cu,
     &conv_1x1_residual_cu,
+    &conv_transpose_2x2_cu,
     &gather_nd_b4_cu,
     &pillar_scatter_cu,
     &embedding_bag_cu,

@@ -149,6 +149,7 @@ static int plan(opsmith_call *call)
             const int part_squares_array = opsmith_scratch(call, partials, 4);
             const int part_carry_array = opsmith_scratch(call, partials, 4);
             const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
+            const int part_unit_array = opsmith_scratch(call, partials, 4);
             const int64_t tasks = PRODUCT(tiles, parts);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(inputs, parts), columns), 1));
@@ -157,7 +158,7 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, narrow ? CPU_ACROSS_I32 : CPU_ACROSS_I64,
                     CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                    part_carry_array, part_count_array, OUT),
+                    part_carry_array, part_count_array, part_unit_array, OUT),
                     OPSMITH_SIZES(columns, inputs, d1, part_size, parts, tasks, tasks_per_item,
                     tiles, x_rows_stride, run));
             const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
@@ -166,7 +167,7 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, narrow ? CPU_ACROSS_MERGE_I32 : CPU_ACROSS_MERGE_I64,
                     parts == 1 ? 0 : CEIL_DIV(d1, tasks_per_item2),
                     OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
-                    part_carry_array, part_count_array, OUT),
+                    part_carry_array, part_count_array, part_unit_array, OUT),
                     OPSMITH_SIZES(inputs, parts, d1, tasks_per_item2));
             return OPSMITH_OK;
         }
@@ -185,13 +186,14 @@ static int plan(opsmith_call *call)
         const int part_squares_array = opsmith_scratch(call, partials, 4);
         const int part_carry_array = opsmith_scratch(call, partials, 4);
         const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
+        const int part_unit_array = opsmith_scratch(call, partials, 4);
         const int64_t tasks = PRODUCT(d1, parts);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(inputs, parts), 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_ALONG_I32 : CPU_ALONG_I64,
                 CEIL_DIV(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, OUT),
+                part_carry_array, part_count_array, part_unit_array, OUT),
                 OPSMITH_SIZES(inputs, d1, part_size, parts, run, tasks, tasks_per_item,
                 x_rows_stride));
         const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
@@ -199,7 +201,7 @@ static int plan(opsmith_call *call)
         opsmith_add_launch(call, narrow ? CPU_ACROSS_MERGE_I32 : CPU_ACROSS_MERGE_I64,
                 parts == 1 ? 0 : CEIL_DIV(d1, tasks_per_item2),
                 OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, OUT),
+                part_carry_array, part_count_array, part_unit_array, OUT),
                 OPSMITH_SIZES(inputs, parts, d1, tasks_per_item2));
         return OPSMITH_OK;
     }
@@ -250,23 +252,24 @@ static int plan(opsmith_call *call)
         const int part_squares_array = opsmith_scratch(call, partials, 4);
         const int part_carry_array = opsmith_scratch(call, partials, 4);
         const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
+        const int part_unit_array = opsmith_scratch(call, partials, 4);
         if (narrow) {
             opsmith_add_launch(call, FALLBACK_ALONG_I32, groups,
                     OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                    part_carry_array, part_count_array, OUT),
+                    part_carry_array, part_count_array, part_unit_array, OUT),
                     OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks, team_size,
                     tile_outputs, x_rows_stride, tiles, DIVISOR(tiles), run, DIVISOR(run)));
         } else {
             opsmith_add_launch(call, FALLBACK_ALONG_I64, groups,
                     OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                    part_carry_array, part_count_array, OUT),
+                    part_carry_array, part_count_array, part_unit_array, OUT),
                     OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks, team_size,
                     tile_outputs, tiles, x_rows_stride, run));
         }
         opsmith_add_launch(call, narrow ? FALLBACK_ALONG_MERGE_I32 : FALLBACK_ALONG_MERGE_I64,
                 parts == 1 ? 0 : groups2,
                 OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, OUT),
+                part_carry_array, part_count_array, part_unit_array, OUT),
                 OPSMITH_SIZES(groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
     }
@@ -320,23 +323,24 @@ static int plan(opsmith_call *call)
         const int part_squares_array = opsmith_scratch(call, partials, 4);
         const int part_carry_array = opsmith_scratch(call, partials, 4);
         const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
+        const int part_unit_array = opsmith_scratch(call, partials, 4);
         if (narrow) {
             opsmith_add_launch(call, GPU_PACKS_I32, groups,
                     OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                    part_carry_array, part_count_array, OUT),
+                    part_carry_array, part_count_array, part_unit_array, OUT),
                     OPSMITH_SIZES(groups, inputs, loads, d1, parts, tasks, team_size, tile_outputs,
                     x_rows_stride, run, packs, DIVISOR(packs), tiles, DIVISOR(tiles)));
         } else {
             opsmith_add_launch(call, GPU_PACKS_I64, groups,
                     OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                    part_carry_array, part_count_array, OUT),
+                    part_carry_array, part_count_array, part_unit_array, OUT),
                     OPSMITH_SIZES(groups, inputs, loads, d1, packs, parts, tasks, team_size,
                     tile_outputs, tiles, x_rows_stride, run));
         }
         opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_I32 : GPU_PACKS_MERGE_I64,
                 parts == 1 ? 0 : groups2,
                 OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, OUT),
+                part_carry_array, part_count_array, part_unit_array, OUT),
                 OPSMITH_SIZES(groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
         return OPSMITH_OK;
     }
@@ -370,23 +374,24 @@ static int plan(opsmith_call *call)
     const int part_squares_array = opsmith_scratch(call, partials, 4);
     const int part_carry_array = opsmith_scratch(call, partials, 4);
     const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
+    const int part_unit_array = opsmith_scratch(call, partials, 4);
     if (narrow) {
         opsmith_add_launch(call, GPU_ALONG_I32, groups,
                 OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, OUT),
+                part_carry_array, part_count_array, part_unit_array, OUT),
                 OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs,
                 x_rows_stride, tiles, DIVISOR(tiles), run, DIVISOR(run)));
     } else {
         opsmith_add_launch(call, GPU_ALONG_I64, groups,
                 OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
-                part_carry_array, part_count_array, OUT),
+                part_carry_array, part_count_array, part_unit_array, OUT),
                 OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs,
                 tiles, x_rows_stride, run));
     }
     opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_I32 : GPU_PACKS_MERGE_I64,
             parts == 1 ? 0 : groups2,
             OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
-            part_carry_array, part_count_array, OUT),
+            part_carry_array, part_count_array, part_unit_array, OUT),
             OPSMITH_SIZES(groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2));
     return OPSMITH_OK;
 }

@@ -19,6 +19,7 @@ typedef struct {
     float squares;
     float carry;
     int count;
+    float unit;
 } partial_i32_f32;
 
 static inline partial_i32_f32 no_inputs_i32_f32(void)
@@ -29,6 +30,7 @@ static inline partial_i32_f32 no_inputs_i32_f32(void)
     none.squares = 0.0f;
     none.carry = 0.0f;
     none.count = 0;
+    none.unit = 0.0f;
     return none;
 }
 
@@ -43,6 +45,7 @@ typedef struct {
     float squares;
     float carry;
     long count;
+    float unit;
 } partial_i64_f32;
 
 static inline partial_i64_f32 no_inputs_i64_f32(void)
@@ -53,13 +56,8 @@ static inline partial_i64_f32 no_inputs_i64_f32(void)
     none.squares = 0.0f;
     none.carry = 0.0f;
     none.count = 0L;
+    none.unit = 0.0f;
     return none;
-}
-
-static inline float8 load_strided_global_f32x8(__global const float *from, const size_t stride)
-{
-    return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
-            from[stride * 5], from[stride * 6], from[stride * 7]);
 }
 
 typedef struct {
@@ -68,7 +66,41 @@ typedef struct {
     float8 squares;
     float8 carry;
     int8 count;
+    float8 unit;
 } partial_i32_f32x8;
+
+static inline float8 load_strided_global_f32x8(__global const float *from, const size_t stride)
+{
+    return (float8)(from[0], from[stride], from[stride * 2], from[stride * 3], from[stride * 4],
+            from[stride * 5], from[stride * 6], from[stride * 7]);
+}
+
+static inline float8 squared_f32x8(const float8 x)
+{
+    return x * x;
+}
+
+// 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
+static inline float8 better_unit_i32_f32x8(const partial_i32_f32x8 state)
+{
+    const float8 size = state.squares + state.mean * state.mean;
+    const float8 unless_small = size <= (float8)(1.2379400392853803e+27f)
+            ? (float8)(1.0f) : (float8)(3.8685626227668134e+25f);
+    return size < (float8)(8.271806125530277e-25f)
+            ? (float8)(2.5849394142282115e-26f) : unless_small;
+}
+
+static inline partial_i32_f32x8 no_inputs_i32_f32x8(void)
+{
+    partial_i32_f32x8 none;
+    none.mean = (float8)(0.0f);
+    none.mean_carry = (float8)(0.0f);
+    none.squares = (float8)(0.0f);
+    none.carry = (float8)(0.0f);
+    none.count = (int8)(0);
+    none.unit = (float8)(0.0f);
+    return none;
+}
 
 static inline float8 average_f32x8(const float8 total, const long count)
 {
@@ -120,16 +152,28 @@ typedef struct {
     float8 squares;
     float8 carry;
     long8 count;
+    float8 unit;
 } partial_i64_f32x8;
 
-static inline partial_i32_f32x8 no_inputs_i32_f32x8(void)
+// 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
+static inline float8 better_unit_i64_f32x8(const partial_i64_f32x8 state)
 {
-    partial_i32_f32x8 none;
+    const float8 size = state.squares + state.mean * state.mean;
+    const float8 unless_small = size <= (float8)(1.2379400392853803e+27f)
+            ? (float8)(1.0f) : (float8)(3.8685626227668134e+25f);
+    return size < (float8)(8.271806125530277e-25f)
+            ? (float8)(2.5849394142282115e-26f) : unless_small;
+}
+
+static inline partial_i64_f32x8 no_inputs_i64_f32x8(void)
+{
+    partial_i64_f32x8 none;
     none.mean = (float8)(0.0f);
     none.mean_carry = (float8)(0.0f);
     none.squares = (float8)(0.0f);
     none.carry = (float8)(0.0f);
-    none.count = (int8)(0);
+    none.count = (long8)(0L);
+    none.unit = (float8)(0.0f);
     return none;
 }
 
@@ -159,6 +203,17 @@ static inline partial_i32_f32x8 merge_i32_f32x8(partial_i32_f32x8 a, const parti
     return a;
 }
 
+static inline partial_i32_f32 in_unit_i32_f32(partial_i32_f32 state, const float unit)
+{
+    const float ratio = state.unit / unit;
+    state.squares = state.squares * ratio * ratio;
+    state.carry = state.carry * ratio * ratio;
+    state.mean *= ratio;
+    state.mean_carry *= ratio;
+    state.unit = unit;
+    return state;
+}
+
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
 // a long sum does not stall.
 static inline void add_exactly_f32(float *total, float *carry, const float other,
@@ -185,15 +240,15 @@ static inline partial_i32_f32 merge_i32_f32(partial_i32_f32 a, const partial_i32
     return a;
 }
 
-static inline partial_i64_f32x8 no_inputs_i64_f32x8(void)
+// Merges two states in the larger of their units.
+static inline partial_i32_f32 join_i32_f32(partial_i32_f32 a, partial_i32_f32 b)
 {
-    partial_i64_f32x8 none;
-    none.mean = (float8)(0.0f);
-    none.mean_carry = (float8)(0.0f);
-    none.squares = (float8)(0.0f);
-    none.carry = (float8)(0.0f);
-    none.count = (long8)(0L);
-    return none;
+    if (a.unit < b.unit) {
+        a = in_unit_i32_f32(a, b.unit);
+    } else if (b.unit < a.unit) {
+        b = in_unit_i32_f32(b, a.unit);
+    }
+    return merge_i32_f32(a, b);
 }
 
 static inline partial_i64_f32x8 merge_i64_f32x8(partial_i64_f32x8 a, const partial_i64_f32x8 b)
@@ -208,6 +263,17 @@ static inline partial_i64_f32x8 merge_i64_f32x8(partial_i64_f32x8 a, const parti
     return a;
 }
 
+static inline partial_i64_f32 in_unit_i64_f32(partial_i64_f32 state, const float unit)
+{
+    const float ratio = state.unit / unit;
+    state.squares = state.squares * ratio * ratio;
+    state.carry = state.carry * ratio * ratio;
+    state.mean *= ratio;
+    state.mean_carry *= ratio;
+    state.unit = unit;
+    return state;
+}
+
 static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64_f32 b)
 {
     const long count = max(a.count + b.count, 1L);
@@ -218,6 +284,17 @@ static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64
     add_exactly_f32(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
     a.count += b.count;
     return a;
+}
+
+// Merges two states in the larger of their units.
+static inline partial_i64_f32 join_i64_f32(partial_i64_f32 a, partial_i64_f32 b)
+{
+    if (a.unit < b.unit) {
+        a = in_unit_i64_f32(a, b.unit);
+    } else if (b.unit < a.unit) {
+        b = in_unit_i64_f32(b, a.unit);
+    }
+    return merge_i64_f32(a, b);
 }
 
 static inline void fetch(__global const void *start, const size_t bytes)
@@ -234,6 +311,27 @@ static inline float fold_lanes_add_f32_8(const float8 all8)
     return all2.lo + all2.hi;
 }
 
+static inline float squared_f32(const float x)
+{
+    return x * x;
+}
+
+// 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
+static inline float better_unit_i32_f32(const partial_i32_f32 state)
+{
+    const float size = state.squares + state.mean * state.mean;
+    const float unless_small = size <= 1.2379400392853803e+27f ? 1.0f : 3.8685626227668134e+25f;
+    return size < 8.271806125530277e-25f ? 2.5849394142282115e-26f : unless_small;
+}
+
+// 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
+static inline float better_unit_i64_f32(const partial_i64_f32 state)
+{
+    const float size = state.squares + state.mean * state.mean;
+    const float unless_small = size <= 1.2379400392853803e+27f ? 1.0f : 3.8685626227668134e+25f;
+    return size < 8.271806125530277e-25f ? 2.5849394142282115e-26f : unless_small;
+}
+
 // Writes the result over no inputs.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void channel_variance_cpu_identity_i32(
@@ -246,7 +344,7 @@ void channel_variance_cpu_identity_i32(
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const partial_i32_f32 state = no_inputs_i32_f32();
-        out[task] = average_f32(state.squares, inputs);
+        out[task] = average_f32(state.squares, inputs) * state.unit * state.unit;
     }
 }
 
@@ -262,7 +360,7 @@ void channel_variance_cpu_identity_i64(
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const partial_i64_f32 state = no_inputs_i64_f32();
-        out[task] = average_f32(state.squares, inputs);
+        out[task] = average_f32(state.squares, inputs) * state.unit * state.unit;
     }
 }
 
@@ -285,31 +383,48 @@ void channel_variance_cpu_few_i32(
         const int size = min(width - left, 1024);
         #pragma unroll 4
         for (int j = 0; j < (size + 7) / 8; ++j) {
+            partial_i32_f32x8 whole;
+            float8 unit = (float8)(1.0f);
             const int column = min(left + j * 8, width - 8);
             const int source = column * x_width_stride;
-            const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
-            float8 total = (float8)(0.0f);
-            for (int n = 0; n < inputs; ++n) {
-                const int line = n / x_width_stride;
-                const int run_at = n - line * x_width_stride;
-                const float8 value =
-                        load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                        x_width_stride);
-                total += value - origin;
+            #pragma unroll 2
+            for (int attempt = 0; attempt < 2; ++attempt) {
+                const float8 scale = 1 / unit;
+                const float8 shrink = scale < 1 ? scale : (float8)(1.0f),
+                        grow = scale > 1 ? scale : (float8)(1.0f);
+                const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
+                float8 total = (float8)(0.0f);
+                for (int n = 0; n < inputs; ++n) {
+                    const int line = n / x_width_stride;
+                    const int run_at = n - line * x_width_stride;
+                    const float8 value =
+                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                            x_width_stride);
+                    total += (value * shrink - origin * shrink) * grow;
+                }
+                const float8 mean = total / (float)inputs;
+                float8 squares = (float8)(0.0f);
+                for (int n = 0; n < inputs; ++n) {
+                    const int line = n / x_width_stride;
+                    const int run_at = n - line * x_width_stride;
+                    const float8 value =
+                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                            x_width_stride);
+                    squares += squared_f32x8((value * shrink - origin * shrink) * grow - mean);
+                }
+                const partial_i32_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
+                        (int8)(inputs), (float8)(0.0f)};
+                whole = summary;
+                whole.unit = unit;
+                unit = better_unit_i32_f32x8(whole);
+                if (attempt == 1 || !any(unit != 1)) {
+                    break;
+                }
+                whole = no_inputs_i32_f32x8();
             }
-            const float8 mean = total / (float)inputs;
-            float8 squares = (float8)(0.0f);
-            for (int n = 0; n < inputs; ++n) {
-                const int line = n / x_width_stride;
-                const int run_at = n - line * x_width_stride;
-                const float8 value =
-                        load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                        x_width_stride);
-                squares += (value - origin - mean) * (value - origin - mean);
-            }
-            const partial_i32_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
-                    (int8)(inputs)};
-            vstore8(average_f32x8(summary.squares, inputs), 0, &staged[column - left + 8]);
+            const partial_i32_f32x8 summary = whole;
+            vstore8(average_f32x8(summary.squares, inputs) * summary.unit * summary.unit, 0,
+                    &staged[column - left + 8]);
         }
         if (streaming) {
             stream_private_f32(&out[left], &staged[8], size);
@@ -338,31 +453,48 @@ void channel_variance_cpu_few_i64(
         const long size = min(width - left, 1024L);
         #pragma unroll 4
         for (long j = 0; j < (size + 7) / 8; ++j) {
+            partial_i64_f32x8 whole;
+            float8 unit = (float8)(1.0f);
             const long column = min(left + j * 8, width - 8);
             const long source = column * x_width_stride;
-            const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
-            float8 total = (float8)(0.0f);
-            for (long n = 0; n < inputs; ++n) {
-                const long line = n / x_width_stride;
-                const long run_at = n - line * x_width_stride;
-                const float8 value =
-                        load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                        x_width_stride);
-                total += value - origin;
+            #pragma unroll 2
+            for (int attempt = 0; attempt < 2; ++attempt) {
+                const float8 scale = 1 / unit;
+                const float8 shrink = scale < 1 ? scale : (float8)(1.0f),
+                        grow = scale > 1 ? scale : (float8)(1.0f);
+                const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
+                float8 total = (float8)(0.0f);
+                for (long n = 0; n < inputs; ++n) {
+                    const long line = n / x_width_stride;
+                    const long run_at = n - line * x_width_stride;
+                    const float8 value =
+                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                            x_width_stride);
+                    total += (value * shrink - origin * shrink) * grow;
+                }
+                const float8 mean = total / (float)inputs;
+                float8 squares = (float8)(0.0f);
+                for (long n = 0; n < inputs; ++n) {
+                    const long line = n / x_width_stride;
+                    const long run_at = n - line * x_width_stride;
+                    const float8 value =
+                            load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
+                            x_width_stride);
+                    squares += squared_f32x8((value * shrink - origin * shrink) * grow - mean);
+                }
+                const partial_i64_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
+                        (long8)(inputs), (float8)(0.0f)};
+                whole = summary;
+                whole.unit = unit;
+                unit = better_unit_i64_f32x8(whole);
+                if (attempt == 1 || !any(unit != 1)) {
+                    break;
+                }
+                whole = no_inputs_i64_f32x8();
             }
-            const float8 mean = total / (float)inputs;
-            float8 squares = (float8)(0.0f);
-            for (long n = 0; n < inputs; ++n) {
-                const long line = n / x_width_stride;
-                const long run_at = n - line * x_width_stride;
-                const float8 value =
-                        load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
-                        x_width_stride);
-                squares += (value - origin - mean) * (value - origin - mean);
-            }
-            const partial_i64_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
-                    (long8)(inputs)};
-            vstore8(average_f32x8(summary.squares, inputs), 0, &staged[column - left + 8]);
+            const partial_i64_f32x8 summary = whole;
+            vstore8(average_f32x8(summary.squares, inputs) * summary.unit * summary.unit, 0,
+                    &staged[column - left + 8]);
         }
         if (streaming) {
             stream_private_f32(&out[left], &staged[8], size);
@@ -381,6 +513,7 @@ void channel_variance_cpu_across_i32(
     __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global int *restrict part_count, const ulong part_count_start,
+    __global float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const int columns, const int inputs, const int outputs, const int part_size, const int parts,
     const int tasks, const int tasks_per_item, const int tiles, const int x_rows_stride,
@@ -392,6 +525,7 @@ void channel_variance_cpu_across_i32(
     part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
+    part_unit += part_unit_start;
     out += out_start;
 
     partial_i32_f32x8 states[512];  // one for each vector of the widest tile
@@ -412,6 +546,9 @@ void channel_variance_cpu_across_i32(
         for (int first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
             for (int j = 0; j < (size + 7) / 8; ++j) {
+                const float8 scale = (float8)(1.0f);
+                const float8 shrink = scale < 1 ? scale : (float8)(1.0f),
+                        grow = scale > 1 ? scale : (float8)(1.0f);
                 const int column = min(left + j * 8, outputs - 8);
                 const int source = column * x_width_stride;
                 const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
@@ -423,7 +560,7 @@ void channel_variance_cpu_across_i32(
                     const float8 value =
                             load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
-                    total += value - origin;
+                    total += (value * shrink - origin * shrink) * grow;
                 }
                 const float8 mean = total / (float)8;
                 float8 squares = (float8)(0.0f);
@@ -434,16 +571,19 @@ void channel_variance_cpu_across_i32(
                     const float8 value =
                             load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
-                    squares += (value - origin - mean) * (value - origin - mean);
+                    squares += squared_f32x8((value * shrink - origin * shrink) * grow - mean);
                 }
                 const partial_i32_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
-                        (int8)(8)};
+                        (int8)(8), (float8)(0.0f)};
                 states[j] = merge_i32_f32x8(states[j], summary);
             }
         }
         const int rest = begin + apart * 8;
         if (rest < end) {
             for (int j = 0; j < (size + 7) / 8; ++j) {
+                const float8 scale = (float8)(1.0f);
+                const float8 shrink = scale < 1 ? scale : (float8)(1.0f),
+                        grow = scale > 1 ? scale : (float8)(1.0f);
                 const int column = min(left + j * 8, outputs - 8);
                 const int source = column * x_width_stride;
                 const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
@@ -454,7 +594,7 @@ void channel_variance_cpu_across_i32(
                     const float8 value =
                             load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
-                    total += value - origin;
+                    total += (value * shrink - origin * shrink) * grow;
                 }
                 const float8 mean = total / (float)(end - rest);
                 float8 squares = (float8)(0.0f);
@@ -464,23 +604,60 @@ void channel_variance_cpu_across_i32(
                     const float8 value =
                             load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
-                    squares += (value - origin - mean) * (value - origin - mean);
+                    squares += squared_f32x8((value * shrink - origin * shrink) * grow - mean);
                 }
                 const partial_i32_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
-                        (int8)(end - rest)};
+                        (int8)(end - rest), (float8)(0.0f)};
                 states[j] = merge_i32_f32x8(states[j], summary);
             }
         }
         for (int j = 0; j < (size + 7) / 8; ++j) {
+            const float8 unit = better_unit_i32_f32x8(states[j]);
             const int column = min(left + j * 8, outputs - 8);
+            if (any(unit != 1)) {
+                const float8 scale = 1 / unit;
+                const float8 shrink = scale < 1 ? scale : (float8)(1.0f),
+                        grow = scale > 1 ? scale : (float8)(1.0f);
+                states[j] = no_inputs_i32_f32x8();
+                const int source = column * x_width_stride;
+                for (int first = begin; first < end; first += 8) {
+                    const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
+                    float8 total = (float8)(0.0f);
+                    const int count = min(end - first, 8);
+                    for (int n = 0; n < count; ++n) {
+                        const int line = (first + n) / x_width_stride;
+                        const int run_at = first + n - line * x_width_stride;
+                        const float8 value =
+                                load_strided_global_f32x8(&x[source + line * x_rows_stride
+                                + run_at], x_width_stride);
+                        total += (value * shrink - origin * shrink) * grow;
+                    }
+                    const float8 mean = total / (float)count;
+                    float8 squares = (float8)(0.0f);
+                    for (int n = 0; n < count; ++n) {
+                        const int line = (first + n) / x_width_stride;
+                        const int run_at = first + n - line * x_width_stride;
+                        const float8 value =
+                                load_strided_global_f32x8(&x[source + line * x_rows_stride
+                                + run_at], x_width_stride);
+                        squares += squared_f32x8((value * shrink - origin * shrink) * grow - mean);
+                    }
+                    const partial_i32_f32x8 summary = {mean, (float8)(0.0f), squares,
+                            (float8)(0.0f), (int8)(count), (float8)(0.0f)};
+                    states[j] = merge_i32_f32x8(states[j], summary);
+                }
+            }
+            states[j].unit = unit;
             if (parts == 1) {
-                vstore8(average_f32x8(states[j].squares, inputs), 0, &out[column]);
+                vstore8(average_f32x8(states[j].squares, inputs) * states[j].unit * states[j].unit,
+                        0, &out[column]);
             } else {
                 vstore8(states[j].mean, 0, &part_mean[part * outputs + column]);
                 vstore8(states[j].mean_carry, 0, &part_mean_carry[part * outputs + column]);
                 vstore8(states[j].squares, 0, &part_squares[part * outputs + column]);
                 vstore8(states[j].carry, 0, &part_carry[part * outputs + column]);
                 vstore8(states[j].count, 0, &part_count[part * outputs + column]);
+                vstore8(states[j].unit, 0, &part_unit[part * outputs + column]);
             }
         }
     }
@@ -494,6 +671,7 @@ void channel_variance_cpu_across_merge_i32(
     __global const float *restrict part_squares, const ulong part_squares_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global const int *restrict part_count, const ulong part_count_start,
+    __global const float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const int inputs, const int parts, const int tasks, const int tasks_per_item)
 {
@@ -502,6 +680,7 @@ void channel_variance_cpu_across_merge_i32(
     part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
+    part_unit += part_unit_start;
     out += out_start;
 
     const int first_task = get_group_id(0) * tasks_per_item;
@@ -511,10 +690,11 @@ void channel_variance_cpu_across_merge_i32(
         for (int n = 0; n < parts; ++n) {
             const partial_i32_f32 summary = {part_mean[n * tasks + task],
                     part_mean_carry[n * tasks + task], part_squares[n * tasks + task],
-                    part_carry[n * tasks + task], part_count[n * tasks + task]};
-            state = merge_i32_f32(state, summary);
+                    part_carry[n * tasks + task], part_count[n * tasks + task],
+                    part_unit[n * tasks + task]};
+            state = join_i32_f32(state, summary);
         }
-        out[task] = average_f32(state.squares, inputs);
+        out[task] = average_f32(state.squares, inputs) * state.unit * state.unit;
     }
 }
 
@@ -527,6 +707,7 @@ void channel_variance_cpu_across_i64(
     __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global long *restrict part_count, const ulong part_count_start,
+    __global float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const long columns, const long inputs, const long outputs, const long part_size,
     const long parts, const long tasks, const long tasks_per_item, const long tiles,
@@ -538,6 +719,7 @@ void channel_variance_cpu_across_i64(
     part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
+    part_unit += part_unit_start;
     out += out_start;
 
     partial_i64_f32x8 states[512];  // one for each vector of the widest tile
@@ -558,6 +740,9 @@ void channel_variance_cpu_across_i64(
         for (long first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
             for (long j = 0; j < (size + 7) / 8; ++j) {
+                const float8 scale = (float8)(1.0f);
+                const float8 shrink = scale < 1 ? scale : (float8)(1.0f),
+                        grow = scale > 1 ? scale : (float8)(1.0f);
                 const long column = min(left + j * 8, outputs - 8);
                 const long source = column * x_width_stride;
                 const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
@@ -569,7 +754,7 @@ void channel_variance_cpu_across_i64(
                     const float8 value =
                             load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
-                    total += value - origin;
+                    total += (value * shrink - origin * shrink) * grow;
                 }
                 const float8 mean = total / (float)8;
                 float8 squares = (float8)(0.0f);
@@ -580,16 +765,19 @@ void channel_variance_cpu_across_i64(
                     const float8 value =
                             load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
-                    squares += (value - origin - mean) * (value - origin - mean);
+                    squares += squared_f32x8((value * shrink - origin * shrink) * grow - mean);
                 }
                 const partial_i64_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
-                        (long8)(8)};
+                        (long8)(8), (float8)(0.0f)};
                 states[j] = merge_i64_f32x8(states[j], summary);
             }
         }
         const long rest = begin + apart * 8;
         if (rest < end) {
             for (long j = 0; j < (size + 7) / 8; ++j) {
+                const float8 scale = (float8)(1.0f);
+                const float8 shrink = scale < 1 ? scale : (float8)(1.0f),
+                        grow = scale > 1 ? scale : (float8)(1.0f);
                 const long column = min(left + j * 8, outputs - 8);
                 const long source = column * x_width_stride;
                 const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
@@ -600,7 +788,7 @@ void channel_variance_cpu_across_i64(
                     const float8 value =
                             load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
-                    total += value - origin;
+                    total += (value * shrink - origin * shrink) * grow;
                 }
                 const float8 mean = total / (float)(end - rest);
                 float8 squares = (float8)(0.0f);
@@ -610,23 +798,60 @@ void channel_variance_cpu_across_i64(
                     const float8 value =
                             load_strided_global_f32x8(&x[source + line * x_rows_stride + run_at],
                             x_width_stride);
-                    squares += (value - origin - mean) * (value - origin - mean);
+                    squares += squared_f32x8((value * shrink - origin * shrink) * grow - mean);
                 }
                 const partial_i64_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
-                        (long8)(end - rest)};
+                        (long8)(end - rest), (float8)(0.0f)};
                 states[j] = merge_i64_f32x8(states[j], summary);
             }
         }
         for (long j = 0; j < (size + 7) / 8; ++j) {
+            const float8 unit = better_unit_i64_f32x8(states[j]);
             const long column = min(left + j * 8, outputs - 8);
+            if (any(unit != 1)) {
+                const float8 scale = 1 / unit;
+                const float8 shrink = scale < 1 ? scale : (float8)(1.0f),
+                        grow = scale > 1 ? scale : (float8)(1.0f);
+                states[j] = no_inputs_i64_f32x8();
+                const long source = column * x_width_stride;
+                for (long first = begin; first < end; first += 8) {
+                    const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
+                    float8 total = (float8)(0.0f);
+                    const long count = min(end - first, 8L);
+                    for (long n = 0; n < count; ++n) {
+                        const long line = (first + n) / x_width_stride;
+                        const long run_at = first + n - line * x_width_stride;
+                        const float8 value =
+                                load_strided_global_f32x8(&x[source + line * x_rows_stride
+                                + run_at], x_width_stride);
+                        total += (value * shrink - origin * shrink) * grow;
+                    }
+                    const float8 mean = total / (float)count;
+                    float8 squares = (float8)(0.0f);
+                    for (long n = 0; n < count; ++n) {
+                        const long line = (first + n) / x_width_stride;
+                        const long run_at = first + n - line * x_width_stride;
+                        const float8 value =
+                                load_strided_global_f32x8(&x[source + line * x_rows_stride
+                                + run_at], x_width_stride);
+                        squares += squared_f32x8((value * shrink - origin * shrink) * grow - mean);
+                    }
+                    const partial_i64_f32x8 summary = {mean, (float8)(0.0f), squares,
+                            (float8)(0.0f), (long8)(count), (float8)(0.0f)};
+                    states[j] = merge_i64_f32x8(states[j], summary);
+                }
+            }
+            states[j].unit = unit;
             if (parts == 1) {
-                vstore8(average_f32x8(states[j].squares, inputs), 0, &out[column]);
+                vstore8(average_f32x8(states[j].squares, inputs) * states[j].unit * states[j].unit,
+                        0, &out[column]);
             } else {
                 vstore8(states[j].mean, 0, &part_mean[part * outputs + column]);
                 vstore8(states[j].mean_carry, 0, &part_mean_carry[part * outputs + column]);
                 vstore8(states[j].squares, 0, &part_squares[part * outputs + column]);
                 vstore8(states[j].carry, 0, &part_carry[part * outputs + column]);
                 vstore8(states[j].count, 0, &part_count[part * outputs + column]);
+                vstore8(states[j].unit, 0, &part_unit[part * outputs + column]);
             }
         }
     }
@@ -640,6 +865,7 @@ void channel_variance_cpu_across_merge_i64(
     __global const float *restrict part_squares, const ulong part_squares_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global const long *restrict part_count, const ulong part_count_start,
+    __global const float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const long inputs, const long parts, const long tasks, const long tasks_per_item)
 {
@@ -648,6 +874,7 @@ void channel_variance_cpu_across_merge_i64(
     part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
+    part_unit += part_unit_start;
     out += out_start;
 
     const long first_task = get_group_id(0) * tasks_per_item;
@@ -657,10 +884,11 @@ void channel_variance_cpu_across_merge_i64(
         for (long n = 0; n < parts; ++n) {
             const partial_i64_f32 summary = {part_mean[n * tasks + task],
                     part_mean_carry[n * tasks + task], part_squares[n * tasks + task],
-                    part_carry[n * tasks + task], part_count[n * tasks + task]};
-            state = merge_i64_f32(state, summary);
+                    part_carry[n * tasks + task], part_count[n * tasks + task],
+                    part_unit[n * tasks + task]};
+            state = join_i64_f32(state, summary);
         }
-        out[task] = average_f32(state.squares, inputs);
+        out[task] = average_f32(state.squares, inputs) * state.unit * state.unit;
     }
 }
 
@@ -673,6 +901,7 @@ void channel_variance_cpu_along_i32(
     __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global int *restrict part_count, const ulong part_count_start,
+    __global float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const int inputs, const int outputs, const int part_size, const int parts, const int run,
     const int tasks, const int tasks_per_item, const int x_rows_stride)
@@ -683,6 +912,7 @@ void channel_variance_cpu_along_i32(
     part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
+    part_unit += part_unit_start;
     out += out_start;
 
     const int first_task = get_group_id(0) * tasks_per_item;
@@ -693,82 +923,97 @@ void channel_variance_cpu_along_i32(
         const int base = width_at * run;
         const float origin = x[base];
         partial_i32_f32 state = no_inputs_i32_f32();
+        float unit = 1.0f;
         const int begin = part * part_size;
         const int end = min(begin + part_size, inputs);
-        for (int next = begin; next < end;) {
-            const int first = next;
-            const int line = first / run;
-            const int run_at = first - line * run;
-            const int count = min(min(end - first, run - run_at), 1024);
-            next += count;
-            const int source = base + line * x_rows_stride + run_at;
-            fetch(&x[source] + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512));
-            int n = 0;
-            float8 total_chains[4];
-            #pragma unroll
-            for (int way = 0; way < 4; ++way) {
-                total_chains[way] = (float8)(0.0f);
-            }
-            for (; n + 32 <= count; n += 32) {
+        #pragma unroll 2
+        for (int attempt = 0; attempt < 2; ++attempt) {
+            const float scale = 1 / unit;
+            const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
+            for (int next = begin; next < end;) {
+                const int first = next;
+                const int line = first / run;
+                const int run_at = first - line * run;
+                const int count = min(min(end - first, run - run_at), 1024);
+                next += count;
+                const int source = base + line * x_rows_stride + run_at;
+                fetch(&x[source] + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512));
+                int n = 0;
+                float8 total_chains[4];
                 #pragma unroll
                 for (int way = 0; way < 4; ++way) {
-                    const float8 value = vload8(0, &x[source + n + way * 8]);
-                    total_chains[way] += value - origin;
+                    total_chains[way] = (float8)(0.0f);
                 }
-            }
-            #pragma unroll
-            for (int way = 1; way < 4; ++way) {
-                total_chains[0] += total_chains[way];
-            }
-            for (; n + 8 <= count; n += 8) {
-                const float8 value = vload8(0, &x[source + n]);
-                total_chains[0] += value - origin;
-            }
-            float total = fold_lanes_add_f32_8(total_chains[0]);
-            for (; n < count; ++n) {
-                const float value = x[source + n];
-                total += value - origin;
-            }
-            const float mean = total / (float)count;
-            n = 0;
-            float8 squares_chains[4];
-            #pragma unroll
-            for (int way = 0; way < 4; ++way) {
-                squares_chains[way] = (float8)(0.0f);
-            }
-            for (; n + 32 <= count; n += 32) {
-                PREFETCH(&x[source + n] + 1024);
-                PREFETCH(&x[source + n] + 1040);
+                for (; n + 32 <= count; n += 32) {
+                    #pragma unroll
+                    for (int way = 0; way < 4; ++way) {
+                        const float8 value = vload8(0, &x[source + n + way * 8]);
+                        total_chains[way] += (value * shrink - origin * shrink) * grow;
+                    }
+                }
+                #pragma unroll
+                for (int way = 1; way < 4; ++way) {
+                    total_chains[0] += total_chains[way];
+                }
+                for (; n + 8 <= count; n += 8) {
+                    const float8 value = vload8(0, &x[source + n]);
+                    total_chains[0] += (value * shrink - origin * shrink) * grow;
+                }
+                float total = fold_lanes_add_f32_8(total_chains[0]);
+                for (; n < count; ++n) {
+                    const float value = x[source + n];
+                    total += (value * shrink - origin * shrink) * grow;
+                }
+                const float mean = total / (float)count;
+                n = 0;
+                float8 squares_chains[4];
                 #pragma unroll
                 for (int way = 0; way < 4; ++way) {
-                    const float8 value = vload8(0, &x[source + n + way * 8]);
-                    squares_chains[way] += (value - origin - mean) * (value - origin - mean);
+                    squares_chains[way] = (float8)(0.0f);
                 }
+                for (; n + 32 <= count; n += 32) {
+                    PREFETCH(&x[source + n] + 1024);
+                    PREFETCH(&x[source + n] + 1040);
+                    #pragma unroll
+                    for (int way = 0; way < 4; ++way) {
+                        const float8 value = vload8(0, &x[source + n + way * 8]);
+                        squares_chains[way] += squared_f32x8((value * shrink
+                                - origin * shrink) * grow - mean);
+                    }
+                }
+                #pragma unroll
+                for (int way = 1; way < 4; ++way) {
+                    squares_chains[0] += squares_chains[way];
+                }
+                for (; n + 8 <= count; n += 8) {
+                    const float8 value = vload8(0, &x[source + n]);
+                    squares_chains[0] += squared_f32x8((value * shrink - origin * shrink) * grow
+                            - mean);
+                }
+                float squares = fold_lanes_add_f32_8(squares_chains[0]);
+                for (; n < count; ++n) {
+                    const float value = x[source + n];
+                    squares += squared_f32((value * shrink - origin * shrink) * grow - mean);
+                }
+                const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
+                state = merge_i32_f32(state, summary);
             }
-            #pragma unroll
-            for (int way = 1; way < 4; ++way) {
-                squares_chains[0] += squares_chains[way];
+            state.unit = unit;
+            unit = better_unit_i32_f32(state);
+            if (attempt == 1 || !(unit != 1)) {
+                break;
             }
-            for (; n + 8 <= count; n += 8) {
-                const float8 value = vload8(0, &x[source + n]);
-                squares_chains[0] += (value - origin - mean) * (value - origin - mean);
-            }
-            float squares = fold_lanes_add_f32_8(squares_chains[0]);
-            for (; n < count; ++n) {
-                const float value = x[source + n];
-                squares += (value - origin - mean) * (value - origin - mean);
-            }
-            const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count};
-            state = merge_i32_f32(state, summary);
+            state = no_inputs_i32_f32();
         }
         if (parts == 1) {
-            out[width_at] = average_f32(state.squares, inputs);
+            out[width_at] = average_f32(state.squares, inputs) * state.unit * state.unit;
         } else {
             part_mean[part * outputs + width_at] = state.mean;
             part_mean_carry[part * outputs + width_at] = state.mean_carry;
             part_squares[part * outputs + width_at] = state.squares;
             part_carry[part * outputs + width_at] = state.carry;
             part_count[part * outputs + width_at] = state.count;
+            part_unit[part * outputs + width_at] = state.unit;
         }
     }
 }
@@ -782,6 +1027,7 @@ void channel_variance_cpu_along_i64(
     __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global long *restrict part_count, const ulong part_count_start,
+    __global float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const long inputs, const long outputs, const long part_size, const long parts, const long run,
     const long tasks, const long tasks_per_item, const long x_rows_stride)
@@ -792,6 +1038,7 @@ void channel_variance_cpu_along_i64(
     part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
+    part_unit += part_unit_start;
     out += out_start;
 
     const long first_task = get_group_id(0) * tasks_per_item;
@@ -802,82 +1049,97 @@ void channel_variance_cpu_along_i64(
         const long base = width_at * run;
         const float origin = x[base];
         partial_i64_f32 state = no_inputs_i64_f32();
+        float unit = 1.0f;
         const long begin = part * part_size;
         const long end = min(begin + part_size, inputs);
-        for (long next = begin; next < end;) {
-            const long first = next;
-            const long line = first / run;
-            const long run_at = first - line * run;
-            const long count = min(min(end - first, run - run_at), 1024L);
-            next += count;
-            const long source = base + line * x_rows_stride + run_at;
-            fetch(&x[source] + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512L));
-            long n = 0;
-            float8 total_chains[4];
-            #pragma unroll
-            for (long way = 0; way < 4; ++way) {
-                total_chains[way] = (float8)(0.0f);
-            }
-            for (; n + 32 <= count; n += 32) {
+        #pragma unroll 2
+        for (int attempt = 0; attempt < 2; ++attempt) {
+            const float scale = 1 / unit;
+            const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
+            for (long next = begin; next < end;) {
+                const long first = next;
+                const long line = first / run;
+                const long run_at = first - line * run;
+                const long count = min(min(end - first, run - run_at), 1024L);
+                next += count;
+                const long source = base + line * x_rows_stride + run_at;
+                fetch(&x[source] + 4 * (size_t)x_rows_stride, min(count * 4 + 64, 512L));
+                long n = 0;
+                float8 total_chains[4];
                 #pragma unroll
                 for (long way = 0; way < 4; ++way) {
-                    const float8 value = vload8(0, &x[source + n + way * 8]);
-                    total_chains[way] += value - origin;
+                    total_chains[way] = (float8)(0.0f);
                 }
-            }
-            #pragma unroll
-            for (int way = 1; way < 4; ++way) {
-                total_chains[0] += total_chains[way];
-            }
-            for (; n + 8 <= count; n += 8) {
-                const float8 value = vload8(0, &x[source + n]);
-                total_chains[0] += value - origin;
-            }
-            float total = fold_lanes_add_f32_8(total_chains[0]);
-            for (; n < count; ++n) {
-                const float value = x[source + n];
-                total += value - origin;
-            }
-            const float mean = total / (float)count;
-            n = 0;
-            float8 squares_chains[4];
-            #pragma unroll
-            for (long way = 0; way < 4; ++way) {
-                squares_chains[way] = (float8)(0.0f);
-            }
-            for (; n + 32 <= count; n += 32) {
-                PREFETCH(&x[source + n] + 1024);
-                PREFETCH(&x[source + n] + 1040);
+                for (; n + 32 <= count; n += 32) {
+                    #pragma unroll
+                    for (long way = 0; way < 4; ++way) {
+                        const float8 value = vload8(0, &x[source + n + way * 8]);
+                        total_chains[way] += (value * shrink - origin * shrink) * grow;
+                    }
+                }
+                #pragma unroll
+                for (int way = 1; way < 4; ++way) {
+                    total_chains[0] += total_chains[way];
+                }
+                for (; n + 8 <= count; n += 8) {
+                    const float8 value = vload8(0, &x[source + n]);
+                    total_chains[0] += (value * shrink - origin * shrink) * grow;
+                }
+                float total = fold_lanes_add_f32_8(total_chains[0]);
+                for (; n < count; ++n) {
+                    const float value = x[source + n];
+                    total += (value * shrink - origin * shrink) * grow;
+                }
+                const float mean = total / (float)count;
+                n = 0;
+                float8 squares_chains[4];
                 #pragma unroll
                 for (long way = 0; way < 4; ++way) {
-                    const float8 value = vload8(0, &x[source + n + way * 8]);
-                    squares_chains[way] += (value - origin - mean) * (value - origin - mean);
+                    squares_chains[way] = (float8)(0.0f);
                 }
+                for (; n + 32 <= count; n += 32) {
+                    PREFETCH(&x[source + n] + 1024);
+                    PREFETCH(&x[source + n] + 1040);
+                    #pragma unroll
+                    for (long way = 0; way < 4; ++way) {
+                        const float8 value = vload8(0, &x[source + n + way * 8]);
+                        squares_chains[way] += squared_f32x8((value * shrink
+                                - origin * shrink) * grow - mean);
+                    }
+                }
+                #pragma unroll
+                for (int way = 1; way < 4; ++way) {
+                    squares_chains[0] += squares_chains[way];
+                }
+                for (; n + 8 <= count; n += 8) {
+                    const float8 value = vload8(0, &x[source + n]);
+                    squares_chains[0] += squared_f32x8((value * shrink - origin * shrink) * grow
+                            - mean);
+                }
+                float squares = fold_lanes_add_f32_8(squares_chains[0]);
+                for (; n < count; ++n) {
+                    const float value = x[source + n];
+                    squares += squared_f32((value * shrink - origin * shrink) * grow - mean);
+                }
+                const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
+                state = merge_i64_f32(state, summary);
             }
-            #pragma unroll
-            for (int way = 1; way < 4; ++way) {
-                squares_chains[0] += squares_chains[way];
+            state.unit = unit;
+            unit = better_unit_i64_f32(state);
+            if (attempt == 1 || !(unit != 1)) {
+                break;
             }
-            for (; n + 8 <= count; n += 8) {
-                const float8 value = vload8(0, &x[source + n]);
-                squares_chains[0] += (value - origin - mean) * (value - origin - mean);
-            }
-            float squares = fold_lanes_add_f32_8(squares_chains[0]);
-            for (; n < count; ++n) {
-                const float value = x[source + n];
-                squares += (value - origin - mean) * (value - origin - mean);
-            }
-            const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count};
-            state = merge_i64_f32(state, summary);
+            state = no_inputs_i64_f32();
         }
         if (parts == 1) {
-            out[width_at] = average_f32(state.squares, inputs);
+            out[width_at] = average_f32(state.squares, inputs) * state.unit * state.unit;
         } else {
             part_mean[part * outputs + width_at] = state.mean;
             part_mean_carry[part * outputs + width_at] = state.mean_carry;
             part_squares[part * outputs + width_at] = state.squares;
             part_carry[part * outputs + width_at] = state.carry;
             part_count[part * outputs + width_at] = state.count;
+            part_unit[part * outputs + width_at] = state.unit;
         }
     }
 }
@@ -890,6 +1152,7 @@ typedef struct {
     float squares;
     float carry;
     int count;
+    float unit;
 } partial_i32_f32;
 
 static inline partial_i32_f32 no_inputs_i32_f32(void)
@@ -900,6 +1163,7 @@ static inline partial_i32_f32 no_inputs_i32_f32(void)
     none.squares = 0.0f;
     none.carry = 0.0f;
     none.count = 0;
+    none.unit = 0.0f;
     return none;
 }
 
@@ -914,6 +1178,7 @@ typedef struct {
     float squares;
     float carry;
     long count;
+    float unit;
 } partial_i64_f32;
 
 static inline partial_i64_f32 no_inputs_i64_f32(void)
@@ -924,6 +1189,7 @@ static inline partial_i64_f32 no_inputs_i64_f32(void)
     none.squares = 0.0f;
     none.carry = 0.0f;
     none.count = 0L;
+    none.unit = 0.0f;
     return none;
 }
 
@@ -937,6 +1203,11 @@ typedef struct {
 static inline pack_f32x4 load_pack_f32x4(__global const float *from)
 {
     return *(__global const pack_f32x4 *)from;
+}
+
+static inline float squared_f32(const float x)
+{
+    return x * x;
 }
 
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
@@ -965,6 +1236,36 @@ static inline partial_i32_f32 merge_i32_f32(partial_i32_f32 a, const partial_i32
     return a;
 }
 
+// 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
+static inline float better_unit_i32_f32(const partial_i32_f32 state)
+{
+    const float size = state.squares + state.mean * state.mean;
+    const float unless_small = size <= 1.2379400392853803e+27f ? 1.0f : 3.8685626227668134e+25f;
+    return size < 8.271806125530277e-25f ? 2.5849394142282115e-26f : unless_small;
+}
+
+static inline partial_i32_f32 in_unit_i32_f32(partial_i32_f32 state, const float unit)
+{
+    const float ratio = state.unit / unit;
+    state.squares = state.squares * ratio * ratio;
+    state.carry = state.carry * ratio * ratio;
+    state.mean *= ratio;
+    state.mean_carry *= ratio;
+    state.unit = unit;
+    return state;
+}
+
+// Merges two states in the larger of their units.
+static inline partial_i32_f32 join_i32_f32(partial_i32_f32 a, partial_i32_f32 b)
+{
+    if (a.unit < b.unit) {
+        a = in_unit_i32_f32(a, b.unit);
+    } else if (b.unit < a.unit) {
+        b = in_unit_i32_f32(b, a.unit);
+    }
+    return merge_i32_f32(a, b);
+}
+
 // n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
 static inline int divide(const int n, const int magic, const int shift)
 {
@@ -983,6 +1284,36 @@ static inline partial_i64_f32 merge_i64_f32(partial_i64_f32 a, const partial_i64
     return a;
 }
 
+// 1 if a state is in range. Inputs that are all zero, or not finite, only seem not to be.
+static inline float better_unit_i64_f32(const partial_i64_f32 state)
+{
+    const float size = state.squares + state.mean * state.mean;
+    const float unless_small = size <= 1.2379400392853803e+27f ? 1.0f : 3.8685626227668134e+25f;
+    return size < 8.271806125530277e-25f ? 2.5849394142282115e-26f : unless_small;
+}
+
+static inline partial_i64_f32 in_unit_i64_f32(partial_i64_f32 state, const float unit)
+{
+    const float ratio = state.unit / unit;
+    state.squares = state.squares * ratio * ratio;
+    state.carry = state.carry * ratio * ratio;
+    state.mean *= ratio;
+    state.mean_carry *= ratio;
+    state.unit = unit;
+    return state;
+}
+
+// Merges two states in the larger of their units.
+static inline partial_i64_f32 join_i64_f32(partial_i64_f32 a, partial_i64_f32 b)
+{
+    if (a.unit < b.unit) {
+        a = in_unit_i64_f32(a, b.unit);
+    } else if (b.unit < a.unit) {
+        b = in_unit_i64_f32(b, a.unit);
+    }
+    return merge_i64_f32(a, b);
+}
+
 #ifndef SCHEDULE_FALLBACK
 
 // Writes the result over no inputs.
@@ -998,7 +1329,7 @@ void channel_variance_gpu_identity_i32(
         return;
     }
     const partial_i32_f32 state = no_inputs_i32_f32();
-    out[i] = average_f32(state.squares, 0);
+    out[i] = average_f32(state.squares, 0) * state.unit * state.unit;
 }
 
 // Writes the result over no inputs.
@@ -1014,7 +1345,7 @@ void channel_variance_gpu_identity_i64(
         return;
     }
     const partial_i64_f32 state = no_inputs_i64_f32();
-    out[i] = average_f32(state.squares, 0);
+    out[i] = average_f32(state.squares, 0) * state.unit * state.unit;
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -1026,6 +1357,7 @@ void channel_variance_gpu_packs_i32(
     __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global int *restrict part_count, const ulong part_count_start,
+    __global float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const int groups, const int inputs, const int loads, const int outputs, const int parts,
     const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
@@ -1038,6 +1370,7 @@ void channel_variance_gpu_packs_i32(
     part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
+    part_unit += part_unit_start;
     out += out_start;
 
     __local partial_i32_f32 states[256];
@@ -1051,67 +1384,80 @@ void channel_variance_gpu_packs_i32(
         if (output < outputs) {
             const int base = output * x_width_stride;
             const float origin = x[base];
-            for (int first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4][4];
-                int count = 0;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 from_x = {{0}};
-                    const int load = first + n * team_size;
-                    if (load < loads) {
-                        const int line = divide(load, packs_magic, packs_shift);
-                        const int pack = load - line * packs;
-                        from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
-                    }
+            float unit = 1.0f;
+            #pragma unroll 2
+            for (int attempt = 0; attempt < 2; ++attempt) {
+                const float scale = 1 / unit;
+                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
+                for (int first = part * team_size * 4 + member; first < loads;
+                        first += parts * team_size * 4) {
+                    float values[4][4];
+                    int count = 0;
                     #pragma unroll
-                    for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x.at[m] : origin;
-                    }
-                    count += load < loads ? 4 : 0;
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    #pragma unroll
-                    for (int m = 0; m < 4; ++m) {
-                        total += values[n][m] - origin;
-                    }
-                }
-                const float mean = total / (float)count;
-                float squares = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const int load = first + n * team_size;
-                    if (load < loads) {
+                    for (int n = 0; n < 4; ++n) {
+                        pack_f32x4 from_x = {{0}};
+                        const int load = first + n * team_size;
+                        if (load < loads) {
+                            const int line = divide(load, packs_magic, packs_shift);
+                            const int pack = load - line * packs;
+                            from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
+                        }
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
-                            squares += (values[n][m] - origin - mean) * (values[n][m] - origin
-                                    - mean);
+                            values[n][m] = load < loads ? from_x.at[m] : origin;
+                        }
+                        count += load < loads ? 4 : 0;
+                    }
+                    float total = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 4; ++n) {
+                        #pragma unroll
+                        for (int m = 0; m < 4; ++m) {
+                            total += (values[n][m] * shrink - origin * shrink) * grow;
                         }
                     }
+                    const float mean = total / (float)count;
+                    float squares = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 4; ++n) {
+                        const int load = first + n * team_size;
+                        if (load < loads) {
+                            #pragma unroll
+                            for (int m = 0; m < 4; ++m) {
+                                squares += squared_f32((values[n][m] * shrink
+                                        - origin * shrink) * grow - mean);
+                            }
+                        }
+                    }
+                    const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
+                    state = merge_i32_f32(state, summary);
                 }
-                const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count};
-                state = merge_i32_f32(state, summary);
+                state.unit = unit;
+                unit = better_unit_i32_f32(state);
+                if (attempt == 1 || !(unit != 1)) {
+                    break;
+                }
+                state = no_inputs_i32_f32();
             }
         }
         for (int gap = team_size / 2; gap >= 1; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
-                state = merge_i32_f32(state, states[thread + gap]);
+                state = join_i32_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs);
+                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
                 part_squares[part * outputs + output] = state.squares;
                 part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
+                part_unit[part * outputs + output] = state.unit;
             }
         }
     }
@@ -1125,6 +1471,7 @@ void channel_variance_gpu_packs_merge_i32(
     __global const float *restrict part_squares, const ulong part_squares_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global const int *restrict part_count, const ulong part_count_start,
+    __global const float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const int groups, const int inputs, const int outputs, const int parts, const int tasks,
     const int team_size, const int tile_outputs)
@@ -1134,6 +1481,7 @@ void channel_variance_gpu_packs_merge_i32(
     part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
+    part_unit += part_unit_start;
     out += out_start;
 
     __local partial_i32_f32 states[256];
@@ -1146,20 +1494,21 @@ void channel_variance_gpu_packs_merge_i32(
             for (int n = member; n < parts; n += team_size) {
                 const partial_i32_f32 summary = {part_mean[n * outputs + output],
                         part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
-                        part_carry[n * outputs + output], part_count[n * outputs + output]};
-                state = merge_i32_f32(state, summary);
+                        part_carry[n * outputs + output], part_count[n * outputs + output],
+                        part_unit[n * outputs + output]};
+                state = join_i32_f32(state, summary);
             }
         }
         for (int gap = 128; gap >= tile_outputs; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (thread < gap) {
-                state = merge_i32_f32(state, states[thread + gap]);
+                state = join_i32_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.squares, inputs);
+            out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
         }
     }
 }
@@ -1173,6 +1522,7 @@ void channel_variance_gpu_packs_i64(
     __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global long *restrict part_count, const ulong part_count_start,
+    __global float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const long groups, const long inputs, const long loads, const long outputs, const long packs,
     const long parts, const long tasks, const long team_size, const long tile_outputs,
@@ -1184,6 +1534,7 @@ void channel_variance_gpu_packs_i64(
     part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
+    part_unit += part_unit_start;
     out += out_start;
 
     __local partial_i64_f32 states[256];
@@ -1197,67 +1548,80 @@ void channel_variance_gpu_packs_i64(
         if (output < outputs) {
             const long base = output * x_width_stride;
             const float origin = x[base];
-            for (long first = part * team_size * 4 + member; first < loads;
-                    first += parts * team_size * 4) {
-                float values[4][4];
-                int count = 0;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 from_x = {{0}};
-                    const long load = first + n * team_size;
-                    if (load < loads) {
-                        const long line = load / packs;
-                        const long pack = load - line * packs;
-                        from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
-                    }
+            float unit = 1.0f;
+            #pragma unroll 2
+            for (int attempt = 0; attempt < 2; ++attempt) {
+                const float scale = 1 / unit;
+                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
+                for (long first = part * team_size * 4 + member; first < loads;
+                        first += parts * team_size * 4) {
+                    float values[4][4];
+                    int count = 0;
                     #pragma unroll
-                    for (int m = 0; m < 4; ++m) {
-                        values[n][m] = load < loads ? from_x.at[m] : origin;
+                    for (int n = 0; n < 4; ++n) {
+                        pack_f32x4 from_x = {{0}};
+                        const long load = first + n * team_size;
+                        if (load < loads) {
+                            const long line = load / packs;
+                            const long pack = load - line * packs;
+                            from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
+                        }
+                        #pragma unroll
+                        for (int m = 0; m < 4; ++m) {
+                            values[n][m] = load < loads ? from_x.at[m] : origin;
+                        }
+                        count += load < loads ? 4 : 0;
                     }
-                    count += load < loads ? 4 : 0;
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
+                    float total = 0.0f;
                     #pragma unroll
-                    for (long m = 0; m < 4; ++m) {
-                        total += values[n][m] - origin;
-                    }
-                }
-                const float mean = total / (float)count;
-                float squares = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 4; ++n) {
-                    const long load = first + n * team_size;
-                    if (load < loads) {
+                    for (int n = 0; n < 4; ++n) {
                         #pragma unroll
                         for (long m = 0; m < 4; ++m) {
-                            squares += (values[n][m] - origin - mean) * (values[n][m] - origin
-                                    - mean);
+                            total += (values[n][m] * shrink - origin * shrink) * grow;
                         }
                     }
+                    const float mean = total / (float)count;
+                    float squares = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 4; ++n) {
+                        const long load = first + n * team_size;
+                        if (load < loads) {
+                            #pragma unroll
+                            for (long m = 0; m < 4; ++m) {
+                                squares += squared_f32((values[n][m] * shrink
+                                        - origin * shrink) * grow - mean);
+                            }
+                        }
+                    }
+                    const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
+                    state = merge_i64_f32(state, summary);
                 }
-                const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count};
-                state = merge_i64_f32(state, summary);
+                state.unit = unit;
+                unit = better_unit_i64_f32(state);
+                if (attempt == 1 || !(unit != 1)) {
+                    break;
+                }
+                state = no_inputs_i64_f32();
             }
         }
         for (int gap = team_size / 2; gap >= 1; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
-                state = merge_i64_f32(state, states[thread + gap]);
+                state = join_i64_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs);
+                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
                 part_squares[part * outputs + output] = state.squares;
                 part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
+                part_unit[part * outputs + output] = state.unit;
             }
         }
     }
@@ -1271,6 +1635,7 @@ void channel_variance_gpu_packs_merge_i64(
     __global const float *restrict part_squares, const ulong part_squares_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global const long *restrict part_count, const ulong part_count_start,
+    __global const float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const long groups, const long inputs, const long outputs, const long parts, const long tasks,
     const long team_size, const long tile_outputs)
@@ -1280,6 +1645,7 @@ void channel_variance_gpu_packs_merge_i64(
     part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
+    part_unit += part_unit_start;
     out += out_start;
 
     __local partial_i64_f32 states[256];
@@ -1292,20 +1658,21 @@ void channel_variance_gpu_packs_merge_i64(
             for (long n = member; n < parts; n += team_size) {
                 const partial_i64_f32 summary = {part_mean[n * outputs + output],
                         part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
-                        part_carry[n * outputs + output], part_count[n * outputs + output]};
-                state = merge_i64_f32(state, summary);
+                        part_carry[n * outputs + output], part_count[n * outputs + output],
+                        part_unit[n * outputs + output]};
+                state = join_i64_f32(state, summary);
             }
         }
         for (int gap = 128; gap >= tile_outputs; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (thread < gap) {
-                state = merge_i64_f32(state, states[thread + gap]);
+                state = join_i64_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.squares, inputs);
+            out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
         }
     }
 }
@@ -1319,6 +1686,7 @@ void channel_variance_gpu_along_i32(
     __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global int *restrict part_count, const ulong part_count_start,
+    __global float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const int groups, const int inputs, const int loads, const int outputs, const int parts,
     const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
@@ -1331,6 +1699,7 @@ void channel_variance_gpu_along_i32(
     part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
+    part_unit += part_unit_start;
     out += out_start;
 
     __local partial_i32_f32 states[256];
@@ -1344,53 +1713,68 @@ void channel_variance_gpu_along_i32(
         if (output < outputs) {
             const int base = output * x_width_stride;
             const float origin = x[base];
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                float values[16][1];
-                int count = 0;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    const int line = divide(load, x_width_stride_magic, x_width_stride_shift);
-                    const int pack = load - line * x_width_stride;
-                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : origin;
-                    count += load < loads ? 1 : 0;
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0] - origin;
-                }
-                const float mean = total / (float)count;
-                float squares = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    if (load < loads) {
-                        squares += (values[n][0] - origin - mean) * (values[n][0] - origin - mean);
+            float unit = 1.0f;
+            #pragma unroll 2
+            for (int attempt = 0; attempt < 2; ++attempt) {
+                const float scale = 1 / unit;
+                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
+                for (int first = part * team_size * 16 + member; first < loads;
+                        first += parts * team_size * 16) {
+                    float values[16][1];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const int load = first + n * team_size;
+                        const int line = divide(load, x_width_stride_magic, x_width_stride_shift);
+                        const int pack = load - line * x_width_stride;
+                        values[n][0] = load < loads
+                                ? x[base + line * x_rows_stride + pack] : origin;
+                        count += load < loads ? 1 : 0;
                     }
+                    float total = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        total += (values[n][0] * shrink - origin * shrink) * grow;
+                    }
+                    const float mean = total / (float)count;
+                    float squares = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const int load = first + n * team_size;
+                        if (load < loads) {
+                            squares += squared_f32((values[n][0] * shrink - origin * shrink) * grow
+                                    - mean);
+                        }
+                    }
+                    const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
+                    state = merge_i32_f32(state, summary);
                 }
-                const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count};
-                state = merge_i32_f32(state, summary);
+                state.unit = unit;
+                unit = better_unit_i32_f32(state);
+                if (attempt == 1 || !(unit != 1)) {
+                    break;
+                }
+                state = no_inputs_i32_f32();
             }
         }
         for (int gap = team_size / 2; gap >= 1; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
-                state = merge_i32_f32(state, states[thread + gap]);
+                state = join_i32_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs);
+                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
                 part_squares[part * outputs + output] = state.squares;
                 part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
+                part_unit[part * outputs + output] = state.unit;
             }
         }
     }
@@ -1405,6 +1789,7 @@ void channel_variance_gpu_along_i64(
     __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global long *restrict part_count, const ulong part_count_start,
+    __global float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const long groups, const long inputs, const long loads, const long outputs, const long parts,
     const long tasks, const long team_size, const long tile_outputs, const long tiles,
@@ -1416,6 +1801,7 @@ void channel_variance_gpu_along_i64(
     part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
+    part_unit += part_unit_start;
     out += out_start;
 
     __local partial_i64_f32 states[256];
@@ -1429,53 +1815,68 @@ void channel_variance_gpu_along_i64(
         if (output < outputs) {
             const long base = output * x_width_stride;
             const float origin = x[base];
-            for (long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                float values[16][1];
-                int count = 0;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    const long line = load / x_width_stride;
-                    const long pack = load - line * x_width_stride;
-                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : origin;
-                    count += load < loads ? 1 : 0;
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0] - origin;
-                }
-                const float mean = total / (float)count;
-                float squares = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    if (load < loads) {
-                        squares += (values[n][0] - origin - mean) * (values[n][0] - origin - mean);
+            float unit = 1.0f;
+            #pragma unroll 2
+            for (int attempt = 0; attempt < 2; ++attempt) {
+                const float scale = 1 / unit;
+                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
+                for (long first = part * team_size * 16 + member; first < loads;
+                        first += parts * team_size * 16) {
+                    float values[16][1];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const long load = first + n * team_size;
+                        const long line = load / x_width_stride;
+                        const long pack = load - line * x_width_stride;
+                        values[n][0] = load < loads
+                                ? x[base + line * x_rows_stride + pack] : origin;
+                        count += load < loads ? 1 : 0;
                     }
+                    float total = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        total += (values[n][0] * shrink - origin * shrink) * grow;
+                    }
+                    const float mean = total / (float)count;
+                    float squares = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const long load = first + n * team_size;
+                        if (load < loads) {
+                            squares += squared_f32((values[n][0] * shrink - origin * shrink) * grow
+                                    - mean);
+                        }
+                    }
+                    const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
+                    state = merge_i64_f32(state, summary);
                 }
-                const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count};
-                state = merge_i64_f32(state, summary);
+                state.unit = unit;
+                unit = better_unit_i64_f32(state);
+                if (attempt == 1 || !(unit != 1)) {
+                    break;
+                }
+                state = no_inputs_i64_f32();
             }
         }
         for (int gap = team_size / 2; gap >= 1; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
-                state = merge_i64_f32(state, states[thread + gap]);
+                state = join_i64_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs);
+                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
                 part_squares[part * outputs + output] = state.squares;
                 part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
+                part_unit[part * outputs + output] = state.unit;
             }
         }
     }
@@ -1496,7 +1897,7 @@ void channel_variance_fallback_identity_i32(
         return;
     }
     const partial_i32_f32 state = no_inputs_i32_f32();
-    out[i] = average_f32(state.squares, 0);
+    out[i] = average_f32(state.squares, 0) * state.unit * state.unit;
 }
 
 // Writes the result over no inputs.
@@ -1512,7 +1913,7 @@ void channel_variance_fallback_identity_i64(
         return;
     }
     const partial_i64_f32 state = no_inputs_i64_f32();
-    out[i] = average_f32(state.squares, 0);
+    out[i] = average_f32(state.squares, 0) * state.unit * state.unit;
 }
 
 // Each thread summarises a few loads at a time, and then its team merges.
@@ -1524,6 +1925,7 @@ void channel_variance_fallback_along_i32(
     __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global int *restrict part_count, const ulong part_count_start,
+    __global float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const int groups, const int inputs, const int loads, const int outputs, const int parts,
     const int tasks, const int team_size, const int tile_outputs, const int x_rows_stride,
@@ -1536,6 +1938,7 @@ void channel_variance_fallback_along_i32(
     part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
+    part_unit += part_unit_start;
     out += out_start;
 
     __local partial_i32_f32 states[32];
@@ -1549,53 +1952,68 @@ void channel_variance_fallback_along_i32(
         if (output < outputs) {
             const int base = output * x_width_stride;
             const float origin = x[base];
-            for (int first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                float values[16][1];
-                int count = 0;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    const int line = divide(load, x_width_stride_magic, x_width_stride_shift);
-                    const int pack = load - line * x_width_stride;
-                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : origin;
-                    count += load < loads ? 1 : 0;
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0] - origin;
-                }
-                const float mean = total / (float)count;
-                float squares = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const int load = first + n * team_size;
-                    if (load < loads) {
-                        squares += (values[n][0] - origin - mean) * (values[n][0] - origin - mean);
+            float unit = 1.0f;
+            #pragma unroll 2
+            for (int attempt = 0; attempt < 2; ++attempt) {
+                const float scale = 1 / unit;
+                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
+                for (int first = part * team_size * 16 + member; first < loads;
+                        first += parts * team_size * 16) {
+                    float values[16][1];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const int load = first + n * team_size;
+                        const int line = divide(load, x_width_stride_magic, x_width_stride_shift);
+                        const int pack = load - line * x_width_stride;
+                        values[n][0] = load < loads
+                                ? x[base + line * x_rows_stride + pack] : origin;
+                        count += load < loads ? 1 : 0;
                     }
+                    float total = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        total += (values[n][0] * shrink - origin * shrink) * grow;
+                    }
+                    const float mean = total / (float)count;
+                    float squares = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const int load = first + n * team_size;
+                        if (load < loads) {
+                            squares += squared_f32((values[n][0] * shrink - origin * shrink) * grow
+                                    - mean);
+                        }
+                    }
+                    const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
+                    state = merge_i32_f32(state, summary);
                 }
-                const partial_i32_f32 summary = {mean, 0.0f, squares, 0.0f, count};
-                state = merge_i32_f32(state, summary);
+                state.unit = unit;
+                unit = better_unit_i32_f32(state);
+                if (attempt == 1 || !(unit != 1)) {
+                    break;
+                }
+                state = no_inputs_i32_f32();
             }
         }
         for (int gap = team_size / 2; gap >= 1; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
-                state = merge_i32_f32(state, states[thread + gap]);
+                state = join_i32_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs);
+                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
                 part_squares[part * outputs + output] = state.squares;
                 part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
+                part_unit[part * outputs + output] = state.unit;
             }
         }
     }
@@ -1609,6 +2027,7 @@ void channel_variance_fallback_along_merge_i32(
     __global const float *restrict part_squares, const ulong part_squares_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global const int *restrict part_count, const ulong part_count_start,
+    __global const float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const int groups, const int inputs, const int outputs, const int parts, const int tasks,
     const int team_size, const int tile_outputs)
@@ -1618,6 +2037,7 @@ void channel_variance_fallback_along_merge_i32(
     part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
+    part_unit += part_unit_start;
     out += out_start;
 
     __local partial_i32_f32 states[32];
@@ -1630,20 +2050,21 @@ void channel_variance_fallback_along_merge_i32(
             for (int n = member; n < parts; n += team_size) {
                 const partial_i32_f32 summary = {part_mean[n * outputs + output],
                         part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
-                        part_carry[n * outputs + output], part_count[n * outputs + output]};
-                state = merge_i32_f32(state, summary);
+                        part_carry[n * outputs + output], part_count[n * outputs + output],
+                        part_unit[n * outputs + output]};
+                state = join_i32_f32(state, summary);
             }
         }
         for (int gap = 16; gap >= tile_outputs; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (thread < gap) {
-                state = merge_i32_f32(state, states[thread + gap]);
+                state = join_i32_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.squares, inputs);
+            out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
         }
     }
 }
@@ -1657,6 +2078,7 @@ void channel_variance_fallback_along_i64(
     __global float *restrict part_squares, const ulong part_squares_start,
     __global float *restrict part_carry, const ulong part_carry_start,
     __global long *restrict part_count, const ulong part_count_start,
+    __global float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const long groups, const long inputs, const long loads, const long outputs, const long parts,
     const long tasks, const long team_size, const long tile_outputs, const long tiles,
@@ -1668,6 +2090,7 @@ void channel_variance_fallback_along_i64(
     part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
+    part_unit += part_unit_start;
     out += out_start;
 
     __local partial_i64_f32 states[32];
@@ -1681,53 +2104,68 @@ void channel_variance_fallback_along_i64(
         if (output < outputs) {
             const long base = output * x_width_stride;
             const float origin = x[base];
-            for (long first = part * team_size * 16 + member; first < loads;
-                    first += parts * team_size * 16) {
-                float values[16][1];
-                int count = 0;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    const long line = load / x_width_stride;
-                    const long pack = load - line * x_width_stride;
-                    values[n][0] = load < loads ? x[base + line * x_rows_stride + pack] : origin;
-                    count += load < loads ? 1 : 0;
-                }
-                float total = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    total += values[n][0] - origin;
-                }
-                const float mean = total / (float)count;
-                float squares = 0.0f;
-                #pragma unroll
-                for (int n = 0; n < 16; ++n) {
-                    const long load = first + n * team_size;
-                    if (load < loads) {
-                        squares += (values[n][0] - origin - mean) * (values[n][0] - origin - mean);
+            float unit = 1.0f;
+            #pragma unroll 2
+            for (int attempt = 0; attempt < 2; ++attempt) {
+                const float scale = 1 / unit;
+                const float shrink = scale < 1 ? scale : 1.0f, grow = scale > 1 ? scale : 1.0f;
+                for (long first = part * team_size * 16 + member; first < loads;
+                        first += parts * team_size * 16) {
+                    float values[16][1];
+                    int count = 0;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const long load = first + n * team_size;
+                        const long line = load / x_width_stride;
+                        const long pack = load - line * x_width_stride;
+                        values[n][0] = load < loads
+                                ? x[base + line * x_rows_stride + pack] : origin;
+                        count += load < loads ? 1 : 0;
                     }
+                    float total = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        total += (values[n][0] * shrink - origin * shrink) * grow;
+                    }
+                    const float mean = total / (float)count;
+                    float squares = 0.0f;
+                    #pragma unroll
+                    for (int n = 0; n < 16; ++n) {
+                        const long load = first + n * team_size;
+                        if (load < loads) {
+                            squares += squared_f32((values[n][0] * shrink - origin * shrink) * grow
+                                    - mean);
+                        }
+                    }
+                    const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count, 0.0f};
+                    state = merge_i64_f32(state, summary);
                 }
-                const partial_i64_f32 summary = {mean, 0.0f, squares, 0.0f, count};
-                state = merge_i64_f32(state, summary);
+                state.unit = unit;
+                unit = better_unit_i64_f32(state);
+                if (attempt == 1 || !(unit != 1)) {
+                    break;
+                }
+                state = no_inputs_i64_f32();
             }
         }
         for (int gap = team_size / 2; gap >= 1; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (member < gap) {
-                state = merge_i64_f32(state, states[thread + gap]);
+                state = join_i64_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
             if (parts == 1) {
-                out[output] = average_f32(state.squares, inputs);
+                out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
             } else {
                 part_mean[part * outputs + output] = state.mean;
                 part_mean_carry[part * outputs + output] = state.mean_carry;
                 part_squares[part * outputs + output] = state.squares;
                 part_carry[part * outputs + output] = state.carry;
                 part_count[part * outputs + output] = state.count;
+                part_unit[part * outputs + output] = state.unit;
             }
         }
     }
@@ -1741,6 +2179,7 @@ void channel_variance_fallback_along_merge_i64(
     __global const float *restrict part_squares, const ulong part_squares_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global const long *restrict part_count, const ulong part_count_start,
+    __global const float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
     const long groups, const long inputs, const long outputs, const long parts, const long tasks,
     const long team_size, const long tile_outputs)
@@ -1750,6 +2189,7 @@ void channel_variance_fallback_along_merge_i64(
     part_squares += part_squares_start;
     part_carry += part_carry_start;
     part_count += part_count_start;
+    part_unit += part_unit_start;
     out += out_start;
 
     __local partial_i64_f32 states[32];
@@ -1762,20 +2202,21 @@ void channel_variance_fallback_along_merge_i64(
             for (long n = member; n < parts; n += team_size) {
                 const partial_i64_f32 summary = {part_mean[n * outputs + output],
                         part_mean_carry[n * outputs + output], part_squares[n * outputs + output],
-                        part_carry[n * outputs + output], part_count[n * outputs + output]};
-                state = merge_i64_f32(state, summary);
+                        part_carry[n * outputs + output], part_count[n * outputs + output],
+                        part_unit[n * outputs + output]};
+                state = join_i64_f32(state, summary);
             }
         }
         for (int gap = 16; gap >= tile_outputs; gap /= 2) {
             states[thread] = state;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (thread < gap) {
-                state = merge_i64_f32(state, states[thread + gap]);
+                state = join_i64_f32(state, states[thread + gap]);
             }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (member == 0 && output < outputs) {
-            out[output] = average_f32(state.squares, inputs);
+            out[output] = average_f32(state.squares, inputs) * state.unit * state.unit;
         }
     }
 }

@@ -124,6 +124,7 @@ def plan(call):
             part_squares_array = call.scratch(partials, 4)
             part_carry_array = call.scratch(partials, 4)
             part_count_array = call.scratch(partials, 4 if narrow else 8)
+            part_unit_array = call.scratch(partials, 4)
             tasks = tiles * parts
             worthwhile_tasks = ceil_div(16384, max(inputs // parts * columns, 1))
             tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
@@ -131,7 +132,7 @@ def plan(call):
                 CPU_ACROSS_I32 if narrow else CPU_ACROSS_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                        part_count_array, OUT),
+                        part_count_array, part_unit_array, OUT),
                 (columns, inputs, d1, part_size, parts, tasks, tasks_per_item, tiles,
                         x_rows_stride, run),
             )
@@ -141,7 +142,7 @@ def plan(call):
                 CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
                 0 if parts == 1 else ceil_div(d1, tasks_per_item2),
                 (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                        part_count_array, OUT),
+                        part_count_array, part_unit_array, OUT),
                 (inputs, parts, d1, tasks_per_item2),
             )
             return
@@ -159,6 +160,7 @@ def plan(call):
         part_squares_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
         part_count_array = call.scratch(partials, 4 if narrow else 8)
+        part_unit_array = call.scratch(partials, 4)
         tasks = d1 * parts
         worthwhile_tasks = ceil_div(16384, max(inputs // parts, 1))
         tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
@@ -166,7 +168,7 @@ def plan(call):
             CPU_ALONG_I32 if narrow else CPU_ALONG_I64,
             ceil_div(tasks, tasks_per_item),
             (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, OUT),
+                    part_count_array, part_unit_array, OUT),
             (inputs, d1, part_size, parts, run, tasks, tasks_per_item, x_rows_stride),
         )
         worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
@@ -175,7 +177,7 @@ def plan(call):
             CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
             0 if parts == 1 else ceil_div(d1, tasks_per_item2),
             (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, OUT),
+                    part_count_array, part_unit_array, OUT),
             (inputs, parts, d1, tasks_per_item2),
         )
         return
@@ -226,12 +228,13 @@ def plan(call):
         part_squares_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
         part_count_array = call.scratch(partials, 4 if narrow else 8)
+        part_unit_array = call.scratch(partials, 4)
         if narrow:
             call.launch(
                 FALLBACK_ALONG_I32,
                 groups,
                 (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                        part_count_array, OUT),
+                        part_count_array, part_unit_array, OUT),
                 (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
                         tiles, *divisor_constants(tiles), run, *divisor_constants(run)),
             )
@@ -240,7 +243,7 @@ def plan(call):
                 FALLBACK_ALONG_I64,
                 groups,
                 (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                        part_count_array, OUT),
+                        part_count_array, part_unit_array, OUT),
                 (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, tiles,
                         x_rows_stride, run),
             )
@@ -248,7 +251,7 @@ def plan(call):
             FALLBACK_ALONG_MERGE_I32 if narrow else FALLBACK_ALONG_MERGE_I64,
             0 if parts == 1 else groups2,
             (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, OUT),
+                    part_count_array, part_unit_array, OUT),
             (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2),
         )
         return
@@ -300,12 +303,13 @@ def plan(call):
         part_squares_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
         part_count_array = call.scratch(partials, 4 if narrow else 8)
+        part_unit_array = call.scratch(partials, 4)
         if narrow:
             call.launch(
                 GPU_PACKS_I32,
                 groups,
                 (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                        part_count_array, OUT),
+                        part_count_array, part_unit_array, OUT),
                 (groups, inputs, loads, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
                         run, packs, *divisor_constants(packs), tiles, *divisor_constants(tiles)),
             )
@@ -314,7 +318,7 @@ def plan(call):
                 GPU_PACKS_I64,
                 groups,
                 (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                        part_count_array, OUT),
+                        part_count_array, part_unit_array, OUT),
                 (groups, inputs, loads, d1, packs, parts, tasks, team_size, tile_outputs, tiles,
                         x_rows_stride, run),
             )
@@ -322,7 +326,7 @@ def plan(call):
             GPU_PACKS_MERGE_I32 if narrow else GPU_PACKS_MERGE_I64,
             0 if parts == 1 else groups2,
             (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, OUT),
+                    part_count_array, part_unit_array, OUT),
             (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2),
         )
         return
@@ -354,12 +358,13 @@ def plan(call):
     part_squares_array = call.scratch(partials, 4)
     part_carry_array = call.scratch(partials, 4)
     part_count_array = call.scratch(partials, 4 if narrow else 8)
+    part_unit_array = call.scratch(partials, 4)
     if narrow:
         call.launch(
             GPU_ALONG_I32,
             groups,
             (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, OUT),
+                    part_count_array, part_unit_array, OUT),
             (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
                     tiles, *divisor_constants(tiles), run, *divisor_constants(run)),
         )
@@ -368,7 +373,7 @@ def plan(call):
             GPU_ALONG_I64,
             groups,
             (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                    part_count_array, OUT),
+                    part_count_array, part_unit_array, OUT),
             (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, tiles,
                     x_rows_stride, run),
         )
@@ -376,7 +381,7 @@ def plan(call):
         GPU_PACKS_MERGE_I32 if narrow else GPU_PACKS_MERGE_I64,
         0 if parts == 1 else groups2,
         (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
-                part_count_array, OUT),
+                part_count_array, part_unit_array, OUT),
         (groups2, inputs, d1, parts, tiles2, team_size2, tile_outputs2),
     )
 

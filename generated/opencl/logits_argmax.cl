@@ -529,15 +529,15 @@ void logits_argmax_cpu_along_merge_i64(
 
 #else  // SCHEDULE_CPU
 
-static inline float infinity_f32(void)
-{
-    return as_float(0x7f800000u);
-}
-
 typedef struct {
     float best;
     int best_at;
 } partial_i32_f32;
+
+static inline float infinity_f32(void)
+{
+    return as_float(0x7f800000u);
+}
 
 static inline partial_i32_f32 no_inputs_i32_f32(void)
 {

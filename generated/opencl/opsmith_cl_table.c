@@ -34,6 +34,7 @@
 #include "conv_3x3_relu.h"
 #include "conv_depthwise_3x3.h"
 #include "conv_1x1_residual.h"
+#include "conv_transpose_2x2.h"
 #include "gather_nd_b4.h"
 #include "pillar_scatter.h"
 #include "embedding_bag.h"
@@ -68,6 +69,7 @@ const opsmith_cl_op *const opsmith_cl_ops[] = {
     &conv_3x3_relu_cl,
     &conv_depthwise_3x3_cl,
     &conv_1x1_residual_cl,
+    &conv_transpose_2x2_cl,
     &gather_nd_b4_cl,
     &pillar_scatter_cl,
     &embedding_bag_cl,

@@ -32,6 +32,7 @@ void Py_DecRef(PyObject *);
 PyObject *Py_NewRef(PyObject *);
 char *PyBytes_AsString(PyObject *);
 PyObject *PyBytes_FromStringAndSize(const char *, ssize_t);
+PyObject *PyBool_FromLong(long);
 void PyBuffer_Release(Py_buffer *);
 PyObject *PyCFunction_NewEx(PyMethodDef *, PyObject *, PyObject *);
 PyObject *PyDict_GetItem(PyObject *, PyObject *);
@@ -40,6 +41,7 @@ PyObject *PyErr_NoMemory(void);
 void PyEval_RestoreThread(void *);
 void *PyEval_SaveThread(void);
 long PyLong_AsLong(PyObject *);
+void *PyLong_AsVoidPtr(PyObject *);
 PyObject *PyObject_CallObject(PyObject *, PyObject *);
 PyObject *PyObject_GetAttr(PyObject *, PyObject *);
 int PyObject_GetBuffer(PyObject *, Py_buffer *, int);
@@ -149,6 +151,35 @@ static void return_scratch(block taken)
     }
 }
 
+/* As `run_script`, for a caller that holds the GIL. Returns -1 if there is no memory for scratch. */
+static int run_from_python(PyObject *packed, char *const *tensors, int threads)
+{
+    const script *steps = (const script *)PyBytes_AsString(packed);
+    const block scratch = take_scratch(steps->scratch_bytes);
+    if (scratch.bytes && !scratch.memory) {
+        return -1;
+    }
+    void *python = steps->is_long ? PyEval_SaveThread() : NULL;
+    const int bad_index = run_script(steps, tensors, scratch.memory, threads);
+    if (python) {
+        PyEval_RestoreThread(python);
+    }
+    return_scratch(scratch);
+    return bad_index != 0;
+}
+
+/* run_at(script, threads, *addresses) says whether an index was bad. It checks nothing. */
+static PyObject *run_at(PyObject *self, PyObject *const *given, ssize_t count)
+{
+    (void)self;
+    char *tensors[MOST_TENSORS];
+    for (ssize_t slot = 0; slot < count - 2 && slot < MOST_TENSORS; ++slot) {
+        tensors[slot] = PyLong_AsVoidPtr(given[slot + 2]);
+    }
+    const int bad_index = run_from_python(given[0], tensors, (int)PyLong_AsLong(given[1]));
+    return bad_index < 0 ? PyErr_NoMemory() : PyBool_FromLong(bad_index);
+}
+
 /* Repeating a call */
 
 static PyObject *array_type, *make_array, *dtype_name, *had_bad_index;
@@ -252,18 +283,11 @@ static PyObject *make_outputs(arrays *held, PyObject *wanted)
 /* Runs a known call, which is its script and the outputs that it makes. Takes over `outputs`. */
 static PyObject *run_known(PyObject *known, arrays *held, PyObject *outputs, int threads, int checks)
 {
-    const script *steps = (const script *)PyBytes_AsString(PyTuple_GetItem(known, 0));
-    const block scratch = take_scratch(steps->scratch_bytes);
-    if (scratch.bytes && !scratch.memory) {
+    const int bad_index = run_from_python(PyTuple_GetItem(known, 0), held->starts, threads);
+    if (bad_index < 0) {
         Py_DecRef(outputs);
         return PyErr_NoMemory();
     }
-    void *python = steps->is_long ? PyEval_SaveThread() : NULL;
-    const int bad_index = run_script(steps, held->starts, scratch.memory, threads);
-    if (python) {
-        PyEval_RestoreThread(python);
-    }
-    return_scratch(scratch);
     PyObject *result = Py_NewRef(bad_index && checks ? had_bad_index
             : PyTuple_Size(outputs) == 1 ? PyTuple_GetItem(outputs, 0) : outputs);
     Py_DecRef(outputs);
@@ -295,13 +319,20 @@ static PyObject *repeat(PyObject *self, PyObject *const *given, ssize_t count)
     return result;
 }
 
-/* Returns `repeat` as a Python function. */
+/* Returns `repeat` and `run_at` as Python functions. */
 PyObject *start(PyObject *ndarray, PyObject *empty, PyObject *dtype, PyObject *bad_index)
 {
-    static PyMethodDef definition = {"repeat", repeat, METH_FASTCALL, NULL};
+    static PyMethodDef definitions[] = {
+        {"repeat", repeat, METH_FASTCALL, NULL},
+        {"run_at", run_at, METH_FASTCALL, NULL},
+    };
     array_type = Py_NewRef(ndarray);
     make_array = Py_NewRef(empty);
     dtype_name = Py_NewRef(dtype);
     had_bad_index = Py_NewRef(bad_index);
-    return PyCFunction_NewEx(&definition, NULL, NULL);
+    PyObject *functions = PyTuple_New(2);
+    for (ssize_t n = 0; functions && n < 2; ++n) {
+        PyTuple_SetItem(functions, n, PyCFunction_NewEx(&definitions[n], NULL, NULL));
+    }
+    return functions;
 }

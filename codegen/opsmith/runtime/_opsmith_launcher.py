@@ -31,7 +31,7 @@ class Launcher:
         self.run_script.argtypes = (ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int)
         holding_gil.start.argtypes = (ctypes.py_object,) * 4
         holding_gil.start.restype = ctypes.py_object
-        self.repeat = holding_gil.start(np.ndarray, np.empty, "dtype", HAD_BAD_INDEX)
+        self.repeat, self.run_at = holding_gil.start(np.ndarray, np.empty, "dtype", HAD_BAD_INDEX)
         self.follows_torch = False
         os.register_at_fork(after_in_child=self._after_fork)
 

@@ -9,7 +9,7 @@ import operator
 import platform
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -166,6 +166,21 @@ class NativeKernel(Kernel):
         operand = Operand.of_host(as_numpy(array, self.signature.name))
         operand.memory, operand.offset = operand.array, operand.array.ctypes.data
         return operand
+
+    def at_addresses(self, call: Call) -> Callable[..., bool]:
+        """A function of each tensor's address that runs a plan, and says if an index was bad.
+
+        It checks nothing: the tensors must be laid out as planned.
+        """
+        launcher = self._launcher
+        run = partial(launcher.run_at, self._bind(call), self.threads)
+
+        def run_on_the_hosts_threads(*addresses: int) -> bool:
+            if not launcher.follows_torch:
+                launcher.follow_torch()
+            return run(*addresses)  # type: ignore[no-any-return]
+
+        return run_on_the_hosts_threads
 
     def entry_of(self, symbol: str) -> int:
         return _entry(self._compiler, self.source, symbol, self.flags)

@@ -1,94 +1,68 @@
-"""fold, unfold and the pools."""
+"""fold, unfold and the pools, for any of 1 to 3 spatial dims.
 
-import math
+There are as many as the longest sequence argument has. With none, they are all the dims after the
+first two, so an image with no batch needs a sequence. A sequence of one serves every axis of an
+input of more than three dims.
+"""
+
 from collections.abc import Sequence
 from typing import Any
 
-import torch
+import torch.nn.functional as functional
 from torch import Tensor
 
-from opsmith.torch.running import custom_op, run
+from opsmith.torch import pooling
+from opsmith.torch.accepting import (
+    FLOATS,
+    MOVABLE,
+    UNSIGNED,
+    RefusedError,
+    ask_pytorch,
+    columns_fault,
+    is_traced,
+    sizes,
+    window_of,
+)
+from opsmith.torch.ops import windows as ops
 
 Sizes = int | Sequence[int]
 
-# The custom ops take a window as one list: the taps, strides, pads and dilations of each axis.
-_WINDOW_KEYS = ("kernel_shape", "strides", "pads", "dilations")
+_BAD_WINDOW = (
+    "the sizes must be whole numbers, one or {} of each, and all but the padding must be positive"
+)
 
 
-def _window(count: int, *arguments: Sizes) -> list[int]:
-    lists = [[item] if isinstance(item, int) else list(item) for item in arguments]
-    if any(len(values) not in (1, count) for values in lists):
-        raise ValueError(f"the window's arguments must each be one number or {count}")
-    return [value for values in lists for value in (values * count)[:count]]
-
-
-def _window_keys(window: Sequence[int]) -> dict[str, Any]:
-    count = len(window) // 4
-    return {key: list(window[n * count : (n + 1) * count]) for n, key in enumerate(_WINDOW_KEYS)}
-
-
-def _window_counts(sizes: Sequence[int], window: Sequence[int], ceil_mode: bool) -> list[int]:
-    counts = []
-    for size, taps, stride, pad, dilation in zip(
-        sizes, *_window_keys(window).values(), strict=True
-    ):
-        count = (
-            size + 2 * pad - (taps - 1) * dilation - 1 + (stride - 1) * ceil_mode
-        ) // stride + 1
-        counts.append(count - 1 if ceil_mode and (count - 1) * stride >= size + pad else count)
-    return counts
+def _longest(*arguments: object) -> int:
+    return max([0, *(len(item) for item in arguments if isinstance(item, tuple | list))])
 
 
 def _spatial_count(input: Tensor, *arguments: object) -> int:
-    lengths = [len(item) for item in arguments if isinstance(item, tuple | list)]
-    return max(lengths, default=0) or int(input.ndim) - 2
+    longest = _longest(*arguments)
+    count = longest if longest > 1 or (longest and input.ndim <= 3) else int(input.ndim) - 2
+    if not 1 <= count <= 3:
+        shape = list(input.shape)
+        raise RefusedError(f"there must be 1 to 3 spatial dims, but {shape} would have {count}")
+    return count
 
 
-def _columns_for(image: Tensor, window: list[int]) -> Tensor:
-    taps = math.prod(window[: len(window) // 4])
-    count = math.prod(max(n, 0) for n in _window_counts(image.shape[2:], window, False))
-    return image.new_empty(image.shape[0], image.shape[1] * taps, count)
-
-
-def _image_for(columns: Tensor, size: list[int], window: list[int]) -> Tensor:
-    return columns.new_empty(
-        columns.shape[0], columns.shape[1] // math.prod(window[: len(size)]), *size
-    )
-
-
-@custom_op(fake=_columns_for)
-def _unfold(image: Tensor, window: list[int]) -> Tensor:
-    out = _columns_for(image, window)
-    run({"op": "im2col", "rank": image.ndim, **_window_keys(window)}, [image], out)
-    return out
-
-
-@custom_op(fake=_image_for)
-def _fold(columns: Tensor, size: list[int], window: list[int]) -> Tensor:
-    out = _image_for(columns, size, window)
-    run({"op": "col2im", "rank": out.ndim, **_window_keys(window)}, [columns], out)
-    return out
-
-
-def _remember_window(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
-    ctx.size, ctx.window = list(inputs[0].shape[2:]), inputs[-1]
-
-
-_unfold.register_autograd(
-    lambda ctx, grad: (_fold(grad, ctx.size, ctx.window), None), setup_context=_remember_window
-)
-_fold.register_autograd(
-    lambda ctx, grad: (_unfold(grad, ctx.window), None, None), setup_context=_remember_window
-)
+def _has_kernel(input: Tensor, dtypes: frozenset[Any]) -> bool:
+    return input.dtype in dtypes and (input.is_cpu or input.is_cuda)
 
 
 def unfold(
     input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
 ) -> Tensor:
-    """As `torch.nn.functional.unfold`."""
+    """`torch.nn.functional.unfold` for 1 to 3 spatial dims. With no batch, pass a sequence."""
     count = _spatial_count(input, kernel_size, dilation, padding, stride)
-    window = _window(count, kernel_size, stride, padding, dilation)
-    return _unfold(input, window) if input.ndim == count + 2 else _unfold(input[None], window)[0]
+    if count == 2 and (is_traced() or not _has_kernel(input, MOVABLE | UNSIGNED)):
+        return ask_pytorch(functional.unfold, input, kernel_size, dilation, padding, stride)
+    if (window := window_of(count, kernel_size, stride, padding, dilation)) is None:
+        raise RefusedError(f"unfold: {_BAD_WINDOW.format(count)}")
+    if input.ndim not in (count + 1, count + 2):
+        raise RefusedError(f"unfold: the input must have {count + 1} or {count + 2} dims")
+    if fault := columns_fault(input.shape[-count:], window, None):
+        raise RefusedError(f"unfold: {fault}")
+    return ops.unfold(input, window)
 
 
 def fold(
@@ -99,114 +73,28 @@ def fold(
     padding: Sizes = 0,
     stride: Sizes = 1,
 ) -> Tensor:
-    """As `torch.nn.functional.fold`. If every size is one number, there are two spatial dims."""
-    sizes = (output_size, kernel_size, dilation, padding, stride)
-    count = (
-        _spatial_count(input, *sizes)
-        if any(isinstance(item, tuple | list) for item in sizes)
-        else 2
-    )
+    """`torch.nn.functional.fold` for 1 to 3 spatial dims. With no sequence there are two."""
+    given = output_size, kernel_size, dilation, padding, stride
+    count = _longest(*given) or 2
+    if count == 2 and (is_traced() or not _has_kernel(input, FLOATS)):
+        return ask_pytorch(functional.fold, input, *given)
     size, window = (
-        _window(count, output_size),
-        _window(count, kernel_size, stride, padding, dilation),
+        sizes(output_size, count),
+        window_of(count, kernel_size, stride, padding, dilation),
     )
-    return _fold(input, size, window) if input.ndim == 3 else _fold(input[None], size, window)[0]
+    if size is None or window is None:
+        raise RefusedError(f"fold: {_BAD_WINDOW.format(count)}")
+    if input.ndim not in (2, 3) or count > 3:
+        raise RefusedError(
+            "fold: the input must have 2 or 3 dims, and the output 1 to 3 spatial ones"
+        )
+    if fault := columns_fault(size, window, input):
+        raise RefusedError(f"fold: {fault}")
+    return ops.fold(input, size, window)
 
 
-def _pool_keys(op: str, x: Tensor, window: list[int], options: str) -> dict[str, Any]:
-    """`options` has the flags that are set, and "nhwc" for that layout. No window is adaptive."""
-    keys: dict[str, Any] = {
-        "op": op,
-        "rank": x.ndim,
-        "layout": "nhwc" if "nhwc" in options else "nchw",
-    }
-    keys |= (
-        _window_keys(window) if window else {"output_shape": [f"o{n}" for n in range(x.ndim - 2)]}
-    )
-    return keys | {flag: True for flag in ("ceil_mode", "count_include_pad") if flag in options}
-
-
-def _pooled_for(
-    x: Tensor, op: str, shape: list[int], window: list[int], options: str
-) -> tuple[Tensor, Tensor]:
-    return x.new_empty(shape), x.new_empty(shape if "indices" in options else 0, dtype=torch.int64)
-
-
-@custom_op(fake=_pooled_for)
-def _pool(
-    x: Tensor, op: str, shape: list[int], window: list[int], options: str
-) -> tuple[Tensor, Tensor]:
-    out, indices = _pooled_for(x, op, shape, window, options)
-    keys = _pool_keys(op, x, window, options)
-    if "indices" in options:
-        run(keys | {"indices": "plane"}, [x], out, indices)
-    else:
-        run(keys, [x], out)
-    return out, indices
-
-
-@custom_op(fake=lambda grad, indices, op, shape, *rest: grad.new_empty(shape))
-def _pool_grad(
-    grad: Tensor, indices: Tensor, op: str, shape: list[int], window: list[int], options: str
-) -> Tensor:
-    out = grad.new_empty(shape)
-    run(
-        _pool_keys(f"{op}_grad", grad, window, options),
-        [grad, indices][: 1 + (op == "max_pool")],
-        out,
-    )
-    return out
-
-
-def _remember_pool(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
-    x, op, _, window, options = inputs
-    ctx.arguments = op, list(x.shape), window, options
-    ctx.save_for_backward(output[1])
-
-
-_pool.register_autograd(
-    lambda ctx, grad, _: (_pool_grad(grad, *ctx.saved_tensors, *ctx.arguments), *[None] * 4),
-    setup_context=_remember_pool,
-)
-
-
-def _any_pool(
-    op: str, input: Tensor, sizes: Sequence[int], window: list[int], **flags: bool
-) -> tuple[Tensor, Tensor]:
-    batched = input.ndim == len(sizes) + 2
-    x = input if batched else input[None]
-    nhwc = not x.is_contiguous() and x.movedim(1, -1).is_contiguous()
-    if op == "max_pool" and x.requires_grad and torch.is_grad_enabled():
-        flags["indices"] = True
-    options = " ".join([name for name, is_set in {**flags, "nhwc": nhwc}.items() if is_set])
-    shape = [x.shape[0], *sizes, x.shape[1]] if nhwc else [*x.shape[:2], *sizes]
-    out, indices = _pool(x.movedim(1, -1) if nhwc else x, op, shape, window, options)
-
-    def restored(tensor: Tensor) -> Tensor:
-        tensor = tensor.movedim(-1, 1) if nhwc else tensor
-        return tensor if batched else tensor[0]
-
-    return restored(out), restored(indices) if flags.get("indices") else indices
-
-
-def _sliding(
-    op: str, input: Tensor, arguments: Sequence[Any], **flags: bool
-) -> tuple[Tensor, Tensor]:
-    taps, stride, *rest = arguments
-    count = _spatial_count(input, *arguments)
-    window = _window(count, taps, stride or taps, *rest)
-    sizes = [max(n, 0) for n in _window_counts(input.shape[-count:], window, flags["ceil_mode"])]
-    return _any_pool(op, input, sizes, window, **flags)
-
-
-def _adaptive(op: str, input: Tensor, output_size: Any, **flags: bool) -> tuple[Tensor, Tensor]:
-    count = _spatial_count(input, output_size)
-    wanted = output_size if isinstance(output_size, tuple | list) else [output_size] * count
-    sizes = [
-        own if size is None else size
-        for size, own in zip(wanted, input.shape[-count:], strict=True)
-    ]
-    return _any_pool(op, input, sizes, [], **flags)
+def _or_pytorchs(out: Any, name: str, *arguments: Any) -> Any:
+    return ask_pytorch(getattr(functional, name), *arguments) if out is None else out
 
 
 def max_pool(
@@ -217,11 +105,12 @@ def max_pool(
     dilation: Sizes = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
-) -> Tensor | tuple[Tensor, Tensor]:
-    """As `torch.nn.functional.max_pool2d`."""
-    arguments = (kernel_size, stride, padding, dilation)
-    both = _sliding("max_pool", input, arguments, ceil_mode=ceil_mode, indices=return_indices)
-    return both if return_indices else both[0]
+) -> Any:
+    """`max_pool1d`, `2d` or `3d`. With no sequence argument, the input must have a batch."""
+    placing, flags = (kernel_size, stride, padding, dilation), (bool(ceil_mode), return_indices)
+    count = _spatial_count(input, *placing)
+    out = pooling.max_pool(input, count, placing, *flags, any_rank=True)
+    return _or_pytorchs(out, f"max_pool{count}d", input, *placing, *flags)
 
 
 def avg_pool(
@@ -233,33 +122,39 @@ def avg_pool(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Tensor:
-    """As `torch.nn.functional.avg_pool2d`."""
-    arguments = (kernel_size, stride, padding, 1)
-    counts_pads = count_include_pad or divisor_override is not None
-    out, _ = _sliding(
-        "avg_pool", input, arguments, ceil_mode=ceil_mode, count_include_pad=counts_pads
-    )
-    if divisor_override is None:
-        return out
-    # Undo each window's own divisor, which is smaller where ceil_mode overhangs the pads.
-    count, divisors = _spatial_count(input, *arguments), out.new_ones(())
-    window = _window_keys(_window(count, kernel_size, stride or kernel_size, padding, 1))
-    for size, windows, taps, step, pad, _ in zip(
-        input.shape[-count:], out.shape[-count:], *window.values(), strict=True
-    ):
-        starts = torch.arange(windows, device=out.device) * step
-        divisors = divisors[..., None] * (size + 2 * pad - starts).clamp(max=taps)
-    return out * (divisors / divisor_override)
+    """`avg_pool1d`, `2d` or `3d`. With no sequence argument, the input must have a batch."""
+    placing = kernel_size, () if stride is None else stride, padding
+    count = _spatial_count(input, *placing)
+    options = bool(ceil_mode), bool(count_include_pad), divisor_override
+    out = pooling.avg_pool(input, count, placing, *options, any_rank=True)
+    if out is None and count == 1:  # PyTorch's 1-D pool takes no divisor
+        flat = (
+            [first, *part] if isinstance(part, tuple | list) else [first, part]
+            for first, part in zip(
+                (1, 1, 0), (kernel_size, stride or kernel_size, padding), strict=True
+            )
+        )
+        if stride == 0:
+            raise RefusedError("avg_pool: the stride must be positive")
+        return ask_pytorch(functional.avg_pool2d, input.unsqueeze(-2), *flat, *options).squeeze(-2)
+    return _or_pytorchs(out, f"avg_pool{count}d", input, *placing, *options)
+
+
+def _for_each_axis(output_size: Any, count: int) -> Any:
+    return list(output_size) * count if _longest(output_size) == 1 else output_size
 
 
 def adaptive_avg_pool(input: Tensor, output_size: Any) -> Tensor:
-    """As `torch.nn.functional.adaptive_avg_pool2d`."""
-    return _adaptive("avg_pool", input, output_size)[0]
+    """`adaptive_avg_pool1d`, `2d` or `3d`. With one number, the input must have a batch."""
+    count = _spatial_count(input, output_size)
+    size = _for_each_axis([None] if output_size is None else output_size, count)
+    out = pooling.adaptive_avg_pool(input, count, size, any_rank=True)
+    return _or_pytorchs(out, f"adaptive_avg_pool{count}d", input, size)
 
 
-def adaptive_max_pool(
-    input: Tensor, output_size: Any, return_indices: bool = False
-) -> Tensor | tuple[Tensor, Tensor]:
-    """As `torch.nn.functional.adaptive_max_pool2d`."""
-    both = _adaptive("max_pool", input, output_size, indices=return_indices)
-    return both if return_indices else both[0]
+def adaptive_max_pool(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
+    """`adaptive_max_pool1d`, `2d` or `3d`. With one number, the input must have a batch."""
+    count = _spatial_count(input, output_size)
+    size = _for_each_axis([None] if output_size is None else output_size, count)
+    out = pooling.adaptive_max_pool(input, count, size, return_indices, any_rank=True)
+    return _or_pytorchs(out, f"adaptive_max_pool{count}d", input, size, return_indices)

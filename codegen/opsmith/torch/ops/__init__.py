@@ -1,0 +1,1 @@
+"""The custom ops, as `torch.ops.opsmith`. Their arguments must be valid."""

@@ -1,0 +1,132 @@
+"""Gathers, scatters and the gradient of an embedding."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from opsmith.torch.accepting import (
+    FLOATS,
+    MOVABLE,
+    NUMBERS,
+    are_plain,
+    axis_of,
+    elements_fit,
+    slices_fit,
+)
+from opsmith.torch.indexing import REDUCTIONS
+from opsmith.torch.jobs import indexing as jobs
+from opsmith.torch.overrides.rules import pays
+from opsmith.torch.running import Run
+
+
+def _gather(data: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Run | None:
+    axis = axis_of(data, dim, index) if are_plain(MOVABLE, data, index) else None
+    if axis is None or not elements_fit(data, axis, index) or not pays("gather", index.numel()):
+        return None
+    return jobs.take(data, axis, index, True, False)
+
+
+def _index_select(data: Tensor, dim: int, index: Tensor) -> Run | None:
+    axis = axis_of(data, dim, index) if are_plain(MOVABLE, data, index) else None
+    if axis is None or index.ndim != 1:
+        return None
+    if not pays("index_select", data.numel() // data.shape[axis] * len(index)):
+        return None
+    return jobs.take(data, axis, index, False, False)
+
+
+def _overlap(a: Tensor, b: Tensor) -> bool:
+    return bool(a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr())
+
+
+def _put(
+    in_place: bool,
+    by_element: bool,
+    data: Tensor,
+    dim: int,
+    index: Tensor,
+    updates: Tensor,
+    reduction: str | None,
+    include_self: bool = True,
+) -> Run | None:
+    dtypes = MOVABLE if reduction == "none" else NUMBERS
+    axis = axis_of(data, dim, index) if are_plain(dtypes, data, index, updates) else None
+    if axis is None or reduction is None or (in_place and not data.is_contiguous()):
+        return None
+    if not (elements_fit if by_element else slices_fit)(data, axis, index, updates):
+        return None
+    if (by_element and updates.shape != index.shape) or not pays("scatter", updates.numel()):
+        return None
+    job = jobs.put(data, axis, index, updates, reduction, include_self, by_element, False, in_place)
+    if not in_place:
+        return job
+
+    def unless_they_overlap(data: Tensor, index: Tensor, updates: Tensor) -> Any:
+        overlaps = _overlap(data, index) or _overlap(data, updates)
+        return None if overlaps else job(data, index, updates)
+
+    return unless_they_overlap
+
+
+def _scatter(in_place: bool, data: Tensor, dim: int, index: Tensor, src: Tensor) -> Run | None:
+    return _put(in_place, True, data, dim, index, src, "none")
+
+
+def _scatter_add(in_place: bool, data: Tensor, dim: int, index: Tensor, src: Tensor) -> Run | None:
+    return _put(in_place, True, data, dim, index, src, "add")
+
+
+def _scatter_reduce(in_place: bool, *given: Any, include_self: bool = True) -> Run | None:
+    data, dim, index, src, reduce = given
+    return _put(in_place, True, data, dim, index, src, REDUCTIONS.get(reduce), include_self)
+
+
+def _index_add(in_place: bool, *given: Any, alpha: Any = 1) -> Run | None:
+    data, dim, index, source = given
+    return _put(in_place, False, data, dim, index, source, "add") if alpha == 1 else None
+
+
+def _index_reduce(in_place: bool, *given: Any, include_self: bool = True) -> Run | None:
+    data, dim, index, source, reduce = given
+    reduction = None if reduce == "sum" else REDUCTIONS.get(reduce)
+    return _put(in_place, False, data, dim, index, source, reduction, include_self)
+
+
+def _embedding_backward(
+    grad: Tensor, index: Tensor, rows: int, padding: int, scales: bool
+) -> Run | None:
+    if scales or not are_plain(FLOATS, grad, index) or grad.shape[:-1] != index.shape:
+        return None
+    if index.dtype != torch.int64 or not pays("embedding", grad.numel()):
+        return None
+    job = jobs.take_grad(grad, 0, index, (rows, grad.shape[-1]), False, False)
+
+    def but_for_the_padding(grad: Tensor, index: Tensor) -> Tensor:
+        summed = job(grad, index)
+        summed[padding].zero_()
+        return summed
+
+    return but_for_the_padding if 0 <= padding < rows else job
+
+
+OFFERS: dict[str, Callable[..., Run | None]] = {
+    "gather": _gather,
+    "index_select": _index_select,
+    "embedding_dense_backward": _embedding_backward,
+    **{
+        name.format("_" * in_place): partial(offer, in_place)
+        for name, offer in {
+            "scatter{}.src": _scatter,
+            "scatter_add{}": _scatter_add,
+            "scatter_reduce{}.two": _scatter_reduce,
+            "index_add{}": _index_add,
+            "index_reduce{}": _index_reduce,
+        }.items()
+        for in_place in (False, True)
+    },
+}
