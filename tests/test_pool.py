@@ -79,7 +79,7 @@ def test_the_gradient_of_abutting_windows_is_repeated(shape, taps):
     [
         {"shape": [1, 2, 9, 40], "kernel_shape": 3, "pads": 1, "ceil_mode": True, "divisor": 5},
         {"shape": [2, 3, 20], "kernel_shape": 20, "divisor": "d"},
-        {"rank": 3, "layout": "nhwc", "kernel_shape": "k", "strides": "k", "divisor": "d"},
+        {"rank": 3, "layout": "nhwc", "kernel_shape": "k", "strides": "s", "divisor": "d"},
     ],
 )
 def test_a_divisor_replaces_each_windows_count(op, keys):

@@ -89,7 +89,9 @@ def assert_alike(info, way, sample, dtype):
         if dtype == torch.bfloat16:
             own_is_nearer = torch.isclose(own.double(), nearer.double(), 1.6e-2, 1e-5)
             theirs = torch.where(own_is_nearer, own, theirs)
-        torch.testing.assert_close(own, theirs, equal_nan=True, msg=lambda x: f"{x}\n{sample}")
+        torch.testing.assert_close(
+            own, theirs, equal_nan=True, msg=lambda x: f"{x}\n{way}: {sample.summary()}"
+        )
 
 
 @pytest.fixture(autouse=True)
@@ -130,9 +132,9 @@ def test_all_samples(info, dtype):
 def test_error_inputs(info, way):
     for error in info.error_inputs("cpu"):
         sample = error.sample_input
-        with ours.enabled() if way == "enabled" else nullcontext():
-            with pytest.raises(error.error_type, match=error.error_regex):
-                function_of(info, way)(sample.input, *sample.args, **sample.kwargs)
+        context = ours.enabled() if way == "enabled" else nullcontext()
+        with context, pytest.raises(error.error_type, match=error.error_regex):
+            function_of(info, way)(sample.input, *sample.args, **sample.kwargs)
 
 
 def test_every_function_is_among_them():

@@ -92,6 +92,12 @@ def segment_reduce(
         offsets = functional.pad(given.cumsum(0), (1, 0))
     elif offsets is None:
         offsets = closed_offsets(given, "lengths", data.shape[0])
+    if initial is not None and data.dtype.itemsize == 2:  # so that it is rounded once
+        return _segments(data.float(), offsets, reduce, initial).to(data.dtype)
+    return _segments(data, offsets, reduce, initial)
+
+
+def _segments(data: Tensor, offsets: Tensor, reduce: str, initial: float | None) -> Tensor:
     if reduce == "prod":
         out = scattered_segments(data, offsets, "mul", 1)
         return out if initial is None else out * initial
@@ -102,6 +108,6 @@ def segment_reduce(
     if initial is None:
         return out.masked_fill(counts == 0, _EMPTY[reduce])
     if reduce == "mean":
-        return (out + initial / counts.clamp(min=1).double()).to(out.dtype)
+        return out + initial / counts.clamp(min=1).to(out.dtype)
     is_beaten = out < initial if reduce == "max" else out > initial
     return out.masked_fill(is_beaten | (counts == 0), initial)

@@ -114,19 +114,17 @@ def _embedding_backward(
     return but_for_the_padding if 0 <= padding < rows else job
 
 
+_SCATTERS: dict[str, Callable[..., Run | None]] = {
+    "scatter{}.src": _scatter,
+    "scatter_add{}": _scatter_add,
+    "scatter_reduce{}.two": _scatter_reduce,
+    "index_add{}": _index_add,
+    "index_reduce{}": _index_reduce,
+}
 OFFERS: dict[str, Callable[..., Run | None]] = {
     "gather": _gather,
     "index_select": _index_select,
     "embedding_dense_backward": _embedding_backward,
-    **{
-        name.format("_" * in_place): partial(offer, in_place)
-        for name, offer in {
-            "scatter{}.src": _scatter,
-            "scatter_add{}": _scatter_add,
-            "scatter_reduce{}.two": _scatter_reduce,
-            "index_add{}": _index_add,
-            "index_reduce{}": _index_reduce,
-        }.items()
-        for in_place in (False, True)
-    },
+    **{name.format(""): partial(offer, False) for name, offer in _SCATTERS.items()},
+    **{name.format("_"): partial(offer, True) for name, offer in _SCATTERS.items()},
 }

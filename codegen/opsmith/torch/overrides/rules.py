@@ -8,3 +8,7 @@ _LEAST = dict.fromkeys(
 
 def pays(kind: str, elements: int) -> bool:
     return elements >= _LEAST[kind]
+
+
+def serve_everything() -> None:
+    """For timing and testing."""

@@ -1,0 +1,126 @@
+"""Times PyTorch's ops with and without Opsmith over a range of sizes, with every rule switched off.
+
+Each cell is PyTorch's time over ours. codegen/opsmith/torch/overrides/rules.py follows from them.
+Usage: python scripts/torch_rules.py [REGEX]
+"""
+
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as functional
+from torch import Tensor
+
+import opsmith.torch
+from opsmith.torch.overrides import rules
+
+Call = Callable[[], Any]
+Calls = Iterator[tuple[str, Call]]
+POWERS = (10, 13, 15, 17, 20, 23)  # of two, in elements
+
+
+def with_gradient(name: str, function: Callable[[Tensor], Tensor], x: Tensor) -> Calls:
+    out = function(x.requires_grad_())
+    grad = torch.randn_like(out)
+    yield name, lambda: function(x)
+    yield f"{name}, backward", lambda: torch.autograd.grad(out, x, grad, retain_graph=True)
+
+
+def indexing(size: int) -> Calls:
+    for width in (1, 4, 64):
+        count = size // width
+        rows, updates = max(count // 8, 1), torch.randn(count, width).squeeze(1)
+        data, index = updates[:rows].clone(), torch.randint(rows, (count,))
+        expanded = index.view(-1, *[1] * (width > 1)).expand_as(updates)
+        yield f"index_select of {width}", partial(data.index_select, 0, index)
+        yield f"gather of {width}", partial(data.gather, 0, expanded)
+        yield f"index_add_ of {width}", partial(data.index_add_, 0, index, updates)
+        yield f"scatter_add_ of {width}", partial(data.scatter_add_, 0, expanded, updates)
+        for reduce in ("amax", "mean"):
+            call = partial(data.scatter_reduce_, 0, expanded, updates, reduce, include_self=False)
+            yield f"scatter {reduce} of {width}", call
+    data = torch.randn(size // 64, 64)
+    for dim in (0, 1):
+        index = torch.randint(data.shape[dim], data.shape)
+        yield f"gather along {dim}", partial(data.gather, dim, index)
+        yield f"scatter along {dim}", partial(data.scatter, dim, index, data)
+        yield f"scatter_add along {dim}", partial(data.scatter_add, dim, index, data)
+    yield "index_select along 1", partial(data.index_select, 1, torch.randint(64, (64,)))
+
+
+def bags(size: int) -> Calls:
+    count = size // 64
+    table, words = torch.randn(count // 2, 64), torch.randint(count // 2, (count,))
+    starts = torch.arange(0, count, 16)
+    yield from with_gradient("embedding", partial(functional.embedding, words), table)
+    for mode in ("sum", "mean", "max"):
+        function = partial(functional.embedding_bag, words, offsets=starts, mode=mode)
+        yield from with_gradient(f"bag {mode}", function, table)
+    weigh = partial(functional.embedding_bag, words, table.detach(), starts, None, 2, False, "sum")
+    yield from with_gradient("bag weights", partial(weigh, False), torch.randn(count))
+    for mode in ("sum", "max"):
+        function = partial(
+            torch.segment_reduce, reduce=mode, offsets=torch.arange(0, count + 1, 16)
+        )
+        yield from with_gradient(f"segment {mode}", function, torch.randn(count, 64))
+
+
+def windows(size: int) -> Calls:
+    pools: dict[str, Callable[[Tensor], Tensor]] = {
+        "max 2/2": partial(functional.max_pool2d, kernel_size=2),
+        "max 3/2": partial(functional.max_pool2d, kernel_size=3, stride=2, padding=1),
+        "avg 2/2": partial(functional.avg_pool2d, kernel_size=2),
+        "avg 3/1": partial(functional.avg_pool2d, kernel_size=3, stride=1, padding=1),
+        "adaptive avg 3": partial(functional.adaptive_avg_pool2d, output_size=3),
+        "adaptive max 3": partial(functional.adaptive_max_pool2d, output_size=3),
+        "global max": partial(functional.adaptive_max_pool2d, output_size=1),
+    }
+    for side, channels in ((4, 64), (8, 16), (32, 1), (32, 4), (32, 64)):
+        x = torch.randn(max(size // (side * side * channels), 1), channels, side, side)
+        layouts = {"": x, " last": x.to(memory_format=torch.channels_last)}
+        for layout in [""] * (channels in (1, 16) or side == 4) + [" last"] * (channels > 1):
+            for name, pool in pools.items():
+                label = f"{name}, {side}x{side}x{channels}{layout}"
+                yield from with_gradient(label, pool, layouts[layout].detach())
+    for side in (8, 32):
+        x = torch.randn(1, size // side**2, side, side)
+        for taps, stride in ((3, 1), (4, 4)):
+            unfold = partial(functional.unfold, kernel_size=taps, stride=stride)
+            yield from with_gradient(f"unfold {taps}/{stride}, {side}x{side}", unfold, x)
+
+
+def speed_up(call: Call) -> float:
+    times: tuple[list[float], list[float]] = [], []
+    contexts: list[Callable[[], Any]] = [nullcontext, opsmith.torch.enabled]
+    for _ in range(3):
+        for own, context in zip(times, contexts, strict=True):
+            with context():
+                call(), call()
+                stop = time.perf_counter() + 0.003
+                while (start := time.perf_counter()) < stop:
+                    call()
+                    own.append(time.perf_counter() - start)
+    return statistics.median(times[0]) / statistics.median(times[1])
+
+
+def main(pattern: str = "") -> None:
+    rules.serve_everything()
+    rows: dict[str, list[str]] = {}
+    for power in POWERS:
+        for family in (indexing, bags, windows):
+            for name, call in family(2**power):
+                if re.search(pattern, name):
+                    rows.setdefault(name, []).append(f"{speed_up(call):6.2f}")
+    print(f"{'elements':44}", *(f"{f'2^{power}':>6}" for power in POWERS))
+    for name, cells in rows.items():
+        print(f"{name:44}", *cells)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
