@@ -1,6 +1,7 @@
 """Times PyTorch's ops with and without Opsmith over a range of sizes, with every rule switched off.
 
-Each cell is PyTorch's time over ours. codegen/opsmith/torch/overrides/rules.py follows from them.
+Each cell is PyTorch's time over ours, and the microseconds saved.
+codegen/opsmith/torch/overrides/rules.py follows from them.
 Usage: python scripts/torch_rules.py [REGEX]
 """
 
@@ -18,11 +19,11 @@ import torch.nn.functional as functional
 from torch import Tensor
 
 import opsmith.torch
-from opsmith.torch.overrides import rules
+from opsmith.torch.overrides.rules import take_everything
 
 Call = Callable[[], Any]
 Calls = Iterator[tuple[str, Call]]
-POWERS = (10, 13, 15, 17, 20, 23)  # of two, in elements
+POWERS = (14, 16, 18, 20, 22)  # of two, in elements
 
 
 def with_gradient(name: str, function: Callable[[Tensor], Tensor], x: Tensor) -> Calls:
@@ -95,7 +96,7 @@ def windows(size: int) -> Calls:
             yield from with_gradient(f"unfold {taps}/{stride}, {side}x{side}", unfold, x)
 
 
-def speed_up(call: Call) -> float:
+def speed_up(call: Call) -> str:
     times: tuple[list[float], list[float]] = [], []
     contexts: list[Callable[[], Any]] = [nullcontext, opsmith.torch.enabled]
     for _ in range(3):
@@ -106,18 +107,19 @@ def speed_up(call: Call) -> float:
                 while (start := time.perf_counter()) < stop:
                     call()
                     own.append(time.perf_counter() - start)
-    return statistics.median(times[0]) / statistics.median(times[1])
+    theirs, ours = map(statistics.median, times)
+    return f"{theirs / ours:6.2f} {(theirs - ours) * 1e6:+7.0f}"
 
 
 def main(pattern: str = "") -> None:
-    rules.serve_everything()
+    take_everything(True)
     rows: dict[str, list[str]] = {}
     for power in POWERS:
         for family in (indexing, bags, windows):
             for name, call in family(2**power):
                 if re.search(pattern, name):
-                    rows.setdefault(name, []).append(f"{speed_up(call):6.2f}")
-    print(f"{'elements':44}", *(f"{f'2^{power}':>6}" for power in POWERS))
+                    rows.setdefault(name, []).append(speed_up(call))
+    print(f"{'elements':44}", *(f"{f'2^{power}':>14}" for power in POWERS))
     for name, cells in rows.items():
         print(f"{name:44}", *cells)
 

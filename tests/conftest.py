@@ -28,3 +28,13 @@ def pytest_runtest_setup(item):
 @pytest.fixture(params=TARGETS, ids=str)
 def target(request):
     return request.param
+
+
+@pytest.fixture
+def at_any_size():
+    """`enabled()` takes even the calls that are far too small to pay."""
+    from opsmith.torch.overrides.rules import take_everything
+
+    take_everything(True)
+    yield
+    take_everything(False)

@@ -10,9 +10,11 @@ import torch.nn.functional as functional
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import opsmith.torch as ours
-from opsmith.torch.overrides import rules
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("at_any_size"),
+]
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
@@ -92,14 +94,6 @@ def assert_alike(info, way, sample, dtype):
         torch.testing.assert_close(
             own, theirs, equal_nan=True, msg=lambda x: f"{x}\n{way}: {sample.summary()}"
         )
-
-
-@pytest.fixture(autouse=True)
-def at_any_size(monkeypatch):
-    """The samples are far too small to pay."""
-    monkeypatch.setattr(rules, "_LEAST", dict.fromkeys(rules._LEAST, 0))
-    monkeypatch.setattr("opsmith.torch.enabling._jobs", {})
-    monkeypatch.setattr("opsmith.torch.enabling._WORTH_A_PLAN", 0)
 
 
 def check_samples(info, dtype, count, ways=("function", "enabled")):

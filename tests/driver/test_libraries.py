@@ -105,3 +105,28 @@ def test_jax_arrays_that_are_unfinished_and_then_dropped(dtype):
         got = kernel((ones * scale) @ ones, rows, check=False)
         jax.numpy.zeros_like(ones)  # which may take the memory of the dropped product
         assert (got.get() == SIDE * scale).all()
+
+
+@pytest.mark.parametrize("name", ["adaptive_avg_pool2d", "adaptive_max_pool2d", "avg_pool3d"])
+def test_enabled_makes_pool_gradients_deterministic(torch, ours, name):
+    pool, x = getattr(torch.nn.functional, name), torch.randn(2, 3, 8, 7, requires_grad=True)
+    (wanted,) = torch.autograd.grad(pool(x, 3).square().sum(), x)
+    torch.use_deterministic_algorithms(True)
+    try:
+        with ours.enabled() as usage:
+            (got,) = torch.autograd.grad(pool(x.cuda(), 3).square().sum(), x)
+    finally:
+        torch.use_deterministic_algorithms(False)
+    torch.testing.assert_close(got, wanted)
+    assert usage.calls.total() == 1
+
+
+def test_scatters_and_bags_match_those_on_the_cpu(torch, ours):
+    def step(device):
+        x = torch.arange(24.0, device=device).view(6, 4).requires_grad_()
+        rows, starts = (torch.tensor(x, device=device) for x in ([5, 0, 0, 2, 1, 5], [0, 4]))
+        largest = ours.scatter_reduce(-x, 0, rows[:, None].expand(6, 4), x, "amax")
+        out = ours.embedding_bag(rows, largest, starts)
+        return out, *torch.autograd.grad(out.square().sum(), x)
+
+    torch.testing.assert_close(step("cuda"), step("cpu"), check_device=False)

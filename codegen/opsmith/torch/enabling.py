@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 import threading
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from opsmith.errors import DeviceError
 from opsmith.torch import overrides
-from opsmith.torch.running import (
-    MOST_KEPT,
-    BadIndexError,
-    Run,
-    describe,
-    has_compiler,
-    hide_from_dynamo,
-)
+from opsmith.torch.overrides import gates
+from opsmith.torch.overrides.rules import rule_for, takes_everything
+from opsmith.torch.running import MOST_KEPT, BadIndexError, Run, describe, hide_from_dynamo
 
-_FREE_PLANS = 64  # for each op. After them, a small call is planned only once it has come twice.
-_WORTH_A_PLAN = 2**17  # elements
+_FREE_PLANS = 64  # for each op. After them, a modest call is planned only once it has come twice.
+_WORTH_A_PLAN = 2**20  # elements
+_OFFERS = torch.library.Library("opsmith_offers", "FRAGMENT")
 
 
 @dataclass(eq=False)
@@ -36,15 +32,14 @@ class Usage:
 
 _lock = threading.Lock()
 _users: list[Usage] = []
-_libraries: list[Any] = []
-_jobs: dict[tuple[str, str], dict[Any, Run | None]] = {}  # kept while it is disabled too
+_closers: list[Callable[[], None]] = []
 
 
 def enable() -> Usage:
     """Runs PyTorch's own calls on Opsmith, in every thread, wherever that is faster."""
     with _lock:
         if not _users:
-            _libraries.append(_override())
+            _closers.append(_opener(takes_everything())())
         _users.append(Usage())
         return _users[-1]
 
@@ -58,8 +53,8 @@ def _leave(usage: Usage | None) -> None:
     with _lock:
         if usage in _users:
             _users.remove(usage)
-        if not _users and _libraries:
-            _libraries.pop()._destroy()
+        if not _users and _closers:
+            _closers.pop()()
 
 
 @contextmanager
@@ -72,42 +67,44 @@ def enabled() -> Iterator[Usage]:
         _leave(usage)
 
 
-def _override() -> Any:
-    if not hasattr(torch.library, "get_kernel"):
-        raise DeviceError(f"enabled() needs PyTorch 2.9 or later, and this is {torch.__version__}")
-    offers = {"CUDA": overrides.ON_CUDA} if torch.version.cuda else {}
-    if has_compiler():
-        offers["CPU"] = overrides.ON_CPU
-    else:
-        warnings.warn("there is no C++ compiler, so CPU tensors stay with PyTorch", stacklevel=3)
-    library = torch.library.Library("aten", "IMPL")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-        for device, by_name in offers.items():
-            for name, offer in by_name.items():
-                library.impl(name, _kernel(name, device, offer), device, with_keyset=True)
-    return library
+@cache
+def _opener(_: bool) -> Callable[[], Callable[[], None]]:
+    """The argument is what the rules depend on."""
+    places = [(name, "CPU") for name in overrides.ON_CPU]
+    places += [(name, "CUDA") for name in overrides.ON_CUDA if torch.version.cuda]
+    opener = gates.opener([gates.gate(name, device, rule_for(name)) for name, device in places])
+    _define_offers()
+    return opener
 
 
-def _kernel(name: str, device: str, offer: Callable[..., Run | None]) -> Run:
-    theirs = torch.library.get_kernel(f"aten::{name}", device).call_boxed
-    jobs, label = _jobs.setdefault((name, device), {}), name.partition(".")[0]
+@cache
+def _define_offers() -> None:
+    for name, offer in overrides.ON_CPU.items():
+        stem, _, overload = name.partition(".")
+        schema = str(getattr(getattr(torch.ops.aten, stem), overload or "default")._schema)
+        _OFFERS.define(f"{schema.removeprefix('aten::').rpartition(' -> ')[0]} -> Tensor[]")
+        for device in ("CPU", "CUDA"):
+            _OFFERS.impl(name, _kernel(stem, offer), device)
+
+
+def _kernel(label: str, offer: Callable[..., Run | None]) -> Run:
+    jobs: dict[Any, Run | None] = {}
     seen_once: set[Any] = set()
 
-    def plan(key: Any, tensors: list[torch.Tensor], arguments: Any, options: Any) -> Run | None:
+    def plan(key: Any, tensors: list[Tensor], arguments: Any, options: Any) -> Run | None:
         if len(jobs) >= MOST_KEPT or len(seen_once) >= MOST_KEPT:
             jobs.clear()
             seen_once.clear()
-        is_small = device == "CPU" and sum(map(torch.numel, tensors)) < _WORTH_A_PLAN
-        if is_small and len(jobs) >= _FREE_PLANS and key not in seen_once:
+        is_modest = tensors[0].is_cpu and sum(map(torch.numel, tensors)) < _WORTH_A_PLAN
+        if is_modest and len(jobs) >= _FREE_PLANS and not (key in seen_once or takes_everything()):
             seen_once.add(key)
             return None
         job = jobs[key] = offer(*arguments, **options)
         return job
 
     @hide_from_dynamo
-    def kernel(keyset: Any, *arguments: Any, **options: Any) -> Any:
-        key, tensors = describe((*arguments, *options, *options.values()) if options else arguments)
+    def kernel(*arguments: Any, **options: Any) -> tuple[Tensor, ...]:
+        key, tensors = describe((takes_everything(), *arguments, *options, *options.values()))
         try:
             job = jobs[key]
         except KeyError:
@@ -115,11 +112,11 @@ def _kernel(name: str, device: str, offer: Callable[..., Run | None]) -> Run:
         try:
             result = job and job(*tensors)
         except BadIndexError:  # PyTorch raises its own error
-            result = None
+            return ()
         if result is None:
-            return theirs(keyset, *arguments, **options)
+            return ()
         for usage in _users:
             usage.calls[label] += 1
-        return result
+        return result if type(result) is tuple else (result,)
 
     return kernel

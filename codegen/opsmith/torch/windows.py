@@ -128,14 +128,8 @@ def avg_pool(
     options = bool(ceil_mode), bool(count_include_pad), divisor_override
     out = pooling.avg_pool(input, count, placing, *options, any_rank=True)
     if out is None and count == 1:  # PyTorch's 1-D pool takes no divisor
-        flat = (
-            [first, *part] if isinstance(part, tuple | list) else [first, part]
-            for first, part in zip(
-                (1, 1, 0), (kernel_size, stride or kernel_size, padding), strict=True
-            )
-        )
-        if stride == 0:
-            raise RefusedError("avg_pool: the stride must be positive")
+        taps, steps, pads = (x if isinstance(x, tuple | list) else [x] for x in placing)
+        flat = [1, *taps], [1, *(steps or taps)], [0, *pads]
         return ask_pytorch(functional.avg_pool2d, input.unsqueeze(-2), *flat, *options).squeeze(-2)
     return _or_pytorchs(out, f"avg_pool{count}d", input, *placing, *options)
 

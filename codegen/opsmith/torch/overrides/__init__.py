@@ -7,4 +7,4 @@ those shapes and strides. Either may give None, to leave the call to PyTorch.
 from opsmith.torch.overrides import bags, indexing, windows
 
 ON_CPU = indexing.OFFERS | bags.OFFERS | windows.OFFERS
-ON_CUDA = windows.DETERMINISTIC_OFFERS  # nothing has been timed there
+ON_CUDA = windows.UNORDERED_ON_CUDA  # only for determinism: nothing has been timed there

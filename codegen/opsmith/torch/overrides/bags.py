@@ -12,7 +12,6 @@ from torch import Tensor
 from opsmith.torch.accepting import FLOATS, INDICES, are_plain
 from opsmith.torch.jobs import bags as jobs
 from opsmith.torch.jobs import indexing
-from opsmith.torch.overrides.rules import pays
 from opsmith.torch.running import Run, planned
 
 _MODES = ("sum", "mean", "max")
@@ -25,7 +24,7 @@ def _entries_fit(rows: Tensor, indices: Tensor, offsets: Tensor, weights: Tensor
     if weights is not None and (weights.shape, weights.dtype) != (indices.shape, rows.dtype):
         return False
     is_flat = (rows.ndim, indices.ndim, offsets.ndim) == (2, 1, 1)
-    return is_flat and offsets.dtype == indices.dtype and pays("bag", len(indices) * rows.shape[1])
+    return is_flat and offsets.dtype == indices.dtype
 
 
 def _closed(offsets: Tensor, entries: int, has_end: bool) -> Tensor | None:
@@ -53,8 +52,8 @@ def _embedding_bag(
     has_end: bool = False,
     padding: int = -1,
 ) -> Run | None:
-    if mode not in (1, 2) or weights is not None or not _entries_fit(table, indices, offsets, None):
-        return None  # PyTorch's sums are as fast as memory allows
+    if mode != 2 or weights is not None or not _entries_fit(table, indices, offsets, None):
+        return None
     if padding != jobs.NO_PADDING or len(offsets) == has_end or not table.is_contiguous():
         return None
 
@@ -64,13 +63,10 @@ def _embedding_bag(
         sizes = offsets.diff()
         if has_end and not is_trained:
             sizes = torch.constant_pad_nd(sizes, (0, 1))
-        if mode == 1:
-            out, winners = jobs.bag(table, offsets, indices, None, "mean", padding), sizes.clone()
-        else:
-            out, winners = jobs.bag_winners(table, offsets, indices, padding)
-            winners = winners.clamp_(min=0).to(indices.dtype)
-            if out.sum().isnan():  # PyTorch passes over a NaN that is not its bag's first entry
-                return None
+        out, winners = jobs.bag_winners(table, offsets, indices, padding)
+        if out.sum().isnan():  # PyTorch passes over a NaN that is not its bag's first entry
+            return None
+        winners = winners.clamp_(min=0).to(indices.dtype)
         return out, _bag_of_each_entry(offsets, len(indices)), sizes, winners
 
     return run
@@ -143,7 +139,7 @@ def _segments_fit(data: Tensor, reduce: str, options: dict[str, Any]) -> bool:
         return False
     is_listed = given[0].ndim == 1 and given[0].dtype in INDICES
     is_usual = options.get("indices") is None and options.get("axis", 0) in (0, -data.ndim)
-    return is_listed and is_usual and pays("segment", data.numel())
+    return is_listed and is_usual
 
 
 def _segment_offsets(given: Tensor, are_lengths: bool, rows: int) -> Tensor | None:

@@ -20,13 +20,13 @@ from opsmith.torch.accepting import (
 )
 from opsmith.torch.indexing import REDUCTIONS
 from opsmith.torch.jobs import indexing as jobs
-from opsmith.torch.overrides.rules import pays
+from opsmith.torch.overrides.rules import gather_pays
 from opsmith.torch.running import Run
 
 
 def _gather(data: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Run | None:
     axis = axis_of(data, dim, index) if are_plain(MOVABLE, data, index) else None
-    if axis is None or not elements_fit(data, axis, index) or not pays("gather", index.numel()):
+    if axis is None or not elements_fit(data, axis, index) or not gather_pays(data, axis, index):
         return None
     return jobs.take(data, axis, index, True, False)
 
@@ -34,8 +34,6 @@ def _gather(data: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
 def _index_select(data: Tensor, dim: int, index: Tensor) -> Run | None:
     axis = axis_of(data, dim, index) if are_plain(MOVABLE, data, index) else None
     if axis is None or index.ndim != 1:
-        return None
-    if not pays("index_select", data.numel() // data.shape[axis] * len(index)):
         return None
     return jobs.take(data, axis, index, False, False)
 
@@ -60,7 +58,7 @@ def _put(
         return None
     if not (elements_fit if by_element else slices_fit)(data, axis, index, updates):
         return None
-    if (by_element and updates.shape != index.shape) or not pays("scatter", updates.numel()):
+    if by_element and updates.shape != index.shape:
         return None
     job = jobs.put(data, axis, index, updates, reduction, include_self, by_element, False, in_place)
     if not in_place:
@@ -102,7 +100,7 @@ def _embedding_backward(
 ) -> Run | None:
     if scales or not are_plain(FLOATS, grad, index) or grad.shape[:-1] != index.shape:
         return None
-    if index.dtype != torch.int64 or not pays("embedding", grad.numel()):
+    if index.dtype != torch.int64:
         return None
     job = jobs.take_grad(grad, 0, index, (rows, grad.shape[-1]), False, False)
 

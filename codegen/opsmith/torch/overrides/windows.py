@@ -13,7 +13,7 @@ from torch._prims_common import suggest_memory_format
 from opsmith.torch import accepting
 from opsmith.torch.accepting import FLOATS, are_plain
 from opsmith.torch.jobs import windows as jobs
-from opsmith.torch.overrides.rules import pays
+from opsmith.torch.overrides.rules import pool_pays
 from opsmith.torch.running import Run
 
 Offer = Callable[..., Run | None]
@@ -21,7 +21,7 @@ Pool = tuple[list[int], str, bool]  # the window, the mode, and whether channels
 
 
 def _pool(x: Tensor, count: int, window: list[int] | None, mode: str) -> Pool | None:
-    if window is None or not are_plain(FLOATS, x) or not (x.is_cuda or pays("pool", x.numel())):
+    if window is None or not are_plain(FLOATS, x):
         return None
     channels_last = suggest_memory_format(x) != torch.contiguous_format
     return None if channels_last and x.ndim != count + 2 else (window, mode, channels_last)
@@ -88,7 +88,11 @@ def _to_maxima(
 
 
 def _shared_out(count: int, grad: Tensor, x: Tensor, pool: Any) -> Run | None:
-    if pool is None or not _are_pooled(x, pool, grad):
+    if (
+        pool is None
+        or not _are_pooled(x, pool, grad)
+        or not pool_pays("avg_pool_grad", x, *pool[:3])
+    ):
         return None
     job = jobs.avg_pool_grad(grad, x.shape[-count:], *pool)
     return lambda grad, x: job(grad)
@@ -96,7 +100,7 @@ def _shared_out(count: int, grad: Tensor, x: Tensor, pool: Any) -> Run | None:
 
 def _max_pool(count: int, x: Tensor, *settings: Any) -> Run | None:
     pool = _sliding(x, count, *settings)
-    return pool and jobs.max_pool_indices(x, *pool)
+    return jobs.max_pool_indices(x, *pool) if pool and pool_pays("max_pool", x, *pool) else None
 
 
 def _max_pool_backward(count: int, grad: Tensor, x: Tensor, *rest: Any) -> Run | None:
@@ -105,7 +109,7 @@ def _max_pool_backward(count: int, grad: Tensor, x: Tensor, *rest: Any) -> Run |
 
 def _adaptive_max_pool(count: int, x: Tensor, output_size: Any) -> Run | None:
     pool = _adaptive(x, count, output_size)
-    return pool and jobs.max_pool_indices(x, *pool)
+    return jobs.max_pool_indices(x, *pool) if pool and pool_pays("max_pool", x, *pool) else None
 
 
 def _adaptive_max_pool_backward(count: int, grad: Tensor, x: Tensor, indices: Tensor) -> Run | None:
@@ -114,7 +118,7 @@ def _adaptive_max_pool_backward(count: int, grad: Tensor, x: Tensor, indices: Te
 
 def _avg_pool(count: int, x: Tensor, *settings: Any) -> Run | None:
     pool = _averaging(x, count, *settings)
-    return pool and jobs.avg_pool(x, *pool)
+    return jobs.avg_pool(x, *pool) if pool and pool_pays("avg_pool", x, *pool[:3]) else None
 
 
 def _avg_pool_backward(count: int, grad: Tensor, x: Tensor, *settings: Any) -> Run | None:
@@ -123,7 +127,7 @@ def _avg_pool_backward(count: int, grad: Tensor, x: Tensor, *settings: Any) -> R
 
 def _adaptive_avg_pool(count: int, x: Tensor, output_size: Any) -> Run | None:
     pool = _adaptive(x, count, output_size)
-    return pool and jobs.avg_pool(x, *pool, False, 0)
+    return jobs.avg_pool(x, *pool, False, 0) if pool and pool_pays("avg_pool", x, *pool) else None
 
 
 def _adaptive_avg_pool_backward(count: int, grad: Tensor, x: Tensor) -> Run | None:
@@ -140,7 +144,7 @@ def _im2col(x: Tensor, *settings: Any) -> Run | None:
     window = _flat_window(*settings)
     if window is None or not are_plain(FLOATS, x) or x.ndim not in (3, 4):
         return None
-    if accepting.columns_fault(x.shape[-2:], window, None) or not pays("columns", x.numel()):
+    if accepting.columns_fault(x.shape[-2:], window, None):
         return None
     return jobs.unfold(x, window)
 
@@ -151,11 +155,7 @@ def _col2im(columns: Tensor, size: list[int], *settings: Any) -> Run | None:
         return None
     if len(size) != 2 or accepting.columns_fault(size, window, columns):
         return None
-    return jobs.fold(columns, size, window) if pays("columns", columns.numel()) else None
-
-
-def _if_deterministic(offer: Offer, *arguments: Any) -> Run | None:
-    return offer(*arguments) if torch.are_deterministic_algorithms_enabled() else None
+    return jobs.fold(columns, size, window)
 
 
 _POOLS: dict[str, Offer] = {
@@ -175,8 +175,6 @@ OFFERS: dict[str, Offer] = {
 }
 
 # The gradients that PyTorch's CUDA kernels add up with atomics.
-DETERMINISTIC_OFFERS: dict[str, Offer] = {
-    name: partial(_if_deterministic, offer)
-    for name, offer in OFFERS.items()
-    if name.endswith("backward") and ("adaptive" in name or "3d" in name)
-}
+UNORDERED_ON_CUDA = [
+    name for name in OFFERS if name.endswith("backward") and ("adaptive" in name or "3d" in name)
+]

@@ -1,0 +1,99 @@
+// Stands in for PyTorch's kernels in its dispatcher. A small call goes straight on to PyTorch's
+// own, since a visit to Python would cost more than it could save. A large one is offered to the op
+// of the same name in `opsmith_offers`, which returns its results, or none to decline.
+#include <ATen/Context.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <memory>
+#include <vector>
+
+namespace {
+
+// As `Gate` in gates.py.
+struct Rule {
+    const char *name, *overload;
+    int64_t on_cuda, least, counted, sliced, dim, mode_at, mode;
+};
+
+struct Route {
+    Rule rule;
+    c10::OperatorHandle offer;
+    c10::SafeKernelFunction ours, theirs;
+};
+
+bool pays(const Rule &rule, c10::ArrayRef<c10::IValue> arguments)
+{
+    if (rule.on_cuda) {
+        return at::globalContext().deterministicAlgorithms();
+    }
+    if (rule.mode_at >= 0 && arguments[rule.mode_at].toInt() != rule.mode) {
+        return false;
+    }
+    double elements = arguments[rule.counted].toTensor().numel();
+    if (rule.sliced >= 0) {
+        const at::Tensor &table = arguments[rule.sliced].toTensor();
+        const int64_t dim = rule.dim < 0 ? 0 : arguments[rule.dim].toInt();
+        if (table.numel() == 0 || dim < -table.dim() || dim >= table.dim()) {
+            return false;
+        }
+        elements *= table.numel() / table.size(dim);
+    }
+    return elements >= rule.least;
+}
+
+struct Gate : c10::OperatorKernel {
+    explicit Gate(Route route) : shared_route(std::make_shared<Route>(std::move(route))) {}
+
+    void operator()(const c10::OperatorHandle &op, c10::DispatchKeySet keys, c10::Stack *stack)
+    {
+        const auto route = shared_route;  // another thread may close the gate meanwhile
+        const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
+        if (pays(route->rule, arguments)) {
+            c10::Stack offered = arguments.vec();
+            route->ours.callBoxed(route->offer, keys, &offered);
+            if (const auto results = offered.back().toTensorVector(); !results.empty()) {
+                torch::jit::drop(*stack, arguments.size());
+                stack->insert(stack->end(), results.begin(), results.end());
+                return;
+            }
+        }
+        route->theirs.callBoxed(op, keys, stack);
+    }
+
+    std::shared_ptr<const Route> shared_route;
+};
+
+// PyTorch warns when a kernel is overridden.
+struct Silence : c10::WarningHandler {
+    void process(const c10::Warning &) override {}
+};
+
+using Registrations = std::vector<c10::RegistrationHandleRAII>;
+
+}  // namespace
+
+extern "C" Registrations *open_gates(const Rule *rules, int count)
+{
+    Silence silence;
+    const c10::WarningUtils::WarningHandlerGuard silenced(&silence);
+    auto &dispatcher = c10::Dispatcher::singleton();
+    auto *registrations = new Registrations;
+    for (const Rule &rule : c10::ArrayRef(rules, count)) {
+        const auto find = [&](const std::string &space) {
+            return dispatcher.findSchemaOrThrow((space + rule.name).c_str(), rule.overload);
+        };
+        const auto op = find("aten::"), offer = find("opsmith_offers::");
+        const auto key = rule.on_cuda ? c10::DispatchKey::CUDA : c10::DispatchKey::CPU;
+        auto gate = std::make_unique<Gate>(Route{rule, offer,
+                offer.getComputedKernelForDispatchKey(key), op.getComputedKernelForDispatchKey(key)});
+        registrations->push_back(dispatcher.registerImpl(op.operator_name(), key,
+                c10::KernelFunction::makeFromBoxedFunctor(std::move(gate)), std::nullopt, nullptr,
+                "opsmith.torch.enabled"));
+    }
+    return registrations;
+}
+
+extern "C" void close_gates(Registrations *registrations)
+{
+    delete registrations;
+}

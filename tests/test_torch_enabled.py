@@ -1,0 +1,121 @@
+"""Unchanged PyTorch programs under `enabled()`."""
+
+import threading
+import warnings
+from functools import partial
+
+import pytest
+import torch
+import torch.nn.functional as functional
+
+import opsmith.torch as ours
+from opsmith.torch.overrides import ON_CPU
+
+with warnings.catch_warnings(action="ignore"):
+    from torch_geometric import nn as geometric
+
+LARGE = torch.randn(2**19), 0, torch.arange(2**19).flip(0)
+
+
+def assert_same_step(function, trained, served, **tolerances):
+    def step():
+        out = function()
+        seeds = torch.arange(out.numel()).view(out.shape).remainder(3).to(out.dtype)
+        return out, *torch.autograd.grad(out, trained, seeds)
+
+    wanted = step()
+    with ours.enabled() as usage:
+        got = step()
+    torch.testing.assert_close(got, wanted, check_stride=True, equal_nan=True, **tolerances)
+    assert served <= usage.calls.keys()
+
+
+@pytest.mark.parametrize(
+    ("layer", "served"),
+    [
+        (geometric.GCNConv, {"index_add_", "scatter_add_"}),
+        (geometric.SAGEConv, {"index_add_", "scatter_add_"}),
+        (partial(geometric.SAGEConv, aggr="max"), {"index_add_", "scatter_reduce_"}),
+        (partial(geometric.GATConv, heads=2), {"index_add_", "scatter_add_"}),
+    ],
+    ids=["GCN", "SAGE mean", "SAGE max", "GAT"],
+)
+def test_graph_layers(layer, served):
+    torch.manual_seed(0)
+    model, edges = layer(32, 32).double(), torch.randint(2000, (2, 20_000))
+    x = torch.randn(2000, 32).double().requires_grad_()
+    assert_same_step(lambda: model(x, edges), [x, *model.parameters()], served)
+
+
+@pytest.mark.usefixtures("at_any_size")
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+@pytest.mark.parametrize("has_end", [False, True])
+def test_bags(mode, has_end):
+    table = torch.nn.EmbeddingBag(9, 5, mode=mode, include_last_offset=has_end)
+    words, starts = torch.randint(9, (20,)), torch.tensor([0, 3, 3, 11, 20][: 4 + has_end])
+    assert_same_step(lambda: table(words, starts), [table.weight], {"_embedding_bag_backward"})
+
+
+@pytest.mark.usefixtures("at_any_size")
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
+def test_segments(reduce):
+    x, lengths = torch.randn(9, 3, requires_grad=True), torch.tensor([2, 0, 7])
+    function = partial(torch.segment_reduce, x, reduce, lengths=lengths)
+    assert_same_step(function, [x], {"segment_reduce"})
+
+
+@pytest.mark.usefixtures("at_any_size")
+@pytest.mark.parametrize("name", ["max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool"])
+@pytest.mark.parametrize("count", [2, pytest.param(3, marks=pytest.mark.slow)])
+def test_channels_last_results_have_pytorchs_strides(name, count):
+    x = torch.randn(2, *[5] * count, 3).movedim(-1, 1).requires_grad_()
+    assert_same_step(partial(getattr(functional, f"{name}{count}d"), x, 2), [x], set())
+
+
+def test_pytorch_is_restored_even_by_an_error():
+    def tables():
+        return [torch._C._dispatch_dump(f"aten::{name}") for name in ON_CPU]
+
+    before = tables()
+    with pytest.raises(KeyError), ours.enabled() as usage:
+        assert tables() != before
+        raise KeyError
+    torch.gather(*LARGE)
+    assert (tables(), usage.calls) == (before, {})
+
+
+def test_blocks_nest_and_serve_every_thread():
+    outer = ours.enable()
+    with ours.enabled() as inner:
+        torch.gather(*LARGE)
+    (worker := threading.Thread(target=torch.gather, args=LARGE)).start()
+    worker.join()
+    ours.disable()
+    ours.disable()
+    torch.gather(*LARGE)
+    assert (outer.calls, inner.calls) == ({"gather": 2}, {"gather": 1})
+
+
+def test_small_and_bad_calls_stay_with_pytorch():
+    table, dim, rows = LARGE
+    with ours.enabled() as usage:
+        assert table.gather(dim, rows[:2]).equal(table[rows[:2]])
+        with pytest.raises(RuntimeError, match="index -1 is out of bounds"):
+            table.gather(dim, rows - 1)
+        with pytest.raises(IndexError, match="Dimension out of range"):
+            table.gather(2, rows)
+    assert not usage.calls
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
+def test_under_torch_compile(backend):
+    def step(x, index):
+        return torch.zeros_like(x).scatter_add_(0, index, x.sin()).square()
+
+    x, index = LARGE[0].clone().requires_grad_(), LARGE[2] // 2
+    torch.compiler.reset()
+    with ours.enabled():
+        got = torch.compile(step, backend=backend, fullgraph=True)(x, index)
+        got = got, *torch.autograd.grad(got.sum(), x)
+    wanted = step(x, index)
+    torch.testing.assert_close(got, (wanted, *torch.autograd.grad(wanted.sum(), x)))
