@@ -49,6 +49,7 @@ class Dialect:
     vector: str = "({type})({lanes})"
     splat: str = "({type})({lanes})"
     half: str = "{vector}.{which}"
+    held: str = "{}"  # a vector that is to stay in a register
     alternate: str = "({type})({a}.{which}, {b}.{which})"
 
     @property

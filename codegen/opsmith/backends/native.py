@@ -42,6 +42,7 @@ DIALECT = Dialect(
     vector="make<{type}>({lanes})",
     splat="splat<{type}>({lanes})",
     half="{which}({vector})",
+    held="in_register({})",
     alternate="{which}_lanes({a}, {b})",
 )
 

@@ -192,6 +192,17 @@ template <class A, class B> INLINE auto min(const A a, const B b) { return b < a
 template <class A, class B> INLINE auto max(const A a, const B b) { return b > a ? b : a; }
 
 // Whether a test of vectors holds in some lane.
+// GCC would read a vector from memory again at each use, and loads would then bound the loop.
+template <class V> INLINE V in_register(V value)
+{
+#if defined(__AVX__) && !defined(__clang__)
+    if constexpr (sizeof(V) >= 16 && sizeof(V) <= __BIGGEST_ALIGNMENT__) {
+        asm("" : "+v"(value));
+    }
+#endif
+    return value;
+}
+
 template <class V> INLINE bool any(const V tests)
 {
     if constexpr (sizeof(V) > 16) {

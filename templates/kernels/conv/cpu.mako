@@ -66,10 +66,11 @@
             <%loops:over name="ty" end="${k.down.taps}" unroll="${1}" args="ty">
                 <%loops:over name="tx" end="${k.across.taps}" unroll="${k.across.taps if k.unrolls_taps else 1}" args="tx">
                     const ${index} offset = ${k.offset(slice, ty, tx)};
+                    ${tiling.load_windows()}
                     <%loops:unrolled name="m" count="${k.block}" args="m">
                         const ${k.wide} weight = ${"converted" if k.p.dtype.is_half else "filter_at"}[${m}][${k.tap(slice, ty, tx)}];
                         <%loops:unrolled name="n" count="${k.vectors}" args="n">
-                            block[${m}][${n}] += weight * vload${k.lanes}(0, &windows_at[${n}][offset]);
+                            block[${m}][${n}] += weight * under[${n}];
                         </%loops:unrolled>
                     </%loops:unrolled>
                 </%loops:over>

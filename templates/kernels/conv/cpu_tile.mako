@@ -110,6 +110,15 @@
 
 <%def name="first_sum(channel)">${c.load(k.bias, channel, k.vector, 0) if k.bias else c.constant(k.vector, 0)}</%def>
 
+## Declares `under`: for each vector of windows, the inputs under the tap at `offset`.
+<%def name="load_windows()">
+    ${k.vector} under[${k.vectors}];
+% for n in range(k.vectors):
+<% loaded = f"vload{k.lanes}(0, &windows_at[{n}][offset])" %>
+    under[${n}] = ${d.held.format(loaded) if n < k.settings.profile.registers - k.block * k.vectors - 2 else loaded};
+% endfor
+</%def>
+
 ## Runs its body, which adds into `block`: the sums of the filters from `done` and the vectors from
 ## `j`. Between steps, those of filter `m` are at `start(m)` in `sums`.
 <%def name="in_registers(first, done, start)">

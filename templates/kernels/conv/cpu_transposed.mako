@@ -23,10 +23,11 @@
             <%loops:over name="tx" end="${hits.count}" unroll="${1}" args="tx">
                 <%loops:over name="slice" end="${count}" unroll="${1}" args="slice">
                     const ${index} offset = ${k.shift(ty, hits, tx) + slice * k.tile.slice_size};
+                    ${tiling.load_windows()}
                     <%loops:unrolled name="m" count="${k.block}" args="m">
                         const ${k.wide} weight = copied[${k.copied_at(ty, hits.tap_at(tx), slice)}][${m}];
                         <%loops:unrolled name="n" count="${k.vectors}" args="n">
-                            block[${m}][${n}] += weight * vload${k.lanes}(0, &windows_at[${n}][offset]);
+                            block[${m}][${n}] += weight * under[${n}];
                         </%loops:unrolled>
                     </%loops:unrolled>
                 </%loops:over>
