@@ -191,16 +191,16 @@ static inline void add_exactly_f32x8(float8 *total, float8 *carry, const float8 
     *carry = rest - (*total - sum);
 }
 
-static inline partial_i32_f32x8 merge_i32_f32x8(partial_i32_f32x8 a, const partial_i32_f32x8 b)
+static inline void merge_at_i32_f32x8(partial_i32_f32x8 *a, const partial_i32_f32x8 *b)
 {
-    const int8 count = max(a.count + b.count, (int8)(1));
-    const float8 share = convert_float8(b.count) / convert_float8(count);
-    const float8 gap = b.mean - a.mean;
-    const float8 squares = b.squares + gap * share * gap * convert_float8(a.count);
-    add_exactly_f32x8(&a.squares, &a.carry, squares, b.carry);
-    add_exactly_f32x8(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
-    a.count += b.count;
-    return a;
+    const int8 count = max(a->count + b->count, (int8)(1));
+    const float8 share = convert_float8(b->count) / convert_float8(count);
+    const float8 gap = b->mean - a->mean;
+    const float8 squares = b->squares + gap * share * gap * convert_float8(a->count);
+    add_exactly_f32x8(&a->squares, &a->carry, squares, b->carry);
+    add_exactly_f32x8(&a->mean, &a->mean_carry, gap * share,
+            (b->mean_carry - a->mean_carry) * share);
+    a->count += b->count;
 }
 
 static inline partial_i32_f32 in_unit_i32_f32(partial_i32_f32 state, const float unit)
@@ -251,16 +251,16 @@ static inline partial_i32_f32 join_i32_f32(partial_i32_f32 a, partial_i32_f32 b)
     return merge_i32_f32(a, b);
 }
 
-static inline partial_i64_f32x8 merge_i64_f32x8(partial_i64_f32x8 a, const partial_i64_f32x8 b)
+static inline void merge_at_i64_f32x8(partial_i64_f32x8 *a, const partial_i64_f32x8 *b)
 {
-    const long8 count = max(a.count + b.count, (long8)(1L));
-    const float8 share = convert_float8(b.count) / convert_float8(count);
-    const float8 gap = b.mean - a.mean;
-    const float8 squares = b.squares + gap * share * gap * convert_float8(a.count);
-    add_exactly_f32x8(&a.squares, &a.carry, squares, b.carry);
-    add_exactly_f32x8(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
-    a.count += b.count;
-    return a;
+    const long8 count = max(a->count + b->count, (long8)(1L));
+    const float8 share = convert_float8(b->count) / convert_float8(count);
+    const float8 gap = b->mean - a->mean;
+    const float8 squares = b->squares + gap * share * gap * convert_float8(a->count);
+    add_exactly_f32x8(&a->squares, &a->carry, squares, b->carry);
+    add_exactly_f32x8(&a->mean, &a->mean_carry, gap * share,
+            (b->mean_carry - a->mean_carry) * share);
+    a->count += b->count;
 }
 
 static inline partial_i64_f32 in_unit_i64_f32(partial_i64_f32 state, const float unit)
@@ -546,9 +546,7 @@ void channel_variance_cpu_across_i32(
         for (int first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
             for (int j = 0; j < (size + 7) / 8; ++j) {
-                const float8 scale = (float8)(1.0f);
-                const float8 shrink = scale < 1 ? scale : (float8)(1.0f),
-                        grow = scale > 1 ? scale : (float8)(1.0f);
+                const float shrink = 1, grow = 1;
                 const int column = min(left + j * 8, outputs - 8);
                 const int source = column * x_width_stride;
                 const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
@@ -575,15 +573,13 @@ void channel_variance_cpu_across_i32(
                 }
                 const partial_i32_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
                         (int8)(8), (float8)(0.0f)};
-                states[j] = merge_i32_f32x8(states[j], summary);
+                merge_at_i32_f32x8(&states[j], &summary);
             }
         }
         const int rest = begin + apart * 8;
         if (rest < end) {
             for (int j = 0; j < (size + 7) / 8; ++j) {
-                const float8 scale = (float8)(1.0f);
-                const float8 shrink = scale < 1 ? scale : (float8)(1.0f),
-                        grow = scale > 1 ? scale : (float8)(1.0f);
+                const float shrink = 1, grow = 1;
                 const int column = min(left + j * 8, outputs - 8);
                 const int source = column * x_width_stride;
                 const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
@@ -608,7 +604,7 @@ void channel_variance_cpu_across_i32(
                 }
                 const partial_i32_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
                         (int8)(end - rest), (float8)(0.0f)};
-                states[j] = merge_i32_f32x8(states[j], summary);
+                merge_at_i32_f32x8(&states[j], &summary);
             }
         }
         for (int j = 0; j < (size + 7) / 8; ++j) {
@@ -644,7 +640,7 @@ void channel_variance_cpu_across_i32(
                     }
                     const partial_i32_f32x8 summary = {mean, (float8)(0.0f), squares,
                             (float8)(0.0f), (int8)(count), (float8)(0.0f)};
-                    states[j] = merge_i32_f32x8(states[j], summary);
+                    merge_at_i32_f32x8(&states[j], &summary);
                 }
             }
             states[j].unit = unit;
@@ -740,9 +736,7 @@ void channel_variance_cpu_across_i64(
         for (long first = begin; first < begin + apart; ++first) {
             #pragma unroll 4
             for (long j = 0; j < (size + 7) / 8; ++j) {
-                const float8 scale = (float8)(1.0f);
-                const float8 shrink = scale < 1 ? scale : (float8)(1.0f),
-                        grow = scale > 1 ? scale : (float8)(1.0f);
+                const float shrink = 1, grow = 1;
                 const long column = min(left + j * 8, outputs - 8);
                 const long source = column * x_width_stride;
                 const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
@@ -769,15 +763,13 @@ void channel_variance_cpu_across_i64(
                 }
                 const partial_i64_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
                         (long8)(8), (float8)(0.0f)};
-                states[j] = merge_i64_f32x8(states[j], summary);
+                merge_at_i64_f32x8(&states[j], &summary);
             }
         }
         const long rest = begin + apart * 8;
         if (rest < end) {
             for (long j = 0; j < (size + 7) / 8; ++j) {
-                const float8 scale = (float8)(1.0f);
-                const float8 shrink = scale < 1 ? scale : (float8)(1.0f),
-                        grow = scale > 1 ? scale : (float8)(1.0f);
+                const float shrink = 1, grow = 1;
                 const long column = min(left + j * 8, outputs - 8);
                 const long source = column * x_width_stride;
                 const float8 origin = load_strided_global_f32x8(&x[source], x_width_stride);
@@ -802,7 +794,7 @@ void channel_variance_cpu_across_i64(
                 }
                 const partial_i64_f32x8 summary = {mean, (float8)(0.0f), squares, (float8)(0.0f),
                         (long8)(end - rest), (float8)(0.0f)};
-                states[j] = merge_i64_f32x8(states[j], summary);
+                merge_at_i64_f32x8(&states[j], &summary);
             }
         }
         for (long j = 0; j < (size + 7) / 8; ++j) {
@@ -838,7 +830,7 @@ void channel_variance_cpu_across_i64(
                     }
                     const partial_i64_f32x8 summary = {mean, (float8)(0.0f), squares,
                             (float8)(0.0f), (long8)(count), (float8)(0.0f)};
-                    states[j] = merge_i64_f32x8(states[j], summary);
+                    merge_at_i64_f32x8(&states[j], &summary);
                 }
             }
             states[j].unit = unit;

@@ -388,12 +388,16 @@ void conv_1x1_residual_cpu_tiles_i32(
                     for (int slice = 0; slice < count; ++slice) {
                         const int line_start = slice * slice_size;
                         const int offset = line_start;
+                        float8 under[3];
+                        under[0] = vload8(0, &windows_at[0][offset]);
+                        under[1] = vload8(0, &windows_at[1][offset]);
+                        under[2] = vload8(0, &windows_at[2][offset]);
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
                             const float weight = converted[m][slice];
                             #pragma unroll
                             for (int n = 0; n < 3; ++n) {
-                                block[m][n] += weight * vload8(0, &windows_at[n][offset]);
+                                block[m][n] += weight * under[n];
                             }
                         }
                     }
@@ -510,12 +514,16 @@ void conv_1x1_residual_cpu_tiles_i64(
                     for (long slice = 0; slice < count; ++slice) {
                         const long line_start = slice * slice_size;
                         const long offset = line_start;
+                        float8 under[3];
+                        under[0] = vload8(0, &windows_at[0][offset]);
+                        under[1] = vload8(0, &windows_at[1][offset]);
+                        under[2] = vload8(0, &windows_at[2][offset]);
                         #pragma unroll
                         for (long m = 0; m < 4; ++m) {
                             const float weight = converted[m][slice];
                             #pragma unroll
                             for (long n = 0; n < 3; ++n) {
-                                block[m][n] += weight * vload8(0, &windows_at[n][offset]);
+                                block[m][n] += weight * under[n];
                             }
                         }
                     }

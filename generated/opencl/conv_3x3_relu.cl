@@ -424,13 +424,17 @@ void conv_3x3_relu_cpu_tiles_i32(
                             #pragma unroll
                             for (int tx = 0; tx < 3; ++tx) {
                                 const int offset = line_start + tx;
+                                float8 under[3];
+                                under[0] = vload8(0, &windows_at[0][offset]);
+                                under[1] = vload8(0, &windows_at[1][offset]);
+                                under[2] = vload8(0, &windows_at[2][offset]);
                                 const int tap = slice * 9 + ty * 3 + tx;
                                 #pragma unroll
                                 for (int m = 0; m < 4; ++m) {
                                     const float weight = filter_at[m][tap];
                                     #pragma unroll
                                     for (int n = 0; n < 3; ++n) {
-                                        block[m][n] += weight * vload8(0, &windows_at[n][offset]);
+                                        block[m][n] += weight * under[n];
                                     }
                                 }
                             }
@@ -576,13 +580,17 @@ void conv_3x3_relu_cpu_tiles_i64(
                             #pragma unroll
                             for (long tx = 0; tx < 3; ++tx) {
                                 const long offset = line_start + tx;
+                                float8 under[3];
+                                under[0] = vload8(0, &windows_at[0][offset]);
+                                under[1] = vload8(0, &windows_at[1][offset]);
+                                under[2] = vload8(0, &windows_at[2][offset]);
                                 const long tap = slice * 9 + ty * 3 + tx;
                                 #pragma unroll
                                 for (long m = 0; m < 4; ++m) {
                                     const float weight = filter_at[m][tap];
                                     #pragma unroll
                                     for (long n = 0; n < 3; ++n) {
-                                        block[m][n] += weight * vload8(0, &windows_at[n][offset]);
+                                        block[m][n] += weight * under[n];
                                     }
                                 }
                             }

@@ -409,11 +409,20 @@ void conv_depthwise_3x3_cpu_tiles_i32(
                 #pragma unroll
                 for (int tx = 0; tx < 3; ++tx) {
                     const int offset = line_start + tx / 2 + tx % 2 * pitch;
+                    float8 under[8];
+                    under[0] = vload8(0, &windows_at[0][offset]);
+                    under[1] = vload8(0, &windows_at[1][offset]);
+                    under[2] = vload8(0, &windows_at[2][offset]);
+                    under[3] = vload8(0, &windows_at[3][offset]);
+                    under[4] = vload8(0, &windows_at[4][offset]);
+                    under[5] = vload8(0, &windows_at[5][offset]);
+                    under[6] = vload8(0, &windows_at[6][offset]);
+                    under[7] = vload8(0, &windows_at[7][offset]);
                     const int tap = ty * 3 + tx;
                     const float weight = converted[0][tap];
                     #pragma unroll
                     for (int n = 0; n < 8; ++n) {
-                        block[0][n] += weight * vload8(0, &windows_at[n][offset]);
+                        block[0][n] += weight * under[n];
                     }
                 }
             }
@@ -526,11 +535,20 @@ void conv_depthwise_3x3_cpu_tiles_i64(
                 #pragma unroll
                 for (long tx = 0; tx < 3; ++tx) {
                     const long offset = line_start + tx / 2 + tx % 2 * pitch;
+                    float8 under[8];
+                    under[0] = vload8(0, &windows_at[0][offset]);
+                    under[1] = vload8(0, &windows_at[1][offset]);
+                    under[2] = vload8(0, &windows_at[2][offset]);
+                    under[3] = vload8(0, &windows_at[3][offset]);
+                    under[4] = vload8(0, &windows_at[4][offset]);
+                    under[5] = vload8(0, &windows_at[5][offset]);
+                    under[6] = vload8(0, &windows_at[6][offset]);
+                    under[7] = vload8(0, &windows_at[7][offset]);
                     const long tap = ty * 3 + tx;
                     const float weight = converted[0][tap];
                     #pragma unroll
                     for (long n = 0; n < 8; ++n) {
-                        block[0][n] += weight * vload8(0, &windows_at[n][offset]);
+                        block[0][n] += weight * under[n];
                     }
                 }
             }

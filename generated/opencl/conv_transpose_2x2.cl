@@ -207,12 +207,16 @@ void conv_transpose_2x2_cpu_phases_i32(
                         #pragma unroll 1
                         for (int slice = 0; slice < count; ++slice) {
                             const int offset = shift + slice * slice_size;
+                            float8 under[3];
+                            under[0] = vload8(0, &windows_at[0][offset]);
+                            under[1] = vload8(0, &windows_at[1][offset]);
+                            under[2] = vload8(0, &windows_at[2][offset]);
                             #pragma unroll
                             for (int m = 0; m < 4; ++m) {
                                 const float weight = copied[phase_x * slice_step + slice][m];
                                 #pragma unroll
                                 for (int n = 0; n < 3; ++n) {
-                                    block[m][n] += weight * vload8(0, &windows_at[n][offset]);
+                                    block[m][n] += weight * under[n];
                                 }
                             }
                         }
@@ -366,12 +370,16 @@ void conv_transpose_2x2_cpu_phases_i64(
                         #pragma unroll 1
                         for (long slice = 0; slice < count; ++slice) {
                             const long offset = shift + slice * slice_size;
+                            float8 under[3];
+                            under[0] = vload8(0, &windows_at[0][offset]);
+                            under[1] = vload8(0, &windows_at[1][offset]);
+                            under[2] = vload8(0, &windows_at[2][offset]);
                             #pragma unroll
                             for (long m = 0; m < 4; ++m) {
                                 const float weight = copied[phase_x * slice_step + slice][m];
                                 #pragma unroll
                                 for (long n = 0; n < 3; ++n) {
-                                    block[m][n] += weight * vload8(0, &windows_at[n][offset]);
+                                    block[m][n] += weight * under[n];
                                 }
                             }
                         }

@@ -4,8 +4,10 @@
 
 ## Declares what a term multiplies its input by.
 <%def name="scaling(t, unit)">
-% if k.combiner.rescales:
-    const ${t} scale = ${c.constant(t, 1) if unit is None else f"1 / {c(unit)}"};
+% if k.combiner.rescales and unit is None:
+    const ${t.dtype} ${"shrink = 1, grow" if k.combiner.has_origin else "scale"} = 1;
+% elif k.combiner.rescales:
+    const ${t} scale = 1 / ${unit};
     % if k.combiner.has_origin:
     const ${t} shrink = scale < 1 ? scale : ${c.constant(t, 1)}, grow = scale > 1 ? scale : ${c.constant(t, 1)};
     % endif

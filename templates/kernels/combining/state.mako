@@ -1,4 +1,5 @@
 ## Start, step, merge and finish, for `k.combiner`. `t` is its accumulator's type, or a vector of it.
+<%! import re %>
 <%namespace name="terms" file="terms.mako"/>
 <%namespace name="merges" file="merges.mako"/>
 <%namespace name="results" file="results.mako"/>
@@ -22,7 +23,11 @@
 </%def>
 
 <%def name="merge_into(t, target, other)">
+% if k.combiner.rescales and t.lanes > 1:
+    ${c.helper("combining/state:merge_at", of=k.combiner, t=t)}(&${target}, &${other});
+% else:
     ${target} = ${c.call("combining/state:merge", target, other, of=k.combiner, t=t)};
+% endif
 </%def>
 
 ## After each fold over a block of `count` inputs. The last declares `summary`, the block's state.
@@ -79,5 +84,14 @@ ${d.function} ${state} ${name}(${state} a, const ${state} b)
 {
     ${getattr(merges, of.merge)()}
     return a;
+}
+</%def>
+
+## As `merge`, for a state so large that GCC would copy it with string instructions.
+<%def name="merge_at()">
+<% state = c.helper("combining/state:partial", of=of, t=t) %>
+${d.function} void ${name}(${state} *a, const ${state} *b)
+{
+    ${re.sub(r"\b([ab])\.", r"\1->", capture(getattr(merges, of.merge)))}
 }
 </%def>
