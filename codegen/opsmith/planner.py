@@ -120,7 +120,9 @@ def _plan(keys: KernelKeys, family: Family, tuned: Mapping[str, Tuned], profile:
     )
     fallback = _fallback(family.schedulers["gpu"], keys, signature, profile)
     summary = family.summary(keys)
-    return Plan(keys.name, keys.op, summary, signature, schedules, fallback, keys.nodes)
+    return Plan(
+        keys.name, keys.op, summary, signature, schedules, fallback, keys.nodes, keys.fused_nodes
+    )
 
 
 def _completed(signature: Signature) -> Signature:

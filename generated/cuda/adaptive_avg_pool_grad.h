@@ -19,6 +19,7 @@
 extern "C" {
 #endif
 
+#undef adaptive_avg_pool_grad_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op adaptive_avg_pool_grad_cu;
 
 #ifdef __cplusplus

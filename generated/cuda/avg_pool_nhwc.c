@@ -10,9 +10,9 @@
 enum { X, OPERAND0, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"x", 2},
-    {"operand0", 2},
-    {"out", 2},
+    {"x", 2, "bfloat16", 4},
+    {"operand0", 2, "bfloat16", 1},
+    {"out", 2, "bfloat16", 4},
 };
 
 enum {
@@ -135,6 +135,7 @@ static int plan(opsmith_call *call)
 #endif
 
 static const opsmith_stub stub = {
+    .op = "avg_pool",
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,

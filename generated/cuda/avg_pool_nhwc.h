@@ -19,6 +19,7 @@
 extern "C" {
 #endif
 
+#undef avg_pool_nhwc_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op avg_pool_nhwc_cu;
 
 #ifdef __cplusplus

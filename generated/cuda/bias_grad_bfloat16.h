@@ -18,6 +18,7 @@
 extern "C" {
 #endif
 
+#undef bias_grad_bfloat16_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op bias_grad_bfloat16_cu;
 
 #ifdef __cplusplus

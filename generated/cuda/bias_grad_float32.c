@@ -10,8 +10,8 @@
 enum { X, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"x", 4},
-    {"out", 4},
+    {"x", 4, "float32", 2},
+    {"out", 4, "float32", 2},
 };
 
 enum {
@@ -122,6 +122,7 @@ static int plan(opsmith_call *call)
 #endif
 
 static const opsmith_stub stub = {
+    .op = "reduce",
     .tensors = tensor_table,
     .input_count = 1,
     .output_count = 1,

@@ -18,6 +18,7 @@
 extern "C" {
 #endif
 
+#undef channel_variance_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op channel_variance_cu;
 
 #ifdef __cplusplus

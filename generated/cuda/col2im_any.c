@@ -10,8 +10,23 @@
 enum { COLUMNS, IMAGE };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"columns", 2},
-    {"image", 2},
+    {"columns", 2, "float16", 3},
+    {"image", 2, "float16", 4},
+};
+
+static const char *const value_table[] = {
+    "kernel_h",
+    "kernel_w",
+    "stride_h",
+    "stride_w",
+    "dilation_h",
+    "dilation_w",
+    "top",
+    "left",
+    "bottom",
+    "right",
+    "height",
+    "width",
 };
 
 enum {
@@ -224,7 +239,9 @@ static int plan(opsmith_call *call)
 #endif
 
 static const opsmith_stub stub = {
+    .op = "col2im",
     .tensors = tensor_table,
+    .value_names = value_table,
     .input_count = 1,
     .output_count = 1,
     .value_count = 12,

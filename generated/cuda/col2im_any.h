@@ -29,6 +29,7 @@
 extern "C" {
 #endif
 
+#undef col2im_any_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op col2im_any_cu;
 
 #ifdef __cplusplus

@@ -20,6 +20,7 @@
 extern "C" {
 #endif
 
+#undef conv_3x3_relu_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op conv_3x3_relu_cu;
 
 #ifdef __cplusplus

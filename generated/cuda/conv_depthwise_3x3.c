@@ -10,9 +10,9 @@
 enum { X, WEIGHTS, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"x", 2},
-    {"weights", 2},
-    {"out", 2},
+    {"x", 2, "float16", 4},
+    {"weights", 2, "float16", 4},
+    {"out", 2, "float16", 4},
 };
 
 enum {
@@ -98,6 +98,7 @@ static int plan(opsmith_call *call)
 #endif
 
 static const opsmith_stub stub = {
+    .op = "conv",
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,

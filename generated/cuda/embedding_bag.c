@@ -10,11 +10,11 @@
 enum { DATA, OFFSETS, INDICES, WEIGHTS, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"data", 4},
-    {"offsets", 8},
-    {"indices", 8},
-    {"weights", 4},
-    {"out", 4},
+    {"data", 4, "float32", 2},
+    {"offsets", 8, "int64", 1},
+    {"indices", 8, "int64", 1},
+    {"weights", 4, "float32", 1},
+    {"out", 4, "float32", 2},
 };
 
 enum {
@@ -155,6 +155,7 @@ static int plan(opsmith_call *call)
 #endif
 
 static const opsmith_stub stub = {
+    .op = "segment_reduce",
     .tensors = tensor_table,
     .input_count = 4,
     .output_count = 1,

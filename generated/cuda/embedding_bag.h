@@ -22,6 +22,7 @@
 extern "C" {
 #endif
 
+#undef embedding_bag_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op embedding_bag_cu;
 
 #ifdef __cplusplus

@@ -20,6 +20,7 @@
 extern "C" {
 #endif
 
+#undef embedding_grad_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op embedding_grad_cu;
 
 #ifdef __cplusplus

@@ -10,9 +10,13 @@
 enum { DATA, INDICES, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"data", 4},
-    {"indices", 8},
-    {"out", 4},
+    {"data", 4, "b4", -1},
+    {"indices", 8, "int64", -1},
+    {"out", 4, "b4", -1},
+};
+
+static const char *const value_table[] = {
+    "axis",
 };
 
 enum {
@@ -262,7 +266,9 @@ static int plan(opsmith_call *call)
 #endif
 
 static const opsmith_stub stub = {
+    .op = "gather_elements",
     .tensors = tensor_table,
+    .value_names = value_table,
     .input_count = 2,
     .output_count = 1,
     .value_count = 1,

@@ -10,9 +10,9 @@
 enum { DATA, INDICES, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"data", 4},
-    {"indices", 8},
-    {"out", 4},
+    {"data", 4, "b4", -1},
+    {"indices", 8, "int64", -1},
+    {"out", 4, "b4", -1},
 };
 
 enum {
@@ -151,6 +151,7 @@ static int plan(opsmith_call *call)
 #endif
 
 static const opsmith_stub stub = {
+    .op = "gather_nd",
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,

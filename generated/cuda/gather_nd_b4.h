@@ -20,6 +20,7 @@
 extern "C" {
 #endif
 
+#undef gather_nd_b4_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op gather_nd_b4_cu;
 
 #ifdef __cplusplus

@@ -10,8 +10,8 @@
 enum { X, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"x", 2},
-    {"out", 2},
+    {"x", 2, "float16", 4},
+    {"out", 2, "float16", 4},
 };
 
 enum {
@@ -168,6 +168,7 @@ static int plan(opsmith_call *call)
 #endif
 
 static const opsmith_stub stub = {
+    .op = "lp_pool",
     .tensors = tensor_table,
     .input_count = 1,
     .output_count = 1,

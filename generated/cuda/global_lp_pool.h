@@ -18,6 +18,7 @@
 extern "C" {
 #endif
 
+#undef global_lp_pool_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op global_lp_pool_cu;
 
 #ifdef __cplusplus

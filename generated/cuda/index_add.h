@@ -22,6 +22,7 @@
 extern "C" {
 #endif
 
+#undef index_add_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op index_add_cu;
 
 #ifdef __cplusplus

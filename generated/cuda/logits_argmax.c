@@ -10,8 +10,8 @@
 enum { X, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"x", 4},
-    {"out", 8},
+    {"x", 4, "float32", 2},
+    {"out", 8, "int64", 2},
 };
 
 enum {
@@ -161,6 +161,7 @@ static int plan(opsmith_call *call)
 #endif
 
 static const opsmith_stub stub = {
+    .op = "reduce",
     .tensors = tensor_table,
     .input_count = 1,
     .output_count = 1,

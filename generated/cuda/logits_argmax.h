@@ -18,6 +18,7 @@
 extern "C" {
 #endif
 
+#undef logits_argmax_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op logits_argmax_cu;
 
 #ifdef __cplusplus

@@ -18,6 +18,7 @@
 extern "C" {
 #endif
 
+#undef logits_log_sum_exp_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op logits_log_sum_exp_cu;
 
 #ifdef __cplusplus

@@ -10,9 +10,9 @@
 enum { X, OUT, INDICES };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"x", 4},
-    {"out", 4},
-    {"indices", 8},
+    {"x", 4, "float32", 4},
+    {"out", 4, "float32", 4},
+    {"indices", 8, "int64", 4},
 };
 
 enum {
@@ -95,6 +95,7 @@ static int plan(opsmith_call *call)
 #endif
 
 static const opsmith_stub stub = {
+    .op = "max_pool",
     .tensors = tensor_table,
     .input_count = 1,
     .output_count = 2,

@@ -20,6 +20,7 @@
 extern "C" {
 #endif
 
+#undef max_pool_3x3_grad_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op max_pool_3x3_grad_cu;
 
 #ifdef __cplusplus

@@ -22,6 +22,7 @@
 extern "C" {
 #endif
 
+#undef pillar_scatter_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op pillar_scatter_cu;
 
 #ifdef __cplusplus

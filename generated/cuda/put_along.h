@@ -22,6 +22,7 @@
 extern "C" {
 #endif
 
+#undef put_along_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op put_along_cu;
 
 #ifdef __cplusplus

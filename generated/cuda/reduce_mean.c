@@ -10,8 +10,12 @@
 enum { X, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"x", 4},
-    {"out", 4},
+    {"x", 4, "float32", -1},
+    {"out", 4, "float32", -1},
+};
+
+static const char *const value_table[] = {
+    "axes",
 };
 
 enum {
@@ -342,7 +346,9 @@ static int plan(opsmith_call *call)
 #endif
 
 static const opsmith_stub stub = {
+    .op = "reduce",
     .tensors = tensor_table,
+    .value_names = value_table,
     .input_count = 1,
     .output_count = 1,
     .value_count = 1,

@@ -18,6 +18,7 @@
 extern "C" {
 #endif
 
+#undef reduce_mean_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op reduce_mean_cu;
 
 #ifdef __cplusplus

@@ -10,10 +10,10 @@
 enum { DATA, INDICES, UPDATES, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"data", 4},
-    {"indices", 8},
-    {"updates", 4},
-    {"out", 4},
+    {"data", 4, "float32", 2},
+    {"indices", 8, "int64", 2},
+    {"updates", 4, "float32", 2},
+    {"out", 4, "float32", 2},
 };
 
 enum {
@@ -285,6 +285,7 @@ static int plan(opsmith_call *call)
 #endif
 
 static const opsmith_stub stub = {
+    .op = "scatter_elements",
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,

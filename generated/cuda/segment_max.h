@@ -22,6 +22,7 @@
 extern "C" {
 #endif
 
+#undef segment_max_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op segment_max_cu;
 
 #ifdef __cplusplus

@@ -22,6 +22,7 @@
 extern "C" {
 #endif
 
+#undef segment_mean_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op segment_mean_cu;
 
 #ifdef __cplusplus

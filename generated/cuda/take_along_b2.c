@@ -10,9 +10,9 @@
 enum { DATA, INDICES, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"data", 2},
-    {"indices", 8},
-    {"out", 2},
+    {"data", 2, "b2", 3},
+    {"indices", 8, "int64", 3},
+    {"out", 2, "b2", 3},
 };
 
 enum {
@@ -120,6 +120,7 @@ static int plan(opsmith_call *call)
 #endif
 
 static const opsmith_stub stub = {
+    .op = "gather_elements",
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,

@@ -20,6 +20,7 @@
 extern "C" {
 #endif
 
+#undef take_along_b2_cu /* another tree's header may have taken the name */
 extern const opsmith_cu_op take_along_b2_cu;
 
 #ifdef __cplusplus

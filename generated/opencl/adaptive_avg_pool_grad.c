@@ -10,8 +10,13 @@
 enum { GRAD, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"grad", 4},
-    {"out", 4},
+    {"grad", 4, "float32", 4},
+    {"out", 4, "float32", 4},
+};
+
+static const char *const value_table[] = {
+    "height",
+    "width",
 };
 
 enum {
@@ -192,7 +197,9 @@ static int plan(opsmith_call *call)
 #include "adaptive_avg_pool_grad.cl.inc"
 
 static const opsmith_stub stub = {
+    .op = "avg_pool_grad",
     .tensors = tensor_table,
+    .value_names = value_table,
     .input_count = 1,
     .output_count = 1,
     .value_count = 2,

@@ -19,6 +19,7 @@
 extern "C" {
 #endif
 
+#undef avg_pool_nhwc_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op avg_pool_nhwc_cl;
 
 #ifdef __cplusplus

@@ -18,6 +18,7 @@
 extern "C" {
 #endif
 
+#undef bias_grad_bfloat16_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op bias_grad_bfloat16_cl;
 
 #ifdef __cplusplus

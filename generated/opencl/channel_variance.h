@@ -18,6 +18,7 @@
 extern "C" {
 #endif
 
+#undef channel_variance_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op channel_variance_cl;
 
 #ifdef __cplusplus

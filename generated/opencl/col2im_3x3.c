@@ -10,8 +10,13 @@
 enum { COLUMNS, IMAGE };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"columns", 4},
-    {"image", 4},
+    {"columns", 4, "float32", 3},
+    {"image", 4, "float32", 4},
+};
+
+static const char *const value_table[] = {
+    "height",
+    "width",
 };
 
 enum {
@@ -152,7 +157,9 @@ static int plan(opsmith_call *call)
 #include "col2im_3x3.cl.inc"
 
 static const opsmith_stub stub = {
+    .op = "col2im",
     .tensors = tensor_table,
+    .value_names = value_table,
     .input_count = 1,
     .output_count = 1,
     .value_count = 2,

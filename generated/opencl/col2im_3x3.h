@@ -19,6 +19,7 @@
 extern "C" {
 #endif
 
+#undef col2im_3x3_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op col2im_3x3_cl;
 
 #ifdef __cplusplus

@@ -29,6 +29,7 @@
 extern "C" {
 #endif
 
+#undef col2im_any_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op col2im_any_cl;
 
 #ifdef __cplusplus

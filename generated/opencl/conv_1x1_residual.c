@@ -10,10 +10,10 @@
 enum { X, WEIGHTS, OPERAND0, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"x", 2},
-    {"weights", 2},
-    {"operand0", 2},
-    {"out", 2},
+    {"x", 2, "bfloat16", 4},
+    {"weights", 2, "bfloat16", 4},
+    {"operand0", 2, "bfloat16", 4},
+    {"out", 2, "bfloat16", 4},
 };
 
 enum {
@@ -257,6 +257,7 @@ static int plan(opsmith_call *call)
 #include "conv_1x1_residual.cl.inc"
 
 static const opsmith_stub stub = {
+    .op = "conv",
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,

@@ -20,6 +20,7 @@
 extern "C" {
 #endif
 
+#undef conv_1x1_residual_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op conv_1x1_residual_cl;
 
 #ifdef __cplusplus

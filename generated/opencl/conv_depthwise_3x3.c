@@ -10,9 +10,9 @@
 enum { X, WEIGHTS, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"x", 2},
-    {"weights", 2},
-    {"out", 2},
+    {"x", 2, "float16", 4},
+    {"weights", 2, "float16", 4},
+    {"out", 2, "float16", 4},
 };
 
 enum {
@@ -192,6 +192,7 @@ static int plan(opsmith_call *call)
 #include "conv_depthwise_3x3.cl.inc"
 
 static const opsmith_stub stub = {
+    .op = "conv",
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,

@@ -10,10 +10,10 @@
 enum { X, WEIGHTS, BIAS, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"x", 4},
-    {"weights", 4},
-    {"bias", 4},
-    {"out", 4},
+    {"x", 4, "float32", 4},
+    {"weights", 4, "float32", 4},
+    {"bias", 4, "float32", 1},
+    {"out", 4, "float32", 4},
 };
 
 enum {
@@ -256,6 +256,7 @@ static int plan(opsmith_call *call)
 #include "conv_transpose_2x2.cl.inc"
 
 static const opsmith_stub stub = {
+    .op = "conv_transpose",
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,

@@ -20,6 +20,7 @@
 extern "C" {
 #endif
 
+#undef conv_transpose_2x2_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op conv_transpose_2x2_cl;
 
 #ifdef __cplusplus

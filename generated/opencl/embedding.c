@@ -10,9 +10,9 @@
 enum { DATA, INDICES, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"data", 2},
-    {"indices", 8},
-    {"out", 2},
+    {"data", 2, "b2", 2},
+    {"indices", 8, "int64", 1},
+    {"out", 2, "b2", 2},
 };
 
 enum {
@@ -167,6 +167,7 @@ static int plan(opsmith_call *call)
 #include "embedding.cl.inc"
 
 static const opsmith_stub stub = {
+    .op = "gather",
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,

@@ -20,6 +20,7 @@
 extern "C" {
 #endif
 
+#undef embedding_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op embedding_cl;
 
 #ifdef __cplusplus

@@ -22,6 +22,7 @@
 extern "C" {
 #endif
 
+#undef embedding_bag_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op embedding_bag_cl;
 
 #ifdef __cplusplus

@@ -10,9 +10,13 @@
 enum { GRAD, INDICES, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"grad", 2},
-    {"indices", 8},
-    {"out", 2},
+    {"grad", 2, "bfloat16", 2},
+    {"indices", 8, "int64", 1},
+    {"out", 2, "bfloat16", 2},
+};
+
+static const char *const value_table[] = {
+    "vocabulary",
 };
 
 enum {
@@ -365,7 +369,9 @@ static int plan(opsmith_call *call)
 #include "embedding_grad.cl.inc"
 
 static const opsmith_stub stub = {
+    .op = "gather_grad",
     .tensors = tensor_table,
+    .value_names = value_table,
     .input_count = 2,
     .output_count = 1,
     .value_count = 1,

@@ -20,6 +20,7 @@
 extern "C" {
 #endif
 
+#undef embedding_grad_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op embedding_grad_cl;
 
 #ifdef __cplusplus

@@ -20,6 +20,7 @@
 extern "C" {
 #endif
 
+#undef gather_b4_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op gather_b4_cl;
 
 #ifdef __cplusplus

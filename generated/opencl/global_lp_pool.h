@@ -18,6 +18,7 @@
 extern "C" {
 #endif
 
+#undef global_lp_pool_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op global_lp_pool_cl;
 
 #ifdef __cplusplus

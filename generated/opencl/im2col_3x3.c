@@ -10,8 +10,8 @@
 enum { IMAGE, COLUMNS };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"image", 4},
-    {"columns", 4},
+    {"image", 4, "b4", 4},
+    {"columns", 4, "b4", 3},
 };
 
 enum {
@@ -134,6 +134,7 @@ static int plan(opsmith_call *call)
 #include "im2col_3x3.cl.inc"
 
 static const opsmith_stub stub = {
+    .op = "im2col",
     .tensors = tensor_table,
     .input_count = 1,
     .output_count = 1,

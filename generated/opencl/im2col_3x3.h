@@ -18,6 +18,7 @@
 extern "C" {
 #endif
 
+#undef im2col_3x3_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op im2col_3x3_cl;
 
 #ifdef __cplusplus

@@ -10,10 +10,10 @@
 enum { DATA, INDICES, UPDATES, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"data", 2},
-    {"indices", 4},
-    {"updates", 2},
-    {"out", 2},
+    {"data", 2, "float16", 3},
+    {"indices", 4, "int32", 1},
+    {"updates", 2, "float16", 3},
+    {"out", 2, "float16", 3},
 };
 
 enum {
@@ -509,6 +509,7 @@ static int plan(opsmith_call *call)
 #include "index_add.cl.inc"
 
 static const opsmith_stub stub = {
+    .op = "scatter",
     .tensors = tensor_table,
     .input_count = 3,
     .output_count = 1,

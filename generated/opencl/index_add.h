@@ -22,6 +22,7 @@
 extern "C" {
 #endif
 
+#undef index_add_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op index_add_cl;
 
 #ifdef __cplusplus

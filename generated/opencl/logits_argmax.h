@@ -18,6 +18,7 @@
 extern "C" {
 #endif
 
+#undef logits_argmax_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op logits_argmax_cl;
 
 #ifdef __cplusplus

@@ -10,9 +10,14 @@
 enum { GRAD, INDICES, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"grad", 4},
-    {"indices", 8},
-    {"out", 4},
+    {"grad", 4, "float32", 4},
+    {"indices", 8, "int64", 4},
+    {"out", 4, "float32", 4},
+};
+
+static const char *const value_table[] = {
+    "height",
+    "width",
 };
 
 enum {
@@ -178,7 +183,9 @@ static int plan(opsmith_call *call)
 #include "max_pool_3x3_grad.cl.inc"
 
 static const opsmith_stub stub = {
+    .op = "max_pool_grad",
     .tensors = tensor_table,
+    .value_names = value_table,
     .input_count = 2,
     .output_count = 1,
     .value_count = 2,

@@ -20,6 +20,7 @@
 extern "C" {
 #endif
 
+#undef max_pool_3x3_grad_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op max_pool_3x3_grad_cl;
 
 #ifdef __cplusplus

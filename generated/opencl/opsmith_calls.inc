@@ -28,6 +28,11 @@ static int plan(kernel_t *kernel, const tensor_t *inputs, const tensor_t *output
     return status;
 }
 
+static inline int out_of_memory(kernel_t *kernel)
+{
+    return opsmith_refuse(&kernel->call, OPSMITH_ERROR_MEMORY, "the host is out of memory");
+}
+
 static void begin(kernel_t *kernel)
 {
     kernel->call.overflowed = 0;
@@ -38,12 +43,12 @@ static void begin(kernel_t *kernel)
 
 /* Makes every check of a `run`, and fills in `regions`. */
 static int admit(kernel_t *kernel, const tensor_t *inputs, const tensor_t *outputs,
-        const int64_t *values, buffer_t workspace, opsmith_region *regions)
+        const int64_t *values, buffer_t workspace, buffer_t flag, opsmith_region *regions)
 {
     opsmith_call *call = &kernel->call;
     const opsmith_stub *stub = call->stub;
     const int count = stub->input_count + stub->output_count;
-    int64_t spans[OPSMITH_MAX_TENSORS + 1];
+    int64_t spans[OPSMITH_MAX_REGIONS];
     begin(kernel);
     if (!inputs || !outputs) {
         return opsmith_refuse(call, OPSMITH_ERROR_ARGUMENT, "inputs or outputs is NULL");
@@ -55,7 +60,10 @@ static int admit(kernel_t *kernel, const tensor_t *inputs, const tensor_t *outpu
     }
     regions[count] = region_of(workspace);
     call->in_place = opsmith_is_in_place(stub, regions);
-    const int status = plan(kernel, inputs, outputs, values, spans);
+    regions[count + 1] = region_of(flag);
+    call->shares_flag = flag.memory != 0;
+    int status = call->shares_flag ? opsmith_check_flag(call, regions[count + 1]) : OPSMITH_OK;
+    status = status ? status : plan(kernel, inputs, outputs, values, spans);
     return status ? status : opsmith_check_regions(call, regions, spans);
 }
 
@@ -67,6 +75,15 @@ static int start_check(kernel_t *kernel, buffer_t workspace)
     begin(kernel);
     const uint64_t needed = 2 * opsmith_flag_bytes(kernel->call.stub);
     return opsmith_check_workspace(&kernel->call, region_of(workspace).bytes, needed);
+}
+
+static int start_flag_check(kernel_t *kernel, buffer_t flag)
+{
+    if (!kernel) {
+        return OPSMITH_ERROR_ARGUMENT;
+    }
+    begin(kernel);
+    return opsmith_check_flag(&kernel->call, region_of(flag));
 }
 
 static int finish_check(kernel_t *kernel, int32_t flag)

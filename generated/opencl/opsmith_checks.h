@@ -9,7 +9,20 @@
 typedef struct {
     const void *space;
     uint64_t start, bytes;
+    const void *owner; /* of the memory: a sub-buffer's parent, or else the space itself */
+    uint64_t origin;   /* of the space, in its owner */
 } opsmith_region;
+
+/* A call has one for each tensor, then the workspace's, and then the shared flag's. */
+#define OPSMITH_MAX_REGIONS (OPSMITH_MAX_TENSORS + 2)
+
+static inline int opsmith_overlap(
+        const opsmith_region *a, int64_t a_bytes, const opsmith_region *b, int64_t b_bytes)
+{
+    const uint64_t a_start = a->origin + a->start, b_start = b->origin + b->start;
+    return a->owner == b->owner && a_bytes && b_bytes && a_start < b_start + (uint64_t)b_bytes
+            && b_start < a_start + (uint64_t)a_bytes;
+}
 
 static inline void opsmith_init_call(opsmith_call *call, const opsmith_stub *stub,
         const opsmith_options *options, int64_t device_units)
@@ -117,7 +130,23 @@ static inline int opsmith_is_in_place(const opsmith_stub *stub, const opsmith_re
     return stub->replaces_input && data->space == out->space && data->start == out->start;
 }
 
-/* `regions` has the tensors and then the workspace. */
+static inline int opsmith_check_flag(opsmith_call *call, opsmith_region flag)
+{
+    if (flag.bytes < sizeof(int32_t)) {
+        return opsmith_refuse(call, OPSMITH_ERROR_BUFFER, "the flag must have 4 bytes");
+    }
+    if (flag.start % sizeof(int32_t)) {
+        return opsmith_refuse(call, OPSMITH_ERROR_ALIGNMENT, "the flag must start at a multiple of 4 bytes");
+    }
+    return OPSMITH_OK;
+}
+
+static inline const char *opsmith_region_name(const opsmith_stub *stub, int slot)
+{
+    const int count = stub->input_count + stub->output_count;
+    return slot < count ? stub->tensors[slot].name : slot == count ? "the workspace" : "the flag";
+}
+
 static inline int opsmith_check_regions(
         opsmith_call *call, const opsmith_region *regions, int64_t *spans)
 {
@@ -146,15 +175,12 @@ static inline int opsmith_check_regions(
         const opsmith_shape dense = opsmith_dense_strides(&call->overflowed, call->shapes[0]);
         replaced = (int)opsmith_same_shape(call->views[0], dense);
     }
-    for (int slot = stub->input_count; slot <= count; ++slot) {
+    spans[count + 1] = sizeof(int32_t);
+    for (int slot = stub->input_count; slot <= count + call->shares_flag; ++slot) {
         for (int other = replaced && slot == stub->input_count; other < slot; ++other) {
-            const opsmith_region *a = &regions[slot], *b = &regions[other];
-            if (a->space == b->space && spans[slot] && spans[other]
-                    && a->start < b->start + (uint64_t)spans[other]
-                    && b->start < a->start + (uint64_t)spans[slot]) {
+            if (opsmith_overlap(&regions[slot], spans[slot], &regions[other], spans[other])) {
                 return opsmith_refuse(call, OPSMITH_ERROR_OVERLAP, "%s overlaps %s",
-                        slot < count ? stub->tensors[slot].name : "the workspace",
-                        stub->tensors[other].name);
+                        opsmith_region_name(stub, slot), opsmith_region_name(stub, other));
             }
         }
     }
@@ -175,6 +201,9 @@ static inline opsmith_place opsmith_locate(
         return (opsmith_place){slot, stub->tensors[slot].size, regions[slot].start};
     }
     const int workspace = stub->input_count + stub->output_count;
+    if (slot == OPSMITH_BAD_INDEX && call->shares_flag) {
+        return (opsmith_place){workspace + 1, 4, regions[workspace + 1].start};
+    }
     opsmith_place place = {workspace, 4, opsmith_aligned(regions[workspace].start)};
     if (slot != OPSMITH_BAD_INDEX) {
         const int array = slot - OPSMITH_FIRST_SCRATCH;

@@ -24,6 +24,7 @@ typedef struct {
 struct opsmith_cl_kernel {
     opsmith_call call;
     cl_device_id device;
+    uint64_t identity; /* of the programs that it may load */
     size_t most_items; /* in a group */
     cl_ulong local_bytes;
     cl_program program;
@@ -69,15 +70,35 @@ static int prepare(kernel_t *kernel, const opsmith_launch *launch)
 /* No more bytes than the memory object really has. */
 static opsmith_region region_of(buffer_t buffer)
 {
-    size_t size = 0;
+    size_t size = 0, origin = 0;
+    cl_mem parent = NULL;
     if (buffer.memory) {
         clGetMemObjectInfo(buffer.memory, CL_MEM_SIZE, sizeof size, &size, NULL);
+        clGetMemObjectInfo(buffer.memory, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof parent, &parent, NULL);
+    }
+    if (parent) {
+        clGetMemObjectInfo(buffer.memory, CL_MEM_OFFSET, sizeof origin, &origin, NULL);
     }
     const size_t rest = size > buffer.offset ? size - buffer.offset : 0;
-    return (opsmith_region){buffer.memory, buffer.offset, rest < buffer.bytes ? rest : buffer.bytes};
+    return (opsmith_region){buffer.memory, buffer.offset, rest < buffer.bytes ? rest : buffer.bytes,
+            parent ? parent : buffer.memory, origin};
 }
 
 #include "opsmith_calls.inc"
+#include "opsmith_saved.inc"
+
+static uint64_t identity_of(const kernel_t *kernel)
+{
+    const cl_device_info facts[] = {CL_DEVICE_NAME, CL_DEVICE_VERSION, CL_DRIVER_VERSION};
+    const int schedule[] = {kernel->call.on_cpu, kernel->call.falls_back};
+    uint64_t hash = hash_bytes(hash_source(kernel->call.stub), schedule, sizeof schedule);
+    for (size_t n = 0; n < sizeof facts / sizeof *facts; ++n) {
+        char text[1024] = "";
+        clGetDeviceInfo(kernel->device, facts[n], sizeof text - 1, text, NULL);
+        hash = hash_bytes(hash, text, strlen(text) + 1);
+    }
+    return hash;
+}
 
 static int inspect_device(kernel_t *kernel, const opsmith_stub *stub, const opsmith_options *options)
 {
@@ -93,7 +114,7 @@ static int inspect_device(kernel_t *kernel, const opsmith_stub *stub, const opsm
     TRY(clGetDeviceInfo, kernel->device, CL_DEVICE_EXTENSIONS, 0, NULL, &bytes);
     kernel->extensions = calloc(bytes + 1, 1);
     if (!kernel->extensions) {
-        return opsmith_refuse(&kernel->call, OPSMITH_ERROR_MEMORY, "the host is out of memory");
+        return out_of_memory(kernel);
     }
     TRY(clGetDeviceInfo, kernel->device, CL_DEVICE_EXTENSIONS, bytes, kernel->extensions, NULL);
     opsmith_init_call(&kernel->call, stub, options, units);
@@ -107,6 +128,7 @@ static int inspect_device(kernel_t *kernel, const opsmith_stub *stub, const opsm
         return opsmith_refuse(&kernel->call, OPSMITH_ERROR_UNSUPPORTED,
                 "the kernel was generated without the %s schedule", on_cpu ? "cpu" : "gpu");
     }
+    kernel->identity = identity_of(kernel);
     return require(kernel, stub->extension);
 }
 
@@ -122,6 +144,14 @@ static void copy_build_log(kernel_t *kernel, const opsmith_options *options)
     free(text);
 }
 
+static cl_int build_program(const kernel_t *kernel)
+{
+    const char *flags = kernel->call.on_cpu ? BUILD_FLAGS " -DSCHEDULE_CPU"
+            : kernel->call.falls_back ? BUILD_FLAGS " -DSCHEDULE_FALLBACK"
+            : BUILD_FLAGS;
+    return clBuildProgram(kernel->program, 1, &kernel->device, flags, NULL, NULL);
+}
+
 static int build(kernel_t *kernel, cl_context context, const opsmith_options *options)
 {
     const char *const *lines = kernel->call.stub->lines;
@@ -134,10 +164,7 @@ static int build(kernel_t *kernel, cl_context context, const opsmith_options *op
     if (!kernel->program) {
         return failed(kernel, "clCreateProgramWithSource", error);
     }
-    const char *flags = kernel->call.on_cpu ? BUILD_FLAGS " -DSCHEDULE_CPU"
-            : kernel->call.falls_back ? BUILD_FLAGS " -DSCHEDULE_FALLBACK"
-            : BUILD_FLAGS;
-    error = clBuildProgram(kernel->program, 1, &kernel->device, flags, NULL, NULL);
+    error = build_program(kernel);
     if (error == CL_BUILD_PROGRAM_FAILURE) {
         copy_build_log(kernel, options);
         return opsmith_refuse(&kernel->call, OPSMITH_ERROR_COMPILE, "the kernel did not compile");
@@ -202,8 +229,26 @@ static int build_to_fit(kernel_t *kernel, cl_context context, const opsmith_opti
     return build_to_fit(kernel, context, start_create(options, NULL));
 }
 
-int opsmith_cl_create_with(const opsmith_cl_op *op, cl_context context, cl_device_id device,
-        const opsmith_options *options, opsmith_cl_kernel **kernel)
+static int restore(kernel_t *kernel, cl_context context, const unsigned char *saved, size_t bytes)
+{
+    cl_int error;
+    if (unseal(kernel, kernel->identity, saved, bytes)) {
+        return OPSMITH_ERROR_STALE;
+    }
+    saved += sizeof(saved_header);
+    bytes -= sizeof(saved_header);
+    kernel->program = clCreateProgramWithBinary(context, 1, &kernel->device, &bytes, &saved, NULL, &error);
+    error = kernel->program ? build_program(kernel) : error;
+    if (error != CL_SUCCESS) {
+        return opsmith_refuse(&kernel->call, OPSMITH_ERROR_STALE,
+                "the driver refused the saved program with error %d", error);
+    }
+    return check_fit(kernel);
+}
+
+/* From `saved` if there is one, and else from the source. */
+static int make(const opsmith_cl_op *op, cl_context context, cl_device_id device,
+        const opsmith_options *options, const void *saved, size_t bytes, kernel_t **kernel)
 {
     options = start_create(options, kernel);
     if (!op || !context || !device || !kernel) {
@@ -215,14 +260,64 @@ int opsmith_cl_create_with(const opsmith_cl_op *op, cl_context context, cl_devic
     }
     made->call.stub = op->stub;
     made->device = device;
-    const int status = inspect_device(made, op->stub, options);
-    return finish_create(status ? status : build_to_fit(made, context, options), made, options, kernel);
+    int status = inspect_device(made, op->stub, options);
+    if (!status) {
+        status = saved ? restore(made, context, saved, bytes) : build_to_fit(made, context, options);
+    }
+    return finish_create(status, made, options, kernel);
+}
+
+int opsmith_cl_create_with(const opsmith_cl_op *op, cl_context context, cl_device_id device,
+        const opsmith_options *options, opsmith_cl_kernel **kernel)
+{
+    return make(op, context, device, options, NULL, 0, kernel);
+}
+
+int opsmith_cl_load(const opsmith_cl_op *op, cl_context context, cl_device_id device,
+        const opsmith_options *options, const void *saved, size_t bytes, opsmith_cl_kernel **kernel)
+{
+    return make(op, context, device, options, saved ? saved : "", saved ? bytes : 0, kernel);
 }
 
 int opsmith_cl_create(const opsmith_cl_op *op, cl_context context, cl_device_id device,
         opsmith_cl_kernel **kernel)
 {
     return opsmith_cl_create_with(op, context, device, NULL, kernel);
+}
+
+int opsmith_cl_save(opsmith_cl_kernel *kernel, void **saved, size_t *bytes)
+{
+    /* A program has a binary for each device of its context. */
+    enum { MOST_DEVICES = 256 };
+    cl_device_id devices[MOST_DEVICES] = {NULL};
+    size_t sizes[MOST_DEVICES] = {0}, own = 0;
+    unsigned char *binaries[MOST_DEVICES] = {NULL};
+    if (start_save(kernel, saved, bytes)) {
+        return OPSMITH_ERROR_ARGUMENT;
+    }
+    TRY(clGetProgramInfo, kernel->program, CL_PROGRAM_DEVICES, sizeof devices, devices, NULL);
+    TRY(clGetProgramInfo, kernel->program, CL_PROGRAM_BINARY_SIZES, sizeof sizes, sizes, NULL);
+    while (own < MOST_DEVICES - 1 && devices[own] != kernel->device) {
+        ++own;
+    }
+    if (!sizes[own]) {
+        return opsmith_refuse(&kernel->call, OPSMITH_ERROR_UNSUPPORTED, "the driver gives no binary");
+    }
+    const size_t total = sizeof(saved_header) + sizes[own];
+    unsigned char *whole = calloc(total, 1);
+    if (!whole) {
+        return out_of_memory(kernel);
+    }
+    binaries[own] = whole + sizeof(saved_header);
+    const cl_int error = clGetProgramInfo(kernel->program, CL_PROGRAM_BINARIES, sizeof binaries, binaries, NULL);
+    if (error != CL_SUCCESS) {
+        free(whole);
+        return failed(kernel, "clGetProgramInfo", error);
+    }
+    seal(kernel, kernel->identity, whole, total);
+    *saved = whole;
+    *bytes = total;
+    return OPSMITH_OK;
 }
 
 static int set_arguments(kernel_t *kernel, const opsmith_launch *launch, const opsmith_region *regions)
@@ -255,40 +350,136 @@ static int set_arguments(kernel_t *kernel, const opsmith_launch *launch, const o
     return OPSMITH_OK;
 }
 
-int opsmith_cl_run(opsmith_cl_kernel *kernel, cl_command_queue queue, const opsmith_cl_tensor *inputs,
-        const opsmith_cl_tensor *outputs, const int64_t *values, opsmith_cl_buffer workspace)
+/* What a run's next command waits for: first the caller's events, and then the command before it. */
+typedef struct {
+    cl_uint count;
+    const cl_event *events;
+    cl_event last, next;
+    int needs_events; /* since the queue keeps no order, or the caller wants one */
+} chain;
+
+#define LINK(chain) (chain)->count, (chain)->events, (chain)->needs_events ? &(chain)->next : NULL
+
+static void advance(chain *order)
 {
-    opsmith_region regions[OPSMITH_MAX_TENSORS + 1];
-    int status = kernel ? admit(kernel, inputs, outputs, values, workspace, regions) : OPSMITH_ERROR_ARGUMENT;
-    if (status) {
-        return status;
+    if (order->last) {
+        clReleaseEvent(order->last);
     }
+    order->last = order->next;
+    order->count = order->last != NULL;
+    order->events = order->last ? &order->last : NULL;
+}
+
+static int enqueue(kernel_t *kernel, cl_command_queue queue, const opsmith_region *regions, chain *order)
+{
     const opsmith_call *call = &kernel->call;
-    cl_command_queue_properties properties;
-    TRY(clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
-    const int unordered = (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0;
-    if (unordered) {
-        TRY(clEnqueueBarrierWithWaitList, queue, 0, NULL, NULL);
-    }
-    if (call->stub->checks_indices) {
+    if (call->stub->checks_indices && !call->shares_flag) {
+        const opsmith_place flag = opsmith_locate(call, regions, OPSMITH_BAD_INDEX);
         const cl_int zero = 0;
-        TRY(clEnqueueFillBuffer, queue, workspace.memory, &zero, sizeof zero,
-                (size_t)opsmith_aligned(workspace.offset), sizeof zero, 0, NULL, NULL);
+        TRY(clEnqueueFillBuffer, queue, (cl_mem)regions[flag.region].space, &zero, sizeof zero,
+                (size_t)flag.start, sizeof zero, LINK(order));
+        advance(order);
+    } else if (!call->launch_count && (order->count || order->needs_events)) {
+        TRY(clEnqueueMarkerWithWaitList, queue, LINK(order));
+        advance(order);
     }
     for (int n = 0; n < call->launch_count; ++n) {
         const opsmith_launch *launch = &call->launches[n];
         const size_t group_size = (size_t)call->stub->functions[launch->function].group_size;
         const size_t items = (size_t)launch->groups * group_size;
-        if ((status = set_arguments(kernel, launch, regions)) != OPSMITH_OK) {
+        const int status = set_arguments(kernel, launch, regions);
+        if (status) {
             return status;
         }
-        if (unordered) {
-            TRY(clEnqueueBarrierWithWaitList, queue, 0, NULL, NULL);
-        }
         TRY(clEnqueueNDRangeKernel, queue, kernel->functions[launch->function].kernel, 1, NULL,
-                &items, &group_size, 0, NULL, NULL);
+                &items, &group_size, LINK(order));
+        advance(order);
     }
     return OPSMITH_OK;
+}
+
+int opsmith_cl_run_with(opsmith_cl_kernel *kernel, cl_command_queue queue,
+        const opsmith_cl_tensor *inputs, const opsmith_cl_tensor *outputs, const int64_t *values,
+        opsmith_cl_buffer workspace, const opsmith_cl_run_options *options)
+{
+    static const opsmith_cl_run_options defaults = {0, NULL, NULL, {NULL, 0, 0}};
+    opsmith_region regions[OPSMITH_MAX_REGIONS];
+    options = options ? options : &defaults;
+    int status = kernel ? admit(kernel, inputs, outputs, values, workspace, options->flag, regions)
+            : OPSMITH_ERROR_ARGUMENT;
+    if (status) {
+        return status;
+    }
+    cl_command_queue_properties properties;
+    TRY(clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
+    const int unordered = (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0;
+    const int is_fenced = unordered && !options->event;
+    chain order = {options->wait_count, options->wait_count ? options->wait_list : NULL, NULL, NULL,
+            unordered || options->event};
+    if (is_fenced) {
+        TRY(clEnqueueBarrierWithWaitList, queue, 0, NULL, NULL);
+    }
+    status = enqueue(kernel, queue, regions, &order);
+    if (!status && options->event) {
+        *options->event = order.last;
+    } else if (order.last) {
+        clReleaseEvent(order.last);
+    }
+    if (!status && is_fenced) {
+        TRY(clEnqueueBarrierWithWaitList, queue, 0, NULL, NULL);
+    }
+    return status;
+}
+
+int opsmith_cl_run(opsmith_cl_kernel *kernel, cl_command_queue queue, const opsmith_cl_tensor *inputs,
+        const opsmith_cl_tensor *outputs, const int64_t *values, opsmith_cl_buffer workspace)
+{
+    return opsmith_cl_run_with(kernel, queue, inputs, outputs, values, workspace, NULL);
+}
+
+static int make_zeros(kernel_t *kernel, cl_command_queue queue, size_t bytes, buffer_t *buffer)
+{
+    const cl_uchar zero = 0;
+    cl_context context;
+    cl_int error;
+    TRY(clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL);
+    *buffer = (buffer_t){clCreateBuffer(context, CL_MEM_READ_WRITE, bytes + 1, NULL, &error), 0, bytes};
+    if (!buffer->memory) {
+        return failed(kernel, "clCreateBuffer", error);
+    }
+    TRY(clEnqueueFillBuffer, queue, buffer->memory, &zero, 1, 0, bytes + 1, 0, NULL, NULL);
+    return OPSMITH_OK;
+}
+
+/* Drivers finish compiling at a function's first launch, and OpenCL has no other way to ask. */
+int opsmith_cl_warm(opsmith_cl_kernel *kernel, cl_command_queue queue, const opsmith_cl_tensor *inputs,
+        const int64_t *values)
+{
+    tensor_t own[OPSMITH_MAX_REGIONS] = {{{NULL, 0, 0}, {0, {0}}, NULL}};
+    size_t workspace_bytes;
+    int status = opsmith_cl_query(kernel, inputs, values, NULL, &workspace_bytes);
+    if (status) {
+        return status;
+    }
+    opsmith_call *call = &kernel->call;
+    const int input_count = call->stub->input_count, count = input_count + call->stub->output_count;
+    for (int slot = 0; !status && slot < count; ++slot) {
+        int64_t bytes;
+        own[slot].shape = call->shapes[slot];
+        own[slot].strides = call->strides[slot];
+        status = opsmith_check_strides(call, slot, &bytes);
+        status = status ? status : make_zeros(kernel, queue, (size_t)bytes, &own[slot].buffer);
+    }
+    status = status ? status : make_zeros(kernel, queue, workspace_bytes, &own[count].buffer);
+    status = status ? status : opsmith_cl_run(kernel, queue, own, own + input_count, values, own[count].buffer);
+    if (!status && call->stub->replaces_input && !call->has_view[0]) {
+        status = opsmith_cl_run(kernel, queue, own, own, values, own[count].buffer); /* in place */
+    }
+    const cl_int error = clFinish(queue);
+    for (int slot = 0; slot <= count && own[slot].buffer.memory; ++slot) {
+        clReleaseMemObject(own[slot].buffer.memory);
+    }
+    return status || error == CL_SUCCESS ? status : failed(kernel, "clFinish", error);
 }
 
 int opsmith_cl_check(opsmith_cl_kernel *kernel, cl_command_queue queue, opsmith_cl_buffer workspace)
@@ -304,6 +495,23 @@ int opsmith_cl_check(opsmith_cl_kernel *kernel, cl_command_queue queue, opsmith_
                 (size_t)opsmith_aligned(workspace.offset), sizeof flag, &flag, 0, NULL, NULL);
     }
     return finish_check(kernel, flag);
+}
+
+int opsmith_cl_check_flag(opsmith_cl_kernel *kernel, cl_command_queue queue, opsmith_cl_buffer flag)
+{
+    const cl_int zero = 0;
+    cl_int found = 0;
+    const int status = start_flag_check(kernel, flag);
+    if (status) {
+        return status;
+    }
+    TRY(clFinish, queue);
+    TRY(clEnqueueReadBuffer, queue, flag.memory, CL_TRUE, flag.offset, sizeof found, &found, 0, NULL, NULL);
+    if (found) {
+        TRY(clEnqueueWriteBuffer, queue, flag.memory, CL_TRUE, flag.offset, sizeof zero, &zero, 0, NULL, NULL);
+        TRY(clFinish, queue);
+    }
+    return finish_check(kernel, found);
 }
 
 void opsmith_cl_destroy(opsmith_cl_kernel *kernel)

@@ -27,11 +27,6 @@ enum { OPSMITH_BAD_INDEX = OPSMITH_MAX_TENSORS, OPSMITH_FIRST_SCRATCH };
 #define DIVISOR(n) opsmith_reciprocal(n), opsmith_ceil_log2(n)
 
 typedef struct {
-    const char *name;
-    int size; /* of an element, in bytes */
-} opsmith_tensor_info;
-
-typedef struct {
     const char *symbol;
     int group_size, width;
     const char *extension; /* or NULL */
@@ -52,7 +47,9 @@ typedef struct {
 typedef struct opsmith_call opsmith_call;
 
 typedef struct opsmith_stub {
+    const char *op;
     const opsmith_tensor_info *tensors;
+    const char *const *value_names;
     int input_count, output_count, value_count;
     int replaces_input, checks_indices, has_cpu, has_gpu;
     int group_size; /* the largest of the gpu schedule, on OpenCL */
@@ -68,6 +65,7 @@ typedef struct opsmith_stub {
 struct opsmith_call {
     const opsmith_stub *stub;
     int on_cpu, falls_back;
+    int shares_flag; /* a bad index is noted in the caller's flag, and not in the workspace */
     int64_t units, narrow_limit, in_place;
     int64_t aligned; /* every tensor starts at a multiple of OPSMITH_PACK_BYTES */
     const int64_t *values;

@@ -22,6 +22,7 @@
 extern "C" {
 #endif
 
+#undef pillar_scatter_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op pillar_scatter_cl;
 
 #ifdef __cplusplus

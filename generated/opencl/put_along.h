@@ -22,6 +22,7 @@
 extern "C" {
 #endif
 
+#undef put_along_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op put_along_cl;
 
 #ifdef __cplusplus

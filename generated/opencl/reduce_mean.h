@@ -18,6 +18,7 @@
 extern "C" {
 #endif
 
+#undef reduce_mean_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op reduce_mean_cl;
 
 #ifdef __cplusplus

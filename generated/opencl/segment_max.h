@@ -22,6 +22,7 @@
 extern "C" {
 #endif
 
+#undef segment_max_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op segment_max_cl;
 
 #ifdef __cplusplus

@@ -10,9 +10,9 @@
 enum { DATA, INDICES, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"data", 4},
-    {"indices", 8},
-    {"out", 4},
+    {"data", 4, "b4", 3},
+    {"indices", 8, "int64", 3},
+    {"out", 4, "b4", 3},
 };
 
 enum {
@@ -195,6 +195,7 @@ static int plan(opsmith_call *call)
 #include "take_along_b4.cl.inc"
 
 static const opsmith_stub stub = {
+    .op = "gather_elements",
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,

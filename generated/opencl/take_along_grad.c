@@ -10,9 +10,14 @@
 enum { GRAD, INDICES, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"grad", 4},
-    {"indices", 8},
-    {"out", 4},
+    {"grad", 4, "float32", 2},
+    {"indices", 8, "int64", 2},
+    {"out", 4, "float32", 2},
+};
+
+static const char *const value_table[] = {
+    "d0",
+    "d1",
 };
 
 enum {
@@ -304,7 +309,9 @@ static int plan(opsmith_call *call)
 #include "take_along_grad.cl.inc"
 
 static const opsmith_stub stub = {
+    .op = "gather_elements_grad",
     .tensors = tensor_table,
+    .value_names = value_table,
     .input_count = 2,
     .output_count = 1,
     .value_count = 2,

@@ -21,6 +21,7 @@
 extern "C" {
 #endif
 
+#undef take_along_grad_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op take_along_grad_cl;
 
 #ifdef __cplusplus

@@ -10,9 +10,9 @@
 enum { DATA, INDICES, OUT };
 
 static const opsmith_tensor_info tensor_table[] = {
-    {"data", 4},
-    {"indices", 8},
-    {"out", 4},
+    {"data", 4, "b4", 2},
+    {"indices", 8, "int64", 2},
+    {"out", 4, "b4", 2},
 };
 
 enum {
@@ -155,6 +155,7 @@ static int plan(opsmith_call *call)
 #include "take_along_last.cl.inc"
 
 static const opsmith_stub stub = {
+    .op = "gather_elements",
     .tensors = tensor_table,
     .input_count = 2,
     .output_count = 1,

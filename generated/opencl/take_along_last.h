@@ -20,6 +20,7 @@
 extern "C" {
 #endif
 
+#undef take_along_last_cl /* another tree's header may have taken the name */
 extern const opsmith_cl_op take_along_last_cl;
 
 #ifdef __cplusplus

@@ -15,7 +15,7 @@ static native_entry *const entries[] = {
 % endfor
     nullptr,
 };
-extern "C" const native_code ${name}_native_code = {entries, extensions};
+extern "C" const native_code ${prefix}_native_code_${name} = {entries, extensions};
 #endif
 </%def>
 
@@ -62,11 +62,11 @@ def load(threads=None, source=None):
 
 ## The kernels are linked in, so a C stub holds no source.
 <%def name="c_code(name, digest)">\
-extern const struct native_code ${name}_native_code;
+extern const struct native_code ${prefix}_native_code_${name};
 </%def>
 
 <%def name="c_code_field()">\
-    .code = &${source.plan.name}_native_code,
+    .code = &${prefix}_native_code_${source.plan.name},
 </%def>
 
 <%def name="cmake(P)">\

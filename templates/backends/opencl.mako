@@ -84,5 +84,7 @@ endif()
 if(${P}_OPENCL AND TARGET OpenCL::OpenCL)
 ${library.target("opencl", "cl")}\
   target_link_libraries(${prefix}_opencl PUBLIC OpenCL::OpenCL)
+elseif(${P}_OPENCL)
+  message(STATUS "${prefix}::opencl is left out: libOpenCL or CL/cl.h was not found")
 endif()
 </%def>

@@ -2,7 +2,7 @@
 <%!
     from opsmith.emit.host import arguments, needed
     from opsmith.emit.describe import LICENCE, banner
-    from opsmith.emit.host_c import USES_FLAG, c_scope, declaration, message_arguments, source_digest
+    from opsmith.emit.host_c import USES_FLAG, c_scope, declaration, message_arguments, source_digest, value_names
     from opsmith.emit.layout import lay_out
     from opsmith.plan.model import BAD_INDEX
 %>\
@@ -176,9 +176,17 @@ enum { ${", ".join(tensor.name.upper() for tensor in signature.tensors)} };
 
 static const ${prefix}_tensor_info tensor_table[] = {
 % for tensor in signature.tensors:
-    {"${tensor.name}", ${tensor.dtype.size}},
+    {"${tensor.name}", ${tensor.dtype.size}, "${tensor.dtype}", ${len(tensor.shape) if isinstance(tensor.shape, tuple) else -1}},
 % endfor
 };
+% if signature.parameters:
+
+static const char *const value_table[] = {
+% for name in value_names(signature):
+    "${name}",
+% endfor
+};
+% endif
 % if source.entries:
 
 enum {
@@ -201,7 +209,11 @@ ${lay_out("\n".join([f"static int plan({prefix}_call *call)", "{", *locals, body
 </%backend:c_code>\
 
 static const ${prefix}_stub stub = {
+    .op = "${plan.op}",
     .tensors = tensor_table,
+% if signature.parameters:
+    .value_names = value_table,
+% endif
     .input_count = ${len(signature.inputs)},
     .output_count = ${len(signature.outputs)},
     .value_count = ${signature.value_count},

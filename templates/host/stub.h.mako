@@ -1,5 +1,8 @@
-<%! from opsmith.emit.describe import LICENCE, banner, tensor_lines, value_lines %>\
-<% plan, signature = source.plan, source.plan.signature %>\
+<%!
+    from opsmith.emit.describe import LICENCE, banner, tensor_lines, value_lines
+    from opsmith.emit.host_c import op_symbol
+%>\
+<% plan, signature, symbol = source.plan, source.plan.signature, op_symbol(prefix, source.plan.name, api) %>\
 /* ${plan.name}: ${plan.summary}.
  *
  * Inputs and outputs, in order:
@@ -33,7 +36,11 @@
 extern "C" {
 #endif
 
-extern const ${prefix}_${api}_op ${plan.name}_${api};
+#undef ${plan.name}_${api} /* another tree's header may have taken the name */
+% if symbol != f"{plan.name}_{api}":
+#define ${plan.name}_${api} ${symbol}
+% endif
+extern const ${prefix}_${api}_op ${symbol};
 
 #ifdef __cplusplus
 }

@@ -1,11 +1,12 @@
-<%! from opsmith.emit.describe import LICENCE, banner %>\
-/* Every kernel of this tree, by name.
+<%!
+    from opsmith.emit.describe import LICENCE, banner
+    from opsmith.emit.host_c import c_string
+%>\
+/* Every kernel of this tree, by its name and by the nodes that it serves.
  *
  * ${banner("host/table.c.mako")}
  * ${LICENCE}
  */
-#include <string.h>
-
 % for name in names:
 #include "${name}.h"
 % endfor
@@ -17,11 +18,20 @@ const ${prefix}_${api}_op *const ${prefix}_${api}_ops[] = {
     NULL,
 };
 
-const ${prefix}_${api}_op *${prefix}_${api}_find(const char *name)
-{
-    const ${prefix}_${api}_op *const *op = ${prefix}_${api}_ops;
-    while (*op && (!name || strcmp((*op)->name, name) != 0)) {
-        ++op;
-    }
-    return *op;
-}
+static const struct node_entry {
+    const char *name;
+    const ${prefix}_${api}_op *op; /* NULL for an activation that is fused */
+} node_table[] = {
+% for plan in plans:
+% for node in plan.nodes:
+    {${c_string(node)}, &${plan.name}_${api}},
+% endfor
+% for node in plan.fused_nodes:
+    {${c_string(node)}, NULL},
+% endfor
+% endfor
+    {NULL, NULL},
+};
+
+#define API(name) ${prefix}_${api}_##name
+#include "${prefix}_lookup.inc"

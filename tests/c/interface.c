@@ -1,71 +1,5 @@
 /* Every refusal of the C interface, on the backend that API names. Built with the sanitizers. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-#ifdef ON_CUDA
-#include "cuda/narrow.h"
-#include "cuda/table_grad.h"
-#define API(name) acme_cu_##name
-typedef CUdeviceptr memory_t;
-static CUstream queue;
-void standin_fail_after(long calls);
-long standin_live_objects(void);
-
-static void open_device(void)
-{
-    CUcontext context;
-    cuInit(0);
-    cuDevicePrimaryCtxRetain(&context, 0);
-    cuCtxSetCurrent(context);
-}
-
-static memory_t upload(const void *host, size_t bytes)
-{
-    memory_t memory;
-    cuMemAlloc(&memory, bytes);
-    cuMemcpyHtoD(memory, host, bytes);
-    return memory;
-}
-
-#define download(host, memory) cuMemcpyDtoH(host, memory, sizeof host)
-#define create(op, options, kernel) acme_cu_create_with(op, options, kernel)
-#else
-#include "opencl/narrow.h"
-#include "opencl/table_grad.h"
-#define API(name) acme_cl_##name
-typedef cl_mem memory_t;
-static cl_context context;
-static cl_device_id device;
-static cl_command_queue queue;
-
-static void open_device(void)
-{
-    cl_platform_id platforms[16];
-    cl_uint count = 0;
-    clGetPlatformIDs(16, platforms, &count);
-    for (cl_uint n = 0; n < count && !device; ++n) {
-        clGetDeviceIDs(platforms[n], CL_DEVICE_TYPE_ALL, 1, &device, NULL);
-    }
-    context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
-    queue = clCreateCommandQueue(context, device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, NULL);
-}
-
-static memory_t upload(const void *host, size_t bytes)
-{
-    return clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, bytes, (void *)host, NULL);
-}
-
-#define download(host, memory) \
-    (clFinish(queue), clEnqueueReadBuffer(queue, memory, CL_TRUE, 0, sizeof host, host, 0, NULL, NULL))
-#define create(op, options, kernel) acme_cl_create_with(op, context, device, options, kernel)
-#endif
-
-#define EXPECT(condition) \
-    if (!(condition)) { \
-        printf("line %d: %s; last error: %s\n", __LINE__, #condition, API(last_error)(kernel)); \
-        exit(1); \
-    }
+#include "device.h"
 
 /* Runs a good call with one thing changed. */
 #define REFUSED(change, status, words) \
@@ -160,7 +94,7 @@ int main(void)
     EXPECT(create(API(find)("narrow"), NULL, &kernel) == ACME_OK);
     EXPECT(API(query)(kernel, inputs, &many, NULL, NULL) == ACME_ERROR_WIDTH);
     API(destroy)(kernel);
-    for (int status = 0; status <= ACME_ERROR_INDEX; ++status) {
+    for (int status = 0; status <= ACME_ERROR_STALE; ++status) {
         EXPECT(strcmp(acme_status_message(status), acme_status_message(status + 1)) != 0);
     }
     puts("all refused");

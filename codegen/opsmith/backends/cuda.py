@@ -61,6 +61,7 @@ class Cuda(Backend):
         *SHARED_MODULES,
         *("cuda", "cuda_arrays", "dlpack", "drivers", "bindings", "pycuda", "flags"),
     )
+    c_support = ("_saved.inc", "_driver.inc")
 
     def level(self) -> str:
         return "ran" if self.is_device and not cuda.is_stand_in() else "emulated"

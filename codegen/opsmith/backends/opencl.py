@@ -61,6 +61,7 @@ class OpenCL(Backend):
     name = "opencl"
     dialect = DIALECT
     runtime_modules = (*SHARED_MODULES, "opencl")
+    c_support = ("_saved.inc",)
 
     def default_schedule(self, device: Device) -> str:
         return "cpu" if opencl.is_cpu(opencl.find_device(device)) else "gpu"

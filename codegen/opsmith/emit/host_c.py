@@ -5,14 +5,16 @@ from __future__ import annotations
 import hashlib
 import re
 import textwrap
+from collections.abc import Iterator
 from functools import partial
 from typing import ClassVar
 
 from opsmith.emit.host import Scope
 from opsmith.plan.expr import Apply, Local, Named, Symbol, Value, is_shape
-from opsmith.plan.model import Requirement
+from opsmith.plan.model import Requirement, Signature
 from opsmith.plan.printing import AND, ATOM, COMPARISONS, OR, CPrinter
 
+DEFAULT_PREFIX = "opsmith"
 _CAN_OVERFLOW = {"count_of", "dense_strides", "run_ends", "merge_runs"}
 _MACROS = {
     "add": "SUM",
@@ -76,3 +78,24 @@ def message_arguments(requirement: Requirement, scope: Scope, prefix: str) -> tu
 
 def source_digest(text: str) -> str:
     return f"0x{hashlib.sha256(text.encode()).hexdigest()[:15]}"
+
+
+def op_symbol(prefix: str, name: str, api: str) -> str:
+    """A kernel's name to the linker. In source it is always NAME_api."""
+    return f"{name}_{api}" if prefix == DEFAULT_PREFIX else f"{prefix}_{api}_op_{name}"
+
+
+def value_names(signature: Signature) -> Iterator[str]:
+    for item in signature.parameters:
+        yield f"{item.name}_rank" if item.kind == "shape" else item.name
+        yield from (f"{item.name}{dim}" for dim in range(item.max_rank))
+
+
+def c_string(text: str) -> str:
+    """Of any text. All but a plain name is written as numbers, which can hide nothing."""
+    if re.fullmatch(r"[\w /:#=.-]{0,4000}", text, re.ASCII) and ".." not in text:
+        return f'"{text}"'
+    data = text.encode(errors="replace")
+    if len(data) > 4000:  # C99 promises no longer string
+        return "(const char[]){" + "".join(f"'\\{byte:o}', " for byte in data) + "0}"
+    return '"' + "".join(f"\\{byte:03o}" for byte in data) + '"'

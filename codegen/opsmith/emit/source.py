@@ -57,7 +57,9 @@ class Source:
         return (*others, *filter(None, [self.fallback]), last)
 
 
-def render_source(plan: Plan, dialect: Dialect, only: Sequence[str] | None = None) -> Source:
+def render_source(
+    plan: Plan, dialect: Dialect, only: Sequence[str] | None = None, prefix: str = "opsmith"
+) -> Source:
     wanted = [name for name in dialect.schedules if only is None or name in only]
     schedules = tuple(schedule for schedule in plan.schedules if schedule.name in wanted)
     fallback = plan.fallback if dialect.has_fallback and "gpu" in wanted else None
@@ -90,7 +92,7 @@ def render_source(plan: Plan, dialect: Dialect, only: Sequence[str] | None = Non
         "extension": extension,
     }
     symbols = list(dict.fromkeys(entry.symbol for entry in entries.values()))
-    context |= {"used": used, "symbols": symbols, "dialect": dialect}
+    context |= {"used": used, "symbols": symbols, "dialect": dialect, "prefix": prefix}
     text = templates.render("kernels/file.mako", context).rstrip() + "\n"
     return Source(plan, dialect, schedules, fallback, entries, extension, text)
 

@@ -21,7 +21,7 @@ from opsmith.plan.printing import SpecPrinter
 from opsmith.support import support
 from opsmith.version import VERSION
 
-_SHARED_C = (".h", "_sizes.h", "_plan.h", "_checks.h", "_calls.inc")
+_SHARED_C = (".h", "_sizes.h", "_plan.h", "_checks.h", "_calls.inc", "_lookup.inc", "_onnx.inc")
 
 
 def python_stub(source: Source) -> str:
@@ -37,14 +37,14 @@ def _package(about: str) -> str:
     return templates.render("host/package.py.mako", {"about": about})
 
 
-def _support_files(backend: str, prefix: str, names: Sequence[str]) -> Iterator[tuple[str, str]]:
+def _support_files(backend: str, prefix: str, plans: Sequence[Plan]) -> Iterator[tuple[str, str]]:
     """Each backend's folder has all that it needs, so that it can be vendored alone."""
     api = DIALECTS[backend].api
     yield "__init__.py", _package("A module for each kernel")
     modules = (f"{stem}.py" for stem in BACKENDS[backend].runtime_modules)
     for name in (f"_opsmith_{x}" for x in (*modules, *BACKENDS[backend].runtime_sources)):
         yield name, (PYTHON_SUPPORT / name).read_text(encoding="utf-8")
-    for ending in (*_SHARED_C, f"_{api}.h", f"_{api}.c"):
+    for ending in (*_SHARED_C, *BACKENDS[backend].c_support, f"_{api}.h", f"_{api}.c"):
         text = (C_SUPPORT / f"opsmith{ending}").read_text(encoding="utf-8")
         yield (
             prefix + ending,
@@ -54,7 +54,7 @@ def _support_files(backend: str, prefix: str, names: Sequence[str]) -> Iterator[
                 text,
             ),
         )
-    context = {"prefix": prefix, "api": api, "names": names}
+    context = {"prefix": prefix, "api": api, "names": [x.name for x in plans], "plans": plans}
     yield f"{prefix}_{api}_table.c", templates.render("host/table.c.mako", context)
 
 
@@ -78,17 +78,19 @@ def render_tree(
 ) -> dict[str, str]:
     files = {"__init__.py": _package("Kernels, in a package for each backend")}
     files["LICENSE"] = LICENSE_FILE.read_text(encoding="utf-8")
-    kernels = []
+    kernels, described = [], []
     for by_backend in plans:  # tuning can set them apart
         sources = {
-            name: render_source(by_backend[name], DIALECTS[name], schedules) for name in backends
+            name: render_source(by_backend[name], DIALECTS[name], schedules, prefix)
+            for name in backends
         }
         for backend, source in sources.items():
             files |= {f"{backend}/{name}": text for name, text in _kernel_files(source, prefix)}
-        kernels.append(_manifest_entry(by_backend[backends[0]], sources))
+        described.append(by_backend[backends[0]])
+        kernels.append(_manifest_entry(described[-1], sources))
     names = [kernel["name"] for kernel in kernels]
     for backend in backends:
-        for name, text in _support_files(backend, prefix, names):
+        for name, text in _support_files(backend, prefix, described):
             if files.setdefault(f"{backend}/{name}", text) is not text:
                 raise SpecError(f"a kernel's name is that of the support file {name}: rename it")
     context: dict[str, Any] = {"prefix": prefix, "backends": backends, "names": names}
@@ -118,6 +120,7 @@ def _manifest_entry(plan: Plan, sources: dict[str, Source]) -> dict[str, Any]:
         "outputs": [_tensor_entry(tensor) for tensor in plan.signature.outputs],
         "values": [parameter.name for parameter in plan.signature.parameters],
         "nodes": list(plan.nodes),
+        **({"fused_nodes": list(plan.fused_nodes)} if plan.fused_nodes else {}),
         "schedules": {
             backend: [schedule.name for schedule in source.schedules]
             for backend, source in sources.items()

@@ -354,3 +354,4 @@ class Plan:
     schedules: tuple[Schedule, ...]
     fallback: Schedule  # stands in for `gpu` on a device that cannot fit its groups
     nodes: tuple[str, ...] = ()
+    fused_nodes: tuple[str, ...] = ()

@@ -116,6 +116,9 @@ class KernelKeys(BaseModel):
     nodes: Annotated[tuple[str, ...], PlainValidator(_parse_nodes)] = forms.key(
         (), "model nodes that the kernel serves", forms.one_or_list({"type": "string"})
     )
+    fused_nodes: Annotated[tuple[str, ...], PlainValidator(_parse_nodes)] = forms.key(
+        (), "model nodes that its post-ops replace", forms.one_or_list({"type": "string"})
+    )
 
     @model_validator(mode="after")
     def _has_one_shape(self) -> Self:

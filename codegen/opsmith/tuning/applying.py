@@ -25,7 +25,7 @@ def _digest(text: str) -> str:
 
 def problem_digest(item: planner.Planned) -> str:
     """Of the keys that were changed from their defaults, so that a new key disturbs no entry."""
-    keys, ignored = item.keys, ("name", "nodes", "examples")
+    keys, ignored = item.keys, ("name", "nodes", "fused_nodes", "examples")
     defaults = {name: field.default for name, field in type(keys).model_fields.items()}
     return _digest(
         repr(

@@ -16,6 +16,7 @@ import numpy as np
 from opsmith.backends import DIALECTS
 from opsmith.devices import host_compiler, native
 from opsmith.devices.emulator import standin
+from opsmith.emit.host_c import op_symbol
 from opsmith.emit.output import open_tree
 from opsmith.errors import BuildError
 from opsmith.plan.model import Plan
@@ -75,7 +76,7 @@ def c_values(plan: Plan, values: Mapping[str, Any], rank: int) -> Any:
 
 @cache
 def _runtime(path: Path, backend: str, flags: tuple[str, ...]) -> ctypes.CDLL:
-    # The program takes whichever libcuda.so.1 it finds, so linking to the stand-in suits a GPU too.
+    # Older trees link the driver. A program takes whichever it finds, so the stand-in suits a GPU.
     standins = [str(standin.library())] if backend == "cuda" else []
     libraries = [*host_compiler.link_flags(backend), *standins]
     return host_compiler.shared_library([path], backend, [*flags, *libraries])
@@ -99,7 +100,8 @@ class CKernel:
         self._twin, self._c_plan, self._prefix = twin, plan, f"{open_tree(tree)['prefix']}_{api}"
         self._library = _runtime(tree / backend / f"{self._prefix}.c", backend, flags)
         stub = _stub_library(tree / backend / f"{plan.name}.c", backend, flags)
-        self._op = c_int.in_dll(stub, f"{plan.name}_{api}")
+        symbol = op_symbol(open_tree(tree)["prefix"], plan.name, api)
+        self._op = c_int.in_dll(stub, symbol if hasattr(stub, symbol) else f"{plan.name}_{api}")
         self._handles: dict[tuple[int, bool], c_void_p] = {}
         self._wide = False
         if backend == "opencl":

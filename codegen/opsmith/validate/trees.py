@@ -97,9 +97,12 @@ def faults(tree: Path, backend: str, names: Sequence[str] | None) -> Iterator[st
 
 def _table_faults(table: Path, prefix: str, api: str, kernels: Sequence[str]) -> Iterator[str]:
     """The table is linked to ops that have only their names."""
-    ops = "".join(f'const {prefix}_{api}_op {name}_{api} = {{"{name}"}};\n' for name in kernels)
+    ops = "".join(
+        f'#include "{name}.h"\nconst {prefix}_{api}_op {name}_{api} = {{"{name}"}};\n'
+        for name in kernels
+    )
     with tempfile.TemporaryDirectory() as folder:
-        (named := Path(folder, "ops.c")).write_text(f'#include "{prefix}_{api}.h"\n{ops}')
+        (named := Path(folder, "ops.c")).write_text(ops)
         flags = ["-iquote", str(table.parent)]
         library = host_compiler.shared_library([table, named], table.parent.name, flags)
     find = getattr(library, f"{prefix}_{api}_find")

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Shapes and statuses, which every backend shares. */
+/* The types and statuses that every backend shares. */
 #ifndef OPSMITH_H
 #define OPSMITH_H
 
@@ -30,7 +30,8 @@ enum {
     OPSMITH_ERROR_COMPILE = 13,
     OPSMITH_ERROR_DRIVER = 14,
     OPSMITH_ERROR_MEMORY = 15,
-    OPSMITH_ERROR_INDEX = 16
+    OPSMITH_ERROR_INDEX = 16,
+    OPSMITH_ERROR_STALE = 17
 };
 
 /* What a status means. A handle's `last_error` says more, with the names and numbers. */
@@ -54,6 +55,7 @@ static inline const char *opsmith_status_message(int status)
     case OPSMITH_ERROR_DRIVER: return "a driver call failed";
     case OPSMITH_ERROR_MEMORY: return "the host is out of memory";
     case OPSMITH_ERROR_INDEX: return "an index is out of range";
+    case OPSMITH_ERROR_STALE: return "a saved program is damaged, or not for this kernel and device";
     default: return "unknown status";
     }
 }
@@ -73,5 +75,38 @@ typedef struct {
     char *error;         /* receives the reason for a failure, with any compiler log */
     size_t error_bytes;
 } opsmith_options;
+
+typedef struct {
+    const char *name;
+    int size;          /* of an element, in bytes */
+    const char *dtype; /* such as "float32", or "b4" for any type of 4 bytes */
+    int rank;          /* or -1 if the call decides */
+} opsmith_tensor_info;
+
+/* What a kernel takes. The op has the counts. */
+typedef struct {
+    const char *op;                     /* as in the spec */
+    const opsmith_tensor_info *tensors; /* the inputs, and then the outputs */
+    const char *const *value_names;     /* one for each of `values` */
+} opsmith_info;
+
+/* An attribute of an ONNX node: some integers, or else text. */
+typedef struct {
+    const char *name;
+    int count;
+    const int64_t *ints;
+    const char *text;
+} opsmith_attribute;
+
+/* An ONNX node. The inputs that are lists of numbers go among the attributes, as "axes",
+ * "image_shape" and "block_shape". */
+typedef struct {
+    const char *op_type;
+    const char *dtype, *index_dtype; /* of the first input, and of any indices */
+    int input_count, output_count;
+    const opsmith_shape *shapes; /* of the inputs */
+    int attribute_count;
+    const opsmith_attribute *attributes;
+} opsmith_onnx_node;
 
 #endif

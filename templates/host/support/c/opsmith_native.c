@@ -29,7 +29,7 @@ static int prepare(kernel_t *kernel, const opsmith_launch *launch)
 static opsmith_region region_of(buffer_t buffer)
 {
     const uint64_t start = (uintptr_t)buffer.memory + buffer.offset;
-    return (opsmith_region){NULL, start, buffer.memory ? buffer.bytes : 0};
+    return (opsmith_region){NULL, start, buffer.memory ? buffer.bytes : 0, NULL, 0};
 }
 
 #include "opsmith_calls.inc"
@@ -89,18 +89,19 @@ static int32_t *flag_in(buffer_t workspace)
     return (int32_t *)(uintptr_t)opsmith_aligned(region_of(workspace).start);
 }
 
-int opsmith_native_run(opsmith_native_kernel *kernel, const opsmith_native_parallel_for *threads,
+int opsmith_native_run_with(opsmith_native_kernel *kernel, const opsmith_native_parallel_for *threads,
         const opsmith_native_tensor *inputs, const opsmith_native_tensor *outputs,
-        const int64_t *values, opsmith_native_buffer workspace)
+        const int64_t *values, opsmith_native_buffer workspace, const opsmith_native_run_options *options)
 {
-    opsmith_region regions[OPSMITH_MAX_TENSORS + 1];
-    const int status = kernel ? admit(kernel, inputs, outputs, values, workspace, regions)
+    opsmith_region regions[OPSMITH_MAX_REGIONS];
+    const buffer_t flag = options ? options->flag : (buffer_t){NULL, 0, 0};
+    const int status = kernel ? admit(kernel, inputs, outputs, values, workspace, flag, regions)
             : OPSMITH_ERROR_ARGUMENT;
     if (status) {
         return status;
     }
     const opsmith_call *call = &kernel->call;
-    if (call->stub->checks_indices) {
+    if (call->stub->checks_indices && !call->shares_flag) {
         *flag_in(workspace) = 0;
     }
     for (int number = 0; number < call->launch_count; ++number) {
@@ -122,6 +123,13 @@ int opsmith_native_run(opsmith_native_kernel *kernel, const opsmith_native_paral
     return OPSMITH_OK;
 }
 
+int opsmith_native_run(opsmith_native_kernel *kernel, const opsmith_native_parallel_for *threads,
+        const opsmith_native_tensor *inputs, const opsmith_native_tensor *outputs,
+        const int64_t *values, opsmith_native_buffer workspace)
+{
+    return opsmith_native_run_with(kernel, threads, inputs, outputs, values, workspace, NULL);
+}
+
 int opsmith_native_check(opsmith_native_kernel *kernel, const opsmith_native_parallel_for *threads,
         opsmith_native_buffer workspace)
 {
@@ -131,6 +139,20 @@ int opsmith_native_check(opsmith_native_kernel *kernel, const opsmith_native_par
         return status;
     }
     return finish_check(kernel, kernel->call.stub->checks_indices ? *flag_in(workspace) : 0);
+}
+
+int opsmith_native_check_flag(opsmith_native_kernel *kernel,
+        const opsmith_native_parallel_for *threads, opsmith_native_buffer flag)
+{
+    const int status = start_flag_check(kernel, flag);
+    (void)threads;
+    if (status) {
+        return status;
+    }
+    int32_t *place = (int32_t *)(uintptr_t)region_of(flag).start;
+    const int32_t found = *place;
+    *place = 0;
+    return finish_check(kernel, found);
 }
 
 void opsmith_native_destroy(opsmith_native_kernel *kernel)

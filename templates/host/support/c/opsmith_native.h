@@ -38,11 +38,30 @@ typedef struct {
     void *host;
 } opsmith_native_parallel_for;
 
+/* For `run_with`. All zeros is what `run` does. */
+typedef struct {
+    opsmith_native_buffer flag; /* 4 bytes, at first 0, in which many runs may note a bad index */
+} opsmith_native_run_options;
+
 /* Every kernel of this tree, ending in NULL. */
 extern const opsmith_native_op *const opsmith_native_ops[];
 
 /* The kernel of that name, or NULL. */
 const opsmith_native_op *opsmith_native_find(const char *name);
+
+/* The kernel that serves a node of the model that the spec was made from, or NULL. */
+const opsmith_native_op *opsmith_native_find_node(const char *name);
+
+/* Whether the kernel of the node before this activation applies it, so that it must be skipped. */
+int opsmith_native_is_fused(const char *name);
+
+/* The kernel from `opsmith init --all-onnx` that serves such a node, or NULL. */
+const opsmith_native_op *opsmith_native_find_onnx(const opsmith_onnx_node *node);
+
+/* Fills in the op's `value_count` values for a node. */
+int opsmith_native_node_values(const opsmith_native_op *op, const opsmith_onnx_node *node, int64_t *values);
+
+opsmith_info opsmith_native_info(const opsmith_native_op *op);
 
 /* Refuses a kernel that was built for instructions that this CPU lacks. On failure `*kernel` is
  * NULL. The options' `units` is the number of threads to plan for, by default one for each core. */
@@ -60,10 +79,18 @@ int opsmith_native_query(opsmith_native_kernel *kernel, const opsmith_native_ten
 int opsmith_native_run(opsmith_native_kernel *kernel, const opsmith_native_parallel_for *threads,
         const opsmith_native_tensor *inputs, const opsmith_native_tensor *outputs,
         const int64_t *values, opsmith_native_buffer workspace);
+int opsmith_native_run_with(opsmith_native_kernel *kernel, const opsmith_native_parallel_for *threads,
+        const opsmith_native_tensor *inputs, const opsmith_native_tensor *outputs,
+        const int64_t *values, opsmith_native_buffer workspace, const opsmith_native_run_options *options);
 
-/* Reports a bad index in the last `run` that used this workspace. `threads` is not used. */
+/* Reports a bad index in the last run that used this workspace, if it had no flag.
+ * `threads` is not used. */
 int opsmith_native_check(opsmith_native_kernel *kernel, const opsmith_native_parallel_for *threads,
         opsmith_native_buffer workspace);
+
+/* Reports a bad index in any run that was given this flag, and clears it. Any handle serves. */
+int opsmith_native_check_flag(opsmith_native_kernel *kernel,
+        const opsmith_native_parallel_for *threads, opsmith_native_buffer flag);
 
 void opsmith_native_destroy(opsmith_native_kernel *kernel);
 
