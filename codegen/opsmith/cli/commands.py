@@ -36,6 +36,7 @@ TuningFiles = Annotated[
 TunedFor = Annotated[
     str | None, typer.Option(help="Part of a device's name, if the files cover several.")
 ]
+Prefix = Annotated[str | None, typer.Option(help="In place of opsmith in the C interface.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 JsonFile = Annotated[
     Path | None, typer.Option("--out", "-o", help="Also write JSON here, as the results come.")
@@ -306,17 +307,28 @@ def _create(path: Path, text: str, force: bool) -> None:
 
 @app.command()
 def from_onnx(
-    model: Annotated[Path, typer.Argument(help="An ONNX model.")],
+    models: Annotated[list[Path], typer.Argument(help="ONNX models.")],
     out: Annotated[Path, typer.Option("--out", "-o", help="The spec to write.")],
     dim: Annotated[list[str] | None, typer.Option(help="NAME=N bakes a symbolic dim.")] = None,
     ops: Annotated[
         list[str] | None, typer.Option(help="Only these ops, such as MaxPool,reduce.")
     ] = None,
     conv: Annotated[bool, typer.Option("--conv", help="Include the convolutions.")] = False,
+    fuse: Annotated[
+        bool, typer.Option("--fuse", help="Apply a following activation in the same kernel.")
+    ] = False,
+    prefix: Prefix = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Compare each kernel with ONNX Runtime on its nodes.")
+    ] = False,
+    inputs: Annotated[
+        Path | None, typer.Option(help="For --check: the models' inputs, from numpy.savez.")
+    ] = None,
+    backend: Annotated[str | None, typer.Option(help="For --check. [default: native]")] = None,
     force: Force = False,
 ) -> None:
-    """Write a spec for a model's nodes, and list those that it skips."""
-    from opsmith.cli import reports
+    """Write a spec for the nodes of models, and list those that it skips."""
+    from opsmith.cli import console, onnx_reports
     from opsmith.onnx.from_onnx import from_onnx
 
     given = _parse_sizes(dim or ())
@@ -325,19 +337,43 @@ def from_onnx(
     }
     if dims != given:
         raise UsageError("--dim takes NAME=N, where N is one number that is not negative")
-    imported = from_onnx(model, dims, [op for entry in ops or () for op in entry.split(",")], conv)
-    reports.skipped(imported.skipped)
+    if (inputs or backend) and not check:
+        raise UsageError("--inputs and --backend are for --check: add it")
+    wanted = [op for entry in ops or () for op in entry.split(",")]
+    imported = from_onnx(models, dims, wanted, conv, prefix=prefix, fuse=fuse)
+    onnx_reports.skipped(imported)
     if not imported.kernels:
-        raise UsageError(f"{model} has no node that Opsmith can serve, so no spec was written")
-    text = imported.to_toml()
+        onnx_reports.served(imported)
+        names = " and ".join(map(str, models))
+        raise UsageError(f"{names} has no node that Opsmith can serve, so no spec was written")
+    text, has_faults = imported.to_toml(), False
     _create(out, text, force or (out.is_file() and out.read_bytes() == text.encode()))
     print(f"{out}: {len(imported.kernels)} kernels")
+    if check:
+        from opsmith.onnx import checking
+
+        feeds = checking.read_inputs(inputs) if inputs else None
+        onnx_reports.checked(checked := checking.check(imported, feeds, backend, console.progress))
+        has_faults = bool(checked.faults)
+    onnx_reports.served(imported)
+    raise typer.Exit(int(has_faults))
 
 
 @app.command()
-def init(path: Annotated[Path, typer.Argument()] = Path("spec.toml"), force: Force = False) -> None:
+def init(
+    path: Annotated[Path, typer.Argument()] = Path("spec.toml"),
+    all_onnx: Annotated[
+        bool, typer.Option("--all-onnx", help="Write a spec that serves any ONNX model.")
+    ] = False,
+    force: Force = False,
+) -> None:
     """Write a commented starter spec."""
-    _create(path, (TEMPLATES / "starter.toml").read_text(encoding="utf-8"), force)
+    if all_onnx:
+        from opsmith.onnx.all_onnx import all_onnx_spec
+
+        _create(path, all_onnx_spec(), force)
+    else:
+        _create(path, (TEMPLATES / "starter.toml").read_text(encoding="utf-8"), force)
     print(f"Wrote {path}. Next: opsmith generate {path} --out kernels")
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -136,13 +136,6 @@ def quality(functions: Sequence[Quality]) -> None:
     ]
     table(["sm_90 function", *header], map(cells, functions))
     print("Sector use is by a warp's request (and by a whole group), where the sizes are known.")
-
-
-def skipped(by_reason: Mapping[str, Sequence[str]]) -> None:
-    for reason, names in by_reason.items():
-        # As Python literals, so that a model's names cannot send control codes to the terminal.
-        listed = ", ".join(ascii(name[:60]) for name in names[:3]) + ", ..." * (len(names) > 3)
-        print(f"Skipped {len(names)} {reason} ({listed})")
 
 
 def devices(items: Iterable[Item]) -> None:

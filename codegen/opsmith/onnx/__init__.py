@@ -1,1 +1,1 @@
-"""Meeting other tools where they are."""
+"""From ONNX models to specs."""

@@ -1,107 +1,199 @@
-"""A spec for the nodes of an ONNX model."""
+"""A spec for the nodes of ONNX models."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from opsmith import planner
 from opsmith.errors import SpecError, UsageError
-from opsmith.onnx.graph import Graph
+from opsmith.onnx.fusing import Activations, Fusion
+from opsmith.onnx.graph import Graph, Site, check_dims
 from opsmith.ops import FAMILIES, MODELS
 from opsmith.ops.onnx_node import Node, SkipError
 from opsmith.spec import words
+from opsmith.spec.writer import to_toml
 
 TRANSLATORS = {op: family.from_onnx for family in FAMILIES for op in family.from_onnx.OPS}
+NO_SUCH_OP = "Opsmith has no such op"
+
+Model = str | PathLike[str]
+
+
+class _NotWantedError(SkipError):
+    """The node is rightly left without a kernel."""
+
+
+class Served(NamedTuple):
+    name: str  # as the spec has it
+    graph: Graph
+    site: Site
+    keys: dict[str, Any]
+    last: Site  # whose results the kernel gives: the node, or its activation
 
 
 @dataclass(frozen=True)
 class Imported:
     kernels: list[dict[str, Any]]
     skipped: dict[str, list[str]]  # the nodes' names, by reason
+    missed: dict[str, list[str]] = field(default_factory=dict)  # those that should have been served
+    other_ops: Counter[str] = field(default_factory=Counter)
+    served: list[Served] = field(default_factory=list, compare=False, repr=False)
+    prefix: str | None = None
+
+    @property
+    def wanted_count(self) -> int:
+        return len(self.served) + sum(map(len, self.missed.values()))
 
     def to_toml(self) -> str:
-        lines = [
-            "# Made by `opsmith from-onnx`. A name in a shape arrives at run time.",
-            "format = 1",
-        ]
-        for keys in self.kernels:
-            lines += ["", "[[kernel]]", *(f"{key} = {_toml(value)}" for key, value in keys.items())]
-        return "\n".join(lines) + "\n"
+        comment = "Made by `opsmith from-onnx`. A name in a shape arrives at run time."
+        return to_toml(comment, self.kernels, self.prefix)
 
 
 def from_onnx(
-    model: str | PathLike[str],
+    model: Model | Sequence[Model],
     dims: Mapping[str, int] | None = None,
     ops: Sequence[str] = (),
     conv: bool = False,
+    *,
+    prefix: str | None = None,
+    fuse: bool = False,
 ) -> Imported:
     """`dims` bakes symbolic dims. `ops` keeps only those ops, by ONNX's names or by ours.
 
     A vendor's library often serves convolutions better, so they need `conv`, or a place in `ops`.
+    With `fuse`, a convolution or a pool also applies the activation that follows it.
     """
     try:
         wanted = {words.fold(words.choose(op, [*TRANSLATORS, *MODELS])) for op in ops}
     except ValueError as error:
         raise UsageError(f"--ops: {error}") from None
-    if conv and wanted:
-        wanted.add("conv")
-    kernels: dict[str, dict[str, Any]] = {}
-    skipped: dict[str, list[str]] = defaultdict(list)
-    counts: Counter[str] = Counter()
-    for name, node in Graph(Path(model), dims or {}).nodes():
+    if prefix is not None:
+        check_prefix(prefix)
+    paths = [*dict.fromkeys(map(Path, [model] if isinstance(model, str | PathLike) else model))]
+    graphs = [Graph(path, dims or {}, may_lack_dims=True) for path in paths]
+    check_dims(dims or {}, {name for graph in graphs for name in graph.dim_names})
+    importer = _Importer(wanted | {"conv"} if conv and wanted else wanted, conv, fuse)
+    stems = Counter(path.stem for path in paths)
+    for graph in graphs:
+        label = graph.path.stem if stems[graph.path.stem] == 1 else graph.path.as_posix()
+        importer.add(graph, f"{label}:" if paths[1:] else "")
+    return importer.finish(prefix)
+
+
+def check_prefix(prefix: str) -> None:
+    kernel = {"name": "probe", "op": "gather", "rank": 1, "dtype": "b4"}
+    try:
+        planner.load({"prefix": prefix, "kernel": [kernel]})
+    except SpecError as error:
+        raise UsageError(f"--prefix: {_cause(error)}") from None
+
+
+def _cause(error: SpecError) -> str:
+    return str(error).splitlines()[0].partition("': ")[2]
+
+
+class _Importer:
+    def __init__(self, wanted: set[str], conv: bool, fuse: bool) -> None:
+        self._wanted, self._conv, self._fuse = wanted, conv, fuse
+        self._kernels: dict[str, dict[str, Any]] = {}
+        self._checked: dict[str, dict[str, Any]] = {}
+        self._stems: Counter[str] = Counter()
+        self._skipped: dict[str, list[str]] = defaultdict(list)
+        self._missed: dict[str, list[str]] = defaultdict(list)
+        self._others: Counter[str] = Counter()
+        self._served: list[Served] = []
+
+    def finish(self, prefix: str | None) -> Imported:
+        kernels, skipped = list(self._kernels.values()), dict(self._skipped)
+        return Imported(kernels, skipped, dict(self._missed), self._others, self._served, prefix)
+
+    def add(self, graph: Graph, label: str) -> None:
+        activations, fused = Activations(graph.sites), set[Site]()
+        for site in (site for site in graph.sites if site not in fused):
+            name, op = label + site.name, site.node.op
+            try:
+                keys = self._keys(site)
+            except SkipError as error:
+                reason = f"{words.quote(op)}: {error}"
+                self._skipped[reason].append(name)
+                if not isinstance(error, _NotWantedError):
+                    self._missed[reason].append(name)
+                self._others.update([op] * (op not in TRANSLATORS))
+                continue
+            fusion = self._fusion(activations, site, keys)
+            kernel = self._kernel(keys | ({"post_ops": fusion.post_ops} if fusion else {}))
+            kernel["nodes"].append(name)
+            if fusion:
+                fused.update(fusion.sites)
+                kernel.setdefault("fused_nodes", []).extend(label + x.name for x in fusion.sites)
+            self._served.append(
+                Served(name, graph, site, kernel, fusion.sites[-1] if fusion else site)
+            )
+
+    def _fusion(self, activations: Activations, site: Site, keys: dict[str, Any]) -> Fusion | None:
+        fusion = activations.after(site) if self._fuse else None
         try:
-            if node.op == "Conv" and not (conv or wanted):
-                raise SkipError("convolutions are included on request: add --conv")
-            keys = _keys(node, wanted)
-        except SkipError as reason:
-            skipped[f"{words.quote(node.op)}: {reason}"].append(name)
-            continue
-        identity = repr(sorted(keys.items()))
-        if identity not in kernels:
+            return fusion if fusion and self._check(keys | {"post_ops": fusion.post_ops}) else None
+        except SkipError:
+            return None
+
+    def _kernel(self, keys: dict[str, Any]) -> dict[str, Any]:
+        """One serves all whose keys differ only in the names of their extents."""
+        unnamed = {
+            key: [n if isinstance(n, int) else "" for n in value]
+            if key.endswith("shape")
+            else value
+            for key, value in keys.items()
+        }
+        if (identity := repr(sorted(unnamed.items()))) not in self._kernels:
             stem = f"reduce_{keys['reduction']}" if keys["op"] == "reduce" else keys["op"]
-            counts[stem] += 1
-            kernels[identity] = {"name": f"{stem}_{counts[stem]}", **keys, "nodes": []}
-        kernels[identity]["nodes"].append(name)
-    return Imported(list(kernels.values()), dict(skipped))
+            self._stems[stem] += 1
+            self._kernels[identity] = {"name": f"{stem}_{self._stems[stem]}", **keys, "nodes": []}
+        return self._kernels[identity]
+
+    def _keys(self, site: Site) -> dict[str, Any]:
+        node = site.node
+        if node.op not in TRANSLATORS:
+            raise _NotWantedError(NO_SUCH_OP)
+        if node.op == "Gather" and site.reads_shape:
+            raise _NotWantedError("it only picks from a Shape, which is the host's work")
+        if node.op == "Conv" and not (self._conv or self._wanted):
+            raise _NotWantedError("convolutions are included on request: add --conv")
+        names = {words.fold(node.op), words.fold(TRANSLATORS[node.op].OPS[node.op])}
+        if self._wanted and not self._wanted & names:
+            raise _NotWantedError("it is not among --ops")
+        return self._check(_translate(node))
+
+    def _check(self, keys: dict[str, Any]) -> dict[str, Any]:
+        """The keys without what only repeats a default."""
+        if repr(keys) not in self._checked:
+            try:
+                checked = planner.load(keys).kernels[0].keys
+            except SpecError as error:
+                raise SkipError(_cause(error)) from None
+
+            def is_default(key: str) -> bool:
+                value, default = getattr(checked, key), type(checked).model_fields[key].default
+                return bool(
+                    value == default or (default in ((0,), (1,)) and {*value} == {*default})
+                )
+
+            self._checked[repr(keys)] = {x: getattr(checked, x) for x in keys if not is_default(x)}
+        return self._checked[repr(keys)]
 
 
-def _keys(node: Node, wanted: set[str]) -> dict[str, Any]:
-    """Checked, and without what only repeats a default."""
-    if node.op not in TRANSLATORS:
-        has_graph = node.op in ("If", "Loop", "Scan")
-        raise SkipError("subgraphs are not searched" if has_graph else "Opsmith has no such op")
-    if wanted and words.fold(node.op) not in wanted and not wanted & {*map(words.fold, MODELS)}:
-        raise SkipError("it is not among --ops")
+def _translate(node: Node) -> dict[str, Any]:
     # An attribute must not pass for one of the keys that ONNX does not have.
     if foreign := node.attributes.keys() - {*TRANSLATORS[node.op].ATTRIBUTES}:
         raise SkipError(f"it has the unknown attribute {words.quote(min(map(str, foreign)))}")
-    keys: dict[str, Any] = TRANSLATORS[node.op].translate(node)
-    if wanted and not wanted & {words.fold(node.op), words.fold(keys["op"])}:
-        raise SkipError("it is not among --ops")
-    try:
-        checked = planner.load(keys).kernels[0].keys
-    except SpecError as error:
-        raise SkipError(str(error).splitlines()[0].partition("': ")[2]) from None
-
-    def is_default(key: str) -> bool:
-        value, default = getattr(checked, key), type(checked).model_fields[key].default
-        return bool(value == default or (default in ((0,), (1,)) and {*value} == {*default}))
-
-    return {key: getattr(checked, key) for key in keys if not is_default(key)}
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, bool | int | float):
-        return str(value).lower()
-    if isinstance(value, list | tuple):
-        items = list(map(_toml, value))
-        if sum(map(len, items)) > 80:
-            return "[\n" + "".join(f"    {item},\n" for item in items) + "]"
-        return f"[{', '.join(items)}]"
-    letters = (x if " " <= x <= "~" and x not in '"\\' else f"\\U{ord(x):08X}" for x in str(value))
-    return f'"{"".join(letters)}"'
+    for name, value in node.attributes.items():
+        numbers = value if isinstance(value, list) else [value]
+        is_number = all(isinstance(item, int | float) for item in numbers)
+        if not (isinstance(value, str) if name in ("auto_pad", "reduction") else is_number):
+            raise SkipError(f"its attribute {words.quote(name)} has the wrong type")
+    return TRANSLATORS[node.op].translate(node)

@@ -1,9 +1,12 @@
-"""Reading an ONNX model's nodes, with inferred shapes. Every name in a model is untrusted text."""
+"""A model's nodes as the families see them. Every name in a model is untrusted text."""
 
 from __future__ import annotations
 
+import importlib.util
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,123 +14,108 @@ from opsmith.errors import DeviceError, UsageError
 from opsmith.ops.onnx_node import Input, Node
 from opsmith.spec import fields, words
 
-_SMALL = 64  # elements in a constant that could be a list of axes or a shape
+_PLACEHOLDER = re.compile(r"(?i)\W*(none|null|unknown|unk_*\d*|\d*)\W*")
+# These stand for unknown extents, and for run-time attributes.
+_OUR_NAMES = re.compile(r"[di]\d+|image_channels|axes|(image|kernel)_shape\d")
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A node in its place."""
+
+    name: str  # unique in the model
+    node: Node
+    proto: Any
+    scope: Any
+    reads_shape: bool  # its first input is the result of a Shape
 
 
 class Graph:
-    def __init__(self, path: Path, dims: Mapping[str, int]) -> None:
+    def __init__(self, path: Path, dims: Mapping[str, int], may_lack_dims: bool = False) -> None:
+        if importlib.util.find_spec("onnx") is None:
+            raise DeviceError('onnx is missing: run `pip install ".[onnx]"` in the checkout')
+        from opsmith.onnx import inference, loading
+
+        self.path, self.dims, self._safe_names = path, dims, dict[str, str]()
         try:
-            import onnx
-        except ImportError:
-            raise DeviceError(
-                'onnx is missing: run `pip install ".[onnx]"` in the checkout'
-            ) from None
-        self._onnx, self._safe_names = onnx, dict[str, str]()
-        try:
-            model = onnx.load_model(path, format="protobuf", load_external_data=False)
-            if not (model.graph.node and model.opset_import):
-                raise ValueError("it has no nodes, or no opset")
-            self._declared = self._bake(model.graph, dims)
-            self._graph = graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
-            self._values = {
-                item.name: self._typed(item.type)
-                for item in (*graph.value_info, *graph.output, *graph.input)
-            }
-            self._values |= {name: self._fixed(tensor) for name, tensor in self._constants(graph)}
-        except (OSError, UsageError):
+            self.model = loading.load(path)
+            inferred = inference.Inference(self.model, path.parent, dims)
+            shapes = filter(None, map(inference.extents_of, inferred.declared.values()))
+            self.dim_names = {n for shape in shapes for n in shape if isinstance(n, str) and n}
+            self.sites = list(self._sites(inferred.sites))
+        except OSError:
             raise
         except Exception as error:  # protobuf and onnx each have their own
             reason = words.quote(str(error))
             raise UsageError(f"{path} is damaged or not an ONNX model: {reason}") from None
-
-    def _bake(self, graph: Any, dims: Mapping[str, int]) -> set[str]:
-        values = (*graph.input, *graph.value_info, *graph.output)
-        named = [dim for item in values for dim in item.type.tensor_type.shape.dim if dim.dim_param]
-        declared = {dim.dim_param for dim in named}
-        for name in dims.keys() - declared:
-            known = ", ".join(sorted(map(words.quote, declared))) or "none"
-            raise UsageError(f"--dim: the model has no dim {name!r}; it has {known}")
-        for dim in named:
-            if dim.dim_param in dims:
-                dim.dim_value = dims[dim.dim_param]
-        return declared
-
-    def _constants(self, graph: Any) -> Iterator[tuple[str, Any]]:
-        yield from ((tensor.name, tensor) for tensor in graph.initializer)
-        for node in graph.node:
-            if node.op_type == "Constant" and node.attribute and node.output:
-                kind, value = (
-                    node.attribute[0].name,
-                    self._onnx.helper.get_attribute_value(node.attribute[0]),
-                )
-                if kind in ("value_int", "value_ints"):
-                    dims, numbers = ([len(value)], value) if kind == "value_ints" else ([], [value])
-                    value = self._onnx.helper.make_tensor(
-                        "", self._onnx.TensorProto.INT64, dims, numbers
-                    )
-                if isinstance(value, self._onnx.TensorProto):
-                    yield node.output[0], value
-
-    def _dtype(self, number: int) -> str | None:
-        return str(self._onnx.helper.tensor_dtype_to_np_dtype(number).name) if number else None
-
-    def _fixed(self, tensor: Any) -> Input:
-        is_list = len(tensor.dims) <= 1 and max(tensor.dims, default=1) <= _SMALL
-        readable = is_list and tensor.data_location != tensor.EXTERNAL  # never open another file
-        values = self._onnx.numpy_helper.to_array(tensor) if readable else None
-        return Input(list(tensor.dims), self._dtype(tensor.data_type), values)
-
-    def _typed(self, declared: Any) -> Input:
-        tensor = declared.tensor_type
-        shape = (
-            [self._extent(dim) for dim in tensor.shape.dim] if tensor.HasField("shape") else None
-        )
-        return Input(shape, self._dtype(tensor.elem_type))
-
-    def _extent(self, dim: Any) -> int | str:
-        """A number, a safe form of the model's name, or "" where nothing is known."""
-        if dim.HasField("dim_value") and dim.dim_value >= 0:
-            return int(dim.dim_value)
-        if dim.dim_param not in self._declared:
-            return ""
-        if dim.dim_param not in self._safe_names:
-            name = re.sub(r"[^A-Za-z0-9]+", "_", str(dim.dim_param)).strip("_")[:40]
-            while not _is_usable(name) or name in self._safe_names.values():
-                name = f"dim_{name}" if len(name) < 48 else f"dim_{len(self._safe_names)}"
-            self._safe_names[dim.dim_param] = name
-        return self._safe_names[dim.dim_param]
+        if not may_lack_dims:
+            check_dims(dims, self.dim_names)
 
     def nodes(self) -> Iterator[tuple[str, Node]]:
         """Each with its name. The op of another domain is prefixed with that."""
-        for number, node in enumerate(self._graph.node):
-            attributes = {}
-            for item in node.attribute:
-                value = (
-                    self._onnx.helper.get_attribute_value(item)
-                    if item.type and not item.ref_attr_name
-                    else None
-                )
-                attributes[item.name] = (
-                    value.decode(errors="replace").lower() if isinstance(value, bytes) else value
-                )
-            inputs = [
-                self._input(name, position) if name else None
-                for position, name in enumerate(node.input)
-            ]
-            op = node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
-            yield (
-                str(node.name or f"{op} #{number}"),
-                Node(str(op), attributes, inputs, sum(map(bool, node.output))),
-            )
+        return ((site.name, site.node) for site in self.sites)
 
-    def _input(self, name: str, position: int) -> Input:
-        found = self._values.get(name, Input(None, None))
-        if found.shape is None:
-            return found
-        shape = [
-            f"{'di'[min(position, 1)]}{dim}" if n == "" else n for dim, n in enumerate(found.shape)
-        ]
-        return Input(shape, found.dtype, found.constant)
+    def _sites(self, placed: list[tuple[Any, Any]]) -> Iterator[Site]:
+        from opsmith.onnx.loading import attributes_of, op_of
+
+        counts: Counter[int] = Counter()  # of the nodes of each graph
+        taken: set[str] = set()
+        for number, (proto, scope) in enumerate(placed):
+            op = op_of(proto)
+            name = str(proto.name or f"{op} #{counts[id(scope)]}")
+            counts[id(scope)] += 1
+            while name in taken:
+                name += f" #{number}"
+            taken.add(name)
+            inputs = [self._input(scope, value) if value else None for value in proto.input]
+            node = Node(op, attributes_of(proto), _labelled(inputs), sum(map(bool, proto.output)))
+            reads_shape = bool(proto.input) and scope.makers.get(proto.input[0]) == "Shape"
+            yield Site(name, node, proto, scope, reads_shape)
+
+    def _input(self, scope: Any, name: str) -> Input:
+        from onnx.helper import tensor_dtype_to_np_dtype
+
+        from opsmith.onnx.constants import is_whole
+        from opsmith.onnx.inference import extents_of
+
+        kind, value = scope.types.get(name), scope.values.get(name)
+        number, extents = kind is not None and kind.tensor_type.elem_type, extents_of(kind)
+        return Input(
+            extents and [self._safe_name(n) if isinstance(n, str) else n for n in extents],
+            str(tensor_dtype_to_np_dtype(number).name) if number else None,
+            value if is_whole(value) else None,
+        )
+
+    def _safe_name(self, given: str) -> str:
+        """An identifier, or "" for a name that says nothing."""
+        if given not in self.dim_names or _PLACEHOLDER.fullmatch(given):
+            return ""
+        if given not in self._safe_names:
+            name = re.sub(r"[^A-Za-z0-9]+", "_", given).strip("_")[:40]
+            while not _is_usable(name) or name in self._safe_names.values():
+                name = f"dim_{name}" if len(name) < 48 else f"dim_{len(self._safe_names)}"
+            self._safe_names[given] = name
+        return self._safe_names[given]
+
+
+def check_dims(dims: Mapping[str, int], declared: set[str]) -> None:
+    for name in dims.keys() - declared:
+        known = ", ".join(sorted(map(words.quote, declared))) or "none"
+        raise UsageError(f"--dim: the model has no dim {name!r}; it has {known}")
+
+
+def _labelled(inputs: list[Input | None]) -> list[Input | None]:
+    """No name comes twice, since exporters give one to extents that differ."""
+    taken: set[int | str] = {""}
+    for position, found in enumerate(inputs):
+        if found is not None and found.shape is not None:
+            shape = list(found.shape)
+            for dim, extent in enumerate(shape):
+                if isinstance(extent, str) and extent in taken:
+                    shape[dim] = Node.unknown_extent(position, dim)
+                taken.add(extent)
+            inputs[position] = replace(found, shape=shape)
+    return inputs
 
 
 def _is_usable(name: str) -> bool:
@@ -135,4 +123,4 @@ def _is_usable(name: str) -> bool:
         fields.parse_size(name)
     except ValueError:
         return False
-    return not re.fullmatch(r"[di]\d+|image_channels", name)  # those stand for unknown extents
+    return not _OUR_NAMES.fullmatch(name)

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+ANY_RANK = 8  # the most, where a model does not say
+
 
 class SkipError(Exception):
     """The node cannot be served; the message says why."""
@@ -28,18 +30,63 @@ class Node:
     def has(self, position: int) -> bool:
         return position < len(self.inputs) and self.inputs[position] is not None
 
-    def tensor(self, position: int) -> tuple[list[int | str], str]:
-        found = self.inputs[position] if self.has(position) else None
-        if found is None or found.shape is None or found.dtype is None:
-            raise SkipError(f"the rank or type of input {position} could not be inferred")
-        return list(found.shape), found.dtype
+    @staticmethod
+    def unknown_extent(position: int, dim: int) -> str:
+        return f"{'di'[min(position, 1)]}{dim}"
 
-    def constant(self, position: int, what: str) -> list[int]:
-        found = self.inputs[position] if self.has(position) else None
-        if found is None or found.constant is None:
-            raise SkipError(f"its {what} is computed at run time")
+    def _input(self, position: int) -> Input:
+        found = self.inputs[position] if position < len(self.inputs) else None
+        if found is None:
+            raise SkipError(f"it lacks input {position}")
+        return found
+
+    def dtype(self, position: int = 0) -> str:
+        if (dtype := self._input(position).dtype) is None:
+            raise SkipError(f"the type of input {position} could not be inferred")
+        return dtype
+
+    def rank(self, position: int = 0) -> int | None:
+        shape = self._input(position).shape
+        return None if shape is None else len(shape)
+
+    def shape(self, position: int = 0, rank: int | None = None) -> list[int | str]:
+        """If it is unknown, run-time extents of this rank."""
+        if (shape := self._input(position).shape) is not None:
+            return list(shape)
+        if rank is None:
+            raise SkipError(f"the rank of input {position} could not be inferred")
+        return [self.unknown_extent(position, dim) for dim in range(rank)]
+
+    def numbers(self, position: int) -> list[int] | None:
+        """The values of an input that the model fixes."""
+        found = self._input(position)
+        if found.constant is None or found.constant.dtype.kind not in "iu":
+            return [] if found.shape is not None and 0 in found.shape else None
         return [int(value) for value in found.constant.reshape(-1)]
 
-    def main(self) -> dict[str, Any]:
+    def listed(self, attribute: str) -> list[int]:
+        value = self.attributes.get(attribute, [])
+        return value if isinstance(value, list) else [value]
+
+    @property
+    def spatial_count(self) -> int | None:
+        """As the attributes of a window show it."""
+        counts = [len(self.listed(key)) for key in ("kernel_shape", "strides", "dilations")]
+        return max(*counts, len(self.listed("pads")) // 2) or None
+
+    def tensor(self, position: int) -> tuple[list[int | str], str]:
+        return self.shape(position), self.dtype(position)
+
+    def constant(self, position: int, what: str) -> list[int]:
+        if (numbers := self.numbers(position)) is None:
+            raise SkipError(f"its {what} is computed at run time")
+        return numbers
+
+    def main(self, rank: int | None = None) -> dict[str, Any]:
         """The keys that the first input gives."""
-        return dict(zip(("shape", "dtype"), self.tensor(0), strict=True))
+        return {"shape": self.shape(0, rank), "dtype": self.dtype()}
+
+    def any_rank(self, *positions: int) -> dict[str, Any]:
+        """In place of `main`: keys for whatever ranks these inputs may have."""
+        ranks = [ANY_RANK if rank is None else rank for rank in map(self.rank, positions)]
+        return {"max_rank": max(1, *ranks), "dtype": self.dtype()}

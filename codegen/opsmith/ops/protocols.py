@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Peers(Protocol):
 
 @runtime_checkable
 class Translator(Protocol):
-    OPS: tuple[str, ...]  # ONNX's names
+    OPS: Mapping[str, str]  # ours, by ONNX's names
     ATTRIBUTES: tuple[str, ...]  # that it understands; a node with another is skipped
 
     def translate(self, node: Node, /) -> dict[str, Any]:

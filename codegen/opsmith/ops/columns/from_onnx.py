@@ -5,24 +5,32 @@ from typing import Any
 
 from opsmith.ops.onnx_node import Node, SkipError
 
-OPS = ("Col2Im",)
+OPS = {"Col2Im": "col2im"}
 ATTRIBUTES = ("strides", "dilations", "pads")
 
 
 def translate(node: Node) -> dict[str, Any]:
-    (columns, dtype), image, block = (
-        node.tensor(0),
-        node.constant(1, "image shape"),
-        node.constant(2, "block shape"),
-    )
-    if len(columns) != 3 or min(block, default=0) < 1:
+    columns, count = node.shape(0, 3), _spatial_count(node)
+    image, block = node.numbers(1), node.numbers(2)
+    if len(columns) != 3 or min(block or [1]) < 1:
         raise SkipError("its columns or its block have the wrong shape")
-    channels = columns[1] // math.prod(block) if isinstance(columns[1], int) else "image_channels"
-    shape = [columns[0], channels, *image]
+    channels = (
+        columns[1] // math.prod(block)
+        if block and isinstance(columns[1], int)
+        else "image_channels"
+    )
     return {
         "op": "col2im",
-        "shape": shape,
-        "dtype": dtype,
-        "kernel_shape": block,
+        "shape": [columns[0], channels, *(image or (f"image_shape{n}" for n in range(count)))],
+        "dtype": node.dtype(),
+        "kernel_shape": block or [f"kernel_shape{n}" for n in range(count)],
         **node.attributes,
     }
+
+
+def _spatial_count(node: Node) -> int:
+    lengths = (n for position in (1, 2) for n in node.shape(position, 1))
+    count = next((n for n in lengths if isinstance(n, int)), node.spatial_count)
+    if count is None or not 1 <= count <= 3:
+        raise SkipError("its image must be known to have 1 to 3 dims")
+    return count

@@ -6,7 +6,7 @@ from typing import Any
 
 from opsmith.ops.onnx_node import Node, SkipError
 
-OPS: tuple[str, ...] = ()
+OPS: dict[str, str] = {}
 ATTRIBUTES: tuple[str, ...] = ()
 
 

@@ -1,0 +1,127 @@
+"""Comparing each kernel of an imported spec with ONNX Runtime, on its nodes' real inputs."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opsmith.api.compiling import compile as compile_kernel
+from opsmith.api.progress import Progress, silently
+from opsmith.errors import UsageError
+from opsmith.onnx.from_onnx import Imported, Served
+from opsmith.onnx.running import RunError, Values, Watcher, invented_inputs
+
+# Of the result that the same kernel gives for the inputs' magnitudes, by the size of an element.
+# ONNX Runtime keeps no carry in a long sum.
+_TOLERANCES = {2: 2e-3, 4: 1e-4, 8: 1e-12}
+_EXACT_OPS = ("gather", "gather_elements", "gather_nd", "max_pool")
+
+
+@dataclass
+class Checked:
+    agreed: list[str] = field(default_factory=list)
+    unreached: list[str] = field(default_factory=list)  # in a subgraph that the inputs cannot run
+    faults: list[tuple[str, str]] = field(default_factory=list)  # a node or a model, and what
+
+
+def read_inputs(path: Path) -> Values:
+    try:
+        with np.load(path) as archive:
+            return dict(archive)
+    except OSError:
+        raise
+    except Exception:  # of NumPy, zipfile or zlib
+        raise UsageError(f"{path} is not a file of arrays from numpy.savez") from None
+
+
+def check(
+    imported: Imported,
+    inputs: Values | None = None,
+    backend: str | None = None,
+    progress: Progress = silently,
+) -> Checked:
+    """The kernels are read back from the spec's text. Without `inputs`, some are invented."""
+    written = {keys["name"]: keys for keys in tomllib.loads(imported.to_toml())["kernel"]}
+    checked = Checked()
+    for graph in dict.fromkeys(item.graph for item in imported.served):
+        served = [item for item in imported.served if item.graph is graph]
+        watcher = Watcher(graph, {site for item in served for site in (item.site, item.last)})
+        try:
+            seen = watcher.watch(invented_inputs(graph) if inputs is None else [inputs])
+        except RunError as error:
+            fix = "; give inputs that suit it with --inputs" * (inputs is None)
+            checked.faults.append(
+                (str(graph.path), f"ONNX Runtime cannot run it: {str(error)!a}{fix}")
+            )
+            continue
+        for item in progress(served, "Checking"):
+            if item.site not in seen:
+                checked.unreached.append(item.name)
+            elif fault := _fault(
+                item, written[item.keys["name"]], seen[item.site], backend or "native"
+            ):
+                checked.faults.append((item.name, f"{item.keys['name']} {fault}"))
+            else:
+                checked.agreed.append(item.name)
+    return checked
+
+
+def _run_time_values(op: str, attributes: Mapping[str, Any], inputs: list[Any]) -> dict[str, Any]:
+    """All that a node's kernel might take."""
+    if op == "Col2Im":
+        lists = zip(("image_shape", "kernel_shape"), inputs[1:], strict=True)
+        return {f"{key}{n}": int(size) for key, sizes in lists for n, size in enumerate(sizes)}
+    if (
+        op.startswith("Reduce")
+        and inputs[1:]
+        and (inputs[1].size or attributes.get("noop_with_empty_axes"))
+    ):
+        return {"axes": inputs[1].reshape(-1).tolist()}
+    return {"axes": list(range(2 * op.startswith("Global"), inputs[0].ndim))}
+
+
+def _fault(item: Served, keys: dict[str, Any], seen: Values, backend: str) -> str | None:
+    inputs, node = [seen[name] for name in item.site.proto.input if name], item.site.node
+    offered = _run_time_values(node.op, node.attributes, inputs)
+
+    def run(keys: dict[str, Any], inputs: list[Any]) -> list[Any]:
+        kernel = compile_kernel(keys, backend)
+        values = {name: offered[name] for name in kernel.signature.values}
+        results = kernel(*inputs[: len(kernel.signature.inputs)], **values)
+        return list(results) if isinstance(results, tuple) else [results]
+
+    try:
+        results = run(keys, inputs)
+    except (ValueError, TypeError, IndexError) as error:
+        return f"refuses its inputs: {error}"
+    for got, wanted in zip(
+        results, map(seen.__getitem__, filter(None, item.last.proto.output)), strict=True
+    ):
+        if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
+            return f"gives {got.dtype}{list(got.shape)}, not {wanted.dtype}{list(wanted.shape)}"
+        differs = ~((got == wanted) | ((got != got) & (wanted != wanted)))
+        if (
+            differs.any()
+            and got.dtype.kind == "f"
+            and (keys["op"] not in _EXACT_OPS or "post_ops" in keys)
+        ):
+            plain = {key: value for key, value in keys.items() if key != "post_ops"}
+            scale = abs(
+                run(plain, [abs(x) if x.dtype.kind == "f" else x for x in inputs])[0].astype(float)
+            )
+            scale = scale + abs(wanted) + ("post_ops" in keys or "log" in keys.get("reduction", ""))
+            with np.errstate(invalid="ignore"):
+                bound = _TOLERANCES[got.itemsize] * scale + np.finfo(got.dtype).tiny
+                differs &= ~(np.isfinite(wanted) & (abs(got.astype(float) - wanted) <= bound))
+        if differs.any():
+            place = tuple(np.argwhere(np.atleast_1d(differs))[0].tolist())
+            ours, theirs = (np.atleast_1d(x)[place] for x in (got, wanted))
+            return (
+                f"gives {ours} at {list(place)}, not {theirs}; {differs.sum()} of {got.size} differ"
+            )
+    return None

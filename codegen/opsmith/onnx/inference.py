@@ -1,0 +1,220 @@
+"""The shapes that a model promises: only what follows from its inputs and its constants.
+
+The shapes that it records for other values are often stale, so only their types are believed.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onnx
+from onnx.helper import make_tensor_type_proto
+
+from opsmith.onnx import constants, dtypes
+from opsmith.onnx.loading import attributes_of, every_node, op_of, subgraphs
+
+Extents = list[int | str]  # "" where nothing is known
+_SLIDING_POOLS = ("MaxPool", "AveragePool", "LpPool")
+
+
+def extents_of(kind: Any) -> Extents | None:
+    if kind is None or not kind.tensor_type.HasField("shape"):
+        return None
+    dims = kind.tensor_type.shape.dim
+    return [
+        x.dim_value if x.HasField("dim_value") and x.dim_value >= 0 else str(x.dim_param)
+        for x in dims
+    ]
+
+
+def _tensor_type(dtype: int, extents: Sequence[int | str] | None) -> Any:
+    dims = None if extents is None else [None if n == "" else n for n in extents]
+    return make_tensor_type_proto(dtype, dims)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What is known of the values that one graph's nodes can read."""
+
+    graph: Any
+    types: ChainMap[str, Any]
+    values: ChainMap[str, Any]
+    makers: ChainMap[str, str]  # the op that gives each
+
+
+class Inference:
+    def __init__(self, model: Any, folder: Path, dims: Mapping[str, int]) -> None:
+        self._model, self._folder, self._dims = model, folder, dims
+        self._opsets = {x.domain.removesuffix("ai.onnx"): x.version for x in model.opset_import}
+        nodes = list(every_node(model.graph.node))
+        graphs = [model.graph, *(graph for node in nodes for graph in subgraphs(node))]
+        self.declared = {
+            item.name: item.type for x in graphs for item in (*x.value_info, *x.output, *x.input)
+        }
+        self._dtypes = {name: kind.tensor_type.elem_type for name, kind in self.declared.items()}
+        self.sites = self._infer_all()
+        known = self._dtypes | {
+            name: scope.types[name].tensor_type.elem_type
+            for node, scope in self.sites
+            for name in (*node.input, *node.output)
+            if name in scope.types
+        }
+        known = {name: number for name, number in known.items() if number}
+        self._dtypes = dtypes.spread(nodes, self._opsets, known)
+        if self._dtypes != known:
+            self.sites = self._infer_all()
+
+    def _infer_all(self) -> list[tuple[Any, Scope]]:
+        """Each node with its scope, in order."""
+        graph = self._model.graph
+        scope = Scope(graph, ChainMap(), ChainMap(), ChainMap())
+        scope.types.update({item.name: self._promised(item.type) for item in graph.input})
+        return list(self._infer(scope))
+
+    def _promised(self, kind: Any) -> Any:
+        """Exporters write -1 or 0 for an extent that they do not know."""
+        if (extents := extents_of(kind)) is None:
+            return kind
+        baked = [self._dims.get(n, n) if isinstance(n, str) else n or "" for n in extents]
+        return _tensor_type(kind.tensor_type.elem_type, baked)
+
+    def _infer(self, scope: Scope) -> Iterator[tuple[Any, Scope]]:
+        # From this version on, an initializer that is an input too is only that input's default.
+        may_change = {x.name for x in scope.graph.input if self._model.ir_version >= 4}
+        for tensor in (x for x in scope.graph.initializer if x.name not in may_change):
+            self._fix(scope, tensor.name, tensor)
+        for node in scope.graph.node:
+            yield node, scope
+            inner = [self._inner(scope, graph) for graph in subgraphs(node)]
+            for each in inner:
+                yield from self._infer(each)
+            found = _through_branches(node, inner) if inner else self._results(node, scope)
+            for name in filter(None, node.output):
+                scope.makers[name] = op_of(node)
+                if (kind := self._completed(name, found.get(name))) is not None:
+                    scope.types[name] = kind
+            if node.output and not inner:
+                self._fold(node, scope)
+
+    def _fix(self, scope: Scope, name: str, tensor: Any) -> None:
+        scope.types[name] = _tensor_type(tensor.data_type, list(tensor.dims))
+        scope.values[name] = constants.read(tensor, self._folder)
+
+    def _inner(self, outer: Scope, graph: Any) -> Scope:
+        """A body's inputs may change their shapes on every turn."""
+        scope = Scope(
+            graph, outer.types.new_child(), outer.values.new_child(), outer.makers.new_child()
+        )
+        for item in graph.input:
+            is_tensor = item.type.WhichOneof("value") in (None, "tensor_type")
+            dtype = item.type.tensor_type.elem_type or self._dtypes.get(item.name, 0)
+            scope.types[item.name] = _tensor_type(dtype, None) if is_tensor else item.type
+            scope.values[item.name], scope.makers[item.name] = None, ""
+        return scope
+
+    def _results(self, node: Any, scope: Scope) -> dict[str, Any]:
+        schema, names = dtypes.schema_of(node, self._opsets), list(filter(None, node.input))
+        if schema is None or not all(name in scope.types for name in names):
+            return {}
+        whole = (name for name in names if constants.is_whole(scope.values.get(name)))
+        data = {name: onnx.numpy_helper.from_array(scope.values[name]) for name in whole}
+        types = {name: scope.types[name] for name in names}
+        try:
+            found: dict[str, Any] = onnx.shape_inference.infer_node_outputs(
+                schema,
+                _without_ceil_mode(node),
+                types,
+                data,
+                opset_imports=self._model.opset_import,
+            )
+        except Exception:  # the node is invalid, which is for a runtime to say
+            return {}
+        if op_of(node) == "Reshape" and len(names) == 2 and names[1] not in data:
+            return found | _reshaped(node, scope)
+        return found
+
+    def _completed(self, name: str, kind: Any) -> Any:
+        """With the type that other nodes show, and any extent that the user names."""
+        if kind is not None and kind.WhichOneof("value") not in (None, "tensor_type"):
+            return kind
+        dtype = (kind is not None and kind.tensor_type.elem_type) or self._dtypes.get(name)
+        extents, named = extents_of(kind), extents_of(self.declared.get(name)) or []
+        if extents is None and self._dims.keys() & named:
+            extents = [""] * len(named)
+        if extents is not None and len(named) == len(extents):
+            labels = (label if isinstance(label, str) else "" for label in named)
+            pairs = zip(extents, labels, strict=True)
+            extents = [n if isinstance(n, int) else self._dims.get(x, n or x) for n, x in pairs]
+        return _tensor_type(dtype, extents) if dtype else None
+
+    def _fold(self, node: Any, scope: Scope) -> None:
+        op, name = op_of(node), node.output[0]
+        extents = extents_of(
+            scope.types.get(node.input[0] if op == "Shape" and node.input else name)
+        )
+        if op == "Constant" and node.attribute and node.attribute[0].HasField("t"):
+            self._fix(scope, name, node.attribute[0].t)
+        elif extents is None:
+            return
+        elif op == "Shape":
+            scope.values[name] = constants.of_shape(extents, attributes_of(node))
+        elif math.prod(n if isinstance(n, int) else math.inf for n in extents) <= constants.SMALL:
+            scope.values[name] = constants.fold(node, op, scope.values, self._opsets.get("", 1))
+
+
+def _through_branches(node: Any, inner: Sequence[Scope]) -> dict[str, Any]:
+    """What holds whichever branch is taken, or however often a body runs."""
+    found = {}
+    for place, name in enumerate(reversed(node.output), start=1):  # a Loop's body gives one more
+        kinds: list[Any] = [
+            x.types.get(x.graph.output[-place].name) for x in inner if place <= len(x.graph.output)
+        ]
+        if not kinds or None in kinds or not kinds[0].HasField("tensor_type"):
+            continue
+        first, last = extents_of(kinds[0]), extents_of(kinds[-1])
+        extents: Extents | None = None
+        if (
+            op_of(node) == "If"
+            and first is not None
+            and last is not None
+            and len(first) == len(last)
+        ):
+            extents = [a if a == b else "" for a, b in zip(first, last, strict=True)]
+        found[name] = _tensor_type(kinds[0].tensor_type.elem_type, extents)
+    return found
+
+
+def _reshaped(node: Any, scope: Scope) -> dict[str, Any]:
+    """By a shape of which only some extents are known."""
+    if (shape := scope.values.get(node.input[1])) is None:
+        return {}
+    extents: Extents = [int(n) if n > 0 else "" for n in shape.reshape(-1)]
+    return {node.output[0]: _tensor_type(scope.types[node.input[0]].tensor_type.elem_type, extents)}
+
+
+def _without_ceil_mode(node: Any) -> Any:
+    """A pool of the same shape. Before opset 22, inference counts a window that runtimes drop."""
+    given = attributes_of(node) if op_of(node) in _SLIDING_POOLS else {}
+    if not given.pop("ceil_mode", 0):
+        return node
+    if (auto_pad := given.pop("auto_pad", "notset")).startswith("same"):
+        return onnx.helper.make_node(
+            node.op_type, node.input, node.output, auto_pad=auto_pad.upper(), **given
+        )
+    count = len(given["kernel_shape"])
+    pads, strides, dilations = (
+        given.get(key) or [usual] * 2 * count
+        for key, usual in (("pads", 0), ("strides", 1), ("dilations", 1))
+    )
+    ends = [
+        min(pads[count + n] + strides[n] - 1, (taps - 1) * dilations[n])
+        for n, taps in enumerate(given["kernel_shape"])
+    ]
+    return onnx.helper.make_node(
+        node.op_type, node.input, node.output, **given | {"pads": pads[:count] + ends}
+    )
