@@ -80,7 +80,8 @@ def keys_for(node):
 def is_usual(case):
     """What is rarer is left for users to add to the spec."""
     given = {x.name: x.i for x in case.model.graph.node[0].attribute}
-    is_rare = given.get("storage_order") or given.get("p", 2) != 2
+    is_rare = bool(given.get("storage_order")) or given.get("p", 2) != 2
+    is_rare |= bool(given) and case.name.endswith("int32_indices") and "nd_" in case.name
     return not is_rare and case.data_sets[0][0][0].dtype in (np.float32, np.int32)
 
 

@@ -99,7 +99,7 @@ def test_nodes_after_an_unknown_op_are_served(served):
         smooth = com.microsoft.Gelu(x)
         positive = Abs(smooth)
         y = ReduceMax(positive) }""")
-    assert served(model)[0]["dtype"] == "float32"
+    assert served(model)[0]["dtype"].name == "float32"
 
 
 def test_constant_chains_fold_and_shapes_get_no_gather(served):

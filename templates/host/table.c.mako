@@ -2,6 +2,7 @@
     from opsmith.emit.describe import LICENCE, banner
     from opsmith.emit.host_c import c_string
 %>\
+<% names = [kernel["name"] for kernel in kernels] %>\
 /* Every kernel of this tree, by its name and by the nodes that it serves.
  *
  * ${banner("host/table.c.mako")}
@@ -22,11 +23,11 @@ static const struct node_entry {
     const char *name;
     const ${prefix}_${api}_op *op; /* NULL for an activation that is fused */
 } node_table[] = {
-% for plan in plans:
-% for node in plan.nodes:
-    {${c_string(node)}, &${plan.name}_${api}},
+% for kernel in kernels:
+% for node in kernel["nodes"]:
+    {${c_string(node)}, &${kernel["name"]}_${api}},
 % endfor
-% for node in plan.fused_nodes:
+% for node in kernel.get("fused_nodes", ()):
     {${c_string(node)}, NULL},
 % endfor
 % endfor

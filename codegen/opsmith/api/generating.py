@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 from opsmith import planner
+from opsmith.api.forking import run_all
 from opsmith.api.progress import Progress, silently
 from opsmith.api.targets import checked_options
 from opsmith.backends import BACKENDS, DEFAULT_DIALECTS, DIALECTS
 from opsmith.emit import output
-from opsmith.emit.tree import render_tree
+from opsmith.emit.tree import assemble, render_kernel
 from opsmith.errors import UsageError
 from opsmith.tuning.applying import Tuning, TuningSource
 
@@ -49,7 +51,6 @@ def generate(
     tuned = Tuning(tuning)
     plans = [{name: tuned.apply(item, name, tuned_for).plan for name in backends} for item in items]
     schedules = [schedule] if schedule else None
-    files = render_tree(
-        progress(plans, "Generating"), library.prefix, backends, schedules, vector_bits
-    )
+    jobs = [partial(render_kernel, plan, library.prefix, schedules) for plan in plans]
+    files = assemble(run_all(jobs, progress, "Generating"), library.prefix, backends, vector_bits)
     return output.compare(Path(out), files) if check else output.write(Path(out), files)

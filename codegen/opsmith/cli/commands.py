@@ -1,5 +1,6 @@
 """The commands' arguments. Each imports what it needs, so that `--help` is quick."""
 
+import gc
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -99,6 +100,7 @@ def generate(
     """
     from opsmith.cli import console, reports
 
+    gc.set_threshold(200_000)  # plans are many small objects that all stay alive
     changes = opsmith.generate(
         spec,
         out,

@@ -10,6 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import count
 
 from opsmith.emit.templates import TemplateError
@@ -57,10 +58,10 @@ def with_declarations(
     """`body` is a block. `spell` declares one, with {} for its name, and may add to `constants`."""
     lines = _parsed(body)
     placed: list[tuple[Derived, _Line, list[_Line]]] = []
-    waiting = set(constants)
+    waiting, order = set(constants), cache(lambda item: (_depth(item), constants.index(item)))
     while waiting:
         # One that no other waits on, so that all of its uses are known.
-        constant = max(waiting, key=lambda item: (_depth(item), constants.index(item)))
+        constant = max(waiting, key=order)
         known, sign, uses = len(constants), marker(constants.index(constant)), defaultdict(list)
         for line in (line for line in lines if sign in line.text):
             uses[_home(line, constant)].append(line)

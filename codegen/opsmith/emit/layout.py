@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 WIDTH = 100
 _INDENT = 4
 _BREAKS = (", ", "; ", " ? ", " : ", " || ", " && ", " = ", " + ", " - ")
+_NOTABLE = re.compile(r'[ ,;"()\[\]]')  # every break starts with one of the first three
 
 
 def lay_out(source: str) -> str:
@@ -49,14 +51,18 @@ def wrap(line: str, indent: int, breaks: tuple[str, ...] = _BREAKS) -> Iterator[
 def _places(line: str, depth: int, breaks: tuple[str, ...]) -> Iterator[tuple[int, int, int]]:
     """The nesting depth, rank and position of each place where the line could break."""
     quoted = False
-    for at, letter in enumerate(line):
-        if not quoted and line.startswith(' "', at) and line[at - 1] == '"':
-            yield depth, len(breaks), at + 1  # between two parts of one string
-        quoted ^= letter == '"'
-        if quoted:
+    for found in _NOTABLE.finditer(line):
+        at, letter = found.start(), found[0]
+        if letter == '"':
+            quoted = not quoted
+        elif quoted:
             continue
-        depth += (letter in "([") - (letter in ")]")
-        for rank, sign in enumerate(breaks):
-            if line.startswith(sign, at):
-                trails = sign.strip() in (",", ";", "=")
-                yield depth, rank, at + (len(sign) if trails else 1)
+        elif letter in "([)]":
+            depth += 1 if letter in "([" else -1
+        elif line.startswith(' "', at) and line[at - 1] == '"':
+            yield depth, len(breaks), at + 1  # between two parts of one string
+        elif line.startswith(breaks, at):
+            for rank, sign in enumerate(breaks):
+                if line.startswith(sign, at):
+                    trails = sign.strip() in (",", ";", "=")
+                    yield depth, rank, at + (len(sign) if trails else 1)

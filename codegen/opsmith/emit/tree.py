@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from opsmith.backends import BACKENDS, DIALECTS
 from opsmith.emit import templates
@@ -37,7 +37,9 @@ def _package(about: str) -> str:
     return templates.render("host/package.py.mako", {"about": about})
 
 
-def _support_files(backend: str, prefix: str, plans: Sequence[Plan]) -> Iterator[tuple[str, str]]:
+def _support_files(
+    backend: str, prefix: str, kernels: Sequence[Mapping[str, Any]]
+) -> Iterator[tuple[str, str]]:
     """Each backend's folder has all that it needs, so that it can be vendored alone."""
     api = DIALECTS[backend].api
     yield "__init__.py", _package("A module for each kernel")
@@ -54,7 +56,7 @@ def _support_files(backend: str, prefix: str, plans: Sequence[Plan]) -> Iterator
                 text,
             ),
         )
-    context = {"prefix": prefix, "api": api, "names": [x.name for x in plans], "plans": plans}
+    context = {"prefix": prefix, "api": api, "kernels": kernels}
     yield f"{prefix}_{api}_table.c", templates.render("host/table.c.mako", context)
 
 
@@ -69,28 +71,51 @@ def _kernel_files(source: Source, prefix: str) -> Iterator[tuple[str, str]]:
         yield f"{name}.{language}", templates.render(f"host/stub.{language}.mako", context)
 
 
+class Rendered(NamedTuple):
+    """One kernel, for every backend."""
+
+    files: dict[str, str]
+    entry: dict[str, Any]  # of the manifest
+
+
+def render_kernel(
+    by_backend: Mapping[str, Plan], prefix: str, schedules: Sequence[str] | None
+) -> Rendered:
+    """Tuning can set the backends' plans apart."""
+    sources = {
+        name: render_source(plan, DIALECTS[name], schedules, prefix)
+        for name, plan in by_backend.items()
+    }
+    files = {
+        f"{backend}/{name}": text
+        for backend, source in sources.items()
+        for name, text in _kernel_files(source, prefix)
+    }
+    return Rendered(files, _manifest_entry(next(iter(by_backend.values())), sources))
+
+
 def render_tree(
     plans: Iterable[Mapping[str, Plan]],
     prefix: str,
     backends: Sequence[str],
     schedules: Sequence[str] | None,
-    vector_bits: int | None = None,
+) -> dict[str, str]:
+    rendered = [render_kernel(by_backend, prefix, schedules) for by_backend in plans]
+    return assemble(rendered, prefix, backends, None)
+
+
+def assemble(
+    rendered: Iterable[Rendered], prefix: str, backends: Sequence[str], vector_bits: int | None
 ) -> dict[str, str]:
     files = {"__init__.py": _package("Kernels, in a package for each backend")}
     files["LICENSE"] = LICENSE_FILE.read_text(encoding="utf-8")
-    kernels, described = [], []
-    for by_backend in plans:  # tuning can set them apart
-        sources = {
-            name: render_source(by_backend[name], DIALECTS[name], schedules, prefix)
-            for name in backends
-        }
-        for backend, source in sources.items():
-            files |= {f"{backend}/{name}": text for name, text in _kernel_files(source, prefix)}
-        described.append(by_backend[backends[0]])
-        kernels.append(_manifest_entry(described[-1], sources))
+    kernels = []
+    for kernel in rendered:
+        files |= kernel.files
+        kernels.append(kernel.entry)
     names = [kernel["name"] for kernel in kernels]
     for backend in backends:
-        for name, text in _support_files(backend, prefix, described):
+        for name, text in _support_files(backend, prefix, kernels):
             if files.setdefault(f"{backend}/{name}", text) is not text:
                 raise SpecError(f"a kernel's name is that of the support file {name}: rename it")
     context: dict[str, Any] = {"prefix": prefix, "backends": backends, "names": names}

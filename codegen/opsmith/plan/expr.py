@@ -12,6 +12,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from opsmith.support import support
@@ -76,8 +77,29 @@ class Symbol(Expr):
     name: str
 
 
-@dataclass(frozen=True)
-class Named(Expr):
+class _Compound(Expr):
+    """It keeps its hash: the same parts recur so often that a walk of them all takes seconds."""
+
+    _parts: tuple[Any, ...]
+    _hash: int
+
+    def __post_init__(self) -> None:
+        parts = tuple(vars(self).values())
+        vars(self).update(_parts=parts, _hash=hash(parts))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: Any) -> bool:
+        is_alike = type(other) is type(self) and other._hash == self._hash
+        return is_alike and (other is self or other._parts == self._parts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._parts  # another process hashes text differently
+
+
+@dataclass(frozen=True, eq=False)
+class Named(_Compound):
     """An intermediate. A stub defines it before its first use; a kernel takes it as a parameter."""
 
     name: str
@@ -96,8 +118,8 @@ class Local(Expr):
         return Apply("subscript", (self, *(offset if isinstance(offset, tuple) else (offset,))))
 
 
-@dataclass(frozen=True)
-class Apply(Expr):
+@dataclass(frozen=True, eq=False)
+class Apply(_Compound):
     operator: str
     operands: tuple[Value, ...]
 
@@ -337,6 +359,7 @@ def divides(divisor: Value, value: Value) -> bool:
     )
 
 
+@lru_cache(4096, typed=True)
 def upper_bound(value: Value) -> float:
     """The most that a size can be, judged from its baked parts. Sizes are never negative."""
     if isinstance(value, Named):
