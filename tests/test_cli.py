@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from harness import run_cli, write_spec
+from harness import ROOT, run_cli, write_spec
 from planting import plant
 
 TAKE = {"name": "take", "op": "gather", "shape": ["rows", 40], "dtype": "float32"}
@@ -60,3 +60,18 @@ def test_a_missing_device_is_explained_and_never_passes(tmp_path):
     assert done.returncode == 1
     assert "not run" in done.stdout
     assert "cuda-emulator" in run_cli("devices").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "start"),
+    [
+        (["explain", ROOT / "specs/workloads-conv.toml", "-k", "pointwise"], "1 kernel,"),
+        (["ops"], "There are"),
+        (["ops", "conv"], "conv: a direct"),
+        (["devices"], "Ready here"),
+    ],
+)
+def test_reports_fit_a_terminal_and_start_with_a_summary(arguments, start):
+    lines = run_cli(*arguments, COLUMNS="80").stdout.splitlines()
+    assert lines[0].startswith(start)
+    assert max(map(len, lines)) <= 80

@@ -84,7 +84,9 @@ def test_tune_goes_on_with_a_new_worker(sabotaged, tmp_path):
     [({"OPSMITH_STANDIN_ARCH": "70"}, "sm_70"), ({"OPSMITH_STANDIN_VERSION": "12040"}, "too old")],
 )
 def test_a_gpu_that_cannot_run_cuda_is_not_chosen(setting, reason, driver):
-    row = re.search(r"\| cuda +\| (\w+) .*", run_cli("devices", **driver, **setting).stdout)
+    row = re.search(
+        r"\| cuda +\| (\w+) .*", run_cli("devices", COLUMNS="400", **driver, **setting).stdout
+    )
     assert row[1] == "no"
     assert reason in row[0]
     program = """

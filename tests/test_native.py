@@ -134,7 +134,7 @@ os.wait()"""
 def test_a_missing_compiler_says_what_to_install(tmp_path):
     printed = python(f"opsmith.compile({GATHER}, 'native')", PATH=str(tmp_path), CXX="")
     assert "DeviceError" in printed and "apt-get install g++" in printed
-    assert "install g++" in run_cli("devices", CXX="no-such-compiler").stdout
+    assert "install g++" in run_cli("devices", CXX="no-such-compiler", COLUMNS="400").stdout
 
 
 def test_it_is_the_default_where_there_is_no_device(tmp_path):

@@ -11,6 +11,32 @@ from opsmith.spec.forms import word
 from opsmith.spec.keys import KernelKeys
 from opsmith.spec.reader import FORMAT
 
+PURPOSES = {
+    "gather_elements": "one element for each index",
+    "scatter_elements": "the data, with one update for each index",
+    "gather_elements_grad": "the gradient of gather_elements",
+    "gather": "a whole slice for each index",
+    "scatter": "the data, with a slice updated for each index",
+    "gather_grad": "the gradient of gather",
+    "gather_nd": "a slice for each tuple of coordinates",
+    "scatter_nd": "the data, with a slice updated for each tuple",
+    "gather_nd_grad": "the gradient of gather_nd",
+    "reduce": "a sum, a maximum, a norm or your own, over axes",
+    "segment_reduce": "a reduction of each run of rows, or of each bag",
+    "segment_reduce_grad": "the gradient of segment_reduce by its data",
+    "segment_weights_grad": "the gradient of segment_reduce by its weights",
+    "col2im": "the image that columns add up to",
+    "im2col": "each window of an image as a column",
+    "max_pool": "each window's maximum",
+    "avg_pool": "each window's average",
+    "lp_pool": "each window's norm",
+    "max_pool_grad": "the gradient of max_pool",
+    "avg_pool_grad": "the gradient of avg_pool",
+    "lp_pool_grad": "the gradient of lp_pool",
+    "conv": "a direct convolution",
+    "conv_transpose": "a transposed convolution, or the gradient of conv",
+}
+
 
 def own_keys(op: str) -> list[str]:
     return [key for key in MODELS[op].model_fields if key not in KernelKeys.model_fields]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from opsmith import planner
@@ -14,27 +14,53 @@ from opsmith.plan.printing import SpecPrinter
 from opsmith.tuning.applying import Tuning, TuningSource
 
 _show = SpecPrinter()
+_DEFINITION = "      where "
 
 
 def explain(
-    spec: planner.SpecSource, *, tuning: TuningSource = None, tuned_for: str | None = None
+    spec: planner.SpecSource,
+    *,
+    tuning: TuningSource = None,
+    tuned_for: str | None = None,
+    kernels: Sequence[str] = (),
+    full: bool = True,
+    width: int = 100,
 ) -> str:
-    """For each kernel: merged dims, index width, variants, launch sizes and scratch, and why."""
-    tuned, blocks = Tuning(tuning), []
-    for item in planner.load(spec).kernels:
+    """A summary, and for each kernel: merged dims, index width, variants, launches and scratch.
+
+    With `full` it also defines each named size.
+    """
+    tuned, items = Tuning(tuning), planner.load(spec).only(kernels)
+    blocks = [list(_summary(items))]
+    for item in items:
         on_opencl, on_cuda = (
             tuned.apply(item, backend, tuned_for) for backend in ("opencl", "cuda")
         )
         lines = list(_kernel(on_opencl))
         if (gpu := on_cuda.plan.schedules[-1]).settings != on_opencl.plan.schedules[-1].settings:
             lines += _schedule(replace(gpu, name="on CUDA, gpu"))
-        blocks.append("\n".join(map(_wrapped, lines)))
-    return "\n\n".join(blocks) + "\n"
+        blocks.append([line for line in lines if full or not line.startswith(_DEFINITION)])
+    return "\n\n".join("\n".join(_wrapped(x, width) for x in block) for block in blocks) + "\n"
 
 
-def _wrapped(line: str) -> str:
+def _wrapped(line: str, width: int) -> str:
     margin = " " * (len(line) - len(line.lstrip()) + 4)
-    return textwrap.fill(line, 100, subsequent_indent=margin, break_on_hyphens=False)
+    return textwrap.fill(line, max(width, 40), subsequent_indent=margin, break_on_hyphens=False)
+
+
+def _summary(items: Sequence[planner.Planned]) -> Iterator[str]:
+    yield f"{len(items)} kernel{'s' * (len(items) != 1)}, with the variants that a call can take"
+    for plan in (item.plan for item in items):
+        yield f"  {plan.name}: {plan.summary}"
+        for schedule in plan.schedules:
+            names = (
+                x.name.removesuffix(f"_i{x.width}") for x in schedule.variants if not x.degenerate
+            )
+            yield f"    {schedule.name}: {', '.join(dict.fromkeys(names)) or 'none'}"
+    yield (
+        f"An OpenCL device that cannot fit a gpu schedule runs its most general variant"
+        f" in groups of {planner.FALLBACK_GROUP_SIZE}."
+    )
 
 
 def _kernel(item: planner.Planned) -> Iterator[str]:
@@ -57,11 +83,6 @@ def _kernel(item: planner.Planned) -> Iterator[str]:
         yield f"  requires {_show(requirement.condition)}"
     for schedule in plan.schedules:
         yield from _schedule(schedule)
-    yield ""
-    yield (
-        f"  an OpenCL device that cannot fit the gpu schedule runs its most general variant"
-        f" in groups of {planner.FALLBACK_GROUP_SIZE}"
-    )
 
 
 def _width_choice(asked: int | str, widths: set[int]) -> str:
@@ -118,4 +139,4 @@ def _definitions(value: Value, known: set[Named]) -> Iterator[str]:
     elif isinstance(value, Named) and value not in known:
         known.add(value)
         yield from _definitions(value.value, known)
-        yield f"      where {value.name} = {_show(value.value)}"
+        yield f"{_DEFINITION}{value.name} = {_show(value.value)}"

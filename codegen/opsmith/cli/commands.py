@@ -1,7 +1,7 @@
 """The commands' arguments. Each imports what it needs, so that `--help` is quick."""
 
-import gc
 import json
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -100,7 +100,6 @@ def generate(
     """
     from opsmith.cli import console, reports
 
-    gc.set_threshold(200_000)  # plans are many small objects that all stay alive
     changes = opsmith.generate(
         spec,
         out,
@@ -211,12 +210,22 @@ def validate(
 
 
 @app.command()
-def explain(spec: Spec, tuning: TuningFiles = None, tuned_for: TunedFor = None) -> None:
-    """Show each kernel's plan, and why.
+def explain(
+    spec: Spec,
+    kernel: Kernels = None,
+    full: Annotated[bool, typer.Option("--full", help="Also define every named size.")] = False,
+    tuning: TuningFiles = None,
+    tuned_for: TunedFor = None,
+) -> None:
+    """Sum up a spec, and then show each kernel's plan, and why.
 
     That is its merged dims, index width, variants and guards, launch sizes, scratch and knobs.
     """
-    print(opsmith.explain(spec, tuning=tuning, tuned_for=tuned_for), end="")
+    width = shutil.get_terminal_size().columns
+    text = opsmith.explain(
+        spec, tuning=tuning, tuned_for=tuned_for, kernels=kernel or (), full=full, width=width
+    )
+    print(text, end="")
 
 
 @app.command()
@@ -225,7 +234,7 @@ def devices() -> None:
     from opsmith.cli import reports
     from opsmith.devices.inventory import inventory
 
-    reports.devices(inventory())
+    reports.devices(list(inventory()))
 
 
 @app.command()
@@ -387,11 +396,15 @@ def ops(op: Annotated[str | None, typer.Argument(help="The op to describe.")] = 
     from opsmith.ops import MODELS
 
     if name := targets.option("op", op, tuple(MODELS)):
-        console.table(["key", "default", "meaning"], catalogue.describe_keys(name))
+        rows, own = catalogue.describe_keys(name), catalogue.own_keys(name)
+        print(f"{name}: {catalogue.PURPOSES.get(name, 'its keys')}.")
+        for title, is_own in (("its own keys", True), ("every op's keys", False)):
+            chosen = (row for row in rows if (row[0] in own) == is_own)
+            console.table([title, "default", "meaning"], chosen, wraps=True)
     else:
-        console.table(
-            ["op", "its own keys"], ([op, ", ".join(catalogue.own_keys(op))] for op in MODELS)
-        )
+        print(f"There are {len(MODELS)} ops. For the keys of one, run: opsmith ops OP")
+        purposes = ([op, catalogue.PURPOSES.get(op, "")] for op in MODELS)
+        console.table(["op", "gives"], purposes, wraps=True)
 
 
 @app.command()

@@ -138,6 +138,7 @@ def quality(functions: Sequence[Quality]) -> None:
     print("Sector use is by a warp's request (and by a whole group), where the sizes are known.")
 
 
-def devices(items: Iterable[Item]) -> None:
+def devices(items: Sequence[Item]) -> None:
+    print(f"Ready here: {', '.join(item.name for item in items if item.present) or 'nothing'}.")
     rows = ([item.name, "yes" if item.present else "no", item.detail] for item in items)
-    table(["what", "here", "details"], rows)
+    table(["what", "here", "details"], rows, wraps=True)
