@@ -93,7 +93,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding.cubins.inc"
-#if SOURCE_DIGEST != 0x944a59ec717e82d
+#if SOURCE_DIGEST != 0xc2c8eb97a965d51
 #error "embedding.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

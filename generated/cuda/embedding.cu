@@ -16,7 +16,7 @@ static __device__ __forceinline__ int resolve_i64_i32(const long long index, con
 }
 
 struct __align__(16) pack_b2x8 {
-    unsigned short at[8];
+    unsigned at[4];
 };
 
 static __device__ __forceinline__ pack_b2x8 load_pack_b2x8(const unsigned short *from)

@@ -22,7 +22,7 @@ static const char *const source_lines[] = {
 "}\n",
 "\n",
 "struct __align__(16) pack_b2x8 {\n",
-"unsigned short at[8];\n",
+"unsigned at[4];\n",
 "};\n",
 "\n",
 "static __device__ __forceinline__ pack_b2x8 load_pack_b2x8(const unsigned short *from)\n",

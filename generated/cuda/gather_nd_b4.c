@@ -91,11 +91,11 @@ static int plan(opsmith_call *call)
 
     /* One output for each index read. */
     if (opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, indexed)) == 1) {
-        const int64_t reach = MOST(largest_tensor, SUM(positions, 2048));
+        const int64_t reach = MOST(largest_tensor, SUM(positions, 1024));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
         opsmith_add_launch(call, narrow ? ELEMENTS_LAST_I32 : ELEMENTS_LAST_I64,
-                CEIL_DIV(positions, 2048), OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                CEIL_DIV(positions, 1024), OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(positions, tuple_size, length0, length1, length2, length3, length4,
                 length5));
         return OPSMITH_OK;
@@ -124,16 +124,16 @@ static int plan(opsmith_call *call)
 
     /* One output for each index read. */
     const int64_t count = PRODUCT(positions, axis_stride);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 2048));
+    const int64_t reach = MOST(largest_tensor, SUM(count, 1024));
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
     if (narrow) {
-        opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(count, 2048),
+        opsmith_add_launch(call, ELEMENTS_I32, CEIL_DIV(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(count, tuple_size, length0, length1, length2, length3, length4,
                 length5, axis_stride, DIVISOR(axis_stride)));
     } else {
-        opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(count, 2048),
+        opsmith_add_launch(call, ELEMENTS_I64, CEIL_DIV(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(axis_stride, count, tuple_size, length0, length1, length2, length3,
                 length4, length5));
@@ -143,7 +143,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "gather_nd_b4.cubins.inc"
-#if SOURCE_DIGEST != 0xb14375e4e5b55f1
+#if SOURCE_DIGEST != 0xf0eb2781aa57df5
 #error "gather_nd_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

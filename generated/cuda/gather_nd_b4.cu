@@ -121,7 +121,7 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 4)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_nd_b4_elements_last_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -130,23 +130,23 @@ void gather_nd_b4_elements_last_i32(
     const int count, const int indices_positions_stride, const int length0, const int length1,
     const int length2, const int length3, const int length4, const int length5)
 {
-    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
-    int rows[8];
+    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
+    int rows[4];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         rows[n] = locate_i64_i32(&indices[i * indices_positions_stride], 1,
                 indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
         bad |= rows[n] < 0;
     }
-    unsigned values[8];
+    unsigned values[4];
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         values[n] = rows[n] < 0 ? 0 : data[rows[n]];
     }
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -158,7 +158,7 @@ void gather_nd_b4_elements_last_i32(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256, 1)
 void gather_nd_b4_elements_last_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -168,23 +168,23 @@ void gather_nd_b4_elements_last_i64(
     const long long length1, const long long length2, const long long length3,
     const long long length4, const long long length5)
 {
-    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
-    long long rows[8];
+    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
+    long long rows[4];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long long i = min(first + n * 256, count - 1);
         rows[n] = locate_i64_i64(&indices[i * indices_positions_stride], 1,
                 indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
         bad |= rows[n] < 0;
     }
-    unsigned values[8];
+    unsigned values[4];
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         values[n] = rows[n] < 0 ? 0 : data[rows[n]];
     }
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long long i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -196,7 +196,7 @@ void gather_nd_b4_elements_last_i64(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 4)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_nd_b4_packs_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -244,7 +244,7 @@ void gather_nd_b4_packs_i32(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256, 1)
 void gather_nd_b4_packs_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -293,7 +293,7 @@ void gather_nd_b4_packs_i64(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 4)
+extern "C" __global__ __launch_bounds__(256, 2)
 void gather_nd_b4_elements_i32(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -303,27 +303,27 @@ void gather_nd_b4_elements_i32(
     const int length2, const int length3, const int length4, const int length5,
     const int axis_stride, const int axis_stride_magic, const int axis_stride_shift)
 {
-    const int first = (int)blockIdx.x * 2048 + threadIdx.x;
-    int rows[8];
+    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
+    int rows[4];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int position = divide(i, axis_stride_magic, axis_stride_shift);
         rows[n] = locate_i64_i32(&indices[position * indices_positions_stride], 1,
                 indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
         bad |= rows[n] < 0;
     }
-    unsigned values[8];
+    unsigned values[4];
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int position = divide(i, axis_stride_magic, axis_stride_shift);
         const int column = i - position * axis_stride;
         values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -335,7 +335,7 @@ void gather_nd_b4_elements_i32(
 }
 
 // Reads all of a thread's indices, then all of its data, and then writes, so that loads overlap.
-extern "C" __global__ __launch_bounds__(256, 2)
+extern "C" __global__ __launch_bounds__(256, 1)
 void gather_nd_b4_elements_i64(
     const unsigned *__restrict__ data,
     unsigned *__restrict__ out,
@@ -345,27 +345,27 @@ void gather_nd_b4_elements_i64(
     const long long length0, const long long length1, const long long length2,
     const long long length3, const long long length4, const long long length5)
 {
-    const long long first = (long long)blockIdx.x * 2048 + threadIdx.x;
-    long long rows[8];
+    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
+    long long rows[4];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long long i = min(first + n * 256, count - 1);
         const long long position = i / axis_stride;
         rows[n] = locate_i64_i64(&indices[position * indices_positions_stride], 1,
                 indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
         bad |= rows[n] < 0;
     }
-    unsigned values[8];
+    unsigned values[4];
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long long i = min(first + n * 256, count - 1);
         const long long position = i / axis_stride;
         const long long column = i - position * axis_stride;
         values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long long i = first + n * 256;
         if (i < count) {
             out[i] = values[n];

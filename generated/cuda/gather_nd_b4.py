@@ -90,12 +90,12 @@ def plan(call):
 
     # One output for each index read.
     if count_of(drop_dims(data_shape, indexed)) == 1:
-        reach = max(largest_tensor, positions + 2048)
+        reach = max(largest_tensor, positions + 1024)
         narrow = reach <= narrow_limit
         call.variant = "elements_last_i32" if narrow else "elements_last_i64"
         call.launch(
             ELEMENTS_LAST_I32 if narrow else ELEMENTS_LAST_I64,
-            ceil_div(positions, 2048),
+            ceil_div(positions, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
             (positions, tuple_size, length0, length1, length2, length3, length4, length5),
         )
@@ -128,13 +128,13 @@ def plan(call):
 
     # One output for each index read.
     count = positions * axis_stride
-    reach = max(largest_tensor, count + 2048)
+    reach = max(largest_tensor, count + 1024)
     narrow = reach <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
     if narrow:
         call.launch(
             ELEMENTS_I32,
-            ceil_div(count, 2048),
+            ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
             (count, tuple_size, length0, length1, length2, length3, length4, length5, axis_stride,
                     *divisor_constants(axis_stride)),
@@ -142,7 +142,7 @@ def plan(call):
     else:
         call.launch(
             ELEMENTS_I64,
-            ceil_div(count, 2048),
+            ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
             (axis_stride, count, tuple_size, length0, length1, length2, length3, length4, length5),
         )

@@ -239,7 +239,7 @@ typedef struct {
 #if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
     __attribute__((aligned(16)))
 #endif
-    ushort at[8];
+    uint at[4];
 } pack_b2x8;
 
 static inline pack_b2x8 load_pack_b2x8(__global const ushort *from)

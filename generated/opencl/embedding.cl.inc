@@ -245,7 +245,7 @@ static const char *const source_lines[] = {
 "#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere\n",
 "__attribute__((aligned(16)))\n",
 "#endif\n",
-"ushort at[8];\n",
+"uint at[4];\n",
 "} pack_b2x8;\n",
 "\n",
 "static inline pack_b2x8 load_pack_b2x8(__global const ushort *from)\n",

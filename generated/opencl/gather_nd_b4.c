@@ -186,16 +186,16 @@ static int plan(opsmith_call *call)
         }
 
         /* One output for each index read. */
-        const int64_t reach3 = MOST(largest_tensor, SUM(count, 256));
+        const int64_t reach3 = MOST(largest_tensor, SUM(count, 128));
         const int64_t narrow = reach3 <= narrow_limit;
         call->variant = narrow ? "elements_i32" : "elements_i64";
         if (narrow) {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(count, 256),
+            opsmith_add_launch(call, FALLBACK_ELEMENTS_I32, CEIL_DIV(count, 128),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(count, tuple_size, length0, length1, length2, length3, length4,
                     length5, inner, DIVISOR(inner)));
         } else {
-            opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, CEIL_DIV(count, 256),
+            opsmith_add_launch(call, FALLBACK_ELEMENTS_I64, CEIL_DIV(count, 128),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(inner, count, tuple_size, length0, length1, length2, length3,
                     length4, length5));
@@ -211,11 +211,11 @@ static int plan(opsmith_call *call)
 
     /* One output for each index read. */
     if (opsmith_count_of(overflowed, opsmith_drop_dims(data_shape, indexed)) == 1) {
-        const int64_t reach3 = MOST(largest_tensor, SUM(positions, 2048));
+        const int64_t reach3 = MOST(largest_tensor, SUM(positions, 1024));
         const int64_t narrow = reach3 <= narrow_limit;
         call->variant = narrow ? "elements_last_i32" : "elements_last_i64";
         opsmith_add_launch(call, narrow ? GPU_ELEMENTS_LAST_I32 : GPU_ELEMENTS_LAST_I64,
-                CEIL_DIV(positions, 2048), OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                CEIL_DIV(positions, 1024), OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(positions, tuple_size, length0, length1, length2, length3, length4,
                 length5));
         return OPSMITH_OK;
@@ -243,16 +243,16 @@ static int plan(opsmith_call *call)
     }
 
     /* One output for each index read. */
-    const int64_t reach3 = MOST(largest_tensor, SUM(count, 2048));
+    const int64_t reach3 = MOST(largest_tensor, SUM(count, 1024));
     const int64_t narrow = reach3 <= narrow_limit;
     call->variant = narrow ? "elements_i32" : "elements_i64";
     if (narrow) {
-        opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(count, 2048),
+        opsmith_add_launch(call, GPU_ELEMENTS_I32, CEIL_DIV(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(count, tuple_size, length0, length1, length2, length3, length4,
                 length5, inner, DIVISOR(inner)));
     } else {
-        opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(count, 2048),
+        opsmith_add_launch(call, GPU_ELEMENTS_I64, CEIL_DIV(count, 1024),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(inner, count, tuple_size, length0, length1, length2, length3,
                 length4, length5));

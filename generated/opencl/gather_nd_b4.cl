@@ -615,23 +615,23 @@ void gather_nd_b4_gpu_elements_last_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    int rows[8];
+    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
+    int rows[4];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         rows[n] = locate_i64_i32(&indices[i * indices_positions_stride], 1,
                 indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
         bad |= rows[n] < 0;
     }
-    uint values[8];
+    uint values[4];
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         values[n] = rows[n] < 0 ? 0 : data[rows[n]];
     }
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -657,23 +657,23 @@ void gather_nd_b4_gpu_elements_last_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    long rows[8];
+    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
+    long rows[4];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 256, count - 1);
         rows[n] = locate_i64_i64(&indices[i * indices_positions_stride], 1,
                 indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
         bad |= rows[n] < 0;
     }
-    uint values[8];
+    uint values[4];
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         values[n] = rows[n] < 0 ? 0 : data[rows[n]];
     }
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -806,27 +806,27 @@ void gather_nd_b4_gpu_elements_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 2048 + get_local_id(0);
-    int rows[8];
+    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
+    int rows[4];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int position = divide(i, axis_stride_magic, axis_stride_shift);
         rows[n] = locate_i64_i32(&indices[position * indices_positions_stride], 1,
                 indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
         bad |= rows[n] < 0;
     }
-    uint values[8];
+    uint values[4];
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int position = divide(i, axis_stride_magic, axis_stride_shift);
         const int column = i - position * axis_stride;
         values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -853,27 +853,27 @@ void gather_nd_b4_gpu_elements_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 2048 + get_local_id(0);
-    long rows[8];
+    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
+    long rows[4];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 256, count - 1);
         const long position = i / axis_stride;
         rows[n] = locate_i64_i64(&indices[position * indices_positions_stride], 1,
                 indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
         bad |= rows[n] < 0;
     }
-    uint values[8];
+    uint values[4];
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 256, count - 1);
         const long position = i / axis_stride;
         const long column = i - position * axis_stride;
         values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
             out[i] = values[n];
@@ -902,27 +902,27 @@ void gather_nd_b4_fallback_elements_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 256 + get_local_id(0);
-    int rows[8];
+    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
+    int rows[4];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 32, count - 1);
         const int position = divide(i, axis_stride_magic, axis_stride_shift);
         rows[n] = locate_i64_i32(&indices[position * indices_positions_stride], 1,
                 indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
         bad |= rows[n] < 0;
     }
-    uint values[8];
+    uint values[4];
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 32, count - 1);
         const int position = divide(i, axis_stride_magic, axis_stride_shift);
         const int column = i - position * axis_stride;
         values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
             out[i] = values[n];
@@ -949,27 +949,27 @@ void gather_nd_b4_fallback_elements_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 256 + get_local_id(0);
-    long rows[8];
+    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
+    long rows[4];
     bool bad = false;
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 32, count - 1);
         const long position = i / axis_stride;
         rows[n] = locate_i64_i64(&indices[position * indices_positions_stride], 1,
                 indices_positions_stride, 0, length0, length1, length2, length3, length4, length5);
         bad |= rows[n] < 0;
     }
-    uint values[8];
+    uint values[4];
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 32, count - 1);
         const long position = i / axis_stride;
         const long column = i - position * axis_stride;
         values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * axis_stride];
     }
     #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
             out[i] = values[n];

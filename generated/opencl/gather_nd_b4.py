@@ -174,13 +174,13 @@ def plan(call):
             return
 
         # One output for each index read.
-        reach3 = max(largest_tensor, count + 256)
+        reach3 = max(largest_tensor, count + 128)
         narrow = reach3 <= narrow_limit
         call.variant = "elements_i32" if narrow else "elements_i64"
         if narrow:
             call.launch(
                 FALLBACK_ELEMENTS_I32,
-                ceil_div(count, 256),
+                ceil_div(count, 128),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (count, tuple_size, length0, length1, length2, length3, length4, length5, inner,
                         *divisor_constants(inner)),
@@ -188,7 +188,7 @@ def plan(call):
         else:
             call.launch(
                 FALLBACK_ELEMENTS_I64,
-                ceil_div(count, 256),
+                ceil_div(count, 128),
                 (DATA, OUT, INDICES, BAD_INDEX),
                 (inner, count, tuple_size, length0, length1, length2, length3, length4, length5),
             )
@@ -201,12 +201,12 @@ def plan(call):
 
     # One output for each index read.
     if count_of(drop_dims(data_shape, indexed)) == 1:
-        reach3 = max(largest_tensor, positions + 2048)
+        reach3 = max(largest_tensor, positions + 1024)
         narrow = reach3 <= narrow_limit
         call.variant = "elements_last_i32" if narrow else "elements_last_i64"
         call.launch(
             GPU_ELEMENTS_LAST_I32 if narrow else GPU_ELEMENTS_LAST_I64,
-            ceil_div(positions, 2048),
+            ceil_div(positions, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
             (positions, tuple_size, length0, length1, length2, length3, length4, length5),
         )
@@ -238,13 +238,13 @@ def plan(call):
         return
 
     # One output for each index read.
-    reach3 = max(largest_tensor, count + 2048)
+    reach3 = max(largest_tensor, count + 1024)
     narrow = reach3 <= narrow_limit
     call.variant = "elements_i32" if narrow else "elements_i64"
     if narrow:
         call.launch(
             GPU_ELEMENTS_I32,
-            ceil_div(count, 2048),
+            ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
             (count, tuple_size, length0, length1, length2, length3, length4, length5, inner,
                     *divisor_constants(inner)),
@@ -252,7 +252,7 @@ def plan(call):
     else:
         call.launch(
             GPU_ELEMENTS_I64,
-            ceil_div(count, 2048),
+            ceil_div(count, 1024),
             (DATA, OUT, INDICES, BAD_INDEX),
             (inner, count, tuple_size, length0, length1, length2, length3, length4, length5),
         )

@@ -80,7 +80,7 @@ ${d.function} unsigned short ${name}(const float value)
 
 <%def name="pack()">
 struct __align__(${min(of.bytes, 16)}) ${name} {
-    ${of.dtype} at[${of.size}];
+    ${of.held.dtype} at[${of.held.size}];
 };
 </%def>
 

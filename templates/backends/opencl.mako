@@ -54,7 +54,7 @@ typedef struct {
 #if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
     __attribute__((aligned(${min(of.bytes, 16)})))
 #endif
-    ${of.dtype} at[${of.size}];
+    ${of.held.dtype} at[${of.held.size}];
 } ${name};
 </%def>
 

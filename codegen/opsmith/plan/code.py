@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias
 
-from opsmith.dtypes import DType
+from opsmith.dtypes import UINT32, DType
 from opsmith.plan.expr import (
     Apply,
     Expr,
@@ -134,10 +134,17 @@ class Pack:
 
     dtype: DType
     size: int
+    is_opaque: bool = False  # only moved, so narrow elements need not take a register each
 
     @property
     def bytes(self) -> int:
         return self.size * self.dtype.size
+
+    @property
+    def held(self) -> Pack:
+        """As its struct declares it."""
+        is_words = self.is_opaque and self.dtype.size < 4 <= self.bytes
+        return Pack(UINT32, self.bytes // 4) if is_words else self
 
 
 @dataclass(frozen=True)

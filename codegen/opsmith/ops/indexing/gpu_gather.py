@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from opsmith.dtypes import DType
@@ -29,11 +29,13 @@ class Elements(FlatKernel):
     @property
     def work(self) -> int:
         """Twice as many where each is only a few bytes, and its offsets are cheap."""
-        return min(super().work * (2 if self.pack.bytes <= 4 and not self.p.general else 1), 64)
+        return min(
+            super().work * (2 if self.pack.bytes <= 4 and not self.p.has_costly_offsets else 1), 64
+        )
 
     @property
     def needs_registers(self) -> bool:
-        return super().needs_registers or self.p.general
+        return super().needs_registers or self.p.has_costly_offsets
 
     @property
     def data(self) -> Buffer:
@@ -76,7 +78,7 @@ def gathers(settings: Settings, p: Problem, bits: DType) -> Iterator[Variant]:
         pack, packs_fit = widest_pack(
             bits, p.inner.size, *(x for x in steps if not divides(p.inner.size, x))
         )
-        launch = Elements(settings, p, pack).launch(p.label("packs"))
+        launch = Elements(settings, p, replace(pack, is_opaque=True)).launch(p.label("packs"))
         why = f"a slice is a whole number of {pack.bytes}-byte packs"
         yield p.variant("packs", packs_fit, why, launch)
     launch = Elements(settings, p, Pack(bits, 1)).launch(p.label("elements"))

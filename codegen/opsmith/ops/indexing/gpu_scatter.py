@@ -124,7 +124,7 @@ class Atomic(Scattering):
 
     @property
     def needs_registers(self) -> bool:
-        return super().needs_registers or self.p.general
+        return super().needs_registers or self.p.has_costly_offsets
 
     @property
     def count(self) -> Value:

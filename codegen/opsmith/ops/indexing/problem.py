@@ -79,6 +79,11 @@ class Problem:
         return rows
 
     @property
+    def has_costly_offsets(self) -> bool:
+        """Whether finding one element takes many of a GPU thread's registers."""
+        return self.general or (self.tuples is not None and len(self.tuples.lengths) > 3)
+
+    @property
     def is_sparse(self) -> Value:
         """Whether a table of every destination would cost far more than the updates do."""
         return self.length // 16 > self.positions.size
