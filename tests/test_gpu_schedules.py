@@ -26,6 +26,11 @@ FORMS = [
     (
         "paired",
         "scatter_elements",
+        {"shape": [9000, 3], "indices_shape": [700, 3], "reduction": "mean"},
+    ),
+    (
+        "sorted",
+        "scatter_elements",
         {"shape": [9000, 3], "indices_shape": [70, 3], "reduction": "mean"},
     ),
     ("columns", "col2im", IMAGE | {"strides": [3, 2], "dilations": [2, 4]}),
