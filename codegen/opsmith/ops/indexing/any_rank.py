@@ -40,8 +40,10 @@ from opsmith.spec.fields import MAX_RANK
 
 
 @dataclass(frozen=True)
-class AnyRank:
-    keys: AxisKeys
+class RunTimeRanks:
+    """The shapes of an indexing op that has `max_rank`."""
+
+    keys: IndexingKeys
     max_rank: int
 
     @property
@@ -51,13 +53,25 @@ class AnyRank:
     @property
     def indices(self) -> Shape:
         given = self.keys.indices_shape
-        if given is not None and self.keys.by_element:
-            raise BadKeyError("indices_shape", "with max_rank the indices have any rank: remove it")
         return run_time("indices_shape") if given is None else tuple(map(size_of, given))
 
     @property
     def _indices(self) -> Value:
         return shape_of(self.indices) if isinstance(self.indices, tuple) else self.indices
+
+    @property
+    def parameters(self) -> Iterator[Parameter]:
+        if isinstance(self.keys, GradientKeys):
+            yield Parameter(self.data, "the shape of out", None, "shape", self.max_rank)
+
+
+@dataclass(frozen=True)
+class AnyRank(RunTimeRanks):
+    keys: AxisKeys
+
+    def __post_init__(self) -> None:
+        if self.keys.indices_shape is not None and self.keys.by_element:
+            raise BadKeyError("indices_shape", "with max_rank the indices have any rank: remove it")
 
     @property
     def _rank(self) -> Value:
@@ -97,8 +111,7 @@ class AnyRank:
             yield Parameter(
                 run_time(self.keys.axis), "the axis; a negative one counts from the end", None
             )
-        if isinstance(self.keys, GradientKeys):
-            yield Parameter(self.data, "the shape of out", None, "shape", self.max_rank)
+        yield from super().parameters
 
     @property
     def requirements(self) -> Iterator[Requirement]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from opsmith.errors import BadKeyError
-from opsmith.ops.indexing.any_rank import data_rank_limit
+from opsmith.ops.indexing.any_rank import RunTimeRanks, data_rank_limit
 from opsmith.ops.indexing.keys import GatherKeys, GradientKeys, TupleKeys
 from opsmith.ops.indexing.problem import Problem, Tuples
 from opsmith.plan.any_rank import count_of, dims_before, drop_dims, extent_at, keep_dims, rank_of
@@ -15,7 +15,6 @@ from opsmith.plan.expr import (
     Apply,
     Expr,
     Named,
-    Symbol,
     Value,
     all_of,
     apply,
@@ -24,7 +23,7 @@ from opsmith.plan.expr import (
     product,
     shape_of,
 )
-from opsmith.plan.model import Parameter, Requirement, Shape, Signature, Tensor, run_time, size_of
+from opsmith.plan.model import Requirement, Shape, Signature, Tensor, size_of
 from opsmith.spec.fields import MAX_RANK
 
 _BATCHES_DIFFER = "data has shape {} and indices has shape {}, but the first %d extents must agree"
@@ -140,22 +139,8 @@ class FixedTuples:
 
 
 @dataclass(frozen=True)
-class AnyRankTuples:
+class AnyRankTuples(RunTimeRanks):
     keys: TupleKeys
-    max_rank: int
-
-    @property
-    def data(self) -> Symbol:
-        return run_time("out_shape" if isinstance(self.keys, GradientKeys) else "data_shape")
-
-    @property
-    def indices(self) -> Shape:
-        given = self.keys.indices_shape
-        return run_time("indices_shape") if given is None else tuple(map(size_of, given))
-
-    @property
-    def _indices(self) -> Value:
-        return shape_of(self.indices) if isinstance(self.indices, tuple) else self.indices
 
     @property
     def _size(self) -> Value:
@@ -182,11 +167,6 @@ class AnyRankTuples:
     def lengths(self) -> Expr:
         indexed = keep_dims(self.data, self._indexed)
         return Apply("drop_dims", (indexed, dims_before(self.keys.batch_dims)))
-
-    @property
-    def parameters(self) -> Iterator[Parameter]:
-        if isinstance(self.keys, GradientKeys):
-            yield Parameter(self.data, "the shape of out", None, "shape", self.max_rank)
 
     @property
     def requirements(self) -> Iterator[Requirement]:
