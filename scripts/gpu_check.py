@@ -39,6 +39,8 @@ STAGES = (
     Stage("arrays", 100, "pytest -v -rs -p no:cacheprovider tests/driver"),
     Stage("sanitize", 1800, f"opsmith validate specs/stock.toml {_ON_GPU} --sanitize"),
     Stage("bench-conv", 300, f"opsmith bench specs/workloads-conv.toml {_ON_GPU}"),
+    Stage("bench-transposed", 300, f"opsmith bench specs/workloads-transposed.toml {_ON_GPU}"),
+    Stage("bench-sparse", 300, f"opsmith bench specs/workloads-sparse.toml {_ON_GPU}"),
     Stage("bench-awkward", 600, f"opsmith bench specs/awkward.toml {_ON_GPU} --peer PyTorch"),
 )
 
