@@ -1,11 +1,12 @@
 ## Merging the state `b` into `a`, for the combiner `of`. Its running values have the type `t`.
+## Those that `merge_at` uses are told how to reach a member of each.
 
-<%def name="folds()">
-    ${c.step(of.fold, f"a.{of.fold.name}", f"b.{of.fold.name}", t.lanes)}
+<%def name="folds(a='a.', b='b.')">
+    ${c.step(of.fold, a + of.fold.name, b + of.fold.name, t.lanes)}
 </%def>
 
-<%def name="sums()">
-    ${c.helper("combining/merges:add_exactly", t=t)}(&a.total, &a.carry, b.total, b.carry);
+<%def name="sums(a='a.', b='b.')">
+    ${c.helper("combining/merges:add_exactly", t=t)}(&${a}total, &${a}carry, ${b}total, ${b}carry);
 </%def>
 
 <%def name="exponentials()">
@@ -29,14 +30,14 @@
     ${c.helper("combining/merges:add_exactly", t=t)}(&a.total, &a.carry, b.total * of_b, b.carry * of_b);
 </%def>
 
-<%def name="moments()">
-    const ${t.of(index)} count = max(a.count + b.count, ${c.constant(t.of(index), 1)});
-    const ${t} share = ${c.convert("b.count", t.of(index), t.dtype)} / ${c.convert("count", t.of(index), t.dtype)};
-    const ${t} gap = b.mean - a.mean;
-    const ${t} squares = b.squares + gap * share * gap * ${c.convert("a.count", t.of(index), t.dtype)};
-    ${c.helper("combining/merges:add_exactly", t=t)}(&a.squares, &a.carry, squares, b.carry);
-    ${c.helper("combining/merges:add_exactly", t=t)}(&a.mean, &a.mean_carry, gap * share, (b.mean_carry - a.mean_carry) * share);
-    a.count += b.count;
+<%def name="moments(a='a.', b='b.')">
+    const ${t.of(index)} count = max(${a}count + ${b}count, ${c.constant(t.of(index), 1)});
+    const ${t} share = ${c.convert(f"{b}count", t.of(index), t.dtype)} / ${c.convert("count", t.of(index), t.dtype)};
+    const ${t} gap = ${b}mean - ${a}mean;
+    const ${t} squares = ${b}squares + gap * share * gap * ${c.convert(f"{a}count", t.of(index), t.dtype)};
+    ${c.helper("combining/merges:add_exactly", t=t)}(&${a}squares, &${a}carry, squares, ${b}carry);
+    ${c.helper("combining/merges:add_exactly", t=t)}(&${a}mean, &${a}mean_carry, gap * share, (${b}mean_carry - ${a}mean_carry) * share);
+    ${a}count += ${b}count;
 </%def>
 
 <%def name="positions()">

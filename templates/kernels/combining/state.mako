@@ -1,5 +1,4 @@
 ## Start, step, merge and finish, for `k.combiner`. `t` is its accumulator's type, or a vector of it.
-<%! import re %>
 <%namespace name="terms" file="terms.mako"/>
 <%namespace name="merges" file="merges.mako"/>
 <%namespace name="results" file="results.mako"/>
@@ -92,6 +91,6 @@ ${d.function} ${state} ${name}(${state} a, const ${state} b)
 <% state = c.helper("combining/state:partial", of=of, t=t) %>
 ${d.function} void ${name}(${state} *a, const ${state} *b)
 {
-    ${re.sub(r"\b([ab])\.", r"\1->", capture(getattr(merges, of.merge)))}
+    ${getattr(merges, of.merge)("a->", "b->")}
 }
 </%def>

@@ -61,7 +61,7 @@
 
 ## Adds `count` slices from `first` into the sums of the filters from `done` and the vectors from `j`.
 <%def name="multiply(first, count, done)">
-    <%tiling:in_registers first="${first}" done="${done}" start="${lambda m: k.sums_of(done, m)}">
+    <%tiling:in_registers first="${first}" done="${done}">
         <%loops:over name="slice" end="${count}" unroll="${1}" args="slice">
             <%loops:over name="ty" end="${k.down.taps}" unroll="${1}" args="ty">
                 <%loops:over name="tx" end="${k.across.taps}" unroll="${k.across.taps if k.unrolls_taps else 1}" args="tx">

@@ -120,8 +120,8 @@
 </%def>
 
 ## Runs its body, which adds into `block`: the sums of the filters from `done` and the vectors from
-## `j`. Between steps, those of filter `m` are at `start(m)` in `sums`.
-<%def name="in_registers(first, done, start)">
+## `j`. Between steps, they are kept in `sums`, where a transposed convolution has a row per `phase`.
+<%def name="in_registers(first, done, phase=0)">
     const ${k.wide} *windows_at[${k.vectors}];
     ${k.vector} block[${k.block}][${k.vectors}];
     <%loops:unrolled name="n" count="${k.vectors}" args="n">
@@ -130,14 +130,14 @@
         % if first == 0:
             block[${m}][${n}] = ${first_sum(k.channel(k.filters.start + done + m, k.block))};
         % else:
-            block[${m}][${n}] = first == 0 ? ${first_sum(k.channel(k.filters.start + done + m, k.block))} : ${c.load(k.sums, start(m) + (j + n) * k.lanes, k.vector)};
+            block[${m}][${n}] = first == 0 ? ${first_sum(k.channel(k.filters.start + done + m, k.block))} : ${c.load(k.sums, k.sums_of(done, m, phase) + (j + n) * k.lanes, k.vector)};
         % endif
         </%loops:unrolled>
     </%loops:unrolled>
     ${caller.body()}
     <%loops:unrolled name="m" count="${k.block}" args="m">
         <%loops:unrolled name="n" count="${k.vectors}" args="n">
-            ${c.store(k.sums, start(m) + (j + n) * k.lanes, c.var("block")[m, n], k.vector)}
+            ${c.store(k.sums, k.sums_of(done, m, phase) + (j + n) * k.lanes, c.var("block")[m, n], k.vector)}
         </%loops:unrolled>
     </%loops:unrolled>
 </%def>

@@ -18,7 +18,7 @@
 ## Adds `count` slices into one phase of the filters from `done` and the vectors from `j`.
 <%def name="multiply(first, count, done, phase)">
 <% hits = k.hits("x", phase) %>
-    <%tiling:in_registers first="${first}" done="${done}" start="${lambda m: k.phase_sums(done, m, phase)}">
+    <%tiling:in_registers first="${first}" done="${done}" phase="${phase}">
         <%loops:over name="ty" end="${k.down_hits.count}" unroll="${1}" args="ty">
             <%loops:over name="tx" end="${hits.count}" unroll="${1}" args="tx">
                 <%loops:over name="slice" end="${count}" unroll="${1}" args="slice">
@@ -82,7 +82,7 @@
                         <%loops:over name="row" end="${k.rows.size}" args="row">
                             <%loops:when test="${k.has_row(row)}">
                                 <% number = k.filters.start + done + m %>
-                                ${interleave(let("row_sums", k.phase_sums(done, m, 0) + row * k.tile.row_vectors * k.lanes))}
+                                ${interleave(let("row_sums", k.sums_of(done, m) + row * k.tile.row_vectors * k.lanes))}
                                 ${tiling.write_run(number, k.row_output(number, row), k.run.size)}
                             </%loops:when>
                         </%loops:over>

@@ -397,8 +397,12 @@ class Blocks(_Tiled):
             vector = minimum(vector, self.used - 1)
         return vector * self.lanes if self.tile.rows == 1 else Local("origins")[vector]
 
-    def sums_of(self, done: Value, m: Value) -> Value:
-        return ((0 if self.is_one_step else done) + m) * self.sum_room
+    @property
+    def filter_sums(self) -> Value:
+        return self.sum_room
+
+    def sums_of(self, done: Value, m: Value, phase: Value = 0) -> Value:
+        return ((0 if self.is_one_step else done) + m) * self.filter_sums + phase * self.sum_room
 
     def offset(self, slice_number: Value, ty: Value, tx: Value) -> Value:
         """From a window's origin."""

@@ -113,9 +113,6 @@ class Phases(Phased, Blocks):
         """From a window's origin, in a slice."""
         return let("shift", self.down_hits.at(ty) * self.tile.line_size + hits.at(tx))
 
-    def phase_sums(self, done: Value, m: Value, phase: Value) -> Value:
-        return ((0 if self.is_one_step else done) + m) * self.filter_sums + phase * self.sum_room
-
     def _line(self, row: Value) -> Value:
         y = self.p.forward.axes[1]
         return let("output_y", (self.rows.start + row) * y.stride + self.at["line_phases"])
