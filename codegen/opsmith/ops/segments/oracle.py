@@ -67,7 +67,8 @@ def terms(keys: SegmentKeys, sizes: Sizes) -> int:
 def long_sums(keys: SegmentKeys, inputs: int) -> Iterator[dict[str, Any]]:
     name = (keys.entries or "entries") if keys.indexed else (*keys.extents, None)[0]
     if keys.dtype.is_float and not keys.selects and isinstance(name, str):
-        yield {name: inputs // 4}
+        width = math.prod(n for n in keys.extents[1:] if isinstance(n, int))
+        yield {name: inputs // 4 // max(width, 1)}
 
 
 def values(
@@ -93,9 +94,13 @@ def values(
 
 
 def _offsets(count: int, entries: int, rng: np.random.Generator, flavour: Flavour) -> Array:
-    """Skewed, as real ones are. Only plain ones are sure to cover every entry."""
+    """Skewed, as real ones are. Only plain and peaked ones are sure to cover every entry."""
     offsets = np.sort(entries * rng.random(count) ** 4).astype(np.int64)
-    if flavour in ("plain", "peaked") and count > 1:
+    if flavour in ("peaked", "wide") and count > 1:  # one run long enough to be taken in pieces
+        others = 0 if flavour == "peaked" else entries // 8
+        offsets = np.sort(rng.integers(others + 1, size=count))
+        offsets[rng.integers(1, count) :] += entries - others
+    if flavour == "plain" and count > 1:
         offsets[0], offsets[-1] = 0, entries
     if flavour == "faulty" and count:
         offsets[rng.integers(count)] = rng.choice([-1, entries + 1, 2**32, 0, entries])
