@@ -65,12 +65,25 @@ def test_long_windows_take_the_sharing_schedules(op, layout):
 
 
 @pytest.mark.parametrize(
-    ("shape", "taps"), [([2, 4, 600, 13], 2), (["n", "w", "c"], "k"), ([1, 2, 3, 4, 8], [2, 3, 1])]
+    ("shape", "taps"),
+    [
+        ([2, 4, 600, 13], 2),
+        ([2, 4, 600, 3], 2),
+        (["n", "w", "c"], "k"),
+        ([1, 2, 3, 4, 8], [2, 3, 1]),
+    ],
 )
 def test_the_gradient_of_abutting_windows_is_repeated(shape, taps):
     spec = {"op": "avg_pool_grad", "layout": "nhwc", "shape": shape, "dtype": "bfloat16"}
     results = assert_conforms(spec | {"kernel_shape": taps, "strides": taps, "index_width": 32})
     assert "repeats_i32" in results[0].reached
+
+
+@pytest.mark.parametrize(("size", "windows"), [(50, 17), (500, 7), (5000, 70), (5000, 3001)])
+def test_an_adaptive_gradient_with_short_or_long_windows(size, windows):
+    spec = {"op": "avg_pool_grad", "shape": [1, 2, 5, size], "dtype": "float32"}
+    results = assert_conforms(spec | {"output_shape": [3, windows]})
+    assert results[0].reached == ["lookups_i32"]
 
 
 @pytest.mark.parametrize("op", ["avg_pool", "avg_pool_grad"])

@@ -173,45 +173,30 @@ void adaptive_avg_pool_grad_cpu_lookups_i32(
 
     float row[2052];  // a zero, and the windows over a chunk
     int latest[2048], earlier[2048];  // where each point's windows are in `row`
+    bool has_list = false;
     float values[2056] = {0};
-    int listed_from = -1, held_plane = -1, held_left = -1, held_first_y = -1, held_count_y = -1;
+    int held_plane = -1, held_left = -1, held_first_y = -1, held_count_y = -1;
     float staged[2056 + 16];  // outputs, and a cache line kept back
     int filled = 0, staged_from = 0;
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         const int y_flat = task / chunks;
-        const int chunk = task - y_flat * chunks;
-        const int left = chunk * 2048;
-        const int size = min(width - left, 2048);
-        const int end = ((left + size) * windows_x + (width - 1)) / width;
-        const int begin = left * windows_x / width;
-        if (listed_from != left) {
-            listed_from = left;
-            for (int n = 0; n < size; ++n) {
-                latest[n] = earlier[n] = 0;
-            }
-            for (int j = begin; j < end; ++j) {
-                const int first_x = j * width / windows_x;
-                const int count_x = ((j + 1) * width + (windows_x - 1)) / windows_x - first_x;
-                for (int m = max(left - first_x, 0);
-                        m < min(count_x, max(left + size - first_x, 0)); ++m) {
-                    const int n = first_x + m - left;
-                    earlier[n] = latest[n];
-                    latest[n] = j - begin + 1;
-                }
-            }
-        }
         const int plane = y_flat / height;
         const int y = y_flat - plane * height;
         const int first_y = y * windows_y / height;
         const int count_y = ((y + 1) * windows_y + (height - 1)) / height - first_y;
+        const int chunk = task - y_flat * chunks;
+        const int left = chunk * 2048;
+        const int size = min(width - left, 2048);
         if (held_plane != plane || held_left != left || held_first_y != first_y
                 || held_count_y != count_y) {
             held_plane = plane;
             held_left = left;
             held_first_y = first_y;
             held_count_y = count_y;
+            const int end = ((left + size) * windows_x + (width - 1)) / width;
+            const int begin = left * windows_x / width;
             for (int n = 0; n <= max(end - begin, 0); ++n) {
                 row[n] = 0;
             }
@@ -226,8 +211,38 @@ void adaptive_avg_pool_grad_cpu_lookups_i32(
                     row[n - begin + 1] += grad[line + n] / (float)(count_y2 * count_x);
                 }
             }
-            for (int n = 0; n < size; ++n) {
-                values[n] = row[earlier[n]] + row[latest[n]];
+            if (chunks == 1 && width / 8 <= windows_x) {
+                if (!has_list) {
+                    has_list = true;
+                    for (int n = 0; n < size; ++n) {
+                        latest[n] = earlier[n] = 0;
+                    }
+                    for (int j = begin; j < end; ++j) {
+                        const int first_x = j * width / windows_x;
+                        const int count_x = ((j + 1) * width + (windows_x - 1)) / windows_x
+                                - first_x;
+                        for (int m = max(left - first_x, 0);
+                                m < min(count_x, max(left + size - first_x, 0)); ++m) {
+                            earlier[first_x + m - left] = latest[first_x + m - left];
+                            latest[first_x + m - left] = j - begin + 1;
+                        }
+                    }
+                }
+                for (int n = 0; n < size; ++n) {
+                    values[n] = row[earlier[n]] + row[latest[n]];
+                }
+            } else {
+                for (int n = 0; n < size; ++n) {
+                    values[n] = 0;
+                }
+                for (int j = begin; j < end; ++j) {
+                    const int first_x = j * width / windows_x;
+                    const int count_x = ((j + 1) * width + (windows_x - 1)) / windows_x - first_x;
+                    for (int m = max(left - first_x, 0);
+                            m < min(count_x, max(left + size - first_x, 0)); ++m) {
+                        values[first_x + m - left] += row[j - begin + 1];
+                    }
+                }
             }
         }
         if (filled + size + 8 > 2056) {
@@ -271,45 +286,30 @@ void adaptive_avg_pool_grad_cpu_lookups_i64(
 
     float row[2052];  // a zero, and the windows over a chunk
     int latest[2048], earlier[2048];  // where each point's windows are in `row`
+    bool has_list = false;
     float values[2056] = {0};
-    long listed_from = -1, held_plane = -1, held_left = -1, held_first_y = -1, held_count_y = -1;
+    long held_plane = -1, held_left = -1, held_first_y = -1, held_count_y = -1;
     float staged[2056 + 16];  // outputs, and a cache line kept back
     long filled = 0, staged_from = 0;
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         const long y_flat = task / chunks;
-        const long chunk = task - y_flat * chunks;
-        const long left = chunk * 2048;
-        const long size = min(width - left, 2048L);
-        const long end = ((left + size) * windows_x + (width - 1)) / width;
-        const long begin = left * windows_x / width;
-        if (listed_from != left) {
-            listed_from = left;
-            for (long n = 0; n < size; ++n) {
-                latest[n] = earlier[n] = 0;
-            }
-            for (long j = begin; j < end; ++j) {
-                const long first_x = j * width / windows_x;
-                const long count_x = ((j + 1) * width + (windows_x - 1)) / windows_x - first_x;
-                for (long m = max(left - first_x, 0L);
-                        m < min(count_x, max(left + size - first_x, 0L)); ++m) {
-                    const long n = first_x + m - left;
-                    earlier[n] = latest[n];
-                    latest[n] = j - begin + 1;
-                }
-            }
-        }
         const long plane = y_flat / height;
         const long y = y_flat - plane * height;
         const long first_y = y * windows_y / height;
         const long count_y = ((y + 1) * windows_y + (height - 1)) / height - first_y;
+        const long chunk = task - y_flat * chunks;
+        const long left = chunk * 2048;
+        const long size = min(width - left, 2048L);
         if (held_plane != plane || held_left != left || held_first_y != first_y
                 || held_count_y != count_y) {
             held_plane = plane;
             held_left = left;
             held_first_y = first_y;
             held_count_y = count_y;
+            const long end = ((left + size) * windows_x + (width - 1)) / width;
+            const long begin = left * windows_x / width;
             for (long n = 0; n <= max(end - begin, 0L); ++n) {
                 row[n] = 0;
             }
@@ -324,8 +324,38 @@ void adaptive_avg_pool_grad_cpu_lookups_i64(
                     row[n - begin + 1] += grad[line + n] / (float)(count_y2 * count_x);
                 }
             }
-            for (long n = 0; n < size; ++n) {
-                values[n] = row[earlier[n]] + row[latest[n]];
+            if (chunks == 1 && width / 8 <= windows_x) {
+                if (!has_list) {
+                    has_list = true;
+                    for (long n = 0; n < size; ++n) {
+                        latest[n] = earlier[n] = 0;
+                    }
+                    for (long j = begin; j < end; ++j) {
+                        const long first_x = j * width / windows_x;
+                        const long count_x =
+                                ((j + 1) * width + (windows_x - 1)) / windows_x - first_x;
+                        for (long m = max(left - first_x, 0L);
+                                m < min(count_x, max(left + size - first_x, 0L)); ++m) {
+                            earlier[first_x + m - left] = latest[first_x + m - left];
+                            latest[first_x + m - left] = j - begin + 1;
+                        }
+                    }
+                }
+                for (long n = 0; n < size; ++n) {
+                    values[n] = row[earlier[n]] + row[latest[n]];
+                }
+            } else {
+                for (long n = 0; n < size; ++n) {
+                    values[n] = 0;
+                }
+                for (long j = begin; j < end; ++j) {
+                    const long first_x = j * width / windows_x;
+                    const long count_x = ((j + 1) * width + (windows_x - 1)) / windows_x - first_x;
+                    for (long m = max(left - first_x, 0L);
+                            m < min(count_x, max(left + size - first_x, 0L)); ++m) {
+                        values[first_x + m - left] += row[j - begin + 1];
+                    }
+                }
             }
         }
         if (filled + size + 8 > 2056) {

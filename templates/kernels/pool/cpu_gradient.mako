@@ -76,22 +76,34 @@
     </%cpu:staged_tasks>
 </%def>
 
+<%def name="repeat_share(type, channel)">
+<% rounded = type.of(k.p.dtype) %>
+    const ${type} share = ${c.load(k.source, k.first_input + j * k.p.channels + channel, type)} / (${k.wide})${k.window_size};
+    const ${rounded} rounded = ${c.convert("share", type, k.p.dtype)};
+    <%loops:over name="tap" end="${k.axis.taps}" args="tap">
+        ${c.store(k.staged, (j * k.axis.taps + tap) * k.p.channels + channel, "rounded", rounded)}
+    </%loops:over>
+</%def>
+
 <%def name="repeats()">
-<% channel, rounded = k.overlapping(done, k.p.channels), k.vector.of(k.p.dtype) %>
+<% channel = k.overlapping(done, k.p.channels) %>
     // Divides and rounds each window's gradient once, and repeats it over the window.
     ${k.p.dtype} staged[${k.capacity}];  // one row of a run of windows
     <%cpu:each_task>
-        <%loops:over name="j" end="${k.run.size}" args="j">
-            ${c.unroll(k.unroll)}
-            for (${index} done = 0; done < ${k.p.channels}; done += ${k.lanes}) {
-                ${cpu.look_ahead(k.source, k.first_input + j * k.p.channels + channel)}
-                const ${k.vector} share = ${c.load(k.source, k.first_input + j * k.p.channels + channel, k.vector)} / (${k.wide})${k.window_size};
-                const ${rounded} rounded = ${c.convert("share", k.vector, k.p.dtype)};
-                <%loops:over name="tap" end="${k.axis.taps}" args="tap">
-                    ${c.store(k.staged, (j * k.axis.taps + tap) * k.p.channels + channel, "rounded", rounded)}
-                </%loops:over>
-            }
-        </%loops:over>
+        for (${index} j = 0; j < ${k.run.size}; ++j) {
+            <%loops:when test="${k.has_vectors}">
+                ${c.unroll(k.unroll)}
+                for (${index} done = 0; done < ${k.p.channels}; done += ${k.lanes}) {
+                    ${cpu.look_ahead(k.source, k.first_input + j * k.p.channels + channel)}
+                    ${repeat_share(k.vector, channel)}
+                }
+            </%loops:when>
+            <%loops:otherwise test="${k.has_vectors}">
+                for (${index} m = 0; m < ${k.p.channels}; ++m) {
+                    ${repeat_share(Type(k.p.wide, 1), m)}
+                }
+            </%loops:otherwise>
+        }
         <%loops:nest loops="${k.tap_loops}">
             ${cpu.write(k.target, k.staged, 0, k.run.size * k.axis.taps * k.p.channels)}
         </%loops:nest>

@@ -229,7 +229,11 @@ class Repeats(PoolTasks):
                 equal(x.windows * x.taps, x.size),
             )
         )
-        return all_of(*tests, self.p.channels >= self.lanes, at_most(self._window_run, LONGEST_ROW))
+        return all_of(*tests, at_most(self._window_run, LONGEST_ROW))
+
+    @property
+    def has_vectors(self) -> Value:
+        return self.p.channels >= self.lanes
 
     @property
     def chunk(self) -> Value:

@@ -106,6 +106,11 @@ class Lookups(_Chunked):
         begin, end = windows_over(self.axis, self.run, is_tight=True)
         return let("begin", begin), let("end", end)
 
+    @property
+    def is_listed(self) -> Value:
+        """Whether each point looks its windows up. Long windows are quicker to add as runs."""
+        return all_of(equal(self.chunks, 1), self.axis.size // self.lanes <= self.axis.windows)
+
     def points_in(self, window: Value) -> Steps:
         return points_of(self.axis, window)
 
