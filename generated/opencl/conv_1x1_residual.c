@@ -100,27 +100,27 @@ static int plan(opsmith_call *call)
 
         const int64_t patch_pitch = PRODUCT(CEIL_DIV(channels_, 8), 8);
         /* Rows are too short for vectors, but filters are long. */
-        if (channels_ > 0 && PRODUCT(patch_pitch, 3) <= 65536 && PRODUCT(merged_points, 2) <= 8
+        if (channels_ > 0 && PRODUCT(patch_pitch, 6) <= 98304 && PRODUCT(merged_points, 2) <= 8
                 && channels_ >= 32) {
             const int64_t all_windows = PRODUCT(batch_, merged_points);
             const int64_t reach =
                     MOST(largest_tensor, SUM(MOST(all_windows, filters_), 4096), window_reach);
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "dots_i32" : "dots_i64";
-            const int64_t most_ways = MOST(DIV(LEAST(DIV(65536, MOST(patch_pitch, 1)), 64), 3), 1);
+            const int64_t most_ways = MOST(DIV(LEAST(DIV(65536, MOST(patch_pitch, 1)), 64), 6), 1);
             const int64_t tile_windows =
-                    PRODUCT(CEIL_DIV(CEIL_DIV(all_windows, 3),
-                    CEIL_DIV(CEIL_DIV(all_windows, 3), most_ways)), 3);
+                    PRODUCT(CEIL_DIV(CEIL_DIV(all_windows, 6),
+                    CEIL_DIV(CEIL_DIV(all_windows, 6), most_ways)), 6);
             const int64_t window_tiles = CEIL_DIV(all_windows, tile_windows);
-            const int64_t dot_blocks = CEIL_DIV(filters_, 3);
+            const int64_t dot_blocks = CEIL_DIV(filters_, 2);
             const int64_t wanted_chunks = CEIL_DIV(PRODUCT(units, 2), window_tiles);
             const int64_t chunk_size =
                     PRODUCT(CEIL_DIV(dot_blocks,
-                    MOST(LEAST(DIV(dot_blocks, 4), wanted_chunks), 1)), 3);
+                    MOST(LEAST(DIV(dot_blocks, 4), wanted_chunks), 1)), 2);
             const int64_t chunks = CEIL_DIV(filters_, chunk_size);
             const int64_t tasks = PRODUCT(window_tiles, chunks);
             const int64_t worthwhile_tasks =
-                    CEIL_DIV(16384, MOST(DIV(PRODUCT(tile_windows, chunk_size, channels_), 3), 1));
+                    CEIL_DIV(16384, MOST(DIV(PRODUCT(tile_windows, chunk_size, channels_), 6), 1));
             const int64_t tasks_per_item =
                     MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_DOTS_I32 : CPU_DOTS_I64,

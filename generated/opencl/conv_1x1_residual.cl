@@ -20,6 +20,20 @@ static inline float from_bfloat16(const ushort bits)
     return as_float((uint)bits << 16);
 }
 
+// Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
+// Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
+#if (defined(__x86_64__) || defined(__aarch64__)) && __clang_major__ >= 13
+#define LIKELY(condition) __builtin_expect(condition, 1)
+#define PREFETCH(address) __builtin_prefetch(address)
+#define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2)
+#define STREAM(value, address) __builtin_nontemporal_store(value, address)
+#else
+#define LIKELY(condition) (condition)
+#define PREFETCH(address) ((void)(address))
+#define PREFETCH_FAR(address) ((void)(address))
+#define STREAM(value, address) (*(address) = (value))
+#endif
+
 static inline float8 from_bfloat16_f32x8(const ushort8 bits)
 {
     return as_float8(convert_uint8(bits) << 16);
@@ -38,20 +52,6 @@ static inline ushort to_bfloat16(const float value)
     const uint bits = as_uint(value);
     return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
 }
-
-// Clang's CPU targets can prefetch and bypass the cache; OpenCL's own prefetch() emits nothing.
-// Other targets claim these built-ins too, and Clang before 13 may refuse a global address.
-#if (defined(__x86_64__) || defined(__aarch64__)) && __clang_major__ >= 13
-#define LIKELY(condition) __builtin_expect(condition, 1)
-#define PREFETCH(address) __builtin_prefetch(address)
-#define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2)
-#define STREAM(value, address) __builtin_nontemporal_store(value, address)
-#else
-#define LIKELY(condition) (condition)
-#define PREFETCH(address) ((void)(address))
-#define PREFETCH_FAR(address) ((void)(address))
-#define STREAM(value, address) (*(address) = (value))
-#endif
 
 // The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
 static inline float8 load_within_bf16_f32x8_i32(__global const ushort *from, const int offset,
@@ -131,7 +131,7 @@ static inline float8 load_within_bf16_f32x8_i64(__global const ushort *from, con
     return convert_int8(place < (ulong)extent) ? from_bfloat16_f32x8(loaded) : (float8)(0.0f);
 }
 
-// Copies the inputs of some windows, and takes 3 x 3 dot products with the filters at a time.
+// Copies the inputs of some windows, and takes 2 x 6 dot products with the filters at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void conv_1x1_residual_cpu_dots_i32(
     __global const ushort *restrict x, const ulong x_start,
@@ -147,7 +147,7 @@ void conv_1x1_residual_cpu_dots_i32(
     operand0 += operand0_start;
     out += out_start;
 
-    float patches[65536] __attribute__((aligned(64)));
+    float patches[98304] __attribute__((aligned(64)));
     int outputs[64];  // of each window, for the first filter
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
@@ -169,41 +169,41 @@ void conv_1x1_residual_cpu_dots_i32(
         const int chunk = task - tile * chunks;
         const int first_filter = chunk * chunk_size;
         const int filter_count = min(filters - first_filter, chunk_size);
-        for (int done = 0; done < filter_count; done += 3) {
-            const int taken = min(filter_count - done, 3);
-            for (int j = 0; j < size; j += 3) {
-                float8 block[3][3];
+        for (int done = 0; done < filter_count; done += 2) {
+            const int taken = min(filter_count - done, 2);
+            for (int j = 0; j < size; j += 6) {
+                float8 block[2][6];
                 #pragma unroll
-                for (int m = 0; m < 3; ++m) {
+                for (int m = 0; m < 2; ++m) {
                     #pragma unroll
-                    for (int n = 0; n < 3; ++n) {
+                    for (int n = 0; n < 6; ++n) {
                         block[m][n] = (float8)(0.0f);
                     }
                 }
                 for (int i = 0; i + 8 <= input_channels; i += 8) {
                     #pragma unroll
-                    for (int m = 0; m < 3; ++m) {
-                        const float8 weight =
-                                from_bfloat16_f32x8(vload8(0,
-                                &weights[min(first_filter + done + m, filters - 1) * input_channels
-                                + i]));
+                    for (int m = 0; m < 2; ++m) {
+                        const int place = min(first_filter + done + m,
+                                filters - 1) * input_channels + i;
+                        PREFETCH(&weights[place] + 128);
+                        const float8 weight = from_bfloat16_f32x8(vload8(0, &weights[place]));
                         #pragma unroll
-                        for (int n = 0; n < 3; ++n) {
+                        for (int n = 0; n < 6; ++n) {
                             block[m][n] += weight * vload8(0,
                                     &patches[min(j + n, size - 1) * patch_pitch + i]);
                         }
                     }
                 }
-                float sums[3][3];
+                float sums[2][6];
                 #pragma unroll
-                for (int m = 0; m < 3; ++m) {
+                for (int m = 0; m < 2; ++m) {
                     #pragma unroll
-                    for (int n = 0; n < 3; ++n) {
+                    for (int n = 0; n < 6; ++n) {
                         sums[m][n] = fold_lanes_add_f32_8(block[m][n]);
                     }
                 }
                 for (int m = 0; m < taken; ++m) {
-                    for (int n = 0; n < min(size - j, 3); ++n) {
+                    for (int n = 0; n < min(size - j, 6); ++n) {
                         for (int i = input_channels / 8 * 8; i < input_channels; ++i) {
                             sums[m][n] += from_bfloat16(weights[(first_filter + done
                                     + m) * input_channels + i]) * patches[(j + n) * patch_pitch
@@ -221,7 +221,7 @@ void conv_1x1_residual_cpu_dots_i32(
     }
 }
 
-// Copies the inputs of some windows, and takes 3 x 3 dot products with the filters at a time.
+// Copies the inputs of some windows, and takes 2 x 6 dot products with the filters at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void conv_1x1_residual_cpu_dots_i64(
     __global const ushort *restrict x, const ulong x_start,
@@ -237,7 +237,7 @@ void conv_1x1_residual_cpu_dots_i64(
     operand0 += operand0_start;
     out += out_start;
 
-    float patches[65536] __attribute__((aligned(64)));
+    float patches[98304] __attribute__((aligned(64)));
     long outputs[64];  // of each window, for the first filter
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
@@ -259,41 +259,41 @@ void conv_1x1_residual_cpu_dots_i64(
         const long chunk = task - tile * chunks;
         const long first_filter = chunk * chunk_size;
         const long filter_count = min(filters - first_filter, chunk_size);
-        for (long done = 0; done < filter_count; done += 3) {
-            const long taken = min(filter_count - done, 3L);
-            for (long j = 0; j < size; j += 3) {
-                float8 block[3][3];
+        for (long done = 0; done < filter_count; done += 2) {
+            const long taken = min(filter_count - done, 2L);
+            for (long j = 0; j < size; j += 6) {
+                float8 block[2][6];
                 #pragma unroll
-                for (long m = 0; m < 3; ++m) {
+                for (long m = 0; m < 2; ++m) {
                     #pragma unroll
-                    for (long n = 0; n < 3; ++n) {
+                    for (long n = 0; n < 6; ++n) {
                         block[m][n] = (float8)(0.0f);
                     }
                 }
                 for (long i = 0; i + 8 <= input_channels; i += 8) {
                     #pragma unroll
-                    for (long m = 0; m < 3; ++m) {
-                        const float8 weight =
-                                from_bfloat16_f32x8(vload8(0,
-                                &weights[min(first_filter + done + m, filters - 1) * input_channels
-                                + i]));
+                    for (long m = 0; m < 2; ++m) {
+                        const long place = min(first_filter + done + m,
+                                filters - 1) * input_channels + i;
+                        PREFETCH(&weights[place] + 128);
+                        const float8 weight = from_bfloat16_f32x8(vload8(0, &weights[place]));
                         #pragma unroll
-                        for (long n = 0; n < 3; ++n) {
+                        for (long n = 0; n < 6; ++n) {
                             block[m][n] += weight * vload8(0,
                                     &patches[min(j + n, size - 1) * patch_pitch + i]);
                         }
                     }
                 }
-                float sums[3][3];
+                float sums[2][6];
                 #pragma unroll
-                for (long m = 0; m < 3; ++m) {
+                for (long m = 0; m < 2; ++m) {
                     #pragma unroll
-                    for (long n = 0; n < 3; ++n) {
+                    for (long n = 0; n < 6; ++n) {
                         sums[m][n] = fold_lanes_add_f32_8(block[m][n]);
                     }
                 }
                 for (long m = 0; m < taken; ++m) {
-                    for (long n = 0; n < min(size - j, 3L); ++n) {
+                    for (long n = 0; n < min(size - j, 6L); ++n) {
                         for (long i = input_channels / 8 * 8; i < input_channels; ++i) {
                             sums[m][n] += from_bfloat16(weights[(first_filter + done
                                     + m) * input_channels + i]) * patches[(j + n) * patch_pitch

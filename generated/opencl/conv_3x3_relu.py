@@ -80,24 +80,24 @@ def plan(call):
 
         patch_pitch = ceil_div(filter_size, 8) * 8
         # Rows are too short for vectors, but filters are long.
-        if channels_ > 0 and patch_pitch * 3 <= 65536 and width_ * 2 <= 8 and filter_size >= 32:
+        if channels_ > 0 and patch_pitch * 6 <= 98304 and width_ * 2 <= 8 and filter_size >= 32:
             all_windows = batch_ * points
             reach = max(largest_tensor, max(all_windows, filters_) + 4096, window_reach)
             narrow = reach <= narrow_limit
             call.variant = "dots_i32" if narrow else "dots_i64"
-            most_ways = max(min(65536 // max(patch_pitch, 1), 64) // 3, 1)
+            most_ways = max(min(65536 // max(patch_pitch, 1), 64) // 6, 1)
             tile_windows = (
-                ceil_div(ceil_div(all_windows, 3), ceil_div(ceil_div(all_windows, 3), most_ways))
-                        * 3
+                ceil_div(ceil_div(all_windows, 6), ceil_div(ceil_div(all_windows, 6), most_ways))
+                        * 6
             )
             window_tiles = ceil_div(all_windows, tile_windows)
-            dot_blocks = ceil_div(filters_, 3)
+            dot_blocks = ceil_div(filters_, 2)
             wanted_chunks = ceil_div(units * 2, window_tiles)
-            chunk_size = ceil_div(dot_blocks, max(min(dot_blocks // 4, wanted_chunks), 1)) * 3
+            chunk_size = ceil_div(dot_blocks, max(min(dot_blocks // 4, wanted_chunks), 1)) * 2
             chunks = ceil_div(filters_, chunk_size)
             tasks = window_tiles * chunks
             worthwhile_tasks = (
-                ceil_div(16384, max(tile_windows * chunk_size * filter_size // 3, 1))
+                ceil_div(16384, max(tile_windows * chunk_size * filter_size // 6, 1))
             )
             tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             call.launch(

@@ -28,7 +28,9 @@
     </%loops:unrolled>
     for (${index} i = 0; i + ${k.lanes} <= ${k.p.filter_size}; i += ${k.lanes}) {
         <%loops:unrolled name="m" count="${k.block}" args="m">
-            const ${k.vector} weight = ${c.load(k.weights, k.channel(k.filters.start + done + m, k.block) * k.p.filter_size + i, k.vector)};
+            <% place = let("place", k.channel(k.filters.start + done + m, k.block) * k.p.filter_size + i) %>
+            ${c.prefetch(f"{c.at(k.weights, place)} + {k.ahead}")}
+            const ${k.vector} weight = ${c.load(k.weights, place, k.vector)};
             <%loops:unrolled name="n" count="${k.ways}" args="n">
                 block[${m}][${n}] += weight * vload${k.lanes}(0, &patches[${minimum(j + n, k.run.size - 1) * k.pitch + i}]);
             </%loops:unrolled>

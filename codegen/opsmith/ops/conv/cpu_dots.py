@@ -24,7 +24,10 @@ from opsmith.plan.expr import (
 )
 from opsmith.plan.walk import Walk, walk
 
-_ROOM = 65536  # elements of all of a task's patches
+_ROOM = 65536  # elements of a task's patches that stay in the second cache
+_MOST_ROOM = 98304  # for the fewest patches that a task can take
+_MOST_WAYS = 6
+_AHEAD_BYTES = 256
 _MOST_WINDOWS = 64  # in a task
 
 
@@ -50,12 +53,19 @@ class Dots(Convolving, TaskKernel):
     @cached_property
     def block(self) -> int:
         """Filters in registers."""
-        return max(capped(self.p.filters, 6 if self.settings.profile.registers == 32 else 3), 1)
+        sums = self.settings.profile.registers * 3 // 4
+        return max(capped(self.p.filters, min(sums // self.ways, _MOST_WAYS)), 1)
 
     @cached_property
     def ways(self) -> int:
-        """Patches in registers."""
-        return max(capped(self.windows, 4 if self.settings.profile.registers == 32 else 3), 1)
+        """Patches in registers. The more there are, the less often the weights are read."""
+        windows = max(capped(self.windows, _MOST_WAYS**2), 1)
+        return capped(even_share(windows, _MOST_WAYS), _MOST_WAYS)
+
+    @property
+    def ahead(self) -> int:
+        """How many elements ahead the weights are prefetched."""
+        return _AHEAD_BYTES // self.p.dtype.size
 
     @property
     def windows(self) -> Value:
@@ -68,7 +78,7 @@ class Dots(Convolving, TaskKernel):
 
     @property
     def fits(self) -> Value:
-        return all_of(self.p.inputs > 0, self.pitch * self.ways <= _ROOM)
+        return all_of(self.p.inputs > 0, self.pitch * self.ways <= _MOST_ROOM)
 
     @property
     def tile(self) -> Value:
@@ -83,7 +93,7 @@ class Dots(Convolving, TaskKernel):
 
     @cached_property
     def room(self) -> int:
-        return capped(self.tile * self.pitch, _ROOM)
+        return capped(self.tile * self.pitch, _MOST_ROOM)
 
     @property
     def tiles(self) -> Value:
