@@ -6,14 +6,19 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
 CONFORMANCE := $(patsubst %,tests/test_%.py,cases onnx_nodes every_variant gpu_schedules indexing tuples segments reduce expressions columns pool conv transposed)
 QUICK := $(patsubst %,tests/test_%.py,spec plans expr generate released emulator calls cases)
+SAMPLE := $(patsubst %,--kernel %,embedding logits_argmax col2im_3x3 max_pool_3x3 conv_depthwise_3x3 embedding_bag)
 KIT_PYTHON ?= 3.12
 KIT_MACHINE ?= x86_64
 ON_MESA := LP_CL=1 RUSTICL_ENABLE=llvmpipe RUSTICL_DEVICE_TYPE=gpu OCL_ICD_VENDORS=$(abspath $(VENV))/mesa/vendors
 
-.PHONY: build generate test test-quick test-all sanitize test-intel lint check-install check-minimums portability bench gpu-kit gpu-check opencl oclgrind clang lock clean
+.PHONY: build validate generate test test-quick test-all sanitize test-intel lint check-install check-minimums portability bench gpu-kit gpu-check opencl oclgrind clang lock clean
 
-build: generate opencl  ## Generate the stock library, compile it and validate it
+build: generate opencl  ## Generate the stock library, compile it, and validate a sample of it
 	$(BIN)/opsmith build generated --out build
+	$(BIN)/opsmith validate specs/stock.toml --strict $(SAMPLE)
+	$(BIN)/opsmith validate specs/stock.toml --backend native --strict $(SAMPLE)
+
+validate: opencl  ## Every function of the stock library, on every backend
 	$(BIN)/opsmith validate specs/stock.toml --strict
 	$(BIN)/opsmith validate specs/stock.toml --backend native --strict
 
@@ -26,7 +31,7 @@ test: $(VENV)/.test opencl oclgrind clang
 test-quick: $(VENV)/.test opencl  ## For use between commits
 	$(PYTEST) -m "not slow" $(QUICK)
 
-test-all: $(VENV)/.test sanitize test-intel  ## Also the slow tests, and more random cases
+test-all: $(VENV)/.test validate portability sanitize test-intel  ## Also the slow tests, and more random cases
 	EFFORT=3 $(PYTEST)
 
 sanitize: opencl oclgrind  ## The stock library under Oclgrind, ASan and the other checkers
@@ -54,7 +59,7 @@ check-install: opencl  ## From a wheel and from a git URL, outside the checkout
 check-minimums: opencl  ## With the oldest versions that pyproject.toml allows
 	$(BIN)/python scripts/check_minimums.py
 
-portability: $(VENV)/.base $(VENV)/.mesa  ## The stock library on Mesa posing as a GPU, by Clang, and for AMD and Arm
+portability: $(VENV)/.base $(VENV)/.mesa clang  ## The stock library on Mesa posing as a GPU, by Clang, and for AMD and Arm
 	$(ON_MESA) $(BIN)/opsmith build generated --out build --backend opencl
 	$(ON_MESA) $(BIN)/opsmith validate specs/stock.toml --backend opencl --strict
 	CXX=clang++-15 $(BIN)/opsmith validate specs/stock.toml --backend native --strict

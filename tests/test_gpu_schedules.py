@@ -99,6 +99,7 @@ def test_the_first_tap_under_long_run_time_steps(stride, dilation, target):
     np.testing.assert_array_equal(got.ravel(), want)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind finds the races")
 def test_a_scatter_in_place_reads_no_element_that_another_thread_writes():
     stock = Path(__file__).parents[1] / "specs" / "stock.toml"

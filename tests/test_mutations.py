@@ -105,6 +105,12 @@ SLOW = (
     "a crash",
     "a read one past the end",
     "a wrong dim merge",
+    "a dropped barrier",
+    "a misaligned vector load",
+    "a dropped carry on a GPU",
+    "log_sum_exp clamps at -12",
+    "a wrong streaming store",
+    "a truncating bfloat16",
 )
 
 
