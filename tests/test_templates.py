@@ -87,6 +87,12 @@ def test_a_constant_of_an_undeclared_variable_is_a_render_error(with_flip):
         render_source(planned(FLIP).plan, DIALECTS["opencl"], ["cpu"])
 
 
+def test_a_size_gives_up_its_name_to_a_variable(with_flip):
+    with_flip("    <%cpu:each_task>", "    <%cpu:each_task>\n        const int width = 0;")
+    text = render_source(planned(FLIP).plan, DIALECTS["opencl"], ["cpu"]).text
+    assert "const int width2" in text and "n < width2;" in text
+
+
 @pytest.mark.opencl_cpu
 @pytest.mark.parametrize("vector_bytes", [16, 64])
 @pytest.mark.parametrize("spec", VECTORISED, ids=lambda spec: spec.get("reduction", spec["op"]))

@@ -71,10 +71,10 @@ static int plan(opsmith_call *call)
 
     const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t points = PRODUCT(height_, width_);
-    const int64_t count = PRODUCT(planes, points);
+    const int64_t output_count = PRODUCT(planes, points);
 
     /* There is nothing to write. */
-    if (count == 0) {
+    if (output_count == 0) {
         call->variant = "empty";
         return OPSMITH_OK;
     }
@@ -86,17 +86,20 @@ static int plan(opsmith_call *call)
     const int64_t window_reach =
             MOST(PRODUCT(SUM(height_, 1), SUM(out_height_, 1)),
             PRODUCT(SUM(width_, 1), SUM(out_width_, 1)));
-    const int64_t reach = MOST(largest_tensor, SUM(count, 512), window_reach);
+    const int64_t reach = MOST(largest_tensor, SUM(output_count, 512), window_reach);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
     const int64_t windows = PRODUCT(out_height_, out_width_);
     if (narrow) {
-        opsmith_add_launch(call, POINTS_I32, CEIL_DIV(count, 512), OPSMITH_BUFFERS(GRAD, OUT),
-                OPSMITH_SIZES(count, windows, height_, DIVISOR(height_), width_, DIVISOR(width_),
-                out_width_, DIVISOR(out_width_), out_height_, DIVISOR(out_height_)));
+        opsmith_add_launch(call, POINTS_I32, CEIL_DIV(output_count, 512),
+                OPSMITH_BUFFERS(GRAD, OUT),
+                OPSMITH_SIZES(output_count, windows, height_, DIVISOR(height_), width_,
+                DIVISOR(width_), out_width_, DIVISOR(out_width_), out_height_,
+                DIVISOR(out_height_)));
     } else {
-        opsmith_add_launch(call, POINTS_I64, CEIL_DIV(count, 512), OPSMITH_BUFFERS(GRAD, OUT),
-                OPSMITH_SIZES(count, height_, width_, windows, out_width_, out_height_));
+        opsmith_add_launch(call, POINTS_I64, CEIL_DIV(output_count, 512),
+                OPSMITH_BUFFERS(GRAD, OUT),
+                OPSMITH_SIZES(output_count, height_, width_, windows, out_width_, out_height_));
     }
     return OPSMITH_OK;
 }

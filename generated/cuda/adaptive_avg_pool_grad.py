@@ -63,10 +63,10 @@ def plan(call):
 
     planes = batch_ * channels_
     points = height_ * width_
-    count = planes * points
+    output_count = planes * points
 
     # There is nothing to write.
-    if count == 0:
+    if output_count == 0:
         call.variant = "empty"
         return
 
@@ -75,25 +75,25 @@ def plan(call):
     out_count = batch_ * channels_ * height_ * width_
     largest_tensor = max(grad_count, out_count)
     window_reach = max((height_ + 1) * (out_height_ + 1), (width_ + 1) * (out_width_ + 1))
-    reach = max(largest_tensor, count + 512, window_reach)
+    reach = max(largest_tensor, output_count + 512, window_reach)
     narrow = reach <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     windows = out_height_ * out_width_
     if narrow:
         call.launch(
             POINTS_I32,
-            ceil_div(count, 512),
+            ceil_div(output_count, 512),
             (GRAD, OUT),
-            (count, windows, height_, *divisor_constants(height_), width_,
+            (output_count, windows, height_, *divisor_constants(height_), width_,
                     *divisor_constants(width_), out_width_, *divisor_constants(out_width_),
                     out_height_, *divisor_constants(out_height_)),
         )
     else:
         call.launch(
             POINTS_I64,
-            ceil_div(count, 512),
+            ceil_div(output_count, 512),
             (GRAD, OUT),
-            (count, height_, width_, windows, out_width_, out_height_),
+            (output_count, height_, width_, windows, out_width_, out_height_),
         )
 
 

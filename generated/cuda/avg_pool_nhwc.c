@@ -76,9 +76,9 @@ static int plan(opsmith_call *call)
     const int64_t largest_tensor = MOST(x_count, channels_, out_count);
     const int64_t window_reach = MOST(SUM(height_, 48), SUM(width_, 48));
 
-    const int64_t count = PRODUCT(batch_, windows, channels_);
+    const int64_t output_count = PRODUCT(batch_, windows, channels_);
     /* There is nothing to write. */
-    if (count == 0) {
+    if (output_count == 0) {
         call->variant = "empty";
         return OPSMITH_OK;
     }
@@ -87,40 +87,40 @@ static int plan(opsmith_call *call)
     if (aligned && MOD(channels_, 8) == 0) {
         const int64_t bands = CEIL_DIV(windows_y, 2);
         const int64_t packs = DIV(channels_, 8);
-        const int64_t count2 = PRODUCT(batch_, bands, windows_x, packs);
-        const int64_t reach = MOST(largest_tensor, SUM(count2, 256), window_reach);
+        const int64_t count = PRODUCT(batch_, bands, windows_x, packs);
+        const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "pack_columns_i32" : "pack_columns_i64";
         if (narrow) {
-            opsmith_add_launch(call, PACK_COLUMNS_I32, CEIL_DIV(count2, 256),
+            opsmith_add_launch(call, PACK_COLUMNS_I32, CEIL_DIV(count, 256),
                     OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(channels_, count2, height_, points, width_, windows, windows_y,
+                    OPSMITH_SIZES(channels_, count, height_, points, width_, windows, windows_y,
                     bands, DIVISOR(bands), packs, DIVISOR(packs), windows_x, DIVISOR(windows_x)));
         } else {
-            opsmith_add_launch(call, PACK_COLUMNS_I64, CEIL_DIV(count2, 256),
+            opsmith_add_launch(call, PACK_COLUMNS_I64, CEIL_DIV(count, 256),
                     OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(bands, channels_, count2, height_, packs, points, width_,
-                    windows, windows_x, windows_y));
+                    OPSMITH_SIZES(bands, channels_, count, height_, packs, points, width_, windows,
+                    windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
 
     /* The taps are few enough to write out. */
     const int64_t bands = CEIL_DIV(windows_y, 8);
-    const int64_t count2 = PRODUCT(batch_, bands, windows_x, channels_);
-    const int64_t reach = MOST(largest_tensor, SUM(count2, 256), window_reach);
+    const int64_t count = PRODUCT(batch_, bands, windows_x, channels_);
+    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "columns_i32" : "columns_i64";
     if (narrow) {
-        opsmith_add_launch(call, COLUMNS_I32, CEIL_DIV(count2, 256),
+        opsmith_add_launch(call, COLUMNS_I32, CEIL_DIV(count, 256),
                 OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                OPSMITH_SIZES(count2, height_, points, width_, windows, windows_y, bands,
+                OPSMITH_SIZES(count, height_, points, width_, windows, windows_y, bands,
                 DIVISOR(bands), channels_, DIVISOR(channels_), windows_x, DIVISOR(windows_x)));
     } else {
-        opsmith_add_launch(call, COLUMNS_I64, CEIL_DIV(count2, 256),
+        opsmith_add_launch(call, COLUMNS_I64, CEIL_DIV(count, 256),
                 OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                OPSMITH_SIZES(bands, channels_, count2, height_, points, width_, windows,
-                windows_x, windows_y));
+                OPSMITH_SIZES(bands, channels_, count, height_, points, width_, windows, windows_x,
+                windows_y));
     }
     return OPSMITH_OK;
 }

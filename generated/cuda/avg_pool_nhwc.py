@@ -66,9 +66,9 @@ def plan(call):
     largest_tensor = max(x_count, channels_, out_count)
     window_reach = max(height_ + 48, width_ + 48)
 
-    count = batch_ * windows * channels_
+    output_count = batch_ * windows * channels_
     # There is nothing to write.
-    if count == 0:
+    if output_count == 0:
         call.variant = "empty"
         return
 
@@ -76,50 +76,50 @@ def plan(call):
     if aligned and channels_ % 8 == 0:
         bands = ceil_div(windows_y, 2)
         packs = channels_ // 8
-        count2 = batch_ * bands * windows_x * packs
-        reach = max(largest_tensor, count2 + 256, window_reach)
+        count = batch_ * bands * windows_x * packs
+        reach = max(largest_tensor, count + 256, window_reach)
         narrow = reach <= narrow_limit
         call.variant = "pack_columns_i32" if narrow else "pack_columns_i64"
         if narrow:
             call.launch(
                 PACK_COLUMNS_I32,
-                ceil_div(count2, 256),
+                ceil_div(count, 256),
                 (X, OPERAND0, OUT),
-                (channels_, count2, height_, points, width_, windows, windows_y, bands,
+                (channels_, count, height_, points, width_, windows, windows_y, bands,
                         *divisor_constants(bands), packs, *divisor_constants(packs), windows_x,
                         *divisor_constants(windows_x)),
             )
         else:
             call.launch(
                 PACK_COLUMNS_I64,
-                ceil_div(count2, 256),
+                ceil_div(count, 256),
                 (X, OPERAND0, OUT),
-                (bands, channels_, count2, height_, packs, points, width_, windows, windows_x,
+                (bands, channels_, count, height_, packs, points, width_, windows, windows_x,
                         windows_y),
             )
         return
 
     # The taps are few enough to write out.
     bands = ceil_div(windows_y, 8)
-    count2 = batch_ * bands * windows_x * channels_
-    reach = max(largest_tensor, count2 + 256, window_reach)
+    count = batch_ * bands * windows_x * channels_
+    reach = max(largest_tensor, count + 256, window_reach)
     narrow = reach <= narrow_limit
     call.variant = "columns_i32" if narrow else "columns_i64"
     if narrow:
         call.launch(
             COLUMNS_I32,
-            ceil_div(count2, 256),
+            ceil_div(count, 256),
             (X, OPERAND0, OUT),
-            (count2, height_, points, width_, windows, windows_y, bands, *divisor_constants(bands),
+            (count, height_, points, width_, windows, windows_y, bands, *divisor_constants(bands),
                     channels_, *divisor_constants(channels_), windows_x,
                     *divisor_constants(windows_x)),
         )
     else:
         call.launch(
             COLUMNS_I64,
-            ceil_div(count2, 256),
+            ceil_div(count, 256),
             (X, OPERAND0, OUT),
-            (bands, channels_, count2, height_, points, width_, windows, windows_x, windows_y),
+            (bands, channels_, count, height_, points, width_, windows, windows_x, windows_y),
         )
 
 

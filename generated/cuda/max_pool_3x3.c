@@ -53,9 +53,9 @@ static int plan(opsmith_call *call)
     const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t windows = PRODUCT(windows_y, windows_x);
 
-    const int64_t count = PRODUCT(planes, windows);
+    const int64_t output_count = PRODUCT(planes, windows);
     /* There is nothing to write. */
-    if (count == 0) {
+    if (output_count == 0) {
         call->variant = "empty";
         return OPSMITH_OK;
     }
@@ -65,21 +65,21 @@ static int plan(opsmith_call *call)
     const int64_t out_count = PRODUCT(batch_, channels_, windows_y, windows_x);
     const int64_t largest_tensor = MOST(x_count, out_count, out_count);
     const int64_t bands = CEIL_DIV(windows_y, 7);
-    const int64_t count2 = PRODUCT(planes, bands, windows_x);
+    const int64_t count = PRODUCT(planes, bands, windows_x);
     const int64_t window_reach = MOST(SUM(height_, 50), SUM(width_, 50));
-    const int64_t reach = MOST(largest_tensor, SUM(count2, 256), window_reach);
+    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "columns_i32" : "columns_i64";
     const int64_t points = PRODUCT(height_, width_);
     if (narrow) {
-        opsmith_add_launch(call, COLUMNS_I32, CEIL_DIV(count2, 256),
+        opsmith_add_launch(call, COLUMNS_I32, CEIL_DIV(count, 256),
                 OPSMITH_BUFFERS(X, OUT, INDICES),
-                OPSMITH_SIZES(count2, height_, points, width_, windows, windows_y, bands,
+                OPSMITH_SIZES(count, height_, points, width_, windows, windows_y, bands,
                 DIVISOR(bands), windows_x, DIVISOR(windows_x)));
     } else {
-        opsmith_add_launch(call, COLUMNS_I64, CEIL_DIV(count2, 256),
+        opsmith_add_launch(call, COLUMNS_I64, CEIL_DIV(count, 256),
                 OPSMITH_BUFFERS(X, OUT, INDICES),
-                OPSMITH_SIZES(bands, count2, height_, points, width_, windows, windows_x,
+                OPSMITH_SIZES(bands, count, height_, points, width_, windows, windows_x,
                 windows_y));
     }
     return OPSMITH_OK;

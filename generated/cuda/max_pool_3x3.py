@@ -49,9 +49,9 @@ def plan(call):
     planes = batch_ * channels_
     windows = windows_y * windows_x
 
-    count = planes * windows
+    output_count = planes * windows
     # There is nothing to write.
-    if count == 0:
+    if output_count == 0:
         call.variant = "empty"
         return
 
@@ -60,26 +60,26 @@ def plan(call):
     out_count = batch_ * channels_ * windows_y * windows_x
     largest_tensor = max(x_count, out_count, out_count)
     bands = ceil_div(windows_y, 7)
-    count2 = planes * bands * windows_x
+    count = planes * bands * windows_x
     window_reach = max(height_ + 50, width_ + 50)
-    reach = max(largest_tensor, count2 + 256, window_reach)
+    reach = max(largest_tensor, count + 256, window_reach)
     narrow = reach <= narrow_limit
     call.variant = "columns_i32" if narrow else "columns_i64"
     points = height_ * width_
     if narrow:
         call.launch(
             COLUMNS_I32,
-            ceil_div(count2, 256),
+            ceil_div(count, 256),
             (X, OUT, INDICES),
-            (count2, height_, points, width_, windows, windows_y, bands, *divisor_constants(bands),
+            (count, height_, points, width_, windows, windows_y, bands, *divisor_constants(bands),
                     windows_x, *divisor_constants(windows_x)),
         )
     else:
         call.launch(
             COLUMNS_I64,
-            ceil_div(count2, 256),
+            ceil_div(count, 256),
             (X, OUT, INDICES),
-            (bands, count2, height_, points, width_, windows, windows_x, windows_y),
+            (bands, count, height_, points, width_, windows, windows_x, windows_y),
         )
 
 

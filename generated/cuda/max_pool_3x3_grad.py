@@ -59,9 +59,9 @@ def plan(call):
     planes = batch_ * channels_
     points = height_ * width_
 
-    count = planes * points
+    output_count = planes * points
     # There is nothing to write.
-    if count == 0:
+    if output_count == 0:
         call.variant = "empty"
         return
 
@@ -70,26 +70,26 @@ def plan(call):
     out_count = batch_ * channels_ * height_ * width_
     largest_tensor = max(grad_count, grad_count, out_count)
     bands = ceil_div(height_, 8)
-    count2 = planes * bands * width_
+    count = planes * bands * width_
     window_reach = max(height_ + 50, width_ + 50)
-    reach = max(largest_tensor, count2 + 256, window_reach)
+    reach = max(largest_tensor, count + 256, window_reach)
     narrow = reach <= narrow_limit
     call.variant = "columns_i32" if narrow else "columns_i64"
     windows = windows_y * windows_x
     if narrow:
         call.launch(
             COLUMNS_I32,
-            ceil_div(count2, 256),
+            ceil_div(count, 256),
             (GRAD, INDICES, OUT),
-            (count2, height_, points, windows, windows_x, windows_y, bands,
+            (count, height_, points, windows, windows_x, windows_y, bands,
                     *divisor_constants(bands), width_, *divisor_constants(width_)),
         )
     else:
         call.launch(
             COLUMNS_I64,
-            ceil_div(count2, 256),
+            ceil_div(count, 256),
             (GRAD, INDICES, OUT),
-            (bands, count2, height_, points, width_, windows, windows_x, windows_y),
+            (bands, count, height_, points, width_, windows, windows_x, windows_y),
         )
 
 

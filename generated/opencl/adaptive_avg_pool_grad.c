@@ -88,8 +88,8 @@ static int plan(opsmith_call *call)
 
     const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t points = PRODUCT(height_, width_);
-    const int64_t count = PRODUCT(planes, points);
-    const int64_t streaming = PRODUCT(count, 4) >= 8388608;
+    const int64_t output_count = PRODUCT(planes, points);
+    const int64_t streaming = PRODUCT(output_count, 4) >= 8388608;
     const int64_t windows = PRODUCT(out_height_, out_width_);
     const int64_t grad_count = PRODUCT(batch_, channels_, out_height_, out_width_);
     const int64_t out_count = PRODUCT(batch_, channels_, height_, width_);
@@ -101,7 +101,7 @@ static int plan(opsmith_call *call)
 
     if (call->on_cpu) {
         /* There is nothing to write. */
-        if (count == 0) {
+        if (output_count == 0) {
             call->variant = "empty";
             return OPSMITH_OK;
         }
@@ -140,56 +140,59 @@ static int plan(opsmith_call *call)
         /* Any size: one output at a time. */
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
-        const int64_t tasks_per_item = MOST(CEIL_DIV(count, PRODUCT(units, 16)), 4096);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(output_count, PRODUCT(units, 16)), 4096);
         opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
-                CEIL_DIV(count, tasks_per_item), OPSMITH_BUFFERS(GRAD, OUT),
-                OPSMITH_SIZES(height_, count, tasks_per_item, width_, windows, out_width_,
+                CEIL_DIV(output_count, tasks_per_item), OPSMITH_BUFFERS(GRAD, OUT),
+                OPSMITH_SIZES(height_, output_count, tasks_per_item, width_, windows, out_width_,
                 out_height_));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
         /* There is nothing to write. */
-        if (count == 0) {
+        if (output_count == 0) {
             call->variant = "empty";
             return OPSMITH_OK;
         }
 
         /* Neighbouring threads write neighbouring outputs. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(count, 64), window_reach);
+        const int64_t reach2 = MOST(largest_tensor, SUM(output_count, 64), window_reach);
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         if (narrow) {
-            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(count, 64),
+            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(output_count, 64),
                     OPSMITH_BUFFERS(GRAD, OUT),
-                    OPSMITH_SIZES(count, windows, height_, DIVISOR(height_), width_,
+                    OPSMITH_SIZES(output_count, windows, height_, DIVISOR(height_), width_,
                     DIVISOR(width_), out_width_, DIVISOR(out_width_), out_height_,
                     DIVISOR(out_height_)));
         } else {
-            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(count, 64),
+            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(output_count, 64),
                     OPSMITH_BUFFERS(GRAD, OUT),
-                    OPSMITH_SIZES(count, height_, width_, windows, out_width_, out_height_));
+                    OPSMITH_SIZES(output_count, height_, width_, windows, out_width_, out_height_));
         }
         return OPSMITH_OK;
     }
 
     /* There is nothing to write. */
-    if (count == 0) {
+    if (output_count == 0) {
         call->variant = "empty";
         return OPSMITH_OK;
     }
 
     /* Neighbouring threads write neighbouring outputs. */
-    const int64_t reach2 = MOST(largest_tensor, SUM(count, 512), window_reach);
+    const int64_t reach2 = MOST(largest_tensor, SUM(output_count, 512), window_reach);
     const int64_t narrow = reach2 <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
     if (narrow) {
-        opsmith_add_launch(call, GPU_POINTS_I32, CEIL_DIV(count, 512), OPSMITH_BUFFERS(GRAD, OUT),
-                OPSMITH_SIZES(count, windows, height_, DIVISOR(height_), width_, DIVISOR(width_),
-                out_width_, DIVISOR(out_width_), out_height_, DIVISOR(out_height_)));
+        opsmith_add_launch(call, GPU_POINTS_I32, CEIL_DIV(output_count, 512),
+                OPSMITH_BUFFERS(GRAD, OUT),
+                OPSMITH_SIZES(output_count, windows, height_, DIVISOR(height_), width_,
+                DIVISOR(width_), out_width_, DIVISOR(out_width_), out_height_,
+                DIVISOR(out_height_)));
     } else {
-        opsmith_add_launch(call, GPU_POINTS_I64, CEIL_DIV(count, 512), OPSMITH_BUFFERS(GRAD, OUT),
-                OPSMITH_SIZES(count, height_, width_, windows, out_width_, out_height_));
+        opsmith_add_launch(call, GPU_POINTS_I64, CEIL_DIV(output_count, 512),
+                OPSMITH_BUFFERS(GRAD, OUT),
+                OPSMITH_SIZES(output_count, height_, width_, windows, out_width_, out_height_));
     }
     return OPSMITH_OK;
 }

@@ -73,8 +73,8 @@ def plan(call):
 
     planes = batch_ * channels_
     points = height_ * width_
-    count = planes * points
-    streaming = count * 4 >= 8388608
+    output_count = planes * points
+    streaming = output_count * 4 >= 8388608
     windows = out_height_ * out_width_
     grad_count = batch_ * channels_ * out_height_ * out_width_
     out_count = batch_ * channels_ * height_ * width_
@@ -84,7 +84,7 @@ def plan(call):
 
     if call.schedule == "cpu":
         # There is nothing to write.
-        if count == 0:
+        if output_count == 0:
             call.variant = "empty"
             return
 
@@ -124,67 +124,67 @@ def plan(call):
         # Any size: one output at a time.
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
-        tasks_per_item = max(ceil_div(count, units * 16), 4096)
+        tasks_per_item = max(ceil_div(output_count, units * 16), 4096)
         call.launch(
             CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
-            ceil_div(count, tasks_per_item),
+            ceil_div(output_count, tasks_per_item),
             (GRAD, OUT),
-            (height_, count, tasks_per_item, width_, windows, out_width_, out_height_),
+            (height_, output_count, tasks_per_item, width_, windows, out_width_, out_height_),
         )
         return
 
     if call.schedule == "fallback":
         # There is nothing to write.
-        if count == 0:
+        if output_count == 0:
             call.variant = "empty"
             return
 
         # Neighbouring threads write neighbouring outputs.
-        reach2 = max(largest_tensor, count + 64, window_reach)
+        reach2 = max(largest_tensor, output_count + 64, window_reach)
         narrow = reach2 <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         if narrow:
             call.launch(
                 FALLBACK_POINTS_I32,
-                ceil_div(count, 64),
+                ceil_div(output_count, 64),
                 (GRAD, OUT),
-                (count, windows, height_, *divisor_constants(height_), width_,
+                (output_count, windows, height_, *divisor_constants(height_), width_,
                         *divisor_constants(width_), out_width_, *divisor_constants(out_width_),
                         out_height_, *divisor_constants(out_height_)),
             )
         else:
             call.launch(
                 FALLBACK_POINTS_I64,
-                ceil_div(count, 64),
+                ceil_div(output_count, 64),
                 (GRAD, OUT),
-                (count, height_, width_, windows, out_width_, out_height_),
+                (output_count, height_, width_, windows, out_width_, out_height_),
             )
         return
 
     # There is nothing to write.
-    if count == 0:
+    if output_count == 0:
         call.variant = "empty"
         return
 
     # Neighbouring threads write neighbouring outputs.
-    reach2 = max(largest_tensor, count + 512, window_reach)
+    reach2 = max(largest_tensor, output_count + 512, window_reach)
     narrow = reach2 <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     if narrow:
         call.launch(
             GPU_POINTS_I32,
-            ceil_div(count, 512),
+            ceil_div(output_count, 512),
             (GRAD, OUT),
-            (count, windows, height_, *divisor_constants(height_), width_,
+            (output_count, windows, height_, *divisor_constants(height_), width_,
                     *divisor_constants(width_), out_width_, *divisor_constants(out_width_),
                     out_height_, *divisor_constants(out_height_)),
         )
     else:
         call.launch(
             GPU_POINTS_I64,
-            ceil_div(count, 512),
+            ceil_div(output_count, 512),
             (GRAD, OUT),
-            (count, height_, width_, windows, out_width_, out_height_),
+            (output_count, height_, width_, windows, out_width_, out_height_),
         )
 
 

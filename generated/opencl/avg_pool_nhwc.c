@@ -87,9 +87,9 @@ static int plan(opsmith_call *call)
     call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, windows_y, windows_x, channels_);
 
     const int64_t windows = PRODUCT(windows_y, windows_x);
-    const int64_t count = PRODUCT(batch_, windows, channels_);
+    const int64_t output_count = PRODUCT(batch_, windows, channels_);
     const int64_t points = PRODUCT(height_, width_);
-    const int64_t streaming = PRODUCT(count, 2) >= 8388608;
+    const int64_t streaming = PRODUCT(output_count, 2) >= 8388608;
     const int64_t x_count = PRODUCT(batch_, height_, width_, channels_);
     const int64_t out_count = PRODUCT(batch_, windows_y, windows_x, channels_);
     const int64_t largest_tensor = MOST(x_count, channels_, out_count);
@@ -98,7 +98,7 @@ static int plan(opsmith_call *call)
 
     if (call->on_cpu) {
         /* There is nothing to write. */
-        if (count == 0) {
+        if (output_count == 0) {
             call->variant = "empty";
             return OPSMITH_OK;
         }
@@ -129,7 +129,7 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "channels_i32" : "channels_i64";
             const int64_t chunks = CEIL_DIV(channels_, 512);
-            const int64_t tasks = PRODUCT(DIV(count, channels_), chunks);
+            const int64_t tasks = PRODUCT(DIV(output_count, channels_), chunks);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(channels_, 512), 4), 1));
             const int64_t tasks_per_item =
@@ -145,40 +145,40 @@ static int plan(opsmith_call *call)
         /* Any size: one output at a time. */
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
-        const int64_t tasks_per_item = MOST(CEIL_DIV(count, PRODUCT(units, 16)), 4096);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(output_count, PRODUCT(units, 16)), 4096);
         opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
-                CEIL_DIV(count, tasks_per_item), OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                OPSMITH_SIZES(channels_, points, count, tasks_per_item, width_, windows_x,
+                CEIL_DIV(output_count, tasks_per_item), OPSMITH_BUFFERS(X, OPERAND0, OUT),
+                OPSMITH_SIZES(channels_, points, output_count, tasks_per_item, width_, windows_x,
                 windows_y));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
         /* There is nothing to write. */
-        if (count == 0) {
+        if (output_count == 0) {
             call->variant = "empty";
             return OPSMITH_OK;
         }
 
         /* Neighbouring threads write neighbouring outputs. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(count, 64), window_reach);
+        const int64_t reach2 = MOST(largest_tensor, SUM(output_count, 64), window_reach);
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         if (narrow) {
-            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(count, 64),
+            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(output_count, 64),
                     OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(count, points, width_, channels_, DIVISOR(channels_), windows_x,
-                    DIVISOR(windows_x), windows_y, DIVISOR(windows_y)));
+                    OPSMITH_SIZES(output_count, points, width_, channels_, DIVISOR(channels_),
+                    windows_x, DIVISOR(windows_x), windows_y, DIVISOR(windows_y)));
         } else {
-            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(count, 64),
+            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(output_count, 64),
                     OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(channels_, count, points, width_, windows_x, windows_y));
+                    OPSMITH_SIZES(channels_, output_count, points, width_, windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
 
     /* There is nothing to write. */
-    if (count == 0) {
+    if (output_count == 0) {
         call->variant = "empty";
         return OPSMITH_OK;
     }
@@ -187,40 +187,40 @@ static int plan(opsmith_call *call)
     if (aligned && MOD(channels_, 8) == 0) {
         const int64_t bands = CEIL_DIV(windows_y, 2);
         const int64_t packs = DIV(channels_, 8);
-        const int64_t count2 = PRODUCT(batch_, bands, windows_x, packs);
-        const int64_t reach2 = MOST(largest_tensor, SUM(count2, 256), window_reach);
+        const int64_t count = PRODUCT(batch_, bands, windows_x, packs);
+        const int64_t reach2 = MOST(largest_tensor, SUM(count, 256), window_reach);
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "pack_columns_i32" : "pack_columns_i64";
         if (narrow) {
-            opsmith_add_launch(call, GPU_PACK_COLUMNS_I32, CEIL_DIV(count2, 256),
+            opsmith_add_launch(call, GPU_PACK_COLUMNS_I32, CEIL_DIV(count, 256),
                     OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(channels_, count2, height_, points, width_, windows, windows_y,
+                    OPSMITH_SIZES(channels_, count, height_, points, width_, windows, windows_y,
                     bands, DIVISOR(bands), packs, DIVISOR(packs), windows_x, DIVISOR(windows_x)));
         } else {
-            opsmith_add_launch(call, GPU_PACK_COLUMNS_I64, CEIL_DIV(count2, 256),
+            opsmith_add_launch(call, GPU_PACK_COLUMNS_I64, CEIL_DIV(count, 256),
                     OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                    OPSMITH_SIZES(bands, channels_, count2, height_, packs, points, width_,
-                    windows, windows_x, windows_y));
+                    OPSMITH_SIZES(bands, channels_, count, height_, packs, points, width_, windows,
+                    windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
 
     /* The taps are few enough to write out. */
     const int64_t bands = CEIL_DIV(windows_y, 8);
-    const int64_t count2 = PRODUCT(batch_, bands, windows_x, channels_);
-    const int64_t reach2 = MOST(largest_tensor, SUM(count2, 256), window_reach);
+    const int64_t count = PRODUCT(batch_, bands, windows_x, channels_);
+    const int64_t reach2 = MOST(largest_tensor, SUM(count, 256), window_reach);
     const int64_t narrow = reach2 <= narrow_limit;
     call->variant = narrow ? "columns_i32" : "columns_i64";
     if (narrow) {
-        opsmith_add_launch(call, GPU_COLUMNS_I32, CEIL_DIV(count2, 256),
+        opsmith_add_launch(call, GPU_COLUMNS_I32, CEIL_DIV(count, 256),
                 OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                OPSMITH_SIZES(count2, height_, points, width_, windows, windows_y, bands,
+                OPSMITH_SIZES(count, height_, points, width_, windows, windows_y, bands,
                 DIVISOR(bands), channels_, DIVISOR(channels_), windows_x, DIVISOR(windows_x)));
     } else {
-        opsmith_add_launch(call, GPU_COLUMNS_I64, CEIL_DIV(count2, 256),
+        opsmith_add_launch(call, GPU_COLUMNS_I64, CEIL_DIV(count, 256),
                 OPSMITH_BUFFERS(X, OPERAND0, OUT),
-                OPSMITH_SIZES(bands, channels_, count2, height_, points, width_, windows,
-                windows_x, windows_y));
+                OPSMITH_SIZES(bands, channels_, count, height_, points, width_, windows, windows_x,
+                windows_y));
     }
     return OPSMITH_OK;
 }

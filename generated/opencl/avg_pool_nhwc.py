@@ -70,9 +70,9 @@ def plan(call):
     call.output((batch_, windows_y, windows_x, channels_))
 
     windows = windows_y * windows_x
-    count = batch_ * windows * channels_
+    output_count = batch_ * windows * channels_
     points = height_ * width_
-    streaming = count * 2 >= 8388608
+    streaming = output_count * 2 >= 8388608
     x_count = batch_ * height_ * width_ * channels_
     out_count = batch_ * windows_y * windows_x * channels_
     largest_tensor = max(x_count, channels_, out_count)
@@ -81,7 +81,7 @@ def plan(call):
 
     if call.schedule == "cpu":
         # There is nothing to write.
-        if count == 0:
+        if output_count == 0:
             call.variant = "empty"
             return
 
@@ -111,7 +111,7 @@ def plan(call):
             narrow = reach <= narrow_limit
             call.variant = "channels_i32" if narrow else "channels_i64"
             chunks = ceil_div(channels_, 512)
-            tasks = count // channels_ * chunks
+            tasks = output_count // channels_ * chunks
             worthwhile_tasks = ceil_div(16384, max(min(channels_, 512) * 4, 1))
             tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
             chunk_size2 = ceil_div(channels_, chunks)
@@ -127,44 +127,44 @@ def plan(call):
         # Any size: one output at a time.
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
-        tasks_per_item = max(ceil_div(count, units * 16), 4096)
+        tasks_per_item = max(ceil_div(output_count, units * 16), 4096)
         call.launch(
             CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
-            ceil_div(count, tasks_per_item),
+            ceil_div(output_count, tasks_per_item),
             (X, OPERAND0, OUT),
-            (channels_, points, count, tasks_per_item, width_, windows_x, windows_y),
+            (channels_, points, output_count, tasks_per_item, width_, windows_x, windows_y),
         )
         return
 
     if call.schedule == "fallback":
         # There is nothing to write.
-        if count == 0:
+        if output_count == 0:
             call.variant = "empty"
             return
 
         # Neighbouring threads write neighbouring outputs.
-        reach2 = max(largest_tensor, count + 64, window_reach)
+        reach2 = max(largest_tensor, output_count + 64, window_reach)
         narrow = reach2 <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         if narrow:
             call.launch(
                 FALLBACK_POINTS_I32,
-                ceil_div(count, 64),
+                ceil_div(output_count, 64),
                 (X, OPERAND0, OUT),
-                (count, points, width_, channels_, *divisor_constants(channels_), windows_x,
+                (output_count, points, width_, channels_, *divisor_constants(channels_), windows_x,
                         *divisor_constants(windows_x), windows_y, *divisor_constants(windows_y)),
             )
         else:
             call.launch(
                 FALLBACK_POINTS_I64,
-                ceil_div(count, 64),
+                ceil_div(output_count, 64),
                 (X, OPERAND0, OUT),
-                (channels_, count, points, width_, windows_x, windows_y),
+                (channels_, output_count, points, width_, windows_x, windows_y),
             )
         return
 
     # There is nothing to write.
-    if count == 0:
+    if output_count == 0:
         call.variant = "empty"
         return
 
@@ -172,50 +172,50 @@ def plan(call):
     if aligned and channels_ % 8 == 0:
         bands = ceil_div(windows_y, 2)
         packs = channels_ // 8
-        count2 = batch_ * bands * windows_x * packs
-        reach2 = max(largest_tensor, count2 + 256, window_reach)
+        count = batch_ * bands * windows_x * packs
+        reach2 = max(largest_tensor, count + 256, window_reach)
         narrow = reach2 <= narrow_limit
         call.variant = "pack_columns_i32" if narrow else "pack_columns_i64"
         if narrow:
             call.launch(
                 GPU_PACK_COLUMNS_I32,
-                ceil_div(count2, 256),
+                ceil_div(count, 256),
                 (X, OPERAND0, OUT),
-                (channels_, count2, height_, points, width_, windows, windows_y, bands,
+                (channels_, count, height_, points, width_, windows, windows_y, bands,
                         *divisor_constants(bands), packs, *divisor_constants(packs), windows_x,
                         *divisor_constants(windows_x)),
             )
         else:
             call.launch(
                 GPU_PACK_COLUMNS_I64,
-                ceil_div(count2, 256),
+                ceil_div(count, 256),
                 (X, OPERAND0, OUT),
-                (bands, channels_, count2, height_, packs, points, width_, windows, windows_x,
+                (bands, channels_, count, height_, packs, points, width_, windows, windows_x,
                         windows_y),
             )
         return
 
     # The taps are few enough to write out.
     bands = ceil_div(windows_y, 8)
-    count2 = batch_ * bands * windows_x * channels_
-    reach2 = max(largest_tensor, count2 + 256, window_reach)
+    count = batch_ * bands * windows_x * channels_
+    reach2 = max(largest_tensor, count + 256, window_reach)
     narrow = reach2 <= narrow_limit
     call.variant = "columns_i32" if narrow else "columns_i64"
     if narrow:
         call.launch(
             GPU_COLUMNS_I32,
-            ceil_div(count2, 256),
+            ceil_div(count, 256),
             (X, OPERAND0, OUT),
-            (count2, height_, points, width_, windows, windows_y, bands, *divisor_constants(bands),
+            (count, height_, points, width_, windows, windows_y, bands, *divisor_constants(bands),
                     channels_, *divisor_constants(channels_), windows_x,
                     *divisor_constants(windows_x)),
         )
     else:
         call.launch(
             GPU_COLUMNS_I64,
-            ceil_div(count2, 256),
+            ceil_div(count, 256),
             (X, OPERAND0, OUT),
-            (bands, channels_, count2, height_, points, width_, windows, windows_x, windows_y),
+            (bands, channels_, count, height_, points, width_, windows, windows_x, windows_y),
         )
 
 

@@ -61,7 +61,7 @@ static int plan(opsmith_call *call)
 
     const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t windows = PRODUCT(windows_y, windows_x);
-    const int64_t count = PRODUCT(planes, windows);
+    const int64_t output_count = PRODUCT(planes, windows);
     const int64_t points = PRODUCT(height_, width_);
     const int64_t x_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t out_count = PRODUCT(batch_, channels_, windows_y, windows_x);
@@ -70,7 +70,7 @@ static int plan(opsmith_call *call)
 
     if (call->on_cpu) {
         /* There is nothing to write. */
-        if (count == 0) {
+        if (output_count == 0) {
             call->variant = "empty";
             return OPSMITH_OK;
         }
@@ -84,7 +84,7 @@ static int plan(opsmith_call *call)
         const int64_t tasks = PRODUCT(planes, windows_y, chunks);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(chunk_size, 6), 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
-        const int64_t streaming = PRODUCT(count, 4) >= 8388608;
+        const int64_t streaming = PRODUCT(output_count, 4) >= 8388608;
         opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
                 CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, OUT, INDICES),
                 OPSMITH_SIZES(chunk_size, chunks, height_, points, streaming, tasks,
@@ -94,49 +94,49 @@ static int plan(opsmith_call *call)
 
     if (call->falls_back) {
         /* There is nothing to write. */
-        if (count == 0) {
+        if (output_count == 0) {
             call->variant = "empty";
             return OPSMITH_OK;
         }
 
         /* Neighbouring threads write neighbouring outputs. */
-        const int64_t reach = MOST(largest_tensor, SUM(count, 64), window_reach);
+        const int64_t reach = MOST(largest_tensor, SUM(output_count, 64), window_reach);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         if (narrow) {
-            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(count, 64),
+            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(output_count, 64),
                     OPSMITH_BUFFERS(X, OUT, INDICES),
-                    OPSMITH_SIZES(count, height_, points, width_, windows_x, DIVISOR(windows_x),
-                    windows_y, DIVISOR(windows_y)));
+                    OPSMITH_SIZES(output_count, height_, points, width_, windows_x,
+                    DIVISOR(windows_x), windows_y, DIVISOR(windows_y)));
         } else {
-            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(count, 64),
+            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(output_count, 64),
                     OPSMITH_BUFFERS(X, OUT, INDICES),
-                    OPSMITH_SIZES(count, height_, points, width_, windows_x, windows_y));
+                    OPSMITH_SIZES(output_count, height_, points, width_, windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
 
     /* There is nothing to write. */
-    if (count == 0) {
+    if (output_count == 0) {
         call->variant = "empty";
         return OPSMITH_OK;
     }
 
     /* The taps are few enough to write out. */
     const int64_t bands = CEIL_DIV(windows_y, 7);
-    const int64_t count2 = PRODUCT(planes, bands, windows_x);
-    const int64_t reach = MOST(largest_tensor, SUM(count2, 256), window_reach);
+    const int64_t count = PRODUCT(planes, bands, windows_x);
+    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "columns_i32" : "columns_i64";
     if (narrow) {
-        opsmith_add_launch(call, GPU_COLUMNS_I32, CEIL_DIV(count2, 256),
+        opsmith_add_launch(call, GPU_COLUMNS_I32, CEIL_DIV(count, 256),
                 OPSMITH_BUFFERS(X, OUT, INDICES),
-                OPSMITH_SIZES(count2, height_, points, width_, windows, windows_y, bands,
+                OPSMITH_SIZES(count, height_, points, width_, windows, windows_y, bands,
                 DIVISOR(bands), windows_x, DIVISOR(windows_x)));
     } else {
-        opsmith_add_launch(call, GPU_COLUMNS_I64, CEIL_DIV(count2, 256),
+        opsmith_add_launch(call, GPU_COLUMNS_I64, CEIL_DIV(count, 256),
                 OPSMITH_BUFFERS(X, OUT, INDICES),
-                OPSMITH_SIZES(bands, count2, height_, points, width_, windows, windows_x,
+                OPSMITH_SIZES(bands, count, height_, points, width_, windows, windows_x,
                 windows_y));
     }
     return OPSMITH_OK;

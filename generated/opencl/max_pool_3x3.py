@@ -54,7 +54,7 @@ def plan(call):
 
     planes = batch_ * channels_
     windows = windows_y * windows_x
-    count = planes * windows
+    output_count = planes * windows
     points = height_ * width_
     x_count = batch_ * channels_ * height_ * width_
     out_count = batch_ * channels_ * windows_y * windows_x
@@ -63,7 +63,7 @@ def plan(call):
 
     if call.schedule == "cpu":
         # There is nothing to write.
-        if count == 0:
+        if output_count == 0:
             call.variant = "empty"
             return
 
@@ -76,7 +76,7 @@ def plan(call):
         tasks = planes * windows_y * chunks
         worthwhile_tasks = ceil_div(16384, max(chunk_size * 6, 1))
         tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
-        streaming = count * 4 >= 8388608
+        streaming = output_count * 4 >= 8388608
         call.launch(
             CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
             ceil_div(tasks, tasks_per_item),
@@ -88,56 +88,56 @@ def plan(call):
 
     if call.schedule == "fallback":
         # There is nothing to write.
-        if count == 0:
+        if output_count == 0:
             call.variant = "empty"
             return
 
         # Neighbouring threads write neighbouring outputs.
-        reach = max(largest_tensor, count + 64, window_reach)
+        reach = max(largest_tensor, output_count + 64, window_reach)
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         if narrow:
             call.launch(
                 FALLBACK_POINTS_I32,
-                ceil_div(count, 64),
+                ceil_div(output_count, 64),
                 (X, OUT, INDICES),
-                (count, height_, points, width_, windows_x, *divisor_constants(windows_x),
+                (output_count, height_, points, width_, windows_x, *divisor_constants(windows_x),
                         windows_y, *divisor_constants(windows_y)),
             )
         else:
             call.launch(
                 FALLBACK_POINTS_I64,
-                ceil_div(count, 64),
+                ceil_div(output_count, 64),
                 (X, OUT, INDICES),
-                (count, height_, points, width_, windows_x, windows_y),
+                (output_count, height_, points, width_, windows_x, windows_y),
             )
         return
 
     # There is nothing to write.
-    if count == 0:
+    if output_count == 0:
         call.variant = "empty"
         return
 
     # The taps are few enough to write out.
     bands = ceil_div(windows_y, 7)
-    count2 = planes * bands * windows_x
-    reach = max(largest_tensor, count2 + 256, window_reach)
+    count = planes * bands * windows_x
+    reach = max(largest_tensor, count + 256, window_reach)
     narrow = reach <= narrow_limit
     call.variant = "columns_i32" if narrow else "columns_i64"
     if narrow:
         call.launch(
             GPU_COLUMNS_I32,
-            ceil_div(count2, 256),
+            ceil_div(count, 256),
             (X, OUT, INDICES),
-            (count2, height_, points, width_, windows, windows_y, bands, *divisor_constants(bands),
+            (count, height_, points, width_, windows, windows_y, bands, *divisor_constants(bands),
                     windows_x, *divisor_constants(windows_x)),
         )
     else:
         call.launch(
             GPU_COLUMNS_I64,
-            ceil_div(count2, 256),
+            ceil_div(count, 256),
             (X, OUT, INDICES),
-            (bands, count2, height_, points, width_, windows, windows_x, windows_y),
+            (bands, count, height_, points, width_, windows, windows_x, windows_y),
         )
 
 

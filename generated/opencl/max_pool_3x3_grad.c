@@ -86,7 +86,7 @@ static int plan(opsmith_call *call)
 
     const int64_t planes = PRODUCT(batch_, channels_);
     const int64_t points = PRODUCT(height_, width_);
-    const int64_t count = PRODUCT(planes, points);
+    const int64_t output_count = PRODUCT(planes, points);
     const int64_t grad_count = PRODUCT(batch_, channels_, windows_y, windows_x);
     const int64_t out_count = PRODUCT(batch_, channels_, height_, width_);
     const int64_t largest_tensor = MOST(grad_count, grad_count, out_count);
@@ -96,7 +96,7 @@ static int plan(opsmith_call *call)
 
     if (call->on_cpu) {
         /* There is nothing to write. */
-        if (count == 0) {
+        if (output_count == 0) {
             call->variant = "empty";
             return OPSMITH_OK;
         }
@@ -111,7 +111,7 @@ static int plan(opsmith_call *call)
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(band_size, width_), 1));
             const int64_t tasks_per_item =
                     MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
-            const int64_t streaming = PRODUCT(count, 4) >= 8388608;
+            const int64_t streaming = PRODUCT(output_count, 4) >= 8388608;
             opsmith_add_launch(call, narrow ? CPU_BANDS_I32 : CPU_BANDS_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(GRAD, INDICES, OUT),
                     OPSMITH_SIZES(band_size, bands, height_, points, width_, streaming, tasks,
@@ -122,59 +122,59 @@ static int plan(opsmith_call *call)
         /* Any size: one output at a time. */
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
-        const int64_t tasks_per_item = MOST(CEIL_DIV(count, PRODUCT(units, 16)), 4096);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(output_count, PRODUCT(units, 16)), 4096);
         opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
-                CEIL_DIV(count, tasks_per_item), OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                OPSMITH_SIZES(height_, count, tasks_per_item, width_, windows, windows_x,
+                CEIL_DIV(output_count, tasks_per_item), OPSMITH_BUFFERS(GRAD, INDICES, OUT),
+                OPSMITH_SIZES(height_, output_count, tasks_per_item, width_, windows, windows_x,
                 windows_y));
         return OPSMITH_OK;
     }
 
     if (call->falls_back) {
         /* There is nothing to write. */
-        if (count == 0) {
+        if (output_count == 0) {
             call->variant = "empty";
             return OPSMITH_OK;
         }
 
         /* Neighbouring threads write neighbouring outputs. */
-        const int64_t reach2 = MOST(largest_tensor, SUM(count, 64), window_reach);
+        const int64_t reach2 = MOST(largest_tensor, SUM(output_count, 64), window_reach);
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         if (narrow) {
-            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(count, 64),
+            opsmith_add_launch(call, FALLBACK_POINTS_I32, CEIL_DIV(output_count, 64),
                     OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                    OPSMITH_SIZES(count, windows, windows_x, windows_y, height_, DIVISOR(height_),
-                    width_, DIVISOR(width_)));
+                    OPSMITH_SIZES(output_count, windows, windows_x, windows_y, height_,
+                    DIVISOR(height_), width_, DIVISOR(width_)));
         } else {
-            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(count, 64),
+            opsmith_add_launch(call, FALLBACK_POINTS_I64, CEIL_DIV(output_count, 64),
                     OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                    OPSMITH_SIZES(count, height_, width_, windows, windows_x, windows_y));
+                    OPSMITH_SIZES(output_count, height_, width_, windows, windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
 
     /* There is nothing to write. */
-    if (count == 0) {
+    if (output_count == 0) {
         call->variant = "empty";
         return OPSMITH_OK;
     }
 
     /* The taps are few enough to write out. */
     const int64_t bands = CEIL_DIV(height_, 8);
-    const int64_t count2 = PRODUCT(planes, bands, width_);
-    const int64_t reach2 = MOST(largest_tensor, SUM(count2, 256), window_reach);
+    const int64_t count = PRODUCT(planes, bands, width_);
+    const int64_t reach2 = MOST(largest_tensor, SUM(count, 256), window_reach);
     const int64_t narrow = reach2 <= narrow_limit;
     call->variant = narrow ? "columns_i32" : "columns_i64";
     if (narrow) {
-        opsmith_add_launch(call, GPU_COLUMNS_I32, CEIL_DIV(count2, 256),
+        opsmith_add_launch(call, GPU_COLUMNS_I32, CEIL_DIV(count, 256),
                 OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                OPSMITH_SIZES(count2, height_, points, windows, windows_x, windows_y, bands,
+                OPSMITH_SIZES(count, height_, points, windows, windows_x, windows_y, bands,
                 DIVISOR(bands), width_, DIVISOR(width_)));
     } else {
-        opsmith_add_launch(call, GPU_COLUMNS_I64, CEIL_DIV(count2, 256),
+        opsmith_add_launch(call, GPU_COLUMNS_I64, CEIL_DIV(count, 256),
                 OPSMITH_BUFFERS(GRAD, INDICES, OUT),
-                OPSMITH_SIZES(bands, count2, height_, points, width_, windows, windows_x,
+                OPSMITH_SIZES(bands, count, height_, points, width_, windows, windows_x,
                 windows_y));
     }
     return OPSMITH_OK;

@@ -66,7 +66,7 @@ def plan(call):
 
     planes = batch_ * channels_
     points = height_ * width_
-    count = planes * points
+    output_count = planes * points
     grad_count = batch_ * channels_ * windows_y * windows_x
     out_count = batch_ * channels_ * height_ * width_
     largest_tensor = max(grad_count, grad_count, out_count)
@@ -76,7 +76,7 @@ def plan(call):
 
     if call.schedule == "cpu":
         # There is nothing to write.
-        if count == 0:
+        if output_count == 0:
             call.variant = "empty"
             return
 
@@ -89,7 +89,7 @@ def plan(call):
             tasks = planes * bands
             worthwhile_tasks = ceil_div(16384, max(band_size * width_, 1))
             tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
-            streaming = count * 4 >= 8388608
+            streaming = output_count * 4 >= 8388608
             call.launch(
                 CPU_BANDS_I32 if narrow else CPU_BANDS_I64,
                 ceil_div(tasks, tasks_per_item),
@@ -102,67 +102,67 @@ def plan(call):
         # Any size: one output at a time.
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
-        tasks_per_item = max(ceil_div(count, units * 16), 4096)
+        tasks_per_item = max(ceil_div(output_count, units * 16), 4096)
         call.launch(
             CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
-            ceil_div(count, tasks_per_item),
+            ceil_div(output_count, tasks_per_item),
             (GRAD, INDICES, OUT),
-            (height_, count, tasks_per_item, width_, windows, windows_x, windows_y),
+            (height_, output_count, tasks_per_item, width_, windows, windows_x, windows_y),
         )
         return
 
     if call.schedule == "fallback":
         # There is nothing to write.
-        if count == 0:
+        if output_count == 0:
             call.variant = "empty"
             return
 
         # Neighbouring threads write neighbouring outputs.
-        reach2 = max(largest_tensor, count + 64, window_reach)
+        reach2 = max(largest_tensor, output_count + 64, window_reach)
         narrow = reach2 <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         if narrow:
             call.launch(
                 FALLBACK_POINTS_I32,
-                ceil_div(count, 64),
+                ceil_div(output_count, 64),
                 (GRAD, INDICES, OUT),
-                (count, windows, windows_x, windows_y, height_, *divisor_constants(height_),
+                (output_count, windows, windows_x, windows_y, height_, *divisor_constants(height_),
                         width_, *divisor_constants(width_)),
             )
         else:
             call.launch(
                 FALLBACK_POINTS_I64,
-                ceil_div(count, 64),
+                ceil_div(output_count, 64),
                 (GRAD, INDICES, OUT),
-                (count, height_, width_, windows, windows_x, windows_y),
+                (output_count, height_, width_, windows, windows_x, windows_y),
             )
         return
 
     # There is nothing to write.
-    if count == 0:
+    if output_count == 0:
         call.variant = "empty"
         return
 
     # The taps are few enough to write out.
     bands = ceil_div(height_, 8)
-    count2 = planes * bands * width_
-    reach2 = max(largest_tensor, count2 + 256, window_reach)
+    count = planes * bands * width_
+    reach2 = max(largest_tensor, count + 256, window_reach)
     narrow = reach2 <= narrow_limit
     call.variant = "columns_i32" if narrow else "columns_i64"
     if narrow:
         call.launch(
             GPU_COLUMNS_I32,
-            ceil_div(count2, 256),
+            ceil_div(count, 256),
             (GRAD, INDICES, OUT),
-            (count2, height_, points, windows, windows_x, windows_y, bands,
+            (count, height_, points, windows, windows_x, windows_y, bands,
                     *divisor_constants(bands), width_, *divisor_constants(width_)),
         )
     else:
         call.launch(
             GPU_COLUMNS_I64,
-            ceil_div(count2, 256),
+            ceil_div(count, 256),
             (GRAD, INDICES, OUT),
-            (bands, count2, height_, points, width_, windows, windows_x, windows_y),
+            (bands, count, height_, points, width_, windows, windows_x, windows_y),
         )
 
 

@@ -11,11 +11,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import count
 
 from opsmith.emit.templates import TemplateError
 from opsmith.plan.code import Call, Derived
 from opsmith.plan.expr import Apply, Local, Value
+from opsmith.plan.printing import free_name
 
 _VARIABLE = re.compile(
     r"(const |for \()?"
@@ -47,6 +47,10 @@ class _Line:
     @property
     def is_loop(self) -> bool:
         return self.text.startswith(("for ", "while "))
+
+
+def variables_in(body: Sequence[str]) -> set[str]:
+    return {name for line in body for _, name in _VARIABLE.findall(line.partition("//")[0])}
 
 
 def with_declarations(
@@ -158,6 +162,6 @@ def _free_name(wanted: str, line: _Line, lines: Sequence[_Line], taken: Collecti
     assert line.parent
     inside = (other for other in lines if other.variables and line.parent in other.blocks)
     used = {name for block in (*line.blocks, *inside) for name in block.variables} | {*taken}
-    name = next(x for n in count(1) if (x := f"{wanted}{n if n > 1 else ''}") not in used)
+    name = free_name(wanted, used)
     line.parent.variables[name] = True
     return name

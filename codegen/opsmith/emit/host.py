@@ -26,7 +26,7 @@ from opsmith.plan.model import (
     Variant,
     spec_name,
 )
-from opsmith.plan.printing import Printer
+from opsmith.plan.printing import Printer, free_name
 
 _PYTHON_BUILT_IN = {*Printer.infix, "not", "select", "min", "max", "shape_of"}
 _DIVISIONS = ("div", "ceil_div", "mod")
@@ -77,9 +77,7 @@ class Scope:
                 if not isinstance(value.value, Apply) or text in self._by_text:
                     self._names[value] = self._by_text.get(text, text)
                     continue
-                taken = set(self._names.values())
-                names = (value.name + (str(n) if n > 1 else "") for n in range(1, len(taken) + 2))
-                name = next(name for name in names if name not in taken)
+                name = free_name(value.name, self._names.values())
                 self._names[value] = self._by_text[text] = name
                 yield name, value.value
 

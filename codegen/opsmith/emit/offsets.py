@@ -7,7 +7,7 @@ from collections.abc import Callable
 from opsmith.emit.declarations import marker
 from opsmith.plan.code import Call, Derived
 from opsmith.plan.expr import Apply, Local, Named, Symbol, Value, unnamed
-from opsmith.plan.printing import ATOM, KernelPrinter
+from opsmith.plan.printing import ATOM, KernelPrinter, free_name
 
 
 class OffsetPrinter(KernelPrinter):
@@ -17,6 +17,7 @@ class OffsetPrinter(KernelPrinter):
         self._helper, self._has_reciprocals = helper, has_reciprocals
         self._sizes: dict[Value, Symbol | Named] = {}  # by what each stands for
         self._printed: set[str] = set()
+        self._reserved: set[str] = set()
         self._reciprocals: dict[str, tuple[Named, Named]] = {}
 
     @property
@@ -27,6 +28,13 @@ class OffsetPrinter(KernelPrinter):
         )
         own = {size.name: [size] * (size.name in self._printed) for size in sizes}
         return [item for name in own for item in (*own[name], *self._reciprocals.get(name, ()))]
+
+    def reserve(self, names: set[str]) -> bool:
+        """Keeps sizes from these names. If one had such a name, all must be printed again."""
+        self._reserved |= names
+        if is_taken := any(size.name in names for size in self._sizes.values()):
+            self._sizes, self._printed, self._reciprocals = {}, set(), {}
+        return is_taken
 
     def name(self, value: Symbol | Named | Local) -> str:
         if isinstance(value, Derived):
@@ -39,11 +47,10 @@ class OffsetPrinter(KernelPrinter):
         return name
 
     def _size_name(self, value: Symbol | Named) -> str:
-        """Two names for one size make one parameter."""
+        """Two names for one size make one parameter, and one name for two sizes makes two."""
         if (key := unnamed(value)) not in self._sizes:
-            taken = (size.name for size in self._sizes.values())
-            assert value.name not in taken, f"two sizes are both named {value.name}"
-            self._sizes[key] = value
+            name = free_name(value.name, self._reserved | {x.name for x in self._sizes.values()})
+            self._sizes[key] = value if name == value.name else Named(name, value)
         return self._sizes[key].name
 
     def _print(self, value: Value) -> tuple[str, int]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 
 from opsmith.backends.dialect import FP64, Dialect
 from opsmith.dtypes import INDEX
 from opsmith.emit import templates
-from opsmith.emit.declarations import with_declarations
+from opsmith.emit.declarations import variables_in, with_declarations
 from opsmith.emit.layout import WIDTH, lay_out
 from opsmith.emit.writer import Function, Writer
 from opsmith.plan.expr import Expr, is_test
@@ -109,9 +110,11 @@ def _lines(text: str) -> list[str]:
 
 def _render_kernel(kernel: Kernel, c: Writer) -> str:
     """The comment that starts its template becomes the function's own."""
-    body = _lines(c.render(f"kernels/{kernel.context.template}", k=kernel.context))
+    render = partial(c.render, f"kernels/{kernel.context.template}", k=kernel.context)
+    body, names = _lines(render()), [buffer.name for buffer in kernel.buffers]
+    if c.offsets.reserve({*names, *variables_in(body)}):
+        body = _lines(render())
     about = list(takewhile(lambda line: line.startswith("//"), body))
-    names = [buffer.name for buffer in kernel.buffers]
     start = _lines(c.render(f"{c.d.template}:prologue", buffers=kernel.buffers))
     block = with_declarations(
         ["{", *start, "", *body[len(about) :], "}"],

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from functools import reduce
+from itertools import count
 from typing import ClassVar
 
 from opsmith.plan.expr import Apply, Expr, Local, Named, Symbol, Value
@@ -18,6 +20,12 @@ COMPARISONS = {
     )
 }
 _ARITHMETIC = {"add": ("+", SUM), "sub": ("-", SUM), "mul": ("*", PRODUCT), "mod": ("%", PRODUCT)}
+
+
+def free_name(wanted: str, taken: Container[str]) -> str:
+    """`wanted`, with a number after it if it is taken."""
+    names = (f"{wanted}{n if n > 1 else ''}" for n in count(1))
+    return next(name for name in names if name not in taken)
 
 
 class Printer:

@@ -156,7 +156,7 @@ class Pool:
     @property
     def outputs(self) -> Value:
         places = self.g.points if self.is_gradient else self.g.windows
-        return named("count", self.planes.size * places * self.channels)
+        return named("output_count", self.planes.size * places * self.channels)
 
     def as_reduction(self) -> reduce.Problem | None:
         """Global pooling is a reduction over the points."""
