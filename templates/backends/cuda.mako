@@ -78,6 +78,12 @@ ${d.function} unsigned short ${name}(const float value)
 </%common:extreme>
 </%def>
 
+<%def name="rounded_product()">
+<%common:rounded_product>
+    return ${"__fmul_rn" if t.dtype == float32 else "__dmul_rn"}(a, b);
+</%common:rounded_product>
+</%def>
+
 <%def name="pack()">
 struct __align__(${min(of.bytes, 16)}) ${name} {
     ${of.held.dtype} at[${of.held.size}];

@@ -49,6 +49,12 @@ ${d.function} ushort ${name}(const float value)
 
 <%def name="extreme()"><%common:extreme/></%def>
 
+<%def name="rounded_product()">
+<%common:rounded_product>
+    return opaque(a * b);
+</%common:rounded_product>
+</%def>
+
 <%def name="python_import()">\
 from ._opsmith_native import NativeKernel
 </%def>

@@ -49,6 +49,13 @@ ${d.function} ushort ${name}(const float value)
 <%def name="to_bfloat16()"><%common:to_bfloat16/></%def>
 <%def name="extreme()"><%common:extreme/></%def>
 
+<%def name="rounded_product()">
+<%common:rounded_product>
+#pragma OPENCL FP_CONTRACT OFF
+    return a * b;
+</%common:rounded_product>
+</%def>
+
 <%def name="pack()">
 typedef struct {
 #if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere

@@ -31,6 +31,14 @@ ${d.function} ${of} ${name}(void)
 }
 </%def>
 
+<%def name="rounded_product()">
+// Never fused into a sum, so that it has one value wherever it is used.
+${d.function} ${t} ${name}(const ${t} a, const ${t} b)
+{
+    ${caller.body()}
+}
+</%def>
+
 <%def name="extreme(guarded=False)">
 // Unlike f${how}, this keeps a NaN.
 ${d.function} ${t} ${name}(const ${t} a, const ${t} b)

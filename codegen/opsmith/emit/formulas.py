@@ -48,6 +48,7 @@ class FormulaPrinter:
 
     def __init__(self, c: Writer, formula: Formula, lanes: int, given: Sequence[str]) -> None:
         self._c, self._dtype, self._t = c, formula.dtype, Type(formula.held, lanes)
+        self._rounds = formula.rounds
         self._given: Mapping[str, str] = dict(zip(formula.parameters, given, strict=True))
         self.uses: Counter[str] = Counter()
         self.statements: list[str] = []
@@ -168,13 +169,20 @@ class FormulaPrinter:
                 return reduce(lambda a, b: self._either(word, a, b), map(self._exact, operands))
             case "min" | "max" as how, operands:
                 return reduce(lambda a, b: self._extreme(how, a, b), map(self._exact, operands))
-            case "+" | "-" | "*" | "&" | "|" | "^" as sign, (a, b):
-                rank = {"+": _Rank.SUM, "-": _Rank.SUM, "*": _Rank.PRODUCT}.get(sign, _Rank.LOGIC)
+            case "*", (a, b):
+                return self._product(node, self._modular(a), self._modular(b))
+            case "+" | "-" | "&" | "|" | "^" as sign, (a, b):
+                rank = _Rank.SUM if sign in "+-" else _Rank.LOGIC
                 return self._infix(self._modular(a), sign, self._modular(b), rank)
             case "**", (base, Number(power)) if power in range(1, _MOST_FACTORS + 1):
                 factors = [self._reusable(self._modular(base))] * int(power)
-                return reduce(lambda a, b: self._infix(a, "*", b, _Rank.PRODUCT), factors)
+                return reduce(lambda a, b: self._product(node, a, b), factors)
         return self._of_floats(node) if self._dtype.is_float else self._of_integers(node)
+
+    def _product(self, node: Node, a: _Code, b: _Code) -> _Code:
+        if self._rounds(node):
+            return self._made(self._c.rounded_product(a.text, b.text, self._t))
+        return self._infix(a, "*", b, _Rank.PRODUCT)
 
     def _either(self, word: str, a: _Code, b: _Code) -> _Code:
         """As in Python, the result is one of the two."""

@@ -244,6 +244,10 @@ class Writer:
             return f"{self(target)} {'+' if fold.how == 'add' else '*'}= {self(value)};"
         return f"{self(target)} = {self.merged(fold, target, value, lanes)};"
 
+    def rounded_product(self, a: Code, b: Code, item: Type) -> str:
+        """For a value that is used twice, and must be the same both times."""
+        return self.call("backend:rounded_product", a, b, t=item)
+
     def atomic(self, how: str, array: Buffer, offset: Value, value: Code) -> str:
         """A statement that combines `value` into an element."""
         dtype, address = at_width(array.dtype, self.width), self.at(array, offset)

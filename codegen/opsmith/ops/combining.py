@@ -72,6 +72,10 @@ class Combiner:
         return (self.fold,)
 
     @property
+    def uses_inputs_twice(self) -> bool:
+        return len(self.folds) > 1
+
+    @property
     def answer(self) -> Fold:
         """The fold whose value `finish` takes."""
         return self.folds[-1]
@@ -128,6 +132,10 @@ class Own(Combiner):
     @property
     def fold(self) -> Fold:
         return Fold("own", self.accumulator, identity=self.identity, formula=self.formula)
+
+    @property
+    def uses_inputs_twice(self) -> bool:
+        return self.formula.repeats_an_argument
 
 
 @dataclass(frozen=True)

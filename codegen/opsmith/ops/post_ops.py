@@ -127,8 +127,14 @@ class PostOps:
 
     @property
     def stages(self) -> Iterator[Stage]:
+        formulas = [step.formula(arithmetic_type(self.dtype)) for step in self.steps]
+        # The built-in steps take no difference of x and itself.
+        reusing = [
+            n for n, x in enumerate(formulas) if x.repeats_an_argument and self.steps[n].kind == "map"
+        ]
         for n, step in enumerate(self.steps):
-            formula = replace(step.formula(arithmetic_type(self.dtype)), role=f"{step.kind}{n}")
+            is_used_twice = n < max(reusing, default=0)
+            formula = replace(formulas[n], role=f"{step.kind}{n}", is_used_twice=is_used_twice)
             operand = Buffer(f"operand{n}", self.dtype) if step.operand else None
             yield Stage(formula, operand, step.operand == "channel")
 

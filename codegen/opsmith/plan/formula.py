@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 from opsmith.dtypes import DType, comparison_type
@@ -42,14 +45,35 @@ def is_test(node: Node) -> bool:
     return isinstance(node, Comparison)
 
 
+def nodes_of(node: Node) -> Iterator[Node]:
+    yield node
+    for operand in node.operands if isinstance(node, Operation | Comparison) else ():
+        yield from nodes_of(operand)
+
+
 @dataclass(frozen=True)
 class Formula:
     role: str  # in the name of its function
     parameters: tuple[str, ...]
     dtype: DType  # of all of its arithmetic: float32, float64 or an integer type, which wraps
     tree: Node
+    # A compiler may fuse a product into a sum at one use and round it at another. Then a value
+    # would differ from itself: x - max(x) would not be 0 at the peak.
+    is_used_twice: bool = False
 
     @property
     def held(self) -> DType:
         """The type of its arguments and of its result."""
         return comparison_type(self.dtype)
+
+    @cached_property
+    def repeated(self) -> set[Node]:
+        return {node for node, uses in Counter(nodes_of(self.tree)).items() if uses > 1}
+
+    @property
+    def repeats_an_argument(self) -> bool:
+        return any(isinstance(node, Variable) for node in self.repeated)
+
+    def rounds(self, product: Node) -> bool:
+        """Whether one of its products must never be fused into a sum."""
+        return self.dtype.is_float and (self.is_used_twice or product in self.repeated)

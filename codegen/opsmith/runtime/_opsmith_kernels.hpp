@@ -191,7 +191,6 @@ template <class V> INLINE void stream_store(const V values, V *to)
 template <class A, class B> INLINE auto min(const A a, const B b) { return b < a ? b : a; }
 template <class A, class B> INLINE auto max(const A a, const B b) { return b > a ? b : a; }
 
-// Whether a test of vectors holds in some lane.
 // GCC would read a vector from memory again at each use, and loads would then bound the loop.
 template <class V> INLINE V in_register(V value)
 {
@@ -203,6 +202,20 @@ template <class V> INLINE V in_register(V value)
     return value;
 }
 
+// Hides how a value was made. No pragma stops GCC from fusing a product into a sum.
+template <class V> INLINE V opaque(V value)
+{
+#ifdef __x86_64__
+    if constexpr (sizeof(V) != 8 && sizeof(V) <= __BIGGEST_ALIGNMENT__) {
+        asm("" : "+v"(value));
+        return value;
+    }
+#endif
+    asm("" : "+m"(value));
+    return value;
+}
+
+// Whether a test of vectors holds in some lane.
 template <class V> INLINE bool any(const V tests)
 {
     if constexpr (sizeof(V) > 16) {

@@ -62,6 +62,8 @@
 <% exact = t.of(k.p.product_dtype); product = f"weight * {c.grouped(c.convert(value, t, exact.dtype))}" %>
 % if not k.p.has("weights"):
     ${value}
+% elif k.p.is_soft:
+    ${c.rounded_product(c.splat(t, "weight"), value, t)}
 % elif k.p.keys.selects and not t.dtype.is_float:
     ${c.convert(c.convert(product, exact, k.p.dtype), t.of(k.p.dtype), t.dtype)}
 % else:
@@ -86,8 +88,8 @@
 
 ## Declares `term`: what the entry in hand adds to a run, given `value` from the source's `row`.
 <%def name="term(t, value, run, column)">
-% if "map" in k.p.keys.formulas:
-    const ${t} term = ${weighted(t, c.apply(k.p.keys.formulas["map"], t.lanes, value))};
+% if k.p.map:
+    const ${t} term = ${weighted(t, c.apply(k.p.map, t.lanes, value))};
 % elif k.p.is_forward:
     const ${t} term = ${weighted(t, value)};
 % else:

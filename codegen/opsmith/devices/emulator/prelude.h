@@ -104,6 +104,8 @@ inline float __uint_as_float(unsigned bits) { return emulator::bit_cast<float>(b
 inline unsigned __float_as_uint(float value) { return emulator::bit_cast<unsigned>(value); }
 inline double __longlong_as_double(long long bits) { return emulator::bit_cast<double>(bits); }
 inline long long __double_as_longlong(double value) { return emulator::bit_cast<long long>(value); }
+inline float __fmul_rn(float a, float b) { return a * b; }
+inline double __dmul_rn(double a, double b) { return a * b; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import keyword
 import re
+from dataclasses import replace
 from typing import Annotated, Self
 
 from pydantic import PlainValidator, model_validator
@@ -122,6 +123,7 @@ class ReduceKeys(StridedKeys):
             ours = map(Variable, input_names(len(self.operands)))
             names = dict(zip(("x", *self.operands), ours, strict=True))
             mapped = read_formula("map", self.map, names, self._working)
+            mapped = replace(mapped, is_used_twice=combiner.uses_inputs_twice)
         if self.finish is not None:
             dtype = working_type(INT64, out_dtype) if combiner.tracks_position else self._working
             finish = read_formula("finish", self.finish, variables("r", "n"), dtype)

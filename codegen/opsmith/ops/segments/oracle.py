@@ -86,7 +86,9 @@ def values(
         return random_indices(dtype, count, _shape(keys, sizes)[0], rng, flavour)
     if tensor.name == "arg":
         return rng.integers(-1, max(min(entries, 2 ** int(rng.integers(1, 9))), 1), count)
-    is_tame = keys.reduction == "log_sum_exp" and flavour != "special"
+    # A gradient's inputs are no real results, so only small ones keep their exponentials finite.
+    wild = ("special", "wide") if keys.op == "segment_reduce" else ("special",)
+    is_tame = keys.reduction == "log_sum_exp" and flavour not in wild
     made = random_values(dtype, count, rng, "plain" if is_tame else flavour)
     if flavour == "peaked" and dtype.is_float:  # equal values, on which a plain sum drifts most
         made[:] = 0.1

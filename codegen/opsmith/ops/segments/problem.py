@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from opsmith.dtypes import INDEX, INT64, DType, arithmetic_type
@@ -14,6 +14,7 @@ from opsmith.ops.segments.keys import SegmentKeys
 from opsmith.plan import any_rank
 from opsmith.plan.dims import Dim, Span, check_groups, coalesce
 from opsmith.plan.expr import Apply, Named, Symbol, Value, all_of, apply, equal, named, shape_of
+from opsmith.plan.formula import Formula
 from opsmith.plan.model import (
     Buffer,
     Derivation,
@@ -64,6 +65,11 @@ class Segments:
     @property
     def wide(self) -> DType:
         return self.combiner.accumulator
+
+    @property
+    def map(self) -> Formula | None:
+        formula = self.keys.formulas.get("map")
+        return formula and replace(formula, is_used_twice=self.combiner.uses_inputs_twice)
 
     @property
     def product_dtype(self) -> DType:
