@@ -61,9 +61,7 @@ def test_no_family_is_left_out():
 def test_an_idle_function_is_caught(spec, where, symbol, tmp_path):
     opsmith.generate(spec, tmp_path, where.dialect)
     source = tmp_path / where.dialect / f"k.{DIALECTS[where.dialect].extension}"
-    # A run does the work of any piece that has not claimed a summary, so the claim is left in.
-    head = r"(?s:.*?)(?=\n *if \(!is_inside\))" if "_pieces_" in symbol else r"[^{]*\{"
-    plant(source, rf"(void {symbol}\({head})", r"\1\n    if (sizeof(int)) { return; }")
+    plant(source, rf"(void {symbol}\([^{{]*\{{)", r"\1\n    if (sizeof(int)) { return; }")
     if spec.get("deterministic"):
         # The next kernel indexes with scratch that was never written, which may end the process.
         results = validate(spec, where.backend, where.schedule, tree=tmp_path)

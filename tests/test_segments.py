@@ -131,6 +131,20 @@ def test_bad_offsets_and_indices_are_named_and_read_nothing(target):
         kernel(data, rows[:0], rows)
 
 
+@pytest.mark.parametrize("entries", [900, 40_000])
+@pytest.mark.parametrize("order", ["random", "there and back"])
+def test_unsorted_offsets_do_not_multiply_the_work(entries, order, target):
+    """Each sum of ones counts the entries that went into it."""
+    kernel, rng = compiled(BAG | {"reduction": "sum"}, target), np.random.default_rng(0)
+    offsets = rng.integers(0, entries, 4000) if order == "random" else np.tile([1, entries], 2000)
+    inputs = np.ones((1, 1)), offsets, np.zeros(entries, np.int64)
+    tasks = kernel.plan([x.shape for x in inputs]).launches[-1].groups
+    most = tasks * 2 * entries if target.schedule == "cpu" else entries + 128 * len(offsets)
+    assert kernel(*inputs, check=False).sum() <= most < np.diff(offsets).clip(0).sum()
+    with pytest.raises(IndexError, match="offsets"):
+        kernel(*inputs)
+
+
 def test_one_long_segment_is_shared_out_with_little_scratch(target):
     kernel = compiled(BAG | {"reduction": "sum"}, target)
     call = kernel.plan([(10, 64), (2,), (2**20,)])

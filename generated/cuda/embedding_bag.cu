@@ -275,7 +275,10 @@ void embedding_bag_packs_i32(
     const int column = pack * 4;
     for (int next = begin; next < end;) {
         const int first = next;
-        if (first % 64 == 0 && end - first >= 64 && holders[first / 64] == line) {
+        if (first % 64 == 0 && end - first >= 64) {
+            if (holders[first / 64] != line) {
+                break;  // the offsets are out of order, and every run might cover every entry
+            }
             const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
             const int part = is_bundle ? pieces + first / 4096 : first / 64;
             #pragma unroll
@@ -484,7 +487,10 @@ void embedding_bag_packs_i64(
     const long long column = pack * 4;
     for (long long next = begin; next < end;) {
         const long long first = next;
-        if (first % 64 == 0 && end - first >= 64 && holders[first / 64] == line) {
+        if (first % 64 == 0 && end - first >= 64) {
+            if (holders[first / 64] != line) {
+                break;  // the offsets are out of order, and every run might cover every entry
+            }
             const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
             const long long part = is_bundle ? pieces + first / 4096 : first / 64;
             #pragma unroll
@@ -646,7 +652,10 @@ void embedding_bag_columns_i32(
     const int pack = i % 128;
     for (int next = begin; next < end;) {
         const int first = next;
-        if (first % 64 == 0 && end - first >= 64 && holders[first / 64] == line) {
+        if (first % 64 == 0 && end - first >= 64) {
+            if (holders[first / 64] != line) {
+                break;  // the offsets are out of order, and every run might cover every entry
+            }
             const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
             const int part = is_bundle ? pieces + first / 4096 : first / 64;
             const partial_f32 summary = {part_total[part * 128 + pack],
@@ -793,7 +802,10 @@ void embedding_bag_columns_i64(
     const long long pack = i % 128;
     for (long long next = begin; next < end;) {
         const long long first = next;
-        if (first % 64 == 0 && end - first >= 64 && holders[first / 64] == line) {
+        if (first % 64 == 0 && end - first >= 64) {
+            if (holders[first / 64] != line) {
+                break;  // the offsets are out of order, and every run might cover every entry
+            }
             const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
             const long long part = is_bundle ? pieces + first / 4096 : first / 64;
             const partial_f32 summary = {part_total[part * 128 + pack],

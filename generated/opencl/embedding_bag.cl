@@ -262,15 +262,17 @@ void embedding_bag_cpu_vectors_i32(
     for (int task = first_task; task < end_task; ++task) {
         const int end_run = bounds_below_i64_i32(offsets, 1, segments, entries, 1,
                 (task + 1) * part_size);
+        int unread = entries;  // only runs that overlap can take more
         for (int run = bounds_below_i64_i32(offsets, 1, segments, entries, 1, task * part_size);
                 run < end_run; ++run) {
             const int begin = bound_of_i64_i32(offsets[run], entries),
                     given_end = bound_of_i64_i32(offsets[run + 1], entries);
-            const bool is_bad = begin < 0 || given_end < begin;
+            const bool is_bad = begin < 0 || given_end < begin || unread < 0;
             const int end = is_bad ? begin : given_end;
             if (is_bad) {
                 *bad_index = 1;
             }
+            unread -= end - begin;
             for (int done = 0; done < 128; done += 64) {
                 partial_f32x8 states[8];
                 #pragma unroll
@@ -279,7 +281,10 @@ void embedding_bag_cpu_vectors_i32(
                 }
                 for (int next = begin; next < end;) {
                     const int first = next;
-                    if (first % 1024 == 0 && end - first >= 1024 && holders[first / 1024] == run) {
+                    if (first % 1024 == 0 && end - first >= 1024) {
+                        if (holders[first / 1024] != run) {
+                            break;  // the offsets are out of order, and every run might cover every entry
+                        }
                         #pragma unroll
                         for (int m = 0; m < 8; ++m) {
                             const int column = done + m * 8;
@@ -455,15 +460,17 @@ void embedding_bag_cpu_vectors_i64(
     for (long task = first_task; task < end_task; ++task) {
         const long end_run =
                 bounds_below_i64_i64(offsets, 1, segments, entries, 1, (task + 1) * part_size);
+        long unread = entries;  // only runs that overlap can take more
         for (long run = bounds_below_i64_i64(offsets, 1, segments, entries, 1, task * part_size);
                 run < end_run; ++run) {
             const long begin = bound_of_i64_i64(offsets[run], entries),
                     given_end = bound_of_i64_i64(offsets[run + 1], entries);
-            const bool is_bad = begin < 0 || given_end < begin;
+            const bool is_bad = begin < 0 || given_end < begin || unread < 0;
             const long end = is_bad ? begin : given_end;
             if (is_bad) {
                 *bad_index = 1;
             }
+            unread -= end - begin;
             for (long done = 0; done < 128; done += 64) {
                 partial_f32x8 states[8];
                 #pragma unroll
@@ -472,7 +479,10 @@ void embedding_bag_cpu_vectors_i64(
                 }
                 for (long next = begin; next < end;) {
                     const long first = next;
-                    if (first % 1024 == 0 && end - first >= 1024 && holders[first / 1024] == run) {
+                    if (first % 1024 == 0 && end - first >= 1024) {
+                        if (holders[first / 1024] != run) {
+                            break;  // the offsets are out of order, and every run might cover every entry
+                        }
                         #pragma unroll
                         for (long m = 0; m < 8; ++m) {
                             const long column = done + m * 8;
@@ -823,7 +833,10 @@ void embedding_bag_gpu_packs_i32(
     const int column = pack * 4;
     for (int next = begin; next < end;) {
         const int first = next;
-        if (first % 64 == 0 && end - first >= 64 && holders[first / 64] == line) {
+        if (first % 64 == 0 && end - first >= 64) {
+            if (holders[first / 64] != line) {
+                break;  // the offsets are out of order, and every run might cover every entry
+            }
             const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
             const int part = is_bundle ? pieces + first / 4096 : first / 64;
             #pragma unroll
@@ -1055,7 +1068,10 @@ void embedding_bag_gpu_packs_i64(
     const long column = pack * 4;
     for (long next = begin; next < end;) {
         const long first = next;
-        if (first % 64 == 0 && end - first >= 64 && holders[first / 64] == line) {
+        if (first % 64 == 0 && end - first >= 64) {
+            if (holders[first / 64] != line) {
+                break;  // the offsets are out of order, and every run might cover every entry
+            }
             const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
             const long part = is_bundle ? pieces + first / 4096 : first / 64;
             #pragma unroll
@@ -1236,7 +1252,10 @@ void embedding_bag_gpu_columns_i32(
     const int pack = i % 128;
     for (int next = begin; next < end;) {
         const int first = next;
-        if (first % 64 == 0 && end - first >= 64 && holders[first / 64] == line) {
+        if (first % 64 == 0 && end - first >= 64) {
+            if (holders[first / 64] != line) {
+                break;  // the offsets are out of order, and every run might cover every entry
+            }
             const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
             const int part = is_bundle ? pieces + first / 4096 : first / 64;
             const partial_f32 summary = {part_total[part * 128 + pack],
@@ -1402,7 +1421,10 @@ void embedding_bag_gpu_columns_i64(
     const long pack = i % 128;
     for (long next = begin; next < end;) {
         const long first = next;
-        if (first % 64 == 0 && end - first >= 64 && holders[first / 64] == line) {
+        if (first % 64 == 0 && end - first >= 64) {
+            if (holders[first / 64] != line) {
+                break;  // the offsets are out of order, and every run might cover every entry
+            }
             const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
             const long part = is_bundle ? pieces + first / 4096 : first / 64;
             const partial_f32 summary = {part_total[part * 128 + pack],
@@ -1603,7 +1625,10 @@ void embedding_bag_fallback_columns_i32(
     const int pack = i % 128;
     for (int next = begin; next < end;) {
         const int first = next;
-        if (first % 64 == 0 && end - first >= 64 && holders[first / 64] == line) {
+        if (first % 64 == 0 && end - first >= 64) {
+            if (holders[first / 64] != line) {
+                break;  // the offsets are out of order, and every run might cover every entry
+            }
             const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
             const int part = is_bundle ? pieces + first / 4096 : first / 64;
             const partial_f32 summary = {part_total[part * 128 + pack],
@@ -1802,7 +1827,10 @@ void embedding_bag_fallback_columns_i64(
     const long pack = i % 128;
     for (long next = begin; next < end;) {
         const long first = next;
-        if (first % 64 == 0 && end - first >= 64 && holders[first / 64] == line) {
+        if (first % 64 == 0 && end - first >= 64) {
+            if (holders[first / 64] != line) {
+                break;  // the offsets are out of order, and every run might cover every entry
+            }
             const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
             const long part = is_bundle ? pieces + first / 4096 : first / 64;
             const partial_f32 summary = {part_total[part * 128 + pack],

@@ -130,7 +130,9 @@ class PostOps:
         formulas = [step.formula(arithmetic_type(self.dtype)) for step in self.steps]
         # The built-in steps take no difference of x and itself.
         reusing = [
-            n for n, x in enumerate(formulas) if x.repeats_an_argument and self.steps[n].kind == "map"
+            n
+            for n, x in enumerate(formulas)
+            if x.repeats_an_argument and self.steps[n].kind == "map"
         ]
         for n, step in enumerate(self.steps):
             is_used_twice = n < max(reusing, default=0)

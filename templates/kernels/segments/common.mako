@@ -17,11 +17,12 @@
 ## How many of the first `count` bounds are below `target`, once `slope` times its number is added to each.
 <%def name="count_below(array, step, count, slope, target)">${c.call("segments/common:bounds_below", array.name, step, count, k.p.entries, slope, target, of=array.dtype, to=index)}</%def>
 
-## Declares `begin` and `end`, the entries of a run. One with bad offsets has none.
-<%def name="bounds(run)">
+## Declares `begin` and `end`, the entries of a run. One with bad offsets has none, and nor has one
+## that is known to follow some.
+<%def name="bounds(run, follows_bad=False)">
 % if k.p.is_forward:
     const ${index} begin = ${offset_of(run)}, given_end = ${offset_of(run + 1)};
-    const bool is_bad = begin < 0 || given_end < begin;
+    const bool is_bad = begin < 0 || given_end < begin${f" || {c(follows_bad)}" if follows_bad else ""};
     const ${index} end = is_bad ? begin : given_end;
     if (is_bad) {
         *bad_index = 1;
@@ -37,6 +38,13 @@
 <%def name="find_run(start)">
     const ${index} run = ${count_below(k.bounds, k.bounds_step, k.p.runs, 0, start + 1)} - 1;
     const bool is_inside = run >= 0 && ${bound(k.bounds, (c.var("run") + 1) * k.bounds_step)} >= ${start + k.piece};
+</%def>
+
+## Leaves the loop over a run's entries, unless the piece from `first` on was summarised for that run.
+<%def name="expect_holder(run)">
+    if (holders[first / ${k.piece}] != ${run}) {
+        break;  // the offsets are out of order, and every run might cover every entry
+    }
 </%def>
 
 ## Declares what place `position` of a run stands for: a `row` of the source or -1, and any `weight`.

@@ -101,13 +101,20 @@
     // Reduces each run, a strip of its columns at a time.
     <%cpu:each_task>
         const ${index} end_run = ${first_run(k.at["parts"] + 1)};
+    % if k.p.is_forward:
+        ${index} unread = ${k.p.entries};  // only runs that overlap can take more
+    % endif
         for (${index} run = ${first_run(k.at["parts"])}; run < end_run; ++run) {
-            ${common.bounds(c.var("run"))}
+            ${common.bounds(c.var("run"), "unread < 0")}
+        % if k.p.is_forward:
+            unread -= end - begin;
+        % endif
             <%self:each_strip args="done">
                 for (${index} next = begin; next < end;) {
                     const ${index} first = next;
                 % if k.partials:
-                    if (first % ${k.piece} == 0 && end - first >= ${k.piece} && holders[first / ${k.piece}] == run) {
+                    if (first % ${k.piece} == 0 && end - first >= ${k.piece}) {
+                        ${common.expect_holder(c.var("run"))}
                         <%self:each_vector args="m">
                             ${common.merge_part(k.vector, c.var("states")[m], first // k.piece, k.column(done, m))}
                         </%self:each_vector>

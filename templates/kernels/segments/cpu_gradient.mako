@@ -11,9 +11,10 @@
         for (${index} n = ${segments.start}; n < ${segments.end}; ++n) {
             ${gradient.check_offsets(n)}
         }
+        const ${index} last_segment = ${gradient.last_started(entries.end - 1)};
         ${index} segment = ${gradient.last_started(entries.start)};
         for (${index} j = ${entries.start}; j < ${entries.end}; ++j) {
-            while (${segment + 1} < ${k.p.segments} && ${common.offset_of(segment + 1)} <= j) {
+            while (segment < last_segment && ${common.offset_of(segment + 1)} <= j) {
                 ++segment;
             }
             owners[j] = ${gradient.owner(segment, j)};

@@ -130,7 +130,8 @@
             for (${index} next = begin; next < end;) {
                 const ${index} first = next;
             % if k.partials:
-                if (first % ${k.piece} == 0 && end - first >= ${k.piece} && holders[first / ${k.piece}] == ${run}) {
+                if (first % ${k.piece} == 0 && end - first >= ${k.piece}) {
+                    ${common.expect_holder(run)}
                     const bool is_bundle = first % ${span} == 0 && end - first >= ${span};
                     const ${index} part = is_bundle ? ${k.pieces + first // span} : ${first // k.piece};
                     <%self:each_column args="m">
