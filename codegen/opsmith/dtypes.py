@@ -62,10 +62,21 @@ class DType:
     @property
     def numpy(self) -> np.dtype[Any]:
         """The NumPy type; for a size class, the unsigned integer of that size."""
-        import ml_dtypes  # noqa: F401 (makes bfloat16 known to NumPy)
         import numpy as np
 
+        if self.name == "bfloat16":
+            import ml_dtypes  # noqa: F401 (makes the name known to NumPy, which can take a second)
         return np.dtype(f"u{self.size}" if self.kind == "bits" else self.name)
+
+    @property
+    def float_limits(self) -> np.finfo[Any]:
+        import numpy as np
+
+        if self.name == "bfloat16":
+            import ml_dtypes
+
+            return ml_dtypes.finfo(self.numpy)  # type: ignore[no-any-return]
+        return np.finfo(self.numpy)
 
 
 DTYPES = {

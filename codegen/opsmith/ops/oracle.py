@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from opsmith.dtypes import DType, arithmetic_type
@@ -104,7 +103,7 @@ def random_values(dtype: DType, count: int, rng: np.random.Generator, flavour: F
 
 def at_any_scale(dtype: DType, count: int, rng: np.random.Generator) -> Array:
     """Floats in a few stretches, each of its own size, from anywhere in the type's range."""
-    limits, cuts = ml_dtypes.finfo(dtype.numpy), np.sort(rng.integers(0, count + 1, 3))
+    limits, cuts = dtype.float_limits, np.sort(rng.integers(0, count + 1, 3))
     exponents = rng.integers(limits.minexp * 4 // 5, limits.maxexp - 3, 4)
     each = np.repeat(exponents, np.diff([0, *cuts, count]))
     return np.asarray(np.ldexp(rng.standard_normal(count).clip(-7, 7), each).astype(dtype.numpy))
@@ -201,7 +200,7 @@ def rounded(exact: Array, dtype: DType, magnitude: Any, roundings: Any) -> Expec
         slack = np.asarray(np.abs(exact))
         slack += roundings * magnitude
         slack *= _working_eps(dtype)
-        slack += max(float(least), float(ml_dtypes.finfo(dtype.numpy).smallest_subnormal))
+        slack += max(float(least), float(dtype.float_limits.smallest_subnormal))
         slack = np.nan_to_num(slack, copy=False, nan=0, posinf=0)
         return Expected(exact.astype(dtype.numpy), slack, exact=exact if dtype.is_half else None)
 
