@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from opsmith.errors import BadKeyError
-from opsmith.plan.expr import evaluate, is_shape, symbols
+from opsmith.plan.expr import Symbol, evaluate, is_shape
 from opsmith.plan.model import Signature, run_time
 from opsmith.spec import words
 
@@ -15,14 +15,12 @@ Sizes: TypeAlias = Mapping[str, Any]  # by their names in the spec
 
 def by_symbol(sizes: Sizes) -> dict[str, Any]:
     """Values as a plan sees them: under their symbols, and with a list of axes as a mask."""
-    known = {run_time(name): value for name, value in sizes.items()}
-    rank = next((len(value) for symbol, value in known.items() if is_shape(symbol)), 1) or 1
-    return {
-        symbol.name: value
-        if is_shape(symbol) or isinstance(value, int)
-        else sum(1 << axis % rank for axis in value)
-        for symbol, value in known.items()
-    }
+    known = {run_time(name).name: value for name, value in sizes.items()}
+    lists = [name for name, value in known.items() if not isinstance(value, int)]
+    shapes = [name for name in lists if is_shape(Symbol(name))]
+    rank = len(known[shapes[0]]) or 1 if shapes else 1
+    axes = (name for name in lists if name not in shapes)
+    return known | {name: sum(1 << axis % rank for axis in known[name]) for name in axes}
 
 
 def check_examples(examples: Iterable[Sizes], signature: Signature) -> None:
@@ -37,8 +35,7 @@ def check_examples(examples: Iterable[Sizes], signature: Signature) -> None:
 def broken_rule(signature: Signature, sizes: Sizes) -> str | None:
     known = by_symbol(sizes)
     for rule in signature.requirements:
-        needed = {symbol.name for x in (rule.condition, *rule.shown) for symbol in symbols(x)}
-        if needed <= known.keys() and not evaluate(rule.condition, known):
+        if rule.names <= known.keys() and not evaluate(rule.condition, known):
             return rule.message.format(*(evaluate(value, known) for value in rule.shown))
     return None
 

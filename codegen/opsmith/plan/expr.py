@@ -400,10 +400,9 @@ def unnamed(value: Value) -> Value:
 
 
 def evaluate(value: Value, known: Mapping[str, Any]) -> Any:
-    if isinstance(value, Symbol | Local):
-        return known[value.name]
+    if type(value) is Apply:
+        operands = [x if type(x) is int else evaluate(x, known) for x in value.operands]
+        return OPERATORS[value.operator](*operands)
     if isinstance(value, Named):
         return evaluate(value.value, known)
-    if isinstance(value, Apply):
-        return OPERATORS[value.operator](*(evaluate(operand, known) for operand in value.operands))
-    return value
+    return known[value.name] if isinstance(value, Symbol | Local) else value

@@ -4,12 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import Literal, TypeAlias
 
 from opsmith.dtypes import INT32, DType
 from opsmith.plan.code import Context
-from opsmith.plan.expr import Expr, Local, Symbol, Value, all_of, apply, product, shape_of, total
+from opsmith.plan.expr import (
+    Expr,
+    Local,
+    Symbol,
+    Value,
+    all_of,
+    apply,
+    product,
+    shape_of,
+    symbols,
+    total,
+)
 
 # Extents, or under `max_rank` one expression for them all.
 Shape: TypeAlias = tuple[Value, ...] | Expr
@@ -22,6 +34,7 @@ ALIGNED = Symbol("aligned")  # every tensor starts at a multiple of 16 bytes
 FACTS = (UNITS, IN_PLACE, ALIGNED, NARROW_LIMIT)
 
 
+@cache
 def run_time(name: str) -> Symbol:
     """The symbol for a name in a spec. The suffix keeps it apart from every name of ours."""
     automatic = name[0] in "di" and name[1:].isdigit()
@@ -57,21 +70,21 @@ class Tensor:
     def strides(self) -> tuple[Value, ...]:
         return dense_strides(self.dims) if self.view is None else self.view
 
-    @property
+    @cached_property
     def shape_value(self) -> Expr:
         return shape_of(self.shape) if isinstance(self.shape, tuple) else self.shape
 
-    @property
+    @cached_property
     def view_value(self) -> Expr:
         return shape_of(self.strides)
 
-    @property
+    @cached_property
     def count(self) -> Value:
         return (
             product(self.shape) if isinstance(self.shape, tuple) else apply("count_of", self.shape)
         )
 
-    @property
+    @cached_property
     def span(self) -> Value:
         """One past the largest element offset."""
         if self.view is None:
@@ -113,6 +126,11 @@ class Requirement:
     message: str  # with a {} for each of `shown`
     shown: tuple[Value, ...] = ()
     status: Literal["rank", "shape", "value", "width"] = "shape"
+
+    @cached_property
+    def names(self) -> set[str]:
+        """Of the symbols that it needs."""
+        return {symbol.name for x in (self.condition, *self.shown) for symbol in symbols(x)}
 
     def with_baked_text(self) -> Requirement:
         """With the numbers that are known written into the message."""
@@ -189,7 +207,7 @@ class Signature:
         """Every run-time value, as the spec names it."""
         return [*map(spec_name, self.shown)] + [parameter.name for parameter in self.parameters]
 
-    @property
+    @cached_property
     def bindings(self) -> tuple[Binding, ...]:
         found: dict[Symbol, Binding] = {}
         for position, tensor in enumerate(self.inputs):

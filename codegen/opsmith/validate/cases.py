@@ -14,10 +14,11 @@ from numpy.lib.stride_tricks import as_strided
 from opsmith.errors import SpecError
 from opsmith.ops.examples import broken_rule, by_symbol
 from opsmith.ops.oracle import Array, Flavour, Sizes
-from opsmith.plan.expr import apply, evaluate, is_shape
+from opsmith.plan.expr import evaluate, is_shape
 from opsmith.plan.model import Plan, Tensor, run_time
 from opsmith.planner import Planned
 from opsmith.spec.words import quote
+from opsmith.support import support
 
 _TERMS_PER_ELEMENT = 16
 
@@ -58,10 +59,9 @@ def shape_of(tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:
 
 
 def view_of(tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:
-    strides = (
-        apply("dense_strides", tensor.shape_value) if tensor.view is None else tensor.view_value
-    )
-    return tuple(evaluate(strides, by_symbol(sizes)))
+    if tensor.view is None:
+        return tuple(support("sizes").dense_strides(shape_of(tensor, sizes)))
+    return tuple(evaluate(tensor.view_value, by_symbol(sizes)))
 
 
 def keywords(plan: Plan, sizes: Sizes) -> dict[str, Any]:
@@ -117,12 +117,10 @@ def elements(item: Planned, sizes: Sizes) -> int:
     An empty tensor can still cost its oracle dearly.
     """
     signature, terms = item.plan.signature, getattr(item.family.oracle, "terms", None)
-    outputs = math.prod(max(n, 1) for n in shape_of(signature.outputs[0], sizes))
-    largest = max(
-        max(math.prod(max(n, 1) for n in shape_of(tensor, sizes)), span_of(tensor, sizes))
-        for tensor in signature.tensors
-    )
-    return max(largest, outputs * terms(item.keys, sizes) // _TERMS_PER_ELEMENT if terms else 0)
+    counts = [math.prod(max(n, 1) for n in shape_of(x, sizes)) for x in signature.tensors]
+    spans = [span_of(tensor, sizes) for tensor in signature.tensors if tensor.view is not None]
+    work = counts[len(signature.inputs)] * terms(item.keys, sizes) if terms else 0
+    return max(*counts, *spans, work // _TERMS_PER_ELEMENT)
 
 
 def examples(item: Planned) -> Iterator[dict[str, Any]]:

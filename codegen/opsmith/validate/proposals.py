@@ -26,18 +26,19 @@ def proposals(item: Planned, seed: int, count: int = _PROPOSALS) -> Iterator[dic
     def draw() -> int:
         kind = rng.random()
         if kind < 0.25:
-            return max(int(rng.choice(edges) + rng.integers(-1, 2)), 0)
+            return max(int(chance.pick(*edges) + rng.integers(-1, 2)), 0)
         if kind < 0.27:
             return 0
-        return int(rng.integers(1, 5) if kind < tiny else 2 ** rng.uniform(0, rng.choice([7, 17])))
+        return int(rng.integers(1, 5) if kind < tiny else 2 ** rng.uniform(0, chance.pick(7, 17)))
 
+    chance = Chance(rng, draw)
     for _ in range(count if names else 1):
         tiny = rng.uniform(0.3, 0.95)
         sizes = {name: draw() for name in names}
         if names and rng.random() < 0.25:  # one long extent, to pass the largest thresholds cheaply
             sizes = {name: int(rng.integers(1, 3)) for name in names}
-            sizes[names[rng.integers(len(names))]] = int(rng.choice(edges)) + 1
-        item.family.oracle.propose(item.keys, sizes, (), Chance(rng, draw))
+            sizes[names[rng.integers(len(names))]] = chance.pick(*edges) + 1
+        item.family.oracle.propose(item.keys, sizes, (), chance)
         yield sizes
 
 
@@ -75,6 +76,7 @@ def _constants(value: Value) -> Iterator[int]:
 def grown(item: Planned, starts: Sequence[Sizes], seed: int, count: int) -> Iterator[Sizes]:
     """Each has one extent of some start made long, and perhaps others cut short to pay for it."""
     rng = np.random.default_rng(seed)
+    pick = Chance(rng, int).pick
     axes = {x.name for x in item.plan.signature.parameters if x.least is None and x.kind != "shape"}
     for _ in range(count if starts else 0):
         sizes = dict(starts[int(rng.integers(len(starts)))])
@@ -82,8 +84,8 @@ def grown(item: Planned, starts: Sequence[Sizes], seed: int, count: int) -> Iter
         if not extents:
             return
         # Equal extents change together, since they may have to be equal.
-        changes = {n: min(n, int(rng.choice([1, 2, 9, 17, n, n]))) for n in sorted(extents)}
-        changes[int(rng.choice(sorted(extents)))] = int(2 ** rng.uniform(3, 21))
+        changes = {n: min(n, pick(1, 2, 9, 17, n, n)) for n in sorted(extents)}
+        changes[pick(*sorted(extents))] = int(2 ** rng.uniform(3, 21))
         for name in sizes.keys() - axes:
             old = sizes[name]
             sizes[name] = (
