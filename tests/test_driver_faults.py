@@ -109,18 +109,20 @@ kernel(*[kernel.to_device(np.array([5]))] * 2, check="later")
     assert "IndexError: an earlier call of gather" in python(program, driver).stderr
 
 
-def test_spills_are_checked_though_nvrtc_caches(monkeypatch):
+def test_spills_are_checked_though_nvrtc_caches(monkeypatch, tmp_path):
+    monkeypatch.setenv("OPSMITH_CACHE_DIR", str(tmp_path))
     compile_cubin, source = support("drivers").compile_cubin, 'extern "C" __global__ void k() {}'
 
-    def with_cache(source, name, architecture, options):
-        image, log = compile_cubin(source, name, architecture, options)
+    def with_cache(source, name, architecture, options, form):
+        image, log = compile_cubin(source, name, architecture, options, form)
         return image, log if "--no-cache" in options else ""
 
     monkeypatch.setattr(support("drivers"), "compile_cubin", with_cache)
     assert cuda.compile_cubin(source, "k", 90).usage["k"].registers > 0
     monkeypatch.setattr(support("drivers"), "compile_cubin", lambda *given: (b"", ""))
+    assert cuda.compile_cubin(source, "k", 90).usage["k"].registers > 0  # from Opsmith's cache
     with pytest.raises(opsmith.BuildError, match="spills cannot be checked"):
-        cuda.compile_cubin(source, "k", 90)
+        cuda.compile_cubin(source, "k", 80)
 
 
 def test_a_race_that_is_only_a_warning_is_a_finding():

@@ -16,7 +16,7 @@ _CHECKSUM_BYTES = 32
 
 
 @cache
-def _installation() -> str:
+def installation() -> str:
     """Changes whenever Opsmith's own files do."""
     stamps = []
     for root in (Path(__file__).parent, TEMPLATES):
@@ -28,7 +28,8 @@ def _installation() -> str:
 
 
 def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
-    name = hashlib.sha256((_installation() + key).encode()).hexdigest()
+    """`key` must hold all that goes into the entry, since no release of Opsmith clears it."""
+    name = hashlib.sha256(key.encode()).hexdigest()
 
     def checksum(content: bytes) -> bytes:
         return hashlib.sha256(name.encode() + content).digest()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from opsmith.api.targets import Target, choose_target
 from opsmith.api.views import StridedTwins
 from opsmith.backends.backend import Device
-from opsmith.cache import cached
+from opsmith.cache import cached, installation
 from opsmith.devices import opencl
 from opsmith.errors import SpecError, UsageError
 from opsmith.support import import_stub, support
@@ -65,7 +65,7 @@ def compile(
             item = Tuning(tuning).apply(item, target.dialect, *identity(target, device, queue))
         return json.dumps(rendered(item.plan, target)).encode()
 
-    where = target.dialect, target.schedule, target.runner.vector_bytes()
+    where = target.dialect, target.schedule, target.runner.vector_bytes(), installation()
     files = render() if text is None else cached("kernels", repr((text, where)), render)
     name, stub, source = json.loads(files)
     kernel = load_stub(name, stub, source, target, device, queue)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import marshal
 import re
 import sys
 from dataclasses import dataclass
@@ -92,14 +93,29 @@ def nvrtc_version() -> str:
     return f"{major}.{minor}"
 
 
-def compile_cubin(source: str, name: str, architecture: int) -> Cubin:
-    nvrtc_version()
-    try:
-        # Where there is a driver NVRTC caches, and what it finds there has no log.
-        options = ["--ptxas-options=-v", "--no-cache"]
-        image, log = support("drivers").compile_cubin(source, name, architecture, options)
-    except RuntimeError as error:
-        raise BuildError(str(error)) from None
+def _compiled(
+    source: str, name: str, architecture: int, options: list[str], form: str
+) -> tuple[bytes, str]:
+    """The image and the log, which are kept by all that went into them."""
+    # Where there is a driver NVRTC caches too, and what it finds there has no log.
+    options = [*options, "--no-cache", "--minimal"]
+
+    def compile_afresh() -> bytes:
+        try:
+            image, log = support("drivers").compile_cubin(source, name, architecture, options, form)
+        except RuntimeError as error:
+            raise BuildError(str(error)) from None
+        return marshal.dumps((image, log))
+
+    key = repr((nvrtc_version(), name, architecture, options, form, source))
+    image, log = marshal.loads(cached("nvrtc", key, compile_afresh))
+    return image, log
+
+
+def compile_cubin(source: str, name: str, architecture: int, optimised: bool = True) -> Cubin:
+    """One that is not `optimised` has the same errors and warnings, in a third of the time."""
+    options = ["--ptxas-options=-v", *["--Ofast-compile=max"] * (not optimised)]
+    image, log = _compiled(source, name, architecture, options, "CUBIN")
     usage = {}
     for report in log.split("Compiling entry function '")[1:]:
         numbers = (
@@ -111,11 +127,14 @@ def compile_cubin(source: str, name: str, architecture: int) -> Cubin:
     return Cubin(image, tuple(line for line in log.splitlines() if "warning" in line), usage)
 
 
+def compile_ptx(source: str, name: str, architecture: int) -> str:
+    return _compiled(source, name, architecture, [], "PTX")[0].rstrip(b"\0").decode()
+
+
 def count_instructions(source: str, name: str, architecture: int) -> dict[str, Instructions]:
     """By kernel, from the PTX."""
-    ptx, _ = support("drivers").compile_cubin(source, name, architecture, form="PTX")
     counts = {}
-    for entry in ptx.decode().split(".entry ")[1:]:
+    for entry in compile_ptx(source, name, architecture).split(".entry ")[1:]:
         labels = {
             label[1]: label.start() for label in re.finditer(r"^(\$\w+):", entry, re.MULTILINE)
         }

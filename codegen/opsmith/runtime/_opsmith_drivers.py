@@ -159,7 +159,8 @@ def compile_cubin(
 
     program = checked(nvrtc.nvrtcCreateProgram(source.encode(), f"{name}.cu".encode(), 0, [], []))
     try:
-        flags = [flag.encode() for flag in (f"--gpu-architecture=sm_{architecture}", *options)]
+        target = f"{'compute' if form == 'PTX' else 'sm'}_{architecture}"  # PTX is not assembled
+        flags = [flag.encode() for flag in (f"--gpu-architecture={target}", *options)]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
         log = bytes(checked(nvrtc.nvrtcGetProgramLogSize(program)))
         checked(nvrtc.nvrtcGetProgramLog(program, log))

@@ -105,7 +105,8 @@ class _Check:
         is_plain = options.emulation == "plain" and not (options.short_ints or options.through_c)
         if target.backend == "cuda-emulator" and is_plain:
             try:  # the emulator's compiler accepts some code that NVIDIA's does not
-                cubin = cuda.compile_cubin(kernel.source, result.kernel, cuda.ARCHITECTURES[0])
+                oldest = cuda.ARCHITECTURES[0]
+                cubin = cuda.compile_cubin(kernel.source, result.kernel, oldest, optimised=False)
                 result.warnings = list(cubin.warnings)
             except DeviceError as error:
                 result.note = str(error)
