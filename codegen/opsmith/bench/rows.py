@@ -23,7 +23,7 @@ from opsmith.errors import OpsmithError, UsageError
 from opsmith.ops.oracle import Array, Expected, Sizes
 from opsmith.validate import cases
 from opsmith.validate.compare import mismatch
-from opsmith.validate.worker import DeviceLostError, Worker, WorkerDiedError
+from opsmith.worker import DeviceLostError, Worker, WorkerDiedError
 
 OURS, COPY = "Opsmith", "copy"
 _TYPICAL_ELEMENTS = 2**22

@@ -22,7 +22,7 @@ from opsmith.tune.space import Settings, Space, label
 from opsmith.tuning import file as tuning_file
 from opsmith.tuning.applying import problem_digest, source_digest
 from opsmith.tuning.file import Entry
-from opsmith.validate.worker import Worker, WorkerDiedError
+from opsmith.worker import Worker, WorkerDiedError
 
 _ROUNDS, _FINAL_ROUNDS = 7, 41
 _LEAST_GAIN = 1.03

@@ -22,7 +22,7 @@ from opsmith.validate.compare import mismatch
 from opsmith.validate.options import Options
 from opsmith.validate.results import Result
 from opsmith.validate.subject import Subject
-from opsmith.validate.worker import DeviceLostError
+from opsmith.worker import DeviceLostError
 
 # Told the target and the step before each one, so that a crash can be blamed on it.
 Announce = Callable[[Target, str], None]
