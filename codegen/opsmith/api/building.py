@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from opsmith.api.progress import Progress, silently
 from opsmith.api.targets import option
@@ -21,8 +19,11 @@ from opsmith.emit import embedded
 from opsmith.emit.output import open_tree
 from opsmith.emit.tree import embedded_cubins
 from opsmith.errors import BuildError, DeviceError, UsageError
+from opsmith.support import support
+from opsmith.worker import Worker, WorkerDiedError, lent
 
 SUPPORT_FILES = "(support files)"
+_PATIENCE = 3600  # seconds for one source
 
 _Job = tuple[str, str, Callable[[], None]]
 
@@ -61,14 +62,29 @@ def build(
     builder = _Builder(tree, products, manifest, chosen, embed_cubins)
     stages = {"Compiling kernels": builder.kernels, "Compiling stubs": builder.stubs}
     built: list[Built] = []
-    with ThreadPoolExecutor(os.cpu_count()) as pool, warnings.catch_warnings(action="ignore"):
+    workers = [Worker() for _ in range(support("launcher").cores())]
+    with lent(workers) as borrow, ThreadPoolExecutor(len(workers)) as pool:
+
+        def attempt(job: _Job, is_apart: bool) -> Built:
+            if not is_apart:
+                return _attempt(*job)
+            try:
+                with borrow() as worker:
+                    return cast(Built, worker.call(_attempt, *job, patience=_PATIENCE))
+            except WorkerDiedError as death:
+                return Built(*job[:2], f"the compiler failed: {death}")
+
         for description, jobs in stages.items():
-            futures = [pool.submit(_attempt, *job) for name in backends for job in jobs(name)]
+            futures = [
+                pool.submit(attempt, job, BACKENDS[name].builds_apart and jobs == builder.kernels)
+                for name in backends
+                for job in jobs(name)
+            ]
             built += [future.result() for future in progress(futures, description)]
     return built + [_attempt(*builder.library(name)) for name in backends]
 
 
-def _attempt(kernel: str, target: str, job: Callable[[], None]) -> Built:
+def _attempt(kernel: str, target: str, job: Callable[[], None], announce: object = None) -> Built:
     try:
         job()
     except (BuildError, DeviceError) as error:

@@ -37,6 +37,7 @@ class Backend(ABC):
     runtime_modules: ClassVar[tuple[str, ...]]  # of `opsmith.runtime`, which a tree needs
     runtime_sources: ClassVar[tuple[str, ...]] = ()  # beside those, which they compile
     c_support: ClassVar[tuple[str, ...]] = ()  # endings of the C files that only it needs
+    builds_apart: ClassVar[bool] = False  # its compiler serves one thread of a process at a time
     is_default: ClassVar[bool] = True
     is_device: ClassVar[bool] = True  # and not a stand-in for one, so it can be timed and tuned
 

@@ -62,6 +62,7 @@ class OpenCL(Backend):
     dialect = DIALECT
     runtime_modules = (*SHARED_MODULES, "opencl")
     c_support = ("_saved.inc",)
+    builds_apart = True
 
     def default_schedule(self, device: Device) -> str:
         return "cpu" if opencl.is_cpu(opencl.find_device(device)) else "gpu"
@@ -71,8 +72,8 @@ class OpenCL(Backend):
 
     def compilers(self, job: Compilation) -> Iterator[tuple[str, Callable[[], None]]]:
         for schedule in job.schedules:
-            queue = opencl.shared_queue(None, schedule)
-            yield self.label(schedule), partial(_compile, queue, job.source, schedule)
+            opencl.find_device(None, schedule)  # a missing one is reported once
+            yield self.label(schedule), partial(_compile, job.source, schedule)
 
     def load(self, stub: Any, source: str, schedule: str, device: Device, queue: Any) -> Any:
         return stub.load(queue or opencl.shared_queue(device, schedule), schedule, source)
@@ -85,9 +86,10 @@ class OpenCL(Backend):
         return kernel.queue.device.max_work_group_size, kernel.queue.device.local_mem_size
 
 
-def _compile(queue: Any, source: str, schedule: str) -> None:
+def _compile(source: str, schedule: str) -> None:
     if reason := opencl.reason_to_skip(schedule):
         raise LeftOutError("skipped", reason)
+    queue = opencl.shared_queue(None, schedule)
     runtime, device = support("opencl"), queue.device
     if f"#pragma OPENCL EXTENSION {FP64}" in source and FP64 not in device.extensions.split():
         raise LeftOutError("unsupported", f"{opencl.label(device)} lacks {FP64}")
