@@ -1,9 +1,13 @@
+import gc
 import importlib.util
 import os
 
 import pytest
 
 from harness import TARGETS
+from opsmith.devices import opencl
+
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")  # or PyTorch's idle threads starve other tests
 
 if importlib.util.find_spec("hypothesis"):  # which a bare GPU host may lack
     import hypothesis
@@ -23,6 +27,12 @@ if importlib.util.find_spec("hypothesis"):  # which a bare GPU host may lack
 def pytest_runtest_setup(item):
     if item.get_closest_marker("opencl_cpu") and str(TARGETS[0]) != "opencl cpu":
         pytest.skip("no OpenCL device is a CPU")
+    if item.get_closest_marker("pocl") and "Portable" not in opencl.label(opencl.find_device()):
+        pytest.skip("the OpenCL device is not PoCL's")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all of PyTorch's and ONNX's samples
 
 
 @pytest.fixture(params=TARGETS, ids=str)

@@ -105,7 +105,7 @@ def test_a_manifest_with_a_key_missing(path, tmp_path):
 @pytest.mark.parametrize(
     ("variable", "backend"),
     [
-        pytest.param("POCL_CACHE_DIR", "opencl", marks=pytest.mark.opencl_cpu),
+        pytest.param("POCL_CACHE_DIR", "opencl", marks=pytest.mark.pocl),
         ("OPSMITH_CACHE_DIR", "cuda-emulator"),
     ],
 )

@@ -55,7 +55,7 @@ print(json.dumps([kernel.falls_back, kernel.plan([(1, 16, 40, 40), (32, 16, 3, 3
     assert in_c.stdout == variant, in_c.stderr
 
 
-@pytest.mark.opencl_cpu
+@pytest.mark.pocl
 def test_a_small_device_gives_right_results_with_no_knob():
     program = """
 import numpy as np, opsmith
@@ -63,10 +63,7 @@ spec = {"op": "gather_grad", "shape": [9], "dtype": "float32", "deterministic": 
 kernel = opsmith.compile(spec, "opencl", "gpu")
 print(kernel.falls_back, kernel(np.ones(900, np.float32), np.arange(900) % 3)[:4])
 """
-    environment = os.environ | {
-        "POCL_MAX_WORK_GROUP_SIZE": "32",
-        "OPSMITH_OPENCL_DEVICE": "Portable",
-    }
+    environment = os.environ | {"POCL_MAX_WORK_GROUP_SIZE": "32"}
     done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
     assert done.stdout == b"True [300. 300. 300.   0.]\n", done.stderr
 

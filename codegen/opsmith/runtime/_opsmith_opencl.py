@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,7 +26,9 @@ _PLANNED_LOCAL_BYTES = 32768  # the most that the gpu schedule uses
 
 def build_program(queue: Any, source: str, schedule: str) -> Any:
     options = ["-cl-std=CL1.2", "-w", *_DEFINES[schedule]]
-    return cl.Program(queue.context, source).build(options, [queue.device])
+    with warnings.catch_warnings():  # PyOpenCL warns of any log, and Intel's runtime always has one
+        warnings.simplefilter("ignore", cl.CompilerWarning)
+        return cl.Program(queue.context, source).build(options, [queue.device])
 
 
 def _check_fit(program: Any, device: Any) -> None:
