@@ -100,7 +100,7 @@ class CudaEmulator(Cuda):
     def load(self, stub: Any, source: str, schedule: str, device: Device, queue: Any) -> Any:
         from opsmith.devices.emulator.driver import emulator_driver
 
-        return stub.load(emulator_driver(), source)
+        return stub.load(emulator_driver(is_lazy=True), source)
 
 
 def _driver(device: Device) -> Any:

@@ -14,6 +14,8 @@ struct Thread {
     unsigned long long (*shuffle)(unsigned mask, unsigned long long value, unsigned source_lane);
     // Called before each memory access of a module that is compiled to be traced.
     void (*touch)(const void *site, const void *address, unsigned long bytes, bool writes);
+    // Ends the launch, as a fault on a GPU would.
+    __attribute__((noreturn)) void (*fail)(const char *why);
 };
 
 struct Parameter {

@@ -6,17 +6,18 @@ import ctypes
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from opsmith.devices.emulator import toolchain
+from opsmith.devices import cuda
+from opsmith.devices.emulator import ptx, toolchain
 from opsmith.support import support
 
 _ALIGNMENT = 256  # as cuMemAlloc gives
-
-
+_PTX_ARCHITECTURE = 90  # which takes every kernel's inline PTX
 _ORDERS = ("forward", "reverse", "shuffled")
 _LIBC = ctypes.CDLL(None)
 
@@ -63,9 +64,10 @@ class EmulatorDriver(support("drivers").Driver):  # type: ignore[misc]
     architecture = 80
     emulated = True
 
-    def __init__(self, mode: str) -> None:
+    def __init__(self, mode: str, is_lazy: bool = False) -> None:
+        """A lazy one compiles each function when it is first launched, and the others at load."""
         super().__init__()
-        self._mode = mode
+        self._mode, self._is_lazy = mode, is_lazy
         self._library = library = ctypes.CDLL(str(toolchain.runtime(mode)))
         self._find, self._launch = library.emulator_find, library.emulator_launch
         self._find.restype, self._launch.restype = ctypes.c_void_p, ctypes.c_char_p
@@ -91,13 +93,20 @@ class EmulatorDriver(support("drivers").Driver):  # type: ignore[misc]
             self._library.emulator_watch(None, ctypes.c_size_t(0))
             self.order_threads("forward")
 
-    def load(self, source: str, name: str) -> bytes:
-        return bytes(toolchain.module(source, name, self._mode))
+    def load(self, source: str, name: str) -> Callable[[str], Path]:
+        """From a function's name to a library that holds it."""
+        if self._mode == "ptx":
+            source = ptx.as_cxx(cuda.compile_ptx(source, name, _PTX_ARCHITECTURE))
+        if self._is_lazy:
+            return partial(toolchain.module, source, name, self._mode)
+        whole = toolchain.module(source, name, self._mode)
+        return lambda symbol: whole
 
-    def function(self, module: bytes, symbol: str, types: str) -> Any:
-        entry = self._find(module, symbol.encode())
+    def function(self, module: Callable[[str], Path], symbol: str, types: str) -> Any:
+        library = module(symbol)
+        entry = self._find(bytes(library), symbol.encode())
         if not entry:
-            raise RuntimeError(f"{module.decode()} is damaged or lacks {symbol}: delete it")
+            raise RuntimeError(f"{library} is damaged or lacks {symbol}: delete it")
         return symbol, entry, struct.Struct(types)
 
     def launch(
@@ -132,5 +141,5 @@ class EmulatorDriver(support("drivers").Driver):  # type: ignore[misc]
 
 
 @cache
-def emulator_driver(mode: str = "plain") -> EmulatorDriver:
-    return EmulatorDriver(mode)
+def emulator_driver(mode: str = "plain", is_lazy: bool = False) -> EmulatorDriver:
+    return EmulatorDriver(mode, is_lazy)

@@ -76,7 +76,7 @@ extern "C" EMULATOR_UNTRACED void __tsan_func_entry(void *) {}
 extern "C" EMULATOR_UNTRACED void __tsan_func_exit(void *) {}
 #endif
 
-#define __global__
+#define __global__ inline  // so that only the kernels in the module's table are compiled
 #define __device__
 #define __forceinline__ inline
 #define __launch_bounds__(...)

@@ -65,6 +65,14 @@ void wait(State state)
 
 void barrier() { wait(State::at_barrier); }
 
+[[noreturn]] void fail(const char *why)
+{
+    failure = why;
+    for (;;) {
+        wait(State::at_barrier);
+    }
+}
+
 void touch(const void *site, const void *address, unsigned long bytes, bool writes)
 {
     if (!kernel) {
@@ -165,7 +173,7 @@ void run_block()
 
 }  // namespace
 
-Thread running = {{}, {}, {}, {}, barrier, shuffle, touch};
+Thread running = {{}, {}, {}, {}, barrier, shuffle, touch, fail};
 Order order;
 unsigned sampled_blocks;
 

@@ -20,7 +20,13 @@ _FLAGS = ("-std=c++17", "-O1", "-shared", "-fPIC", "-fno-strict-aliasing", "-ffp
 _SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g1")
 _TRACING = ("-fsanitize=thread", "-DEMULATOR_TRACED", "-w")
 # Accesses are counted without optimisation, which would split a wide load into narrow ones.
-MODES = {"plain": (), "sanitized": _SANITIZERS, "traced": _TRACING, "counted": (*_TRACING, "-O0")}
+MODES = {
+    "plain": (),
+    "sanitized": _SANITIZERS,
+    "traced": _TRACING,
+    "counted": (*_TRACING, "-O0"),
+    "ptx": ("-include", str(HERE / "ptx.h"), "-w"),
+}
 _KERNEL = re.compile(r"__global__\s+(?:__launch_bounds__\((\d+)[^)]*\)\s+)?void\s+(\w+)")
 
 
@@ -71,11 +77,12 @@ def runtime(mode: str) -> Path:
     )
 
 
-def module(source: str, name: str, mode: str = "plain") -> Path:
-    """The source, followed by a table through which the emulator calls its kernels."""
+def module(source: str, name: str, mode: str = "plain", only: str | None = None) -> Path:
+    """The source, followed by a table through which the emulator calls its kernels, or just one."""
     entries = "".join(
         f'emulator::Caller<{symbol}>::entry("{symbol}", {bound or 1024}),\n'
         for bound, symbol in _KERNEL.findall(source)
+        if only in (None, symbol)
     )
     table = (
         'extern "C" __attribute__((visibility("default")))\n'
