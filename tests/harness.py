@@ -11,9 +11,11 @@ from pathlib import Path
 import pytest
 
 from opsmith import planner
-from opsmith.api.compiling import load_plan
+from opsmith.api.compiling import load_plan, rendered
 from opsmith.api.targets import Target, every_target
 from opsmith.devices import cuda, opencl
+from opsmith.devices.emulator.driver import emulator_driver
+from opsmith.support import import_stub
 from opsmith.validate.checking import check_kernel
 from opsmith.validate.options import Options
 
@@ -25,10 +27,10 @@ THROUGH = os.environ.get("THROUGH")
 _ONLY_CUDA = THROUGH in ("pycuda", "cuda-bindings") or (cuda.has_gpu() and not opencl.devices())
 TARGETS = [item for item in every_target("cuda" if _ONLY_CUDA else None) if not item.reason_to_skip]
 NATIVE = Target("native", "cpu")
-if os.environ.get("ONLY_NATIVE"):  # for a run with another compiler
-    TARGETS = [NATIVE]
-elif not _ONLY_CUDA:
-    TARGETS.append(NATIVE)
+TARGETS += [NATIVE] * (not _ONLY_CUDA)
+if _ONLY := os.environ.get("ONLY_BACKEND"):  # for a run with another compiler or runtime
+    TARGETS = [item for item in TARGETS if item.backend == _ONLY]
+EMULATOR = Target("cuda-emulator", "gpu")
 
 
 def load(plan, target):
@@ -39,23 +41,14 @@ def load(plan, target):
     return hosts.load(plan, target, THROUGH)
 
 
-def examples(count):
-    """Hypothesis settings. `make test-all` sets EFFORT to try more."""
-    import hypothesis
-
-    return hypothesis.settings(max_examples=round(count * EFFORT))
-
-
 def drawn(make_spec, choices, each=1):
     """Random specs, some for every choice. SEED draws others, and EFFORT more."""
     numbers = range(max(round(each * EFFORT), 1))
     seeds = [(x, f"{x}-{os.environ.get('SEED', 0)}.{n}") for x in choices for n in numbers]
-    return [pytest.param(make_spec(random.Random(seed), x), id=seed) for x, seed in seeds]
-
-
-def sampled(items, step):
-    """Under ASan each kernel takes seconds to compile, so all run only in `make test-all`."""
-    return items[::step] if EFFORT < 1 else items
+    return [
+        pytest.param(make_spec(random.Random(seed), x), id=seed, marks=pytest.mark.drawn)
+        for x, seed in seeds
+    ]
 
 
 @cache
@@ -67,14 +60,19 @@ def compiled(spec, target):
     return _compiled(json.dumps(spec), target)
 
 
+def through_ptx(spec):
+    name, stub, source = rendered(planned(spec).plan, EMULATOR)
+    return import_stub(name, stub).load(emulator_driver("ptx", is_lazy=True), source)
+
+
 def planned(spec):
     (item,) = planner.load(spec).kernels
     return item
 
 
-def assert_conforms(spec, seed=0, cases_per_variant=2, long_sum=2**18):
+def assert_conforms(spec, seed=0, cases_per_variant=2):
     """On every target: all is run, all agrees with the reference, and NVRTC has no complaint."""
-    options = Options(seed, cases_per_variant, long_sum=long_sum)
+    options = Options(seed, cases_per_variant, long_sum=2**18)
     runs = [(TARGETS, options)]
     if THROUGH:
         import hosts

@@ -77,10 +77,11 @@ def choose_target(backend: str | None, schedule: str | None, device: Device = No
 
 def every_target(backend: str | None, schedule: str | None = None) -> list[Target]:
     """What to validate. `cuda` means the GPU if there is one, and otherwise the emulator."""
-    backend, schedule = checked_options(backend, schedule)
+    is_all = isinstance(backend, str) and words.fold(backend) == "all"
+    backend, schedule = checked_options(None if is_all else backend, schedule)
     return [
         Target(BACKENDS[name].validator(), own)
-        for name in ([backend] if backend else DEFAULT_DIALECTS)
+        for name in ([backend] if backend else DIALECTS if is_all else DEFAULT_DIALECTS)
         for own in BACKENDS[name].dialect.schedules
         if schedule in (None, own)
     ]

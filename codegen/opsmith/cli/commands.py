@@ -42,6 +42,7 @@ Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exi
 JsonFile = Annotated[
     Path | None, typer.Option("--out", "-o", help="Also write JSON here, as the results come.")
 ]
+Brief = Annotated[bool, typer.Option("--brief", help="Print faults and a summary, and no table.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")]
 
 
@@ -139,6 +140,7 @@ def build(
         list[str] | None,
         typer.Option(help="For --report: NAME=8 for a run-time value, or TENSOR=8,64 for a shape."),
     ] = None,
+    brief: Brief = False,
 ) -> None:
     """Compile a generated directory.
 
@@ -156,7 +158,7 @@ def build(
         embed_cubins=embed_cubins,
         progress=console.progress,
     )
-    reports.built(built)
+    reports.built(built, brief)
     if report:
         from opsmith.validate import quality
 
@@ -167,7 +169,9 @@ def build(
 @app.command()
 def validate(
     spec: Spec,
-    backend: Backend = None,
+    backend: Annotated[
+        str | None, typer.Option(help="opencl, cuda, cuda-emulator, native or all.")
+    ] = None,
     schedule: Schedule = None,
     kernel: Kernels = None,
     seed: Annotated[int, typer.Option(min=0, help="Chooses the shapes and values.")] = 0,
@@ -176,6 +180,9 @@ def validate(
         bool,
         typer.Option("--sanitize", help="Also run under Oclgrind, ASan and the other checkers."),
     ] = False,
+    checker: Annotated[
+        list[str] | None, typer.Option(help="Only this checker, such as ptx; may be repeated.")
+    ] = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Fail if a function, or a side of a flag, never ran.")
     ] = False,
@@ -184,6 +191,7 @@ def validate(
     ] = None,
     out: JsonFile = None,
     as_json: Json = False,
+    brief: Brief = False,
 ) -> None:
     """Run every function against the reference and across backends.
 
@@ -200,12 +208,13 @@ def validate(
         seed=seed,
         timeout=timeout,
         sanitize=sanitize,
+        checkers=checker or (),
         strict=strict,
         tree=tree,
         progress=console.progress,
         on_results=lambda so_far: _save(out, reports.validated_json(so_far)),
     )
-    reports.validated(results, as_json)
+    reports.validated(results, as_json, brief)
     raise typer.Exit(int(not is_success(results)))
 
 

@@ -41,15 +41,21 @@ def changes(out: Path, found: Changes, check: bool) -> None:
     print(f"{out} is stale: run this again without --check" if found else f"{out} is up to date")
 
 
-def built(items: Sequence[Built]) -> None:
-    _by_kernel(
-        (item.kernel, item.target, "FAILED" if item.problem else item.left_out or "compiled")
-        for item in items
-    )
+def _tally(statuses: Iterable[str], success: str) -> str:
+    counts = Counter({success: 0, "failed": 0})
+    counts.update(statuses)
+    return ", ".join(f"{count} {status}" for status, count in counts.items())
+
+
+def built(items: Sequence[Built], brief: bool = False) -> None:
+    verdicts = ["FAILED" if item.problem else item.left_out or "compiled" for item in items]
+    if not brief:
+        _by_kernel((x.kernel, x.target, said) for x, said in zip(items, verdicts, strict=True))
     for line in dict.fromkeys(f"{item.target}: {item.reason}" for item in items if item.reason):
         print(line)
     for problem, item in {item.problem: item for item in reversed(items) if item.problem}.items():
         print(f"{item.kernel} for {item.target}: {problem}")
+    print(f"build: {_tally(map(str.lower, verdicts), 'compiled')}")
 
 
 def _verdict(result: Result) -> str:
@@ -69,18 +75,18 @@ def validated_json(results: Sequence[Result]) -> str:
     return json.dumps(report, indent=1) + "\n"
 
 
-def validated(results: Sequence[Result], as_json: bool) -> None:
+def validated(results: Sequence[Result], as_json: bool, brief: bool = False) -> None:
     if as_json:
         print(validated_json(results), end="")
         return
-    for checker in dict.fromkeys(result.checker for result in results):
+    for checker in () if brief else dict.fromkeys(result.checker for result in results):
         print(f"With {checker}:" if checker else "", end="")
         _by_kernel(
             (item.kernel, item.target, _verdict(item))
             for item in results
             if item.checker == checker
         )
-    notes = [f"{result.where}: on {result.device}" for result in results if result.device]
+    notes = [f"{x.where}: {x.level} on {x.device}" for x in results if x.device and x.cases]
     notes += filter(None, (note for x in results for note in (x.note, x.skipped, x.unsupported)))
     notes += (
         f"{result.kernel}: the example {sizes} is too large to run, so it was skipped"
@@ -94,9 +100,7 @@ def validated(results: Sequence[Result], as_json: bool) -> None:
         if result.failure:
             print(f"{result.kernel} on {result.where}: {result.failure}")
             print(f"  To repeat: {result.repeat}\n" if result.repeat else "", end="")
-    counts = Counter({"passed": 0, "failed": 0})
-    counts.update(result.status for result in results)
-    summary = ", ".join(f"{count} {status}" for status, count in counts.items())
+    summary = _tally((result.status for result in results), "passed")
     unreached = [
         name
         for result in results

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from opsmith.api.targets import Target
-from opsmith.devices import host_compiler
+from opsmith.api.targets import Target, option
+from opsmith.devices import cuda, host_compiler
 from opsmith.devices.emulator import standin
-from opsmith.errors import DeviceError
+from opsmith.errors import DeviceError, UsageError
 from opsmith.validate.options import Options
 
 LOG = "{log}"  # in a prefix: the file that the tool writes its findings to
@@ -29,16 +29,29 @@ class Checker:
     missing: str | None = None  # how to install it
 
     @property
-    def sanitizes(self) -> bool:
-        return bool(self.name) and not self.options.through_c
+    def word(self) -> str:
+        """That `--checker` knows it by."""
+        return self.name.lower().removeprefix("the ").replace(" ", "-") or "plain"
+
+    @property
+    def insists(self) -> bool:
+        """Whether `--strict` holds it to every function. The others cannot reach them all."""
+        return self.word in ("plain", "ptx")
 
 
-def checkers(targets: Sequence[Target], options: Options, sanitize: bool) -> Iterator[Checker]:
-    yield Checker("", targets, options)
-    if options.tree:
-        yield _through_c(targets, options)
-    if sanitize:
-        yield from (checker for checker in _sanitizers(targets, options) if checker.targets)
+def checkers(
+    targets: Sequence[Target], options: Options, sanitize: bool, only: Sequence[str] = ()
+) -> list[Checker]:
+    """With `only`, just those; and else the plain run and what the other arguments add to it."""
+    every = [Checker("", targets, options)]
+    every += [_through_c(targets, options)] if options.tree else []
+    every += _sanitizers(targets, options) if sanitize or only else ()
+    wanted = {option("checker", word, tuple(dict.fromkeys(x.word for x in every))) for word in only}
+    chosen = [x for x in every if x.targets and (x.word in wanted or not only)]
+    for word in wanted - {checker.word for checker in chosen}:
+        where = " or ".join(dict.fromkeys(target.backend for target in targets))
+        raise UsageError(f"the {word} checker does not run on {where}: choose another --backend")
+    return chosen
 
 
 def _through_c(targets: Sequence[Target], options: Options) -> Checker:
@@ -58,6 +71,7 @@ def _sanitizers(targets: Sequence[Target], options: Options) -> Iterator[Checker
     def on(backend: str) -> list[Target]:
         return [target for target in targets if target.backend == backend]
 
+    as_ptx = replace(options, emulation="ptx")  # the plain run's cases, so it reaches as much
     # Guard bands would hide a stray read from the tools.
     options = replace(options, long_sum=0)
     exact = replace(
@@ -90,6 +104,7 @@ def _sanitizers(targets: Sequence[Target], options: Options) -> Iterator[Checker
     sanitized = replace(exact, emulation="sanitized", orders=("forward", "reverse"))
     yield Checker("ASan", emulated, sanitized, (), environment, missing)
     yield Checker("interleaved", emulated, replace(exact, emulation="traced", orders=("shuffled",)))
+    yield Checker("PTX", emulated, as_ptx, missing=_unless_nvrtc())
     flags = ("-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
     runtime = {**environment, "CXX": "g++"}  # whose ASan is the one that is preloaded
     yield Checker("ASan", on("native"), replace(exact, native_flags=flags), (), runtime, missing)
@@ -115,6 +130,14 @@ def _sanitizers(targets: Sequence[Target], options: Options) -> Iterator[Checker
 
 def _unless_found(program: str, fix: str) -> str | None:
     return None if shutil.which(program) else f"{program} is missing: {fix}"
+
+
+def _unless_nvrtc() -> str | None:
+    try:
+        cuda.nvrtc_version()
+    except DeviceError as error:
+        return str(error)
+    return None
 
 
 def asan_runtime() -> tuple[str, str | None]:

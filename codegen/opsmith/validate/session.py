@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from queue import SimpleQueue
 
 from opsmith import planner
 from opsmith.api.progress import Progress, silently
@@ -18,11 +17,12 @@ from opsmith.api.targets import Target, every_target
 from opsmith.emit.output import open_tree
 from opsmith.errors import UsageError
 from opsmith.validate import cases, trees
-from opsmith.validate.checkers import LOG, Checker, checkers
+from opsmith.validate.checkers import LOG, Checker
+from opsmith.validate.checkers import checkers as choose_checkers
 from opsmith.validate.checking import check_kernel
 from opsmith.validate.options import Options
 from opsmith.validate.results import Result
-from opsmith.validate.worker import Worker, WorkerDiedError
+from opsmith.worker import Worker, WorkerDiedError, lent
 
 _MAX_WORKERS = 8
 _WORKER_BYTES = 6 << 30  # that the largest call may take
@@ -37,6 +37,7 @@ def validate(
     seed: int = 0,
     timeout: float = 120,
     sanitize: bool = False,
+    checkers: Sequence[str] = (),
     strict: bool = False,
     tree: str | PathLike[str] | None = None,
     progress: Progress = silently,
@@ -45,7 +46,8 @@ def validate(
     """A result for each kernel on each target and checker. `timeout` is for one call, in seconds.
 
     With `tree`, the kernels, stubs and support files are that generated directory's. With
-    `strict`, a function or a side of a flag that never ran is a failure.
+    `strict`, a function or a side of a flag that never ran is a failure. `checkers` names the
+    only ones to run: "plain", "c-stubs" for a tree, or any of those that `sanitize` adds.
     """
     items, targets = planner.load(spec).only(kernels), every_target(backend, schedule)
     for item in items:
@@ -61,14 +63,15 @@ def validate(
     command = ["opsmith", "validate", "SPEC" if isinstance(spec, Mapping) else str(spec)]
     command += ["--seed", str(seed), *([] if tree is None else ["--tree", str(tree)])]
     command += ["--strict"] * strict
-    for checker in checkers(targets, options, sanitize):
+    for checker in choose_checkers(targets, options, sanitize, checkers):
         for by_target in _check_all(items, checker, timeout, progress):
             for target, result in by_target.items():
                 result.checker = checker.name
-                if strict and not checker.name:
+                if strict and checker.insists:
                     result.insist_on_coverage()
                 where = ["--backend", target.backend, "--schedule", target.schedule]
-                flags = ["--kernel", result.kernel, *where, *["--sanitize"] * checker.sanitizes]
+                where += ["--checker", checker.word] * bool(checker.name)
+                flags = ["--kernel", result.kernel, *where]
                 result.repeat = shlex.join([*command, *flags]) if result.failure else None
                 results.append(result)
             on_results(results)
@@ -104,36 +107,25 @@ def _check_all(
             for item in items
         ]
         return
-    idle: SimpleQueue[tuple[Worker, Path]] = SimpleQueue()
+    with tempfile.TemporaryDirectory() as folder:
+        logs = {}
+        for log in (Path(folder, str(n)) for n in range(min(len(items), _most_workers()))):
+            prefix = [word.replace(LOG, str(log)) for word in checker.prefix]
+            logs[Worker(prefix, checker.environment)] = log
 
-    def check(item: planner.Planned) -> dict[Target, Result]:
-        worker, log = idle.get()
-        try:
-            return _survive(
-                worker, item, checker.targets, replace(checker.options, log=log), timeout
-            )
-        finally:
-            idle.put((worker, log))
+        def check(item: planner.Planned) -> dict[Target, Result]:
+            with borrow() as worker:
+                options = replace(checker.options, log=logs[worker])
+                return _survive(worker, item, checker.targets, options, timeout)
 
-    workers = []
-    with tempfile.TemporaryDirectory() as logs:
-        for number in range(min(len(items), _most_workers())):
-            log = Path(logs, str(number))
-            workers.append(
-                Worker(
-                    [word.replace(LOG, str(log)) for word in checker.prefix], checker.environment
-                )
-            )
-            idle.put((workers[-1], log))
-        pool = ThreadPoolExecutor(len(workers))
-        try:
-            futures = [pool.submit(check, item) for item in items]
-            for future in progress(futures, checker.name or "Validating"):
-                yield future.result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-            for worker in workers:
-                worker.close()
+        with lent(list(logs)) as borrow:
+            pool = ThreadPoolExecutor(len(logs))
+            try:
+                futures = [pool.submit(check, item) for item in items]
+                for future in progress(futures, checker.name or "Validating"):
+                    yield future.result()
+            finally:
+                pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _most_workers() -> int:
