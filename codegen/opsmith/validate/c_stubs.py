@@ -7,7 +7,6 @@ import ctypes
 import tempfile
 from collections.abc import Mapping, Sequence
 from ctypes import POINTER, Structure, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -74,12 +73,22 @@ def c_values(plan: Plan, values: Mapping[str, Any], rank: int) -> Any:
     return _int64s(flat)
 
 
-@cache
+_runtimes: dict[tuple[object, ...], ctypes.CDLL] = {}
+
+
 def _runtime(path: Path, backend: str, flags: tuple[str, ...]) -> ctypes.CDLL:
-    # Older trees link the driver. A program takes whichever it finds, so the stand-in suits a GPU.
-    standins = [str(standin.library())] if backend == "cuda" else []
-    libraries = [*host_compiler.link_flags(backend), *standins]
-    return host_compiler.shared_library([path], backend, [*flags, *libraries])
+    """Trees with the same support files share one."""
+    prefix = path.stem.rpartition("_")[0]
+    included = sorted(
+        x for start in (prefix, "_opsmith") for x in path.parent.glob(f"{start}*.[hi]*")
+    )
+    key = (backend, flags, *(file.read_bytes() for file in (path, *included)))
+    if key not in _runtimes:
+        # Older trees link the driver. A program takes whichever it finds, so this suits a GPU too.
+        standins = [str(standin.library())] if backend == "cuda" else []
+        libraries = [*host_compiler.link_flags(backend), *standins]
+        _runtimes[key] = host_compiler.shared_library([path], backend, [*flags, *libraries])
+    return _runtimes[key]
 
 
 def _stub_library(stub: Path, backend: str, flags: tuple[str, ...]) -> ctypes.CDLL:
