@@ -2,9 +2,11 @@
 
 import pytest
 
-from harness import assert_conforms
+import idling
+from harness import assert_conforms, planned
 from opsmith.ops import FAMILY_OF
 from opsmith.ops.reduce.reductions import REDUCTIONS
+from opsmith.plan.code import Context
 
 SLICED = {"rank": 3, "axis": 1}
 ANY_RANK = {"max_rank": 8, "axis": "axis"}
@@ -12,6 +14,13 @@ WINDOW = {"kernel_shape": ["kh", "kw"], "strides": ["sh", "sw"], "pads": ["ph", 
 BATCHED = {"rank": 3, "indices_shape": ["b", "n", 1], "batch_dims": 1}
 BAGS = {"rank": 2, "indexed": True, "weighted": True}
 IMAGES = {"rank": 4}
+BAKED = {"shape": [2, 3, 23, 19], "kernel_shape": 3, "pads": [1, 2, 0, 1]}
+DEPTHWISE = {
+    "shape": [2, 3, 45, 70],
+    "weights_shape": [6, 1, 5, 5],
+    "group": 3,
+    "pads": [2, 1, 0, 3],
+}
 POOLS = [op for op in FAMILY_OF if "pool" in op]
 INDEXING = [op for op in FAMILY_OF if op.startswith(("gather", "scatter")) and "nd" not in op]
 
@@ -20,7 +29,7 @@ def slow(op, keys):
     return pytest.param(op, keys, marks=pytest.mark.slow)
 
 
-# `make test` has every op and every variant, and `make test-all` the other pairs of the two.
+# `make test` has every op and every kernel body, and `make test-all` the other pairs of the two.
 FORMS = [
     ("gather", ANY_RANK),
     ("gather_elements", ANY_RANK),
@@ -32,7 +41,7 @@ FORMS = [
     ("scatter", SLICED | {"reduction": "mul", "dtype": "bfloat16", "deterministic": True}),
     ("scatter", SLICED | {"reduction": "max", "dtype": "bool"}),
     slow("scatter_elements", SLICED | {"reduction": "min", "dtype": "float64"}),
-    slow("scatter", SLICED | {"dtype": "b8"}),
+    ("scatter", SLICED | {"dtype": "b8"}),
     *(slow(op, ANY_RANK) for op in INDEXING if "scatter" in op or op == "gather_grad"),
     ("reduce", {"reduction": "argmax", "max_rank": 5, "axes": "axes", "dtype": "int32"}),
     *(
@@ -75,11 +84,31 @@ FORMS = [
             "pads": ["ph", "pw"],
         },
     ),
+    # These have bodies that need a baked window, or contiguous rows.
+    ("reduce", {"reduction": "sum", "rank": 2, "axes": [1]}),
+    ("col2im", BAKED | {"strides": [3, 2], "dilations": [2, 4]}),
+    ("max_pool", BAKED),
+    ("max_pool", {"shape": [1, 2, 47, 170], "kernel_shape": [9, 5], "pads": 3}),
+    ("conv", {"shape": [2, 3, 21, 30], "weights_shape": [10, 3, 3, 3], "strides": 2, "pads": 1}),
+    ("conv", DEPTHWISE),
 ]
 
 
-def test_no_op_is_left_out():
-    assert {form[0] for form in FORMS if not hasattr(form, "marks")} == FAMILY_OF.keys()
+def spec_of(op, keys):
+    return {"op": op, "dtype": "float32", "index_width": 32} | keys
+
+
+def subclasses(kind):
+    return [x for child in kind.__subclasses__() for x in (child, *subclasses(child))]
+
+
+def test_no_op_and_no_kernel_body_is_left_out():
+    items = [planned(spec_of(*form)) for form in FORMS if not hasattr(form, "marks")]
+    assert {item.plan.op for item in items} == FAMILY_OF.keys()
+    kernels = (x for item in items for schedule in item.plan.schedules for x in schedule.kernels)
+    ours = (x for x in subclasses(Context) if x.__module__.startswith("opsmith."))
+    bodies = {kind.template for kind in ours if hasattr(kind, "template")}
+    assert bodies - {kernel.context.template for kernel in kernels} == set()
 
 
 def described(value):
@@ -88,4 +117,13 @@ def described(value):
 
 @pytest.mark.parametrize(("op", "keys"), FORMS, ids=described)
 def test_every_variant_runs_and_is_right(op, keys):
-    assert_conforms({"op": op, "dtype": "float32", "index_width": 32} | keys)
+    assert_conforms(spec_of(op, keys))
+
+
+@pytest.mark.parametrize(("op", "keys"), FORMS, ids=described)
+def test_an_idle_function_is_caught(op, keys):
+    """Each function does nothing, in turn, and the cases that `validate` chooses must show it."""
+    unnoticed = idling.unnoticed(spec_of(op, keys))
+    if "scatter" in op and "reduction" not in keys:  # the last update hides any before it
+        unnoticed = [symbol for symbol in unnoticed if "presum" not in symbol]
+    assert unnoticed == []

@@ -32,6 +32,8 @@ AVERAGE = F32 | {"op": "avg_pool", "shape": [2, 3, 30, 30], "kernel_shape": 7, "
 BFLOAT_SUM = SUM | {"dtype": "bfloat16"}
 LOG_SUM = SUM | {"reduction": "log_sum_exp"}
 COLUMN_SUM = SUM | {"axes": [0]}
+SOFT_BAGS = F32 | {"op": "segment_reduce", "shape": [60, 33], "reduction": "log_sum_exp"}
+SOFT_BAGS |= {"weighted": True, "segments": 40}
 CUDA, OPENCL, ON_CPU = ("cuda/k.cu", "gpu"), ("opencl/k.cl", "gpu"), ("opencl/k.cl", "cpu")
 NO_TAIL = r"for \(; (\w+) < \w+; \+\+\1\)", "for (; false;)"
 
@@ -54,41 +56,62 @@ MUTANTS = {
     "log_sum_exp clamps at -12": (LOG_SUM, ON_CPU, r"-87\.0f", "-12.0f"),
     "a wrong streaming store": (FOLD, ON_CPU, r"STREAM\(vload8\(1,", "STREAM(vload8(0,"),
     "a wrong dim merge": (GATHER, ("opencl/k.py", "cpu"), r"if d1 == i1", "if True"),
-    "a wrong stride in a C stub": (
-        SUM,
-        ("opencl/k.c", "gpu"),
-        r"(SIZES\([^;]*?), d1\b",
-        r"\1, d1 + 1",
-    ),
     "an unwritten output": (POOL, OPENCL, r"out\[(\w+)\] =", r"if (\1 != 1) out[\1] ="),
     "a short workspace": (HALF_SCATTER, ("cuda/k.py", "gpu"), r"scratch\(3000,", "scratch(2900,"),
     "an unreported bad index": (SLICES, ON_CPU, r"\*bad_index = 1;", ""),
     "a crash": (FOLD, ON_CPU, r"image \+= image_start;", "image -= 1L << 44;"),
+    "a function that returns at once": (COPY, CUDA, r"(void k_\w+\([^{]*\{)", r"\1 return;"),
     "a hang": (LONG_SUM, CUDA, "/= 2", "/= 1"),
 }
-NEED_SANITIZERS = {
-    "a dropped barrier": (LONG_SUM, CUDA, r"(\] = \w+;)\s+__syncthreads\(\);", r"\1"),
-    "a dropped barrier on OpenCL": (LONG_SUM, OPENCL, r"(\] = \w+;)\s+barrier\(\w+\);", r"\1"),
-    "+= for an atomic": (SCATTER, CUDA, r"atomicAdd\(&(out\[.*?\]), (.*)\);", r"\1 += \2;"),
+# After the checker that must catch it.
+NEED_A_CHECKER = {
+    "a dropped barrier": ("asan", LONG_SUM, CUDA, r"(\] = \w+;)\s+__syncthreads\(\);", r"\1"),
+    "a dropped barrier on OpenCL": (
+        "oclgrind",
+        LONG_SUM,
+        OPENCL,
+        r"(\] = \w+;)\s+barrier\(\w+\);",
+        r"\1",
+    ),
+    "+= for an atomic": (
+        "interleaved",
+        SCATTER,
+        CUDA,
+        r"atomicAdd\(&(out\[.*?\]), (.*)\);",
+        r"\1 += \2;",
+    ),
     "+= for an atomic on OpenCL": (
+        "oclgrind",
         SCATTER,
         OPENCL,
-        r"atomic_add_global_f32\(&(out\[.*?\]), (.*)\);",
+        r"atomic_global_add_f32\(&(out\[.*?\]), (.*)\);",
         r"\1 += \2;",
     ),
     "a read one past the end": (
+        "asan",
         SUM,
         CUDA,
         r"(\w+) < (\w+) \? x\[(.*?)\] :",
         r"\1 <= \2 ? 0 * ((volatile float *)x)[\3] + (\1 < \2 ? x[\3] : 0) :",
     ),
     "a 32-bit offset in a 64-bit variant": (
+        "short-ints",
         FOLD | {"index_width": "auto"},
         CUDA,
         r"image\[(.*?)\] =",
         r"image[(int)(\1)] =",
     ),
-    "a misaligned vector load": (SLICES, ("cuda/k.py", "gpu"), r"call\.aligned", "True"),
+    "a misaligned vector load": ("asan", SLICES, ("cuda/k.py", "gpu"), r"call\.aligned", "True"),
+    "a wrong stride in a C stub": (
+        "c-stubs",
+        SUM,
+        ("opencl/k.c", "gpu"),
+        r"(SIZES\([^;]*?), d1\b",
+        r"\1, d1 + 1",
+    ),
+    "a fused product": ("ptx", SOFT_BAGS, CUDA, r"__fmul_rn\(a, b\)", "a * b"),
+    "wrong inline PTX": ("ptx", POOL, CUDA, r"max\.NaN\.f32", "max.f32"),
+    "a misaligned load in PTX": ("ptx", SLICES, ("cuda/k.py", "gpu"), r"call\.aligned", "True"),
 }
 
 
@@ -98,38 +121,18 @@ def planted(tmp_path, spec, file, pattern, replacement):
     return tmp_path / "tree"
 
 
-SLOW = (
-    "a hang",
-    "+= for an atomic on OpenCL",
-    "a dropped barrier on OpenCL",
-    "a crash",
-    "a read one past the end",
-    "a wrong dim merge",
-    "a dropped barrier",
-    "a misaligned vector load",
-    "a dropped carry on a GPU",
-    "log_sum_exp clamps at -12",
-    "a wrong streaming store",
-    "a truncating bfloat16",
-)
-
-
-@pytest.mark.parametrize(
-    "fault",
-    [
-        pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW))
-        for name in MUTANTS | NEED_SANITIZERS
-    ],
-)
+@pytest.mark.parametrize("fault", MUTANTS | NEED_A_CHECKER)
 def test_validate_catches(fault, tmp_path):
-    spec, (file, schedule), pattern, replacement = (MUTANTS | NEED_SANITIZERS)[fault]
-    sanitize = fault in NEED_SANITIZERS
+    checker, *planting = NEED_A_CHECKER.get(fault) or ("plain", *MUTANTS[fault])
+    spec, (file, schedule), pattern, replacement = planting
+    if checker == "oclgrind" and not shutil.which(checker):
+        pytest.skip("Oclgrind is missing")
     if schedule == "cpu" and TARGETS[0].schedule != "cpu":
         pytest.skip("no OpenCL device is a CPU")
     tree = planted(tmp_path, spec, file, pattern, replacement)
     backend = "cuda-emulator" if file.startswith("cu") else "opencl"
     timeout = 12 if fault == "a hang" else 120
-    results = validate(spec, backend, schedule, tree=tree, sanitize=sanitize, timeout=timeout)
+    results = validate(spec, backend, schedule, tree=tree, checkers=[checker], timeout=timeout)
     # By a run, and not because the mutant did not compile.
     assert any((result.failure or "").startswith("variant") for result in results), results
 
