@@ -93,11 +93,7 @@ def test_every_usual_node_has_a_kernel():
     assert [name for name, node in nodes.items() if keys_for(node) is None] == []
 
 
-@pytest.mark.parametrize(
-    "case",
-    [x if n % 25 == 0 else pytest.param(x, marks=pytest.mark.slow) for n, x in enumerate(USUAL)],
-    ids=lambda case: case.name,
-)
+@pytest.mark.parametrize("case", USUAL, ids=lambda case: case.name)
 def test_node(case):
     inputs, outputs = case.data_sets[0]
     node = described(case.model.graph.node[0], inputs)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import compiled, planned, sampled
+from harness import compiled, planned
 
 CASES = tomllib.loads(Path(__file__).with_name("cases.toml").read_text())["case"]
 
@@ -17,7 +17,7 @@ def array(entry, dtype):
     return np.array(entry, dtype)
 
 
-@pytest.mark.parametrize("case", sampled(CASES, 2), ids=lambda case: case["about"])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["about"])
 def test_case(case, target):
     signature = planned(case["spec"]).plan.signature
     inputs = [array(case["inputs"][tensor.name], tensor.dtype.numpy) for tensor in signature.inputs]

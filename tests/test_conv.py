@@ -1,4 +1,5 @@
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -121,6 +122,7 @@ def test_the_oracle_agrees_with_pytorch():
         np.testing.assert_allclose(got, want.values, atol=1e-11, strict=True)
 
 
+@pytest.mark.drawn
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
 def test_valid_settings_give_the_same_results(schedule):
     """Small whole numbers sum exactly, in any order."""
@@ -178,6 +180,7 @@ def test_halves_are_rounded_once_and_no_channels_give_the_bias(target):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind is missing")
 def test_a_large_baked_kernel_is_checked_under_the_sanitizers():
     spec = CONV | {"shape": [8, 64, 56, 56], "weights_shape": [64, 32, 3, 3], "group": 2}
     results = validate(spec | {"index_width": 32}, "opencl", "gpu", sanitize=True)

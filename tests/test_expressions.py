@@ -221,6 +221,7 @@ def test_no_text_of_the_users_reaches_the_source(tmp_path):
     assert "secret" not in sources and "0x1_F" not in sources
 
 
+@pytest.mark.drawn
 def test_fuzzed_text_compiles_or_is_refused(target):
     rng, taken = random.Random(1), []
     pieces = [

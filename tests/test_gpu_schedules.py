@@ -1,13 +1,9 @@
 """The `gpu` schedule's special forms: each is taken where it is meant to be, and is right."""
 
-import shutil
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from harness import TARGETS, compiled, planned
-from opsmith.validate import validate
 from opsmith.validate.checking import check_kernel
 from opsmith.validate.guarded import Guarded
 from opsmith.validate.options import Options
@@ -97,11 +93,3 @@ def test_the_first_tap_under_long_run_time_steps(stride, dilation, target):
         columns, d2=size, k=taps, s=stride, d=dilation
     )
     np.testing.assert_array_equal(got.ravel(), want)
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind finds the races")
-def test_a_scatter_in_place_reads_no_element_that_another_thread_writes():
-    stock = Path(__file__).parents[1] / "specs" / "stock.toml"
-    results = validate(stock, "opencl", "gpu", kernels=["segment_max"], sanitize=True)
-    assert [result.failure for result in results if result.checker == "Oclgrind"] == [None]

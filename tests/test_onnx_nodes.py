@@ -7,7 +7,7 @@ import pytest
 from onnx import helper
 from onnx.backend.test.case.node import collect_testcases
 
-from harness import compiled, sampled
+from harness import compiled
 from opsmith.onnx.from_onnx import TRANSLATORS
 from opsmith.ops.onnx_node import Input, Node
 
@@ -28,12 +28,7 @@ def test_every_op_has_cases():
     assert {case.model.graph.node[0].op_type for case in CASES} == TRANSLATORS.keys()
 
 
-def some_slow(cases):
-    slow = pytest.mark.slow
-    return [x if n % 3 == 0 else pytest.param(x, marks=slow) for n, x in enumerate(cases)]
-
-
-@pytest.mark.parametrize("case", some_slow(sampled(CASES, 4)), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_node(case, target):
     (node,) = case.model.graph.node
     attributes = {item.name: helper.get_attribute_value(item) for item in node.attribute}

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from harness import EFFORT, ROOT
+from harness import ROOT
 from opsmith.devices import cuda, native
 from opsmith.devices.emulator import standin
 from opsmith.validate.checkers import asan_runtime
@@ -23,7 +23,14 @@ SLOW = [
     "pool",
     "conv",
 ]
-CONFORMANCE = ["cases", *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)]
+CONFORMANCE = ["cases", "families", *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)]
+SELECTED = [
+    "-m",
+    "not slow",
+    "-k",
+    "(random or variant or test_case or test_node or conforms) and not idle",
+]
+pytestmark = pytest.mark.timeout(3600)  # each is a whole file of tests
 
 
 def rerun(files, tmp_path, **environment):
@@ -40,10 +47,9 @@ def rerun(files, tmp_path, **environment):
 @pytest.mark.parametrize("file", CONFORMANCE)
 def test_through_c_under_asan_and_ubsan(file, tmp_path):
     rerun(
-        [f"test_{file}.py", "-m", "not slow", "-k", "random or variant or test_case or test_node"],
+        [f"test_{file}.py", *SELECTED],
         tmp_path,
         THROUGH="c",
-        EFFORT=str(0.3 * EFFORT),
         LD_PRELOAD=asan_runtime()[0],
         # Leaks are test_c_interface.py's to find: Python itself has many.
         ASAN_OPTIONS="detect_leaks=0:protect_shadow_gap=0:malloc_context_size=0:quarantine_size_mb=16",
@@ -57,11 +63,10 @@ def test_native_kernels_built_by_clang(file, through, tmp_path):
     clang = shutil.which("clang++") or shutil.which("clang++-15") or pytest.skip("Clang is missing")
     narrower = native.compiler().vector_bytes == 64
     rerun(
-        [f"test_{file}.py", "-m", "not slow", "-k", "random or variant or test_case or test_node"],
+        [f"test_{file}.py", *SELECTED],
         tmp_path,
         THROUGH=through,
-        ONLY_NATIVE="1",
-        EFFORT=str(0.3 * EFFORT),
+        ONLY_BACKEND="native",
         CXX=clang,
         OPSMITH_NATIVE_FLAGS="-march=x86-64-v3" * narrower,
     )
