@@ -3,45 +3,63 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# Tests start hundreds of processes, each of which would compile Opsmith's Python again.
+unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
-CONFORMANCE := $(patsubst %,tests/test_%.py,cases onnx_nodes every_variant gpu_schedules indexing tuples segments reduce expressions columns pool conv transposed)
+ON_INTEL := $(patsubst %,tests/test_%.py,cases onnx_nodes every_variant gpu_schedules indexing tuples segments reduce expressions fusing columns pool conv transposed)
 QUICK := $(patsubst %,tests/test_%.py,spec plans expr generate released emulator calls cases)
 SAMPLE := $(patsubst %,--kernel %,embedding logits_argmax col2im_3x3 max_pool_3x3 conv_depthwise_3x3 embedding_bag)
+STAGES := lint build test validate validate-ptx sanitize test-slow test-intel portability test-random check-install check-minimums
+VALIDATE := $(BIN)/opsmith validate specs/stock.toml
+ARCH ?= 90
 KIT_PYTHON ?= 3.12
 KIT_MACHINE ?= x86_64
 ON_MESA := LP_CL=1 RUSTICL_ENABLE=llvmpipe RUSTICL_DEVICE_TYPE=gpu OCL_ICD_VENDORS=$(abspath $(VENV))/mesa/vendors
 
-.PHONY: build validate generate test test-quick test-all sanitize test-intel lint check-install check-minimums portability bench gpu-kit gpu-check opencl oclgrind clang lock clean
+.PHONY: $(STAGES) generate test-quick test-all bench gpu-kit gpu-check opencl pocl oclgrind clang lock clean
 
-build: generate opencl  ## Generate the stock library, compile it, and validate a sample of it
-	$(BIN)/opsmith build generated --out build
-	$(BIN)/opsmith validate specs/stock.toml --strict $(SAMPLE)
-	$(BIN)/opsmith validate specs/stock.toml --backend native --strict $(SAMPLE)
+build: opencl generate  ## Generate and compile the stock library, and validate a kernel of each family
+	@echo "Compiling the stock library for OpenCL and sm_$(ARCH), with its C stubs"
+	@$(BIN)/opsmith build generated --out build --arch $(ARCH) --brief
+	@echo "Validating a kernel of each family on every backend"
+	@$(VALIDATE) --backend all --strict --brief $(SAMPLE)
 
 validate: opencl  ## Every function of the stock library, on every backend
-	$(BIN)/opsmith validate specs/stock.toml --strict
-	$(BIN)/opsmith validate specs/stock.toml --backend native --strict
+	$(VALIDATE) --backend all --strict
+
+validate-ptx: $(VENV)/.base  ## The stock library as NVIDIA's compiler made it: compiled for every architecture, and emulated
+	$(BIN)/opsmith build generated --out build --backend cuda --brief
+	$(VALIDATE) --backend cuda-emulator --checker ptx --strict
 
 generate: $(VENV)/.base  ## Bring generated/ up to date
-	$(BIN)/opsmith generate specs/stock.toml --out generated
+	@echo "Generating the stock library"
+	@$(BIN)/opsmith generate specs/stock.toml --out generated
 
-test: $(VENV)/.test opencl oclgrind clang
+test: $(VENV)/.test opencl oclgrind clang  ## Every op, kernel body, ONNX node test, fixed case and planted fault
 	$(PYTEST) -m "not slow"
 
 test-quick: $(VENV)/.test opencl  ## For use between commits
 	$(PYTEST) -m "not slow" $(QUICK)
 
-test-all: $(VENV)/.test validate portability sanitize test-intel  ## Also the slow tests, and more random cases
-	EFFORT=3 $(PYTEST)
+test-all:  ## Every stage, even after one fails. Each is a target of its own.
+	@MAKE="$(MAKE)" bash scripts/run_stages.sh $(STAGES)
 
-sanitize: opencl oclgrind  ## The stock library under Oclgrind, ASan and the other checkers
-	$(BIN)/opsmith validate specs/stock.toml --sanitize
-	$(BIN)/opsmith validate specs/stock.toml --backend native --sanitize
+test-slow: $(VENV)/.test opencl oclgrind clang  ## The tests that `make test` leaves
+	$(PYTEST) -m slow
+
+test-random: $(VENV)/.test opencl  ## Three times as many random specs
+	EFFORT=3 $(PYTEST) -m drawn
+
+sanitize: opencl oclgrind  ## The stock library under the other checkers of --sanitize
+	$(VALIDATE) --backend cuda-emulator --checker asan --checker interleaved --checker short-ints
+	$(VALIDATE) --backend native --checker asan --checker races --checker short-ints
+	$(VALIDATE) --backend opencl --schedule cpu --checker short-ints
+	$(VALIDATE) --backend opencl --checker oclgrind
 
 test-intel: $(VENV)/.test  ## The conformance tests on a second OpenCL implementation
 ifeq ($(shell uname -sm),Linux x86_64)
 	$(BIN)/python scripts/ensure_opencl.py --intel $(VENV)/intel
-	OCL_ICD_FILENAMES=$(abspath $(VENV))/intel/lib/libintelocl.so OPSMITH_OPENCL_DEVICE="Intel(R) OpenCL" $(PYTEST) -m "not slow" $(CONFORMANCE)
+	OCL_ICD_FILENAMES=$(abspath $(VENV))/intel/lib/libintelocl.so OPSMITH_OPENCL_DEVICE="Intel(R) OpenCL" ONLY_BACKEND=opencl $(PYTEST) -m "not slow" $(ON_INTEL)
 else
 	@echo "Intel's CPU runtime needs Linux on x86-64: skipped"
 endif
@@ -61,8 +79,8 @@ check-minimums: opencl  ## With the oldest versions that pyproject.toml allows
 
 portability: $(VENV)/.base $(VENV)/.mesa clang  ## The stock library on Mesa posing as a GPU, by Clang, and for AMD and Arm
 	$(ON_MESA) $(BIN)/opsmith build generated --out build --backend opencl
-	$(ON_MESA) $(BIN)/opsmith validate specs/stock.toml --backend opencl --strict
-	CXX=clang++-15 $(BIN)/opsmith validate specs/stock.toml --backend native --strict
+	$(ON_MESA) $(VALIDATE) --backend opencl --strict
+	CXX=clang++-15 $(VALIDATE) --backend native --strict
 	$(BIN)/opsmith generate specs/stock.toml --backend native --vector-bits 128 --out build/arm
 	$(BIN)/python scripts/check_compilers.py generated build/arm
 
@@ -78,8 +96,12 @@ gpu-kit: $(VENV)/.base  ## What a GPU host with no network needs, in build/gpu-k
 gpu-check: $(VENV)/.test  ## Validate and benchmark on a GPU, into build/gpu-report.md
 	$(BIN)/python scripts/gpu_check.py build/gpu-report.md
 
-opencl: $(VENV)/.base
+opencl:
+	@$(MAKE) --silent --jobs 2 $(VENV)/.base pocl
 	@$(BIN)/python scripts/ensure_opencl.py
+
+pocl:
+	@$(PYTHON) scripts/ensure_opencl.py --early
 
 oclgrind:
 	@command -v oclgrind >/dev/null || { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq oclgrind; } || true
@@ -95,8 +117,9 @@ clean:
 
 $(VENV)/.base: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Opsmith needs Python 3.11 or later: run make PYTHON=python3.11")'
-	$(PYTHON) -m venv $(VENV)
-	$(PIP) --editable ".[cuda]"
+	@echo "Installing Opsmith into $(VENV)"
+	@$(PYTHON) -m venv $(VENV)
+	@$(PIP) --editable ".[cuda]"
 	@touch $@
 
 $(VENV)/.test: $(VENV)/.base scripts/install_pycuda.py

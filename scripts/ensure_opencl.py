@@ -5,8 +5,7 @@ import platform
 import shutil
 import subprocess
 import sys
-
-from opsmith.devices.opencl import HOW_TO_GET
+from pathlib import Path
 
 INTEL_WHEELS = ["intel-opencl-rt==2025.3.3", "intel-cmplr-lib-rt==2025.3.3"]
 
@@ -17,16 +16,28 @@ def has_device() -> bool:
     return subprocess.run([sys.executable, "-c", probe], capture_output=True).returncode == 0
 
 
-def main() -> None:
-    if has_device():
-        return
+def install_pocl() -> None:
     if os.geteuid() == 0 and shutil.which("apt-get"):
         print("No OpenCL device: installing PoCL")
         quiet = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
-        subprocess.run(["apt-get", "update", "-qq"])
-        subprocess.run(["apt-get", "install", "-y", "-qq", "pocl-opencl-icd"], env=quiet)
-        if has_device():
-            return
+        for words in (["update"], ["install", "-y", "--no-install-recommends", "pocl-opencl-icd"]):
+            subprocess.run(["apt-get", "-qq", *words], env=quiet, stdout=subprocess.DEVNULL)
+
+
+def is_any_registered() -> bool:
+    """This needs no package, so PoCL can be installed while pip is still at work."""
+    is_named = any(name in os.environ for name in ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"))
+    return is_named or any(Path("/etc/OpenCL/vendors").glob("*.icd"))
+
+
+def main() -> None:
+    from opsmith.devices.opencl import HOW_TO_GET
+
+    if has_device():
+        return
+    install_pocl()
+    if has_device():
+        return
     if (platform.system(), platform.machine()) == ("Linux", "x86_64"):
         print("No OpenCL device: installing Intel's CPU runtime from wheels (about 900 MB)")
         subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", *INTEL_WHEELS])
@@ -46,5 +57,7 @@ def install_intel(folder: str) -> None:
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--intel"]:
         install_intel(sys.argv[2])
-    else:
+    elif sys.argv[1:2] != ["--early"]:
         main()
+    elif not is_any_registered():
+        install_pocl()
