@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from harness import ROOT, run_cli, write_spec
+from harness import ROOT, TARGETS, run_cli, write_spec
 from planting import plant
 
 TAKE = {"name": "take", "op": "gather", "shape": ["rows", 40], "dtype": "float32"}
@@ -24,6 +24,19 @@ def test_generate_build_and_validate(tmp_path):
     done = run_cli("build", out, "--backend", "cuda")
     assert done.returncode == 1
     assert "never referenced" in done.stdout
+
+
+def test_a_brief_report_has_the_faults_and_a_summary(tmp_path):
+    spec, out = write_spec(tmp_path, TAKE | {"index_width": 32}), tmp_path / "out"
+    lines = run_cli("validate", spec, "--backend", "all", "--brief").stdout.splitlines()
+    assert [line.partition(":")[0] for line in lines] == [*map(str, TARGETS), "validate"]
+    assert lines[-1] == f"validate: {len(TARGETS)} passed, 0 failed"
+
+    assert run_cli("generate", spec, "--out", out, "--schedule", "gpu").returncode == 0
+    plant(out / "opencl/take.cl", r"\Z", "careless\n")
+    done = run_cli("build", out, "--backend", "opencl", "--brief")
+    assert done.stdout.startswith("take for opencl gpu: ") and "careless" in done.stdout
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "build: 2 compiled, 1 failed")
 
 
 @pytest.mark.slow

@@ -102,8 +102,11 @@ class Worker:
             return process.wait()
 
 
+Borrow = Callable[[], AbstractContextManager[Worker]]
+
+
 @contextmanager
-def lent(workers: Sequence[Worker]) -> Iterator[Callable[[], AbstractContextManager[Worker]]]:
+def lent(workers: Sequence[Worker]) -> Iterator[Borrow]:
     """Gives threads a way to borrow an idle one of these, and closes them all at the end."""
     idle: SimpleQueue[Worker] = SimpleQueue()
     for worker in workers:

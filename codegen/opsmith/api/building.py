@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from opsmith.api.progress import Progress, silently
 from opsmith.api.targets import option
@@ -20,9 +20,10 @@ from opsmith.emit.output import open_tree
 from opsmith.emit.tree import embedded_cubins
 from opsmith.errors import BuildError, DeviceError, UsageError
 from opsmith.support import support
-from opsmith.worker import Worker, WorkerDiedError, lent
+from opsmith.worker import Borrow, Worker, WorkerDiedError, lent
 
 SUPPORT_FILES = "(support files)"
+_MAX_WORKERS = 8  # each has a context on the device
 _PATIENCE = 3600  # seconds for one source
 
 _Job = tuple[str, str, Callable[[], None]]
@@ -59,32 +60,23 @@ def build(
         raise UsageError(f"{tree / missing[0]} is missing: generate the tree again")
     products = Path(out) if out else tree / "build"
     chosen = sorted(set(architectures or cuda.ARCHITECTURES))
-    builder = _Builder(tree, products, manifest, chosen, embed_cubins)
-    stages = {"Compiling kernels": builder.kernels, "Compiling stubs": builder.stubs}
+    cores = support("launcher").cores()
     built: list[Built] = []
-    workers = [Worker() for _ in range(support("launcher").cores())]
-    with lent(workers) as borrow, ThreadPoolExecutor(len(workers)) as pool:
-
-        def attempt(job: _Job, is_apart: bool) -> Built:
-            if not is_apart:
-                return _attempt(*job)
-            try:
-                with borrow() as worker:
-                    return cast(Built, worker.call(_attempt, *job, patience=_PATIENCE))
-            except WorkerDiedError as death:
-                return Built(*job[:2], f"the compiler failed: {death}")
-
+    workers = [Worker() for _ in range(min(cores, _MAX_WORKERS))]
+    with lent(workers) as borrow, ThreadPoolExecutor(cores) as pool:
+        builder = _Builder(tree, products, manifest, chosen, embed_cubins, borrow)
+        stages = {"Compiling kernels": builder.kernels, "Compiling stubs": builder.stubs}
         for description, jobs in stages.items():
-            futures = [
-                pool.submit(attempt, job, BACKENDS[name].builds_apart and jobs == builder.kernels)
-                for name in backends
-                for job in jobs(name)
-            ]
+            futures = [pool.submit(_attempt, *job) for name in backends for job in jobs(name)]
             built += [future.result() for future in progress(futures, description)]
     return built + [_attempt(*builder.library(name)) for name in backends]
 
 
-def _attempt(kernel: str, target: str, job: Callable[[], None], announce: object = None) -> Built:
+def _in_worker(job: Callable[[], None], announce: object) -> None:
+    job()
+
+
+def _attempt(kernel: str, target: str, job: Callable[[], None]) -> Built:
     try:
         job()
     except (BuildError, DeviceError) as error:
@@ -101,15 +93,17 @@ class _Builder:
     manifest: dict[str, Any]
     architectures: Sequence[int]
     embed_cubins: bool
+    borrow: Borrow
 
     def __post_init__(self) -> None:
         self.prefix = self.manifest["prefix"]
         self.names = [kernel["name"] for kernel in self.manifest["kernels"]]
 
     def kernels(self, backend: str) -> Iterator[_Job]:
+        runner = BACKENDS[backend]
         for name in self.names:
-            for target, job in BACKENDS[backend].compilers(self._compilation(backend, name)):
-                yield name, target, job
+            for target, job in runner.compilers(self._compilation(backend, name)):
+                yield name, target, partial(self._apart, job) if runner.builds_apart else job
 
     def stubs(self, backend: str) -> Iterator[_Job]:
         for name in self.names:
@@ -117,6 +111,13 @@ class _Builder:
 
     def library(self, backend: str) -> _Job:
         return SUPPORT_FILES, f"{backend} stub", partial(self._build_library, backend)
+
+    def _apart(self, job: Callable[[], None]) -> None:
+        try:
+            with self.borrow() as worker:
+                worker.call(_in_worker, job, patience=_PATIENCE)
+        except WorkerDiedError as death:
+            raise BuildError(f"the compiler failed: {death}") from None
 
     def _path(self, backend: str, name: str) -> Path:
         return self.tree / backend / f"{name}.{DIALECTS[backend].extension}"

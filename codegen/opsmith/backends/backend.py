@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeAlias
 
 from opsmith.backends.dialect import Dialect
+from opsmith.errors import OpsmithError
 
 Device: TypeAlias = int | str | None  # a number from `opsmith devices`, or part of a name
 
 SHARED_MODULES = ("sizes", "plan", "arrays", "checks", "forks", "kernel")
 
 
-class LeftOutError(Exception):
+class LeftOutError(OpsmithError):
     """A source cannot be compiled here, which is no fault: "skipped" or "unsupported", and why."""
 
 

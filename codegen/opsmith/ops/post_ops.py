@@ -41,6 +41,11 @@ class PostOp:
     operand: str | None = None  # "channel" or "full", for a binary kind
     numbers: tuple[float, ...] = ()
 
+    @property
+    def reuses_x(self) -> bool:
+        """Whether it might take a difference of x and itself, which no built-in step does."""
+        return self.kind == "map" and self.formula(FLOAT32).repeats_an_argument
+
     def formula(self, dtype: DType) -> Formula:
         if self.operand:
             return read_formula(self.kind, _BINARY[self.kind], variables("x", "y"), dtype)
@@ -127,16 +132,10 @@ class PostOps:
 
     @property
     def stages(self) -> Iterator[Stage]:
-        formulas = [step.formula(arithmetic_type(self.dtype)) for step in self.steps]
-        # The built-in steps take no difference of x and itself.
-        reusing = [
-            n
-            for n, x in enumerate(formulas)
-            if x.repeats_an_argument and self.steps[n].kind == "map"
-        ]
+        last_reuse = max((n for n, step in enumerate(self.steps) if step.reuses_x), default=0)
         for n, step in enumerate(self.steps):
-            is_used_twice = n < max(reusing, default=0)
-            formula = replace(formulas[n], role=f"{step.kind}{n}", is_used_twice=is_used_twice)
+            formula = step.formula(arithmetic_type(self.dtype))
+            formula = replace(formula, role=f"{step.kind}{n}", is_used_twice=n < last_reuse)
             operand = Buffer(f"operand{n}", self.dtype) if step.operand else None
             yield Stage(formula, operand, step.operand == "channel")
 
