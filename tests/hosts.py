@@ -38,7 +38,8 @@ def new_folder():
 
 
 def link_flags(backend):
-    return [*[standin.library()] * (backend == "cuda"), *host_compiler.link_flags(backend)]
+    driver = [standin.library()] if backend == "cuda" else []
+    return [*driver, *host_compiler.link_flags(backend)]
 
 
 def through_c(spec, targets, options):

@@ -65,7 +65,7 @@ void wait(State state)
 
 void barrier() { wait(State::at_barrier); }
 
-[[noreturn]] void fail(const char *why)
+__attribute__((noreturn)) void fail(const char *why)
 {
     failure = why;
     for (;;) {
