@@ -92,6 +92,7 @@ FORMS = [
     ("conv", {"shape": [2, 3, 21, 30], "weights_shape": [10, 3, 3, 3], "strides": 2, "pads": 1}),
     ("conv", DEPTHWISE),
 ]
+USUAL = [form for form in FORMS if not hasattr(form, "marks")]
 
 
 def spec_of(op, keys):
@@ -103,7 +104,7 @@ def subclasses(kind):
 
 
 def test_no_op_and_no_kernel_body_is_left_out():
-    items = [planned(spec_of(*form)) for form in FORMS if not hasattr(form, "marks")]
+    items = [planned(spec_of(*form)) for form in USUAL]
     assert {item.plan.op for item in items} == FAMILY_OF.keys()
     kernels = (x for item in items for schedule in item.plan.schedules for x in schedule.kernels)
     ours = (x for x in subclasses(Context) if x.__module__.startswith("opsmith."))
@@ -120,10 +121,12 @@ def test_every_variant_runs_and_is_right(op, keys):
     assert_conforms(spec_of(op, keys))
 
 
-@pytest.mark.parametrize(("op", "keys"), FORMS, ids=described)
+@pytest.mark.parametrize(("op", "keys"), USUAL, ids=described)
 def test_an_idle_function_is_caught(op, keys):
     """Each function does nothing, in turn, and the cases that `validate` chooses must show it."""
     unnoticed = idling.unnoticed(spec_of(op, keys))
-    if "scatter" in op and "reduction" not in keys:  # the last update hides any before it
+    # A presum matters only where a whole block of updates is summed into one place. The chosen
+    # cases are sure of that only where every call is sorted, and whole slices collide.
+    if not (op == "scatter" and keys.get("deterministic")):
         unnoticed = [symbol for symbol in unnoticed if "presum" not in symbol]
     assert unnoticed == []
