@@ -119,7 +119,7 @@ $(VENV)/.base: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Opsmith needs Python 3.11 or later: run make PYTHON=python3.11")'
 	@echo "Installing Opsmith into $(VENV)"
 	@$(PYTHON) -m venv $(VENV)
-	@$(PIP) --editable ".[cuda]"
+	@$(PIP) --no-compile --editable ".[cuda]"
 	@touch $@
 
 $(VENV)/.test: $(VENV)/.base scripts/install_pycuda.py
