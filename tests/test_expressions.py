@@ -146,6 +146,7 @@ REALS = np.array([[-3.5, np.nan, 2.0], [1e30, -1e30, 0.5]], np.float32)
         ({"reduction": "max", "map": "x + 100"}, BYTES, [200, 101]),
         ({"reduction": "mean", "out_dtype": "float32", "finish": "r * 3"}, BYTES, [555, 1]),
         ({"reduction": "sum", "out_dtype": "int32", "finish": "r / n"}, BYTES, [185, 0]),
+        ({"reduction": "min", "map": "x ** 1 / 2"}, np.int32([[-6, 4], [5, 9]]), [-3, 2]),
         ({"combine": "a & b", "identity": 255}, BYTES, [64, 0]),
         ({"reduction": "min", "map": "x > 0", "out_dtype": "bool"}, BYTES, [True, False]),
         ({"reduction": "sum", "out_dtype": "int16"}, BYTES > 0, [2100, 700]),

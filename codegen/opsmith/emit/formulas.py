@@ -174,7 +174,9 @@ class FormulaPrinter:
             case "+" | "-" | "&" | "|" | "^" as sign, (a, b):
                 rank = _Rank.SUM if sign in "+-" else _Rank.LOGIC
                 return self._infix(self._modular(a), sign, self._modular(b), rank)
-            case "**", (base, Number(power)) if power in range(1, _MOST_FACTORS + 1):
+            case "**", (base, Number(1)):
+                return self._value(base)
+            case "**", (base, Number(power)) if power in range(2, _MOST_FACTORS + 1):
                 factors = [self._reusable(self._modular(base))] * int(power)
                 return reduce(lambda a, b: self._product(node, a, b), factors)
         return self._of_floats(node) if self._dtype.is_float else self._of_integers(node)
