@@ -3,6 +3,7 @@
 import threading
 import warnings
 from functools import partial
+from unittest import mock
 
 import pytest
 import torch
@@ -11,7 +12,9 @@ import torch.nn.functional as functional
 import opsmith.torch as ours
 from opsmith.torch.overrides import ON_CPU
 
-with warnings.catch_warnings(action="ignore"):
+# Importing it replaces these two with versions that refuse scalars, which other tests must not get.
+KEPT = {"index_select": torch.index_select, "select": torch.select}
+with warnings.catch_warnings(action="ignore"), mock.patch.multiple(torch, **KEPT):
     from torch_geometric import nn as geometric
 
 LARGE = torch.randn(2**19), 0, torch.arange(2**19).flip(0)
