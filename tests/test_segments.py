@@ -140,6 +140,8 @@ def test_unsorted_offsets_do_not_multiply_the_work(entries, order, target):
     inputs = np.ones((1, 1)), offsets, np.zeros(entries, np.int64)
     tasks = kernel.plan([x.shape for x in inputs]).launches[-1].groups
     most = tasks * 2 * entries if target.schedule == "cpu" else entries + 128 * len(offsets)
+    # One run of NaN leaves NaN in every summary, which shows if the next call reads a stale one.
+    kernel(np.full((1, 1), np.nan), np.minimum(np.arange(4000), 1) * entries, inputs[2])
     assert kernel(*inputs, check=False).sum() <= most < np.diff(offsets).clip(0).sum()
     with pytest.raises(IndexError, match="offsets"):
         kernel(*inputs)

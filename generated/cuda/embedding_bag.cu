@@ -279,7 +279,8 @@ void embedding_bag_packs_i32(
             if (holders[first / 64] != line) {
                 break;  // the offsets are out of order, and every run might cover every entry
             }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
+            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
+                    && holders[first / 64 + 63] == line;
             const int part = is_bundle ? pieces + first / 4096 : first / 64;
             #pragma unroll
             for (int m = 0; m < 4; ++m) {
@@ -491,7 +492,8 @@ void embedding_bag_packs_i64(
             if (holders[first / 64] != line) {
                 break;  // the offsets are out of order, and every run might cover every entry
             }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
+            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
+                    && holders[first / 64 + 63] == line;
             const long long part = is_bundle ? pieces + first / 4096 : first / 64;
             #pragma unroll
             for (long long m = 0; m < 4; ++m) {
@@ -656,7 +658,8 @@ void embedding_bag_columns_i32(
             if (holders[first / 64] != line) {
                 break;  // the offsets are out of order, and every run might cover every entry
             }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
+            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
+                    && holders[first / 64 + 63] == line;
             const int part = is_bundle ? pieces + first / 4096 : first / 64;
             const partial_f32 summary = {part_total[part * 128 + pack],
                     part_carry[part * 128 + pack]};
@@ -806,7 +809,8 @@ void embedding_bag_columns_i64(
             if (holders[first / 64] != line) {
                 break;  // the offsets are out of order, and every run might cover every entry
             }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
+            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
+                    && holders[first / 64 + 63] == line;
             const long long part = is_bundle ? pieces + first / 4096 : first / 64;
             const partial_f32 summary = {part_total[part * 128 + pack],
                     part_carry[part * 128 + pack]};

@@ -837,7 +837,8 @@ void embedding_bag_gpu_packs_i32(
             if (holders[first / 64] != line) {
                 break;  // the offsets are out of order, and every run might cover every entry
             }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
+            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
+                    && holders[first / 64 + 63] == line;
             const int part = is_bundle ? pieces + first / 4096 : first / 64;
             #pragma unroll
             for (int m = 0; m < 4; ++m) {
@@ -1072,7 +1073,8 @@ void embedding_bag_gpu_packs_i64(
             if (holders[first / 64] != line) {
                 break;  // the offsets are out of order, and every run might cover every entry
             }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
+            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
+                    && holders[first / 64 + 63] == line;
             const long part = is_bundle ? pieces + first / 4096 : first / 64;
             #pragma unroll
             for (long m = 0; m < 4; ++m) {
@@ -1256,7 +1258,8 @@ void embedding_bag_gpu_columns_i32(
             if (holders[first / 64] != line) {
                 break;  // the offsets are out of order, and every run might cover every entry
             }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
+            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
+                    && holders[first / 64 + 63] == line;
             const int part = is_bundle ? pieces + first / 4096 : first / 64;
             const partial_f32 summary = {part_total[part * 128 + pack],
                     part_carry[part * 128 + pack]};
@@ -1425,7 +1428,8 @@ void embedding_bag_gpu_columns_i64(
             if (holders[first / 64] != line) {
                 break;  // the offsets are out of order, and every run might cover every entry
             }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
+            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
+                    && holders[first / 64 + 63] == line;
             const long part = is_bundle ? pieces + first / 4096 : first / 64;
             const partial_f32 summary = {part_total[part * 128 + pack],
                     part_carry[part * 128 + pack]};
@@ -1629,7 +1633,8 @@ void embedding_bag_fallback_columns_i32(
             if (holders[first / 64] != line) {
                 break;  // the offsets are out of order, and every run might cover every entry
             }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
+            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
+                    && holders[first / 64 + 63] == line;
             const int part = is_bundle ? pieces + first / 4096 : first / 64;
             const partial_f32 summary = {part_total[part * 128 + pack],
                     part_carry[part * 128 + pack]};
@@ -1831,7 +1836,8 @@ void embedding_bag_fallback_columns_i64(
             if (holders[first / 64] != line) {
                 break;  // the offsets are out of order, and every run might cover every entry
             }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096;
+            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
+                    && holders[first / 64 + 63] == line;
             const long part = is_bundle ? pieces + first / 4096 : first / 64;
             const partial_f32 summary = {part_total[part * 128 + pack],
                     part_carry[part * 128 + pack]};

@@ -132,7 +132,7 @@
             % if k.partials:
                 if (first % ${k.piece} == 0 && end - first >= ${k.piece}) {
                     ${common.expect_holder(run)}
-                    const bool is_bundle = first % ${span} == 0 && end - first >= ${span};
+                    const bool is_bundle = first % ${span} == 0 && end - first >= ${span} && holders[${first // k.piece + k.bundle - 1}] == ${run};
                     const ${index} part = is_bundle ? ${k.pieces + first // span} : ${first // k.piece};
                     <%self:each_column args="m">
                         ${common.merge_part(k.wide, c.var("states")[m], c.var("part"), k.column + m)}
