@@ -59,6 +59,11 @@ def test_random_specs_conform(spec):
     assert_conforms(spec)
 
 
+def test_baked_indices_leave_no_kernel_idle():
+    spec = {"op": "gather_grad", "shape": ["n", 3], "indices_shape": [5], "axis": 1}
+    assert_conforms(spec | {"dtype": "float16", "index_width": 32})
+
+
 def test_any_rank_takes_the_fast_variants_wherever_dims_merge(target):
     kernel = compiled({"op": "gather_elements", "max_rank": 8, "axis": "a", "dtype": "b4"}, target)
 

@@ -10,7 +10,7 @@ from opsmith.ops.indexing.cpu_gather import gathers
 from opsmith.ops.indexing.cpu_scatter import Copy, Link, Merge, Partial, Ranges, Slices, Tiles
 from opsmith.ops.indexing.cpu_sparse import Apply, Hash
 from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
-from opsmith.ops.indexing.problem import Problem, picked_count
+from opsmith.ops.indexing.problem import Problem, picked_count, without_updates
 from opsmith.ops.indexing.scatter import Scatter
 from opsmith.ops.indexing.signature import problems
 from opsmith.ops.launching import ITEMS_PER_CORE, LINE, STREAM_KIB
@@ -30,15 +30,13 @@ def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> I
         return named("streaming", all_of(named("is_large", is_large), run >= 8 * LINE))
 
     forms = list(problems(keys, signature))
-    nothing_picked = equal(picked_count(signature, keys), 0)
     if isinstance(keys, GatherKeys):
-        yield empty_variant(nothing_picked)
+        yield empty_variant(equal(picked_count(signature, keys), 0))
         for p in forms:
             yield from gathers(settings, p, streaming(p), keys.dtype.size_class)
         return
     scatter = Scatter.of(keys)
-    copy = _copy(settings, forms[0], scatter, covered=False)
-    yield Variant("no_updates", nothing_picked, "the output is the data", (copy,), degenerate=True)
+    yield without_updates(signature, keys, _copy(settings, forms[0], scatter, covered=False))
     for p in forms:
         yield from _scatters(settings, p, streaming(p), scatter)
 

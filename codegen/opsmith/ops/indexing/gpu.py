@@ -22,7 +22,7 @@ from opsmith.ops.indexing.gpu_scatter import (
 from opsmith.ops.indexing.gpu_slab import SlabScatter
 from opsmith.ops.indexing.gpu_sorted import in_sorted_order
 from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
-from opsmith.ops.indexing.problem import Problem, picked_count
+from opsmith.ops.indexing.problem import Problem, picked_count, without_updates
 from opsmith.ops.indexing.scatter import Scatter
 from opsmith.ops.indexing.signature import problems
 from opsmith.ops.launching import GROUP_SIZE
@@ -34,15 +34,13 @@ _FEW = 64  # positions
 
 def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
     forms = list(problems(keys, signature))
-    nothing_picked = equal(picked_count(signature, keys), 0)
     if isinstance(keys, GatherKeys):
-        yield empty_variant(nothing_picked)
+        yield empty_variant(equal(picked_count(signature, keys), 0))
         for p in forms:
             yield from gathers(settings, p, keys.dtype.size_class)
         return
     scatter = Scatter.of(keys)
-    copy = _copy(settings, forms[0], scatter)
-    yield Variant("no_updates", nothing_picked, "the output is the data", (copy,), degenerate=True)
+    yield without_updates(signature, keys, _copy(settings, forms[0], scatter))
     for p in forms:
         is_ordered = keys.deterministic and keys.dtype.is_float  # integers commute exactly
         if scatter.replaces and keys.by_element and not keys.deterministic:

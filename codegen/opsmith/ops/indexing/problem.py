@@ -9,7 +9,7 @@ from opsmith.dtypes import INDEX, DType
 from opsmith.ops.indexing.keys import AxisKeys, GatherKeys, IndexingKeys
 from opsmith.plan.code import divide
 from opsmith.plan.dims import Dim, Span, check_groups, coalesce
-from opsmith.plan.expr import Value, all_of, always, equal, named
+from opsmith.plan.expr import Value, all_of, always, equal, factors, named
 from opsmith.plan.model import (
     BAD_INDEX,
     Buffer,
@@ -19,6 +19,7 @@ from opsmith.plan.model import (
     Signature,
     Tensor,
     Variant,
+    empty_variant,
 )
 from opsmith.plan.walk import Walk, walk
 
@@ -210,3 +211,14 @@ def _picked_dims(
 def picked_count(signature: Signature, keys: IndexingKeys) -> Value:
     names = ("out",) if isinstance(keys, GatherKeys) else ("updates", "grad")
     return next(tensor for tensor in signature.tensors if tensor.name in names).count
+
+
+def without_updates(signature: Signature, keys: IndexingKeys, copy: Launch) -> Variant:
+    """With baked indices, a scatter may lack updates only where it lacks an output too."""
+    picked = picked_count(signature, keys)
+    (extents, baked), (out_extents, _) = factors(picked), factors(signature.outputs[0].count)
+    if baked and extents.keys() <= out_extents.keys():
+        return empty_variant(equal(picked, 0))
+    return Variant(
+        "no_updates", equal(picked, 0), "the output is the data", (copy,), degenerate=True
+    )
