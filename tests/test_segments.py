@@ -59,6 +59,14 @@ def test_expressions_conform(keys):
     assert_conforms(BAG | {"rank": None, "shape": ["rows", 24]} | keys)
 
 
+@pytest.mark.parametrize(
+    "keys", [{"reduction": "mean"}, {"reduction": "max", "arg": True}], ids=str
+)
+def test_one_broadcast_row_conforms(keys):
+    spec = {"op": "segment_reduce", "shape": [70, 3], "segments": 9, "dtype": "float32"}
+    assert_conforms(spec | {"views": {"data": [0, 1]}, "index_width": 32} | keys)
+
+
 def random_bags(rng):
     rows, entries = rng.integers(1, 50), rng.choice([0, 7, 300, 9000])
     inner = np.sort(entries * rng.random(rng.integers(0, 30)) ** 4).astype(np.int64)

@@ -21,7 +21,7 @@ _VARIABLE = re.compile(
     r"(const |for \()?"
     r"\b(?:long long|unsigned \w+|u?int|u?long|bool|float|double)\d* \*?(\w+)(?: =|\[|;|,)"
 )
-_COUNTER = re.compile(r"const [a-z ]+ (i|task|first) = ")
+_COUNTER = re.compile(r"const [a-z ]+ (i|j|row|task|first) = (?!.*, \w+ = )")
 
 
 def marker(number: int) -> str:
@@ -80,7 +80,10 @@ def with_declarations(
         line.text = line.text.replace("{}", name)
         for user in users:
             user.text = user.text.replace(marker(constants.index(constant)), name)
-    return [line.text for line in lines if not _is_idle_counter(line, lines)]
+    for line in lines[::-1]:  # from the end, since one may serve only another
+        if _is_idle_counter(line, lines):
+            lines.remove(line)
+    return [line.text for line in lines]
 
 
 def _is_idle_counter(line: _Line, lines: Sequence[_Line]) -> bool:

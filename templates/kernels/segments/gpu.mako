@@ -26,13 +26,16 @@
 ## Merges the entries from `first` to `next`, at most a step of them, into `states`.
 <%def name="take_step(run)">
 <% p, picked, values = k.p, c.var("picked"), c.var("values") %>
-    ${index} picked[${k.depth}]${f", numbers[{k.depth}]" if p.has("arg") else ""};
+    ${f"{c(index)} picked[{k.depth}];" if p.minds_row else ""}
+    ${f"{c(index)} numbers[{k.depth}];" if p.has("arg") else ""}
     ${f"{c(p.product_dtype)} factors[{k.depth}];" if p.has("weights") else ""}
+% if p.minds_row or p.has("arg") or p.has("weights"):
     <%self:each_entry args="n">
-        picked[${n}] = row;
+        ${f"picked[{c(n)}] = row;" if p.minds_row else ""}
         ${f"numbers[{c(n)}] = j;" if p.has("arg") else ""}
         ${f"factors[{c(n)}] = weight;" if p.has("weights") else ""}
     </%self:each_entry>
+% endif
     ${k.pack if k.pack.size > 1 else p.dtype} values[${k.depth}];
     <%loops:unrolled name="n" count="${k.depth}" args="n">
         <% source, exists = p.offset(p.source.name, picked[n], k.column), (p.is_forward and not p.keys.indexed) or picked[n] >= 0 %>

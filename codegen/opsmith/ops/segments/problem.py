@@ -188,6 +188,11 @@ class Segments:
         return row * self.step(name) + walk(column, self.columns).offset(name)
 
     @property
+    def minds_row(self) -> bool:
+        """Not where the data is one row, broadcast, and there is no index to check."""
+        return not self.is_forward or self.keys.indexed or self.step("data") != 0
+
+    @property
     def has_dense_rows(self) -> bool:
         dims = self.columns.dims
         return len(dims) == 1 and all(stride == 1 for stride in dims[0].strides.values())
