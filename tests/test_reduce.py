@@ -3,7 +3,7 @@ import pytest
 
 import opsmith
 import strategies
-from harness import assert_conforms, compiled, drawn, planned
+from harness import EMULATOR, assert_conforms, compiled, drawn, planned
 from opsmith.ops.reduce.reductions import REDUCTIONS
 from strategies import FLOATS, INTEGERS
 
@@ -50,6 +50,16 @@ ANY_RANK = {
     "dtype": "int32",
     "index_width": 32,
 }
+
+
+@pytest.mark.parametrize("axes", [None, [], [0], [-1]], ids=str)
+def test_baked_axes_of_any_rank_leave_no_kernel_idle(axes):
+    assert_conforms(ANY_RANK | {"reduction": "sum", "axes": axes}, cases_per_variant=1)
+
+
+@pytest.mark.parametrize(("shape", "axes"), [((4096,), [0]), ((6, 64), [1]), ((3, 5, 64), [0, 2])])
+def test_any_rank_loads_whole_packs_on_a_gpu(shape, axes):
+    assert compiled(ANY_RANK, EMULATOR).plan([shape], {"axes": axes}).variant == "packs_last_i32"
 
 
 def test_sizes_around_every_threshold(target):

@@ -129,8 +129,7 @@ static int plan(opsmith_call *call)
     if (opsmith_rank_of(reduced_extents) <= 2 && opsmith_rank_of(kept_extents) <= 1
             && opsmith_extent_at(x_reduced_strides,
             MINUS(opsmith_rank_of(reduced_extents), 1)) == 1
-            && opsmith_rank_of(reduced_extents) >= 1 && aligned && MOD(run, 4) == 0
-            && MOD(x_width_stride, 4) == 0 && MOD(x_rows_stride, 4) == 0) {
+            && opsmith_rank_of(reduced_extents) >= 1 && aligned && MOD(run, 4) == 0) {
         const int64_t packs = DIV(run, 4);
         const int64_t loads = PRODUCT(rows2, packs);
         const int64_t steps = CEIL_DIV(loads, 4);

@@ -469,7 +469,6 @@ def plan(call):
         rank_of(reduced_extents) <= 2 and rank_of(kept_extents) <= 1
                 and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
                 and rank_of(reduced_extents) >= 1 and aligned and run % 4 == 0
-                and x_width_stride % 4 == 0 and x_rows_stride % 4 == 0
     ):
         packs = run // 4
         loads = rows2 * packs

@@ -36,7 +36,9 @@ def _variants_of(p: Problem, settings: Settings) -> Iterator[Variant]:
         yield _variant("across", single, why)
         return
     if all(p.run.stride(name) == 1 for name in p.layouts):
-        dims = (dim for span in (p.outer, p.width, p.rows) for dim in span.dims)
+        # Under `max_rank` the input is dense, so every run starts at a multiple of its length.
+        spans = () if p.form == "last" else (p.outer, p.width, p.rows)
+        dims = (dim for span in spans for dim in span.dims)
         steps = (stride for dim in dims for stride in dim.strides.values())
         pack, fits = widest_pack(
             p.x.dtype, p.run.size, *(x for x in steps if not divides(p.run.size, x))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -270,14 +271,34 @@ def problems(keys: ReduceKeys, signature: Signature) -> Iterator[Problem]:
     def form(name: str, guard: Value, kept: list[Dim], reduced: list[Dim]) -> Problem:
         return Problem.of(recipe, kept, reduced, fused, form=name, guard=guard, **more)
 
-    if fused:
+    # Baked axes rule out some orders of dims, for which no kernel is wanted.
+    orders = list(_orders(keys))
+    keeps, reduces, keeps_first = (any(x in order for order in orders) for x in ("k", "r", "kr"))
+    if fused and reduces:
         guard, pair = _innermost(reduced, kept)
-        yield form("last", all_of(guard, reduced.rank >= 1), kept.padded(1), pair)
+        yield form(
+            "last", all_of(guard, reduced.rank >= 1), kept.padded(1 if keeps_first else 0), pair
+        )
+    if fused and keeps:
         guard, pair = _innermost(kept, reduced)
-        yield form("inner", guard, pair, reduced.padded(1))
+        yield form("inner", guard, pair, reduced.padded(1 if reduces else 0))
     # Merged dims alternate between kept and reduced.
     slots = max((keys.max_rank + 1) // 2 if fused else keys.max_rank, 1)
-    yield form("general", True, kept.padded(slots), reduced.padded(slots))
+    yield form(
+        "general", True, kept.padded(slots if keeps else 0), reduced.padded(slots if reduces else 0)
+    )
+
+
+def _orders(keys: ReduceKeys) -> Iterator[str]:
+    """How a call's dims may lie under `max_rank`: k for a kept one, and r for a reduced one."""
+    for rank in range((keys.max_rank or 0) + 1):
+        if isinstance(keys.axes, str):
+            yield from map("".join, itertools.product("kr", repeat=rank))
+            continue
+        axes = range(rank) if keys.axes is None else keys.axes
+        dims = {axis % rank for axis in axes if -rank <= axis < rank}
+        if len(dims) == len(axes):
+            yield "".join("r" if dim in dims else "k" for dim in range(rank))
 
 
 def _innermost(side: any_rank.Merged, other: any_rank.Merged) -> tuple[Value, list[Dim]]:
