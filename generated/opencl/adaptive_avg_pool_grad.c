@@ -58,7 +58,6 @@ static int plan(opsmith_call *call)
     const int64_t out_width_ = call->shapes[GRAD].extents[3];
     const int64_t height_ = call->values[0];
     const int64_t width_ = call->values[1];
-    const int64_t units = call->units;
     const int64_t narrow_limit = call->narrow_limit;
     if (!(out_height_ >= 1 && out_height_ <= 281474976710656)) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
@@ -113,8 +112,7 @@ static int plan(opsmith_call *call)
             const int64_t chunks = CEIL_DIV(points, 2048);
             const int64_t tasks = PRODUCT(planes, chunks);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(LEAST(points, 2048), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_WHOLE_I32 : CPU_WHOLE_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(GRAD, OUT),
                     OPSMITH_SIZES(chunks, points, streaming, tasks, tasks_per_item));
@@ -128,8 +126,7 @@ static int plan(opsmith_call *call)
             const int64_t chunks = CEIL_DIV(width_, 2048);
             const int64_t tasks = PRODUCT(planes, height_, chunks);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(LEAST(width_, 2048), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_LOOKUPS_I32 : CPU_LOOKUPS_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(GRAD, OUT),
                     OPSMITH_SIZES(chunks, height_, streaming, tasks, tasks_per_item, width_,
@@ -140,7 +137,7 @@ static int plan(opsmith_call *call)
         /* Any size: one output at a time. */
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
-        const int64_t tasks_per_item = MOST(CEIL_DIV(output_count, PRODUCT(units, 16)), 4096);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(output_count, 256), 4096);
         opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
                 CEIL_DIV(output_count, tasks_per_item), OPSMITH_BUFFERS(GRAD, OUT),
                 OPSMITH_SIZES(height_, output_count, tasks_per_item, width_, windows, out_width_,

@@ -55,7 +55,6 @@ def plan(call):
     batch_, channels_, out_height_, out_width_ = call.extents(GRAD, rank=4)
     height_ = call.integer("height")
     width_ = call.integer("width")
-    units = call.units
     narrow_limit = call.narrow_limit
     if not (out_height_ >= 1 and out_height_ <= 281474976710656):
         raise ValueError(f"out_height must be at least 1 and at most 2^48, not {out_height_}")
@@ -95,7 +94,7 @@ def plan(call):
             chunks = ceil_div(points, 2048)
             tasks = planes * chunks
             worthwhile_tasks = ceil_div(16384, max(min(points, 2048), 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             call.launch(
                 CPU_WHOLE_I32 if narrow else CPU_WHOLE_I64,
                 ceil_div(tasks, tasks_per_item),
@@ -111,7 +110,7 @@ def plan(call):
             chunks = ceil_div(width_, 2048)
             tasks = planes * height_ * chunks
             worthwhile_tasks = ceil_div(16384, max(min(width_, 2048), 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             call.launch(
                 CPU_LOOKUPS_I32 if narrow else CPU_LOOKUPS_I64,
                 ceil_div(tasks, tasks_per_item),
@@ -124,7 +123,7 @@ def plan(call):
         # Any size: one output at a time.
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
-        tasks_per_item = max(ceil_div(output_count, units * 16), 4096)
+        tasks_per_item = max(ceil_div(output_count, 256), 4096)
         call.launch(
             CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
             ceil_div(output_count, tasks_per_item),

@@ -57,7 +57,6 @@ static int plan(opsmith_call *call)
     const int64_t height_ = call->shapes[X].extents[1];
     const int64_t width_ = call->shapes[X].extents[2];
     const int64_t channels_ = call->shapes[X].extents[3];
-    const int64_t units = call->units;
     const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     if (height_ <= 0) {
@@ -115,8 +114,7 @@ static int plan(opsmith_call *call)
             const int64_t tasks = PRODUCT(batch_, windows_y, chunks);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(chunk_size, channels_, 4), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, OPERAND0, OUT),
                     OPSMITH_SIZES(channels_, chunk_size, chunks, points, streaming, tasks,
@@ -132,8 +130,7 @@ static int plan(opsmith_call *call)
             const int64_t tasks = PRODUCT(DIV(output_count, channels_), chunks);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(channels_, 512), 4), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t chunk_size2 = CEIL_DIV(channels_, chunks);
             opsmith_add_launch(call, narrow ? CPU_CHANNELS_I32 : CPU_CHANNELS_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, OPERAND0, OUT),
@@ -145,7 +142,7 @@ static int plan(opsmith_call *call)
         /* Any size: one output at a time. */
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
-        const int64_t tasks_per_item = MOST(CEIL_DIV(output_count, PRODUCT(units, 16)), 4096);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(output_count, 256), 4096);
         opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
                 CEIL_DIV(output_count, tasks_per_item), OPSMITH_BUFFERS(X, OPERAND0, OUT),
                 OPSMITH_SIZES(channels_, points, output_count, tasks_per_item, width_, windows_x,

@@ -47,7 +47,6 @@ FALLBACK_POINTS_I64 = Function("avg_pool_nhwc_fallback_points_i64", 32, 64)
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, height_, width_, channels_ = call.extents(X, rank=4)
-    units = call.units
     aligned = call.aligned
     narrow_limit = call.narrow_limit
     if height_ <= 0:
@@ -96,7 +95,7 @@ def plan(call):
             chunks = ceil_div(windows_x, chunk_size)
             tasks = batch_ * windows_y * chunks
             worthwhile_tasks = ceil_div(16384, max(chunk_size * channels_ * 4, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             call.launch(
                 CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
                 ceil_div(tasks, tasks_per_item),
@@ -113,7 +112,7 @@ def plan(call):
             chunks = ceil_div(channels_, 512)
             tasks = output_count // channels_ * chunks
             worthwhile_tasks = ceil_div(16384, max(min(channels_, 512) * 4, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             chunk_size2 = ceil_div(channels_, chunks)
             call.launch(
                 CPU_CHANNELS_I32 if narrow else CPU_CHANNELS_I64,
@@ -127,7 +126,7 @@ def plan(call):
         # Any size: one output at a time.
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
-        tasks_per_item = max(ceil_div(output_count, units * 16), 4096)
+        tasks_per_item = max(ceil_div(output_count, 256), 4096)
         call.launch(
             CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
             ceil_div(output_count, tasks_per_item),

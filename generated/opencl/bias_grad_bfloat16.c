@@ -94,7 +94,7 @@ static int plan(opsmith_call *call)
         if (rows_ == 0) {
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
-            const int64_t tasks_per_item = MOST(CEIL_DIV(features_, PRODUCT(units, 16)), 16384);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(features_, 256), 16384);
             opsmith_add_launch(call, narrow ? CPU_IDENTITY_I32 : CPU_IDENTITY_I64,
                     CEIL_DIV(features_, tasks_per_item), OPSMITH_BUFFERS(OUT),
                     OPSMITH_SIZES(features_, tasks_per_item));
@@ -108,8 +108,7 @@ static int plan(opsmith_call *call)
             const int64_t chunks = CEIL_DIV(features_, 1024);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(features_, 1024), rows_), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(chunks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(chunks, 256), worthwhile_tasks);
             const int64_t streaming = PRODUCT(features_, 2) >= 8388608;
             opsmith_add_launch(call, narrow ? CPU_FEW_I32 : CPU_FEW_I64,
                     CEIL_DIV(chunks, tasks_per_item), OPSMITH_BUFFERS(X, OUT),
@@ -119,12 +118,12 @@ static int plan(opsmith_call *call)
 
         /* Vectors run across neighbouring outputs. */
         if (features_ >= 8) {
-            const int64_t core_columns = PRODUCT(CEIL_DIV(CEIL_DIV(features_, units), 16), 16);
+            const int64_t core_columns = PRODUCT(CEIL_DIV(CEIL_DIV(features_, 64), 16), 16);
             const int64_t fair_columns = PRODUCT(rows_, features_) >= 2097152 && rows_ >= 256
                     ? 4096 : core_columns;
             const int64_t columns = MOST(LEAST(fair_columns, 4096), 256);
             const int64_t tiles = CEIL_DIV(features_, columns);
-            const int64_t wanted_parts = CEIL_DIV(PRODUCT(units, 4), tiles);
+            const int64_t wanted_parts = CEIL_DIV(256, tiles);
             const int64_t parts =
                     MOST(LEAST(wanted_parts, DIV(PRODUCT(rows_, columns), 262144)), 1);
             const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(rows_, parts), 32), 32);
@@ -139,16 +138,14 @@ static int plan(opsmith_call *call)
             const int64_t tasks = PRODUCT(tiles, parts);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(rows_, parts), columns), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_ACROSS_I32 : CPU_ACROSS_I64,
                     CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
                     OPSMITH_SIZES(columns, rows_, part_size, parts, tasks, tasks_per_item, tiles,
                     features_));
             const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(features_, PRODUCT(units, 16)), worthwhile_tasks2);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(features_, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_ACROSS_MERGE_I32 : CPU_ACROSS_MERGE_I64,
                     parts == 1 ? 0 : CEIL_DIV(features_, tasks_per_item2),
                     OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
@@ -157,7 +154,7 @@ static int plan(opsmith_call *call)
         }
 
         /* Vectors run along each output's inputs. */
-        const int64_t wanted_parts = CEIL_DIV(PRODUCT(units, 4), features_);
+        const int64_t wanted_parts = CEIL_DIV(256, features_);
         const int64_t cached_parts = CEIL_DIV(rows_, 16384);
         const int64_t parts = MOST(LEAST(wanted_parts, DIV(rows_, 262144)), cached_parts);
         const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(rows_, parts), 32), 32);
@@ -170,14 +167,13 @@ static int plan(opsmith_call *call)
         const int part_carry_array = opsmith_scratch(call, partials, 4);
         const int64_t tasks = PRODUCT(features_, parts);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(rows_, parts), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_ALONG_I32 : CPU_ALONG_I64,
                 CEIL_DIV(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
                 OPSMITH_SIZES(rows_, part_size, parts, tasks, tasks_per_item, features_));
         const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-        const int64_t tasks_per_item2 =
-                MOST(CEIL_DIV(features_, PRODUCT(units, 16)), worthwhile_tasks2);
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(features_, 256), worthwhile_tasks2);
         opsmith_add_launch(call, narrow ? CPU_ACROSS_MERGE_I32 : CPU_ACROSS_MERGE_I64,
                 parts == 1 ? 0 : CEIL_DIV(features_, tasks_per_item2),
                 OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),

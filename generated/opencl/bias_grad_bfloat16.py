@@ -75,7 +75,7 @@ def plan(call):
         if rows_ == 0:
             narrow = reach <= narrow_limit
             call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-            tasks_per_item = max(ceil_div(features_, units * 16), 16384)
+            tasks_per_item = max(ceil_div(features_, 256), 16384)
             call.launch(
                 CPU_IDENTITY_I32 if narrow else CPU_IDENTITY_I64,
                 ceil_div(features_, tasks_per_item),
@@ -90,7 +90,7 @@ def plan(call):
             call.variant = "few_i32" if narrow else "few_i64"
             chunks = ceil_div(features_, 1024)
             worthwhile_tasks = ceil_div(16384, max(min(features_, 1024) * rows_, 1))
-            tasks_per_item = max(ceil_div(chunks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(chunks, 256), worthwhile_tasks)
             streaming = features_ * 2 >= 8388608
             call.launch(
                 CPU_FEW_I32 if narrow else CPU_FEW_I64,
@@ -102,11 +102,11 @@ def plan(call):
 
         # Vectors run across neighbouring outputs.
         if features_ >= 8:
-            core_columns = ceil_div(ceil_div(features_, units), 16) * 16
+            core_columns = ceil_div(ceil_div(features_, 64), 16) * 16
             fair_columns = 4096 if rows_ * features_ >= 2097152 and rows_ >= 256 else core_columns
             columns = max(min(fair_columns, 4096), 256)
             tiles = ceil_div(features_, columns)
-            wanted_parts = ceil_div(units * 4, tiles)
+            wanted_parts = ceil_div(256, tiles)
             parts = max(min(wanted_parts, rows_ * columns // 262144), 1)
             part_size = ceil_div(ceil_div(rows_, parts), 32) * 32
             partials = parts * features_ if parts > 1 else 0
@@ -117,7 +117,7 @@ def plan(call):
             part_carry_array = call.scratch(partials, 4)
             tasks = tiles * parts
             worthwhile_tasks = ceil_div(16384, max(rows_ // parts * columns, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             call.launch(
                 CPU_ACROSS_I32 if narrow else CPU_ACROSS_I64,
                 ceil_div(tasks, tasks_per_item),
@@ -125,7 +125,7 @@ def plan(call):
                 (columns, rows_, part_size, parts, tasks, tasks_per_item, tiles, features_),
             )
             worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-            tasks_per_item2 = max(ceil_div(features_, units * 16), worthwhile_tasks2)
+            tasks_per_item2 = max(ceil_div(features_, 256), worthwhile_tasks2)
             call.launch(
                 CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
                 0 if parts == 1 else ceil_div(features_, tasks_per_item2),
@@ -135,7 +135,7 @@ def plan(call):
             return
 
         # Vectors run along each output's inputs.
-        wanted_parts = ceil_div(units * 4, features_)
+        wanted_parts = ceil_div(256, features_)
         cached_parts = ceil_div(rows_, 16384)
         parts = max(min(wanted_parts, rows_ // 262144), cached_parts)
         part_size = ceil_div(ceil_div(rows_, parts), 32) * 32
@@ -147,7 +147,7 @@ def plan(call):
         part_carry_array = call.scratch(partials, 4)
         tasks = features_ * parts
         worthwhile_tasks = ceil_div(16384, max(rows_ // parts, 1))
-        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
         call.launch(
             CPU_ALONG_I32 if narrow else CPU_ALONG_I64,
             ceil_div(tasks, tasks_per_item),
@@ -155,7 +155,7 @@ def plan(call):
             (rows_, part_size, parts, tasks, tasks_per_item, features_),
         )
         worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-        tasks_per_item2 = max(ceil_div(features_, units * 16), worthwhile_tasks2)
+        tasks_per_item2 = max(ceil_div(features_, 256), worthwhile_tasks2)
         call.launch(
             CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
             0 if parts == 1 else ceil_div(features_, tasks_per_item2),

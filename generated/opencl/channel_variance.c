@@ -104,7 +104,7 @@ static int plan(opsmith_call *call)
         if (inputs == 0) {
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
-            const int64_t tasks_per_item = MOST(CEIL_DIV(d1, PRODUCT(units, 16)), 16384);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(d1, 256), 16384);
             opsmith_add_launch(call, narrow ? CPU_IDENTITY_I32 : CPU_IDENTITY_I64,
                     CEIL_DIV(d1, tasks_per_item), OPSMITH_BUFFERS(OUT),
                     OPSMITH_SIZES(inputs, d1, tasks_per_item));
@@ -118,8 +118,7 @@ static int plan(opsmith_call *call)
             const int64_t chunks = CEIL_DIV(d1, 1024);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(d1, 1024), inputs), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(chunks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(chunks, 256), worthwhile_tasks);
             const int64_t streaming = PRODUCT(d1, 4) >= 8388608;
             opsmith_add_launch(call, narrow ? CPU_FEW_I32 : CPU_FEW_I64,
                     CEIL_DIV(chunks, tasks_per_item), OPSMITH_BUFFERS(X, OUT),
@@ -130,12 +129,12 @@ static int plan(opsmith_call *call)
 
         /* Vectors run across neighbouring outputs. */
         if (d1 >= 8 && run < 16) {
-            const int64_t core_columns = PRODUCT(CEIL_DIV(CEIL_DIV(d1, units), 16), 16);
+            const int64_t core_columns = PRODUCT(CEIL_DIV(CEIL_DIV(d1, 64), 16), 16);
             const int64_t fair_columns = PRODUCT(inputs, d1) >= 2097152 && inputs >= 256
                     ? 4096 : core_columns;
             const int64_t columns = MOST(LEAST(fair_columns, 4096), 256);
             const int64_t tiles = CEIL_DIV(d1, columns);
-            const int64_t wanted_parts = CEIL_DIV(PRODUCT(units, 4), tiles);
+            const int64_t wanted_parts = CEIL_DIV(256, tiles);
             const int64_t parts =
                     MOST(LEAST(wanted_parts, DIV(PRODUCT(inputs, columns), 262144)), 1);
             const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(inputs, parts), 32), 32);
@@ -153,8 +152,7 @@ static int plan(opsmith_call *call)
             const int64_t tasks = PRODUCT(tiles, parts);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(inputs, parts), columns), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_ACROSS_I32 : CPU_ACROSS_I64,
                     CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
@@ -162,8 +160,7 @@ static int plan(opsmith_call *call)
                     OPSMITH_SIZES(columns, inputs, d1, part_size, parts, tasks, tasks_per_item,
                     tiles, x_rows_stride, run));
             const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(d1, PRODUCT(units, 16)), worthwhile_tasks2);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(d1, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_ACROSS_MERGE_I32 : CPU_ACROSS_MERGE_I64,
                     parts == 1 ? 0 : CEIL_DIV(d1, tasks_per_item2),
                     OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
@@ -173,7 +170,7 @@ static int plan(opsmith_call *call)
         }
 
         /* Vectors run along each output's inputs. */
-        const int64_t wanted_parts = CEIL_DIV(PRODUCT(units, 4), d1);
+        const int64_t wanted_parts = CEIL_DIV(256, d1);
         const int64_t parts = MOST(LEAST(wanted_parts, DIV(inputs, 262144)), 1);
         const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(inputs, parts), 32), 32);
         const int64_t partials = parts > 1 ? PRODUCT(parts, d1) : 0;
@@ -189,7 +186,7 @@ static int plan(opsmith_call *call)
         const int part_unit_array = opsmith_scratch(call, partials, 4);
         const int64_t tasks = PRODUCT(d1, parts);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(inputs, parts), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_ALONG_I32 : CPU_ALONG_I64,
                 CEIL_DIV(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
@@ -197,7 +194,7 @@ static int plan(opsmith_call *call)
                 OPSMITH_SIZES(inputs, d1, part_size, parts, run, tasks, tasks_per_item,
                 x_rows_stride));
         const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-        const int64_t tasks_per_item2 = MOST(CEIL_DIV(d1, PRODUCT(units, 16)), worthwhile_tasks2);
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(d1, 256), worthwhile_tasks2);
         opsmith_add_launch(call, narrow ? CPU_ACROSS_MERGE_I32 : CPU_ACROSS_MERGE_I64,
                 parts == 1 ? 0 : CEIL_DIV(d1, tasks_per_item2),
                 OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,

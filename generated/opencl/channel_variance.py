@@ -81,7 +81,7 @@ def plan(call):
         if inputs == 0:
             narrow = reach <= narrow_limit
             call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-            tasks_per_item = max(ceil_div(d1, units * 16), 16384)
+            tasks_per_item = max(ceil_div(d1, 256), 16384)
             call.launch(
                 CPU_IDENTITY_I32 if narrow else CPU_IDENTITY_I64,
                 ceil_div(d1, tasks_per_item),
@@ -96,7 +96,7 @@ def plan(call):
             call.variant = "few_i32" if narrow else "few_i64"
             chunks = ceil_div(d1, 1024)
             worthwhile_tasks = ceil_div(16384, max(min(d1, 1024) * inputs, 1))
-            tasks_per_item = max(ceil_div(chunks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(chunks, 256), worthwhile_tasks)
             streaming = d1 * 4 >= 8388608
             call.launch(
                 CPU_FEW_I32 if narrow else CPU_FEW_I64,
@@ -108,11 +108,11 @@ def plan(call):
 
         # Vectors run across neighbouring outputs.
         if d1 >= 8 and run < 16:
-            core_columns = ceil_div(ceil_div(d1, units), 16) * 16
+            core_columns = ceil_div(ceil_div(d1, 64), 16) * 16
             fair_columns = 4096 if inputs * d1 >= 2097152 and inputs >= 256 else core_columns
             columns = max(min(fair_columns, 4096), 256)
             tiles = ceil_div(d1, columns)
-            wanted_parts = ceil_div(units * 4, tiles)
+            wanted_parts = ceil_div(256, tiles)
             parts = max(min(wanted_parts, inputs * columns // 262144), 1)
             part_size = ceil_div(ceil_div(inputs, parts), 32) * 32
             partials = parts * d1 if parts > 1 else 0
@@ -127,7 +127,7 @@ def plan(call):
             part_unit_array = call.scratch(partials, 4)
             tasks = tiles * parts
             worthwhile_tasks = ceil_div(16384, max(inputs // parts * columns, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             call.launch(
                 CPU_ACROSS_I32 if narrow else CPU_ACROSS_I64,
                 ceil_div(tasks, tasks_per_item),
@@ -137,7 +137,7 @@ def plan(call):
                         x_rows_stride, run),
             )
             worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-            tasks_per_item2 = max(ceil_div(d1, units * 16), worthwhile_tasks2)
+            tasks_per_item2 = max(ceil_div(d1, 256), worthwhile_tasks2)
             call.launch(
                 CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
                 0 if parts == 1 else ceil_div(d1, tasks_per_item2),
@@ -148,7 +148,7 @@ def plan(call):
             return
 
         # Vectors run along each output's inputs.
-        wanted_parts = ceil_div(units * 4, d1)
+        wanted_parts = ceil_div(256, d1)
         parts = max(min(wanted_parts, inputs // 262144), 1)
         part_size = ceil_div(ceil_div(inputs, parts), 32) * 32
         partials = parts * d1 if parts > 1 else 0
@@ -163,7 +163,7 @@ def plan(call):
         part_unit_array = call.scratch(partials, 4)
         tasks = d1 * parts
         worthwhile_tasks = ceil_div(16384, max(inputs // parts, 1))
-        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
         call.launch(
             CPU_ALONG_I32 if narrow else CPU_ALONG_I64,
             ceil_div(tasks, tasks_per_item),
@@ -172,7 +172,7 @@ def plan(call):
             (inputs, d1, part_size, parts, run, tasks, tasks_per_item, x_rows_stride),
         )
         worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-        tasks_per_item2 = max(ceil_div(d1, units * 16), worthwhile_tasks2)
+        tasks_per_item2 = max(ceil_div(d1, 256), worthwhile_tasks2)
         call.launch(
             CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
             0 if parts == 1 else ceil_div(d1, tasks_per_item2),

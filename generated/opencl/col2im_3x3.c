@@ -49,7 +49,6 @@ static int plan(opsmith_call *call)
     const int64_t height_ = call->values[0];
     const int64_t width_ = call->values[1];
     const int64_t channels_ = call->shapes[COLUMNS].extents[1] / 9;
-    const int64_t units = call->units;
     const int64_t narrow_limit = call->narrow_limit;
     if (height_ < 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "height must be at least 0, not %" PRId64,
@@ -95,7 +94,7 @@ static int plan(opsmith_call *call)
         const int64_t chunks = CEIL_DIV(width_, 2048);
         const int64_t tasks = PRODUCT(planes, height_, chunks);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(LEAST(width_, 2048), 9), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
         const int64_t streaming = PRODUCT(planes, windows, 4) >= 8388608;
         opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
                 CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(COLUMNS, IMAGE),

@@ -45,7 +45,6 @@ def plan(call):
     height_ = call.integer("height")
     width_ = call.integer("width")
     channels_ = call.shapes[COLUMNS][1] // 9
-    units = call.units
     narrow_limit = call.narrow_limit
     if height_ < 0:
         raise ValueError(f"height must be at least 0, not {height_}")
@@ -79,7 +78,7 @@ def plan(call):
         chunks = ceil_div(width_, 2048)
         tasks = planes * height_ * chunks
         worthwhile_tasks = ceil_div(16384, max(min(width_, 2048) * 9, 1))
-        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
         streaming = planes * windows * 4 >= 8388608
         call.launch(
             CPU_ROWS_I32 if narrow else CPU_ROWS_I64,

@@ -78,7 +78,6 @@ static int plan(opsmith_call *call)
     const int64_t width_ = call->values[11];
     const int64_t taps = PRODUCT(kernel_h_, kernel_w_);
     const int64_t channels_ = call->shapes[COLUMNS].extents[1] / MOST(taps, 1);
-    const int64_t units = call->units;
     const int64_t narrow_limit = call->narrow_limit;
     if (!(kernel_h_ >= 1 && kernel_h_ <= 281474976710656)) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
@@ -196,8 +195,7 @@ static int plan(opsmith_call *call)
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(width_, chunk_size),
                     CEIL_DIV(taps, stride_w_)), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t window_step_x = DIV(dilation_w_, opsmith_gcd(stride_w_, dilation_w_));
             const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
             const int64_t inverse_x = opsmith_inverse(window_step_x, tap_step_x);
@@ -221,7 +219,7 @@ static int plan(opsmith_call *call)
         const int64_t reach = MOST(largest_tensor, window_reach, 4096);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
-        const int64_t tasks_per_item = MOST(CEIL_DIV(count, PRODUCT(units, 16)), 4096);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(count, 256), 4096);
         const int64_t window_step_x = DIV(dilation_w_, opsmith_gcd(stride_w_, dilation_w_));
         const int64_t tap_step_x = DIV(stride_w_, opsmith_gcd(stride_w_, dilation_w_));
         const int64_t inverse_x = opsmith_inverse(window_step_x, tap_step_x);

@@ -83,7 +83,6 @@ def plan(call):
     width_ = call.integer("width")
     taps = kernel_h_ * kernel_w_
     channels_ = call.shapes[COLUMNS][1] // max(taps, 1)
-    units = call.units
     narrow_limit = call.narrow_limit
     if not (kernel_h_ >= 1 and kernel_h_ <= 281474976710656):
         raise ValueError(f"kernel_h must be at least 1 and at most 2^48, not {kernel_h_}")
@@ -164,7 +163,7 @@ def plan(call):
             worthwhile_tasks = (
                 ceil_div(16384, max(min(width_, chunk_size) * ceil_div(taps, stride_w_), 1))
             )
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             window_step_x = dilation_w_ // gcd(stride_w_, dilation_w_)
             tap_step_x = stride_w_ // gcd(stride_w_, dilation_w_)
             inverse_x = inverse(window_step_x, tap_step_x)
@@ -190,7 +189,7 @@ def plan(call):
         reach = max(largest_tensor, window_reach, 4096)
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
-        tasks_per_item = max(ceil_div(count, units * 16), 4096)
+        tasks_per_item = max(ceil_div(count, 256), 4096)
         window_step_x = dilation_w_ // gcd(stride_w_, dilation_w_)
         tap_step_x = stride_w_ // gcd(stride_w_, dilation_w_)
         inverse_x = inverse(window_step_x, tap_step_x)

@@ -62,7 +62,6 @@ static int plan(opsmith_call *call)
         return opsmith_wrong_rank(call, WEIGHTS, 4);
     }
     const int64_t filters_ = call->shapes[WEIGHTS].extents[0];
-    const int64_t units = call->units;
     const int64_t narrow_limit = call->narrow_limit;
     if (height_ <= 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
@@ -113,7 +112,7 @@ static int plan(opsmith_call *call)
                     CEIL_DIV(CEIL_DIV(all_windows, 6), most_ways)), 6);
             const int64_t window_tiles = CEIL_DIV(all_windows, tile_windows);
             const int64_t dot_blocks = CEIL_DIV(filters_, 2);
-            const int64_t wanted_chunks = CEIL_DIV(PRODUCT(units, 2), window_tiles);
+            const int64_t wanted_chunks = CEIL_DIV(128, window_tiles);
             const int64_t chunk_size =
                     PRODUCT(CEIL_DIV(dot_blocks,
                     MOST(LEAST(DIV(dot_blocks, 4), wanted_chunks), 1)), 2);
@@ -121,8 +120,7 @@ static int plan(opsmith_call *call)
             const int64_t tasks = PRODUCT(window_tiles, chunks);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(DIV(PRODUCT(tile_windows, chunk_size, channels_), 6), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_DOTS_I32 : CPU_DOTS_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
                     OPSMITH_SIZES(all_windows, chunk_size, chunks, filters_, channels_,
@@ -140,7 +138,7 @@ static int plan(opsmith_call *call)
             const int64_t spans = CEIL_DIV(merged_points, PRODUCT(tile_width, 8));
             const int64_t tiles = PRODUCT(batch_, spans);
             const int64_t blocks2 = CEIL_DIV(filters_, 4);
-            const int64_t fair_blocks = CEIL_DIV(blocks2, CEIL_DIV(PRODUCT(units, 4), tiles));
+            const int64_t fair_blocks = CEIL_DIV(blocks2, CEIL_DIV(256, tiles));
             const int64_t most_blocks = MOST(LEAST(fair_blocks, 31), 4);
             const int64_t chunk_size =
                     PRODUCT(CEIL_DIV(blocks2, CEIL_DIV(blocks2, most_blocks)), 4);
@@ -148,8 +146,7 @@ static int plan(opsmith_call *call)
             const int64_t tasks = PRODUCT(tiles, chunks);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(tile_width, chunk_size, channels_), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t pitch = PRODUCT(tile_width, 8);
             const int64_t most_slices = MOST(LEAST(DIV(16384, pitch), 2048), 1);
             const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
@@ -166,8 +163,7 @@ static int plan(opsmith_call *call)
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(channels_, 1));
-        const int64_t tasks_per_item =
-                MOST(CEIL_DIV(operand0_count, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(operand0_count, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
                 CEIL_DIV(operand0_count, tasks_per_item),
                 OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),

@@ -52,7 +52,6 @@ def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(X, rank=4)
     filters_, _, _, _ = call.extents(WEIGHTS, rank=4)
-    units = call.units
     narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
@@ -94,12 +93,12 @@ def plan(call):
             )
             window_tiles = ceil_div(all_windows, tile_windows)
             dot_blocks = ceil_div(filters_, 2)
-            wanted_chunks = ceil_div(units * 2, window_tiles)
+            wanted_chunks = ceil_div(128, window_tiles)
             chunk_size = ceil_div(dot_blocks, max(min(dot_blocks // 4, wanted_chunks), 1)) * 2
             chunks = ceil_div(filters_, chunk_size)
             tasks = window_tiles * chunks
             worthwhile_tasks = ceil_div(16384, max(tile_windows * chunk_size * channels_ // 6, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             call.launch(
                 CPU_DOTS_I32 if narrow else CPU_DOTS_I64,
                 ceil_div(tasks, tasks_per_item),
@@ -119,13 +118,13 @@ def plan(call):
             spans = ceil_div(merged_points, tile_width * 8)
             tiles = batch_ * spans
             blocks2 = ceil_div(filters_, 4)
-            fair_blocks = ceil_div(blocks2, ceil_div(units * 4, tiles))
+            fair_blocks = ceil_div(blocks2, ceil_div(256, tiles))
             most_blocks = max(min(fair_blocks, 31), 4)
             chunk_size = ceil_div(blocks2, ceil_div(blocks2, most_blocks)) * 4
             chunks = ceil_div(filters_, chunk_size)
             tasks = tiles * chunks
             worthwhile_tasks = ceil_div(16384, max(tile_width * chunk_size * channels_, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             pitch = tile_width * 8
             most_slices = max(min(16384 // pitch, 2048), 1)
             slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
@@ -144,7 +143,7 @@ def plan(call):
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         worthwhile_tasks = ceil_div(16384, max(channels_, 1))
-        tasks_per_item = max(ceil_div(operand0_count, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(operand0_count, 256), worthwhile_tasks)
         call.launch(
             CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
             ceil_div(operand0_count, tasks_per_item),

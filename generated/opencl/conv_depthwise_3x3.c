@@ -49,7 +49,6 @@ static int plan(opsmith_call *call)
     const int64_t channels_ = call->shapes[X].extents[1];
     const int64_t height_ = call->shapes[X].extents[2];
     const int64_t width_ = call->shapes[X].extents[3];
-    const int64_t units = call->units;
     const int64_t narrow_limit = call->narrow_limit;
     if (channels_ < 1) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
@@ -104,8 +103,7 @@ static int plan(opsmith_call *call)
             const int64_t tiles = PRODUCT(batch_, channels_, bands);
             const int64_t tile_vectors = PRODUCT(tile_rows, row_vectors);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(tile_vectors, 9), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tiles, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_DEPTHWISE_I32 : CPU_DEPTHWISE_I64,
                     CEIL_DIV(tiles, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, OUT),
                     OPSMITH_SIZES(bands, channels_, height_, line_size, pitch, row_vectors,
@@ -129,7 +127,7 @@ static int plan(opsmith_call *call)
         const int64_t tiles = PRODUCT(batch_, channels_, bands, spans);
         const int64_t tile_vectors = PRODUCT(tile_rows2, tile_width);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(tile_vectors, 9), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tiles, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                 CEIL_DIV(tiles, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, OUT),
                 OPSMITH_SIZES(bands, channels_, height_, line_size2, pitch2, spans, streaming,

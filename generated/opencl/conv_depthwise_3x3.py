@@ -43,7 +43,6 @@ FALLBACK_POINTS_I64 = Function("conv_depthwise_3x3_fallback_points_i64", 32, 64)
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(X, rank=4)
-    units = call.units
     narrow_limit = call.narrow_limit
     if channels_ < 1:
         raise ValueError(f"channels must be at least 1, not {channels_}")
@@ -88,7 +87,7 @@ def plan(call):
             tiles = batch_ * channels_ * bands
             tile_vectors = tile_rows * row_vectors
             worthwhile_tasks = ceil_div(16384, max(tile_vectors * 9, 1))
-            tasks_per_item = max(ceil_div(tiles, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tiles, 256), worthwhile_tasks)
             call.launch(
                 CPU_DEPTHWISE_I32 if narrow else CPU_DEPTHWISE_I64,
                 ceil_div(tiles, tasks_per_item),
@@ -115,7 +114,7 @@ def plan(call):
         tiles = batch_ * channels_ * bands * spans
         tile_vectors = tile_rows2 * tile_width
         worthwhile_tasks = ceil_div(16384, max(tile_vectors * 9, 1))
-        tasks_per_item = max(ceil_div(tiles, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tiles, 256), worthwhile_tasks)
         call.launch(
             CPU_TILES_I32 if narrow else CPU_TILES_I64,
             ceil_div(tiles, tasks_per_item),

@@ -58,7 +58,6 @@ static int plan(opsmith_call *call)
         return opsmith_wrong_rank(call, WEIGHTS, 4);
     }
     const int64_t filters_ = call->shapes[WEIGHTS].extents[1];
-    const int64_t units = call->units;
     const int64_t narrow_limit = call->narrow_limit;
     if (height_ <= 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
@@ -118,7 +117,7 @@ static int plan(opsmith_call *call)
             const int64_t spans = CEIL_DIV(windows_x, PRODUCT(tile_width, 8));
             const int64_t tiles = PRODUCT(batch_, bands, spans);
             const int64_t blocks2 = CEIL_DIV(filters_, 4);
-            const int64_t fair_blocks = CEIL_DIV(blocks2, CEIL_DIV(PRODUCT(units, 4), tiles));
+            const int64_t fair_blocks = CEIL_DIV(blocks2, CEIL_DIV(256, tiles));
             const int64_t most_blocks = MOST(LEAST(fair_blocks, 15), 4);
             const int64_t chunk_size =
                     PRODUCT(CEIL_DIV(blocks2, CEIL_DIV(blocks2, most_blocks)), 4);
@@ -127,8 +126,7 @@ static int plan(opsmith_call *call)
             const int64_t tile_vectors = PRODUCT(tile_rows, tile_width);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(tile_vectors, chunk_size, channels_, 2), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t points = PRODUCT(height_, width_);
             const int64_t slice_size = PRODUCT(tile_rows, pitch);
             const int64_t most_slices = MOST(LEAST(DIV(16384, slice_size), 1024), 1);
@@ -149,8 +147,7 @@ static int plan(opsmith_call *call)
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(channels_, 1));
-        const int64_t tasks_per_item =
-                MOST(CEIL_DIV(out_count, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(out_count, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
                 CEIL_DIV(out_count, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
                 OPSMITH_SIZES(filters_, height_, channels_, full_x, full_y, out_count,

@@ -50,7 +50,6 @@ def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(X, rank=4)
     _, filters_, _, _ = call.extents(WEIGHTS, rank=4)
-    units = call.units
     narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
@@ -101,14 +100,14 @@ def plan(call):
             spans = ceil_div(windows_x, tile_width * 8)
             tiles = batch_ * bands * spans
             blocks2 = ceil_div(filters_, 4)
-            fair_blocks = ceil_div(blocks2, ceil_div(units * 4, tiles))
+            fair_blocks = ceil_div(blocks2, ceil_div(256, tiles))
             most_blocks = max(min(fair_blocks, 15), 4)
             chunk_size = ceil_div(blocks2, ceil_div(blocks2, most_blocks)) * 4
             chunks = ceil_div(filters_, chunk_size)
             tasks = tiles * chunks * 2
             tile_vectors = tile_rows * tile_width
             worthwhile_tasks = ceil_div(16384, max(tile_vectors * chunk_size * channels_ * 2, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             points = height_ * width_
             slice_size = tile_rows * pitch
             most_slices = max(min(16384 // slice_size, 1024), 1)
@@ -132,7 +131,7 @@ def plan(call):
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         worthwhile_tasks = ceil_div(16384, max(channels_, 1))
-        tasks_per_item = max(ceil_div(out_count, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(out_count, 256), worthwhile_tasks)
         call.launch(
             CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
             ceil_div(out_count, tasks_per_item),

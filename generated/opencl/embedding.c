@@ -54,7 +54,6 @@ static int plan(opsmith_call *call)
         return opsmith_wrong_rank(call, INDICES, 1);
     }
     const int64_t tokens_ = call->shapes[INDICES].extents[0];
-    const int64_t units = call->units;
     const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     call->shapes[OUT] = OPSMITH_SHAPE(2, tokens_, features_);
@@ -76,8 +75,7 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "short_slices_i32" : "short_slices_i64";
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(features_, 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tokens_, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tokens_, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_SHORT_SLICES_I32 : CPU_SHORT_SLICES_I64,
                     CEIL_DIV(tokens_, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
@@ -89,8 +87,7 @@ static int plan(opsmith_call *call)
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "slices_i32" : "slices_i64";
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(features_, 1));
-        const int64_t tasks_per_item =
-                MOST(CEIL_DIV(tokens_, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tokens_, 256), worthwhile_tasks);
         const int64_t is_large = PRODUCT(tokens_, features_, 2) >= 8388608;
         const int64_t streaming = is_large && PRODUCT(features_, 2) >= 512;
         opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,

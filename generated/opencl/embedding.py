@@ -47,7 +47,6 @@ def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     vocabulary_, features_ = call.extents(DATA, rank=2)
     tokens_, = call.extents(INDICES, rank=1)
-    units = call.units
     aligned = call.aligned
     narrow_limit = call.narrow_limit
     call.output((tokens_, features_))
@@ -69,7 +68,7 @@ def plan(call):
             narrow = reach <= narrow_limit
             call.variant = "short_slices_i32" if narrow else "short_slices_i64"
             worthwhile_tasks = ceil_div(16384, max(features_, 1))
-            tasks_per_item = max(ceil_div(tokens_, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tokens_, 256), worthwhile_tasks)
             call.launch(
                 CPU_SHORT_SLICES_I32 if narrow else CPU_SHORT_SLICES_I64,
                 ceil_div(tokens_, tasks_per_item),
@@ -82,7 +81,7 @@ def plan(call):
         narrow = reach <= narrow_limit
         call.variant = "slices_i32" if narrow else "slices_i64"
         worthwhile_tasks = ceil_div(16384, max(features_, 1))
-        tasks_per_item = max(ceil_div(tokens_, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tokens_, 256), worthwhile_tasks)
         is_large = tokens_ * features_ * 2 >= 8388608
         streaming = is_large and features_ * 2 >= 512
         call.launch(

@@ -80,7 +80,6 @@ static int plan(opsmith_call *call)
     }
     const int64_t entries_ = call->shapes[INDICES].extents[0];
     const int64_t segments_ = call->shapes[OFFSETS].extents[0] - 1;
-    const int64_t units = call->units;
     const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     if (segments_ < 0) {
@@ -119,7 +118,7 @@ static int plan(opsmith_call *call)
 
         /* A row fills vectors of 8. */
         const int64_t work = SUM(segments_, entries_);
-        const int64_t part_size = MOST(CEIL_DIV(work, PRODUCT(units, 16)), 125);
+        const int64_t part_size = MOST(CEIL_DIV(work, 256), 125);
         const int64_t pieces2 = DIV(entries_, 1024);
         const int64_t partials2 = PRODUCT(pieces2, 128);
         const int64_t reach =
@@ -130,7 +129,7 @@ static int plan(opsmith_call *call)
         const int holders_array = opsmith_scratch(call, pieces2, narrow ? 4 : 8);
         const int part_total_array = opsmith_scratch(call, partials2, 4);
         const int part_carry_array = opsmith_scratch(call, partials2, 4);
-        const int64_t tasks_per_item = MOST(CEIL_DIV(pieces2, PRODUCT(units, 16)), 2);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(pieces2, 256), 2);
         opsmith_add_launch(call, narrow ? CPU_VECTORS_PIECES_I32 : CPU_VECTORS_PIECES_I64,
                 CEIL_DIV(pieces2, tasks_per_item),
                 OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
@@ -139,7 +138,7 @@ static int plan(opsmith_call *call)
         const int64_t parts = CEIL_DIV(work, part_size);
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(PRODUCT(LEAST(part_size, work), 132), 1));
-        const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_VECTORS_I32 : CPU_VECTORS_I64,
                 CEIL_DIV(parts, tasks_per_item2),
                 OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,

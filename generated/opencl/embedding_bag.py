@@ -63,7 +63,6 @@ def plan(call):
     _, = call.extents(OFFSETS, rank=1)
     entries_, = call.extents(INDICES, rank=1)
     segments_ = call.shapes[OFFSETS][0] - 1
-    units = call.units
     aligned = call.aligned
     narrow_limit = call.narrow_limit
     if segments_ < 0:
@@ -93,7 +92,7 @@ def plan(call):
 
         # A row fills vectors of 8.
         work = segments_ + entries_
-        part_size = max(ceil_div(work, units * 16), 125)
+        part_size = max(ceil_div(work, 256), 125)
         pieces2 = entries_ // 1024
         partials2 = pieces2 * 128
         reach = (
@@ -105,7 +104,7 @@ def plan(call):
         holders_array = call.scratch(pieces2, 4 if narrow else 8)
         part_total_array = call.scratch(partials2, 4)
         part_carry_array = call.scratch(partials2, 4)
-        tasks_per_item = max(ceil_div(pieces2, units * 16), 2)
+        tasks_per_item = max(ceil_div(pieces2, 256), 2)
         call.launch(
             CPU_VECTORS_PIECES_I32 if narrow else CPU_VECTORS_PIECES_I64,
             ceil_div(pieces2, tasks_per_item),
@@ -115,7 +114,7 @@ def plan(call):
         )
         parts = ceil_div(work, part_size)
         worthwhile_tasks = ceil_div(16384, max(min(part_size, work) * 132, 1))
-        tasks_per_item2 = max(ceil_div(parts, units * 16), worthwhile_tasks)
+        tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
         call.launch(
             CPU_VECTORS_I32 if narrow else CPU_VECTORS_I64,
             ceil_div(parts, tasks_per_item2),

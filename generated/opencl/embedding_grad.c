@@ -116,7 +116,6 @@ static int plan(opsmith_call *call)
     const int64_t tokens_ = call->shapes[GRAD].extents[0];
     const int64_t features_ = call->shapes[GRAD].extents[1];
     const int64_t vocabulary_ = call->values[0];
-    const int64_t units = call->units;
     const int64_t narrow_limit = call->narrow_limit;
     if (vocabulary_ < 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
@@ -144,7 +143,7 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
             const int64_t tasks = CEIL_DIV(whole, 16384);
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 1);
             opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
                     OPSMITH_SIZES(tasks, tasks_per_item, whole));
@@ -155,7 +154,7 @@ static int plan(opsmith_call *call)
         if (vocabulary_ > 0 && tokens_ >= MOST(PRODUCT(vocabulary_, 8), 512)
                 && PRODUCT(vocabulary_, features_) <= 262144) {
             const int64_t most_parts = DIV(tokens_, MOST(PRODUCT(vocabulary_, 4), 1));
-            const int64_t parts = MOST(LEAST(units, most_parts), 1);
+            const int64_t parts = MOST(LEAST(most_parts, 64), 1);
             const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(vocabulary_, features_), 64), 64);
             const int64_t reach =
                     MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096),
@@ -165,8 +164,7 @@ static int plan(opsmith_call *call)
             const int totals_array = opsmith_scratch(call, PRODUCT(parts, table_pitch), 4);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(tokens_, parts), features_), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(parts, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(tokens_, parts);
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
                     CEIL_DIV(parts, tasks_per_item),
@@ -174,8 +172,7 @@ static int plan(opsmith_call *call)
                     OPSMITH_SIZES(features_, vocabulary_, part_size, tokens_, table_pitch, parts,
                     tasks_per_item));
             const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(features_, parts), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(vocabulary_, PRODUCT(units, 16)), worthwhile_tasks2);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(vocabulary_, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
                     CEIL_DIV(vocabulary_, tasks_per_item2), OPSMITH_BUFFERS(totals_array, OUT),
                     OPSMITH_SIZES(features_, parts, table_pitch, vocabulary_, tasks_per_item2));
@@ -191,8 +188,8 @@ static int plan(opsmith_call *call)
             call->variant = narrow ? "linked_i32" : "linked_i64";
             const int heads_array = opsmith_scratch(call, vocabulary_, narrow ? 4 : 8);
             const int links_array = opsmith_scratch(call, tokens_, narrow ? 4 : 8);
-            const int64_t parts = MOST(LEAST(DIV(tokens_, 65536), units), 1);
-            const int64_t tasks_per_item = MOST(CEIL_DIV(parts, PRODUCT(units, 16)), 1);
+            const int64_t parts = MOST(LEAST(DIV(tokens_, 65536), 64), 1);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(parts, 256), 1);
             const int64_t part_rows = CEIL_DIV(vocabulary_, parts);
             opsmith_add_launch(call, narrow ? CPU_LINK_I32 : CPU_LINK_I64,
                     CEIL_DIV(parts, tasks_per_item),
@@ -203,8 +200,7 @@ static int plan(opsmith_call *call)
             const int64_t chain_length = CEIL_DIV(tokens_, MOST(vocabulary_, 1));
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(features_, 8192), chain_length), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t is_large = PRODUCT(vocabulary_, features_, 2) >= 8388608;
             const int64_t streaming = is_large && PRODUCT(features_, 2) >= 512;
             opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
@@ -218,7 +214,7 @@ static int plan(opsmith_call *call)
         /* Any size: each work-item owns a range of destinations. */
         const int64_t columns = MOST(LEAST(features_, 256), 1);
         const int64_t tiles = CEIL_DIV(features_, columns);
-        const int64_t wanted_parts = CEIL_DIV(units, MOST(tiles, 1));
+        const int64_t wanted_parts = CEIL_DIV(64, MOST(tiles, 1));
         const int64_t most_parts = DIV(PRODUCT(SUM(tokens_, vocabulary_), columns), 32768);
         const int64_t parts = MOST(LEAST(wanted_parts, most_parts), 1);
         const int64_t tasks = PRODUCT(tiles, parts);
@@ -230,7 +226,7 @@ static int plan(opsmith_call *call)
         const int totals_array = opsmith_scratch(call, whole, 4);
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(PRODUCT(SUM(tokens_, DIV(vocabulary_, parts)), columns), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
         const int64_t part_rows = CEIL_DIV(vocabulary_, parts);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
                 CEIL_DIV(tasks, tasks_per_item),

@@ -79,7 +79,6 @@ def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     tokens_, features_ = call.extents(GRAD, rank=2)
     vocabulary_ = call.integer("vocabulary")
-    units = call.units
     narrow_limit = call.narrow_limit
     if vocabulary_ < 0:
         raise ValueError(f"vocabulary must be at least 0, not {vocabulary_}")
@@ -102,7 +101,7 @@ def plan(call):
             narrow = reach <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
             tasks = ceil_div(whole, 16384)
-            tasks_per_item = max(ceil_div(tasks, units * 16), 1)
+            tasks_per_item = max(ceil_div(tasks, 256), 1)
             call.launch(
                 CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
                 ceil_div(tasks, tasks_per_item),
@@ -117,7 +116,7 @@ def plan(call):
                     and vocabulary_ * features_ <= 262144
         ):
             most_parts = tokens_ // max(vocabulary_ * 4, 1)
-            parts = max(min(units, most_parts), 1)
+            parts = max(min(most_parts, 64), 1)
             table_pitch = ceil_div(vocabulary_ * features_, 64) * 64
             reach = (
                 max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096,
@@ -127,7 +126,7 @@ def plan(call):
             call.variant = "split_i32" if narrow else "split_i64"
             totals_array = call.scratch(parts * table_pitch, 4)
             worthwhile_tasks = ceil_div(16384, max(tokens_ // parts * features_, 1))
-            tasks_per_item = max(ceil_div(parts, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(parts, 256), worthwhile_tasks)
             part_size = ceil_div(tokens_, parts)
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
@@ -136,7 +135,7 @@ def plan(call):
                 (features_, vocabulary_, part_size, tokens_, table_pitch, parts, tasks_per_item),
             )
             worthwhile_tasks2 = ceil_div(16384, max(features_ * parts, 1))
-            tasks_per_item2 = max(ceil_div(vocabulary_, units * 16), worthwhile_tasks2)
+            tasks_per_item2 = max(ceil_div(vocabulary_, 256), worthwhile_tasks2)
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
                 ceil_div(vocabulary_, tasks_per_item2),
@@ -155,8 +154,8 @@ def plan(call):
             call.variant = "linked_i32" if narrow else "linked_i64"
             heads_array = call.scratch(vocabulary_, 4 if narrow else 8)
             links_array = call.scratch(tokens_, 4 if narrow else 8)
-            parts = max(min(tokens_ // 65536, units), 1)
-            tasks_per_item = max(ceil_div(parts, units * 16), 1)
+            parts = max(min(tokens_ // 65536, 64), 1)
+            tasks_per_item = max(ceil_div(parts, 256), 1)
             part_rows = ceil_div(vocabulary_, parts)
             call.launch(
                 CPU_LINK_I32 if narrow else CPU_LINK_I64,
@@ -168,7 +167,7 @@ def plan(call):
             tasks = vocabulary_ * chunks
             chain_length = ceil_div(tokens_, max(vocabulary_, 1))
             worthwhile_tasks = ceil_div(16384, max(min(features_, 8192) * chain_length, 1))
-            tasks_per_item2 = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item2 = max(ceil_div(tasks, 256), worthwhile_tasks)
             is_large = vocabulary_ * features_ * 2 >= 8388608
             streaming = is_large and features_ * 2 >= 512
             call.launch(
@@ -182,7 +181,7 @@ def plan(call):
         # Any size: each work-item owns a range of destinations.
         columns = max(min(features_, 256), 1)
         tiles = ceil_div(features_, columns)
-        wanted_parts = ceil_div(units, max(tiles, 1))
+        wanted_parts = ceil_div(64, max(tiles, 1))
         most_parts = (tokens_ + vocabulary_) * columns // 32768
         parts = max(min(wanted_parts, most_parts), 1)
         tasks = tiles * parts
@@ -193,7 +192,7 @@ def plan(call):
         call.variant = "ranges_i32" if narrow else "ranges_i64"
         totals_array = call.scratch(whole, 4)
         worthwhile_tasks = ceil_div(16384, max((tokens_ + vocabulary_ // parts) * columns, 1))
-        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
         part_rows = ceil_div(vocabulary_, parts)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,

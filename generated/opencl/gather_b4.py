@@ -66,7 +66,6 @@ def plan(call):
     data_shape = call.shapes[DATA]
     indices_shape = call.shapes[INDICES]
     axis_ = call.integer("axis")
-    units = call.units
     aligned = call.aligned
     narrow_limit = call.narrow_limit
     if rank_of(data_shape) > 6:
@@ -111,7 +110,7 @@ def plan(call):
             narrow = reach <= narrow_limit
             call.variant = "short_rows_last_i32" if narrow else "short_rows_last_i64"
             worthwhile_tasks = ceil_div(16384, max(positions * 2, 1))
-            tasks_per_item = max(ceil_div(outer, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(outer, 256), worthwhile_tasks)
             call.launch(
                 CPU_SHORT_ROWS_LAST_I32 if narrow else CPU_SHORT_ROWS_LAST_I64,
                 ceil_div(outer, tasks_per_item),
@@ -129,7 +128,7 @@ def plan(call):
             row_bytes = length * 4
             read_cost = 1 if row_bytes <= positions * 64 and positions <= 4096 else 8
             worthwhile_tasks = ceil_div(16384, max(min(positions, 4096) * read_cost, 1))
-            tasks_per_item = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks2, 256), worthwhile_tasks)
             fetch_elements = outer > 2 and positions <= 256 and row_bytes > positions * 256
             fetch_rows = row_bytes <= positions * 64 and positions <= 4096
             streaming = is_large and positions * 4 >= 512
@@ -147,7 +146,7 @@ def plan(call):
             narrow = reach2 <= narrow_limit
             call.variant = "short_slices_i32" if narrow else "short_slices_i64"
             worthwhile_tasks = ceil_div(16384, max(row_size, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             call.launch(
                 CPU_SHORT_SLICES_I32 if narrow else CPU_SHORT_SLICES_I64,
                 ceil_div(tasks, tasks_per_item),
@@ -160,7 +159,7 @@ def plan(call):
         narrow = reach2 <= narrow_limit
         call.variant = "slices_i32" if narrow else "slices_i64"
         worthwhile_tasks = ceil_div(16384, max(row_size, 1))
-        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
         streaming = is_large and row_size * 4 >= 512
         call.launch(
             CPU_SLICES_I32 if narrow else CPU_SLICES_I64,

@@ -72,7 +72,6 @@ static int plan(opsmith_call *call)
     const opsmith_shape data_shape = call->shapes[DATA];
     const opsmith_shape indices_shape = call->shapes[INDICES];
     const int64_t axis_ = call->values[0];
-    const int64_t units = call->units;
     const int64_t narrow_limit = call->narrow_limit;
     if (opsmith_rank_of(data_shape) > 6) {
         return opsmith_refuse(call, OPSMITH_ERROR_RANK,
@@ -200,8 +199,7 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "short_rows_last_i32" : "short_rows_last_i64";
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(positions, 2), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(outer, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(outer, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_SHORT_ROWS_LAST_I32 : CPU_SHORT_ROWS_LAST_I64,
                     CEIL_DIV(outer, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
@@ -220,8 +218,7 @@ static int plan(opsmith_call *call)
                     ? 1 : 8;
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(positions, 4096), read_cost), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t fetch_elements = outer > 2 && positions <= 256
                     && row_bytes > PRODUCT(positions, 256);
             const int64_t fetch_rows = row_bytes <= PRODUCT(positions, 64) && positions <= 4096;
@@ -250,8 +247,7 @@ static int plan(opsmith_call *call)
             const int64_t tasks = PRODUCT(outer, tiles, chunks);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(positions, chunk_size), columns), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t streaming = is_large && PRODUCT(out_positions_stride, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     CEIL_DIV(tasks, tasks_per_item),
@@ -270,8 +266,7 @@ static int plan(opsmith_call *call)
             call->variant = narrow ? "columns_i32" : "columns_i64";
             const int64_t tasks = PRODUCT(outer, positions);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(out_positions_stride, 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_COLUMNS_I32 : CPU_COLUMNS_I64,
                     CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
@@ -286,7 +281,7 @@ static int plan(opsmith_call *call)
         call->variant = narrow ? "columns_general_i32" : "columns_general_i64";
         const int64_t tasks = PRODUCT(outer5, positions);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(inner, 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_COLUMNS_GENERAL_I32 : CPU_COLUMNS_GENERAL_I64,
                 CEIL_DIV(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),

@@ -78,7 +78,6 @@ def plan(call):
     data_shape = call.shapes[DATA]
     indices_shape = call.shapes[INDICES]
     axis_ = call.integer("axis")
-    units = call.units
     narrow_limit = call.narrow_limit
     if rank_of(data_shape) > 6:
         raise ValueError(f"data has rank {rank_of(data_shape)}, but max_rank is 6")
@@ -167,7 +166,7 @@ def plan(call):
             narrow = reach <= narrow_limit
             call.variant = "short_rows_last_i32" if narrow else "short_rows_last_i64"
             worthwhile_tasks = ceil_div(16384, max(positions * 2, 1))
-            tasks_per_item = max(ceil_div(outer, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(outer, 256), worthwhile_tasks)
             call.launch(
                 CPU_SHORT_ROWS_LAST_I32 if narrow else CPU_SHORT_ROWS_LAST_I64,
                 ceil_div(outer, tasks_per_item),
@@ -185,7 +184,7 @@ def plan(call):
             row_bytes = length * 4
             read_cost = 1 if row_bytes <= positions * 64 and positions <= 4096 else 8
             worthwhile_tasks = ceil_div(16384, max(min(positions, 4096) * read_cost, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             fetch_elements = outer > 2 and positions <= 256 and row_bytes > positions * 256
             fetch_rows = row_bytes <= positions * 64 and positions <= 4096
             streaming = is_large and positions * 4 >= 512
@@ -214,7 +213,7 @@ def plan(call):
             chunks = ceil_div(positions, chunk_size)
             tasks = outer * tiles * chunks
             worthwhile_tasks = ceil_div(16384, max(min(positions, chunk_size) * columns, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             streaming = is_large and out_positions_stride * 4 >= 512
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
@@ -235,7 +234,7 @@ def plan(call):
             call.variant = "columns_i32" if narrow else "columns_i64"
             tasks = outer * positions
             worthwhile_tasks = ceil_div(16384, max(out_positions_stride, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             call.launch(
                 CPU_COLUMNS_I32 if narrow else CPU_COLUMNS_I64,
                 ceil_div(tasks, tasks_per_item),
@@ -251,7 +250,7 @@ def plan(call):
         call.variant = "columns_general_i32" if narrow else "columns_general_i64"
         tasks = outer5 * positions
         worthwhile_tasks = ceil_div(16384, max(inner, 1))
-        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
         call.launch(
             CPU_COLUMNS_GENERAL_I32 if narrow else CPU_COLUMNS_GENERAL_I64,
             ceil_div(tasks, tasks_per_item),

@@ -59,7 +59,6 @@ static int plan(opsmith_call *call)
     int *const overflowed = &call->overflowed;
     const opsmith_shape data_shape = call->shapes[DATA];
     const opsmith_shape indices_shape = call->shapes[INDICES];
-    const int64_t units = call->units;
     const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     if (opsmith_rank_of(data_shape) > 6) {
@@ -137,8 +136,7 @@ static int plan(opsmith_call *call)
                     ? 1 : 8;
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(positions, 4096), read_cost), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(chunks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(chunks, 256), worthwhile_tasks);
             const int64_t streaming = is_large && PRODUCT(positions, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_ROWS_LAST_I32 : CPU_ROWS_LAST_I64,
                     CEIL_DIV(chunks, tasks_per_item),
@@ -153,8 +151,7 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach2 <= narrow_limit;
             call->variant = narrow ? "short_slices_i32" : "short_slices_i64";
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(inner, 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(positions, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(positions, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_SHORT_SLICES_I32 : CPU_SHORT_SLICES_I64,
                     CEIL_DIV(positions, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
@@ -167,8 +164,7 @@ static int plan(opsmith_call *call)
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "slices_i32" : "slices_i64";
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(inner, 1));
-        const int64_t tasks_per_item =
-                MOST(CEIL_DIV(positions, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(positions, 256), worthwhile_tasks);
         const int64_t streaming = is_large && PRODUCT(inner, 4) >= 512;
         opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
                 CEIL_DIV(positions, tasks_per_item),

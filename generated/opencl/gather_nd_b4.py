@@ -63,7 +63,6 @@ def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     data_shape = call.shapes[DATA]
     indices_shape = call.shapes[INDICES]
-    units = call.units
     aligned = call.aligned
     narrow_limit = call.narrow_limit
     if rank_of(data_shape) > 6:
@@ -126,7 +125,7 @@ def plan(call):
             row_bytes = length * 4
             read_cost = 1 if row_bytes <= positions * 64 and positions <= 4096 else 8
             worthwhile_tasks = ceil_div(16384, max(min(positions, 4096) * read_cost, 1))
-            tasks_per_item = max(ceil_div(chunks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(chunks, 256), worthwhile_tasks)
             streaming = is_large and positions * 4 >= 512
             call.launch(
                 CPU_ROWS_LAST_I32 if narrow else CPU_ROWS_LAST_I64,
@@ -142,7 +141,7 @@ def plan(call):
             narrow = reach2 <= narrow_limit
             call.variant = "short_slices_i32" if narrow else "short_slices_i64"
             worthwhile_tasks = ceil_div(16384, max(inner, 1))
-            tasks_per_item = max(ceil_div(positions, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(positions, 256), worthwhile_tasks)
             call.launch(
                 CPU_SHORT_SLICES_I32 if narrow else CPU_SHORT_SLICES_I64,
                 ceil_div(positions, tasks_per_item),
@@ -156,7 +155,7 @@ def plan(call):
         narrow = reach2 <= narrow_limit
         call.variant = "slices_i32" if narrow else "slices_i64"
         worthwhile_tasks = ceil_div(16384, max(inner, 1))
-        tasks_per_item = max(ceil_div(positions, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(positions, 256), worthwhile_tasks)
         streaming = is_large and inner * 4 >= 512
         call.launch(
             CPU_SLICES_I32 if narrow else CPU_SLICES_I64,

@@ -102,8 +102,7 @@ static int plan(opsmith_call *call)
             const int64_t chunks = CEIL_DIV(planes, 1024);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(planes, 1024), points), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(chunks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(chunks, 256), worthwhile_tasks);
             const int64_t streaming = PRODUCT(planes, 2) >= 8388608;
             opsmith_add_launch(call, narrow ? CPU_FEW_I32 : CPU_FEW_I64,
                     CEIL_DIV(chunks, tasks_per_item), OPSMITH_BUFFERS(X, OUT),
@@ -117,8 +116,7 @@ static int plan(opsmith_call *call)
             call->variant = narrow ? "streams_i32" : "streams_i64";
             const int64_t tasks = CEIL_DIV(planes, 4);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(points, 4), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_STREAMS_I32 : CPU_STREAMS_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, OUT),
                     OPSMITH_SIZES(planes, tasks, tasks_per_item, points));
@@ -126,7 +124,7 @@ static int plan(opsmith_call *call)
         }
 
         /* Vectors run along each output's inputs. */
-        const int64_t wanted_parts = CEIL_DIV(PRODUCT(units, 4), planes);
+        const int64_t wanted_parts = CEIL_DIV(256, planes);
         const int64_t parts = MOST(LEAST(wanted_parts, DIV(points, 262144)), 1);
         const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(points, parts), 32), 32);
         const int64_t partials = parts > 1 ? PRODUCT(parts, planes) : 0;
@@ -138,14 +136,13 @@ static int plan(opsmith_call *call)
         const int part_carry_array = opsmith_scratch(call, partials, 4);
         const int64_t tasks = PRODUCT(planes, parts);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(points, parts), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_ALONG_I32 : CPU_ALONG_I64,
                 CEIL_DIV(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
                 OPSMITH_SIZES(planes, part_size, parts, tasks, tasks_per_item, points));
         const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-        const int64_t tasks_per_item2 =
-                MOST(CEIL_DIV(planes, PRODUCT(units, 16)), worthwhile_tasks2);
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(planes, 256), worthwhile_tasks2);
         opsmith_add_launch(call, narrow ? CPU_ALONG_MERGE_I32 : CPU_ALONG_MERGE_I64,
                 parts == 1 ? 0 : CEIL_DIV(planes, tasks_per_item2),
                 OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),

@@ -80,7 +80,7 @@ def plan(call):
             call.variant = "few_i32" if narrow else "few_i64"
             chunks = ceil_div(planes, 1024)
             worthwhile_tasks = ceil_div(16384, max(min(planes, 1024) * points, 1))
-            tasks_per_item = max(ceil_div(chunks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(chunks, 256), worthwhile_tasks)
             streaming = planes * 2 >= 8388608
             call.launch(
                 CPU_FEW_I32 if narrow else CPU_FEW_I64,
@@ -96,7 +96,7 @@ def plan(call):
             call.variant = "streams_i32" if narrow else "streams_i64"
             tasks = ceil_div(planes, 4)
             worthwhile_tasks = ceil_div(16384, max(points * 4, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             call.launch(
                 CPU_STREAMS_I32 if narrow else CPU_STREAMS_I64,
                 ceil_div(tasks, tasks_per_item),
@@ -106,7 +106,7 @@ def plan(call):
             return
 
         # Vectors run along each output's inputs.
-        wanted_parts = ceil_div(units * 4, planes)
+        wanted_parts = ceil_div(256, planes)
         parts = max(min(wanted_parts, points // 262144), 1)
         part_size = ceil_div(ceil_div(points, parts), 32) * 32
         partials = parts * planes if parts > 1 else 0
@@ -117,7 +117,7 @@ def plan(call):
         part_carry_array = call.scratch(partials, 4)
         tasks = planes * parts
         worthwhile_tasks = ceil_div(16384, max(points // parts, 1))
-        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
         call.launch(
             CPU_ALONG_I32 if narrow else CPU_ALONG_I64,
             ceil_div(tasks, tasks_per_item),
@@ -125,7 +125,7 @@ def plan(call):
             (planes, part_size, parts, tasks, tasks_per_item, points),
         )
         worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-        tasks_per_item2 = max(ceil_div(planes, units * 16), worthwhile_tasks2)
+        tasks_per_item2 = max(ceil_div(planes, 256), worthwhile_tasks2)
         call.launch(
             CPU_ALONG_MERGE_I32 if narrow else CPU_ALONG_MERGE_I64,
             0 if parts == 1 else ceil_div(planes, tasks_per_item2),

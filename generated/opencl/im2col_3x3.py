@@ -39,7 +39,6 @@ FALLBACK_TAPS_I64 = Function("im2col_3x3_fallback_taps_i64", 32, 64)
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(IMAGE, rank=4)
-    units = call.units
     narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
@@ -67,7 +66,7 @@ def plan(call):
         call.variant = "rows_i32" if narrow else "rows_i64"
         tasks = planes * 9
         worthwhile_tasks = ceil_div(16384, max(windows, 1))
-        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
         streaming = tasks * windows * 4 >= 8388608
         call.launch(
             CPU_ROWS_I32 if narrow else CPU_ROWS_I64,

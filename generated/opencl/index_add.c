@@ -148,6 +148,7 @@ static int plan(opsmith_call *call)
 
     const int64_t whole = PRODUCT(d0, d1, d2);
     const int64_t tasks = CEIL_DIV(whole, 16384);
+    const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 1);
     const int64_t updates_count = PRODUCT(d0, i0, d2);
     const int64_t largest_tensor = MOST(whole, i0, updates_count, whole);
     const int64_t data_outer_stride = PRODUCT(d1, d2);
@@ -159,7 +160,6 @@ static int plan(opsmith_call *call)
             const int64_t reach = MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096));
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
                     OPSMITH_SIZES(tasks, tasks_per_item, whole));
@@ -176,7 +176,6 @@ static int plan(opsmith_call *call)
             const int slots_array = opsmith_scratch(call, slot_count, narrow ? 4 : 8);
             const int keys_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
             const int links_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
                     OPSMITH_SIZES(tasks, tasks_per_item, whole));
@@ -186,8 +185,7 @@ static int plan(opsmith_call *call)
             const int64_t pieces = CEIL_DIV(d2, 256);
             const int64_t tasks2 = PRODUCT(i0, d0, pieces);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(SUM(LEAST(d2, 256), 4), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(tasks2, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_APPLY_I32 : CPU_APPLY_I64,
                     CEIL_DIV(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, keys_array, links_array, OUT),
@@ -199,7 +197,7 @@ static int plan(opsmith_call *call)
         /* Many updates share few destinations, so each core fills its own table. */
         if (d1 > 0 && i0 >= MOST(PRODUCT(d1, 8), 512) && d0 < 16 && PRODUCT(d1, d2) <= 262144) {
             const int64_t most_parts = DIV(i0, MOST(PRODUCT(d1, 4), 1));
-            const int64_t parts = MOST(LEAST(CEIL_DIV(units, MOST(d0, 1)), most_parts), 1);
+            const int64_t parts = MOST(LEAST(CEIL_DIV(64, MOST(d0, 1)), most_parts), 1);
             const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(d1, d2), 64), 64);
             const int64_t reach =
                     MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096),
@@ -209,22 +207,20 @@ static int plan(opsmith_call *call)
             const int totals_array = opsmith_scratch(call, PRODUCT(d0, parts, table_pitch), 4);
             const int64_t tasks2 = PRODUCT(d0, parts);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(DIV(i0, parts), d2), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks2, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(i0, parts);
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    CEIL_DIV(tasks2, tasks_per_item),
+                    CEIL_DIV(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(d2, d1, part_size, parts, i0, table_pitch, tasks2,
-                    tasks_per_item, updates_outer_stride));
+                    tasks_per_item2, updates_outer_stride));
             const int64_t tasks3 = PRODUCT(d0, d1);
             const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(d2, parts), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(tasks3, PRODUCT(units, 16)), worthwhile_tasks2);
+            const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
-                    CEIL_DIV(tasks3, tasks_per_item2), OPSMITH_BUFFERS(totals_array, DATA, OUT),
+                    CEIL_DIV(tasks3, tasks_per_item3), OPSMITH_BUFFERS(totals_array, DATA, OUT),
                     OPSMITH_SIZES(data_outer_stride, d2, d1, parts, table_pitch, tasks3,
-                    tasks_per_item2));
+                    tasks_per_item3));
             return OPSMITH_OK;
         }
 
@@ -235,34 +231,33 @@ static int plan(opsmith_call *call)
             call->variant = narrow ? "linked_i32" : "linked_i64";
             const int heads_array = opsmith_scratch(call, d1, narrow ? 4 : 8);
             const int links_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
-            const int64_t parts = MOST(LEAST(DIV(i0, 65536), units), 1);
-            const int64_t tasks_per_item = MOST(CEIL_DIV(parts, PRODUCT(units, 16)), 1);
+            const int64_t parts = MOST(LEAST(DIV(i0, 65536), 64), 1);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), 1);
             const int64_t part_rows = CEIL_DIV(d1, parts);
             opsmith_add_launch(call, narrow ? CPU_LINK_I32 : CPU_LINK_I64,
-                    CEIL_DIV(parts, tasks_per_item),
+                    CEIL_DIV(parts, tasks_per_item2),
                     OPSMITH_BUFFERS(heads_array, links_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d1, part_rows, i0, parts, tasks_per_item));
+                    OPSMITH_SIZES(d1, part_rows, i0, parts, tasks_per_item2));
             const int64_t chunks = CEIL_DIV(d2, 8192);
             const int64_t tasks2 = PRODUCT(d0, d1, chunks);
             const int64_t chain_length = CEIL_DIV(i0, MOST(d1, 1));
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(d2, 8192), chain_length), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(tasks2, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t is_large = PRODUCT(d0, d1, d2, 2) >= 8388608;
             const int64_t streaming = is_large && PRODUCT(d2, 2) >= 512;
             opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
-                    CEIL_DIV(tasks2, tasks_per_item2),
+                    CEIL_DIV(tasks2, tasks_per_item3),
                     OPSMITH_BUFFERS(UPDATES, heads_array, links_array, DATA, OUT),
                     OPSMITH_SIZES(chunks, data_outer_stride, d1, streaming, tasks2,
-                    tasks_per_item2, updates_outer_stride, d2));
+                    tasks_per_item3, updates_outer_stride, d2));
             return OPSMITH_OK;
         }
 
         /* Any size: each work-item owns a range of destinations. */
         const int64_t columns = MOST(LEAST(d2, 256), 1);
         const int64_t tiles = CEIL_DIV(d2, columns);
-        const int64_t wanted_parts = CEIL_DIV(units, MOST(PRODUCT(d0, tiles), 1));
+        const int64_t wanted_parts = CEIL_DIV(64, MOST(PRODUCT(d0, tiles), 1));
         const int64_t most_parts = DIV(PRODUCT(SUM(i0, d1), columns), 32768);
         const int64_t parts = MOST(LEAST(wanted_parts, most_parts), 1);
         const int64_t tasks2 = PRODUCT(d0, tiles, parts);
@@ -273,13 +268,13 @@ static int plan(opsmith_call *call)
         const int totals_array = opsmith_scratch(call, whole, 4);
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(PRODUCT(SUM(i0, DIV(d1, parts)), columns), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks2, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
         const int64_t part_rows = CEIL_DIV(d1, parts);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                CEIL_DIV(tasks2, tasks_per_item),
+                CEIL_DIV(tasks2, tasks_per_item2),
                 OPSMITH_BUFFERS(UPDATES, totals_array, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(columns, data_outer_stride, d2, d1, part_rows, parts, i0, tasks2,
-                tasks_per_item, tiles, updates_outer_stride));
+                tasks_per_item2, tiles, updates_outer_stride));
         return OPSMITH_OK;
     }
 

@@ -99,6 +99,7 @@ def plan(call):
 
     whole = d0 * d1 * d2
     tasks = ceil_div(whole, 16384)
+    tasks_per_item = max(ceil_div(tasks, 256), 1)
     updates_count = d0 * i0 * d2
     largest_tensor = max(whole, i0, updates_count, whole)
     data_outer_stride = d1 * d2
@@ -110,7 +111,6 @@ def plan(call):
             reach = max(largest_tensor, max(i0, d2, d1) + 4096)
             narrow = reach <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            tasks_per_item = max(ceil_div(tasks, units * 16), 1)
             call.launch(
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if in_place else ceil_div(tasks, tasks_per_item),
@@ -129,7 +129,6 @@ def plan(call):
             slots_array = call.scratch(slot_count, 4 if narrow else 8)
             keys_array = call.scratch(i0, 4 if narrow else 8)
             links_array = call.scratch(i0, 4 if narrow else 8)
-            tasks_per_item = max(ceil_div(tasks, units * 16), 1)
             call.launch(
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if in_place else ceil_div(tasks, tasks_per_item),
@@ -145,7 +144,7 @@ def plan(call):
             pieces = ceil_div(d2, 256)
             tasks2 = i0 * d0 * pieces
             worthwhile_tasks = ceil_div(16384, max(min(d2, 256) + 4, 1))
-            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
+            tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             call.launch(
                 CPU_APPLY_I32 if narrow else CPU_APPLY_I64,
                 ceil_div(tasks2, tasks_per_item2),
@@ -157,7 +156,7 @@ def plan(call):
         # Many updates share few destinations, so each core fills its own table.
         if d1 > 0 and i0 >= max(d1 * 8, 512) and d0 < 16 and d1 * d2 <= 262144:
             most_parts = i0 // max(d1 * 4, 1)
-            parts = max(min(ceil_div(units, max(d0, 1)), most_parts), 1)
+            parts = max(min(ceil_div(64, max(d0, 1)), most_parts), 1)
             table_pitch = ceil_div(d1 * d2, 64) * 64
             reach = max(largest_tensor, max(i0, d2, d1) + 4096, d0 * parts * table_pitch)
             narrow = reach <= narrow_limit
@@ -165,23 +164,23 @@ def plan(call):
             totals_array = call.scratch(d0 * parts * table_pitch, 4)
             tasks2 = d0 * parts
             worthwhile_tasks = ceil_div(16384, max(i0 // parts * d2, 1))
-            tasks_per_item = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
+            tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             part_size = ceil_div(i0, parts)
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                ceil_div(tasks2, tasks_per_item),
+                ceil_div(tasks2, tasks_per_item2),
                 (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (d2, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item,
+                (d2, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item2,
                         updates_outer_stride),
             )
             tasks3 = d0 * d1
             worthwhile_tasks2 = ceil_div(16384, max(d2 * parts, 1))
-            tasks_per_item2 = max(ceil_div(tasks3, units * 16), worthwhile_tasks2)
+            tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
-                ceil_div(tasks3, tasks_per_item2),
+                ceil_div(tasks3, tasks_per_item3),
                 (totals_array, DATA, OUT),
-                (data_outer_stride, d2, d1, parts, table_pitch, tasks3, tasks_per_item2),
+                (data_outer_stride, d2, d1, parts, table_pitch, tasks3, tasks_per_item3),
             )
             return
 
@@ -192,27 +191,27 @@ def plan(call):
             call.variant = "linked_i32" if narrow else "linked_i64"
             heads_array = call.scratch(d1, 4 if narrow else 8)
             links_array = call.scratch(i0, 4 if narrow else 8)
-            parts = max(min(i0 // 65536, units), 1)
-            tasks_per_item = max(ceil_div(parts, units * 16), 1)
+            parts = max(min(i0 // 65536, 64), 1)
+            tasks_per_item2 = max(ceil_div(parts, 256), 1)
             part_rows = ceil_div(d1, parts)
             call.launch(
                 CPU_LINK_I32 if narrow else CPU_LINK_I64,
-                ceil_div(parts, tasks_per_item),
+                ceil_div(parts, tasks_per_item2),
                 (heads_array, links_array, INDICES, BAD_INDEX),
-                (d1, part_rows, i0, parts, tasks_per_item),
+                (d1, part_rows, i0, parts, tasks_per_item2),
             )
             chunks = ceil_div(d2, 8192)
             tasks2 = d0 * d1 * chunks
             chain_length = ceil_div(i0, max(d1, 1))
             worthwhile_tasks = ceil_div(16384, max(min(d2, 8192) * chain_length, 1))
-            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
+            tasks_per_item3 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             is_large = d0 * d1 * d2 * 2 >= 8388608
             streaming = is_large and d2 * 2 >= 512
             call.launch(
                 CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
-                ceil_div(tasks2, tasks_per_item2),
+                ceil_div(tasks2, tasks_per_item3),
                 (UPDATES, heads_array, links_array, DATA, OUT),
-                (chunks, data_outer_stride, d1, streaming, tasks2, tasks_per_item2,
+                (chunks, data_outer_stride, d1, streaming, tasks2, tasks_per_item3,
                         updates_outer_stride, d2),
             )
             return
@@ -220,7 +219,7 @@ def plan(call):
         # Any size: each work-item owns a range of destinations.
         columns = max(min(d2, 256), 1)
         tiles = ceil_div(d2, columns)
-        wanted_parts = ceil_div(units, max(d0 * tiles, 1))
+        wanted_parts = ceil_div(64, max(d0 * tiles, 1))
         most_parts = (i0 + d1) * columns // 32768
         parts = max(min(wanted_parts, most_parts), 1)
         tasks2 = d0 * tiles * parts
@@ -229,13 +228,13 @@ def plan(call):
         call.variant = "ranges_i32" if narrow else "ranges_i64"
         totals_array = call.scratch(whole, 4)
         worthwhile_tasks = ceil_div(16384, max((i0 + d1 // parts) * columns, 1))
-        tasks_per_item = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
+        tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
         part_rows = ceil_div(d1, parts)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(tasks2, tasks_per_item),
+            ceil_div(tasks2, tasks_per_item2),
             (UPDATES, totals_array, DATA, OUT, INDICES, BAD_INDEX),
-            (columns, data_outer_stride, d2, d1, part_rows, parts, i0, tasks2, tasks_per_item,
+            (columns, data_outer_stride, d2, d1, part_rows, parts, i0, tasks2, tasks_per_item2,
                     tiles, updates_outer_stride),
         )
         return

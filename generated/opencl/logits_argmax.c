@@ -90,8 +90,7 @@ static int plan(opsmith_call *call)
             const int64_t chunks = CEIL_DIV(rows_, 1024);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(rows_, 1024), classes_), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(chunks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(chunks, 256), worthwhile_tasks);
             const int64_t streaming = PRODUCT(rows_, 8) >= 8388608;
             opsmith_add_launch(call, narrow ? CPU_FEW_I32 : CPU_FEW_I64,
                     CEIL_DIV(chunks, tasks_per_item), OPSMITH_BUFFERS(X, OUT),
@@ -100,7 +99,7 @@ static int plan(opsmith_call *call)
         }
 
         /* Vectors run along each output's inputs. */
-        const int64_t wanted_parts = CEIL_DIV(PRODUCT(units, 4), rows_);
+        const int64_t wanted_parts = CEIL_DIV(256, rows_);
         const int64_t parts = MOST(LEAST(wanted_parts, DIV(classes_, 262144)), 1);
         const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(classes_, parts), 32), 32);
         const int64_t partials = parts > 1 ? PRODUCT(parts, rows_) : 0;
@@ -112,14 +111,13 @@ static int plan(opsmith_call *call)
         const int part_best_at_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
         const int64_t tasks = PRODUCT(rows_, parts);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(classes_, parts), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_ALONG_I32 : CPU_ALONG_I64,
                 CEIL_DIV(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(X, part_best_array, part_best_at_array, OUT),
                 OPSMITH_SIZES(rows_, part_size, parts, tasks, tasks_per_item, classes_));
         const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-        const int64_t tasks_per_item2 =
-                MOST(CEIL_DIV(rows_, PRODUCT(units, 16)), worthwhile_tasks2);
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(rows_, 256), worthwhile_tasks2);
         opsmith_add_launch(call, narrow ? CPU_ALONG_MERGE_I32 : CPU_ALONG_MERGE_I64,
                 parts == 1 ? 0 : CEIL_DIV(rows_, tasks_per_item2),
                 OPSMITH_BUFFERS(part_best_array, part_best_at_array, OUT),

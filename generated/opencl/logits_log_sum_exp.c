@@ -95,7 +95,7 @@ static int plan(opsmith_call *call)
         if (classes_ == 0) {
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
-            const int64_t tasks_per_item = MOST(CEIL_DIV(rows_, PRODUCT(units, 16)), 16384);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(rows_, 256), 16384);
             opsmith_add_launch(call, narrow ? CPU_IDENTITY_I32 : CPU_IDENTITY_I64,
                     CEIL_DIV(rows_, tasks_per_item), OPSMITH_BUFFERS(OUT),
                     OPSMITH_SIZES(rows_, tasks_per_item));
@@ -109,8 +109,7 @@ static int plan(opsmith_call *call)
             const int64_t chunks = CEIL_DIV(rows_, 1024);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(rows_, 1024), classes_), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(chunks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(chunks, 256), worthwhile_tasks);
             const int64_t streaming = PRODUCT(rows_, 4) >= 8388608;
             opsmith_add_launch(call, narrow ? CPU_FEW_I32 : CPU_FEW_I64,
                     CEIL_DIV(chunks, tasks_per_item), OPSMITH_BUFFERS(X, OUT),
@@ -119,7 +118,7 @@ static int plan(opsmith_call *call)
         }
 
         /* Vectors run along each output's inputs. */
-        const int64_t wanted_parts = CEIL_DIV(PRODUCT(units, 4), rows_);
+        const int64_t wanted_parts = CEIL_DIV(256, rows_);
         const int64_t parts = MOST(LEAST(wanted_parts, DIV(classes_, 262144)), 1);
         const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(classes_, parts), 32), 32);
         const int64_t partials = parts > 1 ? PRODUCT(parts, rows_) : 0;
@@ -132,14 +131,13 @@ static int plan(opsmith_call *call)
         const int part_carry_array = opsmith_scratch(call, partials, 4);
         const int64_t tasks = PRODUCT(rows_, parts);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(classes_, parts), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_ALONG_I32 : CPU_ALONG_I64,
                 CEIL_DIV(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(X, part_peak_array, part_total_array, part_carry_array, OUT),
                 OPSMITH_SIZES(rows_, part_size, parts, tasks, tasks_per_item, classes_));
         const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-        const int64_t tasks_per_item2 =
-                MOST(CEIL_DIV(rows_, PRODUCT(units, 16)), worthwhile_tasks2);
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(rows_, 256), worthwhile_tasks2);
         opsmith_add_launch(call, narrow ? CPU_ALONG_MERGE_I32 : CPU_ALONG_MERGE_I64,
                 parts == 1 ? 0 : CEIL_DIV(rows_, tasks_per_item2),
                 OPSMITH_BUFFERS(part_peak_array, part_total_array, part_carry_array, OUT),

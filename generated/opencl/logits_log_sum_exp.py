@@ -76,7 +76,7 @@ def plan(call):
         if classes_ == 0:
             narrow = reach <= narrow_limit
             call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-            tasks_per_item = max(ceil_div(rows_, units * 16), 16384)
+            tasks_per_item = max(ceil_div(rows_, 256), 16384)
             call.launch(
                 CPU_IDENTITY_I32 if narrow else CPU_IDENTITY_I64,
                 ceil_div(rows_, tasks_per_item),
@@ -91,7 +91,7 @@ def plan(call):
             call.variant = "few_i32" if narrow else "few_i64"
             chunks = ceil_div(rows_, 1024)
             worthwhile_tasks = ceil_div(16384, max(min(rows_, 1024) * classes_, 1))
-            tasks_per_item = max(ceil_div(chunks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(chunks, 256), worthwhile_tasks)
             streaming = rows_ * 4 >= 8388608
             call.launch(
                 CPU_FEW_I32 if narrow else CPU_FEW_I64,
@@ -102,7 +102,7 @@ def plan(call):
             return
 
         # Vectors run along each output's inputs.
-        wanted_parts = ceil_div(units * 4, rows_)
+        wanted_parts = ceil_div(256, rows_)
         parts = max(min(wanted_parts, classes_ // 262144), 1)
         part_size = ceil_div(ceil_div(classes_, parts), 32) * 32
         partials = parts * rows_ if parts > 1 else 0
@@ -114,7 +114,7 @@ def plan(call):
         part_carry_array = call.scratch(partials, 4)
         tasks = rows_ * parts
         worthwhile_tasks = ceil_div(16384, max(classes_ // parts, 1))
-        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
         call.launch(
             CPU_ALONG_I32 if narrow else CPU_ALONG_I64,
             ceil_div(tasks, tasks_per_item),
@@ -122,7 +122,7 @@ def plan(call):
             (rows_, part_size, parts, tasks, tasks_per_item, classes_),
         )
         worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-        tasks_per_item2 = max(ceil_div(rows_, units * 16), worthwhile_tasks2)
+        tasks_per_item2 = max(ceil_div(rows_, 256), worthwhile_tasks2)
         call.launch(
             CPU_ALONG_MERGE_I32 if narrow else CPU_ALONG_MERGE_I64,
             0 if parts == 1 else ceil_div(rows_, tasks_per_item2),

@@ -44,7 +44,6 @@ static int plan(opsmith_call *call)
     const int64_t channels_ = call->shapes[X].extents[1];
     const int64_t height_ = call->shapes[X].extents[2];
     const int64_t width_ = call->shapes[X].extents[3];
-    const int64_t units = call->units;
     const int64_t narrow_limit = call->narrow_limit;
     if (height_ <= 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
@@ -83,7 +82,7 @@ static int plan(opsmith_call *call)
         const int64_t chunks = CEIL_DIV(windows_x, chunk_size);
         const int64_t tasks = PRODUCT(planes, windows_y, chunks);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(chunk_size, 6), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
         const int64_t streaming = PRODUCT(output_count, 4) >= 8388608;
         opsmith_add_launch(call, narrow ? CPU_ROWS_I32 : CPU_ROWS_I64,
                 CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, OUT, INDICES),

@@ -41,7 +41,6 @@ FALLBACK_POINTS_I64 = Function("max_pool_3x3_fallback_points_i64", 32, 64)
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     batch_, channels_, height_, width_ = call.extents(X, rank=4)
-    units = call.units
     narrow_limit = call.narrow_limit
     if height_ <= 0:
         raise ValueError("the height is 0, but a window needs some input")
@@ -75,7 +74,7 @@ def plan(call):
         chunks = ceil_div(windows_x, chunk_size)
         tasks = planes * windows_y * chunks
         worthwhile_tasks = ceil_div(16384, max(chunk_size * 6, 1))
-        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
         streaming = output_count * 4 >= 8388608
         call.launch(
             CPU_ROWS_I32 if narrow else CPU_ROWS_I64,

@@ -54,7 +54,6 @@ static int plan(opsmith_call *call)
     const int64_t channels_ = call->shapes[GRAD].extents[1];
     const int64_t height_ = call->values[0];
     const int64_t width_ = call->values[1];
-    const int64_t units = call->units;
     const int64_t narrow_limit = call->narrow_limit;
     if (height_ < 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE, "height must be at least 0, not %" PRId64,
@@ -109,8 +108,7 @@ static int plan(opsmith_call *call)
             const int64_t bands = CEIL_DIV(height_, band_size);
             const int64_t tasks = PRODUCT(planes, bands);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(band_size, width_), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t streaming = PRODUCT(output_count, 4) >= 8388608;
             opsmith_add_launch(call, narrow ? CPU_BANDS_I32 : CPU_BANDS_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(GRAD, INDICES, OUT),
@@ -122,7 +120,7 @@ static int plan(opsmith_call *call)
         /* Any size: one output at a time. */
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
-        const int64_t tasks_per_item = MOST(CEIL_DIV(output_count, PRODUCT(units, 16)), 4096);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(output_count, 256), 4096);
         opsmith_add_launch(call, narrow ? CPU_POINTS_I32 : CPU_POINTS_I64,
                 CEIL_DIV(output_count, tasks_per_item), OPSMITH_BUFFERS(GRAD, INDICES, OUT),
                 OPSMITH_SIZES(height_, output_count, tasks_per_item, width_, windows, windows_x,

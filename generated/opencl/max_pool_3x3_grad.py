@@ -48,7 +48,6 @@ def plan(call):
     batch_, channels_, _, _ = call.extents(GRAD, rank=4)
     height_ = call.integer("height")
     width_ = call.integer("width")
-    units = call.units
     narrow_limit = call.narrow_limit
     if height_ < 0:
         raise ValueError(f"height must be at least 0, not {height_}")
@@ -88,7 +87,7 @@ def plan(call):
             bands = ceil_div(height_, band_size)
             tasks = planes * bands
             worthwhile_tasks = ceil_div(16384, max(band_size * width_, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             streaming = output_count * 4 >= 8388608
             call.launch(
                 CPU_BANDS_I32 if narrow else CPU_BANDS_I64,
@@ -102,7 +101,7 @@ def plan(call):
         # Any size: one output at a time.
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
-        tasks_per_item = max(ceil_div(output_count, units * 16), 4096)
+        tasks_per_item = max(ceil_div(output_count, 256), 4096)
         call.launch(
             CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
             ceil_div(output_count, tasks_per_item),

@@ -103,7 +103,7 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
             const int64_t tasks = CEIL_DIV(whole, 16384);
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
                     OPSMITH_SIZES(tasks, tasks_per_item, whole));
@@ -114,7 +114,7 @@ static int plan(opsmith_call *call)
         if (length > 0 && points_ >= MOST(PRODUCT(length, 8), 512)
                 && PRODUCT(length, 64) <= 262144) {
             const int64_t most_parts = DIV(points_, MOST(PRODUCT(length, 4), 1));
-            const int64_t parts = MOST(LEAST(units, most_parts), 1);
+            const int64_t parts = MOST(LEAST(most_parts, 64), 1);
             const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(length, 64), 64), 64);
             const int64_t reach =
                     MOST(largest_tensor, SUM(MOST(points_, length, 64), 4096),
@@ -124,8 +124,7 @@ static int plan(opsmith_call *call)
             const int totals_array = opsmith_scratch(call, PRODUCT(parts, table_pitch), 4);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(points_, parts), 64), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(parts, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(points_, parts);
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
                     CEIL_DIV(parts, tasks_per_item),
@@ -133,8 +132,7 @@ static int plan(opsmith_call *call)
                     OPSMITH_SIZES(length, batch_, height_, width_, part_size, points_, table_pitch,
                     parts, tasks_per_item));
             const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 64), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(length, PRODUCT(units, 16)), worthwhile_tasks2);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(length, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
                     CEIL_DIV(length, tasks_per_item2), OPSMITH_BUFFERS(totals_array, DATA, OUT),
                     OPSMITH_SIZES(parts, table_pitch, length, tasks_per_item2));
@@ -143,14 +141,14 @@ static int plan(opsmith_call *call)
 
         /* Any size: each work-item owns a range of destinations. */
         const int64_t most_parts = DIV(PRODUCT(SUM(points_, length), 64), 32768);
-        const int64_t parts = MOST(LEAST(units, most_parts), 1);
+        const int64_t parts = MOST(LEAST(most_parts, 64), 1);
         const int64_t reach =
                 MOST(largest_tensor, SUM(MOST(points_, SUM(length, parts), parts, 64), 4096));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "ranges_i32" : "ranges_i64";
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(PRODUCT(SUM(points_, DIV(length, parts)), 64), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(parts, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
         const int64_t part_rows = CEIL_DIV(length, parts);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
                 CEIL_DIV(parts, tasks_per_item),

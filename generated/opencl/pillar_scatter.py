@@ -80,7 +80,7 @@ def plan(call):
             narrow = reach <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
             tasks = ceil_div(whole, 16384)
-            tasks_per_item = max(ceil_div(tasks, units * 16), 1)
+            tasks_per_item = max(ceil_div(tasks, 256), 1)
             call.launch(
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if in_place else ceil_div(tasks, tasks_per_item),
@@ -92,14 +92,14 @@ def plan(call):
         # Many updates share few destinations, so each core fills its own table.
         if length > 0 and points_ >= max(length * 8, 512) and length * 64 <= 262144:
             most_parts = points_ // max(length * 4, 1)
-            parts = max(min(units, most_parts), 1)
+            parts = max(min(most_parts, 64), 1)
             table_pitch = ceil_div(length * 64, 64) * 64
             reach = max(largest_tensor, max(points_, length, 64) + 4096, parts * table_pitch)
             narrow = reach <= narrow_limit
             call.variant = "split_i32" if narrow else "split_i64"
             totals_array = call.scratch(parts * table_pitch, 4)
             worthwhile_tasks = ceil_div(16384, max(points_ // parts * 64, 1))
-            tasks_per_item = max(ceil_div(parts, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(parts, 256), worthwhile_tasks)
             part_size = ceil_div(points_, parts)
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
@@ -109,7 +109,7 @@ def plan(call):
                         tasks_per_item),
             )
             worthwhile_tasks2 = ceil_div(16384, max(parts * 64, 1))
-            tasks_per_item2 = max(ceil_div(length, units * 16), worthwhile_tasks2)
+            tasks_per_item2 = max(ceil_div(length, 256), worthwhile_tasks2)
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
                 ceil_div(length, tasks_per_item2),
@@ -120,12 +120,12 @@ def plan(call):
 
         # Any size: each work-item owns a range of destinations.
         most_parts = (points_ + length) * 64 // 32768
-        parts = max(min(units, most_parts), 1)
+        parts = max(min(most_parts, 64), 1)
         reach = max(largest_tensor, max(points_, length + parts, parts, 64) + 4096)
         narrow = reach <= narrow_limit
         call.variant = "ranges_i32" if narrow else "ranges_i64"
         worthwhile_tasks = ceil_div(16384, max((points_ + length // parts) * 64, 1))
-        tasks_per_item = max(ceil_div(parts, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(parts, 256), worthwhile_tasks)
         part_rows = ceil_div(length, parts)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,

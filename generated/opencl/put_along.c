@@ -117,7 +117,6 @@ static int plan(opsmith_call *call)
     }
     const int64_t i0 = call->shapes[INDICES].extents[0];
     const int64_t i1 = call->shapes[INDICES].extents[1];
-    const int64_t units = call->units;
     const int64_t in_place = call->in_place;
     const int64_t narrow_limit = call->narrow_limit;
     if (i1 > d1) {
@@ -133,6 +132,7 @@ static int plan(opsmith_call *call)
 
     const int64_t whole = PRODUCT(d0, d1);
     const int64_t tasks = CEIL_DIV(whole, 16384);
+    const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 1);
     const int64_t indices_count = PRODUCT(i0, i1);
     const int64_t largest_tensor = MOST(whole, indices_count, indices_count, whole);
     const int64_t reach = MOST(largest_tensor, SUM(MOST(i0, i1, d0), 4096));
@@ -143,7 +143,6 @@ static int plan(opsmith_call *call)
         if (PRODUCT(i0, i1) == 0) {
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
                     OPSMITH_SIZES(tasks, tasks_per_item, whole));
@@ -153,7 +152,7 @@ static int plan(opsmith_call *call)
         /* Many updates share few destinations, so each core fills its own table. */
         if (d0 > 0 && i0 >= MOST(PRODUCT(d0, 8), 512) && i1 <= 256) {
             const int64_t most_parts = DIV(i0, MOST(PRODUCT(d0, 4), 1));
-            const int64_t parts = MOST(LEAST(units, most_parts), 1);
+            const int64_t parts = MOST(LEAST(most_parts, 64), 1);
             const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(d0, i1), 64), 64);
             const int64_t reach2 =
                     MOST(largest_tensor, SUM(MOST(i0, i1, d0), 4096), PRODUCT(parts, table_pitch));
@@ -162,13 +161,11 @@ static int plan(opsmith_call *call)
             const int totals_array = opsmith_scratch(call, PRODUCT(parts, table_pitch), 4);
             const int hits_array =
                     opsmith_scratch(call, PRODUCT(parts, table_pitch), narrow ? 4 : 8);
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     i1 == d1 || in_place ? 0 : CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(DIV(i0, parts), i1), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(parts, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
             const int64_t lead = CEIL_DIV(32, i1);
             const int64_t part_size = CEIL_DIV(i0, parts);
             const int64_t uncached = PRODUCT(table_pitch, 4) > 262144;
@@ -178,8 +175,7 @@ static int plan(opsmith_call *call)
                     OPSMITH_SIZES(i1, lead, d0, part_size, i0, table_pitch, parts, tasks_per_item2,
                     uncached));
             const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(i1, parts), 1));
-            const int64_t tasks_per_item3 =
-                    MOST(CEIL_DIV(d0, PRODUCT(units, 16)), worthwhile_tasks2);
+            const int64_t tasks_per_item3 = MOST(CEIL_DIV(d0, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
                     CEIL_DIV(d0, tasks_per_item3),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
@@ -191,7 +187,6 @@ static int plan(opsmith_call *call)
         if (PRODUCT(d0, LEAST(i1, 16)) <= 65536 && d0 <= PRODUCT(i0, 16)) {
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     i1 == d1 || in_place ? 0 : CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
@@ -200,8 +195,7 @@ static int plan(opsmith_call *call)
             const int64_t tiles = CEIL_DIV(i1, columns);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(SUM(i0, d0), columns), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(tiles, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
             const int64_t is_large = PRODUCT(d0, d1, 4) >= 8388608;
             const int64_t streaming = is_large && PRODUCT(i1, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
@@ -214,7 +208,7 @@ static int plan(opsmith_call *call)
         /* Any size: each work-item owns a range of destinations. */
         const int64_t columns = MOST(LEAST(i1, 256), 1);
         const int64_t tiles = CEIL_DIV(i1, columns);
-        const int64_t wanted_parts = CEIL_DIV(units, MOST(tiles, 1));
+        const int64_t wanted_parts = CEIL_DIV(64, MOST(tiles, 1));
         const int64_t most_parts = DIV(PRODUCT(SUM(i0, d0), columns), 32768);
         const int64_t parts = MOST(LEAST(wanted_parts, most_parts), 1);
         const int64_t tasks2 = PRODUCT(tiles, parts);
@@ -223,14 +217,12 @@ static int plan(opsmith_call *call)
                 SUM(MOST(i0, i1, SUM(d0, parts), tasks2), 4096));
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "ranges_i32" : "ranges_i64";
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
         opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                 i1 == d1 || in_place ? 0 : CEIL_DIV(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(PRODUCT(SUM(i0, DIV(d0, parts)), columns), 1));
-        const int64_t tasks_per_item2 =
-                MOST(CEIL_DIV(tasks2, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
         const int64_t batch = DIV(256, columns);
         const int64_t part_rows = CEIL_DIV(d0, parts);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,

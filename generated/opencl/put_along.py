@@ -80,7 +80,6 @@ def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1 = call.extents(DATA, rank=2)
     i0, i1 = call.extents(INDICES, rank=2)
-    units = call.units
     in_place = call.in_place
     narrow_limit = call.narrow_limit
     if i1 > d1:
@@ -94,6 +93,7 @@ def plan(call):
 
     whole = d0 * d1
     tasks = ceil_div(whole, 16384)
+    tasks_per_item = max(ceil_div(tasks, 256), 1)
     indices_count = i0 * i1
     largest_tensor = max(whole, indices_count, indices_count, whole)
     reach = max(largest_tensor, max(i0, i1, d0) + 4096)
@@ -104,7 +104,6 @@ def plan(call):
         if i0 * i1 == 0:
             narrow = reach <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            tasks_per_item = max(ceil_div(tasks, units * 16), 1)
             call.launch(
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if in_place else ceil_div(tasks, tasks_per_item),
@@ -116,14 +115,13 @@ def plan(call):
         # Many updates share few destinations, so each core fills its own table.
         if d0 > 0 and i0 >= max(d0 * 8, 512) and i1 <= 256:
             most_parts = i0 // max(d0 * 4, 1)
-            parts = max(min(units, most_parts), 1)
+            parts = max(min(most_parts, 64), 1)
             table_pitch = ceil_div(d0 * i1, 64) * 64
             reach2 = max(largest_tensor, max(i0, i1, d0) + 4096, parts * table_pitch)
             narrow = reach2 <= narrow_limit
             call.variant = "split_i32" if narrow else "split_i64"
             totals_array = call.scratch(parts * table_pitch, 4)
             hits_array = call.scratch(parts * table_pitch, 4 if narrow else 8)
-            tasks_per_item = max(ceil_div(tasks, units * 16), 1)
             call.launch(
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if i1 == d1 or in_place else ceil_div(tasks, tasks_per_item),
@@ -131,7 +129,7 @@ def plan(call):
                 (tasks, tasks_per_item, whole),
             )
             worthwhile_tasks = ceil_div(16384, max(i0 // parts * i1, 1))
-            tasks_per_item2 = max(ceil_div(parts, units * 16), worthwhile_tasks)
+            tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
             lead = ceil_div(32, i1)
             part_size = ceil_div(i0, parts)
             uncached = table_pitch * 4 > 262144
@@ -142,7 +140,7 @@ def plan(call):
                 (i1, lead, d0, part_size, i0, table_pitch, parts, tasks_per_item2, uncached),
             )
             worthwhile_tasks2 = ceil_div(16384, max(i1 * parts, 1))
-            tasks_per_item3 = max(ceil_div(d0, units * 16), worthwhile_tasks2)
+            tasks_per_item3 = max(ceil_div(d0, 256), worthwhile_tasks2)
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
                 ceil_div(d0, tasks_per_item3),
@@ -155,7 +153,6 @@ def plan(call):
         if d0 * min(i1, 16) <= 65536 and d0 <= i0 * 16:
             narrow = reach <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
-            tasks_per_item = max(ceil_div(tasks, units * 16), 1)
             call.launch(
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if i1 == d1 or in_place else ceil_div(tasks, tasks_per_item),
@@ -166,7 +163,7 @@ def plan(call):
             columns = min(i1, max(most_columns, 16), 256)
             tiles = ceil_div(i1, columns)
             worthwhile_tasks = ceil_div(16384, max((i0 + d0) * columns, 1))
-            tasks_per_item2 = max(ceil_div(tiles, units * 16), worthwhile_tasks)
+            tasks_per_item2 = max(ceil_div(tiles, 256), worthwhile_tasks)
             is_large = d0 * d1 * 4 >= 8388608
             streaming = is_large and i1 * 4 >= 512
             call.launch(
@@ -180,7 +177,7 @@ def plan(call):
         # Any size: each work-item owns a range of destinations.
         columns = max(min(i1, 256), 1)
         tiles = ceil_div(i1, columns)
-        wanted_parts = ceil_div(units, max(tiles, 1))
+        wanted_parts = ceil_div(64, max(tiles, 1))
         most_parts = (i0 + d0) * columns // 32768
         parts = max(min(wanted_parts, most_parts), 1)
         tasks2 = tiles * parts
@@ -189,7 +186,6 @@ def plan(call):
         )
         narrow = reach2 <= narrow_limit
         call.variant = "ranges_i32" if narrow else "ranges_i64"
-        tasks_per_item = max(ceil_div(tasks, units * 16), 1)
         call.launch(
             CPU_COPY_I32 if narrow else CPU_COPY_I64,
             0 if i1 == d1 or in_place else ceil_div(tasks, tasks_per_item),
@@ -197,7 +193,7 @@ def plan(call):
             (tasks, tasks_per_item, whole),
         )
         worthwhile_tasks = ceil_div(16384, max((i0 + d0 // parts) * columns, 1))
-        tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
+        tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
         batch = 256 // columns
         part_rows = ceil_div(d0, parts)
         call.launch(

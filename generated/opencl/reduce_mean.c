@@ -180,7 +180,7 @@ static int plan(opsmith_call *call)
             const int64_t reach = MOST(largest_tensor, SUM(MOST(inputs, outputs), 4096));
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "no_inputs_i32" : "no_inputs_i64";
-            const int64_t tasks_per_item = MOST(CEIL_DIV(outputs, PRODUCT(units, 16)), 16384);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(outputs, 256), 16384);
             opsmith_add_launch(call, narrow ? CPU_IDENTITY_I32 : CPU_IDENTITY_I64,
                     CEIL_DIV(outputs, tasks_per_item), OPSMITH_BUFFERS(OUT),
                     OPSMITH_SIZES(inputs, outputs, tasks_per_item));
@@ -197,8 +197,7 @@ static int plan(opsmith_call *call)
             call->variant = narrow ? "few_last_i32" : "few_last_i64";
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(width, 1024), inputs2), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(chunks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(chunks, 256), worthwhile_tasks);
             const int64_t streaming = PRODUCT(width, 4) >= 8388608;
             opsmith_add_launch(call, narrow ? CPU_FEW_LAST_I32 : CPU_FEW_LAST_I64,
                     CEIL_DIV(chunks, tasks_per_item), OPSMITH_BUFFERS(X, OUT),
@@ -212,12 +211,12 @@ static int plan(opsmith_call *call)
                 && opsmith_extent_at(x_reduced_strides,
                 MINUS(opsmith_rank_of(reduced_extents), 1)) == 1
                 && opsmith_rank_of(reduced_extents) >= 1 && width >= 8 && run < 16) {
-            const int64_t core_columns = PRODUCT(CEIL_DIV(CEIL_DIV(width, units), 16), 16);
+            const int64_t core_columns = PRODUCT(CEIL_DIV(CEIL_DIV(width, 64), 16), 16);
             const int64_t fair_columns = PRODUCT(inputs2, width) >= 2097152 && inputs2 >= 256
                     ? 4096 : core_columns;
             const int64_t columns = MOST(LEAST(fair_columns, 4096), 256);
             const int64_t tiles = CEIL_DIV(width, columns);
-            const int64_t wanted_parts = CEIL_DIV(PRODUCT(units, 4), tiles);
+            const int64_t wanted_parts = CEIL_DIV(256, tiles);
             const int64_t parts =
                     MOST(LEAST(wanted_parts, DIV(PRODUCT(inputs2, columns), 262144)), 1);
             const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(inputs2, parts), 32), 32);
@@ -231,16 +230,14 @@ static int plan(opsmith_call *call)
             const int64_t tasks = PRODUCT(tiles, parts);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(inputs2, parts), columns), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_ACROSS_LAST_I32 : CPU_ACROSS_LAST_I64,
                     CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
                     OPSMITH_SIZES(columns, inputs2, width, part_size, parts, run, tasks,
                     tasks_per_item, tiles, x_rows_stride, x_width_stride));
             const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(width, PRODUCT(units, 16)), worthwhile_tasks2);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(width, 256), worthwhile_tasks2);
             opsmith_add_launch(call,
                     narrow ? CPU_ACROSS_MERGE_LAST_I32 : CPU_ACROSS_MERGE_LAST_I64,
                     parts == 1 ? 0 : CEIL_DIV(width, tasks_per_item2),
@@ -254,7 +251,7 @@ static int plan(opsmith_call *call)
                 && opsmith_extent_at(x_reduced_strides,
                 MINUS(opsmith_rank_of(reduced_extents), 1)) == 1
                 && opsmith_rank_of(reduced_extents) >= 1) {
-            const int64_t wanted_parts = CEIL_DIV(PRODUCT(units, 4), width);
+            const int64_t wanted_parts = CEIL_DIV(256, width);
             const int64_t parts = MOST(LEAST(wanted_parts, DIV(inputs2, 262144)), 1);
             const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(inputs2, parts), 32), 32);
             const int64_t partials = parts > 1 ? PRODUCT(parts, width) : 0;
@@ -266,16 +263,14 @@ static int plan(opsmith_call *call)
             const int part_carry_array = opsmith_scratch(call, partials, 4);
             const int64_t tasks = PRODUCT(width, parts);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(inputs2, parts), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_ALONG_LAST_I32 : CPU_ALONG_LAST_I64,
                     CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
                     OPSMITH_SIZES(inputs2, width, part_size, parts, run, tasks, tasks_per_item,
                     x_rows_stride, x_width_stride));
             const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(width, PRODUCT(units, 16)), worthwhile_tasks2);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(width, 256), worthwhile_tasks2);
             opsmith_add_launch(call,
                     narrow ? CPU_ACROSS_MERGE_LAST_I32 : CPU_ACROSS_MERGE_LAST_I64,
                     parts == 1 ? 0 : CEIL_DIV(width, tasks_per_item2),
@@ -294,8 +289,7 @@ static int plan(opsmith_call *call)
             const int64_t tasks = PRODUCT(outer2, chunks);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(width, 1024), run), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t streaming = PRODUCT(outputs2, 4) >= 8388608;
             opsmith_add_launch(call, narrow ? CPU_FEW_INNER_I32 : CPU_FEW_INNER_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, OUT),
@@ -309,12 +303,12 @@ static int plan(opsmith_call *call)
                 && opsmith_extent_at(x_kept_strides, MINUS(opsmith_rank_of(kept_extents), 1)) == 1
                 && width >= 8) {
             const int64_t core_columns =
-                    PRODUCT(CEIL_DIV(CEIL_DIV(width, CEIL_DIV(units, outer2)), 16), 16);
+                    PRODUCT(CEIL_DIV(CEIL_DIV(width, CEIL_DIV(64, outer2)), 16), 16);
             const int64_t fair_columns = PRODUCT(run, width) >= 2097152 && run >= 256
                     ? 4096 : core_columns;
             const int64_t columns = MOST(LEAST(fair_columns, 4096), 256);
             const int64_t tiles = CEIL_DIV(width, columns);
-            const int64_t wanted_parts = CEIL_DIV(PRODUCT(units, 4), PRODUCT(outer2, tiles));
+            const int64_t wanted_parts = CEIL_DIV(256, PRODUCT(outer2, tiles));
             const int64_t parts = MOST(LEAST(wanted_parts, DIV(PRODUCT(run, columns), 262144)), 1);
             const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(run, parts), 32), 32);
             const int64_t partials = parts > 1 ? PRODUCT(parts, outputs2) : 0;
@@ -327,16 +321,14 @@ static int plan(opsmith_call *call)
             const int64_t tasks = PRODUCT(outer2, tiles, parts);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(run, parts), columns), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_ACROSS_INNER_I32 : CPU_ACROSS_INNER_I64,
                     CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
                     OPSMITH_SIZES(columns, run, outputs2, part_size, parts, tasks, tasks_per_item,
                     tiles, width, x_outer_stride, x_run_stride));
             const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(outputs2, PRODUCT(units, 16)), worthwhile_tasks2);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(outputs2, 256), worthwhile_tasks2);
             opsmith_add_launch(call,
                     narrow ? CPU_ACROSS_MERGE_LAST_I32 : CPU_ACROSS_MERGE_LAST_I64,
                     parts == 1 ? 0 : CEIL_DIV(outputs2, tasks_per_item2),
@@ -349,7 +341,7 @@ static int plan(opsmith_call *call)
         if (opsmith_rank_of(kept_extents) <= 2 && opsmith_rank_of(reduced_extents) <= 1
                 && opsmith_extent_at(x_kept_strides,
                 MINUS(opsmith_rank_of(kept_extents), 1)) == 1) {
-            const int64_t wanted_parts = CEIL_DIV(PRODUCT(units, 4), outputs2);
+            const int64_t wanted_parts = CEIL_DIV(256, outputs2);
             const int64_t cached_parts = CEIL_DIV(run, 16384);
             const int64_t parts = MOST(LEAST(wanted_parts, DIV(run, 262144)), cached_parts);
             const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(run, parts), 32), 32);
@@ -362,16 +354,14 @@ static int plan(opsmith_call *call)
             const int part_carry_array = opsmith_scratch(call, partials, 4);
             const int64_t tasks = PRODUCT(outputs2, parts);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(run, parts), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_ALONG_INNER_I32 : CPU_ALONG_INNER_I64,
                     CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
                     OPSMITH_SIZES(run, outputs2, part_size, parts, tasks, tasks_per_item, width,
                     x_outer_stride, x_run_stride));
             const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(outputs2, PRODUCT(units, 16)), worthwhile_tasks2);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(outputs2, 256), worthwhile_tasks2);
             opsmith_add_launch(call,
                     narrow ? CPU_ACROSS_MERGE_LAST_I32 : CPU_ACROSS_MERGE_LAST_I64,
                     parts == 1 ? 0 : CEIL_DIV(outputs2, tasks_per_item2),
@@ -381,7 +371,7 @@ static int plan(opsmith_call *call)
         }
 
         /* Vectors run along each output's inputs. */
-        const int64_t wanted_parts = CEIL_DIV(PRODUCT(units, 4), outputs);
+        const int64_t wanted_parts = CEIL_DIV(256, outputs);
         const int64_t parts = MOST(LEAST(wanted_parts, DIV(inputs, 262144)), 1);
         const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(inputs, parts), 32), 32);
         const int64_t partials = parts > 1 ? PRODUCT(parts, outputs) : 0;
@@ -393,7 +383,7 @@ static int plan(opsmith_call *call)
         const int part_carry_array = opsmith_scratch(call, partials, 4);
         const int64_t tasks = PRODUCT(outputs, parts);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(inputs, parts), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_ALONG_GENERAL_I32 : CPU_ALONG_GENERAL_I64,
                 CEIL_DIV(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
@@ -401,8 +391,7 @@ static int plan(opsmith_call *call)
                 tasks_per_item, width, x_outer0_stride, x_outer_stride, x_rows0_stride,
                 x_rows_stride, x_run_stride, x_width_stride));
         const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-        const int64_t tasks_per_item2 =
-                MOST(CEIL_DIV(outputs, PRODUCT(units, 16)), worthwhile_tasks2);
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(outputs, 256), worthwhile_tasks2);
         opsmith_add_launch(call, narrow ? CPU_ACROSS_MERGE_LAST_I32 : CPU_ACROSS_MERGE_LAST_I64,
                 parts == 1 ? 0 : CEIL_DIV(outputs, tasks_per_item2),
                 OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),

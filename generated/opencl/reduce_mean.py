@@ -145,7 +145,7 @@ def plan(call):
             reach = max(largest_tensor, max(inputs, outputs) + 4096)
             narrow = reach <= narrow_limit
             call.variant = "no_inputs_i32" if narrow else "no_inputs_i64"
-            tasks_per_item = max(ceil_div(outputs, units * 16), 16384)
+            tasks_per_item = max(ceil_div(outputs, 256), 16384)
             call.launch(
                 CPU_IDENTITY_I32 if narrow else CPU_IDENTITY_I64,
                 ceil_div(outputs, tasks_per_item),
@@ -164,7 +164,7 @@ def plan(call):
             narrow = reach <= narrow_limit
             call.variant = "few_last_i32" if narrow else "few_last_i64"
             worthwhile_tasks = ceil_div(16384, max(min(width, 1024) * inputs2, 1))
-            tasks_per_item = max(ceil_div(chunks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(chunks, 256), worthwhile_tasks)
             streaming = width * 4 >= 8388608
             call.launch(
                 CPU_FEW_LAST_I32 if narrow else CPU_FEW_LAST_I64,
@@ -181,11 +181,11 @@ def plan(call):
                     and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
                     and rank_of(reduced_extents) >= 1 and width >= 8 and run < 16
         ):
-            core_columns = ceil_div(ceil_div(width, units), 16) * 16
+            core_columns = ceil_div(ceil_div(width, 64), 16) * 16
             fair_columns = 4096 if inputs2 * width >= 2097152 and inputs2 >= 256 else core_columns
             columns = max(min(fair_columns, 4096), 256)
             tiles = ceil_div(width, columns)
-            wanted_parts = ceil_div(units * 4, tiles)
+            wanted_parts = ceil_div(256, tiles)
             parts = max(min(wanted_parts, inputs2 * columns // 262144), 1)
             part_size = ceil_div(ceil_div(inputs2, parts), 32) * 32
             partials = parts * width if parts > 1 else 0
@@ -196,7 +196,7 @@ def plan(call):
             part_carry_array = call.scratch(partials, 4)
             tasks = tiles * parts
             worthwhile_tasks = ceil_div(16384, max(inputs2 // parts * columns, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             call.launch(
                 CPU_ACROSS_LAST_I32 if narrow else CPU_ACROSS_LAST_I64,
                 ceil_div(tasks, tasks_per_item),
@@ -205,7 +205,7 @@ def plan(call):
                         x_rows_stride, x_width_stride),
             )
             worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-            tasks_per_item2 = max(ceil_div(width, units * 16), worthwhile_tasks2)
+            tasks_per_item2 = max(ceil_div(width, 256), worthwhile_tasks2)
             call.launch(
                 CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
                 0 if parts == 1 else ceil_div(width, tasks_per_item2),
@@ -220,7 +220,7 @@ def plan(call):
                     and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
                     and rank_of(reduced_extents) >= 1
         ):
-            wanted_parts = ceil_div(units * 4, width)
+            wanted_parts = ceil_div(256, width)
             parts = max(min(wanted_parts, inputs2 // 262144), 1)
             part_size = ceil_div(ceil_div(inputs2, parts), 32) * 32
             partials = parts * width if parts > 1 else 0
@@ -231,7 +231,7 @@ def plan(call):
             part_carry_array = call.scratch(partials, 4)
             tasks = width * parts
             worthwhile_tasks = ceil_div(16384, max(inputs2 // parts, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             call.launch(
                 CPU_ALONG_LAST_I32 if narrow else CPU_ALONG_LAST_I64,
                 ceil_div(tasks, tasks_per_item),
@@ -240,7 +240,7 @@ def plan(call):
                         x_width_stride),
             )
             worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-            tasks_per_item2 = max(ceil_div(width, units * 16), worthwhile_tasks2)
+            tasks_per_item2 = max(ceil_div(width, 256), worthwhile_tasks2)
             call.launch(
                 CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
                 0 if parts == 1 else ceil_div(width, tasks_per_item2),
@@ -260,7 +260,7 @@ def plan(call):
             call.variant = "few_inner_i32" if narrow else "few_inner_i64"
             tasks = outer2 * chunks
             worthwhile_tasks = ceil_div(16384, max(min(width, 1024) * run, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             streaming = outputs2 * 4 >= 8388608
             call.launch(
                 CPU_FEW_INNER_I32 if narrow else CPU_FEW_INNER_I64,
@@ -276,11 +276,11 @@ def plan(call):
             rank_of(kept_extents) <= 2 and rank_of(reduced_extents) <= 1
                     and extent_at(x_kept_strides, rank_of(kept_extents) - 1) == 1 and width >= 8
         ):
-            core_columns = ceil_div(ceil_div(width, ceil_div(units, outer2)), 16) * 16
+            core_columns = ceil_div(ceil_div(width, ceil_div(64, outer2)), 16) * 16
             fair_columns = 4096 if run * width >= 2097152 and run >= 256 else core_columns
             columns = max(min(fair_columns, 4096), 256)
             tiles = ceil_div(width, columns)
-            wanted_parts = ceil_div(units * 4, outer2 * tiles)
+            wanted_parts = ceil_div(256, outer2 * tiles)
             parts = max(min(wanted_parts, run * columns // 262144), 1)
             part_size = ceil_div(ceil_div(run, parts), 32) * 32
             partials = parts * outputs2 if parts > 1 else 0
@@ -291,7 +291,7 @@ def plan(call):
             part_carry_array = call.scratch(partials, 4)
             tasks = outer2 * tiles * parts
             worthwhile_tasks = ceil_div(16384, max(run // parts * columns, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             call.launch(
                 CPU_ACROSS_INNER_I32 if narrow else CPU_ACROSS_INNER_I64,
                 ceil_div(tasks, tasks_per_item),
@@ -300,7 +300,7 @@ def plan(call):
                         x_outer_stride, x_run_stride),
             )
             worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-            tasks_per_item2 = max(ceil_div(outputs2, units * 16), worthwhile_tasks2)
+            tasks_per_item2 = max(ceil_div(outputs2, 256), worthwhile_tasks2)
             call.launch(
                 CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
                 0 if parts == 1 else ceil_div(outputs2, tasks_per_item2),
@@ -314,7 +314,7 @@ def plan(call):
             rank_of(kept_extents) <= 2 and rank_of(reduced_extents) <= 1
                     and extent_at(x_kept_strides, rank_of(kept_extents) - 1) == 1
         ):
-            wanted_parts = ceil_div(units * 4, outputs2)
+            wanted_parts = ceil_div(256, outputs2)
             cached_parts = ceil_div(run, 16384)
             parts = max(min(wanted_parts, run // 262144), cached_parts)
             part_size = ceil_div(ceil_div(run, parts), 32) * 32
@@ -326,7 +326,7 @@ def plan(call):
             part_carry_array = call.scratch(partials, 4)
             tasks = outputs2 * parts
             worthwhile_tasks = ceil_div(16384, max(run // parts, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             call.launch(
                 CPU_ALONG_INNER_I32 if narrow else CPU_ALONG_INNER_I64,
                 ceil_div(tasks, tasks_per_item),
@@ -335,7 +335,7 @@ def plan(call):
                         x_run_stride),
             )
             worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-            tasks_per_item2 = max(ceil_div(outputs2, units * 16), worthwhile_tasks2)
+            tasks_per_item2 = max(ceil_div(outputs2, 256), worthwhile_tasks2)
             call.launch(
                 CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
                 0 if parts == 1 else ceil_div(outputs2, tasks_per_item2),
@@ -345,7 +345,7 @@ def plan(call):
             return
 
         # Vectors run along each output's inputs.
-        wanted_parts = ceil_div(units * 4, outputs)
+        wanted_parts = ceil_div(256, outputs)
         parts = max(min(wanted_parts, inputs // 262144), 1)
         part_size = ceil_div(ceil_div(inputs, parts), 32) * 32
         partials = parts * outputs if parts > 1 else 0
@@ -356,7 +356,7 @@ def plan(call):
         part_carry_array = call.scratch(partials, 4)
         tasks = outputs * parts
         worthwhile_tasks = ceil_div(16384, max(inputs // parts, 1))
-        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
         call.launch(
             CPU_ALONG_GENERAL_I32 if narrow else CPU_ALONG_GENERAL_I64,
             ceil_div(tasks, tasks_per_item),
@@ -366,7 +366,7 @@ def plan(call):
                     x_width_stride),
         )
         worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-        tasks_per_item2 = max(ceil_div(outputs, units * 16), worthwhile_tasks2)
+        tasks_per_item2 = max(ceil_div(outputs, 256), worthwhile_tasks2)
         call.launch(
             CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
             0 if parts == 1 else ceil_div(outputs, tasks_per_item2),

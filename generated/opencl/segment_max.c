@@ -148,6 +148,7 @@ static int plan(opsmith_call *call)
 
     const int64_t whole = PRODUCT(segments_, features_);
     const int64_t tasks = CEIL_DIV(whole, 16384);
+    const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 1);
     const int64_t indices_count = PRODUCT(items_, features_);
     const int64_t largest_tensor = MOST(whole, indices_count, indices_count, whole, items_);
     const int64_t reach = MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096));
@@ -157,7 +158,6 @@ static int plan(opsmith_call *call)
         if (PRODUCT(items_, features_) == 0) {
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
                     OPSMITH_SIZES(tasks, tasks_per_item, whole));
@@ -176,7 +176,6 @@ static int plan(opsmith_call *call)
             const int slots_array = opsmith_scratch(call, slot_count, narrow ? 4 : 8);
             const int keys_array = opsmith_scratch(call, indices_count, narrow ? 4 : 8);
             const int links_array = opsmith_scratch(call, indices_count, narrow ? 4 : 8);
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
                     OPSMITH_SIZES(tasks, tasks_per_item, whole));
@@ -185,8 +184,7 @@ static int plan(opsmith_call *call)
                     OPSMITH_BAD_INDEX), OPSMITH_SIZES(indices_count, features_, segments_,
                     slot_bits, slot_count));
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(SUM(LEAST(features_, 1), 4), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(indices_count, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(indices_count, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_APPLY_I32 : CPU_APPLY_I64,
                     CEIL_DIV(indices_count, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, keys_array, links_array, OUT),
@@ -197,7 +195,7 @@ static int plan(opsmith_call *call)
         /* Many updates share few destinations, so each core fills its own table. */
         if (segments_ > 0 && items_ >= MOST(PRODUCT(segments_, 8), 512) && features_ <= 256) {
             const int64_t most_parts = DIV(items_, MOST(PRODUCT(segments_, 4), 1));
-            const int64_t parts = MOST(LEAST(units, most_parts), 1);
+            const int64_t parts = MOST(LEAST(most_parts, 64), 1);
             const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(segments_, features_), 64), 64);
             const int64_t reach2 =
                     MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096),
@@ -209,23 +207,21 @@ static int plan(opsmith_call *call)
                     opsmith_scratch(call, PRODUCT(parts, table_pitch), narrow ? 4 : 8);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(items_, parts), features_), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(parts, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
             const int64_t lead = CEIL_DIV(32, features_);
             const int64_t part_size = CEIL_DIV(items_, parts);
             const int64_t uncached = PRODUCT(table_pitch, 4) > 262144;
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    CEIL_DIV(parts, tasks_per_item),
+                    CEIL_DIV(parts, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(features_, lead, segments_, part_size, items_, table_pitch,
-                    parts, tasks_per_item, uncached));
+                    parts, tasks_per_item2, uncached));
             const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(features_, parts), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(segments_, PRODUCT(units, 16)), worthwhile_tasks2);
+            const int64_t tasks_per_item3 = MOST(CEIL_DIV(segments_, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
-                    CEIL_DIV(segments_, tasks_per_item2),
+                    CEIL_DIV(segments_, tasks_per_item3),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(features_, parts, table_pitch, segments_, tasks_per_item2));
+                    OPSMITH_SIZES(features_, parts, table_pitch, segments_, tasks_per_item3));
             return OPSMITH_OK;
         }
 
@@ -238,19 +234,18 @@ static int plan(opsmith_call *call)
             const int64_t tiles = CEIL_DIV(features_, columns);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(SUM(items_, segments_), columns), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tiles, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
-                    CEIL_DIV(tiles, tasks_per_item),
+                    CEIL_DIV(tiles, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(columns, segments_, items_, tiles, tasks_per_item, features_));
+                    OPSMITH_SIZES(columns, segments_, items_, tiles, tasks_per_item2, features_));
             return OPSMITH_OK;
         }
 
         /* Any size: each work-item owns a range of destinations. */
         const int64_t columns = MOST(LEAST(features_, 256), 1);
         const int64_t tiles = CEIL_DIV(features_, columns);
-        const int64_t wanted_parts = CEIL_DIV(units, MOST(tiles, 1));
+        const int64_t wanted_parts = CEIL_DIV(64, MOST(tiles, 1));
         const int64_t most_parts = DIV(PRODUCT(SUM(items_, segments_), columns), 32768);
         const int64_t parts = MOST(LEAST(wanted_parts, most_parts), 1);
         const int64_t tasks2 = PRODUCT(tiles, parts);
@@ -263,13 +258,13 @@ static int plan(opsmith_call *call)
         const int hits_array = opsmith_scratch(call, whole, narrow ? 4 : 8);
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(PRODUCT(SUM(items_, DIV(segments_, parts)), columns), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks2, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
         const int64_t part_rows = CEIL_DIV(segments_, parts);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                CEIL_DIV(tasks2, tasks_per_item),
+                CEIL_DIV(tasks2, tasks_per_item2),
                 OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, DATA, OUT, INDICES,
                 OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, features_, segments_, part_rows, parts,
-                items_, tasks2, tasks_per_item));
+                items_, tasks2, tasks_per_item2));
         return OPSMITH_OK;
     }
 

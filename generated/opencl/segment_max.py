@@ -103,6 +103,7 @@ def plan(call):
 
     whole = segments_ * features_
     tasks = ceil_div(whole, 16384)
+    tasks_per_item = max(ceil_div(tasks, 256), 1)
     indices_count = items_ * features_
     largest_tensor = max(whole, indices_count, indices_count, whole, items_)
     reach = max(largest_tensor, max(items_, features_, segments_) + 4096)
@@ -112,7 +113,6 @@ def plan(call):
         if items_ * features_ == 0:
             narrow = reach <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            tasks_per_item = max(ceil_div(tasks, units * 16), 1)
             call.launch(
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if in_place else ceil_div(tasks, tasks_per_item),
@@ -134,7 +134,6 @@ def plan(call):
             slots_array = call.scratch(slot_count, 4 if narrow else 8)
             keys_array = call.scratch(indices_count, 4 if narrow else 8)
             links_array = call.scratch(indices_count, 4 if narrow else 8)
-            tasks_per_item = max(ceil_div(tasks, units * 16), 1)
             call.launch(
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if in_place else ceil_div(tasks, tasks_per_item),
@@ -148,7 +147,7 @@ def plan(call):
                 (indices_count, features_, segments_, slot_bits, slot_count),
             )
             worthwhile_tasks = ceil_div(16384, max(min(features_, 1) + 4, 1))
-            tasks_per_item2 = max(ceil_div(indices_count, units * 16), worthwhile_tasks)
+            tasks_per_item2 = max(ceil_div(indices_count, 256), worthwhile_tasks)
             call.launch(
                 CPU_APPLY_I32 if narrow else CPU_APPLY_I64,
                 ceil_div(indices_count, tasks_per_item2),
@@ -160,7 +159,7 @@ def plan(call):
         # Many updates share few destinations, so each core fills its own table.
         if segments_ > 0 and items_ >= max(segments_ * 8, 512) and features_ <= 256:
             most_parts = items_ // max(segments_ * 4, 1)
-            parts = max(min(units, most_parts), 1)
+            parts = max(min(most_parts, 64), 1)
             table_pitch = ceil_div(segments_ * features_, 64) * 64
             reach2 = (
                 max(largest_tensor, max(items_, features_, segments_) + 4096, parts * table_pitch)
@@ -170,24 +169,24 @@ def plan(call):
             totals_array = call.scratch(parts * table_pitch, 4)
             hits_array = call.scratch(parts * table_pitch, 4 if narrow else 8)
             worthwhile_tasks = ceil_div(16384, max(items_ // parts * features_, 1))
-            tasks_per_item = max(ceil_div(parts, units * 16), worthwhile_tasks)
+            tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
             lead = ceil_div(32, features_)
             part_size = ceil_div(items_, parts)
             uncached = table_pitch * 4 > 262144
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                ceil_div(parts, tasks_per_item),
+                ceil_div(parts, tasks_per_item2),
                 (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (features_, lead, segments_, part_size, items_, table_pitch, parts, tasks_per_item,
-                        uncached),
+                (features_, lead, segments_, part_size, items_, table_pitch, parts,
+                        tasks_per_item2, uncached),
             )
             worthwhile_tasks2 = ceil_div(16384, max(features_ * parts, 1))
-            tasks_per_item2 = max(ceil_div(segments_, units * 16), worthwhile_tasks2)
+            tasks_per_item3 = max(ceil_div(segments_, 256), worthwhile_tasks2)
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
-                ceil_div(segments_, tasks_per_item2),
+                ceil_div(segments_, tasks_per_item3),
                 (totals_array, hits_array, DATA, OUT),
-                (features_, parts, table_pitch, segments_, tasks_per_item2),
+                (features_, parts, table_pitch, segments_, tasks_per_item3),
             )
             return
 
@@ -199,19 +198,19 @@ def plan(call):
             columns = min(features_, max(most_columns, 16), 256)
             tiles = ceil_div(features_, columns)
             worthwhile_tasks = ceil_div(16384, max((items_ + segments_) * columns, 1))
-            tasks_per_item = max(ceil_div(tiles, units * 16), worthwhile_tasks)
+            tasks_per_item2 = max(ceil_div(tiles, 256), worthwhile_tasks)
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
-                ceil_div(tiles, tasks_per_item),
+                ceil_div(tiles, tasks_per_item2),
                 (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-                (columns, segments_, items_, tiles, tasks_per_item, features_),
+                (columns, segments_, items_, tiles, tasks_per_item2, features_),
             )
             return
 
         # Any size: each work-item owns a range of destinations.
         columns = max(min(features_, 256), 1)
         tiles = ceil_div(features_, columns)
-        wanted_parts = ceil_div(units, max(tiles, 1))
+        wanted_parts = ceil_div(64, max(tiles, 1))
         most_parts = (items_ + segments_) * columns // 32768
         parts = max(min(wanted_parts, most_parts), 1)
         tasks2 = tiles * parts
@@ -223,13 +222,13 @@ def plan(call):
         totals_array = call.scratch(whole, 4)
         hits_array = call.scratch(whole, 4 if narrow else 8)
         worthwhile_tasks = ceil_div(16384, max((items_ + segments_ // parts) * columns, 1))
-        tasks_per_item = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
+        tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
         part_rows = ceil_div(segments_, parts)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(tasks2, tasks_per_item),
+            ceil_div(tasks2, tasks_per_item2),
             (UPDATES, totals_array, hits_array, DATA, OUT, INDICES, BAD_INDEX),
-            (columns, features_, segments_, part_rows, parts, items_, tasks2, tasks_per_item),
+            (columns, features_, segments_, part_rows, parts, items_, tasks2, tasks_per_item2),
         )
         return
 

@@ -57,7 +57,6 @@ static int plan(opsmith_call *call)
     const int64_t i0 = call->shapes[INDICES].extents[0];
     const int64_t i1 = call->shapes[INDICES].extents[1];
     const int64_t i2 = call->shapes[INDICES].extents[2];
-    const int64_t units = call->units;
     const int64_t narrow_limit = call->narrow_limit;
     if (i0 > d0) {
         return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
@@ -97,8 +96,7 @@ static int plan(opsmith_call *call)
             const int64_t tasks = PRODUCT(i0, tiles, chunks);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(i1, chunk_size), columns), 1));
-            const int64_t tasks_per_item =
-                    MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t is_large = PRODUCT(i0, i1, i2, 2) >= 8388608;
             const int64_t streaming = is_large && PRODUCT(i2, 2) >= 512;
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
@@ -114,7 +112,7 @@ static int plan(opsmith_call *call)
         call->variant = narrow ? "columns_i32" : "columns_i64";
         const int64_t tasks = PRODUCT(i0, i1);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(i2, 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_COLUMNS_I32 : CPU_COLUMNS_I64,
                 CEIL_DIV(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),

@@ -47,7 +47,6 @@ def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1, d2 = call.extents(DATA, rank=3)
     i0, i1, i2 = call.extents(INDICES, rank=3)
-    units = call.units
     narrow_limit = call.narrow_limit
     if i0 > d0:
         raise ValueError(
@@ -86,7 +85,7 @@ def plan(call):
             chunks = ceil_div(i1, chunk_size)
             tasks = i0 * tiles * chunks
             worthwhile_tasks = ceil_div(16384, max(min(i1, chunk_size) * columns, 1))
-            tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             is_large = i0 * i1 * i2 * 4 >= 8388608
             streaming = is_large and i2 * 4 >= 512
             call.launch(
@@ -103,7 +102,7 @@ def plan(call):
         call.variant = "columns_i32" if narrow else "columns_i64"
         tasks = i0 * i1
         worthwhile_tasks = ceil_div(16384, max(i2, 1))
-        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
         call.launch(
             CPU_COLUMNS_I32 if narrow else CPU_COLUMNS_I64,
             ceil_div(tasks, tasks_per_item),

@@ -103,6 +103,7 @@ static int plan(opsmith_call *call)
 
     const int64_t whole = PRODUCT(d0, d1);
     const int64_t tasks = CEIL_DIV(whole, 16384);
+    const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 1);
     const int64_t grad_count = PRODUCT(i0, i1);
     const int64_t largest_tensor = MOST(grad_count, grad_count, whole);
     const int64_t reach = MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096));
@@ -112,7 +113,6 @@ static int plan(opsmith_call *call)
         if (PRODUCT(i0, i1) == 0) {
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
                     OPSMITH_SIZES(tasks, tasks_per_item, whole));
@@ -122,7 +122,7 @@ static int plan(opsmith_call *call)
         /* Many updates share few destinations, so each core fills its own table. */
         if (d1 > 0 && i1 >= MOST(PRODUCT(d1, 8), 512) && i0 < 16) {
             const int64_t most_parts = DIV(i1, MOST(PRODUCT(d1, 4), 1));
-            const int64_t parts = MOST(LEAST(CEIL_DIV(units, MOST(i0, 1)), most_parts), 1);
+            const int64_t parts = MOST(LEAST(CEIL_DIV(64, MOST(i0, 1)), most_parts), 1);
             const int64_t table_pitch = PRODUCT(CEIL_DIV(d1, 64), 64);
             const int64_t reach2 =
                     MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096),
@@ -130,14 +130,12 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach2 <= narrow_limit;
             call->variant = narrow ? "split_i32" : "split_i64";
             const int totals_array = opsmith_scratch(call, PRODUCT(i0, parts, table_pitch), 4);
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
                     i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
                     OPSMITH_SIZES(tasks, tasks_per_item, whole));
             const int64_t tasks2 = PRODUCT(i0, parts);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(i1, parts), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(tasks2, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(i1, parts);
             const int64_t uncached = PRODUCT(table_pitch, 4) > 262144;
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
@@ -147,8 +145,7 @@ static int plan(opsmith_call *call)
                     uncached));
             const int64_t tasks3 = PRODUCT(i0, d1);
             const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(parts, 1));
-            const int64_t tasks_per_item3 =
-                    MOST(CEIL_DIV(tasks3, PRODUCT(units, 16)), worthwhile_tasks2);
+            const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
                     CEIL_DIV(tasks3, tasks_per_item3), OPSMITH_BUFFERS(totals_array, OUT),
                     OPSMITH_SIZES(d1, parts, table_pitch, tasks3, tasks_per_item3));
@@ -159,13 +156,11 @@ static int plan(opsmith_call *call)
         if (d1 <= 65536) {
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
             opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
                     i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
                     OPSMITH_SIZES(tasks, tasks_per_item, whole));
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(SUM(i1, d1), 1));
-            const int64_t tasks_per_item2 =
-                    MOST(CEIL_DIV(i0, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(i0, 256), worthwhile_tasks);
             const int64_t is_large = PRODUCT(d0, d1, 4) >= 8388608;
             const int64_t streaming = is_large && PRODUCT(d1, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
@@ -176,7 +171,7 @@ static int plan(opsmith_call *call)
         }
 
         /* Any size: each work-item owns a range of destinations. */
-        const int64_t wanted_parts = CEIL_DIV(units, MOST(i0, 1));
+        const int64_t wanted_parts = CEIL_DIV(64, MOST(i0, 1));
         const int64_t most_parts = DIV(SUM(i1, d1), 32768);
         const int64_t parts = MOST(LEAST(wanted_parts, most_parts), 1);
         const int64_t tasks2 = PRODUCT(i0, parts);
@@ -185,13 +180,11 @@ static int plan(opsmith_call *call)
                 SUM(MOST(i1, SUM(d1, parts), tasks2, 1), 4096));
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "ranges_i32" : "ranges_i64";
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), 1);
         opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
                 i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
                 OPSMITH_SIZES(tasks, tasks_per_item, whole));
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(SUM(i1, DIV(d1, parts)), 1));
-        const int64_t tasks_per_item2 =
-                MOST(CEIL_DIV(tasks2, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
         const int64_t part_rows = CEIL_DIV(d1, parts);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
                 CEIL_DIV(tasks2, tasks_per_item2),

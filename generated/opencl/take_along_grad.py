@@ -80,6 +80,7 @@ def plan(call):
 
     whole = d0 * d1
     tasks = ceil_div(whole, 16384)
+    tasks_per_item = max(ceil_div(tasks, 256), 1)
     grad_count = i0 * i1
     largest_tensor = max(grad_count, grad_count, whole)
     reach = max(largest_tensor, max(i1, d1, 1) + 4096)
@@ -89,7 +90,6 @@ def plan(call):
         if i0 * i1 == 0:
             narrow = reach <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            tasks_per_item = max(ceil_div(tasks, units * 16), 1)
             call.launch(
                 CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
                 ceil_div(tasks, tasks_per_item),
@@ -101,13 +101,12 @@ def plan(call):
         # Many updates share few destinations, so each core fills its own table.
         if d1 > 0 and i1 >= max(d1 * 8, 512) and i0 < 16:
             most_parts = i1 // max(d1 * 4, 1)
-            parts = max(min(ceil_div(units, max(i0, 1)), most_parts), 1)
+            parts = max(min(ceil_div(64, max(i0, 1)), most_parts), 1)
             table_pitch = ceil_div(d1, 64) * 64
             reach2 = max(largest_tensor, max(i1, d1, 1) + 4096, i0 * parts * table_pitch)
             narrow = reach2 <= narrow_limit
             call.variant = "split_i32" if narrow else "split_i64"
             totals_array = call.scratch(i0 * parts * table_pitch, 4)
-            tasks_per_item = max(ceil_div(tasks, units * 16), 1)
             call.launch(
                 CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
                 0 if i0 == d0 else ceil_div(tasks, tasks_per_item),
@@ -116,7 +115,7 @@ def plan(call):
             )
             tasks2 = i0 * parts
             worthwhile_tasks = ceil_div(16384, max(i1 // parts, 1))
-            tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
+            tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             part_size = ceil_div(i1, parts)
             uncached = table_pitch * 4 > 262144
             call.launch(
@@ -127,7 +126,7 @@ def plan(call):
             )
             tasks3 = i0 * d1
             worthwhile_tasks2 = ceil_div(16384, max(parts, 1))
-            tasks_per_item3 = max(ceil_div(tasks3, units * 16), worthwhile_tasks2)
+            tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
                 ceil_div(tasks3, tasks_per_item3),
@@ -140,7 +139,6 @@ def plan(call):
         if d1 <= 65536:
             narrow = reach <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
-            tasks_per_item = max(ceil_div(tasks, units * 16), 1)
             call.launch(
                 CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
                 0 if i0 == d0 else ceil_div(tasks, tasks_per_item),
@@ -148,7 +146,7 @@ def plan(call):
                 (tasks, tasks_per_item, whole),
             )
             worthwhile_tasks = ceil_div(16384, max(i1 + d1, 1))
-            tasks_per_item2 = max(ceil_div(i0, units * 16), worthwhile_tasks)
+            tasks_per_item2 = max(ceil_div(i0, 256), worthwhile_tasks)
             is_large = d0 * d1 * 4 >= 8388608
             streaming = is_large and d1 * 4 >= 512
             call.launch(
@@ -160,14 +158,13 @@ def plan(call):
             return
 
         # Any size: each work-item owns a range of destinations.
-        wanted_parts = ceil_div(units, max(i0, 1))
+        wanted_parts = ceil_div(64, max(i0, 1))
         most_parts = (i1 + d1) // 32768
         parts = max(min(wanted_parts, most_parts), 1)
         tasks2 = i0 * parts
         reach2 = max(largest_tensor, max(i1, d1, 1) + 4096, max(i1, d1 + parts, tasks2, 1) + 4096)
         narrow = reach2 <= narrow_limit
         call.variant = "ranges_i32" if narrow else "ranges_i64"
-        tasks_per_item = max(ceil_div(tasks, units * 16), 1)
         call.launch(
             CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
             0 if i0 == d0 else ceil_div(tasks, tasks_per_item),
@@ -175,7 +172,7 @@ def plan(call):
             (tasks, tasks_per_item, whole),
         )
         worthwhile_tasks = ceil_div(16384, max(i1 + d1 // parts, 1))
-        tasks_per_item2 = max(ceil_div(tasks2, units * 16), worthwhile_tasks)
+        tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
         part_rows = ceil_div(d1, parts)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,

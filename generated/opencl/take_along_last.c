@@ -51,7 +51,6 @@ static int plan(opsmith_call *call)
     }
     const int64_t i0 = call->shapes[INDICES].extents[0];
     const int64_t i1 = call->shapes[INDICES].extents[1];
-    const int64_t units = call->units;
     const int64_t narrow_limit = call->narrow_limit;
     if (i0 > d0) {
         return opsmith_refuse(call, OPSMITH_ERROR_SHAPE,
@@ -77,7 +76,7 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "short_rows_i32" : "short_rows_i64";
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(i1, 2), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(i0, PRODUCT(units, 16)), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(i0, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_SHORT_ROWS_I32 : CPU_SHORT_ROWS_I64,
                     CEIL_DIV(i0, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
@@ -94,7 +93,7 @@ static int plan(opsmith_call *call)
         const int64_t read_cost = row_bytes <= PRODUCT(i1, 64) && i1 <= 4096 ? 1 : 8;
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(PRODUCT(LEAST(i1, 4096), read_cost), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, PRODUCT(units, 16)), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
         const int64_t fetch_elements = i0 > 2 && i1 <= 256 && row_bytes > PRODUCT(i1, 256);
         const int64_t fetch_rows = row_bytes <= PRODUCT(i1, 64) && i1 <= 4096;
         const int64_t is_large = PRODUCT(i0, i1, 4) >= 8388608;

@@ -45,7 +45,6 @@ def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     d0, d1 = call.extents(DATA, rank=2)
     i0, i1 = call.extents(INDICES, rank=2)
-    units = call.units
     narrow_limit = call.narrow_limit
     if i0 > d0:
         raise ValueError(
@@ -71,7 +70,7 @@ def plan(call):
             narrow = reach <= narrow_limit
             call.variant = "short_rows_i32" if narrow else "short_rows_i64"
             worthwhile_tasks = ceil_div(16384, max(i1 * 2, 1))
-            tasks_per_item = max(ceil_div(i0, units * 16), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(i0, 256), worthwhile_tasks)
             call.launch(
                 CPU_SHORT_ROWS_I32 if narrow else CPU_SHORT_ROWS_I64,
                 ceil_div(i0, tasks_per_item),
@@ -88,7 +87,7 @@ def plan(call):
         row_bytes = d1 * 4
         read_cost = 1 if row_bytes <= i1 * 64 and i1 <= 4096 else 8
         worthwhile_tasks = ceil_div(16384, max(min(i1, 4096) * read_cost, 1))
-        tasks_per_item = max(ceil_div(tasks, units * 16), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
         fetch_elements = i0 > 2 and i1 <= 256 and row_bytes > i1 * 256
         fetch_rows = row_bytes <= i1 * 64 and i1 <= 4096
         is_large = i0 * i1 * 4 >= 8388608

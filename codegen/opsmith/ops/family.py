@@ -30,7 +30,7 @@ class Profile:
     group_size: int = 1024  # the most threads in a group
     local_bytes: int = 32768  # that a group shares; the least that OpenCL 1.2 promises
     vector_bytes: int = 32  # of a CPU: 16, 32 or 64
-    units: Value = UNITS  # cores or multiprocessors; by default, the stub asks the device
+    units: Value = UNITS  # of a GPU; by default, the stub asks the device
 
     # Below this many elements, waking another core costs more than it saves.
     item_elements: int = 16384

@@ -24,7 +24,9 @@ from opsmith.plan.expr import (
 from opsmith.plan.model import ALIGNED, Buffer, Kernel, Launch, private
 
 GROUP_SIZE = Knob("group_size", 256, (32, 64, 128, 256, 512, 1024), "work-items in a group")
-ITEMS_PER_CORE = Knob("items_per_core", 16, (1, 2, 4, 8, 16, 32, 64), "work-items for each core")
+ITEMS_PER_CORE = Knob(
+    "items_per_core", 4, (1, 2, 4, 8, 16, 32, 64), "work-items for each of 64 cores, at the most"
+)
 STAGE = Knob("stage", 256, (128, 256, 512, 1024, 4096), "outputs collected before they are written")
 LOOKAHEAD = Knob(
     "lookahead", 2048, (0, 512, 1024, 2048, 4096, 8192), "bytes that a read prefetches ahead"
@@ -41,6 +43,10 @@ WARP = 32
 SECTOR = 32  # bytes that a GPU moves at the least
 PACK_BYTES = 16  # the widest load that a GPU makes in one instruction
 
+# The cpu schedule plans for this many cores on every machine, so that no result depends on which.
+CORES = 64
+# A float sum of more terms is made in blocks, or carries its rounding error.
+LONGEST_PLAIN_SUM = 512
 # Below this many elements, waking another core costs more than it saves.
 MIN_ITEM_ELEMENTS = 16384
 # No cpu kernel's loop steps further than this past an extent.
@@ -79,10 +85,6 @@ class Launchable(Context, ABC):
     def reach(self) -> Value:
         """The largest value of any counter."""
 
-    @property
-    def units(self) -> Value:
-        return self.settings.profile.units
-
     def launch(self, name: str, skip: Value = False) -> Launch:
         kernel = Kernel(name, self, self.buffers, self.group)
         return Launch(kernel, select(skip, 0, self.groups), self.reach)
@@ -97,6 +99,10 @@ class GroupKernel(Launchable):
     @property
     def group(self) -> int:
         return self.settings.group_size
+
+    @property
+    def units(self) -> Value:
+        return self.settings.profile.units
 
     @property
     def work(self) -> int:
@@ -154,7 +160,7 @@ class TaskKernel(Launchable):
 
     @property
     def tasks_per_item(self) -> Value:
-        fair_share = ceil_div(self.tasks, self.units * self.settings["items_per_core"])
+        fair_share = ceil_div(self.tasks, CORES * self.settings["items_per_core"])
         worthwhile = ceil_div(self.settings.profile.item_elements, maximum(self.task_elements, 1))
         least = named("worthwhile_tasks", worthwhile)
         return 1 if self.tasks == 1 else named("tasks_per_item", maximum(fair_share, least))

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.conv.kernels import Convolving, Read, point_of
-from opsmith.ops.launching import TaskKernel
+from opsmith.ops.launching import CORES, TaskKernel
 from opsmith.ops.windows.ranges import is_inside, loops_over
 from opsmith.plan.code import Fold, Loop, Piece, Type, let, row_major
 from opsmith.plan.expr import (
@@ -103,7 +103,7 @@ class Dots(Convolving, TaskKernel):
     def chunk(self) -> Value:
         """The filters in a task. Each task copies its patches, so they are cut only for cores."""
         blocks = named("dot_blocks", ceil_div(self.p.filters, self.block))
-        wanted = named("wanted_chunks", ceil_div(self.units * 2, self.tiles * self.p.groups))
+        wanted = named("wanted_chunks", ceil_div(CORES * 2, self.tiles * self.p.groups))
         return named("chunk_size", ceil_div(blocks, clamp(blocks // 4, 1, wanted)) * self.block)
 
     @property

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from opsmith.ops.conv.cpu_tile import LARGEST, Tile
 from opsmith.ops.conv.kernels import Convolving, OneWindow, Read
-from opsmith.ops.launching import TaskKernel
+from opsmith.ops.launching import CORES, TaskKernel
 from opsmith.ops.windows.ranges import is_inside
 from opsmith.plan.code import Piece, Type, let, row_major
 from opsmith.plan.expr import (
@@ -296,7 +296,7 @@ class Blocks(_Tiled):
         least = minimum(_LEAST_BLOCKS, self._most_blocks)
         if always(blocks <= least):
             return self.p.filters
-        share = named("fair_blocks", ceil_div(blocks, ceil_div(self.units * 4, self.tile.count)))
+        share = named("fair_blocks", ceil_div(blocks, ceil_div(CORES * 4, self.tile.count)))
         most = named("most_blocks", clamp(share, least, self._most_blocks))
         return named("chunk_size", even_share(blocks, most) * self.block)
 

@@ -9,7 +9,7 @@ from typing import ClassVar
 from opsmith.dtypes import INDEX
 from opsmith.ops.indexing.cpu_kernel import IndexingTasks, TiledTasks
 from opsmith.ops.indexing.scatter import Scatter
-from opsmith.ops.launching import LINE, MIN_ITEM_ELEMENTS
+from opsmith.ops.launching import CORES, LINE, MIN_ITEM_ELEMENTS
 from opsmith.plan.code import Piece, let
 from opsmith.plan.expr import Value, all_of, capped, ceil_div, clamp, maximum, minimum, named
 from opsmith.plan.model import Buffer, Scratch, private
@@ -65,7 +65,7 @@ class _Split(_Scattering):
     def parts(self) -> Value:
         p = self.p
         most = named("most_parts", p.positions.size // maximum(p.length * 4, 1))
-        return named("parts", clamp(ceil_div(self.units, maximum(p.outer.size, 1)), 1, most))
+        return named("parts", clamp(ceil_div(CORES, maximum(p.outer.size, 1)), 1, most))
 
     @property
     def pitch(self) -> Value:
@@ -165,7 +165,7 @@ class Link(_Chains):
 
     @property
     def task_count(self) -> Value:
-        return named("parts", clamp(self.p.positions.size // 2**16, 1, self.units))
+        return named("parts", clamp(self.p.positions.size // 2**16, 1, CORES))
 
     @property
     def task_elements(self) -> Value:
@@ -291,7 +291,7 @@ class Ranges(_Scattering):
     @cached_property
     def parts(self) -> Value:
         p = self.p
-        wanted = named("wanted_parts", ceil_div(self.units, maximum(p.outer.size * self.tiles, 1)))
+        wanted = named("wanted_parts", ceil_div(CORES, maximum(p.outer.size * self.tiles, 1)))
         most = named("most_parts", (p.positions.size + p.length) * self.columns // 2**15)
         return named("parts", clamp(wanted, 1, most))
 

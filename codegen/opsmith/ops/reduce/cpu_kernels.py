@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.ops.launching import LINE, TaskKernel
+from opsmith.ops.launching import CORES, LINE, TaskKernel
 from opsmith.ops.reduce.kernels import Merging, Reducing
 from opsmith.plan.code import Fold, Piece, Type, let
 from opsmith.plan.expr import (
@@ -69,7 +69,7 @@ class _Tasks(Reducing, TaskKernel):
         most = task_elements // _PART_ELEMENTS
         if upper_bound(most) <= 1 or always(tasks >= _MANY_TASKS):
             return at_least
-        wanted = named("wanted_parts", ceil_div(self.units * 4, tasks))
+        wanted = named("wanted_parts", ceil_div(CORES * 4, tasks))
         return named("parts", maximum(minimum(wanted, most), at_least))
 
 
@@ -198,7 +198,7 @@ class Across(_Sideways):
     def columns(self) -> Value:
         p, width, most = self.p, self.p.width.size, self.settings["tile_columns"]
         # Whole rows stream best, so they are cut for idle cores only where parts would not pay.
-        share = round_up(ceil_div(width, ceil_div(self.units, p.outer.size)), 2 * self.lanes)
+        share = round_up(ceil_div(width, ceil_div(CORES, p.outer.size)), 2 * self.lanes)
         is_tall = all_of(p.inputs * width >= 8 * _PART_ELEMENTS, p.inputs >= 256)
         share = named("fair_columns", select(is_tall, most, named("core_columns", share)))
         whole = always(width <= 256) or always(p.outer.size >= 64) or share == most

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.family import Knob, Scheduler, Settings
-from opsmith.ops.launching import ITEMS_PER_CORE, LINE, STREAM_KIB, TaskKernel
+from opsmith.ops.launching import CORES, ITEMS_PER_CORE, LINE, STREAM_KIB, TaskKernel
 from opsmith.ops.segments.kernels import Reducing, SegmentKernel
 from opsmith.ops.segments.keys import SegmentKeys
 from opsmith.ops.segments.problem import Segments
@@ -140,7 +140,7 @@ class Runs(_Strips):
 
     @property
     def share(self) -> Value:
-        fair = ceil_div(self._work, self.units * self.settings["items_per_core"])
+        fair = ceil_div(self._work, CORES * self.settings["items_per_core"])
         least = ceil_div(self.settings.profile.item_elements, minimum(self.p.width, _TILE) + 4)
         return named("part_size", maximum(fair, least))
 
