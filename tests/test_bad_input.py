@@ -102,20 +102,6 @@ def test_a_manifest_with_a_key_missing(path, tmp_path):
         opsmith.build(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("variable", "backend"),
-    [
-        pytest.param("POCL_CACHE_DIR", "opencl", marks=pytest.mark.pocl),
-        ("OPSMITH_CACHE_DIR", "cuda-emulator"),
-    ],
-)
-def test_an_unusable_cache_is_no_missing_device(variable, backend, tmp_path):
-    spec = write_spec(tmp_path, TAKE)
-    done = run_cli("validate", spec, "--backend", backend, **{variable: str(spec / "cache")})
-    assert done.returncode == 2
-    assert f"set {variable}" in done.stderr
-
-
 def test_a_truncated_emulator_library_is_rebuilt():
     source = 'extern "C" __global__ void truncated(int *) {}'
     library = toolchain.module(source, "truncated")

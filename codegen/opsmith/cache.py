@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from opsmith.paths import TEMPLATES, cache_directory
+from opsmith.paths import TEMPLATES, cache_directory, cache_root
 
 _CHECKSUM_BYTES = 32
 
@@ -35,12 +35,13 @@ def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
         return hashlib.sha256(name.encode() + content).digest()
 
     with contextlib.suppress(OSError):
-        stored = (cache_directory(kind) / name).read_bytes()
+        stored = (cache_root() / kind / name).read_bytes()
         if stored[:_CHECKSUM_BYTES] == checksum(stored[_CHECKSUM_BYTES:]):
             return stored[_CHECKSUM_BYTES:]
     content = make()
     with contextlib.suppress(OSError):
-        with tempfile.NamedTemporaryFile(dir=cache_directory(kind), delete=False) as file:
-            file.write(checksum(content) + content)
-        Path(file.name).replace(cache_directory(kind) / name)
+        folder = cache_directory(kind)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            Path(scratch, name).write_bytes(checksum(content) + content)
+            Path(scratch, name).replace(folder / name)
     return content

@@ -16,17 +16,19 @@ LICENSE_FILE = TEMPLATES / "host" / "support" / "LICENSE"
 C_SUPPORT = TEMPLATES / "host" / "support" / "c"
 
 
+def cache_root() -> Path:
+    return Path(os.environ.get("OPSMITH_CACHE_DIR") or platformdirs.user_cache_dir("opsmith"))
+
+
 def cache_directory(name: str) -> Path:
-    root = os.environ.get("OPSMITH_CACHE_DIR") or platformdirs.user_cache_dir("opsmith")
-    return usable_folder(Path(root, name), "Opsmith", "OPSMITH_CACHE_DIR")
-
-
-def usable_folder(path: Path, user: str, variable: str) -> Path:
+    """For what must be written."""
+    path = cache_root() / name
     try:
         path.mkdir(parents=True, exist_ok=True)
         reason = None if os.access(path, os.W_OK) else "it is read-only"
     except OSError as error:
         reason = error.strerror
     if reason:
-        raise CacheError(f"{user} cannot use {path} for its cache ({reason}): set {variable}")
+        advice = "set OPSMITH_CACHE_DIR"
+        raise CacheError(f"Opsmith cannot use {path} for its cache ({reason}): {advice}")
     return path

@@ -50,7 +50,7 @@ DIALECT = Dialect(
 class Native(Backend):
     name = "native"
     dialect = DIALECT
-    runtime_modules = (*SHARED_MODULES, "native", "compiler", "launcher", "dlpack")
+    runtime_modules = (*SHARED_MODULES, "native", "cache", "compiler", "launcher", "dlpack")
     runtime_sources = ("code.h", "pool.h", "kernels.hpp", "launcher.c")
     is_default = False
 

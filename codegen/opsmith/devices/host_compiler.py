@@ -33,8 +33,12 @@ def tool(variable: str) -> str:
     )
 
 
-def run(command: Sequence[str | Path], source: str = "") -> None:
-    done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+def run(command: Sequence[str | Path], source: str = "", scratch: Path | None = None) -> None:
+    """`scratch` is a folder for the command's temporary files."""
+    variables = os.environ | {"TMPDIR": str(scratch)} if scratch else None
+    done = subprocess.run(
+        command, input=source, env=variables, capture_output=True, text=True, check=False
+    )
     if done.returncode:
         raise BuildError(done.stderr.strip() or f"{command[0]} exited with {done.returncode}")
 

@@ -8,10 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
+from opsmith.devices import opencl_caches
 from opsmith.errors import DeviceError
-from opsmith.paths import usable_folder
 from opsmith.support import support
 
 HOW_TO_GET = (
@@ -25,6 +23,7 @@ def _pyopencl() -> Any:
     from_wheels = Path(sys.prefix, "lib", "libintelocl.so")
     if from_wheels.exists():
         os.environ.setdefault("OCL_ICD_FILENAMES", str(from_wheels))
+    opencl_caches.avoid_full_ones()
     try:
         import pyopencl
     except ModuleNotFoundError:
@@ -56,9 +55,8 @@ def devices() -> list[Any]:
             found += [device for device in platform.get_devices() if device.compiler_available]
         except cl.Error:
             continue
-    if platforms and not found:  # PoCL has no device when it cannot write its cache
-        folder = os.environ.get("POCL_CACHE_DIR") or platformdirs.user_cache_dir("pocl")
-        usable_folder(Path(folder), "OpenCL", "POCL_CACHE_DIR or XDG_CACHE_HOME")
+    if platforms and not found:
+        opencl_caches.refuse_if_pocl_has_none()
     return sorted(found, key=is_cpu)
 
 

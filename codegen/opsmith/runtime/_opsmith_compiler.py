@@ -11,11 +11,12 @@ import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from ._opsmith_cache import built, cache_root
 
 HERE = Path(__file__).parent
 KERNEL_FLAGS = ("-std=c++17", "-O3", "-fno-math-errno", "-fno-exceptions", "-fno-rtti")
@@ -46,9 +47,14 @@ class Compiler:
     def vector_bytes(self) -> int:
         return 64 if self.defines("__AVX512VL__") else 32 if self.defines("__AVX2__") else 16
 
-    def run(self, arguments: Sequence[str | Path], source: str = "") -> None:
+    def run(
+        self, arguments: Sequence[str | Path], source: str = "", scratch: Path | None = None
+    ) -> None:
+        """`scratch` is a folder for the compiler's temporary files."""
+        command = [*self.command, *arguments]
+        variables = os.environ | {"TMPDIR": str(scratch)} if scratch else None
         done = subprocess.run(
-            [*self.command, *arguments], input=source, capture_output=True, text=True, check=False
+            command, input=source, env=variables, capture_output=True, text=True, check=False
         )
         if done.returncode:
             raise CompileError(done.stderr.strip() or f"{self.command[0]} failed")
@@ -60,18 +66,12 @@ class Compiler:
         )
         arguments = ["-shared", "-fPIC", "-w", "-I", str(HERE), *links, *flags, "-", "-lm"]
         key = repr((self, _headers(), links, flags, source))
-        path = _cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:40]}.so"
-        if _is_whole(path):
-            return loader(str(path))
-        with tempfile.TemporaryDirectory(dir=_usable(path.parent)) as folder:
-            built = Path(folder, path.name)
-            self.run([*arguments, "-o", built], source)
-            built.with_suffix(".sum").write_bytes(_digest(built))
-            library = loader(str(built))
-            if built.parent.parent == path.parent:
-                built.replace(path)
-                built.with_suffix(".sum").replace(path.with_suffix(".sum"))
-            return library
+        entry = cache_root() / "native" / f"{hashlib.sha256(key.encode()).hexdigest()[:40]}.so"
+
+        def build(target: Path) -> None:
+            self.run([*arguments, "-o", target], source, target.parent)
+
+        return loader(str(built(entry, build)))
 
 
 def find_compiler() -> Compiler:
@@ -99,29 +99,3 @@ def _find(named: str | None, flags: str | None, path: str | None) -> Compiler:
 @cache
 def _headers() -> list[str]:
     return [path.read_text(encoding="utf-8") for path in sorted(HERE.glob("_opsmith_*.h*"))]
-
-
-def _cache_folder() -> Path:
-    """Beside Opsmith's other caches, though a tree cannot ask platformdirs."""
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(os.environ.get("OPSMITH_CACHE_DIR") or Path(caches, "opsmith"), "native").absolute()
-
-
-def _usable(folder: Path) -> Path | None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return None
-    return folder if os.access(folder, os.W_OK) else None
-
-
-def _digest(library: Path) -> bytes:
-    return hashlib.sha256(library.name.encode() + library.read_bytes()).digest()
-
-
-def _is_whole(library: Path) -> bool:
-    """Loading a truncated library crashes the process."""
-    try:
-        return _digest(library) == library.with_suffix(".sum").read_bytes()
-    except OSError:
-        return False

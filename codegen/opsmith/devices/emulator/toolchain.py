@@ -5,13 +5,14 @@ from __future__ import annotations
 import hashlib
 import re
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 from opsmith.devices import host_compiler
-from opsmith.paths import cache_directory
+from opsmith.errors import CacheError
+from opsmith.paths import cache_root
+from opsmith.support import support
 
 HERE = Path(__file__).parent
 RUNTIME_SOURCES = ("scheduler.cpp", "direct.cpp", "traffic.cpp")
@@ -44,30 +45,19 @@ def _fingerprint() -> bytes:
 def shared_library(name: str, arguments: Sequence[str], source: str = "") -> Path:
     """Compiles once for each compiler, flags and text; processes may race to do so."""
     key = hashlib.sha256(_fingerprint() + repr((arguments, source)).encode()).hexdigest()[:32]
-    target = cache_directory(f"emulator/{key}") / name
-    checksum = target.with_name(f".{name}.sha256")
-    if not _is_whole(target, checksum):
-        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-            built = Path(scratch, name)
-            command = [compiler(), *_FLAGS, *arguments]
-            if (
-                _TRACING[0] in arguments
-            ):  # linked apart, or ThreadSanitizer's runtime would come too
-                host_compiler.run([*command, "-c", "-o", f"{built}.o"], source)
-                command = [compiler(), "-shared", f"{built}.o"]
-            host_compiler.run([*command, "-o", built], source)
-            Path(scratch, "checksum").write_bytes(hashlib.sha256(built.read_bytes()).digest())
-            built.replace(target)
-            Path(scratch, "checksum").replace(checksum)
-    return target
+    entry = cache_root() / "emulator" / key / name
 
+    def build(target: Path) -> None:
+        command = [compiler(), *_FLAGS, *arguments]
+        if _TRACING[0] in arguments:  # linked apart, or ThreadSanitizer's runtime would come too
+            host_compiler.run([*command, "-c", "-o", f"{target}.o"], source, target.parent)
+            command = [compiler(), "-shared", f"{target}.o"]
+        host_compiler.run([*command, "-o", target], source, target.parent)
 
-def _is_whole(library: Path, checksum: Path) -> bool:
-    """Loading a truncated library crashes the process."""
     try:
-        return hashlib.sha256(library.read_bytes()).digest() == checksum.read_bytes()
-    except OSError:
-        return False
+        return Path(support("cache").built(entry, build))
+    except OSError as error:
+        raise CacheError(str(error)) from None
 
 
 def runtime(mode: str) -> Path:
