@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import copy
+import contextlib
 import json
 import os
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from opsmith.api.plain_data import by_value, plain
 from opsmith.api.targets import Target, choose_target
 from opsmith.api.views import StridedTwins
 from opsmith.backends.backend import Device
@@ -49,16 +50,19 @@ def compile(
     limits a native kernel's threads.
     """
     text = None if tuning else _as_text(spec)
-    key = (text, repr((backend, schedule, device, threads)), *map(os.environ.get, _SETTINGS))
+    key = (text, by_value((backend, schedule, device, threads)), *map(os.environ.get, _SETTINGS))
     is_kept = text is not None and queue is None
     if is_kept and (found := _kept.get(key)) and found[0].runner.is_current(found[1], device):
         return found[1]
     target = _target(backend, schedule, device, queue)
     if threads is not None and target.backend != "native":
         raise UsageError(f'threads= is for backend="native", and this is {target.backend}')
+    with contextlib.suppress(RecursionError):  # which the planner reports
+        spec = plain(spec)  # the caller may go on to change theirs
+    planned = cache(partial(only_kernel, spec))  # and a file may change too
 
     def render() -> bytes:
-        item = target.fitted(only_kernel(spec))
+        item = target.fitted(planned())
         if tuning and target.runner.is_device:
             from opsmith.tuning.applying import Tuning
 
@@ -71,11 +75,10 @@ def compile(
     kernel = load_stub(name, stub, source, target, device, queue)
     if threads is not None:
         kernel.threads = support("native").checked_threads(threads)
-    spec = copy.deepcopy(spec) if text else spec  # the caller may go on to change theirs
     again = partial(compile, backend=target.backend, schedule=target.schedule, device=device)
     if queue is None:
         kernel.recipe = partial(again, spec, tuning=tuning, threads=threads)
-    kernel.for_strides = StridedTwins(partial(only_kernel, spec), partial(again, queue=queue))
+    kernel.for_strides = StridedTwins(planned, partial(again, queue=queue))
     if is_kept:
         if len(_kept) >= _MOST_KEPT:
             del _kept[next(iter(_kept))]
@@ -94,7 +97,7 @@ def _target(backend: str | None, schedule: str | None, device: Device, queue: An
 def _as_text(spec: planner.SpecSource) -> str | None:
     """None for a file, which may change, and for keys that are not plain data."""
     try:
-        return json.dumps(spec) if isinstance(spec, Mapping) else None
+        return json.dumps(spec, default=plain) if isinstance(spec, Mapping) else None
     except (TypeError, ValueError, RecursionError):
         return None
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.api.compiling import compile
+from opsmith.api.plain_data import by_value, plain
 from opsmith.errors import SpecError, UsageError
 from opsmith.support import support
 
@@ -38,9 +39,12 @@ def run(
     try:
         layouts = [(type(item), item.shape, item.dtype, _place(item)) for item in arrays]
     except AttributeError:
-        arrays = tuple(support("dlpack").as_numpy(item, "run") for item in arrays)
-        layouts = [(type(item), item.shape, item.dtype, None) for item in arrays]
-    key = (op, repr(keys), *layouts)
+        arrays = tuple(map(_with_layout, arrays))
+        layouts = [(type(item), item.shape, item.dtype, _place(item)) for item in arrays]
+    try:
+        key = (op, by_value(keys), *layouts)
+    except RecursionError:
+        raise SpecError("run: a key holds itself, or is nested too deeply") from None
     if (found := _kept.get(key)) is None:
         if len(_kept) >= _MOST_KEPT:
             _kept.clear()
@@ -50,6 +54,13 @@ def run(
     return kernel(
         *arrays, out=out, check=check, stream=stream, workspace=workspace, **values, **limit
     )
+
+
+def _with_layout(array: Any) -> Any:
+    """Any other array must reach the kernel as it is, since NumPy's view of it may say less."""
+    if hasattr(array, "shape") and hasattr(array, "dtype"):
+        return array
+    return support("dlpack").as_numpy(array, "run")
 
 
 def _place(array: Any) -> Any:
@@ -66,7 +77,7 @@ def _kernel_for(
     from opsmith.spec.keys import Seen
 
     seen = [Seen(tuple(map(int, item.shape)), _dtype_name(item.dtype)) for item in arrays]
-    keys = {name.lower(): _plain(value) for name, value in given.items()}
+    keys = {name.lower(): plain(value) for name, value in given.items()}
     try:
         op = words.choose(op, MODELS)
         shown = MODELS[op].shown_by(op, seen, keys)
@@ -84,10 +95,6 @@ def _kernel_for(
     if "max_rank" in keys:
         del shown["rank"]
     return compile({"op": op, **shown, **keys}, **_where(arrays)), values
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
 def _dtype_name(dtype: Any) -> str:

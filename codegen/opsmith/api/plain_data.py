@@ -1,0 +1,47 @@
+"""A caller's keys as plain data, so that kernels are kept by what the keys hold."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+
+def plain(value: Any) -> Any:
+    """A copy in built-in types. What has no such form is left as it is, for the spec to judge."""
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, Mapping):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    if isinstance(value, np.dtype):
+        return value.name
+    if isinstance(value, type):  # such as np.float32
+        return value.__name__
+    if hasattr(value, "tolist"):
+        listed = value.tolist()
+        return plain(listed) if isinstance(listed, list) else listed
+    return operator.index(value) if hasattr(value, "__index__") else value
+
+
+def by_value(value: Any) -> Hashable:
+    """Equal only where `plain` gives the same. 1, 1.0 and True all differ, as do 0.0 and -0.0."""
+    kind = type(value)
+    if kind is str or kind is int or value is None:
+        return value  # type: ignore[no-any-return]
+    if kind is dict:
+        return dict, *value, *map(by_value, value.values())
+    if kind is list or kind is tuple:
+        return list, *map(by_value, value)
+    if kind is bool or kind is float:
+        return kind, repr(value)
+    if type(copy := plain(value)) is kind:
+        return object()  # such as a generator, which cannot be read twice: it equals nothing
+    return by_value(copy)
