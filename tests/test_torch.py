@@ -8,6 +8,7 @@ from torch.autograd import gradcheck, gradgradcheck
 
 import opsmith.torch as ours
 from opsmith.torch import running
+from opsmith.torch.jobs import windows
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*beta:UserWarning")
 
@@ -235,6 +236,16 @@ def test_a_window_that_follows_the_input_stops_compiling():
             *(f(x, length // 2) for f in (ours.avg_pool, theirs("avg_pool1d")))
         )
     assert running.kernel_for.cache_info().misses - before <= 5
+
+
+def test_earlier_windows_do_not_change_a_windows_kernel(monkeypatch):
+    monkeypatch.setattr(windows, "job", lambda keys, *_: keys["kernel_shape"])
+    x = torch.empty(1, 1, 64)
+    baked = [
+        windows.avg_pool(x, [taps, taps, 0, 1], "floor", False, False, 0) == [taps]
+        for taps in range(32, 1, -1)
+    ]
+    assert baked == [False] * 16 + [True] * 15
 
 
 def test_an_expanded_index_is_not_copied():

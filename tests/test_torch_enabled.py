@@ -122,3 +122,14 @@ def test_under_torch_compile(backend):
         got = got, *torch.autograd.grad(got.sum(), x)
     wanted = step(x, index)
     torch.testing.assert_close(got, (wanted, *torch.autograd.grad(wanted.sum(), x)))
+
+
+def test_the_first_call_of_a_shape_is_served_as_the_second_is():
+    table = torch.zeros(2, 128, dtype=torch.bfloat16, requires_grad=True)
+    lengths = range(1024, 1124)
+    with ours.enabled() as usage:
+        for length in lengths:
+            rows = functional.embedding(torch.zeros(length, dtype=torch.long), table)
+            (grad,) = torch.autograd.grad(rows.sum(), table)
+            assert grad[0, 0] == torch.tensor(length).bfloat16()  # PyTorch's own sum stops at 256
+    assert usage.calls == {"embedding_dense_backward": len(lengths)}

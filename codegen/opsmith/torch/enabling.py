@@ -16,10 +16,8 @@ from torch import Tensor
 from opsmith.torch import overrides
 from opsmith.torch.overrides import gates
 from opsmith.torch.overrides.rules import rule_for, takes_everything
-from opsmith.torch.running import MOST_KEPT, BadIndexError, Run, describe, hide_from_dynamo
+from opsmith.torch.running import BadIndexError, Jobs, Run, describe, hide_from_dynamo
 
-_FREE_PLANS = 64  # for each op. After them, a modest call is planned only once it has come twice.
-_WORTH_A_PLAN = 2**20  # elements
 _OFFERS = torch.library.Library("opsmith_offers", "FRAGMENT")
 
 
@@ -88,19 +86,8 @@ def _define_offers() -> None:
 
 
 def _kernel(label: str, offer: Callable[..., Run | None]) -> Run:
-    jobs: dict[Any, Run | None] = {}
-    seen_once: set[Any] = set()
-
-    def plan(key: Any, tensors: list[Tensor], arguments: Any, options: Any) -> Run | None:
-        if len(jobs) >= MOST_KEPT or len(seen_once) >= MOST_KEPT:
-            jobs.clear()
-            seen_once.clear()
-        is_modest = tensors[0].is_cpu and sum(map(torch.numel, tensors)) < _WORTH_A_PLAN
-        if is_modest and len(jobs) >= _FREE_PLANS and not (key in seen_once or takes_everything()):
-            seen_once.add(key)
-            return None
-        job = jobs[key] = offer(*arguments, **options)
-        return job
+    """Who serves a call depends on that call alone, since the two sides round differently."""
+    jobs = Jobs()
 
     @hide_from_dynamo
     def kernel(*arguments: Any, **options: Any) -> tuple[Tensor, ...]:
@@ -108,7 +95,7 @@ def _kernel(label: str, offer: Callable[..., Run | None]) -> Run:
         try:
             job = jobs[key]
         except KeyError:
-            job = plan(key, tensors, arguments, options)
+            job = jobs.keep(key, offer(*arguments, **options))
         try:
             result = job and job(*tensors)
         except BadIndexError:  # PyTorch raises its own error

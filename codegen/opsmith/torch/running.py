@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import mmap
 import sys
+from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import CDLL, c_size_t, c_void_p
 from functools import cache
@@ -19,7 +20,7 @@ from opsmith.dtypes import DTYPES
 from opsmith.errors import DeviceError
 from opsmith.support import support
 
-MOST_KEPT = 4096  # plans
+_MOST_KEPT = 4096  # plans
 _HUGE_PAGE = 2 << 20
 _FRESH_BYTES = 32 << 20  # from which malloc always maps new pages
 
@@ -55,7 +56,8 @@ class Result(NamedTuple):
 def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
     strides = [1]
     for extent in reversed(shape[1:]):
-        strides.append(strides[-1] * torch.sym_max(extent, 1))
+        step = (extent or 1) if type(extent) is int else torch.sym_max(extent, 1)  # which is slow
+        strides.append(strides[-1] * step)
     return tuple(reversed(strides))[: len(shape)]
 
 
@@ -194,16 +196,25 @@ def describe(arguments: Sequence[Any]) -> tuple[tuple[Any, ...], list[Tensor]]:
     return tuple(key), tensors
 
 
+class Jobs(OrderedDict[Any, Any]):
+    """The latest ones, by what `describe` gives."""
+
+    def keep(self, key: Any, job: Run | None) -> Any:
+        """One goes as one comes: a cache that empties and regrows sets off full collections."""
+        if len(self) >= _MOST_KEPT:
+            self.popitem(last=False)
+        self[key] = job
+        return job
+
+
 def planned(plan: Callable[..., Run]) -> Run:
     """Runs the job that `plan` makes of the same arguments, and keeps it for calls like them."""
-    jobs: dict[tuple[Any, ...], Run] = {}
+    jobs = Jobs()
 
     def run(*arguments: Any) -> Any:
         key, tensors = describe(arguments)
         if (found := jobs.get(key)) is None:
-            if len(jobs) >= MOST_KEPT:
-                jobs.clear()
-            found = jobs[key] = plan(*arguments)
+            found = jobs.keep(key, plan(*arguments))
         return found(*tensors)
 
     return run

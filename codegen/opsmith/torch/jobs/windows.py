@@ -7,7 +7,6 @@ A `window` lists the taps of each axis, and then the strides, the pads and the d
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,8 +25,8 @@ from opsmith.torch.running import (
 )
 
 _WINDOW_KEYS = ("kernel_shape", "strides", "pads", "dilations")
-_MOST_BAKED = 4  # uncommon windows of an op, beyond which they are taken to follow the input
-_baked: defaultdict[tuple[str, int], set[tuple[int, ...]]] = defaultdict(set)
+_SMALL, _MEDIUM, _LARGE = 4, 8, 16  # the most of a window's taps, strides and dilations
+_MANY = 4  # windows along an axis
 
 
 def axes_of(window: Sequence[int], mode: str) -> int:
@@ -79,15 +78,28 @@ def folded(columns: Tensor, size: Sequence[int], window: Sequence[int]) -> Resul
     return Result.dense((*columns.shape[:-2], channels, *size), columns.dtype)
 
 
-def _window_keys(op: str, window: Sequence[int]) -> tuple[dict[str, Any], dict[str, int]]:
+def _is_baked(parts: Sequence[Sequence[int]], counts: Sequence[int]) -> bool:
+    """Not if the window may follow the input's size, since each size would then compile.
+
+    Earlier calls have no say, because two kernels may sum in different orders.
+    """
+    taps, strides, _, dilations = parts
+    longest = max(*taps, *strides, *dilations)
+    if longest <= _SMALL:
+        return True
+    axes = [n for n in range(len(taps)) if taps[n] > 1 or strides[n] > 1]
+    is_square = all(len({part[n] for n in axes}) == 1 for part in parts)
+    if not is_square and max(strides) > 2:
+        return False
+    return longest <= (_LARGE if all(counts[n] >= _MANY for n in axes) else _MEDIUM)
+
+
+def _window_keys(
+    window: Sequence[int], counts: Sequence[int]
+) -> tuple[dict[str, Any], dict[str, int]]:
     """The keys, and their run-time values."""
-    taps, strides, _, dilations = parts = split(window)
-    is_square = all(len(set(part)) == 1 for part in parts)
-    is_common = is_square and max(*taps, *strides) <= 3 and dilations[0] == 1
-    baked = _baked[op, len(taps)]
-    if not is_common and len(baked) < _MOST_BAKED:
-        baked.add(tuple(window))
-    if is_common or tuple(window) in baked:
+    parts = split(window)
+    if _is_baked(parts, counts):
         return dict(zip(_WINDOW_KEYS, map(list, parts), strict=True)), {}
     keys: dict[str, list[str]] = {}
     values: dict[str, int] = {}
@@ -133,7 +145,7 @@ class _Pool:
             keys["output_shape"] = [f"windows{axis}" for axis in range(len(self.sizes))]
             values.update(zip(keys["output_shape"], self.counts, strict=True))
         else:
-            placing, steps = _window_keys(self.op, self.window)
+            placing, steps = _window_keys(self.window, self.counts)
             keys |= placing | {"ceil_mode": self.mode == "ceil"}
             values |= steps
         keys = {key: value for key, value in keys.items() if value}
@@ -210,22 +222,24 @@ def avg_pool_grad(
     return pool.job([grad], results, count_include_pad=counts_pads, divisor=divisor)
 
 
-def _columns_keys(op: str, window: Sequence[int]) -> tuple[dict[str, Any], dict[str, int]]:
-    keys, values = _window_keys(op, window)
+def _columns_keys(
+    op: str, size: Sequence[int], window: Sequence[int]
+) -> tuple[dict[str, Any], dict[str, int]]:
+    keys, values = _window_keys(window, window_counts(size, window, "floor"))
     spatial = [f"size{axis}" for axis in range(len(window) // 4)]
     return keys | {"op": op, "shape": ["planes", 1, *spatial]}, values
 
 
 def unfold(x: Tensor, window: Sequence[int]) -> Run:
-    keys, values = _columns_keys("im2col", window)
     first = x.ndim - len(window) // 4
+    keys, values = _columns_keys("im2col", x.shape[first:], window)
     reading = read_whole(x, (math.prod(x.shape[:first]), 1, *x.shape[first:]))
     keys["dtype"] = size_class(x.dtype)
     return job(keys, values, x.device, [reading], [unfolded(x, window)])
 
 
 def fold(columns: Tensor, size: Sequence[int], window: Sequence[int]) -> Run:
-    keys, values = _columns_keys("col2im", window)
+    keys, values = _columns_keys("col2im", size, window)
     values.update(zip(keys["shape"][2:], size, strict=True))
     out, taps = folded(columns, size, window), math.prod(split(window)[0])
     reading = read_whole(columns, (math.prod(out.shape[: -len(size)]), taps, columns.shape[-1]))
