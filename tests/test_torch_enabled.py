@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from contextlib import suppress
 from functools import partial
 from unittest import mock
 
@@ -133,3 +134,61 @@ def test_the_first_call_of_a_shape_is_served_as_the_second_is():
             (grad,) = torch.autograd.grad(rows.sum(), table)
             assert grad[0, 0] == torch.tensor(length).bfloat16()  # PyTorch's own sum stops at 256
     assert usage.calls == {"embedding_dense_backward": len(lengths)}
+
+
+def spread(index):
+    return index[:, None].expand(-1, 32)
+
+
+# Each adds to its first argument, and its in-place form has the same name with an underscore.
+ADDITIONS = {
+    "index_add": lambda f, x, i, ones, **out: f(x, 0, i, ones, **out),
+    "index_reduce": lambda f, x, i, ones, **out: f(x, 0, i, ones * 1.001, "prod", **out),
+    "scatter_add": lambda f, x, i, ones, **out: f(x, 0, spread(i), ones, **out),
+    "scatter_reduce": lambda f, x, i, ones, **out: f(x, 0, spread(i).clone(), ones, "sum", **out),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*beta:UserWarning")
+@pytest.mark.usefixtures("at_any_size")
+@pytest.mark.parametrize("form", ["in place", "out", "out is the input"])
+@pytest.mark.parametrize("name", ADDITIONS)
+def test_a_refused_call_applies_no_update_twice(name, form):
+    def refused(index):
+        x = torch.ones(4, 32)
+        out = torch.zeros(4, 32) if form == "out" else x
+        function = getattr(torch.Tensor, f"{name}_") if form == "in place" else getattr(torch, name)
+        options = {} if form == "in place" else {"out": out}
+        with pytest.raises((IndexError, RuntimeError)) as caught:
+            ADDITIONS[name](function, x, index, torch.ones(100, 32), **options)
+        return out, (caught.type, str(caught.value).splitlines()[0])
+
+    index = torch.zeros(100, dtype=torch.long)
+    once = ADDITIONS[name](getattr(torch, name), torch.ones(4, 32), index[1:], torch.ones(99, 32))
+    for place, bad in ((0, 4), (99, -1)):
+        index = torch.zeros_like(index).index_fill_(0, torch.tensor(place), bad)
+        _, wanted = refused(index)
+        with ours.enabled():
+            out, error = refused(index)
+        assert error == wanted and (out <= once + 1e-4).all()
+
+
+@pytest.mark.usefixtures("at_any_size")
+@pytest.mark.parametrize("last", [0, 4], ids=["served", "refused"])
+def test_autograd_learns_of_a_write(last):
+    saved = torch.ones(4, 32)
+    loss = (torch.ones(4, 32, requires_grad=True) * saved).sum()
+    with ours.enabled(), suppress(IndexError, RuntimeError):
+        saved.index_add_(0, torch.tensor([0, last]), torch.ones(2, 32))
+    with pytest.raises(RuntimeError, match="modified by an inplace"):
+        loss.backward()
+
+
+@pytest.mark.usefixtures("at_any_size")
+def test_a_destination_that_overlaps_stays_with_pytorch():
+    memory, index = torch.ones(8, 32).numpy(), torch.arange(4)
+    with ours.enabled() as usage:
+        with pytest.raises(RuntimeError, match="single memory location"):
+            torch.ones(32).expand(4, 32).index_add_(0, index, torch.ones(4, 32))
+        torch.from_numpy(memory[1:5]).index_add_(0, index, torch.from_numpy(memory[:4]))
+    assert not usage.calls

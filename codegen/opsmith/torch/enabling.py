@@ -16,7 +16,7 @@ from torch import Tensor
 from opsmith.torch import overrides
 from opsmith.torch.overrides import gates
 from opsmith.torch.overrides.rules import rule_for, takes_everything
-from opsmith.torch.running import BadIndexError, Jobs, Run, describe, hide_from_dynamo
+from opsmith.torch.running import BadIndexError, Jobs, Run, aten_op, describe, hide_from_dynamo
 
 _OFFERS = torch.library.Library("opsmith_offers", "FRAGMENT")
 
@@ -78,11 +78,10 @@ def _opener(_: bool) -> Callable[[], Callable[[], None]]:
 @cache
 def _define_offers() -> None:
     for name, offer in overrides.ON_CPU.items():
-        stem, _, overload = name.partition(".")
-        schema = str(getattr(getattr(torch.ops.aten, stem), overload or "default")._schema)
+        schema = str(aten_op(name)._schema)
         _OFFERS.define(f"{schema.removeprefix('aten::').rpartition(' -> ')[0]} -> Tensor[]")
         for device in ("CPU", "CUDA"):
-            _OFFERS.impl(name, _kernel(stem, offer), device)
+            _OFFERS.impl(name, _kernel(name.partition(".")[0], offer), device)
 
 
 def _kernel(label: str, offer: Callable[..., Run | None]) -> Run:

@@ -220,6 +220,11 @@ def planned(plan: Callable[..., Run]) -> Run:
     return run
 
 
+def aten_op(name: str) -> Any:
+    stem, _, overload = name.partition(".")
+    return getattr(getattr(torch.ops.aten, stem), overload or "default")
+
+
 def hide_from_dynamo(function: Run) -> Run:
     """The dispatcher calls it in the midst of compiled code, where Dynamo watches every frame."""
     frames = torch._C._dynamo.eval_frame

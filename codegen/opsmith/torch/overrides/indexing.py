@@ -21,7 +21,9 @@ from opsmith.torch.accepting import (
 from opsmith.torch.indexing import REDUCTIONS
 from opsmith.torch.jobs import indexing as jobs
 from opsmith.torch.overrides.rules import gather_pays
-from opsmith.torch.running import Run
+from opsmith.torch.running import BadIndexError, Run, aten_op
+
+Offer = Callable[..., Run | None]
 
 
 def _gather(data: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Run | None:
@@ -39,7 +41,9 @@ def _index_select(data: Tensor, dim: int, index: Tensor) -> Run | None:
 
 
 def _overlap(a: Tensor, b: Tensor) -> bool:
-    return bool(a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr())
+    """By address, since two storages may be views of one NumPy array."""
+    first, second = a.untyped_storage(), b.untyped_storage()
+    return bool(-second.nbytes() < second.data_ptr() - first.data_ptr() < first.nbytes())
 
 
 def _put(
@@ -60,15 +64,30 @@ def _put(
         return None
     if by_element and updates.shape != index.shape:
         return None
-    job = jobs.put(data, axis, index, updates, reduction, include_self, by_element, False, in_place)
-    if not in_place:
-        return job
+    return jobs.put(
+        data, axis, index, updates, reduction, include_self, by_element, False, in_place
+    )
 
-    def unless_they_overlap(data: Tensor, index: Tensor, updates: Tensor) -> Any:
-        overlaps = _overlap(data, index) or _overlap(data, updates)
-        return None if overlaps else job(data, index, updates)
 
-    return unless_they_overlap
+def _in_place(name: str, offer: Offer, *arguments: Any, **options: Any) -> Run | None:
+    """`name` is that of the op's form that makes a new tensor."""
+    if (job := offer(True, *arguments, **options)) is None:
+        return None
+    dim, rest = arguments[1], arguments[4:]
+
+    def run(data: Tensor, index: Tensor, updates: Tensor) -> Any:
+        if _overlap(data, index) or _overlap(data, updates):
+            return None
+        try:
+            return job(data, index, updates)
+        except BadIndexError as error:
+            message = str(error)
+        # The good updates are written, so PyTorch must find its error without writing them again.
+        torch.autograd.graph.increment_version(data)
+        aten_op(name)(data, dim, index, updates, *rest, **options)
+        raise IndexError(message)
+
+    return run
 
 
 def _scatter(in_place: bool, data: Tensor, dim: int, index: Tensor, src: Tensor) -> Run | None:
@@ -112,17 +131,20 @@ def _embedding_backward(
     return but_for_the_padding if 0 <= padding < rows else job
 
 
-_SCATTERS: dict[str, Callable[..., Run | None]] = {
+_SCATTERS: dict[str, Offer] = {
     "scatter{}.src": _scatter,
     "scatter_add{}": _scatter_add,
     "scatter_reduce{}.two": _scatter_reduce,
     "index_add{}": _index_add,
     "index_reduce{}": _index_reduce,
 }
-OFFERS: dict[str, Callable[..., Run | None]] = {
+OFFERS: dict[str, Offer] = {
     "gather": _gather,
     "index_select": _index_select,
     "embedding_dense_backward": _embedding_backward,
     **{name.format(""): partial(offer, False) for name, offer in _SCATTERS.items()},
-    **{name.format("_"): partial(offer, True) for name, offer in _SCATTERS.items()},
+    **{
+        name.format("_"): partial(_in_place, name.format(""), offer)
+        for name, offer in _SCATTERS.items()
+    },
 }
