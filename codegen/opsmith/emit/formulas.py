@@ -11,12 +11,23 @@ from typing import TYPE_CHECKING
 
 from opsmith.dtypes import DType, arithmetic_type
 from opsmith.plan.code import Fold, Type
-from opsmith.plan.formula import Comparison, Formula, Node, Number, Operation, Variable, is_test
+from opsmith.plan.formula import (
+    Chain,
+    Comparison,
+    Formula,
+    Node,
+    Number,
+    Operation,
+    Variable,
+    is_test,
+)
 
 if TYPE_CHECKING:
     from opsmith.emit.writer import Writer
 
 _MOST_FACTORS = 4  # of a power that is written out
+_LONGEST = 200  # characters of C before a value gets a name, since compilers limit brackets
+_MODULAR = ("+", "-", "*", "&", "|", "^")
 _C_NAMES = {"abs": "fabs", "round": "rint", "**": "pow"}
 
 
@@ -78,7 +89,9 @@ class FormulaPrinter:
         return code if text == code.text else self._made(text, dtype, code.may_overflow)
 
     def _exact(self, node: Node) -> _Code:
-        code = self._value(node)
+        return self._wrapped(self._value(node))
+
+    def _wrapped(self, code: _Code) -> _Code:
         if not code.may_overflow:
             return code
         wrapped = self._as(self._as(code, self._dtype), self._t.dtype)
@@ -100,10 +113,19 @@ class FormulaPrinter:
     def _reusable(self, code: _Code) -> _Code:
         return code if code.text.isidentifier() else self._declared(code)
 
+    def _short(self, code: _Code) -> _Code:
+        return code if len(code.text) <= _LONGEST else self._declared(code)
+
     def _infix(self, a: _Code, sign: str, b: _Code, rank: _Rank) -> _Code:
         tighter = _Rank.PREFIX if sign in "&|^" else _Rank(rank - 1)
         left = a.within(rank if rank <= _Rank.SUM else tighter)
         return _Code(f"{left} {sign} {b.within(tighter)}", rank, a.dtype, not a.dtype.is_float)
+
+    def _logic(self, sign: str, tests: Sequence[_Code]) -> _Code:
+        if len(tests) == 1:
+            return tests[0]
+        text = f" {sign} ".join(test.within(_Rank.ORDER) for test in tests)
+        return _Code(text, _Rank.LOGIC, self._t.dtype)
 
     def _choice(self, test: _Code, yes: _Code, no: _Code) -> _Code:
         text = f"{test.within(_Rank.LOGIC)} ? {yes.within(_Rank.SUM)} : {no.within(_Rank.SUM)}"
@@ -116,11 +138,9 @@ class FormulaPrinter:
         """A bool, or a mask for vectors."""
         match node:
             case Comparison(signs, operands):
-                links = self._links(signs, operands)
-                return reduce(lambda a, b: self._infix(a, "&&", b, _Rank.LOGIC), links)
+                return self._logic("&&", self._links(signs, operands))
             case Operation("and" | "or" as word, operands):
-                sign, tests = "&&" if word == "and" else "||", map(self._test, operands)
-                return reduce(lambda a, b: self._infix(a, sign, b, _Rank.LOGIC), tests)
+                return self._logic("&&" if word == "and" else "||", [*map(self._test, operands)])
             case Operation("not", (operand,)):
                 return self._made(f"!{self._test(operand).within(_Rank.ATOM)}")
             case Operation("isnan", (operand,)) if self._dtype.is_float:
@@ -160,6 +180,38 @@ class FormulaPrinter:
         if isinstance(node, Variable):
             self.uses[node.name] += 1
             return self._made(self._given[node.name])
+        return self._short(self._chain(node) if isinstance(node, Chain) else self._applied(node))
+
+    def _chain(self, chain: Chain) -> _Code:
+        first = chain.operands[0]
+        left = self._modular(first) if chain.operators[0] in _MODULAR else self._value(first)
+        for n, (sign, right) in enumerate(chain.links, 1):
+            left = self._short(left)
+            if sign not in _MODULAR:
+                left = self._divided(self._wrapped(left), right)
+                continue
+            a, b = self._as(left, arithmetic_type(self._dtype)), self._modular(right)
+            if sign == "*":
+                left = self._product(chain.up_to(n), a, b)
+            else:
+                left = self._infix(a, sign, b, _Rank.SUM if sign in "+-" else _Rank.LOGIC)
+        return left
+
+    def _divided(self, a: _Code, divisor: Node) -> _Code:
+        b = self._exact(divisor)
+        if self._dtype.is_float:
+            is_zero = b.text in (self._constant(0).text, self._constant(-0.0).text)
+            return self._infix(a, "/", self._declared(b, "") if is_zero else b, _Rank.PRODUCT)
+        if isinstance(divisor, Number) and divisor.value > 0:
+            return self._infix(a, "/", b, _Rank.PRODUCT)
+        return self._helper("quotient", a, b)
+
+    def _helper(self, name: str, *operands: _Code) -> _Code:
+        """Of formulas.mako. Those for integers give unsigned bits."""
+        text = self._c.call(f"formulas:{name}", *(code.text for code in operands), t=self._t)
+        return self._made(text, arithmetic_type(self._dtype), not self._dtype.is_float)
+
+    def _applied(self, node: Operation | Comparison) -> _Code:
         if isinstance(node, Comparison) or is_test(node):
             return self._choice(self._test(node), self._constant(1), self._constant(0))
         match node.operator, node.operands:
@@ -169,11 +221,6 @@ class FormulaPrinter:
                 return reduce(lambda a, b: self._either(word, a, b), map(self._exact, operands))
             case "min" | "max" as how, operands:
                 return reduce(lambda a, b: self._extreme(how, a, b), map(self._exact, operands))
-            case "*", (a, b):
-                return self._product(node, self._modular(a), self._modular(b))
-            case "+" | "-" | "&" | "|" | "^" as sign, (a, b):
-                rank = _Rank.SUM if sign in "+-" else _Rank.LOGIC
-                return self._infix(self._modular(a), sign, self._modular(b), rank)
             case "**", (base, Number(1)):
                 return self._value(base)
             case "**", (base, Number(power)) if power in range(2, _MOST_FACTORS + 1):
@@ -193,18 +240,14 @@ class FormulaPrinter:
 
     def _extreme(self, how: str, a: _Code, b: _Code) -> _Code:
         fold = Fold("min" if how == "min" else "max", self._t.dtype)
-        return self._made(self._c.merged(fold, a.text, b.text, self._t.lanes))
+        return self._made(self._c.merged(fold, self._short(a).text, b.text, self._t.lanes))
 
     def _of_floats(self, node: Operation) -> _Code:
         c, name, operands = self._c, node.operator, [*map(self._value, node.operands)]
         if name == "negate":
             return self._made(f"-{operands[0].within(_Rank.ATOM)}")
         if name == "sigmoid":
-            return self._made(c.call("formulas:sigmoid", operands[0].text, t=self._t))
-        if name == "/":
-            a, b = operands
-            is_zero = b.text in (self._constant(0).text, self._constant(-0.0).text)
-            return self._infix(a, "/", self._declared(b, "") if is_zero else b, _Rank.PRODUCT)
+            return self._helper("sigmoid", *operands)
         function = c.math(_C_NAMES.get(name, name), self._t)
         return self._made(f"{function}({', '.join(code.text for code in operands)})")
 
@@ -216,12 +259,7 @@ class FormulaPrinter:
                     self._constant(0, unsigned), "-", self._modular(first), _Rank.SUM
                 )
             case "abs", _ if self._dtype.kind == "int":
-                text = self._c.call("formulas:magnitude", self._exact(first).text, t=self._t)
-                return self._made(text, unsigned, may_overflow=True)
-            case "/", Number(divisor) if divisor > 0:
-                return self._infix(self._exact(first), "/", self._constant(divisor), _Rank.PRODUCT)
-            case "/" | "**" as sign, second:
-                helper = "formulas:quotient" if sign == "/" else "formulas:whole_power"
-                texts = self._exact(first).text, self._exact(second).text
-                return self._made(self._c.call(helper, *texts, t=self._t), unsigned, True)
+                return self._helper("magnitude", self._exact(first))
+            case "**", power:
+                return self._helper("whole_power", self._exact(first), self._exact(power))
         return self._exact(first)  # it is whole already, or has no sign

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from opsmith.dtypes import DType, comparison_type
 
-Node: TypeAlias = "Number | Variable | Operation | Comparison"
+Node: TypeAlias = "Number | Variable | Operation | Chain | Comparison"
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,38 @@ class Variable:
 
 @dataclass(frozen=True)
 class Operation:
-    operator: str  # a sign such as "+", a function's name, "negate", "and", "or", "not" or "if"
+    operator: str  # "**", a function's name, "negate", "and", "or", "not" or "if"
     operands: tuple[Node, ...]  # of "if": the test, and then the two choices
 
 
 @dataclass(frozen=True)
+class Chain:
+    """Signs that apply in turn from the left, so that a long sum is no deep tree.
+
+    `(a + b) * c` is one chain: the first operand is never another.
+    """
+
+    operators: tuple[str, ...]
+    operands: tuple[Node, ...]
+
+    @classmethod
+    def of(cls, left: Node, sign: str, right: Node) -> Chain:
+        if isinstance(left, Chain):
+            return cls((*left.operators, sign), (*left.operands, right))
+        return cls((sign,), (left, right))
+
+    @property
+    def links(self) -> Iterator[tuple[str, Node]]:
+        """Each sign, and what is on its right."""
+        return zip(self.operators, self.operands[1:], strict=True)
+
+    def up_to(self, links: int) -> Chain:
+        return Chain(self.operators[:links], self.operands[: links + 1])
+
+
+@dataclass(frozen=True)
 class Comparison:
-    """A chain, such as `0 < x <= 1`."""
+    """Such as `0 < x <= 1`."""
 
     operators: tuple[str, ...]
     operands: tuple[Node, ...]
@@ -46,8 +71,11 @@ def is_test(node: Node) -> bool:
 
 
 def nodes_of(node: Node) -> Iterator[Node]:
+    """With the products that a chain works out on its way."""
     yield node
-    for operand in node.operands if isinstance(node, Operation | Comparison) else ():
+    if isinstance(node, Chain):
+        yield from (node.up_to(n) for n, sign in enumerate(node.operators[:-1], 1) if sign == "*")
+    for operand in () if isinstance(node, Number | Variable) else node.operands:
         yield from nodes_of(operand)
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from opsmith.dtypes import DType, comparison_type
-from opsmith.plan.formula import Comparison, Formula, Node, Number, Variable
+from opsmith.plan.formula import Chain, Comparison, Formula, Node, Number, Variable
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -111,6 +111,11 @@ class _Evaluator:
             return Bounded.exactly(np.array(node.value, self._dtype.numpy).astype(self._held))
         if isinstance(node, Variable):
             return self._known[node.name]
+        if isinstance(node, Chain):
+            left = self.of(node.operands[0])
+            for sign, right in node.links:
+                left = self._applied(sign, [left, self.of(right)])
+            return left
         operands = [self.of(each) for each in node.operands]
         if isinstance(node, Comparison):
             links = map(self._compared, node.operators, pairwise(operands))

@@ -14,7 +14,7 @@ from torch.nn import functional
 from opsmith.dtypes import FLOAT64
 from opsmith.ops.formulas.evaluating import ORDERS
 from opsmith.ops.post_ops import PostOp
-from opsmith.plan.formula import Comparison, Formula, Node, Number, Variable
+from opsmith.plan.formula import Chain, Comparison, Formula, Node, Number, Variable
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -76,6 +76,11 @@ def _value(node: Node, known: Mapping[str, Any]) -> Any:
         return node.value
     if isinstance(node, Variable):
         return known[node.name]
+    if isinstance(node, Chain):
+        left = _value(node.operands[0], known)
+        for sign, right in node.links:
+            left = _FUNCTIONS[sign](left, _value(right, known))
+        return left
     operands = [_value(each, known) for each in node.operands]
     if isinstance(node, Comparison):
         pairs = zip(node.operators, pairwise(operands), strict=True)

@@ -8,21 +8,39 @@ import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Annotated
 
 from pydantic import PlainValidator
 
 from opsmith.dtypes import DTYPES, DType
 from opsmith.errors import BadKeyError
-from opsmith.plan.formula import Comparison, Formula, Node, Number, Operation, Variable, is_test
+from opsmith.plan.formula import (
+    Chain,
+    Comparison,
+    Formula,
+    Node,
+    Number,
+    Operation,
+    Variable,
+    is_test,
+)
 from opsmith.spec import fields, words
 
 MAX_LENGTH, MAX_DEPTH = 1000, 32
 
 _OF_FLOATS = ("sqrt", "exp", "log", "tanh", "erf", "sigmoid")
 FUNCTIONS = ("abs", "min", "max", *_OF_FLOATS, "floor", "round", "isnan")
-_ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
-_BITWISE = {ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"}
+# The signs that bind alike, and so make one flat run.
+_LEVELS: tuple[dict[type[ast.operator], str], ...] = (
+    {ast.Add: "+", ast.Sub: "-"},
+    {ast.Mult: "*", ast.Div: "/"},
+    {ast.BitAnd: "&"},
+    {ast.BitOr: "|"},
+    {ast.BitXor: "^"},
+)
+_LEVEL_OF = {sign: level for level in _LEVELS for sign in level}
+BITWISE = ("&", "|", "^")
 _ORDERS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 _ALLOWED = "use numbers, + - * / **, comparisons, and, or, not, `a if c else b`, & | ^ or functions"
 _USE_FLOATS = 'set out_dtype = "float32" to compute in floats'
@@ -108,10 +126,11 @@ class _Reader:
                 return inner(operand)[0]
             case ast.UnaryOp(ast.USub() | ast.Not() as sign, operand):
                 return Operation("not" if isinstance(sign, ast.Not) else "negate", inner(operand))
-            case ast.BinOp(left, sign, right) if type(sign) in _ARITHMETIC:
-                return Operation(_ARITHMETIC[type(sign)], inner(left, right))
-            case ast.BinOp(left, sign, right) if type(sign) in _BITWISE:
-                return self._bitwise(_BITWISE[type(sign)], inner(left, right), left)
+            case ast.BinOp(left, ast.Pow(), right):
+                return Operation("**", inner(left, right))
+            case ast.BinOp(_, sign) if type(sign) in _LEVEL_OF:
+                run = _flat_run(node)
+                return self._chain(run, inner(run[0].left, *(link.right for link in run)))
             case ast.BinOp(left):
                 raise self._fault(
                     self._sign_after(left), f"this operator is not offered: {_ALLOWED}"
@@ -145,19 +164,18 @@ class _Reader:
             raise self._fault(place, f"{message}: set a wider out_dtype")
         return Number(int(number))
 
-    def _bitwise(self, sign: str, operands: tuple[Node, ...], left: ast.expr) -> Node:
-        if all(map(is_test, operands)):
-            if sign == "^":
-                return Comparison(("!=",), operands)
-            return Operation("and" if sign == "&" else "or", operands)
-        if self.dtype.is_float:
-            message = (
-                f"{sign} takes integers or two comparisons, but the arithmetic is {self.dtype}"
-            )
-            raise self._fault(
-                self._sign_after(left), message + ": write ** for a power" * (sign == "^")
-            )
-        return Operation(sign, operands)
+    def _chain(self, run: list[ast.BinOp], operands: tuple[Node, ...]) -> Node:
+        signs = [_LEVEL_OF[type(link.op)][type(link.op)] for link in run]
+        left, done = operands[0], 0
+        if signs[0] in BITWISE and (tests := tuple(takewhile(is_test, operands))):
+            left, done = _of_tests(signs[0], tests), len(tests) - 1
+        for link, sign, right in zip(run[done:], signs[done:], operands[done + 1 :], strict=True):
+            if sign in BITWISE and self.dtype.is_float:
+                fault = f"takes integers or two comparisons, but the arithmetic is {self.dtype}"
+                fix = ": write ** for a power" * (sign == "^")
+                raise self._fault(self._sign_after(link.left), f"{sign} {fault}{fix}")
+            left = Chain.of(left, sign, right)
+        return left
 
     def _check_call(self, name: str, count: int, place: int) -> None:
         if name not in FUNCTIONS:
@@ -169,6 +187,26 @@ class _Reader:
             raise self._fault(place, f"{name} takes one value, not {count}")
         if name in _OF_FLOATS and not self.dtype.is_float:
             raise self._fault(place, f"{name} takes floats, not {self.dtype}: {_USE_FLOATS}")
+
+
+def _flat_run(last: ast.BinOp) -> list[ast.BinOp]:
+    """From the left, the signs of one level that have no brackets between them."""
+    run, level = [last], _LEVEL_OF[type(last.op)]
+    while isinstance(left := run[-1].left, ast.BinOp) and type(left.op) in level:
+        if left.col_offset != last.col_offset:  # a bracket opens before it
+            break
+        run.append(left)
+    return run[::-1]
+
+
+def _of_tests(sign: str, tests: tuple[Node, ...]) -> Node:
+    """A bitwise sign between values that are 0 or 1."""
+    if len(tests) == 1:
+        return tests[0]
+    if sign != "^":
+        return Operation("and" if sign == "&" else "or", tests)
+    half = (len(tests) + 1) // 2
+    return Comparison(("!=",), (_of_tests(sign, tests[:half]), _of_tests(sign, tests[half:])))
 
 
 def _literal(node: ast.expr) -> float | None:
@@ -186,7 +224,16 @@ def _folded(node: Node, dtype: DType) -> Node:
     """With arithmetic on numbers alone worked out, which a compiler might warn about."""
     if isinstance(node, Number | Variable):
         return node
-    node = replace(node, operands=tuple(_folded(each, dtype) for each in node.operands))
+    if isinstance(node, Chain):
+        left = _folded(node.operands[0], dtype)
+        for sign, right in node.links:
+            left = _worked_out(Chain.of(left, sign, _folded(right, dtype)), dtype)
+        return left
+    operands = tuple(_folded(each, dtype) for each in node.operands)
+    return _worked_out(replace(node, operands=operands), dtype)
+
+
+def _worked_out(node: Operation | Chain | Comparison, dtype: DType) -> Node:
     if all(isinstance(each, Number) for each in node.operands):
         from opsmith.ops.formulas.evaluating import constant_value
 
