@@ -101,7 +101,8 @@ def expression(rng, names, is_float, depth=3):
         return rng.choice(names if rng.random() < 0.7 else numbers)
     functions = ["abs", "floor", "round", "isnan", "-" if is_float else "-+", "not "]
     functions += ["sqrt", "exp", "log", "tanh", "erf", "sigmoid"] * is_float
-    signs = ["+", "-", "*", "+", "-", "*", "/", "**", "and", "or", *"&|^" * (not is_float)]
+    signs = ["+", "-", "*", "+", "-", "*", "/", "//", "%", "**", "and", "or"]
+    signs += [*"&|^"] * (not is_float)
     forms = [
         *[lambda: f"{inner()} {rng.choice(signs)} {inner()}"] * 5,
         *[lambda: f"{rng.choice(functions)}{inner()}"] * 3,

@@ -63,6 +63,12 @@ class Wrapped(int):
     def __truediv__(self, other):
         return Wrapped(int(self) / int(other) if other else 0)
 
+    def __floordiv__(self, other):
+        return Wrapped(int(self) // int(other) if other else 0)
+
+    def __mod__(self, other):
+        return Wrapped(int(self) % int(other) if other else 0)
+
     def __pow__(self, other):
         return Wrapped(int(self) ** int(other) if self or other >= 0 else 0)
 
@@ -181,7 +187,7 @@ def test_every_variant_takes_expressions(keys):
     [
         ({"map": "x + mask"}, r"kernel 'k': key 'map': at column 5, 'mask' is not known"),
         ({"map": "x +* 2"}, "'map': at column 4, invalid syntax"),
-        ({"map": "(x) % 2"}, "at column 5, this operator"),
+        ({"map": "(x) << 2"}, "at column 5, this operator"),
         ({"map": "x ^ 2"}, r"at column 3, \^ takes integers.*write \*\*"),
         ({"map": "1 + sqr(x)"}, "at column 5, 'sqr' is no function: did you mean 'sqrt'"),
         ({"map": "max(x)"}, "two values or more"),

@@ -84,6 +84,7 @@ def test_an_instruction_means_what_nvidia_says(body, x, want):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_nvidias_own_functions_run(dtype):
     text = "exp(x) + log(x) + tanh(x) + erf(x) + sqrt(x) + x ** 1.5 + round(x) + floor(x) + 1 / x"
+    text += " + 1e6 % x + x // 0.3"
     spec = {"op": "reduce", "reduction": "max", "shape": [99], "axes": [], "map": text}
     x = np.linspace(0.01, 9, 99, dtype=dtype)
     want = opsmith.compile(spec | {"dtype": dtype}, "native")(x)

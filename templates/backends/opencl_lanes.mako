@@ -45,6 +45,14 @@ ${d.function} ${t} ${name}(const ${Type(t.dtype, t.lanes // 2)} even, const ${Ty
 }
 </%def>
 
+<%def name="fmod_by_lanes()">
+// PoCL's fmod of vectors is wrong where the quotient is huge or the divisor subnormal.
+${d.function} ${t} ${name}(const ${t} a, const ${t} b)
+{
+    return ${c.vector(t, (f"fmod(a.s{lane:x}, b.s{lane:x})" for lane in range(t.lanes)))};
+}
+</%def>
+
 <%def name="pow_by_halves()">
 <% half_pow = c.math("pow", Type(t.dtype, t.lanes // 2)) %>
 // On AVX-512, PoCL 3.1's pow of eight doubles spoils other lanes when one is zero or not finite.

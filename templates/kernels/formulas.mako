@@ -46,6 +46,55 @@ ${d.function} ${bits} ${name}(const ${t} a, const ${t} b)
 }
 </%def>
 
+<%def name="floor_quotient()">
+<% bits, zero, one = t.of(t.dtype.unsigned), c.constant(t, 0), c.constant(t, 1) %>
+% if t.dtype.is_float:
+// Python's a // b. Flooring a / b would be wrong where that rounds up to a whole number.
+${d.function} ${t} ${name}(const ${t} a, const ${t} b)
+{
+    const ${t} rest = ${c.math("fmod", t)}(a, b);
+    const ${t} borrow = (rest < 0 && b > 0) || (rest > 0 && b < 0) ? ${one} : ${zero};
+    const ${t} rough = (a - rest) / b - borrow, below = ${c.math("floor", t)}(rough);
+    const ${t} whole = rough - below > ${c.constant(t, 0.5)} ? below + ${one} : below;
+    return b == 0 ? a / b : whole == 0 ? ${zero} * (a / b) : whole;  // a zero has the sign of a / b
+}
+% else:
+// Python's a // b. Dividing by 0 gives 0, and nothing traps.
+${d.function} ${bits} ${name}(const ${t} a, const ${t} b)
+{
+    const ${t} divisor = b == 0 || b == -1 ? ${one} : b;
+    const ${t} borrow = a % divisor != 0 && (a ^ b) < 0 ? ${one} : ${zero};
+    const ${bits} bits = ${c.convert("a / divisor - borrow", t, bits.dtype)};
+    return b == 0 ? ${c.constant(bits, 0)} : b == -1 ? 0 - bits : bits;
+}
+% endif
+</%def>
+
+<%def name="modulo()">
+<% bits, zero, one = t.of(t.dtype.unsigned), c.constant(t, 0), c.constant(t, 1) %>
+% if t.dtype.is_float:
+// Python's a % b, which has the sign of b.
+${d.function} ${t} ${name}(const ${t} a, const ${t} b)
+{
+    const ${t} rest = ${c.math("fmod", t)}(a, b);
+    const ${t} moved = (rest < 0 && b > 0) || (rest > 0 && b < 0) ? rest + b : rest;
+    return rest != 0 ? moved : b < 0 ? -${zero} : ${zero};
+}
+% else:
+// Python's a % b${", which has the sign of b" if t.dtype.kind == "int" else ""}. Dividing by 0 gives 0, and nothing traps.
+${d.function} ${bits} ${name}(const ${t} a, const ${t} b)
+{
+    % if t.dtype.kind == "int":
+    const ${t} rest = a % (b == 0 || b == -1 ? ${one} : b);
+    const ${t} moved = rest + (rest != 0 && (rest ^ b) < 0 ? b : ${zero});
+    return ${c.convert("moved", t, bits.dtype)};
+    % else:
+    return a % (b == 0 ? ${one} : b);
+    % endif
+}
+% endif
+</%def>
+
 <%def name="whole_power()">
 <% bits = t.of(t.dtype.unsigned) %>
 // By squaring, and so that it wraps.${" A negative power truncates, as a division does." if t.dtype.kind == "int" else ""}

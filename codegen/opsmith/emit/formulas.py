@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _MOST_FACTORS = 4  # of a power that is written out
 _LONGEST = 200  # characters of C before a value gets a name, since compilers limit brackets
 _MODULAR = ("+", "-", "*", "&", "|", "^")
+_DIVISIONS = {"/": "quotient", "//": "floor_quotient", "%": "modulo"}
 _C_NAMES = {"abs": "fabs", "round": "rint", "**": "pow"}
 
 
@@ -188,7 +189,7 @@ class FormulaPrinter:
         for n, (sign, right) in enumerate(chain.links, 1):
             left = self._short(left)
             if sign not in _MODULAR:
-                left = self._divided(self._wrapped(left), right)
+                left = self._divided(self._wrapped(left), sign, right)
                 continue
             a, b = self._as(left, arithmetic_type(self._dtype)), self._modular(right)
             if sign == "*":
@@ -197,14 +198,17 @@ class FormulaPrinter:
                 left = self._infix(a, sign, b, _Rank.SUM if sign in "+-" else _Rank.LOGIC)
         return left
 
-    def _divided(self, a: _Code, divisor: Node) -> _Code:
+    def _divided(self, a: _Code, sign: str, divisor: Node) -> _Code:
         b = self._exact(divisor)
-        if self._dtype.is_float:
+        if self._dtype.kind == "uint" and sign == "//":
+            sign = "/"
+        if self._dtype.is_float and sign == "/":
             is_zero = b.text in (self._constant(0).text, self._constant(-0.0).text)
-            return self._infix(a, "/", self._declared(b, "") if is_zero else b, _Rank.PRODUCT)
-        if isinstance(divisor, Number) and divisor.value > 0:
-            return self._infix(a, "/", b, _Rank.PRODUCT)
-        return self._helper("quotient", a, b)
+            return self._infix(a, sign, self._declared(b, "") if is_zero else b, _Rank.PRODUCT)
+        is_as_in_c = sign == "/" or self._dtype.kind == "uint"
+        if is_as_in_c and isinstance(divisor, Number) and divisor.value > 0:
+            return self._infix(a, sign, b, _Rank.PRODUCT)
+        return self._helper(_DIVISIONS[sign], a, b)
 
     def _helper(self, name: str, *operands: _Code) -> _Code:
         """Of formulas.mako. Those for integers give unsigned bits."""

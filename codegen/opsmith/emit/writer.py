@@ -278,6 +278,8 @@ class Writer:
         item = _typed(item)
         if name == "pow" and item.dtype.size == 8 and item.lanes > 4 and self.d.runs_on_pocl:
             return self.helper("lanes:pow_by_halves", t=item)
+        if name == "fmod" and item.lanes > 1 and self.d.runs_on_pocl:
+            return self.helper("lanes:fmod_by_lanes", t=item)
         return name if item.dtype.size == 8 else self.d.math.format(name=name)
 
     # Helper functions

@@ -240,15 +240,17 @@ FROM_LIBM(sqrt, sqrt) FROM_LIBM(floor, floor) FROM_LIBM(rint, rint)
 FROM_LIBM(exp, exp_by_lanes) FROM_LIBM(log, log_by_lanes)
 FROM_LIBM(tanh, tanh_by_lanes) FROM_LIBM(erf, erf_by_lanes)
 
-INLINE float pow(const float x, const float power) { return __builtin_powf(x, power); }
-INLINE double pow(const double x, const double power) { return __builtin_pow(x, power); }
-template <class V> INLINE V pow(V x, const V power)
-{
-    for (int n = 0; n < lanes_in<V>; ++n) {
-        x[n] = pow(x[n], power[n]);
+#define OF_TWO_FROM_LIBM(name) \
+    INLINE float name(const float x, const float y) { return __builtin_##name##f(x, y); } \
+    INLINE double name(const double x, const double y) { return __builtin_##name(x, y); } \
+    template <class V> INLINE V name(V x, const V y) \
+    { \
+        for (int n = 0; n < lanes_in<V>; ++n) { \
+            x[n] = name(x[n], y[n]); \
+        } \
+        return x; \
     }
-    return x;
-}
+OF_TWO_FROM_LIBM(pow) OF_TWO_FROM_LIBM(fmod)
 
 INLINE float fabs(const float x) { return __builtin_fabsf(x); }
 INLINE double fabs(const double x) { return __builtin_fabs(x); }

@@ -143,4 +143,6 @@ EMULATOR_MATH(fabs) EMULATOR_MATH(tanh) EMULATOR_MATH(erf)
 EMULATOR_MATH(floor) EMULATOR_MATH(rint)
 float powf(float, float);
 double pow(double, double);
+float fmodf(float, float);
+double fmod(double, double);
 }

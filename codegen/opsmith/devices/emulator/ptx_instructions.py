@@ -82,6 +82,7 @@ _FLOATS = [
     _row(f"sub(?:.rn)?.{_FLOAT}", "{0} - {1}"),
     _row(f"mul(?:.rn)?.{_FLOAT}", "{0} * {1}"),
     _row(f"div.rn.{_FLOAT}", "{0} / {1}"),
+    _row("div.approx.(?P<t>f32)", "{0} / {1}"),
     _row(f"fma.rn.{_FLOAT}", "fused({0}, {1}, {2})"),
     _row(f"fma.{_DIRECTED}.{_FLOAT}", "fused_toward<<t>>(<mode>, {0}, {1}, {2})"),
     _row(f"add.{_DIRECTED}.{_FLOAT}", "fused_toward<<t>>(<mode>, {0}, 1, {1})"),

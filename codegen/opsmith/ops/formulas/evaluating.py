@@ -31,6 +31,8 @@ _OF_FLOATS: dict[str, tuple[Callable[..., Any], float]] = {
     "-": (np.subtract, 1),
     "*": (np.multiply, 1),
     "/": (np.divide, 2.5),
+    "//": (np.floor_divide, 8),
+    "%": (np.mod, 1),
     "**": (np.power, 16),
     "negate": (np.negative, 0),
     "abs": (np.abs, 0),
@@ -153,16 +155,21 @@ class _Evaluator:
         (function, units), limits = _OF_FLOATS[name], np.finfo(self._dtype.numpy)
         value, error = propagated(function, *operands)
         is_free = reduce(np.logical_or, (np.isinf(x.error) for x in operands))
+        if name == "%":  # it jumps by the divisor wherever the quotient does
+            divisor, may_jump = operands[1], propagated(np.floor_divide, *operands).error > 0
+            error = np.where(may_jump, np.abs(divisor.value) + divisor.error, error)
         if units:
             is_finite = reduce(np.logical_and, (np.isfinite(x.value) for x in operands))
             is_normal = (np.abs(value) >= limits.tiny) | (value == 0)
             fits = (value.astype(limits.dtype) == value) & is_normal & (error == 0)
             is_exact = ~np.isfinite(value) | (fits & (units == 1 and self._trusts_exact))
+            if name == "//":  # a small quotient is rounded back to the whole number that it is
+                is_exact = is_exact | ((np.abs(value) + error) * (2 * units * limits.eps) < 1)
             own = (np.abs(value) + error) * (units * limits.eps) + limits.tiny
             error = error + np.where(is_exact, 0, own)
             # It may overflow or not, as a multiply and an add are fused or not.
             is_free = is_free | (is_finite & (np.abs(value) + error > limits.max) & (name != "log"))
-        if name in ("/", "**"):
+        if name in ("/", "//", "%", "**"):
             is_free = is_free | _is_near_a_pole(name, *operands)
         return Bounded(value, np.where(is_free, np.inf, error))
 
@@ -174,6 +181,8 @@ class _Evaluator:
             "-": np.subtract,
             "*": np.multiply,
             "/": lambda a, b: (a - np.fmod(a, b)) // b,
+            "//": np.floor_divide,
+            "%": np.mod,
             "**": _whole_power,
             "&": np.bitwise_and,
             "|": np.bitwise_or,
@@ -191,7 +200,7 @@ def _may_be_zero(x: Bounded) -> Array:
 
 def _is_near_a_pole(name: str, a: Bounded, b: Bounded) -> Array:
     """The sign of a zero is unspecified, so that of its reciprocal is too."""
-    if name == "/":
+    if name != "**":
         return np.asarray(_may_be_zero(b) | ((b.value == 0) & np.isinf(a.value)))
     has_pole = _may_be_zero(a) & (b.value < 1 + b.error)
     return np.asarray(has_pole | ((a.value < a.error) & (b.error > 0)))

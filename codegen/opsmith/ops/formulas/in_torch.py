@@ -21,6 +21,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "-": operator.sub,
     "*": operator.mul,
     "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
     "**": operator.pow,
     "&": operator.and_,
     "|": operator.or_,

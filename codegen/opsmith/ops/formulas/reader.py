@@ -34,7 +34,7 @@ FUNCTIONS = ("abs", "min", "max", *_OF_FLOATS, "floor", "round", "isnan")
 # The signs that bind alike, and so make one flat run.
 _LEVELS: tuple[dict[type[ast.operator], str], ...] = (
     {ast.Add: "+", ast.Sub: "-"},
-    {ast.Mult: "*", ast.Div: "/"},
+    {ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"},
     {ast.BitAnd: "&"},
     {ast.BitOr: "|"},
     {ast.BitXor: "^"},
@@ -42,7 +42,9 @@ _LEVELS: tuple[dict[type[ast.operator], str], ...] = (
 _LEVEL_OF = {sign: level for level in _LEVELS for sign in level}
 BITWISE = ("&", "|", "^")
 _ORDERS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
-_ALLOWED = "use numbers, + - * / **, comparisons, and, or, not, `a if c else b`, & | ^ or functions"
+_ALLOWED = (
+    "use numbers, + - * / // % **, comparisons, and, or, not, `a if c else b`, & | ^ or functions"
+)
 _USE_FLOATS = 'set out_dtype = "float32" to compute in floats'
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
 _SHOWN = 36  # characters on each side of a fault
