@@ -283,3 +283,17 @@ def test_a_race_is_found_even_on_one_thread(tmp_path):
     options = Options(tree=tmp_path, finds_races=True, elements=2**20)
     (result,) = check_kernel(planned(spec), [NATIVE], options, lambda *step: None)
     assert "has a race" in result.failure
+
+
+def test_the_stubs_import_where_there_are_no_forks():
+    script = f"""
+import importlib, pathlib, sys
+del os.register_at_fork, os.fork, os.sched_getaffinity
+sys.modules.update(dict.fromkeys(["opsmith", "fcntl", "resource"]))
+sys.path[:0] = [{str(ROOT)!r}]
+for backend in ("opencl", "cuda"):
+    folder = pathlib.Path(sys.path[0], "generated", backend)
+    for path in [*folder.glob("_opsmith_*.py"), min(folder.glob("gather*.py"))]:
+        importlib.import_module(f"generated.{{backend}}.{{path.stem}}")
+print("imported")"""
+    assert python("import pyopencl" + script) == "imported\n"

@@ -1,11 +1,18 @@
 # SPDX-License-Identifier: MIT
-"""Refusing to use a device in a forked child, where its runtime would hang or fail obscurely."""
+"""Forked children, in which a device's runtime would hang or fail obscurely."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 
 _first_users: dict[str, int] = {}  # a process id, by runtime
+
+
+def after_fork(function: Callable[[], object]) -> None:
+    """Has each forked child call it. Windows has no forks."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=function)
 
 
 def claim(runtime: str) -> None:

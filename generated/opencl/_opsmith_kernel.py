@@ -4,12 +4,12 @@
 from __future__ import annotations
 
 import inspect
-import os
 import sys
 import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -24,7 +24,7 @@ from ._opsmith_checks import (
     refuse_overlap,
     whole_numbers,
 )
-from ._opsmith_forks import claim
+from ._opsmith_forks import after_fork, claim
 from ._opsmith_plan import NARROW_LIMIT, PACK_BYTES, SCRATCH_ALIGNMENT, Call, Signature
 from ._opsmith_sizes import Shape, dense_strides
 
@@ -39,10 +39,10 @@ _kernels: weakref.WeakSet[Kernel] = weakref.WeakSet()
 def _free_locks() -> None:
     """A forked child lacks the thread that may have held one."""
     for kernel in _kernels:
-        kernel._lock = threading.Lock()
+        kernel._lock = kernel._new_lock()
 
 
-os.register_at_fork(after_in_child=_free_locks)
+after_fork(_free_locks)
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Kernel(ABC):
     NumPy arrays in give NumPy arrays out; device arrays give device arrays, with no copy.
     `out=` takes the output, and `workspace=` a device array for scratch. `check=False` skips
     waiting to learn whether an index was out of range; so does `check="later"` on CUDA, where a
-    later call or `check_indices` reports it. On the native backend, `threads=` limits the threads.
+    later call or `check_indices` reports it. On the native backend, `threads=` is how many to use.
     """
 
     falls_back = False  # the gpu schedule does not fit the device, so its fallback runs
@@ -88,7 +88,7 @@ class Kernel(ABC):
         self._plan = plan
         self._narrow_limit = NARROW_LIMIT
         self._prepared: dict[Any, Prepared] = {}
-        self._lock = threading.Lock()
+        self._lock = self._new_lock()
         self._runtime: str | None = None
         self.__doc__ = f"{signature.describe()}\n\n{inspect.getdoc(Kernel)}"
         _kernels.add(self)
@@ -100,6 +100,9 @@ class Kernel(ABC):
             name = self.signature.name
             raise TypeError(f"{name} cannot be pickled, since its queue or its stub cannot be")
         return load, ()
+
+    def _new_lock(self) -> AbstractContextManager[Any]:
+        return threading.Lock()
 
     def _claim(self, runtime: str | None) -> None:
         """Names the runtime that calls use, if a fork would break it."""

@@ -51,7 +51,16 @@ class Native(Backend):
     name = "native"
     dialect = DIALECT
     runtime_modules = (*SHARED_MODULES, "native", "cache", "compiler", "launcher", "dlpack")
-    runtime_sources = ("code.h", "pool.h", "kernels.hpp", "launcher.c")
+    runtime_sources = (
+        "code.h",
+        "job.h",
+        "quota.h",
+        "cores.h",
+        "pool.h",
+        "kernels.hpp",
+        "python.h",
+        "launcher.c",
+    )
     is_default = False
 
     def vector_bytes(self) -> int:

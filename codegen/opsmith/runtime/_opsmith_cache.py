@@ -8,13 +8,18 @@ import hashlib
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from ._opsmith_forks import after_fork
+
 # The system's temporary folder, and then one in memory, since that often shares the cache's disk.
 SPARE_FOLDERS = (None, "/dev/shm")
 _not_kept: dict[Path, Path] = {}  # where each library lies that the cache had no room for
+_building: dict[Path, threading.RLock] = {}  # so that threads that need one entry compile it once
+after_fork(_building.clear)
 
 
 def cache_root() -> Path:
@@ -35,6 +40,11 @@ def built(entry: Path, build: Callable[[Path], None]) -> Path:
 
     `build` writes the file that it is given, and may use the rest of that file's folder.
     """
+    with _building.setdefault(entry, threading.RLock()):
+        return _found_or_built(entry, build)
+
+
+def _found_or_built(entry: Path, build: Callable[[Path], None]) -> Path:
     if _is_whole(entry):
         return entry
     if entry in _not_kept and _not_kept[entry].exists():

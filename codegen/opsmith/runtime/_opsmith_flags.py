@@ -4,17 +4,17 @@
 from __future__ import annotations
 
 import atexit
-import os
 import sys
 
 from ._opsmith_drivers import Driver
+from ._opsmith_forks import after_fork
 from ._opsmith_kernel import Check
 
 _UNREAD, _NOW, _LATER = range(3)
 
 # Kept for good: a captured graph may set one of these at any time.
 _deferring: dict[Flags, object] = {}
-os.register_at_fork(after_in_child=_deferring.clear)
+after_fork(_deferring.clear)
 
 
 class Flags:

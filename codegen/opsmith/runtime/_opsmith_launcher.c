@@ -1,62 +1,23 @@
 /* SPDX-License-Identifier: MIT */
 /* Runs native kernels for Python, and repeats a known call with no Python code at all.
  *
- * It declares the little that it uses of Python's stable ABI, so it builds with no Python headers. */
+ * Nothing here may rely on the GIL, which a free-threaded Python lacks. */
 #define _GNU_SOURCE
 #include <stdlib.h>
 #include <string.h>
-#include <sys/types.h>
+#ifdef __linux__
+#include <sys/syscall.h>
+#endif
 
 #include "_opsmith_pool.h"
-
-typedef struct PyObject PyObject;
-typedef struct {
-    char *buf;
-    PyObject *obj;
-    ssize_t len, itemsize;
-    int readonly, ndim;
-    char *format;
-    ssize_t *shape, *strides, *suboffsets;
-    void *internal;
-} Py_buffer;
-typedef struct {
-    const char *name;
-    PyObject *(*function)(PyObject *self, PyObject *const *arguments, ssize_t count);
-    int flags;
-    const char *doc;
-} PyMethodDef;
-enum { PyBUF_STRIDES = 0x18, METH_FASTCALL = 0x80 };
-
-extern PyObject _Py_NoneStruct;
-void Py_DecRef(PyObject *);
-PyObject *Py_NewRef(PyObject *);
-char *PyBytes_AsString(PyObject *);
-PyObject *PyBytes_FromStringAndSize(const char *, ssize_t);
-PyObject *PyBool_FromLong(long);
-void PyBuffer_Release(Py_buffer *);
-PyObject *PyCFunction_NewEx(PyMethodDef *, PyObject *, PyObject *);
-PyObject *PyDict_GetItem(PyObject *, PyObject *);
-void PyErr_Clear(void);
-PyObject *PyErr_NoMemory(void);
-void PyEval_RestoreThread(void *);
-void *PyEval_SaveThread(void);
-long PyLong_AsLong(PyObject *);
-void *PyLong_AsVoidPtr(PyObject *);
-PyObject *PyObject_CallObject(PyObject *, PyObject *);
-PyObject *PyObject_GetAttr(PyObject *, PyObject *);
-int PyObject_GetBuffer(PyObject *, Py_buffer *, int);
-int PyObject_IsTrue(PyObject *);
-PyObject *PyObject_Type(PyObject *);
-PyObject *PyTuple_GetItem(PyObject *, ssize_t);
-PyObject *PyTuple_New(ssize_t);
-int PyTuple_SetItem(PyObject *, ssize_t, PyObject *);
-ssize_t PyTuple_Size(PyObject *);
+#include "_opsmith_python.h"
 
 #define MOST_TENSORS 16
 #define MOST_RANK 12
 #define MOST_ARGUMENTS 256
 #define SCRATCH_ALIGNMENT 128
 #define KEPT_SCRATCH_BYTES (256 << 20)
+#define SIGNAL_NANOSECONDS 50000000 /* between looks for a signal, each of which waits for the GIL */
 
 /* A call's launches, as _opsmith_native.py packs them. Each is an entry, a number of work-items,
  * numbers of buffers and of sizes, a slot and an offset for each buffer, and then the sizes. */
@@ -65,11 +26,13 @@ typedef struct {
 } script;
 enum { WORKSPACE = -2, BAD_INDEX = -1 };
 
-/* Running a script */
+/* Choosing threads */
 
-/* The host's OpenMP runtime, whose idle threads would otherwise spin on the cores that we need. */
-static void (*openmp_parallel)(void (*)(void *), void *, unsigned, unsigned);
+/* PyTorch's number of threads, and its OpenMP runtime, whose idle threads would otherwise spin on
+ * the cores that we need. */
 static int (*host_threads)(void);
+static void (*openmp_parallel)(void (*)(void *), void *, unsigned, unsigned);
+static int in_environment, in_quota; /* 0 until they are read */
 
 void share_threads(void (*parallel)(void (*)(void *), void *, unsigned, unsigned), int (*most)(void))
 {
@@ -77,107 +40,176 @@ void share_threads(void (*parallel)(void (*)(void *), void *, unsigned, unsigned
     host_threads = most;
 }
 
-typedef struct {
-    native_entry *entry;
-    int64_t arguments[MOST_ARGUMENTS];
-} launch;
-
-static void run_item(void *context, size_t work_item)
+/* Says whether OpenMP pins threads, so that `note_places` is needed. */
+int read_settings(void)
 {
-    const launch *each = context;
-    each->entry(each->arguments, work_item);
+    __atomic_store_n(&in_quota, cores_in_quota(), __ATOMIC_SEQ_CST);
+    __atomic_store_n(&in_environment, cores_in_environment(), __ATOMIC_SEQ_CST);
+    return cores_are_bound();
 }
 
-static void run_items(launch *each, size_t count, int threads)
+/* A forked child may yet change its settings, so they are read when it first needs them. */
+void forget_host(void)
 {
-    pool_job job = {run_item, each, count, 0};
-    const int most = count > 1 && host_threads ? host_threads() : threads;
-    if (count > 1 && most > 1 && threads >= most && openmp_parallel) {
-        openmp_parallel(pool_work, &job, 0, 0); /* its usual team: another size would rebuild it */
+    share_threads(NULL, NULL);
+    in_environment = 0;
+}
+
+void note_places(int (*places)(void), int (*size_of)(int), void (*list)(int, int *))
+{
+#ifdef __linux__
+    cores_note_places(places, size_of, list);
+#endif
+}
+
+/* How many threads a call from this one takes. A `wanted` of 0 leaves that to the host. */
+int threads_for(int wanted)
+{
+    if (wanted) {
+        return cores_for(wanted);
+    }
+    if (!__atomic_load_n(&in_environment, __ATOMIC_SEQ_CST)) {
+        read_settings();
+    }
+    const int asked = host_threads ? host_threads() : __atomic_load_n(&in_environment, __ATOMIC_SEQ_CST);
+    return cores_for(cores_min(asked, __atomic_load_n(&in_quota, __ATOMIC_SEQ_CST)));
+}
+
+static void run_job(native_job *job, int wanted)
+{
+    const int threads = job->count > 1 ? threads_for(wanted) : 1;
+    if (threads > 1 && openmp_parallel && host_threads && threads == host_threads()) {
+        openmp_parallel(job_work, job, 0, 0); /* its usual team: another size would rebuild it */
     } else {
-        pool_run(&job, most < threads ? most : threads);
+        pool_run(job, threads);
     }
 }
 
-/* Returns whether an index was bad. */
-int run_script(const script *steps, char *const *tensors, char *scratch, int threads)
+/* Signals. A long call lets Python's handlers run now and then, and stops if one raises. */
+
+typedef struct {
+    void *python; /* the thread's state, while it has let go of the GIL */
+    int64_t next_look;
+    int has_raised;
+} signal_watch;
+
+/* Only there do handlers run. And at exit, Python ends any other thread that asks for the GIL. */
+static int is_main_thread(void)
 {
+#ifdef __linux__
+    return syscall(SYS_gettid) == getpid();
+#else
+    return pthread_main_np();
+#endif
+}
+
+static int handler_has_raised(void *shared)
+{
+    signal_watch *watch = shared;
+    const int64_t now = pool_now();
+    if (now >= watch->next_look && !watch->has_raised) {
+        if (watch->next_look && is_main_thread()) {
+            PyEval_RestoreThread(watch->python);
+            watch->has_raised = PyErr_CheckSignals() != 0;
+            watch->python = PyEval_SaveThread();
+        }
+        watch->next_look = pool_now() + SIGNAL_NANOSECONDS;
+    }
+    return watch->has_raised;
+}
+
+/* Running a script */
+
+/* Returns whether an index was bad, or -1 if a signal's handler raised. */
+static int run_script(const script *steps, char *const *tensors, char *scratch, int threads)
+{
+    signal_watch watch = {steps->is_long ? PyEval_SaveThread() : NULL, 0, 0};
     int32_t bad_index = 0;
     const int64_t *next = steps->launches;
-    for (int64_t number = 0; number < steps->launch_count; ++number) {
-        const int64_t items = next[1], buffers = next[2], sizes = next[3];
-        launch each;
-        each.entry = (native_entry *)next[0];
+    for (int64_t number = 0; number < steps->launch_count && !watch.has_raised; ++number) {
+        const int64_t buffers = next[2], sizes = next[3];
+        int64_t arguments[MOST_ARGUMENTS];
+        native_job job = {(native_entry *)next[0], arguments, (size_t)next[1]};
+        if (watch.python && (job.count > 1 || steps->launch_count > 1)) {
+            job.should_stop = handler_has_raised;
+            job.watcher = &watch;
+            job.caller = pthread_self();
+        }
         next += 4;
         for (int64_t n = 0; n < buffers; ++n, next += 2) {
             const char *start = next[0] == BAD_INDEX ? (char *)&bad_index
                     : next[0] == WORKSPACE ? scratch : tensors[next[0]];
-            each.arguments[n] = (int64_t)start + next[1];
+            arguments[n] = (int64_t)start + next[1];
         }
-        memcpy(each.arguments + buffers, next, sizeof *next * (size_t)sizes);
+        memcpy(arguments + buffers, next, sizeof *next * (size_t)sizes);
         next += sizes;
-        run_items(&each, (size_t)items, threads);
+        run_job(&job, threads);
     }
-    return bad_index;
+    if (watch.python) {
+        PyEval_RestoreThread(watch.python);
+    }
+    return watch.has_raised ? -1 : bad_index != 0;
 }
 
-/* Scratch. One block is kept between calls, since fresh pages are slow. The GIL guards it. */
+/* Scratch. One block is kept between calls, since fresh pages are slow. Whoever swaps it out owns it. */
 
 typedef struct {
-    void *memory;
     int64_t bytes;
+    _Alignas(SCRATCH_ALIGNMENT) char memory[];
 } block;
-static block kept;
+static block *kept;
 
-static block take_scratch(int64_t bytes)
+static block *swap_kept(block *other)
 {
-    block taken = {NULL, bytes};
-    if (bytes && kept.bytes >= bytes) {
-        taken = kept;
-        kept = (block){NULL, 0};
-    } else if (bytes && posix_memalign(&taken.memory, SCRATCH_ALIGNMENT, (size_t)bytes) != 0) {
-        taken.memory = NULL;
+    return __atomic_exchange_n(&kept, other, __ATOMIC_ACQ_REL);
+}
+
+static void return_scratch(block *taken)
+{
+    free(taken->bytes <= KEPT_SCRATCH_BYTES ? swap_kept(taken) : taken);
+}
+
+static block *take_scratch(int64_t bytes)
+{
+    block *taken = bytes <= KEPT_SCRATCH_BYTES ? swap_kept(NULL) : NULL;
+    if (taken && taken->bytes >= bytes) {
+        return taken;
     }
+    free(taken);
+    if (posix_memalign((void **)&taken, SCRATCH_ALIGNMENT, sizeof *taken + (size_t)bytes) != 0) {
+        return NULL;
+    }
+    taken->bytes = bytes;
     return taken;
 }
 
-static void return_scratch(block taken)
-{
-    if (taken.bytes > kept.bytes && taken.bytes <= KEPT_SCRATCH_BYTES) {
-        free(kept.memory);
-        kept = taken;
-    } else {
-        free(taken.memory);
-    }
-}
-
-/* As `run_script`, for a caller that holds the GIL. Returns -1 if there is no memory for scratch. */
-static int run_from_python(PyObject *packed, char *const *tensors, int threads)
+/* As `run_script`. With a NULL `scratch` it finds its own, or raises MemoryError. */
+static int run_packed(PyObject *packed, char *const *tensors, char *scratch, int threads)
 {
     const script *steps = (const script *)PyBytes_AsString(packed);
-    const block scratch = take_scratch(steps->scratch_bytes);
-    if (scratch.bytes && !scratch.memory) {
+    if (scratch || !steps->scratch_bytes) {
+        return run_script(steps, tensors, scratch, threads);
+    }
+    block *own = take_scratch(steps->scratch_bytes);
+    if (!own) {
+        PyErr_NoMemory();
         return -1;
     }
-    void *python = steps->is_long ? PyEval_SaveThread() : NULL;
-    const int bad_index = run_script(steps, tensors, scratch.memory, threads);
-    if (python) {
-        PyEval_RestoreThread(python);
-    }
-    return_scratch(scratch);
-    return bad_index != 0;
+    const int bad_index = run_script(steps, tensors, own->memory, threads);
+    return_scratch(own);
+    return bad_index;
 }
 
-/* run_at(script, threads, *addresses) says whether an index was bad. It checks nothing. */
+/* run_at(script, threads, scratch, *addresses) says whether an index was bad. It checks nothing. */
 static PyObject *run_at(PyObject *self, PyObject *const *given, ssize_t count)
 {
     (void)self;
-    char *tensors[MOST_TENSORS];
-    for (ssize_t slot = 0; slot < count - 2 && slot < MOST_TENSORS; ++slot) {
-        tensors[slot] = PyLong_AsVoidPtr(given[slot + 2]);
+    char *addresses[count - 2];
+    for (ssize_t n = 0; n < count - 2; ++n) {
+        addresses[n] = PyLong_AsVoidPtr(given[n + 2]);
     }
-    const int bad_index = run_from_python(given[0], tensors, (int)PyLong_AsLong(given[1]));
-    return bad_index < 0 ? PyErr_NoMemory() : PyBool_FromLong(bad_index);
+    const int bad_index = run_packed(given[0], addresses + 1, addresses[0], (int)PyLong_AsLong(given[1]));
+    return bad_index < 0 ? NULL : PyBool_FromLong(bad_index);
 }
 
 /* Repeating a call */
@@ -283,10 +315,10 @@ static PyObject *make_outputs(arrays *held, PyObject *wanted)
 /* Runs a known call, which is its script and the outputs that it makes. Takes over `outputs`. */
 static PyObject *run_known(PyObject *known, arrays *held, PyObject *outputs, int threads, int checks)
 {
-    const int bad_index = run_from_python(PyTuple_GetItem(known, 0), held->starts, threads);
+    const int bad_index = run_packed(PyTuple_GetItem(known, 0), held->starts, NULL, threads);
     if (bad_index < 0) {
         Py_DecRef(outputs);
-        return PyErr_NoMemory();
+        return NULL;
     }
     PyObject *result = Py_NewRef(bad_index && checks ? had_bad_index
             : PyTuple_Size(outputs) == 1 ? PyTuple_GetItem(outputs, 0) : outputs);
@@ -301,10 +333,10 @@ static PyObject *repeat(PyObject *self, PyObject *const *given, ssize_t count)
     (void)self, (void)count;
     arrays held;
     PyObject *result = describe(&held, given[1], given[2]);
-    PyObject *known = result ? PyDict_GetItem(given[0], result) : NULL;
+    /* A reference of our own, since another thread may forget the call at any time. */
+    PyObject *known = result ? PyObject_GetItem(given[0], result) : NULL;
     if (known) {
         Py_DecRef(result);
-        Py_NewRef(known); /* another thread may forget it meanwhile */
         result = PyTuple_Size(given[2]) ? Py_NewRef(given[2])
                 : make_outputs(&held, PyTuple_GetItem(known, 1));
         if (result) {
@@ -312,7 +344,9 @@ static PyObject *repeat(PyObject *self, PyObject *const *given, ssize_t count)
             result = run_known(known, &held, result, threads, PyObject_IsTrue(given[4]));
         }
         Py_DecRef(known);
-    } else if (!result) {
+    } else if (result) {
+        PyErr_Clear();
+    } else {
         result = Py_NewRef(&_Py_NoneStruct);
     }
     release(&held);

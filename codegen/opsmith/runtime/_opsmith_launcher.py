@@ -5,16 +5,23 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from ._opsmith_compiler import HERE, find_compiler
+from ._opsmith_forks import after_fork
 
 HAD_BAD_INDEX = NotImplemented  # one object, since several trees may share one compiled launcher
 _FORKED_WITHOUT_EXEC = 0x40  # among Linux's flags of a process
+# at::get_num_threads, which unlike OpenMP's own count holds on a thread that is new to PyTorch.
+_TORCH_THREADS = "_ZN2at15get_num_threadsEv"
+_PLACES = ("omp_get_num_places", "omp_get_place_num_procs", "omp_get_place_proc_ids")
 
 
 def cores() -> int:
@@ -25,30 +32,50 @@ def cores() -> int:
 class Launcher:
     def __init__(self) -> None:
         source = (HERE / "_opsmith_launcher.c").read_text(encoding="utf-8")
-        holding_gil = find_compiler().library(source, ["-O2", "-pthread", "-x", "c"], ctypes.PyDLL)
-        self._library = ctypes.CDLL(None, handle=holding_gil._handle)
-        self.run_script = self._library.run_script
-        self.run_script.argtypes = (ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int)
-        holding_gil.start.argtypes = (ctypes.py_object,) * 4
-        holding_gil.start.restype = ctypes.py_object
-        self.repeat, self.run_at = holding_gil.start(np.ndarray, np.empty, "dtype", HAD_BAD_INDEX)
+        library = find_compiler().library(source, ["-O2", "-pthread", "-x", "c"], ctypes.PyDLL)
+        library.start.argtypes = (ctypes.py_object,) * 4
+        library.start.restype = ctypes.py_object
+        self._library = library
+        self.repeat, self.run_at = library.start(np.ndarray, np.empty, "dtype", HAD_BAD_INDEX)
         self.follows_torch = False
-        os.register_at_fork(after_in_child=self._after_fork)
+        after_fork(self._forget_host)
+
+    def read_settings(self) -> None:
+        """OMP_NUM_THREADS, the cgroup's quota, and the cores among which OpenMP pins threads."""
+        if self._library.read_settings():
+            self._library.note_places(None, None, None)
+            for runtime in _openmp_runtimes():
+                self._library.note_places(*(getattr(runtime, name, None) for name in _PLACES))
+
+    def threads_for(self, wanted: int) -> int:
+        """How many a large call from this thread takes."""
+        if not self.follows_torch:
+            self.follow_torch()
+        return int(self._library.threads_for(wanted))
 
     def follow_torch(self) -> None:
         """Keeps to PyTorch's number of threads, and runs on its own where they spin when idle."""
         extension = getattr(sys.modules.get("torch"), "_C", None)
         if extension is None:
             return
-        self.follows_torch = True
         torch = ctypes.CDLL(extension.__file__)
-        parallel, most = (getattr(torch, x, None) for x in ("GOMP_parallel", "omp_get_max_threads"))
+        parallel, most = (getattr(torch, x, None) for x in ("GOMP_parallel", _TORCH_THREADS))
         sleeps = os.environ.get("OMP_WAIT_POLICY", "").lower() == "passive"
         self._library.share_threads(None if sleeps or _may_be_forked() else parallel, most)
+        self.follows_torch = True
 
-    def _after_fork(self) -> None:
-        self._library.share_threads(None, None)
+    def _forget_host(self) -> None:
+        self._library.forget_host()
         self.follows_torch = False
+
+
+def _openmp_runtimes() -> Iterator[ctypes.CDLL]:
+    """Those that are loaded. Wheels bring their own, under many names."""
+    with suppress(OSError):
+        maps = os.fsdecode(Path("/proc/self/maps").read_bytes())
+        for path in set(re.findall(r" (/.*/lib[gi]?omp[^/\n]*)$", maps, re.MULTILINE)):
+            with suppress(OSError):
+                yield ctypes.CDLL(path, os.RTLD_NOLOAD)
 
 
 def _may_be_forked() -> bool:

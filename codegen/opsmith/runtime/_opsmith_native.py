@@ -8,7 +8,9 @@ import ctypes
 import operator
 import platform
 import sys
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -20,11 +22,13 @@ from ._opsmith_checks import bad_index_message, whole_numbers
 from ._opsmith_compiler import KERNEL_FLAGS, Compiler, find_compiler
 from ._opsmith_dlpack import as_numpy, like
 from ._opsmith_kernel import CACHED_PLANS, Check, Kernel, Prepared, Region
-from ._opsmith_launcher import HAD_BAD_INDEX, cores, launcher
+from ._opsmith_launcher import HAD_BAD_INDEX, launcher
 from ._opsmith_plan import SCRATCH_ALIGNMENT, Call, Signature
 from ._opsmith_sizes import Shape, count_of, dense_strides
 
 _LONG_CALL_ELEMENTS = 8192  # from which other Python threads may run meanwhile
+_AS_THE_HOST_ASKS, _MOST_THREADS = 0, 2**31 - 1
+_OWN_SCRATCH = 0  # an address for which the launcher finds the memory
 _modules = sys.modules
 
 
@@ -50,7 +54,7 @@ def checked_threads(threads: Any) -> int:
         raise TypeError(f"threads must be a whole number, not {threads!r}")
     if threads < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
-    return min(operator.index(threads), cores())
+    return min(operator.index(threads), _MOST_THREADS)
 
 
 class NativeKernel(Kernel):
@@ -64,14 +68,27 @@ class NativeKernel(Kernel):
         source: str,
         threads: int | None = None,
     ) -> None:
-        # Plans are for every core, so that the number of threads never changes a result's bits.
-        super().__init__(signature, plan, source, "cpu", cpu_name(), cores())
-        self.threads = self.units if threads is None else checked_threads(threads)
         self._compiler, self._launcher = find_compiler(), launcher()
+        self._launcher.read_settings()
+        cores = self._launcher.threads_for(_MOST_THREADS)
+        super().__init__(signature, plan, source, "cpu", cpu_name(), cores)
+        self._threads = _AS_THE_HOST_ASKS if threads is None else checked_threads(threads)
         # Calls that the launcher can repeat: with no run-time values, and by their values.
         self._known: dict[bytes, Any] = {}
         self._known_by_values: dict[Any, dict[bytes, Any]] = {}
         self._takes_threads = "threads" not in (*signature.values, *signature.extents)
+
+    @property
+    def threads(self) -> int:
+        """How many a large call from this thread would take now."""
+        return self._launcher.threads_for(self._threads)
+
+    @threads.setter
+    def threads(self, threads: int) -> None:
+        self._threads = checked_threads(threads)
+
+    def _new_lock(self) -> AbstractContextManager[Any]:
+        return threading.RLock()  # a signal's handler may call the kernel in the middle of a call
 
     def pretend(self, units: int | None = None, wide: bool = False) -> None:
         super().pretend(units, wide)
@@ -90,7 +107,7 @@ class NativeKernel(Kernel):
     ) -> Any:
         if stream is not None:
             raise TypeError("stream= is for CUDA: a native kernel has finished when it returns")
-        known, threads, launcher = self._known, self.threads, self._launcher
+        known, threads, launcher = self._known, self._threads, self._launcher
         if values:
             if self._takes_threads and (limit := values.pop("threads", None)) is not None:
                 threads = checked_threads(limit)
@@ -124,7 +141,7 @@ class NativeKernel(Kernel):
         values: dict[str, Any],
         workspace: Any = None,
     ) -> Any:
-        limit = {"threads": threads} if self._takes_threads else {}
+        limit = {"threads": threads} if threads and self._takes_threads else {}
         return self(*inputs, out=outs or None, check=check, workspace=workspace, **values, **limit)
 
     def _known_with(self, values: dict[str, Any]) -> dict[bytes, Any]:
@@ -173,7 +190,7 @@ class NativeKernel(Kernel):
         It checks nothing: the tensors must be laid out as planned.
         """
         launcher = self._launcher
-        run = partial(launcher.run_at, self._bind(call), self.threads)
+        run = partial(launcher.run_at, self._bind(call), self._threads, _OWN_SCRATCH)
 
         def run_on_the_hosts_threads(*addresses: int) -> bool:
             if not launcher.follows_torch:
@@ -222,6 +239,5 @@ class NativeKernel(Kernel):
         stream: Any,
     ) -> bool:
         *tensors, scratch = (address for _, address in regions)
-        addresses = (ctypes.c_void_p * len(tensors))(*tensors)
-        bad_index = self._launcher.run_script(prepared.launches, addresses, scratch, stream)
+        bad_index = self._launcher.run_at(prepared.launches, stream, scratch, *tensors)
         return bool(bad_index and check)

@@ -10,18 +10,12 @@
 #include <sched.h>
 #include <signal.h>
 #include <time.h>
-#include <unistd.h>
 
-#include "_opsmith_code.h"
+#include "_opsmith_cores.h"
+#include "_opsmith_job.h"
 
 #define POOL_STACK_BYTES (8 << 20)
 #define POOL_SPIN_NANOSECONDS 100000 /* enough to bridge one call and the next */
-
-typedef struct {
-    void (*task)(void *context, size_t number);
-    void *context;
-    size_t count, next;
-} pool_job;
 
 static struct {
     pthread_mutex_t lock;
@@ -30,39 +24,18 @@ static struct {
     int started, asleep;
     int seats;   /* for helpers in `job` */
     int working; /* helpers that may be looking at `job` */
-    pool_job *job;
+    native_job *job;
 } pool = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0, 0, 0, 0, 0, NULL};
 
 #define POOL_LOAD(field) __atomic_load_n(&pool.field, __ATOMIC_SEQ_CST)
 #define POOL_STORE(field, value) __atomic_store_n(&pool.field, value, __ATOMIC_SEQ_CST)
 #define POOL_ADD(field, value) __atomic_fetch_add(&pool.field, value, __ATOMIC_SEQ_CST)
 
-/* That this process may run on. */
-static inline int pool_cores(void)
-{
-#ifdef __linux__
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-        return CPU_COUNT(&allowed);
-    }
-#endif
-    const long online = sysconf(_SC_NPROCESSORS_ONLN);
-    return online > 1 ? (int)online : 1;
-}
-
 static inline int64_t pool_now(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-static void pool_work(void *shared)
-{
-    pool_job *job = (pool_job *)shared;
-    for (size_t n; (n = __atomic_fetch_add(&job->next, 1, __ATOMIC_RELAXED)) < job->count;) {
-        job->task(job->context, n);
-    }
 }
 
 static void pool_wait_for_a_seat(void)
@@ -84,13 +57,14 @@ static void pool_wait_for_a_seat(void)
 
 static void *pool_help(void *unused)
 {
+    cores_unpin();
     for (;;) {
         pool_wait_for_a_seat();
         POOL_ADD(working, 1);
         int seats = POOL_LOAD(seats);
         if (seats > 0 && __atomic_compare_exchange_n(
                 &pool.seats, &seats, seats - 1, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
-            pool_work(pool.job);
+            job_work(pool.job);
         }
         POOL_ADD(working, -1);
     }
@@ -128,14 +102,14 @@ static void pool_start(int helpers)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-/* Runs every task of the job, on this thread and up to `threads` - 1 others. */
-static void pool_run(pool_job *job, int threads)
+/* Runs every work-item of the job, on this thread and up to `threads` - 1 others. */
+static void pool_run(native_job *job, int threads)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     const int helpers = (job->count < (size_t)threads ? (int)job->count : threads) - 1;
     if (helpers < 1 || pthread_once(&once, pool_watch_forks) != 0
             || __atomic_exchange_n(&pool.is_taken, 1, __ATOMIC_SEQ_CST)) {
-        pool_work(job);
+        job_work(job);
         return;
     }
     if (pool.started < helpers) {
@@ -151,7 +125,7 @@ static void pool_run(pool_job *job, int threads)
             pthread_cond_signal(&pool.wake);
         }
     }
-    pool_work(job);
+    job_work(job);
     POOL_STORE(seats, 0);
     while (POOL_LOAD(working)) {
         sched_yield();

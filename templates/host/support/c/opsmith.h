@@ -70,7 +70,7 @@ enum {
 /* For `create_with`. All zeros is what `create` does. */
 typedef struct {
     int schedule;        /* OpenCL only; by default the device's own */
-    int units;           /* plan for this many compute units, and not the device's number */
+    int units;           /* plan for this many compute units; on the native backend, the most threads */
     int wide;            /* take the 64-bit kernels even where 32 bits fit */
     char *error;         /* receives the reason for a failure, with any compiler log */
     size_t error_bytes;

@@ -10,6 +10,13 @@
 #include "_opsmith_pool.h"
 #include "opsmith_checks.h"
 
+#ifdef __linux__
+/* NULL unless the host has OpenMP. */
+int omp_get_num_places(void) __attribute__((weak));
+int omp_get_place_num_procs(int) __attribute__((weak));
+void omp_get_place_proc_ids(int, int *) __attribute__((weak));
+#endif
+
 #define API(name) opsmith_native_##name
 typedef opsmith_native_tensor tensor_t;
 typedef opsmith_native_buffer buffer_t;
@@ -61,27 +68,20 @@ int opsmith_native_create_with(const opsmith_native_op *op, const opsmith_option
     if (!made) {
         return finish_create(OPSMITH_ERROR_MEMORY, NULL, options, kernel);
     }
-    const int cores = pool_cores();
-    opsmith_init_call(&made->call, op->stub, options, cores);
+#ifdef __linux__
+    if (cores_are_bound()) {
+        cores_note_places(omp_get_num_places, omp_get_place_num_procs, omp_get_place_proc_ids);
+    }
+#endif
+    opsmith_init_call(&made->call, op->stub, options, cores_allowed());
     made->call.on_cpu = 1;
-    made->threads = (int)opsmith_min(made->call.units, cores);
+    made->threads = options->units > 0 ? options->units : cores_min(cores_in_environment(), cores_in_quota());
     return finish_create(check_extensions(&made->call), made, options, kernel);
 }
 
 int opsmith_native_create(const opsmith_native_op *op, opsmith_native_kernel **kernel)
 {
     return opsmith_native_create_with(op, NULL, kernel);
-}
-
-typedef struct {
-    native_entry *entry;
-    int64_t arguments[OPSMITH_MAX_BUFFERS + OPSMITH_MAX_SIZES];
-} bound_launch;
-
-static void run_item(void *context, size_t work_item)
-{
-    const bound_launch *bound = context;
-    bound->entry(bound->arguments, work_item);
 }
 
 static int32_t *flag_in(buffer_t workspace)
@@ -106,18 +106,23 @@ int opsmith_native_run_with(opsmith_native_kernel *kernel, const opsmith_native_
     }
     for (int number = 0; number < call->launch_count; ++number) {
         const opsmith_launch *launch = &call->launches[number];
-        bound_launch bound;
-        bound.entry = call->stub->code->entries[launch->function];
+        int64_t arguments[OPSMITH_MAX_BUFFERS + OPSMITH_MAX_SIZES];
         for (int n = 0; n < launch->buffer_count; ++n) {
-            bound.arguments[n] = (int64_t)opsmith_locate(call, regions, launch->buffers[n]).start;
+            arguments[n] = (int64_t)opsmith_locate(call, regions, launch->buffers[n]).start;
         }
-        memcpy(bound.arguments + launch->buffer_count, launch->sizes,
+        memcpy(arguments + launch->buffer_count, launch->sizes,
                 sizeof *launch->sizes * (size_t)launch->size_count);
-        pool_job job = {run_item, &bound, (size_t)launch->groups, 0};
-        if (threads && threads->run && job.count > 1) {
-            threads->run(threads->host, job.count, run_item, &bound);
+        native_job job = {
+            .entry = call->stub->code->entries[launch->function],
+            .arguments = arguments,
+            .count = (size_t)launch->groups,
+        };
+        if (job.count <= 1) {
+            job_work(&job);
+        } else if (threads && threads->run) {
+            threads->run(threads->host, job.count, job_run_item, &job);
         } else {
-            pool_run(&job, kernel->threads);
+            pool_run(&job, cores_for(kernel->threads));
         }
     }
     return OPSMITH_OK;

@@ -64,7 +64,8 @@ int opsmith_native_node_values(const opsmith_native_op *op, const opsmith_onnx_n
 opsmith_info opsmith_native_info(const opsmith_native_op *op);
 
 /* Refuses a kernel that was built for instructions that this CPU lacks. On failure `*kernel` is
- * NULL. The options' `units` is the number of threads to plan for, by default one for each core. */
+ * NULL. The options' `units` is the most threads to take from the library's pool. By default it is
+ * one for each core, within OMP_NUM_THREADS and the cgroup's CPU quota. */
 int opsmith_native_create(const opsmith_native_op *op, opsmith_native_kernel **kernel);
 int opsmith_native_create_with(const opsmith_native_op *op, const opsmith_options *options,
         opsmith_native_kernel **kernel);
