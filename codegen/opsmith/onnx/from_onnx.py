@@ -13,12 +13,12 @@ from opsmith import planner
 from opsmith.errors import SpecError, UsageError
 from opsmith.onnx.fusing import Activations, Fusion
 from opsmith.onnx.graph import Graph, Site, check_dims
-from opsmith.ops import FAMILIES, MODELS
-from opsmith.ops.onnx_node import Node, SkipError
+from opsmith.onnx.translating import TRANSLATORS, translate
+from opsmith.ops import MODELS
+from opsmith.ops.onnx_node import SkipError
 from opsmith.spec import words
 from opsmith.spec.writer import to_toml
 
-TRANSLATORS = {op: family.from_onnx for family in FAMILIES for op in family.from_onnx.OPS}
 NO_SUCH_OP = "Opsmith has no such op"
 
 Model = str | PathLike[str]
@@ -167,7 +167,7 @@ class _Importer:
         names = {words.fold(node.op), words.fold(TRANSLATORS[node.op].OPS[node.op])}
         if self._wanted and not self._wanted & names:
             raise _NotWantedError("it is not among --ops")
-        return self._check(_translate(node))
+        return self._check(translate(node))
 
     def _check(self, keys: dict[str, Any]) -> dict[str, Any]:
         """The keys without what only repeats a default."""
@@ -185,15 +185,3 @@ class _Importer:
 
             self._checked[repr(keys)] = {x: getattr(checked, x) for x in keys if not is_default(x)}
         return self._checked[repr(keys)]
-
-
-def _translate(node: Node) -> dict[str, Any]:
-    # An attribute must not pass for one of the keys that ONNX does not have.
-    if foreign := node.attributes.keys() - {*TRANSLATORS[node.op].ATTRIBUTES}:
-        raise SkipError(f"it has the unknown attribute {words.quote(min(map(str, foreign)))}")
-    for name, value in node.attributes.items():
-        numbers = value if isinstance(value, list) else [value]
-        is_number = all(isinstance(item, int | float) for item in numbers)
-        if not (isinstance(value, str) if name in ("auto_pad", "reduction") else is_number):
-            raise SkipError(f"its attribute {words.quote(name)} has the wrong type")
-    return TRANSLATORS[node.op].translate(node)

@@ -6,12 +6,12 @@ import importlib.util
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from opsmith.errors import DeviceError, UsageError
-from opsmith.ops.onnx_node import Input, Node
+from opsmith.ops.onnx_node import Node
 from opsmith.spec import fields, words
 
 _PLACEHOLDER = re.compile(r"(?i)\W*(none|null|unknown|unk_*\d*|\d*)\W*")
@@ -35,12 +35,13 @@ class Graph:
         if importlib.util.find_spec("onnx") is None:
             raise DeviceError('onnx is missing: run `pip install ".[onnx]"` in the checkout')
         from opsmith.onnx import inference, loading
+        from opsmith.onnx.shapes import extents_of
 
         self.path, self.dims, self._safe_names = path, dims, dict[str, str]()
         try:
             self.model = loading.load(path)
             inferred = inference.Inference(self.model, path.parent, dims)
-            shapes = filter(None, map(inference.extents_of, inferred.declared.values()))
+            shapes = filter(None, map(extents_of, inferred.declared.values()))
             self.dim_names = {n for shape in shapes for n in shape if isinstance(n, str) and n}
             self.sites = list(self._sites(inferred.sites))
         except OSError:
@@ -56,7 +57,8 @@ class Graph:
         return ((site.name, site.node) for site in self.sites)
 
     def _sites(self, placed: list[tuple[Any, Any]]) -> Iterator[Site]:
-        from opsmith.onnx.loading import attributes_of, op_of
+        from opsmith.onnx.loading import op_of
+        from opsmith.onnx.nodes import node_of
 
         counts: Counter[int] = Counter()  # of the nodes of each graph
         taken: set[str] = set()
@@ -67,24 +69,9 @@ class Graph:
             while name in taken:
                 name += f" #{number}"
             taken.add(name)
-            inputs = [self._input(scope, value) if value else None for value in proto.input]
-            node = Node(op, attributes_of(proto), _labelled(inputs), sum(map(bool, proto.output)))
+            node = node_of(proto, scope.types, scope.values, self._safe_name)
             reads_shape = bool(proto.input) and scope.makers.get(proto.input[0]) == "Shape"
             yield Site(name, node, proto, scope, reads_shape)
-
-    def _input(self, scope: Any, name: str) -> Input:
-        from onnx.helper import tensor_dtype_to_np_dtype
-
-        from opsmith.onnx.constants import is_whole
-        from opsmith.onnx.inference import extents_of
-
-        kind, value = scope.types.get(name), scope.values.get(name)
-        number, extents = kind is not None and kind.tensor_type.elem_type, extents_of(kind)
-        return Input(
-            extents and [self._safe_name(n) if isinstance(n, str) else n for n in extents],
-            str(tensor_dtype_to_np_dtype(number).name) if number else None,
-            value if is_whole(value) else None,
-        )
 
     def _safe_name(self, given: str) -> str:
         """An identifier, or "" for a name that says nothing."""
@@ -102,20 +89,6 @@ def check_dims(dims: Mapping[str, int], declared: set[str]) -> None:
     for name in dims.keys() - declared:
         known = ", ".join(sorted(map(words.quote, declared))) or "none"
         raise UsageError(f"--dim: the model has no dim {name!r}; it has {known}")
-
-
-def _labelled(inputs: list[Input | None]) -> list[Input | None]:
-    """No name comes twice, since exporters give one to extents that differ."""
-    taken: set[int | str] = {""}
-    for position, found in enumerate(inputs):
-        if found is not None and found.shape is not None:
-            shape = list(found.shape)
-            for dim, extent in enumerate(shape):
-                if isinstance(extent, str) and extent in taken:
-                    shape[dim] = Node.unknown_extent(position, dim)
-                taken.add(extent)
-            inputs[position] = replace(found, shape=shape)
-    return inputs
 
 
 def _is_usable(name: str) -> bool:

@@ -13,28 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-from onnx.helper import make_tensor_type_proto
 
 from opsmith.onnx import constants, dtypes
 from opsmith.onnx.loading import attributes_of, every_node, op_of, subgraphs
+from opsmith.onnx.shapes import Extents, common, extents_of, tensor_type
 
-Extents = list[int | str]  # "" where nothing is known
 _SLIDING_POOLS = ("MaxPool", "AveragePool", "LpPool")
-
-
-def extents_of(kind: Any) -> Extents | None:
-    if kind is None or not kind.tensor_type.HasField("shape"):
-        return None
-    dims = kind.tensor_type.shape.dim
-    return [
-        x.dim_value if x.HasField("dim_value") and x.dim_value >= 0 else str(x.dim_param)
-        for x in dims
-    ]
-
-
-def _tensor_type(dtype: int, extents: Sequence[int | str] | None) -> Any:
-    dims = None if extents is None else [None if n == "" else n for n in extents]
-    return make_tensor_type_proto(dtype, dims)
 
 
 @dataclass(frozen=True)
@@ -81,7 +65,7 @@ class Inference:
         if (extents := extents_of(kind)) is None:
             return kind
         baked = [self._dims.get(n, n) if isinstance(n, str) else n or "" for n in extents]
-        return _tensor_type(kind.tensor_type.elem_type, baked)
+        return tensor_type(kind.tensor_type.elem_type, baked)
 
     def _infer(self, scope: Scope) -> Iterator[tuple[Any, Scope]]:
         # From this version on, an initializer that is an input too is only that input's default.
@@ -102,7 +86,7 @@ class Inference:
                 self._fold(node, scope)
 
     def _fix(self, scope: Scope, name: str, tensor: Any) -> None:
-        scope.types[name] = _tensor_type(tensor.data_type, list(tensor.dims))
+        scope.types[name] = tensor_type(tensor.data_type, list(tensor.dims))
         scope.values[name] = constants.read(tensor, self._folder)
 
     def _inner(self, outer: Scope, graph: Any) -> Scope:
@@ -113,7 +97,7 @@ class Inference:
         for item in graph.input:
             is_tensor = item.type.WhichOneof("value") in (None, "tensor_type")
             dtype = item.type.tensor_type.elem_type or self._dtypes.get(item.name, 0)
-            scope.types[item.name] = _tensor_type(dtype, None) if is_tensor else item.type
+            scope.types[item.name] = tensor_type(dtype, None) if is_tensor else item.type
             scope.values[item.name], scope.makers[item.name] = None, ""
         return scope
 
@@ -150,7 +134,7 @@ class Inference:
             labels = (label if isinstance(label, str) else "" for label in named)
             pairs = zip(extents, labels, strict=True)
             extents = [n if isinstance(n, int) else self._dims.get(x, n or x) for n, x in pairs]
-        return _tensor_type(dtype, extents) if dtype else None
+        return tensor_type(dtype, extents) if dtype else None
 
     def _fold(self, node: Any, scope: Scope) -> None:
         op, name = op_of(node), node.output[0]
@@ -176,16 +160,10 @@ def _through_branches(node: Any, inner: Sequence[Scope]) -> dict[str, Any]:
         ]
         if not kinds or None in kinds or not kinds[0].HasField("tensor_type"):
             continue
-        first, last = extents_of(kinds[0]), extents_of(kinds[-1])
-        extents: Extents | None = None
-        if (
-            op_of(node) == "If"
-            and first is not None
-            and last is not None
-            and len(first) == len(last)
-        ):
-            extents = [a if a == b else "" for a, b in zip(first, last, strict=True)]
-        found[name] = _tensor_type(kinds[0].tensor_type.elem_type, extents)
+        extents = (
+            common(extents_of(kinds[0]), extents_of(kinds[-1])) if op_of(node) == "If" else None
+        )
+        found[name] = tensor_type(kinds[0].tensor_type.elem_type, extents)
     return found
 
 
@@ -194,7 +172,7 @@ def _reshaped(node: Any, scope: Scope) -> dict[str, Any]:
     if (shape := scope.values.get(node.input[1])) is None:
         return {}
     extents: Extents = [int(n) if n > 0 else "" for n in shape.reshape(-1)]
-    return {node.output[0]: _tensor_type(scope.types[node.input[0]].tensor_type.elem_type, extents)}
+    return {node.output[0]: tensor_type(scope.types[node.input[0]].tensor_type.elem_type, extents)}
 
 
 def _without_ceil_mode(node: Any) -> Any:

@@ -13,8 +13,8 @@ from onnx import helper
 
 from opsmith.errors import DeviceError, UsageError
 from opsmith.onnx.graph import Graph, Site
-from opsmith.onnx.inference import extents_of
 from opsmith.onnx.loading import attributes_of, every_node, op_of, subgraphs
+from opsmith.onnx.shapes import extents_of
 from opsmith.spec import words
 
 Values = dict[str, Any]
