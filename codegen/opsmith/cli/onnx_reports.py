@@ -26,6 +26,10 @@ def skipped(imported: Imported) -> None:
         listed = [f"{count} {ascii(op[:40])[1:-1]}" for op, count in others.most_common(_MOST_OPS)]
         rest = f", and {len(others) - _MOST_OPS} more kinds" * (len(others) > _MOST_OPS)
         print(f"Other ops: {', '.join(listed)}{rest}")
+    if names := imported.disputed:
+        print(
+            f"Not baked: runtimes disagree on the shapes after {len(names)} nodes ({_some(names)})"
+        )
 
 
 def checked(found: Checked) -> None:

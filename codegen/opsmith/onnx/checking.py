@@ -103,7 +103,11 @@ def _fault(item: Served, keys: dict[str, Any], seen: Values, backend: str) -> st
         results, map(seen.__getitem__, filter(None, item.last.proto.output)), strict=True
     ):
         if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
-            return f"gives {got.dtype}{list(got.shape)}, not {wanted.dtype}{list(wanted.shape)}"
+            ours, theirs = (f"{x.dtype}{list(x.shape)}" for x in (got, wanted))
+            why = (
+                "; runtimes disagree on this node, so give it explicit pads" * item.site.is_disputed
+            )
+            return f"gives {ours}, not {theirs}{why}"
         differs = ~((got == wanted) | ((got != got) & (wanted != wanted)))
         if (
             differs.any()

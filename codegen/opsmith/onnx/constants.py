@@ -46,6 +46,13 @@ def of_shape(extents: Sequence[int | str], attributes: Mapping[str, Any]) -> Any
     return np.array([n if isinstance(n, int) else UNKNOWN for n in part], np.int64)
 
 
+def _rounding_varies(op: str, dtype: Any) -> bool:
+    """ONNX Runtime adds up a Range step by step, and keeps narrow floats wide between nodes."""
+    if dtype.kind in "iub":
+        return False
+    return op == "Range" or (op in ("Add", "Sub", "Mul", "Div") and dtype.itemsize < 4)
+
+
 def fold(node: Any, op: str, values: Mapping[str, Any], opset: int) -> Any:
     """The node's result, which must be small, or None."""
     given = {name: values.get(name) for name in node.input if name}
@@ -53,6 +60,8 @@ def fold(node: Any, op: str, values: Mapping[str, Any], opset: int) -> Any:
     if op not in _MOVING | _COMPUTING or any(value is None for value in given.values()):
         return None
     if not all(is_whole(given[name]) for name in node.input[moved:] if name):
+        return None
+    if any(_rounding_varies(op, value.dtype) for value in given.values()):
         return None
     outputs = [onnx.helper.make_empty_tensor_value_info(node.output[0])]
     inputs = list(map(onnx.helper.make_empty_tensor_value_info, given))

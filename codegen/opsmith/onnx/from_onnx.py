@@ -44,6 +44,7 @@ class Imported:
     other_ops: Counter[str] = field(default_factory=Counter)
     served: list[Served] = field(default_factory=list, compare=False, repr=False)
     prefix: str | None = None
+    disputed: list[str] = field(default_factory=list)  # nodes on whose shape runtimes disagree
 
     @property
     def wanted_count(self) -> int:
@@ -107,12 +108,17 @@ class _Importer:
         self._missed: dict[str, list[str]] = defaultdict(list)
         self._others: Counter[str] = Counter()
         self._served: list[Served] = []
+        self._disputed: list[str] = []
 
     def finish(self, prefix: str | None) -> Imported:
         kernels, skipped = list(self._kernels.values()), dict(self._skipped)
-        return Imported(kernels, skipped, dict(self._missed), self._others, self._served, prefix)
+        missed = dict(self._missed)
+        return Imported(
+            kernels, skipped, missed, self._others, self._served, prefix, self._disputed
+        )
 
     def add(self, graph: Graph, label: str) -> None:
+        self._disputed += (label + site.name for site in graph.sites if site.is_disputed)
         activations, fused = Activations(graph.sites), set[Site]()
         for site in (site for site in graph.sites if site not in fused):
             name, op = label + site.name, site.node.op

@@ -28,6 +28,7 @@ class Site:
     proto: Any
     scope: Any
     reads_shape: bool  # its first input is the result of a Shape
+    is_disputed: bool = False  # runtimes disagree on the shape of its result
 
 
 class Graph:
@@ -43,7 +44,7 @@ class Graph:
             inferred = inference.Inference(self.model, path.parent, dims)
             shapes = filter(None, map(extents_of, inferred.declared.values()))
             self.dim_names = {n for shape in shapes for n in shape if isinstance(n, str) and n}
-            self.sites = list(self._sites(inferred.sites))
+            self.sites = list(self._sites(inferred.sites, inferred.disputed))
         except OSError:
             raise
         except Exception as error:  # protobuf and onnx each have their own
@@ -56,7 +57,7 @@ class Graph:
         """Each with its name. The op of another domain is prefixed with that."""
         return ((site.name, site.node) for site in self.sites)
 
-    def _sites(self, placed: list[tuple[Any, Any]]) -> Iterator[Site]:
+    def _sites(self, placed: list[tuple[Any, Any]], disputed: set[str]) -> Iterator[Site]:
         from opsmith.onnx.loading import op_of
         from opsmith.onnx.nodes import node_of
 
@@ -71,7 +72,7 @@ class Graph:
             taken.add(name)
             node = node_of(proto, scope.types, scope.values, self._safe_name)
             reads_shape = bool(proto.input) and scope.makers.get(proto.input[0]) == "Shape"
-            yield Site(name, node, proto, scope, reads_shape)
+            yield Site(name, node, proto, scope, reads_shape, not disputed.isdisjoint(proto.output))
 
     def _safe_name(self, given: str) -> str:
         """An identifier, or "" for a name that says nothing."""

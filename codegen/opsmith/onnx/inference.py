@@ -1,6 +1,7 @@
 """The shapes that a model promises: only what follows from its inputs and its constants.
 
 The shapes that it records for other values are often stale, so only their types are believed.
+An extent is baked only where ONNX's inference, the node's kernel and other runtimes agree on it.
 """
 
 from __future__ import annotations
@@ -9,15 +10,21 @@ import math
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import onnx
 
 from opsmith.onnx import constants, dtypes
+from opsmith.onnx.disputes import rival_shapes
 from opsmith.onnx.loading import attributes_of, every_node, op_of, subgraphs
+from opsmith.onnx.nodes import node_of
 from opsmith.onnx.shapes import Extents, common, extents_of, tensor_type
+from opsmith.onnx.translating import kernel_result
 
+# Before this opset, inference counts a last window that every runtime drops.
+_POOLS_OPSET = 22
 _SLIDING_POOLS = ("MaxPool", "AveragePool", "LpPool")
 
 
@@ -41,6 +48,9 @@ class Inference:
             item.name: item.type for x in graphs for item in (*x.value_info, *x.output, *x.input)
         }
         self._dtypes = {name: kind.tensor_type.elem_type for name, kind in self.declared.items()}
+        self._input_dims = {n for item in model.graph.input for n in extents_of(item.type) or ()}
+        self.disputed: set[str] = set()  # the values on whose shape runtimes disagree
+        self._doubted: set[str] = set()  # those, and all that follow from them
         self.sites = self._infer_all()
         known = self._dtypes | {
             name: scope.types[name].tensor_type.elem_type
@@ -78,8 +88,11 @@ class Inference:
             for each in inner:
                 yield from self._infer(each)
             found = _through_branches(node, inner) if inner else self._results(node, scope)
+            sources = [*node.input, *(x.name for each in inner for x in each.graph.output)]
             for name in filter(None, node.output):
                 scope.makers[name] = op_of(node)
+                if name in self.disputed or self._doubted.intersection(sources):
+                    self._doubted.add(name)
                 if (kind := self._completed(name, found.get(name))) is not None:
                     scope.types[name] = kind
             if node.output and not inner:
@@ -102,7 +115,27 @@ class Inference:
         return scope
 
     def _results(self, node: Any, scope: Scope) -> dict[str, Any]:
-        schema, names = dtypes.schema_of(node, self._opsets), list(filter(None, node.input))
+        """The types of a node's outputs, by name."""
+        found, seen = self._inferred(node, scope), node_of(node, scope.types, scope.values)
+        own = kernel_result(seen)
+        for name in filter(None, node.output):
+            inferred = extents_of(found.get(name))
+            if (expected := inferred if own is None else _named_like(own, inferred)) is None:
+                continue
+            rivals = [_filled(inferred, expected), *rival_shapes(seen, expected)]
+            agreed = reduce(common, rivals, expected)
+            if agreed != expected:
+                self.disputed.add(name)
+            dtype = found[name].tensor_type.elem_type if name in found else 0
+            found[name] = tensor_type(dtype, agreed)
+        return found
+
+    def _inferred(self, node: Any, scope: Scope) -> dict[str, Any]:
+        """As ONNX has them."""
+        opsets = self._opsets
+        if op_of(node) in _SLIDING_POOLS:
+            opsets = {"": max(opsets.get("", 1), _POOLS_OPSET)}
+        schema, names = dtypes.schema_of(node, opsets), list(filter(None, node.input))
         if schema is None or not all(name in scope.types for name in names):
             return {}
         whole = (name for name in names if constants.is_whole(scope.values.get(name)))
@@ -110,11 +143,7 @@ class Inference:
         types = {name: scope.types[name] for name in names}
         try:
             found: dict[str, Any] = onnx.shape_inference.infer_node_outputs(
-                schema,
-                _without_ceil_mode(node),
-                types,
-                data,
-                opset_imports=self._model.opset_import,
+                schema, node, types, data, opset_imports=self._model.opset_import
             )
         except Exception:  # the node is invalid, which is for a runtime to say
             return {}
@@ -128,6 +157,8 @@ class Inference:
             return kind
         dtype = (kind is not None and kind.tensor_type.elem_type) or self._dtypes.get(name)
         extents, named = extents_of(kind), extents_of(self.declared.get(name)) or []
+        if name in self._doubted:  # exporters give an input's names to extents that differ from it
+            named = ["" if n in self._input_dims else n for n in named]
         if extents is None and self._dims.keys() & named:
             extents = [""] * len(named)
         if extents is not None and len(named) == len(extents):
@@ -148,7 +179,25 @@ class Inference:
         elif op == "Shape":
             scope.values[name] = constants.of_shape(extents, attributes_of(node))
         elif math.prod(n if isinstance(n, int) else math.inf for n in extents) <= constants.SMALL:
-            scope.values[name] = constants.fold(node, op, scope.values, self._opsets.get("", 1))
+            value = constants.fold(node, op, scope.values, self._opsets.get("", 1))
+            # The reference slices as NumPy does, which is not always as runtimes do.
+            scope.values[name] = value if value is not None and [*value.shape] == extents else None
+
+
+def _named_like(own: Extents, inferred: Extents | None) -> Extents:
+    """A kernel's result, with the names that inference carries over from the inputs."""
+    if inferred is None or len(inferred) != len(own):
+        return own
+    pairs = zip(own, inferred, strict=True)
+    return [name if n == "" and isinstance(name, str) else n for n, name in pairs]
+
+
+def _filled(inferred: Extents | None, expected: Extents) -> Extents:
+    """Where either has no number, inference does not object."""
+    if inferred is None or len(inferred) != len(expected):
+        return expected if inferred is None else inferred
+    pairs = zip(inferred, expected, strict=True)
+    return [a if isinstance(a, int) and isinstance(b, int) else b for a, b in pairs]
 
 
 def _through_branches(node: Any, inner: Sequence[Scope]) -> dict[str, Any]:
@@ -173,26 +222,3 @@ def _reshaped(node: Any, scope: Scope) -> dict[str, Any]:
         return {}
     extents: Extents = [int(n) if n > 0 else "" for n in shape.reshape(-1)]
     return {node.output[0]: tensor_type(scope.types[node.input[0]].tensor_type.elem_type, extents)}
-
-
-def _without_ceil_mode(node: Any) -> Any:
-    """A pool of the same shape. Before opset 22, inference counts a window that runtimes drop."""
-    given = attributes_of(node) if op_of(node) in _SLIDING_POOLS else {}
-    if not given.pop("ceil_mode", 0):
-        return node
-    if (auto_pad := given.pop("auto_pad", "notset")).startswith("same"):
-        return onnx.helper.make_node(
-            node.op_type, node.input, node.output, auto_pad=auto_pad.upper(), **given
-        )
-    count = len(given["kernel_shape"])
-    pads, strides, dilations = (
-        given.get(key) or [usual] * 2 * count
-        for key, usual in (("pads", 0), ("strides", 1), ("dilations", 1))
-    )
-    ends = [
-        min(pads[count + n] + strides[n] - 1, (taps - 1) * dilations[n])
-        for n, taps in enumerate(given["kernel_shape"])
-    ]
-    return onnx.helper.make_node(
-        node.op_type, node.input, node.output, **given | {"pads": pads[:count] + ends}
-    )
