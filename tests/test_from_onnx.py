@@ -1,6 +1,7 @@
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
@@ -9,6 +10,7 @@ import opsmith
 from harness import run_cli
 from opsmith.onnx.from_onnx import from_onnx
 from opsmith.validate import validate
+from test_onnx_shapes import parsed
 
 LIGHT = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
 HOSTILE = '*/ """\n[[kernel]]\\ ../x \U0001f600'
@@ -83,6 +85,56 @@ def test_ops_filter(tmp_path):
         assert [keys["op"] for keys in from_onnx(model(tmp_path, 18), ops=ops).kernels] == [
             "gather"
         ]
+
+
+def imported(text, tmp_path, **options):
+    onnx.save(parsed(text, 23), tmp_path / "m.onnx")
+    return from_onnx(tmp_path / "m.onnx", **options)
+
+
+MOVES = """g (TYPE[4,2] x, int64[3] i, int64[3,2] each, int64[3,1] rows) => (TYPE[] y) {
+    a = Gather(x, i)
+    b = GatherElements(a, each)
+    c = GatherND(b, rows)
+    d = ScatterElements<reduction="none">(x, each, c)
+    e = ScatterND(d, rows, c)
+    y = ScatterND<reduction="add">(e, rows, c) }"""
+
+
+@pytest.mark.parametrize(
+    "dtype", ["complex64", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz"]
+)
+def test_types_that_are_only_moved_are_served_by_size(dtype, tmp_path):
+    found = imported(MOVES.replace("TYPE", dtype), tmp_path)
+    assert [keys["shape"][0] for keys in found.kernels] == [4, 3, 3, 4, 4]
+    assert [*found.missed] == [f"'ScatterND': input 0 is {dtype}, which Opsmith can only move"]
+    stored = helper.tensor_dtype_to_np_dtype(TensorProto.DataType.Value(dtype.upper()))
+    table, rows = np.arange(8 * stored.itemsize, dtype=np.uint8).reshape(4, -1), np.array([3, 0, 3])
+    picked = opsmith.compile(found.kernels[0], "native")(table.view(stored), rows)
+    assert (picked.dtype, picked.tobytes()) == (stored, table[rows].tobytes())
+
+
+@pytest.mark.parametrize("dtype", ["int4", "complex128", "string"])
+def test_types_of_no_size_class_are_not_served(dtype, tmp_path):
+    found = imported(MOVES.replace("TYPE", dtype), tmp_path)
+    assert (found.kernels, found.wanted_count) == ([], 6)
+    assert all(f"is {dtype}, whose elements are not" in reason for reason in found.missed)
+
+
+@pytest.mark.parametrize(
+    ("options", "missed"), [({"conv": True}, 4), ({}, 1), ({"ops": ["Conv"]}, 3)], ids=str
+)
+def test_quantised_ops_count_as_their_plain_forms_would(options, missed, tmp_path):
+    text = """g (uint8[1,1,4] x, uint8[1,1,2] w, float s, uint8 z) => (int32[] y) {
+        a = QLinearConv(x, s, z, w, s, z, s, z)
+        b = com.microsoft.QLinearConv(a, s, z, w, s, z, s, z)
+        c = com.microsoft.QLinearGlobalAveragePool(b, s, z, s, z)
+        d = ConvInteger(x, w)
+        y = MatMulInteger(c, w) }"""
+    found = imported(text, tmp_path, **options)
+    assert (found.served, found.wanted_count) == ([], missed)
+    assert all("quantised" in reason for reason in found.missed)
+    assert found.other_ops == {"MatMulInteger": 1}
 
 
 @pytest.mark.parametrize("damage", [b"", b"not a model", LIGHT[0].read_bytes()[:999]], ids=len)

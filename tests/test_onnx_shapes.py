@@ -87,6 +87,15 @@ def test_an_unknown_rank_is_served(node, wanted, served):
     assert keys.items() >= wanted.items()
 
 
+def test_empty_attributes_have_their_defaults(served):
+    empty = 'strides: ints = [], pads: ints = [], dilations: ints = [], auto_pad = ""'
+    model = parsed(f"""g (float[1,1,8] x, float[1,1,2] w) => (float[] y) {{
+        less = MaxPool<kernel_shape=[3], {empty}>(x)
+        y = ConvTranspose<output_padding: ints = [], output_shape: ints = [],
+            {empty}>(less, w) }}""")
+    assert [keys["shape"] for keys in served(model)] == [(1, 1, 8), (1, 1, 6)]
+
+
 def test_col2im_takes_its_image_at_run_time(served):
     model = parsed("""g (float[1,8,6] x, int64[2] image) => (float[] y) <int64[2] block = {2,2}> {
         y = Col2Im(x, image, block) }""")
@@ -144,6 +153,16 @@ def test_functions_branches_and_loops_are_searched(served):
         Halve <taps: ints = [2]> (a) => (b) {
             b = MaxPool<kernel_shape: ints = @taps, strides=[2]>(a) }""")
     assert [keys["shape"] for keys in served(model)] == [(1, 2, 8), (1, 2, 4), ("d0", "d1", "d2")]
+
+
+def test_the_scan_of_opset_8_is_checked(served):
+    text = """g (float[2,3] start, float[2,4,3] xs, int64[2] lengths) => (float[] end) {
+        end = Scan<num_scan_inputs=1, body = b (float[3] s, float[3] x) => (float[3] t) {
+            both = Add(s, x)
+            top = ReduceMax<axes=[0]>(both)
+            t = Add(s, top) }>(LENGTHS, start, xs) }"""
+    for lengths in ('""', "lengths"):
+        served(parsed(text.replace("LENGTHS", lengths), 8))
 
 
 def test_a_function_that_calls_itself_is_refused(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +21,8 @@ from opsmith.spec import words
 from opsmith.spec.writer import to_toml
 
 NO_SUCH_OP = "Opsmith has no such op"
+_NO_QUANTISED = "Opsmith has no kernel for quantised ops"
+_QUANTISED = re.compile(r"QLinear(\w+)|(\w+)(?:Integer|BlockQuantized)")
 
 Model = str | PathLike[str]
 
@@ -98,6 +101,12 @@ def _cause(error: SpecError) -> str:
     return str(error).splitlines()[0].partition("': ")[2]
 
 
+def _unquantised(op: str) -> str:
+    """Conv for QLinearConv or ConvInteger, of any domain."""
+    found = _QUANTISED.fullmatch(op.rpartition(".")[2])
+    return (found[1] or found[2]) if found else op
+
+
 class _Importer:
     def __init__(self, wanted: set[str], conv: bool, fuse: bool) -> None:
         self._wanted, self._conv, self._fuse = wanted, conv, fuse
@@ -129,7 +138,7 @@ class _Importer:
                 self._skipped[reason].append(name)
                 if not isinstance(error, _NotWantedError):
                     self._missed[reason].append(name)
-                self._others.update([op] * (op not in TRANSLATORS))
+                self._others.update([op] * (str(error) == NO_SUCH_OP))
                 continue
             fusion = self._fusion(activations, site, keys)
             kernel = self._kernel(keys | ({"post_ops": fusion.post_ops} if fusion else {}))
@@ -164,15 +173,19 @@ class _Importer:
 
     def _keys(self, site: Site) -> dict[str, Any]:
         node = site.node
-        if node.op not in TRANSLATORS:
+        op = _unquantised(node.op)
+        if op not in TRANSLATORS:
             raise _NotWantedError(NO_SUCH_OP)
         if node.op == "Gather" and site.reads_shape:
             raise _NotWantedError("it only picks from a Shape, which is the host's work")
-        if node.op == "Conv" and not (self._conv or self._wanted):
-            raise _NotWantedError("convolutions are included on request: add --conv")
-        names = {words.fold(node.op), words.fold(TRANSLATORS[node.op].OPS[node.op])}
+        if op == "Conv" and not (self._conv or self._wanted):
+            on_request = "convolutions are included on request: add --conv"
+            raise _NotWantedError(on_request if op == node.op else _NO_QUANTISED)
+        names = {words.fold(op), words.fold(TRANSLATORS[op].OPS[op])}
         if self._wanted and not self._wanted & names:
             raise _NotWantedError("it is not among --ops")
+        if op != node.op:
+            raise SkipError(_NO_QUANTISED)
         return self._check(translate(node))
 
     def _check(self, keys: dict[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ import onnx
 
 from opsmith.onnx import constants, dtypes
 from opsmith.onnx.disputes import rival_shapes
-from opsmith.onnx.loading import attributes_of, every_node, op_of, subgraphs
+from opsmith.onnx.loading import attributes_of, every_node, op_of, opsets_of, subgraphs
 from opsmith.onnx.nodes import node_of
 from opsmith.onnx.shapes import Extents, common, extents_of, tensor_type
 from opsmith.onnx.translating import kernel_result
@@ -41,7 +41,7 @@ class Scope:
 class Inference:
     def __init__(self, model: Any, folder: Path, dims: Mapping[str, int]) -> None:
         self._model, self._folder, self._dims = model, folder, dims
-        self._opsets = {x.domain.removesuffix("ai.onnx"): x.version for x in model.opset_import}
+        self._opsets = opsets_of(model)
         nodes = list(every_node(model.graph.node))
         graphs = [model.graph, *(graph for node in nodes for graph in subgraphs(node))]
         self.declared = {

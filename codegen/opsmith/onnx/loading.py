@@ -40,6 +40,11 @@ def op_of(node: Any) -> str:
     return str(node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}")
 
 
+def opsets_of(model: Any) -> dict[str, int]:
+    """By domain, which is "" for ONNX's own."""
+    return {x.domain.removesuffix("ai.onnx"): x.version for x in model.opset_import}
+
+
 def load(path: Path) -> Any:
     model = onnx.load_model(path, format="protobuf", load_external_data=False)
     if not (model.graph.node and model.opset_import):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from onnx.helper import tensor_dtype_to_np_dtype
+from onnx import TensorProto
 
 from opsmith.onnx.constants import is_whole
 from opsmith.onnx.loading import attributes_of, op_of
@@ -32,9 +32,15 @@ def _input(kind: Any, value: Any, safe_name: Callable[[str], str]) -> Input:
     number, extents = kind is not None and kind.tensor_type.elem_type, extents_of(kind)
     return Input(
         extents and [safe_name(n) if isinstance(n, str) else n for n in extents],
-        str(tensor_dtype_to_np_dtype(number).name) if number else None,
+        _dtype_name(number) if number else None,
         value if is_whole(value) else None,
     )
+
+
+def _dtype_name(number: int) -> str:
+    """Not NumPy's: older releases of onnx map the types that NumPy lacks to wider ones."""
+    name = str(TensorProto.DataType.Name(number)).lower()
+    return {"float": "float32", "double": "float64"}.get(name, name)
 
 
 def _labelled(inputs: list[Input | None]) -> list[Input | None]:

@@ -13,7 +13,7 @@ from onnx import helper
 
 from opsmith.errors import DeviceError, UsageError
 from opsmith.onnx.graph import Graph, Site
-from opsmith.onnx.loading import attributes_of, every_node, op_of, subgraphs
+from opsmith.onnx.loading import attributes_of, every_node, op_of, opsets_of, subgraphs
 from opsmith.onnx.shapes import extents_of
 from opsmith.spec import words
 
@@ -68,6 +68,7 @@ class Watcher:
         if importlib.util.find_spec("onnxruntime") is None:
             raise DeviceError("--check needs ONNX Runtime: run `pip install onnxruntime`")
         self._graph, self._sites = graph, list(sites)
+        self._opset = opsets_of(graph.model).get("", 1)
         self._watched = {name for site in self._sites for name in site.proto.output}
 
     def watch(self, trials: Iterable[Values]) -> dict[Site, Values]:
@@ -90,7 +91,7 @@ class Watcher:
         for node, body in bodies:
             try:
                 feeds = {name: values[name] for name in _captured(body)} | _first_turn(
-                    node, body, values
+                    node, body, values, self._opset
                 )
                 yield from self._run(body, map(_described, feeds, feeds.values()), [feeds])
             except (RunError, IndexError):  # these inputs do not lead there
@@ -157,11 +158,13 @@ def _captured(graph: Any) -> set[str]:
     return read - own - {name for node in graph.node for name in node.output} - {""}
 
 
-def _first_turn(node: Any, body: Any, values: Mapping[str, Any]) -> Values:
+def _first_turn(node: Any, body: Any, values: Mapping[str, Any], opset: int) -> Values:
     given: list[Any] = [values.get(name) for name in node.input]
     if op_of(node) == "Loop":
         given[:2] = np.array(0), np.array(True)
     elif op_of(node) == "Scan":
+        if opset < 9:  # its inputs start with the sequences' lengths, and each has a batch axis
+            given = [x[0, ...] for x in given[1:]]
         count = attributes_of(node)["num_scan_inputs"]
         axes = attributes_of(node).get("scan_input_axes", [0] * count)
         given[-count:] = [

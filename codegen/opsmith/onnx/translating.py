@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from opsmith.errors import BadKeyError, SpecError
@@ -15,6 +16,9 @@ TRANSLATORS = {op: family.from_onnx for family in FAMILIES for op in family.from
 
 
 def translate(node: Node) -> dict[str, Any]:
+    # Exporters write an empty list or string for an attribute that they leave at its default.
+    given = {name: value for name, value in node.attributes.items() if value not in ([], "")}
+    node = replace(node, attributes=given)
     # An attribute must not pass for one of the keys that ONNX does not have.
     if foreign := node.attributes.keys() - {*TRANSLATORS[node.op].ATTRIBUTES}:
         raise SkipError(f"it has the unknown attribute {words.quote(min(map(str, foreign)))}")

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+from opsmith.dtypes import DTYPES
 
 ANY_RANK = 8  # the most, where a model does not say
 
 
 class SkipError(Exception):
     """The node cannot be served; the message says why."""
+
+
+def _size_class(dtype: str) -> str | None:
+    return "b1" if dtype.startswith("float8") else "b8" if dtype == "complex64" else None
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,17 @@ class Node:
     def dtype(self, position: int = 0) -> str:
         if (dtype := self._input(position).dtype) is None:
             raise SkipError(f"the type of input {position} could not be inferred")
-        return dtype
+        if dtype in DTYPES:
+            return dtype
+        if _size_class(dtype):
+            raise SkipError(f"input {position} is {dtype}, which Opsmith can only move")
+        raise SkipError(f"input {position} is {dtype}, whose elements are not 1, 2, 4 or 8 bytes")
+
+    def as_bits(self) -> Node:
+        """For an op that only moves its first input: with a size class for a type that we lack."""
+        data = self._input(0)
+        bits = replace(data, dtype=_size_class(data.dtype or "") or data.dtype)
+        return replace(self, inputs=[bits, *self.inputs[1:]])
 
     def rank(self, position: int = 0) -> int | None:
         shape = self._input(position).shape

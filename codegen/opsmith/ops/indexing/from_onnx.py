@@ -16,6 +16,8 @@ ATTRIBUTES = ("axis", "batch_dims", "reduction")
 
 
 def translate(node: Node) -> dict[str, Any]:
+    if node.attributes.get("reduction", "none") == "none":
+        node = node.as_bits()
     keys = {"op": OPS[node.op], **_shapes(node), "index_dtype": node.dtype(1)}
     return keys | dict(node.attributes)
 
