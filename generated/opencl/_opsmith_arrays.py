@@ -83,6 +83,22 @@ def is_dense(operand: Operand) -> bool:
     return is_ready(operand, strides) if operand.memory is None else operand.has_strides(strides)
 
 
+def overlaps_itself(operand: Operand) -> bool:
+    """Whether two of its elements share a byte."""
+    if 0 in operand.shape:
+        return False
+    dims = sorted((abs(step), n) for n, step in operand._dims if n > 1)
+    size = span = operand.dtype.itemsize
+    are_nested = True
+    for step, n in dims:
+        are_nested &= step >= span
+        span += (n - 1) * step
+    if are_nested or span < math.prod(operand.shape) * size:
+        return not are_nested
+    starts = sum(np.ix_(*(np.arange(n) * step for step, n in dims)))
+    return bool((np.diff(np.sort(starts, axis=None)) < size).any())
+
+
 def is_same(a: Operand, b: Operand) -> bool:
     if a.memory is None and b.memory is None:
         same_start = a.array.ctypes.data == b.array.ctypes.data

@@ -19,12 +19,14 @@ from ._opsmith_arrays import Operand, flat_memory, is_dense, is_same
 from ._opsmith_checks import (
     bad_index_message,
     check_layouts,
+    check_workspace,
     checked_dtypes,
     completed,
     refuse_overlap,
     whole_numbers,
 )
 from ._opsmith_forks import after_fork, claim
+from ._opsmith_owners import is_torch, note_written, refuse_gradient, refuse_masked
 from ._opsmith_plan import NARROW_LIMIT, PACK_BYTES, SCRATCH_ALIGNMENT, Call, Signature
 from ._opsmith_sizes import Shape, dense_strides
 
@@ -179,12 +181,17 @@ class Kernel(ABC):
         operands = self._operands(inputs, outs, where)
         if values:
             values = whole_numbers(values)
+        tensors_written = [array for array in (*outs, workspace) if is_torch(array)]
+        for tensor in tensors_written:
+            refuse_gradient(tensor, self.signature.name)
         with self._lock:
             prepared = self._checked(operands, values)
+            lent = [] if workspace is None else [self._lent(workspace, prepared, operands, where)]
+            note_written(tensors_written)
             twin = self.for_strides and self.for_strides(operands[0], prepared.call)
             if not twin:
                 checks = self.signature.checks_indices and check
-                bad_index = self._run(prepared, operands, checks, where, workspace)
+                bad_index = self._run(prepared, operands, checks, where, lent)
         if twin:
             return twin._call(inputs, outs, check, stream, None, {})
         if bad_index:
@@ -201,6 +208,9 @@ class Kernel(ABC):
                 for side in (signature.inputs, signature.outputs)
             )
             raise TypeError(f"{signature.name} takes ({takes}) and gives ({gives})")
+        for tensor, array in zip(signature.tensors, (*inputs, *outs), strict=False):
+            if type(array) is not np.ndarray and isinstance(array, np.ndarray):
+                refuse_masked(array, f"{signature.name}: {tensor.name}")
         return [
             Operand.of_host(array)
             if isinstance(array, _HOST_ARRAYS)
@@ -243,13 +253,23 @@ class Kernel(ABC):
         return Prepared(call, dtypes[count:], spans, on_device, self._bind(call))
 
     def _run(
-        self, prepared: Prepared, operands: list[Operand], check: Check, stream: Any, workspace: Any
+        self,
+        prepared: Prepared,
+        operands: list[Operand],
+        check: Check,
+        stream: Any,
+        lent: list[Operand],
     ) -> bool:
-        """Appends any outputs that it makes to `operands`. Returns whether an index was bad."""
+        """Appends any outputs that it makes to `operands`. Returns whether an index was bad.
+
+        `lent` holds the caller's workspace, if there is one.
+        """
         call, on_device = prepared.call, prepared.on_device
         through_host = len(on_device) < len(operands)
-        lent = [] if workspace is None else [self._device_operand(workspace, stream)]
-        scratch = self._scratch(call.workspace_bytes, lent[0] if lent else None, stream)
+        if lent:
+            scratch = lent[0].memory, lent[0].offset + -lent[0].offset % SCRATCH_ALIGNMENT
+        else:
+            scratch = self._own_workspace(call.workspace_bytes, stream)
         if len(operands) == len(self.signature.inputs):
             for shape, dtype in zip(call.output_shapes, prepared.output_dtypes, strict=True):
                 if on_device:
@@ -295,15 +315,13 @@ class Kernel(ABC):
                 regions[slot] = self._borrow(staged[slot].view(np.uint8), slot < count, written)
         return staged
 
-    def _scratch(self, size: int, given: Operand | None, stream: Any) -> Region:
-        if given is None:
-            return self._own_workspace(size, stream)
-        if given.read_only:
-            raise ValueError(f"{self.signature.name}: the workspace is read-only")
-        if given.bytes_spanned < _with_slack(size) or not is_dense(given):
-            needs = f"{_with_slack(size)} contiguous bytes, not {given.bytes_spanned}"
-            raise ValueError(f"{self.signature.name}: the workspace must have {needs}")
-        return given.memory, given.offset + -given.offset % SCRATCH_ALIGNMENT
+    def _lent(
+        self, workspace: Any, prepared: Prepared, operands: list[Operand], stream: Any
+    ) -> Operand:
+        lent = self._device_operand(workspace, stream)
+        size = _with_slack(prepared.call.workspace_bytes)
+        check_workspace(self.signature, lent, size, operands, prepared.bytes_spanned)
+        return lent
 
     @abstractmethod
     def _device_operand(self, array: Any, stream: Any) -> Operand:

@@ -195,6 +195,7 @@ def test_tensors_use_pytorchs_stream_and_allocator(monkeypatch):
     )
     torch = types.SimpleNamespace(Tensor=Tensor, cuda=streams, uint8="uint8", float16="float16")
     monkeypatch.setitem(sys.modules, "torch", torch)
+    monkeypatch.setattr("opsmith.runtime._opsmith_owners._why_unreadable", lambda tensor: None)
     held = list(spare)  # as a caching allocator would
     inputs = [
         Tensor(count().to_device(x), x.shape, x.dtype) for x in (np.ones(3, np.float16), ROWS)

@@ -13,7 +13,7 @@ from opsmith.errors import OpsmithError
 
 Device: TypeAlias = int | str | None  # a number from `opsmith devices`, or part of a name
 
-SHARED_MODULES = ("sizes", "plan", "arrays", "checks", "forks", "kernel")
+SHARED_MODULES = ("sizes", "plan", "arrays", "owners", "checks", "forks", "kernel")
 
 
 class LeftOutError(OpsmithError):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ._opsmith_arrays import Operand, numpy_dtype
+from ._opsmith_arrays import Operand, is_dense, numpy_dtype, overlaps_itself
 from ._opsmith_plan import Call, Signature, Tensor
 from ._opsmith_sizes import dense_strides
 
@@ -68,22 +68,39 @@ def refuse_overlap(
         if target.read_only:
             raise ValueError(f"{signature.name}: {signature.tensors[slot].name} is read-only")
         for earlier in range(in_place, slot):
-            other = operands[earlier]
-            if target.memory is None or other.memory is None:
-                on_host = target.memory is other.memory
-                overlaps = on_host and np.shares_memory(target.array, other.array)
-            else:
-                overlaps = target.memory == other.memory and (
-                    max(target.offset, other.offset)
-                    < min(target.offset + spans[slot], other.offset + spans[earlier])
-                )
-            if overlaps:
+            if _overlap(target, spans[slot], operands[earlier], spans[earlier]):
                 names = " overlaps ".join(signature.tensors[n].name for n in (slot, earlier))
                 raise ValueError(f"{signature.name}: {names}: give it memory of its own")
 
 
+def check_workspace(
+    signature: Signature, workspace: Operand, size: int, operands: list[Operand], spans: list[int]
+) -> None:
+    name, span = f"{signature.name}: the workspace", workspace.bytes_spanned
+    if workspace.read_only:
+        raise ValueError(f"{name} is read-only")
+    if workspace.dtype.hasobject:
+        raise TypeError(f"{name} must hold plain numbers, not {workspace.dtype}")
+    if not is_dense(workspace):
+        raise ValueError(f"{name} must be contiguous")
+    for slot, operand in enumerate(operands):
+        if _overlap(workspace, span, operand, spans[slot]):
+            other = signature.tensors[slot].name
+            raise ValueError(f"{name} overlaps {other}: give it memory of its own")
+    if span < size:
+        raise ValueError(f"{name} must have {size} contiguous bytes, not {span}")
+
+
+def _overlap(a: Operand, a_bytes: int, b: Operand, b_bytes: int) -> bool:
+    if isinstance(a.array, np.ndarray) and isinstance(b.array, np.ndarray):
+        return bool(np.shares_memory(a.array, b.array))
+    if a.memory is None or b.memory is None or a.memory != b.memory:
+        return False
+    return max(a.offset, b.offset) < min(a.offset + a_bytes, b.offset + b_bytes)
+
+
 def check_layouts(call: Call, operands: list[Operand]) -> None:
-    """The outputs' shapes, and the strides of device arrays."""
+    """The outputs' shapes and strides, and the strides of device arrays."""
     signature = call.signature
     tensors, count = signature.tensors, len(signature.inputs)
     for slot, operand in enumerate(operands):
@@ -91,6 +108,8 @@ def check_layouts(call: Call, operands: list[Operand]) -> None:
         if slot >= count and operand.shape != call.output_shapes[slot - count]:
             shape = list(call.output_shapes[slot - count])
             raise ValueError(f"{name} must have shape {shape}, not {list(operand.shape)}")
+        if slot >= count and overlaps_itself(operand):
+            raise ValueError(f"{name} overlaps itself: give each element memory of its own")
         wanted = call.views.get(slot) or dense_strides(operand.shape)
         if operand.memory is not None and not operand.has_strides(wanted):
             found = [step // operand.dtype.itemsize for step in operand.strides]

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from ._opsmith_arrays import Operand, from_bytes
-from ._opsmith_cuda_arrays import DEVICE, LEGACY_STREAM, DeviceArray, is_torch, operand_of
+from ._opsmith_cuda_arrays import DEVICE, LEGACY_STREAM, DeviceArray, operand_of
 from ._opsmith_drivers import Driver, open_driver
 from ._opsmith_flags import Flags, check_deferred, report_deferred
 from ._opsmith_kernel import Check, Kernel, Prepared, Region
+from ._opsmith_owners import is_torch
 from ._opsmith_plan import Call, Launch, Signature
 from ._opsmith_sizes import Shape
 

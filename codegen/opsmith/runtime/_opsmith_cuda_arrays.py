@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from ._opsmith_arrays import Operand, numpy_dtype
 from ._opsmith_dlpack import Borrowed, device_of
 from ._opsmith_drivers import Driver
+from ._opsmith_owners import is_torch, refuse_masked, refuse_unreadable
 from ._opsmith_sizes import Shape, dense_strides
 
 DEVICE = "device"  # CUDA has one address space, so every array's `memory` is the same
@@ -44,6 +44,7 @@ class DeviceArray:
         }
 
     def set(self, host: np.ndarray[Any, Any]) -> None:
+        refuse_masked(host, "the array")
         values = np.ascontiguousarray(np.broadcast_to(host, self.shape), self.dtype)
         if self.nbytes:
             with self.driver:
@@ -60,21 +61,16 @@ class DeviceArray:
         return host
 
 
-def is_torch(array: Any) -> bool:
-    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
-
-
 def operand_of(array: Any, driver: Driver, stream: int, name: str) -> Operand:
     """An array as the kernel `name` sees it, for work on `stream`."""
     if is_torch(array):
         if not array.is_cuda or array.device.index != driver.ordinal:
             raise ValueError(f"{name} runs on cuda:{driver.ordinal}, not {array.device}")
+        refuse_unreadable(array, name)
         dtype = numpy_dtype(str(array.dtype).removeprefix("torch."))
         strides = tuple(step * dtype.itemsize for step in array.stride())
         return Operand(array, tuple(array.shape), strides, dtype, DEVICE, array.data_ptr())
     array, interface = _with_interface(array, driver, stream, name)
-    if interface.get("mask") is not None:
-        raise TypeError(f"{name} does not take masked arrays")
     # The interface has no name for bfloat16, so an array's own dtype comes first.
     own = getattr(array, "dtype", None)
     dtype = own if isinstance(own, np.dtype) else np.dtype(interface["typestr"])
@@ -96,6 +92,8 @@ def _with_interface(array: Any, driver: Driver, stream: int, name: str) -> tuple
         if not has_dlpack:
             raise
         interface = None
+    if interface and interface.get("mask") is not None:  # which DLPack would drop
+        raise TypeError(f"{name} does not take masked arrays")
     # JAX's interface names no stream, and its data may be unfinished. DLPack orders the streams.
     if has_dlpack and (interface is None or interface.get("stream") is None):
         read_only = bool(interface and interface["data"][1])

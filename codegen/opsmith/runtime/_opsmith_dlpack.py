@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ._opsmith_arrays import numpy_dtype
+from ._opsmith_owners import is_torch, refuse_gradient, refuse_unreadable
 
 _DEVICE_MEMORY, _MANAGED_MEMORY = 2, 13
 _HOST_MEMORY = (1, 3)  # plain, and pinned
@@ -88,11 +89,14 @@ def as_numpy(array: Any, kernel: str) -> Any:
     """The same memory."""
     if isinstance(array, np.ndarray | np.generic):
         return array
+    if is_tensor := is_torch(array):
+        refuse_unreadable(array, kernel)
     if not is_on_host(array):
         takes = "takes NumPy arrays, and other arrays in host memory that have DLPack"
         raise TypeError(f"{kernel} {takes}, not this {type(array).__name__}")
-    if getattr(array, "requires_grad", False):
-        raise TypeError(f"{kernel} records no gradient: pass tensor.detach(), or use opsmith.torch")
+    if is_tensor:
+        refuse_gradient(array, kernel)
+        array = array.detach() if array.requires_grad else array
     if "bfloat16" not in str(getattr(array, "dtype", "")):
         return np.from_dlpack(array)
     held = _OnHost(array)
@@ -101,9 +105,9 @@ def as_numpy(array: Any, kernel: str) -> Any:
 
 def like(model: Any, result: Any) -> Any:
     """NumPy results as PyTorch tensors, if `model` is one."""
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(model, torch.Tensor):
+    if not is_torch(model):
         return result
+    torch = sys.modules["torch"]
     if isinstance(result, tuple):
         return tuple(like(model, item) for item in result)
     if result.dtype.name == "bfloat16":

@@ -23,6 +23,7 @@ from ._opsmith_compiler import KERNEL_FLAGS, Compiler, find_compiler
 from ._opsmith_dlpack import as_numpy, like
 from ._opsmith_kernel import CACHED_PLANS, Check, Kernel, Prepared, Region
 from ._opsmith_launcher import HAD_BAD_INDEX, launcher
+from ._opsmith_owners import note_written
 from ._opsmith_plan import SCRATCH_ALIGNMENT, Call, Signature
 from ._opsmith_sizes import Shape, count_of, dense_strides
 
@@ -126,11 +127,29 @@ class NativeKernel(Kernel):
             elif result is not None:
                 return result
         if not all(isinstance(item, np.ndarray | np.generic) for item in inputs + outs):
-            arrays = [as_numpy(item, self.signature.name) for item in inputs + outs]
-            count = len(inputs)
-            result = self._again(arrays[:count], arrays[count:], check, threads, values, workspace)
-            return like(inputs[0], result) if not outs else outs if len(outs) > 1 else outs[0]
+            return self._call_on_views(inputs, outs, check, threads, workspace, values)
         return self._call(inputs, outs, check, threads, workspace, values)
+
+    def _call_on_views(
+        self,
+        inputs: tuple[Any, ...],
+        outs: tuple[Any, ...],
+        check: Check,
+        threads: int,
+        workspace: Any,
+        values: dict[str, Any],
+    ) -> Any:
+        """Other libraries' arrays, by way of NumPy's views of their memory."""
+        arrays = [as_numpy(item, self.signature.name) for item in inputs + outs]
+        count, written = len(inputs), outs
+        try:
+            result = self._again(arrays[:count], arrays[count:], check, threads, values, workspace)
+        except (TypeError, ValueError):
+            written = ()  # it was refused
+            raise
+        finally:
+            note_written(written)
+        return like(inputs[0], result) if not outs else outs if len(outs) > 1 else outs[0]
 
     def _again(
         self,
