@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
 ON_INTEL := $(patsubst %,tests/test_%.py,cases onnx_nodes every_variant gpu_schedules indexing tuples segments reduce expressions fusing columns pool conv transposed)
 QUICK := $(patsubst %,tests/test_%.py,spec plans expr generate released emulator calls cases)
 SAMPLE := $(patsubst %,--kernel %,embedding logits_argmax col2im_3x3 max_pool_3x3 conv_depthwise_3x3 embedding_bag)
-STAGES := lint build test validate validate-ptx check-install check-minimums test-slow test-intel sanitize portability test-random
+STAGES := lint build test validate validate-ptx check-install check-minimums check-pythons test-slow test-intel sanitize portability test-random
 VALIDATE := $(BIN)/opsmith validate specs/stock.toml
 ARCH ?= 90
 KIT_PYTHON ?= 3.12
@@ -76,6 +76,10 @@ check-install: opencl  ## From a wheel and from a git URL, outside the checkout
 
 check-minimums: opencl  ## With the oldest versions that pyproject.toml allows
 	$(BIN)/python scripts/check_minimums.py
+
+check-pythons: $(VENV)/.base  ## On the newest Python, and on its free-threaded build
+	$(PIP) py-rattler==0.30.0
+	$(BIN)/python scripts/check_pythons.py $(VENV)/pythons
 
 portability: $(VENV)/.base $(VENV)/.mesa clang  ## The stock library on Mesa posing as a GPU, by Clang, and for AMD and Arm
 	$(ON_MESA) $(BIN)/opsmith build generated --out build --backend opencl
