@@ -8,6 +8,7 @@ from onnx import TensorProto, helper
 
 import opsmith
 from harness import run_cli
+from opsmith.onnx import checking
 from opsmith.onnx.from_onnx import from_onnx
 from opsmith.validate import validate
 from test_onnx_shapes import parsed
@@ -112,6 +113,12 @@ def test_types_that_are_only_moved_are_served_by_size(dtype, tmp_path):
     table, rows = np.arange(8 * stored.itemsize, dtype=np.uint8).reshape(4, -1), np.array([3, 0, 3])
     picked = opsmith.compile(found.kernels[0], "native")(table.view(stored), rows)
     assert (picked.dtype, picked.tobytes()) == (stored, table[rows].tobytes())
+
+
+def test_a_model_that_onnx_runtime_cannot_load_is_not_blamed_on_its_inputs(tmp_path):
+    ((_, fault),) = checking.check(imported(MOVES.replace("TYPE", "complex64"), tmp_path)).faults
+    assert "cannot run it" in fault
+    assert "--inputs" not in fault
 
 
 @pytest.mark.parametrize("dtype", ["int4", "complex128", "string"])

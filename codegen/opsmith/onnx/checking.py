@@ -14,7 +14,7 @@ from opsmith.api.compiling import compile as compile_kernel
 from opsmith.api.progress import Progress, silently
 from opsmith.errors import UsageError
 from opsmith.onnx.from_onnx import Imported, Served
-from opsmith.onnx.running import RunError, Values, Watcher, invented_inputs
+from opsmith.onnx.running import LoadError, RunError, Values, Watcher, invented_inputs
 
 # Of the result that the same kernel gives for the inputs' magnitudes, by the size of an element.
 # ONNX Runtime keeps no carry in a long sum.
@@ -54,7 +54,8 @@ def check(
         try:
             seen = watcher.watch(invented_inputs(graph) if inputs is None else [inputs])
         except RunError as error:
-            fix = "; give inputs that suit it with --inputs" * (inputs is None)
+            may_be_the_inputs = inputs is None and not isinstance(error, LoadError)
+            fix = "; give inputs that suit it with --inputs" * may_be_the_inputs
             checked.faults.append(
                 (str(graph.path), f"ONNX Runtime cannot run it: {str(error)!a}{fix}")
             )

@@ -55,7 +55,7 @@ def _rounding_varies(op: str, dtype: Any) -> bool:
 
 def fold(node: Any, op: str, values: Mapping[str, Any], opset: int) -> Any:
     """The node's result, which must be small, or None."""
-    given = {name: values.get(name) for name in node.input if name}
+    given: dict[str, Any] = {name: values.get(name) for name in node.input if name}
     moved = len(node.input) if op == "Concat" else op in _MOVING
     if op not in _MOVING | _COMPUTING or any(value is None for value in given.values()):
         return None

@@ -10,7 +10,6 @@ import math
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -122,8 +121,9 @@ class Inference:
             inferred = extents_of(found.get(name))
             if (expected := inferred if own is None else _named_like(own, inferred)) is None:
                 continue
-            rivals = [_filled(inferred, expected), *rival_shapes(seen, expected)]
-            agreed = reduce(common, rivals, expected)
+            agreed = common(expected, _filled(inferred, expected))
+            for rival in rival_shapes(seen, expected):
+                agreed = common(agreed, rival)
             if agreed != expected:
                 self.disputed.add(name)
             dtype = found[name].tensor_type.elem_type if name in found else 0

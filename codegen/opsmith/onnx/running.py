@@ -28,6 +28,10 @@ class RunError(Exception):
     """ONNX Runtime's message."""
 
 
+class LoadError(RunError):
+    """No inputs would help."""
+
+
 def invented_inputs(graph: Graph) -> Iterator[Values]:
     main, random = graph.model.graph, np.random.default_rng(0)
     defaults = {tensor.name for tensor in main.initializer}
@@ -122,7 +126,7 @@ class Watcher:
                 made.SerializeToString(), options, ["CPUExecutionProvider"]
             )
         except Exception as error:  # it has many of its own
-            raise RunError(error) from None
+            raise LoadError(error) from None
         failures = []
         for feeds in trials:
             try:
