@@ -1,7 +1,11 @@
 """Random choices of the keys that every op shares."""
 
+from contextlib import suppress
+
 from opsmith.dtypes import DTYPES
+from opsmith.errors import BadKeyError
 from opsmith.ops import FAMILY_OF
+from opsmith.ops.formulas.reader import read_formula, variables
 
 FLOATS = [name for name, dtype in DTYPES.items() if dtype.is_float]
 INTEGERS = [name for name, dtype in DTYPES.items() if dtype.is_integer]
@@ -88,17 +92,25 @@ def window(rng, ranks=(1, 2, 2, 3)):
 
 
 def expression(rng, names, is_float, depth=3):
-    """Any that the reader takes. Its numbers fit every type."""
+    """One that every float type takes, or every integer type."""
+    while True:
+        text = any_expression(rng, names, is_float, depth)
+        with suppress(BadKeyError):  # such as x < 100 * 7, which a byte cannot hold
+            for dtype in () if is_float else ("int8", "uint8"):
+                read_formula("map", text, variables(*names), DTYPES[dtype])
+            return text
 
+
+def any_expression(rng, names, is_float, depth, more_numbers=()):
     def inner():
-        return f"({expression(rng, names, is_float, depth - 1)})"
+        return f"({any_expression(rng, names, is_float, depth - 1, more_numbers)})"
 
     def order():
         return rng.choice(["<", "<=", ">", ">=", "==", "!="])
 
     if depth == 0 or rng.random() < 0.1:
         numbers = ["0", "1", "2", "7", "inf", *(["0.5", "-1.25", "1e-3"] if is_float else ["100"])]
-        return rng.choice(names if rng.random() < 0.7 else numbers)
+        return rng.choice(names if rng.random() < 0.7 else [*numbers, *more_numbers])
     functions = ["abs", "floor", "round", "isnan", "-" if is_float else "-+", "not "]
     functions += ["sqrt", "exp", "log", "tanh", "erf", "sigmoid"] * is_float
     signs = ["+", "-", "*", "+", "-", "*", "/", "//", "%", "**", "and", "or"]

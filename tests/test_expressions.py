@@ -240,7 +240,7 @@ def test_fuzzed_text_compiles_or_is_refused(target):
         "max(",
         "9" * 400,
     ]
-    for number in range(round(1500 * max(EFFORT, 1))):  # fewer leave too few that are taken
+    for number in range(round(1700 * max(EFFORT, 1))):  # fewer leave too few that are taken
         dtype = ["float32", "int16", "uint32"][number % 3]
         text = strategies.expression(rng, ["x"], dtype == "float32", 2)
         for _ in range(rng.randint(1, 2)):

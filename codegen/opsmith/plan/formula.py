@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
@@ -16,6 +16,7 @@ Node: TypeAlias = "Number | Variable | Operation | Chain | Comparison"
 @dataclass(frozen=True)
 class Number:
     value: float  # an int where the formula's type is an integer
+    place: int = field(default=0, compare=False, repr=False)  # in the text, for a fault
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 ## From `stored`: what was read from each input, in the inputs' own type.
 <%def name="mapped(t, stored)" buffered="True" filter="trim">
 <% recipe, working = k.p.recipe, t.of(k.combiner.dtype) %>
-<% values = [c.convert(each, t.of(recipe.dtype), working.dtype) for each in stored] %>
 % if recipe.map:
-    <% held = [c.convert(each, working, recipe.map.held) for each in values] %>
-    ${c.convert(c.formula(recipe.map, t.lanes, *held), t.of(recipe.map.held), t.dtype)}
+    <% taken, held = t.of(recipe.map.dtype), t.of(recipe.map.held) %>
+    <% values = [c.convert(c.convert(each, t.of(recipe.dtype), taken.dtype), taken, held.dtype) for each in stored] %>
+    <% value = c.formula(recipe.map, t.lanes, *values) %>
+    ${c.convert(value, held, t.dtype) if taken == working else c.convert(c.convert(value, held, working.dtype), working, t.dtype)}
 % else:
-    ${c.convert(values[0], working, t.dtype)}
+    ${c.convert(c.convert(stored[0], t.of(recipe.dtype), working.dtype), working, t.dtype)}
 % endif
 </%def>
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import keyword
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Self
 
@@ -13,10 +14,12 @@ from opsmith.dtypes import DTYPES, INT64, DType
 from opsmith.errors import BadKeyError
 from opsmith.ops.combining import Combiner, Moments, Own, Position
 from opsmith.ops.family import wrap_axis
+from opsmith.ops.formulas.parsing import Expression
 from opsmith.ops.formulas.reader import Text, read_formula, variables, working_type
+from opsmith.ops.reduce.arithmetic import Arithmetic, arithmetic_of
 from opsmith.ops.reduce.recipe import Recipe, input_names
 from opsmith.ops.reduce.reductions import REDUCTIONS
-from opsmith.plan.formula import Formula, Number, Variable
+from opsmith.plan.formula import Node, Number, Variable
 from opsmith.spec import fields, forms, words
 from opsmith.spec.fields import ElementType, Flag
 from opsmith.spec.keys import StridedKeys, check_arithmetic
@@ -117,37 +120,43 @@ class ReduceKeys(StridedKeys):
 
     @property
     def recipe(self) -> Recipe:
-        combiner, mapped, finish = self._combiner, None, None
-        out_dtype = self.out_dtype or (INT64 if combiner.tracks_position else self.dtype)
-        if self.map is not None:
-            ours = map(Variable, input_names(len(self.operands)))
-            names = dict(zip(("x", *self.operands), ours, strict=True))
-            mapped = read_formula("map", self.map, names, self._working)
-            mapped = replace(mapped, is_used_twice=combiner.uses_inputs_twice)
-        if self.finish is not None:
-            dtype = working_type(INT64, out_dtype) if combiner.tracks_position else self._working
-            finish = read_formula("finish", self.finish, variables("r", "n"), dtype)
+        reduction = None if self.reduction is None else REDUCTIONS[self.reduction]
+        finds_place = reduction is not None and reduction.kind is Position
+        given = self._expressions
+        last = given.pop("finish", None) if finds_place else None
+        arithmetic = arithmetic_of(self.dtype, self.out_dtype or self.dtype, reduction, given)
+        mapped, finish = arithmetic.formulas.get("map"), arithmetic.formulas.get("finish")
+        out_dtype = self.out_dtype or (INT64 if finds_place else self.dtype)
+        if last:
+            finish = read_formula(last.key, last.text, last.names, working_type(INT64, out_dtype))
+        combiner = self._combiner(arithmetic)
+        mapped = mapped and replace(mapped, is_used_twice=combiner.uses_inputs_twice)
         return Recipe(combiner, self.dtype, out_dtype, len(self.operands), mapped, finish)
 
     @property
-    def _combiner(self) -> Combiner:
+    def _expressions(self) -> dict[str, Expression]:
+        ours = map(Variable, input_names(len(self.operands)))
+        every: dict[str, tuple[str | None, Mapping[str, Node]]] = {
+            "map": (self.map, dict(zip(("x", *self.operands), ours, strict=True))),
+            "combine": (self.combine, variables("a", "b")),
+            "identity": (self.identity, {}),
+            "finish": (self.finish, variables("r", "n")),
+        }
+        return {
+            key: Expression(key, text, names, self._working)
+            for key, (text, names) in every.items()
+            if text is not None
+        }
+
+    def _combiner(self, arithmetic: Arithmetic) -> Combiner:
         if self.reduction is None:
-            return Own(self._working, "own", formula=self._combine, identity=self._identity)
+            formula, identity = arithmetic.formulas["combine"], arithmetic.formulas["identity"].tree
+            assert isinstance(identity, Number)
+            return Own(arithmetic.dtype, "own", formula=formula, identity=identity.value)
         reduction = REDUCTIONS[self.reduction]
         is_retyped = self.out_dtype not in (None, self.dtype) and reduction.kind is not Position
-        computes = self.map is not None or self.finish is not None
-        dtype = self._working if is_retyped or computes else self.dtype
+        dtype = arithmetic.dtype if is_retyped or arithmetic.formulas else self.dtype
         return reduction.of(dtype, self.select_last_index and reduction.kind is Position)
-
-    @property
-    def _combine(self) -> Formula:
-        return read_formula("combine", self.combine or "", variables("a", "b"), self._working)
-
-    @property
-    def _identity(self) -> float:
-        number = read_formula("identity", self.identity or "", {}, self._working).tree
-        assert isinstance(number, Number)
-        return number.value
 
 
 def summary(keys: ReduceKeys) -> str:

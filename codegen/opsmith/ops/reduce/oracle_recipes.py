@@ -45,7 +45,7 @@ def expected(keys: ReduceKeys, rows: Sequence[Array]) -> Expected:
 
 def _terms(recipe: Recipe, inputs: Sequence[Array]) -> Bounded:
     working = recipe.combiner.dtype
-    given = [Bounded.exactly(x.astype(working.numpy)) for x in inputs]
+    given = [Bounded.exactly(x.astype((recipe.map or recipe.combiner).dtype.numpy)) for x in inputs]
     value, error = evaluate(recipe.map, *given) if recipe.map else given[0]
     value = value.astype(np.float64 if working.is_float else working.numpy)
     return Bounded(value, np.broadcast_to(error, value.shape).astype(np.float64))

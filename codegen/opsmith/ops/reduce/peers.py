@@ -26,7 +26,9 @@ def pytorch(keys: ReduceKeys, inputs: Sequence[Array], out: Array, sizes: Sizes)
     count = math.prod(inputs[0].shape[dim] for dim in axes)
     out_dtype = getattr(torch, recipe.out_dtype.name)
     is_retyped = keys.out_dtype is not None and not recipe.combiner.tracks_position
-    working = getattr(torch, (recipe.combiner.dtype if is_retyped else keys.dtype).name)
+    working = getattr(
+        torch, ((recipe.map or recipe.combiner).dtype if is_retyped else keys.dtype).name
+    )
 
     def composed(*given: Any) -> Any:
         widened = [x.to(working) for x in given]

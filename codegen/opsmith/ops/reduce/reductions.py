@@ -21,6 +21,11 @@ class Reduction:
     floats_only: bool = False
     rescales: bool = False
 
+    @property
+    def looks_at_signs(self) -> bool:
+        """Whether a negative integer that is taken as unsigned spoils even the low bits."""
+        return self.how in ("min", "max") or self.averages or self.term == "magnitude"
+
     def of(self, dtype: DType, takes_last: bool = False) -> Combiner:
         if takes_last:
             return Position(dtype, self.how, takes_last=True)
