@@ -9,6 +9,7 @@
 //   kernels/indexing/cpu_chains.mako
 //   kernels/indexing/cpu_scatter.mako
 //   kernels/indexing/cpu_sparse.mako
+//   kernels/indexing/cpu_split.mako
 //   kernels/indexing/gpu_radix.mako
 //   kernels/indexing/gpu_scatter.mako
 //   kernels/indexing/gpu_slab.mako

@@ -15,6 +15,7 @@ static const char *const source_lines[] = {
 "//   kernels/indexing/cpu_chains.mako\n",
 "//   kernels/indexing/cpu_scatter.mako\n",
 "//   kernels/indexing/cpu_sparse.mako\n",
+"//   kernels/indexing/cpu_split.mako\n",
 "//   kernels/indexing/gpu_radix.mako\n",
 "//   kernels/indexing/gpu_scatter.mako\n",
 "//   kernels/indexing/gpu_slab.mako\n",

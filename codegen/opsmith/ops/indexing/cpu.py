@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from opsmith.ops.family import Knob, Scheduler, Settings
+from opsmith.ops.indexing.cpu_chains import Link, Slices
 from opsmith.ops.indexing.cpu_gather import gathers
-from opsmith.ops.indexing.cpu_scatter import Copy, Link, Merge, Partial, Ranges, Slices, Tiles
+from opsmith.ops.indexing.cpu_scatter import Copy, Ranges, Tiles
 from opsmith.ops.indexing.cpu_sparse import Apply, Hash
+from opsmith.ops.indexing.cpu_split import Merge, Partial
 from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
 from opsmith.ops.indexing.problem import Problem, picked_count, without_updates
 from opsmith.ops.indexing.scatter import Scatter

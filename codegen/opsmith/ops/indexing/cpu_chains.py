@@ -1,0 +1,96 @@
+"""The contexts of templates/kernels/indexing/cpu_chains.mako: long slices."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from opsmith.dtypes import INDEX
+from opsmith.ops.indexing.cpu_scatter import Scattering
+from opsmith.ops.launching import CORES, MIN_ITEM_ELEMENTS
+from opsmith.plan.code import Piece
+from opsmith.plan.expr import Value, all_of, capped, ceil_div, clamp, maximum, minimum, named
+from opsmith.plan.model import Buffer, Scratch
+from opsmith.plan.walk import Walk, walk
+
+
+@dataclass(frozen=True)
+class _Chains(Scattering):
+    @property
+    def lists(self) -> tuple[Scratch, ...]:
+        heads, links = (
+            Scratch("heads", INDEX, self.p.length),
+            Scratch("links", INDEX, self.p.positions.size),
+        )
+        return (heads,) if self.scatter.replaces else (heads, links)
+
+
+@dataclass(frozen=True)
+class Link(_Chains):
+    template: ClassVar[str] = "indexing/cpu_chains.mako:link"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return *(item.write for item in self.lists), *self.p.index_buffers
+
+    @property
+    def task_count(self) -> Value:
+        return named("parts", clamp(self.p.positions.size // 2**16, 1, CORES))
+
+    @property
+    def task_elements(self) -> Value:
+        return MIN_ITEM_ELEMENTS
+
+    @property
+    def rows(self) -> Piece:
+        share = named("part_rows", ceil_div(self.p.length, self.task_count))
+        return Piece.of(("top", "height"), self.task, share, self.p.length)
+
+    def index_at(self, position: Value) -> Value:
+        return walk(position, self.p.positions).offset("indices")
+
+    def owns(self, row: Value) -> Value:
+        return self.tasks == 1 or all_of(row >= self.rows.start, row < self.rows.end)
+
+
+@dataclass(frozen=True)
+class Slices(_Chains):
+    template: ClassVar[str] = "indexing/cpu_chains.mako:slices"
+    chunk: ClassVar[int] = 8192  # columns of one slice that make a task
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.scatter.updates, *(item.read for item in self.lists), *self.scatter.ends
+
+    @property
+    def chunks(self) -> Value:
+        return named("chunks", ceil_div(self.p.inner.size, self.chunk))
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outer.size * self.p.length * self.chunks
+
+    @property
+    def task_elements(self) -> Value:
+        p = self.p
+        chain = named("chain_length", ceil_div(p.positions.size, maximum(p.length, 1)))
+        return minimum(p.inner.size, self.chunk) * chain
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(self.task, self.p.outer, ("length", self.p.length), ("chunks", self.chunks))
+
+    @property
+    def tile(self) -> Piece:
+        return Piece.of(("left", "width"), self.at["chunks"], self.chunk, self.p.inner.size)
+
+    @cached_property
+    def piece(self) -> int:
+        """Columns that are combined at a time."""
+        return capped(self.p.inner.size, 512 // self.scatter.dtype.size) or 1
+
+    @property
+    def fetches(self) -> bool:
+        moves = any(dim.strides["updates"] != 0 for dim in self.p.positions.dims)
+        return self.is_dense("updates") and self.p.length != 1 and moves
