@@ -80,6 +80,7 @@ static int plan(opsmith_call *call)
     const int64_t x_count = PRODUCT(rows_, features_);
     const int64_t largest_tensor = MOST(x_count, features_);
     const int64_t reach = MOST(largest_tensor, SUM(MOST(rows_, features_), 4096));
+    const int64_t tasks = CEIL_DIV(features_, 32);
     const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(features_)), 32);
     const int64_t steps = CEIL_DIV(rows_, 16);
 
@@ -123,9 +124,10 @@ static int plan(opsmith_call *call)
                     ? 4096 : core_columns;
             const int64_t columns = MOST(LEAST(fair_columns, 4096), 256);
             const int64_t tiles = CEIL_DIV(features_, columns);
-            const int64_t wanted_parts = CEIL_DIV(256, tiles);
+            const int64_t wanted_parts = CEIL_DIV(64, tiles);
             const int64_t parts =
-                    MOST(LEAST(wanted_parts, DIV(PRODUCT(rows_, columns), 262144)), 1);
+                    MOST(LEAST(wanted_parts, DIV(PRODUCT(rows_, columns), 262144),
+                    DIV(rows_, 256)), 1);
             const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(rows_, parts), 32), 32);
             const int64_t partials = parts > 1 ? PRODUCT(parts, features_) : 0;
             const int64_t reach2 =
@@ -135,28 +137,29 @@ static int plan(opsmith_call *call)
             call->variant = narrow ? "across_i32" : "across_i64";
             const int part_total_array = opsmith_scratch(call, partials, 4);
             const int part_carry_array = opsmith_scratch(call, partials, 4);
-            const int64_t tasks = PRODUCT(tiles, parts);
+            const int64_t tasks2 = PRODUCT(tiles, parts);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(rows_, parts), columns), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_ACROSS_I32 : CPU_ACROSS_I64,
-                    CEIL_DIV(tasks, tasks_per_item),
+                    CEIL_DIV(tasks2, tasks_per_item),
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(columns, rows_, part_size, parts, tasks, tasks_per_item, tiles,
+                    OPSMITH_SIZES(columns, rows_, part_size, parts, tasks2, tasks_per_item, tiles,
                     features_));
-            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-            const int64_t tasks_per_item2 = MOST(CEIL_DIV(features_, 256), worthwhile_tasks2);
+            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 256), 1));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_ACROSS_MERGE_I32 : CPU_ACROSS_MERGE_I64,
-                    parts == 1 ? 0 : CEIL_DIV(features_, tasks_per_item2),
+                    parts == 1 ? 0 : CEIL_DIV(tasks, tasks_per_item2),
                     OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(parts, features_, tasks_per_item2));
+                    OPSMITH_SIZES(features_, parts, tasks, tasks_per_item2));
             return OPSMITH_OK;
         }
 
         /* Vectors run along each output's inputs. */
-        const int64_t wanted_parts = CEIL_DIV(256, features_);
+        const int64_t wanted_parts = CEIL_DIV(64, features_);
         const int64_t cached_parts = CEIL_DIV(rows_, 16384);
-        const int64_t parts = MOST(LEAST(wanted_parts, DIV(rows_, 262144)), cached_parts);
+        const int64_t parts =
+                MOST(LEAST(wanted_parts, DIV(rows_, 262144), DIV(rows_, 256)), cached_parts);
         const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(rows_, parts), 32), 32);
         const int64_t partials = parts > 1 ? PRODUCT(parts, features_) : 0;
         const int64_t reach2 =
@@ -165,19 +168,19 @@ static int plan(opsmith_call *call)
         call->variant = narrow ? "along_i32" : "along_i64";
         const int part_total_array = opsmith_scratch(call, partials, 4);
         const int part_carry_array = opsmith_scratch(call, partials, 4);
-        const int64_t tasks = PRODUCT(features_, parts);
+        const int64_t tasks2 = PRODUCT(features_, parts);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(rows_, parts), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_ALONG_I32 : CPU_ALONG_I64,
-                CEIL_DIV(tasks, tasks_per_item),
+                CEIL_DIV(tasks2, tasks_per_item),
                 OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(rows_, part_size, parts, tasks, tasks_per_item, features_));
-        const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-        const int64_t tasks_per_item2 = MOST(CEIL_DIV(features_, 256), worthwhile_tasks2);
+                OPSMITH_SIZES(rows_, part_size, parts, tasks2, tasks_per_item, features_));
+        const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 256), 1));
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks2);
         opsmith_add_launch(call, narrow ? CPU_ACROSS_MERGE_I32 : CPU_ACROSS_MERGE_I64,
-                parts == 1 ? 0 : CEIL_DIV(features_, tasks_per_item2),
+                parts == 1 ? 0 : CEIL_DIV(tasks, tasks_per_item2),
                 OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(parts, features_, tasks_per_item2));
+                OPSMITH_SIZES(features_, parts, tasks, tasks_per_item2));
         return OPSMITH_OK;
     }
 
@@ -210,8 +213,8 @@ static int plan(opsmith_call *call)
         const int64_t tiles = CEIL_DIV(features_, tile_outputs);
         const int64_t most_parts = LEAST(DIV(rows_, PRODUCT(team_size, 64)), 1024);
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
-        const int64_t tasks = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t tasks2 = PRODUCT(tiles, parts);
+        const int64_t groups = LEAST(tasks2, PRODUCT(units, 32));
         const int64_t team_size2 =
                 LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
                 DIV(32, group_width));
@@ -230,12 +233,12 @@ static int plan(opsmith_call *call)
         if (narrow) {
             opsmith_add_launch(call, FALLBACK_ACROSS_I32, groups,
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, rows_, features_, parts, tasks, team_size, tile_outputs,
+                    OPSMITH_SIZES(groups, rows_, features_, parts, tasks2, team_size, tile_outputs,
                     tiles, DIVISOR(tiles)));
         } else {
             opsmith_add_launch(call, FALLBACK_ACROSS_I64, groups,
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, rows_, features_, parts, tasks, team_size, tile_outputs,
+                    OPSMITH_SIZES(groups, rows_, features_, parts, tasks2, team_size, tile_outputs,
                     tiles));
         }
         opsmith_add_launch(call, narrow ? FALLBACK_ACROSS_MERGE_I32 : FALLBACK_ACROSS_MERGE_I64,
@@ -272,8 +275,8 @@ static int plan(opsmith_call *call)
     const int64_t tiles = CEIL_DIV(features_, tile_outputs);
     const int64_t most_parts = LEAST(DIV(rows_, PRODUCT(team_size, 64)), 1024);
     const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
-    const int64_t tasks = PRODUCT(tiles, parts);
-    const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+    const int64_t tasks2 = PRODUCT(tiles, parts);
+    const int64_t groups = LEAST(tasks2, PRODUCT(units, 32));
     const int64_t team_size2 =
             LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
             DIV(256, group_width));
@@ -292,12 +295,12 @@ static int plan(opsmith_call *call)
     if (narrow) {
         opsmith_add_launch(call, GPU_ACROSS_I32, groups,
                 OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, rows_, features_, parts, tasks, team_size, tile_outputs,
+                OPSMITH_SIZES(groups, rows_, features_, parts, tasks2, team_size, tile_outputs,
                 tiles, DIVISOR(tiles)));
     } else {
         opsmith_add_launch(call, GPU_ACROSS_I64, groups,
                 OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, rows_, features_, parts, tasks, team_size, tile_outputs,
+                OPSMITH_SIZES(groups, rows_, features_, parts, tasks2, team_size, tile_outputs,
                 tiles));
     }
     opsmith_add_launch(call, narrow ? GPU_ACROSS_MERGE_I32 : GPU_ACROSS_MERGE_I64,

@@ -62,6 +62,7 @@ def plan(call):
     x_count = rows_ * features_
     largest_tensor = max(x_count, features_)
     reach = max(largest_tensor, max(rows_, features_) + 4096)
+    tasks = ceil_div(features_, 32)
     group_width = min(power_of_two(ceil_log2(features_)), 32)
     steps = ceil_div(rows_, 16)
 
@@ -106,8 +107,8 @@ def plan(call):
             fair_columns = 4096 if rows_ * features_ >= 2097152 and rows_ >= 256 else core_columns
             columns = max(min(fair_columns, 4096), 256)
             tiles = ceil_div(features_, columns)
-            wanted_parts = ceil_div(256, tiles)
-            parts = max(min(wanted_parts, rows_ * columns // 262144), 1)
+            wanted_parts = ceil_div(64, tiles)
+            parts = max(min(wanted_parts, rows_ * columns // 262144, rows_ // 256), 1)
             part_size = ceil_div(ceil_div(rows_, parts), 32) * 32
             partials = parts * features_ if parts > 1 else 0
             reach2 = max(largest_tensor, max(rows_ + part_size, features_) + 4096, partials)
@@ -115,29 +116,29 @@ def plan(call):
             call.variant = "across_i32" if narrow else "across_i64"
             part_total_array = call.scratch(partials, 4)
             part_carry_array = call.scratch(partials, 4)
-            tasks = tiles * parts
+            tasks2 = tiles * parts
             worthwhile_tasks = ceil_div(16384, max(rows_ // parts * columns, 1))
-            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks2, 256), worthwhile_tasks)
             call.launch(
                 CPU_ACROSS_I32 if narrow else CPU_ACROSS_I64,
-                ceil_div(tasks, tasks_per_item),
+                ceil_div(tasks2, tasks_per_item),
                 (X, part_total_array, part_carry_array, OUT),
-                (columns, rows_, part_size, parts, tasks, tasks_per_item, tiles, features_),
+                (columns, rows_, part_size, parts, tasks2, tasks_per_item, tiles, features_),
             )
-            worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-            tasks_per_item2 = max(ceil_div(features_, 256), worthwhile_tasks2)
+            worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
+            tasks_per_item2 = max(ceil_div(tasks, 256), worthwhile_tasks2)
             call.launch(
                 CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
-                0 if parts == 1 else ceil_div(features_, tasks_per_item2),
+                0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
                 (part_total_array, part_carry_array, OUT),
-                (parts, features_, tasks_per_item2),
+                (features_, parts, tasks, tasks_per_item2),
             )
             return
 
         # Vectors run along each output's inputs.
-        wanted_parts = ceil_div(256, features_)
+        wanted_parts = ceil_div(64, features_)
         cached_parts = ceil_div(rows_, 16384)
-        parts = max(min(wanted_parts, rows_ // 262144), cached_parts)
+        parts = max(min(wanted_parts, rows_ // 262144, rows_ // 256), cached_parts)
         part_size = ceil_div(ceil_div(rows_, parts), 32) * 32
         partials = parts * features_ if parts > 1 else 0
         reach2 = max(largest_tensor, max(rows_ + part_size, features_) + 4096, partials)
@@ -145,22 +146,22 @@ def plan(call):
         call.variant = "along_i32" if narrow else "along_i64"
         part_total_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
-        tasks = features_ * parts
+        tasks2 = features_ * parts
         worthwhile_tasks = ceil_div(16384, max(rows_ // parts, 1))
-        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks2, 256), worthwhile_tasks)
         call.launch(
             CPU_ALONG_I32 if narrow else CPU_ALONG_I64,
-            ceil_div(tasks, tasks_per_item),
+            ceil_div(tasks2, tasks_per_item),
             (X, part_total_array, part_carry_array, OUT),
-            (rows_, part_size, parts, tasks, tasks_per_item, features_),
+            (rows_, part_size, parts, tasks2, tasks_per_item, features_),
         )
-        worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-        tasks_per_item2 = max(ceil_div(features_, 256), worthwhile_tasks2)
+        worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
+        tasks_per_item2 = max(ceil_div(tasks, 256), worthwhile_tasks2)
         call.launch(
             CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
-            0 if parts == 1 else ceil_div(features_, tasks_per_item2),
+            0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
             (part_total_array, part_carry_array, OUT),
-            (parts, features_, tasks_per_item2),
+            (features_, parts, tasks, tasks_per_item2),
         )
         return
 
@@ -195,8 +196,8 @@ def plan(call):
         tiles = ceil_div(features_, tile_outputs)
         most_parts = min(rows_ // (team_size * 64), 1024)
         parts = max(min(units * 8 // tiles, most_parts), 1)
-        tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        tasks2 = tiles * parts
+        groups = min(tasks2, units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
         tile_outputs2 = 32 // team_size2
         tiles2 = ceil_div(features_, tile_outputs2)
@@ -215,7 +216,7 @@ def plan(call):
                 FALLBACK_ACROSS_I32,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (groups, rows_, features_, parts, tasks, team_size, tile_outputs, tiles,
+                (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, tiles,
                         *divisor_constants(tiles)),
             )
         else:
@@ -223,7 +224,7 @@ def plan(call):
                 FALLBACK_ACROSS_I64,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (groups, rows_, features_, parts, tasks, team_size, tile_outputs, tiles),
+                (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, tiles),
             )
         call.launch(
             FALLBACK_ACROSS_MERGE_I32 if narrow else FALLBACK_ACROSS_MERGE_I64,
@@ -263,8 +264,8 @@ def plan(call):
     tiles = ceil_div(features_, tile_outputs)
     most_parts = min(rows_ // (team_size * 64), 1024)
     parts = max(min(units * 8 // tiles, most_parts), 1)
-    tasks = tiles * parts
-    groups = min(tasks, units * 32)
+    tasks2 = tiles * parts
+    groups = min(tasks2, units * 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(features_, tile_outputs2)
@@ -283,7 +284,7 @@ def plan(call):
             GPU_ACROSS_I32,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (groups, rows_, features_, parts, tasks, team_size, tile_outputs, tiles,
+            (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, tiles,
                     *divisor_constants(tiles)),
         )
     else:
@@ -291,7 +292,7 @@ def plan(call):
             GPU_ACROSS_I64,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (groups, rows_, features_, parts, tasks, team_size, tile_outputs, tiles),
+            (groups, rows_, features_, parts, tasks2, team_size, tile_outputs, tiles),
         )
     call.launch(
         GPU_ACROSS_MERGE_I32 if narrow else GPU_ACROSS_MERGE_I64,

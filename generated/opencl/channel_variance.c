@@ -90,6 +90,7 @@ static int plan(opsmith_call *call)
     const int64_t largest_tensor = MOST(x_count, d1);
     const int64_t reach = MOST(largest_tensor, SUM(MOST(inputs, d1), 4096));
     const int64_t x_rows_stride = PRODUCT(d1, d2, d3);
+    const int64_t tasks = CEIL_DIV(d1, 32);
     const int64_t group_width = LEAST(opsmith_power_of_two(opsmith_ceil_log2(d1)), 32);
     const int64_t steps = CEIL_DIV(inputs, 16);
 
@@ -134,9 +135,10 @@ static int plan(opsmith_call *call)
                     ? 4096 : core_columns;
             const int64_t columns = MOST(LEAST(fair_columns, 4096), 256);
             const int64_t tiles = CEIL_DIV(d1, columns);
-            const int64_t wanted_parts = CEIL_DIV(256, tiles);
+            const int64_t wanted_parts = CEIL_DIV(64, tiles);
             const int64_t parts =
-                    MOST(LEAST(wanted_parts, DIV(PRODUCT(inputs, columns), 262144)), 1);
+                    MOST(LEAST(wanted_parts, DIV(PRODUCT(inputs, columns), 262144),
+                    DIV(inputs, 256)), 1);
             const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(inputs, parts), 32), 32);
             const int64_t partials = parts > 1 ? PRODUCT(parts, d1) : 0;
             const int64_t reach2 =
@@ -149,29 +151,29 @@ static int plan(opsmith_call *call)
             const int part_carry_array = opsmith_scratch(call, partials, 4);
             const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
             const int part_unit_array = opsmith_scratch(call, partials, 4);
-            const int64_t tasks = PRODUCT(tiles, parts);
+            const int64_t tasks2 = PRODUCT(tiles, parts);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(inputs, parts), columns), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_ACROSS_I32 : CPU_ACROSS_I64,
-                    CEIL_DIV(tasks, tasks_per_item),
+                    CEIL_DIV(tasks2, tasks_per_item),
                     OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
                     part_carry_array, part_count_array, part_unit_array, OUT),
-                    OPSMITH_SIZES(columns, inputs, d1, part_size, parts, tasks, tasks_per_item,
+                    OPSMITH_SIZES(columns, inputs, d1, part_size, parts, tasks2, tasks_per_item,
                     tiles, x_rows_stride, run));
-            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-            const int64_t tasks_per_item2 = MOST(CEIL_DIV(d1, 256), worthwhile_tasks2);
+            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 256), 1));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_ACROSS_MERGE_I32 : CPU_ACROSS_MERGE_I64,
-                    parts == 1 ? 0 : CEIL_DIV(d1, tasks_per_item2),
+                    parts == 1 ? 0 : CEIL_DIV(tasks, tasks_per_item2),
                     OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
                     part_carry_array, part_count_array, part_unit_array, OUT),
-                    OPSMITH_SIZES(inputs, parts, d1, tasks_per_item2));
+                    OPSMITH_SIZES(inputs, d1, parts, tasks, tasks_per_item2));
             return OPSMITH_OK;
         }
 
         /* Vectors run along each output's inputs. */
-        const int64_t wanted_parts = CEIL_DIV(256, d1);
-        const int64_t parts = MOST(LEAST(wanted_parts, DIV(inputs, 262144)), 1);
+        const int64_t wanted_parts = CEIL_DIV(64, d1);
+        const int64_t parts = MOST(LEAST(wanted_parts, DIV(inputs, 262144), DIV(inputs, 256)), 1);
         const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(inputs, parts), 32), 32);
         const int64_t partials = parts > 1 ? PRODUCT(parts, d1) : 0;
         const int64_t reach2 =
@@ -184,22 +186,22 @@ static int plan(opsmith_call *call)
         const int part_carry_array = opsmith_scratch(call, partials, 4);
         const int part_count_array = opsmith_scratch(call, partials, narrow ? 4 : 8);
         const int part_unit_array = opsmith_scratch(call, partials, 4);
-        const int64_t tasks = PRODUCT(d1, parts);
+        const int64_t tasks2 = PRODUCT(d1, parts);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(inputs, parts), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_ALONG_I32 : CPU_ALONG_I64,
-                CEIL_DIV(tasks, tasks_per_item),
+                CEIL_DIV(tasks2, tasks_per_item),
                 OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
                 part_carry_array, part_count_array, part_unit_array, OUT),
-                OPSMITH_SIZES(inputs, d1, part_size, parts, run, tasks, tasks_per_item,
+                OPSMITH_SIZES(inputs, d1, part_size, parts, run, tasks2, tasks_per_item,
                 x_rows_stride));
-        const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-        const int64_t tasks_per_item2 = MOST(CEIL_DIV(d1, 256), worthwhile_tasks2);
+        const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 256), 1));
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks2);
         opsmith_add_launch(call, narrow ? CPU_ACROSS_MERGE_I32 : CPU_ACROSS_MERGE_I64,
-                parts == 1 ? 0 : CEIL_DIV(d1, tasks_per_item2),
+                parts == 1 ? 0 : CEIL_DIV(tasks, tasks_per_item2),
                 OPSMITH_BUFFERS(part_mean_array, part_mean_carry_array, part_squares_array,
                 part_carry_array, part_count_array, part_unit_array, OUT),
-                OPSMITH_SIZES(inputs, parts, d1, tasks_per_item2));
+                OPSMITH_SIZES(inputs, d1, parts, tasks, tasks_per_item2));
         return OPSMITH_OK;
     }
 
@@ -229,8 +231,8 @@ static int plan(opsmith_call *call)
         const int64_t tiles = CEIL_DIV(d1, tile_outputs);
         const int64_t most_parts = LEAST(DIV(inputs, 2048), 1024);
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
-        const int64_t tasks = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t tasks2 = PRODUCT(tiles, parts);
+        const int64_t groups = LEAST(tasks2, PRODUCT(units, 32));
         const int64_t team_size2 =
                 LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
                 DIV(32, group_width));
@@ -254,13 +256,13 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, FALLBACK_ALONG_I32, groups,
                     OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
                     part_carry_array, part_count_array, part_unit_array, OUT),
-                    OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks, team_size,
+                    OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks2, team_size,
                     tile_outputs, x_rows_stride, tiles, DIVISOR(tiles), run, DIVISOR(run)));
         } else {
             opsmith_add_launch(call, FALLBACK_ALONG_I64, groups,
                     OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
                     part_carry_array, part_count_array, part_unit_array, OUT),
-                    OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks, team_size,
+                    OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks2, team_size,
                     tile_outputs, tiles, x_rows_stride, run));
         }
         opsmith_add_launch(call, narrow ? FALLBACK_ALONG_MERGE_I32 : FALLBACK_ALONG_MERGE_I64,
@@ -300,8 +302,8 @@ static int plan(opsmith_call *call)
         const int64_t tiles = CEIL_DIV(d1, tile_outputs);
         const int64_t most_parts = LEAST(DIV(loads, 4096), 1024);
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
-        const int64_t tasks = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t tasks2 = PRODUCT(tiles, parts);
+        const int64_t groups = LEAST(tasks2, PRODUCT(units, 32));
         const int64_t team_size2 =
                 LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
                 DIV(256, group_width));
@@ -325,13 +327,14 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, GPU_PACKS_I32, groups,
                     OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
                     part_carry_array, part_count_array, part_unit_array, OUT),
-                    OPSMITH_SIZES(groups, inputs, loads, d1, parts, tasks, team_size, tile_outputs,
-                    x_rows_stride, run, packs, DIVISOR(packs), tiles, DIVISOR(tiles)));
+                    OPSMITH_SIZES(groups, inputs, loads, d1, parts, tasks2, team_size,
+                    tile_outputs, x_rows_stride, run, packs, DIVISOR(packs), tiles,
+                    DIVISOR(tiles)));
         } else {
             opsmith_add_launch(call, GPU_PACKS_I64, groups,
                     OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
                     part_carry_array, part_count_array, part_unit_array, OUT),
-                    OPSMITH_SIZES(groups, inputs, loads, d1, packs, parts, tasks, team_size,
+                    OPSMITH_SIZES(groups, inputs, loads, d1, packs, parts, tasks2, team_size,
                     tile_outputs, tiles, x_rows_stride, run));
         }
         opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_I32 : GPU_PACKS_MERGE_I64,
@@ -351,8 +354,8 @@ static int plan(opsmith_call *call)
     const int64_t tiles = CEIL_DIV(d1, tile_outputs);
     const int64_t most_parts = LEAST(DIV(inputs, 16384), 1024);
     const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
-    const int64_t tasks = PRODUCT(tiles, parts);
-    const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+    const int64_t tasks2 = PRODUCT(tiles, parts);
+    const int64_t groups = LEAST(tasks2, PRODUCT(units, 32));
     const int64_t team_size2 =
             LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
             DIV(256, group_width));
@@ -376,13 +379,13 @@ static int plan(opsmith_call *call)
         opsmith_add_launch(call, GPU_ALONG_I32, groups,
                 OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
                 part_carry_array, part_count_array, part_unit_array, OUT),
-                OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs,
+                OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks2, team_size, tile_outputs,
                 x_rows_stride, tiles, DIVISOR(tiles), run, DIVISOR(run)));
     } else {
         opsmith_add_launch(call, GPU_ALONG_I64, groups,
                 OPSMITH_BUFFERS(X, part_mean_array, part_mean_carry_array, part_squares_array,
                 part_carry_array, part_count_array, part_unit_array, OUT),
-                OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs,
+                OPSMITH_SIZES(groups, inputs, inputs, d1, parts, tasks2, team_size, tile_outputs,
                 tiles, x_rows_stride, run));
     }
     opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_I32 : GPU_PACKS_MERGE_I64,

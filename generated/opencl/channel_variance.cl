@@ -669,7 +669,7 @@ void channel_variance_cpu_across_merge_i32(
     __global const int *restrict part_count, const ulong part_count_start,
     __global const float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int parts, const int tasks, const int tasks_per_item)
+    const int inputs, const int outputs, const int parts, const int tasks, const int tasks_per_item)
 {
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
@@ -682,15 +682,27 @@ void channel_variance_cpu_across_merge_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        for (int n = 0; n < parts; ++n) {
-            const partial_i32_f32 summary = {part_mean[n * tasks + task],
-                    part_mean_carry[n * tasks + task], part_squares[n * tasks + task],
-                    part_carry[n * tasks + task], part_count[n * tasks + task],
-                    part_unit[n * tasks + task]};
-            state = join_i32_f32(state, summary);
+        partial_i32_f32 states[32];
+        const int left = task * 32;
+        const int size = min(outputs - left, 32);
+        for (int n = 0; n < size; ++n) {
+            states[n] = no_inputs_i32_f32();
         }
-        out[task] = average_f32(state.squares, inputs) * state.unit * state.unit;
+        for (int part = 0; part < parts; ++part) {
+            for (int n = 0; n < size; ++n) {
+                const partial_i32_f32 summary = {part_mean[part * outputs + left + n],
+                        part_mean_carry[part * outputs + left + n],
+                        part_squares[part * outputs + left + n],
+                        part_carry[part * outputs + left + n],
+                        part_count[part * outputs + left + n],
+                        part_unit[part * outputs + left + n]};
+                states[n] = join_i32_f32(states[n], summary);
+            }
+        }
+        for (int n = 0; n < size; ++n) {
+            out[left + n] = average_f32(states[n].squares,
+                    inputs) * states[n].unit * states[n].unit;
+        }
     }
 }
 
@@ -859,7 +871,8 @@ void channel_variance_cpu_across_merge_i64(
     __global const long *restrict part_count, const ulong part_count_start,
     __global const float *restrict part_unit, const ulong part_unit_start,
     __global float *restrict out, const ulong out_start,
-    const long inputs, const long parts, const long tasks, const long tasks_per_item)
+    const long inputs, const long outputs, const long parts, const long tasks,
+    const long tasks_per_item)
 {
     part_mean += part_mean_start;
     part_mean_carry += part_mean_carry_start;
@@ -872,15 +885,27 @@ void channel_variance_cpu_across_merge_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        for (long n = 0; n < parts; ++n) {
-            const partial_i64_f32 summary = {part_mean[n * tasks + task],
-                    part_mean_carry[n * tasks + task], part_squares[n * tasks + task],
-                    part_carry[n * tasks + task], part_count[n * tasks + task],
-                    part_unit[n * tasks + task]};
-            state = join_i64_f32(state, summary);
+        partial_i64_f32 states[32];
+        const long left = task * 32;
+        const long size = min(outputs - left, 32L);
+        for (long n = 0; n < size; ++n) {
+            states[n] = no_inputs_i64_f32();
         }
-        out[task] = average_f32(state.squares, inputs) * state.unit * state.unit;
+        for (long part = 0; part < parts; ++part) {
+            for (long n = 0; n < size; ++n) {
+                const partial_i64_f32 summary = {part_mean[part * outputs + left + n],
+                        part_mean_carry[part * outputs + left + n],
+                        part_squares[part * outputs + left + n],
+                        part_carry[part * outputs + left + n],
+                        part_count[part * outputs + left + n],
+                        part_unit[part * outputs + left + n]};
+                states[n] = join_i64_f32(states[n], summary);
+            }
+        }
+        for (long n = 0; n < size; ++n) {
+            out[left + n] = average_f32(states[n].squares,
+                    inputs) * states[n].unit * states[n].unit;
+        }
     }
 }
 

@@ -68,6 +68,7 @@ def plan(call):
     largest_tensor = max(x_count, d1)
     reach = max(largest_tensor, max(inputs, d1) + 4096)
     x_rows_stride = d1 * d2 * d3
+    tasks = ceil_div(d1, 32)
     group_width = min(power_of_two(ceil_log2(d1)), 32)
     steps = ceil_div(inputs, 16)
 
@@ -112,8 +113,8 @@ def plan(call):
             fair_columns = 4096 if inputs * d1 >= 2097152 and inputs >= 256 else core_columns
             columns = max(min(fair_columns, 4096), 256)
             tiles = ceil_div(d1, columns)
-            wanted_parts = ceil_div(256, tiles)
-            parts = max(min(wanted_parts, inputs * columns // 262144), 1)
+            wanted_parts = ceil_div(64, tiles)
+            parts = max(min(wanted_parts, inputs * columns // 262144, inputs // 256), 1)
             part_size = ceil_div(ceil_div(inputs, parts), 32) * 32
             partials = parts * d1 if parts > 1 else 0
             reach2 = max(largest_tensor, max(inputs + part_size, d1) + 4096, partials)
@@ -125,31 +126,31 @@ def plan(call):
             part_carry_array = call.scratch(partials, 4)
             part_count_array = call.scratch(partials, 4 if narrow else 8)
             part_unit_array = call.scratch(partials, 4)
-            tasks = tiles * parts
+            tasks2 = tiles * parts
             worthwhile_tasks = ceil_div(16384, max(inputs // parts * columns, 1))
-            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks2, 256), worthwhile_tasks)
             call.launch(
                 CPU_ACROSS_I32 if narrow else CPU_ACROSS_I64,
-                ceil_div(tasks, tasks_per_item),
+                ceil_div(tasks2, tasks_per_item),
                 (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                         part_count_array, part_unit_array, OUT),
-                (columns, inputs, d1, part_size, parts, tasks, tasks_per_item, tiles,
+                (columns, inputs, d1, part_size, parts, tasks2, tasks_per_item, tiles,
                         x_rows_stride, run),
             )
-            worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-            tasks_per_item2 = max(ceil_div(d1, 256), worthwhile_tasks2)
+            worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
+            tasks_per_item2 = max(ceil_div(tasks, 256), worthwhile_tasks2)
             call.launch(
                 CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
-                0 if parts == 1 else ceil_div(d1, tasks_per_item2),
+                0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
                 (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                         part_count_array, part_unit_array, OUT),
-                (inputs, parts, d1, tasks_per_item2),
+                (inputs, d1, parts, tasks, tasks_per_item2),
             )
             return
 
         # Vectors run along each output's inputs.
-        wanted_parts = ceil_div(256, d1)
-        parts = max(min(wanted_parts, inputs // 262144), 1)
+        wanted_parts = ceil_div(64, d1)
+        parts = max(min(wanted_parts, inputs // 262144, inputs // 256), 1)
         part_size = ceil_div(ceil_div(inputs, parts), 32) * 32
         partials = parts * d1 if parts > 1 else 0
         reach2 = max(largest_tensor, max(inputs + part_size, d1) + 4096, partials)
@@ -161,24 +162,24 @@ def plan(call):
         part_carry_array = call.scratch(partials, 4)
         part_count_array = call.scratch(partials, 4 if narrow else 8)
         part_unit_array = call.scratch(partials, 4)
-        tasks = d1 * parts
+        tasks2 = d1 * parts
         worthwhile_tasks = ceil_div(16384, max(inputs // parts, 1))
-        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks2, 256), worthwhile_tasks)
         call.launch(
             CPU_ALONG_I32 if narrow else CPU_ALONG_I64,
-            ceil_div(tasks, tasks_per_item),
+            ceil_div(tasks2, tasks_per_item),
             (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                     part_count_array, part_unit_array, OUT),
-            (inputs, d1, part_size, parts, run, tasks, tasks_per_item, x_rows_stride),
+            (inputs, d1, part_size, parts, run, tasks2, tasks_per_item, x_rows_stride),
         )
-        worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-        tasks_per_item2 = max(ceil_div(d1, 256), worthwhile_tasks2)
+        worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
+        tasks_per_item2 = max(ceil_div(tasks, 256), worthwhile_tasks2)
         call.launch(
             CPU_ACROSS_MERGE_I32 if narrow else CPU_ACROSS_MERGE_I64,
-            0 if parts == 1 else ceil_div(d1, tasks_per_item2),
+            0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
             (part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                     part_count_array, part_unit_array, OUT),
-            (inputs, parts, d1, tasks_per_item2),
+            (inputs, d1, parts, tasks, tasks_per_item2),
         )
         return
 
@@ -210,8 +211,8 @@ def plan(call):
         tiles = ceil_div(d1, tile_outputs)
         most_parts = min(inputs // 2048, 1024)
         parts = max(min(units * 8 // tiles, most_parts), 1)
-        tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        tasks2 = tiles * parts
+        groups = min(tasks2, units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
         tile_outputs2 = 32 // team_size2
         tiles2 = ceil_div(d1, tile_outputs2)
@@ -235,7 +236,7 @@ def plan(call):
                 groups,
                 (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                         part_count_array, part_unit_array, OUT),
-                (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
+                (groups, inputs, inputs, d1, parts, tasks2, team_size, tile_outputs, x_rows_stride,
                         tiles, *divisor_constants(tiles), run, *divisor_constants(run)),
             )
         else:
@@ -244,7 +245,7 @@ def plan(call):
                 groups,
                 (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                         part_count_array, part_unit_array, OUT),
-                (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, tiles,
+                (groups, inputs, inputs, d1, parts, tasks2, team_size, tile_outputs, tiles,
                         x_rows_stride, run),
             )
         call.launch(
@@ -285,8 +286,8 @@ def plan(call):
         tiles = ceil_div(d1, tile_outputs)
         most_parts = min(loads // 4096, 1024)
         parts = max(min(units * 4 // tiles, most_parts), 1)
-        tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        tasks2 = tiles * parts
+        groups = min(tasks2, units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(d1, tile_outputs2)
@@ -310,7 +311,7 @@ def plan(call):
                 groups,
                 (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                         part_count_array, part_unit_array, OUT),
-                (groups, inputs, loads, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
+                (groups, inputs, loads, d1, parts, tasks2, team_size, tile_outputs, x_rows_stride,
                         run, packs, *divisor_constants(packs), tiles, *divisor_constants(tiles)),
             )
         else:
@@ -319,7 +320,7 @@ def plan(call):
                 groups,
                 (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                         part_count_array, part_unit_array, OUT),
-                (groups, inputs, loads, d1, packs, parts, tasks, team_size, tile_outputs, tiles,
+                (groups, inputs, loads, d1, packs, parts, tasks2, team_size, tile_outputs, tiles,
                         x_rows_stride, run),
             )
         call.launch(
@@ -340,8 +341,8 @@ def plan(call):
     tiles = ceil_div(d1, tile_outputs)
     most_parts = min(inputs // 16384, 1024)
     parts = max(min(units * 8 // tiles, most_parts), 1)
-    tasks = tiles * parts
-    groups = min(tasks, units * 32)
+    tasks2 = tiles * parts
+    groups = min(tasks2, units * 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(d1, tile_outputs2)
@@ -365,7 +366,7 @@ def plan(call):
             groups,
             (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                     part_count_array, part_unit_array, OUT),
-            (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, x_rows_stride,
+            (groups, inputs, inputs, d1, parts, tasks2, team_size, tile_outputs, x_rows_stride,
                     tiles, *divisor_constants(tiles), run, *divisor_constants(run)),
         )
     else:
@@ -374,7 +375,7 @@ def plan(call):
             groups,
             (X, part_mean_array, part_mean_carry_array, part_squares_array, part_carry_array,
                     part_count_array, part_unit_array, OUT),
-            (groups, inputs, inputs, d1, parts, tasks, team_size, tile_outputs, tiles,
+            (groups, inputs, inputs, d1, parts, tasks2, team_size, tile_outputs, tiles,
                     x_rows_stride, run),
         )
     call.launch(

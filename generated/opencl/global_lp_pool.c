@@ -124,8 +124,8 @@ static int plan(opsmith_call *call)
         }
 
         /* Vectors run along each output's inputs. */
-        const int64_t wanted_parts = CEIL_DIV(256, planes);
-        const int64_t parts = MOST(LEAST(wanted_parts, DIV(points, 262144)), 1);
+        const int64_t wanted_parts = CEIL_DIV(64, planes);
+        const int64_t parts = MOST(LEAST(wanted_parts, DIV(points, 262144), DIV(points, 256)), 1);
         const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(points, parts), 32), 32);
         const int64_t partials = parts > 1 ? PRODUCT(parts, planes) : 0;
         const int64_t reach2 =
@@ -141,12 +141,13 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
                 OPSMITH_SIZES(planes, part_size, parts, tasks, tasks_per_item, points));
-        const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-        const int64_t tasks_per_item2 = MOST(CEIL_DIV(planes, 256), worthwhile_tasks2);
+        const int64_t tasks2 = CEIL_DIV(planes, 32);
+        const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 256), 1));
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks2);
         opsmith_add_launch(call, narrow ? CPU_ALONG_MERGE_I32 : CPU_ALONG_MERGE_I64,
-                parts == 1 ? 0 : CEIL_DIV(planes, tasks_per_item2),
+                parts == 1 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
                 OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(parts, planes, tasks_per_item2));
+                OPSMITH_SIZES(planes, parts, tasks2, tasks_per_item2));
         return OPSMITH_OK;
     }
 

@@ -405,7 +405,7 @@ void global_lp_pool_cpu_along_merge_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const int parts, const int tasks, const int tasks_per_item)
+    const int outputs, const int parts, const int tasks, const int tasks_per_item)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
@@ -414,13 +414,22 @@ void global_lp_pool_cpu_along_merge_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        partial_f32 state = no_inputs_f32();
-        for (int n = 0; n < parts; ++n) {
-            const partial_f32 summary = {part_total[n * tasks + task],
-                    part_carry[n * tasks + task]};
-            state = merge_f32(state, summary);
+        partial_f32 states[32];
+        const int left = task * 32;
+        const int size = min(outputs - left, 32);
+        for (int n = 0; n < size; ++n) {
+            states[n] = no_inputs_f32();
         }
-        out[task] = to_float16(sqrt(state.total));
+        for (int part = 0; part < parts; ++part) {
+            for (int n = 0; n < size; ++n) {
+                const partial_f32 summary = {part_total[part * outputs + left + n],
+                        part_carry[part * outputs + left + n]};
+                states[n] = merge_f32(states[n], summary);
+            }
+        }
+        for (int n = 0; n < size; ++n) {
+            out[left + n] = to_float16(sqrt(states[n].total));
+        }
     }
 }
 
@@ -497,7 +506,7 @@ void global_lp_pool_cpu_along_merge_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global ushort *restrict out, const ulong out_start,
-    const long parts, const long tasks, const long tasks_per_item)
+    const long outputs, const long parts, const long tasks, const long tasks_per_item)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
@@ -506,13 +515,22 @@ void global_lp_pool_cpu_along_merge_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        partial_f32 state = no_inputs_f32();
-        for (long n = 0; n < parts; ++n) {
-            const partial_f32 summary = {part_total[n * tasks + task],
-                    part_carry[n * tasks + task]};
-            state = merge_f32(state, summary);
+        partial_f32 states[32];
+        const long left = task * 32;
+        const long size = min(outputs - left, 32L);
+        for (long n = 0; n < size; ++n) {
+            states[n] = no_inputs_f32();
         }
-        out[task] = to_float16(sqrt(state.total));
+        for (long part = 0; part < parts; ++part) {
+            for (long n = 0; n < size; ++n) {
+                const partial_f32 summary = {part_total[part * outputs + left + n],
+                        part_carry[part * outputs + left + n]};
+                states[n] = merge_f32(states[n], summary);
+            }
+        }
+        for (long n = 0; n < size; ++n) {
+            out[left + n] = to_float16(sqrt(states[n].total));
+        }
     }
 }
 

@@ -106,8 +106,8 @@ def plan(call):
             return
 
         # Vectors run along each output's inputs.
-        wanted_parts = ceil_div(256, planes)
-        parts = max(min(wanted_parts, points // 262144), 1)
+        wanted_parts = ceil_div(64, planes)
+        parts = max(min(wanted_parts, points // 262144, points // 256), 1)
         part_size = ceil_div(ceil_div(points, parts), 32) * 32
         partials = parts * planes if parts > 1 else 0
         reach2 = max(largest_tensor, max(points + part_size, planes) + 4096, partials)
@@ -124,13 +124,14 @@ def plan(call):
             (X, part_total_array, part_carry_array, OUT),
             (planes, part_size, parts, tasks, tasks_per_item, points),
         )
-        worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-        tasks_per_item2 = max(ceil_div(planes, 256), worthwhile_tasks2)
+        tasks2 = ceil_div(planes, 32)
+        worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
+        tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks2)
         call.launch(
             CPU_ALONG_MERGE_I32 if narrow else CPU_ALONG_MERGE_I64,
-            0 if parts == 1 else ceil_div(planes, tasks_per_item2),
+            0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
             (part_total_array, part_carry_array, OUT),
-            (parts, planes, tasks_per_item2),
+            (planes, parts, tasks2, tasks_per_item2),
         )
         return
 

@@ -377,7 +377,7 @@ void logits_argmax_cpu_along_merge_i32(
     __global const float *restrict part_best, const ulong part_best_start,
     __global const int *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const int parts, const int tasks, const int tasks_per_item)
+    const int outputs, const int parts, const int tasks, const int tasks_per_item)
 {
     part_best += part_best_start;
     part_best_at += part_best_at_start;
@@ -386,13 +386,22 @@ void logits_argmax_cpu_along_merge_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        partial_i32_f32 state = no_inputs_i32_f32();
-        for (int n = 0; n < parts; ++n) {
-            const partial_i32_f32 summary = {part_best[n * tasks + task],
-                    part_best_at[n * tasks + task]};
-            state = merge_i32_f32(state, summary);
+        partial_i32_f32 states[32];
+        const int left = task * 32;
+        const int size = min(outputs - left, 32);
+        for (int n = 0; n < size; ++n) {
+            states[n] = no_inputs_i32_f32();
         }
-        out[task] = (long)state.best_at;
+        for (int part = 0; part < parts; ++part) {
+            for (int n = 0; n < size; ++n) {
+                const partial_i32_f32 summary = {part_best[part * outputs + left + n],
+                        part_best_at[part * outputs + left + n]};
+                states[n] = merge_i32_f32(states[n], summary);
+            }
+        }
+        for (int n = 0; n < size; ++n) {
+            out[left + n] = (long)states[n].best_at;
+        }
     }
 }
 
@@ -508,7 +517,7 @@ void logits_argmax_cpu_along_merge_i64(
     __global const float *restrict part_best, const ulong part_best_start,
     __global const long *restrict part_best_at, const ulong part_best_at_start,
     __global long *restrict out, const ulong out_start,
-    const long parts, const long tasks, const long tasks_per_item)
+    const long outputs, const long parts, const long tasks, const long tasks_per_item)
 {
     part_best += part_best_start;
     part_best_at += part_best_at_start;
@@ -517,13 +526,22 @@ void logits_argmax_cpu_along_merge_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        partial_i64_f32 state = no_inputs_i64_f32();
-        for (long n = 0; n < parts; ++n) {
-            const partial_i64_f32 summary = {part_best[n * tasks + task],
-                    part_best_at[n * tasks + task]};
-            state = merge_i64_f32(state, summary);
+        partial_i64_f32 states[32];
+        const long left = task * 32;
+        const long size = min(outputs - left, 32L);
+        for (long n = 0; n < size; ++n) {
+            states[n] = no_inputs_i64_f32();
         }
-        out[task] = state.best_at;
+        for (long part = 0; part < parts; ++part) {
+            for (long n = 0; n < size; ++n) {
+                const partial_i64_f32 summary = {part_best[part * outputs + left + n],
+                        part_best_at[part * outputs + left + n]};
+                states[n] = merge_i64_f32(states[n], summary);
+            }
+        }
+        for (long n = 0; n < size; ++n) {
+            out[left + n] = states[n].best_at;
+        }
     }
 }
 

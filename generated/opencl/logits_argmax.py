@@ -85,8 +85,8 @@ def plan(call):
             return
 
         # Vectors run along each output's inputs.
-        wanted_parts = ceil_div(256, rows_)
-        parts = max(min(wanted_parts, classes_ // 262144), 1)
+        wanted_parts = ceil_div(64, rows_)
+        parts = max(min(wanted_parts, classes_ // 262144, classes_ // 256), 1)
         part_size = ceil_div(ceil_div(classes_, parts), 32) * 32
         partials = parts * rows_ if parts > 1 else 0
         reach = max(largest_tensor, max(classes_ + part_size, rows_) + 4096, partials)
@@ -103,13 +103,14 @@ def plan(call):
             (X, part_best_array, part_best_at_array, OUT),
             (rows_, part_size, parts, tasks, tasks_per_item, classes_),
         )
-        worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-        tasks_per_item2 = max(ceil_div(rows_, 256), worthwhile_tasks2)
+        tasks2 = ceil_div(rows_, 32)
+        worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
+        tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks2)
         call.launch(
             CPU_ALONG_MERGE_I32 if narrow else CPU_ALONG_MERGE_I64,
-            0 if parts == 1 else ceil_div(rows_, tasks_per_item2),
+            0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
             (part_best_array, part_best_at_array, OUT),
-            (parts, rows_, tasks_per_item2),
+            (rows_, parts, tasks2, tasks_per_item2),
         )
         return
 

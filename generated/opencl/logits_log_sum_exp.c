@@ -118,8 +118,9 @@ static int plan(opsmith_call *call)
         }
 
         /* Vectors run along each output's inputs. */
-        const int64_t wanted_parts = CEIL_DIV(256, rows_);
-        const int64_t parts = MOST(LEAST(wanted_parts, DIV(classes_, 262144)), 1);
+        const int64_t wanted_parts = CEIL_DIV(64, rows_);
+        const int64_t parts =
+                MOST(LEAST(wanted_parts, DIV(classes_, 262144), DIV(classes_, 256)), 1);
         const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(classes_, parts), 32), 32);
         const int64_t partials = parts > 1 ? PRODUCT(parts, rows_) : 0;
         const int64_t reach2 =
@@ -136,12 +137,13 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(X, part_peak_array, part_total_array, part_carry_array, OUT),
                 OPSMITH_SIZES(rows_, part_size, parts, tasks, tasks_per_item, classes_));
-        const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-        const int64_t tasks_per_item2 = MOST(CEIL_DIV(rows_, 256), worthwhile_tasks2);
+        const int64_t tasks2 = CEIL_DIV(rows_, 32);
+        const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 256), 1));
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks2);
         opsmith_add_launch(call, narrow ? CPU_ALONG_MERGE_I32 : CPU_ALONG_MERGE_I64,
-                parts == 1 ? 0 : CEIL_DIV(rows_, tasks_per_item2),
+                parts == 1 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
                 OPSMITH_BUFFERS(part_peak_array, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(parts, rows_, tasks_per_item2));
+                OPSMITH_SIZES(rows_, parts, tasks2, tasks_per_item2));
         return OPSMITH_OK;
     }
 

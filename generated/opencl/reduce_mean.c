@@ -154,12 +154,14 @@ static int plan(opsmith_call *call)
     const int64_t x_width_stride =
             opsmith_extent_at(x_kept_strides, MINUS(opsmith_rank_of(kept_extents), 1));
     const int64_t chunks = CEIL_DIV(width, 1024);
+    const int64_t tasks = CEIL_DIV(width, 32);
     const int64_t x_outer_stride =
             opsmith_extent_at(x_kept_strides, MINUS(opsmith_rank_of(kept_extents), 2));
     const int64_t x_run_stride =
             opsmith_extent_at(x_reduced_strides, MINUS(opsmith_rank_of(reduced_extents), 1));
     const int64_t outer2 = opsmith_extent_at(kept_extents, MINUS(opsmith_rank_of(kept_extents), 2));
     const int64_t outputs2 = PRODUCT(outer2, width);
+    const int64_t tasks2 = CEIL_DIV(outputs2, 32);
     const int64_t x_outer0_stride =
             opsmith_extent_at(x_kept_strides, MINUS(opsmith_rank_of(kept_extents), 3));
     const int64_t x_rows0_stride =
@@ -216,9 +218,10 @@ static int plan(opsmith_call *call)
                     ? 4096 : core_columns;
             const int64_t columns = MOST(LEAST(fair_columns, 4096), 256);
             const int64_t tiles = CEIL_DIV(width, columns);
-            const int64_t wanted_parts = CEIL_DIV(256, tiles);
+            const int64_t wanted_parts = CEIL_DIV(64, tiles);
             const int64_t parts =
-                    MOST(LEAST(wanted_parts, DIV(PRODUCT(inputs2, columns), 262144)), 1);
+                    MOST(LEAST(wanted_parts, DIV(PRODUCT(inputs2, columns), 262144),
+                    DIV(inputs2, 256)), 1);
             const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(inputs2, parts), 32), 32);
             const int64_t partials = parts > 1 ? PRODUCT(parts, width) : 0;
             const int64_t reach =
@@ -227,22 +230,22 @@ static int plan(opsmith_call *call)
             call->variant = narrow ? "across_last_i32" : "across_last_i64";
             const int part_total_array = opsmith_scratch(call, partials, 4);
             const int part_carry_array = opsmith_scratch(call, partials, 4);
-            const int64_t tasks = PRODUCT(tiles, parts);
+            const int64_t tasks3 = PRODUCT(tiles, parts);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(inputs2, parts), columns), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_ACROSS_LAST_I32 : CPU_ACROSS_LAST_I64,
-                    CEIL_DIV(tasks, tasks_per_item),
+                    CEIL_DIV(tasks3, tasks_per_item),
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(columns, inputs2, width, part_size, parts, run, tasks,
+                    OPSMITH_SIZES(columns, inputs2, width, part_size, parts, run, tasks3,
                     tasks_per_item, tiles, x_rows_stride, x_width_stride));
-            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-            const int64_t tasks_per_item2 = MOST(CEIL_DIV(width, 256), worthwhile_tasks2);
+            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 256), 1));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks2);
             opsmith_add_launch(call,
                     narrow ? CPU_ACROSS_MERGE_LAST_I32 : CPU_ACROSS_MERGE_LAST_I64,
-                    parts == 1 ? 0 : CEIL_DIV(width, tasks_per_item2),
+                    parts == 1 ? 0 : CEIL_DIV(tasks, tasks_per_item2),
                     OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(inputs2, parts, width, tasks_per_item2));
+                    OPSMITH_SIZES(inputs2, width, parts, tasks, tasks_per_item2));
             return OPSMITH_OK;
         }
 
@@ -251,8 +254,9 @@ static int plan(opsmith_call *call)
                 && opsmith_extent_at(x_reduced_strides,
                 MINUS(opsmith_rank_of(reduced_extents), 1)) == 1
                 && opsmith_rank_of(reduced_extents) >= 1) {
-            const int64_t wanted_parts = CEIL_DIV(256, width);
-            const int64_t parts = MOST(LEAST(wanted_parts, DIV(inputs2, 262144)), 1);
+            const int64_t wanted_parts = CEIL_DIV(64, width);
+            const int64_t parts =
+                    MOST(LEAST(wanted_parts, DIV(inputs2, 262144), DIV(inputs2, 256)), 1);
             const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(inputs2, parts), 32), 32);
             const int64_t partials = parts > 1 ? PRODUCT(parts, width) : 0;
             const int64_t reach =
@@ -261,21 +265,21 @@ static int plan(opsmith_call *call)
             call->variant = narrow ? "along_last_i32" : "along_last_i64";
             const int part_total_array = opsmith_scratch(call, partials, 4);
             const int part_carry_array = opsmith_scratch(call, partials, 4);
-            const int64_t tasks = PRODUCT(width, parts);
+            const int64_t tasks3 = PRODUCT(width, parts);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(inputs2, parts), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_ALONG_LAST_I32 : CPU_ALONG_LAST_I64,
-                    CEIL_DIV(tasks, tasks_per_item),
+                    CEIL_DIV(tasks3, tasks_per_item),
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(inputs2, width, part_size, parts, run, tasks, tasks_per_item,
+                    OPSMITH_SIZES(inputs2, width, part_size, parts, run, tasks3, tasks_per_item,
                     x_rows_stride, x_width_stride));
-            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-            const int64_t tasks_per_item2 = MOST(CEIL_DIV(width, 256), worthwhile_tasks2);
+            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 256), 1));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks2);
             opsmith_add_launch(call,
                     narrow ? CPU_ACROSS_MERGE_LAST_I32 : CPU_ACROSS_MERGE_LAST_I64,
-                    parts == 1 ? 0 : CEIL_DIV(width, tasks_per_item2),
+                    parts == 1 ? 0 : CEIL_DIV(tasks, tasks_per_item2),
                     OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(inputs2, parts, width, tasks_per_item2));
+                    OPSMITH_SIZES(inputs2, width, parts, tasks, tasks_per_item2));
             return OPSMITH_OK;
         }
 
@@ -286,14 +290,14 @@ static int plan(opsmith_call *call)
             const int64_t reach = MOST(largest_tensor, SUM(MOST(run, outputs2), 4096));
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "few_inner_i32" : "few_inner_i64";
-            const int64_t tasks = PRODUCT(outer2, chunks);
+            const int64_t tasks3 = PRODUCT(outer2, chunks);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(width, 1024), run), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks);
             const int64_t streaming = PRODUCT(outputs2, 4) >= 8388608;
             opsmith_add_launch(call, narrow ? CPU_FEW_INNER_I32 : CPU_FEW_INNER_I64,
-                    CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, OUT),
-                    OPSMITH_SIZES(chunks, run, streaming, tasks, tasks_per_item, width,
+                    CEIL_DIV(tasks3, tasks_per_item), OPSMITH_BUFFERS(X, OUT),
+                    OPSMITH_SIZES(chunks, run, streaming, tasks3, tasks_per_item, width,
                     x_outer_stride, x_run_stride));
             return OPSMITH_OK;
         }
@@ -308,8 +312,9 @@ static int plan(opsmith_call *call)
                     ? 4096 : core_columns;
             const int64_t columns = MOST(LEAST(fair_columns, 4096), 256);
             const int64_t tiles = CEIL_DIV(width, columns);
-            const int64_t wanted_parts = CEIL_DIV(256, PRODUCT(outer2, tiles));
-            const int64_t parts = MOST(LEAST(wanted_parts, DIV(PRODUCT(run, columns), 262144)), 1);
+            const int64_t wanted_parts = CEIL_DIV(64, PRODUCT(outer2, tiles));
+            const int64_t parts =
+                    MOST(LEAST(wanted_parts, DIV(PRODUCT(run, columns), 262144), DIV(run, 256)), 1);
             const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(run, parts), 32), 32);
             const int64_t partials = parts > 1 ? PRODUCT(parts, outputs2) : 0;
             const int64_t reach =
@@ -318,22 +323,22 @@ static int plan(opsmith_call *call)
             call->variant = narrow ? "across_inner_i32" : "across_inner_i64";
             const int part_total_array = opsmith_scratch(call, partials, 4);
             const int part_carry_array = opsmith_scratch(call, partials, 4);
-            const int64_t tasks = PRODUCT(outer2, tiles, parts);
+            const int64_t tasks3 = PRODUCT(outer2, tiles, parts);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(run, parts), columns), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_ACROSS_INNER_I32 : CPU_ACROSS_INNER_I64,
-                    CEIL_DIV(tasks, tasks_per_item),
+                    CEIL_DIV(tasks3, tasks_per_item),
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(columns, run, outputs2, part_size, parts, tasks, tasks_per_item,
+                    OPSMITH_SIZES(columns, run, outputs2, part_size, parts, tasks3, tasks_per_item,
                     tiles, width, x_outer_stride, x_run_stride));
-            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-            const int64_t tasks_per_item2 = MOST(CEIL_DIV(outputs2, 256), worthwhile_tasks2);
+            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 256), 1));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks2);
             opsmith_add_launch(call,
                     narrow ? CPU_ACROSS_MERGE_LAST_I32 : CPU_ACROSS_MERGE_LAST_I64,
-                    parts == 1 ? 0 : CEIL_DIV(outputs2, tasks_per_item2),
+                    parts == 1 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(run, parts, outputs2, tasks_per_item2));
+                    OPSMITH_SIZES(run, outputs2, parts, tasks2, tasks_per_item2));
             return OPSMITH_OK;
         }
 
@@ -341,9 +346,10 @@ static int plan(opsmith_call *call)
         if (opsmith_rank_of(kept_extents) <= 2 && opsmith_rank_of(reduced_extents) <= 1
                 && opsmith_extent_at(x_kept_strides,
                 MINUS(opsmith_rank_of(kept_extents), 1)) == 1) {
-            const int64_t wanted_parts = CEIL_DIV(256, outputs2);
+            const int64_t wanted_parts = CEIL_DIV(64, outputs2);
             const int64_t cached_parts = CEIL_DIV(run, 16384);
-            const int64_t parts = MOST(LEAST(wanted_parts, DIV(run, 262144)), cached_parts);
+            const int64_t parts =
+                    MOST(LEAST(wanted_parts, DIV(run, 262144), DIV(run, 256)), cached_parts);
             const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(run, parts), 32), 32);
             const int64_t partials = parts > 1 ? PRODUCT(parts, outputs2) : 0;
             const int64_t reach =
@@ -352,27 +358,27 @@ static int plan(opsmith_call *call)
             call->variant = narrow ? "along_inner_i32" : "along_inner_i64";
             const int part_total_array = opsmith_scratch(call, partials, 4);
             const int part_carry_array = opsmith_scratch(call, partials, 4);
-            const int64_t tasks = PRODUCT(outputs2, parts);
+            const int64_t tasks3 = PRODUCT(outputs2, parts);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(run, parts), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_ALONG_INNER_I32 : CPU_ALONG_INNER_I64,
-                    CEIL_DIV(tasks, tasks_per_item),
+                    CEIL_DIV(tasks3, tasks_per_item),
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(run, outputs2, part_size, parts, tasks, tasks_per_item, width,
+                    OPSMITH_SIZES(run, outputs2, part_size, parts, tasks3, tasks_per_item, width,
                     x_outer_stride, x_run_stride));
-            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-            const int64_t tasks_per_item2 = MOST(CEIL_DIV(outputs2, 256), worthwhile_tasks2);
+            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 256), 1));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks2);
             opsmith_add_launch(call,
                     narrow ? CPU_ACROSS_MERGE_LAST_I32 : CPU_ACROSS_MERGE_LAST_I64,
-                    parts == 1 ? 0 : CEIL_DIV(outputs2, tasks_per_item2),
+                    parts == 1 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(run, parts, outputs2, tasks_per_item2));
+                    OPSMITH_SIZES(run, outputs2, parts, tasks2, tasks_per_item2));
             return OPSMITH_OK;
         }
 
         /* Vectors run along each output's inputs. */
-        const int64_t wanted_parts = CEIL_DIV(256, outputs);
-        const int64_t parts = MOST(LEAST(wanted_parts, DIV(inputs, 262144)), 1);
+        const int64_t wanted_parts = CEIL_DIV(64, outputs);
+        const int64_t parts = MOST(LEAST(wanted_parts, DIV(inputs, 262144), DIV(inputs, 256)), 1);
         const int64_t part_size = PRODUCT(CEIL_DIV(CEIL_DIV(inputs, parts), 32), 32);
         const int64_t partials = parts > 1 ? PRODUCT(parts, outputs) : 0;
         const int64_t reach =
@@ -381,21 +387,22 @@ static int plan(opsmith_call *call)
         call->variant = narrow ? "along_general_i32" : "along_general_i64";
         const int part_total_array = opsmith_scratch(call, partials, 4);
         const int part_carry_array = opsmith_scratch(call, partials, 4);
-        const int64_t tasks = PRODUCT(outputs, parts);
+        const int64_t tasks3 = PRODUCT(outputs, parts);
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(inputs, parts), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_ALONG_GENERAL_I32 : CPU_ALONG_GENERAL_I64,
-                CEIL_DIV(tasks, tasks_per_item),
+                CEIL_DIV(tasks3, tasks_per_item),
                 OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(inputs, outer2, outputs, part_size, parts, rows2, run, tasks,
+                OPSMITH_SIZES(inputs, outer2, outputs, part_size, parts, rows2, run, tasks3,
                 tasks_per_item, width, x_outer0_stride, x_outer_stride, x_rows0_stride,
                 x_rows_stride, x_run_stride, x_width_stride));
-        const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 8), 1));
-        const int64_t tasks_per_item2 = MOST(CEIL_DIV(outputs, 256), worthwhile_tasks2);
+        const int64_t tasks4 = CEIL_DIV(outputs, 32);
+        const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 256), 1));
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks4, 256), worthwhile_tasks2);
         opsmith_add_launch(call, narrow ? CPU_ACROSS_MERGE_LAST_I32 : CPU_ACROSS_MERGE_LAST_I64,
-                parts == 1 ? 0 : CEIL_DIV(outputs, tasks_per_item2),
+                parts == 1 ? 0 : CEIL_DIV(tasks4, tasks_per_item2),
                 OPSMITH_BUFFERS(part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(inputs, parts, outputs, tasks_per_item2));
+                OPSMITH_SIZES(inputs, outputs, parts, tasks4, tasks_per_item2));
         return OPSMITH_OK;
     }
 
@@ -425,8 +432,8 @@ static int plan(opsmith_call *call)
         const int64_t tiles = CEIL_DIV(outputs, tile_outputs);
         const int64_t most_parts = LEAST(DIV(inputs, 2048), 1024);
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
-        const int64_t tasks = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t tasks3 = PRODUCT(tiles, parts);
+        const int64_t groups = LEAST(tasks3, PRODUCT(units, 32));
         const int64_t team_size2 =
                 LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
                 DIV(32, group_width));
@@ -445,7 +452,7 @@ static int plan(opsmith_call *call)
         if (narrow) {
             opsmith_add_launch(call, FALLBACK_ALONG_GENERAL_I32, groups,
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, inputs, inputs, outputs, parts, tasks, team_size,
+                    OPSMITH_SIZES(groups, inputs, inputs, outputs, parts, tasks3, team_size,
                     tile_outputs, x_outer0_stride, x_outer_stride, x_rows0_stride, x_rows_stride,
                     x_run_stride, x_width_stride, outer2, DIVISOR(outer2), run, DIVISOR(run),
                     rows2, DIVISOR(rows2), tiles, DIVISOR(tiles), width, DIVISOR(width)));
@@ -453,7 +460,7 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, FALLBACK_ALONG_GENERAL_I64, groups,
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
                     OPSMITH_SIZES(groups, inputs, inputs, outer2, outputs, run, parts, rows2,
-                    tasks, team_size, tile_outputs, tiles, width, x_outer0_stride, x_outer_stride,
+                    tasks3, team_size, tile_outputs, tiles, width, x_outer0_stride, x_outer_stride,
                     x_rows0_stride, x_rows_stride, x_run_stride, x_width_stride));
         }
         opsmith_add_launch(call,
@@ -495,8 +502,8 @@ static int plan(opsmith_call *call)
         const int64_t tiles = CEIL_DIV(width, tile_outputs);
         const int64_t most_parts = LEAST(DIV(loads, 4096), 1024);
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 4), tiles), most_parts), 1);
-        const int64_t tasks = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t tasks3 = PRODUCT(tiles, parts);
+        const int64_t groups = LEAST(tasks3, PRODUCT(units, 32));
         const int64_t team_size2 =
                 LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
                 DIV(256, group_width2));
@@ -515,13 +522,13 @@ static int plan(opsmith_call *call)
         if (narrow) {
             opsmith_add_launch(call, GPU_PACKS_LAST_I32, groups,
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, inputs2, loads, width, parts, tasks, team_size,
+                    OPSMITH_SIZES(groups, inputs2, loads, width, parts, tasks3, team_size,
                     tile_outputs, x_rows_stride, x_width_stride, packs, DIVISOR(packs), tiles,
                     DIVISOR(tiles)));
         } else {
             opsmith_add_launch(call, GPU_PACKS_LAST_I64, groups,
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, inputs2, loads, width, packs, parts, tasks, team_size,
+                    OPSMITH_SIZES(groups, inputs2, loads, width, packs, parts, tasks3, team_size,
                     tile_outputs, tiles, x_rows_stride, x_width_stride));
         }
         opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_LAST_I32 : GPU_PACKS_MERGE_LAST_I64,
@@ -544,8 +551,8 @@ static int plan(opsmith_call *call)
         const int64_t tiles = CEIL_DIV(width, tile_outputs);
         const int64_t most_parts = LEAST(DIV(inputs2, 16384), 1024);
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
-        const int64_t tasks = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t tasks3 = PRODUCT(tiles, parts);
+        const int64_t groups = LEAST(tasks3, PRODUCT(units, 32));
         const int64_t team_size2 =
                 LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
                 DIV(256, group_width2));
@@ -564,13 +571,13 @@ static int plan(opsmith_call *call)
         if (narrow) {
             opsmith_add_launch(call, GPU_ALONG_LAST_I32, groups,
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, inputs2, inputs2, width, parts, tasks, team_size,
+                    OPSMITH_SIZES(groups, inputs2, inputs2, width, parts, tasks3, team_size,
                     tile_outputs, x_rows_stride, x_width_stride, run, DIVISOR(run), tiles,
                     DIVISOR(tiles)));
         } else {
             opsmith_add_launch(call, GPU_ALONG_LAST_I64, groups,
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, inputs2, inputs2, width, run, parts, tasks, team_size,
+                    OPSMITH_SIZES(groups, inputs2, inputs2, width, run, parts, tasks3, team_size,
                     tile_outputs, tiles, x_rows_stride, x_width_stride));
         }
         opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_LAST_I32 : GPU_PACKS_MERGE_LAST_I64,
@@ -594,8 +601,8 @@ static int plan(opsmith_call *call)
         const int64_t tiles = CEIL_DIV(outputs2, tile_outputs);
         const int64_t most_parts = LEAST(DIV(run, PRODUCT(team_size, 64)), 1024);
         const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
-        const int64_t tasks = PRODUCT(tiles, parts);
-        const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+        const int64_t tasks3 = PRODUCT(tiles, parts);
+        const int64_t groups = LEAST(tasks3, PRODUCT(units, 32));
         const int64_t group_width4 = LEAST(opsmith_power_of_two(opsmith_ceil_log2(outputs2)), 32);
         const int64_t team_size2 =
                 LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
@@ -615,12 +622,12 @@ static int plan(opsmith_call *call)
         if (narrow) {
             opsmith_add_launch(call, GPU_ACROSS_INNER_I32, groups,
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, run, outputs2, parts, tasks, team_size, tile_outputs,
+                    OPSMITH_SIZES(groups, run, outputs2, parts, tasks3, team_size, tile_outputs,
                     x_outer_stride, x_run_stride, tiles, DIVISOR(tiles), width, DIVISOR(width)));
         } else {
             opsmith_add_launch(call, GPU_ACROSS_INNER_I64, groups,
                     OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                    OPSMITH_SIZES(groups, run, outputs2, parts, tasks, team_size, tile_outputs,
+                    OPSMITH_SIZES(groups, run, outputs2, parts, tasks3, team_size, tile_outputs,
                     tiles, width, x_outer_stride, x_run_stride));
         }
         opsmith_add_launch(call, narrow ? GPU_PACKS_MERGE_LAST_I32 : GPU_PACKS_MERGE_LAST_I64,
@@ -638,8 +645,8 @@ static int plan(opsmith_call *call)
     const int64_t tiles = CEIL_DIV(outputs, tile_outputs);
     const int64_t most_parts = LEAST(DIV(inputs, 16384), 1024);
     const int64_t parts = MOST(LEAST(DIV(PRODUCT(units, 8), tiles), most_parts), 1);
-    const int64_t tasks = PRODUCT(tiles, parts);
-    const int64_t groups = LEAST(tasks, PRODUCT(units, 32));
+    const int64_t tasks3 = PRODUCT(tiles, parts);
+    const int64_t groups = LEAST(tasks3, PRODUCT(units, 32));
     const int64_t team_size2 =
             LEAST(opsmith_power_of_two(opsmith_ceil_log2(CEIL_DIV(parts, 4))),
             DIV(256, group_width));
@@ -658,14 +665,14 @@ static int plan(opsmith_call *call)
     if (narrow) {
         opsmith_add_launch(call, GPU_ALONG_GENERAL_I32, groups,
                 OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, inputs, inputs, outputs, parts, tasks, team_size,
+                OPSMITH_SIZES(groups, inputs, inputs, outputs, parts, tasks3, team_size,
                 tile_outputs, x_outer0_stride, x_outer_stride, x_rows0_stride, x_rows_stride,
                 x_run_stride, x_width_stride, outer2, DIVISOR(outer2), run, DIVISOR(run), rows2,
                 DIVISOR(rows2), tiles, DIVISOR(tiles), width, DIVISOR(width)));
     } else {
         opsmith_add_launch(call, GPU_ALONG_GENERAL_I64, groups,
                 OPSMITH_BUFFERS(X, part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(groups, inputs, inputs, outer2, outputs, run, parts, rows2, tasks,
+                OPSMITH_SIZES(groups, inputs, inputs, outer2, outputs, run, parts, rows2, tasks3,
                 team_size, tile_outputs, tiles, width, x_outer0_stride, x_outer_stride,
                 x_rows0_stride, x_rows_stride, x_run_stride, x_width_stride));
     }

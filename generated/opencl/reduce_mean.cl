@@ -350,7 +350,7 @@ void reduce_mean_cpu_across_merge_last_i32(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const int inputs, const int parts, const int tasks, const int tasks_per_item)
+    const int inputs, const int outputs, const int parts, const int tasks, const int tasks_per_item)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
@@ -359,13 +359,22 @@ void reduce_mean_cpu_across_merge_last_i32(
     const int first_task = get_group_id(0) * tasks_per_item;
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
-        partial_f32 state = no_inputs_f32();
-        for (int n = 0; n < parts; ++n) {
-            const partial_f32 summary = {part_total[n * tasks + task],
-                    part_carry[n * tasks + task]};
-            state = merge_f32(state, summary);
+        partial_f32 states[32];
+        const int left = task * 32;
+        const int size = min(outputs - left, 32);
+        for (int n = 0; n < size; ++n) {
+            states[n] = no_inputs_f32();
         }
-        out[task] = average_f32(state.total, inputs);
+        for (int part = 0; part < parts; ++part) {
+            for (int n = 0; n < size; ++n) {
+                const partial_f32 summary = {part_total[part * outputs + left + n],
+                        part_carry[part * outputs + left + n]};
+                states[n] = merge_f32(states[n], summary);
+            }
+        }
+        for (int n = 0; n < size; ++n) {
+            out[left + n] = average_f32(states[n].total, inputs);
+        }
     }
 }
 
@@ -455,7 +464,8 @@ void reduce_mean_cpu_across_merge_last_i64(
     __global const float *restrict part_total, const ulong part_total_start,
     __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
-    const long inputs, const long parts, const long tasks, const long tasks_per_item)
+    const long inputs, const long outputs, const long parts, const long tasks,
+    const long tasks_per_item)
 {
     part_total += part_total_start;
     part_carry += part_carry_start;
@@ -464,13 +474,22 @@ void reduce_mean_cpu_across_merge_last_i64(
     const long first_task = get_group_id(0) * tasks_per_item;
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
-        partial_f32 state = no_inputs_f32();
-        for (long n = 0; n < parts; ++n) {
-            const partial_f32 summary = {part_total[n * tasks + task],
-                    part_carry[n * tasks + task]};
-            state = merge_f32(state, summary);
+        partial_f32 states[32];
+        const long left = task * 32;
+        const long size = min(outputs - left, 32L);
+        for (long n = 0; n < size; ++n) {
+            states[n] = no_inputs_f32();
         }
-        out[task] = average_f32(state.total, inputs);
+        for (long part = 0; part < parts; ++part) {
+            for (long n = 0; n < size; ++n) {
+                const partial_f32 summary = {part_total[part * outputs + left + n],
+                        part_carry[part * outputs + left + n]};
+                states[n] = merge_f32(states[n], summary);
+            }
+        }
+        for (long n = 0; n < size; ++n) {
+            out[left + n] = average_f32(states[n].total, inputs);
+        }
     }
 }
 

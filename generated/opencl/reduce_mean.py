@@ -124,10 +124,12 @@ def plan(call):
     x_kept_strides = keep_dims(drop_dims(x_strides, axes_), kept_ends)
     x_width_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 1)
     chunks = ceil_div(width, 1024)
+    tasks = ceil_div(width, 32)
     x_outer_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 2)
     x_run_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 1)
     outer2 = extent_at(kept_extents, rank_of(kept_extents) - 2)
     outputs2 = outer2 * width
+    tasks2 = ceil_div(outputs2, 32)
     x_outer0_stride = extent_at(x_kept_strides, rank_of(kept_extents) - 3)
     x_rows0_stride = extent_at(x_reduced_strides, rank_of(reduced_extents) - 3)
     group_width = min(power_of_two(ceil_log2(outputs)), 32)
@@ -185,8 +187,8 @@ def plan(call):
             fair_columns = 4096 if inputs2 * width >= 2097152 and inputs2 >= 256 else core_columns
             columns = max(min(fair_columns, 4096), 256)
             tiles = ceil_div(width, columns)
-            wanted_parts = ceil_div(256, tiles)
-            parts = max(min(wanted_parts, inputs2 * columns // 262144), 1)
+            wanted_parts = ceil_div(64, tiles)
+            parts = max(min(wanted_parts, inputs2 * columns // 262144, inputs2 // 256), 1)
             part_size = ceil_div(ceil_div(inputs2, parts), 32) * 32
             partials = parts * width if parts > 1 else 0
             reach = max(largest_tensor, max(inputs2 + part_size, width) + 4096, partials)
@@ -194,23 +196,23 @@ def plan(call):
             call.variant = "across_last_i32" if narrow else "across_last_i64"
             part_total_array = call.scratch(partials, 4)
             part_carry_array = call.scratch(partials, 4)
-            tasks = tiles * parts
+            tasks3 = tiles * parts
             worthwhile_tasks = ceil_div(16384, max(inputs2 // parts * columns, 1))
-            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks3, 256), worthwhile_tasks)
             call.launch(
                 CPU_ACROSS_LAST_I32 if narrow else CPU_ACROSS_LAST_I64,
-                ceil_div(tasks, tasks_per_item),
+                ceil_div(tasks3, tasks_per_item),
                 (X, part_total_array, part_carry_array, OUT),
-                (columns, inputs2, width, part_size, parts, run, tasks, tasks_per_item, tiles,
+                (columns, inputs2, width, part_size, parts, run, tasks3, tasks_per_item, tiles,
                         x_rows_stride, x_width_stride),
             )
-            worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-            tasks_per_item2 = max(ceil_div(width, 256), worthwhile_tasks2)
+            worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
+            tasks_per_item2 = max(ceil_div(tasks, 256), worthwhile_tasks2)
             call.launch(
                 CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
-                0 if parts == 1 else ceil_div(width, tasks_per_item2),
+                0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
                 (part_total_array, part_carry_array, OUT),
-                (inputs2, parts, width, tasks_per_item2),
+                (inputs2, width, parts, tasks, tasks_per_item2),
             )
             return
 
@@ -220,8 +222,8 @@ def plan(call):
                     and extent_at(x_reduced_strides, rank_of(reduced_extents) - 1) == 1
                     and rank_of(reduced_extents) >= 1
         ):
-            wanted_parts = ceil_div(256, width)
-            parts = max(min(wanted_parts, inputs2 // 262144), 1)
+            wanted_parts = ceil_div(64, width)
+            parts = max(min(wanted_parts, inputs2 // 262144, inputs2 // 256), 1)
             part_size = ceil_div(ceil_div(inputs2, parts), 32) * 32
             partials = parts * width if parts > 1 else 0
             reach = max(largest_tensor, max(inputs2 + part_size, width) + 4096, partials)
@@ -229,23 +231,23 @@ def plan(call):
             call.variant = "along_last_i32" if narrow else "along_last_i64"
             part_total_array = call.scratch(partials, 4)
             part_carry_array = call.scratch(partials, 4)
-            tasks = width * parts
+            tasks3 = width * parts
             worthwhile_tasks = ceil_div(16384, max(inputs2 // parts, 1))
-            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks3, 256), worthwhile_tasks)
             call.launch(
                 CPU_ALONG_LAST_I32 if narrow else CPU_ALONG_LAST_I64,
-                ceil_div(tasks, tasks_per_item),
+                ceil_div(tasks3, tasks_per_item),
                 (X, part_total_array, part_carry_array, OUT),
-                (inputs2, width, part_size, parts, run, tasks, tasks_per_item, x_rows_stride,
+                (inputs2, width, part_size, parts, run, tasks3, tasks_per_item, x_rows_stride,
                         x_width_stride),
             )
-            worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-            tasks_per_item2 = max(ceil_div(width, 256), worthwhile_tasks2)
+            worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
+            tasks_per_item2 = max(ceil_div(tasks, 256), worthwhile_tasks2)
             call.launch(
                 CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
-                0 if parts == 1 else ceil_div(width, tasks_per_item2),
+                0 if parts == 1 else ceil_div(tasks, tasks_per_item2),
                 (part_total_array, part_carry_array, OUT),
-                (inputs2, parts, width, tasks_per_item2),
+                (inputs2, width, parts, tasks, tasks_per_item2),
             )
             return
 
@@ -258,15 +260,15 @@ def plan(call):
             reach = max(largest_tensor, max(run, outputs2) + 4096)
             narrow = reach <= narrow_limit
             call.variant = "few_inner_i32" if narrow else "few_inner_i64"
-            tasks = outer2 * chunks
+            tasks3 = outer2 * chunks
             worthwhile_tasks = ceil_div(16384, max(min(width, 1024) * run, 1))
-            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks3, 256), worthwhile_tasks)
             streaming = outputs2 * 4 >= 8388608
             call.launch(
                 CPU_FEW_INNER_I32 if narrow else CPU_FEW_INNER_I64,
-                ceil_div(tasks, tasks_per_item),
+                ceil_div(tasks3, tasks_per_item),
                 (X, OUT),
-                (chunks, run, streaming, tasks, tasks_per_item, width, x_outer_stride,
+                (chunks, run, streaming, tasks3, tasks_per_item, width, x_outer_stride,
                         x_run_stride),
             )
             return
@@ -280,8 +282,8 @@ def plan(call):
             fair_columns = 4096 if run * width >= 2097152 and run >= 256 else core_columns
             columns = max(min(fair_columns, 4096), 256)
             tiles = ceil_div(width, columns)
-            wanted_parts = ceil_div(256, outer2 * tiles)
-            parts = max(min(wanted_parts, run * columns // 262144), 1)
+            wanted_parts = ceil_div(64, outer2 * tiles)
+            parts = max(min(wanted_parts, run * columns // 262144, run // 256), 1)
             part_size = ceil_div(ceil_div(run, parts), 32) * 32
             partials = parts * outputs2 if parts > 1 else 0
             reach = max(largest_tensor, max(run + part_size, outputs2) + 4096, partials)
@@ -289,23 +291,23 @@ def plan(call):
             call.variant = "across_inner_i32" if narrow else "across_inner_i64"
             part_total_array = call.scratch(partials, 4)
             part_carry_array = call.scratch(partials, 4)
-            tasks = outer2 * tiles * parts
+            tasks3 = outer2 * tiles * parts
             worthwhile_tasks = ceil_div(16384, max(run // parts * columns, 1))
-            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks3, 256), worthwhile_tasks)
             call.launch(
                 CPU_ACROSS_INNER_I32 if narrow else CPU_ACROSS_INNER_I64,
-                ceil_div(tasks, tasks_per_item),
+                ceil_div(tasks3, tasks_per_item),
                 (X, part_total_array, part_carry_array, OUT),
-                (columns, run, outputs2, part_size, parts, tasks, tasks_per_item, tiles, width,
+                (columns, run, outputs2, part_size, parts, tasks3, tasks_per_item, tiles, width,
                         x_outer_stride, x_run_stride),
             )
-            worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-            tasks_per_item2 = max(ceil_div(outputs2, 256), worthwhile_tasks2)
+            worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks2)
             call.launch(
                 CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
-                0 if parts == 1 else ceil_div(outputs2, tasks_per_item2),
+                0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
                 (part_total_array, part_carry_array, OUT),
-                (run, parts, outputs2, tasks_per_item2),
+                (run, outputs2, parts, tasks2, tasks_per_item2),
             )
             return
 
@@ -314,9 +316,9 @@ def plan(call):
             rank_of(kept_extents) <= 2 and rank_of(reduced_extents) <= 1
                     and extent_at(x_kept_strides, rank_of(kept_extents) - 1) == 1
         ):
-            wanted_parts = ceil_div(256, outputs2)
+            wanted_parts = ceil_div(64, outputs2)
             cached_parts = ceil_div(run, 16384)
-            parts = max(min(wanted_parts, run // 262144), cached_parts)
+            parts = max(min(wanted_parts, run // 262144, run // 256), cached_parts)
             part_size = ceil_div(ceil_div(run, parts), 32) * 32
             partials = parts * outputs2 if parts > 1 else 0
             reach = max(largest_tensor, max(run + part_size, outputs2) + 4096, partials)
@@ -324,29 +326,29 @@ def plan(call):
             call.variant = "along_inner_i32" if narrow else "along_inner_i64"
             part_total_array = call.scratch(partials, 4)
             part_carry_array = call.scratch(partials, 4)
-            tasks = outputs2 * parts
+            tasks3 = outputs2 * parts
             worthwhile_tasks = ceil_div(16384, max(run // parts, 1))
-            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks3, 256), worthwhile_tasks)
             call.launch(
                 CPU_ALONG_INNER_I32 if narrow else CPU_ALONG_INNER_I64,
-                ceil_div(tasks, tasks_per_item),
+                ceil_div(tasks3, tasks_per_item),
                 (X, part_total_array, part_carry_array, OUT),
-                (run, outputs2, part_size, parts, tasks, tasks_per_item, width, x_outer_stride,
+                (run, outputs2, part_size, parts, tasks3, tasks_per_item, width, x_outer_stride,
                         x_run_stride),
             )
-            worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-            tasks_per_item2 = max(ceil_div(outputs2, 256), worthwhile_tasks2)
+            worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks2)
             call.launch(
                 CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
-                0 if parts == 1 else ceil_div(outputs2, tasks_per_item2),
+                0 if parts == 1 else ceil_div(tasks2, tasks_per_item2),
                 (part_total_array, part_carry_array, OUT),
-                (run, parts, outputs2, tasks_per_item2),
+                (run, outputs2, parts, tasks2, tasks_per_item2),
             )
             return
 
         # Vectors run along each output's inputs.
-        wanted_parts = ceil_div(256, outputs)
-        parts = max(min(wanted_parts, inputs // 262144), 1)
+        wanted_parts = ceil_div(64, outputs)
+        parts = max(min(wanted_parts, inputs // 262144, inputs // 256), 1)
         part_size = ceil_div(ceil_div(inputs, parts), 32) * 32
         partials = parts * outputs if parts > 1 else 0
         reach = max(largest_tensor, max(inputs + part_size, outputs) + 4096, partials)
@@ -354,24 +356,25 @@ def plan(call):
         call.variant = "along_general_i32" if narrow else "along_general_i64"
         part_total_array = call.scratch(partials, 4)
         part_carry_array = call.scratch(partials, 4)
-        tasks = outputs * parts
+        tasks3 = outputs * parts
         worthwhile_tasks = ceil_div(16384, max(inputs // parts, 1))
-        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tasks3, 256), worthwhile_tasks)
         call.launch(
             CPU_ALONG_GENERAL_I32 if narrow else CPU_ALONG_GENERAL_I64,
-            ceil_div(tasks, tasks_per_item),
+            ceil_div(tasks3, tasks_per_item),
             (X, part_total_array, part_carry_array, OUT),
-            (inputs, outer2, outputs, part_size, parts, rows2, run, tasks, tasks_per_item, width,
+            (inputs, outer2, outputs, part_size, parts, rows2, run, tasks3, tasks_per_item, width,
                     x_outer0_stride, x_outer_stride, x_rows0_stride, x_rows_stride, x_run_stride,
                     x_width_stride),
         )
-        worthwhile_tasks2 = ceil_div(16384, max(parts * 8, 1))
-        tasks_per_item2 = max(ceil_div(outputs, 256), worthwhile_tasks2)
+        tasks4 = ceil_div(outputs, 32)
+        worthwhile_tasks2 = ceil_div(16384, max(parts * 256, 1))
+        tasks_per_item2 = max(ceil_div(tasks4, 256), worthwhile_tasks2)
         call.launch(
             CPU_ACROSS_MERGE_LAST_I32 if narrow else CPU_ACROSS_MERGE_LAST_I64,
-            0 if parts == 1 else ceil_div(outputs, tasks_per_item2),
+            0 if parts == 1 else ceil_div(tasks4, tasks_per_item2),
             (part_total_array, part_carry_array, OUT),
-            (inputs, parts, outputs, tasks_per_item2),
+            (inputs, outputs, parts, tasks4, tasks_per_item2),
         )
         return
 
@@ -403,8 +406,8 @@ def plan(call):
         tiles = ceil_div(outputs, tile_outputs)
         most_parts = min(inputs // 2048, 1024)
         parts = max(min(units * 8 // tiles, most_parts), 1)
-        tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        tasks3 = tiles * parts
+        groups = min(tasks3, units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 32 // group_width)
         tile_outputs2 = 32 // team_size2
         tiles2 = ceil_div(outputs, tile_outputs2)
@@ -423,7 +426,7 @@ def plan(call):
                 FALLBACK_ALONG_GENERAL_I32,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (groups, inputs, inputs, outputs, parts, tasks, team_size, tile_outputs,
+                (groups, inputs, inputs, outputs, parts, tasks3, team_size, tile_outputs,
                         x_outer0_stride, x_outer_stride, x_rows0_stride, x_rows_stride,
                         x_run_stride, x_width_stride, outer2, *divisor_constants(outer2), run,
                         *divisor_constants(run), rows2, *divisor_constants(rows2), tiles,
@@ -434,7 +437,7 @@ def plan(call):
                 FALLBACK_ALONG_GENERAL_I64,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (groups, inputs, inputs, outer2, outputs, run, parts, rows2, tasks, team_size,
+                (groups, inputs, inputs, outer2, outputs, run, parts, rows2, tasks3, team_size,
                         tile_outputs, tiles, width, x_outer0_stride, x_outer_stride,
                         x_rows0_stride, x_rows_stride, x_run_stride, x_width_stride),
             )
@@ -482,8 +485,8 @@ def plan(call):
         tiles = ceil_div(width, tile_outputs)
         most_parts = min(loads // 4096, 1024)
         parts = max(min(units * 4 // tiles, most_parts), 1)
-        tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        tasks3 = tiles * parts
+        groups = min(tasks3, units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width2)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(width, tile_outputs2)
@@ -502,7 +505,7 @@ def plan(call):
                 GPU_PACKS_LAST_I32,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (groups, inputs2, loads, width, parts, tasks, team_size, tile_outputs,
+                (groups, inputs2, loads, width, parts, tasks3, team_size, tile_outputs,
                         x_rows_stride, x_width_stride, packs, *divisor_constants(packs), tiles,
                         *divisor_constants(tiles)),
             )
@@ -511,7 +514,7 @@ def plan(call):
                 GPU_PACKS_LAST_I64,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (groups, inputs2, loads, width, packs, parts, tasks, team_size, tile_outputs,
+                (groups, inputs2, loads, width, packs, parts, tasks3, team_size, tile_outputs,
                         tiles, x_rows_stride, x_width_stride),
             )
         call.launch(
@@ -538,8 +541,8 @@ def plan(call):
         tiles = ceil_div(width, tile_outputs)
         most_parts = min(inputs2 // 16384, 1024)
         parts = max(min(units * 8 // tiles, most_parts), 1)
-        tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        tasks3 = tiles * parts
+        groups = min(tasks3, units * 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width2)
         tile_outputs2 = 256 // team_size2
         tiles2 = ceil_div(width, tile_outputs2)
@@ -558,7 +561,7 @@ def plan(call):
                 GPU_ALONG_LAST_I32,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (groups, inputs2, inputs2, width, parts, tasks, team_size, tile_outputs,
+                (groups, inputs2, inputs2, width, parts, tasks3, team_size, tile_outputs,
                         x_rows_stride, x_width_stride, run, *divisor_constants(run), tiles,
                         *divisor_constants(tiles)),
             )
@@ -567,7 +570,7 @@ def plan(call):
                 GPU_ALONG_LAST_I64,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (groups, inputs2, inputs2, width, run, parts, tasks, team_size, tile_outputs,
+                (groups, inputs2, inputs2, width, run, parts, tasks3, team_size, tile_outputs,
                         tiles, x_rows_stride, x_width_stride),
             )
         call.launch(
@@ -596,8 +599,8 @@ def plan(call):
         tiles = ceil_div(outputs2, tile_outputs)
         most_parts = min(run // (team_size * 64), 1024)
         parts = max(min(units * 8 // tiles, most_parts), 1)
-        tasks = tiles * parts
-        groups = min(tasks, units * 32)
+        tasks3 = tiles * parts
+        groups = min(tasks3, units * 32)
         group_width4 = min(power_of_two(ceil_log2(outputs2)), 32)
         team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width4)
         tile_outputs2 = 256 // team_size2
@@ -617,7 +620,7 @@ def plan(call):
                 GPU_ACROSS_INNER_I32,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (groups, run, outputs2, parts, tasks, team_size, tile_outputs, x_outer_stride,
+                (groups, run, outputs2, parts, tasks3, team_size, tile_outputs, x_outer_stride,
                         x_run_stride, tiles, *divisor_constants(tiles), width,
                         *divisor_constants(width)),
             )
@@ -626,7 +629,7 @@ def plan(call):
                 GPU_ACROSS_INNER_I64,
                 groups,
                 (X, part_total_array, part_carry_array, OUT),
-                (groups, run, outputs2, parts, tasks, team_size, tile_outputs, tiles, width,
+                (groups, run, outputs2, parts, tasks3, team_size, tile_outputs, tiles, width,
                         x_outer_stride, x_run_stride),
             )
         call.launch(
@@ -646,8 +649,8 @@ def plan(call):
     tiles = ceil_div(outputs, tile_outputs)
     most_parts = min(inputs // 16384, 1024)
     parts = max(min(units * 8 // tiles, most_parts), 1)
-    tasks = tiles * parts
-    groups = min(tasks, units * 32)
+    tasks3 = tiles * parts
+    groups = min(tasks3, units * 32)
     team_size2 = min(power_of_two(ceil_log2(ceil_div(parts, 4))), 256 // group_width)
     tile_outputs2 = 256 // team_size2
     tiles2 = ceil_div(outputs, tile_outputs2)
@@ -666,7 +669,7 @@ def plan(call):
             GPU_ALONG_GENERAL_I32,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (groups, inputs, inputs, outputs, parts, tasks, team_size, tile_outputs,
+            (groups, inputs, inputs, outputs, parts, tasks3, team_size, tile_outputs,
                     x_outer0_stride, x_outer_stride, x_rows0_stride, x_rows_stride, x_run_stride,
                     x_width_stride, outer2, *divisor_constants(outer2), run,
                     *divisor_constants(run), rows2, *divisor_constants(rows2), tiles,
@@ -677,7 +680,7 @@ def plan(call):
             GPU_ALONG_GENERAL_I64,
             groups,
             (X, part_total_array, part_carry_array, OUT),
-            (groups, inputs, inputs, outer2, outputs, run, parts, rows2, tasks, team_size,
+            (groups, inputs, inputs, outer2, outputs, run, parts, rows2, tasks3, team_size,
                     tile_outputs, tiles, width, x_outer0_stride, x_outer_stride, x_rows0_stride,
                     x_rows_stride, x_run_stride, x_width_stride),
         )

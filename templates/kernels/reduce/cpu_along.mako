@@ -174,11 +174,18 @@
 <%def name="merge()">
     // Merges each output's parts, in order.
     <%cpu:each_task>
-        ${state.type(k.wide)} state = ${state.start(k.wide)};
-        for (${index} n = 0; n < ${k.parts}; ++n) {
-            ${outputs.merge_part(k.task, n)}
+        ${state.type(k.wide)} states[${k.ways}];
+        <%loops:over name="n" end="${k.outputs.size}" args="n">
+            states[${n}] = ${state.start(k.wide)};
+        </%loops:over>
+        for (${index} part = 0; part < ${k.parts}; ++part) {
+            <%loops:over name="n" end="${k.outputs.size}" args="n">
+                ${outputs.merge_part(k.outputs.start + n, c.var("part"), c.var("states")[n])}
+            </%loops:over>
         }
-        ${outputs.finish(k.wide, "state", k.task)}
+        <%loops:over name="n" end="${k.outputs.size}" args="n">
+            ${outputs.finish(k.wide, c.var("states")[n], k.outputs.start + n)}
+        </%loops:over>
     </%cpu:each_task>
 </%def>
 

@@ -48,7 +48,7 @@
     </%loops:otherwise>
 </%def>
 
-<%def name="merge_part(output, part)">
+<%def name="merge_part(output, part, target='state')">
     const ${state.type(k.wide)} summary = {${", ".join(c(array[part * k.p.outputs + output]) for array in k.part_fields.values())}};
-    ${ranges.join_into(k.wide, "state", "summary")}
+    ${ranges.join_into(k.wide, target, "summary")}
 </%def>

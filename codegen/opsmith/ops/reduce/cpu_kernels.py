@@ -31,7 +31,8 @@ from opsmith.plan.walk import Offsets, Walk, walk
 
 _PART_ELEMENTS = 2**18  # the least that is worth a part of its own, and a second pass
 _PART_STEP = 32  # of which a part's size is a multiple
-_MANY_TASKS = 1024
+_PART_ROWS = 256  # the fewest that cost far more than merging their summary does
+_MERGED = 32
 _MOST_WAYS = 8
 
 
@@ -66,10 +67,10 @@ class _Tasks(Reducing, TaskKernel):
 
     def parts_for(self, tasks: Value, task_elements: Value, at_least: Value = 1) -> Value:
         """Splits each output's inputs when there are too few tasks to keep every core busy."""
-        most = task_elements // _PART_ELEMENTS
-        if upper_bound(most) <= 1 or always(tasks >= _MANY_TASKS):
+        most = minimum(task_elements // _PART_ELEMENTS, self.p.inputs // _PART_ROWS)
+        if upper_bound(most) <= 1 or always(tasks >= CORES):
             return at_least
-        wanted = named("wanted_parts", ceil_div(CORES * 4, tasks))
+        wanted = named("wanted_parts", ceil_div(CORES, tasks))
         return named("parts", maximum(minimum(wanted, most), at_least))
 
 
@@ -95,12 +96,21 @@ class Merge(Merging, _Tasks):
     template: ClassVar[str] = "reduce/cpu_along.mako:merge"
 
     @property
+    def ways(self) -> int:
+        """Neighbouring outputs in a task, which share cache lines and do not wait on each other."""
+        return max(capped(self.p.outputs, _MERGED), 1)
+
+    @property
     def task_count(self) -> Value:
-        return self.p.outputs
+        return ceil_div(self.p.outputs, self.ways)
 
     @property
     def task_elements(self) -> Value:
-        return self.parts * 8
+        return self.parts * self.ways * 8
+
+    @property
+    def outputs(self) -> Piece:
+        return Piece.of(("left", "size"), self.task, self.ways, self.p.outputs)
 
 
 @dataclass(frozen=True)
