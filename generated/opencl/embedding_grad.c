@@ -30,6 +30,10 @@ enum {
     CPU_SLICES_I32,
     CPU_LINK_I64,
     CPU_SLICES_I64,
+    CPU_LIST_I32,
+    CPU_BINS_I32,
+    CPU_LIST_I64,
+    CPU_BINS_I64,
     CPU_RANGES_I32,
     CPU_RANGES_I64,
     GPU_CLEAR_I32,
@@ -73,6 +77,10 @@ static const opsmith_function function_table[] = {
     {"embedding_grad_cpu_slices_i32", 1, 32, NULL},
     {"embedding_grad_cpu_link_i64", 1, 64, NULL},
     {"embedding_grad_cpu_slices_i64", 1, 64, NULL},
+    {"embedding_grad_cpu_list_i32", 1, 32, NULL},
+    {"embedding_grad_cpu_bins_i32", 1, 32, NULL},
+    {"embedding_grad_cpu_list_i64", 1, 64, NULL},
+    {"embedding_grad_cpu_bins_i64", 1, 64, NULL},
     {"embedding_grad_cpu_ranges_i32", 1, 32, NULL},
     {"embedding_grad_cpu_ranges_i64", 1, 64, NULL},
     {"embedding_grad_gpu_clear_i32", 256, 32, NULL},
@@ -130,6 +138,7 @@ static int plan(opsmith_call *call)
     const int64_t whole = PRODUCT(vocabulary_, features_);
     const int64_t grad_count = PRODUCT(tokens_, features_);
     const int64_t largest_tensor = MOST(grad_count, tokens_, whole);
+    const int64_t columns = MOST(LEAST(features_, 256), 1);
     const int64_t runs = DIV(tokens_, 128);
     const int64_t run_count = PRODUCT(runs, features_);
     const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(vocabulary_, 1)), 8);
@@ -150,37 +159,50 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
-        /* Many updates share few destinations, so each core fills its own table. */
+        const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(vocabulary_, columns), 64), 64);
+        const int64_t most_parts = MOST(DIV(tokens_, PRODUCT(MOST(vocabulary_, 1), 8)), 1);
+        /* Many updates share few destinations, so each part of them fills its own table. */
         if (vocabulary_ > 0 && tokens_ >= MOST(PRODUCT(vocabulary_, 8), 512)
-                && PRODUCT(vocabulary_, features_) <= 262144) {
-            const int64_t most_parts = DIV(tokens_, MOST(PRODUCT(vocabulary_, 4), 1));
-            const int64_t parts = MOST(LEAST(most_parts, 64), 1);
-            const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(vocabulary_, features_), 64), 64);
+                && CEIL_DIV(features_, 256) < 64 && PRODUCT(table_pitch, 8) <= 2097152
+                && !(vocabulary_ > 256 && most_parts < 16)) {
+            const int64_t tiles = CEIL_DIV(features_, columns);
+            const int64_t parts =
+                    MOST(LEAST(CEIL_DIV(64, MOST(tiles, 1)), most_parts,
+                    DIV(PRODUCT(tokens_, columns, 2), 16384)), 1);
+            const int64_t table_size = PRODUCT(tiles, parts, table_pitch);
             const int64_t reach =
                     MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096),
-                    PRODUCT(parts, table_pitch));
+                    table_size);
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "split_i32" : "split_i64";
-            const int totals_array = opsmith_scratch(call, PRODUCT(parts, table_pitch), 4);
+            const int totals_array = opsmith_scratch(call, table_size, 4);
+            const int carries_array = opsmith_scratch(call, table_size, 4);
+            const int64_t tasks = PRODUCT(tiles, parts);
             const int64_t worthwhile_tasks =
-                    CEIL_DIV(16384, MOST(PRODUCT(DIV(tokens_, parts), features_), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
+                    CEIL_DIV(16384, MOST(PRODUCT(DIV(tokens_, parts), columns, 2), 1));
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(tokens_, parts);
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    CEIL_DIV(parts, tasks_per_item),
-                    OPSMITH_BUFFERS(GRAD, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(features_, vocabulary_, part_size, tokens_, table_pitch, parts,
-                    tasks_per_item));
-            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(features_, parts), 1));
-            const int64_t tasks_per_item2 = MOST(CEIL_DIV(vocabulary_, 256), worthwhile_tasks2);
+                    CEIL_DIV(tasks, tasks_per_item),
+                    OPSMITH_BUFFERS(GRAD, totals_array, carries_array, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(columns, vocabulary_, part_size, tokens_, table_pitch, tasks,
+                    tasks_per_item, tiles, features_));
+            const int64_t band_rows = DIV(1024, columns);
+            const int64_t bands = CEIL_DIV(vocabulary_, band_rows);
+            const int64_t tasks2 = PRODUCT(tiles, bands);
+            const int64_t worthwhile_tasks2 =
+                    CEIL_DIV(16384, MOST(PRODUCT(LEAST(PRODUCT(vocabulary_, columns), 1024),
+                    parts), 1));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
-                    CEIL_DIV(vocabulary_, tasks_per_item2), OPSMITH_BUFFERS(totals_array, OUT),
-                    OPSMITH_SIZES(features_, parts, table_pitch, vocabulary_, tasks_per_item2));
+                    CEIL_DIV(tasks2, tasks_per_item2), OPSMITH_BUFFERS(totals_array, OUT),
+                    OPSMITH_SIZES(band_rows, columns, vocabulary_, features_, parts, table_pitch,
+                    tasks2, tasks_per_item2, tiles));
             return OPSMITH_OK;
         }
 
         /* Slices are long, so ordering them costs little and each output is written once. */
-        if (PRODUCT(features_, 2) >= 128) {
+        if (PRODUCT(features_, 2) >= 512) {
             const int64_t reach =
                     MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096),
                     vocabulary_, tokens_);
@@ -188,50 +210,85 @@ static int plan(opsmith_call *call)
             call->variant = narrow ? "linked_i32" : "linked_i64";
             const int heads_array = opsmith_scratch(call, vocabulary_, narrow ? 4 : 8);
             const int links_array = opsmith_scratch(call, tokens_, narrow ? 4 : 8);
-            const int64_t parts = MOST(LEAST(DIV(tokens_, 65536), 64), 1);
-            const int64_t tasks_per_item = MOST(CEIL_DIV(parts, 256), 1);
-            const int64_t part_rows = CEIL_DIV(vocabulary_, parts);
-            opsmith_add_launch(call, narrow ? CPU_LINK_I32 : CPU_LINK_I64,
-                    CEIL_DIV(parts, tasks_per_item),
+            opsmith_add_launch(call, narrow ? CPU_LINK_I32 : CPU_LINK_I64, 1,
                     OPSMITH_BUFFERS(heads_array, links_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(vocabulary_, part_rows, tokens_, parts, tasks_per_item));
+                    OPSMITH_SIZES(vocabulary_, tokens_));
             const int64_t chunks = CEIL_DIV(features_, 8192);
             const int64_t tasks = PRODUCT(vocabulary_, chunks);
             const int64_t chain_length = CEIL_DIV(tokens_, MOST(vocabulary_, 1));
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(features_, 8192), chain_length), 1));
-            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
+            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t is_large = PRODUCT(vocabulary_, features_, 2) >= 8388608;
             const int64_t streaming = is_large && PRODUCT(features_, 2) >= 512;
             opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
-                    CEIL_DIV(tasks, tasks_per_item2),
+                    CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(GRAD, heads_array, links_array, OUT),
-                    OPSMITH_SIZES(chunks, vocabulary_, streaming, tasks, tasks_per_item2,
+                    OPSMITH_SIZES(chunks, vocabulary_, streaming, tasks, tasks_per_item,
                     features_));
             return OPSMITH_OK;
         }
 
-        /* Any size: each work-item owns a range of destinations. */
-        const int64_t columns = MOST(LEAST(features_, 256), 1);
         const int64_t tiles = CEIL_DIV(features_, columns);
-        const int64_t wanted_parts = CEIL_DIV(64, MOST(tiles, 1));
-        const int64_t most_parts = DIV(PRODUCT(SUM(tokens_, vocabulary_), columns), 32768);
-        const int64_t parts = MOST(LEAST(wanted_parts, most_parts), 1);
-        const int64_t tasks = PRODUCT(tiles, parts);
+        /* The columns make few tasks, so the updates are sorted into bins of rows. */
+        if ((tiles < 32 && grad_count >= 65536) || DIV(vocabulary_, 16) > tokens_) {
+            const int64_t wanted_bins =
+                    MOST(LEAST(CEIL_DIV(128, MOST(tiles, 1)),
+                    DIV(PRODUCT(SUM(tokens_, vocabulary_), columns), 32768)), 1);
+            const int64_t row_bits =
+                    LEAST(opsmith_ceil_log2(CEIL_DIV(vocabulary_, wanted_bins)),
+                    MINUS(opsmith_ceil_log2(SUM(DIV(32768, columns), 1)), 1));
+            const int64_t bin_rows = opsmith_power_of_two(row_bits);
+            const int64_t bins = CEIL_DIV(vocabulary_, bin_rows);
+            const int64_t part_size = LEAST(MOST(PRODUCT(bins, 128), 8192), tokens_);
+            const int64_t parts = CEIL_DIV(tokens_, part_size);
+            const int64_t starts_pitch = PRODUCT(CEIL_DIV(SUM(bins, 1), 16), 16);
+            const int64_t start_count = PRODUCT(parts, starts_pitch);
+            const int64_t reach =
+                    MOST(largest_tensor,
+                    SUM(MOST(tokens_, features_, vocabulary_, bin_rows, tokens_), 4096),
+                    start_count, tokens_);
+            const int64_t narrow = reach <= narrow_limit;
+            call->variant = narrow ? "binned_i32" : "binned_i64";
+            const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
+            const int listed_rows_array = opsmith_scratch(call, tokens_, narrow ? 4 : 8);
+            const int listed_positions_array = opsmith_scratch(call, tokens_, narrow ? 4 : 8);
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 8), 1));
+            const int64_t tasks_per_item = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
+            opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
+                    CEIL_DIV(parts, tasks_per_item),
+                    OPSMITH_BUFFERS(starts_array, listed_rows_array, listed_positions_array,
+                    INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(bins, vocabulary_, part_size, tokens_, row_bits, starts_pitch,
+                    parts, tasks_per_item));
+            const int64_t tasks = PRODUCT(tiles, bins);
+            const int64_t worthwhile_tasks2 =
+                    CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(tokens_, MOST(bins, 1)), SUM(columns, 8)),
+                    PRODUCT(LEAST(bin_rows, vocabulary_), columns)), 1));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks2);
+            opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
+                    CEIL_DIV(tasks, tasks_per_item2),
+                    OPSMITH_BUFFERS(GRAD, starts_array, listed_rows_array, listed_positions_array,
+                    OUT), OPSMITH_SIZES(bin_rows, bins, columns, vocabulary_, parts, starts_pitch,
+                    tasks, tasks_per_item2, features_));
+            return OPSMITH_OK;
+        }
+
+        /* Any size: each work-item owns a range of columns. */
         const int64_t reach =
-                MOST(largest_tensor,
-                SUM(MOST(tokens_, features_, SUM(vocabulary_, parts), tasks), 4096), whole);
+                MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096), whole,
+                tokens_ > 512 ? whole : 0);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "ranges_i32" : "ranges_i64";
         const int totals_array = opsmith_scratch(call, whole, 4);
+        const int carries_array = opsmith_scratch(call, tokens_ > 512 ? whole : 0, 4);
         const int64_t worthwhile_tasks =
-                CEIL_DIV(16384, MOST(PRODUCT(SUM(tokens_, DIV(vocabulary_, parts)), columns), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-        const int64_t part_rows = CEIL_DIV(vocabulary_, parts);
+                CEIL_DIV(16384, MOST(PRODUCT(SUM(tokens_, vocabulary_), columns), 1));
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                CEIL_DIV(tasks, tasks_per_item),
-                OPSMITH_BUFFERS(GRAD, totals_array, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(columns, features_, vocabulary_, part_rows, parts, tokens_, tasks,
+                CEIL_DIV(tiles, tasks_per_item),
+                OPSMITH_BUFFERS(GRAD, totals_array, carries_array, OUT, INDICES,
+                OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, features_, vocabulary_, tokens_, tiles,
                 tasks_per_item));
         return OPSMITH_OK;
     }
@@ -377,7 +434,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 40,
+    .function_count = 44,
     .lines = source_lines,
     .plan = plan,
 };

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
 from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants
+from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
 
 SIGNATURE = Signature(
     name="embedding_grad",
@@ -43,6 +43,10 @@ CPU_LINK_I32 = Function("embedding_grad_cpu_link_i32", 1, 32)
 CPU_SLICES_I32 = Function("embedding_grad_cpu_slices_i32", 1, 32)
 CPU_LINK_I64 = Function("embedding_grad_cpu_link_i64", 1, 64)
 CPU_SLICES_I64 = Function("embedding_grad_cpu_slices_i64", 1, 64)
+CPU_LIST_I32 = Function("embedding_grad_cpu_list_i32", 1, 32)
+CPU_BINS_I32 = Function("embedding_grad_cpu_bins_i32", 1, 32)
+CPU_LIST_I64 = Function("embedding_grad_cpu_list_i64", 1, 64)
+CPU_BINS_I64 = Function("embedding_grad_cpu_bins_i64", 1, 64)
 CPU_RANGES_I32 = Function("embedding_grad_cpu_ranges_i32", 1, 32)
 CPU_RANGES_I64 = Function("embedding_grad_cpu_ranges_i64", 1, 64)
 GPU_CLEAR_I32 = Function("embedding_grad_gpu_clear_i32", 256, 32)
@@ -89,6 +93,7 @@ def plan(call):
     whole = vocabulary_ * features_
     grad_count = tokens_ * features_
     largest_tensor = max(grad_count, tokens_, whole)
+    columns = max(min(features_, 256), 1)
     runs = tokens_ // 128
     run_count = runs * features_
     passes = ceil_div(ceil_log2(vocabulary_ + 1), 8)
@@ -110,42 +115,51 @@ def plan(call):
             )
             return
 
-        # Many updates share few destinations, so each core fills its own table.
+        table_pitch = ceil_div(vocabulary_ * columns, 64) * 64
+        most_parts = max(tokens_ // (max(vocabulary_, 1) * 8), 1)
+        # Many updates share few destinations, so each part of them fills its own table.
         if (
             vocabulary_ > 0 and tokens_ >= max(vocabulary_ * 8, 512)
-                    and vocabulary_ * features_ <= 262144
+                    and ceil_div(features_, 256) < 64 and table_pitch * 8 <= 2097152
+                    and not (vocabulary_ > 256 and most_parts < 16)
         ):
-            most_parts = tokens_ // max(vocabulary_ * 4, 1)
-            parts = max(min(most_parts, 64), 1)
-            table_pitch = ceil_div(vocabulary_ * features_, 64) * 64
-            reach = (
-                max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096,
-                        parts * table_pitch)
+            tiles = ceil_div(features_, columns)
+            parts = (
+                max(min(ceil_div(64, max(tiles, 1)), most_parts, tokens_ * columns * 2 // 16384), 1)
             )
+            table_size = tiles * parts * table_pitch
+            reach = max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096, table_size)
             narrow = reach <= narrow_limit
             call.variant = "split_i32" if narrow else "split_i64"
-            totals_array = call.scratch(parts * table_pitch, 4)
-            worthwhile_tasks = ceil_div(16384, max(tokens_ // parts * features_, 1))
-            tasks_per_item = max(ceil_div(parts, 256), worthwhile_tasks)
+            totals_array = call.scratch(table_size, 4)
+            carries_array = call.scratch(table_size, 4)
+            tasks = tiles * parts
+            worthwhile_tasks = ceil_div(16384, max(tokens_ // parts * columns * 2, 1))
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             part_size = ceil_div(tokens_, parts)
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                ceil_div(parts, tasks_per_item),
-                (GRAD, totals_array, INDICES, BAD_INDEX),
-                (features_, vocabulary_, part_size, tokens_, table_pitch, parts, tasks_per_item),
+                ceil_div(tasks, tasks_per_item),
+                (GRAD, totals_array, carries_array, INDICES, BAD_INDEX),
+                (columns, vocabulary_, part_size, tokens_, table_pitch, tasks, tasks_per_item,
+                        tiles, features_),
             )
-            worthwhile_tasks2 = ceil_div(16384, max(features_ * parts, 1))
-            tasks_per_item2 = max(ceil_div(vocabulary_, 256), worthwhile_tasks2)
+            band_rows = 1024 // columns
+            bands = ceil_div(vocabulary_, band_rows)
+            tasks2 = tiles * bands
+            worthwhile_tasks2 = ceil_div(16384, max(min(vocabulary_ * columns, 1024) * parts, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks2)
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
-                ceil_div(vocabulary_, tasks_per_item2),
+                ceil_div(tasks2, tasks_per_item2),
                 (totals_array, OUT),
-                (features_, parts, table_pitch, vocabulary_, tasks_per_item2),
+                (band_rows, columns, vocabulary_, features_, parts, table_pitch, tasks2,
+                        tasks_per_item2, tiles),
             )
             return
 
         # Slices are long, so ordering them costs little and each output is written once.
-        if features_ * 2 >= 128:
+        if features_ * 2 >= 512:
             reach = (
                 max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096, vocabulary_,
                         tokens_)
@@ -154,51 +168,93 @@ def plan(call):
             call.variant = "linked_i32" if narrow else "linked_i64"
             heads_array = call.scratch(vocabulary_, 4 if narrow else 8)
             links_array = call.scratch(tokens_, 4 if narrow else 8)
-            parts = max(min(tokens_ // 65536, 64), 1)
-            tasks_per_item = max(ceil_div(parts, 256), 1)
-            part_rows = ceil_div(vocabulary_, parts)
             call.launch(
                 CPU_LINK_I32 if narrow else CPU_LINK_I64,
-                ceil_div(parts, tasks_per_item),
+                1,
                 (heads_array, links_array, INDICES, BAD_INDEX),
-                (vocabulary_, part_rows, tokens_, parts, tasks_per_item),
+                (vocabulary_, tokens_),
             )
             chunks = ceil_div(features_, 8192)
             tasks = vocabulary_ * chunks
             chain_length = ceil_div(tokens_, max(vocabulary_, 1))
             worthwhile_tasks = ceil_div(16384, max(min(features_, 8192) * chain_length, 1))
-            tasks_per_item2 = max(ceil_div(tasks, 256), worthwhile_tasks)
+            tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             is_large = vocabulary_ * features_ * 2 >= 8388608
             streaming = is_large and features_ * 2 >= 512
             call.launch(
                 CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
-                ceil_div(tasks, tasks_per_item2),
+                ceil_div(tasks, tasks_per_item),
                 (GRAD, heads_array, links_array, OUT),
-                (chunks, vocabulary_, streaming, tasks, tasks_per_item2, features_),
+                (chunks, vocabulary_, streaming, tasks, tasks_per_item, features_),
             )
             return
 
-        # Any size: each work-item owns a range of destinations.
-        columns = max(min(features_, 256), 1)
         tiles = ceil_div(features_, columns)
-        wanted_parts = ceil_div(64, max(tiles, 1))
-        most_parts = (tokens_ + vocabulary_) * columns // 32768
-        parts = max(min(wanted_parts, most_parts), 1)
-        tasks = tiles * parts
+        # The columns make few tasks, so the updates are sorted into bins of rows.
+        if (tiles < 32 and grad_count >= 65536) or vocabulary_ // 16 > tokens_:
+            wanted_bins = (
+                max(min(ceil_div(128, max(tiles, 1)), (tokens_ + vocabulary_) * columns // 32768),
+                        1)
+            )
+            row_bits = (
+                min(ceil_log2(ceil_div(vocabulary_, wanted_bins)),
+                        ceil_log2(32768 // columns + 1) - 1)
+            )
+            bin_rows = power_of_two(row_bits)
+            bins = ceil_div(vocabulary_, bin_rows)
+            part_size = min(max(bins * 128, 8192), tokens_)
+            parts = ceil_div(tokens_, part_size)
+            starts_pitch = ceil_div(bins + 1, 16) * 16
+            start_count = parts * starts_pitch
+            reach = (
+                max(largest_tensor, max(tokens_, features_, vocabulary_, bin_rows, tokens_) + 4096,
+                        start_count, tokens_)
+            )
+            narrow = reach <= narrow_limit
+            call.variant = "binned_i32" if narrow else "binned_i64"
+            starts_array = call.scratch(start_count, 4 if narrow else 8)
+            listed_rows_array = call.scratch(tokens_, 4 if narrow else 8)
+            listed_positions_array = call.scratch(tokens_, 4 if narrow else 8)
+            worthwhile_tasks = ceil_div(16384, max(part_size * 8, 1))
+            tasks_per_item = max(ceil_div(parts, 256), worthwhile_tasks)
+            call.launch(
+                CPU_LIST_I32 if narrow else CPU_LIST_I64,
+                ceil_div(parts, tasks_per_item),
+                (starts_array, listed_rows_array, listed_positions_array, INDICES, BAD_INDEX),
+                (bins, vocabulary_, part_size, tokens_, row_bits, starts_pitch, parts,
+                        tasks_per_item),
+            )
+            tasks = tiles * bins
+            worthwhile_tasks2 = (
+                ceil_div(16384, max(tokens_ // max(bins, 1) * (columns + 8)
+                        + min(bin_rows, vocabulary_) * columns, 1))
+            )
+            tasks_per_item2 = max(ceil_div(tasks, 256), worthwhile_tasks2)
+            call.launch(
+                CPU_BINS_I32 if narrow else CPU_BINS_I64,
+                ceil_div(tasks, tasks_per_item2),
+                (GRAD, starts_array, listed_rows_array, listed_positions_array, OUT),
+                (bin_rows, bins, columns, vocabulary_, parts, starts_pitch, tasks, tasks_per_item2,
+                        features_),
+            )
+            return
+
+        # Any size: each work-item owns a range of columns.
         reach = (
-            max(largest_tensor, max(tokens_, features_, vocabulary_ + parts, tasks) + 4096, whole)
+            max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096, whole,
+                    whole if tokens_ > 512 else 0)
         )
         narrow = reach <= narrow_limit
         call.variant = "ranges_i32" if narrow else "ranges_i64"
         totals_array = call.scratch(whole, 4)
-        worthwhile_tasks = ceil_div(16384, max((tokens_ + vocabulary_ // parts) * columns, 1))
-        tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-        part_rows = ceil_div(vocabulary_, parts)
+        carries_array = call.scratch(whole if tokens_ > 512 else 0, 4)
+        worthwhile_tasks = ceil_div(16384, max((tokens_ + vocabulary_) * columns, 1))
+        tasks_per_item = max(ceil_div(tiles, 256), worthwhile_tasks)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(tasks, tasks_per_item),
-            (GRAD, totals_array, OUT, INDICES, BAD_INDEX),
-            (columns, features_, vocabulary_, part_rows, parts, tokens_, tasks, tasks_per_item),
+            ceil_div(tiles, tasks_per_item),
+            (GRAD, totals_array, carries_array, OUT, INDICES, BAD_INDEX),
+            (columns, features_, vocabulary_, tokens_, tiles, tasks_per_item),
         )
         return
 

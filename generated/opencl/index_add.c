@@ -31,6 +31,10 @@ enum {
     CPU_SLICES_I32,
     CPU_LINK_I64,
     CPU_SLICES_I64,
+    CPU_LIST_I32,
+    CPU_BINS_I32,
+    CPU_LIST_I64,
+    CPU_BINS_I64,
     CPU_RANGES_I32,
     CPU_RANGES_I64,
     GPU_COPY_I32,
@@ -84,6 +88,10 @@ static const opsmith_function function_table[] = {
     {"index_add_cpu_slices_i32", 1, 32, NULL},
     {"index_add_cpu_link_i64", 1, 64, NULL},
     {"index_add_cpu_slices_i64", 1, 64, NULL},
+    {"index_add_cpu_list_i32", 1, 32, NULL},
+    {"index_add_cpu_bins_i32", 1, 32, NULL},
+    {"index_add_cpu_list_i64", 1, 64, NULL},
+    {"index_add_cpu_bins_i64", 1, 64, NULL},
     {"index_add_cpu_ranges_i32", 1, 32, NULL},
     {"index_add_cpu_ranges_i64", 1, 64, NULL},
     {"index_add_gpu_copy_i32", 256, 32, NULL},
@@ -153,6 +161,7 @@ static int plan(opsmith_call *call)
     const int64_t largest_tensor = MOST(whole, i0, updates_count, whole);
     const int64_t data_outer_stride = PRODUCT(d1, d2);
     const int64_t updates_outer_stride = PRODUCT(i0, d2);
+    const int64_t columns = MOST(LEAST(d2, 256), 1);
 
     if (call->on_cpu) {
         /* The output is the data. */
@@ -189,91 +198,134 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, narrow ? CPU_APPLY_I32 : CPU_APPLY_I64,
                     CEIL_DIV(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, keys_array, links_array, OUT),
-                    OPSMITH_SIZES(data_outer_stride, pieces, i0, tasks2, tasks_per_item2,
-                    updates_outer_stride, d2));
+                    OPSMITH_SIZES(data_outer_stride, d2, pieces, i0, tasks2, tasks_per_item2,
+                    updates_outer_stride));
             return OPSMITH_OK;
         }
 
-        /* Many updates share few destinations, so each core fills its own table. */
-        if (d1 > 0 && i0 >= MOST(PRODUCT(d1, 8), 512) && d0 < 16 && PRODUCT(d1, d2) <= 262144) {
-            const int64_t most_parts = DIV(i0, MOST(PRODUCT(d1, 4), 1));
-            const int64_t parts = MOST(LEAST(CEIL_DIV(64, MOST(d0, 1)), most_parts), 1);
-            const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(d1, d2), 64), 64);
-            const int64_t reach =
-                    MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096),
-                    PRODUCT(d0, parts, table_pitch));
+        const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(d1, columns), 64), 64);
+        const int64_t most_parts = MOST(DIV(i0, PRODUCT(MOST(d1, 1), 8)), 1);
+        /* Many updates share few destinations, so each part of them fills its own table. */
+        if (d1 > 0 && i0 >= MOST(PRODUCT(d1, 8), 512) && PRODUCT(d0, CEIL_DIV(d2, 256)) < 64
+                && PRODUCT(table_pitch, 8) <= 2097152 && !(d1 > 256 && most_parts < 16)) {
+            const int64_t tiles = CEIL_DIV(d2, columns);
+            const int64_t parts =
+                    MOST(LEAST(CEIL_DIV(64, MOST(PRODUCT(d0, tiles), 1)), most_parts,
+                    DIV(PRODUCT(i0, columns, 2), 16384)), 1);
+            const int64_t table_size = PRODUCT(d0, tiles, parts, table_pitch);
+            const int64_t reach = MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096), table_size);
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "split_i32" : "split_i64";
-            const int totals_array = opsmith_scratch(call, PRODUCT(d0, parts, table_pitch), 4);
-            const int64_t tasks2 = PRODUCT(d0, parts);
-            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(DIV(i0, parts), d2), 1));
+            const int totals_array = opsmith_scratch(call, table_size, 4);
+            const int carries_array = opsmith_scratch(call, table_size, 4);
+            const int64_t tasks2 = PRODUCT(d0, tiles, parts);
+            const int64_t worthwhile_tasks =
+                    CEIL_DIV(16384, MOST(PRODUCT(DIV(i0, parts), columns, 2), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(i0, parts);
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
                     CEIL_DIV(tasks2, tasks_per_item2),
-                    OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d2, d1, part_size, parts, i0, table_pitch, tasks2,
-                    tasks_per_item2, updates_outer_stride));
-            const int64_t tasks3 = PRODUCT(d0, d1);
-            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(d2, parts), 1));
+                    OPSMITH_BUFFERS(UPDATES, totals_array, carries_array, INDICES,
+                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, d1, part_size, parts, i0,
+                    table_pitch, tasks2, tasks_per_item2, tiles, updates_outer_stride, d2));
+            const int64_t band_rows = DIV(1024, columns);
+            const int64_t bands = CEIL_DIV(d1, band_rows);
+            const int64_t tasks3 = PRODUCT(d0, tiles, bands);
+            const int64_t worthwhile_tasks2 =
+                    CEIL_DIV(16384, MOST(PRODUCT(LEAST(PRODUCT(d1, columns), 1024), parts), 1));
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
                     CEIL_DIV(tasks3, tasks_per_item3), OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(data_outer_stride, d2, d1, parts, table_pitch, tasks3,
-                    tasks_per_item3));
+                    OPSMITH_SIZES(band_rows, bands, columns, data_outer_stride, d1, d2, parts,
+                    table_pitch, tasks3, tasks_per_item3, tiles));
             return OPSMITH_OK;
         }
 
         /* Slices are long, so ordering them costs little and each output is written once. */
-        if (PRODUCT(d2, 2) >= 128 && DIV(d1, 16) <= i0) {
+        if (PRODUCT(d2, 2) >= 512 && DIV(d1, 16) <= i0) {
             const int64_t reach = MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096), d1, i0);
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "linked_i32" : "linked_i64";
             const int heads_array = opsmith_scratch(call, d1, narrow ? 4 : 8);
             const int links_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
-            const int64_t parts = MOST(LEAST(DIV(i0, 65536), 64), 1);
-            const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), 1);
-            const int64_t part_rows = CEIL_DIV(d1, parts);
-            opsmith_add_launch(call, narrow ? CPU_LINK_I32 : CPU_LINK_I64,
-                    CEIL_DIV(parts, tasks_per_item2),
+            opsmith_add_launch(call, narrow ? CPU_LINK_I32 : CPU_LINK_I64, 1,
                     OPSMITH_BUFFERS(heads_array, links_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d1, part_rows, i0, parts, tasks_per_item2));
+                    OPSMITH_SIZES(d1, i0));
             const int64_t chunks = CEIL_DIV(d2, 8192);
             const int64_t tasks2 = PRODUCT(d0, d1, chunks);
             const int64_t chain_length = CEIL_DIV(i0, MOST(d1, 1));
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(d2, 8192), chain_length), 1));
-            const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t is_large = PRODUCT(d0, d1, d2, 2) >= 8388608;
             const int64_t streaming = is_large && PRODUCT(d2, 2) >= 512;
             opsmith_add_launch(call, narrow ? CPU_SLICES_I32 : CPU_SLICES_I64,
-                    CEIL_DIV(tasks2, tasks_per_item3),
+                    CEIL_DIV(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, heads_array, links_array, DATA, OUT),
                     OPSMITH_SIZES(chunks, data_outer_stride, d1, streaming, tasks2,
-                    tasks_per_item3, updates_outer_stride, d2));
+                    tasks_per_item2, updates_outer_stride, d2));
             return OPSMITH_OK;
         }
 
-        /* Any size: each work-item owns a range of destinations. */
-        const int64_t columns = MOST(LEAST(d2, 256), 1);
         const int64_t tiles = CEIL_DIV(d2, columns);
-        const int64_t wanted_parts = CEIL_DIV(64, MOST(PRODUCT(d0, tiles), 1));
-        const int64_t most_parts = DIV(PRODUCT(SUM(i0, d1), columns), 32768);
-        const int64_t parts = MOST(LEAST(wanted_parts, most_parts), 1);
-        const int64_t tasks2 = PRODUCT(d0, tiles, parts);
+        const int64_t tasks2 = PRODUCT(d0, tiles);
+        /* The columns make few tasks, so the updates are sorted into bins of rows. */
+        if ((tasks2 < 32 && updates_count >= 65536) || DIV(d1, 16) > i0) {
+            const int64_t wanted_bins =
+                    MOST(LEAST(CEIL_DIV(128, MOST(PRODUCT(d0, tiles), 1)),
+                    DIV(PRODUCT(SUM(i0, d1), columns), 32768)), 1);
+            const int64_t row_bits =
+                    LEAST(opsmith_ceil_log2(CEIL_DIV(d1, wanted_bins)),
+                    MINUS(opsmith_ceil_log2(SUM(DIV(32768, columns), 1)), 1));
+            const int64_t bin_rows = opsmith_power_of_two(row_bits);
+            const int64_t bins = CEIL_DIV(d1, bin_rows);
+            const int64_t part_size = LEAST(MOST(PRODUCT(bins, 128), 8192), i0);
+            const int64_t parts = CEIL_DIV(i0, part_size);
+            const int64_t starts_pitch = PRODUCT(CEIL_DIV(SUM(bins, 1), 16), 16);
+            const int64_t start_count = PRODUCT(parts, starts_pitch);
+            const int64_t reach =
+                    MOST(largest_tensor, SUM(MOST(i0, d2, d1, bin_rows, i0), 4096), start_count,
+                    i0);
+            const int64_t narrow = reach <= narrow_limit;
+            call->variant = narrow ? "binned_i32" : "binned_i64";
+            const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
+            const int listed_rows_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
+            const int listed_positions_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 8), 1));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
+            opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
+                    CEIL_DIV(parts, tasks_per_item2),
+                    OPSMITH_BUFFERS(starts_array, listed_rows_array, listed_positions_array,
+                    INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(bins, d1, part_size, i0, row_bits, starts_pitch, parts,
+                    tasks_per_item2));
+            const int64_t tasks3 = PRODUCT(d0, tiles, bins);
+            const int64_t worthwhile_tasks2 =
+                    CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(i0, MOST(bins, 1)), SUM(columns, 8)),
+                    PRODUCT(LEAST(bin_rows, d1), columns)), 1));
+            const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
+            opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
+                    CEIL_DIV(tasks3, tasks_per_item3),
+                    OPSMITH_BUFFERS(UPDATES, starts_array, listed_rows_array,
+                    listed_positions_array, DATA, OUT),
+                    OPSMITH_SIZES(bin_rows, bins, columns, data_outer_stride, d1, parts,
+                    starts_pitch, tasks3, tasks_per_item3, tiles, updates_outer_stride, d2));
+            return OPSMITH_OK;
+        }
+
+        /* Any size: each work-item owns a range of columns. */
         const int64_t reach =
-                MOST(largest_tensor, SUM(MOST(i0, d2, SUM(d1, parts), tasks2), 4096), whole);
+                MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096), whole, i0 > 512 ? whole : 0);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "ranges_i32" : "ranges_i64";
         const int totals_array = opsmith_scratch(call, whole, 4);
-        const int64_t worthwhile_tasks =
-                CEIL_DIV(16384, MOST(PRODUCT(SUM(i0, DIV(d1, parts)), columns), 1));
+        const int carries_array = opsmith_scratch(call, i0 > 512 ? whole : 0, 4);
+        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(SUM(i0, d1), columns), 1));
         const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
-        const int64_t part_rows = CEIL_DIV(d1, parts);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
                 CEIL_DIV(tasks2, tasks_per_item2),
-                OPSMITH_BUFFERS(UPDATES, totals_array, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(columns, data_outer_stride, d2, d1, part_rows, parts, i0, tasks2,
+                OPSMITH_BUFFERS(UPDATES, totals_array, carries_array, DATA, OUT, INDICES,
+                OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, data_outer_stride, d2, d1, i0, tasks2,
                 tasks_per_item2, tiles, updates_outer_stride));
         return OPSMITH_OK;
     }
@@ -515,7 +567,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 50,
+    .function_count = 54,
     .lines = source_lines,
     .plan = plan,
 };

@@ -48,6 +48,10 @@ CPU_LINK_I32 = Function("index_add_cpu_link_i32", 1, 32)
 CPU_SLICES_I32 = Function("index_add_cpu_slices_i32", 1, 32)
 CPU_LINK_I64 = Function("index_add_cpu_link_i64", 1, 64)
 CPU_SLICES_I64 = Function("index_add_cpu_slices_i64", 1, 64)
+CPU_LIST_I32 = Function("index_add_cpu_list_i32", 1, 32)
+CPU_BINS_I32 = Function("index_add_cpu_bins_i32", 1, 32)
+CPU_LIST_I64 = Function("index_add_cpu_list_i64", 1, 64)
+CPU_BINS_I64 = Function("index_add_cpu_bins_i64", 1, 64)
 CPU_RANGES_I32 = Function("index_add_cpu_ranges_i32", 1, 32)
 CPU_RANGES_I64 = Function("index_add_cpu_ranges_i64", 1, 64)
 GPU_COPY_I32 = Function("index_add_gpu_copy_i32", 256, 32)
@@ -104,6 +108,7 @@ def plan(call):
     largest_tensor = max(whole, i0, updates_count, whole)
     data_outer_stride = d1 * d2
     updates_outer_stride = i0 * d2
+    columns = max(min(d2, 256), 1)
 
     if call.schedule == "cpu":
         # The output is the data.
@@ -149,93 +154,140 @@ def plan(call):
                 CPU_APPLY_I32 if narrow else CPU_APPLY_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (UPDATES, keys_array, links_array, OUT),
-                (data_outer_stride, pieces, i0, tasks2, tasks_per_item2, updates_outer_stride, d2),
+                (data_outer_stride, d2, pieces, i0, tasks2, tasks_per_item2, updates_outer_stride),
             )
             return
 
-        # Many updates share few destinations, so each core fills its own table.
-        if d1 > 0 and i0 >= max(d1 * 8, 512) and d0 < 16 and d1 * d2 <= 262144:
-            most_parts = i0 // max(d1 * 4, 1)
-            parts = max(min(ceil_div(64, max(d0, 1)), most_parts), 1)
-            table_pitch = ceil_div(d1 * d2, 64) * 64
-            reach = max(largest_tensor, max(i0, d2, d1) + 4096, d0 * parts * table_pitch)
+        table_pitch = ceil_div(d1 * columns, 64) * 64
+        most_parts = max(i0 // (max(d1, 1) * 8), 1)
+        # Many updates share few destinations, so each part of them fills its own table.
+        if (
+            d1 > 0 and i0 >= max(d1 * 8, 512) and d0 * ceil_div(d2, 256) < 64
+                    and table_pitch * 8 <= 2097152 and not (d1 > 256 and most_parts < 16)
+        ):
+            tiles = ceil_div(d2, columns)
+            parts = (
+                max(min(ceil_div(64, max(d0 * tiles, 1)), most_parts, i0 * columns * 2 // 16384), 1)
+            )
+            table_size = d0 * tiles * parts * table_pitch
+            reach = max(largest_tensor, max(i0, d2, d1) + 4096, table_size)
             narrow = reach <= narrow_limit
             call.variant = "split_i32" if narrow else "split_i64"
-            totals_array = call.scratch(d0 * parts * table_pitch, 4)
-            tasks2 = d0 * parts
-            worthwhile_tasks = ceil_div(16384, max(i0 // parts * d2, 1))
+            totals_array = call.scratch(table_size, 4)
+            carries_array = call.scratch(table_size, 4)
+            tasks2 = d0 * tiles * parts
+            worthwhile_tasks = ceil_div(16384, max(i0 // parts * columns * 2, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             part_size = ceil_div(i0, parts)
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
                 ceil_div(tasks2, tasks_per_item2),
-                (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (d2, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item2,
-                        updates_outer_stride),
+                (UPDATES, totals_array, carries_array, INDICES, BAD_INDEX),
+                (columns, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item2, tiles,
+                        updates_outer_stride, d2),
             )
-            tasks3 = d0 * d1
-            worthwhile_tasks2 = ceil_div(16384, max(d2 * parts, 1))
+            band_rows = 1024 // columns
+            bands = ceil_div(d1, band_rows)
+            tasks3 = d0 * tiles * bands
+            worthwhile_tasks2 = ceil_div(16384, max(min(d1 * columns, 1024) * parts, 1))
             tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
                 ceil_div(tasks3, tasks_per_item3),
                 (totals_array, DATA, OUT),
-                (data_outer_stride, d2, d1, parts, table_pitch, tasks3, tasks_per_item3),
+                (band_rows, bands, columns, data_outer_stride, d1, d2, parts, table_pitch, tasks3,
+                        tasks_per_item3, tiles),
             )
             return
 
         # Slices are long, so ordering them costs little and each output is written once.
-        if d2 * 2 >= 128 and d1 // 16 <= i0:
+        if d2 * 2 >= 512 and d1 // 16 <= i0:
             reach = max(largest_tensor, max(i0, d2, d1) + 4096, d1, i0)
             narrow = reach <= narrow_limit
             call.variant = "linked_i32" if narrow else "linked_i64"
             heads_array = call.scratch(d1, 4 if narrow else 8)
             links_array = call.scratch(i0, 4 if narrow else 8)
-            parts = max(min(i0 // 65536, 64), 1)
-            tasks_per_item2 = max(ceil_div(parts, 256), 1)
-            part_rows = ceil_div(d1, parts)
             call.launch(
                 CPU_LINK_I32 if narrow else CPU_LINK_I64,
-                ceil_div(parts, tasks_per_item2),
+                1,
                 (heads_array, links_array, INDICES, BAD_INDEX),
-                (d1, part_rows, i0, parts, tasks_per_item2),
+                (d1, i0),
             )
             chunks = ceil_div(d2, 8192)
             tasks2 = d0 * d1 * chunks
             chain_length = ceil_div(i0, max(d1, 1))
             worthwhile_tasks = ceil_div(16384, max(min(d2, 8192) * chain_length, 1))
-            tasks_per_item3 = max(ceil_div(tasks2, 256), worthwhile_tasks)
+            tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             is_large = d0 * d1 * d2 * 2 >= 8388608
             streaming = is_large and d2 * 2 >= 512
             call.launch(
                 CPU_SLICES_I32 if narrow else CPU_SLICES_I64,
-                ceil_div(tasks2, tasks_per_item3),
+                ceil_div(tasks2, tasks_per_item2),
                 (UPDATES, heads_array, links_array, DATA, OUT),
-                (chunks, data_outer_stride, d1, streaming, tasks2, tasks_per_item3,
+                (chunks, data_outer_stride, d1, streaming, tasks2, tasks_per_item2,
                         updates_outer_stride, d2),
             )
             return
 
-        # Any size: each work-item owns a range of destinations.
-        columns = max(min(d2, 256), 1)
         tiles = ceil_div(d2, columns)
-        wanted_parts = ceil_div(64, max(d0 * tiles, 1))
-        most_parts = (i0 + d1) * columns // 32768
-        parts = max(min(wanted_parts, most_parts), 1)
-        tasks2 = d0 * tiles * parts
-        reach = max(largest_tensor, max(i0, d2, d1 + parts, tasks2) + 4096, whole)
+        tasks2 = d0 * tiles
+        # The columns make few tasks, so the updates are sorted into bins of rows.
+        if (tasks2 < 32 and updates_count >= 65536) or d1 // 16 > i0:
+            wanted_bins = (
+                max(min(ceil_div(128, max(d0 * tiles, 1)), (i0 + d1) * columns // 32768), 1)
+            )
+            row_bits = (
+                min(ceil_log2(ceil_div(d1, wanted_bins)), ceil_log2(32768 // columns + 1) - 1)
+            )
+            bin_rows = power_of_two(row_bits)
+            bins = ceil_div(d1, bin_rows)
+            part_size = min(max(bins * 128, 8192), i0)
+            parts = ceil_div(i0, part_size)
+            starts_pitch = ceil_div(bins + 1, 16) * 16
+            start_count = parts * starts_pitch
+            reach = max(largest_tensor, max(i0, d2, d1, bin_rows, i0) + 4096, start_count, i0)
+            narrow = reach <= narrow_limit
+            call.variant = "binned_i32" if narrow else "binned_i64"
+            starts_array = call.scratch(start_count, 4 if narrow else 8)
+            listed_rows_array = call.scratch(i0, 4 if narrow else 8)
+            listed_positions_array = call.scratch(i0, 4 if narrow else 8)
+            worthwhile_tasks = ceil_div(16384, max(part_size * 8, 1))
+            tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
+            call.launch(
+                CPU_LIST_I32 if narrow else CPU_LIST_I64,
+                ceil_div(parts, tasks_per_item2),
+                (starts_array, listed_rows_array, listed_positions_array, INDICES, BAD_INDEX),
+                (bins, d1, part_size, i0, row_bits, starts_pitch, parts, tasks_per_item2),
+            )
+            tasks3 = d0 * tiles * bins
+            worthwhile_tasks2 = (
+                ceil_div(16384, max(i0 // max(bins, 1) * (columns + 8)
+                        + min(bin_rows, d1) * columns, 1))
+            )
+            tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
+            call.launch(
+                CPU_BINS_I32 if narrow else CPU_BINS_I64,
+                ceil_div(tasks3, tasks_per_item3),
+                (UPDATES, starts_array, listed_rows_array, listed_positions_array, DATA, OUT),
+                (bin_rows, bins, columns, data_outer_stride, d1, parts, starts_pitch, tasks3,
+                        tasks_per_item3, tiles, updates_outer_stride, d2),
+            )
+            return
+
+        # Any size: each work-item owns a range of columns.
+        reach = max(largest_tensor, max(i0, d2, d1) + 4096, whole, whole if i0 > 512 else 0)
         narrow = reach <= narrow_limit
         call.variant = "ranges_i32" if narrow else "ranges_i64"
         totals_array = call.scratch(whole, 4)
-        worthwhile_tasks = ceil_div(16384, max((i0 + d1 // parts) * columns, 1))
+        carries_array = call.scratch(whole if i0 > 512 else 0, 4)
+        worthwhile_tasks = ceil_div(16384, max((i0 + d1) * columns, 1))
         tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
-        part_rows = ceil_div(d1, parts)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
             ceil_div(tasks2, tasks_per_item2),
-            (UPDATES, totals_array, DATA, OUT, INDICES, BAD_INDEX),
-            (columns, data_outer_stride, d2, d1, part_rows, parts, i0, tasks2, tasks_per_item2,
-                    tiles, updates_outer_stride),
+            (UPDATES, totals_array, carries_array, DATA, OUT, INDICES, BAD_INDEX),
+            (columns, data_outer_stride, d2, d1, i0, tasks2, tasks_per_item2, tiles,
+                    updates_outer_stride),
         )
         return
 

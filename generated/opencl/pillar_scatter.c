@@ -19,10 +19,18 @@ static const opsmith_tensor_info tensor_table[] = {
 enum {
     CPU_COPY_I32,
     CPU_COPY_I64,
+    CPU_HASH_I32,
+    CPU_APPLY_I32,
+    CPU_HASH_I64,
+    CPU_APPLY_I64,
     CPU_PARTIAL_I32,
     CPU_MERGE_I32,
     CPU_PARTIAL_I64,
     CPU_MERGE_I64,
+    CPU_LIST_I32,
+    CPU_BINS_I32,
+    CPU_LIST_I64,
+    CPU_BINS_I64,
     CPU_RANGES_I32,
     CPU_RANGES_I64,
     GPU_COPY_I32,
@@ -40,10 +48,18 @@ enum {
 static const opsmith_function function_table[] = {
     {"pillar_scatter_cpu_copy_i32", 1, 32, NULL},
     {"pillar_scatter_cpu_copy_i64", 1, 64, NULL},
+    {"pillar_scatter_cpu_hash_i32", 1, 32, NULL},
+    {"pillar_scatter_cpu_apply_i32", 1, 32, NULL},
+    {"pillar_scatter_cpu_hash_i64", 1, 64, NULL},
+    {"pillar_scatter_cpu_apply_i64", 1, 64, NULL},
     {"pillar_scatter_cpu_partial_i32", 1, 32, NULL},
     {"pillar_scatter_cpu_merge_i32", 1, 32, NULL},
     {"pillar_scatter_cpu_partial_i64", 1, 64, NULL},
     {"pillar_scatter_cpu_merge_i64", 1, 64, NULL},
+    {"pillar_scatter_cpu_list_i32", 1, 32, NULL},
+    {"pillar_scatter_cpu_bins_i32", 1, 32, NULL},
+    {"pillar_scatter_cpu_list_i64", 1, 64, NULL},
+    {"pillar_scatter_cpu_bins_i64", 1, 64, NULL},
     {"pillar_scatter_cpu_ranges_i32", 1, 32, NULL},
     {"pillar_scatter_cpu_ranges_i64", 1, 64, NULL},
     {"pillar_scatter_gpu_copy_i32", 256, 32, NULL},
@@ -91,10 +107,14 @@ static int plan(opsmith_call *call)
     call->shapes[OUT] = OPSMITH_SHAPE(4, batch_, height_, width_, 64);
 
     const int64_t whole = PRODUCT(batch_, height_, width_, 64);
+    const int64_t tasks = CEIL_DIV(whole, 16384);
+    const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 1);
     const int64_t indices_count = PRODUCT(points_, 3);
     const int64_t updates_count = PRODUCT(points_, 64);
     const int64_t largest_tensor = MOST(whole, indices_count, updates_count, whole);
     const int64_t length = PRODUCT(batch_, height_, width_);
+    const int64_t wanted_bins = MOST(LEAST(DIV(PRODUCT(SUM(points_, length), 64), 32768), 128), 1);
+    const int64_t cells = PRODUCT(length, 64);
 
     if (call->on_cpu) {
         /* The output is the data. */
@@ -102,59 +122,117 @@ static int plan(opsmith_call *call)
             const int64_t reach = MOST(largest_tensor, SUM(MOST(points_, length, 64), 4096));
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "no_updates_i32" : "no_updates_i64";
-            const int64_t tasks = CEIL_DIV(whole, 16384);
-            const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
                     OPSMITH_SIZES(tasks, tasks_per_item, whole));
             return OPSMITH_OK;
         }
 
-        /* Many updates share few destinations, so each core fills its own table. */
-        if (length > 0 && points_ >= MOST(PRODUCT(length, 8), 512)
-                && PRODUCT(length, 64) <= 262144) {
-            const int64_t most_parts = DIV(points_, MOST(PRODUCT(length, 4), 1));
-            const int64_t parts = MOST(LEAST(most_parts, 64), 1);
-            const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(length, 64), 64), 64);
+        const int64_t row_bits = LEAST(opsmith_ceil_log2(CEIL_DIV(length, wanted_bins)), 9);
+        const int64_t bin_rows = opsmith_power_of_two(row_bits);
+        const int64_t bins = CEIL_DIV(length, bin_rows);
+        /* Updates are sparse, so a hash table finds duplicates. */
+        if (DIV(length, 16) > points_ && points_ > 512 && bins > points_) {
+            const int64_t slot_bits = SUM(opsmith_ceil_log2(points_), 1);
+            const int64_t slot_count = opsmith_power_of_two(slot_bits);
             const int64_t reach =
-                    MOST(largest_tensor, SUM(MOST(points_, length, 64), 4096),
-                    PRODUCT(parts, table_pitch));
+                    MOST(largest_tensor, SUM(MOST(points_, length, 64), 4096), slot_count, points_);
             const int64_t narrow = reach <= narrow_limit;
-            call->variant = narrow ? "split_i32" : "split_i64";
-            const int totals_array = opsmith_scratch(call, PRODUCT(parts, table_pitch), 4);
-            const int64_t worthwhile_tasks =
-                    CEIL_DIV(16384, MOST(PRODUCT(DIV(points_, parts), 64), 1));
-            const int64_t tasks_per_item = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
-            const int64_t part_size = CEIL_DIV(points_, parts);
-            opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    CEIL_DIV(parts, tasks_per_item),
-                    OPSMITH_BUFFERS(UPDATES, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(length, batch_, height_, width_, part_size, points_, table_pitch,
-                    parts, tasks_per_item));
-            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(parts, 64), 1));
-            const int64_t tasks_per_item2 = MOST(CEIL_DIV(length, 256), worthwhile_tasks2);
-            opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
-                    CEIL_DIV(length, tasks_per_item2), OPSMITH_BUFFERS(totals_array, DATA, OUT),
-                    OPSMITH_SIZES(parts, table_pitch, length, tasks_per_item2));
+            call->variant = narrow ? "hashed_i32" : "hashed_i64";
+            const int slots_array = opsmith_scratch(call, slot_count, narrow ? 4 : 8);
+            const int keys_array = opsmith_scratch(call, points_, narrow ? 4 : 8);
+            const int links_array = opsmith_scratch(call, points_, narrow ? 4 : 8);
+            opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
+                    in_place ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(DATA, OUT),
+                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            opsmith_add_launch(call, narrow ? CPU_HASH_I32 : CPU_HASH_I64, 1,
+                    OPSMITH_BUFFERS(slots_array, keys_array, links_array, INDICES,
+                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(batch_, height_, width_, points_, slot_bits,
+                    slot_count));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(points_, 256), 241);
+            opsmith_add_launch(call, narrow ? CPU_APPLY_I32 : CPU_APPLY_I64,
+                    CEIL_DIV(points_, tasks_per_item2),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, links_array, OUT),
+                    OPSMITH_SIZES(points_, tasks_per_item2));
             return OPSMITH_OK;
         }
 
-        /* Any size: each work-item owns a range of destinations. */
-        const int64_t most_parts = DIV(PRODUCT(SUM(points_, length), 64), 32768);
-        const int64_t parts = MOST(LEAST(most_parts, 64), 1);
+        const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(length, 64), 64), 64);
+        const int64_t most_parts = MOST(DIV(points_, PRODUCT(MOST(length, 1), 8)), 1);
+        /* Many updates share few destinations, so each part of them fills its own table. */
+        if (length > 0 && points_ >= MOST(PRODUCT(length, 8), 512)
+                && PRODUCT(table_pitch, 8) <= 2097152 && !(length > 256 && most_parts < 16)) {
+            const int64_t parts = MOST(LEAST(most_parts, DIV(PRODUCT(points_, 128), 16384), 64), 1);
+            const int64_t table_size = PRODUCT(parts, table_pitch);
+            const int64_t reach =
+                    MOST(largest_tensor, SUM(MOST(points_, length, 64), 4096), table_size);
+            const int64_t narrow = reach <= narrow_limit;
+            call->variant = narrow ? "split_i32" : "split_i64";
+            const int totals_array = opsmith_scratch(call, table_size, 4);
+            const int carries_array = opsmith_scratch(call, table_size, 4);
+            const int64_t worthwhile_tasks =
+                    CEIL_DIV(16384, MOST(PRODUCT(DIV(points_, parts), 128), 1));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
+            const int64_t part_size = CEIL_DIV(points_, parts);
+            opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
+                    CEIL_DIV(parts, tasks_per_item2),
+                    OPSMITH_BUFFERS(UPDATES, totals_array, carries_array, INDICES,
+                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(length, batch_, height_, width_, part_size,
+                    points_, table_pitch, parts, tasks_per_item2));
+            const int64_t bands = CEIL_DIV(length, 16);
+            const int64_t worthwhile_tasks2 =
+                    CEIL_DIV(16384, MOST(PRODUCT(LEAST(PRODUCT(length, 64), 1024), parts), 1));
+            const int64_t tasks_per_item3 = MOST(CEIL_DIV(bands, 256), worthwhile_tasks2);
+            opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
+                    CEIL_DIV(bands, tasks_per_item3), OPSMITH_BUFFERS(totals_array, DATA, OUT),
+                    OPSMITH_SIZES(length, parts, table_pitch, bands, tasks_per_item3));
+            return OPSMITH_OK;
+        }
+
+        /* The columns make few tasks, so the updates are sorted into bins of rows. */
+        if (updates_count >= 65536 || (points_ > 512 && DIV(length, 16) > points_)) {
+            const int64_t part_size = LEAST(MOST(PRODUCT(bins, 128), 8192), points_);
+            const int64_t parts = CEIL_DIV(points_, part_size);
+            const int64_t starts_pitch = PRODUCT(CEIL_DIV(SUM(bins, 1), 16), 16);
+            const int64_t start_count = PRODUCT(parts, starts_pitch);
+            const int64_t reach =
+                    MOST(largest_tensor, SUM(MOST(points_, length, bin_rows, points_, 64), 4096),
+                    start_count, points_);
+            const int64_t narrow = reach <= narrow_limit;
+            call->variant = narrow ? "binned_i32" : "binned_i64";
+            const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
+            const int listed_rows_array = opsmith_scratch(call, points_, narrow ? 4 : 8);
+            const int listed_positions_array = opsmith_scratch(call, points_, narrow ? 4 : 8);
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 8), 1));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
+            opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
+                    CEIL_DIV(parts, tasks_per_item2),
+                    OPSMITH_BUFFERS(starts_array, listed_rows_array, listed_positions_array,
+                    INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(bins, batch_, height_, width_, part_size, points_, row_bits,
+                    starts_pitch, parts, tasks_per_item2));
+            const int64_t worthwhile_tasks2 =
+                    CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(points_, MOST(bins, 1)), 72),
+                    PRODUCT(LEAST(bin_rows, length), 64)), 1));
+            const int64_t tasks_per_item3 = MOST(CEIL_DIV(bins, 256), worthwhile_tasks2);
+            opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
+                    CEIL_DIV(bins, tasks_per_item3),
+                    OPSMITH_BUFFERS(UPDATES, starts_array, listed_rows_array,
+                    listed_positions_array, DATA, OUT),
+                    OPSMITH_SIZES(bin_rows, length, parts, starts_pitch, bins, tasks_per_item3));
+            return OPSMITH_OK;
+        }
+
+        /* Any size: each work-item owns a range of columns. */
         const int64_t reach =
-                MOST(largest_tensor, SUM(MOST(points_, SUM(length, parts), parts, 64), 4096));
+                MOST(largest_tensor, SUM(MOST(points_, length, 64), 4096),
+                points_ > 512 ? cells : 0);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "ranges_i32" : "ranges_i64";
-        const int64_t worthwhile_tasks =
-                CEIL_DIV(16384, MOST(PRODUCT(SUM(points_, DIV(length, parts)), 64), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
-        const int64_t part_rows = CEIL_DIV(length, parts);
-        opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                CEIL_DIV(parts, tasks_per_item),
-                OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(length, batch_, height_, width_, part_rows, points_, parts,
-                tasks_per_item));
+        const int carries_array = opsmith_scratch(call, points_ > 512 ? cells : 0, 4);
+        opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64, 1,
+                OPSMITH_BUFFERS(UPDATES, carries_array, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
+                OPSMITH_SIZES(length, batch_, height_, width_, points_));
         return OPSMITH_OK;
     }
 
@@ -195,7 +273,6 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    const int64_t cells = PRODUCT(length, 64);
     /* Many updates contend for a table that a group can hold. */
     if (length > 0 && cells <= 4096 && points_ >= PRODUCT(length, 32)) {
         const int64_t group_updates = MOST(PRODUCT(cells, 16), 1024);
@@ -240,7 +317,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 18,
+    .function_count = 26,
     .lines = source_lines,
     .plan = plan,
 };

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
 from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div
+from ._opsmith_sizes import ceil_div, ceil_log2, power_of_two
 
 SIGNATURE = Signature(
     name="pillar_scatter",
@@ -36,10 +36,18 @@ DATA, INDICES, UPDATES, OUT = range(4)
 
 CPU_COPY_I32 = Function("pillar_scatter_cpu_copy_i32", 1, 32)
 CPU_COPY_I64 = Function("pillar_scatter_cpu_copy_i64", 1, 64)
+CPU_HASH_I32 = Function("pillar_scatter_cpu_hash_i32", 1, 32)
+CPU_APPLY_I32 = Function("pillar_scatter_cpu_apply_i32", 1, 32)
+CPU_HASH_I64 = Function("pillar_scatter_cpu_hash_i64", 1, 64)
+CPU_APPLY_I64 = Function("pillar_scatter_cpu_apply_i64", 1, 64)
 CPU_PARTIAL_I32 = Function("pillar_scatter_cpu_partial_i32", 1, 32)
 CPU_MERGE_I32 = Function("pillar_scatter_cpu_merge_i32", 1, 32)
 CPU_PARTIAL_I64 = Function("pillar_scatter_cpu_partial_i64", 1, 64)
 CPU_MERGE_I64 = Function("pillar_scatter_cpu_merge_i64", 1, 64)
+CPU_LIST_I32 = Function("pillar_scatter_cpu_list_i32", 1, 32)
+CPU_BINS_I32 = Function("pillar_scatter_cpu_bins_i32", 1, 32)
+CPU_LIST_I64 = Function("pillar_scatter_cpu_list_i64", 1, 64)
+CPU_BINS_I64 = Function("pillar_scatter_cpu_bins_i64", 1, 64)
 CPU_RANGES_I32 = Function("pillar_scatter_cpu_ranges_i32", 1, 32)
 CPU_RANGES_I64 = Function("pillar_scatter_cpu_ranges_i64", 1, 64)
 GPU_COPY_I32 = Function("pillar_scatter_gpu_copy_i32", 256, 32)
@@ -68,10 +76,14 @@ def plan(call):
     call.limit(INDICES, (batch_, height_, width_))
 
     whole = batch_ * height_ * width_ * 64
+    tasks = ceil_div(whole, 16384)
+    tasks_per_item = max(ceil_div(tasks, 256), 1)
     indices_count = points_ * 3
     updates_count = points_ * 64
     largest_tensor = max(whole, indices_count, updates_count, whole)
     length = batch_ * height_ * width_
+    wanted_bins = max(min((points_ + length) * 64 // 32768, 128), 1)
+    cells = length * 64
 
     if call.schedule == "cpu":
         # The output is the data.
@@ -79,8 +91,6 @@ def plan(call):
             reach = max(largest_tensor, max(points_, length, 64) + 4096)
             narrow = reach <= narrow_limit
             call.variant = "no_updates_i32" if narrow else "no_updates_i64"
-            tasks = ceil_div(whole, 16384)
-            tasks_per_item = max(ceil_div(tasks, 256), 1)
             call.launch(
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if in_place else ceil_div(tasks, tasks_per_item),
@@ -89,49 +99,121 @@ def plan(call):
             )
             return
 
-        # Many updates share few destinations, so each core fills its own table.
-        if length > 0 and points_ >= max(length * 8, 512) and length * 64 <= 262144:
-            most_parts = points_ // max(length * 4, 1)
-            parts = max(min(most_parts, 64), 1)
-            table_pitch = ceil_div(length * 64, 64) * 64
-            reach = max(largest_tensor, max(points_, length, 64) + 4096, parts * table_pitch)
+        row_bits = min(ceil_log2(ceil_div(length, wanted_bins)), 9)
+        bin_rows = power_of_two(row_bits)
+        bins = ceil_div(length, bin_rows)
+        # Updates are sparse, so a hash table finds duplicates.
+        if length // 16 > points_ and points_ > 512 and bins > points_:
+            slot_bits = ceil_log2(points_) + 1
+            slot_count = power_of_two(slot_bits)
+            reach = max(largest_tensor, max(points_, length, 64) + 4096, slot_count, points_)
             narrow = reach <= narrow_limit
-            call.variant = "split_i32" if narrow else "split_i64"
-            totals_array = call.scratch(parts * table_pitch, 4)
-            worthwhile_tasks = ceil_div(16384, max(points_ // parts * 64, 1))
-            tasks_per_item = max(ceil_div(parts, 256), worthwhile_tasks)
-            part_size = ceil_div(points_, parts)
+            call.variant = "hashed_i32" if narrow else "hashed_i64"
+            slots_array = call.scratch(slot_count, 4 if narrow else 8)
+            keys_array = call.scratch(points_, 4 if narrow else 8)
+            links_array = call.scratch(points_, 4 if narrow else 8)
             call.launch(
-                CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                ceil_div(parts, tasks_per_item),
-                (UPDATES, totals_array, INDICES, BAD_INDEX),
-                (length, batch_, height_, width_, part_size, points_, table_pitch, parts,
-                        tasks_per_item),
+                CPU_COPY_I32 if narrow else CPU_COPY_I64,
+                0 if in_place else ceil_div(tasks, tasks_per_item),
+                (DATA, OUT),
+                (tasks, tasks_per_item, whole),
             )
-            worthwhile_tasks2 = ceil_div(16384, max(parts * 64, 1))
-            tasks_per_item2 = max(ceil_div(length, 256), worthwhile_tasks2)
             call.launch(
-                CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
-                ceil_div(length, tasks_per_item2),
-                (totals_array, DATA, OUT),
-                (parts, table_pitch, length, tasks_per_item2),
+                CPU_HASH_I32 if narrow else CPU_HASH_I64,
+                1,
+                (slots_array, keys_array, links_array, INDICES, BAD_INDEX),
+                (batch_, height_, width_, points_, slot_bits, slot_count),
+            )
+            tasks_per_item2 = max(ceil_div(points_, 256), 241)
+            call.launch(
+                CPU_APPLY_I32 if narrow else CPU_APPLY_I64,
+                ceil_div(points_, tasks_per_item2),
+                (UPDATES, keys_array, links_array, OUT),
+                (points_, tasks_per_item2),
             )
             return
 
-        # Any size: each work-item owns a range of destinations.
-        most_parts = (points_ + length) * 64 // 32768
-        parts = max(min(most_parts, 64), 1)
-        reach = max(largest_tensor, max(points_, length + parts, parts, 64) + 4096)
+        table_pitch = ceil_div(length * 64, 64) * 64
+        most_parts = max(points_ // (max(length, 1) * 8), 1)
+        # Many updates share few destinations, so each part of them fills its own table.
+        if (
+            length > 0 and points_ >= max(length * 8, 512) and table_pitch * 8 <= 2097152
+                    and not (length > 256 and most_parts < 16)
+        ):
+            parts = max(min(most_parts, points_ * 128 // 16384, 64), 1)
+            table_size = parts * table_pitch
+            reach = max(largest_tensor, max(points_, length, 64) + 4096, table_size)
+            narrow = reach <= narrow_limit
+            call.variant = "split_i32" if narrow else "split_i64"
+            totals_array = call.scratch(table_size, 4)
+            carries_array = call.scratch(table_size, 4)
+            worthwhile_tasks = ceil_div(16384, max(points_ // parts * 128, 1))
+            tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
+            part_size = ceil_div(points_, parts)
+            call.launch(
+                CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
+                ceil_div(parts, tasks_per_item2),
+                (UPDATES, totals_array, carries_array, INDICES, BAD_INDEX),
+                (length, batch_, height_, width_, part_size, points_, table_pitch, parts,
+                        tasks_per_item2),
+            )
+            bands = ceil_div(length, 16)
+            worthwhile_tasks2 = ceil_div(16384, max(min(length * 64, 1024) * parts, 1))
+            tasks_per_item3 = max(ceil_div(bands, 256), worthwhile_tasks2)
+            call.launch(
+                CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
+                ceil_div(bands, tasks_per_item3),
+                (totals_array, DATA, OUT),
+                (length, parts, table_pitch, bands, tasks_per_item3),
+            )
+            return
+
+        # The columns make few tasks, so the updates are sorted into bins of rows.
+        if updates_count >= 65536 or (points_ > 512 and length // 16 > points_):
+            part_size = min(max(bins * 128, 8192), points_)
+            parts = ceil_div(points_, part_size)
+            starts_pitch = ceil_div(bins + 1, 16) * 16
+            start_count = parts * starts_pitch
+            reach = (
+                max(largest_tensor, max(points_, length, bin_rows, points_, 64) + 4096,
+                        start_count, points_)
+            )
+            narrow = reach <= narrow_limit
+            call.variant = "binned_i32" if narrow else "binned_i64"
+            starts_array = call.scratch(start_count, 4 if narrow else 8)
+            listed_rows_array = call.scratch(points_, 4 if narrow else 8)
+            listed_positions_array = call.scratch(points_, 4 if narrow else 8)
+            worthwhile_tasks = ceil_div(16384, max(part_size * 8, 1))
+            tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
+            call.launch(
+                CPU_LIST_I32 if narrow else CPU_LIST_I64,
+                ceil_div(parts, tasks_per_item2),
+                (starts_array, listed_rows_array, listed_positions_array, INDICES, BAD_INDEX),
+                (bins, batch_, height_, width_, part_size, points_, row_bits, starts_pitch, parts,
+                        tasks_per_item2),
+            )
+            worthwhile_tasks2 = (
+                ceil_div(16384, max(points_ // max(bins, 1) * 72 + min(bin_rows, length) * 64, 1))
+            )
+            tasks_per_item3 = max(ceil_div(bins, 256), worthwhile_tasks2)
+            call.launch(
+                CPU_BINS_I32 if narrow else CPU_BINS_I64,
+                ceil_div(bins, tasks_per_item3),
+                (UPDATES, starts_array, listed_rows_array, listed_positions_array, DATA, OUT),
+                (bin_rows, length, parts, starts_pitch, bins, tasks_per_item3),
+            )
+            return
+
+        # Any size: each work-item owns a range of columns.
+        reach = max(largest_tensor, max(points_, length, 64) + 4096, cells if points_ > 512 else 0)
         narrow = reach <= narrow_limit
         call.variant = "ranges_i32" if narrow else "ranges_i64"
-        worthwhile_tasks = ceil_div(16384, max((points_ + length // parts) * 64, 1))
-        tasks_per_item = max(ceil_div(parts, 256), worthwhile_tasks)
-        part_rows = ceil_div(length, parts)
+        carries_array = call.scratch(cells if points_ > 512 else 0, 4)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(parts, tasks_per_item),
-            (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-            (length, batch_, height_, width_, part_rows, points_, parts, tasks_per_item),
+            1,
+            (UPDATES, carries_array, DATA, OUT, INDICES, BAD_INDEX),
+            (length, batch_, height_, width_, points_),
         )
         return
 
@@ -180,7 +262,6 @@ def plan(call):
         )
         return
 
-    cells = length * 64
     # Many updates contend for a table that a group can hold.
     if length > 0 and cells <= 4096 and points_ >= length * 32:
         group_updates = max(cells * 16, 1024)

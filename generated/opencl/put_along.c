@@ -25,6 +25,10 @@ enum {
     CPU_MERGE_I64,
     CPU_TILES_I32,
     CPU_TILES_I64,
+    CPU_LIST_I32,
+    CPU_BINS_I32,
+    CPU_LIST_I64,
+    CPU_BINS_I64,
     CPU_RANGES_I32,
     CPU_RANGES_I64,
     GPU_COPY_I32,
@@ -68,6 +72,10 @@ static const opsmith_function function_table[] = {
     {"put_along_cpu_merge_i64", 1, 64, NULL},
     {"put_along_cpu_tiles_i32", 1, 32, NULL},
     {"put_along_cpu_tiles_i64", 1, 64, NULL},
+    {"put_along_cpu_list_i32", 1, 32, NULL},
+    {"put_along_cpu_bins_i32", 1, 32, NULL},
+    {"put_along_cpu_list_i64", 1, 64, NULL},
+    {"put_along_cpu_bins_i64", 1, 64, NULL},
     {"put_along_cpu_ranges_i32", 1, 32, NULL},
     {"put_along_cpu_ranges_i64", 1, 64, NULL},
     {"put_along_gpu_copy_i32", 256, 32, NULL},
@@ -136,6 +144,7 @@ static int plan(opsmith_call *call)
     const int64_t indices_count = PRODUCT(i0, i1);
     const int64_t largest_tensor = MOST(whole, indices_count, indices_count, whole);
     const int64_t reach = MOST(largest_tensor, SUM(MOST(i0, i1, d0), 4096));
+    const int64_t columns = MOST(LEAST(i1, 256), 1);
     const int64_t cells = PRODUCT(d0, i1);
 
     if (call->on_cpu) {
@@ -149,37 +158,48 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
-        /* Many updates share few destinations, so each core fills its own table. */
-        if (d0 > 0 && i0 >= MOST(PRODUCT(d0, 8), 512) && i1 <= 256) {
-            const int64_t most_parts = DIV(i0, MOST(PRODUCT(d0, 4), 1));
-            const int64_t parts = MOST(LEAST(most_parts, 64), 1);
-            const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(d0, i1), 64), 64);
-            const int64_t reach2 =
-                    MOST(largest_tensor, SUM(MOST(i0, i1, d0), 4096), PRODUCT(parts, table_pitch));
+        const int64_t most_parts = MOST(DIV(i0, MOST(d0, 1)), 1);
+        const int64_t columns2 =
+                LEAST(PRODUCT(MOST(DIV(i1, PRODUCT(CEIL_DIV(64, most_parts), 8)), 1), 8),
+                MOST(LEAST(i1, 256), 1));
+        const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(d0, columns2), 64), 64);
+        /* Many updates share few destinations, so each part of them fills its own table. */
+        if (d0 > 0 && i0 >= MOST(PRODUCT(d0, 8), 512) && CEIL_DIV(i1, 256) < 64
+                && PRODUCT(table_pitch, 8) <= 2097152) {
+            const int64_t tiles = CEIL_DIV(i1, columns2);
+            const int64_t parts =
+                    MOST(LEAST(CEIL_DIV(64, MOST(tiles, 1)), most_parts,
+                    DIV(PRODUCT(i0, columns2, 2), 16384)), 1);
+            const int64_t table_size = PRODUCT(tiles, parts, table_pitch);
+            const int64_t reach2 = MOST(largest_tensor, SUM(MOST(i0, i1, d0), 4096), table_size);
             const int64_t narrow = reach2 <= narrow_limit;
             call->variant = narrow ? "split_i32" : "split_i64";
-            const int totals_array = opsmith_scratch(call, PRODUCT(parts, table_pitch), 4);
-            const int hits_array =
-                    opsmith_scratch(call, PRODUCT(parts, table_pitch), narrow ? 4 : 8);
+            const int totals_array = opsmith_scratch(call, table_size, 4);
+            const int hits_array = opsmith_scratch(call, table_size, narrow ? 4 : 8);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     i1 == d1 || in_place ? 0 : CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
-            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(DIV(i0, parts), i1), 1));
-            const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
-            const int64_t lead = CEIL_DIV(32, i1);
+            const int64_t tasks2 = PRODUCT(tiles, parts);
+            const int64_t worthwhile_tasks =
+                    CEIL_DIV(16384, MOST(PRODUCT(DIV(i0, parts), columns2, 2), 1));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(i0, parts);
-            const int64_t uncached = PRODUCT(table_pitch, 4) > 262144;
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    CEIL_DIV(parts, tasks_per_item2),
+                    CEIL_DIV(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(i1, lead, d0, part_size, i0, table_pitch, parts, tasks_per_item2,
-                    uncached));
-            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(i1, parts), 1));
-            const int64_t tasks_per_item3 = MOST(CEIL_DIV(d0, 256), worthwhile_tasks2);
+                    OPSMITH_SIZES(columns2, i1, d0, part_size, i0, table_pitch, tasks2,
+                    tasks_per_item2, tiles));
+            const int64_t band_rows = DIV(1024, columns2);
+            const int64_t bands = CEIL_DIV(d0, band_rows);
+            const int64_t tasks3 = PRODUCT(tiles, bands);
+            const int64_t worthwhile_tasks2 =
+                    CEIL_DIV(16384, MOST(PRODUCT(LEAST(PRODUCT(d0, columns2), 1024), parts), 1));
+            const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
-                    CEIL_DIV(d0, tasks_per_item3),
+                    CEIL_DIV(tasks3, tasks_per_item3),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(i1, d1, parts, table_pitch, d0, tasks_per_item3));
+                    OPSMITH_SIZES(band_rows, columns2, i1, d0, d1, parts, table_pitch, tasks3,
+                    tasks_per_item3, tiles));
             return OPSMITH_OK;
         }
 
@@ -191,45 +211,85 @@ static int plan(opsmith_call *call)
                     i1 == d1 || in_place ? 0 : CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
             const int64_t most_columns = PRODUCT(DIV(DIV(65536, MOST(d0, 1)), 16), 16);
-            const int64_t columns = LEAST(i1, MOST(most_columns, 16), 256);
-            const int64_t tiles = CEIL_DIV(i1, columns);
+            const int64_t columns3 = LEAST(i1, MOST(most_columns, 16), 256);
+            const int64_t tiles = CEIL_DIV(i1, columns3);
             const int64_t worthwhile_tasks =
-                    CEIL_DIV(16384, MOST(PRODUCT(SUM(i0, d0), columns), 1));
+                    CEIL_DIV(16384, MOST(PRODUCT(SUM(i0, d0), columns3), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
             const int64_t is_large = PRODUCT(d0, d1, 4) >= 8388608;
             const int64_t streaming = is_large && PRODUCT(i1, 4) >= 512;
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     CEIL_DIV(tiles, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(columns, d1, i1, d0, i0, streaming, tiles, tasks_per_item2));
+                    OPSMITH_SIZES(columns3, d1, i1, d0, i0, streaming, tiles, tasks_per_item2));
             return OPSMITH_OK;
         }
 
-        /* Any size: each work-item owns a range of destinations. */
-        const int64_t columns = MOST(LEAST(i1, 256), 1);
         const int64_t tiles = CEIL_DIV(i1, columns);
-        const int64_t wanted_parts = CEIL_DIV(64, MOST(tiles, 1));
-        const int64_t most_parts = DIV(PRODUCT(SUM(i0, d0), columns), 32768);
-        const int64_t parts = MOST(LEAST(wanted_parts, most_parts), 1);
-        const int64_t tasks2 = PRODUCT(tiles, parts);
-        const int64_t reach2 =
-                MOST(largest_tensor, SUM(MOST(i0, i1, d0), 4096),
-                SUM(MOST(i0, i1, SUM(d0, parts), tasks2), 4096));
-        const int64_t narrow = reach2 <= narrow_limit;
+        /* The columns make few tasks, so the updates are sorted into bins of rows. */
+        if (tiles < 32 && indices_count >= 65536) {
+            const int64_t wanted_bins =
+                    MOST(LEAST(CEIL_DIV(128, MOST(tiles, 1)),
+                    DIV(PRODUCT(SUM(i0, d0), columns), 32768)), 1);
+            const int64_t row_bits = DIV(d0, 16) > i0
+                    ? opsmith_ceil_log2(CEIL_DIV(d0, wanted_bins))
+                    : LEAST(opsmith_ceil_log2(CEIL_DIV(d0, wanted_bins)),
+                    MINUS(opsmith_ceil_log2(SUM(DIV(32768, columns), 1)), 1));
+            const int64_t bin_rows = opsmith_power_of_two(row_bits);
+            const int64_t bins = CEIL_DIV(d0, bin_rows);
+            const int64_t part_size = LEAST(CEIL_DIV(MOST(PRODUCT(bins, 128), 8192), columns), i0);
+            const int64_t parts = CEIL_DIV(i0, part_size);
+            const int64_t starts_pitch = PRODUCT(CEIL_DIV(SUM(bins, 1), 16), 16);
+            const int64_t start_count = PRODUCT(tiles, parts, starts_pitch);
+            const int64_t reach2 =
+                    MOST(largest_tensor, SUM(MOST(i0, i1, d0), 4096),
+                    SUM(MOST(i0, i1, d0, bin_rows, indices_count), 4096), start_count,
+                    indices_count);
+            const int64_t narrow = reach2 <= narrow_limit;
+            call->variant = narrow ? "binned_i32" : "binned_i64";
+            const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
+            const int listed_rows_array = opsmith_scratch(call, indices_count, narrow ? 4 : 8);
+            const int listed_updates_array = opsmith_scratch(call, indices_count, 4);
+            const int listed_columns_array = opsmith_scratch(call, indices_count, 1);
+            opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
+                    i1 == d1 || in_place ? 0 : CEIL_DIV(tasks, tasks_per_item),
+                    OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            const int64_t tasks2 = PRODUCT(tiles, parts);
+            const int64_t worthwhile_tasks =
+                    CEIL_DIV(16384, MOST(PRODUCT(part_size, columns, 8), 1));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
+            opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
+                    CEIL_DIV(tasks2, tasks_per_item2),
+                    OPSMITH_BUFFERS(UPDATES, starts_array, listed_rows_array, listed_updates_array,
+                    listed_columns_array, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(bins, columns, i1, d0, part_size, parts, i0, row_bits,
+                    starts_pitch, tasks2, tasks_per_item2));
+            const int64_t tasks3 = PRODUCT(tiles, bins);
+            const int64_t worthwhile_tasks2 =
+                    CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(i0, MOST(bins, 1)), SUM(columns, 8)),
+                    PRODUCT(LEAST(bin_rows, d0), columns)), 1));
+            const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
+            opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
+                    CEIL_DIV(tasks3, tasks_per_item3),
+                    OPSMITH_BUFFERS(starts_array, listed_rows_array, listed_updates_array,
+                    listed_columns_array, DATA, OUT),
+                    OPSMITH_SIZES(bin_rows, bins, columns, i1, d0, d1, parts, starts_pitch, tasks3,
+                    tasks_per_item3));
+            return OPSMITH_OK;
+        }
+
+        /* Any size: each work-item owns a range of columns. */
+        const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "ranges_i32" : "ranges_i64";
         opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                 i1 == d1 || in_place ? 0 : CEIL_DIV(tasks, tasks_per_item),
                 OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
-        const int64_t worthwhile_tasks =
-                CEIL_DIV(16384, MOST(PRODUCT(SUM(i0, DIV(d0, parts)), columns), 1));
-        const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
-        const int64_t batch = DIV(256, columns);
-        const int64_t part_rows = CEIL_DIV(d0, parts);
+        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(SUM(i0, d0), columns), 1));
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                CEIL_DIV(tasks2, tasks_per_item2),
+                CEIL_DIV(tiles, tasks_per_item2),
                 OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(batch, columns, i1, d0, d1, part_rows, parts, i0, tasks2,
-                tasks_per_item2));
+                OPSMITH_SIZES(columns, i1, d0, d1, i0, tiles, tasks_per_item2));
         return OPSMITH_OK;
     }
 
@@ -422,7 +482,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 40,
+    .function_count = 44,
     .lines = source_lines,
     .plan = plan,
 };

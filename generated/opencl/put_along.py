@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
 from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants
+from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
 
 SIGNATURE = Signature(
     name="put_along",
@@ -42,6 +42,10 @@ CPU_PARTIAL_I64 = Function("put_along_cpu_partial_i64", 1, 64)
 CPU_MERGE_I64 = Function("put_along_cpu_merge_i64", 1, 64)
 CPU_TILES_I32 = Function("put_along_cpu_tiles_i32", 1, 32)
 CPU_TILES_I64 = Function("put_along_cpu_tiles_i64", 1, 64)
+CPU_LIST_I32 = Function("put_along_cpu_list_i32", 1, 32)
+CPU_BINS_I32 = Function("put_along_cpu_bins_i32", 1, 32)
+CPU_LIST_I64 = Function("put_along_cpu_list_i64", 1, 64)
+CPU_BINS_I64 = Function("put_along_cpu_bins_i64", 1, 64)
 CPU_RANGES_I32 = Function("put_along_cpu_ranges_i32", 1, 32)
 CPU_RANGES_I64 = Function("put_along_cpu_ranges_i64", 1, 64)
 GPU_COPY_I32 = Function("put_along_gpu_copy_i32", 256, 32)
@@ -97,6 +101,7 @@ def plan(call):
     indices_count = i0 * i1
     largest_tensor = max(whole, indices_count, indices_count, whole)
     reach = max(largest_tensor, max(i0, i1, d0) + 4096)
+    columns = max(min(i1, 256), 1)
     cells = d0 * i1
 
     if call.schedule == "cpu":
@@ -112,40 +117,51 @@ def plan(call):
             )
             return
 
-        # Many updates share few destinations, so each core fills its own table.
-        if d0 > 0 and i0 >= max(d0 * 8, 512) and i1 <= 256:
-            most_parts = i0 // max(d0 * 4, 1)
-            parts = max(min(most_parts, 64), 1)
-            table_pitch = ceil_div(d0 * i1, 64) * 64
-            reach2 = max(largest_tensor, max(i0, i1, d0) + 4096, parts * table_pitch)
+        most_parts = max(i0 // max(d0, 1), 1)
+        columns2 = min(max(i1 // (ceil_div(64, most_parts) * 8), 1) * 8, max(min(i1, 256), 1))
+        table_pitch = ceil_div(d0 * columns2, 64) * 64
+        # Many updates share few destinations, so each part of them fills its own table.
+        if (
+            d0 > 0 and i0 >= max(d0 * 8, 512) and ceil_div(i1, 256) < 64
+                    and table_pitch * 8 <= 2097152
+        ):
+            tiles = ceil_div(i1, columns2)
+            parts = (
+                max(min(ceil_div(64, max(tiles, 1)), most_parts, i0 * columns2 * 2 // 16384), 1)
+            )
+            table_size = tiles * parts * table_pitch
+            reach2 = max(largest_tensor, max(i0, i1, d0) + 4096, table_size)
             narrow = reach2 <= narrow_limit
             call.variant = "split_i32" if narrow else "split_i64"
-            totals_array = call.scratch(parts * table_pitch, 4)
-            hits_array = call.scratch(parts * table_pitch, 4 if narrow else 8)
+            totals_array = call.scratch(table_size, 4)
+            hits_array = call.scratch(table_size, 4 if narrow else 8)
             call.launch(
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if i1 == d1 or in_place else ceil_div(tasks, tasks_per_item),
                 (DATA, OUT),
                 (tasks, tasks_per_item, whole),
             )
-            worthwhile_tasks = ceil_div(16384, max(i0 // parts * i1, 1))
-            tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
-            lead = ceil_div(32, i1)
+            tasks2 = tiles * parts
+            worthwhile_tasks = ceil_div(16384, max(i0 // parts * columns2 * 2, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             part_size = ceil_div(i0, parts)
-            uncached = table_pitch * 4 > 262144
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                ceil_div(parts, tasks_per_item2),
+                ceil_div(tasks2, tasks_per_item2),
                 (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (i1, lead, d0, part_size, i0, table_pitch, parts, tasks_per_item2, uncached),
+                (columns2, i1, d0, part_size, i0, table_pitch, tasks2, tasks_per_item2, tiles),
             )
-            worthwhile_tasks2 = ceil_div(16384, max(i1 * parts, 1))
-            tasks_per_item3 = max(ceil_div(d0, 256), worthwhile_tasks2)
+            band_rows = 1024 // columns2
+            bands = ceil_div(d0, band_rows)
+            tasks3 = tiles * bands
+            worthwhile_tasks2 = ceil_div(16384, max(min(d0 * columns2, 1024) * parts, 1))
+            tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
-                ceil_div(d0, tasks_per_item3),
+                ceil_div(tasks3, tasks_per_item3),
                 (totals_array, hits_array, DATA, OUT),
-                (i1, d1, parts, table_pitch, d0, tasks_per_item3),
+                (band_rows, columns2, i1, d0, d1, parts, table_pitch, tasks3, tasks_per_item3,
+                        tiles),
             )
             return
 
@@ -160,9 +176,9 @@ def plan(call):
                 (tasks, tasks_per_item, whole),
             )
             most_columns = 65536 // max(d0, 1) // 16 * 16
-            columns = min(i1, max(most_columns, 16), 256)
-            tiles = ceil_div(i1, columns)
-            worthwhile_tasks = ceil_div(16384, max((i0 + d0) * columns, 1))
+            columns3 = min(i1, max(most_columns, 16), 256)
+            tiles = ceil_div(i1, columns3)
+            worthwhile_tasks = ceil_div(16384, max((i0 + d0) * columns3, 1))
             tasks_per_item2 = max(ceil_div(tiles, 256), worthwhile_tasks)
             is_large = d0 * d1 * 4 >= 8388608
             streaming = is_large and i1 * 4 >= 512
@@ -170,21 +186,69 @@ def plan(call):
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tiles, tasks_per_item2),
                 (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-                (columns, d1, i1, d0, i0, streaming, tiles, tasks_per_item2),
+                (columns3, d1, i1, d0, i0, streaming, tiles, tasks_per_item2),
             )
             return
 
-        # Any size: each work-item owns a range of destinations.
-        columns = max(min(i1, 256), 1)
         tiles = ceil_div(i1, columns)
-        wanted_parts = ceil_div(64, max(tiles, 1))
-        most_parts = (i0 + d0) * columns // 32768
-        parts = max(min(wanted_parts, most_parts), 1)
-        tasks2 = tiles * parts
-        reach2 = (
-            max(largest_tensor, max(i0, i1, d0) + 4096, max(i0, i1, d0 + parts, tasks2) + 4096)
-        )
-        narrow = reach2 <= narrow_limit
+        # The columns make few tasks, so the updates are sorted into bins of rows.
+        if tiles < 32 and indices_count >= 65536:
+            wanted_bins = max(min(ceil_div(128, max(tiles, 1)), (i0 + d0) * columns // 32768), 1)
+            row_bits = (
+                ceil_log2(ceil_div(d0, wanted_bins))
+                        if d0 // 16 > i0 else min(ceil_log2(ceil_div(d0, wanted_bins)),
+                        ceil_log2(32768 // columns + 1) - 1)
+            )
+            bin_rows = power_of_two(row_bits)
+            bins = ceil_div(d0, bin_rows)
+            part_size = min(ceil_div(max(bins * 128, 8192), columns), i0)
+            parts = ceil_div(i0, part_size)
+            starts_pitch = ceil_div(bins + 1, 16) * 16
+            start_count = tiles * parts * starts_pitch
+            reach2 = (
+                max(largest_tensor, max(i0, i1, d0) + 4096,
+                        max(i0, i1, d0, bin_rows, indices_count) + 4096, start_count, indices_count)
+            )
+            narrow = reach2 <= narrow_limit
+            call.variant = "binned_i32" if narrow else "binned_i64"
+            starts_array = call.scratch(start_count, 4 if narrow else 8)
+            listed_rows_array = call.scratch(indices_count, 4 if narrow else 8)
+            listed_updates_array = call.scratch(indices_count, 4)
+            listed_columns_array = call.scratch(indices_count, 1)
+            call.launch(
+                CPU_COPY_I32 if narrow else CPU_COPY_I64,
+                0 if i1 == d1 or in_place else ceil_div(tasks, tasks_per_item),
+                (DATA, OUT),
+                (tasks, tasks_per_item, whole),
+            )
+            tasks2 = tiles * parts
+            worthwhile_tasks = ceil_div(16384, max(part_size * columns * 8, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
+            call.launch(
+                CPU_LIST_I32 if narrow else CPU_LIST_I64,
+                ceil_div(tasks2, tasks_per_item2),
+                (UPDATES, starts_array, listed_rows_array, listed_updates_array,
+                        listed_columns_array, INDICES, BAD_INDEX),
+                (bins, columns, i1, d0, part_size, parts, i0, row_bits, starts_pitch, tasks2,
+                        tasks_per_item2),
+            )
+            tasks3 = tiles * bins
+            worthwhile_tasks2 = (
+                ceil_div(16384, max(i0 // max(bins, 1) * (columns + 8)
+                        + min(bin_rows, d0) * columns, 1))
+            )
+            tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
+            call.launch(
+                CPU_BINS_I32 if narrow else CPU_BINS_I64,
+                ceil_div(tasks3, tasks_per_item3),
+                (starts_array, listed_rows_array, listed_updates_array, listed_columns_array, DATA,
+                        OUT),
+                (bin_rows, bins, columns, i1, d0, d1, parts, starts_pitch, tasks3, tasks_per_item3),
+            )
+            return
+
+        # Any size: each work-item owns a range of columns.
+        narrow = reach <= narrow_limit
         call.variant = "ranges_i32" if narrow else "ranges_i64"
         call.launch(
             CPU_COPY_I32 if narrow else CPU_COPY_I64,
@@ -192,15 +256,13 @@ def plan(call):
             (DATA, OUT),
             (tasks, tasks_per_item, whole),
         )
-        worthwhile_tasks = ceil_div(16384, max((i0 + d0 // parts) * columns, 1))
-        tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
-        batch = 256 // columns
-        part_rows = ceil_div(d0, parts)
+        worthwhile_tasks = ceil_div(16384, max((i0 + d0) * columns, 1))
+        tasks_per_item2 = max(ceil_div(tiles, 256), worthwhile_tasks)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(tasks2, tasks_per_item2),
+            ceil_div(tiles, tasks_per_item2),
             (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-            (batch, columns, i1, d0, d1, part_rows, parts, i0, tasks2, tasks_per_item2),
+            (columns, i1, d0, d1, i0, tiles, tasks_per_item2),
         )
         return
 

@@ -29,6 +29,10 @@ enum {
     CPU_MERGE_I64,
     CPU_TILES_I32,
     CPU_TILES_I64,
+    CPU_LIST_I32,
+    CPU_BINS_I32,
+    CPU_LIST_I64,
+    CPU_BINS_I64,
     CPU_RANGES_I32,
     CPU_RANGES_I64,
     GPU_COPY_I32,
@@ -86,6 +90,10 @@ static const opsmith_function function_table[] = {
     {"segment_mean_cpu_merge_i64", 1, 64, NULL},
     {"segment_mean_cpu_tiles_i32", 1, 32, NULL},
     {"segment_mean_cpu_tiles_i64", 1, 64, NULL},
+    {"segment_mean_cpu_list_i32", 1, 32, NULL},
+    {"segment_mean_cpu_bins_i32", 1, 32, NULL},
+    {"segment_mean_cpu_list_i64", 1, 64, NULL},
+    {"segment_mean_cpu_bins_i64", 1, 64, NULL},
     {"segment_mean_cpu_ranges_i32", 1, 32, NULL},
     {"segment_mean_cpu_ranges_i64", 1, 64, NULL},
     {"segment_mean_gpu_copy_i32", 256, 32, NULL},
@@ -164,6 +172,7 @@ static int plan(opsmith_call *call)
     const int64_t indices_count = PRODUCT(items_, features_);
     const int64_t largest_tensor = MOST(whole, indices_count, indices_count, whole, items_);
     const int64_t reach = MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096));
+    const int64_t columns = MOST(LEAST(features_, 256), 1);
 
     if (call->on_cpu) {
         /* The output is the data. */
@@ -204,36 +213,46 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
-        /* Many updates share few destinations, so each core fills its own table. */
-        if (segments_ > 0 && items_ >= MOST(PRODUCT(segments_, 8), 512) && features_ <= 256) {
-            const int64_t most_parts = DIV(items_, MOST(PRODUCT(segments_, 4), 1));
-            const int64_t parts = MOST(LEAST(most_parts, 64), 1);
-            const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(segments_, features_), 64), 64);
+        const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(segments_, columns), 64), 64);
+        const int64_t most_parts = MOST(DIV(items_, PRODUCT(MOST(segments_, 1), 8)), 1);
+        /* Many updates share few destinations, so each part of them fills its own table. */
+        if (segments_ > 0 && items_ >= MOST(PRODUCT(segments_, 8), 512)
+                && CEIL_DIV(features_, 256) < 64 && PRODUCT(table_pitch, 12) <= 2097152
+                && !(segments_ > 256 && most_parts < 16)) {
+            const int64_t tiles = CEIL_DIV(features_, columns);
+            const int64_t parts =
+                    MOST(LEAST(CEIL_DIV(64, MOST(tiles, 1)), most_parts,
+                    DIV(PRODUCT(items_, columns, 2), 16384)), 1);
+            const int64_t table_size = PRODUCT(tiles, parts, table_pitch);
             const int64_t reach2 =
-                    MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096),
-                    PRODUCT(parts, table_pitch));
+                    MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096), table_size);
             const int64_t narrow = reach2 <= narrow_limit;
             call->variant = narrow ? "split_i32" : "split_i64";
-            const int totals_array = opsmith_scratch(call, PRODUCT(parts, table_pitch), 4);
-            const int hits_array =
-                    opsmith_scratch(call, PRODUCT(parts, table_pitch), narrow ? 4 : 8);
+            const int totals_array = opsmith_scratch(call, table_size, 4);
+            const int hits_array = opsmith_scratch(call, table_size, narrow ? 4 : 8);
+            const int carries_array = opsmith_scratch(call, table_size, 4);
+            const int64_t tasks2 = PRODUCT(tiles, parts);
             const int64_t worthwhile_tasks =
-                    CEIL_DIV(16384, MOST(PRODUCT(DIV(items_, parts), features_), 1));
-            const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
-            const int64_t lead = CEIL_DIV(32, features_);
+                    CEIL_DIV(16384, MOST(PRODUCT(DIV(items_, parts), columns, 2), 1));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(items_, parts);
-            const int64_t uncached = PRODUCT(table_pitch, 4) > 262144;
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    CEIL_DIV(parts, tasks_per_item2),
-                    OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(features_, lead, segments_, part_size, items_, table_pitch,
-                    parts, tasks_per_item2, uncached));
-            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(PRODUCT(features_, parts), 1));
-            const int64_t tasks_per_item3 = MOST(CEIL_DIV(segments_, 256), worthwhile_tasks2);
+                    CEIL_DIV(tasks2, tasks_per_item2),
+                    OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, carries_array, INDICES,
+                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, segments_, part_size, items_,
+                    table_pitch, tasks2, tasks_per_item2, tiles, features_));
+            const int64_t band_rows = DIV(1024, columns);
+            const int64_t bands = CEIL_DIV(segments_, band_rows);
+            const int64_t tasks3 = PRODUCT(tiles, bands);
+            const int64_t worthwhile_tasks2 =
+                    CEIL_DIV(16384, MOST(PRODUCT(LEAST(PRODUCT(segments_, columns), 1024), parts),
+                    1));
+            const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
-                    CEIL_DIV(segments_, tasks_per_item3),
+                    CEIL_DIV(tasks3, tasks_per_item3),
                     OPSMITH_BUFFERS(totals_array, hits_array, DATA, OUT),
-                    OPSMITH_SIZES(features_, parts, table_pitch, segments_, tasks_per_item3));
+                    OPSMITH_SIZES(band_rows, columns, segments_, features_, parts, table_pitch,
+                    tasks3, tasks_per_item3, tiles));
             return OPSMITH_OK;
         }
 
@@ -242,41 +261,81 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
             const int64_t most_columns = PRODUCT(DIV(DIV(21845, MOST(segments_, 1)), 16), 16);
-            const int64_t columns = LEAST(features_, MOST(most_columns, 16), 256);
-            const int64_t tiles = CEIL_DIV(features_, columns);
+            const int64_t columns2 = LEAST(features_, MOST(most_columns, 16), 256);
+            const int64_t tiles = CEIL_DIV(features_, columns2);
             const int64_t worthwhile_tasks =
-                    CEIL_DIV(16384, MOST(PRODUCT(SUM(items_, segments_), columns), 1));
+                    CEIL_DIV(16384, MOST(PRODUCT(SUM(items_, segments_), columns2), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     CEIL_DIV(tiles, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(columns, segments_, items_, tiles, tasks_per_item2, features_));
+                    OPSMITH_SIZES(columns2, segments_, items_, tiles, tasks_per_item2, features_));
             return OPSMITH_OK;
         }
 
-        /* Any size: each work-item owns a range of destinations. */
-        const int64_t columns = MOST(LEAST(features_, 256), 1);
         const int64_t tiles = CEIL_DIV(features_, columns);
-        const int64_t wanted_parts = CEIL_DIV(64, MOST(tiles, 1));
-        const int64_t most_parts = DIV(PRODUCT(SUM(items_, segments_), columns), 32768);
-        const int64_t parts = MOST(LEAST(wanted_parts, most_parts), 1);
-        const int64_t tasks2 = PRODUCT(tiles, parts);
+        /* The columns make few tasks, so the updates are sorted into bins of rows. */
+        if ((tiles < 32 && indices_count >= 65536) || DIV(segments_, 16) > items_) {
+            const int64_t wanted_bins =
+                    MOST(LEAST(CEIL_DIV(128, MOST(tiles, 1)),
+                    DIV(PRODUCT(SUM(items_, segments_), columns), 32768)), 1);
+            const int64_t row_bits =
+                    LEAST(opsmith_ceil_log2(CEIL_DIV(segments_, wanted_bins)),
+                    MINUS(opsmith_ceil_log2(SUM(DIV(32768, columns), 1)), 1));
+            const int64_t bin_rows = opsmith_power_of_two(row_bits);
+            const int64_t bins = CEIL_DIV(segments_, bin_rows);
+            const int64_t part_size = LEAST(MOST(PRODUCT(bins, 128), 8192), items_);
+            const int64_t parts = CEIL_DIV(items_, part_size);
+            const int64_t starts_pitch = PRODUCT(CEIL_DIV(SUM(bins, 1), 16), 16);
+            const int64_t start_count = PRODUCT(parts, starts_pitch);
+            const int64_t reach2 =
+                    MOST(largest_tensor,
+                    SUM(MOST(items_, features_, segments_, bin_rows, items_), 4096), start_count,
+                    items_);
+            const int64_t narrow = reach2 <= narrow_limit;
+            call->variant = narrow ? "binned_i32" : "binned_i64";
+            const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
+            const int listed_rows_array = opsmith_scratch(call, items_, narrow ? 4 : 8);
+            const int listed_positions_array = opsmith_scratch(call, items_, narrow ? 4 : 8);
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 8), 1));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
+            opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
+                    CEIL_DIV(parts, tasks_per_item2),
+                    OPSMITH_BUFFERS(starts_array, listed_rows_array, listed_positions_array,
+                    INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(bins, segments_, part_size, items_, row_bits, starts_pitch,
+                    parts, tasks_per_item2));
+            const int64_t tasks2 = PRODUCT(tiles, bins);
+            const int64_t worthwhile_tasks2 =
+                    CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(items_, MOST(bins, 1)), SUM(columns, 8)),
+                    PRODUCT(LEAST(bin_rows, segments_), columns)), 1));
+            const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks2);
+            opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
+                    CEIL_DIV(tasks2, tasks_per_item3),
+                    OPSMITH_BUFFERS(UPDATES, starts_array, listed_rows_array,
+                    listed_positions_array, DATA, OUT),
+                    OPSMITH_SIZES(bin_rows, bins, columns, segments_, parts, starts_pitch, tasks2,
+                    tasks_per_item3, features_));
+            return OPSMITH_OK;
+        }
+
+        /* Any size: each work-item owns a range of columns. */
         const int64_t reach2 =
-                MOST(largest_tensor,
-                SUM(MOST(items_, features_, SUM(segments_, parts), tasks2), 4096), whole);
+                MOST(largest_tensor, SUM(MOST(items_, features_, segments_), 4096), whole,
+                items_ > 512 ? whole : 0);
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "ranges_i32" : "ranges_i64";
         const int totals_array = opsmith_scratch(call, whole, 4);
         const int hits_array = opsmith_scratch(call, whole, narrow ? 4 : 8);
+        const int carries_array = opsmith_scratch(call, items_ > 512 ? whole : 0, 4);
         const int64_t worthwhile_tasks =
-                CEIL_DIV(16384, MOST(PRODUCT(SUM(items_, DIV(segments_, parts)), columns), 1));
-        const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
-        const int64_t part_rows = CEIL_DIV(segments_, parts);
+                CEIL_DIV(16384, MOST(PRODUCT(SUM(items_, segments_), columns), 1));
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                CEIL_DIV(tasks2, tasks_per_item2),
-                OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, DATA, OUT, INDICES,
-                OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, features_, segments_, part_rows, parts,
-                items_, tasks2, tasks_per_item2));
+                CEIL_DIV(tiles, tasks_per_item2),
+                OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, carries_array, DATA, OUT,
+                INDICES, OPSMITH_BAD_INDEX),
+                OPSMITH_SIZES(columns, features_, segments_, items_, tiles, tasks_per_item2));
         return OPSMITH_OK;
     }
 
@@ -540,7 +599,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 54,
+    .function_count = 58,
     .lines = source_lines,
     .plan = plan,
 };

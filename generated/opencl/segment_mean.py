@@ -46,6 +46,10 @@ CPU_PARTIAL_I64 = Function("segment_mean_cpu_partial_i64", 1, 64)
 CPU_MERGE_I64 = Function("segment_mean_cpu_merge_i64", 1, 64)
 CPU_TILES_I32 = Function("segment_mean_cpu_tiles_i32", 1, 32)
 CPU_TILES_I64 = Function("segment_mean_cpu_tiles_i64", 1, 64)
+CPU_LIST_I32 = Function("segment_mean_cpu_list_i32", 1, 32)
+CPU_BINS_I32 = Function("segment_mean_cpu_bins_i32", 1, 32)
+CPU_LIST_I64 = Function("segment_mean_cpu_list_i64", 1, 64)
+CPU_BINS_I64 = Function("segment_mean_cpu_bins_i64", 1, 64)
 CPU_RANGES_I32 = Function("segment_mean_cpu_ranges_i32", 1, 32)
 CPU_RANGES_I64 = Function("segment_mean_cpu_ranges_i64", 1, 64)
 GPU_COPY_I32 = Function("segment_mean_gpu_copy_i32", 256, 32)
@@ -113,6 +117,7 @@ def plan(call):
     indices_count = items_ * features_
     largest_tensor = max(whole, indices_count, indices_count, whole, items_)
     reach = max(largest_tensor, max(items_, features_, segments_) + 4096)
+    columns = max(min(features_, 256), 1)
 
     if call.schedule == "cpu":
         # The output is the data.
@@ -162,37 +167,46 @@ def plan(call):
             )
             return
 
-        # Many updates share few destinations, so each core fills its own table.
-        if segments_ > 0 and items_ >= max(segments_ * 8, 512) and features_ <= 256:
-            most_parts = items_ // max(segments_ * 4, 1)
-            parts = max(min(most_parts, 64), 1)
-            table_pitch = ceil_div(segments_ * features_, 64) * 64
-            reach2 = (
-                max(largest_tensor, max(items_, features_, segments_) + 4096, parts * table_pitch)
+        table_pitch = ceil_div(segments_ * columns, 64) * 64
+        most_parts = max(items_ // (max(segments_, 1) * 8), 1)
+        # Many updates share few destinations, so each part of them fills its own table.
+        if (
+            segments_ > 0 and items_ >= max(segments_ * 8, 512) and ceil_div(features_, 256) < 64
+                    and table_pitch * 12 <= 2097152 and not (segments_ > 256 and most_parts < 16)
+        ):
+            tiles = ceil_div(features_, columns)
+            parts = (
+                max(min(ceil_div(64, max(tiles, 1)), most_parts, items_ * columns * 2 // 16384), 1)
             )
+            table_size = tiles * parts * table_pitch
+            reach2 = max(largest_tensor, max(items_, features_, segments_) + 4096, table_size)
             narrow = reach2 <= narrow_limit
             call.variant = "split_i32" if narrow else "split_i64"
-            totals_array = call.scratch(parts * table_pitch, 4)
-            hits_array = call.scratch(parts * table_pitch, 4 if narrow else 8)
-            worthwhile_tasks = ceil_div(16384, max(items_ // parts * features_, 1))
-            tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
-            lead = ceil_div(32, features_)
+            totals_array = call.scratch(table_size, 4)
+            hits_array = call.scratch(table_size, 4 if narrow else 8)
+            carries_array = call.scratch(table_size, 4)
+            tasks2 = tiles * parts
+            worthwhile_tasks = ceil_div(16384, max(items_ // parts * columns * 2, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             part_size = ceil_div(items_, parts)
-            uncached = table_pitch * 4 > 262144
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                ceil_div(parts, tasks_per_item2),
-                (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (features_, lead, segments_, part_size, items_, table_pitch, parts,
-                        tasks_per_item2, uncached),
+                ceil_div(tasks2, tasks_per_item2),
+                (UPDATES, totals_array, hits_array, carries_array, INDICES, BAD_INDEX),
+                (columns, segments_, part_size, items_, table_pitch, tasks2, tasks_per_item2,
+                        tiles, features_),
             )
-            worthwhile_tasks2 = ceil_div(16384, max(features_ * parts, 1))
-            tasks_per_item3 = max(ceil_div(segments_, 256), worthwhile_tasks2)
+            band_rows = 1024 // columns
+            bands = ceil_div(segments_, band_rows)
+            tasks3 = tiles * bands
+            worthwhile_tasks2 = ceil_div(16384, max(min(segments_ * columns, 1024) * parts, 1))
+            tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
-                ceil_div(segments_, tasks_per_item3),
+                ceil_div(tasks3, tasks_per_item3),
                 (totals_array, hits_array, DATA, OUT),
-                (features_, parts, table_pitch, segments_, tasks_per_item3),
+                (band_rows, columns, segments_, features_, parts, table_pitch, tasks3,
+                        tasks_per_item3, tiles),
             )
             return
 
@@ -201,40 +215,84 @@ def plan(call):
             narrow = reach <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
             most_columns = 21845 // max(segments_, 1) // 16 * 16
-            columns = min(features_, max(most_columns, 16), 256)
-            tiles = ceil_div(features_, columns)
-            worthwhile_tasks = ceil_div(16384, max((items_ + segments_) * columns, 1))
+            columns2 = min(features_, max(most_columns, 16), 256)
+            tiles = ceil_div(features_, columns2)
+            worthwhile_tasks = ceil_div(16384, max((items_ + segments_) * columns2, 1))
             tasks_per_item2 = max(ceil_div(tiles, 256), worthwhile_tasks)
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tiles, tasks_per_item2),
                 (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-                (columns, segments_, items_, tiles, tasks_per_item2, features_),
+                (columns2, segments_, items_, tiles, tasks_per_item2, features_),
             )
             return
 
-        # Any size: each work-item owns a range of destinations.
-        columns = max(min(features_, 256), 1)
         tiles = ceil_div(features_, columns)
-        wanted_parts = ceil_div(64, max(tiles, 1))
-        most_parts = (items_ + segments_) * columns // 32768
-        parts = max(min(wanted_parts, most_parts), 1)
-        tasks2 = tiles * parts
+        # The columns make few tasks, so the updates are sorted into bins of rows.
+        if (tiles < 32 and indices_count >= 65536) or segments_ // 16 > items_:
+            wanted_bins = (
+                max(min(ceil_div(128, max(tiles, 1)), (items_ + segments_) * columns // 32768), 1)
+            )
+            row_bits = (
+                min(ceil_log2(ceil_div(segments_, wanted_bins)),
+                        ceil_log2(32768 // columns + 1) - 1)
+            )
+            bin_rows = power_of_two(row_bits)
+            bins = ceil_div(segments_, bin_rows)
+            part_size = min(max(bins * 128, 8192), items_)
+            parts = ceil_div(items_, part_size)
+            starts_pitch = ceil_div(bins + 1, 16) * 16
+            start_count = parts * starts_pitch
+            reach2 = (
+                max(largest_tensor, max(items_, features_, segments_, bin_rows, items_) + 4096,
+                        start_count, items_)
+            )
+            narrow = reach2 <= narrow_limit
+            call.variant = "binned_i32" if narrow else "binned_i64"
+            starts_array = call.scratch(start_count, 4 if narrow else 8)
+            listed_rows_array = call.scratch(items_, 4 if narrow else 8)
+            listed_positions_array = call.scratch(items_, 4 if narrow else 8)
+            worthwhile_tasks = ceil_div(16384, max(part_size * 8, 1))
+            tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
+            call.launch(
+                CPU_LIST_I32 if narrow else CPU_LIST_I64,
+                ceil_div(parts, tasks_per_item2),
+                (starts_array, listed_rows_array, listed_positions_array, INDICES, BAD_INDEX),
+                (bins, segments_, part_size, items_, row_bits, starts_pitch, parts,
+                        tasks_per_item2),
+            )
+            tasks2 = tiles * bins
+            worthwhile_tasks2 = (
+                ceil_div(16384, max(items_ // max(bins, 1) * (columns + 8)
+                        + min(bin_rows, segments_) * columns, 1))
+            )
+            tasks_per_item3 = max(ceil_div(tasks2, 256), worthwhile_tasks2)
+            call.launch(
+                CPU_BINS_I32 if narrow else CPU_BINS_I64,
+                ceil_div(tasks2, tasks_per_item3),
+                (UPDATES, starts_array, listed_rows_array, listed_positions_array, DATA, OUT),
+                (bin_rows, bins, columns, segments_, parts, starts_pitch, tasks2, tasks_per_item3,
+                        features_),
+            )
+            return
+
+        # Any size: each work-item owns a range of columns.
         reach2 = (
-            max(largest_tensor, max(items_, features_, segments_ + parts, tasks2) + 4096, whole)
+            max(largest_tensor, max(items_, features_, segments_) + 4096, whole,
+                    whole if items_ > 512 else 0)
         )
         narrow = reach2 <= narrow_limit
         call.variant = "ranges_i32" if narrow else "ranges_i64"
         totals_array = call.scratch(whole, 4)
         hits_array = call.scratch(whole, 4 if narrow else 8)
-        worthwhile_tasks = ceil_div(16384, max((items_ + segments_ // parts) * columns, 1))
-        tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
-        part_rows = ceil_div(segments_, parts)
+        carries_array = call.scratch(whole if items_ > 512 else 0, 4)
+        worthwhile_tasks = ceil_div(16384, max((items_ + segments_) * columns, 1))
+        tasks_per_item2 = max(ceil_div(tiles, 256), worthwhile_tasks)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(tasks2, tasks_per_item2),
-            (UPDATES, totals_array, hits_array, DATA, OUT, INDICES, BAD_INDEX),
-            (columns, features_, segments_, part_rows, parts, items_, tasks2, tasks_per_item2),
+            ceil_div(tiles, tasks_per_item2),
+            (UPDATES, totals_array, hits_array, carries_array, DATA, OUT, INDICES, BAD_INDEX),
+            (columns, features_, segments_, items_, tiles, tasks_per_item2),
         )
         return
 

@@ -29,6 +29,10 @@ enum {
     CPU_MERGE_I64,
     CPU_TILES_I32,
     CPU_TILES_I64,
+    CPU_LIST_I32,
+    CPU_BINS_I32,
+    CPU_LIST_I64,
+    CPU_BINS_I64,
     CPU_RANGES_I32,
     CPU_RANGES_I64,
     GPU_CLEAR_I32,
@@ -54,6 +58,10 @@ static const opsmith_function function_table[] = {
     {"take_along_grad_cpu_merge_i64", 1, 64, NULL},
     {"take_along_grad_cpu_tiles_i32", 1, 32, NULL},
     {"take_along_grad_cpu_tiles_i64", 1, 64, NULL},
+    {"take_along_grad_cpu_list_i32", 1, 32, NULL},
+    {"take_along_grad_cpu_bins_i32", 1, 32, NULL},
+    {"take_along_grad_cpu_list_i64", 1, 64, NULL},
+    {"take_along_grad_cpu_bins_i64", 1, 64, NULL},
     {"take_along_grad_cpu_ranges_i32", 1, 32, NULL},
     {"take_along_grad_cpu_ranges_i64", 1, 64, NULL},
     {"take_along_grad_gpu_clear_i32", 256, 32, NULL},
@@ -107,6 +115,7 @@ static int plan(opsmith_call *call)
     const int64_t grad_count = PRODUCT(i0, i1);
     const int64_t largest_tensor = MOST(grad_count, grad_count, whole);
     const int64_t reach = MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096));
+    const int64_t cells = PRODUCT(i0, d1);
 
     if (call->on_cpu) {
         /* The output is the data. */
@@ -119,36 +128,39 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
-        /* Many updates share few destinations, so each core fills its own table. */
-        if (d1 > 0 && i1 >= MOST(PRODUCT(d1, 8), 512) && i0 < 16) {
-            const int64_t most_parts = DIV(i1, MOST(PRODUCT(d1, 4), 1));
-            const int64_t parts = MOST(LEAST(CEIL_DIV(64, MOST(i0, 1)), most_parts), 1);
-            const int64_t table_pitch = PRODUCT(CEIL_DIV(d1, 64), 64);
-            const int64_t reach2 =
-                    MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096),
-                    PRODUCT(i0, parts, table_pitch));
+        const int64_t table_pitch = PRODUCT(CEIL_DIV(d1, 64), 64);
+        /* Many updates share few destinations, so each part of them fills its own table. */
+        if (d1 > 0 && i1 >= MOST(PRODUCT(d1, 8), 512) && i0 < 64
+                && PRODUCT(table_pitch, 8) <= 2097152) {
+            const int64_t most_parts = MOST(DIV(i1, MOST(d1, 1)), 1);
+            const int64_t parts =
+                    MOST(LEAST(CEIL_DIV(64, MOST(i0, 1)), most_parts, DIV(PRODUCT(i1, 2), 16384)),
+                    1);
+            const int64_t table_size = PRODUCT(i0, parts, table_pitch);
+            const int64_t reach2 = MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096), table_size);
             const int64_t narrow = reach2 <= narrow_limit;
             call->variant = narrow ? "split_i32" : "split_i64";
-            const int totals_array = opsmith_scratch(call, PRODUCT(i0, parts, table_pitch), 4);
+            const int totals_array = opsmith_scratch(call, table_size, 4);
+            const int carries_array = opsmith_scratch(call, table_size, 4);
             opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
                     i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
                     OPSMITH_SIZES(tasks, tasks_per_item, whole));
             const int64_t tasks2 = PRODUCT(i0, parts);
-            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(DIV(i1, parts), 1));
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(DIV(i1, parts), 2), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(i1, parts);
-            const int64_t uncached = PRODUCT(table_pitch, 4) > 262144;
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
                     CEIL_DIV(tasks2, tasks_per_item2),
-                    OPSMITH_BUFFERS(GRAD, totals_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2,
-                    uncached));
-            const int64_t tasks3 = PRODUCT(i0, d1);
-            const int64_t worthwhile_tasks2 = CEIL_DIV(16384, MOST(parts, 1));
+                    OPSMITH_BUFFERS(GRAD, totals_array, carries_array, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2));
+            const int64_t bands = CEIL_DIV(d1, 1024);
+            const int64_t tasks3 = PRODUCT(i0, bands);
+            const int64_t worthwhile_tasks2 =
+                    CEIL_DIV(16384, MOST(PRODUCT(LEAST(d1, 1024), parts), 1));
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
                     CEIL_DIV(tasks3, tasks_per_item3), OPSMITH_BUFFERS(totals_array, OUT),
-                    OPSMITH_SIZES(d1, parts, table_pitch, tasks3, tasks_per_item3));
+                    OPSMITH_SIZES(bands, d1, parts, table_pitch, tasks3, tasks_per_item3));
             return OPSMITH_OK;
         }
 
@@ -170,26 +182,65 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
-        /* Any size: each work-item owns a range of destinations. */
-        const int64_t wanted_parts = CEIL_DIV(64, MOST(i0, 1));
-        const int64_t most_parts = DIV(SUM(i1, d1), 32768);
-        const int64_t parts = MOST(LEAST(wanted_parts, most_parts), 1);
-        const int64_t tasks2 = PRODUCT(i0, parts);
+        /* The columns make few tasks, so the updates are sorted into bins of rows. */
+        if ((i0 < 32 && grad_count >= 65536) || (i1 > 512 && DIV(d1, 16) > i1)) {
+            const int64_t wanted_bins =
+                    MOST(LEAST(CEIL_DIV(128, MOST(i0, 1)), DIV(SUM(i1, d1), 32768)), 1);
+            const int64_t row_bits = LEAST(opsmith_ceil_log2(CEIL_DIV(d1, wanted_bins)), 15);
+            const int64_t bin_rows = opsmith_power_of_two(row_bits);
+            const int64_t bins = CEIL_DIV(d1, bin_rows);
+            const int64_t part_size = LEAST(MOST(PRODUCT(bins, 128), 8192), i1);
+            const int64_t parts = CEIL_DIV(i1, part_size);
+            const int64_t starts_pitch = PRODUCT(CEIL_DIV(SUM(bins, 1), 16), 16);
+            const int64_t start_count = PRODUCT(i0, parts, starts_pitch);
+            const int64_t reach2 =
+                    MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096),
+                    SUM(MOST(i1, d1, bin_rows, grad_count, 1), 4096), start_count, grad_count);
+            const int64_t narrow = reach2 <= narrow_limit;
+            call->variant = narrow ? "binned_i32" : "binned_i64";
+            const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
+            const int listed_rows_array = opsmith_scratch(call, grad_count, narrow ? 4 : 8);
+            const int listed_updates_array = opsmith_scratch(call, grad_count, 4);
+            opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
+                    i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
+                    OPSMITH_SIZES(tasks, tasks_per_item, whole));
+            const int64_t tasks2 = PRODUCT(i0, parts);
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 8), 1));
+            const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
+            opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
+                    CEIL_DIV(tasks2, tasks_per_item2),
+                    OPSMITH_BUFFERS(GRAD, starts_array, listed_rows_array, listed_updates_array,
+                    INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(bins, d1, part_size, parts, i1, row_bits, starts_pitch, tasks2,
+                    tasks_per_item2));
+            const int64_t tasks3 = PRODUCT(i0, bins);
+            const int64_t worthwhile_tasks2 =
+                    CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(i1, MOST(bins, 1)), 9),
+                    LEAST(bin_rows, d1)), 1));
+            const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
+            opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
+                    CEIL_DIV(tasks3, tasks_per_item3),
+                    OPSMITH_BUFFERS(starts_array, listed_rows_array, listed_updates_array, OUT),
+                    OPSMITH_SIZES(bin_rows, bins, d1, parts, starts_pitch, tasks3,
+                    tasks_per_item3));
+            return OPSMITH_OK;
+        }
+
+        /* Any size: each work-item owns a range of columns. */
         const int64_t reach2 =
-                MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096),
-                SUM(MOST(i1, SUM(d1, parts), tasks2, 1), 4096));
+                MOST(largest_tensor, SUM(MOST(i1, d1, 1), 4096), i1 > 512 ? cells : 0);
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "ranges_i32" : "ranges_i64";
+        const int carries_array = opsmith_scratch(call, i1 > 512 ? cells : 0, 4);
         opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
                 i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
                 OPSMITH_SIZES(tasks, tasks_per_item, whole));
-        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(SUM(i1, DIV(d1, parts)), 1));
-        const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
-        const int64_t part_rows = CEIL_DIV(d1, parts);
+        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(SUM(i1, d1), 1));
+        const int64_t tasks_per_item2 = MOST(CEIL_DIV(i0, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                CEIL_DIV(tasks2, tasks_per_item2),
-                OPSMITH_BUFFERS(GRAD, OUT, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(d1, part_rows, parts, i1, tasks2, tasks_per_item2));
+                CEIL_DIV(i0, tasks_per_item2),
+                OPSMITH_BUFFERS(GRAD, carries_array, OUT, INDICES, OPSMITH_BAD_INDEX),
+                OPSMITH_SIZES(d1, i1, i0, tasks_per_item2));
         return OPSMITH_OK;
     }
 
@@ -258,7 +309,6 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    const int64_t cells = PRODUCT(i0, d1);
     /* Many updates contend for a table that a group can hold. */
     if (d1 > 0 && cells <= 4096 && i1 >= PRODUCT(d1, 32)) {
         const int64_t group_updates = MOST(PRODUCT(cells, 16), 1024);
@@ -314,7 +364,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 22,
+    .function_count = 26,
     .lines = source_lines,
     .plan = plan,
 };

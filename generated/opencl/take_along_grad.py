@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
 from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
 
 SIGNATURE = Signature(
     name="take_along_grad",
@@ -42,6 +42,10 @@ CPU_PARTIAL_I64 = Function("take_along_grad_cpu_partial_i64", 1, 64)
 CPU_MERGE_I64 = Function("take_along_grad_cpu_merge_i64", 1, 64)
 CPU_TILES_I32 = Function("take_along_grad_cpu_tiles_i32", 1, 32)
 CPU_TILES_I64 = Function("take_along_grad_cpu_tiles_i64", 1, 64)
+CPU_LIST_I32 = Function("take_along_grad_cpu_list_i32", 1, 32)
+CPU_BINS_I32 = Function("take_along_grad_cpu_bins_i32", 1, 32)
+CPU_LIST_I64 = Function("take_along_grad_cpu_list_i64", 1, 64)
+CPU_BINS_I64 = Function("take_along_grad_cpu_bins_i64", 1, 64)
 CPU_RANGES_I32 = Function("take_along_grad_cpu_ranges_i32", 1, 32)
 CPU_RANGES_I64 = Function("take_along_grad_cpu_ranges_i64", 1, 64)
 GPU_CLEAR_I32 = Function("take_along_grad_gpu_clear_i32", 256, 32)
@@ -84,6 +88,7 @@ def plan(call):
     grad_count = i0 * i1
     largest_tensor = max(grad_count, grad_count, whole)
     reach = max(largest_tensor, max(i1, d1, 1) + 4096)
+    cells = i0 * d1
 
     if call.schedule == "cpu":
         # The output is the data.
@@ -98,15 +103,17 @@ def plan(call):
             )
             return
 
-        # Many updates share few destinations, so each core fills its own table.
-        if d1 > 0 and i1 >= max(d1 * 8, 512) and i0 < 16:
-            most_parts = i1 // max(d1 * 4, 1)
-            parts = max(min(ceil_div(64, max(i0, 1)), most_parts), 1)
-            table_pitch = ceil_div(d1, 64) * 64
-            reach2 = max(largest_tensor, max(i1, d1, 1) + 4096, i0 * parts * table_pitch)
+        table_pitch = ceil_div(d1, 64) * 64
+        # Many updates share few destinations, so each part of them fills its own table.
+        if d1 > 0 and i1 >= max(d1 * 8, 512) and i0 < 64 and table_pitch * 8 <= 2097152:
+            most_parts = max(i1 // max(d1, 1), 1)
+            parts = max(min(ceil_div(64, max(i0, 1)), most_parts, i1 * 2 // 16384), 1)
+            table_size = i0 * parts * table_pitch
+            reach2 = max(largest_tensor, max(i1, d1, 1) + 4096, table_size)
             narrow = reach2 <= narrow_limit
             call.variant = "split_i32" if narrow else "split_i64"
-            totals_array = call.scratch(i0 * parts * table_pitch, 4)
+            totals_array = call.scratch(table_size, 4)
+            carries_array = call.scratch(table_size, 4)
             call.launch(
                 CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
                 0 if i0 == d0 else ceil_div(tasks, tasks_per_item),
@@ -114,24 +121,24 @@ def plan(call):
                 (tasks, tasks_per_item, whole),
             )
             tasks2 = i0 * parts
-            worthwhile_tasks = ceil_div(16384, max(i1 // parts, 1))
+            worthwhile_tasks = ceil_div(16384, max(i1 // parts * 2, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             part_size = ceil_div(i1, parts)
-            uncached = table_pitch * 4 > 262144
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
                 ceil_div(tasks2, tasks_per_item2),
-                (GRAD, totals_array, INDICES, BAD_INDEX),
-                (d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2, uncached),
+                (GRAD, totals_array, carries_array, INDICES, BAD_INDEX),
+                (d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2),
             )
-            tasks3 = i0 * d1
-            worthwhile_tasks2 = ceil_div(16384, max(parts, 1))
+            bands = ceil_div(d1, 1024)
+            tasks3 = i0 * bands
+            worthwhile_tasks2 = ceil_div(16384, max(min(d1, 1024) * parts, 1))
             tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
             call.launch(
                 CPU_MERGE_I32 if narrow else CPU_MERGE_I64,
                 ceil_div(tasks3, tasks_per_item3),
                 (totals_array, OUT),
-                (d1, parts, table_pitch, tasks3, tasks_per_item3),
+                (bands, d1, parts, table_pitch, tasks3, tasks_per_item3),
             )
             return
 
@@ -157,28 +164,69 @@ def plan(call):
             )
             return
 
-        # Any size: each work-item owns a range of destinations.
-        wanted_parts = ceil_div(64, max(i0, 1))
-        most_parts = (i1 + d1) // 32768
-        parts = max(min(wanted_parts, most_parts), 1)
-        tasks2 = i0 * parts
-        reach2 = max(largest_tensor, max(i1, d1, 1) + 4096, max(i1, d1 + parts, tasks2, 1) + 4096)
+        # The columns make few tasks, so the updates are sorted into bins of rows.
+        if (i0 < 32 and grad_count >= 65536) or (i1 > 512 and d1 // 16 > i1):
+            wanted_bins = max(min(ceil_div(128, max(i0, 1)), (i1 + d1) // 32768), 1)
+            row_bits = min(ceil_log2(ceil_div(d1, wanted_bins)), 15)
+            bin_rows = power_of_two(row_bits)
+            bins = ceil_div(d1, bin_rows)
+            part_size = min(max(bins * 128, 8192), i1)
+            parts = ceil_div(i1, part_size)
+            starts_pitch = ceil_div(bins + 1, 16) * 16
+            start_count = i0 * parts * starts_pitch
+            reach2 = (
+                max(largest_tensor, max(i1, d1, 1) + 4096,
+                        max(i1, d1, bin_rows, grad_count, 1) + 4096, start_count, grad_count)
+            )
+            narrow = reach2 <= narrow_limit
+            call.variant = "binned_i32" if narrow else "binned_i64"
+            starts_array = call.scratch(start_count, 4 if narrow else 8)
+            listed_rows_array = call.scratch(grad_count, 4 if narrow else 8)
+            listed_updates_array = call.scratch(grad_count, 4)
+            call.launch(
+                CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
+                0 if i0 == d0 else ceil_div(tasks, tasks_per_item),
+                (OUT,),
+                (tasks, tasks_per_item, whole),
+            )
+            tasks2 = i0 * parts
+            worthwhile_tasks = ceil_div(16384, max(part_size * 8, 1))
+            tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
+            call.launch(
+                CPU_LIST_I32 if narrow else CPU_LIST_I64,
+                ceil_div(tasks2, tasks_per_item2),
+                (GRAD, starts_array, listed_rows_array, listed_updates_array, INDICES, BAD_INDEX),
+                (bins, d1, part_size, parts, i1, row_bits, starts_pitch, tasks2, tasks_per_item2),
+            )
+            tasks3 = i0 * bins
+            worthwhile_tasks2 = ceil_div(16384, max(i1 // max(bins, 1) * 9 + min(bin_rows, d1), 1))
+            tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
+            call.launch(
+                CPU_BINS_I32 if narrow else CPU_BINS_I64,
+                ceil_div(tasks3, tasks_per_item3),
+                (starts_array, listed_rows_array, listed_updates_array, OUT),
+                (bin_rows, bins, d1, parts, starts_pitch, tasks3, tasks_per_item3),
+            )
+            return
+
+        # Any size: each work-item owns a range of columns.
+        reach2 = max(largest_tensor, max(i1, d1, 1) + 4096, cells if i1 > 512 else 0)
         narrow = reach2 <= narrow_limit
         call.variant = "ranges_i32" if narrow else "ranges_i64"
+        carries_array = call.scratch(cells if i1 > 512 else 0, 4)
         call.launch(
             CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
             0 if i0 == d0 else ceil_div(tasks, tasks_per_item),
             (OUT,),
             (tasks, tasks_per_item, whole),
         )
-        worthwhile_tasks = ceil_div(16384, max(i1 + d1 // parts, 1))
-        tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
-        part_rows = ceil_div(d1, parts)
+        worthwhile_tasks = ceil_div(16384, max(i1 + d1, 1))
+        tasks_per_item2 = max(ceil_div(i0, 256), worthwhile_tasks)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(tasks2, tasks_per_item2),
-            (GRAD, OUT, INDICES, BAD_INDEX),
-            (d1, part_rows, parts, i1, tasks2, tasks_per_item2),
+            ceil_div(i0, tasks_per_item2),
+            (GRAD, carries_array, OUT, INDICES, BAD_INDEX),
+            (d1, i1, i0, tasks_per_item2),
         )
         return
 
@@ -265,7 +313,6 @@ def plan(call):
             )
         return
 
-    cells = i0 * d1
     # Many updates contend for a table that a group can hold.
     if d1 > 0 and cells <= 4096 and i1 >= d1 * 32:
         group_updates = max(cells * 16, 1024)

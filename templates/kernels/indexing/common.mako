@@ -24,18 +24,6 @@
 % endif
 </%def>
 
-## Combines the update at `offset` into an element of `array`; or a vector of each.
-<%def name="take_update(array, at, offset, lanes=1)">
-<% s, t = k.scatter, Type(k.scatter.wide, lanes); update = c.load(s.updates, offset, t) %>
-% if s.replaces:
-    ${c.store(array, at, update, t)}
-% elif array.dtype == s.wide and lanes == 1:
-    ${c.step(s.fold, array[at], update)}
-% else:
-    ${c.store(array, at, c.merged(s.fold, c.load(array, at, t), update, lanes), t)}
-% endif
-</%def>
-
 ## What an output holds, from its old value and the total and number of its updates.
 <%def name="result(old, total, hits)" filter="trim">
 <% s = k.scatter %>

@@ -2,32 +2,25 @@
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
 <%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="common" file="common.mako"/>
+<%namespace name="totals" file="cpu_totals.mako"/>
 
 <%def name="link()">
     // Chains together the positions that share an index.
-    <%cpu:each_task>
-        for (${index} row = ${k.rows.start}; row < ${k.rows.end}; ++row) {
-            heads[row] = -1;
-        }
-    % if k.scatter.replaces:
-        for (${index} position = 0; position < ${k.p.positions.size}; ++position) {
-    % else:
-        // Backwards, so that each chain runs forwards.
-        for (${index} position = ${k.p.positions.size - 1}; position >= 0; --position) {
+    for (${index} row = 0; row < ${k.p.length}; ++row) {
+        heads[row] = -1;
+    }
+% if k.scatter.replaces:
+    for (${index} position = 0; position < ${k.p.positions.size}; ++position) {
+% else:
+    // Backwards, so that each chain runs forwards.
+    for (${index} position = ${k.p.positions.size - 1}; position >= 0; --position) {
+% endif
+        ${totals.find_row(k.index_at(position))}
+    % if not k.scatter.replaces:
+        links[position] = heads[row];
     % endif
-            const ${index} row = ${common.row_at(k.index_at(position))};
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
-            }
-            <%loops:when test="${k.owns(row)}">
-            % if not k.scatter.replaces:
-                links[position] = heads[row];
-            % endif
-                heads[row] = position;
-            </%loops:when>
-        }
-    </%cpu:each_task>
+        heads[row] = position;
+    }
 </%def>
 
 ## Puts in `staged` the outputs of `size` columns from `left`, from the chain that starts at `head`.
@@ -43,18 +36,10 @@
             staged[n] = updates[${k.offset("updates", c.var("head"), left + n)}];
         }
     % else:
-        ${s.wide} totals[${k.piece}];
-        for (${index} n = 0; n < ${size}; ++n) {
-            totals[n] = ${c.start(s.fold)};
-        }
-        % if s.counts:
-        ${index} hits = 0;
-        % endif
+        ${totals.start_chain(size)}
         for (${index} position = head; position >= 0; position = links[position]) {
-            for (${index} n = 0; n < ${size}; ++n) {
-                ${c.step(s.fold, "totals[n]", c.load(s.updates, k.offset("updates", position, left + n), s.wide))}
-            }
-            ${"++hits;" if s.counts else ""}
+            ${totals.take_slice(0, position, left, size)}
+            ${"++hits;" if k.counts else ""}
         }
         for (${index} n = 0; n < ${size}; ++n) {
             staged[n] = ${common.result(old, "totals[n]", "hits")};

@@ -2,6 +2,7 @@
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
 <%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="common" file="common.mako"/>
+<%namespace name="totals" file="cpu_totals.mako"/>
 
 <%def name="hash()">
     // Chains the entries that share a destination. Only the first of each chain keeps its key.
@@ -33,17 +34,15 @@
     <%cpu:each_task>
         const ${index} key = keys[${k.at["entries"]}];
         if (key >= 0) {
-            ${s.wide} totals[${k.piece}];
-            <%loops:over name="n" end="${k.tile.size}" args="n">
-                totals[${n}] = ${c.start(s.fold)};
-            </%loops:over>
-            ${f"{c(index)} hits = 0;" if s.counts else ""}
+            ${totals.start_chain(k.tile.size)}
             for (${index} next = ${k.at["entries"]}; next >= 0; next = links[next]) {
                 const ${index} entry = next;
-                <%loops:over name="n" end="${k.tile.size}" args="n">
-                    ${c.step(s.fold, c.var("totals")[n], c.load(s.updates, k.update(entry, n), s.wide))}
-                </%loops:over>
-                ${"++hits;" if s.counts else ""}
+            % if k.p.by_element:
+                ${totals.take(k.cell(0, 0), s.updates, k.entry(entry).offset("updates"))}
+            % else:
+                ${totals.take_slice(0, entry, 0, k.tile.size)}
+            % endif
+                ${"++hits;" if k.counts else ""}
             }
             <%loops:over name="n" end="${k.tile.size}" args="n">
                 out[${k.target(key, n)}] = ${common.result(s.out[k.target(key, n)], c.var("totals")[n], "hits")};

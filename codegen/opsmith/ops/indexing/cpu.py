@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from opsmith.ops.family import Knob, Scheduler, Settings
+from opsmith.ops.indexing.cpu_bins import Bins, List
 from opsmith.ops.indexing.cpu_chains import Link, Slices
 from opsmith.ops.indexing.cpu_gather import gathers
 from opsmith.ops.indexing.cpu_scatter import Copy, Ranges, Tiles
@@ -15,8 +16,8 @@ from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
 from opsmith.ops.indexing.problem import Problem, picked_count, without_updates
 from opsmith.ops.indexing.scatter import Scatter
 from opsmith.ops.indexing.signature import problems
-from opsmith.ops.launching import ITEMS_PER_CORE, LINE, STREAM_KIB
-from opsmith.plan.expr import Value, all_of, any_of, equal, maximum, named, negate
+from opsmith.ops.launching import CORES, ITEMS_PER_CORE, LINE, STREAM_KIB
+from opsmith.plan.expr import Value, all_of, any_of, equal, named, negate, never
 from opsmith.plan.model import IN_PLACE, Launch, Signature, Variant, empty_variant
 
 TILE_KIB = Knob("tile_kib", 256, (16, 32, 64, 128, 256, 512), "size of a work-item's private tile")
@@ -56,34 +57,21 @@ def _scatters(
 ) -> Iterator[Variant]:
     given, copy = (settings, p, streaming), _copy(settings, p, scatter, p.covered)
     positions, inner = p.positions.size, p.inner.size
-    if scatter.has_data and not scatter.stepwise:
+    ranges, bins = Ranges(*given, scatter), Bins(*given, scatter)
+    needs_table = any_of(not scatter.stepwise, ranges.may_be_long)
+    has_long_slices = not p.by_element and inner * scatter.dtype.size >= 8 * LINE
+    if scatter.has_data and not never(needs_table):
         chains, why = Hash(*given, scatter), "updates are sparse, so a hash table finds duplicates"
         steps = chains.launch(p.label("hash")), Apply(*given, scatter).launch(p.label("apply"))
         whole = _copy(settings, p, scatter, covered=False)
-        yield p.variant(
-            "hashed", True, why, whole, *steps, scratch=chains.lists, preferred=p.is_sparse
-        )
+        # Bins are quicker than hashing, if they can work in place and few would be empty.
+        bins_lose = any_of(p.general, not scatter.stepwise, has_long_slices, bins.bins > positions)
+        pays = all_of(p.is_sparse, needs_table, bins_lose)
+        yield p.variant("hashed", True, why, whole, *steps, scratch=chains.lists, preferred=pays)
     if not p.general:
-        # A part's last update counts only if there was one.
-        counted = replace(scatter, include_self=False) if scatter.replaces else scatter
-        partial = Partial(*given, counted)
-        few_owners = inner <= 256 if p.by_element else p.length * inner <= 2**18
-        yield p.variant(
-            "split",
-            p.length > 0,
-            "many updates share few destinations, so each core fills its own table",
-            copy,
-            partial.launch(p.label("partial")),
-            Merge(*given, counted).launch(p.label("merge")),
-            scratch=partial.tables,
-            preferred=all_of(
-                positions >= maximum(p.length * 8, 512), p.outer.size < 16, few_owners
-            ),
-        )
+        yield _split(settings, p, scatter, copy)
     if not p.general and not p.by_element and inner != 1:
         link = Link(*given, scatter)
-        # Chains are read out of order, which pays only for long slices, or to save a table.
-        least = (8 if scatter.stepwise else 2) * LINE
         is_dense = not scatter.has_data or negate(p.is_sparse)
         yield p.variant(
             "linked",
@@ -92,7 +80,7 @@ def _scatters(
             link.launch(p.label("link")),
             Slices(*given, scatter).launch(p.label("slices")),
             scratch=link.lists,
-            preferred=all_of(inner * scatter.dtype.size >= least, is_dense),
+            preferred=all_of(has_long_slices, is_dense),
         )
     elif not p.general:
         tiles, why = Tiles(*given, scatter), "the axis fits a private tile"
@@ -101,9 +89,37 @@ def _scatters(
         yield p.variant(
             "tiles", tiles.fits, why, copy, tiles.launch(p.label("tiles")), preferred=pays
         )
-    ranges, why = Ranges(*given, scatter), "any size: each work-item owns a range of destinations"
+    if not p.general:
+        are_few = all_of(ranges.tasks < CORES // 2, p.count >= settings.profile.item_elements * 4)
+        yield p.variant(
+            "binned",
+            True,
+            "the columns make few tasks, so the updates are sorted into bins of rows",
+            copy,
+            List(*given, scatter).launch(p.label("list")),
+            bins.launch(p.label("bins")),
+            scratch=bins.lists,
+            preferred=any_of(are_few, all_of(needs_table, p.is_sparse)),
+        )
+    why = "any size: each work-item owns a range of columns"
     yield p.variant(
         "ranges", True, why, copy, ranges.launch(p.label("ranges")), scratch=ranges.tables
+    )
+
+
+def _split(settings: Settings, p: Problem, scatter: Scatter, copy: Launch) -> Variant:
+    # A part's last update counts only if there was one.
+    counted = replace(scatter, include_self=False) if scatter.replaces else scatter
+    partial = Partial(settings, p, False, counted)
+    return p.variant(
+        "split",
+        p.length > 0,
+        "many updates share few destinations, so each part of them fills its own table",
+        copy,
+        partial.launch(p.label("partial")),
+        Merge(settings, p, False, counted).launch(p.label("merge")),
+        scratch=partial.own_tables,
+        preferred=partial.pays,
     )
 
 

@@ -7,16 +7,15 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.dtypes import INDEX
-from opsmith.ops.indexing.cpu_scatter import Scattering
-from opsmith.ops.launching import CORES, MIN_ITEM_ELEMENTS
+from opsmith.ops.indexing.cpu_totals import Chained
 from opsmith.plan.code import Piece
-from opsmith.plan.expr import Value, all_of, capped, ceil_div, clamp, maximum, minimum, named
+from opsmith.plan.expr import Value, capped, ceil_div, maximum, minimum, named
 from opsmith.plan.model import Buffer, Scratch
 from opsmith.plan.walk import Walk, walk
 
 
 @dataclass(frozen=True)
-class _Chains(Scattering):
+class _Chains(Chained):
     @property
     def lists(self) -> tuple[Scratch, ...]:
         heads, links = (
@@ -36,22 +35,14 @@ class Link(_Chains):
 
     @property
     def task_count(self) -> Value:
-        return named("parts", clamp(self.p.positions.size // 2**16, 1, CORES))
+        return 1
 
     @property
     def task_elements(self) -> Value:
-        return MIN_ITEM_ELEMENTS
-
-    @property
-    def rows(self) -> Piece:
-        share = named("part_rows", ceil_div(self.p.length, self.task_count))
-        return Piece.of(("top", "height"), self.task, share, self.p.length)
+        return self.p.positions.size
 
     def index_at(self, position: Value) -> Value:
         return walk(position, self.p.positions).offset("indices")
-
-    def owns(self, row: Value) -> Value:
-        return self.tasks == 1 or all_of(row >= self.rows.start, row < self.rows.end)
 
 
 @dataclass(frozen=True)

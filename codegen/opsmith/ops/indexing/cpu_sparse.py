@@ -7,8 +7,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.dtypes import INDEX
-from opsmith.ops.indexing.cpu_kernel import IndexingTasks
-from opsmith.ops.indexing.scatter import Scatter
+from opsmith.ops.indexing.cpu_totals import Chained
 from opsmith.plan.code import ROW, Piece, let
 from opsmith.plan.expr import Value, apply, capped, ceil_div, minimum, named
 from opsmith.plan.model import Buffer, Scratch
@@ -16,10 +15,8 @@ from opsmith.plan.walk import Walk, walk
 
 
 @dataclass(frozen=True)
-class _Hashed(IndexingTasks):
+class _Hashed(Chained):
     """An entry is one index. Those that share a destination form a chain."""
-
-    scatter: Scatter
 
     @property
     def entries(self) -> Value:
@@ -96,11 +93,6 @@ class Apply(_Hashed):
         if self.p.by_element:
             return Piece(0, 1)
         return Piece.of(("left", "width"), self.at["pieces"], self.piece, self.p.inner.size)
-
-    def update(self, entry: Value, column: Value) -> Value:
-        if self.p.by_element:
-            return self.entry(entry).offset("updates")
-        return self.offset("updates", entry, column)
 
     def target(self, key: Value, column: Value) -> Value:
         if not self.p.by_element:

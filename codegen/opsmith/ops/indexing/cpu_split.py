@@ -6,76 +6,136 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.ops.indexing.cpu_scatter import Scattering
+from opsmith.dtypes import INDEX
+from opsmith.ops.indexing.cpu_totals import Totalling
 from opsmith.ops.launching import CORES, LINE
 from opsmith.plan.code import Piece, let
-from opsmith.plan.expr import Value, all_of, ceil_div, clamp, maximum, named
-from opsmith.plan.model import Buffer, Scratch
+from opsmith.plan.expr import (
+    Value,
+    all_of,
+    capped,
+    ceil_div,
+    clamp,
+    maximum,
+    minimum,
+    named,
+    negate,
+    round_up,
+)
+from opsmith.plan.model import Buffer, Scratch, private
 from opsmith.plan.walk import Walk, walk
 
-_CACHE = 256 << 10  # bytes that any core's own cache holds
+_LEAST_COLUMNS = 8  # a cache line of indices
+_TABLE_BYTES = 2 << 20  # beyond which most updates would miss a core's own cache
+_MERGED = 1024  # cells that are merged at a time
 
 
 @dataclass(frozen=True)
-class _Split(Scattering):
-    """Each part of the positions has a table of its own."""
+class _Split(Totalling):
+    """Each part of the positions has a table of its own, for each tile of the columns."""
 
     @property
+    def _most_parts(self) -> Value:
+        """Clearing and merging a table must cost less than filling it. Slices fill one quickly."""
+        least_positions = maximum(self.p.length, 1) * (8 if self.by_slice else 1)
+        return named("most_parts", maximum(self.p.positions.size // least_positions, 1))
+
+    @cached_property
+    def columns(self) -> Value:
+        """Narrow where parts alone would be too few."""
+        p, most = self.p, clamp(self.p.inner.size, 1, self.block)
+        if self.by_slice or most == 1:
+            return named("columns", most)
+        wanted = ceil_div(CORES, maximum(p.outer.size, 1) * self._most_parts)
+        share = maximum(p.inner.size // (wanted * _LEAST_COLUMNS), 1) * _LEAST_COLUMNS
+        return named("columns", minimum(share, most))
+
+    @property
+    def _tables_per_part(self) -> Value:
+        return self.p.outer.size * self.tiles
+
+    @cached_property
     def parts(self) -> Value:
-        p = self.p
-        most = named("most_parts", p.positions.size // maximum(p.length * 4, 1))
-        return named("parts", clamp(ceil_div(CORES, maximum(p.outer.size, 1)), 1, most))
+        wanted = ceil_div(CORES, maximum(self._tables_per_part, 1))
+        worthwhile = self.p.positions.size * self.columns * 2 // self.settings.profile.item_elements
+        return named("parts", clamp(wanted, 1, minimum(self._most_parts, worthwhile)))
 
     @property
     def pitch(self) -> Value:
         """Rounded up so that two cores never write one cache line."""
-        return named("table_pitch", ceil_div(self.p.length * self.p.inner.size, LINE) * LINE)
+        return named("table_pitch", round_up(self.p.length * self.columns, LINE))
 
     @property
     def tables(self) -> tuple[Scratch, ...]:
-        return self.scatter.tables(self.p.outer.size * self.parts * self.pitch)
+        """Those that are merged."""
+        count = self._tables_per_part * self.parts
+        return self.scatter.tables(named("table_size", count * self.pitch))
 
 
 @dataclass(frozen=True)
 class Partial(_Split):
     template: ClassVar[str] = "indexing/cpu_split.mako:partial"
+    lead: ClassVar[int] = 16
 
     @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return self.scatter.updates, *(table.write for table in self.tables), *self.p.index_buffers
+    def pays(self) -> Value:
+        """Where the tables are small, and the columns alone would make few tasks."""
+        p = self.p
+        cell_bytes = sum(max(table.dtype.size, 4) for table in self.own_tables)
+        # Slices are cheap to sort into bins, if there are rows for many.
+        bins_win = all_of(self.by_slice, p.length > CORES * 4, self._most_parts < CORES // 4)
+        return all_of(
+            p.positions.size >= maximum(p.length * 8, 512),
+            p.outer.size * ceil_div(p.inner.size, self.block) < CORES,
+            self.pitch * cell_bytes <= _TABLE_BYTES,
+            negate(bins_win),
+        )
 
     @property
-    def task_count(self) -> Value:
-        return self.p.outer.size * self.parts
-
-    @property
-    def task_elements(self) -> Value:
-        return self.p.positions.size // self.parts * self.p.inner.size
-
-    @cached_property
-    def at(self) -> Walk:
-        return walk(self.task, self.p.outer, ("parts", self.parts))
-
-    @property
-    def run(self) -> Piece:
-        share = named("part_size", ceil_div(self.p.positions.size, self.parts))
-        return Piece.of(("begin", "size"), self.at["parts"], share, self.p.positions.size)
+    def own_tables(self) -> tuple[Scratch, ...]:
+        carries = Scratch("carries", self.scatter.wide, self.tables[0].count)
+        return *self.tables, *[carries] * self.has_carries
 
     @property
     def totals(self) -> Buffer:
         return Buffer("own_totals", self.scatter.wide)
 
     @property
-    def is_uncached(self) -> Value:
-        is_large = self.pitch * self.scatter.wide.size > _CACHE
-        return named("uncached", all_of(self.p.by_element, is_large))
+    def carries(self) -> Buffer:
+        return Buffer("own_carries", self.scatter.wide)
 
-    def soon(self, position: Value) -> Value:
-        return position + named("lead", ceil_div(32, self.p.inner.size))
+    @property
+    def hits(self) -> Buffer:
+        return Buffer("own_hits", INDEX)
 
-    def further(self, array: Buffer) -> int:
-        """Elements past `soon`, at which the inputs themselves are fetched."""
-        return 1536 // max(array.dtype.size, 8)
+    @property
+    def is_long(self) -> Value:
+        return self.has_carries
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        tables = (table.write for table in self.own_tables)
+        return self.scatter.updates, *tables, *self.p.index_buffers
+
+    @property
+    def task_count(self) -> Value:
+        return self._tables_per_part * self.parts
+
+    @property
+    def task_elements(self) -> Value:
+        return self.p.positions.size // self.parts * self.columns * 2
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(self.task, self.p.outer, ("parts", self.parts), ("tiles", self.tiles))
+
+    @property
+    def run(self) -> Piece:
+        share = named("part_size", ceil_div(self.p.positions.size, self.parts))
+        return Piece.of(("begin", "size"), self.at["parts"], share, self.p.positions.size)
+
+    def slot(self, row: Value, column: Value) -> Value:
+        return row * self.columns + column
 
 
 @dataclass(frozen=True)
@@ -87,17 +147,48 @@ class Merge(_Split):
         return *(table.read for table in self.tables), *self.scatter.ends
 
     @property
+    def totals(self) -> Buffer:
+        return private("merged", self.scatter.wide)
+
+    @property
+    def hits(self) -> Buffer:
+        return private("landed", INDEX)
+
+    @property
+    def capacity(self) -> int:
+        return max(capped(self.p.length * self.columns, _MERGED), 1)
+
+    @property
+    def _height(self) -> Value:
+        return named("band_rows", _MERGED // self.columns)
+
+    @property
+    def _bands(self) -> Value:
+        return named("bands", ceil_div(self.p.length, self._height))
+
+    @property
     def task_count(self) -> Value:
-        return self.p.outer.size * self.p.length
+        return self._tables_per_part * self._bands
 
     @property
     def task_elements(self) -> Value:
-        return self.p.inner.size * self.parts
+        return minimum(self.p.length * self.columns, _MERGED) * self.parts
 
     @cached_property
     def at(self) -> Walk:
-        return walk(self.task, self.p.outer, ("length", self.p.length))
+        return walk(self.task, self.p.outer, ("bands", self._bands), ("tiles", self.tiles))
 
-    def cell(self, part: Value, column: Value) -> Value:
-        table = (self.at["outer"] * self.parts + part) * self.pitch
-        return let("cell", table + self.at["length"] * self.p.inner.size + column)
+    @property
+    def rows(self) -> Piece:
+        return Piece.of(("top", "height"), self.at["bands"], self._height, self.p.length)
+
+    @property
+    def size(self) -> Value:
+        return let("size", self.rows.size * self.columns)
+
+    def first_cell(self, part: Value) -> Value:
+        table = (self.at["outer"] * self.parts + part) * self.tiles + self.at["tiles"]
+        return let("first_cell", table * self.pitch + self.rows.start * self.columns)
+
+    def slot(self, row: Value, column: Value) -> Value:
+        return (row - self.rows.start) * self.columns + column

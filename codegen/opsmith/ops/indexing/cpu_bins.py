@@ -1,0 +1,235 @@
+"""The contexts of templates/kernels/indexing/cpu_bins.mako: many updates to many places."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from opsmith.dtypes import DTYPES, INDEX
+from opsmith.ops.indexing.cpu_totals import Totalling
+from opsmith.ops.launching import CORES, LINE, LONGEST_PLAIN_SUM, MIN_ITEM_ELEMENTS
+from opsmith.plan.code import Piece, let
+from opsmith.plan.expr import (
+    Local,
+    Value,
+    apply,
+    capped,
+    ceil_div,
+    clamp,
+    maximum,
+    minimum,
+    named,
+    round_up,
+    select,
+)
+from opsmith.plan.model import Buffer, Scratch
+from opsmith.plan.walk import Walk, walk
+
+_ROOM = 32768  # destinations in a bin, which stay in a core's own cache
+_RUN = 128  # entries that a part has for a bin, on average, so that reading them is a stream
+
+
+@dataclass(frozen=True)
+class _Binned(Totalling):
+    """An entry is a slice, or else one update. Each part of the positions has a list of them."""
+
+    @property
+    def lists_columns(self) -> bool:
+        return not self.by_slice and self.p.inner.size != 1
+
+    @property
+    def _shares_lists(self) -> bool:
+        """Whether all of `outer` has the same indices, and the entries hold nothing else."""
+        return self.by_slice and not self.p.by_element
+
+    @property
+    def _arrays_bound_a_bin(self) -> bool:
+        return self.has_carries or not self.scatter.stepwise
+
+    @cached_property
+    def row_bits(self) -> Value:
+        """A bin has a power of two of rows: few enough to fit the cache and to fill the cores."""
+        p = self.p
+        worthwhile = (p.positions.size + p.length) * self.columns // (MIN_ITEM_ELEMENTS * 2)
+        wanted = clamp(ceil_div(CORES * 2, maximum(p.outer.size * self.tiles, 1)), 1, worthwhile)
+        fair = apply("ceil_log2", ceil_div(p.length, named("wanted_bins", wanted)))
+        fitting = apply("ceil_log2", _ROOM // self.columns + 1) - 1
+        is_free = not self._arrays_bound_a_bin and p.is_sparse
+        return named("row_bits", select(is_free, fair, minimum(fair, fitting)))
+
+    @property
+    def bin_rows(self) -> Value:
+        return named("bin_rows", apply("power_of_two", self.row_bits))
+
+    @property
+    def bins(self) -> Value:
+        return named("bins", ceil_div(self.p.length, self.bin_rows))
+
+    @property
+    def _position_entries(self) -> Value:
+        return self.columns if self.lists_columns else 1
+
+    @cached_property
+    def part_size(self) -> Value:
+        entries = maximum(self.bins * _RUN, MIN_ITEM_ELEMENTS // 2)
+        share = minimum(ceil_div(entries, self._position_entries), self.p.positions.size)
+        return named("part_size", share)
+
+    @property
+    def parts(self) -> Value:
+        is_one = self.part_size == self.p.positions.size
+        return 1 if is_one else named("parts", ceil_div(self.p.positions.size, self.part_size))
+
+    @property
+    def pitch(self) -> Value:
+        """Between lists' starts, so that two cores never write one cache line."""
+        return named("starts_pitch", round_up(self.bins + 1, LINE // 4))
+
+    @property
+    def _list_outer(self) -> Value:
+        return 1 if self._shares_lists else self.p.outer.size
+
+    @property
+    def _list_tiles(self) -> Value:
+        return self.tiles if self.lists_columns else 1
+
+    @property
+    def _list_count(self) -> Value:
+        return self._list_outer * self._list_tiles * self.parts
+
+    @property
+    def _entry_count(self) -> Value:
+        if not self.by_slice:
+            return self.p.count
+        return named("entry_count", self._list_outer * self.p.positions.size)
+
+    @property
+    def listed_updates(self) -> Scratch:
+        """Updates are copied, since a bin would read only a few from each cache line."""
+        return Scratch("listed_updates", self.scatter.dtype, self._entry_count)
+
+    @property
+    def lists(self) -> tuple[Scratch, ...]:
+        count = self._entry_count
+        return (
+            Scratch("starts", INDEX, named("start_count", self._list_count * self.pitch)),
+            Scratch("listed_rows", INDEX, count),
+            Scratch("listed_positions", INDEX, count) if self.by_slice else self.listed_updates,
+            *[Scratch("listed_columns", DTYPES["uint8"], count)] * self.lists_columns,
+        )
+
+    @property
+    def longest_loop(self) -> Value:
+        return maximum(super().longest_loop, self.bin_rows, self._entry_count)
+
+
+@dataclass(frozen=True)
+class List(_Binned):
+    template: ClassVar[str] = "indexing/cpu_bins.mako:list"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        updates = () if self.by_slice else (self.scatter.updates,)
+        return *updates, *(item.write for item in self.lists), *self.p.index_buffers
+
+    @property
+    def task_count(self) -> Value:
+        return self._list_count
+
+    @property
+    def task_elements(self) -> Value:
+        """An entry costs about as much as streaming eight elements."""
+        return self.part_size * self._position_entries * 8
+
+    @cached_property
+    def at(self) -> Walk:
+        outer = () if self._shares_lists else (self.p.outer,)
+        return walk(self.task, *outer, ("tiles", self._list_tiles), ("parts", self.parts))
+
+    @property
+    def tile(self) -> Piece:
+        return super().tile if self.lists_columns else Piece(0, 1)
+
+    @property
+    def listed(self) -> Value:
+        """Entries for each position."""
+        return self.tile.size
+
+    @property
+    def run(self) -> Piece:
+        return Piece.of(("begin", "size"), self.at["parts"], self.part_size, self.p.positions.size)
+
+    @property
+    def first_entry(self) -> Value:
+        column = self.at["outer"] * (self.p.inner.size if self.lists_columns else 1)
+        return (column + self.tile.start) * self.p.positions.size + self.run.start * self.listed
+
+
+@dataclass(frozen=True)
+class Bins(_Binned):
+    template: ClassVar[str] = "indexing/cpu_bins.mako:apply"
+    entries_ahead: ClassVar[int] = 16
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        updates = (self.scatter.updates,) if self.by_slice else ()
+        return *updates, *(item.read for item in self.lists), *self.scatter.ends
+
+    @property
+    def totals(self) -> Buffer:
+        return self.out if self.scatter.stepwise else super().totals
+
+    @property
+    def own_arrays(self) -> list[Buffer]:
+        totals = [] if self.scatter.stepwise else [self.totals]
+        return totals + [self.carries] * self.has_carries + [self.hits] * self.scatter.counts
+
+    @property
+    def capacity(self) -> int:
+        return max(capped(minimum(self.bin_rows, self.p.length) * self.columns, _ROOM), 1)
+
+    @property
+    def is_long(self) -> Value:
+        return self.has_carries and Local("entries") > LONGEST_PLAIN_SUM
+
+    @property
+    def fetches_rows(self) -> bool:
+        """In place, nothing else brings them into the cache."""
+        return self.totals == self.out and self.scatter.has_data and self.is_dense("out")
+
+    @property
+    def task_count(self) -> Value:
+        return self.p.outer.size * self.tiles * self.bins
+
+    @property
+    def task_elements(self) -> Value:
+        landing = self.p.positions.size // maximum(self.bins, 1)
+        return landing * (self.columns + 8) + minimum(self.bin_rows, self.p.length) * self.columns
+
+    @cached_property
+    def at(self) -> Walk:
+        return walk(self.task, self.p.outer, ("tiles", self.tiles), ("bins", self.bins))
+
+    @property
+    def rows(self) -> Piece:
+        return Piece.of(("top", "height"), self.at["bins"], self.bin_rows, self.p.length)
+
+    def slot(self, row: Value, column: Value) -> Value:
+        return let("row_slot", (row - self.rows.start) * self.columns) + column
+
+    def _bound(self, part: Value, beyond: int) -> Value:
+        outer = 0 if self._shares_lists else self.at["outer"]
+        lists = outer * self._list_tiles + (self.at["tiles"] if self.lists_columns else 0)
+        own = let("own_start", lists * self.parts * self.pitch + self.at["bins"])
+        return self.lists[0].read[own + part * self.pitch + beyond]
+
+    def start(self, part: Value) -> Value:
+        """Of the bin's entries in a part's list."""
+        return self._bound(part, 0)
+
+    def end(self, part: Value) -> Value:
+        return self._bound(part, 1)
+
+    def after(self, part: Value) -> Value:
+        return 0 if self.parts == 1 else let("next_part", minimum(part + 1, self.parts - 1))
