@@ -147,7 +147,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding_grad.cubins.inc"
-#if SOURCE_DIGEST != 0xb8be0ebed28849d
+#if SOURCE_DIGEST != 0xdb24a5c8833be90
 #error "embedding_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

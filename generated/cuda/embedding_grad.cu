@@ -29,6 +29,16 @@ static __device__ __forceinline__ int divide(const int n, const int magic, const
     return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
 }
 
+// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
+static __device__ __forceinline__ void add_with_carry_f32(float *total, float *carry,
+        const float term)
+{
+    const float owed = term + *carry;
+    const float sum = *total + owed;
+    *carry = sum - sum == 0 ? owed - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
 // Rounds to nearest, ties to even.
 static __device__ __forceinline__ unsigned short to_bfloat16(const float value)
 {
@@ -268,12 +278,12 @@ void embedding_grad_combine_i32(
     const int first_entry = divide(i, inner_magic, inner_shift);
     const int key = keys[first_entry];
     if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f;
+        float total = 0.0f, carry = 0;
         int entry = first_entry;
         const int column = i - first_entry * inner;
         while (entry < positions && keys[entry] == key) {
             if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                total += run_totals[entry / 128 * inner + column];
+                add_with_carry_f32(&total, &carry, run_totals[entry / 128 * inner + column]);
                 entry += 128;
             } else {
                 total += from_bfloat16(grad[column + order[entry]]);
@@ -470,12 +480,12 @@ void embedding_grad_combine_i64(
     const long long first_entry = i / inner;
     const long long key = keys[first_entry];
     if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f;
+        float total = 0.0f, carry = 0;
         long long entry = first_entry;
         const long long column = i - first_entry * inner;
         while (entry < positions && keys[entry] == key) {
             if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                total += run_totals[entry / 128 * inner + column];
+                add_with_carry_f32(&total, &carry, run_totals[entry / 128 * inner + column]);
                 entry += 128;
             } else {
                 total += from_bfloat16(grad[column + order[entry]]);

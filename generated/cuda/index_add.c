@@ -287,7 +287,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "index_add.cubins.inc"
-#if SOURCE_DIGEST != 0x64f5cad9c83c2ba
+#if SOURCE_DIGEST != 0xed15237828e049f
 #error "index_add.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -65,6 +65,16 @@ static __device__ __forceinline__ long long resolve_i32_i64(const int index, con
     return (unsigned long long)row < (unsigned long long)length ? row : -1;
 }
 
+// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
+static __device__ __forceinline__ void add_with_carry_f32(float *total, float *carry,
+        const float term)
+{
+    const float owed = term + *carry;
+    const float sum = *total + owed;
+    *carry = sum - sum == 0 ? owed - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
 // Starts the output as a copy of the data.
 extern "C" __global__ __launch_bounds__(256, 4)
 void index_add_copy_i32(
@@ -386,12 +396,13 @@ void index_add_combine_i32(
     const int first_entry = first_entry_flat - outer_at * positions;
     const int key = keys[first_entry];
     if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f;
+        float total = 0.0f, carry = 0;
         int entry = first_entry;
         const int column = i - first_entry_flat * inner;
         while (entry < positions && keys[entry] == key) {
             if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                total += run_totals[(outer_at * runs + entry / 128) * inner + column];
+                add_with_carry_f32(&total, &carry,
+                        run_totals[(outer_at * runs + entry / 128) * inner + column]);
                 entry += 128;
             } else {
                 total += from_float16(updates[outer_at * updates_outer_stride + column
@@ -596,12 +607,13 @@ void index_add_combine_i64(
     const long long first_entry = first_entry_flat - outer_at * positions;
     const long long key = keys[first_entry];
     if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f;
+        float total = 0.0f, carry = 0;
         long long entry = first_entry;
         const long long column = i - first_entry_flat * inner;
         while (entry < positions && keys[entry] == key) {
             if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                total += run_totals[(outer_at * runs + entry / 128) * inner + column];
+                add_with_carry_f32(&total, &carry,
+                        run_totals[(outer_at * runs + entry / 128) * inner + column]);
                 entry += 128;
             } else {
                 total += from_float16(updates[outer_at * updates_outer_stride + column

@@ -150,7 +150,7 @@ static int plan(opsmith_call *call)
     }
 
     /* A stable sort by destination fixes the order of the arithmetic. */
-    if (DIV(segments_, 16) > items_) {
+    if (DIV(segments_, 16) > items_ || items_ >= 16777216) {
         const int64_t runs = DIV(indices_count, 128);
         const int64_t tiles = CEIL_DIV(indices_count, 2048);
         const int64_t reach =
@@ -322,7 +322,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "segment_mean.cubins.inc"
-#if SOURCE_DIGEST != 0x933493212b71837
+#if SOURCE_DIGEST != 0x3bd1b2b015fe48b
 #error "segment_mean.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

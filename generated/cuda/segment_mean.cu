@@ -51,6 +51,16 @@ static __device__ __forceinline__ float counted_i64(const float old, float total
     return total / hits;
 }
 
+// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
+static __device__ __forceinline__ void add_with_carry_f32(float *total, float *carry,
+        const float term)
+{
+    const float owed = term + *carry;
+    const float sum = *total + owed;
+    *carry = sum - sum == 0 ? owed - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
 // Compares bits, not values: a NaN never equals itself.
 static __device__ __forceinline__ void atomic_local_add_i64(long long *cell, const long long value)
 {
@@ -392,11 +402,11 @@ void segment_mean_combine_i32(
     }
     const int key = keys[i];
     if (key != cells && (i == 0 || keys[i - 1] != key)) {
-        float total = 0.0f;
+        float total = 0.0f, carry = 0;
         int entry = i;
         while (entry < count && keys[entry] == key) {
             if (entry % 128 == 0 && entry + 128 <= count && keys[entry + 127] == key) {
-                total += run_totals[entry / 128];
+                add_with_carry_f32(&total, &carry, run_totals[entry / 128]);
                 entry += 128;
             } else {
                 total += updates[order[entry]];
@@ -594,11 +604,11 @@ void segment_mean_combine_i64(
     }
     const long long key = keys[i];
     if (key != cells && (i == 0 || keys[i - 1] != key)) {
-        float total = 0.0f;
+        float total = 0.0f, carry = 0;
         long long entry = i;
         while (entry < count && keys[entry] == key) {
             if (entry % 128 == 0 && entry + 128 <= count && keys[entry + 127] == key) {
-                total += run_totals[entry / 128];
+                add_with_carry_f32(&total, &carry, run_totals[entry / 128]);
                 entry += 128;
             } else {
                 total += updates[order[entry]];

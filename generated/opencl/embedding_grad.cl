@@ -1099,6 +1099,15 @@ static inline int divide(const int n, const int magic, const int shift)
     return (mul_hi((uint)n, (uint)magic) + n) >> shift;
 }
 
+// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
+static inline void add_with_carry_f32(float *total, float *carry, const float term)
+{
+    const float owed = term + *carry;
+    const float sum = *total + owed;
+    *carry = sum - sum == 0 ? owed - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
 // Rounds to nearest, ties to even.
 static inline ushort to_bfloat16(const float value)
 {
@@ -1364,12 +1373,12 @@ void embedding_grad_gpu_combine_i32(
     const int first_entry = divide(i, inner_magic, inner_shift);
     const int key = keys[first_entry];
     if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f;
+        float total = 0.0f, carry = 0;
         int entry = first_entry;
         const int column = i - first_entry * inner;
         while (entry < positions && keys[entry] == key) {
             if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                total += run_totals[entry / 128 * inner + column];
+                add_with_carry_f32(&total, &carry, run_totals[entry / 128 * inner + column]);
                 entry += 128;
             } else {
                 total += from_bfloat16(grad[column + order[entry]]);
@@ -1593,12 +1602,12 @@ void embedding_grad_gpu_combine_i64(
     const long first_entry = i / inner;
     const long key = keys[first_entry];
     if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f;
+        float total = 0.0f, carry = 0;
         long entry = first_entry;
         const long column = i - first_entry * inner;
         while (entry < positions && keys[entry] == key) {
             if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                total += run_totals[entry / 128 * inner + column];
+                add_with_carry_f32(&total, &carry, run_totals[entry / 128 * inner + column]);
                 entry += 128;
             } else {
                 total += from_bfloat16(grad[column + order[entry]]);
@@ -1861,12 +1870,12 @@ void embedding_grad_fallback_combine_i32(
     const int first_entry = divide(i, inner_magic, inner_shift);
     const int key = keys[first_entry];
     if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f;
+        float total = 0.0f, carry = 0;
         int entry = first_entry;
         const int column = i - first_entry * inner;
         while (entry < positions && keys[entry] == key) {
             if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                total += run_totals[entry / 128 * inner + column];
+                add_with_carry_f32(&total, &carry, run_totals[entry / 128 * inner + column]);
                 entry += 128;
             } else {
                 total += from_bfloat16(grad[column + order[entry]]);
@@ -2090,12 +2099,12 @@ void embedding_grad_fallback_combine_i64(
     const long first_entry = i / inner;
     const long key = keys[first_entry];
     if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f;
+        float total = 0.0f, carry = 0;
         long entry = first_entry;
         const long column = i - first_entry * inner;
         while (entry < positions && keys[entry] == key) {
             if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                total += run_totals[entry / 128 * inner + column];
+                add_with_carry_f32(&total, &carry, run_totals[entry / 128 * inner + column]);
                 entry += 128;
             } else {
                 total += from_bfloat16(grad[column + order[entry]]);

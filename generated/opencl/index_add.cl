@@ -1452,6 +1452,15 @@ static inline long resolve_i32_i64(const int index, const long length)
     return (ulong)row < (ulong)length ? row : -1;
 }
 
+// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
+static inline void add_with_carry_f32(float *total, float *carry, const float term)
+{
+    const float owed = term + *carry;
+    const float sum = *total + owed;
+    *carry = sum - sum == 0 ? owed - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
 // Compares bits, not values: a NaN never equals itself.
 static inline void atomic_local_add_f32(__local float *cell, const float value)
 {
@@ -1854,12 +1863,13 @@ void index_add_gpu_combine_i32(
     const int first_entry = first_entry_flat - outer_at * positions;
     const int key = keys[first_entry];
     if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f;
+        float total = 0.0f, carry = 0;
         int entry = first_entry;
         const int column = i - first_entry_flat * inner;
         while (entry < positions && keys[entry] == key) {
             if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                total += run_totals[(outer_at * runs + entry / 128) * inner + column];
+                add_with_carry_f32(&total, &carry,
+                        run_totals[(outer_at * runs + entry / 128) * inner + column]);
                 entry += 128;
             } else {
                 total += from_float16(updates[outer_at * updates_outer_stride + column
@@ -2090,12 +2100,13 @@ void index_add_gpu_combine_i64(
     const long first_entry = first_entry_flat - outer_at * positions;
     const long key = keys[first_entry];
     if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f;
+        float total = 0.0f, carry = 0;
         long entry = first_entry;
         const long column = i - first_entry_flat * inner;
         while (entry < positions && keys[entry] == key) {
             if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                total += run_totals[(outer_at * runs + entry / 128) * inner + column];
+                add_with_carry_f32(&total, &carry,
+                        run_totals[(outer_at * runs + entry / 128) * inner + column]);
                 entry += 128;
             } else {
                 total += from_float16(updates[outer_at * updates_outer_stride + column

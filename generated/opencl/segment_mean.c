@@ -415,7 +415,7 @@ static int plan(opsmith_call *call)
     }
 
     /* A stable sort by destination fixes the order of the arithmetic. */
-    if (DIV(segments_, 16) > items_) {
+    if (DIV(segments_, 16) > items_ || items_ >= 16777216) {
         const int64_t runs = DIV(indices_count, 128);
         const int64_t tiles = CEIL_DIV(indices_count, 2048);
         const int64_t reach2 =

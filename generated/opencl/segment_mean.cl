@@ -1281,6 +1281,15 @@ static inline float counted_i64(const float old, float total, long hits)
     return total / hits;
 }
 
+// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
+static inline void add_with_carry_f32(float *total, float *carry, const float term)
+{
+    const float owed = term + *carry;
+    const float sum = *total + owed;
+    *carry = sum - sum == 0 ? owed - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
 // Compares bits, not values: a NaN never equals itself.
 static inline void atomic_local_add_f32(__local float *cell, const float value)
 {
@@ -1666,11 +1675,11 @@ void segment_mean_gpu_combine_i32(
     }
     const int key = keys[i];
     if (key != cells && (i == 0 || keys[i - 1] != key)) {
-        float total = 0.0f;
+        float total = 0.0f, carry = 0;
         int entry = i;
         while (entry < count && keys[entry] == key) {
             if (entry % 128 == 0 && entry + 128 <= count && keys[entry + 127] == key) {
-                total += run_totals[entry / 128];
+                add_with_carry_f32(&total, &carry, run_totals[entry / 128]);
                 entry += 128;
             } else {
                 total += updates[order[entry]];
@@ -1894,11 +1903,11 @@ void segment_mean_gpu_combine_i64(
     }
     const long key = keys[i];
     if (key != cells && (i == 0 || keys[i - 1] != key)) {
-        float total = 0.0f;
+        float total = 0.0f, carry = 0;
         long entry = i;
         while (entry < count && keys[entry] == key) {
             if (entry % 128 == 0 && entry + 128 <= count && keys[entry + 127] == key) {
-                total += run_totals[entry / 128];
+                add_with_carry_f32(&total, &carry, run_totals[entry / 128]);
                 entry += 128;
             } else {
                 total += updates[order[entry]];

@@ -393,7 +393,7 @@ def plan(call):
         return
 
     # A stable sort by destination fixes the order of the arithmetic.
-    if segments_ // 16 > items_:
+    if segments_ // 16 > items_ or items_ >= 16777216:
         runs = indices_count // 128
         tiles = ceil_div(indices_count, 2048)
         reach2 = (

@@ -1,5 +1,6 @@
 ## A deterministic scatter. gpu_radix.mako sorts between `label` and `presum`.
 <%namespace name="gpu" file="/kernels/gpu.mako"/>
+<%namespace name="state" file="/kernels/combining/state.mako"/>
 <%namespace name="common" file="common.mako"/>
 
 <%def name="label()">
@@ -50,11 +51,11 @@
     % else:
         if (key != ${k.bad_key} && (${k.begin} == 0 || keys[${k.begin - 1}] != key)) {
     % endif
-            ${k.scatter.wide} total = ${c.start(k.scatter.fold)};
+            ${k.scatter.wide} total = ${c.start(k.scatter.fold)}${", carry = 0" if k.carry else ""};
             ${index} entry = ${k.begin};
             while (entry < ${k.entries} && keys[entry] == key) {
                 if (entry % ${k.run} == 0 && entry + ${k.run} <= ${k.entries} && keys[entry + ${k.run - 1}] == key) {
-                    ${c.step(k.scatter.fold, "total", k.run_totals.read[k.run_at(entry)])}
+                    ${state.take(k.scatter.fold, Type(k.scatter.wide), "total", k.run_totals.read[k.run_at(entry)], k.carry)}
                     entry += ${k.run};
                 } else {
                     ${take(entry)}

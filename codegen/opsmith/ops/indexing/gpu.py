@@ -30,6 +30,7 @@ from opsmith.plan.expr import Value, all_of, any_of, equal
 from opsmith.plan.model import IN_PLACE, Launch, Signature, Variant, empty_variant
 
 _FEW = 64  # positions
+_COUNTABLE = 2**24  # by adding ones to a float32
 
 
 def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> Iterator[Variant]:
@@ -69,6 +70,9 @@ def _sparse(settings: Settings, p: Problem, scatter: Scatter, sorts: bool) -> It
         # The last of some slices is found with only a word for each row.
         weight = p.outer.size * p.inner.size if scatter.replaces and not p.by_element else 1
         pays = p.length // 16 > p.positions.size * weight
+        # Atomics add one update at a time, so a mean of more would lose count.
+        stalls = scatter.combiner.averages and scatter.wide == FLOAT32
+        pays = any_of(pays, all_of(stalls, p.positions.size >= _COUNTABLE))
         yield replace(in_sorted_order(settings, p, scatter, copy), preferred=pays)
 
 
@@ -123,7 +127,7 @@ def _atomics(settings: Settings, p: Problem, scatter: Scatter) -> Iterator[Varia
         yield variant("privatized", own, why, fits, p.positions.size >= p.length * 32)
     if scatter.combiner.averages and scatter.wide == FLOAT32 and p.by_element and not p.general:
         why = "a float counts exactly this far, so a total and its count can share a sector"
-        yield variant("paired", Atomic(*given, is_paired=True), why, p.positions.size <= 2**24)
+        yield variant("paired", Atomic(*given, is_paired=True), why, p.positions.size <= _COUNTABLE)
     yield variant("atomic", Atomic(*given), "updates may land in any order")
 
 

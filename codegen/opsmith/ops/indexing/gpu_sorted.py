@@ -11,7 +11,7 @@ from opsmith.ops.indexing.gpu_sorting import Sort, Tally
 from opsmith.ops.indexing.problem import Problem
 from opsmith.ops.indexing.scatter import Scatter
 from opsmith.plan.code import ELEMENT, ROW, let
-from opsmith.plan.expr import Value, named
+from opsmith.plan.expr import Value, always, named
 from opsmith.plan.model import Buffer, Launch, Scratch, Variant
 from opsmith.plan.walk import Walk, walk
 
@@ -117,6 +117,12 @@ class Combine(Presum):
     @property
     def begin(self) -> Value:
         return self.at["entries"]
+
+    @property
+    def carry(self) -> str | None:
+        """The variable that keeps a sum of many runs from drifting, if there could be one."""
+        is_long = self.scatter.fold.needs_carry and not always(self.runs <= self.run)
+        return "carry" if is_long else None
 
     def run_at(self, entry: Value) -> Value:
         at, inner = self.at, 1 if self.p.by_element else self.p.inner.size

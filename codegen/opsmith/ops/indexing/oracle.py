@@ -27,6 +27,7 @@ from opsmith.ops.oracle import (
 )
 from opsmith.plan.model import Tensor
 
+_SUM_ROUNDINGS = 320  # allowed to a sum of any length that keeps its accuracy
 _UFUNCS: dict[str, Any] = {
     "add": np.add,
     "mean": np.add,
@@ -240,7 +241,9 @@ def _reduce(
         return Expected(exact.astype(data.dtype).reshape(data.shape))
     magnitude = np.abs(start)
     _UFUNCS[how].at(magnitude, places, np.abs(updates))
-    parts = (part.reshape(data.shape) for part in (total / count, magnitude / count, hits + 1))
+    is_ordered_sum = keys.deterministic and how != "mul"
+    roundings = np.minimum(hits + 1, _SUM_ROUNDINGS) if is_ordered_sum else hits + 1
+    parts = (part.reshape(data.shape) for part in (total / count, magnitude / count, roundings))
     expected = rounded(next(parts), dtype, *parts)
     if how != "mul":
         return expected
