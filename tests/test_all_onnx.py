@@ -6,6 +6,7 @@ from ctypes import POINTER, Structure, byref, c_char_p, c_int, c_int64
 from functools import cache
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 
@@ -113,6 +114,17 @@ def test_node(case):
     for result, want in zip(got if outputs[1:] else [got], outputs, strict=True):
         assert result.squeeze().shape == want.squeeze().shape
         np.testing.assert_allclose(result.squeeze(), want.squeeze(), case.rtol, case.atol)
+
+
+@pytest.mark.parametrize("counts_pads", [0, 1])
+def test_valid_padding_ignores_ceil_mode(counts_pads):
+    window = {"kernel_shape": [2], "strides": [2], "count_include_pad": counts_pads}
+    pool = onnx.helper.make_node(
+        "AveragePool", ["x"], ["y"], auto_pad="VALID", ceil_mode=1, **window
+    )
+    node, end_pad = described(pool, [np.ones((1, 1, 5), np.float32)]), c_int64(-1)
+    assert reader().value_of(byref(node), b"pads1", byref(end_pad)) == 0
+    assert (end_pad.value, keys_for(node).ceil_mode) == (0, False)
 
 
 @pytest.mark.slow

@@ -48,10 +48,18 @@ static int spatial_count(const opsmith_onnx_node *node)
     return slides ? node->shapes[0].rank - 2 : 0;
 }
 
+/* An `auto_pad` sets the number of windows itself. */
+static int rounds_up(const opsmith_onnx_node *node)
+{
+    const char *auto_pad = attribute(node, "auto_pad").text;
+    const int is_automatic = auto_pad && (strstr(auto_pad, "SAME") || strstr(auto_pad, "VALID"));
+    return !is_automatic && integer(node, "ceil_mode", 0, 0);
+}
+
 /* Only an average that counts its padding can tell `ceil_mode` from more padding. */
 static int bakes_ceil_mode(const opsmith_onnx_node *node)
 {
-    return integer(node, "ceil_mode", 0, 0) && integer(node, "count_include_pad", 0, 0);
+    return rounds_up(node) && integer(node, "count_include_pad", 0, 0);
 }
 
 static void add_to_kind(char *kind, const char *what, int64_t value)
@@ -146,7 +154,7 @@ static int settle_padding(const opsmith_onnx_node *node, int n, window_axis *axi
         }
     } else if (is_same) {
         share_padding(node, (opsmith_ceil_div(size, stride) - 1) * stride + extent - size, axis);
-    } else if (integer(node, "ceil_mode", 0, 0) && !bakes_ceil_mode(node)) {
+    } else if (rounds_up(node) && !bakes_ceil_mode(node)) {
         axis->pads[1] = opsmith_min(axis->pads[1] + stride - 1, extent - 1);
     }
     return OPSMITH_OK;
