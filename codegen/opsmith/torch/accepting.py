@@ -6,6 +6,7 @@ All others go to PyTorch's own function, so they are served or refused just as i
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -53,9 +54,12 @@ def are_plain(dtypes: Collection[torch.dtype], first: Any, *others: Any) -> bool
     return True
 
 
-def is_traced() -> bool:
-    """`jit.trace` would bake our checks of the shapes, and its files should need no Opsmith."""
-    return bool(torch.jit.is_tracing())
+def must_use_pytorch() -> bool:
+    """`jit.trace` would bake our checks of the shapes, and its files should need no Opsmith.
+
+    A finalising Python can import nothing, and an op written in Python crashes PyTorch there.
+    """
+    return torch.jit.is_tracing() or (not torch.compiler.is_compiling() and sys.is_finalizing())
 
 
 def whole(value: Any) -> int | None:

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as functional
 from torch import Tensor
 
-from opsmith.torch.accepting import FLOATS, INDICES, are_plain, axis_of, is_traced, whole
+from opsmith.torch.accepting import FLOATS, INDICES, are_plain, axis_of, must_use_pytorch, whole
 from opsmith.torch.indexing import row_of
 from opsmith.torch.jobs.bags import NO_PADDING
 from opsmith.torch.ops.bags import along_rows, bag, closed_offsets, scattered_segments
@@ -16,7 +16,7 @@ _EMPTY = {"sum": 0, "prod": 1, "mean": torch.nan, "min": torch.inf, "max": -torc
 
 def _bags_fit(input: Any, weight: Any, offsets: Any, mode: str, weights: Any) -> bool:
     given = [tensor for tensor in (offsets, weights) if tensor is not None]
-    if is_traced() or not are_plain(FLOATS, weight, input, *given) or weight.ndim != 2:
+    if must_use_pytorch() or not are_plain(FLOATS, weight, input, *given) or weight.ndim != 2:
         return False
     if axis_of(weight, 0, input) is None or mode not in ("sum", "mean", "max"):
         return False
@@ -80,7 +80,7 @@ def segment_reduce(
     given = lengths if offsets is None else offsets
     is_usual = reduce in _EMPTY and indices is None and (lengths is None or offsets is None)
     if (
-        not (is_usual and not is_traced() and are_plain(FLOATS, data, given))
+        not (is_usual and not must_use_pytorch() and are_plain(FLOATS, data, given))
         or given is None
         or (given.ndim, given.dtype in INDICES) != (1, True)
         or whole(axis) not in (0, -data.ndim)

@@ -14,11 +14,12 @@ import torch
 from torch import Tensor
 
 from opsmith.torch import overrides
+from opsmith.torch.exiting import lasting_library
 from opsmith.torch.overrides import gates
 from opsmith.torch.overrides.rules import rule_for, takes_everything
 from opsmith.torch.running import BadIndexError, Jobs, Run, aten_op, describe, hide_from_dynamo
 
-_OFFERS = torch.library.Library("opsmith_offers", "FRAGMENT")
+_OFFERS = lasting_library("opsmith_offers")
 
 
 @dataclass(eq=False)

@@ -18,7 +18,7 @@ from opsmith.torch.accepting import (
     ask_pytorch,
     axis_of,
     elements_fit,
-    is_traced,
+    must_use_pytorch,
     slices_fit,
     whole,
 )
@@ -32,7 +32,7 @@ def _axis(
     dtypes: Collection[Any], indices: Collection[Any], data: Any, dim: Any, index: Any, *more: Any
 ) -> int | None:
     """None if the call is PyTorch's."""
-    if is_traced() or not are_plain(dtypes, data, index, *more):
+    if must_use_pytorch() or not are_plain(dtypes, data, index, *more):
         return None
     return axis_of(data, dim, index, indices)
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from opsmith.torch import accepting
-from opsmith.torch.accepting import FLOATS, NUMBERS, UNSIGNED, are_plain, is_traced, whole
+from opsmith.torch.accepting import FLOATS, NUMBERS, UNSIGNED, are_plain, must_use_pytorch, whole
 from opsmith.torch.ops import windows as ops
 from opsmith.torch.ops.indexing import put
 
@@ -47,7 +47,7 @@ def max_pool(
     any_rank: bool = False,
 ) -> Any:
     """`placing` is the kernel's size, the stride, the padding and the dilation."""
-    if is_traced() or not are_plain(_ANY_NUMBERS, x) or not isinstance(ceil_mode, bool):
+    if must_use_pytorch() or not are_plain(_ANY_NUMBERS, x) or not isinstance(ceil_mode, bool):
         return None
     if not (any_rank or x.dtype in (NUMBERS if count > 1 and x.is_cpu else FLOATS)):
         return None
@@ -59,7 +59,7 @@ def max_pool(
 def adaptive_max_pool(
     x: Tensor, count: int, output_size: Any, with_indices: bool, any_rank: bool = False
 ) -> Any:
-    if is_traced() or not are_plain(_ANY_NUMBERS if any_rank else FLOATS, x):
+    if must_use_pytorch() or not are_plain(_ANY_NUMBERS if any_rank else FLOATS, x):
         return None
     window = accepting.adaptive_window(x, count, output_size)
     return window and _maximum(x, count, window, "adaptive", with_indices, any_rank)
@@ -75,7 +75,7 @@ def avg_pool(
     any_rank: bool = False,
 ) -> Any:
     are_flags = isinstance(ceil_mode, bool) and isinstance(counts_pads, bool)
-    if is_traced() or not (are_flags and are_plain(FLOATS, x)):
+    if must_use_pytorch() or not (are_flags and are_plain(FLOATS, x)):
         return None
     mode, divisor = "ceil" if ceil_mode else "floor", whole(divisor_override) or 0
     window = accepting.pool_window(x, count, *placing, 1, mode)
@@ -92,7 +92,7 @@ def avg_pool(
 
 
 def adaptive_avg_pool(x: Tensor, count: int, output_size: Any, any_rank: bool = False) -> Any:
-    if is_traced() or not are_plain(FLOATS, x):
+    if must_use_pytorch() or not are_plain(FLOATS, x):
         return None
     window, x = accepting.adaptive_window(x, count, output_size), _autocast(x, count == 3)
     channels_last = window and _keeps_channels_last(x, count, any_rank)
@@ -102,7 +102,11 @@ def adaptive_avg_pool(x: Tensor, count: int, output_size: Any, any_rank: bool = 
 def max_unpool(
     x: Tensor, count: int, indices: Tensor, placing: tuple[Any, Any, Any], output_size: Any
 ) -> Any:
-    if is_traced() or not are_plain(FLOATS, x, indices) or x.ndim not in (count + 1, count + 2):
+    if (
+        must_use_pytorch()
+        or not are_plain(FLOATS, x, indices)
+        or x.ndim not in (count + 1, count + 2)
+    ):
         return None
     taps, stride, padding = placing
     given = taps, taps if stride is None else stride, padding

@@ -19,7 +19,7 @@ from opsmith.torch.accepting import (
     RefusedError,
     ask_pytorch,
     columns_fault,
-    is_traced,
+    must_use_pytorch,
     sizes,
     window_of,
 )
@@ -54,7 +54,7 @@ def unfold(
 ) -> Tensor:
     """`torch.nn.functional.unfold` for 1 to 3 spatial dims. With no batch, pass a sequence."""
     count = _spatial_count(input, kernel_size, dilation, padding, stride)
-    if count == 2 and (is_traced() or not _has_kernel(input, MOVABLE | UNSIGNED)):
+    if count == 2 and (must_use_pytorch() or not _has_kernel(input, MOVABLE | UNSIGNED)):
         return ask_pytorch(functional.unfold, input, kernel_size, dilation, padding, stride)
     if (window := window_of(count, kernel_size, stride, padding, dilation)) is None:
         raise RefusedError(f"unfold: {_BAD_WINDOW.format(count)}")
@@ -76,7 +76,7 @@ def fold(
     """`torch.nn.functional.fold` for 1 to 3 spatial dims. With no sequence there are two."""
     given = output_size, kernel_size, dilation, padding, stride
     count = _longest(*given) or 2
-    if count == 2 and (is_traced() or not _has_kernel(input, FLOATS)):
+    if count == 2 and (must_use_pytorch() or not _has_kernel(input, FLOATS)):
         return ask_pytorch(functional.fold, input, *given)
     size, window = (
         sizes(output_size, count),

@@ -16,9 +16,10 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd.forward_ad import _set_fwd_grad_enabled
 from torch.autograd.function import _SingleLevelFunction
 
+from opsmith.torch.exiting import lasting_library
 from opsmith.torch.running import Result, Run, hide_from_dynamo
 
-LIBRARY = torch.library.Library("opsmith", "FRAGMENT")
+LIBRARY = lasting_library("opsmith")
 _AFTER_AUTOGRAD = torch._C._after_autograd_keyset
 _PLAIN = (torch._C.DispatchKey.CPU, torch._C.DispatchKey.CUDA)
 

@@ -4,10 +4,44 @@
 #include <ATen/Context.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
 #include <memory>
 #include <vector>
 
+// Declared here, so that it builds with no Python headers.
+extern "C" {
+int Py_IsInitialized();
+int PyGILState_Check();
+void *PyGILState_GetThisThreadState();
+}
+
 namespace {
+
+std::atomic<int> under_way;
+std::atomic<bool> is_exiting;
+pthread_t exiting_thread;
+// A forked child has none of the other threads.
+const int watches_forks = pthread_atfork(nullptr, nullptr, [] { under_way = 0; });
+
+struct Visit {
+    Visit() { ++under_way; }
+    ~Visit() { --under_way; }
+    bool is_allowed() const { return !is_exiting && Py_IsInitialized(); }
+};
+
+// A daemon thread would be killed on its way back into Python, and that aborts the process.
+void stay_if_doomed()
+{
+    if (is_exiting && !pthread_equal(pthread_self(), exiting_thread)
+            && PyGILState_GetThisThreadState() && !PyGILState_Check()) {
+        for (;;) {
+            pause();
+        }
+    }
+}
 
 // As `Gate` in gates.py.
 struct Rule {
@@ -41,6 +75,16 @@ bool pays(const Rule &rule, c10::ArrayRef<c10::IValue> arguments)
     return elements >= rule.least;
 }
 
+std::vector<at::Tensor> offer(const Route &route, c10::DispatchKeySet keys, c10::Stack arguments)
+{
+    const Visit visit;
+    if (!visit.is_allowed()) {
+        return {};
+    }
+    route.ours.callBoxed(route.offer, keys, &arguments);
+    return arguments.back().toTensorVector();
+}
+
 struct Gate : c10::OperatorKernel {
     explicit Gate(Route route) : shared_route(std::make_shared<Route>(std::move(route))) {}
 
@@ -48,16 +92,14 @@ struct Gate : c10::OperatorKernel {
     {
         const auto route = shared_route;  // another thread may close the gate meanwhile
         const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
-        if (pays(route->rule, arguments)) {
-            c10::Stack offered = arguments.vec();
-            route->ours.callBoxed(route->offer, keys, &offered);
-            if (const auto results = offered.back().toTensorVector(); !results.empty()) {
-                torch::jit::drop(*stack, arguments.size());
-                stack->insert(stack->end(), results.begin(), results.end());
-                return;
-            }
+        const auto results = pays(route->rule, arguments)
+                ? offer(*route, keys, arguments.vec()) : std::vector<at::Tensor>();
+        stay_if_doomed();
+        if (results.empty()) {
+            return route->theirs.callBoxed(op, keys, stack);
         }
-        route->theirs.callBoxed(op, keys, stack);
+        torch::jit::drop(*stack, arguments.size());
+        stack->insert(stack->end(), results.begin(), results.end());
     }
 
     std::shared_ptr<const Route> shared_route;
@@ -96,4 +138,16 @@ extern "C" Registrations *open_gates(const Rule *rules, int count)
 extern "C" void close_gates(Registrations *registrations)
 {
     delete registrations;
+}
+
+// The gates stay in place, since taking them out would race with the threads that pass them.
+extern "C" void end_offers()
+{
+    exiting_thread = pthread_self();
+    is_exiting = true;
+}
+
+extern "C" int offers_under_way()
+{
+    return under_way;
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
+import time
 from collections.abc import Callable, Sequence
 from ctypes import c_char_p, c_int64, c_void_p
 from functools import cache, partial
@@ -14,6 +15,7 @@ import torch
 from opsmith.devices import native
 from opsmith.errors import BuildError, DeviceError
 from opsmith.support import support
+from opsmith.torch.exiting import after_exit_handlers
 from opsmith.torch.overrides.rules import Rule
 
 
@@ -55,4 +57,12 @@ def _library() -> ctypes.CDLL:
     except support("compiler").CompileError as error:
         raise BuildError(f"enabled() needs a compiler for PyTorch's C++20: {error}") from None
     library.open_gates.restype = c_void_p
+    after_exit_handlers(partial(_end_offers, library))
     return library
+
+
+def _end_offers(library: ctypes.CDLL) -> None:
+    """A finalising Python kills any daemon thread that is in it, which PyTorch does not survive."""
+    library.end_offers()
+    while library.offers_under_way() > 0:
+        time.sleep(0.001)
