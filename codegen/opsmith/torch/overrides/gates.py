@@ -43,7 +43,7 @@ def _library() -> ctypes.CDLL:
         raise DeviceError(f"enabled() needs PyTorch 2.9 or later, and this is {torch.__version__}")
     root = Path(torch.__file__).parent
     flags = [
-        *("-std=c++20", "-O1", "-isystem", str(root / "include")),
+        *("-std=c++20", "-O1", "-I", str(_headers(root))),
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
         *["-Wl,--no-as-needed"] * (sys.platform != "darwin"),  # the source comes after them
         *(f"-L{root / 'lib'}", "-lc10", "-ltorch_cpu", "-x", "c++"),
@@ -59,6 +59,18 @@ def _library() -> ctypes.CDLL:
     library.open_gates.restype = c_void_p
     after_exit_handlers(partial(_end_offers, library))
     return library
+
+
+def _headers(root: Path) -> Path:
+    """A wheel has them in the package, and conda and Linux distributions under their prefix."""
+    library = next(root.glob("lib/libc10.*"), root / "lib" / "libc10").resolve()
+    prefixes = root, library.parent.parent, Path(sys.prefix), Path(sys.base_prefix)
+    folders = list(dict.fromkeys(prefix / "include" for prefix in prefixes))
+    for folder in folders:
+        if (folder / "ATen" / "Context.h").is_file():
+            return folder
+    searched = ", ".join(map(str, folders))
+    raise BuildError(f"enabled() needs PyTorch's C++ headers, but there is no ATen in {searched}")
 
 
 def _end_offers(library: ctypes.CDLL) -> None:
