@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
 
 from opsmith.torch.jobs.windows import split, window_counts
 
@@ -22,6 +24,8 @@ MOVABLE = NUMBERS | {torch.bool}
 UNSIGNED = frozenset({torch.uint16, torch.uint32, torch.uint64})  # few of PyTorch's ops take them
 INDICES = frozenset({torch.int32, torch.int64})
 ANY_INDICES = (NUMBERS - FLOATS) | UNSIGNED
+_OWN_TYPES = (Tensor, torch.nn.Parameter, FakeTensor, FunctionalTensor)  # the last two in compilers
+_HAS_NAMES = hasattr(Tensor, "has_names")  # which later releases dropped
 _MOST_RANK = 12
 _INT_LIMIT = 2**31
 
@@ -39,16 +43,33 @@ def ask_pytorch(function: Callable[..., Any], *arguments: Any, **options: Any) -
         raise RefusedError(str(error)) from None
 
 
+def is_strided(tensor: Any) -> bool:
+    """An array of elements with nameless dims, whatever its class."""
+    if not isinstance(tensor, Tensor) or tensor.layout != torch.strided or tensor.is_nested:
+        return False
+    return not _HAS_NAMES or torch.compiler.is_compiling() or not tensor.has_names()
+
+
+def is_readable(tensor: Any) -> bool:
+    """A subclass gives PyTorch's ops its own meanings, and does not know ours.
+
+    The dispatcher itself resolves negative bits, zero tensors and `torch.func`'s wrappers.
+    """
+    if type(tensor) not in _OWN_TYPES or not is_strided(tensor):
+        return False
+    if torch.compiler.is_compiling() or not torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        return True
+    return is_readable(torch._C._functorch.get_unwrapped(tensor))
+
+
 def are_plain(dtypes: Collection[torch.dtype], first: Any, *others: Any) -> bool:
-    """Dense tensors on one device, none of them empty or 0-d, and the first of these types."""
-    if not (
-        isinstance(first, Tensor) and first.dtype in dtypes and (first.is_cpu or first.is_cuda)
-    ):
+    """Readable tensors on one device, none of them empty or 0-d, and the first of these types."""
+    if not (is_readable(first) and first.dtype in dtypes and (first.is_cpu or first.is_cuda)):
+        return False
+    if not all(is_readable(tensor) for tensor in others):
         return False
     device = first.device
     for tensor in (first, *others):
-        if not isinstance(tensor, Tensor) or tensor.layout != torch.strided or tensor.is_nested:
-            return False
         if tensor.device != device or not 0 < tensor.ndim <= _MOST_RANK or tensor.numel() == 0:
             return False
     return True

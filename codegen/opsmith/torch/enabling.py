@@ -19,6 +19,8 @@ from opsmith.torch.overrides import gates
 from opsmith.torch.overrides.rules import rule_for, takes_everything
 from opsmith.torch.running import BadIndexError, Jobs, Run, aten_op, describe, hide_from_dynamo
 
+# A subclass of Tensor would see the calls that a job makes.
+_ORDINARY = frozenset({Tensor, torch.nn.Parameter, int, bool, float, str, list, type(None)})
 _OFFERS = lasting_library("opsmith_offers")
 
 
@@ -91,7 +93,10 @@ def _kernel(label: str, offer: Callable[..., Run | None]) -> Run:
 
     @hide_from_dynamo
     def kernel(*arguments: Any, **options: Any) -> tuple[Tensor, ...]:
-        key, tensors = describe((takes_everything(), *arguments, *options, *options.values()))
+        call = takes_everything(), *arguments, *options, *options.values()
+        if not _ORDINARY.issuperset(map(type, call)):
+            return ()
+        key, tensors = describe(call)
         try:
             job = jobs[key]
         except KeyError:

@@ -18,6 +18,7 @@ from opsmith.torch.accepting import (
     ask_pytorch,
     axis_of,
     elements_fit,
+    is_strided,
     must_use_pytorch,
     slices_fit,
     whole,
@@ -45,8 +46,8 @@ def _wrapping(
     function: Callable[..., Tensor], input: Any, dim: Any, index: Any, *rest: Any, **options: Any
 ) -> Tensor:
     """PyTorch's function, with an index of any integer type that may count from the end."""
-    is_listed = isinstance(index, Tensor) and index.dtype in ANY_INDICES
-    if is_listed and isinstance(input, Tensor) and whole(dim) is not None:
+    is_listed = is_strided(index) and index.dtype in ANY_INDICES
+    if is_listed and is_strided(input) and whole(dim) is not None:
         index = index.long()
         index = torch.where(index < 0, index + (input.size(dim) if input.ndim else 1), index)
     return ask_pytorch(function, input, dim, index, *rest, **options)
@@ -64,8 +65,12 @@ def gather(
     return take(input, axis, index, True, True)
 
 
-def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+def scatter_add(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, *, out: Tensor | None = None
+) -> Tensor:
     """As `torch.scatter_add`, but a negative index counts from the end."""
+    if out is not None:
+        return torch.scatter_add(input, dim, index, src, out=out)
     axis = _axis(_ANY_NUMBERS, ANY_INDICES, input, dim, index, src)
     if axis is None or not elements_fit(input, axis, index, src):
         return _wrapping(torch.scatter_add, input, dim, index, src)
@@ -73,10 +78,18 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 
 
 def index_add(
-    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    *,
+    alpha: float = 1,
+    out: Tensor | None = None,
 ) -> Tensor:
     """As `torch.index_add`, but a negative index counts from the end."""
-    if isinstance(index, Tensor) and index.ndim > 1:
+    if out is not None:
+        return torch.index_add(input, dim, index, source, alpha=alpha, out=out)
+    if is_strided(index) and index.ndim > 1:
         index = index.reshape(-1)
     axis = _axis(_ANY_NUMBERS, ANY_INDICES, input, dim, index, source)
     scales = type(alpha) is int or (

@@ -19,6 +19,7 @@ from opsmith.torch.accepting import (
     RefusedError,
     ask_pytorch,
     columns_fault,
+    is_readable,
     must_use_pytorch,
     sizes,
     window_of,
@@ -46,7 +47,7 @@ def _spatial_count(input: Tensor, *arguments: object) -> int:
 
 
 def _has_kernel(input: Tensor, dtypes: frozenset[Any]) -> bool:
-    return input.dtype in dtypes and (input.is_cpu or input.is_cuda)
+    return is_readable(input) and input.dtype in dtypes and (input.is_cpu or input.is_cuda)
 
 
 def unfold(

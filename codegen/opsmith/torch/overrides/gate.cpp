@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <vector>
@@ -75,10 +76,20 @@ bool pays(const Rule &rule, c10::ArrayRef<c10::IValue> arguments)
     return elements >= rule.least;
 }
 
+// Any other key, as for names or a negative bit, means that the memory does not tell all.
+bool is_readable(const c10::IValue &argument)
+{
+    using Key = c10::DispatchKey;
+    constexpr c10::DispatchKeySet plain({Key::CPU, Key::CUDA, Key::ADInplaceOrView,
+            Key::AutogradCPU, Key::AutogradCUDA, Key::AutocastCPU, Key::AutocastCUDA});
+    const bool is_given = argument.isTensor() && argument.toTensor().defined();
+    return !is_given || !(argument.toTensor().key_set().raw_repr() & ~plain.raw_repr());
+}
+
 std::vector<at::Tensor> offer(const Route &route, c10::DispatchKeySet keys, c10::Stack arguments)
 {
     const Visit visit;
-    if (!visit.is_allowed()) {
+    if (!visit.is_allowed() || !std::all_of(arguments.begin(), arguments.end(), is_readable)) {
         return {};
     }
     route.ours.callBoxed(route.offer, keys, &arguments);
