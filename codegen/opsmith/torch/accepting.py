@@ -84,7 +84,7 @@ def must_use_pytorch() -> bool:
 
 
 def whole(value: Any) -> int | None:
-    if isinstance(value, int | torch.SymInt):
+    if isinstance(value, (int, torch.SymInt)):
         return None if isinstance(value, bool) else value
     return int(value) if isinstance(value, np.integer) else None
 
@@ -92,7 +92,7 @@ def whole(value: Any) -> int | None:
 def sizes(value: Any, count: int) -> list[int] | None:
     """One number, a sequence of one, or one for each axis."""
     values = []
-    for item in value if isinstance(value, tuple | list) else [value]:
+    for item in value if isinstance(value, (tuple, list)) else [value]:
         if (number := whole(item)) is None or not 0 <= number < _INT_LIMIT:
             return None
         values.append(number)
@@ -138,7 +138,7 @@ def window_of(count: int, taps: Any, stride: Any, padding: Any, dilation: Any) -
 def pool_window(
     x: Tensor, count: int, taps: Any, stride: Any, padding: Any, dilation: Any, mode: str
 ) -> list[int] | None:
-    is_default = stride is None or (isinstance(stride, tuple | list) and not stride)
+    is_default = stride is None or (isinstance(stride, (tuple, list)) and not stride)
     window = window_of(count, taps, taps if is_default else stride, padding, dilation)
     if window is None or x.ndim not in (count + 1, count + 2):
         return None
@@ -153,7 +153,7 @@ def pool_window(
 def adaptive_window(x: Tensor, count: int, output_size: Any) -> list[int] | None:
     if x.ndim not in (count + 1, count + 2):
         return None
-    if isinstance(output_size, tuple | list):
+    if isinstance(output_size, (tuple, list)):
         if len(output_size) != count:
             return None
         pairs = zip(output_size, x.shape[-count:], strict=True)

@@ -84,7 +84,7 @@ def segment_reduce(
         or given is None
         or (given.ndim, given.dtype in INDICES) != (1, True)
         or whole(axis) not in (0, -data.ndim)
-        or not isinstance(initial, int | float | None)
+        or not isinstance(initial, (int, float, type(None)))
     ):
         options = {"lengths": lengths, "indices": indices, "offsets": offsets, "axis": axis}
         return torch.segment_reduce(data, reduce, **options, unsafe=unsafe, initial=initial)

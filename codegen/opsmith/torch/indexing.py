@@ -115,7 +115,7 @@ def scatter(
     src = value if src is None else src
     axis = _axis(MOVABLE, INDICES, input, dim, index, *[src] * isinstance(src, Tensor))
     if axis is not None and reduce is None and out is None:
-        is_number = isinstance(src, int | float)
+        is_number = isinstance(src, (int, float))
         updates = input.new_full((), src).expand(index.shape) if is_number else src
         if isinstance(updates, Tensor) and elements_fit(input, axis, index, updates):
             return put(input, axis, index, _part_of(updates, index), "none", True, True, False)

@@ -110,7 +110,7 @@ def max_unpool(
         return None
     taps, stride, padding = placing
     given = taps, taps if stride is None else stride, padding
-    is_short = any(isinstance(part, tuple | list) and len(part) != count for part in given)
+    is_short = any(isinstance(part, (tuple, list)) and len(part) != count for part in given)
     window = None if is_short else accepting.window_of(count, *given, 1)
     if window is None or indices.dtype != torch.int64 or indices.shape != x.shape:
         return None
@@ -120,7 +120,7 @@ def max_unpool(
         for n in range(count)
     ]
     if output_size is not None:
-        if not isinstance(output_size, tuple | list) or len(output_size) not in (count, count + 2):
+        if not isinstance(output_size, (tuple, list)) or len(output_size) not in (count, count + 2):
             return None
         size = accepting.sizes(output_size[-count:], count) or []
         if any(abs(n - own) >= step for n, own, step in zip(size, usual, steps, strict=False)):

@@ -70,7 +70,7 @@ def _avg_pool(count: int) -> Any:
 
 def _is_spelled_out(count: int, output_size: Any) -> bool:
     """The 1-D functions take no None."""
-    return count > 1 or not isinstance(output_size, tuple | list) or None not in output_size
+    return count > 1 or not isinstance(output_size, (tuple, list)) or None not in output_size
 
 
 def _adaptive_max_pool(count: int) -> Any:

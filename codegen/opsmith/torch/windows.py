@@ -34,7 +34,7 @@ _BAD_WINDOW = (
 
 
 def _longest(*arguments: object) -> int:
-    return max([0, *(len(item) for item in arguments if isinstance(item, tuple | list))])
+    return max([0, *(len(item) for item in arguments if isinstance(item, (tuple, list)))])
 
 
 def _spatial_count(input: Tensor, *arguments: object) -> int:
@@ -129,7 +129,7 @@ def avg_pool(
     options = bool(ceil_mode), bool(count_include_pad), divisor_override
     out = pooling.avg_pool(input, count, placing, *options, any_rank=True)
     if out is None and count == 1:  # PyTorch's 1-D pool takes no divisor
-        taps, steps, pads = (x if isinstance(x, tuple | list) else [x] for x in placing)
+        taps, steps, pads = (x if isinstance(x, (tuple, list)) else [x] for x in placing)
         flat = [1, *taps], [1, *(steps or taps)], [0, *pads]
         return ask_pytorch(functional.avg_pool2d, input.unsqueeze(-2), *flat, *options).squeeze(-2)
     return _or_pytorchs(out, f"avg_pool{count}d", input, *placing, *options)

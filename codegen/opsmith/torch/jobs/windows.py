@@ -46,7 +46,8 @@ def window_counts(sizes: Sequence[int], window: Sequence[int], mode: str) -> lis
         room = size + 2 * pad - (taps - 1) * dilation - 1
         count = room // stride + 1
         if mode == "ceil":  # the last window may not start in the end padding
-            count = torch.sym_min(room + stride - 1, size + pad - 1) // stride + 1
+            least = min if type(room) is int else torch.sym_min  # older Dynamos refuse it ints
+            count = least(room + stride - 1, size + pad - 1) // stride + 1
         counts.append(count)
     return counts
 
