@@ -129,7 +129,7 @@ static int run_script(const script *steps, char *const *tensors, char *scratch, 
     for (int64_t number = 0; number < steps->launch_count && !watch.has_raised; ++number) {
         const int64_t buffers = next[2], sizes = next[3];
         int64_t arguments[MOST_ARGUMENTS];
-        native_job job = {(native_entry *)next[0], arguments, (size_t)next[1]};
+        native_job job = {.entry = (native_entry *)next[0], .arguments = arguments, .count = (size_t)next[1]};
         if (watch.python && (job.count > 1 || steps->launch_count > 1)) {
             job.should_stop = handler_has_raised;
             job.watcher = &watch;
