@@ -31,7 +31,12 @@ def cache_root() -> Path:
 def temporary_folder(parent: Path | str | None) -> Path:
     """It is removed when this process exits, and not when a forked child does."""
     folder, owner = tempfile.mkdtemp(prefix="opsmith-", dir=parent), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
     return Path(folder)
 
 
