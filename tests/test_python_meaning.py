@@ -183,7 +183,7 @@ def test_floats_that_make_no_fraction_are_taken(dtype, text):
         ({"reduction": None, "combine": "a + b", "identity": "1 / 2.0"}, "'identity'.*column 5"),
         ({"map": "x ** -1"}, "column 6, a negative power is a fraction.*out_dtype"),
         ({"map": "2.0 ** x"}, "column 1, a power of floats may be a fraction"),
-        ({"map": "x & 1.0"}, "column 5, & takes no float: write 1"),
+        ({"map": "x & 1.0"}, "column 5, & takes no float: write an integer"),
         ({"map": "x < 2 ** 31"}, "column 5, 2147483648 does not fit int32.*wider"),
         ({"map": "x > 0 - 1", "dtype": "uint8"}, "column 5, -1 does not fit uint8.*signed"),
         ({"map": "abs(x - 1.0)", "dtype": "uint64"}, "column 9, this float.*negative"),

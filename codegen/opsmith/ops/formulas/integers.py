@@ -147,17 +147,18 @@ class IntegerExpression:
     def _check(self, name: str, operands: Sequence[_Value], source: Number | None) -> None:
         """Refuses what is a fraction in Python, or an error."""
         a, b, fault = operands[0], operands[-1], self._expression.fault
-        whole = f"which {self._expression.dtype} cannot hold: {USE_FLOATS}"
+        fix = f"which {self._expression.dtype} cannot hold: {USE_FLOATS}"
         if name == "**" and b.may_be_negative and a.number not in (1, -1):
             if b.number is not None:
-                raise fault(_place(b), f"a negative power is a fraction, {whole}")
+                raise fault(_place(b), f"a negative power is a fraction, {fix}")
             if source:
-                raise fault(source.place, f"a power of floats may be a fraction, {whole}")
+                raise fault(source.place, f"a power of floats may be a fraction, {fix}")
         if source and name == "/" and not (b.number and a.factor % b.number == 0):
-            message = f"{source.value} is a float, so its division gives fractions, {whole}"
-            raise fault(source.place, f"{message}, or write {int(source.value)} to truncate")
+            message = f"{source.value} is a float, so its division gives fractions, {fix}"
+            integer = words.quote(int(source.value))
+            raise fault(source.place, f"{message}, or write {integer} to truncate")
         if source and name in BITWISE:
-            raise fault(source.place, f"{name} takes no float: write {int(source.value)}")
+            raise fault(source.place, f"{name} takes no float: write an integer")
 
     def _worked_out(self, name: str, operands: Sequence[_Value]) -> Number | None:
         """Exactly, so that `x < 2 ** 31` is never taken for `x < -2 ** 31`."""
