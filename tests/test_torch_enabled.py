@@ -192,3 +192,13 @@ def test_a_destination_that_overlaps_stays_with_pytorch():
             torch.ones(32).expand(4, 32).index_add_(0, index, torch.ones(4, 32))
         torch.from_numpy(memory[1:5]).index_add_(0, index, torch.from_numpy(memory[:4]))
     assert not usage.calls
+
+
+def test_the_number_of_threads_changes_neither_route_nor_bits():
+    index, updates = torch.randint(4, (2**16,)), torch.randn(2**16, 8)
+    before, sums = torch.get_num_threads(), []
+    with ours.enabled() as usage:
+        for threads in (1, 3, before):
+            torch.set_num_threads(threads)
+            sums.append(torch.zeros(4, 8).index_add_(0, index, updates))
+    assert usage.calls == {"index_add_": 3} and all(map(sums[0].equal, sums))

@@ -1,7 +1,10 @@
 """From what size Opsmith is faster than PyTorch on a CPU. scripts/torch_rules.py times both sides.
 
 In a real step the caches are cold, and a visit to Python costs some tens of microseconds. Each
-limit is where the kernel saves that much.
+limit is where the kernel saves that much. Those of the gathers and scatters are twice as high,
+because a graph's batches bring new shapes at every step, and each has to be planned.
+
+No rule may read anything but the call, such as a cache or the number of threads.
 """
 
 import math
@@ -33,10 +36,10 @@ _takes_everything = False
 
 # By the op's name. The first that matches holds.
 RULES = {
-    "gather": Rule(2**18, counted=2),
+    "gather": Rule(2**19, counted=2),
     "index_select": Rule(HUGE, counted=2, sliced=0, dim=1),
-    "scatter*": Rule(2**18, counted=2),
-    "index_*": Rule(2**18, counted=3),
+    "scatter*": Rule(2**19, counted=2),
+    "index_*": Rule(2**19, counted=3),
     "embedding_dense_backward": Rule(2**17),
     "_embedding_bag_per_sample_weights_backward": Rule(2**22, counted=2, sliced=0),
     "_embedding_bag_backward": Rule(2**17, counted=1, sliced=0),
