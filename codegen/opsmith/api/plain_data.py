@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -31,11 +31,11 @@ def plain(value: Any) -> Any:
     return operator.index(value) if hasattr(value, "__index__") else value
 
 
-def by_value(value: Any) -> Hashable:
-    """Equal only where `plain` gives the same. 1, 1.0 and True all differ, as do 0.0 and -0.0."""
+def by_value(value: Any) -> Any:
+    """A key, equal only where `plain` gives the same. So 1, 1.0 and True all differ."""
     kind = type(value)
     if kind is str or kind is int or value is None:
-        return value  # type: ignore[no-any-return]
+        return value
     if kind is dict:
         return dict, *value, *map(by_value, value.values())
     if kind is list or kind is tuple:
