@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _MOST_KEPT = 1024
 _kept: dict[tuple[Any, ...], tuple[Target, Any]] = {}  # by all that went into each kernel
 _SETTINGS = ("OPSMITH_OPENCL_DEVICE", "CXX", "OPSMITH_NATIVE_FLAGS")
-os.register_at_fork(after_in_child=_kept.clear)
+support("forks").after_fork(_kept.clear)
 
 
 def compile(
