@@ -67,8 +67,9 @@ class ReduceKeys(SegmentKeys):
     def _has_a_winner(self) -> Self:
         if self.arg and not self.selects:
             raise BadKeyError("arg", "only min and max take it: remove it")
+        if self.map is not None or self.finish is not None:
+            check_arithmetic(self.dtype, "a segment's map or finish", floats_only=True)
         for key in self.formulas:
-            check_arithmetic(self.dtype, f"a segment's {key}", floats_only=True)
             if self.arg:
                 raise BadKeyError(key, "it conflicts with arg: keep only one of them")
         return self
