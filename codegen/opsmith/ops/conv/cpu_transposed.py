@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.conv.cpu_kernels import MOST_SUMS, MOST_VECTORS, MOST_WEIGHTS, Blocks, Points
-from opsmith.ops.conv.transposed import most_hits
 from opsmith.ops.conv.transposed_kernels import OnePoint, Phased
 from opsmith.ops.launching import LINE
 from opsmith.ops.windows.ranges import Steps
@@ -71,7 +70,7 @@ class Phases(Phased, Blocks):
     @property
     def copied_taps(self) -> Value:
         _, y, x = self.p.forward.axes
-        return named("copied_taps", most_hits(y) * x.taps)
+        return named("copied_taps", y.most_hits * x.taps)
 
     @property
     def fits(self) -> Value:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from opsmith.ops.conv.gpu_kernels import Points, Tiles
-from opsmith.ops.conv.transposed import most_hits
 from opsmith.ops.conv.transposed_kernels import OnePoint, Phased
 from opsmith.ops.windows.ranges import Steps
 from opsmith.plan.code import let, row_major
@@ -47,12 +46,12 @@ class Phases(Phased, Tiles):
 
     @property
     def line_taps(self) -> Value:
-        return most_hits(self.p.forward.axes[2])
+        return self.p.forward.axes[2].most_hits
 
     def weight_at(self, first: Value) -> Value:
         """A phase with fewer taps than the most stages a last one again, and never reads it."""
         at, teams, (_, *plane) = self.staged, self.teams, self.p.forward.axes
-        hits = [(f"tap_{axis.name}", most_hits(axis)) for axis in plane]
+        hits = [(f"tap_{axis.name}", axis.most_hits) for axis in plane]
         own = walk(at["staged_taps"], ("slices", self.step), *hits, prefix="weight_")
         taps = [
             minimum(steps.tap_at(own[f"tap_{axis.name}"]), axis.taps - 1)

@@ -37,11 +37,6 @@ from opsmith.plan.expr import (
 from opsmith.plan.model import Requirement, size_of
 
 
-def most_hits(axis: Axis) -> Value:
-    """The most taps that land on one output."""
-    return named(f"most_hits_{axis.name}", ceil_div(axis.taps, axis.steps[0]))
-
-
 def _forward(keys: TransposedKeys) -> Geometry:
     """Of the convolution whose gradient this is: its points are our outputs."""
     axes, requirements = [], []
@@ -125,7 +120,7 @@ class Transposed(Conv):
         inner = [x if x == Axis(x.name, 1, 1) else _of_a_phase(x) for x in plane]
         return cls(
             keys,
-            replace(forward, axes=(Axis("z", z.windows, z.size, most_hits(z)), *inner)),
+            replace(forward, axes=(Axis("z", z.windows, z.size, z.most_hits), *inner)),
             named("samples", batch),
             named("channel_groups", groups),
             1 if same(channels, groups) else named("input_channels", channels // groups),
@@ -141,7 +136,7 @@ class Transposed(Conv):
     @property
     def slice_taps(self) -> Value:
         """The most in one phase."""
-        return named("slice_taps", product(map(most_hits, self.forward.axes[1:])))
+        return named("slice_taps", product(x.most_hits for x in self.forward.axes[1:]))
 
     @property
     def filter_size(self) -> Value:

@@ -57,6 +57,11 @@ class Axis:
         )
 
     @property
+    def most_hits(self) -> Value:
+        """The most taps that land on one point."""
+        return named(f"most_hits_{self.name}", ceil_div(self.taps, self.steps[0]))
+
+    @property
     def is_padded(self) -> bool:
         """Whether any tap can fall outside the input."""
         inside = self.span_of(self.windows) <= self.size

@@ -63,7 +63,7 @@ def suits_columns(axes: Sequence[Axis], backward: bool) -> bool:
 
 
 def most_hits(axis: Axis) -> int:
-    return baked(ceil_div(axis.taps, axis.steps[0]))
+    return baked(axis.most_hits)
 
 
 def tap_of_window(axis: Axis, window: Value) -> Step:
