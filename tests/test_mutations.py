@@ -34,6 +34,9 @@ LOG_SUM = SUM | {"reduction": "log_sum_exp"}
 COLUMN_SUM = SUM | {"axes": [0]}
 SOFT_BAGS = F32 | {"op": "segment_reduce", "shape": [60, 33], "reduction": "log_sum_exp"}
 SOFT_BAGS |= {"weighted": True, "segments": 40}
+CONV = F32 | {"op": "conv", "shape": [1, "c", 3, 20], "weights_shape": [2, "c", 3, 3]}
+OVERLAPS = F32 | {"op": "col2im", "shape": [1, 1, "w"], "kernel_shape": ["k"]}
+NOT_SETTLED = r"settle_\w+\(&[^;]*;", ""
 CUDA, OPENCL, ON_CPU = ("cuda/k.cu", "gpu"), ("opencl/k.cl", "gpu"), ("opencl/k.cl", "cpu")
 NO_TAIL = r"for \(; (\w+) < \w+; \+\+\1\)", "for (; false;)"
 
@@ -53,6 +56,8 @@ MUTANTS = {
     "a truncating bfloat16": (BFLOAT_SUM, CUDA, r"0x7fffu \+ \(\w+ >> 16 & 1u\)", "0"),
     "a dropped carry": (COLUMN_SUM, ON_CPU, r"(\w+) == \1 \? \1 : ", ""),
     "a dropped carry on a GPU": (SUM, CUDA, r"(\w+) == \1 \? \1 : ", ""),
+    "a convolution's plain sum": (CONV, CUDA, *NOT_SETTLED),
+    "col2im's plain sum": (OVERLAPS, ON_CPU, *NOT_SETTLED),
     "log_sum_exp clamps at -12": (LOG_SUM, ON_CPU, r"-87\.0f", "-12.0f"),
     "a wrong streaming store": (FOLD, ON_CPU, r"STREAM\(vload8\(1,", "STREAM(vload8(0,"),
     "a wrong dim merge": (GATHER, ("opencl/k.py", "cpu"), r"if d1 == i1", "if True"),

@@ -168,7 +168,8 @@ static int plan(opsmith_call *call)
         const int64_t columns_count = PRODUCT(batch_, channels_, taps, windows);
         const int64_t largest_tensor = MOST(columns_count, image_count);
         const int64_t reach =
-                MOST(largest_tensor, SUM(width_, PRODUCT(SUM(stride_w_, 1), 32)), window_reach);
+                MOST(largest_tensor, SUM(width_, PRODUCT(SUM(stride_w_, 1), 32)), SUM(taps, 512),
+                window_reach);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "phases_i32" : "phases_i64";
         const int64_t spans = CEIL_DIV(width_, PRODUCT(stride_w_, 32));
@@ -179,22 +180,30 @@ static int plan(opsmith_call *call)
         const int64_t window_step_y = DIV(dilation_h_, opsmith_gcd(stride_h_, dilation_h_));
         const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
         const int64_t inverse_y = opsmith_inverse(window_step_y, tap_step_y);
+        const int64_t most_hits_x = CEIL_DIV(kernel_w_, tap_step_x);
+        const int64_t overlaps_x = LEAST(most_hits_x, windows_x);
+        const int64_t block_terms = MOST(LEAST(overlaps_x, 512), 1);
+        const int64_t ny_block = DIV(512, block_terms);
+        const int64_t most_hits_y = CEIL_DIV(kernel_h_, tap_step_y);
+        const int64_t overlaps_y = LEAST(most_hits_y, windows_y);
         if (narrow) {
             opsmith_add_launch(call, PHASES_I32, PRODUCT(planes, height_, spans, phase_runs),
                     OPSMITH_BUFFERS(COLUMNS, IMAGE),
                     OPSMITH_SIZES(common_x, common_y, dilation_w_, dilation_h_, inverse_x,
-                    inverse_y, left_, top_, points, stride_w_, stride_h_, taps, kernel_w_,
-                    kernel_h_, width_, windows, windows_x, windows_y, height_, DIVISOR(height_),
-                    phase_runs, DIVISOR(phase_runs), spans, DIVISOR(spans), tap_step_x,
-                    DIVISOR(tap_step_x), tap_step_y, DIVISOR(tap_step_y), window_step_x,
-                    DIVISOR(window_step_x), window_step_y, DIVISOR(window_step_y)));
+                    inverse_y, ny_block, overlaps_x, overlaps_y, left_, top_, points, stride_w_,
+                    stride_h_, taps, kernel_w_, kernel_h_, width_, windows, windows_x, windows_y,
+                    height_, DIVISOR(height_), phase_runs, DIVISOR(phase_runs), spans,
+                    DIVISOR(spans), tap_step_x, DIVISOR(tap_step_x), tap_step_y,
+                    DIVISOR(tap_step_y), window_step_x, DIVISOR(window_step_x), window_step_y,
+                    DIVISOR(window_step_y)));
         } else {
             opsmith_add_launch(call, PHASES_I64, PRODUCT(planes, height_, spans, phase_runs),
                     OPSMITH_BUFFERS(COLUMNS, IMAGE),
                     OPSMITH_SIZES(common_x, common_y, dilation_w_, dilation_h_, height_, inverse_x,
-                    inverse_y, left_, top_, phase_runs, points, spans, stride_w_, stride_h_,
-                    tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_, width_, window_step_x,
-                    window_step_y, windows, windows_x, windows_y));
+                    inverse_y, ny_block, overlaps_x, overlaps_y, left_, top_, phase_runs, points,
+                    spans, stride_w_, stride_h_, tap_step_x, tap_step_y, taps, kernel_w_,
+                    kernel_h_, width_, window_step_x, window_step_y, windows, windows_x,
+                    windows_y));
         }
         return OPSMITH_OK;
     }
@@ -203,7 +212,7 @@ static int plan(opsmith_call *call)
     const int64_t columns_count = PRODUCT(batch_, channels_, taps, windows);
     const int64_t largest_tensor = MOST(columns_count, image_count);
     const int64_t count = PRODUCT(planes, points);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 512), window_reach);
+    const int64_t reach = MOST(largest_tensor, SUM(count, 512), SUM(taps, 512), window_reach);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
     const int64_t window_step_x = DIV(dilation_w_, opsmith_gcd(stride_w_, dilation_w_));
@@ -212,26 +221,33 @@ static int plan(opsmith_call *call)
     const int64_t window_step_y = DIV(dilation_h_, opsmith_gcd(stride_h_, dilation_h_));
     const int64_t tap_step_y = DIV(stride_h_, opsmith_gcd(stride_h_, dilation_h_));
     const int64_t inverse_y = opsmith_inverse(window_step_y, tap_step_y);
+    const int64_t most_hits_x = CEIL_DIV(kernel_w_, tap_step_x);
+    const int64_t overlaps_x = LEAST(most_hits_x, windows_x);
+    const int64_t block_terms = MOST(LEAST(overlaps_x, 512), 1);
+    const int64_t ny_block = DIV(512, block_terms);
+    const int64_t most_hits_y = CEIL_DIV(kernel_h_, tap_step_y);
+    const int64_t overlaps_y = LEAST(most_hits_y, windows_y);
     if (narrow) {
         opsmith_add_launch(call, POINTS_I32, CEIL_DIV(count, 512), OPSMITH_BUFFERS(COLUMNS, IMAGE),
                 OPSMITH_SIZES(common_x, common_y, count, dilation_w_, dilation_h_, inverse_x,
-                inverse_y, left_, top_, stride_w_, stride_h_, taps, kernel_w_, kernel_h_, windows,
-                windows_x, windows_y, height_, DIVISOR(height_), tap_step_x, DIVISOR(tap_step_x),
-                tap_step_y, DIVISOR(tap_step_y), width_, DIVISOR(width_), window_step_x,
-                DIVISOR(window_step_x), window_step_y, DIVISOR(window_step_y)));
+                inverse_y, ny_block, overlaps_x, overlaps_y, left_, top_, stride_w_, stride_h_,
+                taps, kernel_w_, kernel_h_, windows, windows_x, windows_y, height_,
+                DIVISOR(height_), tap_step_x, DIVISOR(tap_step_x), tap_step_y, DIVISOR(tap_step_y),
+                width_, DIVISOR(width_), window_step_x, DIVISOR(window_step_x), window_step_y,
+                DIVISOR(window_step_y)));
     } else {
         opsmith_add_launch(call, POINTS_I64, CEIL_DIV(count, 512), OPSMITH_BUFFERS(COLUMNS, IMAGE),
                 OPSMITH_SIZES(common_x, common_y, count, dilation_w_, dilation_h_, height_,
-                inverse_x, inverse_y, left_, top_, stride_w_, stride_h_, tap_step_x, tap_step_y,
-                taps, kernel_w_, kernel_h_, width_, window_step_x, window_step_y, windows,
-                windows_x, windows_y));
+                inverse_x, inverse_y, ny_block, overlaps_x, overlaps_y, left_, top_, stride_w_,
+                stride_h_, tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_, width_,
+                window_step_x, window_step_y, windows, windows_x, windows_y));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "col2im_any.cubins.inc"
-#if SOURCE_DIGEST != 0x187249ae4225ca4
+#if SOURCE_DIGEST != 0xa9090dd2ff5cc55
 #error "col2im_any.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

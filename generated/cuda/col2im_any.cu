@@ -33,6 +33,15 @@ static __device__ __forceinline__ float from_float16(const unsigned short bits)
 #endif
 }
 
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static __device__ __forceinline__ void settle_f32(float *total, float *running)
+{
+    const float sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
 static __device__ __forceinline__ unsigned short to_float16(const float value)
 {
 #ifdef __CUDA_ARCH__
@@ -98,9 +107,10 @@ void col2im_any_phases_i32(
     const unsigned short *__restrict__ columns,
     unsigned short *__restrict__ image,
     const int common_x, const int common_y, const int dilation_x, const int dilation_y,
-    const int inverse_x, const int inverse_y, const int pad_x, const int pad_y, const int points,
-    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,
-    const int width, const int windows, const int windows_x, const int windows_y, const int height,
+    const int inverse_x, const int inverse_y, const int ny_block, const int overlaps_x,
+    const int overlaps_y, const int pad_x, const int pad_y, const int points, const int stride_x,
+    const int stride_y, const int taps, const int taps_x, const int taps_y, const int width,
+    const int windows, const int windows_x, const int windows_y, const int height,
     const int height_magic, const int height_shift, const int phase_runs,
     const int phase_runs_magic, const int phase_runs_shift, const int spans, const int spans_magic,
     const int spans_shift, const int tap_step_x, const int tap_step_x_magic,
@@ -124,18 +134,19 @@ void col2im_any_phases_i32(
     const int skipped_y =
             divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1), window_step_y_magic,
             window_step_y_shift);
-    const int first_y = last_y - skipped_y * window_step_y;
-    const int tap_y = phase_y + skipped_y * tap_step_y;
     const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
             tap_step_y_shift);
     const int count_y = min(hits_y,
             divide(max(last_y + window_step_y, 0), window_step_y_magic, window_step_y_shift))
             - skipped_y;
+    const int first_y = last_y - skipped_y * window_step_y;
+    const int tap_y = phase_y + skipped_y * tap_step_y;
     const int span = span_flat - y_flat * spans;
     const int phase_run = task - span_flat * phase_runs;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int down = thread / 32 + n * 8;
+        float settled = 0.0f;
         const int phase2 = phase_run * 32 + down;
         const int x = (span * 32 + along) * stride_x + phase2;
         const int padded_x = x + pad_x;
@@ -144,21 +155,32 @@ void col2im_any_phases_i32(
         const int skipped_x =
                 divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1), window_step_x_magic,
                 window_step_x_shift);
-        const int first_x = last_x - skipped_x * window_step_x;
-        const int tap_x = phase_x + skipped_x * tap_step_x;
         const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
                 tap_step_x_shift);
         const int count_x = min(hits_x,
                 divide(max(last_x + window_step_x, 0), window_step_x_magic, window_step_x_shift))
                 - skipped_x;
-        for (int ny = 0; ny < count_y; ++ny) {
-            for (int nx = 0; nx < count_x; ++nx) {
-                sums[n] += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
-                        + tap_x + nx * tap_step_x) * windows
-                        + (first_y - ny * window_step_y) * windows_x
-                        + (first_x - nx * window_step_x)]);
+        const int first_x = last_x - skipped_x * window_step_x;
+        const int tap_x = phase_x + skipped_x * tap_step_x;
+        #pragma unroll 1
+        for (int from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+            const int end_ny = min(from_ny + ny_block, count_y);
+            #pragma unroll 1
+            for (int from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                const int end_nx = min(from_nx + 512, count_x);
+                for (int ny = from_ny; ny < end_ny; ++ny) {
+                    for (int nx = from_nx; nx < end_nx; ++nx) {
+                        sums[n] += from_float16(columns[(plane * taps
+                                + (tap_y + ny * tap_step_y) * taps_x + tap_x
+                                + nx * tap_step_x) * windows
+                                + (first_y - ny * window_step_y) * windows_x
+                                + (first_x - nx * window_step_x)]);
+                    }
+                }
+                settle_f32(&settled, &sums[n]);
             }
         }
+        sums[n] += settled;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -183,7 +205,8 @@ void col2im_any_phases_i64(
     unsigned short *__restrict__ image,
     const long long common_x, const long long common_y, const long long dilation_x,
     const long long dilation_y, const long long height, const long long inverse_x,
-    const long long inverse_y, const long long pad_x, const long long pad_y,
+    const long long inverse_y, const long long ny_block, const long long overlaps_x,
+    const long long overlaps_y, const long long pad_x, const long long pad_y,
     const long long phase_runs, const long long points, const long long spans,
     const long long stride_x, const long long stride_y, const long long tap_step_x,
     const long long tap_step_y, const long long taps, const long long taps_x,
@@ -205,16 +228,17 @@ void col2im_any_phases_i64(
     const long long last_y = (padded_y - phase_y * dilation_y) / stride_y;
     const long long skipped_y =
             (max(last_y - (windows_y - 1), 0LL) + (window_step_y - 1)) / window_step_y;
-    const long long first_y = last_y - skipped_y * window_step_y;
-    const long long tap_y = phase_y + skipped_y * tap_step_y;
     const long long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
     const long long count_y =
             min(hits_y, max(last_y + window_step_y, 0LL) / window_step_y) - skipped_y;
+    const long long first_y = last_y - skipped_y * window_step_y;
+    const long long tap_y = phase_y + skipped_y * tap_step_y;
     const long long span = span_flat - y_flat * spans;
     const long long phase_run = task - span_flat * phase_runs;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int down = thread / 32 + n * 8;
+        float settled = 0.0f;
         const long long phase2 = phase_run * 32 + down;
         const long long x = (span * 32 + along) * stride_x + phase2;
         const long long padded_x = x + pad_x;
@@ -222,19 +246,30 @@ void col2im_any_phases_i64(
         const long long last_x = (padded_x - phase_x * dilation_x) / stride_x;
         const long long skipped_x =
                 (max(last_x - (windows_x - 1), 0LL) + (window_step_x - 1)) / window_step_x;
-        const long long first_x = last_x - skipped_x * window_step_x;
-        const long long tap_x = phase_x + skipped_x * tap_step_x;
         const long long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
         const long long count_x =
                 min(hits_x, max(last_x + window_step_x, 0LL) / window_step_x) - skipped_x;
-        for (long long ny = 0; ny < count_y; ++ny) {
-            for (long long nx = 0; nx < count_x; ++nx) {
-                sums[n] += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
-                        + tap_x + nx * tap_step_x) * windows
-                        + (first_y - ny * window_step_y) * windows_x
-                        + (first_x - nx * window_step_x)]);
+        const long long first_x = last_x - skipped_x * window_step_x;
+        const long long tap_x = phase_x + skipped_x * tap_step_x;
+        #pragma unroll 1
+        for (long long from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+            const long long end_ny = min(from_ny + ny_block, count_y);
+            #pragma unroll 1
+            for (long long from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                const long long end_nx = min(from_nx + 512, count_x);
+                for (long long ny = from_ny; ny < end_ny; ++ny) {
+                    for (long long nx = from_nx; nx < end_nx; ++nx) {
+                        sums[n] += from_float16(columns[(plane * taps
+                                + (tap_y + ny * tap_step_y) * taps_x + tap_x
+                                + nx * tap_step_x) * windows
+                                + (first_y - ny * window_step_y) * windows_x
+                                + (first_x - nx * window_step_x)]);
+                    }
+                }
+                settle_f32(&settled, &sums[n]);
             }
         }
+        sums[n] += settled;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -258,9 +293,10 @@ void col2im_any_points_i32(
     const unsigned short *__restrict__ columns,
     unsigned short *__restrict__ image,
     const int common_x, const int common_y, const int count, const int dilation_x,
-    const int dilation_y, const int inverse_x, const int inverse_y, const int pad_x,
-    const int pad_y, const int stride_x, const int stride_y, const int taps, const int taps_x,
-    const int taps_y, const int windows, const int windows_x, const int windows_y, const int height,
+    const int dilation_y, const int inverse_x, const int inverse_y, const int ny_block,
+    const int overlaps_x, const int overlaps_y, const int pad_x, const int pad_y,
+    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,
+    const int windows, const int windows_x, const int windows_y, const int height,
     const int height_magic, const int height_shift, const int tap_step_x,
     const int tap_step_x_magic, const int tap_step_x_shift, const int tap_step_y,
     const int tap_step_y_magic, const int tap_step_y_shift, const int width, const int width_magic,
@@ -274,6 +310,7 @@ void col2im_any_points_i32(
         const int i = first + n * 256;
         if (i < count) {
             float sum = 0;
+            float settled = 0.0f;
             const int y_flat = divide(i, width_magic, width_shift);
             const int plane = divide(y_flat, height_magic, height_shift);
             const int y = y_flat - plane * height;
@@ -283,13 +320,13 @@ void col2im_any_points_i32(
             const int skipped_y =
                     divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),
                     window_step_y_magic, window_step_y_shift);
-            const int first_y = last_y - skipped_y * window_step_y;
-            const int tap_y = phase_y + skipped_y * tap_step_y;
             const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
                     tap_step_y_shift);
             const int count_y = min(hits_y,
                     divide(max(last_y + window_step_y, 0), window_step_y_magic,
                     window_step_y_shift)) - skipped_y;
+            const int first_y = last_y - skipped_y * window_step_y;
+            const int tap_y = phase_y + skipped_y * tap_step_y;
             const int x = i - y_flat * width;
             const int padded_x = x + pad_x;
             const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
@@ -297,21 +334,32 @@ void col2im_any_points_i32(
             const int skipped_x =
                     divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),
                     window_step_x_magic, window_step_x_shift);
-            const int first_x = last_x - skipped_x * window_step_x;
-            const int tap_x = phase_x + skipped_x * tap_step_x;
             const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
                     tap_step_x_shift);
             const int count_x = min(hits_x,
                     divide(max(last_x + window_step_x, 0), window_step_x_magic,
                     window_step_x_shift)) - skipped_x;
-            for (int ny = 0; ny < count_y; ++ny) {
-                for (int nx = 0; nx < count_x; ++nx) {
-                    sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
-                            + tap_x + nx * tap_step_x) * windows
-                            + (first_y - ny * window_step_y) * windows_x
-                            + (first_x - nx * window_step_x)]);
+            const int first_x = last_x - skipped_x * window_step_x;
+            const int tap_x = phase_x + skipped_x * tap_step_x;
+            #pragma unroll 1
+            for (int from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+                const int end_ny = min(from_ny + ny_block, count_y);
+                #pragma unroll 1
+                for (int from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                    const int end_nx = min(from_nx + 512, count_x);
+                    for (int ny = from_ny; ny < end_ny; ++ny) {
+                        for (int nx = from_nx; nx < end_nx; ++nx) {
+                            sum += from_float16(columns[(plane * taps
+                                    + (tap_y + ny * tap_step_y) * taps_x + tap_x
+                                    + nx * tap_step_x) * windows
+                                    + (first_y - ny * window_step_y) * windows_x
+                                    + (first_x - nx * window_step_x)]);
+                        }
+                    }
+                    settle_f32(&settled, &sum);
                 }
             }
+            sum += settled;
             image[i] = to_float16(sum);
         }
     }
@@ -324,7 +372,8 @@ void col2im_any_points_i64(
     unsigned short *__restrict__ image,
     const long long common_x, const long long common_y, const long long count,
     const long long dilation_x, const long long dilation_y, const long long height,
-    const long long inverse_x, const long long inverse_y, const long long pad_x,
+    const long long inverse_x, const long long inverse_y, const long long ny_block,
+    const long long overlaps_x, const long long overlaps_y, const long long pad_x,
     const long long pad_y, const long long stride_x, const long long stride_y,
     const long long tap_step_x, const long long tap_step_y, const long long taps,
     const long long taps_x, const long long taps_y, const long long width,
@@ -337,6 +386,7 @@ void col2im_any_points_i64(
         const long long i = first + n * 256;
         if (i < count) {
             float sum = 0;
+            float settled = 0.0f;
             const long long y_flat = i / width;
             const long long plane = y_flat / height;
             const long long y = y_flat - plane * height;
@@ -346,11 +396,11 @@ void col2im_any_points_i64(
             const long long last_y = (padded_y - phase_y * dilation_y) / stride_y;
             const long long skipped_y =
                     (max(last_y - (windows_y - 1), 0LL) + (window_step_y - 1)) / window_step_y;
-            const long long first_y = last_y - skipped_y * window_step_y;
-            const long long tap_y = phase_y + skipped_y * tap_step_y;
             const long long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
             const long long count_y =
                     min(hits_y, max(last_y + window_step_y, 0LL) / window_step_y) - skipped_y;
+            const long long first_y = last_y - skipped_y * window_step_y;
+            const long long tap_y = phase_y + skipped_y * tap_step_y;
             const long long x = i - y_flat * width;
             const long long padded_x = x + pad_x;
             const long long phase_x =
@@ -358,19 +408,30 @@ void col2im_any_points_i64(
             const long long last_x = (padded_x - phase_x * dilation_x) / stride_x;
             const long long skipped_x =
                     (max(last_x - (windows_x - 1), 0LL) + (window_step_x - 1)) / window_step_x;
-            const long long first_x = last_x - skipped_x * window_step_x;
-            const long long tap_x = phase_x + skipped_x * tap_step_x;
             const long long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
             const long long count_x =
                     min(hits_x, max(last_x + window_step_x, 0LL) / window_step_x) - skipped_x;
-            for (long long ny = 0; ny < count_y; ++ny) {
-                for (long long nx = 0; nx < count_x; ++nx) {
-                    sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
-                            + tap_x + nx * tap_step_x) * windows
-                            + (first_y - ny * window_step_y) * windows_x
-                            + (first_x - nx * window_step_x)]);
+            const long long first_x = last_x - skipped_x * window_step_x;
+            const long long tap_x = phase_x + skipped_x * tap_step_x;
+            #pragma unroll 1
+            for (long long from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+                const long long end_ny = min(from_ny + ny_block, count_y);
+                #pragma unroll 1
+                for (long long from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                    const long long end_nx = min(from_nx + 512, count_x);
+                    for (long long ny = from_ny; ny < end_ny; ++ny) {
+                        for (long long nx = from_nx; nx < end_nx; ++nx) {
+                            sum += from_float16(columns[(plane * taps
+                                    + (tap_y + ny * tap_step_y) * taps_x + tap_x
+                                    + nx * tap_step_x) * windows
+                                    + (first_y - ny * window_step_y) * windows_x
+                                    + (first_x - nx * window_step_x)]);
+                        }
+                    }
+                    settle_f32(&settled, &sum);
                 }
             }
+            sum += settled;
             image[i] = to_float16(sum);
         }
     }

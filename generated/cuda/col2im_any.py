@@ -140,7 +140,7 @@ def plan(call):
     if stride_w_ >= 8 and windows_x >= 32:
         columns_count = batch_ * channels_ * taps * windows
         largest_tensor = max(columns_count, image_count)
-        reach = max(largest_tensor, width_ + (stride_w_ + 1) * 32, window_reach)
+        reach = max(largest_tensor, width_ + (stride_w_ + 1) * 32, taps + 512, window_reach)
         narrow = reach <= narrow_limit
         call.variant = "phases_i32" if narrow else "phases_i64"
         spans = ceil_div(width_, stride_w_ * 32)
@@ -151,18 +151,24 @@ def plan(call):
         window_step_y = dilation_h_ // gcd(stride_h_, dilation_h_)
         tap_step_y = stride_h_ // gcd(stride_h_, dilation_h_)
         inverse_y = inverse(window_step_y, tap_step_y)
+        most_hits_x = ceil_div(kernel_w_, tap_step_x)
+        overlaps_x = min(most_hits_x, windows_x)
+        block_terms = max(min(overlaps_x, 512), 1)
+        ny_block = 512 // block_terms
+        most_hits_y = ceil_div(kernel_h_, tap_step_y)
+        overlaps_y = min(most_hits_y, windows_y)
         if narrow:
             call.launch(
                 PHASES_I32,
                 planes * height_ * spans * phase_runs,
                 (COLUMNS, IMAGE),
-                (common_x, common_y, dilation_w_, dilation_h_, inverse_x, inverse_y, left_, top_,
-                        points, stride_w_, stride_h_, taps, kernel_w_, kernel_h_, width_, windows,
-                        windows_x, windows_y, height_, *divisor_constants(height_), phase_runs,
-                        *divisor_constants(phase_runs), spans, *divisor_constants(spans),
-                        tap_step_x, *divisor_constants(tap_step_x), tap_step_y,
-                        *divisor_constants(tap_step_y), window_step_x,
-                        *divisor_constants(window_step_x), window_step_y,
+                (common_x, common_y, dilation_w_, dilation_h_, inverse_x, inverse_y, ny_block,
+                        overlaps_x, overlaps_y, left_, top_, points, stride_w_, stride_h_, taps,
+                        kernel_w_, kernel_h_, width_, windows, windows_x, windows_y, height_,
+                        *divisor_constants(height_), phase_runs, *divisor_constants(phase_runs),
+                        spans, *divisor_constants(spans), tap_step_x,
+                        *divisor_constants(tap_step_x), tap_step_y, *divisor_constants(tap_step_y),
+                        window_step_x, *divisor_constants(window_step_x), window_step_y,
                         *divisor_constants(window_step_y)),
             )
         else:
@@ -171,9 +177,9 @@ def plan(call):
                 planes * height_ * spans * phase_runs,
                 (COLUMNS, IMAGE),
                 (common_x, common_y, dilation_w_, dilation_h_, height_, inverse_x, inverse_y,
-                        left_, top_, phase_runs, points, spans, stride_w_, stride_h_, tap_step_x,
-                        tap_step_y, taps, kernel_w_, kernel_h_, width_, window_step_x,
-                        window_step_y, windows, windows_x, windows_y),
+                        ny_block, overlaps_x, overlaps_y, left_, top_, phase_runs, points, spans,
+                        stride_w_, stride_h_, tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_,
+                        width_, window_step_x, window_step_y, windows, windows_x, windows_y),
             )
         return
 
@@ -181,7 +187,7 @@ def plan(call):
     columns_count = batch_ * channels_ * taps * windows
     largest_tensor = max(columns_count, image_count)
     count = planes * points
-    reach = max(largest_tensor, count + 512, window_reach)
+    reach = max(largest_tensor, count + 512, taps + 512, window_reach)
     narrow = reach <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     window_step_x = dilation_w_ // gcd(stride_w_, dilation_w_)
@@ -190,17 +196,23 @@ def plan(call):
     window_step_y = dilation_h_ // gcd(stride_h_, dilation_h_)
     tap_step_y = stride_h_ // gcd(stride_h_, dilation_h_)
     inverse_y = inverse(window_step_y, tap_step_y)
+    most_hits_x = ceil_div(kernel_w_, tap_step_x)
+    overlaps_x = min(most_hits_x, windows_x)
+    block_terms = max(min(overlaps_x, 512), 1)
+    ny_block = 512 // block_terms
+    most_hits_y = ceil_div(kernel_h_, tap_step_y)
+    overlaps_y = min(most_hits_y, windows_y)
     if narrow:
         call.launch(
             POINTS_I32,
             ceil_div(count, 512),
             (COLUMNS, IMAGE),
-            (common_x, common_y, count, dilation_w_, dilation_h_, inverse_x, inverse_y, left_,
-                    top_, stride_w_, stride_h_, taps, kernel_w_, kernel_h_, windows, windows_x,
-                    windows_y, height_, *divisor_constants(height_), tap_step_x,
-                    *divisor_constants(tap_step_x), tap_step_y, *divisor_constants(tap_step_y),
-                    width_, *divisor_constants(width_), window_step_x,
-                    *divisor_constants(window_step_x), window_step_y,
+            (common_x, common_y, count, dilation_w_, dilation_h_, inverse_x, inverse_y, ny_block,
+                    overlaps_x, overlaps_y, left_, top_, stride_w_, stride_h_, taps, kernel_w_,
+                    kernel_h_, windows, windows_x, windows_y, height_, *divisor_constants(height_),
+                    tap_step_x, *divisor_constants(tap_step_x), tap_step_y,
+                    *divisor_constants(tap_step_y), width_, *divisor_constants(width_),
+                    window_step_x, *divisor_constants(window_step_x), window_step_y,
                     *divisor_constants(window_step_y)),
         )
     else:
@@ -209,8 +221,9 @@ def plan(call):
             ceil_div(count, 512),
             (COLUMNS, IMAGE),
             (common_x, common_y, count, dilation_w_, dilation_h_, height_, inverse_x, inverse_y,
-                    left_, top_, stride_w_, stride_h_, tap_step_x, tap_step_y, taps, kernel_w_,
-                    kernel_h_, width_, window_step_x, window_step_y, windows, windows_x, windows_y),
+                    ny_block, overlaps_x, overlaps_y, left_, top_, stride_w_, stride_h_,
+                    tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_, width_, window_step_x,
+                    window_step_y, windows, windows_x, windows_y),
         )
 
 

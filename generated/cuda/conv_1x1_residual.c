@@ -82,7 +82,8 @@ static int plan(opsmith_call *call)
     if (channels_ > 0) {
         const int64_t count = PRODUCT(batch_, merged_points);
         const int64_t reach =
-                MOST(largest_tensor, SUM(filters_, 2048), SUM(count, 1024), window_reach);
+                MOST(largest_tensor, SUM(filters_, 2048), SUM(count, 1024), window_reach,
+                SUM(channels_, 512));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "pointwise_i32" : "pointwise_i64";
         const int64_t useful_team =
@@ -95,17 +96,18 @@ static int plan(opsmith_call *call)
         const int64_t chunks = CEIL_DIV(filters_, PRODUCT(teams, 8));
         const int64_t most_slices = MOST(LEAST(DIV(8192, PRODUCT(teams, 8)), 32), 1);
         const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
+        const int64_t plain_slices = PRODUCT(MOST(DIV(512, slice_step), 1), slice_step);
         if (narrow) {
             opsmith_add_launch(call, POINTWISE_I32, PRODUCT(tiles, chunks),
                     OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(count, filters_, channels_, teams, chunks, DIVISOR(chunks),
-                    merged_points, DIVISOR(merged_points), slice_step, DIVISOR(slice_step),
-                    team_size, DIVISOR(team_size)));
+                    OPSMITH_SIZES(count, filters_, channels_, plain_slices, teams, chunks,
+                    DIVISOR(chunks), merged_points, DIVISOR(merged_points), slice_step,
+                    DIVISOR(slice_step), team_size, DIVISOR(team_size)));
         } else {
             opsmith_add_launch(call, POINTWISE_I64, PRODUCT(tiles, chunks),
                     OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(chunks, count, filters_, channels_, merged_points, slice_step,
-                    team_size, teams));
+                    OPSMITH_SIZES(chunks, count, filters_, channels_, merged_points, plain_slices,
+                    slice_step, team_size, teams));
         }
         return OPSMITH_OK;
     }
@@ -113,7 +115,7 @@ static int plan(opsmith_call *call)
     /* Inputs are read through the cache, with nothing staged. */
     const int64_t blocks = CEIL_DIV(filters_, 8);
     const int64_t count = PRODUCT(batch_, blocks, merged_points);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
+    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach, SUM(channels_, 512));
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
     if (narrow) {
@@ -131,7 +133,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_1x1_residual.cubins.inc"
-#if SOURCE_DIGEST != 0x7df5a983ccada03
+#if SOURCE_DIGEST != 0x16457d6c9e62e0b
 #error "conv_1x1_residual.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -18,6 +18,15 @@ static __device__ __forceinline__ float from_bfloat16(const unsigned short bits)
     return __uint_as_float((unsigned)bits << 16);
 }
 
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static __device__ __forceinline__ void settle_f32(float *total, float *running)
+{
+    const float sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
 // Rounds to nearest, ties to even.
 static __device__ __forceinline__ unsigned short to_bfloat16(const float value)
 {
@@ -44,16 +53,24 @@ void conv_1x1_residual_pointwise_i32(
     const unsigned short *__restrict__ weights,
     const unsigned short *__restrict__ operand0,
     unsigned short *__restrict__ out,
-    const int count, const int filters, const int input_channels, const int teams, const int chunks,
-    const int chunks_magic, const int chunks_shift, const int merged_points,
-    const int merged_points_magic, const int merged_points_shift, const int slice_step,
-    const int slice_step_magic, const int slice_step_shift, const int team_size,
-    const int team_size_magic, const int team_size_shift)
+    const int count, const int filters, const int input_channels, const int plain_slices,
+    const int teams, const int chunks, const int chunks_magic, const int chunks_shift,
+    const int merged_points, const int merged_points_magic, const int merged_points_shift,
+    const int slice_step, const int slice_step_magic, const int slice_step_shift,
+    const int team_size, const int team_size_magic, const int team_size_shift)
 {
     __shared__ pack_f32x8 staged_weights[1024];  // for each team and tap of a step
     const int thread = threadIdx.x;
     const int task = blockIdx.x;
     float sums[4][8] = {{0}};
+    float settled[4][8];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            settled[n][m] = 0.0f;
+        }
+    }
     int origins[4];
     const int own_team = divide(thread, team_size_magic, team_size_shift);
     const int member = thread - own_team * team_size;
@@ -97,7 +114,23 @@ void conv_1x1_residual_pointwise_i32(
                 }
             }
         }
+        if ((first + slice_step) % plain_slices == 0) {
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                #pragma unroll
+                for (int m = 0; m < 8; ++m) {
+                    settle_f32(&settled[n][m], &sums[n][m]);
+                }
+            }
+        }
         __syncthreads();
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            sums[n][m] += settled[n][m];
+        }
     }
 
     #pragma unroll
@@ -128,13 +161,21 @@ void conv_1x1_residual_pointwise_i64(
     const unsigned short *__restrict__ operand0,
     unsigned short *__restrict__ out,
     const long long chunks, const long long count, const long long filters,
-    const long long input_channels, const long long merged_points, const long long slice_step,
-    const long long team_size, const long long teams)
+    const long long input_channels, const long long merged_points, const long long plain_slices,
+    const long long slice_step, const long long team_size, const long long teams)
 {
     __shared__ pack_f32x8 staged_weights[1024];  // for each team and tap of a step
     const long long thread = threadIdx.x;
     const long long task = blockIdx.x;
     float sums[4][8] = {{0}};
+    float settled[4][8];
+    #pragma unroll
+    for (long long n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (long long m = 0; m < 8; ++m) {
+            settled[n][m] = 0.0f;
+        }
+    }
     long long origins[4];
     const long long own_team = thread / team_size;
     const long long member = thread - own_team * team_size;
@@ -178,7 +219,23 @@ void conv_1x1_residual_pointwise_i64(
                 }
             }
         }
+        if ((first + slice_step) % plain_slices == 0) {
+            #pragma unroll
+            for (long long n = 0; n < 4; ++n) {
+                #pragma unroll
+                for (long long m = 0; m < 8; ++m) {
+                    settle_f32(&settled[n][m], &sums[n][m]);
+                }
+            }
+        }
         __syncthreads();
+    }
+    #pragma unroll
+    for (long long n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (long long m = 0; m < 8; ++m) {
+            sums[n][m] += settled[n][m];
+        }
     }
 
     #pragma unroll
@@ -218,20 +275,37 @@ void conv_1x1_residual_points_i32(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const int block_flat = divide(i, merged_points_magic, merged_points_shift);
     const int sample = divide(block_flat, blocks_magic, blocks_shift);
     const int block = block_flat - sample * blocks;
     const int first_filter = block * 8;
     const int window_x = i - block_flat * merged_points;
     #pragma unroll 1
-    for (int channel = 0; channel < input_channels; ++channel) {
-        const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
-                + window_x]);
+    for (int from_channel = 0; from_channel < input_channels; from_channel += 512) {
+        const int end_channel = min(from_channel + 512, input_channels);
+        #pragma unroll 1
+        for (int channel = from_channel; channel < end_channel; ++channel) {
+            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
+                    + window_x]);
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                sums[m] += value * from_bfloat16(weights[min(first_filter + m,
+                        filters - 1) * input_channels + channel]);
+            }
+        }
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
-            sums[m] += value * from_bfloat16(weights[min(first_filter + m,
-                    filters - 1) * input_channels + channel]);
+            settle_f32(&settled[m], &sums[m]);
         }
+    }
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (int m = 0; m < 8; ++m) {
@@ -259,20 +333,37 @@ void conv_1x1_residual_points_i64(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (long long m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const long long block_flat = i / merged_points;
     const long long sample = block_flat / blocks;
     const long long block = block_flat - sample * blocks;
     const long long first_filter = block * 8;
     const long long window_x = i - block_flat * merged_points;
     #pragma unroll 1
-    for (long long channel = 0; channel < input_channels; ++channel) {
-        const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
-                + window_x]);
+    for (long long from_channel = 0; from_channel < input_channels; from_channel += 512) {
+        const long long end_channel = min(from_channel + 512, input_channels);
+        #pragma unroll 1
+        for (long long channel = from_channel; channel < end_channel; ++channel) {
+            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
+                    + window_x]);
+            #pragma unroll
+            for (long long m = 0; m < 8; ++m) {
+                sums[m] += value * from_bfloat16(weights[min(first_filter + m,
+                        filters - 1) * input_channels + channel]);
+            }
+        }
         #pragma unroll
         for (long long m = 0; m < 8; ++m) {
-            sums[m] += value * from_bfloat16(weights[min(first_filter + m,
-                    filters - 1) * input_channels + channel]);
+            settle_f32(&settled[m], &sums[m]);
         }
+    }
+    #pragma unroll
+    for (long long m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (long long m = 0; m < 8; ++m) {

@@ -67,7 +67,7 @@ def plan(call):
     # A window is one point, so no two share an input.
     if channels_ > 0:
         count = batch_ * merged_points
-        reach = max(largest_tensor, filters_ + 2048, count + 1024, window_reach)
+        reach = max(largest_tensor, filters_ + 2048, count + 1024, window_reach, channels_ + 512)
         narrow = reach <= narrow_limit
         call.variant = "pointwise_i32" if narrow else "pointwise_i64"
         useful_team = min(power_of_two(ceil_log2(ceil_div(count, 4))), 64)
@@ -77,13 +77,15 @@ def plan(call):
         chunks = ceil_div(filters_, teams * 8)
         most_slices = max(min(8192 // (teams * 8), 32), 1)
         slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
+        plain_slices = max(512 // slice_step, 1) * slice_step
         if narrow:
             call.launch(
                 POINTWISE_I32,
                 tiles * chunks,
                 (X, WEIGHTS, OPERAND0, OUT),
-                (count, filters_, channels_, teams, chunks, *divisor_constants(chunks),
-                        merged_points, *divisor_constants(merged_points), slice_step,
+                (count, filters_, channels_, plain_slices, teams, chunks,
+                        *divisor_constants(chunks), merged_points,
+                        *divisor_constants(merged_points), slice_step,
                         *divisor_constants(slice_step), team_size, *divisor_constants(team_size)),
             )
         else:
@@ -91,14 +93,15 @@ def plan(call):
                 POINTWISE_I64,
                 tiles * chunks,
                 (X, WEIGHTS, OPERAND0, OUT),
-                (chunks, count, filters_, channels_, merged_points, slice_step, team_size, teams),
+                (chunks, count, filters_, channels_, merged_points, plain_slices, slice_step,
+                        team_size, teams),
             )
         return
 
     # Inputs are read through the cache, with nothing staged.
     blocks = ceil_div(filters_, 8)
     count = batch_ * blocks * merged_points
-    reach = max(largest_tensor, count + 256, window_reach)
+    reach = max(largest_tensor, count + 256, window_reach, channels_ + 512)
     narrow = reach <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     if narrow:

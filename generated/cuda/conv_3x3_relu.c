@@ -99,7 +99,7 @@ static int plan(opsmith_call *call)
         const int64_t tile_rows = CEIL_DIV(height_, CEIL_DIV(height_, most_rows));
         const int64_t reach =
                 MOST(largest_tensor, SUM(filters_, 2048), SUM(window_reach, tile_rows, 8192),
-                window_reach);
+                window_reach, SUM(filter_size, 512));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "tiles_i32" : "tiles_i64";
         const int64_t bands = CEIL_DIV(height_, tile_rows);
@@ -111,20 +111,21 @@ static int plan(opsmith_call *call)
                 MOST(LEAST(DIV(4096, PRODUCT(teams, 72)), DIV(4096, slice_size), 8), 1);
         const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
         const int64_t step_taps = PRODUCT(slice_step, 9);
+        const int64_t plain_slices = PRODUCT(MOST(DIV(512, step_taps), 1), slice_step);
         if (narrow) {
             opsmith_add_launch(call, TILES_I32, PRODUCT(batch_, bands, spans, chunks),
                     OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(filter_size, filters_, height_, slice_size, slice_step,
-                    channels_, teams, tile_rows, width_, windows, bands, DIVISOR(bands), chunks,
-                    DIVISOR(chunks), line_size, DIVISOR(line_size), spans, DIVISOR(spans),
-                    step_taps, DIVISOR(step_taps), team_size, DIVISOR(team_size), tile_columns,
-                    DIVISOR(tile_columns), tile_lines, DIVISOR(tile_lines)));
+                    OPSMITH_SIZES(filter_size, filters_, height_, plain_slices, slice_size,
+                    slice_step, channels_, teams, tile_rows, width_, windows, bands,
+                    DIVISOR(bands), chunks, DIVISOR(chunks), line_size, DIVISOR(line_size), spans,
+                    DIVISOR(spans), step_taps, DIVISOR(step_taps), team_size, DIVISOR(team_size),
+                    tile_columns, DIVISOR(tile_columns), tile_lines, DIVISOR(tile_lines)));
         } else {
             opsmith_add_launch(call, TILES_I64, PRODUCT(batch_, bands, spans, chunks),
                     OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
                     OPSMITH_SIZES(bands, chunks, filter_size, filters_, height_, line_size,
-                    slice_size, slice_step, channels_, spans, step_taps, team_size, teams,
-                    tile_columns, tile_lines, tile_rows, width_, windows));
+                    plain_slices, slice_size, slice_step, channels_, spans, step_taps, team_size,
+                    teams, tile_columns, tile_lines, tile_rows, width_, windows));
         }
         return OPSMITH_OK;
     }
@@ -132,7 +133,8 @@ static int plan(opsmith_call *call)
     /* Inputs are read through the cache, with nothing staged. */
     const int64_t blocks = CEIL_DIV(filters_, 8);
     const int64_t count = PRODUCT(batch_, blocks, windows);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
+    const int64_t reach =
+            MOST(largest_tensor, SUM(count, 256), window_reach, SUM(filter_size, 512));
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
     if (narrow) {
@@ -150,7 +152,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_3x3_relu.cubins.inc"
-#if SOURCE_DIGEST != 0x438eef59c9acbba
+#if SOURCE_DIGEST != 0x6cc915a5cb5f5c3
 #error "conv_3x3_relu.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

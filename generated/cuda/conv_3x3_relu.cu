@@ -13,6 +13,15 @@ struct __align__(16) pack_f32x8 {
     float at[8];
 };
 
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static __device__ __forceinline__ void settle_f32(float *total, float *running)
+{
+    const float sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
 // Unlike fmax, this keeps a NaN.
 static __device__ __forceinline__ float extreme_max_f32(const float a, const float b)
 {
@@ -39,12 +48,12 @@ void conv_3x3_relu_tiles_i32(
     const float *__restrict__ weights,
     const float *__restrict__ bias,
     float *__restrict__ out,
-    const int filter_size, const int filters, const int height, const int slice_size,
-    const int slice_step, const int slices, const int teams, const int tile_rows, const int width,
-    const int windows, const int bands, const int bands_magic, const int bands_shift,
-    const int chunks, const int chunks_magic, const int chunks_shift, const int line_size,
-    const int line_size_magic, const int line_size_shift, const int spans, const int spans_magic,
-    const int spans_shift, const int step_taps, const int step_taps_magic,
+    const int filter_size, const int filters, const int height, const int plain_slices,
+    const int slice_size, const int slice_step, const int slices, const int teams,
+    const int tile_rows, const int width, const int windows, const int bands, const int bands_magic,
+    const int bands_shift, const int chunks, const int chunks_magic, const int chunks_shift,
+    const int line_size, const int line_size_magic, const int line_size_shift, const int spans,
+    const int spans_magic, const int spans_shift, const int step_taps, const int step_taps_magic,
     const int step_taps_shift, const int team_size, const int team_size_magic,
     const int team_size_shift, const int tile_columns, const int tile_columns_magic,
     const int tile_columns_shift, const int tile_lines, const int tile_lines_magic,
@@ -55,6 +64,14 @@ void conv_3x3_relu_tiles_i32(
     const int thread = threadIdx.x;
     const int task = blockIdx.x;
     float sums[4][8] = {{0}};
+    float settled[4][8];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            settled[n][m] = 0.0f;
+        }
+    }
     int origins[4];  // of each window, in a slice
     const int own_team = divide(thread, team_size_magic, team_size_shift);
     const int member = thread - own_team * team_size;
@@ -122,7 +139,23 @@ void conv_3x3_relu_tiles_i32(
                 }
             }
         }
+        if ((first + slice_step) % plain_slices == 0) {
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                #pragma unroll
+                for (int m = 0; m < 8; ++m) {
+                    settle_f32(&settled[n][m], &sums[n][m]);
+                }
+            }
+        }
         __syncthreads();
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            sums[n][m] += settled[n][m];
+        }
     }
 
     #pragma unroll
@@ -156,16 +189,25 @@ void conv_3x3_relu_tiles_i64(
     float *__restrict__ out,
     const long long bands, const long long chunks, const long long filter_size,
     const long long filters, const long long height, const long long line_size,
-    const long long slice_size, const long long slice_step, const long long slices,
-    const long long spans, const long long step_taps, const long long team_size,
-    const long long teams, const long long tile_columns, const long long tile_lines,
-    const long long tile_rows, const long long width, const long long windows)
+    const long long plain_slices, const long long slice_size, const long long slice_step,
+    const long long slices, const long long spans, const long long step_taps,
+    const long long team_size, const long long teams, const long long tile_columns,
+    const long long tile_lines, const long long tile_rows, const long long width,
+    const long long windows)
 {
     __shared__ float tile[4096];  // the slices of a step, with their padding
     __shared__ pack_f32x8 staged_weights[512];  // for each team and tap of a step
     const long long thread = threadIdx.x;
     const long long task = blockIdx.x;
     float sums[4][8] = {{0}};
+    float settled[4][8];
+    #pragma unroll
+    for (long long n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (long long m = 0; m < 8; ++m) {
+            settled[n][m] = 0.0f;
+        }
+    }
     int origins[4];  // of each window, in a slice
     const long long own_team = thread / team_size;
     const long long member = thread - own_team * team_size;
@@ -233,7 +275,23 @@ void conv_3x3_relu_tiles_i64(
                 }
             }
         }
+        if ((first + slice_step) % plain_slices == 0) {
+            #pragma unroll
+            for (long long n = 0; n < 4; ++n) {
+                #pragma unroll
+                for (long long m = 0; m < 8; ++m) {
+                    settle_f32(&settled[n][m], &sums[n][m]);
+                }
+            }
+        }
         __syncthreads();
+    }
+    #pragma unroll
+    for (long long n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (long long m = 0; m < 8; ++m) {
+            sums[n][m] += settled[n][m];
+        }
     }
 
     #pragma unroll
@@ -275,6 +333,11 @@ void conv_3x3_relu_points_i32(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const int window_y_flat = divide(i, width_magic, width_shift);
     const int block_flat = divide(window_y_flat, height_magic, height_shift);
     const int sample = divide(block_flat, blocks_magic, blocks_shift);
@@ -283,23 +346,35 @@ void conv_3x3_relu_points_i32(
     const int window_y = window_y_flat - block_flat * height;
     const int window_x = i - window_y_flat * width;
     #pragma unroll 1
-    for (int channel = 0; channel < input_channels; ++channel) {
+    for (int from_channel = 0; from_channel < input_channels; from_channel += 56) {
+        const int end_channel = min(from_channel + 56, input_channels);
         #pragma unroll 1
-        for (int ny = 0; ny < 3; ++ny) {
-            const int point_y = window_y + ny - 1;
+        for (int channel = from_channel; channel < end_channel; ++channel) {
             #pragma unroll 1
-            for (int nx = 0; nx < 3; ++nx) {
-                const int point_x = window_x + nx - 1;
-                const float value = point_y >= 0 && point_y < height && point_x >= 0
-                        && point_x < width ? x[((sample * input_channels + channel) * height
-                        + point_y) * width + point_x] : 0.0f;
-                #pragma unroll
-                for (int m = 0; m < 8; ++m) {
-                    sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
-                            + (channel * 3 + ny) * 3 + nx];
+            for (int ny = 0; ny < 3; ++ny) {
+                const int point_y = window_y + ny - 1;
+                #pragma unroll 1
+                for (int nx = 0; nx < 3; ++nx) {
+                    const int point_x = window_x + nx - 1;
+                    const float value = point_y >= 0 && point_y < height && point_x >= 0
+                            && point_x < width ? x[((sample * input_channels + channel) * height
+                            + point_y) * width + point_x] : 0.0f;
+                    #pragma unroll
+                    for (int m = 0; m < 8; ++m) {
+                        sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
+                                + (channel * 3 + ny) * 3 + nx];
+                    }
                 }
             }
         }
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            settle_f32(&settled[m], &sums[m]);
+        }
+    }
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (int m = 0; m < 8; ++m) {
@@ -330,6 +405,11 @@ void conv_3x3_relu_points_i64(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (long long m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const long long window_y_flat = i / width;
     const long long block_flat = window_y_flat / height;
     const long long sample = block_flat / blocks;
@@ -338,23 +418,35 @@ void conv_3x3_relu_points_i64(
     const long long window_y = window_y_flat - block_flat * height;
     const long long window_x = i - window_y_flat * width;
     #pragma unroll 1
-    for (long long channel = 0; channel < input_channels; ++channel) {
+    for (long long from_channel = 0; from_channel < input_channels; from_channel += 56) {
+        const long long end_channel = min(from_channel + 56, input_channels);
         #pragma unroll 1
-        for (long long ny = 0; ny < 3; ++ny) {
-            const long long point_y = window_y + ny - 1;
+        for (long long channel = from_channel; channel < end_channel; ++channel) {
             #pragma unroll 1
-            for (long long nx = 0; nx < 3; ++nx) {
-                const long long point_x = window_x + nx - 1;
-                const float value = point_y >= 0 && point_y < height && point_x >= 0
-                        && point_x < width ? x[((sample * input_channels + channel) * height
-                        + point_y) * width + point_x] : 0.0f;
-                #pragma unroll
-                for (long long m = 0; m < 8; ++m) {
-                    sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
-                            + (channel * 3 + ny) * 3 + nx];
+            for (long long ny = 0; ny < 3; ++ny) {
+                const long long point_y = window_y + ny - 1;
+                #pragma unroll 1
+                for (long long nx = 0; nx < 3; ++nx) {
+                    const long long point_x = window_x + nx - 1;
+                    const float value = point_y >= 0 && point_y < height && point_x >= 0
+                            && point_x < width ? x[((sample * input_channels + channel) * height
+                            + point_y) * width + point_x] : 0.0f;
+                    #pragma unroll
+                    for (long long m = 0; m < 8; ++m) {
+                        sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
+                                + (channel * 3 + ny) * 3 + nx];
+                    }
                 }
             }
         }
+        #pragma unroll
+        for (long long m = 0; m < 8; ++m) {
+            settle_f32(&settled[m], &sums[m]);
+        }
+    }
+    #pragma unroll
+    for (long long m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (long long m = 0; m < 8; ++m) {

@@ -76,7 +76,10 @@ def plan(call):
         fitting_rows = 4096 // line_size - 2
         most_rows = max(min(team_size * 4 // tile_columns, fitting_rows), 1)
         tile_rows = ceil_div(height_, ceil_div(height_, most_rows))
-        reach = max(largest_tensor, filters_ + 2048, window_reach + tile_rows + 8192, window_reach)
+        reach = (
+            max(largest_tensor, filters_ + 2048, window_reach + tile_rows + 8192, window_reach,
+                    filter_size + 512)
+        )
         narrow = reach <= narrow_limit
         call.variant = "tiles_i32" if narrow else "tiles_i64"
         bands = ceil_div(height_, tile_rows)
@@ -87,17 +90,18 @@ def plan(call):
         most_slices = max(min(4096 // (teams * 72), 4096 // slice_size, 8), 1)
         slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
         step_taps = slice_step * 9
+        plain_slices = max(512 // step_taps, 1) * slice_step
         if narrow:
             call.launch(
                 TILES_I32,
                 batch_ * bands * spans * chunks,
                 (X, WEIGHTS, BIAS, OUT),
-                (filter_size, filters_, height_, slice_size, slice_step, channels_, teams,
-                        tile_rows, width_, windows, bands, *divisor_constants(bands), chunks,
-                        *divisor_constants(chunks), line_size, *divisor_constants(line_size),
-                        spans, *divisor_constants(spans), step_taps, *divisor_constants(step_taps),
-                        team_size, *divisor_constants(team_size), tile_columns,
-                        *divisor_constants(tile_columns), tile_lines,
+                (filter_size, filters_, height_, plain_slices, slice_size, slice_step, channels_,
+                        teams, tile_rows, width_, windows, bands, *divisor_constants(bands),
+                        chunks, *divisor_constants(chunks), line_size,
+                        *divisor_constants(line_size), spans, *divisor_constants(spans), step_taps,
+                        *divisor_constants(step_taps), team_size, *divisor_constants(team_size),
+                        tile_columns, *divisor_constants(tile_columns), tile_lines,
                         *divisor_constants(tile_lines)),
             )
         else:
@@ -105,16 +109,16 @@ def plan(call):
                 TILES_I64,
                 batch_ * bands * spans * chunks,
                 (X, WEIGHTS, BIAS, OUT),
-                (bands, chunks, filter_size, filters_, height_, line_size, slice_size, slice_step,
-                        channels_, spans, step_taps, team_size, teams, tile_columns, tile_lines,
-                        tile_rows, width_, windows),
+                (bands, chunks, filter_size, filters_, height_, line_size, plain_slices,
+                        slice_size, slice_step, channels_, spans, step_taps, team_size, teams,
+                        tile_columns, tile_lines, tile_rows, width_, windows),
             )
         return
 
     # Inputs are read through the cache, with nothing staged.
     blocks = ceil_div(filters_, 8)
     count = batch_ * blocks * windows
-    reach = max(largest_tensor, count + 256, window_reach)
+    reach = max(largest_tensor, count + 256, window_reach, filter_size + 512)
     narrow = reach <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     if narrow:

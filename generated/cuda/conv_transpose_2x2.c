@@ -102,7 +102,7 @@ static int plan(opsmith_call *call)
         const int64_t tile_rows = CEIL_DIV(windows_y, CEIL_DIV(windows_y, most_rows));
         const int64_t reach =
                 MOST(largest_tensor, SUM(filters_, 2048), SUM(padded_reach, tile_rows, 8192),
-                padded_reach, window_reach);
+                padded_reach, SUM(channels_, 512), window_reach);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "phases_i32" : "phases_i64";
         const int64_t bands = CEIL_DIV(windows_y, tile_rows);
@@ -112,20 +112,21 @@ static int plan(opsmith_call *call)
         const int64_t most_slices =
                 MOST(LEAST(DIV(4096, PRODUCT(teams, 8)), DIV(4096, slice_size), 8), 1);
         const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
+        const int64_t plain_slices = PRODUCT(MOST(DIV(512, slice_step), 1), slice_step);
         if (narrow) {
             opsmith_add_launch(call, PHASES_I32, PRODUCT(batch_, bands, spans, chunks, 4),
                     OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(filters_, height_, full_x, full_y, plane_outputs, slice_size,
-                    channels_, teams, width_, windows_x, windows_y, bands, DIVISOR(bands), chunks,
-                    DIVISOR(chunks), tile_columns, DIVISOR(tile_columns), slice_step,
-                    DIVISOR(slice_step), spans, DIVISOR(spans), team_size, DIVISOR(team_size),
-                    tile_rows, DIVISOR(tile_rows)));
+                    OPSMITH_SIZES(filters_, height_, full_x, full_y, plain_slices, plane_outputs,
+                    slice_size, channels_, teams, width_, windows_x, windows_y, bands,
+                    DIVISOR(bands), chunks, DIVISOR(chunks), tile_columns, DIVISOR(tile_columns),
+                    slice_step, DIVISOR(slice_step), spans, DIVISOR(spans), team_size,
+                    DIVISOR(team_size), tile_rows, DIVISOR(tile_rows)));
         } else {
             opsmith_add_launch(call, PHASES_I64, PRODUCT(batch_, bands, spans, chunks, 4),
                     OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
                     OPSMITH_SIZES(bands, chunks, filters_, height_, tile_columns, full_x, full_y,
-                    plane_outputs, slice_size, slice_step, channels_, spans, team_size, teams,
-                    tile_rows, width_, windows_x, windows_y));
+                    plain_slices, plane_outputs, slice_size, slice_step, channels_, spans,
+                    team_size, teams, tile_rows, width_, windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
@@ -133,7 +134,8 @@ static int plan(opsmith_call *call)
     /* Inputs are read through the cache, with nothing staged. */
     const int64_t blocks = CEIL_DIV(filters_, 8);
     const int64_t count = PRODUCT(batch_, blocks, plane_outputs);
-    const int64_t reach = MOST(largest_tensor, SUM(count, 256), padded_reach, window_reach);
+    const int64_t reach =
+            MOST(largest_tensor, SUM(count, 256), padded_reach, SUM(channels_, 512), window_reach);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
     if (narrow) {
@@ -151,7 +153,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "conv_transpose_2x2.cubins.inc"
-#if SOURCE_DIGEST != 0x2673791f2179352
+#if SOURCE_DIGEST != 0x317c4ceab28ae0b
 #error "conv_transpose_2x2.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -13,6 +13,15 @@ struct __align__(16) pack_f32x8 {
     float at[8];
 };
 
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static __device__ __forceinline__ void settle_f32(float *total, float *running)
+{
+    const float sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
 // n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
 static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
 {
@@ -27,8 +36,8 @@ void conv_transpose_2x2_phases_i32(
     const float *__restrict__ bias,
     float *__restrict__ out,
     const int filters, const int height, const int outputs_x, const int outputs_y,
-    const int plane_outputs, const int slice_size, const int slices, const int teams,
-    const int width, const int windows_x, const int windows_y, const int bands,
+    const int plain_slices, const int plane_outputs, const int slice_size, const int slices,
+    const int teams, const int width, const int windows_x, const int windows_y, const int bands,
     const int bands_magic, const int bands_shift, const int chunks, const int chunks_magic,
     const int chunks_shift, const int line_size, const int line_size_magic,
     const int line_size_shift, const int slice_step, const int slice_step_magic,
@@ -41,6 +50,14 @@ void conv_transpose_2x2_phases_i32(
     const int thread = threadIdx.x;
     const int task = blockIdx.x;
     float sums[4][8] = {{0}};
+    float settled[4][8];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            settled[n][m] = 0.0f;
+        }
+    }
     int origins[4];  // of each window, in a slice
     const int own_team = divide(thread, team_size_magic, team_size_shift);
     const int member = thread - own_team * team_size;
@@ -111,7 +128,23 @@ void conv_transpose_2x2_phases_i32(
                 }
             }
         }
+        if ((first + slice_step) % plain_slices == 0) {
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                #pragma unroll
+                for (int m = 0; m < 8; ++m) {
+                    settle_f32(&settled[n][m], &sums[n][m]);
+                }
+            }
+        }
         __syncthreads();
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            sums[n][m] += settled[n][m];
+        }
     }
 
     #pragma unroll
@@ -146,16 +179,24 @@ void conv_transpose_2x2_phases_i64(
     float *__restrict__ out,
     const long long bands, const long long chunks, const long long filters, const long long height,
     const long long line_size, const long long outputs_x, const long long outputs_y,
-    const long long plane_outputs, const long long slice_size, const long long slice_step,
-    const long long slices, const long long spans, const long long team_size, const long long teams,
-    const long long tile_rows, const long long width, const long long windows_x,
-    const long long windows_y)
+    const long long plain_slices, const long long plane_outputs, const long long slice_size,
+    const long long slice_step, const long long slices, const long long spans,
+    const long long team_size, const long long teams, const long long tile_rows,
+    const long long width, const long long windows_x, const long long windows_y)
 {
     __shared__ float tile[4096];  // the slices of a step, with their padding
     __shared__ pack_f32x8 staged_weights[512];  // for each team and tap of a step
     const long long thread = threadIdx.x;
     const long long task = blockIdx.x;
     float sums[4][8] = {{0}};
+    float settled[4][8];
+    #pragma unroll
+    for (long long n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (long long m = 0; m < 8; ++m) {
+            settled[n][m] = 0.0f;
+        }
+    }
     int origins[4];  // of each window, in a slice
     const long long own_team = thread / team_size;
     const long long member = thread - own_team * team_size;
@@ -226,7 +267,23 @@ void conv_transpose_2x2_phases_i64(
                 }
             }
         }
+        if ((first + slice_step) % plain_slices == 0) {
+            #pragma unroll
+            for (long long n = 0; n < 4; ++n) {
+                #pragma unroll
+                for (long long m = 0; m < 8; ++m) {
+                    settle_f32(&settled[n][m], &sums[n][m]);
+                }
+            }
+        }
         __syncthreads();
+    }
+    #pragma unroll
+    for (long long n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (long long m = 0; m < 8; ++m) {
+            sums[n][m] += settled[n][m];
+        }
     }
 
     #pragma unroll
@@ -270,6 +327,11 @@ void conv_transpose_2x2_points_i32(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const int y_flat = divide(i, outputs_x_magic, outputs_x_shift);
     const int block_flat = divide(y_flat, outputs_y_magic, outputs_y_shift);
     const int y = y_flat - block_flat * outputs_y;
@@ -281,15 +343,27 @@ void conv_transpose_2x2_points_i32(
     const int x2 = i - y_flat * outputs_x;
     const int last_x = x2 / 2;
     const int phase_x = x2 - last_x * 2;
-    for (int channel = 0; channel < input_channels; ++channel) {
-        const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
-                ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
-                : 0.0f;
+    #pragma unroll 1
+    for (int from_channel = 0; from_channel < input_channels; from_channel += 512) {
+        const int end_channel = min(from_channel + 512, input_channels);
+        for (int channel = from_channel; channel < end_channel; ++channel) {
+            const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
+                    ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
+                    : 0.0f;
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                sums[m] += value * weights[((channel * filters
+                        + min(first_filter + m, filters - 1)) * 2 + phase_y) * 2 + phase_x];
+            }
+        }
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
-            sums[m] += value * weights[((channel * filters
-                    + min(first_filter + m, filters - 1)) * 2 + phase_y) * 2 + phase_x];
+            settle_f32(&settled[m], &sums[m]);
         }
+    }
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (int m = 0; m < 8; ++m) {
@@ -318,6 +392,11 @@ void conv_transpose_2x2_points_i64(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (long long m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const long long y_flat = i / outputs_x;
     const long long block_flat = y_flat / outputs_y;
     const long long y = y_flat - block_flat * outputs_y;
@@ -329,15 +408,27 @@ void conv_transpose_2x2_points_i64(
     const long long x2 = i - y_flat * outputs_x;
     const long long last_x = x2 / 2;
     const long long phase_x = x2 - last_x * 2;
-    for (long long channel = 0; channel < input_channels; ++channel) {
-        const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
-                ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
-                : 0.0f;
+    #pragma unroll 1
+    for (long long from_channel = 0; from_channel < input_channels; from_channel += 512) {
+        const long long end_channel = min(from_channel + 512, input_channels);
+        for (long long channel = from_channel; channel < end_channel; ++channel) {
+            const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
+                    ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
+                    : 0.0f;
+            #pragma unroll
+            for (long long m = 0; m < 8; ++m) {
+                sums[m] += value * weights[((channel * filters
+                        + min(first_filter + m, filters - 1)) * 2 + phase_y) * 2 + phase_x];
+            }
+        }
         #pragma unroll
         for (long long m = 0; m < 8; ++m) {
-            sums[m] += value * weights[((channel * filters
-                    + min(first_filter + m, filters - 1)) * 2 + phase_y) * 2 + phase_x];
+            settle_f32(&settled[m], &sums[m]);
         }
+    }
+    #pragma unroll
+    for (long long m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (long long m = 0; m < 8; ++m) {

@@ -81,7 +81,7 @@ def plan(call):
         tile_rows = ceil_div(windows_y, ceil_div(windows_y, most_rows))
         reach = (
             max(largest_tensor, filters_ + 2048, padded_reach + tile_rows + 8192, padded_reach,
-                    window_reach)
+                    channels_ + 512, window_reach)
         )
         narrow = reach <= narrow_limit
         call.variant = "phases_i32" if narrow else "phases_i64"
@@ -91,33 +91,35 @@ def plan(call):
         slice_size = tile_rows * tile_columns
         most_slices = max(min(4096 // (teams * 8), 4096 // slice_size, 8), 1)
         slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
+        plain_slices = max(512 // slice_step, 1) * slice_step
         if narrow:
             call.launch(
                 PHASES_I32,
                 batch_ * bands * spans * chunks * 4,
                 (X, WEIGHTS, BIAS, OUT),
-                (filters_, height_, full_x, full_y, plane_outputs, slice_size, channels_, teams,
-                        width_, windows_x, windows_y, bands, *divisor_constants(bands), chunks,
-                        *divisor_constants(chunks), tile_columns, *divisor_constants(tile_columns),
-                        slice_step, *divisor_constants(slice_step), spans,
-                        *divisor_constants(spans), team_size, *divisor_constants(team_size),
-                        tile_rows, *divisor_constants(tile_rows)),
+                (filters_, height_, full_x, full_y, plain_slices, plane_outputs, slice_size,
+                        channels_, teams, width_, windows_x, windows_y, bands,
+                        *divisor_constants(bands), chunks, *divisor_constants(chunks),
+                        tile_columns, *divisor_constants(tile_columns), slice_step,
+                        *divisor_constants(slice_step), spans, *divisor_constants(spans),
+                        team_size, *divisor_constants(team_size), tile_rows,
+                        *divisor_constants(tile_rows)),
             )
         else:
             call.launch(
                 PHASES_I64,
                 batch_ * bands * spans * chunks * 4,
                 (X, WEIGHTS, BIAS, OUT),
-                (bands, chunks, filters_, height_, tile_columns, full_x, full_y, plane_outputs,
-                        slice_size, slice_step, channels_, spans, team_size, teams, tile_rows,
-                        width_, windows_x, windows_y),
+                (bands, chunks, filters_, height_, tile_columns, full_x, full_y, plain_slices,
+                        plane_outputs, slice_size, slice_step, channels_, spans, team_size, teams,
+                        tile_rows, width_, windows_x, windows_y),
             )
         return
 
     # Inputs are read through the cache, with nothing staged.
     blocks = ceil_div(filters_, 8)
     count = batch_ * blocks * plane_outputs
-    reach = max(largest_tensor, count + 256, padded_reach, window_reach)
+    reach = max(largest_tensor, count + 256, padded_reach, channels_ + 512, window_reach)
     narrow = reach <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     if narrow:

@@ -68,6 +68,15 @@ static inline float8 from_float16_f32x8(const ushort8 bits)
     return vload_half8(0, (const half *)&bits);
 }
 
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static inline void settle_f32x8(float8 *total, float8 *running)
+{
+    const float8 sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : (float8)(0.0f);  // none once it is infinite
+    *total = sum;
+}
+
 // The vector at `offset`, with 0 in lanes whose place, counted from `first`, is outside `extent`.
 static inline float8 load_within_f16_f32x8_i32(__global const ushort *from, const int offset,
         const int count, const int first, const int extent)
@@ -163,6 +172,15 @@ static inline float from_float16(const ushort bits)
 #endif
 }
 
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static inline void settle_f32(float *total, float *running)
+{
+    const float sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
 static inline ushort to_float16(const float value)
 {
     ushort bits;
@@ -181,11 +199,12 @@ void col2im_any_cpu_rows_i32(
     __global ushort *restrict image, const ulong image_start,
     const int chunk_size, const int chunks, const int column_count, const int common_x,
     const int common_y, const int dilation_x, const int dilation_y, const int height,
-    const int inverse_x, const int inverse_y, const int pad_x, const int pad_y, const int streaming,
-    const int stride_x, const int stride_y, const int tap_step_x, const int tap_step_y,
-    const int taps, const int taps_x, const int taps_y, const int tasks, const int tasks_per_item,
-    const int width, const int window_step_x, const int window_step_y, const int windows,
-    const int windows_x, const int windows_y)
+    const int inverse_x, const int inverse_y, const int most_hits_x, const int ny_block,
+    const int overlaps_y, const int pad_x, const int pad_y, const int streaming, const int stride_x,
+    const int stride_y, const int tap_step_x, const int tap_step_y, const int taps,
+    const int taps_x, const int taps_y, const int tasks, const int tasks_per_item, const int width,
+    const int window_step_x, const int window_step_y, const int windows, const int windows_x,
+    const int windows_y)
 {
     columns += columns_start;
     image += image_start;
@@ -221,10 +240,10 @@ void col2im_any_cpu_rows_i32(
         const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
         const int skipped_y =
                 (max(last_y - (windows_y - 1), 0) + (window_step_y - 1)) / window_step_y;
-        const int first_y = last_y - skipped_y * window_step_y;
-        const int tap_y = phase_y + skipped_y * tap_step_y;
         const int hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
         const int count_y = min(hits_y, max(last_y + window_step_y, 0) / window_step_y) - skipped_y;
+        const int first_y = last_y - skipped_y * window_step_y;
+        const int tap_y = phase_y + skipped_y * tap_step_y;
         const int steps = (size + (stride_x - 1)) / stride_x;
         for (int phase = 0; phase < stride_x; ++phase) {
             const int padded_x = left + phase + pad_x;
@@ -234,28 +253,50 @@ void col2im_any_cpu_rows_i32(
             for (int j = 0; j < steps; j += 8) {
                 float8 sum0 = (float8)(0.0f);
                 if (last_x - (hits_x - 1) * window_step_x + j >= 0 && last_x + j + 8 <= windows_x) {
-                    for (int ny = 0; ny < count_y; ++ny) {
-                        const int line = (plane * taps
-                                + (tap_y + ny * tap_step_y) * taps_x) * windows
-                                + (first_y - ny * window_step_y) * windows_x;
-                        for (int nx = 0; nx < hits_x; ++nx) {
-                            sum0 += from_float16_f32x8(vload8(0,
-                                    &columns[line + (phase_x + nx * tap_step_x) * windows
-                                    + (last_x - nx * window_step_x) + j]));
+                    float8 settled = (float8)(0.0f);
+                    #pragma unroll 1
+                    for (int from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+                        const int end_ny = min(from_ny + ny_block, count_y);
+                        #pragma unroll 1
+                        for (int from_nx = 0; from_nx < most_hits_x; from_nx += 512) {
+                            const int end_nx = min(from_nx + 512, hits_x);
+                            for (int ny = from_ny; ny < end_ny; ++ny) {
+                                const int line = (plane * taps
+                                        + (tap_y + ny * tap_step_y) * taps_x) * windows
+                                        + (first_y - ny * window_step_y) * windows_x;
+                                for (int nx = from_nx; nx < end_nx; ++nx) {
+                                    sum0 += from_float16_f32x8(vload8(0,
+                                            &columns[line + (phase_x + nx * tap_step_x) * windows
+                                            + (last_x - nx * window_step_x) + j]));
+                                }
+                            }
+                            settle_f32x8(&settled, &sum0);
                         }
                     }
+                    sum0 += settled;
                 } else {
-                    for (int ny = 0; ny < count_y; ++ny) {
-                        const int line = (plane * taps
-                                + (tap_y + ny * tap_step_y) * taps_x) * windows
-                                + (first_y - ny * window_step_y) * windows_x;
-                        for (int nx = 0; nx < hits_x; ++nx) {
-                            sum0 += load_within_f16_f32x8_i32(columns,
-                                    line + (phase_x + nx * tap_step_x) * windows
-                                    + (last_x - nx * window_step_x) + j, column_count,
-                                    last_x - nx * window_step_x + j, windows_x);
+                    float8 settled = (float8)(0.0f);
+                    #pragma unroll 1
+                    for (int from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+                        const int end_ny = min(from_ny + ny_block, count_y);
+                        #pragma unroll 1
+                        for (int from_nx = 0; from_nx < most_hits_x; from_nx += 512) {
+                            const int end_nx = min(from_nx + 512, hits_x);
+                            for (int ny = from_ny; ny < end_ny; ++ny) {
+                                const int line = (plane * taps
+                                        + (tap_y + ny * tap_step_y) * taps_x) * windows
+                                        + (first_y - ny * window_step_y) * windows_x;
+                                for (int nx = from_nx; nx < end_nx; ++nx) {
+                                    sum0 += load_within_f16_f32x8_i32(columns,
+                                            line + (phase_x + nx * tap_step_x) * windows
+                                            + (last_x - nx * window_step_x) + j, column_count,
+                                            last_x - nx * window_step_x + j, windows_x);
+                                }
+                            }
+                            settle_f32x8(&settled, &sum0);
                         }
                     }
+                    sum0 += settled;
                 }
                 ushort lanes[8];
                 store_private_b2x8(lanes, to_float16_f32x8(sum0));
@@ -281,9 +322,10 @@ void col2im_any_cpu_rows_i64(
     __global ushort *restrict image, const ulong image_start,
     const long chunk_size, const long chunks, const long column_count, const long common_x,
     const long common_y, const long dilation_x, const long dilation_y, const long height,
-    const long inverse_x, const long inverse_y, const long pad_x, const long pad_y,
-    const long streaming, const long stride_x, const long stride_y, const long tap_step_x,
-    const long tap_step_y, const long taps, const long taps_x, const long taps_y, const long tasks,
+    const long inverse_x, const long inverse_y, const long most_hits_x, const long ny_block,
+    const long overlaps_y, const long pad_x, const long pad_y, const long streaming,
+    const long stride_x, const long stride_y, const long tap_step_x, const long tap_step_y,
+    const long taps, const long taps_x, const long taps_y, const long tasks,
     const long tasks_per_item, const long width, const long window_step_x, const long window_step_y,
     const long windows, const long windows_x, const long windows_y)
 {
@@ -321,11 +363,11 @@ void col2im_any_cpu_rows_i64(
         const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
         const long skipped_y =
                 (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
-        const long first_y = last_y - skipped_y * window_step_y;
-        const long tap_y = phase_y + skipped_y * tap_step_y;
         const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
         const long count_y =
                 min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
+        const long first_y = last_y - skipped_y * window_step_y;
+        const long tap_y = phase_y + skipped_y * tap_step_y;
         const long steps = (size + (stride_x - 1)) / stride_x;
         for (long phase = 0; phase < stride_x; ++phase) {
             const long padded_x = left + phase + pad_x;
@@ -335,28 +377,50 @@ void col2im_any_cpu_rows_i64(
             for (long j = 0; j < steps; j += 8) {
                 float8 sum0 = (float8)(0.0f);
                 if (last_x - (hits_x - 1) * window_step_x + j >= 0 && last_x + j + 8 <= windows_x) {
-                    for (long ny = 0; ny < count_y; ++ny) {
-                        const long line = (plane * taps
-                                + (tap_y + ny * tap_step_y) * taps_x) * windows
-                                + (first_y - ny * window_step_y) * windows_x;
-                        for (long nx = 0; nx < hits_x; ++nx) {
-                            sum0 += from_float16_f32x8(vload8(0,
-                                    &columns[line + (phase_x + nx * tap_step_x) * windows
-                                    + (last_x - nx * window_step_x) + j]));
+                    float8 settled = (float8)(0.0f);
+                    #pragma unroll 1
+                    for (long from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+                        const long end_ny = min(from_ny + ny_block, count_y);
+                        #pragma unroll 1
+                        for (long from_nx = 0; from_nx < most_hits_x; from_nx += 512) {
+                            const long end_nx = min(from_nx + 512, hits_x);
+                            for (long ny = from_ny; ny < end_ny; ++ny) {
+                                const long line = (plane * taps
+                                        + (tap_y + ny * tap_step_y) * taps_x) * windows
+                                        + (first_y - ny * window_step_y) * windows_x;
+                                for (long nx = from_nx; nx < end_nx; ++nx) {
+                                    sum0 += from_float16_f32x8(vload8(0,
+                                            &columns[line + (phase_x + nx * tap_step_x) * windows
+                                            + (last_x - nx * window_step_x) + j]));
+                                }
+                            }
+                            settle_f32x8(&settled, &sum0);
                         }
                     }
+                    sum0 += settled;
                 } else {
-                    for (long ny = 0; ny < count_y; ++ny) {
-                        const long line = (plane * taps
-                                + (tap_y + ny * tap_step_y) * taps_x) * windows
-                                + (first_y - ny * window_step_y) * windows_x;
-                        for (long nx = 0; nx < hits_x; ++nx) {
-                            sum0 += load_within_f16_f32x8_i64(columns,
-                                    line + (phase_x + nx * tap_step_x) * windows
-                                    + (last_x - nx * window_step_x) + j, column_count,
-                                    last_x - nx * window_step_x + j, windows_x);
+                    float8 settled = (float8)(0.0f);
+                    #pragma unroll 1
+                    for (long from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+                        const long end_ny = min(from_ny + ny_block, count_y);
+                        #pragma unroll 1
+                        for (long from_nx = 0; from_nx < most_hits_x; from_nx += 512) {
+                            const long end_nx = min(from_nx + 512, hits_x);
+                            for (long ny = from_ny; ny < end_ny; ++ny) {
+                                const long line = (plane * taps
+                                        + (tap_y + ny * tap_step_y) * taps_x) * windows
+                                        + (first_y - ny * window_step_y) * windows_x;
+                                for (long nx = from_nx; nx < end_nx; ++nx) {
+                                    sum0 += load_within_f16_f32x8_i64(columns,
+                                            line + (phase_x + nx * tap_step_x) * windows
+                                            + (last_x - nx * window_step_x) + j, column_count,
+                                            last_x - nx * window_step_x + j, windows_x);
+                                }
+                            }
+                            settle_f32x8(&settled, &sum0);
                         }
                     }
+                    sum0 += settled;
                 }
                 ushort lanes[8];
                 store_private_b2x8(lanes, to_float16_f32x8(sum0));
@@ -381,7 +445,8 @@ void col2im_any_cpu_points_i32(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
     const int common_x, const int common_y, const int dilation_x, const int dilation_y,
-    const int height, const int inverse_x, const int inverse_y, const int pad_x, const int pad_y,
+    const int height, const int inverse_x, const int inverse_y, const int ny_block,
+    const int overlaps_x, const int overlaps_y, const int pad_x, const int pad_y,
     const int stride_x, const int stride_y, const int tap_step_x, const int tap_step_y,
     const int taps, const int taps_x, const int taps_y, const int tasks, const int tasks_per_item,
     const int width, const int window_step_x, const int window_step_y, const int windows,
@@ -394,6 +459,7 @@ void col2im_any_cpu_points_i32(
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         float sum = 0;
+        float settled = 0.0f;
         const int y_flat = task / width;
         const int plane = y_flat / height;
         const int y = y_flat - plane * height;
@@ -402,28 +468,39 @@ void col2im_any_cpu_points_i32(
         const int last_y = (padded_y - phase_y * dilation_y) / stride_y;
         const int skipped_y =
                 (max(last_y - (windows_y - 1), 0) + (window_step_y - 1)) / window_step_y;
-        const int first_y = last_y - skipped_y * window_step_y;
-        const int tap_y = phase_y + skipped_y * tap_step_y;
         const int hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
         const int count_y = min(hits_y, max(last_y + window_step_y, 0) / window_step_y) - skipped_y;
+        const int first_y = last_y - skipped_y * window_step_y;
+        const int tap_y = phase_y + skipped_y * tap_step_y;
         const int x = task - y_flat * width;
         const int padded_x = x + pad_x;
         const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
         const int last_x = (padded_x - phase_x * dilation_x) / stride_x;
         const int skipped_x =
                 (max(last_x - (windows_x - 1), 0) + (window_step_x - 1)) / window_step_x;
-        const int first_x = last_x - skipped_x * window_step_x;
-        const int tap_x = phase_x + skipped_x * tap_step_x;
         const int hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
         const int count_x = min(hits_x, max(last_x + window_step_x, 0) / window_step_x) - skipped_x;
-        for (int ny = 0; ny < count_y; ++ny) {
-            for (int nx = 0; nx < count_x; ++nx) {
-                sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
-                        + tap_x + nx * tap_step_x) * windows
-                        + (first_y - ny * window_step_y) * windows_x
-                        + (first_x - nx * window_step_x)]);
+        const int first_x = last_x - skipped_x * window_step_x;
+        const int tap_x = phase_x + skipped_x * tap_step_x;
+        #pragma unroll 1
+        for (int from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+            const int end_ny = min(from_ny + ny_block, count_y);
+            #pragma unroll 1
+            for (int from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                const int end_nx = min(from_nx + 512, count_x);
+                for (int ny = from_ny; ny < end_ny; ++ny) {
+                    for (int nx = from_nx; nx < end_nx; ++nx) {
+                        sum += from_float16(columns[(plane * taps
+                                + (tap_y + ny * tap_step_y) * taps_x + tap_x
+                                + nx * tap_step_x) * windows
+                                + (first_y - ny * window_step_y) * windows_x
+                                + (first_x - nx * window_step_x)]);
+                    }
+                }
+                settle_f32(&settled, &sum);
             }
         }
+        sum += settled;
         image[task] = to_float16(sum);
     }
 }
@@ -434,9 +511,10 @@ void col2im_any_cpu_points_i64(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
     const long common_x, const long common_y, const long dilation_x, const long dilation_y,
-    const long height, const long inverse_x, const long inverse_y, const long pad_x,
-    const long pad_y, const long stride_x, const long stride_y, const long tap_step_x,
-    const long tap_step_y, const long taps, const long taps_x, const long taps_y, const long tasks,
+    const long height, const long inverse_x, const long inverse_y, const long ny_block,
+    const long overlaps_x, const long overlaps_y, const long pad_x, const long pad_y,
+    const long stride_x, const long stride_y, const long tap_step_x, const long tap_step_y,
+    const long taps, const long taps_x, const long taps_y, const long tasks,
     const long tasks_per_item, const long width, const long window_step_x, const long window_step_y,
     const long windows, const long windows_x, const long windows_y)
 {
@@ -447,6 +525,7 @@ void col2im_any_cpu_points_i64(
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         float sum = 0;
+        float settled = 0.0f;
         const long y_flat = task / width;
         const long plane = y_flat / height;
         const long y = y_flat - plane * height;
@@ -455,30 +534,41 @@ void col2im_any_cpu_points_i64(
         const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
         const long skipped_y =
                 (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
-        const long first_y = last_y - skipped_y * window_step_y;
-        const long tap_y = phase_y + skipped_y * tap_step_y;
         const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
         const long count_y =
                 min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
+        const long first_y = last_y - skipped_y * window_step_y;
+        const long tap_y = phase_y + skipped_y * tap_step_y;
         const long x = task - y_flat * width;
         const long padded_x = x + pad_x;
         const long phase_x = first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
         const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
         const long skipped_x =
                 (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
-        const long first_x = last_x - skipped_x * window_step_x;
-        const long tap_x = phase_x + skipped_x * tap_step_x;
         const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
         const long count_x =
                 min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
-        for (long ny = 0; ny < count_y; ++ny) {
-            for (long nx = 0; nx < count_x; ++nx) {
-                sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
-                        + tap_x + nx * tap_step_x) * windows
-                        + (first_y - ny * window_step_y) * windows_x
-                        + (first_x - nx * window_step_x)]);
+        const long first_x = last_x - skipped_x * window_step_x;
+        const long tap_x = phase_x + skipped_x * tap_step_x;
+        #pragma unroll 1
+        for (long from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+            const long end_ny = min(from_ny + ny_block, count_y);
+            #pragma unroll 1
+            for (long from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                const long end_nx = min(from_nx + 512, count_x);
+                for (long ny = from_ny; ny < end_ny; ++ny) {
+                    for (long nx = from_nx; nx < end_nx; ++nx) {
+                        sum += from_float16(columns[(plane * taps
+                                + (tap_y + ny * tap_step_y) * taps_x + tap_x
+                                + nx * tap_step_x) * windows
+                                + (first_y - ny * window_step_y) * windows_x
+                                + (first_x - nx * window_step_x)]);
+                    }
+                }
+                settle_f32(&settled, &sum);
             }
         }
+        sum += settled;
         image[task] = to_float16(sum);
     }
 }
@@ -492,6 +582,15 @@ static inline float from_float16(const ushort bits)
 #else
     return vload_half(0, (const half *)&bits);
 #endif
+}
+
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static inline void settle_f32(float *total, float *running)
+{
+    const float sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
 }
 
 static inline ushort to_float16(const float value)
@@ -553,9 +652,10 @@ void col2im_any_gpu_phases_i32(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
     const int common_x, const int common_y, const int dilation_x, const int dilation_y,
-    const int inverse_x, const int inverse_y, const int pad_x, const int pad_y, const int points,
-    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,
-    const int width, const int windows, const int windows_x, const int windows_y, const int height,
+    const int inverse_x, const int inverse_y, const int ny_block, const int overlaps_x,
+    const int overlaps_y, const int pad_x, const int pad_y, const int points, const int stride_x,
+    const int stride_y, const int taps, const int taps_x, const int taps_y, const int width,
+    const int windows, const int windows_x, const int windows_y, const int height,
     const int height_magic, const int height_shift, const int phase_runs,
     const int phase_runs_magic, const int phase_runs_shift, const int spans, const int spans_magic,
     const int spans_shift, const int tap_step_x, const int tap_step_x_magic,
@@ -582,18 +682,19 @@ void col2im_any_gpu_phases_i32(
     const int skipped_y =
             divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1), window_step_y_magic,
             window_step_y_shift);
-    const int first_y = last_y - skipped_y * window_step_y;
-    const int tap_y = phase_y + skipped_y * tap_step_y;
     const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
             tap_step_y_shift);
     const int count_y = min(hits_y,
             divide(max(last_y + window_step_y, 0), window_step_y_magic, window_step_y_shift))
             - skipped_y;
+    const int first_y = last_y - skipped_y * window_step_y;
+    const int tap_y = phase_y + skipped_y * tap_step_y;
     const int span = span_flat - y_flat * spans;
     const int phase_run = task - span_flat * phase_runs;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int down = thread / 32 + n * 8;
+        float settled = 0.0f;
         const int phase2 = phase_run * 32 + down;
         const int x = (span * 32 + along) * stride_x + phase2;
         const int padded_x = x + pad_x;
@@ -602,21 +703,32 @@ void col2im_any_gpu_phases_i32(
         const int skipped_x =
                 divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1), window_step_x_magic,
                 window_step_x_shift);
-        const int first_x = last_x - skipped_x * window_step_x;
-        const int tap_x = phase_x + skipped_x * tap_step_x;
         const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
                 tap_step_x_shift);
         const int count_x = min(hits_x,
                 divide(max(last_x + window_step_x, 0), window_step_x_magic, window_step_x_shift))
                 - skipped_x;
-        for (int ny = 0; ny < count_y; ++ny) {
-            for (int nx = 0; nx < count_x; ++nx) {
-                sums[n] += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
-                        + tap_x + nx * tap_step_x) * windows
-                        + (first_y - ny * window_step_y) * windows_x
-                        + (first_x - nx * window_step_x)]);
+        const int first_x = last_x - skipped_x * window_step_x;
+        const int tap_x = phase_x + skipped_x * tap_step_x;
+        #pragma unroll 1
+        for (int from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+            const int end_ny = min(from_ny + ny_block, count_y);
+            #pragma unroll 1
+            for (int from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                const int end_nx = min(from_nx + 512, count_x);
+                for (int ny = from_ny; ny < end_ny; ++ny) {
+                    for (int nx = from_nx; nx < end_nx; ++nx) {
+                        sums[n] += from_float16(columns[(plane * taps
+                                + (tap_y + ny * tap_step_y) * taps_x + tap_x
+                                + nx * tap_step_x) * windows
+                                + (first_y - ny * window_step_y) * windows_x
+                                + (first_x - nx * window_step_x)]);
+                    }
+                }
+                settle_f32(&settled, &sums[n]);
             }
         }
+        sums[n] += settled;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -640,12 +752,12 @@ void col2im_any_gpu_phases_i64(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
     const long common_x, const long common_y, const long dilation_x, const long dilation_y,
-    const long height, const long inverse_x, const long inverse_y, const long pad_x,
-    const long pad_y, const long phase_runs, const long points, const long spans,
-    const long stride_x, const long stride_y, const long tap_step_x, const long tap_step_y,
-    const long taps, const long taps_x, const long taps_y, const long width,
-    const long window_step_x, const long window_step_y, const long windows, const long windows_x,
-    const long windows_y)
+    const long height, const long inverse_x, const long inverse_y, const long ny_block,
+    const long overlaps_x, const long overlaps_y, const long pad_x, const long pad_y,
+    const long phase_runs, const long points, const long spans, const long stride_x,
+    const long stride_y, const long tap_step_x, const long tap_step_y, const long taps,
+    const long taps_x, const long taps_y, const long width, const long window_step_x,
+    const long window_step_y, const long windows, const long windows_x, const long windows_y)
 {
     columns += columns_start;
     image += image_start;
@@ -664,15 +776,16 @@ void col2im_any_gpu_phases_i64(
     const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
     const long skipped_y =
             (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
-    const long first_y = last_y - skipped_y * window_step_y;
-    const long tap_y = phase_y + skipped_y * tap_step_y;
     const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
     const long count_y = min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
+    const long first_y = last_y - skipped_y * window_step_y;
+    const long tap_y = phase_y + skipped_y * tap_step_y;
     const long span = span_flat - y_flat * spans;
     const long phase_run = task - span_flat * phase_runs;
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int down = thread / 32 + n * 8;
+        float settled = 0.0f;
         const long phase2 = phase_run * 32 + down;
         const long x = (span * 32 + along) * stride_x + phase2;
         const long padded_x = x + pad_x;
@@ -680,19 +793,30 @@ void col2im_any_gpu_phases_i64(
         const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
         const long skipped_x =
                 (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
-        const long first_x = last_x - skipped_x * window_step_x;
-        const long tap_x = phase_x + skipped_x * tap_step_x;
         const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
         const long count_x =
                 min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
-        for (long ny = 0; ny < count_y; ++ny) {
-            for (long nx = 0; nx < count_x; ++nx) {
-                sums[n] += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
-                        + tap_x + nx * tap_step_x) * windows
-                        + (first_y - ny * window_step_y) * windows_x
-                        + (first_x - nx * window_step_x)]);
+        const long first_x = last_x - skipped_x * window_step_x;
+        const long tap_x = phase_x + skipped_x * tap_step_x;
+        #pragma unroll 1
+        for (long from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+            const long end_ny = min(from_ny + ny_block, count_y);
+            #pragma unroll 1
+            for (long from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                const long end_nx = min(from_nx + 512, count_x);
+                for (long ny = from_ny; ny < end_ny; ++ny) {
+                    for (long nx = from_nx; nx < end_nx; ++nx) {
+                        sums[n] += from_float16(columns[(plane * taps
+                                + (tap_y + ny * tap_step_y) * taps_x + tap_x
+                                + nx * tap_step_x) * windows
+                                + (first_y - ny * window_step_y) * windows_x
+                                + (first_x - nx * window_step_x)]);
+                    }
+                }
+                settle_f32(&settled, &sums[n]);
             }
         }
+        sums[n] += settled;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -716,9 +840,10 @@ void col2im_any_gpu_points_i32(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
     const int common_x, const int common_y, const int count, const int dilation_x,
-    const int dilation_y, const int inverse_x, const int inverse_y, const int pad_x,
-    const int pad_y, const int stride_x, const int stride_y, const int taps, const int taps_x,
-    const int taps_y, const int windows, const int windows_x, const int windows_y, const int height,
+    const int dilation_y, const int inverse_x, const int inverse_y, const int ny_block,
+    const int overlaps_x, const int overlaps_y, const int pad_x, const int pad_y,
+    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,
+    const int windows, const int windows_x, const int windows_y, const int height,
     const int height_magic, const int height_shift, const int tap_step_x,
     const int tap_step_x_magic, const int tap_step_x_shift, const int tap_step_y,
     const int tap_step_y_magic, const int tap_step_y_shift, const int width, const int width_magic,
@@ -735,6 +860,7 @@ void col2im_any_gpu_points_i32(
         const int i = first + n * 256;
         if (i < count) {
             float sum = 0;
+            float settled = 0.0f;
             const int y_flat = divide(i, width_magic, width_shift);
             const int plane = divide(y_flat, height_magic, height_shift);
             const int y = y_flat - plane * height;
@@ -744,13 +870,13 @@ void col2im_any_gpu_points_i32(
             const int skipped_y =
                     divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),
                     window_step_y_magic, window_step_y_shift);
-            const int first_y = last_y - skipped_y * window_step_y;
-            const int tap_y = phase_y + skipped_y * tap_step_y;
             const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
                     tap_step_y_shift);
             const int count_y = min(hits_y,
                     divide(max(last_y + window_step_y, 0), window_step_y_magic,
                     window_step_y_shift)) - skipped_y;
+            const int first_y = last_y - skipped_y * window_step_y;
+            const int tap_y = phase_y + skipped_y * tap_step_y;
             const int x = i - y_flat * width;
             const int padded_x = x + pad_x;
             const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
@@ -758,21 +884,32 @@ void col2im_any_gpu_points_i32(
             const int skipped_x =
                     divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),
                     window_step_x_magic, window_step_x_shift);
-            const int first_x = last_x - skipped_x * window_step_x;
-            const int tap_x = phase_x + skipped_x * tap_step_x;
             const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
                     tap_step_x_shift);
             const int count_x = min(hits_x,
                     divide(max(last_x + window_step_x, 0), window_step_x_magic,
                     window_step_x_shift)) - skipped_x;
-            for (int ny = 0; ny < count_y; ++ny) {
-                for (int nx = 0; nx < count_x; ++nx) {
-                    sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
-                            + tap_x + nx * tap_step_x) * windows
-                            + (first_y - ny * window_step_y) * windows_x
-                            + (first_x - nx * window_step_x)]);
+            const int first_x = last_x - skipped_x * window_step_x;
+            const int tap_x = phase_x + skipped_x * tap_step_x;
+            #pragma unroll 1
+            for (int from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+                const int end_ny = min(from_ny + ny_block, count_y);
+                #pragma unroll 1
+                for (int from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                    const int end_nx = min(from_nx + 512, count_x);
+                    for (int ny = from_ny; ny < end_ny; ++ny) {
+                        for (int nx = from_nx; nx < end_nx; ++nx) {
+                            sum += from_float16(columns[(plane * taps
+                                    + (tap_y + ny * tap_step_y) * taps_x + tap_x
+                                    + nx * tap_step_x) * windows
+                                    + (first_y - ny * window_step_y) * windows_x
+                                    + (first_x - nx * window_step_x)]);
+                        }
+                    }
+                    settle_f32(&settled, &sum);
                 }
             }
+            sum += settled;
             image[i] = to_float16(sum);
         }
     }
@@ -785,10 +922,11 @@ void col2im_any_gpu_points_i64(
     __global ushort *restrict image, const ulong image_start,
     const long common_x, const long common_y, const long count, const long dilation_x,
     const long dilation_y, const long height, const long inverse_x, const long inverse_y,
-    const long pad_x, const long pad_y, const long stride_x, const long stride_y,
-    const long tap_step_x, const long tap_step_y, const long taps, const long taps_x,
-    const long taps_y, const long width, const long window_step_x, const long window_step_y,
-    const long windows, const long windows_x, const long windows_y)
+    const long ny_block, const long overlaps_x, const long overlaps_y, const long pad_x,
+    const long pad_y, const long stride_x, const long stride_y, const long tap_step_x,
+    const long tap_step_y, const long taps, const long taps_x, const long taps_y, const long width,
+    const long window_step_x, const long window_step_y, const long windows, const long windows_x,
+    const long windows_y)
 {
     columns += columns_start;
     image += image_start;
@@ -799,6 +937,7 @@ void col2im_any_gpu_points_i64(
         const long i = first + n * 256;
         if (i < count) {
             float sum = 0;
+            float settled = 0.0f;
             const long y_flat = i / width;
             const long plane = y_flat / height;
             const long y = y_flat - plane * height;
@@ -807,30 +946,41 @@ void col2im_any_gpu_points_i64(
             const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
             const long skipped_y =
                     (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
-            const long first_y = last_y - skipped_y * window_step_y;
-            const long tap_y = phase_y + skipped_y * tap_step_y;
             const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
             const long count_y =
                     min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
+            const long first_y = last_y - skipped_y * window_step_y;
+            const long tap_y = phase_y + skipped_y * tap_step_y;
             const long x = i - y_flat * width;
             const long padded_x = x + pad_x;
             const long phase_x = first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
             const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
             const long skipped_x =
                     (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
-            const long first_x = last_x - skipped_x * window_step_x;
-            const long tap_x = phase_x + skipped_x * tap_step_x;
             const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
             const long count_x =
                     min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
-            for (long ny = 0; ny < count_y; ++ny) {
-                for (long nx = 0; nx < count_x; ++nx) {
-                    sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
-                            + tap_x + nx * tap_step_x) * windows
-                            + (first_y - ny * window_step_y) * windows_x
-                            + (first_x - nx * window_step_x)]);
+            const long first_x = last_x - skipped_x * window_step_x;
+            const long tap_x = phase_x + skipped_x * tap_step_x;
+            #pragma unroll 1
+            for (long from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+                const long end_ny = min(from_ny + ny_block, count_y);
+                #pragma unroll 1
+                for (long from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                    const long end_nx = min(from_nx + 512, count_x);
+                    for (long ny = from_ny; ny < end_ny; ++ny) {
+                        for (long nx = from_nx; nx < end_nx; ++nx) {
+                            sum += from_float16(columns[(plane * taps
+                                    + (tap_y + ny * tap_step_y) * taps_x + tap_x
+                                    + nx * tap_step_x) * windows
+                                    + (first_y - ny * window_step_y) * windows_x
+                                    + (first_x - nx * window_step_x)]);
+                        }
+                    }
+                    settle_f32(&settled, &sum);
                 }
             }
+            sum += settled;
             image[i] = to_float16(sum);
         }
     }
@@ -844,9 +994,10 @@ void col2im_any_fallback_points_i32(
     __global const ushort *restrict columns, const ulong columns_start,
     __global ushort *restrict image, const ulong image_start,
     const int common_x, const int common_y, const int count, const int dilation_x,
-    const int dilation_y, const int inverse_x, const int inverse_y, const int pad_x,
-    const int pad_y, const int stride_x, const int stride_y, const int taps, const int taps_x,
-    const int taps_y, const int windows, const int windows_x, const int windows_y, const int height,
+    const int dilation_y, const int inverse_x, const int inverse_y, const int ny_block,
+    const int overlaps_x, const int overlaps_y, const int pad_x, const int pad_y,
+    const int stride_x, const int stride_y, const int taps, const int taps_x, const int taps_y,
+    const int windows, const int windows_x, const int windows_y, const int height,
     const int height_magic, const int height_shift, const int tap_step_x,
     const int tap_step_x_magic, const int tap_step_x_shift, const int tap_step_y,
     const int tap_step_y_magic, const int tap_step_y_shift, const int width, const int width_magic,
@@ -863,6 +1014,7 @@ void col2im_any_fallback_points_i32(
         const int i = first + n * 32;
         if (i < count) {
             float sum = 0;
+            float settled = 0.0f;
             const int y_flat = divide(i, width_magic, width_shift);
             const int plane = divide(y_flat, height_magic, height_shift);
             const int y = y_flat - plane * height;
@@ -872,13 +1024,13 @@ void col2im_any_fallback_points_i32(
             const int skipped_y =
                     divide(max(last_y - (windows_y - 1), 0) + (window_step_y - 1),
                     window_step_y_magic, window_step_y_shift);
-            const int first_y = last_y - skipped_y * window_step_y;
-            const int tap_y = phase_y + skipped_y * tap_step_y;
             const int hits_y = divide(taps_y - phase_y + (tap_step_y - 1), tap_step_y_magic,
                     tap_step_y_shift);
             const int count_y = min(hits_y,
                     divide(max(last_y + window_step_y, 0), window_step_y_magic,
                     window_step_y_shift)) - skipped_y;
+            const int first_y = last_y - skipped_y * window_step_y;
+            const int tap_y = phase_y + skipped_y * tap_step_y;
             const int x = i - y_flat * width;
             const int padded_x = x + pad_x;
             const int phase_x = first_tap_i32(padded_x, common_x, tap_step_x, inverse_x, taps_x);
@@ -886,21 +1038,32 @@ void col2im_any_fallback_points_i32(
             const int skipped_x =
                     divide(max(last_x - (windows_x - 1), 0) + (window_step_x - 1),
                     window_step_x_magic, window_step_x_shift);
-            const int first_x = last_x - skipped_x * window_step_x;
-            const int tap_x = phase_x + skipped_x * tap_step_x;
             const int hits_x = divide(taps_x - phase_x + (tap_step_x - 1), tap_step_x_magic,
                     tap_step_x_shift);
             const int count_x = min(hits_x,
                     divide(max(last_x + window_step_x, 0), window_step_x_magic,
                     window_step_x_shift)) - skipped_x;
-            for (int ny = 0; ny < count_y; ++ny) {
-                for (int nx = 0; nx < count_x; ++nx) {
-                    sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
-                            + tap_x + nx * tap_step_x) * windows
-                            + (first_y - ny * window_step_y) * windows_x
-                            + (first_x - nx * window_step_x)]);
+            const int first_x = last_x - skipped_x * window_step_x;
+            const int tap_x = phase_x + skipped_x * tap_step_x;
+            #pragma unroll 1
+            for (int from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+                const int end_ny = min(from_ny + ny_block, count_y);
+                #pragma unroll 1
+                for (int from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                    const int end_nx = min(from_nx + 512, count_x);
+                    for (int ny = from_ny; ny < end_ny; ++ny) {
+                        for (int nx = from_nx; nx < end_nx; ++nx) {
+                            sum += from_float16(columns[(plane * taps
+                                    + (tap_y + ny * tap_step_y) * taps_x + tap_x
+                                    + nx * tap_step_x) * windows
+                                    + (first_y - ny * window_step_y) * windows_x
+                                    + (first_x - nx * window_step_x)]);
+                        }
+                    }
+                    settle_f32(&settled, &sum);
                 }
             }
+            sum += settled;
             image[i] = to_float16(sum);
         }
     }
@@ -913,10 +1076,11 @@ void col2im_any_fallback_points_i64(
     __global ushort *restrict image, const ulong image_start,
     const long common_x, const long common_y, const long count, const long dilation_x,
     const long dilation_y, const long height, const long inverse_x, const long inverse_y,
-    const long pad_x, const long pad_y, const long stride_x, const long stride_y,
-    const long tap_step_x, const long tap_step_y, const long taps, const long taps_x,
-    const long taps_y, const long width, const long window_step_x, const long window_step_y,
-    const long windows, const long windows_x, const long windows_y)
+    const long ny_block, const long overlaps_x, const long overlaps_y, const long pad_x,
+    const long pad_y, const long stride_x, const long stride_y, const long tap_step_x,
+    const long tap_step_y, const long taps, const long taps_x, const long taps_y, const long width,
+    const long window_step_x, const long window_step_y, const long windows, const long windows_x,
+    const long windows_y)
 {
     columns += columns_start;
     image += image_start;
@@ -927,6 +1091,7 @@ void col2im_any_fallback_points_i64(
         const long i = first + n * 32;
         if (i < count) {
             float sum = 0;
+            float settled = 0.0f;
             const long y_flat = i / width;
             const long plane = y_flat / height;
             const long y = y_flat - plane * height;
@@ -935,30 +1100,41 @@ void col2im_any_fallback_points_i64(
             const long last_y = (padded_y - phase_y * dilation_y) / stride_y;
             const long skipped_y =
                     (max(last_y - (windows_y - 1), 0L) + (window_step_y - 1)) / window_step_y;
-            const long first_y = last_y - skipped_y * window_step_y;
-            const long tap_y = phase_y + skipped_y * tap_step_y;
             const long hits_y = (taps_y - phase_y + (tap_step_y - 1)) / tap_step_y;
             const long count_y =
                     min(hits_y, max(last_y + window_step_y, 0L) / window_step_y) - skipped_y;
+            const long first_y = last_y - skipped_y * window_step_y;
+            const long tap_y = phase_y + skipped_y * tap_step_y;
             const long x = i - y_flat * width;
             const long padded_x = x + pad_x;
             const long phase_x = first_tap_i64(padded_x, common_x, tap_step_x, inverse_x, taps_x);
             const long last_x = (padded_x - phase_x * dilation_x) / stride_x;
             const long skipped_x =
                     (max(last_x - (windows_x - 1), 0L) + (window_step_x - 1)) / window_step_x;
-            const long first_x = last_x - skipped_x * window_step_x;
-            const long tap_x = phase_x + skipped_x * tap_step_x;
             const long hits_x = (taps_x - phase_x + (tap_step_x - 1)) / tap_step_x;
             const long count_x =
                     min(hits_x, max(last_x + window_step_x, 0L) / window_step_x) - skipped_x;
-            for (long ny = 0; ny < count_y; ++ny) {
-                for (long nx = 0; nx < count_x; ++nx) {
-                    sum += from_float16(columns[(plane * taps + (tap_y + ny * tap_step_y) * taps_x
-                            + tap_x + nx * tap_step_x) * windows
-                            + (first_y - ny * window_step_y) * windows_x
-                            + (first_x - nx * window_step_x)]);
+            const long first_x = last_x - skipped_x * window_step_x;
+            const long tap_x = phase_x + skipped_x * tap_step_x;
+            #pragma unroll 1
+            for (long from_ny = 0; from_ny < overlaps_y; from_ny += ny_block) {
+                const long end_ny = min(from_ny + ny_block, count_y);
+                #pragma unroll 1
+                for (long from_nx = 0; from_nx < overlaps_x; from_nx += 512) {
+                    const long end_nx = min(from_nx + 512, count_x);
+                    for (long ny = from_ny; ny < end_ny; ++ny) {
+                        for (long nx = from_nx; nx < end_nx; ++nx) {
+                            sum += from_float16(columns[(plane * taps
+                                    + (tap_y + ny * tap_step_y) * taps_x + tap_x
+                                    + nx * tap_step_x) * windows
+                                    + (first_y - ny * window_step_y) * windows_x
+                                    + (first_x - nx * window_step_x)]);
+                        }
+                    }
+                    settle_f32(&settled, &sum);
                 }
             }
+            sum += settled;
             image[i] = to_float16(sum);
         }
     }

@@ -152,7 +152,7 @@ def plan(call):
             column_count = planes * taps * windows
             reach = (
                 max(largest_tensor, column_count + width_ + left_ + right_
-                        + (stride_w_ + dilation_w_) * 16 + 4096, window_reach)
+                        + (stride_w_ + dilation_w_) * 16 + 4096, taps + 512, window_reach)
             )
             narrow = reach <= narrow_limit
             call.variant = "rows_i32" if narrow else "rows_i64"
@@ -170,23 +170,28 @@ def plan(call):
             window_step_y = dilation_h_ // gcd(stride_h_, dilation_h_)
             tap_step_y = stride_h_ // gcd(stride_h_, dilation_h_)
             inverse_y = inverse(window_step_y, tap_step_y)
+            most_hits_x = ceil_div(kernel_w_, tap_step_x)
+            block_terms = max(min(most_hits_x, 512), 1)
+            ny_block = 512 // block_terms
+            most_hits_y = ceil_div(kernel_h_, tap_step_y)
+            overlaps_y = min(most_hits_y, windows_y)
             streaming = planes * points * 2 >= 8388608
             call.launch(
                 CPU_ROWS_I32 if narrow else CPU_ROWS_I64,
                 ceil_div(tasks, tasks_per_item),
                 (COLUMNS, IMAGE),
                 (chunk_size, chunks, column_count, common_x, common_y, dilation_w_, dilation_h_,
-                        height_, inverse_x, inverse_y, left_, top_, streaming, stride_w_,
-                        stride_h_, tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_, tasks,
-                        tasks_per_item, width_, window_step_x, window_step_y, windows, windows_x,
-                        windows_y),
+                        height_, inverse_x, inverse_y, most_hits_x, ny_block, overlaps_y, left_,
+                        top_, streaming, stride_w_, stride_h_, tap_step_x, tap_step_y, taps,
+                        kernel_w_, kernel_h_, tasks, tasks_per_item, width_, window_step_x,
+                        window_step_y, windows, windows_x, windows_y),
             )
             return
 
         # The stride is too long for a private row.
         columns_count = batch_ * channels_ * taps * windows
         largest_tensor = max(columns_count, image_count)
-        reach = max(largest_tensor, window_reach, 4096)
+        reach = max(largest_tensor, taps + 512, window_reach, 4096)
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         tasks_per_item = max(ceil_div(count, 256), 4096)
@@ -196,14 +201,20 @@ def plan(call):
         window_step_y = dilation_h_ // gcd(stride_h_, dilation_h_)
         tap_step_y = stride_h_ // gcd(stride_h_, dilation_h_)
         inverse_y = inverse(window_step_y, tap_step_y)
+        most_hits_x = ceil_div(kernel_w_, tap_step_x)
+        overlaps_x = min(most_hits_x, windows_x)
+        block_terms = max(min(overlaps_x, 512), 1)
+        ny_block = 512 // block_terms
+        most_hits_y = ceil_div(kernel_h_, tap_step_y)
+        overlaps_y = min(most_hits_y, windows_y)
         call.launch(
             CPU_POINTS_I32 if narrow else CPU_POINTS_I64,
             ceil_div(count, tasks_per_item),
             (COLUMNS, IMAGE),
-            (common_x, common_y, dilation_w_, dilation_h_, height_, inverse_x, inverse_y, left_,
-                    top_, stride_w_, stride_h_, tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_,
-                    count, tasks_per_item, width_, window_step_x, window_step_y, windows,
-                    windows_x, windows_y),
+            (common_x, common_y, dilation_w_, dilation_h_, height_, inverse_x, inverse_y, ny_block,
+                    overlaps_x, overlaps_y, left_, top_, stride_w_, stride_h_, tap_step_x,
+                    tap_step_y, taps, kernel_w_, kernel_h_, count, tasks_per_item, width_,
+                    window_step_x, window_step_y, windows, windows_x, windows_y),
         )
         return
 
@@ -216,7 +227,7 @@ def plan(call):
         # Each thread gathers whole sums.
         columns_count = batch_ * channels_ * taps * windows
         largest_tensor = max(columns_count, image_count)
-        reach = max(largest_tensor, count + 64, window_reach)
+        reach = max(largest_tensor, count + 64, taps + 512, window_reach)
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         window_step_x = dilation_w_ // gcd(stride_w_, dilation_w_)
@@ -225,16 +236,23 @@ def plan(call):
         window_step_y = dilation_h_ // gcd(stride_h_, dilation_h_)
         tap_step_y = stride_h_ // gcd(stride_h_, dilation_h_)
         inverse_y = inverse(window_step_y, tap_step_y)
+        most_hits_x = ceil_div(kernel_w_, tap_step_x)
+        overlaps_x = min(most_hits_x, windows_x)
+        block_terms = max(min(overlaps_x, 512), 1)
+        ny_block = 512 // block_terms
+        most_hits_y = ceil_div(kernel_h_, tap_step_y)
+        overlaps_y = min(most_hits_y, windows_y)
         if narrow:
             call.launch(
                 FALLBACK_POINTS_I32,
                 ceil_div(count, 64),
                 (COLUMNS, IMAGE),
-                (common_x, common_y, count, dilation_w_, dilation_h_, inverse_x, inverse_y, left_,
-                        top_, stride_w_, stride_h_, taps, kernel_w_, kernel_h_, windows, windows_x,
-                        windows_y, height_, *divisor_constants(height_), tap_step_x,
-                        *divisor_constants(tap_step_x), tap_step_y, *divisor_constants(tap_step_y),
-                        width_, *divisor_constants(width_), window_step_x,
+                (common_x, common_y, count, dilation_w_, dilation_h_, inverse_x, inverse_y,
+                        ny_block, overlaps_x, overlaps_y, left_, top_, stride_w_, stride_h_, taps,
+                        kernel_w_, kernel_h_, windows, windows_x, windows_y, height_,
+                        *divisor_constants(height_), tap_step_x, *divisor_constants(tap_step_x),
+                        tap_step_y, *divisor_constants(tap_step_y), width_,
+                        *divisor_constants(width_), window_step_x,
                         *divisor_constants(window_step_x), window_step_y,
                         *divisor_constants(window_step_y)),
             )
@@ -244,9 +262,9 @@ def plan(call):
                 ceil_div(count, 64),
                 (COLUMNS, IMAGE),
                 (common_x, common_y, count, dilation_w_, dilation_h_, height_, inverse_x,
-                        inverse_y, left_, top_, stride_w_, stride_h_, tap_step_x, tap_step_y, taps,
-                        kernel_w_, kernel_h_, width_, window_step_x, window_step_y, windows,
-                        windows_x, windows_y),
+                        inverse_y, ny_block, overlaps_x, overlaps_y, left_, top_, stride_w_,
+                        stride_h_, tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_, width_,
+                        window_step_x, window_step_y, windows, windows_x, windows_y),
             )
         return
 
@@ -259,7 +277,7 @@ def plan(call):
     if stride_w_ >= 8 and windows_x >= 32:
         columns_count = batch_ * channels_ * taps * windows
         largest_tensor = max(columns_count, image_count)
-        reach = max(largest_tensor, width_ + (stride_w_ + 1) * 32, window_reach)
+        reach = max(largest_tensor, width_ + (stride_w_ + 1) * 32, taps + 512, window_reach)
         narrow = reach <= narrow_limit
         call.variant = "phases_i32" if narrow else "phases_i64"
         spans = ceil_div(width_, stride_w_ * 32)
@@ -270,18 +288,24 @@ def plan(call):
         window_step_y = dilation_h_ // gcd(stride_h_, dilation_h_)
         tap_step_y = stride_h_ // gcd(stride_h_, dilation_h_)
         inverse_y = inverse(window_step_y, tap_step_y)
+        most_hits_x = ceil_div(kernel_w_, tap_step_x)
+        overlaps_x = min(most_hits_x, windows_x)
+        block_terms = max(min(overlaps_x, 512), 1)
+        ny_block = 512 // block_terms
+        most_hits_y = ceil_div(kernel_h_, tap_step_y)
+        overlaps_y = min(most_hits_y, windows_y)
         if narrow:
             call.launch(
                 GPU_PHASES_I32,
                 planes * height_ * spans * phase_runs,
                 (COLUMNS, IMAGE),
-                (common_x, common_y, dilation_w_, dilation_h_, inverse_x, inverse_y, left_, top_,
-                        points, stride_w_, stride_h_, taps, kernel_w_, kernel_h_, width_, windows,
-                        windows_x, windows_y, height_, *divisor_constants(height_), phase_runs,
-                        *divisor_constants(phase_runs), spans, *divisor_constants(spans),
-                        tap_step_x, *divisor_constants(tap_step_x), tap_step_y,
-                        *divisor_constants(tap_step_y), window_step_x,
-                        *divisor_constants(window_step_x), window_step_y,
+                (common_x, common_y, dilation_w_, dilation_h_, inverse_x, inverse_y, ny_block,
+                        overlaps_x, overlaps_y, left_, top_, points, stride_w_, stride_h_, taps,
+                        kernel_w_, kernel_h_, width_, windows, windows_x, windows_y, height_,
+                        *divisor_constants(height_), phase_runs, *divisor_constants(phase_runs),
+                        spans, *divisor_constants(spans), tap_step_x,
+                        *divisor_constants(tap_step_x), tap_step_y, *divisor_constants(tap_step_y),
+                        window_step_x, *divisor_constants(window_step_x), window_step_y,
                         *divisor_constants(window_step_y)),
             )
         else:
@@ -290,16 +314,16 @@ def plan(call):
                 planes * height_ * spans * phase_runs,
                 (COLUMNS, IMAGE),
                 (common_x, common_y, dilation_w_, dilation_h_, height_, inverse_x, inverse_y,
-                        left_, top_, phase_runs, points, spans, stride_w_, stride_h_, tap_step_x,
-                        tap_step_y, taps, kernel_w_, kernel_h_, width_, window_step_x,
-                        window_step_y, windows, windows_x, windows_y),
+                        ny_block, overlaps_x, overlaps_y, left_, top_, phase_runs, points, spans,
+                        stride_w_, stride_h_, tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_,
+                        width_, window_step_x, window_step_y, windows, windows_x, windows_y),
             )
         return
 
     # Each thread gathers whole sums.
     columns_count = batch_ * channels_ * taps * windows
     largest_tensor = max(columns_count, image_count)
-    reach = max(largest_tensor, count + 512, window_reach)
+    reach = max(largest_tensor, count + 512, taps + 512, window_reach)
     narrow = reach <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     window_step_x = dilation_w_ // gcd(stride_w_, dilation_w_)
@@ -308,17 +332,23 @@ def plan(call):
     window_step_y = dilation_h_ // gcd(stride_h_, dilation_h_)
     tap_step_y = stride_h_ // gcd(stride_h_, dilation_h_)
     inverse_y = inverse(window_step_y, tap_step_y)
+    most_hits_x = ceil_div(kernel_w_, tap_step_x)
+    overlaps_x = min(most_hits_x, windows_x)
+    block_terms = max(min(overlaps_x, 512), 1)
+    ny_block = 512 // block_terms
+    most_hits_y = ceil_div(kernel_h_, tap_step_y)
+    overlaps_y = min(most_hits_y, windows_y)
     if narrow:
         call.launch(
             GPU_POINTS_I32,
             ceil_div(count, 512),
             (COLUMNS, IMAGE),
-            (common_x, common_y, count, dilation_w_, dilation_h_, inverse_x, inverse_y, left_,
-                    top_, stride_w_, stride_h_, taps, kernel_w_, kernel_h_, windows, windows_x,
-                    windows_y, height_, *divisor_constants(height_), tap_step_x,
-                    *divisor_constants(tap_step_x), tap_step_y, *divisor_constants(tap_step_y),
-                    width_, *divisor_constants(width_), window_step_x,
-                    *divisor_constants(window_step_x), window_step_y,
+            (common_x, common_y, count, dilation_w_, dilation_h_, inverse_x, inverse_y, ny_block,
+                    overlaps_x, overlaps_y, left_, top_, stride_w_, stride_h_, taps, kernel_w_,
+                    kernel_h_, windows, windows_x, windows_y, height_, *divisor_constants(height_),
+                    tap_step_x, *divisor_constants(tap_step_x), tap_step_y,
+                    *divisor_constants(tap_step_y), width_, *divisor_constants(width_),
+                    window_step_x, *divisor_constants(window_step_x), window_step_y,
                     *divisor_constants(window_step_y)),
         )
     else:
@@ -327,8 +357,9 @@ def plan(call):
             ceil_div(count, 512),
             (COLUMNS, IMAGE),
             (common_x, common_y, count, dilation_w_, dilation_h_, height_, inverse_x, inverse_y,
-                    left_, top_, stride_w_, stride_h_, tap_step_x, tap_step_y, taps, kernel_w_,
-                    kernel_h_, width_, window_step_x, window_step_y, windows, windows_x, windows_y),
+                    ny_block, overlaps_x, overlaps_y, left_, top_, stride_w_, stride_h_,
+                    tap_step_x, tap_step_y, taps, kernel_w_, kernel_h_, width_, window_step_x,
+                    window_step_y, windows, windows_x, windows_y),
         )
 
 

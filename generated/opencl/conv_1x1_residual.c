@@ -103,7 +103,8 @@ static int plan(opsmith_call *call)
                 && channels_ >= 32) {
             const int64_t all_windows = PRODUCT(batch_, merged_points);
             const int64_t reach =
-                    MOST(largest_tensor, SUM(MOST(all_windows, filters_), 4096), window_reach);
+                    MOST(largest_tensor, SUM(MOST(all_windows, filters_), 4096), window_reach,
+                    SUM(channels_, 512));
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "dots_i32" : "dots_i64";
             const int64_t most_ways = MOST(DIV(LEAST(DIV(65536, MOST(patch_pitch, 1)), 64), 6), 1);
@@ -130,7 +131,8 @@ static int plan(opsmith_call *call)
 
         /* Each input serves a block of filters. */
         if (channels_ > 0) {
-            const int64_t reach = MOST(largest_tensor, SUM(x_count, 69672), window_reach);
+            const int64_t reach =
+                    MOST(largest_tensor, SUM(x_count, 69672), window_reach, SUM(channels_, 512));
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
             const int64_t row_vectors = CEIL_DIV(merged_points, 8);
@@ -150,16 +152,20 @@ static int plan(opsmith_call *call)
             const int64_t pitch = PRODUCT(tile_width, 8);
             const int64_t most_slices = MOST(LEAST(DIV(16384, pitch), 2048), 1);
             const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
+            const int64_t step_blocks = CEIL_DIV(slice_step, 512);
+            const int64_t plain_slices = PRODUCT(MOST(DIV(64, step_blocks), 1), slice_step);
             const int64_t streaming = PRODUCT(batch_, filters_, height_, width_, 2) >= 8388608;
+            const int64_t sum_blocks = PRODUCT(CEIL_DIV(channels_, slice_step), step_blocks);
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(chunk_size, chunks, filters_, merged_points, pitch, slice_step,
-                    channels_, spans, streaming, tasks, tasks_per_item, tile_width, x_count));
+                    OPSMITH_SIZES(chunk_size, chunks, filters_, merged_points, plain_slices, pitch,
+                    slice_step, channels_, spans, streaming, sum_blocks, tasks, tasks_per_item,
+                    tile_width, x_count));
             return OPSMITH_OK;
         }
 
         /* No tile can hold a window. */
-        const int64_t reach = MOST(largest_tensor, window_reach, 4096);
+        const int64_t reach = MOST(largest_tensor, window_reach, SUM(channels_, 512), 4096);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(channels_, 1));
@@ -179,7 +185,8 @@ static int plan(opsmith_call *call)
         }
 
         /* Inputs are read through the cache, with nothing staged. */
-        const int64_t reach = MOST(largest_tensor, SUM(count, 32), window_reach);
+        const int64_t reach =
+                MOST(largest_tensor, SUM(count, 32), window_reach, SUM(channels_, 512));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         if (narrow) {
@@ -205,7 +212,8 @@ static int plan(opsmith_call *call)
     if (channels_ > 0) {
         const int64_t count2 = PRODUCT(batch_, merged_points);
         const int64_t reach =
-                MOST(largest_tensor, SUM(filters_, 2048), SUM(count2, 1024), window_reach);
+                MOST(largest_tensor, SUM(filters_, 2048), SUM(count2, 1024), window_reach,
+                SUM(channels_, 512));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "pointwise_i32" : "pointwise_i64";
         const int64_t useful_team =
@@ -218,23 +226,24 @@ static int plan(opsmith_call *call)
         const int64_t chunks = CEIL_DIV(filters_, PRODUCT(teams, 8));
         const int64_t most_slices = MOST(LEAST(DIV(8192, PRODUCT(teams, 8)), 32), 1);
         const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
+        const int64_t plain_slices = PRODUCT(MOST(DIV(512, slice_step), 1), slice_step);
         if (narrow) {
             opsmith_add_launch(call, GPU_POINTWISE_I32, PRODUCT(tiles, chunks),
                     OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(count2, filters_, channels_, teams, chunks, DIVISOR(chunks),
-                    merged_points, DIVISOR(merged_points), slice_step, DIVISOR(slice_step),
-                    team_size, DIVISOR(team_size)));
+                    OPSMITH_SIZES(count2, filters_, channels_, plain_slices, teams, chunks,
+                    DIVISOR(chunks), merged_points, DIVISOR(merged_points), slice_step,
+                    DIVISOR(slice_step), team_size, DIVISOR(team_size)));
         } else {
             opsmith_add_launch(call, GPU_POINTWISE_I64, PRODUCT(tiles, chunks),
                     OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(chunks, count2, filters_, channels_, merged_points, slice_step,
-                    team_size, teams));
+                    OPSMITH_SIZES(chunks, count2, filters_, channels_, merged_points, plain_slices,
+                    slice_step, team_size, teams));
         }
         return OPSMITH_OK;
     }
 
     /* Inputs are read through the cache, with nothing staged. */
-    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
+    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach, SUM(channels_, 512));
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
     if (narrow) {

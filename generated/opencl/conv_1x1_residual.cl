@@ -71,6 +71,15 @@ static inline float8 load_within_bf16_f32x8_i32(__global const ushort *from, con
     return place < (uint)extent ? from_bfloat16_f32x8(loaded) : (float8)(0.0f);
 }
 
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static inline void settle_f32x8(float8 *total, float8 *running)
+{
+    const float8 sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : (float8)(0.0f);  // none once it is infinite
+    *total = sum;
+}
+
 // Rounds to nearest, ties to even.
 static inline ushort8 to_bfloat16_f32x8(const float8 values)
 {
@@ -131,6 +140,15 @@ static inline float8 load_within_bf16_f32x8_i64(__global const ushort *from, con
     return convert_int8(place < (ulong)extent) ? from_bfloat16_f32x8(loaded) : (float8)(0.0f);
 }
 
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static inline void settle_f32(float *total, float *running)
+{
+    const float sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
 // Copies the inputs of some windows, and takes 2 x 6 dot products with the filters at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void conv_1x1_residual_cpu_dots_i32(
@@ -172,34 +190,38 @@ void conv_1x1_residual_cpu_dots_i32(
         for (int done = 0; done < filter_count; done += 2) {
             const int taken = min(filter_count - done, 2);
             for (int j = 0; j < size; j += 6) {
-                float8 block[2][6];
-                #pragma unroll
-                for (int m = 0; m < 2; ++m) {
-                    #pragma unroll
-                    for (int n = 0; n < 6; ++n) {
-                        block[m][n] = (float8)(0.0f);
-                    }
-                }
-                for (int i = 0; i + 8 <= input_channels; i += 8) {
+                float sums[2][6] = {{0}};
+                for (int first = 0; first < input_channels; first += 4096) {
+                    float8 block[2][6];
                     #pragma unroll
                     for (int m = 0; m < 2; ++m) {
-                        const int place = min(first_filter + done + m,
-                                filters - 1) * input_channels + i;
-                        PREFETCH(&weights[place] + 128);
-                        const float8 weight = from_bfloat16_f32x8(vload8(0, &weights[place]));
                         #pragma unroll
                         for (int n = 0; n < 6; ++n) {
-                            block[m][n] += weight * vload8(0,
-                                    &patches[min(j + n, size - 1) * patch_pitch + i]);
+                            block[m][n] = (float8)(0.0f);
                         }
                     }
-                }
-                float sums[2][6];
-                #pragma unroll
-                for (int m = 0; m < 2; ++m) {
+                    const int count = min(input_channels - first, 4096);
+                    const int end = first + count;
+                    for (int i = first; i + 8 <= end; i += 8) {
+                        #pragma unroll
+                        for (int m = 0; m < 2; ++m) {
+                            const int place = min(first_filter + done + m,
+                                    filters - 1) * input_channels + i;
+                            PREFETCH(&weights[place] + 128);
+                            const float8 weight = from_bfloat16_f32x8(vload8(0, &weights[place]));
+                            #pragma unroll
+                            for (int n = 0; n < 6; ++n) {
+                                block[m][n] += weight * vload8(0,
+                                        &patches[min(j + n, size - 1) * patch_pitch + i]);
+                            }
+                        }
+                    }
                     #pragma unroll
-                    for (int n = 0; n < 6; ++n) {
-                        sums[m][n] = fold_lanes_add_f32_8(block[m][n]);
+                    for (int m = 0; m < 2; ++m) {
+                        #pragma unroll
+                        for (int n = 0; n < 6; ++n) {
+                            sums[m][n] += fold_lanes_add_f32_8(block[m][n]);
+                        }
                     }
                 }
                 for (int m = 0; m < taken; ++m) {
@@ -262,34 +284,38 @@ void conv_1x1_residual_cpu_dots_i64(
         for (long done = 0; done < filter_count; done += 2) {
             const long taken = min(filter_count - done, 2L);
             for (long j = 0; j < size; j += 6) {
-                float8 block[2][6];
-                #pragma unroll
-                for (long m = 0; m < 2; ++m) {
-                    #pragma unroll
-                    for (long n = 0; n < 6; ++n) {
-                        block[m][n] = (float8)(0.0f);
-                    }
-                }
-                for (long i = 0; i + 8 <= input_channels; i += 8) {
+                float sums[2][6] = {{0}};
+                for (long first = 0; first < input_channels; first += 4096) {
+                    float8 block[2][6];
                     #pragma unroll
                     for (long m = 0; m < 2; ++m) {
-                        const long place = min(first_filter + done + m,
-                                filters - 1) * input_channels + i;
-                        PREFETCH(&weights[place] + 128);
-                        const float8 weight = from_bfloat16_f32x8(vload8(0, &weights[place]));
                         #pragma unroll
                         for (long n = 0; n < 6; ++n) {
-                            block[m][n] += weight * vload8(0,
-                                    &patches[min(j + n, size - 1) * patch_pitch + i]);
+                            block[m][n] = (float8)(0.0f);
                         }
                     }
-                }
-                float sums[2][6];
-                #pragma unroll
-                for (long m = 0; m < 2; ++m) {
+                    const long count = min(input_channels - first, 4096L);
+                    const long end = first + count;
+                    for (long i = first; i + 8 <= end; i += 8) {
+                        #pragma unroll
+                        for (long m = 0; m < 2; ++m) {
+                            const long place = min(first_filter + done + m,
+                                    filters - 1) * input_channels + i;
+                            PREFETCH(&weights[place] + 128);
+                            const float8 weight = from_bfloat16_f32x8(vload8(0, &weights[place]));
+                            #pragma unroll
+                            for (long n = 0; n < 6; ++n) {
+                                block[m][n] += weight * vload8(0,
+                                        &patches[min(j + n, size - 1) * patch_pitch + i]);
+                            }
+                        }
+                    }
                     #pragma unroll
-                    for (long n = 0; n < 6; ++n) {
-                        sums[m][n] = fold_lanes_add_f32_8(block[m][n]);
+                    for (long m = 0; m < 2; ++m) {
+                        #pragma unroll
+                        for (long n = 0; n < 6; ++n) {
+                            sums[m][n] += fold_lanes_add_f32_8(block[m][n]);
+                        }
                     }
                 }
                 for (long m = 0; m < taken; ++m) {
@@ -319,9 +345,9 @@ void conv_1x1_residual_cpu_tiles_i32(
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
     const int chunk_size, const int chunks, const int filters, const int merged_points,
-    const int slice_size, const int slice_step, const int slices, const int spans,
-    const int streaming, const int tasks, const int tasks_per_item, const int tile_width,
-    const int x_count)
+    const int plain_slices, const int slice_size, const int slice_step, const int slices,
+    const int spans, const int streaming, const int sum_blocks, const int tasks,
+    const int tasks_per_item, const int tile_width, const int x_count)
 {
     x += x_start;
     weights += weights_start;
@@ -330,6 +356,7 @@ void conv_1x1_residual_cpu_tiles_i32(
 
     float tile[32768] __attribute__((aligned(64)));  // the slices of a step
     float sums[124 * 528] __attribute__((aligned(64)));  // filters x windows
+    float settled[124 * 528] __attribute__((aligned(64)));  // the earlier part of very long sums
     float converted[4][2048];
     ushort results[528];
 
@@ -374,38 +401,60 @@ void conv_1x1_residual_cpu_tiles_i32(
                 for (int j = 0; j < used_vectors; j += 3) {
                     const float *windows_at[3];
                     float8 block[4][3];
-                    #pragma unroll
-                    for (int n = 0; n < 3; ++n) {
-                        windows_at[n] = &tile[min(j + n, used_vectors - 1) * 8];
-                        #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            block[m][n] = first == 0
-                                    ? (float8)(0.0f) : vload8(0,
-                                    &sums[(done + m) * 528 + (j + n) * 8]);
-                        }
-                    }
                     #pragma unroll 1
-                    for (int slice = 0; slice < count; ++slice) {
-                        const int line_start = slice * slice_size;
-                        const int offset = line_start;
-                        float8 under[3];
-                        under[0] = vload8(0, &windows_at[0][offset]);
-                        under[1] = vload8(0, &windows_at[1][offset]);
-                        under[2] = vload8(0, &windows_at[2][offset]);
+                    for (int from_slice = 0; from_slice < slice_step; from_slice += 512) {
+                        #pragma unroll
+                        for (int n = 0; n < 3; ++n) {
+                            windows_at[n] = &tile[min(j + n, used_vectors - 1) * 8];
+                            #pragma unroll
+                            for (int m = 0; m < 4; ++m) {
+                                block[m][n] = (float8)(0.0f);
+                            }
+                        }
+                        const int end_slice = min(from_slice + 512, count);
+                        #pragma unroll 1
+                        for (int slice = from_slice; slice < end_slice; ++slice) {
+                            const int line_start = slice * slice_size;
+                            const int offset = line_start;
+                            float8 under[3];
+                            under[0] = vload8(0, &windows_at[0][offset]);
+                            under[1] = vload8(0, &windows_at[1][offset]);
+                            under[2] = vload8(0, &windows_at[2][offset]);
+                            #pragma unroll
+                            for (int m = 0; m < 4; ++m) {
+                                const float weight = converted[m][slice];
+                                #pragma unroll
+                                for (int n = 0; n < 3; ++n) {
+                                    block[m][n] += weight * under[n];
+                                }
+                            }
+                        }
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
-                            const float weight = converted[m][slice];
                             #pragma unroll
                             for (int n = 0; n < 3; ++n) {
-                                block[m][n] += weight * under[n];
+                                block[m][n] += first == 0 && from_slice == 0
+                                        ? (float8)(0.0f) : vload8(0,
+                                        &sums[(done + m) * 528 + (j + n) * 8]);
+                                vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
                             }
                         }
                     }
-                    #pragma unroll
-                    for (int m = 0; m < 4; ++m) {
-                        #pragma unroll
-                        for (int n = 0; n < 3; ++n) {
-                            vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
+                    if (sum_blocks > 64 && (first % plain_slices == 0
+                            || slices - first <= slice_step)) {
+                        #pragma unroll 1
+                        for (int m = 0; m < 4; ++m) {
+                            #pragma unroll 1
+                            for (int n = 0; n < 3; ++n) {
+                                const int place = (done + m) * 528 + (j + n) * 8;
+                                float8 total = first == 0
+                                        ? (float8)(0.0f) : vload8(0, &settled[place]);
+                                float8 rest = vload8(0, &sums[place]);
+                                settle_f32x8(&total, &rest);
+                                vstore8(total, 0, &settled[place]);
+                                vstore8(slices - first <= slice_step ? total : rest, 0,
+                                        &sums[place]);
+                            }
                         }
                     }
                 }
@@ -445,9 +494,9 @@ void conv_1x1_residual_cpu_tiles_i64(
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
     const long chunk_size, const long chunks, const long filters, const long merged_points,
-    const long slice_size, const long slice_step, const long slices, const long spans,
-    const long streaming, const long tasks, const long tasks_per_item, const long tile_width,
-    const long x_count)
+    const long plain_slices, const long slice_size, const long slice_step, const long slices,
+    const long spans, const long streaming, const long sum_blocks, const long tasks,
+    const long tasks_per_item, const long tile_width, const long x_count)
 {
     x += x_start;
     weights += weights_start;
@@ -456,6 +505,7 @@ void conv_1x1_residual_cpu_tiles_i64(
 
     float tile[32768] __attribute__((aligned(64)));  // the slices of a step
     float sums[124 * 528] __attribute__((aligned(64)));  // filters x windows
+    float settled[124 * 528] __attribute__((aligned(64)));  // the earlier part of very long sums
     float converted[4][2048];
     ushort results[528];
 
@@ -500,38 +550,60 @@ void conv_1x1_residual_cpu_tiles_i64(
                 for (long j = 0; j < used_vectors; j += 3) {
                     const float *windows_at[3];
                     float8 block[4][3];
-                    #pragma unroll
-                    for (long n = 0; n < 3; ++n) {
-                        windows_at[n] = &tile[min(j + n, used_vectors - 1) * 8];
-                        #pragma unroll
-                        for (long m = 0; m < 4; ++m) {
-                            block[m][n] = first == 0
-                                    ? (float8)(0.0f) : vload8(0,
-                                    &sums[(done + m) * 528 + (j + n) * 8]);
-                        }
-                    }
                     #pragma unroll 1
-                    for (long slice = 0; slice < count; ++slice) {
-                        const long line_start = slice * slice_size;
-                        const long offset = line_start;
-                        float8 under[3];
-                        under[0] = vload8(0, &windows_at[0][offset]);
-                        under[1] = vload8(0, &windows_at[1][offset]);
-                        under[2] = vload8(0, &windows_at[2][offset]);
+                    for (long from_slice = 0; from_slice < slice_step; from_slice += 512) {
+                        #pragma unroll
+                        for (long n = 0; n < 3; ++n) {
+                            windows_at[n] = &tile[min(j + n, used_vectors - 1) * 8];
+                            #pragma unroll
+                            for (long m = 0; m < 4; ++m) {
+                                block[m][n] = (float8)(0.0f);
+                            }
+                        }
+                        const long end_slice = min(from_slice + 512, count);
+                        #pragma unroll 1
+                        for (long slice = from_slice; slice < end_slice; ++slice) {
+                            const long line_start = slice * slice_size;
+                            const long offset = line_start;
+                            float8 under[3];
+                            under[0] = vload8(0, &windows_at[0][offset]);
+                            under[1] = vload8(0, &windows_at[1][offset]);
+                            under[2] = vload8(0, &windows_at[2][offset]);
+                            #pragma unroll
+                            for (long m = 0; m < 4; ++m) {
+                                const float weight = converted[m][slice];
+                                #pragma unroll
+                                for (long n = 0; n < 3; ++n) {
+                                    block[m][n] += weight * under[n];
+                                }
+                            }
+                        }
                         #pragma unroll
                         for (long m = 0; m < 4; ++m) {
-                            const float weight = converted[m][slice];
                             #pragma unroll
                             for (long n = 0; n < 3; ++n) {
-                                block[m][n] += weight * under[n];
+                                block[m][n] += first == 0 && from_slice == 0
+                                        ? (float8)(0.0f) : vload8(0,
+                                        &sums[(done + m) * 528 + (j + n) * 8]);
+                                vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
                             }
                         }
                     }
-                    #pragma unroll
-                    for (long m = 0; m < 4; ++m) {
-                        #pragma unroll
-                        for (long n = 0; n < 3; ++n) {
-                            vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
+                    if (sum_blocks > 64 && (first % plain_slices == 0
+                            || slices - first <= slice_step)) {
+                        #pragma unroll 1
+                        for (long m = 0; m < 4; ++m) {
+                            #pragma unroll 1
+                            for (long n = 0; n < 3; ++n) {
+                                const long place = (done + m) * 528 + (j + n) * 8;
+                                float8 total = first == 0
+                                        ? (float8)(0.0f) : vload8(0, &settled[place]);
+                                float8 rest = vload8(0, &sums[place]);
+                                settle_f32x8(&total, &rest);
+                                vstore8(total, 0, &settled[place]);
+                                vstore8(slices - first <= slice_step ? total : rest, 0,
+                                        &sums[place]);
+                            }
                         }
                     }
                 }
@@ -582,16 +654,24 @@ void conv_1x1_residual_cpu_points_i32(
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         float sums[1] = {0};
+        float settled[1];
+        settled[0] = 0.0f;
         const int block_flat = task / merged_points;
         const int sample = block_flat / filters;
         const int block = block_flat - sample * filters;
         const int window_x = task - block_flat * merged_points;
         #pragma unroll 1
-        for (int channel = 0; channel < input_channels; ++channel) {
-            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
-                    + window_x]);
-            sums[0] += value * from_bfloat16(weights[block * input_channels + channel]);
+        for (int from_channel = 0; from_channel < input_channels; from_channel += 512) {
+            const int end_channel = min(from_channel + 512, input_channels);
+            #pragma unroll 1
+            for (int channel = from_channel; channel < end_channel; ++channel) {
+                const float value = from_bfloat16(x[(sample * input_channels
+                        + channel) * merged_points + window_x]);
+                sums[0] += value * from_bfloat16(weights[block * input_channels + channel]);
+            }
+            settle_f32(&settled[0], &sums[0]);
         }
+        sums[0] += settled[0];
         float result = sums[0];
         result = result + from_bfloat16(operand0[task]);
         out[task] = to_bfloat16(result);
@@ -617,16 +697,24 @@ void conv_1x1_residual_cpu_points_i64(
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         float sums[1] = {0};
+        float settled[1];
+        settled[0] = 0.0f;
         const long block_flat = task / merged_points;
         const long sample = block_flat / filters;
         const long block = block_flat - sample * filters;
         const long window_x = task - block_flat * merged_points;
         #pragma unroll 1
-        for (long channel = 0; channel < input_channels; ++channel) {
-            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
-                    + window_x]);
-            sums[0] += value * from_bfloat16(weights[block * input_channels + channel]);
+        for (long from_channel = 0; from_channel < input_channels; from_channel += 512) {
+            const long end_channel = min(from_channel + 512, input_channels);
+            #pragma unroll 1
+            for (long channel = from_channel; channel < end_channel; ++channel) {
+                const float value = from_bfloat16(x[(sample * input_channels
+                        + channel) * merged_points + window_x]);
+                sums[0] += value * from_bfloat16(weights[block * input_channels + channel]);
+            }
+            settle_f32(&settled[0], &sums[0]);
         }
+        sums[0] += settled[0];
         float result = sums[0];
         result = result + from_bfloat16(operand0[task]);
         out[task] = to_bfloat16(result);
@@ -645,6 +733,15 @@ typedef struct {
 static inline float from_bfloat16(const ushort bits)
 {
     return as_float((uint)bits << 16);
+}
+
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static inline void settle_f32(float *total, float *running)
+{
+    const float sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
 }
 
 // Rounds to nearest, ties to even.
@@ -669,11 +766,11 @@ void conv_1x1_residual_gpu_pointwise_i32(
     __global const ushort *restrict weights, const ulong weights_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int count, const int filters, const int input_channels, const int teams, const int chunks,
-    const int chunks_magic, const int chunks_shift, const int merged_points,
-    const int merged_points_magic, const int merged_points_shift, const int slice_step,
-    const int slice_step_magic, const int slice_step_shift, const int team_size,
-    const int team_size_magic, const int team_size_shift)
+    const int count, const int filters, const int input_channels, const int plain_slices,
+    const int teams, const int chunks, const int chunks_magic, const int chunks_shift,
+    const int merged_points, const int merged_points_magic, const int merged_points_shift,
+    const int slice_step, const int slice_step_magic, const int slice_step_shift,
+    const int team_size, const int team_size_magic, const int team_size_shift)
 {
     x += x_start;
     weights += weights_start;
@@ -684,6 +781,14 @@ void conv_1x1_residual_gpu_pointwise_i32(
     const int thread = get_local_id(0);
     const int task = get_group_id(0);
     float sums[4][8] = {{0}};
+    float settled[4][8];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            settled[n][m] = 0.0f;
+        }
+    }
     int origins[4];
     const int own_team = divide(thread, team_size_magic, team_size_shift);
     const int member = thread - own_team * team_size;
@@ -727,7 +832,23 @@ void conv_1x1_residual_gpu_pointwise_i32(
                 }
             }
         }
+        if ((first + slice_step) % plain_slices == 0) {
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                #pragma unroll
+                for (int m = 0; m < 8; ++m) {
+                    settle_f32(&settled[n][m], &sums[n][m]);
+                }
+            }
+        }
         barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            sums[n][m] += settled[n][m];
+        }
     }
 
     #pragma unroll
@@ -758,7 +879,8 @@ void conv_1x1_residual_gpu_pointwise_i64(
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
     const long chunks, const long count, const long filters, const long input_channels,
-    const long merged_points, const long slice_step, const long team_size, const long teams)
+    const long merged_points, const long plain_slices, const long slice_step, const long team_size,
+    const long teams)
 {
     x += x_start;
     weights += weights_start;
@@ -769,6 +891,14 @@ void conv_1x1_residual_gpu_pointwise_i64(
     const long thread = get_local_id(0);
     const long task = get_group_id(0);
     float sums[4][8] = {{0}};
+    float settled[4][8];
+    #pragma unroll
+    for (long n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (long m = 0; m < 8; ++m) {
+            settled[n][m] = 0.0f;
+        }
+    }
     long origins[4];
     const long own_team = thread / team_size;
     const long member = thread - own_team * team_size;
@@ -812,7 +942,23 @@ void conv_1x1_residual_gpu_pointwise_i64(
                 }
             }
         }
+        if ((first + slice_step) % plain_slices == 0) {
+            #pragma unroll
+            for (long n = 0; n < 4; ++n) {
+                #pragma unroll
+                for (long m = 0; m < 8; ++m) {
+                    settle_f32(&settled[n][m], &sums[n][m]);
+                }
+            }
+        }
         barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    #pragma unroll
+    for (long n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (long m = 0; m < 8; ++m) {
+            sums[n][m] += settled[n][m];
+        }
     }
 
     #pragma unroll
@@ -856,20 +1002,37 @@ void conv_1x1_residual_gpu_points_i32(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const int block_flat = divide(i, merged_points_magic, merged_points_shift);
     const int sample = divide(block_flat, blocks_magic, blocks_shift);
     const int block = block_flat - sample * blocks;
     const int first_filter = block * 8;
     const int window_x = i - block_flat * merged_points;
     #pragma unroll 1
-    for (int channel = 0; channel < input_channels; ++channel) {
-        const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
-                + window_x]);
+    for (int from_channel = 0; from_channel < input_channels; from_channel += 512) {
+        const int end_channel = min(from_channel + 512, input_channels);
+        #pragma unroll 1
+        for (int channel = from_channel; channel < end_channel; ++channel) {
+            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
+                    + window_x]);
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                sums[m] += value * from_bfloat16(weights[min(first_filter + m,
+                        filters - 1) * input_channels + channel]);
+            }
+        }
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
-            sums[m] += value * from_bfloat16(weights[min(first_filter + m,
-                    filters - 1) * input_channels + channel]);
+            settle_f32(&settled[m], &sums[m]);
         }
+    }
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (int m = 0; m < 8; ++m) {
@@ -902,20 +1065,37 @@ void conv_1x1_residual_gpu_points_i64(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const long block_flat = i / merged_points;
     const long sample = block_flat / blocks;
     const long block = block_flat - sample * blocks;
     const long first_filter = block * 8;
     const long window_x = i - block_flat * merged_points;
     #pragma unroll 1
-    for (long channel = 0; channel < input_channels; ++channel) {
-        const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
-                + window_x]);
+    for (long from_channel = 0; from_channel < input_channels; from_channel += 512) {
+        const long end_channel = min(from_channel + 512, input_channels);
+        #pragma unroll 1
+        for (long channel = from_channel; channel < end_channel; ++channel) {
+            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
+                    + window_x]);
+            #pragma unroll
+            for (long m = 0; m < 8; ++m) {
+                sums[m] += value * from_bfloat16(weights[min(first_filter + m,
+                        filters - 1) * input_channels + channel]);
+            }
+        }
         #pragma unroll
         for (long m = 0; m < 8; ++m) {
-            sums[m] += value * from_bfloat16(weights[min(first_filter + m,
-                    filters - 1) * input_channels + channel]);
+            settle_f32(&settled[m], &sums[m]);
         }
+    }
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (long m = 0; m < 8; ++m) {
@@ -951,20 +1131,37 @@ void conv_1x1_residual_fallback_points_i32(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const int block_flat = divide(i, merged_points_magic, merged_points_shift);
     const int sample = divide(block_flat, blocks_magic, blocks_shift);
     const int block = block_flat - sample * blocks;
     const int first_filter = block * 8;
     const int window_x = i - block_flat * merged_points;
     #pragma unroll 1
-    for (int channel = 0; channel < input_channels; ++channel) {
-        const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
-                + window_x]);
+    for (int from_channel = 0; from_channel < input_channels; from_channel += 512) {
+        const int end_channel = min(from_channel + 512, input_channels);
+        #pragma unroll 1
+        for (int channel = from_channel; channel < end_channel; ++channel) {
+            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
+                    + window_x]);
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                sums[m] += value * from_bfloat16(weights[min(first_filter + m,
+                        filters - 1) * input_channels + channel]);
+            }
+        }
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
-            sums[m] += value * from_bfloat16(weights[min(first_filter + m,
-                    filters - 1) * input_channels + channel]);
+            settle_f32(&settled[m], &sums[m]);
         }
+    }
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (int m = 0; m < 8; ++m) {
@@ -997,20 +1194,37 @@ void conv_1x1_residual_fallback_points_i64(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const long block_flat = i / merged_points;
     const long sample = block_flat / blocks;
     const long block = block_flat - sample * blocks;
     const long first_filter = block * 8;
     const long window_x = i - block_flat * merged_points;
     #pragma unroll 1
-    for (long channel = 0; channel < input_channels; ++channel) {
-        const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
-                + window_x]);
+    for (long from_channel = 0; from_channel < input_channels; from_channel += 512) {
+        const long end_channel = min(from_channel + 512, input_channels);
+        #pragma unroll 1
+        for (long channel = from_channel; channel < end_channel; ++channel) {
+            const float value = from_bfloat16(x[(sample * input_channels + channel) * merged_points
+                    + window_x]);
+            #pragma unroll
+            for (long m = 0; m < 8; ++m) {
+                sums[m] += value * from_bfloat16(weights[min(first_filter + m,
+                        filters - 1) * input_channels + channel]);
+            }
+        }
         #pragma unroll
         for (long m = 0; m < 8; ++m) {
-            sums[m] += value * from_bfloat16(weights[min(first_filter + m,
-                    filters - 1) * input_channels + channel]);
+            settle_f32(&settled[m], &sums[m]);
         }
+    }
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (long m = 0; m < 8; ++m) {

@@ -83,7 +83,10 @@ def plan(call):
                     and channels_ >= 32
         ):
             all_windows = batch_ * merged_points
-            reach = max(largest_tensor, max(all_windows, filters_) + 4096, window_reach)
+            reach = (
+                max(largest_tensor, max(all_windows, filters_) + 4096, window_reach,
+                        channels_ + 512)
+            )
             narrow = reach <= narrow_limit
             call.variant = "dots_i32" if narrow else "dots_i64"
             most_ways = max(min(65536 // max(patch_pitch, 1), 64) // 6, 1)
@@ -110,7 +113,7 @@ def plan(call):
 
         # Each input serves a block of filters.
         if channels_ > 0:
-            reach = max(largest_tensor, x_count + 69672, window_reach)
+            reach = max(largest_tensor, x_count + 69672, window_reach, channels_ + 512)
             narrow = reach <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
             row_vectors = ceil_div(merged_points, 8)
@@ -128,18 +131,22 @@ def plan(call):
             pitch = tile_width * 8
             most_slices = max(min(16384 // pitch, 2048), 1)
             slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
+            step_blocks = ceil_div(slice_step, 512)
+            plain_slices = max(64 // step_blocks, 1) * slice_step
             streaming = batch_ * filters_ * height_ * width_ * 2 >= 8388608
+            sum_blocks = ceil_div(channels_, slice_step) * step_blocks
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, WEIGHTS, OPERAND0, OUT),
-                (chunk_size, chunks, filters_, merged_points, pitch, slice_step, channels_, spans,
-                        streaming, tasks, tasks_per_item, tile_width, x_count),
+                (chunk_size, chunks, filters_, merged_points, plain_slices, pitch, slice_step,
+                        channels_, spans, streaming, sum_blocks, tasks, tasks_per_item, tile_width,
+                        x_count),
             )
             return
 
         # No tile can hold a window.
-        reach = max(largest_tensor, window_reach, 4096)
+        reach = max(largest_tensor, window_reach, channels_ + 512, 4096)
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         worthwhile_tasks = ceil_div(16384, max(channels_, 1))
@@ -159,7 +166,7 @@ def plan(call):
             return
 
         # Inputs are read through the cache, with nothing staged.
-        reach = max(largest_tensor, count + 32, window_reach)
+        reach = max(largest_tensor, count + 32, window_reach, channels_ + 512)
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         if narrow:
@@ -187,7 +194,7 @@ def plan(call):
     # A window is one point, so no two share an input.
     if channels_ > 0:
         count2 = batch_ * merged_points
-        reach = max(largest_tensor, filters_ + 2048, count2 + 1024, window_reach)
+        reach = max(largest_tensor, filters_ + 2048, count2 + 1024, window_reach, channels_ + 512)
         narrow = reach <= narrow_limit
         call.variant = "pointwise_i32" if narrow else "pointwise_i64"
         useful_team = min(power_of_two(ceil_log2(ceil_div(count2, 4))), 64)
@@ -197,13 +204,15 @@ def plan(call):
         chunks = ceil_div(filters_, teams * 8)
         most_slices = max(min(8192 // (teams * 8), 32), 1)
         slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
+        plain_slices = max(512 // slice_step, 1) * slice_step
         if narrow:
             call.launch(
                 GPU_POINTWISE_I32,
                 tiles * chunks,
                 (X, WEIGHTS, OPERAND0, OUT),
-                (count2, filters_, channels_, teams, chunks, *divisor_constants(chunks),
-                        merged_points, *divisor_constants(merged_points), slice_step,
+                (count2, filters_, channels_, plain_slices, teams, chunks,
+                        *divisor_constants(chunks), merged_points,
+                        *divisor_constants(merged_points), slice_step,
                         *divisor_constants(slice_step), team_size, *divisor_constants(team_size)),
             )
         else:
@@ -211,12 +220,13 @@ def plan(call):
                 GPU_POINTWISE_I64,
                 tiles * chunks,
                 (X, WEIGHTS, OPERAND0, OUT),
-                (chunks, count2, filters_, channels_, merged_points, slice_step, team_size, teams),
+                (chunks, count2, filters_, channels_, merged_points, plain_slices, slice_step,
+                        team_size, teams),
             )
         return
 
     # Inputs are read through the cache, with nothing staged.
-    reach = max(largest_tensor, count + 256, window_reach)
+    reach = max(largest_tensor, count + 256, window_reach, channels_ + 512)
     narrow = reach <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     if narrow:

@@ -104,7 +104,8 @@ static int plan(opsmith_call *call)
                 && filter_size >= 32) {
             const int64_t all_windows = PRODUCT(batch_, points);
             const int64_t reach =
-                    MOST(largest_tensor, SUM(MOST(all_windows, filters_), 4096), window_reach);
+                    MOST(largest_tensor, SUM(MOST(all_windows, filters_), 4096), window_reach,
+                    SUM(filter_size, 512));
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "dots_i32" : "dots_i64";
             const int64_t most_ways = MOST(DIV(LEAST(DIV(65536, MOST(patch_pitch, 1)), 64), 6), 1);
@@ -133,7 +134,8 @@ static int plan(opsmith_call *call)
 
         /* Each input serves a block of filters. */
         if (channels_ > 0) {
-            const int64_t reach = MOST(largest_tensor, SUM(x_count, 69674), window_reach);
+            const int64_t reach =
+                    MOST(largest_tensor, SUM(x_count, 69674), window_reach, SUM(filter_size, 512));
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
             const int64_t row_vectors = CEIL_DIV(width_, 8);
@@ -160,17 +162,21 @@ static int plan(opsmith_call *call)
             const int64_t slice_size = PRODUCT(SUM(tile_rows, 2), pitch);
             const int64_t most_slices = MOST(DIV(16384, slice_size), 1);
             const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
+            const int64_t step_blocks = CEIL_DIV(slice_step, 56);
+            const int64_t plain_slices = PRODUCT(MOST(DIV(64, step_blocks), 1), slice_step);
             const int64_t streaming = PRODUCT(batch_, filters_, height_, width_, 4) >= 8388608;
+            const int64_t sum_blocks = PRODUCT(CEIL_DIV(channels_, slice_step), step_blocks);
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
                     OPSMITH_SIZES(bands, chunk_size, chunks, filter_size, filters_, height_, pitch,
-                    points, slice_size, slice_step, channels_, spans, streaming, tasks,
-                    tasks_per_item, tile_rows, tile_vectors, tile_width, width_, x_count));
+                    plain_slices, points, slice_size, slice_step, channels_, spans, streaming,
+                    sum_blocks, tasks, tasks_per_item, tile_rows, tile_vectors, tile_width, width_,
+                    x_count));
             return OPSMITH_OK;
         }
 
         /* No tile can hold a window. */
-        const int64_t reach = MOST(largest_tensor, window_reach, 4096);
+        const int64_t reach = MOST(largest_tensor, window_reach, SUM(filter_size, 512), 4096);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(filter_size, 1));
@@ -190,7 +196,8 @@ static int plan(opsmith_call *call)
         }
 
         /* Inputs are read through the cache, with nothing staged. */
-        const int64_t reach = MOST(largest_tensor, SUM(count, 32), window_reach);
+        const int64_t reach =
+                MOST(largest_tensor, SUM(count, 32), window_reach, SUM(filter_size, 512));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         if (narrow) {
@@ -233,7 +240,7 @@ static int plan(opsmith_call *call)
         const int64_t tile_rows = CEIL_DIV(height_, CEIL_DIV(height_, most_rows));
         const int64_t reach =
                 MOST(largest_tensor, SUM(filters_, 2048), SUM(window_reach, tile_rows, 8192),
-                window_reach);
+                window_reach, SUM(filter_size, 512));
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "tiles_i32" : "tiles_i64";
         const int64_t bands = CEIL_DIV(height_, tile_rows);
@@ -245,26 +252,28 @@ static int plan(opsmith_call *call)
                 MOST(LEAST(DIV(4096, PRODUCT(teams, 72)), DIV(4096, slice_size), 8), 1);
         const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
         const int64_t step_taps = PRODUCT(slice_step, 9);
+        const int64_t plain_slices = PRODUCT(MOST(DIV(512, step_taps), 1), slice_step);
         if (narrow) {
             opsmith_add_launch(call, GPU_TILES_I32, PRODUCT(batch_, bands, spans, chunks),
                     OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(filter_size, filters_, height_, slice_size, slice_step,
-                    channels_, teams, tile_rows, width_, points, bands, DIVISOR(bands), chunks,
-                    DIVISOR(chunks), line_size, DIVISOR(line_size), spans, DIVISOR(spans),
+                    OPSMITH_SIZES(filter_size, filters_, height_, plain_slices, slice_size,
+                    slice_step, channels_, teams, tile_rows, width_, points, bands, DIVISOR(bands),
+                    chunks, DIVISOR(chunks), line_size, DIVISOR(line_size), spans, DIVISOR(spans),
                     step_taps, DIVISOR(step_taps), team_size, DIVISOR(team_size), tile_columns,
                     DIVISOR(tile_columns), tile_lines, DIVISOR(tile_lines)));
         } else {
             opsmith_add_launch(call, GPU_TILES_I64, PRODUCT(batch_, bands, spans, chunks),
                     OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
                     OPSMITH_SIZES(bands, chunks, filter_size, filters_, height_, line_size,
-                    slice_size, slice_step, channels_, spans, step_taps, team_size, teams,
-                    tile_columns, tile_lines, tile_rows, width_, points));
+                    plain_slices, slice_size, slice_step, channels_, spans, step_taps, team_size,
+                    teams, tile_columns, tile_lines, tile_rows, width_, points));
         }
         return OPSMITH_OK;
     }
 
     /* Inputs are read through the cache, with nothing staged. */
-    const int64_t reach = MOST(largest_tensor, SUM(count, 256), window_reach);
+    const int64_t reach =
+            MOST(largest_tensor, SUM(count, 256), window_reach, SUM(filter_size, 512));
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
     if (narrow) {

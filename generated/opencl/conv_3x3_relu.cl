@@ -61,6 +61,15 @@ static inline float8 load_within_f32_f32x8_i32(__global const float *from, const
     return place < (uint)extent ? loaded : (float8)(0.0f);
 }
 
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static inline void settle_f32x8(float8 *total, float8 *running)
+{
+    const float8 sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : (float8)(0.0f);  // none once it is infinite
+    *total = sum;
+}
+
 // Unlike fmax, this keeps a NaN.
 static inline float8 extreme_max_f32x8(const float8 a, const float8 b)
 {
@@ -109,6 +118,15 @@ static inline float8 load_within_f32_f32x8_i64(__global const float *from, const
     }
     const ulong8 place = as_ulong8((long8)(first) + (long8)(0, 1, 2, 3, 4, 5, 6, 7));
     return convert_int8(place < (ulong)extent) ? loaded : (float8)(0.0f);
+}
+
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static inline void settle_f32(float *total, float *running)
+{
+    const float sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
 }
 
 // Copies the inputs of some windows, and takes 2 x 6 dot products with the filters at a time.
@@ -172,34 +190,38 @@ void conv_3x3_relu_cpu_dots_i32(
         for (int done = 0; done < filter_count; done += 2) {
             const int taken = min(filter_count - done, 2);
             for (int j = 0; j < size; j += 6) {
-                float8 block[2][6];
-                #pragma unroll
-                for (int m = 0; m < 2; ++m) {
-                    #pragma unroll
-                    for (int n = 0; n < 6; ++n) {
-                        block[m][n] = (float8)(0.0f);
-                    }
-                }
-                for (int i = 0; i + 8 <= filter_size; i += 8) {
+                float sums[2][6] = {{0}};
+                for (int first = 0; first < filter_size; first += 4096) {
+                    float8 block[2][6];
                     #pragma unroll
                     for (int m = 0; m < 2; ++m) {
-                        const int place = min(first_filter + done + m, filters - 1) * filter_size
-                                + i;
-                        PREFETCH(&weights[place] + 64);
-                        const float8 weight = vload8(0, &weights[place]);
                         #pragma unroll
                         for (int n = 0; n < 6; ++n) {
-                            block[m][n] += weight * vload8(0,
-                                    &patches[min(j + n, size - 1) * patch_pitch + i]);
+                            block[m][n] = (float8)(0.0f);
                         }
                     }
-                }
-                float sums[2][6];
-                #pragma unroll
-                for (int m = 0; m < 2; ++m) {
+                    const int count = min(filter_size - first, 4096);
+                    const int end = first + count;
+                    for (int i = first; i + 8 <= end; i += 8) {
+                        #pragma unroll
+                        for (int m = 0; m < 2; ++m) {
+                            const int place = min(first_filter + done + m,
+                                    filters - 1) * filter_size + i;
+                            PREFETCH(&weights[place] + 64);
+                            const float8 weight = vload8(0, &weights[place]);
+                            #pragma unroll
+                            for (int n = 0; n < 6; ++n) {
+                                block[m][n] += weight * vload8(0,
+                                        &patches[min(j + n, size - 1) * patch_pitch + i]);
+                            }
+                        }
+                    }
                     #pragma unroll
-                    for (int n = 0; n < 6; ++n) {
-                        sums[m][n] = fold_lanes_add_f32_8(block[m][n]);
+                    for (int m = 0; m < 2; ++m) {
+                        #pragma unroll
+                        for (int n = 0; n < 6; ++n) {
+                            sums[m][n] += fold_lanes_add_f32_8(block[m][n]);
+                        }
                     }
                 }
                 for (int m = 0; m < taken; ++m) {
@@ -280,34 +302,38 @@ void conv_3x3_relu_cpu_dots_i64(
         for (long done = 0; done < filter_count; done += 2) {
             const long taken = min(filter_count - done, 2L);
             for (long j = 0; j < size; j += 6) {
-                float8 block[2][6];
-                #pragma unroll
-                for (long m = 0; m < 2; ++m) {
-                    #pragma unroll
-                    for (long n = 0; n < 6; ++n) {
-                        block[m][n] = (float8)(0.0f);
-                    }
-                }
-                for (long i = 0; i + 8 <= filter_size; i += 8) {
+                float sums[2][6] = {{0}};
+                for (long first = 0; first < filter_size; first += 4096) {
+                    float8 block[2][6];
                     #pragma unroll
                     for (long m = 0; m < 2; ++m) {
-                        const long place = min(first_filter + done + m, filters - 1) * filter_size
-                                + i;
-                        PREFETCH(&weights[place] + 64);
-                        const float8 weight = vload8(0, &weights[place]);
                         #pragma unroll
                         for (long n = 0; n < 6; ++n) {
-                            block[m][n] += weight * vload8(0,
-                                    &patches[min(j + n, size - 1) * patch_pitch + i]);
+                            block[m][n] = (float8)(0.0f);
                         }
                     }
-                }
-                float sums[2][6];
-                #pragma unroll
-                for (long m = 0; m < 2; ++m) {
+                    const long count = min(filter_size - first, 4096L);
+                    const long end = first + count;
+                    for (long i = first; i + 8 <= end; i += 8) {
+                        #pragma unroll
+                        for (long m = 0; m < 2; ++m) {
+                            const long place = min(first_filter + done + m,
+                                    filters - 1) * filter_size + i;
+                            PREFETCH(&weights[place] + 64);
+                            const float8 weight = vload8(0, &weights[place]);
+                            #pragma unroll
+                            for (long n = 0; n < 6; ++n) {
+                                block[m][n] += weight * vload8(0,
+                                        &patches[min(j + n, size - 1) * patch_pitch + i]);
+                            }
+                        }
+                    }
                     #pragma unroll
-                    for (long n = 0; n < 6; ++n) {
-                        sums[m][n] = fold_lanes_add_f32_8(block[m][n]);
+                    for (long m = 0; m < 2; ++m) {
+                        #pragma unroll
+                        for (long n = 0; n < 6; ++n) {
+                            sums[m][n] += fold_lanes_add_f32_8(block[m][n]);
+                        }
                     }
                 }
                 for (long m = 0; m < taken; ++m) {
@@ -335,10 +361,11 @@ void conv_3x3_relu_cpu_tiles_i32(
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
     const int bands, const int chunk_size, const int chunks, const int filter_size,
-    const int filters, const int height, const int pitch, const int points, const int slice_size,
-    const int slice_step, const int slices, const int spans, const int streaming, const int tasks,
-    const int tasks_per_item, const int tile_rows, const int tile_vectors, const int tile_width,
-    const int width, const int x_count)
+    const int filters, const int height, const int pitch, const int plain_slices, const int points,
+    const int slice_size, const int slice_step, const int slices, const int spans,
+    const int streaming, const int sum_blocks, const int tasks, const int tasks_per_item,
+    const int tile_rows, const int tile_vectors, const int tile_width, const int width,
+    const int x_count)
 {
     x += x_start;
     weights += weights_start;
@@ -347,6 +374,7 @@ void conv_3x3_relu_cpu_tiles_i32(
 
     float tile[32768] __attribute__((aligned(64)));  // the slices of a step
     float sums[124 * 528] __attribute__((aligned(64)));  // filters x windows
+    float settled[124 * 528] __attribute__((aligned(64)));  // the earlier part of very long sums
     int origins[66];  // of each vector of windows, in a slice
     for (int n = 0; n < tile_vectors; ++n) {
         origins[n] = n / tile_width * pitch + n % tile_width * 8;
@@ -408,45 +436,67 @@ void conv_3x3_relu_cpu_tiles_i32(
                 for (int j = 0; j < used; j += 3) {
                     const float *windows_at[3];
                     float8 block[4][3];
-                    #pragma unroll
-                    for (int n = 0; n < 3; ++n) {
-                        windows_at[n] = &tile[origins[min(j + n, used - 1)]];
-                        #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            block[m][n] = first == 0
-                                    ? (float8)(bias[min(first_filter + done + m, filters - 1)])
-                                    : vload8(0, &sums[(done + m) * 528 + (j + n) * 8]);
-                        }
-                    }
                     #pragma unroll 1
-                    for (int slice = 0; slice < count; ++slice) {
-                        #pragma unroll 1
-                        for (int ty = 0; ty < 3; ++ty) {
-                            const int line_start = slice * slice_size + ty * pitch;
+                    for (int from_slice = 0; from_slice < slice_step; from_slice += 56) {
+                        #pragma unroll
+                        for (int n = 0; n < 3; ++n) {
+                            windows_at[n] = &tile[origins[min(j + n, used - 1)]];
                             #pragma unroll
-                            for (int tx = 0; tx < 3; ++tx) {
-                                const int offset = line_start + tx;
-                                float8 under[3];
-                                under[0] = vload8(0, &windows_at[0][offset]);
-                                under[1] = vload8(0, &windows_at[1][offset]);
-                                under[2] = vload8(0, &windows_at[2][offset]);
-                                const int tap = slice * 9 + ty * 3 + tx;
+                            for (int m = 0; m < 4; ++m) {
+                                block[m][n] = (float8)(0.0f);
+                            }
+                        }
+                        const int end_slice = min(from_slice + 56, count);
+                        #pragma unroll 1
+                        for (int slice = from_slice; slice < end_slice; ++slice) {
+                            #pragma unroll 1
+                            for (int ty = 0; ty < 3; ++ty) {
+                                const int line_start = slice * slice_size + ty * pitch;
                                 #pragma unroll
-                                for (int m = 0; m < 4; ++m) {
-                                    const float weight = filter_at[m][tap];
+                                for (int tx = 0; tx < 3; ++tx) {
+                                    const int offset = line_start + tx;
+                                    float8 under[3];
+                                    under[0] = vload8(0, &windows_at[0][offset]);
+                                    under[1] = vload8(0, &windows_at[1][offset]);
+                                    under[2] = vload8(0, &windows_at[2][offset]);
+                                    const int tap = slice * 9 + ty * 3 + tx;
                                     #pragma unroll
-                                    for (int n = 0; n < 3; ++n) {
-                                        block[m][n] += weight * under[n];
+                                    for (int m = 0; m < 4; ++m) {
+                                        const float weight = filter_at[m][tap];
+                                        #pragma unroll
+                                        for (int n = 0; n < 3; ++n) {
+                                            block[m][n] += weight * under[n];
+                                        }
                                     }
                                 }
                             }
                         }
-                    }
-                    #pragma unroll
-                    for (int m = 0; m < 4; ++m) {
                         #pragma unroll
-                        for (int n = 0; n < 3; ++n) {
-                            vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
+                        for (int m = 0; m < 4; ++m) {
+                            #pragma unroll
+                            for (int n = 0; n < 3; ++n) {
+                                block[m][n] += first == 0 && from_slice == 0
+                                        ? (float8)(bias[min(first_filter + done + m, filters - 1)])
+                                        : vload8(0, &sums[(done + m) * 528 + (j + n) * 8]);
+                                vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
+                            }
+                        }
+                    }
+                    if (sum_blocks > 64 && (first % plain_slices == 0
+                            || slices - first <= slice_step)) {
+                        #pragma unroll 1
+                        for (int m = 0; m < 4; ++m) {
+                            #pragma unroll 1
+                            for (int n = 0; n < 3; ++n) {
+                                const int place = (done + m) * 528 + (j + n) * 8;
+                                float8 total = first == 0
+                                        ? (float8)(0.0f) : vload8(0, &settled[place]);
+                                float8 rest = vload8(0, &sums[place]);
+                                settle_f32x8(&total, &rest);
+                                vstore8(total, 0, &settled[place]);
+                                vstore8(slices - first <= slice_step ? total : rest, 0,
+                                        &sums[place]);
+                            }
                         }
                     }
                 }
@@ -491,10 +541,11 @@ void conv_3x3_relu_cpu_tiles_i64(
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
     const long bands, const long chunk_size, const long chunks, const long filter_size,
-    const long filters, const long height, const long pitch, const long points,
-    const long slice_size, const long slice_step, const long slices, const long spans,
-    const long streaming, const long tasks, const long tasks_per_item, const long tile_rows,
-    const long tile_vectors, const long tile_width, const long width, const long x_count)
+    const long filters, const long height, const long pitch, const long plain_slices,
+    const long points, const long slice_size, const long slice_step, const long slices,
+    const long spans, const long streaming, const long sum_blocks, const long tasks,
+    const long tasks_per_item, const long tile_rows, const long tile_vectors, const long tile_width,
+    const long width, const long x_count)
 {
     x += x_start;
     weights += weights_start;
@@ -503,6 +554,7 @@ void conv_3x3_relu_cpu_tiles_i64(
 
     float tile[32768] __attribute__((aligned(64)));  // the slices of a step
     float sums[124 * 528] __attribute__((aligned(64)));  // filters x windows
+    float settled[124 * 528] __attribute__((aligned(64)));  // the earlier part of very long sums
     long origins[66];  // of each vector of windows, in a slice
     for (long n = 0; n < tile_vectors; ++n) {
         origins[n] = n / tile_width * pitch + n % tile_width * 8;
@@ -564,45 +616,67 @@ void conv_3x3_relu_cpu_tiles_i64(
                 for (long j = 0; j < used; j += 3) {
                     const float *windows_at[3];
                     float8 block[4][3];
-                    #pragma unroll
-                    for (long n = 0; n < 3; ++n) {
-                        windows_at[n] = &tile[origins[min(j + n, used - 1)]];
-                        #pragma unroll
-                        for (long m = 0; m < 4; ++m) {
-                            block[m][n] = first == 0
-                                    ? (float8)(bias[min(first_filter + done + m, filters - 1)])
-                                    : vload8(0, &sums[(done + m) * 528 + (j + n) * 8]);
-                        }
-                    }
                     #pragma unroll 1
-                    for (long slice = 0; slice < count; ++slice) {
-                        #pragma unroll 1
-                        for (long ty = 0; ty < 3; ++ty) {
-                            const long line_start = slice * slice_size + ty * pitch;
+                    for (long from_slice = 0; from_slice < slice_step; from_slice += 56) {
+                        #pragma unroll
+                        for (long n = 0; n < 3; ++n) {
+                            windows_at[n] = &tile[origins[min(j + n, used - 1)]];
                             #pragma unroll
-                            for (long tx = 0; tx < 3; ++tx) {
-                                const long offset = line_start + tx;
-                                float8 under[3];
-                                under[0] = vload8(0, &windows_at[0][offset]);
-                                under[1] = vload8(0, &windows_at[1][offset]);
-                                under[2] = vload8(0, &windows_at[2][offset]);
-                                const long tap = slice * 9 + ty * 3 + tx;
+                            for (long m = 0; m < 4; ++m) {
+                                block[m][n] = (float8)(0.0f);
+                            }
+                        }
+                        const long end_slice = min(from_slice + 56, count);
+                        #pragma unroll 1
+                        for (long slice = from_slice; slice < end_slice; ++slice) {
+                            #pragma unroll 1
+                            for (long ty = 0; ty < 3; ++ty) {
+                                const long line_start = slice * slice_size + ty * pitch;
                                 #pragma unroll
-                                for (long m = 0; m < 4; ++m) {
-                                    const float weight = filter_at[m][tap];
+                                for (long tx = 0; tx < 3; ++tx) {
+                                    const long offset = line_start + tx;
+                                    float8 under[3];
+                                    under[0] = vload8(0, &windows_at[0][offset]);
+                                    under[1] = vload8(0, &windows_at[1][offset]);
+                                    under[2] = vload8(0, &windows_at[2][offset]);
+                                    const long tap = slice * 9 + ty * 3 + tx;
                                     #pragma unroll
-                                    for (long n = 0; n < 3; ++n) {
-                                        block[m][n] += weight * under[n];
+                                    for (long m = 0; m < 4; ++m) {
+                                        const float weight = filter_at[m][tap];
+                                        #pragma unroll
+                                        for (long n = 0; n < 3; ++n) {
+                                            block[m][n] += weight * under[n];
+                                        }
                                     }
                                 }
                             }
                         }
-                    }
-                    #pragma unroll
-                    for (long m = 0; m < 4; ++m) {
                         #pragma unroll
-                        for (long n = 0; n < 3; ++n) {
-                            vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
+                        for (long m = 0; m < 4; ++m) {
+                            #pragma unroll
+                            for (long n = 0; n < 3; ++n) {
+                                block[m][n] += first == 0 && from_slice == 0
+                                        ? (float8)(bias[min(first_filter + done + m, filters - 1)])
+                                        : vload8(0, &sums[(done + m) * 528 + (j + n) * 8]);
+                                vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
+                            }
+                        }
+                    }
+                    if (sum_blocks > 64 && (first % plain_slices == 0
+                            || slices - first <= slice_step)) {
+                        #pragma unroll 1
+                        for (long m = 0; m < 4; ++m) {
+                            #pragma unroll 1
+                            for (long n = 0; n < 3; ++n) {
+                                const long place = (done + m) * 528 + (j + n) * 8;
+                                float8 total = first == 0
+                                        ? (float8)(0.0f) : vload8(0, &settled[place]);
+                                float8 rest = vload8(0, &sums[place]);
+                                settle_f32x8(&total, &rest);
+                                vstore8(total, 0, &settled[place]);
+                                vstore8(slices - first <= slice_step ? total : rest, 0,
+                                        &sums[place]);
+                            }
                         }
                     }
                 }
@@ -658,6 +732,8 @@ void conv_3x3_relu_cpu_points_i32(
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         float sums[1] = {0};
+        float settled[1];
+        settled[0] = 0.0f;
         const int window_y_flat = task / width;
         const int block_flat = window_y_flat / height;
         const int sample = block_flat / filters;
@@ -665,20 +741,27 @@ void conv_3x3_relu_cpu_points_i32(
         const int window_y = window_y_flat - block_flat * height;
         const int window_x = task - window_y_flat * width;
         #pragma unroll 1
-        for (int channel = 0; channel < input_channels; ++channel) {
-            #pragma unroll
-            for (int ny = 0; ny < 3; ++ny) {
-                const int point_y = window_y + ny - 1;
+        for (int from_channel = 0; from_channel < input_channels; from_channel += 56) {
+            const int end_channel = min(from_channel + 56, input_channels);
+            #pragma unroll 1
+            for (int channel = from_channel; channel < end_channel; ++channel) {
                 #pragma unroll
-                for (int nx = 0; nx < 3; ++nx) {
-                    const int point_x = window_x + nx - 1;
-                    const float value = point_y >= 0 && point_y < height && point_x >= 0
-                            && point_x < width ? x[((sample * input_channels + channel) * height
-                            + point_y) * width + point_x] : 0.0f;
-                    sums[0] += value * weights[block * filter_size + (channel * 3 + ny) * 3 + nx];
+                for (int ny = 0; ny < 3; ++ny) {
+                    const int point_y = window_y + ny - 1;
+                    #pragma unroll
+                    for (int nx = 0; nx < 3; ++nx) {
+                        const int point_x = window_x + nx - 1;
+                        const float value = point_y >= 0 && point_y < height && point_x >= 0
+                                && point_x < width ? x[((sample * input_channels
+                                + channel) * height + point_y) * width + point_x] : 0.0f;
+                        sums[0] += value * weights[block * filter_size + (channel * 3 + ny) * 3
+                                + nx];
+                    }
                 }
             }
+            settle_f32(&settled[0], &sums[0]);
         }
+        sums[0] += settled[0];
         sums[0] += bias[block];
         float result = sums[0];
         result = extreme_max_f32(result, 0.0f);
@@ -705,6 +788,8 @@ void conv_3x3_relu_cpu_points_i64(
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         float sums[1] = {0};
+        float settled[1];
+        settled[0] = 0.0f;
         const long window_y_flat = task / width;
         const long block_flat = window_y_flat / height;
         const long sample = block_flat / filters;
@@ -712,20 +797,27 @@ void conv_3x3_relu_cpu_points_i64(
         const long window_y = window_y_flat - block_flat * height;
         const long window_x = task - window_y_flat * width;
         #pragma unroll 1
-        for (long channel = 0; channel < input_channels; ++channel) {
-            #pragma unroll
-            for (long ny = 0; ny < 3; ++ny) {
-                const long point_y = window_y + ny - 1;
+        for (long from_channel = 0; from_channel < input_channels; from_channel += 56) {
+            const long end_channel = min(from_channel + 56, input_channels);
+            #pragma unroll 1
+            for (long channel = from_channel; channel < end_channel; ++channel) {
                 #pragma unroll
-                for (long nx = 0; nx < 3; ++nx) {
-                    const long point_x = window_x + nx - 1;
-                    const float value = point_y >= 0 && point_y < height && point_x >= 0
-                            && point_x < width ? x[((sample * input_channels + channel) * height
-                            + point_y) * width + point_x] : 0.0f;
-                    sums[0] += value * weights[block * filter_size + (channel * 3 + ny) * 3 + nx];
+                for (long ny = 0; ny < 3; ++ny) {
+                    const long point_y = window_y + ny - 1;
+                    #pragma unroll
+                    for (long nx = 0; nx < 3; ++nx) {
+                        const long point_x = window_x + nx - 1;
+                        const float value = point_y >= 0 && point_y < height && point_x >= 0
+                                && point_x < width ? x[((sample * input_channels
+                                + channel) * height + point_y) * width + point_x] : 0.0f;
+                        sums[0] += value * weights[block * filter_size + (channel * 3 + ny) * 3
+                                + nx];
+                    }
                 }
             }
+            settle_f32(&settled[0], &sums[0]);
         }
+        sums[0] += settled[0];
         sums[0] += bias[block];
         float result = sums[0];
         result = extreme_max_f32(result, 0.0f);
@@ -741,6 +833,15 @@ typedef struct {
 #endif
     float at[8];
 } pack_f32x8;
+
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static inline void settle_f32(float *total, float *running)
+{
+    const float sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
 
 // Unlike fmax, this keeps a NaN.
 static inline float extreme_max_f32(const float a, const float b)
@@ -764,12 +865,12 @@ void conv_3x3_relu_gpu_tiles_i32(
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const int filter_size, const int filters, const int height, const int slice_size,
-    const int slice_step, const int slices, const int teams, const int tile_rows, const int width,
-    const int windows, const int bands, const int bands_magic, const int bands_shift,
-    const int chunks, const int chunks_magic, const int chunks_shift, const int line_size,
-    const int line_size_magic, const int line_size_shift, const int spans, const int spans_magic,
-    const int spans_shift, const int step_taps, const int step_taps_magic,
+    const int filter_size, const int filters, const int height, const int plain_slices,
+    const int slice_size, const int slice_step, const int slices, const int teams,
+    const int tile_rows, const int width, const int windows, const int bands, const int bands_magic,
+    const int bands_shift, const int chunks, const int chunks_magic, const int chunks_shift,
+    const int line_size, const int line_size_magic, const int line_size_shift, const int spans,
+    const int spans_magic, const int spans_shift, const int step_taps, const int step_taps_magic,
     const int step_taps_shift, const int team_size, const int team_size_magic,
     const int team_size_shift, const int tile_columns, const int tile_columns_magic,
     const int tile_columns_shift, const int tile_lines, const int tile_lines_magic,
@@ -785,6 +886,14 @@ void conv_3x3_relu_gpu_tiles_i32(
     const int thread = get_local_id(0);
     const int task = get_group_id(0);
     float sums[4][8] = {{0}};
+    float settled[4][8];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            settled[n][m] = 0.0f;
+        }
+    }
     int origins[4];  // of each window, in a slice
     const int own_team = divide(thread, team_size_magic, team_size_shift);
     const int member = thread - own_team * team_size;
@@ -852,7 +961,23 @@ void conv_3x3_relu_gpu_tiles_i32(
                 }
             }
         }
+        if ((first + slice_step) % plain_slices == 0) {
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                #pragma unroll
+                for (int m = 0; m < 8; ++m) {
+                    settle_f32(&settled[n][m], &sums[n][m]);
+                }
+            }
+        }
         barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            sums[n][m] += settled[n][m];
+        }
     }
 
     #pragma unroll
@@ -885,10 +1010,10 @@ void conv_3x3_relu_gpu_tiles_i64(
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
     const long bands, const long chunks, const long filter_size, const long filters,
-    const long height, const long line_size, const long slice_size, const long slice_step,
-    const long slices, const long spans, const long step_taps, const long team_size,
-    const long teams, const long tile_columns, const long tile_lines, const long tile_rows,
-    const long width, const long windows)
+    const long height, const long line_size, const long plain_slices, const long slice_size,
+    const long slice_step, const long slices, const long spans, const long step_taps,
+    const long team_size, const long teams, const long tile_columns, const long tile_lines,
+    const long tile_rows, const long width, const long windows)
 {
     x += x_start;
     weights += weights_start;
@@ -900,6 +1025,14 @@ void conv_3x3_relu_gpu_tiles_i64(
     const long thread = get_local_id(0);
     const long task = get_group_id(0);
     float sums[4][8] = {{0}};
+    float settled[4][8];
+    #pragma unroll
+    for (long n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (long m = 0; m < 8; ++m) {
+            settled[n][m] = 0.0f;
+        }
+    }
     int origins[4];  // of each window, in a slice
     const long own_team = thread / team_size;
     const long member = thread - own_team * team_size;
@@ -967,7 +1100,23 @@ void conv_3x3_relu_gpu_tiles_i64(
                 }
             }
         }
+        if ((first + slice_step) % plain_slices == 0) {
+            #pragma unroll
+            for (long n = 0; n < 4; ++n) {
+                #pragma unroll
+                for (long m = 0; m < 8; ++m) {
+                    settle_f32(&settled[n][m], &sums[n][m]);
+                }
+            }
+        }
         barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    #pragma unroll
+    for (long n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (long m = 0; m < 8; ++m) {
+            sums[n][m] += settled[n][m];
+        }
     }
 
     #pragma unroll
@@ -1014,6 +1163,11 @@ void conv_3x3_relu_gpu_points_i32(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const int window_y_flat = divide(i, width_magic, width_shift);
     const int block_flat = divide(window_y_flat, height_magic, height_shift);
     const int sample = divide(block_flat, blocks_magic, blocks_shift);
@@ -1022,23 +1176,35 @@ void conv_3x3_relu_gpu_points_i32(
     const int window_y = window_y_flat - block_flat * height;
     const int window_x = i - window_y_flat * width;
     #pragma unroll 1
-    for (int channel = 0; channel < input_channels; ++channel) {
+    for (int from_channel = 0; from_channel < input_channels; from_channel += 56) {
+        const int end_channel = min(from_channel + 56, input_channels);
         #pragma unroll 1
-        for (int ny = 0; ny < 3; ++ny) {
-            const int point_y = window_y + ny - 1;
+        for (int channel = from_channel; channel < end_channel; ++channel) {
             #pragma unroll 1
-            for (int nx = 0; nx < 3; ++nx) {
-                const int point_x = window_x + nx - 1;
-                const float value = point_y >= 0 && point_y < height && point_x >= 0
-                        && point_x < width ? x[((sample * input_channels + channel) * height
-                        + point_y) * width + point_x] : 0.0f;
-                #pragma unroll
-                for (int m = 0; m < 8; ++m) {
-                    sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
-                            + (channel * 3 + ny) * 3 + nx];
+            for (int ny = 0; ny < 3; ++ny) {
+                const int point_y = window_y + ny - 1;
+                #pragma unroll 1
+                for (int nx = 0; nx < 3; ++nx) {
+                    const int point_x = window_x + nx - 1;
+                    const float value = point_y >= 0 && point_y < height && point_x >= 0
+                            && point_x < width ? x[((sample * input_channels + channel) * height
+                            + point_y) * width + point_x] : 0.0f;
+                    #pragma unroll
+                    for (int m = 0; m < 8; ++m) {
+                        sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
+                                + (channel * 3 + ny) * 3 + nx];
+                    }
                 }
             }
         }
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            settle_f32(&settled[m], &sums[m]);
+        }
+    }
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (int m = 0; m < 8; ++m) {
@@ -1073,6 +1239,11 @@ void conv_3x3_relu_gpu_points_i64(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const long window_y_flat = i / width;
     const long block_flat = window_y_flat / height;
     const long sample = block_flat / blocks;
@@ -1081,23 +1252,35 @@ void conv_3x3_relu_gpu_points_i64(
     const long window_y = window_y_flat - block_flat * height;
     const long window_x = i - window_y_flat * width;
     #pragma unroll 1
-    for (long channel = 0; channel < input_channels; ++channel) {
+    for (long from_channel = 0; from_channel < input_channels; from_channel += 56) {
+        const long end_channel = min(from_channel + 56, input_channels);
         #pragma unroll 1
-        for (long ny = 0; ny < 3; ++ny) {
-            const long point_y = window_y + ny - 1;
+        for (long channel = from_channel; channel < end_channel; ++channel) {
             #pragma unroll 1
-            for (long nx = 0; nx < 3; ++nx) {
-                const long point_x = window_x + nx - 1;
-                const float value = point_y >= 0 && point_y < height && point_x >= 0
-                        && point_x < width ? x[((sample * input_channels + channel) * height
-                        + point_y) * width + point_x] : 0.0f;
-                #pragma unroll
-                for (long m = 0; m < 8; ++m) {
-                    sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
-                            + (channel * 3 + ny) * 3 + nx];
+            for (long ny = 0; ny < 3; ++ny) {
+                const long point_y = window_y + ny - 1;
+                #pragma unroll 1
+                for (long nx = 0; nx < 3; ++nx) {
+                    const long point_x = window_x + nx - 1;
+                    const float value = point_y >= 0 && point_y < height && point_x >= 0
+                            && point_x < width ? x[((sample * input_channels + channel) * height
+                            + point_y) * width + point_x] : 0.0f;
+                    #pragma unroll
+                    for (long m = 0; m < 8; ++m) {
+                        sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
+                                + (channel * 3 + ny) * 3 + nx];
+                    }
                 }
             }
         }
+        #pragma unroll
+        for (long m = 0; m < 8; ++m) {
+            settle_f32(&settled[m], &sums[m]);
+        }
+    }
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (long m = 0; m < 8; ++m) {
@@ -1136,6 +1319,11 @@ void conv_3x3_relu_fallback_points_i32(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const int window_y_flat = divide(i, width_magic, width_shift);
     const int block_flat = divide(window_y_flat, height_magic, height_shift);
     const int sample = divide(block_flat, blocks_magic, blocks_shift);
@@ -1144,23 +1332,35 @@ void conv_3x3_relu_fallback_points_i32(
     const int window_y = window_y_flat - block_flat * height;
     const int window_x = i - window_y_flat * width;
     #pragma unroll 1
-    for (int channel = 0; channel < input_channels; ++channel) {
+    for (int from_channel = 0; from_channel < input_channels; from_channel += 56) {
+        const int end_channel = min(from_channel + 56, input_channels);
         #pragma unroll 1
-        for (int ny = 0; ny < 3; ++ny) {
-            const int point_y = window_y + ny - 1;
+        for (int channel = from_channel; channel < end_channel; ++channel) {
             #pragma unroll 1
-            for (int nx = 0; nx < 3; ++nx) {
-                const int point_x = window_x + nx - 1;
-                const float value = point_y >= 0 && point_y < height && point_x >= 0
-                        && point_x < width ? x[((sample * input_channels + channel) * height
-                        + point_y) * width + point_x] : 0.0f;
-                #pragma unroll
-                for (int m = 0; m < 8; ++m) {
-                    sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
-                            + (channel * 3 + ny) * 3 + nx];
+            for (int ny = 0; ny < 3; ++ny) {
+                const int point_y = window_y + ny - 1;
+                #pragma unroll 1
+                for (int nx = 0; nx < 3; ++nx) {
+                    const int point_x = window_x + nx - 1;
+                    const float value = point_y >= 0 && point_y < height && point_x >= 0
+                            && point_x < width ? x[((sample * input_channels + channel) * height
+                            + point_y) * width + point_x] : 0.0f;
+                    #pragma unroll
+                    for (int m = 0; m < 8; ++m) {
+                        sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
+                                + (channel * 3 + ny) * 3 + nx];
+                    }
                 }
             }
         }
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            settle_f32(&settled[m], &sums[m]);
+        }
+    }
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (int m = 0; m < 8; ++m) {
@@ -1195,6 +1395,11 @@ void conv_3x3_relu_fallback_points_i64(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const long window_y_flat = i / width;
     const long block_flat = window_y_flat / height;
     const long sample = block_flat / blocks;
@@ -1203,23 +1408,35 @@ void conv_3x3_relu_fallback_points_i64(
     const long window_y = window_y_flat - block_flat * height;
     const long window_x = i - window_y_flat * width;
     #pragma unroll 1
-    for (long channel = 0; channel < input_channels; ++channel) {
+    for (long from_channel = 0; from_channel < input_channels; from_channel += 56) {
+        const long end_channel = min(from_channel + 56, input_channels);
         #pragma unroll 1
-        for (long ny = 0; ny < 3; ++ny) {
-            const long point_y = window_y + ny - 1;
+        for (long channel = from_channel; channel < end_channel; ++channel) {
             #pragma unroll 1
-            for (long nx = 0; nx < 3; ++nx) {
-                const long point_x = window_x + nx - 1;
-                const float value = point_y >= 0 && point_y < height && point_x >= 0
-                        && point_x < width ? x[((sample * input_channels + channel) * height
-                        + point_y) * width + point_x] : 0.0f;
-                #pragma unroll
-                for (long m = 0; m < 8; ++m) {
-                    sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
-                            + (channel * 3 + ny) * 3 + nx];
+            for (long ny = 0; ny < 3; ++ny) {
+                const long point_y = window_y + ny - 1;
+                #pragma unroll 1
+                for (long nx = 0; nx < 3; ++nx) {
+                    const long point_x = window_x + nx - 1;
+                    const float value = point_y >= 0 && point_y < height && point_x >= 0
+                            && point_x < width ? x[((sample * input_channels + channel) * height
+                            + point_y) * width + point_x] : 0.0f;
+                    #pragma unroll
+                    for (long m = 0; m < 8; ++m) {
+                        sums[m] += value * weights[min(first_filter + m, filters - 1) * filter_size
+                                + (channel * 3 + ny) * 3 + nx];
+                    }
                 }
             }
         }
+        #pragma unroll
+        for (long m = 0; m < 8; ++m) {
+            settle_f32(&settled[m], &sums[m]);
+        }
+    }
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (long m = 0; m < 8; ++m) {

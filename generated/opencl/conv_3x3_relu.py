@@ -81,7 +81,10 @@ def plan(call):
         # Rows are too short for vectors, but filters are long.
         if channels_ > 0 and patch_pitch * 6 <= 98304 and width_ * 2 <= 8 and filter_size >= 32:
             all_windows = batch_ * points
-            reach = max(largest_tensor, max(all_windows, filters_) + 4096, window_reach)
+            reach = (
+                max(largest_tensor, max(all_windows, filters_) + 4096, window_reach,
+                        filter_size + 512)
+            )
             narrow = reach <= narrow_limit
             call.variant = "dots_i32" if narrow else "dots_i64"
             most_ways = max(min(65536 // max(patch_pitch, 1), 64) // 6, 1)
@@ -110,7 +113,7 @@ def plan(call):
 
         # Each input serves a block of filters.
         if channels_ > 0:
-            reach = max(largest_tensor, x_count + 69674, window_reach)
+            reach = max(largest_tensor, x_count + 69674, window_reach, filter_size + 512)
             narrow = reach <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
             row_vectors = ceil_div(width_, 8)
@@ -137,19 +140,23 @@ def plan(call):
             slice_size = (tile_rows + 2) * pitch
             most_slices = max(16384 // slice_size, 1)
             slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
+            step_blocks = ceil_div(slice_step, 56)
+            plain_slices = max(64 // step_blocks, 1) * slice_step
             streaming = batch_ * filters_ * height_ * width_ * 4 >= 8388608
+            sum_blocks = ceil_div(channels_, slice_step) * step_blocks
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, WEIGHTS, BIAS, OUT),
-                (bands, chunk_size, chunks, filter_size, filters_, height_, pitch, points,
-                        slice_size, slice_step, channels_, spans, streaming, tasks, tasks_per_item,
-                        tile_rows, tile_vectors, tile_width, width_, x_count),
+                (bands, chunk_size, chunks, filter_size, filters_, height_, pitch, plain_slices,
+                        points, slice_size, slice_step, channels_, spans, streaming, sum_blocks,
+                        tasks, tasks_per_item, tile_rows, tile_vectors, tile_width, width_,
+                        x_count),
             )
             return
 
         # No tile can hold a window.
-        reach = max(largest_tensor, window_reach, 4096)
+        reach = max(largest_tensor, window_reach, filter_size + 512, 4096)
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         worthwhile_tasks = ceil_div(16384, max(filter_size, 1))
@@ -169,7 +176,7 @@ def plan(call):
             return
 
         # Inputs are read through the cache, with nothing staged.
-        reach = max(largest_tensor, count + 32, window_reach)
+        reach = max(largest_tensor, count + 32, window_reach, filter_size + 512)
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         if narrow:
@@ -205,7 +212,10 @@ def plan(call):
         fitting_rows = 4096 // line_size - 2
         most_rows = max(min(team_size * 4 // tile_columns, fitting_rows), 1)
         tile_rows = ceil_div(height_, ceil_div(height_, most_rows))
-        reach = max(largest_tensor, filters_ + 2048, window_reach + tile_rows + 8192, window_reach)
+        reach = (
+            max(largest_tensor, filters_ + 2048, window_reach + tile_rows + 8192, window_reach,
+                    filter_size + 512)
+        )
         narrow = reach <= narrow_limit
         call.variant = "tiles_i32" if narrow else "tiles_i64"
         bands = ceil_div(height_, tile_rows)
@@ -216,13 +226,14 @@ def plan(call):
         most_slices = max(min(4096 // (teams * 72), 4096 // slice_size, 8), 1)
         slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
         step_taps = slice_step * 9
+        plain_slices = max(512 // step_taps, 1) * slice_step
         if narrow:
             call.launch(
                 GPU_TILES_I32,
                 batch_ * bands * spans * chunks,
                 (X, WEIGHTS, BIAS, OUT),
-                (filter_size, filters_, height_, slice_size, slice_step, channels_, teams,
-                        tile_rows, width_, points, bands, *divisor_constants(bands), chunks,
+                (filter_size, filters_, height_, plain_slices, slice_size, slice_step, channels_,
+                        teams, tile_rows, width_, points, bands, *divisor_constants(bands), chunks,
                         *divisor_constants(chunks), line_size, *divisor_constants(line_size),
                         spans, *divisor_constants(spans), step_taps, *divisor_constants(step_taps),
                         team_size, *divisor_constants(team_size), tile_columns,
@@ -234,14 +245,14 @@ def plan(call):
                 GPU_TILES_I64,
                 batch_ * bands * spans * chunks,
                 (X, WEIGHTS, BIAS, OUT),
-                (bands, chunks, filter_size, filters_, height_, line_size, slice_size, slice_step,
-                        channels_, spans, step_taps, team_size, teams, tile_columns, tile_lines,
-                        tile_rows, width_, points),
+                (bands, chunks, filter_size, filters_, height_, line_size, plain_slices,
+                        slice_size, slice_step, channels_, spans, step_taps, team_size, teams,
+                        tile_columns, tile_lines, tile_rows, width_, points),
             )
         return
 
     # Inputs are read through the cache, with nothing staged.
-    reach = max(largest_tensor, count + 256, window_reach)
+    reach = max(largest_tensor, count + 256, window_reach, filter_size + 512)
     narrow = reach <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     if narrow:

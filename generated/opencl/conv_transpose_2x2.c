@@ -103,7 +103,7 @@ static int plan(opsmith_call *call)
             const int64_t overrun = SUM(windows_x, 65576);
             const int64_t reach =
                     MOST(largest_tensor, SUM(MOST(SUM(x_count, overrun), 1056), 4096),
-                    padded_reach, window_reach);
+                    padded_reach, SUM(channels_, 512), window_reach);
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "phases_i32" : "phases_i64";
             const int64_t row_vectors = CEIL_DIV(windows_x, 8);
@@ -127,23 +127,27 @@ static int plan(opsmith_call *call)
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(tile_vectors, chunk_size, channels_, 2), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-            const int64_t points = PRODUCT(height_, width_);
             const int64_t slice_size = PRODUCT(tile_rows, pitch);
             const int64_t most_slices = MOST(LEAST(DIV(16384, slice_size), 1024), 1);
             const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
+            const int64_t step_blocks = CEIL_DIV(slice_step, 512);
+            const int64_t plain_slices = PRODUCT(MOST(DIV(64, step_blocks), 1), slice_step);
+            const int64_t points = PRODUCT(height_, width_);
             const int64_t streaming = PRODUCT(batch_, filters_, full_y, full_x, 4) >= 8388608
                     && (MOD(PRODUCT(full_x, 4), 64) == 0 || PRODUCT(full_x, 4) >= 1024);
+            const int64_t sum_blocks = PRODUCT(CEIL_DIV(channels_, slice_step), step_blocks);
             opsmith_add_launch(call, narrow ? CPU_PHASES_I32 : CPU_PHASES_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
                     OPSMITH_SIZES(bands, chunk_size, chunks, filters_, height_, full_x, full_y,
-                    pitch, points, slice_size, slice_step, channels_, spans, streaming, tasks,
-                    tasks_per_item, tile_rows, tile_vectors, tile_width, width_, windows_x,
-                    windows_y, x_count));
+                    pitch, plain_slices, points, slice_size, slice_step, channels_, spans,
+                    streaming, sum_blocks, tasks, tasks_per_item, tile_rows, tile_vectors,
+                    tile_width, width_, windows_x, windows_y, x_count));
             return OPSMITH_OK;
         }
 
         /* No tile can hold a window. */
-        const int64_t reach = MOST(largest_tensor, padded_reach, window_reach, 4096);
+        const int64_t reach =
+                MOST(largest_tensor, padded_reach, SUM(channels_, 512), window_reach, 4096);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(channels_, 1));
@@ -163,7 +167,9 @@ static int plan(opsmith_call *call)
         }
 
         /* Inputs are read through the cache, with nothing staged. */
-        const int64_t reach = MOST(largest_tensor, SUM(count, 32), padded_reach, window_reach);
+        const int64_t reach =
+                MOST(largest_tensor, SUM(count, 32), padded_reach, SUM(channels_, 512),
+                window_reach);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "points_i32" : "points_i64";
         if (narrow) {
@@ -205,7 +211,7 @@ static int plan(opsmith_call *call)
         const int64_t tile_rows = CEIL_DIV(windows_y, CEIL_DIV(windows_y, most_rows));
         const int64_t reach =
                 MOST(largest_tensor, SUM(filters_, 2048), SUM(padded_reach, tile_rows, 8192),
-                padded_reach, window_reach);
+                padded_reach, SUM(channels_, 512), window_reach);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "phases_i32" : "phases_i64";
         const int64_t bands = CEIL_DIV(windows_y, tile_rows);
@@ -215,26 +221,28 @@ static int plan(opsmith_call *call)
         const int64_t most_slices =
                 MOST(LEAST(DIV(4096, PRODUCT(teams, 8)), DIV(4096, slice_size), 8), 1);
         const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
+        const int64_t plain_slices = PRODUCT(MOST(DIV(512, slice_step), 1), slice_step);
         if (narrow) {
             opsmith_add_launch(call, GPU_PHASES_I32, PRODUCT(batch_, bands, spans, chunks, 4),
                     OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(filters_, height_, full_x, full_y, plane_outputs, slice_size,
-                    channels_, teams, width_, windows_x, windows_y, bands, DIVISOR(bands), chunks,
-                    DIVISOR(chunks), tile_columns, DIVISOR(tile_columns), slice_step,
-                    DIVISOR(slice_step), spans, DIVISOR(spans), team_size, DIVISOR(team_size),
-                    tile_rows, DIVISOR(tile_rows)));
+                    OPSMITH_SIZES(filters_, height_, full_x, full_y, plain_slices, plane_outputs,
+                    slice_size, channels_, teams, width_, windows_x, windows_y, bands,
+                    DIVISOR(bands), chunks, DIVISOR(chunks), tile_columns, DIVISOR(tile_columns),
+                    slice_step, DIVISOR(slice_step), spans, DIVISOR(spans), team_size,
+                    DIVISOR(team_size), tile_rows, DIVISOR(tile_rows)));
         } else {
             opsmith_add_launch(call, GPU_PHASES_I64, PRODUCT(batch_, bands, spans, chunks, 4),
                     OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
                     OPSMITH_SIZES(bands, chunks, filters_, height_, tile_columns, full_x, full_y,
-                    plane_outputs, slice_size, slice_step, channels_, spans, team_size, teams,
-                    tile_rows, width_, windows_x, windows_y));
+                    plain_slices, plane_outputs, slice_size, slice_step, channels_, spans,
+                    team_size, teams, tile_rows, width_, windows_x, windows_y));
         }
         return OPSMITH_OK;
     }
 
     /* Inputs are read through the cache, with nothing staged. */
-    const int64_t reach = MOST(largest_tensor, SUM(count, 256), padded_reach, window_reach);
+    const int64_t reach =
+            MOST(largest_tensor, SUM(count, 256), padded_reach, SUM(channels_, 512), window_reach);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "points_i32" : "points_i64";
     if (narrow) {

@@ -47,6 +47,15 @@ static inline float8 load_within_f32_f32x8_i32(__global const float *from, const
     return place < (uint)extent ? loaded : (float8)(0.0f);
 }
 
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static inline void settle_f32x8(float8 *total, float8 *running)
+{
+    const float8 sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : (float8)(0.0f);  // none once it is infinite
+    *total = sum;
+}
+
 // The lanes of two half vectors, in turns.
 static inline float8 zip_half_f32x8(const float4 even, const float4 odd)
 {
@@ -96,6 +105,15 @@ static inline float8 load_within_f32_f32x8_i64(__global const float *from, const
     return convert_int8(place < (ulong)extent) ? loaded : (float8)(0.0f);
 }
 
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static inline void settle_f32(float *total, float *running)
+{
+    const float sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
 // Each phase of the stride is a convolution with some of the taps, over one copy of a tile.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void conv_transpose_2x2_cpu_phases_i32(
@@ -104,11 +122,11 @@ void conv_transpose_2x2_cpu_phases_i32(
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
     const int bands, const int chunk_size, const int chunks, const int filters, const int height,
-    const int outputs_x, const int outputs_y, const int pitch, const int points,
-    const int slice_size, const int slice_step, const int slices, const int spans,
-    const int streaming, const int tasks, const int tasks_per_item, const int tile_rows,
-    const int tile_vectors, const int tile_width, const int width, const int windows_x,
-    const int windows_y, const int x_count)
+    const int outputs_x, const int outputs_y, const int pitch, const int plain_slices,
+    const int points, const int slice_size, const int slice_step, const int slices, const int spans,
+    const int streaming, const int sum_blocks, const int tasks, const int tasks_per_item,
+    const int tile_rows, const int tile_vectors, const int tile_width, const int width,
+    const int windows_x, const int windows_y, const int x_count)
 {
     x += x_start;
     weights += weights_start;
@@ -117,6 +135,7 @@ void conv_transpose_2x2_cpu_phases_i32(
 
     float tile[32768] __attribute__((aligned(64)));  // the slices of a step
     float sums[65536] __attribute__((aligned(64)));  // filters x phases x windows
+    float settled[65536] __attribute__((aligned(64)));  // the earlier part of very long sums
     float totals[16384] __attribute__((aligned(64)));  // of one row of outputs
     float copied[2048][4];  // weights, for each tap and slice
     int origins[66];  // of each vector of windows, in a slice
@@ -190,42 +209,64 @@ void conv_transpose_2x2_cpu_phases_i32(
                     for (int phase = 0; phase < 2; ++phase) {
                         const float *windows_at[3];
                         float8 block[4][3];
-                        #pragma unroll
-                        for (int n = 0; n < 3; ++n) {
-                            windows_at[n] = &tile[origins[min(j + n, used - 1)]];
-                            #pragma unroll
-                            for (int m = 0; m < 4; ++m) {
-                                block[m][n] = first == 0
-                                        ? (float8)(bias[min(first_filter + done + m, filters - 1)])
-                                        : vload8(0, &sums[(done + m) * 1056 + phase * 528
-                                        + (j + n) * 8]);
-                            }
-                        }
                         const int last_x = phase / 2;
                         const int shift = last_y * pitch + last_x;
                         const int phase_x = phase - last_x * 2;
                         #pragma unroll 1
-                        for (int slice = 0; slice < count; ++slice) {
-                            const int offset = shift + slice * slice_size;
-                            float8 under[3];
-                            under[0] = vload8(0, &windows_at[0][offset]);
-                            under[1] = vload8(0, &windows_at[1][offset]);
-                            under[2] = vload8(0, &windows_at[2][offset]);
+                        for (int from_slice = 0; from_slice < slice_step; from_slice += 512) {
+                            #pragma unroll
+                            for (int n = 0; n < 3; ++n) {
+                                windows_at[n] = &tile[origins[min(j + n, used - 1)]];
+                                #pragma unroll
+                                for (int m = 0; m < 4; ++m) {
+                                    block[m][n] = (float8)(0.0f);
+                                }
+                            }
+                            const int end_slice = min(from_slice + 512, count);
+                            #pragma unroll 1
+                            for (int slice = from_slice; slice < end_slice; ++slice) {
+                                const int offset = shift + slice * slice_size;
+                                float8 under[3];
+                                under[0] = vload8(0, &windows_at[0][offset]);
+                                under[1] = vload8(0, &windows_at[1][offset]);
+                                under[2] = vload8(0, &windows_at[2][offset]);
+                                #pragma unroll
+                                for (int m = 0; m < 4; ++m) {
+                                    const float weight = copied[phase_x * slice_step + slice][m];
+                                    #pragma unroll
+                                    for (int n = 0; n < 3; ++n) {
+                                        block[m][n] += weight * under[n];
+                                    }
+                                }
+                            }
                             #pragma unroll
                             for (int m = 0; m < 4; ++m) {
-                                const float weight = copied[phase_x * slice_step + slice][m];
                                 #pragma unroll
                                 for (int n = 0; n < 3; ++n) {
-                                    block[m][n] += weight * under[n];
+                                    block[m][n] += first == 0 && from_slice == 0
+                                            ? (float8)(bias[min(first_filter + done + m,
+                                            filters - 1)]) : vload8(0,
+                                            &sums[(done + m) * 1056 + phase * 528 + (j + n) * 8]);
+                                    vstore8(block[m][n], 0,
+                                            &sums[(done + m) * 1056 + phase * 528 + (j + n) * 8]);
                                 }
                             }
                         }
-                        #pragma unroll
-                        for (int m = 0; m < 4; ++m) {
-                            #pragma unroll
-                            for (int n = 0; n < 3; ++n) {
-                                vstore8(block[m][n], 0,
-                                        &sums[(done + m) * 1056 + phase * 528 + (j + n) * 8]);
+                        if (sum_blocks > 64 && (first % plain_slices == 0
+                                || slices - first <= slice_step)) {
+                            #pragma unroll 1
+                            for (int m = 0; m < 4; ++m) {
+                                #pragma unroll 1
+                                for (int n = 0; n < 3; ++n) {
+                                    const int place = (done + m) * 1056 + phase * 528 + (j + n) * 8;
+                                    float8 total = first == 0
+                                            ? (float8)(0.0f) : vload8(0, &settled[place]);
+                                    float8 rest = vload8(0, &sums[place]);
+                                    settle_f32x8(&total, &rest);
+                                    vstore8(total, 0, &settled[place]);
+                                    vstore8(slices - first <= slice_step ? total : rest, 0,
+                                            &sums[place]);
+                                }
                             }
                         }
                     }
@@ -268,10 +309,11 @@ void conv_transpose_2x2_cpu_phases_i64(
     __global float *restrict out, const ulong out_start,
     const long bands, const long chunk_size, const long chunks, const long filters,
     const long height, const long outputs_x, const long outputs_y, const long pitch,
-    const long points, const long slice_size, const long slice_step, const long slices,
-    const long spans, const long streaming, const long tasks, const long tasks_per_item,
-    const long tile_rows, const long tile_vectors, const long tile_width, const long width,
-    const long windows_x, const long windows_y, const long x_count)
+    const long plain_slices, const long points, const long slice_size, const long slice_step,
+    const long slices, const long spans, const long streaming, const long sum_blocks,
+    const long tasks, const long tasks_per_item, const long tile_rows, const long tile_vectors,
+    const long tile_width, const long width, const long windows_x, const long windows_y,
+    const long x_count)
 {
     x += x_start;
     weights += weights_start;
@@ -280,6 +322,7 @@ void conv_transpose_2x2_cpu_phases_i64(
 
     float tile[32768] __attribute__((aligned(64)));  // the slices of a step
     float sums[65536] __attribute__((aligned(64)));  // filters x phases x windows
+    float settled[65536] __attribute__((aligned(64)));  // the earlier part of very long sums
     float totals[16384] __attribute__((aligned(64)));  // of one row of outputs
     float copied[2048][4];  // weights, for each tap and slice
     long origins[66];  // of each vector of windows, in a slice
@@ -353,42 +396,65 @@ void conv_transpose_2x2_cpu_phases_i64(
                     for (long phase = 0; phase < 2; ++phase) {
                         const float *windows_at[3];
                         float8 block[4][3];
-                        #pragma unroll
-                        for (long n = 0; n < 3; ++n) {
-                            windows_at[n] = &tile[origins[min(j + n, used - 1)]];
-                            #pragma unroll
-                            for (long m = 0; m < 4; ++m) {
-                                block[m][n] = first == 0
-                                        ? (float8)(bias[min(first_filter + done + m, filters - 1)])
-                                        : vload8(0, &sums[(done + m) * 1056 + phase * 528
-                                        + (j + n) * 8]);
-                            }
-                        }
                         const long last_x = phase / 2;
                         const long shift = last_y * pitch + last_x;
                         const long phase_x = phase - last_x * 2;
                         #pragma unroll 1
-                        for (long slice = 0; slice < count; ++slice) {
-                            const long offset = shift + slice * slice_size;
-                            float8 under[3];
-                            under[0] = vload8(0, &windows_at[0][offset]);
-                            under[1] = vload8(0, &windows_at[1][offset]);
-                            under[2] = vload8(0, &windows_at[2][offset]);
+                        for (long from_slice = 0; from_slice < slice_step; from_slice += 512) {
+                            #pragma unroll
+                            for (long n = 0; n < 3; ++n) {
+                                windows_at[n] = &tile[origins[min(j + n, used - 1)]];
+                                #pragma unroll
+                                for (long m = 0; m < 4; ++m) {
+                                    block[m][n] = (float8)(0.0f);
+                                }
+                            }
+                            const long end_slice = min(from_slice + 512, count);
+                            #pragma unroll 1
+                            for (long slice = from_slice; slice < end_slice; ++slice) {
+                                const long offset = shift + slice * slice_size;
+                                float8 under[3];
+                                under[0] = vload8(0, &windows_at[0][offset]);
+                                under[1] = vload8(0, &windows_at[1][offset]);
+                                under[2] = vload8(0, &windows_at[2][offset]);
+                                #pragma unroll
+                                for (long m = 0; m < 4; ++m) {
+                                    const float weight = copied[phase_x * slice_step + slice][m];
+                                    #pragma unroll
+                                    for (long n = 0; n < 3; ++n) {
+                                        block[m][n] += weight * under[n];
+                                    }
+                                }
+                            }
                             #pragma unroll
                             for (long m = 0; m < 4; ++m) {
-                                const float weight = copied[phase_x * slice_step + slice][m];
                                 #pragma unroll
                                 for (long n = 0; n < 3; ++n) {
-                                    block[m][n] += weight * under[n];
+                                    block[m][n] += first == 0 && from_slice == 0
+                                            ? (float8)(bias[min(first_filter + done + m,
+                                            filters - 1)]) : vload8(0,
+                                            &sums[(done + m) * 1056 + phase * 528 + (j + n) * 8]);
+                                    vstore8(block[m][n], 0,
+                                            &sums[(done + m) * 1056 + phase * 528 + (j + n) * 8]);
                                 }
                             }
                         }
-                        #pragma unroll
-                        for (long m = 0; m < 4; ++m) {
-                            #pragma unroll
-                            for (long n = 0; n < 3; ++n) {
-                                vstore8(block[m][n], 0,
-                                        &sums[(done + m) * 1056 + phase * 528 + (j + n) * 8]);
+                        if (sum_blocks > 64 && (first % plain_slices == 0
+                                || slices - first <= slice_step)) {
+                            #pragma unroll 1
+                            for (long m = 0; m < 4; ++m) {
+                                #pragma unroll 1
+                                for (long n = 0; n < 3; ++n) {
+                                    const long place = (done + m) * 1056 + phase * 528
+                                            + (j + n) * 8;
+                                    float8 total = first == 0
+                                            ? (float8)(0.0f) : vload8(0, &settled[place]);
+                                    float8 rest = vload8(0, &sums[place]);
+                                    settle_f32x8(&total, &rest);
+                                    vstore8(total, 0, &settled[place]);
+                                    vstore8(slices - first <= slice_step ? total : rest, 0,
+                                            &sums[place]);
+                                }
                             }
                         }
                     }
@@ -441,6 +507,8 @@ void conv_transpose_2x2_cpu_points_i32(
     const int end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (int task = first_task; task < end_task; ++task) {
         float sums[1] = {0};
+        float settled[1];
+        settled[0] = 0.0f;
         const int y_flat = task / outputs_x;
         const int block_flat = y_flat / outputs_y;
         const int y = y_flat - block_flat * outputs_y;
@@ -451,12 +519,19 @@ void conv_transpose_2x2_cpu_points_i32(
         const int phase_x = x2 - last_x * 2;
         const int sample = block_flat / filters;
         const int block = block_flat - sample * filters;
-        for (int channel = 0; channel < input_channels; ++channel) {
-            const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
-                    ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
-                    : 0.0f;
-            sums[0] += value * weights[((channel * filters + block) * 2 + phase_y) * 2 + phase_x];
+        #pragma unroll 1
+        for (int from_channel = 0; from_channel < input_channels; from_channel += 512) {
+            const int end_channel = min(from_channel + 512, input_channels);
+            for (int channel = from_channel; channel < end_channel; ++channel) {
+                const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
+                        ? x[((sample * input_channels + channel) * height + last_y) * width
+                        + last_x] : 0.0f;
+                sums[0] += value * weights[((channel * filters + block) * 2 + phase_y) * 2
+                        + phase_x];
+            }
+            settle_f32(&settled[0], &sums[0]);
         }
+        sums[0] += settled[0];
         sums[0] += bias[block];
         out[task] = sums[0];
     }
@@ -481,6 +556,8 @@ void conv_transpose_2x2_cpu_points_i64(
     const long end_task = first_task + min(tasks_per_item, tasks - first_task);
     for (long task = first_task; task < end_task; ++task) {
         float sums[1] = {0};
+        float settled[1];
+        settled[0] = 0.0f;
         const long y_flat = task / outputs_x;
         const long block_flat = y_flat / outputs_y;
         const long y = y_flat - block_flat * outputs_y;
@@ -491,12 +568,19 @@ void conv_transpose_2x2_cpu_points_i64(
         const long phase_x = x2 - last_x * 2;
         const long sample = block_flat / filters;
         const long block = block_flat - sample * filters;
-        for (long channel = 0; channel < input_channels; ++channel) {
-            const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
-                    ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
-                    : 0.0f;
-            sums[0] += value * weights[((channel * filters + block) * 2 + phase_y) * 2 + phase_x];
+        #pragma unroll 1
+        for (long from_channel = 0; from_channel < input_channels; from_channel += 512) {
+            const long end_channel = min(from_channel + 512, input_channels);
+            for (long channel = from_channel; channel < end_channel; ++channel) {
+                const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
+                        ? x[((sample * input_channels + channel) * height + last_y) * width
+                        + last_x] : 0.0f;
+                sums[0] += value * weights[((channel * filters + block) * 2 + phase_y) * 2
+                        + phase_x];
+            }
+            settle_f32(&settled[0], &sums[0]);
         }
+        sums[0] += settled[0];
         sums[0] += bias[block];
         out[task] = sums[0];
     }
@@ -510,6 +594,15 @@ typedef struct {
 #endif
     float at[8];
 } pack_f32x8;
+
+// Moves a running sum into a total, and leaves it only what the total is too coarse for. The next
+// terms are then added to something small, so a long sum does not drift.
+static inline void settle_f32(float *total, float *running)
+{
+    const float sum = *total + *running;
+    *running = sum - sum == 0 ? *running - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
 
 // n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
 static inline int divide(const int n, const int magic, const int shift)
@@ -527,8 +620,8 @@ void conv_transpose_2x2_gpu_phases_i32(
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
     const int filters, const int height, const int outputs_x, const int outputs_y,
-    const int plane_outputs, const int slice_size, const int slices, const int teams,
-    const int width, const int windows_x, const int windows_y, const int bands,
+    const int plain_slices, const int plane_outputs, const int slice_size, const int slices,
+    const int teams, const int width, const int windows_x, const int windows_y, const int bands,
     const int bands_magic, const int bands_shift, const int chunks, const int chunks_magic,
     const int chunks_shift, const int line_size, const int line_size_magic,
     const int line_size_shift, const int slice_step, const int slice_step_magic,
@@ -546,6 +639,14 @@ void conv_transpose_2x2_gpu_phases_i32(
     const int thread = get_local_id(0);
     const int task = get_group_id(0);
     float sums[4][8] = {{0}};
+    float settled[4][8];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            settled[n][m] = 0.0f;
+        }
+    }
     int origins[4];  // of each window, in a slice
     const int own_team = divide(thread, team_size_magic, team_size_shift);
     const int member = thread - own_team * team_size;
@@ -616,7 +717,23 @@ void conv_transpose_2x2_gpu_phases_i32(
                 }
             }
         }
+        if ((first + slice_step) % plain_slices == 0) {
+            #pragma unroll
+            for (int n = 0; n < 4; ++n) {
+                #pragma unroll
+                for (int m = 0; m < 8; ++m) {
+                    settle_f32(&settled[n][m], &sums[n][m]);
+                }
+            }
+        }
         barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            sums[n][m] += settled[n][m];
+        }
     }
 
     #pragma unroll
@@ -650,10 +767,10 @@ void conv_transpose_2x2_gpu_phases_i64(
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
     const long bands, const long chunks, const long filters, const long height,
-    const long line_size, const long outputs_x, const long outputs_y, const long plane_outputs,
-    const long slice_size, const long slice_step, const long slices, const long spans,
-    const long team_size, const long teams, const long tile_rows, const long width,
-    const long windows_x, const long windows_y)
+    const long line_size, const long outputs_x, const long outputs_y, const long plain_slices,
+    const long plane_outputs, const long slice_size, const long slice_step, const long slices,
+    const long spans, const long team_size, const long teams, const long tile_rows,
+    const long width, const long windows_x, const long windows_y)
 {
     x += x_start;
     weights += weights_start;
@@ -665,6 +782,14 @@ void conv_transpose_2x2_gpu_phases_i64(
     const long thread = get_local_id(0);
     const long task = get_group_id(0);
     float sums[4][8] = {{0}};
+    float settled[4][8];
+    #pragma unroll
+    for (long n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (long m = 0; m < 8; ++m) {
+            settled[n][m] = 0.0f;
+        }
+    }
     int origins[4];  // of each window, in a slice
     const long own_team = thread / team_size;
     const long member = thread - own_team * team_size;
@@ -735,7 +860,23 @@ void conv_transpose_2x2_gpu_phases_i64(
                 }
             }
         }
+        if ((first + slice_step) % plain_slices == 0) {
+            #pragma unroll
+            for (long n = 0; n < 4; ++n) {
+                #pragma unroll
+                for (long m = 0; m < 8; ++m) {
+                    settle_f32(&settled[n][m], &sums[n][m]);
+                }
+            }
+        }
         barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    #pragma unroll
+    for (long n = 0; n < 4; ++n) {
+        #pragma unroll
+        for (long m = 0; m < 8; ++m) {
+            sums[n][m] += settled[n][m];
+        }
     }
 
     #pragma unroll
@@ -783,6 +924,11 @@ void conv_transpose_2x2_gpu_points_i32(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const int y_flat = divide(i, outputs_x_magic, outputs_x_shift);
     const int block_flat = divide(y_flat, outputs_y_magic, outputs_y_shift);
     const int y = y_flat - block_flat * outputs_y;
@@ -794,15 +940,27 @@ void conv_transpose_2x2_gpu_points_i32(
     const int x2 = i - y_flat * outputs_x;
     const int last_x = x2 / 2;
     const int phase_x = x2 - last_x * 2;
-    for (int channel = 0; channel < input_channels; ++channel) {
-        const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
-                ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
-                : 0.0f;
+    #pragma unroll 1
+    for (int from_channel = 0; from_channel < input_channels; from_channel += 512) {
+        const int end_channel = min(from_channel + 512, input_channels);
+        for (int channel = from_channel; channel < end_channel; ++channel) {
+            const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
+                    ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
+                    : 0.0f;
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                sums[m] += value * weights[((channel * filters
+                        + min(first_filter + m, filters - 1)) * 2 + phase_y) * 2 + phase_x];
+            }
+        }
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
-            sums[m] += value * weights[((channel * filters
-                    + min(first_filter + m, filters - 1)) * 2 + phase_y) * 2 + phase_x];
+            settle_f32(&settled[m], &sums[m]);
         }
+    }
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (int m = 0; m < 8; ++m) {
@@ -835,6 +993,11 @@ void conv_transpose_2x2_gpu_points_i64(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const long y_flat = i / outputs_x;
     const long block_flat = y_flat / outputs_y;
     const long y = y_flat - block_flat * outputs_y;
@@ -846,15 +1009,27 @@ void conv_transpose_2x2_gpu_points_i64(
     const long x2 = i - y_flat * outputs_x;
     const long last_x = x2 / 2;
     const long phase_x = x2 - last_x * 2;
-    for (long channel = 0; channel < input_channels; ++channel) {
-        const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
-                ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
-                : 0.0f;
+    #pragma unroll 1
+    for (long from_channel = 0; from_channel < input_channels; from_channel += 512) {
+        const long end_channel = min(from_channel + 512, input_channels);
+        for (long channel = from_channel; channel < end_channel; ++channel) {
+            const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
+                    ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
+                    : 0.0f;
+            #pragma unroll
+            for (long m = 0; m < 8; ++m) {
+                sums[m] += value * weights[((channel * filters
+                        + min(first_filter + m, filters - 1)) * 2 + phase_y) * 2 + phase_x];
+            }
+        }
         #pragma unroll
         for (long m = 0; m < 8; ++m) {
-            sums[m] += value * weights[((channel * filters
-                    + min(first_filter + m, filters - 1)) * 2 + phase_y) * 2 + phase_x];
+            settle_f32(&settled[m], &sums[m]);
         }
+    }
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (long m = 0; m < 8; ++m) {
@@ -891,6 +1066,11 @@ void conv_transpose_2x2_fallback_points_i32(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const int y_flat = divide(i, outputs_x_magic, outputs_x_shift);
     const int block_flat = divide(y_flat, outputs_y_magic, outputs_y_shift);
     const int y = y_flat - block_flat * outputs_y;
@@ -902,15 +1082,27 @@ void conv_transpose_2x2_fallback_points_i32(
     const int x2 = i - y_flat * outputs_x;
     const int last_x = x2 / 2;
     const int phase_x = x2 - last_x * 2;
-    for (int channel = 0; channel < input_channels; ++channel) {
-        const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
-                ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
-                : 0.0f;
+    #pragma unroll 1
+    for (int from_channel = 0; from_channel < input_channels; from_channel += 512) {
+        const int end_channel = min(from_channel + 512, input_channels);
+        for (int channel = from_channel; channel < end_channel; ++channel) {
+            const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
+                    ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
+                    : 0.0f;
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                sums[m] += value * weights[((channel * filters
+                        + min(first_filter + m, filters - 1)) * 2 + phase_y) * 2 + phase_x];
+            }
+        }
         #pragma unroll
         for (int m = 0; m < 8; ++m) {
-            sums[m] += value * weights[((channel * filters
-                    + min(first_filter + m, filters - 1)) * 2 + phase_y) * 2 + phase_x];
+            settle_f32(&settled[m], &sums[m]);
         }
+    }
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (int m = 0; m < 8; ++m) {
@@ -943,6 +1135,11 @@ void conv_transpose_2x2_fallback_points_i64(
         return;
     }
     float sums[8] = {0};
+    float settled[8];
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        settled[m] = 0.0f;
+    }
     const long y_flat = i / outputs_x;
     const long block_flat = y_flat / outputs_y;
     const long y = y_flat - block_flat * outputs_y;
@@ -954,15 +1151,27 @@ void conv_transpose_2x2_fallback_points_i64(
     const long x2 = i - y_flat * outputs_x;
     const long last_x = x2 / 2;
     const long phase_x = x2 - last_x * 2;
-    for (long channel = 0; channel < input_channels; ++channel) {
-        const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
-                ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
-                : 0.0f;
+    #pragma unroll 1
+    for (long from_channel = 0; from_channel < input_channels; from_channel += 512) {
+        const long end_channel = min(from_channel + 512, input_channels);
+        for (long channel = from_channel; channel < end_channel; ++channel) {
+            const float value = last_y >= 0 && last_y < height && last_x >= 0 && last_x < width
+                    ? x[((sample * input_channels + channel) * height + last_y) * width + last_x]
+                    : 0.0f;
+            #pragma unroll
+            for (long m = 0; m < 8; ++m) {
+                sums[m] += value * weights[((channel * filters
+                        + min(first_filter + m, filters - 1)) * 2 + phase_y) * 2 + phase_x];
+            }
+        }
         #pragma unroll
         for (long m = 0; m < 8; ++m) {
-            sums[m] += value * weights[((channel * filters
-                    + min(first_filter + m, filters - 1)) * 2 + phase_y) * 2 + phase_x];
+            settle_f32(&settled[m], &sums[m]);
         }
+    }
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        sums[m] += settled[m];
     }
     #pragma unroll
     for (long m = 0; m < 8; ++m) {

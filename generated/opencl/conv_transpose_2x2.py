@@ -83,7 +83,8 @@ def plan(call):
         if channels_ > 0:
             overrun = windows_x + 65576
             reach = (
-                max(largest_tensor, max(x_count + overrun, 1056) + 4096, padded_reach, window_reach)
+                max(largest_tensor, max(x_count + overrun, 1056) + 4096, padded_reach,
+                        channels_ + 512, window_reach)
             )
             narrow = reach <= narrow_limit
             call.variant = "phases_i32" if narrow else "phases_i64"
@@ -108,26 +109,30 @@ def plan(call):
             tile_vectors = tile_rows * tile_width
             worthwhile_tasks = ceil_div(16384, max(tile_vectors * chunk_size * channels_ * 2, 1))
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-            points = height_ * width_
             slice_size = tile_rows * pitch
             most_slices = max(min(16384 // slice_size, 1024), 1)
             slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
+            step_blocks = ceil_div(slice_step, 512)
+            plain_slices = max(64 // step_blocks, 1) * slice_step
+            points = height_ * width_
             streaming = (
                 batch_ * filters_ * full_y * full_x * 4 >= 8388608
                         and (full_x * 4 % 64 == 0 or full_x * 4 >= 1024)
             )
+            sum_blocks = ceil_div(channels_, slice_step) * step_blocks
             call.launch(
                 CPU_PHASES_I32 if narrow else CPU_PHASES_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, WEIGHTS, BIAS, OUT),
-                (bands, chunk_size, chunks, filters_, height_, full_x, full_y, pitch, points,
-                        slice_size, slice_step, channels_, spans, streaming, tasks, tasks_per_item,
-                        tile_rows, tile_vectors, tile_width, width_, windows_x, windows_y, x_count),
+                (bands, chunk_size, chunks, filters_, height_, full_x, full_y, pitch, plain_slices,
+                        points, slice_size, slice_step, channels_, spans, streaming, sum_blocks,
+                        tasks, tasks_per_item, tile_rows, tile_vectors, tile_width, width_,
+                        windows_x, windows_y, x_count),
             )
             return
 
         # No tile can hold a window.
-        reach = max(largest_tensor, padded_reach, window_reach, 4096)
+        reach = max(largest_tensor, padded_reach, channels_ + 512, window_reach, 4096)
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         worthwhile_tasks = ceil_div(16384, max(channels_, 1))
@@ -147,7 +152,7 @@ def plan(call):
             return
 
         # Inputs are read through the cache, with nothing staged.
-        reach = max(largest_tensor, count + 32, padded_reach, window_reach)
+        reach = max(largest_tensor, count + 32, padded_reach, channels_ + 512, window_reach)
         narrow = reach <= narrow_limit
         call.variant = "points_i32" if narrow else "points_i64"
         if narrow:
@@ -184,7 +189,7 @@ def plan(call):
         tile_rows = ceil_div(windows_y, ceil_div(windows_y, most_rows))
         reach = (
             max(largest_tensor, filters_ + 2048, padded_reach + tile_rows + 8192, padded_reach,
-                    window_reach)
+                    channels_ + 512, window_reach)
         )
         narrow = reach <= narrow_limit
         call.variant = "phases_i32" if narrow else "phases_i64"
@@ -194,31 +199,33 @@ def plan(call):
         slice_size = tile_rows * tile_columns
         most_slices = max(min(4096 // (teams * 8), 4096 // slice_size, 8), 1)
         slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
+        plain_slices = max(512 // slice_step, 1) * slice_step
         if narrow:
             call.launch(
                 GPU_PHASES_I32,
                 batch_ * bands * spans * chunks * 4,
                 (X, WEIGHTS, BIAS, OUT),
-                (filters_, height_, full_x, full_y, plane_outputs, slice_size, channels_, teams,
-                        width_, windows_x, windows_y, bands, *divisor_constants(bands), chunks,
-                        *divisor_constants(chunks), tile_columns, *divisor_constants(tile_columns),
-                        slice_step, *divisor_constants(slice_step), spans,
-                        *divisor_constants(spans), team_size, *divisor_constants(team_size),
-                        tile_rows, *divisor_constants(tile_rows)),
+                (filters_, height_, full_x, full_y, plain_slices, plane_outputs, slice_size,
+                        channels_, teams, width_, windows_x, windows_y, bands,
+                        *divisor_constants(bands), chunks, *divisor_constants(chunks),
+                        tile_columns, *divisor_constants(tile_columns), slice_step,
+                        *divisor_constants(slice_step), spans, *divisor_constants(spans),
+                        team_size, *divisor_constants(team_size), tile_rows,
+                        *divisor_constants(tile_rows)),
             )
         else:
             call.launch(
                 GPU_PHASES_I64,
                 batch_ * bands * spans * chunks * 4,
                 (X, WEIGHTS, BIAS, OUT),
-                (bands, chunks, filters_, height_, tile_columns, full_x, full_y, plane_outputs,
-                        slice_size, slice_step, channels_, spans, team_size, teams, tile_rows,
-                        width_, windows_x, windows_y),
+                (bands, chunks, filters_, height_, tile_columns, full_x, full_y, plain_slices,
+                        plane_outputs, slice_size, slice_step, channels_, spans, team_size, teams,
+                        tile_rows, width_, windows_x, windows_y),
             )
         return
 
     # Inputs are read through the cache, with nothing staged.
-    reach = max(largest_tensor, count + 256, padded_reach, window_reach)
+    reach = max(largest_tensor, count + 256, padded_reach, channels_ + 512, window_reach)
     narrow = reach <= narrow_limit
     call.variant = "points_i32" if narrow else "points_i64"
     if narrow:

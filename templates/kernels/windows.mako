@@ -1,5 +1,6 @@
 ## Loops over windows, for col2im, pooling and convolution.
 <%namespace name="loops" file="loops.mako"/>
+<%namespace name="sums" file="sums.mako"/>
 
 <%def name="first_tap()">
 // The first tap that lands on a padded coordinate, or `taps` if none does. Stride and dilation share
@@ -25,9 +26,9 @@ ${d.function} ${of} ${name}(const ${of} padded, const ${of} common, const ${of} 
     <%loops:otherwise test="${nest.is_interior}">${caller.body(nest.loops)}</%loops:otherwise>
 </%def>
 
-## Fills `staged` with a ByPhase's run of points. Inside the loops `lines`, the body adds a Term to
+## Fills `staged` with a ByPhase's run of points. Inside its Summation, the body adds a Term to
 ## `sum`. It must check the windows if it is told to, which it is not if they `all_exist`.
-<%def name="by_phase(lines, all_exist)">
+<%def name="by_phase(all_exist)">
     <%loops:nest loops="${[k.passes]}">
         ${c.unroll(k.unroll) if k.unroll > 1 else ""}
         for (${index} j = 0; j < ${k.steps}; j += ${k.lanes}) {
@@ -36,11 +37,11 @@ ${d.function} ${of} ${name}(const ${of} padded, const ${of} common, const ${of} 
         % endfor
         % for branch, checks in ((loops.when, False), (loops.otherwise, True)):
             <%call expr="branch(all_exist or k.windows_exist)">
-                <%loops:nest loops="${lines + k.tap_loops}">
+                <%sums:over summation="${k.summation}" t="${k.vector}" running="${[f'sum{phase}' for phase in range(k.sums or 1)]}" args="*_">
                 % for term in k.terms:
                     ${caller.body(f"sum{term.phase}", term, checks)}
                 % endfor
-                </%loops:nest>
+                </%sums:over>
             </%call>
         % endfor
         % if k.axis.stride == 1:

@@ -14,7 +14,7 @@
     // Sums the taps that hit a row of the image, in vectors of points that share a phase.
     <%cpu:staged_tasks>
         <%cpu:stage_run start="${k.target}" size="${k.run.size}" slack="${k.axis.stride * k.lanes}">
-            <%windows:by_phase lines="${k.lines.loops}" all_exist="${False}" args="sum, term, checks">
+            <%windows:by_phase all_exist="${False}" args="sum, term, checks">
             % if k.ahead != 0:
                 ${c.prefetch(f"columns + {c(k.source(term))} + {c(k.ahead)}")}
             % endif

@@ -1,4 +1,5 @@
 <%namespace name="loops" file="/kernels/loops.mako"/>
+<%namespace name="sums" file="/kernels/sums.mako"/>
 <%namespace name="gpu" file="/kernels/gpu.mako"/>
 <%namespace name="shared" file="/kernels/common.mako"/>
 <%namespace name="common" file="common.mako"/>
@@ -40,9 +41,9 @@
     #pragma unroll
     for (int n = 0; n < ${k.turns}; ++n) {
         const int down = thread / ${k.side} + n * ${k.group // k.side};
-        <%loops:nest loops="${each_hit}">
+        <%sums:over summation="${k.p.summation(each_hit, k.p.overlaps)}" t="${k.p.wide}" running="${['sums[n]']}" args="*_">
             sums[n] += ${shared.load_if(exists, k.p.columns, source, k.p.wide, 0)};
-        </%loops:nest>
+        </%sums:over>
     }
     #pragma unroll
     for (int n = 0; n < ${k.turns}; ++n) {

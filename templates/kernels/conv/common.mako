@@ -1,5 +1,6 @@
 ## What the schedules of a convolution share.
 <%namespace name="loops" file="/kernels/loops.mako"/>
+<%namespace name="sums" file="/kernels/sums.mako"/>
 <%namespace name="post_ops" file="/kernels/post_ops.mako"/>
 <%namespace name="shared" file="/kernels/common.mako"/>
 
@@ -16,12 +17,12 @@
 
 <%def name="one_window()">
     ${k.wide} sums[${k.block}] = {0};
-    <%loops:nest loops="${k.loops}">
+    <%sums:over summation="${k.summation}" t="${k.wide}" running="${['sums']}" shape="${[k.block]}" args="*_">
         const ${k.wide} value = ${input(k.read)};
         <%loops:unrolled name="m" count="${k.block}" args="m">
             sums[${m}] += value * ${c.load(k.weights, k.weight_at(m), k.wide)};
         </%loops:unrolled>
-    </%loops:nest>
+    </%sums:over>
     <%loops:unrolled name="m" count="${k.block}" args="m">
         <%loops:when test="${k.has_filter(m)}">
             ${finish(c.var("sums")[m], k.output(m), k.channel(k.first_filter + m))}

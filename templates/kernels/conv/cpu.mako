@@ -1,5 +1,6 @@
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
 <%namespace name="loops" file="/kernels/loops.mako"/>
+<%namespace name="sums" file="/kernels/sums.mako"/>
 <%namespace name="common" file="common.mako"/>
 <%namespace name="tiling" file="cpu_tile.mako"/>
 
@@ -41,19 +42,17 @@
     <%loops:unrolled name="m" count="${k.height}" args="m">
         column[${m}] = ${tiling.first_sum(k.channel(number))};
     </%loops:unrolled>
-    <%loops:over name="slice" end="${k.p.slices}" args="slice">
-        <%loops:over name="tx" end="${k.across.taps}" unroll="${1}" args="tx">
-            <%loops:unrolled name="line" count="${k.down.span_of(k.height)}" args="line">
-                const ${k.vector} value = ${c.load(k.copy, k.origin(slice, row, j, tx) + line * k.tile.line_size, k.vector)};
-                <%loops:unrolled name="m" count="${k.height}" args="m">
-                    <% weight = k.weight(number, slice, line, m, tx) %>
-                    if (${weight.is_inside}) {
-                        column[${m}] += ${c.load(k.weights, weight.offset, k.wide)} * value;
-                    }
-                </%loops:unrolled>
+    <%sums:over summation="${k.summation}" t="${k.vector}" running="${['column']}" shape="${[k.height]}" args="slice, tx">
+        <%loops:unrolled name="line" count="${k.down.span_of(k.height)}" args="line">
+            const ${k.vector} value = ${c.load(k.copy, k.origin(slice, row, j, tx) + line * k.tile.line_size, k.vector)};
+            <%loops:unrolled name="m" count="${k.height}" args="m">
+                <% weight = k.weight(number, slice, line, m, tx) %>
+                if (${weight.is_inside}) {
+                    column[${m}] += ${c.load(k.weights, weight.offset, k.wide)} * value;
+                }
             </%loops:unrolled>
-        </%loops:over>
-    </%loops:over>
+        </%loops:unrolled>
+    </%sums:over>
     <%loops:unrolled name="m" count="${k.height}" args="m">
         ${c.store(k.totals, ((row + m) * k.tile.row_vectors + j) * k.lanes, c.var("column")[m], k.vector)}
     </%loops:unrolled>
@@ -61,21 +60,15 @@
 
 ## Adds `count` slices from `first` into the sums of the filters from `done` and the vectors from `j`.
 <%def name="multiply(first, count, done)">
-    <%tiling:in_registers first="${first}" done="${done}">
-        <%loops:over name="slice" end="${count}" unroll="${1}" args="slice">
-            <%loops:over name="ty" end="${k.down.taps}" unroll="${1}" args="ty">
-                <%loops:over name="tx" end="${k.across.taps}" unroll="${k.across.taps if k.unrolls_taps else 1}" args="tx">
-                    const ${index} offset = ${k.offset(slice, ty, tx)};
-                    ${tiling.load_windows()}
-                    <%loops:unrolled name="m" count="${k.block}" args="m">
-                        const ${k.wide} weight = ${"converted" if k.p.dtype.is_half else "filter_at"}[${m}][${k.tap(slice, ty, tx)}];
-                        <%loops:unrolled name="n" count="${k.vectors}" args="n">
-                            block[${m}][${n}] += weight * under[${n}];
-                        </%loops:unrolled>
-                    </%loops:unrolled>
-                </%loops:over>
-            </%loops:over>
-        </%loops:over>
+    <%tiling:in_registers summation="${k.summation(count)}" first="${first}" done="${done}" args="slice, ty, tx">
+        const ${index} offset = ${k.offset(slice, ty, tx)};
+        ${tiling.load_windows()}
+        <%loops:unrolled name="m" count="${k.block}" args="m">
+            const ${k.wide} weight = ${"converted" if k.p.dtype.is_half else "filter_at"}[${m}][${k.tap(slice, ty, tx)}];
+            <%loops:unrolled name="n" count="${k.vectors}" args="n">
+                block[${m}][${n}] += weight * under[${n}];
+            </%loops:unrolled>
+        </%loops:unrolled>
     </%tiling:in_registers>
 </%def>
 
@@ -83,6 +76,7 @@
     // Convolves a padded copy of a tile, ${k.block} x ${k.vectors} vectors of outputs at a time.
     ${k.wide} tile[${k.tile_room}] __attribute__((aligned(64)));  // the slices of a step
     ${k.wide} sums[${k.filter_room} * ${k.sum_room}] __attribute__((aligned(64)));  // filters x windows
+    ${tiling.settled_sums(f"{k.filter_room} * {k.sum_room}")}
 % if k.p.dtype.is_half:
     ${k.wide} converted[${k.block}][${k.weight_room}];
     ${k.p.dtype} results[${k.sum_room}];

@@ -20,13 +20,27 @@
 
 ## Leaves in `sums` the whole vectors' products of the filters from `done` and the patches from `j`.
 <%def name="multiply(done)">
+% if always(k.p.filter_size <= k.longest_run):
+    ${multiply_run(done, 0, k.p.filter_size)}
+    ${k.wide} sums[${k.block}][${k.ways}];
+    ${fold_lanes("=")}
+% else:
+    ${k.wide} sums[${k.block}][${k.ways}] = {{0}};
+    <%loops:pieces name="first" size="count" end="${k.p.filter_size}" step="${k.longest_run}" args="first, count">
+        ${multiply_run(done, first, let("end", first + count))}
+        ${fold_lanes("+=")}
+    </%loops:pieces>
+% endif
+</%def>
+
+<%def name="multiply_run(done, start, end)">
     ${k.vector} block[${k.block}][${k.ways}];
     <%loops:unrolled name="m" count="${k.block}" args="m">
         <%loops:unrolled name="n" count="${k.ways}" args="n">
             block[${m}][${n}] = ${c.constant(k.vector, 0)};
         </%loops:unrolled>
     </%loops:unrolled>
-    for (${index} i = 0; i + ${k.lanes} <= ${k.p.filter_size}; i += ${k.lanes}) {
+    for (${index} i = ${start}; i + ${k.lanes} <= ${end}; i += ${k.lanes}) {
         <%loops:unrolled name="m" count="${k.block}" args="m">
             <% place = let("place", k.channel(k.filters.start + done + m, k.block) * k.p.filter_size + i) %>
             ${c.prefetch(f"{c.at(k.weights, place)} + {k.ahead}")}
@@ -36,10 +50,12 @@
             </%loops:unrolled>
         </%loops:unrolled>
     }
-    ${k.wide} sums[${k.block}][${k.ways}];
+</%def>
+
+<%def name="fold_lanes(assignment)">
     <%loops:unrolled name="m" count="${k.block}" args="m">
         <%loops:unrolled name="n" count="${k.ways}" args="n">
-            sums[${m}][${n}] = ${c.call("vectors:fold_lanes", c.var("block")[m, n], fold=k.sum, lanes=k.lanes)};
+            sums[${m}][${n}] ${assignment} ${c.call("vectors:fold_lanes", c.var("block")[m, n], fold=k.sum, lanes=k.lanes)};
         </%loops:unrolled>
     </%loops:unrolled>
 </%def>

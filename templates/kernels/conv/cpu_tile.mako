@@ -1,6 +1,7 @@
 ## Copying a tile of the input into private memory, and writing its sums out.
 <%namespace name="cpu" file="/kernels/cpu.mako"/>
 <%namespace name="loops" file="/kernels/loops.mako"/>
+<%namespace name="sums" file="/kernels/sums.mako"/>
 <%namespace name="post_ops" file="/kernels/post_ops.mako"/>
 <%namespace name="common" file="common.mako"/>
 
@@ -119,25 +120,59 @@
 % endfor
 </%def>
 
-## Runs its body, which adds into `block`: the sums of the filters from `done` and the vectors from
-## `j`. Between steps, they are kept in `sums`, where a transposed convolution has a row per `phase`.
-<%def name="in_registers(first, done, phase=0)">
+## Runs its body with a Summation's counters. It adds into `block`: the sums of the filters from
+## `done` and the vectors from `j`. Between steps, they are kept in `sums`, where a transposed
+## convolution has a row per `phase`. A long sum starts each block of terms from zero.
+<%def name="in_registers(summation, first, done, phase=0)">
     const ${k.wide} *windows_at[${k.vectors}];
     ${k.vector} block[${k.block}][${k.vectors}];
-    <%loops:unrolled name="n" count="${k.vectors}" args="n">
-        windows_at[${n}] = &tile[${k.windows_at(j + n)}];
-        <%loops:unrolled name="m" count="${k.block}" args="m">
-        % if first == 0:
-            block[${m}][${n}] = ${first_sum(k.channel(k.filters.start + done + m, k.block))};
-        % else:
-            block[${m}][${n}] = first == 0 ? ${first_sum(k.channel(k.filters.start + done + m, k.block))} : ${c.load(k.sums, k.sums_of(done, m, phase) + (j + n) * k.lanes, k.vector)};
-        % endif
-        </%loops:unrolled>
-    </%loops:unrolled>
-    ${caller.body()}
-    <%loops:unrolled name="m" count="${k.block}" args="m">
+    <%sums:nest ranges="${summation.outer}">
         <%loops:unrolled name="n" count="${k.vectors}" args="n">
-            ${c.store(k.sums, k.sums_of(done, m, phase) + (j + n) * k.lanes, c.var("block")[m, n], k.vector)}
+            windows_at[${n}] = &tile[${k.windows_at(j + n)}];
+            <%loops:unrolled name="m" count="${k.block}" args="m">
+                block[${m}][${n}] = ${c.constant(k.vector, 0) if k.p.has_long_sums else so_far(equal(first, 0), done, m, n, phase)};
+            </%loops:unrolled>
         </%loops:unrolled>
-    </%loops:unrolled>
+        <%sums:nest ranges="${summation.inner}">${caller.body(*summation.counters)}</%sums:nest>
+        <%loops:unrolled name="m" count="${k.block}" args="m">
+            <%loops:unrolled name="n" count="${k.vectors}" args="n">
+            % if k.p.has_long_sums:
+                block[${m}][${n}] += ${so_far(all_of(equal(first, 0), summation.is_first_block), done, m, n, phase)};
+            % endif
+                ${c.store(k.sums, k.sum_at(done, m, j + n, phase), c.var("block")[m, n], k.vector)}
+            </%loops:unrolled>
+        </%loops:unrolled>
+    </%sums:nest>
+    <%loops:when test="${k.settles(first)}">
+        ${settle(first, done, phase)}
+    </%loops:when>
+</%def>
+
+## The sum that `block[m][n]` goes on from.
+<%def name="so_far(is_first, done, m, n, phase)" buffered="True" filter="trim">
+% if always(is_first):
+    ${first_sum(k.channel(k.filters.start + done + m, k.block))}
+% else:
+    ${is_first} ? ${first_sum(k.channel(k.filters.start + done + m, k.block))} : ${c.load(k.sums, k.sum_at(done, m, j + n, phase), k.vector)}
+% endif
+</%def>
+
+<%def name="settled_sums(size)">
+% if not never(k.has_many_blocks):
+    ${k.wide} settled[${size}] __attribute__((aligned(64)));  // the earlier part of very long sums
+% endif
+</%def>
+
+## Moves the block's sums into `settled`, and after the last step back again.
+<%def name="settle(first, done, phase)">
+    <%loops:over name="m" end="${k.block}" unroll="${1}" args="m">
+        <%loops:over name="n" end="${k.vectors}" unroll="${1}" args="n">
+            <% place = let("place", k.sum_at(done, m, j + n, phase)) %>
+            ${k.vector} total = ${equal(first, 0)} ? ${c.constant(k.vector, 0)} : ${c.load(k.settled, place, k.vector)};
+            ${k.vector} rest = ${c.load(k.sums, place, k.vector)};
+            ${c.helper("sums:settle", t=k.vector)}(&total, &rest);
+            ${c.store(k.settled, place, "total", k.vector)}
+            ${c.store(k.sums, place, f"{c(k.is_last(first))} ? total : rest", k.vector)}
+        </%loops:over>
+    </%loops:over>
 </%def>

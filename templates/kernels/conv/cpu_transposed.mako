@@ -18,21 +18,15 @@
 ## Adds `count` slices into one phase of the filters from `done` and the vectors from `j`.
 <%def name="multiply(first, count, done, phase)">
 <% hits = k.hits("x", phase) %>
-    <%tiling:in_registers first="${first}" done="${done}" phase="${phase}">
-        <%loops:over name="ty" end="${k.down_hits.count}" unroll="${1}" args="ty">
-            <%loops:over name="tx" end="${hits.count}" unroll="${1}" args="tx">
-                <%loops:over name="slice" end="${count}" unroll="${1}" args="slice">
-                    const ${index} offset = ${k.shift(ty, hits, tx) + slice * k.tile.slice_size};
-                    ${tiling.load_windows()}
-                    <%loops:unrolled name="m" count="${k.block}" args="m">
-                        const ${k.wide} weight = copied[${k.copied_at(ty, hits.tap_at(tx), slice)}][${m}];
-                        <%loops:unrolled name="n" count="${k.vectors}" args="n">
-                            block[${m}][${n}] += weight * under[${n}];
-                        </%loops:unrolled>
-                    </%loops:unrolled>
-                </%loops:over>
-            </%loops:over>
-        </%loops:over>
+    <%tiling:in_registers summation="${k.summation(count, phase)}" first="${first}" done="${done}" phase="${phase}" args="ty, tx, slice">
+        const ${index} offset = ${k.shift(ty, hits, tx) + slice * k.tile.slice_size};
+        ${tiling.load_windows()}
+        <%loops:unrolled name="m" count="${k.block}" args="m">
+            const ${k.wide} weight = copied[${k.copied_at(ty, hits.tap_at(tx), slice)}][${m}];
+            <%loops:unrolled name="n" count="${k.vectors}" args="n">
+                block[${m}][${n}] += weight * under[${n}];
+            </%loops:unrolled>
+        </%loops:unrolled>
     </%tiling:in_registers>
 </%def>
 
@@ -59,6 +53,7 @@
     // Each phase of the stride is a convolution with some of the taps, over one copy of a tile.
     ${k.wide} tile[${k.tile_room}] __attribute__((aligned(64)));  // the slices of a step
     ${k.wide} sums[${k.all_sums}] __attribute__((aligned(64)));  // filters x phases x windows
+    ${tiling.settled_sums(k.all_sums)}
     ${k.wide} totals[${k.row_room}] __attribute__((aligned(64)));  // of one row of outputs
     ${k.wide} copied[${k.weight_room}][${k.block}];  // weights, for each tap and slice
 % if k.p.dtype.is_half:

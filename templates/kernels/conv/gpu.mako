@@ -1,5 +1,6 @@
 <%namespace name="gpu" file="/kernels/gpu.mako"/>
 <%namespace name="loops" file="/kernels/loops.mako"/>
+<%namespace name="sums" file="/kernels/sums.mako"/>
 <%namespace name="common" file="common.mako"/>
 
 <%def name="points()">
@@ -13,20 +14,18 @@
     // Sums a column of ${k.rows} windows, reading each point that they share once.
     <%gpu:elements>
         ${k.wide} sums[${k.rows}] = {0};
-        <%loops:over name="tz" end="${k.p.g.axes[0].taps}" args="tz">
-            <%loops:over name="tx" end="${k.across.taps}" unroll="${k.across.taps if always(k.across.taps <= 3) else 1}" args="tx">
-                ${k.wide} column[${k.lines}];
-                <%loops:unrolled name="line" count="${k.lines}" args="line">
-                    column[${line}] = ${common.input(k.read(tz, line, tx))};
+        <%sums:over summation="${k.summation}" t="${k.wide}" running="${['sums']}" shape="${[k.rows]}" args="tz, tx">
+            ${k.wide} column[${k.lines}];
+            <%loops:unrolled name="line" count="${k.lines}" args="line">
+                column[${line}] = ${common.input(k.read(tz, line, tx))};
+            </%loops:unrolled>
+            <%loops:unrolled name="ty" count="${k.down.taps}" args="ty">
+                const ${k.wide} weight = ${c.load(k.weights, k.weight_at(tz, ty, tx), k.wide)};
+                <%loops:unrolled name="n" count="${k.rows}" args="n">
+                    sums[${n}] += weight * column[${n * k.down.stride + ty * k.down.dilation}];
                 </%loops:unrolled>
-                <%loops:unrolled name="ty" count="${k.down.taps}" args="ty">
-                    const ${k.wide} weight = ${c.load(k.weights, k.weight_at(tz, ty, tx), k.wide)};
-                    <%loops:unrolled name="n" count="${k.rows}" args="n">
-                        sums[${n}] += weight * column[${n * k.down.stride + ty * k.down.dilation}];
-                    </%loops:unrolled>
-                </%loops:unrolled>
-            </%loops:over>
-        </%loops:over>
+            </%loops:unrolled>
+        </%sums:over>
         <%loops:unrolled name="n" count="${k.rows}" args="n">
             <%loops:when test="${k.has_row(n)}">
                 ${common.finish(c.var("sums")[n], k.output(n), k.own_channel)}
@@ -42,6 +41,17 @@
     const ${index} task = ${d.group_id};
 % endif
     ${k.wide} sums[${k.work}][${k.pack.size}] = {{0}};
+    ${sums.start(k.wide, ["sums"], k.sums_shape) if k.p.has_long_sums else ""}
+</%def>
+
+## Runs its body with the counters of the step from `first`. A block of terms may be several steps.
+<%def name="sum_step(summation, first)">
+    <%sums:nest ranges="${summation.outer}">
+        <%sums:nest ranges="${summation.inner}">${caller.body(*summation.counters)}</%sums:nest>
+        <%loops:when test="${k.ends_block(first)}">
+            ${sums.end_block(k.wide, ["sums"], k.sums_shape)}
+        </%loops:when>
+    </%sums:nest>
 </%def>
 
 ## Stages the weights of `count` slices from `first`.
@@ -84,13 +94,14 @@
     <%loops:pieces name="first" size="staged" end="${k.p.inputs}" step="${k.step}" args="first, staged">
         ${stage_weights(first, staged)}
         ${d.barrier};
-        <%loops:over name="channel" end="${staged}" unroll="${2}" args="channel">
+        <%self:sum_step summation="${k.summation(staged)}" first="${first}" args="channel">
             ${multiply(channel, k.x, (first + channel) * k.p.g.points)}
-        </%loops:over>
+        </%self:sum_step>
     % if first != 0:
         ${d.barrier};
     % endif
     </%loops:pieces>
+    ${sums.finish(["sums"], k.sums_shape) if k.p.has_long_sums else ""}
 
     <%loops:unrolled name="n" count="${k.work}" args="n">
         if (${k.window(n) < k.count}) {
@@ -109,23 +120,20 @@
     </%loops:unrolled>
 
     <%loops:pieces name="first" size="count" end="${k.own_slices}" step="${k.step}" args="first, count">
-        <% count, (lines, taps) = k.kept(count), k.tap_counts %>
+        <% count = k.kept(count) %>
         for (${index} i = thread; i < ${count * k.tile.size}; i += ${k.group}) {
             tile[${k.staged_at}] = ${common.input(k.read(first))};
         }
         ${stage_weights(first, count)}
         ${d.barrier};
-        <%loops:over name="slice" end="${count}" unroll="${1}" args="slice">
-            <%loops:over name="ty" end="${lines}" unroll="${1}" args="ty">
-                <%loops:over name="tx" end="${taps}" unroll="${taps if always(taps <= 7) else 1}" args="tx">
-                    ${multiply(slice * k.p.slice_taps + ty * k.line_taps + tx, private("tile", k.p.wide), k.offset(slice, ty, tx))}
-                </%loops:over>
-            </%loops:over>
-        </%loops:over>
+        <%self:sum_step summation="${k.summation(count)}" first="${first}" args="slice, ty, tx">
+            ${multiply(slice * k.p.slice_taps + ty * k.line_taps + tx, private("tile", k.p.wide), k.offset(slice, ty, tx))}
+        </%self:sum_step>
     % if first != 0:
         ${d.barrier};
     % endif
     </%loops:pieces>
+    ${sums.finish(["sums"], k.sums_shape) if k.p.has_long_sums else ""}
 
     <%loops:unrolled name="n" count="${k.work}" args="n">
         <%loops:when test="${k.has_window(n)}">

@@ -69,7 +69,7 @@
             }
         </%loops:nest>
         <%cpu:stage_run start="${k.at.before('chunks') * k.axis.size + k.run.start}" size="${k.run.size}" slack="${k.axis.stride * k.lanes}">
-            <%windows:by_phase lines="${[]}" all_exist="${True}" args="sum, term, checks">
+            <%windows:by_phase all_exist="${True}" args="sum, term, checks">
                 ${sum} += ${c.load(k.row, term.window - k.lowest, k.vector)};
             </%windows:by_phase>
         </%cpu:stage_run>

@@ -14,11 +14,13 @@ from opsmith.ops.launching import ITEMS_PER_CORE, STAGE, STREAM_KIB, TaskKernel
 from opsmith.ops.windows.geometry import Axis
 from opsmith.ops.windows.phases import ByPhase, Term
 from opsmith.ops.windows.ranges import Nest, is_inside, windows_of
+from opsmith.ops.windows.sums import Summation
 from opsmith.plan.code import Loop, Type, let, row_major
 from opsmith.plan.expr import (
     Value,
     all_of,
     always,
+    baked,
     ceil_div,
     clamp,
     equal,
@@ -91,6 +93,13 @@ class FoldRows(ColumnKernel, ByPhase):
         """The rows of the columns that reach this row of the image."""
         leading = self.p.g.axes[:-1]
         return Nest.of(windows_of, leading, (self.at[axis.name] for axis in leading))
+
+    @property
+    def summation(self) -> Summation:
+        loops, most = self.lines.loops, self.p.overlaps[:-1]
+        if self.sums:
+            return self.p.summation(loops, most, baked(self.axis.most_hits))
+        return self.p.summation([*loops, *self.tap_loops], [*most, self.axis.most_hits])
 
     def source(self, term: Term) -> Value:
         line = self.p.in_columns(self.plane, [*self.lines.taps, 0], [*self.lines.places, 0])

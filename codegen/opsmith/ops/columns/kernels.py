@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from opsmith.dtypes import DType, arithmetic_type
 from opsmith.ops.columns.problem import ColumnKeys, geometry
-from opsmith.ops.launching import Launchable
+from opsmith.ops.launching import LONGEST_PLAIN_SUM, Launchable
 from opsmith.ops.windows.geometry import Geometry, planes_of
 from opsmith.ops.windows.ranges import Nest, windows_of
-from opsmith.plan.code import let, row_major
+from opsmith.ops.windows.sums import Summation
+from opsmith.plan.code import Loop, let, row_major
 from opsmith.plan.dims import Span
-from opsmith.plan.expr import Value
+from opsmith.plan.expr import Value, always, maximum, minimum, named
 from opsmith.plan.model import Buffer, Variant, size_of
 from opsmith.plan.walk import Walk, walk
 
@@ -41,6 +42,15 @@ class Columns:
     @property
     def wide(self) -> DType:
         return arithmetic_type(self.dtype)
+
+    @property
+    def overlaps(self) -> list[Value]:
+        """The most windows that hold one point, along each axis."""
+        return [named(f"overlaps_{x.name}", minimum(x.most_hits, x.windows)) for x in self.g.axes]
+
+    def summation(self, loops: Sequence[Loop], most: Sequence[Value], terms: int = 1) -> Summation:
+        """Integers add exactly, and need no blocks."""
+        return Summation.of(loops, most, terms) if self.dtype.is_float else Summation.plain(loops)
 
     def in_columns(self, plane: Value, taps: Sequence[Value], windows: Sequence[Value]) -> Value:
         g = self.g
@@ -71,7 +81,10 @@ class ColumnKernel(Launchable):
         self, name: str, why: str, serves: Value = True, preferred: Value = True
     ) -> Variant:
         dims = f"{self.p.planes.describe()} x {self.p.g.describe()}"
-        return self.p.g.variant(self.launch(name), why, dims, serves, preferred)
+        launch, taps = self.launch(name), self.p.g.taps
+        if self.p.folds and not always(taps <= LONGEST_PLAIN_SUM):  # the last block may overshoot
+            launch = replace(launch, reach=maximum(launch.reach, taps + LONGEST_PLAIN_SUM))
+        return self.p.g.variant(launch, why, dims, serves, preferred)
 
 
 @dataclass(frozen=True)

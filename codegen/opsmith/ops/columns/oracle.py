@@ -3,17 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from opsmith.ops.columns.problem import ColumnKeys
 from opsmith.ops.oracle import Array, Expected, Reference, Sizes, plain_values, resolved, rounded
-from opsmith.ops.windows.oracle import Taps, add_at, propose_window, sliding_lines, with_zero_last
+from opsmith.ops.windows.oracle import (
+    MOST_ROUNDINGS,
+    Taps,
+    add_at,
+    propose_window,
+    sliding_lines,
+    with_zero_last,
+)
 
 propose = propose_window
 values = plain_values
+
+
+def long_sums(keys: ColumnKeys, inputs: int) -> Iterator[dict[str, Any]]:
+    """Values for a call whose windows overlap deeply along a row, where the spec allows that."""
+    taps, depth = keys.per_axis(keys.kernel_shape), math.isqrt(inputs)
+    if keys.op == "col2im" and isinstance(keys.extents[-1], str) and isinstance(taps[-1], str):
+        sizes = dict.fromkeys([*keys.extents, *taps], 1) | dict.fromkeys(keys.pads, 0)
+        sizes |= {taps[-1]: depth, keys.extents[-1]: 2 * depth - 1}
+        yield {name: size for name, size in sizes.items() if isinstance(name, str)}
 
 
 def reference(keys: ColumnKeys, inputs: Sequence[Array], sizes: Sizes) -> Reference:
@@ -41,4 +57,5 @@ def reference(keys: ColumnKeys, inputs: Sequence[Array], sizes: Sizes) -> Refere
     total, magnitude = (array[:, :-1].reshape(shape) for array in (total, magnitude))
     if not keys.dtype.is_float:
         return Reference((Expected(total.astype(columns.dtype)),))
-    return Reference((rounded(total, keys.dtype, magnitude, overlaps[:-1].reshape(shape[2:])),))
+    roundings = np.minimum(overlaps[:-1].reshape(shape[2:]), MOST_ROUNDINGS)
+    return Reference((rounded(total, keys.dtype, magnitude, roundings),))

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from opsmith.ops.conv.kernels import Convolving, Read, point_of
-from opsmith.ops.launching import CORES, TaskKernel
+from opsmith.ops.launching import CORES, LONGEST_PLAIN_SUM, TaskKernel
 from opsmith.ops.windows.ranges import is_inside, loops_over
 from opsmith.plan.code import Fold, Loop, Piece, Type, let, row_major
 from opsmith.plan.expr import (
@@ -75,6 +75,11 @@ class Dots(Convolving, TaskKernel):
     @property
     def pitch(self) -> Value:
         return named("patch_pitch", round_up(self.p.filter_size, self.lanes))
+
+    @property
+    def longest_run(self) -> int:
+        """Of a patch, that the lanes add plainly. A patch that fits has few such runs."""
+        return LONGEST_PLAIN_SUM * self.lanes
 
     @property
     def fits(self) -> Value:

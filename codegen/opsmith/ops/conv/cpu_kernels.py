@@ -10,12 +10,14 @@ from opsmith.ops.conv.cpu_tile import LARGEST, Tile
 from opsmith.ops.conv.kernels import Convolving, OneWindow, Read
 from opsmith.ops.launching import CORES, TaskKernel
 from opsmith.ops.windows.ranges import is_inside
-from opsmith.plan.code import Piece, Type, let, row_major
+from opsmith.ops.windows.sums import MOST_PLAIN_BLOCKS, Summation
+from opsmith.plan.code import Loop, Piece, Type, let, row_major
 from opsmith.plan.expr import (
     Local,
     Value,
     all_of,
     always,
+    any_of,
     baked,
     capped,
     ceil_div,
@@ -246,6 +248,13 @@ class Columns(_Tiled):
         """Cache lines, for each column of sums."""
         return ceil_div(self.height * self.down.stride * self.settings.profile.vector_bytes, 64)
 
+    @property
+    def summation(self) -> Summation:
+        """A filter reads one channel, so the slices are the taps of z."""
+        loops = Loop("slice", self.p.slices), Loop("tx", self.across.taps, 1)
+        z, y, x = self.p.most_taps
+        return Summation.of(loops, [z, x], baked(y))
+
     def origin(self, slice_number: Value, row: Value, vector: Value, tap: Value) -> Value:
         tile = self.tile
         line = slice_number * tile.slice_size + row * self.down.stride * tile.line_size
@@ -403,6 +412,46 @@ class Blocks(_Tiled):
 
     def sums_of(self, done: Value, m: Value, phase: Value = 0) -> Value:
         return ((0 if self.is_one_step else done) + m) * self.filter_sums + phase * self.sum_room
+
+    def sum_at(self, done: Value, m: Value, vector: Value, phase: Value) -> Value:
+        return self.sums_of(done, m, phase) + vector * self.lanes
+
+    def summation(self, count: Value, phase: Value = 0) -> Summation:
+        """Over `count` slices of a step."""
+        y, x = self.down.taps, self.across.taps
+        unroll = baked(x) if self.unrolls_taps else 1
+        loops = Loop("slice", count, 1), Loop("ty", y, 1), Loop("tx", x, unroll)
+        return Summation.of(loops, [self.step, y, x])
+
+    @cached_property
+    def _step_blocks(self) -> Value:
+        """Of terms, each of which is added to `sums`."""
+        return named("step_blocks", self.summation(self.step).blocks)
+
+    @property
+    def has_many_blocks(self) -> Value:
+        """Too many to add plainly. One step has few, since it fits in a tile."""
+        if self.is_one_step or not self.p.has_long_sums:
+            return False
+        blocks = ceil_div(self.p.slices, self.step) * self._step_blocks
+        return named("sum_blocks", blocks) > MOST_PLAIN_BLOCKS
+
+    @property
+    def settled(self) -> Buffer:
+        return private("settled", self.p.wide)
+
+    @property
+    def own_slices(self) -> Value:
+        return self.p.slices
+
+    def is_last(self, first: Value) -> Value:
+        return self.own_slices - first <= self.step
+
+    def settles(self, first: Value) -> Value:
+        """Whether the step from `first` ends by moving `sums` into `settled`."""
+        steps = maximum(MOST_PLAIN_BLOCKS // self._step_blocks, 1)
+        is_due = equal(first % named("plain_slices", steps * self.step), 0)
+        return all_of(self.has_many_blocks, any_of(is_due, self.is_last(first)))
 
     def offset(self, slice_number: Value, ty: Value, tx: Value) -> Value:
         """From a window's origin."""

@@ -10,7 +10,8 @@ from opsmith.ops.conv.cpu_kernels import MOST_SUMS, MOST_VECTORS, MOST_WEIGHTS, 
 from opsmith.ops.conv.transposed_kernels import OnePoint, Phased
 from opsmith.ops.launching import LINE
 from opsmith.ops.windows.ranges import Steps
-from opsmith.plan.code import Piece, let
+from opsmith.ops.windows.sums import Summation
+from opsmith.plan.code import Loop, Piece, let
 from opsmith.plan.expr import (
     Value,
     all_of,
@@ -104,6 +105,11 @@ class Phases(Phased, Blocks):
     @property
     def down_hits(self) -> Steps:
         return self.hits("y", self.at["line_phases"])
+
+    def summation(self, count: Value, phase: Value = 0) -> Summation:
+        y, x = self.down_hits.count, self.hits("x", phase).count
+        loops = Loop("ty", y, 1), Loop("tx", x, 1), Loop("slice", count, 1)
+        return Summation.of(loops, [*self.p.most_taps[1:], self.step])
 
     def copied_at(self, ty: Value, tap: Value, slice_number: Value) -> Value:
         return (ty * self.p.forward.axes[2].taps + tap) * self.step + slice_number

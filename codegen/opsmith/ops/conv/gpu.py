@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from opsmith.ops.conv.gpu_kernels import LONGEST_COLUMN, Depthwise, Points, Pointwise, Tiles
 from opsmith.ops.conv.gpu_thin import Thin
-from opsmith.ops.conv.gpu_tile import MOST_SUMS, block_size
+from opsmith.ops.conv.gpu_tile import MOST_SUMS, block_size, copies_of_a_sum
 from opsmith.ops.conv.gpu_transposed import Phases, TransposedPoints
 from opsmith.ops.conv.keys import ConvKeys, TransposedKeys
 from opsmith.ops.conv.problem import Conv
@@ -68,8 +68,9 @@ def _is_valid(keys: ConvKeys, settings: Mapping[str, int], limits: Profile) -> b
     if not settings["team_size"] <= group <= limits.group_size:
         return False
     block = settings["thread_filters"]
-    registers = work * block + 2 * work + block + _ADDRESS_REGISTERS
-    if work * block > MOST_SUMS or registers > _GROUP_REGISTERS // max(group, 512):
+    sums = work * block * copies_of_a_sum(p)
+    registers = sums + 2 * work + block + _ADDRESS_REGISTERS
+    if sums > MOST_SUMS or registers > _GROUP_REGISTERS // max(group, 512):
         return False
     if always(p.is_depthwise) or (keys.op == "conv" and always(p.reads_points)):
         return True

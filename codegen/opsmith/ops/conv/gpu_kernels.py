@@ -8,9 +8,10 @@ from typing import ClassVar
 
 from opsmith.ops.conv.gpu_tile import Teams, Tile
 from opsmith.ops.conv.kernels import Convolving, OneWindow, Read, point_of
-from opsmith.ops.launching import FlatKernel, GroupKernel
+from opsmith.ops.launching import LONGEST_PLAIN_SUM, FlatKernel, GroupKernel
 from opsmith.ops.windows.ranges import is_inside
-from opsmith.plan.code import ELEMENT, TASK, THREAD, Pack, let, row_major
+from opsmith.ops.windows.sums import Summation
+from opsmith.plan.code import ELEMENT, TASK, THREAD, Loop, Pack, let, row_major
 from opsmith.plan.expr import (
     Value,
     all_of,
@@ -19,6 +20,7 @@ from opsmith.plan.expr import (
     baked,
     capped,
     ceil_div,
+    equal,
     even_share,
     is_multiple,
     maximum,
@@ -30,6 +32,10 @@ from opsmith.plan.walk import Walk, walk
 
 LONGEST_COLUMN = 32
 _POINTWISE_STEPS = 4  # a slice has one tap, so this many times more are staged
+
+
+def _across(taps: Value, most_unrolled: int) -> Loop:
+    return Loop("tx", taps, baked(taps) if always(taps <= most_unrolled) else 1)
 
 
 @dataclass(frozen=True)
@@ -98,6 +104,11 @@ class Depthwise(Convolving, FlatKernel):
     def top(self) -> Value:
         return let("top", self.at["bands"] * self.rows)
 
+    @property
+    def summation(self) -> Summation:
+        z, y, x = self.p.most_taps
+        return Summation.of([Loop("tz", z), _across(x, 3)], [z, x], baked(y))
+
     def read(self, tz: Value, line: Value, tx: Value) -> Read:
         z, y, x = self.p.g.axes
         point_z, point_x = (
@@ -152,6 +163,16 @@ class _Teamed(Convolving, GroupKernel):
     @property
     def pack(self) -> Pack:
         return Pack(self.p.wide, self.teams.block)
+
+    @property
+    def sums_shape(self) -> tuple[int, int]:
+        return self.work, self.pack.size
+
+    def ends_block(self, first: Value) -> Value:
+        """Whether a block of terms ends with the step from `first`, or with each part of that."""
+        steps = maximum(LONGEST_PLAIN_SUM // self.step_taps, 1)
+        slices = named("plain_slices", steps * self.step)
+        return self.p.has_long_sums and (steps == 1 or equal((first + self.step) % slices, 0))
 
     @property
     def slice_weights(self) -> Value:
@@ -232,7 +253,8 @@ class Pointwise(_Teamed):
 
     @cached_property
     def step(self) -> Value:
-        most = minimum(self.settings["channel_step"] * _POINTWISE_STEPS, self.room // self._weights)
+        wanted = min(self.settings["channel_step"] * _POINTWISE_STEPS, LONGEST_PLAIN_SUM)
+        most = minimum(wanted, self.room // self._weights)
         return named(
             "slice_step", even_share(self.p.inputs, named("most_slices", maximum(most, 1)))
         )
@@ -257,6 +279,10 @@ class Pointwise(_Teamed):
             ("groups", self.p.groups),
             ("chunks", self.teams.chunks),
         )
+
+    def summation(self, count: Value) -> Summation:
+        """Over `count` channels of a step."""
+        return Summation.plain([Loop("channel", count, 2)])
 
     def window(self, n: Value) -> Value:
         first = let(
@@ -318,7 +344,8 @@ class Tiles(_Teamed):
             self._for_weights // self.slice_weights,
             (self.room - self._for_weights) // self.tile.size,
         )
-        most = named("most_slices", maximum(minimum(*fitting, self.settings["channel_step"]), 1))
+        wanted = minimum(self.settings["channel_step"], LONGEST_PLAIN_SUM // self.p.slice_taps)
+        most = named("most_slices", maximum(minimum(*fitting, wanted), 1))
         return named("slice_step", even_share(self.p.slices, most))
 
     @property
@@ -330,9 +357,15 @@ class Tiles(_Teamed):
         return capped(self.step * self.slice_weights, self._for_weights)
 
     @property
+    def _cuts_slices(self) -> bool:
+        """Into several blocks of terms. For a run-time window, that takes too many registers."""
+        return always(self.p.slice_taps > LONGEST_PLAIN_SUM)
+
+    @property
     def fits(self) -> Value:
         weights_fit = at_most(self.slice_weights, min(self._for_weights, self.room))
-        return all_of(self.p.inputs > 0, weights_fit, self.tile.fits)
+        terms_fit = self._cuts_slices or self.p.slice_taps <= LONGEST_PLAIN_SUM
+        return all_of(self.p.inputs > 0, weights_fit, terms_fit, self.tile.fits)
 
     @property
     def bands(self) -> Value:
@@ -387,7 +420,15 @@ class Tiles(_Teamed):
     @property
     def line_taps(self) -> Value:
         """The weights that are staged for each tap of y."""
-        return self.across.taps
+        return self.p.most_taps[2]
+
+    def summation(self, count: Value) -> Summation:
+        """Over `count` slices of a step."""
+        lines, taps = self.tap_counts
+        loops = Loop("slice", count, 1), Loop("ty", lines, 1), _across(taps, 7)
+        if not self._cuts_slices:
+            return Summation.plain(loops)
+        return Summation.of(loops, [1, self.p.slice_taps // self.line_taps, self.line_taps])
 
     def by_phase(self, point: Value) -> Value:
         """Where a point is in a line of the tile."""

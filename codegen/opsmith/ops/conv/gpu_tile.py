@@ -22,10 +22,16 @@ MOST_SUMS = 64  # of a thread, in registers
 _SMALLEST_TEAM = 16
 
 
-def block_size(p: Conv, work: int, settings: Settings) -> int:
+def copies_of_a_sum(p: Conv) -> int:
+    """A long sum has a running part and a settled one."""
+    return 2 if p.has_long_sums else 1
+
+
+def block_size(p: Conv, work: int, settings: Settings, most_sums: int = MOST_SUMS) -> int:
     """Filters for a thread: a power of two, so that their weights load as one pack."""
     words = p.wide.size // 4
-    most = max(min(settings["thread_filters"], MOST_SUMS // work) // words, 1)
+    room = most_sums // copies_of_a_sum(p) // work
+    most = max(min(settings["thread_filters"], room) // words, 1)
     return capped(power_of_two_above(p.filters), 1 << most.bit_length() - 1)
 
 
@@ -40,9 +46,9 @@ class Teams:
     chunks: Value  # groups of threads that share out the filters
 
     @classmethod
-    def of(cls, p: Conv, windows: Value, settings: Settings) -> Teams:
+    def of(cls, p: Conv, windows: Value, settings: Settings, most_sums: int = MOST_SUMS) -> Teams:
         group, work = settings.group_size, settings["thread_work"]
-        block = block_size(p, work, settings)
+        block = block_size(p, work, settings, most_sums)
         size = min(settings["team_size"], group)
         count = power_of_two_above(ceil_div(p.filters, block))
         if not always(count <= group // size):

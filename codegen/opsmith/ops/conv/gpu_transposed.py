@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from opsmith.ops.conv.gpu_kernels import Points, Tiles
+from opsmith.ops.conv.gpu_tile import MOST_SUMS, Teams
 from opsmith.ops.conv.transposed_kernels import OnePoint, Phased
 from opsmith.ops.windows.ranges import Steps
 from opsmith.plan.code import let, row_major
-from opsmith.plan.expr import Value, all_of, is_multiple, minimum
+from opsmith.plan.expr import Value, all_of, is_baked, is_multiple, minimum
 from opsmith.plan.walk import Walk, walk
 
 
@@ -21,6 +22,13 @@ class TransposedPoints(OnePoint, Points):
 @dataclass(frozen=True)
 class Phases(Phased, Tiles):
     """A group has one phase. Those of a tile are neighbours, so their writes meet in the cache."""
+
+    @cached_property
+    def teams(self) -> Teams:
+        """Finding the taps of z under run-time steps leaves too few registers for a full block."""
+        z = self.p.forward.axes[0]
+        most_sums = MOST_SUMS if is_baked(z.stride, z.dilation) else MOST_SUMS // 2
+        return Teams.of(self.p, self.down.windows * self.across.windows, self.settings, most_sums)
 
     @property
     def tiles(self) -> Value:
@@ -43,10 +51,6 @@ class Phases(Phased, Tiles):
     def tap_counts(self) -> tuple[Value, Value]:
         down, across = self._hits
         return down.count, across.count
-
-    @property
-    def line_taps(self) -> Value:
-        return self.p.forward.axes[2].most_hits
 
     def weight_at(self, first: Value) -> Value:
         """A phase with fewer taps than the most stages a last one again, and never reads it."""

@@ -10,6 +10,7 @@ from opsmith.ops.conv.problem import Conv
 from opsmith.ops.launching import Launchable
 from opsmith.ops.windows.geometry import Axis
 from opsmith.ops.windows.ranges import is_inside, loops_over
+from opsmith.ops.windows.sums import Summation
 from opsmith.plan.code import Loop, Type, let, row_major
 from opsmith.plan.expr import Value, all_of, ceil_div, is_multiple, minimum, named
 from opsmith.plan.model import Buffer, Variant
@@ -142,6 +143,10 @@ class OneWindow(Convolving):
         axes = self.p.g.axes
         taps = loops_over(axes, [axis.taps for axis in axes], 32 * (self.block == 1))
         return [Loop("channel", self.p.inputs, unroll=1), *taps]
+
+    @property
+    def summation(self) -> Summation:
+        return Summation.of(self.loops, [self.p.inputs, *self.p.most_taps])
 
     @property
     def _window(self) -> list[Value]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from opsmith.ops.oracle import (
     resolved,
 )
 from opsmith.ops.windows.oracle import (
+    MOST_ROUNDINGS,
     Line,
     Taps,
     propose_window,
@@ -27,6 +28,8 @@ from opsmith.ops.windows.oracle import (
     spatial_shape,
     with_zero_last,
 )
+
+_ROW = 8  # windows after the first, which are enough for a tile
 
 
 def values(
@@ -37,7 +40,9 @@ def values(
     rng: np.random.Generator,
     flavour: Flavour,
 ) -> Array:
-    """A convolution keeps no carry, so its terms must vary for their errors to cancel."""
+    """Equal terms show a long sum's drift. A shorter one's must vary, for its errors to cancel."""
+    if flavour == "peaked" and _random_walk(keys, sizes) >= MOST_ROUNDINGS:
+        return np.full(count, 1 if tensor.name == "weights" else 0.1, tensor.dtype.numpy)
     made = random_values(tensor.dtype, count, rng, flavour)
     return (made * rng.uniform(-1, 1, count)).astype(made.dtype) if flavour == "peaked" else made
 
@@ -88,6 +93,29 @@ def terms(keys: ConvKeys, sizes: Sizes) -> int:
     steps = (resolved(keys.per_axis(each), sizes) for each in (keys.strides, keys.dilations))
     hits = (-(-n * math.gcd(s, d) // s) for n, s, d in zip(taps, *steps, strict=True))
     return first // resolved([keys.group], sizes)[0] * math.prod(hits)
+
+
+def _random_walk(keys: ConvKeys, sizes: Sizes) -> float:
+    """The roundings that a plain sum of varied terms may lose."""
+    return 2 + math.sqrt(terms(keys, sizes))
+
+
+def long_sums(keys: ConvKeys, inputs: int) -> Iterator[dict[str, Any]]:
+    """Values for calls that are long by channels or by taps, where the spec leaves that open."""
+    is_transposed = isinstance(keys, TransposedKeys)
+    first, second = keys.weights_shape[:2]
+    channels, filters = (first, second) if is_transposed else (second, first)
+    few: dict[int | str, int] = dict.fromkeys([keys.extents[0], *keys.taps, keys.group], 1)
+    taps = [n if isinstance(n, int) else 1 for n in keys.taps]
+    few |= dict(zip(keys.extents[2:], [*taps[:-1], taps[-1] + _ROW], strict=True))
+    calls = []
+    if isinstance(channels, str):
+        calls.append({channels: max(inputs // 64 // math.prod(taps), 1)})
+    if isinstance(keys.taps[-1], str) and not is_transposed:  # whose work would be its square
+        calls.append({channels: 1, keys.taps[-1]: inputs // 512, keys.extents[-1]: inputs // 500})
+    for long in calls:
+        sizes = few | {filters: keys.group if isinstance(keys.group, int) else 1} | long
+        yield {name: size for name, size in sizes.items() if isinstance(name, str)}
 
 
 def transposed_lines(keys: TransposedKeys, sizes: Sizes) -> list[Line]:
@@ -170,6 +198,5 @@ def reference(keys: ConvKeys, inputs: Sequence[Array], sizes: Sizes) -> Referenc
         if keys.bias:
             bias = operands.pop(0).astype(np.float64)
             total, magnitude = total + bias, magnitude + np.abs(bias)
-        # The rounding errors of a plain sum add up like a random walk.
-        error = magnitude * (2 + math.sqrt(terms(keys, sizes)))
+        error = magnitude * min(_random_walk(keys, sizes), MOST_ROUNDINGS)
     return Reference((after_post_ops(keys.post_ops, keys.dtype, total, error, operands),))

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from opsmith.dtypes import DType, arithmetic_type
 from opsmith.ops.conv.keys import ConvKeys, both_shapes
+from opsmith.ops.launching import LONGEST_PLAIN_SUM
 from opsmith.ops.post_ops import PostOps
 from opsmith.ops.windows.geometry import Axis, Geometry, sliding
 from opsmith.plan.dims import check_groups
@@ -143,6 +144,16 @@ class Conv:
         return named("filter_size", self.inputs * self.g.taps)
 
     @property
+    def most_taps(self) -> list[Value]:
+        """That reach one output, along each axis."""
+        return [axis.taps for axis in self.g.axes]
+
+    @property
+    def has_long_sums(self) -> bool:
+        """In some call."""
+        return not always(self.filter_size <= LONGEST_PLAIN_SUM)
+
+    @property
     def plane_outputs(self) -> Value:
         return self.g.windows
 
@@ -197,7 +208,8 @@ class Conv:
 
     def variant(self, launch: Launch, why: str, serves: Value, preferred: Value) -> Variant:
         dims = f"samples x groups x {self._used.describe()}"
-        launch = replace(launch, reach=maximum(launch.reach, self.reach))
+        past_terms = [self.filter_size + LONGEST_PLAIN_SUM] * self.has_long_sums
+        launch = replace(launch, reach=maximum(launch.reach, self.reach, *past_terms))
         return self._used.variant(launch, why, dims, serves, preferred)
 
     @property

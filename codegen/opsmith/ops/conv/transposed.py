@@ -130,6 +130,10 @@ class Transposed(Conv):
         )
 
     @property
+    def most_taps(self) -> list[Value]:
+        return [axis.most_hits for axis in self.forward.axes]
+
+    @property
     def slices_y(self) -> bool:
         return False
 

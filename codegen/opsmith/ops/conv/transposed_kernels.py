@@ -10,6 +10,7 @@ from opsmith.ops.conv.kernels import Convolving, OneWindow, Read
 from opsmith.ops.conv.transposed import Transposed
 from opsmith.ops.windows.geometry import Axis
 from opsmith.ops.windows.ranges import Nest, Steps, is_inside, loops_over, phase_of
+from opsmith.ops.windows.sums import Summation
 from opsmith.plan.code import Loop, let, row_major
 from opsmith.plan.expr import Value, all_of, always, maximum, minimum, same
 from opsmith.plan.walk import Walk, walk
@@ -52,6 +53,10 @@ class OnePoint(Transposing, OneWindow):
             self._nest.axes, [steps.count for steps in self._nest.ranges], 32 * (self.block == 1)
         )
         return [*taps, Loop("channel", self.p.inputs)]
+
+    @property
+    def summation(self) -> Summation:
+        return Summation.of(self.loops, [*self.p.most_taps, self.p.inputs])
 
     @property
     def read(self) -> Read:

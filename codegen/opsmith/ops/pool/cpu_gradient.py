@@ -10,6 +10,7 @@ from opsmith.ops.pool.cpu_forward import LONGEST_ROW, ROW, PoolTasks
 from opsmith.ops.windows.geometry import Axis
 from opsmith.ops.windows.phases import ByPhase
 from opsmith.ops.windows.ranges import Nest, loops_over, windows_over
+from opsmith.ops.windows.sums import Summation
 from opsmith.plan.code import Loop, Piece, let, row_major
 from opsmith.plan.expr import (
     Value,
@@ -179,6 +180,11 @@ class Spread(PoolTasks, ByPhase):
     @cached_property
     def at(self) -> Walk:
         return walk(self.task, self.p.planes, *self.spans[:-1], ("chunks", self.chunks))
+
+    @property
+    def summation(self) -> Summation:
+        """It serves only where few windows overlap."""
+        return Summation.plain(self.tap_loops)
 
     @property
     def lowest(self) -> Value:

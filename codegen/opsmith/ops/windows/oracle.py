@@ -13,6 +13,9 @@ from opsmith.ops.oracle import Array, Chance, Sizes, resolved
 from opsmith.ops.windows.keys import Entries, WindowKeys
 
 _BLOCK = 2**21  # elements that an oracle gathers at a time
+# Allowed to a sum of any length. One made in blocks loses less, even of the oracles' equal terms,
+# whose errors do not cancel; a plain sum of 2,000 of those loses twice as much.
+MOST_ROUNDINGS = 64
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from typing import ClassVar, NamedTuple
 from opsmith.ops.launching import TaskKernel
 from opsmith.ops.windows.geometry import Axis
 from opsmith.ops.windows.ranges import Steps, loops_over, phase_of
+from opsmith.ops.windows.sums import Summation
 from opsmith.plan.code import Loop, Piece, let
 from opsmith.plan.expr import (
     Local,
@@ -49,6 +50,11 @@ class ByPhase(TaskKernel):
 
     @property
     def at(self) -> Walk:
+        raise NotImplementedError
+
+    @property
+    def summation(self) -> Summation:
+        """Over `tap_loops`, and any loops around them."""
         raise NotImplementedError
 
     @property
