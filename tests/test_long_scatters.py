@@ -43,6 +43,16 @@ def test_every_cpu_variant(spec, variant, reduction, dtype):
     np.testing.assert_allclose(kernel(data, indices, updates), want, 8 * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize("spec", [SLICES, ELEMENTS], ids=["slices", "elements"])
+def test_a_small_table_is_summed_in_blocks(spec):
+    kernel = forced(spec | ORDERED | {"reduction": "add", "dtype": "float32"}, "split", NATIVE)
+    data, indices, updates = tenths_in_two_rows(spec, np.float32)
+    updates[1000, 1] = np.inf
+    want = np.full((2, data.shape[1]), COUNT / 20)
+    want[0, 1] = np.inf
+    np.testing.assert_allclose(kernel(data[:2], indices // 4096, updates), want, 3e-6)
+
+
 def test_a_deterministic_sum_on_any_schedule(target):
     spec = {"op": "gather_grad", "shape": [1], "dtype": "float32", **ORDERED}
     total = compiled(spec, target)(np.full(2**20, 0.1, np.float32), np.zeros(2**20, np.int64))

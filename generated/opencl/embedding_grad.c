@@ -160,7 +160,7 @@ static int plan(opsmith_call *call)
         }
 
         const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(vocabulary_, columns), 64), 64);
-        const int64_t most_parts = MOST(DIV(tokens_, PRODUCT(MOST(vocabulary_, 1), 8)), 1);
+        const int64_t most_parts = MOST(DIV(DIV(tokens_, MOST(vocabulary_, 1)), 8), 1);
         /* Many updates share few destinations, so each part of them fills its own table. */
         if (vocabulary_ > 0 && tokens_ >= MOST(PRODUCT(vocabulary_, 8), 512)
                 && CEIL_DIV(features_, 256) < 64 && PRODUCT(table_pitch, 8) <= 2097152
@@ -251,16 +251,15 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "binned_i32" : "binned_i64";
             const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
-            const int listed_rows_array = opsmith_scratch(call, tokens_, narrow ? 4 : 8);
+            const int places_array = opsmith_scratch(call, tokens_, narrow ? 4 : 8);
             const int listed_positions_array = opsmith_scratch(call, tokens_, narrow ? 4 : 8);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 8), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
                     CEIL_DIV(parts, tasks_per_item),
-                    OPSMITH_BUFFERS(starts_array, listed_rows_array, listed_positions_array,
-                    INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(bins, vocabulary_, part_size, tokens_, row_bits, starts_pitch,
-                    parts, tasks_per_item));
+                    OPSMITH_BUFFERS(starts_array, places_array, listed_positions_array, INDICES,
+                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(bins, vocabulary_, part_size, tokens_,
+                    row_bits, starts_pitch, parts, tasks_per_item));
             const int64_t tasks = PRODUCT(tiles, bins);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(tokens_, MOST(bins, 1)), SUM(columns, 8)),
@@ -268,9 +267,9 @@ static int plan(opsmith_call *call)
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
                     CEIL_DIV(tasks, tasks_per_item2),
-                    OPSMITH_BUFFERS(GRAD, starts_array, listed_rows_array, listed_positions_array,
-                    OUT), OPSMITH_SIZES(bin_rows, bins, columns, vocabulary_, parts, starts_pitch,
-                    tasks, tasks_per_item2, features_));
+                    OPSMITH_BUFFERS(GRAD, starts_array, places_array, listed_positions_array, OUT),
+                    OPSMITH_SIZES(bin_rows, bins, columns, vocabulary_, parts, starts_pitch, tasks,
+                    tasks_per_item2, features_));
             return OPSMITH_OK;
         }
 

@@ -33,11 +33,13 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-static inline void fetch(__global const void *start, const size_t bytes)
+// Into the second cache, which can wait for more lines at once. The row may end in one line more.
+static inline void fetch_far(__global const void *start, const size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH((__global const char *)start + done);
+        PREFETCH_FAR((__global const char *)start + done);
     }
+    PREFETCH_FAR((__global const char *)start + bytes - 1);
 }
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
@@ -62,6 +64,12 @@ static inline void add_with_carry_f32x8(float8 *total, float8 *carry, const floa
     const float8 sum = *total + owed;
     *carry = sum - sum == 0 ? owed - (sum - *total) : (float8)(0.0f);  // none once it is infinite
     *total = sum;
+}
+
+// Unless it does, a plain sum loses no more of the update than a short one would, and needs no carry.
+static inline bool dwarfs_f32_512(const float total, const float update)
+{
+    return !LIKELY((fabs(total) <= 512 * fabs(update)) | (update == 0));
 }
 
 static inline float from_bfloat16(const ushort bits)
@@ -95,6 +103,13 @@ static inline long resolve_i64_i64(const long index, const long length)
     return (ulong)row < (ulong)length ? row : -1;
 }
 
+static inline void fetch(__global const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH((__global const char *)start + done);
+    }
+}
+
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
 static inline void stream_private_b2(__global ushort *restrict to,
         __private const ushort *restrict from, const size_t count)
@@ -118,15 +133,6 @@ static inline void copy_private_b2(__global ushort *restrict to,
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
-}
-
-// Into the second cache, which can wait for more lines at once. The row may end in one line more.
-static inline void fetch_far(__global const void *start, const size_t bytes)
-{
-    for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH_FAR((__global const char *)start + done);
-    }
-    PREFETCH_FAR((__global const char *)start + bytes - 1);
 }
 
 // Sets what no update can reach.
@@ -190,7 +196,7 @@ void embedding_grad_cpu_partial_i32(
     for (int task = first_task; task < end_task; ++task) {
         __global float *own_totals = &totals[task * table_pitch];
         __global float *own_carries = &carries[task * table_pitch];
-        for (int cell = 0; cell < length * columns; ++cell) {
+        for (int cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0.0f;
             own_carries[cell] = 0;
         }
@@ -201,32 +207,57 @@ void embedding_grad_cpu_partial_i32(
         const int in_vectors = width / 8 * 8;
         const int begin = part * part_size;
         const int size = min(positions - begin, part_size);
-        for (int position = begin; position < begin + size; ++position) {
-            if (position + 16 < positions) {
-                fetch(&grad[left + (position + 16) * updates_positions_stride], width * 2);
+        for (int first = begin; first < begin + size; first += 256) {
+            const int end = min(first + 256, begin + size);
+            for (int position = first; position < end; ++position) {
+                if (tiles > 1 && position + 24 < positions) {
+                    fetch_far(&grad[left + (position + 24) * updates_positions_stride], width * 2);
+                }
+                const int row = resolve_i64_i32(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                const int source = left + position * updates_positions_stride;
+                for (int n = 0; n < in_vectors; n += 8) {
+                    const float8 update = from_bfloat16_f32x8(vload8(0, &grad[source + n]));
+                    if (length > 128) {
+                        float8 total = vload8(0, &own_totals[row * columns + n]);
+                        float8 carry = vload8(0, &own_carries[row * columns + n]);
+                        add_with_carry_f32x8(&total, &carry, update);
+                        vstore8(total, 0, &own_totals[row * columns + n]);
+                        vstore8(carry, 0, &own_carries[row * columns + n]);
+                    } else {
+                        vstore8(vload8(0, &own_totals[row * columns + n]) + update, 0,
+                                &own_totals[row * columns + n]);
+                    }
+                }
+                for (int n = in_vectors; n < width; ++n) {
+                    const float update = from_bfloat16(grad[source + n]);
+                    if (length > 128 && dwarfs_f32_512(own_totals[row * columns + n], update)) {
+                        float total = own_totals[row * columns + n];
+                        float carry = own_carries[row * columns + n];
+                        add_with_carry_f32(&total, &carry, update);
+                        own_totals[row * columns + n] = total;
+                        own_carries[row * columns + n] = carry;
+                    } else {
+                        own_totals[row * columns + n] += update;
+                    }
+                }
             }
-            const int row = resolve_i64_i32(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+            if (length <= 128) {
+                // Sets the block's sums aside. What that rounds off starts the next block.
+                for (int cell = 0; cell < table_pitch; cell += 8) {
+                    float8 earlier = vload8(0, &own_carries[cell]);
+                    float8 block = vload8(0, &own_totals[cell]);
+                    add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                    vstore8(earlier, 0, &own_carries[cell]);
+                    vstore8(block, 0, &own_totals[cell]);
+                }
             }
-            const int source = left + position * updates_positions_stride;
-            for (int n = 0; n < in_vectors; n += 8) {
-                const float8 update = from_bfloat16_f32x8(vload8(0, &grad[source + n]));
-                float8 total = vload8(0, &own_totals[row * columns + n]);
-                float8 carry = vload8(0, &own_carries[row * columns + n]);
-                add_with_carry_f32x8(&total, &carry, update);
-                vstore8(total, 0, &own_totals[row * columns + n]);
-                vstore8(carry, 0, &own_carries[row * columns + n]);
-            }
-            for (int n = in_vectors; n < width; ++n) {
-                const float update = from_bfloat16(grad[source + n]);
-                float total = own_totals[row * columns + n];
-                float carry = own_carries[row * columns + n];
-                add_with_carry_f32(&total, &carry, update);
-                own_totals[row * columns + n] = total;
-                own_carries[row * columns + n] = carry;
-            }
+        }
+        for (int cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] += own_carries[cell];
         }
     }
 }
@@ -295,7 +326,7 @@ void embedding_grad_cpu_partial_i64(
     for (long task = first_task; task < end_task; ++task) {
         __global float *own_totals = &totals[task * table_pitch];
         __global float *own_carries = &carries[task * table_pitch];
-        for (long cell = 0; cell < length * columns; ++cell) {
+        for (long cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0.0f;
             own_carries[cell] = 0;
         }
@@ -306,32 +337,57 @@ void embedding_grad_cpu_partial_i64(
         const long in_vectors = width / 8 * 8;
         const long begin = part * part_size;
         const long size = min(positions - begin, part_size);
-        for (long position = begin; position < begin + size; ++position) {
-            if (position + 16 < positions) {
-                fetch(&grad[left + (position + 16) * updates_positions_stride], width * 2);
+        for (long first = begin; first < begin + size; first += 256) {
+            const long end = min(first + 256, begin + size);
+            for (long position = first; position < end; ++position) {
+                if (tiles > 1 && position + 24 < positions) {
+                    fetch_far(&grad[left + (position + 24) * updates_positions_stride], width * 2);
+                }
+                const long row = resolve_i64_i64(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                const long source = left + position * updates_positions_stride;
+                for (long n = 0; n < in_vectors; n += 8) {
+                    const float8 update = from_bfloat16_f32x8(vload8(0, &grad[source + n]));
+                    if (length > 128) {
+                        float8 total = vload8(0, &own_totals[row * columns + n]);
+                        float8 carry = vload8(0, &own_carries[row * columns + n]);
+                        add_with_carry_f32x8(&total, &carry, update);
+                        vstore8(total, 0, &own_totals[row * columns + n]);
+                        vstore8(carry, 0, &own_carries[row * columns + n]);
+                    } else {
+                        vstore8(vload8(0, &own_totals[row * columns + n]) + update, 0,
+                                &own_totals[row * columns + n]);
+                    }
+                }
+                for (long n = in_vectors; n < width; ++n) {
+                    const float update = from_bfloat16(grad[source + n]);
+                    if (length > 128 && dwarfs_f32_512(own_totals[row * columns + n], update)) {
+                        float total = own_totals[row * columns + n];
+                        float carry = own_carries[row * columns + n];
+                        add_with_carry_f32(&total, &carry, update);
+                        own_totals[row * columns + n] = total;
+                        own_carries[row * columns + n] = carry;
+                    } else {
+                        own_totals[row * columns + n] += update;
+                    }
+                }
             }
-            const long row = resolve_i64_i64(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+            if (length <= 128) {
+                // Sets the block's sums aside. What that rounds off starts the next block.
+                for (long cell = 0; cell < table_pitch; cell += 8) {
+                    float8 earlier = vload8(0, &own_carries[cell]);
+                    float8 block = vload8(0, &own_totals[cell]);
+                    add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                    vstore8(earlier, 0, &own_carries[cell]);
+                    vstore8(block, 0, &own_totals[cell]);
+                }
             }
-            const long source = left + position * updates_positions_stride;
-            for (long n = 0; n < in_vectors; n += 8) {
-                const float8 update = from_bfloat16_f32x8(vload8(0, &grad[source + n]));
-                float8 total = vload8(0, &own_totals[row * columns + n]);
-                float8 carry = vload8(0, &own_carries[row * columns + n]);
-                add_with_carry_f32x8(&total, &carry, update);
-                vstore8(total, 0, &own_totals[row * columns + n]);
-                vstore8(carry, 0, &own_carries[row * columns + n]);
-            }
-            for (long n = in_vectors; n < width; ++n) {
-                const float update = from_bfloat16(grad[source + n]);
-                float total = own_totals[row * columns + n];
-                float carry = own_carries[row * columns + n];
-                add_with_carry_f32(&total, &carry, update);
-                own_totals[row * columns + n] = total;
-                own_carries[row * columns + n] = carry;
-            }
+        }
+        for (long cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] += own_carries[cell];
         }
     }
 }
@@ -449,7 +505,6 @@ void embedding_grad_cpu_slices_i32(
                 float totals[256], carries[256];
                 for (int n = 0; n < size; ++n) {
                     totals[n] = 0.0f;
-                    carries[n] = 0;
                 }
                 int hits = 0;
                 const int in_vectors = size / 8 * 8;
@@ -469,7 +524,7 @@ void embedding_grad_cpu_slices_i32(
                     }
                     for (int n = in_vectors; n < size; ++n) {
                         const float update = from_bfloat16(grad[source + n]);
-                        if (hits >= 512) {
+                        if (hits >= 512 && dwarfs_f32_512(totals[n], update)) {
                             float total = totals[n];
                             float carry = carries[n];
                             add_with_carry_f32(&total, &carry, update);
@@ -479,7 +534,11 @@ void embedding_grad_cpu_slices_i32(
                             totals[n] += update;
                         }
                     }
-                    ++hits;
+                    if (++hits == 512) {
+                        for (int n = 0; n < size; ++n) {
+                            carries[n] = 0;
+                        }
+                    }
                 }
                 for (int n = 0; n < size; ++n) {
                     staged[n] = to_bfloat16(totals[n]);
@@ -566,7 +625,6 @@ void embedding_grad_cpu_slices_i64(
                 float totals[256], carries[256];
                 for (long n = 0; n < size; ++n) {
                     totals[n] = 0.0f;
-                    carries[n] = 0;
                 }
                 long hits = 0;
                 const long in_vectors = size / 8 * 8;
@@ -586,7 +644,7 @@ void embedding_grad_cpu_slices_i64(
                     }
                     for (long n = in_vectors; n < size; ++n) {
                         const float update = from_bfloat16(grad[source + n]);
-                        if (hits >= 512) {
+                        if (hits >= 512 && dwarfs_f32_512(totals[n], update)) {
                             float total = totals[n];
                             float carry = carries[n];
                             add_with_carry_f32(&total, &carry, update);
@@ -596,7 +654,11 @@ void embedding_grad_cpu_slices_i64(
                             totals[n] += update;
                         }
                     }
-                    ++hits;
+                    if (++hits == 512) {
+                        for (long n = 0; n < size; ++n) {
+                            carries[n] = 0;
+                        }
+                    }
                 }
                 for (long n = 0; n < size; ++n) {
                     staged[n] = to_bfloat16(totals[n]);
@@ -615,7 +677,7 @@ void embedding_grad_cpu_slices_i64(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void embedding_grad_cpu_list_i32(
     __global int *restrict starts, const ulong starts_start,
-    __global int *restrict listed_rows, const ulong listed_rows_start,
+    __global int *restrict places, const ulong places_start,
     __global int *restrict listed_positions, const ulong listed_positions_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
@@ -623,7 +685,7 @@ void embedding_grad_cpu_list_i32(
     const int starts_pitch, const int tasks, const int tasks_per_item)
 {
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     indices += indices_start;
     bad_index += bad_index_start;
@@ -637,13 +699,19 @@ void embedding_grad_cpu_list_i32(
         }
         const int begin = task * part_size;
         const int size = min(positions - begin, part_size);
-        for (int position = begin; position < begin + size; ++position) {
-            const int row = resolve_i64_i32(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        for (int done = 0; done < size; done += 64) {
+            const int count = min(size - done, 64);
+            fetch_far(&places[begin + done], count * sizeof *places);
+            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
+            for (int position = begin + done; position < begin + done + count; ++position) {
+                const int row = resolve_i64_i32(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                ++own_starts[row >> row_bits];
             }
-            ++own_starts[row >> row_bits];
         }
         int bin_end = begin;
         for (int bin = 0; bin <= bins; ++bin) {
@@ -655,7 +723,7 @@ void embedding_grad_cpu_list_i32(
             const int row = resolve_i64_i32(indices[position], length);
             if (row >= 0) {
                 const int entry = --own_starts[row >> row_bits];
-                listed_rows[entry] = row;
+                places[entry] = row;
                 listed_positions[entry] = position;
             }
         }
@@ -667,7 +735,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void embedding_grad_cpu_bins_i32(
     __global const ushort *restrict grad, const ulong grad_start,
     __global const int *restrict starts, const ulong starts_start,
-    __global const int *restrict listed_rows, const ulong listed_rows_start,
+    __global const int *restrict places, const ulong places_start,
     __global const int *restrict listed_positions, const ulong listed_positions_start,
     __global ushort *restrict out, const ulong out_start,
     const int bin_rows, const int bins, const int columns, const int length, const int parts,
@@ -676,7 +744,7 @@ void embedding_grad_cpu_bins_i32(
 {
     grad += grad_start;
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     out += out_start;
 
@@ -713,12 +781,16 @@ void embedding_grad_cpu_bins_i32(
         for (int part = 0; part < parts; ++part) {
             const int end = starts[bin + part * starts_pitch + 1];
             const int next_part = min(part + 1, parts - 1);
+            const int next_start = starts[bin + next_part * starts_pitch];
+            const int next_end = starts[bin + next_part * starts_pitch + 1];
+            fetch_far(&places[next_start], min(next_end - next_start, 512) * sizeof *places);
+            fetch_far(&listed_positions[next_start],
+                    min(next_end - next_start, 512) * sizeof *listed_positions);
             for (int entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
-                const int row = listed_rows[entry];
+                const int row = places[entry];
                 const int position = listed_positions[entry];
-                const int soon = entry + 16 < end
-                        ? entry + 16 : starts[bin + next_part * starts_pitch] + (entry + 16 - end);
-                if (soon < starts[bin + next_part * starts_pitch + 1]) {
+                const int soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
+                if (soon < next_end) {
                     fetch_far(&grad[left + listed_positions[soon] * updates_positions_stride],
                             width * 2);
                 }
@@ -739,7 +811,7 @@ void embedding_grad_cpu_bins_i32(
                 }
                 for (int n = in_vectors; n < width; ++n) {
                     const float update = from_bfloat16(grad[source + n]);
-                    if (entries > 512) {
+                    if (entries > 512 && dwarfs_f32_512(totals[row_slot + n], update)) {
                         float total = totals[row_slot + n];
                         float carry = carries[row_slot + n];
                         add_with_carry_f32(&total, &carry, update);
@@ -764,7 +836,7 @@ void embedding_grad_cpu_bins_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void embedding_grad_cpu_list_i64(
     __global long *restrict starts, const ulong starts_start,
-    __global long *restrict listed_rows, const ulong listed_rows_start,
+    __global long *restrict places, const ulong places_start,
     __global long *restrict listed_positions, const ulong listed_positions_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
@@ -772,7 +844,7 @@ void embedding_grad_cpu_list_i64(
     const long row_bits, const long starts_pitch, const long tasks, const long tasks_per_item)
 {
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     indices += indices_start;
     bad_index += bad_index_start;
@@ -786,13 +858,19 @@ void embedding_grad_cpu_list_i64(
         }
         const long begin = task * part_size;
         const long size = min(positions - begin, part_size);
-        for (long position = begin; position < begin + size; ++position) {
-            const long row = resolve_i64_i64(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        for (long done = 0; done < size; done += 64) {
+            const long count = min(size - done, 64L);
+            fetch_far(&places[begin + done], count * sizeof *places);
+            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
+            for (long position = begin + done; position < begin + done + count; ++position) {
+                const long row = resolve_i64_i64(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                ++own_starts[row >> row_bits];
             }
-            ++own_starts[row >> row_bits];
         }
         long bin_end = begin;
         for (long bin = 0; bin <= bins; ++bin) {
@@ -804,7 +882,7 @@ void embedding_grad_cpu_list_i64(
             const long row = resolve_i64_i64(indices[position], length);
             if (row >= 0) {
                 const long entry = --own_starts[row >> row_bits];
-                listed_rows[entry] = row;
+                places[entry] = row;
                 listed_positions[entry] = position;
             }
         }
@@ -816,7 +894,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void embedding_grad_cpu_bins_i64(
     __global const ushort *restrict grad, const ulong grad_start,
     __global const long *restrict starts, const ulong starts_start,
-    __global const long *restrict listed_rows, const ulong listed_rows_start,
+    __global const long *restrict places, const ulong places_start,
     __global const long *restrict listed_positions, const ulong listed_positions_start,
     __global ushort *restrict out, const ulong out_start,
     const long bin_rows, const long bins, const long columns, const long length, const long parts,
@@ -825,7 +903,7 @@ void embedding_grad_cpu_bins_i64(
 {
     grad += grad_start;
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     out += out_start;
 
@@ -862,12 +940,16 @@ void embedding_grad_cpu_bins_i64(
         for (long part = 0; part < parts; ++part) {
             const long end = starts[bin + part * starts_pitch + 1];
             const long next_part = min(part + 1, parts - 1);
+            const long next_start = starts[bin + next_part * starts_pitch];
+            const long next_end = starts[bin + next_part * starts_pitch + 1];
+            fetch_far(&places[next_start], min(next_end - next_start, 512L) * sizeof *places);
+            fetch_far(&listed_positions[next_start],
+                    min(next_end - next_start, 512L) * sizeof *listed_positions);
             for (long entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
-                const long row = listed_rows[entry];
+                const long row = places[entry];
                 const long position = listed_positions[entry];
-                const long soon = entry + 16 < end
-                        ? entry + 16 : starts[bin + next_part * starts_pitch] + (entry + 16 - end);
-                if (soon < starts[bin + next_part * starts_pitch + 1]) {
+                const long soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
+                if (soon < next_end) {
                     fetch_far(&grad[left + listed_positions[soon] * updates_positions_stride],
                             width * 2);
                 }
@@ -888,7 +970,7 @@ void embedding_grad_cpu_bins_i64(
                 }
                 for (long n = in_vectors; n < width; ++n) {
                     const float update = from_bfloat16(grad[source + n]);
-                    if (entries > 512) {
+                    if (entries > 512 && dwarfs_f32_512(totals[row_slot + n], update)) {
                         float total = totals[row_slot + n];
                         float carry = carries[row_slot + n];
                         add_with_carry_f32(&total, &carry, update);
@@ -975,7 +1057,7 @@ void embedding_grad_cpu_ranges_i32(
             }
             for (int n = in_vectors; n < width; ++n) {
                 const float update = from_bfloat16(grad[source + n]);
-                if (positions > 512) {
+                if (positions > 512 && dwarfs_f32_512(totals[left + row * inner + n], update)) {
                     float total = totals[left + row * inner + n];
                     float carry = carries[left + row * inner + n];
                     add_with_carry_f32(&total, &carry, update);
@@ -1060,7 +1142,7 @@ void embedding_grad_cpu_ranges_i64(
             }
             for (long n = in_vectors; n < width; ++n) {
                 const float update = from_bfloat16(grad[source + n]);
-                if (positions > 512) {
+                if (positions > 512 && dwarfs_f32_512(totals[left + row * inner + n], update)) {
                     float total = totals[left + row * inner + n];
                     float carry = carries[left + row * inner + n];
                     add_with_carry_f32(&total, &carry, update);

@@ -116,7 +116,7 @@ def plan(call):
             return
 
         table_pitch = ceil_div(vocabulary_ * columns, 64) * 64
-        most_parts = max(tokens_ // (max(vocabulary_, 1) * 8), 1)
+        most_parts = max(tokens_ // max(vocabulary_, 1) // 8, 1)
         # Many updates share few destinations, so each part of them fills its own table.
         if (
             vocabulary_ > 0 and tokens_ >= max(vocabulary_ * 8, 512)
@@ -213,14 +213,14 @@ def plan(call):
             narrow = reach <= narrow_limit
             call.variant = "binned_i32" if narrow else "binned_i64"
             starts_array = call.scratch(start_count, 4 if narrow else 8)
-            listed_rows_array = call.scratch(tokens_, 4 if narrow else 8)
+            places_array = call.scratch(tokens_, 4 if narrow else 8)
             listed_positions_array = call.scratch(tokens_, 4 if narrow else 8)
             worthwhile_tasks = ceil_div(16384, max(part_size * 8, 1))
             tasks_per_item = max(ceil_div(parts, 256), worthwhile_tasks)
             call.launch(
                 CPU_LIST_I32 if narrow else CPU_LIST_I64,
                 ceil_div(parts, tasks_per_item),
-                (starts_array, listed_rows_array, listed_positions_array, INDICES, BAD_INDEX),
+                (starts_array, places_array, listed_positions_array, INDICES, BAD_INDEX),
                 (bins, vocabulary_, part_size, tokens_, row_bits, starts_pitch, parts,
                         tasks_per_item),
             )
@@ -233,7 +233,7 @@ def plan(call):
             call.launch(
                 CPU_BINS_I32 if narrow else CPU_BINS_I64,
                 ceil_div(tasks, tasks_per_item2),
-                (GRAD, starts_array, listed_rows_array, listed_positions_array, OUT),
+                (GRAD, starts_array, places_array, listed_positions_array, OUT),
                 (bin_rows, bins, columns, vocabulary_, parts, starts_pitch, tasks, tasks_per_item2,
                         features_),
             )

@@ -204,7 +204,7 @@ static int plan(opsmith_call *call)
         }
 
         const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(d1, columns), 64), 64);
-        const int64_t most_parts = MOST(DIV(i0, PRODUCT(MOST(d1, 1), 8)), 1);
+        const int64_t most_parts = MOST(DIV(DIV(i0, MOST(d1, 1)), 8), 1);
         /* Many updates share few destinations, so each part of them fills its own table. */
         if (d1 > 0 && i0 >= MOST(PRODUCT(d1, 8), 512) && PRODUCT(d0, CEIL_DIV(d2, 256)) < 64
                 && PRODUCT(table_pitch, 8) <= 2097152 && !(d1 > 256 && most_parts < 16)) {
@@ -289,16 +289,15 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "binned_i32" : "binned_i64";
             const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
-            const int listed_rows_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
+            const int places_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
             const int listed_positions_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 8), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
                     CEIL_DIV(parts, tasks_per_item2),
-                    OPSMITH_BUFFERS(starts_array, listed_rows_array, listed_positions_array,
-                    INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(bins, d1, part_size, i0, row_bits, starts_pitch, parts,
-                    tasks_per_item2));
+                    OPSMITH_BUFFERS(starts_array, places_array, listed_positions_array, INDICES,
+                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(bins, d1, part_size, i0, row_bits,
+                    starts_pitch, parts, tasks_per_item2));
             const int64_t tasks3 = PRODUCT(d0, tiles, bins);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(i0, MOST(bins, 1)), SUM(columns, 8)),
@@ -306,10 +305,9 @@ static int plan(opsmith_call *call)
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
                     CEIL_DIV(tasks3, tasks_per_item3),
-                    OPSMITH_BUFFERS(UPDATES, starts_array, listed_rows_array,
-                    listed_positions_array, DATA, OUT),
-                    OPSMITH_SIZES(bin_rows, bins, columns, data_outer_stride, d1, parts,
-                    starts_pitch, tasks3, tasks_per_item3, tiles, updates_outer_stride, d2));
+                    OPSMITH_BUFFERS(UPDATES, starts_array, places_array, listed_positions_array,
+                    DATA, OUT), OPSMITH_SIZES(bin_rows, bins, columns, data_outer_stride, d1,
+                    parts, starts_pitch, tasks3, tasks_per_item3, tiles, updates_outer_stride, d2));
             return OPSMITH_OK;
         }
 

@@ -59,6 +59,12 @@ static inline void add_with_carry_f32x8(float8 *total, float8 *carry, const floa
     *total = sum;
 }
 
+// Unless it does, a plain sum loses no more of the update than a short one would, and needs no carry.
+static inline bool dwarfs_f32_512(const float total, const float update)
+{
+    return !LIKELY((fabs(total) <= 512 * fabs(update)) | (update == 0));
+}
+
 static inline float from_float16(const ushort bits)
 {
 #if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
@@ -98,6 +104,15 @@ static inline long resolve_i32_i64(const int index, const long length)
     return (ulong)row < (ulong)length ? row : -1;
 }
 
+// Into the second cache, which can wait for more lines at once. The row may end in one line more.
+static inline void fetch_far(__global const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH_FAR((__global const char *)start + done);
+    }
+    PREFETCH_FAR((__global const char *)start + bytes - 1);
+}
+
 static inline void fetch(__global const void *start, const size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += 64) {
@@ -128,15 +143,6 @@ static inline void copy_private_b2(__global ushort *restrict to,
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
-}
-
-// Into the second cache, which can wait for more lines at once. The row may end in one line more.
-static inline void fetch_far(__global const void *start, const size_t bytes)
-{
-    for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH_FAR((__global const char *)start + done);
-    }
-    PREFETCH_FAR((__global const char *)start + bytes - 1);
 }
 
 // Sets what no update can reach.
@@ -248,7 +254,6 @@ void index_add_cpu_apply_i32(
             const int width = min(out_axis_stride - left, 256);
             for (int n = 0; n < width; ++n) {
                 totals[n] = 0.0f;
-                carries[n] = 0;
             }
             int hits = 0;
             const int in_vectors = width / 8 * 8;
@@ -270,7 +275,7 @@ void index_add_cpu_apply_i32(
                 }
                 for (int n = in_vectors; n < width; ++n) {
                     const float update = from_float16(updates[source + n]);
-                    if (hits >= 512) {
+                    if (hits >= 512 && dwarfs_f32_512(totals[n], update)) {
                         float total = totals[n];
                         float carry = carries[n];
                         add_with_carry_f32(&total, &carry, update);
@@ -280,7 +285,11 @@ void index_add_cpu_apply_i32(
                         totals[n] += update;
                     }
                 }
-                ++hits;
+                if (++hits == 512) {
+                    for (int n = 0; n < width; ++n) {
+                        carries[n] = 0;
+                    }
+                }
             }
             const int out_base = outer_at * data_outer_stride + left;
             for (int n = 0; n < width; ++n) {
@@ -359,7 +368,6 @@ void index_add_cpu_apply_i64(
             const long width = min(out_axis_stride - left, 256L);
             for (long n = 0; n < width; ++n) {
                 totals[n] = 0.0f;
-                carries[n] = 0;
             }
             long hits = 0;
             const long in_vectors = width / 8 * 8;
@@ -381,7 +389,7 @@ void index_add_cpu_apply_i64(
                 }
                 for (long n = in_vectors; n < width; ++n) {
                     const float update = from_float16(updates[source + n]);
-                    if (hits >= 512) {
+                    if (hits >= 512 && dwarfs_f32_512(totals[n], update)) {
                         float total = totals[n];
                         float carry = carries[n];
                         add_with_carry_f32(&total, &carry, update);
@@ -391,7 +399,11 @@ void index_add_cpu_apply_i64(
                         totals[n] += update;
                     }
                 }
-                ++hits;
+                if (++hits == 512) {
+                    for (long n = 0; n < width; ++n) {
+                        carries[n] = 0;
+                    }
+                }
             }
             const long out_base = outer_at * data_outer_stride + left;
             for (long n = 0; n < width; ++n) {
@@ -425,7 +437,7 @@ void index_add_cpu_partial_i32(
     for (int task = first_task; task < end_task; ++task) {
         __global float *own_totals = &totals[task * table_pitch];
         __global float *own_carries = &carries[task * table_pitch];
-        for (int cell = 0; cell < length * columns; ++cell) {
+        for (int cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0.0f;
             own_carries[cell] = 0;
         }
@@ -439,33 +451,58 @@ void index_add_cpu_partial_i32(
         const int begin = part * part_size;
         const int size = min(positions - begin, part_size);
         const int updates_base = outer_at * updates_outer_stride + left;
-        for (int position = begin; position < begin + size; ++position) {
-            if (position + 16 < positions) {
-                fetch(&updates[updates_base + (position + 16) * updates_positions_stride],
-                        width * 2);
+        for (int first = begin; first < begin + size; first += 256) {
+            const int end = min(first + 256, begin + size);
+            for (int position = first; position < end; ++position) {
+                if (tiles > 1 && position + 24 < positions) {
+                    fetch_far(&updates[updates_base + (position + 24) * updates_positions_stride],
+                            width * 2);
+                }
+                const int row = resolve_i32_i32(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                const int source = updates_base + position * updates_positions_stride;
+                for (int n = 0; n < in_vectors; n += 8) {
+                    const float8 update = from_float16_f32x8(vload8(0, &updates[source + n]));
+                    if (length > 128) {
+                        float8 total = vload8(0, &own_totals[row * columns + n]);
+                        float8 carry = vload8(0, &own_carries[row * columns + n]);
+                        add_with_carry_f32x8(&total, &carry, update);
+                        vstore8(total, 0, &own_totals[row * columns + n]);
+                        vstore8(carry, 0, &own_carries[row * columns + n]);
+                    } else {
+                        vstore8(vload8(0, &own_totals[row * columns + n]) + update, 0,
+                                &own_totals[row * columns + n]);
+                    }
+                }
+                for (int n = in_vectors; n < width; ++n) {
+                    const float update = from_float16(updates[source + n]);
+                    if (length > 128 && dwarfs_f32_512(own_totals[row * columns + n], update)) {
+                        float total = own_totals[row * columns + n];
+                        float carry = own_carries[row * columns + n];
+                        add_with_carry_f32(&total, &carry, update);
+                        own_totals[row * columns + n] = total;
+                        own_carries[row * columns + n] = carry;
+                    } else {
+                        own_totals[row * columns + n] += update;
+                    }
+                }
             }
-            const int row = resolve_i32_i32(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+            if (length <= 128) {
+                // Sets the block's sums aside. What that rounds off starts the next block.
+                for (int cell = 0; cell < table_pitch; cell += 8) {
+                    float8 earlier = vload8(0, &own_carries[cell]);
+                    float8 block = vload8(0, &own_totals[cell]);
+                    add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                    vstore8(earlier, 0, &own_carries[cell]);
+                    vstore8(block, 0, &own_totals[cell]);
+                }
             }
-            const int source = updates_base + position * updates_positions_stride;
-            for (int n = 0; n < in_vectors; n += 8) {
-                const float8 update = from_float16_f32x8(vload8(0, &updates[source + n]));
-                float8 total = vload8(0, &own_totals[row * columns + n]);
-                float8 carry = vload8(0, &own_carries[row * columns + n]);
-                add_with_carry_f32x8(&total, &carry, update);
-                vstore8(total, 0, &own_totals[row * columns + n]);
-                vstore8(carry, 0, &own_carries[row * columns + n]);
-            }
-            for (int n = in_vectors; n < width; ++n) {
-                const float update = from_float16(updates[source + n]);
-                float total = own_totals[row * columns + n];
-                float carry = own_carries[row * columns + n];
-                add_with_carry_f32(&total, &carry, update);
-                own_totals[row * columns + n] = total;
-                own_carries[row * columns + n] = carry;
-            }
+        }
+        for (int cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] += own_carries[cell];
         }
     }
 }
@@ -542,7 +579,7 @@ void index_add_cpu_partial_i64(
     for (long task = first_task; task < end_task; ++task) {
         __global float *own_totals = &totals[task * table_pitch];
         __global float *own_carries = &carries[task * table_pitch];
-        for (long cell = 0; cell < length * columns; ++cell) {
+        for (long cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0.0f;
             own_carries[cell] = 0;
         }
@@ -556,33 +593,58 @@ void index_add_cpu_partial_i64(
         const long begin = part * part_size;
         const long size = min(positions - begin, part_size);
         const long updates_base = outer_at * updates_outer_stride + left;
-        for (long position = begin; position < begin + size; ++position) {
-            if (position + 16 < positions) {
-                fetch(&updates[updates_base + (position + 16) * updates_positions_stride],
-                        width * 2);
+        for (long first = begin; first < begin + size; first += 256) {
+            const long end = min(first + 256, begin + size);
+            for (long position = first; position < end; ++position) {
+                if (tiles > 1 && position + 24 < positions) {
+                    fetch_far(&updates[updates_base + (position + 24) * updates_positions_stride],
+                            width * 2);
+                }
+                const long row = resolve_i32_i64(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                const long source = updates_base + position * updates_positions_stride;
+                for (long n = 0; n < in_vectors; n += 8) {
+                    const float8 update = from_float16_f32x8(vload8(0, &updates[source + n]));
+                    if (length > 128) {
+                        float8 total = vload8(0, &own_totals[row * columns + n]);
+                        float8 carry = vload8(0, &own_carries[row * columns + n]);
+                        add_with_carry_f32x8(&total, &carry, update);
+                        vstore8(total, 0, &own_totals[row * columns + n]);
+                        vstore8(carry, 0, &own_carries[row * columns + n]);
+                    } else {
+                        vstore8(vload8(0, &own_totals[row * columns + n]) + update, 0,
+                                &own_totals[row * columns + n]);
+                    }
+                }
+                for (long n = in_vectors; n < width; ++n) {
+                    const float update = from_float16(updates[source + n]);
+                    if (length > 128 && dwarfs_f32_512(own_totals[row * columns + n], update)) {
+                        float total = own_totals[row * columns + n];
+                        float carry = own_carries[row * columns + n];
+                        add_with_carry_f32(&total, &carry, update);
+                        own_totals[row * columns + n] = total;
+                        own_carries[row * columns + n] = carry;
+                    } else {
+                        own_totals[row * columns + n] += update;
+                    }
+                }
             }
-            const long row = resolve_i32_i64(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+            if (length <= 128) {
+                // Sets the block's sums aside. What that rounds off starts the next block.
+                for (long cell = 0; cell < table_pitch; cell += 8) {
+                    float8 earlier = vload8(0, &own_carries[cell]);
+                    float8 block = vload8(0, &own_totals[cell]);
+                    add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                    vstore8(earlier, 0, &own_carries[cell]);
+                    vstore8(block, 0, &own_totals[cell]);
+                }
             }
-            const long source = updates_base + position * updates_positions_stride;
-            for (long n = 0; n < in_vectors; n += 8) {
-                const float8 update = from_float16_f32x8(vload8(0, &updates[source + n]));
-                float8 total = vload8(0, &own_totals[row * columns + n]);
-                float8 carry = vload8(0, &own_carries[row * columns + n]);
-                add_with_carry_f32x8(&total, &carry, update);
-                vstore8(total, 0, &own_totals[row * columns + n]);
-                vstore8(carry, 0, &own_carries[row * columns + n]);
-            }
-            for (long n = in_vectors; n < width; ++n) {
-                const float update = from_float16(updates[source + n]);
-                float total = own_totals[row * columns + n];
-                float carry = own_carries[row * columns + n];
-                add_with_carry_f32(&total, &carry, update);
-                own_totals[row * columns + n] = total;
-                own_carries[row * columns + n] = carry;
-            }
+        }
+        for (long cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] += own_carries[cell];
         }
     }
 }
@@ -720,7 +782,6 @@ void index_add_cpu_slices_i32(
                 float totals[256], carries[256];
                 for (int n = 0; n < size; ++n) {
                     totals[n] = 0.0f;
-                    carries[n] = 0;
                 }
                 int hits = 0;
                 const int in_vectors = size / 8 * 8;
@@ -740,7 +801,7 @@ void index_add_cpu_slices_i32(
                     }
                     for (int n = in_vectors; n < size; ++n) {
                         const float update = from_float16(updates[source + n]);
-                        if (hits >= 512) {
+                        if (hits >= 512 && dwarfs_f32_512(totals[n], update)) {
                             float total = totals[n];
                             float carry = carries[n];
                             add_with_carry_f32(&total, &carry, update);
@@ -750,7 +811,11 @@ void index_add_cpu_slices_i32(
                             totals[n] += update;
                         }
                     }
-                    ++hits;
+                    if (++hits == 512) {
+                        for (int n = 0; n < size; ++n) {
+                            carries[n] = 0;
+                        }
+                    }
                 }
                 for (int n = 0; n < size; ++n) {
                     staged[n] = to_float16(from_float16(data[data_base
@@ -852,7 +917,6 @@ void index_add_cpu_slices_i64(
                 float totals[256], carries[256];
                 for (long n = 0; n < size; ++n) {
                     totals[n] = 0.0f;
-                    carries[n] = 0;
                 }
                 long hits = 0;
                 const long in_vectors = size / 8 * 8;
@@ -872,7 +936,7 @@ void index_add_cpu_slices_i64(
                     }
                     for (long n = in_vectors; n < size; ++n) {
                         const float update = from_float16(updates[source + n]);
-                        if (hits >= 512) {
+                        if (hits >= 512 && dwarfs_f32_512(totals[n], update)) {
                             float total = totals[n];
                             float carry = carries[n];
                             add_with_carry_f32(&total, &carry, update);
@@ -882,7 +946,11 @@ void index_add_cpu_slices_i64(
                             totals[n] += update;
                         }
                     }
-                    ++hits;
+                    if (++hits == 512) {
+                        for (long n = 0; n < size; ++n) {
+                            carries[n] = 0;
+                        }
+                    }
                 }
                 for (long n = 0; n < size; ++n) {
                     staged[n] = to_float16(from_float16(data[data_base
@@ -904,7 +972,7 @@ void index_add_cpu_slices_i64(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void index_add_cpu_list_i32(
     __global int *restrict starts, const ulong starts_start,
-    __global int *restrict listed_rows, const ulong listed_rows_start,
+    __global int *restrict places, const ulong places_start,
     __global int *restrict listed_positions, const ulong listed_positions_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
@@ -912,7 +980,7 @@ void index_add_cpu_list_i32(
     const int starts_pitch, const int tasks, const int tasks_per_item)
 {
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     indices += indices_start;
     bad_index += bad_index_start;
@@ -926,13 +994,19 @@ void index_add_cpu_list_i32(
         }
         const int begin = task * part_size;
         const int size = min(positions - begin, part_size);
-        for (int position = begin; position < begin + size; ++position) {
-            const int row = resolve_i32_i32(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        for (int done = 0; done < size; done += 64) {
+            const int count = min(size - done, 64);
+            fetch_far(&places[begin + done], count * sizeof *places);
+            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
+            for (int position = begin + done; position < begin + done + count; ++position) {
+                const int row = resolve_i32_i32(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                ++own_starts[row >> row_bits];
             }
-            ++own_starts[row >> row_bits];
         }
         int bin_end = begin;
         for (int bin = 0; bin <= bins; ++bin) {
@@ -944,7 +1018,7 @@ void index_add_cpu_list_i32(
             const int row = resolve_i32_i32(indices[position], length);
             if (row >= 0) {
                 const int entry = --own_starts[row >> row_bits];
-                listed_rows[entry] = row;
+                places[entry] = row;
                 listed_positions[entry] = position;
             }
         }
@@ -956,7 +1030,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void index_add_cpu_bins_i32(
     __global const ushort *restrict updates, const ulong updates_start,
     __global const int *restrict starts, const ulong starts_start,
-    __global const int *restrict listed_rows, const ulong listed_rows_start,
+    __global const int *restrict places, const ulong places_start,
     __global const int *restrict listed_positions, const ulong listed_positions_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
@@ -967,7 +1041,7 @@ void index_add_cpu_bins_i32(
 {
     updates += updates_start;
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     data += data_start;
     out += out_start;
@@ -1008,12 +1082,16 @@ void index_add_cpu_bins_i32(
         for (int part = 0; part < parts; ++part) {
             const int end = starts[bin + part * starts_pitch + 1];
             const int next_part = min(part + 1, parts - 1);
+            const int next_start = starts[bin + next_part * starts_pitch];
+            const int next_end = starts[bin + next_part * starts_pitch + 1];
+            fetch_far(&places[next_start], min(next_end - next_start, 512) * sizeof *places);
+            fetch_far(&listed_positions[next_start],
+                    min(next_end - next_start, 512) * sizeof *listed_positions);
             for (int entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
-                const int row = listed_rows[entry];
+                const int row = places[entry];
                 const int position = listed_positions[entry];
-                const int soon = entry + 16 < end
-                        ? entry + 16 : starts[bin + next_part * starts_pitch] + (entry + 16 - end);
-                if (soon < starts[bin + next_part * starts_pitch + 1]) {
+                const int soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
+                if (soon < next_end) {
                     fetch_far(&updates[updates_base
                             + listed_positions[soon] * updates_positions_stride], width * 2);
                 }
@@ -1034,7 +1112,7 @@ void index_add_cpu_bins_i32(
                 }
                 for (int n = in_vectors; n < width; ++n) {
                     const float update = from_float16(updates[source + n]);
-                    if (entries > 512) {
+                    if (entries > 512 && dwarfs_f32_512(totals[row_slot + n], update)) {
                         float total = totals[row_slot + n];
                         float carry = carries[row_slot + n];
                         add_with_carry_f32(&total, &carry, update);
@@ -1063,7 +1141,7 @@ void index_add_cpu_bins_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void index_add_cpu_list_i64(
     __global long *restrict starts, const ulong starts_start,
-    __global long *restrict listed_rows, const ulong listed_rows_start,
+    __global long *restrict places, const ulong places_start,
     __global long *restrict listed_positions, const ulong listed_positions_start,
     __global const int *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
@@ -1071,7 +1149,7 @@ void index_add_cpu_list_i64(
     const long row_bits, const long starts_pitch, const long tasks, const long tasks_per_item)
 {
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     indices += indices_start;
     bad_index += bad_index_start;
@@ -1085,13 +1163,19 @@ void index_add_cpu_list_i64(
         }
         const long begin = task * part_size;
         const long size = min(positions - begin, part_size);
-        for (long position = begin; position < begin + size; ++position) {
-            const long row = resolve_i32_i64(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        for (long done = 0; done < size; done += 64) {
+            const long count = min(size - done, 64L);
+            fetch_far(&places[begin + done], count * sizeof *places);
+            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
+            for (long position = begin + done; position < begin + done + count; ++position) {
+                const long row = resolve_i32_i64(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                ++own_starts[row >> row_bits];
             }
-            ++own_starts[row >> row_bits];
         }
         long bin_end = begin;
         for (long bin = 0; bin <= bins; ++bin) {
@@ -1103,7 +1187,7 @@ void index_add_cpu_list_i64(
             const long row = resolve_i32_i64(indices[position], length);
             if (row >= 0) {
                 const long entry = --own_starts[row >> row_bits];
-                listed_rows[entry] = row;
+                places[entry] = row;
                 listed_positions[entry] = position;
             }
         }
@@ -1115,7 +1199,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void index_add_cpu_bins_i64(
     __global const ushort *restrict updates, const ulong updates_start,
     __global const long *restrict starts, const ulong starts_start,
-    __global const long *restrict listed_rows, const ulong listed_rows_start,
+    __global const long *restrict places, const ulong places_start,
     __global const long *restrict listed_positions, const ulong listed_positions_start,
     __global const ushort *data, const ulong data_start,
     __global ushort *out, const ulong out_start,
@@ -1126,7 +1210,7 @@ void index_add_cpu_bins_i64(
 {
     updates += updates_start;
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     data += data_start;
     out += out_start;
@@ -1167,12 +1251,16 @@ void index_add_cpu_bins_i64(
         for (long part = 0; part < parts; ++part) {
             const long end = starts[bin + part * starts_pitch + 1];
             const long next_part = min(part + 1, parts - 1);
+            const long next_start = starts[bin + next_part * starts_pitch];
+            const long next_end = starts[bin + next_part * starts_pitch + 1];
+            fetch_far(&places[next_start], min(next_end - next_start, 512L) * sizeof *places);
+            fetch_far(&listed_positions[next_start],
+                    min(next_end - next_start, 512L) * sizeof *listed_positions);
             for (long entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
-                const long row = listed_rows[entry];
+                const long row = places[entry];
                 const long position = listed_positions[entry];
-                const long soon = entry + 16 < end
-                        ? entry + 16 : starts[bin + next_part * starts_pitch] + (entry + 16 - end);
-                if (soon < starts[bin + next_part * starts_pitch + 1]) {
+                const long soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
+                if (soon < next_end) {
                     fetch_far(&updates[updates_base
                             + listed_positions[soon] * updates_positions_stride], width * 2);
                 }
@@ -1193,7 +1281,7 @@ void index_add_cpu_bins_i64(
                 }
                 for (long n = in_vectors; n < width; ++n) {
                     const float update = from_float16(updates[source + n]);
-                    if (entries > 512) {
+                    if (entries > 512 && dwarfs_f32_512(totals[row_slot + n], update)) {
                         float total = totals[row_slot + n];
                         float carry = carries[row_slot + n];
                         add_with_carry_f32(&total, &carry, update);
@@ -1291,7 +1379,7 @@ void index_add_cpu_ranges_i32(
             }
             for (int n = in_vectors; n < width; ++n) {
                 const float update = from_float16(updates[source + n]);
-                if (positions > 512) {
+                if (positions > 512 && dwarfs_f32_512(totals[table + row * inner + n], update)) {
                     float total = totals[table + row * inner + n];
                     float carry = carries[table + row * inner + n];
                     add_with_carry_f32(&total, &carry, update);
@@ -1387,7 +1475,7 @@ void index_add_cpu_ranges_i64(
             }
             for (long n = in_vectors; n < width; ++n) {
                 const float update = from_float16(updates[source + n]);
-                if (positions > 512) {
+                if (positions > 512 && dwarfs_f32_512(totals[table + row * inner + n], update)) {
                     float total = totals[table + row * inner + n];
                     float carry = carries[table + row * inner + n];
                     add_with_carry_f32(&total, &carry, update);

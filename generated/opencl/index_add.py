@@ -159,7 +159,7 @@ def plan(call):
             return
 
         table_pitch = ceil_div(d1 * columns, 64) * 64
-        most_parts = max(i0 // (max(d1, 1) * 8), 1)
+        most_parts = max(i0 // max(d1, 1) // 8, 1)
         # Many updates share few destinations, so each part of them fills its own table.
         if (
             d1 > 0 and i0 >= max(d1 * 8, 512) and d0 * ceil_div(d2, 256) < 64
@@ -249,14 +249,14 @@ def plan(call):
             narrow = reach <= narrow_limit
             call.variant = "binned_i32" if narrow else "binned_i64"
             starts_array = call.scratch(start_count, 4 if narrow else 8)
-            listed_rows_array = call.scratch(i0, 4 if narrow else 8)
+            places_array = call.scratch(i0, 4 if narrow else 8)
             listed_positions_array = call.scratch(i0, 4 if narrow else 8)
             worthwhile_tasks = ceil_div(16384, max(part_size * 8, 1))
             tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
             call.launch(
                 CPU_LIST_I32 if narrow else CPU_LIST_I64,
                 ceil_div(parts, tasks_per_item2),
-                (starts_array, listed_rows_array, listed_positions_array, INDICES, BAD_INDEX),
+                (starts_array, places_array, listed_positions_array, INDICES, BAD_INDEX),
                 (bins, d1, part_size, i0, row_bits, starts_pitch, parts, tasks_per_item2),
             )
             tasks3 = d0 * tiles * bins
@@ -268,7 +268,7 @@ def plan(call):
             call.launch(
                 CPU_BINS_I32 if narrow else CPU_BINS_I64,
                 ceil_div(tasks3, tasks_per_item3),
-                (UPDATES, starts_array, listed_rows_array, listed_positions_array, DATA, OUT),
+                (UPDATES, starts_array, places_array, listed_positions_array, DATA, OUT),
                 (bin_rows, bins, columns, data_outer_stride, d1, parts, starts_pitch, tasks3,
                         tasks_per_item3, tiles, updates_outer_stride, d2),
             )

@@ -158,7 +158,7 @@ static int plan(opsmith_call *call)
         }
 
         const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(length, 64), 64), 64);
-        const int64_t most_parts = MOST(DIV(points_, PRODUCT(MOST(length, 1), 8)), 1);
+        const int64_t most_parts = MOST(DIV(DIV(points_, MOST(length, 1)), 8), 1);
         /* Many updates share few destinations, so each part of them fills its own table. */
         if (length > 0 && points_ >= MOST(PRODUCT(length, 8), 512)
                 && PRODUCT(table_pitch, 8) <= 2097152 && !(length > 256 && most_parts < 16)) {
@@ -201,25 +201,24 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "binned_i32" : "binned_i64";
             const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
-            const int listed_rows_array = opsmith_scratch(call, points_, narrow ? 4 : 8);
+            const int places_array = opsmith_scratch(call, points_, narrow ? 4 : 8);
             const int listed_positions_array = opsmith_scratch(call, points_, narrow ? 4 : 8);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 8), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
                     CEIL_DIV(parts, tasks_per_item2),
-                    OPSMITH_BUFFERS(starts_array, listed_rows_array, listed_positions_array,
-                    INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(bins, batch_, height_, width_, part_size, points_, row_bits,
-                    starts_pitch, parts, tasks_per_item2));
+                    OPSMITH_BUFFERS(starts_array, places_array, listed_positions_array, INDICES,
+                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(bins, batch_, height_, width_, part_size,
+                    points_, row_bits, starts_pitch, parts, tasks_per_item2));
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(points_, MOST(bins, 1)), 72),
                     PRODUCT(LEAST(bin_rows, length), 64)), 1));
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(bins, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
                     CEIL_DIV(bins, tasks_per_item3),
-                    OPSMITH_BUFFERS(UPDATES, starts_array, listed_rows_array,
-                    listed_positions_array, DATA, OUT),
-                    OPSMITH_SIZES(bin_rows, length, parts, starts_pitch, bins, tasks_per_item3));
+                    OPSMITH_BUFFERS(UPDATES, starts_array, places_array, listed_positions_array,
+                    DATA, OUT), OPSMITH_SIZES(bin_rows, length, parts, starts_pitch, bins,
+                    tasks_per_item3));
             return OPSMITH_OK;
         }
 

@@ -208,7 +208,6 @@ void pillar_scatter_cpu_apply_i32(
             float totals[64], carries[64];
             for (int n = 0; n < 64; ++n) {
                 totals[n] = 0.0f;
-                carries[n] = 0;
             }
             int hits = 0;
             for (int next = task; next >= 0; next = links[next]) {
@@ -226,7 +225,11 @@ void pillar_scatter_cpu_apply_i32(
                         vstore8(vload8(0, &totals[n]) + update, 0, &totals[n]);
                     }
                 }
-                ++hits;
+                if (++hits == 512) {
+                    for (int n = 0; n < 64; ++n) {
+                        carries[n] = 0;
+                    }
+                }
             }
             for (int n = 0; n < 64; ++n) {
                 const int target = key * 64 + n;
@@ -297,7 +300,6 @@ void pillar_scatter_cpu_apply_i64(
             float totals[64], carries[64];
             for (long n = 0; n < 64; ++n) {
                 totals[n] = 0.0f;
-                carries[n] = 0;
             }
             long hits = 0;
             for (long next = task; next >= 0; next = links[next]) {
@@ -315,7 +317,11 @@ void pillar_scatter_cpu_apply_i64(
                         vstore8(vload8(0, &totals[n]) + update, 0, &totals[n]);
                     }
                 }
-                ++hits;
+                if (++hits == 512) {
+                    for (long n = 0; n < 64; ++n) {
+                        carries[n] = 0;
+                    }
+                }
             }
             for (long n = 0; n < 64; ++n) {
                 const long target = key * 64 + n;
@@ -347,27 +353,49 @@ void pillar_scatter_cpu_partial_i32(
     for (int task = first_task; task < end_task; ++task) {
         __global float *own_totals = &totals[task * table_pitch];
         __global float *own_carries = &carries[task * table_pitch];
-        for (int cell = 0; cell < length * 64; ++cell) {
+        for (int cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0.0f;
             own_carries[cell] = 0;
         }
         const int begin = task * part_size;
         const int size = min(positions - begin, part_size);
-        for (int position = begin; position < begin + size; ++position) {
-            const int row = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+        for (int first = begin; first < begin + size; first += 256) {
+            const int end = min(first + 256, begin + size);
+            for (int position = first; position < end; ++position) {
+                const int row = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1,
+                        length2);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                const int source = position * 64;
+                for (int n = 0; n < 64; n += 8) {
+                    const float8 update = vload8(0, &updates[source + n]);
+                    if (length > 128) {
+                        float8 total = vload8(0, &own_totals[row * 64 + n]);
+                        float8 carry = vload8(0, &own_carries[row * 64 + n]);
+                        add_with_carry_f32x8(&total, &carry, update);
+                        vstore8(total, 0, &own_totals[row * 64 + n]);
+                        vstore8(carry, 0, &own_carries[row * 64 + n]);
+                    } else {
+                        vstore8(vload8(0, &own_totals[row * 64 + n]) + update, 0,
+                                &own_totals[row * 64 + n]);
+                    }
+                }
             }
-            const int source = position * 64;
-            for (int n = 0; n < 64; n += 8) {
-                const float8 update = vload8(0, &updates[source + n]);
-                float8 total = vload8(0, &own_totals[row * 64 + n]);
-                float8 carry = vload8(0, &own_carries[row * 64 + n]);
-                add_with_carry_f32x8(&total, &carry, update);
-                vstore8(total, 0, &own_totals[row * 64 + n]);
-                vstore8(carry, 0, &own_carries[row * 64 + n]);
+            if (length <= 128) {
+                // Sets the block's sums aside. What that rounds off starts the next block.
+                for (int cell = 0; cell < table_pitch; cell += 8) {
+                    float8 earlier = vload8(0, &own_carries[cell]);
+                    float8 block = vload8(0, &own_totals[cell]);
+                    add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                    vstore8(earlier, 0, &own_carries[cell]);
+                    vstore8(block, 0, &own_totals[cell]);
+                }
             }
+        }
+        for (int cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] += own_carries[cell];
         }
     }
 }
@@ -432,28 +460,49 @@ void pillar_scatter_cpu_partial_i64(
     for (long task = first_task; task < end_task; ++task) {
         __global float *own_totals = &totals[task * table_pitch];
         __global float *own_carries = &carries[task * table_pitch];
-        for (long cell = 0; cell < length * 64; ++cell) {
+        for (long cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0.0f;
             own_carries[cell] = 0;
         }
         const long begin = task * part_size;
         const long size = min(positions - begin, part_size);
-        for (long position = begin; position < begin + size; ++position) {
-            const long row = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1,
-                    length2);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+        for (long first = begin; first < begin + size; first += 256) {
+            const long end = min(first + 256, begin + size);
+            for (long position = first; position < end; ++position) {
+                const long row = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1,
+                        length2);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                const long source = position * 64;
+                for (long n = 0; n < 64; n += 8) {
+                    const float8 update = vload8(0, &updates[source + n]);
+                    if (length > 128) {
+                        float8 total = vload8(0, &own_totals[row * 64 + n]);
+                        float8 carry = vload8(0, &own_carries[row * 64 + n]);
+                        add_with_carry_f32x8(&total, &carry, update);
+                        vstore8(total, 0, &own_totals[row * 64 + n]);
+                        vstore8(carry, 0, &own_carries[row * 64 + n]);
+                    } else {
+                        vstore8(vload8(0, &own_totals[row * 64 + n]) + update, 0,
+                                &own_totals[row * 64 + n]);
+                    }
+                }
             }
-            const long source = position * 64;
-            for (long n = 0; n < 64; n += 8) {
-                const float8 update = vload8(0, &updates[source + n]);
-                float8 total = vload8(0, &own_totals[row * 64 + n]);
-                float8 carry = vload8(0, &own_carries[row * 64 + n]);
-                add_with_carry_f32x8(&total, &carry, update);
-                vstore8(total, 0, &own_totals[row * 64 + n]);
-                vstore8(carry, 0, &own_carries[row * 64 + n]);
+            if (length <= 128) {
+                // Sets the block's sums aside. What that rounds off starts the next block.
+                for (long cell = 0; cell < table_pitch; cell += 8) {
+                    float8 earlier = vload8(0, &own_carries[cell]);
+                    float8 block = vload8(0, &own_totals[cell]);
+                    add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                    vstore8(earlier, 0, &own_carries[cell]);
+                    vstore8(block, 0, &own_totals[cell]);
+                }
             }
+        }
+        for (long cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] += own_carries[cell];
         }
     }
 }
@@ -499,7 +548,7 @@ void pillar_scatter_cpu_merge_i64(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void pillar_scatter_cpu_list_i32(
     __global int *restrict starts, const ulong starts_start,
-    __global int *restrict listed_rows, const ulong listed_rows_start,
+    __global int *restrict places, const ulong places_start,
     __global int *restrict listed_positions, const ulong listed_positions_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
@@ -508,7 +557,7 @@ void pillar_scatter_cpu_list_i32(
     const int tasks_per_item)
 {
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     indices += indices_start;
     bad_index += bad_index_start;
@@ -522,13 +571,20 @@ void pillar_scatter_cpu_list_i32(
         }
         const int begin = task * part_size;
         const int size = min(positions - begin, part_size);
-        for (int position = begin; position < begin + size; ++position) {
-            const int row = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        for (int done = 0; done < size; done += 64) {
+            const int count = min(size - done, 64);
+            fetch_far(&places[begin + done], count * sizeof *places);
+            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
+            for (int position = begin + done; position < begin + done + count; ++position) {
+                const int row = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1,
+                        length2);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                ++own_starts[row >> row_bits];
             }
-            ++own_starts[row >> row_bits];
         }
         int bin_end = begin;
         for (int bin = 0; bin <= bins; ++bin) {
@@ -540,7 +596,7 @@ void pillar_scatter_cpu_list_i32(
             const int row = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
             if (row >= 0) {
                 const int entry = --own_starts[row >> row_bits];
-                listed_rows[entry] = row;
+                places[entry] = row;
                 listed_positions[entry] = position;
             }
         }
@@ -552,7 +608,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void pillar_scatter_cpu_bins_i32(
     __global const float *restrict updates, const ulong updates_start,
     __global const int *restrict starts, const ulong starts_start,
-    __global const int *restrict listed_rows, const ulong listed_rows_start,
+    __global const int *restrict places, const ulong places_start,
     __global const int *restrict listed_positions, const ulong listed_positions_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
@@ -561,7 +617,7 @@ void pillar_scatter_cpu_bins_i32(
 {
     updates += updates_start;
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     data += data_start;
     out += out_start;
@@ -594,14 +650,18 @@ void pillar_scatter_cpu_bins_i32(
         for (int part = 0; part < parts; ++part) {
             const int end = starts[task + part * starts_pitch + 1];
             const int next_part = min(part + 1, parts - 1);
+            const int next_start = starts[task + next_part * starts_pitch];
+            const int next_end = starts[task + next_part * starts_pitch + 1];
+            fetch_far(&places[next_start], min(next_end - next_start, 512) * sizeof *places);
+            fetch_far(&listed_positions[next_start],
+                    min(next_end - next_start, 512) * sizeof *listed_positions);
             for (int entry = starts[task + part * starts_pitch]; entry < end; ++entry) {
-                const int row = listed_rows[entry];
+                const int row = places[entry];
                 const int position = listed_positions[entry];
-                const int soon = entry + 16 < end
-                        ? entry + 16 : starts[task + next_part * starts_pitch] + (entry + 16 - end);
-                if (soon < starts[task + next_part * starts_pitch + 1]) {
+                const int soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
+                if (soon < next_end) {
                     fetch_far(&updates[listed_positions[soon] * 64], 256);
-                    fetch_far(&out[listed_rows[soon] * 64], 256);
+                    fetch_far(&out[places[soon] * 64], 256);
                 }
                 const int row_slot = (row - top) * 64;
                 const int source = position * 64;
@@ -626,7 +686,7 @@ void pillar_scatter_cpu_bins_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void pillar_scatter_cpu_list_i64(
     __global long *restrict starts, const ulong starts_start,
-    __global long *restrict listed_rows, const ulong listed_rows_start,
+    __global long *restrict places, const ulong places_start,
     __global long *restrict listed_positions, const ulong listed_positions_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
@@ -635,7 +695,7 @@ void pillar_scatter_cpu_list_i64(
     const long tasks, const long tasks_per_item)
 {
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     indices += indices_start;
     bad_index += bad_index_start;
@@ -649,14 +709,20 @@ void pillar_scatter_cpu_list_i64(
         }
         const long begin = task * part_size;
         const long size = min(positions - begin, part_size);
-        for (long position = begin; position < begin + size; ++position) {
-            const long row = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1,
-                    length2);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        for (long done = 0; done < size; done += 64) {
+            const long count = min(size - done, 64L);
+            fetch_far(&places[begin + done], count * sizeof *places);
+            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
+            for (long position = begin + done; position < begin + done + count; ++position) {
+                const long row = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1,
+                        length2);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                ++own_starts[row >> row_bits];
             }
-            ++own_starts[row >> row_bits];
         }
         long bin_end = begin;
         for (long bin = 0; bin <= bins; ++bin) {
@@ -669,7 +735,7 @@ void pillar_scatter_cpu_list_i64(
                     length2);
             if (row >= 0) {
                 const long entry = --own_starts[row >> row_bits];
-                listed_rows[entry] = row;
+                places[entry] = row;
                 listed_positions[entry] = position;
             }
         }
@@ -681,7 +747,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void pillar_scatter_cpu_bins_i64(
     __global const float *restrict updates, const ulong updates_start,
     __global const long *restrict starts, const ulong starts_start,
-    __global const long *restrict listed_rows, const ulong listed_rows_start,
+    __global const long *restrict places, const ulong places_start,
     __global const long *restrict listed_positions, const ulong listed_positions_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
@@ -690,7 +756,7 @@ void pillar_scatter_cpu_bins_i64(
 {
     updates += updates_start;
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     data += data_start;
     out += out_start;
@@ -723,14 +789,18 @@ void pillar_scatter_cpu_bins_i64(
         for (long part = 0; part < parts; ++part) {
             const long end = starts[task + part * starts_pitch + 1];
             const long next_part = min(part + 1, parts - 1);
+            const long next_start = starts[task + next_part * starts_pitch];
+            const long next_end = starts[task + next_part * starts_pitch + 1];
+            fetch_far(&places[next_start], min(next_end - next_start, 512L) * sizeof *places);
+            fetch_far(&listed_positions[next_start],
+                    min(next_end - next_start, 512L) * sizeof *listed_positions);
             for (long entry = starts[task + part * starts_pitch]; entry < end; ++entry) {
-                const long row = listed_rows[entry];
+                const long row = places[entry];
                 const long position = listed_positions[entry];
-                const long soon = entry + 16 < end
-                        ? entry + 16 : starts[task + next_part * starts_pitch] + (entry + 16 - end);
-                if (soon < starts[task + next_part * starts_pitch + 1]) {
+                const long soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
+                if (soon < next_end) {
                     fetch_far(&updates[listed_positions[soon] * 64], 256);
-                    fetch_far(&out[listed_rows[soon] * 64], 256);
+                    fetch_far(&out[places[soon] * 64], 256);
                 }
                 const long row_slot = (row - top) * 64;
                 const long source = position * 64;

@@ -134,7 +134,7 @@ def plan(call):
             return
 
         table_pitch = ceil_div(length * 64, 64) * 64
-        most_parts = max(points_ // (max(length, 1) * 8), 1)
+        most_parts = max(points_ // max(length, 1) // 8, 1)
         # Many updates share few destinations, so each part of them fills its own table.
         if (
             length > 0 and points_ >= max(length * 8, 512) and table_pitch * 8 <= 2097152
@@ -181,14 +181,14 @@ def plan(call):
             narrow = reach <= narrow_limit
             call.variant = "binned_i32" if narrow else "binned_i64"
             starts_array = call.scratch(start_count, 4 if narrow else 8)
-            listed_rows_array = call.scratch(points_, 4 if narrow else 8)
+            places_array = call.scratch(points_, 4 if narrow else 8)
             listed_positions_array = call.scratch(points_, 4 if narrow else 8)
             worthwhile_tasks = ceil_div(16384, max(part_size * 8, 1))
             tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
             call.launch(
                 CPU_LIST_I32 if narrow else CPU_LIST_I64,
                 ceil_div(parts, tasks_per_item2),
-                (starts_array, listed_rows_array, listed_positions_array, INDICES, BAD_INDEX),
+                (starts_array, places_array, listed_positions_array, INDICES, BAD_INDEX),
                 (bins, batch_, height_, width_, part_size, points_, row_bits, starts_pitch, parts,
                         tasks_per_item2),
             )
@@ -199,7 +199,7 @@ def plan(call):
             call.launch(
                 CPU_BINS_I32 if narrow else CPU_BINS_I64,
                 ceil_div(bins, tasks_per_item3),
-                (UPDATES, starts_array, listed_rows_array, listed_positions_array, DATA, OUT),
+                (UPDATES, starts_array, places_array, listed_positions_array, DATA, OUT),
                 (bin_rows, length, parts, starts_pitch, bins, tasks_per_item3),
             )
             return

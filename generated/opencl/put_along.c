@@ -158,9 +158,9 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
-        const int64_t most_parts = MOST(DIV(i0, MOST(d0, 1)), 1);
+        const int64_t most_parts = MOST(DIV(PRODUCT(DIV(i0, MOST(d0, 1)), i1 > 16 ? 16 : 4), 8), 1);
         const int64_t columns2 =
-                LEAST(PRODUCT(MOST(DIV(i1, PRODUCT(CEIL_DIV(64, most_parts), 8)), 1), 8),
+                LEAST(PRODUCT(MOST(DIV(i1, PRODUCT(CEIL_DIV(64, most_parts), 16)), 1), 16),
                 MOST(LEAST(i1, 256), 1));
         const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(d0, columns2), 64), 64);
         /* Many updates share few destinations, so each part of them fills its own table. */
@@ -183,12 +183,14 @@ static int plan(opsmith_call *call)
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(i0, parts), columns2, 2), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
+            const int64_t lead = CEIL_DIV(32, columns2);
             const int64_t part_size = CEIL_DIV(i0, parts);
+            const int64_t uncached = PRODUCT(table_pitch, 4) > 262144;
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
                     CEIL_DIV(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(columns2, i1, d0, part_size, i0, table_pitch, tasks2,
-                    tasks_per_item2, tiles));
+                    OPSMITH_SIZES(columns2, i1, lead, d0, part_size, i0, table_pitch, tasks2,
+                    tasks_per_item2, tiles, uncached));
             const int64_t band_rows = DIV(1024, columns2);
             const int64_t bands = CEIL_DIV(d0, band_rows);
             const int64_t tasks3 = PRODUCT(tiles, bands);
@@ -231,10 +233,10 @@ static int plan(opsmith_call *call)
             const int64_t wanted_bins =
                     MOST(LEAST(CEIL_DIV(128, MOST(tiles, 1)),
                     DIV(PRODUCT(SUM(i0, d0), columns), 32768)), 1);
-            const int64_t row_bits = DIV(d0, 16) > i0
-                    ? opsmith_ceil_log2(CEIL_DIV(d0, wanted_bins))
-                    : LEAST(opsmith_ceil_log2(CEIL_DIV(d0, wanted_bins)),
-                    MINUS(opsmith_ceil_log2(SUM(DIV(32768, columns), 1)), 1));
+            const int64_t row_bits =
+                    LEAST(opsmith_ceil_log2(CEIL_DIV(d0, wanted_bins)),
+                    DIV(d0, 16) > i0 ? 22
+                    : MINUS(opsmith_ceil_log2(SUM(DIV(32768, columns), 1)), 1));
             const int64_t bin_rows = opsmith_power_of_two(row_bits);
             const int64_t bins = CEIL_DIV(d0, bin_rows);
             const int64_t part_size = LEAST(CEIL_DIV(MOST(PRODUCT(bins, 128), 8192), columns), i0);
@@ -248,9 +250,8 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach2 <= narrow_limit;
             call->variant = narrow ? "binned_i32" : "binned_i64";
             const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
-            const int listed_rows_array = opsmith_scratch(call, indices_count, narrow ? 4 : 8);
+            const int places_array = opsmith_scratch(call, indices_count, narrow ? 4 : 8);
             const int listed_updates_array = opsmith_scratch(call, indices_count, 4);
-            const int listed_columns_array = opsmith_scratch(call, indices_count, 1);
             opsmith_add_launch(call, narrow ? CPU_COPY_I32 : CPU_COPY_I64,
                     i1 == d1 || in_place ? 0 : CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
@@ -258,12 +259,13 @@ static int plan(opsmith_call *call)
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(part_size, columns, 8), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
+            const int64_t batch = CEIL_DIV(64, columns);
             opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
                     CEIL_DIV(tasks2, tasks_per_item2),
-                    OPSMITH_BUFFERS(UPDATES, starts_array, listed_rows_array, listed_updates_array,
-                    listed_columns_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(bins, columns, i1, d0, part_size, parts, i0, row_bits,
-                    starts_pitch, tasks2, tasks_per_item2));
+                    OPSMITH_BUFFERS(UPDATES, starts_array, places_array, listed_updates_array,
+                    INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(batch, bin_rows, bins, columns, i1, d0, part_size, parts, i0,
+                    row_bits, starts_pitch, tasks2, tasks_per_item2));
             const int64_t tasks3 = PRODUCT(tiles, bins);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(i0, MOST(bins, 1)), SUM(columns, 8)),
@@ -271,8 +273,7 @@ static int plan(opsmith_call *call)
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
                     CEIL_DIV(tasks3, tasks_per_item3),
-                    OPSMITH_BUFFERS(starts_array, listed_rows_array, listed_updates_array,
-                    listed_columns_array, DATA, OUT),
+                    OPSMITH_BUFFERS(starts_array, places_array, listed_updates_array, DATA, OUT),
                     OPSMITH_SIZES(bin_rows, bins, columns, i1, d0, d1, parts, starts_pitch, tasks3,
                     tasks_per_item3));
             return OPSMITH_OK;

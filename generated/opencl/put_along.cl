@@ -32,11 +32,13 @@
 #define STREAM(value, address) (*(address) = (value))
 #endif
 
-static inline void fetch(__global const void *start, const size_t bytes)
+// Into the second cache, which can wait for more lines at once. The row may end in one line more.
+static inline void fetch_far(__global const void *start, const size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH((__global const char *)start + done);
+        PREFETCH_FAR((__global const char *)start + done);
     }
+    PREFETCH_FAR((__global const char *)start + bytes - 1);
 }
 
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
@@ -75,6 +77,13 @@ static inline uint counted_i64(const uint old, uint total, long hits)
         return old;
     }
     return total;
+}
+
+static inline void fetch(__global const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH((__global const char *)start + done);
+    }
 }
 
 // Copies without first reading the destination's cache lines, wherever it fills them whole.
@@ -152,9 +161,9 @@ void put_along_cpu_partial_i32(
     __global int *restrict hits, const ulong hits_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int columns, const int indices_positions_stride, const int length, const int part_size,
-    const int positions, const int table_pitch, const int tasks, const int tasks_per_item,
-    const int tiles)
+    const int columns, const int indices_positions_stride, const int lead, const int length,
+    const int part_size, const int positions, const int table_pitch, const int tasks,
+    const int tasks_per_item, const int tiles, const int uncached)
 {
     updates += updates_start;
     totals += totals_start;
@@ -167,7 +176,7 @@ void put_along_cpu_partial_i32(
     for (int task = first_task; task < end_task; ++task) {
         __global uint *own_totals = &totals[task * table_pitch];
         __global int *own_hits = &hits[task * table_pitch];
-        for (int cell = 0; cell < length * columns; ++cell) {
+        for (int cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0;
             own_hits[cell] = 0;
         }
@@ -178,9 +187,16 @@ void put_along_cpu_partial_i32(
         const int begin = part * part_size;
         const int size = min(positions - begin, part_size);
         for (int position = begin; position < begin + size; ++position) {
-            if (position + 16 < positions) {
-                fetch(&indices[left + (position + 16) * indices_positions_stride], width * 8);
-                fetch(&updates[left + (position + 16) * indices_positions_stride], width * 4);
+            if (tiles > 1 && position + 24 < positions) {
+                fetch_far(&indices[left + (position + 24) * indices_positions_stride], width * 8);
+                fetch_far(&updates[left + (position + 24) * indices_positions_stride], width * 4);
+            }
+            if (uncached && position + lead < positions) {
+                for (int n = 0; n < width; ++n) {
+                    const int row = resolve_i64_i32(indices[left
+                            + (position + lead) * indices_positions_stride + n], length);
+                    PREFETCH(own_totals + row * columns + n);
+                }
             }
             #pragma unroll 4
             for (int n = 0; n < width; ++n) {
@@ -255,9 +271,9 @@ void put_along_cpu_partial_i64(
     __global long *restrict hits, const ulong hits_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long columns, const long indices_positions_stride, const long length,
+    const long columns, const long indices_positions_stride, const long lead, const long length,
     const long part_size, const long positions, const long table_pitch, const long tasks,
-    const long tasks_per_item, const long tiles)
+    const long tasks_per_item, const long tiles, const long uncached)
 {
     updates += updates_start;
     totals += totals_start;
@@ -270,7 +286,7 @@ void put_along_cpu_partial_i64(
     for (long task = first_task; task < end_task; ++task) {
         __global uint *own_totals = &totals[task * table_pitch];
         __global long *own_hits = &hits[task * table_pitch];
-        for (long cell = 0; cell < length * columns; ++cell) {
+        for (long cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0;
             own_hits[cell] = 0;
         }
@@ -281,9 +297,16 @@ void put_along_cpu_partial_i64(
         const long begin = part * part_size;
         const long size = min(positions - begin, part_size);
         for (long position = begin; position < begin + size; ++position) {
-            if (position + 16 < positions) {
-                fetch(&indices[left + (position + 16) * indices_positions_stride], width * 8);
-                fetch(&updates[left + (position + 16) * indices_positions_stride], width * 4);
+            if (tiles > 1 && position + 24 < positions) {
+                fetch_far(&indices[left + (position + 24) * indices_positions_stride], width * 8);
+                fetch_far(&updates[left + (position + 24) * indices_positions_stride], width * 4);
+            }
+            if (uncached && position + lead < positions) {
+                for (long n = 0; n < width; ++n) {
+                    const long row = resolve_i64_i64(indices[left
+                            + (position + lead) * indices_positions_stride + n], length);
+                    PREFETCH(own_totals + row * columns + n);
+                }
             }
             #pragma unroll 4
             for (long n = 0; n < width; ++n) {
@@ -475,20 +498,19 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void put_along_cpu_list_i32(
     __global const uint *restrict updates, const ulong updates_start,
     __global int *restrict starts, const ulong starts_start,
-    __global int *restrict listed_rows, const ulong listed_rows_start,
+    __global int *restrict places, const ulong places_start,
     __global uint *restrict listed_updates, const ulong listed_updates_start,
-    __global uchar *restrict listed_columns, const ulong listed_columns_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int bins, const int columns, const int indices_positions_stride, const int length,
-    const int part_size, const int parts, const int positions, const int row_bits,
-    const int starts_pitch, const int tasks, const int tasks_per_item)
+    const int batch, const int bin_rows, const int bins, const int columns,
+    const int indices_positions_stride, const int length, const int part_size, const int parts,
+    const int positions, const int row_bits, const int starts_pitch, const int tasks,
+    const int tasks_per_item)
 {
     updates += updates_start;
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_updates += listed_updates_start;
-    listed_columns += listed_columns_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
@@ -502,21 +524,30 @@ void put_along_cpu_list_i32(
         const int tile = task / parts;
         const int part = task - tile * parts;
         const int begin = part * part_size;
-        const int size = min(positions - begin, part_size);
         const int left = tile * columns;
         const int width = min(indices_positions_stride - left, columns);
-        for (int position = begin; position < begin + size; ++position) {
-            for (int n = 0; n < width; ++n) {
-                const int row = resolve_i64_i32(indices[left + position * indices_positions_stride
-                        + n], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
+        const int first_entry = left * positions + begin * width;
+        const int size = min(positions - begin, part_size);
+        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        for (int done = 0; done < size; done += batch) {
+            const int count = min(size - done, batch);
+            fetch_far(&places[first_entry + done * width], (count * width) * sizeof *places);
+            fetch_far(&listed_updates[first_entry + done * width],
+                    (count * width) * sizeof *listed_updates);
+            for (int position = begin + done; position < begin + done + count; ++position) {
+                fetch_far(&updates[left + position * indices_positions_stride], width * 4);
+                for (int n = 0; n < width; ++n) {
+                    const int row = resolve_i64_i32(indices[left
+                            + position * indices_positions_stride + n], length);
+                    if (row < 0) {
+                        *bad_index = 1;
+                        continue;
+                    }
+                    ++own_starts[row >> row_bits];
                 }
-                ++own_starts[row >> row_bits];
             }
         }
-        int bin_end = left * positions + begin * width;
+        int bin_end = first_entry;
         for (int bin = 0; bin <= bins; ++bin) {
             bin_end += own_starts[bin];
             own_starts[bin] = bin_end;
@@ -528,9 +559,8 @@ void put_along_cpu_list_i32(
                         + n], length);
                 if (row >= 0) {
                     const int entry = --own_starts[row >> row_bits];
-                    listed_rows[entry] = row;
+                    places[entry] = (row & (bin_rows - 1)) << 8 | n;
                     listed_updates[entry] = updates[left + position * indices_positions_stride + n];
-                    listed_columns[entry] = n;
                 }
             }
         }
@@ -541,9 +571,8 @@ void put_along_cpu_list_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void put_along_cpu_bins_i32(
     __global const int *restrict starts, const ulong starts_start,
-    __global const int *restrict listed_rows, const ulong listed_rows_start,
+    __global const int *restrict places, const ulong places_start,
     __global const uint *restrict listed_updates, const ulong listed_updates_start,
-    __global const uchar *restrict listed_columns, const ulong listed_columns_start,
     __global const uint *data, const ulong data_start,
     __global uint *out, const ulong out_start,
     const int bin_rows, const int bins, const int columns, const int inner, const int length,
@@ -551,9 +580,8 @@ void put_along_cpu_bins_i32(
     const int tasks_per_item)
 {
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_updates += listed_updates_start;
-    listed_columns += listed_columns_start;
     data += data_start;
     out += out_start;
 
@@ -562,9 +590,9 @@ void put_along_cpu_bins_i32(
     for (int task = first_task; task < end_task; ++task) {
         const int tile = task / bins;
         const int bin = task - tile * bins;
+        const int top = bin * bin_rows;
         const int left = tile * columns;
         if (data != out) {
-            const int top = bin * bin_rows;
             const int height = min(length - top, bin_rows);
             const int width = min(inner - left, columns);
             for (int row = top; row < top + height; ++row) {
@@ -576,10 +604,17 @@ void put_along_cpu_bins_i32(
         const int own_start = tile * parts * starts_pitch + bin;
         for (int part = 0; part < parts; ++part) {
             const int end = starts[own_start + part * starts_pitch + 1];
+            const int next_part = min(part + 1, parts - 1);
+            const int next_start = starts[own_start + next_part * starts_pitch];
+            const int next_end = starts[own_start + next_part * starts_pitch + 1];
+            fetch_far(&places[next_start], min(next_end - next_start, 512) * sizeof *places);
+            fetch_far(&listed_updates[next_start],
+                    min(next_end - next_start, 512) * sizeof *listed_updates);
             for (int entry = starts[own_start + part * starts_pitch]; entry < end; ++entry) {
-                const int row = listed_rows[entry];
+                const int row = top + (places[entry] >> 8);
+                const int column = places[entry] & 255;
                 const uint update = listed_updates[entry];
-                out[left + row * out_axis_stride + listed_columns[entry]] = update;
+                out[left + row * out_axis_stride + column] = update;
             }
         }
     }
@@ -590,20 +625,19 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void put_along_cpu_list_i64(
     __global const uint *restrict updates, const ulong updates_start,
     __global long *restrict starts, const ulong starts_start,
-    __global long *restrict listed_rows, const ulong listed_rows_start,
+    __global long *restrict places, const ulong places_start,
     __global uint *restrict listed_updates, const ulong listed_updates_start,
-    __global uchar *restrict listed_columns, const ulong listed_columns_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long bins, const long columns, const long indices_positions_stride, const long length,
-    const long part_size, const long parts, const long positions, const long row_bits,
-    const long starts_pitch, const long tasks, const long tasks_per_item)
+    const long batch, const long bin_rows, const long bins, const long columns,
+    const long indices_positions_stride, const long length, const long part_size, const long parts,
+    const long positions, const long row_bits, const long starts_pitch, const long tasks,
+    const long tasks_per_item)
 {
     updates += updates_start;
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_updates += listed_updates_start;
-    listed_columns += listed_columns_start;
     indices += indices_start;
     bad_index += bad_index_start;
 
@@ -617,21 +651,30 @@ void put_along_cpu_list_i64(
         const long tile = task / parts;
         const long part = task - tile * parts;
         const long begin = part * part_size;
-        const long size = min(positions - begin, part_size);
         const long left = tile * columns;
         const long width = min(indices_positions_stride - left, columns);
-        for (long position = begin; position < begin + size; ++position) {
-            for (long n = 0; n < width; ++n) {
-                const long row = resolve_i64_i64(indices[left + position * indices_positions_stride
-                        + n], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
+        const long first_entry = left * positions + begin * width;
+        const long size = min(positions - begin, part_size);
+        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        for (long done = 0; done < size; done += batch) {
+            const long count = min(size - done, batch);
+            fetch_far(&places[first_entry + done * width], (count * width) * sizeof *places);
+            fetch_far(&listed_updates[first_entry + done * width],
+                    (count * width) * sizeof *listed_updates);
+            for (long position = begin + done; position < begin + done + count; ++position) {
+                fetch_far(&updates[left + position * indices_positions_stride], width * 4);
+                for (long n = 0; n < width; ++n) {
+                    const long row = resolve_i64_i64(indices[left
+                            + position * indices_positions_stride + n], length);
+                    if (row < 0) {
+                        *bad_index = 1;
+                        continue;
+                    }
+                    ++own_starts[row >> row_bits];
                 }
-                ++own_starts[row >> row_bits];
             }
         }
-        long bin_end = left * positions + begin * width;
+        long bin_end = first_entry;
         for (long bin = 0; bin <= bins; ++bin) {
             bin_end += own_starts[bin];
             own_starts[bin] = bin_end;
@@ -643,9 +686,8 @@ void put_along_cpu_list_i64(
                         + n], length);
                 if (row >= 0) {
                     const long entry = --own_starts[row >> row_bits];
-                    listed_rows[entry] = row;
+                    places[entry] = (row & (bin_rows - 1)) << 8 | n;
                     listed_updates[entry] = updates[left + position * indices_positions_stride + n];
-                    listed_columns[entry] = n;
                 }
             }
         }
@@ -656,9 +698,8 @@ void put_along_cpu_list_i64(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void put_along_cpu_bins_i64(
     __global const long *restrict starts, const ulong starts_start,
-    __global const long *restrict listed_rows, const ulong listed_rows_start,
+    __global const long *restrict places, const ulong places_start,
     __global const uint *restrict listed_updates, const ulong listed_updates_start,
-    __global const uchar *restrict listed_columns, const ulong listed_columns_start,
     __global const uint *data, const ulong data_start,
     __global uint *out, const ulong out_start,
     const long bin_rows, const long bins, const long columns, const long inner, const long length,
@@ -666,9 +707,8 @@ void put_along_cpu_bins_i64(
     const long tasks_per_item)
 {
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_updates += listed_updates_start;
-    listed_columns += listed_columns_start;
     data += data_start;
     out += out_start;
 
@@ -677,9 +717,9 @@ void put_along_cpu_bins_i64(
     for (long task = first_task; task < end_task; ++task) {
         const long tile = task / bins;
         const long bin = task - tile * bins;
+        const long top = bin * bin_rows;
         const long left = tile * columns;
         if (data != out) {
-            const long top = bin * bin_rows;
             const long height = min(length - top, bin_rows);
             const long width = min(inner - left, columns);
             for (long row = top; row < top + height; ++row) {
@@ -691,10 +731,17 @@ void put_along_cpu_bins_i64(
         const long own_start = tile * parts * starts_pitch + bin;
         for (long part = 0; part < parts; ++part) {
             const long end = starts[own_start + part * starts_pitch + 1];
+            const long next_part = min(part + 1, parts - 1);
+            const long next_start = starts[own_start + next_part * starts_pitch];
+            const long next_end = starts[own_start + next_part * starts_pitch + 1];
+            fetch_far(&places[next_start], min(next_end - next_start, 512L) * sizeof *places);
+            fetch_far(&listed_updates[next_start],
+                    min(next_end - next_start, 512L) * sizeof *listed_updates);
             for (long entry = starts[own_start + part * starts_pitch]; entry < end; ++entry) {
-                const long row = listed_rows[entry];
+                const long row = top + (places[entry] >> 8);
+                const long column = places[entry] & 255;
                 const uint update = listed_updates[entry];
-                out[left + row * out_axis_stride + listed_columns[entry]] = update;
+                out[left + row * out_axis_stride + column] = update;
             }
         }
     }

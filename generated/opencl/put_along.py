@@ -117,8 +117,8 @@ def plan(call):
             )
             return
 
-        most_parts = max(i0 // max(d0, 1), 1)
-        columns2 = min(max(i1 // (ceil_div(64, most_parts) * 8), 1) * 8, max(min(i1, 256), 1))
+        most_parts = max(i0 // max(d0, 1) * (16 if i1 > 16 else 4) // 8, 1)
+        columns2 = min(max(i1 // (ceil_div(64, most_parts) * 16), 1) * 16, max(min(i1, 256), 1))
         table_pitch = ceil_div(d0 * columns2, 64) * 64
         # Many updates share few destinations, so each part of them fills its own table.
         if (
@@ -144,12 +144,15 @@ def plan(call):
             tasks2 = tiles * parts
             worthwhile_tasks = ceil_div(16384, max(i0 // parts * columns2 * 2, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
+            lead = ceil_div(32, columns2)
             part_size = ceil_div(i0, parts)
+            uncached = table_pitch * 4 > 262144
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (UPDATES, totals_array, hits_array, INDICES, BAD_INDEX),
-                (columns2, i1, d0, part_size, i0, table_pitch, tasks2, tasks_per_item2, tiles),
+                (columns2, i1, lead, d0, part_size, i0, table_pitch, tasks2, tasks_per_item2,
+                        tiles, uncached),
             )
             band_rows = 1024 // columns2
             bands = ceil_div(d0, band_rows)
@@ -195,9 +198,8 @@ def plan(call):
         if tiles < 32 and indices_count >= 65536:
             wanted_bins = max(min(ceil_div(128, max(tiles, 1)), (i0 + d0) * columns // 32768), 1)
             row_bits = (
-                ceil_log2(ceil_div(d0, wanted_bins))
-                        if d0 // 16 > i0 else min(ceil_log2(ceil_div(d0, wanted_bins)),
-                        ceil_log2(32768 // columns + 1) - 1)
+                min(ceil_log2(ceil_div(d0, wanted_bins)),
+                        22 if d0 // 16 > i0 else ceil_log2(32768 // columns + 1) - 1)
             )
             bin_rows = power_of_two(row_bits)
             bins = ceil_div(d0, bin_rows)
@@ -212,9 +214,8 @@ def plan(call):
             narrow = reach2 <= narrow_limit
             call.variant = "binned_i32" if narrow else "binned_i64"
             starts_array = call.scratch(start_count, 4 if narrow else 8)
-            listed_rows_array = call.scratch(indices_count, 4 if narrow else 8)
+            places_array = call.scratch(indices_count, 4 if narrow else 8)
             listed_updates_array = call.scratch(indices_count, 4)
-            listed_columns_array = call.scratch(indices_count, 1)
             call.launch(
                 CPU_COPY_I32 if narrow else CPU_COPY_I64,
                 0 if i1 == d1 or in_place else ceil_div(tasks, tasks_per_item),
@@ -224,13 +225,13 @@ def plan(call):
             tasks2 = tiles * parts
             worthwhile_tasks = ceil_div(16384, max(part_size * columns * 8, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
+            batch = ceil_div(64, columns)
             call.launch(
                 CPU_LIST_I32 if narrow else CPU_LIST_I64,
                 ceil_div(tasks2, tasks_per_item2),
-                (UPDATES, starts_array, listed_rows_array, listed_updates_array,
-                        listed_columns_array, INDICES, BAD_INDEX),
-                (bins, columns, i1, d0, part_size, parts, i0, row_bits, starts_pitch, tasks2,
-                        tasks_per_item2),
+                (UPDATES, starts_array, places_array, listed_updates_array, INDICES, BAD_INDEX),
+                (batch, bin_rows, bins, columns, i1, d0, part_size, parts, i0, row_bits,
+                        starts_pitch, tasks2, tasks_per_item2),
             )
             tasks3 = tiles * bins
             worthwhile_tasks2 = (
@@ -241,8 +242,7 @@ def plan(call):
             call.launch(
                 CPU_BINS_I32 if narrow else CPU_BINS_I64,
                 ceil_div(tasks3, tasks_per_item3),
-                (starts_array, listed_rows_array, listed_updates_array, listed_columns_array, DATA,
-                        OUT),
+                (starts_array, places_array, listed_updates_array, DATA, OUT),
                 (bin_rows, bins, columns, i1, d0, d1, parts, starts_pitch, tasks3, tasks_per_item3),
             )
             return

@@ -202,7 +202,7 @@ static int plan(opsmith_call *call)
         }
 
         const int64_t table_pitch = PRODUCT(CEIL_DIV(PRODUCT(segments_, columns), 64), 64);
-        const int64_t most_parts = MOST(DIV(items_, PRODUCT(MOST(segments_, 1), 8)), 1);
+        const int64_t most_parts = MOST(DIV(DIV(items_, MOST(segments_, 1)), 8), 1);
         /* Many updates share few destinations, so each part of them fills its own table. */
         if (segments_ > 0 && items_ >= MOST(PRODUCT(segments_, 8), 512)
                 && CEIL_DIV(features_, 256) < 64 && PRODUCT(table_pitch, 8) <= 2097152
@@ -282,16 +282,15 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach2 <= narrow_limit;
             call->variant = narrow ? "binned_i32" : "binned_i64";
             const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
-            const int listed_rows_array = opsmith_scratch(call, items_, narrow ? 4 : 8);
+            const int places_array = opsmith_scratch(call, items_, narrow ? 4 : 8);
             const int listed_positions_array = opsmith_scratch(call, items_, narrow ? 4 : 8);
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 8), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
                     CEIL_DIV(parts, tasks_per_item2),
-                    OPSMITH_BUFFERS(starts_array, listed_rows_array, listed_positions_array,
-                    INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(bins, segments_, part_size, items_, row_bits, starts_pitch,
-                    parts, tasks_per_item2));
+                    OPSMITH_BUFFERS(starts_array, places_array, listed_positions_array, INDICES,
+                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(bins, segments_, part_size, items_, row_bits,
+                    starts_pitch, parts, tasks_per_item2));
             const int64_t tasks2 = PRODUCT(tiles, bins);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(items_, MOST(bins, 1)), SUM(columns, 8)),
@@ -299,10 +298,9 @@ static int plan(opsmith_call *call)
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
                     CEIL_DIV(tasks2, tasks_per_item3),
-                    OPSMITH_BUFFERS(UPDATES, starts_array, listed_rows_array,
-                    listed_positions_array, DATA, OUT),
-                    OPSMITH_SIZES(bin_rows, bins, columns, segments_, parts, starts_pitch, tasks2,
-                    tasks_per_item3, features_));
+                    OPSMITH_BUFFERS(UPDATES, starts_array, places_array, listed_positions_array,
+                    DATA, OUT), OPSMITH_SIZES(bin_rows, bins, columns, segments_, parts,
+                    starts_pitch, tasks2, tasks_per_item3, features_));
             return OPSMITH_OK;
         }
 

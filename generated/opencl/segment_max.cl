@@ -84,11 +84,13 @@ static inline float counted_i64(const float old, float total, long hits)
     return total;
 }
 
-static inline void fetch(__global const void *start, const size_t bytes)
+// Into the second cache, which can wait for more lines at once. The row may end in one line more.
+static inline void fetch_far(__global const void *start, const size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH((__global const char *)start + done);
+        PREFETCH_FAR((__global const char *)start + done);
     }
+    PREFETCH_FAR((__global const char *)start + bytes - 1);
 }
 
 // Unlike fmax, this keeps a NaN.
@@ -98,13 +100,11 @@ static inline float8 extreme_max_f32x8(const float8 a, const float8 b)
     return a != a ? a : winner;
 }
 
-// Into the second cache, which can wait for more lines at once. The row may end in one line more.
-static inline void fetch_far(__global const void *start, const size_t bytes)
+static inline void fetch(__global const void *start, const size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH_FAR((__global const char *)start + done);
+        PREFETCH((__global const char *)start + done);
     }
-    PREFETCH_FAR((__global const char *)start + bytes - 1);
 }
 
 // Sets what no update can reach.
@@ -325,7 +325,7 @@ void segment_max_cpu_partial_i32(
     for (int task = first_task; task < end_task; ++task) {
         __global float *own_totals = &totals[task * table_pitch];
         __global int *own_hits = &hits[task * table_pitch];
-        for (int cell = 0; cell < length * columns; ++cell) {
+        for (int cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = -infinity_f32();
             own_hits[cell] = 0;
         }
@@ -337,8 +337,8 @@ void segment_max_cpu_partial_i32(
         const int begin = part * part_size;
         const int size = min(positions - begin, part_size);
         for (int position = begin; position < begin + size; ++position) {
-            if (position + 16 < positions) {
-                fetch(&updates[left + (position + 16) * updates_positions_stride], width * 4);
+            if (tiles > 1 && position + 24 < positions) {
+                fetch_far(&updates[left + (position + 24) * updates_positions_stride], width * 4);
             }
             const int row = resolve_i64_i32(indices[position], length);
             if (row < 0) {
@@ -435,7 +435,7 @@ void segment_max_cpu_partial_i64(
     for (long task = first_task; task < end_task; ++task) {
         __global float *own_totals = &totals[task * table_pitch];
         __global long *own_hits = &hits[task * table_pitch];
-        for (long cell = 0; cell < length * columns; ++cell) {
+        for (long cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = -infinity_f32();
             own_hits[cell] = 0;
         }
@@ -447,8 +447,8 @@ void segment_max_cpu_partial_i64(
         const long begin = part * part_size;
         const long size = min(positions - begin, part_size);
         for (long position = begin; position < begin + size; ++position) {
-            if (position + 16 < positions) {
-                fetch(&updates[left + (position + 16) * updates_positions_stride], width * 4);
+            if (tiles > 1 && position + 24 < positions) {
+                fetch_far(&updates[left + (position + 24) * updates_positions_stride], width * 4);
             }
             const long row = resolve_i64_i64(indices[position], length);
             if (row < 0) {
@@ -654,7 +654,7 @@ void segment_max_cpu_tiles_i64(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void segment_max_cpu_list_i32(
     __global int *restrict starts, const ulong starts_start,
-    __global int *restrict listed_rows, const ulong listed_rows_start,
+    __global int *restrict places, const ulong places_start,
     __global int *restrict listed_positions, const ulong listed_positions_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
@@ -662,7 +662,7 @@ void segment_max_cpu_list_i32(
     const int starts_pitch, const int tasks, const int tasks_per_item)
 {
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     indices += indices_start;
     bad_index += bad_index_start;
@@ -676,13 +676,19 @@ void segment_max_cpu_list_i32(
         }
         const int begin = task * part_size;
         const int size = min(positions - begin, part_size);
-        for (int position = begin; position < begin + size; ++position) {
-            const int row = resolve_i64_i32(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        for (int done = 0; done < size; done += 64) {
+            const int count = min(size - done, 64);
+            fetch_far(&places[begin + done], count * sizeof *places);
+            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
+            for (int position = begin + done; position < begin + done + count; ++position) {
+                const int row = resolve_i64_i32(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                ++own_starts[row >> row_bits];
             }
-            ++own_starts[row >> row_bits];
         }
         int bin_end = begin;
         for (int bin = 0; bin <= bins; ++bin) {
@@ -694,7 +700,7 @@ void segment_max_cpu_list_i32(
             const int row = resolve_i64_i32(indices[position], length);
             if (row >= 0) {
                 const int entry = --own_starts[row >> row_bits];
-                listed_rows[entry] = row;
+                places[entry] = row;
                 listed_positions[entry] = position;
             }
         }
@@ -706,7 +712,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void segment_max_cpu_bins_i32(
     __global const float *restrict updates, const ulong updates_start,
     __global const int *restrict starts, const ulong starts_start,
-    __global const int *restrict listed_rows, const ulong listed_rows_start,
+    __global const int *restrict places, const ulong places_start,
     __global const int *restrict listed_positions, const ulong listed_positions_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
@@ -716,7 +722,7 @@ void segment_max_cpu_bins_i32(
 {
     updates += updates_start;
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     data += data_start;
     out += out_start;
@@ -743,12 +749,16 @@ void segment_max_cpu_bins_i32(
         for (int part = 0; part < parts; ++part) {
             const int end = starts[bin + part * starts_pitch + 1];
             const int next_part = min(part + 1, parts - 1);
+            const int next_start = starts[bin + next_part * starts_pitch];
+            const int next_end = starts[bin + next_part * starts_pitch + 1];
+            fetch_far(&places[next_start], min(next_end - next_start, 512) * sizeof *places);
+            fetch_far(&listed_positions[next_start],
+                    min(next_end - next_start, 512) * sizeof *listed_positions);
             for (int entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
-                const int row = listed_rows[entry];
+                const int row = places[entry];
                 const int position = listed_positions[entry];
-                const int soon = entry + 16 < end
-                        ? entry + 16 : starts[bin + next_part * starts_pitch] + (entry + 16 - end);
-                if (soon < starts[bin + next_part * starts_pitch + 1]) {
+                const int soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
+                if (soon < next_end) {
                     fetch_far(&updates[left + listed_positions[soon] * updates_positions_stride],
                             width * 4);
                 }
@@ -783,7 +793,7 @@ void segment_max_cpu_bins_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void segment_max_cpu_list_i64(
     __global long *restrict starts, const ulong starts_start,
-    __global long *restrict listed_rows, const ulong listed_rows_start,
+    __global long *restrict places, const ulong places_start,
     __global long *restrict listed_positions, const ulong listed_positions_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
@@ -791,7 +801,7 @@ void segment_max_cpu_list_i64(
     const long row_bits, const long starts_pitch, const long tasks, const long tasks_per_item)
 {
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     indices += indices_start;
     bad_index += bad_index_start;
@@ -805,13 +815,19 @@ void segment_max_cpu_list_i64(
         }
         const long begin = task * part_size;
         const long size = min(positions - begin, part_size);
-        for (long position = begin; position < begin + size; ++position) {
-            const long row = resolve_i64_i64(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        for (long done = 0; done < size; done += 64) {
+            const long count = min(size - done, 64L);
+            fetch_far(&places[begin + done], count * sizeof *places);
+            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
+            for (long position = begin + done; position < begin + done + count; ++position) {
+                const long row = resolve_i64_i64(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                ++own_starts[row >> row_bits];
             }
-            ++own_starts[row >> row_bits];
         }
         long bin_end = begin;
         for (long bin = 0; bin <= bins; ++bin) {
@@ -823,7 +839,7 @@ void segment_max_cpu_list_i64(
             const long row = resolve_i64_i64(indices[position], length);
             if (row >= 0) {
                 const long entry = --own_starts[row >> row_bits];
-                listed_rows[entry] = row;
+                places[entry] = row;
                 listed_positions[entry] = position;
             }
         }
@@ -835,7 +851,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void segment_max_cpu_bins_i64(
     __global const float *restrict updates, const ulong updates_start,
     __global const long *restrict starts, const ulong starts_start,
-    __global const long *restrict listed_rows, const ulong listed_rows_start,
+    __global const long *restrict places, const ulong places_start,
     __global const long *restrict listed_positions, const ulong listed_positions_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
@@ -845,7 +861,7 @@ void segment_max_cpu_bins_i64(
 {
     updates += updates_start;
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     data += data_start;
     out += out_start;
@@ -872,12 +888,16 @@ void segment_max_cpu_bins_i64(
         for (long part = 0; part < parts; ++part) {
             const long end = starts[bin + part * starts_pitch + 1];
             const long next_part = min(part + 1, parts - 1);
+            const long next_start = starts[bin + next_part * starts_pitch];
+            const long next_end = starts[bin + next_part * starts_pitch + 1];
+            fetch_far(&places[next_start], min(next_end - next_start, 512L) * sizeof *places);
+            fetch_far(&listed_positions[next_start],
+                    min(next_end - next_start, 512L) * sizeof *listed_positions);
             for (long entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
-                const long row = listed_rows[entry];
+                const long row = places[entry];
                 const long position = listed_positions[entry];
-                const long soon = entry + 16 < end
-                        ? entry + 16 : starts[bin + next_part * starts_pitch] + (entry + 16 - end);
-                if (soon < starts[bin + next_part * starts_pitch + 1]) {
+                const long soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
+                if (soon < next_end) {
                     fetch_far(&updates[left + listed_positions[soon] * updates_positions_stride],
                             width * 4);
                 }

@@ -44,6 +44,12 @@ static inline int resolve_i64_i32(const long index, const int length)
     return (ulong)row < (ulong)length ? (int)row : -1;
 }
 
+// Unless it does, a plain sum loses no more of the update than a short one would, and needs no carry.
+static inline bool dwarfs_f32_512(const float total, const float update)
+{
+    return !LIKELY((fabs(total) <= 512 * fabs(update)) | (update == 0));
+}
+
 // Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
 static inline void add_with_carry_f32(float *total, float *carry, const float term)
 {
@@ -81,11 +87,13 @@ static inline float counted_i64(const float old, float total, long hits)
     return total / hits;
 }
 
-static inline void fetch(__global const void *start, const size_t bytes)
+// Into the second cache, which can wait for more lines at once. The row may end in one line more.
+static inline void fetch_far(__global const void *start, const size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH((__global const char *)start + done);
+        PREFETCH_FAR((__global const char *)start + done);
     }
+    PREFETCH_FAR((__global const char *)start + bytes - 1);
 }
 
 // Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
@@ -97,13 +105,11 @@ static inline void add_with_carry_f32x8(float8 *total, float8 *carry, const floa
     *total = sum;
 }
 
-// Into the second cache, which can wait for more lines at once. The row may end in one line more.
-static inline void fetch_far(__global const void *start, const size_t bytes)
+static inline void fetch(__global const void *start, const size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += 64) {
-        PREFETCH_FAR((__global const char *)start + done);
+        PREFETCH((__global const char *)start + done);
     }
-    PREFETCH_FAR((__global const char *)start + bytes - 1);
 }
 
 // Sets what no update can reach.
@@ -209,12 +215,11 @@ void segment_mean_cpu_apply_i32(
         if (key >= 0) {
             float totals[1], carries[1];
             totals[0] = 0.0f;
-            carries[0] = 0;
             int hits = 0;
             for (int next = task; next >= 0; next = links[next]) {
                 const int entry = next;
                 const float update = updates[entry];
-                if (hits >= 512) {
+                if (hits >= 512 && dwarfs_f32_512(totals[0], update)) {
                     float total = totals[0];
                     float carry = carries[0];
                     add_with_carry_f32(&total, &carry, update);
@@ -223,7 +228,9 @@ void segment_mean_cpu_apply_i32(
                 } else {
                     totals[0] += update;
                 }
-                ++hits;
+                if (++hits == 512) {
+                    carries[0] = 0;
+                }
             }
             const int row = key / out_axis_stride;
             const int column = key - row * out_axis_stride;
@@ -295,12 +302,11 @@ void segment_mean_cpu_apply_i64(
         if (key >= 0) {
             float totals[1], carries[1];
             totals[0] = 0.0f;
-            carries[0] = 0;
             long hits = 0;
             for (long next = task; next >= 0; next = links[next]) {
                 const long entry = next;
                 const float update = updates[entry];
-                if (hits >= 512) {
+                if (hits >= 512 && dwarfs_f32_512(totals[0], update)) {
                     float total = totals[0];
                     float carry = carries[0];
                     add_with_carry_f32(&total, &carry, update);
@@ -309,7 +315,9 @@ void segment_mean_cpu_apply_i64(
                 } else {
                     totals[0] += update;
                 }
-                ++hits;
+                if (++hits == 512) {
+                    carries[0] = 0;
+                }
             }
             const long row = key / out_axis_stride;
             const long column = key - row * out_axis_stride;
@@ -345,7 +353,7 @@ void segment_mean_cpu_partial_i32(
         __global float *own_totals = &totals[task * table_pitch];
         __global int *own_hits = &hits[task * table_pitch];
         __global float *own_carries = &carries[task * table_pitch];
-        for (int cell = 0; cell < length * columns; ++cell) {
+        for (int cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0.0f;
             own_hits[cell] = 0;
             own_carries[cell] = 0;
@@ -357,35 +365,61 @@ void segment_mean_cpu_partial_i32(
         const int in_vectors = width / 8 * 8;
         const int begin = part * part_size;
         const int size = min(positions - begin, part_size);
-        for (int position = begin; position < begin + size; ++position) {
-            if (position + 16 < positions) {
-                fetch(&updates[left + (position + 16) * updates_positions_stride], width * 4);
+        for (int first = begin; first < begin + size; first += 256) {
+            const int end = min(first + 256, begin + size);
+            for (int position = first; position < end; ++position) {
+                if (tiles > 1 && position + 24 < positions) {
+                    fetch_far(&updates[left + (position + 24) * updates_positions_stride],
+                            width * 4);
+                }
+                const int row = resolve_i64_i32(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                const int source = left + position * updates_positions_stride;
+                for (int n = 0; n < in_vectors; n += 8) {
+                    const float8 update = vload8(0, &updates[source + n]);
+                    if (length > 128) {
+                        float8 total = vload8(0, &own_totals[row * columns + n]);
+                        float8 carry = vload8(0, &own_carries[row * columns + n]);
+                        add_with_carry_f32x8(&total, &carry, update);
+                        vstore8(total, 0, &own_totals[row * columns + n]);
+                        vstore8(carry, 0, &own_carries[row * columns + n]);
+                    } else {
+                        vstore8(vload8(0, &own_totals[row * columns + n]) + update, 0,
+                                &own_totals[row * columns + n]);
+                    }
+                }
+                for (int n = in_vectors; n < width; ++n) {
+                    const float update = updates[source + n];
+                    if (length > 128 && dwarfs_f32_512(own_totals[row * columns + n], update)) {
+                        float total = own_totals[row * columns + n];
+                        float carry = own_carries[row * columns + n];
+                        add_with_carry_f32(&total, &carry, update);
+                        own_totals[row * columns + n] = total;
+                        own_carries[row * columns + n] = carry;
+                    } else {
+                        own_totals[row * columns + n] += update;
+                    }
+                }
+                for (int n = 0; n < width; ++n) {
+                    ++own_hits[row * columns + n];
+                }
             }
-            const int row = resolve_i64_i32(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+            if (length <= 128) {
+                // Sets the block's sums aside. What that rounds off starts the next block.
+                for (int cell = 0; cell < table_pitch; cell += 8) {
+                    float8 earlier = vload8(0, &own_carries[cell]);
+                    float8 block = vload8(0, &own_totals[cell]);
+                    add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                    vstore8(earlier, 0, &own_carries[cell]);
+                    vstore8(block, 0, &own_totals[cell]);
+                }
             }
-            const int source = left + position * updates_positions_stride;
-            for (int n = 0; n < in_vectors; n += 8) {
-                const float8 update = vload8(0, &updates[source + n]);
-                float8 total = vload8(0, &own_totals[row * columns + n]);
-                float8 carry = vload8(0, &own_carries[row * columns + n]);
-                add_with_carry_f32x8(&total, &carry, update);
-                vstore8(total, 0, &own_totals[row * columns + n]);
-                vstore8(carry, 0, &own_carries[row * columns + n]);
-            }
-            for (int n = in_vectors; n < width; ++n) {
-                const float update = updates[source + n];
-                float total = own_totals[row * columns + n];
-                float carry = own_carries[row * columns + n];
-                add_with_carry_f32(&total, &carry, update);
-                own_totals[row * columns + n] = total;
-                own_carries[row * columns + n] = carry;
-            }
-            for (int n = 0; n < width; ++n) {
-                ++own_hits[row * columns + n];
-            }
+        }
+        for (int cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] += own_carries[cell];
         }
     }
 }
@@ -465,7 +499,7 @@ void segment_mean_cpu_partial_i64(
         __global float *own_totals = &totals[task * table_pitch];
         __global long *own_hits = &hits[task * table_pitch];
         __global float *own_carries = &carries[task * table_pitch];
-        for (long cell = 0; cell < length * columns; ++cell) {
+        for (long cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0.0f;
             own_hits[cell] = 0;
             own_carries[cell] = 0;
@@ -477,35 +511,61 @@ void segment_mean_cpu_partial_i64(
         const long in_vectors = width / 8 * 8;
         const long begin = part * part_size;
         const long size = min(positions - begin, part_size);
-        for (long position = begin; position < begin + size; ++position) {
-            if (position + 16 < positions) {
-                fetch(&updates[left + (position + 16) * updates_positions_stride], width * 4);
+        for (long first = begin; first < begin + size; first += 256) {
+            const long end = min(first + 256, begin + size);
+            for (long position = first; position < end; ++position) {
+                if (tiles > 1 && position + 24 < positions) {
+                    fetch_far(&updates[left + (position + 24) * updates_positions_stride],
+                            width * 4);
+                }
+                const long row = resolve_i64_i64(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                const long source = left + position * updates_positions_stride;
+                for (long n = 0; n < in_vectors; n += 8) {
+                    const float8 update = vload8(0, &updates[source + n]);
+                    if (length > 128) {
+                        float8 total = vload8(0, &own_totals[row * columns + n]);
+                        float8 carry = vload8(0, &own_carries[row * columns + n]);
+                        add_with_carry_f32x8(&total, &carry, update);
+                        vstore8(total, 0, &own_totals[row * columns + n]);
+                        vstore8(carry, 0, &own_carries[row * columns + n]);
+                    } else {
+                        vstore8(vload8(0, &own_totals[row * columns + n]) + update, 0,
+                                &own_totals[row * columns + n]);
+                    }
+                }
+                for (long n = in_vectors; n < width; ++n) {
+                    const float update = updates[source + n];
+                    if (length > 128 && dwarfs_f32_512(own_totals[row * columns + n], update)) {
+                        float total = own_totals[row * columns + n];
+                        float carry = own_carries[row * columns + n];
+                        add_with_carry_f32(&total, &carry, update);
+                        own_totals[row * columns + n] = total;
+                        own_carries[row * columns + n] = carry;
+                    } else {
+                        own_totals[row * columns + n] += update;
+                    }
+                }
+                for (long n = 0; n < width; ++n) {
+                    ++own_hits[row * columns + n];
+                }
             }
-            const long row = resolve_i64_i64(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+            if (length <= 128) {
+                // Sets the block's sums aside. What that rounds off starts the next block.
+                for (long cell = 0; cell < table_pitch; cell += 8) {
+                    float8 earlier = vload8(0, &own_carries[cell]);
+                    float8 block = vload8(0, &own_totals[cell]);
+                    add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                    vstore8(earlier, 0, &own_carries[cell]);
+                    vstore8(block, 0, &own_totals[cell]);
+                }
             }
-            const long source = left + position * updates_positions_stride;
-            for (long n = 0; n < in_vectors; n += 8) {
-                const float8 update = vload8(0, &updates[source + n]);
-                float8 total = vload8(0, &own_totals[row * columns + n]);
-                float8 carry = vload8(0, &own_carries[row * columns + n]);
-                add_with_carry_f32x8(&total, &carry, update);
-                vstore8(total, 0, &own_totals[row * columns + n]);
-                vstore8(carry, 0, &own_carries[row * columns + n]);
-            }
-            for (long n = in_vectors; n < width; ++n) {
-                const float update = updates[source + n];
-                float total = own_totals[row * columns + n];
-                float carry = own_carries[row * columns + n];
-                add_with_carry_f32(&total, &carry, update);
-                own_totals[row * columns + n] = total;
-                own_carries[row * columns + n] = carry;
-            }
-            for (long n = 0; n < width; ++n) {
-                ++own_hits[row * columns + n];
-            }
+        }
+        for (long cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] += own_carries[cell];
         }
     }
 }
@@ -623,7 +683,7 @@ void segment_mean_cpu_tiles_i32(
             }
             for (int n = in_vectors; n < width; ++n) {
                 const float update = updates[source + n];
-                if (positions > 512) {
+                if (positions > 512 && dwarfs_f32_512(totals[row * columns + n], update)) {
                     float total = totals[row * columns + n];
                     float carry = carries[row * columns + n];
                     add_with_carry_f32(&total, &carry, update);
@@ -711,7 +771,7 @@ void segment_mean_cpu_tiles_i64(
             }
             for (long n = in_vectors; n < width; ++n) {
                 const float update = updates[source + n];
-                if (positions > 512) {
+                if (positions > 512 && dwarfs_f32_512(totals[row * columns + n], update)) {
                     float total = totals[row * columns + n];
                     float carry = carries[row * columns + n];
                     add_with_carry_f32(&total, &carry, update);
@@ -739,7 +799,7 @@ void segment_mean_cpu_tiles_i64(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void segment_mean_cpu_list_i32(
     __global int *restrict starts, const ulong starts_start,
-    __global int *restrict listed_rows, const ulong listed_rows_start,
+    __global int *restrict places, const ulong places_start,
     __global int *restrict listed_positions, const ulong listed_positions_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
@@ -747,7 +807,7 @@ void segment_mean_cpu_list_i32(
     const int starts_pitch, const int tasks, const int tasks_per_item)
 {
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     indices += indices_start;
     bad_index += bad_index_start;
@@ -761,13 +821,19 @@ void segment_mean_cpu_list_i32(
         }
         const int begin = task * part_size;
         const int size = min(positions - begin, part_size);
-        for (int position = begin; position < begin + size; ++position) {
-            const int row = resolve_i64_i32(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        for (int done = 0; done < size; done += 64) {
+            const int count = min(size - done, 64);
+            fetch_far(&places[begin + done], count * sizeof *places);
+            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
+            for (int position = begin + done; position < begin + done + count; ++position) {
+                const int row = resolve_i64_i32(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                ++own_starts[row >> row_bits];
             }
-            ++own_starts[row >> row_bits];
         }
         int bin_end = begin;
         for (int bin = 0; bin <= bins; ++bin) {
@@ -779,7 +845,7 @@ void segment_mean_cpu_list_i32(
             const int row = resolve_i64_i32(indices[position], length);
             if (row >= 0) {
                 const int entry = --own_starts[row >> row_bits];
-                listed_rows[entry] = row;
+                places[entry] = row;
                 listed_positions[entry] = position;
             }
         }
@@ -791,7 +857,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void segment_mean_cpu_bins_i32(
     __global const float *restrict updates, const ulong updates_start,
     __global const int *restrict starts, const ulong starts_start,
-    __global const int *restrict listed_rows, const ulong listed_rows_start,
+    __global const int *restrict places, const ulong places_start,
     __global const int *restrict listed_positions, const ulong listed_positions_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
@@ -801,7 +867,7 @@ void segment_mean_cpu_bins_i32(
 {
     updates += updates_start;
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     data += data_start;
     out += out_start;
@@ -841,12 +907,16 @@ void segment_mean_cpu_bins_i32(
         for (int part = 0; part < parts; ++part) {
             const int end = starts[bin + part * starts_pitch + 1];
             const int next_part = min(part + 1, parts - 1);
+            const int next_start = starts[bin + next_part * starts_pitch];
+            const int next_end = starts[bin + next_part * starts_pitch + 1];
+            fetch_far(&places[next_start], min(next_end - next_start, 512) * sizeof *places);
+            fetch_far(&listed_positions[next_start],
+                    min(next_end - next_start, 512) * sizeof *listed_positions);
             for (int entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
-                const int row = listed_rows[entry];
+                const int row = places[entry];
                 const int position = listed_positions[entry];
-                const int soon = entry + 16 < end
-                        ? entry + 16 : starts[bin + next_part * starts_pitch] + (entry + 16 - end);
-                if (soon < starts[bin + next_part * starts_pitch + 1]) {
+                const int soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
+                if (soon < next_end) {
                     fetch_far(&updates[left + listed_positions[soon] * updates_positions_stride],
                             width * 4);
                 }
@@ -867,7 +937,7 @@ void segment_mean_cpu_bins_i32(
                 }
                 for (int n = in_vectors; n < width; ++n) {
                     const float update = updates[source + n];
-                    if (entries > 512) {
+                    if (entries > 512 && dwarfs_f32_512(totals[row_slot + n], update)) {
                         float total = totals[row_slot + n];
                         float carry = carries[row_slot + n];
                         add_with_carry_f32(&total, &carry, update);
@@ -897,7 +967,7 @@ void segment_mean_cpu_bins_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void segment_mean_cpu_list_i64(
     __global long *restrict starts, const ulong starts_start,
-    __global long *restrict listed_rows, const ulong listed_rows_start,
+    __global long *restrict places, const ulong places_start,
     __global long *restrict listed_positions, const ulong listed_positions_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
@@ -905,7 +975,7 @@ void segment_mean_cpu_list_i64(
     const long row_bits, const long starts_pitch, const long tasks, const long tasks_per_item)
 {
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     indices += indices_start;
     bad_index += bad_index_start;
@@ -919,13 +989,19 @@ void segment_mean_cpu_list_i64(
         }
         const long begin = task * part_size;
         const long size = min(positions - begin, part_size);
-        for (long position = begin; position < begin + size; ++position) {
-            const long row = resolve_i64_i64(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        for (long done = 0; done < size; done += 64) {
+            const long count = min(size - done, 64L);
+            fetch_far(&places[begin + done], count * sizeof *places);
+            fetch_far(&listed_positions[begin + done], count * sizeof *listed_positions);
+            for (long position = begin + done; position < begin + done + count; ++position) {
+                const long row = resolve_i64_i64(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                ++own_starts[row >> row_bits];
             }
-            ++own_starts[row >> row_bits];
         }
         long bin_end = begin;
         for (long bin = 0; bin <= bins; ++bin) {
@@ -937,7 +1013,7 @@ void segment_mean_cpu_list_i64(
             const long row = resolve_i64_i64(indices[position], length);
             if (row >= 0) {
                 const long entry = --own_starts[row >> row_bits];
-                listed_rows[entry] = row;
+                places[entry] = row;
                 listed_positions[entry] = position;
             }
         }
@@ -949,7 +1025,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void segment_mean_cpu_bins_i64(
     __global const float *restrict updates, const ulong updates_start,
     __global const long *restrict starts, const ulong starts_start,
-    __global const long *restrict listed_rows, const ulong listed_rows_start,
+    __global const long *restrict places, const ulong places_start,
     __global const long *restrict listed_positions, const ulong listed_positions_start,
     __global const float *data, const ulong data_start,
     __global float *out, const ulong out_start,
@@ -959,7 +1035,7 @@ void segment_mean_cpu_bins_i64(
 {
     updates += updates_start;
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_positions += listed_positions_start;
     data += data_start;
     out += out_start;
@@ -999,12 +1075,16 @@ void segment_mean_cpu_bins_i64(
         for (long part = 0; part < parts; ++part) {
             const long end = starts[bin + part * starts_pitch + 1];
             const long next_part = min(part + 1, parts - 1);
+            const long next_start = starts[bin + next_part * starts_pitch];
+            const long next_end = starts[bin + next_part * starts_pitch + 1];
+            fetch_far(&places[next_start], min(next_end - next_start, 512L) * sizeof *places);
+            fetch_far(&listed_positions[next_start],
+                    min(next_end - next_start, 512L) * sizeof *listed_positions);
             for (long entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
-                const long row = listed_rows[entry];
+                const long row = places[entry];
                 const long position = listed_positions[entry];
-                const long soon = entry + 16 < end
-                        ? entry + 16 : starts[bin + next_part * starts_pitch] + (entry + 16 - end);
-                if (soon < starts[bin + next_part * starts_pitch + 1]) {
+                const long soon = entry + 16 + (entry + 16 < end ? 0 : next_start - end);
+                if (soon < next_end) {
                     fetch_far(&updates[left + listed_positions[soon] * updates_positions_stride],
                             width * 4);
                 }
@@ -1025,7 +1105,7 @@ void segment_mean_cpu_bins_i64(
                 }
                 for (long n = in_vectors; n < width; ++n) {
                     const float update = updates[source + n];
-                    if (entries > 512) {
+                    if (entries > 512 && dwarfs_f32_512(totals[row_slot + n], update)) {
                         float total = totals[row_slot + n];
                         float carry = carries[row_slot + n];
                         add_with_carry_f32(&total, &carry, update);
@@ -1122,7 +1202,7 @@ void segment_mean_cpu_ranges_i32(
             }
             for (int n = in_vectors; n < width; ++n) {
                 const float update = updates[source + n];
-                if (positions > 512) {
+                if (positions > 512 && dwarfs_f32_512(totals[left + row * inner + n], update)) {
                     float total = totals[left + row * inner + n];
                     float carry = carries[left + row * inner + n];
                     add_with_carry_f32(&total, &carry, update);
@@ -1217,7 +1297,7 @@ void segment_mean_cpu_ranges_i64(
             }
             for (long n = in_vectors; n < width; ++n) {
                 const float update = updates[source + n];
-                if (positions > 512) {
+                if (positions > 512 && dwarfs_f32_512(totals[left + row * inner + n], update)) {
                     float total = totals[left + row * inner + n];
                     float carry = carries[left + row * inner + n];
                     add_with_carry_f32(&total, &carry, update);

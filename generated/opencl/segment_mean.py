@@ -168,7 +168,7 @@ def plan(call):
             return
 
         table_pitch = ceil_div(segments_ * columns, 64) * 64
-        most_parts = max(items_ // (max(segments_, 1) * 8), 1)
+        most_parts = max(items_ // max(segments_, 1) // 8, 1)
         # Many updates share few destinations, so each part of them fills its own table.
         if (
             segments_ > 0 and items_ >= max(segments_ * 8, 512) and ceil_div(features_, 256) < 64
@@ -250,14 +250,14 @@ def plan(call):
             narrow = reach2 <= narrow_limit
             call.variant = "binned_i32" if narrow else "binned_i64"
             starts_array = call.scratch(start_count, 4 if narrow else 8)
-            listed_rows_array = call.scratch(items_, 4 if narrow else 8)
+            places_array = call.scratch(items_, 4 if narrow else 8)
             listed_positions_array = call.scratch(items_, 4 if narrow else 8)
             worthwhile_tasks = ceil_div(16384, max(part_size * 8, 1))
             tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
             call.launch(
                 CPU_LIST_I32 if narrow else CPU_LIST_I64,
                 ceil_div(parts, tasks_per_item2),
-                (starts_array, listed_rows_array, listed_positions_array, INDICES, BAD_INDEX),
+                (starts_array, places_array, listed_positions_array, INDICES, BAD_INDEX),
                 (bins, segments_, part_size, items_, row_bits, starts_pitch, parts,
                         tasks_per_item2),
             )
@@ -270,7 +270,7 @@ def plan(call):
             call.launch(
                 CPU_BINS_I32 if narrow else CPU_BINS_I64,
                 ceil_div(tasks2, tasks_per_item3),
-                (UPDATES, starts_array, listed_rows_array, listed_positions_array, DATA, OUT),
+                (UPDATES, starts_array, places_array, listed_positions_array, DATA, OUT),
                 (bin_rows, bins, columns, segments_, parts, starts_pitch, tasks2, tasks_per_item3,
                         features_),
             )

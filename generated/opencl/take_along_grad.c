@@ -132,7 +132,7 @@ static int plan(opsmith_call *call)
         /* Many updates share few destinations, so each part of them fills its own table. */
         if (d1 > 0 && i1 >= MOST(PRODUCT(d1, 8), 512) && i0 < 64
                 && PRODUCT(table_pitch, 8) <= 2097152) {
-            const int64_t most_parts = MOST(DIV(i1, MOST(d1, 1)), 1);
+            const int64_t most_parts = MOST(DIV(PRODUCT(DIV(i1, MOST(d1, 1)), 4), 8), 1);
             const int64_t parts =
                     MOST(LEAST(CEIL_DIV(64, MOST(i0, 1)), most_parts, DIV(PRODUCT(i1, 2), 16384)),
                     1);
@@ -149,10 +149,12 @@ static int plan(opsmith_call *call)
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(DIV(i1, parts), 2), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(i1, parts);
+            const int64_t uncached = PRODUCT(table_pitch, 4) > 262144;
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
                     CEIL_DIV(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(GRAD, totals_array, carries_array, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2));
+                    OPSMITH_SIZES(d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2,
+                    uncached));
             const int64_t bands = CEIL_DIV(d1, 1024);
             const int64_t tasks3 = PRODUCT(i0, bands);
             const int64_t worthwhile_tasks2 =
@@ -199,7 +201,7 @@ static int plan(opsmith_call *call)
             const int64_t narrow = reach2 <= narrow_limit;
             call->variant = narrow ? "binned_i32" : "binned_i64";
             const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
-            const int listed_rows_array = opsmith_scratch(call, grad_count, narrow ? 4 : 8);
+            const int places_array = opsmith_scratch(call, grad_count, narrow ? 4 : 8);
             const int listed_updates_array = opsmith_scratch(call, grad_count, 4);
             opsmith_add_launch(call, narrow ? CPU_CLEAR_I32 : CPU_CLEAR_I64,
                     i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
@@ -209,7 +211,7 @@ static int plan(opsmith_call *call)
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
                     CEIL_DIV(tasks2, tasks_per_item2),
-                    OPSMITH_BUFFERS(GRAD, starts_array, listed_rows_array, listed_updates_array,
+                    OPSMITH_BUFFERS(GRAD, starts_array, places_array, listed_updates_array,
                     INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(bins, d1, part_size, parts, i1, row_bits, starts_pitch, tasks2,
                     tasks_per_item2));
@@ -220,7 +222,7 @@ static int plan(opsmith_call *call)
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_BINS_I32 : CPU_BINS_I64,
                     CEIL_DIV(tasks3, tasks_per_item3),
-                    OPSMITH_BUFFERS(starts_array, listed_rows_array, listed_updates_array, OUT),
+                    OPSMITH_BUFFERS(starts_array, places_array, listed_updates_array, OUT),
                     OPSMITH_SIZES(bin_rows, bins, d1, parts, starts_pitch, tasks3,
                     tasks_per_item3));
             return OPSMITH_OK;

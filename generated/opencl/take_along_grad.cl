@@ -42,12 +42,27 @@ static inline int resolve_i64_i32(const long index, const int length)
     return (ulong)row < (ulong)length ? (int)row : -1;
 }
 
+// Unless it does, a plain sum loses no more of the update than a short one would, and needs no carry.
+static inline bool dwarfs_f32_512(const float total, const float update)
+{
+    return !LIKELY((fabs(total) <= 512 * fabs(update)) | (update == 0));
+}
+
 // Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
 static inline void add_with_carry_f32(float *total, float *carry, const float term)
 {
     const float owed = term + *carry;
     const float sum = *total + owed;
     *carry = sum - sum == 0 ? owed - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
+// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
+static inline void add_with_carry_f32x8(float8 *total, float8 *carry, const float8 term)
+{
+    const float8 owed = term + *carry;
+    const float8 sum = *total + owed;
+    *carry = sum - sum == 0 ? owed - (sum - *total) : (float8)(0.0f);  // none once it is infinite
     *total = sum;
 }
 
@@ -84,6 +99,15 @@ static inline void copy_private_f32(__global float *restrict to,
     for (size_t n = 0; n < count; ++n) {
         to[n] = from[n];
     }
+}
+
+// Into the second cache, which can wait for more lines at once. The row may end in one line more.
+static inline void fetch_far(__global const void *start, const size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += 64) {
+        PREFETCH_FAR((__global const char *)start + done);
+    }
+    PREFETCH_FAR((__global const char *)start + bytes - 1);
 }
 
 // Sets what no update can reach.
@@ -133,7 +157,7 @@ void take_along_grad_cpu_partial_i32(
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
     const int length, const int part_size, const int parts, const int positions,
-    const int table_pitch, const int tasks, const int tasks_per_item)
+    const int table_pitch, const int tasks, const int tasks_per_item, const int uncached)
 {
     grad += grad_start;
     totals += totals_start;
@@ -146,7 +170,7 @@ void take_along_grad_cpu_partial_i32(
     for (int task = first_task; task < end_task; ++task) {
         __global float *own_totals = &totals[task * table_pitch];
         __global float *own_carries = &carries[task * table_pitch];
-        for (int cell = 0; cell < length; ++cell) {
+        for (int cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0.0f;
             own_carries[cell] = 0;
         }
@@ -156,19 +180,42 @@ void take_along_grad_cpu_partial_i32(
         const int size = min(positions - begin, part_size);
         const int updates_base = outer_at * positions;
         const int indices_base = outer_at * positions;
-        #pragma unroll 4
-        for (int position = begin; position < begin + size; ++position) {
-            const int row = resolve_i64_i32(indices[indices_base + position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+        for (int first = begin; first < begin + size; first += 256) {
+            const int end = min(first + 256, begin + size);
+            for (int position = first; position < end; ++position) {
+                if (uncached && position + 32 < positions) {
+                    const int row = resolve_i64_i32(indices[indices_base + position + 32], length);
+                    PREFETCH(own_totals + row);
+                }
+                const int row = resolve_i64_i32(indices[indices_base + position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                const float update = grad[updates_base + position];
+                if (length > 512 && dwarfs_f32_512(own_totals[row], update)) {
+                    float total = own_totals[row];
+                    float carry = own_carries[row];
+                    add_with_carry_f32(&total, &carry, update);
+                    own_totals[row] = total;
+                    own_carries[row] = carry;
+                } else {
+                    own_totals[row] += update;
+                }
             }
-            const float update = grad[updates_base + position];
-            float total = own_totals[row];
-            float carry = own_carries[row];
-            add_with_carry_f32(&total, &carry, update);
-            own_totals[row] = total;
-            own_carries[row] = carry;
+            if (length <= 512) {
+                // Sets the block's sums aside. What that rounds off starts the next block.
+                for (int cell = 0; cell < table_pitch; cell += 8) {
+                    float8 earlier = vload8(0, &own_carries[cell]);
+                    float8 block = vload8(0, &own_totals[cell]);
+                    add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                    vstore8(earlier, 0, &own_carries[cell]);
+                    vstore8(block, 0, &own_totals[cell]);
+                }
+            }
+        }
+        for (int cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] += own_carries[cell];
         }
     }
 }
@@ -217,7 +264,7 @@ void take_along_grad_cpu_partial_i64(
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
     const long length, const long part_size, const long parts, const long positions,
-    const long table_pitch, const long tasks, const long tasks_per_item)
+    const long table_pitch, const long tasks, const long tasks_per_item, const long uncached)
 {
     grad += grad_start;
     totals += totals_start;
@@ -230,7 +277,7 @@ void take_along_grad_cpu_partial_i64(
     for (long task = first_task; task < end_task; ++task) {
         __global float *own_totals = &totals[task * table_pitch];
         __global float *own_carries = &carries[task * table_pitch];
-        for (long cell = 0; cell < length; ++cell) {
+        for (long cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] = 0.0f;
             own_carries[cell] = 0;
         }
@@ -240,19 +287,42 @@ void take_along_grad_cpu_partial_i64(
         const long size = min(positions - begin, part_size);
         const long updates_base = outer_at * positions;
         const long indices_base = outer_at * positions;
-        #pragma unroll 4
-        for (long position = begin; position < begin + size; ++position) {
-            const long row = resolve_i64_i64(indices[indices_base + position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+        for (long first = begin; first < begin + size; first += 256) {
+            const long end = min(first + 256, begin + size);
+            for (long position = first; position < end; ++position) {
+                if (uncached && position + 32 < positions) {
+                    const long row = resolve_i64_i64(indices[indices_base + position + 32], length);
+                    PREFETCH(own_totals + row);
+                }
+                const long row = resolve_i64_i64(indices[indices_base + position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                const float update = grad[updates_base + position];
+                if (length > 512 && dwarfs_f32_512(own_totals[row], update)) {
+                    float total = own_totals[row];
+                    float carry = own_carries[row];
+                    add_with_carry_f32(&total, &carry, update);
+                    own_totals[row] = total;
+                    own_carries[row] = carry;
+                } else {
+                    own_totals[row] += update;
+                }
             }
-            const float update = grad[updates_base + position];
-            float total = own_totals[row];
-            float carry = own_carries[row];
-            add_with_carry_f32(&total, &carry, update);
-            own_totals[row] = total;
-            own_carries[row] = carry;
+            if (length <= 512) {
+                // Sets the block's sums aside. What that rounds off starts the next block.
+                for (long cell = 0; cell < table_pitch; cell += 8) {
+                    float8 earlier = vload8(0, &own_carries[cell]);
+                    float8 block = vload8(0, &own_totals[cell]);
+                    add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                    vstore8(earlier, 0, &own_carries[cell]);
+                    vstore8(block, 0, &own_totals[cell]);
+                }
+            }
+        }
+        for (long cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] += own_carries[cell];
         }
     }
 }
@@ -330,7 +400,7 @@ void take_along_grad_cpu_tiles_i32(
                 continue;
             }
             const float update = grad[updates_base + position];
-            if (positions > 512) {
+            if (positions > 512 && dwarfs_f32_512(totals[row], update)) {
                 float total = totals[row];
                 float carry = carries[row];
                 add_with_carry_f32(&total, &carry, update);
@@ -387,7 +457,7 @@ void take_along_grad_cpu_tiles_i64(
                 continue;
             }
             const float update = grad[updates_base + position];
-            if (positions > 512) {
+            if (positions > 512 && dwarfs_f32_512(totals[row], update)) {
                 float total = totals[row];
                 float carry = carries[row];
                 add_with_carry_f32(&total, &carry, update);
@@ -411,7 +481,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void take_along_grad_cpu_list_i32(
     __global const float *restrict grad, const ulong grad_start,
     __global int *restrict starts, const ulong starts_start,
-    __global int *restrict listed_rows, const ulong listed_rows_start,
+    __global int *restrict places, const ulong places_start,
     __global float *restrict listed_updates, const ulong listed_updates_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
@@ -420,7 +490,7 @@ void take_along_grad_cpu_list_i32(
 {
     grad += grad_start;
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_updates += listed_updates_start;
     indices += indices_start;
     bad_index += bad_index_start;
@@ -435,17 +505,24 @@ void take_along_grad_cpu_list_i32(
         const int outer_at = task / parts;
         const int part = task - outer_at * parts;
         const int begin = part * part_size;
+        const int first_entry = outer_at * positions + begin;
         const int size = min(positions - begin, part_size);
         const int indices_base = outer_at * positions;
-        for (int position = begin; position < begin + size; ++position) {
-            const int row = resolve_i64_i32(indices[indices_base + position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        for (int done = 0; done < size; done += 64) {
+            const int count = min(size - done, 64);
+            fetch_far(&places[first_entry + done], count * sizeof *places);
+            fetch_far(&listed_updates[first_entry + done], count * sizeof *listed_updates);
+            for (int position = begin + done; position < begin + done + count; ++position) {
+                const int row = resolve_i64_i32(indices[indices_base + position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                ++own_starts[row >> row_bits];
             }
-            ++own_starts[row >> row_bits];
         }
-        int bin_end = outer_at * positions + begin;
+        int bin_end = first_entry;
         for (int bin = 0; bin <= bins; ++bin) {
             bin_end += own_starts[bin];
             own_starts[bin] = bin_end;
@@ -456,7 +533,7 @@ void take_along_grad_cpu_list_i32(
             const int row = resolve_i64_i32(indices[indices_base + position], length);
             if (row >= 0) {
                 const int entry = --own_starts[row >> row_bits];
-                listed_rows[entry] = row;
+                places[entry] = row;
                 listed_updates[entry] = grad[updates_base + position];
             }
         }
@@ -467,14 +544,14 @@ void take_along_grad_cpu_list_i32(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void take_along_grad_cpu_bins_i32(
     __global const int *restrict starts, const ulong starts_start,
-    __global const int *restrict listed_rows, const ulong listed_rows_start,
+    __global const int *restrict places, const ulong places_start,
     __global const float *restrict listed_updates, const ulong listed_updates_start,
     __global float *restrict out, const ulong out_start,
     const int bin_rows, const int bins, const int length, const int parts, const int starts_pitch,
     const int tasks, const int tasks_per_item)
 {
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_updates += listed_updates_start;
     out += out_start;
 
@@ -504,10 +581,16 @@ void take_along_grad_cpu_bins_i32(
         }
         for (int part = 0; part < parts; ++part) {
             const int end = starts[own_start + part * starts_pitch + 1];
+            const int next_part = min(part + 1, parts - 1);
+            const int next_start = starts[own_start + next_part * starts_pitch];
+            const int next_end = starts[own_start + next_part * starts_pitch + 1];
+            fetch_far(&places[next_start], min(next_end - next_start, 512) * sizeof *places);
+            fetch_far(&listed_updates[next_start],
+                    min(next_end - next_start, 512) * sizeof *listed_updates);
             for (int entry = starts[own_start + part * starts_pitch]; entry < end; ++entry) {
-                const int row = listed_rows[entry];
+                const int row = places[entry];
                 const float update = listed_updates[entry];
-                if (entries > 512) {
+                if (entries > 512 && dwarfs_f32_512(out[out_base + row], update)) {
                     float total = out[out_base + row];
                     const int row_slot = row - top;
                     float carry = carries[row_slot];
@@ -527,7 +610,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void take_along_grad_cpu_list_i64(
     __global const float *restrict grad, const ulong grad_start,
     __global long *restrict starts, const ulong starts_start,
-    __global long *restrict listed_rows, const ulong listed_rows_start,
+    __global long *restrict places, const ulong places_start,
     __global float *restrict listed_updates, const ulong listed_updates_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
@@ -537,7 +620,7 @@ void take_along_grad_cpu_list_i64(
 {
     grad += grad_start;
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_updates += listed_updates_start;
     indices += indices_start;
     bad_index += bad_index_start;
@@ -552,17 +635,24 @@ void take_along_grad_cpu_list_i64(
         const long outer_at = task / parts;
         const long part = task - outer_at * parts;
         const long begin = part * part_size;
+        const long first_entry = outer_at * positions + begin;
         const long size = min(positions - begin, part_size);
         const long indices_base = outer_at * positions;
-        for (long position = begin; position < begin + size; ++position) {
-            const long row = resolve_i64_i64(indices[indices_base + position], length);
-            if (row < 0) {
-                *bad_index = 1;
-                continue;
+        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        for (long done = 0; done < size; done += 64) {
+            const long count = min(size - done, 64L);
+            fetch_far(&places[first_entry + done], count * sizeof *places);
+            fetch_far(&listed_updates[first_entry + done], count * sizeof *listed_updates);
+            for (long position = begin + done; position < begin + done + count; ++position) {
+                const long row = resolve_i64_i64(indices[indices_base + position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                ++own_starts[row >> row_bits];
             }
-            ++own_starts[row >> row_bits];
         }
-        long bin_end = outer_at * positions + begin;
+        long bin_end = first_entry;
         for (long bin = 0; bin <= bins; ++bin) {
             bin_end += own_starts[bin];
             own_starts[bin] = bin_end;
@@ -573,7 +663,7 @@ void take_along_grad_cpu_list_i64(
             const long row = resolve_i64_i64(indices[indices_base + position], length);
             if (row >= 0) {
                 const long entry = --own_starts[row >> row_bits];
-                listed_rows[entry] = row;
+                places[entry] = row;
                 listed_updates[entry] = grad[updates_base + position];
             }
         }
@@ -584,14 +674,14 @@ void take_along_grad_cpu_list_i64(
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void take_along_grad_cpu_bins_i64(
     __global const long *restrict starts, const ulong starts_start,
-    __global const long *restrict listed_rows, const ulong listed_rows_start,
+    __global const long *restrict places, const ulong places_start,
     __global const float *restrict listed_updates, const ulong listed_updates_start,
     __global float *restrict out, const ulong out_start,
     const long bin_rows, const long bins, const long length, const long parts,
     const long starts_pitch, const long tasks, const long tasks_per_item)
 {
     starts += starts_start;
-    listed_rows += listed_rows_start;
+    places += places_start;
     listed_updates += listed_updates_start;
     out += out_start;
 
@@ -621,10 +711,16 @@ void take_along_grad_cpu_bins_i64(
         }
         for (long part = 0; part < parts; ++part) {
             const long end = starts[own_start + part * starts_pitch + 1];
+            const long next_part = min(part + 1, parts - 1);
+            const long next_start = starts[own_start + next_part * starts_pitch];
+            const long next_end = starts[own_start + next_part * starts_pitch + 1];
+            fetch_far(&places[next_start], min(next_end - next_start, 512L) * sizeof *places);
+            fetch_far(&listed_updates[next_start],
+                    min(next_end - next_start, 512L) * sizeof *listed_updates);
             for (long entry = starts[own_start + part * starts_pitch]; entry < end; ++entry) {
-                const long row = listed_rows[entry];
+                const long row = places[entry];
                 const float update = listed_updates[entry];
-                if (entries > 512) {
+                if (entries > 512 && dwarfs_f32_512(out[out_base + row], update)) {
                     float total = out[out_base + row];
                     const long row_slot = row - top;
                     float carry = carries[row_slot];
@@ -678,7 +774,7 @@ void take_along_grad_cpu_ranges_i32(
                 continue;
             }
             const float update = grad[updates_base + position];
-            if (positions > 512) {
+            if (positions > 512 && dwarfs_f32_512(out[out_base + row], update)) {
                 float total = out[out_base + row];
                 float carry = carries[table + row];
                 add_with_carry_f32(&total, &carry, update);
@@ -730,7 +826,7 @@ void take_along_grad_cpu_ranges_i64(
                 continue;
             }
             const float update = grad[updates_base + position];
-            if (positions > 512) {
+            if (positions > 512 && dwarfs_f32_512(out[out_base + row], update)) {
                 float total = out[out_base + row];
                 float carry = carries[table + row];
                 add_with_carry_f32(&total, &carry, update);

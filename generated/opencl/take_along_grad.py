@@ -106,7 +106,7 @@ def plan(call):
         table_pitch = ceil_div(d1, 64) * 64
         # Many updates share few destinations, so each part of them fills its own table.
         if d1 > 0 and i1 >= max(d1 * 8, 512) and i0 < 64 and table_pitch * 8 <= 2097152:
-            most_parts = max(i1 // max(d1, 1), 1)
+            most_parts = max(i1 // max(d1, 1) * 4 // 8, 1)
             parts = max(min(ceil_div(64, max(i0, 1)), most_parts, i1 * 2 // 16384), 1)
             table_size = i0 * parts * table_pitch
             reach2 = max(largest_tensor, max(i1, d1, 1) + 4096, table_size)
@@ -124,11 +124,12 @@ def plan(call):
             worthwhile_tasks = ceil_div(16384, max(i1 // parts * 2, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             part_size = ceil_div(i1, parts)
+            uncached = table_pitch * 4 > 262144
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
                 ceil_div(tasks2, tasks_per_item2),
                 (GRAD, totals_array, carries_array, INDICES, BAD_INDEX),
-                (d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2),
+                (d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2, uncached),
             )
             bands = ceil_div(d1, 1024)
             tasks3 = i0 * bands
@@ -181,7 +182,7 @@ def plan(call):
             narrow = reach2 <= narrow_limit
             call.variant = "binned_i32" if narrow else "binned_i64"
             starts_array = call.scratch(start_count, 4 if narrow else 8)
-            listed_rows_array = call.scratch(grad_count, 4 if narrow else 8)
+            places_array = call.scratch(grad_count, 4 if narrow else 8)
             listed_updates_array = call.scratch(grad_count, 4)
             call.launch(
                 CPU_CLEAR_I32 if narrow else CPU_CLEAR_I64,
@@ -195,7 +196,7 @@ def plan(call):
             call.launch(
                 CPU_LIST_I32 if narrow else CPU_LIST_I64,
                 ceil_div(tasks2, tasks_per_item2),
-                (GRAD, starts_array, listed_rows_array, listed_updates_array, INDICES, BAD_INDEX),
+                (GRAD, starts_array, places_array, listed_updates_array, INDICES, BAD_INDEX),
                 (bins, d1, part_size, parts, i1, row_bits, starts_pitch, tasks2, tasks_per_item2),
             )
             tasks3 = i0 * bins
@@ -204,7 +205,7 @@ def plan(call):
             call.launch(
                 CPU_BINS_I32 if narrow else CPU_BINS_I64,
                 ceil_div(tasks3, tasks_per_item3),
-                (starts_array, listed_rows_array, listed_updates_array, OUT),
+                (starts_array, places_array, listed_updates_array, OUT),
                 (bin_rows, bins, d1, parts, starts_pitch, tasks3, tasks_per_item3),
             )
             return

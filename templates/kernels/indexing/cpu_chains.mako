@@ -39,7 +39,7 @@
         ${totals.start_chain(size)}
         for (${index} position = head; position >= 0; position = links[position]) {
             ${totals.take_slice(0, position, left, size)}
-            ${"++hits;" if k.counts else ""}
+            ${totals.count_link(size)}
         }
         for (${index} n = 0; n < ${size}; ++n) {
             staged[n] = ${common.result(old, "totals[n]", "hits")};

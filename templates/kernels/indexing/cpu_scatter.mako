@@ -15,7 +15,7 @@
 
 ## Applies the updates of the task's columns, from `begin` to `end`. The body fetches ahead.
 <%def name="apply_positions(begin, end)">
-% if k.p.inner.size == 1:
+% if k.unrolls_positions:
     ${c.unroll(k.unroll)}
 % endif
     for (${index} position = ${begin}; position < ${end}; ++position) {

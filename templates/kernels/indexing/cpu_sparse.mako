@@ -42,7 +42,7 @@
             % else:
                 ${totals.take_slice(0, entry, 0, k.tile.size)}
             % endif
-                ${"++hits;" if k.counts else ""}
+                ${totals.count_link(k.tile.size)}
             }
             <%loops:over name="n" end="${k.tile.size}" args="n">
                 out[${k.target(key, n)}] = ${common.result(s.out[k.target(key, n)], c.var("totals")[n], "hits")};

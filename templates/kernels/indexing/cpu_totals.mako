@@ -1,4 +1,5 @@
 ## How the `cpu` scatters start their totals, combine updates into them, and write them out.
+<%namespace name="cpu" file="/kernels/cpu.mako"/>
 <%namespace name="loops" file="/kernels/loops.mako"/>
 <%namespace name="state" file="/kernels/combining/state.mako"/>
 <%namespace name="common" file="common.mako"/>
@@ -13,22 +14,35 @@
 
 ## Combines the update at `offset` in `array` into a cell's total; or a vector of each.
 <%def name="take(cell, array, offset, lanes=1)">
-<% s, t = k.scatter, Type(k.scatter.wide, lanes) %>
+<% s, t, needs_carry = k.scatter, Type(k.scatter.wide, lanes), k.is_long %>
+% if lanes == 1 and not never(k.is_long):
+    <% is_dwarfed = c.call("indexing/cpu_totals:dwarfs", k.totals[cell.total], "update", t=t, times=k.longest_plain_sum) %>
+    <% needs_carry = is_dwarfed if always(k.is_long) else f"{c(k.is_long)} && {is_dwarfed}" %>
+% endif
     const ${t} update = ${c.load(array, offset, t)};
-    <%loops:when test="${k.is_long}">
+    <%loops:when test="${needs_carry}">
         ${t} total = ${c.load(k.totals, cell.total, t)};
         ${t} carry = ${c.load(k.carries, cell.slot, t)};
         ${state.take(s.fold, t, "total", "update", "carry")}
         ${c.store(k.totals, cell.total, "total", t)}
         ${c.store(k.carries, cell.slot, "carry", t)}
     </%loops:when>
-    <%loops:otherwise test="${k.is_long}">
+    <%loops:otherwise test="${needs_carry}">
     % if k.totals.dtype == s.wide and lanes == 1:
         ${c.step(s.fold, k.totals[cell.total], "update")}
     % else:
         ${c.store(k.totals, cell.total, c.merged(s.fold, c.load(k.totals, cell.total, t), "update", lanes), t)}
     % endif
     </%loops:otherwise>
+</%def>
+
+<%def name="dwarfs()">
+// Unless it does, a plain sum loses no more of the update than a short one would, and needs no carry.
+${d.function} bool ${name}(const ${t} total, const ${t} update)
+{
+    ${cpu.needs_builtins()}
+    return !LIKELY((fabs(total) <= ${times} * fabs(update)) | (update == 0));
+}
 </%def>
 
 ## Combines `size` updates, from column `left` of `position`, into the totals of `row`.
@@ -127,11 +141,21 @@
     ${k.scatter.wide} totals[${k.piece}]${f", carries[{k.piece}]" if k.has_carries else ""};
     <%loops:over name="n" end="${size}" args="n">
         totals[${n}] = ${c.start(k.scatter.fold)};
-    % if k.has_carries:
-        carries[${n}] = 0;
-    % endif
     </%loops:over>
 % if k.counts:
     ${index} hits = 0;
+% endif
+</%def>
+
+## Counts an update of the chain. The carries start once it has grown long.
+<%def name="count_link(size)">
+% if k.has_carries:
+    if (++hits == ${k.longest_plain_sum}) {
+        <%loops:over name="n" end="${size}" args="n">
+            carries[${n}] = 0;
+        </%loops:over>
+    }
+% elif k.counts:
+    ++hits;
 % endif
 </%def>

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.dtypes import DTYPES, INDEX
+from opsmith.dtypes import INDEX
 from opsmith.ops.indexing.cpu_totals import Totalling
 from opsmith.ops.launching import CORES, LINE, LONGEST_PLAIN_SUM, MIN_ITEM_ELEMENTS
 from opsmith.plan.code import Piece, let
@@ -26,13 +26,16 @@ from opsmith.plan.expr import (
 from opsmith.plan.model import Buffer, Scratch
 from opsmith.plan.walk import Walk, walk
 
+_MOST_ROW_BITS = 22  # so that a row of a bin and a column fit one word
 _ROOM = 32768  # destinations in a bin, which stay in a core's own cache
-_RUN = 128  # entries that a part has for a bin, on average, so that reading them is a stream
 
 
 @dataclass(frozen=True)
 class _Binned(Totalling):
     """An entry is a slice, or else one update. Each part of the positions has a list of them."""
+
+    column_bits: ClassVar[int] = (Totalling.block - 1).bit_length()
+    run_entries: ClassVar[int] = 128  # that a part has for a bin, on average
 
     @property
     def lists_columns(self) -> bool:
@@ -56,7 +59,7 @@ class _Binned(Totalling):
         fair = apply("ceil_log2", ceil_div(p.length, named("wanted_bins", wanted)))
         fitting = apply("ceil_log2", _ROOM // self.columns + 1) - 1
         is_free = not self._arrays_bound_a_bin and p.is_sparse
-        return named("row_bits", select(is_free, fair, minimum(fair, fitting)))
+        return named("row_bits", minimum(fair, select(is_free, _MOST_ROW_BITS, fitting)))
 
     @property
     def bin_rows(self) -> Value:
@@ -72,7 +75,7 @@ class _Binned(Totalling):
 
     @cached_property
     def part_size(self) -> Value:
-        entries = maximum(self.bins * _RUN, MIN_ITEM_ELEMENTS // 2)
+        entries = maximum(self.bins * self.run_entries, MIN_ITEM_ELEMENTS // 2)
         share = minimum(ceil_div(entries, self._position_entries), self.p.positions.size)
         return named("part_size", share)
 
@@ -110,14 +113,16 @@ class _Binned(Totalling):
         return Scratch("listed_updates", self.scatter.dtype, self._entry_count)
 
     @property
+    def entry_arrays(self) -> tuple[Scratch, Scratch]:
+        """A place is a row; or where columns are listed, a row of the bin above a column's bits."""
+        positions = Scratch("listed_positions", INDEX, self._entry_count)
+        places = Scratch("places", INDEX, self._entry_count)
+        return places, positions if self.by_slice else self.listed_updates
+
+    @property
     def lists(self) -> tuple[Scratch, ...]:
-        count = self._entry_count
-        return (
-            Scratch("starts", INDEX, named("start_count", self._list_count * self.pitch)),
-            Scratch("listed_rows", INDEX, count),
-            Scratch("listed_positions", INDEX, count) if self.by_slice else self.listed_updates,
-            *[Scratch("listed_columns", DTYPES["uint8"], count)] * self.lists_columns,
-        )
+        starts = Scratch("starts", INDEX, named("start_count", self._list_count * self.pitch))
+        return starts, *self.entry_arrays
 
     @property
     def longest_loop(self) -> Value:
@@ -157,13 +162,19 @@ class List(_Binned):
         return self.tile.size
 
     @property
+    def batch(self) -> Value:
+        """Positions whose entries are fetched at a time."""
+        return named("batch", ceil_div(64, self._position_entries))
+
+    @property
     def run(self) -> Piece:
         return Piece.of(("begin", "size"), self.at["parts"], self.part_size, self.p.positions.size)
 
     @property
     def first_entry(self) -> Value:
         column = self.at["outer"] * (self.p.inner.size if self.lists_columns else 1)
-        return (column + self.tile.start) * self.p.positions.size + self.run.start * self.listed
+        above = (column + self.tile.start) * self.p.positions.size
+        return let("first_entry", above + self.run.start * self.listed)
 
 
 @dataclass(frozen=True)
@@ -232,4 +243,4 @@ class Bins(_Binned):
         return self._bound(part, 1)
 
     def after(self, part: Value) -> Value:
-        return 0 if self.parts == 1 else let("next_part", minimum(part + 1, self.parts - 1))
+        return let("next_part", minimum(part + 1, self.parts - 1))

@@ -20,13 +20,16 @@ from opsmith.plan.expr import (
     minimum,
     named,
     negate,
+    never,
     round_up,
+    select,
 )
 from opsmith.plan.model import Buffer, Scratch, private
 from opsmith.plan.walk import Walk, walk
 
-_LEAST_COLUMNS = 8  # a cache line of indices
+_LEAST_COLUMNS = 16  # a cache line of floats
 _TABLE_BYTES = 2 << 20  # beyond which most updates would miss a core's own cache
+_CACHE = 256 << 10  # bytes that any core's own cache holds
 _MERGED = 1024  # cells that are merged at a time
 
 
@@ -36,9 +39,12 @@ class _Split(Totalling):
 
     @property
     def _most_parts(self) -> Value:
-        """Clearing and merging a table must cost less than filling it. Slices fill one quickly."""
-        least_positions = maximum(self.p.length, 1) * (8 if self.by_slice else 1)
-        return named("most_parts", maximum(self.p.positions.size // least_positions, 1))
+        """Clearing and merging a table must cost well under what filling it does."""
+        # Slices fill it quickly. Tiles fill it slowly, since they skip through the inputs.
+        p = self.p
+        cost = 1 if self.by_slice else select(p.inner.size > _LEAST_COLUMNS, 16, 4)
+        worth = p.positions.size // maximum(p.length, 1) * cost // 8
+        return named("most_parts", maximum(worth, 1))
 
     @cached_property
     def columns(self) -> Value:
@@ -75,7 +81,7 @@ class _Split(Totalling):
 @dataclass(frozen=True)
 class Partial(_Split):
     template: ClassVar[str] = "indexing/cpu_split.mako:partial"
-    lead: ClassVar[int] = 16
+    lead: ClassVar[int] = 24
 
     @property
     def pays(self) -> Value:
@@ -109,8 +115,31 @@ class Partial(_Split):
         return Buffer("own_hits", INDEX)
 
     @property
+    def sums_in_blocks(self) -> Value:
+        """A small table costs less to set aside after each block than its updates do to carry."""
+        return self.has_carries and self.p.length <= (128 if self.by_slice else 512)
+
+    @property
     def is_long(self) -> Value:
-        return self.has_carries
+        return self.has_carries and negate(self.sums_in_blocks)
+
+    @property
+    def unrolls_positions(self) -> bool:
+        """GCC runs out of registers if it unrolls a block."""
+        return super().unrolls_positions and never(self.sums_in_blocks)
+
+    @property
+    def is_uncached(self) -> Value:
+        is_large = self.pitch * self.scatter.wide.size > _CACHE
+        return named("uncached", all_of(not self.by_slice, is_large))
+
+    def soon(self, position: Value) -> Value:
+        return position + named("lead", ceil_div(32, self.columns))
+
+    @property
+    def fetches_inputs(self) -> Value:
+        """The hardware does not follow a few columns down the rows."""
+        return bool(self.streams_read) and self.tiles > 1
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:

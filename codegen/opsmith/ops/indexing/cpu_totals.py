@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from opsmith.dtypes import INDEX
 from opsmith.ops.indexing.cpu_kernel import IndexingTasks
@@ -51,6 +51,8 @@ class Scattering(IndexingTasks):
 class Totalling(Scattering):
     """Has a total for each of its destinations; and where they matter, a carry and a count."""
 
+    longest_plain_sum: ClassVar[int] = LONGEST_PLAIN_SUM
+
     @property
     def totals(self) -> Buffer:
         return private("totals", self.scatter.wide)
@@ -84,6 +86,10 @@ class Totalling(Scattering):
     @property
     def tile(self) -> Piece:
         return Piece.of(("left", "width"), self.at["tiles"], self.columns, self.p.inner.size)
+
+    @property
+    def unrolls_positions(self) -> bool:
+        return self.p.inner.size == 1
 
     @property
     def rows(self) -> Piece:
