@@ -6,7 +6,7 @@ import pytest
 
 import opsmith
 import strategies
-from harness import EFFORT, TARGETS, assert_conforms, compiled, drawn, load, planned
+from harness import EFFORT, NATIVE, TARGETS, assert_conforms, compiled, drawn, load, planned
 from opsmith import planner
 from opsmith.ops import FAMILY_OF
 from opsmith.ops.family import Profile
@@ -224,3 +224,25 @@ def test_bad_calls_show_both_shapes(x, weights, message, target):
         kernel(np.zeros(x, "f4"), np.zeros(weights, "f4"))
     assert str(x) in str(refusal.value)
     assert str(weights) in str(refusal.value)
+
+
+@pytest.mark.parametrize("is_baked", [True, False], ids=["baked", "run-time"])
+@pytest.mark.parametrize(
+    ("op", "x", "weights", "keys"),
+    [
+        ("conv", [1, 700, 13, 15], [600, 700, 1, 1], {}),
+        ("conv", [2, 90, 37, 37], [140, 90, 3, 3], {"strides": 2}),
+        ("conv", [1, 150, 5000], [70, 150, 3], {}),
+        ("conv", [20, 150, 2, 2], [170, 150, 3, 3], {"pads": 1}),
+        ("conv_transpose", [1, 90, 3000], [90, 60, 8], {"strides": 4}),
+    ],
+    ids=["pointwise", "small planes", "one row", "dots", "transposed"],
+)
+def test_a_large_call_is_cut_for_every_core(op, x, weights, keys, is_baked):
+    spec = CONV | keys | {"op": op, "shape": x, "weights_shape": weights, "index_width": 32}
+    item, rng = planned(spec), np.random.default_rng(0)
+    inputs = [rng.integers(-4, 5, shape).astype("f4") for shape in (x, weights)]
+    (want,) = item.family.oracle.reference(item.keys, inputs, {}).outputs
+    kernel = compiled(spec if is_baked else spec | {"shape": [*"nchw"[: len(x)]]}, NATIVE)
+    np.testing.assert_array_equal(kernel(*inputs), want.values)
+    assert kernel.plan([x, weights]).launches[0].groups >= 64

@@ -107,20 +107,30 @@ static int plan(opsmith_call *call)
                     SUM(channels_, 512));
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "dots_i32" : "dots_i64";
-            const int64_t most_ways = MOST(DIV(LEAST(DIV(65536, MOST(patch_pitch, 1)), 64), 6), 1);
+            const int64_t window_blocks = CEIL_DIV(all_windows, 6);
+            const int64_t task_outputs = CEIL_DIV(65536, MOST(channels_, 1));
+            const int64_t wanted_tasks =
+                    MOST(LEAST(DIV(PRODUCT(batch_, filters_, height_, width_), task_outputs), 64),
+                    1);
+            const int64_t most_ways =
+                    MOST(LEAST(wanted_tasks > 1
+                    ? MOST(DIV(MINUS(window_blocks, 1), MOST(MINUS(wanted_tasks, 1), 1)), 1)
+                    : window_blocks, DIV(LEAST(DIV(65536, MOST(patch_pitch, 1)), 64), 6)), 1);
             const int64_t tile_windows =
-                    PRODUCT(CEIL_DIV(CEIL_DIV(all_windows, 6),
-                    CEIL_DIV(CEIL_DIV(all_windows, 6), most_ways)), 6);
+                    PRODUCT(CEIL_DIV(window_blocks, CEIL_DIV(window_blocks, most_ways)), 6);
             const int64_t window_tiles = CEIL_DIV(all_windows, tile_windows);
             const int64_t dot_blocks = CEIL_DIV(filters_, 2);
-            const int64_t wanted_chunks = CEIL_DIV(128, window_tiles);
+            const int64_t wanted_chunks = CEIL_DIV(wanted_tasks, window_tiles);
+            const int64_t most_blocks = wanted_chunks > 1
+                    ? MOST(DIV(MINUS(dot_blocks, 1), MOST(MINUS(wanted_chunks, 1), 1)), 1)
+                    : dot_blocks;
             const int64_t chunk_size =
-                    PRODUCT(CEIL_DIV(dot_blocks,
-                    MOST(LEAST(DIV(dot_blocks, 4), wanted_chunks), 1)), 2);
+                    PRODUCT(CEIL_DIV(dot_blocks, CEIL_DIV(dot_blocks, most_blocks)), 2);
             const int64_t chunks = CEIL_DIV(filters_, chunk_size);
             const int64_t tasks = PRODUCT(window_tiles, chunks);
             const int64_t worthwhile_tasks =
-                    CEIL_DIV(16384, MOST(DIV(PRODUCT(tile_windows, chunk_size, channels_), 6), 1));
+                    CEIL_DIV(16384, MOST(PRODUCT(tile_windows, channels_,
+                    SUM(DIV(chunk_size, 6), 8)), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_DOTS_I32 : CPU_DOTS_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
@@ -135,32 +145,49 @@ static int plan(opsmith_call *call)
                     MOST(largest_tensor, SUM(x_count, 69672), window_reach, SUM(channels_, 512));
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
+            const int64_t task_outputs = CEIL_DIV(65536, MOST(channels_, 1));
+            const int64_t wanted_tasks =
+                    MOST(LEAST(DIV(PRODUCT(batch_, filters_, height_, width_), task_outputs), 64),
+                    1);
+            const int64_t blocks2 = CEIL_DIV(filters_, 4);
             const int64_t row_vectors = CEIL_DIV(merged_points, 8);
             const int64_t tile_width = CEIL_DIV(row_vectors, CEIL_DIV(row_vectors, 64));
-            const int64_t spans = CEIL_DIV(merged_points, PRODUCT(tile_width, 8));
+            const int64_t pitch = PRODUCT(tile_width, 8);
+            const int64_t cheap_blocks =
+                    MOST(CEIL_DIV(PRODUCT(DIV(pitch, 8), 60), MOST(PRODUCT(tile_width, 4), 1)), 1);
+            const int64_t cheap_chunks = MOST(DIV(blocks2, cheap_blocks), 1);
+            const int64_t wanted_tiles = CEIL_DIV(wanted_tasks, cheap_chunks);
+            const int64_t plane_tiles = CEIL_DIV(wanted_tiles, batch_);
+            const int64_t cut_width = plane_tiles > 1
+                    ? LEAST(tile_width, MOST(PRODUCT(DIV(plane_tiles > 1
+                    ? MOST(DIV(MINUS(row_vectors, 1), MOST(MINUS(plane_tiles, 1), 1)), 1)
+                    : row_vectors, 3), 3), 3)) : tile_width;
+            const int64_t spans = CEIL_DIV(merged_points, PRODUCT(cut_width, 8));
             const int64_t tiles = PRODUCT(batch_, spans);
-            const int64_t blocks2 = CEIL_DIV(filters_, 4);
-            const int64_t fair_blocks = CEIL_DIV(blocks2, CEIL_DIV(256, tiles));
-            const int64_t most_blocks = MOST(LEAST(fair_blocks, 31), 4);
+            const int64_t wanted_chunks = CEIL_DIV(wanted_tasks, tiles);
+            const int64_t most_blocks =
+                    LEAST(MOST(wanted_chunks > 1
+                    ? MOST(DIV(MINUS(blocks2, 1), MOST(MINUS(wanted_chunks, 1), 1)), 1) : blocks2,
+                    CEIL_DIV(cheap_blocks, 3)), 31);
             const int64_t chunk_size =
                     PRODUCT(CEIL_DIV(blocks2, CEIL_DIV(blocks2, most_blocks)), 4);
             const int64_t chunks = CEIL_DIV(filters_, chunk_size);
             const int64_t tasks = PRODUCT(tiles, chunks);
+            const int64_t pitch2 = PRODUCT(cut_width, 8);
             const int64_t worthwhile_tasks =
-                    CEIL_DIV(16384, MOST(PRODUCT(tile_width, chunk_size, channels_), 1));
+                    CEIL_DIV(16384, MOST(SUM(PRODUCT(channels_, pitch2),
+                    PRODUCT(chunk_size, cut_width, SUM(channels_, 8))), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-            const int64_t pitch = PRODUCT(tile_width, 8);
-            const int64_t most_slices = MOST(LEAST(DIV(16384, pitch), 2048), 1);
+            const int64_t most_slices = MOST(LEAST(DIV(16384, pitch), 512), 1);
             const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
-            const int64_t step_blocks = CEIL_DIV(slice_step, 512);
-            const int64_t plain_slices = PRODUCT(MOST(DIV(64, step_blocks), 1), slice_step);
+            const int64_t plain_slices = PRODUCT(slice_step, 64);
             const int64_t streaming = PRODUCT(batch_, filters_, height_, width_, 2) >= 8388608;
-            const int64_t sum_blocks = PRODUCT(CEIL_DIV(channels_, slice_step), step_blocks);
+            const int64_t sum_blocks = CEIL_DIV(channels_, slice_step);
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, OPERAND0, OUT),
-                    OPSMITH_SIZES(chunk_size, chunks, filters_, merged_points, plain_slices, pitch,
-                    slice_step, channels_, spans, streaming, sum_blocks, tasks, tasks_per_item,
-                    tile_width, x_count));
+                    OPSMITH_SIZES(chunk_size, chunks, cut_width, filters_, merged_points,
+                    plain_slices, pitch2, slice_step, channels_, spans, streaming, sum_blocks,
+                    tasks, tasks_per_item, x_count));
             return OPSMITH_OK;
         }
 

@@ -344,10 +344,10 @@ void conv_1x1_residual_cpu_tiles_i32(
     __global const ushort *restrict weights, const ulong weights_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const int chunk_size, const int chunks, const int filters, const int merged_points,
-    const int plain_slices, const int slice_size, const int slice_step, const int slices,
-    const int spans, const int streaming, const int sum_blocks, const int tasks,
-    const int tasks_per_item, const int tile_width, const int x_count)
+    const int chunk_size, const int chunks, const int cut_width, const int filters,
+    const int merged_points, const int plain_slices, const int slice_size, const int slice_step,
+    const int slices, const int spans, const int streaming, const int sum_blocks, const int tasks,
+    const int tasks_per_item, const int x_count)
 {
     x += x_start;
     weights += weights_start;
@@ -366,8 +366,8 @@ void conv_1x1_residual_cpu_tiles_i32(
         const int span_flat = task / chunks;
         const int sample = span_flat / spans;
         const int span = span_flat - sample * spans;
-        const int left = span * tile_width * 8;
-        const int columns = min(merged_points - left, tile_width * 8);
+        const int left = span * cut_width * 8;
+        const int columns = min(merged_points - left, cut_width * 8);
         const int used_vectors = (columns + 7) / 8;
         const int length = used_vectors * 8;
         const int chunk = task - span_flat * chunks;
@@ -401,43 +401,45 @@ void conv_1x1_residual_cpu_tiles_i32(
                 for (int j = 0; j < used_vectors; j += 3) {
                     const float *windows_at[3];
                     float8 block[4][3];
-                    #pragma unroll 1
-                    for (int from_slice = 0; from_slice < slice_step; from_slice += 512) {
+                    #pragma unroll
+                    for (int n = 0; n < 3; ++n) {
+                        windows_at[n] = &tile[min(j + n, used_vectors - 1) * 8];
                         #pragma unroll
-                        for (int n = 0; n < 3; ++n) {
-                            windows_at[n] = &tile[min(j + n, used_vectors - 1) * 8];
+                        for (int m = 0; m < 4; ++m) {
+                            block[m][n] = (float8)(0.0f);
+                        }
+                    }
+                    #pragma unroll 1
+                    for (int slice = 0; slice < count; ++slice) {
+                        const int line_start = slice * slice_size;
+                        const int offset = line_start;
+                        float8 under[3];
+                        under[0] = vload8(0, &windows_at[0][offset]);
+                        under[1] = vload8(0, &windows_at[1][offset]);
+                        under[2] = vload8(0, &windows_at[2][offset]);
+                        #pragma unroll
+                        for (int m = 0; m < 4; ++m) {
+                            const float weight = converted[m][slice];
                             #pragma unroll
-                            for (int m = 0; m < 4; ++m) {
-                                block[m][n] = (float8)(0.0f);
+                            for (int n = 0; n < 3; ++n) {
+                                block[m][n] += weight * under[n];
                             }
                         }
-                        const int end_slice = min(from_slice + 512, count);
-                        #pragma unroll 1
-                        for (int slice = from_slice; slice < end_slice; ++slice) {
-                            const int line_start = slice * slice_size;
-                            const int offset = line_start;
-                            float8 under[3];
-                            under[0] = vload8(0, &windows_at[0][offset]);
-                            under[1] = vload8(0, &windows_at[1][offset]);
-                            under[2] = vload8(0, &windows_at[2][offset]);
-                            #pragma unroll
-                            for (int m = 0; m < 4; ++m) {
-                                const float weight = converted[m][slice];
-                                #pragma unroll
-                                for (int n = 0; n < 3; ++n) {
-                                    block[m][n] += weight * under[n];
-                                }
-                            }
-                        }
+                    }
+                    if (first != 0) {
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
                             #pragma unroll
                             for (int n = 0; n < 3; ++n) {
-                                block[m][n] += first == 0 && from_slice == 0
-                                        ? (float8)(0.0f) : vload8(0,
-                                        &sums[(done + m) * 528 + (j + n) * 8]);
-                                vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
+                                block[m][n] += vload8(0, &sums[(done + m) * 528 + (j + n) * 8]);
                             }
+                        }
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        #pragma unroll
+                        for (int n = 0; n < 3; ++n) {
+                            vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
                         }
                     }
                     if (sum_blocks > 64 && (first % plain_slices == 0
@@ -493,10 +495,10 @@ void conv_1x1_residual_cpu_tiles_i64(
     __global const ushort *restrict weights, const ulong weights_start,
     __global const ushort *restrict operand0, const ulong operand0_start,
     __global ushort *restrict out, const ulong out_start,
-    const long chunk_size, const long chunks, const long filters, const long merged_points,
-    const long plain_slices, const long slice_size, const long slice_step, const long slices,
-    const long spans, const long streaming, const long sum_blocks, const long tasks,
-    const long tasks_per_item, const long tile_width, const long x_count)
+    const long chunk_size, const long chunks, const long cut_width, const long filters,
+    const long merged_points, const long plain_slices, const long slice_size, const long slice_step,
+    const long slices, const long spans, const long streaming, const long sum_blocks,
+    const long tasks, const long tasks_per_item, const long x_count)
 {
     x += x_start;
     weights += weights_start;
@@ -515,8 +517,8 @@ void conv_1x1_residual_cpu_tiles_i64(
         const long span_flat = task / chunks;
         const long sample = span_flat / spans;
         const long span = span_flat - sample * spans;
-        const long left = span * tile_width * 8;
-        const long columns = min(merged_points - left, tile_width * 8);
+        const long left = span * cut_width * 8;
+        const long columns = min(merged_points - left, cut_width * 8);
         const long used_vectors = (columns + 7) / 8;
         const long length = used_vectors * 8;
         const long chunk = task - span_flat * chunks;
@@ -550,43 +552,45 @@ void conv_1x1_residual_cpu_tiles_i64(
                 for (long j = 0; j < used_vectors; j += 3) {
                     const float *windows_at[3];
                     float8 block[4][3];
-                    #pragma unroll 1
-                    for (long from_slice = 0; from_slice < slice_step; from_slice += 512) {
+                    #pragma unroll
+                    for (long n = 0; n < 3; ++n) {
+                        windows_at[n] = &tile[min(j + n, used_vectors - 1) * 8];
                         #pragma unroll
-                        for (long n = 0; n < 3; ++n) {
-                            windows_at[n] = &tile[min(j + n, used_vectors - 1) * 8];
+                        for (long m = 0; m < 4; ++m) {
+                            block[m][n] = (float8)(0.0f);
+                        }
+                    }
+                    #pragma unroll 1
+                    for (long slice = 0; slice < count; ++slice) {
+                        const long line_start = slice * slice_size;
+                        const long offset = line_start;
+                        float8 under[3];
+                        under[0] = vload8(0, &windows_at[0][offset]);
+                        under[1] = vload8(0, &windows_at[1][offset]);
+                        under[2] = vload8(0, &windows_at[2][offset]);
+                        #pragma unroll
+                        for (long m = 0; m < 4; ++m) {
+                            const float weight = converted[m][slice];
                             #pragma unroll
-                            for (long m = 0; m < 4; ++m) {
-                                block[m][n] = (float8)(0.0f);
+                            for (long n = 0; n < 3; ++n) {
+                                block[m][n] += weight * under[n];
                             }
                         }
-                        const long end_slice = min(from_slice + 512, count);
-                        #pragma unroll 1
-                        for (long slice = from_slice; slice < end_slice; ++slice) {
-                            const long line_start = slice * slice_size;
-                            const long offset = line_start;
-                            float8 under[3];
-                            under[0] = vload8(0, &windows_at[0][offset]);
-                            under[1] = vload8(0, &windows_at[1][offset]);
-                            under[2] = vload8(0, &windows_at[2][offset]);
-                            #pragma unroll
-                            for (long m = 0; m < 4; ++m) {
-                                const float weight = converted[m][slice];
-                                #pragma unroll
-                                for (long n = 0; n < 3; ++n) {
-                                    block[m][n] += weight * under[n];
-                                }
-                            }
-                        }
+                    }
+                    if (first != 0) {
                         #pragma unroll
                         for (long m = 0; m < 4; ++m) {
                             #pragma unroll
                             for (long n = 0; n < 3; ++n) {
-                                block[m][n] += first == 0 && from_slice == 0
-                                        ? (float8)(0.0f) : vload8(0,
-                                        &sums[(done + m) * 528 + (j + n) * 8]);
-                                vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
+                                block[m][n] += vload8(0, &sums[(done + m) * 528 + (j + n) * 8]);
                             }
+                        }
+                    }
+                    #pragma unroll
+                    for (long m = 0; m < 4; ++m) {
+                        #pragma unroll
+                        for (long n = 0; n < 3; ++n) {
+                            vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
                         }
                     }
                     if (sum_blocks > 64 && (first % plain_slices == 0

@@ -89,18 +89,28 @@ def plan(call):
             )
             narrow = reach <= narrow_limit
             call.variant = "dots_i32" if narrow else "dots_i64"
-            most_ways = max(min(65536 // max(patch_pitch, 1), 64) // 6, 1)
-            tile_windows = (
-                ceil_div(ceil_div(all_windows, 6), ceil_div(ceil_div(all_windows, 6), most_ways))
-                        * 6
+            window_blocks = ceil_div(all_windows, 6)
+            task_outputs = ceil_div(65536, max(channels_, 1))
+            wanted_tasks = max(min(batch_ * filters_ * height_ * width_ // task_outputs, 64), 1)
+            most_ways = (
+                max(min(max((window_blocks - 1) // max(wanted_tasks - 1, 1), 1)
+                        if wanted_tasks > 1 else window_blocks,
+                        min(65536 // max(patch_pitch, 1), 64) // 6), 1)
             )
+            tile_windows = ceil_div(window_blocks, ceil_div(window_blocks, most_ways)) * 6
             window_tiles = ceil_div(all_windows, tile_windows)
             dot_blocks = ceil_div(filters_, 2)
-            wanted_chunks = ceil_div(128, window_tiles)
-            chunk_size = ceil_div(dot_blocks, max(min(dot_blocks // 4, wanted_chunks), 1)) * 2
+            wanted_chunks = ceil_div(wanted_tasks, window_tiles)
+            most_blocks = (
+                max((dot_blocks - 1) // max(wanted_chunks - 1, 1), 1)
+                        if wanted_chunks > 1 else dot_blocks
+            )
+            chunk_size = ceil_div(dot_blocks, ceil_div(dot_blocks, most_blocks)) * 2
             chunks = ceil_div(filters_, chunk_size)
             tasks = window_tiles * chunks
-            worthwhile_tasks = ceil_div(16384, max(tile_windows * chunk_size * channels_ // 6, 1))
+            worthwhile_tasks = (
+                ceil_div(16384, max(tile_windows * channels_ * (chunk_size // 6 + 8), 1))
+            )
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             call.launch(
                 CPU_DOTS_I32 if narrow else CPU_DOTS_I64,
@@ -116,31 +126,48 @@ def plan(call):
             reach = max(largest_tensor, x_count + 69672, window_reach, channels_ + 512)
             narrow = reach <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
+            task_outputs = ceil_div(65536, max(channels_, 1))
+            wanted_tasks = max(min(batch_ * filters_ * height_ * width_ // task_outputs, 64), 1)
+            blocks2 = ceil_div(filters_, 4)
             row_vectors = ceil_div(merged_points, 8)
             tile_width = ceil_div(row_vectors, ceil_div(row_vectors, 64))
-            spans = ceil_div(merged_points, tile_width * 8)
+            pitch = tile_width * 8
+            cheap_blocks = max(ceil_div(pitch // 8 * 60, max(tile_width * 4, 1)), 1)
+            cheap_chunks = max(blocks2 // cheap_blocks, 1)
+            wanted_tiles = ceil_div(wanted_tasks, cheap_chunks)
+            plane_tiles = ceil_div(wanted_tiles, batch_)
+            cut_width = (
+                min(tile_width, max((max((row_vectors - 1) // max(plane_tiles - 1, 1), 1)
+                        if plane_tiles > 1 else row_vectors) // 3 * 3, 3))
+                        if plane_tiles > 1 else tile_width
+            )
+            spans = ceil_div(merged_points, cut_width * 8)
             tiles = batch_ * spans
-            blocks2 = ceil_div(filters_, 4)
-            fair_blocks = ceil_div(blocks2, ceil_div(256, tiles))
-            most_blocks = max(min(fair_blocks, 31), 4)
+            wanted_chunks = ceil_div(wanted_tasks, tiles)
+            most_blocks = (
+                min(max(max((blocks2 - 1) // max(wanted_chunks - 1, 1), 1)
+                        if wanted_chunks > 1 else blocks2, ceil_div(cheap_blocks, 3)), 31)
+            )
             chunk_size = ceil_div(blocks2, ceil_div(blocks2, most_blocks)) * 4
             chunks = ceil_div(filters_, chunk_size)
             tasks = tiles * chunks
-            worthwhile_tasks = ceil_div(16384, max(tile_width * chunk_size * channels_, 1))
+            pitch2 = cut_width * 8
+            worthwhile_tasks = (
+                ceil_div(16384, max(channels_ * pitch2 + chunk_size * cut_width * (channels_ + 8),
+                        1))
+            )
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-            pitch = tile_width * 8
-            most_slices = max(min(16384 // pitch, 2048), 1)
+            most_slices = max(min(16384 // pitch, 512), 1)
             slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
-            step_blocks = ceil_div(slice_step, 512)
-            plain_slices = max(64 // step_blocks, 1) * slice_step
+            plain_slices = slice_step * 64
             streaming = batch_ * filters_ * height_ * width_ * 2 >= 8388608
-            sum_blocks = ceil_div(channels_, slice_step) * step_blocks
+            sum_blocks = ceil_div(channels_, slice_step)
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, WEIGHTS, OPERAND0, OUT),
-                (chunk_size, chunks, filters_, merged_points, plain_slices, pitch, slice_step,
-                        channels_, spans, streaming, sum_blocks, tasks, tasks_per_item, tile_width,
+                (chunk_size, chunks, cut_width, filters_, merged_points, plain_slices, pitch2,
+                        slice_step, channels_, spans, streaming, sum_blocks, tasks, tasks_per_item,
                         x_count),
             )
             return

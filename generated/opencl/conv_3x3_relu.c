@@ -108,21 +108,30 @@ static int plan(opsmith_call *call)
                     SUM(filter_size, 512));
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "dots_i32" : "dots_i64";
-            const int64_t most_ways = MOST(DIV(LEAST(DIV(65536, MOST(patch_pitch, 1)), 64), 6), 1);
+            const int64_t window_blocks = CEIL_DIV(all_windows, 6);
+            const int64_t task_outputs = CEIL_DIV(65536, MOST(filter_size, 1));
+            const int64_t wanted_tasks =
+                    MOST(LEAST(DIV(PRODUCT(batch_, filters_, height_, width_), task_outputs), 64),
+                    1);
+            const int64_t most_ways =
+                    MOST(LEAST(wanted_tasks > 1
+                    ? MOST(DIV(MINUS(window_blocks, 1), MOST(MINUS(wanted_tasks, 1), 1)), 1)
+                    : window_blocks, DIV(LEAST(DIV(65536, MOST(patch_pitch, 1)), 64), 6)), 1);
             const int64_t tile_windows =
-                    PRODUCT(CEIL_DIV(CEIL_DIV(all_windows, 6),
-                    CEIL_DIV(CEIL_DIV(all_windows, 6), most_ways)), 6);
+                    PRODUCT(CEIL_DIV(window_blocks, CEIL_DIV(window_blocks, most_ways)), 6);
             const int64_t window_tiles = CEIL_DIV(all_windows, tile_windows);
             const int64_t dot_blocks = CEIL_DIV(filters_, 2);
-            const int64_t wanted_chunks = CEIL_DIV(128, window_tiles);
+            const int64_t wanted_chunks = CEIL_DIV(wanted_tasks, window_tiles);
+            const int64_t most_blocks = wanted_chunks > 1
+                    ? MOST(DIV(MINUS(dot_blocks, 1), MOST(MINUS(wanted_chunks, 1), 1)), 1)
+                    : dot_blocks;
             const int64_t chunk_size =
-                    PRODUCT(CEIL_DIV(dot_blocks,
-                    MOST(LEAST(DIV(dot_blocks, 4), wanted_chunks), 1)), 2);
+                    PRODUCT(CEIL_DIV(dot_blocks, CEIL_DIV(dot_blocks, most_blocks)), 2);
             const int64_t chunks = CEIL_DIV(filters_, chunk_size);
             const int64_t tasks = PRODUCT(window_tiles, chunks);
             const int64_t worthwhile_tasks =
-                    CEIL_DIV(16384, MOST(DIV(PRODUCT(tile_windows, chunk_size, filter_size), 6),
-                    1));
+                    CEIL_DIV(16384, MOST(PRODUCT(tile_windows, filter_size,
+                    SUM(DIV(chunk_size, 6), 8)), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_DOTS_I32 : CPU_DOTS_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
@@ -138,6 +147,11 @@ static int plan(opsmith_call *call)
                     MOST(largest_tensor, SUM(x_count, 69674), window_reach, SUM(filter_size, 512));
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "tiles_i32" : "tiles_i64";
+            const int64_t task_outputs = CEIL_DIV(65536, MOST(filter_size, 1));
+            const int64_t wanted_tasks =
+                    MOST(LEAST(DIV(PRODUCT(batch_, filters_, height_, width_), task_outputs), 64),
+                    1);
+            const int64_t blocks2 = CEIL_DIV(filters_, 4);
             const int64_t row_vectors = CEIL_DIV(width_, 8);
             const int64_t tile_width = CEIL_DIV(row_vectors, CEIL_DIV(row_vectors, 64));
             const int64_t pitch = SUM(PRODUCT(tile_width, 8), 8);
@@ -145,33 +159,56 @@ static int plan(opsmith_call *call)
             const int64_t most_rows = LEAST(DIV(64, tile_width), fitting_rows);
             const int64_t tile_rows = tile_width < row_vectors
                     ? 1 : CEIL_DIV(height_, CEIL_DIV(height_, MOST(most_rows, 1)));
-            const int64_t bands = CEIL_DIV(height_, tile_rows);
-            const int64_t spans = CEIL_DIV(width_, PRODUCT(tile_width, 8));
+            const int64_t slice_size = PRODUCT(SUM(tile_rows, 2), pitch);
+            const int64_t tile_vectors = PRODUCT(tile_rows, tile_width);
+            const int64_t cheap_blocks =
+                    MOST(CEIL_DIV(PRODUCT(DIV(slice_size, 8), 60),
+                    MOST(PRODUCT(tile_vectors, 36), 1)), 1);
+            const int64_t cheap_chunks = MOST(DIV(blocks2, cheap_blocks), 1);
+            const int64_t wanted_tiles = CEIL_DIV(wanted_tasks, cheap_chunks);
+            const int64_t plane_tiles = CEIL_DIV(wanted_tiles, batch_);
+            const int64_t block_rows = DIV(3, opsmith_gcd(3, tile_width));
+            const int64_t cut_rows = plane_tiles > 1
+                    ? LEAST(tile_rows, MOST(PRODUCT(DIV(plane_tiles > 1
+                    ? MOST(DIV(MINUS(height_, 1), MOST(MINUS(plane_tiles, 1), 1)), 1) : height_,
+                    block_rows), block_rows),
+                    PRODUCT(CEIL_DIV(CEIL_DIV(3, tile_width), block_rows), block_rows)))
+                    : tile_rows;
+            const int64_t bands = CEIL_DIV(height_, cut_rows);
+            const int64_t row_tiles = CEIL_DIV(plane_tiles, height_);
+            const int64_t cut_width = cut_rows == 1 && row_tiles > 1
+                    ? LEAST(tile_width, MOST(PRODUCT(DIV(row_tiles > 1
+                    ? MOST(DIV(MINUS(row_vectors, 1), MOST(MINUS(row_tiles, 1), 1)), 1)
+                    : row_vectors, 3), 3), 3)) : tile_width;
+            const int64_t spans = CEIL_DIV(width_, PRODUCT(cut_width, 8));
             const int64_t tiles = PRODUCT(batch_, bands, spans);
-            const int64_t blocks2 = CEIL_DIV(filters_, 4);
-            const int64_t fair_blocks = CEIL_DIV(blocks2, CEIL_DIV(256, tiles));
-            const int64_t most_blocks = MOST(LEAST(fair_blocks, 31), 4);
+            const int64_t wanted_chunks = CEIL_DIV(wanted_tasks, tiles);
+            const int64_t most_blocks =
+                    LEAST(MOST(wanted_chunks > 1
+                    ? MOST(DIV(MINUS(blocks2, 1), MOST(MINUS(wanted_chunks, 1), 1)), 1) : blocks2,
+                    CEIL_DIV(cheap_blocks, 3)), 31);
             const int64_t chunk_size =
                     PRODUCT(CEIL_DIV(blocks2, CEIL_DIV(blocks2, most_blocks)), 4);
             const int64_t chunks = CEIL_DIV(filters_, chunk_size);
             const int64_t tasks = PRODUCT(tiles, chunks);
-            const int64_t tile_vectors = PRODUCT(tile_rows, tile_width);
+            const int64_t pitch2 = SUM(PRODUCT(cut_width, 8), 8);
+            const int64_t slice_size2 = PRODUCT(SUM(cut_rows, 2), pitch2);
+            const int64_t tile_vectors2 = PRODUCT(cut_rows, cut_width);
             const int64_t worthwhile_tasks =
-                    CEIL_DIV(16384, MOST(PRODUCT(tile_vectors, chunk_size, filter_size), 1));
+                    CEIL_DIV(16384, MOST(SUM(PRODUCT(channels_, slice_size2),
+                    PRODUCT(chunk_size, tile_vectors2, SUM(filter_size, 8))), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-            const int64_t slice_size = PRODUCT(SUM(tile_rows, 2), pitch);
-            const int64_t most_slices = MOST(DIV(16384, slice_size), 1);
+            const int64_t most_slices = MOST(LEAST(DIV(16384, slice_size), 56), 1);
             const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
-            const int64_t step_blocks = CEIL_DIV(slice_step, 56);
-            const int64_t plain_slices = PRODUCT(MOST(DIV(64, step_blocks), 1), slice_step);
+            const int64_t plain_slices = PRODUCT(slice_step, 64);
             const int64_t streaming = PRODUCT(batch_, filters_, height_, width_, 4) >= 8388608;
-            const int64_t sum_blocks = PRODUCT(CEIL_DIV(channels_, slice_step), step_blocks);
+            const int64_t sum_blocks = CEIL_DIV(channels_, slice_step);
             opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(bands, chunk_size, chunks, filter_size, filters_, height_, pitch,
-                    plain_slices, points, slice_size, slice_step, channels_, spans, streaming,
-                    sum_blocks, tasks, tasks_per_item, tile_rows, tile_vectors, tile_width, width_,
-                    x_count));
+                    OPSMITH_SIZES(bands, chunk_size, chunks, cut_rows, cut_width, filter_size,
+                    filters_, height_, pitch2, plain_slices, points, slice_size2, slice_step,
+                    channels_, spans, streaming, sum_blocks, tasks, tasks_per_item, tile_vectors2,
+                    width_, x_count));
             return OPSMITH_OK;
         }
 

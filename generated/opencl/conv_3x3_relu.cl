@@ -360,12 +360,12 @@ void conv_3x3_relu_cpu_tiles_i32(
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const int bands, const int chunk_size, const int chunks, const int filter_size,
-    const int filters, const int height, const int pitch, const int plain_slices, const int points,
-    const int slice_size, const int slice_step, const int slices, const int spans,
-    const int streaming, const int sum_blocks, const int tasks, const int tasks_per_item,
-    const int tile_rows, const int tile_vectors, const int tile_width, const int width,
-    const int x_count)
+    const int bands, const int chunk_size, const int chunks, const int cut_rows,
+    const int cut_width, const int filter_size, const int filters, const int height,
+    const int pitch, const int plain_slices, const int points, const int slice_size,
+    const int slice_step, const int slices, const int spans, const int streaming,
+    const int sum_blocks, const int tasks, const int tasks_per_item, const int tile_vectors,
+    const int width, const int x_count)
 {
     x += x_start;
     weights += weights_start;
@@ -377,7 +377,7 @@ void conv_3x3_relu_cpu_tiles_i32(
     float settled[124 * 528] __attribute__((aligned(64)));  // the earlier part of very long sums
     int origins[66];  // of each vector of windows, in a slice
     for (int n = 0; n < tile_vectors; ++n) {
-        origins[n] = n / tile_width * pitch + n % tile_width * 8;
+        origins[n] = n / cut_width * pitch + n % cut_width * 8;
     }
 
     const int first_task = get_group_id(0) * tasks_per_item;
@@ -387,11 +387,11 @@ void conv_3x3_relu_cpu_tiles_i32(
         const int band_flat = span_flat / spans;
         const int sample = band_flat / bands;
         const int band = band_flat - sample * bands;
-        const int top = band * tile_rows;
-        const int rows = min(height - top, tile_rows);
+        const int top = band * cut_rows;
+        const int rows = min(height - top, cut_rows);
         const int span = span_flat - band_flat * spans;
-        const int left = span * tile_width * 8;
-        const int columns = min(width - left, tile_width * 8);
+        const int left = span * cut_width * 8;
+        const int columns = min(width - left, cut_width * 8);
         const int size = rows * columns;
         const int used_vectors = (columns + 7) / 8;
         const int used = rows * used_vectors;
@@ -436,50 +436,54 @@ void conv_3x3_relu_cpu_tiles_i32(
                 for (int j = 0; j < used; j += 3) {
                     const float *windows_at[3];
                     float8 block[4][3];
-                    #pragma unroll 1
-                    for (int from_slice = 0; from_slice < slice_step; from_slice += 56) {
+                    #pragma unroll
+                    for (int n = 0; n < 3; ++n) {
+                        windows_at[n] = &tile[origins[min(j + n, used - 1)]];
                         #pragma unroll
-                        for (int n = 0; n < 3; ++n) {
-                            windows_at[n] = &tile[origins[min(j + n, used - 1)]];
-                            #pragma unroll
-                            for (int m = 0; m < 4; ++m) {
-                                block[m][n] = (float8)(0.0f);
-                            }
+                        for (int m = 0; m < 4; ++m) {
+                            block[m][n] = first == 0
+                                    ? (float8)(bias[min(first_filter + done + m, filters - 1)])
+                                    : (float8)(0.0f);
                         }
-                        const int end_slice = min(from_slice + 56, count);
+                    }
+                    #pragma unroll 1
+                    for (int slice = 0; slice < count; ++slice) {
                         #pragma unroll 1
-                        for (int slice = from_slice; slice < end_slice; ++slice) {
-                            #pragma unroll 1
-                            for (int ty = 0; ty < 3; ++ty) {
-                                const int line_start = slice * slice_size + ty * pitch;
+                        for (int ty = 0; ty < 3; ++ty) {
+                            const int line_start = slice * slice_size + ty * pitch;
+                            #pragma unroll
+                            for (int tx = 0; tx < 3; ++tx) {
+                                const int offset = line_start + tx;
+                                float8 under[3];
+                                under[0] = vload8(0, &windows_at[0][offset]);
+                                under[1] = vload8(0, &windows_at[1][offset]);
+                                under[2] = vload8(0, &windows_at[2][offset]);
+                                const int tap = slice * 9 + ty * 3 + tx;
                                 #pragma unroll
-                                for (int tx = 0; tx < 3; ++tx) {
-                                    const int offset = line_start + tx;
-                                    float8 under[3];
-                                    under[0] = vload8(0, &windows_at[0][offset]);
-                                    under[1] = vload8(0, &windows_at[1][offset]);
-                                    under[2] = vload8(0, &windows_at[2][offset]);
-                                    const int tap = slice * 9 + ty * 3 + tx;
+                                for (int m = 0; m < 4; ++m) {
+                                    const float weight = filter_at[m][tap];
                                     #pragma unroll
-                                    for (int m = 0; m < 4; ++m) {
-                                        const float weight = filter_at[m][tap];
-                                        #pragma unroll
-                                        for (int n = 0; n < 3; ++n) {
-                                            block[m][n] += weight * under[n];
-                                        }
+                                    for (int n = 0; n < 3; ++n) {
+                                        block[m][n] += weight * under[n];
                                     }
                                 }
                             }
                         }
+                    }
+                    if (first != 0) {
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
                             #pragma unroll
                             for (int n = 0; n < 3; ++n) {
-                                block[m][n] += first == 0 && from_slice == 0
-                                        ? (float8)(bias[min(first_filter + done + m, filters - 1)])
-                                        : vload8(0, &sums[(done + m) * 528 + (j + n) * 8]);
-                                vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
+                                block[m][n] += vload8(0, &sums[(done + m) * 528 + (j + n) * 8]);
                             }
+                        }
+                    }
+                    #pragma unroll
+                    for (int m = 0; m < 4; ++m) {
+                        #pragma unroll
+                        for (int n = 0; n < 3; ++n) {
+                            vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
                         }
                     }
                     if (sum_blocks > 64 && (first % plain_slices == 0
@@ -504,12 +508,12 @@ void conv_3x3_relu_cpu_tiles_i32(
                     const int taken = min(filter_count - done, 4);
                     for (int m = 0; m < taken; ++m) {
                         float *totals = &sums[(done + m) * 528];
-                        if (columns < tile_width * 8) {
+                        if (columns < cut_width * 8) {
                             // Closes the gaps that whole vectors left between the rows.
                             for (int row = 1; row < rows; ++row) {
                                 for (int n = 0; n < columns; n += 8) {
                                     const float8 moved =
-                                            vload8(0, &totals[row * tile_width * 8 + n]);
+                                            vload8(0, &totals[row * cut_width * 8 + n]);
                                     vstore8(moved, 0, &totals[row * columns + n]);
                                 }
                             }
@@ -540,11 +544,11 @@ void conv_3x3_relu_cpu_tiles_i64(
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const long bands, const long chunk_size, const long chunks, const long filter_size,
-    const long filters, const long height, const long pitch, const long plain_slices,
-    const long points, const long slice_size, const long slice_step, const long slices,
-    const long spans, const long streaming, const long sum_blocks, const long tasks,
-    const long tasks_per_item, const long tile_rows, const long tile_vectors, const long tile_width,
+    const long bands, const long chunk_size, const long chunks, const long cut_rows,
+    const long cut_width, const long filter_size, const long filters, const long height,
+    const long pitch, const long plain_slices, const long points, const long slice_size,
+    const long slice_step, const long slices, const long spans, const long streaming,
+    const long sum_blocks, const long tasks, const long tasks_per_item, const long tile_vectors,
     const long width, const long x_count)
 {
     x += x_start;
@@ -557,7 +561,7 @@ void conv_3x3_relu_cpu_tiles_i64(
     float settled[124 * 528] __attribute__((aligned(64)));  // the earlier part of very long sums
     long origins[66];  // of each vector of windows, in a slice
     for (long n = 0; n < tile_vectors; ++n) {
-        origins[n] = n / tile_width * pitch + n % tile_width * 8;
+        origins[n] = n / cut_width * pitch + n % cut_width * 8;
     }
 
     const long first_task = get_group_id(0) * tasks_per_item;
@@ -567,11 +571,11 @@ void conv_3x3_relu_cpu_tiles_i64(
         const long band_flat = span_flat / spans;
         const long sample = band_flat / bands;
         const long band = band_flat - sample * bands;
-        const long top = band * tile_rows;
-        const long rows = min(height - top, tile_rows);
+        const long top = band * cut_rows;
+        const long rows = min(height - top, cut_rows);
         const long span = span_flat - band_flat * spans;
-        const long left = span * tile_width * 8;
-        const long columns = min(width - left, tile_width * 8);
+        const long left = span * cut_width * 8;
+        const long columns = min(width - left, cut_width * 8);
         const long size = rows * columns;
         const long used_vectors = (columns + 7) / 8;
         const long used = rows * used_vectors;
@@ -616,50 +620,54 @@ void conv_3x3_relu_cpu_tiles_i64(
                 for (long j = 0; j < used; j += 3) {
                     const float *windows_at[3];
                     float8 block[4][3];
-                    #pragma unroll 1
-                    for (long from_slice = 0; from_slice < slice_step; from_slice += 56) {
+                    #pragma unroll
+                    for (long n = 0; n < 3; ++n) {
+                        windows_at[n] = &tile[origins[min(j + n, used - 1)]];
                         #pragma unroll
-                        for (long n = 0; n < 3; ++n) {
-                            windows_at[n] = &tile[origins[min(j + n, used - 1)]];
-                            #pragma unroll
-                            for (long m = 0; m < 4; ++m) {
-                                block[m][n] = (float8)(0.0f);
-                            }
+                        for (long m = 0; m < 4; ++m) {
+                            block[m][n] = first == 0
+                                    ? (float8)(bias[min(first_filter + done + m, filters - 1)])
+                                    : (float8)(0.0f);
                         }
-                        const long end_slice = min(from_slice + 56, count);
+                    }
+                    #pragma unroll 1
+                    for (long slice = 0; slice < count; ++slice) {
                         #pragma unroll 1
-                        for (long slice = from_slice; slice < end_slice; ++slice) {
-                            #pragma unroll 1
-                            for (long ty = 0; ty < 3; ++ty) {
-                                const long line_start = slice * slice_size + ty * pitch;
+                        for (long ty = 0; ty < 3; ++ty) {
+                            const long line_start = slice * slice_size + ty * pitch;
+                            #pragma unroll
+                            for (long tx = 0; tx < 3; ++tx) {
+                                const long offset = line_start + tx;
+                                float8 under[3];
+                                under[0] = vload8(0, &windows_at[0][offset]);
+                                under[1] = vload8(0, &windows_at[1][offset]);
+                                under[2] = vload8(0, &windows_at[2][offset]);
+                                const long tap = slice * 9 + ty * 3 + tx;
                                 #pragma unroll
-                                for (long tx = 0; tx < 3; ++tx) {
-                                    const long offset = line_start + tx;
-                                    float8 under[3];
-                                    under[0] = vload8(0, &windows_at[0][offset]);
-                                    under[1] = vload8(0, &windows_at[1][offset]);
-                                    under[2] = vload8(0, &windows_at[2][offset]);
-                                    const long tap = slice * 9 + ty * 3 + tx;
+                                for (long m = 0; m < 4; ++m) {
+                                    const float weight = filter_at[m][tap];
                                     #pragma unroll
-                                    for (long m = 0; m < 4; ++m) {
-                                        const float weight = filter_at[m][tap];
-                                        #pragma unroll
-                                        for (long n = 0; n < 3; ++n) {
-                                            block[m][n] += weight * under[n];
-                                        }
+                                    for (long n = 0; n < 3; ++n) {
+                                        block[m][n] += weight * under[n];
                                     }
                                 }
                             }
                         }
+                    }
+                    if (first != 0) {
                         #pragma unroll
                         for (long m = 0; m < 4; ++m) {
                             #pragma unroll
                             for (long n = 0; n < 3; ++n) {
-                                block[m][n] += first == 0 && from_slice == 0
-                                        ? (float8)(bias[min(first_filter + done + m, filters - 1)])
-                                        : vload8(0, &sums[(done + m) * 528 + (j + n) * 8]);
-                                vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
+                                block[m][n] += vload8(0, &sums[(done + m) * 528 + (j + n) * 8]);
                             }
+                        }
+                    }
+                    #pragma unroll
+                    for (long m = 0; m < 4; ++m) {
+                        #pragma unroll
+                        for (long n = 0; n < 3; ++n) {
+                            vstore8(block[m][n], 0, &sums[(done + m) * 528 + (j + n) * 8]);
                         }
                     }
                     if (sum_blocks > 64 && (first % plain_slices == 0
@@ -684,12 +692,12 @@ void conv_3x3_relu_cpu_tiles_i64(
                     const long taken = min(filter_count - done, 4L);
                     for (long m = 0; m < taken; ++m) {
                         float *totals = &sums[(done + m) * 528];
-                        if (columns < tile_width * 8) {
+                        if (columns < cut_width * 8) {
                             // Closes the gaps that whole vectors left between the rows.
                             for (long row = 1; row < rows; ++row) {
                                 for (long n = 0; n < columns; n += 8) {
                                     const float8 moved =
-                                            vload8(0, &totals[row * tile_width * 8 + n]);
+                                            vload8(0, &totals[row * cut_width * 8 + n]);
                                     vstore8(moved, 0, &totals[row * columns + n]);
                                 }
                             }

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
 from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, gcd, power_of_two
 
 SIGNATURE = Signature(
     name="conv_3x3_relu",
@@ -87,19 +87,27 @@ def plan(call):
             )
             narrow = reach <= narrow_limit
             call.variant = "dots_i32" if narrow else "dots_i64"
-            most_ways = max(min(65536 // max(patch_pitch, 1), 64) // 6, 1)
-            tile_windows = (
-                ceil_div(ceil_div(all_windows, 6), ceil_div(ceil_div(all_windows, 6), most_ways))
-                        * 6
+            window_blocks = ceil_div(all_windows, 6)
+            task_outputs = ceil_div(65536, max(filter_size, 1))
+            wanted_tasks = max(min(batch_ * filters_ * height_ * width_ // task_outputs, 64), 1)
+            most_ways = (
+                max(min(max((window_blocks - 1) // max(wanted_tasks - 1, 1), 1)
+                        if wanted_tasks > 1 else window_blocks,
+                        min(65536 // max(patch_pitch, 1), 64) // 6), 1)
             )
+            tile_windows = ceil_div(window_blocks, ceil_div(window_blocks, most_ways)) * 6
             window_tiles = ceil_div(all_windows, tile_windows)
             dot_blocks = ceil_div(filters_, 2)
-            wanted_chunks = ceil_div(128, window_tiles)
-            chunk_size = ceil_div(dot_blocks, max(min(dot_blocks // 4, wanted_chunks), 1)) * 2
+            wanted_chunks = ceil_div(wanted_tasks, window_tiles)
+            most_blocks = (
+                max((dot_blocks - 1) // max(wanted_chunks - 1, 1), 1)
+                        if wanted_chunks > 1 else dot_blocks
+            )
+            chunk_size = ceil_div(dot_blocks, ceil_div(dot_blocks, most_blocks)) * 2
             chunks = ceil_div(filters_, chunk_size)
             tasks = window_tiles * chunks
             worthwhile_tasks = (
-                ceil_div(16384, max(tile_windows * chunk_size * filter_size // 6, 1))
+                ceil_div(16384, max(tile_windows * filter_size * (chunk_size // 6 + 8), 1))
             )
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             call.launch(
@@ -116,6 +124,9 @@ def plan(call):
             reach = max(largest_tensor, x_count + 69674, window_reach, filter_size + 512)
             narrow = reach <= narrow_limit
             call.variant = "tiles_i32" if narrow else "tiles_i64"
+            task_outputs = ceil_div(65536, max(filter_size, 1))
+            wanted_tasks = max(min(batch_ * filters_ * height_ * width_ // task_outputs, 64), 1)
+            blocks2 = ceil_div(filters_, 4)
             row_vectors = ceil_div(width_, 8)
             tile_width = ceil_div(row_vectors, ceil_div(row_vectors, 64))
             pitch = tile_width * 8 + 8
@@ -125,32 +136,56 @@ def plan(call):
                 1 if tile_width < row_vectors
                         else ceil_div(height_, ceil_div(height_, max(most_rows, 1)))
             )
-            bands = ceil_div(height_, tile_rows)
-            spans = ceil_div(width_, tile_width * 8)
+            slice_size = (tile_rows + 2) * pitch
+            tile_vectors = tile_rows * tile_width
+            cheap_blocks = max(ceil_div(slice_size // 8 * 60, max(tile_vectors * 36, 1)), 1)
+            cheap_chunks = max(blocks2 // cheap_blocks, 1)
+            wanted_tiles = ceil_div(wanted_tasks, cheap_chunks)
+            plane_tiles = ceil_div(wanted_tiles, batch_)
+            block_rows = 3 // gcd(3, tile_width)
+            cut_rows = (
+                min(tile_rows, max((max((height_ - 1) // max(plane_tiles - 1, 1), 1)
+                        if plane_tiles > 1 else height_) // block_rows * block_rows,
+                        ceil_div(ceil_div(3, tile_width), block_rows) * block_rows))
+                        if plane_tiles > 1 else tile_rows
+            )
+            bands = ceil_div(height_, cut_rows)
+            row_tiles = ceil_div(plane_tiles, height_)
+            cut_width = (
+                min(tile_width, max((max((row_vectors - 1) // max(row_tiles - 1, 1), 1)
+                        if row_tiles > 1 else row_vectors) // 3 * 3, 3))
+                        if cut_rows == 1 and row_tiles > 1 else tile_width
+            )
+            spans = ceil_div(width_, cut_width * 8)
             tiles = batch_ * bands * spans
-            blocks2 = ceil_div(filters_, 4)
-            fair_blocks = ceil_div(blocks2, ceil_div(256, tiles))
-            most_blocks = max(min(fair_blocks, 31), 4)
+            wanted_chunks = ceil_div(wanted_tasks, tiles)
+            most_blocks = (
+                min(max(max((blocks2 - 1) // max(wanted_chunks - 1, 1), 1)
+                        if wanted_chunks > 1 else blocks2, ceil_div(cheap_blocks, 3)), 31)
+            )
             chunk_size = ceil_div(blocks2, ceil_div(blocks2, most_blocks)) * 4
             chunks = ceil_div(filters_, chunk_size)
             tasks = tiles * chunks
-            tile_vectors = tile_rows * tile_width
-            worthwhile_tasks = ceil_div(16384, max(tile_vectors * chunk_size * filter_size, 1))
+            pitch2 = cut_width * 8 + 8
+            slice_size2 = (cut_rows + 2) * pitch2
+            tile_vectors2 = cut_rows * cut_width
+            worthwhile_tasks = (
+                ceil_div(16384, max(channels_ * slice_size2
+                        + chunk_size * tile_vectors2 * (filter_size + 8), 1))
+            )
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-            slice_size = (tile_rows + 2) * pitch
-            most_slices = max(16384 // slice_size, 1)
+            most_slices = max(min(16384 // slice_size, 56), 1)
             slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
-            step_blocks = ceil_div(slice_step, 56)
-            plain_slices = max(64 // step_blocks, 1) * slice_step
+            plain_slices = slice_step * 64
             streaming = batch_ * filters_ * height_ * width_ * 4 >= 8388608
-            sum_blocks = ceil_div(channels_, slice_step) * step_blocks
+            sum_blocks = ceil_div(channels_, slice_step)
             call.launch(
                 CPU_TILES_I32 if narrow else CPU_TILES_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, WEIGHTS, BIAS, OUT),
-                (bands, chunk_size, chunks, filter_size, filters_, height_, pitch, plain_slices,
-                        points, slice_size, slice_step, channels_, spans, streaming, sum_blocks,
-                        tasks, tasks_per_item, tile_rows, tile_vectors, tile_width, width_,
+                (bands, chunk_size, chunks, cut_rows, cut_width, filter_size, filters_, height_,
+                        pitch2, plain_slices, points, slice_size2, slice_step, channels_, spans,
+                        streaming, sum_blocks, tasks, tasks_per_item, tile_vectors2, width_,
                         x_count),
             )
             return

@@ -102,7 +102,8 @@ static int plan(opsmith_call *call)
             const int64_t bands = CEIL_DIV(windows_y, tile_rows);
             const int64_t tiles = PRODUCT(batch_, channels_, bands);
             const int64_t tile_vectors = PRODUCT(tile_rows, row_vectors);
-            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(tile_vectors, 9), 1));
+            const int64_t worthwhile_tasks =
+                    CEIL_DIV(16384, MOST(SUM(slice_size, PRODUCT(tile_vectors, 17)), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_DEPTHWISE_I32 : CPU_DEPTHWISE_I64,
                     CEIL_DIV(tiles, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, OUT),
@@ -115,6 +116,8 @@ static int plan(opsmith_call *call)
         /* Each input serves a block of filters. */
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "tiles_i32" : "tiles_i64";
+        const int64_t wanted_tasks =
+                MOST(LEAST(DIV(PRODUCT(batch_, channels_, windows_y, windows_x), 7282), 64), 1);
         const int64_t tile_width = CEIL_DIV(row_vectors, CEIL_DIV(row_vectors, 256));
         const int64_t pitch2 = SUM(PRODUCT(tile_width, 8), 8);
         const int64_t line_size2 = PRODUCT(pitch2, 2);
@@ -122,16 +125,39 @@ static int plan(opsmith_call *call)
         const int64_t most_rows2 = LEAST(DIV(256, tile_width), fitting_rows2);
         const int64_t tile_rows2 = tile_width < row_vectors
                 ? 1 : CEIL_DIV(windows_y, CEIL_DIV(windows_y, MOST(most_rows2, 1)));
-        const int64_t bands = CEIL_DIV(windows_y, tile_rows2);
-        const int64_t spans = CEIL_DIV(windows_x, PRODUCT(tile_width, 8));
-        const int64_t tiles = PRODUCT(batch_, channels_, bands, spans);
+        const int64_t slice_size2 = PRODUCT(SUM(PRODUCT(MINUS(tile_rows2, 1), 2), 3), line_size2);
         const int64_t tile_vectors = PRODUCT(tile_rows2, tile_width);
-        const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(tile_vectors, 9), 1));
+        const int64_t cheap_blocks =
+                MOST(CEIL_DIV(PRODUCT(DIV(slice_size2, 8), 60), MOST(PRODUCT(tile_vectors, 9), 1)),
+                1);
+        const int64_t cheap_chunks = MOST(DIV(1, cheap_blocks), 1);
+        const int64_t wanted_tiles = CEIL_DIV(wanted_tasks, cheap_chunks);
+        const int64_t plane_tiles = CEIL_DIV(wanted_tiles, PRODUCT(batch_, channels_));
+        const int64_t block_rows = DIV(8, opsmith_gcd(8, tile_width));
+        const int64_t cut_rows = plane_tiles > 1
+                ? LEAST(tile_rows2, MOST(PRODUCT(DIV(plane_tiles > 1
+                ? MOST(DIV(MINUS(windows_y, 1), MOST(MINUS(plane_tiles, 1), 1)), 1) : windows_y,
+                block_rows), block_rows),
+                PRODUCT(CEIL_DIV(CEIL_DIV(8, tile_width), block_rows), block_rows))) : tile_rows2;
+        const int64_t bands = CEIL_DIV(windows_y, cut_rows);
+        const int64_t row_tiles = CEIL_DIV(plane_tiles, windows_y);
+        const int64_t cut_width = cut_rows == 1 && row_tiles > 1
+                ? LEAST(tile_width, MOST(PRODUCT(DIV(row_tiles > 1
+                ? MOST(DIV(MINUS(row_vectors, 1), MOST(MINUS(row_tiles, 1), 1)), 1) : row_vectors,
+                8), 8), 8)) : tile_width;
+        const int64_t spans = CEIL_DIV(windows_x, PRODUCT(cut_width, 8));
+        const int64_t tiles = PRODUCT(batch_, channels_, bands, spans);
+        const int64_t pitch3 = SUM(PRODUCT(cut_width, 8), 8);
+        const int64_t line_size3 = PRODUCT(pitch3, 2);
+        const int64_t slice_size3 = PRODUCT(SUM(PRODUCT(MINUS(cut_rows, 1), 2), 3), line_size3);
+        const int64_t tile_vectors2 = PRODUCT(cut_rows, cut_width);
+        const int64_t worthwhile_tasks =
+                CEIL_DIV(16384, MOST(SUM(slice_size3, PRODUCT(tile_vectors2, 17)), 1));
         const int64_t tasks_per_item = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_TILES_I32 : CPU_TILES_I64,
                 CEIL_DIV(tiles, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, OUT),
-                OPSMITH_SIZES(bands, channels_, height_, line_size2, pitch2, spans, streaming,
-                tiles, tasks_per_item, tile_rows2, tile_vectors, tile_width, width_, windows_x,
+                OPSMITH_SIZES(bands, channels_, cut_rows, cut_width, height_, line_size3, pitch3,
+                spans, streaming, tiles, tasks_per_item, tile_vectors2, width_, windows_x,
                 windows_y, x_count));
         return OPSMITH_OK;
     }

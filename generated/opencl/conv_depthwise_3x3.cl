@@ -334,10 +334,10 @@ void conv_depthwise_3x3_cpu_tiles_i32(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict weights, const ulong weights_start,
     __global ushort *restrict out, const ulong out_start,
-    const int bands, const int channel_groups, const int height, const int line_size,
-    const int pitch, const int spans, const int streaming, const int tasks,
-    const int tasks_per_item, const int tile_rows, const int tile_vectors, const int tile_width,
-    const int width, const int windows_x, const int windows_y, const int x_count)
+    const int bands, const int channel_groups, const int cut_rows, const int cut_width,
+    const int height, const int line_size, const int pitch, const int spans, const int streaming,
+    const int tasks, const int tasks_per_item, const int tile_vectors, const int width,
+    const int windows_x, const int windows_y, const int x_count)
 {
     x += x_start;
     weights += weights_start;
@@ -349,7 +349,7 @@ void conv_depthwise_3x3_cpu_tiles_i32(
     ushort results[2048];
     int origins[256];  // of each vector of windows, in a slice
     for (int n = 0; n < tile_vectors; ++n) {
-        origins[n] = n / tile_width * line_size * 2 + n % tile_width * 8;
+        origins[n] = n / cut_width * line_size * 2 + n % cut_width * 8;
     }
 
     const int first_task = get_group_id(0) * tasks_per_item;
@@ -357,14 +357,14 @@ void conv_depthwise_3x3_cpu_tiles_i32(
     for (int task = first_task; task < end_task; ++task) {
         const int band_flat = task / spans;
         const int span = task - band_flat * spans;
-        const int left = span * tile_width * 8;
-        const int columns = min(windows_x - left, tile_width * 8);
+        const int left = span * cut_width * 8;
+        const int columns = min(windows_x - left, cut_width * 8);
         const int used_vectors = (columns + 7) / 8;
         const int length = used_vectors * 8 + 8;
         const int group_flat = band_flat / bands;
         const int band = band_flat - group_flat * bands;
-        const int top = band * tile_rows;
-        const int rows = min(windows_y - top, tile_rows);
+        const int top = band * cut_rows;
+        const int rows = min(windows_y - top, cut_rows);
         const int lines = (rows - 1) * 2 + 3;
         const int start = left * 2 - 1;
         for (int line = 0; line < lines; ++line) {
@@ -432,11 +432,11 @@ void conv_depthwise_3x3_cpu_tiles_i32(
             }
         }
         float *totals = sums;
-        if (columns < tile_width * 8) {
+        if (columns < cut_width * 8) {
             // Closes the gaps that whole vectors left between the rows.
             for (int row = 1; row < rows; ++row) {
                 for (int n = 0; n < columns; n += 8) {
-                    const float8 moved = vload8(0, &totals[row * tile_width * 8 + n]);
+                    const float8 moved = vload8(0, &totals[row * cut_width * 8 + n]);
                     vstore8(moved, 0, &totals[row * columns + n]);
                 }
             }
@@ -460,9 +460,9 @@ void conv_depthwise_3x3_cpu_tiles_i64(
     __global const ushort *restrict x, const ulong x_start,
     __global const ushort *restrict weights, const ulong weights_start,
     __global ushort *restrict out, const ulong out_start,
-    const long bands, const long channel_groups, const long height, const long line_size,
-    const long pitch, const long spans, const long streaming, const long tasks,
-    const long tasks_per_item, const long tile_rows, const long tile_vectors, const long tile_width,
+    const long bands, const long channel_groups, const long cut_rows, const long cut_width,
+    const long height, const long line_size, const long pitch, const long spans,
+    const long streaming, const long tasks, const long tasks_per_item, const long tile_vectors,
     const long width, const long windows_x, const long windows_y, const long x_count)
 {
     x += x_start;
@@ -475,7 +475,7 @@ void conv_depthwise_3x3_cpu_tiles_i64(
     ushort results[2048];
     long origins[256];  // of each vector of windows, in a slice
     for (long n = 0; n < tile_vectors; ++n) {
-        origins[n] = n / tile_width * line_size * 2 + n % tile_width * 8;
+        origins[n] = n / cut_width * line_size * 2 + n % cut_width * 8;
     }
 
     const long first_task = get_group_id(0) * tasks_per_item;
@@ -483,14 +483,14 @@ void conv_depthwise_3x3_cpu_tiles_i64(
     for (long task = first_task; task < end_task; ++task) {
         const long band_flat = task / spans;
         const long span = task - band_flat * spans;
-        const long left = span * tile_width * 8;
-        const long columns = min(windows_x - left, tile_width * 8);
+        const long left = span * cut_width * 8;
+        const long columns = min(windows_x - left, cut_width * 8);
         const long used_vectors = (columns + 7) / 8;
         const long length = used_vectors * 8 + 8;
         const long group_flat = band_flat / bands;
         const long band = band_flat - group_flat * bands;
-        const long top = band * tile_rows;
-        const long rows = min(windows_y - top, tile_rows);
+        const long top = band * cut_rows;
+        const long rows = min(windows_y - top, cut_rows);
         const long lines = (rows - 1) * 2 + 3;
         const long start = left * 2 - 1;
         for (long line = 0; line < lines; ++line) {
@@ -558,11 +558,11 @@ void conv_depthwise_3x3_cpu_tiles_i64(
             }
         }
         float *totals = sums;
-        if (columns < tile_width * 8) {
+        if (columns < cut_width * 8) {
             // Closes the gaps that whole vectors left between the rows.
             for (long row = 1; row < rows; ++row) {
                 for (long n = 0; n < columns; n += 8) {
-                    const float8 moved = vload8(0, &totals[row * tile_width * 8 + n]);
+                    const float8 moved = vload8(0, &totals[row * cut_width * 8 + n]);
                     vstore8(moved, 0, &totals[row * columns + n]);
                 }
             }

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
 from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, divisor_constants
+from ._opsmith_sizes import ceil_div, divisor_constants, gcd
 
 SIGNATURE = Signature(
     name="conv_depthwise_3x3",
@@ -86,7 +86,7 @@ def plan(call):
             bands = ceil_div(windows_y, tile_rows)
             tiles = batch_ * channels_ * bands
             tile_vectors = tile_rows * row_vectors
-            worthwhile_tasks = ceil_div(16384, max(tile_vectors * 9, 1))
+            worthwhile_tasks = ceil_div(16384, max(slice_size + tile_vectors * 17, 1))
             tasks_per_item = max(ceil_div(tiles, 256), worthwhile_tasks)
             call.launch(
                 CPU_DEPTHWISE_I32 if narrow else CPU_DEPTHWISE_I64,
@@ -100,6 +100,7 @@ def plan(call):
         # Each input serves a block of filters.
         narrow = reach <= narrow_limit
         call.variant = "tiles_i32" if narrow else "tiles_i64"
+        wanted_tasks = max(min(batch_ * channels_ * windows_y * windows_x // 7282, 64), 1)
         tile_width = ceil_div(row_vectors, ceil_div(row_vectors, 256))
         pitch2 = tile_width * 8 + 8
         line_size2 = pitch2 * 2
@@ -109,19 +110,40 @@ def plan(call):
             1 if tile_width < row_vectors
                     else ceil_div(windows_y, ceil_div(windows_y, max(most_rows2, 1)))
         )
-        bands = ceil_div(windows_y, tile_rows2)
-        spans = ceil_div(windows_x, tile_width * 8)
-        tiles = batch_ * channels_ * bands * spans
+        slice_size2 = ((tile_rows2 - 1) * 2 + 3) * line_size2
         tile_vectors = tile_rows2 * tile_width
-        worthwhile_tasks = ceil_div(16384, max(tile_vectors * 9, 1))
+        cheap_blocks = max(ceil_div(slice_size2 // 8 * 60, max(tile_vectors * 9, 1)), 1)
+        cheap_chunks = max(1 // cheap_blocks, 1)
+        wanted_tiles = ceil_div(wanted_tasks, cheap_chunks)
+        plane_tiles = ceil_div(wanted_tiles, batch_ * channels_)
+        block_rows = 8 // gcd(8, tile_width)
+        cut_rows = (
+            min(tile_rows2, max((max((windows_y - 1) // max(plane_tiles - 1, 1), 1)
+                    if plane_tiles > 1 else windows_y) // block_rows * block_rows,
+                    ceil_div(ceil_div(8, tile_width), block_rows) * block_rows))
+                    if plane_tiles > 1 else tile_rows2
+        )
+        bands = ceil_div(windows_y, cut_rows)
+        row_tiles = ceil_div(plane_tiles, windows_y)
+        cut_width = (
+            min(tile_width, max((max((row_vectors - 1) // max(row_tiles - 1, 1), 1)
+                    if row_tiles > 1 else row_vectors) // 8 * 8, 8))
+                    if cut_rows == 1 and row_tiles > 1 else tile_width
+        )
+        spans = ceil_div(windows_x, cut_width * 8)
+        tiles = batch_ * channels_ * bands * spans
+        pitch3 = cut_width * 8 + 8
+        line_size3 = pitch3 * 2
+        slice_size3 = ((cut_rows - 1) * 2 + 3) * line_size3
+        tile_vectors2 = cut_rows * cut_width
+        worthwhile_tasks = ceil_div(16384, max(slice_size3 + tile_vectors2 * 17, 1))
         tasks_per_item = max(ceil_div(tiles, 256), worthwhile_tasks)
         call.launch(
             CPU_TILES_I32 if narrow else CPU_TILES_I64,
             ceil_div(tiles, tasks_per_item),
             (X, WEIGHTS, OUT),
-            (bands, channels_, height_, line_size2, pitch2, spans, streaming, tiles,
-                    tasks_per_item, tile_rows2, tile_vectors, tile_width, width_, windows_x,
-                    windows_y, x_count),
+            (bands, channels_, cut_rows, cut_width, height_, line_size3, pitch3, spans, streaming,
+                    tiles, tasks_per_item, tile_vectors2, width_, windows_x, windows_y, x_count),
         )
         return
 

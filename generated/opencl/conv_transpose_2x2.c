@@ -106,6 +106,11 @@ static int plan(opsmith_call *call)
                     padded_reach, SUM(channels_, 512), window_reach);
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "phases_i32" : "phases_i64";
+            const int64_t task_outputs = CEIL_DIV(65536, MOST(channels_, 1));
+            const int64_t wanted_tasks =
+                    MOST(LEAST(DIV(PRODUCT(batch_, filters_, full_y, full_x), task_outputs), 64),
+                    1);
+            const int64_t blocks2 = CEIL_DIV(filters_, 4);
             const int64_t row_vectors = CEIL_DIV(windows_x, 8);
             const int64_t tile_width = CEIL_DIV(row_vectors, CEIL_DIV(row_vectors, 64));
             const int64_t pitch = PRODUCT(tile_width, 8);
@@ -113,35 +118,58 @@ static int plan(opsmith_call *call)
             const int64_t most_rows = LEAST(DIV(64, tile_width), fitting_rows);
             const int64_t tile_rows = tile_width < row_vectors
                     ? 1 : CEIL_DIV(windows_y, CEIL_DIV(windows_y, MOST(most_rows, 1)));
-            const int64_t bands = CEIL_DIV(windows_y, tile_rows);
-            const int64_t spans = CEIL_DIV(windows_x, PRODUCT(tile_width, 8));
+            const int64_t slice_size = PRODUCT(tile_rows, pitch);
+            const int64_t tile_vectors = PRODUCT(tile_rows, tile_width);
+            const int64_t cheap_blocks =
+                    MOST(CEIL_DIV(PRODUCT(DIV(slice_size, 8), 60),
+                    MOST(PRODUCT(tile_vectors, 8), 1)), 1);
+            const int64_t cheap_chunks = MOST(DIV(blocks2, cheap_blocks), 1);
+            const int64_t wanted_tiles = CEIL_DIV(CEIL_DIV(wanted_tasks, 2), cheap_chunks);
+            const int64_t plane_tiles = CEIL_DIV(wanted_tiles, batch_);
+            const int64_t block_rows = DIV(3, opsmith_gcd(3, tile_width));
+            const int64_t cut_rows = plane_tiles > 1
+                    ? LEAST(tile_rows, MOST(PRODUCT(DIV(plane_tiles > 1
+                    ? MOST(DIV(MINUS(windows_y, 1), MOST(MINUS(plane_tiles, 1), 1)), 1)
+                    : windows_y, block_rows), block_rows),
+                    PRODUCT(CEIL_DIV(CEIL_DIV(12, tile_width), block_rows), block_rows)))
+                    : tile_rows;
+            const int64_t bands = CEIL_DIV(windows_y, cut_rows);
+            const int64_t row_tiles = CEIL_DIV(plane_tiles, windows_y);
+            const int64_t cut_width = cut_rows == 1 && row_tiles > 1
+                    ? LEAST(tile_width, MOST(PRODUCT(DIV(row_tiles > 1
+                    ? MOST(DIV(MINUS(row_vectors, 1), MOST(MINUS(row_tiles, 1), 1)), 1)
+                    : row_vectors, 3), 3), 12)) : tile_width;
+            const int64_t spans = CEIL_DIV(windows_x, PRODUCT(cut_width, 8));
             const int64_t tiles = PRODUCT(batch_, bands, spans);
-            const int64_t blocks2 = CEIL_DIV(filters_, 4);
-            const int64_t fair_blocks = CEIL_DIV(blocks2, CEIL_DIV(256, tiles));
-            const int64_t most_blocks = MOST(LEAST(fair_blocks, 15), 4);
+            const int64_t wanted_chunks = CEIL_DIV(CEIL_DIV(wanted_tasks, 2), tiles);
+            const int64_t most_blocks =
+                    LEAST(MOST(wanted_chunks > 1
+                    ? MOST(DIV(MINUS(blocks2, 1), MOST(MINUS(wanted_chunks, 1), 1)), 1) : blocks2,
+                    CEIL_DIV(cheap_blocks, 3)), 15);
             const int64_t chunk_size =
                     PRODUCT(CEIL_DIV(blocks2, CEIL_DIV(blocks2, most_blocks)), 4);
             const int64_t chunks = CEIL_DIV(filters_, chunk_size);
             const int64_t tasks = PRODUCT(tiles, chunks, 2);
-            const int64_t tile_vectors = PRODUCT(tile_rows, tile_width);
+            const int64_t pitch2 = PRODUCT(cut_width, 8);
+            const int64_t slice_size2 = PRODUCT(cut_rows, pitch2);
+            const int64_t tile_vectors2 = PRODUCT(cut_rows, cut_width);
             const int64_t worthwhile_tasks =
-                    CEIL_DIV(16384, MOST(PRODUCT(tile_vectors, chunk_size, channels_, 2), 1));
+                    CEIL_DIV(16384, MOST(SUM(PRODUCT(channels_, slice_size2),
+                    PRODUCT(chunk_size, tile_vectors2, SUM(channels_, 8), 2)), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
-            const int64_t slice_size = PRODUCT(tile_rows, pitch);
-            const int64_t most_slices = MOST(LEAST(DIV(16384, slice_size), 1024), 1);
+            const int64_t most_slices = MOST(LEAST(DIV(16384, slice_size), 512), 1);
             const int64_t slice_step = CEIL_DIV(channels_, CEIL_DIV(channels_, most_slices));
-            const int64_t step_blocks = CEIL_DIV(slice_step, 512);
-            const int64_t plain_slices = PRODUCT(MOST(DIV(64, step_blocks), 1), slice_step);
+            const int64_t plain_slices = PRODUCT(slice_step, 64);
             const int64_t points = PRODUCT(height_, width_);
             const int64_t streaming = PRODUCT(batch_, filters_, full_y, full_x, 4) >= 8388608
                     && (MOD(PRODUCT(full_x, 4), 64) == 0 || PRODUCT(full_x, 4) >= 1024);
-            const int64_t sum_blocks = PRODUCT(CEIL_DIV(channels_, slice_step), step_blocks);
+            const int64_t sum_blocks = CEIL_DIV(channels_, slice_step);
             opsmith_add_launch(call, narrow ? CPU_PHASES_I32 : CPU_PHASES_I64,
                     CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(X, WEIGHTS, BIAS, OUT),
-                    OPSMITH_SIZES(bands, chunk_size, chunks, filters_, height_, full_x, full_y,
-                    pitch, plain_slices, points, slice_size, slice_step, channels_, spans,
-                    streaming, sum_blocks, tasks, tasks_per_item, tile_rows, tile_vectors,
-                    tile_width, width_, windows_x, windows_y, x_count));
+                    OPSMITH_SIZES(bands, chunk_size, chunks, cut_rows, cut_width, filters_,
+                    height_, full_x, full_y, pitch2, plain_slices, points, slice_size2, slice_step,
+                    channels_, spans, streaming, sum_blocks, tasks, tasks_per_item, tile_vectors2,
+                    width_, windows_x, windows_y, x_count));
             return OPSMITH_OK;
         }
 

@@ -121,12 +121,13 @@ void conv_transpose_2x2_cpu_phases_i32(
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const int bands, const int chunk_size, const int chunks, const int filters, const int height,
-    const int outputs_x, const int outputs_y, const int pitch, const int plain_slices,
-    const int points, const int slice_size, const int slice_step, const int slices, const int spans,
+    const int bands, const int chunk_size, const int chunks, const int cut_rows,
+    const int cut_width, const int filters, const int height, const int outputs_x,
+    const int outputs_y, const int pitch, const int plain_slices, const int points,
+    const int slice_size, const int slice_step, const int slices, const int spans,
     const int streaming, const int sum_blocks, const int tasks, const int tasks_per_item,
-    const int tile_rows, const int tile_vectors, const int tile_width, const int width,
-    const int windows_x, const int windows_y, const int x_count)
+    const int tile_vectors, const int width, const int windows_x, const int windows_y,
+    const int x_count)
 {
     x += x_start;
     weights += weights_start;
@@ -140,7 +141,7 @@ void conv_transpose_2x2_cpu_phases_i32(
     float copied[2048][4];  // weights, for each tap and slice
     int origins[66];  // of each vector of windows, in a slice
     for (int n = 0; n < tile_vectors; ++n) {
-        origins[n] = n / tile_width * pitch + n % tile_width * 8;
+        origins[n] = n / cut_width * pitch + n % cut_width * 8;
     }
 
     const int first_task = get_group_id(0) * tasks_per_item;
@@ -150,13 +151,13 @@ void conv_transpose_2x2_cpu_phases_i32(
         const int span_flat = chunk_flat / chunks;
         const int band_flat = span_flat / spans;
         const int span = span_flat - band_flat * spans;
-        const int left = span * tile_width * 8;
-        const int columns = min(windows_x - left, tile_width * 8);
+        const int left = span * cut_width * 8;
+        const int columns = min(windows_x - left, cut_width * 8);
         const int used_vectors = (columns + 7) / 8;
         const int sample = band_flat / bands;
         const int band = band_flat - sample * bands;
-        const int top = band * tile_rows;
-        const int rows = min(windows_y - top, tile_rows);
+        const int top = band * cut_rows;
+        const int rows = min(windows_y - top, cut_rows);
         const int used = rows * used_vectors;
         const int length = used_vectors * 8;
         const int size = min(columns * 2, outputs_x - left * 2);
@@ -209,47 +210,51 @@ void conv_transpose_2x2_cpu_phases_i32(
                     for (int phase = 0; phase < 2; ++phase) {
                         const float *windows_at[3];
                         float8 block[4][3];
+                        #pragma unroll
+                        for (int n = 0; n < 3; ++n) {
+                            windows_at[n] = &tile[origins[min(j + n, used - 1)]];
+                            #pragma unroll
+                            for (int m = 0; m < 4; ++m) {
+                                block[m][n] = first == 0
+                                        ? (float8)(bias[min(first_filter + done + m, filters - 1)])
+                                        : (float8)(0.0f);
+                            }
+                        }
                         const int last_x = phase / 2;
                         const int shift = last_y * pitch + last_x;
                         const int phase_x = phase - last_x * 2;
                         #pragma unroll 1
-                        for (int from_slice = 0; from_slice < slice_step; from_slice += 512) {
+                        for (int slice = 0; slice < count; ++slice) {
+                            const int offset = shift + slice * slice_size;
+                            float8 under[3];
+                            under[0] = vload8(0, &windows_at[0][offset]);
+                            under[1] = vload8(0, &windows_at[1][offset]);
+                            under[2] = vload8(0, &windows_at[2][offset]);
                             #pragma unroll
-                            for (int n = 0; n < 3; ++n) {
-                                windows_at[n] = &tile[origins[min(j + n, used - 1)]];
+                            for (int m = 0; m < 4; ++m) {
+                                const float weight = copied[phase_x * slice_step + slice][m];
                                 #pragma unroll
-                                for (int m = 0; m < 4; ++m) {
-                                    block[m][n] = (float8)(0.0f);
+                                for (int n = 0; n < 3; ++n) {
+                                    block[m][n] += weight * under[n];
                                 }
                             }
-                            const int end_slice = min(from_slice + 512, count);
-                            #pragma unroll 1
-                            for (int slice = from_slice; slice < end_slice; ++slice) {
-                                const int offset = shift + slice * slice_size;
-                                float8 under[3];
-                                under[0] = vload8(0, &windows_at[0][offset]);
-                                under[1] = vload8(0, &windows_at[1][offset]);
-                                under[2] = vload8(0, &windows_at[2][offset]);
-                                #pragma unroll
-                                for (int m = 0; m < 4; ++m) {
-                                    const float weight = copied[phase_x * slice_step + slice][m];
-                                    #pragma unroll
-                                    for (int n = 0; n < 3; ++n) {
-                                        block[m][n] += weight * under[n];
-                                    }
-                                }
-                            }
+                        }
+                        if (first != 0) {
                             #pragma unroll
                             for (int m = 0; m < 4; ++m) {
                                 #pragma unroll
                                 for (int n = 0; n < 3; ++n) {
-                                    block[m][n] += first == 0 && from_slice == 0
-                                            ? (float8)(bias[min(first_filter + done + m,
-                                            filters - 1)]) : vload8(0,
-                                            &sums[(done + m) * 1056 + phase * 528 + (j + n) * 8]);
-                                    vstore8(block[m][n], 0,
+                                    block[m][n] += vload8(0,
                                             &sums[(done + m) * 1056 + phase * 528 + (j + n) * 8]);
                                 }
+                            }
+                        }
+                        #pragma unroll
+                        for (int m = 0; m < 4; ++m) {
+                            #pragma unroll
+                            for (int n = 0; n < 3; ++n) {
+                                vstore8(block[m][n], 0,
+                                        &sums[(done + m) * 1056 + phase * 528 + (j + n) * 8]);
                             }
                         }
                         if (sum_blocks > 64 && (first % plain_slices == 0
@@ -277,7 +282,7 @@ void conv_transpose_2x2_cpu_phases_i32(
                         for (int row = 0; row < rows; ++row) {
                             const int output_y = (top + row) * 2 + line_phase;
                             if (output_y < outputs_y) {
-                                const int row_sums = (done + m) * 1056 + row * tile_width * 8;
+                                const int row_sums = (done + m) * 1056 + row * cut_width * 8;
                                 for (int n = 0; n < columns; n += 8) {
                                     const float8 even = vload8(0, &sums[row_sums + n]);
                                     const float8 odd = vload8(0, &sums[row_sums + n + 528]);
@@ -307,12 +312,12 @@ void conv_transpose_2x2_cpu_phases_i64(
     __global const float *restrict weights, const ulong weights_start,
     __global const float *restrict bias, const ulong bias_start,
     __global float *restrict out, const ulong out_start,
-    const long bands, const long chunk_size, const long chunks, const long filters,
-    const long height, const long outputs_x, const long outputs_y, const long pitch,
-    const long plain_slices, const long points, const long slice_size, const long slice_step,
-    const long slices, const long spans, const long streaming, const long sum_blocks,
-    const long tasks, const long tasks_per_item, const long tile_rows, const long tile_vectors,
-    const long tile_width, const long width, const long windows_x, const long windows_y,
+    const long bands, const long chunk_size, const long chunks, const long cut_rows,
+    const long cut_width, const long filters, const long height, const long outputs_x,
+    const long outputs_y, const long pitch, const long plain_slices, const long points,
+    const long slice_size, const long slice_step, const long slices, const long spans,
+    const long streaming, const long sum_blocks, const long tasks, const long tasks_per_item,
+    const long tile_vectors, const long width, const long windows_x, const long windows_y,
     const long x_count)
 {
     x += x_start;
@@ -327,7 +332,7 @@ void conv_transpose_2x2_cpu_phases_i64(
     float copied[2048][4];  // weights, for each tap and slice
     long origins[66];  // of each vector of windows, in a slice
     for (long n = 0; n < tile_vectors; ++n) {
-        origins[n] = n / tile_width * pitch + n % tile_width * 8;
+        origins[n] = n / cut_width * pitch + n % cut_width * 8;
     }
 
     const long first_task = get_group_id(0) * tasks_per_item;
@@ -337,13 +342,13 @@ void conv_transpose_2x2_cpu_phases_i64(
         const long span_flat = chunk_flat / chunks;
         const long band_flat = span_flat / spans;
         const long span = span_flat - band_flat * spans;
-        const long left = span * tile_width * 8;
-        const long columns = min(windows_x - left, tile_width * 8);
+        const long left = span * cut_width * 8;
+        const long columns = min(windows_x - left, cut_width * 8);
         const long used_vectors = (columns + 7) / 8;
         const long sample = band_flat / bands;
         const long band = band_flat - sample * bands;
-        const long top = band * tile_rows;
-        const long rows = min(windows_y - top, tile_rows);
+        const long top = band * cut_rows;
+        const long rows = min(windows_y - top, cut_rows);
         const long used = rows * used_vectors;
         const long length = used_vectors * 8;
         const long size = min(columns * 2, outputs_x - left * 2);
@@ -396,47 +401,51 @@ void conv_transpose_2x2_cpu_phases_i64(
                     for (long phase = 0; phase < 2; ++phase) {
                         const float *windows_at[3];
                         float8 block[4][3];
+                        #pragma unroll
+                        for (long n = 0; n < 3; ++n) {
+                            windows_at[n] = &tile[origins[min(j + n, used - 1)]];
+                            #pragma unroll
+                            for (long m = 0; m < 4; ++m) {
+                                block[m][n] = first == 0
+                                        ? (float8)(bias[min(first_filter + done + m, filters - 1)])
+                                        : (float8)(0.0f);
+                            }
+                        }
                         const long last_x = phase / 2;
                         const long shift = last_y * pitch + last_x;
                         const long phase_x = phase - last_x * 2;
                         #pragma unroll 1
-                        for (long from_slice = 0; from_slice < slice_step; from_slice += 512) {
+                        for (long slice = 0; slice < count; ++slice) {
+                            const long offset = shift + slice * slice_size;
+                            float8 under[3];
+                            under[0] = vload8(0, &windows_at[0][offset]);
+                            under[1] = vload8(0, &windows_at[1][offset]);
+                            under[2] = vload8(0, &windows_at[2][offset]);
                             #pragma unroll
-                            for (long n = 0; n < 3; ++n) {
-                                windows_at[n] = &tile[origins[min(j + n, used - 1)]];
+                            for (long m = 0; m < 4; ++m) {
+                                const float weight = copied[phase_x * slice_step + slice][m];
                                 #pragma unroll
-                                for (long m = 0; m < 4; ++m) {
-                                    block[m][n] = (float8)(0.0f);
+                                for (long n = 0; n < 3; ++n) {
+                                    block[m][n] += weight * under[n];
                                 }
                             }
-                            const long end_slice = min(from_slice + 512, count);
-                            #pragma unroll 1
-                            for (long slice = from_slice; slice < end_slice; ++slice) {
-                                const long offset = shift + slice * slice_size;
-                                float8 under[3];
-                                under[0] = vload8(0, &windows_at[0][offset]);
-                                under[1] = vload8(0, &windows_at[1][offset]);
-                                under[2] = vload8(0, &windows_at[2][offset]);
-                                #pragma unroll
-                                for (long m = 0; m < 4; ++m) {
-                                    const float weight = copied[phase_x * slice_step + slice][m];
-                                    #pragma unroll
-                                    for (long n = 0; n < 3; ++n) {
-                                        block[m][n] += weight * under[n];
-                                    }
-                                }
-                            }
+                        }
+                        if (first != 0) {
                             #pragma unroll
                             for (long m = 0; m < 4; ++m) {
                                 #pragma unroll
                                 for (long n = 0; n < 3; ++n) {
-                                    block[m][n] += first == 0 && from_slice == 0
-                                            ? (float8)(bias[min(first_filter + done + m,
-                                            filters - 1)]) : vload8(0,
-                                            &sums[(done + m) * 1056 + phase * 528 + (j + n) * 8]);
-                                    vstore8(block[m][n], 0,
+                                    block[m][n] += vload8(0,
                                             &sums[(done + m) * 1056 + phase * 528 + (j + n) * 8]);
                                 }
+                            }
+                        }
+                        #pragma unroll
+                        for (long m = 0; m < 4; ++m) {
+                            #pragma unroll
+                            for (long n = 0; n < 3; ++n) {
+                                vstore8(block[m][n], 0,
+                                        &sums[(done + m) * 1056 + phase * 528 + (j + n) * 8]);
                             }
                         }
                         if (sum_blocks > 64 && (first % plain_slices == 0
@@ -465,7 +474,7 @@ void conv_transpose_2x2_cpu_phases_i64(
                         for (long row = 0; row < rows; ++row) {
                             const long output_y = (top + row) * 2 + line_phase;
                             if (output_y < outputs_y) {
-                                const long row_sums = (done + m) * 1056 + row * tile_width * 8;
+                                const long row_sums = (done + m) * 1056 + row * cut_width * 8;
                                 for (long n = 0; n < columns; n += 8) {
                                     const float8 even = vload8(0, &sums[row_sums + n]);
                                     const float8 odd = vload8(0, &sums[row_sums + n + 528]);

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ._opsmith_opencl import OpenCLKernel
 from ._opsmith_plan import Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
+from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, gcd, power_of_two
 
 SIGNATURE = Signature(
     name="conv_transpose_2x2",
@@ -88,6 +88,9 @@ def plan(call):
             )
             narrow = reach <= narrow_limit
             call.variant = "phases_i32" if narrow else "phases_i64"
+            task_outputs = ceil_div(65536, max(channels_, 1))
+            wanted_tasks = max(min(batch_ * filters_ * full_y * full_x // task_outputs, 64), 1)
+            blocks2 = ceil_div(filters_, 4)
             row_vectors = ceil_div(windows_x, 8)
             tile_width = ceil_div(row_vectors, ceil_div(row_vectors, 64))
             pitch = tile_width * 8
@@ -97,36 +100,60 @@ def plan(call):
                 1 if tile_width < row_vectors
                         else ceil_div(windows_y, ceil_div(windows_y, max(most_rows, 1)))
             )
-            bands = ceil_div(windows_y, tile_rows)
-            spans = ceil_div(windows_x, tile_width * 8)
+            slice_size = tile_rows * pitch
+            tile_vectors = tile_rows * tile_width
+            cheap_blocks = max(ceil_div(slice_size // 8 * 60, max(tile_vectors * 8, 1)), 1)
+            cheap_chunks = max(blocks2 // cheap_blocks, 1)
+            wanted_tiles = ceil_div(ceil_div(wanted_tasks, 2), cheap_chunks)
+            plane_tiles = ceil_div(wanted_tiles, batch_)
+            block_rows = 3 // gcd(3, tile_width)
+            cut_rows = (
+                min(tile_rows, max((max((windows_y - 1) // max(plane_tiles - 1, 1), 1)
+                        if plane_tiles > 1 else windows_y) // block_rows * block_rows,
+                        ceil_div(ceil_div(12, tile_width), block_rows) * block_rows))
+                        if plane_tiles > 1 else tile_rows
+            )
+            bands = ceil_div(windows_y, cut_rows)
+            row_tiles = ceil_div(plane_tiles, windows_y)
+            cut_width = (
+                min(tile_width, max((max((row_vectors - 1) // max(row_tiles - 1, 1), 1)
+                        if row_tiles > 1 else row_vectors) // 3 * 3, 12))
+                        if cut_rows == 1 and row_tiles > 1 else tile_width
+            )
+            spans = ceil_div(windows_x, cut_width * 8)
             tiles = batch_ * bands * spans
-            blocks2 = ceil_div(filters_, 4)
-            fair_blocks = ceil_div(blocks2, ceil_div(256, tiles))
-            most_blocks = max(min(fair_blocks, 15), 4)
+            wanted_chunks = ceil_div(ceil_div(wanted_tasks, 2), tiles)
+            most_blocks = (
+                min(max(max((blocks2 - 1) // max(wanted_chunks - 1, 1), 1)
+                        if wanted_chunks > 1 else blocks2, ceil_div(cheap_blocks, 3)), 15)
+            )
             chunk_size = ceil_div(blocks2, ceil_div(blocks2, most_blocks)) * 4
             chunks = ceil_div(filters_, chunk_size)
             tasks = tiles * chunks * 2
-            tile_vectors = tile_rows * tile_width
-            worthwhile_tasks = ceil_div(16384, max(tile_vectors * chunk_size * channels_ * 2, 1))
+            pitch2 = cut_width * 8
+            slice_size2 = cut_rows * pitch2
+            tile_vectors2 = cut_rows * cut_width
+            worthwhile_tasks = (
+                ceil_div(16384, max(channels_ * slice_size2
+                        + chunk_size * tile_vectors2 * (channels_ + 8) * 2, 1))
+            )
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
-            slice_size = tile_rows * pitch
-            most_slices = max(min(16384 // slice_size, 1024), 1)
+            most_slices = max(min(16384 // slice_size, 512), 1)
             slice_step = ceil_div(channels_, ceil_div(channels_, most_slices))
-            step_blocks = ceil_div(slice_step, 512)
-            plain_slices = max(64 // step_blocks, 1) * slice_step
+            plain_slices = slice_step * 64
             points = height_ * width_
             streaming = (
                 batch_ * filters_ * full_y * full_x * 4 >= 8388608
                         and (full_x * 4 % 64 == 0 or full_x * 4 >= 1024)
             )
-            sum_blocks = ceil_div(channels_, slice_step) * step_blocks
+            sum_blocks = ceil_div(channels_, slice_step)
             call.launch(
                 CPU_PHASES_I32 if narrow else CPU_PHASES_I64,
                 ceil_div(tasks, tasks_per_item),
                 (X, WEIGHTS, BIAS, OUT),
-                (bands, chunk_size, chunks, filters_, height_, full_x, full_y, pitch, plain_slices,
-                        points, slice_size, slice_step, channels_, spans, streaming, sum_blocks,
-                        tasks, tasks_per_item, tile_rows, tile_vectors, tile_width, width_,
+                (bands, chunk_size, chunks, cut_rows, cut_width, filters_, height_, full_x, full_y,
+                        pitch2, plain_slices, points, slice_size2, slice_step, channels_, spans,
+                        streaming, sum_blocks, tasks, tasks_per_item, tile_vectors2, width_,
                         windows_x, windows_y, x_count),
             )
             return

@@ -107,7 +107,8 @@ static int plan(opsmith_call *call)
             const int64_t band_size = MOST(LEAST(DIV(16384, width_), height_), 1);
             const int64_t bands = CEIL_DIV(height_, band_size);
             const int64_t tasks = PRODUCT(planes, bands);
-            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(band_size, width_), 1));
+            const int64_t worthwhile_tasks =
+                    CEIL_DIV(16384, MOST(PRODUCT(band_size, width_, 4), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t streaming = PRODUCT(output_count, 4) >= 8388608;
             opsmith_add_launch(call, narrow ? CPU_BANDS_I32 : CPU_BANDS_I64,

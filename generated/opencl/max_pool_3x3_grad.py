@@ -86,7 +86,7 @@ def plan(call):
             band_size = max(min(16384 // width_, height_), 1)
             bands = ceil_div(height_, band_size)
             tasks = planes * bands
-            worthwhile_tasks = ceil_div(16384, max(band_size * width_, 1))
+            worthwhile_tasks = ceil_div(16384, max(band_size * width_ * 4, 1))
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             streaming = output_count * 4 >= 8388608
             call.launch(

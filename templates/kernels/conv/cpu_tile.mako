@@ -124,36 +124,45 @@
 ## `done` and the vectors from `j`. Between steps, they are kept in `sums`, where a transposed
 ## convolution has a row per `phase`. A long sum starts each block of terms from zero.
 <%def name="in_registers(summation, first, done, phase=0)">
+<% is_first = all_of(equal(first, 0), summation.is_first_block) %>
     const ${k.wide} *windows_at[${k.vectors}];
     ${k.vector} block[${k.block}][${k.vectors}];
     <%sums:nest ranges="${summation.outer}">
         <%loops:unrolled name="n" count="${k.vectors}" args="n">
             windows_at[${n}] = &tile[${k.windows_at(j + n)}];
             <%loops:unrolled name="m" count="${k.block}" args="m">
-                block[${m}][${n}] = ${c.constant(k.vector, 0) if k.p.has_long_sums else so_far(equal(first, 0), done, m, n, phase)};
+                block[${m}][${n}] = ${start_of_block(is_first, k.filters.start + done + m, k.sum_at(done, m, j + n, phase))};
             </%loops:unrolled>
         </%loops:unrolled>
         <%sums:nest ranges="${summation.inner}">${caller.body(*summation.counters)}</%sums:nest>
-        <%loops:unrolled name="m" count="${k.block}" args="m">
-            <%loops:unrolled name="n" count="${k.vectors}" args="n">
-            % if k.p.has_long_sums:
-                block[${m}][${n}] += ${so_far(all_of(equal(first, 0), summation.is_first_block), done, m, n, phase)};
-            % endif
-                ${c.store(k.sums, k.sum_at(done, m, j + n, phase), c.var("block")[m, n], k.vector)}
-            </%loops:unrolled>
-        </%loops:unrolled>
+        <%loops:when test="${k.adds_earlier_blocks(is_first)}">
+            <%self:each_sum done="${done}" phase="${phase}" args="sum, place">
+                ${sum} += ${c.load(k.sums, place, k.vector)};
+            </%self:each_sum>
+        </%loops:when>
+        <%self:each_sum done="${done}" phase="${phase}" args="sum, place">
+            ${c.store(k.sums, place, sum, k.vector)}
+        </%self:each_sum>
     </%sums:nest>
     <%loops:when test="${k.settles(first)}">
         ${settle(first, done, phase)}
     </%loops:when>
 </%def>
 
-## The sum that `block[m][n]` goes on from.
-<%def name="so_far(is_first, done, m, n, phase)" buffered="True" filter="trim">
-% if always(is_first):
-    ${first_sum(k.channel(k.filters.start + done + m, k.block))}
+## Runs its body with each sum of `block`, and its place in `sums`.
+<%def name="each_sum(done, phase)">
+    <%loops:unrolled name="m" count="${k.block}" args="m">
+        <%loops:unrolled name="n" count="${k.vectors}" args="n">
+            ${caller.body(c.var("block")[m, n], k.sum_at(done, m, j + n, phase))}
+        </%loops:unrolled>
+    </%loops:unrolled>
+</%def>
+
+<%def name="start_of_block(is_first, number, place)" buffered="True" filter="trim">
+% if always(is_first) or (k.p.has_long_sums and not k.bias):
+    ${first_sum(k.channel(number, k.block))}
 % else:
-    ${is_first} ? ${first_sum(k.channel(k.filters.start + done + m, k.block))} : ${c.load(k.sums, k.sum_at(done, m, j + n, phase), k.vector)}
+    ${is_first} ? ${first_sum(k.channel(number, k.block))} : ${c.constant(k.vector, 0) if k.p.has_long_sums else c.load(k.sums, place, k.vector)}
 % endif
 </%def>
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
+from opsmith.ops.conv.cpu_cuts import largest_piece, wanted_tasks
 from opsmith.ops.conv.kernels import Convolving, Read, point_of
-from opsmith.ops.launching import CORES, LONGEST_PLAIN_SUM, TaskKernel
+from opsmith.ops.launching import LONGEST_PLAIN_SUM, TaskKernel
 from opsmith.ops.windows.ranges import is_inside, loops_over
 from opsmith.plan.code import Fold, Loop, Piece, Type, let, row_major
 from opsmith.plan.expr import (
@@ -27,6 +28,7 @@ from opsmith.plan.walk import Walk, walk
 _ROOM = 65536  # elements of a task's patches that stay in the second cache
 _MOST_ROOM = 98304  # for the fewest patches that a task can take
 _MOST_WAYS = 6
+_COPY_COST = 8  # of one input into a patch, in elements that are moved in vectors
 _AHEAD_BYTES = 256
 _MOST_WINDOWS = 64  # in a task
 
@@ -86,11 +88,18 @@ class Dots(Convolving, TaskKernel):
         return all_of(self.p.inputs > 0, self.pitch * self.ways <= _MOST_ROOM)
 
     @property
+    def _wanted_tasks(self) -> Value:
+        """In each group of channels."""
+        in_all = wanted_tasks(self.p, self.settings.profile)
+        return named("group_tasks", ceil_div(in_all, self.p.groups))
+
+    @property
     def tile(self) -> Value:
-        """The windows in a task."""
+        """The windows in a task. Fewer copy nothing twice, so they are the first cut for cores."""
         room = minimum(_ROOM // maximum(self.pitch, 1), _MOST_WINDOWS) // self.ways
-        blocks = even_share(ceil_div(self.windows, self.ways), named("most_ways", maximum(room, 1)))
-        return named("tile_windows", blocks * self.ways)
+        blocks = named("window_blocks", ceil_div(self.windows, self.ways))
+        most = clamp(largest_piece(blocks, self._wanted_tasks), 1, room)
+        return named("tile_windows", even_share(blocks, named("most_ways", most)) * self.ways)
 
     @cached_property
     def most_windows(self) -> int:
@@ -108,8 +117,9 @@ class Dots(Convolving, TaskKernel):
     def chunk(self) -> Value:
         """The filters in a task. Each task copies its patches, so they are cut only for cores."""
         blocks = named("dot_blocks", ceil_div(self.p.filters, self.block))
-        wanted = named("wanted_chunks", ceil_div(CORES * 2, self.tiles * self.p.groups))
-        return named("chunk_size", ceil_div(blocks, clamp(blocks // 4, 1, wanted)) * self.block)
+        wanted = named("wanted_chunks", ceil_div(self._wanted_tasks, self.tiles))
+        most = named("most_blocks", largest_piece(blocks, wanted))
+        return named("chunk_size", even_share(blocks, most) * self.block)
 
     @property
     def chunks(self) -> Value:
@@ -121,7 +131,7 @@ class Dots(Convolving, TaskKernel):
 
     @property
     def task_elements(self) -> Value:
-        return self.tile * self.chunk * self.p.filter_size // self.ways
+        return self.tile * self.p.filter_size * (self.chunk // self.ways + _COPY_COST)
 
     @property
     def longest_loop(self) -> Value:

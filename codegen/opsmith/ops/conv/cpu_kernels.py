@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
+from opsmith.ops.conv.cpu_cuts import largest_piece, wanted_tasks
 from opsmith.ops.conv.cpu_tile import LARGEST, Tile
 from opsmith.ops.conv.kernels import Convolving, OneWindow, Read
-from opsmith.ops.launching import CORES, TaskKernel
+from opsmith.ops.launching import LONGEST_PLAIN_SUM, TaskKernel
 from opsmith.ops.windows.ranges import is_inside
 from opsmith.ops.windows.sums import MOST_PLAIN_BLOCKS, Summation
 from opsmith.plan.code import Loop, Piece, Type, let, row_major
@@ -21,7 +23,6 @@ from opsmith.plan.expr import (
     baked,
     capped,
     ceil_div,
-    clamp,
     equal,
     even_share,
     is_baked,
@@ -29,8 +30,10 @@ from opsmith.plan.expr import (
     maximum,
     minimum,
     named,
+    negate,
     round_up,
     same,
+    select,
 )
 from opsmith.plan.model import Buffer, private
 from opsmith.plan.walk import Walk, walk
@@ -38,7 +41,9 @@ from opsmith.plan.walk import Walk, walk
 MOST_VECTORS = 8  # in a block: each needs an address register
 MOST_SUMS = 65536
 MOST_WEIGHTS = 2048  # of one filter in a step, where they are converted or placed by a table
-_LEAST_BLOCKS = 4  # of filters, that repay copying a tile
+# Copying one vector of a tile takes as long as this many vectors of products.
+_COPY_COST, _SCALAR_COPY_COST = 5, 24
+_WORK_PER_COPY = 12  # at which copying hardly counts
 _UNROLLED_TAPS = 16
 
 
@@ -112,6 +117,11 @@ class _Tiled(Convolving, TaskKernel):
     @property
     def task_count(self) -> Value:
         return self.tile.count * self.chunks
+
+    def cost(self, filters: Value) -> Value:
+        """Of a tile for so many filters: elements that are moved, and vectors of products."""
+        per_filter = self.tile.vectors * (self.p.filter_size + self.lanes)
+        return self.p.slices * self.tile.slice_size + filters * per_filter
 
     @property
     def copy(self) -> Buffer:
@@ -232,7 +242,7 @@ class Columns(_Tiled):
 
     @property
     def task_elements(self) -> Value:
-        return self.tile.vectors * self.p.filter_size
+        return self.cost(self.p.filters)
 
     @property
     def next_lines(self) -> Value:
@@ -280,8 +290,47 @@ class Blocks(_Tiled):
         return max(capped(self.p.filters, self.most_filters), 1)
 
     @cached_property
-    def tile(self) -> Tile:
+    def _largest_tile(self) -> Tile:
         return Tile.within(self.p, self.lanes, self.budget(self.block)[1])
+
+    @property
+    def _blocks(self) -> Value:
+        return named("blocks", ceil_div(self.p.filters, self.block))
+
+    @property
+    def wanted_tasks(self) -> Value:
+        """As tiles times chunks."""
+        return wanted_tasks(self.p, self.settings.profile)
+
+    @property
+    def products_per_slice(self) -> Value:
+        """For a window and a filter."""
+        return self.p.slice_taps
+
+    @property
+    def least_vectors(self) -> int:
+        """In a tile that is cut to make more tasks."""
+        return self.budget(self.block)[0]
+
+    @property
+    def _cheap_blocks(self) -> Value:
+        """The fewest blocks of filters whose work dwarfs copying the tile for them."""
+        tile, is_vectorised = self._largest_tile, self.across.stride <= 2
+        cost = tile.slice_size // self.lanes * select(is_vectorised, _COPY_COST, _SCALAR_COPY_COST)
+        work = maximum(tile.vectors * self.products_per_slice * self.block, 1)
+        return named("cheap_blocks", maximum(ceil_div(cost * _WORK_PER_COPY, work), 1))
+
+    @cached_property
+    def tile(self) -> Tile:
+        """Tasks come from cheap chunks first, then from smaller tiles, then from dearer chunks."""
+        chunks = named("cheap_chunks", maximum(self._blocks // self._cheap_blocks, 1))
+        tiles = named("wanted_tiles", ceil_div(self.wanted_tasks, chunks))
+        block = self.budget(self.block)[0]
+        tile = self._largest_tile.cut_into(tiles, block, self.least_vectors)
+        if block >= 4 and always(all_of(tile.vectors <= block, tile.count * 2 <= tiles)):
+            # Half a block in registers is still cheaper than twice the chunks.
+            return tile.cut_into(tiles, block // 2, self.least_vectors // 2)
+        return tile
 
     @cached_property
     def vectors(self) -> int:
@@ -300,14 +349,14 @@ class Blocks(_Tiled):
 
     @cached_property
     def chunk(self) -> Value:
-        """The filters in a task: as many as still occupy every core."""
-        blocks = named("blocks", ceil_div(self.p.filters, self.block))
-        least = minimum(_LEAST_BLOCKS, self._most_blocks)
-        if always(blocks <= least):
+        """The filters in a task: as many as still make enough tasks."""
+        chunks = named("wanted_chunks", ceil_div(self.wanted_tasks, self.tile.count))
+        least = ceil_div(self._cheap_blocks, 3)  # below which more cores do not repay the copies
+        enough = maximum(largest_piece(self._blocks, chunks), least)
+        most = named("most_blocks", minimum(enough, self._most_blocks))
+        if self._blocks == 1 or always(self._blocks <= most):
             return self.p.filters
-        share = named("fair_blocks", ceil_div(blocks, ceil_div(CORES * 4, self.tile.count)))
-        most = named("most_blocks", clamp(share, least, self._most_blocks))
-        return named("chunk_size", even_share(blocks, most) * self.block)
+        return named("chunk_size", even_share(self._blocks, most) * self.block)
 
     @property
     def chunks(self) -> Value:
@@ -326,12 +375,22 @@ class Blocks(_Tiled):
         """Of a slice, where the weights are not read in place."""
         return self.p.slice_taps if self.p.dtype.is_half else 0
 
+    @property
+    def _step_is_a_block(self) -> bool:
+        """Of terms, so that a long sum needs no loops of its own."""
+        return always(self.p.slice_taps <= LONGEST_PLAIN_SUM)
+
+    def _in_blocks(self, loops: Sequence[Loop], most: Sequence[Value]) -> Summation:
+        return Summation.plain(loops) if self._step_is_a_block else Summation.of(loops, most)
+
     @cached_property
     def step(self) -> Value:
-        """Slices that are copied at a time."""
-        most = self._stage // self.tile.slice_size
+        """Slices that are copied at a time. No cut changes it, so none changes a sum's order."""
+        most = self._stage // self._largest_tile.slice_size
         if self.copied_taps != 0:
             most = minimum(most, MOST_WEIGHTS // self.copied_taps)
+        if self._step_is_a_block:
+            most = minimum(most, LONGEST_PLAIN_SUM // self.p.slice_taps)
         return named(
             "slice_step", even_share(self.p.slices, named("most_slices", maximum(most, 1)))
         )
@@ -373,7 +432,7 @@ class Blocks(_Tiled):
 
     @property
     def task_elements(self) -> Value:
-        return self.tile.vectors * self.chunk * self.p.filter_size
+        return self.cost(self.chunk)
 
     @property
     def fetches_next_slice(self) -> bool:
@@ -421,7 +480,11 @@ class Blocks(_Tiled):
         y, x = self.down.taps, self.across.taps
         unroll = baked(x) if self.unrolls_taps else 1
         loops = Loop("slice", count, 1), Loop("ty", y, 1), Loop("tx", x, unroll)
-        return Summation.of(loops, [self.step, y, x])
+        return self._in_blocks(loops, [self.step, y, x])
+
+    def adds_earlier_blocks(self, is_first: Value) -> Value:
+        """Whether a block of terms ends by adding what `sums` holds. A short sum starts from it."""
+        return self.p.has_long_sums and negate(is_first)
 
     @cached_property
     def _step_blocks(self) -> Value:

@@ -6,14 +6,19 @@ Every tap is then a plain vector load, whatever the window.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from opsmith.ops.conv.cpu_cuts import largest_piece
 from opsmith.ops.conv.problem import Conv
 from opsmith.plan.expr import (
     Value,
+    all_of,
+    apply,
     ceil_div,
     clamp,
+    equal,
     even_share,
+    is_baked,
     maximum,
     minimum,
     named,
@@ -22,6 +27,11 @@ from opsmith.plan.expr import (
 )
 
 LARGEST = 32768  # elements
+
+
+def _whole_units(count: Value, pieces: Value, unit: Value, least: Value) -> Value:
+    """The size, from `least` up, that comes nearest to cutting `count` into so many pieces."""
+    return maximum(largest_piece(count, pieces) // unit * unit, round_up(least, unit))
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,26 @@ class Tile:
     def of_a_row(cls, p: Conv, lanes: int) -> Tile:
         vectors = ceil_div(p.g.axes[2].windows, lanes)
         return cls(p, lanes, named("row_vectors", vectors))
+
+    def cut_into(self, tiles: Value, block: int, least: int) -> Tile:
+        """Smaller, if the call needs that to have so many tiles.
+
+        It then holds whole blocks of `block` vectors, and at least `least` vectors.
+        """
+        p, y = self.p, self.p.lines
+        pieces = named("plane_tiles", ceil_div(tiles, p.batch * p.groups * p.g.axes[0].windows))
+        rows = self.rows
+        if rows != 1:
+            unit = named("block_rows", block // apply("gcd", block, self.row_vectors))
+            enough = _whole_units(y.windows, pieces, unit, ceil_div(least, self.row_vectors))
+            rows = named("cut_rows", select(pieces > 1, minimum(rows, enough), rows))
+        if is_baked(self.row_vectors) and not is_baked(pieces):  # a baked pitch is worth more
+            return replace(self, rows=rows)
+        spans = named("row_tiles", ceil_div(pieces, y.windows))
+        enough = _whole_units(self.of_a_row(p, self.lanes).row_vectors, spans, block, least)
+        is_cut = all_of(equal(rows, 1), spans > 1)
+        width = select(is_cut, minimum(self.row_vectors, enough), self.row_vectors)
+        return replace(self, row_vectors=named("cut_width", width), rows=rows)
 
     def most_rows(self, most_vectors: int, room: Value) -> Value:
         y = self.p.lines

@@ -51,6 +51,20 @@ class Phases(Phased, Blocks):
         return in_block, max(in_tile, 1)
 
     @property
+    def wanted_tasks(self) -> Value:
+        """For each phase of y."""
+        return ceil_div(super().wanted_tasks, self.p.forward.axes[1].stride)
+
+    @property
+    def products_per_slice(self) -> Value:
+        return self.copied_taps
+
+    @property
+    def least_vectors(self) -> int:
+        """Enough to repay copying the weights, which each tile does."""
+        return 4 * super().least_vectors
+
+    @property
     def filter_sums(self) -> Value:
         return named("filter_sums", self.stride * self.sum_room)
 
@@ -84,7 +98,7 @@ class Phases(Phased, Blocks):
 
     @property
     def task_elements(self) -> Value:
-        return super().task_elements * self.stride
+        return self.cost(self.chunk * self.stride)
 
     @property
     def streaming(self) -> Value:
@@ -109,7 +123,7 @@ class Phases(Phased, Blocks):
     def summation(self, count: Value, phase: Value = 0) -> Summation:
         y, x = self.down_hits.count, self.hits("x", phase).count
         loops = Loop("ty", y, 1), Loop("tx", x, 1), Loop("slice", count, 1)
-        return Summation.of(loops, [*self.p.most_taps[1:], self.step])
+        return self._in_blocks(loops, [*self.p.most_taps[1:], self.step])
 
     def copied_at(self, ty: Value, tap: Value, slice_number: Value) -> Value:
         return (ty * self.p.forward.axes[2].taps + tap) * self.step + slice_number

@@ -98,7 +98,8 @@ class Bands(PoolTasks):
 
     @property
     def task_elements(self) -> Value:
-        return self.band * self.slab * self.pitch
+        """Each is added on its own, which takes several times as long as in a vector."""
+        return self.band * self.slab * self.pitch * 4
 
     @cached_property
     def at(self) -> Walk:
