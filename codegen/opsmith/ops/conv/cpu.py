@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from opsmith.ops.conv.cpu_blocks import Blocks
 from opsmith.ops.conv.cpu_dots import Dots
-from opsmith.ops.conv.cpu_kernels import MOST_VECTORS, Blocks, Columns, Points
+from opsmith.ops.conv.cpu_kernels import MOST_VECTORS, Columns, Points
 from opsmith.ops.conv.cpu_transposed import Phases, TransposedPoints
 from opsmith.ops.conv.keys import ConvKeys, TransposedKeys
 from opsmith.ops.conv.problem import Conv

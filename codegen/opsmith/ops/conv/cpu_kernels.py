@@ -1,50 +1,35 @@
-"""The contexts of templates/kernels/conv/cpu.mako and cpu_tile.mako."""
+"""What the tiled `cpu` kernels share, and the contexts of `points` and `columns`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.ops.conv.cpu_cuts import largest_piece, wanted_tasks
 from opsmith.ops.conv.cpu_tile import LARGEST, Tile
 from opsmith.ops.conv.kernels import Convolving, OneWindow, Read
-from opsmith.ops.launching import LONGEST_PLAIN_SUM, TaskKernel
+from opsmith.ops.launching import TaskKernel
 from opsmith.ops.windows.ranges import is_inside
-from opsmith.ops.windows.sums import MOST_PLAIN_BLOCKS, Summation
+from opsmith.ops.windows.sums import Summation
 from opsmith.plan.code import Loop, Piece, Type, let, row_major
 from opsmith.plan.expr import (
-    Local,
     Value,
     all_of,
-    always,
-    any_of,
     baked,
     capped,
     ceil_div,
     equal,
     even_share,
-    is_baked,
     is_multiple,
     maximum,
     minimum,
     named,
-    negate,
     round_up,
-    same,
-    select,
 )
 from opsmith.plan.model import Buffer, private
 from opsmith.plan.walk import Walk, walk
 
 MOST_VECTORS = 8  # in a block: each needs an address register
-MOST_SUMS = 65536
-MOST_WEIGHTS = 2048  # of one filter in a step, where they are converted or placed by a table
-# Copying one vector of a tile takes as long as this many vectors of products.
-_COPY_COST, _SCALAR_COPY_COST = 5, 24
-_WORK_PER_COPY = 12  # at which copying hardly counts
-_UNROLLED_TAPS = 16
 
 
 @dataclass(frozen=True)
@@ -65,7 +50,7 @@ class Points(OneWindow, TaskKernel):
 
 
 @dataclass(frozen=True)
-class _Tiled(Convolving, TaskKernel):
+class Tiled(Convolving, TaskKernel):
     knobs: ClassVar[tuple[str, ...]] = (*TaskKernel.knobs, "filter_block", "tile")
 
     @property
@@ -211,7 +196,7 @@ class _Tiled(Convolving, TaskKernel):
 
 
 @dataclass(frozen=True)
-class Columns(_Tiled):
+class Columns(Tiled):
     template: ClassVar[str] = "conv/cpu.mako:columns"
 
     @cached_property
@@ -277,252 +262,3 @@ class Columns(_Tiled):
         within = row_major([slice_number, down // y.dilation, tap], [0, y.taps, self.across.taps])
         counts = all_of(down >= 0, down < y.extent, equal(down % y.dilation, 0))
         return Read(counts, let("channel", self.channel(number)) * self.p.filter_size + within)
-
-
-@dataclass(frozen=True)
-class Blocks(_Tiled):
-    template: ClassVar[str] = "conv/cpu.mako:blocks"
-    knobs: ClassVar[tuple[str, ...]] = (*_Tiled.knobs, "stage_kib")
-    most_filters: int
-
-    @cached_property
-    def block(self) -> int:
-        return max(capped(self.p.filters, self.most_filters), 1)
-
-    @cached_property
-    def _largest_tile(self) -> Tile:
-        return Tile.within(self.p, self.lanes, self.budget(self.block)[1])
-
-    @property
-    def _blocks(self) -> Value:
-        return named("blocks", ceil_div(self.p.filters, self.block))
-
-    @property
-    def wanted_tasks(self) -> Value:
-        """As tiles times chunks."""
-        return wanted_tasks(self.p, self.settings.profile)
-
-    @property
-    def products_per_slice(self) -> Value:
-        """For a window and a filter."""
-        return self.p.slice_taps
-
-    @property
-    def least_vectors(self) -> int:
-        """In a tile that is cut to make more tasks."""
-        return self.budget(self.block)[0]
-
-    @property
-    def _cheap_blocks(self) -> Value:
-        """The fewest blocks of filters whose work dwarfs copying the tile for them."""
-        tile, is_vectorised = self._largest_tile, self.across.stride <= 2
-        cost = tile.slice_size // self.lanes * select(is_vectorised, _COPY_COST, _SCALAR_COPY_COST)
-        work = maximum(tile.vectors * self.products_per_slice * self.block, 1)
-        return named("cheap_blocks", maximum(ceil_div(cost * _WORK_PER_COPY, work), 1))
-
-    @cached_property
-    def tile(self) -> Tile:
-        """Tasks come from cheap chunks first, then from smaller tiles, then from dearer chunks."""
-        chunks = named("cheap_chunks", maximum(self._blocks // self._cheap_blocks, 1))
-        tiles = named("wanted_tiles", ceil_div(self.wanted_tasks, chunks))
-        block = self.budget(self.block)[0]
-        tile = self._largest_tile.cut_into(tiles, block, self.least_vectors)
-        if block >= 4 and always(all_of(tile.vectors <= block, tile.count * 2 <= tiles)):
-            # Half a block in registers is still cheaper than twice the chunks.
-            return tile.cut_into(tiles, block // 2, self.least_vectors // 2)
-        return tile
-
-    @cached_property
-    def vectors(self) -> int:
-        """In a block."""
-        return capped(self.tile.vectors, self.budget(self.block)[0])
-
-    @cached_property
-    def sum_room(self) -> int:
-        """For one filter."""
-        most = capped(self.tile.vectors, self.budget(self.block)[1])
-        return -(-most // self.vectors) * self.vectors * self.lanes
-
-    @property
-    def _most_blocks(self) -> Value:
-        return max(min(MOST_SUMS // self.sum_room, 256) // self.block, 1)
-
-    @cached_property
-    def chunk(self) -> Value:
-        """The filters in a task: as many as still make enough tasks."""
-        chunks = named("wanted_chunks", ceil_div(self.wanted_tasks, self.tile.count))
-        least = ceil_div(self._cheap_blocks, 3)  # below which more cores do not repay the copies
-        enough = maximum(largest_piece(self._blocks, chunks), least)
-        most = named("most_blocks", minimum(enough, self._most_blocks))
-        if self._blocks == 1 or always(self._blocks <= most):
-            return self.p.filters
-        return named("chunk_size", even_share(self._blocks, most) * self.block)
-
-    @property
-    def chunks(self) -> Value:
-        return (
-            1
-            if self.chunk == self.p.filters
-            else named("chunks", ceil_div(self.p.filters, self.chunk))
-        )
-
-    @property
-    def _stage(self) -> int:
-        return self.settings["stage_kib"] * 1024 // self.p.wide.size
-
-    @property
-    def copied_taps(self) -> Value:
-        """Of a slice, where the weights are not read in place."""
-        return self.p.slice_taps if self.p.dtype.is_half else 0
-
-    @property
-    def _step_is_a_block(self) -> bool:
-        """Of terms, so that a long sum needs no loops of its own."""
-        return always(self.p.slice_taps <= LONGEST_PLAIN_SUM)
-
-    def _in_blocks(self, loops: Sequence[Loop], most: Sequence[Value]) -> Summation:
-        return Summation.plain(loops) if self._step_is_a_block else Summation.of(loops, most)
-
-    @cached_property
-    def step(self) -> Value:
-        """Slices that are copied at a time. No cut changes it, so none changes a sum's order."""
-        most = self._stage // self._largest_tile.slice_size
-        if self.copied_taps != 0:
-            most = minimum(most, MOST_WEIGHTS // self.copied_taps)
-        if self._step_is_a_block:
-            most = minimum(most, LONGEST_PLAIN_SUM // self.p.slice_taps)
-        return named(
-            "slice_step", even_share(self.p.slices, named("most_slices", maximum(most, 1)))
-        )
-
-    @property
-    def is_one_step(self) -> bool:
-        return same(self.step, self.p.slices)
-
-    @property
-    def tile_room(self) -> int:
-        return capped(self.step * self.tile.slice_size, max(self._stage, LARGEST))
-
-    @property
-    def filter_room(self) -> int:
-        """Between steps, the sums of all of a task's filters are kept."""
-        blocks = capped(ceil_div(self.p.filters, self.block), baked(self._most_blocks))
-        return self.block * (1 if self.is_one_step else blocks)
-
-    @property
-    def weight_room(self) -> int:
-        return capped(self.step * self.copied_taps, MOST_WEIGHTS)
-
-    @property
-    def unrolls_taps(self) -> bool:
-        x = self.across
-        return is_baked(x.stride, x.dilation) and always(x.taps <= _UNROLLED_TAPS)
-
-    @property
-    def shift_room(self) -> int:
-        """For a table of where each tap of x is in a line, if one is needed."""
-        is_needed = not self.unrolls_taps and self.tile.phases != 1
-        return capped(self.across.taps, MOST_WEIGHTS) if is_needed else 0
-
-    @property
-    def fits(self) -> Value:
-        has_tables = self.p.dtype.is_half or self.shift_room
-        tables_fit = self.p.slice_taps <= MOST_WEIGHTS if has_tables else True
-        return all_of(self.p.inputs > 0, self.tile.widest > 0, tables_fit)
-
-    @property
-    def task_elements(self) -> Value:
-        return self.cost(self.chunk)
-
-    @property
-    def fetches_next_slice(self) -> bool:
-        """The hardware does not follow the short runs of many channels."""
-        return self.p.inputs != 1
-
-    @property
-    def sums(self) -> Buffer:
-        return private("sums", self.p.wide)
-
-    @property
-    def filters(self) -> Piece:
-        return Piece.of(
-            ("first_filter", "filter_count"), self.at["chunks"], self.chunk, self.p.filters
-        )
-
-    @property
-    def used(self) -> Value:
-        """Vectors of windows."""
-        return let("used", self.rows.size * self.row_vectors)
-
-    def origin_of(self, vector: Value) -> Value:
-        """In a slice."""
-        row, column = vector // self.tile.row_vectors, vector % self.tile.row_vectors
-        return row * self.down.stride * self.tile.line_size + column * self.lanes
-
-    def windows_at(self, vector: Value) -> Value:
-        """Past the last vector, a block repeats it."""
-        if not is_multiple(self.used, self.vectors):
-            vector = minimum(vector, self.used - 1)
-        return vector * self.lanes if self.tile.rows == 1 else Local("origins")[vector]
-
-    @property
-    def filter_sums(self) -> Value:
-        return self.sum_room
-
-    def sums_of(self, done: Value, m: Value, phase: Value = 0) -> Value:
-        return ((0 if self.is_one_step else done) + m) * self.filter_sums + phase * self.sum_room
-
-    def sum_at(self, done: Value, m: Value, vector: Value, phase: Value) -> Value:
-        return self.sums_of(done, m, phase) + vector * self.lanes
-
-    def summation(self, count: Value, phase: Value = 0) -> Summation:
-        """Over `count` slices of a step."""
-        y, x = self.down.taps, self.across.taps
-        unroll = baked(x) if self.unrolls_taps else 1
-        loops = Loop("slice", count, 1), Loop("ty", y, 1), Loop("tx", x, unroll)
-        return self._in_blocks(loops, [self.step, y, x])
-
-    def adds_earlier_blocks(self, is_first: Value) -> Value:
-        """Whether a block of terms ends by adding what `sums` holds. A short sum starts from it."""
-        return self.p.has_long_sums and negate(is_first)
-
-    @cached_property
-    def _step_blocks(self) -> Value:
-        """Of terms, each of which is added to `sums`."""
-        return named("step_blocks", self.summation(self.step).blocks)
-
-    @property
-    def has_many_blocks(self) -> Value:
-        """Too many to add plainly. One step has few, since it fits in a tile."""
-        if self.is_one_step or not self.p.has_long_sums:
-            return False
-        blocks = ceil_div(self.p.slices, self.step) * self._step_blocks
-        return named("sum_blocks", blocks) > MOST_PLAIN_BLOCKS
-
-    @property
-    def settled(self) -> Buffer:
-        return private("settled", self.p.wide)
-
-    @property
-    def own_slices(self) -> Value:
-        return self.p.slices
-
-    def is_last(self, first: Value) -> Value:
-        return self.own_slices - first <= self.step
-
-    def settles(self, first: Value) -> Value:
-        """Whether the step from `first` ends by moving `sums` into `settled`."""
-        steps = maximum(MOST_PLAIN_BLOCKS // self._step_blocks, 1)
-        is_due = equal(first % named("plain_slices", steps * self.step), 0)
-        return all_of(self.has_many_blocks, any_of(is_due, self.is_last(first)))
-
-    def offset(self, slice_number: Value, ty: Value, tx: Value) -> Value:
-        """From a window's origin."""
-        tile = self.tile
-        line = let(
-            "line_start", slice_number * tile.slice_size + ty * self.down.dilation * tile.line_size
-        )
-        return line + (Local("shifts")[tx] if self.shift_room else tile.shift_of(tx))
-
-    def tap(self, slice_number: Value, ty: Value, tx: Value) -> Value:
-        return let("tap", slice_number * self.p.slice_taps + ty * self.across.taps + tx)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
-from opsmith.ops.conv.cpu_kernels import MOST_SUMS, MOST_VECTORS, MOST_WEIGHTS, Blocks, Points
+from opsmith.ops.conv.cpu_blocks import MOST_SUMS, MOST_WEIGHTS, Blocks
+from opsmith.ops.conv.cpu_kernels import MOST_VECTORS, Points
 from opsmith.ops.conv.transposed_kernels import OnePoint, Phased
 from opsmith.ops.launching import LINE
 from opsmith.ops.windows.ranges import Steps
