@@ -92,11 +92,11 @@ def plan(call):
             window_blocks = ceil_div(all_windows, 6)
             task_outputs = ceil_div(65536, max(channels_, 1))
             wanted_tasks = max(min(batch_ * filters_ * height_ * width_ // task_outputs, 64), 1)
-            most_ways = (
-                max(min(max((window_blocks - 1) // max(wanted_tasks - 1, 1), 1)
-                        if wanted_tasks > 1 else window_blocks,
-                        min(65536 // max(patch_pitch, 1), 64) // 6), 1)
+            fair_ways = (
+                max((window_blocks - 1) // max(wanted_tasks - 1, 1), 1)
+                        if wanted_tasks > 1 else window_blocks
             )
+            most_ways = max(min(fair_ways, min(65536 // max(patch_pitch, 1), 64) // 6), 1)
             tile_windows = ceil_div(window_blocks, ceil_div(window_blocks, most_ways)) * 6
             window_tiles = ceil_div(all_windows, tile_windows)
             dot_blocks = ceil_div(filters_, 2)
@@ -136,18 +136,20 @@ def plan(call):
             cheap_chunks = max(blocks2 // cheap_blocks, 1)
             wanted_tiles = ceil_div(wanted_tasks, cheap_chunks)
             plane_tiles = ceil_div(wanted_tiles, batch_)
+            fair_width = (
+                max((row_vectors - 1) // max(plane_tiles - 1, 1), 1)
+                        if plane_tiles > 1 else row_vectors
+            )
             cut_width = (
-                min(tile_width, max((max((row_vectors - 1) // max(plane_tiles - 1, 1), 1)
-                        if plane_tiles > 1 else row_vectors) // 3 * 3, 3))
-                        if plane_tiles > 1 else tile_width
+                min(tile_width, max(fair_width // 3 * 3, 3)) if plane_tiles > 1 else tile_width
             )
             spans = ceil_div(merged_points, cut_width * 8)
             tiles = batch_ * spans
             wanted_chunks = ceil_div(wanted_tasks, tiles)
-            most_blocks = (
-                min(max(max((blocks2 - 1) // max(wanted_chunks - 1, 1), 1)
-                        if wanted_chunks > 1 else blocks2, ceil_div(cheap_blocks, 3)), 31)
+            fair_blocks = (
+                max((blocks2 - 1) // max(wanted_chunks - 1, 1), 1) if wanted_chunks > 1 else blocks2
             )
+            most_blocks = min(max(fair_blocks, ceil_div(cheap_blocks, 3)), 31)
             chunk_size = ceil_div(blocks2, ceil_div(blocks2, most_blocks)) * 4
             chunks = ceil_div(filters_, chunk_size)
             tasks = tiles * chunks

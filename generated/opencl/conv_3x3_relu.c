@@ -113,10 +113,11 @@ static int plan(opsmith_call *call)
             const int64_t wanted_tasks =
                     MOST(LEAST(DIV(PRODUCT(batch_, filters_, height_, width_), task_outputs), 64),
                     1);
-            const int64_t most_ways =
-                    MOST(LEAST(wanted_tasks > 1
+            const int64_t fair_ways = wanted_tasks > 1
                     ? MOST(DIV(MINUS(window_blocks, 1), MOST(MINUS(wanted_tasks, 1), 1)), 1)
-                    : window_blocks, DIV(LEAST(DIV(65536, MOST(patch_pitch, 1)), 64), 6)), 1);
+                    : window_blocks;
+            const int64_t most_ways =
+                    MOST(LEAST(fair_ways, DIV(LEAST(DIV(65536, MOST(patch_pitch, 1)), 64), 6)), 1);
             const int64_t tile_windows =
                     PRODUCT(CEIL_DIV(window_blocks, CEIL_DIV(window_blocks, most_ways)), 6);
             const int64_t window_tiles = CEIL_DIV(all_windows, tile_windows);
@@ -167,26 +168,26 @@ static int plan(opsmith_call *call)
             const int64_t cheap_chunks = MOST(DIV(blocks2, cheap_blocks), 1);
             const int64_t wanted_tiles = CEIL_DIV(wanted_tasks, cheap_chunks);
             const int64_t plane_tiles = CEIL_DIV(wanted_tiles, batch_);
+            const int64_t fair_rows = plane_tiles > 1
+                    ? MOST(DIV(MINUS(height_, 1), MOST(MINUS(plane_tiles, 1), 1)), 1) : height_;
             const int64_t block_rows = DIV(3, opsmith_gcd(3, tile_width));
             const int64_t cut_rows = plane_tiles > 1
-                    ? LEAST(tile_rows, MOST(PRODUCT(DIV(plane_tiles > 1
-                    ? MOST(DIV(MINUS(height_, 1), MOST(MINUS(plane_tiles, 1), 1)), 1) : height_,
-                    block_rows), block_rows),
+                    ? LEAST(tile_rows, MOST(PRODUCT(DIV(fair_rows, block_rows), block_rows),
                     PRODUCT(CEIL_DIV(CEIL_DIV(3, tile_width), block_rows), block_rows)))
                     : tile_rows;
             const int64_t bands = CEIL_DIV(height_, cut_rows);
             const int64_t row_tiles = CEIL_DIV(plane_tiles, height_);
-            const int64_t cut_width = cut_rows == 1 && row_tiles > 1
-                    ? LEAST(tile_width, MOST(PRODUCT(DIV(row_tiles > 1
+            const int64_t fair_width = row_tiles > 1
                     ? MOST(DIV(MINUS(row_vectors, 1), MOST(MINUS(row_tiles, 1), 1)), 1)
-                    : row_vectors, 3), 3), 3)) : tile_width;
+                    : row_vectors;
+            const int64_t cut_width = cut_rows == 1 && row_tiles > 1
+                    ? LEAST(tile_width, MOST(PRODUCT(DIV(fair_width, 3), 3), 3)) : tile_width;
             const int64_t spans = CEIL_DIV(width_, PRODUCT(cut_width, 8));
             const int64_t tiles = PRODUCT(batch_, bands, spans);
             const int64_t wanted_chunks = CEIL_DIV(wanted_tasks, tiles);
-            const int64_t most_blocks =
-                    LEAST(MOST(wanted_chunks > 1
-                    ? MOST(DIV(MINUS(blocks2, 1), MOST(MINUS(wanted_chunks, 1), 1)), 1) : blocks2,
-                    CEIL_DIV(cheap_blocks, 3)), 31);
+            const int64_t fair_blocks = wanted_chunks > 1
+                    ? MOST(DIV(MINUS(blocks2, 1), MOST(MINUS(wanted_chunks, 1), 1)), 1) : blocks2;
+            const int64_t most_blocks = LEAST(MOST(fair_blocks, CEIL_DIV(cheap_blocks, 3)), 31);
             const int64_t chunk_size =
                     PRODUCT(CEIL_DIV(blocks2, CEIL_DIV(blocks2, most_blocks)), 4);
             const int64_t chunks = CEIL_DIV(filters_, chunk_size);

@@ -90,11 +90,11 @@ def plan(call):
             window_blocks = ceil_div(all_windows, 6)
             task_outputs = ceil_div(65536, max(filter_size, 1))
             wanted_tasks = max(min(batch_ * filters_ * height_ * width_ // task_outputs, 64), 1)
-            most_ways = (
-                max(min(max((window_blocks - 1) // max(wanted_tasks - 1, 1), 1)
-                        if wanted_tasks > 1 else window_blocks,
-                        min(65536 // max(patch_pitch, 1), 64) // 6), 1)
+            fair_ways = (
+                max((window_blocks - 1) // max(wanted_tasks - 1, 1), 1)
+                        if wanted_tasks > 1 else window_blocks
             )
+            most_ways = max(min(fair_ways, min(65536 // max(patch_pitch, 1), 64) // 6), 1)
             tile_windows = ceil_div(window_blocks, ceil_div(window_blocks, most_ways)) * 6
             window_tiles = ceil_div(all_windows, tile_windows)
             dot_blocks = ceil_div(filters_, 2)
@@ -142,27 +142,31 @@ def plan(call):
             cheap_chunks = max(blocks2 // cheap_blocks, 1)
             wanted_tiles = ceil_div(wanted_tasks, cheap_chunks)
             plane_tiles = ceil_div(wanted_tiles, batch_)
+            fair_rows = (
+                max((height_ - 1) // max(plane_tiles - 1, 1), 1) if plane_tiles > 1 else height_
+            )
             block_rows = 3 // gcd(3, tile_width)
             cut_rows = (
-                min(tile_rows, max((max((height_ - 1) // max(plane_tiles - 1, 1), 1)
-                        if plane_tiles > 1 else height_) // block_rows * block_rows,
+                min(tile_rows, max(fair_rows // block_rows * block_rows,
                         ceil_div(ceil_div(3, tile_width), block_rows) * block_rows))
                         if plane_tiles > 1 else tile_rows
             )
             bands = ceil_div(height_, cut_rows)
             row_tiles = ceil_div(plane_tiles, height_)
+            fair_width = (
+                max((row_vectors - 1) // max(row_tiles - 1, 1), 1) if row_tiles > 1 else row_vectors
+            )
             cut_width = (
-                min(tile_width, max((max((row_vectors - 1) // max(row_tiles - 1, 1), 1)
-                        if row_tiles > 1 else row_vectors) // 3 * 3, 3))
+                min(tile_width, max(fair_width // 3 * 3, 3))
                         if cut_rows == 1 and row_tiles > 1 else tile_width
             )
             spans = ceil_div(width_, cut_width * 8)
             tiles = batch_ * bands * spans
             wanted_chunks = ceil_div(wanted_tasks, tiles)
-            most_blocks = (
-                min(max(max((blocks2 - 1) // max(wanted_chunks - 1, 1), 1)
-                        if wanted_chunks > 1 else blocks2, ceil_div(cheap_blocks, 3)), 31)
+            fair_blocks = (
+                max((blocks2 - 1) // max(wanted_chunks - 1, 1), 1) if wanted_chunks > 1 else blocks2
             )
+            most_blocks = min(max(fair_blocks, ceil_div(cheap_blocks, 3)), 31)
             chunk_size = ceil_div(blocks2, ceil_div(blocks2, most_blocks)) * 4
             chunks = ceil_div(filters_, chunk_size)
             tasks = tiles * chunks

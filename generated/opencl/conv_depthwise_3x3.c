@@ -133,18 +133,18 @@ static int plan(opsmith_call *call)
         const int64_t cheap_chunks = MOST(DIV(1, cheap_blocks), 1);
         const int64_t wanted_tiles = CEIL_DIV(wanted_tasks, cheap_chunks);
         const int64_t plane_tiles = CEIL_DIV(wanted_tiles, PRODUCT(batch_, channels_));
+        const int64_t fair_rows = plane_tiles > 1
+                ? MOST(DIV(MINUS(windows_y, 1), MOST(MINUS(plane_tiles, 1), 1)), 1) : windows_y;
         const int64_t block_rows = DIV(8, opsmith_gcd(8, tile_width));
         const int64_t cut_rows = plane_tiles > 1
-                ? LEAST(tile_rows2, MOST(PRODUCT(DIV(plane_tiles > 1
-                ? MOST(DIV(MINUS(windows_y, 1), MOST(MINUS(plane_tiles, 1), 1)), 1) : windows_y,
-                block_rows), block_rows),
+                ? LEAST(tile_rows2, MOST(PRODUCT(DIV(fair_rows, block_rows), block_rows),
                 PRODUCT(CEIL_DIV(CEIL_DIV(8, tile_width), block_rows), block_rows))) : tile_rows2;
         const int64_t bands = CEIL_DIV(windows_y, cut_rows);
         const int64_t row_tiles = CEIL_DIV(plane_tiles, windows_y);
+        const int64_t fair_width = row_tiles > 1
+                ? MOST(DIV(MINUS(row_vectors, 1), MOST(MINUS(row_tiles, 1), 1)), 1) : row_vectors;
         const int64_t cut_width = cut_rows == 1 && row_tiles > 1
-                ? LEAST(tile_width, MOST(PRODUCT(DIV(row_tiles > 1
-                ? MOST(DIV(MINUS(row_vectors, 1), MOST(MINUS(row_tiles, 1), 1)), 1) : row_vectors,
-                8), 8), 8)) : tile_width;
+                ? LEAST(tile_width, MOST(PRODUCT(DIV(fair_width, 8), 8), 8)) : tile_width;
         const int64_t spans = CEIL_DIV(windows_x, PRODUCT(cut_width, 8));
         const int64_t tiles = PRODUCT(batch_, channels_, bands, spans);
         const int64_t pitch3 = SUM(PRODUCT(cut_width, 8), 8);

@@ -116,18 +116,22 @@ def plan(call):
         cheap_chunks = max(1 // cheap_blocks, 1)
         wanted_tiles = ceil_div(wanted_tasks, cheap_chunks)
         plane_tiles = ceil_div(wanted_tiles, batch_ * channels_)
+        fair_rows = (
+            max((windows_y - 1) // max(plane_tiles - 1, 1), 1) if plane_tiles > 1 else windows_y
+        )
         block_rows = 8 // gcd(8, tile_width)
         cut_rows = (
-            min(tile_rows2, max((max((windows_y - 1) // max(plane_tiles - 1, 1), 1)
-                    if plane_tiles > 1 else windows_y) // block_rows * block_rows,
+            min(tile_rows2, max(fair_rows // block_rows * block_rows,
                     ceil_div(ceil_div(8, tile_width), block_rows) * block_rows))
                     if plane_tiles > 1 else tile_rows2
         )
         bands = ceil_div(windows_y, cut_rows)
         row_tiles = ceil_div(plane_tiles, windows_y)
+        fair_width = (
+            max((row_vectors - 1) // max(row_tiles - 1, 1), 1) if row_tiles > 1 else row_vectors
+        )
         cut_width = (
-            min(tile_width, max((max((row_vectors - 1) // max(row_tiles - 1, 1), 1)
-                    if row_tiles > 1 else row_vectors) // 8 * 8, 8))
+            min(tile_width, max(fair_width // 8 * 8, 8))
                     if cut_rows == 1 and row_tiles > 1 else tile_width
         )
         spans = ceil_div(windows_x, cut_width * 8)

@@ -106,27 +106,31 @@ def plan(call):
             cheap_chunks = max(blocks2 // cheap_blocks, 1)
             wanted_tiles = ceil_div(ceil_div(wanted_tasks, 2), cheap_chunks)
             plane_tiles = ceil_div(wanted_tiles, batch_)
+            fair_rows = (
+                max((windows_y - 1) // max(plane_tiles - 1, 1), 1) if plane_tiles > 1 else windows_y
+            )
             block_rows = 3 // gcd(3, tile_width)
             cut_rows = (
-                min(tile_rows, max((max((windows_y - 1) // max(plane_tiles - 1, 1), 1)
-                        if plane_tiles > 1 else windows_y) // block_rows * block_rows,
+                min(tile_rows, max(fair_rows // block_rows * block_rows,
                         ceil_div(ceil_div(12, tile_width), block_rows) * block_rows))
                         if plane_tiles > 1 else tile_rows
             )
             bands = ceil_div(windows_y, cut_rows)
             row_tiles = ceil_div(plane_tiles, windows_y)
+            fair_width = (
+                max((row_vectors - 1) // max(row_tiles - 1, 1), 1) if row_tiles > 1 else row_vectors
+            )
             cut_width = (
-                min(tile_width, max((max((row_vectors - 1) // max(row_tiles - 1, 1), 1)
-                        if row_tiles > 1 else row_vectors) // 3 * 3, 12))
+                min(tile_width, max(fair_width // 3 * 3, 12))
                         if cut_rows == 1 and row_tiles > 1 else tile_width
             )
             spans = ceil_div(windows_x, cut_width * 8)
             tiles = batch_ * bands * spans
             wanted_chunks = ceil_div(ceil_div(wanted_tasks, 2), tiles)
-            most_blocks = (
-                min(max(max((blocks2 - 1) // max(wanted_chunks - 1, 1), 1)
-                        if wanted_chunks > 1 else blocks2, ceil_div(cheap_blocks, 3)), 15)
+            fair_blocks = (
+                max((blocks2 - 1) // max(wanted_chunks - 1, 1), 1) if wanted_chunks > 1 else blocks2
             )
+            most_blocks = min(max(fair_blocks, ceil_div(cheap_blocks, 3)), 15)
             chunk_size = ceil_div(blocks2, ceil_div(blocks2, most_blocks)) * 4
             chunks = ceil_div(filters_, chunk_size)
             tasks = tiles * chunks * 2

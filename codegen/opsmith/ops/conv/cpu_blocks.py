@@ -116,7 +116,7 @@ class Blocks(Tiled):
         """The filters in a task: as many as still make enough tasks."""
         chunks = named("wanted_chunks", ceil_div(self.wanted_tasks, self.tile.count))
         least = ceil_div(self._cheap_blocks, 3)  # below which more cores do not repay the copies
-        enough = maximum(largest_piece(self._blocks, chunks), least)
+        enough = maximum(largest_piece("fair_blocks", self._blocks, chunks), least)
         most = named("most_blocks", minimum(enough, self._most_blocks))
         if self._blocks == 1 or always(self._blocks <= most):
             return self.p.filters

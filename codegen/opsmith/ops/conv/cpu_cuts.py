@@ -17,6 +17,7 @@ def wanted_tasks(p: Conv, profile: Profile) -> Value:
     return named("wanted_tasks", clamp(p.out.count // outputs, 1, CORES))
 
 
-def largest_piece(count: Value, pieces: Value) -> Value:
+def largest_piece(name: str, count: Value, pieces: Value) -> Value:
     """That still cuts `count` into so many pieces, or into ones where it is too small."""
-    return select(pieces > 1, maximum((count - 1) // maximum(pieces - 1, 1), 1), count)
+    size = maximum((count - 1) // maximum(pieces - 1, 1), 1)
+    return named(name, select(pieces > 1, size, count))

@@ -98,7 +98,7 @@ class Dots(Convolving, TaskKernel):
         """The windows in a task. Fewer copy nothing twice, so they are the first cut for cores."""
         room = minimum(_ROOM // maximum(self.pitch, 1), _MOST_WINDOWS) // self.ways
         blocks = named("window_blocks", ceil_div(self.windows, self.ways))
-        most = clamp(largest_piece(blocks, self._wanted_tasks), 1, room)
+        most = clamp(largest_piece("fair_ways", blocks, self._wanted_tasks), 1, room)
         return named("tile_windows", even_share(blocks, named("most_ways", most)) * self.ways)
 
     @cached_property
@@ -118,7 +118,7 @@ class Dots(Convolving, TaskKernel):
         """The filters in a task. Each task copies its patches, so they are cut only for cores."""
         blocks = named("dot_blocks", ceil_div(self.p.filters, self.block))
         wanted = named("wanted_chunks", ceil_div(self._wanted_tasks, self.tiles))
-        most = named("most_blocks", largest_piece(blocks, wanted))
+        most = largest_piece("most_blocks", blocks, wanted)
         return named("chunk_size", even_share(blocks, most) * self.block)
 
     @property

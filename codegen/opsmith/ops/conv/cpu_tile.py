@@ -29,9 +29,9 @@ from opsmith.plan.expr import (
 LARGEST = 32768  # elements
 
 
-def _whole_units(count: Value, pieces: Value, unit: Value, least: Value) -> Value:
-    """The size, from `least` up, that comes nearest to cutting `count` into so many pieces."""
-    return maximum(largest_piece(count, pieces) // unit * unit, round_up(least, unit))
+def _whole_units(size: Value, unit: Value, least: Value) -> Value:
+    """`size` rounded down, but not below `least`."""
+    return maximum(size // unit * unit, round_up(least, unit))
 
 
 @dataclass(frozen=True)
@@ -67,12 +67,14 @@ class Tile:
         rows = self.rows
         if rows != 1:
             unit = named("block_rows", block // apply("gcd", block, self.row_vectors))
-            enough = _whole_units(y.windows, pieces, unit, ceil_div(least, self.row_vectors))
+            fair = largest_piece("fair_rows", y.windows, pieces)
+            enough = _whole_units(fair, unit, ceil_div(least, self.row_vectors))
             rows = named("cut_rows", select(pieces > 1, minimum(rows, enough), rows))
         if is_baked(self.row_vectors) and not is_baked(pieces):  # a baked pitch is worth more
             return replace(self, rows=rows)
         spans = named("row_tiles", ceil_div(pieces, y.windows))
-        enough = _whole_units(self.of_a_row(p, self.lanes).row_vectors, spans, block, least)
+        fair = largest_piece("fair_width", self.of_a_row(p, self.lanes).row_vectors, spans)
+        enough = _whole_units(fair, block, least)
         is_cut = all_of(equal(rows, 1), spans > 1)
         width = select(is_cut, minimum(self.row_vectors, enough), self.row_vectors)
         return replace(self, row_vectors=named("cut_width", width), rows=rows)

@@ -108,7 +108,7 @@ def long_sums(keys: ConvKeys, inputs: int) -> Iterator[dict[str, Any]]:
     few: dict[int | str, int] = dict.fromkeys([keys.extents[0], *keys.taps, keys.group], 1)
     taps = [n if isinstance(n, int) else 1 for n in keys.taps]
     few |= dict(zip(keys.extents[2:], [*taps[:-1], taps[-1] + _ROW], strict=True))
-    calls = []
+    calls: list[dict[int | str, int]] = []
     if isinstance(channels, str):
         calls.append({channels: max(inputs // 64 // math.prod(taps), 1)})
     if isinstance(keys.taps[-1], str) and not is_transposed:  # whose work would be its square
