@@ -59,7 +59,7 @@ static inline void add_with_carry_f32x8(float8 *total, float8 *carry, const floa
     *total = sum;
 }
 
-// Unless it does, a plain sum loses no more of the update than a short one would, and needs no carry.
+// Whether adding the update plainly would lose more of it than a short sum does.
 static inline bool dwarfs_f32_512(const float total, const float update)
 {
     return !LIKELY((fabs(total) <= 512 * fabs(update)) | (update == 0));
@@ -994,7 +994,7 @@ void index_add_cpu_list_i32(
         }
         const int begin = task * part_size;
         const int size = min(positions - begin, part_size);
-        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        // Counts them, and fetches the list, which will be written out of order.
         for (int done = 0; done < size; done += 64) {
             const int count = min(size - done, 64);
             fetch_far(&places[begin + done], count * sizeof *places);
@@ -1163,7 +1163,7 @@ void index_add_cpu_list_i64(
         }
         const long begin = task * part_size;
         const long size = min(positions - begin, part_size);
-        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        // Counts them, and fetches the list, which will be written out of order.
         for (long done = 0; done < size; done += 64) {
             const long count = min(size - done, 64L);
             fetch_far(&places[begin + done], count * sizeof *places);

@@ -528,7 +528,7 @@ void put_along_cpu_list_i32(
         const int width = min(indices_positions_stride - left, columns);
         const int first_entry = left * positions + begin * width;
         const int size = min(positions - begin, part_size);
-        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        // Counts them, and fetches the list, which will be written out of order.
         for (int done = 0; done < size; done += batch) {
             const int count = min(size - done, batch);
             fetch_far(&places[first_entry + done * width], (count * width) * sizeof *places);
@@ -655,7 +655,7 @@ void put_along_cpu_list_i64(
         const long width = min(indices_positions_stride - left, columns);
         const long first_entry = left * positions + begin * width;
         const long size = min(positions - begin, part_size);
-        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        // Counts them, and fetches the list, which will be written out of order.
         for (long done = 0; done < size; done += batch) {
             const long count = min(size - done, batch);
             fetch_far(&places[first_entry + done * width], (count * width) * sizeof *places);

@@ -676,7 +676,7 @@ void segment_max_cpu_list_i32(
         }
         const int begin = task * part_size;
         const int size = min(positions - begin, part_size);
-        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        // Counts them, and fetches the list, which will be written out of order.
         for (int done = 0; done < size; done += 64) {
             const int count = min(size - done, 64);
             fetch_far(&places[begin + done], count * sizeof *places);
@@ -815,7 +815,7 @@ void segment_max_cpu_list_i64(
         }
         const long begin = task * part_size;
         const long size = min(positions - begin, part_size);
-        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        // Counts them, and fetches the list, which will be written out of order.
         for (long done = 0; done < size; done += 64) {
             const long count = min(size - done, 64L);
             fetch_far(&places[begin + done], count * sizeof *places);

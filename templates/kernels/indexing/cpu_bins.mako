@@ -18,7 +18,7 @@
         for (${index} bin = 0; bin <= ${k.bins}; ++bin) {
             own_starts[bin] = 0;
         }
-        // Counts them, and fetches the list: it is written out of order, which the hardware cannot follow.
+        // Counts them, and fetches the list, which will be written out of order.
         <%loops:pieces name="done" size="count" end="${k.run.size}" step="${k.batch}" args="done, count">
             ${fetch_entries(k.first_entry + done * k.listed, count * k.listed)}
             for (${index} position = ${k.run.start + done}; position < ${k.run.start + done + count}; ++position) {

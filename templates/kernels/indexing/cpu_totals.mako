@@ -37,7 +37,7 @@
 </%def>
 
 <%def name="dwarfs()">
-// Unless it does, a plain sum loses no more of the update than a short one would, and needs no carry.
+// Whether adding the update plainly would lose more of it than a short sum does.
 ${d.function} bool ${name}(const ${t} total, const ${t} update)
 {
     ${cpu.needs_builtins()}
