@@ -22,8 +22,10 @@ static const char *const value_table[] = {
 enum {
     CPU_CLEAR_I32,
     CPU_CLEAR_I64,
+    CPU_BLOCKS_I32,
     CPU_PARTIAL_I32,
     CPU_MERGE_I32,
+    CPU_BLOCKS_I64,
     CPU_PARTIAL_I64,
     CPU_MERGE_I64,
     CPU_LINK_I32,
@@ -69,8 +71,10 @@ enum {
 static const opsmith_function function_table[] = {
     {"embedding_grad_cpu_clear_i32", 1, 32, NULL},
     {"embedding_grad_cpu_clear_i64", 1, 64, NULL},
+    {"embedding_grad_cpu_blocks_i32", 1, 32, NULL},
     {"embedding_grad_cpu_partial_i32", 1, 32, NULL},
     {"embedding_grad_cpu_merge_i32", 1, 32, NULL},
+    {"embedding_grad_cpu_blocks_i64", 1, 64, NULL},
     {"embedding_grad_cpu_partial_i64", 1, 64, NULL},
     {"embedding_grad_cpu_merge_i64", 1, 64, NULL},
     {"embedding_grad_cpu_link_i32", 1, 32, NULL},
@@ -182,8 +186,13 @@ static int plan(opsmith_call *call)
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(tokens_, parts), columns, 2), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(tokens_, parts);
+            opsmith_add_launch(call, narrow ? CPU_BLOCKS_I32 : CPU_BLOCKS_I64,
+                    vocabulary_ > 128 ? 0 : CEIL_DIV(tasks, tasks_per_item),
+                    OPSMITH_BUFFERS(GRAD, totals_array, carries_array, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(columns, vocabulary_, part_size, tokens_, table_pitch, tasks,
+                    tasks_per_item, tiles, features_));
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    CEIL_DIV(tasks, tasks_per_item),
+                    vocabulary_ <= 128 ? 0 : CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(GRAD, totals_array, carries_array, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(columns, vocabulary_, part_size, tokens_, table_pitch, tasks,
                     tasks_per_item, tiles, features_));
@@ -433,7 +442,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 44,
+    .function_count = 46,
     .lines = source_lines,
     .plan = plan,
 };

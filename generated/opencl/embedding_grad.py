@@ -35,8 +35,10 @@ GRAD, INDICES, OUT = range(3)
 
 CPU_CLEAR_I32 = Function("embedding_grad_cpu_clear_i32", 1, 32)
 CPU_CLEAR_I64 = Function("embedding_grad_cpu_clear_i64", 1, 64)
+CPU_BLOCKS_I32 = Function("embedding_grad_cpu_blocks_i32", 1, 32)
 CPU_PARTIAL_I32 = Function("embedding_grad_cpu_partial_i32", 1, 32)
 CPU_MERGE_I32 = Function("embedding_grad_cpu_merge_i32", 1, 32)
+CPU_BLOCKS_I64 = Function("embedding_grad_cpu_blocks_i64", 1, 64)
 CPU_PARTIAL_I64 = Function("embedding_grad_cpu_partial_i64", 1, 64)
 CPU_MERGE_I64 = Function("embedding_grad_cpu_merge_i64", 1, 64)
 CPU_LINK_I32 = Function("embedding_grad_cpu_link_i32", 1, 32)
@@ -138,8 +140,15 @@ def plan(call):
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             part_size = ceil_div(tokens_, parts)
             call.launch(
+                CPU_BLOCKS_I32 if narrow else CPU_BLOCKS_I64,
+                0 if vocabulary_ > 128 else ceil_div(tasks, tasks_per_item),
+                (GRAD, totals_array, carries_array, INDICES, BAD_INDEX),
+                (columns, vocabulary_, part_size, tokens_, table_pitch, tasks, tasks_per_item,
+                        tiles, features_),
+            )
+            call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                ceil_div(tasks, tasks_per_item),
+                0 if vocabulary_ <= 128 else ceil_div(tasks, tasks_per_item),
                 (GRAD, totals_array, carries_array, INDICES, BAD_INDEX),
                 (columns, vocabulary_, part_size, tokens_, table_pitch, tasks, tasks_per_item,
                         tiles, features_),

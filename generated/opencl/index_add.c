@@ -23,8 +23,10 @@ enum {
     CPU_APPLY_I32,
     CPU_HASH_I64,
     CPU_APPLY_I64,
+    CPU_BLOCKS_I32,
     CPU_PARTIAL_I32,
     CPU_MERGE_I32,
+    CPU_BLOCKS_I64,
     CPU_PARTIAL_I64,
     CPU_MERGE_I64,
     CPU_LINK_I32,
@@ -80,8 +82,10 @@ static const opsmith_function function_table[] = {
     {"index_add_cpu_apply_i32", 1, 32, NULL},
     {"index_add_cpu_hash_i64", 1, 64, NULL},
     {"index_add_cpu_apply_i64", 1, 64, NULL},
+    {"index_add_cpu_blocks_i32", 1, 32, NULL},
     {"index_add_cpu_partial_i32", 1, 32, NULL},
     {"index_add_cpu_merge_i32", 1, 32, NULL},
+    {"index_add_cpu_blocks_i64", 1, 64, NULL},
     {"index_add_cpu_partial_i64", 1, 64, NULL},
     {"index_add_cpu_merge_i64", 1, 64, NULL},
     {"index_add_cpu_link_i32", 1, 32, NULL},
@@ -223,8 +227,13 @@ static int plan(opsmith_call *call)
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(i0, parts), columns, 2), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(i0, parts);
+            opsmith_add_launch(call, narrow ? CPU_BLOCKS_I32 : CPU_BLOCKS_I64,
+                    d1 > 128 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
+                    OPSMITH_BUFFERS(UPDATES, totals_array, carries_array, INDICES,
+                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, d1, part_size, parts, i0,
+                    table_pitch, tasks2, tasks_per_item2, tiles, updates_outer_stride, d2));
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    CEIL_DIV(tasks2, tasks_per_item2),
+                    d1 <= 128 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, totals_array, carries_array, INDICES,
                     OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, d1, part_size, parts, i0,
                     table_pitch, tasks2, tasks_per_item2, tiles, updates_outer_stride, d2));
@@ -565,7 +574,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 54,
+    .function_count = 56,
     .lines = source_lines,
     .plan = plan,
 };

@@ -40,8 +40,10 @@ CPU_HASH_I32 = Function("index_add_cpu_hash_i32", 1, 32)
 CPU_APPLY_I32 = Function("index_add_cpu_apply_i32", 1, 32)
 CPU_HASH_I64 = Function("index_add_cpu_hash_i64", 1, 64)
 CPU_APPLY_I64 = Function("index_add_cpu_apply_i64", 1, 64)
+CPU_BLOCKS_I32 = Function("index_add_cpu_blocks_i32", 1, 32)
 CPU_PARTIAL_I32 = Function("index_add_cpu_partial_i32", 1, 32)
 CPU_MERGE_I32 = Function("index_add_cpu_merge_i32", 1, 32)
+CPU_BLOCKS_I64 = Function("index_add_cpu_blocks_i64", 1, 64)
 CPU_PARTIAL_I64 = Function("index_add_cpu_partial_i64", 1, 64)
 CPU_MERGE_I64 = Function("index_add_cpu_merge_i64", 1, 64)
 CPU_LINK_I32 = Function("index_add_cpu_link_i32", 1, 32)
@@ -180,8 +182,15 @@ def plan(call):
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             part_size = ceil_div(i0, parts)
             call.launch(
+                CPU_BLOCKS_I32 if narrow else CPU_BLOCKS_I64,
+                0 if d1 > 128 else ceil_div(tasks2, tasks_per_item2),
+                (UPDATES, totals_array, carries_array, INDICES, BAD_INDEX),
+                (columns, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item2, tiles,
+                        updates_outer_stride, d2),
+            )
+            call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                ceil_div(tasks2, tasks_per_item2),
+                0 if d1 <= 128 else ceil_div(tasks2, tasks_per_item2),
                 (UPDATES, totals_array, carries_array, INDICES, BAD_INDEX),
                 (columns, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item2, tiles,
                         updates_outer_stride, d2),

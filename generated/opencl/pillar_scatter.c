@@ -23,8 +23,10 @@ enum {
     CPU_APPLY_I32,
     CPU_HASH_I64,
     CPU_APPLY_I64,
+    CPU_BLOCKS_I32,
     CPU_PARTIAL_I32,
     CPU_MERGE_I32,
+    CPU_BLOCKS_I64,
     CPU_PARTIAL_I64,
     CPU_MERGE_I64,
     CPU_LIST_I32,
@@ -52,8 +54,10 @@ static const opsmith_function function_table[] = {
     {"pillar_scatter_cpu_apply_i32", 1, 32, NULL},
     {"pillar_scatter_cpu_hash_i64", 1, 64, NULL},
     {"pillar_scatter_cpu_apply_i64", 1, 64, NULL},
+    {"pillar_scatter_cpu_blocks_i32", 1, 32, NULL},
     {"pillar_scatter_cpu_partial_i32", 1, 32, NULL},
     {"pillar_scatter_cpu_merge_i32", 1, 32, NULL},
+    {"pillar_scatter_cpu_blocks_i64", 1, 64, NULL},
     {"pillar_scatter_cpu_partial_i64", 1, 64, NULL},
     {"pillar_scatter_cpu_merge_i64", 1, 64, NULL},
     {"pillar_scatter_cpu_list_i32", 1, 32, NULL},
@@ -174,11 +178,16 @@ static int plan(opsmith_call *call)
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(points_, parts), 128), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(points_, parts);
-            opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    CEIL_DIV(parts, tasks_per_item2),
+            opsmith_add_launch(call, narrow ? CPU_BLOCKS_I32 : CPU_BLOCKS_I64,
+                    length > 128 ? 0 : CEIL_DIV(parts, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, totals_array, carries_array, INDICES,
-                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(length, batch_, height_, width_, part_size,
-                    points_, table_pitch, parts, tasks_per_item2));
+                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(batch_, height_, width_, part_size, points_,
+                    table_pitch, parts, tasks_per_item2));
+            opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
+                    length <= 128 ? 0 : CEIL_DIV(parts, tasks_per_item2),
+                    OPSMITH_BUFFERS(UPDATES, totals_array, carries_array, INDICES,
+                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(batch_, height_, width_, part_size, points_,
+                    table_pitch, parts, tasks_per_item2));
             const int64_t bands = CEIL_DIV(length, 16);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(PRODUCT(length, 64), 1024), parts), 1));
@@ -316,7 +325,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 26,
+    .function_count = 28,
     .lines = source_lines,
     .plan = plan,
 };

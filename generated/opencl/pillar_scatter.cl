@@ -331,15 +331,15 @@ void pillar_scatter_cpu_apply_i64(
     }
 }
 
-// Applies one part of some columns' updates to a table of its own.
+// Applies one part of some columns' updates to a table of its own, a block at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_partial_i32(
+void pillar_scatter_cpu_blocks_i32(
     __global const float *restrict updates, const ulong updates_start,
     __global float *restrict totals, const ulong totals_start,
     __global float *restrict carries, const ulong carries_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const int length, const int length0, const int length1, const int length2, const int part_size,
+    const int length0, const int length1, const int length2, const int part_size,
     const int positions, const int table_pitch, const int tasks, const int tasks_per_item)
 {
     updates += updates_start;
@@ -371,31 +371,68 @@ void pillar_scatter_cpu_partial_i32(
                 const int source = position * 64;
                 for (int n = 0; n < 64; n += 8) {
                     const float8 update = vload8(0, &updates[source + n]);
-                    if (length > 128) {
-                        float8 total = vload8(0, &own_totals[row * 64 + n]);
-                        float8 carry = vload8(0, &own_carries[row * 64 + n]);
-                        add_with_carry_f32x8(&total, &carry, update);
-                        vstore8(total, 0, &own_totals[row * 64 + n]);
-                        vstore8(carry, 0, &own_carries[row * 64 + n]);
-                    } else {
-                        vstore8(vload8(0, &own_totals[row * 64 + n]) + update, 0,
-                                &own_totals[row * 64 + n]);
-                    }
+                    vstore8(vload8(0, &own_totals[row * 64 + n]) + update, 0,
+                            &own_totals[row * 64 + n]);
                 }
             }
-            if (length <= 128) {
-                // Sets the block's sums aside. What that rounds off starts the next block.
-                for (int cell = 0; cell < table_pitch; cell += 8) {
-                    float8 earlier = vload8(0, &own_carries[cell]);
-                    float8 block = vload8(0, &own_totals[cell]);
-                    add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
-                    vstore8(earlier, 0, &own_carries[cell]);
-                    vstore8(block, 0, &own_totals[cell]);
-                }
+            // Sets the block's sums aside. What that rounds off starts the next block.
+            for (int cell = 0; cell < table_pitch; cell += 8) {
+                float8 earlier = vload8(0, &own_carries[cell]);
+                float8 block = vload8(0, &own_totals[cell]);
+                add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                vstore8(earlier, 0, &own_carries[cell]);
+                vstore8(block, 0, &own_totals[cell]);
             }
         }
         for (int cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] += own_carries[cell];
+        }
+    }
+}
+
+// Applies one part of some columns' updates to a table of its own.
+__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void pillar_scatter_cpu_partial_i32(
+    __global const float *restrict updates, const ulong updates_start,
+    __global float *restrict totals, const ulong totals_start,
+    __global float *restrict carries, const ulong carries_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const int length0, const int length1, const int length2, const int part_size,
+    const int positions, const int table_pitch, const int tasks, const int tasks_per_item)
+{
+    updates += updates_start;
+    totals += totals_start;
+    carries += carries_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const int first_task = get_group_id(0) * tasks_per_item;
+    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (int task = first_task; task < end_task; ++task) {
+        __global float *own_totals = &totals[task * table_pitch];
+        __global float *own_carries = &carries[task * table_pitch];
+        for (int cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] = 0.0f;
+            own_carries[cell] = 0;
+        }
+        const int begin = task * part_size;
+        const int size = min(positions - begin, part_size);
+        for (int position = begin; position < begin + size; ++position) {
+            const int row = locate_i64_i32(&indices[position * 3], 1, 0, length0, length1, length2);
+            if (row < 0) {
+                *bad_index = 1;
+                continue;
+            }
+            const int source = position * 64;
+            for (int n = 0; n < 64; n += 8) {
+                const float8 update = vload8(0, &updates[source + n]);
+                float8 total = vload8(0, &own_totals[row * 64 + n]);
+                float8 carry = vload8(0, &own_carries[row * 64 + n]);
+                add_with_carry_f32x8(&total, &carry, update);
+                vstore8(total, 0, &own_totals[row * 64 + n]);
+                vstore8(carry, 0, &own_carries[row * 64 + n]);
+            }
         }
     }
 }
@@ -437,17 +474,16 @@ void pillar_scatter_cpu_merge_i32(
     }
 }
 
-// Applies one part of some columns' updates to a table of its own.
+// Applies one part of some columns' updates to a table of its own, a block at a time.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void pillar_scatter_cpu_partial_i64(
+void pillar_scatter_cpu_blocks_i64(
     __global const float *restrict updates, const ulong updates_start,
     __global float *restrict totals, const ulong totals_start,
     __global float *restrict carries, const ulong carries_start,
     __global const long *restrict indices, const ulong indices_start,
     __global int *restrict bad_index, const ulong bad_index_start,
-    const long length, const long length0, const long length1, const long length2,
-    const long part_size, const long positions, const long table_pitch, const long tasks,
-    const long tasks_per_item)
+    const long length0, const long length1, const long length2, const long part_size,
+    const long positions, const long table_pitch, const long tasks, const long tasks_per_item)
 {
     updates += updates_start;
     totals += totals_start;
@@ -478,31 +514,69 @@ void pillar_scatter_cpu_partial_i64(
                 const long source = position * 64;
                 for (long n = 0; n < 64; n += 8) {
                     const float8 update = vload8(0, &updates[source + n]);
-                    if (length > 128) {
-                        float8 total = vload8(0, &own_totals[row * 64 + n]);
-                        float8 carry = vload8(0, &own_carries[row * 64 + n]);
-                        add_with_carry_f32x8(&total, &carry, update);
-                        vstore8(total, 0, &own_totals[row * 64 + n]);
-                        vstore8(carry, 0, &own_carries[row * 64 + n]);
-                    } else {
-                        vstore8(vload8(0, &own_totals[row * 64 + n]) + update, 0,
-                                &own_totals[row * 64 + n]);
-                    }
+                    vstore8(vload8(0, &own_totals[row * 64 + n]) + update, 0,
+                            &own_totals[row * 64 + n]);
                 }
             }
-            if (length <= 128) {
-                // Sets the block's sums aside. What that rounds off starts the next block.
-                for (long cell = 0; cell < table_pitch; cell += 8) {
-                    float8 earlier = vload8(0, &own_carries[cell]);
-                    float8 block = vload8(0, &own_totals[cell]);
-                    add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
-                    vstore8(earlier, 0, &own_carries[cell]);
-                    vstore8(block, 0, &own_totals[cell]);
-                }
+            // Sets the block's sums aside. What that rounds off starts the next block.
+            for (long cell = 0; cell < table_pitch; cell += 8) {
+                float8 earlier = vload8(0, &own_carries[cell]);
+                float8 block = vload8(0, &own_totals[cell]);
+                add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                vstore8(earlier, 0, &own_carries[cell]);
+                vstore8(block, 0, &own_totals[cell]);
             }
         }
         for (long cell = 0; cell < table_pitch; ++cell) {
             own_totals[cell] += own_carries[cell];
+        }
+    }
+}
+
+// Applies one part of some columns' updates to a table of its own.
+__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void pillar_scatter_cpu_partial_i64(
+    __global const float *restrict updates, const ulong updates_start,
+    __global float *restrict totals, const ulong totals_start,
+    __global float *restrict carries, const ulong carries_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const long length0, const long length1, const long length2, const long part_size,
+    const long positions, const long table_pitch, const long tasks, const long tasks_per_item)
+{
+    updates += updates_start;
+    totals += totals_start;
+    carries += carries_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const long first_task = get_group_id(0) * tasks_per_item;
+    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (long task = first_task; task < end_task; ++task) {
+        __global float *own_totals = &totals[task * table_pitch];
+        __global float *own_carries = &carries[task * table_pitch];
+        for (long cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] = 0.0f;
+            own_carries[cell] = 0;
+        }
+        const long begin = task * part_size;
+        const long size = min(positions - begin, part_size);
+        for (long position = begin; position < begin + size; ++position) {
+            const long row = locate_i64_i64(&indices[position * 3], 1, 0, length0, length1,
+                    length2);
+            if (row < 0) {
+                *bad_index = 1;
+                continue;
+            }
+            const long source = position * 64;
+            for (long n = 0; n < 64; n += 8) {
+                const float8 update = vload8(0, &updates[source + n]);
+                float8 total = vload8(0, &own_totals[row * 64 + n]);
+                float8 carry = vload8(0, &own_carries[row * 64 + n]);
+                add_with_carry_f32x8(&total, &carry, update);
+                vstore8(total, 0, &own_totals[row * 64 + n]);
+                vstore8(carry, 0, &own_carries[row * 64 + n]);
+            }
         }
     }
 }

@@ -40,8 +40,10 @@ CPU_HASH_I32 = Function("pillar_scatter_cpu_hash_i32", 1, 32)
 CPU_APPLY_I32 = Function("pillar_scatter_cpu_apply_i32", 1, 32)
 CPU_HASH_I64 = Function("pillar_scatter_cpu_hash_i64", 1, 64)
 CPU_APPLY_I64 = Function("pillar_scatter_cpu_apply_i64", 1, 64)
+CPU_BLOCKS_I32 = Function("pillar_scatter_cpu_blocks_i32", 1, 32)
 CPU_PARTIAL_I32 = Function("pillar_scatter_cpu_partial_i32", 1, 32)
 CPU_MERGE_I32 = Function("pillar_scatter_cpu_merge_i32", 1, 32)
+CPU_BLOCKS_I64 = Function("pillar_scatter_cpu_blocks_i64", 1, 64)
 CPU_PARTIAL_I64 = Function("pillar_scatter_cpu_partial_i64", 1, 64)
 CPU_MERGE_I64 = Function("pillar_scatter_cpu_merge_i64", 1, 64)
 CPU_LIST_I32 = Function("pillar_scatter_cpu_list_i32", 1, 32)
@@ -151,11 +153,16 @@ def plan(call):
             tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
             part_size = ceil_div(points_, parts)
             call.launch(
-                CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                ceil_div(parts, tasks_per_item2),
+                CPU_BLOCKS_I32 if narrow else CPU_BLOCKS_I64,
+                0 if length > 128 else ceil_div(parts, tasks_per_item2),
                 (UPDATES, totals_array, carries_array, INDICES, BAD_INDEX),
-                (length, batch_, height_, width_, part_size, points_, table_pitch, parts,
-                        tasks_per_item2),
+                (batch_, height_, width_, part_size, points_, table_pitch, parts, tasks_per_item2),
+            )
+            call.launch(
+                CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
+                0 if length <= 128 else ceil_div(parts, tasks_per_item2),
+                (UPDATES, totals_array, carries_array, INDICES, BAD_INDEX),
+                (batch_, height_, width_, part_size, points_, table_pitch, parts, tasks_per_item2),
             )
             bands = ceil_div(length, 16)
             worthwhile_tasks2 = ceil_div(16384, max(min(length * 64, 1024) * parts, 1))

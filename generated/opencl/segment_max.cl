@@ -100,6 +100,13 @@ static inline float8 extreme_max_f32x8(const float8 a, const float8 b)
     return a != a ? a : winner;
 }
 
+// Unlike fmax, this keeps a NaN.
+static inline float4 extreme_max_f32x4(const float4 a, const float4 b)
+{
+    const float4 winner = a > b ? a : b;
+    return a != a ? a : winner;
+}
+
 static inline void fetch(__global const void *start, const size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += 64) {
@@ -333,6 +340,7 @@ void segment_max_cpu_partial_i32(
         const int tile = task - part * tiles;
         const int left = tile * columns;
         const int width = min(updates_positions_stride - left, columns);
+        const int in_fours = width / 4 * 4;
         const int in_vectors = width / 8 * 8;
         const int begin = part * part_size;
         const int size = min(positions - begin, part_size);
@@ -351,7 +359,12 @@ void segment_max_cpu_partial_i32(
                 vstore8(extreme_max_f32x8(vload8(0, &own_totals[row * columns + n]), update), 0,
                         &own_totals[row * columns + n]);
             }
-            for (int n = in_vectors; n < width; ++n) {
+            for (int n = in_vectors; n < in_fours; n += 4) {
+                const float4 update = vload4(0, &updates[source + n]);
+                vstore4(extreme_max_f32x4(vload4(0, &own_totals[row * columns + n]), update), 0,
+                        &own_totals[row * columns + n]);
+            }
+            for (int n = in_fours; n < width; ++n) {
                 const float update = updates[source + n];
                 own_totals[row * columns + n] =
                         extreme_max_f32(own_totals[row * columns + n], update);
@@ -443,6 +456,7 @@ void segment_max_cpu_partial_i64(
         const long tile = task - part * tiles;
         const long left = tile * columns;
         const long width = min(updates_positions_stride - left, columns);
+        const long in_fours = width / 4 * 4;
         const long in_vectors = width / 8 * 8;
         const long begin = part * part_size;
         const long size = min(positions - begin, part_size);
@@ -461,7 +475,12 @@ void segment_max_cpu_partial_i64(
                 vstore8(extreme_max_f32x8(vload8(0, &own_totals[row * columns + n]), update), 0,
                         &own_totals[row * columns + n]);
             }
-            for (long n = in_vectors; n < width; ++n) {
+            for (long n = in_vectors; n < in_fours; n += 4) {
+                const float4 update = vload4(0, &updates[source + n]);
+                vstore4(extreme_max_f32x4(vload4(0, &own_totals[row * columns + n]), update), 0,
+                        &own_totals[row * columns + n]);
+            }
+            for (long n = in_fours; n < width; ++n) {
                 const float update = updates[source + n];
                 own_totals[row * columns + n] =
                         extreme_max_f32(own_totals[row * columns + n], update);
@@ -552,6 +571,7 @@ void segment_max_cpu_tiles_i32(
                 hits[row * columns + n] = 0;
             }
         }
+        const int in_fours = width / 4 * 4;
         const int in_vectors = width / 8 * 8;
         for (int position = 0; position < positions; ++position) {
             if (position + 4 < positions) {
@@ -568,7 +588,12 @@ void segment_max_cpu_tiles_i32(
                 vstore8(extreme_max_f32x8(vload8(0, &totals[row * columns + n]), update), 0,
                         &totals[row * columns + n]);
             }
-            for (int n = in_vectors; n < width; ++n) {
+            for (int n = in_vectors; n < in_fours; n += 4) {
+                const float4 update = vload4(0, &updates[source + n]);
+                vstore4(extreme_max_f32x4(vload4(0, &totals[row * columns + n]), update), 0,
+                        &totals[row * columns + n]);
+            }
+            for (int n = in_fours; n < width; ++n) {
                 const float update = updates[source + n];
                 totals[row * columns + n] = extreme_max_f32(totals[row * columns + n], update);
             }
@@ -616,6 +641,7 @@ void segment_max_cpu_tiles_i64(
                 hits[row * columns + n] = 0;
             }
         }
+        const long in_fours = width / 4 * 4;
         const long in_vectors = width / 8 * 8;
         for (long position = 0; position < positions; ++position) {
             if (position + 4 < positions) {
@@ -632,7 +658,12 @@ void segment_max_cpu_tiles_i64(
                 vstore8(extreme_max_f32x8(vload8(0, &totals[row * columns + n]), update), 0,
                         &totals[row * columns + n]);
             }
-            for (long n = in_vectors; n < width; ++n) {
+            for (long n = in_vectors; n < in_fours; n += 4) {
+                const float4 update = vload4(0, &updates[source + n]);
+                vstore4(extreme_max_f32x4(vload4(0, &totals[row * columns + n]), update), 0,
+                        &totals[row * columns + n]);
+            }
+            for (long n = in_fours; n < width; ++n) {
                 const float update = updates[source + n];
                 totals[row * columns + n] = extreme_max_f32(totals[row * columns + n], update);
             }
@@ -745,6 +776,7 @@ void segment_max_cpu_bins_i32(
                 hits[row_slot + n] = 0;
             }
         }
+        const int in_fours = width / 4 * 4;
         const int in_vectors = width / 8 * 8;
         for (int part = 0; part < parts; ++part) {
             const int end = starts[bin + part * starts_pitch + 1];
@@ -769,7 +801,12 @@ void segment_max_cpu_bins_i32(
                     vstore8(extreme_max_f32x8(vload8(0, &totals[row_slot + n]), update), 0,
                             &totals[row_slot + n]);
                 }
-                for (int n = in_vectors; n < width; ++n) {
+                for (int n = in_vectors; n < in_fours; n += 4) {
+                    const float4 update = vload4(0, &updates[source + n]);
+                    vstore4(extreme_max_f32x4(vload4(0, &totals[row_slot + n]), update), 0,
+                            &totals[row_slot + n]);
+                }
+                for (int n = in_fours; n < width; ++n) {
                     const float update = updates[source + n];
                     totals[row_slot + n] = extreme_max_f32(totals[row_slot + n], update);
                 }
@@ -884,6 +921,7 @@ void segment_max_cpu_bins_i64(
                 hits[row_slot + n] = 0;
             }
         }
+        const long in_fours = width / 4 * 4;
         const long in_vectors = width / 8 * 8;
         for (long part = 0; part < parts; ++part) {
             const long end = starts[bin + part * starts_pitch + 1];
@@ -908,7 +946,12 @@ void segment_max_cpu_bins_i64(
                     vstore8(extreme_max_f32x8(vload8(0, &totals[row_slot + n]), update), 0,
                             &totals[row_slot + n]);
                 }
-                for (long n = in_vectors; n < width; ++n) {
+                for (long n = in_vectors; n < in_fours; n += 4) {
+                    const float4 update = vload4(0, &updates[source + n]);
+                    vstore4(extreme_max_f32x4(vload4(0, &totals[row_slot + n]), update), 0,
+                            &totals[row_slot + n]);
+                }
+                for (long n = in_fours; n < width; ++n) {
                     const float update = updates[source + n];
                     totals[row_slot + n] = extreme_max_f32(totals[row_slot + n], update);
                 }
@@ -960,6 +1003,7 @@ void segment_max_cpu_ranges_i32(
                 hits[left + row * inner + n] = 0;
             }
         }
+        const int in_fours = width / 4 * 4;
         const int in_vectors = width / 8 * 8;
         for (int position = 0; position < positions; ++position) {
             if (position + 16 < positions) {
@@ -980,7 +1024,12 @@ void segment_max_cpu_ranges_i32(
                 vstore8(extreme_max_f32x8(vload8(0, &totals[left + row * inner + n]), update), 0,
                         &totals[left + row * inner + n]);
             }
-            for (int n = in_vectors; n < width; ++n) {
+            for (int n = in_vectors; n < in_fours; n += 4) {
+                const float4 update = vload4(0, &updates[source + n]);
+                vstore4(extreme_max_f32x4(vload4(0, &totals[left + row * inner + n]), update), 0,
+                        &totals[left + row * inner + n]);
+            }
+            for (int n = in_fours; n < width; ++n) {
                 const float update = updates[source + n];
                 totals[left + row * inner + n] =
                         extreme_max_f32(totals[left + row * inner + n], update);
@@ -1031,6 +1080,7 @@ void segment_max_cpu_ranges_i64(
                 hits[left + row * inner + n] = 0;
             }
         }
+        const long in_fours = width / 4 * 4;
         const long in_vectors = width / 8 * 8;
         for (long position = 0; position < positions; ++position) {
             if (position + 16 < positions) {
@@ -1051,7 +1101,12 @@ void segment_max_cpu_ranges_i64(
                 vstore8(extreme_max_f32x8(vload8(0, &totals[left + row * inner + n]), update), 0,
                         &totals[left + row * inner + n]);
             }
-            for (long n = in_vectors; n < width; ++n) {
+            for (long n = in_vectors; n < in_fours; n += 4) {
+                const float4 update = vload4(0, &updates[source + n]);
+                vstore4(extreme_max_f32x4(vload4(0, &totals[left + row * inner + n]), update), 0,
+                        &totals[left + row * inner + n]);
+            }
+            for (long n = in_fours; n < width; ++n) {
                 const float update = updates[source + n];
                 totals[left + row * inner + n] =
                         extreme_max_f32(totals[left + row * inner + n], update);

@@ -23,8 +23,10 @@ enum {
     CPU_APPLY_I32,
     CPU_HASH_I64,
     CPU_APPLY_I64,
+    CPU_BLOCKS_I32,
     CPU_PARTIAL_I32,
     CPU_MERGE_I32,
+    CPU_BLOCKS_I64,
     CPU_PARTIAL_I64,
     CPU_MERGE_I64,
     CPU_TILES_I32,
@@ -84,8 +86,10 @@ static const opsmith_function function_table[] = {
     {"segment_mean_cpu_apply_i32", 1, 32, NULL},
     {"segment_mean_cpu_hash_i64", 1, 64, NULL},
     {"segment_mean_cpu_apply_i64", 1, 64, NULL},
+    {"segment_mean_cpu_blocks_i32", 1, 32, NULL},
     {"segment_mean_cpu_partial_i32", 1, 32, NULL},
     {"segment_mean_cpu_merge_i32", 1, 32, NULL},
+    {"segment_mean_cpu_blocks_i64", 1, 64, NULL},
     {"segment_mean_cpu_partial_i64", 1, 64, NULL},
     {"segment_mean_cpu_merge_i64", 1, 64, NULL},
     {"segment_mean_cpu_tiles_i32", 1, 32, NULL},
@@ -236,8 +240,13 @@ static int plan(opsmith_call *call)
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(items_, parts), columns, 2), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(items_, parts);
+            opsmith_add_launch(call, narrow ? CPU_BLOCKS_I32 : CPU_BLOCKS_I64,
+                    segments_ > 128 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
+                    OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, carries_array, INDICES,
+                    OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, segments_, part_size, items_,
+                    table_pitch, tasks2, tasks_per_item2, tiles, features_));
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    CEIL_DIV(tasks2, tasks_per_item2),
+                    segments_ <= 128 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, totals_array, hits_array, carries_array, INDICES,
                     OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, segments_, part_size, items_,
                     table_pitch, tasks2, tasks_per_item2, tiles, features_));
@@ -597,7 +606,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 58,
+    .function_count = 60,
     .lines = source_lines,
     .plan = plan,
 };

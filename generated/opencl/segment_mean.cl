@@ -105,6 +105,15 @@ static inline void add_with_carry_f32x8(float8 *total, float8 *carry, const floa
     *total = sum;
 }
 
+// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
+static inline void add_with_carry_f32x4(float4 *total, float4 *carry, const float4 term)
+{
+    const float4 owed = term + *carry;
+    const float4 sum = *total + owed;
+    *carry = sum - sum == 0 ? owed - (sum - *total) : (float4)(0.0f);  // none once it is infinite
+    *total = sum;
+}
+
 static inline void fetch(__global const void *start, const size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += 64) {
@@ -327,6 +336,91 @@ void segment_mean_cpu_apply_i64(
     }
 }
 
+// Applies one part of some columns' updates to a table of its own, a block at a time.
+__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void segment_mean_cpu_blocks_i32(
+    __global const float *restrict updates, const ulong updates_start,
+    __global float *restrict totals, const ulong totals_start,
+    __global int *restrict hits, const ulong hits_start,
+    __global float *restrict carries, const ulong carries_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const int columns, const int length, const int part_size, const int positions,
+    const int table_pitch, const int tasks, const int tasks_per_item, const int tiles,
+    const int updates_positions_stride)
+{
+    updates += updates_start;
+    totals += totals_start;
+    hits += hits_start;
+    carries += carries_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const int first_task = get_group_id(0) * tasks_per_item;
+    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (int task = first_task; task < end_task; ++task) {
+        __global float *own_totals = &totals[task * table_pitch];
+        __global int *own_hits = &hits[task * table_pitch];
+        __global float *own_carries = &carries[task * table_pitch];
+        for (int cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] = 0.0f;
+            own_hits[cell] = 0;
+            own_carries[cell] = 0;
+        }
+        const int part = task / tiles;
+        const int tile = task - part * tiles;
+        const int left = tile * columns;
+        const int width = min(updates_positions_stride - left, columns);
+        const int in_fours = width / 4 * 4;
+        const int in_vectors = width / 8 * 8;
+        const int begin = part * part_size;
+        const int size = min(positions - begin, part_size);
+        for (int first = begin; first < begin + size; first += 256) {
+            const int end = min(first + 256, begin + size);
+            for (int position = first; position < end; ++position) {
+                if (tiles > 1 && position + 24 < positions) {
+                    fetch_far(&updates[left + (position + 24) * updates_positions_stride],
+                            width * 4);
+                }
+                const int row = resolve_i64_i32(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                const int source = left + position * updates_positions_stride;
+                for (int n = 0; n < in_vectors; n += 8) {
+                    const float8 update = vload8(0, &updates[source + n]);
+                    vstore8(vload8(0, &own_totals[row * columns + n]) + update, 0,
+                            &own_totals[row * columns + n]);
+                }
+                for (int n = in_vectors; n < in_fours; n += 4) {
+                    const float4 update = vload4(0, &updates[source + n]);
+                    vstore4(vload4(0, &own_totals[row * columns + n]) + update, 0,
+                            &own_totals[row * columns + n]);
+                }
+                for (int n = in_fours; n < width; ++n) {
+                    const float update = updates[source + n];
+                    own_totals[row * columns + n] += update;
+                }
+                for (int n = 0; n < width; ++n) {
+                    ++own_hits[row * columns + n];
+                }
+            }
+            // Sets the block's sums aside. What that rounds off starts the next block.
+            for (int cell = 0; cell < table_pitch; cell += 8) {
+                float8 earlier = vload8(0, &own_carries[cell]);
+                float8 block = vload8(0, &own_totals[cell]);
+                add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                vstore8(earlier, 0, &own_carries[cell]);
+                vstore8(block, 0, &own_totals[cell]);
+            }
+        }
+        for (int cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] += own_carries[cell];
+        }
+    }
+}
+
 // Applies one part of some columns' updates to a table of its own.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void segment_mean_cpu_partial_i32(
@@ -362,64 +456,51 @@ void segment_mean_cpu_partial_i32(
         const int tile = task - part * tiles;
         const int left = tile * columns;
         const int width = min(updates_positions_stride - left, columns);
+        const int in_fours = width / 4 * 4;
         const int in_vectors = width / 8 * 8;
         const int begin = part * part_size;
         const int size = min(positions - begin, part_size);
-        for (int first = begin; first < begin + size; first += 256) {
-            const int end = min(first + 256, begin + size);
-            for (int position = first; position < end; ++position) {
-                if (tiles > 1 && position + 24 < positions) {
-                    fetch_far(&updates[left + (position + 24) * updates_positions_stride],
-                            width * 4);
-                }
-                const int row = resolve_i64_i32(indices[position], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                const int source = left + position * updates_positions_stride;
-                for (int n = 0; n < in_vectors; n += 8) {
-                    const float8 update = vload8(0, &updates[source + n]);
-                    if (length > 128) {
-                        float8 total = vload8(0, &own_totals[row * columns + n]);
-                        float8 carry = vload8(0, &own_carries[row * columns + n]);
-                        add_with_carry_f32x8(&total, &carry, update);
-                        vstore8(total, 0, &own_totals[row * columns + n]);
-                        vstore8(carry, 0, &own_carries[row * columns + n]);
-                    } else {
-                        vstore8(vload8(0, &own_totals[row * columns + n]) + update, 0,
-                                &own_totals[row * columns + n]);
-                    }
-                }
-                for (int n = in_vectors; n < width; ++n) {
-                    const float update = updates[source + n];
-                    if (length > 128 && dwarfs_f32_512(own_totals[row * columns + n], update)) {
-                        float total = own_totals[row * columns + n];
-                        float carry = own_carries[row * columns + n];
-                        add_with_carry_f32(&total, &carry, update);
-                        own_totals[row * columns + n] = total;
-                        own_carries[row * columns + n] = carry;
-                    } else {
-                        own_totals[row * columns + n] += update;
-                    }
-                }
-                for (int n = 0; n < width; ++n) {
-                    ++own_hits[row * columns + n];
+        for (int position = begin; position < begin + size; ++position) {
+            if (tiles > 1 && position + 24 < positions) {
+                fetch_far(&updates[left + (position + 24) * updates_positions_stride], width * 4);
+            }
+            const int row = resolve_i64_i32(indices[position], length);
+            if (row < 0) {
+                *bad_index = 1;
+                continue;
+            }
+            const int source = left + position * updates_positions_stride;
+            for (int n = 0; n < in_vectors; n += 8) {
+                const float8 update = vload8(0, &updates[source + n]);
+                float8 total = vload8(0, &own_totals[row * columns + n]);
+                float8 carry = vload8(0, &own_carries[row * columns + n]);
+                add_with_carry_f32x8(&total, &carry, update);
+                vstore8(total, 0, &own_totals[row * columns + n]);
+                vstore8(carry, 0, &own_carries[row * columns + n]);
+            }
+            for (int n = in_vectors; n < in_fours; n += 4) {
+                const float4 update = vload4(0, &updates[source + n]);
+                float4 total = vload4(0, &own_totals[row * columns + n]);
+                float4 carry = vload4(0, &own_carries[row * columns + n]);
+                add_with_carry_f32x4(&total, &carry, update);
+                vstore4(total, 0, &own_totals[row * columns + n]);
+                vstore4(carry, 0, &own_carries[row * columns + n]);
+            }
+            for (int n = in_fours; n < width; ++n) {
+                const float update = updates[source + n];
+                if (dwarfs_f32_512(own_totals[row * columns + n], update)) {
+                    float total = own_totals[row * columns + n];
+                    float carry = own_carries[row * columns + n];
+                    add_with_carry_f32(&total, &carry, update);
+                    own_totals[row * columns + n] = total;
+                    own_carries[row * columns + n] = carry;
+                } else {
+                    own_totals[row * columns + n] += update;
                 }
             }
-            if (length <= 128) {
-                // Sets the block's sums aside. What that rounds off starts the next block.
-                for (int cell = 0; cell < table_pitch; cell += 8) {
-                    float8 earlier = vload8(0, &own_carries[cell]);
-                    float8 block = vload8(0, &own_totals[cell]);
-                    add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
-                    vstore8(earlier, 0, &own_carries[cell]);
-                    vstore8(block, 0, &own_totals[cell]);
-                }
+            for (int n = 0; n < width; ++n) {
+                ++own_hits[row * columns + n];
             }
-        }
-        for (int cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] += own_carries[cell];
         }
     }
 }
@@ -473,6 +554,91 @@ void segment_mean_cpu_merge_i32(
     }
 }
 
+// Applies one part of some columns' updates to a table of its own, a block at a time.
+__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void segment_mean_cpu_blocks_i64(
+    __global const float *restrict updates, const ulong updates_start,
+    __global float *restrict totals, const ulong totals_start,
+    __global long *restrict hits, const ulong hits_start,
+    __global float *restrict carries, const ulong carries_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const long columns, const long length, const long part_size, const long positions,
+    const long table_pitch, const long tasks, const long tasks_per_item, const long tiles,
+    const long updates_positions_stride)
+{
+    updates += updates_start;
+    totals += totals_start;
+    hits += hits_start;
+    carries += carries_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const long first_task = get_group_id(0) * tasks_per_item;
+    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (long task = first_task; task < end_task; ++task) {
+        __global float *own_totals = &totals[task * table_pitch];
+        __global long *own_hits = &hits[task * table_pitch];
+        __global float *own_carries = &carries[task * table_pitch];
+        for (long cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] = 0.0f;
+            own_hits[cell] = 0;
+            own_carries[cell] = 0;
+        }
+        const long part = task / tiles;
+        const long tile = task - part * tiles;
+        const long left = tile * columns;
+        const long width = min(updates_positions_stride - left, columns);
+        const long in_fours = width / 4 * 4;
+        const long in_vectors = width / 8 * 8;
+        const long begin = part * part_size;
+        const long size = min(positions - begin, part_size);
+        for (long first = begin; first < begin + size; first += 256) {
+            const long end = min(first + 256, begin + size);
+            for (long position = first; position < end; ++position) {
+                if (tiles > 1 && position + 24 < positions) {
+                    fetch_far(&updates[left + (position + 24) * updates_positions_stride],
+                            width * 4);
+                }
+                const long row = resolve_i64_i64(indices[position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                const long source = left + position * updates_positions_stride;
+                for (long n = 0; n < in_vectors; n += 8) {
+                    const float8 update = vload8(0, &updates[source + n]);
+                    vstore8(vload8(0, &own_totals[row * columns + n]) + update, 0,
+                            &own_totals[row * columns + n]);
+                }
+                for (long n = in_vectors; n < in_fours; n += 4) {
+                    const float4 update = vload4(0, &updates[source + n]);
+                    vstore4(vload4(0, &own_totals[row * columns + n]) + update, 0,
+                            &own_totals[row * columns + n]);
+                }
+                for (long n = in_fours; n < width; ++n) {
+                    const float update = updates[source + n];
+                    own_totals[row * columns + n] += update;
+                }
+                for (long n = 0; n < width; ++n) {
+                    ++own_hits[row * columns + n];
+                }
+            }
+            // Sets the block's sums aside. What that rounds off starts the next block.
+            for (long cell = 0; cell < table_pitch; cell += 8) {
+                float8 earlier = vload8(0, &own_carries[cell]);
+                float8 block = vload8(0, &own_totals[cell]);
+                add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                vstore8(earlier, 0, &own_carries[cell]);
+                vstore8(block, 0, &own_totals[cell]);
+            }
+        }
+        for (long cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] += own_carries[cell];
+        }
+    }
+}
+
 // Applies one part of some columns' updates to a table of its own.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void segment_mean_cpu_partial_i64(
@@ -508,64 +674,51 @@ void segment_mean_cpu_partial_i64(
         const long tile = task - part * tiles;
         const long left = tile * columns;
         const long width = min(updates_positions_stride - left, columns);
+        const long in_fours = width / 4 * 4;
         const long in_vectors = width / 8 * 8;
         const long begin = part * part_size;
         const long size = min(positions - begin, part_size);
-        for (long first = begin; first < begin + size; first += 256) {
-            const long end = min(first + 256, begin + size);
-            for (long position = first; position < end; ++position) {
-                if (tiles > 1 && position + 24 < positions) {
-                    fetch_far(&updates[left + (position + 24) * updates_positions_stride],
-                            width * 4);
-                }
-                const long row = resolve_i64_i64(indices[position], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                const long source = left + position * updates_positions_stride;
-                for (long n = 0; n < in_vectors; n += 8) {
-                    const float8 update = vload8(0, &updates[source + n]);
-                    if (length > 128) {
-                        float8 total = vload8(0, &own_totals[row * columns + n]);
-                        float8 carry = vload8(0, &own_carries[row * columns + n]);
-                        add_with_carry_f32x8(&total, &carry, update);
-                        vstore8(total, 0, &own_totals[row * columns + n]);
-                        vstore8(carry, 0, &own_carries[row * columns + n]);
-                    } else {
-                        vstore8(vload8(0, &own_totals[row * columns + n]) + update, 0,
-                                &own_totals[row * columns + n]);
-                    }
-                }
-                for (long n = in_vectors; n < width; ++n) {
-                    const float update = updates[source + n];
-                    if (length > 128 && dwarfs_f32_512(own_totals[row * columns + n], update)) {
-                        float total = own_totals[row * columns + n];
-                        float carry = own_carries[row * columns + n];
-                        add_with_carry_f32(&total, &carry, update);
-                        own_totals[row * columns + n] = total;
-                        own_carries[row * columns + n] = carry;
-                    } else {
-                        own_totals[row * columns + n] += update;
-                    }
-                }
-                for (long n = 0; n < width; ++n) {
-                    ++own_hits[row * columns + n];
+        for (long position = begin; position < begin + size; ++position) {
+            if (tiles > 1 && position + 24 < positions) {
+                fetch_far(&updates[left + (position + 24) * updates_positions_stride], width * 4);
+            }
+            const long row = resolve_i64_i64(indices[position], length);
+            if (row < 0) {
+                *bad_index = 1;
+                continue;
+            }
+            const long source = left + position * updates_positions_stride;
+            for (long n = 0; n < in_vectors; n += 8) {
+                const float8 update = vload8(0, &updates[source + n]);
+                float8 total = vload8(0, &own_totals[row * columns + n]);
+                float8 carry = vload8(0, &own_carries[row * columns + n]);
+                add_with_carry_f32x8(&total, &carry, update);
+                vstore8(total, 0, &own_totals[row * columns + n]);
+                vstore8(carry, 0, &own_carries[row * columns + n]);
+            }
+            for (long n = in_vectors; n < in_fours; n += 4) {
+                const float4 update = vload4(0, &updates[source + n]);
+                float4 total = vload4(0, &own_totals[row * columns + n]);
+                float4 carry = vload4(0, &own_carries[row * columns + n]);
+                add_with_carry_f32x4(&total, &carry, update);
+                vstore4(total, 0, &own_totals[row * columns + n]);
+                vstore4(carry, 0, &own_carries[row * columns + n]);
+            }
+            for (long n = in_fours; n < width; ++n) {
+                const float update = updates[source + n];
+                if (dwarfs_f32_512(own_totals[row * columns + n], update)) {
+                    float total = own_totals[row * columns + n];
+                    float carry = own_carries[row * columns + n];
+                    add_with_carry_f32(&total, &carry, update);
+                    own_totals[row * columns + n] = total;
+                    own_carries[row * columns + n] = carry;
+                } else {
+                    own_totals[row * columns + n] += update;
                 }
             }
-            if (length <= 128) {
-                // Sets the block's sums aside. What that rounds off starts the next block.
-                for (long cell = 0; cell < table_pitch; cell += 8) {
-                    float8 earlier = vload8(0, &own_carries[cell]);
-                    float8 block = vload8(0, &own_totals[cell]);
-                    add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
-                    vstore8(earlier, 0, &own_carries[cell]);
-                    vstore8(block, 0, &own_totals[cell]);
-                }
+            for (long n = 0; n < width; ++n) {
+                ++own_hits[row * columns + n];
             }
-        }
-        for (long cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] += own_carries[cell];
         }
     }
 }
@@ -657,6 +810,7 @@ void segment_mean_cpu_tiles_i32(
                 }
             }
         }
+        const int in_fours = width / 4 * 4;
         const int in_vectors = width / 8 * 8;
         for (int position = 0; position < positions; ++position) {
             if (position + 4 < positions) {
@@ -681,7 +835,20 @@ void segment_mean_cpu_tiles_i32(
                             &totals[row * columns + n]);
                 }
             }
-            for (int n = in_vectors; n < width; ++n) {
+            for (int n = in_vectors; n < in_fours; n += 4) {
+                const float4 update = vload4(0, &updates[source + n]);
+                if (positions > 512) {
+                    float4 total = vload4(0, &totals[row * columns + n]);
+                    float4 carry = vload4(0, &carries[row * columns + n]);
+                    add_with_carry_f32x4(&total, &carry, update);
+                    vstore4(total, 0, &totals[row * columns + n]);
+                    vstore4(carry, 0, &carries[row * columns + n]);
+                } else {
+                    vstore4(vload4(0, &totals[row * columns + n]) + update, 0,
+                            &totals[row * columns + n]);
+                }
+            }
+            for (int n = in_fours; n < width; ++n) {
                 const float update = updates[source + n];
                 if (positions > 512 && dwarfs_f32_512(totals[row * columns + n], update)) {
                     float total = totals[row * columns + n];
@@ -745,6 +912,7 @@ void segment_mean_cpu_tiles_i64(
                 }
             }
         }
+        const long in_fours = width / 4 * 4;
         const long in_vectors = width / 8 * 8;
         for (long position = 0; position < positions; ++position) {
             if (position + 4 < positions) {
@@ -769,7 +937,20 @@ void segment_mean_cpu_tiles_i64(
                             &totals[row * columns + n]);
                 }
             }
-            for (long n = in_vectors; n < width; ++n) {
+            for (long n = in_vectors; n < in_fours; n += 4) {
+                const float4 update = vload4(0, &updates[source + n]);
+                if (positions > 512) {
+                    float4 total = vload4(0, &totals[row * columns + n]);
+                    float4 carry = vload4(0, &carries[row * columns + n]);
+                    add_with_carry_f32x4(&total, &carry, update);
+                    vstore4(total, 0, &totals[row * columns + n]);
+                    vstore4(carry, 0, &carries[row * columns + n]);
+                } else {
+                    vstore4(vload4(0, &totals[row * columns + n]) + update, 0,
+                            &totals[row * columns + n]);
+                }
+            }
+            for (long n = in_fours; n < width; ++n) {
                 const float update = updates[source + n];
                 if (positions > 512 && dwarfs_f32_512(totals[row * columns + n], update)) {
                     float total = totals[row * columns + n];
@@ -903,6 +1084,7 @@ void segment_mean_cpu_bins_i32(
                 }
             }
         }
+        const int in_fours = width / 4 * 4;
         const int in_vectors = width / 8 * 8;
         for (int part = 0; part < parts; ++part) {
             const int end = starts[bin + part * starts_pitch + 1];
@@ -935,7 +1117,20 @@ void segment_mean_cpu_bins_i32(
                                 &totals[row_slot + n]);
                     }
                 }
-                for (int n = in_vectors; n < width; ++n) {
+                for (int n = in_vectors; n < in_fours; n += 4) {
+                    const float4 update = vload4(0, &updates[source + n]);
+                    if (entries > 512) {
+                        float4 total = vload4(0, &totals[row_slot + n]);
+                        float4 carry = vload4(0, &carries[row_slot + n]);
+                        add_with_carry_f32x4(&total, &carry, update);
+                        vstore4(total, 0, &totals[row_slot + n]);
+                        vstore4(carry, 0, &carries[row_slot + n]);
+                    } else {
+                        vstore4(vload4(0, &totals[row_slot + n]) + update, 0,
+                                &totals[row_slot + n]);
+                    }
+                }
+                for (int n = in_fours; n < width; ++n) {
                     const float update = updates[source + n];
                     if (entries > 512 && dwarfs_f32_512(totals[row_slot + n], update)) {
                         float total = totals[row_slot + n];
@@ -1071,6 +1266,7 @@ void segment_mean_cpu_bins_i64(
                 }
             }
         }
+        const long in_fours = width / 4 * 4;
         const long in_vectors = width / 8 * 8;
         for (long part = 0; part < parts; ++part) {
             const long end = starts[bin + part * starts_pitch + 1];
@@ -1103,7 +1299,20 @@ void segment_mean_cpu_bins_i64(
                                 &totals[row_slot + n]);
                     }
                 }
-                for (long n = in_vectors; n < width; ++n) {
+                for (long n = in_vectors; n < in_fours; n += 4) {
+                    const float4 update = vload4(0, &updates[source + n]);
+                    if (entries > 512) {
+                        float4 total = vload4(0, &totals[row_slot + n]);
+                        float4 carry = vload4(0, &carries[row_slot + n]);
+                        add_with_carry_f32x4(&total, &carry, update);
+                        vstore4(total, 0, &totals[row_slot + n]);
+                        vstore4(carry, 0, &carries[row_slot + n]);
+                    } else {
+                        vstore4(vload4(0, &totals[row_slot + n]) + update, 0,
+                                &totals[row_slot + n]);
+                    }
+                }
+                for (long n = in_fours; n < width; ++n) {
                     const float update = updates[source + n];
                     if (entries > 512 && dwarfs_f32_512(totals[row_slot + n], update)) {
                         float total = totals[row_slot + n];
@@ -1172,6 +1381,7 @@ void segment_mean_cpu_ranges_i32(
                 }
             }
         }
+        const int in_fours = width / 4 * 4;
         const int in_vectors = width / 8 * 8;
         for (int position = 0; position < positions; ++position) {
             if (position + 16 < positions) {
@@ -1200,7 +1410,20 @@ void segment_mean_cpu_ranges_i32(
                             &totals[left + row * inner + n]);
                 }
             }
-            for (int n = in_vectors; n < width; ++n) {
+            for (int n = in_vectors; n < in_fours; n += 4) {
+                const float4 update = vload4(0, &updates[source + n]);
+                if (positions > 512) {
+                    float4 total = vload4(0, &totals[left + row * inner + n]);
+                    float4 carry = vload4(0, &carries[left + row * inner + n]);
+                    add_with_carry_f32x4(&total, &carry, update);
+                    vstore4(total, 0, &totals[left + row * inner + n]);
+                    vstore4(carry, 0, &carries[left + row * inner + n]);
+                } else {
+                    vstore4(vload4(0, &totals[left + row * inner + n]) + update, 0,
+                            &totals[left + row * inner + n]);
+                }
+            }
+            for (int n = in_fours; n < width; ++n) {
                 const float update = updates[source + n];
                 if (positions > 512 && dwarfs_f32_512(totals[left + row * inner + n], update)) {
                     float total = totals[left + row * inner + n];
@@ -1267,6 +1490,7 @@ void segment_mean_cpu_ranges_i64(
                 }
             }
         }
+        const long in_fours = width / 4 * 4;
         const long in_vectors = width / 8 * 8;
         for (long position = 0; position < positions; ++position) {
             if (position + 16 < positions) {
@@ -1295,7 +1519,20 @@ void segment_mean_cpu_ranges_i64(
                             &totals[left + row * inner + n]);
                 }
             }
-            for (long n = in_vectors; n < width; ++n) {
+            for (long n = in_vectors; n < in_fours; n += 4) {
+                const float4 update = vload4(0, &updates[source + n]);
+                if (positions > 512) {
+                    float4 total = vload4(0, &totals[left + row * inner + n]);
+                    float4 carry = vload4(0, &carries[left + row * inner + n]);
+                    add_with_carry_f32x4(&total, &carry, update);
+                    vstore4(total, 0, &totals[left + row * inner + n]);
+                    vstore4(carry, 0, &carries[left + row * inner + n]);
+                } else {
+                    vstore4(vload4(0, &totals[left + row * inner + n]) + update, 0,
+                            &totals[left + row * inner + n]);
+                }
+            }
+            for (long n = in_fours; n < width; ++n) {
                 const float update = updates[source + n];
                 if (positions > 512 && dwarfs_f32_512(totals[left + row * inner + n], update)) {
                     float total = totals[left + row * inner + n];

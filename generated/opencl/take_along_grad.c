@@ -23,8 +23,10 @@ static const char *const value_table[] = {
 enum {
     CPU_CLEAR_I32,
     CPU_CLEAR_I64,
+    CPU_BLOCKS_I32,
     CPU_PARTIAL_I32,
     CPU_MERGE_I32,
+    CPU_BLOCKS_I64,
     CPU_PARTIAL_I64,
     CPU_MERGE_I64,
     CPU_TILES_I32,
@@ -52,8 +54,10 @@ enum {
 static const opsmith_function function_table[] = {
     {"take_along_grad_cpu_clear_i32", 1, 32, NULL},
     {"take_along_grad_cpu_clear_i64", 1, 64, NULL},
+    {"take_along_grad_cpu_blocks_i32", 1, 32, NULL},
     {"take_along_grad_cpu_partial_i32", 1, 32, NULL},
     {"take_along_grad_cpu_merge_i32", 1, 32, NULL},
+    {"take_along_grad_cpu_blocks_i64", 1, 64, NULL},
     {"take_along_grad_cpu_partial_i64", 1, 64, NULL},
     {"take_along_grad_cpu_merge_i64", 1, 64, NULL},
     {"take_along_grad_cpu_tiles_i32", 1, 32, NULL},
@@ -149,9 +153,13 @@ static int plan(opsmith_call *call)
             const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(DIV(i1, parts), 2), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t part_size = CEIL_DIV(i1, parts);
+            opsmith_add_launch(call, narrow ? CPU_BLOCKS_I32 : CPU_BLOCKS_I64,
+                    d1 > 512 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
+                    OPSMITH_BUFFERS(GRAD, totals_array, carries_array, INDICES, OPSMITH_BAD_INDEX),
+                    OPSMITH_SIZES(d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2));
             const int64_t uncached = PRODUCT(table_pitch, 4) > 262144;
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
-                    CEIL_DIV(tasks2, tasks_per_item2),
+                    d1 <= 512 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(GRAD, totals_array, carries_array, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2,
                     uncached));
@@ -366,7 +374,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 26,
+    .function_count = 28,
     .lines = source_lines,
     .plan = plan,
 };

@@ -42,6 +42,15 @@ static inline int resolve_i64_i32(const long index, const int length)
     return (ulong)row < (ulong)length ? (int)row : -1;
 }
 
+// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
+static inline void add_with_carry_f32x8(float8 *total, float8 *carry, const float8 term)
+{
+    const float8 owed = term + *carry;
+    const float8 sum = *total + owed;
+    *carry = sum - sum == 0 ? owed - (sum - *total) : (float8)(0.0f);  // none once it is infinite
+    *total = sum;
+}
+
 // Whether adding the update plainly would lose more of it than a short sum does.
 static inline bool dwarfs_f32_512(const float total, const float update)
 {
@@ -54,15 +63,6 @@ static inline void add_with_carry_f32(float *total, float *carry, const float te
     const float owed = term + *carry;
     const float sum = *total + owed;
     *carry = sum - sum == 0 ? owed - (sum - *total) : 0.0f;  // none once it is infinite
-    *total = sum;
-}
-
-// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
-static inline void add_with_carry_f32x8(float8 *total, float8 *carry, const float8 term)
-{
-    const float8 owed = term + *carry;
-    const float8 sum = *total + owed;
-    *carry = sum - sum == 0 ? owed - (sum - *total) : (float8)(0.0f);  // none once it is infinite
     *total = sum;
 }
 
@@ -148,6 +148,64 @@ void take_along_grad_cpu_clear_i64(
     }
 }
 
+// Applies one part of some columns' updates to a table of its own, a block at a time.
+__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void take_along_grad_cpu_blocks_i32(
+    __global const float *restrict grad, const ulong grad_start,
+    __global float *restrict totals, const ulong totals_start,
+    __global float *restrict carries, const ulong carries_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const int length, const int part_size, const int parts, const int positions,
+    const int table_pitch, const int tasks, const int tasks_per_item)
+{
+    grad += grad_start;
+    totals += totals_start;
+    carries += carries_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const int first_task = get_group_id(0) * tasks_per_item;
+    const int end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (int task = first_task; task < end_task; ++task) {
+        __global float *own_totals = &totals[task * table_pitch];
+        __global float *own_carries = &carries[task * table_pitch];
+        for (int cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] = 0.0f;
+            own_carries[cell] = 0;
+        }
+        const int outer_at = task / parts;
+        const int part = task - outer_at * parts;
+        const int begin = part * part_size;
+        const int size = min(positions - begin, part_size);
+        const int updates_base = outer_at * positions;
+        const int indices_base = outer_at * positions;
+        for (int first = begin; first < begin + size; first += 256) {
+            const int end = min(first + 256, begin + size);
+            for (int position = first; position < end; ++position) {
+                const int row = resolve_i64_i32(indices[indices_base + position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                const float update = grad[updates_base + position];
+                own_totals[row] += update;
+            }
+            // Sets the block's sums aside. What that rounds off starts the next block.
+            for (int cell = 0; cell < table_pitch; cell += 8) {
+                float8 earlier = vload8(0, &own_carries[cell]);
+                float8 block = vload8(0, &own_totals[cell]);
+                add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                vstore8(earlier, 0, &own_carries[cell]);
+                vstore8(block, 0, &own_totals[cell]);
+            }
+        }
+        for (int cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] += own_carries[cell];
+        }
+    }
+}
+
 // Applies one part of some columns' updates to a table of its own.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void take_along_grad_cpu_partial_i32(
@@ -180,42 +238,27 @@ void take_along_grad_cpu_partial_i32(
         const int size = min(positions - begin, part_size);
         const int updates_base = outer_at * positions;
         const int indices_base = outer_at * positions;
-        for (int first = begin; first < begin + size; first += 256) {
-            const int end = min(first + 256, begin + size);
-            for (int position = first; position < end; ++position) {
-                if (uncached && position + 32 < positions) {
-                    const int row = resolve_i64_i32(indices[indices_base + position + 32], length);
-                    PREFETCH(own_totals + row);
-                }
-                const int row = resolve_i64_i32(indices[indices_base + position], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                const float update = grad[updates_base + position];
-                if (length > 512 && dwarfs_f32_512(own_totals[row], update)) {
-                    float total = own_totals[row];
-                    float carry = own_carries[row];
-                    add_with_carry_f32(&total, &carry, update);
-                    own_totals[row] = total;
-                    own_carries[row] = carry;
-                } else {
-                    own_totals[row] += update;
-                }
+        #pragma unroll 4
+        for (int position = begin; position < begin + size; ++position) {
+            if (uncached && position + 32 < positions) {
+                const int row = resolve_i64_i32(indices[indices_base + position + 32], length);
+                PREFETCH(own_totals + row);
             }
-            if (length <= 512) {
-                // Sets the block's sums aside. What that rounds off starts the next block.
-                for (int cell = 0; cell < table_pitch; cell += 8) {
-                    float8 earlier = vload8(0, &own_carries[cell]);
-                    float8 block = vload8(0, &own_totals[cell]);
-                    add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
-                    vstore8(earlier, 0, &own_carries[cell]);
-                    vstore8(block, 0, &own_totals[cell]);
-                }
+            const int row = resolve_i64_i32(indices[indices_base + position], length);
+            if (row < 0) {
+                *bad_index = 1;
+                continue;
             }
-        }
-        for (int cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] += own_carries[cell];
+            const float update = grad[updates_base + position];
+            if (dwarfs_f32_512(own_totals[row], update)) {
+                float total = own_totals[row];
+                float carry = own_carries[row];
+                add_with_carry_f32(&total, &carry, update);
+                own_totals[row] = total;
+                own_carries[row] = carry;
+            } else {
+                own_totals[row] += update;
+            }
         }
     }
 }
@@ -255,6 +298,64 @@ void take_along_grad_cpu_merge_i32(
     }
 }
 
+// Applies one part of some columns' updates to a table of its own, a block at a time.
+__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void take_along_grad_cpu_blocks_i64(
+    __global const float *restrict grad, const ulong grad_start,
+    __global float *restrict totals, const ulong totals_start,
+    __global float *restrict carries, const ulong carries_start,
+    __global const long *restrict indices, const ulong indices_start,
+    __global int *restrict bad_index, const ulong bad_index_start,
+    const long length, const long part_size, const long parts, const long positions,
+    const long table_pitch, const long tasks, const long tasks_per_item)
+{
+    grad += grad_start;
+    totals += totals_start;
+    carries += carries_start;
+    indices += indices_start;
+    bad_index += bad_index_start;
+
+    const long first_task = get_group_id(0) * tasks_per_item;
+    const long end_task = first_task + min(tasks_per_item, tasks - first_task);
+    for (long task = first_task; task < end_task; ++task) {
+        __global float *own_totals = &totals[task * table_pitch];
+        __global float *own_carries = &carries[task * table_pitch];
+        for (long cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] = 0.0f;
+            own_carries[cell] = 0;
+        }
+        const long outer_at = task / parts;
+        const long part = task - outer_at * parts;
+        const long begin = part * part_size;
+        const long size = min(positions - begin, part_size);
+        const long updates_base = outer_at * positions;
+        const long indices_base = outer_at * positions;
+        for (long first = begin; first < begin + size; first += 256) {
+            const long end = min(first + 256, begin + size);
+            for (long position = first; position < end; ++position) {
+                const long row = resolve_i64_i64(indices[indices_base + position], length);
+                if (row < 0) {
+                    *bad_index = 1;
+                    continue;
+                }
+                const float update = grad[updates_base + position];
+                own_totals[row] += update;
+            }
+            // Sets the block's sums aside. What that rounds off starts the next block.
+            for (long cell = 0; cell < table_pitch; cell += 8) {
+                float8 earlier = vload8(0, &own_carries[cell]);
+                float8 block = vload8(0, &own_totals[cell]);
+                add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
+                vstore8(earlier, 0, &own_carries[cell]);
+                vstore8(block, 0, &own_totals[cell]);
+            }
+        }
+        for (long cell = 0; cell < table_pitch; ++cell) {
+            own_totals[cell] += own_carries[cell];
+        }
+    }
+}
+
 // Applies one part of some columns' updates to a table of its own.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void take_along_grad_cpu_partial_i64(
@@ -287,42 +388,27 @@ void take_along_grad_cpu_partial_i64(
         const long size = min(positions - begin, part_size);
         const long updates_base = outer_at * positions;
         const long indices_base = outer_at * positions;
-        for (long first = begin; first < begin + size; first += 256) {
-            const long end = min(first + 256, begin + size);
-            for (long position = first; position < end; ++position) {
-                if (uncached && position + 32 < positions) {
-                    const long row = resolve_i64_i64(indices[indices_base + position + 32], length);
-                    PREFETCH(own_totals + row);
-                }
-                const long row = resolve_i64_i64(indices[indices_base + position], length);
-                if (row < 0) {
-                    *bad_index = 1;
-                    continue;
-                }
-                const float update = grad[updates_base + position];
-                if (length > 512 && dwarfs_f32_512(own_totals[row], update)) {
-                    float total = own_totals[row];
-                    float carry = own_carries[row];
-                    add_with_carry_f32(&total, &carry, update);
-                    own_totals[row] = total;
-                    own_carries[row] = carry;
-                } else {
-                    own_totals[row] += update;
-                }
+        #pragma unroll 4
+        for (long position = begin; position < begin + size; ++position) {
+            if (uncached && position + 32 < positions) {
+                const long row = resolve_i64_i64(indices[indices_base + position + 32], length);
+                PREFETCH(own_totals + row);
             }
-            if (length <= 512) {
-                // Sets the block's sums aside. What that rounds off starts the next block.
-                for (long cell = 0; cell < table_pitch; cell += 8) {
-                    float8 earlier = vload8(0, &own_carries[cell]);
-                    float8 block = vload8(0, &own_totals[cell]);
-                    add_with_carry_f32x8(&earlier, &block, (float8)(0.0f));
-                    vstore8(earlier, 0, &own_carries[cell]);
-                    vstore8(block, 0, &own_totals[cell]);
-                }
+            const long row = resolve_i64_i64(indices[indices_base + position], length);
+            if (row < 0) {
+                *bad_index = 1;
+                continue;
             }
-        }
-        for (long cell = 0; cell < table_pitch; ++cell) {
-            own_totals[cell] += own_carries[cell];
+            const float update = grad[updates_base + position];
+            if (dwarfs_f32_512(own_totals[row], update)) {
+                float total = own_totals[row];
+                float carry = own_carries[row];
+                add_with_carry_f32(&total, &carry, update);
+                own_totals[row] = total;
+                own_carries[row] = carry;
+            } else {
+                own_totals[row] += update;
+            }
         }
     }
 }

@@ -36,8 +36,10 @@ GRAD, INDICES, OUT = range(3)
 
 CPU_CLEAR_I32 = Function("take_along_grad_cpu_clear_i32", 1, 32)
 CPU_CLEAR_I64 = Function("take_along_grad_cpu_clear_i64", 1, 64)
+CPU_BLOCKS_I32 = Function("take_along_grad_cpu_blocks_i32", 1, 32)
 CPU_PARTIAL_I32 = Function("take_along_grad_cpu_partial_i32", 1, 32)
 CPU_MERGE_I32 = Function("take_along_grad_cpu_merge_i32", 1, 32)
+CPU_BLOCKS_I64 = Function("take_along_grad_cpu_blocks_i64", 1, 64)
 CPU_PARTIAL_I64 = Function("take_along_grad_cpu_partial_i64", 1, 64)
 CPU_MERGE_I64 = Function("take_along_grad_cpu_merge_i64", 1, 64)
 CPU_TILES_I32 = Function("take_along_grad_cpu_tiles_i32", 1, 32)
@@ -124,10 +126,16 @@ def plan(call):
             worthwhile_tasks = ceil_div(16384, max(i1 // parts * 2, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             part_size = ceil_div(i1, parts)
+            call.launch(
+                CPU_BLOCKS_I32 if narrow else CPU_BLOCKS_I64,
+                0 if d1 > 512 else ceil_div(tasks2, tasks_per_item2),
+                (GRAD, totals_array, carries_array, INDICES, BAD_INDEX),
+                (d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2),
+            )
             uncached = table_pitch * 4 > 262144
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
-                ceil_div(tasks2, tasks_per_item2),
+                0 if d1 <= 512 else ceil_div(tasks2, tasks_per_item2),
                 (GRAD, totals_array, carries_array, INDICES, BAD_INDEX),
                 (d1, part_size, parts, i1, table_pitch, tasks2, tasks_per_item2, uncached),
             )

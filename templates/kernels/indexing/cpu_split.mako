@@ -7,7 +7,7 @@
 <%namespace name="totals" file="cpu_totals.mako"/>
 
 <%def name="partial()">
-    // Applies one part of some columns' updates to a table of its own.
+    // Applies one part of some columns' updates to a table of its own${", a block at a time" if k.in_blocks else ""}.
     <%cpu:each_task>
     % for table in k.own_tables:
         ${d.global_}${table.dtype} *own_${table.name} = &${table.name}[${k.task * k.pitch}];
@@ -18,14 +18,12 @@
             own_${table.name}[cell] = 0;
         % endfor
         }
-    % if never(k.sums_in_blocks):
+    % if not k.in_blocks:
         ${apply(k.run.start, k.run.end)}
     % else:
         for (${index} first = ${k.run.start}; first < ${k.run.end}; first += ${k.block}) {
             ${apply(first, let("end", minimum(first + k.block, k.run.end)))}
-            <%loops:when test="${k.sums_in_blocks}">
-                ${set_aside()}
-            </%loops:when>
+            ${set_aside()}
         }
         for (${index} cell = 0; cell < ${k.pitch}; ++cell) {
             own_totals[cell] += own_carries[cell];

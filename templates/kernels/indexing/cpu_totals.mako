@@ -47,17 +47,18 @@ ${d.function} bool ${name}(const ${t} total, const ${t} update)
 
 ## Combines `size` updates, from column `left` of `position`, into the totals of `row`.
 <%def name="take_slice(row, position, left, size)">
-<% updates, source, rest = k.scatter.updates, let("source", k.offset("updates", position, left)), k.in_vectors(size) %>
-% if rest != 0:
-    for (${index} n = 0; n < ${rest}; n += ${k.lanes}) {
-        ${take(k.cell(row, n), updates, source + n, k.lanes)}
+<% updates, source = k.scatter.updates, let("source", k.offset("updates", position, left)) %>
+% for lanes, start, end in k.strips(size):
+    % if lanes > 1:
+    for (${index} n = ${start}; n < ${end}; n += ${lanes}) {
+        ${take(k.cell(row, n), updates, source + n, lanes)}
     }
-% endif
-% if rest != size:
-    <%loops:over name="n" start="${rest}" end="${size}" args="n">
+    % else:
+    <%loops:over name="n" start="${start}" end="${end}" args="n">
         ${take(k.cell(row, n), updates, source + n * k.p.inner.stride("updates"))}
     </%loops:over>
-% endif
+    % endif
+% endfor
 </%def>
 
 ## Applies and counts one update, which lands in `row`.

@@ -20,7 +20,6 @@ from opsmith.plan.expr import (
     minimum,
     named,
     negate,
-    never,
     round_up,
     select,
 )
@@ -82,6 +81,7 @@ class _Split(Totalling):
 class Partial(_Split):
     template: ClassVar[str] = "indexing/cpu_split.mako:partial"
     lead: ClassVar[int] = 24
+    in_blocks: bool = False
 
     @property
     def pays(self) -> Value:
@@ -115,23 +115,23 @@ class Partial(_Split):
         return Buffer("own_hits", INDEX)
 
     @property
-    def sums_in_blocks(self) -> Value:
+    def suits_blocks(self) -> Value:
         """A small table costs less to set aside after each block than its updates do to carry."""
         return self.has_carries and self.p.length <= (128 if self.by_slice else 512)
 
     @property
     def is_long(self) -> Value:
-        return self.has_carries and negate(self.sums_in_blocks)
+        return self.has_carries and not self.in_blocks
 
     @property
     def unrolls_positions(self) -> bool:
         """GCC runs out of registers if it unrolls a block."""
-        return super().unrolls_positions and never(self.sums_in_blocks)
+        return super().unrolls_positions and not self.in_blocks
 
     @property
     def is_uncached(self) -> Value:
         is_large = self.pitch * self.scatter.wide.size > _CACHE
-        return named("uncached", all_of(not self.by_slice, is_large))
+        return named("uncached", all_of(not (self.by_slice or self.in_blocks), is_large))
 
     def soon(self, position: Value) -> Value:
         return position + named("lead", ceil_div(32, self.columns))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -20,6 +21,12 @@ class Cell(NamedTuple):
 
     total: Value
     slot: Value  # of its carry and its count
+
+
+class Strip(NamedTuple):
+    lanes: int
+    start: Value
+    end: Value
 
 
 @dataclass(frozen=True)
@@ -103,11 +110,17 @@ class Totalling(Scattering):
         slot = self.slot(row, column)
         return Cell(self.offset("out", row, column) if self.totals == self.out else slot, slot)
 
-    def in_vectors(self, size: Value) -> Value:
-        """Of so many columns of a slice, how many whole vectors take."""
+    def strips(self, size: Value) -> Iterator[Strip]:
+        """Cuts so many columns of a slice into whole vectors, then narrow ones, then the rest."""
         is_dense = self.is_dense("updates") and (self.totals != self.out or self.is_dense("out"))
-        whole = size // self.lanes * self.lanes
-        return let("in_vectors", whole) if is_dense and not never(size >= self.lanes) else 0
+        widths = {self.lanes: "in_vectors", 4: "in_fours"} if is_dense else {}
+        start: Value = 0
+        for lanes, name in widths.items():
+            if (end := let(name, size // lanes * lanes)) != start and not never(size >= lanes):
+                yield Strip(lanes, start, end)
+                start = end
+        if start != size:
+            yield Strip(1, start, size)
 
 
 @dataclass(frozen=True)
