@@ -288,7 +288,7 @@ static int plan(opsmith_call *call)
                     MINUS(opsmith_ceil_log2(SUM(DIV(32768, columns), 1)), 1));
             const int64_t bin_rows = opsmith_power_of_two(row_bits);
             const int64_t bins = CEIL_DIV(d1, bin_rows);
-            const int64_t part_size = LEAST(MOST(PRODUCT(bins, 128), 8192), i0);
+            const int64_t part_size = LEAST(MOST(PRODUCT(bins, 32), 4096), i0);
             const int64_t parts = CEIL_DIV(i0, part_size);
             const int64_t starts_pitch = PRODUCT(CEIL_DIV(SUM(bins, 1), 16), 16);
             const int64_t start_count = PRODUCT(parts, starts_pitch);
@@ -300,7 +300,7 @@ static int plan(opsmith_call *call)
             const int starts_array = opsmith_scratch(call, start_count, narrow ? 4 : 8);
             const int places_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
             const int listed_positions_array = opsmith_scratch(call, i0, narrow ? 4 : 8);
-            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 8), 1));
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 16), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(parts, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
                     CEIL_DIV(parts, tasks_per_item2),

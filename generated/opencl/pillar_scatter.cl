@@ -726,9 +726,9 @@ void pillar_scatter_cpu_bins_i32(
             const int next_part = min(part + 1, parts - 1);
             const int next_start = starts[task + next_part * starts_pitch];
             const int next_end = starts[task + next_part * starts_pitch + 1];
-            fetch_far(&places[next_start], min(next_end - next_start, 512) * sizeof *places);
+            fetch_far(&places[next_start], min(next_end - next_start, 128) * sizeof *places);
             fetch_far(&listed_positions[next_start],
-                    min(next_end - next_start, 512) * sizeof *listed_positions);
+                    min(next_end - next_start, 128) * sizeof *listed_positions);
             for (int entry = starts[task + part * starts_pitch]; entry < end; ++entry) {
                 const int row = places[entry];
                 const int position = listed_positions[entry];
@@ -865,9 +865,9 @@ void pillar_scatter_cpu_bins_i64(
             const long next_part = min(part + 1, parts - 1);
             const long next_start = starts[task + next_part * starts_pitch];
             const long next_end = starts[task + next_part * starts_pitch + 1];
-            fetch_far(&places[next_start], min(next_end - next_start, 512L) * sizeof *places);
+            fetch_far(&places[next_start], min(next_end - next_start, 128L) * sizeof *places);
             fetch_far(&listed_positions[next_start],
-                    min(next_end - next_start, 512L) * sizeof *listed_positions);
+                    min(next_end - next_start, 128L) * sizeof *listed_positions);
             for (long entry = starts[task + part * starts_pitch]; entry < end; ++entry) {
                 const long row = places[entry];
                 const long position = listed_positions[entry];

@@ -239,7 +239,7 @@ static int plan(opsmith_call *call)
                     : MINUS(opsmith_ceil_log2(SUM(DIV(32768, columns), 1)), 1));
             const int64_t bin_rows = opsmith_power_of_two(row_bits);
             const int64_t bins = CEIL_DIV(d0, bin_rows);
-            const int64_t part_size = LEAST(CEIL_DIV(MOST(PRODUCT(bins, 128), 8192), columns), i0);
+            const int64_t part_size = LEAST(CEIL_DIV(MOST(PRODUCT(bins, 128), 4096), columns), i0);
             const int64_t parts = CEIL_DIV(i0, part_size);
             const int64_t starts_pitch = PRODUCT(CEIL_DIV(SUM(bins, 1), 16), 16);
             const int64_t start_count = PRODUCT(tiles, parts, starts_pitch);
@@ -257,7 +257,7 @@ static int plan(opsmith_call *call)
                     OPSMITH_BUFFERS(DATA, OUT), OPSMITH_SIZES(tasks, tasks_per_item, whole));
             const int64_t tasks2 = PRODUCT(tiles, parts);
             const int64_t worthwhile_tasks =
-                    CEIL_DIV(16384, MOST(PRODUCT(part_size, columns, 8), 1));
+                    CEIL_DIV(16384, MOST(PRODUCT(part_size, columns, 16), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             const int64_t batch = CEIL_DIV(64, columns);
             opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,

@@ -203,7 +203,7 @@ def plan(call):
             )
             bin_rows = power_of_two(row_bits)
             bins = ceil_div(d0, bin_rows)
-            part_size = min(ceil_div(max(bins * 128, 8192), columns), i0)
+            part_size = min(ceil_div(max(bins * 128, 4096), columns), i0)
             parts = ceil_div(i0, part_size)
             starts_pitch = ceil_div(bins + 1, 16) * 16
             start_count = tiles * parts * starts_pitch
@@ -223,7 +223,7 @@ def plan(call):
                 (tasks, tasks_per_item, whole),
             )
             tasks2 = tiles * parts
-            worthwhile_tasks = ceil_div(16384, max(part_size * columns * 8, 1))
+            worthwhile_tasks = ceil_div(16384, max(part_size * columns * 16, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             batch = ceil_div(64, columns)
             call.launch(

@@ -1091,9 +1091,9 @@ void segment_mean_cpu_bins_i32(
             const int next_part = min(part + 1, parts - 1);
             const int next_start = starts[bin + next_part * starts_pitch];
             const int next_end = starts[bin + next_part * starts_pitch + 1];
-            fetch_far(&places[next_start], min(next_end - next_start, 512) * sizeof *places);
+            fetch_far(&places[next_start], min(next_end - next_start, 128) * sizeof *places);
             fetch_far(&listed_positions[next_start],
-                    min(next_end - next_start, 512) * sizeof *listed_positions);
+                    min(next_end - next_start, 128) * sizeof *listed_positions);
             for (int entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
                 const int row = places[entry];
                 const int position = listed_positions[entry];
@@ -1273,9 +1273,9 @@ void segment_mean_cpu_bins_i64(
             const long next_part = min(part + 1, parts - 1);
             const long next_start = starts[bin + next_part * starts_pitch];
             const long next_end = starts[bin + next_part * starts_pitch + 1];
-            fetch_far(&places[next_start], min(next_end - next_start, 512L) * sizeof *places);
+            fetch_far(&places[next_start], min(next_end - next_start, 128L) * sizeof *places);
             fetch_far(&listed_positions[next_start],
-                    min(next_end - next_start, 512L) * sizeof *listed_positions);
+                    min(next_end - next_start, 128L) * sizeof *listed_positions);
             for (long entry = starts[bin + part * starts_pitch]; entry < end; ++entry) {
                 const long row = places[entry];
                 const long position = listed_positions[entry];

@@ -248,7 +248,7 @@ def plan(call):
             )
             bin_rows = power_of_two(row_bits)
             bins = ceil_div(segments_, bin_rows)
-            part_size = min(max(bins * 128, 8192), items_)
+            part_size = min(max(bins * 32, 4096), items_)
             parts = ceil_div(items_, part_size)
             starts_pitch = ceil_div(bins + 1, 16) * 16
             start_count = parts * starts_pitch
@@ -261,7 +261,7 @@ def plan(call):
             starts_array = call.scratch(start_count, 4 if narrow else 8)
             places_array = call.scratch(items_, 4 if narrow else 8)
             listed_positions_array = call.scratch(items_, 4 if narrow else 8)
-            worthwhile_tasks = ceil_div(16384, max(part_size * 8, 1))
+            worthwhile_tasks = ceil_div(16384, max(part_size * 16, 1))
             tasks_per_item2 = max(ceil_div(parts, 256), worthwhile_tasks)
             call.launch(
                 CPU_LIST_I32 if narrow else CPU_LIST_I64,

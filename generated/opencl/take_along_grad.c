@@ -199,7 +199,7 @@ static int plan(opsmith_call *call)
             const int64_t row_bits = LEAST(opsmith_ceil_log2(CEIL_DIV(d1, wanted_bins)), 15);
             const int64_t bin_rows = opsmith_power_of_two(row_bits);
             const int64_t bins = CEIL_DIV(d1, bin_rows);
-            const int64_t part_size = LEAST(MOST(PRODUCT(bins, 128), 8192), i1);
+            const int64_t part_size = LEAST(MOST(PRODUCT(bins, 128), 4096), i1);
             const int64_t parts = CEIL_DIV(i1, part_size);
             const int64_t starts_pitch = PRODUCT(CEIL_DIV(SUM(bins, 1), 16), 16);
             const int64_t start_count = PRODUCT(i0, parts, starts_pitch);
@@ -215,7 +215,7 @@ static int plan(opsmith_call *call)
                     i0 == d0 ? 0 : CEIL_DIV(tasks, tasks_per_item), OPSMITH_BUFFERS(OUT),
                     OPSMITH_SIZES(tasks, tasks_per_item, whole));
             const int64_t tasks2 = PRODUCT(i0, parts);
-            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 8), 1));
+            const int64_t worthwhile_tasks = CEIL_DIV(16384, MOST(PRODUCT(part_size, 16), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
             opsmith_add_launch(call, narrow ? CPU_LIST_I32 : CPU_LIST_I64,
                     CEIL_DIV(tasks2, tasks_per_item2),

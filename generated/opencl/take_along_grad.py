@@ -179,7 +179,7 @@ def plan(call):
             row_bits = min(ceil_log2(ceil_div(d1, wanted_bins)), 15)
             bin_rows = power_of_two(row_bits)
             bins = ceil_div(d1, bin_rows)
-            part_size = min(max(bins * 128, 8192), i1)
+            part_size = min(max(bins * 128, 4096), i1)
             parts = ceil_div(i1, part_size)
             starts_pitch = ceil_div(bins + 1, 16) * 16
             start_count = i0 * parts * starts_pitch
@@ -199,7 +199,7 @@ def plan(call):
                 (tasks, tasks_per_item, whole),
             )
             tasks2 = i0 * parts
-            worthwhile_tasks = ceil_div(16384, max(part_size * 8, 1))
+            worthwhile_tasks = ceil_div(16384, max(part_size * 16, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             call.launch(
                 CPU_LIST_I32 if narrow else CPU_LIST_I64,

@@ -35,11 +35,15 @@ class _Binned(Totalling):
     """An entry is a slice, or else one update. Each part of the positions has a list of them."""
 
     column_bits: ClassVar[int] = (Totalling.block - 1).bit_length()
-    run_entries: ClassVar[int] = 128  # that a part has for a bin, on average
 
     @property
     def lists_columns(self) -> bool:
         return not self.by_slice and self.p.inner.size != 1
+
+    @property
+    def run_entries(self) -> int:
+        """That a part has for a bin, on average: enough to outweigh finding them."""
+        return 32 if self.by_slice else 128
 
     @property
     def _shares_lists(self) -> bool:
@@ -75,7 +79,7 @@ class _Binned(Totalling):
 
     @cached_property
     def part_size(self) -> Value:
-        entries = maximum(self.bins * self.run_entries, MIN_ITEM_ELEMENTS // 2)
+        entries = maximum(self.bins * self.run_entries, MIN_ITEM_ELEMENTS // 4)
         share = minimum(ceil_div(entries, self._position_entries), self.p.positions.size)
         return named("part_size", share)
 
@@ -144,8 +148,8 @@ class List(_Binned):
 
     @property
     def task_elements(self) -> Value:
-        """An entry costs about as much as streaming eight elements."""
-        return self.part_size * self._position_entries * 8
+        """An entry costs about as much as streaming 16 elements."""
+        return self.part_size * self._position_entries * 16
 
     @cached_property
     def at(self) -> Walk:
