@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+import opsmith
 from harness import TARGETS, compiled, planned
-from opsmith.validate import cases
+from opsmith.validate import cases, quality
 
 # One target for each schedule. The conformance tests run the same templates on the others.
 ONE_OF_EACH = list({target.schedule: target for target in TARGETS}.values())
@@ -89,3 +90,21 @@ def test_run_time_extents(op, dtype, where):
 def test_an_averages_gradient_keeps_its_accuracy(keys, want, where):
     spec = keys | {"op": "avg_pool_grad", "dtype": "float32"}
     assert longest_sum(spec, spec, where)[0] == pytest.approx(want, rel=1e-6)
+
+
+def test_settled_sums_leave_a_gpu_enough_registers(tmp_path):
+    steps = {"strides": ["s", "t", "u"], "dilations": ["e", "f", "g"], "pads": 1}
+    specs = [
+        conv([1, 256, 65, 65], [64, 256, 3, 3], dilations=12, pads=12),
+        conv([1, 200, 14, 14], [512, 200, 3, 3], strides=2, pads=1),
+        transposed(["n", 256, 65, 65], [256, 100, 3, 3], strides=2, pads=1, bias=True),
+        transposed(["n", "c", "d", "h", "w"], ["c", "m", "i", "j", "k"], group="groups", **steps),
+    ]
+    kernels = [
+        spec | {"name": f"k{n}", "dtype": "float32", "index_width": 32}
+        for n, spec in enumerate(specs)
+    ]
+    opsmith.generate({"kernel": kernels}, tmp_path, "cuda")
+    found = quality.report(tmp_path, {})
+    assert len(found) >= len(specs)
+    assert [item.symbol for item in found if item.usage.spilled_bytes] == []

@@ -89,6 +89,7 @@ void conv_1x1_residual_pointwise_i32(
     const int first_filter = chunk * teams * 8;
     for (int first = 0; first < input_channels; first += slice_step) {
         const int staged = min(input_channels - first, slice_step);
+        #pragma unroll 2
         for (int i = thread; i < teams * slice_step * 8; i += 256) {
             const int staged_tap_flat = i / 8;
             const int staged_team = divide(staged_tap_flat, slice_step_magic, slice_step_shift);
@@ -194,6 +195,7 @@ void conv_1x1_residual_pointwise_i64(
     const long long first_filter = chunk * teams * 8;
     for (long long first = 0; first < input_channels; first += slice_step) {
         const long long staged = min(input_channels - first, slice_step);
+        #pragma unroll 2
         for (long long i = thread; i < teams * slice_step * 8; i += 256) {
             const long long staged_tap_flat = i / 8;
             const long long staged_team = staged_tap_flat / slice_step;

@@ -811,6 +811,7 @@ void conv_1x1_residual_gpu_pointwise_i32(
     const int first_filter = chunk * teams * 8;
     for (int first = 0; first < input_channels; first += slice_step) {
         const int staged = min(input_channels - first, slice_step);
+        #pragma unroll 2
         for (int i = thread; i < teams * slice_step * 8; i += 256) {
             const int staged_tap_flat = i / 8;
             const int staged_team = divide(staged_tap_flat, slice_step_magic, slice_step_shift);
@@ -921,6 +922,7 @@ void conv_1x1_residual_gpu_pointwise_i64(
     const long first_filter = chunk * teams * 8;
     for (long first = 0; first < input_channels; first += slice_step) {
         const long staged = min(input_channels - first, slice_step);
+        #pragma unroll 2
         for (long i = thread; i < teams * slice_step * 8; i += 256) {
             const long staged_tap_flat = i / 8;
             const long staged_team = staged_tap_flat / slice_step;

@@ -687,6 +687,7 @@ void conv_transpose_2x2_gpu_phases_i32(
     const int phase_x = column_phase - last_x * 2;
     for (int first = 0; first < slices; first += slice_step) {
         const int count = min(slices - first, slice_step);
+        #pragma unroll 1
         for (int i = thread; i < count * slice_size; i += 256) {
             const int line_flat = divide(i, line_size_magic, line_size_shift);
             const int slice = divide(line_flat, tile_rows_magic, tile_rows_shift);
@@ -699,6 +700,7 @@ void conv_transpose_2x2_gpu_phases_i32(
                     ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
                     : 0.0f;
         }
+        #pragma unroll 1
         for (int i = thread; i < teams * slice_step * 8; i += 256) {
             const int staged_tap_flat = i / 8;
             const int staged_team = divide(staged_tap_flat, slice_step_magic, slice_step_shift);
@@ -830,6 +832,7 @@ void conv_transpose_2x2_gpu_phases_i64(
     const long phase_x = column_phase - last_x * 2;
     for (long first = 0; first < slices; first += slice_step) {
         const long count = min(slices - first, slice_step);
+        #pragma unroll 1
         for (long i = thread; i < count * slice_size; i += 256) {
             const long line_flat = i / line_size;
             const long slice = line_flat / tile_rows;
@@ -842,6 +845,7 @@ void conv_transpose_2x2_gpu_phases_i64(
                     ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
                     : 0.0f;
         }
+        #pragma unroll 1
         for (long i = thread; i < teams * slice_step * 8; i += 256) {
             const long staged_tap_flat = i / 8;
             const long staged_team = staged_tap_flat / slice_step;

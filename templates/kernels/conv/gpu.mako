@@ -54,8 +54,12 @@
     </%sums:nest>
 </%def>
 
+## Written out in full, a staging loop keeps its addresses in the registers that settled sums need.
+<%def name="limit_staging()">${c.unroll(k.staging_unroll) if k.p.has_long_sums else ""}</%def>
+
 ## Stages the weights of `count` slices from `first`.
 <%def name="stage_weights(first, count)">
+    ${limit_staging()}
     for (${index} i = thread; i < ${k.teams.count * k.step_taps * k.pack.size}; i += ${k.group}) {
         <%loops:when test="${same(count, k.step) or k.staged['staged_taps'] < count * k.p.slice_taps}">
             staged_weights[${k.staged.before("places")}].at[${k.staged["places"]}] = ${c.load(k.weights, k.weight_at(first), k.wide)};
@@ -121,6 +125,7 @@
 
     <%loops:pieces name="first" size="count" end="${k.own_slices}" step="${k.step}" args="first, count">
         <% count = k.kept(count) %>
+        ${limit_staging()}
         for (${index} i = thread; i < ${count * k.tile.size}; i += ${k.group}) {
             tile[${k.staged_at}] = ${common.input(k.read(first))};
         }

@@ -142,6 +142,7 @@ class _Teamed(Convolving, GroupKernel):
         "thread_filters",
         "channel_step",
     )
+    staging_unroll: ClassVar[int] = 2
 
     @property
     def teams(self) -> Teams:
