@@ -27,6 +27,8 @@ typedef struct {
     native_entry *entry;
     const int64_t *arguments;
     size_t count, next;
+    size_t helpers; /* threads beside the caller's */
+    int has_stopped;
     /* If there is one, the thread `caller` asks it before each work-item that it takes. */
     int (*should_stop)(void *watcher);
     void *watcher;
@@ -51,20 +53,32 @@ static void job_run_item(void *shared, size_t work_item)
     job->entry(job->arguments, work_item);
 }
 
-/* Takes work-items until none is left. Any number of threads may do so at once. */
+/* Takes neighbouring work-items, which prefetch for each other, and fewer as the job nears its end. */
+static size_t job_take(native_job *job, size_t *end)
+{
+    const size_t taken = __atomic_load_n(&job->next, __ATOMIC_RELAXED);
+    const size_t left = taken < job->count ? job->count - taken : 0;
+    const size_t wanted = left / (4 * (job->helpers + 1)) + 1;
+    const size_t first = __atomic_fetch_add(&job->next, wanted, __ATOMIC_RELAXED);
+    *end = first + wanted < job->count ? first + wanted : job->count;
+    return first;
+}
+
+/* Runs work-items until none is left. Any number of threads may do so at once. */
 static void job_work(void *shared)
 {
     native_job *job = (native_job *)shared;
     const int watches = job->should_stop && pthread_equal(pthread_self(), job->caller);
-    for (;;) {
-        if (watches && job->should_stop(job->watcher)) {
-            __atomic_store_n(&job->next, job->count, __ATOMIC_RELAXED);
+    for (size_t work_item, end; (work_item = job_take(job, &end)) < job->count;) {
+        for (; work_item < end; ++work_item) {
+            if (watches && job->should_stop(job->watcher)) {
+                __atomic_store_n(&job->has_stopped, 1, __ATOMIC_RELAXED);
+            }
+            if (__atomic_load_n(&job->has_stopped, __ATOMIC_RELAXED)) {
+                return;
+            }
+            job_run_item(job, work_item);
         }
-        const size_t work_item = __atomic_fetch_add(&job->next, 1, __ATOMIC_RELAXED);
-        if (work_item >= job->count) {
-            return;
-        }
-        job_run_item(job, work_item);
     }
 }
 

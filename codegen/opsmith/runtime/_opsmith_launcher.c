@@ -79,6 +79,7 @@ static void run_job(native_job *job, int wanted)
 {
     const int threads = job->count > 1 ? threads_for(wanted) : 1;
     if (threads > 1 && openmp_parallel && host_threads && threads == host_threads()) {
+        job->helpers = (size_t)threads - 1;
         openmp_parallel(job_work, job, 0, 0); /* its usual team: another size would rebuild it */
     } else {
         pool_run(job, threads);

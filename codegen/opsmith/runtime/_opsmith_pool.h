@@ -115,6 +115,7 @@ static void pool_run(native_job *job, int threads)
     if (pool.started < helpers) {
         pool_start(helpers);
     }
+    job->helpers = (size_t)helpers;
     pool.job = job;
     POOL_STORE(seats, helpers);
     const int asleep = POOL_LOAD(asleep), missing = helpers - (pool.started - asleep);
