@@ -1,10 +1,12 @@
-"""A scatter's long sums keep their accuracy, in every variant that promises it."""
+"""Scatters of many updates. Their sums keep their accuracy, in every variant that promises it."""
 
 import numpy as np
 import pytest
 
 from harness import NATIVE, compiled, load, planned
 from opsmith import planner
+from opsmith.validate import cases
+from opsmith.validate.calls import check_call
 
 COUNT = 200_000  # a plain float32 sum of so many tenths is wrong in its third digit
 SLICES = {"op": "scatter", "shape": ["rows", 19], "indices_shape": ["count"]}
@@ -71,3 +73,24 @@ def test_the_mean_of_more_ones_than_a_float_can_count():
 def test_a_mean_that_atomics_could_not_count_is_sorted(target):
     call = compiled(MEAN, target).plan([(10**6,), (2**25,), (2**25,)])
     assert (call.variant == "sorted_i32") == (target.schedule == "gpu")
+
+
+@pytest.mark.parametrize(
+    ("keys", "variant"),
+    [
+        ({"shape": [2, 9001, 21], "indices_shape": [2, 9000, 19], "reduction": "mean"}, "binned"),
+        ({"shape": [1, 700, 300], "indices_shape": [1, 900, 300], "dtype": "b2"}, "binned"),
+        ({"shape": [2, 9001, 21], "indices_shape": [30001], "reduction": "add"}, "binned"),
+        ({"shape": [2, 700, 41], "indices_shape": [2, 9000, 39], "reduction": "add"}, "split"),
+        ({"shape": [1, 700, 41], "indices_shape": [1, 9000, 41], "dtype": "b1"}, "split"),
+    ],
+)
+def test_many_parts_tiles_and_bins(keys, variant):
+    """The calls that `validate` draws are mostly too small to have several of each."""
+    op = "scatter_elements" if len(keys["indices_shape"]) > 1 else "scatter"
+    spec = {"op": op, "axis": 1, "dtype": "float32", **ORDERED, **keys}
+    item, kernel = planned(spec), forced(spec, variant, NATIVE)
+    for case in (cases.Case({}, "faulty"), cases.Case({}, "special", in_place=True)):
+        inputs = cases.make_inputs(item, case)
+        check_call(item, kernel, case, inputs, item.family.oracle.reference(item.keys, inputs, {}))
+    assert kernel.plan([x.shape for x in inputs]).launches[-2].groups > 1
