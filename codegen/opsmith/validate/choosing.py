@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
@@ -10,7 +10,7 @@ from typing import Any
 
 from opsmith.ops.oracle import Flavour, Sizes
 from opsmith.ops.protocols import SummingOracle
-from opsmith.plan.model import Variant
+from opsmith.plan.model import Repeat, Variant
 from opsmith.planner import Planned
 from opsmith.validate import cases, proposals
 from opsmith.validate.cases import Case
@@ -128,12 +128,33 @@ class _Chooser:
                 for flavour in _LONG_TRIALS[: 1 if self._is_long else 3]:
                     self._add(replace(case, flavour=flavour))
                 note(case)
+            if any(isinstance(step, Repeat) for step in variant.steps):
+                self._add_odd_passes(subject, variant)
         for symbol, flag, side in subject.coverage.goals if subject.can_force else ():
             if flag and (symbol, flag, side) not in witnesses and (symbol, None, True) in witnesses:
                 usual = witnesses[symbol, None, True]
                 case = Case(usual.sizes, wide=usual.wide, units=usual.units, variant=usual.variant)
                 self._add(case := replace(case, only=subject.schedule, flags=side))
                 note(case)
+
+    def _add_odd_passes(self, subject: Subject, variant: Variant) -> None:
+        """An even number leave their result where their input was, which may pass for it."""
+
+        def is_odd(case: Case) -> bool:
+            if not (call := subject.plan(case)) or call.variant != variant.name:
+                return False
+            times = Counter(launch.function.symbol for launch in call.launches)
+            return all(n % 2 for n in times.values())
+
+        if any(map(is_odd, filter(subject.takes, self.chosen))):
+            return
+        calls = (
+            replace(form, sizes=sizes, units=units)
+            for form in self._forms(subject, variant)
+            for sizes, units in self._candidates(subject, variant, form)
+        )
+        if case := next(filter(is_odd, calls), None):
+            self._add(case)
 
     def _is_better(self, case: Case, known: Case) -> bool:
         """As a call to force flags in: large enough to fill their loops, and no larger."""
@@ -145,11 +166,9 @@ class _Chooser:
         def is_done() -> bool:
             return all((symbol, None, True) in met for symbol in subject.stubs.symbols_of(variant))
 
-        for forced in (None, variant.stem) if subject.can_force else (None,):
+        for form in self._forms(subject, variant):
             if is_done():
                 return
-            wide = variant.width == 64 or self._options.short_ints
-            form = Case({}, wide=wide, only=subject.schedule, variant=forced)
             for sizes, units in self._candidates(subject, variant, form):
                 case = replace(form, sizes=sizes, units=units)
                 call: Any = subject.plan(case)
@@ -158,6 +177,12 @@ class _Chooser:
                     yield case
                     if is_done():
                         return
+
+    def _forms(self, subject: Subject, variant: Variant) -> Iterator[Case]:
+        """Cases without sizes: one that leaves the choice to the stub, and one that forces it."""
+        wide = variant.width == 64 or self._options.short_ints
+        for forced in (None, variant.stem) if subject.can_force else (None,):
+            yield Case({}, wide=wide, only=subject.schedule, variant=forced)
 
     def _candidates(
         self, subject: Subject, variant: Variant, form: Case
