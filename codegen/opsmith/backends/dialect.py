@@ -50,6 +50,7 @@ class Dialect:
     splat: str = "({type})({lanes})"
     half: str = "{vector}.{which}"
     held: str = "{}"  # a vector that is to stay in a register
+    add_held: str = "{total} += {term}"  # the same, of a running sum
     alternate: str = "({type})({a}.{which}, {b}.{which})"
 
     @property

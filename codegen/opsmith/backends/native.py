@@ -43,6 +43,7 @@ DIALECT = Dialect(
     splat="splat<{type}>({lanes})",
     half="{which}({vector})",
     held="in_register({})",
+    add_held="{total} = in_register({total} + {term})",
     alternate="{which}_lanes({a}, {b})",
 )
 

@@ -65,9 +65,7 @@
         ${tiling.load_windows()}
         <%loops:unrolled name="m" count="${k.block}" args="m">
             const ${k.wide} weight = ${"converted" if k.p.dtype.is_half else "filter_at"}[${m}][${k.tap(slice, ty, tx)}];
-            <%loops:unrolled name="n" count="${k.vectors}" args="n">
-                block[${m}][${n}] += weight * under[${n}];
-            </%loops:unrolled>
+            ${tiling.add_products(m)}
         </%loops:unrolled>
     </%tiling:in_registers>
 </%def>

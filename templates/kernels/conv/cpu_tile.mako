@@ -116,8 +116,19 @@
     ${k.vector} under[${k.vectors}];
 % for n in range(k.vectors):
 <% loaded = f"vload{k.lanes}(0, &windows_at[{n}][offset])" %>
-    under[${n}] = ${d.held.format(loaded) if n < k.settings.profile.registers - k.block * k.vectors - 2 else loaded};
+    under[${n}] = ${d.held.format(loaded) if n < k.spare_registers else loaded};
 % endfor
+</%def>
+
+## Adds `weight` times `under` into the sums of filter `m`.
+<%def name="add_products(m)">
+    <%loops:unrolled name="n" count="${k.vectors}" args="n">
+    % if k.pins_sums:
+        ${d.add_held.format(total=c(c.var("block")[m, n]), term=f"weight * under[{c(n)}]")};
+    % else:
+        block[${m}][${n}] += weight * under[${n}];
+    % endif
+    </%loops:unrolled>
 </%def>
 
 ## Runs its body with a Summation's counters. It adds into `block`: the sums of the filters from

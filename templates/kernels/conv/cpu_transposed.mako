@@ -23,9 +23,7 @@
         ${tiling.load_windows()}
         <%loops:unrolled name="m" count="${k.block}" args="m">
             const ${k.wide} weight = copied[${k.copied_at(ty, hits.tap_at(tx), slice)}][${m}];
-            <%loops:unrolled name="n" count="${k.vectors}" args="n">
-                block[${m}][${n}] += weight * under[${n}];
-            </%loops:unrolled>
+            ${tiling.add_products(m)}
         </%loops:unrolled>
     </%tiling:in_registers>
 </%def>

@@ -101,6 +101,16 @@ class Blocks(Tiled):
         """In a block."""
         return capped(self.tile.vectors, self.budget(self.block)[0])
 
+    @property
+    def spare_registers(self) -> int:
+        """For inputs, beside the sums and two weights."""
+        return self.settings.profile.registers - self.block * self.vectors - 2
+
+    @property
+    def pins_sums(self) -> bool:
+        """Short of registers, GCC moves sums between them and spills some, unless it is told."""
+        return self.spare_registers < self.vectors
+
     @cached_property
     def sum_room(self) -> int:
         """For one filter."""
