@@ -5,6 +5,7 @@ import pytest
 
 import opsmith
 from harness import TARGETS, compiled, planned
+from opsmith.devices import cuda
 from opsmith.validate import cases, quality
 
 # One target for each schedule. The conformance tests run the same templates on the others.
@@ -108,3 +109,13 @@ def test_settled_sums_leave_a_gpu_enough_registers(tmp_path):
     found = quality.report(tmp_path, {})
     assert len(found) >= len(specs)
     assert [item.symbol for item in found if item.usage.spilled_bytes] == []
+
+
+@pytest.mark.parametrize(("taps", "stride"), [(3, 1), (7, 2)])
+def test_a_run_time_tile_fits_the_newest_gpus_registers(taps, stride, tmp_path):
+    spec = conv(["n", "c", "h", "w"], ["m", "c", taps, taps], strides=stride, pads=taps // 2)
+    keys = spec | {"name": "k", "dtype": "float32", "index_width": 32}
+    opsmith.generate({"kernel": [keys]}, tmp_path, "cuda")
+    source = (tmp_path / "cuda/k.cu").read_text()
+    for architecture in (100, 120):
+        assert cuda.compile_cubin(source, "k", architecture).usage["k_tiles_i32"].spilled_bytes == 0

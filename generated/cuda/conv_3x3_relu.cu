@@ -95,7 +95,7 @@ void conv_3x3_relu_tiles_i32(
     const int first_filter = chunk * teams * 8;
     for (int first = 0; first < slices; first += slice_step) {
         const int count = min(slices - first, slice_step);
-        #pragma unroll 2
+        #pragma unroll 1
         for (int i = thread; i < count * slice_size; i += 256) {
             const int line_flat = divide(i, line_size_magic, line_size_shift);
             const int slice = divide(line_flat, tile_lines_magic, tile_lines_shift);
@@ -108,7 +108,7 @@ void conv_3x3_relu_tiles_i32(
                     ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
                     : 0.0f;
         }
-        #pragma unroll 2
+        #pragma unroll 1
         for (int i = thread; i < teams * step_taps * 8; i += 256) {
             const int staged_tap_flat = i / 8;
             const int staged_team = divide(staged_tap_flat, step_taps_magic, step_taps_shift);
@@ -233,7 +233,7 @@ void conv_3x3_relu_tiles_i64(
     const long long first_filter = chunk * teams * 8;
     for (long long first = 0; first < slices; first += slice_step) {
         const long long count = min(slices - first, slice_step);
-        #pragma unroll 2
+        #pragma unroll 1
         for (long long i = thread; i < count * slice_size; i += 256) {
             const long long line_flat = i / line_size;
             const long long slice = line_flat / tile_lines;
@@ -246,7 +246,7 @@ void conv_3x3_relu_tiles_i64(
                     ? x[((sample * slices + input_slice) * height + point_y) * width + point_x]
                     : 0.0f;
         }
-        #pragma unroll 2
+        #pragma unroll 1
         for (long long i = thread; i < teams * step_taps * 8; i += 256) {
             const long long staged_tap_flat = i / 8;
             const long long staged_team = staged_tap_flat / step_taps;

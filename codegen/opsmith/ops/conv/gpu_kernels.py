@@ -22,6 +22,7 @@ from opsmith.plan.expr import (
     ceil_div,
     equal,
     even_share,
+    is_baked,
     is_multiple,
     maximum,
     minimum,
@@ -142,7 +143,10 @@ class _Teamed(Convolving, GroupKernel):
         "thread_filters",
         "channel_step",
     )
-    staging_unroll: ClassVar[int] = 2
+
+    @property
+    def staging_unroll(self) -> int:
+        return 2
 
     @property
     def teams(self) -> Teams:
@@ -358,6 +362,15 @@ class Tiles(_Teamed):
         return capped(self.step * self.slice_weights, self._for_weights)
 
     @property
+    def _is_crowded(self) -> bool:
+        """Settled sums and a run-time tile's divisors leave few registers, fewest from sm_100 on."""
+        return self.p.has_long_sums and not is_baked(self.tile.size)
+
+    @property
+    def staging_unroll(self) -> int:
+        return 1 if self._is_crowded else 2
+
+    @property
     def _cuts_slices(self) -> bool:
         """Into several blocks of terms. For a run-time window, that takes too many registers."""
         return always(self.p.slice_taps > LONGEST_PLAIN_SUM)
@@ -426,7 +439,8 @@ class Tiles(_Teamed):
     def summation(self, count: Value) -> Summation:
         """Over `count` slices of a step."""
         lines, taps = self.tap_counts
-        loops = Loop("slice", count, 1), Loop("ty", lines, 1), _across(taps, 7)
+        across = _across(taps, 5 if self._is_crowded else 7)
+        loops = Loop("slice", count, 1), Loop("ty", lines, 1), across
         if not self._cuts_slices:
             return Summation.plain(loops)
         return Summation.of(loops, [1, self.p.slice_taps // self.line_taps, self.line_taps])

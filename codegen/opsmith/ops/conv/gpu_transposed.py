@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
 
 from opsmith.ops.conv.gpu_kernels import Points, Tiles
 from opsmith.ops.conv.gpu_tile import MOST_SUMS, Teams
@@ -24,7 +23,10 @@ class TransposedPoints(OnePoint, Points):
 class Phases(Phased, Tiles):
     """A group has one phase. Those of a tile are neighbours, so their writes meet in the cache."""
 
-    staging_unroll: ClassVar[int] = 1  # its addresses take more registers
+    @property
+    def staging_unroll(self) -> int:
+        """Its addresses take more registers."""
+        return 1
 
     @cached_property
     def teams(self) -> Teams:
