@@ -29,17 +29,18 @@ ${d.function} ${of} ${name}(const ${of} padded, const ${of} common, const ${of} 
 ## Fills `staged` with a ByPhase's run of points. Inside its Summation, the body adds a Term to
 ## `sum`. It must check the windows if it is told to, which it is not if they `all_exist`.
 <%def name="by_phase(all_exist)">
+<% running = [f"sum{phase}" for phase in range(k.sums or 1)] %>
     <%loops:nest loops="${[k.passes]}">
         ${c.unroll(k.unroll) if k.unroll > 1 else ""}
         for (${index} j = 0; j < ${k.steps}; j += ${k.lanes}) {
-        % for phase in range(k.sums or 1):
-            ${k.vector} sum${phase} = ${c.constant(k.vector, 0)};
+        % for name in running:
+            ${k.vector} ${name} = ${c.constant(k.vector, 0)};
         % endfor
         % for branch, checks in ((loops.when, False), (loops.otherwise, True)):
             <%call expr="branch(all_exist or k.windows_exist)">
-                <%sums:over summation="${k.summation}" t="${k.vector}" running="${[f'sum{phase}' for phase in range(k.sums or 1)]}" args="*_">
+                <%sums:over summation="${k.summation}" t="${k.vector}" running="${running}" args="*_">
                 % for term in k.terms:
-                    ${caller.body(f"sum{term.phase}", term, checks)}
+                    ${caller.body(running[term.phase], term, checks)}
                 % endfor
                 </%sums:over>
             </%call>
