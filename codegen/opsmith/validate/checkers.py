@@ -27,6 +27,7 @@ class Checker:
     prefix: Sequence[str] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
     missing: str | None = None  # how to install it
+    patience: int = 1  # how many times the timeout a call may take
 
     @property
     def word(self) -> str:
@@ -96,6 +97,7 @@ def _sanitizers(targets: Sequence[Target], options: Options) -> Iterator[Checker
         ],
         {"OPSMITH_OPENCL_DEVICE": "oclgrind", "PYOPENCL_NO_CACHE": "1"},
         _unless_found("oclgrind", "run `sudo apt-get install oclgrind`"),
+        patience=10,  # it interprets every thread, and tiny tensors can still launch thousands
     )
     asan, missing = asan_runtime()
     settings = "detect_leaks=0:redzone=2048:malloc_context_size=0:quarantine_size_mb=16"

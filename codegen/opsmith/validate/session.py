@@ -116,7 +116,7 @@ def _check_all(
         def check(item: planner.Planned) -> dict[Target, Result]:
             with borrow() as worker:
                 options = replace(checker.options, log=logs[worker])
-                return _survive(worker, item, checker.targets, options, timeout)
+                return _survive(worker, item, checker.targets, options, timeout * checker.patience)
 
         with lent(list(logs)) as borrow:
             pool = ThreadPoolExecutor(len(logs))
