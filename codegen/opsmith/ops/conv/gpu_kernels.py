@@ -363,7 +363,7 @@ class Tiles(_Teamed):
 
     @property
     def _is_crowded(self) -> bool:
-        """Settled sums and a run-time tile's divisors leave few registers, fewest from sm_100 on."""
+        """Settled sums and a run-time tile leave few registers, and fewest from sm_100 on."""
         return self.p.has_long_sums and not is_baked(self.tile.size)
 
     @property
