@@ -110,7 +110,9 @@ def long_sums(keys: ConvKeys, inputs: int) -> Iterator[dict[str, Any]]:
     few |= dict(zip(keys.extents[2:], [*taps[:-1], taps[-1] + _ROW], strict=True))
     calls: list[dict[int | str, int]] = []
     if isinstance(channels, str):
-        calls.append({channels: max(inputs // 64 // math.prod(taps), 1)})
+        # By default 49,152: over 64 blocks, yet within the 65,535 iterations that llvmpipe allows.
+        terms = inputs * 3 // 256
+        calls.append({channels: max(terms // math.prod(taps), 1)})
     if isinstance(keys.taps[-1], str) and not is_transposed:  # whose work would be its square
         calls.append({channels: 1, keys.taps[-1]: inputs // 512, keys.extents[-1]: inputs // 500})
     for long in calls:
