@@ -5,7 +5,6 @@ import pytest
 
 import opsmith
 from harness import TARGETS, compiled, planned
-from opsmith.devices import cuda
 from opsmith.validate import cases, quality
 
 # One target for each schedule. The conformance tests run the same templates on the others.
@@ -98,6 +97,8 @@ def test_settled_sums_leave_a_gpu_enough_registers(tmp_path):
     specs = [
         conv([1, 256, 65, 65], [64, 256, 3, 3], dilations=12, pads=12),
         conv([1, 200, 14, 14], [512, 200, 3, 3], strides=2, pads=1),
+        conv(["n", "c", "h", "w"], ["m", "c", 3, 3], pads=1),
+        conv(["n", "c", "h", "w"], ["m", "c", 7, 7], strides=2, pads=3),
         transposed(["n", 256, 65, 65], [256, 100, 3, 3], strides=2, pads=1, bias=True),
         transposed(["n", "c", "d", "h", "w"], ["c", "m", "i", "j", "k"], group="groups", **steps),
     ]
@@ -109,13 +110,5 @@ def test_settled_sums_leave_a_gpu_enough_registers(tmp_path):
     found = quality.report(tmp_path, {})
     assert len(found) >= len(specs)
     assert [item.symbol for item in found if item.usage.spilled_bytes] == []
-
-
-@pytest.mark.parametrize(("taps", "stride"), [(3, 1), (7, 2)])
-def test_a_run_time_tile_fits_the_newest_gpus_registers(taps, stride, tmp_path):
-    spec = conv(["n", "c", "h", "w"], ["m", "c", taps, taps], strides=stride, pads=taps // 2)
-    keys = spec | {"name": "k", "dtype": "float32", "index_width": 32}
-    opsmith.generate({"kernel": [keys]}, tmp_path, "cuda")
-    source = (tmp_path / "cuda/k.cu").read_text()
-    for architecture in (100, 120):
-        assert cuda.compile_cubin(source, "k", architecture).usage["k_tiles_i32"].spilled_bytes == 0
+    # The report is of one architecture. A build fails on a spill in any.
+    assert [item for item in opsmith.build(tmp_path, "cuda") if item.problem] == []
