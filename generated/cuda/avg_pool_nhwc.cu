@@ -17,6 +17,12 @@ static __device__ __forceinline__ pack_bf16x8 load_pack_bf16x8(const unsigned sh
     return *(const pack_bf16x8 *)from;
 }
 
+static __device__ __forceinline__ pack_bf16x8 zero_pack_bf16x8(void)
+{
+    const pack_bf16x8 zeros = {{0}};
+    return zeros;
+}
+
 static __device__ __forceinline__ float from_bfloat16(const unsigned short bits)
 {
     return __uint_as_float((unsigned)bits << 16);
@@ -95,12 +101,10 @@ void avg_pool_nhwc_pack_columns_i32(
         const bool exists = line_y < height;
         #pragma unroll
         for (int nx = 0; nx < 2; ++nx) {
-            pack_bf16x8 values = {{0}};
-            if (exists) {
-                const int point_x = start_x + nx;
-                values = load_pack_bf16x8(&x[(plane * points + line_y * width + point_x) * channels
-                        + channel * 8]);
-            }
+            const int point_x = start_x + nx;
+            const pack_bf16x8 values = exists
+                    ? load_pack_bf16x8(&x[(plane * points + line_y * width + point_x) * channels
+                    + channel * 8]) : zero_pack_bf16x8();
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
                 const float value = from_bfloat16(values.at[m]);
@@ -172,12 +176,10 @@ void avg_pool_nhwc_pack_columns_i64(
         const bool exists = line_y < height;
         #pragma unroll
         for (long long nx = 0; nx < 2; ++nx) {
-            pack_bf16x8 values = {{0}};
-            if (exists) {
-                const long long point_x = start_x + nx;
-                values = load_pack_bf16x8(&x[(plane * points + line_y * width + point_x) * channels
-                        + channel * 8]);
-            }
+            const long long point_x = start_x + nx;
+            const pack_bf16x8 values = exists
+                    ? load_pack_bf16x8(&x[(plane * points + line_y * width + point_x) * channels
+                    + channel * 8]) : zero_pack_bf16x8();
             #pragma unroll
             for (long long m = 0; m < 8; ++m) {
                 const float value = from_bfloat16(values.at[m]);

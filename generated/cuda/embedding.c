@@ -93,7 +93,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding.cubins.inc"
-#if SOURCE_DIGEST != 0xc2c8eb97a965d51
+#if SOURCE_DIGEST != 0xb2946febf42e980
 #error "embedding.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -24,6 +24,12 @@ static __device__ __forceinline__ pack_b2x8 load_pack_b2x8(const unsigned short 
     return *(const pack_b2x8 *)from;
 }
 
+static __device__ __forceinline__ pack_b2x8 zero_pack_b2x8(void)
+{
+    const pack_b2x8 zeros = {{0}};
+    return zeros;
+}
+
 static __device__ __forceinline__ void store_pack_b2x8(unsigned short *to, const pack_b2x8 values)
 {
     *(pack_b2x8 *)to = values;
@@ -67,13 +73,10 @@ void embedding_packs_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
-        pack_b2x8 value = {{0}};
-        if (rows[n] >= 0) {
-            const int position = divide(i, packs_magic, packs_shift);
-            const int pack = i - position * packs;
-            value = load_pack_b2x8(&data[pack * 8 + rows[n] * data_axis_stride]);
-        }
-        values[n] = value;
+        const int position = divide(i, packs_magic, packs_shift);
+        const int pack = i - position * packs;
+        values[n] = rows[n] >= 0
+                ? load_pack_b2x8(&data[pack * 8 + rows[n] * data_axis_stride]) : zero_pack_b2x8();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -113,13 +116,10 @@ void embedding_packs_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = min(first + n * 256, count - 1);
-        pack_b2x8 value = {{0}};
-        if (rows[n] >= 0) {
-            const long long position = i / packs;
-            const long long pack = i - position * packs;
-            value = load_pack_b2x8(&data[pack * 8 + rows[n] * data_axis_stride]);
-        }
-        values[n] = value;
+        const long long position = i / packs;
+        const long long pack = i - position * packs;
+        values[n] = rows[n] >= 0
+                ? load_pack_b2x8(&data[pack * 8 + rows[n] * data_axis_stride]) : zero_pack_b2x8();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -161,7 +161,7 @@ void embedding_elements_i32(
         const int i = min(first + n * 256, count - 1);
         const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
         const int column = i - position * data_axis_stride;
-        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * data_axis_stride];
+        values[n] = rows[n] >= 0 ? data[column + rows[n] * data_axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -200,7 +200,7 @@ void embedding_elements_i64(
         const long long i = min(first + n * 256, count - 1);
         const long long position = i / data_axis_stride;
         const long long column = i - position * data_axis_stride;
-        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * data_axis_stride];
+        values[n] = rows[n] >= 0 ? data[column + rows[n] * data_axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {

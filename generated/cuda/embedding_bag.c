@@ -147,7 +147,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding_bag.cubins.inc"
-#if SOURCE_DIGEST != 0x9cfe70b14f17295
+#if SOURCE_DIGEST != 0xa1d25c9621a8358
 #error "embedding_bag.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

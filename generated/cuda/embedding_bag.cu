@@ -66,6 +66,12 @@ static __device__ __forceinline__ pack_f32x4 load_pack_f32x4(const float *from)
     return *(const pack_f32x4 *)from;
 }
 
+static __device__ __forceinline__ pack_f32x4 zero_pack_f32x4(void)
+{
+    const pack_f32x4 zeros = {{0}};
+    return zeros;
+}
+
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
 // a long sum does not stall.
 static __device__ __forceinline__ void add_exactly_f32(float *total, float *carry,
@@ -178,10 +184,8 @@ void embedding_bag_packs_pieces_i32(
         pack_f32x4 values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            pack_f32x4 value = {{0}};
-            if (picked[n] >= 0) {
-                value = load_pack_f32x4(&data[picked[n] * 128 + column]);
-            }
+            const pack_f32x4 value = picked[n] >= 0
+                    ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
             values[n] = value;
             bad |= picked[n] < 0;
         }
@@ -305,10 +309,8 @@ void embedding_bag_packs_i32(
         pack_f32x4 values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            pack_f32x4 value = {{0}};
-            if (picked[n] >= 0) {
-                value = load_pack_f32x4(&data[picked[n] * 128 + column]);
-            }
+            const pack_f32x4 value = picked[n] >= 0
+                    ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
             values[n] = value;
             bad |= picked[n] < 0;
         }
@@ -391,10 +393,8 @@ void embedding_bag_packs_pieces_i64(
         pack_f32x4 values[8];
         #pragma unroll
         for (long long n = 0; n < 8; ++n) {
-            pack_f32x4 value = {{0}};
-            if (picked[n] >= 0) {
-                value = load_pack_f32x4(&data[picked[n] * 128 + column]);
-            }
+            const pack_f32x4 value = picked[n] >= 0
+                    ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
             values[n] = value;
             bad |= picked[n] < 0;
         }
@@ -518,10 +518,8 @@ void embedding_bag_packs_i64(
         pack_f32x4 values[8];
         #pragma unroll
         for (long long n = 0; n < 8; ++n) {
-            pack_f32x4 value = {{0}};
-            if (picked[n] >= 0) {
-                value = load_pack_f32x4(&data[picked[n] * 128 + column]);
-            }
+            const pack_f32x4 value = picked[n] >= 0
+                    ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
             values[n] = value;
             bad |= picked[n] < 0;
         }

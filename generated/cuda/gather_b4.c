@@ -144,7 +144,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "gather_b4.cubins.inc"
-#if SOURCE_DIGEST != 0xb5046b8793955d4
+#if SOURCE_DIGEST != 0xe073cefba605d6a
 #error "gather_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

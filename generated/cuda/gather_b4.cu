@@ -39,6 +39,12 @@ static __device__ __forceinline__ pack_b4x4 load_pack_b4x4(const unsigned *from)
     return *(const pack_b4x4 *)from;
 }
 
+static __device__ __forceinline__ pack_b4x4 zero_pack_b4x4(void)
+{
+    const pack_b4x4 zeros = {{0}};
+    return zeros;
+}
+
 static __device__ __forceinline__ void store_pack_b4x4(unsigned *to, const pack_b4x4 values)
 {
     *(pack_b4x4 *)to = values;
@@ -70,7 +76,7 @@ void gather_b4_elements_last_i32(
     for (int n = 0; n < 8; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int outer_at = divide(i, positions_magic, positions_shift);
-        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
+        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -109,7 +115,7 @@ void gather_b4_elements_last_i64(
     for (int n = 0; n < 8; ++n) {
         const long long i = min(first + n * 256, count - 1);
         const long long outer_at = i / positions;
-        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
+        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -150,15 +156,12 @@ void gather_b4_packs_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
-        pack_b4x4 value = {{0}};
-        if (rows[n] >= 0) {
-            const int position_flat = divide(i, packs_magic, packs_shift);
-            const int pack = i - position_flat * packs;
-            const int outer_at = divide(position_flat, positions_magic, positions_shift);
-            value = load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
-                    + rows[n] * axis_stride]);
-        }
-        values[n] = value;
+        const int position_flat = divide(i, packs_magic, packs_shift);
+        const int pack = i - position_flat * packs;
+        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        values[n] = rows[n] >= 0
+                ? load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
+                + rows[n] * axis_stride]) : zero_pack_b4x4();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -200,15 +203,12 @@ void gather_b4_packs_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = min(first + n * 256, count - 1);
-        pack_b4x4 value = {{0}};
-        if (rows[n] >= 0) {
-            const long long position_flat = i / packs;
-            const long long pack = i - position_flat * packs;
-            const long long outer_at = position_flat / positions;
-            value = load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
-                    + rows[n] * axis_stride]);
-        }
-        values[n] = value;
+        const long long position_flat = i / packs;
+        const long long pack = i - position_flat * packs;
+        const long long outer_at = position_flat / positions;
+        values[n] = rows[n] >= 0
+                ? load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
+                + rows[n] * axis_stride]) : zero_pack_b4x4();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -254,8 +254,8 @@ void gather_b4_elements_i32(
         const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);
         const int column = i - position_flat * axis_stride;
         const int outer_at = divide(position_flat, positions_magic, positions_shift);
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * axis_stride];
+        values[n] = rows[n] >= 0
+                ? data[outer_at * data_outer_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -298,8 +298,8 @@ void gather_b4_elements_i64(
         const long long position_flat = i / axis_stride;
         const long long column = i - position_flat * axis_stride;
         const long long outer_at = position_flat / positions;
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * axis_stride];
+        values[n] = rows[n] >= 0
+                ? data[outer_at * data_outer_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {

@@ -55,7 +55,7 @@ void gather_elements_b4_elements_last_i32(
     for (int n = 0; n < 8; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int outer_at = divide(i, positions_magic, positions_shift);
-        values[n] = rows[n] < 0 ? 0 : data[outer_at * data_outer_stride + rows[n]];
+        values[n] = rows[n] >= 0 ? data[outer_at * data_outer_stride + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -93,7 +93,7 @@ void gather_elements_b4_elements_last_i64(
     for (int n = 0; n < 8; ++n) {
         const long long i = min(first + n * 256, count - 1);
         const long long outer_at = i / positions;
-        values[n] = rows[n] < 0 ? 0 : data[outer_at * data_outer_stride + rows[n]];
+        values[n] = rows[n] >= 0 ? data[outer_at * data_outer_stride + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -274,8 +274,8 @@ void gather_elements_b4_elements_i32(
         const int position_flat = divide(i, inner_magic, inner_shift);
         const int column = i - position_flat * inner;
         const int outer_at = divide(position_flat, positions_magic, positions_shift);
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * axis_stride];
+        values[n] = rows[n] >= 0
+                ? data[outer_at * data_outer_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -315,8 +315,8 @@ void gather_elements_b4_elements_i64(
         const long long position_flat = i / inner;
         const long long column = i - position_flat * inner;
         const long long outer_at = position_flat / positions;
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * axis_stride];
+        values[n] = rows[n] >= 0
+                ? data[outer_at * data_outer_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -387,10 +387,10 @@ void gather_elements_b4_elements_general_i32(
         const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
         const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
         const int column = i - position_flat * inner;
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
+        values[n] = rows[n] >= 0
+                ? data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
                 + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
-                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride];
+                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -474,10 +474,10 @@ void gather_elements_b4_elements_general_i64(
         const long long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
         const long long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
         const long long column = i - position_flat * inner;
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
+        values[n] = rows[n] >= 0
+                ? data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
                 + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
-                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride];
+                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {

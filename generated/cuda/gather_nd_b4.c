@@ -143,7 +143,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "gather_nd_b4.cubins.inc"
-#if SOURCE_DIGEST != 0xf0eb2781aa57df5
+#if SOURCE_DIGEST != 0x386445216932381
 #error "gather_nd_b4.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -109,6 +109,12 @@ static __device__ __forceinline__ pack_b4x4 load_pack_b4x4(const unsigned *from)
     return *(const pack_b4x4 *)from;
 }
 
+static __device__ __forceinline__ pack_b4x4 zero_pack_b4x4(void)
+{
+    const pack_b4x4 zeros = {{0}};
+    return zeros;
+}
+
 static __device__ __forceinline__ void store_pack_b4x4(unsigned *to, const pack_b4x4 values)
 {
     *(pack_b4x4 *)to = values;
@@ -143,7 +149,7 @@ void gather_nd_b4_elements_last_i32(
     unsigned values[4];
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        values[n] = rows[n] < 0 ? 0 : data[rows[n]];
+        values[n] = rows[n] >= 0 ? data[rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -181,7 +187,7 @@ void gather_nd_b4_elements_last_i64(
     unsigned values[4];
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        values[n] = rows[n] < 0 ? 0 : data[rows[n]];
+        values[n] = rows[n] >= 0 ? data[rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -221,13 +227,10 @@ void gather_nd_b4_packs_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
-        pack_b4x4 value = {{0}};
-        if (rows[n] >= 0) {
-            const int position = divide(i, packs_magic, packs_shift);
-            const int pack = i - position * packs;
-            value = load_pack_b4x4(&data[pack * 4 + rows[n] * axis_stride]);
-        }
-        values[n] = value;
+        const int position = divide(i, packs_magic, packs_shift);
+        const int pack = i - position * packs;
+        values[n] = rows[n] >= 0
+                ? load_pack_b4x4(&data[pack * 4 + rows[n] * axis_stride]) : zero_pack_b4x4();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -270,13 +273,10 @@ void gather_nd_b4_packs_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long long i = min(first + n * 256, count - 1);
-        pack_b4x4 value = {{0}};
-        if (rows[n] >= 0) {
-            const long long position = i / packs;
-            const long long pack = i - position * packs;
-            value = load_pack_b4x4(&data[pack * 4 + rows[n] * axis_stride]);
-        }
-        values[n] = value;
+        const long long position = i / packs;
+        const long long pack = i - position * packs;
+        values[n] = rows[n] >= 0
+                ? load_pack_b4x4(&data[pack * 4 + rows[n] * axis_stride]) : zero_pack_b4x4();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -320,7 +320,7 @@ void gather_nd_b4_elements_i32(
         const int i = min(first + n * 256, count - 1);
         const int position = divide(i, axis_stride_magic, axis_stride_shift);
         const int column = i - position * axis_stride;
-        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * axis_stride];
+        values[n] = rows[n] >= 0 ? data[column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -362,7 +362,7 @@ void gather_nd_b4_elements_i64(
         const long long i = min(first + n * 256, count - 1);
         const long long position = i / axis_stride;
         const long long column = i - position * axis_stride;
-        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * axis_stride];
+        values[n] = rows[n] >= 0 ? data[column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {

@@ -29,6 +29,12 @@ static __device__ __forceinline__ pack_f16x8 load_pack_f16x8(const unsigned shor
     return *(const pack_f16x8 *)from;
 }
 
+static __device__ __forceinline__ pack_f16x8 zero_pack_f16x8(void)
+{
+    const pack_f16x8 zeros = {{0}};
+    return zeros;
+}
+
 static __device__ __forceinline__ float from_float16(const unsigned short bits)
 {
 #ifdef __CUDA_ARCH__
@@ -114,11 +120,9 @@ void global_lp_pool_packs_i32(
                 float values[2][8];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
-                    pack_f16x8 from_x = {{0}};
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        from_x = load_pack_f16x8(&x[base + load * 8]);
-                    }
+                    const pack_f16x8 from_x = load < loads
+                            ? load_pack_f16x8(&x[base + load * 8]) : zero_pack_f16x8();
                     #pragma unroll
                     for (int m = 0; m < 8; ++m) {
                         values[n][m] = load < loads ? from_float16(from_x.at[m]) : 0.0f;
@@ -229,11 +233,9 @@ void global_lp_pool_packs_i64(
                 float values[2][8];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
-                    pack_f16x8 from_x = {{0}};
                     const long long load = first + n * team_size;
-                    if (load < loads) {
-                        from_x = load_pack_f16x8(&x[base + load * 8]);
-                    }
+                    const pack_f16x8 from_x = load < loads
+                            ? load_pack_f16x8(&x[base + load * 8]) : zero_pack_f16x8();
                     #pragma unroll
                     for (int m = 0; m < 8; ++m) {
                         values[n][m] = load < loads ? from_float16(from_x.at[m]) : 0.0f;

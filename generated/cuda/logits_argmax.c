@@ -153,7 +153,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "logits_argmax.cubins.inc"
-#if SOURCE_DIGEST != 0xbfd98c208fafaf2
+#if SOURCE_DIGEST != 0x3da0293f727c62b
 #error "logits_argmax.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

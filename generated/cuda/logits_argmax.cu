@@ -34,6 +34,12 @@ static __device__ __forceinline__ pack_f32x4 load_pack_f32x4(const float *from)
     return *(const pack_f32x4 *)from;
 }
 
+static __device__ __forceinline__ pack_f32x4 zero_pack_f32x4(void)
+{
+    const pack_f32x4 zeros = {{0}};
+    return zeros;
+}
+
 // Unlike fmax, this keeps a NaN.
 static __device__ __forceinline__ float extreme_max_f32(const float a, const float b)
 {
@@ -118,11 +124,9 @@ void logits_argmax_packs_i32(
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 from_x = {{0}};
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        from_x = load_pack_f32x4(&x[base + load * 4]);
-                    }
+                    const pack_f32x4 from_x = load < loads
+                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
                         values[n][m] = load < loads ? from_x.at[m] : -infinity_f32();
@@ -246,11 +250,9 @@ void logits_argmax_packs_i64(
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 from_x = {{0}};
                     const long long load = first + n * team_size;
-                    if (load < loads) {
-                        from_x = load_pack_f32x4(&x[base + load * 4]);
-                    }
+                    const pack_f32x4 from_x = load < loads
+                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
                         values[n][m] = load < loads ? from_x.at[m] : -infinity_f32();

@@ -165,7 +165,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "logits_log_sum_exp.cubins.inc"
-#if SOURCE_DIGEST != 0x4629d9c1e2bf573
+#if SOURCE_DIGEST != 0x07cba0d097ed217
 #error "logits_log_sum_exp.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -35,6 +35,12 @@ static __device__ __forceinline__ pack_f32x4 load_pack_f32x4(const float *from)
     return *(const pack_f32x4 *)from;
 }
 
+static __device__ __forceinline__ pack_f32x4 zero_pack_f32x4(void)
+{
+    const pack_f32x4 zeros = {{0}};
+    return zeros;
+}
+
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
 // a long sum does not stall.
 static __device__ __forceinline__ void add_exactly_f32(float *total, float *carry,
@@ -116,13 +122,12 @@ void reduce_mean_packs_last_i32(
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 from_x = {{0}};
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        const int line = divide(load, packs_magic, packs_shift);
-                        const int pack = load - line * packs;
-                        from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
-                    }
+                    const int line = divide(load, packs_magic, packs_shift);
+                    const int pack = load - line * packs;
+                    const pack_f32x4 from_x = load < loads
+                            ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
+                            : zero_pack_f32x4();
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
                         values[n][m] = load < loads ? from_x.at[m] : 0.0f;
@@ -234,13 +239,12 @@ void reduce_mean_packs_last_i64(
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 from_x = {{0}};
                     const long long load = first + n * team_size;
-                    if (load < loads) {
-                        const long long line = load / packs;
-                        const long long pack = load - line * packs;
-                        from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
-                    }
+                    const long long line = load / packs;
+                    const long long pack = load - line * packs;
+                    const pack_f32x4 from_x = load < loads
+                            ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
+                            : zero_pack_f32x4();
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
                         values[n][m] = load < loads ? from_x.at[m] : 0.0f;

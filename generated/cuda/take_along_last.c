@@ -74,7 +74,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "take_along_last.cubins.inc"
-#if SOURCE_DIGEST != 0x50d5fbe71e109b9
+#if SOURCE_DIGEST != 0x2b44bd4e11c4ede
 #error "take_along_last.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

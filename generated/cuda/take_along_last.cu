@@ -52,7 +52,7 @@ void take_along_last_elements_i32(
     for (int n = 0; n < 8; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int outer_at = divide(i, positions_magic, positions_shift);
-        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
+        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -89,7 +89,7 @@ void take_along_last_elements_i64(
     for (int n = 0; n < 8; ++n) {
         const long long i = min(first + n * 256, count - 1);
         const long long outer_at = i / positions;
-        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
+        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {

@@ -566,6 +566,12 @@ static inline pack_bf16x8 load_pack_bf16x8(__global const ushort *from)
     return *(__global const pack_bf16x8 *)from;
 }
 
+static inline pack_bf16x8 zero_pack_bf16x8(void)
+{
+    const pack_bf16x8 zeros = {{0}};
+    return zeros;
+}
+
 static inline float from_bfloat16(const ushort bits)
 {
     return as_float((uint)bits << 16);
@@ -642,12 +648,10 @@ void avg_pool_nhwc_gpu_pack_columns_i32(
         const bool exists = line_y < height;
         #pragma unroll
         for (int nx = 0; nx < 2; ++nx) {
-            pack_bf16x8 values = {{0}};
-            if (exists) {
-                const int point_x = start_x + nx;
-                values = load_pack_bf16x8(&x[(plane * points + line_y * width + point_x) * channels
-                        + channel * 8]);
-            }
+            const int point_x = start_x + nx;
+            const pack_bf16x8 values = exists
+                    ? load_pack_bf16x8(&x[(plane * points + line_y * width + point_x) * channels
+                    + channel * 8]) : zero_pack_bf16x8();
             #pragma unroll
             for (int m = 0; m < 8; ++m) {
                 const float value = from_bfloat16(values.at[m]);
@@ -723,12 +727,10 @@ void avg_pool_nhwc_gpu_pack_columns_i64(
         const bool exists = line_y < height;
         #pragma unroll
         for (long nx = 0; nx < 2; ++nx) {
-            pack_bf16x8 values = {{0}};
-            if (exists) {
-                const long point_x = start_x + nx;
-                values = load_pack_bf16x8(&x[(plane * points + line_y * width + point_x) * channels
-                        + channel * 8]);
-            }
+            const long point_x = start_x + nx;
+            const pack_bf16x8 values = exists
+                    ? load_pack_bf16x8(&x[(plane * points + line_y * width + point_x) * channels
+                    + channel * 8]) : zero_pack_bf16x8();
             #pragma unroll
             for (long m = 0; m < 8; ++m) {
                 const float value = from_bfloat16(values.at[m]);

@@ -1222,6 +1222,12 @@ static inline pack_f32x4 load_pack_f32x4(__global const float *from)
     return *(__global const pack_f32x4 *)from;
 }
 
+static inline pack_f32x4 zero_pack_f32x4(void)
+{
+    const pack_f32x4 zeros = {{0}};
+    return zeros;
+}
+
 static inline float squared_f32(const float x)
 {
     return x * x;
@@ -1412,13 +1418,12 @@ void channel_variance_gpu_packs_i32(
                     int count = 0;
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
-                        pack_f32x4 from_x = {{0}};
                         const int load = first + n * team_size;
-                        if (load < loads) {
-                            const int line = divide(load, packs_magic, packs_shift);
-                            const int pack = load - line * packs;
-                            from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
-                        }
+                        const int line = divide(load, packs_magic, packs_shift);
+                        const int pack = load - line * packs;
+                        const pack_f32x4 from_x = load < loads
+                                ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
+                                : zero_pack_f32x4();
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
                             values[n][m] = load < loads ? from_x.at[m] : origin;
@@ -1576,13 +1581,12 @@ void channel_variance_gpu_packs_i64(
                     int count = 0;
                     #pragma unroll
                     for (int n = 0; n < 4; ++n) {
-                        pack_f32x4 from_x = {{0}};
                         const long load = first + n * team_size;
-                        if (load < loads) {
-                            const long line = load / packs;
-                            const long pack = load - line * packs;
-                            from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
-                        }
+                        const long line = load / packs;
+                        const long pack = load - line * packs;
+                        const pack_f32x4 from_x = load < loads
+                                ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
+                                : zero_pack_f32x4();
                         #pragma unroll
                         for (int m = 0; m < 4; ++m) {
                             values[n][m] = load < loads ? from_x.at[m] : origin;

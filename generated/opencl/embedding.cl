@@ -247,6 +247,12 @@ static inline pack_b2x8 load_pack_b2x8(__global const ushort *from)
     return *(__global const pack_b2x8 *)from;
 }
 
+static inline pack_b2x8 zero_pack_b2x8(void)
+{
+    const pack_b2x8 zeros = {{0}};
+    return zeros;
+}
+
 static inline void store_pack_b2x8(__global ushort *to, const pack_b2x8 values)
 {
     *(__global pack_b2x8 *)to = values;
@@ -296,13 +302,10 @@ void embedding_gpu_packs_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
-        pack_b2x8 value = {{0}};
-        if (rows[n] >= 0) {
-            const int position = divide(i, packs_magic, packs_shift);
-            const int pack = i - position * packs;
-            value = load_pack_b2x8(&data[pack * 8 + rows[n] * data_axis_stride]);
-        }
-        values[n] = value;
+        const int position = divide(i, packs_magic, packs_shift);
+        const int pack = i - position * packs;
+        values[n] = rows[n] >= 0
+                ? load_pack_b2x8(&data[pack * 8 + rows[n] * data_axis_stride]) : zero_pack_b2x8();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -346,13 +349,10 @@ void embedding_gpu_packs_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 256, count - 1);
-        pack_b2x8 value = {{0}};
-        if (rows[n] >= 0) {
-            const long position = i / packs;
-            const long pack = i - position * packs;
-            value = load_pack_b2x8(&data[pack * 8 + rows[n] * data_axis_stride]);
-        }
-        values[n] = value;
+        const long position = i / packs;
+        const long pack = i - position * packs;
+        values[n] = rows[n] >= 0
+                ? load_pack_b2x8(&data[pack * 8 + rows[n] * data_axis_stride]) : zero_pack_b2x8();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -399,7 +399,7 @@ void embedding_gpu_elements_i32(
         const int i = min(first + n * 256, count - 1);
         const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
         const int column = i - position * data_axis_stride;
-        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * data_axis_stride];
+        values[n] = rows[n] >= 0 ? data[column + rows[n] * data_axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -443,7 +443,7 @@ void embedding_gpu_elements_i64(
         const long i = min(first + n * 256, count - 1);
         const long position = i / data_axis_stride;
         const long column = i - position * data_axis_stride;
-        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * data_axis_stride];
+        values[n] = rows[n] >= 0 ? data[column + rows[n] * data_axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -490,7 +490,7 @@ void embedding_fallback_elements_i32(
         const int i = min(first + n * 32, count - 1);
         const int position = divide(i, data_axis_stride_magic, data_axis_stride_shift);
         const int column = i - position * data_axis_stride;
-        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * data_axis_stride];
+        values[n] = rows[n] >= 0 ? data[column + rows[n] * data_axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -534,7 +534,7 @@ void embedding_fallback_elements_i64(
         const long i = min(first + n * 32, count - 1);
         const long position = i / data_axis_stride;
         const long column = i - position * data_axis_stride;
-        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * data_axis_stride];
+        values[n] = rows[n] >= 0 ? data[column + rows[n] * data_axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {

@@ -602,6 +602,12 @@ static inline pack_f32x4 load_pack_f32x4(__global const float *from)
     return *(__global const pack_f32x4 *)from;
 }
 
+static inline pack_f32x4 zero_pack_f32x4(void)
+{
+    const pack_f32x4 zeros = {{0}};
+    return zeros;
+}
+
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
 // a long sum does not stall.
 static inline void add_exactly_f32(float *total, float *carry, const float other,
@@ -722,10 +728,8 @@ void embedding_bag_gpu_packs_pieces_i32(
         pack_f32x4 values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            pack_f32x4 value = {{0}};
-            if (picked[n] >= 0) {
-                value = load_pack_f32x4(&data[picked[n] * 128 + column]);
-            }
+            const pack_f32x4 value = picked[n] >= 0
+                    ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
             values[n] = value;
             bad |= picked[n] < 0;
         }
@@ -863,10 +867,8 @@ void embedding_bag_gpu_packs_i32(
         pack_f32x4 values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            pack_f32x4 value = {{0}};
-            if (picked[n] >= 0) {
-                value = load_pack_f32x4(&data[picked[n] * 128 + column]);
-            }
+            const pack_f32x4 value = picked[n] >= 0
+                    ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
             values[n] = value;
             bad |= picked[n] < 0;
         }
@@ -958,10 +960,8 @@ void embedding_bag_gpu_packs_pieces_i64(
         pack_f32x4 values[8];
         #pragma unroll
         for (long n = 0; n < 8; ++n) {
-            pack_f32x4 value = {{0}};
-            if (picked[n] >= 0) {
-                value = load_pack_f32x4(&data[picked[n] * 128 + column]);
-            }
+            const pack_f32x4 value = picked[n] >= 0
+                    ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
             values[n] = value;
             bad |= picked[n] < 0;
         }
@@ -1099,10 +1099,8 @@ void embedding_bag_gpu_packs_i64(
         pack_f32x4 values[8];
         #pragma unroll
         for (long n = 0; n < 8; ++n) {
-            pack_f32x4 value = {{0}};
-            if (picked[n] >= 0) {
-                value = load_pack_f32x4(&data[picked[n] * 128 + column]);
-            }
+            const pack_f32x4 value = picked[n] >= 0
+                    ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
             values[n] = value;
             bad |= picked[n] < 0;
         }

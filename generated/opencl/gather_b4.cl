@@ -484,6 +484,12 @@ static inline pack_b4x4 load_pack_b4x4(__global const uint *from)
     return *(__global const pack_b4x4 *)from;
 }
 
+static inline pack_b4x4 zero_pack_b4x4(void)
+{
+    const pack_b4x4 zeros = {{0}};
+    return zeros;
+}
+
 static inline void store_pack_b4x4(__global uint *to, const pack_b4x4 values)
 {
     *(__global pack_b4x4 *)to = values;
@@ -522,7 +528,7 @@ void gather_b4_gpu_elements_last_i32(
     for (int n = 0; n < 8; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int outer_at = divide(i, positions_magic, positions_shift);
-        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
+        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -566,7 +572,7 @@ void gather_b4_gpu_elements_last_i64(
     for (int n = 0; n < 8; ++n) {
         const long i = min(first + n * 256, count - 1);
         const long outer_at = i / positions;
-        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
+        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -612,15 +618,12 @@ void gather_b4_gpu_packs_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
-        pack_b4x4 value = {{0}};
-        if (rows[n] >= 0) {
-            const int position_flat = divide(i, packs_magic, packs_shift);
-            const int pack = i - position_flat * packs;
-            const int outer_at = divide(position_flat, positions_magic, positions_shift);
-            value = load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
-                    + rows[n] * axis_stride]);
-        }
-        values[n] = value;
+        const int position_flat = divide(i, packs_magic, packs_shift);
+        const int pack = i - position_flat * packs;
+        const int outer_at = divide(position_flat, positions_magic, positions_shift);
+        values[n] = rows[n] >= 0
+                ? load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
+                + rows[n] * axis_stride]) : zero_pack_b4x4();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -667,15 +670,12 @@ void gather_b4_gpu_packs_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 256, count - 1);
-        pack_b4x4 value = {{0}};
-        if (rows[n] >= 0) {
-            const long position_flat = i / packs;
-            const long pack = i - position_flat * packs;
-            const long outer_at = position_flat / positions;
-            value = load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
-                    + rows[n] * axis_stride]);
-        }
-        values[n] = value;
+        const long position_flat = i / packs;
+        const long pack = i - position_flat * packs;
+        const long outer_at = position_flat / positions;
+        values[n] = rows[n] >= 0
+                ? load_pack_b4x4(&data[outer_at * data_outer_stride + pack * 4
+                + rows[n] * axis_stride]) : zero_pack_b4x4();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -726,8 +726,8 @@ void gather_b4_gpu_elements_i32(
         const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);
         const int column = i - position_flat * axis_stride;
         const int outer_at = divide(position_flat, positions_magic, positions_shift);
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * axis_stride];
+        values[n] = rows[n] >= 0
+                ? data[outer_at * data_outer_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -775,8 +775,8 @@ void gather_b4_gpu_elements_i64(
         const long position_flat = i / axis_stride;
         const long column = i - position_flat * axis_stride;
         const long outer_at = position_flat / positions;
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * axis_stride];
+        values[n] = rows[n] >= 0
+                ? data[outer_at * data_outer_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -827,8 +827,8 @@ void gather_b4_fallback_elements_i32(
         const int position_flat = divide(i, axis_stride_magic, axis_stride_shift);
         const int column = i - position_flat * axis_stride;
         const int outer_at = divide(position_flat, positions_magic, positions_shift);
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * axis_stride];
+        values[n] = rows[n] >= 0
+                ? data[outer_at * data_outer_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -876,8 +876,8 @@ void gather_b4_fallback_elements_i64(
         const long position_flat = i / axis_stride;
         const long column = i - position_flat * axis_stride;
         const long outer_at = position_flat / positions;
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * axis_stride];
+        values[n] = rows[n] >= 0
+                ? data[outer_at * data_outer_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {

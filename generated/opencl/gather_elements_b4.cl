@@ -636,7 +636,7 @@ void gather_elements_b4_gpu_elements_last_i32(
     for (int n = 0; n < 8; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int outer_at = divide(i, positions_magic, positions_shift);
-        values[n] = rows[n] < 0 ? 0 : data[outer_at * data_outer_stride + rows[n]];
+        values[n] = rows[n] >= 0 ? data[outer_at * data_outer_stride + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -678,7 +678,7 @@ void gather_elements_b4_gpu_elements_last_i64(
     for (int n = 0; n < 8; ++n) {
         const long i = min(first + n * 256, count - 1);
         const long outer_at = i / positions;
-        values[n] = rows[n] < 0 ? 0 : data[outer_at * data_outer_stride + rows[n]];
+        values[n] = rows[n] >= 0 ? data[outer_at * data_outer_stride + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -874,8 +874,8 @@ void gather_elements_b4_gpu_elements_i32(
         const int position_flat = divide(i, inner_magic, inner_shift);
         const int column = i - position_flat * inner;
         const int outer_at = divide(position_flat, positions_magic, positions_shift);
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * axis_stride];
+        values[n] = rows[n] >= 0
+                ? data[outer_at * data_outer_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -920,8 +920,8 @@ void gather_elements_b4_gpu_elements_i64(
         const long position_flat = i / inner;
         const long column = i - position_flat * inner;
         const long outer_at = position_flat / positions;
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * axis_stride];
+        values[n] = rows[n] >= 0
+                ? data[outer_at * data_outer_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -997,10 +997,10 @@ void gather_elements_b4_gpu_elements_general_i32(
         const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
         const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
         const int column = i - position_flat * inner;
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
+        values[n] = rows[n] >= 0
+                ? data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
                 + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
-                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride];
+                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -1088,10 +1088,10 @@ void gather_elements_b4_gpu_elements_general_i64(
         const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
         const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
         const long column = i - position_flat * inner;
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
+        values[n] = rows[n] >= 0
+                ? data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
                 + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
-                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride];
+                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -1184,10 +1184,10 @@ void gather_elements_b4_fallback_elements_general_i32(
         const int outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
         const int outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
         const int column = i - position_flat * inner;
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
+        values[n] = rows[n] >= 0
+                ? data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
                 + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
-                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride];
+                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -1275,10 +1275,10 @@ void gather_elements_b4_fallback_elements_general_i64(
         const long outer_at3 = outer_at3_flat - outer_at2_flat * outer3;
         const long outer_at4 = outer_at4_flat - outer_at3_flat * outer4;
         const long column = i - position_flat * inner;
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
+        values[n] = rows[n] >= 0
+                ? data[outer_at0 * data_outer0_stride + outer_at1 * data_outer1_stride
                 + outer_at2 * data_outer2_stride + outer_at3 * data_outer3_stride
-                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride];
+                + outer_at4 * data_outer4_stride + column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {

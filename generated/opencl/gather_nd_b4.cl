@@ -587,6 +587,12 @@ static inline pack_b4x4 load_pack_b4x4(__global const uint *from)
     return *(__global const pack_b4x4 *)from;
 }
 
+static inline pack_b4x4 zero_pack_b4x4(void)
+{
+    const pack_b4x4 zeros = {{0}};
+    return zeros;
+}
+
 static inline void store_pack_b4x4(__global uint *to, const pack_b4x4 values)
 {
     *(__global pack_b4x4 *)to = values;
@@ -628,7 +634,7 @@ void gather_nd_b4_gpu_elements_last_i32(
     uint values[4];
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        values[n] = rows[n] < 0 ? 0 : data[rows[n]];
+        values[n] = rows[n] >= 0 ? data[rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -670,7 +676,7 @@ void gather_nd_b4_gpu_elements_last_i64(
     uint values[4];
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
-        values[n] = rows[n] < 0 ? 0 : data[rows[n]];
+        values[n] = rows[n] >= 0 ? data[rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -715,13 +721,10 @@ void gather_nd_b4_gpu_packs_i32(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = min(first + n * 256, count - 1);
-        pack_b4x4 value = {{0}};
-        if (rows[n] >= 0) {
-            const int position = divide(i, packs_magic, packs_shift);
-            const int pack = i - position * packs;
-            value = load_pack_b4x4(&data[pack * 4 + rows[n] * axis_stride]);
-        }
-        values[n] = value;
+        const int position = divide(i, packs_magic, packs_shift);
+        const int pack = i - position * packs;
+        values[n] = rows[n] >= 0
+                ? load_pack_b4x4(&data[pack * 4 + rows[n] * axis_stride]) : zero_pack_b4x4();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -768,13 +771,10 @@ void gather_nd_b4_gpu_packs_i64(
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = min(first + n * 256, count - 1);
-        pack_b4x4 value = {{0}};
-        if (rows[n] >= 0) {
-            const long position = i / packs;
-            const long pack = i - position * packs;
-            value = load_pack_b4x4(&data[pack * 4 + rows[n] * axis_stride]);
-        }
-        values[n] = value;
+        const long position = i / packs;
+        const long pack = i - position * packs;
+        values[n] = rows[n] >= 0
+                ? load_pack_b4x4(&data[pack * 4 + rows[n] * axis_stride]) : zero_pack_b4x4();
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -823,7 +823,7 @@ void gather_nd_b4_gpu_elements_i32(
         const int i = min(first + n * 256, count - 1);
         const int position = divide(i, axis_stride_magic, axis_stride_shift);
         const int column = i - position * axis_stride;
-        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * axis_stride];
+        values[n] = rows[n] >= 0 ? data[column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -870,7 +870,7 @@ void gather_nd_b4_gpu_elements_i64(
         const long i = min(first + n * 256, count - 1);
         const long position = i / axis_stride;
         const long column = i - position * axis_stride;
-        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * axis_stride];
+        values[n] = rows[n] >= 0 ? data[column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -919,7 +919,7 @@ void gather_nd_b4_fallback_elements_i32(
         const int i = min(first + n * 32, count - 1);
         const int position = divide(i, axis_stride_magic, axis_stride_shift);
         const int column = i - position * axis_stride;
-        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * axis_stride];
+        values[n] = rows[n] >= 0 ? data[column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
@@ -966,7 +966,7 @@ void gather_nd_b4_fallback_elements_i64(
         const long i = min(first + n * 32, count - 1);
         const long position = i / axis_stride;
         const long column = i - position * axis_stride;
-        values[n] = rows[n] < 0 ? 0 : data[column + rows[n] * axis_stride];
+        values[n] = rows[n] >= 0 ? data[column + rows[n] * axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {

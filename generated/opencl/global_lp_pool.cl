@@ -561,6 +561,12 @@ static inline pack_f16x8 load_pack_f16x8(__global const ushort *from)
     return *(__global const pack_f16x8 *)from;
 }
 
+static inline pack_f16x8 zero_pack_f16x8(void)
+{
+    const pack_f16x8 zeros = {{0}};
+    return zeros;
+}
+
 static inline float from_float16(const ushort bits)
 {
 #if defined(__F16C__) && defined(__clang__) && !defined(__SPIR__)
@@ -640,11 +646,9 @@ void global_lp_pool_gpu_packs_i32(
                 float values[2][8];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
-                    pack_f16x8 from_x = {{0}};
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        from_x = load_pack_f16x8(&x[base + load * 8]);
-                    }
+                    const pack_f16x8 from_x = load < loads
+                            ? load_pack_f16x8(&x[base + load * 8]) : zero_pack_f16x8();
                     #pragma unroll
                     for (int m = 0; m < 8; ++m) {
                         values[n][m] = load < loads ? from_float16(from_x.at[m]) : 0.0f;
@@ -751,11 +755,9 @@ void global_lp_pool_gpu_packs_i64(
                 float values[2][8];
                 #pragma unroll
                 for (int n = 0; n < 2; ++n) {
-                    pack_f16x8 from_x = {{0}};
                     const long load = first + n * team_size;
-                    if (load < loads) {
-                        from_x = load_pack_f16x8(&x[base + load * 8]);
-                    }
+                    const pack_f16x8 from_x = load < loads
+                            ? load_pack_f16x8(&x[base + load * 8]) : zero_pack_f16x8();
                     #pragma unroll
                     for (int m = 0; m < 8; ++m) {
                         values[n][m] = load < loads ? from_float16(from_x.at[m]) : 0.0f;

@@ -577,6 +577,12 @@ static inline pack_f32x4 load_pack_f32x4(__global const float *from)
     return *(__global const pack_f32x4 *)from;
 }
 
+static inline pack_f32x4 zero_pack_f32x4(void)
+{
+    const pack_f32x4 zeros = {{0}};
+    return zeros;
+}
+
 // Unlike fmax, this keeps a NaN.
 static inline float extreme_max_f32(const float a, const float b)
 {
@@ -660,11 +666,9 @@ void logits_argmax_gpu_packs_i32(
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 from_x = {{0}};
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        from_x = load_pack_f32x4(&x[base + load * 4]);
-                    }
+                    const pack_f32x4 from_x = load < loads
+                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
                         values[n][m] = load < loads ? from_x.at[m] : -infinity_f32();
@@ -784,11 +788,9 @@ void logits_argmax_gpu_packs_i64(
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 from_x = {{0}};
                     const long load = first + n * team_size;
-                    if (load < loads) {
-                        from_x = load_pack_f32x4(&x[base + load * 4]);
-                    }
+                    const pack_f32x4 from_x = load < loads
+                            ? load_pack_f32x4(&x[base + load * 4]) : zero_pack_f32x4();
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
                         values[n][m] = load < loads ? from_x.at[m] : -infinity_f32();

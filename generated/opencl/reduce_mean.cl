@@ -1213,6 +1213,12 @@ static inline pack_f32x4 load_pack_f32x4(__global const float *from)
     return *(__global const pack_f32x4 *)from;
 }
 
+static inline pack_f32x4 zero_pack_f32x4(void)
+{
+    const pack_f32x4 zeros = {{0}};
+    return zeros;
+}
+
 // Adds one total and its carry to another. A carry holds what its total is too coarse for, so that
 // a long sum does not stall.
 static inline void add_exactly_f32(float *total, float *carry, const float other,
@@ -1305,13 +1311,12 @@ void reduce_mean_gpu_packs_last_i32(
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 from_x = {{0}};
                     const int load = first + n * team_size;
-                    if (load < loads) {
-                        const int line = divide(load, packs_magic, packs_shift);
-                        const int pack = load - line * packs;
-                        from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
-                    }
+                    const int line = divide(load, packs_magic, packs_shift);
+                    const int pack = load - line * packs;
+                    const pack_f32x4 from_x = load < loads
+                            ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
+                            : zero_pack_f32x4();
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
                         values[n][m] = load < loads ? from_x.at[m] : 0.0f;
@@ -1419,13 +1424,12 @@ void reduce_mean_gpu_packs_last_i64(
                 float values[4][4];
                 #pragma unroll
                 for (int n = 0; n < 4; ++n) {
-                    pack_f32x4 from_x = {{0}};
                     const long load = first + n * team_size;
-                    if (load < loads) {
-                        const long line = load / packs;
-                        const long pack = load - line * packs;
-                        from_x = load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4]);
-                    }
+                    const long line = load / packs;
+                    const long pack = load - line * packs;
+                    const pack_f32x4 from_x = load < loads
+                            ? load_pack_f32x4(&x[base + line * x_rows_stride + pack * 4])
+                            : zero_pack_f32x4();
                     #pragma unroll
                     for (int m = 0; m < 4; ++m) {
                         values[n][m] = load < loads ? from_x.at[m] : 0.0f;

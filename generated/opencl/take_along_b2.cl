@@ -492,8 +492,8 @@ void take_along_b2_gpu_elements_i32(
         const int position_flat = divide(i, inner_magic, inner_shift);
         const int column = i - position_flat * inner;
         const int outer_at = divide(position_flat, positions_magic, positions_shift);
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * data_axis_stride];
+        values[n] = rows[n] >= 0
+                ? data[outer_at * data_outer_stride + column + rows[n] * data_axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -538,8 +538,8 @@ void take_along_b2_gpu_elements_i64(
         const long position_flat = i / inner;
         const long column = i - position_flat * inner;
         const long outer_at = position_flat / positions;
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * data_axis_stride];
+        values[n] = rows[n] >= 0
+                ? data[outer_at * data_outer_stride + column + rows[n] * data_axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -587,8 +587,8 @@ void take_along_b2_fallback_elements_i32(
         const int position_flat = divide(i, inner_magic, inner_shift);
         const int column = i - position_flat * inner;
         const int outer_at = divide(position_flat, positions_magic, positions_shift);
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * data_axis_stride];
+        values[n] = rows[n] >= 0
+                ? data[outer_at * data_outer_stride + column + rows[n] * data_axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -633,8 +633,8 @@ void take_along_b2_fallback_elements_i64(
         const long position_flat = i / inner;
         const long column = i - position_flat * inner;
         const long outer_at = position_flat / positions;
-        values[n] = rows[n] < 0
-                ? 0 : data[outer_at * data_outer_stride + column + rows[n] * data_axis_stride];
+        values[n] = rows[n] >= 0
+                ? data[outer_at * data_outer_stride + column + rows[n] * data_axis_stride] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {

@@ -317,7 +317,7 @@ void take_along_last_gpu_elements_i32(
     for (int n = 0; n < 8; ++n) {
         const int i = min(first + n * 256, count - 1);
         const int outer_at = divide(i, positions_magic, positions_shift);
-        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
+        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -359,7 +359,7 @@ void take_along_last_gpu_elements_i64(
     for (int n = 0; n < 8; ++n) {
         const long i = min(first + n * 256, count - 1);
         const long outer_at = i / positions;
-        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
+        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -403,7 +403,7 @@ void take_along_last_fallback_elements_i32(
     for (int n = 0; n < 8; ++n) {
         const int i = min(first + n * 32, count - 1);
         const int outer_at = divide(i, positions_magic, positions_shift);
-        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
+        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {
@@ -445,7 +445,7 @@ void take_along_last_fallback_elements_i64(
     for (int n = 0; n < 8; ++n) {
         const long i = min(first + n * 32, count - 1);
         const long outer_at = i / positions;
-        values[n] = rows[n] < 0 ? 0 : data[outer_at * length + rows[n]];
+        values[n] = rows[n] >= 0 ? data[outer_at * length + rows[n]] : 0;
     }
     #pragma unroll
     for (int n = 0; n < 8; ++n) {

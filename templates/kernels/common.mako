@@ -105,6 +105,14 @@ ${d.function} ${pack} ${name}(${d.global_}const ${pack.dtype} *from)
 }
 </%def>
 
+<%def name="zero_pack()">
+${d.function} ${pack} ${name}(void)
+{
+    const ${pack} zeros = {{0}};
+    return zeros;
+}
+</%def>
+
 <%def name="store_pack()">
 ${d.function} void ${name}(${d.global_}${pack.dtype} *to, const ${pack} values)
 {

@@ -38,14 +38,29 @@
     }
 </%def>
 
-## Declares `name`: the pack at `offset`, if the test holds; and else nothing is read.
-<%def name="load(name, pack, array, offset, test=True)">
+## A pack of one is a plain element. The rest of these spell either.
+<%def name="type(pack)">${pack if pack.size > 1 else pack.dtype}</%def>
+<%def name="element(pack, value, m)" buffered="True">${value}${f".at[{c(m)}]" if pack.size > 1 else ""}</%def>
+<%def name="zeros(pack)">${c.call("common:zero_pack", pack=pack) if pack.size > 1 else 0}</%def>
+
+## The pack at `offset`, if the test holds; and else zeros, with nothing read.
+<%def name="read(pack, array, offset, test=True)" filter="trim">
+<% value = c.call("common:load_pack", c.at(array, offset), pack=pack) if pack.size > 1 else array[offset] %>
 % if always(test):
-    const ${pack} ${name} = ${c.call("common:load_pack", c.at(array, offset), pack=pack)};
+    ${value}
 % else:
-    ${pack} ${name} = {{0}};
-    if (${test}) {
-        ${name} = ${c.call("common:load_pack", c.at(array, offset), pack=pack)};
-    }
+    ${test} ? ${value} : ${zeros(pack)}
+% endif
+</%def>
+
+<%def name="load(name, pack, array, offset, test=True)">
+    const ${self.type(pack)} ${name} = ${read(pack, array, offset, test)};
+</%def>
+
+<%def name="write(pack, array, offset, value)">
+% if pack.size > 1:
+    ${c.call("common:store_pack", c.at(array, offset), value, pack=pack)};
+% else:
+    ${array[offset]} = ${value};
 % endif
 </%def>

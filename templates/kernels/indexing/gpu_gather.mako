@@ -11,21 +11,12 @@
         rows[n] = ${common.row_at(k.at.offset("indices"))};
         bad |= rows[n] < 0;
     </%gpu:each_clamped>
-    ${k.pack if k.pack.size > 1 else k.pack.dtype} values[${k.work}];
+    ${gpu.type(k.pack)} values[${k.work}];
     <%gpu:each_clamped>
-    % if k.pack.size > 1:
-        ${gpu.load("value", k.pack, k.data, source, c.var("rows")[n] >= 0)}
-        values[n] = value;
-    % else:
-        values[n] = rows[n] < 0 ? 0 : data[${source}];
-    % endif
+        values[n] = ${gpu.read(k.pack, k.data, source, c.var("rows")[n] >= 0)};
     </%gpu:each_clamped>
     <%gpu:each>
-    % if k.pack.size > 1:
-        ${c.call("common:store_pack", c.at(k.out, k.at.offset("out")), "values[n]", pack=k.pack)};
-    % else:
-        out[${k.at.offset("out")}] = values[n];
-    % endif
+        ${gpu.write(k.pack, k.out, k.at.offset("out"), "values[n]")}
     </%gpu:each>
     if (bad) {
         *bad_index = 1;

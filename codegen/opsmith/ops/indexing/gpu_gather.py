@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 from opsmith.dtypes import DType
 from opsmith.ops.family import Settings
 from opsmith.ops.indexing.gpu_slab import SlabGather
 from opsmith.ops.indexing.problem import Problem
-from opsmith.ops.launching import FlatKernel, widest_pack
+from opsmith.ops.launching import FlatKernel
 from opsmith.plan.code import ELEMENT, Pack
-from opsmith.plan.dims import Dim, Span
-from opsmith.plan.expr import Value, all_of, divides, named
+from opsmith.plan.expr import Value, all_of
 from opsmith.plan.model import Buffer, Variant
-from opsmith.plan.walk import Walk, walk
+from opsmith.plan.walk import Walk
 
 
 @dataclass(frozen=True)
@@ -50,19 +49,12 @@ class Elements(FlatKernel):
         return self.data, self.out, *self.p.index_buffers
 
     @property
-    def _inner(self) -> Span:
-        if (size := self.pack.size) == 1:
-            return self.p.inner
-        packs = named("packs", self.p.inner.size // size)
-        return Span("packs", (Dim(packs, {"data": size, "out": size, "indices": 0}),), packs)
-
-    @property
     def count(self) -> Value:
-        return named("count", self.p.outer.size * self.p.positions.size * self._inner.size)
+        return self.p.count
 
     @property
     def at(self) -> Walk:
-        return walk(ELEMENT, self.p.outer, self.p.positions, self._inner)
+        return self.p.element(ELEMENT)
 
 
 def gathers(settings: Settings, p: Problem, bits: DType) -> Iterator[Variant]:
@@ -73,13 +65,9 @@ def gathers(settings: Settings, p: Problem, bits: DType) -> Iterator[Variant]:
         )
         pays = all_of(slab.pays, p.length <= p.positions.size * 2)
         yield p.variant("slab", slab.fits, why, slab.launch(p.label("slab")), preferred=pays)
-    if not p.by_element and p.inner.stride("data") == 1 and p.inner.stride("out") == 1:
-        steps = (p.axis_stride["data"], *(dim.strides["data"] for dim in p.outer.dims))
-        pack, packs_fit = widest_pack(
-            bits, p.inner.size, *(x for x in steps if not divides(p.inner.size, x))
-        )
-        launch = Elements(settings, p, replace(pack, is_opaque=True)).launch(p.label("packs"))
-        why = f"a slice is a whole number of {pack.bytes}-byte packs"
-        yield p.variant("packs", packs_fit, why, launch)
+    packed, packs_fit = p.in_packs(bits, "data", "out")
+    pack = Pack(bits, packed.pack_size, is_opaque=True)
+    why = f"a slice is a whole number of {pack.bytes}-byte packs"
+    yield p.variant("packs", packs_fit, why, Elements(settings, packed, pack).launch(packed.form))
     launch = Elements(settings, p, Pack(bits, 1)).launch(p.label("elements"))
     yield p.variant("elements", True, "one output for each index read", launch)

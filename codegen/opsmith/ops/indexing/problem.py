@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opsmith.dtypes import INDEX, DType
 from opsmith.ops.indexing.keys import AxisKeys, GatherKeys, IndexingKeys
+from opsmith.ops.launching import widest_pack
 from opsmith.plan.code import divide
 from opsmith.plan.dims import Dim, Span, check_groups, coalesce
-from opsmith.plan.expr import Value, all_of, always, equal, factors, named
+from opsmith.plan.expr import Value, all_of, always, divides, equal, factors, named, product
 from opsmith.plan.model import (
     BAD_INDEX,
     Buffer,
@@ -62,6 +63,24 @@ class Problem:
     covered: Value  # the indices span all of the data off the axis
     whole: Span  # all of a scatter's data and output, for copying one to the other
     tuples: Tuples | None = None
+    pack_size: int = 1  # of the neighbours that `inner` and `whole` count as one element
+
+    def in_packs(self, dtype: DType, *tensors: str) -> tuple[Problem, Value]:
+        """With packs of these tensors for its elements, and when its slices are whole packs."""
+        if self.by_element or any(self.inner.stride(name) != 1 for name in tensors):
+            return self, False
+        others = (*self.outer.dims, *self.positions.dims)
+        steps = [dim.strides[name] for dim in others for name in tensors]
+        steps += self.axis_stride.values()
+        if copies := "out" in self.axis_stride:
+            *lines, last = self.whole.dims or self.inner.dims
+            steps += [last.extent, *(step for dim in lines for step in dim.strides.values())]
+        size = self.inner.size
+        pack, fits = widest_pack(dtype, size, *(x for x in steps if not divides(size, x)))
+        inner = _in_packs("packs", self.inner, pack.size)
+        whole = _in_packs("whole_packs", self.whole, pack.size) if copies else self.whole
+        form = self.label("packs")
+        return replace(self, form=form, inner=inner, whole=whole, pack_size=pack.size), fits
 
     @property
     def count(self) -> Value:
@@ -135,6 +154,15 @@ class Problem:
     ) -> Variant:
         serves, dims = all_of(self.guard, serves), self.describe()
         return Variant(self.label(name), serves, why, steps, scratch, dims, preferred=preferred)
+
+
+def _in_packs(name: str, span: Span, size: int) -> Span:
+    if not span.dims:
+        return span
+    *lines, last = span.dims
+    steps = {tensor: step * size for tensor, step in last.strides.items()}
+    dims = *lines, Dim(named(name, last.extent // size), steps)
+    return Span(name, dims, product(dim.extent for dim in dims), span.fused)
 
 
 def fixed_rank_problems(keys: AxisKeys, signature: Signature) -> Iterator[Problem]:
