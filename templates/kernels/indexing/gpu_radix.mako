@@ -1,7 +1,17 @@
 ## One pass of a stable radix sort, on the byte of each key at `shift`.
+<%namespace name="loops" file="/kernels/loops.mako"/>
 
 <%def name="each_digit()">
     for (int digit = thread; digit < 256; digit += ${k.group}) {
+        ${caller.body()}
+    }
+</%def>
+
+## Runs its body for the entry `i` of each of a thread's steps.
+<%def name="each_step()">
+    #pragma unroll
+    for (int step = 0; step < ${k.steps}; ++step) {
+        const ${index} i = (tile * ${k.steps} + step) * ${k.group} + thread;
         ${caller.body()}
     }
 </%def>
@@ -11,20 +21,23 @@
     ${d.shared} int tallies[256];
     const int thread = ${d.local_id};
     const ${index} tile = ${d.group_id};
+    ${index} own_keys[${k.steps}];
+    <%self:each_step>
+        own_keys[step] = i < ${k.entries} ? keys[${k.source + i}] : -1;
+    </%self:each_step>
     <%self:each_digit>
         tallies[digit] = 0;
     </%self:each_digit>
     ${d.barrier};
-    for (int step = 0; step < ${k.steps}; ++step) {
-        const ${index} i = (tile * ${k.steps} + step) * ${k.group} + thread;
-        if (i < ${k.entries}) {
-            const int digit = keys[${k.source} + i] >> ${k.shift} & 255;
+    <%self:each_step>
+        if (own_keys[step] >= 0) {
+            const int digit = own_keys[step] >> ${k.shift} & 255;
             ${c.atomic("add", k.tallies, c.var("digit"), 1)}
         }
-    }
+    </%self:each_step>
     ${d.barrier};
     <%self:each_digit>
-        counts[digit * ${k.tiles} + tile] = tallies[digit];
+        counts[tile * 256 + digit] = tallies[digit];
     </%self:each_digit>
 </%def>
 
@@ -33,11 +46,10 @@
     ${d.shared} ${index} running[${k.group}];
     const int thread = ${d.local_id};
     const ${index} digit = ${d.group_id};
-    counts += digit * ${k.tiles};
     ${index} earlier = 0;
     for (${index} first = 0; first < ${k.tiles}; first += ${k.group}) {
         const ${index} tile = first + thread;
-        const ${index} own = tile < ${k.tiles} ? counts[tile] : 0;
+        const ${index} own = tile < ${k.tiles} ? counts[tile * 256 + digit] : 0;
         running[thread] = own;
         ${d.barrier};
         for (int gap = 1; gap < ${k.group}; gap *= 2) {
@@ -47,7 +59,7 @@
             ${d.barrier};
         }
         if (tile < ${k.tiles}) {
-            counts[tile] = earlier + running[thread] - own;
+            counts[tile * 256 + digit] = earlier + running[thread] - own;
         }
         earlier += running[${k.group - 1}];
         ${d.barrier};
@@ -59,46 +71,80 @@
 
 <%def name="place()">
     // Moves a tile's entries to the other half, keeping equal digits in order.
+    ${d.shared} ${index} totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
     ${d.shared} ${index} slots[256];  // where each digit's next entry goes
-    ${d.shared} ${uint32} holders[256][${k.words}];  // a bit for each thread that holds the digit
+    ${d.shared} ${uint32} holders[${k.words}][256];  // a bit for each thread that holds the digit
     const int thread = ${d.local_id};
     const ${index} tile = ${d.group_id};
+    ${index} own_keys[${k.steps}], own_order[${k.steps}];
+    <%self:each_step>
+        own_keys[step] = i < ${k.entries} ? keys[${k.source + i}] : -1;
+        own_order[step] = i < ${k.entries} ? order[${k.source + i}] : 0;
+    </%self:each_step>
     <%self:each_digit>
-        ${index} slot = ${k.entries - k.source} + counts[digit * ${k.tiles} + tile];
-        for (int smaller = 0; smaller < digit; ++smaller) {
-            slot += sums[smaller];
-        }
-        slots[digit] = slot;
+        ${index} total = 0, earlier = 0;
+        <%loops:when test="${k.unscanned > 0}">
+            #pragma unroll 16
+            for (${index} other = 0; other < ${k.unscanned}; ++other) {
+                const ${index} count = counts[other * 256 + digit];
+                total += count;
+                earlier += other < tile ? count : 0;
+            }
+        </%loops:when>
+        <%loops:otherwise test="${k.unscanned > 0}">
+            total = sums[digit];
+            earlier = counts[tile * 256 + digit];
+        </%loops:otherwise>
+        totals[digit] = total;
+        slots[digit] = ${k.entries - k.source} + earlier;
         for (int word = 0; word < ${k.words}; ++word) {
-            holders[digit][word] = 0;
+            holders[word][digit] = 0;
         }
     </%self:each_digit>
     ${d.barrier};
 
-    for (int step = 0; step < ${k.steps}; ++step) {
-        const ${index} i = (tile * ${k.steps} + step) * ${k.group} + thread;
-        const ${index} key = i < ${k.entries} ? keys[${k.source} + i] : 0;
-        const int own = key >> ${k.shift} & 255;
-        const ${uint32} bit = 1u << thread % 32;
-        if (i < ${k.entries}) {
-            ${c.atomic("or", k.holders, (c.var("own"), thread // 32), "bit")}
+    // Each digit's entries follow those of all smaller digits.
+    if (thread < 16) {
+        ${index} total = 0;
+        for (int n = 0; n < 16; ++n) {
+            total += totals[thread * 16 + n];
+        }
+        sixteens[thread] = total;
+    }
+    ${d.barrier};
+    <%self:each_digit>
+        ${index} smaller = 0;
+        for (int n = 0; n < 15; ++n) {
+            smaller += (n < digit / 16 ? sixteens[n] : 0) + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
+        }
+        slots[digit] += smaller;
+    </%self:each_digit>
+
+    const ${uint32} bit = 1u << thread % 32;
+    <%self:each_step>
+        const bool exists = own_keys[step] >= 0;
+        const int own = own_keys[step] >> ${k.shift} & 255;
+        if (exists) {
+            ${c.atomic("or", k.holders, (thread // 32, c.var("own")), "bit")}
         }
         ${d.barrier};
-        if (i < ${k.entries}) {
-            ${index} slot = slots[own] + ${d.popcount}(holders[own][thread / 32] & (bit - 1));
+        if (exists) {
+            ${index} slot = slots[own] + ${d.popcount}(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
-                slot += ${d.popcount}(holders[own][word]);
+                slot += ${d.popcount}(holders[word][own]);
             }
-            keys[slot] = key;
-            order[slot] = order[${k.source} + i];
+            keys[slot] = own_keys[step];
+            order[slot] = own_order[step];
         }
         ${d.barrier};
         <%self:each_digit>
+            int placed = 0;
             for (int word = 0; word < ${k.words}; ++word) {
-                slots[digit] += ${d.popcount}(holders[digit][word]);
-                holders[digit][word] = 0;
+                placed += ${d.popcount}(holders[word][digit]);
+                holders[word][digit] = 0;
             }
+            slots[digit] += placed;
         </%self:each_digit>
         ${d.barrier};
-    }
+    </%self:each_step>
 </%def>

@@ -7,11 +7,12 @@ from typing import ClassVar
 
 from opsmith.dtypes import INDEX, INT32, UINT32
 from opsmith.ops.launching import GroupKernel
-from opsmith.plan.expr import Value, apply, ceil_div, named
+from opsmith.plan.expr import Value, apply, ceil_div, named, select
 from opsmith.plan.model import Buffer, Counted, Repeat, Scratch
 
 _DIGITS = 256
 _MAX_GROUP = 256  # keeps the ranking masks to 8 KiB of local memory
+_FEW_TILES = 32
 _PASS = Counted("sort_pass")
 
 
@@ -20,7 +21,7 @@ class Tally(GroupKernel):
     """`keys` and `order` have two halves, which the passes read and write in turn."""
 
     template: ClassVar[str] = "indexing/gpu_radix.mako:tally"
-    steps: ClassVar[int] = 8  # entries to a thread
+    steps: ClassVar[int] = 4  # entries to a thread
     tallies: ClassVar[Buffer] = Buffer("tallies", INT32, space="local")
     holders: ClassVar[Buffer] = Buffer("holders", UINT32, space="local")
 
@@ -33,6 +34,11 @@ class Tally(GroupKernel):
     @property
     def tiles(self) -> Value:
         return named("tiles", ceil_div(self.entries, self.group * self.steps))
+
+    @property
+    def unscanned(self) -> Value:
+        """The tiles, if they are so few that adding up their counts costs less than a launch."""
+        return named("unscanned_tiles", select(self.tiles <= _FEW_TILES, self.tiles, 0))
 
     @property
     def groups(self) -> Value:
@@ -77,7 +83,7 @@ class Scan(Tally):
 
     @property
     def groups(self) -> Value:
-        return _DIGITS
+        return select(self.tiles <= _FEW_TILES, 0, _DIGITS)
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -111,8 +117,8 @@ class Sort:
     def passes(self) -> Repeat:
         given = self.tally.settings, self.tally.entries
         kernels = {"tally": self.tally, "scan": Scan(*given), "place": Place(*given)}
-        launches = tuple(kernel.launch(f"sort_{name}") for name, kernel in kernels.items())
-        return Repeat(_PASS, self._count, launches, most=8)
+        launches = (kernel.launch(f"sort_{name}") for name, kernel in kernels.items())
+        return Repeat(_PASS, self._count, tuple(x for x in launches if x.groups != 0), most=8)
 
     @property
     def scratch(self) -> tuple[Scratch, ...]:
