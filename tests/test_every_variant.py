@@ -42,6 +42,9 @@ FORMS = [
     ("scatter", SLICED | {"reduction": "max", "dtype": "bool"}),
     slow("scatter_elements", SLICED | {"reduction": "min", "dtype": "float64"}),
     ("scatter", SLICED | {"dtype": "b8"}),
+    ("scatter", SLICED | {"reduction": "mean", "dtype": "float16", "unique_indices": True}),
+    slow("scatter_elements", SLICED | {"reduction": "max", "unique_indices": True}),
+    slow("gather_nd_grad", BATCHED | {"unique_indices": True}),
     *(slow(op, ANY_RANK) for op in INDEXING if "scatter" in op or op == "gather_grad"),
     ("reduce", {"reduction": "argmax", "max_rank": 5, "axes": "axes", "dtype": "int32"}),
     *(
@@ -125,8 +128,4 @@ def test_every_variant_runs_and_is_right(op, keys):
 def test_an_idle_function_is_caught(op, keys):
     """Each function does nothing, in turn, and the cases that `validate` chooses must show it."""
     unnoticed = idling.unnoticed(spec_of(op, keys))
-    # A presum matters only where a whole block of updates is summed into one place. The chosen
-    # cases are sure of that only where every call is sorted, and whole slices collide.
-    if not (op == "scatter" and keys.get("deterministic")):
-        unnoticed = [symbol for symbol in unnoticed if "presum" not in symbol]
     assert unnoticed == []

@@ -22,35 +22,47 @@ static const char *const value_table[] = {
 enum {
     CLEAR_I32,
     CLEAR_I64,
-    LABEL_I32,
+    CLEAR_PACKS_I32,
+    LABEL_PACKS_I32,
     SORT_TALLY_I32,
     SORT_SCAN_I32,
     SORT_PLACE_I32,
-    PRESUM_I32,
-    COMBINE_I32,
-    LABEL_I64,
+    RUNS_PACKS_I32,
+    JOIN_PACKS_I32,
+    CLEAR_PACKS_I64,
+    LABEL_PACKS_I64,
     SORT_TALLY_I64,
     SORT_SCAN_I64,
     SORT_PLACE_I64,
-    PRESUM_I64,
-    COMBINE_I64,
+    RUNS_PACKS_I64,
+    JOIN_PACKS_I64,
+    RUNS_I32,
+    JOIN_I32,
+    RUNS_I64,
+    JOIN_I64,
 };
 
 static const opsmith_function function_table[] = {
     {"embedding_grad_clear_i32", 256, 32, NULL},
     {"embedding_grad_clear_i64", 256, 64, NULL},
-    {"embedding_grad_label_i32", 256, 32, NULL},
+    {"embedding_grad_clear_packs_i32", 256, 32, NULL},
+    {"embedding_grad_label_packs_i32", 256, 32, NULL},
     {"embedding_grad_sort_tally_i32", 256, 32, NULL},
     {"embedding_grad_sort_scan_i32", 256, 32, NULL},
     {"embedding_grad_sort_place_i32", 256, 32, NULL},
-    {"embedding_grad_presum_i32", 256, 32, NULL},
-    {"embedding_grad_combine_i32", 256, 32, NULL},
-    {"embedding_grad_label_i64", 256, 64, NULL},
+    {"embedding_grad_runs_packs_i32", 256, 32, NULL},
+    {"embedding_grad_join_packs_i32", 256, 32, NULL},
+    {"embedding_grad_clear_packs_i64", 256, 64, NULL},
+    {"embedding_grad_label_packs_i64", 256, 64, NULL},
     {"embedding_grad_sort_tally_i64", 256, 64, NULL},
     {"embedding_grad_sort_scan_i64", 256, 64, NULL},
     {"embedding_grad_sort_place_i64", 256, 64, NULL},
-    {"embedding_grad_presum_i64", 256, 64, NULL},
-    {"embedding_grad_combine_i64", 256, 64, NULL},
+    {"embedding_grad_runs_packs_i64", 256, 64, NULL},
+    {"embedding_grad_join_packs_i64", 256, 64, NULL},
+    {"embedding_grad_runs_i32", 256, 32, NULL},
+    {"embedding_grad_join_i32", 256, 32, NULL},
+    {"embedding_grad_runs_i64", 256, 64, NULL},
+    {"embedding_grad_join_i64", 256, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -64,6 +76,7 @@ static int plan(opsmith_call *call)
     const int64_t tokens_ = call->shapes[GRAD].extents[0];
     const int64_t features_ = call->shapes[GRAD].extents[1];
     const int64_t vocabulary_ = call->values[0];
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     if (vocabulary_ < 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
@@ -78,6 +91,10 @@ static int plan(opsmith_call *call)
     const int64_t whole = PRODUCT(vocabulary_, features_);
     const int64_t grad_count = PRODUCT(tokens_, features_);
     const int64_t largest_tensor = MOST(grad_count, tokens_, whole);
+    const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(vocabulary_, 1)), 8);
+    const int64_t tiles = CEIL_DIV(tokens_, 1024);
+    const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
+    const int64_t sorted_start = PRODUCT(MOD(passes, 2), tokens_);
 
     /* The output is the data. */
     if (PRODUCT(tokens_, features_) == 0) {
@@ -89,65 +106,129 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    /* A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time. */
+    if (aligned && MOD(features_, 8) == 0) {
+        const int64_t whole_packs = DIV(whole, 8);
+        const int64_t packs = DIV(features_, 8);
+        const int64_t run_size =
+                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(tokens_, packs),
+                131072))), 128), 8);
+        const int64_t runs = CEIL_DIV(tokens_, run_size);
+        const int64_t run_count = PRODUCT(runs, packs);
+        const int64_t reach =
+                MOST(largest_tensor, SUM(whole_packs, 1024), SUM(tokens_, 256), SUM(tokens_, 1024),
+                SUM(run_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256),
+                PRODUCT(run_count, 8), 256);
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "sorted_packs_i32" : "sorted_packs_i64";
+        const int keys_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
+        const int order_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
+        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
+        const int heads_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
+        const int tails_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
+        opsmith_add_launch(call, narrow ? CLEAR_PACKS_I32 : CLEAR_PACKS_I64,
+                CEIL_DIV(whole_packs, 1024), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole_packs));
+        opsmith_add_launch(call, narrow ? LABEL_PACKS_I32 : LABEL_PACKS_I64,
+                CEIL_DIV(tokens_, 256),
+                OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
+                OPSMITH_SIZES(vocabulary_, tokens_, features_));
+        for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
+            const int64_t shift = PRODUCT(sort_pass, 8);
+            const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
+            opsmith_add_launch(call, narrow ? SORT_TALLY_I32 : SORT_TALLY_I64, tiles,
+                    OPSMITH_BUFFERS(keys_array, counts_array),
+                    OPSMITH_SIZES(tokens_, shift, source));
+            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, tiles <= 32 ? 0 : 256,
+                    OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
+            opsmith_add_launch(call, narrow ? SORT_PLACE_I32 : SORT_PLACE_I64, tiles,
+                    OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
+                    OPSMITH_SIZES(tokens_, shift, source, unscanned_tiles));
+        }
+        if (narrow) {
+            opsmith_add_launch(call, RUNS_PACKS_I32, CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(vocabulary_, features_, tokens_, run_count, run_size,
+                    sorted_start, packs, DIVISOR(packs)));
+        } else {
+            opsmith_add_launch(call, RUNS_PACKS_I64, CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(vocabulary_, features_, packs, tokens_, run_count, run_size,
+                    sorted_start));
+        }
+        if (narrow) {
+            opsmith_add_launch(call, JOIN_PACKS_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(vocabulary_, features_, tokens_, run_count, run_size,
+                    sorted_start, packs, DIVISOR(packs)));
+        } else {
+            opsmith_add_launch(call, JOIN_PACKS_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(vocabulary_, features_, packs, tokens_, run_count, run_size,
+                    sorted_start));
+        }
+        return OPSMITH_OK;
+    }
+
     /* A stable sort by destination fixes the order of the arithmetic. */
-    const int64_t runs = DIV(tokens_, 128);
+    const int64_t run_size =
+            MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(tokens_, features_),
+            131072))), 128), 8);
+    const int64_t runs = CEIL_DIV(tokens_, run_size);
     const int64_t run_count = PRODUCT(runs, features_);
-    const int64_t tiles = CEIL_DIV(tokens_, 2048);
     const int64_t reach =
-            MOST(largest_tensor, SUM(whole, 2048), SUM(tokens_, 1024), SUM(tokens_, 2048),
-            SUM(run_count, 256), SUM(grad_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256),
-            run_count, 256);
+            MOST(largest_tensor, SUM(whole, 2048), SUM(tokens_, 256), SUM(tokens_, 1024),
+            SUM(run_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256), run_count, 256);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "sorted_i32" : "sorted_i64";
     const int keys_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
     const int order_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
     const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
     const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-    const int run_totals_array = opsmith_scratch(call, run_count, 4);
+    const int heads_array = opsmith_scratch(call, run_count, 4);
+    const int tails_array = opsmith_scratch(call, run_count, 4);
     opsmith_add_launch(call, narrow ? CLEAR_I32 : CLEAR_I64, CEIL_DIV(whole, 2048),
             OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
-    opsmith_add_launch(call, narrow ? LABEL_I32 : LABEL_I64, CEIL_DIV(tokens_, 1024),
+    opsmith_add_launch(call, narrow ? LABEL_PACKS_I32 : LABEL_PACKS_I64, CEIL_DIV(tokens_, 256),
             OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
             OPSMITH_SIZES(vocabulary_, tokens_, features_));
-    const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(vocabulary_, 1)), 8);
     for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
         const int64_t shift = PRODUCT(sort_pass, 8);
         const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
         opsmith_add_launch(call, narrow ? SORT_TALLY_I32 : SORT_TALLY_I64, tiles,
-                OPSMITH_BUFFERS(keys_array, counts_array),
-                OPSMITH_SIZES(tokens_, shift, source, tiles));
-        opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, 256,
+                OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(tokens_, shift, source));
+        opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, tiles <= 32 ? 0 : 256,
                 OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
         opsmith_add_launch(call, narrow ? SORT_PLACE_I32 : SORT_PLACE_I64, tiles,
                 OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
-                OPSMITH_SIZES(tokens_, shift, source, tiles));
-    }
-    const int64_t sorted_start = PRODUCT(MOD(passes, 2), tokens_);
-    if (narrow) {
-        opsmith_add_launch(call, PRESUM_I32, CEIL_DIV(run_count, 256),
-                OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array),
-                OPSMITH_SIZES(run_count, sorted_start, features_, DIVISOR(features_)));
-    } else {
-        opsmith_add_launch(call, PRESUM_I64, CEIL_DIV(run_count, 256),
-                OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array),
-                OPSMITH_SIZES(features_, run_count, sorted_start));
+                OPSMITH_SIZES(tokens_, shift, source, unscanned_tiles));
     }
     if (narrow) {
-        opsmith_add_launch(call, COMBINE_I32, CEIL_DIV(grad_count, 256),
-                OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array, OUT),
-                OPSMITH_SIZES(grad_count, vocabulary_, tokens_, sorted_start, features_,
+        opsmith_add_launch(call, RUNS_I32, CEIL_DIV(run_count, 256),
+                OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+                OPSMITH_SIZES(vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
                 DIVISOR(features_)));
     } else {
-        opsmith_add_launch(call, COMBINE_I64, CEIL_DIV(grad_count, 256),
-                OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array, OUT),
-                OPSMITH_SIZES(grad_count, features_, vocabulary_, tokens_, sorted_start));
+        opsmith_add_launch(call, RUNS_I64, CEIL_DIV(run_count, 256),
+                OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+                OPSMITH_SIZES(vocabulary_, features_, tokens_, run_count, run_size, sorted_start));
+    }
+    if (narrow) {
+        opsmith_add_launch(call, JOIN_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
+                OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                OPSMITH_SIZES(vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
+                DIVISOR(features_)));
+    } else {
+        opsmith_add_launch(call, JOIN_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
+                OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                OPSMITH_SIZES(features_, vocabulary_, tokens_, run_count, run_size, sorted_start));
     }
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding_grad.cubins.inc"
-#if SOURCE_DIGEST != 0xdb24a5c8833be90
+#if SOURCE_DIGEST != 0x454202678ecb81a
 #error "embedding_grad.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -166,7 +247,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 14,
+    .function_count = 20,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

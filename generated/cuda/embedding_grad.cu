@@ -11,6 +11,22 @@
 //   kernels/indexing/gpu_sorted.mako
 // SPDX-License-Identifier: MIT
 
+struct __align__(16) pack_bf16x8 {
+    unsigned short at[8];
+};
+
+static __device__ __forceinline__ pack_bf16x8 zero_pack_bf16x8(void)
+{
+    const pack_bf16x8 zeros = {{0}};
+    return zeros;
+}
+
+static __device__ __forceinline__ void store_pack_bf16x8(unsigned short *to,
+        const pack_bf16x8 values)
+{
+    *(pack_bf16x8 *)to = values;
+}
+
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static __device__ __forceinline__ int resolve_i64_i32(const long long index, const int length)
 {
@@ -18,25 +34,29 @@ static __device__ __forceinline__ int resolve_i64_i32(const long long index, con
     return (unsigned long long)row < (unsigned long long)length ? (int)row : -1;
 }
 
+struct __align__(16) pack_f32x8 {
+    float at[8];
+};
+
+static __device__ __forceinline__ pack_f32x8 zero_pack_f32x8(void)
+{
+    const pack_f32x8 zeros = {{0}};
+    return zeros;
+}
+
+static __device__ __forceinline__ pack_bf16x8 load_pack_bf16x8(const unsigned short *from)
+{
+    return *(const pack_bf16x8 *)from;
+}
+
 static __device__ __forceinline__ float from_bfloat16(const unsigned short bits)
 {
     return __uint_as_float((unsigned)bits << 16);
 }
 
-// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
-static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+static __device__ __forceinline__ void store_pack_f32x8(float *to, const pack_f32x8 values)
 {
-    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
-}
-
-// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
-static __device__ __forceinline__ void add_with_carry_f32(float *total, float *carry,
-        const float term)
-{
-    const float owed = term + *carry;
-    const float sum = *total + owed;
-    *carry = sum - sum == 0 ? owed - (sum - *total) : 0.0f;  // none once it is infinite
-    *total = sum;
+    *(pack_f32x8 *)to = values;
 }
 
 // Rounds to nearest, ties to even.
@@ -52,12 +72,89 @@ static __device__ __forceinline__ unsigned short to_bfloat16(const float value)
 #endif
 }
 
+// n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
+static __device__ __forceinline__ int divide(const int n, const int magic, const int shift)
+{
+    return (__umulhi((unsigned)n, (unsigned)magic) + n) >> shift;
+}
+
+// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
+static __device__ __forceinline__ int bound_of_i32_i32(const int offset, const int entries)
+{
+    return (unsigned long long)offset <= (unsigned long long)entries ? (int)offset : -1;
+}
+
+// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
+// offsets are out of order.
+static __device__ __forceinline__ int bounds_below_i32_i32(const int *offsets, const int step,
+        int count, const int entries, const int slope, const int target)
+{
+    int below = 0;
+    while (count > 0) {
+        const int gap = count / 8 + 1, end = below + count;
+        int passed = 0;
+        #pragma unroll
+        for (int n = 1; n < 8; ++n) {
+            const int last = below + min(n * gap, count) - 1;
+            const int bound = bound_of_i32_i32(offsets[last * step], entries);
+            passed += (bound < 0 ? 0 : bound) + last * slope < target;
+        }
+        below += min(passed * gap, count);
+        count = min(gap - 1, end - below);
+    }
+    return below;
+}
+
+static __device__ __forceinline__ pack_f32x8 load_pack_f32x8(const float *from)
+{
+    return *(const pack_f32x8 *)from;
+}
+
+// Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
+static __device__ __forceinline__ void add_with_carry_f32(float *total, float *carry,
+        const float term)
+{
+    const float owed = term + *carry;
+    const float sum = *total + owed;
+    *carry = sum - sum == 0 ? owed - (sum - *total) : 0.0f;  // none once it is infinite
+    *total = sum;
+}
+
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static __device__ __forceinline__ long long resolve_i64_i64(const long long index,
         const long long length)
 {
     const long long row = index + (index < 0 ? length : 0);
     return (unsigned long long)row < (unsigned long long)length ? row : -1;
+}
+
+// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
+static __device__ __forceinline__ long long bound_of_i64_i64(const long long offset,
+        const long long entries)
+{
+    return (unsigned long long)offset <= (unsigned long long)entries ? (long long)offset : -1;
+}
+
+// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
+// offsets are out of order.
+static __device__ __forceinline__ long long bounds_below_i64_i64(const long long *offsets,
+        const long long step, long long count, const long long entries, const long long slope,
+        const long long target)
+{
+    long long below = 0;
+    while (count > 0) {
+        const long long gap = count / 8 + 1, end = below + count;
+        long long passed = 0;
+        #pragma unroll
+        for (int n = 1; n < 8; ++n) {
+            const long long last = below + min(n * gap, count) - 1;
+            const long long bound = bound_of_i64_i64(offsets[last * step], entries);
+            passed += (bound < 0 ? 0 : bound) + last * slope < target;
+        }
+        below += min(passed * gap, count);
+        count = min(gap - 1, end - below);
+    }
+    return below;
 }
 
 // Starts the output as zeros.
@@ -92,28 +189,41 @@ void embedding_grad_clear_i64(
     }
 }
 
+// Starts the output as zeros.
+extern "C" __global__ __launch_bounds__(256, 4)
+void embedding_grad_clear_packs_i32(
+    unsigned short *__restrict__ out,
+    const int whole_packs)
+{
+    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int i = first + n * 256;
+        if (i < whole_packs) {
+            store_pack_bf16x8(&out[i * 8], zero_pack_bf16x8());
+        }
+    }
+}
+
 // Gives each update its destination as a key; a bad index sorts last.
 extern "C" __global__ __launch_bounds__(256, 4)
-void embedding_grad_label_i32(
+void embedding_grad_label_packs_i32(
     int *__restrict__ keys,
     int *__restrict__ order,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
     const int length, const int positions, const int updates_positions_stride)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < positions) {
-            const int row = resolve_i64_i32(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            }
-            keys[i] = row < 0 ? length : row;
-            order[i] = i * updates_positions_stride;
-        }
+    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    if (i >= positions) {
+        return;
     }
+    const int row = resolve_i64_i32(indices[i], length);
+    if (row < 0) {
+        *bad_index = 1;
+    }
+    keys[i] = row < 0 ? length : row;
+    order[i] = i * updates_positions_stride;
 }
 
 // Counts each digit in each tile.
@@ -121,25 +231,31 @@ extern "C" __global__ __launch_bounds__(256, 4)
 void embedding_grad_sort_tally_i32(
     const int *__restrict__ keys,
     int *__restrict__ counts,
-    const int positions, const int shift, const int source, const int tiles)
+    const int positions, const int shift, const int source)
 {
     __shared__ int tallies[256];
     const int thread = threadIdx.x;
     const int tile = blockIdx.x;
+    int own_keys[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const int i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < positions ? keys[source + i] : -1;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
         tallies[digit] = 0;
     }
     __syncthreads();
-    for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 256 + thread;
-        if (i < positions) {
-            const int digit = keys[source + i] >> shift & 255;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        if (own_keys[step] >= 0) {
+            const int digit = own_keys[step] >> shift & 255;
             atomicAdd(&tallies[digit], 1);
         }
     }
     __syncthreads();
     for (int digit = thread; digit < 256; digit += 256) {
-        counts[digit * tiles + tile] = tallies[digit];
+        counts[tile * 256 + digit] = tallies[digit];
     }
 }
 
@@ -153,11 +269,10 @@ void embedding_grad_sort_scan_i32(
     __shared__ int running[256];
     const int thread = threadIdx.x;
     const int digit = blockIdx.x;
-    counts += digit * tiles;
     int earlier = 0;
     for (int first = 0; first < tiles; first += 256) {
         const int tile = first + thread;
-        const int own = tile < tiles ? counts[tile] : 0;
+        const int own = tile < tiles ? counts[tile * 256 + digit] : 0;
         running[thread] = own;
         __syncthreads();
         for (int gap = 1; gap < 256; gap *= 2) {
@@ -167,7 +282,7 @@ void embedding_grad_sort_scan_i32(
             __syncthreads();
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[thread] - own;
+            counts[tile * 256 + digit] = earlier + running[thread] - own;
         }
         earlier += running[255];
         __syncthreads();
@@ -184,61 +299,101 @@ void embedding_grad_sort_place_i32(
     const int *__restrict__ sums,
     int *__restrict__ keys,
     int *__restrict__ order,
-    const int positions, const int shift, const int source, const int tiles)
+    const int positions, const int shift, const int source, const int unscanned_tiles)
 {
+    __shared__ int totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
     __shared__ int slots[256];  // where each digit's next entry goes
-    __shared__ unsigned holders[256][8];  // a bit for each thread that holds the digit
+    __shared__ unsigned holders[8][256];  // a bit for each thread that holds the digit
     const int thread = threadIdx.x;
     const int tile = blockIdx.x;
+    int own_keys[4], own_order[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const int i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < positions ? keys[source + i] : -1;
+        own_order[step] = i < positions ? order[source + i] : 0;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
-        int slot = positions - source + counts[digit * tiles + tile];
-        for (int smaller = 0; smaller < digit; ++smaller) {
-            slot += sums[smaller];
+        int total = 0, earlier = 0;
+        if (unscanned_tiles > 0) {
+            #pragma unroll 16
+            for (int other = 0; other < unscanned_tiles; ++other) {
+                const int count = counts[other * 256 + digit];
+                total += count;
+                earlier += other < tile ? count : 0;
+            }
+        } else {
+            total = sums[digit];
+            earlier = counts[tile * 256 + digit];
         }
-        slots[digit] = slot;
+        totals[digit] = total;
+        slots[digit] = positions - source + earlier;
         for (int word = 0; word < 8; ++word) {
-            holders[digit][word] = 0;
+            holders[word][digit] = 0;
         }
     }
     __syncthreads();
 
-    for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 256 + thread;
-        const int key = i < positions ? keys[source + i] : 0;
-        const int own = key >> shift & 255;
-        const unsigned bit = 1u << thread % 32;
-        if (i < positions) {
-            atomicOr(&holders[own][thread / 32], bit);
+    // Each digit's entries follow those of all smaller digits.
+    if (thread < 16) {
+        int total = 0;
+        for (int n = 0; n < 16; ++n) {
+            total += totals[thread * 16 + n];
+        }
+        sixteens[thread] = total;
+    }
+    __syncthreads();
+    for (int digit = thread; digit < 256; digit += 256) {
+        int smaller = 0;
+        for (int n = 0; n < 15; ++n) {
+            smaller += (n < digit / 16 ? sixteens[n] : 0)
+                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
+        }
+        slots[digit] += smaller;
+    }
+
+    const unsigned bit = 1u << thread % 32;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const bool exists = own_keys[step] >= 0;
+        const int own = own_keys[step] >> shift & 255;
+        if (exists) {
+            atomicOr(&holders[thread / 32][own], bit);
         }
         __syncthreads();
-        if (i < positions) {
-            int slot = slots[own] + __popc(holders[own][thread / 32] & (bit - 1));
+        if (exists) {
+            int slot = slots[own] + __popc(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
-                slot += __popc(holders[own][word]);
+                slot += __popc(holders[word][own]);
             }
-            keys[slot] = key;
-            order[slot] = order[source + i];
+            keys[slot] = own_keys[step];
+            order[slot] = own_order[step];
         }
         __syncthreads();
         for (int digit = thread; digit < 256; digit += 256) {
+            int placed = 0;
             for (int word = 0; word < 8; ++word) {
-                slots[digit] += __popc(holders[digit][word]);
-                holders[digit][word] = 0;
+                placed += __popc(holders[word][digit]);
+                holders[word][digit] = 0;
             }
+            slots[digit] += placed;
         }
         __syncthreads();
     }
 }
 
-// Combines each aligned run of updates that all share a destination.
-extern "C" __global__ __launch_bounds__(256, 4)
-void embedding_grad_presum_i32(
+// Combines a run of sorted updates, and writes each destination that has none outside it.
+extern "C" __global__ __launch_bounds__(256, 2)
+void embedding_grad_runs_packs_i32(
     const unsigned short *__restrict__ grad,
     const int *__restrict__ keys,
     const int *__restrict__ order,
-    float *__restrict__ run_totals,
-    const int run_count, const int sorted_start, const int inner, const int inner_magic,
-    const int inner_shift)
+    float *__restrict__ heads,
+    float *__restrict__ tails,
+    unsigned short *__restrict__ out,
+    const int length, const int out_axis_stride, const int positions, const int run_count,
+    const int run_size, const int sorted_start, const int packs, const int packs_magic,
+    const int packs_shift)
 {
     keys += sorted_start;
     order += sorted_start;
@@ -246,77 +401,144 @@ void embedding_grad_presum_i32(
     if (i >= run_count) {
         return;
     }
-    const int first_entry = divide(i, inner_magic, inner_shift);
-    const int begin = first_entry * 128;
-    if (keys[begin] == keys[begin + 127]) {
-        float total = 0.0f;
-        const int column = i - first_entry * inner;
-        for (int n = 0; n < 128; ++n) {
-            total += from_bfloat16(grad[column + order[begin + n]]);
+    const int run = divide(i, packs_magic, packs_shift);
+    const int begin = run * run_size;
+    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const int end = min(begin + run_size, positions);
+    pack_f32x8 totals = zero_pack_f32x8();
+    int hits = 0;
+    const int pack = i - run * packs;
+    for (int first = begin; first < end; first += 4) {
+        int own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < positions ? keys[first + n] : length;
         }
-        run_totals[i] = total;
+        pack_bf16x8 values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int update = order[min(first + n, positions - 1)];
+            values[n] = load_pack_bf16x8(&grad[pack * 8 + update]);
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int key = own_keys[n];
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                const float value = from_bfloat16(values[n].at[m]);
+                totals.at[m] = hits ? totals.at[m] + value : value;
+            }
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                store_pack_f32x8(&heads[i * 8], totals);
+            } else {
+                pack_bf16x8 results;
+                #pragma unroll
+                for (int m = 0; m < 8; ++m) {
+                    results.at[m] = to_bfloat16(totals.at[m]);
+                }
+                const int target = pack * 8 + key * out_axis_stride;
+                store_pack_bf16x8(&out[target], results);
+            }
+            hits = 0;
+        }
+    }
+    if (hits > 0 && end < positions) {
+        store_pack_f32x8(&tails[i * 8], totals);
     }
 }
 
-// The first update of each destination combines them all, in order.
-extern "C" __global__ __launch_bounds__(256, 4)
-void embedding_grad_combine_i32(
-    const unsigned short *__restrict__ grad,
+// Finishes the destination whose updates start in this run, if they go on past its end.
+extern "C" __global__ __launch_bounds__(256, 2)
+void embedding_grad_join_packs_i32(
     const int *__restrict__ keys,
-    const int *__restrict__ order,
-    const float *__restrict__ run_totals,
+    const float *__restrict__ heads,
+    const float *__restrict__ tails,
     unsigned short *__restrict__ out,
-    const int count, const int length, const int positions, const int sorted_start, const int inner,
-    const int inner_magic, const int inner_shift)
+    const int length, const int out_axis_stride, const int positions, const int run_count,
+    const int run_size, const int sorted_start, const int packs, const int packs_magic,
+    const int packs_shift)
 {
     keys += sorted_start;
-    order += sorted_start;
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i >= count) {
+    if (i >= run_count) {
         return;
     }
-    const int first_entry = divide(i, inner_magic, inner_shift);
-    const int key = keys[first_entry];
-    if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f, carry = 0;
-        int entry = first_entry;
-        const int column = i - first_entry * inner;
-        while (entry < positions && keys[entry] == key) {
-            if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                add_with_carry_f32(&total, &carry, run_totals[entry / 128 * inner + column]);
-                entry += 128;
-            } else {
-                total += from_bfloat16(grad[column + order[entry]]);
-                ++entry;
-            }
+    const int run = divide(i, packs_magic, packs_shift);
+    const int begin = run * run_size;
+    const int end = begin + run_size;
+    if (end >= positions) {
+        return;
+    }
+    const int key = keys[end - 1];
+    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const int stop = bounds_below_i32_i32(keys, 1, positions, length, 0, key + 1);
+    const int later_runs = (stop - end - 1) / run_size + 1;
+    pack_f32x8 totals = load_pack_f32x8(&tails[i * 8]);
+    float carry[8] = {0};
+    #pragma unroll 8
+    for (int n = 1; n < later_runs; ++n) {
+        const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
         }
-        const int target = column + key * inner;
-        out[target] = to_bfloat16(total);
+    }
+    const pack_f32x8 part = load_pack_f32x8(&heads[(i + later_runs * packs) * 8]);
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
+    }
+    pack_bf16x8 results;
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        results.at[m] = to_bfloat16(totals.at[m]);
+    }
+    const int pack = i - run * packs;
+    const int target = pack * 8 + key * out_axis_stride;
+    store_pack_bf16x8(&out[target], results);
+}
+
+// Starts the output as zeros.
+extern "C" __global__ __launch_bounds__(256, 2)
+void embedding_grad_clear_packs_i64(
+    unsigned short *__restrict__ out,
+    const long long whole_packs)
+{
+    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const long long i = first + n * 256;
+        if (i < whole_packs) {
+            store_pack_bf16x8(&out[i * 8], zero_pack_bf16x8());
+        }
     }
 }
 
 // Gives each update its destination as a key; a bad index sorts last.
 extern "C" __global__ __launch_bounds__(256, 2)
-void embedding_grad_label_i64(
+void embedding_grad_label_packs_i64(
     long long *__restrict__ keys,
     long long *__restrict__ order,
     const long long *__restrict__ indices,
     int *__restrict__ bad_index,
     const long long length, const long long positions, const long long updates_positions_stride)
 {
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < positions) {
-            const long long row = resolve_i64_i64(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            }
-            keys[i] = row < 0 ? length : row;
-            order[i] = i * updates_positions_stride;
-        }
+    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
+    if (i >= positions) {
+        return;
     }
+    const long long row = resolve_i64_i64(indices[i], length);
+    if (row < 0) {
+        *bad_index = 1;
+    }
+    keys[i] = row < 0 ? length : row;
+    order[i] = i * updates_positions_stride;
 }
 
 // Counts each digit in each tile.
@@ -324,25 +546,31 @@ extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_grad_sort_tally_i64(
     const long long *__restrict__ keys,
     long long *__restrict__ counts,
-    const long long positions, const long long shift, const long long source, const long long tiles)
+    const long long positions, const long long shift, const long long source)
 {
     __shared__ int tallies[256];
     const int thread = threadIdx.x;
     const long long tile = blockIdx.x;
+    long long own_keys[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const long long i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < positions ? keys[source + i] : -1;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
         tallies[digit] = 0;
     }
     __syncthreads();
-    for (int step = 0; step < 8; ++step) {
-        const long long i = (tile * 8 + step) * 256 + thread;
-        if (i < positions) {
-            const int digit = keys[source + i] >> shift & 255;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        if (own_keys[step] >= 0) {
+            const int digit = own_keys[step] >> shift & 255;
             atomicAdd(&tallies[digit], 1);
         }
     }
     __syncthreads();
     for (int digit = thread; digit < 256; digit += 256) {
-        counts[digit * tiles + tile] = tallies[digit];
+        counts[tile * 256 + digit] = tallies[digit];
     }
 }
 
@@ -356,11 +584,10 @@ void embedding_grad_sort_scan_i64(
     __shared__ long long running[256];
     const int thread = threadIdx.x;
     const long long digit = blockIdx.x;
-    counts += digit * tiles;
     long long earlier = 0;
     for (long long first = 0; first < tiles; first += 256) {
         const long long tile = first + thread;
-        const long long own = tile < tiles ? counts[tile] : 0;
+        const long long own = tile < tiles ? counts[tile * 256 + digit] : 0;
         running[thread] = own;
         __syncthreads();
         for (int gap = 1; gap < 256; gap *= 2) {
@@ -370,7 +597,7 @@ void embedding_grad_sort_scan_i64(
             __syncthreads();
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[thread] - own;
+            counts[tile * 256 + digit] = earlier + running[thread] - own;
         }
         earlier += running[255];
         __syncthreads();
@@ -387,60 +614,102 @@ void embedding_grad_sort_place_i64(
     const long long *__restrict__ sums,
     long long *__restrict__ keys,
     long long *__restrict__ order,
-    const long long positions, const long long shift, const long long source, const long long tiles)
+    const long long positions, const long long shift, const long long source,
+    const long long unscanned_tiles)
 {
+    __shared__ long long totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
     __shared__ long long slots[256];  // where each digit's next entry goes
-    __shared__ unsigned holders[256][8];  // a bit for each thread that holds the digit
+    __shared__ unsigned holders[8][256];  // a bit for each thread that holds the digit
     const int thread = threadIdx.x;
     const long long tile = blockIdx.x;
+    long long own_keys[4], own_order[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const long long i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < positions ? keys[source + i] : -1;
+        own_order[step] = i < positions ? order[source + i] : 0;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
-        long long slot = positions - source + counts[digit * tiles + tile];
-        for (int smaller = 0; smaller < digit; ++smaller) {
-            slot += sums[smaller];
+        long long total = 0, earlier = 0;
+        if (unscanned_tiles > 0) {
+            #pragma unroll 16
+            for (long long other = 0; other < unscanned_tiles; ++other) {
+                const long long count = counts[other * 256 + digit];
+                total += count;
+                earlier += other < tile ? count : 0;
+            }
+        } else {
+            total = sums[digit];
+            earlier = counts[tile * 256 + digit];
         }
-        slots[digit] = slot;
+        totals[digit] = total;
+        slots[digit] = positions - source + earlier;
         for (int word = 0; word < 8; ++word) {
-            holders[digit][word] = 0;
+            holders[word][digit] = 0;
         }
     }
     __syncthreads();
 
-    for (int step = 0; step < 8; ++step) {
-        const long long i = (tile * 8 + step) * 256 + thread;
-        const long long key = i < positions ? keys[source + i] : 0;
-        const int own = key >> shift & 255;
-        const unsigned bit = 1u << thread % 32;
-        if (i < positions) {
-            atomicOr(&holders[own][thread / 32], bit);
+    // Each digit's entries follow those of all smaller digits.
+    if (thread < 16) {
+        long long total = 0;
+        for (int n = 0; n < 16; ++n) {
+            total += totals[thread * 16 + n];
+        }
+        sixteens[thread] = total;
+    }
+    __syncthreads();
+    for (int digit = thread; digit < 256; digit += 256) {
+        long long smaller = 0;
+        for (int n = 0; n < 15; ++n) {
+            smaller += (n < digit / 16 ? sixteens[n] : 0)
+                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
+        }
+        slots[digit] += smaller;
+    }
+
+    const unsigned bit = 1u << thread % 32;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const bool exists = own_keys[step] >= 0;
+        const int own = own_keys[step] >> shift & 255;
+        if (exists) {
+            atomicOr(&holders[thread / 32][own], bit);
         }
         __syncthreads();
-        if (i < positions) {
-            long long slot = slots[own] + __popc(holders[own][thread / 32] & (bit - 1));
+        if (exists) {
+            long long slot = slots[own] + __popc(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
-                slot += __popc(holders[own][word]);
+                slot += __popc(holders[word][own]);
             }
-            keys[slot] = key;
-            order[slot] = order[source + i];
+            keys[slot] = own_keys[step];
+            order[slot] = own_order[step];
         }
         __syncthreads();
         for (int digit = thread; digit < 256; digit += 256) {
+            int placed = 0;
             for (int word = 0; word < 8; ++word) {
-                slots[digit] += __popc(holders[digit][word]);
-                holders[digit][word] = 0;
+                placed += __popc(holders[word][digit]);
+                holders[word][digit] = 0;
             }
+            slots[digit] += placed;
         }
         __syncthreads();
     }
 }
 
-// Combines each aligned run of updates that all share a destination.
-extern "C" __global__ __launch_bounds__(256, 2)
-void embedding_grad_presum_i64(
+// Combines a run of sorted updates, and writes each destination that has none outside it.
+extern "C" __global__ __launch_bounds__(256, 1)
+void embedding_grad_runs_packs_i64(
     const unsigned short *__restrict__ grad,
     const long long *__restrict__ keys,
     const long long *__restrict__ order,
-    float *__restrict__ run_totals,
-    const long long inner, const long long run_count, const long long sorted_start)
+    float *__restrict__ heads,
+    float *__restrict__ tails,
+    unsigned short *__restrict__ out,
+    const long long length, const long long out_axis_stride, const long long packs,
+    const long long positions, const long long run_count, const long long run_size,
+    const long long sorted_start)
 {
     keys += sorted_start;
     order += sorted_start;
@@ -448,51 +717,316 @@ void embedding_grad_presum_i64(
     if (i >= run_count) {
         return;
     }
-    const long long first_entry = i / inner;
-    const long long begin = first_entry * 128;
-    if (keys[begin] == keys[begin + 127]) {
-        float total = 0.0f;
-        const long long column = i - first_entry * inner;
-        for (int n = 0; n < 128; ++n) {
-            total += from_bfloat16(grad[column + order[begin + n]]);
+    const long long run = i / packs;
+    const long long begin = run * run_size;
+    const long long earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const long long end = min(begin + run_size, positions);
+    pack_f32x8 totals = zero_pack_f32x8();
+    long long hits = 0;
+    const long long pack = i - run * packs;
+    for (long long first = begin; first < end; first += 4) {
+        long long own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < positions ? keys[first + n] : length;
         }
-        run_totals[i] = total;
+        pack_bf16x8 values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long long update = order[min(first + n, positions - 1)];
+            values[n] = load_pack_bf16x8(&grad[pack * 8 + update]);
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long long key = own_keys[n];
+            #pragma unroll
+            for (long long m = 0; m < 8; ++m) {
+                const float value = from_bfloat16(values[n].at[m]);
+                totals.at[m] = hits ? totals.at[m] + value : value;
+            }
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                store_pack_f32x8(&heads[i * 8], totals);
+            } else {
+                pack_bf16x8 results;
+                #pragma unroll
+                for (long long m = 0; m < 8; ++m) {
+                    results.at[m] = to_bfloat16(totals.at[m]);
+                }
+                const long long target = pack * 8 + key * out_axis_stride;
+                store_pack_bf16x8(&out[target], results);
+            }
+            hits = 0;
+        }
+    }
+    if (hits > 0 && end < positions) {
+        store_pack_f32x8(&tails[i * 8], totals);
     }
 }
 
-// The first update of each destination combines them all, in order.
+// Finishes the destination whose updates start in this run, if they go on past its end.
+extern "C" __global__ __launch_bounds__(256, 1)
+void embedding_grad_join_packs_i64(
+    const long long *__restrict__ keys,
+    const float *__restrict__ heads,
+    const float *__restrict__ tails,
+    unsigned short *__restrict__ out,
+    const long long length, const long long out_axis_stride, const long long packs,
+    const long long positions, const long long run_count, const long long run_size,
+    const long long sorted_start)
+{
+    keys += sorted_start;
+    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
+    if (i >= run_count) {
+        return;
+    }
+    const long long run = i / packs;
+    const long long begin = run * run_size;
+    const long long end = begin + run_size;
+    if (end >= positions) {
+        return;
+    }
+    const long long key = keys[end - 1];
+    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const long long stop = bounds_below_i64_i64(keys, 1, positions, length, 0, key + 1);
+    const long long later_runs = (stop - end - 1) / run_size + 1;
+    pack_f32x8 totals = load_pack_f32x8(&tails[i * 8]);
+    float carry[8] = {0};
+    #pragma unroll 8
+    for (long long n = 1; n < later_runs; ++n) {
+        const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
+        #pragma unroll
+        for (long long m = 0; m < 8; ++m) {
+            add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
+        }
+    }
+    const pack_f32x8 part = load_pack_f32x8(&heads[(i + later_runs * packs) * 8]);
+    #pragma unroll
+    for (long long m = 0; m < 8; ++m) {
+        add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
+    }
+    pack_bf16x8 results;
+    #pragma unroll
+    for (long long m = 0; m < 8; ++m) {
+        results.at[m] = to_bfloat16(totals.at[m]);
+    }
+    const long long pack = i - run * packs;
+    const long long target = pack * 8 + key * out_axis_stride;
+    store_pack_bf16x8(&out[target], results);
+}
+
+// Combines a run of sorted updates, and writes each destination that has none outside it.
 extern "C" __global__ __launch_bounds__(256, 2)
-void embedding_grad_combine_i64(
+void embedding_grad_runs_i32(
+    const unsigned short *__restrict__ grad,
+    const int *__restrict__ keys,
+    const int *__restrict__ order,
+    float *__restrict__ heads,
+    float *__restrict__ tails,
+    unsigned short *__restrict__ out,
+    const int length, const int positions, const int run_count, const int run_size,
+    const int sorted_start, const int out_axis_stride, const int out_axis_stride_magic,
+    const int out_axis_stride_shift)
+{
+    keys += sorted_start;
+    order += sorted_start;
+    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    if (i >= run_count) {
+        return;
+    }
+    const int run = divide(i, out_axis_stride_magic, out_axis_stride_shift);
+    const int begin = run * run_size;
+    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const int end = min(begin + run_size, positions);
+    float totals = 0;
+    int hits = 0;
+    const int column = i - run * out_axis_stride;
+    for (int first = begin; first < end; first += 4) {
+        int own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < positions ? keys[first + n] : length;
+        }
+        unsigned short values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int update = order[min(first + n, positions - 1)];
+            values[n] = grad[column + update];
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int key = own_keys[n];
+            const float value = from_bfloat16(values[n]);
+            totals = hits ? totals + value : value;
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                heads[i] = totals;
+            } else {
+                unsigned short results;
+                results = to_bfloat16(totals);
+                const int target = column + key * out_axis_stride;
+                out[target] = results;
+            }
+            hits = 0;
+        }
+    }
+    if (hits > 0 && end < positions) {
+        tails[i] = totals;
+    }
+}
+
+// Finishes the destination whose updates start in this run, if they go on past its end.
+extern "C" __global__ __launch_bounds__(256, 2)
+void embedding_grad_join_i32(
+    const int *__restrict__ keys,
+    const float *__restrict__ heads,
+    const float *__restrict__ tails,
+    unsigned short *__restrict__ out,
+    const int length, const int positions, const int run_count, const int run_size,
+    const int sorted_start, const int inner, const int inner_magic, const int inner_shift)
+{
+    keys += sorted_start;
+    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    if (i >= run_count) {
+        return;
+    }
+    const int run = divide(i, inner_magic, inner_shift);
+    const int begin = run * run_size;
+    const int end = begin + run_size;
+    if (end >= positions) {
+        return;
+    }
+    const int key = keys[end - 1];
+    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const int stop = bounds_below_i32_i32(keys, 1, positions, length, 0, key + 1);
+    const int later_runs = (stop - end - 1) / run_size + 1;
+    float totals = tails[i];
+    float carry[1] = {0};
+    #pragma unroll 8
+    for (int n = 1; n < later_runs; ++n) {
+        const float part = tails[i + n * inner];
+        add_with_carry_f32(&totals, &carry[0], part);
+    }
+    const float part = heads[i + later_runs * inner];
+    add_with_carry_f32(&totals, &carry[0], part);
+    unsigned short results;
+    results = to_bfloat16(totals);
+    const int column = i - run * inner;
+    const int target = column + key * inner;
+    out[target] = results;
+}
+
+// Combines a run of sorted updates, and writes each destination that has none outside it.
+extern "C" __global__ __launch_bounds__(256, 1)
+void embedding_grad_runs_i64(
     const unsigned short *__restrict__ grad,
     const long long *__restrict__ keys,
     const long long *__restrict__ order,
-    const float *__restrict__ run_totals,
+    float *__restrict__ heads,
+    float *__restrict__ tails,
     unsigned short *__restrict__ out,
-    const long long count, const long long inner, const long long length, const long long positions,
-    const long long sorted_start)
+    const long long length, const long long out_axis_stride, const long long positions,
+    const long long run_count, const long long run_size, const long long sorted_start)
 {
     keys += sorted_start;
     order += sorted_start;
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= count) {
+    if (i >= run_count) {
         return;
     }
-    const long long first_entry = i / inner;
-    const long long key = keys[first_entry];
-    if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f, carry = 0;
-        long long entry = first_entry;
-        const long long column = i - first_entry * inner;
-        while (entry < positions && keys[entry] == key) {
-            if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                add_with_carry_f32(&total, &carry, run_totals[entry / 128 * inner + column]);
-                entry += 128;
-            } else {
-                total += from_bfloat16(grad[column + order[entry]]);
-                ++entry;
-            }
+    const long long run = i / out_axis_stride;
+    const long long begin = run * run_size;
+    const long long earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const long long end = min(begin + run_size, positions);
+    float totals = 0;
+    long long hits = 0;
+    const long long column = i - run * out_axis_stride;
+    for (long long first = begin; first < end; first += 4) {
+        long long own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < positions ? keys[first + n] : length;
         }
-        const long long target = column + key * inner;
-        out[target] = to_bfloat16(total);
+        unsigned short values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long long update = order[min(first + n, positions - 1)];
+            values[n] = grad[column + update];
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long long key = own_keys[n];
+            const float value = from_bfloat16(values[n]);
+            totals = hits ? totals + value : value;
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                heads[i] = totals;
+            } else {
+                unsigned short results;
+                results = to_bfloat16(totals);
+                const long long target = column + key * out_axis_stride;
+                out[target] = results;
+            }
+            hits = 0;
+        }
     }
+    if (hits > 0 && end < positions) {
+        tails[i] = totals;
+    }
+}
+
+// Finishes the destination whose updates start in this run, if they go on past its end.
+extern "C" __global__ __launch_bounds__(256, 1)
+void embedding_grad_join_i64(
+    const long long *__restrict__ keys,
+    const float *__restrict__ heads,
+    const float *__restrict__ tails,
+    unsigned short *__restrict__ out,
+    const long long inner, const long long length, const long long positions,
+    const long long run_count, const long long run_size, const long long sorted_start)
+{
+    keys += sorted_start;
+    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
+    if (i >= run_count) {
+        return;
+    }
+    const long long run = i / inner;
+    const long long begin = run * run_size;
+    const long long end = begin + run_size;
+    if (end >= positions) {
+        return;
+    }
+    const long long key = keys[end - 1];
+    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const long long stop = bounds_below_i64_i64(keys, 1, positions, length, 0, key + 1);
+    const long long later_runs = (stop - end - 1) / run_size + 1;
+    float totals = tails[i];
+    float carry[1] = {0};
+    #pragma unroll 8
+    for (long long n = 1; n < later_runs; ++n) {
+        const float part = tails[i + n * inner];
+        add_with_carry_f32(&totals, &carry[0], part);
+    }
+    const float part = heads[i + later_runs * inner];
+    add_with_carry_f32(&totals, &carry[0], part);
+    unsigned short results;
+    results = to_bfloat16(totals);
+    const long long column = i - run * inner;
+    const long long target = column + key * inner;
+    out[target] = results;
 }

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
 from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants
+from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
 
 SIGNATURE = Signature(
     name="embedding_grad",
@@ -34,24 +34,31 @@ GRAD, INDICES, OUT = range(3)
 
 CLEAR_I32 = Function("embedding_grad_clear_i32", 256, 32)
 CLEAR_I64 = Function("embedding_grad_clear_i64", 256, 64)
-LABEL_I32 = Function("embedding_grad_label_i32", 256, 32)
+CLEAR_PACKS_I32 = Function("embedding_grad_clear_packs_i32", 256, 32)
+LABEL_PACKS_I32 = Function("embedding_grad_label_packs_i32", 256, 32)
 SORT_TALLY_I32 = Function("embedding_grad_sort_tally_i32", 256, 32)
 SORT_SCAN_I32 = Function("embedding_grad_sort_scan_i32", 256, 32)
 SORT_PLACE_I32 = Function("embedding_grad_sort_place_i32", 256, 32)
-PRESUM_I32 = Function("embedding_grad_presum_i32", 256, 32)
-COMBINE_I32 = Function("embedding_grad_combine_i32", 256, 32)
-LABEL_I64 = Function("embedding_grad_label_i64", 256, 64)
+RUNS_PACKS_I32 = Function("embedding_grad_runs_packs_i32", 256, 32)
+JOIN_PACKS_I32 = Function("embedding_grad_join_packs_i32", 256, 32)
+CLEAR_PACKS_I64 = Function("embedding_grad_clear_packs_i64", 256, 64)
+LABEL_PACKS_I64 = Function("embedding_grad_label_packs_i64", 256, 64)
 SORT_TALLY_I64 = Function("embedding_grad_sort_tally_i64", 256, 64)
 SORT_SCAN_I64 = Function("embedding_grad_sort_scan_i64", 256, 64)
 SORT_PLACE_I64 = Function("embedding_grad_sort_place_i64", 256, 64)
-PRESUM_I64 = Function("embedding_grad_presum_i64", 256, 64)
-COMBINE_I64 = Function("embedding_grad_combine_i64", 256, 64)
+RUNS_PACKS_I64 = Function("embedding_grad_runs_packs_i64", 256, 64)
+JOIN_PACKS_I64 = Function("embedding_grad_join_packs_i64", 256, 64)
+RUNS_I32 = Function("embedding_grad_runs_i32", 256, 32)
+JOIN_I32 = Function("embedding_grad_join_i32", 256, 32)
+RUNS_I64 = Function("embedding_grad_runs_i64", 256, 64)
+JOIN_I64 = Function("embedding_grad_join_i64", 256, 64)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     tokens_, features_ = call.extents(GRAD, rank=2)
     vocabulary_ = call.integer("vocabulary")
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     if vocabulary_ < 0:
         raise ValueError(f"vocabulary must be at least 0, not {vocabulary_}")
@@ -62,6 +69,10 @@ def plan(call):
     whole = vocabulary_ * features_
     grad_count = tokens_ * features_
     largest_tensor = max(grad_count, tokens_, whole)
+    passes = ceil_div(ceil_log2(vocabulary_ + 1), 8)
+    tiles = ceil_div(tokens_, 1024)
+    unscanned_tiles = tiles if tiles <= 32 else 0
+    sorted_start = passes % 2 * tokens_
 
     # The output is the data.
     if tokens_ * features_ == 0:
@@ -71,13 +82,97 @@ def plan(call):
         call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,))
         return
 
+    # A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time.
+    if aligned and features_ % 8 == 0:
+        whole_packs = whole // 8
+        packs = features_ // 8
+        run_size = max(min(power_of_two(ceil_log2(tokens_ * packs // 131072)), 128), 8)
+        runs = ceil_div(tokens_, run_size)
+        run_count = runs * packs
+        reach = (
+            max(largest_tensor, whole_packs + 1024, tokens_ + 256, tokens_ + 1024, run_count + 256,
+                    tokens_ * 2, tiles * 256, run_count * 8, 256)
+        )
+        narrow = reach <= narrow_limit
+        call.variant = "sorted_packs_i32" if narrow else "sorted_packs_i64"
+        keys_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
+        order_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
+        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        sums_array = call.scratch(256, 4 if narrow else 8)
+        heads_array = call.scratch(run_count * 8, 4)
+        tails_array = call.scratch(run_count * 8, 4)
+        call.launch(
+            CLEAR_PACKS_I32 if narrow else CLEAR_PACKS_I64,
+            ceil_div(whole_packs, 1024),
+            (OUT,),
+            (whole_packs,),
+        )
+        call.launch(
+            LABEL_PACKS_I32 if narrow else LABEL_PACKS_I64,
+            ceil_div(tokens_, 256),
+            (keys_array, order_array, INDICES, BAD_INDEX),
+            (vocabulary_, tokens_, features_),
+        )
+        for sort_pass in range(passes):
+            shift = sort_pass * 8
+            source = sort_pass % 2 * tokens_
+            call.launch(
+                SORT_TALLY_I32 if narrow else SORT_TALLY_I64,
+                tiles,
+                (keys_array, counts_array),
+                (tokens_, shift, source),
+            )
+            call.launch(
+                SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
+                0 if tiles <= 32 else 256,
+                (counts_array, sums_array),
+                (tiles,),
+            )
+            call.launch(
+                SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
+                tiles,
+                (counts_array, sums_array, keys_array, order_array),
+                (tokens_, shift, source, unscanned_tiles),
+            )
+        if narrow:
+            call.launch(
+                RUNS_PACKS_I32,
+                ceil_div(run_count, 256),
+                (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+                (vocabulary_, features_, tokens_, run_count, run_size, sorted_start, packs,
+                        *divisor_constants(packs)),
+            )
+        else:
+            call.launch(
+                RUNS_PACKS_I64,
+                ceil_div(run_count, 256),
+                (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+                (vocabulary_, features_, packs, tokens_, run_count, run_size, sorted_start),
+            )
+        if narrow:
+            call.launch(
+                JOIN_PACKS_I32,
+                0 if runs == 1 else ceil_div(run_count, 256),
+                (keys_array, heads_array, tails_array, OUT),
+                (vocabulary_, features_, tokens_, run_count, run_size, sorted_start, packs,
+                        *divisor_constants(packs)),
+            )
+        else:
+            call.launch(
+                JOIN_PACKS_I64,
+                0 if runs == 1 else ceil_div(run_count, 256),
+                (keys_array, heads_array, tails_array, OUT),
+                (vocabulary_, features_, packs, tokens_, run_count, run_size, sorted_start),
+            )
+        return
+
     # A stable sort by destination fixes the order of the arithmetic.
-    runs = tokens_ // 128
+    run_size = max(min(power_of_two(ceil_log2(tokens_ * features_ // 131072)), 128), 8)
+    runs = ceil_div(tokens_, run_size)
     run_count = runs * features_
-    tiles = ceil_div(tokens_, 2048)
     reach = (
-        max(largest_tensor, whole + 2048, tokens_ + 1024, tokens_ + 2048, run_count + 256,
-                grad_count + 256, tokens_ * 2, tiles * 256, run_count, 256)
+        max(largest_tensor, whole + 2048, tokens_ + 256, tokens_ + 1024, run_count + 256,
+                tokens_ * 2, tiles * 256, run_count, 256)
     )
     narrow = reach <= narrow_limit
     call.variant = "sorted_i32" if narrow else "sorted_i64"
@@ -85,15 +180,15 @@ def plan(call):
     order_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
     counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
     sums_array = call.scratch(256, 4 if narrow else 8)
-    run_totals_array = call.scratch(run_count, 4)
+    heads_array = call.scratch(run_count, 4)
+    tails_array = call.scratch(run_count, 4)
     call.launch(CLEAR_I32 if narrow else CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,))
     call.launch(
-        LABEL_I32 if narrow else LABEL_I64,
-        ceil_div(tokens_, 1024),
+        LABEL_PACKS_I32 if narrow else LABEL_PACKS_I64,
+        ceil_div(tokens_, 256),
         (keys_array, order_array, INDICES, BAD_INDEX),
         (vocabulary_, tokens_, features_),
     )
-    passes = ceil_div(ceil_log2(vocabulary_ + 1), 8)
     for sort_pass in range(passes):
         shift = sort_pass * 8
         source = sort_pass % 2 * tokens_
@@ -101,46 +196,49 @@ def plan(call):
             SORT_TALLY_I32 if narrow else SORT_TALLY_I64,
             tiles,
             (keys_array, counts_array),
-            (tokens_, shift, source, tiles),
+            (tokens_, shift, source),
         )
         call.launch(
-            SORT_SCAN_I32 if narrow else SORT_SCAN_I64, 256, (counts_array, sums_array), (tiles,)
+            SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
+            0 if tiles <= 32 else 256,
+            (counts_array, sums_array),
+            (tiles,),
         )
         call.launch(
             SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
             tiles,
             (counts_array, sums_array, keys_array, order_array),
-            (tokens_, shift, source, tiles),
-        )
-    sorted_start = passes % 2 * tokens_
-    if narrow:
-        call.launch(
-            PRESUM_I32,
-            ceil_div(run_count, 256),
-            (GRAD, keys_array, order_array, run_totals_array),
-            (run_count, sorted_start, features_, *divisor_constants(features_)),
-        )
-    else:
-        call.launch(
-            PRESUM_I64,
-            ceil_div(run_count, 256),
-            (GRAD, keys_array, order_array, run_totals_array),
-            (features_, run_count, sorted_start),
+            (tokens_, shift, source, unscanned_tiles),
         )
     if narrow:
         call.launch(
-            COMBINE_I32,
-            ceil_div(grad_count, 256),
-            (GRAD, keys_array, order_array, run_totals_array, OUT),
-            (grad_count, vocabulary_, tokens_, sorted_start, features_,
+            RUNS_I32,
+            ceil_div(run_count, 256),
+            (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+            (vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
                     *divisor_constants(features_)),
         )
     else:
         call.launch(
-            COMBINE_I64,
-            ceil_div(grad_count, 256),
-            (GRAD, keys_array, order_array, run_totals_array, OUT),
-            (grad_count, features_, vocabulary_, tokens_, sorted_start),
+            RUNS_I64,
+            ceil_div(run_count, 256),
+            (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+            (vocabulary_, features_, tokens_, run_count, run_size, sorted_start),
+        )
+    if narrow:
+        call.launch(
+            JOIN_I32,
+            0 if runs == 1 else ceil_div(run_count, 256),
+            (keys_array, heads_array, tails_array, OUT),
+            (vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
+                    *divisor_constants(features_)),
+        )
+    else:
+        call.launch(
+            JOIN_I64,
+            0 if runs == 1 else ceil_div(run_count, 256),
+            (keys_array, heads_array, tails_array, OUT),
+            (features_, vocabulary_, tokens_, run_count, run_size, sorted_start),
         )
 
 

@@ -21,18 +21,24 @@ enum {
     COPY_I64,
     FEW_I32,
     FEW_I64,
-    LABEL_I32,
+    COPY_PACKS_I32,
+    LABEL_PACKS_I32,
     SORT_TALLY_I32,
     SORT_SCAN_I32,
     SORT_PLACE_I32,
-    PRESUM_I32,
-    COMBINE_I32,
-    LABEL_I64,
+    RUNS_PACKS_I32,
+    JOIN_PACKS_I32,
+    COPY_PACKS_I64,
+    LABEL_PACKS_I64,
     SORT_TALLY_I64,
     SORT_SCAN_I64,
     SORT_PLACE_I64,
-    PRESUM_I64,
-    COMBINE_I64,
+    RUNS_PACKS_I64,
+    JOIN_PACKS_I64,
+    RUNS_I32,
+    JOIN_I32,
+    RUNS_I64,
+    JOIN_I64,
     SLAB_I32,
     SLAB_I64,
     SEED_I32,
@@ -50,18 +56,24 @@ static const opsmith_function function_table[] = {
     {"index_add_copy_i64", 256, 64, NULL},
     {"index_add_few_i32", 256, 32, NULL},
     {"index_add_few_i64", 256, 64, NULL},
-    {"index_add_label_i32", 256, 32, NULL},
+    {"index_add_copy_packs_i32", 256, 32, NULL},
+    {"index_add_label_packs_i32", 256, 32, NULL},
     {"index_add_sort_tally_i32", 256, 32, NULL},
     {"index_add_sort_scan_i32", 256, 32, NULL},
     {"index_add_sort_place_i32", 256, 32, NULL},
-    {"index_add_presum_i32", 256, 32, NULL},
-    {"index_add_combine_i32", 256, 32, NULL},
-    {"index_add_label_i64", 256, 64, NULL},
+    {"index_add_runs_packs_i32", 256, 32, NULL},
+    {"index_add_join_packs_i32", 256, 32, NULL},
+    {"index_add_copy_packs_i64", 256, 64, NULL},
+    {"index_add_label_packs_i64", 256, 64, NULL},
     {"index_add_sort_tally_i64", 256, 64, NULL},
     {"index_add_sort_scan_i64", 256, 64, NULL},
     {"index_add_sort_place_i64", 256, 64, NULL},
-    {"index_add_presum_i64", 256, 64, NULL},
-    {"index_add_combine_i64", 256, 64, NULL},
+    {"index_add_runs_packs_i64", 256, 64, NULL},
+    {"index_add_join_packs_i64", 256, 64, NULL},
+    {"index_add_runs_i32", 256, 32, NULL},
+    {"index_add_join_i32", 256, 32, NULL},
+    {"index_add_runs_i64", 256, 64, NULL},
+    {"index_add_join_i64", 256, 64, NULL},
     {"index_add_slab_i32", 256, 32, NULL},
     {"index_add_slab_i64", 256, 64, NULL},
     {"index_add_seed_i32", 256, 32, NULL},
@@ -91,6 +103,7 @@ static int plan(opsmith_call *call)
     const int64_t i0 = call->shapes[INDICES].extents[0];
     const int64_t units = call->units;
     const int64_t in_place = call->in_place;
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     if ((status = opsmith_expect(call, UPDATES, call->shapes[UPDATES],
             OPSMITH_SHAPE(3, d0, i0, d2))) != 0) {
@@ -103,6 +116,10 @@ static int plan(opsmith_call *call)
     const int64_t largest_tensor = MOST(whole, i0, updates_count, whole);
     const int64_t data_outer_stride = PRODUCT(d1, d2);
     const int64_t updates_outer_stride = PRODUCT(i0, d2);
+    const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(d1, 1)), 8);
+    const int64_t tiles = CEIL_DIV(i0, 1024);
+    const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
+    const int64_t sorted_start = PRODUCT(MOD(passes, 2), i0);
 
     /* The output is the data. */
     if (PRODUCT(d0, i0, d2) == 0) {
@@ -137,68 +154,132 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    /* A stable sort by destination fixes the order of the arithmetic. */
-    if (DIV(d1, 16) > i0) {
-        const int64_t runs = DIV(i0, 128);
-        const int64_t run_count = PRODUCT(runs, d0, d2);
-        const int64_t tiles = CEIL_DIV(i0, 2048);
+    /* A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time. */
+    if (aligned && MOD(d2, 8) == 0 && (DIV(d1, 16) > i0 || DIV(whole, 16) > SUM(i0, 131072))) {
+        const int64_t whole_packs = DIV(whole, 8);
+        const int64_t packs = DIV(d2, 8);
+        const int64_t run_size =
+                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(i0, d0, packs),
+                131072))), 128), 8);
+        const int64_t runs = CEIL_DIV(i0, run_size);
+        const int64_t run_count = PRODUCT(runs, d0, packs);
         const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(i0, 1024), SUM(i0, 2048),
-                SUM(run_count, 256), SUM(updates_count, 256), PRODUCT(i0, 2), PRODUCT(tiles, 256),
-                run_count, 256);
+                MOST(largest_tensor, SUM(whole_packs, 1024), SUM(i0, 256), SUM(i0, 1024),
+                SUM(run_count, 256), PRODUCT(i0, 2), PRODUCT(tiles, 256), PRODUCT(run_count, 8),
+                256);
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "sorted_packs_i32" : "sorted_packs_i64";
+        const int keys_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
+        const int order_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
+        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
+        const int heads_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
+        const int tails_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
+        opsmith_add_launch(call, narrow ? COPY_PACKS_I32 : COPY_PACKS_I64,
+                in_place ? 0 : CEIL_DIV(whole_packs, 1024), OPSMITH_BUFFERS(DATA, OUT),
+                OPSMITH_SIZES(whole_packs));
+        opsmith_add_launch(call, narrow ? LABEL_PACKS_I32 : LABEL_PACKS_I64, CEIL_DIV(i0, 256),
+                OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
+                OPSMITH_SIZES(d1, i0, d2));
+        for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
+            const int64_t shift = PRODUCT(sort_pass, 8);
+            const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
+            opsmith_add_launch(call, narrow ? SORT_TALLY_I32 : SORT_TALLY_I64, tiles,
+                    OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(i0, shift, source));
+            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, tiles <= 32 ? 0 : 256,
+                    OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
+            opsmith_add_launch(call, narrow ? SORT_PLACE_I32 : SORT_PLACE_I64, tiles,
+                    OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
+                    OPSMITH_SIZES(i0, shift, source, unscanned_tiles));
+        }
+        if (narrow) {
+            opsmith_add_launch(call, RUNS_PACKS_I32, CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
+                    OUT), OPSMITH_SIZES(data_outer_stride, d1, d2, i0, run_count, run_size,
+                    sorted_start, updates_outer_stride, packs, DIVISOR(packs), runs,
+                    DIVISOR(runs)));
+        } else {
+            opsmith_add_launch(call, RUNS_PACKS_I64, CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
+                    OUT), OPSMITH_SIZES(data_outer_stride, d1, d2, packs, i0, run_count, run_size,
+                    runs, sorted_start, updates_outer_stride));
+        }
+        if (narrow) {
+            opsmith_add_launch(call, JOIN_PACKS_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start,
+                    packs, DIVISOR(packs), runs, DIVISOR(runs)));
+        } else {
+            opsmith_add_launch(call, JOIN_PACKS_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(data_outer_stride, d1, d2, packs, i0, run_count, run_size, runs,
+                    sorted_start));
+        }
+        return OPSMITH_OK;
+    }
+
+    /* A stable sort by destination fixes the order of the arithmetic. */
+    if (DIV(d1, 16) > i0 || DIV(whole, 16) > SUM(i0, 131072)) {
+        const int64_t run_size =
+                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(i0, d0, d2),
+                131072))), 128), 8);
+        const int64_t runs = CEIL_DIV(i0, run_size);
+        const int64_t run_count = PRODUCT(runs, d0, d2);
+        const int64_t reach =
+                MOST(largest_tensor, SUM(whole, 2048), SUM(i0, 256), SUM(i0, 1024),
+                SUM(run_count, 256), PRODUCT(i0, 2), PRODUCT(tiles, 256), run_count, 256);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "sorted_i32" : "sorted_i64";
         const int keys_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
         const int order_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
         const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
         const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int run_totals_array = opsmith_scratch(call, run_count, 4);
+        const int heads_array = opsmith_scratch(call, run_count, 4);
+        const int tails_array = opsmith_scratch(call, run_count, 4);
         opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
                 in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
                 OPSMITH_SIZES(whole));
-        opsmith_add_launch(call, narrow ? LABEL_I32 : LABEL_I64, CEIL_DIV(i0, 1024),
+        opsmith_add_launch(call, narrow ? LABEL_PACKS_I32 : LABEL_PACKS_I64, CEIL_DIV(i0, 256),
                 OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(d1, i0, d2));
-        const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(d1, 1)), 8);
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
             opsmith_add_launch(call, narrow ? SORT_TALLY_I32 : SORT_TALLY_I64, tiles,
-                    OPSMITH_BUFFERS(keys_array, counts_array),
-                    OPSMITH_SIZES(i0, shift, source, tiles));
-            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, 256,
+                    OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(i0, shift, source));
+            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, tiles <= 32 ? 0 : 256,
                     OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
             opsmith_add_launch(call, narrow ? SORT_PLACE_I32 : SORT_PLACE_I64, tiles,
                     OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
-                    OPSMITH_SIZES(i0, shift, source, tiles));
-        }
-        const int64_t sorted_start = PRODUCT(MOD(passes, 2), i0);
-        if (narrow) {
-            opsmith_add_launch(call, PRESUM_I32, CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array),
-                    OPSMITH_SIZES(run_count, sorted_start, updates_outer_stride, d2, DIVISOR(d2),
-                    runs, DIVISOR(runs)));
-        } else {
-            opsmith_add_launch(call, PRESUM_I64, CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array),
-                    OPSMITH_SIZES(d2, run_count, runs, sorted_start, updates_outer_stride));
+                    OPSMITH_SIZES(i0, shift, source, unscanned_tiles));
         }
         if (narrow) {
-            opsmith_add_launch(call, COMBINE_I32, CEIL_DIV(updates_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
-                    OPSMITH_SIZES(updates_count, data_outer_stride, d1, runs, sorted_start,
-                    updates_outer_stride, d2, DIVISOR(d2), i0, DIVISOR(i0)));
+            opsmith_add_launch(call, RUNS_I32, CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
+                    OUT), OPSMITH_SIZES(data_outer_stride, d1, i0, run_count, run_size,
+                    sorted_start, updates_outer_stride, d2, DIVISOR(d2), runs, DIVISOR(runs)));
         } else {
-            opsmith_add_launch(call, COMBINE_I64, CEIL_DIV(updates_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
-                    OPSMITH_SIZES(updates_count, data_outer_stride, d2, d1, i0, runs, sorted_start,
-                    updates_outer_stride));
+            opsmith_add_launch(call, RUNS_I64, CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
+                    OUT), OPSMITH_SIZES(data_outer_stride, d1, d2, i0, run_count, run_size, runs,
+                    sorted_start, updates_outer_stride));
+        }
+        if (narrow) {
+            opsmith_add_launch(call, JOIN_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(data_outer_stride, d1, i0, run_count, run_size, sorted_start, d2,
+                    DIVISOR(d2), runs, DIVISOR(runs)));
+        } else {
+            opsmith_add_launch(call, JOIN_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(data_outer_stride, d2, d1, i0, run_count, run_size, runs,
+                    sorted_start));
         }
         return OPSMITH_OK;
     }
 
-    const int64_t tiles = CEIL_DIV(d2, 16);
-    const int64_t groups = PRODUCT(d0, tiles);
+    const int64_t tiles2 = CEIL_DIV(d2, 16);
+    const int64_t groups = PRODUCT(d0, tiles2);
     const int64_t slab_picks = PRODUCT(i0, 16);
     /* A group can hold the whole axis, so no global atomic is needed. */
     if (d1 > 0 && d1 <= 512 && groups >= 128 && slab_picks >= 256 && d1 <= PRODUCT(i0, 8)) {
@@ -210,11 +291,11 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, SLAB_I32, groups,
                     OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(data_outer_stride, d1, slab_cells, slab_picks,
-                    updates_outer_stride, d2, tiles, DIVISOR(tiles)));
+                    updates_outer_stride, d2, tiles2, DIVISOR(tiles2)));
         } else {
             opsmith_add_launch(call, SLAB_I64, groups,
                     OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(data_outer_stride, d1, slab_cells, slab_picks, tiles,
+                    OPSMITH_SIZES(data_outer_stride, d1, slab_cells, slab_picks, tiles2,
                     updates_outer_stride, d2));
         }
         return OPSMITH_OK;
@@ -287,7 +368,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "index_add.cubins.inc"
-#if SOURCE_DIGEST != 0xed15237828e049f
+#if SOURCE_DIGEST != 0xeb86b5b93292076
 #error "index_add.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else
@@ -305,7 +386,7 @@ static const opsmith_stub stub = {
     .has_cpu = 0,
     .has_gpu = 1,
     .functions = function_table,
-    .function_count = 26,
+    .function_count = 32,
 #ifdef OPSMITH_EMBED_CUBINS
     .cubins = cubin_table,
 #else

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
 from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants
+from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
 
 SIGNATURE = Signature(
     name="index_add",
@@ -37,18 +37,24 @@ COPY_I32 = Function("index_add_copy_i32", 256, 32)
 COPY_I64 = Function("index_add_copy_i64", 256, 64)
 FEW_I32 = Function("index_add_few_i32", 256, 32)
 FEW_I64 = Function("index_add_few_i64", 256, 64)
-LABEL_I32 = Function("index_add_label_i32", 256, 32)
+COPY_PACKS_I32 = Function("index_add_copy_packs_i32", 256, 32)
+LABEL_PACKS_I32 = Function("index_add_label_packs_i32", 256, 32)
 SORT_TALLY_I32 = Function("index_add_sort_tally_i32", 256, 32)
 SORT_SCAN_I32 = Function("index_add_sort_scan_i32", 256, 32)
 SORT_PLACE_I32 = Function("index_add_sort_place_i32", 256, 32)
-PRESUM_I32 = Function("index_add_presum_i32", 256, 32)
-COMBINE_I32 = Function("index_add_combine_i32", 256, 32)
-LABEL_I64 = Function("index_add_label_i64", 256, 64)
+RUNS_PACKS_I32 = Function("index_add_runs_packs_i32", 256, 32)
+JOIN_PACKS_I32 = Function("index_add_join_packs_i32", 256, 32)
+COPY_PACKS_I64 = Function("index_add_copy_packs_i64", 256, 64)
+LABEL_PACKS_I64 = Function("index_add_label_packs_i64", 256, 64)
 SORT_TALLY_I64 = Function("index_add_sort_tally_i64", 256, 64)
 SORT_SCAN_I64 = Function("index_add_sort_scan_i64", 256, 64)
 SORT_PLACE_I64 = Function("index_add_sort_place_i64", 256, 64)
-PRESUM_I64 = Function("index_add_presum_i64", 256, 64)
-COMBINE_I64 = Function("index_add_combine_i64", 256, 64)
+RUNS_PACKS_I64 = Function("index_add_runs_packs_i64", 256, 64)
+JOIN_PACKS_I64 = Function("index_add_join_packs_i64", 256, 64)
+RUNS_I32 = Function("index_add_runs_i32", 256, 32)
+JOIN_I32 = Function("index_add_join_i32", 256, 32)
+RUNS_I64 = Function("index_add_runs_i64", 256, 64)
+JOIN_I64 = Function("index_add_join_i64", 256, 64)
 SLAB_I32 = Function("index_add_slab_i32", 256, 32)
 SLAB_I64 = Function("index_add_slab_i64", 256, 64)
 SEED_I32 = Function("index_add_seed_i32", 256, 32)
@@ -67,6 +73,7 @@ def plan(call):
     i0, = call.extents(INDICES, rank=1)
     units = call.units
     in_place = call.in_place
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     call.expect(UPDATES, (d0, i0, d2))
     call.output((d0, d1, d2))
@@ -77,6 +84,10 @@ def plan(call):
     largest_tensor = max(whole, i0, updates_count, whole)
     data_outer_stride = d1 * d2
     updates_outer_stride = i0 * d2
+    passes = ceil_div(ceil_log2(d1 + 1), 8)
+    tiles = ceil_div(i0, 1024)
+    unscanned_tiles = tiles if tiles <= 32 else 0
+    sorted_start = passes % 2 * i0
 
     # The output is the data.
     if d0 * i0 * d2 == 0:
@@ -119,35 +130,37 @@ def plan(call):
             )
         return
 
-    # A stable sort by destination fixes the order of the arithmetic.
-    if d1 // 16 > i0:
-        runs = i0 // 128
-        run_count = runs * d0 * d2
-        tiles = ceil_div(i0, 2048)
+    # A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time.
+    if aligned and d2 % 8 == 0 and (d1 // 16 > i0 or whole // 16 > i0 + 131072):
+        whole_packs = whole // 8
+        packs = d2 // 8
+        run_size = max(min(power_of_two(ceil_log2(i0 * d0 * packs // 131072)), 128), 8)
+        runs = ceil_div(i0, run_size)
+        run_count = runs * d0 * packs
         reach = (
-            max(largest_tensor, whole + 2048, i0 + 1024, i0 + 2048, run_count + 256,
-                    updates_count + 256, i0 * 2, tiles * 256, run_count, 256)
+            max(largest_tensor, whole_packs + 1024, i0 + 256, i0 + 1024, run_count + 256, i0 * 2,
+                    tiles * 256, run_count * 8, 256)
         )
         narrow = reach <= narrow_limit
-        call.variant = "sorted_i32" if narrow else "sorted_i64"
+        call.variant = "sorted_packs_i32" if narrow else "sorted_packs_i64"
         keys_array = call.scratch(i0 * 2, 4 if narrow else 8)
         order_array = call.scratch(i0 * 2, 4 if narrow else 8)
         counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
         sums_array = call.scratch(256, 4 if narrow else 8)
-        run_totals_array = call.scratch(run_count, 4)
+        heads_array = call.scratch(run_count * 8, 4)
+        tails_array = call.scratch(run_count * 8, 4)
         call.launch(
-            COPY_I32 if narrow else COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
+            COPY_PACKS_I32 if narrow else COPY_PACKS_I64,
+            0 if in_place else ceil_div(whole_packs, 1024),
             (DATA, OUT),
-            (whole,),
+            (whole_packs,),
         )
         call.launch(
-            LABEL_I32 if narrow else LABEL_I64,
-            ceil_div(i0, 1024),
+            LABEL_PACKS_I32 if narrow else LABEL_PACKS_I64,
+            ceil_div(i0, 256),
             (keys_array, order_array, INDICES, BAD_INDEX),
             (d1, i0, d2),
         )
-        passes = ceil_div(ceil_log2(d1 + 1), 8)
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * i0
@@ -155,11 +168,11 @@ def plan(call):
                 SORT_TALLY_I32 if narrow else SORT_TALLY_I64,
                 tiles,
                 (keys_array, counts_array),
-                (i0, shift, source, tiles),
+                (i0, shift, source),
             )
             call.launch(
                 SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
-                256,
+                0 if tiles <= 32 else 256,
                 (counts_array, sums_array),
                 (tiles,),
             )
@@ -167,44 +180,128 @@ def plan(call):
                 SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
                 tiles,
                 (counts_array, sums_array, keys_array, order_array),
-                (i0, shift, source, tiles),
+                (i0, shift, source, unscanned_tiles),
             )
-        sorted_start = passes % 2 * i0
         if narrow:
             call.launch(
-                PRESUM_I32,
+                RUNS_PACKS_I32,
                 ceil_div(run_count, 256),
-                (UPDATES, keys_array, order_array, run_totals_array),
-                (run_count, sorted_start, updates_outer_stride, d2, *divisor_constants(d2), runs,
+                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
+                (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start,
+                        updates_outer_stride, packs, *divisor_constants(packs), runs,
                         *divisor_constants(runs)),
             )
         else:
             call.launch(
-                PRESUM_I64,
+                RUNS_PACKS_I64,
                 ceil_div(run_count, 256),
-                (UPDATES, keys_array, order_array, run_totals_array),
-                (d2, run_count, runs, sorted_start, updates_outer_stride),
+                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
+                (data_outer_stride, d1, d2, packs, i0, run_count, run_size, runs, sorted_start,
+                        updates_outer_stride),
             )
         if narrow:
             call.launch(
-                COMBINE_I32,
-                ceil_div(updates_count, 256),
-                (UPDATES, keys_array, order_array, run_totals_array, OUT),
-                (updates_count, data_outer_stride, d1, runs, sorted_start, updates_outer_stride,
-                        d2, *divisor_constants(d2), i0, *divisor_constants(i0)),
+                JOIN_PACKS_I32,
+                0 if runs == 1 else ceil_div(run_count, 256),
+                (keys_array, heads_array, tails_array, OUT),
+                (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start, packs,
+                        *divisor_constants(packs), runs, *divisor_constants(runs)),
             )
         else:
             call.launch(
-                COMBINE_I64,
-                ceil_div(updates_count, 256),
-                (UPDATES, keys_array, order_array, run_totals_array, OUT),
-                (updates_count, data_outer_stride, d2, d1, i0, runs, sorted_start,
-                        updates_outer_stride),
+                JOIN_PACKS_I64,
+                0 if runs == 1 else ceil_div(run_count, 256),
+                (keys_array, heads_array, tails_array, OUT),
+                (data_outer_stride, d1, d2, packs, i0, run_count, run_size, runs, sorted_start),
             )
         return
 
-    tiles = ceil_div(d2, 16)
-    groups = d0 * tiles
+    # A stable sort by destination fixes the order of the arithmetic.
+    if d1 // 16 > i0 or whole // 16 > i0 + 131072:
+        run_size = max(min(power_of_two(ceil_log2(i0 * d0 * d2 // 131072)), 128), 8)
+        runs = ceil_div(i0, run_size)
+        run_count = runs * d0 * d2
+        reach = (
+            max(largest_tensor, whole + 2048, i0 + 256, i0 + 1024, run_count + 256, i0 * 2,
+                    tiles * 256, run_count, 256)
+        )
+        narrow = reach <= narrow_limit
+        call.variant = "sorted_i32" if narrow else "sorted_i64"
+        keys_array = call.scratch(i0 * 2, 4 if narrow else 8)
+        order_array = call.scratch(i0 * 2, 4 if narrow else 8)
+        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        sums_array = call.scratch(256, 4 if narrow else 8)
+        heads_array = call.scratch(run_count, 4)
+        tails_array = call.scratch(run_count, 4)
+        call.launch(
+            COPY_I32 if narrow else COPY_I64,
+            0 if in_place else ceil_div(whole, 2048),
+            (DATA, OUT),
+            (whole,),
+        )
+        call.launch(
+            LABEL_PACKS_I32 if narrow else LABEL_PACKS_I64,
+            ceil_div(i0, 256),
+            (keys_array, order_array, INDICES, BAD_INDEX),
+            (d1, i0, d2),
+        )
+        for sort_pass in range(passes):
+            shift = sort_pass * 8
+            source = sort_pass % 2 * i0
+            call.launch(
+                SORT_TALLY_I32 if narrow else SORT_TALLY_I64,
+                tiles,
+                (keys_array, counts_array),
+                (i0, shift, source),
+            )
+            call.launch(
+                SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
+                0 if tiles <= 32 else 256,
+                (counts_array, sums_array),
+                (tiles,),
+            )
+            call.launch(
+                SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
+                tiles,
+                (counts_array, sums_array, keys_array, order_array),
+                (i0, shift, source, unscanned_tiles),
+            )
+        if narrow:
+            call.launch(
+                RUNS_I32,
+                ceil_div(run_count, 256),
+                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
+                (data_outer_stride, d1, i0, run_count, run_size, sorted_start,
+                        updates_outer_stride, d2, *divisor_constants(d2), runs,
+                        *divisor_constants(runs)),
+            )
+        else:
+            call.launch(
+                RUNS_I64,
+                ceil_div(run_count, 256),
+                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
+                (data_outer_stride, d1, d2, i0, run_count, run_size, runs, sorted_start,
+                        updates_outer_stride),
+            )
+        if narrow:
+            call.launch(
+                JOIN_I32,
+                0 if runs == 1 else ceil_div(run_count, 256),
+                (keys_array, heads_array, tails_array, OUT),
+                (data_outer_stride, d1, i0, run_count, run_size, sorted_start, d2,
+                        *divisor_constants(d2), runs, *divisor_constants(runs)),
+            )
+        else:
+            call.launch(
+                JOIN_I64,
+                0 if runs == 1 else ceil_div(run_count, 256),
+                (keys_array, heads_array, tails_array, OUT),
+                (data_outer_stride, d2, d1, i0, run_count, run_size, runs, sorted_start),
+            )
+        return
+
+    tiles2 = ceil_div(d2, 16)
+    groups = d0 * tiles2
     slab_picks = i0 * 16
     # A group can hold the whole axis, so no global atomic is needed.
     if d1 > 0 and d1 <= 512 and groups >= 128 and slab_picks >= 256 and d1 <= i0 * 8:
@@ -217,15 +314,15 @@ def plan(call):
                 SLAB_I32,
                 groups,
                 (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-                (data_outer_stride, d1, slab_cells, slab_picks, updates_outer_stride, d2, tiles,
-                        *divisor_constants(tiles)),
+                (data_outer_stride, d1, slab_cells, slab_picks, updates_outer_stride, d2, tiles2,
+                        *divisor_constants(tiles2)),
             )
         else:
             call.launch(
                 SLAB_I64,
                 groups,
                 (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-                (data_outer_stride, d1, slab_cells, slab_picks, tiles, updates_outer_stride, d2),
+                (data_outer_stride, d1, slab_cells, slab_picks, tiles2, updates_outer_stride, d2),
             )
         return
 

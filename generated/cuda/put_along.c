@@ -25,14 +25,14 @@ enum {
     SORT_TALLY_I32,
     SORT_SCAN_I32,
     SORT_PLACE_I32,
-    PRESUM_I32,
-    COMBINE_I32,
+    RUNS_I32,
+    JOIN_I32,
     LABEL_I64,
     SORT_TALLY_I64,
     SORT_SCAN_I64,
     SORT_PLACE_I64,
-    PRESUM_I64,
-    COMBINE_I64,
+    RUNS_I64,
+    JOIN_I64,
     RESET_I32,
     CLAIM_I32,
     STORE_I32,
@@ -50,14 +50,14 @@ static const opsmith_function function_table[] = {
     {"put_along_sort_tally_i32", 256, 32, NULL},
     {"put_along_sort_scan_i32", 256, 32, NULL},
     {"put_along_sort_place_i32", 256, 32, NULL},
-    {"put_along_presum_i32", 256, 32, NULL},
-    {"put_along_combine_i32", 256, 32, NULL},
+    {"put_along_runs_i32", 256, 32, NULL},
+    {"put_along_join_i32", 256, 32, NULL},
     {"put_along_label_i64", 256, 64, NULL},
     {"put_along_sort_tally_i64", 256, 64, NULL},
     {"put_along_sort_scan_i64", 256, 64, NULL},
     {"put_along_sort_place_i64", 256, 64, NULL},
-    {"put_along_presum_i64", 256, 64, NULL},
-    {"put_along_combine_i64", 256, 64, NULL},
+    {"put_along_runs_i64", 256, 64, NULL},
+    {"put_along_join_i64", 256, 64, NULL},
     {"put_along_reset_i32", 256, 32, NULL},
     {"put_along_claim_i32", 256, 32, NULL},
     {"put_along_store_i32", 256, 32, NULL},
@@ -132,28 +132,32 @@ static int plan(opsmith_call *call)
 
     /* A stable sort by destination fixes the order of the arithmetic. */
     if (DIV(d0, 16) > i0) {
-        const int64_t runs = DIV(indices_count, 128);
-        const int64_t tiles = CEIL_DIV(indices_count, 2048);
+        const int64_t run_size =
+                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(indices_count, 131072))),
+                128), 8);
+        const int64_t runs = CEIL_DIV(indices_count, run_size);
+        const int64_t tiles = CEIL_DIV(indices_count, 1024);
         const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024),
-                SUM(indices_count, 2048), SUM(runs, 256), SUM(indices_count, 256),
-                PRODUCT(indices_count, 2), PRODUCT(tiles, 256), runs, 256);
+                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256),
+                SUM(indices_count, 1024), SUM(runs, 256), PRODUCT(indices_count, 2),
+                PRODUCT(tiles, 256), runs, 256);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "sorted_i32" : "sorted_i64";
         const int keys_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
         const int order_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
         const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
         const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int run_totals_array = opsmith_scratch(call, runs, 4);
+        const int heads_array = opsmith_scratch(call, runs, 4);
+        const int tails_array = opsmith_scratch(call, runs, 4);
         opsmith_add_launch(call, narrow ? COPY_I32 : COPY_I64,
                 in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
                 OPSMITH_SIZES(whole));
         if (narrow) {
-            opsmith_add_launch(call, LABEL_I32, CEIL_DIV(indices_count, 1024),
+            opsmith_add_launch(call, LABEL_I32, CEIL_DIV(indices_count, 256),
                     OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(cells, indices_count, d0, i1, DIVISOR(i1)));
         } else {
-            opsmith_add_launch(call, LABEL_I64, CEIL_DIV(indices_count, 1024),
+            opsmith_add_launch(call, LABEL_I64, CEIL_DIV(indices_count, 256),
                     OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(cells, indices_count, i1, d0));
         }
@@ -163,25 +167,35 @@ static int plan(opsmith_call *call)
             const int64_t source = PRODUCT(MOD(sort_pass, 2), indices_count);
             opsmith_add_launch(call, narrow ? SORT_TALLY_I32 : SORT_TALLY_I64, tiles,
                     OPSMITH_BUFFERS(keys_array, counts_array),
-                    OPSMITH_SIZES(indices_count, shift, source, tiles));
-            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, 256,
+                    OPSMITH_SIZES(indices_count, shift, source));
+            opsmith_add_launch(call, narrow ? SORT_SCAN_I32 : SORT_SCAN_I64, tiles <= 32 ? 0 : 256,
                     OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
+            const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
             opsmith_add_launch(call, narrow ? SORT_PLACE_I32 : SORT_PLACE_I64, tiles,
                     OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
-                    OPSMITH_SIZES(indices_count, shift, source, tiles));
+                    OPSMITH_SIZES(indices_count, shift, source, unscanned_tiles));
         }
         const int64_t sorted_start = PRODUCT(MOD(passes, 2), indices_count);
-        opsmith_add_launch(call, narrow ? PRESUM_I32 : PRESUM_I64, CEIL_DIV(runs, 256),
-                OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array),
-                OPSMITH_SIZES(runs, sorted_start));
         if (narrow) {
-            opsmith_add_launch(call, COMBINE_I32, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
-                    OPSMITH_SIZES(cells, indices_count, d1, sorted_start, i1, DIVISOR(i1)));
+            opsmith_add_launch(call, RUNS_I32, CEIL_DIV(runs, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
+                    OUT), OPSMITH_SIZES(cells, indices_count, d1, runs, run_size, sorted_start, i1,
+                    DIVISOR(i1)));
         } else {
-            opsmith_add_launch(call, COMBINE_I64, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
-                    OPSMITH_SIZES(cells, indices_count, i1, d1, sorted_start));
+            opsmith_add_launch(call, RUNS_I64, CEIL_DIV(runs, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
+                    OUT), OPSMITH_SIZES(cells, indices_count, i1, d1, runs, run_size,
+                    sorted_start));
+        }
+        if (narrow) {
+            opsmith_add_launch(call, JOIN_I32, runs == 1 ? 0 : CEIL_DIV(runs, 256),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(cells, indices_count, d1, runs, run_size, sorted_start, i1,
+                    DIVISOR(i1)));
+        } else {
+            opsmith_add_launch(call, JOIN_I64, runs == 1 ? 0 : CEIL_DIV(runs, 256),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(cells, indices_count, i1, d1, runs, run_size, sorted_start));
         }
         return OPSMITH_OK;
     }
@@ -225,7 +239,7 @@ static int plan(opsmith_call *call)
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "put_along.cubins.inc"
-#if SOURCE_DIGEST != 0xeb92762f462fbfc
+#if SOURCE_DIGEST != 0x6952e36663146ad
 #error "put_along.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ._opsmith_cuda import CudaKernel
 from ._opsmith_plan import BAD_INDEX, Function, Signature, Tensor
-from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants
+from ._opsmith_sizes import ceil_div, ceil_log2, divisor_constants, power_of_two
 
 SIGNATURE = Signature(
     name="segment_max",
@@ -41,14 +41,14 @@ LABEL_I32 = Function("segment_max_label_i32", 256, 32)
 SORT_TALLY_I32 = Function("segment_max_sort_tally_i32", 256, 32)
 SORT_SCAN_I32 = Function("segment_max_sort_scan_i32", 256, 32)
 SORT_PLACE_I32 = Function("segment_max_sort_place_i32", 256, 32)
-PRESUM_I32 = Function("segment_max_presum_i32", 256, 32)
-COMBINE_I32 = Function("segment_max_combine_i32", 256, 32)
+RUNS_I32 = Function("segment_max_runs_i32", 256, 32)
+JOIN_I32 = Function("segment_max_join_i32", 256, 32)
 LABEL_I64 = Function("segment_max_label_i64", 256, 64)
 SORT_TALLY_I64 = Function("segment_max_sort_tally_i64", 256, 64)
 SORT_SCAN_I64 = Function("segment_max_sort_scan_i64", 256, 64)
 SORT_PLACE_I64 = Function("segment_max_sort_place_i64", 256, 64)
-PRESUM_I64 = Function("segment_max_presum_i64", 256, 64)
-COMBINE_I64 = Function("segment_max_combine_i64", 256, 64)
+RUNS_I64 = Function("segment_max_runs_i64", 256, 64)
+JOIN_I64 = Function("segment_max_join_i64", 256, 64)
 SLAB_I32 = Function("segment_max_slab_i32", 256, 32)
 SLAB_I64 = Function("segment_max_slab_i64", 256, 64)
 SEED_I32 = Function("segment_max_seed_i32", 256, 32)
@@ -120,11 +120,12 @@ def plan(call):
 
     # A stable sort by destination fixes the order of the arithmetic.
     if segments_ // 16 > items_:
-        runs = indices_count // 128
-        tiles = ceil_div(indices_count, 2048)
+        run_size = max(min(power_of_two(ceil_log2(indices_count // 131072)), 128), 8)
+        runs = ceil_div(indices_count, run_size)
+        tiles = ceil_div(indices_count, 1024)
         reach = (
-            max(largest_tensor, whole + 2048, indices_count + 1024, indices_count + 2048,
-                    runs + 256, indices_count + 256, indices_count * 2, tiles * 256, runs, 256)
+            max(largest_tensor, whole + 2048, indices_count + 256, indices_count + 1024,
+                    runs + 256, indices_count * 2, tiles * 256, runs, 256)
         )
         narrow = reach <= narrow_limit
         call.variant = "sorted_i32" if narrow else "sorted_i64"
@@ -132,7 +133,8 @@ def plan(call):
         order_array = call.scratch(indices_count * 2, 4 if narrow else 8)
         counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
         sums_array = call.scratch(256, 4 if narrow else 8)
-        run_totals_array = call.scratch(runs, 4)
+        heads_array = call.scratch(runs, 4)
+        tails_array = call.scratch(runs, 4)
         call.launch(
             COPY_I32 if narrow else COPY_I64,
             0 if in_place else ceil_div(whole, 2048),
@@ -142,14 +144,14 @@ def plan(call):
         if narrow:
             call.launch(
                 LABEL_I32,
-                ceil_div(indices_count, 1024),
+                ceil_div(indices_count, 256),
                 (keys_array, order_array, INDICES, BAD_INDEX),
                 (whole, indices_count, segments_, features_, *divisor_constants(features_)),
             )
         else:
             call.launch(
                 LABEL_I64,
-                ceil_div(indices_count, 1024),
+                ceil_div(indices_count, 256),
                 (keys_array, order_array, INDICES, BAD_INDEX),
                 (whole, indices_count, features_, segments_),
             )
@@ -161,40 +163,51 @@ def plan(call):
                 SORT_TALLY_I32 if narrow else SORT_TALLY_I64,
                 tiles,
                 (keys_array, counts_array),
-                (indices_count, shift, source, tiles),
+                (indices_count, shift, source),
             )
             call.launch(
                 SORT_SCAN_I32 if narrow else SORT_SCAN_I64,
-                256,
+                0 if tiles <= 32 else 256,
                 (counts_array, sums_array),
                 (tiles,),
             )
+            unscanned_tiles = tiles if tiles <= 32 else 0
             call.launch(
                 SORT_PLACE_I32 if narrow else SORT_PLACE_I64,
                 tiles,
                 (counts_array, sums_array, keys_array, order_array),
-                (indices_count, shift, source, tiles),
+                (indices_count, shift, source, unscanned_tiles),
             )
         sorted_start = passes % 2 * indices_count
-        call.launch(
-            PRESUM_I32 if narrow else PRESUM_I64,
-            ceil_div(runs, 256),
-            (UPDATES, keys_array, order_array, run_totals_array),
-            (runs, sorted_start),
-        )
         if narrow:
             call.launch(
-                COMBINE_I32,
-                ceil_div(indices_count, 256),
-                (UPDATES, keys_array, order_array, run_totals_array, OUT),
-                (whole, indices_count, sorted_start, features_, *divisor_constants(features_)),
+                RUNS_I32,
+                ceil_div(runs, 256),
+                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
+                (whole, indices_count, runs, run_size, sorted_start, features_,
+                        *divisor_constants(features_)),
             )
         else:
             call.launch(
-                COMBINE_I64,
-                ceil_div(indices_count, 256),
-                (UPDATES, keys_array, order_array, run_totals_array, OUT),
-                (whole, indices_count, features_, sorted_start),
+                RUNS_I64,
+                ceil_div(runs, 256),
+                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
+                (whole, indices_count, features_, runs, run_size, sorted_start),
+            )
+        if narrow:
+            call.launch(
+                JOIN_I32,
+                0 if runs == 1 else ceil_div(runs, 256),
+                (keys_array, heads_array, tails_array, OUT),
+                (whole, indices_count, runs, run_size, sorted_start, features_,
+                        *divisor_constants(features_)),
+            )
+        else:
+            call.launch(
+                JOIN_I64,
+                0 if runs == 1 else ceil_div(runs, 256),
+                (keys_array, heads_array, tails_array, OUT),
+                (whole, indices_count, features_, runs, run_size, sorted_start),
             )
         return
 

@@ -51,6 +51,33 @@ static __device__ __forceinline__ float counted_i64(const float old, float total
     return total / hits;
 }
 
+// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
+static __device__ __forceinline__ int bound_of_i32_i32(const int offset, const int entries)
+{
+    return (unsigned long long)offset <= (unsigned long long)entries ? (int)offset : -1;
+}
+
+// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
+// offsets are out of order.
+static __device__ __forceinline__ int bounds_below_i32_i32(const int *offsets, const int step,
+        int count, const int entries, const int slope, const int target)
+{
+    int below = 0;
+    while (count > 0) {
+        const int gap = count / 8 + 1, end = below + count;
+        int passed = 0;
+        #pragma unroll
+        for (int n = 1; n < 8; ++n) {
+            const int last = below + min(n * gap, count) - 1;
+            const int bound = bound_of_i32_i32(offsets[last * step], entries);
+            passed += (bound < 0 ? 0 : bound) + last * slope < target;
+        }
+        below += min(passed * gap, count);
+        count = min(gap - 1, end - below);
+    }
+    return below;
+}
+
 // Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
 static __device__ __forceinline__ void add_with_carry_f32(float *total, float *carry,
         const float term)
@@ -59,6 +86,35 @@ static __device__ __forceinline__ void add_with_carry_f32(float *total, float *c
     const float sum = *total + owed;
     *carry = sum - sum == 0 ? owed - (sum - *total) : 0.0f;  // none once it is infinite
     *total = sum;
+}
+
+// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
+static __device__ __forceinline__ long long bound_of_i64_i64(const long long offset,
+        const long long entries)
+{
+    return (unsigned long long)offset <= (unsigned long long)entries ? (long long)offset : -1;
+}
+
+// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
+// offsets are out of order.
+static __device__ __forceinline__ long long bounds_below_i64_i64(const long long *offsets,
+        const long long step, long long count, const long long entries, const long long slope,
+        const long long target)
+{
+    long long below = 0;
+    while (count > 0) {
+        const long long gap = count / 8 + 1, end = below + count;
+        long long passed = 0;
+        #pragma unroll
+        for (int n = 1; n < 8; ++n) {
+            const long long last = below + min(n * gap, count) - 1;
+            const long long bound = bound_of_i64_i64(offsets[last * step], entries);
+            passed += (bound < 0 ? 0 : bound) + last * slope < target;
+        }
+        below += min(passed * gap, count);
+        count = min(gap - 1, end - below);
+    }
+    return below;
 }
 
 // Compares bits, not values: a NaN never equals itself.
@@ -227,21 +283,18 @@ void segment_mean_label_i32(
     const int cells, const int count, const int length, const int inner, const int inner_magic,
     const int inner_shift)
 {
-    const int first = (int)blockIdx.x * 1024 + threadIdx.x;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            const int position = divide(i, inner_magic, inner_shift);
-            const int row = resolve_i64_i32(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-            }
-            const int column = i - position * inner;
-            keys[i] = row < 0 ? cells : row * inner + column;
-            order[i] = i;
-        }
+    const int i = (int)blockIdx.x * 256 + threadIdx.x;
+    if (i >= count) {
+        return;
     }
+    const int position = divide(i, inner_magic, inner_shift);
+    const int row = resolve_i64_i32(indices[position], length);
+    if (row < 0) {
+        *bad_index = 1;
+    }
+    const int column = i - position * inner;
+    keys[i] = row < 0 ? cells : row * inner + column;
+    order[i] = i;
 }
 
 // Counts each digit in each tile.
@@ -249,25 +302,31 @@ extern "C" __global__ __launch_bounds__(256, 4)
 void segment_mean_sort_tally_i32(
     const int *__restrict__ keys,
     int *__restrict__ counts,
-    const int count, const int shift, const int source, const int tiles)
+    const int count, const int shift, const int source)
 {
     __shared__ int tallies[256];
     const int thread = threadIdx.x;
     const int tile = blockIdx.x;
+    int own_keys[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const int i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < count ? keys[source + i] : -1;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
         tallies[digit] = 0;
     }
     __syncthreads();
-    for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 256 + thread;
-        if (i < count) {
-            const int digit = keys[source + i] >> shift & 255;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        if (own_keys[step] >= 0) {
+            const int digit = own_keys[step] >> shift & 255;
             atomicAdd(&tallies[digit], 1);
         }
     }
     __syncthreads();
     for (int digit = thread; digit < 256; digit += 256) {
-        counts[digit * tiles + tile] = tallies[digit];
+        counts[tile * 256 + digit] = tallies[digit];
     }
 }
 
@@ -281,11 +340,10 @@ void segment_mean_sort_scan_i32(
     __shared__ int running[256];
     const int thread = threadIdx.x;
     const int digit = blockIdx.x;
-    counts += digit * tiles;
     int earlier = 0;
     for (int first = 0; first < tiles; first += 256) {
         const int tile = first + thread;
-        const int own = tile < tiles ? counts[tile] : 0;
+        const int own = tile < tiles ? counts[tile * 256 + digit] : 0;
         running[thread] = own;
         __syncthreads();
         for (int gap = 1; gap < 256; gap *= 2) {
@@ -295,7 +353,7 @@ void segment_mean_sort_scan_i32(
             __syncthreads();
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[thread] - own;
+            counts[tile * 256 + digit] = earlier + running[thread] - own;
         }
         earlier += running[255];
         __syncthreads();
@@ -312,60 +370,101 @@ void segment_mean_sort_place_i32(
     const int *__restrict__ sums,
     int *__restrict__ keys,
     int *__restrict__ order,
-    const int count, const int shift, const int source, const int tiles)
+    const int count2, const int shift, const int source, const int unscanned_tiles)
 {
+    __shared__ int totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
     __shared__ int slots[256];  // where each digit's next entry goes
-    __shared__ unsigned holders[256][8];  // a bit for each thread that holds the digit
+    __shared__ unsigned holders[8][256];  // a bit for each thread that holds the digit
     const int thread = threadIdx.x;
     const int tile = blockIdx.x;
+    int own_keys[4], own_order[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const int i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < count2 ? keys[source + i] : -1;
+        own_order[step] = i < count2 ? order[source + i] : 0;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
-        int slot = count - source + counts[digit * tiles + tile];
-        for (int smaller = 0; smaller < digit; ++smaller) {
-            slot += sums[smaller];
+        int total = 0, earlier = 0;
+        if (unscanned_tiles > 0) {
+            #pragma unroll 16
+            for (int other = 0; other < unscanned_tiles; ++other) {
+                const int count = counts[other * 256 + digit];
+                total += count;
+                earlier += other < tile ? count : 0;
+            }
+        } else {
+            total = sums[digit];
+            earlier = counts[tile * 256 + digit];
         }
-        slots[digit] = slot;
+        totals[digit] = total;
+        slots[digit] = count2 - source + earlier;
         for (int word = 0; word < 8; ++word) {
-            holders[digit][word] = 0;
+            holders[word][digit] = 0;
         }
     }
     __syncthreads();
 
-    for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 256 + thread;
-        const int key = i < count ? keys[source + i] : 0;
-        const int own = key >> shift & 255;
-        const unsigned bit = 1u << thread % 32;
-        if (i < count) {
-            atomicOr(&holders[own][thread / 32], bit);
+    // Each digit's entries follow those of all smaller digits.
+    if (thread < 16) {
+        int total = 0;
+        for (int n = 0; n < 16; ++n) {
+            total += totals[thread * 16 + n];
+        }
+        sixteens[thread] = total;
+    }
+    __syncthreads();
+    for (int digit = thread; digit < 256; digit += 256) {
+        int smaller = 0;
+        for (int n = 0; n < 15; ++n) {
+            smaller += (n < digit / 16 ? sixteens[n] : 0)
+                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
+        }
+        slots[digit] += smaller;
+    }
+
+    const unsigned bit = 1u << thread % 32;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const bool exists = own_keys[step] >= 0;
+        const int own = own_keys[step] >> shift & 255;
+        if (exists) {
+            atomicOr(&holders[thread / 32][own], bit);
         }
         __syncthreads();
-        if (i < count) {
-            int slot = slots[own] + __popc(holders[own][thread / 32] & (bit - 1));
+        if (exists) {
+            int slot = slots[own] + __popc(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
-                slot += __popc(holders[own][word]);
+                slot += __popc(holders[word][own]);
             }
-            keys[slot] = key;
-            order[slot] = order[source + i];
+            keys[slot] = own_keys[step];
+            order[slot] = own_order[step];
         }
         __syncthreads();
         for (int digit = thread; digit < 256; digit += 256) {
+            int placed = 0;
             for (int word = 0; word < 8; ++word) {
-                slots[digit] += __popc(holders[digit][word]);
-                holders[digit][word] = 0;
+                placed += __popc(holders[word][digit]);
+                holders[word][digit] = 0;
             }
+            slots[digit] += placed;
         }
         __syncthreads();
     }
 }
 
-// Combines each aligned run of updates that all share a destination.
-extern "C" __global__ __launch_bounds__(256, 4)
-void segment_mean_presum_i32(
+// Combines a run of sorted updates, and writes each destination that has none outside it.
+extern "C" __global__ __launch_bounds__(256, 2)
+void segment_mean_runs_i32(
     const float *__restrict__ updates,
     const int *__restrict__ keys,
     const int *__restrict__ order,
-    float *__restrict__ run_totals,
-    const int run_count, const int sorted_start)
+    float *__restrict__ heads,
+    float *__restrict__ tails,
+    float *out,
+    const int cells, const int count, const int run_count, const int run_size,
+    const int sorted_start, const int out_axis_stride, const int out_axis_stride_magic,
+    const int out_axis_stride_shift)
 {
     keys += sorted_start;
     order += sorted_start;
@@ -373,51 +472,100 @@ void segment_mean_presum_i32(
     if (i >= run_count) {
         return;
     }
-    const int begin = i * 128;
-    if (keys[begin] == keys[begin + 127]) {
-        float total = 0.0f;
-        for (int n = 0; n < 128; ++n) {
-            total += updates[order[begin + n]];
+    const int begin = i * run_size;
+    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const int end = min(begin + run_size, count);
+    float totals = 0;
+    int hits = 0;
+    for (int first = begin; first < end; first += 4) {
+        int own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < count ? keys[first + n] : cells;
         }
-        run_totals[i] = total;
+        float values[4], old[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int update = order[min(first + n, count - 1)];
+            values[n] = updates[update];
+            const int key = own_keys[n];
+            const bool finishes = key != own_keys[n + 1] && key != earlier_key;
+            const int row = divide(key, out_axis_stride_magic, out_axis_stride_shift);
+            const int column = key - row * out_axis_stride;
+            const int target = column + row * out_axis_stride;
+            old[n] = finishes ? out[target] : 0;
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int key = own_keys[n];
+            const float value = values[n];
+            totals = hits ? totals + value : value;
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                heads[i] = totals;
+            } else {
+                float results;
+                results = counted_i32(old[n], totals, hits);
+                const int row = divide(key, out_axis_stride_magic, out_axis_stride_shift);
+                const int column = key - row * out_axis_stride;
+                const int target = column + row * out_axis_stride;
+                out[target] = results;
+            }
+            hits = 0;
+        }
+    }
+    if (hits > 0 && end < count) {
+        tails[i] = totals;
     }
 }
 
-// The first update of each destination combines them all, in order.
-extern "C" __global__ __launch_bounds__(256, 4)
-void segment_mean_combine_i32(
-    const float *__restrict__ updates,
+// Finishes the destination whose updates start in this run, if they go on past its end.
+extern "C" __global__ __launch_bounds__(256, 2)
+void segment_mean_join_i32(
     const int *__restrict__ keys,
-    const int *__restrict__ order,
-    const float *__restrict__ run_totals,
+    const float *__restrict__ heads,
+    const float *__restrict__ tails,
     float *out,
-    const int cells, const int count, const int sorted_start, const int out_axis_stride,
-    const int out_axis_stride_magic, const int out_axis_stride_shift)
+    const int cells, const int count, const int run_count, const int run_size,
+    const int sorted_start, const int out_axis_stride, const int out_axis_stride_magic,
+    const int out_axis_stride_shift)
 {
     keys += sorted_start;
-    order += sorted_start;
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
-    if (i >= count) {
+    if (i >= run_count) {
         return;
     }
-    const int key = keys[i];
-    if (key != cells && (i == 0 || keys[i - 1] != key)) {
-        float total = 0.0f, carry = 0;
-        int entry = i;
-        while (entry < count && keys[entry] == key) {
-            if (entry % 128 == 0 && entry + 128 <= count && keys[entry + 127] == key) {
-                add_with_carry_f32(&total, &carry, run_totals[entry / 128]);
-                entry += 128;
-            } else {
-                total += updates[order[entry]];
-                ++entry;
-            }
-        }
-        const int row = divide(key, out_axis_stride_magic, out_axis_stride_shift);
-        const int column = key - row * out_axis_stride;
-        const int target = column + row * out_axis_stride;
-        out[target] = counted_i32(out[target], total, entry - i);
+    const int begin = i * run_size;
+    const int end = begin + run_size;
+    if (end >= count) {
+        return;
     }
+    const int key = keys[end - 1];
+    if (key == cells || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const int stop = bounds_below_i32_i32(keys, 1, count, cells, 0, key + 1);
+    const int later_runs = (stop - end - 1) / run_size + 1;
+    float totals = tails[i];
+    float carry[1] = {0};
+    #pragma unroll 8
+    for (int n = 1; n < later_runs; ++n) {
+        const float part = tails[i + n];
+        add_with_carry_f32(&totals, &carry[0], part);
+    }
+    const float part = heads[i + later_runs];
+    add_with_carry_f32(&totals, &carry[0], part);
+    const int row = divide(key, out_axis_stride_magic, out_axis_stride_shift);
+    const int column = key - row * out_axis_stride;
+    const int target = column + row * out_axis_stride;
+    const float old = out[target];
+    const int hits = stop - bounds_below_i32_i32(keys, 1, count, cells, 0, key);
+    float results;
+    results = counted_i32(old, totals, hits);
+    out[target] = results;
 }
 
 // Gives each update its destination as a key; a bad index sorts last.
@@ -429,21 +577,18 @@ void segment_mean_label_i64(
     int *__restrict__ bad_index,
     const long long cells, const long long count, const long long inner, const long long length)
 {
-    const long long first = (long long)blockIdx.x * 1024 + threadIdx.x;
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long long i = first + n * 256;
-        if (i < count) {
-            const long long position = i / inner;
-            const long long row = resolve_i64_i64(indices[position], length);
-            if (row < 0) {
-                *bad_index = 1;
-            }
-            const long long column = i - position * inner;
-            keys[i] = row < 0 ? cells : row * inner + column;
-            order[i] = i;
-        }
+    const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
+    if (i >= count) {
+        return;
     }
+    const long long position = i / inner;
+    const long long row = resolve_i64_i64(indices[position], length);
+    if (row < 0) {
+        *bad_index = 1;
+    }
+    const long long column = i - position * inner;
+    keys[i] = row < 0 ? cells : row * inner + column;
+    order[i] = i;
 }
 
 // Counts each digit in each tile.
@@ -451,25 +596,31 @@ extern "C" __global__ __launch_bounds__(256, 2)
 void segment_mean_sort_tally_i64(
     const long long *__restrict__ keys,
     long long *__restrict__ counts,
-    const long long count, const long long shift, const long long source, const long long tiles)
+    const long long count, const long long shift, const long long source)
 {
     __shared__ int tallies[256];
     const int thread = threadIdx.x;
     const long long tile = blockIdx.x;
+    long long own_keys[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const long long i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < count ? keys[source + i] : -1;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
         tallies[digit] = 0;
     }
     __syncthreads();
-    for (int step = 0; step < 8; ++step) {
-        const long long i = (tile * 8 + step) * 256 + thread;
-        if (i < count) {
-            const int digit = keys[source + i] >> shift & 255;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        if (own_keys[step] >= 0) {
+            const int digit = own_keys[step] >> shift & 255;
             atomicAdd(&tallies[digit], 1);
         }
     }
     __syncthreads();
     for (int digit = thread; digit < 256; digit += 256) {
-        counts[digit * tiles + tile] = tallies[digit];
+        counts[tile * 256 + digit] = tallies[digit];
     }
 }
 
@@ -483,11 +634,10 @@ void segment_mean_sort_scan_i64(
     __shared__ long long running[256];
     const int thread = threadIdx.x;
     const long long digit = blockIdx.x;
-    counts += digit * tiles;
     long long earlier = 0;
     for (long long first = 0; first < tiles; first += 256) {
         const long long tile = first + thread;
-        const long long own = tile < tiles ? counts[tile] : 0;
+        const long long own = tile < tiles ? counts[tile * 256 + digit] : 0;
         running[thread] = own;
         __syncthreads();
         for (int gap = 1; gap < 256; gap *= 2) {
@@ -497,7 +647,7 @@ void segment_mean_sort_scan_i64(
             __syncthreads();
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[thread] - own;
+            counts[tile * 256 + digit] = earlier + running[thread] - own;
         }
         earlier += running[255];
         __syncthreads();
@@ -514,60 +664,101 @@ void segment_mean_sort_place_i64(
     const long long *__restrict__ sums,
     long long *__restrict__ keys,
     long long *__restrict__ order,
-    const long long count, const long long shift, const long long source, const long long tiles)
+    const long long count2, const long long shift, const long long source,
+    const long long unscanned_tiles)
 {
+    __shared__ long long totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
     __shared__ long long slots[256];  // where each digit's next entry goes
-    __shared__ unsigned holders[256][8];  // a bit for each thread that holds the digit
+    __shared__ unsigned holders[8][256];  // a bit for each thread that holds the digit
     const int thread = threadIdx.x;
     const long long tile = blockIdx.x;
+    long long own_keys[4], own_order[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const long long i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < count2 ? keys[source + i] : -1;
+        own_order[step] = i < count2 ? order[source + i] : 0;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
-        long long slot = count - source + counts[digit * tiles + tile];
-        for (int smaller = 0; smaller < digit; ++smaller) {
-            slot += sums[smaller];
+        long long total = 0, earlier = 0;
+        if (unscanned_tiles > 0) {
+            #pragma unroll 16
+            for (long long other = 0; other < unscanned_tiles; ++other) {
+                const long long count = counts[other * 256 + digit];
+                total += count;
+                earlier += other < tile ? count : 0;
+            }
+        } else {
+            total = sums[digit];
+            earlier = counts[tile * 256 + digit];
         }
-        slots[digit] = slot;
+        totals[digit] = total;
+        slots[digit] = count2 - source + earlier;
         for (int word = 0; word < 8; ++word) {
-            holders[digit][word] = 0;
+            holders[word][digit] = 0;
         }
     }
     __syncthreads();
 
-    for (int step = 0; step < 8; ++step) {
-        const long long i = (tile * 8 + step) * 256 + thread;
-        const long long key = i < count ? keys[source + i] : 0;
-        const int own = key >> shift & 255;
-        const unsigned bit = 1u << thread % 32;
-        if (i < count) {
-            atomicOr(&holders[own][thread / 32], bit);
+    // Each digit's entries follow those of all smaller digits.
+    if (thread < 16) {
+        long long total = 0;
+        for (int n = 0; n < 16; ++n) {
+            total += totals[thread * 16 + n];
+        }
+        sixteens[thread] = total;
+    }
+    __syncthreads();
+    for (int digit = thread; digit < 256; digit += 256) {
+        long long smaller = 0;
+        for (int n = 0; n < 15; ++n) {
+            smaller += (n < digit / 16 ? sixteens[n] : 0)
+                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
+        }
+        slots[digit] += smaller;
+    }
+
+    const unsigned bit = 1u << thread % 32;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const bool exists = own_keys[step] >= 0;
+        const int own = own_keys[step] >> shift & 255;
+        if (exists) {
+            atomicOr(&holders[thread / 32][own], bit);
         }
         __syncthreads();
-        if (i < count) {
-            long long slot = slots[own] + __popc(holders[own][thread / 32] & (bit - 1));
+        if (exists) {
+            long long slot = slots[own] + __popc(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
-                slot += __popc(holders[own][word]);
+                slot += __popc(holders[word][own]);
             }
-            keys[slot] = key;
-            order[slot] = order[source + i];
+            keys[slot] = own_keys[step];
+            order[slot] = own_order[step];
         }
         __syncthreads();
         for (int digit = thread; digit < 256; digit += 256) {
+            int placed = 0;
             for (int word = 0; word < 8; ++word) {
-                slots[digit] += __popc(holders[digit][word]);
-                holders[digit][word] = 0;
+                placed += __popc(holders[word][digit]);
+                holders[word][digit] = 0;
             }
+            slots[digit] += placed;
         }
         __syncthreads();
     }
 }
 
-// Combines each aligned run of updates that all share a destination.
-extern "C" __global__ __launch_bounds__(256, 2)
-void segment_mean_presum_i64(
+// Combines a run of sorted updates, and writes each destination that has none outside it.
+extern "C" __global__ __launch_bounds__(256, 1)
+void segment_mean_runs_i64(
     const float *__restrict__ updates,
     const long long *__restrict__ keys,
     const long long *__restrict__ order,
-    float *__restrict__ run_totals,
-    const long long run_count, const long long sorted_start)
+    float *__restrict__ heads,
+    float *__restrict__ tails,
+    float *out,
+    const long long cells, const long long count, const long long out_axis_stride,
+    const long long run_count, const long long run_size, const long long sorted_start)
 {
     keys += sorted_start;
     order += sorted_start;
@@ -575,51 +766,99 @@ void segment_mean_presum_i64(
     if (i >= run_count) {
         return;
     }
-    const long long begin = i * 128;
-    if (keys[begin] == keys[begin + 127]) {
-        float total = 0.0f;
-        for (int n = 0; n < 128; ++n) {
-            total += updates[order[begin + n]];
+    const long long begin = i * run_size;
+    const long long earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const long long end = min(begin + run_size, count);
+    float totals = 0;
+    long long hits = 0;
+    for (long long first = begin; first < end; first += 4) {
+        long long own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < count ? keys[first + n] : cells;
         }
-        run_totals[i] = total;
+        float values[4], old[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long long update = order[min(first + n, count - 1)];
+            values[n] = updates[update];
+            const long long key = own_keys[n];
+            const bool finishes = key != own_keys[n + 1] && key != earlier_key;
+            const long long row = key / out_axis_stride;
+            const long long column = key - row * out_axis_stride;
+            const long long target = column + row * out_axis_stride;
+            old[n] = finishes ? out[target] : 0;
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long long key = own_keys[n];
+            const float value = values[n];
+            totals = hits ? totals + value : value;
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                heads[i] = totals;
+            } else {
+                float results;
+                results = counted_i64(old[n], totals, hits);
+                const long long row = key / out_axis_stride;
+                const long long column = key - row * out_axis_stride;
+                const long long target = column + row * out_axis_stride;
+                out[target] = results;
+            }
+            hits = 0;
+        }
+    }
+    if (hits > 0 && end < count) {
+        tails[i] = totals;
     }
 }
 
-// The first update of each destination combines them all, in order.
-extern "C" __global__ __launch_bounds__(256, 2)
-void segment_mean_combine_i64(
-    const float *__restrict__ updates,
+// Finishes the destination whose updates start in this run, if they go on past its end.
+extern "C" __global__ __launch_bounds__(256, 1)
+void segment_mean_join_i64(
     const long long *__restrict__ keys,
-    const long long *__restrict__ order,
-    const float *__restrict__ run_totals,
+    const float *__restrict__ heads,
+    const float *__restrict__ tails,
     float *out,
     const long long cells, const long long count, const long long out_axis_stride,
-    const long long sorted_start)
+    const long long run_count, const long long run_size, const long long sorted_start)
 {
     keys += sorted_start;
-    order += sorted_start;
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
-    if (i >= count) {
+    if (i >= run_count) {
         return;
     }
-    const long long key = keys[i];
-    if (key != cells && (i == 0 || keys[i - 1] != key)) {
-        float total = 0.0f, carry = 0;
-        long long entry = i;
-        while (entry < count && keys[entry] == key) {
-            if (entry % 128 == 0 && entry + 128 <= count && keys[entry + 127] == key) {
-                add_with_carry_f32(&total, &carry, run_totals[entry / 128]);
-                entry += 128;
-            } else {
-                total += updates[order[entry]];
-                ++entry;
-            }
-        }
-        const long long row = key / out_axis_stride;
-        const long long column = key - row * out_axis_stride;
-        const long long target = column + row * out_axis_stride;
-        out[target] = counted_i64(out[target], total, entry - i);
+    const long long begin = i * run_size;
+    const long long end = begin + run_size;
+    if (end >= count) {
+        return;
     }
+    const long long key = keys[end - 1];
+    if (key == cells || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const long long stop = bounds_below_i64_i64(keys, 1, count, cells, 0, key + 1);
+    const long long later_runs = (stop - end - 1) / run_size + 1;
+    float totals = tails[i];
+    float carry[1] = {0};
+    #pragma unroll 8
+    for (long long n = 1; n < later_runs; ++n) {
+        const float part = tails[i + n];
+        add_with_carry_f32(&totals, &carry[0], part);
+    }
+    const float part = heads[i + later_runs];
+    add_with_carry_f32(&totals, &carry[0], part);
+    const long long row = key / out_axis_stride;
+    const long long column = key - row * out_axis_stride;
+    const long long target = column + row * out_axis_stride;
+    const float old = out[target];
+    const long long hits = stop - bounds_below_i64_i64(keys, 1, count, cells, 0, key);
+    float results;
+    results = counted_i64(old, totals, hits);
+    out[target] = results;
 }
 
 // Combines all of a slab's updates in shared memory, and writes each output once.

@@ -40,32 +40,38 @@ enum {
     CPU_RANGES_I64,
     GPU_CLEAR_I32,
     GPU_CLEAR_I64,
-    GPU_LABEL_I32,
+    GPU_CLEAR_PACKS_I32,
+    GPU_LABEL_PACKS_I32,
     GPU_SORT_TALLY_I32,
     GPU_SORT_SCAN_I32,
     GPU_SORT_PLACE_I32,
-    GPU_PRESUM_I32,
-    GPU_COMBINE_I32,
-    GPU_LABEL_I64,
+    GPU_RUNS_PACKS_I32,
+    GPU_JOIN_PACKS_I32,
+    GPU_CLEAR_PACKS_I64,
+    GPU_LABEL_PACKS_I64,
     GPU_SORT_TALLY_I64,
     GPU_SORT_SCAN_I64,
     GPU_SORT_PLACE_I64,
-    GPU_PRESUM_I64,
-    GPU_COMBINE_I64,
+    GPU_RUNS_PACKS_I64,
+    GPU_JOIN_PACKS_I64,
+    GPU_RUNS_I32,
+    GPU_JOIN_I32,
+    GPU_RUNS_I64,
+    GPU_JOIN_I64,
     FALLBACK_CLEAR_I32,
     FALLBACK_CLEAR_I64,
     FALLBACK_LABEL_I32,
     FALLBACK_SORT_TALLY_I32,
     FALLBACK_SORT_SCAN_I32,
     FALLBACK_SORT_PLACE_I32,
-    FALLBACK_PRESUM_I32,
-    FALLBACK_COMBINE_I32,
+    FALLBACK_RUNS_I32,
+    FALLBACK_JOIN_I32,
     FALLBACK_LABEL_I64,
     FALLBACK_SORT_TALLY_I64,
     FALLBACK_SORT_SCAN_I64,
     FALLBACK_SORT_PLACE_I64,
-    FALLBACK_PRESUM_I64,
-    FALLBACK_COMBINE_I64,
+    FALLBACK_RUNS_I64,
+    FALLBACK_JOIN_I64,
 };
 
 static const opsmith_function function_table[] = {
@@ -89,32 +95,38 @@ static const opsmith_function function_table[] = {
     {"embedding_grad_cpu_ranges_i64", 1, 64, NULL},
     {"embedding_grad_gpu_clear_i32", 256, 32, NULL},
     {"embedding_grad_gpu_clear_i64", 256, 64, NULL},
-    {"embedding_grad_gpu_label_i32", 256, 32, NULL},
+    {"embedding_grad_gpu_clear_packs_i32", 256, 32, NULL},
+    {"embedding_grad_gpu_label_packs_i32", 256, 32, NULL},
     {"embedding_grad_gpu_sort_tally_i32", 256, 32, NULL},
     {"embedding_grad_gpu_sort_scan_i32", 256, 32, NULL},
     {"embedding_grad_gpu_sort_place_i32", 256, 32, NULL},
-    {"embedding_grad_gpu_presum_i32", 256, 32, NULL},
-    {"embedding_grad_gpu_combine_i32", 256, 32, NULL},
-    {"embedding_grad_gpu_label_i64", 256, 64, NULL},
+    {"embedding_grad_gpu_runs_packs_i32", 256, 32, NULL},
+    {"embedding_grad_gpu_join_packs_i32", 256, 32, NULL},
+    {"embedding_grad_gpu_clear_packs_i64", 256, 64, NULL},
+    {"embedding_grad_gpu_label_packs_i64", 256, 64, NULL},
     {"embedding_grad_gpu_sort_tally_i64", 256, 64, NULL},
     {"embedding_grad_gpu_sort_scan_i64", 256, 64, NULL},
     {"embedding_grad_gpu_sort_place_i64", 256, 64, NULL},
-    {"embedding_grad_gpu_presum_i64", 256, 64, NULL},
-    {"embedding_grad_gpu_combine_i64", 256, 64, NULL},
+    {"embedding_grad_gpu_runs_packs_i64", 256, 64, NULL},
+    {"embedding_grad_gpu_join_packs_i64", 256, 64, NULL},
+    {"embedding_grad_gpu_runs_i32", 256, 32, NULL},
+    {"embedding_grad_gpu_join_i32", 256, 32, NULL},
+    {"embedding_grad_gpu_runs_i64", 256, 64, NULL},
+    {"embedding_grad_gpu_join_i64", 256, 64, NULL},
     {"embedding_grad_fallback_clear_i32", 32, 32, NULL},
     {"embedding_grad_fallback_clear_i64", 32, 64, NULL},
     {"embedding_grad_fallback_label_i32", 32, 32, NULL},
     {"embedding_grad_fallback_sort_tally_i32", 32, 32, NULL},
     {"embedding_grad_fallback_sort_scan_i32", 32, 32, NULL},
     {"embedding_grad_fallback_sort_place_i32", 32, 32, NULL},
-    {"embedding_grad_fallback_presum_i32", 32, 32, NULL},
-    {"embedding_grad_fallback_combine_i32", 32, 32, NULL},
+    {"embedding_grad_fallback_runs_i32", 32, 32, NULL},
+    {"embedding_grad_fallback_join_i32", 32, 32, NULL},
     {"embedding_grad_fallback_label_i64", 32, 64, NULL},
     {"embedding_grad_fallback_sort_tally_i64", 32, 64, NULL},
     {"embedding_grad_fallback_sort_scan_i64", 32, 64, NULL},
     {"embedding_grad_fallback_sort_place_i64", 32, 64, NULL},
-    {"embedding_grad_fallback_presum_i64", 32, 64, NULL},
-    {"embedding_grad_fallback_combine_i64", 32, 64, NULL},
+    {"embedding_grad_fallback_runs_i64", 32, 64, NULL},
+    {"embedding_grad_fallback_join_i64", 32, 64, NULL},
 };
 
 /* Checks the shapes, picks a variant and lists its launches. */
@@ -128,6 +140,7 @@ static int plan(opsmith_call *call)
     const int64_t tokens_ = call->shapes[GRAD].extents[0];
     const int64_t features_ = call->shapes[GRAD].extents[1];
     const int64_t vocabulary_ = call->values[0];
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     if (vocabulary_ < 0) {
         return opsmith_refuse(call, OPSMITH_ERROR_VALUE,
@@ -143,10 +156,13 @@ static int plan(opsmith_call *call)
     const int64_t grad_count = PRODUCT(tokens_, features_);
     const int64_t largest_tensor = MOST(grad_count, tokens_, whole);
     const int64_t columns = MOST(LEAST(features_, 256), 1);
-    const int64_t runs = DIV(tokens_, 128);
-    const int64_t run_count = PRODUCT(runs, features_);
     const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(vocabulary_, 1)), 8);
+    const int64_t run_size =
+            MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(tokens_, features_),
+            131072))), 128), 8);
     const int64_t sorted_start = PRODUCT(MOD(passes, 2), tokens_);
+    const int64_t tiles = CEIL_DIV(tokens_, 1024);
+    const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
 
     if (call->on_cpu) {
         /* The output is the data. */
@@ -169,11 +185,11 @@ static int plan(opsmith_call *call)
         if (vocabulary_ > 0 && tokens_ >= MOST(PRODUCT(vocabulary_, 8), 512)
                 && CEIL_DIV(features_, 256) < 64 && PRODUCT(table_pitch, 8) <= 2097152
                 && !(vocabulary_ > 256 && most_parts < 16)) {
-            const int64_t tiles = CEIL_DIV(features_, columns);
+            const int64_t tiles2 = CEIL_DIV(features_, columns);
             const int64_t parts =
-                    MOST(LEAST(CEIL_DIV(64, MOST(tiles, 1)), most_parts,
+                    MOST(LEAST(CEIL_DIV(64, MOST(tiles2, 1)), most_parts,
                     DIV(PRODUCT(tokens_, columns, 2), 16384)), 1);
-            const int64_t table_size = PRODUCT(tiles, parts, table_pitch);
+            const int64_t table_size = PRODUCT(tiles2, parts, table_pitch);
             const int64_t reach =
                     MOST(largest_tensor, SUM(MOST(tokens_, features_, vocabulary_), 4096),
                     table_size);
@@ -181,7 +197,7 @@ static int plan(opsmith_call *call)
             call->variant = narrow ? "split_i32" : "split_i64";
             const int totals_array = opsmith_scratch(call, table_size, 4);
             const int carries_array = opsmith_scratch(call, table_size, 4);
-            const int64_t tasks = PRODUCT(tiles, parts);
+            const int64_t tasks = PRODUCT(tiles2, parts);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(tokens_, parts), columns, 2), 1));
             const int64_t tasks_per_item = MOST(CEIL_DIV(tasks, 256), worthwhile_tasks);
@@ -190,15 +206,15 @@ static int plan(opsmith_call *call)
                     vocabulary_ > 128 ? 0 : CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(GRAD, totals_array, carries_array, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(columns, vocabulary_, part_size, tokens_, table_pitch, tasks,
-                    tasks_per_item, tiles, features_));
+                    tasks_per_item, tiles2, features_));
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
                     vocabulary_ <= 128 ? 0 : CEIL_DIV(tasks, tasks_per_item),
                     OPSMITH_BUFFERS(GRAD, totals_array, carries_array, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(columns, vocabulary_, part_size, tokens_, table_pitch, tasks,
-                    tasks_per_item, tiles, features_));
+                    tasks_per_item, tiles2, features_));
             const int64_t band_rows = DIV(1024, columns);
             const int64_t bands = CEIL_DIV(vocabulary_, band_rows);
-            const int64_t tasks2 = PRODUCT(tiles, bands);
+            const int64_t tasks2 = PRODUCT(tiles2, bands);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(PRODUCT(vocabulary_, columns), 1024),
                     parts), 1));
@@ -206,7 +222,7 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
                     CEIL_DIV(tasks2, tasks_per_item2), OPSMITH_BUFFERS(totals_array, OUT),
                     OPSMITH_SIZES(band_rows, columns, vocabulary_, features_, parts, table_pitch,
-                    tasks2, tasks_per_item2, tiles));
+                    tasks2, tasks_per_item2, tiles2));
             return OPSMITH_OK;
         }
 
@@ -238,11 +254,11 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
-        const int64_t tiles = CEIL_DIV(features_, columns);
+        const int64_t tiles2 = CEIL_DIV(features_, columns);
         /* The columns make few tasks, so the updates are sorted into bins of rows. */
-        if ((tiles < 32 && grad_count >= 65536) || DIV(vocabulary_, 16) > tokens_) {
+        if ((tiles2 < 32 && grad_count >= 65536) || DIV(vocabulary_, 16) > tokens_) {
             const int64_t wanted_bins =
-                    MOST(LEAST(CEIL_DIV(128, MOST(tiles, 1)),
+                    MOST(LEAST(CEIL_DIV(128, MOST(tiles2, 1)),
                     DIV(PRODUCT(SUM(tokens_, vocabulary_), columns), 32768)), 1);
             const int64_t row_bits =
                     LEAST(opsmith_ceil_log2(CEIL_DIV(vocabulary_, wanted_bins)),
@@ -269,7 +285,7 @@ static int plan(opsmith_call *call)
                     OPSMITH_BUFFERS(starts_array, places_array, listed_positions_array, INDICES,
                     OPSMITH_BAD_INDEX), OPSMITH_SIZES(bins, vocabulary_, part_size, tokens_,
                     row_bits, starts_pitch, parts, tasks_per_item));
-            const int64_t tasks = PRODUCT(tiles, bins);
+            const int64_t tasks = PRODUCT(tiles2, bins);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(tokens_, MOST(bins, 1)), SUM(columns, 8)),
                     PRODUCT(LEAST(bin_rows, vocabulary_), columns)), 1));
@@ -292,11 +308,11 @@ static int plan(opsmith_call *call)
         const int carries_array = opsmith_scratch(call, tokens_ > 512 ? whole : 0, 4);
         const int64_t worthwhile_tasks =
                 CEIL_DIV(16384, MOST(PRODUCT(SUM(tokens_, vocabulary_), columns), 1));
-        const int64_t tasks_per_item = MOST(CEIL_DIV(tiles, 256), worthwhile_tasks);
+        const int64_t tasks_per_item = MOST(CEIL_DIV(tiles2, 256), worthwhile_tasks);
         opsmith_add_launch(call, narrow ? CPU_RANGES_I32 : CPU_RANGES_I64,
-                CEIL_DIV(tiles, tasks_per_item),
+                CEIL_DIV(tiles2, tasks_per_item),
                 OPSMITH_BUFFERS(GRAD, totals_array, carries_array, OUT, INDICES,
-                OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, features_, vocabulary_, tokens_, tiles,
+                OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, features_, vocabulary_, tokens_, tiles2,
                 tasks_per_item));
         return OPSMITH_OK;
     }
@@ -313,54 +329,62 @@ static int plan(opsmith_call *call)
         }
 
         /* A stable sort by destination fixes the order of the arithmetic. */
-        const int64_t tiles = CEIL_DIV(tokens_, 256);
+        const int64_t runs = CEIL_DIV(tokens_, run_size);
+        const int64_t run_count = PRODUCT(runs, features_);
+        const int64_t tiles2 = CEIL_DIV(tokens_, 128);
         const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 256), SUM(tokens_, 128), SUM(tokens_, 256),
-                SUM(run_count, 32), SUM(grad_count, 32), PRODUCT(tokens_, 2), PRODUCT(tiles, 256),
+                MOST(largest_tensor, SUM(whole, 256), SUM(tokens_, 32), SUM(tokens_, 128),
+                SUM(run_count, 32), SUM(tokens_, 256), PRODUCT(tokens_, 2), PRODUCT(tiles2, 256),
                 run_count, 256);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "sorted_i32" : "sorted_i64";
         const int keys_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
         const int order_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
-        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+        const int counts_array = opsmith_scratch(call, PRODUCT(tiles2, 256), narrow ? 4 : 8);
         const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int run_totals_array = opsmith_scratch(call, run_count, 4);
+        const int heads_array = opsmith_scratch(call, run_count, 4);
+        const int tails_array = opsmith_scratch(call, run_count, 4);
         opsmith_add_launch(call, narrow ? FALLBACK_CLEAR_I32 : FALLBACK_CLEAR_I64,
                 CEIL_DIV(whole, 256), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
         opsmith_add_launch(call, narrow ? FALLBACK_LABEL_I32 : FALLBACK_LABEL_I64,
-                CEIL_DIV(tokens_, 128),
+                CEIL_DIV(tokens_, 32),
                 OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
                 OPSMITH_SIZES(vocabulary_, tokens_, features_));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
             opsmith_add_launch(call, narrow ? FALLBACK_SORT_TALLY_I32 : FALLBACK_SORT_TALLY_I64,
-                    tiles, OPSMITH_BUFFERS(keys_array, counts_array),
-                    OPSMITH_SIZES(tokens_, shift, source, tiles));
-            opsmith_add_launch(call, narrow ? FALLBACK_SORT_SCAN_I32 : FALLBACK_SORT_SCAN_I64, 256,
-                    OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
+                    tiles2, OPSMITH_BUFFERS(keys_array, counts_array),
+                    OPSMITH_SIZES(tokens_, shift, source));
+            opsmith_add_launch(call, narrow ? FALLBACK_SORT_SCAN_I32 : FALLBACK_SORT_SCAN_I64,
+                    tiles2 <= 32 ? 0 : 256, OPSMITH_BUFFERS(counts_array, sums_array),
+                    OPSMITH_SIZES(tiles2));
+            const int64_t unscanned_tiles2 = tiles2 <= 32 ? tiles2 : 0;
             opsmith_add_launch(call, narrow ? FALLBACK_SORT_PLACE_I32 : FALLBACK_SORT_PLACE_I64,
-                    tiles, OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
-                    OPSMITH_SIZES(tokens_, shift, source, tiles));
+                    tiles2, OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
+                    OPSMITH_SIZES(tokens_, shift, source, unscanned_tiles2));
         }
         if (narrow) {
-            opsmith_add_launch(call, FALLBACK_PRESUM_I32, CEIL_DIV(run_count, 32),
-                    OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array),
-                    OPSMITH_SIZES(run_count, sorted_start, features_, DIVISOR(features_)));
+            opsmith_add_launch(call, FALLBACK_RUNS_I32, CEIL_DIV(run_count, 32),
+                    OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(vocabulary_, tokens_, run_count, run_size, sorted_start,
+                    features_, DIVISOR(features_)));
         } else {
-            opsmith_add_launch(call, FALLBACK_PRESUM_I64, CEIL_DIV(run_count, 32),
-                    OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array),
-                    OPSMITH_SIZES(features_, run_count, sorted_start));
+            opsmith_add_launch(call, FALLBACK_RUNS_I64, CEIL_DIV(run_count, 32),
+                    OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(vocabulary_, features_, tokens_, run_count, run_size,
+                    sorted_start));
         }
         if (narrow) {
-            opsmith_add_launch(call, FALLBACK_COMBINE_I32, CEIL_DIV(grad_count, 32),
-                    OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array, OUT),
-                    OPSMITH_SIZES(grad_count, vocabulary_, tokens_, sorted_start, features_,
-                    DIVISOR(features_)));
+            opsmith_add_launch(call, FALLBACK_JOIN_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 32),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(vocabulary_, tokens_, run_count, run_size, sorted_start,
+                    features_, DIVISOR(features_)));
         } else {
-            opsmith_add_launch(call, FALLBACK_COMBINE_I64, CEIL_DIV(grad_count, 32),
-                    OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array, OUT),
-                    OPSMITH_SIZES(grad_count, features_, vocabulary_, tokens_, sorted_start));
+            opsmith_add_launch(call, FALLBACK_JOIN_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 32),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(features_, vocabulary_, tokens_, run_count, run_size,
+                    sorted_start));
         }
         return OPSMITH_OK;
     }
@@ -375,54 +399,122 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
+    /* A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time. */
+    if (aligned && MOD(features_, 8) == 0) {
+        const int64_t whole_packs = DIV(whole, 8);
+        const int64_t packs = DIV(features_, 8);
+        const int64_t run_size2 =
+                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(tokens_, packs),
+                131072))), 128), 8);
+        const int64_t runs = CEIL_DIV(tokens_, run_size2);
+        const int64_t run_count = PRODUCT(runs, packs);
+        const int64_t reach =
+                MOST(largest_tensor, SUM(whole_packs, 1024), SUM(tokens_, 256), SUM(tokens_, 1024),
+                SUM(run_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256),
+                PRODUCT(run_count, 8), 256);
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "sorted_packs_i32" : "sorted_packs_i64";
+        const int keys_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
+        const int order_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
+        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
+        const int heads_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
+        const int tails_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
+        opsmith_add_launch(call, narrow ? GPU_CLEAR_PACKS_I32 : GPU_CLEAR_PACKS_I64,
+                CEIL_DIV(whole_packs, 1024), OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole_packs));
+        opsmith_add_launch(call, narrow ? GPU_LABEL_PACKS_I32 : GPU_LABEL_PACKS_I64,
+                CEIL_DIV(tokens_, 256),
+                OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
+                OPSMITH_SIZES(vocabulary_, tokens_, features_));
+        for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
+            const int64_t shift = PRODUCT(sort_pass, 8);
+            const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
+            opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
+                    OPSMITH_BUFFERS(keys_array, counts_array),
+                    OPSMITH_SIZES(tokens_, shift, source));
+            opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64,
+                    tiles <= 32 ? 0 : 256, OPSMITH_BUFFERS(counts_array, sums_array),
+                    OPSMITH_SIZES(tiles));
+            opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
+                    OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
+                    OPSMITH_SIZES(tokens_, shift, source, unscanned_tiles));
+        }
+        if (narrow) {
+            opsmith_add_launch(call, GPU_RUNS_PACKS_I32, CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(vocabulary_, features_, tokens_, run_count, run_size2,
+                    sorted_start, packs, DIVISOR(packs)));
+        } else {
+            opsmith_add_launch(call, GPU_RUNS_PACKS_I64, CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(vocabulary_, features_, packs, tokens_, run_count, run_size2,
+                    sorted_start));
+        }
+        if (narrow) {
+            opsmith_add_launch(call, GPU_JOIN_PACKS_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(vocabulary_, features_, tokens_, run_count, run_size2,
+                    sorted_start, packs, DIVISOR(packs)));
+        } else {
+            opsmith_add_launch(call, GPU_JOIN_PACKS_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(vocabulary_, features_, packs, tokens_, run_count, run_size2,
+                    sorted_start));
+        }
+        return OPSMITH_OK;
+    }
+
     /* A stable sort by destination fixes the order of the arithmetic. */
-    const int64_t tiles = CEIL_DIV(tokens_, 2048);
+    const int64_t runs = CEIL_DIV(tokens_, run_size);
+    const int64_t run_count = PRODUCT(runs, features_);
     const int64_t reach =
-            MOST(largest_tensor, SUM(whole, 2048), SUM(tokens_, 1024), SUM(tokens_, 2048),
-            SUM(run_count, 256), SUM(grad_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256),
-            run_count, 256);
+            MOST(largest_tensor, SUM(whole, 2048), SUM(tokens_, 256), SUM(tokens_, 1024),
+            SUM(run_count, 256), PRODUCT(tokens_, 2), PRODUCT(tiles, 256), run_count, 256);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "sorted_i32" : "sorted_i64";
     const int keys_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
     const int order_array = opsmith_scratch(call, PRODUCT(tokens_, 2), narrow ? 4 : 8);
     const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
     const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-    const int run_totals_array = opsmith_scratch(call, run_count, 4);
+    const int heads_array = opsmith_scratch(call, run_count, 4);
+    const int tails_array = opsmith_scratch(call, run_count, 4);
     opsmith_add_launch(call, narrow ? GPU_CLEAR_I32 : GPU_CLEAR_I64, CEIL_DIV(whole, 2048),
             OPSMITH_BUFFERS(OUT), OPSMITH_SIZES(whole));
-    opsmith_add_launch(call, narrow ? GPU_LABEL_I32 : GPU_LABEL_I64, CEIL_DIV(tokens_, 1024),
+    opsmith_add_launch(call, narrow ? GPU_LABEL_PACKS_I32 : GPU_LABEL_PACKS_I64,
+            CEIL_DIV(tokens_, 256),
             OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
             OPSMITH_SIZES(vocabulary_, tokens_, features_));
     for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
         const int64_t shift = PRODUCT(sort_pass, 8);
         const int64_t source = PRODUCT(MOD(sort_pass, 2), tokens_);
         opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
-                OPSMITH_BUFFERS(keys_array, counts_array),
-                OPSMITH_SIZES(tokens_, shift, source, tiles));
-        opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64, 256,
-                OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
+                OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(tokens_, shift, source));
+        opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64,
+                tiles <= 32 ? 0 : 256, OPSMITH_BUFFERS(counts_array, sums_array),
+                OPSMITH_SIZES(tiles));
         opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
                 OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
-                OPSMITH_SIZES(tokens_, shift, source, tiles));
+                OPSMITH_SIZES(tokens_, shift, source, unscanned_tiles));
     }
     if (narrow) {
-        opsmith_add_launch(call, GPU_PRESUM_I32, CEIL_DIV(run_count, 256),
-                OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array),
-                OPSMITH_SIZES(run_count, sorted_start, features_, DIVISOR(features_)));
-    } else {
-        opsmith_add_launch(call, GPU_PRESUM_I64, CEIL_DIV(run_count, 256),
-                OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array),
-                OPSMITH_SIZES(features_, run_count, sorted_start));
-    }
-    if (narrow) {
-        opsmith_add_launch(call, GPU_COMBINE_I32, CEIL_DIV(grad_count, 256),
-                OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array, OUT),
-                OPSMITH_SIZES(grad_count, vocabulary_, tokens_, sorted_start, features_,
+        opsmith_add_launch(call, GPU_RUNS_I32, CEIL_DIV(run_count, 256),
+                OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+                OPSMITH_SIZES(vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
                 DIVISOR(features_)));
     } else {
-        opsmith_add_launch(call, GPU_COMBINE_I64, CEIL_DIV(grad_count, 256),
-                OPSMITH_BUFFERS(GRAD, keys_array, order_array, run_totals_array, OUT),
-                OPSMITH_SIZES(grad_count, features_, vocabulary_, tokens_, sorted_start));
+        opsmith_add_launch(call, GPU_RUNS_I64, CEIL_DIV(run_count, 256),
+                OPSMITH_BUFFERS(GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+                OPSMITH_SIZES(vocabulary_, features_, tokens_, run_count, run_size, sorted_start));
+    }
+    if (narrow) {
+        opsmith_add_launch(call, GPU_JOIN_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
+                OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                OPSMITH_SIZES(vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
+                DIVISOR(features_)));
+    } else {
+        opsmith_add_launch(call, GPU_JOIN_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
+                OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                OPSMITH_SIZES(features_, vocabulary_, tokens_, run_count, run_size, sorted_start));
     }
     return OPSMITH_OK;
 }
@@ -442,7 +534,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 46,
+    .function_count = 52,
     .lines = source_lines,
     .plan = plan,
 };

@@ -1389,6 +1389,24 @@ void embedding_grad_cpu_ranges_i64(
 
 #else  // SCHEDULE_CPU
 
+typedef struct {
+#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
+    __attribute__((aligned(16)))
+#endif
+    ushort at[8];
+} pack_bf16x8;
+
+static inline pack_bf16x8 zero_pack_bf16x8(void)
+{
+    const pack_bf16x8 zeros = {{0}};
+    return zeros;
+}
+
+static inline void store_pack_bf16x8(__global ushort *to, const pack_bf16x8 values)
+{
+    *(__global pack_bf16x8 *)to = values;
+}
+
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline int resolve_i64_i32(const long index, const int length)
 {
@@ -1396,15 +1414,77 @@ static inline int resolve_i64_i32(const long index, const int length)
     return (ulong)row < (ulong)length ? (int)row : -1;
 }
 
+typedef struct {
+#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
+    __attribute__((aligned(16)))
+#endif
+    float at[8];
+} pack_f32x8;
+
+static inline pack_f32x8 zero_pack_f32x8(void)
+{
+    const pack_f32x8 zeros = {{0}};
+    return zeros;
+}
+
+static inline pack_bf16x8 load_pack_bf16x8(__global const ushort *from)
+{
+    return *(__global const pack_bf16x8 *)from;
+}
+
 static inline float from_bfloat16(const ushort bits)
 {
     return as_float((uint)bits << 16);
+}
+
+static inline void store_pack_f32x8(__global float *to, const pack_f32x8 values)
+{
+    *(__global pack_f32x8 *)to = values;
+}
+
+// Rounds to nearest, ties to even.
+static inline ushort to_bfloat16(const float value)
+{
+    const uint bits = as_uint(value);
+    return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
 }
 
 // n / divisor for 0 <= n < 2^31, from constants that the host derives from the divisor.
 static inline int divide(const int n, const int magic, const int shift)
 {
     return (mul_hi((uint)n, (uint)magic) + n) >> shift;
+}
+
+// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
+static inline int bound_of_i32_i32(const int offset, const int entries)
+{
+    return (ulong)offset <= (ulong)entries ? (int)offset : -1;
+}
+
+// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
+// offsets are out of order.
+static inline int bounds_below_i32_i32(__global const int *offsets, const int step, int count,
+        const int entries, const int slope, const int target)
+{
+    int below = 0;
+    while (count > 0) {
+        const int gap = count / 8 + 1, end = below + count;
+        int passed = 0;
+        #pragma unroll
+        for (int n = 1; n < 8; ++n) {
+            const int last = below + min(n * gap, count) - 1;
+            const int bound = bound_of_i32_i32(offsets[last * step], entries);
+            passed += (bound < 0 ? 0 : bound) + last * slope < target;
+        }
+        below += min(passed * gap, count);
+        count = min(gap - 1, end - below);
+    }
+    return below;
+}
+
+static inline pack_f32x8 load_pack_f32x8(__global const float *from)
+{
+    return *(__global const pack_f32x8 *)from;
 }
 
 // Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
@@ -1416,18 +1496,38 @@ static inline void add_with_carry_f32(float *total, float *carry, const float te
     *total = sum;
 }
 
-// Rounds to nearest, ties to even.
-static inline ushort to_bfloat16(const float value)
-{
-    const uint bits = as_uint(value);
-    return value != value ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
-}
-
 // The row that an index names, or -1 if it is out of range, judged at the index's full width.
 static inline long resolve_i64_i64(const long index, const long length)
 {
     const long row = index + (index < 0 ? length : 0);
     return (ulong)row < (ulong)length ? row : -1;
+}
+
+// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
+static inline long bound_of_i64_i64(const long offset, const long entries)
+{
+    return (ulong)offset <= (ulong)entries ? (long)offset : -1;
+}
+
+// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
+// offsets are out of order.
+static inline long bounds_below_i64_i64(__global const long *offsets, const long step, long count,
+        const long entries, const long slope, const long target)
+{
+    long below = 0;
+    while (count > 0) {
+        const long gap = count / 8 + 1, end = below + count;
+        long passed = 0;
+        #pragma unroll
+        for (int n = 1; n < 8; ++n) {
+            const long last = below + min(n * gap, count) - 1;
+            const long bound = bound_of_i64_i64(offsets[last * step], entries);
+            passed += (bound < 0 ? 0 : bound) + last * slope < target;
+        }
+        below += min(passed * gap, count);
+        count = min(gap - 1, end - below);
+    }
+    return below;
 }
 
 #ifndef SCHEDULE_FALLBACK
@@ -1468,9 +1568,27 @@ void embedding_grad_gpu_clear_i64(
     }
 }
 
+// Starts the output as zeros.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void embedding_grad_gpu_clear_packs_i32(
+    __global ushort *restrict out, const ulong out_start,
+    const int whole_packs)
+{
+    out += out_start;
+
+    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int i = first + n * 256;
+        if (i < whole_packs) {
+            store_pack_bf16x8(&out[i * 8], zero_pack_bf16x8());
+        }
+    }
+}
+
 // Gives each update its destination as a key; a bad index sorts last.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_label_i32(
+void embedding_grad_gpu_label_packs_i32(
     __global int *restrict keys, const ulong keys_start,
     __global int *restrict order, const ulong order_start,
     __global const long *restrict indices, const ulong indices_start,
@@ -1482,19 +1600,16 @@ void embedding_grad_gpu_label_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < positions) {
-            const int row = resolve_i64_i32(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            }
-            keys[i] = row < 0 ? length : row;
-            order[i] = i * updates_positions_stride;
-        }
+    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= positions) {
+        return;
     }
+    const int row = resolve_i64_i32(indices[i], length);
+    if (row < 0) {
+        *bad_index = 1;
+    }
+    keys[i] = row < 0 ? length : row;
+    order[i] = i * updates_positions_stride;
 }
 
 // Counts each digit in each tile.
@@ -1502,7 +1617,7 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_grad_gpu_sort_tally_i32(
     __global const int *restrict keys, const ulong keys_start,
     __global int *restrict counts, const ulong counts_start,
-    const int positions, const int shift, const int source, const int tiles)
+    const int positions, const int shift, const int source)
 {
     keys += keys_start;
     counts += counts_start;
@@ -1510,20 +1625,26 @@ void embedding_grad_gpu_sort_tally_i32(
     __local int tallies[256];
     const int thread = get_local_id(0);
     const int tile = get_group_id(0);
+    int own_keys[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const int i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < positions ? keys[source + i] : -1;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
         tallies[digit] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 256 + thread;
-        if (i < positions) {
-            const int digit = keys[source + i] >> shift & 255;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        if (own_keys[step] >= 0) {
+            const int digit = own_keys[step] >> shift & 255;
             atomic_add(&tallies[digit], 1);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int digit = thread; digit < 256; digit += 256) {
-        counts[digit * tiles + tile] = tallies[digit];
+        counts[tile * 256 + digit] = tallies[digit];
     }
 }
 
@@ -1540,11 +1661,10 @@ void embedding_grad_gpu_sort_scan_i32(
     __local int running[256];
     const int thread = get_local_id(0);
     const int digit = get_group_id(0);
-    counts += digit * tiles;
     int earlier = 0;
     for (int first = 0; first < tiles; first += 256) {
         const int tile = first + thread;
-        const int own = tile < tiles ? counts[tile] : 0;
+        const int own = tile < tiles ? counts[tile * 256 + digit] : 0;
         running[thread] = own;
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int gap = 1; gap < 256; gap *= 2) {
@@ -1554,7 +1674,7 @@ void embedding_grad_gpu_sort_scan_i32(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[thread] - own;
+            counts[tile * 256 + digit] = earlier + running[thread] - own;
         }
         earlier += running[255];
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -1571,71 +1691,113 @@ void embedding_grad_gpu_sort_place_i32(
     __global const int *restrict sums, const ulong sums_start,
     __global int *restrict keys, const ulong keys_start,
     __global int *restrict order, const ulong order_start,
-    const int positions, const int shift, const int source, const int tiles)
+    const int positions, const int shift, const int source, const int unscanned_tiles)
 {
     counts += counts_start;
     sums += sums_start;
     keys += keys_start;
     order += order_start;
 
+    __local int totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
     __local int slots[256];  // where each digit's next entry goes
-    __local uint holders[256][8];  // a bit for each thread that holds the digit
+    __local uint holders[8][256];  // a bit for each thread that holds the digit
     const int thread = get_local_id(0);
     const int tile = get_group_id(0);
+    int own_keys[4], own_order[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const int i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < positions ? keys[source + i] : -1;
+        own_order[step] = i < positions ? order[source + i] : 0;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
-        int slot = positions - source + counts[digit * tiles + tile];
-        for (int smaller = 0; smaller < digit; ++smaller) {
-            slot += sums[smaller];
+        int total = 0, earlier = 0;
+        if (unscanned_tiles > 0) {
+            #pragma unroll 16
+            for (int other = 0; other < unscanned_tiles; ++other) {
+                const int count = counts[other * 256 + digit];
+                total += count;
+                earlier += other < tile ? count : 0;
+            }
+        } else {
+            total = sums[digit];
+            earlier = counts[tile * 256 + digit];
         }
-        slots[digit] = slot;
+        totals[digit] = total;
+        slots[digit] = positions - source + earlier;
         for (int word = 0; word < 8; ++word) {
-            holders[digit][word] = 0;
+            holders[word][digit] = 0;
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 256 + thread;
-        const int key = i < positions ? keys[source + i] : 0;
-        const int own = key >> shift & 255;
-        const uint bit = 1u << thread % 32;
-        if (i < positions) {
-            atomic_or(&holders[own][thread / 32], bit);
+    // Each digit's entries follow those of all smaller digits.
+    if (thread < 16) {
+        int total = 0;
+        for (int n = 0; n < 16; ++n) {
+            total += totals[thread * 16 + n];
+        }
+        sixteens[thread] = total;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int digit = thread; digit < 256; digit += 256) {
+        int smaller = 0;
+        for (int n = 0; n < 15; ++n) {
+            smaller += (n < digit / 16 ? sixteens[n] : 0)
+                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
+        }
+        slots[digit] += smaller;
+    }
+
+    const uint bit = 1u << thread % 32;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const bool exists = own_keys[step] >= 0;
+        const int own = own_keys[step] >> shift & 255;
+        if (exists) {
+            atomic_or(&holders[thread / 32][own], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (i < positions) {
-            int slot = slots[own] + popcount(holders[own][thread / 32] & (bit - 1));
+        if (exists) {
+            int slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
-                slot += popcount(holders[own][word]);
+                slot += popcount(holders[word][own]);
             }
-            keys[slot] = key;
-            order[slot] = order[source + i];
+            keys[slot] = own_keys[step];
+            order[slot] = own_order[step];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int digit = thread; digit < 256; digit += 256) {
+            int placed = 0;
             for (int word = 0; word < 8; ++word) {
-                slots[digit] += popcount(holders[digit][word]);
-                holders[digit][word] = 0;
+                placed += popcount(holders[word][digit]);
+                holders[word][digit] = 0;
             }
+            slots[digit] += placed;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 }
 
-// Combines each aligned run of updates that all share a destination.
+// Combines a run of sorted updates, and writes each destination that has none outside it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_presum_i32(
+void embedding_grad_gpu_runs_packs_i32(
     __global const ushort *restrict grad, const ulong grad_start,
     __global const int *restrict keys, const ulong keys_start,
     __global const int *restrict order, const ulong order_start,
-    __global float *restrict run_totals, const ulong run_totals_start,
-    const int run_count, const int sorted_start, const int inner, const int inner_magic,
-    const int inner_shift)
+    __global float *restrict heads, const ulong heads_start,
+    __global float *restrict tails, const ulong tails_start,
+    __global ushort *restrict out, const ulong out_start,
+    const int length, const int out_axis_stride, const int positions, const int run_count,
+    const int run_size, const int sorted_start, const int packs, const int packs_magic,
+    const int packs_shift)
 {
     grad += grad_start;
     keys += keys_start;
     order += order_start;
-    run_totals += run_totals_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
 
     keys += sorted_start;
     order += sorted_start;
@@ -1643,64 +1805,135 @@ void embedding_grad_gpu_presum_i32(
     if (i >= run_count) {
         return;
     }
-    const int first_entry = divide(i, inner_magic, inner_shift);
-    const int begin = first_entry * 128;
-    if (keys[begin] == keys[begin + 127]) {
-        float total = 0.0f;
-        const int column = i - first_entry * inner;
-        for (int n = 0; n < 128; ++n) {
-            total += from_bfloat16(grad[column + order[begin + n]]);
+    const int run = divide(i, packs_magic, packs_shift);
+    const int begin = run * run_size;
+    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const int end = min(begin + run_size, positions);
+    pack_f32x8 totals = zero_pack_f32x8();
+    int hits = 0;
+    const int pack = i - run * packs;
+    for (int first = begin; first < end; first += 4) {
+        int own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < positions ? keys[first + n] : length;
         }
-        run_totals[i] = total;
+        pack_bf16x8 values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int update = order[min(first + n, positions - 1)];
+            values[n] = load_pack_bf16x8(&grad[pack * 8 + update]);
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int key = own_keys[n];
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                const float value = from_bfloat16(values[n].at[m]);
+                totals.at[m] = hits ? totals.at[m] + value : value;
+            }
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                store_pack_f32x8(&heads[i * 8], totals);
+            } else {
+                pack_bf16x8 results;
+                #pragma unroll
+                for (int m = 0; m < 8; ++m) {
+                    results.at[m] = to_bfloat16(totals.at[m]);
+                }
+                const int target = pack * 8 + key * out_axis_stride;
+                store_pack_bf16x8(&out[target], results);
+            }
+            hits = 0;
+        }
+    }
+    if (hits > 0 && end < positions) {
+        store_pack_f32x8(&tails[i * 8], totals);
     }
 }
 
-// The first update of each destination combines them all, in order.
+// Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_combine_i32(
-    __global const ushort *restrict grad, const ulong grad_start,
+void embedding_grad_gpu_join_packs_i32(
     __global const int *restrict keys, const ulong keys_start,
-    __global const int *restrict order, const ulong order_start,
-    __global const float *restrict run_totals, const ulong run_totals_start,
+    __global const float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
     __global ushort *restrict out, const ulong out_start,
-    const int count, const int length, const int positions, const int sorted_start, const int inner,
-    const int inner_magic, const int inner_shift)
+    const int length, const int out_axis_stride, const int positions, const int run_count,
+    const int run_size, const int sorted_start, const int packs, const int packs_magic,
+    const int packs_shift)
 {
-    grad += grad_start;
     keys += keys_start;
-    order += order_start;
-    run_totals += run_totals_start;
+    heads += heads_start;
+    tails += tails_start;
     out += out_start;
 
     keys += sorted_start;
-    order += sorted_start;
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
+    if (i >= run_count) {
         return;
     }
-    const int first_entry = divide(i, inner_magic, inner_shift);
-    const int key = keys[first_entry];
-    if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f, carry = 0;
-        int entry = first_entry;
-        const int column = i - first_entry * inner;
-        while (entry < positions && keys[entry] == key) {
-            if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                add_with_carry_f32(&total, &carry, run_totals[entry / 128 * inner + column]);
-                entry += 128;
-            } else {
-                total += from_bfloat16(grad[column + order[entry]]);
-                ++entry;
-            }
+    const int run = divide(i, packs_magic, packs_shift);
+    const int begin = run * run_size;
+    const int end = begin + run_size;
+    if (end >= positions) {
+        return;
+    }
+    const int key = keys[end - 1];
+    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const int stop = bounds_below_i32_i32(keys, 1, positions, length, 0, key + 1);
+    const int later_runs = (stop - end - 1) / run_size + 1;
+    pack_f32x8 totals = load_pack_f32x8(&tails[i * 8]);
+    float carry[8] = {0};
+    #pragma unroll 8
+    for (int n = 1; n < later_runs; ++n) {
+        const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
         }
-        const int target = column + key * inner;
-        out[target] = to_bfloat16(total);
+    }
+    const pack_f32x8 part = load_pack_f32x8(&heads[(i + later_runs * packs) * 8]);
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
+    }
+    pack_bf16x8 results;
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        results.at[m] = to_bfloat16(totals.at[m]);
+    }
+    const int pack = i - run * packs;
+    const int target = pack * 8 + key * out_axis_stride;
+    store_pack_bf16x8(&out[target], results);
+}
+
+// Starts the output as zeros.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void embedding_grad_gpu_clear_packs_i64(
+    __global ushort *restrict out, const ulong out_start,
+    const long whole_packs)
+{
+    out += out_start;
+
+    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const long i = first + n * 256;
+        if (i < whole_packs) {
+            store_pack_bf16x8(&out[i * 8], zero_pack_bf16x8());
+        }
     }
 }
 
 // Gives each update its destination as a key; a bad index sorts last.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_label_i64(
+void embedding_grad_gpu_label_packs_i64(
     __global long *restrict keys, const ulong keys_start,
     __global long *restrict order, const ulong order_start,
     __global const long *restrict indices, const ulong indices_start,
@@ -1712,19 +1945,16 @@ void embedding_grad_gpu_label_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < positions) {
-            const long row = resolve_i64_i64(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            }
-            keys[i] = row < 0 ? length : row;
-            order[i] = i * updates_positions_stride;
-        }
+    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= positions) {
+        return;
     }
+    const long row = resolve_i64_i64(indices[i], length);
+    if (row < 0) {
+        *bad_index = 1;
+    }
+    keys[i] = row < 0 ? length : row;
+    order[i] = i * updates_positions_stride;
 }
 
 // Counts each digit in each tile.
@@ -1732,7 +1962,7 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_grad_gpu_sort_tally_i64(
     __global const long *restrict keys, const ulong keys_start,
     __global long *restrict counts, const ulong counts_start,
-    const long positions, const long shift, const long source, const long tiles)
+    const long positions, const long shift, const long source)
 {
     keys += keys_start;
     counts += counts_start;
@@ -1740,20 +1970,26 @@ void embedding_grad_gpu_sort_tally_i64(
     __local int tallies[256];
     const int thread = get_local_id(0);
     const long tile = get_group_id(0);
+    long own_keys[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const long i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < positions ? keys[source + i] : -1;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
         tallies[digit] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int step = 0; step < 8; ++step) {
-        const long i = (tile * 8 + step) * 256 + thread;
-        if (i < positions) {
-            const int digit = keys[source + i] >> shift & 255;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        if (own_keys[step] >= 0) {
+            const int digit = own_keys[step] >> shift & 255;
             atomic_add(&tallies[digit], 1);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int digit = thread; digit < 256; digit += 256) {
-        counts[digit * tiles + tile] = tallies[digit];
+        counts[tile * 256 + digit] = tallies[digit];
     }
 }
 
@@ -1770,11 +2006,10 @@ void embedding_grad_gpu_sort_scan_i64(
     __local long running[256];
     const int thread = get_local_id(0);
     const long digit = get_group_id(0);
-    counts += digit * tiles;
     long earlier = 0;
     for (long first = 0; first < tiles; first += 256) {
         const long tile = first + thread;
-        const long own = tile < tiles ? counts[tile] : 0;
+        const long own = tile < tiles ? counts[tile * 256 + digit] : 0;
         running[thread] = own;
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int gap = 1; gap < 256; gap *= 2) {
@@ -1784,7 +2019,7 @@ void embedding_grad_gpu_sort_scan_i64(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[thread] - own;
+            counts[tile * 256 + digit] = earlier + running[thread] - own;
         }
         earlier += running[255];
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -1801,70 +2036,112 @@ void embedding_grad_gpu_sort_place_i64(
     __global const long *restrict sums, const ulong sums_start,
     __global long *restrict keys, const ulong keys_start,
     __global long *restrict order, const ulong order_start,
-    const long positions, const long shift, const long source, const long tiles)
+    const long positions, const long shift, const long source, const long unscanned_tiles)
 {
     counts += counts_start;
     sums += sums_start;
     keys += keys_start;
     order += order_start;
 
+    __local long totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
     __local long slots[256];  // where each digit's next entry goes
-    __local uint holders[256][8];  // a bit for each thread that holds the digit
+    __local uint holders[8][256];  // a bit for each thread that holds the digit
     const int thread = get_local_id(0);
     const long tile = get_group_id(0);
+    long own_keys[4], own_order[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const long i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < positions ? keys[source + i] : -1;
+        own_order[step] = i < positions ? order[source + i] : 0;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
-        long slot = positions - source + counts[digit * tiles + tile];
-        for (int smaller = 0; smaller < digit; ++smaller) {
-            slot += sums[smaller];
+        long total = 0, earlier = 0;
+        if (unscanned_tiles > 0) {
+            #pragma unroll 16
+            for (long other = 0; other < unscanned_tiles; ++other) {
+                const long count = counts[other * 256 + digit];
+                total += count;
+                earlier += other < tile ? count : 0;
+            }
+        } else {
+            total = sums[digit];
+            earlier = counts[tile * 256 + digit];
         }
-        slots[digit] = slot;
+        totals[digit] = total;
+        slots[digit] = positions - source + earlier;
         for (int word = 0; word < 8; ++word) {
-            holders[digit][word] = 0;
+            holders[word][digit] = 0;
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int step = 0; step < 8; ++step) {
-        const long i = (tile * 8 + step) * 256 + thread;
-        const long key = i < positions ? keys[source + i] : 0;
-        const int own = key >> shift & 255;
-        const uint bit = 1u << thread % 32;
-        if (i < positions) {
-            atomic_or(&holders[own][thread / 32], bit);
+    // Each digit's entries follow those of all smaller digits.
+    if (thread < 16) {
+        long total = 0;
+        for (int n = 0; n < 16; ++n) {
+            total += totals[thread * 16 + n];
+        }
+        sixteens[thread] = total;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int digit = thread; digit < 256; digit += 256) {
+        long smaller = 0;
+        for (int n = 0; n < 15; ++n) {
+            smaller += (n < digit / 16 ? sixteens[n] : 0)
+                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
+        }
+        slots[digit] += smaller;
+    }
+
+    const uint bit = 1u << thread % 32;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const bool exists = own_keys[step] >= 0;
+        const int own = own_keys[step] >> shift & 255;
+        if (exists) {
+            atomic_or(&holders[thread / 32][own], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (i < positions) {
-            long slot = slots[own] + popcount(holders[own][thread / 32] & (bit - 1));
+        if (exists) {
+            long slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
-                slot += popcount(holders[own][word]);
+                slot += popcount(holders[word][own]);
             }
-            keys[slot] = key;
-            order[slot] = order[source + i];
+            keys[slot] = own_keys[step];
+            order[slot] = own_order[step];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int digit = thread; digit < 256; digit += 256) {
+            int placed = 0;
             for (int word = 0; word < 8; ++word) {
-                slots[digit] += popcount(holders[digit][word]);
-                holders[digit][word] = 0;
+                placed += popcount(holders[word][digit]);
+                holders[word][digit] = 0;
             }
+            slots[digit] += placed;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 }
 
-// Combines each aligned run of updates that all share a destination.
+// Combines a run of sorted updates, and writes each destination that has none outside it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_presum_i64(
+void embedding_grad_gpu_runs_packs_i64(
     __global const ushort *restrict grad, const ulong grad_start,
     __global const long *restrict keys, const ulong keys_start,
     __global const long *restrict order, const ulong order_start,
-    __global float *restrict run_totals, const ulong run_totals_start,
-    const long inner, const long run_count, const long sorted_start)
+    __global float *restrict heads, const ulong heads_start,
+    __global float *restrict tails, const ulong tails_start,
+    __global ushort *restrict out, const ulong out_start,
+    const long length, const long out_axis_stride, const long packs, const long positions,
+    const long run_count, const long run_size, const long sorted_start)
 {
     grad += grad_start;
     keys += keys_start;
     order += order_start;
-    run_totals += run_totals_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
 
     keys += sorted_start;
     order += sorted_start;
@@ -1872,59 +2149,346 @@ void embedding_grad_gpu_presum_i64(
     if (i >= run_count) {
         return;
     }
-    const long first_entry = i / inner;
-    const long begin = first_entry * 128;
-    if (keys[begin] == keys[begin + 127]) {
-        float total = 0.0f;
-        const long column = i - first_entry * inner;
-        for (int n = 0; n < 128; ++n) {
-            total += from_bfloat16(grad[column + order[begin + n]]);
+    const long run = i / packs;
+    const long begin = run * run_size;
+    const long earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const long end = min(begin + run_size, positions);
+    pack_f32x8 totals = zero_pack_f32x8();
+    long hits = 0;
+    const long pack = i - run * packs;
+    for (long first = begin; first < end; first += 4) {
+        long own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < positions ? keys[first + n] : length;
         }
-        run_totals[i] = total;
+        pack_bf16x8 values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long update = order[min(first + n, positions - 1)];
+            values[n] = load_pack_bf16x8(&grad[pack * 8 + update]);
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long key = own_keys[n];
+            #pragma unroll
+            for (long m = 0; m < 8; ++m) {
+                const float value = from_bfloat16(values[n].at[m]);
+                totals.at[m] = hits ? totals.at[m] + value : value;
+            }
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                store_pack_f32x8(&heads[i * 8], totals);
+            } else {
+                pack_bf16x8 results;
+                #pragma unroll
+                for (long m = 0; m < 8; ++m) {
+                    results.at[m] = to_bfloat16(totals.at[m]);
+                }
+                const long target = pack * 8 + key * out_axis_stride;
+                store_pack_bf16x8(&out[target], results);
+            }
+            hits = 0;
+        }
+    }
+    if (hits > 0 && end < positions) {
+        store_pack_f32x8(&tails[i * 8], totals);
     }
 }
 
-// The first update of each destination combines them all, in order.
+// Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void embedding_grad_gpu_combine_i64(
-    __global const ushort *restrict grad, const ulong grad_start,
+void embedding_grad_gpu_join_packs_i64(
     __global const long *restrict keys, const ulong keys_start,
-    __global const long *restrict order, const ulong order_start,
-    __global const float *restrict run_totals, const ulong run_totals_start,
+    __global const float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
     __global ushort *restrict out, const ulong out_start,
-    const long count, const long inner, const long length, const long positions,
-    const long sorted_start)
+    const long length, const long out_axis_stride, const long packs, const long positions,
+    const long run_count, const long run_size, const long sorted_start)
+{
+    keys += keys_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
+
+    keys += sorted_start;
+    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= run_count) {
+        return;
+    }
+    const long run = i / packs;
+    const long begin = run * run_size;
+    const long end = begin + run_size;
+    if (end >= positions) {
+        return;
+    }
+    const long key = keys[end - 1];
+    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const long stop = bounds_below_i64_i64(keys, 1, positions, length, 0, key + 1);
+    const long later_runs = (stop - end - 1) / run_size + 1;
+    pack_f32x8 totals = load_pack_f32x8(&tails[i * 8]);
+    float carry[8] = {0};
+    #pragma unroll 8
+    for (long n = 1; n < later_runs; ++n) {
+        const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
+        #pragma unroll
+        for (long m = 0; m < 8; ++m) {
+            add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
+        }
+    }
+    const pack_f32x8 part = load_pack_f32x8(&heads[(i + later_runs * packs) * 8]);
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
+    }
+    pack_bf16x8 results;
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        results.at[m] = to_bfloat16(totals.at[m]);
+    }
+    const long pack = i - run * packs;
+    const long target = pack * 8 + key * out_axis_stride;
+    store_pack_bf16x8(&out[target], results);
+}
+
+// Combines a run of sorted updates, and writes each destination that has none outside it.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void embedding_grad_gpu_runs_i32(
+    __global const ushort *restrict grad, const ulong grad_start,
+    __global const int *restrict keys, const ulong keys_start,
+    __global const int *restrict order, const ulong order_start,
+    __global float *restrict heads, const ulong heads_start,
+    __global float *restrict tails, const ulong tails_start,
+    __global ushort *restrict out, const ulong out_start,
+    const int length, const int positions, const int run_count, const int run_size,
+    const int sorted_start, const int out_axis_stride, const int out_axis_stride_magic,
+    const int out_axis_stride_shift)
 {
     grad += grad_start;
     keys += keys_start;
     order += order_start;
-    run_totals += run_totals_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
+
+    keys += sorted_start;
+    order += sorted_start;
+    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= run_count) {
+        return;
+    }
+    const int run = divide(i, out_axis_stride_magic, out_axis_stride_shift);
+    const int begin = run * run_size;
+    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const int end = min(begin + run_size, positions);
+    float totals = 0;
+    int hits = 0;
+    const int column = i - run * out_axis_stride;
+    for (int first = begin; first < end; first += 4) {
+        int own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < positions ? keys[first + n] : length;
+        }
+        ushort values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int update = order[min(first + n, positions - 1)];
+            values[n] = grad[column + update];
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int key = own_keys[n];
+            const float value = from_bfloat16(values[n]);
+            totals = hits ? totals + value : value;
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                heads[i] = totals;
+            } else {
+                ushort results;
+                results = to_bfloat16(totals);
+                const int target = column + key * out_axis_stride;
+                out[target] = results;
+            }
+            hits = 0;
+        }
+    }
+    if (hits > 0 && end < positions) {
+        tails[i] = totals;
+    }
+}
+
+// Finishes the destination whose updates start in this run, if they go on past its end.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void embedding_grad_gpu_join_i32(
+    __global const int *restrict keys, const ulong keys_start,
+    __global const float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
+    __global ushort *restrict out, const ulong out_start,
+    const int length, const int positions, const int run_count, const int run_size,
+    const int sorted_start, const int inner, const int inner_magic, const int inner_shift)
+{
+    keys += keys_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
+
+    keys += sorted_start;
+    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= run_count) {
+        return;
+    }
+    const int run = divide(i, inner_magic, inner_shift);
+    const int begin = run * run_size;
+    const int end = begin + run_size;
+    if (end >= positions) {
+        return;
+    }
+    const int key = keys[end - 1];
+    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const int stop = bounds_below_i32_i32(keys, 1, positions, length, 0, key + 1);
+    const int later_runs = (stop - end - 1) / run_size + 1;
+    float totals = tails[i];
+    float carry[1] = {0};
+    #pragma unroll 8
+    for (int n = 1; n < later_runs; ++n) {
+        const float part = tails[i + n * inner];
+        add_with_carry_f32(&totals, &carry[0], part);
+    }
+    const float part = heads[i + later_runs * inner];
+    add_with_carry_f32(&totals, &carry[0], part);
+    ushort results;
+    results = to_bfloat16(totals);
+    const int column = i - run * inner;
+    const int target = column + key * inner;
+    out[target] = results;
+}
+
+// Combines a run of sorted updates, and writes each destination that has none outside it.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void embedding_grad_gpu_runs_i64(
+    __global const ushort *restrict grad, const ulong grad_start,
+    __global const long *restrict keys, const ulong keys_start,
+    __global const long *restrict order, const ulong order_start,
+    __global float *restrict heads, const ulong heads_start,
+    __global float *restrict tails, const ulong tails_start,
+    __global ushort *restrict out, const ulong out_start,
+    const long length, const long out_axis_stride, const long positions, const long run_count,
+    const long run_size, const long sorted_start)
+{
+    grad += grad_start;
+    keys += keys_start;
+    order += order_start;
+    heads += heads_start;
+    tails += tails_start;
     out += out_start;
 
     keys += sorted_start;
     order += sorted_start;
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
+    if (i >= run_count) {
         return;
     }
-    const long first_entry = i / inner;
-    const long key = keys[first_entry];
-    if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f, carry = 0;
-        long entry = first_entry;
-        const long column = i - first_entry * inner;
-        while (entry < positions && keys[entry] == key) {
-            if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                add_with_carry_f32(&total, &carry, run_totals[entry / 128 * inner + column]);
-                entry += 128;
-            } else {
-                total += from_bfloat16(grad[column + order[entry]]);
-                ++entry;
-            }
+    const long run = i / out_axis_stride;
+    const long begin = run * run_size;
+    const long earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const long end = min(begin + run_size, positions);
+    float totals = 0;
+    long hits = 0;
+    const long column = i - run * out_axis_stride;
+    for (long first = begin; first < end; first += 4) {
+        long own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < positions ? keys[first + n] : length;
         }
-        const long target = column + key * inner;
-        out[target] = to_bfloat16(total);
+        ushort values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long update = order[min(first + n, positions - 1)];
+            values[n] = grad[column + update];
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long key = own_keys[n];
+            const float value = from_bfloat16(values[n]);
+            totals = hits ? totals + value : value;
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                heads[i] = totals;
+            } else {
+                ushort results;
+                results = to_bfloat16(totals);
+                const long target = column + key * out_axis_stride;
+                out[target] = results;
+            }
+            hits = 0;
+        }
     }
+    if (hits > 0 && end < positions) {
+        tails[i] = totals;
+    }
+}
+
+// Finishes the destination whose updates start in this run, if they go on past its end.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void embedding_grad_gpu_join_i64(
+    __global const long *restrict keys, const ulong keys_start,
+    __global const float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
+    __global ushort *restrict out, const ulong out_start,
+    const long inner, const long length, const long positions, const long run_count,
+    const long run_size, const long sorted_start)
+{
+    keys += keys_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
+
+    keys += sorted_start;
+    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= run_count) {
+        return;
+    }
+    const long run = i / inner;
+    const long begin = run * run_size;
+    const long end = begin + run_size;
+    if (end >= positions) {
+        return;
+    }
+    const long key = keys[end - 1];
+    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const long stop = bounds_below_i64_i64(keys, 1, positions, length, 0, key + 1);
+    const long later_runs = (stop - end - 1) / run_size + 1;
+    float totals = tails[i];
+    float carry[1] = {0};
+    #pragma unroll 8
+    for (long n = 1; n < later_runs; ++n) {
+        const float part = tails[i + n * inner];
+        add_with_carry_f32(&totals, &carry[0], part);
+    }
+    const float part = heads[i + later_runs * inner];
+    add_with_carry_f32(&totals, &carry[0], part);
+    ushort results;
+    results = to_bfloat16(totals);
+    const long column = i - run * inner;
+    const long target = column + key * inner;
+    out[target] = results;
 }
 
 #else  // SCHEDULE_FALLBACK
@@ -1979,19 +2543,16 @@ void embedding_grad_fallback_label_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 128 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 32;
-        if (i < positions) {
-            const int row = resolve_i64_i32(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            }
-            keys[i] = row < 0 ? length : row;
-            order[i] = i * updates_positions_stride;
-        }
+    const int i = (int)get_group_id(0) * 32 + get_local_id(0);
+    if (i >= positions) {
+        return;
     }
+    const int row = resolve_i64_i32(indices[i], length);
+    if (row < 0) {
+        *bad_index = 1;
+    }
+    keys[i] = row < 0 ? length : row;
+    order[i] = i * updates_positions_stride;
 }
 
 // Counts each digit in each tile.
@@ -1999,7 +2560,7 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void embedding_grad_fallback_sort_tally_i32(
     __global const int *restrict keys, const ulong keys_start,
     __global int *restrict counts, const ulong counts_start,
-    const int positions, const int shift, const int source, const int tiles)
+    const int positions, const int shift, const int source)
 {
     keys += keys_start;
     counts += counts_start;
@@ -2007,20 +2568,26 @@ void embedding_grad_fallback_sort_tally_i32(
     __local int tallies[256];
     const int thread = get_local_id(0);
     const int tile = get_group_id(0);
+    int own_keys[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const int i = (tile * 4 + step) * 32 + thread;
+        own_keys[step] = i < positions ? keys[source + i] : -1;
+    }
     for (int digit = thread; digit < 256; digit += 32) {
         tallies[digit] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 32 + thread;
-        if (i < positions) {
-            const int digit = keys[source + i] >> shift & 255;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        if (own_keys[step] >= 0) {
+            const int digit = own_keys[step] >> shift & 255;
             atomic_add(&tallies[digit], 1);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int digit = thread; digit < 256; digit += 32) {
-        counts[digit * tiles + tile] = tallies[digit];
+        counts[tile * 256 + digit] = tallies[digit];
     }
 }
 
@@ -2037,11 +2604,10 @@ void embedding_grad_fallback_sort_scan_i32(
     __local int running[32];
     const int thread = get_local_id(0);
     const int digit = get_group_id(0);
-    counts += digit * tiles;
     int earlier = 0;
     for (int first = 0; first < tiles; first += 32) {
         const int tile = first + thread;
-        const int own = tile < tiles ? counts[tile] : 0;
+        const int own = tile < tiles ? counts[tile * 256 + digit] : 0;
         running[thread] = own;
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int gap = 1; gap < 32; gap *= 2) {
@@ -2051,7 +2617,7 @@ void embedding_grad_fallback_sort_scan_i32(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[thread] - own;
+            counts[tile * 256 + digit] = earlier + running[thread] - own;
         }
         earlier += running[31];
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -2068,71 +2634,113 @@ void embedding_grad_fallback_sort_place_i32(
     __global const int *restrict sums, const ulong sums_start,
     __global int *restrict keys, const ulong keys_start,
     __global int *restrict order, const ulong order_start,
-    const int positions, const int shift, const int source, const int tiles)
+    const int positions, const int shift, const int source, const int unscanned_tiles)
 {
     counts += counts_start;
     sums += sums_start;
     keys += keys_start;
     order += order_start;
 
+    __local int totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
     __local int slots[256];  // where each digit's next entry goes
-    __local uint holders[256][1];  // a bit for each thread that holds the digit
+    __local uint holders[1][256];  // a bit for each thread that holds the digit
     const int thread = get_local_id(0);
     const int tile = get_group_id(0);
+    int own_keys[4], own_order[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const int i = (tile * 4 + step) * 32 + thread;
+        own_keys[step] = i < positions ? keys[source + i] : -1;
+        own_order[step] = i < positions ? order[source + i] : 0;
+    }
     for (int digit = thread; digit < 256; digit += 32) {
-        int slot = positions - source + counts[digit * tiles + tile];
-        for (int smaller = 0; smaller < digit; ++smaller) {
-            slot += sums[smaller];
+        int total = 0, earlier = 0;
+        if (unscanned_tiles > 0) {
+            #pragma unroll 16
+            for (int other = 0; other < unscanned_tiles; ++other) {
+                const int count = counts[other * 256 + digit];
+                total += count;
+                earlier += other < tile ? count : 0;
+            }
+        } else {
+            total = sums[digit];
+            earlier = counts[tile * 256 + digit];
         }
-        slots[digit] = slot;
+        totals[digit] = total;
+        slots[digit] = positions - source + earlier;
         for (int word = 0; word < 1; ++word) {
-            holders[digit][word] = 0;
+            holders[word][digit] = 0;
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 32 + thread;
-        const int key = i < positions ? keys[source + i] : 0;
-        const int own = key >> shift & 255;
-        const uint bit = 1u << thread % 32;
-        if (i < positions) {
-            atomic_or(&holders[own][thread / 32], bit);
+    // Each digit's entries follow those of all smaller digits.
+    if (thread < 16) {
+        int total = 0;
+        for (int n = 0; n < 16; ++n) {
+            total += totals[thread * 16 + n];
+        }
+        sixteens[thread] = total;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int digit = thread; digit < 256; digit += 32) {
+        int smaller = 0;
+        for (int n = 0; n < 15; ++n) {
+            smaller += (n < digit / 16 ? sixteens[n] : 0)
+                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
+        }
+        slots[digit] += smaller;
+    }
+
+    const uint bit = 1u << thread % 32;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const bool exists = own_keys[step] >= 0;
+        const int own = own_keys[step] >> shift & 255;
+        if (exists) {
+            atomic_or(&holders[thread / 32][own], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (i < positions) {
-            int slot = slots[own] + popcount(holders[own][thread / 32] & (bit - 1));
+        if (exists) {
+            int slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
-                slot += popcount(holders[own][word]);
+                slot += popcount(holders[word][own]);
             }
-            keys[slot] = key;
-            order[slot] = order[source + i];
+            keys[slot] = own_keys[step];
+            order[slot] = own_order[step];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int digit = thread; digit < 256; digit += 32) {
+            int placed = 0;
             for (int word = 0; word < 1; ++word) {
-                slots[digit] += popcount(holders[digit][word]);
-                holders[digit][word] = 0;
+                placed += popcount(holders[word][digit]);
+                holders[word][digit] = 0;
             }
+            slots[digit] += placed;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 }
 
-// Combines each aligned run of updates that all share a destination.
+// Combines a run of sorted updates, and writes each destination that has none outside it.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_presum_i32(
+void embedding_grad_fallback_runs_i32(
     __global const ushort *restrict grad, const ulong grad_start,
     __global const int *restrict keys, const ulong keys_start,
     __global const int *restrict order, const ulong order_start,
-    __global float *restrict run_totals, const ulong run_totals_start,
-    const int run_count, const int sorted_start, const int inner, const int inner_magic,
-    const int inner_shift)
+    __global float *restrict heads, const ulong heads_start,
+    __global float *restrict tails, const ulong tails_start,
+    __global ushort *restrict out, const ulong out_start,
+    const int length, const int positions, const int run_count, const int run_size,
+    const int sorted_start, const int out_axis_stride, const int out_axis_stride_magic,
+    const int out_axis_stride_shift)
 {
     grad += grad_start;
     keys += keys_start;
     order += order_start;
-    run_totals += run_totals_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
 
     keys += sorted_start;
     order += sorted_start;
@@ -2140,59 +2748,96 @@ void embedding_grad_fallback_presum_i32(
     if (i >= run_count) {
         return;
     }
-    const int first_entry = divide(i, inner_magic, inner_shift);
-    const int begin = first_entry * 128;
-    if (keys[begin] == keys[begin + 127]) {
-        float total = 0.0f;
-        const int column = i - first_entry * inner;
-        for (int n = 0; n < 128; ++n) {
-            total += from_bfloat16(grad[column + order[begin + n]]);
+    const int run = divide(i, out_axis_stride_magic, out_axis_stride_shift);
+    const int begin = run * run_size;
+    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const int end = min(begin + run_size, positions);
+    float totals = 0;
+    int hits = 0;
+    const int column = i - run * out_axis_stride;
+    for (int first = begin; first < end; first += 4) {
+        int own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < positions ? keys[first + n] : length;
         }
-        run_totals[i] = total;
+        ushort values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int update = order[min(first + n, positions - 1)];
+            values[n] = grad[column + update];
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int key = own_keys[n];
+            const float value = from_bfloat16(values[n]);
+            totals = hits ? totals + value : value;
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                heads[i] = totals;
+            } else {
+                ushort results;
+                results = to_bfloat16(totals);
+                const int target = column + key * out_axis_stride;
+                out[target] = results;
+            }
+            hits = 0;
+        }
+    }
+    if (hits > 0 && end < positions) {
+        tails[i] = totals;
     }
 }
 
-// The first update of each destination combines them all, in order.
+// Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_combine_i32(
-    __global const ushort *restrict grad, const ulong grad_start,
+void embedding_grad_fallback_join_i32(
     __global const int *restrict keys, const ulong keys_start,
-    __global const int *restrict order, const ulong order_start,
-    __global const float *restrict run_totals, const ulong run_totals_start,
+    __global const float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
     __global ushort *restrict out, const ulong out_start,
-    const int count, const int length, const int positions, const int sorted_start, const int inner,
-    const int inner_magic, const int inner_shift)
+    const int length, const int positions, const int run_count, const int run_size,
+    const int sorted_start, const int inner, const int inner_magic, const int inner_shift)
 {
-    grad += grad_start;
     keys += keys_start;
-    order += order_start;
-    run_totals += run_totals_start;
+    heads += heads_start;
+    tails += tails_start;
     out += out_start;
 
     keys += sorted_start;
-    order += sorted_start;
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= count) {
+    if (i >= run_count) {
         return;
     }
-    const int first_entry = divide(i, inner_magic, inner_shift);
-    const int key = keys[first_entry];
-    if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f, carry = 0;
-        int entry = first_entry;
-        const int column = i - first_entry * inner;
-        while (entry < positions && keys[entry] == key) {
-            if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                add_with_carry_f32(&total, &carry, run_totals[entry / 128 * inner + column]);
-                entry += 128;
-            } else {
-                total += from_bfloat16(grad[column + order[entry]]);
-                ++entry;
-            }
-        }
-        const int target = column + key * inner;
-        out[target] = to_bfloat16(total);
+    const int run = divide(i, inner_magic, inner_shift);
+    const int begin = run * run_size;
+    const int end = begin + run_size;
+    if (end >= positions) {
+        return;
     }
+    const int key = keys[end - 1];
+    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const int stop = bounds_below_i32_i32(keys, 1, positions, length, 0, key + 1);
+    const int later_runs = (stop - end - 1) / run_size + 1;
+    float totals = tails[i];
+    float carry[1] = {0};
+    #pragma unroll 8
+    for (int n = 1; n < later_runs; ++n) {
+        const float part = tails[i + n * inner];
+        add_with_carry_f32(&totals, &carry[0], part);
+    }
+    const float part = heads[i + later_runs * inner];
+    add_with_carry_f32(&totals, &carry[0], part);
+    ushort results;
+    results = to_bfloat16(totals);
+    const int column = i - run * inner;
+    const int target = column + key * inner;
+    out[target] = results;
 }
 
 // Gives each update its destination as a key; a bad index sorts last.
@@ -2209,19 +2854,16 @@ void embedding_grad_fallback_label_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 128 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 32;
-        if (i < positions) {
-            const long row = resolve_i64_i64(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            }
-            keys[i] = row < 0 ? length : row;
-            order[i] = i * updates_positions_stride;
-        }
+    const long i = (long)get_group_id(0) * 32 + get_local_id(0);
+    if (i >= positions) {
+        return;
     }
+    const long row = resolve_i64_i64(indices[i], length);
+    if (row < 0) {
+        *bad_index = 1;
+    }
+    keys[i] = row < 0 ? length : row;
+    order[i] = i * updates_positions_stride;
 }
 
 // Counts each digit in each tile.
@@ -2229,7 +2871,7 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void embedding_grad_fallback_sort_tally_i64(
     __global const long *restrict keys, const ulong keys_start,
     __global long *restrict counts, const ulong counts_start,
-    const long positions, const long shift, const long source, const long tiles)
+    const long positions, const long shift, const long source)
 {
     keys += keys_start;
     counts += counts_start;
@@ -2237,20 +2879,26 @@ void embedding_grad_fallback_sort_tally_i64(
     __local int tallies[256];
     const int thread = get_local_id(0);
     const long tile = get_group_id(0);
+    long own_keys[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const long i = (tile * 4 + step) * 32 + thread;
+        own_keys[step] = i < positions ? keys[source + i] : -1;
+    }
     for (int digit = thread; digit < 256; digit += 32) {
         tallies[digit] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int step = 0; step < 8; ++step) {
-        const long i = (tile * 8 + step) * 32 + thread;
-        if (i < positions) {
-            const int digit = keys[source + i] >> shift & 255;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        if (own_keys[step] >= 0) {
+            const int digit = own_keys[step] >> shift & 255;
             atomic_add(&tallies[digit], 1);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int digit = thread; digit < 256; digit += 32) {
-        counts[digit * tiles + tile] = tallies[digit];
+        counts[tile * 256 + digit] = tallies[digit];
     }
 }
 
@@ -2267,11 +2915,10 @@ void embedding_grad_fallback_sort_scan_i64(
     __local long running[32];
     const int thread = get_local_id(0);
     const long digit = get_group_id(0);
-    counts += digit * tiles;
     long earlier = 0;
     for (long first = 0; first < tiles; first += 32) {
         const long tile = first + thread;
-        const long own = tile < tiles ? counts[tile] : 0;
+        const long own = tile < tiles ? counts[tile * 256 + digit] : 0;
         running[thread] = own;
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int gap = 1; gap < 32; gap *= 2) {
@@ -2281,7 +2928,7 @@ void embedding_grad_fallback_sort_scan_i64(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[thread] - own;
+            counts[tile * 256 + digit] = earlier + running[thread] - own;
         }
         earlier += running[31];
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -2298,70 +2945,112 @@ void embedding_grad_fallback_sort_place_i64(
     __global const long *restrict sums, const ulong sums_start,
     __global long *restrict keys, const ulong keys_start,
     __global long *restrict order, const ulong order_start,
-    const long positions, const long shift, const long source, const long tiles)
+    const long positions, const long shift, const long source, const long unscanned_tiles)
 {
     counts += counts_start;
     sums += sums_start;
     keys += keys_start;
     order += order_start;
 
+    __local long totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
     __local long slots[256];  // where each digit's next entry goes
-    __local uint holders[256][1];  // a bit for each thread that holds the digit
+    __local uint holders[1][256];  // a bit for each thread that holds the digit
     const int thread = get_local_id(0);
     const long tile = get_group_id(0);
+    long own_keys[4], own_order[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const long i = (tile * 4 + step) * 32 + thread;
+        own_keys[step] = i < positions ? keys[source + i] : -1;
+        own_order[step] = i < positions ? order[source + i] : 0;
+    }
     for (int digit = thread; digit < 256; digit += 32) {
-        long slot = positions - source + counts[digit * tiles + tile];
-        for (int smaller = 0; smaller < digit; ++smaller) {
-            slot += sums[smaller];
+        long total = 0, earlier = 0;
+        if (unscanned_tiles > 0) {
+            #pragma unroll 16
+            for (long other = 0; other < unscanned_tiles; ++other) {
+                const long count = counts[other * 256 + digit];
+                total += count;
+                earlier += other < tile ? count : 0;
+            }
+        } else {
+            total = sums[digit];
+            earlier = counts[tile * 256 + digit];
         }
-        slots[digit] = slot;
+        totals[digit] = total;
+        slots[digit] = positions - source + earlier;
         for (int word = 0; word < 1; ++word) {
-            holders[digit][word] = 0;
+            holders[word][digit] = 0;
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int step = 0; step < 8; ++step) {
-        const long i = (tile * 8 + step) * 32 + thread;
-        const long key = i < positions ? keys[source + i] : 0;
-        const int own = key >> shift & 255;
-        const uint bit = 1u << thread % 32;
-        if (i < positions) {
-            atomic_or(&holders[own][thread / 32], bit);
+    // Each digit's entries follow those of all smaller digits.
+    if (thread < 16) {
+        long total = 0;
+        for (int n = 0; n < 16; ++n) {
+            total += totals[thread * 16 + n];
+        }
+        sixteens[thread] = total;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int digit = thread; digit < 256; digit += 32) {
+        long smaller = 0;
+        for (int n = 0; n < 15; ++n) {
+            smaller += (n < digit / 16 ? sixteens[n] : 0)
+                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
+        }
+        slots[digit] += smaller;
+    }
+
+    const uint bit = 1u << thread % 32;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const bool exists = own_keys[step] >= 0;
+        const int own = own_keys[step] >> shift & 255;
+        if (exists) {
+            atomic_or(&holders[thread / 32][own], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (i < positions) {
-            long slot = slots[own] + popcount(holders[own][thread / 32] & (bit - 1));
+        if (exists) {
+            long slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
-                slot += popcount(holders[own][word]);
+                slot += popcount(holders[word][own]);
             }
-            keys[slot] = key;
-            order[slot] = order[source + i];
+            keys[slot] = own_keys[step];
+            order[slot] = own_order[step];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int digit = thread; digit < 256; digit += 32) {
+            int placed = 0;
             for (int word = 0; word < 1; ++word) {
-                slots[digit] += popcount(holders[digit][word]);
-                holders[digit][word] = 0;
+                placed += popcount(holders[word][digit]);
+                holders[word][digit] = 0;
             }
+            slots[digit] += placed;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 }
 
-// Combines each aligned run of updates that all share a destination.
+// Combines a run of sorted updates, and writes each destination that has none outside it.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_presum_i64(
+void embedding_grad_fallback_runs_i64(
     __global const ushort *restrict grad, const ulong grad_start,
     __global const long *restrict keys, const ulong keys_start,
     __global const long *restrict order, const ulong order_start,
-    __global float *restrict run_totals, const ulong run_totals_start,
-    const long inner, const long run_count, const long sorted_start)
+    __global float *restrict heads, const ulong heads_start,
+    __global float *restrict tails, const ulong tails_start,
+    __global ushort *restrict out, const ulong out_start,
+    const long length, const long out_axis_stride, const long positions, const long run_count,
+    const long run_size, const long sorted_start)
 {
     grad += grad_start;
     keys += keys_start;
     order += order_start;
-    run_totals += run_totals_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
 
     keys += sorted_start;
     order += sorted_start;
@@ -2369,59 +3058,96 @@ void embedding_grad_fallback_presum_i64(
     if (i >= run_count) {
         return;
     }
-    const long first_entry = i / inner;
-    const long begin = first_entry * 128;
-    if (keys[begin] == keys[begin + 127]) {
-        float total = 0.0f;
-        const long column = i - first_entry * inner;
-        for (int n = 0; n < 128; ++n) {
-            total += from_bfloat16(grad[column + order[begin + n]]);
+    const long run = i / out_axis_stride;
+    const long begin = run * run_size;
+    const long earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const long end = min(begin + run_size, positions);
+    float totals = 0;
+    long hits = 0;
+    const long column = i - run * out_axis_stride;
+    for (long first = begin; first < end; first += 4) {
+        long own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < positions ? keys[first + n] : length;
         }
-        run_totals[i] = total;
+        ushort values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long update = order[min(first + n, positions - 1)];
+            values[n] = grad[column + update];
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long key = own_keys[n];
+            const float value = from_bfloat16(values[n]);
+            totals = hits ? totals + value : value;
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                heads[i] = totals;
+            } else {
+                ushort results;
+                results = to_bfloat16(totals);
+                const long target = column + key * out_axis_stride;
+                out[target] = results;
+            }
+            hits = 0;
+        }
+    }
+    if (hits > 0 && end < positions) {
+        tails[i] = totals;
     }
 }
 
-// The first update of each destination combines them all, in order.
+// Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void embedding_grad_fallback_combine_i64(
-    __global const ushort *restrict grad, const ulong grad_start,
+void embedding_grad_fallback_join_i64(
     __global const long *restrict keys, const ulong keys_start,
-    __global const long *restrict order, const ulong order_start,
-    __global const float *restrict run_totals, const ulong run_totals_start,
+    __global const float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
     __global ushort *restrict out, const ulong out_start,
-    const long count, const long inner, const long length, const long positions,
-    const long sorted_start)
+    const long inner, const long length, const long positions, const long run_count,
+    const long run_size, const long sorted_start)
 {
-    grad += grad_start;
     keys += keys_start;
-    order += order_start;
-    run_totals += run_totals_start;
+    heads += heads_start;
+    tails += tails_start;
     out += out_start;
 
     keys += sorted_start;
-    order += sorted_start;
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
-    if (i >= count) {
+    if (i >= run_count) {
         return;
     }
-    const long first_entry = i / inner;
-    const long key = keys[first_entry];
-    if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f, carry = 0;
-        long entry = first_entry;
-        const long column = i - first_entry * inner;
-        while (entry < positions && keys[entry] == key) {
-            if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                add_with_carry_f32(&total, &carry, run_totals[entry / 128 * inner + column]);
-                entry += 128;
-            } else {
-                total += from_bfloat16(grad[column + order[entry]]);
-                ++entry;
-            }
-        }
-        const long target = column + key * inner;
-        out[target] = to_bfloat16(total);
+    const long run = i / inner;
+    const long begin = run * run_size;
+    const long end = begin + run_size;
+    if (end >= positions) {
+        return;
     }
+    const long key = keys[end - 1];
+    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const long stop = bounds_below_i64_i64(keys, 1, positions, length, 0, key + 1);
+    const long later_runs = (stop - end - 1) / run_size + 1;
+    float totals = tails[i];
+    float carry[1] = {0};
+    #pragma unroll 8
+    for (long n = 1; n < later_runs; ++n) {
+        const float part = tails[i + n * inner];
+        add_with_carry_f32(&totals, &carry[0], part);
+    }
+    const float part = heads[i + later_runs * inner];
+    add_with_carry_f32(&totals, &carry[0], part);
+    ushort results;
+    results = to_bfloat16(totals);
+    const long column = i - run * inner;
+    const long target = column + key * inner;
+    out[target] = results;
 }
 
 #endif  // SCHEDULE_FALLBACK

@@ -53,38 +53,45 @@ CPU_RANGES_I32 = Function("embedding_grad_cpu_ranges_i32", 1, 32)
 CPU_RANGES_I64 = Function("embedding_grad_cpu_ranges_i64", 1, 64)
 GPU_CLEAR_I32 = Function("embedding_grad_gpu_clear_i32", 256, 32)
 GPU_CLEAR_I64 = Function("embedding_grad_gpu_clear_i64", 256, 64)
-GPU_LABEL_I32 = Function("embedding_grad_gpu_label_i32", 256, 32)
+GPU_CLEAR_PACKS_I32 = Function("embedding_grad_gpu_clear_packs_i32", 256, 32)
+GPU_LABEL_PACKS_I32 = Function("embedding_grad_gpu_label_packs_i32", 256, 32)
 GPU_SORT_TALLY_I32 = Function("embedding_grad_gpu_sort_tally_i32", 256, 32)
 GPU_SORT_SCAN_I32 = Function("embedding_grad_gpu_sort_scan_i32", 256, 32)
 GPU_SORT_PLACE_I32 = Function("embedding_grad_gpu_sort_place_i32", 256, 32)
-GPU_PRESUM_I32 = Function("embedding_grad_gpu_presum_i32", 256, 32)
-GPU_COMBINE_I32 = Function("embedding_grad_gpu_combine_i32", 256, 32)
-GPU_LABEL_I64 = Function("embedding_grad_gpu_label_i64", 256, 64)
+GPU_RUNS_PACKS_I32 = Function("embedding_grad_gpu_runs_packs_i32", 256, 32)
+GPU_JOIN_PACKS_I32 = Function("embedding_grad_gpu_join_packs_i32", 256, 32)
+GPU_CLEAR_PACKS_I64 = Function("embedding_grad_gpu_clear_packs_i64", 256, 64)
+GPU_LABEL_PACKS_I64 = Function("embedding_grad_gpu_label_packs_i64", 256, 64)
 GPU_SORT_TALLY_I64 = Function("embedding_grad_gpu_sort_tally_i64", 256, 64)
 GPU_SORT_SCAN_I64 = Function("embedding_grad_gpu_sort_scan_i64", 256, 64)
 GPU_SORT_PLACE_I64 = Function("embedding_grad_gpu_sort_place_i64", 256, 64)
-GPU_PRESUM_I64 = Function("embedding_grad_gpu_presum_i64", 256, 64)
-GPU_COMBINE_I64 = Function("embedding_grad_gpu_combine_i64", 256, 64)
+GPU_RUNS_PACKS_I64 = Function("embedding_grad_gpu_runs_packs_i64", 256, 64)
+GPU_JOIN_PACKS_I64 = Function("embedding_grad_gpu_join_packs_i64", 256, 64)
+GPU_RUNS_I32 = Function("embedding_grad_gpu_runs_i32", 256, 32)
+GPU_JOIN_I32 = Function("embedding_grad_gpu_join_i32", 256, 32)
+GPU_RUNS_I64 = Function("embedding_grad_gpu_runs_i64", 256, 64)
+GPU_JOIN_I64 = Function("embedding_grad_gpu_join_i64", 256, 64)
 FALLBACK_CLEAR_I32 = Function("embedding_grad_fallback_clear_i32", 32, 32)
 FALLBACK_CLEAR_I64 = Function("embedding_grad_fallback_clear_i64", 32, 64)
 FALLBACK_LABEL_I32 = Function("embedding_grad_fallback_label_i32", 32, 32)
 FALLBACK_SORT_TALLY_I32 = Function("embedding_grad_fallback_sort_tally_i32", 32, 32)
 FALLBACK_SORT_SCAN_I32 = Function("embedding_grad_fallback_sort_scan_i32", 32, 32)
 FALLBACK_SORT_PLACE_I32 = Function("embedding_grad_fallback_sort_place_i32", 32, 32)
-FALLBACK_PRESUM_I32 = Function("embedding_grad_fallback_presum_i32", 32, 32)
-FALLBACK_COMBINE_I32 = Function("embedding_grad_fallback_combine_i32", 32, 32)
+FALLBACK_RUNS_I32 = Function("embedding_grad_fallback_runs_i32", 32, 32)
+FALLBACK_JOIN_I32 = Function("embedding_grad_fallback_join_i32", 32, 32)
 FALLBACK_LABEL_I64 = Function("embedding_grad_fallback_label_i64", 32, 64)
 FALLBACK_SORT_TALLY_I64 = Function("embedding_grad_fallback_sort_tally_i64", 32, 64)
 FALLBACK_SORT_SCAN_I64 = Function("embedding_grad_fallback_sort_scan_i64", 32, 64)
 FALLBACK_SORT_PLACE_I64 = Function("embedding_grad_fallback_sort_place_i64", 32, 64)
-FALLBACK_PRESUM_I64 = Function("embedding_grad_fallback_presum_i64", 32, 64)
-FALLBACK_COMBINE_I64 = Function("embedding_grad_fallback_combine_i64", 32, 64)
+FALLBACK_RUNS_I64 = Function("embedding_grad_fallback_runs_i64", 32, 64)
+FALLBACK_JOIN_I64 = Function("embedding_grad_fallback_join_i64", 32, 64)
 
 
 def plan(call):
     """Checks the shapes, picks a variant and lists its launches."""
     tokens_, features_ = call.extents(GRAD, rank=2)
     vocabulary_ = call.integer("vocabulary")
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     if vocabulary_ < 0:
         raise ValueError(f"vocabulary must be at least 0, not {vocabulary_}")
@@ -96,10 +103,11 @@ def plan(call):
     grad_count = tokens_ * features_
     largest_tensor = max(grad_count, tokens_, whole)
     columns = max(min(features_, 256), 1)
-    runs = tokens_ // 128
-    run_count = runs * features_
     passes = ceil_div(ceil_log2(vocabulary_ + 1), 8)
+    run_size = max(min(power_of_two(ceil_log2(tokens_ * features_ // 131072)), 128), 8)
     sorted_start = passes % 2 * tokens_
+    tiles = ceil_div(tokens_, 1024)
+    unscanned_tiles = tiles if tiles <= 32 else 0
 
     if call.schedule == "cpu":
         # The output is the data.
@@ -125,17 +133,18 @@ def plan(call):
                     and ceil_div(features_, 256) < 64 and table_pitch * 8 <= 2097152
                     and not (vocabulary_ > 256 and most_parts < 16)
         ):
-            tiles = ceil_div(features_, columns)
+            tiles2 = ceil_div(features_, columns)
             parts = (
-                max(min(ceil_div(64, max(tiles, 1)), most_parts, tokens_ * columns * 2 // 16384), 1)
+                max(min(ceil_div(64, max(tiles2, 1)), most_parts, tokens_ * columns * 2 // 16384),
+                        1)
             )
-            table_size = tiles * parts * table_pitch
+            table_size = tiles2 * parts * table_pitch
             reach = max(largest_tensor, max(tokens_, features_, vocabulary_) + 4096, table_size)
             narrow = reach <= narrow_limit
             call.variant = "split_i32" if narrow else "split_i64"
             totals_array = call.scratch(table_size, 4)
             carries_array = call.scratch(table_size, 4)
-            tasks = tiles * parts
+            tasks = tiles2 * parts
             worthwhile_tasks = ceil_div(16384, max(tokens_ // parts * columns * 2, 1))
             tasks_per_item = max(ceil_div(tasks, 256), worthwhile_tasks)
             part_size = ceil_div(tokens_, parts)
@@ -144,18 +153,18 @@ def plan(call):
                 0 if vocabulary_ > 128 else ceil_div(tasks, tasks_per_item),
                 (GRAD, totals_array, carries_array, INDICES, BAD_INDEX),
                 (columns, vocabulary_, part_size, tokens_, table_pitch, tasks, tasks_per_item,
-                        tiles, features_),
+                        tiles2, features_),
             )
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
                 0 if vocabulary_ <= 128 else ceil_div(tasks, tasks_per_item),
                 (GRAD, totals_array, carries_array, INDICES, BAD_INDEX),
                 (columns, vocabulary_, part_size, tokens_, table_pitch, tasks, tasks_per_item,
-                        tiles, features_),
+                        tiles2, features_),
             )
             band_rows = 1024 // columns
             bands = ceil_div(vocabulary_, band_rows)
-            tasks2 = tiles * bands
+            tasks2 = tiles2 * bands
             worthwhile_tasks2 = ceil_div(16384, max(min(vocabulary_ * columns, 1024) * parts, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks2)
             call.launch(
@@ -163,7 +172,7 @@ def plan(call):
                 ceil_div(tasks2, tasks_per_item2),
                 (totals_array, OUT),
                 (band_rows, columns, vocabulary_, features_, parts, table_pitch, tasks2,
-                        tasks_per_item2, tiles),
+                        tasks_per_item2, tiles2),
             )
             return
 
@@ -198,11 +207,11 @@ def plan(call):
             )
             return
 
-        tiles = ceil_div(features_, columns)
+        tiles2 = ceil_div(features_, columns)
         # The columns make few tasks, so the updates are sorted into bins of rows.
-        if (tiles < 32 and grad_count >= 65536) or vocabulary_ // 16 > tokens_:
+        if (tiles2 < 32 and grad_count >= 65536) or vocabulary_ // 16 > tokens_:
             wanted_bins = (
-                max(min(ceil_div(128, max(tiles, 1)), (tokens_ + vocabulary_) * columns // 32768),
+                max(min(ceil_div(128, max(tiles2, 1)), (tokens_ + vocabulary_) * columns // 32768),
                         1)
             )
             row_bits = (
@@ -233,7 +242,7 @@ def plan(call):
                 (bins, vocabulary_, part_size, tokens_, row_bits, starts_pitch, parts,
                         tasks_per_item),
             )
-            tasks = tiles * bins
+            tasks = tiles2 * bins
             worthwhile_tasks2 = (
                 ceil_div(16384, max(tokens_ // max(bins, 1) * (columns + 8)
                         + min(bin_rows, vocabulary_) * columns, 1))
@@ -258,12 +267,12 @@ def plan(call):
         totals_array = call.scratch(whole, 4)
         carries_array = call.scratch(whole if tokens_ > 512 else 0, 4)
         worthwhile_tasks = ceil_div(16384, max((tokens_ + vocabulary_) * columns, 1))
-        tasks_per_item = max(ceil_div(tiles, 256), worthwhile_tasks)
+        tasks_per_item = max(ceil_div(tiles2, 256), worthwhile_tasks)
         call.launch(
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
-            ceil_div(tiles, tasks_per_item),
+            ceil_div(tiles2, tasks_per_item),
             (GRAD, totals_array, carries_array, OUT, INDICES, BAD_INDEX),
-            (columns, features_, vocabulary_, tokens_, tiles, tasks_per_item),
+            (columns, features_, vocabulary_, tokens_, tiles2, tasks_per_item),
         )
         return
 
@@ -282,18 +291,21 @@ def plan(call):
             return
 
         # A stable sort by destination fixes the order of the arithmetic.
-        tiles = ceil_div(tokens_, 256)
+        runs = ceil_div(tokens_, run_size)
+        run_count = runs * features_
+        tiles2 = ceil_div(tokens_, 128)
         reach = (
-            max(largest_tensor, whole + 256, tokens_ + 128, tokens_ + 256, run_count + 32,
-                    grad_count + 32, tokens_ * 2, tiles * 256, run_count, 256)
+            max(largest_tensor, whole + 256, tokens_ + 32, tokens_ + 128, run_count + 32,
+                    tokens_ + 256, tokens_ * 2, tiles2 * 256, run_count, 256)
         )
         narrow = reach <= narrow_limit
         call.variant = "sorted_i32" if narrow else "sorted_i64"
         keys_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
         order_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
-        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        counts_array = call.scratch(tiles2 * 256, 4 if narrow else 8)
         sums_array = call.scratch(256, 4 if narrow else 8)
-        run_totals_array = call.scratch(run_count, 4)
+        heads_array = call.scratch(run_count, 4)
+        tails_array = call.scratch(run_count, 4)
         call.launch(
             FALLBACK_CLEAR_I32 if narrow else FALLBACK_CLEAR_I64,
             ceil_div(whole, 256),
@@ -302,7 +314,7 @@ def plan(call):
         )
         call.launch(
             FALLBACK_LABEL_I32 if narrow else FALLBACK_LABEL_I64,
-            ceil_div(tokens_, 128),
+            ceil_div(tokens_, 32),
             (keys_array, order_array, INDICES, BAD_INDEX),
             (vocabulary_, tokens_, features_),
         )
@@ -311,50 +323,52 @@ def plan(call):
             source = sort_pass % 2 * tokens_
             call.launch(
                 FALLBACK_SORT_TALLY_I32 if narrow else FALLBACK_SORT_TALLY_I64,
-                tiles,
+                tiles2,
                 (keys_array, counts_array),
-                (tokens_, shift, source, tiles),
+                (tokens_, shift, source),
             )
             call.launch(
                 FALLBACK_SORT_SCAN_I32 if narrow else FALLBACK_SORT_SCAN_I64,
-                256,
+                0 if tiles2 <= 32 else 256,
                 (counts_array, sums_array),
-                (tiles,),
+                (tiles2,),
             )
+            unscanned_tiles2 = tiles2 if tiles2 <= 32 else 0
             call.launch(
                 FALLBACK_SORT_PLACE_I32 if narrow else FALLBACK_SORT_PLACE_I64,
-                tiles,
+                tiles2,
                 (counts_array, sums_array, keys_array, order_array),
-                (tokens_, shift, source, tiles),
+                (tokens_, shift, source, unscanned_tiles2),
             )
         if narrow:
             call.launch(
-                FALLBACK_PRESUM_I32,
+                FALLBACK_RUNS_I32,
                 ceil_div(run_count, 32),
-                (GRAD, keys_array, order_array, run_totals_array),
-                (run_count, sorted_start, features_, *divisor_constants(features_)),
-            )
-        else:
-            call.launch(
-                FALLBACK_PRESUM_I64,
-                ceil_div(run_count, 32),
-                (GRAD, keys_array, order_array, run_totals_array),
-                (features_, run_count, sorted_start),
-            )
-        if narrow:
-            call.launch(
-                FALLBACK_COMBINE_I32,
-                ceil_div(grad_count, 32),
-                (GRAD, keys_array, order_array, run_totals_array, OUT),
-                (grad_count, vocabulary_, tokens_, sorted_start, features_,
+                (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+                (vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
                         *divisor_constants(features_)),
             )
         else:
             call.launch(
-                FALLBACK_COMBINE_I64,
-                ceil_div(grad_count, 32),
-                (GRAD, keys_array, order_array, run_totals_array, OUT),
-                (grad_count, features_, vocabulary_, tokens_, sorted_start),
+                FALLBACK_RUNS_I64,
+                ceil_div(run_count, 32),
+                (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+                (vocabulary_, features_, tokens_, run_count, run_size, sorted_start),
+            )
+        if narrow:
+            call.launch(
+                FALLBACK_JOIN_I32,
+                0 if runs == 1 else ceil_div(run_count, 32),
+                (keys_array, heads_array, tails_array, OUT),
+                (vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
+                        *divisor_constants(features_)),
+            )
+        else:
+            call.launch(
+                FALLBACK_JOIN_I64,
+                0 if runs == 1 else ceil_div(run_count, 32),
+                (keys_array, heads_array, tails_array, OUT),
+                (features_, vocabulary_, tokens_, run_count, run_size, sorted_start),
             )
         return
 
@@ -368,11 +382,96 @@ def plan(call):
         )
         return
 
+    # A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time.
+    if aligned and features_ % 8 == 0:
+        whole_packs = whole // 8
+        packs = features_ // 8
+        run_size2 = max(min(power_of_two(ceil_log2(tokens_ * packs // 131072)), 128), 8)
+        runs = ceil_div(tokens_, run_size2)
+        run_count = runs * packs
+        reach = (
+            max(largest_tensor, whole_packs + 1024, tokens_ + 256, tokens_ + 1024, run_count + 256,
+                    tokens_ * 2, tiles * 256, run_count * 8, 256)
+        )
+        narrow = reach <= narrow_limit
+        call.variant = "sorted_packs_i32" if narrow else "sorted_packs_i64"
+        keys_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
+        order_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
+        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        sums_array = call.scratch(256, 4 if narrow else 8)
+        heads_array = call.scratch(run_count * 8, 4)
+        tails_array = call.scratch(run_count * 8, 4)
+        call.launch(
+            GPU_CLEAR_PACKS_I32 if narrow else GPU_CLEAR_PACKS_I64,
+            ceil_div(whole_packs, 1024),
+            (OUT,),
+            (whole_packs,),
+        )
+        call.launch(
+            GPU_LABEL_PACKS_I32 if narrow else GPU_LABEL_PACKS_I64,
+            ceil_div(tokens_, 256),
+            (keys_array, order_array, INDICES, BAD_INDEX),
+            (vocabulary_, tokens_, features_),
+        )
+        for sort_pass in range(passes):
+            shift = sort_pass * 8
+            source = sort_pass % 2 * tokens_
+            call.launch(
+                GPU_SORT_TALLY_I32 if narrow else GPU_SORT_TALLY_I64,
+                tiles,
+                (keys_array, counts_array),
+                (tokens_, shift, source),
+            )
+            call.launch(
+                GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
+                0 if tiles <= 32 else 256,
+                (counts_array, sums_array),
+                (tiles,),
+            )
+            call.launch(
+                GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
+                tiles,
+                (counts_array, sums_array, keys_array, order_array),
+                (tokens_, shift, source, unscanned_tiles),
+            )
+        if narrow:
+            call.launch(
+                GPU_RUNS_PACKS_I32,
+                ceil_div(run_count, 256),
+                (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+                (vocabulary_, features_, tokens_, run_count, run_size2, sorted_start, packs,
+                        *divisor_constants(packs)),
+            )
+        else:
+            call.launch(
+                GPU_RUNS_PACKS_I64,
+                ceil_div(run_count, 256),
+                (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+                (vocabulary_, features_, packs, tokens_, run_count, run_size2, sorted_start),
+            )
+        if narrow:
+            call.launch(
+                GPU_JOIN_PACKS_I32,
+                0 if runs == 1 else ceil_div(run_count, 256),
+                (keys_array, heads_array, tails_array, OUT),
+                (vocabulary_, features_, tokens_, run_count, run_size2, sorted_start, packs,
+                        *divisor_constants(packs)),
+            )
+        else:
+            call.launch(
+                GPU_JOIN_PACKS_I64,
+                0 if runs == 1 else ceil_div(run_count, 256),
+                (keys_array, heads_array, tails_array, OUT),
+                (vocabulary_, features_, packs, tokens_, run_count, run_size2, sorted_start),
+            )
+        return
+
     # A stable sort by destination fixes the order of the arithmetic.
-    tiles = ceil_div(tokens_, 2048)
+    runs = ceil_div(tokens_, run_size)
+    run_count = runs * features_
     reach = (
-        max(largest_tensor, whole + 2048, tokens_ + 1024, tokens_ + 2048, run_count + 256,
-                grad_count + 256, tokens_ * 2, tiles * 256, run_count, 256)
+        max(largest_tensor, whole + 2048, tokens_ + 256, tokens_ + 1024, run_count + 256,
+                tokens_ * 2, tiles * 256, run_count, 256)
     )
     narrow = reach <= narrow_limit
     call.variant = "sorted_i32" if narrow else "sorted_i64"
@@ -380,13 +479,14 @@ def plan(call):
     order_array = call.scratch(tokens_ * 2, 4 if narrow else 8)
     counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
     sums_array = call.scratch(256, 4 if narrow else 8)
-    run_totals_array = call.scratch(run_count, 4)
+    heads_array = call.scratch(run_count, 4)
+    tails_array = call.scratch(run_count, 4)
     call.launch(
         GPU_CLEAR_I32 if narrow else GPU_CLEAR_I64, ceil_div(whole, 2048), (OUT,), (whole,)
     )
     call.launch(
-        GPU_LABEL_I32 if narrow else GPU_LABEL_I64,
-        ceil_div(tokens_, 1024),
+        GPU_LABEL_PACKS_I32 if narrow else GPU_LABEL_PACKS_I64,
+        ceil_div(tokens_, 256),
         (keys_array, order_array, INDICES, BAD_INDEX),
         (vocabulary_, tokens_, features_),
     )
@@ -397,11 +497,11 @@ def plan(call):
             GPU_SORT_TALLY_I32 if narrow else GPU_SORT_TALLY_I64,
             tiles,
             (keys_array, counts_array),
-            (tokens_, shift, source, tiles),
+            (tokens_, shift, source),
         )
         call.launch(
             GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
-            256,
+            0 if tiles <= 32 else 256,
             (counts_array, sums_array),
             (tiles,),
         )
@@ -409,36 +509,37 @@ def plan(call):
             GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
             tiles,
             (counts_array, sums_array, keys_array, order_array),
-            (tokens_, shift, source, tiles),
+            (tokens_, shift, source, unscanned_tiles),
         )
     if narrow:
         call.launch(
-            GPU_PRESUM_I32,
+            GPU_RUNS_I32,
             ceil_div(run_count, 256),
-            (GRAD, keys_array, order_array, run_totals_array),
-            (run_count, sorted_start, features_, *divisor_constants(features_)),
-        )
-    else:
-        call.launch(
-            GPU_PRESUM_I64,
-            ceil_div(run_count, 256),
-            (GRAD, keys_array, order_array, run_totals_array),
-            (features_, run_count, sorted_start),
-        )
-    if narrow:
-        call.launch(
-            GPU_COMBINE_I32,
-            ceil_div(grad_count, 256),
-            (GRAD, keys_array, order_array, run_totals_array, OUT),
-            (grad_count, vocabulary_, tokens_, sorted_start, features_,
+            (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+            (vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
                     *divisor_constants(features_)),
         )
     else:
         call.launch(
-            GPU_COMBINE_I64,
-            ceil_div(grad_count, 256),
-            (GRAD, keys_array, order_array, run_totals_array, OUT),
-            (grad_count, features_, vocabulary_, tokens_, sorted_start),
+            GPU_RUNS_I64,
+            ceil_div(run_count, 256),
+            (GRAD, keys_array, order_array, heads_array, tails_array, OUT),
+            (vocabulary_, features_, tokens_, run_count, run_size, sorted_start),
+        )
+    if narrow:
+        call.launch(
+            GPU_JOIN_I32,
+            0 if runs == 1 else ceil_div(run_count, 256),
+            (keys_array, heads_array, tails_array, OUT),
+            (vocabulary_, tokens_, run_count, run_size, sorted_start, features_,
+                    *divisor_constants(features_)),
+        )
+    else:
+        call.launch(
+            GPU_JOIN_I64,
+            0 if runs == 1 else ceil_div(run_count, 256),
+            (keys_array, heads_array, tails_array, OUT),
+            (features_, vocabulary_, tokens_, run_count, run_size, sorted_start),
         )
 
 

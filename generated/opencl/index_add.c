@@ -43,18 +43,24 @@ enum {
     GPU_COPY_I64,
     GPU_FEW_I32,
     GPU_FEW_I64,
-    GPU_LABEL_I32,
+    GPU_COPY_PACKS_I32,
+    GPU_LABEL_PACKS_I32,
     GPU_SORT_TALLY_I32,
     GPU_SORT_SCAN_I32,
     GPU_SORT_PLACE_I32,
-    GPU_PRESUM_I32,
-    GPU_COMBINE_I32,
-    GPU_LABEL_I64,
+    GPU_RUNS_PACKS_I32,
+    GPU_JOIN_PACKS_I32,
+    GPU_COPY_PACKS_I64,
+    GPU_LABEL_PACKS_I64,
     GPU_SORT_TALLY_I64,
     GPU_SORT_SCAN_I64,
     GPU_SORT_PLACE_I64,
-    GPU_PRESUM_I64,
-    GPU_COMBINE_I64,
+    GPU_RUNS_PACKS_I64,
+    GPU_JOIN_PACKS_I64,
+    GPU_RUNS_I32,
+    GPU_JOIN_I32,
+    GPU_RUNS_I64,
+    GPU_JOIN_I64,
     GPU_SLAB_I32,
     GPU_SLAB_I64,
     GPU_SEED_I32,
@@ -102,18 +108,24 @@ static const opsmith_function function_table[] = {
     {"index_add_gpu_copy_i64", 256, 64, NULL},
     {"index_add_gpu_few_i32", 256, 32, NULL},
     {"index_add_gpu_few_i64", 256, 64, NULL},
-    {"index_add_gpu_label_i32", 256, 32, NULL},
+    {"index_add_gpu_copy_packs_i32", 256, 32, NULL},
+    {"index_add_gpu_label_packs_i32", 256, 32, NULL},
     {"index_add_gpu_sort_tally_i32", 256, 32, NULL},
     {"index_add_gpu_sort_scan_i32", 256, 32, NULL},
     {"index_add_gpu_sort_place_i32", 256, 32, NULL},
-    {"index_add_gpu_presum_i32", 256, 32, NULL},
-    {"index_add_gpu_combine_i32", 256, 32, NULL},
-    {"index_add_gpu_label_i64", 256, 64, NULL},
+    {"index_add_gpu_runs_packs_i32", 256, 32, NULL},
+    {"index_add_gpu_join_packs_i32", 256, 32, NULL},
+    {"index_add_gpu_copy_packs_i64", 256, 64, NULL},
+    {"index_add_gpu_label_packs_i64", 256, 64, NULL},
     {"index_add_gpu_sort_tally_i64", 256, 64, NULL},
     {"index_add_gpu_sort_scan_i64", 256, 64, NULL},
     {"index_add_gpu_sort_place_i64", 256, 64, NULL},
-    {"index_add_gpu_presum_i64", 256, 64, NULL},
-    {"index_add_gpu_combine_i64", 256, 64, NULL},
+    {"index_add_gpu_runs_packs_i64", 256, 64, NULL},
+    {"index_add_gpu_join_packs_i64", 256, 64, NULL},
+    {"index_add_gpu_runs_i32", 256, 32, NULL},
+    {"index_add_gpu_join_i32", 256, 32, NULL},
+    {"index_add_gpu_runs_i64", 256, 64, NULL},
+    {"index_add_gpu_join_i64", 256, 64, NULL},
     {"index_add_gpu_slab_i32", 256, 32, NULL},
     {"index_add_gpu_slab_i64", 256, 64, NULL},
     {"index_add_gpu_seed_i32", 256, 32, NULL},
@@ -151,6 +163,7 @@ static int plan(opsmith_call *call)
     const int64_t i0 = call->shapes[INDICES].extents[0];
     const int64_t units = call->units;
     const int64_t in_place = call->in_place;
+    const int64_t aligned = call->aligned;
     const int64_t narrow_limit = call->narrow_limit;
     if ((status = opsmith_expect(call, UPDATES, call->shapes[UPDATES],
             OPSMITH_SHAPE(3, d0, i0, d2))) != 0) {
@@ -166,6 +179,10 @@ static int plan(opsmith_call *call)
     const int64_t data_outer_stride = PRODUCT(d1, d2);
     const int64_t updates_outer_stride = PRODUCT(i0, d2);
     const int64_t columns = MOST(LEAST(d2, 256), 1);
+    const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(d1, 1)), 8);
+    const int64_t tiles = CEIL_DIV(i0, 1024);
+    const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
+    const int64_t sorted_start = PRODUCT(MOD(passes, 2), i0);
 
     if (call->on_cpu) {
         /* The output is the data. */
@@ -212,17 +229,17 @@ static int plan(opsmith_call *call)
         /* Many updates share few destinations, so each part of them fills its own table. */
         if (d1 > 0 && i0 >= MOST(PRODUCT(d1, 8), 512) && PRODUCT(d0, CEIL_DIV(d2, 256)) < 64
                 && PRODUCT(table_pitch, 8) <= 2097152 && !(d1 > 256 && most_parts < 16)) {
-            const int64_t tiles = CEIL_DIV(d2, columns);
+            const int64_t tiles2 = CEIL_DIV(d2, columns);
             const int64_t parts =
-                    MOST(LEAST(CEIL_DIV(64, MOST(PRODUCT(d0, tiles), 1)), most_parts,
+                    MOST(LEAST(CEIL_DIV(64, MOST(PRODUCT(d0, tiles2), 1)), most_parts,
                     DIV(PRODUCT(i0, columns, 2), 16384)), 1);
-            const int64_t table_size = PRODUCT(d0, tiles, parts, table_pitch);
+            const int64_t table_size = PRODUCT(d0, tiles2, parts, table_pitch);
             const int64_t reach = MOST(largest_tensor, SUM(MOST(i0, d2, d1), 4096), table_size);
             const int64_t narrow = reach <= narrow_limit;
             call->variant = narrow ? "split_i32" : "split_i64";
             const int totals_array = opsmith_scratch(call, table_size, 4);
             const int carries_array = opsmith_scratch(call, table_size, 4);
-            const int64_t tasks2 = PRODUCT(d0, tiles, parts);
+            const int64_t tasks2 = PRODUCT(d0, tiles2, parts);
             const int64_t worthwhile_tasks =
                     CEIL_DIV(16384, MOST(PRODUCT(DIV(i0, parts), columns, 2), 1));
             const int64_t tasks_per_item2 = MOST(CEIL_DIV(tasks2, 256), worthwhile_tasks);
@@ -231,22 +248,22 @@ static int plan(opsmith_call *call)
                     d1 > 128 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, totals_array, carries_array, INDICES,
                     OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, d1, part_size, parts, i0,
-                    table_pitch, tasks2, tasks_per_item2, tiles, updates_outer_stride, d2));
+                    table_pitch, tasks2, tasks_per_item2, tiles2, updates_outer_stride, d2));
             opsmith_add_launch(call, narrow ? CPU_PARTIAL_I32 : CPU_PARTIAL_I64,
                     d1 <= 128 ? 0 : CEIL_DIV(tasks2, tasks_per_item2),
                     OPSMITH_BUFFERS(UPDATES, totals_array, carries_array, INDICES,
                     OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, d1, part_size, parts, i0,
-                    table_pitch, tasks2, tasks_per_item2, tiles, updates_outer_stride, d2));
+                    table_pitch, tasks2, tasks_per_item2, tiles2, updates_outer_stride, d2));
             const int64_t band_rows = DIV(1024, columns);
             const int64_t bands = CEIL_DIV(d1, band_rows);
-            const int64_t tasks3 = PRODUCT(d0, tiles, bands);
+            const int64_t tasks3 = PRODUCT(d0, tiles2, bands);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(PRODUCT(LEAST(PRODUCT(d1, columns), 1024), parts), 1));
             const int64_t tasks_per_item3 = MOST(CEIL_DIV(tasks3, 256), worthwhile_tasks2);
             opsmith_add_launch(call, narrow ? CPU_MERGE_I32 : CPU_MERGE_I64,
                     CEIL_DIV(tasks3, tasks_per_item3), OPSMITH_BUFFERS(totals_array, DATA, OUT),
                     OPSMITH_SIZES(band_rows, bands, columns, data_outer_stride, d1, d2, parts,
-                    table_pitch, tasks3, tasks_per_item3, tiles));
+                    table_pitch, tasks3, tasks_per_item3, tiles2));
             return OPSMITH_OK;
         }
 
@@ -276,12 +293,12 @@ static int plan(opsmith_call *call)
             return OPSMITH_OK;
         }
 
-        const int64_t tiles = CEIL_DIV(d2, columns);
-        const int64_t tasks2 = PRODUCT(d0, tiles);
+        const int64_t tiles2 = CEIL_DIV(d2, columns);
+        const int64_t tasks2 = PRODUCT(d0, tiles2);
         /* The columns make few tasks, so the updates are sorted into bins of rows. */
         if ((tasks2 < 32 && updates_count >= 65536) || DIV(d1, 16) > i0) {
             const int64_t wanted_bins =
-                    MOST(LEAST(CEIL_DIV(128, MOST(PRODUCT(d0, tiles), 1)),
+                    MOST(LEAST(CEIL_DIV(128, MOST(PRODUCT(d0, tiles2), 1)),
                     DIV(PRODUCT(SUM(i0, d1), columns), 32768)), 1);
             const int64_t row_bits =
                     LEAST(opsmith_ceil_log2(CEIL_DIV(d1, wanted_bins)),
@@ -307,7 +324,7 @@ static int plan(opsmith_call *call)
                     OPSMITH_BUFFERS(starts_array, places_array, listed_positions_array, INDICES,
                     OPSMITH_BAD_INDEX), OPSMITH_SIZES(bins, d1, part_size, i0, row_bits,
                     starts_pitch, parts, tasks_per_item2));
-            const int64_t tasks3 = PRODUCT(d0, tiles, bins);
+            const int64_t tasks3 = PRODUCT(d0, tiles2, bins);
             const int64_t worthwhile_tasks2 =
                     CEIL_DIV(16384, MOST(SUM(PRODUCT(DIV(i0, MOST(bins, 1)), SUM(columns, 8)),
                     PRODUCT(LEAST(bin_rows, d1), columns)), 1));
@@ -316,7 +333,8 @@ static int plan(opsmith_call *call)
                     CEIL_DIV(tasks3, tasks_per_item3),
                     OPSMITH_BUFFERS(UPDATES, starts_array, places_array, listed_positions_array,
                     DATA, OUT), OPSMITH_SIZES(bin_rows, bins, columns, data_outer_stride, d1,
-                    parts, starts_pitch, tasks3, tasks_per_item3, tiles, updates_outer_stride, d2));
+                    parts, starts_pitch, tasks3, tasks_per_item3, tiles2, updates_outer_stride,
+                    d2));
             return OPSMITH_OK;
         }
 
@@ -333,7 +351,7 @@ static int plan(opsmith_call *call)
                 CEIL_DIV(tasks2, tasks_per_item2),
                 OPSMITH_BUFFERS(UPDATES, totals_array, carries_array, DATA, OUT, INDICES,
                 OPSMITH_BAD_INDEX), OPSMITH_SIZES(columns, data_outer_stride, d2, d1, i0, tasks2,
-                tasks_per_item2, tiles, updates_outer_stride));
+                tasks_per_item2, tiles2, updates_outer_stride));
         return OPSMITH_OK;
     }
 
@@ -412,68 +430,134 @@ static int plan(opsmith_call *call)
         return OPSMITH_OK;
     }
 
-    /* A stable sort by destination fixes the order of the arithmetic. */
-    if (DIV(d1, 16) > i0) {
-        const int64_t runs = DIV(i0, 128);
-        const int64_t run_count = PRODUCT(runs, d0, d2);
-        const int64_t tiles = CEIL_DIV(i0, 2048);
+    /* A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time. */
+    if (aligned && MOD(d2, 8) == 0 && (DIV(d1, 16) > i0 || DIV(whole, 16) > SUM(i0, 131072))) {
+        const int64_t whole_packs = DIV(whole, 8);
+        const int64_t packs = DIV(d2, 8);
+        const int64_t run_size =
+                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(i0, d0, packs),
+                131072))), 128), 8);
+        const int64_t runs = CEIL_DIV(i0, run_size);
+        const int64_t run_count = PRODUCT(runs, d0, packs);
         const int64_t reach =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(i0, 1024), SUM(i0, 2048),
-                SUM(run_count, 256), SUM(updates_count, 256), PRODUCT(i0, 2), PRODUCT(tiles, 256),
-                run_count, 256);
+                MOST(largest_tensor, SUM(whole_packs, 1024), SUM(i0, 256), SUM(i0, 1024),
+                SUM(run_count, 256), PRODUCT(i0, 2), PRODUCT(tiles, 256), PRODUCT(run_count, 8),
+                256);
+        const int64_t narrow = reach <= narrow_limit;
+        call->variant = narrow ? "sorted_packs_i32" : "sorted_packs_i64";
+        const int keys_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
+        const int order_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
+        const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
+        const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
+        const int heads_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
+        const int tails_array = opsmith_scratch(call, PRODUCT(run_count, 8), 4);
+        opsmith_add_launch(call, narrow ? GPU_COPY_PACKS_I32 : GPU_COPY_PACKS_I64,
+                in_place ? 0 : CEIL_DIV(whole_packs, 1024), OPSMITH_BUFFERS(DATA, OUT),
+                OPSMITH_SIZES(whole_packs));
+        opsmith_add_launch(call, narrow ? GPU_LABEL_PACKS_I32 : GPU_LABEL_PACKS_I64,
+                CEIL_DIV(i0, 256), OPSMITH_BUFFERS(keys_array, order_array, INDICES,
+                OPSMITH_BAD_INDEX), OPSMITH_SIZES(d1, i0, d2));
+        for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
+            const int64_t shift = PRODUCT(sort_pass, 8);
+            const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
+            opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
+                    OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(i0, shift, source));
+            opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64,
+                    tiles <= 32 ? 0 : 256, OPSMITH_BUFFERS(counts_array, sums_array),
+                    OPSMITH_SIZES(tiles));
+            opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
+                    OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
+                    OPSMITH_SIZES(i0, shift, source, unscanned_tiles));
+        }
+        if (narrow) {
+            opsmith_add_launch(call, GPU_RUNS_PACKS_I32, CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
+                    OUT), OPSMITH_SIZES(data_outer_stride, d1, d2, i0, run_count, run_size,
+                    sorted_start, updates_outer_stride, packs, DIVISOR(packs), runs,
+                    DIVISOR(runs)));
+        } else {
+            opsmith_add_launch(call, GPU_RUNS_PACKS_I64, CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
+                    OUT), OPSMITH_SIZES(data_outer_stride, d1, d2, packs, i0, run_count, run_size,
+                    runs, sorted_start, updates_outer_stride));
+        }
+        if (narrow) {
+            opsmith_add_launch(call, GPU_JOIN_PACKS_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start,
+                    packs, DIVISOR(packs), runs, DIVISOR(runs)));
+        } else {
+            opsmith_add_launch(call, GPU_JOIN_PACKS_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(data_outer_stride, d1, d2, packs, i0, run_count, run_size, runs,
+                    sorted_start));
+        }
+        return OPSMITH_OK;
+    }
+
+    /* A stable sort by destination fixes the order of the arithmetic. */
+    if (DIV(d1, 16) > i0 || DIV(whole, 16) > SUM(i0, 131072)) {
+        const int64_t run_size =
+                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(PRODUCT(i0, d0, d2),
+                131072))), 128), 8);
+        const int64_t runs = CEIL_DIV(i0, run_size);
+        const int64_t run_count = PRODUCT(runs, d0, d2);
+        const int64_t reach =
+                MOST(largest_tensor, SUM(whole, 2048), SUM(i0, 256), SUM(i0, 1024),
+                SUM(run_count, 256), PRODUCT(i0, 2), PRODUCT(tiles, 256), run_count, 256);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "sorted_i32" : "sorted_i64";
         const int keys_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
         const int order_array = opsmith_scratch(call, PRODUCT(i0, 2), narrow ? 4 : 8);
         const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
         const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int run_totals_array = opsmith_scratch(call, run_count, 4);
+        const int heads_array = opsmith_scratch(call, run_count, 4);
+        const int tails_array = opsmith_scratch(call, run_count, 4);
         opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
                 in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
                 OPSMITH_SIZES(whole));
-        opsmith_add_launch(call, narrow ? GPU_LABEL_I32 : GPU_LABEL_I64, CEIL_DIV(i0, 1024),
-                OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
-                OPSMITH_SIZES(d1, i0, d2));
-        const int64_t passes = CEIL_DIV(opsmith_ceil_log2(SUM(d1, 1)), 8);
+        opsmith_add_launch(call, narrow ? GPU_LABEL_PACKS_I32 : GPU_LABEL_PACKS_I64,
+                CEIL_DIV(i0, 256), OPSMITH_BUFFERS(keys_array, order_array, INDICES,
+                OPSMITH_BAD_INDEX), OPSMITH_SIZES(d1, i0, d2));
         for (int64_t sort_pass = 0; sort_pass < passes; ++sort_pass) {
             const int64_t shift = PRODUCT(sort_pass, 8);
             const int64_t source = PRODUCT(MOD(sort_pass, 2), i0);
             opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
-                    OPSMITH_BUFFERS(keys_array, counts_array),
-                    OPSMITH_SIZES(i0, shift, source, tiles));
-            opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64, 256,
-                    OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
+                    OPSMITH_BUFFERS(keys_array, counts_array), OPSMITH_SIZES(i0, shift, source));
+            opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64,
+                    tiles <= 32 ? 0 : 256, OPSMITH_BUFFERS(counts_array, sums_array),
+                    OPSMITH_SIZES(tiles));
             opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
                     OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
-                    OPSMITH_SIZES(i0, shift, source, tiles));
-        }
-        const int64_t sorted_start = PRODUCT(MOD(passes, 2), i0);
-        if (narrow) {
-            opsmith_add_launch(call, GPU_PRESUM_I32, CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array),
-                    OPSMITH_SIZES(run_count, sorted_start, updates_outer_stride, d2, DIVISOR(d2),
-                    runs, DIVISOR(runs)));
-        } else {
-            opsmith_add_launch(call, GPU_PRESUM_I64, CEIL_DIV(run_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array),
-                    OPSMITH_SIZES(d2, run_count, runs, sorted_start, updates_outer_stride));
+                    OPSMITH_SIZES(i0, shift, source, unscanned_tiles));
         }
         if (narrow) {
-            opsmith_add_launch(call, GPU_COMBINE_I32, CEIL_DIV(updates_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
-                    OPSMITH_SIZES(updates_count, data_outer_stride, d1, runs, sorted_start,
-                    updates_outer_stride, d2, DIVISOR(d2), i0, DIVISOR(i0)));
+            opsmith_add_launch(call, GPU_RUNS_I32, CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
+                    OUT), OPSMITH_SIZES(data_outer_stride, d1, i0, run_count, run_size,
+                    sorted_start, updates_outer_stride, d2, DIVISOR(d2), runs, DIVISOR(runs)));
         } else {
-            opsmith_add_launch(call, GPU_COMBINE_I64, CEIL_DIV(updates_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
-                    OPSMITH_SIZES(updates_count, data_outer_stride, d2, d1, i0, runs, sorted_start,
-                    updates_outer_stride));
+            opsmith_add_launch(call, GPU_RUNS_I64, CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
+                    OUT), OPSMITH_SIZES(data_outer_stride, d1, d2, i0, run_count, run_size, runs,
+                    sorted_start, updates_outer_stride));
+        }
+        if (narrow) {
+            opsmith_add_launch(call, GPU_JOIN_I32, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(data_outer_stride, d1, i0, run_count, run_size, sorted_start, d2,
+                    DIVISOR(d2), runs, DIVISOR(runs)));
+        } else {
+            opsmith_add_launch(call, GPU_JOIN_I64, runs == 1 ? 0 : CEIL_DIV(run_count, 256),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(data_outer_stride, d2, d1, i0, run_count, run_size, runs,
+                    sorted_start));
         }
         return OPSMITH_OK;
     }
 
-    const int64_t tiles = CEIL_DIV(d2, 16);
-    const int64_t groups = PRODUCT(d0, tiles);
+    const int64_t tiles2 = CEIL_DIV(d2, 16);
+    const int64_t groups = PRODUCT(d0, tiles2);
     const int64_t slab_picks = PRODUCT(i0, 16);
     /* A group can hold the whole axis, so no global atomic is needed. */
     if (d1 > 0 && d1 <= 512 && groups >= 128 && slab_picks >= 256 && d1 <= PRODUCT(i0, 8)) {
@@ -485,11 +569,11 @@ static int plan(opsmith_call *call)
             opsmith_add_launch(call, GPU_SLAB_I32, groups,
                     OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(data_outer_stride, d1, slab_cells, slab_picks,
-                    updates_outer_stride, d2, tiles, DIVISOR(tiles)));
+                    updates_outer_stride, d2, tiles2, DIVISOR(tiles2)));
         } else {
             opsmith_add_launch(call, GPU_SLAB_I64, groups,
                     OPSMITH_BUFFERS(UPDATES, DATA, OUT, INDICES, OPSMITH_BAD_INDEX),
-                    OPSMITH_SIZES(data_outer_stride, d1, slab_cells, slab_picks, tiles,
+                    OPSMITH_SIZES(data_outer_stride, d1, slab_cells, slab_picks, tiles2,
                     updates_outer_stride, d2));
         }
         return OPSMITH_OK;
@@ -574,7 +658,7 @@ static const opsmith_stub stub = {
     .has_gpu = 1,
     .group_size = 256,
     .functions = function_table,
-    .function_count = 56,
+    .function_count = 62,
     .lines = source_lines,
     .plan = plan,
 };

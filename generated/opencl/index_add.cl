@@ -1800,6 +1800,79 @@ static inline long resolve_i32_i64(const int index, const long length)
     return (ulong)row < (ulong)length ? row : -1;
 }
 
+typedef struct {
+#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
+    __attribute__((aligned(16)))
+#endif
+    ushort at[8];
+} pack_f16x8;
+
+static inline pack_f16x8 load_pack_f16x8(__global const ushort *from)
+{
+    return *(__global const pack_f16x8 *)from;
+}
+
+static inline void store_pack_f16x8(__global ushort *to, const pack_f16x8 values)
+{
+    *(__global pack_f16x8 *)to = values;
+}
+
+typedef struct {
+#if !defined(__x86_64__) && !defined(__aarch64__)  // a CPU's buffer may start anywhere
+    __attribute__((aligned(16)))
+#endif
+    float at[8];
+} pack_f32x8;
+
+static inline pack_f32x8 zero_pack_f32x8(void)
+{
+    const pack_f32x8 zeros = {{0}};
+    return zeros;
+}
+
+static inline pack_f16x8 zero_pack_f16x8(void)
+{
+    const pack_f16x8 zeros = {{0}};
+    return zeros;
+}
+
+static inline void store_pack_f32x8(__global float *to, const pack_f32x8 values)
+{
+    *(__global pack_f32x8 *)to = values;
+}
+
+// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
+static inline int bound_of_i32_i32(const int offset, const int entries)
+{
+    return (ulong)offset <= (ulong)entries ? (int)offset : -1;
+}
+
+// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
+// offsets are out of order.
+static inline int bounds_below_i32_i32(__global const int *offsets, const int step, int count,
+        const int entries, const int slope, const int target)
+{
+    int below = 0;
+    while (count > 0) {
+        const int gap = count / 8 + 1, end = below + count;
+        int passed = 0;
+        #pragma unroll
+        for (int n = 1; n < 8; ++n) {
+            const int last = below + min(n * gap, count) - 1;
+            const int bound = bound_of_i32_i32(offsets[last * step], entries);
+            passed += (bound < 0 ? 0 : bound) + last * slope < target;
+        }
+        below += min(passed * gap, count);
+        count = min(gap - 1, end - below);
+    }
+    return below;
+}
+
+static inline pack_f32x8 load_pack_f32x8(__global const float *from)
+{
+    return *(__global const pack_f32x8 *)from;
+}
+
 // Kahan's sum: what rounding loses of one term is added to the next, so a long sum does not stall.
 static inline void add_with_carry_f32(float *total, float *carry, const float term)
 {
@@ -1807,6 +1880,33 @@ static inline void add_with_carry_f32(float *total, float *carry, const float te
     const float sum = *total + owed;
     *carry = sum - sum == 0 ? owed - (sum - *total) : 0.0f;  // none once it is infinite
     *total = sum;
+}
+
+// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
+static inline long bound_of_i64_i64(const long offset, const long entries)
+{
+    return (ulong)offset <= (ulong)entries ? (long)offset : -1;
+}
+
+// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
+// offsets are out of order.
+static inline long bounds_below_i64_i64(__global const long *offsets, const long step, long count,
+        const long entries, const long slope, const long target)
+{
+    long below = 0;
+    while (count > 0) {
+        const long gap = count / 8 + 1, end = below + count;
+        long passed = 0;
+        #pragma unroll
+        for (int n = 1; n < 8; ++n) {
+            const long last = below + min(n * gap, count) - 1;
+            const long bound = bound_of_i64_i64(offsets[last * step], entries);
+            passed += (bound < 0 ? 0 : bound) + last * slope < target;
+        }
+        below += min(passed * gap, count);
+        count = min(gap - 1, end - below);
+    }
+    return below;
 }
 
 // Compares bits, not values: a NaN never equals itself.
@@ -1990,9 +2090,35 @@ void index_add_gpu_few_i64(
     }
 }
 
+// Starts the output as a copy of the data.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void index_add_gpu_copy_packs_i32(
+    __global const ushort *data, const ulong data_start,
+    __global ushort *out, const ulong out_start,
+    const int whole_packs)
+{
+    data += data_start;
+    out += out_start;
+
+    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
+    pack_f16x8 values[4];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int i = min(first + n * 256, whole_packs - 1);
+        values[n] = load_pack_f16x8(&data[i * 8]);
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int i = first + n * 256;
+        if (i < whole_packs) {
+            store_pack_f16x8(&out[i * 8], values[n]);
+        }
+    }
+}
+
 // Gives each update its destination as a key; a bad index sorts last.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_label_i32(
+void index_add_gpu_label_packs_i32(
     __global int *restrict keys, const ulong keys_start,
     __global int *restrict order, const ulong order_start,
     __global const int *restrict indices, const ulong indices_start,
@@ -2004,19 +2130,16 @@ void index_add_gpu_label_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < positions) {
-            const int row = resolve_i32_i32(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            }
-            keys[i] = row < 0 ? length : row;
-            order[i] = i * updates_positions_stride;
-        }
+    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= positions) {
+        return;
     }
+    const int row = resolve_i32_i32(indices[i], length);
+    if (row < 0) {
+        *bad_index = 1;
+    }
+    keys[i] = row < 0 ? length : row;
+    order[i] = i * updates_positions_stride;
 }
 
 // Counts each digit in each tile.
@@ -2024,7 +2147,7 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void index_add_gpu_sort_tally_i32(
     __global const int *restrict keys, const ulong keys_start,
     __global int *restrict counts, const ulong counts_start,
-    const int positions, const int shift, const int source, const int tiles)
+    const int positions, const int shift, const int source)
 {
     keys += keys_start;
     counts += counts_start;
@@ -2032,20 +2155,26 @@ void index_add_gpu_sort_tally_i32(
     __local int tallies[256];
     const int thread = get_local_id(0);
     const int tile = get_group_id(0);
+    int own_keys[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const int i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < positions ? keys[source + i] : -1;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
         tallies[digit] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 256 + thread;
-        if (i < positions) {
-            const int digit = keys[source + i] >> shift & 255;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        if (own_keys[step] >= 0) {
+            const int digit = own_keys[step] >> shift & 255;
             atomic_add(&tallies[digit], 1);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int digit = thread; digit < 256; digit += 256) {
-        counts[digit * tiles + tile] = tallies[digit];
+        counts[tile * 256 + digit] = tallies[digit];
     }
 }
 
@@ -2062,11 +2191,10 @@ void index_add_gpu_sort_scan_i32(
     __local int running[256];
     const int thread = get_local_id(0);
     const int digit = get_group_id(0);
-    counts += digit * tiles;
     int earlier = 0;
     for (int first = 0; first < tiles; first += 256) {
         const int tile = first + thread;
-        const int own = tile < tiles ? counts[tile] : 0;
+        const int own = tile < tiles ? counts[tile * 256 + digit] : 0;
         running[thread] = own;
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int gap = 1; gap < 256; gap *= 2) {
@@ -2076,7 +2204,7 @@ void index_add_gpu_sort_scan_i32(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[thread] - own;
+            counts[tile * 256 + digit] = earlier + running[thread] - own;
         }
         earlier += running[255];
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -2093,72 +2221,114 @@ void index_add_gpu_sort_place_i32(
     __global const int *restrict sums, const ulong sums_start,
     __global int *restrict keys, const ulong keys_start,
     __global int *restrict order, const ulong order_start,
-    const int positions, const int shift, const int source, const int tiles)
+    const int positions, const int shift, const int source, const int unscanned_tiles)
 {
     counts += counts_start;
     sums += sums_start;
     keys += keys_start;
     order += order_start;
 
+    __local int totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
     __local int slots[256];  // where each digit's next entry goes
-    __local uint holders[256][8];  // a bit for each thread that holds the digit
+    __local uint holders[8][256];  // a bit for each thread that holds the digit
     const int thread = get_local_id(0);
     const int tile = get_group_id(0);
+    int own_keys[4], own_order[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const int i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < positions ? keys[source + i] : -1;
+        own_order[step] = i < positions ? order[source + i] : 0;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
-        int slot = positions - source + counts[digit * tiles + tile];
-        for (int smaller = 0; smaller < digit; ++smaller) {
-            slot += sums[smaller];
+        int total = 0, earlier = 0;
+        if (unscanned_tiles > 0) {
+            #pragma unroll 16
+            for (int other = 0; other < unscanned_tiles; ++other) {
+                const int count = counts[other * 256 + digit];
+                total += count;
+                earlier += other < tile ? count : 0;
+            }
+        } else {
+            total = sums[digit];
+            earlier = counts[tile * 256 + digit];
         }
-        slots[digit] = slot;
+        totals[digit] = total;
+        slots[digit] = positions - source + earlier;
         for (int word = 0; word < 8; ++word) {
-            holders[digit][word] = 0;
+            holders[word][digit] = 0;
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 256 + thread;
-        const int key = i < positions ? keys[source + i] : 0;
-        const int own = key >> shift & 255;
-        const uint bit = 1u << thread % 32;
-        if (i < positions) {
-            atomic_or(&holders[own][thread / 32], bit);
+    // Each digit's entries follow those of all smaller digits.
+    if (thread < 16) {
+        int total = 0;
+        for (int n = 0; n < 16; ++n) {
+            total += totals[thread * 16 + n];
+        }
+        sixteens[thread] = total;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int digit = thread; digit < 256; digit += 256) {
+        int smaller = 0;
+        for (int n = 0; n < 15; ++n) {
+            smaller += (n < digit / 16 ? sixteens[n] : 0)
+                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
+        }
+        slots[digit] += smaller;
+    }
+
+    const uint bit = 1u << thread % 32;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const bool exists = own_keys[step] >= 0;
+        const int own = own_keys[step] >> shift & 255;
+        if (exists) {
+            atomic_or(&holders[thread / 32][own], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (i < positions) {
-            int slot = slots[own] + popcount(holders[own][thread / 32] & (bit - 1));
+        if (exists) {
+            int slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
-                slot += popcount(holders[own][word]);
+                slot += popcount(holders[word][own]);
             }
-            keys[slot] = key;
-            order[slot] = order[source + i];
+            keys[slot] = own_keys[step];
+            order[slot] = own_order[step];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int digit = thread; digit < 256; digit += 256) {
+            int placed = 0;
             for (int word = 0; word < 8; ++word) {
-                slots[digit] += popcount(holders[digit][word]);
-                holders[digit][word] = 0;
+                placed += popcount(holders[word][digit]);
+                holders[word][digit] = 0;
             }
+            slots[digit] += placed;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 }
 
-// Combines each aligned run of updates that all share a destination.
+// Combines a run of sorted updates, and writes each destination that has none outside it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_presum_i32(
+void index_add_gpu_runs_packs_i32(
     __global const ushort *restrict updates, const ulong updates_start,
     __global const int *restrict keys, const ulong keys_start,
     __global const int *restrict order, const ulong order_start,
-    __global float *restrict run_totals, const ulong run_totals_start,
-    const int run_count, const int sorted_start, const int updates_outer_stride, const int inner,
-    const int inner_magic, const int inner_shift, const int runs, const int runs_magic,
-    const int runs_shift)
+    __global float *restrict heads, const ulong heads_start,
+    __global float *restrict tails, const ulong tails_start,
+    __global ushort *out, const ulong out_start,
+    const int data_outer_stride, const int length, const int out_axis_stride, const int positions,
+    const int run_count, const int run_size, const int sorted_start, const int updates_outer_stride,
+    const int packs, const int packs_magic, const int packs_shift, const int runs,
+    const int runs_magic, const int runs_shift)
 {
     updates += updates_start;
     keys += keys_start;
     order += order_start;
-    run_totals += run_totals_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
 
     keys += sorted_start;
     order += sorted_start;
@@ -2166,73 +2336,154 @@ void index_add_gpu_presum_i32(
     if (i >= run_count) {
         return;
     }
-    const int first_entry_flat = divide(i, inner_magic, inner_shift);
-    const int outer_at = divide(first_entry_flat, runs_magic, runs_shift);
-    const int first_entry = first_entry_flat - outer_at * runs;
-    const int begin = first_entry * 128;
-    if (keys[begin] == keys[begin + 127]) {
-        float total = 0.0f;
-        const int column = i - first_entry_flat * inner;
-        for (int n = 0; n < 128; ++n) {
-            total += from_float16(updates[outer_at * updates_outer_stride + column
-                    + order[begin + n]]);
+    const int run_flat = divide(i, packs_magic, packs_shift);
+    const int outer_at = divide(run_flat, runs_magic, runs_shift);
+    const int run = run_flat - outer_at * runs;
+    const int begin = run * run_size;
+    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const int end = min(begin + run_size, positions);
+    pack_f32x8 totals = zero_pack_f32x8();
+    int hits = 0;
+    const int pack = i - run_flat * packs;
+    for (int first = begin; first < end; first += 4) {
+        int own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < positions ? keys[first + n] : length;
         }
-        run_totals[i] = total;
+        pack_f16x8 values[4], old[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int update = order[min(first + n, positions - 1)];
+            values[n] = load_pack_f16x8(&updates[outer_at * updates_outer_stride + pack * 8
+                    + update]);
+            const int key = own_keys[n];
+            const bool finishes = key != own_keys[n + 1] && key != earlier_key;
+            const int target = outer_at * data_outer_stride + pack * 8 + key * out_axis_stride;
+            old[n] = finishes ? load_pack_f16x8(&out[target]) : zero_pack_f16x8();
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int key = own_keys[n];
+            #pragma unroll
+            for (int m = 0; m < 8; ++m) {
+                const float value = from_float16(values[n].at[m]);
+                totals.at[m] = hits ? totals.at[m] + value : value;
+            }
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                store_pack_f32x8(&heads[i * 8], totals);
+            } else {
+                pack_f16x8 results;
+                #pragma unroll
+                for (int m = 0; m < 8; ++m) {
+                    results.at[m] = to_float16(from_float16(old[n].at[m]) + totals.at[m]);
+                }
+                const int target = outer_at * data_outer_stride + pack * 8 + key * out_axis_stride;
+                store_pack_f16x8(&out[target], results);
+            }
+            hits = 0;
+        }
+    }
+    if (hits > 0 && end < positions) {
+        store_pack_f32x8(&tails[i * 8], totals);
     }
 }
 
-// The first update of each destination combines them all, in order.
+// Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_combine_i32(
-    __global const ushort *restrict updates, const ulong updates_start,
+void index_add_gpu_join_packs_i32(
     __global const int *restrict keys, const ulong keys_start,
-    __global const int *restrict order, const ulong order_start,
-    __global const float *restrict run_totals, const ulong run_totals_start,
+    __global const float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
     __global ushort *out, const ulong out_start,
-    const int count, const int data_outer_stride, const int length, const int runs,
-    const int sorted_start, const int updates_outer_stride, const int inner, const int inner_magic,
-    const int inner_shift, const int positions, const int positions_magic,
-    const int positions_shift)
+    const int data_outer_stride, const int length, const int out_axis_stride, const int positions,
+    const int run_count, const int run_size, const int sorted_start, const int packs,
+    const int packs_magic, const int packs_shift, const int runs, const int runs_magic,
+    const int runs_shift)
 {
-    updates += updates_start;
     keys += keys_start;
-    order += order_start;
-    run_totals += run_totals_start;
+    heads += heads_start;
+    tails += tails_start;
     out += out_start;
 
     keys += sorted_start;
-    order += sorted_start;
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
+    if (i >= run_count) {
         return;
     }
-    const int first_entry_flat = divide(i, inner_magic, inner_shift);
-    const int outer_at = divide(first_entry_flat, positions_magic, positions_shift);
-    const int first_entry = first_entry_flat - outer_at * positions;
-    const int key = keys[first_entry];
-    if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f, carry = 0;
-        int entry = first_entry;
-        const int column = i - first_entry_flat * inner;
-        while (entry < positions && keys[entry] == key) {
-            if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                add_with_carry_f32(&total, &carry,
-                        run_totals[(outer_at * runs + entry / 128) * inner + column]);
-                entry += 128;
-            } else {
-                total += from_float16(updates[outer_at * updates_outer_stride + column
-                        + order[entry]]);
-                ++entry;
-            }
+    const int run_flat = divide(i, packs_magic, packs_shift);
+    const int outer_at = divide(run_flat, runs_magic, runs_shift);
+    const int run = run_flat - outer_at * runs;
+    const int begin = run * run_size;
+    const int end = begin + run_size;
+    if (end >= positions) {
+        return;
+    }
+    const int key = keys[end - 1];
+    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const int stop = bounds_below_i32_i32(keys, 1, positions, length, 0, key + 1);
+    const int later_runs = (stop - end - 1) / run_size + 1;
+    pack_f32x8 totals = load_pack_f32x8(&tails[i * 8]);
+    float carry[8] = {0};
+    #pragma unroll 8
+    for (int n = 1; n < later_runs; ++n) {
+        const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
+        #pragma unroll
+        for (int m = 0; m < 8; ++m) {
+            add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
         }
-        const int target = outer_at * data_outer_stride + column + key * inner;
-        out[target] = to_float16(from_float16(out[target]) + total);
+    }
+    const pack_f32x8 part = load_pack_f32x8(&heads[(i + later_runs * packs) * 8]);
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
+    }
+    const int pack = i - run_flat * packs;
+    const int target = outer_at * data_outer_stride + pack * 8 + key * out_axis_stride;
+    const pack_f16x8 old = load_pack_f16x8(&out[target]);
+    pack_f16x8 results;
+    #pragma unroll
+    for (int m = 0; m < 8; ++m) {
+        results.at[m] = to_float16(from_float16(old.at[m]) + totals.at[m]);
+    }
+    store_pack_f16x8(&out[target], results);
+}
+
+// Starts the output as a copy of the data.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void index_add_gpu_copy_packs_i64(
+    __global const ushort *data, const ulong data_start,
+    __global ushort *out, const ulong out_start,
+    const long whole_packs)
+{
+    data += data_start;
+    out += out_start;
+
+    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
+    pack_f16x8 values[4];
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const long i = min(first + n * 256, whole_packs - 1);
+        values[n] = load_pack_f16x8(&data[i * 8]);
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const long i = first + n * 256;
+        if (i < whole_packs) {
+            store_pack_f16x8(&out[i * 8], values[n]);
+        }
     }
 }
 
 // Gives each update its destination as a key; a bad index sorts last.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_label_i64(
+void index_add_gpu_label_packs_i64(
     __global long *restrict keys, const ulong keys_start,
     __global long *restrict order, const ulong order_start,
     __global const int *restrict indices, const ulong indices_start,
@@ -2244,19 +2495,16 @@ void index_add_gpu_label_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < positions) {
-            const long row = resolve_i32_i64(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            }
-            keys[i] = row < 0 ? length : row;
-            order[i] = i * updates_positions_stride;
-        }
+    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= positions) {
+        return;
     }
+    const long row = resolve_i32_i64(indices[i], length);
+    if (row < 0) {
+        *bad_index = 1;
+    }
+    keys[i] = row < 0 ? length : row;
+    order[i] = i * updates_positions_stride;
 }
 
 // Counts each digit in each tile.
@@ -2264,7 +2512,7 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void index_add_gpu_sort_tally_i64(
     __global const long *restrict keys, const ulong keys_start,
     __global long *restrict counts, const ulong counts_start,
-    const long positions, const long shift, const long source, const long tiles)
+    const long positions, const long shift, const long source)
 {
     keys += keys_start;
     counts += counts_start;
@@ -2272,20 +2520,26 @@ void index_add_gpu_sort_tally_i64(
     __local int tallies[256];
     const int thread = get_local_id(0);
     const long tile = get_group_id(0);
+    long own_keys[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const long i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < positions ? keys[source + i] : -1;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
         tallies[digit] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int step = 0; step < 8; ++step) {
-        const long i = (tile * 8 + step) * 256 + thread;
-        if (i < positions) {
-            const int digit = keys[source + i] >> shift & 255;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        if (own_keys[step] >= 0) {
+            const int digit = own_keys[step] >> shift & 255;
             atomic_add(&tallies[digit], 1);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int digit = thread; digit < 256; digit += 256) {
-        counts[digit * tiles + tile] = tallies[digit];
+        counts[tile * 256 + digit] = tallies[digit];
     }
 }
 
@@ -2302,11 +2556,10 @@ void index_add_gpu_sort_scan_i64(
     __local long running[256];
     const int thread = get_local_id(0);
     const long digit = get_group_id(0);
-    counts += digit * tiles;
     long earlier = 0;
     for (long first = 0; first < tiles; first += 256) {
         const long tile = first + thread;
-        const long own = tile < tiles ? counts[tile] : 0;
+        const long own = tile < tiles ? counts[tile * 256 + digit] : 0;
         running[thread] = own;
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int gap = 1; gap < 256; gap *= 2) {
@@ -2316,7 +2569,7 @@ void index_add_gpu_sort_scan_i64(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[thread] - own;
+            counts[tile * 256 + digit] = earlier + running[thread] - own;
         }
         earlier += running[255];
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -2333,71 +2586,113 @@ void index_add_gpu_sort_place_i64(
     __global const long *restrict sums, const ulong sums_start,
     __global long *restrict keys, const ulong keys_start,
     __global long *restrict order, const ulong order_start,
-    const long positions, const long shift, const long source, const long tiles)
+    const long positions, const long shift, const long source, const long unscanned_tiles)
 {
     counts += counts_start;
     sums += sums_start;
     keys += keys_start;
     order += order_start;
 
+    __local long totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
     __local long slots[256];  // where each digit's next entry goes
-    __local uint holders[256][8];  // a bit for each thread that holds the digit
+    __local uint holders[8][256];  // a bit for each thread that holds the digit
     const int thread = get_local_id(0);
     const long tile = get_group_id(0);
+    long own_keys[4], own_order[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const long i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < positions ? keys[source + i] : -1;
+        own_order[step] = i < positions ? order[source + i] : 0;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
-        long slot = positions - source + counts[digit * tiles + tile];
-        for (int smaller = 0; smaller < digit; ++smaller) {
-            slot += sums[smaller];
+        long total = 0, earlier = 0;
+        if (unscanned_tiles > 0) {
+            #pragma unroll 16
+            for (long other = 0; other < unscanned_tiles; ++other) {
+                const long count = counts[other * 256 + digit];
+                total += count;
+                earlier += other < tile ? count : 0;
+            }
+        } else {
+            total = sums[digit];
+            earlier = counts[tile * 256 + digit];
         }
-        slots[digit] = slot;
+        totals[digit] = total;
+        slots[digit] = positions - source + earlier;
         for (int word = 0; word < 8; ++word) {
-            holders[digit][word] = 0;
+            holders[word][digit] = 0;
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int step = 0; step < 8; ++step) {
-        const long i = (tile * 8 + step) * 256 + thread;
-        const long key = i < positions ? keys[source + i] : 0;
-        const int own = key >> shift & 255;
-        const uint bit = 1u << thread % 32;
-        if (i < positions) {
-            atomic_or(&holders[own][thread / 32], bit);
+    // Each digit's entries follow those of all smaller digits.
+    if (thread < 16) {
+        long total = 0;
+        for (int n = 0; n < 16; ++n) {
+            total += totals[thread * 16 + n];
+        }
+        sixteens[thread] = total;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int digit = thread; digit < 256; digit += 256) {
+        long smaller = 0;
+        for (int n = 0; n < 15; ++n) {
+            smaller += (n < digit / 16 ? sixteens[n] : 0)
+                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
+        }
+        slots[digit] += smaller;
+    }
+
+    const uint bit = 1u << thread % 32;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const bool exists = own_keys[step] >= 0;
+        const int own = own_keys[step] >> shift & 255;
+        if (exists) {
+            atomic_or(&holders[thread / 32][own], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (i < positions) {
-            long slot = slots[own] + popcount(holders[own][thread / 32] & (bit - 1));
+        if (exists) {
+            long slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
-                slot += popcount(holders[own][word]);
+                slot += popcount(holders[word][own]);
             }
-            keys[slot] = key;
-            order[slot] = order[source + i];
+            keys[slot] = own_keys[step];
+            order[slot] = own_order[step];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int digit = thread; digit < 256; digit += 256) {
+            int placed = 0;
             for (int word = 0; word < 8; ++word) {
-                slots[digit] += popcount(holders[digit][word]);
-                holders[digit][word] = 0;
+                placed += popcount(holders[word][digit]);
+                holders[word][digit] = 0;
             }
+            slots[digit] += placed;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 }
 
-// Combines each aligned run of updates that all share a destination.
+// Combines a run of sorted updates, and writes each destination that has none outside it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_presum_i64(
+void index_add_gpu_runs_packs_i64(
     __global const ushort *restrict updates, const ulong updates_start,
     __global const long *restrict keys, const ulong keys_start,
     __global const long *restrict order, const ulong order_start,
-    __global float *restrict run_totals, const ulong run_totals_start,
-    const long inner, const long run_count, const long runs, const long sorted_start,
-    const long updates_outer_stride)
+    __global float *restrict heads, const ulong heads_start,
+    __global float *restrict tails, const ulong tails_start,
+    __global ushort *out, const ulong out_start,
+    const long data_outer_stride, const long length, const long out_axis_stride, const long packs,
+    const long positions, const long run_count, const long run_size, const long runs,
+    const long sorted_start, const long updates_outer_stride)
 {
     updates += updates_start;
     keys += keys_start;
     order += order_start;
-    run_totals += run_totals_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
 
     keys += sorted_start;
     order += sorted_start;
@@ -2405,66 +2700,378 @@ void index_add_gpu_presum_i64(
     if (i >= run_count) {
         return;
     }
-    const long first_entry_flat = i / inner;
-    const long outer_at = first_entry_flat / runs;
-    const long first_entry = first_entry_flat - outer_at * runs;
-    const long begin = first_entry * 128;
-    if (keys[begin] == keys[begin + 127]) {
-        float total = 0.0f;
-        const long column = i - first_entry_flat * inner;
-        for (int n = 0; n < 128; ++n) {
-            total += from_float16(updates[outer_at * updates_outer_stride + column
-                    + order[begin + n]]);
+    const long run_flat = i / packs;
+    const long outer_at = run_flat / runs;
+    const long run = run_flat - outer_at * runs;
+    const long begin = run * run_size;
+    const long earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const long end = min(begin + run_size, positions);
+    pack_f32x8 totals = zero_pack_f32x8();
+    long hits = 0;
+    const long pack = i - run_flat * packs;
+    for (long first = begin; first < end; first += 4) {
+        long own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < positions ? keys[first + n] : length;
         }
-        run_totals[i] = total;
+        pack_f16x8 values[4], old[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long update = order[min(first + n, positions - 1)];
+            values[n] = load_pack_f16x8(&updates[outer_at * updates_outer_stride + pack * 8
+                    + update]);
+            const long key = own_keys[n];
+            const bool finishes = key != own_keys[n + 1] && key != earlier_key;
+            const long target = outer_at * data_outer_stride + pack * 8 + key * out_axis_stride;
+            old[n] = finishes ? load_pack_f16x8(&out[target]) : zero_pack_f16x8();
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long key = own_keys[n];
+            #pragma unroll
+            for (long m = 0; m < 8; ++m) {
+                const float value = from_float16(values[n].at[m]);
+                totals.at[m] = hits ? totals.at[m] + value : value;
+            }
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                store_pack_f32x8(&heads[i * 8], totals);
+            } else {
+                pack_f16x8 results;
+                #pragma unroll
+                for (long m = 0; m < 8; ++m) {
+                    results.at[m] = to_float16(from_float16(old[n].at[m]) + totals.at[m]);
+                }
+                const long target = outer_at * data_outer_stride + pack * 8 + key * out_axis_stride;
+                store_pack_f16x8(&out[target], results);
+            }
+            hits = 0;
+        }
+    }
+    if (hits > 0 && end < positions) {
+        store_pack_f32x8(&tails[i * 8], totals);
     }
 }
 
-// The first update of each destination combines them all, in order.
+// Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void index_add_gpu_combine_i64(
-    __global const ushort *restrict updates, const ulong updates_start,
+void index_add_gpu_join_packs_i64(
     __global const long *restrict keys, const ulong keys_start,
-    __global const long *restrict order, const ulong order_start,
-    __global const float *restrict run_totals, const ulong run_totals_start,
+    __global const float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
     __global ushort *out, const ulong out_start,
-    const long count, const long data_outer_stride, const long inner, const long length,
-    const long positions, const long runs, const long sorted_start, const long updates_outer_stride)
+    const long data_outer_stride, const long length, const long out_axis_stride, const long packs,
+    const long positions, const long run_count, const long run_size, const long runs,
+    const long sorted_start)
+{
+    keys += keys_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
+
+    keys += sorted_start;
+    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= run_count) {
+        return;
+    }
+    const long run_flat = i / packs;
+    const long outer_at = run_flat / runs;
+    const long run = run_flat - outer_at * runs;
+    const long begin = run * run_size;
+    const long end = begin + run_size;
+    if (end >= positions) {
+        return;
+    }
+    const long key = keys[end - 1];
+    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const long stop = bounds_below_i64_i64(keys, 1, positions, length, 0, key + 1);
+    const long later_runs = (stop - end - 1) / run_size + 1;
+    pack_f32x8 totals = load_pack_f32x8(&tails[i * 8]);
+    float carry[8] = {0};
+    #pragma unroll 8
+    for (long n = 1; n < later_runs; ++n) {
+        const pack_f32x8 part = load_pack_f32x8(&tails[(i + n * packs) * 8]);
+        #pragma unroll
+        for (long m = 0; m < 8; ++m) {
+            add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
+        }
+    }
+    const pack_f32x8 part = load_pack_f32x8(&heads[(i + later_runs * packs) * 8]);
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        add_with_carry_f32(&totals.at[m], &carry[m], part.at[m]);
+    }
+    const long pack = i - run_flat * packs;
+    const long target = outer_at * data_outer_stride + pack * 8 + key * out_axis_stride;
+    const pack_f16x8 old = load_pack_f16x8(&out[target]);
+    pack_f16x8 results;
+    #pragma unroll
+    for (long m = 0; m < 8; ++m) {
+        results.at[m] = to_float16(from_float16(old.at[m]) + totals.at[m]);
+    }
+    store_pack_f16x8(&out[target], results);
+}
+
+// Combines a run of sorted updates, and writes each destination that has none outside it.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void index_add_gpu_runs_i32(
+    __global const ushort *restrict updates, const ulong updates_start,
+    __global const int *restrict keys, const ulong keys_start,
+    __global const int *restrict order, const ulong order_start,
+    __global float *restrict heads, const ulong heads_start,
+    __global float *restrict tails, const ulong tails_start,
+    __global ushort *out, const ulong out_start,
+    const int data_outer_stride, const int length, const int positions, const int run_count,
+    const int run_size, const int sorted_start, const int updates_outer_stride,
+    const int out_axis_stride, const int out_axis_stride_magic, const int out_axis_stride_shift,
+    const int runs, const int runs_magic, const int runs_shift)
 {
     updates += updates_start;
     keys += keys_start;
     order += order_start;
-    run_totals += run_totals_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
+
+    keys += sorted_start;
+    order += sorted_start;
+    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= run_count) {
+        return;
+    }
+    const int run_flat = divide(i, out_axis_stride_magic, out_axis_stride_shift);
+    const int outer_at = divide(run_flat, runs_magic, runs_shift);
+    const int run = run_flat - outer_at * runs;
+    const int begin = run * run_size;
+    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const int end = min(begin + run_size, positions);
+    float totals = 0;
+    int hits = 0;
+    const int column = i - run_flat * out_axis_stride;
+    for (int first = begin; first < end; first += 4) {
+        int own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < positions ? keys[first + n] : length;
+        }
+        ushort values[4], old[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int update = order[min(first + n, positions - 1)];
+            values[n] = updates[outer_at * updates_outer_stride + column + update];
+            const int key = own_keys[n];
+            const bool finishes = key != own_keys[n + 1] && key != earlier_key;
+            const int target = outer_at * data_outer_stride + column + key * out_axis_stride;
+            old[n] = finishes ? out[target] : 0;
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int key = own_keys[n];
+            const float value = from_float16(values[n]);
+            totals = hits ? totals + value : value;
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                heads[i] = totals;
+            } else {
+                ushort results;
+                results = to_float16(from_float16(old[n]) + totals);
+                const int target = outer_at * data_outer_stride + column + key * out_axis_stride;
+                out[target] = results;
+            }
+            hits = 0;
+        }
+    }
+    if (hits > 0 && end < positions) {
+        tails[i] = totals;
+    }
+}
+
+// Finishes the destination whose updates start in this run, if they go on past its end.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void index_add_gpu_join_i32(
+    __global const int *restrict keys, const ulong keys_start,
+    __global const float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
+    __global ushort *out, const ulong out_start,
+    const int data_outer_stride, const int length, const int positions, const int run_count,
+    const int run_size, const int sorted_start, const int inner, const int inner_magic,
+    const int inner_shift, const int runs, const int runs_magic, const int runs_shift)
+{
+    keys += keys_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
+
+    keys += sorted_start;
+    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= run_count) {
+        return;
+    }
+    const int run_flat = divide(i, inner_magic, inner_shift);
+    const int outer_at = divide(run_flat, runs_magic, runs_shift);
+    const int run = run_flat - outer_at * runs;
+    const int begin = run * run_size;
+    const int end = begin + run_size;
+    if (end >= positions) {
+        return;
+    }
+    const int key = keys[end - 1];
+    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const int stop = bounds_below_i32_i32(keys, 1, positions, length, 0, key + 1);
+    const int later_runs = (stop - end - 1) / run_size + 1;
+    float totals = tails[i];
+    float carry[1] = {0};
+    #pragma unroll 8
+    for (int n = 1; n < later_runs; ++n) {
+        const float part = tails[i + n * inner];
+        add_with_carry_f32(&totals, &carry[0], part);
+    }
+    const float part = heads[i + later_runs * inner];
+    add_with_carry_f32(&totals, &carry[0], part);
+    const int column = i - run_flat * inner;
+    const int target = outer_at * data_outer_stride + column + key * inner;
+    const ushort old = out[target];
+    ushort results;
+    results = to_float16(from_float16(old) + totals);
+    out[target] = results;
+}
+
+// Combines a run of sorted updates, and writes each destination that has none outside it.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void index_add_gpu_runs_i64(
+    __global const ushort *restrict updates, const ulong updates_start,
+    __global const long *restrict keys, const ulong keys_start,
+    __global const long *restrict order, const ulong order_start,
+    __global float *restrict heads, const ulong heads_start,
+    __global float *restrict tails, const ulong tails_start,
+    __global ushort *out, const ulong out_start,
+    const long data_outer_stride, const long length, const long out_axis_stride,
+    const long positions, const long run_count, const long run_size, const long runs,
+    const long sorted_start, const long updates_outer_stride)
+{
+    updates += updates_start;
+    keys += keys_start;
+    order += order_start;
+    heads += heads_start;
+    tails += tails_start;
     out += out_start;
 
     keys += sorted_start;
     order += sorted_start;
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
+    if (i >= run_count) {
         return;
     }
-    const long first_entry_flat = i / inner;
-    const long outer_at = first_entry_flat / positions;
-    const long first_entry = first_entry_flat - outer_at * positions;
-    const long key = keys[first_entry];
-    if (key != length && (first_entry == 0 || keys[first_entry - 1] != key)) {
-        float total = 0.0f, carry = 0;
-        long entry = first_entry;
-        const long column = i - first_entry_flat * inner;
-        while (entry < positions && keys[entry] == key) {
-            if (entry % 128 == 0 && entry + 128 <= positions && keys[entry + 127] == key) {
-                add_with_carry_f32(&total, &carry,
-                        run_totals[(outer_at * runs + entry / 128) * inner + column]);
-                entry += 128;
-            } else {
-                total += from_float16(updates[outer_at * updates_outer_stride + column
-                        + order[entry]]);
-                ++entry;
-            }
+    const long run_flat = i / out_axis_stride;
+    const long outer_at = run_flat / runs;
+    const long run = run_flat - outer_at * runs;
+    const long begin = run * run_size;
+    const long earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const long end = min(begin + run_size, positions);
+    float totals = 0;
+    long hits = 0;
+    const long column = i - run_flat * out_axis_stride;
+    for (long first = begin; first < end; first += 4) {
+        long own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < positions ? keys[first + n] : length;
         }
-        const long target = outer_at * data_outer_stride + column + key * inner;
-        out[target] = to_float16(from_float16(out[target]) + total);
+        ushort values[4], old[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long update = order[min(first + n, positions - 1)];
+            values[n] = updates[outer_at * updates_outer_stride + column + update];
+            const long key = own_keys[n];
+            const bool finishes = key != own_keys[n + 1] && key != earlier_key;
+            const long target = outer_at * data_outer_stride + column + key * out_axis_stride;
+            old[n] = finishes ? out[target] : 0;
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long key = own_keys[n];
+            const float value = from_float16(values[n]);
+            totals = hits ? totals + value : value;
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                heads[i] = totals;
+            } else {
+                ushort results;
+                results = to_float16(from_float16(old[n]) + totals);
+                const long target = outer_at * data_outer_stride + column + key * out_axis_stride;
+                out[target] = results;
+            }
+            hits = 0;
+        }
     }
+    if (hits > 0 && end < positions) {
+        tails[i] = totals;
+    }
+}
+
+// Finishes the destination whose updates start in this run, if they go on past its end.
+__kernel __attribute__((reqd_work_group_size(256, 1, 1)))
+void index_add_gpu_join_i64(
+    __global const long *restrict keys, const ulong keys_start,
+    __global const float *restrict heads, const ulong heads_start,
+    __global const float *restrict tails, const ulong tails_start,
+    __global ushort *out, const ulong out_start,
+    const long data_outer_stride, const long inner, const long length, const long positions,
+    const long run_count, const long run_size, const long runs, const long sorted_start)
+{
+    keys += keys_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
+
+    keys += sorted_start;
+    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= run_count) {
+        return;
+    }
+    const long run_flat = i / inner;
+    const long outer_at = run_flat / runs;
+    const long run = run_flat - outer_at * runs;
+    const long begin = run * run_size;
+    const long end = begin + run_size;
+    if (end >= positions) {
+        return;
+    }
+    const long key = keys[end - 1];
+    if (key == length || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const long stop = bounds_below_i64_i64(keys, 1, positions, length, 0, key + 1);
+    const long later_runs = (stop - end - 1) / run_size + 1;
+    float totals = tails[i];
+    float carry[1] = {0};
+    #pragma unroll 8
+    for (long n = 1; n < later_runs; ++n) {
+        const float part = tails[i + n * inner];
+        add_with_carry_f32(&totals, &carry[0], part);
+    }
+    const float part = heads[i + later_runs * inner];
+    add_with_carry_f32(&totals, &carry[0], part);
+    const long column = i - run_flat * inner;
+    const long target = outer_at * data_outer_stride + column + key * inner;
+    const ushort old = out[target];
+    ushort results;
+    results = to_float16(from_float16(old) + totals);
+    out[target] = results;
 }
 
 // Combines all of a slab's updates in local memory, and writes each output once.

@@ -60,18 +60,24 @@ GPU_COPY_I32 = Function("index_add_gpu_copy_i32", 256, 32)
 GPU_COPY_I64 = Function("index_add_gpu_copy_i64", 256, 64)
 GPU_FEW_I32 = Function("index_add_gpu_few_i32", 256, 32)
 GPU_FEW_I64 = Function("index_add_gpu_few_i64", 256, 64)
-GPU_LABEL_I32 = Function("index_add_gpu_label_i32", 256, 32)
+GPU_COPY_PACKS_I32 = Function("index_add_gpu_copy_packs_i32", 256, 32)
+GPU_LABEL_PACKS_I32 = Function("index_add_gpu_label_packs_i32", 256, 32)
 GPU_SORT_TALLY_I32 = Function("index_add_gpu_sort_tally_i32", 256, 32)
 GPU_SORT_SCAN_I32 = Function("index_add_gpu_sort_scan_i32", 256, 32)
 GPU_SORT_PLACE_I32 = Function("index_add_gpu_sort_place_i32", 256, 32)
-GPU_PRESUM_I32 = Function("index_add_gpu_presum_i32", 256, 32)
-GPU_COMBINE_I32 = Function("index_add_gpu_combine_i32", 256, 32)
-GPU_LABEL_I64 = Function("index_add_gpu_label_i64", 256, 64)
+GPU_RUNS_PACKS_I32 = Function("index_add_gpu_runs_packs_i32", 256, 32)
+GPU_JOIN_PACKS_I32 = Function("index_add_gpu_join_packs_i32", 256, 32)
+GPU_COPY_PACKS_I64 = Function("index_add_gpu_copy_packs_i64", 256, 64)
+GPU_LABEL_PACKS_I64 = Function("index_add_gpu_label_packs_i64", 256, 64)
 GPU_SORT_TALLY_I64 = Function("index_add_gpu_sort_tally_i64", 256, 64)
 GPU_SORT_SCAN_I64 = Function("index_add_gpu_sort_scan_i64", 256, 64)
 GPU_SORT_PLACE_I64 = Function("index_add_gpu_sort_place_i64", 256, 64)
-GPU_PRESUM_I64 = Function("index_add_gpu_presum_i64", 256, 64)
-GPU_COMBINE_I64 = Function("index_add_gpu_combine_i64", 256, 64)
+GPU_RUNS_PACKS_I64 = Function("index_add_gpu_runs_packs_i64", 256, 64)
+GPU_JOIN_PACKS_I64 = Function("index_add_gpu_join_packs_i64", 256, 64)
+GPU_RUNS_I32 = Function("index_add_gpu_runs_i32", 256, 32)
+GPU_JOIN_I32 = Function("index_add_gpu_join_i32", 256, 32)
+GPU_RUNS_I64 = Function("index_add_gpu_runs_i64", 256, 64)
+GPU_JOIN_I64 = Function("index_add_gpu_join_i64", 256, 64)
 GPU_SLAB_I32 = Function("index_add_gpu_slab_i32", 256, 32)
 GPU_SLAB_I64 = Function("index_add_gpu_slab_i64", 256, 64)
 GPU_SEED_I32 = Function("index_add_gpu_seed_i32", 256, 32)
@@ -98,6 +104,7 @@ def plan(call):
     i0, = call.extents(INDICES, rank=1)
     units = call.units
     in_place = call.in_place
+    aligned = call.aligned
     narrow_limit = call.narrow_limit
     call.expect(UPDATES, (d0, i0, d2))
     call.output((d0, d1, d2))
@@ -111,6 +118,10 @@ def plan(call):
     data_outer_stride = d1 * d2
     updates_outer_stride = i0 * d2
     columns = max(min(d2, 256), 1)
+    passes = ceil_div(ceil_log2(d1 + 1), 8)
+    tiles = ceil_div(i0, 1024)
+    unscanned_tiles = tiles if tiles <= 32 else 0
+    sorted_start = passes % 2 * i0
 
     if call.schedule == "cpu":
         # The output is the data.
@@ -167,17 +178,18 @@ def plan(call):
             d1 > 0 and i0 >= max(d1 * 8, 512) and d0 * ceil_div(d2, 256) < 64
                     and table_pitch * 8 <= 2097152 and not (d1 > 256 and most_parts < 16)
         ):
-            tiles = ceil_div(d2, columns)
+            tiles2 = ceil_div(d2, columns)
             parts = (
-                max(min(ceil_div(64, max(d0 * tiles, 1)), most_parts, i0 * columns * 2 // 16384), 1)
+                max(min(ceil_div(64, max(d0 * tiles2, 1)), most_parts, i0 * columns * 2 // 16384),
+                        1)
             )
-            table_size = d0 * tiles * parts * table_pitch
+            table_size = d0 * tiles2 * parts * table_pitch
             reach = max(largest_tensor, max(i0, d2, d1) + 4096, table_size)
             narrow = reach <= narrow_limit
             call.variant = "split_i32" if narrow else "split_i64"
             totals_array = call.scratch(table_size, 4)
             carries_array = call.scratch(table_size, 4)
-            tasks2 = d0 * tiles * parts
+            tasks2 = d0 * tiles2 * parts
             worthwhile_tasks = ceil_div(16384, max(i0 // parts * columns * 2, 1))
             tasks_per_item2 = max(ceil_div(tasks2, 256), worthwhile_tasks)
             part_size = ceil_div(i0, parts)
@@ -185,19 +197,19 @@ def plan(call):
                 CPU_BLOCKS_I32 if narrow else CPU_BLOCKS_I64,
                 0 if d1 > 128 else ceil_div(tasks2, tasks_per_item2),
                 (UPDATES, totals_array, carries_array, INDICES, BAD_INDEX),
-                (columns, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item2, tiles,
+                (columns, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item2, tiles2,
                         updates_outer_stride, d2),
             )
             call.launch(
                 CPU_PARTIAL_I32 if narrow else CPU_PARTIAL_I64,
                 0 if d1 <= 128 else ceil_div(tasks2, tasks_per_item2),
                 (UPDATES, totals_array, carries_array, INDICES, BAD_INDEX),
-                (columns, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item2, tiles,
+                (columns, d1, part_size, parts, i0, table_pitch, tasks2, tasks_per_item2, tiles2,
                         updates_outer_stride, d2),
             )
             band_rows = 1024 // columns
             bands = ceil_div(d1, band_rows)
-            tasks3 = d0 * tiles * bands
+            tasks3 = d0 * tiles2 * bands
             worthwhile_tasks2 = ceil_div(16384, max(min(d1 * columns, 1024) * parts, 1))
             tasks_per_item3 = max(ceil_div(tasks3, 256), worthwhile_tasks2)
             call.launch(
@@ -205,7 +217,7 @@ def plan(call):
                 ceil_div(tasks3, tasks_per_item3),
                 (totals_array, DATA, OUT),
                 (band_rows, bands, columns, data_outer_stride, d1, d2, parts, table_pitch, tasks3,
-                        tasks_per_item3, tiles),
+                        tasks_per_item3, tiles2),
             )
             return
 
@@ -238,12 +250,12 @@ def plan(call):
             )
             return
 
-        tiles = ceil_div(d2, columns)
-        tasks2 = d0 * tiles
+        tiles2 = ceil_div(d2, columns)
+        tasks2 = d0 * tiles2
         # The columns make few tasks, so the updates are sorted into bins of rows.
         if (tasks2 < 32 and updates_count >= 65536) or d1 // 16 > i0:
             wanted_bins = (
-                max(min(ceil_div(128, max(d0 * tiles, 1)), (i0 + d1) * columns // 32768), 1)
+                max(min(ceil_div(128, max(d0 * tiles2, 1)), (i0 + d1) * columns // 32768), 1)
             )
             row_bits = (
                 min(ceil_log2(ceil_div(d1, wanted_bins)), ceil_log2(32768 // columns + 1) - 1)
@@ -268,7 +280,7 @@ def plan(call):
                 (starts_array, places_array, listed_positions_array, INDICES, BAD_INDEX),
                 (bins, d1, part_size, i0, row_bits, starts_pitch, parts, tasks_per_item2),
             )
-            tasks3 = d0 * tiles * bins
+            tasks3 = d0 * tiles2 * bins
             worthwhile_tasks2 = (
                 ceil_div(16384, max(i0 // max(bins, 1) * (columns + 8)
                         + min(bin_rows, d1) * columns, 1))
@@ -279,7 +291,7 @@ def plan(call):
                 ceil_div(tasks3, tasks_per_item3),
                 (UPDATES, starts_array, places_array, listed_positions_array, DATA, OUT),
                 (bin_rows, bins, columns, data_outer_stride, d1, parts, starts_pitch, tasks3,
-                        tasks_per_item3, tiles, updates_outer_stride, d2),
+                        tasks_per_item3, tiles2, updates_outer_stride, d2),
             )
             return
 
@@ -295,7 +307,7 @@ def plan(call):
             CPU_RANGES_I32 if narrow else CPU_RANGES_I64,
             ceil_div(tasks2, tasks_per_item2),
             (UPDATES, totals_array, carries_array, DATA, OUT, INDICES, BAD_INDEX),
-            (columns, data_outer_stride, d2, d1, i0, tasks2, tasks_per_item2, tiles,
+            (columns, data_outer_stride, d2, d1, i0, tasks2, tasks_per_item2, tiles2,
                     updates_outer_stride),
         )
         return
@@ -396,35 +408,37 @@ def plan(call):
             )
         return
 
-    # A stable sort by destination fixes the order of the arithmetic.
-    if d1 // 16 > i0:
-        runs = i0 // 128
-        run_count = runs * d0 * d2
-        tiles = ceil_div(i0, 2048)
+    # A stable sort by destination fixes the order of the arithmetic; slices move 8 at a time.
+    if aligned and d2 % 8 == 0 and (d1 // 16 > i0 or whole // 16 > i0 + 131072):
+        whole_packs = whole // 8
+        packs = d2 // 8
+        run_size = max(min(power_of_two(ceil_log2(i0 * d0 * packs // 131072)), 128), 8)
+        runs = ceil_div(i0, run_size)
+        run_count = runs * d0 * packs
         reach = (
-            max(largest_tensor, whole + 2048, i0 + 1024, i0 + 2048, run_count + 256,
-                    updates_count + 256, i0 * 2, tiles * 256, run_count, 256)
+            max(largest_tensor, whole_packs + 1024, i0 + 256, i0 + 1024, run_count + 256, i0 * 2,
+                    tiles * 256, run_count * 8, 256)
         )
         narrow = reach <= narrow_limit
-        call.variant = "sorted_i32" if narrow else "sorted_i64"
+        call.variant = "sorted_packs_i32" if narrow else "sorted_packs_i64"
         keys_array = call.scratch(i0 * 2, 4 if narrow else 8)
         order_array = call.scratch(i0 * 2, 4 if narrow else 8)
         counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
         sums_array = call.scratch(256, 4 if narrow else 8)
-        run_totals_array = call.scratch(run_count, 4)
+        heads_array = call.scratch(run_count * 8, 4)
+        tails_array = call.scratch(run_count * 8, 4)
         call.launch(
-            GPU_COPY_I32 if narrow else GPU_COPY_I64,
-            0 if in_place else ceil_div(whole, 2048),
+            GPU_COPY_PACKS_I32 if narrow else GPU_COPY_PACKS_I64,
+            0 if in_place else ceil_div(whole_packs, 1024),
             (DATA, OUT),
-            (whole,),
+            (whole_packs,),
         )
         call.launch(
-            GPU_LABEL_I32 if narrow else GPU_LABEL_I64,
-            ceil_div(i0, 1024),
+            GPU_LABEL_PACKS_I32 if narrow else GPU_LABEL_PACKS_I64,
+            ceil_div(i0, 256),
             (keys_array, order_array, INDICES, BAD_INDEX),
             (d1, i0, d2),
         )
-        passes = ceil_div(ceil_log2(d1 + 1), 8)
         for sort_pass in range(passes):
             shift = sort_pass * 8
             source = sort_pass % 2 * i0
@@ -432,11 +446,11 @@ def plan(call):
                 GPU_SORT_TALLY_I32 if narrow else GPU_SORT_TALLY_I64,
                 tiles,
                 (keys_array, counts_array),
-                (i0, shift, source, tiles),
+                (i0, shift, source),
             )
             call.launch(
                 GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
-                256,
+                0 if tiles <= 32 else 256,
                 (counts_array, sums_array),
                 (tiles,),
             )
@@ -444,44 +458,128 @@ def plan(call):
                 GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
                 tiles,
                 (counts_array, sums_array, keys_array, order_array),
-                (i0, shift, source, tiles),
+                (i0, shift, source, unscanned_tiles),
             )
-        sorted_start = passes % 2 * i0
         if narrow:
             call.launch(
-                GPU_PRESUM_I32,
+                GPU_RUNS_PACKS_I32,
                 ceil_div(run_count, 256),
-                (UPDATES, keys_array, order_array, run_totals_array),
-                (run_count, sorted_start, updates_outer_stride, d2, *divisor_constants(d2), runs,
+                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
+                (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start,
+                        updates_outer_stride, packs, *divisor_constants(packs), runs,
                         *divisor_constants(runs)),
             )
         else:
             call.launch(
-                GPU_PRESUM_I64,
+                GPU_RUNS_PACKS_I64,
                 ceil_div(run_count, 256),
-                (UPDATES, keys_array, order_array, run_totals_array),
-                (d2, run_count, runs, sorted_start, updates_outer_stride),
+                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
+                (data_outer_stride, d1, d2, packs, i0, run_count, run_size, runs, sorted_start,
+                        updates_outer_stride),
             )
         if narrow:
             call.launch(
-                GPU_COMBINE_I32,
-                ceil_div(updates_count, 256),
-                (UPDATES, keys_array, order_array, run_totals_array, OUT),
-                (updates_count, data_outer_stride, d1, runs, sorted_start, updates_outer_stride,
-                        d2, *divisor_constants(d2), i0, *divisor_constants(i0)),
+                GPU_JOIN_PACKS_I32,
+                0 if runs == 1 else ceil_div(run_count, 256),
+                (keys_array, heads_array, tails_array, OUT),
+                (data_outer_stride, d1, d2, i0, run_count, run_size, sorted_start, packs,
+                        *divisor_constants(packs), runs, *divisor_constants(runs)),
             )
         else:
             call.launch(
-                GPU_COMBINE_I64,
-                ceil_div(updates_count, 256),
-                (UPDATES, keys_array, order_array, run_totals_array, OUT),
-                (updates_count, data_outer_stride, d2, d1, i0, runs, sorted_start,
-                        updates_outer_stride),
+                GPU_JOIN_PACKS_I64,
+                0 if runs == 1 else ceil_div(run_count, 256),
+                (keys_array, heads_array, tails_array, OUT),
+                (data_outer_stride, d1, d2, packs, i0, run_count, run_size, runs, sorted_start),
             )
         return
 
-    tiles = ceil_div(d2, 16)
-    groups = d0 * tiles
+    # A stable sort by destination fixes the order of the arithmetic.
+    if d1 // 16 > i0 or whole // 16 > i0 + 131072:
+        run_size = max(min(power_of_two(ceil_log2(i0 * d0 * d2 // 131072)), 128), 8)
+        runs = ceil_div(i0, run_size)
+        run_count = runs * d0 * d2
+        reach = (
+            max(largest_tensor, whole + 2048, i0 + 256, i0 + 1024, run_count + 256, i0 * 2,
+                    tiles * 256, run_count, 256)
+        )
+        narrow = reach <= narrow_limit
+        call.variant = "sorted_i32" if narrow else "sorted_i64"
+        keys_array = call.scratch(i0 * 2, 4 if narrow else 8)
+        order_array = call.scratch(i0 * 2, 4 if narrow else 8)
+        counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
+        sums_array = call.scratch(256, 4 if narrow else 8)
+        heads_array = call.scratch(run_count, 4)
+        tails_array = call.scratch(run_count, 4)
+        call.launch(
+            GPU_COPY_I32 if narrow else GPU_COPY_I64,
+            0 if in_place else ceil_div(whole, 2048),
+            (DATA, OUT),
+            (whole,),
+        )
+        call.launch(
+            GPU_LABEL_PACKS_I32 if narrow else GPU_LABEL_PACKS_I64,
+            ceil_div(i0, 256),
+            (keys_array, order_array, INDICES, BAD_INDEX),
+            (d1, i0, d2),
+        )
+        for sort_pass in range(passes):
+            shift = sort_pass * 8
+            source = sort_pass % 2 * i0
+            call.launch(
+                GPU_SORT_TALLY_I32 if narrow else GPU_SORT_TALLY_I64,
+                tiles,
+                (keys_array, counts_array),
+                (i0, shift, source),
+            )
+            call.launch(
+                GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
+                0 if tiles <= 32 else 256,
+                (counts_array, sums_array),
+                (tiles,),
+            )
+            call.launch(
+                GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
+                tiles,
+                (counts_array, sums_array, keys_array, order_array),
+                (i0, shift, source, unscanned_tiles),
+            )
+        if narrow:
+            call.launch(
+                GPU_RUNS_I32,
+                ceil_div(run_count, 256),
+                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
+                (data_outer_stride, d1, i0, run_count, run_size, sorted_start,
+                        updates_outer_stride, d2, *divisor_constants(d2), runs,
+                        *divisor_constants(runs)),
+            )
+        else:
+            call.launch(
+                GPU_RUNS_I64,
+                ceil_div(run_count, 256),
+                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
+                (data_outer_stride, d1, d2, i0, run_count, run_size, runs, sorted_start,
+                        updates_outer_stride),
+            )
+        if narrow:
+            call.launch(
+                GPU_JOIN_I32,
+                0 if runs == 1 else ceil_div(run_count, 256),
+                (keys_array, heads_array, tails_array, OUT),
+                (data_outer_stride, d1, i0, run_count, run_size, sorted_start, d2,
+                        *divisor_constants(d2), runs, *divisor_constants(runs)),
+            )
+        else:
+            call.launch(
+                GPU_JOIN_I64,
+                0 if runs == 1 else ceil_div(run_count, 256),
+                (keys_array, heads_array, tails_array, OUT),
+                (data_outer_stride, d2, d1, i0, run_count, run_size, runs, sorted_start),
+            )
+        return
+
+    tiles2 = ceil_div(d2, 16)
+    groups = d0 * tiles2
     slab_picks = i0 * 16
     # A group can hold the whole axis, so no global atomic is needed.
     if d1 > 0 and d1 <= 512 and groups >= 128 and slab_picks >= 256 and d1 <= i0 * 8:
@@ -494,15 +592,15 @@ def plan(call):
                 GPU_SLAB_I32,
                 groups,
                 (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-                (data_outer_stride, d1, slab_cells, slab_picks, updates_outer_stride, d2, tiles,
-                        *divisor_constants(tiles)),
+                (data_outer_stride, d1, slab_cells, slab_picks, updates_outer_stride, d2, tiles2,
+                        *divisor_constants(tiles2)),
             )
         else:
             call.launch(
                 GPU_SLAB_I64,
                 groups,
                 (UPDATES, DATA, OUT, INDICES, BAD_INDEX),
-                (data_outer_stride, d1, slab_cells, slab_picks, tiles, updates_outer_stride, d2),
+                (data_outer_stride, d1, slab_cells, slab_picks, tiles2, updates_outer_stride, d2),
             )
         return
 

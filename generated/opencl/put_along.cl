@@ -867,6 +867,60 @@ static inline long resolve_i64_i64(const long index, const long length)
     return (ulong)row < (ulong)length ? row : -1;
 }
 
+// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
+static inline int bound_of_i32_i32(const int offset, const int entries)
+{
+    return (ulong)offset <= (ulong)entries ? (int)offset : -1;
+}
+
+// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
+// offsets are out of order.
+static inline int bounds_below_i32_i32(__global const int *offsets, const int step, int count,
+        const int entries, const int slope, const int target)
+{
+    int below = 0;
+    while (count > 0) {
+        const int gap = count / 8 + 1, end = below + count;
+        int passed = 0;
+        #pragma unroll
+        for (int n = 1; n < 8; ++n) {
+            const int last = below + min(n * gap, count) - 1;
+            const int bound = bound_of_i32_i32(offsets[last * step], entries);
+            passed += (bound < 0 ? 0 : bound) + last * slope < target;
+        }
+        below += min(passed * gap, count);
+        count = min(gap - 1, end - below);
+    }
+    return below;
+}
+
+// An offset, or -1 if it lies outside 0 to `entries`, judged at its full width.
+static inline long bound_of_i64_i64(const long offset, const long entries)
+{
+    return (ulong)offset <= (ulong)entries ? (long)offset : -1;
+}
+
+// By cutting the range in 8 at each step. The answer never falls as `target` rises, even if the
+// offsets are out of order.
+static inline long bounds_below_i64_i64(__global const long *offsets, const long step, long count,
+        const long entries, const long slope, const long target)
+{
+    long below = 0;
+    while (count > 0) {
+        const long gap = count / 8 + 1, end = below + count;
+        long passed = 0;
+        #pragma unroll
+        for (int n = 1; n < 8; ++n) {
+            const long last = below + min(n * gap, count) - 1;
+            const long bound = bound_of_i64_i64(offsets[last * step], entries);
+            passed += (bound < 0 ? 0 : bound) + last * slope < target;
+        }
+        below += min(passed * gap, count);
+        count = min(gap - 1, end - below);
+    }
+    return below;
+}
+
 #ifdef cl_khr_int64_base_atomics
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 // Compares bits, not values: a NaN never equals itself.
@@ -1040,21 +1094,18 @@ void put_along_gpu_label_i32(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const int i = first + n * 256;
-        if (i < count) {
-            const int row = resolve_i64_i32(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            }
-            const int position = divide(i, inner_magic, inner_shift);
-            const int column = i - position * inner;
-            keys[i] = row < 0 ? cells : row * inner + column;
-            order[i] = i;
-        }
+    const int i = (int)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= count) {
+        return;
     }
+    const int row = resolve_i64_i32(indices[i], length);
+    if (row < 0) {
+        *bad_index = 1;
+    }
+    const int position = divide(i, inner_magic, inner_shift);
+    const int column = i - position * inner;
+    keys[i] = row < 0 ? cells : row * inner + column;
+    order[i] = i;
 }
 
 // Counts each digit in each tile.
@@ -1062,7 +1113,7 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void put_along_gpu_sort_tally_i32(
     __global const int *restrict keys, const ulong keys_start,
     __global int *restrict counts, const ulong counts_start,
-    const int count, const int shift, const int source, const int tiles)
+    const int count, const int shift, const int source)
 {
     keys += keys_start;
     counts += counts_start;
@@ -1070,20 +1121,26 @@ void put_along_gpu_sort_tally_i32(
     __local int tallies[256];
     const int thread = get_local_id(0);
     const int tile = get_group_id(0);
+    int own_keys[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const int i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < count ? keys[source + i] : -1;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
         tallies[digit] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 256 + thread;
-        if (i < count) {
-            const int digit = keys[source + i] >> shift & 255;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        if (own_keys[step] >= 0) {
+            const int digit = own_keys[step] >> shift & 255;
             atomic_add(&tallies[digit], 1);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int digit = thread; digit < 256; digit += 256) {
-        counts[digit * tiles + tile] = tallies[digit];
+        counts[tile * 256 + digit] = tallies[digit];
     }
 }
 
@@ -1100,11 +1157,10 @@ void put_along_gpu_sort_scan_i32(
     __local int running[256];
     const int thread = get_local_id(0);
     const int digit = get_group_id(0);
-    counts += digit * tiles;
     int earlier = 0;
     for (int first = 0; first < tiles; first += 256) {
         const int tile = first + thread;
-        const int own = tile < tiles ? counts[tile] : 0;
+        const int own = tile < tiles ? counts[tile * 256 + digit] : 0;
         running[thread] = own;
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int gap = 1; gap < 256; gap *= 2) {
@@ -1114,7 +1170,7 @@ void put_along_gpu_sort_scan_i32(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[thread] - own;
+            counts[tile * 256 + digit] = earlier + running[thread] - own;
         }
         earlier += running[255];
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -1131,70 +1187,113 @@ void put_along_gpu_sort_place_i32(
     __global const int *restrict sums, const ulong sums_start,
     __global int *restrict keys, const ulong keys_start,
     __global int *restrict order, const ulong order_start,
-    const int count, const int shift, const int source, const int tiles)
+    const int count2, const int shift, const int source, const int unscanned_tiles)
 {
     counts += counts_start;
     sums += sums_start;
     keys += keys_start;
     order += order_start;
 
+    __local int totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
     __local int slots[256];  // where each digit's next entry goes
-    __local uint holders[256][8];  // a bit for each thread that holds the digit
+    __local uint holders[8][256];  // a bit for each thread that holds the digit
     const int thread = get_local_id(0);
     const int tile = get_group_id(0);
+    int own_keys[4], own_order[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const int i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < count2 ? keys[source + i] : -1;
+        own_order[step] = i < count2 ? order[source + i] : 0;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
-        int slot = count - source + counts[digit * tiles + tile];
-        for (int smaller = 0; smaller < digit; ++smaller) {
-            slot += sums[smaller];
+        int total = 0, earlier = 0;
+        if (unscanned_tiles > 0) {
+            #pragma unroll 16
+            for (int other = 0; other < unscanned_tiles; ++other) {
+                const int count = counts[other * 256 + digit];
+                total += count;
+                earlier += other < tile ? count : 0;
+            }
+        } else {
+            total = sums[digit];
+            earlier = counts[tile * 256 + digit];
         }
-        slots[digit] = slot;
+        totals[digit] = total;
+        slots[digit] = count2 - source + earlier;
         for (int word = 0; word < 8; ++word) {
-            holders[digit][word] = 0;
+            holders[word][digit] = 0;
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int step = 0; step < 8; ++step) {
-        const int i = (tile * 8 + step) * 256 + thread;
-        const int key = i < count ? keys[source + i] : 0;
-        const int own = key >> shift & 255;
-        const uint bit = 1u << thread % 32;
-        if (i < count) {
-            atomic_or(&holders[own][thread / 32], bit);
+    // Each digit's entries follow those of all smaller digits.
+    if (thread < 16) {
+        int total = 0;
+        for (int n = 0; n < 16; ++n) {
+            total += totals[thread * 16 + n];
+        }
+        sixteens[thread] = total;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int digit = thread; digit < 256; digit += 256) {
+        int smaller = 0;
+        for (int n = 0; n < 15; ++n) {
+            smaller += (n < digit / 16 ? sixteens[n] : 0)
+                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
+        }
+        slots[digit] += smaller;
+    }
+
+    const uint bit = 1u << thread % 32;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const bool exists = own_keys[step] >= 0;
+        const int own = own_keys[step] >> shift & 255;
+        if (exists) {
+            atomic_or(&holders[thread / 32][own], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (i < count) {
-            int slot = slots[own] + popcount(holders[own][thread / 32] & (bit - 1));
+        if (exists) {
+            int slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
-                slot += popcount(holders[own][word]);
+                slot += popcount(holders[word][own]);
             }
-            keys[slot] = key;
-            order[slot] = order[source + i];
+            keys[slot] = own_keys[step];
+            order[slot] = own_order[step];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int digit = thread; digit < 256; digit += 256) {
+            int placed = 0;
             for (int word = 0; word < 8; ++word) {
-                slots[digit] += popcount(holders[digit][word]);
-                holders[digit][word] = 0;
+                placed += popcount(holders[word][digit]);
+                holders[word][digit] = 0;
             }
+            slots[digit] += placed;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 }
 
-// Combines each aligned run of updates that all share a destination.
+// Combines a run of sorted updates, and writes each destination that has none outside it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_presum_i32(
+void put_along_gpu_runs_i32(
     __global const uint *restrict updates, const ulong updates_start,
     __global const int *restrict keys, const ulong keys_start,
     __global const int *restrict order, const ulong order_start,
-    __global uint *restrict run_totals, const ulong run_totals_start,
-    const int run_count, const int sorted_start)
+    __global uint *restrict heads, const ulong heads_start,
+    __global uint *restrict tails, const ulong tails_start,
+    __global uint *out, const ulong out_start,
+    const int cells, const int count, const int out_axis_stride, const int run_count,
+    const int run_size, const int sorted_start, const int inner, const int inner_magic,
+    const int inner_shift)
 {
     updates += updates_start;
     keys += keys_start;
     order += order_start;
-    run_totals += run_totals_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
 
     keys += sorted_start;
     order += sorted_start;
@@ -1202,57 +1301,96 @@ void put_along_gpu_presum_i32(
     if (i >= run_count) {
         return;
     }
-    const int begin = i * 128;
-    if (keys[begin] == keys[begin + 127]) {
-        uint total = 0;
-        for (int n = 0; n < 128; ++n) {
-            total = updates[order[begin + n]];
+    const int begin = i * run_size;
+    const int earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const int end = min(begin + run_size, count);
+    uint totals = 0;
+    int hits = 0;
+    for (int first = begin; first < end; first += 4) {
+        int own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < count ? keys[first + n] : cells;
         }
-        run_totals[i] = total;
+        uint values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int update = order[min(first + n, count - 1)];
+            values[n] = updates[update];
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const int key = own_keys[n];
+            const uint value = values[n];
+            totals = hits ? value : value;
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                heads[i] = totals;
+            } else {
+                uint results;
+                results = totals;
+                const int row = divide(key, inner_magic, inner_shift);
+                const int column = key - row * inner;
+                const int target = column + row * out_axis_stride;
+                out[target] = results;
+            }
+            hits = 0;
+        }
+    }
+    if (hits > 0 && end < count) {
+        tails[i] = totals;
     }
 }
 
-// The first update of each destination combines them all, in order.
+// Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_combine_i32(
-    __global const uint *restrict updates, const ulong updates_start,
+void put_along_gpu_join_i32(
     __global const int *restrict keys, const ulong keys_start,
-    __global const int *restrict order, const ulong order_start,
-    __global const uint *restrict run_totals, const ulong run_totals_start,
+    __global const uint *restrict heads, const ulong heads_start,
+    __global const uint *restrict tails, const ulong tails_start,
     __global uint *out, const ulong out_start,
-    const int cells, const int count, const int out_axis_stride, const int sorted_start,
-    const int inner, const int inner_magic, const int inner_shift)
+    const int cells, const int count, const int out_axis_stride, const int run_count,
+    const int run_size, const int sorted_start, const int inner, const int inner_magic,
+    const int inner_shift)
 {
-    updates += updates_start;
     keys += keys_start;
-    order += order_start;
-    run_totals += run_totals_start;
+    heads += heads_start;
+    tails += tails_start;
     out += out_start;
 
     keys += sorted_start;
-    order += sorted_start;
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
+    if (i >= run_count) {
         return;
     }
-    const int key = keys[i];
-    if (key != cells && (i == 0 || keys[i - 1] != key)) {
-        uint total = 0;
-        int entry = i;
-        while (entry < count && keys[entry] == key) {
-            if (entry % 128 == 0 && entry + 128 <= count && keys[entry + 127] == key) {
-                total = run_totals[entry / 128];
-                entry += 128;
-            } else {
-                total = updates[order[entry]];
-                ++entry;
-            }
-        }
-        const int row = divide(key, inner_magic, inner_shift);
-        const int column = key - row * inner;
-        const int target = column + row * out_axis_stride;
-        out[target] = total;
+    const int begin = i * run_size;
+    const int end = begin + run_size;
+    if (end >= count) {
+        return;
     }
+    const int key = keys[end - 1];
+    if (key == cells || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const int stop = bounds_below_i32_i32(keys, 1, count, cells, 0, key + 1);
+    const int later_runs = (stop - end - 1) / run_size + 1;
+    uint totals = tails[i];
+    #pragma unroll 8
+    for (int n = 1; n < later_runs; ++n) {
+        const uint part = tails[i + n];
+        totals = part;
+    }
+    const uint part = heads[i + later_runs];
+    totals = part;
+    uint results;
+    results = totals;
+    const int row = divide(key, inner_magic, inner_shift);
+    const int column = key - row * inner;
+    const int target = column + row * out_axis_stride;
+    out[target] = results;
 }
 
 // Gives each update its destination as a key; a bad index sorts last.
@@ -1269,21 +1407,18 @@ void put_along_gpu_label_i64(
     indices += indices_start;
     bad_index += bad_index_start;
 
-    const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
-    #pragma unroll
-    for (int n = 0; n < 4; ++n) {
-        const long i = first + n * 256;
-        if (i < count) {
-            const long row = resolve_i64_i64(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            }
-            const long position = i / inner;
-            const long column = i - position * inner;
-            keys[i] = row < 0 ? cells : row * inner + column;
-            order[i] = i;
-        }
+    const long i = (long)get_group_id(0) * 256 + get_local_id(0);
+    if (i >= count) {
+        return;
     }
+    const long row = resolve_i64_i64(indices[i], length);
+    if (row < 0) {
+        *bad_index = 1;
+    }
+    const long position = i / inner;
+    const long column = i - position * inner;
+    keys[i] = row < 0 ? cells : row * inner + column;
+    order[i] = i;
 }
 
 // Counts each digit in each tile.
@@ -1291,7 +1426,7 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void put_along_gpu_sort_tally_i64(
     __global const long *restrict keys, const ulong keys_start,
     __global long *restrict counts, const ulong counts_start,
-    const long count, const long shift, const long source, const long tiles)
+    const long count, const long shift, const long source)
 {
     keys += keys_start;
     counts += counts_start;
@@ -1299,20 +1434,26 @@ void put_along_gpu_sort_tally_i64(
     __local int tallies[256];
     const int thread = get_local_id(0);
     const long tile = get_group_id(0);
+    long own_keys[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const long i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < count ? keys[source + i] : -1;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
         tallies[digit] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int step = 0; step < 8; ++step) {
-        const long i = (tile * 8 + step) * 256 + thread;
-        if (i < count) {
-            const int digit = keys[source + i] >> shift & 255;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        if (own_keys[step] >= 0) {
+            const int digit = own_keys[step] >> shift & 255;
             atomic_add(&tallies[digit], 1);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int digit = thread; digit < 256; digit += 256) {
-        counts[digit * tiles + tile] = tallies[digit];
+        counts[tile * 256 + digit] = tallies[digit];
     }
 }
 
@@ -1329,11 +1470,10 @@ void put_along_gpu_sort_scan_i64(
     __local long running[256];
     const int thread = get_local_id(0);
     const long digit = get_group_id(0);
-    counts += digit * tiles;
     long earlier = 0;
     for (long first = 0; first < tiles; first += 256) {
         const long tile = first + thread;
-        const long own = tile < tiles ? counts[tile] : 0;
+        const long own = tile < tiles ? counts[tile * 256 + digit] : 0;
         running[thread] = own;
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int gap = 1; gap < 256; gap *= 2) {
@@ -1343,7 +1483,7 @@ void put_along_gpu_sort_scan_i64(
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         if (tile < tiles) {
-            counts[tile] = earlier + running[thread] - own;
+            counts[tile * 256 + digit] = earlier + running[thread] - own;
         }
         earlier += running[255];
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -1360,70 +1500,112 @@ void put_along_gpu_sort_place_i64(
     __global const long *restrict sums, const ulong sums_start,
     __global long *restrict keys, const ulong keys_start,
     __global long *restrict order, const ulong order_start,
-    const long count, const long shift, const long source, const long tiles)
+    const long count2, const long shift, const long source, const long unscanned_tiles)
 {
     counts += counts_start;
     sums += sums_start;
     keys += keys_start;
     order += order_start;
 
+    __local long totals[256], sixteens[16];  // of the entries with each digit, and each 16 digits
     __local long slots[256];  // where each digit's next entry goes
-    __local uint holders[256][8];  // a bit for each thread that holds the digit
+    __local uint holders[8][256];  // a bit for each thread that holds the digit
     const int thread = get_local_id(0);
     const long tile = get_group_id(0);
+    long own_keys[4], own_order[4];
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const long i = (tile * 4 + step) * 256 + thread;
+        own_keys[step] = i < count2 ? keys[source + i] : -1;
+        own_order[step] = i < count2 ? order[source + i] : 0;
+    }
     for (int digit = thread; digit < 256; digit += 256) {
-        long slot = count - source + counts[digit * tiles + tile];
-        for (int smaller = 0; smaller < digit; ++smaller) {
-            slot += sums[smaller];
+        long total = 0, earlier = 0;
+        if (unscanned_tiles > 0) {
+            #pragma unroll 16
+            for (long other = 0; other < unscanned_tiles; ++other) {
+                const long count = counts[other * 256 + digit];
+                total += count;
+                earlier += other < tile ? count : 0;
+            }
+        } else {
+            total = sums[digit];
+            earlier = counts[tile * 256 + digit];
         }
-        slots[digit] = slot;
+        totals[digit] = total;
+        slots[digit] = count2 - source + earlier;
         for (int word = 0; word < 8; ++word) {
-            holders[digit][word] = 0;
+            holders[word][digit] = 0;
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int step = 0; step < 8; ++step) {
-        const long i = (tile * 8 + step) * 256 + thread;
-        const long key = i < count ? keys[source + i] : 0;
-        const int own = key >> shift & 255;
-        const uint bit = 1u << thread % 32;
-        if (i < count) {
-            atomic_or(&holders[own][thread / 32], bit);
+    // Each digit's entries follow those of all smaller digits.
+    if (thread < 16) {
+        long total = 0;
+        for (int n = 0; n < 16; ++n) {
+            total += totals[thread * 16 + n];
+        }
+        sixteens[thread] = total;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int digit = thread; digit < 256; digit += 256) {
+        long smaller = 0;
+        for (int n = 0; n < 15; ++n) {
+            smaller += (n < digit / 16 ? sixteens[n] : 0)
+                    + (n < digit % 16 ? totals[digit / 16 * 16 + n] : 0);
+        }
+        slots[digit] += smaller;
+    }
+
+    const uint bit = 1u << thread % 32;
+    #pragma unroll
+    for (int step = 0; step < 4; ++step) {
+        const bool exists = own_keys[step] >= 0;
+        const int own = own_keys[step] >> shift & 255;
+        if (exists) {
+            atomic_or(&holders[thread / 32][own], bit);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (i < count) {
-            long slot = slots[own] + popcount(holders[own][thread / 32] & (bit - 1));
+        if (exists) {
+            long slot = slots[own] + popcount(holders[thread / 32][own] & (bit - 1));
             for (int word = 0; word < thread / 32; ++word) {
-                slot += popcount(holders[own][word]);
+                slot += popcount(holders[word][own]);
             }
-            keys[slot] = key;
-            order[slot] = order[source + i];
+            keys[slot] = own_keys[step];
+            order[slot] = own_order[step];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int digit = thread; digit < 256; digit += 256) {
+            int placed = 0;
             for (int word = 0; word < 8; ++word) {
-                slots[digit] += popcount(holders[digit][word]);
-                holders[digit][word] = 0;
+                placed += popcount(holders[word][digit]);
+                holders[word][digit] = 0;
             }
+            slots[digit] += placed;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 }
 
-// Combines each aligned run of updates that all share a destination.
+// Combines a run of sorted updates, and writes each destination that has none outside it.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_presum_i64(
+void put_along_gpu_runs_i64(
     __global const uint *restrict updates, const ulong updates_start,
     __global const long *restrict keys, const ulong keys_start,
     __global const long *restrict order, const ulong order_start,
-    __global uint *restrict run_totals, const ulong run_totals_start,
-    const long run_count, const long sorted_start)
+    __global uint *restrict heads, const ulong heads_start,
+    __global uint *restrict tails, const ulong tails_start,
+    __global uint *out, const ulong out_start,
+    const long cells, const long count, const long inner, const long out_axis_stride,
+    const long run_count, const long run_size, const long sorted_start)
 {
     updates += updates_start;
     keys += keys_start;
     order += order_start;
-    run_totals += run_totals_start;
+    heads += heads_start;
+    tails += tails_start;
+    out += out_start;
 
     keys += sorted_start;
     order += sorted_start;
@@ -1431,57 +1613,95 @@ void put_along_gpu_presum_i64(
     if (i >= run_count) {
         return;
     }
-    const long begin = i * 128;
-    if (keys[begin] == keys[begin + 127]) {
-        uint total = 0;
-        for (int n = 0; n < 128; ++n) {
-            total = updates[order[begin + n]];
+    const long begin = i * run_size;
+    const long earlier_key = begin > 0 ? keys[begin - 1] : -1;
+    const long end = min(begin + run_size, count);
+    uint totals = 0;
+    long hits = 0;
+    for (long first = begin; first < end; first += 4) {
+        long own_keys[5];
+        #pragma unroll
+        for (int n = 0; n <= 4; ++n) {
+            own_keys[n] = first + n < count ? keys[first + n] : cells;
         }
-        run_totals[i] = total;
+        uint values[4];
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long update = order[min(first + n, count - 1)];
+            values[n] = updates[update];
+        }
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+            const long key = own_keys[n];
+            const uint value = values[n];
+            totals = hits ? value : value;
+            ++hits;
+            if (key == own_keys[n + 1]) {
+                continue;
+            }
+            if (key == earlier_key) {
+                heads[i] = totals;
+            } else {
+                uint results;
+                results = totals;
+                const long row = key / inner;
+                const long column = key - row * inner;
+                const long target = column + row * out_axis_stride;
+                out[target] = results;
+            }
+            hits = 0;
+        }
+    }
+    if (hits > 0 && end < count) {
+        tails[i] = totals;
     }
 }
 
-// The first update of each destination combines them all, in order.
+// Finishes the destination whose updates start in this run, if they go on past its end.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void put_along_gpu_combine_i64(
-    __global const uint *restrict updates, const ulong updates_start,
+void put_along_gpu_join_i64(
     __global const long *restrict keys, const ulong keys_start,
-    __global const long *restrict order, const ulong order_start,
-    __global const uint *restrict run_totals, const ulong run_totals_start,
+    __global const uint *restrict heads, const ulong heads_start,
+    __global const uint *restrict tails, const ulong tails_start,
     __global uint *out, const ulong out_start,
     const long cells, const long count, const long inner, const long out_axis_stride,
-    const long sorted_start)
+    const long run_count, const long run_size, const long sorted_start)
 {
-    updates += updates_start;
     keys += keys_start;
-    order += order_start;
-    run_totals += run_totals_start;
+    heads += heads_start;
+    tails += tails_start;
     out += out_start;
 
     keys += sorted_start;
-    order += sorted_start;
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
-    if (i >= count) {
+    if (i >= run_count) {
         return;
     }
-    const long key = keys[i];
-    if (key != cells && (i == 0 || keys[i - 1] != key)) {
-        uint total = 0;
-        long entry = i;
-        while (entry < count && keys[entry] == key) {
-            if (entry % 128 == 0 && entry + 128 <= count && keys[entry + 127] == key) {
-                total = run_totals[entry / 128];
-                entry += 128;
-            } else {
-                total = updates[order[entry]];
-                ++entry;
-            }
-        }
-        const long row = key / inner;
-        const long column = key - row * inner;
-        const long target = column + row * out_axis_stride;
-        out[target] = total;
+    const long begin = i * run_size;
+    const long end = begin + run_size;
+    if (end >= count) {
+        return;
     }
+    const long key = keys[end - 1];
+    if (key == cells || keys[end] != key || (begin > 0 && keys[begin - 1] == key)) {
+        return;
+    }
+    const long stop = bounds_below_i64_i64(keys, 1, count, cells, 0, key + 1);
+    const long later_runs = (stop - end - 1) / run_size + 1;
+    uint totals = tails[i];
+    #pragma unroll 8
+    for (long n = 1; n < later_runs; ++n) {
+        const uint part = tails[i + n];
+        totals = part;
+    }
+    const uint part = heads[i + later_runs];
+    totals = part;
+    uint results;
+    results = totals;
+    const long row = key / inner;
+    const long column = key - row * inner;
+    const long target = column + row * out_axis_stride;
+    out[target] = results;
 }
 
 // Resets the winner of each index in use.
@@ -1563,19 +1783,35 @@ void put_along_gpu_store_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 1024 + get_local_id(0);
+    int rows[4];
+    uint values[4];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        rows[n] = resolve_i64_i32(indices[i], length);
+        values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int i = min(first + n * 256, count - 1);
+        const int row = rows[n];
+        const int position = divide(i, inner_magic, inner_shift);
+        const int column = i - position * inner;
+        rows[n] = row >= 0 && winners[row * inner + column] == position ? row : -1;
+    }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 256;
         if (i < count) {
-            const int row = resolve_i64_i32(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (rows[n] >= 0) {
                 const int position = divide(i, inner_magic, inner_shift);
                 const int column = i - position * inner;
-                if (winners[row * inner + column] == position) {
-                    out[column + row * out_axis_stride] = updates[i];
-                }
+                out[column + rows[n] * out_axis_stride] = values[n];
             }
         }
     }
@@ -1660,19 +1896,35 @@ void put_along_gpu_store_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 1024 + get_local_id(0);
+    long rows[4];
+    uint values[4];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const long i = min(first + n * 256, count - 1);
+        rows[n] = resolve_i64_i64(indices[i], length);
+        values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const long i = min(first + n * 256, count - 1);
+        const long row = rows[n];
+        const long position = i / inner;
+        const long column = i - position * inner;
+        rows[n] = row >= 0 && winners[row * inner + column] == position ? row : -1;
+    }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 256;
         if (i < count) {
-            const long row = resolve_i64_i64(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (rows[n] >= 0) {
                 const long position = i / inner;
                 const long column = i - position * inner;
-                if (winners[row * inner + column] == position) {
-                    out[column + row * out_axis_stride] = updates[i];
-                }
+                out[column + rows[n] * out_axis_stride] = values[n];
             }
         }
     }
@@ -1811,19 +2063,35 @@ void put_along_fallback_store_i32(
     bad_index += bad_index_start;
 
     const int first = (int)get_group_id(0) * 128 + get_local_id(0);
+    int rows[4];
+    uint values[4];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int i = min(first + n * 32, count - 1);
+        rows[n] = resolve_i64_i32(indices[i], length);
+        values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const int i = min(first + n * 32, count - 1);
+        const int row = rows[n];
+        const int position = divide(i, inner_magic, inner_shift);
+        const int column = i - position * inner;
+        rows[n] = row >= 0 && winners[row * inner + column] == position ? row : -1;
+    }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const int i = first + n * 32;
         if (i < count) {
-            const int row = resolve_i64_i32(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (rows[n] >= 0) {
                 const int position = divide(i, inner_magic, inner_shift);
                 const int column = i - position * inner;
-                if (winners[row * inner + column] == position) {
-                    out[column + row * out_axis_stride] = updates[i];
-                }
+                out[column + rows[n] * out_axis_stride] = values[n];
             }
         }
     }
@@ -1908,19 +2176,35 @@ void put_along_fallback_store_i64(
     bad_index += bad_index_start;
 
     const long first = (long)get_group_id(0) * 128 + get_local_id(0);
+    long rows[4];
+    uint values[4];
+    bool bad = false;
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const long i = min(first + n * 32, count - 1);
+        rows[n] = resolve_i64_i64(indices[i], length);
+        values[n] = updates[i];
+        bad |= rows[n] < 0;
+    }
+    if (bad) {
+        *bad_index = 1;
+    }
+    #pragma unroll
+    for (int n = 0; n < 4; ++n) {
+        const long i = min(first + n * 32, count - 1);
+        const long row = rows[n];
+        const long position = i / inner;
+        const long column = i - position * inner;
+        rows[n] = row >= 0 && winners[row * inner + column] == position ? row : -1;
+    }
     #pragma unroll
     for (int n = 0; n < 4; ++n) {
         const long i = first + n * 32;
         if (i < count) {
-            const long row = resolve_i64_i64(indices[i], length);
-            if (row < 0) {
-                *bad_index = 1;
-            } else {
+            if (rows[n] >= 0) {
                 const long position = i / inner;
                 const long column = i - position * inner;
-                if (winners[row * inner + column] == position) {
-                    out[column + row * out_axis_stride] = updates[i];
-                }
+                out[column + rows[n] * out_axis_stride] = values[n];
             }
         }
     }

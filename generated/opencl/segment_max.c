@@ -43,14 +43,14 @@ enum {
     GPU_SORT_TALLY_I32,
     GPU_SORT_SCAN_I32,
     GPU_SORT_PLACE_I32,
-    GPU_PRESUM_I32,
-    GPU_COMBINE_I32,
+    GPU_RUNS_I32,
+    GPU_JOIN_I32,
     GPU_LABEL_I64,
     GPU_SORT_TALLY_I64,
     GPU_SORT_SCAN_I64,
     GPU_SORT_PLACE_I64,
-    GPU_PRESUM_I64,
-    GPU_COMBINE_I64,
+    GPU_RUNS_I64,
+    GPU_JOIN_I64,
     GPU_SLAB_I32,
     GPU_SLAB_I64,
     GPU_SEED_I32,
@@ -98,14 +98,14 @@ static const opsmith_function function_table[] = {
     {"segment_max_gpu_sort_tally_i32", 256, 32, NULL},
     {"segment_max_gpu_sort_scan_i32", 256, 32, NULL},
     {"segment_max_gpu_sort_place_i32", 256, 32, NULL},
-    {"segment_max_gpu_presum_i32", 256, 32, NULL},
-    {"segment_max_gpu_combine_i32", 256, 32, NULL},
+    {"segment_max_gpu_runs_i32", 256, 32, NULL},
+    {"segment_max_gpu_join_i32", 256, 32, NULL},
     {"segment_max_gpu_label_i64", 256, 64, NULL},
     {"segment_max_gpu_sort_tally_i64", 256, 64, NULL},
     {"segment_max_gpu_sort_scan_i64", 256, 64, NULL},
     {"segment_max_gpu_sort_place_i64", 256, 64, NULL},
-    {"segment_max_gpu_presum_i64", 256, 64, NULL},
-    {"segment_max_gpu_combine_i64", 256, 64, NULL},
+    {"segment_max_gpu_runs_i64", 256, 64, NULL},
+    {"segment_max_gpu_join_i64", 256, 64, NULL},
     {"segment_max_gpu_slab_i32", 256, 32, NULL},
     {"segment_max_gpu_slab_i64", 256, 64, "cl_khr_int64_base_atomics"},
     {"segment_max_gpu_seed_i32", 256, 32, NULL},
@@ -399,28 +399,32 @@ static int plan(opsmith_call *call)
 
     /* A stable sort by destination fixes the order of the arithmetic. */
     if (DIV(segments_, 16) > items_) {
-        const int64_t runs = DIV(indices_count, 128);
-        const int64_t tiles = CEIL_DIV(indices_count, 2048);
+        const int64_t run_size =
+                MOST(LEAST(opsmith_power_of_two(opsmith_ceil_log2(DIV(indices_count, 131072))),
+                128), 8);
+        const int64_t runs = CEIL_DIV(indices_count, run_size);
+        const int64_t tiles = CEIL_DIV(indices_count, 1024);
         const int64_t reach2 =
-                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 1024),
-                SUM(indices_count, 2048), SUM(runs, 256), SUM(indices_count, 256),
-                PRODUCT(indices_count, 2), PRODUCT(tiles, 256), runs, 256);
+                MOST(largest_tensor, SUM(whole, 2048), SUM(indices_count, 256),
+                SUM(indices_count, 1024), SUM(runs, 256), PRODUCT(indices_count, 2),
+                PRODUCT(tiles, 256), runs, 256);
         const int64_t narrow = reach2 <= narrow_limit;
         call->variant = narrow ? "sorted_i32" : "sorted_i64";
         const int keys_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
         const int order_array = opsmith_scratch(call, PRODUCT(indices_count, 2), narrow ? 4 : 8);
         const int counts_array = opsmith_scratch(call, PRODUCT(tiles, 256), narrow ? 4 : 8);
         const int sums_array = opsmith_scratch(call, 256, narrow ? 4 : 8);
-        const int run_totals_array = opsmith_scratch(call, runs, 4);
+        const int heads_array = opsmith_scratch(call, runs, 4);
+        const int tails_array = opsmith_scratch(call, runs, 4);
         opsmith_add_launch(call, narrow ? GPU_COPY_I32 : GPU_COPY_I64,
                 in_place ? 0 : CEIL_DIV(whole, 2048), OPSMITH_BUFFERS(DATA, OUT),
                 OPSMITH_SIZES(whole));
         if (narrow) {
-            opsmith_add_launch(call, GPU_LABEL_I32, CEIL_DIV(indices_count, 1024),
+            opsmith_add_launch(call, GPU_LABEL_I32, CEIL_DIV(indices_count, 256),
                     OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(whole, indices_count, segments_, features_, DIVISOR(features_)));
         } else {
-            opsmith_add_launch(call, GPU_LABEL_I64, CEIL_DIV(indices_count, 1024),
+            opsmith_add_launch(call, GPU_LABEL_I64, CEIL_DIV(indices_count, 256),
                     OPSMITH_BUFFERS(keys_array, order_array, INDICES, OPSMITH_BAD_INDEX),
                     OPSMITH_SIZES(whole, indices_count, features_, segments_));
         }
@@ -430,26 +434,36 @@ static int plan(opsmith_call *call)
             const int64_t source = PRODUCT(MOD(sort_pass, 2), indices_count);
             opsmith_add_launch(call, narrow ? GPU_SORT_TALLY_I32 : GPU_SORT_TALLY_I64, tiles,
                     OPSMITH_BUFFERS(keys_array, counts_array),
-                    OPSMITH_SIZES(indices_count, shift, source, tiles));
-            opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64, 256,
-                    OPSMITH_BUFFERS(counts_array, sums_array), OPSMITH_SIZES(tiles));
+                    OPSMITH_SIZES(indices_count, shift, source));
+            opsmith_add_launch(call, narrow ? GPU_SORT_SCAN_I32 : GPU_SORT_SCAN_I64,
+                    tiles <= 32 ? 0 : 256, OPSMITH_BUFFERS(counts_array, sums_array),
+                    OPSMITH_SIZES(tiles));
+            const int64_t unscanned_tiles = tiles <= 32 ? tiles : 0;
             opsmith_add_launch(call, narrow ? GPU_SORT_PLACE_I32 : GPU_SORT_PLACE_I64, tiles,
                     OPSMITH_BUFFERS(counts_array, sums_array, keys_array, order_array),
-                    OPSMITH_SIZES(indices_count, shift, source, tiles));
+                    OPSMITH_SIZES(indices_count, shift, source, unscanned_tiles));
         }
         const int64_t sorted_start = PRODUCT(MOD(passes, 2), indices_count);
-        opsmith_add_launch(call, narrow ? GPU_PRESUM_I32 : GPU_PRESUM_I64, CEIL_DIV(runs, 256),
-                OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array),
-                OPSMITH_SIZES(runs, sorted_start));
         if (narrow) {
-            opsmith_add_launch(call, GPU_COMBINE_I32, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
-                    OPSMITH_SIZES(whole, indices_count, sorted_start, features_,
+            opsmith_add_launch(call, GPU_RUNS_I32, CEIL_DIV(runs, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
+                    OUT), OPSMITH_SIZES(whole, indices_count, runs, run_size, sorted_start,
+                    features_, DIVISOR(features_)));
+        } else {
+            opsmith_add_launch(call, GPU_RUNS_I64, CEIL_DIV(runs, 256),
+                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, heads_array, tails_array,
+                    OUT), OPSMITH_SIZES(whole, indices_count, features_, runs, run_size,
+                    sorted_start));
+        }
+        if (narrow) {
+            opsmith_add_launch(call, GPU_JOIN_I32, runs == 1 ? 0 : CEIL_DIV(runs, 256),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(whole, indices_count, runs, run_size, sorted_start, features_,
                     DIVISOR(features_)));
         } else {
-            opsmith_add_launch(call, GPU_COMBINE_I64, CEIL_DIV(indices_count, 256),
-                    OPSMITH_BUFFERS(UPDATES, keys_array, order_array, run_totals_array, OUT),
-                    OPSMITH_SIZES(whole, indices_count, features_, sorted_start));
+            opsmith_add_launch(call, GPU_JOIN_I64, runs == 1 ? 0 : CEIL_DIV(runs, 256),
+                    OPSMITH_BUFFERS(keys_array, heads_array, tails_array, OUT),
+                    OPSMITH_SIZES(whole, indices_count, features_, runs, run_size, sorted_start));
         }
         return OPSMITH_OK;
     }

@@ -62,14 +62,14 @@ GPU_LABEL_I32 = Function("segment_mean_gpu_label_i32", 256, 32)
 GPU_SORT_TALLY_I32 = Function("segment_mean_gpu_sort_tally_i32", 256, 32)
 GPU_SORT_SCAN_I32 = Function("segment_mean_gpu_sort_scan_i32", 256, 32)
 GPU_SORT_PLACE_I32 = Function("segment_mean_gpu_sort_place_i32", 256, 32)
-GPU_PRESUM_I32 = Function("segment_mean_gpu_presum_i32", 256, 32)
-GPU_COMBINE_I32 = Function("segment_mean_gpu_combine_i32", 256, 32)
+GPU_RUNS_I32 = Function("segment_mean_gpu_runs_i32", 256, 32)
+GPU_JOIN_I32 = Function("segment_mean_gpu_join_i32", 256, 32)
 GPU_LABEL_I64 = Function("segment_mean_gpu_label_i64", 256, 64)
 GPU_SORT_TALLY_I64 = Function("segment_mean_gpu_sort_tally_i64", 256, 64)
 GPU_SORT_SCAN_I64 = Function("segment_mean_gpu_sort_scan_i64", 256, 64)
 GPU_SORT_PLACE_I64 = Function("segment_mean_gpu_sort_place_i64", 256, 64)
-GPU_PRESUM_I64 = Function("segment_mean_gpu_presum_i64", 256, 64)
-GPU_COMBINE_I64 = Function("segment_mean_gpu_combine_i64", 256, 64)
+GPU_RUNS_I64 = Function("segment_mean_gpu_runs_i64", 256, 64)
+GPU_JOIN_I64 = Function("segment_mean_gpu_join_i64", 256, 64)
 GPU_SLAB_I32 = Function("segment_mean_gpu_slab_i32", 256, 32)
 GPU_SLAB_I64 = Function("segment_mean_gpu_slab_i64", 256, 64, "cl_khr_int64_base_atomics")
 GPU_SEED_I32 = Function("segment_mean_gpu_seed_i32", 256, 32)
@@ -403,11 +403,12 @@ def plan(call):
 
     # A stable sort by destination fixes the order of the arithmetic.
     if segments_ // 16 > items_ or items_ >= 16777216:
-        runs = indices_count // 128
-        tiles = ceil_div(indices_count, 2048)
+        run_size = max(min(power_of_two(ceil_log2(indices_count // 131072)), 128), 8)
+        runs = ceil_div(indices_count, run_size)
+        tiles = ceil_div(indices_count, 1024)
         reach2 = (
-            max(largest_tensor, whole + 2048, indices_count + 1024, indices_count + 2048,
-                    runs + 256, indices_count + 256, indices_count * 2, tiles * 256, runs, 256)
+            max(largest_tensor, whole + 2048, indices_count + 256, indices_count + 1024,
+                    runs + 256, indices_count * 2, tiles * 256, runs, 256)
         )
         narrow = reach2 <= narrow_limit
         call.variant = "sorted_i32" if narrow else "sorted_i64"
@@ -415,7 +416,8 @@ def plan(call):
         order_array = call.scratch(indices_count * 2, 4 if narrow else 8)
         counts_array = call.scratch(tiles * 256, 4 if narrow else 8)
         sums_array = call.scratch(256, 4 if narrow else 8)
-        run_totals_array = call.scratch(runs, 4)
+        heads_array = call.scratch(runs, 4)
+        tails_array = call.scratch(runs, 4)
         call.launch(
             GPU_COPY_I32 if narrow else GPU_COPY_I64,
             0 if in_place else ceil_div(whole, 2048),
@@ -425,14 +427,14 @@ def plan(call):
         if narrow:
             call.launch(
                 GPU_LABEL_I32,
-                ceil_div(indices_count, 1024),
+                ceil_div(indices_count, 256),
                 (keys_array, order_array, INDICES, BAD_INDEX),
                 (whole, indices_count, segments_, features_, *divisor_constants(features_)),
             )
         else:
             call.launch(
                 GPU_LABEL_I64,
-                ceil_div(indices_count, 1024),
+                ceil_div(indices_count, 256),
                 (keys_array, order_array, INDICES, BAD_INDEX),
                 (whole, indices_count, features_, segments_),
             )
@@ -444,40 +446,51 @@ def plan(call):
                 GPU_SORT_TALLY_I32 if narrow else GPU_SORT_TALLY_I64,
                 tiles,
                 (keys_array, counts_array),
-                (indices_count, shift, source, tiles),
+                (indices_count, shift, source),
             )
             call.launch(
                 GPU_SORT_SCAN_I32 if narrow else GPU_SORT_SCAN_I64,
-                256,
+                0 if tiles <= 32 else 256,
                 (counts_array, sums_array),
                 (tiles,),
             )
+            unscanned_tiles = tiles if tiles <= 32 else 0
             call.launch(
                 GPU_SORT_PLACE_I32 if narrow else GPU_SORT_PLACE_I64,
                 tiles,
                 (counts_array, sums_array, keys_array, order_array),
-                (indices_count, shift, source, tiles),
+                (indices_count, shift, source, unscanned_tiles),
             )
         sorted_start = passes % 2 * indices_count
-        call.launch(
-            GPU_PRESUM_I32 if narrow else GPU_PRESUM_I64,
-            ceil_div(runs, 256),
-            (UPDATES, keys_array, order_array, run_totals_array),
-            (runs, sorted_start),
-        )
         if narrow:
             call.launch(
-                GPU_COMBINE_I32,
-                ceil_div(indices_count, 256),
-                (UPDATES, keys_array, order_array, run_totals_array, OUT),
-                (whole, indices_count, sorted_start, features_, *divisor_constants(features_)),
+                GPU_RUNS_I32,
+                ceil_div(runs, 256),
+                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
+                (whole, indices_count, runs, run_size, sorted_start, features_,
+                        *divisor_constants(features_)),
             )
         else:
             call.launch(
-                GPU_COMBINE_I64,
-                ceil_div(indices_count, 256),
-                (UPDATES, keys_array, order_array, run_totals_array, OUT),
-                (whole, indices_count, features_, sorted_start),
+                GPU_RUNS_I64,
+                ceil_div(runs, 256),
+                (UPDATES, keys_array, order_array, heads_array, tails_array, OUT),
+                (whole, indices_count, features_, runs, run_size, sorted_start),
+            )
+        if narrow:
+            call.launch(
+                GPU_JOIN_I32,
+                0 if runs == 1 else ceil_div(runs, 256),
+                (keys_array, heads_array, tails_array, OUT),
+                (whole, indices_count, runs, run_size, sorted_start, features_,
+                        *divisor_constants(features_)),
+            )
+        else:
+            call.launch(
+                GPU_JOIN_I64,
+                0 if runs == 1 else ceil_div(runs, 256),
+                (keys_array, heads_array, tails_array, OUT),
+                (whole, indices_count, features_, runs, run_size, sorted_start),
             )
         return
 

@@ -8,11 +8,15 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from opsmith.dtypes import DType, arithmetic_type
 from opsmith.ops.examples import Sizes as Sizes
+from opsmith.ops.examples import by_symbol
 from opsmith.ops.formulas.evaluating import Bounded, evaluate
 from opsmith.ops.post_ops import PostOp
+from opsmith.plan.expr import evaluate as evaluate_size
+from opsmith.plan.model import Tensor
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Flavour: TypeAlias = Literal["plain", "special", "faulty", "peaked", "wide"]
@@ -63,6 +67,16 @@ def any_shape(
 
 def resolved(entries: Iterable[int | str], sizes: Sizes) -> tuple[int, ...]:
     return tuple(sizes[entry] if isinstance(entry, str) else entry for entry in entries)
+
+
+def laid_out(flat: Array, tensor: Tensor, sizes: Sizes) -> Array:
+    """The same memory, with the shape and the strides that the spec declares."""
+    known = by_symbol(sizes)
+    shape = evaluate_size(tensor.shape_value, known)
+    if tensor.view is None or not flat.size:
+        return flat.reshape(shape)
+    strides = [step * flat.itemsize for step in evaluate_size(tensor.view_value, known)]
+    return as_strided(flat.view(f"u{flat.itemsize}"), shape, strides).view(flat.dtype)
 
 
 def random_values(dtype: DType, count: int, rng: np.random.Generator, flavour: Flavour) -> Array:

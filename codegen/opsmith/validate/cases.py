@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from opsmith.errors import SpecError
 from opsmith.ops.examples import broken_rule, by_symbol
-from opsmith.ops.oracle import Array, Flavour, Sizes
+from opsmith.ops.oracle import Array, Flavour, Sizes, laid_out
 from opsmith.plan.expr import evaluate, is_shape
 from opsmith.plan.model import Plan, Tensor, run_time
 from opsmith.planner import Planned
@@ -77,15 +76,9 @@ def make_inputs(item: Planned, case: Case) -> list[Array]:
     rng = np.random.default_rng(case.seed)
     inputs = []
     for tensor in item.plan.signature.inputs:
-        span, shape = span_of(tensor, case.sizes), shape_of(tensor, case.sizes)
+        span = span_of(tensor, case.sizes)
         flat = item.family.oracle.values(item.keys, tensor, span, case.sizes, rng, case.flavour)
-        if tensor.view is None or not span:
-            inputs.append(flat.reshape(shape))
-        else:
-            strides = [step * flat.itemsize for step in view_of(tensor, case.sizes)]
-            inputs.append(
-                as_strided(flat.view(f"u{flat.itemsize}"), shape, strides).view(flat.dtype)
-            )
+        inputs.append(laid_out(flat, tensor, case.sizes))
     return inputs
 
 

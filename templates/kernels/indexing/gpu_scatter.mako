@@ -16,13 +16,13 @@
     // Starts the output as ${"a copy of the data" if k.scatter.has_data else "zeros"}.
     ${gpu.first_element()}
 % if k.scatter.has_data:
-    ${k.scatter.dtype} values[${k.work}];
+    ${gpu.type(k.pack)} values[${k.work}];
     <%gpu:each_clamped>
-        values[n] = data[${k.at.offset("data")}];
+        values[n] = ${gpu.read(k.pack, k.scatter.data, k.at.offset("data"))};
     </%gpu:each_clamped>
 % endif
     <%gpu:each>
-        out[i] = ${"values[n]" if k.scatter.has_data else 0};
+        ${gpu.write(k.pack, k.scatter.out, i * k.pack.size, "values[n]" if k.scatter.has_data else capture(gpu.zeros, k.pack))}
     </%gpu:each>
 </%def>
 
@@ -45,15 +45,57 @@
     </%gpu:elements>
 </%def>
 
+## Declares the `rows` and the `values` of all of a thread's updates, and reports a bad index.
+<%def name="read_updates()">
+    ${gpu.first_element()}
+    ${index} rows[${k.work}];
+    ${gpu.type(k.pack)} values[${k.work}];
+    bool bad = false;
+    <%gpu:each_clamped>
+        rows[n] = ${common.row_at(k.at.offset("indices"))};
+        values[n] = ${gpu.read(k.pack, k.scatter.updates, k.at.offset("updates"))};
+        bad |= rows[n] < 0;
+    </%gpu:each_clamped>
+    if (bad) {
+        *bad_index = 1;
+    }
+</%def>
+
 <%def name="store()">
     // Stores ${"the updates that won" if k.is_claimed else "each update"}.
-    <%gpu:elements>
-        <%self:with_row>
-            <%loops:when test="${not k.is_claimed or equal(k.winners.read[k.winner], k.at['positions'])}">
-                out[${k.p.in_row("out", k.at, row)}] = updates[${k.at.offset("updates")}];
-            </%loops:when>
-        </%self:with_row>
-    </%gpu:elements>
+    ${read_updates()}
+% if k.is_claimed:
+    <%gpu:each_clamped>
+        const ${index} row = rows[n];
+        rows[n] = row >= 0 && ${k.winners.read[k.winner]} == ${k.at["positions"]} ? row : -1;
+    </%gpu:each_clamped>
+% endif
+    <%gpu:each>
+        if (rows[n] >= 0) {
+            ${gpu.write(k.pack, k.scatter.out, k.p.in_row("out", k.at, c.var("rows")[n]), "values[n]")}
+        }
+    </%gpu:each>
+</%def>
+
+<%def name="unique()">
+<% s, target = k.scatter, k.p.in_row("out", k.at, c.var("rows")[n]) %>
+    // Combines each update with the output. No other lands there, so it needs no atomic.
+    ${read_updates()}
+    ${gpu.type(k.pack)} old[${k.work}];
+    #pragma unroll
+    for (int n = 0; n < ${k.work}; ++n) {
+        const ${index} i = first + n * ${k.group};
+        old[n] = ${gpu.read(k.pack, s.out, target, all_of(i < k.count, c.var("rows")[n] >= 0))};
+    }
+    <%gpu:each>
+        <%loops:unrolled name="m" count="${k.pack.size}" args="m">
+            const ${s.wide} value = ${c.convert(gpu.element(k.pack, "values[n]", m), s.dtype, s.wide)};
+            ${gpu.element(k.pack, "values[n]", m)} = ${common.result(gpu.element(k.pack, "old[n]", m), "value", 1)};
+        </%loops:unrolled>
+        if (rows[n] >= 0) {
+            ${gpu.write(k.pack, s.out, target, "values[n]")}
+        }
+    </%gpu:each>
 </%def>
 
 <%def name="few()">

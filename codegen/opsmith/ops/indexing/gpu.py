@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from opsmith.dtypes import FLOAT32
@@ -18,18 +18,20 @@ from opsmith.ops.indexing.gpu_scatter import (
     Reset,
     Seed,
     Store,
+    Unique,
 )
 from opsmith.ops.indexing.gpu_slab import SlabScatter
 from opsmith.ops.indexing.gpu_sorted import in_sorted_order
-from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys
+from opsmith.ops.indexing.keys import GatherKeys, IndexingKeys, UpdatingKeys
 from opsmith.ops.indexing.problem import Problem, picked_count, without_updates
 from opsmith.ops.indexing.scatter import Scatter
 from opsmith.ops.indexing.signature import problems
 from opsmith.ops.launching import GROUP_SIZE
-from opsmith.plan.expr import Value, all_of, any_of, equal
+from opsmith.plan.expr import Value, all_of, any_of, equal, maximum, never
 from opsmith.plan.model import IN_PLACE, Launch, Signature, Variant, empty_variant
 
 _FEW = 64  # positions
+_SORT_SETUP = 2**17  # positions that could be sorted in the time that its launches take
 _COUNTABLE = 2**24  # by adding ones to a float32
 
 
@@ -43,42 +45,75 @@ def _variants(keys: IndexingKeys, signature: Signature, settings: Settings) -> I
     scatter = Scatter.of(keys)
     yield without_updates(signature, keys, _copy(settings, forms[0], scatter))
     for p in forms:
+        if isinstance(keys, UpdatingKeys) and keys.unique_indices:
+            yield from _in_packs_first(_unique, settings, p, scatter)
+            continue
         is_ordered = keys.deterministic and keys.dtype.is_float  # integers commute exactly
         if scatter.replaces and keys.by_element and not keys.deterministic:
             yield _any_wins(settings, p, scatter)
-            continue
-        if scatter.has_data and (
-            is_ordered or scatter.replaces or Atomic(settings, p, scatter).tables
-        ):
-            yield from _sparse(settings, p, scatter, sorts=scatter.replaces or not is_ordered)
-        if scatter.replaces:
-            yield _last_wins(settings, p, scatter)
+        elif scatter.replaces:
+            yield _few(settings, p, scatter)
+            # The last of some slices is found with only a word for each row.
+            words = p.length if p.by_element else p.length // maximum(p.columns, 1)
+            yield replace(_sorted(settings, p, scatter), preferred=words // 16 > p.positions.size)
+            yield from _in_packs_first(_last_wins, settings, p, scatter)
         elif is_ordered:
-            yield in_sorted_order(settings, p, scatter, _copy(settings, p, scatter))
+            yield from [_few(settings, p, scatter)] * scatter.has_data
+            yield from _in_packs_first(_sorted, settings, p, scatter)
         else:
+            if Atomic(settings, p, scatter).tables:
+                yield from _without_tables(settings, p, scatter)
             yield from _atomics(settings, p, scatter)
 
 
-def _sparse(settings: Settings, p: Problem, scatter: Scatter, sorts: bool) -> Iterator[Variant]:
+def _in_packs_first(
+    make: Callable[[Settings, Problem, Scatter], Variant],
+    settings: Settings,
+    p: Problem,
+    scatter: Scatter,
+) -> Iterator[Variant]:
+    packed, fits = p.in_packs(scatter.dtype, "updates", *p.axis_stride)
+    if not never(fits):
+        variant = make(settings, replace(packed, guard=all_of(p.guard, fits)), scatter)
+        yield replace(variant, why=f"{variant.why}; slices move {packed.pack_size} at a time")
+    yield make(settings, p, scatter)
+
+
+def _without_tables(settings: Settings, p: Problem, scatter: Scatter) -> Iterator[Variant]:
     """In place of a table of every destination: time and scratch follow the updates."""
-    copy, why = _copy(settings, p, scatter), "there are few updates, so each looks at all others"
-    few = Few(settings, p, scatter).launch(p.label("few"))
-    yield p.variant(
-        "few", True, why, copy, few, preferred=all_of(p.positions.size <= _FEW, p.is_sparse)
+    # Atomics add one update at a time, so a mean of more would lose count.
+    stalls = scatter.combiner.averages and scatter.wide == FLOAT32
+    pays = any_of(
+        scatter.has_data and p.is_sparse,
+        not p.by_element and p.cells // 16 > p.positions.size + _SORT_SETUP,
+        all_of(stalls, p.positions.size >= _COUNTABLE),
     )
-    if sorts:
-        # The last of some slices is found with only a word for each row.
-        weight = p.outer.size * p.inner.size if scatter.replaces and not p.by_element else 1
-        pays = p.length // 16 > p.positions.size * weight
-        # Atomics add one update at a time, so a mean of more would lose count.
-        stalls = scatter.combiner.averages and scatter.wide == FLOAT32
-        pays = any_of(pays, all_of(stalls, p.positions.size >= _COUNTABLE))
-        yield replace(in_sorted_order(settings, p, scatter, copy), preferred=pays)
+    if scatter.has_data:
+        yield _few(settings, p, scatter)
+    for variant in _in_packs_first(_sorted, settings, p, scatter):
+        yield replace(variant, preferred=pays)
 
 
 def _copy(settings: Settings, p: Problem, scatter: Scatter, covered: Value = False) -> Launch:
     skip = any_of(covered, scatter.has_data and IN_PLACE)
-    return Copy(settings, p, scatter).launch("copy" if scatter.has_data else "clear", skip)
+    name = "copy" if scatter.has_data else "clear"
+    return Copy(settings, p, scatter).launch(p.label(name) if p.pack_size > 1 else name, skip)
+
+
+def _few(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
+    steps = _copy(settings, p, scatter), Few(settings, p, scatter).launch(p.label("few"))
+    why, pays = "there are few updates, so each looks at all others", p.positions.size <= _FEW
+    return p.variant("few", True, why, *steps, preferred=all_of(pays, p.is_sparse))
+
+
+def _sorted(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
+    return in_sorted_order(settings, p, scatter, _copy(settings, p, scatter))
+
+
+def _unique(settings: Settings, p: Problem, scatter: Scatter) -> Variant:
+    kind = Unique if scatter.reads_data else Store
+    steps = _copy(settings, p, scatter), kind(settings, p, scatter).launch(p.label("unique"))
+    return p.variant("unique", True, "no two updates land in one place", *steps)
 
 
 def _any_wins(settings: Settings, p: Problem, scatter: Scatter) -> Variant:

@@ -10,7 +10,7 @@ from opsmith.dtypes import INDEX
 from opsmith.ops.indexing.problem import Problem
 from opsmith.ops.indexing.scatter import Scatter
 from opsmith.ops.launching import FlatKernel
-from opsmith.plan.code import ELEMENT, ROW, let
+from opsmith.plan.code import ELEMENT, ROW, Pack, let
 from opsmith.plan.expr import Value, capped, clamp, maximum, named
 from opsmith.plan.model import Buffer, Scratch
 from opsmith.plan.walk import Walk, walk
@@ -22,6 +22,10 @@ class Scattering(FlatKernel):
 
     p: Problem
     scatter: Scatter
+
+    @property
+    def pack(self) -> Pack:
+        return Pack(self.scatter.dtype, self.p.pack_size, is_opaque=self.scatter.replaces)
 
     @property
     def count(self) -> Value:
@@ -38,7 +42,7 @@ class Copy(Scattering):
 
     @property
     def work(self) -> int:
-        return min(super().work * 2, 64)
+        return min(super().work * (2 if self.pack.bytes <= 8 else 1), 64)
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -78,6 +82,10 @@ class Store(Scattering):
     is_claimed: bool = False
 
     @property
+    def needs_registers(self) -> bool:
+        return super().needs_registers or self.p.has_costly_offsets
+
+    @property
     def winners(self) -> Scratch:
         """For each destination, the last position that holds its index."""
         return Scratch("winners", INDEX, self.p.cells if self.p.by_element else self.p.length)
@@ -93,6 +101,11 @@ class Store(Scattering):
 
 
 @dataclass(frozen=True)
+class Unique(Store):
+    template: ClassVar[str] = "indexing/gpu_scatter.mako:unique"
+
+
+@dataclass(frozen=True)
 class Reset(Store):
     """An element is one index."""
 
@@ -101,6 +114,10 @@ class Reset(Store):
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         return self.winners.write, *self.p.index_buffers
+
+    @property
+    def work(self) -> int:
+        return super().work if self.p.by_element else 1
 
     @property
     def count(self) -> Value:

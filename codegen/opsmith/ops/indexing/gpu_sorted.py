@@ -1,4 +1,4 @@
-"""A deterministic scatter of floats: a stable sort by destination fixes the order of the sums."""
+"""A scatter with no atomics and no table: a stable sort by destination fixes the order of sums."""
 
 from __future__ import annotations
 
@@ -10,10 +10,22 @@ from opsmith.ops.indexing.gpu_scatter import Scattering
 from opsmith.ops.indexing.gpu_sorting import Sort, Tally
 from opsmith.ops.indexing.problem import Problem
 from opsmith.ops.indexing.scatter import Scatter
-from opsmith.plan.code import ELEMENT, ROW, let
-from opsmith.plan.expr import Value, always, named
+from opsmith.plan.code import ELEMENT, ROW, Pack, let
+from opsmith.plan.expr import (
+    Value,
+    always,
+    ceil_div,
+    clamp,
+    equal,
+    maximum,
+    named,
+    power_of_two_above,
+)
 from opsmith.plan.model import Buffer, Launch, Scratch, Variant
 from opsmith.plan.walk import Walk, walk
+
+_ENOUGH_THREADS = 2**17
+_LONGEST_RUN = 128  # which is summed with no carry
 
 
 @dataclass(frozen=True)
@@ -21,7 +33,10 @@ class Label(Scattering):
     """Slices are sorted whole, and each of their columns is then summed on its own."""
 
     template: ClassVar[str] = "indexing/gpu_sorted.mako:label"
-    run: ClassVar[int] = 128  # sorted updates that one thread sums when they share a destination
+
+    @property
+    def work(self) -> int:
+        return 1
 
     @property
     def entries(self) -> Value:
@@ -53,97 +68,99 @@ class Label(Scattering):
 
 
 @dataclass(frozen=True)
-class Presum(Label):
-    template: ClassVar[str] = "indexing/gpu_sorted.mako:presum"
+class Runs(Label):
+    """A thread takes one column of a run of sorted entries, so no skew leaves one with more work.
+
+    A destination that crosses the end of a run leaves a tail there, and a head where it ends.
+    """
+
+    template: ClassVar[str] = "indexing/gpu_sorted.mako:runs"
+    depth: ClassVar[int] = 4  # entries whose loads are in flight together
 
     @property
-    def work(self) -> int:
-        return 1
+    def needs_registers(self) -> bool:
+        return True
+
+    @property
+    def _columns(self) -> Value:
+        return 1 if self.p.by_element else self.p.columns
+
+    @property
+    def run(self) -> Value:
+        """As long as leaves enough threads."""
+        wanted = power_of_two_above(self.entries * self._columns // _ENOUGH_THREADS)
+        return named("run_size", clamp(wanted, 2 * self.depth, _LONGEST_RUN))
 
     @property
     def runs(self) -> Value:
-        return named("runs", self.entries // self.run)
-
-    @property
-    def run_totals(self) -> Scratch:
-        p = self.p
-        columns = 1 if p.by_element else p.outer.size * p.inner.size
-        return Scratch("run_totals", self.scatter.wide, named("run_count", self.runs * columns))
-
-    @property
-    def _sorted(self) -> tuple[Buffer, ...]:
-        return self.scatter.updates, self.sort.tally.keys.read, self.sort.tally.order.read
-
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return *self._sorted, self.run_totals.write
+        return named("runs", ceil_div(self.entries, self.run))
 
     @property
     def count(self) -> Value:
-        return self.run_totals.count
+        return named("run_count", self.runs * self._columns)
 
-    def _walk(self, entries: Value) -> Walk:
-        p, along = self.p, ("entries", entries)
+    @property
+    def reach(self) -> Value:
+        return maximum(super().reach, self.entries + _LONGEST_RUN * 2)
+
+    @property
+    def ends(self) -> tuple[Scratch, ...]:
+        count = 0 if self.runs == 1 else self.count * self.pack.size
+        return tuple(Scratch(name, self.scatter.wide, count) for name in ("heads", "tails"))
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        s, tally = self.scatter, self.sort.tally
+        return s.updates, tally.keys.read, tally.order.read, *(x.write for x in self.ends), s.out
+
+    @property
+    def at(self) -> Walk:
+        p, along = self.p, ("runs", self.runs)
         return walk(ELEMENT, along) if p.by_element else walk(ELEMENT, p.outer, along, p.inner)
 
     @property
-    def at(self) -> Walk:
-        return self._walk(self.runs)
-
-    @property
     def begin(self) -> Value:
-        return let("begin", self.at["entries"] * self.run)
-
-    def update_at(self, entry: Value) -> Value:
-        return self.at.offset("updates") + self.sort.tally.order.read[entry]
-
-
-@dataclass(frozen=True)
-class Combine(Presum):
-    template: ClassVar[str] = "indexing/gpu_sorted.mako:combine"
+        return let("begin", self.at["runs"] * self.run)
 
     @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return *self._sorted, self.run_totals.read, self.scatter.out
+    def sums(self) -> Pack:
+        return Pack(self.scatter.wide, self.pack.size)
 
-    @property
-    def count(self) -> Value:
-        return self.p.count
-
-    @property
-    def at(self) -> Walk:
-        return self._walk(self.entries)
-
-    @property
-    def begin(self) -> Value:
-        return self.at["entries"]
-
-    @property
-    def carry(self) -> str | None:
-        """The variable that keeps a sum of many runs from drifting, if there could be one."""
-        is_long = self.scatter.fold.needs_carry and not always(self.runs <= self.run)
-        return "carry" if is_long else None
-
-    def run_at(self, entry: Value) -> Value:
-        at, inner = self.at, 1 if self.p.by_element else self.p.inner.size
-        return (at["outer"] * self.runs + entry // self.run) * inner + at["inner"]
+    def part(self, runs_on: Value = 0) -> Value:
+        """Where this column's head or tail is, so many runs on."""
+        step = 1 if self.p.by_element else self.p.inner.size
+        return (ELEMENT + runs_on * step) * self.pack.size
 
     def target(self, key: Value) -> Value:
-        cell = self.p.cell(key)
-        at, row = (cell, cell["length"]) if self.p.by_element else (self.at, key)
+        cell = self.p.cell(key) if self.p.by_element else None
+        at, row = (cell, cell["length"]) if cell else (self.at, key)
         return let("target", self.p.in_row("out", at, row))
 
 
+@dataclass(frozen=True)
+class Join(Runs):
+    template: ClassVar[str] = "indexing/gpu_sorted.mako:join"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.sort.tally.keys.read, *(x.read for x in self.ends), self.scatter.out
+
+    @property
+    def carries(self) -> bool:
+        """Whether a sum of many runs could drift."""
+        return self.scatter.fold.needs_carry and not always(self.runs <= _LONGEST_RUN)
+
+
 def in_sorted_order(settings: Settings, p: Problem, scatter: Scatter, copy: Launch) -> Variant:
-    presum = Presum(settings, p, scatter)
+    runs = Runs(settings, p, scatter)
     return p.variant(
         "sorted",
         True,
         "a stable sort by destination fixes the order of the arithmetic",
         copy,
         Label(settings, p, scatter).launch(p.label("label")),
-        presum.sort.passes,
-        presum.launch(p.label("presum")),
-        Combine(settings, p, scatter).launch(p.label("combine")),
-        scratch=(*presum.sort.scratch, presum.run_totals),
+        runs.sort.passes,
+        runs.launch(p.label("runs")),
+        Join(settings, p, scatter).launch(p.label("join"), skip=equal(runs.runs, 1)),
+        scratch=(*runs.sort.scratch, *runs.ends),
     )

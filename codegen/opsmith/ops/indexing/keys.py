@@ -120,14 +120,20 @@ class GatherKeys(IndexingKeys):
         }
 
 
-class GradientKeys(IndexingKeys):
+class UpdatingKeys(IndexingKeys):
+    unique_indices: Flag = forms.key(
+        False, "a promise that no two updates land in one place", forms.FLAG
+    )
+
+
+class GradientKeys(UpdatingKeys):
     @model_validator(mode="after")
     def _takes_floats(self) -> Self:
         check_arithmetic(self.dtype, self.op, floats_only=True)
         return self
 
 
-class ScatterKeys(IndexingKeys):
+class ScatterKeys(UpdatingKeys):
     reduction: Annotated[str, fields.one_of(*_REDUCTIONS, sum="add", prod="mul")] = forms.key(
         "none",
         "how updates combine; a list makes a kernel for each",
@@ -183,4 +189,6 @@ def summary(keys: IndexingKeys) -> str:
         text += f" with {keys.reduction}" + ("" if keys.include_self else " of the updates alone")
     if keys.deterministic and not isinstance(keys, GatherKeys):
         text += ", deterministic"
+    if isinstance(keys, UpdatingKeys) and keys.unique_indices:
+        text += ", for unique indices"
     return text

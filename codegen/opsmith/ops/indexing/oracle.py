@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.ops.indexing.keys import AxisKeys, GatherKeys, IndexingKeys, ScatterKeys, TupleKeys
+from opsmith.ops.indexing.keys import (
+    AxisKeys,
+    GatherKeys,
+    IndexingKeys,
+    ScatterKeys,
+    TupleKeys,
+    UpdatingKeys,
+)
 from opsmith.ops.oracle import (
     Array,
     Chance,
@@ -19,6 +26,7 @@ from opsmith.ops.oracle import (
     Sizes,
     any_shape,
     factors,
+    laid_out,
     leaves_range,
     random_indices,
     random_values,
@@ -128,16 +136,52 @@ def values(
         make = factors if getattr(keys, "reduction", "") == "mul" else random_values
         # Beside a peak, an update that went missing would be within the rounding error.
         return make(dtype, count, rng, "plain" if flavour == "peaked" else flavour)
+    lengths = _indexed_lengths(keys, sizes)
+    if tensor.view is not None:  # any element may be any coordinate
+        flat = random_indices(dtype, count, min(lengths), rng, flavour)
+    else:
+        columns = [random_indices(dtype, count // len(lengths), n, rng, flavour) for n in lengths]
+        flat = np.stack(columns, axis=-1).reshape(-1)
+    if _promises_unique(keys) and count and all(lengths):
+        _spread(keys, laid_out(flat, tensor, sizes), lengths, sizes, rng)
+    return flat
+
+
+def _promises_unique(keys: IndexingKeys) -> bool:
+    return isinstance(keys, UpdatingKeys) and keys.unique_indices
+
+
+def _indexed_lengths(keys: IndexingKeys, sizes: Sizes) -> tuple[int, ...]:
     shape = _data_shape(keys, sizes)
     if isinstance(keys, AxisKeys):
-        return random_indices(dtype, count, shape[keys.axis_in(len(shape), sizes)], rng, flavour)
+        return (shape[keys.axis_in(len(shape), sizes)],)
     assert isinstance(keys, TupleKeys)
     size = (keys.indices_shape or sizes["indices_shape"])[-1]
-    lengths = shape[keys.batch_dims : keys.batch_dims + int(size)]
-    if tensor.view is not None:  # any element may be any coordinate
-        return random_indices(dtype, count, min(lengths), rng, flavour)
-    columns = [random_indices(dtype, count // len(lengths), n, rng, flavour) for n in lengths]
-    return np.stack(columns, axis=-1).reshape(-1)
+    return shape[keys.batch_dims : keys.batch_dims + int(size)]
+
+
+def _spread(
+    keys: IndexingKeys,
+    indices: Array,
+    lengths: tuple[int, ...],
+    sizes: Sizes,
+    rng: np.random.Generator,
+) -> None:
+    """Gives each index a place of its own, or else none. Bad ones stay bad, and signs stay too."""
+    if isinstance(keys, TupleKeys):
+        tuples, apart = indices, keys.batch_dims
+    elif isinstance(keys, AxisKeys) and keys.by_element:
+        last = np.moveaxis(indices, keys.axis_in(indices.ndim, sizes), -1)
+        tuples, apart = last[..., None], indices.ndim - 1
+    else:
+        tuples, apart = indices[..., None], 0
+    rivals, places = tuples.shape[apart:-1], math.prod(lengths)
+    chosen = rng.choice(max(places, math.prod(rivals)), rivals, replace=False)
+    turns = rng.integers(0, places, (*tuples.shape[:apart], *[1] * len(rivals)))
+    found = np.stack(np.unravel_index((chosen + turns) % places, lengths), axis=-1)
+    limits = np.array(lengths)
+    found = np.where(np.asarray(chosen)[..., None] < places, found - (tuples < 0) * limits, limits)
+    np.copyto(tuples, found, "unsafe", where=(tuples >= -limits) & (tuples < limits))
 
 
 def reference(keys: IndexingKeys, inputs: Sequence[Array], sizes: Sizes) -> Reference:
@@ -164,6 +208,10 @@ def reference(keys: IndexingKeys, inputs: Sequence[Array], sizes: Sizes) -> Refe
     else:
         with np.errstate(all="ignore"):
             expected = _reduce(keys, data, places, updates, how, include_self)
+    if _promises_unique(keys):  # where that is broken, any value will do
+        shared = (np.bincount(places, minlength=data.size) > 1).reshape(data.shape)
+        usual = expected.also_right or (lambda got: False)
+        expected = replace(expected, also_right=lambda got: shared | usual(got))
     return Reference((expected,), not valid.all())
 
 

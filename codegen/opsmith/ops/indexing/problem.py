@@ -87,6 +87,11 @@ class Problem:
         return named("count", self.outer.size * self.positions.size * self.inner.size)
 
     @property
+    def columns(self) -> Value:
+        """The elements of one slice."""
+        return self.outer.size * self.inner.size
+
+    @property
     def cells(self) -> Value:
         """How many destinations the updates could reach."""
         return named("cells", self.outer.size * self.length * self.inner.size)

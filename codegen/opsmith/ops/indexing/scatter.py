@@ -55,6 +55,11 @@ class Scatter:
         return self.fold.how == "last"
 
     @property
+    def reads_data(self) -> bool:
+        """Where an update lands."""
+        return self.has_data and not self.replaces
+
+    @property
     def counts(self) -> bool:
         """Whether the result depends on how many updates landed."""
         return self.combiner.averages or not self.include_self
