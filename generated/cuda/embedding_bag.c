@@ -79,8 +79,8 @@ static int plan(opsmith_call *call)
     }
     call->shapes[OUT] = OPSMITH_SHAPE(2, segments_, 128);
 
-    const int64_t pieces = DIV(entries_, 64);
-    const int64_t bundles = DIV(pieces, 64);
+    const int64_t pieces = DIV(entries_, 32);
+    const int64_t bundles = DIV(pieces, 32);
     const int64_t partials = PRODUCT(SUM(pieces, bundles), 128);
     const int64_t count = PRODUCT(bundles, 128);
     const int64_t data_count = PRODUCT(rows_, 128);
@@ -99,55 +99,48 @@ static int plan(opsmith_call *call)
         const int64_t count2 = PRODUCT(pieces, 32);
         const int64_t count3 = PRODUCT(segments_, 32);
         const int64_t reach =
-                MOST(largest_tensor, SUM(count2, 256), SUM(entries_, 4096), SUM(count, 256),
+                MOST(largest_tensor, SUM(count2, 256), SUM(entries_, 1024), SUM(count, 256),
                 SUM(count3, 256), pieces, partials);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "packs_i32" : "packs_i64";
         const int holders_array = opsmith_scratch(call, pieces, narrow ? 4 : 8);
         const int part_total_array = opsmith_scratch(call, partials, 4);
-        const int part_carry_array = opsmith_scratch(call, partials, 4);
         opsmith_add_launch(call, narrow ? PACKS_PIECES_I32 : PACKS_PIECES_I64,
                 CEIL_DIV(count2, 256),
                 OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-                part_total_array, part_carry_array),
-                OPSMITH_SIZES(count2, entries_, rows_, segments_));
+                part_total_array), OPSMITH_SIZES(count2, entries_, rows_, segments_));
         opsmith_add_launch(call, narrow ? BUNDLES_I32 : BUNDLES_I64, CEIL_DIV(count, 256),
-                OPSMITH_BUFFERS(holders_array, part_total_array, part_carry_array),
-                OPSMITH_SIZES(count, pieces));
+                OPSMITH_BUFFERS(holders_array, part_total_array), OPSMITH_SIZES(count, pieces));
         opsmith_add_launch(call, narrow ? PACKS_I32 : PACKS_I64, CEIL_DIV(count3, 256),
                 OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-                part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(count3, entries_, pieces, rows_));
+                part_total_array, OUT), OPSMITH_SIZES(count3, entries_, pieces, rows_));
         return OPSMITH_OK;
     }
 
     /* A thread takes one column. */
     const int64_t count2 = PRODUCT(pieces, 128);
     const int64_t reach =
-            MOST(largest_tensor, SUM(count2, 256), SUM(entries_, 4096), SUM(count, 256),
+            MOST(largest_tensor, SUM(count2, 256), SUM(entries_, 1024), SUM(count, 256),
             SUM(out_count, 256), pieces, partials);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "columns_i32" : "columns_i64";
     const int holders_array = opsmith_scratch(call, pieces, narrow ? 4 : 8);
     const int part_total_array = opsmith_scratch(call, partials, 4);
-    const int part_carry_array = opsmith_scratch(call, partials, 4);
     opsmith_add_launch(call, narrow ? COLUMNS_PIECES_I32 : COLUMNS_PIECES_I64,
             CEIL_DIV(count2, 256),
             OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-            part_total_array, part_carry_array), OPSMITH_SIZES(count2, entries_, rows_, segments_));
+            part_total_array), OPSMITH_SIZES(count2, entries_, rows_, segments_));
     opsmith_add_launch(call, narrow ? BUNDLES_I32 : BUNDLES_I64, CEIL_DIV(count, 256),
-            OPSMITH_BUFFERS(holders_array, part_total_array, part_carry_array),
-            OPSMITH_SIZES(count, pieces));
+            OPSMITH_BUFFERS(holders_array, part_total_array), OPSMITH_SIZES(count, pieces));
     opsmith_add_launch(call, narrow ? COLUMNS_I32 : COLUMNS_I64, CEIL_DIV(out_count, 256),
             OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-            part_total_array, part_carry_array, OUT),
-            OPSMITH_SIZES(out_count, entries_, pieces, rows_));
+            part_total_array, OUT), OPSMITH_SIZES(out_count, entries_, pieces, rows_));
     return OPSMITH_OK;
 }
 
 #ifdef OPSMITH_EMBED_CUBINS
 #include "embedding_bag.cubins.inc"
-#if SOURCE_DIGEST != 0xa1d25c9621a8358
+#if SOURCE_DIGEST != 0x3345294dc0cfc0d
 #error "embedding_bag.cubins.inc is stale: run opsmith build --embed-cubins again"
 #endif
 #else

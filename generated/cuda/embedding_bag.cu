@@ -134,7 +134,7 @@ static __device__ __forceinline__ long long resolve_i64_i64(const long long inde
     return (unsigned long long)row < (unsigned long long)length ? row : -1;
 }
 
-// Summarises each piece of 64 entries that lies inside one run.
+// Summarises each piece of 32 entries that lies inside one run.
 extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_bag_packs_pieces_i32(
     const float *__restrict__ data,
@@ -144,7 +144,6 @@ void embedding_bag_packs_pieces_i32(
     int *__restrict__ bad_index,
     int *__restrict__ holders,
     float *__restrict__ part_total,
-    float *__restrict__ part_carry,
     const int count, const int entries, const int rows, const int segments)
 {
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
@@ -152,9 +151,9 @@ void embedding_bag_packs_pieces_i32(
         return;
     }
     const int line = i / 32;
-    const int start = line * 64;
+    const int start = line * 32;
     const int run = bounds_below_i64_i32(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i32(offsets[run + 1], entries) >= start + 64;
+    const bool is_inside = run >= 0 && bound_of_i64_i32(offsets[run + 1], entries) >= start + 32;
     const int pack = i % 32;
     if (pack == 0) {
         holders[line] = is_inside ? run : -1;
@@ -169,39 +168,33 @@ void embedding_bag_packs_pieces_i32(
     }
     bool bad = false;
     const int column = pack * 4;
-    for (int first = start; first < start + 64; first += 8) {
-        const int next = first + 8;
+    #pragma unroll 1
+    for (int first = 0; first < 32; first += 8) {
         int picked[8];
         float factors[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int j = min(first + n, next - 1);
+            const int j = start + first + n;
             const int row = resolve_i64_i32(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
         pack_f32x4 values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const pack_f32x4 value = picked[n] >= 0
+            values[n] = picked[n] >= 0
                     ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
-            values[n] = value;
-            bad |= picked[n] < 0;
         }
         #pragma unroll
-        for (int m = 0; m < 4; ++m) {
-            float total = 0.0f;
+        for (int n = 0; n < 8; ++n) {
             #pragma unroll
-            for (int n = 0; n < 8; ++n) {
-                if (first + n < next) {
-                    const float weight = factors[n];
-                    const float term = weight * values[n].at[m];
-                    total += term;
-                }
+            for (int m = 0; m < 4; ++m) {
+                const float weight = factors[n];
+                const float term = weight * values[n].at[m];
+                states[m].total += term;
             }
-            const partial_f32 summary = {total, 0.0f};
-            states[m] = merge_f32(states[m], summary);
         }
     }
     if (bad) {
@@ -209,17 +202,15 @@ void embedding_bag_packs_pieces_i32(
     }
     #pragma unroll
     for (int m = 0; m < 4; ++m) {
-        part_total[line * 128 + column + m] = states[m].total;
-        part_carry[line * 128 + column + m] = states[m].carry;
+        part_total[line * 128 + m * 32 + pack] = states[m].total;
     }
 }
 
-// Merges each 64 pieces that one run holds.
+// Merges each 32 pieces that one run holds.
 extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_bag_bundles_i32(
     const int *__restrict__ holders,
     float *__restrict__ part_total,
-    float *__restrict__ part_carry,
     const int count, const int pieces)
 {
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
@@ -227,23 +218,21 @@ void embedding_bag_bundles_i32(
         return;
     }
     const int line = i / 128;
-    const int run = holders[line * 64];
-    if (run < 0 || holders[line * 64 + 63] != run) {
+    const int run = holders[line * 32];
+    if (run < 0 || holders[line * 32 + 31] != run) {
         return;
     }
     partial_f32 state = no_inputs_f32();
     const int pack = i % 128;
     #pragma unroll 16
-    for (int n = 0; n < 64; ++n) {
-        const partial_f32 summary = {part_total[(line * 64 + n) * 128 + pack],
-                part_carry[(line * 64 + n) * 128 + pack]};
+    for (int n = 0; n < 32; ++n) {
+        const partial_f32 summary = {part_total[(line * 32 + n) * 128 + pack], 0.0f};
         state = merge_f32(state, summary);
     }
     part_total[(pieces + line) * 128 + pack] = state.total;
-    part_carry[(pieces + line) * 128 + pack] = state.carry;
 }
 
-// Reduces some columns of one run: the entries at its ends, and the summaries between them.
+// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
 extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_bag_packs_i32(
     const float *__restrict__ data,
@@ -253,7 +242,6 @@ void embedding_bag_packs_i32(
     int *__restrict__ bad_index,
     const int *__restrict__ holders,
     const float *__restrict__ part_total,
-    const float *__restrict__ part_carry,
     float *__restrict__ out,
     const int count, const int entries, const int pieces, const int rows)
 {
@@ -269,6 +257,9 @@ void embedding_bag_packs_i32(
     if (is_bad) {
         *bad_index = 1;
     }
+    const int first_piece = (begin + 31) / 32;
+    const int whole = max(end / 32 - first_piece, 0);
+    const int loose = end - begin - whole * 32;
     partial_f32 states[4];
     #pragma unroll
     for (int m = 0; m < 4; ++m) {
@@ -277,60 +268,58 @@ void embedding_bag_packs_i32(
     bool bad = false;
     const int pack = i % 32;
     const int column = pack * 4;
-    for (int next = begin; next < end;) {
-        const int first = next;
-        if (first % 64 == 0 && end - first >= 64) {
-            if (holders[first / 64] != line) {
-                break;  // the offsets are out of order, and every run might cover every entry
-            }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
-                    && holders[first / 64 + 63] == line;
-            const int part = is_bundle ? pieces + first / 4096 : first / 64;
-            #pragma unroll
-            for (int m = 0; m < 4; ++m) {
-                const partial_f32 summary = {part_total[part * 128 + column + m],
-                        part_carry[part * 128 + column + m]};
-                states[m] = merge_f32(states[m], summary);
-            }
-            next += is_bundle ? 4096 : 64;
-            continue;
-        }
-        next += min(end - first, min(64 - first % 64, 8));
-        int picked[8];
-        float factors[8];
+    #pragma unroll 1
+    for (int first = 0; first < loose; first += 4) {
+        int picked[4];
+        float factors[4];
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const int j = min(first + n, next - 1);
+        for (int n = 0; n < 4; ++n) {
+            const int unskipped = begin + min(first + n, loose - 1);
+            const int place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
+            const int j = place;
             const int row = resolve_i64_i32(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
-        pack_f32x4 values[8];
+        pack_f32x4 values[4];
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const pack_f32x4 value = picked[n] >= 0
+        for (int n = 0; n < 4; ++n) {
+            values[n] = picked[n] >= 0
                     ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
-            values[n] = value;
-            bad |= picked[n] < 0;
         }
         #pragma unroll
-        for (int m = 0; m < 4; ++m) {
-            float total = 0.0f;
-            #pragma unroll
-            for (int n = 0; n < 8; ++n) {
-                if (first + n < next) {
+        for (int n = 0; n < 4; ++n) {
+            if (first + n < loose) {
+                #pragma unroll
+                for (int m = 0; m < 4; ++m) {
                     const float weight = factors[n];
                     const float term = weight * values[n].at[m];
-                    total += term;
+                    states[m].total += term;
                 }
             }
-            const partial_f32 summary = {total, 0.0f};
-            states[m] = merge_f32(states[m], summary);
         }
     }
     if (bad) {
         *bad_index = 1;
+    }
+    // If the offsets are out of order, a piece may have been summarised for another run.
+    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
+        const int first_bundle = (first_piece + 31) / 32;
+        const int bundled = max((first_piece + whole) / 32 - first_bundle, 0);
+        const int leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
+        #pragma unroll 4
+        for (int n = 0; n < whole - skipped; ++n) {
+            const bool is_bundle = n >= leading && n < leading + bundled;
+            const int piece = first_piece + n + (n < leading ? 0 : skipped);
+            const int part = is_bundle ? pieces + first_bundle + n - leading : piece;
+            #pragma unroll
+            for (int m = 0; m < 4; ++m) {
+                const partial_f32 summary = {part_total[part * 128 + m * 32 + pack], 0.0f};
+                states[m] = merge_f32(states[m], summary);
+            }
+        }
     }
 
     pack_f32x4 results;
@@ -343,7 +332,7 @@ void embedding_bag_packs_i32(
     store_pack_f32x4(&out[output], results);
 }
 
-// Summarises each piece of 64 entries that lies inside one run.
+// Summarises each piece of 32 entries that lies inside one run.
 extern "C" __global__ __launch_bounds__(256, 1)
 void embedding_bag_packs_pieces_i64(
     const float *__restrict__ data,
@@ -353,7 +342,6 @@ void embedding_bag_packs_pieces_i64(
     int *__restrict__ bad_index,
     long long *__restrict__ holders,
     float *__restrict__ part_total,
-    float *__restrict__ part_carry,
     const long long count, const long long entries, const long long rows, const long long segments)
 {
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
@@ -361,9 +349,9 @@ void embedding_bag_packs_pieces_i64(
         return;
     }
     const long long line = i / 32;
-    const long long start = line * 64;
+    const long long start = line * 32;
     const long long run = bounds_below_i64_i64(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i64(offsets[run + 1], entries) >= start + 64;
+    const bool is_inside = run >= 0 && bound_of_i64_i64(offsets[run + 1], entries) >= start + 32;
     const long long pack = i % 32;
     if (pack == 0) {
         holders[line] = is_inside ? run : -1;
@@ -378,39 +366,33 @@ void embedding_bag_packs_pieces_i64(
     }
     bool bad = false;
     const long long column = pack * 4;
-    for (long long first = start; first < start + 64; first += 8) {
-        const long long next = first + 8;
+    #pragma unroll 1
+    for (long long first = 0; first < 32; first += 8) {
         long long picked[8];
         float factors[8];
         #pragma unroll
         for (long long n = 0; n < 8; ++n) {
-            const long long j = min(first + n, next - 1);
+            const long long j = start + first + n;
             const long long row = resolve_i64_i64(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
         pack_f32x4 values[8];
         #pragma unroll
         for (long long n = 0; n < 8; ++n) {
-            const pack_f32x4 value = picked[n] >= 0
+            values[n] = picked[n] >= 0
                     ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
-            values[n] = value;
-            bad |= picked[n] < 0;
         }
         #pragma unroll
-        for (long long m = 0; m < 4; ++m) {
-            float total = 0.0f;
+        for (long long n = 0; n < 8; ++n) {
             #pragma unroll
-            for (long long n = 0; n < 8; ++n) {
-                if (first + n < next) {
-                    const float weight = factors[n];
-                    const float term = weight * values[n].at[m];
-                    total += term;
-                }
+            for (long long m = 0; m < 4; ++m) {
+                const float weight = factors[n];
+                const float term = weight * values[n].at[m];
+                states[m].total += term;
             }
-            const partial_f32 summary = {total, 0.0f};
-            states[m] = merge_f32(states[m], summary);
         }
     }
     if (bad) {
@@ -418,17 +400,15 @@ void embedding_bag_packs_pieces_i64(
     }
     #pragma unroll
     for (long long m = 0; m < 4; ++m) {
-        part_total[line * 128 + column + m] = states[m].total;
-        part_carry[line * 128 + column + m] = states[m].carry;
+        part_total[line * 128 + m * 32 + pack] = states[m].total;
     }
 }
 
-// Merges each 64 pieces that one run holds.
+// Merges each 32 pieces that one run holds.
 extern "C" __global__ __launch_bounds__(256, 1)
 void embedding_bag_bundles_i64(
     const long long *__restrict__ holders,
     float *__restrict__ part_total,
-    float *__restrict__ part_carry,
     const long long count, const long long pieces)
 {
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
@@ -436,23 +416,21 @@ void embedding_bag_bundles_i64(
         return;
     }
     const long long line = i / 128;
-    const long long run = holders[line * 64];
-    if (run < 0 || holders[line * 64 + 63] != run) {
+    const long long run = holders[line * 32];
+    if (run < 0 || holders[line * 32 + 31] != run) {
         return;
     }
     partial_f32 state = no_inputs_f32();
     const long long pack = i % 128;
     #pragma unroll 16
-    for (int n = 0; n < 64; ++n) {
-        const partial_f32 summary = {part_total[(line * 64 + n) * 128 + pack],
-                part_carry[(line * 64 + n) * 128 + pack]};
+    for (int n = 0; n < 32; ++n) {
+        const partial_f32 summary = {part_total[(line * 32 + n) * 128 + pack], 0.0f};
         state = merge_f32(state, summary);
     }
     part_total[(pieces + line) * 128 + pack] = state.total;
-    part_carry[(pieces + line) * 128 + pack] = state.carry;
 }
 
-// Reduces some columns of one run: the entries at its ends, and the summaries between them.
+// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
 extern "C" __global__ __launch_bounds__(256, 1)
 void embedding_bag_packs_i64(
     const float *__restrict__ data,
@@ -462,7 +440,6 @@ void embedding_bag_packs_i64(
     int *__restrict__ bad_index,
     const long long *__restrict__ holders,
     const float *__restrict__ part_total,
-    const float *__restrict__ part_carry,
     float *__restrict__ out,
     const long long count, const long long entries, const long long pieces, const long long rows)
 {
@@ -478,6 +455,9 @@ void embedding_bag_packs_i64(
     if (is_bad) {
         *bad_index = 1;
     }
+    const long long first_piece = (begin + 31) / 32;
+    const long long whole = max(end / 32 - first_piece, 0LL);
+    const long long loose = end - begin - whole * 32;
     partial_f32 states[4];
     #pragma unroll
     for (long long m = 0; m < 4; ++m) {
@@ -486,60 +466,58 @@ void embedding_bag_packs_i64(
     bool bad = false;
     const long long pack = i % 32;
     const long long column = pack * 4;
-    for (long long next = begin; next < end;) {
-        const long long first = next;
-        if (first % 64 == 0 && end - first >= 64) {
-            if (holders[first / 64] != line) {
-                break;  // the offsets are out of order, and every run might cover every entry
-            }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
-                    && holders[first / 64 + 63] == line;
-            const long long part = is_bundle ? pieces + first / 4096 : first / 64;
-            #pragma unroll
-            for (long long m = 0; m < 4; ++m) {
-                const partial_f32 summary = {part_total[part * 128 + column + m],
-                        part_carry[part * 128 + column + m]};
-                states[m] = merge_f32(states[m], summary);
-            }
-            next += is_bundle ? 4096 : 64;
-            continue;
-        }
-        next += min(end - first, min(64 - first % 64, 8LL));
-        long long picked[8];
-        float factors[8];
+    #pragma unroll 1
+    for (long long first = 0; first < loose; first += 4) {
+        long long picked[4];
+        float factors[4];
         #pragma unroll
-        for (long long n = 0; n < 8; ++n) {
-            const long long j = min(first + n, next - 1);
+        for (long long n = 0; n < 4; ++n) {
+            const long long unskipped = begin + min(first + n, loose - 1);
+            const long long place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
+            const long long j = place;
             const long long row = resolve_i64_i64(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
-        pack_f32x4 values[8];
+        pack_f32x4 values[4];
         #pragma unroll
-        for (long long n = 0; n < 8; ++n) {
-            const pack_f32x4 value = picked[n] >= 0
+        for (long long n = 0; n < 4; ++n) {
+            values[n] = picked[n] >= 0
                     ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
-            values[n] = value;
-            bad |= picked[n] < 0;
         }
         #pragma unroll
-        for (long long m = 0; m < 4; ++m) {
-            float total = 0.0f;
-            #pragma unroll
-            for (long long n = 0; n < 8; ++n) {
-                if (first + n < next) {
+        for (long long n = 0; n < 4; ++n) {
+            if (first + n < loose) {
+                #pragma unroll
+                for (long long m = 0; m < 4; ++m) {
                     const float weight = factors[n];
                     const float term = weight * values[n].at[m];
-                    total += term;
+                    states[m].total += term;
                 }
             }
-            const partial_f32 summary = {total, 0.0f};
-            states[m] = merge_f32(states[m], summary);
         }
     }
     if (bad) {
         *bad_index = 1;
+    }
+    // If the offsets are out of order, a piece may have been summarised for another run.
+    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
+        const long long first_bundle = (first_piece + 31) / 32;
+        const long long bundled = max((first_piece + whole) / 32 - first_bundle, 0LL);
+        const long long leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
+        #pragma unroll 4
+        for (long long n = 0; n < whole - skipped; ++n) {
+            const bool is_bundle = n >= leading && n < leading + bundled;
+            const long long piece = first_piece + n + (n < leading ? 0 : skipped);
+            const long long part = is_bundle ? pieces + first_bundle + n - leading : piece;
+            #pragma unroll
+            for (long long m = 0; m < 4; ++m) {
+                const partial_f32 summary = {part_total[part * 128 + m * 32 + pack], 0.0f};
+                states[m] = merge_f32(states[m], summary);
+            }
+        }
     }
 
     pack_f32x4 results;
@@ -552,7 +530,7 @@ void embedding_bag_packs_i64(
     store_pack_f32x4(&out[output], results);
 }
 
-// Summarises each piece of 64 entries that lies inside one run.
+// Summarises each piece of 32 entries that lies inside one run.
 extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_bag_columns_pieces_i32(
     const float *__restrict__ data,
@@ -562,7 +540,6 @@ void embedding_bag_columns_pieces_i32(
     int *__restrict__ bad_index,
     int *__restrict__ holders,
     float *__restrict__ part_total,
-    float *__restrict__ part_carry,
     const int count, const int entries, const int rows, const int segments)
 {
     const int i = (int)blockIdx.x * 256 + threadIdx.x;
@@ -570,9 +547,9 @@ void embedding_bag_columns_pieces_i32(
         return;
     }
     const int line = i / 128;
-    const int start = line * 64;
+    const int start = line * 32;
     const int run = bounds_below_i64_i32(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i32(offsets[run + 1], entries) >= start + 64;
+    const bool is_inside = run >= 0 && bound_of_i64_i32(offsets[run + 1], entries) >= start + 32;
     const int pack = i % 128;
     if (pack == 0) {
         holders[line] = is_inside ? run : -1;
@@ -583,44 +560,38 @@ void embedding_bag_columns_pieces_i32(
     partial_f32 states[1];
     states[0] = no_inputs_f32();
     bool bad = false;
-    for (int first = start; first < start + 64; first += 8) {
-        const int next = first + 8;
+    #pragma unroll 1
+    for (int first = 0; first < 32; first += 8) {
         int picked[8];
         float factors[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int j = min(first + n, next - 1);
+            const int j = start + first + n;
             const int row = resolve_i64_i32(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
         float values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
             values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-            bad |= picked[n] < 0;
         }
-        float total = 0.0f;
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            if (first + n < next) {
-                const float weight = factors[n];
-                const float term = weight * values[n];
-                total += term;
-            }
+            const float weight = factors[n];
+            const float term = weight * values[n];
+            states[0].total += term;
         }
-        const partial_f32 summary = {total, 0.0f};
-        states[0] = merge_f32(states[0], summary);
     }
     if (bad) {
         *bad_index = 1;
     }
     part_total[line * 128 + pack] = states[0].total;
-    part_carry[line * 128 + pack] = states[0].carry;
 }
 
-// Reduces some columns of one run: the entries at its ends, and the summaries between them.
+// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
 extern "C" __global__ __launch_bounds__(256, 2)
 void embedding_bag_columns_i32(
     const float *__restrict__ data,
@@ -630,7 +601,6 @@ void embedding_bag_columns_i32(
     int *__restrict__ bad_index,
     const int *__restrict__ holders,
     const float *__restrict__ part_total,
-    const float *__restrict__ part_carry,
     float *__restrict__ out,
     const int count, const int entries, const int pieces, const int rows)
 {
@@ -646,64 +616,68 @@ void embedding_bag_columns_i32(
     if (is_bad) {
         *bad_index = 1;
     }
+    const int first_piece = (begin + 31) / 32;
+    const int whole = max(end / 32 - first_piece, 0);
+    const int loose = end - begin - whole * 32;
     partial_f32 states[1];
     states[0] = no_inputs_f32();
     bool bad = false;
     const int pack = i % 128;
-    for (int next = begin; next < end;) {
-        const int first = next;
-        if (first % 64 == 0 && end - first >= 64) {
-            if (holders[first / 64] != line) {
-                break;  // the offsets are out of order, and every run might cover every entry
-            }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
-                    && holders[first / 64 + 63] == line;
-            const int part = is_bundle ? pieces + first / 4096 : first / 64;
-            const partial_f32 summary = {part_total[part * 128 + pack],
-                    part_carry[part * 128 + pack]};
-            states[0] = merge_f32(states[0], summary);
-            next += is_bundle ? 4096 : 64;
-            continue;
-        }
-        next += min(end - first, min(64 - first % 64, 8));
-        int picked[8];
-        float factors[8];
+    #pragma unroll 1
+    for (int first = 0; first < loose; first += 4) {
+        int picked[4];
+        float factors[4];
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const int j = min(first + n, next - 1);
+        for (int n = 0; n < 4; ++n) {
+            const int unskipped = begin + min(first + n, loose - 1);
+            const int place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
+            const int j = place;
             const int row = resolve_i64_i32(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
-        float values[8];
+        float values[4];
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
+        for (int n = 0; n < 4; ++n) {
             values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-            bad |= picked[n] < 0;
         }
-        float total = 0.0f;
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            if (first + n < next) {
+        for (int n = 0; n < 4; ++n) {
+            if (first + n < loose) {
                 const float weight = factors[n];
                 const float term = weight * values[n];
-                total += term;
+                states[0].total += term;
             }
         }
-        const partial_f32 summary = {total, 0.0f};
-        states[0] = merge_f32(states[0], summary);
     }
     if (bad) {
         *bad_index = 1;
     }
+    // If the offsets are out of order, a piece may have been summarised for another run.
+    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
+        const int first_bundle = (first_piece + 31) / 32;
+        const int bundled = max((first_piece + whole) / 32 - first_bundle, 0);
+        const int leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
+        #pragma unroll 16
+        for (int n = 0; n < whole - skipped; ++n) {
+            const bool is_bundle = n >= leading && n < leading + bundled;
+            const int piece = first_piece + n + (n < leading ? 0 : skipped);
+            const int part = is_bundle ? pieces + first_bundle + n - leading : piece;
+            const partial_f32 summary = {part_total[part * 128 + pack], 0.0f};
+            states[0] = merge_f32(states[0], summary);
+        }
+    }
 
+    float results;
     const float answer = states[0].total;
+    results = answer;
     const int output = line * 128 + pack;
-    out[output] = answer;
+    out[output] = results;
 }
 
-// Summarises each piece of 64 entries that lies inside one run.
+// Summarises each piece of 32 entries that lies inside one run.
 extern "C" __global__ __launch_bounds__(256, 1)
 void embedding_bag_columns_pieces_i64(
     const float *__restrict__ data,
@@ -713,7 +687,6 @@ void embedding_bag_columns_pieces_i64(
     int *__restrict__ bad_index,
     long long *__restrict__ holders,
     float *__restrict__ part_total,
-    float *__restrict__ part_carry,
     const long long count, const long long entries, const long long rows, const long long segments)
 {
     const long long i = (long long)blockIdx.x * 256 + threadIdx.x;
@@ -721,9 +694,9 @@ void embedding_bag_columns_pieces_i64(
         return;
     }
     const long long line = i / 128;
-    const long long start = line * 64;
+    const long long start = line * 32;
     const long long run = bounds_below_i64_i64(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i64(offsets[run + 1], entries) >= start + 64;
+    const bool is_inside = run >= 0 && bound_of_i64_i64(offsets[run + 1], entries) >= start + 32;
     const long long pack = i % 128;
     if (pack == 0) {
         holders[line] = is_inside ? run : -1;
@@ -734,44 +707,38 @@ void embedding_bag_columns_pieces_i64(
     partial_f32 states[1];
     states[0] = no_inputs_f32();
     bool bad = false;
-    for (long long first = start; first < start + 64; first += 8) {
-        const long long next = first + 8;
+    #pragma unroll 1
+    for (long long first = 0; first < 32; first += 8) {
         long long picked[8];
         float factors[8];
         #pragma unroll
         for (long long n = 0; n < 8; ++n) {
-            const long long j = min(first + n, next - 1);
+            const long long j = start + first + n;
             const long long row = resolve_i64_i64(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
         float values[8];
         #pragma unroll
         for (long long n = 0; n < 8; ++n) {
             values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-            bad |= picked[n] < 0;
         }
-        float total = 0.0f;
         #pragma unroll
         for (long long n = 0; n < 8; ++n) {
-            if (first + n < next) {
-                const float weight = factors[n];
-                const float term = weight * values[n];
-                total += term;
-            }
+            const float weight = factors[n];
+            const float term = weight * values[n];
+            states[0].total += term;
         }
-        const partial_f32 summary = {total, 0.0f};
-        states[0] = merge_f32(states[0], summary);
     }
     if (bad) {
         *bad_index = 1;
     }
     part_total[line * 128 + pack] = states[0].total;
-    part_carry[line * 128 + pack] = states[0].carry;
 }
 
-// Reduces some columns of one run: the entries at its ends, and the summaries between them.
+// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
 extern "C" __global__ __launch_bounds__(256, 1)
 void embedding_bag_columns_i64(
     const float *__restrict__ data,
@@ -781,7 +748,6 @@ void embedding_bag_columns_i64(
     int *__restrict__ bad_index,
     const long long *__restrict__ holders,
     const float *__restrict__ part_total,
-    const float *__restrict__ part_carry,
     float *__restrict__ out,
     const long long count, const long long entries, const long long pieces, const long long rows)
 {
@@ -797,59 +763,63 @@ void embedding_bag_columns_i64(
     if (is_bad) {
         *bad_index = 1;
     }
+    const long long first_piece = (begin + 31) / 32;
+    const long long whole = max(end / 32 - first_piece, 0LL);
+    const long long loose = end - begin - whole * 32;
     partial_f32 states[1];
     states[0] = no_inputs_f32();
     bool bad = false;
     const long long pack = i % 128;
-    for (long long next = begin; next < end;) {
-        const long long first = next;
-        if (first % 64 == 0 && end - first >= 64) {
-            if (holders[first / 64] != line) {
-                break;  // the offsets are out of order, and every run might cover every entry
-            }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
-                    && holders[first / 64 + 63] == line;
-            const long long part = is_bundle ? pieces + first / 4096 : first / 64;
-            const partial_f32 summary = {part_total[part * 128 + pack],
-                    part_carry[part * 128 + pack]};
-            states[0] = merge_f32(states[0], summary);
-            next += is_bundle ? 4096 : 64;
-            continue;
-        }
-        next += min(end - first, min(64 - first % 64, 8LL));
-        long long picked[8];
-        float factors[8];
+    #pragma unroll 1
+    for (long long first = 0; first < loose; first += 4) {
+        long long picked[4];
+        float factors[4];
         #pragma unroll
-        for (long long n = 0; n < 8; ++n) {
-            const long long j = min(first + n, next - 1);
+        for (long long n = 0; n < 4; ++n) {
+            const long long unskipped = begin + min(first + n, loose - 1);
+            const long long place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
+            const long long j = place;
             const long long row = resolve_i64_i64(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
-        float values[8];
+        float values[4];
         #pragma unroll
-        for (long long n = 0; n < 8; ++n) {
+        for (long long n = 0; n < 4; ++n) {
             values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-            bad |= picked[n] < 0;
         }
-        float total = 0.0f;
         #pragma unroll
-        for (long long n = 0; n < 8; ++n) {
-            if (first + n < next) {
+        for (long long n = 0; n < 4; ++n) {
+            if (first + n < loose) {
                 const float weight = factors[n];
                 const float term = weight * values[n];
-                total += term;
+                states[0].total += term;
             }
         }
-        const partial_f32 summary = {total, 0.0f};
-        states[0] = merge_f32(states[0], summary);
     }
     if (bad) {
         *bad_index = 1;
     }
+    // If the offsets are out of order, a piece may have been summarised for another run.
+    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
+        const long long first_bundle = (first_piece + 31) / 32;
+        const long long bundled = max((first_piece + whole) / 32 - first_bundle, 0LL);
+        const long long leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
+        #pragma unroll 16
+        for (long long n = 0; n < whole - skipped; ++n) {
+            const bool is_bundle = n >= leading && n < leading + bundled;
+            const long long piece = first_piece + n + (n < leading ? 0 : skipped);
+            const long long part = is_bundle ? pieces + first_bundle + n - leading : piece;
+            const partial_f32 summary = {part_total[part * 128 + pack], 0.0f};
+            states[0] = merge_f32(states[0], summary);
+        }
+    }
 
+    float results;
     const float answer = states[0].total;
+    results = answer;
     const long long output = line * 128 + pack;
-    out[output] = answer;
+    out[output] = results;
 }

@@ -63,8 +63,8 @@ def plan(call):
     call.limit(OFFSETS, (entries_,), are_offsets=True)
     call.limit(INDICES, (rows_,))
 
-    pieces = entries_ // 64
-    bundles = pieces // 64
+    pieces = entries_ // 32
+    bundles = pieces // 32
     partials = (pieces + bundles) * 128
     count = bundles * 128
     data_count = rows_ * 128
@@ -82,32 +82,29 @@ def plan(call):
         count2 = pieces * 32
         count3 = segments_ * 32
         reach = (
-            max(largest_tensor, count2 + 256, entries_ + 4096, count + 256, count3 + 256, pieces,
+            max(largest_tensor, count2 + 256, entries_ + 1024, count + 256, count3 + 256, pieces,
                     partials)
         )
         narrow = reach <= narrow_limit
         call.variant = "packs_i32" if narrow else "packs_i64"
         holders_array = call.scratch(pieces, 4 if narrow else 8)
         part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
         call.launch(
             PACKS_PIECES_I32 if narrow else PACKS_PIECES_I64,
             ceil_div(count2, 256),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array,
-                    part_carry_array),
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array),
             (count2, entries_, rows_, segments_),
         )
         call.launch(
             BUNDLES_I32 if narrow else BUNDLES_I64,
             ceil_div(count, 256),
-            (holders_array, part_total_array, part_carry_array),
+            (holders_array, part_total_array),
             (count, pieces),
         )
         call.launch(
             PACKS_I32 if narrow else PACKS_I64,
             ceil_div(count3, 256),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array,
-                    part_carry_array, OUT),
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array, OUT),
             (count3, entries_, pieces, rows_),
         )
         return
@@ -115,32 +112,29 @@ def plan(call):
     # A thread takes one column.
     count2 = pieces * 128
     reach = (
-        max(largest_tensor, count2 + 256, entries_ + 4096, count + 256, out_count + 256, pieces,
+        max(largest_tensor, count2 + 256, entries_ + 1024, count + 256, out_count + 256, pieces,
                 partials)
     )
     narrow = reach <= narrow_limit
     call.variant = "columns_i32" if narrow else "columns_i64"
     holders_array = call.scratch(pieces, 4 if narrow else 8)
     part_total_array = call.scratch(partials, 4)
-    part_carry_array = call.scratch(partials, 4)
     call.launch(
         COLUMNS_PIECES_I32 if narrow else COLUMNS_PIECES_I64,
         ceil_div(count2, 256),
-        (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array,
-                part_carry_array),
+        (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array),
         (count2, entries_, rows_, segments_),
     )
     call.launch(
         BUNDLES_I32 if narrow else BUNDLES_I64,
         ceil_div(count, 256),
-        (holders_array, part_total_array, part_carry_array),
+        (holders_array, part_total_array),
         (count, pieces),
     )
     call.launch(
         COLUMNS_I32 if narrow else COLUMNS_I64,
         ceil_div(out_count, 256),
-        (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array,
-                part_carry_array, OUT),
+        (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array, OUT),
         (out_count, entries_, pieces, rows_),
     )
 

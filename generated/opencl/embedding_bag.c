@@ -103,8 +103,8 @@ static int plan(opsmith_call *call)
     const int64_t offsets_count = SUM(segments_, 1);
     const int64_t out_count = PRODUCT(segments_, 128);
     const int64_t largest_tensor = MOST(data_count, offsets_count, entries_, entries_, out_count);
-    const int64_t pieces = DIV(entries_, 64);
-    const int64_t bundles = DIV(pieces, 64);
+    const int64_t pieces = DIV(entries_, 32);
+    const int64_t bundles = DIV(pieces, 32);
     const int64_t partials = PRODUCT(SUM(pieces, bundles), 128);
     const int64_t count = PRODUCT(pieces, 128);
     const int64_t count2 = PRODUCT(bundles, 128);
@@ -156,28 +156,24 @@ static int plan(opsmith_call *call)
 
         /* A thread takes one column. */
         const int64_t reach =
-                MOST(largest_tensor, SUM(count, 32), SUM(entries_, 4096), SUM(count2, 32),
+                MOST(largest_tensor, SUM(count, 32), SUM(entries_, 1024), SUM(count2, 32),
                 SUM(out_count, 32), pieces, partials);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "columns_i32" : "columns_i64";
         const int holders_array = opsmith_scratch(call, pieces, narrow ? 4 : 8);
         const int part_total_array = opsmith_scratch(call, partials, 4);
-        const int part_carry_array = opsmith_scratch(call, partials, 4);
         opsmith_add_launch(call,
                 narrow ? FALLBACK_COLUMNS_PIECES_I32 : FALLBACK_COLUMNS_PIECES_I64,
                 CEIL_DIV(count, 32),
                 OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-                part_total_array, part_carry_array),
-                OPSMITH_SIZES(count, entries_, rows_, segments_));
+                part_total_array), OPSMITH_SIZES(count, entries_, rows_, segments_));
         opsmith_add_launch(call, narrow ? FALLBACK_BUNDLES_I32 : FALLBACK_BUNDLES_I64,
-                CEIL_DIV(count2, 32),
-                OPSMITH_BUFFERS(holders_array, part_total_array, part_carry_array),
+                CEIL_DIV(count2, 32), OPSMITH_BUFFERS(holders_array, part_total_array),
                 OPSMITH_SIZES(count2, pieces));
         opsmith_add_launch(call, narrow ? FALLBACK_COLUMNS_I32 : FALLBACK_COLUMNS_I64,
                 CEIL_DIV(out_count, 32),
                 OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-                part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(out_count, entries_, pieces, rows_));
+                part_total_array, OUT), OPSMITH_SIZES(out_count, entries_, pieces, rows_));
         return OPSMITH_OK;
     }
 
@@ -192,48 +188,41 @@ static int plan(opsmith_call *call)
         const int64_t count3 = PRODUCT(pieces, 32);
         const int64_t count4 = PRODUCT(segments_, 32);
         const int64_t reach =
-                MOST(largest_tensor, SUM(count3, 256), SUM(entries_, 4096), SUM(count2, 256),
+                MOST(largest_tensor, SUM(count3, 256), SUM(entries_, 1024), SUM(count2, 256),
                 SUM(count4, 256), pieces, partials);
         const int64_t narrow = reach <= narrow_limit;
         call->variant = narrow ? "packs_i32" : "packs_i64";
         const int holders_array = opsmith_scratch(call, pieces, narrow ? 4 : 8);
         const int part_total_array = opsmith_scratch(call, partials, 4);
-        const int part_carry_array = opsmith_scratch(call, partials, 4);
         opsmith_add_launch(call, narrow ? GPU_PACKS_PIECES_I32 : GPU_PACKS_PIECES_I64,
                 CEIL_DIV(count3, 256),
                 OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-                part_total_array, part_carry_array),
-                OPSMITH_SIZES(count3, entries_, rows_, segments_));
+                part_total_array), OPSMITH_SIZES(count3, entries_, rows_, segments_));
         opsmith_add_launch(call, narrow ? GPU_BUNDLES_I32 : GPU_BUNDLES_I64, CEIL_DIV(count2, 256),
-                OPSMITH_BUFFERS(holders_array, part_total_array, part_carry_array),
-                OPSMITH_SIZES(count2, pieces));
+                OPSMITH_BUFFERS(holders_array, part_total_array), OPSMITH_SIZES(count2, pieces));
         opsmith_add_launch(call, narrow ? GPU_PACKS_I32 : GPU_PACKS_I64, CEIL_DIV(count4, 256),
                 OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-                part_total_array, part_carry_array, OUT),
-                OPSMITH_SIZES(count4, entries_, pieces, rows_));
+                part_total_array, OUT), OPSMITH_SIZES(count4, entries_, pieces, rows_));
         return OPSMITH_OK;
     }
 
     /* A thread takes one column. */
     const int64_t reach =
-            MOST(largest_tensor, SUM(count, 256), SUM(entries_, 4096), SUM(count2, 256),
+            MOST(largest_tensor, SUM(count, 256), SUM(entries_, 1024), SUM(count2, 256),
             SUM(out_count, 256), pieces, partials);
     const int64_t narrow = reach <= narrow_limit;
     call->variant = narrow ? "columns_i32" : "columns_i64";
     const int holders_array = opsmith_scratch(call, pieces, narrow ? 4 : 8);
     const int part_total_array = opsmith_scratch(call, partials, 4);
-    const int part_carry_array = opsmith_scratch(call, partials, 4);
     opsmith_add_launch(call, narrow ? GPU_COLUMNS_PIECES_I32 : GPU_COLUMNS_PIECES_I64,
             CEIL_DIV(count, 256),
             OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-            part_total_array, part_carry_array), OPSMITH_SIZES(count, entries_, rows_, segments_));
+            part_total_array), OPSMITH_SIZES(count, entries_, rows_, segments_));
     opsmith_add_launch(call, narrow ? GPU_BUNDLES_I32 : GPU_BUNDLES_I64, CEIL_DIV(count2, 256),
-            OPSMITH_BUFFERS(holders_array, part_total_array, part_carry_array),
-            OPSMITH_SIZES(count2, pieces));
+            OPSMITH_BUFFERS(holders_array, part_total_array), OPSMITH_SIZES(count2, pieces));
     opsmith_add_launch(call, narrow ? GPU_COLUMNS_I32 : GPU_COLUMNS_I64, CEIL_DIV(out_count, 256),
             OPSMITH_BUFFERS(DATA, OFFSETS, INDICES, WEIGHTS, OPSMITH_BAD_INDEX, holders_array,
-            part_total_array, part_carry_array, OUT),
-            OPSMITH_SIZES(out_count, entries_, pieces, rows_));
+            part_total_array, OUT), OPSMITH_SIZES(out_count, entries_, pieces, rows_));
     return OPSMITH_OK;
 }
 

@@ -669,7 +669,7 @@ static inline long resolve_i64_i64(const long index, const long length)
 
 #ifndef SCHEDULE_FALLBACK
 
-// Summarises each piece of 64 entries that lies inside one run.
+// Summarises each piece of 32 entries that lies inside one run.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_bag_gpu_packs_pieces_i32(
     __global const float *restrict data, const ulong data_start,
@@ -679,7 +679,6 @@ void embedding_bag_gpu_packs_pieces_i32(
     __global int *restrict bad_index, const ulong bad_index_start,
     __global int *restrict holders, const ulong holders_start,
     __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
     const int count, const int entries, const int rows, const int segments)
 {
     data += data_start;
@@ -689,16 +688,15 @@ void embedding_bag_gpu_packs_pieces_i32(
     bad_index += bad_index_start;
     holders += holders_start;
     part_total += part_total_start;
-    part_carry += part_carry_start;
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
     if (i >= count) {
         return;
     }
     const int line = i / 32;
-    const int start = line * 64;
+    const int start = line * 32;
     const int run = bounds_below_i64_i32(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i32(offsets[run + 1], entries) >= start + 64;
+    const bool is_inside = run >= 0 && bound_of_i64_i32(offsets[run + 1], entries) >= start + 32;
     const int pack = i % 32;
     if (pack == 0) {
         holders[line] = is_inside ? run : -1;
@@ -713,39 +711,33 @@ void embedding_bag_gpu_packs_pieces_i32(
     }
     bool bad = false;
     const int column = pack * 4;
-    for (int first = start; first < start + 64; first += 8) {
-        const int next = first + 8;
+    #pragma unroll 1
+    for (int first = 0; first < 32; first += 8) {
         int picked[8];
         float factors[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int j = min(first + n, next - 1);
+            const int j = start + first + n;
             const int row = resolve_i64_i32(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
         pack_f32x4 values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const pack_f32x4 value = picked[n] >= 0
+            values[n] = picked[n] >= 0
                     ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
-            values[n] = value;
-            bad |= picked[n] < 0;
         }
         #pragma unroll
-        for (int m = 0; m < 4; ++m) {
-            float total = 0.0f;
+        for (int n = 0; n < 8; ++n) {
             #pragma unroll
-            for (int n = 0; n < 8; ++n) {
-                if (first + n < next) {
-                    const float weight = factors[n];
-                    const float term = weight * values[n].at[m];
-                    total += term;
-                }
+            for (int m = 0; m < 4; ++m) {
+                const float weight = factors[n];
+                const float term = weight * values[n].at[m];
+                states[m].total += term;
             }
-            const partial_f32 summary = {total, 0.0f};
-            states[m] = merge_f32(states[m], summary);
         }
     }
     if (bad) {
@@ -753,45 +745,40 @@ void embedding_bag_gpu_packs_pieces_i32(
     }
     #pragma unroll
     for (int m = 0; m < 4; ++m) {
-        part_total[line * 128 + column + m] = states[m].total;
-        part_carry[line * 128 + column + m] = states[m].carry;
+        part_total[line * 128 + m * 32 + pack] = states[m].total;
     }
 }
 
-// Merges each 64 pieces that one run holds.
+// Merges each 32 pieces that one run holds.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_bag_gpu_bundles_i32(
     __global const int *restrict holders, const ulong holders_start,
     __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
     const int count, const int pieces)
 {
     holders += holders_start;
     part_total += part_total_start;
-    part_carry += part_carry_start;
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
     if (i >= count) {
         return;
     }
     const int line = i / 128;
-    const int run = holders[line * 64];
-    if (run < 0 || holders[line * 64 + 63] != run) {
+    const int run = holders[line * 32];
+    if (run < 0 || holders[line * 32 + 31] != run) {
         return;
     }
     partial_f32 state = no_inputs_f32();
     const int pack = i % 128;
     #pragma unroll 16
-    for (int n = 0; n < 64; ++n) {
-        const partial_f32 summary = {part_total[(line * 64 + n) * 128 + pack],
-                part_carry[(line * 64 + n) * 128 + pack]};
+    for (int n = 0; n < 32; ++n) {
+        const partial_f32 summary = {part_total[(line * 32 + n) * 128 + pack], 0.0f};
         state = merge_f32(state, summary);
     }
     part_total[(pieces + line) * 128 + pack] = state.total;
-    part_carry[(pieces + line) * 128 + pack] = state.carry;
 }
 
-// Reduces some columns of one run: the entries at its ends, and the summaries between them.
+// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_bag_gpu_packs_i32(
     __global const float *restrict data, const ulong data_start,
@@ -801,7 +788,6 @@ void embedding_bag_gpu_packs_i32(
     __global int *restrict bad_index, const ulong bad_index_start,
     __global const int *restrict holders, const ulong holders_start,
     __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const int count, const int entries, const int pieces, const int rows)
 {
@@ -812,7 +798,6 @@ void embedding_bag_gpu_packs_i32(
     bad_index += bad_index_start;
     holders += holders_start;
     part_total += part_total_start;
-    part_carry += part_carry_start;
     out += out_start;
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
@@ -827,6 +812,9 @@ void embedding_bag_gpu_packs_i32(
     if (is_bad) {
         *bad_index = 1;
     }
+    const int first_piece = (begin + 31) / 32;
+    const int whole = max(end / 32 - first_piece, 0);
+    const int loose = end - begin - whole * 32;
     partial_f32 states[4];
     #pragma unroll
     for (int m = 0; m < 4; ++m) {
@@ -835,60 +823,58 @@ void embedding_bag_gpu_packs_i32(
     bool bad = false;
     const int pack = i % 32;
     const int column = pack * 4;
-    for (int next = begin; next < end;) {
-        const int first = next;
-        if (first % 64 == 0 && end - first >= 64) {
-            if (holders[first / 64] != line) {
-                break;  // the offsets are out of order, and every run might cover every entry
-            }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
-                    && holders[first / 64 + 63] == line;
-            const int part = is_bundle ? pieces + first / 4096 : first / 64;
-            #pragma unroll
-            for (int m = 0; m < 4; ++m) {
-                const partial_f32 summary = {part_total[part * 128 + column + m],
-                        part_carry[part * 128 + column + m]};
-                states[m] = merge_f32(states[m], summary);
-            }
-            next += is_bundle ? 4096 : 64;
-            continue;
-        }
-        next += min(end - first, min(64 - first % 64, 8));
-        int picked[8];
-        float factors[8];
+    #pragma unroll 1
+    for (int first = 0; first < loose; first += 4) {
+        int picked[4];
+        float factors[4];
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const int j = min(first + n, next - 1);
+        for (int n = 0; n < 4; ++n) {
+            const int unskipped = begin + min(first + n, loose - 1);
+            const int place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
+            const int j = place;
             const int row = resolve_i64_i32(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
-        pack_f32x4 values[8];
+        pack_f32x4 values[4];
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const pack_f32x4 value = picked[n] >= 0
+        for (int n = 0; n < 4; ++n) {
+            values[n] = picked[n] >= 0
                     ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
-            values[n] = value;
-            bad |= picked[n] < 0;
         }
         #pragma unroll
-        for (int m = 0; m < 4; ++m) {
-            float total = 0.0f;
-            #pragma unroll
-            for (int n = 0; n < 8; ++n) {
-                if (first + n < next) {
+        for (int n = 0; n < 4; ++n) {
+            if (first + n < loose) {
+                #pragma unroll
+                for (int m = 0; m < 4; ++m) {
                     const float weight = factors[n];
                     const float term = weight * values[n].at[m];
-                    total += term;
+                    states[m].total += term;
                 }
             }
-            const partial_f32 summary = {total, 0.0f};
-            states[m] = merge_f32(states[m], summary);
         }
     }
     if (bad) {
         *bad_index = 1;
+    }
+    // If the offsets are out of order, a piece may have been summarised for another run.
+    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
+        const int first_bundle = (first_piece + 31) / 32;
+        const int bundled = max((first_piece + whole) / 32 - first_bundle, 0);
+        const int leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
+        #pragma unroll 4
+        for (int n = 0; n < whole - skipped; ++n) {
+            const bool is_bundle = n >= leading && n < leading + bundled;
+            const int piece = first_piece + n + (n < leading ? 0 : skipped);
+            const int part = is_bundle ? pieces + first_bundle + n - leading : piece;
+            #pragma unroll
+            for (int m = 0; m < 4; ++m) {
+                const partial_f32 summary = {part_total[part * 128 + m * 32 + pack], 0.0f};
+                states[m] = merge_f32(states[m], summary);
+            }
+        }
     }
 
     pack_f32x4 results;
@@ -901,7 +887,7 @@ void embedding_bag_gpu_packs_i32(
     store_pack_f32x4(&out[output], results);
 }
 
-// Summarises each piece of 64 entries that lies inside one run.
+// Summarises each piece of 32 entries that lies inside one run.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_bag_gpu_packs_pieces_i64(
     __global const float *restrict data, const ulong data_start,
@@ -911,7 +897,6 @@ void embedding_bag_gpu_packs_pieces_i64(
     __global int *restrict bad_index, const ulong bad_index_start,
     __global long *restrict holders, const ulong holders_start,
     __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
     const long count, const long entries, const long rows, const long segments)
 {
     data += data_start;
@@ -921,16 +906,15 @@ void embedding_bag_gpu_packs_pieces_i64(
     bad_index += bad_index_start;
     holders += holders_start;
     part_total += part_total_start;
-    part_carry += part_carry_start;
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
     if (i >= count) {
         return;
     }
     const long line = i / 32;
-    const long start = line * 64;
+    const long start = line * 32;
     const long run = bounds_below_i64_i64(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i64(offsets[run + 1], entries) >= start + 64;
+    const bool is_inside = run >= 0 && bound_of_i64_i64(offsets[run + 1], entries) >= start + 32;
     const long pack = i % 32;
     if (pack == 0) {
         holders[line] = is_inside ? run : -1;
@@ -945,39 +929,33 @@ void embedding_bag_gpu_packs_pieces_i64(
     }
     bool bad = false;
     const long column = pack * 4;
-    for (long first = start; first < start + 64; first += 8) {
-        const long next = first + 8;
+    #pragma unroll 1
+    for (long first = 0; first < 32; first += 8) {
         long picked[8];
         float factors[8];
         #pragma unroll
         for (long n = 0; n < 8; ++n) {
-            const long j = min(first + n, next - 1);
+            const long j = start + first + n;
             const long row = resolve_i64_i64(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
         pack_f32x4 values[8];
         #pragma unroll
         for (long n = 0; n < 8; ++n) {
-            const pack_f32x4 value = picked[n] >= 0
+            values[n] = picked[n] >= 0
                     ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
-            values[n] = value;
-            bad |= picked[n] < 0;
         }
         #pragma unroll
-        for (long m = 0; m < 4; ++m) {
-            float total = 0.0f;
+        for (long n = 0; n < 8; ++n) {
             #pragma unroll
-            for (long n = 0; n < 8; ++n) {
-                if (first + n < next) {
-                    const float weight = factors[n];
-                    const float term = weight * values[n].at[m];
-                    total += term;
-                }
+            for (long m = 0; m < 4; ++m) {
+                const float weight = factors[n];
+                const float term = weight * values[n].at[m];
+                states[m].total += term;
             }
-            const partial_f32 summary = {total, 0.0f};
-            states[m] = merge_f32(states[m], summary);
         }
     }
     if (bad) {
@@ -985,45 +963,40 @@ void embedding_bag_gpu_packs_pieces_i64(
     }
     #pragma unroll
     for (long m = 0; m < 4; ++m) {
-        part_total[line * 128 + column + m] = states[m].total;
-        part_carry[line * 128 + column + m] = states[m].carry;
+        part_total[line * 128 + m * 32 + pack] = states[m].total;
     }
 }
 
-// Merges each 64 pieces that one run holds.
+// Merges each 32 pieces that one run holds.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_bag_gpu_bundles_i64(
     __global const long *restrict holders, const ulong holders_start,
     __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
     const long count, const long pieces)
 {
     holders += holders_start;
     part_total += part_total_start;
-    part_carry += part_carry_start;
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
     if (i >= count) {
         return;
     }
     const long line = i / 128;
-    const long run = holders[line * 64];
-    if (run < 0 || holders[line * 64 + 63] != run) {
+    const long run = holders[line * 32];
+    if (run < 0 || holders[line * 32 + 31] != run) {
         return;
     }
     partial_f32 state = no_inputs_f32();
     const long pack = i % 128;
     #pragma unroll 16
-    for (int n = 0; n < 64; ++n) {
-        const partial_f32 summary = {part_total[(line * 64 + n) * 128 + pack],
-                part_carry[(line * 64 + n) * 128 + pack]};
+    for (int n = 0; n < 32; ++n) {
+        const partial_f32 summary = {part_total[(line * 32 + n) * 128 + pack], 0.0f};
         state = merge_f32(state, summary);
     }
     part_total[(pieces + line) * 128 + pack] = state.total;
-    part_carry[(pieces + line) * 128 + pack] = state.carry;
 }
 
-// Reduces some columns of one run: the entries at its ends, and the summaries between them.
+// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_bag_gpu_packs_i64(
     __global const float *restrict data, const ulong data_start,
@@ -1033,7 +1006,6 @@ void embedding_bag_gpu_packs_i64(
     __global int *restrict bad_index, const ulong bad_index_start,
     __global const long *restrict holders, const ulong holders_start,
     __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const long count, const long entries, const long pieces, const long rows)
 {
@@ -1044,7 +1016,6 @@ void embedding_bag_gpu_packs_i64(
     bad_index += bad_index_start;
     holders += holders_start;
     part_total += part_total_start;
-    part_carry += part_carry_start;
     out += out_start;
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
@@ -1059,6 +1030,9 @@ void embedding_bag_gpu_packs_i64(
     if (is_bad) {
         *bad_index = 1;
     }
+    const long first_piece = (begin + 31) / 32;
+    const long whole = max(end / 32 - first_piece, 0L);
+    const long loose = end - begin - whole * 32;
     partial_f32 states[4];
     #pragma unroll
     for (long m = 0; m < 4; ++m) {
@@ -1067,60 +1041,58 @@ void embedding_bag_gpu_packs_i64(
     bool bad = false;
     const long pack = i % 32;
     const long column = pack * 4;
-    for (long next = begin; next < end;) {
-        const long first = next;
-        if (first % 64 == 0 && end - first >= 64) {
-            if (holders[first / 64] != line) {
-                break;  // the offsets are out of order, and every run might cover every entry
-            }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
-                    && holders[first / 64 + 63] == line;
-            const long part = is_bundle ? pieces + first / 4096 : first / 64;
-            #pragma unroll
-            for (long m = 0; m < 4; ++m) {
-                const partial_f32 summary = {part_total[part * 128 + column + m],
-                        part_carry[part * 128 + column + m]};
-                states[m] = merge_f32(states[m], summary);
-            }
-            next += is_bundle ? 4096 : 64;
-            continue;
-        }
-        next += min(end - first, min(64 - first % 64, 8L));
-        long picked[8];
-        float factors[8];
+    #pragma unroll 1
+    for (long first = 0; first < loose; first += 4) {
+        long picked[4];
+        float factors[4];
         #pragma unroll
-        for (long n = 0; n < 8; ++n) {
-            const long j = min(first + n, next - 1);
+        for (long n = 0; n < 4; ++n) {
+            const long unskipped = begin + min(first + n, loose - 1);
+            const long place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
+            const long j = place;
             const long row = resolve_i64_i64(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
-        pack_f32x4 values[8];
+        pack_f32x4 values[4];
         #pragma unroll
-        for (long n = 0; n < 8; ++n) {
-            const pack_f32x4 value = picked[n] >= 0
+        for (long n = 0; n < 4; ++n) {
+            values[n] = picked[n] >= 0
                     ? load_pack_f32x4(&data[picked[n] * 128 + column]) : zero_pack_f32x4();
-            values[n] = value;
-            bad |= picked[n] < 0;
         }
         #pragma unroll
-        for (long m = 0; m < 4; ++m) {
-            float total = 0.0f;
-            #pragma unroll
-            for (long n = 0; n < 8; ++n) {
-                if (first + n < next) {
+        for (long n = 0; n < 4; ++n) {
+            if (first + n < loose) {
+                #pragma unroll
+                for (long m = 0; m < 4; ++m) {
                     const float weight = factors[n];
                     const float term = weight * values[n].at[m];
-                    total += term;
+                    states[m].total += term;
                 }
             }
-            const partial_f32 summary = {total, 0.0f};
-            states[m] = merge_f32(states[m], summary);
         }
     }
     if (bad) {
         *bad_index = 1;
+    }
+    // If the offsets are out of order, a piece may have been summarised for another run.
+    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
+        const long first_bundle = (first_piece + 31) / 32;
+        const long bundled = max((first_piece + whole) / 32 - first_bundle, 0L);
+        const long leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
+        #pragma unroll 4
+        for (long n = 0; n < whole - skipped; ++n) {
+            const bool is_bundle = n >= leading && n < leading + bundled;
+            const long piece = first_piece + n + (n < leading ? 0 : skipped);
+            const long part = is_bundle ? pieces + first_bundle + n - leading : piece;
+            #pragma unroll
+            for (long m = 0; m < 4; ++m) {
+                const partial_f32 summary = {part_total[part * 128 + m * 32 + pack], 0.0f};
+                states[m] = merge_f32(states[m], summary);
+            }
+        }
     }
 
     pack_f32x4 results;
@@ -1133,7 +1105,7 @@ void embedding_bag_gpu_packs_i64(
     store_pack_f32x4(&out[output], results);
 }
 
-// Summarises each piece of 64 entries that lies inside one run.
+// Summarises each piece of 32 entries that lies inside one run.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_bag_gpu_columns_pieces_i32(
     __global const float *restrict data, const ulong data_start,
@@ -1143,7 +1115,6 @@ void embedding_bag_gpu_columns_pieces_i32(
     __global int *restrict bad_index, const ulong bad_index_start,
     __global int *restrict holders, const ulong holders_start,
     __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
     const int count, const int entries, const int rows, const int segments)
 {
     data += data_start;
@@ -1153,16 +1124,15 @@ void embedding_bag_gpu_columns_pieces_i32(
     bad_index += bad_index_start;
     holders += holders_start;
     part_total += part_total_start;
-    part_carry += part_carry_start;
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
     if (i >= count) {
         return;
     }
     const int line = i / 128;
-    const int start = line * 64;
+    const int start = line * 32;
     const int run = bounds_below_i64_i32(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i32(offsets[run + 1], entries) >= start + 64;
+    const bool is_inside = run >= 0 && bound_of_i64_i32(offsets[run + 1], entries) >= start + 32;
     const int pack = i % 128;
     if (pack == 0) {
         holders[line] = is_inside ? run : -1;
@@ -1173,44 +1143,38 @@ void embedding_bag_gpu_columns_pieces_i32(
     partial_f32 states[1];
     states[0] = no_inputs_f32();
     bool bad = false;
-    for (int first = start; first < start + 64; first += 8) {
-        const int next = first + 8;
+    #pragma unroll 1
+    for (int first = 0; first < 32; first += 8) {
         int picked[8];
         float factors[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int j = min(first + n, next - 1);
+            const int j = start + first + n;
             const int row = resolve_i64_i32(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
         float values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
             values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-            bad |= picked[n] < 0;
         }
-        float total = 0.0f;
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            if (first + n < next) {
-                const float weight = factors[n];
-                const float term = weight * values[n];
-                total += term;
-            }
+            const float weight = factors[n];
+            const float term = weight * values[n];
+            states[0].total += term;
         }
-        const partial_f32 summary = {total, 0.0f};
-        states[0] = merge_f32(states[0], summary);
     }
     if (bad) {
         *bad_index = 1;
     }
     part_total[line * 128 + pack] = states[0].total;
-    part_carry[line * 128 + pack] = states[0].carry;
 }
 
-// Reduces some columns of one run: the entries at its ends, and the summaries between them.
+// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_bag_gpu_columns_i32(
     __global const float *restrict data, const ulong data_start,
@@ -1220,7 +1184,6 @@ void embedding_bag_gpu_columns_i32(
     __global int *restrict bad_index, const ulong bad_index_start,
     __global const int *restrict holders, const ulong holders_start,
     __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const int count, const int entries, const int pieces, const int rows)
 {
@@ -1231,7 +1194,6 @@ void embedding_bag_gpu_columns_i32(
     bad_index += bad_index_start;
     holders += holders_start;
     part_total += part_total_start;
-    part_carry += part_carry_start;
     out += out_start;
 
     const int i = (int)get_group_id(0) * 256 + get_local_id(0);
@@ -1246,64 +1208,68 @@ void embedding_bag_gpu_columns_i32(
     if (is_bad) {
         *bad_index = 1;
     }
+    const int first_piece = (begin + 31) / 32;
+    const int whole = max(end / 32 - first_piece, 0);
+    const int loose = end - begin - whole * 32;
     partial_f32 states[1];
     states[0] = no_inputs_f32();
     bool bad = false;
     const int pack = i % 128;
-    for (int next = begin; next < end;) {
-        const int first = next;
-        if (first % 64 == 0 && end - first >= 64) {
-            if (holders[first / 64] != line) {
-                break;  // the offsets are out of order, and every run might cover every entry
-            }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
-                    && holders[first / 64 + 63] == line;
-            const int part = is_bundle ? pieces + first / 4096 : first / 64;
-            const partial_f32 summary = {part_total[part * 128 + pack],
-                    part_carry[part * 128 + pack]};
-            states[0] = merge_f32(states[0], summary);
-            next += is_bundle ? 4096 : 64;
-            continue;
-        }
-        next += min(end - first, min(64 - first % 64, 8));
-        int picked[8];
-        float factors[8];
+    #pragma unroll 1
+    for (int first = 0; first < loose; first += 4) {
+        int picked[4];
+        float factors[4];
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const int j = min(first + n, next - 1);
+        for (int n = 0; n < 4; ++n) {
+            const int unskipped = begin + min(first + n, loose - 1);
+            const int place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
+            const int j = place;
             const int row = resolve_i64_i32(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
-        float values[8];
+        float values[4];
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
+        for (int n = 0; n < 4; ++n) {
             values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-            bad |= picked[n] < 0;
         }
-        float total = 0.0f;
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            if (first + n < next) {
+        for (int n = 0; n < 4; ++n) {
+            if (first + n < loose) {
                 const float weight = factors[n];
                 const float term = weight * values[n];
-                total += term;
+                states[0].total += term;
             }
         }
-        const partial_f32 summary = {total, 0.0f};
-        states[0] = merge_f32(states[0], summary);
     }
     if (bad) {
         *bad_index = 1;
     }
+    // If the offsets are out of order, a piece may have been summarised for another run.
+    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
+        const int first_bundle = (first_piece + 31) / 32;
+        const int bundled = max((first_piece + whole) / 32 - first_bundle, 0);
+        const int leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
+        #pragma unroll 16
+        for (int n = 0; n < whole - skipped; ++n) {
+            const bool is_bundle = n >= leading && n < leading + bundled;
+            const int piece = first_piece + n + (n < leading ? 0 : skipped);
+            const int part = is_bundle ? pieces + first_bundle + n - leading : piece;
+            const partial_f32 summary = {part_total[part * 128 + pack], 0.0f};
+            states[0] = merge_f32(states[0], summary);
+        }
+    }
 
+    float results;
     const float answer = states[0].total;
+    results = answer;
     const int output = line * 128 + pack;
-    out[output] = answer;
+    out[output] = results;
 }
 
-// Summarises each piece of 64 entries that lies inside one run.
+// Summarises each piece of 32 entries that lies inside one run.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_bag_gpu_columns_pieces_i64(
     __global const float *restrict data, const ulong data_start,
@@ -1313,7 +1279,6 @@ void embedding_bag_gpu_columns_pieces_i64(
     __global int *restrict bad_index, const ulong bad_index_start,
     __global long *restrict holders, const ulong holders_start,
     __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
     const long count, const long entries, const long rows, const long segments)
 {
     data += data_start;
@@ -1323,16 +1288,15 @@ void embedding_bag_gpu_columns_pieces_i64(
     bad_index += bad_index_start;
     holders += holders_start;
     part_total += part_total_start;
-    part_carry += part_carry_start;
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
     if (i >= count) {
         return;
     }
     const long line = i / 128;
-    const long start = line * 64;
+    const long start = line * 32;
     const long run = bounds_below_i64_i64(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i64(offsets[run + 1], entries) >= start + 64;
+    const bool is_inside = run >= 0 && bound_of_i64_i64(offsets[run + 1], entries) >= start + 32;
     const long pack = i % 128;
     if (pack == 0) {
         holders[line] = is_inside ? run : -1;
@@ -1343,44 +1307,38 @@ void embedding_bag_gpu_columns_pieces_i64(
     partial_f32 states[1];
     states[0] = no_inputs_f32();
     bool bad = false;
-    for (long first = start; first < start + 64; first += 8) {
-        const long next = first + 8;
+    #pragma unroll 1
+    for (long first = 0; first < 32; first += 8) {
         long picked[8];
         float factors[8];
         #pragma unroll
         for (long n = 0; n < 8; ++n) {
-            const long j = min(first + n, next - 1);
+            const long j = start + first + n;
             const long row = resolve_i64_i64(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
         float values[8];
         #pragma unroll
         for (long n = 0; n < 8; ++n) {
             values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-            bad |= picked[n] < 0;
         }
-        float total = 0.0f;
         #pragma unroll
         for (long n = 0; n < 8; ++n) {
-            if (first + n < next) {
-                const float weight = factors[n];
-                const float term = weight * values[n];
-                total += term;
-            }
+            const float weight = factors[n];
+            const float term = weight * values[n];
+            states[0].total += term;
         }
-        const partial_f32 summary = {total, 0.0f};
-        states[0] = merge_f32(states[0], summary);
     }
     if (bad) {
         *bad_index = 1;
     }
     part_total[line * 128 + pack] = states[0].total;
-    part_carry[line * 128 + pack] = states[0].carry;
 }
 
-// Reduces some columns of one run: the entries at its ends, and the summaries between them.
+// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void embedding_bag_gpu_columns_i64(
     __global const float *restrict data, const ulong data_start,
@@ -1390,7 +1348,6 @@ void embedding_bag_gpu_columns_i64(
     __global int *restrict bad_index, const ulong bad_index_start,
     __global const long *restrict holders, const ulong holders_start,
     __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const long count, const long entries, const long pieces, const long rows)
 {
@@ -1401,7 +1358,6 @@ void embedding_bag_gpu_columns_i64(
     bad_index += bad_index_start;
     holders += holders_start;
     part_total += part_total_start;
-    part_carry += part_carry_start;
     out += out_start;
 
     const long i = (long)get_group_id(0) * 256 + get_local_id(0);
@@ -1416,66 +1372,70 @@ void embedding_bag_gpu_columns_i64(
     if (is_bad) {
         *bad_index = 1;
     }
+    const long first_piece = (begin + 31) / 32;
+    const long whole = max(end / 32 - first_piece, 0L);
+    const long loose = end - begin - whole * 32;
     partial_f32 states[1];
     states[0] = no_inputs_f32();
     bool bad = false;
     const long pack = i % 128;
-    for (long next = begin; next < end;) {
-        const long first = next;
-        if (first % 64 == 0 && end - first >= 64) {
-            if (holders[first / 64] != line) {
-                break;  // the offsets are out of order, and every run might cover every entry
-            }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
-                    && holders[first / 64 + 63] == line;
-            const long part = is_bundle ? pieces + first / 4096 : first / 64;
-            const partial_f32 summary = {part_total[part * 128 + pack],
-                    part_carry[part * 128 + pack]};
-            states[0] = merge_f32(states[0], summary);
-            next += is_bundle ? 4096 : 64;
-            continue;
-        }
-        next += min(end - first, min(64 - first % 64, 8L));
-        long picked[8];
-        float factors[8];
+    #pragma unroll 1
+    for (long first = 0; first < loose; first += 4) {
+        long picked[4];
+        float factors[4];
         #pragma unroll
-        for (long n = 0; n < 8; ++n) {
-            const long j = min(first + n, next - 1);
+        for (long n = 0; n < 4; ++n) {
+            const long unskipped = begin + min(first + n, loose - 1);
+            const long place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
+            const long j = place;
             const long row = resolve_i64_i64(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
-        float values[8];
+        float values[4];
         #pragma unroll
-        for (long n = 0; n < 8; ++n) {
+        for (long n = 0; n < 4; ++n) {
             values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-            bad |= picked[n] < 0;
         }
-        float total = 0.0f;
         #pragma unroll
-        for (long n = 0; n < 8; ++n) {
-            if (first + n < next) {
+        for (long n = 0; n < 4; ++n) {
+            if (first + n < loose) {
                 const float weight = factors[n];
                 const float term = weight * values[n];
-                total += term;
+                states[0].total += term;
             }
         }
-        const partial_f32 summary = {total, 0.0f};
-        states[0] = merge_f32(states[0], summary);
     }
     if (bad) {
         *bad_index = 1;
     }
+    // If the offsets are out of order, a piece may have been summarised for another run.
+    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
+        const long first_bundle = (first_piece + 31) / 32;
+        const long bundled = max((first_piece + whole) / 32 - first_bundle, 0L);
+        const long leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
+        #pragma unroll 16
+        for (long n = 0; n < whole - skipped; ++n) {
+            const bool is_bundle = n >= leading && n < leading + bundled;
+            const long piece = first_piece + n + (n < leading ? 0 : skipped);
+            const long part = is_bundle ? pieces + first_bundle + n - leading : piece;
+            const partial_f32 summary = {part_total[part * 128 + pack], 0.0f};
+            states[0] = merge_f32(states[0], summary);
+        }
+    }
 
+    float results;
     const float answer = states[0].total;
+    results = answer;
     const long output = line * 128 + pack;
-    out[output] = answer;
+    out[output] = results;
 }
 
 #else  // SCHEDULE_FALLBACK
 
-// Summarises each piece of 64 entries that lies inside one run.
+// Summarises each piece of 32 entries that lies inside one run.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void embedding_bag_fallback_columns_pieces_i32(
     __global const float *restrict data, const ulong data_start,
@@ -1485,7 +1445,6 @@ void embedding_bag_fallback_columns_pieces_i32(
     __global int *restrict bad_index, const ulong bad_index_start,
     __global int *restrict holders, const ulong holders_start,
     __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
     const int count, const int entries, const int rows, const int segments)
 {
     data += data_start;
@@ -1495,16 +1454,15 @@ void embedding_bag_fallback_columns_pieces_i32(
     bad_index += bad_index_start;
     holders += holders_start;
     part_total += part_total_start;
-    part_carry += part_carry_start;
 
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
     if (i >= count) {
         return;
     }
     const int line = i / 128;
-    const int start = line * 64;
+    const int start = line * 32;
     const int run = bounds_below_i64_i32(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i32(offsets[run + 1], entries) >= start + 64;
+    const bool is_inside = run >= 0 && bound_of_i64_i32(offsets[run + 1], entries) >= start + 32;
     const int pack = i % 128;
     if (pack == 0) {
         holders[line] = is_inside ? run : -1;
@@ -1515,77 +1473,67 @@ void embedding_bag_fallback_columns_pieces_i32(
     partial_f32 states[1];
     states[0] = no_inputs_f32();
     bool bad = false;
-    for (int first = start; first < start + 64; first += 8) {
-        const int next = first + 8;
+    #pragma unroll 1
+    for (int first = 0; first < 32; first += 8) {
         int picked[8];
         float factors[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            const int j = min(first + n, next - 1);
+            const int j = start + first + n;
             const int row = resolve_i64_i32(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
         float values[8];
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
             values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-            bad |= picked[n] < 0;
         }
-        float total = 0.0f;
         #pragma unroll
         for (int n = 0; n < 8; ++n) {
-            if (first + n < next) {
-                const float weight = factors[n];
-                const float term = weight * values[n];
-                total += term;
-            }
+            const float weight = factors[n];
+            const float term = weight * values[n];
+            states[0].total += term;
         }
-        const partial_f32 summary = {total, 0.0f};
-        states[0] = merge_f32(states[0], summary);
     }
     if (bad) {
         *bad_index = 1;
     }
     part_total[line * 128 + pack] = states[0].total;
-    part_carry[line * 128 + pack] = states[0].carry;
 }
 
-// Merges each 64 pieces that one run holds.
+// Merges each 32 pieces that one run holds.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void embedding_bag_fallback_bundles_i32(
     __global const int *restrict holders, const ulong holders_start,
     __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
     const int count, const int pieces)
 {
     holders += holders_start;
     part_total += part_total_start;
-    part_carry += part_carry_start;
 
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
     if (i >= count) {
         return;
     }
     const int line = i / 128;
-    const int run = holders[line * 64];
-    if (run < 0 || holders[line * 64 + 63] != run) {
+    const int run = holders[line * 32];
+    if (run < 0 || holders[line * 32 + 31] != run) {
         return;
     }
     partial_f32 state = no_inputs_f32();
     const int pack = i % 128;
     #pragma unroll 16
-    for (int n = 0; n < 64; ++n) {
-        const partial_f32 summary = {part_total[(line * 64 + n) * 128 + pack],
-                part_carry[(line * 64 + n) * 128 + pack]};
+    for (int n = 0; n < 32; ++n) {
+        const partial_f32 summary = {part_total[(line * 32 + n) * 128 + pack], 0.0f};
         state = merge_f32(state, summary);
     }
     part_total[(pieces + line) * 128 + pack] = state.total;
-    part_carry[(pieces + line) * 128 + pack] = state.carry;
 }
 
-// Reduces some columns of one run: the entries at its ends, and the summaries between them.
+// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void embedding_bag_fallback_columns_i32(
     __global const float *restrict data, const ulong data_start,
@@ -1595,7 +1543,6 @@ void embedding_bag_fallback_columns_i32(
     __global int *restrict bad_index, const ulong bad_index_start,
     __global const int *restrict holders, const ulong holders_start,
     __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const int count, const int entries, const int pieces, const int rows)
 {
@@ -1606,7 +1553,6 @@ void embedding_bag_fallback_columns_i32(
     bad_index += bad_index_start;
     holders += holders_start;
     part_total += part_total_start;
-    part_carry += part_carry_start;
     out += out_start;
 
     const int i = (int)get_group_id(0) * 32 + get_local_id(0);
@@ -1621,64 +1567,68 @@ void embedding_bag_fallback_columns_i32(
     if (is_bad) {
         *bad_index = 1;
     }
+    const int first_piece = (begin + 31) / 32;
+    const int whole = max(end / 32 - first_piece, 0);
+    const int loose = end - begin - whole * 32;
     partial_f32 states[1];
     states[0] = no_inputs_f32();
     bool bad = false;
     const int pack = i % 128;
-    for (int next = begin; next < end;) {
-        const int first = next;
-        if (first % 64 == 0 && end - first >= 64) {
-            if (holders[first / 64] != line) {
-                break;  // the offsets are out of order, and every run might cover every entry
-            }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
-                    && holders[first / 64 + 63] == line;
-            const int part = is_bundle ? pieces + first / 4096 : first / 64;
-            const partial_f32 summary = {part_total[part * 128 + pack],
-                    part_carry[part * 128 + pack]};
-            states[0] = merge_f32(states[0], summary);
-            next += is_bundle ? 4096 : 64;
-            continue;
-        }
-        next += min(end - first, min(64 - first % 64, 8));
-        int picked[8];
-        float factors[8];
+    #pragma unroll 1
+    for (int first = 0; first < loose; first += 4) {
+        int picked[4];
+        float factors[4];
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            const int j = min(first + n, next - 1);
+        for (int n = 0; n < 4; ++n) {
+            const int unskipped = begin + min(first + n, loose - 1);
+            const int place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
+            const int j = place;
             const int row = resolve_i64_i32(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
-        float values[8];
+        float values[4];
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
+        for (int n = 0; n < 4; ++n) {
             values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-            bad |= picked[n] < 0;
         }
-        float total = 0.0f;
         #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-            if (first + n < next) {
+        for (int n = 0; n < 4; ++n) {
+            if (first + n < loose) {
                 const float weight = factors[n];
                 const float term = weight * values[n];
-                total += term;
+                states[0].total += term;
             }
         }
-        const partial_f32 summary = {total, 0.0f};
-        states[0] = merge_f32(states[0], summary);
     }
     if (bad) {
         *bad_index = 1;
     }
+    // If the offsets are out of order, a piece may have been summarised for another run.
+    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
+        const int first_bundle = (first_piece + 31) / 32;
+        const int bundled = max((first_piece + whole) / 32 - first_bundle, 0);
+        const int leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
+        #pragma unroll 16
+        for (int n = 0; n < whole - skipped; ++n) {
+            const bool is_bundle = n >= leading && n < leading + bundled;
+            const int piece = first_piece + n + (n < leading ? 0 : skipped);
+            const int part = is_bundle ? pieces + first_bundle + n - leading : piece;
+            const partial_f32 summary = {part_total[part * 128 + pack], 0.0f};
+            states[0] = merge_f32(states[0], summary);
+        }
+    }
 
+    float results;
     const float answer = states[0].total;
+    results = answer;
     const int output = line * 128 + pack;
-    out[output] = answer;
+    out[output] = results;
 }
 
-// Summarises each piece of 64 entries that lies inside one run.
+// Summarises each piece of 32 entries that lies inside one run.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void embedding_bag_fallback_columns_pieces_i64(
     __global const float *restrict data, const ulong data_start,
@@ -1688,7 +1638,6 @@ void embedding_bag_fallback_columns_pieces_i64(
     __global int *restrict bad_index, const ulong bad_index_start,
     __global long *restrict holders, const ulong holders_start,
     __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
     const long count, const long entries, const long rows, const long segments)
 {
     data += data_start;
@@ -1698,16 +1647,15 @@ void embedding_bag_fallback_columns_pieces_i64(
     bad_index += bad_index_start;
     holders += holders_start;
     part_total += part_total_start;
-    part_carry += part_carry_start;
 
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
     if (i >= count) {
         return;
     }
     const long line = i / 128;
-    const long start = line * 64;
+    const long start = line * 32;
     const long run = bounds_below_i64_i64(offsets, 1, segments, entries, 0, start + 1) - 1;
-    const bool is_inside = run >= 0 && bound_of_i64_i64(offsets[run + 1], entries) >= start + 64;
+    const bool is_inside = run >= 0 && bound_of_i64_i64(offsets[run + 1], entries) >= start + 32;
     const long pack = i % 128;
     if (pack == 0) {
         holders[line] = is_inside ? run : -1;
@@ -1718,77 +1666,67 @@ void embedding_bag_fallback_columns_pieces_i64(
     partial_f32 states[1];
     states[0] = no_inputs_f32();
     bool bad = false;
-    for (long first = start; first < start + 64; first += 8) {
-        const long next = first + 8;
+    #pragma unroll 1
+    for (long first = 0; first < 32; first += 8) {
         long picked[8];
         float factors[8];
         #pragma unroll
         for (long n = 0; n < 8; ++n) {
-            const long j = min(first + n, next - 1);
+            const long j = start + first + n;
             const long row = resolve_i64_i64(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
         float values[8];
         #pragma unroll
         for (long n = 0; n < 8; ++n) {
             values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-            bad |= picked[n] < 0;
         }
-        float total = 0.0f;
         #pragma unroll
         for (long n = 0; n < 8; ++n) {
-            if (first + n < next) {
-                const float weight = factors[n];
-                const float term = weight * values[n];
-                total += term;
-            }
+            const float weight = factors[n];
+            const float term = weight * values[n];
+            states[0].total += term;
         }
-        const partial_f32 summary = {total, 0.0f};
-        states[0] = merge_f32(states[0], summary);
     }
     if (bad) {
         *bad_index = 1;
     }
     part_total[line * 128 + pack] = states[0].total;
-    part_carry[line * 128 + pack] = states[0].carry;
 }
 
-// Merges each 64 pieces that one run holds.
+// Merges each 32 pieces that one run holds.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void embedding_bag_fallback_bundles_i64(
     __global const long *restrict holders, const ulong holders_start,
     __global float *restrict part_total, const ulong part_total_start,
-    __global float *restrict part_carry, const ulong part_carry_start,
     const long count, const long pieces)
 {
     holders += holders_start;
     part_total += part_total_start;
-    part_carry += part_carry_start;
 
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
     if (i >= count) {
         return;
     }
     const long line = i / 128;
-    const long run = holders[line * 64];
-    if (run < 0 || holders[line * 64 + 63] != run) {
+    const long run = holders[line * 32];
+    if (run < 0 || holders[line * 32 + 31] != run) {
         return;
     }
     partial_f32 state = no_inputs_f32();
     const long pack = i % 128;
     #pragma unroll 16
-    for (int n = 0; n < 64; ++n) {
-        const partial_f32 summary = {part_total[(line * 64 + n) * 128 + pack],
-                part_carry[(line * 64 + n) * 128 + pack]};
+    for (int n = 0; n < 32; ++n) {
+        const partial_f32 summary = {part_total[(line * 32 + n) * 128 + pack], 0.0f};
         state = merge_f32(state, summary);
     }
     part_total[(pieces + line) * 128 + pack] = state.total;
-    part_carry[(pieces + line) * 128 + pack] = state.carry;
 }
 
-// Reduces some columns of one run: the entries at its ends, and the summaries between them.
+// Reduces some columns of one run: the loose entries at its ends, and the pieces between them.
 __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void embedding_bag_fallback_columns_i64(
     __global const float *restrict data, const ulong data_start,
@@ -1798,7 +1736,6 @@ void embedding_bag_fallback_columns_i64(
     __global int *restrict bad_index, const ulong bad_index_start,
     __global const long *restrict holders, const ulong holders_start,
     __global const float *restrict part_total, const ulong part_total_start,
-    __global const float *restrict part_carry, const ulong part_carry_start,
     __global float *restrict out, const ulong out_start,
     const long count, const long entries, const long pieces, const long rows)
 {
@@ -1809,7 +1746,6 @@ void embedding_bag_fallback_columns_i64(
     bad_index += bad_index_start;
     holders += holders_start;
     part_total += part_total_start;
-    part_carry += part_carry_start;
     out += out_start;
 
     const long i = (long)get_group_id(0) * 32 + get_local_id(0);
@@ -1824,61 +1760,65 @@ void embedding_bag_fallback_columns_i64(
     if (is_bad) {
         *bad_index = 1;
     }
+    const long first_piece = (begin + 31) / 32;
+    const long whole = max(end / 32 - first_piece, 0L);
+    const long loose = end - begin - whole * 32;
     partial_f32 states[1];
     states[0] = no_inputs_f32();
     bool bad = false;
     const long pack = i % 128;
-    for (long next = begin; next < end;) {
-        const long first = next;
-        if (first % 64 == 0 && end - first >= 64) {
-            if (holders[first / 64] != line) {
-                break;  // the offsets are out of order, and every run might cover every entry
-            }
-            const bool is_bundle = first % 4096 == 0 && end - first >= 4096
-                    && holders[first / 64 + 63] == line;
-            const long part = is_bundle ? pieces + first / 4096 : first / 64;
-            const partial_f32 summary = {part_total[part * 128 + pack],
-                    part_carry[part * 128 + pack]};
-            states[0] = merge_f32(states[0], summary);
-            next += is_bundle ? 4096 : 64;
-            continue;
-        }
-        next += min(end - first, min(64 - first % 64, 8L));
-        long picked[8];
-        float factors[8];
+    #pragma unroll 1
+    for (long first = 0; first < loose; first += 4) {
+        long picked[4];
+        float factors[4];
         #pragma unroll
-        for (long n = 0; n < 8; ++n) {
-            const long j = min(first + n, next - 1);
+        for (long n = 0; n < 4; ++n) {
+            const long unskipped = begin + min(first + n, loose - 1);
+            const long place = unskipped + (unskipped >= first_piece * 32 ? whole * 32 : 0);
+            const long j = place;
             const long row = resolve_i64_i64(indices[j], rows);
             const float weight = weights[j];
             picked[n] = row;
             factors[n] = weight;
+            bad |= row < 0;
         }
-        float values[8];
+        float values[4];
         #pragma unroll
-        for (long n = 0; n < 8; ++n) {
+        for (long n = 0; n < 4; ++n) {
             values[n] = picked[n] >= 0 ? data[picked[n] * 128 + pack] : 0;
-            bad |= picked[n] < 0;
         }
-        float total = 0.0f;
         #pragma unroll
-        for (long n = 0; n < 8; ++n) {
-            if (first + n < next) {
+        for (long n = 0; n < 4; ++n) {
+            if (first + n < loose) {
                 const float weight = factors[n];
                 const float term = weight * values[n];
-                total += term;
+                states[0].total += term;
             }
         }
-        const partial_f32 summary = {total, 0.0f};
-        states[0] = merge_f32(states[0], summary);
     }
     if (bad) {
         *bad_index = 1;
     }
+    // If the offsets are out of order, a piece may have been summarised for another run.
+    if (whole > 0 && holders[first_piece] == line && holders[first_piece + whole - 1] == line) {
+        const long first_bundle = (first_piece + 31) / 32;
+        const long bundled = max((first_piece + whole) / 32 - first_bundle, 0L);
+        const long leading = first_bundle * 32 - first_piece, skipped = bundled * 31;
+        #pragma unroll 16
+        for (long n = 0; n < whole - skipped; ++n) {
+            const bool is_bundle = n >= leading && n < leading + bundled;
+            const long piece = first_piece + n + (n < leading ? 0 : skipped);
+            const long part = is_bundle ? pieces + first_bundle + n - leading : piece;
+            const partial_f32 summary = {part_total[part * 128 + pack], 0.0f};
+            states[0] = merge_f32(states[0], summary);
+        }
+    }
 
+    float results;
     const float answer = states[0].total;
+    results = answer;
     const long output = line * 128 + pack;
-    out[output] = answer;
+    out[output] = results;
 }
 
 #endif  // SCHEDULE_FALLBACK

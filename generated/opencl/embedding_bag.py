@@ -78,8 +78,8 @@ def plan(call):
     offsets_count = segments_ + 1
     out_count = segments_ * 128
     largest_tensor = max(data_count, offsets_count, entries_, entries_, out_count)
-    pieces = entries_ // 64
-    bundles = pieces // 64
+    pieces = entries_ // 32
+    bundles = pieces // 32
     partials = (pieces + bundles) * 128
     count = pieces * 128
     count2 = bundles * 128
@@ -132,32 +132,29 @@ def plan(call):
 
         # A thread takes one column.
         reach = (
-            max(largest_tensor, count + 32, entries_ + 4096, count2 + 32, out_count + 32, pieces,
+            max(largest_tensor, count + 32, entries_ + 1024, count2 + 32, out_count + 32, pieces,
                     partials)
         )
         narrow = reach <= narrow_limit
         call.variant = "columns_i32" if narrow else "columns_i64"
         holders_array = call.scratch(pieces, 4 if narrow else 8)
         part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
         call.launch(
             FALLBACK_COLUMNS_PIECES_I32 if narrow else FALLBACK_COLUMNS_PIECES_I64,
             ceil_div(count, 32),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array,
-                    part_carry_array),
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array),
             (count, entries_, rows_, segments_),
         )
         call.launch(
             FALLBACK_BUNDLES_I32 if narrow else FALLBACK_BUNDLES_I64,
             ceil_div(count2, 32),
-            (holders_array, part_total_array, part_carry_array),
+            (holders_array, part_total_array),
             (count2, pieces),
         )
         call.launch(
             FALLBACK_COLUMNS_I32 if narrow else FALLBACK_COLUMNS_I64,
             ceil_div(out_count, 32),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array,
-                    part_carry_array, OUT),
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array, OUT),
             (out_count, entries_, pieces, rows_),
         )
         return
@@ -172,64 +169,58 @@ def plan(call):
         count3 = pieces * 32
         count4 = segments_ * 32
         reach = (
-            max(largest_tensor, count3 + 256, entries_ + 4096, count2 + 256, count4 + 256, pieces,
+            max(largest_tensor, count3 + 256, entries_ + 1024, count2 + 256, count4 + 256, pieces,
                     partials)
         )
         narrow = reach <= narrow_limit
         call.variant = "packs_i32" if narrow else "packs_i64"
         holders_array = call.scratch(pieces, 4 if narrow else 8)
         part_total_array = call.scratch(partials, 4)
-        part_carry_array = call.scratch(partials, 4)
         call.launch(
             GPU_PACKS_PIECES_I32 if narrow else GPU_PACKS_PIECES_I64,
             ceil_div(count3, 256),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array,
-                    part_carry_array),
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array),
             (count3, entries_, rows_, segments_),
         )
         call.launch(
             GPU_BUNDLES_I32 if narrow else GPU_BUNDLES_I64,
             ceil_div(count2, 256),
-            (holders_array, part_total_array, part_carry_array),
+            (holders_array, part_total_array),
             (count2, pieces),
         )
         call.launch(
             GPU_PACKS_I32 if narrow else GPU_PACKS_I64,
             ceil_div(count4, 256),
-            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array,
-                    part_carry_array, OUT),
+            (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array, OUT),
             (count4, entries_, pieces, rows_),
         )
         return
 
     # A thread takes one column.
     reach = (
-        max(largest_tensor, count + 256, entries_ + 4096, count2 + 256, out_count + 256, pieces,
+        max(largest_tensor, count + 256, entries_ + 1024, count2 + 256, out_count + 256, pieces,
                 partials)
     )
     narrow = reach <= narrow_limit
     call.variant = "columns_i32" if narrow else "columns_i64"
     holders_array = call.scratch(pieces, 4 if narrow else 8)
     part_total_array = call.scratch(partials, 4)
-    part_carry_array = call.scratch(partials, 4)
     call.launch(
         GPU_COLUMNS_PIECES_I32 if narrow else GPU_COLUMNS_PIECES_I64,
         ceil_div(count, 256),
-        (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array,
-                part_carry_array),
+        (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array),
         (count, entries_, rows_, segments_),
     )
     call.launch(
         GPU_BUNDLES_I32 if narrow else GPU_BUNDLES_I64,
         ceil_div(count2, 256),
-        (holders_array, part_total_array, part_carry_array),
+        (holders_array, part_total_array),
         (count2, pieces),
     )
     call.launch(
         GPU_COLUMNS_I32 if narrow else GPU_COLUMNS_I64,
         ceil_div(out_count, 256),
-        (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array,
-                part_carry_array, OUT),
+        (DATA, OFFSETS, INDICES, WEIGHTS, BAD_INDEX, holders_array, part_total_array, OUT),
         (out_count, entries_, pieces, rows_),
     )
 

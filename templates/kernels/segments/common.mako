@@ -40,13 +40,6 @@
     const bool is_inside = run >= 0 && ${bound(k.bounds, (c.var("run") + 1) * k.bounds_step)} >= ${start + k.piece};
 </%def>
 
-## Leaves the loop over a run's entries, unless the piece from `first` on was summarised for that run.
-<%def name="expect_holder(run)">
-    if (holders[first / ${k.piece}] != ${run}) {
-        break;  // the offsets are out of order, and every run might cover every entry
-    }
-</%def>
-
 ## Declares what place `position` of a run stands for: a `row` of the source or -1, and any `weight`.
 <%def name="entry(position)">
 % if k.p.is_forward:
@@ -111,7 +104,7 @@
 
 ## Merges into `target` the summary of some columns of a piece.
 <%def name="merge_part(t, target, part, column)">
-    const ${state.type(t)} summary = {${", ".join(c.load(array, part * k.p.width + column, t.of(array.dtype)) for array in k.part_fields.values())}};
+    const ${state.type(t)} summary = {${", ".join(c.load(k.part_fields[name], part * k.p.width + column, t.of(dtype)) if name in k.part_fields else c.constant(t, 0) for name, dtype in k.combiner.fields.items())}};
     ${state.merge_into(t, target, "summary")}
 </%def>
 

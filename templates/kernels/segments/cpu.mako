@@ -114,7 +114,9 @@
                     const ${index} first = next;
                 % if k.partials:
                     if (first % ${k.piece} == 0 && end - first >= ${k.piece}) {
-                        ${common.expect_holder(c.var("run"))}
+                        if (holders[first / ${k.piece}] != run) {
+                            break;  // the offsets are out of order, and every run might cover every entry
+                        }
                         <%self:each_vector args="m">
                             ${common.merge_part(k.vector, c.var("states")[m], first // k.piece, k.column(done, m))}
                         </%self:each_vector>

@@ -210,7 +210,7 @@ def reference(keys: IndexingKeys, inputs: Sequence[Array], sizes: Sizes) -> Refe
             expected = _reduce(keys, data, places, updates, how, include_self)
     if _promises_unique(keys):  # where that is broken, any value will do
         shared = (np.bincount(places, minlength=data.size) > 1).reshape(data.shape)
-        usual = expected.also_right or (lambda got: False)
+        usual = expected.also_right or (lambda got: shared)
         expected = replace(expected, also_right=lambda got: shared | usual(got))
     return Reference((expected,), not valid.all())
 

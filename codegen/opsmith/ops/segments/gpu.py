@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
+from opsmith.dtypes import DType
 from opsmith.ops.family import Scheduler, Settings
 from opsmith.ops.indexing.gpu_sorting import Sort, Tally
 from opsmith.ops.launching import GROUP_SIZE, WARP, FlatKernel, widest_pack
@@ -15,14 +16,18 @@ from opsmith.ops.segments.keys import SegmentKeys
 from opsmith.ops.segments.problem import Segments
 from opsmith.plan.code import ELEMENT, Pack, let
 from opsmith.plan.expr import (
+    Local,
     Value,
     all_of,
+    always,
     capped,
     divides,
     equal,
     maximum,
+    minimum,
     named,
     power_of_two_above,
+    select,
 )
 from opsmith.plan.model import (
     BAD_INDEX,
@@ -35,6 +40,8 @@ from opsmith.plan.model import (
     empty_variant,
 )
 from opsmith.plan.walk import Walk, walk
+
+_FIRST, _LOOSE = Local("first"), Local("loose")
 
 
 @dataclass(frozen=True)
@@ -60,8 +67,8 @@ class _Threads(SegmentKernel, FlatKernel):
 class _Packs(Reducing, _Threads):
     """Pieces are summarised in bundles too, so that no thread takes a long run's pieces alone."""
 
-    piece: ClassVar[int] = 64
-    bundle: ClassVar[int] = 64  # pieces
+    piece: ClassVar[int] = 32
+    bundle: ClassVar[int] = 32  # pieces
     pack: Pack
 
     @property
@@ -72,6 +79,11 @@ class _Packs(Reducing, _Threads):
     @property
     def needs_registers(self) -> bool:
         return True
+
+    @property
+    def kept_fields(self) -> dict[str, DType]:
+        """A carry is under half a rounding, which is not worth the traffic of so many pieces."""
+        return {name: dtype for name, dtype in self.combiner.fields.items() if name != "carry"}
 
     @property
     def bundles(self) -> Value:
@@ -106,10 +118,26 @@ class _Packs(Reducing, _Threads):
     def column(self) -> Value:
         return let("column", self.at["packs"] * self.pack.size)
 
+    def part_column(self, m: Value) -> Value:
+        """A summary's columns lie in the order in which a warp reads them."""
+        return m * self.packs + self.at["packs"]
+
 
 @dataclass(frozen=True)
 class Pieces(_Packs):
     template: ClassVar[str] = "segments/gpu.mako:pieces"
+
+    @property
+    def start(self) -> Value:
+        return let("start", self.at["lines"] * self.piece)
+
+    def has_entry(self, n: Value) -> Value:
+        return self.piece % self.depth == 0 or _FIRST + n < self.piece
+
+    def place(self, n: Value) -> Value:
+        """Of a step's entry `n`."""
+        own = _FIRST + n
+        return self.start + (own if always(self.has_entry(n)) else minimum(own, self.piece - 1))
 
     @property
     def lines(self) -> Value:
@@ -136,6 +164,27 @@ class Bundles(_Packs):
 @dataclass(frozen=True)
 class Runs(_Packs):
     template: ClassVar[str] = "segments/gpu.mako:runs"
+
+    @property
+    def depth(self) -> int:
+        """Most runs are short, and more threads hide a wait better than more loads do."""
+        return max(super().depth // 2, 1)
+
+    @property
+    def parts_at_once(self) -> int:
+        return max(16 // (self.pack.size * len(self.kept_fields)), 1)
+
+    def has_entry(self, n: Value) -> Value:
+        return self.depth == 1 or _FIRST + n < _LOOSE
+
+    def place(self, n: Value) -> Value:
+        """Of a step's loose entry `n`."""
+        own = _FIRST + n if self.depth == 1 else minimum(_FIRST + n, _LOOSE - 1)
+        place = let("unskipped", Local("begin") + own)
+        if not self.partials:
+            return place
+        is_after = place >= Local("first_piece") * self.piece
+        return let("place", place + select(is_after, Local("whole") * self.piece, 0))
 
     @property
     def lines(self) -> Value:

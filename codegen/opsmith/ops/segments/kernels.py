@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-from opsmith.dtypes import INDEX
+from opsmith.dtypes import INDEX, DType
 from opsmith.ops.combining import Combiner
 from opsmith.ops.launching import Launchable
 from opsmith.ops.segments.problem import Segments
@@ -66,9 +66,14 @@ class Reducing(SegmentKernel):
         return self.pieces
 
     @property
+    def kept_fields(self) -> dict[str, DType]:
+        """Of a piece's state."""
+        return self.combiner.fields
+
+    @property
     def partials(self) -> tuple[Scratch, ...]:
         count = named("partials", self.part_count * self.p.width)
-        fields = self.combiner.fields.items() if self.pieces != 0 else ()
+        fields = self.kept_fields.items() if self.pieces != 0 else ()
         return tuple(Scratch(f"part_{name}", dtype, count) for name, dtype in fields)
 
     @property
@@ -82,7 +87,7 @@ class Reducing(SegmentKernel):
 
     @property
     def part_fields(self) -> dict[str, Buffer]:
-        return dict(zip(self.combiner.fields, (x.read for x in self.partials), strict=False))
+        return dict(zip(self.kept_fields, (x.read for x in self.partials), strict=False))
 
     @property
     def bounds(self) -> Buffer:
