@@ -29,13 +29,15 @@
         }
     % endif
     % if d.warp > 1 and not never(all_of(k.nearest < d.warp, k.nearest < k.span)):
-        for (int gap = ${minimum(k.span // 2, d.warp // 2)}; gap >= ${k.nearest}; gap /= 2) {
-            ${state.type(k.wide)} other;
-        % for member in k.combiner.fields:
-            other.${member} = ${d.shuffle_down.format(f"state.{member}", "gap")};
-        % endfor
-            ${ranges.join_into(k.wide, "state", "other")}
-        }
+        <%loops:when test="${not is_wide or (thread if k.span == k.group else k.member) < d.warp}">
+            for (int gap = ${minimum(k.span // 2, d.warp // 2)}; gap >= ${k.nearest}; gap /= 2) {
+                ${state.type(k.wide)} other;
+            % for member in k.combiner.fields:
+                other.${member} = ${d.shuffle_down.format(f"state.{member}", "gap")};
+            % endfor
+                ${ranges.join_into(k.wide, "state", "other")}
+            }
+        </%loops:when>
     % endif
         <%loops:when test="${all_of(equal(k.member, 0), k.exists)}">
         % if last_pass:
@@ -50,31 +52,35 @@
 ## Merges the thread's share of its output's inputs into `state`.
 <%def name="take_inputs()">
 <% load, filler = k.load(first, n), "origin" if k.combiner.has_origin else c.start(k.combiner.fold) %>
+<% exists = k.has_load(load) %>
     for (${index} first = ${k.at["parts"] * k.team_size * k.work + k.member}; first < ${k.loads}; first += ${k.parts * k.team_size * k.work}) {
+        // All are read before any is widened, so that they are in flight together.
+    % for array, _ in k.p.sources:
+        ${gpu.type(k.pack)} from_${array.name}[${k.work}];
+    % endfor
+        #pragma unroll
+        for (int n = 0; n < ${k.work}; ++n) {
+        % for array, name in k.p.sources:
+            from_${array.name}[n] = ${gpu.read(k.pack, array, k.source(load)[name], exists)};
+        % endfor
+        }
         ${k.wide} values[${k.work}][${k.pack.size}];
         ${"int count = 0;" if k.combiner.counts_inputs else ""}
         #pragma unroll
         for (int n = 0; n < ${k.work}; ++n) {
-        % if k.pack.size > 1:
-            % for array, name in k.p.sources:
-            ${gpu.load(f"from_{array.name}", k.pack, array, k.source(load)[name], load < k.loads)}
-            % endfor
-            #pragma unroll
-            for (int m = 0; m < ${k.pack.size}; ++m) {
-                values[n][m] = ${load < k.loads} ? ${c.grouped(inputs.mapped(k.wide, [f"from_{array.name}.at[m]" for array, _ in k.p.sources]))} : ${filler};
-            }
-        % else:
-            values[n][0] = ${load < k.loads} ? ${c.grouped(inputs.load(k.source(load), k.wide))} : ${filler};
-        % endif
+            <%loops:unrolled name="m" count="${k.pack.size}" args="m">
+                <% value = inputs.mapped(k.wide, [gpu.element(k.pack, f"from_{array.name}[n]", m) for array, _ in k.p.sources]) %>
+                values[n][${m}] = ${value if k.ignores_zeros or always(exists) else f"{c(exists)} ? {c.grouped(value)} : {filler}"};
+            </%loops:unrolled>
         % if k.combiner.counts_inputs:
-            count += ${load < k.loads} ? ${k.pack.size} : 0;
+            count += ${select(exists, k.pack.size, 0)};
         % endif
         }
     % for fold in k.combiner.folds:
         ${fold.dtype} ${fold.name} = ${c.start(fold)};
         #pragma unroll
         for (int n = 0; n < ${k.work}; ++n) {
-            <%loops:when test="${not (fold == k.combiner.answer and k.masks_last_fold) or load < k.loads}">
+            <%loops:when test="${not (fold == k.combiner.answer and k.masks_last_fold) or exists}">
                 <%loops:unrolled name="m" count="${k.pack.size}" args="m">
                     ${state.step(fold, k.wide, fold.name, c.var("values")[n, m], load * k.pack.size + m)}
                 </%loops:unrolled>

@@ -223,8 +223,14 @@ class Accumulate(_Teams):
     def parts(self) -> Value:
         """Only what a team of the largest size leaves is split."""
         team = self.team_size if self.is_across else self.group
-        most = minimum(self.loads // (team * self._most_work * _STEPS), self.settings["split"])
-        if upper_bound(most) <= 1 or always(self.tiles >= _MANY_TILES):
+        steps = named("team_steps", self.loads // (team * self._most_work))
+        # A second launch takes as long as a few steps. Once it is paid for, a part may be one step.
+        most = select(steps >= 2 * _STEPS, minimum(steps, self.settings["split"]), 1)
+        if (
+            upper_bound(steps) < 2 * _STEPS
+            or upper_bound(most) <= 1
+            or always(self.tiles >= _MANY_TILES)
+        ):
             return 1
         groups = self.units * (4 if self.pack.bytes == PACK_BYTES else 8)
         return named("parts", clamp(groups // self.tiles, 1, named("most_parts", most)))
@@ -235,6 +241,15 @@ class Accumulate(_Teams):
 
     def load(self, first: Value, n: Value) -> Value:
         return let("load", first + n * self.team_size)
+
+    def has_load(self, load: Value) -> Value:
+        return is_multiple(self.loads, self.team_size * self.work) or load < self.loads
+
+    @property
+    def ignores_zeros(self) -> bool:
+        """Whether the zeros that stand for a missing load leave the result as it is."""
+        folds = self.combiner.folds
+        return len(folds) == 1 and folds[0].how == "add" and not self.p.recipe.map
 
     def source(self, load: Value) -> Offsets:
         p, steps = self.p, self.p.strides(self.p.run) * self.pack.size
