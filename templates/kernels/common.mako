@@ -1,11 +1,15 @@
 ## Helper functions for any op, dialect and schedule. `c.call("common:NAME", ...)` emits one.
 
-## An element, or `otherwise` where the test fails.
-<%def name="load_if(test, array, offset, t, otherwise)" filter="trim">
+## An element as a `t`. Where the test fails it is what `fold` ignores, or else zero. A half is
+## widened after the choice: inside it, the load would need a branch, and be in flight alone.
+<%def name="load_if(test, array, offset, t, fold=None)" filter="trim">
 % if always(test):
     ${c.load(array, offset, t)}
+% elif array.dtype.is_half:
+    <% otherwise = c.convert(c.start(fold), fold.dtype, array.dtype) if fold and fold.how != "add" else 0 %>
+    ${c.convert(f"{c(test)} ? {c(array[offset])} : {otherwise}", array.dtype, t)}
 % else:
-    ${test} ? ${c.load(array, offset, t)} : ${otherwise}
+    ${test} ? ${c.load(array, offset, t)} : ${c.start(fold) if fold else 0}
 % endif
 </%def>
 

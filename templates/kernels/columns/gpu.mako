@@ -18,7 +18,7 @@
         <%loops:nest loops="${[*k.line_loops, k.steps[-1].loop]}">
             <%loops:unrolled name="row" count="${k.height}" args="row">
                 <%loops:when test="${k.takes_line(row)}">
-                    sums[${row}] += ${shared.load_if(k.exists, k.p.columns, k.p.in_columns(k.plane, k.taps(row), k.places), k.p.wide, 0)};
+                    sums[${row}] += ${shared.load_if(k.exists, k.p.columns, k.p.in_columns(k.plane, k.taps(row), k.places), k.p.wide)};
                 </%loops:when>
             </%loops:unrolled>
         </%loops:nest>
@@ -42,7 +42,7 @@
     for (int n = 0; n < ${k.turns}; ++n) {
         const int down = thread / ${k.side} + n * ${k.group // k.side};
         <%sums:over summation="${k.p.summation(each_hit, k.p.overlaps)}" t="${k.p.wide}" running="${['sums[n]']}" args="*_">
-            sums[n] += ${shared.load_if(exists, k.p.columns, source, k.p.wide, 0)};
+            sums[n] += ${shared.load_if(exists, k.p.columns, source, k.p.wide)};
         </%sums:over>
     }
     #pragma unroll
@@ -64,7 +64,7 @@
     <%gpu:elements>
         ${k.p.dtype} values[${k.steps}];
         <%loops:unrolled name="step" count="${k.steps}" args="step">
-            values[${step}] = ${shared.load_if(all_of(k.has_tap(step), k.is_inside(step)), k.p.image, k.source(step), k.p.dtype, 0)};
+            values[${step}] = ${shared.load_if(all_of(k.has_tap(step), k.is_inside(step)), k.p.image, k.source(step), k.p.dtype)};
         </%loops:unrolled>
         <%loops:unrolled name="step" count="${k.steps}" args="step">
             <%loops:when test="${k.has_tap(step)}">

@@ -5,7 +5,7 @@
 <%namespace name="shared" file="/kernels/common.mako"/>
 
 ## The input at a Read, or zero in the padding.
-<%def name="input(read)">${shared.load_if(read.is_inside, k.x, read.offset, k.wide, c.constant(k.wide, 0))}</%def>
+<%def name="input(read)">${shared.load_if(read.is_inside, k.x, read.offset, k.p.wide)}</%def>
 
 ## Writes a sum, with the bias and the post-ops.
 <%def name="finish(total, output, channel)">

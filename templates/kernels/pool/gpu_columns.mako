@@ -13,13 +13,13 @@
 % endif
 </%def>
 
-<%def name="element(name, array, t, otherwise)" filter="trim">
+<%def name="element(name, array, t, fold=None)" filter="trim">
 % if k.width == 1:
-    ${shared.load_if(k.exists, array, k.offset, t, otherwise)}
-% elif always(k.exists) or otherwise == 0:
+    ${shared.load_if(k.exists, array, k.offset, t, fold)}
+% elif always(k.exists) or not fold:
     ${c.convert(f"{name}.at[m]", array.dtype, t)}
 % else:
-    ${k.exists} ? ${c.convert(f"{name}.at[m]", array.dtype, t)} : ${otherwise}
+    ${k.exists} ? ${c.convert(f"{name}.at[m]", array.dtype, t)} : ${c.start(fold)}
 % endif
 </%def>
 
@@ -67,6 +67,7 @@ ${"" if k.counts(windows) else 1}
 
 <%def name="forward()">
 <% running, in_line, best_at = c.var(k.fold.name), c.var("in_line"), c.var("best_at") %>
+<% extreme = None if k.fold.how == "add" else k.fold %>
     // Pools a column of ${k.height} windows, which share their lines. Taps in the padding are masked.
     <%gpu:elements>
         ${k.wide} ${running}[${k.height * k.width}];
@@ -84,7 +85,7 @@ ${"" if k.counts(windows) else 1}
             <%loops:nest loops="${[k.steps[-1].loop]}">
                 ${load("values", k.source)}
                 <%self:each_taker args="row, own, m">
-                    const ${k.wide} value = ${element("values", k.source, k.p.wide, c.start(k.fold))};
+                    const ${k.wide} value = ${element("values", k.source, k.p.wide, extreme)};
                     ${pool.take(k.wide, select(k.exists, k.place, -1), running[own], None, best_at[own])}
                 </%self:each_taker>
             </%loops:nest>
@@ -93,7 +94,7 @@ ${"" if k.counts(windows) else 1}
             <%loops:nest loops="${[k.steps[-1].loop]}">
                 ${load("values", k.source)}
                 <%loops:unrolled name="m" count="${k.width}" args="m">
-                    const ${k.wide} value = ${element("values", k.source, k.p.wide, 0 if k.fold.how == "add" else c.start(k.fold))};
+                    const ${k.wide} value = ${element("values", k.source, k.p.wide, extreme)};
                     ${state.step(k.fold, k.wide, in_line[m], "value")}
                 </%loops:unrolled>
             </%loops:nest>
@@ -128,9 +129,9 @@ ${"" if k.counts(windows) else 1}
             const ${k.wide} share = ${share_of(k.places)};
         % endif
             <%self:each_taker args="row, own, m">
-                const ${k.wide} value = ${element("grads", k.source, k.p.wide, 0)};
+                const ${k.wide} value = ${element("grads", k.source, k.p.wide)};
             % if k.p.tracks:
-                const ${int64} winner = ${element("winners", k.indices, int64, 0)};
+                const ${int64} winner = ${element("winners", k.indices, int64)};
                 totals[${own}] += winner == ${k.own_place(row)} ? value : 0;
             % else:
                 totals[${own}] += value * share;

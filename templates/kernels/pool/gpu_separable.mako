@@ -43,7 +43,7 @@
         #pragma unroll
         for (int n = 0; n < ${k.batch}; ++n) {
             const ${index} i = first + n * ${k.group};
-            values[n] = ${shared.load_if(is_inside, k.source, source, k.wide, c.start(k.fold))};
+            values[n] = ${shared.load_if(is_inside, k.source, source, k.p.wide, k.fold)};
         }
         #pragma unroll
         for (int n = 0; n < ${k.batch}; ++n) {
